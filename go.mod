@@ -1,0 +1,3 @@
+module github.com/go-qat/qat
+
+go 1.26
