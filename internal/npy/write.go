@@ -1,0 +1,50 @@
+package npy
+
+import (
+	"archive/zip"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sbinet/npyio/npy"
+)
+
+// Write writes arrays as an uncompressed .npz file, as numpy.savez does.
+// The same arrays always give the same bytes.
+func Write(w io.Writer, arrays map[string]Array) error {
+	archive := zip.NewWriter(w)
+	for _, name := range slices.Sorted(maps.Keys(arrays)) {
+		member, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy", Method: zip.Store})
+		if err == nil {
+			err = WriteArray(member, arrays[name])
+		}
+		if err != nil {
+			return fmt.Errorf("array %q: %w", name, err)
+		}
+	}
+	return archive.Close()
+}
+
+// WriteArray writes one array as an .npy file.
+func WriteArray(w io.Writer, a Array) error {
+	typ, raw, err := a.Encode()
+	if err != nil {
+		return err
+	}
+	if err := (Header{Shape: a.Shape, Type: typ}).CheckSize(int64(len(raw))); err != nil {
+		return err
+	}
+	// npyio takes the shape from the Go type, so it cannot write this header.
+	const prefix, alignment = 10, 64
+	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': %s, }", typ, FormatShape(a.Shape))
+	text += strings.Repeat(" ", alignment-1-(prefix+len(text))%alignment) + "\n"
+	header := binary.LittleEndian.AppendUint16(append(npy.Magic[:], 1, 0), uint16(len(text)))
+	if _, err := w.Write(append(header, text...)); err != nil {
+		return err
+	}
+	_, err = w.Write(raw)
+	return err
+}
