@@ -1,0 +1,138 @@
+package data
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/internal/npy"
+)
+
+// Match returns s with exactly the given inputs, in their order. A wanted size
+// of 0 is free, and takes the size in the data.
+//
+// Inputs are paired by name or, when the data calls them x0, x1 and so on, by
+// position. The data may lack or add axes of size 1, or hold each sample as one
+// flat row. Images from a folder are resized.
+func Match(s Source, inputs []Field) (Source, error) {
+	if len(inputs) == 1 {
+		s = resize(s, inputs[0].Shape)
+	}
+	found, _ := s.Fields()
+	m := matched{Source: s, order: pair(inputs, found)}
+	if m.order == nil {
+		return nil, fmt.Errorf("the model takes inputs %v, but the data has %v; name the arrays after the inputs, or x0, x1 and so on", inputs, found)
+	}
+	for i, want := range inputs {
+		got := found[m.order[i]]
+		shape, ok := align(want.Shape, got.Shape)
+		if !ok && len(got.Shape) == 1 && got.Size() == want.Size() {
+			shape, ok = want.Shape, true
+		}
+		if !ok {
+			return nil, fmt.Errorf("input %q wants samples of shape %s, but %q in the data has %s%s",
+				want.Name, npy.FormatShape(want.Shape), got.Name, npy.FormatShape(got.Shape), shapeHint(want.Shape, got.Shape))
+		}
+		m.inputs = append(m.inputs, Field{want.Name, shape})
+	}
+	return m, nil
+}
+
+// pair returns the place in found of each wanted field, or nil.
+func pair(wanted, found []Field) []int {
+	var order []int
+	for _, want := range wanted {
+		i := slices.IndexFunc(found, func(f Field) bool { return f.Name == want.Name })
+		if i < 0 {
+			i = slices.IndexFunc(found, func(f Field) bool { return sameName(f.Name, want.Name) })
+		}
+		if i >= 0 && !slices.Contains(order, i) {
+			order = append(order, i)
+		}
+	}
+	if len(order) == len(wanted) {
+		return order
+	}
+	if len(wanted) == 1 && len(found) == 1 {
+		return []int{0}
+	}
+	order = nil
+	for i, f := range found {
+		if roleOf(f.Name) == numberedInput || len(wanted) == 1 && roleOf(f.Name) == namedInput {
+			order = append(order, i)
+		}
+	}
+	if len(order) != len(wanted) {
+		return nil
+	}
+	return order
+}
+
+// sameName reports whether an array is named after a model's input or output,
+// perhaps behind "x_" or "y_".
+func sameName(array, model string) bool {
+	return slices.ContainsFunc([]string{"", "x_", "y_"}, func(prefix string) bool {
+		return strings.EqualFold(array, prefix+model)
+	})
+}
+
+// align returns want with its free sizes filled in, if got is the same but for axes of size 1.
+func align(want, got []int) ([]int, bool) {
+	if len(want) == 0 {
+		return nil, Field{Shape: got}.Size() == 1
+	}
+	size := want[0]
+	switch {
+	case len(got) > len(want) && got[0] == 1 && (size != 0 || got[len(got)-1] != 1):
+		return align(want, got[1:])
+	case len(got) > 0 && (size == got[0] || size == 0):
+		size, got = got[0], got[1:]
+	case size == 1:
+	case len(got) > 0 && got[0] == 1:
+		return align(want, got[1:])
+	default:
+		return nil, false
+	}
+	rest, ok := align(want[1:], got)
+	return append([]int{size}, rest...), ok
+}
+
+func shapeHint(want, got []int) string {
+	switch {
+	case len(got) > 1 && slices.Equal(want, slices.Concat(got[1:], got[:1])):
+		return "; channels must come last"
+	case len(got) == 1 && len(want) > 1 && want[0] > 0 && got[0] == (Field{Shape: want[1:]}).Size():
+		return fmt.Sprintf("; if each row of a CSV file is one time step, use a window of %d", want[0])
+	}
+	return ""
+}
+
+type matched struct {
+	Source
+	inputs []Field
+	order  []int // the place of each input in Source
+}
+
+func (m matched) Fields() (inputs, targets []Field) {
+	_, targets = m.Source.Fields()
+	return m.inputs, targets
+}
+
+func (m matched) Read(indices []int, x, y [][]float32) error {
+	if len(x) != len(m.inputs) {
+		return fmt.Errorf("want a buffer for each of %d inputs, got %d", len(m.inputs), len(x))
+	}
+	found, _ := m.Source.Fields()
+	if len(found) == 1 {
+		return m.Source.Read(indices, x, y)
+	}
+	inner := make([][]float32, len(found))
+	for place, f := range found {
+		if i := slices.Index(m.order, place); i >= 0 {
+			inner[place] = x[i]
+		} else {
+			inner[place] = make([]float32, len(indices)*f.Size())
+		}
+	}
+	return m.Source.Read(indices, inner, y)
+}
