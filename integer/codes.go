@@ -1,0 +1,97 @@
+package integer
+
+import (
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// Quantize returns the codes of batches of float32 inputs.
+func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
+	batch, err := m.batchOf(inputs, func(*Tensor) tensor.Dtype { return tensor.Float32 })
+	if err != nil {
+		return nil, err
+	}
+	var codes []tensor.Tensor
+	for i, t := range m.Inputs {
+		codes = append(codes, t.newBatch(batch))
+		reals, raw := kernel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
+		kernel.Parallel(batch, func(sample int, s *kernel.Scratch) {
+			wide := kernel.Borrow[int32](s, t.Size())
+			for j, x := range reals[sample*len(wide):][:len(wide)] {
+				wide[j] = t.Quantize(x)
+			}
+			t.Type.store(raw[sample*t.Bytes():], wide)
+		})
+	}
+	return codes, nil
+}
+
+// Real returns the float32 values of a batch of the tensor's codes.
+func (t *Tensor) Real(codes tensor.Tensor) tensor.Tensor {
+	wide := make([]int32, codes.Shape().TotalSize())
+	t.Type.load(wide, bytesOf(codes))
+	reals := make([]float32, len(wide))
+	for i, code := range wide {
+		reals[i] = t.Dequantize(code)
+	}
+	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
+}
+
+func (t *Tensor) newBatch(n int) tensor.Tensor {
+	return tensor.New(tensor.Of(t.Type.dtype()), tensor.WithShape(append([]int{n}, t.Shape...)...))
+}
+
+func (t Type) dtype() tensor.Dtype {
+	return [...]tensor.Dtype{tensor.Int8, tensor.Int16, tensor.Int32}[t]
+}
+
+// bytesOf returns a tensor's memory in row-major order; a view's is a copy.
+func bytesOf(t tensor.Tensor) []byte {
+	dense := tensor.Materialize(t).(*tensor.Dense)
+	return dense.Raw
+}
+
+func (t Type) load(dst []int32, src []byte) {
+	switch t {
+	case Int8:
+		convert(dst, kernel.View[int8](src))
+	case Int16:
+		convert(dst, kernel.View[int16](src))
+	default:
+		copy(dst, kernel.View[int32](src))
+	}
+}
+
+func (t Type) store(dst []byte, src []int32) {
+	switch t {
+	case Int8:
+		convert(kernel.View[int8](dst), src)
+	case Int16:
+		convert(kernel.View[int16](dst), src)
+	default:
+		copy(kernel.View[int32](dst), src)
+	}
+}
+
+func convert[To, From kernel.Number](dst []To, src []From) {
+	dst = dst[:len(src)]
+	for i, v := range src {
+		dst[i] = To(v)
+	}
+}
+
+// widened adapts f, written once for int32 codes, to the layer's types. The
+// layer has at most three inputs.
+func widened(l *Layer, f func(y []int32, x [][]int32, s *kernel.Scratch)) routine {
+	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+		operands := s.Operands[:len(x)]
+		for i, t := range l.Inputs {
+			operands[i] = kernel.Borrow[int32](s, t.Size())
+			t.Type.load(operands[i], x[i])
+		}
+		result := kernel.Borrow[int32](s, l.Output.Size())
+		f(result, operands, s)
+		l.Output.Type.store(y, result)
+	}
+}

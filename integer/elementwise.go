@@ -1,0 +1,106 @@
+package integer
+
+import (
+	"fmt"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Add sums two tensors, less their zero points. Like Mul and Extremum it takes
+// operands of one rank, and broadcasts their axes of length 1.
+type Add struct {
+	quantizers.Sum
+	// Subtract negates the second operand once it is aligned.
+	Subtract bool
+	// Average notes that Sum also halves: it adds to twice the output's scale.
+	Average bool
+}
+
+// Mul multiplies two tensors, less their zero points, and rescales.
+type Mul struct {
+	Rescale quantizers.Rescale
+}
+
+// Extremum takes the larger of two aligned tensors, or the smaller.
+type Extremum struct {
+	Minimum bool
+}
+
+// Table replaces each code x by Codes[x − m], where m is the least code of the
+// input's type.
+type Table struct {
+	// Function is the Keras name of the function tabulated, if it has one.
+	Function string
+	Codes    []int32
+}
+
+func broadcastShape(l *Layer, err error) ([]int, error) {
+	if err != nil {
+		return nil, err
+	}
+	return kernel.Broadcast(l.Inputs[0].Shape, l.Inputs[1].Shape)
+}
+
+func (*Add) shape(l *Layer) ([]int, error)      { return broadcastShape(l, l.expect(2)) }
+func (*Mul) shape(l *Layer) ([]int, error)      { return broadcastShape(l, l.expect(2)) }
+func (*Extremum) shape(l *Layer) ([]int, error) { return broadcastShape(l, l.expectAligned(2)) }
+
+// Apply returns the result for two operands, all less their zero points.
+func (op *Add) Apply(a, b int64) int64 {
+	if op.Subtract {
+		return op.Out.Apply(op.A.Apply(a<<op.LeftShift) - op.B.Apply(b<<op.LeftShift))
+	}
+	return op.Sum.Apply(a, b)
+}
+
+func (op *Add) compile(l *Layer) routine { return binary(l, op.Apply) }
+
+func (op *Mul) compile(l *Layer) routine {
+	return binary(l, func(a, b int64) int64 { return op.Rescale.Apply(a * b) })
+}
+
+func (op *Extremum) compile(l *Layer) routine {
+	if op.Minimum {
+		return binary(l, func(a, b int64) int64 { return min(a, b) })
+	}
+	return binary(l, func(a, b int64) int64 { return max(a, b) })
+}
+
+// binary applies f, which works on codes less their zero points.
+func binary(l *Layer, f func(a, b int64) int64) routine {
+	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
+	stretchA, stretchB := kernel.Stretch(a.Shape, out.Shape), kernel.Stretch(b.Shape, out.Shape)
+	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
+		second := kernel.Borrow[int32](s, len(y))
+		kernel.Move(y, x[0], stretchA, 0)
+		kernel.Move(second, x[1], stretchB, 0)
+		for i := range y {
+			y[i] = out.Saturate(f(int64(y[i]-a.Zero), int64(second[i]-b.Zero)))
+		}
+	})
+}
+
+func (t *Table) shape(l *Layer) ([]int, error) {
+	if len(l.Inputs) != 1 {
+		return nil, l.expect(1)
+	}
+	if want := 1 << (8 * l.Inputs[0].Type.Bytes()); len(t.Codes) != want {
+		return nil, fmt.Errorf("want a table of %d codes, got %d", want, len(t.Codes))
+	}
+	for _, code := range t.Codes {
+		if code < l.Output.Min || code > l.Output.Max {
+			return nil, fmt.Errorf("want table entries of %d to %d, got %d", l.Output.Min, l.Output.Max, code)
+		}
+	}
+	return l.Inputs[0].Shape, nil
+}
+
+func (t *Table) compile(l *Layer) routine {
+	least, _ := l.Inputs[0].Type.Limits()
+	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+		for i, code := range x[0] {
+			y[i] = t.Codes[code-least]
+		}
+	})
+}

@@ -1,0 +1,144 @@
+package integer
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A routine computes one sample of a layer on the raw memory of its tensors.
+type routine func(y []byte, x [][]byte, s *kernel.Scratch)
+
+// An Engine runs a model. It is safe for concurrent use.
+type Engine struct {
+	model    *Model
+	plan     *Plan
+	routines []routine
+	sessions sync.Pool
+}
+
+// NewEngine checks the model and prepares it to run. The model must not change
+// afterwards.
+func NewEngine(m *Model) (*Engine, error) {
+	if err := m.Validate(); err != nil {
+		return nil, err
+	}
+	e := &Engine{model: m, plan: m.Plan(64), routines: make([]routine, len(m.Layers))}
+	kernel.Parallel(len(m.Layers), func(i int, _ *kernel.Scratch) {
+		e.routines[i] = m.Layers[i].Op.compile(m.Layers[i])
+	})
+	e.sessions.New = func() any { return e.NewSession() }
+	return e, nil
+}
+
+// Model returns the model that the engine runs.
+func (e *Engine) Model() *Model { return e.model }
+
+// Run computes the output codes for batches of input codes, which have the
+// types of the model's inputs.
+func (e *Engine) Run(codes ...tensor.Tensor) ([]tensor.Tensor, error) {
+	m := e.model
+	batch, err := m.batchOf(codes, func(t *Tensor) tensor.Dtype { return t.Type.dtype() })
+	if err != nil {
+		return nil, err
+	}
+	var x, y [][]byte
+	for _, t := range codes {
+		x = append(x, bytesOf(t))
+	}
+	var outputs []tensor.Tensor
+	for i, t := range m.Outputs {
+		outputs = append(outputs, t.newBatch(batch))
+		y = append(y, bytesOf(outputs[i]))
+	}
+	kernel.Parallel(batch, func(sample int, _ *kernel.Scratch) {
+		s := e.sessions.Get().(*Session)
+		defer e.sessions.Put(s)
+		for i, in := range s.Inputs {
+			copy(in, x[i][sample*len(in):])
+		}
+		s.Run()
+		for i, out := range s.Outputs {
+			copy(y[i][sample*len(out):], out)
+		}
+	})
+	return outputs, nil
+}
+
+// Predict quantizes batches of float32 inputs, runs them, and returns the
+// outputs as float32.
+func (e *Engine) Predict(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
+	codes, err := e.model.Quantize(inputs...)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := e.Run(codes...)
+	for i, out := range outputs {
+		outputs[i] = e.model.Outputs[i].Real(out)
+	}
+	return outputs, err
+}
+
+// batchOf checks the batches against the model's inputs and returns their length.
+func (m *Model) batchOf(batches []tensor.Tensor, dtype func(*Tensor) tensor.Dtype) (int, error) {
+	if len(batches) != len(m.Inputs) {
+		return 0, fmt.Errorf("want %d inputs, got %d", len(m.Inputs), len(batches))
+	}
+	for i, in := range m.Inputs {
+		got := batches[i]
+		if got.Dtype() != dtype(in) || got.Dims() == 0 || !slices.Equal(got.Shape()[1:], in.Shape) || got.Shape()[0] != batches[0].Shape()[0] {
+			return 0, fmt.Errorf("input %q: want a batch of %v with shape %v, got %v with shape %v", in.Name, dtype(in), in.Shape, got.Dtype(), got.Shape())
+		}
+	}
+	return batches[0].Shape()[0], nil
+}
+
+// A Session runs one sample at a time without allocating. It is not safe for
+// concurrent use.
+type Session struct {
+	// Inputs and Outputs are the memory of the codes, in the machine's byte order.
+	Inputs, Outputs [][]byte
+
+	routines []routine
+	x        [][][]byte
+	y        [][]byte
+	scratch  kernel.Scratch
+}
+
+// NewSession returns a session with its own memory.
+func (e *Engine) NewSession() *Session {
+	arena := kernel.Make[byte](e.plan.Bytes)
+	outside := map[*Tensor][]byte{}
+	memory := func(tensors ...*Tensor) (found [][]byte) {
+		for _, t := range tensors {
+			t = e.plan.Home(t)
+			if offset, ok := e.plan.Offset[t]; ok {
+				found = append(found, arena[offset:][:t.Bytes()])
+				continue
+			}
+			if outside[t] == nil {
+				outside[t] = kernel.Make[byte](t.Bytes())
+				t.Type.store(outside[t], t.Constant)
+			}
+			found = append(found, outside[t])
+		}
+		return found
+	}
+	s := &Session{Inputs: memory(e.model.Inputs...), Outputs: memory(e.model.Outputs...), routines: e.routines}
+	for _, l := range e.model.Layers {
+		s.x, s.y = append(s.x, memory(l.Inputs...)), append(s.y, memory(l.Output)...)
+	}
+	return s
+}
+
+// Run computes Outputs from Inputs.
+func (s *Session) Run() {
+	for i, run := range s.routines {
+		s.scratch.Reset()
+		run(s.y[i], s.x[i], &s.scratch)
+	}
+}

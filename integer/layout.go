@@ -1,0 +1,90 @@
+package integer
+
+import (
+	"fmt"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// Reshape gives the codes the output's shape.
+type Reshape struct{}
+
+// Pad surrounds a tensor with its zero point: Amounts holds how many go before
+// and after on each axis.
+type Pad kernel.Pad
+
+// Transpose makes axis Order[i] of the input axis i of the output.
+type Transpose kernel.Transpose
+
+// Take picks the positions Indices on one Axis.
+type Take kernel.Take
+
+// Concat joins aligned tensors along an axis.
+type Concat struct{ Axis int }
+
+func (*Reshape) shape(l *Layer) ([]int, error) {
+	if err := l.expectAligned(1); err != nil {
+		return nil, err
+	}
+	if in := l.Inputs[0]; in.Size() != l.Output.Size() {
+		return nil, fmt.Errorf("cannot reshape %v to %v", in.Shape, l.Output.Shape)
+	}
+	return l.Output.Shape, nil
+}
+
+// compile returns nothing to run: the plan gives both tensors the same memory.
+func (*Reshape) compile(*Layer) routine { return func([]byte, [][]byte, *kernel.Scratch) {} }
+
+func (p *Pad) shape(l *Layer) ([]int, error)       { return layoutShape(l, kernel.Pad(*p)) }
+func (t *Transpose) shape(l *Layer) ([]int, error) { return layoutShape(l, kernel.Transpose(*t)) }
+func (t *Take) shape(l *Layer) ([]int, error)      { return layoutShape(l, kernel.Take(*t)) }
+func (p *Pad) compile(l *Layer) routine            { return move(l, kernel.Pad(*p)) }
+func (t *Transpose) compile(l *Layer) routine      { return move(l, kernel.Transpose(*t)) }
+func (t *Take) compile(l *Layer) routine           { return move(l, kernel.Take(*t)) }
+
+func layoutShape(l *Layer, layout kernel.Layout) ([]int, error) {
+	if err := l.expectAligned(1); err != nil {
+		return nil, err
+	}
+	return layout.Shape(l.Inputs[0].Shape)
+}
+
+func move(l *Layer, layout kernel.Layout) routine {
+	moves := layout.Moves(l.Inputs[0].Shape)
+	switch l.Output.Type {
+	case Int8:
+		return moveAs(moves, int8(l.Output.Zero))
+	case Int16:
+		return moveAs(moves, int16(l.Output.Zero))
+	}
+	return moveAs(moves, l.Output.Zero)
+}
+
+func moveAs[T kernel.Number](moves kernel.Moves, fill T) routine {
+	return func(y []byte, x [][]byte, _ *kernel.Scratch) {
+		kernel.Move(kernel.View[T](y), kernel.View[T](x[0]), moves, fill)
+	}
+}
+
+func (c *Concat) shape(l *Layer) ([]int, error) {
+	if err := l.expectAligned(len(l.Inputs)); err != nil {
+		return nil, err
+	}
+	var shapes [][]int
+	for _, t := range l.Inputs {
+		shapes = append(shapes, t.Shape)
+	}
+	return kernel.ConcatShape(c.Axis, shapes)
+}
+
+func (c *Concat) compile(l *Layer) routine {
+	rows := kernel.Size(l.Output.Shape[:c.Axis])
+	return func(y []byte, x [][]byte, _ *kernel.Scratch) {
+		column := 0
+		for _, part := range x {
+			n := len(part) / rows
+			kernel.CopyRows(y[column:], len(y)/rows, part, n, rows, n)
+			column += n
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package integer
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A Model is a frozen network.
+type Model struct {
+	Name            string
+	Target          string // the name of its [quantizers.Target]
+	Inputs, Outputs []*Tensor
+	Layers          []*Layer // in the order that they run
+}
+
+// A Layer computes one tensor from others.
+type Layer struct {
+	Name   string
+	Op     Op
+	Inputs []*Tensor
+	Output *Tensor
+}
+
+// An Op is the arithmetic of a layer. The set is closed, so that each export
+// format can cover it. Ops that rescale saturate at the output's Min and Max.
+type Op interface {
+	// shape checks the layer and returns the shape of its output.
+	shape(l *Layer) ([]int, error)
+	compile(l *Layer) routine
+}
+
+// A Tensor describes the codes that pass between layers.
+type Tensor struct {
+	Name  string
+	Shape []int
+	Type  Type
+	quantizers.Format
+	// Constant holds the codes of a tensor that no layer computes.
+	Constant []int32
+}
+
+// Size returns the number of codes in one sample.
+func (t *Tensor) Size() int { return kernel.Size(t.Shape) }
+
+// Bytes returns the memory that one sample takes.
+func (t *Tensor) Bytes() int { return t.Size() * t.Type.Bytes() }
+
+// Channels returns the length of the last axis.
+func (t *Tensor) Channels() int { return t.Shape[len(t.Shape)-1] }
+
+// A Type is the container of a tensor's codes.
+type Type uint8
+
+// The containers.
+const (
+	Int8 Type = iota
+	Int16
+	Int32
+)
+
+// Bytes returns the size of one code.
+func (t Type) Bytes() int { return 1 << t }
+
+// Limits returns the least and the greatest code that the type holds.
+func (t Type) Limits() (lo, hi int32) {
+	return -1 << (8*t.Bytes() - 1), 1<<(8*t.Bytes()-1) - 1
+}
+
+func (t Type) String() string { return fmt.Sprint("int", 8*t.Bytes()) }
+
+// Validate checks that the model is well formed: each tensor is computed once
+// and before its use, shapes and formats fit, and no accumulator can overflow.
+func (m *Model) Validate() error {
+	ready := make(map[*Tensor]bool)
+	define := func(t *Tensor) error {
+		if ready[t] {
+			return fmt.Errorf("tensor %q is computed twice", t.Name)
+		}
+		ready[t] = true
+		return t.validate()
+	}
+	use := func(tensors []*Tensor) error {
+		for _, t := range tensors {
+			if !ready[t] && t.Constant == nil {
+				return fmt.Errorf("tensor %q is used before it is computed", t.Name)
+			}
+			if err := t.validate(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if len(m.Inputs) == 0 || len(m.Outputs) == 0 {
+		return errors.New("want a model with inputs and outputs")
+	}
+	for _, t := range m.Inputs {
+		if err := define(t); err != nil {
+			return err
+		}
+	}
+	for _, l := range m.Layers {
+		err := errors.Join(use(l.Inputs), define(l.Output))
+		if err == nil {
+			err = l.validate()
+		}
+		if err != nil {
+			return fmt.Errorf("layer %q: %w", l.Name, err)
+		}
+	}
+	return use(m.Outputs)
+}
+
+func (l *Layer) validate() error {
+	shape, err := l.Op.shape(l)
+	if err == nil && !slices.Equal(shape, l.Output.Shape) {
+		return fmt.Errorf("want an output of shape %v, got %v", shape, l.Output.Shape)
+	}
+	return err
+}
+
+func (t *Tensor) validate() error {
+	lo, hi := t.Type.Limits()
+	switch err := kernel.CheckShape(t.Shape); {
+	case err != nil:
+		return fmt.Errorf("tensor %q: %w", t.Name, err)
+	case len(t.Shape) == 0:
+		return fmt.Errorf("tensor %q has no axis", t.Name)
+	case !(t.Scale > 0) || math.IsInf(float64(t.Scale), 0):
+		return fmt.Errorf("tensor %q: want a positive scale, got %v", t.Name, t.Scale)
+	case t.Type > Int32 || t.Min > t.Max || min(t.Min, t.Zero) < lo || max(t.Max, t.Zero) > hi:
+		return fmt.Errorf("tensor %q: codes %d to %d with zero at %d do not fit an %v", t.Name, t.Min, t.Max, t.Zero, t.Type)
+	case t.Constant != nil && len(t.Constant) != t.Size():
+		return fmt.Errorf("tensor %q: want %d codes, got %d", t.Name, t.Size(), len(t.Constant))
+	}
+	return nil
+}
+
+// expect checks the number of inputs, and that all share the output's type.
+func (l *Layer) expect(inputs int) error {
+	if len(l.Inputs) != inputs {
+		return fmt.Errorf("want %d inputs, got %d", inputs, len(l.Inputs))
+	}
+	for _, t := range l.Inputs {
+		if t.Type != l.Output.Type {
+			return fmt.Errorf("want %v input, got %v", l.Output.Type, t.Type)
+		}
+	}
+	return nil
+}
+
+// expectAligned is expect for a layer that passes codes on unchanged.
+func (l *Layer) expectAligned(inputs int) error {
+	for _, t := range l.Inputs {
+		if out := l.Output; t.Scale != out.Scale || t.Zero != out.Zero {
+			return fmt.Errorf("want input %q at scale %v and zero point %d, got %v and %d", t.Name, out.Scale, out.Zero, t.Scale, t.Zero)
+		}
+	}
+	return l.expect(inputs)
+}
+
+// slide returns the shape that a window leaves of the layer's image.
+func (l *Layer) slide(w Window, channels int) ([]int, error) {
+	in := l.Inputs[0].Shape
+	if len(in) != 3 {
+		return nil, fmt.Errorf("want an input of height, width and channels, got shape %v", in)
+	}
+	out, err := w.Output(in[0], in[1])
+	return []int{out[0], out[1], channels}, err
+}

@@ -1,0 +1,154 @@
+package integer
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A Window slides over the rows (axis 0) and columns (axis 1) of an image. It
+// has Size, Stride and Dilation, each [2]int, and Pad, [2][2]int, before and
+// after on each axis.
+type Window = kernel.Window
+
+// Weights are the constants of a convolution or a dense layer. With x the input
+// less its zero point, output channel c is
+//
+//	Rescale(Factor × (Bias[c] + Σ x × Codes[…, c])) + zero point, saturated.
+type Weights struct {
+	// Codes are in Keras's order: height, width, input channel of the group,
+	// output channel.
+	Codes    []int8
+	Bits     int // each code fits in so many, as two's complement
+	Bias     []int64
+	Channels []quantizers.Channel
+}
+
+// Conv convolves an image. The channels are split into Groups, each convolved
+// alone; with one input channel in each, it is a depthwise convolution.
+// Padding holds the real value zero.
+type Conv struct {
+	Window
+	Groups int
+	Weights
+}
+
+// Dense multiplies the last axis by a matrix.
+type Dense struct {
+	Weights
+}
+
+func (c *Conv) shape(l *Layer) ([]int, error) {
+	if err := l.expect(1); err != nil {
+		return nil, err
+	}
+	shape, err := l.slide(c.Window, len(c.Channels))
+	if err != nil {
+		return nil, err
+	}
+	in := l.Inputs[0]
+	if c.Groups < 1 || in.Channels()%c.Groups != 0 || len(c.Channels)%c.Groups != 0 {
+		return nil, fmt.Errorf("%d groups do not divide %d input and %d output channels", c.Groups, in.Channels(), len(c.Channels))
+	}
+	return shape, c.check(in, c.Taps()*in.Channels()/c.Groups)
+}
+
+func (d *Dense) shape(l *Layer) ([]int, error) {
+	if err := l.expect(1); err != nil {
+		return nil, err
+	}
+	in := l.Inputs[0]
+	last := len(in.Shape) - 1
+	return append(in.Shape[:last:last], len(d.Channels)), d.check(in, in.Channels())
+}
+
+func (w *Weights) check(in *Tensor, depth int) error {
+	n := len(w.Channels)
+	if n == 0 || len(w.Bias) != n || len(w.Codes) != depth*n {
+		return fmt.Errorf("want %d×%d weights and %d biases, got %d and %d", depth, n, n, len(w.Codes), len(w.Bias))
+	}
+	if w.Bits < 2 || w.Bits > 8 {
+		return fmt.Errorf("want weights of 2 to 8 bits, got %d", w.Bits)
+	}
+	for c, channel := range w.Channels {
+		if r := channel.Rescale; channel.Factor < 1 || channel.Factor > 127 || r.Multiplier < 0 || r.Shift < 0 || r.Shift > 62 {
+			return fmt.Errorf("channel %d: want a factor of 1 to 127 and a shift of 0 to 62, got %+v", c, channel)
+		}
+	}
+	for row := range depth {
+		for c, code := range w.Codes[row*n:][:n] {
+			if byteCode := int32(code) * w.Channels[c].Factor; code<<(8-w.Bits)>>(8-w.Bits) != code || byteCode != int32(int8(byteCode)) {
+				return fmt.Errorf("channel %d: weight %d with factor %d does not fit %d bits in a byte", c, code, w.Channels[c].Factor, w.Bits)
+			}
+		}
+	}
+	if need, have := w.AccumulatorBits(in.Format), accumulatorBits[in.Type]; need > have {
+		return fmt.Errorf("the accumulator can need %d bits, and has %d", need, have)
+	}
+	return nil
+}
+
+var accumulatorBits = [...]int{Int8: 32, Int16: 48, Int32: 0}
+
+// AccumulatorBits returns the width of the narrowest signed accumulator that
+// no input in the given format can overflow, bias and factor included.
+func (w *Weights) AccumulatorBits(in quantizers.Format) int {
+	n := len(w.Channels)
+	positive, negative := make([]int64, n), make([]int64, n)
+	for row := range len(w.Codes) / n {
+		for c, code := range w.Codes[row*n:][:n] {
+			positive[c] += int64(max(code, 0))
+			negative[c] += int64(min(code, 0))
+		}
+	}
+	lo, hi := min(float64(in.Min)-float64(in.Zero), 0), max(float64(in.Max)-float64(in.Zero), 0)
+	bound := 1.0
+	for c, channel := range w.Channels {
+		factor, bias, p, q := float64(channel.Factor), float64(w.Bias[c]), float64(positive[c]), float64(negative[c])
+		bound = max(bound, factor*(bias+hi*p+lo*q)+1, -factor*(bias+lo*p+hi*q))
+	}
+	return int(math.Ceil(math.Log2(bound))) + 1
+}
+
+func (c *Conv) compile(l *Layer) routine {
+	in := l.Inputs[0]
+	return c.convolve(l, c.Window, in.Shape[0], in.Shape[1], c.Groups)
+}
+
+func (d *Dense) compile(l *Layer) routine {
+	in := l.Inputs[0]
+	return d.convolve(l, kernel.Point, in.Size()/in.Channels(), 1, 1)
+}
+
+func (w *Weights) convolve(l *Layer, window Window, height, width, groups int) routine {
+	return w.convolveWide(l, window, height, width, groups)
+}
+
+// convolveWide accumulates in 64 bits, which 16-bit codes need.
+func (w *Weights) convolveWide(l *Layer, window Window, height, width, groups int) routine {
+	in, out := l.Inputs[0], l.Output
+	sources, taps, n := window.Sources(height, width), window.Taps(), out.Channels()
+	depth, filters := in.Channels()/groups, n/groups
+	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
+		sums := kernel.Borrow[int64](s, n)
+		for pixel := range len(y) / n {
+			copy(sums, w.Bias)
+			for tap, source := range sources[pixel*taps:][:taps] {
+				if source < 0 {
+					continue
+				}
+				for i, code := range x[0][int(source)*in.Channels():][:in.Channels()] {
+					first := i / depth * filters
+					for c, weight := range w.Codes[(tap*depth+i%depth)*n+first:][:filters] {
+						sums[first+c] += int64(code-in.Zero) * int64(weight)
+					}
+				}
+			}
+			for c, channel := range w.Channels {
+				y[pixel*n+c] = out.Saturate(channel.Rescale.Apply(int64(channel.Factor) * sums[c]))
+			}
+		}
+	})
+}

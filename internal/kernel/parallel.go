@@ -1,0 +1,108 @@
+package kernel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// spin is how long an idle worker looks for the next job before it sleeps.
+// Waking a thread takes longer than a small layer does.
+const spin = 300 * time.Microsecond
+
+// pool is the one team of workers. It serves one job at a time.
+var pool struct {
+	owner    sync.Mutex // held by the caller whose job is running
+	workers  int
+	wake     chan struct{}
+	sleepers atomic.Int32
+
+	task    func(i int, s *Scratch)
+	_       [64]byte
+	pending atomic.Int64 // tasks to claim, counted down
+	_       [64]byte
+	running atomic.Int64 // tasks not finished
+	count   int
+}
+
+var scratches = sync.Pool{New: func() any { return new(Scratch) }}
+
+// Parallel calls task for each i below n, on up to GOMAXPROCS threads, and
+// returns when all have. Callers choose n from the data alone, so that results
+// do not depend on the number of threads. While the workers serve one call,
+// others, nested ones included, run on their caller's thread.
+func Parallel(n int, task func(i int, s *Scratch)) {
+	s := scratches.Get().(*Scratch)
+	defer scratches.Put(s)
+	if n < 2 || !pool.owner.TryLock() {
+		for i := range n {
+			s.Reset()
+			task(i, s)
+		}
+		return
+	}
+	defer pool.owner.Unlock()
+
+	pool.task, pool.count = task, n
+	pool.running.Store(int64(n))
+	pool.pending.Store(int64(n))
+	recruit(n - 1)
+	drain(s)
+	for tries := 1; pool.running.Load() > 0; tries++ {
+		if tries%4096 == 0 {
+			runtime.Gosched()
+		}
+	}
+	pool.task = nil
+}
+
+// recruit starts or wakes workers, if fewer are at hand than could help.
+func recruit(wanted int) {
+	awake := pool.workers - int(pool.sleepers.Load())
+	if awake > 0 && awake >= min(wanted, pool.workers) {
+		return
+	}
+	threads := runtime.GOMAXPROCS(0)
+	if pool.wake == nil {
+		pool.wake = make(chan struct{}, 1024)
+	}
+	for ; pool.workers < threads-1; pool.workers++ {
+		awake++
+		go work()
+	}
+	for ; awake < min(wanted, threads-1); awake++ {
+		pool.sleepers.Add(-1)
+		pool.wake <- struct{}{}
+	}
+}
+
+func drain(s *Scratch) (worked bool) {
+	for pool.pending.Load() > 0 {
+		if left := pool.pending.Add(-1); left >= 0 {
+			s.Reset()
+			pool.task(pool.count-1-int(left), s)
+			pool.running.Add(-1)
+			worked = true
+		}
+	}
+	return worked
+}
+
+func work() {
+	s := new(Scratch)
+	for idle, tries := time.Now(), 1; ; tries++ {
+		if drain(s) {
+			idle = time.Now()
+		} else if tries%1024 == 0 && time.Since(idle) > spin {
+			pool.sleepers.Add(1)
+			<-pool.wake
+			idle = time.Now()
+		}
+	}
+}
+
+// Split returns the bounds of part i when n items are dealt into parts.
+func Split(n, parts, i int) (lo, hi int) {
+	return i * n / parts, (i + 1) * n / parts
+}

@@ -1,0 +1,43 @@
+package quantizers
+
+import "math"
+
+// micro is TFLite Micro's own arithmetic, with free multipliers.
+type micro struct{}
+
+func (micro) Name() string           { return "micro" }
+func (micro) Exports() []string      { return []string{".tflite", ".c", ".npz"} }
+func (micro) MaxActivationBits() int { return 16 }
+
+func (micro) Runtimes(extension string) []string {
+	return map[string][]string{".tflite": {"TFLite Micro"}, ".c": {"any C99 compiler"}}[extension]
+}
+
+func (micro) Format(step float32, below int32, bits int) Format {
+	if bits > 8 {
+		return Format{Scale: step, Min: math.MinInt16, Max: math.MaxInt16}
+	}
+	return affineFormat(step, below, bits)
+}
+
+func (micro) Channel(in, out Format, step float64, _ int32) Channel {
+	scale := float32(step)
+	r := NewRescale(float64(in.Scale)*float64(scale)/float64(out.Scale), 31, Double)
+	if in.Bits() > 8 {
+		r = r.Narrow()
+	}
+	return Channel{1, scale, r}
+}
+
+func (micro) Sum(a, b, out Format) (Sum, float32, error) {
+	if max(a.Bits(), b.Bits(), out.Bits()) > 8 {
+		return NewSum(a.Scale, b.Scale, out.Scale, 15), out.Scale, nil
+	}
+	return NewSum(a.Scale, b.Scale, out.Scale, 20), out.Scale, nil
+}
+
+// Narrow cuts a 31-bit multiplier to the 15 bits that TFLite Micro uses on the
+// 64-bit accumulators of 16-bit activations.
+func (r Rescale) Narrow() Rescale {
+	return Rescale{int32(min((int64(r.Multiplier)+1<<15)>>16, math.MaxInt16)), max(r.Shift-16, 0), HalfUp}
+}

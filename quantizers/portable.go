@@ -1,0 +1,147 @@
+package quantizers
+
+import (
+	"errors"
+	"math"
+)
+
+// portable is int8 affine arithmetic on scales where the roundings of all
+// common runtimes agree. docs/targets.md derives the rules.
+type portable struct{}
+
+func (portable) Name() string           { return "portable" }
+func (portable) Exports() []string      { return []string{".tflite", ".onnx", ".c", ".npz"} }
+func (portable) MaxActivationBits() int { return 8 }
+
+func (portable) Runtimes(extension string) []string {
+	return map[string][]string{
+		".tflite": {"TFLite Micro", "LiteRT (default and reference kernels)"},
+		".onnx":   {"ONNX Runtime"},
+		".c":      {"any C99 compiler"},
+	}[extension]
+}
+
+func (portable) Format(step float32, below int32, bits int) Format {
+	return affineFormat(step, below, bits)
+}
+
+// Channel looks for a factor k and an even divisor d with k/d near the ideal
+// multiplier, so that the channel computes away(k × accumulator / d).
+func (portable) Channel(in, out Format, step float64, largest int32) Channel {
+	ideal := float64(in.Scale) * step / float64(out.Scale)
+	room := 127 / largest
+	// With k even and d/2 odd no accumulator lands on a half, which also suits
+	// the kernels that round negative halves up.
+	stride := int32(1)
+	if room > 1 && out.Min < out.Zero {
+		stride = 2
+	}
+
+	// A whole multiplier needs no rounding. From 255 up, all of them saturate.
+	scale := float32(min(math.Ceil(ideal), 255) * float64(out.Scale) / float64(in.Scale))
+	best := Channel{1, scale, NewRescale(float64(in.Scale)*float64(scale)/float64(out.Scale), 31, Double)}
+	gap := func(c Channel) float64 { return math.Abs(c.Step()/step - 1) }
+	for k := stride; k <= room && gap(best) > 1.0/2048; k += stride {
+		wanted := float64(k) / ideal
+		// Rounding d down makes the step grow, so that no weight is clipped.
+		for d := int32(min(wanted*(1+0x1p-20), maxDivisor)) &^ 1; d >= 2; d -= 2 {
+			if stride == 2 && d%4 != 2 {
+				continue
+			}
+			if c, ok := divide(in, out, d); ok {
+				if c.Factor = k; gap(c) < gap(best) {
+					best = c
+				}
+				break
+			}
+			d -= d >> 7 &^ 1 // the divisors that fail come in bands
+		}
+		if wanted > maxDivisor {
+			break
+		}
+	}
+	return best
+}
+
+// maxDivisor keeps every accumulator that does not saturate exact in a float32.
+const maxDivisor = 1 << 15
+
+// divide returns a channel whose multiplier is (1+ε)/d, however a runtime
+// forms it, with ε large enough to break ties and too small to move them.
+func divide(in, out Format, d int32) (Channel, bool) {
+	si, so := float64(in.Scale), float64(out.Scale)
+	mantissa, _ := math.Frexp(1 / float64(d))
+	// A double rounding moves each threshold by 1/(2×mantissa) accumulator units.
+	slack := 1 - 0.5/mantissa
+	if d == 2 {
+		slack = 0.5 // no second rounding
+	}
+	reach := float64(out.Reach())
+	agrees := func(m float64) bool {
+		epsilon := m*float64(d) - 1
+		return epsilon > 0x1p-24 && (epsilon+0x1p-30)*reach*float64(d) < slack &&
+			(epsilon+0x1p-24)*reach*float64(d) < 1
+	}
+	scale := float32(so / (si * float64(d)))
+	for range 4 {
+		m, product := si*float64(scale)/so, float32(in.Scale*scale)
+		if agrees(m) && agrees(float64(product)/so) && agrees(float64(product/out.Scale)) {
+			return Channel{1, scale, NewRescale(m, 31, Double)}, true
+		}
+		scale = math.Nextafter32(scale, math.MaxFloat32)
+	}
+	return Channel{}, false
+}
+
+// Sum raises the output's scale until no pair of codes comes near a tie.
+func (portable) Sum(a, b, out Format) (Sum, float32, error) {
+	if max(a.Scale, b.Scale) >= 255*out.Scale {
+		out.Scale = max(a.Scale, b.Scale) / 254 // XNNPACK refuses ratios from 256
+	}
+	first := out.Scale
+	for try := range 1 << 16 {
+		out.Scale = math.Float32frombits(math.Float32bits(first) + uint32(16*try))
+		if !clearOfTies(a, b, out) {
+			continue
+		}
+		if sum := NewSum(a.Scale, b.Scale, out.Scale, 20); sumsAgree(sum, a, b, out) {
+			return sum, out.Scale, nil
+		}
+	}
+	return Sum{}, 0, errors.New("found no output scale at which all runtimes add alike")
+}
+
+// allPairs reports whether ok holds for every pair of operands, less their
+// zero points, given their real sum at the output's scale.
+func allPairs(a, b, out Format, ok func(x, y int64, sum float64) bool) bool {
+	ra, rb := float64(a.Scale)/float64(out.Scale), float64(b.Scale)/float64(out.Scale)
+	for x := int64(a.Min - a.Zero); x <= int64(a.Max-a.Zero); x++ {
+		for y := int64(b.Min - b.Zero); y <= int64(b.Max-b.Zero); y++ {
+			if !ok(x, y, float64(x)*ra+float64(y)*rb) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// clearOfTies reports whether float32 noise, as in ONNX Runtime, cannot
+// change the rounding of any sum.
+func clearOfTies(a, b, out Format) bool {
+	lo, hi := float64(out.Min-out.Zero), float64(out.Max-out.Zero)
+	return allPairs(a, b, out, func(_, _ int64, sum float64) bool {
+		return sum <= lo || sum >= hi || math.Abs(sum-math.Floor(sum)-0.5) >= 0x1p-14
+	})
+}
+
+// sumsAgree reports whether TFLite's and XNNPACK's sums both round exactly.
+func sumsAgree(s Sum, a, b, out Format) bool {
+	ra, rb := float64(a.Scale/out.Scale), float64(b.Scale/out.Scale)
+	_, exponent := math.Frexp(max(ra, rb))
+	shift := min(21-exponent, 40)
+	ma, mb := int64(math.RoundToEven(math.Ldexp(ra, shift))), int64(math.RoundToEven(math.Ldexp(rb, shift)))
+	return allPairs(a, b, out, func(x, y int64, sum float64) bool {
+		want := out.Saturate(int64(math.Round(sum)))
+		return out.Saturate(s.Apply(x, y)) == want && out.Saturate((x*ma+y*mb+1<<(shift-1))>>shift) == want
+	})
+}

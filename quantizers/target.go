@@ -1,0 +1,57 @@
+package quantizers
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// A Target is the arithmetic of one kind of device. Training and freezing ask
+// it for every format and multiplier, so both compute what the device will.
+type Target interface {
+	// Name returns the name that selects the target in a [Config].
+	Name() string
+	// Exports lists the file extensions that can hold its frozen models.
+	Exports() []string
+	// Runtimes lists where such a file computes the same integers.
+	Runtimes(extension string) []string
+	// MaxActivationBits returns the widest activation that it supports.
+	MaxActivationBits() int
+
+	// Format returns its nearest format to one with the given step and 2^bits
+	// levels, of which below lie under zero.
+	Format(step float32, below int32, bits int) Format
+	// Channel returns its nearest rescaling for an output channel whose
+	// weights have the given step and codes up to largest in magnitude.
+	Channel(in, out Format, step float64, largest int32) Channel
+	// Sum returns how it adds a and b, and the scale near out's at which it can.
+	Sum(a, b, out Format) (Sum, float32, error)
+}
+
+// Targets returns every target with its default settings, the default first.
+func Targets() []Target {
+	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}}
+}
+
+// NewTarget returns the target that the configuration names.
+func NewTarget(c Config) (Target, error) {
+	var names []string
+	for _, t := range Targets() {
+		names = append(names, t.Name())
+		if !strings.EqualFold(t.Name(), cmp.Or(c.Target, "portable")) {
+			continue
+		}
+		if _, ok := t.(fixedPoint); ok && c.BufferBits != 0 {
+			return fixedPoint{c.BufferBits}, nil
+		}
+		return t, nil
+	}
+	return nil, fmt.Errorf("unknown target %q: want one of %s", c.Target, strings.Join(names, ", "))
+}
+
+// affineFormat puts narrow codes at the top of an int8, where a fused ReLU
+// and the byte's own limit clamp them at no cost.
+func affineFormat(step float32, below int32, bits int) Format {
+	lowest := int32(128 - 1<<bits)
+	return Format{Scale: step, Zero: lowest + below, Min: lowest, Max: 127}
+}

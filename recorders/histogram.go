@@ -1,0 +1,89 @@
+package recorders
+
+import (
+	"iter"
+	"math"
+)
+
+const (
+	halfBins = 2048 // on each side of zero
+	// A larger call of Record is counted at a stride. Its extremes stay exact.
+	maxCounted = 1 << 17
+)
+
+// A Histogram records the spread of a stream of values in fixed memory. Its
+// bins are centred on zero and widen as needed. The zero value is empty.
+type Histogram struct {
+	// Min and Max are the extremes of zero and the values seen.
+	Min, Max float32
+	// Fractional reports whether a counted value was not a whole number.
+	Fractional bool
+	// NonFinite reports whether a value was NaN or infinite.
+	NonFinite bool
+
+	limit  float64 // a power of two above every magnitude
+	counts [2 * halfBins]float64
+}
+
+// Record adds values to the histogram.
+func (h *Histogram) Record(values []float32) {
+	lo, hi, poison := h.Min, h.Max, float32(0)
+	for _, v := range values {
+		if !(v >= lo && v <= hi) {
+			lo, hi, poison = min(lo, v), max(hi, v), poison+v*0
+		}
+	}
+	if poison != 0 {
+		h.NonFinite = true
+		return
+	}
+	h.Min, h.Max = lo, hi
+	h.widen(float64(max(-lo, hi)))
+
+	// The stride is prime to the length, so it visits every channel.
+	stride := len(values)/maxCounted + 1
+	for gcd(stride, len(values)) > 1 && stride > 1 {
+		stride++
+	}
+	perBin := halfBins / h.limit
+	for i := 0; i < len(values); i += stride {
+		// Zero is exact in every format, so it has no say in choosing one.
+		if v := values[i]; v != 0 {
+			h.counts[min(int(float64(v)*perBin+halfBins), 2*halfBins-1)] += float64(stride)
+			h.Fractional = h.Fractional || v != float32(int32(v))
+		}
+	}
+}
+
+func (h *Histogram) widen(magnitude float64) {
+	if h.limit == 0 && magnitude > 0 {
+		_, exponent := math.Frexp(magnitude)
+		h.limit = math.Ldexp(1, exponent)
+	}
+	for ; magnitude > h.limit; h.limit *= 2 {
+		var merged [2 * halfBins]float64
+		for i, n := range h.counts {
+			merged[halfBins/2+i/2] += n
+		}
+		h.counts = merged
+	}
+}
+
+// Bins yields the centre and the count of each bin that is not empty, in
+// rising order. Values of exactly zero are not counted.
+func (h *Histogram) Bins() iter.Seq2[float64, float64] {
+	return func(yield func(centre, count float64) bool) {
+		for i, n := range &h.counts {
+			if n > 0 && !yield((float64(i-halfBins)+0.5)*h.limit/halfBins, n) {
+				return
+			}
+		}
+	}
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
