@@ -64,3 +64,7 @@ func (t fixedPoint) Sum(a, b, out Format) (Sum, float32, error) {
 		Out: NewRescale(math.Ldexp(1, fracBits(out.Scale)-finest), 1, HalfUp),
 	}, out.Scale, nil
 }
+
+func (fixedPoint) Product(a, b, out Format) (Rescale, float32, error) {
+	return NewRescale(float64(a.Scale)*float64(b.Scale)/float64(out.Scale), 1, HalfUp), out.Scale, nil
+}

@@ -22,7 +22,7 @@ func (micro) Format(step float32, below int32, bits int) Format {
 
 func (micro) Channel(in, out Format, step float64, _ int32) Channel {
 	scale := float32(step)
-	r := NewRescale(float64(in.Scale)*float64(scale)/float64(out.Scale), 31, Double)
+	r := multiplier(in.Scale, scale, out.Scale)
 	if in.Bits() > 8 {
 		r = r.Narrow()
 	}
@@ -34,6 +34,16 @@ func (micro) Sum(a, b, out Format) (Sum, float32, error) {
 		return NewSum(a.Scale, b.Scale, out.Scale, 15), out.Scale, nil
 	}
 	return NewSum(a.Scale, b.Scale, out.Scale, 20), out.Scale, nil
+}
+
+func (micro) Product(a, b, out Format) (Rescale, float32, error) {
+	return multiplier(a.Scale, b.Scale, out.Scale), out.Scale, nil
+}
+
+// multiplier returns the rescale that TFLite derives for a product of tensors
+// with the scales a and b.
+func multiplier(a, b, out float32) Rescale {
+	return NewRescale(float64(a)*float64(b)/float64(out), 31, Double)
 }
 
 // Narrow cuts a 31-bit multiplier to the 15 bits that TFLite Micro uses on the

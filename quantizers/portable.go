@@ -39,7 +39,7 @@ func (portable) Channel(in, out Format, step float64, largest int32) Channel {
 
 	// A whole multiplier needs no rounding. From 255 up, all of them saturate.
 	scale := float32(min(math.Ceil(ideal), 255) * float64(out.Scale) / float64(in.Scale))
-	best := Channel{1, scale, NewRescale(float64(in.Scale)*float64(scale)/float64(out.Scale), 31, Double)}
+	best := Channel{1, scale, multiplier(in.Scale, scale, out.Scale)}
 	gap := func(c Channel) float64 { return math.Abs(c.Step()/step - 1) }
 	for k := stride; k <= room && gap(best) > 1.0/2048; k += stride {
 		wanted := float64(k) / ideal
@@ -66,31 +66,54 @@ func (portable) Channel(in, out Format, step float64, largest int32) Channel {
 // maxDivisor keeps every accumulator that does not saturate exact in a float32.
 const maxDivisor = 1 << 15
 
-// divide returns a channel whose multiplier is (1+ε)/d, however a runtime
-// forms it, with ε large enough to break ties and too small to move them.
+// divide returns a channel that computes away(accumulator / d).
 func divide(in, out Format, d int32) (Channel, bool) {
-	si, so := float64(in.Scale), float64(out.Scale)
-	mantissa, _ := math.Frexp(1 / float64(d))
-	// A double rounding moves each threshold by 1/(2×mantissa) accumulator units.
-	slack := 1 - 0.5/mantissa
-	if d == 2 {
-		slack = 0.5 // no second rounding
-	}
-	reach := float64(out.Reach())
-	agrees := func(m float64) bool {
-		epsilon := m*float64(d) - 1
-		return epsilon > 0x1p-24 && (epsilon+0x1p-30)*reach*float64(d) < slack &&
-			(epsilon+0x1p-24)*reach*float64(d) < 1
-	}
-	scale := float32(so / (si * float64(d)))
+	scale := float32(float64(out.Scale) / (float64(in.Scale) * float64(d)))
 	for range 4 {
-		m, product := si*float64(scale)/so, float32(in.Scale*scale)
-		if agrees(m) && agrees(float64(product)/so) && agrees(float64(product/out.Scale)) {
-			return Channel{1, scale, NewRescale(m, 31, Double)}, true
+		if divides(in.Scale, scale, out, d) {
+			return Channel{1, scale, multiplier(in.Scale, scale, out.Scale)}, true
 		}
 		scale = math.Nextafter32(scale, math.MaxFloat32)
 	}
 	return Channel{}, false
+}
+
+// divides reports whether a×b/out.Scale is (1+ε)/d however a runtime forms it,
+// with ε large enough to break ties and too small to move them.
+func divides(a, b float32, out Format, d int32) bool {
+	// A double rounding moves each threshold by 1/(2×mantissa) accumulator units.
+	mantissa, _ := math.Frexp(1 / float64(d))
+	slack := 1 - 0.5/mantissa
+	if d == 2 {
+		slack = 0.5 // no second rounding
+	}
+	span, product := float64(out.Reach())*float64(d), float32(a*b)
+	for _, m := range [...]float64{
+		float64(a) * float64(b) / float64(out.Scale),
+		float64(product) / float64(out.Scale),
+		float64(product / out.Scale),
+	} {
+		epsilon := float64(m*float64(d)) - 1
+		if epsilon <= 0x1p-24 || (epsilon+0x1p-30)*span >= slack || (epsilon+0x1p-24)*span >= 1 {
+			return false
+		}
+	}
+	return true
+}
+
+// Product raises the output's scale until it divides by an even number.
+func (portable) Product(a, b, out Format) (Rescale, float32, error) {
+	unit := float64(a.Scale) * float64(b.Scale)
+	for d := int32(min(math.Ceil(float64(out.Scale)/unit/2)*2, maxDivisor/4)); d <= maxDivisor; d += 2 {
+		out.Scale = float32(unit * float64(d))
+		for range 4 {
+			if divides(a.Scale, b.Scale, out, d) {
+				return multiplier(a.Scale, b.Scale, out.Scale), out.Scale, nil
+			}
+			out.Scale = math.Nextafter32(out.Scale, 0)
+		}
+	}
+	return Rescale{}, 0, errors.New("found no output scale at which all runtimes multiply alike")
 }
 
 // Sum raises the output's scale until no pair of codes comes near a tie.

@@ -26,6 +26,8 @@ type Target interface {
 	Channel(in, out Format, step float64, largest int32) Channel
 	// Sum returns how it adds a and b, and the scale near out's at which it can.
 	Sum(a, b, out Format) (Sum, float32, error)
+	// Product is to multiplying what Sum is to adding.
+	Product(a, b, out Format) (Rescale, float32, error)
 }
 
 // Targets returns every target with its default settings, the default first.
