@@ -1,0 +1,193 @@
+package graph
+
+import (
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/recorders"
+)
+
+// A Block is what training fuses and freezing folds: an op, then a
+// normalization, a clamp and an output quantizer, each if present.
+type Block struct {
+	Op     Op
+	In     []*Value
+	Shape  []int // of the op's result, which has the size and channels of Out
+	Norm   *Norm
+	Clamp  Clamp
+	Out    *Value
+	Layers []string // that emitted its nodes, the op's first
+
+	// Weights is set on a quantized block with a weighted op.
+	Weights *quantizers.WeightQuantizer
+	// Output is the quantizer whose format Out has. Aligned tensors share one.
+	Output *quantizers.OutputQuantizer
+	// Shifts records how a quantized sum aligned each operand.
+	Shifts [2]recorders.TensorRecorder
+}
+
+// A Plan is a graph cut into blocks, in the order that they run.
+type Plan struct {
+	Inputs, Outputs []*Value
+	Blocks          []*Block
+	// Target is nil unless the plan is quantized.
+	Target quantizers.Target
+}
+
+var unbounded = Clamp{float32(math.Inf(-1)), float32(math.Inf(1))}
+
+// NewPlan finds the blocks of the part of g that its outputs need.
+func NewPlan(g *Graph) *Plan {
+	uses := map[*Value]int{}
+	for _, v := range g.Outputs {
+		uses[v]++
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, v := range n.In {
+			uses[v] += min(uses[n.Out], 1)
+		}
+	}
+
+	p := &Plan{Inputs: g.Inputs, Outputs: g.Outputs}
+	open := map[*Value]*Block{} // blocks whose result has one reader
+	for _, n := range g.Nodes {
+		if uses[n.Out] == 0 {
+			continue
+		}
+		b := open[n.In[0]]
+		if b == nil || !b.absorb(n) {
+			b = newBlock(n)
+			p.Blocks = append(p.Blocks, b)
+		}
+		b.Out = n.Out
+		if !slices.Contains(b.Layers, n.Layer) {
+			b.Layers = append(b.Layers, n.Layer)
+		}
+		if uses[n.Out] == 1 {
+			open[n.Out] = b
+		}
+	}
+	return p
+}
+
+func newBlock(n *Node) *Block {
+	b := &Block{Op: identity{}, In: slices.Clone(n.In), Shape: n.Out.Shape, Clamp: unbounded, Out: n.Out}
+	if _, reshapes := n.Op.(Reshape); reshapes || !b.absorb(n) {
+		b.Op = n.Op
+	}
+	return b
+}
+
+// absorb adds a node that alone reads the block's result, if the device can do
+// both with one rounding.
+func (b *Block) absorb(n *Node) bool {
+	role := b.Op.Role()
+	switch op := n.Op.(type) {
+	case Norm:
+		if b.Norm != nil || b.Clamp != unbounded || role != Weighted && role != Rescaling {
+			return false
+		}
+		b.Norm = &op
+		return true
+	case Clamp:
+		if b.Clamp != unbounded || role == Lookup || role == Preserving {
+			return false
+		}
+		b.Clamp = op
+		return true
+	case Reshape:
+		return n.Out.Channels() == b.Out.Channels()
+	case Conv:
+		// Padding before a convolution becomes the convolution's own.
+		move, _ := b.Op.(Move)
+		pad, ok := move.Layout.(kernel.Pad)
+		if !ok || !slices.Equal(b.Shape, b.Out.Shape) || pad.Amounts[2] != [2]int{} {
+			return false
+		}
+		for axis := range op.Pad {
+			op.Pad[axis][0] += pad.Amounts[axis][0]
+			op.Pad[axis][1] += pad.Amounts[axis][1]
+		}
+		b.Op, b.Shape, b.Layers = op, n.Out.Shape, slices.Insert(b.Layers, 0, n.Layer)
+		return true
+	}
+	return false
+}
+
+// Name returns the name of the layer that emitted the block's op.
+func (b *Block) Name() string { return b.Layers[0] }
+
+// Kernel returns the weights of a weighted block, or nil. The bias may be nil.
+func (b *Block) Kernel() (weights, bias *Param) {
+	switch op := b.Op.(type) {
+	case Conv:
+		return op.Kernel, op.Bias
+	case Dense:
+		return op.Kernel, op.Bias
+	}
+	return nil, nil
+}
+
+// MACs returns the multiply-accumulates that one sample costs.
+func (b *Block) MACs() int {
+	if weights, _ := b.Kernel(); weights != nil {
+		return len(weights.Data) * (b.Out.Size() / b.Out.Channels())
+	}
+	return 0
+}
+
+// Producer returns the block that computes v, or nil.
+func (p *Plan) Producer(v *Value) *Block {
+	if i := slices.IndexFunc(p.Blocks, func(b *Block) bool { return b.Out == v }); i >= 0 {
+		return p.Blocks[i]
+	}
+	return nil
+}
+
+// Activation returns the name of the softmax or the sigmoid that computes v,
+// with its input, or else "" and v.
+func (p *Plan) Activation(v *Value) (name string, logits *Value) {
+	b := p.Producer(v)
+	if b == nil {
+		return "", v
+	}
+	switch op := b.Op.(type) {
+	case Softmax:
+		return "softmax", b.In[0]
+	case Function:
+		if op.Name == "sigmoid" {
+			return op.Name, b.In[0]
+		}
+	}
+	return "", v
+}
+
+// WithOutputs returns the plan of the blocks that these values need.
+func (p *Plan) WithOutputs(outputs ...*Value) *Plan {
+	needed := map[*Value]bool{}
+	for _, v := range outputs {
+		needed[v] = true
+	}
+	var blocks []*Block
+	for _, b := range slices.Backward(p.Blocks) {
+		if needed[b.Out] || b.IsInput() {
+			blocks = append(blocks, b)
+			for _, v := range b.In {
+				needed[v] = true
+			}
+		}
+	}
+	slices.Reverse(blocks)
+	return &Plan{p.Inputs, outputs, blocks, p.Target}
+}
+
+// entry is the op of a block that quantizes one of the model's inputs.
+type entry struct{ identity }
+
+// IsInput reports whether the block quantizes one of the model's inputs.
+func (b *Block) IsInput() bool {
+	_, ok := b.Op.(entry)
+	return ok
+}

@@ -1,0 +1,169 @@
+package graph
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A group is the tensors that must share a format.
+type group struct {
+	merged *group
+	// rigid says that the producer, not its readers, decides the format.
+	rigid         bool
+	feedsWeighted bool
+	edge          bool // holds an input or an output of the model
+	bits          int  // as configured
+	quantizer     *quantizers.OutputQuantizer
+}
+
+func (g *group) root() *group {
+	for g.merged != nil {
+		g = g.merged
+	}
+	return g
+}
+
+// Quantize gives the blocks of a float plan their quantizers, not yet
+// calibrated. It is the one place that decides where a model rounds.
+func (p *Plan) Quantize(c quantizers.Config) error {
+	if err := c.Validate(); err != nil {
+		return err
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(c.Layers)) {
+		named := func(layer string) bool { return quantizers.Matches(pattern, layer) }
+		if !slices.ContainsFunc(p.Blocks, func(b *Block) bool { return slices.ContainsFunc(b.Layers, named) }) {
+			return fmt.Errorf("the configuration names %q, which matches no layer that computes", pattern)
+		}
+	}
+	p.Target, _ = quantizers.NewTarget(c)
+	groups := p.align()
+	p.placeOutputQuantizers(c, groups)
+	p.placeWeightQuantizers(c)
+	return nil
+}
+
+// align groups the tensors. It adds a block to quantize each input, and one to
+// requantize each rigid operand that must be aligned with another.
+func (p *Plan) align() map[*Value]*group {
+	groups := map[*Value]*group{}
+	var blocks []*Block
+	requantize := func(op Op, v *Value, name, layer string, g *group) *Value {
+		out := &Value{name, v.Shape}
+		blocks = append(blocks, &Block{Op: op, In: []*Value{v}, Shape: v.Shape, Clamp: unbounded, Out: out, Layers: []string{layer}})
+		groups[out] = g
+		return out
+	}
+	quantized := map[*Value]*Value{}
+	for _, v := range p.Inputs {
+		quantized[v] = requantize(entry{}, v, v.Name, v.Name, &group{rigid: true, edge: true})
+	}
+	for _, b := range p.Blocks {
+		for i, v := range b.In {
+			b.In[i] = cmp.Or(quantized[v], v)
+		}
+		first := groups[b.In[0]].root()
+		switch role := b.Op.Role(); {
+		case role != Preserving:
+			groups[b.Out] = &group{rigid: role == Combining || fixedRange(b.Op) != nil}
+			first.feedsWeighted = first.feedsWeighted || role == Weighted
+		case !slices.ContainsFunc(b.In, func(v *Value) bool { return groups[v].root() != first }):
+			groups[b.Out] = first
+		default:
+			joined := new(group)
+			for i, v := range b.In {
+				if g := groups[v].root(); g.rigid {
+					b.In[i] = requantize(identity{}, v, fmt.Sprintf("%s/%d", b.Out.Name, i), b.Name(), joined)
+				} else if g != joined {
+					g.merged, joined.feedsWeighted = joined, joined.feedsWeighted || g.feedsWeighted
+				}
+			}
+			groups[b.Out] = joined
+		}
+		blocks = append(blocks, b)
+	}
+	p.Blocks, p.Outputs = blocks, slices.Clone(p.Outputs)
+	for i, v := range p.Outputs {
+		p.Outputs[i] = cmp.Or(quantized[v], v)
+		groups[p.Outputs[i]].root().edge = true
+	}
+	return groups
+}
+
+// fixedRange returns the range that runtimes prescribe for an op's result, or nil.
+func fixedRange(op Op) *Clamp {
+	function, _ := op.(Function)
+	if _, softmax := op.(Softmax); softmax || function.Name == "sigmoid" {
+		return &Clamp{0, 1}
+	}
+	if function.Name == "tanh" {
+		return &Clamp{-1, 1}
+	}
+	return nil
+}
+
+func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*group) {
+	for _, b := range p.Blocks {
+		g := groups[b.Out].root()
+		for _, layer := range b.Layers {
+			g.bits = max(g.bits, c.Layer(layer).OutputBits)
+		}
+	}
+	for _, b := range p.Blocks {
+		g := groups[b.Out].root()
+		if g.quantizer == nil {
+			wide := max(c.ActivationBits, 8)
+			q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.IsInput()}
+			if g.bits == 0 && g.feedsWeighted && !g.edge {
+				q.Bits = cmp.Or(c.ActivationBits, 8)
+			}
+			if _, softmax := b.Op.(Softmax); softmax {
+				q.Bits = wide
+			}
+			if r := fixedRange(b.Op); r != nil && q.Bits == wide {
+				q.Prescribe(r.Min < 0)
+			}
+			g.quantizer = q
+		}
+		b.Output = g.quantizer
+	}
+}
+
+func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
+	// A weighted block is first if some path from an input reaches it through
+	// no other, and last if some path to an output does.
+	fromInput, toOutput := map[*Value]bool{}, map[*Value]bool{}
+	for _, b := range p.Blocks {
+		fromInput[b.Out] = b.IsInput() || b.Op.Role() != Weighted && slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
+	}
+	for _, v := range p.Outputs {
+		toOutput[v] = true
+	}
+	for _, b := range slices.Backward(p.Blocks) {
+		if b.Op.Role() != Weighted {
+			for _, v := range b.In {
+				toOutput[v] = toOutput[v] || toOutput[b.Out]
+			}
+			continue
+		}
+		bits := cmp.Or(c.WeightBits, 8)
+		if fromInput[b.In[0]] || toOutput[b.Out] {
+			bits = 8
+		}
+		_, dense := b.Op.(Dense)
+		b.Weights = &quantizers.WeightQuantizer{
+			Bits:      cmp.Or(c.Layer(b.Name()).WeightBits, bits),
+			PerTensor: dense && c.PerTensorDense,
+		}
+	}
+}
+
+// Calibrated reports whether the plan is quantized and every step is set.
+func (p *Plan) Calibrated() bool {
+	return p.Target != nil && !slices.ContainsFunc(p.Blocks, func(b *Block) bool {
+		return b.Output.Step == 0 || b.Weights != nil && !b.Weights.Calibrated(b.Out.Channels())
+	})
+}

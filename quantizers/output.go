@@ -1,0 +1,101 @@
+package quantizers
+
+import (
+	"math"
+
+	"github.com/go-qat/qat/recorders"
+)
+
+// An OutputQuantizer rounds a tensor to 2^Bits evenly spaced levels, one of
+// which is zero. Gradients pass straight through the rounding, stop where a
+// value is clipped, and also teach the step.
+type OutputQuantizer struct {
+	Bits int `json:"bits"`
+	// Step is the distance between levels, before the target adjusts it. It is
+	// zero until calibration.
+	Step float32 `json:"step"`
+	// Below is the number of levels under zero.
+	Below int32 `json:"below"`
+	// Fixed keeps training from changing the step.
+	Fixed bool `json:"fixed,omitempty"`
+}
+
+// Format returns the format that the quantizer has on a target.
+func (q *OutputQuantizer) Format(t Target) Format {
+	return t.Format(q.Step, q.Below, q.Bits)
+}
+
+// Prescribe fixes the range to [0, 1), or to [−1, 1) if signed.
+func (q *OutputQuantizer) Prescribe(signed bool) {
+	q.Step, q.Below, q.Fixed = float32(math.Ldexp(1, -q.Bits)), 0, true
+	if signed || q.Bits > 8 {
+		q.Step, q.Below = 2*q.Step, 1<<(q.Bits-1)
+	}
+}
+
+// minRange keeps the step of a tensor that is always zero within reach of the
+// multipliers around it.
+const minRange = 0x1p-20
+
+// Calibrate sets the step and the zero point to those with the least squared
+// error on the recorded values. A fixed quantizer clips none of them, and keeps
+// whole numbers whole if they fit.
+func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
+	lo, hi := float64(h.Min), float64(h.Max)
+	if hi-lo < minRange {
+		hi = 1
+	}
+	q.cover(t, lo, hi)
+	if q.Fixed && !h.Fractional && q.Step < 1 && hi-lo > 15 {
+		q.Step, q.Below = 1, int32(-lo)
+	}
+	if q.Fixed || q.Bits > 8 {
+		return
+	}
+
+	var centres, counts []float64
+	for centre, count := range h.Bins() {
+		centres, counts = append(centres, centre), append(counts, count)
+	}
+	least, best := math.Inf(1), *q
+	try := func(lo, hi float64) bool {
+		q.cover(t, lo, hi)
+		f, loss := q.Format(t), 0.0
+		bottom, top := float64(f.Min-f.Zero), float64(f.Max-f.Zero)
+		for i, x := range centres {
+			x /= float64(f.Scale)
+			miss := x - min(max(math.RoundToEven(x), bottom), top)
+			loss += counts[i] * miss * miss
+		}
+		if loss *= float64(f.Scale) * float64(f.Scale); loss >= least {
+			return false
+		}
+		least, best = loss, *q
+		return true
+	}
+	// Shrink both ends together, then each alone.
+	try(lo, hi)
+	for _, shrink := range [][2]float64{{0.92, 0.92}, {0.92, 1}, {1, 0.92}} {
+		for l, u, misses := lo, hi, 0; misses < 10 && u-l > minRange; misses++ {
+			if l, u = l*shrink[0], u*shrink[1]; try(l, u) {
+				lo, hi, misses = l, u, 0
+			}
+		}
+	}
+	*q = best
+}
+
+// cover sets the finest format of the target that spans lo ≤ 0 to hi ≥ 0, to
+// within half a step.
+func (q *OutputQuantizer) cover(t Target, lo, hi float64) {
+	step := (hi - lo) / float64(int(1)<<q.Bits-1)
+	q.Step, q.Below = float32(step), int32(math.Round(-lo/step))
+	for {
+		f := q.Format(t)
+		if float64(f.Dequantize(f.Min)-f.Scale*0.501) <= lo && float64(f.Dequantize(f.Max)+f.Scale*0.501) >= hi {
+			q.Step, q.Below = f.Scale, f.Zero-f.Min
+			return
+		}
+		q.Step *= 1.02
+	}
+}

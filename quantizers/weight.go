@@ -1,0 +1,81 @@
+package quantizers
+
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A WeightQuantizer rounds a kernel, whose last axis is the output channel, to
+// signed codes with a step for each channel. Gradients pass straight through
+// the rounding, stop where a weight is clipped, and also teach the steps.
+type WeightQuantizer struct {
+	Bits int `json:"bits"`
+	// PerTensor gives all channels one scale once batch norm is folded in.
+	PerTensor bool `json:"per_tensor,omitempty"`
+	// Steps are learned below 8 bits. At 8 bits clipping gains nothing, so there
+	// are none, and each channel's step follows its largest weight.
+	Steps []float32 `json:"steps,omitempty"`
+}
+
+// Limits returns the least and the greatest code. From 7 bits up the range is
+// symmetric, so that it fits a byte's −127 to 127 with its factor.
+func (q *WeightQuantizer) Limits() (lo, hi int32) {
+	hi = 1<<(q.Bits-1) - 1
+	if q.Bits >= 7 {
+		return -hi, hi
+	}
+	return -hi - 1, hi
+}
+
+// Calibrated reports whether the quantizer is ready for so many channels.
+func (q *WeightQuantizer) Calibrated(channels int) bool {
+	return q.Bits == 8 && q.Steps == nil || len(q.Steps) == channels
+}
+
+// minStep is the step of a channel whose weights are all zero.
+const minStep = 0x1p-60
+
+// StepsFor writes the step of each channel of the kernel w to steps.
+func (q *WeightQuantizer) StepsFor(steps, w []float32) {
+	if q.Steps != nil {
+		copy(steps, q.Steps)
+		return
+	}
+	kernel.Peaks(steps, w)
+	_, hi := q.Limits()
+	for c, peak := range steps {
+		steps[c] = max(peak/float32(hi), minStep)
+	}
+}
+
+// Calibrate sets the steps to those with the least squared error on w. The
+// codes will stand for w times the sign of each channel's entry in signs.
+func (q *WeightQuantizer) Calibrate(w, signs []float32) {
+	q.Steps = nil
+	if q.Bits == 8 {
+		return
+	}
+	steps := make([]float32, len(signs))
+	q.StepsFor(steps, w)
+	lo, hi := q.Limits()
+	kernel.Parallel(len(steps), func(c int, s *kernel.Scratch) {
+		column := kernel.Borrow[float32](s, len(w)/len(steps))
+		for i := range column {
+			column[i] = w[i*len(steps)+c] * float32(math.Copysign(1, float64(signs[c])))
+		}
+		least := math.Inf(1)
+		for step, misses := float64(steps[c]), 0; misses < 8 && step > minStep; step, misses = step*0.95, misses+1 {
+			loss, inverse := 0.0, 1/step
+			for _, x := range column {
+				scaled := float64(x) * inverse
+				miss := scaled - float64(min(max(int32(math.RoundToEven(scaled)), lo), hi))
+				loss += miss * miss
+			}
+			if loss *= step * step; loss < least {
+				least, steps[c], misses = loss, float32(step), 0
+			}
+		}
+	})
+	q.Steps = steps
+}
