@@ -1,0 +1,154 @@
+package hdf5
+
+import (
+	"bytes"
+	"compress/zlib"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+const (
+	filterDeflate = 1
+	filterShuffle = 2
+)
+
+var filterNames = map[int]string{3: "fletcher32", 4: "szip", 5: "nbit", 6: "scaleoffset", 32000: "lzf", 32001: "blosc", 32015: "zstd"}
+
+// The chunks of a file may together inflate to freeInflation bytes plus
+// maxInflation times its size. Trained weights shrink by less than half.
+const (
+	freeInflation = 32 << 20
+	maxInflation  = 32
+)
+
+// A tiling is an array stored as chunks of one shape.
+type tiling struct {
+	shape, tile []int
+	size        int // of an element
+	tileBytes   int
+	filters     []int
+	chunks      []chunk
+}
+
+type chunk struct {
+	data    []byte
+	skipped int // a bit for each filter that was not applied
+	origin  []int
+}
+
+func readFilters(c *cursor) (ids []int) {
+	version, n := c.int(1), c.int(1)
+	if version != 1 {
+		c.fail("unsupported: filter pipeline version %d", version)
+	}
+	c.skip(6)
+	for range n {
+		id, nameSize, _, values := c.int(2), c.int(2), c.int(2), c.int(2)
+		c.skip(nameSize + 4*values + padding(4*values))
+		ids = append(ids, id)
+	}
+	if n > 4 {
+		c.fail("unsupported: a pipeline of %d filters", n)
+	}
+	return ids
+}
+
+func (p *parser) chunked(a *Array, layout, filters *cursor) *tiling {
+	t := &tiling{shape: slices.Clone(a.Shape), size: a.typ.size}
+	if filters != nil {
+		t.filters = readFilters(filters)
+	}
+	rank, tree := len(t.shape), 0
+	if layout.int(1) == rank+1 {
+		tree, t.tile = layout.int(8), readShape(layout, rank, 4, t.size)
+	}
+	if len(t.tile) == 0 || slices.Contains(t.tile, 0) {
+		p.fail("damaged: an array of shape %v has chunks of shape %v", t.shape, t.tile)
+	}
+	if tree == undefined {
+		return t
+	}
+	t.tileBytes = product(t.tile) * t.size
+	p.btree(tree, 16+8*rank, maxLevels, func(key *cursor, address int) {
+		p.count()
+		t.chunks = append(t.chunks, chunk{p.at(address).claim(key.int(4)).rest, key.int(4), readShape(key, rank, 8, 1)})
+		if p.inflated += t.tileBytes; p.inflated > freeInflation+maxInflation*len(p.data) {
+			p.fail("too large: its compressed arrays inflate to over %d times its size", maxInflation)
+		}
+	})
+	return t
+}
+
+// assemble returns the whole array.
+func (t *tiling) assemble() ([]byte, error) {
+	tiles := 1
+	for i, d := range t.shape {
+		tiles *= (d + t.tile[i] - 1) / t.tile[i]
+	}
+	if len(t.chunks) != tiles {
+		return nil, errUnwritten
+	}
+	whole := make([]byte, product(t.shape)*t.size)
+	for i, c := range t.chunks {
+		for axis, start := range c.origin {
+			if start >= t.shape[axis] || start%t.tile[axis] != 0 || i > 0 && slices.Compare(t.chunks[i-1].origin, c.origin) >= 0 {
+				return nil, fmt.Errorf("damaged: a chunk is misplaced at %v", c.origin)
+			}
+		}
+		data, err := t.unfilter(c)
+		if err != nil {
+			return nil, err
+		}
+		t.place(whole, data, c.origin, 0)
+	}
+	return whole, nil
+}
+
+// place copies a chunk, less what overhangs the array, from an axis on.
+func (t *tiling) place(dst, src []byte, origin []int, axis int) {
+	dstStep, srcStep := len(dst)/t.shape[axis], len(src)/t.tile[axis]
+	dst = dst[origin[axis]*dstStep:]
+	if axis == len(origin)-1 {
+		copy(dst, src)
+		return
+	}
+	for ; len(dst) > 0 && len(src) > 0; dst, src = dst[dstStep:], src[srcStep:] {
+		t.place(dst[:dstStep], src[:srcStep], origin, axis+1)
+	}
+}
+
+func (t *tiling) unfilter(c chunk) ([]byte, error) {
+	data := c.data
+	for i, id := range slices.Backward(t.filters) {
+		switch {
+		case c.skipped>>i&1 != 0:
+		case id == filterShuffle:
+			data = unshuffle(data, t.size)
+		case id == filterDeflate:
+			r, err := zlib.NewReader(bytes.NewReader(data))
+			if err == nil {
+				data, err = io.ReadAll(io.LimitReader(r, int64(t.tileBytes)+8))
+			}
+			if err != nil {
+				return nil, fmt.Errorf("damaged: %w", err)
+			}
+		default:
+			return nil, fmt.Errorf("unsupported: filter %d %s", id, filterNames[id])
+		}
+	}
+	if len(data) != t.tileBytes {
+		return nil, errors.New("damaged: a chunk has the wrong size")
+	}
+	return data, nil
+}
+
+// unshuffle makes elements of all their first bytes, then all their second, and so on.
+func unshuffle(planes []byte, size int) []byte {
+	data, n := slices.Clone(planes), len(planes)/size
+	for i, b := range planes[:n*size] {
+		data[i%n*size+i/n] = b
+	}
+	return data
+}

@@ -1,0 +1,157 @@
+package hdf5
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// Signature starts an HDF5 file.
+const Signature = "\x89HDF\r\n\x1a\n"
+
+const (
+	superblockSize = 96
+	maxDepth       = 200     // of groups; a nested Keras model takes two levels
+	maxItems       = 250_000 // groups, datasets and attributes
+)
+
+// Types of header message.
+const (
+	msgDataspace     = 0x01
+	msgLinkInfo      = 0x02
+	msgDatatype      = 0x03
+	msgLink          = 0x06
+	msgExternal      = 0x07
+	msgLayout        = 0x08
+	msgFilters       = 0x0b
+	msgAttribute     = 0x0c
+	msgContinuation  = 0x10
+	msgSymbolTable   = 0x11
+	msgAttributeInfo = 0x15
+)
+
+// Parse returns the root group of a file. The arrays in it refer to data,
+// which must not change.
+func Parse(data []byte) (*Group, error) {
+	if !bytes.HasPrefix(data, []byte(Signature)) {
+		return nil, errors.New("not an HDF5 file")
+	}
+	if len(data) < superblockSize {
+		return nil, fmt.Errorf("HDF5 file is truncated: it has only %d bytes", len(data))
+	}
+	p := parser{file: newFile(data), heap: &globalHeap{file: newFile(data)}, datasets: map[int]*Array{}}
+	root, _ := p.object(p.superblock(), 0)
+	if root == nil {
+		p.fail("damaged: the root is not a group")
+	}
+	if p.err != nil {
+		return nil, fmt.Errorf("HDF5 file is %w", p.err)
+	}
+	return root, nil
+}
+
+type parser struct {
+	*file
+	heap     *globalHeap
+	datasets map[int]*Array // by address, as one may have several names
+	items    int
+	inflated int // bytes in all chunks
+}
+
+// superblock returns the address of the root group.
+func (p *parser) superblock() int {
+	c := p.at(len(Signature))
+	version := c.int(1)
+	if version > 1 {
+		p.fail("unsupported: superblock version %d; save it with h5py's default libver", version)
+	}
+	c.skip(4)
+	if offsets, lengths := c.int(1), c.int(1); offsets != 8 || lengths != 8 {
+		p.fail("unsupported: offsets of %d bytes and lengths of %d", offsets, lengths)
+	}
+	c.skip(9 + 4*version + 16)
+	if size := c.int(8); size > len(p.data) {
+		p.fail("truncated: it has %d bytes of %d", len(p.data), size)
+	}
+	c.skip(16)
+	return c.int(8)
+}
+
+func (p *parser) count() {
+	if p.items++; p.items > maxItems {
+		p.fail("too large: it has over %d groups, datasets and attributes", maxItems)
+	}
+}
+
+// messages calls yield with each message in an object header.
+func (p *parser) messages(address int, yield func(kind int, body *cursor)) {
+	c := p.visit(address, "")
+	if c.int(1) != 1 {
+		if bytes.HasPrefix(c.rest, []byte("HDR")) {
+			p.fail("unsupported: object header version 2; save it with h5py's default libver and track_order")
+		}
+		p.fail("damaged: expected an object header at byte %d", address)
+	}
+	c.skip(7)
+	size := c.int(4)
+	c.skip(4)
+	for blocks := []*cursor{c.claim(size)}; len(blocks) > 0; blocks = blocks[1:] {
+		for c := blocks[0]; c.more(); {
+			kind, size, flags := c.int(2), c.int(2), c.int(4)
+			switch body := c.sub(size); {
+			case flags&2 != 0:
+				p.fail("unsupported: shared messages or named datatypes")
+			case kind == msgContinuation:
+				p.count()
+				blocks = append(blocks, p.visit(body.int(8), "").claim(body.int(8)))
+			default:
+				yield(kind, body)
+			}
+		}
+	}
+}
+
+// object returns the group or the dataset at an address.
+func (p *parser) object(address, depth int) (*Group, *Array) {
+	if a := p.datasets[address]; a != nil {
+		return nil, a
+	}
+	if depth > maxDepth {
+		p.fail("too deep: groups nest over %d levels", maxDepth)
+	}
+	g := new(Group)
+	link := func(name string, address int) {
+		p.count()
+		if group, dataset := p.object(address, depth+1); group != nil {
+			set(&g.Groups, name, group)
+		} else {
+			set(&g.Datasets, name, dataset)
+		}
+	}
+	parts := map[int]*cursor{}
+	p.messages(address, func(kind int, c *cursor) {
+		switch kind {
+		case msgAttribute:
+			p.count()
+			g.SetAttr(p.attribute(c))
+		case msgSymbolTable:
+			p.symbolTable(c, link)
+		case msgLink:
+			link(readLink(c))
+		case msgLinkInfo:
+			p.denseLinks(c, link)
+		case msgAttributeInfo:
+			c.skip(1)
+			if c.skip(c.int(1) & 1 * 2); c.int(8) != undefined {
+				p.fail("unsupported: dense attribute storage")
+			}
+		case msgDataspace, msgDatatype, msgLayout, msgFilters, msgExternal:
+			parts[kind] = c
+		}
+	})
+	if len(parts) == 0 {
+		return g, nil
+	}
+	p.datasets[address] = p.dataset(parts, g.Attr("dtype"))
+	return nil, p.datasets[address]
+}
