@@ -3,6 +3,7 @@ module github.com/go-qat/qat
 go 1.26
 
 require (
+	github.com/google/flatbuffers v1.12.0
 	github.com/klauspost/compress v1.21.0
 	github.com/sbinet/npyio v0.9.0
 	github.com/x448/float16 v0.8.4
@@ -15,7 +16,6 @@ require (
 	github.com/chewxy/math32 v1.0.8 // indirect
 	github.com/gogo/protobuf v1.3.2 // indirect
 	github.com/golang/protobuf v1.4.3 // indirect
-	github.com/google/flatbuffers v1.12.0 // indirect
 	github.com/nlpodyssey/gopickle v0.3.0 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
 	github.com/xtgo/set v1.0.0 // indirect

@@ -27,7 +27,7 @@ func NewSoftmax(scale float64) *Softmax {
 	radius := int64(math.Ldexp(31, 26-(31-r.Shift)))
 	s := new(Softmax)
 	for i := range min(radius+1, 256) {
-		s.Exp[i] = int32(expNegative(r.Apply(-i)))
+		s.Exp[i] = int32(expNegative(r.Apply(-i) << 1))
 	}
 	return s
 }
@@ -70,21 +70,21 @@ func shiftAway(x int64, n int) int64 { return (x + 1<<(n-1) + x>>63) >> n }
 // fixed31 returns x with 31 fractional bits.
 func fixed31(x float64) int64 { return int64(math.Round(x * (1 << 31))) }
 
-// expNegative returns exp(a), with 31 fractional bits, for a ≤ 0 with 26.
+// expNegative returns exp(a), with 31 fractional bits, for a ≤ 0 with 27.
 func expNegative(a int64) int64 {
 	if a == 0 {
 		return math.MaxInt32
 	}
 	// A Taylor series around −1/8 covers a's part in [−1/4, 0).
-	part := a&(1<<24-1) - 1<<24
-	x := part<<5 + 1<<28
+	part := a&(1<<25-1) - 1<<25
+	x := part<<4 + 1<<28
 	x2 := mulHigh(x, x)
 	higher := shiftAway(mulHigh(shiftAway(mulHigh(x2, x2), 2)+mulHigh(x2, x), fixed31(1.0/3))+x2, 1)
 	centre := fixed31(math.Exp(-0.125))
 	result := centre + mulHigh(centre, x+higher)
-	for bit := 24; bit <= 30; bit++ {
+	for bit := 25; bit <= 31; bit++ {
 		if (part-a)>>bit&1 == 1 {
-			result = mulHigh(result, fixed31(math.Exp(-math.Ldexp(1, bit-26))))
+			result = mulHigh(result, fixed31(math.Exp(-math.Ldexp(1, bit-27))))
 		}
 	}
 	return result

@@ -66,9 +66,9 @@ func (b *builder) add(x *integer.Tensor) *integer.Tensor {
 	op := &integer.Add{Subtract: kind == 0, Average: kind == 1}
 	meanP, varianceP := b.moments(p, 1)
 	meanQ, varianceQ := b.moments(q, 1)
-	second, terms := q.Format, float32(1)
+	combine, terms := quantizers.Target.Sum, float32(1)
 	if op.Subtract {
-		second = quantizers.Format{Scale: q.Scale, Zero: -q.Zero, Min: -q.Max, Max: -q.Min}
+		combine = quantizers.Difference
 		meanQ[0] = -meanQ[0]
 	}
 	if op.Average {
@@ -76,7 +76,7 @@ func (b *builder) add(x *integer.Tensor) *integer.Tensor {
 	}
 	f, a := b.output((meanP[0]+meanQ[0])/float64(terms), math.Sqrt(varianceP[0]+varianceQ[0])/float64(terms))
 	f.Scale *= terms
-	sum, scale, err := b.target.Sum(p.Format, second, f)
+	sum, scale, err := combine(b.target, p.Format, q.Format, f)
 	if err != nil {
 		return nil
 	}

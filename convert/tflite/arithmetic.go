@@ -1,0 +1,85 @@
+package tflite
+
+import (
+	"math"
+	"sort"
+
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// This file derives multipliers and limits from scales as TFLite Micro does.
+// Whether a step is in float32 or float64 differs by operator, and matters.
+
+func rescale(m float64) quantizers.Rescale { return quantizers.NewRescale(m, 31, quantizers.Double) }
+
+// productRescale serves MUL, convolutions, and dense layers with a scale for
+// each channel.
+func productRescale(a, b, out float32) quantizers.Rescale {
+	return rescale(float64(a) * float64(b) / float64(out))
+}
+
+// denseRescale serves dense layers with one scale.
+func denseRescale(in, weight, out float32) quantizers.Rescale {
+	return rescale(float64(float32(in*weight)) / float64(out))
+}
+
+// sumOf returns the arithmetic of ADD or SUB.
+func sumOf(y, p, q *integer.Tensor, subtract bool) *integer.Add {
+	leftShift := 20
+	if y.Type == integer.Int16 {
+		leftShift = 15
+	}
+	if subtract {
+		return &integer.Add{Sum: quantizers.NewDifference(p.Scale, q.Scale, y.Scale, leftShift), Subtract: true}
+	}
+	return &integer.Add{Sum: quantizers.NewSum(p.Scale, q.Scale, y.Scale, leftShift)}
+}
+
+// activated returns the format of t with the limits of a fused activation.
+func activated(t *integer.Tensor, a schema.Activation) quantizers.Format {
+	f := t.Format
+	f.Min, f.Max = t.Type.Limits()
+	switch a {
+	case schema.FusedRelu:
+		return f.Clamp(0, math.MaxFloat32)
+	case schema.FusedRelu6:
+		return f.Clamp(0, 6)
+	case schema.FusedRelu1:
+		return f.Clamp(-1, 1)
+	}
+	return f
+}
+
+// sameCodes reports whether two rescales take every int32 to the same code.
+func sameCodes(a, b quantizers.Rescale, out quantizers.Format) bool {
+	if a == b {
+		return true
+	}
+	// Both are monotone, so it is enough to compare them on each side of a's steps.
+	const reach = math.MaxInt32
+	for code := out.Min; code <= out.Max; code++ {
+		step := int64(sort.Search(2*reach, func(i int) bool { return out.Saturate(a.Apply(int64(i)-reach)) > code })) - reach
+		if out.Saturate(a.Apply(step)) != out.Saturate(b.Apply(step)) || out.Saturate(a.Apply(step-1)) != out.Saturate(b.Apply(step-1)) {
+			return false
+		}
+	}
+	return out.Saturate(a.Apply(-reach)) == out.Saturate(b.Apply(-reach))
+}
+
+// sameSums reports whether two sums give the same code for every pair of
+// operands. Pairs of int16 are too many to try.
+func sameSums(a, b *integer.Add, y, p, q *integer.Tensor) bool {
+	if a.Sum == b.Sum || y.Type != integer.Int8 {
+		return a.Sum == b.Sum
+	}
+	for i := int64(p.Min - p.Zero); i <= int64(p.Max-p.Zero); i++ {
+		for j := int64(q.Min - q.Zero); j <= int64(q.Max-q.Zero); j++ {
+			if y.Saturate(a.Apply(i, j)) != y.Saturate(b.Apply(i, j)) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,117 @@
+package schema
+
+// Options merges the schema's option tables; Kind says which one is stored.
+// Pairs are for the height and the width.
+type Options struct {
+	Kind                   OptionsKind
+	Activation             Activation
+	Valid                  bool // the padding, as against "same"
+	Stride, Dilation, Size [2]int32
+	DepthMultiplier        int32
+	BiasType               Type
+	Shuffled, KeepDims     bool
+	PowerOfTwo             bool
+	Alpha, Beta            float32
+	Axis, BatchDims, Count int32
+	Shape                  []int32
+
+	AlignCorners, HalfPixel bool
+	Symmetric               bool // a mirror that repeats the edge
+
+	BeginMask, EndMask, EllipsisMask, NewAxisMask, ShrinkMask int32
+	Offset                                                    bool
+
+	CellClip            float32
+	TimeMajor, Diagonal bool
+}
+
+// An OptionsKind is a member of the schema's BuiltinOptions.
+type OptionsKind int8
+
+// The option tables that have fields.
+const (
+	ConvOptions          OptionsKind = 1
+	DepthwiseOptions     OptionsKind = 2
+	PoolOptions          OptionsKind = 5
+	DenseOptions         OptionsKind = 8
+	SoftmaxOptions       OptionsKind = 9
+	ConcatOptions        OptionsKind = 10
+	AddOptions           OptionsKind = 11
+	BilinearOptions      OptionsKind = 15
+	ReshapeOptions       OptionsKind = 17
+	SpaceToDepthOptions  OptionsKind = 19
+	MulOptions           OptionsKind = 21
+	GatherOptions        OptionsKind = 23
+	ReducerOptions       OptionsKind = 27
+	SubOptions           OptionsKind = 28
+	SliceOptions         OptionsKind = 32
+	TransposeConvOptions OptionsKind = 49
+	PackOptions          OptionsKind = 59
+	UnpackOptions        OptionsKind = 64
+	LSTMOptions          OptionsKind = 71
+	NearestOptions       OptionsKind = 74
+	LeakyOptions         OptionsKind = 75
+	MirrorOptions        OptionsKind = 77
+	DepthToSpaceOptions  OptionsKind = 94
+)
+
+func (o *Options) fields() []any {
+	activation, biasType := (*int8)(&o.Activation), (*int8)(&o.BiasType)
+	window := []any{&o.Valid, &o.Stride[1], &o.Stride[0]}
+	dilateWidth, dilateHeight := oneIfAbsent{&o.Dilation[1]}, oneIfAbsent{&o.Dilation[0]}
+	switch o.Kind {
+	case ConvOptions:
+		return append(window, activation, dilateWidth, dilateHeight, biasType)
+	case DepthwiseOptions:
+		return append(window, &o.DepthMultiplier, activation, dilateWidth, dilateHeight)
+	case PoolOptions:
+		return append(window, &o.Size[1], &o.Size[0], activation)
+	case TransposeConvOptions:
+		return append(window, activation, biasType)
+	case DenseOptions:
+		return []any{activation, &o.Shuffled, &o.KeepDims, nil, biasType}
+	case SoftmaxOptions:
+		return []any{&o.Beta}
+	case ConcatOptions:
+		return []any{&o.Axis, activation}
+	case AddOptions, SubOptions:
+		return []any{activation, trueIfAbsent{&o.PowerOfTwo}}
+	case MulOptions:
+		return []any{activation}
+	case BilinearOptions:
+		return []any{nil, nil, &o.AlignCorners, &o.HalfPixel}
+	case NearestOptions:
+		return []any{&o.AlignCorners, &o.HalfPixel}
+	case ReshapeOptions:
+		return []any{&o.Shape}
+	case SpaceToDepthOptions, DepthToSpaceOptions:
+		return []any{&o.Count}
+	case GatherOptions:
+		return []any{&o.Axis, &o.BatchDims}
+	case ReducerOptions:
+		return []any{&o.KeepDims}
+	case SliceOptions:
+		return []any{&o.BeginMask, &o.EndMask, &o.EllipsisMask, &o.NewAxisMask, &o.ShrinkMask, &o.Offset}
+	case PackOptions, UnpackOptions:
+		return []any{&o.Count, &o.Axis}
+	case LSTMOptions:
+		return []any{activation, &o.CellClip, nil, &o.TimeMajor, nil, &o.Diagonal}
+	case LeakyOptions:
+		return []any{&o.Alpha}
+	case MirrorOptions:
+		return []any{&o.Symmetric}
+	}
+	return nil
+}
+
+// An Activation is a function fused into an operator.
+type Activation int8
+
+// The fused activations.
+const (
+	FusedNone Activation = iota
+	FusedRelu
+	FusedRelu1 // −1 to 1
+	FusedRelu6
+	FusedTanh
+)

@@ -1,0 +1,158 @@
+package tflite
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Options adjust what [Write] writes.
+type Options struct {
+	// FloatIO gives the file float32 inputs and outputs in place of codes.
+	FloatIO bool
+}
+
+// Write writes m as a .tflite file with a batch of one. It writes nothing if
+// the format cannot hold some layers exactly, and the error names them all.
+func Write(w io.Writer, m *integer.Model, o Options) error {
+	if err := m.Validate(); err != nil {
+		return err
+	}
+	target, err := quantizers.NewTarget(quantizers.Config{Target: m.Target})
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(target.Exports(), ".tflite") {
+		return fmt.Errorf("the %s target cannot be written as .tflite: want one of %v", target.Name(), target.Exports())
+	}
+	b := &builder{micro: target.Name() == microTarget, index: map[*integer.Tensor]int32{}}
+	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}
+	b.graph.Name = m.Name
+	for _, t := range m.Inputs {
+		b.input(t, o.FloatIO)
+	}
+	for _, l := range m.Layers {
+		if failure := b.layer(l); failure != nil {
+			err = errors.Join(err, fmt.Errorf("layer %q: %w", l.Name, failure))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, t := range m.Outputs {
+		b.output(t, o.FloatIO)
+	}
+	b.model.Signatures = []schema.Signature{{
+		Key: "serving_default", Inputs: b.ports("input", b.graph.Inputs), Outputs: b.ports("output", b.graph.Outputs),
+	}}
+	b.model.Graphs = []schema.Graph{b.graph}
+	_, err = w.Write(schema.Encode(&b.model))
+	return err
+}
+
+const (
+	microTarget = "micro"
+	maxAxes     = 4 // beside the batch, in the kernels of TFLite Micro
+)
+
+func (b *builder) input(t *integer.Tensor, float bool) {
+	if !float {
+		b.graph.Inputs = append(b.graph.Inputs, b.tensor(t))
+		return
+	}
+	reals := b.add(schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: schema.Float32})
+	b.graph.Inputs = append(b.graph.Inputs, reals)
+	codes := like(t, t.Shape)
+	b.index[t] = b.tensor(codes)
+	lo, hi := t.Type.Limits()
+	b.clamped(codes, lo, hi, func(y *integer.Tensor) {
+		b.emit(schema.Quantize, 1, schema.Options{}, b.tensor(y), reals)
+	})
+}
+
+func (b *builder) output(t *integer.Tensor, float bool) {
+	y := b.tensor(t)
+	switch {
+	case float:
+		codes := y
+		if !slices.Contains(b.graph.Inputs, codes) {
+			b.graph.Tensors[codes].Name = ""
+		}
+		y = b.add(schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: schema.Float32})
+		b.emit(schema.Dequantize, version(t, 2, 3), schema.Options{}, y, codes)
+	case t.Constant != nil || slices.Contains(b.graph.Inputs, y) || slices.Contains(b.graph.Outputs, y):
+		// Runtimes expect each output to be a tensor of its own.
+		twin := like(t, t.Shape)
+		twin.Name = t.Name
+		b.reshape(twin, t)
+		y = b.tensor(twin)
+	}
+	b.graph.Outputs = append(b.graph.Outputs, y)
+}
+
+// ports names the tensors for a signature, which needs distinct names.
+func (b *builder) ports(kind string, tensors []int32) []schema.Port {
+	var ports []schema.Port
+	taken := map[string]bool{}
+	for i, t := range tensors {
+		name := cmp.Or(b.graph.Tensors[t].Name, kind)
+		for taken[name] {
+			name = fmt.Sprint(name, "_", i)
+		}
+		taken[name] = true
+		ports = append(ports, schema.Port{Name: name, Tensor: t})
+	}
+	return ports
+}
+
+func (b *builder) layer(l *integer.Layer) error {
+	x, y := l.Inputs[0], l.Output
+	_, reshapes := l.Op.(*integer.Reshape)
+	for _, t := range append([]*integer.Tensor{y}, l.Inputs...) {
+		switch {
+		case t.Type == integer.Int32 || t.Type == integer.Int16 && t.Zero != 0:
+			return fmt.Errorf("want int8 codes, or int16 with a zero point of 0, got %v with %d", t.Type, t.Zero)
+		case len(t.Shape) > maxAxes && !reshapes:
+			return fmt.Errorf("want at most %d axes, got shape %v", maxAxes, t.Shape)
+		}
+	}
+	switch op := l.Op.(type) {
+	case *integer.Conv:
+		return b.conv(y, x, op)
+	case *integer.Dense:
+		return b.dense(y, x, op)
+	case *integer.MaxPool:
+		return b.pool(y, x, schema.MaxPool2D, op.Window)
+	case *integer.AveragePool:
+		return b.pool(y, x, schema.AveragePool2D, op.Window)
+	case *integer.Add:
+		return b.sum(y, x, l.Inputs[1], op)
+	case *integer.Mul:
+		return b.product(y, x, l.Inputs[1], op)
+	case *integer.Softmax, *integer.Softmax16:
+		return b.softmax(y, x, op)
+	case *integer.Extremum:
+		b.extremum(y, x, l.Inputs[1], op.Minimum)
+	case *integer.Table:
+		b.table(y, x, op.Codes)
+	case *integer.Reshape:
+		b.reshape(y, x)
+	case *integer.Pad:
+		b.pad(y, x, op.Amounts, x.Zero)
+	case *integer.Transpose:
+		b.transpose(y, x, op.Order)
+	case *integer.Take:
+		b.take(y, x, op.Axis, op.Indices)
+	case *integer.Concat:
+		b.concat(y, l.Inputs, op.Axis)
+	default:
+		return fmt.Errorf("TFLite has no operator for %T", op)
+	}
+	return nil
+}

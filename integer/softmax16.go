@@ -1,0 +1,92 @@
+package integer
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Softmax16 normalizes the last axis of int16 codes as TFLite Micro does. Its
+// output is in [Probability16] format.
+type Softmax16 struct {
+	// Rescale takes a difference of codes to steps of 10/65535.
+	Rescale quantizers.Rescale
+	// Exp covers exp(x) from −10 to 0, and Reciprocal 1/(1+x) from 0 to 1.
+	Exp, Reciprocal Curve
+}
+
+// Probability16 is the int16 format of a softmax's output.
+var Probability16 = quantizers.Format{Scale: 1.0 / 32768, Min: 0, Max: math.MaxInt16}
+
+// A Curve samples a function of an int16 at every 128th code, with 15
+// fractional bits.
+type Curve [513]int16
+
+// At interpolates the curve at x, which it first saturates to an int16.
+func (c *Curve) At(x int64) int64 {
+	x = min(max(x, math.MinInt16), math.MaxInt16)
+	base, next := int64(c[256+x>>7]), int64(c[257+x>>7])
+	return base + ((next-base)*(x&127)+64)>>7
+}
+
+// newCurve samples f from lo to hi, and moves each sample by half the error
+// of interpolating to the next. The conversions keep every step a float32.
+func newCurve(f func(float32) float32, lo, hi float32) (c Curve) {
+	round := func(v float32) float32 { return float32(math.Round(float64(v))) }
+	const top = 2.0 / 65535
+	unit, step := 65536/(float32(top)*math.MaxInt16-float32(top)*math.MinInt16), (hi-lo)/512
+	sample := func(i int, offset float32) float32 { return float32(f(lo+float32(float32(i)*step)+offset) * unit) }
+	for i := range 512 {
+		here := round(sample(i, 0))
+		excess := round((sample(i+1, 0)+here)/2) - round(sample(i, step/2))
+		c[i] = int16(min(here-round(excess/2), math.MaxInt16))
+	}
+	c[512] = int16(min(round(f(hi)*unit), math.MaxInt16))
+	return c
+}
+
+// NewSoftmax16 returns the softmax of int16 codes with the given scale.
+func NewSoftmax16(scale float64) *Softmax16 {
+	return &Softmax16{
+		Rescale:    quantizers.NewRescale(scale/(10.0/65535), 31, quantizers.Double),
+		Exp:        newCurve(func(x float32) float32 { return float32(math.Exp(float64(x))) }, -10, 0),
+		Reciprocal: newCurve(func(x float32) float32 { return 1 / (1 + x) }, 0, 1),
+	}
+}
+
+func (*Softmax16) shape(l *Layer) ([]int, error) {
+	if err := l.expect(1); err != nil {
+		return nil, err
+	}
+	if out := l.Output; out.Type != Int16 || out.Format != Probability16 {
+		return nil, fmt.Errorf("want int16 output in format %v, got %v in %v", Probability16, out.Type, out.Format)
+	}
+	if n := l.Output.Channels(); n > 1<<15 {
+		return nil, fmt.Errorf("want at most %d classes, got %d", 1<<15, n)
+	}
+	return l.Inputs[0].Shape, nil
+}
+
+func (s *Softmax16) compile(l *Layer) routine {
+	n := l.Output.Channels()
+	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+		for at := 0; at < len(y); at += n {
+			row, powers := x[0][at:][:n], y[at:][:n]
+			top, sum := slices.Max(row), int64(0)
+			for i, code := range row {
+				powers[i] = int32(s.Exp.At(s.Rescale.Apply(int64(code-top)) + math.MaxInt16))
+				sum += int64(powers[i])
+			}
+			// The sum is 2^shift × (1 + fraction), and the fraction spans an int16.
+			shift := max(bits.Len64(uint64(sum))-1, 1)
+			scale := s.Reciprocal.At((sum<<30>>shift+1<<13)>>14 - 3<<15)
+			for i, power := range powers {
+				powers[i] = Probability16.Saturate((int64(power)*scale + 1<<(shift-1)) >> shift)
+			}
+		}
+	})
+}
