@@ -1,6 +1,7 @@
 package integer
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -42,8 +43,26 @@ func broadcastShape(l *Layer, err error) ([]int, error) {
 	return kernel.Broadcast(l.Inputs[0].Shape, l.Inputs[1].Shape)
 }
 
-func (*Add) shape(l *Layer) ([]int, error)      { return broadcastShape(l, l.expect(2)) }
-func (*Mul) shape(l *Layer) ([]int, error)      { return broadcastShape(l, l.expect(2)) }
+func checkRescales(rescales ...quantizers.Rescale) error {
+	for _, r := range rescales {
+		if r.Shift < 0 || r.Shift > 62 || r.Rounding > quantizers.Double {
+			return fmt.Errorf("want a shift of 0 to 62 and a known rounding, got %+v", r)
+		}
+	}
+	return nil
+}
+
+func (op *Add) shape(l *Layer) ([]int, error) {
+	if op.LeftShift < 0 || op.LeftShift > 31 {
+		return nil, fmt.Errorf("want a left shift of 0 to 31, got %d", op.LeftShift)
+	}
+	return broadcastShape(l, cmp.Or(l.expect(2), checkRescales(op.A, op.B, op.Out)))
+}
+
+func (op *Mul) shape(l *Layer) ([]int, error) {
+	return broadcastShape(l, cmp.Or(l.expect(2), checkRescales(op.Rescale)))
+}
+
 func (*Extremum) shape(l *Layer) ([]int, error) { return broadcastShape(l, l.expectAligned(2)) }
 
 // Apply returns the result for two operands, all less their zero points.

@@ -78,17 +78,21 @@ func (t Type) String() string { return fmt.Sprint("int", 8*t.Bytes()) }
 func (m *Model) Validate() error {
 	ready := make(map[*Tensor]bool)
 	define := func(t *Tensor) error {
-		if ready[t] {
-			return fmt.Errorf("tensor %q is computed twice", t.Name)
+		if ready[t] || t.Constant != nil {
+			return fmt.Errorf("tensor %q is defined twice", t.Name)
 		}
 		ready[t] = true
 		return t.validate()
 	}
 	use := func(tensors []*Tensor) error {
 		for _, t := range tensors {
-			if !ready[t] && t.Constant == nil {
+			if ready[t] {
+				continue
+			}
+			if t.Constant == nil {
 				return fmt.Errorf("tensor %q is used before it is computed", t.Name)
 			}
+			ready[t] = true
 			if err := t.validate(); err != nil {
 				return err
 			}
@@ -123,19 +127,23 @@ func (l *Layer) validate() error {
 	return err
 }
 
+const maxRank = 16
+
 func (t *Tensor) validate() error {
 	lo, hi := t.Type.Limits()
 	switch err := kernel.CheckShape(t.Shape); {
 	case err != nil:
 		return fmt.Errorf("tensor %q: %w", t.Name, err)
-	case len(t.Shape) == 0:
-		return fmt.Errorf("tensor %q has no axis", t.Name)
+	case len(t.Shape) == 0 || len(t.Shape) > maxRank:
+		return fmt.Errorf("tensor %q: want 1 to %d axes, got %d", t.Name, maxRank, len(t.Shape))
 	case !(t.Scale > 0) || math.IsInf(float64(t.Scale), 0):
 		return fmt.Errorf("tensor %q: want a positive scale, got %v", t.Name, t.Scale)
 	case t.Type > Int32 || t.Min > t.Max || min(t.Min, t.Zero) < lo || max(t.Max, t.Zero) > hi:
 		return fmt.Errorf("tensor %q: codes %d to %d with zero at %d do not fit an %v", t.Name, t.Min, t.Max, t.Zero, t.Type)
 	case t.Constant != nil && len(t.Constant) != t.Size():
 		return fmt.Errorf("tensor %q: want %d codes, got %d", t.Name, t.Size(), len(t.Constant))
+	case t.Constant != nil && (slices.Min(t.Constant) < lo || slices.Max(t.Constant) > hi):
+		return fmt.Errorf("tensor %q: its codes do not fit an %v", t.Name, t.Type)
 	}
 	return nil
 }
@@ -170,5 +178,8 @@ func (l *Layer) slide(w Window, channels int) ([]int, error) {
 		return nil, fmt.Errorf("want an input of height, width and channels, got shape %v", in)
 	}
 	out, err := w.Output(in[0], in[1])
+	if err == nil {
+		err = kernel.CheckShape([]int{out[0], out[1], w.Size[0], w.Size[1]})
+	}
 	return []int{out[0], out[1], channels}, err
 }

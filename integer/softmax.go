@@ -32,12 +32,15 @@ func NewSoftmax(scale float64) *Softmax {
 	return s
 }
 
-func (*Softmax) shape(l *Layer) ([]int, error) {
+func (s *Softmax) shape(l *Layer) ([]int, error) {
 	if err := l.expect(1); err != nil {
 		return nil, err
 	}
 	if out := l.Output; out.Type != Int8 || out.Format != Probability {
 		return nil, fmt.Errorf("want int8 output in format %v, got %v in %v", Probability, out.Type, out.Format)
+	}
+	if least := slices.Min(s.Exp[:]); s.Exp[0] != math.MaxInt32 || least < 0 {
+		return nil, fmt.Errorf("want exponentials from %d down to 0, got %d to %d", math.MaxInt32, s.Exp[0], least)
 	}
 	return l.Inputs[0].Shape, nil
 }

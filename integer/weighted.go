@@ -73,7 +73,7 @@ func (w *Weights) check(in *Tensor, depth int) error {
 		return fmt.Errorf("want weights of 2 to 8 bits, got %d", w.Bits)
 	}
 	for c, channel := range w.Channels {
-		if r := channel.Rescale; channel.Factor < 1 || channel.Factor > 127 || r.Multiplier < 0 || r.Shift < 0 || r.Shift > 62 {
+		if r := channel.Rescale; channel.Factor < 1 || channel.Factor > 127 || r.Multiplier < 0 || checkRescales(r) != nil {
 			return fmt.Errorf("channel %d: want a factor of 1 to 127 and a shift of 0 to 62, got %+v", c, channel)
 		}
 	}

@@ -116,7 +116,7 @@ type Pad struct{ Amounts [][2]int }
 
 // Shape implements [Layout].
 func (p Pad) Shape(in []int) ([]int, error) {
-	if len(p.Amounts) != len(in) || slices.ContainsFunc(p.Amounts, func(a [2]int) bool { return min(a[0], a[1]) < 0 }) {
+	if len(p.Amounts) != len(in) || slices.ContainsFunc(p.Amounts, func(a [2]int) bool { return min(a[0], a[1]) < 0 || max(a[0], a[1]) > MaxElements }) {
 		return nil, fmt.Errorf("cannot pad shape %v by %v", in, p.Amounts)
 	}
 	out := slices.Clone(in)
