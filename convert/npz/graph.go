@@ -1,0 +1,70 @@
+package npz
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/go-qat/qat/integer"
+)
+
+const (
+	version      = 1
+	versionArray = "qat_version"
+	graphArray   = "graph"
+
+	// Room for some 10,000 layers.
+	maxGraphBytes  = 8 << 20
+	maxGraphValues = 300_000
+)
+
+// ops makes each op by its name in a file. An op's exported fields are saved
+// under their own names, so renaming one changes the format.
+var ops = map[string]func() integer.Op{
+	"add":          newOp[integer.Add],
+	"average_pool": newOp[integer.AveragePool],
+	"concat":       newOp[integer.Concat],
+	"conv":         newOp[integer.Conv],
+	"dense":        newOp[integer.Dense],
+	"extremum":     newOp[integer.Extremum],
+	"max_pool":     newOp[integer.MaxPool],
+	"mul":          newOp[integer.Mul],
+	"pad":          newOp[integer.Pad],
+	"reshape":      newOp[integer.Reshape],
+	"softmax":      newOp[integer.Softmax],
+	"table":        newOp[integer.Table],
+	"take":         newOp[integer.Take],
+	"transpose":    newOp[integer.Transpose],
+}
+
+func newOp[T any]() integer.Op { return any(new(T)).(integer.Op) }
+
+// A graph is a model as JSON, in which tensors go by their index.
+type graph struct {
+	Name    string         `json:"name"`
+	Target  string         `json:"target"`
+	Inputs  []int          `json:"inputs"`
+	Outputs []int          `json:"outputs"`
+	Tensors []tensorRecord `json:"tensors"`
+	Layers  []layerRecord  `json:"layers"`
+}
+
+type tensorRecord struct {
+	Name  string  `json:"name"`
+	Shape []int   `json:"shape"`
+	Type  string  `json:"type"`
+	Scale float32 `json:"scale"`
+	Zero  int32   `json:"zero"`
+	Min   int32   `json:"min"`
+	Max   int32   `json:"max"`
+}
+
+type layerRecord struct {
+	Name   string                     `json:"name"`
+	Op     string                     `json:"op"`
+	Inputs []int                      `json:"inputs"`
+	Output int                        `json:"output"`
+	Fields map[string]json.RawMessage `json:"fields"`
+}
+
+func constantArray(tensor int) string { return fmt.Sprint("tensors/", tensor) }
+func arrayPrefix(layer int) string    { return fmt.Sprint("layers/", layer, "/") }
