@@ -1,12 +1,15 @@
 module github.com/go-qat/qat
 
-go 1.26
+go 1.26.0
 
 require (
 	github.com/google/flatbuffers v1.12.0
 	github.com/klauspost/compress v1.21.0
 	github.com/sbinet/npyio v0.9.0
 	github.com/x448/float16 v0.8.4
+	golang.org/x/image v0.49.0
+	golang.org/x/sync v0.25.0
+	golang.org/x/text v0.45.0
 	gorgonia.org/tensor v0.9.24
 )
 
@@ -20,7 +23,6 @@ require (
 	github.com/pkg/errors v0.9.1 // indirect
 	github.com/xtgo/set v1.0.0 // indirect
 	go4.org/unsafe/assume-no-moving-gc v0.0.0-20231121144256-b99613f794b6 // indirect
-	golang.org/x/text v0.14.0 // indirect
 	golang.org/x/xerrors v0.0.0-20200804184101-5ec99f83aff1 // indirect
 	gonum.org/v1/gonum v0.14.0 // indirect
 	google.golang.org/protobuf v1.25.0 // indirect

@@ -17,8 +17,8 @@ type array struct {
 	split  split
 }
 
-func newArray(stored *npy.Stored, name, origin string) array {
-	field, split := cutSplit(name)
+func newArray(stored *npy.Stored, origin string) array {
+	field, split := cutSplit(stored.Name)
 	return array{stored, origin, field, split}
 }
 
@@ -29,59 +29,31 @@ func (a array) rows() int {
 	return a.Shape[0]
 }
 
-// openNumPy lists the arrays of an .npz or .npy file.
-func (o *opener) openNumPy(path string) ([]array, error) {
-	f, size, err := o.openFile(path)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := npy.Open(f, size)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	arrays := make([]array, len(stored))
-	for i, s := range stored {
-		if s.Name == "arr_2" {
-			return nil, fmt.Errorf("%s: the arrays have no names; save them as in numpy.savez(file, x_train=..., y_train=...)", path)
-		}
-		arrays[i] = newArray(s, s.Name, path)
-		if s.Name != "" {
-			arrays[i].origin = fmt.Sprintf("%s: array %q", path, s.Name)
-		}
-	}
-	return arrays, nil
-}
-
 // fromArrays sorts arrays into splits, inputs and targets by their names.
-func (o *opener) fromArrays(path string, arrays []array) (train, test Source, err error) {
+func (o *opener) fromArrays(path string, arrays []array) (parts, error) {
+	if len(arrays) == 0 {
+		return parts{}, fmt.Errorf("%s holds no arrays", path)
+	}
 	var bySplit [splitCount][]array
 	var names []string
 	for _, a := range arrays {
 		bySplit[a.split] = append(bySplit[a.split], a)
 		names = append(names, a.Name)
 	}
-	isInput := func(a array) bool { return roleOf(a.field) == numberedInput || roleOf(a.field) == namedInput }
+	isInput := func(a array) bool { return roleOf(a.field).isInput() }
 	if len(bySplit[unsplit]) < len(arrays) && !slices.ContainsFunc(bySplit[unsplit], isInput) {
 		bySplit[unsplit] = nil // notes on the splits, such as a mean
 	}
-	trainSplit, testSplit := chooseSplits(func(s split) bool { return len(bySplit[s]) > 0 })
-	var sources [2]Source
-	for i, s := range []split{trainSplit, testSplit} {
-		if s < 0 {
-			continue
+	return openSplits(func(s split) (Source, error) {
+		if len(bySplit[s]) == 0 {
+			return nil, nil
 		}
 		inputs, targets := o.chooseArrays(bySplit[s])
 		if len(inputs) == 0 {
-			return nil, nil, fmt.Errorf("%s: want inputs named x, or x_train and x_test, got only %q", path, names)
+			return nil, fmt.Errorf("%s: want inputs named x, or x_train and x_test, got only %s", path, someOf(names))
 		}
-		if sources[i], err = o.arrayTable(inputs, targets); err != nil {
-			return nil, nil, err
-		}
-	}
-	if sources[0] == nil && sources[1] == nil {
-		return nil, nil, fmt.Errorf("%s holds no arrays", path)
-	}
-	return sources[0], sources[1], nil
+		return o.arrayTable(inputs, targets)
+	})
 }
 
 // chooseArrays picks the inputs and targets among the arrays of one split.
@@ -93,12 +65,16 @@ func (o *opener) chooseArrays(arrays []array) (inputs, targets []array) {
 	withRole := func(r role) []array {
 		return slices.DeleteFunc(slices.Clone(arrays), func(a array) bool { return roleOf(a.field) != r })
 	}
-	for _, name := range o.Outputs {
+	outputs := o.Outputs
+	if o.Label != "" {
+		outputs = []string{o.Label}
+	}
+	for _, name := range outputs {
 		if i := slices.IndexFunc(arrays, func(a array) bool { return sameName(a.field, name) }); i >= 0 {
 			targets = append(targets, arrays[i])
 		}
 	}
-	if len(targets) == 0 || len(targets) < len(o.Outputs) {
+	if len(targets) == 0 || len(targets) < len(outputs) {
 		if targets = withRole(numberedTarget); len(targets) == 0 {
 			targets = withRole(namedTarget)
 		}
@@ -134,7 +110,7 @@ func (o *opener) arrayTable(inputs, targets []array) (Source, error) {
 		if len(a.Shape) == 0 {
 			return nil, fmt.Errorf("%s: want a row for each sample, got a single number", a.origin)
 		}
-		columns = append(columns, o.storedColumn(a))
+		columns = append(columns, o.arrayColumn(a))
 	}
 	return newTable(columns[:len(inputs)], columns[len(inputs):])
 }

@@ -12,8 +12,8 @@ import (
 // of 0 is free, and takes the size in the data.
 //
 // Inputs are paired by name or, when the data calls them x0, x1 and so on, by
-// position. The data may lack or add axes of size 1, or hold each sample as one
-// flat row. Images from a folder are resized.
+// position. The data may lack or add axes of size 1, and either side may be one
+// flat row of the right size. Images from a folder are resized.
 func Match(s Source, inputs []Field) (Source, error) {
 	if len(inputs) == 1 {
 		s = resize(s, inputs[0].Shape)
@@ -26,7 +26,7 @@ func Match(s Source, inputs []Field) (Source, error) {
 	for i, want := range inputs {
 		got := found[m.order[i]]
 		shape, ok := align(want.Shape, got.Shape)
-		if !ok && len(got.Shape) == 1 && got.Size() == want.Size() {
+		if flat := len(got.Shape) == 1 || len(want.Shape) == 1; !ok && flat && got.Size() == want.Size() {
 			shape, ok = want.Shape, true
 		}
 		if !ok {

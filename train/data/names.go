@@ -57,6 +57,8 @@ const (
 	namedTarget         // labels, y_age
 )
 
+func (r role) isInput() bool { return r == numberedInput || r == namedInput }
+
 var rolePatterns = [...]*regexp.Regexp{
 	numberedInput:  regexp.MustCompile(`(?i)^(x_?\d*|arr_0|)$`),
 	namedInput:     regexp.MustCompile(`(?i)^x_|(^|[-_])(images?|imgs?|data|features?|inputs?|samples?|xs)$`),
@@ -71,16 +73,4 @@ func roleOf(name string) role {
 		}
 	}
 	return unknownRole
-}
-
-// chooseSplits returns the splits that serve for training and for testing:
-// each the best of those present, or -1.
-func chooseSplits(present func(split) bool) (train, test split) {
-	best := func(candidates ...split) split {
-		if i := slices.IndexFunc(candidates, present); i >= 0 {
-			return candidates[i]
-		}
-		return -1
-	}
-	return best(training, unsplit), best(testSplit, validation)
 }

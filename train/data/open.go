@@ -1,8 +1,11 @@
 package data
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -15,6 +18,8 @@ type Set struct {
 	Test Source
 	// Classes names each class number, if the data does.
 	Classes []string
+	// Notes tell the user what was left out, such as a column of times.
+	Notes []string
 
 	opener *opener
 }
@@ -36,37 +41,131 @@ type Options struct {
 	Outputs []string
 
 	// Label names the CSV column that holds the labels, or gives its number,
-	// counted from 1. For a lone .npy or IDX file it is the file of labels.
+	// counted from 1. The default is a column called label, class or target.
+	// For an .npz file it names an array, and for a lone .npy or IDX file it is
+	// the path of the labels.
 	Label string
+	// Columns names the CSV columns of a sample, in order. The default is all
+	// but the label, text, times and row numbers.
+	Columns []string
 	// Window makes each sample of a CSV file that many consecutive rows.
 	Window int
-	// Stride is the number of rows from one window to the next. The default is half a window.
+	// Stride is the number of rows from one window to the next. The default is Window.
 	Stride int
+
+	// ImageShape is the height, width and channels that images are brought to.
+	// Sizes that are 0 or absent are those of the first image. [Match] overrides it.
+	ImageShape []int
 }
 
-// Open opens the data set at path. It takes at most one Options.
+// Open opens the data set at path: an .npz, .npy, IDX, CSV or image file, or a
+// folder of them. It takes at most one Options.
+//
+// Arrays and images are not read until their samples are, so damage to them may
+// first be reported by [Source.Read].
 func Open(path string, options ...Options) (*Set, error) {
 	o := new(opener)
-	if len(options) > 0 {
+	if len(options) > 1 {
+		return nil, fmt.Errorf("want at most one Options, got %d", len(options))
+	} else if len(options) == 1 {
 		o.Options = options[0]
 	}
-	arrays, err := o.openNumPy(path)
+	if o.Window < 0 || o.Stride < 0 {
+		return nil, fmt.Errorf("want a positive window and stride, got %d and %d", o.Window, o.Stride)
+	}
+	p, err := o.open(path)
+	if err == nil && o.TestPath != "" {
+		p.train = cmp.Or(p.train, p.test)
+		o.labelsTaken = true
+		var separate parts
+		separate, err = o.open(o.TestPath)
+		p.test = cmp.Or(separate.test, separate.train)
+	}
+	if err == nil && o.csvColumns == nil && (o.Window > 0 || len(o.Columns) > 0) {
+		err = fmt.Errorf("%s: a window or a choice of columns needs a CSV file", path)
+	}
 	if err != nil {
 		return nil, errors.Join(err, o.close())
 	}
-	set := &Set{opener: o}
-	if set.Train, set.Test, err = o.fromArrays(path, arrays); err != nil {
-		return nil, errors.Join(err, o.close())
-	}
-	return set, nil
+	return &Set{Train: p.train, Test: p.test, Classes: o.classes, Notes: o.notes, opener: o}, nil
 }
 
-// An opener holds what the parts of one data set share.
+// parts are the sources found at one path. Either may be nil.
+type parts struct{ train, test Source }
+
+// openSplits takes each part from the best split that is present. For an
+// absent split, open returns nil.
+func openSplits(open func(split) (Source, error)) (p parts, err error) {
+	either := func(first, second split) (Source, error) {
+		if s, err := open(first); s != nil || err != nil {
+			return s, err
+		}
+		return open(second)
+	}
+	if p.train, err = either(training, unsplit); err == nil {
+		p.test, err = either(testSplit, validation)
+	}
+	return p, err
+}
+
+// An opener holds what the parts of one data set share. The first part that is
+// opened settles the classes, columns and image shape for the others.
 type opener struct {
 	Options
+	classes     []string
+	csvColumns  []string
+	imageShape  []int
+	labelsTaken bool // Label, as a path, belongs to an earlier part
+	notes       []string
 
 	mu      sync.Mutex
 	closers []func() error
+}
+
+func (o *opener) open(path string) (p parts, err error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		return o.openFolder(path)
+	case !info.Mode().IsRegular():
+		err = fmt.Errorf("%s: want a file or folder, got a pipe or device", path)
+	case isImage(path):
+		p.train, err = o.newImages([]string{path}, nil)
+	case isCSV(path):
+		if p.train, err = o.openCSV(path); err != nil {
+			err = fmt.Errorf("%s: %w", path, err)
+		}
+	default:
+		return o.openArrayFile(path)
+	}
+	return p, err
+}
+
+// classNumbers returns the number of each class in names. The first part to
+// call it settles the classes, in sorted order.
+func (o *opener) classNumbers(names []string) ([]float32, error) {
+	if o.classes == nil {
+		o.classes = slices.Compact(slices.Sorted(slices.Values(names)))
+	}
+	numbers := make([]float32, len(names))
+	for i, name := range names {
+		number, ok := slices.BinarySearch(o.classes, name)
+		if !ok {
+			return nil, fmt.Errorf("class %q is not in the training data, which has %s", name, someOf(o.classes))
+		}
+		numbers[i] = float32(number)
+	}
+	return numbers, nil
+}
+
+// someOf quotes a list that may be long.
+func someOf(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%.40q and %d more", names[:most], len(names)-most)
+	}
+	return fmt.Sprintf("%.40q", names)
 }
 
 // openFile opens a file until the set is closed, and returns it with its size.

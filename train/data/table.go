@@ -2,7 +2,6 @@ package data
 
 import (
 	"fmt"
-	"math"
 	"slices"
 )
 
@@ -21,19 +20,26 @@ type table struct {
 	inputs, targets []Field
 }
 
-func newTable(inputs, targets []column) (*table, error) {
+func tableOf(inputs, targets []column) *table {
 	t := &table{columns: slices.Concat(inputs, targets)}
-	for i, c := range t.columns {
+	for _, c := range inputs {
+		t.inputs = append(t.inputs, c.Field)
+	}
+	for _, c := range targets {
+		t.targets = append(t.targets, c.Field)
+	}
+	return t
+}
+
+// newTable is tableOf for columns that may be empty or unequal.
+func newTable(inputs, targets []column) (Source, error) {
+	t := tableOf(inputs, targets)
+	for _, c := range t.columns {
 		if c.rows == 0 || c.Size() == 0 {
 			return nil, fmt.Errorf("%s is empty", c.origin)
 		}
 		if first := t.columns[0]; c.rows != first.rows {
 			return nil, fmt.Errorf("%s has %d samples, but %s has %d", first.origin, first.rows, c.origin, c.rows)
-		}
-		if i < len(inputs) {
-			t.inputs = append(t.inputs, c.Field)
-		} else {
-			t.targets = append(t.targets, c.Field)
 		}
 	}
 	return t, nil
@@ -69,27 +75,11 @@ func readColumns(columns []column, indices []int, buffers [][]float32) error {
 	return nil
 }
 
-// checkFinite returns an error if the given row holds a NaN or an infinity.
-func checkFinite(values []float32, row int) error {
-	const exponent = 0xff << 23
-	for _, v := range values {
-		if math.Float32bits(v)&exponent == exponent {
-			return fmt.Errorf("row %d holds %v; want finite float32 values", row, v)
-		}
-	}
-	return nil
-}
-
-// memoryColumn returns a column whose row i is values[start(i):], so rows may overlap.
-func memoryColumn(f Field, origin string, rows int, values []float32, start func(row int) int) column {
-	size := f.Size()
-	return column{f, origin, rows, func(indices []int, dst []float32) error {
+// labelColumn returns a target of one number a sample.
+func labelColumn(origin string, labels []float32) column {
+	return column{Field{Name: "y"}, origin, len(labels), func(indices []int, dst []float32) error {
 		for i, index := range indices {
-			row := dst[i*size : (i+1)*size]
-			copy(row, values[start(index):])
-			if err := checkFinite(row, index); err != nil {
-				return err
-			}
+			dst[i] = labels[index]
 		}
 		return nil
 	}}

@@ -38,20 +38,21 @@ func tensorColumns(prefix string, tensors []tensor.Tensor) ([]column, error) {
 		if t == nil || t.Dims() == 0 || t.Shape().TotalSize() == 0 {
 			return nil, fmt.Errorf("tensor %s has no samples", name)
 		}
-		values, err := tensorValues(t)
+		typ, raw, err := tensorBytes(t)
 		if err != nil {
 			return nil, fmt.Errorf("tensor %s: %w", name, err)
 		}
 		f := Field{name, slices.Clone([]int(t.Shape()[1:]))}
-		columns[i] = memoryColumn(f, "tensor "+name, t.Shape()[0], values, func(row int) int { return row * f.Size() })
+		load := func() (storage, error) { return storage{memory: raw}, nil }
+		columns[i] = column{f, "tensor " + name, t.Shape()[0], rowReader(f, typ, load, consecutive(f))}
 	}
 	return columns, nil
 }
 
-// tensorValues returns the elements of t in row-major order, whatever its strides.
-func tensorValues(t tensor.Tensor) ([]float32, error) {
+// tensorBytes returns the elements of t in row-major order, whatever its strides.
+func tensorBytes(t tensor.Tensor) (npy.Type, []byte, error) {
 	if _, ok := t.(*tensor.Dense); !ok {
-		return nil, fmt.Errorf("want a dense tensor, got %T", t)
+		return npy.Type{}, nil, fmt.Errorf("want a dense tensor, got %T", t)
 	}
 	backing := reflect.ValueOf(t.Data())
 	if backing.Kind() != reflect.Slice { // a tensor of one element gives it bare
@@ -66,18 +67,13 @@ func tensorValues(t tensor.Tensor) ([]float32, error) {
 		array.Data = sized
 	}
 	typ, raw, err := array.Encode()
-	if err != nil {
-		return nil, err
+	if err != nil || !t.RequiresIterator() && t.DataOrder().IsRowMajor() {
+		return typ, raw, err
 	}
-	stored := make([]float32, backing.Len())
-	typ.Convert(stored, raw)
-	if !t.RequiresIterator() && t.DataOrder().IsRowMajor() {
-		return stored, nil
-	}
-	values := make([]float32, 0, t.Shape().TotalSize())
+	ordered := make([]byte, 0, t.Shape().TotalSize()*typ.Size)
 	it := t.Iterator()
 	for i, err := it.Start(); err == nil; i, err = it.Next() {
-		values = append(values, stored[i])
+		ordered = append(ordered, raw[i*typ.Size:][:typ.Size]...)
 	}
-	return values, nil
+	return typ, ordered, nil
 }

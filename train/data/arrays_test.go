@@ -1,0 +1,155 @@
+package data
+
+import (
+	"bytes"
+	"compress/gzip"
+	"math"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
+)
+
+func TestArrayNames(t *testing.T) {
+	a, b, c, d := vector(1), vector(2), vector(3), vector(4)
+	for name, test := range map[string]struct {
+		arrays  arrays
+		options Options
+		want    string
+	}{
+		"splits":     {arrays{"x_train": a, "y_train": b, "x_test": c, "y_test": d, "x_val": a, "mean": a}, Options{}, "[] [x ()] [[1]] [[2]] | [x ()] [[3]] [[4]]"},
+		"validation": {arrays{"X_train": a, "Y_TRAIN": b, "valX": c, "valY": d}, Options{}, "[] [X ()] [[1]] [[2]] | [X ()] [[3]] [[4]]"},
+		"words":      {arrays{"train_images": a, "train_labels": b, "test_images": c}, Options{}, "[] [images ()] [[1]] [[2]] | [images ()] [[3]] []"},
+		"whole":      {arrays{"x": a, "y": b, "y_codes": c}, Options{}, "[] [x ()] [[1]] [[2]] | none"},
+		"test only":  {arrays{"x_test": a, "classes": b}, Options{}, "[] none | [x ()] [[1]] []"},
+		"numbered":   {arrays{"x10": a, "x2": b, "y1": c, "y0": d}, Options{}, "[] [x2 () x10 ()] [[2] [1]] [[4] [3]] | none"},
+		"positional": {arrays{"arr_0": a, "arr_1": b}, Options{}, "[] [arr_0 ()] [[1]] [[2]] | none"},
+		"by name":    {arrays{"audio": a, "age": b, "y_word": c, "table": vector(1, 2)}, Options{Outputs: []string{"word", "age"}}, "[] [audio ()] [[1]] [[3] [2]] | none"},
+		"label":      {arrays{"x": a, "y": b, "coarse": c}, Options{Label: "coarse"}, "[] [x ()] [[1]] [[3]] | none"},
+		"no names":   {arrays{"arr_0": a, "arr_1": b, "arr_2": c}, Options{}, "error: have no names"},
+		"no arrays":  {arrays{}, Options{}, "error: holds no arrays"},
+		"no inputs":  {arrays{"y_train": a}, Options{}, `error: got only ["y_train"]`},
+		"lengths":    {arrays{"x": a, "y": vector(1, 2)}, Options{}, `error: "x" has 1 samples, but d.npz: array "y" has 2`},
+		"empty":      {arrays{"x": vector()}, Options{}, "error: is empty"},
+		"NaN":        {arrays{"x_train": vector(0, float32(math.NaN()))}, Options{}, `error: array "x_train": row 1 holds NaN`},
+		"overflow":   {arrays{"x": a, "y": {Shape: []int{1}, Data: []float64{1e39}}}, Options{}, `error: array "y": row 0 holds +Inf`},
+		"window":     {arrays{"x": a}, Options{Window: 2}, "error: needs a CSV file"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFolder(t, map[string]string{"d.npz": npzFile(t, test.arrays)})
+			expect(t, showSet(t, "d.npz", test.options), test.want)
+		})
+	}
+}
+
+func gzipped(t testing.TB, content string) string {
+	t.Helper()
+	var file bytes.Buffer
+	w := gzip.NewWriter(&file)
+	_, err := w.Write([]byte(content))
+	check(t, err)
+	check(t, w.Close())
+	return file.String()
+}
+
+const (
+	idxImages = "\x00\x00\x08\x03\x00\x00\x00\x02\x00\x00\x00\x01\x00\x00\x00\x02\x01\x02\x03\xff"
+	idxLabels = "\x00\x00\x0b\x01\x00\x00\x00\x02\x01\x00\xff\xff"
+)
+
+func TestFilesOfOneArray(t *testing.T) {
+	inFolder(t, map[string]string{
+		"mnist/train-images-idx3-ubyte.gz": gzipped(t, idxImages),
+		"mnist/train-labels-idx1-ubyte.gz": gzipped(t, idxLabels),
+		"mnist/t10k-images.idx3-ubyte":     idxImages,
+		"mnist/t10k-images.idx3-ubyte.gz":  "passed over",
+		"mnist/t10k-labels.idx1-ubyte":     idxLabels,
+		"npy/X_train.npy":                  npyFile(t, vector(1, 2)),
+		"npy/y_train.npy":                  npyFile(t, vector(3, 4)),
+		"npy/x_test.npy":                   npyFile(t, vector(5)),
+		"npy/y_test.npy":                   npyFile(t, vector(6)),
+		"npy/names.npy":                    "unreadable, but not needed",
+		"other.npy":                        npyFile(t, vector(7, 8)),
+		"short.idx":                        idxImages[:19],
+		"short.gz":                         gzipped(t, idxImages[:19]),
+		"long.gz":                          gzipped(t, idxImages+"x"),
+		"bomb.gz":                          gzipped(t, "\x00\x00\x08\x01\x7f\xff\xff\xff"),
+		"model.h5":                         "\x89HDF",
+	})
+	const idx = " (1, 2)] [[1 2 3 255]] [[256 -1]]"
+	run := func(t *testing.T) {
+		for _, test := range []struct {
+			path    string
+			options Options
+			want    string
+		}{
+			{"mnist", Options{}, "[] [images" + idx + " | [images" + idx},
+			{"mnist/train-images-idx3-ubyte.gz", Options{}, "[] [x" + idx + " | none"},
+			{"npy", Options{}, "[] [X ()] [[1 2]] [[3 4]] | [x ()] [[5]] [[6]]"},
+			{"npy/X_train.npy", Options{}, "[] [x ()] [[1 2]] [[3 4]] | none"},
+			{"other.npy", Options{}, "[] [x ()] [[7 8]] [] | none"},
+			{"other.npy", Options{Label: "npy/y_train.npy", TestPath: "npy/x_test.npy"}, "[] [x ()] [[7 8]] [[3 4]] | [x ()] [[5]] [[6]]"},
+			{"short.idx", Options{}, "error: needs 4 bytes, got 3"},
+			{"short.gz", Options{}, "error: needs 4 bytes, got 3"},
+			{"long.gz", Options{}, "error: needs 4 bytes, got 5"},
+			{"bomb.gz", Options{}, "error: expand past the limit"},
+			{"model.h5", Options{}, "error: model.h5: unknown format"},
+		} {
+			expect(t, showSet(t, filepath.FromSlash(test.path), test.options), test.want)
+		}
+	}
+	t.Run("in memory", run)
+	onDisk(t)
+	t.Run("on disk", run)
+}
+
+func FuzzIDX(f *testing.F) {
+	f.Add([]byte(idxImages))
+	f.Add([]byte(gzipped(f, idxLabels)))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		s, err := openIDX(bytes.NewReader(file), int64(len(file)), bytes.HasPrefix(file, []byte(gzipMagic)))
+		if err != nil {
+			return
+		}
+		if raw, err := s.Bytes(); err == nil && len(raw) != (Field{Shape: s.Shape}).Size()*s.Type.Size {
+			t.Errorf("%d bytes for %v", len(raw), s.Header)
+		}
+	})
+}
+
+func TestConcurrentReads(t *testing.T) {
+	path := oracle.Root("testdata", "fashion.npz")
+	whole, err := npy.ReadFile(path)
+	check(t, err)
+	want := [][]float32{whole["x_test"].Float32(), whole["y_test"].Float32()}
+	run := func(t *testing.T) {
+		set := open(t, path)
+		var group sync.WaitGroup
+		for range 4 {
+			group.Go(func() {
+				if x, y, err := readAll(set.Test); err != nil || !reflect.DeepEqual(slices.Concat(x, y), want) {
+					t.Errorf("read other values, with error %v", err)
+				}
+			})
+		}
+		group.Wait()
+	}
+	t.Run("in memory", run)
+	onDisk(t)
+	t.Run("on disk", run)
+}
+
+func BenchmarkFirstRead(b *testing.B) {
+	path := oracle.Corpus(b, "data/cifar10.npz")
+	for b.Loop() {
+		set, err := Open(path)
+		check(b, err)
+		_, _, err = readAll(Subset(set.Train, []int{0}))
+		check(b, err)
+		check(b, set.Close())
+	}
+}

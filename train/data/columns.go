@@ -1,0 +1,131 @@
+package data
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+var (
+	labelPattern = regexp.MustCompile(`(?i)^(labels?|class|target)$`)
+	// bookkeepingPattern matches the names of columns that place a row and do not describe it.
+	bookkeepingPattern = regexp.MustCompile(`(?i)^(id|index|unnamed: \d+|date|datetime|(time|time_?stamp)(_[mun]?s| ?[(\[].*)?)$`)
+)
+
+func sameHeading(a, b string) bool {
+	return strings.EqualFold(norm.NFC.String(a), norm.NFC.String(strings.TrimSpace(b)))
+}
+
+// isLabel reports whether a cell is the name of the label column.
+func (o *opener) isLabel(cell string) bool {
+	if o.Label == "" {
+		return labelPattern.MatchString(cell)
+	}
+	_, err := strconv.Atoi(o.Label)
+	return err != nil && sameHeading(cell, o.Label)
+}
+
+// name returns the heading of column i, or else its number.
+func (s *sheet) name(i int) string {
+	if heading := s.header.cell(i); heading != "" {
+		return heading
+	}
+	return strconv.Itoa(i + 1)
+}
+
+// column returns the place of the column that has the given heading or number.
+func (s *sheet) column(name string) (int, error) {
+	for _, same := range []func(string) bool{
+		func(cell string) bool { return cell == name },
+		func(cell string) bool { return sameHeading(cell, name) },
+	} {
+		if n := s.header.count(same); n == 1 {
+			return slices.IndexFunc(s.header.cells, same), nil
+		} else if n > 1 {
+			return 0, fmt.Errorf("%d columns are called %q; give the number of one", n, name)
+		}
+	}
+	if n, err := strconv.Atoi(name); err == nil && 1 <= n && n <= s.width {
+		return n - 1, nil
+	}
+	if s.header.cells == nil {
+		return 0, fmt.Errorf("no column %q: the file has no header, so want a number from 1 to %d", name, s.width)
+	}
+	return 0, fmt.Errorf("no column %q among %s", name, someOf(s.header.cells))
+}
+
+// findLabel returns the place of the label column, or -1 if none is asked for or evident.
+func (o *opener) findLabel(s *sheet) (int, error) {
+	if o.Label != "" {
+		return s.column(o.Label)
+	}
+	if s.header.count(o.isLabel) > 1 {
+		return 0, fmt.Errorf("several columns may hold the labels; name one of %s", someOf(s.header.cells))
+	}
+	return slices.IndexFunc(s.header.cells, o.isLabel), nil
+}
+
+// findFeatures returns the places of the columns that make a sample.
+func (o *opener) findFeatures(s *sheet, path string, label int) (places []int, err error) {
+	var skipped []string
+	for _, name := range o.Columns {
+		i, err := s.column(name)
+		if err != nil {
+			return nil, err
+		}
+		places = append(places, i)
+	}
+	for i := 0; i < s.width && len(o.Columns) == 0; i++ {
+		has := func(f func(string) bool) bool {
+			return slices.ContainsFunc(s.preview, func(row record) bool { return f(row.cell(i)) })
+		}
+		heading := s.header.cell(i)
+		rowNumbers := i == 0 && heading == "" && s.header.cells != nil // as pandas and R write them
+		isText := func(cell string) bool { return !missingPattern.MatchString(cell) }
+		switch {
+		case i == label, heading == "" && !has(filled):
+		case rowNumbers, bookkeepingPattern.MatchString(heading), !has(isNumeric) && has(isText):
+			skipped = append(skipped, s.name(i))
+		default:
+			places = append(places, i)
+		}
+	}
+	if len(places) == 0 {
+		return nil, fmt.Errorf("want columns of numbers beside the label, got only %s", someOf(skipped))
+	}
+	if len(skipped) > 0 {
+		o.notes = append(o.notes, fmt.Sprintf("%s: left out the columns %s, which hold text, times or row numbers", path, someOf(skipped)))
+	}
+	return o.inTrainingOrder(s, places)
+}
+
+// inTrainingOrder puts the columns of a test file in the order of the first file.
+func (o *opener) inTrainingOrder(s *sheet, places []int) ([]int, error) {
+	names := make([]string, len(places))
+	byName := map[string]int{}
+	for i, place := range places {
+		names[i] = strings.ToLower(s.header.cell(place))
+		byName[names[i]] = place
+	}
+	if o.csvColumns == nil {
+		o.csvColumns = names
+	}
+	unnamed := !slices.ContainsFunc(names, filled) || !slices.ContainsFunc(o.csvColumns, filled)
+	if slices.Equal(names, o.csvColumns) || unnamed && len(names) == len(o.csvColumns) {
+		return places, nil
+	}
+	var ordered []int
+	for _, name := range o.csvColumns {
+		place, ok := byName[name]
+		if !ok {
+			return nil, fmt.Errorf("want the columns of the training data, %s, got %s", someOf(o.csvColumns), someOf(names))
+		}
+		delete(byName, name)
+		ordered = append(ordered, place)
+	}
+	return ordered, nil
+}

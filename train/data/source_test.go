@@ -1,0 +1,136 @@
+package data
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gorgonia.org/tensor"
+)
+
+func dense(backing any, shape ...int) *tensor.Dense {
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(backing))
+}
+
+func TestFromTensors(t *testing.T) {
+	six := func() *tensor.Dense { return dense([]float64{1, 2, 3, 4, 5, 6}, 2, 3) }
+	transposed := six()
+	check(t, transposed.T())
+	view, err := six().Slice(nil, tensor.S(1, 3))
+	check(t, err)
+	for want, x := range map[string]tensor.Tensor{
+		"[x (3,)] [[1 2 3 4 5 6]] []":   six(),
+		"[x (2,)] [[1 4 2 5 3 6]] []":   transposed,
+		"[x (2,)] [[2 3 5 6]] []":       view,
+		"[x (1,)] [[7]] []":             dense([]int{7}, 1, 1),
+		"error: want a slice of sized":  dense([]string{"a", "b"}, 2),
+		"error: tensor x has no sample": nil,
+	} {
+		expect(t, show(FromTensors([]tensor.Tensor{x}, nil)), want)
+	}
+
+	s, err := FromTensors([]tensor.Tensor{six()}, []tensor.Tensor{dense([]int{8, 9}, 2)})
+	check(t, err)
+	expect(t, show(Scaled(Subset(s, []int{1, 1, 0}), 0.5), nil), "[x (3,)] [[2 2.5 3 2 2.5 3 0.5 1 1.5]] [[9 9 8]]")
+	expect(t, show(Subset(s, []int{2}), nil), "error: no sample 2 in a source of 2")
+	expect(t, show(nil, s.Read([]int{0}, [][]float32{{0}}, nil)), "error: want a buffer of 3 values")
+}
+
+func TestMatchShapes(t *testing.T) {
+	for _, test := range []struct {
+		wanted, found []int
+		want          string
+	}{
+		{[]int{2, 3, 1}, []int{2, 3}, "[in (2, 3, 1)]"},
+		{[]int{2, 3}, []int{2, 3, 1}, "[in (2, 3)]"},
+		{[]int{2, 1, 3}, []int{1, 2, 3}, "[in (2, 1, 3)]"},
+		{[]int{1}, nil, "[in (1,)]"},
+		{[]int{0, 0, 1}, []int{1, 3}, "[in (1, 3, 1)]"},
+		{[]int{0, 3}, []int{1, 2, 3}, "[in (2, 3)]"},
+		{[]int{2, 3, 1}, []int{6}, "[in (2, 3, 1)]"},
+		{[]int{6}, []int{2, 3}, "[in (6,)]"},
+		{[]int{0, 0, 3}, []int{2, 2, 1}, "error: (0, 0, 3)"},
+		{[]int{2, 4}, []int{2, 3}, `error: "in" wants samples of shape (2, 4), but "x" in the data has (2, 3)`},
+		{[]int{4, 4, 3}, []int{3, 4, 4}, "error: channels must come last"},
+		{[]int{26, 3}, []int{3}, "error: a window of 26"},
+	} {
+		s, err := Match(&table{inputs: []Field{{"x", test.found}}}, []Field{{"in", test.wanted}})
+		if err != nil {
+			expect(t, show(nil, err), test.want)
+			continue
+		}
+		inputs, _ := s.Fields()
+		expect(t, fmt.Sprint(inputs), test.want)
+	}
+}
+
+func TestMatchNames(t *testing.T) {
+	inFolder(t, map[string]string{
+		"named.npz":    npzFile(t, arrays{"x_left": vector(1), "Right": vector(2), "ids": vector(3)}),
+		"numbered.npz": npzFile(t, arrays{"x0": vector(1), "x1": vector(2)}),
+	})
+	named, numbered := open(t, "named.npz").Train, open(t, "numbered.npz").Train
+	pair := []Field{{Name: "right"}, {Name: "left"}}
+	expect(t, show(Match(named, pair)), "[right () left ()] [[2] [1]] []")
+	expect(t, show(Match(numbered, pair)), "[right () left ()] [[1] [2]] []")
+	expect(t, show(Match(numbered, pair[:1])), "error: but the data has [x0 () x1 ()]")
+	expect(t, show(Match(named, []Field{{Name: "a"}, {Name: "b"}})), "error: name the arrays after the inputs")
+}
+
+// Each augmented sample must be one of the allowed moves, and each move must occur.
+func TestAugmentation(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	both, err := ParseAugmentation("flip, shift")
+	check(t, err)
+	for _, test := range []struct {
+		Augmentation
+		shape              []int
+		down, across, flip int
+	}{
+		{both, []int{32, 12, 3}, 3, 1, 1},
+		{Augmentation{Flip: true}, []int{12, 11, 1}, 0, 0, 1},
+		{Augmentation{Shift: true}, []int{4, 20, 2}, 0, 2, 0},
+		{both, []int{26, 3}, 3, 0, 0},
+	} {
+		height, channels := test.shape[0], test.shape[len(test.shape)-1]
+		width := Field{Shape: test.shape}.Size() / height / channels
+		moved := func(dy, dx, flip int) (sample []float32) {
+			for i := range height * width * channels {
+				y, x := min(max(i/channels/width-dy, 0), height-1), min(max(i/channels%width-dx, 0), width-1)
+				sample = append(sample, float32((y*width+x+flip*(width-1-2*x))*channels+i%channels))
+			}
+			return sample
+		}
+		var moves [][]float32
+		for dy := -test.down; dy <= test.down; dy++ {
+			for dx := -test.across; dx <= test.across; dx++ {
+				for flip := range test.flip + 1 {
+					moves = append(moves, moved(dy, dx, flip))
+				}
+			}
+		}
+		seen := map[int]bool{}
+		for range 500 {
+			sample := moved(0, 0, 0)
+			test.Apply(sample, test.shape, rng)
+			seen[slices.IndexFunc(moves, func(m []float32) bool { return slices.Equal(m, sample) })] = true
+		}
+		if seen[-1] || len(seen) != len(moves) {
+			t.Errorf("%v: saw moves %v of %d", test, seen, len(moves))
+		}
+		if n := testing.AllocsPerRun(10, func() { test.Apply(moves[0], test.shape, rng) }); n > 0 {
+			t.Errorf("%v: %v allocations", test, n)
+		}
+	}
+	if _, err := ParseAugmentation("flip,rotate"); err == nil {
+		t.Error("accepted rotate")
+	}
+}
+
+func BenchmarkAugment(b *testing.B) {
+	sample, shape, rng := make([]float32, 32*32*3), []int{32, 32, 3}, rand.New(rand.NewPCG(1, 2))
+	for b.Loop() {
+		Augmentation{Flip: true, Shift: true}.Apply(sample, shape, rng)
+	}
+}
