@@ -24,7 +24,7 @@ func TestImagesMatchKeras(t *testing.T) {
 		"lossless 3": 0, "lossless 4": 0, "colour 3": 0,
 		"lossless 1": 1.001,          // libpng truncates grey levels, and we round
 		"jpeg 3":     4, "jpeg 1": 4, // TensorFlow uses libjpeg's fast, approximate inverse DCT
-		"webp 3": 1.001, "webp 4": 1.001, "webp 1": 2, // libwebp converts colours in fixed point
+		"webp 3": 2, "webp 4": 2, "webp 1": 2, // libwebp rounds the chroma it interpolates, and then doubles it
 	} {
 		want := golden["x "+key]
 		s, err := Match(open(t, filepath.Join(dir, strings.Fields(key)[0])).Train, []Field{{"image", want.Shape[1:]}})

@@ -12,7 +12,9 @@ rng = np.random.default_rng(0)
 
 def picture(mode, size):
     coarse = Image.fromarray(rng.integers(0, 256, (5, 6, 4), dtype=np.uint8))
-    rgba = Image.merge("RGBA", [band.resize(size, Image.BICUBIC) for band in coarse.split()])
+    rgba = Image.merge(
+        "RGBA", [band.resize(size, Image.BICUBIC) for band in coarse.split()]
+    )
     if mode == "I;16":
         return Image.fromarray(np.asarray(rgba)[..., 0].astype(np.uint16) * 256 + 200)
     return rgba.convert(mode)
@@ -26,8 +28,15 @@ def save(name, mode, size=(37, 29), **options):
 
 
 for name, mode in [
-    ("b/10.png", "RGB"), ("b/2.PNG", "RGBA"), ("b/deep/er/a.png", "L"), ("b/deep-x/a.png", "LA"),
-    ("b/z.png", "P"), ("B2/a.png", "L"), ("10/a.png", "I;16"), ("2/a.png", "RGB"), ("é/a.png", "RGB"),
+    ("b/10.png", "RGB"),
+    ("b/2.PNG", "RGBA"),
+    ("b/deep/er/a.png", "L"),
+    ("b/deep-x/a.png", "LA"),
+    ("b/z.png", "P"),
+    ("B2/a.png", "L"),
+    ("10/a.png", "I;16"),
+    ("2/a.png", "RGB"),
+    ("é/a.png", "RGB"),
 ]:
     save(f"lossless/{name}", mode)
 save("lossless/train/small.png", "RGB", (5, 7))
@@ -43,7 +52,11 @@ save("jpeg/a/grey.jpeg", "L")
 save("jpeg/a/progressive.jpg", "RGB", progressive=True)
 
 # Keras passes over WebP files, so it gets Pillow's decoding of them as PNG.
-for name, mode, lossless in [("a", "RGB", False), ("b", "RGBA", False), ("c", "RGBA", True)]:
+for name, mode, lossless in [
+    ("a", "RGB", False),
+    ("b", "RGBA", False),
+    ("c", "RGBA", True),
+]:
     path = save(f"webp/a/{name}.webp", mode, lossless=lossless)
     (root / "webp-as-png/a").mkdir(parents=True, exist_ok=True)
     Image.open(path).save(root / f"webp-as-png/a/{name}.png")

@@ -11,7 +11,11 @@ arrays = {}
 for folder, modes in [("lossless", 3), ("jpeg", 2), ("colour", 1), ("webp-as-png", 3)]:
     for mode in ["rgb", "grayscale", "rgba"][:modes]:
         images = keras.utils.image_dataset_from_directory(
-            root / folder, image_size=(16, 24), color_mode=mode, shuffle=False, batch_size=100
+            root / folder,
+            image_size=(16, 24),
+            color_mode=mode,
+            shuffle=False,
+            batch_size=100,
         )
         x, y = next(images.as_numpy_iterator())
         key = f"{folder.split('-')[0]} {x.shape[-1]}"
