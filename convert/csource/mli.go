@@ -1,0 +1,62 @@
+package csource
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// MLIFallback says why the ARC MLI kernels of TFLite Micro would not run layer l
+// of m, as it stands in a .tflite file, or returns "" if they would. It follows
+// MLI 1.1, whose dense, convolution and pooling layers MLI 2.0 takes too.
+func MLIFallback(m *integer.Model, l *integer.Layer) string {
+	x, y := l.Inputs[0], l.Output
+	var reason string
+	switch op := l.Op.(type) {
+	case *integer.Dense:
+		switch {
+		case packedInTFLite(m, &op.Weights):
+			reason = int4Reason
+		case !oneScale(&op.Weights):
+			reason = "it has a weight scale for each channel, and MLI would apply one to all"
+		case y.Min != math.MinInt8 || y.Max != math.MaxInt8:
+			reason = fmt.Sprintf("its activation limits the codes to %d..%d, and MLI 1.1 needs all of -128..127", y.Min, y.Max)
+		}
+	case *integer.Conv:
+		switch {
+		case packedInTFLite(m, &op.Weights):
+			reason = int4Reason
+		case op.Dilation != [2]int{1, 1}:
+			reason = fmt.Sprintf("its dilation is %s, and MLI needs 1", dimensions(op.Dilation[:]))
+		case op.Groups > 1 && op.Groups < x.Channels():
+			reason = fmt.Sprintf("it has %d groups, and MLI has only plain and depthwise convolutions", op.Groups)
+		case op.Groups > 1 && y.Channels() > op.Groups:
+			reason = fmt.Sprintf("its depth multiplier is %d, and MLI 1.1 needs 1", y.Channels()/op.Groups)
+		case oneScale(&op.Weights) && y.Channels() > 1:
+			reason = "it has one weight scale, and MLI needs one for each channel"
+		}
+	case *integer.MaxPool, *integer.AveragePool:
+		if y.Min > x.Min || y.Max < x.Max {
+			reason = "it has a fused activation, and MLI pools without one"
+		}
+	default:
+		return "MLI 1.1 has no kernel for " + opName(l)
+	}
+	if x.Type != integer.Int8 {
+		return fmt.Sprintf("its activations are %v, and MLI needs int8", x.Type)
+	}
+	return reason
+}
+
+const int4Reason = "its weights are packed as int4, and MLI needs int8"
+
+func packedInTFLite(m *integer.Model, w *integer.Weights) bool {
+	return m.Target == "micro" && w.Bits <= 4
+}
+
+func oneScale(w *integer.Weights) bool {
+	return !slices.ContainsFunc(w.Channels, func(c quantizers.Channel) bool { return c.Scale != w.Channels[0].Scale })
+}

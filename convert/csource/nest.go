@@ -1,0 +1,92 @@
+package csource
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A view says where in a C array each position of a shape lies.
+type view struct {
+	array   string
+	offset  int
+	strides []int
+	lookup  map[int]string // by axis, an array through which its positions pass
+}
+
+func whole(array string, t *integer.Tensor) view {
+	v := view{array: array}
+	for axis := range t.Shape {
+		v.strides = append(v.strides, kernel.Size(t.Shape[axis+1:]))
+	}
+	return v
+}
+
+// A loop counts through one axis, or through several that end with it.
+type loop struct{ axis, count int }
+
+// nest returns the lines of loops that visit each position of shape and store a
+// value in the first view. Given the elements of the other views, body returns
+// any declarations and then that value.
+func nest(shape []int, views []view, body func(elements []string) []string) []string {
+	var loops []loop
+	for axis, n := range shape {
+		last := len(loops) - 1
+		switch {
+		case n == 1:
+		case last >= 0 && !slices.ContainsFunc(views, func(v view) bool { return !v.runsOn(loops[last].axis, axis, n) }):
+			loops[last] = loop{axis, loops[last].count * n}
+		default:
+			loops = append(loops, loop{axis, n})
+		}
+	}
+	var lines, elements []string
+	for _, v := range views {
+		elements = append(elements, v.element(loops))
+	}
+	statements := body(elements[1:])
+	last := len(statements) - 1
+	statements[last] = fmt.Sprintf("%s = %s;", elements[0], statements[last])
+
+	indent := func(depth int) string { return strings.Repeat("    ", depth) }
+	for depth, l := range loops {
+		lines = append(lines, fmt.Sprintf("%sfor (int32_t i%d = 0; i%[2]d < %d; i%[2]d++) {", indent(depth), depth, l.count))
+	}
+	for _, s := range statements {
+		lines = append(lines, indent(len(loops))+s)
+	}
+	for depth := range slices.Backward(loops) {
+		lines = append(lines, indent(depth)+"}")
+	}
+	return lines
+}
+
+// runsOn reports whether a step on the outer axis equals n steps on the inner.
+func (v view) runsOn(outer, inner, n int) bool {
+	return v.strides[outer] == n*v.strides[inner] && v.lookup[outer] == "" && v.lookup[inner] == ""
+}
+
+func (v view) element(loops []loop) string {
+	var terms []string
+	if v.offset != 0 {
+		terms = append(terms, fmt.Sprint(v.offset))
+	}
+	for depth, l := range loops {
+		term := fmt.Sprint("i", depth)
+		if table := v.lookup[l.axis]; table != "" {
+			term = fmt.Sprintf("(int32_t)%s[%s]", table, term)
+		}
+		switch stride := v.strides[l.axis]; stride {
+		case 0:
+		case 1:
+			terms = append(terms, term)
+		default:
+			terms = append(terms, fmt.Sprint(stride, " * ", term))
+		}
+	}
+	return fmt.Sprintf("%s[%s]", v.array, cmp.Or(strings.ReplaceAll(strings.Join(terms, " + "), "+ -", "- "), "0"))
+}

@@ -1,0 +1,205 @@
+package csource
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// lanes is the number of channels that the depthwise kernel takes together.
+const lanes = 16
+
+// A weighted is a convolution, or a dense layer seen as one with a single tap.
+type weighted struct {
+	*integer.Layer
+	*integer.Conv
+	in, out []int // height, width and channels
+}
+
+func weightedOf(l *integer.Layer) (weighted, bool) {
+	switch op := l.Op.(type) {
+	case *integer.Conv:
+		return weighted{l, op, l.Inputs[0].Shape, l.Output.Shape}, true
+	case *integer.Dense:
+		rows := l.Output.Size() / l.Output.Channels()
+		conv := &integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}
+		return weighted{l, conv, []int{1, rows, l.Inputs[0].Channels()}, []int{1, rows, l.Output.Channels()}}, true
+	}
+	return weighted{}, false
+}
+
+// depth returns the number of weights of one output channel.
+func (w weighted) depth() int    { return len(w.Codes) / len(w.Channels) }
+func (w weighted) rowBytes() int { return (w.depth()*w.Bits + 7) / 8 }
+
+func (w weighted) depthwise() bool {
+	return w.Groups > 1 && w.Groups == w.in[2] && w.Groups == w.out[2]
+}
+
+// workspace returns the bytes of the work parameter of the layer's kernel.
+func (w weighted) workspace() int {
+	code, spare := w.Output.Type.Bytes(), 0
+	if w.Bits < 8 {
+		spare = w.depth()
+	}
+	if w.depthwise() {
+		return 2*lanes*w.depth() + spare
+	}
+	if w.Taps() > 1 || w.Pad != [2][2]int{} {
+		spare = code * w.depth()
+	}
+	columns := 1
+	if w.out[0]*w.out[1] >= 4 {
+		columns = 4
+	}
+	return columns*2*code*w.depth() + spare
+}
+
+// storage is how a model's weighted layers keep their constants. They share
+// their kernels, so the most demanding layer decides.
+type storage struct {
+	Bias, Multiplier cType
+	Factors          bool // some factor is not 1
+	Packed           bool // some weights are narrower than a byte
+	Twice            bool // some channel rounds twice
+}
+
+func chooseStorage(m *integer.Model) storage {
+	var s storage
+	var biases []int64
+	var multipliers []int32
+	for _, l := range m.Layers {
+		w, ok := weightedOf(l)
+		if !ok {
+			continue
+		}
+		biases, s.Packed = append(biases, w.Bias...), s.Packed || w.Bits < 8
+		for _, c := range w.Channels {
+			stored := store(c)
+			multipliers = append(multipliers, stored.multiplier)
+			s.Factors, s.Twice = s.Factors || stored.factor != 1, s.Twice || roundsTwice(c.Rescale)
+		}
+	}
+	s.Bias, s.Multiplier = narrowest(biases), narrowest(multipliers)
+	return s
+}
+
+func roundsTwice(r quantizers.Rescale) bool {
+	_, nudge := r.Offsets()
+	return nudge != 0
+}
+
+// A storedChannel is a channel as the finish kernel reads it.
+type storedChannel struct{ multiplier, shift, factor int32 }
+
+func store(c quantizers.Channel) storedChannel {
+	s := storedChannel{c.Rescale.Multiplier, int32(c.Rescale.Shift), c.Factor}
+	if roundsTwice(c.Rescale) {
+		s.shift += 32
+	}
+	return s
+}
+
+// weighted defines the layer's constants and returns the start of its call.
+func (f *file) weighted(id string, w weighted) []string {
+	channels := w.Channels
+	if !slices.ContainsFunc(channels, func(c quantizers.Channel) bool { return store(c) != store(channels[0]) }) {
+		channels = channels[:1]
+	}
+	var multipliers, shifts, factors []int32
+	for _, c := range channels {
+		s := store(c)
+		multipliers, shifts, factors = append(multipliers, s.multiplier), append(shifts, s.shift), append(factors, s.factor)
+	}
+	if rows := w.rows(); w.Bits == 8 {
+		array(f, codeType(integer.Int8), id+"_weights", rows)
+	} else {
+		array(f, byteType, id+"_weights", pack(rows, w.depth(), w.Bits))
+	}
+	array(f, f.storage.Bias, id+"_biases", w.Bias)
+	array(f, f.storage.Multiplier, id+"_multipliers", multipliers)
+	array(f, byteType, id+"_shifts", shifts)
+	if f.storage.Factors {
+		array(f, byteType, id+"_factors", factors)
+	}
+
+	y := w.Output
+	f.define("static const layer_t %s = {\n    .window = %s,\n", id, window(w.Window, w.in, w.out, "    "))
+	f.define("    .filters = %d, .groups = %d, .depth = %d, .row_bytes = %d,", w.out[2], w.Groups, w.depth(), w.rowBytes())
+	if f.storage.Packed {
+		f.define(" .bits = %d,", w.Bits)
+	}
+	if f.Scratch != 0 {
+		f.define(" .slice = %d,", w.slicing(f.storage, f.Scratch).Channels)
+	}
+	f.define("\n    .step = %d, .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n",
+		min(len(channels)-1, 1), w.Inputs[0].Zero, y.Zero, y.Min-y.Zero, y.Max-y.Zero)
+	f.define("    .weights = %[1]s_weights, .biases = %[1]s_biases, .multipliers = %[1]s_multipliers, .shifts = %[1]s_shifts,\n", id)
+	if f.storage.Factors {
+		f.define("    .factors = %s_factors,\n", id)
+	}
+	f.define("};\n")
+	if w.depthwise() {
+		return []string{f.need("depthwise", y.Type), "&" + id}
+	}
+	return []string{f.need("convolve", y.Type), "&" + id}
+}
+
+// rows returns the weights of one output channel after another.
+func (w weighted) rows() []int8 {
+	rows := make([]int8, len(w.Codes))
+	n, depth := len(w.Channels), w.depth()
+	for i, code := range w.Codes {
+		rows[i%n*depth+i/n] = code
+	}
+	return rows
+}
+
+// pack stores each row of weights in whole bytes, as the unpack kernel reads them.
+func pack(rows []int8, depth, bits int) []uint8 {
+	rowBytes, inWords := (depth*bits+7)/8, 0
+	perWord := 32 / bits
+	if 8%bits == 0 {
+		inWords = depth / perWord * perWord
+	}
+	packed := make([]uint8, len(rows)/depth*rowBytes+1)
+	for i, code := range rows {
+		k := i % depth
+		bit := k * bits
+		if k < inWords {
+			bit = k/perWord*32 + k%4*8 + k%perWord/4*bits
+		}
+		at, field := i/depth*rowBytes+bit/8, (int(code)+1<<(bits-1))<<(bit%8)
+		packed[at] |= uint8(field)
+		packed[at+1] |= uint8(field >> 8)
+	}
+	return packed[:len(packed)-1]
+}
+
+// window returns the initializer of a window_t.
+func window(w integer.Window, in, out []int, indent string) string {
+	text := "{\n"
+	for axis, name := range []string{"rows", "columns"} {
+		text += fmt.Sprintf("%s    .%s = {.in = %d, .out = %d, .size = %d, .stride = %d, .dilation = %d, .pad = %d},\n",
+			indent, name, in[axis], out[axis], w.Size[axis], w.Stride[axis], w.Dilation[axis], w.Pad[axis][0])
+	}
+	return text + fmt.Sprintf("%s    .channels = %d,\n%[1]s}", indent, in[2])
+}
+
+func (f *file) pool(id string, l *integer.Layer, name string, w integer.Window) []string {
+	y := l.Output
+	f.define("static const window_t %s = %s;\n", id, window(w, l.Inputs[0].Shape, y.Shape, ""))
+	return []string{f.need(name, y.Type), "&" + id, fmt.Sprint(y.Min), fmt.Sprint(y.Max)}
+}
+
+func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []string {
+	last, n := len(op.Exp)-1, l.Output.Channels()
+	for last > 0 && op.Exp[last] == 0 && op.Exp[last-1] == 0 {
+		last--
+	}
+	array(f, codeType(integer.Int32), id+"_powers", op.Exp[:last+1])
+	return []string{f.need("softmax"), id + "_powers", fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n)}
+}

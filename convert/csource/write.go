@@ -1,0 +1,242 @@
+package csource
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// Options control [Write].
+type Options struct {
+	// Name is the name of both files without their extensions; the default is
+	// "model". Identifiers begin with it, with _ for what C does not allow.
+	Name string
+	// Scratch is the size in bytes of a fast memory. If it is not zero, weights
+	// are copied there in slices of whole output channels before they are used.
+	Scratch int
+	// TestVectors has a batch of codes for each input, or is empty. They are
+	// written with the outputs that they must give and a function that checks them.
+	TestVectors []tensor.Tensor
+}
+
+// Write writes the model's source file to c and its header to h. It writes
+// nothing if the model or the options are refused.
+func Write(c, h io.Writer, m *integer.Model, o Options) error {
+	f, err := translate(m, o)
+	if err != nil {
+		return err
+	}
+	if err := f.addVectors(); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(h, f.render("header.tmpl", f)); err != nil {
+		return err
+	}
+	_, err = io.WriteString(c, f.render("source.tmpl", f))
+	return err
+}
+
+// A Footprint is the memory that a model's C needs, in bytes.
+type Footprint struct {
+	// Constants is the flash that weights, biases, multipliers and tables take.
+	// The code and the layers' descriptions add a few kilobytes.
+	Constants int
+	// Arena is the working memory. The inputs and outputs lie outside it.
+	Arena int
+}
+
+// Size returns the footprint of what [Write] writes, which no option changes.
+func Size(m *integer.Model) (Footprint, error) {
+	f, err := translate(m, Options{})
+	if err != nil {
+		return Footprint{}, err
+	}
+	return f.Footprint, nil
+}
+
+// alignment suits the widest value that lives in the arena.
+const alignment = 4
+
+// A file is a model on its way to C. The templates read its exported fields.
+type file struct {
+	Options
+	Footprint
+	Model         *integer.Model
+	Prefix, Macro string // of identifiers and of macros
+	Ports         []*port
+	Samples       int  // the number of test vectors
+	Planned       bool // whether anything lives in the arena
+	// The parts of the source: shared code, the layers' own, and the entry point's.
+	Kernels, Definitions *bytes.Buffer
+	Calls                []string
+
+	printer
+	storage   storage
+	plan      *integer.Plan
+	addresses map[*integer.Tensor]string
+	used      map[*integer.Tensor]bool
+}
+
+// A port is a parameter of the entry point.
+type port struct {
+	*integer.Tensor
+	ID, Macro string
+	Input     bool
+	Vectors   []string
+}
+
+func translate(m *integer.Model, o Options) (*file, error) {
+	o.Name = cmp.Or(o.Name, "model")
+	prefix, err := identifier(o.Name)
+	if err != nil {
+		return nil, err
+	}
+	if o.Scratch != 0 {
+		_, err = Slices(m, o.Scratch)
+	} else {
+		err = m.Validate()
+	}
+	if err != nil {
+		return nil, err
+	}
+	f := &file{
+		Options: o, Model: m, Prefix: prefix, Macro: strings.ToUpper(prefix),
+		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer),
+		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{}, used: map[*integer.Tensor]bool{},
+	}
+	f.printer = newPrinter(f)
+	f.addPorts("input", m.Inputs)
+	f.addPorts("output", m.Outputs)
+
+	work := map[*integer.Layer]int{}
+	for _, l := range m.Layers {
+		if w, ok := weightedOf(l); ok {
+			work[l] = w.workspace()
+		}
+	}
+	f.plan = m.PlanWork(alignment, work)
+	f.Planned, f.Arena = f.plan.Bytes > 0, f.plan.Bytes+alignment-1
+
+	for i, l := range m.Layers {
+		if err := f.layer(fmt.Sprint("layer", i), l); err != nil {
+			return nil, fmt.Errorf("layer %q: %w", l.Name, err)
+		}
+	}
+	for _, p := range slices.Backward(f.Ports) {
+		if p.Input && !f.used[p.Tensor] {
+			f.Calls = slices.Insert(f.Calls, 0, fmt.Sprintf("(void)%s;", p.ID))
+		} else if from := f.address(p.Tensor); from != p.ID {
+			f.Calls = append(f.Calls, fmt.Sprintf("memcpy(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
+		}
+	}
+	return f, nil
+}
+
+func (f *file) addPorts(kind string, tensors []*integer.Tensor) {
+	for i, t := range tensors {
+		id := kind
+		if len(tensors) > 1 {
+			id = fmt.Sprint(kind, i)
+		}
+		f.Ports = append(f.Ports, &port{Tensor: t, ID: id, Macro: f.Macro + "_" + strings.ToUpper(id), Input: kind == "input"})
+		if t.Constant == nil {
+			f.addresses[t] = cmp.Or(f.addresses[t], id)
+		}
+	}
+}
+
+// address returns a C expression for the memory of t.
+func (f *file) address(t *integer.Tensor) string {
+	t = f.plan.Home(t)
+	f.used[t] = true
+	if offset, ok := f.plan.Offset[t]; ok {
+		if t.Type == integer.Int8 {
+			return fmt.Sprint("memory + ", offset)
+		}
+		return fmt.Sprintf("(void *)(memory + %d)", offset)
+	}
+	if f.addresses[t] == "" {
+		f.addresses[t] = fmt.Sprint("constant", len(f.addresses))
+		f.define("\n/* %s */\n", quote(t.Name))
+		array(f, codeType(t.Type), f.addresses[t], t.Constant)
+	}
+	return f.addresses[t]
+}
+
+// layer defines what the layer needs under the name id, and calls it.
+func (f *file) layer(id string, l *integer.Layer) error {
+	if _, ok := l.Op.(*integer.Reshape); ok {
+		return nil // the plan gives both tensors the same memory
+	}
+	var operands []string
+	for _, t := range append(slices.Clip(l.Inputs), l.Output) {
+		operands = append(operands, f.address(t))
+	}
+	f.define("\n/* %s: %s to %s */\n", quote(l.Name), opName(l), dimensions(l.Output.Shape))
+	callee, err := f.operation(id, l)
+	if err != nil {
+		return err
+	}
+	if offset, ok := f.plan.Work[l]; ok {
+		operands = append(operands, fmt.Sprint("memory + ", offset))
+	}
+	f.Calls = append(f.Calls, fmt.Sprintf("%s(%s); /* %s */", callee[0], strings.Join(append(callee[1:], operands...), ", "), quote(l.Name)))
+	return nil
+}
+
+// operation returns the function that computes the layer, followed by the
+// arguments that come before its tensors.
+func (f *file) operation(id string, l *integer.Layer) ([]string, error) {
+	if w, ok := weightedOf(l); ok {
+		return f.weighted(id, w), nil
+	}
+	switch op := l.Op.(type) {
+	case *integer.MaxPool:
+		return f.pool(id, l, "max_pool", op.Window), nil
+	case *integer.AveragePool:
+		return f.pool(id, l, "average_pool", op.Window), nil
+	case *integer.Softmax:
+		return f.softmax(id, l, op), nil
+	}
+	return []string{id}, f.loops(id, l)
+}
+
+func (f *file) addVectors() error {
+	if len(f.TestVectors) == 0 {
+		return nil
+	}
+	engine, err := integer.NewEngine(f.Model)
+	if err != nil {
+		return err
+	}
+	outputs, err := engine.Run(f.TestVectors...)
+	if err != nil {
+		return fmt.Errorf("test vectors: %w", err)
+	}
+	f.Samples = outputs[0].Shape()[0]
+	for i, batch := range slices.Concat(f.TestVectors, outputs) {
+		switch p, dense := f.Ports[i], tensor.Materialize(batch).(*tensor.Dense); p.Type {
+		case integer.Int8:
+			p.Vectors = vectors(dense.Int8s(), p.Size())
+		case integer.Int16:
+			p.Vectors = vectors(dense.Int16s(), p.Size())
+		default:
+			p.Vectors = vectors(dense.Int32s(), p.Size())
+		}
+	}
+	return nil
+}
+
+func vectors[T number](codes []T, size int) (samples []string) {
+	for sample := range slices.Chunk(codes, size) {
+		samples = append(samples, list(sample, "    "))
+	}
+	return samples
+}
