@@ -1,0 +1,106 @@
+package onnx
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/quantizers"
+)
+
+// maxSpread bounds the difference of two codes.
+const maxSpread = 255
+
+// A number is a tensor of integers in the middle of a layer. It stands for the
+// named value plus a constant, which waits to be merged with the next one.
+type number struct {
+	name  string
+	typ   element // int32 or int64
+	bound float64 // of its magnitude
+	plus  int64
+}
+
+// settle returns the value that x stands for.
+func (g *graph) settle(x number) string {
+	if x.plus == 0 {
+		return x.name
+	}
+	return g.op("Add", x.name, g.integers(x.typ, x.plus))
+}
+
+// widen makes x wide enough for results up to the given magnitude.
+func (g *graph) widen(x number, bound float64) number {
+	if bound >= math.MaxInt64 {
+		g.err = errors.New("its arithmetic could overflow 64 bits")
+	}
+	if bound > math.MaxInt32 && x.typ == typeInt32 {
+		x.name, x.typ = g.cast(x.name, typeInt64), typeInt64
+	}
+	return x
+}
+
+// centre returns codes less a zero point.
+func (g *graph) centre(codes string, zero int32) number {
+	return number{g.cast(codes, typeInt32), typeInt32, maxSpread, -offset - int64(zero)}
+}
+
+// combine applies Add, Sub or Mul.
+func (g *graph) combine(op string, a, b number) number {
+	bound := a.bound + b.bound
+	if op == "Mul" {
+		bound = a.bound * b.bound
+	}
+	a, b = g.widen(a, bound), g.widen(b, bound)
+	if a.typ != b.typ {
+		a, b = g.widen(a, math.MaxUint32), g.widen(b, math.MaxUint32)
+	}
+	return number{g.op(op, g.settle(a), g.settle(b)), a.typ, bound, 0}
+}
+
+// rescale applies one rescale, or one for each channel, to x << leftShift.
+//
+// ONNX cannot shift a signed integer, and its division truncates. So the
+// product is lifted above zero by a multiple of the divisor, which comes off
+// the quotient again.
+func (g *graph) rescale(x number, leftShift int, rescales ...quantizers.Rescale) number {
+	var multipliers, offsets, nudged, divisors, lifts []int64
+	var bound, room float64
+	for _, r := range rescales {
+		half, nudge := r.Offsets()
+		lift := math.Ceil(math.Ldexp(x.bound*math.Abs(r.Real()), leftShift))
+		bound, room = max(bound, lift), max(room, math.Ldexp(2*lift+1, r.Shift))
+		multipliers = append(multipliers, int64(r.Multiplier)<<leftShift)
+		offsets = append(offsets, int64(lift)<<r.Shift+half)
+		nudged = append(nudged, int64(lift)<<r.Shift+half-nudge)
+		divisors = append(divisors, 1<<r.Shift)
+		lifts = append(lifts, -int64(lift))
+	}
+	x = g.widen(x, room)
+	y := g.settle(x)
+	if !all(multipliers, 1) {
+		y = g.op("Mul", y, g.integers(x.typ, multipliers...))
+	}
+	if all(divisors, 1) {
+		return number{y, x.typ, bound, 0}
+	}
+	rounding := g.integers(x.typ, offsets...)
+	if !slices.Equal(nudged, offsets) {
+		rounding = g.op("Where", g.op("Less", y, g.integers(x.typ, 0)), g.integers(x.typ, nudged...), rounding)
+	}
+	y = g.op("Div", g.op("Add", y, rounding), g.integers(x.typ, divisors...))
+	if all(lifts, lifts[0]) {
+		return number{y, x.typ, bound, lifts[0]}
+	}
+	return number{g.op("Add", y, g.integers(x.typ, lifts...)), x.typ, bound, 0}
+}
+
+func all(values []int64, want int64) bool {
+	return !slices.ContainsFunc(values, func(v int64) bool { return v != want })
+}
+
+// saturate adds a format's zero point to x and returns its nearest codes.
+func (g *graph) saturate(x number, f quantizers.Format) string {
+	x = g.widen(x, x.bound+2*maxSpread)
+	x.plus += offset + int64(f.Zero)
+	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, int64(f.Min)+offset), g.integers(x.typ, int64(f.Max)+offset)), typeUint8)
+}

@@ -1,0 +1,40 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+)
+
+func (g *graph) maxPool(w integer.Window, in, out *integer.Tensor) string {
+	x := g.value(in)
+	// ONNX Runtime refuses padding as wide as the kernel, which dilation can need.
+	if max(w.Pad[0][0], w.Pad[0][1]) >= w.Size[0] || max(w.Pad[1][0], w.Pad[1][1]) >= w.Size[1] {
+		x, w.Pad = g.pad(x, [][2]int{w.Pad[0], w.Pad[1], {}}, -offset), [2][2]int{}
+	}
+	return g.clamp(g.channelsLast(g.node("MaxPool", windowAttributes(w), g.channelsFirst(x))), out.Format)
+}
+
+// averagePool divides in integers, since ONNX's own rounds halves to even.
+func (g *graph) averagePool(w integer.Window, in, out *integer.Tensor) string {
+	var counts []int32
+	for sources := range slices.Chunk(w.Sources(in.Shape[0], in.Shape[1]), w.Taps()) {
+		inside := slices.DeleteFunc(sources, func(pixel int32) bool { return pixel < 0 })
+		counts = append(counts, int32(max(len(inside), 1)))
+	}
+	count := g.integers(typeInt32, int64(counts[0]))
+	if slices.Min(counts) != slices.Max(counts) {
+		count = g.constant(typeInt32, []int{out.Shape[0], out.Shape[1], 1}, counts)
+	}
+	sums := g.windowSums(w, in)
+	half := g.op("Mul", g.op("Sign", sums), g.op("Div", count, g.integers(typeInt32, 2)))
+	mean := g.op("Div", g.op("Add", sums, half), count)
+	return g.saturate(number{mean, typeInt32, maxSpread, -int64(out.Zero)}, out.Format)
+}
+
+// windowSums returns the int32 sum of the int8 codes in each window.
+func (g *graph) windowSums(w integer.Window, in *integer.Tensor) string {
+	n := in.Channels()
+	ones := g.constant(typeUint8, []int{n, 1, w.Size[0], w.Size[1]}, slices.Repeat([]uint8{1}, n*w.Taps()))
+	return g.slide("ConvInteger", w, n, g.value(in), ones, g.code(0))
+}

@@ -1,0 +1,170 @@
+package onnx
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Options adjust the exported file.
+type Options struct {
+	// FloatIO makes the inputs and outputs float32 in place of int8 codes.
+	FloatIO bool
+}
+
+// Write writes m as an ONNX model. Its target must be one that exports to ONNX.
+// Nothing is written if a layer cannot be computed exactly.
+func Write(w io.Writer, m *integer.Model, o Options) error {
+	if err := check(m); err != nil {
+		return err
+	}
+	g := &graph{uses: map[string]int{}, constants: map[string]string{}, values: map[*integer.Tensor]string{}}
+	var inputs, outputs []string
+	for _, t := range m.Inputs {
+		inputs = append(inputs, g.edge(t, "input"))
+	}
+	for _, t := range m.Outputs {
+		outputs = append(outputs, g.edge(t, "output"))
+	}
+	g.first = inputs[0]
+	for i, t := range m.Inputs {
+		g.values[t] = g.input(inputs[i], t, o)
+	}
+	for _, l := range m.Layers {
+		var err error
+		if g.values[l.Output], err = g.layer(l); err != nil {
+			return fmt.Errorf("layer %q: %w", l.Name, err)
+		}
+	}
+	for i, t := range m.Outputs {
+		g.output(outputs[i], t, o)
+	}
+	file := g.modelProto(cmp.Or(m.Name, "model"))
+	if len(file) > math.MaxInt32 {
+		return fmt.Errorf("an ONNX file holds 2 GiB, and the model needs %d bytes", len(file))
+	}
+	_, err := w.Write(file)
+	return err
+}
+
+func check(m *integer.Model) error {
+	target, err := quantizers.NewTarget(quantizers.Config{Target: m.Target})
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(target.Exports(), ".onnx") {
+		return fmt.Errorf("the %s target exports to %v, not to ONNX", target.Name(), target.Exports())
+	}
+	if err := m.Validate(); err != nil {
+		return err
+	}
+	for _, l := range m.Layers {
+		if err := checkTypes(l.Inputs, []*integer.Tensor{l.Output}); err != nil {
+			return fmt.Errorf("layer %q: %w", l.Name, err)
+		}
+	}
+	return checkTypes(m.Inputs, m.Outputs)
+}
+
+func checkTypes(inputs, outputs []*integer.Tensor) error {
+	for _, t := range slices.Concat(inputs, outputs) {
+		if t.Type != integer.Int8 {
+			return fmt.Errorf("tensor %q: want int8 codes for ONNX, got %v", t.Name, t.Type)
+		}
+	}
+	return nil
+}
+
+func (g *graph) input(name string, t *integer.Tensor, o Options) string {
+	g.scope = name
+	if !o.FloatIO {
+		g.inputs = append(g.inputs, valueInfo(name, typeInt8, t.Shape))
+		return g.cast(g.op("Add", g.cast(name, typeInt32), g.integers(typeInt32, offset)), typeUint8)
+	}
+	g.inputs = append(g.inputs, valueInfo(name, typeFloat, t.Shape))
+	// QuantizeLinear would round halves to even. A cast truncates, and
+	// trunc(2x) − trunc(x) rounds them away from zero.
+	x := g.op("Clip", g.op("Div", name, g.float(t.Scale)), g.float(-maxSpread), g.float(maxSpread))
+	rounded := g.op("Sub", g.cast(g.op("Add", x, x), typeInt32), g.cast(x, typeInt32))
+	return g.saturate(number{rounded, typeInt32, maxSpread, 0}, t.Format)
+}
+
+func (g *graph) output(name string, t *integer.Tensor, o Options) {
+	g.scope = name
+	if o.FloatIO {
+		g.nodes = append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
+		g.outputs = append(g.outputs, valueInfo(name, typeFloat, t.Shape))
+		return
+	}
+	codes := g.settle(g.centre(g.value(t), 0))
+	g.nodes = append(g.nodes, nodeProto("Cast", name, []string{codes}, []message{intAttribute("to", int(typeInt8))}))
+	g.outputs = append(g.outputs, valueInfo(name, typeInt8, t.Shape))
+}
+
+// quantized returns the three inputs by which ONNX passes a quantized tensor.
+func (g *graph) quantized(x string, f quantizers.Format) []string {
+	return []string{x, g.float(f.Scale), g.code(f.Zero)}
+}
+
+// layer adds the nodes of a layer and returns its output.
+func (g *graph) layer(l *integer.Layer) (y string, err error) {
+	g.scope = l.Name
+	in, out := l.Inputs[0], l.Output
+	switch op := l.Op.(type) {
+	case *integer.Conv:
+		y = g.conv(op, in, out)
+	case *integer.Dense:
+		y = g.dense(op, in, out)
+	case *integer.MaxPool:
+		y = g.maxPool(op.Window, in, out)
+	case *integer.AveragePool:
+		y = g.averagePool(op.Window, in, out)
+	case *integer.Add:
+		y = g.add(op, l)
+	case *integer.Mul:
+		y = g.mul(op, l)
+	case *integer.Extremum:
+		y = g.extremum(op, l)
+	case *integer.Softmax:
+		y = g.softmax(op, in)
+	case *integer.Table:
+		table := g.constant(typeUint8, []int{len(op.Codes)}, convert[uint8](op.Codes, offset))
+		y = g.op("Gather", table, g.cast(g.value(in), typeInt32))
+	case *integer.Reshape:
+		y = g.reshape(g.value(in), batchOf(-1, out.Shape)...)
+	case *integer.Transpose:
+		y = g.transpose(g.value(in), batchOf(0, convert(op.Order, 1))...)
+	case *integer.Take:
+		y = g.node("Gather", []message{intAttribute("axis", op.Axis+1)}, g.value(in), g.list(op.Indices...))
+	case *integer.Pad:
+		y = g.pad(g.value(in), op.Amounts, out.Zero)
+	case *integer.Concat:
+		var parts []string
+		for _, t := range l.Inputs {
+			parts = append(parts, g.value(t))
+		}
+		y = g.node("Concat", []message{intAttribute("axis", op.Axis+1)}, parts...)
+	default:
+		return "", fmt.Errorf("ONNX has no exact form of %T", op)
+	}
+	return y, g.err
+}
+
+// pads orders amounts as ONNX does: all those before, then all those after.
+func pads(amounts [][2]int) (list []int) {
+	for side := range 2 {
+		for _, a := range amounts {
+			list = append(list, a[side])
+		}
+	}
+	return list
+}
+
+func (g *graph) pad(x string, amounts [][2]int, code int32) string {
+	return g.op("Pad", x, g.list(pads(slices.Concat([][2]int{{}}, amounts))...), g.code(code))
+}
