@@ -36,7 +36,7 @@ def listing(group, path=""):
 def make(folder):
     x = np.random.default_rng(0).normal(0, 40, (5, 7, 3))
     with h5py.File(f"{folder}/types.h5", "w") as f:
-        for t in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split():
+        for t in ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]:
             f["little/" + t] = x.astype(int if t[0] == "u" else float).astype("<" + t)
             f["big/" + t] = f["little/" + t][()].astype(">" + t)
         f["bool"], f["scalar"], f["empty"] = x > 0, 7, np.zeros((0, 3))
