@@ -31,10 +31,7 @@ func sumOf(y, p, q *integer.Tensor, subtract bool) *integer.Add {
 	if y.Type == integer.Int16 {
 		leftShift = 15
 	}
-	if subtract {
-		return &integer.Add{Sum: quantizers.NewDifference(p.Scale, q.Scale, y.Scale, leftShift), Subtract: true}
-	}
-	return &integer.Add{Sum: quantizers.NewSum(p.Scale, q.Scale, y.Scale, leftShift)}
+	return &integer.Add{Sum: quantizers.NewSum(p.Scale, q.Scale, y.Scale, leftShift), Subtract: subtract}
 }
 
 // activated returns the format of t with the limits of a fused activation.

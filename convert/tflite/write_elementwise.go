@@ -39,6 +39,11 @@ func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 }
 
 func (b *builder) product(y, p, q *integer.Tensor, op *integer.Mul) error {
+	if p == q && !b.micro {
+		// XNNPACK squares with a kernel that rounds otherwise.
+		b.lookUp(y, p, tabulate("", y, p, func(v int64) int64 { return int64(y.Saturate(op.Rescale.Apply(v*v)) - y.Zero) }).Codes)
+		return nil
+	}
 	derived := productRescale(p.Scale, q.Scale, y.Scale)
 	if !sameCodes(derived, op.Rescale, y.Format) {
 		return fmt.Errorf("want the rescale %v that TFLite derives from the scales, got %v", derived, op.Rescale)

@@ -109,14 +109,17 @@ func is[T integer.Op](l *integer.Layer) bool {
 // roundsNegativeHalves reports a weighted layer that can meet a tie below zero,
 // which LiteRT's optimized kernels round up.
 func roundsNegativeHalves(l *integer.Layer) bool {
-	var bits int
+	return weights(l).Bits == 8 && l.Output.Min < l.Output.Zero
+}
+
+func weights(l *integer.Layer) integer.Weights {
 	switch op := l.Op.(type) {
 	case *integer.Conv:
-		bits = op.Bits
+		return op.Weights
 	case *integer.Dense:
-		bits = op.Bits
+		return op.Weights
 	}
-	return bits == 8 && l.Output.Min < l.Output.Zero
+	return integer.Weights{}
 }
 
 // random returns the networks of a target; a third of the micro ones are int16.
@@ -124,6 +127,11 @@ func random(name string) []*integer.Model {
 	var models []*integer.Model
 	for seed := range *networks {
 		o := nettest.Options{Softmax: seed%4 == 0, Wide: name == "micro" && seed%3 == 0}
+		// On an input that never varies, the generator draws multipliers in the
+		// thousands, which overflow on int16 and are refused.
+		o.Skip = func(l *integer.Layer) bool {
+			return o.Wide && slices.ContainsFunc(weights(l).Channels, func(c quantizers.Channel) bool { return c.Rescale.Real() > 16 })
+		}
 		m := nettest.Network(seed, target(name), o)
 		if o.Wide && o.Softmax {
 			x := m.Outputs[0]

@@ -40,13 +40,15 @@ func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
 func (f filter) check(y, x *integer.Tensor, rule func(in, weight, out float32) quantizers.Rescale) error {
 	for i, c := range f.Channels {
 		derived := rule(x.Scale, c.Scale, y.Scale)
-		switch {
-		case !(c.Scale > 0):
+		if !(c.Scale > 0) {
 			return fmt.Errorf("channel %d: want a positive weight scale, got %v", i, c.Scale)
-		case f.bias == schema.Int64:
+		}
+		// The kernels hold the rescaled accumulator in 32 bits.
+		if gain := 31 - derived.Shift; (gain > 0 || x.Type == integer.Int16) && f.accumulatorBits(x, i)+gain > 32 {
+			return fmt.Errorf("channel %d: a multiplier of %.3g can overflow 32 bits", i, derived.Real())
+		}
+		if x.Type == integer.Int16 {
 			derived = derived.Narrow()
-		case derived.Shift < 31 && f.accumulatorBits(x, i)+31-derived.Shift > 32:
-			return fmt.Errorf("channel %d: a multiplier of %.3g can overflow the accumulator", i, derived.Real())
 		}
 		if !sameCodes(derived, c.Rescale, y.Format) {
 			return fmt.Errorf("channel %d: want the rescale %v that TFLite derives from the scales, got %v", i, derived, c.Rescale)
