@@ -32,6 +32,8 @@ type Scratch struct {
 
 	memory []byte
 	used   int
+	tile   tileArgs
+	job    *codeJob
 }
 
 // Reset takes back all that was borrowed.

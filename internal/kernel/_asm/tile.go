@@ -1,0 +1,204 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The fields of kernel.tileArgs, in order.
+const (
+	argA = iota
+	argB
+	argC
+	argInit
+	argRowsA
+	argRowsC
+	argDepth
+	argRows
+	argDepthLen
+	argStrideB
+	argAccumulate
+	argToFloat
+	argLastLanes
+	argLaneMask
+)
+
+func arg(field int) Mem { return Mem{Base: reg.RDX, Disp: 8 * field} }
+
+// A word says how a tile multiplies 32 bits of A by each lane of B.
+type word struct {
+	name     string
+	integer  bool
+	lanewise bool // A has a word for each lane, and not one for all
+	// rows holds the height of the tile for each width in vectors, from 1.
+	rows map[isa][]int
+}
+
+var (
+	matrixRows   = map[isa][]int{avx2: {10, 6}, avx512: {10, 10, 8, 6}}
+	lanewiseRows = map[isa][]int{avx2: {9}, avx512: {9, 9}} // a 3×3 kernel's gradient is one tile
+	words        = []word{
+		{name: "Float32", rows: matrixRows},
+		{name: "BFloat16", rows: map[isa][]int{avx512: matrixRows[avx512]}},
+		{name: "Int16", integer: true, rows: map[isa][]int{avx2: matrixRows[avx2]}},
+		{name: "Uint8", integer: true, rows: map[isa][]int{avx512: matrixRows[avx512]}},
+		{name: "laneFloat32", lanewise: true, rows: lanewiseRows},
+		{name: "laneUint8", lanewise: true, integer: true, rows: lanewiseRows},
+	}
+	rowRegisters = []reg.Register{reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15, reg.RSI, reg.RDI}
+)
+
+func (v isa) tiles(paths io.Writer) {
+	fmt.Fprintln(paths, "tiles: [words][]tile{")
+	for _, w := range words {
+		if w.rows[v] == nil {
+			continue
+		}
+		fmt.Fprintf(paths, "%s: {\n", w.name)
+		for i, rows := range w.rows[v] {
+			fmt.Fprintf(paths, "{%d, %s, %s},\n", rows, v.tile(w, rows, i+1), v.tile(w, 1, i+1))
+		}
+		fmt.Fprintln(paths, "},")
+	}
+	fmt.Fprintln(paths, "},")
+}
+
+// tile emits a function that runs down a panel of C, keeping rows × vectors
+// accumulators in registers, and returns its name.
+func (v isa) tile(w word, rows, vectors int) string {
+	name := fmt.Sprintf("tile%dx%d_%s_%s", rows, vectors, w.name, v.name)
+	TEXT(name, NOSPLIT, "func(args *byte)")
+	Load(Param("args"), reg.RDX)
+	offset, cursor, b := reg.RAX, reg.RBX, reg.RCX
+	row, depthEnd := AllocLocal(8), AllocLocal(8)
+	sum := func(i, j int) reg.Register { return v.register(i*vectors + j) }
+	each := func(f func(i, j int)) {
+		for n := range rows * vectors {
+			f(n/vectors, n%vectors)
+		}
+	}
+	at := func(i, j int) Mem { return Mem{Base: rowRegisters[i], Disp: j * v.bytes()} }
+	point := func(base, table int) {
+		MOVQ(row, offset)
+		MOVQ(arg(table), cursor)
+		for i, r := range rowRegisters[:rows] {
+			MOVLQSX(Mem{Base: cursor, Index: offset, Scale: 4, Disp: 4 * i}, r)
+			ADDQ(arg(base), r)
+		}
+	}
+	unless := func(field int, label string) {
+		CMPQ(arg(field), U8(0))
+		JE(LabelRef(label))
+	}
+
+	if v == avx512 {
+		KMOVW(arg(argLastLanes), reg.K1)
+	}
+	MOVQ(U32(0), row)
+	MOVQ(arg(argDepth), cursor)
+	MOVQ(arg(argDepthLen), offset)
+	LEAQ(Mem{Base: cursor, Index: offset, Scale: 4}, offset)
+	MOVQ(offset, depthEnd)
+
+	Label("tile")
+	unless(argAccumulate, "fresh")
+	point(argC, argRowsC)
+	each(func(i, j int) { VMOVUPS(at(i, j), sum(i, j)) })
+	JMP(LabelRef("multiply"))
+	Label("fresh")
+	MOVQ(arg(argInit), b)
+	each(func(i, j int) {
+		if i == 0 {
+			VMOVUPS(Mem{Base: b, Disp: j * v.bytes()}, sum(0, j))
+		} else {
+			VMOVAPS(sum(0, j), sum(i, j))
+		}
+	})
+
+	Label("multiply")
+	unless(argDepthLen, "finish")
+	point(argA, argRowsA)
+	MOVQ(arg(argDepth), cursor)
+	MOVQ(arg(argB), b)
+	Label("depth")
+	MOVLQSX(Mem{Base: cursor}, offset)
+	column := func(j int) reg.Register { return v.register(rows*vectors + j) }
+	word, spare := column(vectors), column(vectors+1)
+	for j := range vectors {
+		VMOVUPS(Mem{Base: b, Disp: j * v.bytes()}, column(j))
+	}
+	each(func(i, j int) {
+		source := Mem{Base: rowRegisters[i], Index: offset, Scale: 1}
+		switch {
+		case w.lanewise && w.integer:
+			VPMOVZXBD(source.Offset(j*v.lanes), word)
+		case w.lanewise:
+			VFMADD231PS(source.Offset(j*v.bytes()), column(j), sum(i, j))
+			return
+		case j == 0:
+			VBROADCASTSS(source, word)
+		}
+		v.multiplyAdd(w, word, column(j), sum(i, j), spare)
+	})
+	ADDQ(arg(argStrideB), b)
+	ADDQ(U8(4), cursor)
+	CMPQ(cursor, depthEnd)
+	JB(LabelRef("depth"))
+
+	Label("finish")
+	if w.integer {
+		unless(argToFloat, "store")
+		each(func(i, j int) { VCVTDQ2PS(sum(i, j), sum(i, j)) })
+		Label("store")
+	}
+	point(argC, argRowsC)
+	store := func(last func(from reg.Register, to Mem)) {
+		each(func(i, j int) {
+			if j == vectors-1 && last != nil {
+				last(sum(i, j), at(i, j))
+			} else {
+				VMOVUPS(sum(i, j), at(i, j))
+			}
+		})
+	}
+	if v == avx512 {
+		store(func(from reg.Register, to Mem) { VMOVUPS(from, reg.K1, to) })
+	} else {
+		// Masked stores are slow here, so whole vectors avoid them.
+		CMPQ(arg(argLastLanes), U32(1<<v.lanes-1))
+		JNE(LabelRef("masked"))
+		store(nil)
+		JMP(LabelRef("next"))
+		Label("masked")
+		VMOVUPS(arg(argLaneMask), word)
+		store(func(from reg.Register, to Mem) { VMASKMOVPS(from, word, to) })
+		Label("next")
+	}
+	ADDQ(U8(uint8(rows)), offset)
+	MOVQ(offset, row)
+	CMPQ(offset, arg(argRows))
+	JB(LabelRef("tile"))
+	VZEROUPPER()
+	RET()
+	return name
+}
+
+func (v isa) multiplyAdd(w word, a, b, sum, spare reg.Register) {
+	switch {
+	case w.name == "BFloat16":
+		vdpbf16ps(b, a, sum)
+	case !w.integer:
+		VFMADD231PS(b, a, sum)
+	case w.name == "Uint8":
+		VPDPBUSD(b, a, sum)
+	case v == avx512:
+		VPDPWSSD(b, a, sum)
+	default:
+		VPMADDWD(b, a, spare)
+		VPADDD(spare, sum, sum)
+	}
+}

@@ -1,0 +1,95 @@
+package kernel
+
+// A Conv convolves up to a fixed number of images at a time. Once packed, it is
+// safe for concurrent use.
+type Conv struct {
+	Geometry
+	word         Word
+	frame        frame
+	rowsA, rowsC []int32
+	depth        []int32
+	segment      int // kernel rows whose inputs are adjacent in memory
+	stride       int // words between the rows of packed
+	packed       []uint32
+	zero         int32
+	init         []int32
+}
+
+// NewConv prepares a convolution that multiplies the given words.
+func NewConv(g Geometry, word Word, images int) *Conv {
+	taps := 1 // in each segment
+	switch {
+	case g.depthwise() && word.integer():
+		word = laneUint8
+	case g.depthwise():
+		word = laneFloat32
+	case g.Groups == 1 && g.Dilation[1] == 1:
+		taps = g.Size[1]
+	}
+	c := &Conv{Geometry: g, word: word, frame: g.input(word.size()), segment: taps * g.Channels / g.Groups, stride: wordStride(g.Filters)}
+	c.rowsA = g.origins(c.frame, images)
+	c.rowsC = ramp32(len(c.rowsA), 4*g.Filters)
+	for tap := 0; tap < g.Taps(); tap += taps {
+		for i := 0; i < c.segment; i += word.elements() {
+			c.depth = append(c.depth, g.tap(c.frame, tap)+int32(i*word.size()))
+		}
+	}
+	c.packed, c.init = Make[uint32](len(c.depth)*c.stride), Make[int32](g.Filters)
+	return c
+}
+
+// Pack takes the weights, laid out as height, width, input channel of the
+// group, filter. With an integer word they are whole numbers of 8 bits, and
+// zero is the unsigned input code that stands for 0.
+func (c *Conv) Pack(weights []float32, zero int32, s *Scratch) {
+	n, elements := c.Filters, c.word.elements()
+	perSegment := (c.segment + elements - 1) / elements
+	clear(c.packed)
+	for row := range len(weights) / n {
+		i := row % c.segment
+		c.word.insert(c.packed[(row/c.segment*perSegment+i/elements)*c.stride:][:n], weights[row*n:][:n], i%elements)
+	}
+	clear(c.init)
+	if c.zero = zero; zero == 0 {
+		return
+	}
+	// The sums of an input that is zero throughout are what to start below by.
+	defer s.Release(s.Mark())
+	blank, depth := Borrow[uint32](s, n), Borrow[int32](s, len(c.depth))
+	Fill(blank, c.fill())
+	clear(depth)
+	p := product{word: c.word, a: View[byte](blank), b: View[byte](c.packed), c: View[byte](c.init),
+		rowsA: zeros[:1], rowsC: zeros[:1], depth: depth, strideB: 4 * c.stride, columns: n}
+	p.run(s)
+	for j, sum := range c.init {
+		c.init[j] = -sum
+	}
+}
+
+// fill returns a word of inputs that stand for 0.
+func (c *Conv) fill() uint32 {
+	if c.word == Int16 {
+		return uint32(c.zero) * 0x00010001
+	}
+	return uint32(c.zero) * 0x01010101
+}
+
+// Forward sets z to the convolution of the images x. With an integer word, x
+// must be multiples of step, and z is in units of it.
+func (c *Conv) Forward(z, x []float32, step float32, s *Scratch) {
+	defer s.Release(s.Mark())
+	framed := c.frame.stage(c.word.encode(x, 1/step, float32(c.zero), s), c.fill(), s)
+	c.multiply(View[byte](z), framed, c.rowsA[:len(z)/c.Filters], true, s)
+}
+
+// multiply computes the pixels whose windows start at the origins.
+func (c *Conv) multiply(sums, framed []byte, origins []int32, toFloat bool, s *Scratch) {
+	p := product{word: c.word, rowsA: origins, rowsC: c.rowsC, depth: c.depth, strideB: 4 * c.stride, toFloat: toFloat}
+	groups := c.products()
+	p.columns = c.Filters / groups
+	for group := range groups {
+		first := group * p.columns
+		p.a, p.b, p.c, p.init = framed[group*c.frame.pixel/groups:], View[byte](c.packed[first:]), sums[4*first:], c.init[first:]
+		p.run(s)
+	}
+}

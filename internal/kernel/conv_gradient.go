@@ -1,0 +1,175 @@
+package kernel
+
+// An InputGradient carries gradients back through a convolution, for up to a
+// fixed number of images at a time. Once packed, it is safe for concurrent use.
+type InputGradient struct {
+	Geometry
+	word   Word
+	frame  frame
+	phases []phase
+	perTap int // rows of packed
+	stride int
+	packed []uint32
+}
+
+// A phase is the input pixels that lie alike on the stride's grid, and so meet
+// the same taps. Their gradient is a plain convolution of the output's.
+type phase struct {
+	taps                []int
+	rowsA, rowsC, depth []int32
+	perImage            int // rows
+}
+
+// NewInputGradient prepares a gradient that multiplies Float32 or BFloat16 words.
+func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
+	if g.depthwise() {
+		word = laneFloat32
+	}
+	out, size := g.output(), [2]int{g.Height, g.Width}
+	d := &InputGradient{Geometry: g, word: word, stride: wordStride(g.Channels)}
+	d.frame = frame{height: out[0], width: out[1], pixel: g.Filters * word.size()}
+	for axis, stride := range g.Stride {
+		before := g.Pad[axis][0]
+		d.frame.pad[axis] = [2]int{max((g.Span(axis)-1)/stride-before/stride, 0), max((size[axis]-1+before)/stride-out[axis]+1, 0)}
+	}
+	d.perTap = (g.Filters/g.Groups + word.elements() - 1) / word.elements()
+	d.packed = Make[uint32](g.Taps() * d.perTap * d.stride)
+	for y := range min(g.Stride[0], g.Height) {
+		for x := range min(g.Stride[1], g.Width) {
+			d.phases = append(d.phases, d.phaseAt(y, x, images))
+		}
+	}
+	return d
+}
+
+func (d *InputGradient) phaseAt(y0, x0, images int) phase {
+	var p phase
+	for tap := range d.Taps() {
+		y := y0 + d.Pad[0][0] - tap/d.Size[1]*d.Dilation[0]
+		x := x0 + d.Pad[1][0] - tap%d.Size[1]*d.Dilation[1]
+		if y%d.Stride[0] != 0 || x%d.Stride[1] != 0 {
+			continue
+		}
+		p.taps = append(p.taps, tap)
+		for i := range d.perTap {
+			p.depth = append(p.depth, d.frame.offset(0, y/d.Stride[0]+d.frame.pad[0][0], x/d.Stride[1]+d.frame.pad[1][0])+int32(4*i))
+		}
+	}
+	for image := range images {
+		for y := y0; y < d.Height; y += d.Stride[0] {
+			for x := x0; x < d.Width; x += d.Stride[1] {
+				p.rowsA = append(p.rowsA, d.frame.offset(image, y/d.Stride[0], x/d.Stride[1]))
+				p.rowsC = append(p.rowsC, int32(((image*d.Height+y)*d.Width+x)*4*d.Channels))
+			}
+		}
+	}
+	p.perImage = len(p.rowsA) / images
+	return p
+}
+
+// Pack takes the weights, laid out as for [Conv.Pack].
+func (d *InputGradient) Pack(weights []float32, s *Scratch) {
+	defer s.Release(s.Mark())
+	channels, filters := d.Channels/d.Groups, d.Filters/d.Groups
+	if filters%d.word.elements() != 0 {
+		// A zero completes the last word of each group's filters.
+		even := Borrow[float32](s, len(weights)/filters*(filters+1))
+		clear(even)
+		CopyRows(even, filters+1, weights, filters, len(weights)/filters, filters)
+		weights = even
+	}
+	words, dst := View[uint32](d.word.encode(weights, 1, 0, s)), d.packed
+	row := d.Groups * d.perTap
+	for _, p := range d.phases {
+		for _, tap := range p.taps {
+			if src := words[tap*channels*row:]; d.word.lanewise() {
+				copy(dst[:d.Channels], src)
+			} else {
+				for group := range d.Groups {
+					transpose(dst[group*channels:], d.stride, src[group*d.perTap:], row, channels, d.perTap)
+				}
+			}
+			dst = dst[d.perTap*d.stride:]
+		}
+	}
+}
+
+func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, columns int) {
+	i := 0
+	for ; i+4 <= rows; i += 4 {
+		r0, r1, r2, r3 := src[i*srcStride:][:columns], src[(i+1)*srcStride:][:columns], src[(i+2)*srcStride:][:columns], src[(i+3)*srcStride:][:columns]
+		for j := range r0 {
+			out := (*[4]uint32)(dst[j*dstStride+i:])
+			out[0], out[1], out[2], out[3] = r0[j], r1[j], r2[j], r3[j]
+		}
+	}
+	for ; i < rows; i++ {
+		for j, word := range src[i*srcStride:][:columns] {
+			dst[j*dstStride+i] = word
+		}
+	}
+}
+
+// Run sets dx from dz, the gradient of the convolution's result.
+func (d *InputGradient) Run(dx, dz []float32, s *Scratch) {
+	defer s.Release(s.Mark())
+	framed := d.frame.stage(d.word.encode(dz, 1, 0, s), 0, s)
+	images, groups, weights := len(dx)/(d.Height*d.Width*d.Channels), d.products(), d.packed
+	for _, ph := range d.phases {
+		p := product{word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth, strideB: 4 * d.stride, columns: d.Channels / groups}
+		for group := range groups {
+			p.a, p.c = framed[group*d.frame.pixel/groups:], View[byte](dx[group*p.columns:])
+			if len(p.depth) > 0 {
+				p.b = View[byte](weights[group*p.columns:])
+			}
+			p.run(s)
+		}
+		weights = weights[len(ph.depth)*d.stride:]
+	}
+}
+
+// A WeightGradient finds the gradient of a convolution's weights, for up to a
+// fixed number of images at a time. It is safe for concurrent use.
+type WeightGradient struct {
+	Geometry
+	word                Word
+	frame               frame
+	rowsA, rowsC, depth []int32
+}
+
+// NewWeightGradient prepares a gradient that multiplies Float32 or BFloat16
+// words. It is the convolution with the roles of pixels and taps exchanged.
+func NewWeightGradient(g Geometry, word Word, images int) *WeightGradient {
+	if g.depthwise() {
+		word = laneFloat32
+	}
+	d := &WeightGradient{Geometry: g, word: word, frame: g.input(4)}
+	for tap := range g.Taps() {
+		for channel := range g.Channels / g.Groups {
+			d.rowsA = append(d.rowsA, g.tap(d.frame, tap)+int32(4*channel))
+		}
+	}
+	d.rowsC, d.depth = ramp32(len(d.rowsA), 4*g.Filters), g.origins(d.frame, images)
+	return d
+}
+
+// Run sets dw, which needs Slack, from the images x and the gradient dz of
+// their convolution. With accumulate it adds to dw.
+func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *Scratch) {
+	defer s.Release(s.Mark())
+	a, b, pixels := View[byte](x), View[byte](dz), d.Pixels()
+	if d.word == BFloat16 {
+		// A word holds one place in two images.
+		images := len(dz) / (pixels * d.Filters)
+		half := (images + 1) / 2
+		a, b = pair(x, len(x)/images*half, s), pair(dz, len(dz)/images*half, s)
+	}
+	a, b = d.frame.stage(a, 0, s), frame{height: 1, width: 1, pixel: len(b)}.stage(b, 0, s)
+	groups := d.products()
+	p := product{word: d.word, rowsA: d.rowsA, rowsC: d.rowsC, depth: d.depth[:len(b)/(4*d.Filters)],
+		strideB: 4 * d.Filters, columns: d.Filters / groups, accumulate: accumulate}
+	for group := range groups {
+		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*group*p.columns:], View[byte](dw[group*p.columns:])
+		p.run(s)
+	}
+}

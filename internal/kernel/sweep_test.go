@@ -1,0 +1,87 @@
+package kernel
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+)
+
+// TestSweepsEqualPlainGo uses quarters and small whole numbers, so that fused
+// and separate multiply-adds agree exactly.
+func TestSweepsEqualPlainGo(t *testing.T) {
+	results := func(t *testing.T, rng *rand.Rand) (all [][]float32, codes [][]int8) {
+		for range 200 {
+			channels := 1 + rng.IntN(70)
+			n := channels * (1 + rng.IntN(12))
+			table := func(rows int) Table[float32] {
+				table := NewTable[float32](rows, channels)
+				for r := range rows {
+					Scale(table.Row(r), 0.25, whole[float32](rng, channels, -8, 8))
+				}
+				table.Spread()
+				return table
+			}
+			out := func(n int) []float32 {
+				all = append(all, guarded[float32](t, n))
+				return all[len(all)-1]
+			}
+			x, y := whole[float32](rng, n, -20, 20), whole[float32](rng, n, -20, 20)
+			a := Activation{table(2), -7, 9, 0.5, rng.IntN(2) == 0}
+			a.Apply(out(n), x)
+			sums, moments, grad := table(3), table(3), out(n)
+			copy(grad, y)
+			a.Gradient(grad, x, sums)
+			Moments(moments, x)
+			all = append(all, Fold(sums, 0), Fold(sums, 1), Fold(sums, 2), Fold(moments, 1), Fold(moments, 2))
+			Mix(out(n), x, y, table(3))
+			Combine(out(n), 3, x, -0.5, y)
+			Multiply(out(n), x, y)
+			Peaks(out(channels), x)
+			Adam(out(n), x, out(n), out(n), 0.5, 0.75, 0.125, 1)
+
+			outCodes := func() []int8 {
+				codes = append(codes, guarded[int8](t, n))
+				return codes[len(codes)-1]
+			}
+			r := Requantizer{NewTable[int32](RequantizerRows, channels), uint32(rng.IntN(2)) << 31, 5, -100, 120}
+			for row, limits := range [][2]int{{2, 30}, {1 << 30, math.MaxInt32}, {0, 64}, {31, 32}, {0, 12}} {
+				copy(r.Row(row), whole[int32](rng, channels, limits[0], limits[1]))
+			}
+			r.Spread()
+			r.Apply(outCodes(), whole[int32](rng, n, -9000, 9000))
+			p, q := whole[int8](rng, n, -128, 127), whole[int8](rng, n, -128, 127)
+			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}}).Apply(outCodes(), p, q)
+			MaxCodes(outCodes(), p)
+			codes = append(codes, View[int8](Uint8.offset(p, new(Scratch))), View[int8](Int16.offset(p, new(Scratch))))
+		}
+		return all, codes
+	}
+	var reals [][][]float32
+	var codes [][][]int8
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		r, c := results(t, rng)
+		reals, codes = append(reals, r), append(codes, c)
+	})
+	plain := len(reals) - 1
+	for i, name := range Paths()[:plain] {
+		if !slices.EqualFunc(reals[i], reals[plain], slices.Equal) || !slices.EqualFunc(codes[i], codes[plain], slices.Equal) {
+			t.Errorf("%s differs from plain Go", name)
+		}
+	}
+}
+
+func TestParallelRunsEachTaskOnce(t *testing.T) {
+	for n := range 200 {
+		counts := make([]atomic.Int32, n)
+		Parallel(n, func(i int, _ *Scratch) {
+			Parallel(3, func(int, *Scratch) { counts[i].Add(1) })
+		})
+		for i := range counts {
+			if got := counts[i].Load(); got != 3 {
+				t.Fatalf("task %d of %d ran %d nested tasks, want 3", i, n, got)
+			}
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package kernel
+
+// A Table holds rows of numbers, one for each channel, for a sweep over a
+// tensor whose channels come last. Each row repeats until it fills whole
+// vectors, so the sweep needs no loop over pixels.
+type Table[T Number] struct {
+	channels, period int
+	data             []T
+}
+
+// period is long enough that sums in memory do not wait for their own stores.
+func period(channels int) int {
+	n := channels
+	for n%16 != 0 || n < 64 {
+		n *= 2
+	}
+	return n
+}
+
+// NewTable returns a table of zeros.
+func NewTable[T Number](rows, channels int) Table[T] {
+	return Table[T]{channels, period(channels), Make[T](rows * period(channels))}
+}
+
+// BorrowTable returns a table of zeros in scratch memory.
+func BorrowTable(s *Scratch, rows, channels int) Table[float32] {
+	t := Table[float32]{channels, period(channels), Borrow[float32](s, rows*period(channels))}
+	clear(t.data)
+	return t
+}
+
+// Row returns a row's entry for each channel. After setting it, call Spread.
+func (t Table[T]) Row(r int) []T { return t.data[r*t.period:][:t.channels] }
+
+func (t Table[T]) repeated(r int) []T { return t.data[r*t.period:][:t.period] }
+
+// Spread repeats each row over its period.
+func (t Table[T]) Spread() {
+	for r := range len(t.data) / t.period {
+		row := t.repeated(r)
+		for n := t.channels; n < len(row); n *= 2 {
+			copy(row[n:], row[:n])
+		}
+	}
+}
+
+// Fold adds up the repeats of a row of sums, and returns the row.
+func Fold(t Table[float32], r int) []float32 {
+	row := t.repeated(r)
+	for n := len(row) / 2; n >= t.channels; n /= 2 {
+		Add(row[:n], row[:n], row[n:2*n])
+	}
+	return t.Row(r)
+}
+
+// next returns the place in a row that follows j.
+func (t Table[T]) next(j int) int {
+	if j+1 == t.period {
+		return 0
+	}
+	return j + 1
+}
+
+func (t Table[T]) address(rows int) *byte { return at(t.data, rows*t.period) }

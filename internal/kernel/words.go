@@ -1,0 +1,134 @@
+package kernel
+
+import "math"
+
+// A Word says what 32 bits of a matrix product's operands hold.
+type Word int
+
+// The words. The integer ones multiply unsigned inputs by signed weights.
+const (
+	Float32 Word = iota
+	BFloat16
+	Int16
+	Uint8
+	laneFloat32 // depthwise: each column of the product has its own input
+	laneUint8
+	words
+)
+
+// IntegerWord returns the fastest word for products of 8-bit codes.
+func IntegerWord() Word { return fastest(Uint8, Int16) }
+
+// GradientWord returns the fastest word with 8 significant bits or more.
+func GradientWord() Word { return fastest(BFloat16, Float32) }
+
+func fastest(choice, otherwise Word) Word {
+	if active.tiles[choice] != nil {
+		return choice
+	}
+	return otherwise
+}
+
+// size returns the bytes of one input element.
+func (w Word) size() int { return [...]int{4, 2, 2, 1, 4, 1}[w] }
+
+// elements returns how many products one word sums.
+func (w Word) elements() int { return [...]int{1, 2, 2, 4, 1, 1}[w] }
+
+func (w Word) lanewise() bool { return w >= laneFloat32 }
+func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == laneUint8 }
+
+// encode returns x as the word's input elements, which for an integer word
+// are x×inverse + zero, rounded; those must lie in 0 to 255.
+func (w Word) encode(x []float32, inverse, zero float32, s *Scratch) []byte {
+	if w.size() == 4 {
+		return View[byte](x)
+	}
+	raw := Borrow[byte](s, len(x)*w.size())
+	clear(raw[len(raw):][:4]) // a last word's excess meets a zero weight, and must not be NaN
+	n, halves, kernel := vectors(len(x), 16), View[uint16](raw), active.encodeUint8
+	switch w {
+	case BFloat16:
+		kernel = active.toBFloat16
+		for i := n; i < len(x); i++ {
+			halves[i] = bfloat16(x[i])
+		}
+	case Int16:
+		kernel = active.encodeInt16
+		for i := n; i < len(x); i++ {
+			halves[i] = uint16(int32(x[i]*inverse + zero + 0.5))
+		}
+	default:
+		for i := n; i < len(x); i++ {
+			raw[i] = uint8(int32(x[i]*inverse + zero + 0.5))
+		}
+	}
+	if n > 0 {
+		kernel(&raw[0], at(x, n), nil, nil, n, 0, bits(inverse), bits(zero), 0, 0)
+	}
+	return raw
+}
+
+// offset returns the codes plus 128, as an integer word's input elements.
+func (w Word) offset(codes []int8, s *Scratch) []byte {
+	raw := Borrow[byte](s, len(codes)*w.size())
+	n, kernel := vectors(len(codes), 64), active.offsetUint8
+	if w == Int16 {
+		kernel = active.offsetInt16
+		for i, halves := n, View[int16](raw); i < len(codes); i++ {
+			halves[i] = int16(codes[i]) + 128
+		}
+	} else {
+		for i := n; i < len(codes); i++ {
+			raw[i] = uint8(codes[i]) + 128
+		}
+	}
+	if n > 0 {
+		kernel(&raw[0], at(codes, n), nil, nil, n, 0, 0, 0, 0, 0)
+	}
+	return raw
+}
+
+// insert adds x to a row of weight words as their element number k. The row
+// starts out as zeros; integer words need whole numbers.
+func (w Word) insert(row []uint32, x []float32, k int) {
+	width := uint32(32 / w.elements())
+	shift, mask := uint32(k)*width, uint32(1<<width-1)
+	switch {
+	case w == BFloat16:
+		for i, v := range x {
+			row[i] |= uint32(bfloat16(v)) << shift
+		}
+	case w.integer():
+		n := vectors(len(x), 16)
+		if n > 0 {
+			active.insert(at(row, n), at(x, n), nil, nil, n, 0, mask, shift, 0, 0)
+		}
+		for i := n; i < len(x); i++ {
+			row[i] |= uint32(int32(x[i])) & mask << shift
+		}
+	default:
+		copy(View[float32](row), x)
+	}
+}
+
+func bfloat16(x float32) uint16 { return uint16((bits(x) + 1<<15) >> 16) }
+
+func fromBFloat16(x uint32) float32 { return math.Float32frombits(x << 16) }
+
+// pair returns words that hold the first n elements of x in their low halves
+// and the others, then zeros, in their high halves.
+func pair(x []float32, n int, s *Scratch) []byte {
+	paired, y := Borrow[uint32](s, n), x[n:]
+	done := vectors(len(y), 16)
+	if done > 0 {
+		active.pairBFloat16(at(paired, done), at(x, done), at(y, done), nil, done, 0, 0, 0, 0, 0)
+	}
+	for i := done; i < n; i++ {
+		paired[i] = uint32(bfloat16(x[i]))
+		if i < len(y) {
+			paired[i] |= uint32(bfloat16(y[i])) << 16
+		}
+	}
+	return View[byte](paired)
+}
