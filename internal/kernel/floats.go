@@ -139,3 +139,28 @@ func Adam(w, grad, m, v []float32, beta1, beta2 float64, rate, epsilon float32) 
 		w[i] -= rate * m[i] / (float32(math.Sqrt(float64(v[i]))) + epsilon)
 	}
 }
+
+// Max raises each element of dst to that of x.
+func Max(dst, x []float32) {
+	n := vectors(len(dst), 16)
+	if n > 0 {
+		active.maxFloats(at(dst, n), at(x, n), nil, nil, n, 0, 0, 0, 0, 0)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = max(dst[i], x[i])
+	}
+}
+
+// Claim moves dy onto dx wherever x equals y. It is the gradient of [Max], of
+// which the first input to reach the maximum takes all.
+func Claim(dx, dy, x, y []float32) {
+	n := vectors(len(dx), 16)
+	if n > 0 {
+		active.claim(at(dx, n), at(dy, n), at(x, n), at(y, n), n, 0, 0, 0, 0, 0)
+	}
+	for i := n; i < len(dx); i++ {
+		if x[i] == y[i] {
+			dx[i], dy[i] = dx[i]+dy[i], 0
+		}
+	}
+}

@@ -1730,6 +1730,61 @@ loop:
 	VZEROUPPER
 	RET
 
+// func maxFloatsAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, CMOV
+TEXT ·maxFloatsAVX2(SB), NOSPLIT, $0-64
+	MOVQ period+40(FP), DX
+	MOVQ p0+0(FP), BX
+	MOVQ p1+8(FP), SI
+	MOVQ n+32(FP), DI
+	XORQ R8, R8
+	XORQ AX, AX
+	XORQ CX, CX
+
+loop:
+	VMOVUPS (SI)(AX*4), Y0
+	VMAXPS  (BX)(AX*4), Y0, Y0
+	VMOVUPS Y0, (BX)(AX*4)
+	ADDQ    $0x08, AX
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQEQ R8, CX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func claimAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, CMOV
+TEXT ·claimAVX2(SB), NOSPLIT, $0-64
+	MOVQ period+40(FP), DX
+	MOVQ p0+0(FP), BX
+	MOVQ p1+8(FP), SI
+	MOVQ p2+16(FP), DI
+	MOVQ p3+24(FP), R8
+	MOVQ n+32(FP), R9
+	XORQ R10, R10
+	XORQ AX, AX
+	XORQ CX, CX
+
+loop:
+	VMOVUPS (DI)(AX*4), Y0
+	VCMPPS  $0x00, (R8)(AX*4), Y0, Y0
+	VANDPS  (SI)(AX*4), Y0, Y0
+	VADDPS  (BX)(AX*4), Y0, Y1
+	VMOVUPS Y1, (BX)(AX*4)
+	VMOVUPS (SI)(AX*4), Y1
+	VSUBPS  Y0, Y1, Y0
+	VMOVUPS Y0, (SI)(AX*4)
+	ADDQ    $0x08, AX
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQEQ R10, CX
+	CMPQ    AX, R9
+	JB      loop
+	VZEROUPPER
+	RET
+
 // func adamAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 // Requires: AVX, AVX2, CMOV, FMA3
 TEXT ·adamAVX2(SB), NOSPLIT, $0-64
@@ -6541,6 +6596,61 @@ loop:
 	CMOVQEQ R8, CX
 	CMPQ    AX, DI
 	JB      loop
+	VZEROUPPER
+	RET
+
+// func maxFloatsAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·maxFloatsAVX512(SB), NOSPLIT, $0-64
+	MOVQ period+40(FP), DX
+	MOVQ p0+0(FP), BX
+	MOVQ p1+8(FP), SI
+	MOVQ n+32(FP), DI
+	XORQ R8, R8
+	XORQ AX, AX
+	XORQ CX, CX
+
+loop:
+	VMOVUPS (SI)(AX*4), Z0
+	VMAXPS  (BX)(AX*4), Z0, Z0
+	VMOVUPS Z0, (BX)(AX*4)
+	ADDQ    $0x10, AX
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQEQ R8, CX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func claimAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·claimAVX512(SB), NOSPLIT, $0-64
+	MOVQ period+40(FP), DX
+	MOVQ p0+0(FP), BX
+	MOVQ p1+8(FP), SI
+	MOVQ p2+16(FP), DI
+	MOVQ p3+24(FP), R8
+	MOVQ n+32(FP), R9
+	XORQ R10, R10
+	XORQ AX, AX
+	XORQ CX, CX
+
+loop:
+	VMOVUPS   (DI)(AX*4), Z0
+	VCMPPS    $0x00, (R8)(AX*4), Z0, K1
+	VMOVUPS.Z (SI)(AX*4), K1, Z0
+	VADDPS    (BX)(AX*4), Z0, Z1
+	VMOVUPS   Z1, (BX)(AX*4)
+	VMOVUPS   (SI)(AX*4), Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS   Z0, (SI)(AX*4)
+	ADDQ      $0x10, AX
+	ADDQ      $0x10, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R10, CX
+	CMPQ      AX, R9
+	JB        loop
 	VZEROUPPER
 	RET
 

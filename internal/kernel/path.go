@@ -14,6 +14,7 @@ type path struct {
 	tiles [words][]tile // by width in vectors, from 1
 
 	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep
+	maxFloats, claim                                                         sweep
 	encodeUint8, encodeInt16, toBFloat16, pairBFloat16, insert               sweep
 	offsetUint8, offsetInt16, maxCodes, addCodes, requantize                 sweep
 }

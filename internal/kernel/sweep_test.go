@@ -38,6 +38,8 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			Mix(out(n), x, y, table(3))
 			Combine(out(n), 3, x, -0.5, y)
 			Multiply(out(n), x, y)
+			Max(out(n), x)
+			Claim(out(n), out(n), x, y)
 			Peaks(out(channels), x)
 			Adam(out(n), x, out(n), out(n), 0.5, 0.75, 0.125, 1)
 

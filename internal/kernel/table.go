@@ -44,6 +44,12 @@ func (t Table[T]) Spread() {
 	}
 }
 
+// Clear sets every entry to zero.
+func (t Table[T]) Clear() { clear(t.data) }
+
+// AddTable adds t to dst.
+func AddTable(dst, t Table[float32]) { Add(dst.data, dst.data, t.data) }
+
 // Fold adds up the repeats of a row of sums, and returns the row.
 func Fold(t Table[float32], r int) []float32 {
 	row := t.repeated(r)

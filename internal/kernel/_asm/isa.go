@@ -40,21 +40,32 @@ func (v isa) apply(instruction func(...operand.Op), operands ...operand.Op) reg.
 	return result
 }
 
-// inside returns a function that clears the lanes where x is not strictly
-// between lo and hi.
-func (v isa) inside(x, lo, hi operand.Op) func(operand.Op) reg.VecVirtual {
-	const less, greater = operand.U8(0x11), operand.U8(0x1e)
+// A comparison is a predicate of VCMPPS with its right-hand side.
+type comparison struct {
+	predicate operand.U8
+	with      operand.Op
+}
+
+const equal, less, greater = 0x00, 0x11, 0x1e
+
+// where returns a function that clears the lanes in which x fails a comparison.
+func (v isa) where(x operand.Op, first comparison, others ...comparison) func(operand.Op) reg.VecVirtual {
 	if v == avx512 {
 		k := build.K()
-		build.VCMPPS(greater, lo, x, k)
-		build.VCMPPS(less, hi, x, k, k)
+		build.VCMPPS(first.predicate, first.with, x, k)
+		for _, c := range others {
+			build.VCMPPS(c.predicate, c.with, x, k, k)
+		}
 		return func(y operand.Op) reg.VecVirtual {
 			kept := v.vector()
 			build.VMOVUPS_Z(y, k, kept)
 			return kept
 		}
 	}
-	mask := v.apply(build.VANDPS, v.apply(build.VCMPPS, greater, lo, x), v.apply(build.VCMPPS, less, hi, x))
+	mask := v.apply(build.VCMPPS, first.predicate, first.with, x)
+	for _, c := range others {
+		mask = v.apply(build.VANDPS, mask, v.apply(build.VCMPPS, c.predicate, c.with, x))
+	}
 	return func(y operand.Op) reg.VecVirtual { return v.apply(build.VANDPS, y, mask) }
 }
 

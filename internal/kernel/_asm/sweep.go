@@ -109,7 +109,7 @@ var sweeps = []struct {
 		s.loop(s.lanes, func() {
 			z, dy := s.load(zs), s.load(grad)
 			v := s.fma(z, t[0], t[1])
-			keep := s.inside(v, lo, hi)
+			keep := s.where(v, comparison{greater, lo}, comparison{less, hi})
 			g := keep(dy)
 			VMOVUPS(g, grad)
 			VMOVUPS(s.apply(VADDPS, sums[0], g), sums[0])
@@ -140,6 +140,18 @@ var sweeps = []struct {
 	{"peaks", func(s *sweep) {
 		dst, x, magnitude := s.stream(0, 4), s.stream(1, 4), s.constant(1<<31-1)
 		s.loop(s.lanes, func() { VMOVUPS(s.apply(VMAXPS, dst, s.apply(VANDPS, x, magnitude)), dst) })
+	}},
+	{"maxFloats", func(s *sweep) {
+		dst, x := s.stream(0, 4), s.stream(1, 4)
+		s.loop(s.lanes, func() { VMOVUPS(s.apply(VMAXPS, dst, s.load(x)), dst) })
+	}},
+	{"claim", func(s *sweep) {
+		dx, dy, x, y := s.stream(0, 4), s.stream(1, 4), s.stream(2, 4), s.stream(3, 4)
+		s.loop(s.lanes, func() {
+			share := s.where(s.load(x), comparison{equal, y})(dy)
+			VMOVUPS(s.apply(VADDPS, dx, share), dx)
+			VMOVUPS(s.apply(VSUBPS, share, s.load(dy)), dy)
+		})
 	}},
 	{"adam", func(s *sweep) {
 		w, grad, first, second := s.stream(0, 4), s.stream(1, 4), s.stream(2, 4), s.stream(3, 4)

@@ -1,0 +1,88 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/chewxy/hm"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A flow is a batch on its way from one node to the next. A block's flow holds
+// its op's raw result, and the activation that is still due on it: readers
+// apply that to the part they need while it is in their cache.
+type flow struct {
+	shape      tensor.Shape
+	data       []float32
+	activation *kernel.Activation // nil if data is final
+	unread     int                // readers to come, when memory is reused
+}
+
+// read returns the final values of the elements from lo to hi.
+func (f *flow) read(lo, hi int, s *kernel.Scratch) []float32 {
+	if f.activation == nil {
+		return f.data[lo:hi]
+	}
+	values := kernel.Borrow[float32](s, hi-lo)
+	f.activation.Apply(values, f.data[lo:hi])
+	return values
+}
+
+// copyTo writes the final values of the first rows samples to dst.
+func (f *flow) copyTo(dst []float32, rows int) {
+	size := kernel.Size(f.shape[1:])
+	parts := min(rows, rows*size/chunkElements+1)
+	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
+		lo, hi := kernel.Split(rows, parts, i)
+		if lo, hi = lo*size, hi*size; f.activation == nil {
+			copy(dst[lo:hi], f.data[lo:hi])
+		} else {
+			f.activation.Apply(dst[lo:hi], f.data[lo:hi])
+		}
+	})
+}
+
+// These make a flow a [gorgonia.Value].
+
+func (f *flow) Shape() tensor.Shape        { return f.shape }
+func (f *flow) Size() int                  { return len(f.data) }
+func (f *flow) Data() any                  { return f.data }
+func (f *flow) Dtype() tensor.Dtype        { return tensor.Float32 }
+func (f *flow) Uintptr() uintptr           { return uintptr(unsafe.Pointer(unsafe.SliceData(f.data))) }
+func (f *flow) MemSize() uintptr           { return uintptr(4 * len(f.data)) }
+func (f *flow) Format(s fmt.State, _ rune) { _, _ = fmt.Fprint(s, "flow", f.shape) }
+func (f *flow) Type() hm.Type              { return typeOf(f.shape) }
+
+func typeOf(shape tensor.Shape) hm.Type {
+	if len(shape) == 0 {
+		return tensor.Float32
+	}
+	return gorgonia.TensorType{Dims: len(shape), Of: tensor.Float32}
+}
+
+// A pool lends buffers. Each run asks for the same ones in the same order, so
+// only the first allocates.
+type pool struct {
+	free [][]float32 // by rising capacity
+}
+
+func byCapacity(b []float32, n int) int { return cap(b) - n }
+
+func (p *pool) get(n int) []float32 {
+	i, _ := slices.BinarySearchFunc(p.free, n+kernel.Slack/4, byCapacity)
+	if i == len(p.free) {
+		return kernel.Make[float32](n)
+	}
+	b := p.free[i]
+	p.free = slices.Delete(p.free, i, i+1)
+	return b[:n]
+}
+
+func (p *pool) put(b []float32) {
+	i, _ := slices.BinarySearchFunc(p.free, cap(b), byCapacity)
+	p.free = slices.Insert(p.free, i, b)
+}

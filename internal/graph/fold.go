@@ -1,0 +1,148 @@
+package graph
+
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// entryOr returns a weight's entry for a channel, or a default if it is absent.
+func entryOr(p *Param, c int, otherwise float64) float64 {
+	if p == nil {
+		return otherwise
+	}
+	return float64(p.Data[c])
+}
+
+// stored returns the mean and the inverse deviation that inference uses.
+func (n *Norm) stored(c int) (mean, inverse float64) {
+	if n.Mean == nil {
+		return 0, 1
+	}
+	return float64(n.Mean.Data[c]), 1 / math.Sqrt(float64(n.Variance.Data[c])+float64(n.Epsilon))
+}
+
+// norm returns the block's normalization; the zero Norm changes nothing.
+func (b *Block) norm() *Norm {
+	if b.Norm == nil {
+		return &noNorm
+	}
+	return b.Norm
+}
+
+var noNorm Norm
+
+// Affine returns what the block's bias and normalization do to a channel of
+// its op's result at inference: gain × result + offset.
+func (b *Block) Affine(c int) (gain, offset float64) {
+	n := b.norm()
+	_, bias := b.Kernel()
+	mean, inverse := n.stored(c)
+	gain = entryOr(n.Gamma, c, 1) * inverse
+	return gain, entryOr(n.Beta, c, 0) + float64(gain*(entryOr(bias, c, 0)-mean))
+}
+
+// A Fold is a weighted or rescaling block as the device holds it. Training and
+// freezing both round weights through it.
+type Fold struct {
+	// Steps holds the signed value of a code in each channel of the op's own kernel.
+	Steps    []float32
+	Channels []quantizers.Channel
+	Bias     []int64
+
+	block   *Block
+	weights []float32
+	rounder kernel.Activation
+	*quantizers.WeightQuantizer
+}
+
+// NewFold returns room for a quantized block's fold. An op without a kernel gets
+// the constant one of the depthwise convolution that computes it.
+func NewFold(b *Block) *Fold {
+	n := b.Out.Channels()
+	f := &Fold{Steps: make([]float32, n), Channels: make([]quantizers.Channel, n), Bias: make([]int64, n), block: b}
+	if weights, _ := b.Kernel(); weights != nil {
+		f.weights, f.WeightQuantizer = weights.Data, b.Weights
+	} else {
+		taps := 1
+		if pool, ok := b.Op.(AveragePool); ok {
+			taps = pool.Taps()
+		}
+		f.weights = make([]float32, taps*n)
+		kernel.Fill(f.weights, 1/float32(taps))
+		f.WeightQuantizer = &quantizers.WeightQuantizer{Bits: 2}
+	}
+	lo, hi := f.Limits()
+	// A weight that rounds to an end code still learns.
+	f.rounder = kernel.Activation{Table: kernel.NewTable[float32](2, n), Min: float32(lo) - 0.49, Max: float32(hi) + 0.49, Scale: 1, Round: true}
+	return f
+}
+
+// Free sets Steps as the weight quantizer has them, whatever the target's rules.
+// A negative gain goes into the step, since multipliers are positive.
+func (f *Fold) Free() {
+	f.StepsFor(f.Steps, f.weights)
+	shared := 0.0
+	for c, step := range f.Steps {
+		gain, _ := f.block.Affine(c)
+		shared = max(shared, math.Abs(gain)*float64(step))
+		f.Steps[c] = float32(math.Copysign(float64(step), gain))
+	}
+	inverses := f.rounder.Row(0)
+	for c := range f.Steps {
+		if gain, _ := f.block.Affine(c); f.PerTensor && gain != 0 {
+			f.Steps[c] = float32(shared / gain)
+		}
+		inverses[c] = 1 / f.Steps[c]
+	}
+	f.rounder.Spread()
+}
+
+// Deploy sets all fields to what the target can do between two formats.
+func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
+	f.Free()
+	lo, hi := f.Limits()
+	// ideal leaves the bias room in an accumulator, even times a factor.
+	ideal := func(c int) float64 {
+		gain, offset := f.block.Affine(c)
+		return max(math.Abs(gain*float64(f.Steps[c])), math.Abs(offset)/float64(in.Scale)*0x1p-29*float64(127/hi), 0x1p-28*float64(out.Scale/in.Scale))
+	}
+	shared := 0.0
+	for c := range f.Steps {
+		if f.PerTensor {
+			shared = max(shared, ideal(c))
+		}
+	}
+	inverses := f.rounder.Row(0)
+	for c := range f.Steps {
+		gain, offset := f.block.Affine(c)
+		f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
+		step := f.Channels[c].Step()
+		f.Bias[c] = int64(math.Round(offset / (float64(in.Scale) * step)))
+		// Codes stay as they were trained unless the step has moved enough to matter.
+		if moved := math.Abs(gain*float64(f.Steps[c]))/step - 1; math.Abs(moved)*float64(hi) > 1.0/16 {
+			inverses[c] = float32(gain / step)
+		}
+		if exact := step / gain; math.Abs(exact) < 0x1p60 {
+			f.Steps[c] = float32(exact)
+		}
+	}
+	f.rounder.Spread()
+}
+
+// Len returns the number of weights.
+func (f *Fold) Len() int { return len(f.weights) }
+
+// Round sets codes to the weights' codes, after Free or Deploy.
+func (f *Fold) Round(codes []float32) { f.rounder.Apply(codes, f.weights) }
+
+// gradient turns grad from the codes' gradient into the weights', and sets
+// logSteps, if not nil, to that of the logarithm of each step.
+func (f *Fold) gradient(grad, logSteps []float32, s *kernel.Scratch) {
+	sums := kernel.BorrowTable(s, 3, len(f.Steps))
+	f.rounder.Gradient(grad, f.weights, sums)
+	copy(logSteps, kernel.Fold(sums, 2))
+	divide := kernel.Activation{Table: f.rounder.Table, Min: unbounded.Min, Max: unbounded.Max, Scale: 1}
+	divide.Apply(grad, grad)
+}

@@ -1,0 +1,74 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A Deployment is every format of a calibrated plan, as its target fixes them.
+type Deployment struct {
+	Formats  map[*Value]quantizers.Format
+	Sums     map[*Block]quantizers.Sum
+	Products map[*Block]quantizers.Rescale
+}
+
+// Deploy fixes the formats in the order that the blocks run, and records the
+// shifts that align each sum's operands.
+func (p *Plan) Deploy() (*Deployment, error) {
+	if !p.Calibrated() {
+		return nil, errors.New("the model is not quantized and calibrated")
+	}
+	d := &Deployment{map[*Value]quantizers.Format{}, map[*Block]quantizers.Sum{}, map[*Block]quantizers.Rescale{}}
+	scales := map[*quantizers.OutputQuantizer]float32{}
+	for _, b := range p.Blocks {
+		out := b.Output.Format(p.Target)
+		if scale, ok := scales[b.Output]; ok {
+			out.Scale = scale
+		}
+		out = out.Clamp(b.Clamp.Min, b.Clamp.Max)
+
+		var err error
+		switch op := b.Op.(type) {
+		case Add:
+			weight := op.weight()
+			out.Scale /= weight
+			var sum quantizers.Sum
+			sum, out.Scale, err = p.Target.Sum(d.Formats[b.In[0]], d.Formats[b.In[1]], out)
+			out.Scale *= weight
+			d.Sums[b] = sum
+			for i, r := range [2]quantizers.Rescale{sum.A, sum.B} {
+				b.Shifts[i].Record(sum.LeftShift + bits.Len32(uint32(r.Multiplier)) - 1 - r.Shift)
+			}
+		case Mul:
+			d.Products[b], out.Scale, err = p.Target.Product(d.Formats[b.In[0]], d.Formats[b.In[1]], out)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("layer %q: %w", b.Name(), err)
+		}
+		d.Formats[b.Out], scales[b.Output] = out.Clamp(b.Clamp.Min, b.Clamp.Max), out.Scale
+	}
+	return d, nil
+}
+
+// Settle gives each output quantizer the very step that it is deployed with.
+func (p *Plan) Settle() error {
+	d, err := p.Deploy()
+	if err != nil {
+		return err
+	}
+	for _, b := range p.Blocks {
+		b.Output.Step = d.Formats[b.Out].Scale
+	}
+	return nil
+}
+
+// weight returns the factor of the first operand.
+func (a Add) weight() float32 {
+	if a.Average {
+		return 0.5
+	}
+	return 1
+}

@@ -1,0 +1,147 @@
+package graph
+
+import "github.com/go-qat/qat/internal/kernel"
+
+// A convHead computes a convolution or a dense layer. When quantized it
+// multiplies codes: the weights' always, and the inputs' if they are bytes.
+type convHead struct {
+	*step
+	weights *Param
+	integer bool
+	inSize  int // of a unit
+
+	conv       *kernel.Conv
+	input      *kernel.InputGradient
+	weight     *kernel.WeightGradient
+	dw, dSteps []float32
+}
+
+func newConvHead(s *step, offGrid bool) *convHead {
+	b := s.block
+	h := &convHead{step: s}
+	h.weights, _ = b.Kernel()
+	in := b.In[0]
+	g, units := kernel.Geometry{Window: kernel.Point, Height: 1, Width: 1, Channels: in.Channels(), Filters: b.Out.Channels(), Groups: 1}, 1
+	if conv, ok := b.Op.(Conv); ok {
+		g.Window, g.Groups = conv.Window, conv.Groups
+	}
+	if g.Window == kernel.Point {
+		units = in.Size() / in.Channels()
+	} else {
+		g.Height, g.Width = in.Shape[0], in.Shape[1]
+	}
+	h.inSize = in.Size() / units
+
+	// A chunk needs enough pixels to repay a pass over the weights, and a lane
+	// enough to repay its own copy of their gradient.
+	pixels, size := g.Pixels(), len(h.weights.Data)
+	chunkUnits := max(2*chunkElements/(h.inSize+pixels*g.Filters), (min(size/64, 256)+pixels-1)/pixels, 1)
+	lanes := max(min(s.Batch*units*pixels/512, 1<<22/size), 2)
+	if s.Batch*units*pixels*size >= 1<<18 {
+		chunkUnits = min(chunkUnits, (s.Batch*units+1)/2)
+	}
+	forward, backward := kernel.Float32, kernel.Float32
+	if !s.Float || s.Coarse {
+		forward, backward = kernel.GradientWord(), kernel.GradientWord()
+	}
+	if s.Train && backward == kernel.BFloat16 && g.Groups < g.Filters {
+		chunkUnits = max(chunkUnits, 2)
+	}
+	s.divide(units, chunkUnits, lanes)
+
+	if !s.Float {
+		s.fold = NewFold(b)
+		// Floats hold a depthwise sum exactly, and multiply as fast.
+		switch wide := s.source.Output.Bits > 8; {
+		case wide:
+			forward = kernel.Float32
+		case !offGrid && len(h.weights.Data) > g.Taps()*g.Filters || !offGrid && g.Groups == 1:
+			forward, h.integer = kernel.IntegerWord(), true
+		}
+	}
+	h.conv = kernel.NewConv(g, forward, s.chunkUnits)
+	if s.dx[0] != nil {
+		h.input = kernel.NewInputGradient(g, backward, s.chunkUnits)
+	}
+	if h.dw = s.learn(b.Name(), h.weights); h.dw != nil {
+		s.learns, h.weight = true, kernel.NewWeightGradient(g, backward, s.chunkUnits)
+		if need := (s.lanes - 1) * h.partialSize(); need > len(s.partials) {
+			s.partials = kernel.Make[float32](need)
+		}
+		if s.fold != nil && !b.Weights.PerTensor {
+			h.dSteps = s.variable(b.Name()+"/steps", b.Weights.Steps, nil)
+		}
+	}
+	return h
+}
+
+func (h *convHead) prepare(s *kernel.Scratch) {
+	weights, zero := h.weights.Data, int32(0)
+	if h.fold != nil {
+		in, inputUnit := h.inputFormat(), float32(1)
+		if h.Deployed {
+			h.fold.Deploy(h.plan.Target, in, h.format)
+		} else {
+			h.fold.Free()
+		}
+		weights = kernel.Borrow[float32](s, len(weights))
+		h.fold.Round(weights)
+		if h.integer {
+			inputUnit, zero = in.Scale, in.Zero-in.Min
+		}
+		copy(h.toHead, h.fold.Steps)
+		kernel.Scale(h.unit, inputUnit, h.fold.Steps)
+	}
+	h.conv.Pack(weights, zero, s)
+	if h.input != nil {
+		h.input.Pack(weights, s)
+	}
+}
+
+func (h *convHead) forward(z []float32, c chunk, s *kernel.Scratch) {
+	step := float32(1)
+	if h.integer {
+		step = h.inputFormat().Scale
+	}
+	h.conv.Forward(z, h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s), step, s)
+}
+
+func (h *convHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
+	lo, hi := c.lo*h.inSize, c.hi*h.inSize
+	if h.input != nil {
+		h.input.Run(h.dx[0].data[lo:hi], dz, s)
+	}
+	if h.weight != nil {
+		h.weight.Run(h.partial(c.lane), h.in[0].read(lo, hi, s), dz, !c.first, s)
+	}
+}
+
+// partialSize keeps the lanes' gradients off each other's cache lines.
+func (h *convHead) partialSize() int { return (len(h.dw) + 31) &^ 15 }
+
+func (h *convHead) partial(lane int) []float32 {
+	if lane == 0 {
+		return h.dw
+	}
+	return h.partials[(lane-1)*h.partialSize():][:len(h.dw)]
+}
+
+func (h *convHead) reduce() {
+	lanes := h.busyLanes()
+	if h.weight == nil || lanes == 1 {
+		return
+	}
+	parts := min(len(h.dw)*lanes/chunkElements, len(h.dw)/256) + 1
+	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
+		lo, hi := kernel.Split(len(h.dw), parts, i)
+		for lane := 1; lane < lanes; lane++ {
+			kernel.Add(h.dw[lo:hi], h.dw[lo:hi], h.partial(lane)[lo:hi])
+		}
+	})
+}
+
+func (h *convHead) finish(s *kernel.Scratch) {
+	if h.fold != nil && h.dw != nil {
+		h.fold.gradient(h.dw, h.dSteps, s)
+	}
+}

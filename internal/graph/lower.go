@@ -1,0 +1,251 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A lowering builds a program's gorgonia graph. It keeps the first error.
+type lowering struct {
+	*Program
+	graph  *gorgonia.ExprGraph
+	wires  map[*Value]*wire
+	leaves gorgonia.Nodes // what the loss is differentiated by
+	err    error
+}
+
+// A wire is the node that computes a value.
+type wire struct {
+	node    *gorgonia.Node
+	flow    *flow
+	readers int
+	learns  bool // its gradient is wanted
+	offGrid bool // its values are not always multiples of its format's scale
+
+	fork  *gorgonia.Node
+	grads []*flow // from the readers of a fork
+}
+
+// token is the value of a node that only orders others.
+func token() gorgonia.Value { return gorgonia.NewF32(0) }
+
+func (p *Program) lower() error {
+	l := &lowering{Program: p, graph: gorgonia.NewGraph(), wires: map[*Value]*wire{}}
+	readers := map[*Value]int{}
+	for _, b := range p.plan.Blocks {
+		for _, v := range b.In {
+			readers[v]++
+		}
+	}
+	for _, v := range p.plan.Outputs {
+		readers[v]++
+	}
+	for i, v := range p.plan.Inputs {
+		l.wires[v] = l.input(i, v, readers[v])
+	}
+	producers := map[*Value]*Block{}
+	for _, b := range p.plan.Blocks {
+		producers[b.Out] = b
+		if readers[b.Out] > 0 {
+			l.wires[b.Out] = l.block(b, producers[b.In[0]], readers[b.Out])
+		}
+	}
+
+	var outputs, results gorgonia.Nodes
+	for i, v := range p.plan.Outputs {
+		outputs = append(outputs, l.read(v))
+		results = append(results, l.node("output", nil, func(in []gorgonia.Value) gorgonia.Value {
+			in[0].(*flow).copyTo(p.Outputs[i], p.rows)
+			p.done(in[0].(*flow))
+			return in[0]
+		}, outputs[i]))
+	}
+	if l.err != nil {
+		return l.err
+	}
+	p.forward = gorgonia.NewTapeMachine(l.graph)
+	if len(l.leaves) > 0 {
+		l.differentiate(outputs, results)
+	}
+	return l.err
+}
+
+func (l *lowering) add(a *adapter, children ...*gorgonia.Node) (n *gorgonia.Node) {
+	if l.err == nil {
+		n, l.err = a.apply(children...)
+	}
+	return n
+}
+
+// node adds an op that is not differentiated and cannot fail.
+func (l *lowering) node(name string, shape tensor.Shape, do func([]gorgonia.Value) gorgonia.Value, children ...*gorgonia.Node) *gorgonia.Node {
+	return l.add(&adapter{name: name, shape: shape, do: func(in []gorgonia.Value) (gorgonia.Value, error) { return do(in), nil }}, children...)
+}
+
+// pick adds a node for one of the results that another has left in place.
+func (l *lowering) pick(from *gorgonia.Node, v gorgonia.Value) *gorgonia.Node {
+	return l.node("pick", v.Shape(), func([]gorgonia.Value) gorgonia.Value { return v }, from)
+}
+
+// leaf adds a node that stands for memory outside the graph.
+func (l *lowering) leaf(name string, learns bool) *gorgonia.Node {
+	n := gorgonia.NewScalar(l.graph, tensor.Float32, gorgonia.WithName(fmt.Sprint(len(l.wires), ":", name)), gorgonia.WithValue(float32(0)))
+	if learns {
+		l.leaves = append(l.leaves, n)
+	}
+	return n
+}
+
+func (p *Program) newFlow(v *Value) *flow {
+	return &flow{shape: append(tensor.Shape{p.Batch}, v.Shape...)}
+}
+
+func (l *lowering) input(i int, v *Value, readers int) *wire {
+	w := &wire{flow: l.newFlow(v), readers: readers, learns: l.Options.InputGradients && readers > 0}
+	w.flow.data, w.flow.unread = l.Inputs[i], -1
+	w.node = l.add(&adapter{
+		name: v.Name, shape: w.flow.shape, wrt: []bool{w.learns},
+		do: func([]gorgonia.Value) (gorgonia.Value, error) { return w.flow, nil },
+		diff: func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
+			return gorgonia.Nodes{l.node(v.Name+"'", nil, func(in []gorgonia.Value) gorgonia.Value {
+				copy(l.Program.InputGradients[i], in[0].(*flow).data)
+				l.memory.put(in[0].(*flow).data)
+				return token()
+			}, grad)}, l.err
+		},
+	}, l.leaf(v.Name, w.learns))
+	return w
+}
+
+func (l *lowering) block(b, first *Block, readers int) *wire {
+	var children gorgonia.Nodes
+	var wrt []bool
+	offGrid := false
+	for _, v := range b.In {
+		children, wrt = append(children, l.read(v)), append(wrt, l.wires[v].learns)
+		offGrid = offGrid || l.wires[v].offGrid
+	}
+	s := l.newStep(b, first, wrt, offGrid)
+	l.steps = append(l.steps, s)
+	if s.learns {
+		children, wrt = append(children, l.leaf(b.Out.Name, true)), append(wrt, true)
+	}
+	_, dropout := b.Op.(Dropout)
+	w := &wire{flow: s.out, readers: readers, learns: slices.Contains(wrt, true), offGrid: !s.rounds && (offGrid || dropout)}
+	w.node = l.add(&adapter{
+		name: b.Out.Name, shape: s.out.shape, wrt: wrt,
+		do: func(in []gorgonia.Value) (gorgonia.Value, error) {
+			for i := range s.in {
+				s.in[i] = in[i].(*flow)
+			}
+			s.out.unread = readers
+			s.forward()
+			return s.out, nil
+		},
+		diff: func(out, grad *gorgonia.Node) (gorgonia.Nodes, error) {
+			done := token()
+			back := l.node(b.Out.Name+"'", nil, func(in []gorgonia.Value) gorgonia.Value {
+				s.backward(in[1].(*flow).data)
+				return done
+			}, out, grad)
+			grads := make(gorgonia.Nodes, len(s.dx), len(children))
+			for i, dx := range s.dx {
+				if dx != nil {
+					grads[i] = l.pick(back, dx)
+				}
+			}
+			return append(grads, back)[:len(children)], l.err
+		},
+	}, children...)
+	return w
+}
+
+// read returns a node for one reader of v. gorgonia would sum the gradients of
+// several readers into new memory, so each hands its own to a fork, and gives
+// gorgonia a scalar to sum.
+func (l *lowering) read(v *Value) *gorgonia.Node {
+	w := l.wires[v]
+	if w.readers == 1 || !w.learns {
+		return w.node
+	}
+	done := token()
+	if w.fork == nil {
+		w.fork = l.add(&adapter{
+			name: "fork", wrt: []bool{true},
+			do: func([]gorgonia.Value) (gorgonia.Value, error) { return done, nil },
+			diff: func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
+				return gorgonia.Nodes{l.node("join", w.flow.shape, func([]gorgonia.Value) gorgonia.Value { return l.join(w.grads) }, grad)}, l.err
+			},
+		}, w.node)
+	}
+	branch := len(w.grads)
+	w.grads = append(w.grads, nil)
+	return l.add(&adapter{
+		name: "branch", shape: w.flow.shape, wrt: []bool{true},
+		do: func([]gorgonia.Value) (gorgonia.Value, error) { return w.flow, nil },
+		diff: func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
+			return gorgonia.Nodes{l.node("branch'", nil, func(in []gorgonia.Value) gorgonia.Value {
+				w.grads[branch] = in[0].(*flow)
+				return done
+			}, grad)}, l.err
+		},
+	}, w.fork)
+}
+
+// join adds the gradients into the first.
+func (p *Program) join(grads []*flow) *flow {
+	n := p.rows * kernel.Size(grads[0].shape[1:])
+	parts := n/chunkElements + 1
+	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
+		lo, hi := kernel.Split(n, parts, i)
+		for _, g := range grads[1:] {
+			kernel.Add(grads[0].data[lo:hi], grads[0].data[lo:hi], g.data[lo:hi])
+		}
+	})
+	for _, g := range grads[1:] {
+		p.memory.put(g.data)
+	}
+	return grads[0]
+}
+
+// differentiate adds the loss and the backward pass.
+func (l *lowering) differentiate(outputs, results gorgonia.Nodes) {
+	y, dy := make([][]float32, len(outputs)), make([][]float32, len(outputs))
+	grads := make([]*flow, len(outputs))
+	loss := l.node("loss", nil, func([]gorgonia.Value) gorgonia.Value {
+		for i, v := range l.plan.Outputs {
+			if l.wires[v].learns || grads[i].data == nil {
+				grads[i].data = l.memory.get(len(l.Outputs[i]))
+			}
+			y[i], dy[i] = l.Outputs[i][:l.rows*v.Size()], grads[i].data[:l.rows*v.Size()]
+		}
+		l.loss(y, dy)
+		return grads[0]
+	}, results...)
+	var learning, seeds gorgonia.Nodes
+	for i, v := range l.plan.Outputs {
+		if grads[i] = l.newFlow(v); l.wires[v].learns {
+			learning, seeds = append(learning, outputs[i]), append(seeds, l.pick(loss, grads[i]))
+		}
+	}
+	if l.err != nil {
+		return
+	}
+	if _, err := gorgonia.Backpropagate(learning, seeds, l.leaves); err != nil {
+		l.err = err
+		return
+	}
+	l.backward = gorgonia.NewTapeMachine(l.graph)
+}
+
+// done notes that one reader has finished with f.
+func (p *Program) done(f *flow) {
+	if f.unread--; f.unread == 0 && !p.Train {
+		p.memory.put(f.data)
+	}
+}

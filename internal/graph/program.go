@@ -1,0 +1,205 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// Options say what a [Program] is compiled for.
+type Options struct {
+	Batch int
+	// Train makes a program that has Backward and follows changes to the
+	// weights. Any other reads them once, and reuses memory as it goes.
+	Train bool
+	// InputGradients makes Backward also fill Program.InputGradients.
+	InputGradients bool
+	// Float leaves out the quantizers of a quantized plan.
+	Float bool
+	// Coarse lets a float program multiply with 8 significant bits, if faster.
+	Coarse bool
+	// Seed fixes the pattern of dropout.
+	Seed uint64
+}
+
+// A Mode says how a program runs. The zero Mode is inference.
+type Mode struct {
+	// Noise, if not zero, turns dropout on and selects its draw.
+	Noise uint64
+	// BatchStatistics makes each norm that is not frozen use the batch's own.
+	BatchStatistics bool
+	// Pace returns how far to move the stored statistics towards the batch's,
+	// given a norm's momentum. If it is nil, they stay.
+	Pace func(momentum float32) float32
+	// Deployed rounds weights, biases and multipliers as the target will.
+	Deployed bool
+	// Observe, if not nil, is given each block's result.
+	Observe func(b *Block, values []float32)
+}
+
+// A Variable is a slice that training changes, with its gradient.
+type Variable struct {
+	Name       string
+	Data, Grad []float32
+	// Param is nil for a quantizer's steps. Their Grad is that of their logarithm.
+	Param *Param
+
+	shares [][]float32 // the gradients from its other uses
+}
+
+// A Loss sets the gradient of each output. It may not keep the slices.
+type Loss func(outputs, gradients [][]float32)
+
+// A Program runs a plan as a gorgonia graph with one fused node for each block.
+// It is not safe for concurrent use.
+type Program struct {
+	Mode
+	// Inputs is filled by the caller, and Outputs by a run. Each has room for a
+	// whole batch.
+	Inputs, Outputs, InputGradients [][]float32
+	Variables                       []*Variable
+
+	Options
+	plan              *Plan
+	steps             []*step
+	variables         map[*float32]*Variable
+	forward, backward gorgonia.VM
+	memory            pool
+	partials          []float32 // of the weight gradient under way
+	prepared          bool
+	rows              int
+	loss              Loss
+}
+
+// Compile prepares a plan to run.
+func Compile(plan *Plan, o Options) (*Program, error) {
+	if kernel.ErrPath != nil {
+		return nil, kernel.ErrPath
+	}
+	if o.Float = o.Float || plan.Target == nil; !o.Float && !plan.Calibrated() {
+		return nil, errors.New("the model is not calibrated")
+	}
+	p := &Program{Options: o, plan: plan, variables: map[*float32]*Variable{}}
+	for _, v := range plan.Inputs {
+		p.Inputs = append(p.Inputs, kernel.Make[float32](o.Batch*v.Size()))
+		if o.InputGradients {
+			p.InputGradients = append(p.InputGradients, kernel.Make[float32](o.Batch*v.Size()))
+		}
+	}
+	for _, v := range plan.Outputs {
+		p.Outputs = append(p.Outputs, kernel.Make[float32](o.Batch*v.Size()))
+	}
+	if err := p.lower(); err != nil {
+		return nil, fmt.Errorf("building the gorgonia graph: %w", err)
+	}
+	return p, nil
+}
+
+// Forward computes Outputs for the first rows samples of Inputs.
+func (p *Program) Forward(rows int) error { return p.run(p.forward, rows) }
+
+// Backward is Forward, followed by the gradient of every variable.
+func (p *Program) Backward(rows int, loss Loss) error {
+	if p.backward == nil {
+		return errors.New("the model has no trainable weights")
+	}
+	p.loss = loss
+	if err := p.run(p.backward, rows); err != nil {
+		return err
+	}
+	kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].head.finish(s) })
+	for _, v := range p.Variables {
+		for _, share := range v.shares {
+			kernel.Add(v.Grad, v.Grad, share)
+		}
+	}
+	return nil
+}
+
+func (p *Program) run(machine gorgonia.VM, rows int) error {
+	if rows < 1 || rows > p.Batch {
+		return fmt.Errorf("want 1 to %d samples, got %d", p.Batch, rows)
+	}
+	p.rows = rows
+	if p.Train || !p.prepared {
+		kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].prepare(s) })
+		p.prepared = true
+	}
+	defer machine.Reset()
+	return machine.RunAll()
+}
+
+// learn returns where one use of a weight puts its gradient, or nil if the
+// weight is absent or does not train.
+func (p *Program) learn(layer string, w *Param) []float32 {
+	if w == nil || w.Frozen {
+		return nil
+	}
+	return p.variable(layer+"/"+w.Name, w.Data, w)
+}
+
+func (p *Program) variable(name string, data []float32, w *Param) []float32 {
+	if !p.Train || len(data) == 0 {
+		return nil
+	}
+	grad := kernel.Make[float32](len(data))
+	if v := p.variables[&data[0]]; v != nil {
+		v.shares = append(v.shares, grad)
+		return grad
+	}
+	v := &Variable{Name: name, Data: data, Grad: grad, Param: w}
+	p.variables[&data[0]], p.Variables = v, append(p.Variables, v)
+	return grad
+}
+
+// BatchFor returns the batch, at most limit, at which inference keeps its
+// tensors of moderate size.
+func (p *Plan) BatchFor(limit int) int {
+	largest := 1
+	for _, b := range p.Blocks {
+		largest = max(largest, b.Out.Size())
+	}
+	return min(max(1<<21/largest, 2), limit)
+}
+
+// Predict runs a float plan on batches of float32 inputs.
+func Predict(plan *Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
+	if len(inputs) != len(plan.Inputs) {
+		return nil, fmt.Errorf("want %d inputs, got %d", len(plan.Inputs), len(inputs))
+	}
+	var x, y [][]float32
+	for i, v := range plan.Inputs {
+		got := inputs[i]
+		if got.Dtype() != tensor.Float32 || got.Dims() == 0 || !slices.Equal(got.Shape()[1:], v.Shape) || got.Shape()[0] != inputs[0].Shape()[0] {
+			return nil, fmt.Errorf("input %q: want a batch of float32 with shape %v, got %v with shape %v", v.Name, v.Shape, got.Dtype(), got.Shape())
+		}
+		x = append(x, tensor.Materialize(got).(*tensor.Dense).Float32s())
+	}
+	samples := inputs[0].Shape()[0]
+	p, err := Compile(plan, Options{Batch: plan.BatchFor(min(samples, 256)), Float: true})
+	if err != nil {
+		return nil, err
+	}
+	var outputs []tensor.Tensor
+	for i, v := range plan.Outputs {
+		y = append(y, make([]float32, samples*v.Size()))
+		outputs = append(outputs, tensor.New(tensor.WithShape(append([]int{samples}, v.Shape...)...), tensor.WithBacking(y[i])))
+	}
+	for done := 0; done < samples; done += p.Batch {
+		for i, v := range plan.Inputs {
+			copy(p.Inputs[i], x[i][done*v.Size():])
+		}
+		if err := p.Forward(min(p.Batch, samples-done)); err != nil {
+			return nil, err
+		}
+		for i, v := range plan.Outputs {
+			copy(y[i][done*v.Size():], p.Outputs[i])
+		}
+	}
+	return outputs, nil
+}

@@ -1,0 +1,305 @@
+package graph
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A head computes the op of a block, on a chunk of the step's units at a time.
+type head interface {
+	// prepare runs once the weights have changed, and finish after a backward pass.
+	prepare(s *kernel.Scratch)
+	finish(s *kernel.Scratch)
+	forward(z []float32, c chunk, s *kernel.Scratch)
+	backward(dz []float32, c chunk, s *kernel.Scratch)
+	// reduce runs after backward has seen every chunk.
+	reduce()
+}
+
+// A chunk is a range of units that fits the cache. The chunks are dealt to lanes,
+// which run in parallel and keep sums of their own.
+type chunk struct {
+	lo, hi int
+	lane   int
+	first  bool // in its lane
+}
+
+const (
+	chunkElements = 1 << 15
+	maxLanes      = 32
+)
+
+// A step runs a block. Its head leaves a raw result z, and everything after it
+// is one map for each channel: the real result is unit×z + bias.
+type step struct {
+	*Program
+	block  *Block
+	head   head
+	in, dx []*flow // dx[i] is nil if that gradient is not wanted
+	out    *flow
+
+	units, chunkUnits, lanes int // units are samples, or the rows of a dense product
+	learns, rounds, live     bool
+	format                   quantizers.Format
+
+	// For each channel:
+	unit, toHead         []float32 // toHead scales the real result's gradient for the head
+	shift, inverse, gain []float64 // normalized = (unit×z + shift) × inverse
+	fold                 *Fold     // nil unless the weights are quantized
+	source               *Block    // of the first input
+
+	sums                         []kernel.Table[float32] // for each lane
+	mix                          kernel.Table[float32]
+	dBias, dGamma, dBeta, dScale []float32
+}
+
+func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
+	n := b.Out.Channels()
+	s := &step{
+		Program: p, block: b, source: source, out: p.newFlow(b.Out), in: make([]*flow, len(b.In)), dx: make([]*flow, len(b.In)),
+		unit: slices.Repeat([]float32{1}, n), toHead: slices.Repeat([]float32{1}, n),
+		shift: make([]float64, n), inverse: make([]float64, n), gain: make([]float64, n),
+	}
+	for i, v := range b.In {
+		if wanted[i] {
+			s.dx[i] = p.newFlow(v)
+		}
+	}
+	weights, bias := b.Kernel()
+	if weights != nil {
+		s.head = newConvHead(s, offGrid)
+	} else {
+		s.head = newSampleHead(s)
+	}
+
+	_, averages := b.Op.(AveragePool)
+	s.rounds = !p.Float && (b.Op.Role() != Preserving || averages)
+	if s.rounds || b.Norm != nil || bias != nil || b.Clamp != unbounded {
+		s.out.activation = &kernel.Activation{Table: kernel.NewTable[float32](2, n), Min: b.Clamp.Min, Max: b.Clamp.Max, Scale: 1, Round: s.rounds}
+		s.mix = kernel.NewTable[float32](3, n)
+		for range s.lanes {
+			s.sums = append(s.sums, kernel.NewTable[float32](3, n))
+		}
+	}
+	layer := b.Layers[min(1, len(b.Layers)-1)]
+	s.dBias, s.dGamma, s.dBeta = p.learn(b.Name(), bias), p.learn(layer, b.norm().Gamma), p.learn(layer, b.norm().Beta)
+	if s.rounds && !b.Output.Fixed {
+		s.dScale = p.variable(b.Out.Name+"/step", unsafe.Slice(&b.Output.Step, 1), nil)
+	}
+	s.learns = s.learns || s.dBias != nil || s.dGamma != nil || s.dBeta != nil || s.dScale != nil
+	if p.Train {
+		s.out.data = kernel.Make[float32](p.Batch * b.Out.Size())
+	}
+	return s
+}
+
+// divide cuts the batch into chunks of about so many units, on at most so many lanes.
+func (s *step) divide(units, chunkUnits, lanes int) {
+	total := s.Batch * units
+	s.units, s.lanes = units, 1
+	for 2*s.lanes <= min(lanes, maxLanes, (total+chunkUnits-1)/chunkUnits) {
+		s.lanes *= 2
+	}
+	perLane := (total + s.lanes - 1) / s.lanes
+	chunks := (perLane + chunkUnits - 1) / chunkUnits
+	if s.chunkUnits = (perLane + chunks - 1) / chunks; chunkUnits > 1 {
+		s.chunkUnits += s.chunkUnits % 2 // gradients pair up units
+	}
+}
+
+// each calls f for each chunk, with its part of a tensor shaped as the result.
+func (s *step) each(f func(c chunk, lo, hi int, scratch *kernel.Scratch)) {
+	size, lanes := s.block.Out.Size()/s.units, s.busyLanes()
+	kernel.Parallel(lanes, func(lane int, scratch *kernel.Scratch) {
+		first, end := kernel.Split(s.rows*s.units, lanes, lane)
+		for lo := first; lo < end; lo += s.chunkUnits {
+			scratch.Reset()
+			hi := min(lo+s.chunkUnits, end)
+			f(chunk{lo, hi, lane, lo == first}, lo*size, hi*size, scratch)
+		}
+	})
+}
+
+func (s *step) busyLanes() int { return min(s.lanes, s.rows*s.units) }
+
+func (s *step) prepare(scratch *kernel.Scratch) {
+	if b := s.block; !s.Float {
+		s.format = b.Output.Format(s.plan.Target).Clamp(b.Clamp.Min, b.Clamp.Max)
+	}
+	s.head.prepare(scratch)
+}
+
+func (s *step) forward() {
+	b := s.block
+	if !s.Train {
+		s.out.data = s.memory.get(s.Batch * b.Out.Size())
+	}
+	s.live = s.BatchStatistics && b.norm().Mean != nil && !b.Norm.Mean.Frozen
+	s.each(func(c chunk, lo, hi int, scratch *kernel.Scratch) {
+		z := s.out.data[lo:hi]
+		s.head.forward(z, c, scratch)
+		if !s.live {
+			return
+		}
+		if c.first {
+			// Moments about the lane's first pixel do not cancel when the mean is large.
+			s.sums[c.lane].Clear()
+			copy(s.sums[c.lane].Row(0), z)
+			s.sums[c.lane].Spread()
+		}
+		kernel.Moments(s.sums[c.lane], z)
+	})
+	if s.out.activation != nil {
+		s.setActivation()
+	}
+	for _, f := range s.in {
+		s.done(f)
+	}
+	if s.Observe != nil {
+		values := s.memory.get(s.rows * b.Out.Size())
+		s.out.copyTo(values, s.rows)
+		s.Observe(b, values)
+		s.memory.put(values)
+	}
+}
+
+// measure sets shift and inverse to the mean and variance of z.
+func (s *step) measure() {
+	mean, squares := s.shift, s.inverse
+	clear(mean)
+	clear(squares)
+	pixels, origin := s.block.Out.Size()/s.units/len(mean), s.sums[0].Row(0)
+	for lane, t := range s.sums[:s.busyLanes()] {
+		lo, hi := kernel.Split(s.rows*s.units, s.busyLanes(), lane)
+		n, first, second := float64((hi-lo)*pixels), kernel.Fold(t, 1), kernel.Fold(t, 2)
+		for c, pivot := range t.Row(0) {
+			d := float64(pivot) - float64(origin[c])
+			mean[c] += float64(first[c]) + n*d
+			squares[c] += float64(second[c]) + d*(2*float64(first[c])+n*d)
+		}
+	}
+	n := float64(s.rows * s.units * pixels)
+	for c := range mean {
+		d := mean[c] / n
+		mean[c], squares[c] = float64(origin[c])+d, max(squares[c]/n-d*d, 0)
+	}
+}
+
+func (s *step) setActivation() {
+	b, act, norm := s.block, s.out.activation, s.block.norm()
+	_, bias := b.Kernel()
+	if s.rounds {
+		// A value that rounds to an end code still learns, unless the layer clamps it.
+		f := s.format
+		act.Scale = f.Scale
+		act.Min, act.Max = max(float32(f.Min-f.Zero)-0.49, b.Clamp.Min/f.Scale), min(float32(f.Max-f.Zero)+0.49, b.Clamp.Max/f.Scale)
+	}
+	pace := float32(0)
+	if s.live {
+		if s.measure(); s.Pace != nil {
+			pace = s.Pace(norm.Momentum)
+		}
+	}
+	gains, offsets, perStep := act.Row(0), act.Row(1), 1/float64(act.Scale)
+	for c := range gains {
+		unit, bias := float64(s.unit[c]), entryOr(bias, c, 0)
+		var mean float64
+		if s.live {
+			variance := unit * unit * s.inverse[c]
+			mean, s.inverse[c] = unit*s.shift[c]+bias, 1/math.Sqrt(variance+float64(norm.Epsilon))
+			norm.Mean.Data[c] += pace * (float32(mean) - norm.Mean.Data[c])
+			norm.Variance.Data[c] += pace * (float32(variance) - norm.Variance.Data[c])
+		} else {
+			mean, s.inverse[c] = norm.stored(c)
+		}
+		s.shift[c], s.gain[c] = bias-mean, entryOr(norm.Gamma, c, 1)*s.inverse[c]
+		offset := entryOr(norm.Beta, c, 0) + s.gain[c]*s.shift[c]
+		if s.Deployed && s.fold != nil && !s.live {
+			offset = float64(s.fold.Bias[c]) * s.fold.Channels[c].Step() * float64(s.inputFormat().Scale)
+		}
+		gains[c], offsets[c] = float32(s.gain[c]*unit*perStep), float32(offset*perStep)
+	}
+	act.Spread()
+}
+
+func (s *step) inputFormat() quantizers.Format { return s.source.Output.Format(s.plan.Target) }
+
+// backward takes over dy, the gradient of the block's result.
+func (s *step) backward(dy []float32) {
+	for _, dx := range s.dx {
+		if dx != nil {
+			dx.data = s.memory.get(kernel.Size(dx.shape))
+		}
+	}
+	act, z := s.out.activation, s.out.data
+	mask := func(c chunk, lo, hi int, _ *kernel.Scratch) {
+		if c.first {
+			s.sums[c.lane].Clear()
+		}
+		act.Gradient(dy[lo:hi], z[lo:hi], s.sums[c.lane])
+	}
+	// Batch statistics tie each element's gradient to all others, which costs a
+	// pass of its own.
+	if s.live {
+		s.each(mask)
+		s.collect()
+	} else if act != nil {
+		for c, gain := range s.gain {
+			s.mix.Row(0)[c], s.mix.Row(1)[c], s.mix.Row(2)[c] = float32(gain)*s.toHead[c], 0, 0
+		}
+		s.mix.Spread()
+	}
+	scales := s.block.Norm != nil || s.fold != nil
+	s.each(func(c chunk, lo, hi int, scratch *kernel.Scratch) {
+		if act != nil && !s.live {
+			mask(c, lo, hi, scratch)
+		}
+		if scales {
+			kernel.Mix(dy[lo:hi], dy[lo:hi], z[lo:hi], s.mix)
+		}
+		s.head.backward(dy[lo:hi], c, scratch)
+	})
+	if act != nil && !s.live {
+		s.collect()
+	}
+	s.head.reduce()
+	s.memory.put(dy)
+}
+
+// collect turns the lanes' sums into the gradients of the bias, the norm and
+// the step, and with batch statistics into the map from dy and z to dz.
+func (s *step) collect() {
+	for _, t := range s.sums[1:s.busyLanes()] {
+		kernel.AddTable(s.sums[0], t)
+	}
+	plain, weighted, step := kernel.Fold(s.sums[0], 0), kernel.Fold(s.sums[0], 1), 0.0
+	for _, sum := range kernel.Fold(s.sums[0], 2) {
+		step += float64(sum)
+	}
+	set := func(grad []float32, c int, v float64) {
+		if grad != nil {
+			grad[c] = float32(v)
+		}
+	}
+	set(s.dScale, 0, step*float64(s.out.activation.Scale))
+
+	n := float64(s.rows * s.block.Out.Size() / len(plain))
+	for c, gain := range s.gain {
+		unit, dBeta := float64(s.unit[c]), float64(plain[c])
+		dGamma := s.inverse[c] * (unit*float64(weighted[c]) + s.shift[c]*dBeta)
+		set(s.dGamma, c, dGamma)
+		set(s.dBeta, c, dBeta)
+		if !s.live {
+			set(s.dBias, c, gain*dBeta)
+			continue
+		}
+		set(s.dBias, c, 0)
+		k, slope := gain*float64(s.toHead[c]), s.inverse[c]*dGamma/n
+		s.mix.Row(0)[c], s.mix.Row(1)[c], s.mix.Row(2)[c] = float32(k), float32(-k*slope*unit), float32(-k*(dBeta/n+slope*s.shift[c]))
+	}
+	s.mix.Spread()
+}
