@@ -12,6 +12,12 @@ import (
 // This file derives multipliers and limits from scales as TFLite Micro does.
 // Whether a step is in float32 or float64 differs by operator, and matters.
 
+// unit leaves a number as it is, and plainSum adds two.
+var (
+	unit     = quantizers.Rescale{Multiplier: 1}
+	plainSum = quantizers.Sum{A: unit, B: unit, Out: unit}
+)
+
 func rescale(m float64) quantizers.Rescale { return quantizers.NewRescale(m, 31, quantizers.Double) }
 
 // productRescale serves MUL, convolutions, and dense layers with a scale for

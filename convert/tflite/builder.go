@@ -124,11 +124,11 @@ func affine(f quantizers.Format) schema.Quantization {
 
 func batched(shape []int) []int32 { return append([]int32{1}, convert[int32](shape)...) }
 
-type whole interface {
+type integral interface {
 	int | int8 | uint8 | int16 | int32 | int64
 }
 
-func convert[To, From whole](src []From) []To {
+func convert[To, From integral](src []From) []To {
 	dst := make([]To, len(src))
 	for i, v := range src {
 		dst[i] = To(v)

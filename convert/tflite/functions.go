@@ -59,7 +59,6 @@ func hardSwish(y, x *integer.Tensor) (*integer.Table, error) {
 		return nil, fmt.Errorf("want int8 and an output scale above %v, got %v at %v", fine, x.Type, y.Scale)
 	}
 	times := func(v int64, m int32) int64 { return (v*int64(m) + 1<<14) >> 15 }
-	away := func(v int64, n int) int64 { return int64(math.Round(math.Ldexp(float64(v), -n))) }
 	return tabulate("hard_swish", y, x, func(v int64) int64 {
 		v <<= 7
 		var gate int64
@@ -73,3 +72,6 @@ func hardSwish(y, x *integer.Tensor) (*integer.Table, error) {
 }
 
 func saturate16(v int64) int64 { return min(max(v, math.MinInt16), math.MaxInt16) }
+
+// away divides by 2^n, halves away from zero.
+func away(v int64, n int) int64 { return int64(math.Round(math.Ldexp(float64(v), -n))) }

@@ -3,7 +3,6 @@ package tflite
 import (
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
@@ -18,10 +17,7 @@ func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 		if err := b.sum(total, p, q, &integer.Add{Sum: op.Sum, Subtract: op.Subtract}); err != nil {
 			return err
 		}
-		one, n := quantizers.Channel{Factor: 1, Scale: 0.5, Rescale: quantizers.Rescale{Multiplier: 1}}, y.Channels()
-		return b.pointwise(y, total, &integer.Conv{Window: point, Groups: n, Weights: integer.Weights{
-			Codes: slices.Repeat([]int8{1}, n), Bits: 8, Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{one}, n),
-		}})
+		return b.pointwise(y, total, summing(point, y.Channels(), quantizers.Channel{Factor: 1, Scale: 0.5, Rescale: unit}))
 	}
 	derived := sumOf(y, p, q, op.Subtract)
 	if derived.Out.Shift < 31 {

@@ -1,0 +1,153 @@
+package tflite
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+)
+
+// ErrFloat is what [Read] returns for a model that is not quantized.
+var ErrFloat = errors.New("the TFLite model is not quantized")
+
+// Read returns a model of the micro target that computes what TFLite Micro
+// does with the file, from a freshly reset state.
+//
+// Where the file converts its inputs and outputs from and to float32, the model
+// has their codes. A uint8 becomes an int8 of the same real value, 128 lower.
+// One error names all the operators that cannot be run.
+func Read(data []byte) (*integer.Model, error) {
+	g, err := dataflow.Load(data)
+	if err != nil {
+		return nil, err
+	}
+	if isFloat(g) {
+		return nil, ErrFloat
+	}
+	if err := g.Refuse(refusal); err != nil {
+		return nil, err
+	}
+	r := &reader{
+		model:   &integer.Model{Name: g.Name, Target: microTarget},
+		tensors: map[*dataflow.Value]*integer.Tensor{},
+		lookUps: map[*dataflow.Value]lookUp{},
+		budget:  1<<26 + 8*len(data),
+	}
+	for _, v := range g.Inputs {
+		r.input(v, g)
+	}
+	for _, n := range g.Nodes {
+		if r.err != nil {
+			return nil, r.err
+		}
+		if r.node(n); r.err != nil {
+			return nil, fmt.Errorf("%s %q: %w", n.Kind(), n.Outputs[0].Name, r.err)
+		}
+	}
+	for _, v := range g.Outputs {
+		r.output(v)
+	}
+	if r.ok(r.err) && r.ok(r.model.Validate()) {
+		return r.model, nil
+	}
+	return nil, r.err
+}
+
+// An operator is how to read one kind of node.
+type operator struct {
+	inputs int // that it cannot do without
+	read   func(r *reader, n *dataflow.Node)
+}
+
+var operators = map[schema.Builtin]operator{
+	schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv},
+	schema.TransposeConv: {2, (*reader).transposeConv}, schema.FullyConnected: {2, (*reader).dense},
+	schema.SequenceLSTM: {9, (*reader).lstm},
+
+	schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
+	schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},
+	schema.ResizeBilinear: {1, (*reader).bilinear},
+
+	schema.Add: {2, (*reader).binary}, schema.Sub: {2, (*reader).binary}, schema.Mul: {2, (*reader).binary},
+	schema.Maximum: {2, (*reader).binary}, schema.Minimum: {2, (*reader).binary},
+	schema.Prelu: {2, (*reader).prelu}, schema.Softmax: {1, (*reader).softmax},
+
+	schema.Logistic: {1, (*reader).function}, schema.Tanh: {1, (*reader).function}, schema.HardSwish: {1, (*reader).function},
+	schema.Relu: {1, (*reader).function}, schema.Relu6: {1, (*reader).function}, schema.LeakyRelu: {1, (*reader).function},
+	schema.Elu: {1, (*reader).function}, schema.Quantize: {1, (*reader).quantize}, schema.Dequantize: {1, (*reader).dequantize},
+	schema.Cast: {1, (*reader).cast},
+
+	schema.Reshape: {1, (*reader).reshape}, schema.Squeeze: {1, (*reader).reshape}, schema.ExpandDims: {1, (*reader).reshape},
+	schema.Pad: {2, (*reader).pad}, schema.PadV2: {3, (*reader).pad}, schema.Fill: {1, (*reader).fill},
+	schema.Transpose: {2, (*reader).transpose}, schema.Gather: {2, (*reader).gather},
+	schema.Concatenation: {1, (*reader).join}, schema.Pack: {1, (*reader).join},
+	schema.Split: {2, (*reader).split}, schema.SplitV: {2, (*reader).split}, schema.Unpack: {1, (*reader).split},
+	schema.SpaceToDepth: {1, (*reader).blocks}, schema.DepthToSpace: {1, (*reader).blocks},
+	schema.Slice: {2, (*reader).pick}, schema.StridedSlice: {4, (*reader).pick}, schema.ReverseV2: {2, (*reader).pick},
+	schema.Tile: {1, (*reader).pick}, schema.MirrorPad: {2, (*reader).pick}, schema.ResizeNearestNeighbor: {1, (*reader).pick},
+}
+
+func hasType(values []*dataflow.Value, types ...schema.Type) bool {
+	return slices.ContainsFunc(values, func(v *dataflow.Value) bool { return v != nil && slices.Contains(types, v.Type) })
+}
+
+var codeTypes = []schema.Type{schema.Int4, schema.Int8, schema.Uint8, schema.Int16}
+
+func isFloat(g *dataflow.Graph) bool {
+	return hasType(g.Inputs, schema.Float32) && !slices.ContainsFunc(g.Nodes, func(n *dataflow.Node) bool {
+		return hasType(n.Inputs, codeTypes...) || hasType(n.Outputs, codeTypes...)
+	})
+}
+
+// refusal says what is wrong with a node's kind or types, if anything.
+func refusal(n *dataflow.Node) string {
+	_, known := operators[n.Op]
+	float := hasType(n.Inputs, schema.Float32) || hasType(n.Outputs, schema.Float32)
+	switch {
+	case n.Op == schema.Quantize || n.Op == schema.Dequantize:
+	case float && hasType(n.Outputs, schema.Float32) && hasType(n.Inputs, codeTypes...):
+		return "hybrid " + n.Kind() + " (integer weights on float32 activations)"
+	case !known:
+		return n.Kind()
+	case float:
+		return "float32 " + n.Kind() + " in a quantized model"
+	case hasType(n.Inputs, schema.Uint8) || hasType(n.Outputs, schema.Uint8):
+		return "uint8 " + n.Kind() + " (convert the model to int8)"
+	}
+	return ""
+}
+
+func (r *reader) node(n *dataflow.Node) {
+	op := operators[n.Op]
+	if len(n.Inputs) < op.inputs || slices.Contains(n.Inputs[:op.inputs], nil) {
+		r.fail("want %d operands", op.inputs)
+		return
+	}
+	r.name = n.Outputs[0].Name
+	op.read(r, n)
+}
+
+// input adds a model input: v, or what a float32 v is first quantized to.
+func (r *reader) input(v *dataflow.Value, g *dataflow.Graph) {
+	codes := v
+	if r.spend(len(g.Nodes)) && v.Type == schema.Float32 {
+		if i := slices.IndexFunc(g.Nodes, func(n *dataflow.Node) bool { return n.Op == schema.Quantize && n.Input(0) == v }); i >= 0 {
+			codes = g.Nodes[i].Outputs[0]
+		}
+	}
+	t := r.describe(codes)
+	t.Name, r.tensors[v] = v.Name, t
+	r.model.Inputs = append(r.model.Inputs, t)
+}
+
+func (r *reader) output(v *dataflow.Value) {
+	t := r.operand(v)
+	if t.Name != v.Name {
+		r.name = v.Name
+		t = r.layer(&integer.Reshape{}, like(t, t.Shape), t)
+	}
+	r.model.Outputs = append(r.model.Outputs, t)
+}

@@ -1,0 +1,126 @@
+package tflite
+
+import (
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+)
+
+// broadcastable returns x, which holds v, with the rank of y.
+func (r *reader) broadcastable(x *integer.Tensor, v *dataflow.Value, y *integer.Tensor) *integer.Tensor {
+	shape := append(slices.Repeat([]int{1}, len(y.Shape)), v.Shape...)
+	return r.view(x, shape[len(v.Shape):]...)
+}
+
+func (r *reader) binary(n *dataflow.Node) {
+	if n.Outputs[0].Type == schema.Int32 {
+		r.combineLookUps(n)
+		return
+	}
+	y, operand := r.result(n), r.operand
+	if n.Op == schema.Maximum || n.Op == schema.Minimum {
+		operand = func(v *dataflow.Value) *integer.Tensor { return r.aligned(v, n.Outputs[0]) }
+	}
+	p, q := r.broadcastable(operand(n.Inputs[0]), n.Inputs[0], y), r.broadcastable(operand(n.Inputs[1]), n.Inputs[1], y)
+	var op integer.Op
+	switch n.Op {
+	case schema.Mul:
+		op = &integer.Mul{Rescale: productRescale(p.Scale, q.Scale, y.Scale)}
+	case schema.Maximum:
+		op, y.Min, y.Max = &integer.Extremum{}, max(p.Min, q.Min), max(p.Max, q.Max)
+	case schema.Minimum:
+		op, y.Min, y.Max = &integer.Extremum{Minimum: true}, min(p.Min, q.Min), min(p.Max, q.Max)
+	default:
+		op = sumOf(y, p, q, n.Op == schema.Sub)
+	}
+	r.define(n.Outputs[0], r.layer(op, y, p, q))
+}
+
+// prelu adds the positive part to the sloped negative one; one is always zero.
+func (r *reader) prelu(n *dataflow.Node) {
+	y := r.result(n)
+	x, slopes := r.broadcastable(r.operand(n.Inputs[0]), n.Inputs[0], y), r.broadcastable(r.operand(n.Inputs[1]), n.Inputs[1], y)
+	if slopes.Constant != nil {
+		slopes = &integer.Tensor{Name: slopes.Name, Shape: slopes.Shape, Type: x.Type, Format: slopes.Format, Constant: slopes.Constant}
+	}
+	up := rescale(float64(x.Scale) / float64(y.Scale))
+	positive := r.mapped(like(y, nil), x, func(v int64) int64 { return up.Apply(max(v, 0)) })
+	negative := r.mapped(like(x, nil), x, func(v int64) int64 { return min(v, 0) })
+	sloped := r.layer(&integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}, like(y, y.Shape), negative, slopes)
+	r.define(n.Outputs[0], r.layer(&integer.Add{Sum: plainSum}, y, positive, sloped))
+}
+
+func (r *reader) softmax(n *dataflow.Node) {
+	x, y := r.operand(n.Inputs[0]), r.result(n)
+	if !(n.Beta > 0) || x.Type != y.Type {
+		r.fail("want a positive beta and %v output, got %v and %v", x.Type, n.Beta, y.Type)
+	}
+	if y.Type == integer.Int16 {
+		y.Format = integer.Probability16
+	}
+	if r.spend(4096) {
+		r.define(n.Outputs[0], r.layer(softmaxOf(x, n.Beta), y, x))
+	}
+}
+
+func (r *reader) function(n *dataflow.Node) {
+	x, y := r.operand(n.Inputs[0]), r.result(n)
+	if x.Type != y.Type {
+		r.fail("want %v input, got %v", y.Type, x.Type)
+		return
+	}
+	var table *integer.Table
+	var err error
+	same := rescale(float64(x.Scale / y.Scale))
+	switch n.Op {
+	case schema.Logistic:
+		table, err = logistic(y, x)
+	case schema.Tanh:
+		table, err = tanh(y, x)
+	case schema.HardSwish:
+		table, err = hardSwish(y, x)
+	case schema.Relu:
+		table = tabulate("relu", y, x, func(v int64) int64 { return same.Apply(max(v, 0)) })
+	case schema.Relu6: // clamps the codes, and does not rescale them
+		six := int64(activated(x, schema.FusedRelu6).Max - x.Zero)
+		table = tabulate("relu6", y, x, func(v int64) int64 { return min(max(v, 0), six) + int64(x.Zero-y.Zero) })
+	case schema.LeakyRelu:
+		slope := rescale(math.Abs(float64(float32(x.Scale*n.Alpha) / y.Scale)))
+		table = tabulate("leaky_relu", y, x, func(v int64) int64 {
+			if v >= 0 {
+				return same.Apply(v)
+			}
+			return slope.Apply(v) * int64(1-2*count(n.Alpha < 0))
+		})
+	case schema.Elu:
+		table = tabulate("elu", y, x, func(v int64) int64 {
+			value := x.Scale * float32(v)
+			if v < 0 {
+				value = float32(math.Exp(float64(value))) - 1
+			}
+			return int64(min(math.Round(float64(value*(1/y.Scale))), math.MaxInt32))
+		})
+	}
+	if r.ok(err) {
+		r.define(n.Outputs[0], r.table(y, x, table))
+	}
+}
+
+func (r *reader) quantize(n *dataflow.Node) {
+	x, y := r.operand(n.Inputs[0]), r.result(n)
+	switch {
+	case x.Type == y.Type && x.Scale == y.Scale && x.Zero == y.Zero:
+		y = x
+	case n.Inputs[0].Type == schema.Float32:
+		// The model has only the codes of a float32 tensor.
+		r.fail("tensor %q is quantized in two ways", n.Inputs[0].Name)
+	default:
+		r.mapped(y, x, rescale(float64(x.Scale)/float64(y.Scale)).Apply)
+	}
+	r.define(n.Outputs[0], y)
+}
+
+func (r *reader) dequantize(n *dataflow.Node) { r.define(n.Outputs[0], r.operand(n.Inputs[0])) }

@@ -1,0 +1,115 @@
+package tflite
+
+import (
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// The operands of an LSTM. Weights and biases come in fours: the input, forget,
+// cell and output gates.
+const (
+	lstmWeights   = 1
+	lstmRecurrent = 5
+	lstmBiases    = 12
+	lstmHidden    = 18
+	lstmCell      = 19
+)
+
+// lstm unrolls an LSTM into layers on int16, which the steps share. Codes of
+// int8 keep their values in the wider type.
+func (r *reader) lstm(n *dataflow.Node) {
+	for i := range 24 {
+		if needed := i < 9 || i >= lstmBiases && i < lstmBiases+4 || i == lstmHidden || i == lstmCell; needed != (n.Input(i) != nil) {
+			r.fail("want four gates and no peephole, projection or layer normalization")
+			return
+		}
+	}
+	in, y := r.operand(n.Inputs[0]), r.describe(n.Outputs[0])
+	hidden, cell := r.describe(n.Inputs[lstmHidden]), r.describe(n.Inputs[lstmCell])
+	units, depth := hidden.Channels(), in.Channels()
+	if shape := n.Inputs[0].Shape; len(shape) != 3 || shape[count(n.TimeMajor)] != 1 || cell.Type != integer.Int16 || n.Diagonal || n.Activation != schema.FusedTanh {
+		r.fail("want one sequence, an int16 cell, full recurrent weights and tanh, got shape %v and %v", shape, cell.Type)
+	}
+	linear := &integer.Tensor{Type: integer.Int16, Format: quantizers.Format{Scale: 1.0 / 4096, Min: math.MinInt16, Max: math.MaxInt16}}
+	squashed := like(linear, []int{1, units})
+	squashed.Scale = 1.0 / 32768
+	fromInput := r.gates(n, linear, in, lstmWeights, units)
+	fromHidden := r.gates(n, linear, hidden, lstmRecurrent, units)
+	if !r.spend(3 << 18) {
+		return
+	}
+
+	// The kernel takes the cell's scale for the nearest power of two.
+	doublings := min(max(int(math.Round(math.Log2(float64(cell.Scale))))+12, -30), 30)
+	sigmoid := tabulate("sigmoid", squashed, linear, logistic16(stretch{3, 0}))
+	tanhGate := tabulate("tanh", squashed, linear, tanh16(stretch{3, 0}))
+	tanhCell := tabulate("tanh", squashed, linear, tanh16(stretch{3 << max(doublings, 0), max(-doublings, 0)}))
+	hidden.Type, hidden.Shape, cell.Shape = integer.Int16, squashed.Shape, squashed.Shape
+	clipped := like(cell, cell.Shape)
+	if n.CellClip > 0 {
+		clipped.Max = int32(min(float64(n.CellClip)/float64(cell.Scale), math.MaxInt16))
+		clipped.Min = -clipped.Max
+	}
+	times := func(kind, p, q *integer.Tensor) *integer.Tensor {
+		return r.layer(&integer.Mul{Rescale: productRescale(p.Scale, q.Scale, kind.Scale)}, like(kind, kind.Shape), p, q)
+	}
+	squash := func(f *integer.Table, x *integer.Tensor) *integer.Tensor {
+		return r.layer(f, like(squashed, x.Shape), x)
+	}
+
+	steps := in.Size() / depth
+	x := r.retyped(r.view(in, steps, depth), integer.Int16)
+	driven := r.layer(fromInput, like(linear, []int{steps, 4 * units}), x)
+	h, c := r.filled(hidden, hidden.Shape, hidden.Zero), r.filled(cell, cell.Shape, 0)
+	var sequence []*integer.Tensor
+	for step := 0; step < steps && r.spend(8*steps); step++ {
+		recurrent := r.layer(fromHidden, like(linear, []int{1, 4 * units}), h)
+		sums := r.layer(&integer.Add{Sum: plainSum}, like(linear, recurrent.Shape), r.taken(driven, 0, []int{step}), recurrent)
+		opened := squash(sigmoid, sums)
+		gate := func(x *integer.Tensor, i int) *integer.Tensor { return r.taken(x, 1, ramp(i*units, units)) }
+		kept, added := times(cell, gate(opened, 1), c), times(cell, gate(opened, 0), squash(tanhGate, gate(sums, 2)))
+		c = r.layer(&integer.Add{Sum: plainSum}, like(clipped, cell.Shape), kept, added)
+		h = times(hidden, gate(opened, 3), squash(tanhCell, c))
+		sequence = append(sequence, h)
+	}
+	if r.err == nil {
+		// The output has the hidden state's codes, whatever its own scale.
+		all := r.joined(0, sequence...)
+		r.define(n.Outputs[0], r.mapped(y, all, func(v int64) int64 { return v + int64(all.Zero-y.Zero) }))
+	}
+}
+
+// retyped returns the codes of x in another container.
+func (r *reader) retyped(x *integer.Tensor, t integer.Type) *integer.Tensor {
+	if x.Type == t {
+		return x
+	}
+	return r.mapped(&integer.Tensor{Type: t, Format: x.Format}, x, func(v int64) int64 { return v })
+}
+
+// gates returns one dense layer for the four sets of weights from operand first.
+func (r *reader) gates(n *dataflow.Node, y, x *integer.Tensor, first, units int) *integer.Dense {
+	all := &integer.Dense{Weights: integer.Weights{Bits: 8}}
+	for gate := range 4 {
+		filter, bias := n.Inputs[first+gate], n.Inputs[lstmBiases+gate]
+		if first == lstmRecurrent {
+			bias = nil
+		}
+		if !slices.Equal(filter.Shape, []int{units, x.Channels()}) || len(filter.Scale) != 1 {
+			r.fail("want %d×%d weights with one scale, got %v with %d", units, x.Channels(), filter.Shape, len(filter.Scale))
+		}
+		w := r.weights(y, x, filter, bias, 2, 0, x.Type == integer.Int16)
+		if r.err != nil {
+			return all
+		}
+		all.Codes = append(all.Codes, transposed(w.Codes, units)...)
+		all.Bias, all.Channels = append(all.Bias, w.Bias...), append(all.Channels, w.Channels...)
+	}
+	all.Codes = transposed(all.Codes, x.Channels())
+	return all
+}
