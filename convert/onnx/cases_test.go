@@ -99,6 +99,22 @@ func TestSoftmax(t *testing.T) {
 	agree(t, cases...)
 }
 
+func TestPoolingWindows(t *testing.T) {
+	var cases []nettest.Case
+	for _, w := range []integer.Window{
+		{Size: [2]int{4, 6}, Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}},
+		{Size: [2]int{4, 6}, Stride: [2]int{1, 2}, Dilation: [2]int{1, 1}, Pad: [2][2]int{{1, 2}, {2, 2}}},
+		{Size: [2]int{2, 3}, Stride: [2]int{1, 1}, Dilation: [2]int{5, 2}, Pad: [2][2]int{{2, 3}, {3, 0}}},
+	} {
+		size := must(w.Output(4, 6))
+		for _, op := range []integer.Op{&integer.MaxPool{Window: w}, &integer.AveragePool{Window: w}} {
+			m := single(fmt.Sprintf("%T%v", op, w), op, codes(1, 5, size[0], size[1], 40), codes(1, 5, 4, 6, 40))
+			cases = append(cases, nettest.NewCase(t, m, 3, writeCodes))
+		}
+	}
+	agree(t, cases...)
+}
+
 func TestFloatEdges(t *testing.T) {
 	var models []*integer.Model
 	for seed := range 16 {

@@ -34,6 +34,10 @@ func (g *graph) averagePool(w integer.Window, in, out *integer.Tensor) string {
 
 // windowSums returns the int32 sum of the int8 codes in each window.
 func (g *graph) windowSums(w integer.Window, in *integer.Tensor) string {
+	if w.Size == [2]int(in.Shape) && w.Pad == [2][2]int{} {
+		// One window; ConvInteger would take each channel alone, many times slower.
+		return g.op("ReduceSum", g.settle(g.centre(g.value(in), 0)), g.list(1, 2))
+	}
 	n := in.Channels()
 	ones := g.constant(typeUint8, []int{n, 1, w.Size[0], w.Size[1]}, slices.Repeat([]uint8{1}, n*w.Taps()))
 	return g.slide("ConvInteger", w, n, g.value(in), ones, g.code(0))

@@ -177,6 +177,12 @@ func TestWrite(t *testing.T) {
 	agree(t, save(t, data), save(t, encode(t, new(Group))))
 }
 
+func TestKerasLoadsWhatWeWrite(t *testing.T) {
+	original := oracle.Corpus(t, "mlperf-tiny/ad.h5")
+	rewritten := save(t, encode(t, must(Parse(must(os.ReadFile(original))))))
+	oracle.Python(t, oracle.Runtimes, "testdata/predict.py", original, rewritten)
+}
+
 func TestWriteRefuses(t *testing.T) {
 	one := NewString("")
 	for want, root := range map[string]*Group{
