@@ -1,6 +1,7 @@
 package integer
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -58,8 +59,8 @@ func NewSoftmax16(scale float64) *Softmax16 {
 	}
 }
 
-func (*Softmax16) shape(l *Layer) ([]int, error) {
-	if err := l.expect(1); err != nil {
+func (s *Softmax16) shape(l *Layer) ([]int, error) {
+	if err := cmp.Or(l.expect(1), checkRescales(s.Rescale)); err != nil {
 		return nil, err
 	}
 	if out := l.Output; out.Type != Int16 || out.Format != Probability16 {

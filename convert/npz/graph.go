@@ -31,6 +31,7 @@ var ops = map[string]func() integer.Op{
 	"pad":          newOp[integer.Pad],
 	"reshape":      newOp[integer.Reshape],
 	"softmax":      newOp[integer.Softmax],
+	"softmax16":    newOp[integer.Softmax16],
 	"table":        newOp[integer.Table],
 	"take":         newOp[integer.Take],
 	"transpose":    newOp[integer.Transpose],

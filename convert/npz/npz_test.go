@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/npy"
@@ -28,7 +30,13 @@ func networks(n int) (models []*integer.Model) {
 	for _, target := range quantizers.Targets() {
 		for seed := range n {
 			o := nettest.Options{Softmax: seed%3 == 0, Wide: target.MaxActivationBits() == 16 && seed%4 == 1}
-			models = append(models, nettest.Network(seed, target, o))
+			m := nettest.Network(seed, target, o)
+			if x := m.Outputs[0]; o.Wide {
+				y := &integer.Tensor{Shape: x.Shape, Type: x.Type, Format: integer.Probability16}
+				m.Layers = append(m.Layers, &integer.Layer{Op: integer.NewSoftmax16(float64(x.Scale)), Inputs: []*integer.Tensor{x}, Output: y})
+				m.Outputs = append(m.Outputs, y)
+			}
+			models = append(models, m)
 		}
 	}
 	return models
@@ -77,6 +85,29 @@ func TestNumPyGivesTheEnginesIntegers(t *testing.T) {
 		cases = append(cases, nettest.NewCase(t, m, 3, Write))
 	}
 	nettest.Agree(t, "testdata/interpret.py", cases)
+}
+
+func TestRealModels(t *testing.T) {
+	var cases []nettest.Case
+	for _, name := range []string{"ad", "kws", "resnet8", "sww", "vww"} {
+		m := must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "mlperf-tiny/"+name+"_int8.tflite")))))
+		c := nettest.NewCase(t, m, 2, Write)
+		if got, err := load(c.File); err != nil || !reflect.DeepEqual(got, m) {
+			t.Errorf("%s changed in a round trip: %v", name, err)
+		}
+		cases = append(cases, c)
+	}
+	nettest.Agree(t, "testdata/interpret.py", cases)
+}
+
+func TestEveryOpHasAName(t *testing.T) {
+	defined := 0
+	for _, path := range must(filepath.Glob(oracle.Root("integer", "*.go"))) {
+		defined += bytes.Count(must(os.ReadFile(path)), []byte(") shape("))
+	}
+	if defined != len(ops) {
+		t.Errorf("package integer defines %d ops, and the format names %d", defined, len(ops))
+	}
 }
 
 // The names come from Go's, so this also catches a change of format by renaming.

@@ -43,6 +43,20 @@ def softmax(x, exp):
     return away(high(np.minimum(2 * r, 2**31 - 1), e), w + 23)
 
 
+def at(t, v):
+    v = np.clip(v, -32768, 32767)
+    i = 256 + (v >> 7)
+    return t[i] + ((t[i + 1] - t[i]) * (v & 127) + 64 >> 7)
+
+
+def softmax16(x, f):
+    e = at(f["exp"], rescale(x - x.max(-1, keepdims=True), f, "rescale") + 32767)
+    s = e.sum(-1, keepdims=True)
+    w = np.maximum(np.frexp(s)[1].astype(np.int64) - 1, 1)
+    r = at(f["reciprocal"], ((s << 30 >> w) + 2**13 >> 14) - 98304)
+    return e * r + (1 << w - 1) >> w
+
+
 def compute(op, f, codes, inputs, out):
     x, centred = codes[0], [c - t["zero"] for c, t in zip(codes, inputs, strict=True)]
 
@@ -79,6 +93,8 @@ def compute(op, f, codes, inputs, out):
             return limit(np.sign(total) * ((abs(total) + count // 2) // count))
         case "softmax":
             return saturate(softmax(x, f["exp"]))
+        case "softmax16":
+            return saturate(softmax16(x, f))
         case "reshape":
             return x.reshape(len(x), *out["shape"])
         case "transpose":
