@@ -34,6 +34,7 @@ func Read(data []byte) (*integer.Model, error) {
 		model:   &integer.Model{Name: g.Name, Target: microTarget},
 		tensors: map[*dataflow.Value]*integer.Tensor{},
 		lookUps: map[*dataflow.Value]lookUp{},
+		islands: map[*dataflow.Value]island{},
 		budget:  1<<26 + 8*len(data),
 	}
 	for _, v := range g.Inputs {
@@ -108,7 +109,8 @@ func refusal(n *dataflow.Node) string {
 	float := hasType(n.Inputs, schema.Float32) || hasType(n.Outputs, schema.Float32)
 	switch {
 	case n.Op == schema.Quantize || n.Op == schema.Dequantize:
-	case float && hasType(n.Outputs, schema.Float32) && hasType(n.Inputs, codeTypes...):
+	case floatFunctions[n.Op] != nil && hasType(n.Inputs, schema.Float32):
+	case hasType(n.Outputs, schema.Float32) && hasType(n.Inputs, codeTypes...):
 		return "hybrid " + n.Kind() + " (integer weights on float32 activations)"
 	case !known:
 		return n.Kind()
@@ -122,6 +124,9 @@ func refusal(n *dataflow.Node) string {
 
 func (r *reader) node(n *dataflow.Node) {
 	op := operators[n.Op]
+	if floatFunctions[n.Op] != nil && hasType(n.Inputs, schema.Float32) {
+		op = operator{1, (*reader).floatFunction}
+	}
 	if len(n.Inputs) < op.inputs || slices.Contains(n.Inputs[:op.inputs], nil) {
 		r.fail("want %d operands", op.inputs)
 		return
@@ -144,6 +149,9 @@ func (r *reader) input(v *dataflow.Value, g *dataflow.Graph) {
 }
 
 func (r *reader) output(v *dataflow.Value) {
+	if r.islands[v].functions != nil {
+		r.fail("output %q is computed in float32", v.Name)
+	}
 	t := r.operand(v)
 	if t.Name != v.Name {
 		r.name = v.Name

@@ -108,19 +108,3 @@ func (r *reader) function(n *dataflow.Node) {
 		r.define(n.Outputs[0], r.table(y, x, table))
 	}
 }
-
-func (r *reader) quantize(n *dataflow.Node) {
-	x, y := r.operand(n.Inputs[0]), r.result(n)
-	switch {
-	case x.Type == y.Type && x.Scale == y.Scale && x.Zero == y.Zero:
-		y = x
-	case n.Inputs[0].Type == schema.Float32:
-		// The model has only the codes of a float32 tensor.
-		r.fail("tensor %q is quantized in two ways", n.Inputs[0].Name)
-	default:
-		r.mapped(y, x, rescale(float64(x.Scale)/float64(y.Scale)).Apply)
-	}
-	r.define(n.Outputs[0], y)
-}
-
-func (r *reader) dequantize(n *dataflow.Node) { r.define(n.Outputs[0], r.operand(n.Inputs[0])) }

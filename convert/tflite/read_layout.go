@@ -70,6 +70,9 @@ func ramp(first, n int) []int {
 }
 
 func (r *reader) reshape(n *dataflow.Node) {
+	if in, out := n.Inputs[0], n.Outputs[0]; in.Size() != out.Size() {
+		r.fail("cannot reshape %v to %v: if the shape is only known at run time, convert the model with a batch size of 1", in.Shape, out.Shape)
+	}
 	r.define(n.Outputs[0], r.aligned(n.Inputs[0], n.Outputs[0]))
 }
 

@@ -1,9 +1,13 @@
 package tflite_test
 
 import (
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"gorgonia.org/tensor"
@@ -77,6 +81,100 @@ func TestReadBack(t *testing.T) {
 			if want := m.Outputs[j]; y.Name != want.Name || y.Scale != want.Scale || y.Zero != want.Zero || !slices.Equal(y.Shape, want.Shape) {
 				t.Errorf("%s %s: got output %v, want %v", m.Target, m.Name, y, want)
 			}
+		}
+	}
+}
+
+func TestReadConverted(t *testing.T) {
+	matchMicro(t, must(filepath.Glob("testdata/*_int*.tflite")), 64)
+}
+
+func TestReadEdges(t *testing.T) {
+	floats, bytes := must(os.ReadFile("testdata/float_edges.tflite")), must(os.ReadFile("testdata/uint8_edges.tflite"))
+	m := must(tflite.Read(floats))
+	if m.Inputs[0].Name != "image" || m.Outputs[0].Name != "scores" {
+		t.Errorf("got input %q and output %q, want image and scores", m.Inputs[0].Name, m.Outputs[0].Name)
+	}
+	codes := inputsFor(floats, 32)
+	var unsigned []uint8
+	for _, code := range nettest.Codes(codes[0]) {
+		unsigned = append(unsigned, uint8(code+128))
+	}
+	results := lite.Run(t,
+		lite.Job{File: floats, Inputs: []tensor.Tensor{m.Inputs[0].Real(codes[0])}, Runtimes: []string{lite.Micro}},
+		lite.Job{File: bytes, Inputs: []tensor.Tensor{tensor.New(tensor.WithShape(codes[0].Shape()...), tensor.WithBacking(unsigned))}, Runtimes: []string{lite.Micro}})
+	if err := errors.Join(results[0][lite.Micro].Err, results[1][lite.Micro].Err); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := m.Outputs[0].Real(run(m, codes)[0]), results[0][lite.Micro].Outputs[0]; !got.Eq(want) {
+		t.Errorf("float32 edges: got %v, want %v", got, want)
+	}
+	want := results[1][lite.Micro].Outputs[0].Data().([]uint8)
+	for i, code := range nettest.Codes(run(must(tflite.Read(bytes)), codes)[0]) {
+		if code+128 != int32(want[i]) {
+			t.Fatalf("uint8 edges: code %d is %d, want %d less 128", i, code, want[i])
+		}
+	}
+}
+
+func TestReadRefuses(t *testing.T) {
+	for name, wants := range map[string][]string{
+		"hybrid.tflite":      {"hybrid CONV_2D"},
+		"unsupported.tflite": {"FLOOR", "and 1 more", "ARG_MAX", "L2_NORMALIZATION"},
+		"open_batch.tflite":  {"batch size of 1"},
+		"make_models.py":     {"not a TFLite model"},
+	} {
+		_, err := tflite.Read(must(os.ReadFile(filepath.Join("testdata", name))))
+		for _, want := range wants {
+			if err == nil || errors.Is(err, tflite.ErrFloat) || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got error %v, want one with %q", name, err, want)
+			}
+		}
+	}
+	for _, name := range []string{"testdata/classifier_float32.tflite", "testdata/classifier_float16.tflite"} {
+		if _, err := tflite.Read(must(os.ReadFile(name))); !errors.Is(err, tflite.ErrFloat) {
+			t.Errorf("%s: got error %v, want ErrFloat", name, err)
+		}
+	}
+}
+
+func seeds(t testing.TB) [][]byte {
+	files := [][]byte{written(t, nettest.Network(3, target("micro"), nettest.Options{Steps: 20}), tflite.Options{FloatIO: true})}
+	for _, path := range must(filepath.Glob("testdata/*.tflite")) {
+		files = append(files, must(os.ReadFile(path)))
+	}
+	return files
+}
+
+func readsSafely(t *testing.T, file []byte) {
+	if m, err := tflite.Read(file); err == nil {
+		if err := m.Validate(); err != nil {
+			t.Errorf("read an invalid model: %v", err)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, file := range seeds(f) {
+		f.Add(file)
+	}
+	f.Fuzz(readsSafely)
+}
+
+// Small numbers in place of others pass the decoder, and reach the operators.
+func TestReadDamaged(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for _, file := range seeds(t) {
+		if _, err := tflite.Read(file[:len(file)/2]); err == nil {
+			t.Error("read half a file")
+		}
+		for range 5 * *networks {
+			damaged := slices.Clone(file)
+			for range 1 + r.IntN(3) {
+				value := []int{r.IntN(8) - 2, r.IntN(128), 1 << r.IntN(32)}[r.IntN(3)]
+				binary.LittleEndian.PutUint32(damaged[r.IntN(len(file)/4)*4:], uint32(value))
+			}
+			readsSafely(t, damaged)
 		}
 	}
 }

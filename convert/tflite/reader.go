@@ -20,6 +20,7 @@ type reader struct {
 	model   *integer.Model
 	tensors map[*dataflow.Value]*integer.Tensor
 	lookUps map[*dataflow.Value]lookUp
+	islands map[*dataflow.Value]island
 	name    string // of the layers being added
 	budget  int    // bytes, since a short file can describe a vast model
 	err     error
