@@ -64,7 +64,7 @@ type storage struct {
 	Bias, Multiplier cType
 	Factors          bool // some factor is not 1
 	Packed           bool // some weights are narrower than a byte
-	Twice            bool // some channel rounds twice
+	Once, Twice      bool // some channel rounds so often
 }
 
 func chooseStorage(m *integer.Model) storage {
@@ -80,7 +80,8 @@ func chooseStorage(m *integer.Model) storage {
 		for _, c := range w.Channels {
 			stored := store(c)
 			multipliers = append(multipliers, stored.multiplier)
-			s.Factors, s.Twice = s.Factors || stored.factor != 1, s.Twice || roundsTwice(c.Rescale)
+			s.Factors = s.Factors || stored.factor != 1
+			s.Once, s.Twice = s.Once || !roundsTwice(c.Rescale), s.Twice || roundsTwice(c.Rescale)
 		}
 	}
 	s.Bias, s.Multiplier = narrowest(biases), narrowest(multipliers)

@@ -1,0 +1,147 @@
+package csource_test
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/tflite"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/quantizers"
+)
+
+var mlperfTiny = []string{"ad", "kws", "resnet8", "sww", "vww"}
+
+func mlperfPath(t testing.TB, name string) string {
+	return oracle.Corpus(t, "mlperf-tiny/"+name+"_int8.tflite")
+}
+
+func mlperfModel(t testing.TB, name string) *integer.Model {
+	return must(tflite.Read(must(os.ReadFile(mlperfPath(t, name)))))
+}
+
+// micro returns the arena that TFLite Micro uses, and its best time in so many runs.
+func micro(t testing.TB, name string, runs int) (arena int, nanoseconds float64) {
+	must(fmt.Sscan(string(oracle.Python(t, oracle.Runtimes, "testdata/micro.py", mlperfPath(t, name), fmt.Sprint(runs))), &arena, &nanoseconds))
+	return arena, nanoseconds
+}
+
+// narrowResNet returns ResNet-8 as the portable target would store it with 4-bit
+// weights in all but its first and last layers.
+func narrowResNet(t testing.TB) *integer.Model {
+	const shrink = 127.0 / 7
+	m := mlperfModel(t, "resnet8")
+	for _, l := range m.Layers[1:] {
+		op, ok := l.Op.(*integer.Conv)
+		if !ok {
+			continue
+		}
+		op.Bits = 4
+		for i, code := range op.Codes {
+			op.Codes[i] = int8(math.Round(float64(code) / shrink))
+		}
+		for c, channel := range op.Channels {
+			op.Bias[c] = int64(math.Round(float64(op.Bias[c]) / shrink))
+			op.Channels[c] = quantizers.Targets()[0].Channel(l.Inputs[0].Format, l.Output.Format, channel.Step()*shrink, 7)
+		}
+	}
+	return m
+}
+
+// flash returns the bytes of code and constants that m adds to a Cortex-M4
+// program, with the library routines that it calls.
+func flash(t *testing.T, m *integer.Model) (bytes int) {
+	dir := t.TempDir()
+	program := filepath.Join(dir, "program")
+	source := export{m, csource.Options{Name: "model"}}.write(t, dir)
+	oracle.Run(t, "arm-none-eabi-gcc", slices.Concat(strict, m4, []string{"-nostartfiles", "-Wl,-e,model_run", source, "-o", program})...)
+	_, sizes, _ := strings.Cut(string(oracle.Run(t, "arm-none-eabi-size", program)), "\n")
+	var data, bss int
+	if must(fmt.Sscan(sizes, &bytes, &data, &bss)); data+bss != 0 {
+		t.Errorf("the model has %d bytes of variables, want none", data+bss)
+	}
+	return bytes
+}
+
+func TestArenaIsNoLargerThanMicros(t *testing.T) {
+	for _, name := range mlperfTiny {
+		m := mlperfModel(t, name)
+		ours := must(csource.Size(m)).Arena
+		// TFLite Micro's arena also holds the input and the output.
+		withPorts := ours + m.Inputs[0].Bytes() + m.Outputs[0].Bytes()
+		theirs, _ := micro(t, name, 1)
+		t.Logf("%s: arena of %d bytes, %d with the input and output; TFLite Micro's %d", name, ours, withPorts, theirs)
+		if withPorts > theirs {
+			t.Errorf("%s needs more RAM than in TFLite Micro", name)
+		}
+	}
+}
+
+func TestNarrowResNetTakesLittleFlash(t *testing.T) {
+	m := narrowResNet(t)
+	got, constants := flash(t, m), must(csource.Size(m)).Constants
+	if file := len(must(os.ReadFile(mlperfPath(t, "resnet8")))); got*100 > file*55 {
+		t.Errorf("it takes %d bytes, want at most 55%% of %d", got, file)
+	}
+	if rest := got - constants; rest < 0 || rest > 10<<10 {
+		t.Errorf("Size counts %d of %d bytes, want all but a few kilobytes of code", constants, got)
+	}
+}
+
+// TestMLPerfOnCortexM4 logs the figures of docs/c.md when it is verbose.
+func TestMLPerfOnCortexM4(t *testing.T) {
+	t.Parallel()
+	exports := []export{withVectors(narrowResNet(t), "resnet8_4bit")}
+	for _, name := range mlperfTiny {
+		exports = append(exports, withVectors(mlperfModel(t, name), name))
+	}
+	counts := compare(t, cortexM4, exports)
+	portable := compare(t, cortexM4, exports[:1], "-U__ARM_FEATURE_DSP")
+	if counts[0] == 0 || counts[0]*3 > portable[0]*2 {
+		t.Errorf("%d instructions with the DSP extension and %d without, want a third fewer", counts[0], portable[0])
+	}
+	for i, e := range exports {
+		if testing.Verbose() {
+			t.Logf("%s: %d instructions, %d bytes of flash, %+v", e.Options.Name, counts[i], flash(t, e.Model), must(csource.Size(e.Model)))
+		}
+	}
+}
+
+// BenchmarkAgainstMicro compares the best CPU time of the C at plain -O2 with
+// that of TFLite Micro's Python runtime.
+func BenchmarkAgainstMicro(b *testing.B) {
+	for _, name := range mlperfTiny {
+		b.Run(name, func(b *testing.B) {
+			const runs = 100
+			dir := b.TempDir()
+			program := filepath.Join(dir, "program")
+			source := export{mlperfModel(b, name), csource.Options{Name: "model"}}.write(b, dir)
+			oracle.Run(b, "gcc", "-O2", "-I", dir, source, "testdata/time.c", "-o", program)
+			ours, theirs := math.Inf(1), math.Inf(1)
+			for b.Loop() {
+				var c float64
+				must(fmt.Sscan(string(oracle.Run(b, program, fmt.Sprint(runs))), &c))
+				_, reference := micro(b, name, runs)
+				ours, theirs = min(ours, c), min(theirs, reference)
+			}
+			b.ReportMetric(ours, "ns/op")
+			b.ReportMetric(theirs, "micro-ns/op")
+			b.ReportMetric(theirs/ours, "speedup")
+		})
+	}
+}
+
+func TestMicrosExamples(t *testing.T) {
+	t.Parallel()
+	var exports []export
+	for _, name := range []string{"hello_world", "micro_speech", "mnist_lstm", "person_detect"} {
+		exports = append(exports, withVectors(must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "tflite/"+name+".tflite"))))), name))
+	}
+	compare(t, sanitized, exports)
+}
