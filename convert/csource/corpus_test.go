@@ -144,4 +144,8 @@ func TestMicrosExamples(t *testing.T) {
 		exports = append(exports, withVectors(must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "tflite/"+name+".tflite"))))), name))
 	}
 	compare(t, sanitized, exports)
+	// The LSTM's 28 steps share their weights and their few tables of 128 KiB.
+	if got := must(csource.Size(exports[2].Model)).Constants; got > 512<<10 {
+		t.Errorf("the LSTM's constants take %d bytes", got)
+	}
 }

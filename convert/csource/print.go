@@ -20,10 +20,23 @@ var templates embed.FS
 type printer struct {
 	templates *template.Template
 	printed   map[string]bool
+	arrays    map[arrayKind][]definedArray
+	sizeOnly  bool // count the arrays without printing them
 }
 
-func newPrinter(f *file) printer {
-	return printer{printed: map[string]bool{}, templates: template.Must(template.New("").Funcs(template.FuncMap{
+type arrayKind struct {
+	cType
+	length int
+}
+
+type definedArray struct {
+	id     string
+	values any
+}
+
+func newPrinter(f *file, sizeOnly bool) printer {
+	p := printer{printed: map[string]bool{}, arrays: map[arrayKind][]definedArray{}, sizeOnly: sizeOnly}
+	p.templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"file":    func() *file { return f },
 		"storage": func() storage { return f.storage },
 		"need":    func(name string, t ...integer.Type) string { f.need(name, t...); return "" },
@@ -33,7 +46,8 @@ func newPrinter(f *file) printer {
 		"sum":     func(t integer.Type) cType { return cType{bytes: 4 * t.Bytes()} },
 		"quote":   quote,
 		"join":    func(values []int) string { return join(values, ", ") },
-	}).ParseFS(templates, "templates/*.tmpl"))}
+	}).ParseFS(templates, "templates/*.tmpl"))
+	return p
 }
 
 func (p printer) render(name string, data any) string {
@@ -98,10 +112,22 @@ func narrowest[T number](values []T) cType {
 	return cType{bytes: 8}
 }
 
-// array defines a constant array and counts its bytes.
+// array defines a constant array and counts its bytes. A long one that repeats
+// an earlier one, as in the steps of a recurrent layer, only gets another name.
 func array[T number](f *file, t cType, id string, values []T) {
+	if kind := (arrayKind{t, len(values)}); len(values) >= 16 {
+		for _, earlier := range f.arrays[kind] {
+			if same, ok := earlier.values.([]T); ok && slices.Equal(same, values) {
+				f.define("#define %s %s\n", id, earlier.id)
+				return
+			}
+		}
+		f.arrays[kind] = append(f.arrays[kind], definedArray{id, values})
+	}
 	f.Constants += t.bytes * len(values)
-	f.define("static const %v %s[%d] = %s;\n", t, id, len(values), list(values, ""))
+	if !f.sizeOnly {
+		f.define("static const %v %s[%d] = %s;\n", t, id, len(values), list(values, ""))
+	}
 }
 
 // list returns an initializer, on indented lines of its own if it is long.

@@ -1,7 +1,6 @@
 package csource
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/go-qat/qat/integer"
@@ -178,29 +177,4 @@ func pack(rows []int8, depth, bits int) []uint8 {
 		packed[at+1] |= uint8(field >> 8)
 	}
 	return packed[:len(packed)-1]
-}
-
-// window returns the initializer of a window_t.
-func window(w integer.Window, in, out []int, indent string) string {
-	text := "{\n"
-	for axis, name := range []string{"rows", "columns"} {
-		text += fmt.Sprintf("%s    .%s = {.in = %d, .out = %d, .size = %d, .stride = %d, .dilation = %d, .pad = %d},\n",
-			indent, name, in[axis], out[axis], w.Size[axis], w.Stride[axis], w.Dilation[axis], w.Pad[axis][0])
-	}
-	return text + fmt.Sprintf("%s    .channels = %d,\n%[1]s}", indent, in[2])
-}
-
-func (f *file) pool(id string, l *integer.Layer, name string, w integer.Window) []string {
-	y := l.Output
-	f.define("static const window_t %s = %s;\n", id, window(w, l.Inputs[0].Shape, y.Shape, ""))
-	return []string{f.need(name, y.Type), "&" + id, fmt.Sprint(y.Min), fmt.Sprint(y.Max)}
-}
-
-func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []string {
-	last, n := len(op.Exp)-1, l.Output.Channels()
-	for last > 0 && op.Exp[last] == 0 && op.Exp[last-1] == 0 {
-		last--
-	}
-	array(f, codeType(integer.Int32), id+"_powers", op.Exp[:last+1])
-	return []string{f.need("softmax"), id + "_powers", fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n)}
 }

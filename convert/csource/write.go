@@ -29,7 +29,7 @@ type Options struct {
 // Write writes the model's source file to c and its header to h. It writes
 // nothing if the model or the options are refused.
 func Write(c, h io.Writer, m *integer.Model, o Options) error {
-	f, err := translate(m, o)
+	f, err := translate(m, o, false)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ type Footprint struct {
 
 // Size returns the footprint of what [Write] writes, which no option changes.
 func Size(m *integer.Model) (Footprint, error) {
-	f, err := translate(m, Options{})
+	f, err := translate(m, Options{}, true)
 	if err != nil {
 		return Footprint{}, err
 	}
@@ -92,7 +92,7 @@ type port struct {
 	Vectors   []string
 }
 
-func translate(m *integer.Model, o Options) (*file, error) {
+func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	o.Name = cmp.Or(o.Name, "model")
 	prefix, err := identifier(o.Name)
 	if err != nil {
@@ -111,7 +111,7 @@ func translate(m *integer.Model, o Options) (*file, error) {
 		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer),
 		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{}, used: map[*integer.Tensor]bool{},
 	}
-	f.printer = newPrinter(f)
+	f.printer = newPrinter(f, sizeOnly)
 	f.addPorts("input", m.Inputs)
 	f.addPorts("output", m.Outputs)
 
@@ -189,23 +189,6 @@ func (f *file) layer(id string, l *integer.Layer) error {
 	}
 	f.Calls = append(f.Calls, fmt.Sprintf("%s(%s); /* %s */", callee[0], strings.Join(append(callee[1:], operands...), ", "), quote(l.Name)))
 	return nil
-}
-
-// operation returns the function that computes the layer, followed by the
-// arguments that come before its tensors.
-func (f *file) operation(id string, l *integer.Layer) ([]string, error) {
-	if w, ok := weightedOf(l); ok {
-		return f.weighted(id, w), nil
-	}
-	switch op := l.Op.(type) {
-	case *integer.MaxPool:
-		return f.pool(id, l, "max_pool", op.Window), nil
-	case *integer.AveragePool:
-		return f.pool(id, l, "average_pool", op.Window), nil
-	case *integer.Softmax:
-		return f.softmax(id, l, op), nil
-	}
-	return []string{id}, f.loops(id, l)
 }
 
 func (f *file) addVectors() error {

@@ -27,7 +27,7 @@ func network(seed int) *integer.Model {
 	targets := quantizers.Targets()
 	target, round := targets[seed%len(targets)], seed/len(targets)
 	return nettest.Network(seed, target, nettest.Options{
-		Steps: 10, Wide: target.MaxActivationBits() == 16 && round%2 == 1, Softmax: round%3 == 0,
+		Steps: 10, Wide: target.MaxActivationBits() == 16 && round%2 == 1, Softmax: round%3 != 2,
 	})
 }
 

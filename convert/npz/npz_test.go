@@ -29,13 +29,9 @@ func must[T any](v T, err error) T {
 func networks(n int) (models []*integer.Model) {
 	for _, target := range quantizers.Targets() {
 		for seed := range n {
-			o := nettest.Options{Softmax: seed%3 == 0, Wide: target.MaxActivationBits() == 16 && seed%4 == 1}
+			wide := target.MaxActivationBits() == 16 && seed%4 == 1
+			o := nettest.Options{Softmax: wide || seed%3 == 0, Wide: wide}
 			m := nettest.Network(seed, target, o)
-			if x := m.Outputs[0]; o.Wide {
-				y := &integer.Tensor{Shape: x.Shape, Type: x.Type, Format: integer.Probability16}
-				m.Layers = append(m.Layers, &integer.Layer{Op: integer.NewSoftmax16(float64(x.Scale)), Inputs: []*integer.Tensor{x}, Output: y})
-				m.Outputs = append(m.Outputs, y)
-			}
 			models = append(models, m)
 		}
 	}

@@ -133,11 +133,6 @@ func random(name string) []*integer.Model {
 			return o.Wide && slices.ContainsFunc(weights(l).Channels, func(c quantizers.Channel) bool { return c.Rescale.Real() > 16 })
 		}
 		m := nettest.Network(seed, target(name), o)
-		if o.Wide && o.Softmax {
-			x := m.Outputs[0]
-			m.Outputs[0] = &integer.Tensor{Name: "softmax", Shape: x.Shape, Type: x.Type, Format: integer.Probability16}
-			m.Layers = append(m.Layers, &integer.Layer{Op: integer.NewSoftmax16(float64(x.Scale)), Inputs: []*integer.Tensor{x}, Output: m.Outputs[0]})
-		}
 		models = append(models, m)
 	}
 	return models

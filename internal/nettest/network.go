@@ -18,7 +18,7 @@ type Options struct {
 	Steps int
 	// Wide makes every activation an int16, which needs the micro target.
 	Wide bool
-	// Softmax ends the first output with a softmax, unless Wide is set.
+	// Softmax ends the first output with a softmax.
 	Softmax bool
 	// Skip reports a layer that the network must not contain.
 	Skip func(*integer.Layer) bool
@@ -68,7 +68,9 @@ func Network(seed int, target quantizers.Target, o Options) *integer.Model {
 			branches = append(branches, x)
 		}
 	}
-	if o.Softmax && !o.Wide {
+	if o.Softmax && o.Wide {
+		x = b.append(integer.NewSoftmax16(float64(x.Scale)), x.Shape, integer.Probability16, x)
+	} else if o.Softmax {
 		x = b.append(integer.NewSoftmax(float64(x.Scale)), x.Shape, integer.Probability, x)
 	}
 	m.Outputs = append([]*integer.Tensor{x}, branches...)

@@ -74,6 +74,9 @@ func (b *builder) dense(x *integer.Tensor) *integer.Tensor {
 
 // project returns a dense layer with n channels in the format f.
 func (b *builder) project(x *integer.Tensor, n int, f quantizers.Format) *integer.Tensor {
+	if n*x.Channels() > 64*maxSize {
+		return nil
+	}
 	shape := slices.Clone(x.Shape)
 	shape[len(shape)-1] = n
 	return b.try(&integer.Dense{Weights: b.weights(x, f, 1, 1, n, b.oneIn(3))}, shape, f, x)
@@ -105,6 +108,8 @@ func (b *builder) weights(x *integer.Tensor, out quantizers.Format, taps, groups
 		}
 		if c == 0 || !perTensor {
 			step = (hi - lo) * (0.15 + 0.2*b.Float64()) / math.Sqrt(spread)
+			// A channel that never varies would get a multiplier in the thousands.
+			step = min(step, 8*float64(out.Scale/x.Scale))
 		}
 		channel := b.target.Channel(x.Format, out, step, int32(largest))
 		w.Channels = append(w.Channels, channel)

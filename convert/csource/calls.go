@@ -1,0 +1,62 @@
+package csource
+
+import (
+	"fmt"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// operation defines what the layer needs. It returns the function that computes
+// the layer, followed by the arguments that come before its tensors.
+func (f *file) operation(id string, l *integer.Layer) ([]string, error) {
+	if w, ok := weightedOf(l); ok {
+		return f.weighted(id, w), nil
+	}
+	switch op := l.Op.(type) {
+	case *integer.MaxPool:
+		return f.pool(id, l, "max_pool", op.Window), nil
+	case *integer.AveragePool:
+		return f.pool(id, l, "average_pool", op.Window), nil
+	case *integer.Softmax:
+		return f.softmax(id, l, op), nil
+	case *integer.Softmax16:
+		return f.softmax16(id, l, op), nil
+	}
+	return []string{id}, f.loops(id, l)
+}
+
+// window returns the initializer of a window_t.
+func window(w integer.Window, in, out []int, indent string) string {
+	text := "{\n"
+	for axis, name := range []string{"rows", "columns"} {
+		text += fmt.Sprintf("%s    .%s = {.in = %d, .out = %d, .size = %d, .stride = %d, .dilation = %d, .pad = %d},\n",
+			indent, name, in[axis], out[axis], w.Size[axis], w.Stride[axis], w.Dilation[axis], w.Pad[axis][0])
+	}
+	return text + fmt.Sprintf("%s    .channels = %d,\n%[1]s}", indent, in[2])
+}
+
+func (f *file) pool(id string, l *integer.Layer, name string, w integer.Window) []string {
+	y := l.Output
+	f.define("static const window_t %s = %s;\n", id, window(w, l.Inputs[0].Shape, y.Shape, ""))
+	return []string{f.need(name, y.Type), "&" + id, fmt.Sprint(y.Min), fmt.Sprint(y.Max)}
+}
+
+func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []string {
+	last, n := len(op.Exp)-1, l.Output.Channels()
+	for last > 0 && op.Exp[last] == 0 && op.Exp[last-1] == 0 {
+		last--
+	}
+	array(f, codeType(integer.Int32), id+"_powers", op.Exp[:last+1])
+	return []string{f.need("softmax"), id + "_powers", fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n)}
+}
+
+func (f *file) softmax16(id string, l *integer.Layer, op *integer.Softmax16) []string {
+	array(f, codeType(integer.Int16), id+"_powers", op.Exp[:])
+	array(f, codeType(integer.Int16), id+"_reciprocals", op.Reciprocal[:])
+	twice, n := 0, l.Output.Channels()
+	if roundsTwice(op.Rescale) {
+		twice = 1
+	}
+	numbers := []int{int(op.Rescale.Multiplier), op.Rescale.Shift, twice, l.Output.Size() / n, n}
+	return []string{f.need("softmax16"), id + "_powers", id + "_reciprocals", join(numbers, ", ")}
+}
