@@ -1,0 +1,196 @@
+package layers
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A Model is a network whose weights exist and whose graph has been emitted.
+// It is also a layer, for use in another model, with which it then shares its
+// weights.
+type Model struct {
+	// Base holds the model's Name.
+	*Base
+	// Compiled is the loss and the optimizer that the model was saved with.
+	Compiled Compiled
+
+	network      *Network
+	built        *build
+	plan, float  *graph.Plan
+	quantization *quantizers.Config
+	wrappers     map[*Base]Layer
+}
+
+// Compiled is what Keras's compile was given. Its zero value is nothing.
+type Compiled struct {
+	// Losses has one for each output, or is empty.
+	Losses    []Loss
+	Optimizer Optimizer
+}
+
+// A Loss is a saved loss.
+type Loss struct {
+	// Name is that of Keras's function, such as "mean_squared_error".
+	Name           string
+	FromLogits     bool
+	LabelSmoothing float64
+	// Weight is the loss's share of the total.
+	Weight float64
+}
+
+// An Optimizer is a saved optimizer. What the file does not say is zero.
+type Optimizer struct {
+	// Name is the class in lower case, such as "adam".
+	Name                  string
+	LearningRate          float64
+	Momentum, WeightDecay float64
+	Nesterov              bool
+	Beta1, Beta2, Epsilon float64
+}
+
+// BuildOptions are the settings of [Build].
+type BuildOptions struct {
+	// Seed determines the initial weights.
+	Seed uint64
+	// Loading, if not 0, says that the weights will be set afterwards, and have no
+	// more than so many elements. They start as zeros.
+	Loading int
+}
+
+// ErrUnknownShape is the cause of the error for an input whose size is open.
+var ErrUnknownShape = errors.New("the input's shape is not fully known")
+
+// Sequential builds the model that applies layers in turn, after an [Input].
+func Sequential(layers ...Layer) (*Model, error) {
+	return Build(Stack(layers...), BuildOptions{})
+}
+
+// Functional builds the model that computes outputs from inputs.
+func Functional(inputs []*InputLayer, outputs ...Tensor) (*Model, error) {
+	return Build(&Network{Inputs: inputs, Outputs: outputs}, BuildOptions{})
+}
+
+// Build emits a network's graph, and creates the weights that its layers lack.
+// It also fills in the layers' names and defaults.
+func Build(n *Network, options BuildOptions) (*Model, error) {
+	n.Name = cmp.Or(n.Name, SnakeCase(n.class()))
+	g := new(graph.Graph)
+	b := &Builder{prefix: n.Name, build: &build{
+		graph: g, options: options, random: rand.New(rand.NewPCG(options.Seed, 0)),
+		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
+	}}
+	if _, err := n.enrol(b); err != nil {
+		return nil, fmt.Errorf("model %q: %w", n.Name, err)
+	}
+	for _, input := range n.Inputs {
+		if input.Shape == nil || slices.Contains(input.Shape, 0) {
+			return nil, fmt.Errorf("input %q of shape %s: %w", input.Name, shapeText(input.Shape), ErrUnknownShape)
+		}
+		g.Layer = input.Name
+		g.Input(slices.Clone(input.Shape)...)
+	}
+	g.Layer = n.Name
+	if g.Outputs = b.call(&Node{Layer: n}, n.Name, g.Inputs); b.Failed() {
+		return nil, g.Err()
+	}
+	plan := graph.NewPlan(g)
+	return &Model{Base: &n.Base, network: n, built: b.build, plan: plan, float: plan}, nil
+}
+
+// Emit implements [Layer].
+func (m *Model) Emit(b *Builder, x *Value) *Value {
+	if m.quantization != nil {
+		return b.Errorf("a quantized model cannot be a layer: nest the float model, and quantize the whole")
+	}
+	return m.network.Emit(b, x)
+}
+
+func (m *Model) class() string { return m.network.class() }
+
+// unwrap returns the network of a float model, and any other layer as it is.
+func unwrap(l Layer) Layer {
+	if m, ok := l.(*Model); ok && m != nil && m.quantization == nil {
+		return m.network
+	}
+	return l
+}
+
+// Network returns the model's float layers and how they are joined.
+func (m *Model) Network() *Network { return m.network }
+
+// Layers returns the model's layers. Those of a quantized model are wrappers.
+func (m *Model) Layers() []Layer {
+	all := slices.Clone(m.network.Layers)
+	for i, l := range all {
+		all[i] = cmp.Or(m.wrappers[l.Common()], l)
+	}
+	return all
+}
+
+// Layer returns the named layer, or nil. A layer of a nested model goes by its
+// own name, or by "model/name" if a layer before it has that.
+func (m *Model) Layer(name string) Layer {
+	var found Layer
+	Walk(m.network, func(l Layer) {
+		if name != "" && m.built.names[l.Common()] == name {
+			found = cmp.Or(m.wrappers[l.Common()], l)
+		}
+	})
+	return found
+}
+
+// Weights returns every weight, as the plan's ops hold them.
+func (m *Model) Weights() []*graph.Param {
+	var all []*graph.Param
+	for _, v := range Variables(m.network) {
+		all = append(all, v.params()...)
+	}
+	return all
+}
+
+// InputNames returns the name of each input.
+func (m *Model) InputNames() []string {
+	var names []string
+	for _, input := range m.network.Inputs {
+		names = append(names, input.Name)
+	}
+	return names
+}
+
+// OutputNames returns the name of the layer behind each output, numbered if it
+// is behind several.
+func (m *Model) OutputNames() []string {
+	var names []string
+	for _, t := range m.network.Outputs {
+		node, _ := t.Source()
+		name := node.Layer.Common().Name
+		for i := 1; slices.Contains(names, name); i++ {
+			name = numbered(node.Layer.Common().Name, i)
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// InputShapes returns the shape of one sample of each input.
+func (m *Model) InputShapes() [][]int { return shapes(m.float.Inputs) }
+
+// OutputShapes returns the shape of one sample of each output.
+func (m *Model) OutputShapes() [][]int { return shapes(m.float.Outputs) }
+
+// Notes returns a line for each way in which training differs from Keras's.
+func (m *Model) Notes() []string { return slices.Clone(m.built.notes) }
+
+// Plan returns the blocks that are trained and frozen, with their quantizers if
+// the model is quantized.
+func (m *Model) Plan() *graph.Plan { return m.plan }
+
+// FloatPlan returns the blocks without quantizers. It shares its weights with
+// Plan, and all its values but the inputs' quantized forms.
+func (m *Model) FloatPlan() *graph.Plan { return m.float }

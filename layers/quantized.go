@@ -1,0 +1,125 @@
+package layers
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/recorders"
+)
+
+// Quantize returns a copy of m with quantizers, not yet calibrated. If m is
+// quantized already, it starts afresh from m's float weights.
+func Quantize(m *Model, c quantizers.Config) (*Model, error) {
+	q, err := m.cloneFloat()
+	if err != nil {
+		return nil, err
+	}
+	if err := q.quantize(c); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// Quantization returns what the model was quantized with, or nil.
+func (m *Model) Quantization() *quantizers.Config {
+	if m.quantization == nil {
+		return nil
+	}
+	c := *m.quantization
+	c.Layers = maps.Clone(c.Layers)
+	return &c
+}
+
+func (m *Model) quantize(c quantizers.Config) error {
+	plan := graph.NewPlan(m.built.graph)
+	if err := plan.Quantize(c); err != nil {
+		return err
+	}
+	c.Layers = maps.Clone(c.Layers)
+	m.plan, m.quantization, m.wrappers = plan, &c, map[*Base]Layer{}
+	blocks := map[string][]*graph.Block{}
+	for _, b := range plan.Blocks {
+		for _, name := range b.Layers {
+			blocks[name] = append(blocks[name], b)
+		}
+	}
+	Walk(m.network, func(l Layer) {
+		name := m.built.names[l.Common()]
+		m.wrappers[l.Common()] = wrap(l, name, blocks[name])
+	})
+	return nil
+}
+
+// Quantized is a layer of a quantized model. Layers that are fused, such as a
+// convolution, its batch norm and its ReLU, share an output quantizer.
+type Quantized struct {
+	// Layer is the float layer.
+	Layer
+	// WeightQuantizers has one for each time that the layer applies a kernel.
+	WeightQuantizers []*quantizers.WeightQuantizer
+	// OutputQuantizer gives the result its format. It is nil if the layer passes
+	// its input's format on.
+	OutputQuantizer *quantizers.OutputQuantizer
+}
+
+// QuantizedAdd is [Add] in a quantized model. It aligns its inputs, sums them
+// and quantizes the sum.
+type QuantizedAdd struct {
+	Add
+	OutputQuantizer *quantizers.OutputQuantizer
+	// AShift and BShift record the shifts that aligned the operands. Of more than
+	// two inputs, those are the sum so far and the last.
+	AShift, BShift *recorders.TensorRecorder
+}
+
+// QuantizedConcatenate is [Concatenate] in a quantized model. It has no output
+// quantizer: its inputs share one format, which it passes on.
+type QuantizedConcatenate struct{ Concatenate }
+
+func wrap(l Layer, name string, blocks []*graph.Block) Layer {
+	q := &Quantized{Layer: l}
+	for _, b := range blocks {
+		if b.Weights != nil && b.Name() == name {
+			q.WeightQuantizers = append(q.WeightQuantizers, b.Weights)
+		}
+		if b.Op.Role() != graph.Preserving {
+			q.OutputQuantizer = b.Output
+		}
+	}
+	sum := func(add Add) Layer {
+		for _, b := range slices.Backward(blocks) {
+			if _, ok := b.Op.(graph.Add); ok {
+				return &QuantizedAdd{add, b.Output, &b.Shifts[0], &b.Shifts[1]}
+			}
+		}
+		return q
+	}
+	switch l := l.(type) {
+	case *Add:
+		return sum(*l)
+	case *Average:
+		if len(blocks) == 1 {
+			return sum(Add{Base: l.Base, Average: true})
+		}
+	case *Concatenate:
+		return &QuantizedConcatenate{*l}
+	}
+	return q
+}
+
+func (q *Quantized) class() string { return "Quantized" + Class(q.Layer) }
+
+// Emit implements [Layer]. It fails, since a model is built in float.
+func (q *Quantized) Emit(b *Builder, _ *Value) *Value { return refuseFloat(b, q) }
+
+// Emit implements [Layer]. It fails, since a model is built in float.
+func (q *QuantizedAdd) Emit(b *Builder, _ *Value) *Value { return refuseFloat(b, q) }
+
+// Emit implements [Layer]. It fails, since a model is built in float.
+func (q *QuantizedConcatenate) Emit(b *Builder, _ *Value) *Value { return refuseFloat(b, q) }
+
+func refuseFloat(b *Builder, l Layer) *Value {
+	return b.Errorf("%s only accepts quantized inputs, got float: build the model from float layers, and call Quantize", Class(l))
+}
