@@ -75,3 +75,10 @@ func Variables(l Layer) []*Variable {
 	Walk(l, func(l Layer) { all = append(all, l.Common().variables...) })
 	return all
 }
+
+// Positional is a layer whose inputs are separate arguments in Keras, and not
+// one list.
+type Positional interface {
+	Layer
+	Positional()
+}

@@ -1,0 +1,111 @@
+package keras
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/layers"
+)
+
+// The members of a .keras archive.
+const (
+	configMember       = "config.json"
+	metadataMember     = "metadata.json"
+	weightsMember      = "model.weights.h5"
+	quantizationMember = "quantization.json"
+)
+
+// What our files say about who wrote them.
+const (
+	writtenVersion = "3.0.0"
+	writerKey      = "writer"
+	writer         = "qat"
+)
+
+func parseArchive(data []byte) (*contents, error) {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, fmt.Errorf("the archive is truncated or damaged: %w", err)
+	}
+	members := map[string][]byte{}
+	for _, f := range archive.File {
+		name, limit := path.Base(f.Name), uint64(maxConfig)
+		switch {
+		case strings.Contains(f.Name, "assets/"):
+			continue
+		case name == weightsMember:
+			limit = min(max(limit, maxExpansion*uint64(len(data))), maxFile)
+		case name != configMember && name != metadataMember && name != quantizationMember:
+			continue
+		}
+		if members[name] != nil {
+			return nil, fmt.Errorf("the archive holds %s twice", name)
+		}
+		if f.UncompressedSize64 > limit {
+			return nil, fmt.Errorf("%s expands to %d bytes, past the limit of %d", name, f.UncompressedSize64, limit)
+		}
+		if members[name], err = readMember(f); err != nil {
+			return nil, fmt.Errorf("%s is damaged: %w", name, err)
+		}
+	}
+	if members[configMember] == nil || members[weightsMember] == nil {
+		return nil, errors.New("want a .keras archive, got a zip file that lacks " + configMember + " or " + weightsMember)
+	}
+	weights, err := hdf5.Parse(members[weightsMember])
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", weightsMember, err)
+	}
+	metadata, _ := parseJSON(members[metadataMember]) // without it, the config tells the version
+	return &contents{
+		config: members[configMember], weights: weights, quantization: members[quantizationMember],
+		version: metadata.text("keras_version"), ours: metadata[writerKey] == writer,
+	}, nil
+}
+
+// readMember reads to the end, where the size and the checksum are verified.
+func readMember(f *zip.File) ([]byte, error) {
+	r, err := f.Open()
+	if err != nil {
+		return nil, err
+	}
+	data := bytes.NewBuffer(make([]byte, 0, f.UncompressedSize64+bytes.MinRead))
+	_, err = data.ReadFrom(r)
+	return data.Bytes(), errors.Join(err, r.Close())
+}
+
+func writeArchive(w io.Writer, m *layers.Model) error {
+	root, err := encodeModel(m)
+	if err != nil {
+		return err
+	}
+	if compiled := encodeCompiled(m.Compiled); compiled != nil {
+		root["compile_config"] = compiled
+	}
+	documents := map[string]any{configMember: root, metadataMember: object{"keras_version": writtenVersion, writerKey: writer}}
+	if m.Quantization() != nil {
+		documents[quantizationMember] = encodeQuantization(m)
+	}
+	archive := zip.NewWriter(w)
+	create := func(name string) (io.Writer, error) { return archive.CreateHeader(&zip.FileHeader{Name: name}) }
+	for _, name := range sortedKeys(documents) {
+		member, err := create(name)
+		if err != nil {
+			return err
+		}
+		if err := json.NewEncoder(member).Encode(documents[name]); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	member, err := create(weightsMember)
+	if err != nil {
+		return err
+	}
+	return errors.Join(hdf5.Write(member, weightTree(m.Network())), archive.Close())
+}

@@ -1,0 +1,213 @@
+package keras
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// A decoder turns a config of Keras 2 or 3 into layers.
+type decoder struct {
+	keras2  bool
+	ours    bool
+	depth   int
+	shared  map[float64]layers.Layer // by shared_object_id
+	classes map[layers.Layer]string  // as the file has them
+	unknown map[string][]string      // the layers of each class that is not registered
+}
+
+func newDecoder(c *contents, root object) *decoder {
+	version := cmp.Or(c.version, root.text("keras_version"))
+	return &decoder{
+		keras2: version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
+		shared: map[float64]layers.Layer{}, classes: map[layers.Layer]string{}, unknown: map[string][]string{},
+	}
+}
+
+func (d *decoder) model(root object) (*layers.Network, error) {
+	switch class := root.text("class_name"); {
+	case class == "":
+		return nil, errors.New("want the config of a Keras model, got JSON with no class_name")
+	case strings.HasPrefix(cmp.Or(root.text("keras_version"), "2"), "1."):
+		return nil, errors.New("it is from Keras 1: load it in Keras 2 and save it again")
+	case !isNetwork(root):
+		return nil, fmt.Errorf("the model is of class %s, whose layers are joined in Python code: rebuild it as a Sequential or functional model", class)
+	}
+	l, err := d.layer(root)
+	if len(d.unknown) > 0 {
+		var all []string
+		for _, class := range sortedKeys(d.unknown) {
+			all = append(all, fmt.Sprintf("%s (%s)", class, strings.Join(d.unknown[class], ", ")))
+		}
+		return nil, fmt.Errorf("unsupported layers: %s; replace them in Keras, or write them in Go and call layers.Register with the class, or for a Lambda the layer's name",
+			strings.Join(all, "; "))
+	}
+	if err != nil {
+		return nil, err
+	}
+	n, ok := l.(*layers.Network)
+	if !ok {
+		return nil, fmt.Errorf("want a model, got a %s", layers.Class(l))
+	}
+	return n, nil
+}
+
+// isNetwork also accepts a subclass that kept the config of a functional model.
+func isNetwork(entry object) bool {
+	return entry["class_name"] == "Sequential" || entry.object("config")["output_layers"] != nil
+}
+
+// layer decodes an object with a class_name and a config.
+func (d *decoder) layer(entry object) (layers.Layer, error) {
+	id := entry.number("shared_object_id")
+	if l := d.shared[id]; l != nil && id != 0 {
+		return l, nil
+	}
+	if d.depth++; d.depth > maxNesting {
+		return nil, fmt.Errorf("layers are nested more than %d deep", maxNesting)
+	}
+	defer func() { d.depth-- }()
+
+	class, config := entry.text("class_name"), maps.Clone(entry.object("config"))
+	if config == nil {
+		config = object{"layers": entry["config"]} // a Sequential before Keras 2.2.3
+	}
+	name := cmp.Or(entry.text("name"), config.text("name"))
+	var l layers.Layer
+	var err error
+	switch {
+	case class == "Sequential":
+		l, err = d.sequential(config)
+	case isNetwork(entry):
+		l, err = d.functional(config)
+	case class == "InputLayer":
+		l, err = decodeInput(config)
+	default:
+		if strings.HasPrefix(entry.text("module"), "keras.src.ops") {
+			class = "ops." + class
+		}
+		l, err = d.leaf(class, name, config)
+	}
+	if err != nil {
+		if d.depth > 1 {
+			err = fmt.Errorf("layer %q: %w", name, err)
+		}
+		return nil, err
+	}
+	l.Common().Name = name
+	if n, ok := l.(*layers.Network); ok && config["trainable"] == false {
+		// In Keras 3 a frozen model does not freeze a layer that was thawed since.
+		n.Frozen = d.keras2 || d.ours || !slices.ContainsFunc(n.Layers, func(l layers.Layer) bool {
+			_, input := l.(*layers.InputLayer)
+			return !l.Common().Frozen && !input && !isOperation(layers.Class(l))
+		})
+	}
+	d.shared[id], d.classes[l] = l, class
+	return l, nil
+}
+
+func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) {
+	if class == "Lambda" {
+		if l := layers.New(name); l != nil {
+			return l, nil
+		}
+	}
+	class, err := d.modernize(class, config)
+	if err != nil {
+		return nil, err
+	}
+	l := cmp.Or(layers.New(class), layers.New(class[strings.LastIndex(class, ">")+1:]))
+	if l == nil {
+		d.unknown[class] = append(d.unknown[class], fmt.Sprintf("%q", name))
+		return &layers.Identity{}, nil
+	}
+	for _, key := range sortedKeys(config) {
+		if strings.HasSuffix(key, "activation") {
+			config[key], err = d.activation(config[key])
+		} else if inner := config.object(key); strings.HasSuffix(key, "layer") && inner != nil {
+			config[key], err = d.layer(inner)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return l, layers.Configure(l, config)
+}
+
+// activation decodes a name, a serialized function, or a layer.
+func (d *decoder) activation(value any) (any, error) {
+	switch entry := asObject(value); {
+	case entry["class_name"] == "function":
+		return d.activation(entry.text("config"))
+	case entry.object("config")["name"] == layers.HardSigmoidKeras2, value == "hard_sigmoid" && d.keras2:
+		return layers.HardSigmoidKeras2, nil
+	case entry != nil:
+		return d.layer(entry)
+	}
+	return value, nil
+}
+
+func decodeInput(config object) (*layers.InputLayer, error) {
+	if config["sparse"] == true || config["ragged"] == true {
+		return nil, errors.New("sparse and ragged inputs are not supported")
+	}
+	input := &layers.InputLayer{}
+	if dtype := config.text("dtype"); strings.Contains(dtype, "int") || dtype == "bool" {
+		input.DType = dtype
+	} else if dtype == "string" {
+		return nil, errors.New("want an input of numbers, got one of strings")
+	}
+	shape := append(config.list("batch_shape"), config.list("batch_input_shape")...)
+	for _, size := range shape[min(len(shape), 1):] {
+		n, ok := size.(float64)
+		if size != nil && (!ok || n < 1 || n != float64(int32(n))) {
+			return nil, fmt.Errorf("want a shape of positive whole numbers, got %v", shape)
+		}
+		input.Shape = append(input.Shape, int(n))
+	}
+	if len(shape) == 1 {
+		return nil, errors.New("want at least one axis beside the batch: give a scalar input the shape (1,)")
+	}
+	return input, nil
+}
+
+func (d *decoder) sequential(config object) (*layers.Network, error) {
+	entries := config.list("layers")
+	if len(entries) == 0 {
+		return nil, errors.New("the Sequential model has no layers")
+	}
+	stack, err := d.layers(entries)
+	if err != nil {
+		return nil, err
+	}
+	n := layers.Stack(stack...)
+	if n.Layers = stack; stack[0] != n.Inputs[0] {
+		n.Layers = slices.Insert(stack, 0, layers.Layer(n.Inputs[0]))
+	}
+	// Without an input layer, the shape is with the first layer or with the model.
+	first := asObject(entries[0]).object("config")
+	for _, source := range []object{first, {"batch_shape": config["build_input_shape"]}} {
+		if input, err := decodeInput(source); err == nil && n.Inputs[0].Shape == nil {
+			n.Inputs[0].Shape = input.Shape
+		}
+	}
+	if inner, ok := stack[0].(*layers.Network); ok && n.Inputs[0].Shape == nil {
+		n.Inputs[0].Shape = inner.Inputs[0].Shape
+	}
+	return n, nil
+}
+
+// layers goes on after an error, so as to find every unknown class.
+func (d *decoder) layers(entries []any) (all []layers.Layer, first error) {
+	for _, entry := range entries {
+		l, err := d.layer(asObject(entry))
+		all, first = append(all, l), cmp.Or(first, err)
+	}
+	return all, first
+}

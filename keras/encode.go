@@ -1,0 +1,183 @@
+package keras
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// An encoder writes layers as Keras 3 does.
+type encoder struct {
+	model   *layers.Model
+	written map[*layers.Base]object
+	shared  int
+}
+
+func encodeModel(m *layers.Model) (object, error) {
+	e := &encoder{model: m, written: map[*layers.Base]object{}}
+	return e.layer(m.Network())
+}
+
+func (e *encoder) layer(original layers.Layer) (entry object, err error) {
+	l := stock(original)
+	class := layers.Class(l)
+	entry = object{"module": "keras.layers", "class_name": class, "registered_name": nil}
+	var config object
+	switch l := l.(type) {
+	case *layers.Network:
+		entry["module"] = "keras"
+		if !l.Sequential {
+			entry["module"], entry["registered_name"] = "keras.src.models.functional", class
+		}
+		config, err = e.network(l)
+	case *layers.InputLayer:
+		config = object{"batch_shape": e.batchShape(l), "dtype": cmp.Or(l.DType, "float32")}
+	default:
+		config, err = e.leaf(l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if name, ok := strings.CutPrefix(class, "ops."); ok {
+		entry["module"], entry["class_name"], entry["registered_name"] = "keras.src.ops.numpy", name, name
+		delete(config, "trainable")
+	}
+	config["name"], entry["config"] = kerasName(l), config
+	if l.Common().Name == "" {
+		delete(config, "name")
+	}
+	if first := e.written[original.Common()]; first == nil {
+		e.written[original.Common()] = entry
+	} else {
+		if first["shared_object_id"] == nil {
+			e.shared++
+			first["shared_object_id"] = e.shared
+		}
+		entry["shared_object_id"] = first["shared_object_id"]
+	}
+	return entry, nil
+}
+
+func (e *encoder) leaf(l layers.Layer) (config object, err error) {
+	if layers.New(layers.Class(l)) == nil {
+		return nil, fmt.Errorf("layer %q: its type %T has no class: call layers.Register", l.Common().Name, l)
+	}
+	config = layers.Config(l)
+	for _, key := range sortedKeys(config) {
+		if key != "name" && config[key] == layers.HardSigmoidKeras2 {
+			config[key] = hardSigmoidKeras2()
+		}
+		if inner, ok := config[key].(layers.Layer); ok {
+			if config[key], err = e.layer(inner); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return config, nil
+}
+
+// batchShape returns an input's shape, with nil for the batch and what is unknown.
+func (e *encoder) batchShape(input *layers.InputLayer) []any {
+	sizes := input.Shape
+	if seen := e.model.LayerShapes(input); sizes == nil && seen != nil {
+		sizes = seen[0]
+	}
+	shape := make([]any, 1+len(sizes))
+	for i, n := range sizes {
+		if n != 0 {
+			shape[1+i] = n
+		}
+	}
+	return shape
+}
+
+func (e *encoder) network(n *layers.Network) (object, error) {
+	nodes, err := n.Nodes()
+	if err != nil {
+		return nil, err
+	}
+	config := object{"trainable": !n.Frozen}
+	var entries []object
+	if n.Sequential {
+		if input, _ := n.Inputs[0].Source(); len(e.batchShape(n.Inputs[0])) > 1 {
+			nodes = slices.Insert(nodes, 0, input)
+		}
+		for _, node := range nodes {
+			entry, err := e.layer(node.Layer)
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, entry)
+		}
+		config["layers"] = entries
+		return config, nil
+	}
+
+	numbers, calls := map[*layers.Node]int{}, map[*layers.Base][]*layers.Node{}
+	for _, node := range nodes {
+		base := node.Layer.Common()
+		numbers[node] = len(calls[base])
+		if layers.Class(node.Layer) == "Functional" {
+			numbers[node]++ // its first node is its own definition
+		}
+		calls[base] = append(calls[base], node)
+	}
+	history := func(t layers.Tensor) []any {
+		node, result := t.Source()
+		return []any{kerasName(node.Layer), numbers[node], result}
+	}
+	taken := map[string]bool{}
+	for _, l := range n.Layers {
+		entry, err := e.layer(l)
+		if err != nil {
+			return nil, err
+		}
+		if taken[kerasName(l)] {
+			return nil, fmt.Errorf("two layers would be named %q, as Keras 3 allows no slash in a name", kerasName(l))
+		}
+		taken[kerasName(l)] = true
+		inbound := []any{}
+		for _, node := range calls[l.Common()] {
+			inbound = append(inbound, encodeNode(node, history))
+		}
+		entry["name"], entry["inbound_nodes"] = kerasName(l), inbound
+		entries = append(entries, entry)
+	}
+	var inputs, outputs []any
+	for _, t := range n.Inputs {
+		inputs = append(inputs, history(t))
+	}
+	for _, t := range n.Outputs {
+		outputs = append(outputs, history(t))
+	}
+	config["layers"], config["input_layers"], config["output_layers"] = entries, bare(inputs), bare(outputs)
+	return config, nil
+}
+
+// bare returns the only item of a list, or else the list.
+func bare(list []any) any {
+	if len(list) == 1 {
+		return list[0]
+	}
+	return list
+}
+
+func encodeNode(node *layers.Node, history func(layers.Tensor) []any) object {
+	args := node.Args
+	if _, nested := node.Layer.(*layers.Network); nested || args == nil && node.Keywords == nil {
+		args = nil
+		for i := range node.Inputs {
+			args = append(args, layers.InputIndex(i))
+		}
+		if _, separate := node.Layer.(layers.Positional); !separate {
+			args = []any{bare(args)}
+		}
+	}
+	tensor := func(i layers.InputIndex) any {
+		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
+	}
+	return object{"args": layers.MapArguments(args, tensor), "kwargs": layers.MapArguments(node.Keywords, tensor)}
+}

@@ -1,0 +1,163 @@
+package keras
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// A reference names a result of one of a layer's calls.
+type reference struct {
+	layer        string
+	node, result int
+}
+
+// asReference reads a tensor as Keras 3 writes it, or as ["layer", node, result].
+func asReference(value any) (r reference, keywords object, ok bool) {
+	if o := asObject(value); o["class_name"] == "__keras_tensor__" {
+		value = o.object("config")["keras_history"]
+	}
+	list, _ := value.([]any)
+	if len(list) != 3 && len(list) != 4 {
+		return r, nil, false
+	}
+	layer, named := list[0].(string)
+	node, numbered := list[1].(float64)
+	result, indexed := list[2].(float64)
+	return reference{layer, int(node), int(result)}, asObject(list[len(list)-1]), named && numbered && indexed
+}
+
+// A call is a node whose inputs are not yet resolved.
+type call struct {
+	*layers.Node
+	references []reference
+	keywords   object // which Keras 2 attaches to the tensors
+}
+
+// collect copies an argument, replacing each tensor by its index among the inputs.
+func (c *call) collect(value any) any {
+	if r, keywords, ok := asReference(value); ok {
+		if keywords != nil {
+			c.keywords = keywords
+		}
+		if r.layer == "_CONSTANT_VALUE" {
+			return value.([]any)[2]
+		}
+		c.references = append(c.references, r)
+		return layers.InputIndex(len(c.references) - 1)
+	}
+	switch value := value.(type) {
+	case []any:
+		if len(value) == 4 && value[0] == "_CONSTANT_VALUE" {
+			c.keywords = asObject(value[3])
+			return value[2]
+		}
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = c.collect(item)
+		}
+		return list
+	case map[string]any:
+		table := map[string]any{}
+		for _, key := range sortedKeys(value) {
+			table[key] = c.collect(value[key])
+		}
+		return table
+	}
+	return value
+}
+
+func (d *decoder) call(l layers.Layer, inbound any) *call {
+	c := &call{Node: &layers.Node{Layer: l}}
+	if node := asObject(inbound); node["args"] != nil {
+		c.Args, _ = c.collect(node["args"]).([]any)
+		c.keywords = node.object("kwargs")
+		if !d.ours {
+			delete(c.keywords, "training") // Keras 3 records the default, and overrides it in fit
+		}
+	} else {
+		first := c.collect(inbound)
+		if list, _ := first.([]any); len(list) == 1 && len(c.references) == 1 {
+			first = list[0]
+		}
+		c.Args = []any{first}
+	}
+	c.Keywords = asObject(c.collect(map[string]any(c.keywords)))
+	return c
+}
+
+func (d *decoder) functional(config object) (*layers.Network, error) {
+	entries := config.list("layers")
+	all, err := d.layers(entries)
+	if err != nil {
+		return nil, err
+	}
+	inputs, outputs := &call{Node: new(layers.Node)}, &call{Node: new(layers.Node)}
+	inputs.collect(config["input_layers"])
+	outputs.collect(config["output_layers"])
+
+	calls := []*call{inputs, outputs}
+	nodes := map[string][]*layers.Node{}
+	for i, l := range all {
+		name := l.Common().Name
+		if _, twice := nodes[name]; twice {
+			return nil, fmt.Errorf("two layers are named %q", name)
+		}
+		nodes[name] = nil
+		if input, ok := l.(*layers.InputLayer); ok {
+			node, _ := input.Source()
+			nodes[name] = []*layers.Node{node}
+			continue
+		}
+		for _, inbound := range asObject(entries[i]).list("inbound_nodes") {
+			c := d.call(l, inbound)
+			calls, nodes[name] = append(calls, c), append(nodes[name], c.Node)
+		}
+	}
+	if err := resolve(calls, nodes); err != nil {
+		return nil, err
+	}
+	n := &layers.Network{Outputs: outputs.Inputs, Layers: all}
+	for _, t := range inputs.Inputs {
+		node, _ := t.Source()
+		input, ok := node.Layer.(*layers.InputLayer)
+		if !ok {
+			return nil, errors.New("an input of the model is not an InputLayer")
+		}
+		n.Inputs = append(n.Inputs, input)
+	}
+	return n, nil
+}
+
+// resolve gives each call its inputs. Where a layer's calls start counting
+// depends on its class and on the version of Keras, but each call is used, so
+// the order of the numbers is enough.
+func resolve(calls []*call, nodes map[string][]*layers.Node) error {
+	used := map[string][]int{}
+	for _, c := range calls {
+		for _, r := range c.references {
+			used[r.layer] = append(used[r.layer], r.node)
+		}
+	}
+	for name, numbers := range used {
+		slices.Sort(numbers)
+		used[name] = slices.Compact(numbers)
+	}
+	for _, c := range calls {
+		for _, r := range c.references {
+			candidates, i := nodes[r.layer], r.node
+			if len(candidates) == 1 {
+				i = 0
+			} else if len(used[r.layer]) == len(candidates) {
+				i, _ = slices.BinarySearch(used[r.layer], r.node)
+			}
+			if i < 0 || i >= len(candidates) {
+				return fmt.Errorf("the config refers to call %d of layer %q, which has %d", r.node, r.layer, len(candidates))
+			}
+			c.Inputs = append(c.Inputs, candidates[i].Output(r.result))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,219 @@
+package keras
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/layers"
+)
+
+func parseH5(data []byte) (*contents, error) {
+	root, err := hdf5.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	text := func(name string) []byte {
+		if root.Attr(name) == nil || err != nil {
+			return nil
+		}
+		var values []string
+		if values, err = root.Attr(name).Strings(); err != nil {
+			err = fmt.Errorf("attribute %s: %w", name, err)
+		}
+		return []byte(strings.Join(values, ""))
+	}
+	c := &contents{
+		config: text("model_config"), training: text("training_config"), quantization: text("quantization"),
+		version: string(text("keras_version")), ours: string(text(writerKey)) == writer, weights: root,
+	}
+	if g := root.Group("model_weights"); g != nil {
+		c.weights = g
+	}
+	return c, err
+}
+
+// names returns a list attribute, which Keras splits when it is long.
+func names(g *hdf5.Group, attribute string) ([]string, error) {
+	if a := g.Attr(attribute); a != nil {
+		return a.Strings()
+	}
+	var all []string
+	for i := 0; ; i++ {
+		a := g.Attr(fmt.Sprint(attribute, i))
+		if a == nil {
+			return all, nil
+		}
+		some, err := a.Strings()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+}
+
+func setNames(g *hdf5.Group, attribute string, all []string) {
+	const fit = 4000 // in one attribute
+	if len(all) <= fit {
+		g.SetAttr(attribute, hdf5.NewStrings(all))
+		return
+	}
+	for i, some := range slices.Collect(slices.Chunk(all, fit)) {
+		g.SetAttr(fmt.Sprint(attribute, i), hdf5.NewStrings(some))
+	}
+}
+
+// listed returns a layer's weights in the order of an .h5 file: the trainable
+// ones first.
+func listed(l layers.Layer) []*layers.Variable {
+	var trainable, rest []*layers.Variable
+	frozen := map[*layers.Variable]bool{}
+	layers.Walk(l, func(l layers.Layer) {
+		if l.Common().Frozen {
+			for _, v := range layers.Variables(l) {
+				frozen[v] = true
+			}
+		}
+	})
+	for _, v := range layers.Variables(l) {
+		if v.Statistic || frozen[v] {
+			rest = append(rest, v)
+		} else {
+			trainable = append(trainable, v)
+		}
+	}
+	return append(trainable, rest...)
+}
+
+// A stored is the weights of one layer in an .h5 file.
+type stored struct {
+	layer string
+	names []string
+	group *hdf5.Group
+}
+
+// matchList matches the layers with weights, by name if all are there and
+// otherwise in order.
+func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
+	layerNames, err := names(root, "layer_names")
+	if err != nil {
+		return fmt.Errorf("layer_names: %w", err)
+	}
+	var all []stored
+	byName := map[string]stored{}
+	for _, name := range layerNames {
+		s := stored{layer: name, group: root.Group(name)}
+		if _, twice := byName[name]; twice {
+			return fmt.Errorf("the weights of layer %q are listed twice", name)
+		}
+		if s.names, err = names(s.group, "weight_names"); err != nil {
+			return fmt.Errorf("weight_names of layer %q: %w", name, err)
+		}
+		if byName[name] = s; len(s.names) > 0 {
+			all = append(all, s)
+		}
+	}
+	weighted := slices.DeleteFunc(slices.Clone(n.Layers), func(l layers.Layer) bool { return len(layers.Variables(l)) == 0 })
+	named := a.classes != nil && !slices.ContainsFunc(weighted, func(l layers.Layer) bool { return len(byName[l.Common().Name].names) == 0 })
+	if len(all) != len(weighted) {
+		return fmt.Errorf("want weights for %d layers, got them for %d", len(weighted), len(all))
+	}
+	for i, l := range weighted {
+		s := all[i]
+		if named {
+			s = byName[l.Common().Name]
+		}
+		variables := listed(l)
+		if len(variables) != len(s.names) {
+			return fmt.Errorf("layer %q: want %d weights, got %d", l.Common().Name, len(variables), len(s.names))
+		}
+		if byOwner := orderByOwner(l, s.names); byOwner != nil {
+			variables = byOwner
+		}
+		for j, v := range variables {
+			if err := a.add(l, v, s.group.Dataset(s.names[j])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// orderByOwner returns the variables of a nested model for names such as
+// "conv/kernel:0", or nil if those do not tell. The order alone depends on
+// what was trainable, which old files do not record for a model.
+func orderByOwner(l layers.Layer, names []string) []*layers.Variable {
+	if _, nested := l.(*layers.Network); !nested {
+		return nil
+	}
+	waiting := map[string][]*layers.Variable{}
+	layers.Walk(l, func(l layers.Layer) {
+		for _, v := range l.Common().Variables() {
+			key := l.Common().Name + "/" + v.Name
+			waiting[key] = append(waiting[key], v)
+		}
+	})
+	var order []*layers.Variable
+	for _, name := range names {
+		name = strings.Replace(strings.TrimSuffix(name, ":0"), "depthwise_kernel", "kernel", 1)
+		found := false
+		for more := true; more && !found; _, name, more = strings.Cut(name, "/") {
+			for _, key := range []string{name, strings.Replace(name, "/kernel", "/depthwise_kernel", 1)} {
+				if !found && len(waiting[key]) == 1 {
+					order, found = append(order, waiting[key][0]), true
+					delete(waiting, key)
+				}
+			}
+		}
+		if !found {
+			return nil
+		}
+	}
+	return order
+}
+
+func writeH5(w io.Writer, m *layers.Model) error {
+	config, err := encodeModel(m)
+	if err != nil {
+		return err
+	}
+	documents := map[string]any{"model_config": config}
+	if compiled := encodeCompiled(m.Compiled); compiled != nil {
+		compiled["optimizer_config"], compiled["metrics"], compiled["weighted_metrics"] = compiled["optimizer"], nil, nil
+		delete(compiled, "optimizer")
+		documents["training_config"] = compiled
+	}
+	if m.Quantization() != nil {
+		documents["quantization"] = encodeQuantization(m)
+	}
+	root := new(hdf5.Group)
+	for name, document := range documents {
+		text, err := json.Marshal(document)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		root.SetAttr(name, hdf5.NewString(string(text)))
+	}
+	weights := root.MakeGroup("model_weights")
+	for _, g := range []*hdf5.Group{root, weights} {
+		g.SetAttr("keras_version", hdf5.NewString(writtenVersion))
+		g.SetAttr(writerKey, hdf5.NewString(writer))
+	}
+	var layerNames []string
+	for _, l := range m.Network().Layers {
+		name := kerasName(l)
+		g := weights.MakeGroup(name)
+		var weightNames []string
+		for i, v := range listed(l) {
+			weightNames = append(weightNames, fmt.Sprintf("%d_%s", i, strings.ReplaceAll(v.Name, "/", "_")))
+			g.SetDataset(weightNames[i], hdf5.NewNumbers(v.Shape, v.Values()))
+		}
+		setNames(g, "weight_names", weightNames)
+		layerNames = append(layerNames, name)
+	}
+	setNames(weights, "layer_names", layerNames)
+	return hdf5.Write(w, root)
+}

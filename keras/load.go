@@ -1,0 +1,206 @@
+package keras
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/layers"
+)
+
+// Options are the settings of [Load].
+type Options struct {
+	// Weights is a file whose weights replace the model's. For NAME.json the
+	// default is NAME_weights.h5, NAME.weights.h5 or NAME.h5.
+	Weights string
+	// InputShapes has the shape of one sample for each input, or nil for one that
+	// the file gives in full.
+	InputShapes [][]int
+}
+
+// A ShapeError says that a model's inputs have sizes that only
+// [Options.InputShapes] can give. It wraps [layers.ErrUnknownShape].
+type ShapeError struct {
+	// Names and Shapes describe every input. An unknown size is 0, and a shape of
+	// unknown rank is nil.
+	Names  []string
+	Shapes [][]int
+
+	cause error
+}
+
+func (e *ShapeError) Error() string { return e.cause.Error() + ": give the input shape" }
+func (e *ShapeError) Unwrap() error { return e.cause }
+
+// contents is what a file holds. All but one part may be missing.
+type contents struct {
+	config       []byte
+	version      string // of the Keras that wrote it
+	ours         bool   // this package wrote it
+	training     []byte // the loss and the optimizer, if they are not in config
+	weights      *hdf5.Group
+	quantization []byte
+}
+
+// Load reads a model. It tells the format by the file's content.
+func Load(path string, options ...Options) (*layers.Model, error) {
+	if len(options) > 1 {
+		return nil, fmt.Errorf("want at most one Options, got %d", len(options))
+	}
+	o := append(options, Options{})[0]
+	c, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	if c.config == nil {
+		return nil, fmt.Errorf("%s holds only weights: load the model's .json file, with this as its weights", path)
+	}
+	if c.weights == nil && o.Weights == "" {
+		stem := strings.TrimSuffix(path, filepath.Ext(path))
+		beside := []string{stem + "_weights.h5", stem + ".weights.h5", stem + ".h5"}
+		i := slices.IndexFunc(beside, func(path string) bool { _, err := os.Stat(path); return err == nil })
+		if i < 0 {
+			return nil, fmt.Errorf("%s holds no weights, and none of %s exists: name the weights file", path, strings.Join(beside, ", "))
+		}
+		o.Weights = beside[i]
+	}
+	if o.Weights != "" {
+		if c.weights, err = openWeights(o.Weights); err != nil {
+			return nil, err
+		}
+		path += " with " + o.Weights
+	}
+	m, err := c.model(o.InputShapes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return m, nil
+}
+
+// LoadWeights sets a model's weights from a .weights.h5, .h5 or .keras file. As
+// in Keras, layers are matched by their order. On an error it changes nothing.
+func LoadWeights(m *layers.Model, path string) error {
+	root, err := openWeights(path)
+	if err != nil {
+		return err
+	}
+	if err := setWeights(m.Network(), root, nil); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func openWeights(path string) (*hdf5.Group, error) {
+	c, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	if c.weights == nil {
+		return nil, fmt.Errorf("%s holds no weights", path)
+	}
+	return c.weights, nil
+}
+
+func open(path string) (*contents, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder, such as a SavedModel: save the model as one .keras or .h5 file", path)
+	} else if err == nil && info.Size() > maxFile {
+		return nil, fmt.Errorf("%s has %d bytes, past the limit of %d", path, info.Size(), int64(maxFile))
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func parse(data []byte) (*contents, error) {
+	text := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
+	switch {
+	case bytes.HasPrefix(data, []byte("PK")):
+		return parseArchive(data)
+	case bytes.HasPrefix(data, []byte(hdf5.Signature)):
+		return parseH5(data)
+	case bytes.HasPrefix(text, []byte("{")):
+		return &contents{config: text}, nil
+	case bytes.HasPrefix(text, []byte(`"{`)): // json.dump(model.to_json(), file)
+		var inner string
+		err := json.Unmarshal(text, &inner)
+		return &contents{config: []byte(inner)}, err
+	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
+		return nil, errors.New(`this is a Git LFS pointer, not the model: run "git lfs pull"`)
+	case len(data) == 0:
+		return nil, errors.New("the file is empty")
+	}
+	return nil, fmt.Errorf("want a .keras, .h5 or .json file of Keras, got one that starts with %q", data[:min(len(data), 12)])
+}
+
+func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
+	root, err := parseJSON(c.config)
+	if err != nil {
+		return nil, fmt.Errorf("the model's config: %w", err)
+	}
+	d := newDecoder(c, root)
+	network, err := d.model(root)
+	if err != nil {
+		return nil, err
+	}
+	if err := setInputShapes(network, inputShapes); err != nil {
+		return nil, err
+	}
+	// The slack lets a config that is merely at odds with its weights be built, so
+	// that the error can name the weight.
+	m, err := layers.Build(network, layers.BuildOptions{Loading: countElements(c.weights) + 1<<24})
+	if errors.Is(err, layers.ErrUnknownShape) {
+		unknown := &ShapeError{cause: err}
+		for _, input := range network.Inputs {
+			unknown.Names, unknown.Shapes = append(unknown.Names, input.Name), append(unknown.Shapes, input.Shape)
+		}
+		return nil, unknown
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := setWeights(network, c.weights, d.classes); err != nil {
+		return nil, err
+	}
+	training, _ := parseJSON(c.training) // these are only defaults
+	if training == nil {
+		training = root.object("compile_config")
+	}
+	m.Compiled = decodeCompiled(training, m.OutputNames())
+	if c.quantization != nil {
+		return decodeQuantization(m, c.quantization)
+	}
+	return m, nil
+}
+
+func setInputShapes(n *layers.Network, shapes [][]int) error {
+	if shapes != nil && len(shapes) != len(n.Inputs) {
+		return fmt.Errorf("want %d input shapes, got %d", len(n.Inputs), len(shapes))
+	}
+	for i, shape := range shapes {
+		input := n.Inputs[i]
+		if shape == nil {
+			continue
+		}
+		if input.Shape != nil && !slices.EqualFunc(input.Shape, shape, func(saved, given int) bool { return saved == 0 || saved == given }) {
+			return fmt.Errorf("input %q: want shape %v, in which 0 is any size, got %v", input.Name, input.Shape, shape)
+		}
+		input.Shape = slices.Clone(shape)
+	}
+	return nil
+}
+
+func sortedKeys[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }

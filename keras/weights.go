@@ -1,0 +1,216 @@
+package keras
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/layers"
+)
+
+// An assignment collects the values of variables, to set all or none.
+type assignment struct {
+	values map[*layers.Variable][]float32
+	// classes holds each layer's class in the file. It is nil if the model did not
+	// come from a file.
+	classes map[layers.Layer]string
+}
+
+func setWeights(n *layers.Network, root *hdf5.Group, classes map[layers.Layer]string) error {
+	a := &assignment{map[*layers.Variable][]float32{}, classes}
+	match := a.matchTree
+	if root.Attr("layer_names") != nil || root.Attr("layer_names0") != nil {
+		match = a.matchList
+	}
+	if err := match(n, root); err != nil {
+		return err
+	}
+	for v, values := range a.values {
+		if err := v.SetValues(values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *assignment) add(l layers.Layer, v *layers.Variable, array *hdf5.Array) error {
+	values, err := read(array, v.Shape)
+	if err != nil {
+		return fmt.Errorf("layer %q: weight %q: %w", l.Common().Name, v.Name, err)
+	}
+	a.values[v] = values
+	return nil
+}
+
+func read(array *hdf5.Array, shape []int) ([]float32, error) {
+	if array == nil {
+		return nil, errors.New("it is missing from the file")
+	}
+	// Keras has moved axes of length 1 between versions, as in Conv1D's kernel.
+	squeeze := func(shape []int) []int {
+		return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
+	}
+	if !slices.Equal(array.Shape, shape) && (len(array.Shape) == len(shape) || !slices.Equal(squeeze(array.Shape), squeeze(shape))) {
+		return nil, fmt.Errorf("want shape %v, got %v", shape, array.Shape)
+	}
+	values, err := array.Float32s()
+	if i := slices.IndexFunc(values, func(x float32) bool { return !(math.Abs(float64(x)) <= math.MaxFloat32) }); i >= 0 {
+		return nil, fmt.Errorf("want finite numbers, got %v", values[i])
+	}
+	return values, err
+}
+
+// datasets calls visit for each dataset below g, with slashes in its path.
+func datasets(g *hdf5.Group, visit func(path string, a *hdf5.Array)) {
+	seen := map[*hdf5.Group]bool{}
+	var walk func(prefix string, g *hdf5.Group)
+	walk = func(prefix string, g *hdf5.Group) {
+		if seen[g] {
+			return
+		}
+		seen[g] = true
+		for name, a := range g.Datasets {
+			visit(prefix+name, a)
+		}
+		for name, child := range g.Groups {
+			walk(prefix+strings.ReplaceAll(name, `\`, "/")+"/", child) // as Keras 2 joins paths on Windows
+		}
+	}
+	walk("", g)
+}
+
+func countElements(g *hdf5.Group) (n int) {
+	datasets(g, func(_ string, a *hdf5.Array) { n += a.Len() })
+	return n
+}
+
+// walkTree visits each variable with its path in a .weights.h5 file. There a
+// layer goes by its class and a counter, and a variable by its index.
+func walkTree(n *layers.Network, class func(layers.Layer) string, visit func(path string, l layers.Layer, v *layers.Variable)) {
+	seen := map[layers.Layer]bool{}
+	var walk func(prefix string, l layers.Layer)
+	walk = func(prefix string, l layers.Layer) {
+		if seen[l] {
+			return
+		}
+		seen[l] = true
+		counts := map[string]int{}
+		for _, v := range l.Common().Variables() {
+			vars := path.Join(prefix, path.Dir(v.Name), "vars")
+			visit(path.Join(vars, strconv.Itoa(counts[vars])), l, v)
+			counts[vars]++
+		}
+		for _, p := range l.Common().Parts() {
+			place := p.Attribute
+			if _, network := l.(*layers.Network); network {
+				if isOperation(class(p.Layer)) {
+					continue
+				}
+				stem := layers.SnakeCase(class(p.Layer))
+				if place += "/" + stem; counts[stem] > 0 {
+					place += "_" + strconv.Itoa(counts[stem])
+				}
+				counts[stem]++
+			}
+			walk(path.Join(prefix, place), p.Layer)
+		}
+	}
+	walk("", n)
+}
+
+func (a *assignment) matchTree(n *layers.Network, root *hdf5.Group) (err error) {
+	arrays := map[string]*hdf5.Array{}
+	datasets(root, func(name string, array *hdf5.Array) {
+		// Versions differ in which attributes are private.
+		name = strings.ReplaceAll(strings.ReplaceAll("/"+name, "/_layer_checkpoint_dependencies/", "/layers/"), "/_", "/")[1:]
+		if strings.HasPrefix(name, "layers/") {
+			arrays[name] = array
+		}
+	})
+	if len(arrays) == 0 && len(layers.Variables(n)) > 0 {
+		return errors.New("want the weights of a Keras model, got an HDF5 file with neither layer_names nor a group of layers")
+	}
+	arrays = renumber(arrays)
+	class := func(l layers.Layer) string { return cmp.Or(a.classes[l], savedClass(l)) }
+	var paths []string
+	walkTree(n, class, func(path string, _ layers.Layer, _ *layers.Variable) { paths = append(paths, path) })
+	wanted := map[string]string{}
+	for ranked, path := range renumber(identity(paths)) {
+		wanted[path] = ranked
+	}
+	walkTree(n, class, func(path string, l layers.Layer, v *layers.Variable) {
+		if err == nil {
+			err = a.add(l, v, arrays[wanted[path]])
+			delete(arrays, wanted[path])
+		}
+	})
+	for _, name := range sortedKeys(arrays) {
+		if err == nil && !strings.Contains(name, "generator/") { // the state of random layers
+			return fmt.Errorf("no layer of the model has a place for the weight %s", name)
+		}
+	}
+	return err
+}
+
+func identity(paths []string) map[string]string {
+	all := map[string]string{}
+	for _, p := range paths {
+		all[p] = p
+	}
+	return all
+}
+
+// renumber replaces the counter of each layer in the keys by its rank among
+// those of its class. Keras 2.13 counts in twos.
+func renumber[T any](byPath map[string]T) map[string]T {
+	split := func(layer string) (stem string, counter int) {
+		i := strings.LastIndex(layer, "_")
+		if n, err := strconv.Atoi(layer[i+1:]); i > 0 && err == nil {
+			return layer[:i], n
+		}
+		return layer, 0
+	}
+	counters := map[string][]int{}
+	for p := range byPath {
+		steps := strings.Split(p, "/")
+		for i := 1; i < len(steps); i++ {
+			if steps[i-1] == "layers" {
+				stem, counter := split(steps[i])
+				key := strings.Join(steps[:i], "/") + "/" + stem
+				counters[key] = append(counters[key], counter)
+			}
+		}
+	}
+	for key, all := range counters {
+		slices.Sort(all)
+		counters[key] = slices.Compact(all)
+	}
+	ranked := map[string]T{}
+	for p, item := range byPath {
+		steps := strings.Split(p, "/")
+		for i := len(steps) - 1; i > 0; i-- {
+			if steps[i-1] == "layers" {
+				stem, counter := split(steps[i])
+				rank, _ := slices.BinarySearch(counters[strings.Join(steps[:i], "/")+"/"+stem], counter)
+				steps[i] = fmt.Sprintf("%s_%d", stem, rank)
+			}
+		}
+		ranked[strings.Join(steps, "/")] = item
+	}
+	return ranked
+}
+
+func weightTree(n *layers.Network) *hdf5.Group {
+	root := new(hdf5.Group)
+	root.MakeGroup("vars")
+	walkTree(n, savedClass, func(path string, _ layers.Layer, v *layers.Variable) {
+		root.SetDataset(path, hdf5.NewNumbers(v.Shape, v.Values()))
+	})
+	return root
+}
