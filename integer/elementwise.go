@@ -3,6 +3,7 @@ package integer
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
@@ -73,7 +74,61 @@ func (op *Add) Apply(a, b int64) int64 {
 	return op.Sum.Apply(a, b)
 }
 
-func (op *Add) compile(l *Layer) routine { return binary(l, op.Apply) }
+func (op *Add) compile(l *Layer) routine {
+	sum := op.linear(l)
+	if sum == nil {
+		return binary(l, op.Apply)
+	}
+	return bytewise(l, sum.Apply)
+}
+
+// linear returns a sum with one rounding that equals op on every pair of int8
+// codes, or nil if it finds none. The targets other than micro always have one.
+func (op *Add) linear(l *Layer) *kernel.CodeSum {
+	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
+	if out.Type != Int8 {
+		return nil
+	}
+	unit := math.Ldexp(op.Out.Real(), op.LeftShift)
+	ra, rb := op.A.Real()*unit, op.B.Real()*unit
+	_, exponent := math.Frexp(max(ra, rb))
+	shift := min(max(21-exponent, 1), 22)
+	sum := &kernel.CodeSum{A: int32(math.Round(math.Ldexp(ra, shift))), B: int32(math.Round(math.Ldexp(rb, shift))), Shift: int32(shift), Limits: [2]int32{out.Min, out.Max}}
+	if op.Subtract {
+		sum.B = -sum.B
+	}
+	sum.Offset = out.Zero<<shift + 1<<(shift-1) - a.Zero*sum.A - b.Zero*sum.B
+
+	var first, second, got [256]int8
+	for i := range second {
+		second[i] = int8(i)
+	}
+	for _, x := range second {
+		kernel.Fill(first[:], x)
+		sum.Apply(got[:], first[:], second[:])
+		for i, y := range second {
+			if int32(got[i]) != out.Saturate(op.Apply(int64(int32(x)-a.Zero), int64(int32(y)-b.Zero))) {
+				return nil
+			}
+		}
+	}
+	return sum
+}
+
+// bytewise applies f to int8 operands, broadcast to the output's shape.
+func bytewise(l *Layer, f func(y, a, b []int8)) routine {
+	stretch := [2]kernel.Moves{kernel.Stretch(l.Inputs[0].Shape, l.Output.Shape), kernel.Stretch(l.Inputs[1].Shape, l.Output.Shape)}
+	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+		var operands [2][]int8
+		for i := range operands {
+			if operands[i] = kernel.View[int8](x[i]); len(x[i]) < len(y) {
+				operands[i] = kernel.Borrow[int8](s, len(y))
+				kernel.Move(operands[i], kernel.View[int8](x[i]), stretch[i], 0)
+			}
+		}
+		f(kernel.View[int8](y), operands[0], operands[1])
+	}
+}
 
 func (op *Mul) compile(l *Layer) routine {
 	return binary(l, func(a, b int64) int64 { return op.Rescale.Apply(a * b) })
@@ -86,9 +141,24 @@ func (op *Extremum) compile(l *Layer) routine {
 	return binary(l, func(a, b int64) int64 { return max(a, b) })
 }
 
+// minTabulated is the least number of elements that repays a table of all pairs.
+const minTabulated = 512
+
 // binary applies f, which works on codes less their zero points.
 func binary(l *Layer, f func(a, b int64) int64) routine {
 	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
+	if out.Type == Int8 && out.Size() >= minTabulated {
+		table := new([1 << 16]int8)
+		for i := range table {
+			table[i] = int8(out.Saturate(f(int64(int32(int8(i>>8))-a.Zero), int64(int32(int8(i))-b.Zero))))
+		}
+		return bytewise(l, func(y, a, b []int8) {
+			a, b = a[:len(y)], b[:len(y)]
+			for i := range y {
+				y[i] = table[uint16(uint8(a[i]))<<8|uint16(uint8(b[i]))]
+			}
+		})
+	}
 	stretchA, stretchB := kernel.Stretch(a.Shape, out.Shape), kernel.Stretch(b.Shape, out.Shape)
 	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
 		second := kernel.Borrow[int32](s, len(y))
@@ -116,6 +186,17 @@ func (t *Table) shape(l *Layer) ([]int, error) {
 }
 
 func (t *Table) compile(l *Layer) routine {
+	if l.Inputs[0].Type == Int8 && l.Output.Type == Int8 {
+		var table [256]byte
+		for i, code := range t.Codes {
+			table[i^128] = byte(code)
+		}
+		return func(y []byte, x [][]byte, _ *kernel.Scratch) {
+			for i, code := range x[0][:len(y)] {
+				y[i] = table[code]
+			}
+		}
+	}
 	least, _ := l.Inputs[0].Type.Limits()
 	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
 		for i, code := range x[0] {

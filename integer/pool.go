@@ -24,6 +24,20 @@ func (p *MaxPool) shape(l *Layer) ([]int, error)     { return poolShape(l, p.Win
 func (p *AveragePool) shape(l *Layer) ([]int, error) { return poolShape(l, p.Window) }
 
 func (p *MaxPool) compile(l *Layer) routine {
+	if in, out := l.Inputs[0], l.Output; out.Type == Int8 && in.Max <= out.Max {
+		sources, taps, n := p.Sources(in.Shape[0], in.Shape[1]), p.Taps(), in.Channels()
+		return func(y []byte, x [][]byte, _ *kernel.Scratch) {
+			largest, codes := kernel.View[int8](y), kernel.View[int8](x[0])
+			kernel.Fill(largest, int8(out.Min))
+			for pixel := range len(y) / n {
+				for _, source := range sources[pixel*taps:][:taps] {
+					if source >= 0 {
+						kernel.MaxCodes(largest[pixel*n:][:n], codes[int(source)*n:])
+					}
+				}
+			}
+		}
+	}
 	return pool(l, p.Window, math.MinInt32, func(y, x []int32) {
 		for c, code := range x {
 			y[c] = max(y[c], code)

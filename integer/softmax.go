@@ -103,3 +103,22 @@ func reciprocal(a int64) int64 {
 	}
 	return min(x<<1, math.MaxInt32)
 }
+
+// Activation returns "softmax" or "sigmoid" and its input, if one of them
+// computes t, and otherwise "" and t.
+func (m *Model) Activation(t *Tensor) (name string, logits *Tensor) {
+	for _, l := range m.Layers {
+		if l.Output != t {
+			continue
+		}
+		switch op := l.Op.(type) {
+		case *Softmax, *Softmax16:
+			return "softmax", l.Inputs[0]
+		case *Table:
+			if op.Function == "sigmoid" {
+				return op.Function, l.Inputs[0]
+			}
+		}
+	}
+	return "", t
+}

@@ -3,6 +3,7 @@ package integer
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
@@ -95,6 +96,11 @@ var accumulatorBits = [...]int{Int8: 32, Int16: 48, Int32: 0}
 // AccumulatorBits returns the width of the narrowest signed accumulator that
 // no input in the given format can overflow, bias and factor included.
 func (w *Weights) AccumulatorBits(in quantizers.Format) int {
+	return int(math.Ceil(math.Log2(slices.Max(w.bounds(in))))) + 1
+}
+
+// bounds returns, for each channel, a b such that its accumulator lies in [−b, b).
+func (w *Weights) bounds(in quantizers.Format) []float64 {
 	n := len(w.Channels)
 	positive, negative := make([]int64, n), make([]int64, n)
 	for row := range len(w.Codes) / n {
@@ -104,51 +110,11 @@ func (w *Weights) AccumulatorBits(in quantizers.Format) int {
 		}
 	}
 	lo, hi := min(float64(in.Min)-float64(in.Zero), 0), max(float64(in.Max)-float64(in.Zero), 0)
-	bound := 1.0
+	bounds := make([]float64, n)
 	for c, channel := range w.Channels {
 		factor, bias, p, q := float64(channel.Factor), float64(w.Bias[c]), float64(positive[c]), float64(negative[c])
-		bound = max(bound, factor*(bias+hi*p+lo*q)+1, -factor*(bias+lo*p+hi*q))
+		bounds[c] = max(1, factor*(bias+hi*p+lo*q)+1, -factor*(bias+lo*p+hi*q))
 	}
-	return int(math.Ceil(math.Log2(bound))) + 1
+	return bounds
 }
 
-func (c *Conv) compile(l *Layer) routine {
-	in := l.Inputs[0]
-	return c.convolve(l, c.Window, in.Shape[0], in.Shape[1], c.Groups)
-}
-
-func (d *Dense) compile(l *Layer) routine {
-	in := l.Inputs[0]
-	return d.convolve(l, kernel.Point, in.Size()/in.Channels(), 1, 1)
-}
-
-func (w *Weights) convolve(l *Layer, window Window, height, width, groups int) routine {
-	return w.convolveWide(l, window, height, width, groups)
-}
-
-// convolveWide accumulates in 64 bits, which 16-bit codes need.
-func (w *Weights) convolveWide(l *Layer, window Window, height, width, groups int) routine {
-	in, out := l.Inputs[0], l.Output
-	sources, taps, n := window.Sources(height, width), window.Taps(), out.Channels()
-	depth, filters := in.Channels()/groups, n/groups
-	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
-		sums := kernel.Borrow[int64](s, n)
-		for pixel := range len(y) / n {
-			copy(sums, w.Bias)
-			for tap, source := range sources[pixel*taps:][:taps] {
-				if source < 0 {
-					continue
-				}
-				for i, code := range x[0][int(source)*in.Channels():][:in.Channels()] {
-					first := i / depth * filters
-					for c, weight := range w.Codes[(tap*depth+i%depth)*n+first:][:filters] {
-						sums[first+c] += int64(code-in.Zero) * int64(weight)
-					}
-				}
-			}
-			for c, channel := range w.Channels {
-				y[pixel*n+c] = out.Saturate(channel.Rescale.Apply(int64(channel.Factor) * sums[c]))
-			}
-		}
-	})
-}

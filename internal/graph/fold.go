@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -145,4 +146,21 @@ func (f *Fold) gradient(grad, logSteps []float32, s *kernel.Scratch) {
 	copy(logSteps, kernel.Fold(sums, 2))
 	divide := kernel.Activation{Table: f.rounder.Table, Min: unbounded.Min, Max: unbounded.Max, Scale: 1}
 	divide.Apply(grad, grad)
+}
+
+// CheckFinite reports a weight of the block that is NaN or infinite.
+func (b *Block) CheckFinite() error {
+	weights, bias := b.Kernel()
+	n := b.norm()
+	for _, p := range []*Param{weights, bias, n.Gamma, n.Beta, n.Mean, n.Variance} {
+		if p != nil && !kernel.Finite(p.Data) {
+			return fmt.Errorf("weight %q holds a value that is not finite", p.Name)
+		}
+	}
+	for c := range b.Out.Channels() {
+		if gain, _ := b.Affine(c); math.IsNaN(gain * 0) {
+			return fmt.Errorf("want a positive variance in channel %d, got %v", c, n.Variance.Data[c])
+		}
+	}
+	return nil
 }

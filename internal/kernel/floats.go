@@ -164,3 +164,14 @@ func Claim(dx, dy, x, y []float32) {
 		}
 	}
 }
+
+// Finite reports whether no element is NaN or infinite.
+func Finite(x []float32) bool {
+	const exponent = 0xff << 23
+	for _, v := range View[uint32](x) {
+		if v&exponent == exponent {
+			return false
+		}
+	}
+	return true
+}
