@@ -167,3 +167,17 @@ func (p *Plan) Calibrated() bool {
 		return b.Output.Step == 0 || b.Weights != nil && !b.Weights.Calibrated(b.Out.Channels())
 	})
 }
+
+// CalibrateWeights sets the steps of the block's weight quantizer, if it has one.
+func (b *Block) CalibrateWeights() {
+	if b.Weights == nil {
+		return
+	}
+	weights, _ := b.Kernel()
+	gains := make([]float32, b.Out.Channels())
+	for c := range gains {
+		gain, _ := b.Affine(c)
+		gains[c] = float32(gain)
+	}
+	b.Weights.Calibrate(weights.Data, gains)
+}

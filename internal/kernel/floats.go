@@ -175,3 +175,11 @@ func Finite(x []float32) bool {
 	}
 	return true
 }
+
+// SumSquares returns the sum of the squares of x.
+func SumSquares(x []float32, s *Scratch) float64 {
+	defer s.Release(s.Mark())
+	t := BorrowTable(s, 3, 1)
+	Moments(t, x)
+	return float64(Fold(t, 2)[0])
+}
