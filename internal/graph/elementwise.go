@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -73,7 +74,7 @@ func (d Dropout) routine(s *step) routine {
 		shape = s.block.Shape
 	}
 	var masks []float32
-	id := uint64(len(s.steps))
+	id := uint64(crc32.ChecksumIEEE([]byte(s.block.Out.Name)))
 	if s.Train {
 		masks = make([]float32, kernel.Size(shape)+places)
 		rng := rand.New(rand.NewPCG(s.Seed, id))

@@ -1,0 +1,248 @@
+package graph
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A sketch builds a test graph with random weights.
+type sketch struct {
+	Graph
+	*rand.Rand
+}
+
+func (s *sketch) fill(values []float32, mean, deviation float64) []float32 {
+	for i := range values {
+		values[i] = float32(mean + deviation*s.NormFloat64())
+	}
+	return values
+}
+
+func (s *sketch) param(n int, mean, deviation float64) *Param {
+	return &Param{Name: "w", Shape: []int{n}, Data: s.fill(make([]float32, n), mean, deviation)}
+}
+
+func window(size, stride, dilation int, x *Value) Window {
+	return Window{Size: [2]int{size, size}, Stride: [2]int{stride, stride}, Dilation: [2]int{dilation, 1}}.Same(x.Shape[0], x.Shape[1])
+}
+
+func (s *sketch) conv(x *Value, w Window, groups, filters int) *Value {
+	depth := w.Taps() * x.Channels() / groups
+	return s.Apply(Conv{w, groups, filters, s.param(depth*filters, 0, 1/math.Sqrt(float64(depth))), s.param(filters, 0, 0.3)}, x)
+}
+
+func (s *sketch) dense(x *Value, units int) *Value {
+	return s.Apply(Dense{units, s.param(x.Channels()*units, 0, 0.4), s.param(units, 0, 0.3)}, x)
+}
+
+func (s *sketch) norm(x *Value) *Value {
+	n := x.Channels()
+	return s.Apply(Norm{s.param(n, 0.3, 1), s.param(n, 0, 0.3), s.param(n, 0, 0.3), s.param(n, 1, 0.1), 0.9, 1e-3}, x)
+}
+
+var tanh = Function{"tanh", func(x float32) float32 { return float32(math.Tanh(float64(x))) }, func(_, y float32) float32 { return 1 - y*y }}
+
+// sketches has a case for each op, on an input of shape (5, 6, 4).
+var sketches = map[string]func(s *sketch, x *Value) *Value{
+	"conv":      func(s *sketch, x *Value) *Value { return s.conv(x, window(3, 2, 1, x), 1, 5) },
+	"dilated":   func(s *sketch, x *Value) *Value { return s.conv(x, window(2, 1, 2, x), 2, 6) },
+	"depthwise": func(s *sketch, x *Value) *Value { return s.norm(s.conv(x, window(3, 1, 1, x), 4, 4)) },
+	"pointwise": func(s *sketch, x *Value) *Value { return s.Apply(Clamp{0, 1}, s.norm(s.conv(x, kernel.Point, 1, 7))) },
+	"dense":     func(s *sketch, x *Value) *Value { return s.dense(s.Apply(Reshape{[]int{15, 8}}, x), 3) },
+	"norm":      func(s *sketch, x *Value) *Value { return s.norm(x) },
+	"clamp":     func(s *sketch, x *Value) *Value { return s.Apply(Clamp{-0.5, 1}, x) },
+	"function":  func(s *sketch, x *Value) *Value { return s.Apply(tanh, x) },
+	"softmax":   func(s *sketch, x *Value) *Value { return s.Apply(Softmax{}, x) },
+	"dropout":   func(s *sketch, x *Value) *Value { return s.dense(s.Apply(Dropout{0.3, []int{1, 6, 4}}, x), 3) },
+	"add":       func(s *sketch, x *Value) *Value { return s.Apply(Add{Average: true}, x, s.dense(x, 4)) },
+	"subtract":  func(s *sketch, x *Value) *Value { return s.Apply(Add{Subtract: true}, x, s.dense(x, 1)) },
+	"mul": func(s *sketch, x *Value) *Value {
+		return s.Apply(Mul{}, s.Apply(Move{kernel.Take{Axis: 1, Indices: []int{2}}}, x), x)
+	},
+	"extremum":  func(s *sketch, x *Value) *Value { return s.Apply(Extremum{true}, s.dense(x, 4), s.norm(x)) },
+	"max pool":  func(s *sketch, x *Value) *Value { return s.Apply(MaxPool{window(3, 2, 1, x)}, x) },
+	"mean":      func(s *sketch, x *Value) *Value { return s.Apply(AveragePool{window(3, 2, 1, x)}, x) },
+	"concat":    func(s *sketch, x *Value) *Value { return s.Apply(Concat{2}, s.dense(x, 2), x, s.norm(x)) },
+	"transpose": func(s *sketch, x *Value) *Value { return s.Apply(Move{kernel.Transpose{Order: []int{2, 0, 1}}}, x) },
+	"pad": func(s *sketch, x *Value) *Value {
+		return s.conv(s.Apply(Move{kernel.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x), kernel.Point, 1, 3)
+	},
+	"shared": func(s *sketch, x *Value) *Value {
+		op := Dense{4, s.param(16, 0, 0.5), nil}
+		return s.Apply(op, s.Apply(tanh, s.Apply(op, x)))
+	},
+}
+
+func (s *sketch) plan(t *testing.T, build func(*sketch, *Value) *Value) *Plan {
+	s.Outputs = []*Value{build(s, s.Input(5, 6, 4))}
+	if s.Err() != nil {
+		t.Fatal(s.Err())
+	}
+	return NewPlan(&s.Graph)
+}
+
+const rows = 3 // of a batch of 4, so that it is short
+
+// differentiate runs a plan on x, with the loss Σ direction × output.
+func differentiate(t *testing.T, plan *Plan, o Options, mode Mode, x, direction []float32) (p *Program, loss func() float64) {
+	o.Batch, o.Train, o.InputGradients = rows+1, true, true
+	p, err := Compile(plan, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Mode = mode
+	copy(p.Inputs[0], x)
+	if err := p.Backward(rows, func(_, grads [][]float32) { copy(grads[0], direction) }); err != nil {
+		t.Fatal(err)
+	}
+	p.Variables = append(p.Variables, &Variable{Name: "input", Data: p.Inputs[0][:len(x)], Grad: p.InputGradients[0][:len(x)]})
+	return p, func() (sum float64) {
+		if err := p.Forward(rows); err != nil {
+			t.Fatal(err)
+		}
+		for i, d := range direction {
+			sum += float64(d) * float64(p.Outputs[0][i])
+		}
+		return sum
+	}
+}
+
+func TestGradientsMatchDifferences(t *testing.T) {
+	for name, build := range sketches {
+		t.Run(name, func(t *testing.T) {
+			for _, mode := range []Mode{{}, {Noise: 7, BatchStatistics: true}} {
+				s := &sketch{Rand: rand.New(rand.NewPCG(1, 1))}
+				plan := s.plan(t, build)
+				x, direction := s.fill(make([]float32, rows*120), 0, 1), s.fill(make([]float32, rows*plan.Outputs[0].Size()), 0, 1)
+				p, loss := differentiate(t, plan, Options{}, mode, x, direction)
+				for _, v := range p.Variables {
+					for i, w := range v.Data {
+						// Float32 noise over 2h is about 1e-3. At a kink the two sides
+						// differ, and the gradient must lie between them.
+						const h, tolerance = 1.0 / 512, 0.02
+						at := loss()
+						v.Data[i] = w + h
+						right := (loss() - at) / h
+						v.Data[i] = w - h
+						left := (at - loss()) / h
+						v.Data[i] = w
+						if g, slack := float64(v.Grad[i]), tolerance*(1+math.Abs(left)/10); !(g > min(left, right)-slack && g < max(left, right)+slack) {
+							t.Fatalf("%+v: %s[%d]: gradient %v, differences %v and %v", mode, v.Name, i, g, left, right)
+						}
+					}
+				}
+			}
+		})
+	}
+}
+
+// calibrated quantizes a plan with steps that clip nothing below 8.
+func calibrated(t *testing.T, plan *Plan, c quantizers.Config) *Plan {
+	if err := plan.Quantize(c); err != nil {
+		t.Fatal(err)
+	}
+	for _, b := range plan.Blocks {
+		if b.CalibrateWeights(); b.Output.Step == 0 {
+			b.Output.Step, b.Output.Below = 16/float32(int(1)<<b.Output.Bits), 1<<(b.Output.Bits-1)
+		}
+	}
+	return plan
+}
+
+// With 16-bit activations and weights on their grid, a quantized block's
+// straight-through gradients must be those of the float one.
+func TestStraightThroughGradientsFollowFloat(t *testing.T) {
+	for name, build := range sketches {
+		for _, mode := range []Mode{{Deployed: true}, {Noise: 7, BatchStatistics: true}} {
+			s := &sketch{Rand: rand.New(rand.NewPCG(2, 1))}
+			plan := s.plan(t, build)
+			x, direction := s.fill(make([]float32, rows*120), 0, 1), s.fill(make([]float32, rows*plan.Outputs[0].Size()), 0, 1)
+			rounded := calibrated(t, NewPlan(&s.Graph), quantizers.Config{Target: "micro", ActivationBits: 16})
+			for _, b := range rounded.Blocks {
+				if weights, _ := b.Kernel(); weights != nil {
+					f := NewFold(b)
+					f.Free()
+					f.Round(weights.Data)
+					for i := range weights.Data {
+						weights.Data[i] *= f.Steps[i%len(f.Steps)]
+					}
+				}
+			}
+			float, _ := differentiate(t, plan, Options{}, mode, x, direction)
+			quantized, _ := differentiate(t, rounded, Options{}, mode, x, direction)
+			for _, want := range float.Variables {
+				got := quantized.variables[&want.Data[0]]
+				if got == nil {
+					got = quantized.Variables[len(quantized.Variables)-1]
+				}
+				var miss, size float64
+				for i, g := range want.Grad {
+					miss, size = math.Hypot(miss, float64(g-got.Grad[i])), math.Hypot(size, float64(g))
+				}
+				// Gradients are multiplied with 8 significant bits.
+				if !(miss <= 0.01*size) {
+					t.Errorf("%s, %+v: %s is off by %v of %v", name, mode, want.Name, miss, size)
+				}
+			}
+		}
+	}
+}
+
+// The learned-step gradient is that of the function in which each value keeps
+// its rounding error, in steps.
+func TestLearnedStepGradients(t *testing.T) {
+	s := &sketch{Rand: rand.New(rand.NewPCG(3, 1))}
+	s.Layer = "layer"
+	plan := s.plan(t, func(s *sketch, x *Value) *Value { return s.dense(x, 2) })
+	calibrated(t, plan, quantizers.Config{Layers: map[string]quantizers.LayerConfig{"layer": {WeightBits: 3, OutputBits: 3}}})
+	b := plan.Blocks[1]
+	b.Output.Step = 0.4
+	weights, bias := b.Kernel()
+	x, direction := make([]float32, rows*120), make([]float32, rows*60)
+	for i := range x {
+		x[i] = plan.Blocks[0].Output.Step * float32(s.IntN(5)-2)
+	}
+	for i := range direction {
+		direction[i] = float32(s.IntN(9) - 4)
+	}
+	p, _ := differentiate(t, plan, Options{}, Mode{}, x, direction)
+
+	// round returns a value on the grid, whether it is inside, and its derivative by log step.
+	round := func(v, step float32) (rounded, inside, slope float64) {
+		scaled := float64(v / step)
+		code := min(max(math.RoundToEven(scaled), -4), 3)
+		if scaled > -4.49 && scaled < 3.49 {
+			inside = 1
+		}
+		return code * float64(step), inside, (code - inside*scaled) * float64(step)
+	}
+	want := map[*float32]float64{}
+	for i, dy := range direction {
+		c, in, y := i%2, x[i/2*4:][:4], bias.Data[i%2]
+		for k, v := range in {
+			w, _, _ := round(weights.Data[2*k+c], b.Weights.Steps[c])
+			y += v * float32(w)
+		}
+		_, inside, slope := round(y, b.Output.Step)
+		want[&b.Output.Step] += float64(dy) * slope
+		for k, v := range in {
+			_, _, slope := round(weights.Data[2*k+c], b.Weights.Steps[c])
+			want[&b.Weights.Steps[c]] += float64(dy) * inside * float64(v) * slope
+		}
+	}
+	for _, v := range p.Variables {
+		for i := range v.Data {
+			// Gradients are multiplied with 8 significant bits.
+			if g, ok := want[&v.Data[i]]; ok && math.Abs(g-float64(v.Grad[i])) <= 0.02*math.Abs(g) {
+				delete(want, &v.Data[i])
+			}
+		}
+	}
+	if len(want) > 0 {
+		t.Errorf("no variable has the gradients %v", want)
+	}
+}

@@ -1,0 +1,178 @@
+package quantizers
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// A FixedPoint is a tensor of integers with a binary point: each stands for
+// value / 2^FracBits. Its methods leave it unchanged and return a new one.
+type FixedPoint struct {
+	Values []int64
+	Shape  []int
+	// FracBits has one entry for the whole tensor, or one for each position on
+	// the last axis. They may be negative.
+	FracBits []int
+	// ValueBits is the width without the sign: values lie in [−2^ValueBits, 2^ValueBits).
+	ValueBits int
+}
+
+// ErrOverflow is the cause when a result does not fit its value bits.
+var ErrOverflow = errors.New("fixed-point overflow")
+
+// maxValueBits leaves an int64 room for a sum.
+const maxValueBits = 61
+
+// NewFixedPoint rounds reals to the given format, halves to even, and saturates them.
+func NewFixedPoint(reals []float32, shape []int, valueBits int, fracBits ...int) (FixedPoint, error) {
+	x := FixedPoint{make([]int64, len(reals)), slices.Clone(shape), slices.Clone(fracBits), valueBits}
+	if err := x.Validate(); err != nil {
+		return FixedPoint{}, err
+	}
+	for i, v := range reals {
+		x.Values[i] = x.saturate(math.RoundToEven(math.Ldexp(float64(v), entry(fracBits, i))))
+	}
+	return x, nil
+}
+
+// Validate reports fields that do not fit together. The zero FixedPoint, like
+// any without fractional bits, is not quantized.
+func (x FixedPoint) Validate() error {
+	size, channels := 1, 1
+	for _, n := range x.Shape {
+		size, channels = size*n, n
+	}
+	switch {
+	case len(x.FracBits) == 0:
+		return errors.New("want a quantized tensor, got one without fractional bits")
+	case size != len(x.Values):
+		return fmt.Errorf("want %d values for shape %v, got %d", size, x.Shape, len(x.Values))
+	case len(x.FracBits) != 1 && len(x.FracBits) != channels:
+		return fmt.Errorf("want fractional bits for the tensor or for each of %d channels, got %d", channels, len(x.FracBits))
+	case x.ValueBits < 1 || x.ValueBits > maxValueBits:
+		return fmt.Errorf("want 1 to %d value bits, got %d", maxValueBits, x.ValueBits)
+	}
+	for _, v := range x.Values {
+		if v>>x.ValueBits != v>>63 {
+			return fmt.Errorf("%w: %d does not fit %d value bits", ErrOverflow, v, x.ValueBits)
+		}
+	}
+	return nil
+}
+
+// entry returns the entry for element i of a list that is per tensor or per channel.
+func entry(list []int, i int) int { return list[i%len(list)] }
+
+// zip applies f to two such lists.
+func zip(a, b []int, f func(a, b int) int) []int {
+	out := make([]int, max(len(a), len(b)))
+	for i := range out {
+		out[i] = f(entry(a, i), entry(b, i))
+	}
+	return out
+}
+
+func (x FixedPoint) saturate(v float64) int64 {
+	limit := math.Ldexp(1, x.ValueBits)
+	return min(int64(min(max(v, -limit), limit)), 1<<x.ValueBits-1)
+}
+
+// Float32 returns the real numbers that x stands for.
+func (x FixedPoint) Float32() []float32 {
+	reals := make([]float32, len(x.Values))
+	for i, v := range x.Values {
+		reals[i] = float32(math.Ldexp(float64(v), -entry(x.FracBits, i)))
+	}
+	return reals
+}
+
+// Promote returns x in a wider container.
+func (x FixedPoint) Promote(valueBits int) (FixedPoint, error) {
+	if valueBits < x.ValueBits {
+		return FixedPoint{}, fmt.Errorf("cannot promote %d value bits to %d; rescale to narrow a tensor", x.ValueBits, valueBits)
+	}
+	x.ValueBits = valueBits
+	return x, x.Validate()
+}
+
+// Rescale returns x in another format, halves rounded up and saturated, and the
+// left shift that this took.
+func (x FixedPoint) Rescale(valueBits int, fracBits ...int) (y FixedPoint, shift []int, err error) {
+	y = FixedPoint{make([]int64, len(x.Values)), x.Shape, slices.Clone(fracBits), valueBits}
+	if err := errors.Join(x.Validate(), y.Validate()); err != nil {
+		return FixedPoint{}, nil, err
+	}
+	shift = zip(fracBits, x.FracBits, func(to, from int) int { return to - from })
+	for i, v := range x.Values {
+		if n := -entry(shift, i); n > 0 {
+			v = (v>>(n-1) + 1) >> 1
+		}
+		y.Values[i] = y.shiftLeft(v, max(entry(shift, i), 0))
+	}
+	return y, shift, nil
+}
+
+// shiftLeft returns v × 2^n, saturated to x's value bits.
+func (x FixedPoint) shiftLeft(v int64, n int) int64 {
+	if v != 0 && (n > x.ValueBits || v>>(x.ValueBits-n) != v>>63) {
+		return x.saturate(math.Inf(int(v>>63 | 1)))
+	}
+	return v << n
+}
+
+// Align returns x with as many fractional bits as either it or other has, in
+// a container of valueBits, and the left shift that this took. No bit is lost:
+// a value that does not fit is an [ErrOverflow].
+func (x FixedPoint) Align(other FixedPoint, valueBits int) (y FixedPoint, shift []int, err error) {
+	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
+		return FixedPoint{}, nil, err
+	}
+	y, shift, err = x.Rescale(valueBits, zip(x.FracBits, other.FracBits, func(a, b int) int { return max(a, b) })...)
+	for i, v := range y.Values {
+		if n := entry(shift, i); v>>n != x.Values[i] || v>>n<<n != v {
+			return FixedPoint{}, nil, fmt.Errorf("%w: %d shifted by %d does not fit %d value bits", ErrOverflow, x.Values[i], n, valueBits)
+		}
+	}
+	return y, shift, err
+}
+
+// Shift moves the values left by n bits, saturating, or right by −n, flooring.
+// The binary point stays.
+func (x FixedPoint) Shift(n int) FixedPoint {
+	x.Values = slices.Clone(x.Values)
+	for i, v := range x.Values {
+		x.Values[i] = x.shiftLeft(v>>max(-n, 0), max(n, 0))
+	}
+	return x
+}
+
+// ShiftPoint divides x by 2^n by moving its binary point. The values stay.
+func (x FixedPoint) ShiftPoint(n int) FixedPoint {
+	x.FracBits = zip(x.FracBits, []int{n}, func(frac, n int) int { return frac + n })
+	return x
+}
+
+// Add returns the sum of two aligned tensors of one shape, in x's container.
+func (x FixedPoint) Add(other FixedPoint) (FixedPoint, error) {
+	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
+		return FixedPoint{}, err
+	}
+	if !slices.Equal(x.Shape, other.Shape) || !x.alignedWith(other) {
+		return FixedPoint{}, fmt.Errorf("want aligned tensors of one shape, got %v with %v fractional bits and %v with %v", x.Shape, x.FracBits, other.Shape, other.FracBits)
+	}
+	x.Values = slices.Clone(x.Values)
+	for i, v := range other.Values {
+		x.Values[i] += v
+	}
+	return x, x.Validate()
+}
+
+func (x FixedPoint) alignedWith(other FixedPoint) bool {
+	return slices.Max(zip(x.FracBits, other.FracBits, func(a, b int) int { return max(a-b, b-a) })) == 0
+}
+
+func (x FixedPoint) String() string {
+	return fmt.Sprintf("FixedPoint%v with %d value bits and %v fractional bits: %v", x.Shape, x.ValueBits, x.FracBits, x.Values)
+}
