@@ -140,14 +140,14 @@ func TestGradientsMatchDifferences(t *testing.T) {
 	}
 }
 
-// calibrated quantizes a plan with steps that clip nothing below 8.
+// calibrated quantizes a plan with steps that clip nothing below 16.
 func calibrated(t *testing.T, plan *Plan, c quantizers.Config) *Plan {
 	if err := plan.Quantize(c); err != nil {
 		t.Fatal(err)
 	}
 	for _, b := range plan.Blocks {
 		if b.CalibrateWeights(); b.Output.Step == 0 {
-			b.Output.Step, b.Output.Below = 16/float32(int(1)<<b.Output.Bits), 1<<(b.Output.Bits-1)
+			b.Output.Step, b.Output.Below = 32/float32(int(1)<<b.Output.Bits), 1<<(b.Output.Bits-1)
 		}
 	}
 	return plan
