@@ -10,7 +10,7 @@ import (
 )
 
 // This file derives multipliers and limits from scales as TFLite Micro does.
-// Whether a step is in float32 or float64 differs by operator, and matters.
+// It widens the scales to float64 first; older releases do not always.
 
 // unit leaves a number as it is, and plainSum adds two.
 var (
@@ -20,15 +20,9 @@ var (
 
 func rescale(m float64) quantizers.Rescale { return quantizers.NewRescale(m, 31, quantizers.Double) }
 
-// productRescale serves MUL, convolutions, and dense layers with a scale for
-// each channel.
+// productRescale takes a product of codes at the scales a and b to out.
 func productRescale(a, b, out float32) quantizers.Rescale {
 	return rescale(float64(a) * float64(b) / float64(out))
-}
-
-// denseRescale serves dense layers with one scale.
-func denseRescale(in, weight, out float32) quantizers.Rescale {
-	return rescale(float64(float32(in*weight)) / float64(out))
 }
 
 // sumOf returns the arithmetic of ADD or SUB.

@@ -53,8 +53,8 @@ func tanh(y, x *integer.Tensor) (*integer.Table, error) {
 
 // hardSwish works in 16-bit fixed point, on the input times 128.
 func hardSwish(y, x *integer.Tensor) (*integer.Table, error) {
-	fine := x.Scale / 128
-	toOutput, toGate := rescale(float64(fine/y.Scale)).Narrow(), rescale(float64(fine/(3.0/32768))).Narrow()
+	fine := float64(x.Scale) / 128
+	toOutput, toGate := rescale(fine/float64(y.Scale)).Narrow(), rescale(fine/(3.0/32768)).Narrow()
 	if x.Type != integer.Int8 || toOutput.Shift < 15 {
 		return nil, fmt.Errorf("want int8 and an output scale above %v, got %v at %v", fine, x.Type, y.Scale)
 	}

@@ -74,7 +74,7 @@ func (r *reader) function(n *dataflow.Node) {
 	}
 	var table *integer.Table
 	var err error
-	same := rescale(float64(x.Scale / y.Scale))
+	same := rescale(float64(x.Scale) / float64(y.Scale))
 	switch n.Op {
 	case schema.Logistic:
 		table, err = logistic(y, x)
@@ -88,7 +88,7 @@ func (r *reader) function(n *dataflow.Node) {
 		six := int64(activated(x, schema.FusedRelu6).Max - x.Zero)
 		table = tabulate("relu6", y, x, func(v int64) int64 { return min(max(v, 0), six) + int64(x.Zero-y.Zero) })
 	case schema.LeakyRelu:
-		slope := rescale(math.Abs(float64(float32(x.Scale*n.Alpha) / y.Scale)))
+		slope := productRescale(x.Scale, max(n.Alpha, -n.Alpha), y.Scale)
 		table = tabulate("leaky_relu", y, x, func(v int64) int64 {
 			if v >= 0 {
 				return same.Apply(v)

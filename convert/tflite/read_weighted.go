@@ -38,16 +38,12 @@ func (r *reader) weights(y, x *integer.Tensor, filter, bias *dataflow.Value, ran
 			r.fail("want a constant bias of %d integers, got %v of shape %v", n, bias.Type, bias.Shape)
 		}
 	}
-	rule := productRescale
-	if rank == 2 && len(filter.Scale) == 1 {
-		rule = denseRescale
-	}
 	for i := range n {
 		c := quantizers.Channel{Factor: 1, Scale: filter.Scale[i%len(filter.Scale)]}
 		if !(c.Scale >= 0 && c.Scale <= math.MaxFloat32) {
 			r.fail("channel %d: want a positive weight scale, got %v", i, c.Scale)
 		}
-		if c.Rescale = rule(x.Scale, c.Scale, y.Scale); narrow {
+		if c.Rescale = productRescale(x.Scale, c.Scale, y.Scale); narrow {
 			c.Rescale = c.Rescale.Narrow()
 		}
 		w.Channels = append(w.Channels, c)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/quantizers"
 )
 
 // point is the window of one pixel.
@@ -36,10 +35,10 @@ func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
 }
 
 // check reports a channel that would compute other codes with the rescale
-// that rule derives from the scales.
-func (f filter) check(y, x *integer.Tensor, rule func(in, weight, out float32) quantizers.Rescale) error {
+// derived from the scales.
+func (f filter) check(y, x *integer.Tensor) error {
 	for i, c := range f.Channels {
-		derived := rule(x.Scale, c.Scale, y.Scale)
+		derived := productRescale(x.Scale, c.Scale, y.Scale)
 		if !(c.Scale > 0) {
 			return fmt.Errorf("channel %d: want a positive weight scale, got %v", i, c.Scale)
 		}
@@ -118,7 +117,7 @@ func transposed[T any](matrix []T, columns int) []T {
 
 func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {
 	f := b.newFilter(x, &c.Weights)
-	if err := f.check(y, x, productRescale); err != nil {
+	if err := f.check(y, x); err != nil {
 		return err
 	}
 	x, o := b.windowed(y, x, c.Window, x.Zero)
@@ -144,13 +143,13 @@ func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {
 }
 
 func (b *builder) dense(y, x *integer.Tensor, d *integer.Dense) error {
-	f, rule := b.newFilter(x, &d.Weights), productRescale
-	if len(f.scales) == 1 {
-		rule = denseRescale
-	}
-	// A convolution has one rule for all scales, and takes int4 by channel.
-	if f.packed && len(f.scales) > 1 || f.check(y, x, rule) != nil {
+	f := b.newFilter(x, &d.Weights)
+	if f.packed && len(f.scales) > 1 {
+		// Only a convolution takes int4 with a scale for each channel.
 		return b.pointwise(y, x, &integer.Conv{Window: point, Groups: 1, Weights: d.Weights})
+	}
+	if err := f.check(y, x); err != nil {
+		return err
 	}
 	o := schema.Options{Kind: schema.DenseOptions, KeepDims: len(x.Shape) > 1}
 	v := version(x, int32(4+count(o.KeepDims)), 7)

@@ -145,7 +145,7 @@ func (n *Node) source(x, y []int) (func(axis, i int) int, error) {
 func (n *Node) nearest(i, from, to int) int {
 	at, scale, round := float32(i), float32(from)/float32(to), math.Floor
 	switch {
-	case from == to && !(n.HalfPixel && n.AlignCorners):
+	case from == to && (!n.HalfPixel || !n.AlignCorners):
 		return i
 	case n.AlignCorners && to > 1:
 		scale = float32(from-1) / float32(to-1)
