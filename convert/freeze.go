@@ -1,0 +1,197 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Freeze folds a quantized, calibrated model into integer layers, and proves
+// that no input can overflow their accumulators.
+func Freeze(m *layers.Model) (*integer.Model, error) {
+	plan := m.Plan()
+	if plan.Target == nil {
+		return nil, errors.New("only a quantized model can be frozen, and this one is float")
+	}
+	deployment, err := plan.Deploy()
+	if err != nil {
+		return nil, err
+	}
+	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, &integer.Model{Name: m.Name, Target: plan.Target.Name()}}
+	weights := make([]integer.Weights, len(plan.Blocks))
+	kernel.Parallel(len(weights), func(i int, s *kernel.Scratch) {
+		if b := plan.Blocks[i]; folds(b) {
+			weights[i] = f.weights(b, s)
+		}
+	})
+	for i, b := range plan.Blocks {
+		if err := f.block(b, weights[i]); err != nil {
+			return nil, fmt.Errorf("layer %q: %w", b.Name(), err)
+		}
+	}
+	for i, v := range plan.Outputs {
+		out, name := f.tensors[v], m.OutputNames()[i]
+		if slices.Contains(f.model.Outputs, out) || slices.Contains(f.model.Inputs, out) {
+			out = f.add(name, &integer.Reshape{}, like(out, name, out.Shape), out)
+		}
+		out.Name = name
+		f.model.Outputs = append(f.model.Outputs, out)
+	}
+	if err := f.model.Validate(); err != nil {
+		return nil, err
+	}
+	return f.model, nil
+}
+
+// WithoutSoftmax returns the model with each final softmax left out, so that it
+// ends at the logits, which every runtime computes alike.
+func WithoutSoftmax(m *integer.Model) *integer.Model {
+	cut := *m
+	cut.Outputs, cut.Layers = slices.Clone(m.Outputs), slices.Clone(m.Layers)
+	for i, out := range m.Outputs {
+		name, logits := m.Activation(out)
+		if name != "softmax" || slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { return slices.Contains(l.Inputs, out) }) {
+			continue
+		}
+		// A reshape costs nothing, and keeps the output's name.
+		at := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == out })
+		cut.Outputs[i] = like(logits, out.Name, out.Shape)
+		cut.Layers[at] = &integer.Layer{Name: m.Layers[at].Name, Op: &integer.Reshape{}, Inputs: []*integer.Tensor{logits}, Output: cut.Outputs[i]}
+	}
+	return &cut
+}
+
+type freezer struct {
+	target quantizers.Target
+	*graph.Deployment
+	tensors map[*graph.Value]*integer.Tensor
+	model   *integer.Model
+}
+
+// folds reports whether a block becomes a layer with weights.
+func folds(b *graph.Block) bool {
+	return !b.IsInput() && (b.Op.Role() == graph.Weighted || b.Op.Role() == graph.Rescaling)
+}
+
+func (f *freezer) weights(b *graph.Block, s *kernel.Scratch) integer.Weights {
+	fold := graph.NewFold(b)
+	fold.Deploy(f.target, f.Formats[b.In[0]], f.Formats[b.Out])
+	rounded := kernel.Borrow[float32](s, fold.Len())
+	fold.Round(rounded)
+	codes := make([]int8, len(rounded))
+	for i, code := range rounded {
+		codes[i] = int8(code)
+	}
+	return integer.Weights{Codes: codes, Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
+}
+
+func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
+	if err := b.CheckFinite(); err != nil {
+		return err
+	}
+	out := &integer.Tensor{Name: b.Out.Name, Shape: b.Shape, Format: f.Formats[b.Out]}
+	if b.Output.Bits > 8 {
+		out.Type = integer.Int16
+	}
+	if b.IsInput() {
+		f.tensors[b.Out], f.model.Inputs = out, append(f.model.Inputs, out)
+		return nil
+	}
+	var in []*integer.Tensor
+	for _, v := range b.In {
+		in = append(in, f.tensors[v])
+	}
+
+	var op integer.Op
+	switch source := b.Op.(type) {
+	case graph.Dropout, graph.Reshape:
+		f.tensors[b.Out] = f.reshape(in[0], b.Out.Name, b.Out.Shape)
+		return nil
+	case graph.Conv:
+		op = &integer.Conv{Window: source.Window, Groups: source.Groups, Weights: weights}
+	case graph.Dense:
+		op = &integer.Dense{Weights: weights}
+	case graph.AveragePool:
+		op = &integer.AveragePool{Window: source.Window}
+		if folds(b) {
+			op = &integer.Conv{Window: source.Window, Groups: out.Channels(), Weights: weights}
+		}
+	case graph.MaxPool:
+		op = &integer.MaxPool{Window: source.Window}
+	case graph.Add:
+		op = &integer.Add{Sum: f.Sums[b], Subtract: source.Subtract, Average: source.Average}
+	case graph.Mul:
+		op = &integer.Mul{Rescale: f.Products[b]}
+	case graph.Extremum:
+		op = &integer.Extremum{Minimum: source.Minimum}
+	case graph.Concat:
+		op = &integer.Concat{Axis: source.Axis}
+	case graph.Move:
+		op = move(source.Layout)
+	case graph.Function:
+		op = tabulate(source, in[0], out)
+	case graph.Softmax:
+		op = integer.NewSoftmax(float64(in[0].Scale))
+		if out.Type == integer.Int16 {
+			op, out.Format = integer.NewSoftmax16(float64(in[0].Scale)), integer.Probability16
+		}
+	default:
+		if !folds(b) {
+			return fmt.Errorf("%T has no integer form", source)
+		}
+		// A scale and offset for each channel is a depthwise convolution of one pixel.
+		op = &integer.Conv{Window: kernel.Point, Groups: out.Channels(), Weights: weights}
+		if len(out.Shape) != 3 {
+			out.Shape = []int{1, out.Size() / out.Channels(), out.Channels()}
+			in[0] = f.reshape(in[0], out.Name+"/image", out.Shape)
+		}
+	}
+	if !slices.Equal(out.Shape, b.Out.Shape) {
+		out.Name += "/unshaped"
+	}
+	f.tensors[b.Out] = f.reshape(f.add(b.Name(), op, out, in...), b.Out.Name, b.Out.Shape)
+	return nil
+}
+
+func (f *freezer) add(name string, op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
+	f.model.Layers = append(f.model.Layers, &integer.Layer{Name: name, Op: op, Inputs: in, Output: out})
+	return out
+}
+
+func (f *freezer) reshape(t *integer.Tensor, name string, shape []int) *integer.Tensor {
+	if slices.Equal(t.Shape, shape) {
+		return t
+	}
+	return f.add(name, &integer.Reshape{}, like(t, name, shape), t)
+}
+
+// like returns a tensor with the codes of t.
+func like(t *integer.Tensor, name string, shape []int) *integer.Tensor {
+	return &integer.Tensor{Name: name, Shape: shape, Type: t.Type, Format: t.Format}
+}
+
+func move(layout kernel.Layout) integer.Op {
+	switch layout := layout.(type) {
+	case kernel.Pad:
+		return (*integer.Pad)(&layout)
+	case kernel.Transpose:
+		return (*integer.Transpose)(&layout)
+	}
+	take := layout.(kernel.Take)
+	return (*integer.Take)(&take)
+}
+
+func tabulate(function graph.Function, in, out *integer.Tensor) *integer.Table {
+	lo, hi := in.Type.Limits()
+	table := &integer.Table{Function: function.Name}
+	for code := lo; code <= hi; code++ {
+		table.Codes = append(table.Codes, out.Quantize(function.F(in.Dequantize(code))))
+	}
+	return table
+}
