@@ -1,0 +1,89 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/recorders"
+	"github.com/go-qat/qat/train/data"
+)
+
+// calibrationSamples is how many samples set the ranges.
+const calibrationSamples = 512
+
+// Calibrate sets every quantizer of a quantized model from some samples of the
+// source, which needs no labels. Each range is the one with the least squared error.
+func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
+	return calibrate(ctx, m, source, 0)
+}
+
+// calibrate normalizes by the statistics of batches of the given size, as
+// training will, or by the stored ones if that is 0.
+func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int) error {
+	plan := m.Plan()
+	if plan.Target == nil {
+		return errors.New("only a quantized model can be calibrated, and this one is float")
+	}
+	source, err := match(source, inputsOf(m))
+	if err != nil {
+		return err
+	}
+	histograms := map[*quantizers.OutputQuantizer]*recorders.Histogram{}
+	for _, b := range plan.Blocks {
+		if err := b.CheckFinite(); err != nil {
+			return fmt.Errorf("layer %q: %w", b.Name(), err)
+		}
+		histograms[b.Output] = new(recorders.Histogram)
+	}
+	program, err := graph.Compile(plan, graph.Options{Batch: max(plan.BatchFor(64), batchSize), Float: true})
+	if err != nil {
+		return err
+	}
+	program.BatchStatistics = batchSize > 0
+	program.Observe = func(b *graph.Block, values []float32) {
+		if b.Op.Role() != graph.Preserving {
+			histograms[b.Output].Record(values)
+		}
+	}
+	b := newBatch(source, program.Inputs, program.Batch)
+	for indices := range slices.Chunk(draw(source.Len(), calibrationSamples), program.Batch) {
+		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+			return err
+		}
+		if err := program.Forward(len(indices)); err != nil {
+			return err
+		}
+	}
+
+	var owners []*graph.Block // the first of each output quantizer
+	for _, b := range plan.Blocks {
+		if histograms[b.Output].NonFinite {
+			return fmt.Errorf("layer %q: its output is not finite on the calibration data", b.Name())
+		}
+		if !slices.ContainsFunc(owners, func(o *graph.Block) bool { return o.Output == b.Output }) {
+			owners = append(owners, b)
+		}
+		b.CalibrateWeights()
+	}
+	kernel.Parallel(len(owners), func(i int, _ *kernel.Scratch) {
+		if b := owners[i]; b.IsInput() || !b.Output.Fixed {
+			b.Output.Calibrate(plan.Target, histograms[b.Output])
+		}
+	})
+	return plan.Settle()
+}
+
+// draw returns up to count indices below n, in an order that is random but
+// always the same: data is often sorted by class.
+func draw(n, count int) []int {
+	return rand.New(rand.NewPCG(0, 0)).Perm(n)[:min(n, count)]
+}
+
+func inputsOf(m *layers.Model) []data.Field { return fields(m.InputNames(), m.InputShapes()) }

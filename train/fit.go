@@ -1,0 +1,236 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+)
+
+// ErrDiverged is the cause when a loss or a gradient is not finite. The model
+// then holds the weights of the last finished epoch.
+var ErrDiverged = errors.New("training diverged")
+
+var (
+	// deployedShare of a quantized model's steps, the last, run on the target's arithmetic.
+	deployedShare = 0.1
+	// statisticsBatches re-estimate the batch norms before they are folded.
+	statisticsBatches = 32
+	// teacherSkill is the least [Predictor.Skill] at which a float model is worth imitating.
+	teacherSkill = 0.5
+)
+
+// Fit trains a model on the set's training split, and never reads the test
+// split. A quantized model is calibrated first, if it has not been.
+func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*History, error) {
+	r, err := newRun(ctx, m, set.Train, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.notify(); err != nil {
+		return nil, err
+	}
+	for r.progress.Step < r.progress.Steps && !r.patienceSpent() {
+		if err := r.epoch(ctx); err != nil {
+			if errors.Is(err, ErrDiverged) {
+				r.last.restore(m)
+			}
+			return r.history, err
+		}
+	}
+	if r.Patience > 0 {
+		r.best.restore(m)
+	}
+	return r.history, nil
+}
+
+// A run is a call of Fit.
+type run struct {
+	*trainer
+	samples    []int // of the training split, less those held out
+	validation data.Source
+	progress   Progress
+	history    *History
+	lossSum    float64 // over the epoch so far
+	last, best snapshot
+}
+
+func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options) (*run, error) {
+	o, err := o.withDefaults(m)
+	if err != nil {
+		return nil, err
+	}
+	if source, err = match(source, inputsOf(m)); err != nil {
+		return nil, err
+	}
+	if o.SampleWeights != nil && len(o.SampleWeights) != source.Len() {
+		return nil, fmt.Errorf("want %d sample weights, got %d", source.Len(), len(o.SampleWeights))
+	}
+	objectives, err := newObjectives(outputsOf(m), source, o.Loss)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{samples: draw(source.Len(), source.Len()), history: new(History)}
+	if held := int(math.Ceil(o.ValidationSplit * float64(source.Len()))); held >= source.Len() {
+		return nil, fmt.Errorf("a validation split of %v leaves none of %d samples to train on", o.ValidationSplit, source.Len())
+	} else if held > 0 {
+		r.samples, r.validation = r.samples[held:], data.Subset(source, r.samples[:held])
+	}
+	o.BatchSize = min(o.BatchSize, len(r.samples))
+
+	teacher, err := newTeacher(ctx, m, data.Subset(source, r.samples), objectives, o)
+	if err != nil {
+		return nil, err
+	}
+	if plan := m.Plan(); plan.Target != nil && !plan.Calibrated() {
+		if err := calibrate(ctx, m, data.Subset(source, r.samples), o.BatchSize); err != nil {
+			return nil, err
+		}
+	}
+	if r.trainer, err = newTrainer(m, source, objectives, teacher, o); err != nil {
+		return nil, err
+	}
+	for _, objective := range objectives {
+		r.history.Losses = append(r.history.Losses, objective.kind.String())
+	}
+	r.history.Distilled, r.last = teacher != nil, takeSnapshot(m)
+	r.progress = Progress{Model: m, Epoch: 1, Epochs: o.Epochs, Steps: o.Epochs * r.stepsPerEpoch()}
+	return r, nil
+}
+
+// newTeacher returns a float copy of a quantized model, or nil if there is
+// nothing to learn from one.
+func newTeacher(ctx context.Context, m *layers.Model, source data.Source, objectives []objective, o Options) (*Predictor, error) {
+	unlabelled := slices.IndexFunc(objectives, func(o objective) bool { return o.labels == absent })
+	if m.Plan().Target == nil || o.NoDistillation {
+		if unlabelled >= 0 {
+			return nil, fmt.Errorf("output %q: the data has no labels, and only a quantized model can learn from its float form", objectives[unlabelled].Name)
+		}
+		return nil, nil
+	}
+	frozen, err := m.Clone()
+	if err != nil {
+		return nil, err
+	}
+	teacher, err := floatPredictor(frozen, o.BatchSize)
+	if err != nil || unlabelled >= 0 {
+		return teacher, err
+	}
+	if skill, err := teacher.Skill(ctx, source, o.Loss); err != nil || skill < teacherSkill {
+		return nil, err
+	}
+	return teacher, nil
+}
+
+func (r *run) stepsPerEpoch() int { return (len(r.samples) + r.BatchSize - 1) / r.BatchSize }
+
+// epoch trains to the end of the current epoch. The order of its samples follows
+// from the seed and its number alone.
+func (r *run) epoch(ctx context.Context) error {
+	p := &r.progress
+	p.Epoch = p.Step/r.stepsPerEpoch() + 1
+	rng := rand.New(rand.NewPCG(r.Seed, uint64(p.Epoch)))
+	order, augmentSeed := slices.Clone(r.samples), rng.Uint64()
+	rng.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+
+	for seen := p.Step % r.stepsPerEpoch() * r.BatchSize; seen < len(order); {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if r.model.Plan().Target != nil && !r.program.Deployed && p.Step >= int((1-deployedShare)*float64(p.Steps)) {
+			if err := r.deploy(ctx); err != nil {
+				return err
+			}
+		}
+		indices := order[seen:min(seen+r.BatchSize, len(order))]
+		if err := r.batch.read(indices, r.Augment, augmentSeed); err != nil {
+			return err
+		}
+		p.LearningRate = r.LearningRate * r.Schedule(float64(p.Step)/float64(p.Steps))
+		loss, err := r.step(p.LearningRate)
+		if err != nil {
+			return err
+		}
+		seen, r.lossSum = seen+len(indices), r.lossSum+loss
+		p.Step, p.Loss, p.Finished = p.Step+1, r.lossSum/float64(seen), nil
+		if seen == len(order) {
+			if err := r.finishEpoch(ctx); err != nil {
+				return err
+			}
+		}
+		if err := r.notify(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deploy ends the live part of training. It fixes the steps, measures the batch
+// norms' statistics afresh, since the moving ones lag behind weights that jump
+// between codes, and folds them.
+func (r *run) deploy(ctx context.Context) error {
+	if err := r.model.Plan().Settle(); err != nil {
+		return err
+	}
+	seen := 0
+	r.program.Noise = 0
+	for indices := range slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize) {
+		if err := errors.Join(ctx.Err(), r.batch.read(indices, data.Augmentation{}, 0)); err != nil {
+			return err
+		}
+		seen += len(indices)
+		r.program.Pace = func(float32) float32 { return float32(len(indices)) / float32(seen) }
+		if err := r.program.Forward(len(indices)); err != nil {
+			return err
+		}
+	}
+	r.program.BatchStatistics, r.program.Deployed = false, true
+	return nil
+}
+
+func (r *run) finishEpoch(ctx context.Context) error {
+	epoch := Epoch{Loss: r.progress.Loss}
+	if r.validation != nil {
+		p, err := NewPredictor(r.model)
+		if err == nil {
+			epoch.Validation, err = p.Evaluate(ctx, r.validation, r.Loss)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.history.Epochs = append(r.history.Epochs, epoch)
+	r.progress.Finished, r.lossSum, r.last = &epoch, 0, takeSnapshot(r.model)
+	if r.Patience > 0 && r.history.best() == len(r.history.Epochs)-1 {
+		r.best = r.last
+	}
+	return nil
+}
+
+func (r *run) patienceSpent() bool {
+	return r.Patience > 0 && len(r.history.Epochs)-1-r.history.best() >= r.Patience
+}
+
+// best returns the index of the epoch with the lowest validation loss.
+func (h *History) best() (best int) {
+	for i, e := range h.Epochs {
+		if e.Validation["loss"] < h.Epochs[best].Validation["loss"] {
+			best = i
+		}
+	}
+	return best
+}
+
+func (r *run) notify() error {
+	for _, callback := range r.Callbacks {
+		if err := callback(&r.progress); err != nil {
+			return err
+		}
+	}
+	return nil
+}

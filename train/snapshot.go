@@ -1,0 +1,40 @@
+package train
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// A snapshot is a copy of all that training changes in a model.
+type snapshot [][]float32
+
+// mutable lists the model's weights and its quantizers' steps.
+func mutable(m *layers.Model) (all [][]float32) {
+	for _, w := range m.Weights() {
+		all = append(all, w.Data)
+	}
+	for _, b := range m.Plan().Blocks {
+		if b.Output != nil {
+			all = append(all, unsafe.Slice(&b.Output.Step, 1))
+		}
+		if b.Weights != nil {
+			all = append(all, b.Weights.Steps)
+		}
+	}
+	return all
+}
+
+func takeSnapshot(m *layers.Model) (s snapshot) {
+	for _, values := range mutable(m) {
+		s = append(s, slices.Clone(values))
+	}
+	return s
+}
+
+func (s snapshot) restore(m *layers.Model) {
+	for i, values := range mutable(m) {
+		copy(values, s[i])
+	}
+}

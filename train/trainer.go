@@ -1,0 +1,220 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+)
+
+// A trainer takes steps of the optimizer.
+type trainer struct {
+	Options
+	model      *layers.Model
+	program    *graph.Program
+	batch      *batch
+	objectives []objective
+	teacher    *Predictor // nil without distillation
+	targets    [][]float32
+	weights    []float32 // of the batch's samples; nil if all are 1
+	pieces     []piece
+	taken      int // steps
+}
+
+// A piece is the part of a variable that one thread updates.
+type piece struct {
+	*graph.Variable
+	w, grad []float32
+	slots   [2][]float32
+	squares float64 // of grad
+}
+
+const pieceSize = 1 << 14
+
+func newTrainer(m *layers.Model, source data.Source, objectives []objective, teacher *Predictor, o Options) (*trainer, error) {
+	plan := m.Plan()
+	scores := slices.Clone(plan.Outputs)
+	for i, objective := range objectives {
+		if objective.onLogits {
+			_, scores[i] = plan.Activation(scores[i])
+		}
+	}
+	program, err := graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: o.BatchSize, Train: true, Seed: o.Seed})
+	if err != nil {
+		return nil, err
+	}
+	program.BatchStatistics, program.Pace = true, func(momentum float32) float32 { return 1 - momentum }
+	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, o.BatchSize), objectives: objectives, teacher: teacher}
+	for _, out := range program.Outputs {
+		t.targets = append(t.targets, make([]float32, len(out)))
+	}
+	if o.ClassWeights != nil || o.SampleWeights != nil {
+		t.weights = make([]float32, o.BatchSize)
+	}
+	for _, v := range program.Variables {
+		for lo := 0; lo < len(v.Data); lo += pieceSize {
+			hi := min(lo+pieceSize, len(v.Data))
+			t.pieces = append(t.pieces, piece{Variable: v, w: v.Data[lo:hi], grad: v.Grad[lo:hi], slots: [2][]float32{kernel.Make[float32](hi - lo), kernel.Make[float32](hi - lo)}})
+		}
+	}
+	return t, nil
+}
+
+// step trains on the batch that has been read, and returns the sum of its
+// samples' losses. If it fails, no weight has changed.
+func (t *trainer) step(rate float64) (loss float64, err error) {
+	rows := len(t.batch.indices)
+	if err := t.setTargets(rows); err != nil {
+		return 0, err
+	}
+	t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
+	err = t.program.Backward(rows, func(scores, grads [][]float32) {
+		for i, o := range t.objectives {
+			loss += o.measure(grads[i], scores[i], t.targets[i], t.weights)
+			kernel.Scale(grads[i], 1/float32(rows), grads[i])
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	norm := t.regularize()
+	if math.IsNaN(loss*0) || math.IsNaN(norm*0) {
+		return 0, t.diverged(rows)
+	}
+	t.taken++
+	t.update(rate, norm)
+	t.model.Constrain()
+	return loss, nil
+}
+
+func (t *trainer) setTargets(rows int) error {
+	for i, o := range t.objectives {
+		if err := o.targets(t.targets[i][:rows*o.Size()], t.batch); err != nil {
+			return err
+		}
+	}
+	if err := t.weigh(); err != nil {
+		return err
+	}
+	for i, o := range t.objectives {
+		if smoothing := cmp.Or(t.LabelSmoothing, o.saved.LabelSmoothing); smoothing > 0 && o.kind.classifies() {
+			classes := [...]int{crossEntropy: o.width, binaryCrossEntropy: 2}[o.kind]
+			for j, v := range t.targets[i] {
+				t.targets[i][j] += float32(smoothing) * (1/float32(classes) - v)
+			}
+		}
+	}
+	if t.teacher == nil {
+		return nil
+	}
+	// The gradient of a mean of two such losses is that of the mean target.
+	for i, x := range t.batch.x {
+		copy(t.teacher.x[i], x)
+	}
+	results, err := t.teacher.run(rows)
+	for i, o := range t.objectives {
+		answers, targets := o.scores(results)[:rows*o.Size()], t.targets[i][:rows*o.Size()]
+		for row := range slices.Chunk(answers, o.width) {
+			o.kind.predict(row, row)
+		}
+		if o.labels == absent {
+			copy(targets, answers)
+		} else {
+			kernel.Combine(targets, 1-teacherShare, targets, teacherShare, answers)
+		}
+	}
+	return err
+}
+
+var teacherShare float32 = 0.5
+
+func (t *trainer) weigh() error {
+	o := t.objectives[0]
+	for row, index := range t.batch.indices[:min(len(t.weights), len(t.batch.indices))] {
+		t.weights[row] = 1
+		if t.SampleWeights != nil {
+			t.weights[row] = t.SampleWeights[index]
+		}
+		if t.ClassWeights == nil {
+			continue
+		}
+		if classes := max(o.width, 2); !o.chooses() || o.Size() != o.width || len(t.ClassWeights) != classes {
+			return fmt.Errorf("output %q: class weights need one class for each sample and %d weights, got %d", o.Name, classes, len(t.ClassWeights))
+		}
+		t.weights[row] *= t.ClassWeights[classOf(t.targets[0][row*o.width:][:o.width])]
+	}
+	return nil
+}
+
+// regularize adds the penalties' gradients, and returns the norm of the weights' gradients.
+func (t *trainer) regularize() float64 {
+	kernel.Parallel(len(t.pieces), func(i int, s *kernel.Scratch) {
+		p := &t.pieces[i]
+		if w := p.Param; w != nil && w.L2 != 0 {
+			kernel.Combine(p.grad, 1, p.grad, 2*w.L2, p.w)
+		}
+		if w := p.Param; w != nil && w.L1 != 0 {
+			for j, v := range p.w {
+				p.grad[j] += w.L1 * v / max(v, -v, math.SmallestNonzeroFloat32)
+			}
+		}
+		p.squares = kernel.SumSquares(p.grad, s)
+	})
+	sum := 0.0
+	for _, p := range t.pieces {
+		if p.Param != nil || math.IsNaN(p.squares*0) {
+			sum += p.squares
+		}
+	}
+	return math.Sqrt(sum)
+}
+
+// stepRate is Adam's rate for the logarithms of the quantizers' steps.
+var stepRate = 3e-3
+
+func (t *trainer) update(rate, norm float64) {
+	kernel.Parallel(len(t.pieces), func(i int, s *kernel.Scratch) {
+		switch p := &t.pieces[i]; {
+		case p.Param != nil:
+			if t.ClipNorm > 0 && norm > t.ClipNorm {
+				kernel.Scale(p.grad, float32(t.ClipNorm/norm), p.grad)
+			}
+			t.Optimizer.update(p.w, p.grad, p.slots, rate, t.taken)
+		case !t.program.Deployed:
+			change := kernel.Borrow[float32](s, len(p.w))
+			clear(change)
+			Adam{}.update(change, p.grad, p.slots, stepRate*rate/t.LearningRate, t.taken)
+			for j, c := range change {
+				p.w[j] *= 1 + c + c*c/2
+			}
+		}
+	})
+}
+
+// diverged names the first layer whose result is not finite, or else the last
+// weight whose gradient is not.
+func (t *trainer) diverged(rows int) error {
+	where := ""
+	t.program.Pace, t.program.Observe = nil, func(b *graph.Block, values []float32) {
+		if where == "" && !kernel.Finite(values) {
+			where = fmt.Sprintf("the output of layer %q", b.Name())
+		}
+	}
+	if err := t.program.Forward(rows); err != nil {
+		return err
+	}
+	for _, p := range slices.Backward(t.pieces) {
+		if where == "" && math.IsNaN(p.squares*0) {
+			where = fmt.Sprintf("the gradient of %q", p.Name)
+		}
+	}
+	if where == "" {
+		where = "the loss"
+	}
+	return fmt.Errorf("%w at step %d: %s is not finite; try a lower learning rate, or check the data's scale", ErrDiverged, t.taken+1, where)
+}
