@@ -66,7 +66,7 @@ type operator struct {
 var operators = map[schema.Builtin]operator{
 	schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv},
 	schema.TransposeConv: {2, (*reader).transposeConv}, schema.FullyConnected: {2, (*reader).dense},
-	schema.SequenceLSTM: {9, (*reader).lstm},
+	schema.SequenceLSTM: {1, (*reader).lstm},
 
 	schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
 	schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},

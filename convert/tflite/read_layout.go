@@ -28,7 +28,7 @@ func (r *reader) padded(x *integer.Tensor, amounts [][2]int) *integer.Tensor {
 }
 
 func (r *reader) taken(x *integer.Tensor, axis int, indices []int) *integer.Tensor {
-	if r.spend(8 * len(indices)); slices.Equal(indices, ramp(0, x.Shape[axis])) {
+	if r.spend(8 * len(indices)); len(indices) == x.Shape[axis] && slices.Equal(indices, dataflow.Ramp(0, len(indices))) {
 		return x
 	}
 	return r.layer(&integer.Take{Axis: axis, Indices: indices}, like(x, with(x.Shape, axis, len(indices))), x)
@@ -58,15 +58,6 @@ func (r *reader) filled(t *integer.Tensor, shape []int, code int32) *integer.Ten
 		y.Constant = slices.Repeat([]int32{code}, y.Size())
 	}
 	return y
-}
-
-// ramp returns n positions in a row.
-func ramp(first, n int) []int {
-	positions := make([]int, n)
-	for i := range positions {
-		positions[i] = first + i
-	}
-	return positions
 }
 
 func (r *reader) reshape(n *dataflow.Node) {
@@ -122,7 +113,7 @@ func (r *reader) transpose(n *dataflow.Node) {
 	if !r.ok(err) {
 		return
 	}
-	if !slices.Equal(slices.Sorted(slices.Values(order)), ramp(0, rank)) {
+	if !slices.Equal(slices.Sorted(slices.Values(order)), dataflow.Ramp(0, rank)) {
 		r.fail("%v is no order of %d axes", order, rank)
 		return
 	}
@@ -150,11 +141,7 @@ func (r *reader) gather(n *dataflow.Node) {
 		r.gatherLookUp(n, positions)
 		return
 	}
-	if n.BatchDims != 0 {
-		r.fail("cannot gather by batch")
-	}
-	axis, err := dataflow.Axis(int(n.Axis), len(n.Inputs[0].Shape))
-	if indices, errIndices := n.Arguments(1, 0); r.ok(err) && r.ok(errIndices) {
+	if axis, indices, err := n.Gathered(); r.ok(err) {
 		x, lacks := r.whole(n.Inputs[0], n.Outputs[0], axis == 0)
 		r.define(n.Outputs[0], r.taken(x, axis-lacks, indices))
 	}
@@ -179,32 +166,12 @@ func (r *reader) join(n *dataflow.Node) {
 	r.define(out, r.joined(axis-lacks, parts...))
 }
 
-// split reads SPLIT, SPLIT_V and UNPACK. The outputs' sizes say where to cut.
 func (r *reader) split(n *dataflow.Node) {
-	in, given, err := n.Inputs[0], []int{int(n.Axis)}, error(nil)
-	switch n.Op {
-	case schema.Split:
-		in = n.Inputs[1]
-		given, err = n.Arguments(0, 1)
-	case schema.SplitV:
-		given, err = n.Arguments(1, 1)
-	}
-	if !r.ok(err) {
-		return
-	}
-	axis, err := dataflow.Axis(given[0], len(in.Shape))
-	first := 0
-	for _, out := range n.Outputs {
-		length := 0
-		if r.ok(err) {
-			length = out.Size() * in.Shape[axis] / in.Size()
-		}
-		if r.name = out.Name; !r.spend(8 * length) {
-			return
-		}
-		x, lacks := r.whole(in, out, axis == 0)
-		r.define(out, r.taken(x, axis-lacks, ramp(first, length)))
-		first += length
+	in, axis, cuts, err := n.Cuts()
+	for i := 0; r.ok(err) && i < len(cuts); i++ {
+		r.name = n.Outputs[i].Name
+		x, lacks := r.whole(in, n.Outputs[i], axis == 0)
+		r.define(n.Outputs[i], r.taken(x, axis-lacks, cuts[i]))
 	}
 }
 

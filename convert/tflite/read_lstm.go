@@ -5,41 +5,28 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
-	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
-)
-
-// The operands of an LSTM. Weights and biases come in fours: the input, forget,
-// cell and output gates.
-const (
-	lstmWeights   = 1
-	lstmRecurrent = 5
-	lstmBiases    = 12
-	lstmHidden    = 18
-	lstmCell      = 19
 )
 
 // lstm unrolls an LSTM into layers on int16, which the steps share. Codes of
 // int8 keep their values in the wider type.
 func (r *reader) lstm(n *dataflow.Node) {
-	for i := range 24 {
-		if needed := i < 9 || i >= lstmBiases && i < lstmBiases+4 || i == lstmHidden || i == lstmCell; needed != (n.Input(i) != nil) {
-			r.fail("want four gates and no peephole, projection or layer normalization")
-			return
-		}
+	steps, depth, err := n.Sequence()
+	if !r.ok(err) {
+		return
 	}
 	in, y := r.operand(n.Inputs[0]), r.describe(n.Outputs[0])
-	hidden, cell := r.describe(n.Inputs[lstmHidden]), r.describe(n.Inputs[lstmCell])
-	units, depth := hidden.Channels(), in.Channels()
-	if shape := n.Inputs[0].Shape; len(shape) != 3 || shape[count(n.TimeMajor)] != 1 || cell.Type != integer.Int16 || n.Diagonal || n.Activation != schema.FusedTanh {
-		r.fail("want one sequence, an int16 cell, full recurrent weights and tanh, got shape %v and %v", shape, cell.Type)
+	hidden, cell := r.describe(n.Inputs[dataflow.LSTMHidden]), r.describe(n.Inputs[dataflow.LSTMCell])
+	units := hidden.Channels()
+	if cell.Type != integer.Int16 {
+		r.fail("want an int16 cell, got %v", cell.Type)
 	}
 	linear := &integer.Tensor{Type: integer.Int16, Format: quantizers.Format{Scale: 1.0 / 4096, Min: math.MinInt16, Max: math.MaxInt16}}
 	squashed := like(linear, []int{1, units})
 	squashed.Scale = 1.0 / 32768
-	fromInput := r.gates(n, linear, in, lstmWeights, units)
-	fromHidden := r.gates(n, linear, hidden, lstmRecurrent, units)
+	fromInput := r.gates(n, linear, in, dataflow.LSTMWeights, units)
+	fromHidden := r.gates(n, linear, hidden, dataflow.LSTMRecurrent, units)
 	if !r.spend(3 << 18) {
 		return
 	}
@@ -62,16 +49,15 @@ func (r *reader) lstm(n *dataflow.Node) {
 		return r.layer(f, like(squashed, x.Shape), x)
 	}
 
-	steps := in.Size() / depth
 	x := r.retyped(r.view(in, steps, depth), integer.Int16)
 	driven := r.layer(fromInput, like(linear, []int{steps, 4 * units}), x)
 	h, c := r.filled(hidden, hidden.Shape, hidden.Zero), r.filled(cell, cell.Shape, 0)
 	var sequence []*integer.Tensor
-	for step := 0; step < steps && r.spend(8*steps); step++ {
+	for step := 0; step < steps && r.err == nil; step++ {
 		recurrent := r.layer(fromHidden, like(linear, []int{1, 4 * units}), h)
 		sums := r.layer(&integer.Add{Sum: plainSum}, like(linear, recurrent.Shape), r.taken(driven, 0, []int{step}), recurrent)
 		opened := squash(sigmoid, sums)
-		gate := func(x *integer.Tensor, i int) *integer.Tensor { return r.taken(x, 1, ramp(i*units, units)) }
+		gate := func(x *integer.Tensor, i int) *integer.Tensor { return r.taken(x, 1, dataflow.Ramp(i*units, units)) }
 		kept, added := times(cell, gate(opened, 1), c), times(cell, gate(opened, 0), squash(tanhGate, gate(sums, 2)))
 		c = r.layer(&integer.Add{Sum: plainSum}, like(clipped, cell.Shape), kept, added)
 		h = times(hidden, gate(opened, 3), squash(tanhCell, c))
@@ -96,8 +82,8 @@ func (r *reader) retyped(x *integer.Tensor, t integer.Type) *integer.Tensor {
 func (r *reader) gates(n *dataflow.Node, y, x *integer.Tensor, first, units int) *integer.Dense {
 	all := &integer.Dense{Weights: integer.Weights{Bits: 8}}
 	for gate := range 4 {
-		filter, bias := n.Inputs[first+gate], n.Inputs[lstmBiases+gate]
-		if first == lstmRecurrent {
+		filter, bias := n.Inputs[first+gate], n.Inputs[dataflow.LSTMBiases+gate]
+		if first == dataflow.LSTMRecurrent {
 			bias = nil
 		}
 		if !slices.Equal(filter.Shape, []int{units, x.Channels()}) || len(filter.Scale) != 1 {

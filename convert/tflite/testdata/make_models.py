@@ -73,8 +73,9 @@ def layouts():
 
 
 def recurrent():
-    x = keras.Input((7, 5), batch_size=1)
-    sequence = L.LSTM(6, return_sequences=True)(x)
+    x = keras.Input((16, 5), batch_size=1)
+    high = keras.initializers.RandomUniform(-1, 6)  # so that some cells reach their clip
+    sequence = L.LSTM(6, return_sequences=True, bias_initializer=high, unit_forget_bias=False)(x)
     return keras.Model(x, [sequence, L.LSTM(4)(sequence)])
 
 
@@ -121,6 +122,6 @@ if __name__ == "__main__":
     write("float_edges", classifier, tf.float32)
     write("hybrid", classifier, calibrate=False)
     write("unsupported", unsupported, tf.float32)
-    for builder in activations, weighted, layouts, classifier:
+    for builder in activations, weighted, layouts, recurrent, classifier:
         write(f"{builder.__name__}_float32", builder, None)
     write("classifier_float16", classifier, tf.float16)

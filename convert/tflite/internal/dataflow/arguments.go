@@ -194,3 +194,51 @@ func (n *Node) stridedSlice(x []int) ([][]int, error) {
 	}
 	return positions, nil
 }
+
+// Cuts returns the input of a SPLIT, SPLIT_V or UNPACK, the axis that it cuts,
+// and the positions that go to each output.
+func (n *Node) Cuts() (in *Value, axis int, cuts [][]int, err error) {
+	in, given := n.Inputs[0], []int{int(n.Axis)}
+	switch n.Op {
+	case schema.Split:
+		in = n.Inputs[1]
+		given, err = n.Arguments(0, 1)
+	case schema.SplitV:
+		given, err = n.Arguments(1, 1)
+	}
+	if err == nil {
+		axis, err = Axis(given[0], len(in.Shape))
+	}
+	if err != nil {
+		return nil, 0, nil, err
+	}
+	first := 0
+	for _, out := range n.Outputs {
+		length := out.Size() * in.Shape[axis] / in.Size()
+		if length < 1 || first+length > in.Shape[axis] {
+			return nil, 0, nil, fmt.Errorf("cannot cut shape %v from %v", out.Shape, in.Shape)
+		}
+		cuts, first = append(cuts, Ramp(first, length)), first+length
+	}
+	return in, axis, cuts, nil
+}
+
+// Ramp returns n positions in a row.
+func Ramp(first, n int) []int {
+	positions := make([]int, n)
+	for i := range positions {
+		positions[i] = first + i
+	}
+	return positions
+}
+
+// Gathered returns the axis and the constant positions of a GATHER.
+func (n *Node) Gathered() (axis int, positions []int, err error) {
+	if n.BatchDims != 0 {
+		return 0, nil, errors.New("cannot gather by batch")
+	}
+	if axis, err = Axis(int(n.Axis), len(n.Inputs[0].Shape)); err == nil {
+		positions, err = n.Arguments(1, 0)
+	}
+	return axis, positions, err
+}
