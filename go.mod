@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/chewxy/hm v1.0.0
 	github.com/google/flatbuffers v2.0.6+incompatible
+	github.com/google/go-cmp v0.5.8
 	github.com/klauspost/compress v1.21.0
 	github.com/moby/sys/atomicwriter v0.1.0
 	github.com/sbinet/npyio v0.9.0

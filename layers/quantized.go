@@ -47,7 +47,7 @@ func (m *Model) quantize(c quantizers.Config) error {
 	}
 	Walk(m.network, func(l Layer) {
 		name := m.built.names[l.Common()]
-		m.wrappers[l.Common()] = wrap(l, name, blocks[name])
+		m.wrappers[l.Common()] = wrap(l, name, blocks[name], c.BufferBits)
 	})
 	return nil
 }
@@ -68,6 +68,9 @@ type Quantized struct {
 // and quantizes the sum.
 type QuantizedAdd struct {
 	Add
+	// BufferBits is the width of the aligned operands and their sum, sign
+	// included. The default is 32.
+	BufferBits      int
 	OutputQuantizer *quantizers.OutputQuantizer
 	// AShift and BShift record the shifts that aligned the operands. Of more than
 	// two inputs, those are the sum so far and the last.
@@ -78,7 +81,7 @@ type QuantizedAdd struct {
 // quantizer: its inputs share one format, which it passes on.
 type QuantizedConcatenate struct{ Concatenate }
 
-func wrap(l Layer, name string, blocks []*graph.Block) Layer {
+func wrap(l Layer, name string, blocks []*graph.Block, bufferBits int) Layer {
 	q := &Quantized{Layer: l}
 	for _, b := range blocks {
 		if b.Weights != nil && b.Name() == name {
@@ -91,7 +94,7 @@ func wrap(l Layer, name string, blocks []*graph.Block) Layer {
 	sum := func(add Add) Layer {
 		for _, b := range slices.Backward(blocks) {
 			if _, ok := b.Op.(graph.Add); ok {
-				return &QuantizedAdd{add, b.Output, &b.Shifts[0], &b.Shifts[1]}
+				return &QuantizedAdd{add, bufferBits, b.Output, &b.Shifts[0], &b.Shifts[1]}
 			}
 		}
 		return q

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -62,7 +63,7 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		if err := s.fits(b); err != nil {
 			return fmt.Errorf("tensor %q: %w", b.Out.Name, err)
 		}
-		if other, ok := shared[b.Output]; ok && other != s.Output {
+		if other, ok := shared[b.Output]; ok && !reflect.DeepEqual(other, s.Output) {
 			return fmt.Errorf("tensor %q: want the quantizer %+v of the tensors aligned with it, got %+v", b.Out.Name, other, s.Output)
 		}
 		shared[b.Output] = s.Output

@@ -4,5 +4,6 @@
 // integer from one scale to another with a named rounding. A [Target] chooses
 // both as one kind of device needs them. A [WeightQuantizer] and an
 // [OutputQuantizer] hold the steps that calibration sets and training learns.
-// [FixedPoint] is a tensor of integers with a binary point.
+// [FixedPoint] is a tensor of integers with a binary point, and [QFloat] one
+// with scales too. The quantizers' Call methods compute on them by hand.
 package quantizers

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
 )
 
 // A FixedPoint is a tensor of integers with a binary point: each stands for
@@ -32,7 +34,7 @@ func NewFixedPoint(reals []float32, shape []int, valueBits int, fracBits ...int)
 		return FixedPoint{}, err
 	}
 	for i, v := range reals {
-		x.Values[i] = x.saturate(math.RoundToEven(math.Ldexp(float64(v), entry(fracBits, i))))
+		x.Values[i] = x.round(v, entry(fracBits, i))
 	}
 	return x, nil
 }
@@ -40,10 +42,7 @@ func NewFixedPoint(reals []float32, shape []int, valueBits int, fracBits ...int)
 // Validate reports fields that do not fit together. The zero FixedPoint, like
 // any without fractional bits, is not quantized.
 func (x FixedPoint) Validate() error {
-	size, channels := 1, 1
-	for _, n := range x.Shape {
-		size, channels = size*n, n
-	}
+	size, channels := kernel.Size(x.Shape), x.channels()
 	switch {
 	case len(x.FracBits) == 0:
 		return errors.New("want a quantized tensor, got one without fractional bits")
@@ -63,7 +62,7 @@ func (x FixedPoint) Validate() error {
 }
 
 // entry returns the entry for element i of a list that is per tensor or per channel.
-func entry(list []int, i int) int { return list[i%len(list)] }
+func entry[T any](list []T, i int) T { return list[i%len(list)] }
 
 // zip applies f to two such lists.
 func zip(a, b []int, f func(a, b int) int) []int {
@@ -72,6 +71,15 @@ func zip(a, b []int, f func(a, b int) int) []int {
 		out[i] = f(entry(a, i), entry(b, i))
 	}
 	return out
+}
+
+func plus(a, b int) int { return a + b }
+
+func (x FixedPoint) channels() int { return kernel.Size(x.Shape[max(len(x.Shape)-1, 0):]) }
+
+// round returns the value nearest to a real, halves to even, saturated.
+func (x FixedPoint) round(v float32, fracBits int) int64 {
+	return x.saturate(math.RoundToEven(math.Ldexp(float64(v), fracBits)))
 }
 
 func (x FixedPoint) saturate(v float64) int64 {
@@ -129,6 +137,9 @@ func (x FixedPoint) Align(other FixedPoint, valueBits int) (y FixedPoint, shift 
 	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
 		return FixedPoint{}, nil, err
 	}
+	if n := len(other.FracBits); n != 1 && n != x.channels() {
+		return FixedPoint{}, nil, fmt.Errorf("cannot align %d channels with %d", x.channels(), n)
+	}
 	y, shift, err = x.Rescale(valueBits, zip(x.FracBits, other.FracBits, func(a, b int) int { return max(a, b) })...)
 	for i, v := range y.Values {
 		if n := entry(shift, i); v>>n != x.Values[i] || v>>n<<n != v {
@@ -137,6 +148,16 @@ func (x FixedPoint) Align(other FixedPoint, valueBits int) (y FixedPoint, shift 
 	}
 	return y, shift, err
 }
+
+// Expand aligns the channels of x with the finest, as Align does two tensors.
+func (x FixedPoint) Expand(valueBits int) (y FixedPoint, shift []int, err error) {
+	if y, shift, err = x.Align(FixedPoint{[]int64{0}, nil, []int{finest(x.FracBits)}, 1}, valueBits); err == nil {
+		y.FracBits = y.FracBits[:1]
+	}
+	return y, shift, err
+}
+
+func finest(fracBits []int) int { return slices.Max(append([]int{math.MinInt32}, fracBits...)) }
 
 // Shift moves the values left by n bits, saturating, or right by −n, flooring.
 // The binary point stays.
@@ -150,27 +171,8 @@ func (x FixedPoint) Shift(n int) FixedPoint {
 
 // ShiftPoint divides x by 2^n by moving its binary point. The values stay.
 func (x FixedPoint) ShiftPoint(n int) FixedPoint {
-	x.FracBits = zip(x.FracBits, []int{n}, func(frac, n int) int { return frac + n })
+	x.FracBits = zip(x.FracBits, []int{n}, plus)
 	return x
-}
-
-// Add returns the sum of two aligned tensors of one shape, in x's container.
-func (x FixedPoint) Add(other FixedPoint) (FixedPoint, error) {
-	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
-		return FixedPoint{}, err
-	}
-	if !slices.Equal(x.Shape, other.Shape) || !x.alignedWith(other) {
-		return FixedPoint{}, fmt.Errorf("want aligned tensors of one shape, got %v with %v fractional bits and %v with %v", x.Shape, x.FracBits, other.Shape, other.FracBits)
-	}
-	x.Values = slices.Clone(x.Values)
-	for i, v := range other.Values {
-		x.Values[i] += v
-	}
-	return x, x.Validate()
-}
-
-func (x FixedPoint) alignedWith(other FixedPoint) bool {
-	return slices.Max(zip(x.FracBits, other.FracBits, func(a, b int) int { return max(a-b, b-a) })) == 0
 }
 
 func (x FixedPoint) String() string {

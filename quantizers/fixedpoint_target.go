@@ -27,7 +27,7 @@ func (fixedPoint) Runtimes(extension string) []string {
 
 // Format stores unsigned values in an int8 too, less 128.
 func (fixedPoint) Format(step float32, below int32, bits int) Format {
-	f := Format{Scale: float32(math.Ldexp(1, -fracBits(step)))}
+	f := Format{Scale: stepOf(fracBits(step))}
 	if below == 0 {
 		f.Zero, f.Min, f.Max = -128, -128, 1<<bits-129
 	} else {
@@ -35,6 +35,8 @@ func (fixedPoint) Format(step float32, below int32, bits int) Format {
 	}
 	return f
 }
+
+func stepOf(fracBits int) float32 { return float32(math.Ldexp(1, -fracBits)) }
 
 // fracBits returns the fractional bits whose step is nearest by ratio.
 func fracBits(step float32) int {

@@ -16,6 +16,8 @@ type OutputQuantizer struct {
 	Step float32 `json:"step"`
 	// Below is the number of levels under zero.
 	Below int32 `json:"below"`
+	// Finer, if not nil, has the number of times that each channel halves Step.
+	Finer []int `json:"finer,omitempty"`
 	// Fixed keeps training from changing the step.
 	Fixed bool `json:"fixed,omitempty"`
 }

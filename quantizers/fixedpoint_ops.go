@@ -1,0 +1,76 @@
+package quantizers
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// Add returns the sum of two aligned tensors of one shape, in x's container.
+func (x FixedPoint) Add(other FixedPoint) (FixedPoint, error) {
+	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
+		return FixedPoint{}, err
+	}
+	if !slices.Equal(x.Shape, other.Shape) || !x.alignedWith(other) {
+		return FixedPoint{}, fmt.Errorf("want aligned tensors of one shape, got %v with %v fractional bits and %v with %v", x.Shape, x.FracBits, other.Shape, other.FracBits)
+	}
+	x.Values = slices.Clone(x.Values)
+	for i, v := range other.Values {
+		x.Values[i] += v
+	}
+	return x, x.Validate()
+}
+
+func (x FixedPoint) alignedWith(other FixedPoint) bool {
+	return slices.Max(zip(x.FracBits, other.FracBits, func(a, b int) int { return max(a-b, b-a) })) == 0
+}
+
+// Mul multiplies x by a tensor of its shape, a vector along its last axis or a
+// single number, in x's container.
+func (x FixedPoint) Mul(other FixedPoint) (FixedPoint, error) {
+	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
+		return FixedPoint{}, err
+	}
+	if len(other.Values) != 1 && !slices.Equal(other.Shape, x.Shape) && !slices.Equal(other.Shape, []int{x.channels()}) {
+		return FixedPoint{}, fmt.Errorf("cannot multiply shape %v by shape %v", x.Shape, other.Shape)
+	}
+	x.Values, x.FracBits = slices.Clone(x.Values), zip(x.FracBits, other.FracBits, plus)
+	for i, v := range x.Values {
+		factor := entry(other.Values, i)
+		if math.Abs(float64(v)*float64(factor)) > 1<<(maxValueBits+1) {
+			return FixedPoint{}, fmt.Errorf("%w: %d × %d does not fit %d value bits", ErrOverflow, v, factor, x.ValueBits)
+		}
+		x.Values[i] *= factor
+	}
+	return x, x.Validate()
+}
+
+// Concat joins x and other along an axis, which counts from the end if negative,
+// in the wider container. Along the last axis each channel keeps its fractional
+// bits; along any other the two must be aligned.
+func (x FixedPoint) Concat(other FixedPoint, axis int) (FixedPoint, error) {
+	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
+		return FixedPoint{}, err
+	}
+	if axis < 0 {
+		axis += len(x.Shape)
+	}
+	shape, err := kernel.ConcatShape(axis, [][]int{x.Shape, other.Shape})
+	if err != nil {
+		return FixedPoint{}, err
+	}
+	y := FixedPoint{make([]int64, kernel.Size(shape)), shape, x.FracBits, max(x.ValueBits, other.ValueBits)}
+	if axis == len(shape)-1 {
+		spread := func(x FixedPoint) []int { return slices.Repeat(x.FracBits, x.channels()/len(x.FracBits)) }
+		y.FracBits = append(spread(x), spread(other)...)
+	} else if !x.alignedWith(other) {
+		return FixedPoint{}, fmt.Errorf("want aligned tensors, got %v and %v fractional bits", x.FracBits, other.FracBits)
+	}
+	rows, left, right := kernel.Size(shape[:axis]), kernel.Size(x.Shape[axis:]), kernel.Size(other.Shape[axis:])
+	kernel.CopyRows(y.Values, left+right, x.Values, left, rows, left)
+	kernel.CopyRows(y.Values[min(left, len(y.Values)):], left+right, other.Values, right, rows, right)
+	return y, nil
+}
