@@ -79,12 +79,40 @@ func (c *Concat) shape(l *Layer) ([]int, error) {
 
 func (c *Concat) compile(l *Layer) routine {
 	rows := kernel.Size(l.Output.Shape[:c.Axis])
-	return func(y []byte, x [][]byte, _ *kernel.Scratch) {
-		column := 0
-		for _, part := range x {
-			n := len(part) / rows
-			kernel.CopyRows(y[column:], len(y)/rows, part, n, rows, n)
-			column += n
+	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+		join(y, x, rows, nil, region{0, rows, 0, len(y) / rows}, s)
+	}
+}
+
+// A region is the rows from top and the columns from left of a matrix, up to
+// bottom and right. It is one piece of memory: whole rows, or a part of one.
+type region struct{ top, bottom, left, right int }
+
+// join fills a region of y with the matrices x side by side, all of so many
+// rows. Where recode has a function, that part passes through it.
+func join[T kernel.Number](y []T, x [][]T, rows int, recode []func(dst, src []T), r region, s *kernel.Scratch) {
+	const longRow = 256 // repays a call of its own
+	width, height, end := len(y)/rows, r.bottom-r.top, 0
+	for i, part := range x {
+		start := end
+		end += len(part) / rows
+		left := max(start, r.left)
+		n := min(end, r.right) - left
+		if n <= 0 {
+			continue
+		}
+		dst, src := y[r.top*width+left:], part[r.top*(end-start)+left-start:][:height*n]
+		switch {
+		case recode == nil || recode[i] == nil:
+			kernel.CopyRows(dst, width, src, n, height, n)
+		case n >= longRow:
+			for row := range height {
+				recode[i](dst[row*width:][:n], src[row*n:])
+			}
+		default:
+			recoded := kernel.Borrow[T](s, len(src))
+			recode[i](recoded, src)
+			kernel.CopyRows(dst, width, recoded, n, height, n)
 		}
 	}
 }

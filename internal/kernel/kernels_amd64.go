@@ -48,6 +48,10 @@ func claimAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uin
 
 func adamAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
+func rerangeUint8AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
+func rerangeInt32AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
 func encodeUint8AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func encodeInt16AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
@@ -151,6 +155,10 @@ func maxFloatsAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, 
 func claimAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func adamAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
+func rerangeUint8AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
+func rerangeInt32AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func encodeUint8AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 

@@ -17,6 +17,7 @@ type path struct {
 	maxFloats, claim                                                         sweep
 	encodeUint8, encodeInt16, toBFloat16, pairBFloat16, insert               sweep
 	offsetUint8, offsetInt16, maxCodes, addCodes, requantize                 sweep
+	rerangeUint8, rerangeInt32                                               sweep
 }
 
 // A sweep visits n elements, a positive multiple of its vector's. Each pointer

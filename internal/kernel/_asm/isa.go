@@ -69,6 +69,18 @@ func (v isa) where(x operand.Op, first comparison, others ...comparison) func(op
 	return func(y operand.Op) reg.VecVirtual { return v.apply(build.VANDPS, y, mask) }
 }
 
+// truncate rounds each lane towards zero.
+func (v isa) truncate(x reg.VecVirtual) reg.VecVirtual {
+	const quietlyToZero = operand.U8(0x0b)
+	whole := v.vector()
+	if v == avx512 {
+		build.VRNDSCALEPS(quietlyToZero, x, whole)
+	} else {
+		build.VROUNDPS(quietlyToZero, x, whole)
+	}
+	return whole
+}
+
 // narrow stores the low size bytes of each lane, which must hold the value.
 func (v isa) narrow(x reg.VecVirtual, size int, signed bool, to operand.Mem) {
 	switch {

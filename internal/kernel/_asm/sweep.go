@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -167,6 +168,8 @@ var sweeps = []struct {
 			VMOVUPS(s.apply(VSUBPS, step, s.load(w)), w)
 		})
 	}},
+	{"rerangeUint8", rerange(1, 0, 255)},
+	{"rerangeInt32", rerange(4, -1<<31, 1<<31-128)},
 	{"encodeUint8", encode(1)},
 	{"encodeInt16", encode(2)},
 	{"toBFloat16", func(s *sweep) {
@@ -236,5 +239,27 @@ func encode(size int) func(s *sweep) {
 	return func(s *sweep) {
 		dst, x, inverse, zero := s.stream(0, size), s.stream(1, 4), s.scalar(0), s.scalar(1)
 		s.loop(s.lanes, func() { s.narrow(s.apply(VCVTPS2DQ, s.fma(inverse, x, zero)), size, false, dst) })
+	}
+}
+
+func rerange(size int, least, greatest float32) func(s *sweep) {
+	return func(s *sweep) {
+		dst, x, step, offset, gain, base := s.stream(0, size), s.stream(1, size), s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
+		lo, hi := s.constant(math.Float32bits(least)), s.constant(math.Float32bits(greatest))
+		sign, underHalf := s.constant(1<<31), s.constant(math.Float32bits(0.5)-1)
+		s.loop(s.lanes, func() {
+			codes := Op(x)
+			if size == 1 {
+				codes = s.apply(VPMOVZXBD, x)
+			}
+			v := s.apply(VMULPS, gain, s.apply(VADDPS, offset, s.apply(VMULPS, step, s.apply(VCVTDQ2PS, codes))))
+			v = s.truncate(s.apply(VADDPS, v, s.apply(VORPS, underHalf, s.apply(VANDPS, sign, v))))
+			v = s.apply(VCVTPS2DQ, s.apply(VMINPS, hi, s.apply(VMAXPS, lo, s.apply(VSUBPS, base, v))))
+			if size == 1 {
+				s.narrow(v, 1, false, dst)
+			} else {
+				VMOVUPS(v, dst)
+			}
+		})
 	}
 }

@@ -1,0 +1,129 @@
+package integer
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A RangedTensor is a quantized tensor as TensorFlow passes it: the least code
+// of its type stands for Min, and the greatest for Max.
+type RangedTensor struct {
+	Shape    []int // may hold zeros
+	Codes    any   // []uint8 (quint8) or []int32 (qint32), in row-major order
+	Min, Max float32
+}
+
+// QuantizedConcat is TensorFlow's op of that name. It joins tensors of one type
+// along Axis, which counts from 0.
+type QuantizedConcat struct{ Axis int }
+
+// Apply returns the joined tensor. Its range is the union of the inputs' and
+// zero, made symmetric for int32. An input with that range is copied, and any
+// other is requantized.
+//
+// TensorFlow drops an empty input but not its range, so that each later input
+// is read with the range of an earlier one. Apply does the same; put empty
+// inputs last.
+func (c QuantizedConcat) Apply(inputs ...RangedTensor) (RangedTensor, error) {
+	return c.Reuse(RangedTensor{}, inputs...)
+}
+
+// Reuse is [QuantizedConcat.Apply] into the memory of an earlier result, if
+// that has room. The result must not be among the inputs.
+func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (RangedTensor, error) {
+	if len(inputs) == 0 {
+		return RangedTensor{}, errors.New("want at least one input")
+	}
+	out := RangedTensor{Codes: earlier.Codes, Max: inputs[0].Max}
+	var shapes [][]int
+	for _, t := range inputs {
+		shapes = append(shapes, t.Shape)
+		out.Min, out.Max = min(out.Min, t.Min), max(out.Max, t.Max)
+	}
+	var err error
+	if out.Shape, err = kernel.ConcatShape(c.Axis, shapes); err != nil {
+		return RangedTensor{}, err
+	}
+	switch codes := inputs[0].Codes.(type) {
+	case []uint8:
+		out.Codes, err = joinRanged(out, inputs, c.Axis, 0, math.MaxUint8, kernel.Rerange.Uint8)
+	case []int32:
+		out.Max = max(-out.Min, out.Max)
+		out.Min = -out.Max
+		out.Codes, err = joinRanged(out, inputs, c.Axis, math.MinInt32, math.MaxUint32, kernel.Rerange.Int32)
+	default:
+		err = fmt.Errorf("want codes of []uint8 or []int32, got %T", codes)
+	}
+	if err != nil {
+		return RangedTensor{}, err
+	}
+	return out, nil
+}
+
+// joinRanged returns the codes of out. Those of T begin at least and take so
+// many steps.
+func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis int, least float32, steps float64, apply func(r kernel.Rerange, dst, x []T)) ([]T, error) {
+	var parts [][]T
+	var recode []func(dst, src []T)
+	for i, t := range inputs {
+		codes, ok := t.Codes.([]T)
+		if !ok || !fills(len(codes), t.Shape) {
+			return nil, fmt.Errorf("input %d: want a %T that fills shape %v, got a %T", i, codes, t.Shape, t.Codes)
+		}
+		r := rerange(t, out, least, steps)
+		if t.Min > t.Max || !kernel.Finite([]float32{r.Step, r.Offset, r.Gain, r.Base}) {
+			return nil, fmt.Errorf("input %d: cannot requantize the range %v to %v to the range %v to %v", i, t.Min, t.Max, out.Min, out.Max)
+		}
+		if recode = append(recode, nil); t.Min != out.Min || t.Max != out.Max {
+			recode[i] = func(dst, src []T) { apply(r, dst, src) }
+		}
+		if len(codes) > 0 {
+			parts = append(parts, codes)
+		}
+	}
+	y, _ := out.Codes.([]T)
+	if n := kernel.Size(out.Shape); y == nil || cap(y) < n {
+		y = make([]T, n)
+	} else {
+		y = y[:n]
+	}
+	if len(y) == 0 {
+		return y, nil
+	}
+	const tile = 1 << 15
+	rows := kernel.Size(out.Shape[:axis])
+	width := len(y) / rows
+	down, across := min(rows, len(y)/tile+1), width/tile+1
+	kernel.Parallel(down*across, func(i int, s *kernel.Scratch) {
+		top, bottom := kernel.Split(rows, down, i/across)
+		left, right := kernel.Split(width, across, i%across)
+		join(y, parts, rows, recode, region{top, bottom, left, right}, s)
+	})
+	return y, nil
+}
+
+// fills reports whether a tensor of that shape has n elements.
+func fills(n int, shape []int) bool {
+	size := 1.0
+	for _, d := range shape {
+		size *= float64(d)
+	}
+	return size == float64(n) && slices.Min(shape) >= 0
+}
+
+func rerange(from, to RangedTensor, least float32, steps float64) kernel.Rerange {
+	away := func(x float32) float32 { return float32(math.Round(float64(x))) }
+	r := kernel.Rerange{Step: float32(float64(from.Max-from.Min) / steps), Offset: from.Min}
+	if from.Min != from.Max {
+		r.Offset = float32(away(from.Min/r.Step)*r.Step) - float32(least*r.Step)
+	}
+	if to.Min != to.Max {
+		r.Gain = float32(steps / float64(to.Max-to.Min))
+	}
+	r.Base = away(to.Min*r.Gain) - least
+	return r
+}

@@ -1,0 +1,118 @@
+package integer
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/oracle"
+)
+
+func ExampleQuantizedConcat() {
+	narrow := RangedTensor{Shape: []int{2, 2}, Codes: []uint8{0, 100, 200, 255}, Min: 0, Max: 3}
+	wide := RangedTensor{Shape: []int{2, 1}, Codes: []uint8{7, 9}, Min: 0, Max: 15}
+	joined, err := QuantizedConcat{Axis: 1}.Apply(narrow, wide)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Printf("%+v", joined)
+	// Output: {Shape:[2 3] Codes:[0 20 7 40 51 9] Min:0 Max:15}
+}
+
+type rangedRecord struct {
+	RangedTensor
+	Values []int32
+}
+
+func (r rangedRecord) tensor(signed bool) RangedTensor {
+	if r.Codes = r.Values; !signed {
+		codes := make([]uint8, len(r.Values))
+		convert(codes, r.Values)
+		r.Codes = codes
+	}
+	return r.RangedTensor
+}
+
+func TestQuantizedConcatEqualsTensorFlow(t *testing.T) {
+	var cases []struct {
+		Axis   int
+		Signed bool
+		Inputs []rangedRecord
+		Output rangedRecord
+	}
+	if err := json.Unmarshal(oracle.Python(t, oracle.TensorFlow, "testdata/quantized_concat.py"), &cases); err != nil || len(cases) != 4000 {
+		t.Fatalf("got %d cases: %v", len(cases), err)
+	}
+	defer func(path string) { _ = kernel.Use(path) }(kernel.Path())
+	for _, path := range kernel.Paths() {
+		if err := kernel.Use(path); err != nil {
+			t.Fatal(err)
+		}
+		var got RangedTensor
+		for i, c := range cases {
+			var inputs []RangedTensor
+			for _, r := range c.Inputs {
+				inputs = append(inputs, r.tensor(c.Signed))
+			}
+			var err error
+			got, err = QuantizedConcat{c.Axis}.Reuse(got, inputs...)
+			if want := c.Output.tensor(c.Signed); err != nil || !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s, case %d: got %.300s, %v; want %.300s", path, i, fmt.Sprint(got), err, fmt.Sprint(want))
+			}
+		}
+	}
+}
+
+func TestQuantizedConcatRefuses(t *testing.T) {
+	zeros := func(shape ...int) RangedTensor { return RangedTensor{shape, make([]uint8, kernel.Size(shape)), 0, 1} }
+	for _, c := range []struct {
+		want   string
+		axis   int
+		inputs []RangedTensor
+	}{
+		{"at least one", 0, nil},
+		{"no axis 2", 2, []RangedTensor{zeros(1, 2)}},
+		{"no axis -1", -1, []RangedTensor{zeros(1, 2)}},
+		{"[1 2] and [2] differ", 0, []RangedTensor{zeros(1, 2), zeros(2)}},
+		{"[1 2] and [0 3] differ", 0, []RangedTensor{zeros(1, 2), zeros(0, 3)}},
+		{"got []int8", 0, []RangedTensor{{[]int{1}, []int8{1}, 0, 1}}},
+		{"input 1: want a []uint8", 0, []RangedTensor{zeros(1), {[]int{1}, []int32{1}, 0, 1}}},
+		{"fills shape [3]", 0, []RangedTensor{{[]int{3}, []uint8{1}, 0, 1}}},
+		{"fills shape [-1 -1]", 0, []RangedTensor{{[]int{-1, -1}, []uint8{1}, 0, 1}}},
+		{"range 2 to 1", 0, []RangedTensor{{[]int{1}, []uint8{1}, 2, 1}}},
+		{"range 0 to NaN", 0, []RangedTensor{{[]int{1}, []uint8{1}, 0, float32(math.NaN())}}},
+	} {
+		if _, err := (QuantizedConcat{c.axis}).Apply(c.inputs...); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want an error with %q", err, c.want)
+		}
+	}
+}
+
+// BenchmarkQuantizedConcat has the cases of testdata/quantized_concat.py time.
+func BenchmarkQuantizedConcat(b *testing.B) {
+	for _, signed := range []bool{false, true} {
+		for _, shape := range [][]int{{16, 56, 56, 64}, {1 << 22}} {
+			var inputs []RangedTensor
+			for _, r := range [][2]float32{{-1, 2}, {0, 6}, {-3, 1}} {
+				values := make([]int32, kernel.Size(shape))
+				for i := range values {
+					values[i] = int32(i) * 1234567
+				}
+				inputs = append(inputs, rangedRecord{RangedTensor{shape, nil, r[0], r[1]}, values}.tensor(signed))
+			}
+			b.Run(fmt.Sprintf("%T%v", inputs[0].Codes, shape), func(b *testing.B) {
+				c := QuantizedConcat{len(shape) - 1}
+				y, err := c.Apply(inputs...)
+				for b.Loop() {
+					if y, err = c.Reuse(y, inputs...); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
