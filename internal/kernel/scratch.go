@@ -14,6 +14,7 @@ type Number interface {
 func Make[T Number](n int) []T {
 	size := n * int(unsafe.Sizeof(T(0)))
 	raw := make([]byte, size+Slack+64)
+	adviseHuge(raw)
 	skip := int(-uintptr(unsafe.Pointer(&raw[0])) & 63)
 	return View[T](raw[skip:][:size])
 }
