@@ -55,6 +55,26 @@ func (h *Histogram) Record(values []float32) {
 	}
 }
 
+// Pool turns each of several histograms, which may be in different processes,
+// into the histogram of all their values. Their calls of sum and maximum must
+// replace each number by its sum or its maximum among them.
+func (h *Histogram) Pool(sum, maximum func([]float64)) {
+	extremes := []float64{float64(-h.Min), float64(h.Max), 0, 0}
+	for i, set := range []bool{h.Fractional, h.NonFinite} {
+		if set {
+			extremes[2+i] = 1
+		}
+	}
+	extremes = append(extremes, h.limit)
+	maximum(extremes)
+	h.Min, h.Max, h.Fractional, h.NonFinite = float32(-extremes[0]), float32(extremes[1]), extremes[2] > 0, extremes[3] > 0
+	if h.limit == 0 {
+		h.limit = extremes[4]
+	}
+	h.widen(extremes[4])
+	sum(h.counts[:])
+}
+
 func (h *Histogram) widen(magnitude float64) {
 	if h.limit == 0 && magnitude > 0 {
 		_, exponent := math.Frexp(magnitude)

@@ -31,12 +31,12 @@ func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error,
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRun(ctx, m, source, Options{BatchSize: batchSize, Optimizer: Adam{}, LearningRate: 1e-4, Loss: loss, NoDistillation: true})
+	r, err := newRun(ctx, m, source, Options{BatchSize: batchSize, Optimizer: Adam{}, LearningRate: 1e-4, Loss: loss, NoDistillation: true}, new(keeper))
 	if err != nil {
 		return nil, err
 	}
 	return func() error {
 		_, err := r.step(r.LearningRate)
 		return err
-	}, r.batch.read(r.samples, data.Augmentation{}, 0)
+	}, r.read(r.samples, data.Augmentation{}, 0)
 }

@@ -21,12 +21,12 @@ const calibrationSamples = 512
 // Calibrate sets every quantizer of a quantized model from some samples of the
 // source, which needs no labels. Each range is the one with the least squared error.
 func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
-	return calibrate(ctx, m, source, 0)
+	return calibrate(ctx, m, source, 0, alone{})
 }
 
 // calibrate normalizes by the statistics of batches of the given size, as
 // training will, or by the stored ones if that is 0.
-func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int) error {
+func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int, team Team) error {
 	plan := m.Plan()
 	if plan.Target == nil {
 		return errors.New("only a quantized model can be calibrated, and this one is float")
@@ -42,19 +42,21 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		}
 		histograms[b.Output] = new(recorders.Histogram)
 	}
-	program, err := graph.Compile(plan, graph.Options{Batch: max(plan.BatchFor(64), batchSize), Float: true})
+	batchSize, live := max(plan.BatchFor(64), batchSize), batchSize > 0
+	program, err := graph.Compile(plan, graph.Options{Batch: shardSize(team, batchSize), Float: true})
 	if err != nil {
 		return err
 	}
-	program.BatchStatistics = batchSize > 0
+	program.BatchStatistics = live
 	program.Observe = func(b *graph.Block, values []float32) {
-		if b.Op.Role() != graph.Preserving {
+		if b.Op.Role() != graph.Preserving && !program.Shard.Idle() {
 			histograms[b.Output].Record(values)
 		}
 	}
 	b := newBatch(source, program.Inputs, program.Batch)
-	for indices := range slices.Chunk(draw(source.Len(), calibrationSamples), program.Batch) {
-		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+	for indices := range slices.Chunk(draw(source.Len(), calibrationSamples), batchSize) {
+		indices = shard(team, program, indices)
+		if err := agree(team, errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0))); err != nil {
 			return err
 		}
 		if err := program.Forward(len(indices)); err != nil {
@@ -64,11 +66,12 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 
 	var owners []*graph.Block // the first of each output quantizer
 	for _, b := range plan.Blocks {
-		if histograms[b.Output].NonFinite {
-			return fmt.Errorf("layer %q: its output is not finite on the calibration data", b.Name())
-		}
 		if !slices.ContainsFunc(owners, func(o *graph.Block) bool { return o.Output == b.Output }) {
 			owners = append(owners, b)
+			histograms[b.Output].Pool(team.Sum, team.Max)
+		}
+		if histograms[b.Output].NonFinite {
+			return fmt.Errorf("layer %q: its output is not finite on the calibration data", b.Name())
 		}
 		b.CalibrateWeights()
 	}

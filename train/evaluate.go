@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -63,7 +64,9 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 		tallies[i] = tally{objective: o, targetSums: make([]float64, o.width)}
 	}
 	targets, grads := data.Buffers(p.outputFields(), p.size), data.Buffers(p.outputFields(), p.size)
-	return tallies, p.each(ctx, source, func(b *batch, results [][]float32) error {
+	team := orAlone(p.Team)
+	lo, hi := kernel.Split(source.Len(), team.Size(), team.Rank())
+	err := p.each(ctx, data.Subset(source, spaced(source.Len(), source.Len())[lo:hi]), func(b *batch, results [][]float32) error {
 		for i := range tallies {
 			t := &tallies[i]
 			n := len(b.indices) * t.Size()
@@ -75,6 +78,13 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 		}
 		return nil
 	})
+	if err := agree(team, err); err != nil {
+		return nil, err
+	}
+	for i := range tallies {
+		tallies[i].pool(team)
+	}
+	return tallies, nil
 }
 
 // scores returns what the loss reads among a predictor's results.

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,14 +29,16 @@ var (
 // Fit trains a model on the set's training split, and never reads the test
 // split. A quantized model is calibrated first, if it has not been.
 func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*History, error) {
-	r, err := newRun(ctx, m, set.Train, o)
+	k := new(keeper)
+	defer k.close()
+	r, err := newRun(ctx, m, set.Train, o, k)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.notify(); err != nil {
+	if err := r.notify(ctx); err != nil {
 		return nil, err
 	}
-	for r.progress.Step < r.progress.Steps && !r.patienceSpent() {
+	for !r.done() {
 		if err := r.epoch(ctx); err != nil {
 			if errors.Is(err, ErrDiverged) {
 				r.last.restore(m)
@@ -58,9 +61,10 @@ type run struct {
 	history    *History
 	lossSum    float64 // over the epoch so far
 	last, best snapshot
+	keeper     *keeper
 }
 
-func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options) (*run, error) {
+func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options, k *keeper) (*run, error) {
 	o, err := o.withDefaults(m)
 	if err != nil {
 		return nil, err
@@ -75,20 +79,23 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{samples: draw(source.Len(), source.Len()), history: new(History)}
+	r := &run{samples: draw(source.Len(), source.Len()), history: new(History), keeper: k}
 	if held := int(math.Ceil(o.ValidationSplit * float64(source.Len()))); held >= source.Len() {
 		return nil, fmt.Errorf("a validation split of %v leaves none of %d samples to train on", o.ValidationSplit, source.Len())
 	} else if held > 0 {
 		r.samples, r.validation = r.samples[held:], data.Subset(source, r.samples[:held])
 	}
 	o.BatchSize = min(o.BatchSize, len(r.samples))
+	if err := k.open(m, source, &o); err != nil {
+		return nil, err
+	}
 
 	teacher, err := newTeacher(ctx, m, data.Subset(source, r.samples), objectives, o)
 	if err != nil {
 		return nil, err
 	}
 	if plan := m.Plan(); plan.Target != nil && !plan.Calibrated() {
-		if err := calibrate(ctx, m, data.Subset(source, r.samples), o.BatchSize); err != nil {
+		if err := calibrate(ctx, m, data.Subset(source, r.samples), o.BatchSize, o.Team); err != nil {
 			return nil, err
 		}
 	}
@@ -99,8 +106,11 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options)
 		r.history.Losses = append(r.history.Losses, objective.kind.String())
 	}
 	r.history.Distilled, r.last = teacher != nil, takeSnapshot(m)
-	r.progress = Progress{Model: m, Epoch: 1, Epochs: o.Epochs, Steps: o.Epochs * r.stepsPerEpoch()}
-	return r, nil
+	if o.Patience > 0 {
+		r.best = takeSnapshot(m)
+	}
+	r.progress = Progress{Model: m, History: r.history, Epoch: 1, Epochs: o.Epochs, Steps: o.Epochs * r.stepsPerEpoch()}
+	return r, k.restore(r)
 }
 
 // newTeacher returns a float copy of a quantized model, or nil if there is
@@ -117,10 +127,11 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 	if err != nil {
 		return nil, err
 	}
-	teacher, err := floatPredictor(frozen, o.BatchSize)
+	teacher, err := floatPredictor(frozen, shardSize(o.Team, o.BatchSize))
 	if err != nil || unlabelled >= 0 {
 		return teacher, err
 	}
+	teacher.Team = o.Team
 	if skill, err := teacher.Skill(ctx, source, o.Loss); err != nil || skill < teacherSkill {
 		return nil, err
 	}
@@ -139,16 +150,13 @@ func (r *run) epoch(ctx context.Context) error {
 	rng.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 
 	for seen := p.Step % r.stepsPerEpoch() * r.BatchSize; seen < len(order); {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
 		if r.model.Plan().Target != nil && !r.program.Deployed && p.Step >= int((1-deployedShare)*float64(p.Steps)) {
-			if err := r.deploy(ctx); err != nil {
+			if err := r.deploy(); err != nil {
 				return err
 			}
 		}
 		indices := order[seen:min(seen+r.BatchSize, len(order))]
-		if err := r.batch.read(indices, r.Augment, augmentSeed); err != nil {
+		if err := r.read(indices, r.Augment, augmentSeed); err != nil {
 			return err
 		}
 		p.LearningRate = r.LearningRate * r.Schedule(float64(p.Step)/float64(p.Steps))
@@ -159,11 +167,11 @@ func (r *run) epoch(ctx context.Context) error {
 		seen, r.lossSum = seen+len(indices), r.lossSum+loss
 		p.Step, p.Loss, p.Finished = p.Step+1, r.lossSum/float64(seen), nil
 		if seen == len(order) {
-			if err := r.finishEpoch(ctx); err != nil {
+			if err := r.finishEpoch(context.WithoutCancel(ctx)); err != nil {
 				return err
 			}
 		}
-		if err := r.notify(); err != nil {
+		if err := r.notify(ctx); err != nil {
 			return err
 		}
 	}
@@ -173,19 +181,19 @@ func (r *run) epoch(ctx context.Context) error {
 // deploy ends the live part of training. It fixes the steps, measures the batch
 // norms' statistics afresh, since the moving ones lag behind weights that jump
 // between codes, and folds them.
-func (r *run) deploy(ctx context.Context) error {
+func (r *run) deploy() error {
 	if err := r.model.Plan().Settle(); err != nil {
 		return err
 	}
 	seen := 0
 	r.program.Noise = 0
 	for indices := range slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize) {
-		if err := errors.Join(ctx.Err(), r.batch.read(indices, data.Augmentation{}, 0)); err != nil {
+		if err := r.read(indices, data.Augmentation{}, 0); err != nil {
 			return err
 		}
 		seen += len(indices)
 		r.program.Pace = func(float32) float32 { return float32(len(indices)) / float32(seen) }
-		if err := r.program.Forward(len(indices)); err != nil {
+		if err := r.program.Forward(len(r.batch.indices)); err != nil {
 			return err
 		}
 	}
@@ -198,6 +206,7 @@ func (r *run) finishEpoch(ctx context.Context) error {
 	if r.validation != nil {
 		p, err := NewPredictor(r.model)
 		if err == nil {
+			p.Team = r.Team
 			epoch.Validation, err = p.Evaluate(ctx, r.validation, r.Loss)
 		}
 		if err != nil {
@@ -211,6 +220,8 @@ func (r *run) finishEpoch(ctx context.Context) error {
 	}
 	return nil
 }
+
+func (r *run) done() bool { return r.progress.Step == r.progress.Steps || r.patienceSpent() }
 
 func (r *run) patienceSpent() bool {
 	return r.Patience > 0 && len(r.history.Epochs)-1-r.history.best() >= r.Patience
@@ -226,11 +237,21 @@ func (h *History) best() (best int) {
 	return best
 }
 
-func (r *run) notify() error {
+// notify runs between steps, the only place where a run is saved or stopped.
+// The callbacks come first, so that logs are never behind the checkpoint.
+func (r *run) notify(ctx context.Context) (err error) {
 	for _, callback := range r.Callbacks {
-		if err := callback(&r.progress); err != nil {
-			return err
+		if err == nil && r.Team.Rank() == 0 {
+			err = callback(&r.progress)
 		}
 	}
-	return nil
+	if err == nil && !r.done() {
+		err = ctx.Err()
+	}
+	age := r.CheckpointInterval
+	if err = agree(r.Team, err); err != nil || r.progress.Finished != nil {
+		age = 0
+	}
+	// A failure to save comes first: a run that was merely stopped is safe.
+	return cmp.Or(agree(r.Team, r.keeper.save(r, age)), err)
 }

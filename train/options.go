@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -46,7 +47,20 @@ type Options struct {
 	// validation loss, and returns to the weights that had the lowest.
 	Patience int
 
-	Callbacks []Callback
+	// Checkpoint, if not empty, is a folder in which the run is saved: at its
+	// start, after each epoch, every CheckpointInterval (by default a minute), and
+	// when it is canceled. A run that is there already is an error, unless Resume
+	// is set. Resume goes on from it, or begins if there is none. The model, the
+	// data and the options above must then be those that the run began with.
+	Checkpoint         string        `resume:"free"`
+	CheckpointInterval time.Duration `resume:"free"`
+	Resume             bool          `resume:"free"`
+
+	// Team, if not nil, shares each batch among its ranks. All call Fit alike, and
+	// end with the same model. Only rank 0 runs the callbacks and writes.
+	Team Team `resume:"free"`
+
+	Callbacks []Callback `resume:"free"`
 }
 
 // A Callback is called once before the first step, and after each. An error
@@ -56,8 +70,9 @@ type Callback func(*Progress) error
 // Progress is the state of a training run.
 type Progress struct {
 	Model         *layers.Model
-	Epoch, Epochs int // Epoch counts from 1
-	Step, Steps   int // taken so far, and in all
+	History       *History // of the finished epochs, those before a resumption included
+	Epoch, Epochs int      // Epoch counts from 1
+	Step, Steps   int      // taken so far, and in all
 	// Loss is the mean over the epoch so far, without regularization.
 	Loss         float64
 	LearningRate float64
@@ -89,7 +104,10 @@ func (o Options) withDefaults(m *layers.Model) (Options, error) {
 		return o, fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v", o.ValidationSplit, o.LabelSmoothing)
 	case o.Patience > 0 && o.ValidationSplit == 0:
 		return o, errors.New("early stopping needs a validation split")
+	case o.Resume && o.Checkpoint == "":
+		return o, errors.New("resuming needs a checkpoint folder")
 	}
+	o.Team, o.CheckpointInterval = orAlone(o.Team), cmp.Or(o.CheckpointInterval, time.Minute)
 	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), cmp.Or(o.BatchSize, 64)
 	if o.Optimizer == nil {
 		var rate float64

@@ -19,6 +19,9 @@ import (
 type Predictor struct {
 	// Progress, if not nil, is told how many samples are done.
 	Progress func(done, total int)
+	// Team, if not nil, shares the samples of Evaluate and Skill among its ranks.
+	// All call them alike, and get the same result.
+	Team Team
 
 	inputs  []data.Field
 	outputs []output

@@ -44,17 +44,18 @@ func newTrainer(m *layers.Model, source data.Source, objectives []objective, tea
 			_, scores[i] = plan.Activation(scores[i])
 		}
 	}
-	program, err := graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: o.BatchSize, Train: true, Seed: o.Seed})
+	rows := shardSize(o.Team, o.BatchSize)
+	program, err := graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: rows, Train: true, Seed: o.Seed})
 	if err != nil {
 		return nil, err
 	}
 	program.BatchStatistics, program.Pace = true, func(momentum float32) float32 { return 1 - momentum }
-	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, o.BatchSize), objectives: objectives, teacher: teacher}
+	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, rows), objectives: objectives, teacher: teacher}
 	for _, out := range program.Outputs {
 		t.targets = append(t.targets, make([]float32, len(out)))
 	}
 	if o.ClassWeights != nil || o.SampleWeights != nil {
-		t.weights = make([]float32, o.BatchSize)
+		t.weights = make([]float32, rows)
 	}
 	for _, v := range program.Variables {
 		for lo := 0; lo < len(v.Data); lo += pieceSize {
@@ -65,23 +66,32 @@ func newTrainer(m *layers.Model, source data.Source, objectives []objective, tea
 	return t, nil
 }
 
+// read reads this rank's shard of a batch.
+func (t *trainer) read(indices []int, augment data.Augmentation, seed uint64) error {
+	return agree(t.Team, t.batch.read(shard(t.Team, t.program, indices), augment, seed))
+}
+
 // step trains on the batch that has been read, and returns the sum of its
 // samples' losses. If it fails, no weight has changed.
 func (t *trainer) step(rate float64) (loss float64, err error) {
 	rows := len(t.batch.indices)
-	if err := t.setTargets(rows); err != nil {
+	if err := agree(t.Team, t.setTargets(rows)); err != nil {
 		return 0, err
 	}
 	t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
 	err = t.program.Backward(rows, func(scores, grads [][]float32) {
 		for i, o := range t.objectives {
 			loss += o.measure(grads[i], scores[i], t.targets[i], t.weights)
-			kernel.Scale(grads[i], 1/float32(rows), grads[i])
+			kernel.Scale(grads[i], 1/float32(cmp.Or(t.program.Shard.Total, rows)), grads[i])
 		}
 	})
 	if err != nil {
 		return 0, err
 	}
+	if t.program.Shard.Idle() {
+		loss = 0
+	}
+	add(t.Team, &loss)
 	norm := t.regularize()
 	if math.IsNaN(loss*0) || math.IsNaN(norm*0) {
 		return 0, t.diverged(rows)

@@ -91,7 +91,7 @@ func (d Dropout) routine(s *step) routine {
 			return
 		}
 		var rng rand.PCG
-		rng.Seed(s.Noise, id<<32|uint64(c.sample))
+		rng.Seed(s.Noise, id<<32|uint64(s.Shard.First+c.sample))
 		kernel.Multiply(dst, src, stretch.read(masks[rng.Uint64()%places:][:kernel.Size(shape)], c))
 	}
 	return routine{

@@ -130,7 +130,9 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 		children, wrt = append(children, l.read(v)), append(wrt, l.wires[v].learns)
 		offGrid = offGrid || l.wires[v].offGrid
 	}
+	earlier := len(l.grads)
 	s := l.newStep(b, first, wrt, offGrid)
+	learned := l.grads[earlier:]
 	l.steps = append(l.steps, s)
 	if s.learns {
 		children, wrt = append(children, l.leaf(b.Out.Name, true)), append(wrt, true)
@@ -151,6 +153,7 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 			done := token()
 			back := l.node(b.Out.Name+"'", nil, func(in []gorgonia.Value) gorgonia.Value {
 				s.backward(in[1].(*flow).data)
+				l.post(learned)
 				return done
 			}, out, grad)
 			grads := make(gorgonia.Nodes, len(s.dx), len(children))

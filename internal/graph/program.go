@@ -59,6 +59,7 @@ type Loss func(outputs, gradients [][]float32)
 // It is not safe for concurrent use.
 type Program struct {
 	Mode
+	Shard Shard
 	// Inputs is filled by the caller, and Outputs by a run. Each has room for a
 	// whole batch.
 	Inputs, Outputs, InputGradients [][]float32
@@ -70,7 +71,9 @@ type Program struct {
 	variables         map[*float32]*Variable
 	forward, backward gorgonia.VM
 	memory            pool
-	partials          []float32 // of the weight gradient under way
+	partials          []float32   // of the weight gradient under way
+	grads             [][]float32 // of each use of each variable
+	exchange          exchange
 	prepared          bool
 	rows              int
 	loss              Loss
@@ -112,6 +115,7 @@ func (p *Program) Backward(rows int, loss Loss) error {
 	if err := p.run(p.backward, rows); err != nil {
 		return err
 	}
+	p.receive()
 	kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].head.finish(s) })
 	for _, v := range p.Variables {
 		for _, share := range v.shares {
@@ -148,6 +152,7 @@ func (p *Program) variable(name string, data []float32, w *Param) []float32 {
 		return nil
 	}
 	grad := kernel.Make[float32](len(data))
+	p.grads = append(p.grads, grad)
 	if v := p.variables[&data[0]]; v != nil {
 		v.shares = append(v.shares, grad)
 		return grad

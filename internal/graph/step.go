@@ -187,6 +187,7 @@ func (s *step) measure() {
 		d := mean[c] / n
 		mean[c], squares[c] = float64(origin[c])+d, max(squares[c]/n-d*d, 0)
 	}
+	s.poolMoments(mean, squares)
 }
 
 func (s *step) setActivation() {
@@ -279,6 +280,9 @@ func (s *step) collect() {
 	plain, weighted, step := kernel.Fold(s.sums[0], 0), kernel.Fold(s.sums[0], 1), 0.0
 	for _, sum := range kernel.Fold(s.sums[0], 2) {
 		step += float64(sum)
+	}
+	if s.live {
+		s.poolSums(plain, weighted)
 	}
 	set := func(grad []float32, c int, v float64) {
 		if grad != nil {

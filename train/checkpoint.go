@@ -1,0 +1,212 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/moby/sys/atomicwriter"
+
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+)
+
+// checkpointName is the file in [Options.Checkpoint].
+const checkpointName = "checkpoint.npz"
+
+// state names all that training carries from one step to the next. An entry is
+// a snapshot, whose slices are refilled in place, or a pointer to what
+// encoding/gob takes. Data order, augmentation, dropout and the learning rate
+// follow from the seed and the step.
+func (r *run) state() map[string]any {
+	return map[string]any{
+		"model":           snapshot(mutable(r.model)),
+		"optimizer":       r.perWeight(func(p *piece) [][]float32 { return p.slots[:] }),
+		"optimizer_steps": &r.taken,
+		"last_epoch":      r.last,
+		"best_epoch":      r.best,
+		"step":            &r.progress.Step,
+		"epoch":           &r.progress.Epoch,
+		"loss":            &r.progress.Loss,
+		"loss_sum":        &r.lossSum,
+		"history":         r.history,
+		"live_statistics": &r.program.BatchStatistics,
+		"deployed":        &r.program.Deployed,
+	}
+}
+
+// perWeight lists what the trainer keeps for each piece of its variables.
+func (t *trainer) perWeight(of func(*piece) [][]float32) (s snapshot) {
+	for i := range t.pieces {
+		s = append(s, of(&t.pieces[i])...)
+	}
+	return s
+}
+
+// A keeper saves a run, and brings it back. Only rank 0 touches the folder.
+type keeper struct {
+	path     string // empty without checkpoints
+	lock     *flock.Flock
+	settings settings
+	start    snapshot // the model as it came, which is the teacher
+	weights  string   // its digest
+	found    *checkpoint
+	saved    time.Time
+}
+
+// open checks that the ranks were given one job, and claims the folder. If there
+// is a run to resume, it gives m that run's quantizers and its teacher's weights,
+// so that the run is set up as it first was.
+func (k *keeper) open(m *layers.Model, source data.Source, o *Options) (err error) {
+	if o.Checkpoint == "" && o.Team.Size() == 1 {
+		return nil
+	}
+	k.start, k.weights = takeSnapshot(m), digest(mutable(m))
+	k.settings, err = describe(m, source, *o)
+	if err := agree(o.Team, err); err != nil {
+		return err
+	}
+	if err := k.settings.checkTeam(k.weights, *o); err != nil || o.Checkpoint == "" {
+		return err
+	}
+
+	k.path = filepath.Join(o.Checkpoint, checkpointName)
+	var file []byte
+	if o.Team.Rank() == 0 {
+		file, err = k.claim(o.Resume)
+	}
+	if err := agree(o.Team, err); err != nil {
+		return err
+	}
+	if file = o.Team.Broadcast(0, file); len(file) == 0 {
+		return nil
+	}
+	if k.found, err = parseCheckpoint(file); err == nil {
+		err = k.rewind(m, o)
+	}
+	return k.explain(err)
+}
+
+// claim locks the folder, and returns the checkpoint in it, if any.
+func (k *keeper) claim(resume bool) ([]byte, error) {
+	folder := filepath.Dir(k.path)
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return nil, fmt.Errorf("making the checkpoint's folder: %w", err)
+	}
+	// Some cluster file systems have no locks, and must do without.
+	k.lock = flock.New(filepath.Join(folder, "lock"))
+	if locked, err := k.lock.TryLock(); err == nil && !locked {
+		return nil, fmt.Errorf("%s is in use by a run that is still going", folder)
+	}
+	entries, _ := os.ReadDir(folder)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), ".tmp-"+checkpointName) { // a save that was killed
+			_ = os.Remove(filepath.Join(folder, e.Name()))
+		}
+	}
+	switch file, err := os.ReadFile(k.path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !resume:
+		return nil, fmt.Errorf("%s holds an earlier run: resume it, delete it, or name another folder", k.path)
+	case len(file) == 0:
+		return nil, k.explain(damaged(errors.New("it is empty")))
+	default:
+		return file, nil
+	}
+}
+
+// An origin is what a run is set up from, before its state is restored.
+type origin struct {
+	Settings   settings
+	Quantizers map[string]layers.TensorState
+	Distilled  bool
+	// Either of these weights may resume the run: those that it began with, or
+	// those that it left in the model.
+	StartWeights, SavedWeights string
+}
+
+func (k *keeper) rewind(m *layers.Model, o *Options) error {
+	var was origin
+	if err := k.found.load("origin", &was); err != nil {
+		return err
+	}
+	if err := was.Settings.compare(k.settings, "the checkpoint", "this run"); err != nil {
+		return err
+	}
+	if k.weights != was.StartWeights && k.weights != was.SavedWeights {
+		return errors.New("the model's weights are not those that the run began with")
+	}
+	if k.weights, o.NoDistillation = was.StartWeights, !was.Distilled; was.Distilled {
+		if err := k.found.load("teacher", floats(m)); err != nil {
+			return err
+		}
+		k.start = takeSnapshot(m)
+	}
+	if m.Plan().Target == nil {
+		return nil
+	}
+	return damaged(m.SetQuantizerState(was.Quantizers))
+}
+
+// floats lists the model's weights, without its quantizers' steps.
+func floats(m *layers.Model) snapshot { return mutable(m)[:len(m.Weights())] }
+
+// restore puts a run that has been set up where the checkpoint left it.
+func (k *keeper) restore(r *run) error {
+	if k.found == nil {
+		return nil
+	}
+	defer func() { k.found = nil }()
+	for name, value := range r.state() {
+		if err := k.found.load(name, value); err != nil {
+			return k.explain(err)
+		}
+	}
+	if p := r.progress; p.Step < 0 || p.Step > p.Steps || len(r.history.Epochs) != p.Step/r.stepsPerEpoch() {
+		return k.explain(damaged(fmt.Errorf("it has %d epochs at step %d of %d", len(r.history.Epochs), p.Step, p.Steps)))
+	}
+	k.saved = time.Now()
+	return nil
+}
+
+func (k *keeper) explain(err error) error {
+	if err != nil {
+		err = fmt.Errorf("cannot resume from %s: %w", k.path, err)
+	}
+	return err
+}
+
+// save replaces the checkpoint, if it is older than age.
+func (k *keeper) save(r *run, age time.Duration) error {
+	if k.path == "" || r.Team.Rank() != 0 || time.Since(k.saved) < age {
+		return nil
+	}
+	entries := r.state()
+	entries["origin"] = &origin{k.settings, r.model.QuantizerState(), r.history.Distilled, k.weights, digest(mutable(r.model))}
+	if r.history.Distilled {
+		entries["teacher"] = k.start[:len(r.model.Weights())]
+	}
+	file, err := formatCheckpoint(entries)
+	if err == nil {
+		err = atomicwriter.WriteFile(k.path, file, 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the checkpoint %s: %w", k.path, err)
+	}
+	k.saved = time.Now()
+	return nil
+}
+
+func (k *keeper) close() {
+	if k.lock != nil {
+		_ = k.lock.Close() // it ends with the process anyway
+	}
+}

@@ -1,0 +1,96 @@
+package train
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/internal/npy"
+)
+
+// checkpointVersion rises when an entry is added or changes its meaning.
+const checkpointVersion = 1
+
+// A checkpoint is a parsed file: an .npz archive, whose checksums catch damage.
+// A snapshot is one float32 array in it, and any other entry the bytes of a gob.
+type checkpoint struct{ arrays map[string]npy.Array }
+
+func formatCheckpoint(entries map[string]any) ([]byte, error) {
+	arrays := map[string]npy.Array{"version": {Data: []int32{checkpointVersion}}}
+	for name, value := range entries {
+		if s, ok := value.(snapshot); ok {
+			values := slices.Concat(s...)
+			arrays[name] = npy.Array{Shape: []int{len(values)}, Data: values}
+			continue
+		}
+		encoded, err := encode(value)
+		if err != nil {
+			return nil, fmt.Errorf("entry %q: %w", name, err)
+		}
+		arrays[name] = npy.Array{Shape: []int{len(encoded)}, Data: encoded}
+	}
+	var file bytes.Buffer
+	err := npy.Write(&file, arrays)
+	return file.Bytes(), err
+}
+
+func parseCheckpoint(file []byte) (*checkpoint, error) {
+	arrays, err := npy.Read(bytes.NewReader(file), int64(len(file)))
+	if err != nil {
+		return nil, damaged(err)
+	}
+	switch version, _ := arrays["version"].Data.([]int32); {
+	case len(version) != 1:
+		return nil, damaged(errors.New("it has no format version"))
+	case version[0] != checkpointVersion:
+		return nil, fmt.Errorf("want format version %d, got %d: resume with the release that wrote it", checkpointVersion, version[0])
+	}
+	return &checkpoint{arrays}, nil
+}
+
+// load sets value, a snapshot or a pointer, to the named entry.
+func (c *checkpoint) load(name string, value any) error {
+	array, ok := c.arrays[name]
+	if !ok {
+		return damaged(fmt.Errorf("it has no entry %q", name))
+	}
+	s, ok := value.(snapshot)
+	if !ok {
+		encoded, _ := array.Data.([]byte)
+		if err := decode(encoded, value); err != nil {
+			return damaged(fmt.Errorf("entry %q: %w", name, err))
+		}
+		return nil
+	}
+	want := 0
+	for _, part := range s {
+		want += len(part)
+	}
+	values, _ := array.Data.([]float32)
+	if len(values) != want {
+		return damaged(fmt.Errorf("entry %q: want %d float32 values, got %d", name, want, len(values)))
+	}
+	for _, part := range s {
+		values = values[copy(part, values):]
+	}
+	return nil
+}
+
+func damaged(err error) error {
+	if err != nil {
+		err = fmt.Errorf("the file is damaged, or no checkpoint: %w", err)
+	}
+	return err
+}
+
+func encode(value any) ([]byte, error) {
+	var b bytes.Buffer
+	err := gob.NewEncoder(&b).Encode(value)
+	return b.Bytes(), err
+}
+
+func decode(encoded []byte, value any) error {
+	return gob.NewDecoder(bytes.NewReader(encoded)).Decode(value)
+}

@@ -1,0 +1,134 @@
+package train
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+)
+
+// settings put into words all that decides a run's result, so that a difference
+// between two runs can be named. The most telling come first.
+type settings []setting
+
+type setting struct{ Name, Value string }
+
+func (s *settings) add(name string, value any) { *s = append(*s, setting{name, fmt.Sprint(value)}) }
+
+// comparedSamples is how many samples stand for the data's content.
+const comparedSamples = 16
+
+func describe(m *layers.Model, source data.Source, o Options) (settings, error) {
+	var s settings
+	s.addModel(m)
+
+	inputs, targets := source.Fields()
+	s.add("the number of samples", source.Len())
+	indices := spaced(source.Len(), comparedSamples)
+	x, y := data.Buffers(inputs, len(indices)), data.Buffers(targets, len(indices))
+	if err := source.Read(indices, x, y); err != nil {
+		return nil, err
+	}
+	s.add("the data's content or scale", digest(x))
+	s.add("the data's labels", digest(y))
+
+	for f, field := range reflect.ValueOf(o).Fields() {
+		if f.IsExported() && f.Tag.Get("resume") != "free" {
+			s.add(strings.ReplaceAll(layers.SnakeCase(f.Name), "_", " "), optionText(field.Interface()))
+		}
+	}
+	return s, nil
+}
+
+func (s *settings) addModel(m *layers.Model) {
+	layers.Walk(m.Network(), func(l layers.Layer) {
+		if _, ok := l.(*layers.Network); ok {
+			return
+		}
+		name, config := fmt.Sprintf("layer %q", l.Common().Name), layers.Config(l)
+		s.add(name, layers.Class(l))
+		for _, key := range slices.Sorted(maps.Keys(config)) {
+			if _, inner := config[key].(layers.Layer); !inner {
+				s.add(key+" of "+name, jsonText(config[key]))
+			}
+		}
+	})
+	for _, b := range m.FloatPlan().Blocks {
+		var inputs []string
+		for _, v := range b.In {
+			inputs = append(inputs, v.Name)
+		}
+		s.add(fmt.Sprintf("the input of %q", b.Out.Name), inputs)
+	}
+	s.add("the quantization", jsonText(m.Quantization()))
+	s.add("the model's saved loss", jsonText(m.Compiled.Losses))
+}
+
+func jsonText(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+func optionText(value any) string {
+	switch value := value.(type) {
+	case Schedule:
+		return fmt.Sprintf("%.4g", []float64{value(0), value(0.01), value(0.1), value(0.3), value(0.5), value(0.7), value(0.9), value(0.99)})
+	case []float32:
+		return fmt.Sprintf("%d values with %s", len(value), digest([][]float32{value}))
+	case Optimizer:
+		return fmt.Sprintf("%T%+[1]v", value)
+	}
+	return fmt.Sprintf("%+v", value)
+}
+
+func digest(all [][]float32) string {
+	h := fnv.New64a()
+	for _, values := range all {
+		h.Write(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values)))
+	}
+	return fmt.Sprintf("checksum %016x", h.Sum64())
+}
+
+// compare names the first setting that differs between s, which were found
+// here, and others, which were found there.
+func (s settings) compare(others settings, here, there string) error {
+	ours, theirs := s.byName(), others.byName()
+	for _, item := range slices.Concat(s, others) {
+		if a, b := ours[item.Name], theirs[item.Name]; a != b {
+			return fmt.Errorf("%s differs: %s in %s, %s in %s", item.Name, cmp.Or(a, "none"), here, cmp.Or(b, "none"), there)
+		}
+	}
+	return nil
+}
+
+func (s settings) byName() map[string]string {
+	values := map[string]string{}
+	for _, item := range s {
+		values[item.Name] += item.Value
+	}
+	return values
+}
+
+// checkTeam fails unless every rank has rank 0's settings. They must also have
+// its kernels, or their weights would drift apart by rounding.
+func (s settings) checkTeam(weights string, o Options) error {
+	s = slices.Clone(s)
+	s.add("the model's weights", weights)
+	s.add("the use of checkpoints", o.Checkpoint != "")
+	s.add("the instruction set (choose one with QAT_KERNELS)", kernel.Path())
+	encoded, err := encode(s)
+	var first settings
+	if err = cmp.Or(err, decode(o.Team.Broadcast(0, encoded), &first)); err == nil {
+		err = first.compare(s, "rank 0", fmt.Sprint("rank ", o.Team.Rank()))
+	}
+	return agree(o.Team, err)
+}

@@ -1,0 +1,127 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// A Team is the processes, or ranks, that train one model together. Package
+// [github.com/go-qat/qat/train/mpi] provides one. All ranks make the same calls
+// in the same order and get the same bits back. A call that fails ends the job.
+type Team interface {
+	// Rank counts from 0 to below Size.
+	Rank() int
+	Size() int
+	// Sum and Max replace each value by its sum or maximum over the ranks.
+	Sum(values []float64)
+	Max(values []float64)
+	// StartSum begins a sum in place, and Wait completes all that were begun.
+	StartSum(values []float32)
+	Wait()
+	// Broadcast returns the data that the rank root passed.
+	Broadcast(root int, data []byte) []byte
+}
+
+// alone is the team of one.
+type alone struct{}
+
+func (alone) Rank() int                           { return 0 }
+func (alone) Size() int                           { return 1 }
+func (alone) Sum([]float64)                       {}
+func (alone) Max([]float64)                       {}
+func (alone) StartSum([]float32)                  {}
+func (alone) Wait()                               {}
+func (alone) Broadcast(_ int, data []byte) []byte { return data }
+
+func orAlone(t Team) Team {
+	if t == nil {
+		return alone{}
+	}
+	return t
+}
+
+// shardSize returns the most samples that one rank gets of a batch.
+func shardSize(t Team, batchSize int) int { return (batchSize + t.Size() - 1) / t.Size() }
+
+// shard tells a program its part of a batch, and returns the samples to run it on.
+func shard(t Team, p *graph.Program, indices []int) []int {
+	if t.Size() == 1 {
+		return indices
+	}
+	lo, hi := kernel.Split(len(indices), t.Size(), t.Rank())
+	p.Shard = graph.Shard{Team: t, First: lo, Rows: hi - lo, Total: len(indices)}
+	return indices[lo:max(hi, lo+1)]
+}
+
+// agree returns an error on every rank if any has one, so that none is left
+// waiting for another.
+func agree(t Team, err error) error {
+	if t.Size() == 1 {
+		return err
+	}
+	failed, message := []float64{0}, ""
+	if err != nil {
+		failed[0], message = float64(t.Size()-t.Rank()), err.Error()
+	}
+	if t.Max(failed); failed[0] == 0 {
+		return nil
+	}
+	if errors.Is(err, context.Canceled) {
+		message = ""
+	}
+	first := t.Size() - int(failed[0])
+	switch message = string(t.Broadcast(first, []byte(message))); {
+	case err != nil:
+		return err
+	case message == "":
+		return fmt.Errorf("rank %d: %w", first, context.Canceled)
+	}
+	return fmt.Errorf("rank %d: %s", first, message)
+}
+
+// add replaces each number by its sum over the ranks.
+func add(t Team, numbers ...*float64) {
+	if t.Size() == 1 {
+		return
+	}
+	sums := make([]float64, len(numbers))
+	for i, n := range numbers {
+		sums[i] = *n
+	}
+	t.Sum(sums)
+	for i, n := range numbers {
+		*n = sums[i]
+	}
+}
+
+// pool turns the tally of a rank's samples into that of all.
+func (t *tally) pool(team Team) {
+	add(team, &t.loss, &t.right, &t.inTop, &t.squares, &t.sizes, &t.rows, &t.targetSquares)
+	team.Sum(t.targetSums)
+
+	// Each rank's scores fill their own stretch of one long sum.
+	counts := make([]float64, team.Size())
+	counts[team.Rank()] = float64(len(t.ranked))
+	team.Sum(counts)
+	var all []float64
+	for rank, count := range counts {
+		if rank != team.Rank() {
+			all = append(all, make([]float64, 2*int(count))...)
+			continue
+		}
+		for _, r := range t.ranked {
+			if all = append(all, float64(r.score), 0); r.positive {
+				all[len(all)-1] = 1
+			}
+		}
+	}
+	team.Sum(all)
+	t.ranked = t.ranked[:0]
+	for i := 0; i < len(all); i += 2 {
+		t.ranked = append(t.ranked, ranked{float32(all[i]), all[i+1] == 1})
+	}
+}
