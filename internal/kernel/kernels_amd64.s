@@ -1961,6 +1961,286 @@ loop:
 	VZEROUPPER
 	RET
 
+// func expAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·expAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMULPS      (SI)(AX*4), Y0, Y1
+	VMOVUPS     (DI), Y2
+	VMOVUPS     256(DI), Y3
+	VMAXPS      Y1, Y2, Y1
+	VMINPS      Y1, Y3, Y1
+	VADDPS      512(DI), Y1, Y2
+	VSUBPS      512(DI), Y2, Y3
+	VSUBPS      Y3, Y1, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VMOVUPS     768(DI), Y3
+	VFMADD213PS 1024(DI), Y1, Y3
+	VFMADD213PS 1280(DI), Y1, Y3
+	VFMADD213PS 1536(DI), Y1, Y3
+	VFMADD213PS 1792(DI), Y1, Y3
+	VFMADD213PS 2048(DI), Y1, Y3
+	VFMADD213PS 2304(DI), Y1, Y3
+	VMULPS      Y2, Y3, Y1
+	VMOVUPS     Y1, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func logisticAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·logisticAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMULPS      (SI)(AX*4), Y0, Y3
+	VMOVUPS     (DI), Y4
+	VMOVUPS     256(DI), Y5
+	VMAXPS      Y3, Y4, Y3
+	VMINPS      Y3, Y5, Y3
+	VADDPS      512(DI), Y3, Y4
+	VSUBPS      512(DI), Y4, Y5
+	VSUBPS      Y5, Y3, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VMOVUPS     768(DI), Y5
+	VFMADD213PS 1024(DI), Y3, Y5
+	VFMADD213PS 1280(DI), Y3, Y5
+	VFMADD213PS 1536(DI), Y3, Y5
+	VFMADD213PS 1792(DI), Y3, Y5
+	VFMADD213PS 2048(DI), Y3, Y5
+	VFMADD213PS 2304(DI), Y3, Y5
+	VMULPS      Y4, Y5, Y3
+	VADDPS      2304(DI), Y3, Y3
+	VDIVPS      Y3, Y1, Y3
+	VADDPS      Y2, Y3, Y3
+	VMOVUPS     Y3, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func normalAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·normalAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (SI)(AX*4), Y3
+	VANDNPS     Y3, Y2, Y4
+	VMOVUPS     2560(DI), Y5
+	VFMADD213PS 2304(DI), Y4, Y5
+	VMOVUPS     2304(DI), Y4
+	VDIVPS      Y5, Y4, Y4
+	VMULPS      Y3, Y3, Y5
+	VMULPS      Y0, Y5, Y5
+	VMOVUPS     (DI), Y6
+	VMOVUPS     256(DI), Y7
+	VMAXPS      Y5, Y6, Y5
+	VMINPS      Y5, Y7, Y5
+	VADDPS      512(DI), Y5, Y6
+	VSUBPS      512(DI), Y6, Y7
+	VSUBPS      Y7, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VMOVUPS     768(DI), Y7
+	VFMADD213PS 1024(DI), Y5, Y7
+	VFMADD213PS 1280(DI), Y5, Y7
+	VFMADD213PS 1536(DI), Y5, Y7
+	VFMADD213PS 1792(DI), Y5, Y7
+	VFMADD213PS 2048(DI), Y5, Y7
+	VFMADD213PS 2304(DI), Y5, Y7
+	VMULPS      Y6, Y7, Y5
+	VMULPS      Y4, Y5, Y5
+	VMOVUPS     2816(DI), Y6
+	VFMADD213PS 3072(DI), Y4, Y6
+	VFMADD213PS 3328(DI), Y4, Y6
+	VFMADD213PS 3584(DI), Y4, Y6
+	VFMADD213PS 3840(DI), Y4, Y6
+	VMULPS      Y5, Y6, Y4
+	VANDPS      Y3, Y2, Y3
+	VSUBPS      Y4, Y1, Y4
+	VXORPS      Y3, Y4, Y3
+	VADDPS      Y1, Y3, Y3
+	VMOVUPS     Y3, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func quadraticAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·quadraticAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (DI)(AX*4), Y4
+	VMOVUPS     Y2, Y5
+	VFMADD213PS Y1, Y4, Y5
+	VFMADD213PS Y0, Y4, Y5
+	VMOVUPS     Y3, Y4
+	VFMADD231PS (SI)(AX*4), Y5, Y4
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     Y4, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func rampAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·rampAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         n+32(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     Y1, Y4
+	VFMADD231PS (SI)(AX*4), Y0, Y4
+	VMAXPS      Y4, Y2, Y4
+	VMINPS      Y4, Y3, Y4
+	VMOVUPS     Y4, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func rampGradientAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV
+TEXT ·rampGradientAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS (DI)(AX*4), Y3
+	VCMPPS  $0x1e, Y1, Y3, Y4
+	VCMPPS  $0x11, Y2, Y3, Y3
+	VANDPS  Y4, Y3, Y3
+	VMULPS  (SI)(AX*4), Y0, Y4
+	VANDPS  Y4, Y3, Y3
+	VMOVUPS Y3, (BX)(AX*4)
+	ADDQ    $0x08, AX
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQEQ R9, CX
+	CMPQ    AX, R8
+	JB      loop
+	VZEROUPPER
+	RET
+
 // func encodeUint8AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 // Requires: AVX, AVX2, CMOV, FMA3
 TEXT ·encodeUint8AVX2(SB), NOSPLIT, $0-64
@@ -6944,6 +7224,285 @@ loop:
 	CMOVQEQ     R8, CX
 	CMPQ        AX, DI
 	JB          loop
+	VZEROUPPER
+	RET
+
+// func expAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·expAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMULPS      (SI)(AX*4), Z0, Z1
+	VMOVUPS     (DI), Z2
+	VMOVUPS     256(DI), Z3
+	VMAXPS      Z1, Z2, Z1
+	VMINPS      Z1, Z3, Z1
+	VADDPS      512(DI), Z1, Z2
+	VSUBPS      512(DI), Z2, Z3
+	VSUBPS      Z3, Z1, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VMOVUPS     768(DI), Z3
+	VFMADD213PS 1024(DI), Z1, Z3
+	VFMADD213PS 1280(DI), Z1, Z3
+	VFMADD213PS 1536(DI), Z1, Z3
+	VFMADD213PS 1792(DI), Z1, Z3
+	VFMADD213PS 2048(DI), Z1, Z3
+	VFMADD213PS 2304(DI), Z1, Z3
+	VMULPS      Z2, Z3, Z1
+	VMOVUPS     Z1, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func logisticAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·logisticAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMULPS      (SI)(AX*4), Z0, Z3
+	VMOVUPS     (DI), Z4
+	VMOVUPS     256(DI), Z5
+	VMAXPS      Z3, Z4, Z3
+	VMINPS      Z3, Z5, Z3
+	VADDPS      512(DI), Z3, Z4
+	VSUBPS      512(DI), Z4, Z5
+	VSUBPS      Z5, Z3, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VMOVUPS     768(DI), Z5
+	VFMADD213PS 1024(DI), Z3, Z5
+	VFMADD213PS 1280(DI), Z3, Z5
+	VFMADD213PS 1536(DI), Z3, Z5
+	VFMADD213PS 1792(DI), Z3, Z5
+	VFMADD213PS 2048(DI), Z3, Z5
+	VFMADD213PS 2304(DI), Z3, Z5
+	VMULPS      Z4, Z5, Z3
+	VADDPS      2304(DI), Z3, Z3
+	VDIVPS      Z3, Z1, Z3
+	VADDPS      Z2, Z3, Z3
+	VMOVUPS     Z3, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func normalAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·normalAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (SI)(AX*4), Z3
+	VANDNPS     Z3, Z2, Z4
+	VMOVUPS     2560(DI), Z5
+	VFMADD213PS 2304(DI), Z4, Z5
+	VMOVUPS     2304(DI), Z4
+	VDIVPS      Z5, Z4, Z4
+	VMULPS      Z3, Z3, Z5
+	VMULPS      Z0, Z5, Z5
+	VMOVUPS     (DI), Z6
+	VMOVUPS     256(DI), Z7
+	VMAXPS      Z5, Z6, Z5
+	VMINPS      Z5, Z7, Z5
+	VADDPS      512(DI), Z5, Z6
+	VSUBPS      512(DI), Z6, Z7
+	VSUBPS      Z7, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VMOVUPS     768(DI), Z7
+	VFMADD213PS 1024(DI), Z5, Z7
+	VFMADD213PS 1280(DI), Z5, Z7
+	VFMADD213PS 1536(DI), Z5, Z7
+	VFMADD213PS 1792(DI), Z5, Z7
+	VFMADD213PS 2048(DI), Z5, Z7
+	VFMADD213PS 2304(DI), Z5, Z7
+	VMULPS      Z6, Z7, Z5
+	VMULPS      Z4, Z5, Z5
+	VMOVUPS     2816(DI), Z6
+	VFMADD213PS 3072(DI), Z4, Z6
+	VFMADD213PS 3328(DI), Z4, Z6
+	VFMADD213PS 3584(DI), Z4, Z6
+	VFMADD213PS 3840(DI), Z4, Z6
+	VMULPS      Z5, Z6, Z4
+	VANDPS      Z3, Z2, Z3
+	VSUBPS      Z4, Z1, Z4
+	VXORPS      Z3, Z4, Z3
+	VADDPS      Z1, Z3, Z3
+	VMOVUPS     Z3, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func quadraticAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·quadraticAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (DI)(AX*4), Z4
+	VMOVUPS     Z2, Z5
+	VFMADD213PS Z1, Z4, Z5
+	VFMADD213PS Z0, Z4, Z5
+	VMOVUPS     Z3, Z4
+	VFMADD231PS (SI)(AX*4), Z5, Z4
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     Z4, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func rampAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·rampAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         n+32(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     Z1, Z4
+	VFMADD231PS (SI)(AX*4), Z0, Z4
+	VMAXPS      Z4, Z2, Z4
+	VMINPS      Z4, Z3, Z4
+	VMOVUPS     Z4, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func rampGradientAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·rampGradientAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), DI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS   (DI)(AX*4), Z3
+	VCMPPS    $0x1e, Z1, Z3, K1
+	VCMPPS    $0x11, Z2, Z3, K1, K1
+	VMULPS    (SI)(AX*4), Z0, Z3
+	VMOVUPS.Z Z3, K1, Z3
+	VMOVUPS   Z3, (BX)(AX*4)
+	ADDQ      $0x10, AX
+	ADDQ      $0x10, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R9, CX
+	CMPQ      AX, R8
+	JB        loop
 	VZEROUPPER
 	RET
 

@@ -59,9 +59,14 @@ func (s *sweep) fma(x, a, b Op) reg.VecVirtual {
 	return sum
 }
 
-// round returns x clamped, with NaN kept, and rounded by adding and taking off magic.
+// clamp keeps a NaN.
+func (s *sweep) clamp(x, lo, hi Op) reg.VecVirtual {
+	return s.apply(VMINPS, s.apply(VMAXPS, x, lo), hi)
+}
+
+// round returns x clamped, and rounded by adding and taking off magic.
 func (s *sweep) round(x, lo, hi, magic Op) reg.VecVirtual {
-	return s.apply(VSUBPS, magic, s.apply(VADDPS, magic, s.apply(VMINPS, s.apply(VMAXPS, x, lo), hi)))
+	return s.apply(VSUBPS, magic, s.apply(VADDPS, magic, s.clamp(x, lo, hi)))
 }
 
 // loop runs body, which handles so many elements, over all of them.
@@ -170,6 +175,12 @@ var sweeps = []struct {
 	}},
 	{"rerangeUint8", rerange(1, 0, 255)},
 	{"rerangeInt32", rerange(4, -1<<31, 1<<31-128)},
+	{"exp", describeExp},
+	{"logistic", describeLogistic},
+	{"normal", describeNormal},
+	{"quadratic", describeQuadratic},
+	{"ramp", describeRamp},
+	{"rampGradient", describeRampGradient},
 	{"encodeUint8", encode(1)},
 	{"encodeInt16", encode(2)},
 	{"toBFloat16", func(s *sweep) {

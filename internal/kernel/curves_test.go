@@ -1,0 +1,61 @@
+package kernel
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+)
+
+func TestCurvesFollowTheLibrary(t *testing.T) {
+	curves := map[string]struct {
+		sweep func(dst, x []float32)
+		exact func(x float64) float64
+	}{
+		"exp":       {func(dst, x []float32) { Exp(dst, 0.5, x) }, func(x float64) float64 { return math.Exp(x / 2) }},
+		"sigmoid":   {Sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
+		"tanh":      {Tanh, math.Tanh},
+		"normal":    {Normal, func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }},
+		"quadratic": {func(dst, x []float32) { Quadratic(dst, x, x, 1, 2, 3) }, func(x float64) float64 { return x * (1 + 2*x + 3*x*x) }},
+		"ramp":      {func(dst, x []float32) { Ramp(dst, x, 0.2, 0.5, 0, 1) }, func(x float64) float64 { return min(max(0.2*x+0.5, 0), 1) }},
+		"ramp gradient": {
+			func(dst, x []float32) { RampGradient(dst, x, x, 2, -1, 1) },
+			func(x float64) float64 { return 2 * x * float64(flag(math.Abs(x) < 1)) },
+		},
+	}
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		for name, c := range curves {
+			x := make([]float32, 1000+rng.IntN(16))
+			for i := range x {
+				x[i] = float32(rng.NormFloat64() * math.Ldexp(8, -rng.IntN(8)))
+			}
+			y := guarded[float32](t, len(x))
+			c.sweep(y, x)
+			for i := range x {
+				// Some ten roundings of float32, the first magnified by the exponent.
+				if want := c.exact(float64(x[i])); !(math.Abs(float64(y[i])-want) <= 2e-6*max(math.Abs(want), 0.5)) {
+					t.Fatalf("%s(%v) is %v, want %v", name, x[i], y[i], want)
+				}
+			}
+		}
+	})
+}
+
+func TestWideDenseIsExact(t *testing.T) {
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		for range 50 {
+			depth, columns := 1+rng.IntN(700), 1+rng.IntN(70)
+			weights, x := whole[int8](rng, depth*(columns+3), -128, 127), whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
+			sums := make([]int64, columns)
+			NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(Scratch))
+			for j, got := range sums {
+				want := int64(0)
+				for k, code := range x {
+					want += int64(code) * int64(weights[k*(columns+3)+j])
+				}
+				if got != want {
+					t.Fatalf("%d×%d: sum %d is %d, want %d", depth, columns, j, got, want)
+				}
+			}
+		}
+	})
+}
