@@ -63,13 +63,9 @@ func Load(path string, options ...Options) (*layers.Model, error) {
 		return nil, fmt.Errorf("%s holds only weights: load the model's .json file, with this as its weights", path)
 	}
 	if c.weights == nil && o.Weights == "" {
-		stem := strings.TrimSuffix(path, filepath.Ext(path))
-		beside := []string{stem + "_weights.h5", stem + ".weights.h5", stem + ".h5"}
-		i := slices.IndexFunc(beside, func(path string) bool { _, err := os.Stat(path); return err == nil })
-		if i < 0 {
-			return nil, fmt.Errorf("%s holds no weights, and none of %s exists: name the weights file", path, strings.Join(beside, ", "))
+		if o.Weights, err = FindWeights(path); err != nil {
+			return nil, err
 		}
-		o.Weights = beside[i]
 	}
 	if o.Weights != "" {
 		if c.weights, err = openWeights(o.Weights); err != nil {
@@ -82,6 +78,17 @@ func Load(path string, options ...Options) (*layers.Model, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return m, nil
+}
+
+// FindWeights returns the file that [Load] reads beside a config without weights.
+func FindWeights(path string) (string, error) {
+	stem := strings.TrimSuffix(path, filepath.Ext(path))
+	beside := []string{stem + "_weights.h5", stem + ".weights.h5", stem + ".h5"}
+	i := slices.IndexFunc(beside, func(path string) bool { _, err := os.Stat(path); return err == nil })
+	if i < 0 {
+		return "", fmt.Errorf("%s holds no weights, and none of %s exists: name the weights file", path, strings.Join(beside, ", "))
+	}
+	return beside[i], nil
 }
 
 // LoadWeights sets a model's weights from a .weights.h5, .h5 or .keras file. As

@@ -4,7 +4,11 @@ import (
 	"context"
 	"math/rand/v2"
 
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -12,12 +16,8 @@ import (
 // a batch of random inputs. It is for timing, and spoils the model's weights.
 func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error, error) {
 	inputs, outputs := inputsOf(m), fields(m.OutputNames(), m.OutputShapes())
-	x, y, rng := data.Buffers(inputs, batchSize), data.Buffers(outputs, batchSize), rand.New(rand.NewPCG(1, 1))
-	for _, values := range x {
-		for i := range values {
-			values[i] = float32(rng.NormFloat64())
-		}
-	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	x, y := noise(inputs, batchSize, rng), data.Buffers(outputs, batchSize)
 	loss := "mse"
 	for i, f := range outputs {
 		if len(f.Shape) == 1 {
@@ -39,4 +39,46 @@ func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error,
 		_, err := r.step(r.LearningRate)
 		return err
 	}, r.read(r.samples, data.Augmentation{}, 0)
+}
+
+// Runner returns a function that runs one random sample through the model in
+// float, for timing.
+func Runner(m *layers.Model) (func() error, error) {
+	program, err := graph.Compile(m.FloatPlan(), graph.Options{Batch: 1})
+	if err != nil {
+		return nil, err
+	}
+	for i, values := range noise(inputsOf(m), 1, rand.New(rand.NewPCG(1, 1))) {
+		copy(program.Inputs[i], values)
+	}
+	return func() error { return program.Forward(1) }, nil
+}
+
+// Rehearse quantizes and freezes a model with ranges from random inputs. The
+// result has the layers, size and speed of the real one, but not its accuracy.
+func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integer.Model, error) {
+	const samples = 4
+	q, err := layers.Quantize(m, c)
+	if err != nil {
+		return nil, err
+	}
+	source, err := data.FromTensors(tensors(noise(inputsOf(m), samples, rand.New(rand.NewPCG(1, 1))), inputsOf(m), samples), nil)
+	if err == nil {
+		err = Calibrate(ctx, q, source)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return convert.Freeze(q)
+}
+
+// noise returns n samples of each field from the standard normal distribution.
+func noise(fields []data.Field, n int, rng *rand.Rand) [][]float32 {
+	all := data.Buffers(fields, n)
+	for _, values := range all {
+		for i := range values {
+			values[i] = float32(rng.NormFloat64())
+		}
+	}
+	return all
 }

@@ -3,6 +3,7 @@ package train
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -18,6 +19,9 @@ import (
 // and "mae". With several outputs each name but "loss" follows "output/".
 type Metrics map[string]float64
 
+// ErrNoLabels is the cause when an output cannot be scored for lack of labels.
+var ErrNoLabels = errors.New("the data has no labels to score it against")
+
 // Evaluate scores a model on a source. A quantized model is frozen for it.
 func Evaluate(ctx context.Context, m *layers.Model, source data.Source) (Metrics, error) {
 	p, err := NewPredictor(m)
@@ -29,19 +33,25 @@ func Evaluate(ctx context.Context, m *layers.Model, source data.Source) (Metrics
 
 // Evaluate scores the model on a source. The loss is chosen as [Options.Loss] is.
 func (p *Predictor) Evaluate(ctx context.Context, source data.Source, loss string) (Metrics, error) {
-	source, err := match(source, p.inputs)
+	metrics, _, err := p.Score(ctx, source, loss)
+	return metrics, err
+}
+
+// Score returns the metrics and the [Predictor.Skill] on all of a source.
+func (p *Predictor) Score(ctx context.Context, source data.Source, loss string) (metrics Metrics, skill float64, err error) {
+	source, err = match(source, p.inputs)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	objectives, err := newObjectives(p.outputs, source, loss)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	tallies, err := p.tally(ctx, source, objectives)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	metrics := Metrics{}
+	metrics, skill = Metrics{}, 1
 	for _, t := range tallies {
 		prefix := ""
 		if len(tallies) > 1 {
@@ -51,15 +61,18 @@ func (p *Predictor) Evaluate(ctx context.Context, source data.Source, loss strin
 		for name, value := range t.metrics() {
 			metrics[prefix+name] = value
 		}
+		if skill = min(skill, t.skill()); math.IsInf(skill, 0) {
+			skill = math.NaN()
+		}
 	}
-	return metrics, nil
+	return metrics, skill, nil
 }
 
 func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []objective) ([]tally, error) {
 	tallies := make([]tally, len(objectives))
 	for i, o := range objectives {
 		if o.labels == absent {
-			return nil, fmt.Errorf("output %q: the data has no labels to score it against", o.Name)
+			return nil, fmt.Errorf("output %q: %w", o.Name, ErrNoLabels)
 		}
 		tallies[i] = tally{objective: o, targetSums: make([]float64, o.width)}
 	}
@@ -218,19 +231,6 @@ func (p *Predictor) Skill(ctx context.Context, source data.Source, loss string) 
 	if err != nil {
 		return 0, err
 	}
-	source = data.Subset(source, draw(source.Len(), calibrationSamples))
-	objectives, err := newObjectives(p.outputs, source, loss)
-	if err != nil {
-		return 0, err
-	}
-	tallies, err := p.tally(ctx, source, objectives)
-	skill := 1.0
-	for _, t := range tallies {
-		if s := t.skill(); math.IsInf(s, 0) {
-			skill = math.NaN()
-		} else {
-			skill = min(skill, s)
-		}
-	}
+	_, skill, err := p.Score(ctx, Sample(source, calibrationSamples), loss)
 	return skill, err
 }

@@ -95,17 +95,29 @@ type Epoch struct {
 	Validation Metrics // nil without a validation split
 }
 
-func (o Options) withDefaults(m *layers.Model) (Options, error) {
+// Validate reports a setting that no model could be trained with.
+func (o Options) Validate() error {
 	switch {
 	case min(o.Epochs, o.BatchSize, o.Patience) < 0 || !(min(o.LearningRate, o.ClipNorm) >= 0):
-		return o, fmt.Errorf("want no negative epochs, batch size, patience, learning rate or clip norm, got %d, %d, %d, %v and %v",
+		return fmt.Errorf("want no negative epochs, batch size, patience, learning rate or clip norm, got %d, %d, %d, %v and %v",
 			o.Epochs, o.BatchSize, o.Patience, o.LearningRate, o.ClipNorm)
 	case !(min(o.ValidationSplit, o.LabelSmoothing) >= 0 && max(o.ValidationSplit, o.LabelSmoothing) < 1):
-		return o, fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v", o.ValidationSplit, o.LabelSmoothing)
+		return fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v", o.ValidationSplit, o.LabelSmoothing)
 	case o.Patience > 0 && o.ValidationSplit == 0:
-		return o, errors.New("early stopping needs a validation split")
+		return errors.New("early stopping needs a validation split")
 	case o.Resume && o.Checkpoint == "":
-		return o, errors.New("resuming needs a checkpoint folder")
+		return errors.New("resuming needs a checkpoint folder")
+	}
+	if o.Loss == "" {
+		return nil
+	}
+	_, err := parseLoss(o.Loss)
+	return err
+}
+
+func (o Options) withDefaults(m *layers.Model) (Options, error) {
+	if err := o.Validate(); err != nil {
+		return o, err
 	}
 	o.Team, o.CheckpointInterval = orAlone(o.Team), cmp.Or(o.CheckpointInterval, time.Minute)
 	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), cmp.Or(o.BatchSize, 64)

@@ -171,3 +171,28 @@ func (p *Predictor) outputFields() (all []data.Field) {
 	}
 	return all
 }
+
+// WithoutSoftmax returns a predictor that gives the logits in place of each
+// final softmax. The two share their memory.
+func (p *Predictor) WithoutSoftmax() *Predictor {
+	cut := *p
+	cut.outputs = slices.Clone(p.outputs)
+	var replaced []int
+	for i, out := range p.outputs {
+		if out.activation == "softmax" {
+			cut.outputs[i].activation, replaced = "", append(replaced, i)
+		}
+	}
+	cut.run = func(rows int) ([][]float32, error) {
+		results, err := p.run(rows)
+		if err != nil {
+			return nil, err
+		}
+		results = slices.Clone(results)
+		for _, i := range replaced {
+			results[i] = results[len(p.outputs)+i]
+		}
+		return results, nil
+	}
+	return &cut
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// A console is where a command prints, with the flags that all commands share.
+type console struct {
+	stdout, stderr io.Writer
+	json           bool
+	threads        int
+	seed           uint64
+
+	started bool // the command line has been accepted
+	bar     *progressbar.ProgressBar
+}
+
+// resultf prints a line of the result. Under --json it counts as progress.
+func (c *console) resultf(format string, args ...any) {
+	if c.json {
+		c.progressf(format, args...)
+		return
+	}
+	c.endProgress()
+	_, _ = fmt.Fprintf(c.stdout, format+"\n", args...) // there is nowhere left to report a failure
+}
+
+// progressf prints a line that is not part of the result.
+func (c *console) progressf(format string, args ...any) {
+	c.endProgress()
+	_, _ = fmt.Fprintf(c.stderr, format+"\n", args...) // there is nowhere left to report a failure
+}
+
+func (c *console) note(notes ...string) {
+	for _, note := range notes {
+		c.progressf("note: %s", note)
+	}
+}
+
+// finish prints the result's object, under --json.
+func (c *console) finish(object any) error {
+	if !c.json {
+		return nil
+	}
+	c.endProgress()
+	return json.NewEncoder(c.stdout).Encode(object)
+}
+
+// lineInterval is the time between lines of progress where there is no terminal.
+const lineInterval = 10 * time.Second
+
+// progress returns a function that shows how far a piece of work has come: as a
+// bar on a terminal, and otherwise as a plain line now and then.
+func (c *console) progress() func(label string, done, total int) {
+	file, ok := c.stderr.(*os.File)
+	terminal := ok && term.IsTerminal(int(file.Fd()))
+	start, last, first := time.Now(), time.Now(), -1
+	return func(label string, done, total int) {
+		if first < 0 {
+			start, first = time.Now(), done
+		}
+		if !terminal && time.Since(last) < lineInterval || time.Since(last) < time.Second/10 || done == first {
+			return
+		}
+		last = time.Now()
+		left := (time.Since(start) / time.Duration(done-first) * time.Duration(total-done)).Round(time.Second)
+		if !terminal {
+			c.progressf("%s: %d%%, %v left", label, 100*done/total, left)
+			return
+		}
+		if c.bar == nil {
+			c.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(c.stderr), progressbar.OptionSetWidth(24),
+				progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))
+		}
+		c.bar.Describe(fmt.Sprintf("%s, %v left", label, left))
+		_ = c.bar.Set(done) // the work matters more than its picture
+	}
+}
+
+// endProgress takes any bar off the terminal.
+func (c *console) endProgress() {
+	if c.bar != nil {
+		_ = c.bar.Clear() // as above
+		c.bar = nil
+	}
+}
+
+func bytesText(n int) string { return humanize.IBytes(uint64(n)) }
+
+func countText(n int) string { return humanize.Comma(int64(n)) }
+
+func shapeText(shape []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "x")
+}
+
+// nameText keeps a name from a file on its line, and away from the terminal's controls.
+func nameText(name string) string {
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// glance is how many samples convert scores a model on.
+const glance = 256
+
+func convertCommand(c *console) *cobra.Command {
+	j := new(job)
+	cmd := modelCommand(c, &cobra.Command{
+		Use:   "convert MODEL -o FILE",
+		Short: "Freeze a model and export it; a float model is first quantized, on --data",
+		Example: `  qat convert quantized.keras -o model.tflite -o model.onnx
+  qat convert float.h5 --data data.npz -o model.tflite
+  qat convert model.tflite -o model.c --test-vectors 4`,
+	}, j.convert)
+	j.register(c, cmd)
+	return cmd
+}
+
+func (j *job) convert(ctx context.Context, path string) error {
+	if err := j.open(path, false); err != nil {
+		return err
+	}
+	switch {
+	case j.data.path != "":
+	case !j.model.quantized():
+		return fmt.Errorf("%s is a float model: give --data to calibrate it on, or use \"qat train\"", path)
+	case j.anew:
+		return fmt.Errorf("%s is quantized for %s: other settings need --data", path, configText(*j.model.layers.Quantization()))
+	default:
+		if err := refuse(j.cmd, "without --data", dataFlagNames...); err != nil {
+			return err
+		}
+		return j.export(ctx, nil)
+	}
+	return j.data.use(j.console, j.model, func(set *data.Set) error {
+		if !j.anew {
+			if j.outputs.vectors == 0 {
+				j.note(path + " is quantized already, so its ranges stay; \"qat quantize\" sets them anew")
+			}
+			return j.export(ctx, cmp.Or(set.Test, set.Train))
+		}
+		// The split that calibration reads anyway is the quickest to score.
+		e := exam{source: train.Sample(cmp.Or(set.Train, set.Test), max(glance, j.outputs.vectors)), kind: "calibration samples", scale: j.data.scale}
+		return j.run(ctx, e, true, func() error { return j.calibrate(ctx, set) })
+	})
+}
+
+// export writes a model that is quantized already.
+func (j *job) export(ctx context.Context, vectors data.Source) error {
+	outputs, err := j.outputs.encode(ctx, j.console, j.model, vectors)
+	if err != nil {
+		return err
+	}
+	return j.deliver(outputs, map[string]any{})
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// runFlags are those of the commands that run a model on data.
+type runFlags struct {
+	model modelFlags
+	data  dataFlags
+	float bool
+}
+
+func (f *runFlags) register(cmd *cobra.Command) {
+	f.data.register(cmd)
+	f.model.register(cmd)
+	cmd.Flags().BoolVar(&f.float, "float", false, "run a quantized Keras model's float weights, without its quantizers")
+	require(cmd, "data")
+}
+
+// open loads the model, and returns what runs it and the word for its arithmetic.
+func (f *runFlags) open(path string) (m *model, p *train.Predictor, kind string, err error) {
+	if m, err = f.model.load(path, &f.data); err != nil {
+		return nil, nil, "", err
+	}
+	if m.quantized() && !f.float {
+		p, err = m.predictor()
+		return m, p, "integer", err
+	}
+	if err := m.needLayers("--float"); err != nil {
+		return nil, nil, "", err
+	}
+	p, err = m.ending(train.NewFloatPredictor(m.layers))
+	return m, p, "float", err
+}
+
+func evalCommand(c *console) *cobra.Command {
+	var f runFlags
+	var loss string
+	cmd := modelCommand(c, &cobra.Command{
+		Use:   "eval MODEL --data PATH",
+		Short: "Score a model on the test split",
+		Example: `  qat eval model.keras --data data.npz
+  qat eval model.tflite --data photos/ --input-scale 1/255 --json`,
+	}, func(ctx context.Context, path string) error {
+		m, p, kind, err := f.open(path)
+		if err != nil {
+			return err
+		}
+		return f.data.use(c, m, func(set *data.Set) error {
+			e := newExam(set, "samples", loss, f.data.scale)
+			s, err := e.take(ctx, c, kind, p)
+			if err != nil {
+				return fmt.Errorf("%s: %w", f.data.path, err)
+			}
+			if m.layers == nil || !train.Untrained(m.layers) {
+				if hint, _, err := e.diagnose(ctx, p, s); err != nil {
+					return err
+				} else if hint != "" {
+					c.note(hint)
+				}
+			}
+			object := s.object()
+			object["samples"], object["scored_on"] = e.source.Len(), e.kind
+			return c.finish(object)
+		})
+	})
+	f.register(cmd)
+	registerLoss(cmd, &loss)
+	return cmd
+}

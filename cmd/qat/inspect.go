@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/report"
+	"github.com/go-qat/qat/train"
+)
+
+type inspection struct {
+	*console
+	model        modelFlags
+	quantization quantizationFlags
+	scratch      int
+}
+
+func inspectCommand(c *console) *cobra.Command {
+	j := &inspection{console: c}
+	cmd := modelCommand(c, &cobra.Command{
+		Use:   "inspect MODEL",
+		Short: "List a model's layers and their costs, and what each target would refuse",
+		Example: `  qat inspect model.keras
+  qat inspect model.h5 --weight-bits 4
+  qat inspect model.tflite --scratch 8192 --json`,
+	}, j.inspect)
+	j.quantization.register(cmd)
+	j.model.register(cmd)
+	cmd.Flags().IntVar(&j.scratch, "scratch", 0, "count the slices in which weights pass through a fast memory of so many `BYTES`")
+	return cmd
+}
+
+func (j *inspection) inspect(ctx context.Context, path string) error {
+	m, err := j.model.load(path, nil)
+	if err != nil {
+		return err
+	}
+	config, anew, err := j.quantization.config(m)
+	if err != nil {
+		return err
+	}
+	result := struct {
+		*report.Inspection
+		Quantized bool             `json:"quantized"`
+		Targets   []report.Verdict `json:"targets"`
+	}{Quantized: m.quantized()}
+
+	if m.layers != nil {
+		j.note(m.layers.Notes()...)
+		if result.Targets, err = report.TryTargets(ctx, m.layers, config); err != nil {
+			return err
+		}
+	}
+	if !anew {
+		if err := m.freeze(); err != nil {
+			return err
+		}
+		own := report.TryExports(m.frozen)
+		result.Targets = slices.DeleteFunc(result.Targets, func(v report.Verdict) bool { return v.Target == own.Target })
+		result.Targets = slices.Insert(result.Targets, 0, own)
+	} else if frozen, err := train.Rehearse(ctx, m.layers, config); err == nil { // else the verdict has the reason
+		m.setFrozen(frozen)
+	}
+	if m.frozen != nil {
+		if result.Inspection, err = report.Inspect(m.frozen, j.scratch); err != nil {
+			return err
+		}
+	}
+	if j.json {
+		return j.finish(result)
+	}
+
+	if m.layers != nil {
+		j.resultf("%s", m.layers.Summary())
+	}
+	if result.Inspection != nil {
+		if anew {
+			j.resultf("Once quantized for %s:", configText(config))
+		} else {
+			j.resultf("Integer model for the %s target:", m.frozen.Target)
+		}
+		j.printCosts(result.Inspection, !anew)
+	}
+	for _, v := range result.Targets {
+		if len(v.Exports) > 0 {
+			j.resultf("%s exports %s", v.Target, strings.Join(v.Exports, ", "))
+		}
+		for _, refusal := range v.Refusals {
+			j.resultf("%s refuses %s", v.Target, refusal)
+		}
+	}
+	return nil
+}
+
+// printCosts prints the layers and the totals. Scales mean something only if calibrated.
+func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
+	rows := "Layer\tOp\tOutput\tBits\tWeights\tBits\tBytes\tMACs\tAccumulator"
+	if j.scratch > 0 {
+		rows += "\tSlices"
+	}
+	var reasons []string
+	fallbacks := map[string][]string{}
+	for _, l := range in.Layers {
+		rows += fmt.Sprintf("\n%s\t%s\t%s\t%d\t", nameText(l.Name), l.Op, shapeText(l.Shape), l.OutputBits)
+		if l.Weights > 0 {
+			rows += fmt.Sprintf("%s\t%d\t%s\t%s\t%d bits\t", countText(l.Weights), l.WeightBits, countText(l.WeightBytes), countText(l.MACs), l.AccumulatorBits)
+		} else {
+			rows += "\t\t\t\t\t"
+		}
+		if l.Slices > 0 {
+			rows += fmt.Sprint(l.Slices)
+		}
+		if why := l.MLIFallback; why != "" {
+			if fallbacks[why] = append(fallbacks[why], nameText(l.Name)); len(fallbacks[why]) == 1 {
+				reasons = append(reasons, why)
+			}
+		}
+	}
+	var table strings.Builder
+	aligner := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	_, _ = aligner.Write([]byte(rows)) // a strings.Builder does not fail
+	_ = aligner.Flush()
+	for line := range strings.Lines(table.String()) {
+		j.resultf("%s", strings.TrimRight(line, " \n"))
+	}
+	j.resultf("%s weights, %s MACs; as C, %s of constants and %s of peak RAM\n", countText(in.Weights), countText(in.MACs), bytesText(in.Flash), bytesText(in.RAM))
+
+	for i, p := range slices.Concat(in.Inputs, in.Outputs) {
+		line := fmt.Sprintf("%s %s: %s %s", []string{"input", "output"}[min(i/len(in.Inputs), 1)], nameText(p.Name), shapeText(p.Shape), p.Type)
+		if calibrated {
+			line += fmt.Sprintf(", scale %v, zero point %d", p.Scale, p.Zero)
+		}
+		j.resultf("%s", line)
+	}
+	for _, why := range reasons {
+		j.resultf("ARC MLI kernels leave out %s: %s", strings.Join(fallbacks[why], ", "), why)
+	}
+}

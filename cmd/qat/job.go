@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// A job takes a model to its output files. The commands train, quantize and
+// convert differ only in what they do on the way.
+type job struct {
+	*console
+	cmd          *cobra.Command
+	modelFlags   modelFlags
+	data         dataFlags
+	quantization quantizationFlags
+	outputs      outputFlags
+	allowChance  bool
+
+	model  *model
+	config quantizers.Config
+	anew   bool // the model is still to be quantized, as config says
+}
+
+func (j *job) register(c *console, cmd *cobra.Command) {
+	j.console, j.cmd = c, cmd
+	j.outputs.register(cmd)
+	j.data.register(cmd)
+	j.quantization.register(cmd)
+	j.modelFlags.register(cmd)
+	cmd.Flags().BoolVar(&j.allowChance, "allow-chance", false, "go on even if the model is at chance level on the data")
+}
+
+// open checks the outputs and loads the model. With float it stays unquantized.
+func (j *job) open(path string, float bool) (err error) {
+	inputs := slices.Concat(j.modelFlags.files(path), j.data.files(), []string{j.quantization.file})
+	if err := j.outputs.check(inputs); err != nil {
+		return err
+	}
+	if j.model, err = j.modelFlags.load(path, &j.data); err != nil {
+		return err
+	}
+	if float {
+		return j.outputs.checkTarget("")
+	}
+	if j.config, j.anew, err = j.quantization.config(j.model); err != nil {
+		return err
+	}
+	return j.outputs.checkTarget(spelledOut(j.config).Target)
+}
+
+// run scores the model, quantizes it if that is due, lets work calibrate or
+// train it, scores it again and writes it.
+func (j *job) run(ctx context.Context, e exam, trained bool, work func() error) error {
+	m, fit := j.model, j.model.layers
+	if j.anew {
+		var err error
+		if fit, err = layers.Quantize(m.layers, j.config); err != nil {
+			return fmt.Errorf("%s: %w", m.path, err)
+		}
+	}
+	before, err := j.opening(ctx, e, trained)
+	if err != nil {
+		return err
+	}
+	key := "float"
+	if m.quantized() {
+		key = "before"
+	}
+	if j.anew && m.quantized() {
+		j.note(m.path + " is quantized already: starting afresh from its float weights")
+	}
+	if m.layers = fit; j.anew {
+		j.progressf("quantizing for %s", configText(j.config))
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	outputs, err := j.outputs.encode(ctx, j.console, m, e.source)
+	if err != nil {
+		return err
+	}
+	var after score
+	if before.metrics != nil {
+		p, err := m.predictor()
+		if err == nil {
+			after, err = e.take(ctx, j.console, m.kind(), p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	object := after.object()
+	if before.metrics != nil {
+		object[key], object["samples"], object["scored_on"] = before.object(), e.source.Len(), e.kind
+	}
+	return j.deliver(outputs, object)
+}
+
+// opening scores the model as it came, and stops if one that should have been
+// trained is at chance. The score is empty if the data lacks labels.
+func (j *job) opening(ctx context.Context, e exam, trained bool) (score, error) {
+	p, err := j.model.predictor()
+	if err != nil {
+		return score{}, err
+	}
+	s, err := e.take(ctx, j.console, j.model.kind(), p)
+	switch {
+	case errors.Is(err, train.ErrNoLabels):
+		j.note("the data has no labels, so nothing is scored")
+		return score{}, nil
+	case err != nil:
+		return s, fmt.Errorf("%s: %w", j.data.path, err)
+	case !trained || train.Untrained(j.model.layers):
+		return s, nil
+	}
+	hint, chance, err := e.diagnose(ctx, p, s)
+	if err == nil && chance && !j.allowChance {
+		err = fmt.Errorf("%s; --allow-chance goes on regardless", hint)
+	} else if hint != "" {
+		j.note(hint)
+	}
+	return s, err
+}
+
+// calibrate sets the ranges from the training split, or the test split if that is all.
+func (j *job) calibrate(ctx context.Context, set *data.Set) error {
+	if set.Train == nil {
+		j.note("the data has no training split, so the test split sets the ranges")
+	}
+	return train.Calibrate(ctx, j.model.layers, cmp.Or(set.Train, set.Test))
+}
+
+// deliver writes the outputs, and prints the result.
+func (j *job) deliver(outputs []output, object map[string]any) error {
+	if err := write(j.console, outputs); err != nil {
+		return err
+	}
+	object["outputs"] = outputs
+	return j.finish(object)
+}
+
+// noTestSplit is what train and quantize call samples that they have also used.
+const noTestSplit = "training samples (the data has no test split)"

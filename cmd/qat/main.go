@@ -1,0 +1,132 @@
+// Qat trains Keras models with quantization in the loop, and exports integer
+// models that a device computes exactly. Run "qat help" for its commands;
+// docs/commands.md describes them in full.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// version is set when a release is linked.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	os.Exit(run(ctx, os.Args[1:], &console{stdout: os.Stdout, stderr: os.Stderr}))
+}
+
+// run runs a command line and returns its exit status.
+func run(ctx context.Context, args []string, c *console) int {
+	root := rootCommand(c)
+	root.SetArgs(args)
+	root.SetOut(c.stdout)
+	root.SetErr(c.stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	c.endProgress()
+	switch _, wrongUsage := errors.AsType[usageError](err); {
+	case err == nil:
+		return 0
+	case errors.Is(err, context.Canceled):
+		c.progressf("qat: interrupted")
+	case wrongUsage || !c.started:
+		c.progressf("qat: %v\nRun \"%s --help\" for usage.", err, cmd.CommandPath())
+		return 2
+	default:
+		c.progressf("qat: %v", err)
+	}
+	return 1
+}
+
+// A usageError is a command line that is wrong whatever the files hold.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func rootCommand(c *console) *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "qat",
+		Short: "Train Keras models with quantization, and export exact integer models",
+		Example: `  qat inspect model.keras
+  qat train model.keras --data data.npz --weight-bits 4 -o model4.keras
+  qat convert model4.keras -o model.tflite -o model.c
+  qat eval model.tflite --data data.npz`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE:          func(*cobra.Command, []string) error { return usagef("want a command, such as train or convert") },
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		root.Version = info.Main.Version
+	}
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print the result as one JSON object")
+	root.PersistentFlags().IntVar(&c.threads, "threads", 0, "use at most `N` threads (default: all cores)")
+	root.PersistentFlags().Uint64Var(&c.seed, "seed", 0, "seed `N` for data order, augmentation, dropout and random inputs")
+	root.AddCommand(
+		trainCommand(c),
+		quantizeCommand(c),
+		convertCommand(c),
+		evalCommand(c),
+		predictCommand(c),
+		inspectCommand(c),
+		benchCommand(c),
+	)
+	return root
+}
+
+// modelCommand completes cmd as a command whose one argument is a model.
+func modelCommand(c *console, cmd *cobra.Command, run func(ctx context.Context, path string) error) *cobra.Command {
+	cmd.Flags().SortFlags = false
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("want one model file, got %d: %q", len(args), args)
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if c.threads < 0 {
+			return usagef("--threads: want a positive number, got %d", c.threads)
+		}
+		runtime.GOMAXPROCS(c.threads)
+		c.started = true
+		if _, err := integer.Kernels(); err != nil {
+			return err
+		}
+		return run(cmd.Context(), args[0])
+	}
+	return cmd
+}
+
+// require marks flags that cmd cannot do without.
+func require(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
+}
+
+// offer gives the shell the values of a flag.
+func offer(cmd *cobra.Command, name string, values ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// refuse returns a usage error if one of the named flags was given.
+func refuse(cmd *cobra.Command, reason string, names ...string) error {
+	for _, name := range names {
+		if cmd.Flags().Changed(name) {
+			return usagef("--%s has no effect %s", name, reason)
+		}
+	}
+	return nil
+}

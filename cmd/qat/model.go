@@ -1,0 +1,173 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// modelFlags say how to read the model, and where it ends.
+type modelFlags struct {
+	cmd     *cobra.Command
+	weights string
+	shapes  []string
+	logits  bool
+}
+
+func (f *modelFlags) register(cmd *cobra.Command) {
+	f.cmd = cmd
+	cmd.Flags().StringVar(&f.weights, "weights", "", "take the model's weights from `FILE`")
+	cmd.Flags().StringArrayVar(&f.shapes, "input-shape", nil, "`SHAPE` of one sample, as in 96,96,3, if the model leaves it open; once for each input")
+	cmd.Flags().BoolVar(&f.logits, "logits", false, "leave out a final softmax")
+}
+
+// files returns what loading the model at path reads.
+func (f *modelFlags) files(path string) []string {
+	if f.weights == "" && strings.EqualFold(filepath.Ext(path), ".json") {
+		beside, _ := keras.FindWeights(path) // loading reports it
+		return []string{path, beside}
+	}
+	return []string{path, f.weights}
+}
+
+// A model is what a command works on. It has layers unless it came from an
+// integer file, and is frozen once it is needed so.
+type model struct {
+	path   string
+	layers *layers.Model
+	frozen *integer.Model
+	logits bool
+}
+
+// load reads a model. Sizes that it leaves open are taken from d, if that is not nil.
+func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
+	m := &model{path: path, logits: f.logits}
+	if convert.CanOpen(path) {
+		if err := refuse(f.cmd, "on a "+filepath.Ext(path)+" file", "weights", "input-shape"); err != nil {
+			return nil, err
+		}
+		opened, err := convert.Open(path)
+		if m.layers = opened.Model; opened.Frozen != nil {
+			m.setFrozen(opened.Frozen)
+		}
+		return m, err
+	}
+	o := keras.Options{Weights: f.weights}
+	for _, text := range f.shapes {
+		shape, err := parseShape(text)
+		if err != nil {
+			return nil, err
+		}
+		o.InputShapes = append(o.InputShapes, shape)
+	}
+	var err error
+	m.layers, err = keras.Load(path, o)
+	if open, ok := errors.AsType[*keras.ShapeError](err); ok {
+		if d == nil || d.path == "" {
+			return nil, fmt.Errorf("%w with --input-shape", err)
+		}
+		if o.InputShapes, err = d.shapes(fields(open.Names, open.Shapes)); err == nil {
+			m.layers, err = keras.Load(path, o)
+		}
+	}
+	return m, err
+}
+
+func parseShape(text string) (shape []int, err error) {
+	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(",x ()[]", r) }) {
+		n, err := strconv.Atoi(part)
+		if err != nil || n < 1 {
+			return nil, usagef("--input-shape: want positive sizes without the batch, as in 96,96,3, got %q", text)
+		}
+		shape = append(shape, n)
+	}
+	return shape, nil
+}
+
+func fields(names []string, shapes [][]int) (all []data.Field) {
+	for i, name := range names {
+		all = append(all, data.Field{Name: name, Shape: shapes[i]})
+	}
+	return all
+}
+
+// ports returns the model's inputs, and the names of its outputs.
+func (m *model) ports() (inputs []data.Field, outputs []string) {
+	if m.layers != nil {
+		return fields(m.layers.InputNames(), m.layers.InputShapes()), m.layers.OutputNames()
+	}
+	for _, t := range m.frozen.Inputs {
+		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape})
+	}
+	for _, t := range m.frozen.Outputs {
+		outputs = append(outputs, t.Name)
+	}
+	return inputs, outputs
+}
+
+func (m *model) quantized() bool { return m.layers == nil || m.layers.Quantization() != nil }
+
+// kind is the word for the model's arithmetic.
+func (m *model) kind() string {
+	if m.quantized() {
+		return "integer"
+	}
+	return "float"
+}
+
+// freeze brings m.frozen up to date with the layers, if they are quantized.
+func (m *model) freeze() error {
+	if m.layers == nil || !m.quantized() {
+		return nil
+	}
+	frozen, err := convert.Freeze(m.layers)
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.path, err)
+	}
+	m.setFrozen(frozen)
+	return nil
+}
+
+func (m *model) setFrozen(frozen *integer.Model) {
+	if m.frozen = frozen; m.logits {
+		m.frozen = convert.WithoutSoftmax(frozen)
+	}
+}
+
+// predictor returns what runs the model as it now is.
+func (m *model) predictor() (*train.Predictor, error) {
+	if m.layers == nil {
+		return train.NewFrozenPredictor(m.frozen)
+	}
+	return m.ending(train.NewPredictor(m.layers))
+}
+
+// ending applies --logits to a new predictor of the layers.
+func (m *model) ending(p *train.Predictor, err error) (*train.Predictor, error) {
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", m.path, err)
+	}
+	if m.logits {
+		p = p.WithoutSoftmax()
+	}
+	return p, nil
+}
+
+// needLayers refuses a model that came from an integer file.
+func (m *model) needLayers(purpose string) error {
+	if m.layers == nil {
+		return fmt.Errorf("%s holds only integers: %s needs the Keras model that it was made from", m.path, purpose)
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// kerasExtensions name the files that keep a model's layers, for more training.
+var kerasExtensions = []string{".keras", ".h5", ".hdf5"}
+
+// outputFlags say which models to write.
+type outputFlags struct {
+	paths   []string
+	floatIO bool
+	scratch int
+	vectors int
+}
+
+func (f *outputFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.paths, "output", "o", nil, "write `FILE`, which may be repeated: "+extensionsText())
+	flags.BoolVar(&f.floatIO, "float-io", false, "give .tflite and .onnx files float32 inputs and outputs")
+	flags.IntVar(&f.vectors, "test-vectors", 0, "also write `N` inputs and their outputs, to check a board with")
+	flags.IntVar(&f.scratch, "scratch", 0, "make a .c file pass its weights through a fast memory of so many `BYTES`")
+	require(cmd, "output")
+}
+
+func extensionsText() string {
+	all := slices.Clone(kerasExtensions[:2])
+	for _, format := range convert.Formats() {
+		all = append(all, format.Extension)
+	}
+	return strings.Join(all, ", ")
+}
+
+// check finds the faults that need no model. Inputs are the files that are read.
+func (f *outputFlags) check(inputs []string) error {
+	var paths []string
+	var exports, floatIO, scratch bool
+	for _, path := range f.paths {
+		if format, ok := convert.FormatOf(path); ok {
+			exports, floatIO, scratch = true, floatIO || format.FloatIO, scratch || format.Scratch
+			paths = append(paths, format.Paths(path, f.vectors > 0)...)
+		} else if paths = append(paths, path); !slices.Contains(kerasExtensions, strings.ToLower(filepath.Ext(path))) {
+			return usagef("-o %s: want one of the extensions %s", path, extensionsText())
+		}
+	}
+	switch {
+	case f.vectors < 0 || f.scratch < 0:
+		return usagef("--test-vectors and --scratch: want positive numbers, got %d and %d", f.vectors, f.scratch)
+	case f.floatIO && !floatIO:
+		return usagef("--float-io has no effect without a .tflite or .onnx output")
+	case f.scratch > 0 && !scratch:
+		return usagef("--scratch has no effect without a .c output")
+	case f.vectors > 0 && !exports:
+		return usagef("--test-vectors has no effect on a Keras file")
+	}
+	return checkPaths(paths, inputs)
+}
+
+// checkPaths refuses outputs that cannot be written, or would replace an input
+// or each other.
+func checkPaths(outputs, inputs []string) error {
+	for i, path := range outputs {
+		if j := slices.IndexFunc(inputs, func(input string) bool { return sameFile(input, path) }); j >= 0 {
+			return fmt.Errorf("the output %s would overwrite the input %s", path, inputs[j])
+		}
+		if slices.ContainsFunc(outputs[:i], func(other string) bool { return filepath.Clean(other) == filepath.Clean(path) }) {
+			return usagef("%s would be written twice", path)
+		}
+		if err := convert.CheckWritable(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// checkTarget refuses the formats that a target lacks. A float model has the target "".
+func (f *outputFlags) checkTarget(target string) error {
+	for _, path := range f.paths {
+		if format, ok := convert.FormatOf(path); ok && target == "" {
+			return usagef("-o %s: a %s file holds an integer model, and --float keeps this one in float", path, format.Extension)
+		} else if ok {
+			if err := format.Check(target); err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+		}
+	}
+	return nil
+}
+
+// An output is a model that is ready to be written, and what to say about it.
+type output struct {
+	Path     string   `json:"path"`
+	Bytes    int      `json:"bytes"`
+	Beside   []string `json:"beside,omitempty"`
+	Flash    int      `json:"flash_bytes,omitempty"`
+	RAM      int      `json:"peak_ram_bytes,omitempty"`
+	Runtimes []string `json:"exact_on,omitempty"`
+	Caveat   string   `json:"caveat,omitempty"`
+
+	files []convert.File
+}
+
+// encode prepares every output of the model as it now is. Test vectors are
+// drawn from the source, or random if it is nil.
+func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source data.Source) (outputs []output, err error) {
+	if err := m.freeze(); err != nil {
+		return nil, err
+	}
+	var vectors []tensor.Tensor
+	switch {
+	case f.vectors == 0:
+	case source == nil:
+		vectors, err = convert.RandomCodes(m.frozen, f.vectors, c.seed)
+	case source.Len() < f.vectors:
+		err = fmt.Errorf("--test-vectors: want at most the %d samples of the data, got %d", source.Len(), f.vectors)
+	default:
+		vectors, err = train.InputCodes(ctx, m.frozen, train.Sample(source, f.vectors))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range f.paths {
+		var o output
+		if format, ok := convert.FormatOf(path); ok {
+			o, err = f.export(m, format, path, vectors)
+		} else {
+			o, err = save(m, path)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		o.Path, o.Bytes = path, len(o.files[0].Data)
+		for _, file := range o.files[1:] {
+			o.Beside = append(o.Beside, file.Path)
+		}
+		outputs = append(outputs, o)
+	}
+	return outputs, ctx.Err()
+}
+
+func (f *outputFlags) export(m *model, format convert.Format, path string, vectors []tensor.Tensor) (o output, err error) {
+	options := convert.Options{FloatIO: f.floatIO && format.FloatIO, TestVectors: vectors}
+	if format.Scratch {
+		options.Scratch = f.scratch
+	}
+	if o.files, err = format.Encode(m.frozen, path, options); err != nil {
+		return o, err
+	}
+	o.Runtimes, o.Caveat = format.Exactness(m.frozen)
+	o.Flash, o.RAM, err = format.Memory(m.frozen)
+	return o, err
+}
+
+func save(m *model, path string) (output, error) {
+	var file bytes.Buffer
+	err := m.needLayers("a Keras file")
+	if err == nil {
+		err = keras.Write(&file, m.layers, path)
+	}
+	return output{files: []convert.File{{Path: path, Data: file.Bytes()}}}, err
+}
+
+// write writes all the outputs or none, and says what they are.
+func write(c *console, outputs []output) error {
+	var files []convert.File
+	for _, o := range outputs {
+		files = append(files, o.files...)
+	}
+	if err := convert.WriteFiles(files...); err != nil {
+		return err
+	}
+	for _, o := range outputs {
+		line := fmt.Sprintf("wrote %s: %s", strings.Join(append([]string{o.Path}, o.Beside...), " and "), bytesText(cmp.Or(o.Flash, o.Bytes)))
+		if o.Flash > 0 {
+			line += " of constants"
+		}
+		if o.RAM > 0 {
+			line += ", " + bytesText(o.RAM) + " of RAM"
+		}
+		if len(o.Runtimes) > 0 {
+			line += "; exact on " + strings.Join(o.Runtimes, " and ")
+		}
+		if o.Caveat != "" {
+			line += "\n  (" + o.Caveat + "; --logits leaves out a final one)"
+		}
+		c.resultf("%s", line)
+	}
+	return nil
+}

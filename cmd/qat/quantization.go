@@ -1,0 +1,101 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/quantizers"
+)
+
+// quantizationFlags say how to quantize.
+type quantizationFlags struct {
+	cmd   *cobra.Command
+	given quantizers.Config
+	file  string
+}
+
+var quantizationFlagNames = []string{"target", "weight-bits", "activation-bits", "per-tensor-dense", "config"}
+
+func (f *quantizationFlags) register(cmd *cobra.Command) {
+	f.cmd = cmd
+	var targets []string
+	for _, t := range quantizers.Targets() {
+		targets = append(targets, t.Name())
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.given.Target, "target", targets[0], "`NAME` of the device's arithmetic: "+strings.Join(targets, ", "))
+	flags.IntVar(&f.given.WeightBits, "weight-bits", 8, "`N` bits, 2 to 8, for the weights of all but the first and last layers")
+	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8, "`N` bits, 2 to 8, for what feeds a weighted layer; micro also takes 16")
+	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false, "give each dense layer one weight scale, for older runtimes")
+	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers")
+	offer(cmd, "target", targets...)
+}
+
+// config returns the settings for m: its own if it is quantized, then those in
+// --config, then the flags. It also reports whether m must be quantized for them.
+func (f *quantizationFlags) config(m *model) (c quantizers.Config, anew bool, err error) {
+	if m.layers == nil {
+		return quantizers.Config{Target: m.frozen.Target}, false, refuse(f.cmd, "on "+m.path+", which holds only integers", quantizationFlagNames...)
+	}
+	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 { // to a Config that is the default
+		return c, false, usagef("want 2 to 8 bits, got 0")
+	}
+	if m.quantized() {
+		c = *m.layers.Quantization()
+	}
+	if f.file != "" {
+		if err := readConfig(f.file, &c); err != nil {
+			return c, false, err
+		}
+	}
+	for name, apply := range map[string]func(){
+		"target":           func() { c.Target = f.given.Target },
+		"weight-bits":      func() { c.WeightBits = f.given.WeightBits },
+		"activation-bits":  func() { c.ActivationBits = f.given.ActivationBits },
+		"per-tensor-dense": func() { c.PerTensorDense = f.given.PerTensorDense },
+	} {
+		if f.cmd.Flags().Changed(name) {
+			apply()
+		}
+	}
+	if err := c.Validate(); err != nil {
+		return c, false, usageError{err}
+	}
+	return c, !m.quantized() || !reflect.DeepEqual(spelledOut(c), spelledOut(*m.layers.Quantization())), nil
+}
+
+func readConfig(path string, c *quantizers.Config) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(c); err != nil {
+		return fmt.Errorf(`%s: %w: want JSON such as {"layers": {"conv2d_*": {"weight_bits": 4, "output_bits": 4}}}`, path, err)
+	}
+	return nil
+}
+
+// spelledOut fills in the defaults, so that settings which mean the same are equal.
+func spelledOut(c quantizers.Config) quantizers.Config {
+	c.Target = strings.ToLower(cmp.Or(c.Target, quantizers.Targets()[0].Name()))
+	c.WeightBits, c.ActivationBits = cmp.Or(c.WeightBits, 8), cmp.Or(c.ActivationBits, 8)
+	return c
+}
+
+func configText(c quantizers.Config) string {
+	c = spelledOut(c)
+	text := fmt.Sprintf("the %s target, %d-bit weights and %d-bit activations", c.Target, c.WeightBits, c.ActivationBits)
+	if len(c.Layers) > 0 {
+		text += ", with widths by layer"
+	}
+	return text
+}

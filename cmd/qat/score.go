@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// An exam is the samples that models are scored on.
+type exam struct {
+	source data.Source
+	kind   string // what to call the samples
+	loss   string
+	scale  scale // that has been applied
+}
+
+// newExam takes the test split, or else all the samples under the given name.
+func newExam(set *data.Set, otherwise, loss string, s scale) exam {
+	if set.Test != nil {
+		return exam{set.Test, "test samples", loss, s}
+	}
+	return exam{set.Train, otherwise, loss, s}
+}
+
+// A score is how a model did in an exam.
+type score struct {
+	metrics train.Metrics
+	skill   float64
+}
+
+// take scores a model, and prints the result after the label.
+func (e exam) take(ctx context.Context, c *console, label string, p *train.Predictor) (s score, err error) {
+	show := c.progress()
+	p.Progress = func(done, total int) { show("scoring", done, total) }
+	defer func() { p.Progress = nil }()
+	if s.metrics, s.skill, err = p.Score(ctx, e.source, e.loss); err != nil {
+		return s, err
+	}
+	c.resultf("%-8s %s on %s %s", label+":", metricsText(s.metrics), countText(e.source.Len()), e.kind)
+	return s, nil
+}
+
+// doubtfulSkill is that below which other scales of the data are tried.
+const doubtfulSkill = 0.5
+
+// diagnose says what seems wrong with the data, if anything, given the score of
+// a trained model. Chance reports that the model does no better than guessing.
+func (e exam) diagnose(ctx context.Context, p *train.Predictor, s score) (hint string, chance bool, err error) {
+	if !(s.skill < doubtfulSkill) {
+		return "", false, nil
+	}
+	factor, skill, err := p.BestScale(ctx, e.source, e.loss, 1.0/255, 255)
+	better := skill > max(s.skill, 0)+2*train.ChanceSkill
+	switch chance = s.skill < train.ChanceSkill; {
+	case chance && better:
+		hint = fmt.Sprintf("the model is at chance level on this data, but not with --input-scale %v", e.scale*scale(factor))
+	case chance:
+		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale), and that the labels are in its order"
+	case better:
+		hint = fmt.Sprintf("the model does much better with --input-scale %v", e.scale*scale(factor))
+	}
+	return hint, chance, err
+}
+
+func metricsText(m train.Metrics) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		if strings.HasSuffix(name, "accuracy") {
+			parts = append(parts, fmt.Sprintf("%s %.2f%%", nameText(name), 100*m[name]))
+		} else {
+			parts = append(parts, fmt.Sprintf("%s %.4g", nameText(name), m[name]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// object returns the metrics for JSON, which has null for what is not finite.
+func (s score) object() map[string]any {
+	object := map[string]any{}
+	for name, value := range s.metrics {
+		if object[name] = value; math.IsNaN(value) || math.IsInf(value, 0) {
+			object[name] = nil
+		}
+	}
+	return object
+}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+var (
+	optimizers = map[string]train.Optimizer{
+		"adam": train.Adam{}, "adamw": train.Adam{WeightDecay: 0.004}, "sgd": train.SGD{Momentum: 0.9},
+	}
+	schedules = map[string]train.Schedule{"cosine": train.Cosine, "constant": train.Constant}
+)
+
+type trainJob struct {
+	job
+	options                      train.Options
+	float                        bool
+	optimizer, schedule, augment string
+}
+
+func trainCommand(c *console) *cobra.Command {
+	j := new(trainJob)
+	cmd := modelCommand(c, &cobra.Command{
+		Use:   "train MODEL --data PATH -o FILE",
+		Short: "Quantize, calibrate, fine-tune, evaluate and write a model",
+		Example: `  qat train model.keras --data data.npz -o model.tflite
+  qat train model.h5 --data photos/ --input-scale 1/255 --augment flip,shift \
+      --weight-bits 4 --activation-bits 4 -o model4.keras -o model4.c
+  qat train new.keras --data walk.csv --label activity --window 26 --float --epochs 30 -o trained.keras`,
+	}, j.train)
+	j.register(c, cmd)
+	require(cmd, "data")
+
+	flags, o := cmd.Flags(), &j.options
+	flags.BoolVar(&j.float, "float", false, "train without quantization")
+	flags.IntVar(&o.Epochs, "epochs", 5, "pass over the data `N` times")
+	flags.IntVar(&o.BatchSize, "batch-size", 64, "take `N` samples a step")
+	flags.Float64Var(&o.LearningRate, "learning-rate", 0, "start at `RATE` (default: from 1e-4 at 8 bits to 3e-3 at 2; in float the saved rate or 1e-3)")
+	flags.StringVar(&j.optimizer, "optimizer", "", "`NAME` of the optimizer: adam, adamw or sgd (default: adam; in float the saved one)")
+	flags.StringVar(&j.schedule, "schedule", "cosine", "`NAME` of the learning rate's schedule: cosine or constant")
+	registerLoss(cmd, &o.Loss)
+	flags.StringVar(&j.augment, "augment", "", "vary the samples by a `LIST` of flip and shift")
+	flags.BoolVar(&o.NoDistillation, "no-distillation", false, "learn from the labels alone, and not from the float model too")
+	flags.Float64Var(&o.LabelSmoothing, "label-smoothing", 0, "move a `SHARE` of each label to the other classes")
+	flags.Float32SliceVar(&o.ClassWeights, "class-weights", nil, "weigh the classes' losses by a `LIST` such as 1,5")
+	flags.Float64Var(&o.ClipNorm, "clip-norm", 0, "limit the gradient's norm to `NORM`")
+	flags.Float64Var(&o.ValidationSplit, "validation-split", 0, "hold out a `SHARE` of the training samples, and score it after each epoch")
+	flags.IntVar(&o.Patience, "patience", 0, "stop after `N` epochs without a lower validation loss, and keep the best")
+	offer(cmd, "optimizer", slices.Sorted(maps.Keys(optimizers))...)
+	offer(cmd, "schedule", slices.Sorted(maps.Keys(schedules))...)
+	offer(cmd, "augment", "flip", "shift", "flip,shift")
+	return cmd
+}
+
+func registerLoss(cmd *cobra.Command, loss *string) {
+	names := []string{"crossentropy", "binary_crossentropy", "mse", "mae", "huber"}
+	cmd.Flags().StringVar(loss, "loss", "", "`NAME` of the loss: "+strings.Join(names, ", ")+" (default: the saved one, or what fits)")
+	offer(cmd, "loss", names...)
+}
+
+// parse completes the options from the flags.
+func (j *trainJob) parse() (err error) {
+	o := &j.options
+	o.Seed, o.Optimizer, o.Schedule = j.seed, optimizers[strings.ToLower(j.optimizer)], schedules[strings.ToLower(j.schedule)]
+	switch o.Augment, err = data.ParseAugmentation(j.augment); {
+	case err != nil:
+		return usagef("--augment: %w", err)
+	case o.Optimizer == nil && j.optimizer != "":
+		return usagef("--optimizer: want adam, adamw or sgd, got %q", j.optimizer)
+	case o.Schedule == nil:
+		return usagef("--schedule: want cosine or constant, got %q", j.schedule)
+	case o.Epochs < 1:
+		return usagef("--epochs: want at least 1, got %d; \"qat quantize\" does without training", o.Epochs)
+	case o.BatchSize < 1:
+		return usagef("--batch-size: want at least 1, got %d", o.BatchSize)
+	case o.LearningRate == 0 && j.cmd.Flags().Changed("learning-rate"):
+		return usagef("--learning-rate: want more than 0")
+	}
+	if err := o.Validate(); err != nil {
+		return usageError{err}
+	}
+	if j.float {
+		return refuse(j.cmd, "with --float", append(slices.Clip(quantizationFlagNames), "logits", "no-distillation")...)
+	}
+	return nil
+}
+
+func (j *trainJob) train(ctx context.Context, path string) error {
+	if err := j.parse(); err != nil {
+		return err
+	}
+	if err := j.open(path, j.float); err != nil {
+		return err
+	}
+	if err := j.model.needLayers("training"); err != nil {
+		return err
+	}
+	if j.float && j.model.quantized() {
+		return fmt.Errorf("%s is quantized: --float needs the float model that it was made from", path)
+	}
+	j.note(j.model.layers.Notes()...)
+	return j.data.use(j.console, j.model, func(set *data.Set) error {
+		if set.Train == nil {
+			return fmt.Errorf("%s has only a test split, and nothing to train on", j.data.path)
+		}
+		e := newExam(set, noTestSplit, j.options.Loss, j.data.scale)
+		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
+		return j.run(ctx, e, !j.float, func() error {
+			_, err := train.Fit(ctx, j.model.layers, set, j.options)
+			return err
+		})
+	})
+}
+
+// rehearsal returns a callback that encodes the outputs before the first step,
+// so that a refusal costs no training.
+func (j *trainJob) rehearsal(ctx context.Context, e exam) train.Callback {
+	done := false
+	return func(*train.Progress) (err error) {
+		if !done {
+			_, err = j.outputs.encode(ctx, j.console, j.model, e.source)
+		}
+		done = true
+		return err
+	}
+}
+
+// reporter returns a callback that shows the progress, and a line for each epoch.
+func (j *trainJob) reporter() train.Callback {
+	show := j.progress()
+	var start time.Time
+	return func(p *train.Progress) error {
+		if start.IsZero() {
+			start = time.Now()
+		}
+		line := fmt.Sprintf("epoch %d/%d, loss %.4g", p.Epoch, p.Epochs, p.Loss)
+		if p.Finished == nil {
+			show(line, p.Step, p.Steps)
+			return nil
+		}
+		if p.Finished.Validation != nil {
+			line += ", validation " + metricsText(p.Finished.Validation)
+		}
+		j.progressf("%s, %v", line, time.Since(start).Round(time.Second/10))
+		start = time.Now()
+		return nil
+	}
+}

@@ -1,0 +1,180 @@
+package convert
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/npz"
+	"github.com/go-qat/qat/convert/onnx"
+	"github.com/go-qat/qat/convert/tflite"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Options adjust an export. A format refuses those that it has no use for.
+type Options struct {
+	// FloatIO gives the file float32 inputs and outputs in place of codes.
+	FloatIO bool
+	// Scratch is the size of a fast memory, as in [csource.Options].
+	Scratch int
+	// TestVectors has a batch of codes for each input, or is empty. They are
+	// written with the outputs that they must give: into a .c file itself, and
+	// beside any other file as PATH.vectors.npz.
+	TestVectors []tensor.Tensor
+}
+
+// A Format is a kind of file that holds a frozen model.
+type Format struct {
+	Extension string
+	// FloatIO and Scratch say whether it takes these [Options].
+	FloatIO, Scratch bool
+
+	write func(w io.Writer, m *integer.Model, o Options) error // nil for C, which has two files
+}
+
+var formats = []Format{
+	{Extension: ".tflite", FloatIO: true, write: func(w io.Writer, m *integer.Model, o Options) error {
+		return tflite.Write(w, m, tflite.Options{FloatIO: o.FloatIO})
+	}},
+	{Extension: ".onnx", FloatIO: true, write: func(w io.Writer, m *integer.Model, o Options) error {
+		return onnx.Write(w, m, onnx.Options{FloatIO: o.FloatIO})
+	}},
+	{Extension: ".c", Scratch: true},
+	{Extension: ".npz", write: func(w io.Writer, m *integer.Model, _ Options) error { return npz.Write(w, m) }},
+}
+
+// Formats returns every format that [Export] writes.
+func Formats() []Format { return slices.Clone(formats) }
+
+// FormatOf returns the format that a path's extension names, if one does.
+func FormatOf(path string) (Format, bool) {
+	for _, f := range formats {
+		if strings.EqualFold(f.Extension, filepath.Ext(path)) {
+			return f, true
+		}
+	}
+	return Format{}, false
+}
+
+// Check returns an error unless the named target exports to the format.
+func (f Format) Check(target string) error {
+	t, err := quantizers.NewTarget(quantizers.Config{Target: target})
+	if err != nil || slices.Contains(t.Exports(), f.Extension) {
+		return err
+	}
+	var others []string
+	for _, other := range quantizers.Targets() {
+		if slices.Contains(other.Exports(), f.Extension) {
+			others = append(others, other.Name())
+		}
+	}
+	return fmt.Errorf("the %s target exports to %s; %s needs the target %s",
+		t.Name(), strings.Join(t.Exports(), ", "), f.Extension, strings.Join(others, " or "))
+}
+
+// Paths returns the files that exporting to path writes, itself first.
+func (f Format) Paths(path string, testVectors bool) []string {
+	switch {
+	case f.write == nil:
+		return []string{path, strings.TrimSuffix(path, filepath.Ext(path)) + ".h"}
+	case testVectors:
+		return []string{path, path + ".vectors.npz"}
+	}
+	return []string{path}
+}
+
+// Export writes a frozen model in the format that the path's extension names.
+// A .c file gets its .h beside it. It writes all its files whole, or none.
+// It takes at most one Options.
+func Export(m *integer.Model, path string, options ...Options) error {
+	if len(options) > 1 {
+		return fmt.Errorf("want at most one Options, got %d", len(options))
+	}
+	files, err := Encode(m, path, append(options, Options{})[0])
+	if err != nil {
+		return err
+	}
+	return WriteFiles(files...)
+}
+
+// Encode returns the files that [Export] would write.
+func Encode(m *integer.Model, path string, o Options) ([]File, error) {
+	f, ok := FormatOf(path)
+	if !ok {
+		var known []string
+		for _, f := range formats {
+			known = append(known, f.Extension)
+		}
+		return nil, fmt.Errorf("%s: want one of the extensions %s", path, strings.Join(known, ", "))
+	}
+	files, err := f.Encode(m, path, o)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return files, nil
+}
+
+// Encode returns the model's files in this format, under the names of [Format.Paths].
+func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error) {
+	var main, beside bytes.Buffer
+	err := f.Check(m.Target)
+	switch {
+	case err != nil:
+	case o.FloatIO && !f.FloatIO:
+		err = fmt.Errorf("a %s file cannot have float inputs and outputs", f.Extension)
+	case o.Scratch != 0 && !f.Scratch:
+		err = fmt.Errorf("a %s file has no use for a scratch memory", f.Extension)
+	case f.write == nil:
+		name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+		err = csource.Write(&main, &beside, m, csource.Options{Name: name, Scratch: o.Scratch, TestVectors: o.TestVectors})
+	default:
+		if err = f.write(&main, m, o); err == nil && len(o.TestVectors) > 0 {
+			err = writeVectors(&beside, m, o.TestVectors)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	var files []File
+	for i, path := range f.Paths(path, len(o.TestVectors) > 0) {
+		files = append(files, File{path, [...][]byte{main.Bytes(), beside.Bytes()}[i]})
+	}
+	return files, nil
+}
+
+// Exactness returns where the model's file in this format computes the engine's
+// integers, and the exception to that if there is one.
+func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
+	target, err := quantizers.NewTarget(quantizers.Config{Target: m.Target})
+	if err != nil {
+		return nil, ""
+	}
+	runtimes = target.Runtimes(f.Extension)
+	softmax := slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { _, ok := l.Op.(*integer.Softmax); return ok })
+	if softmax && slices.ContainsFunc(runtimes, func(name string) bool { return strings.HasPrefix(name, "LiteRT") }) {
+		caveat = "LiteRT's default kernels can differ by one code in a softmax"
+	}
+	return runtimes, caveat
+}
+
+// Memory returns what the model's file needs on a device. Flash is that of the
+// constants in C, and 0 for a format that is stored as it is. RAM holds the
+// inputs, the outputs and the tensors that are alive together; an interpreter
+// adds its own records.
+func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
+	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
+		ram += t.Bytes()
+	}
+	if f.write != nil {
+		return 0, ram + m.Plan(1).Bytes, nil
+	}
+	size, err := csource.Size(m)
+	return size.Constants, ram + size.Arena, err
+}

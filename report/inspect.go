@@ -1,0 +1,149 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+)
+
+// An Inspection says what a frozen model costs on a device.
+type Inspection struct {
+	Name    string      `json:"name"`
+	Target  string      `json:"target"`
+	Inputs  []Port      `json:"inputs"`
+	Outputs []Port      `json:"outputs"`
+	Layers  []LayerCost `json:"layers"`
+	Weights int         `json:"weights"`
+	MACs    int         `json:"macs"`
+	// Flash and RAM are those of the C export: its constants, and its arena with
+	// the inputs and outputs.
+	Flash int `json:"flash_bytes"`
+	RAM   int `json:"peak_ram_bytes"`
+}
+
+// A Port is an input or an output. A code stands for Scale × (code − Zero).
+type Port struct {
+	Name  string  `json:"name"`
+	Shape []int   `json:"shape"`
+	Type  string  `json:"type"`
+	Scale float32 `json:"scale"`
+	Zero  int32   `json:"zero_point"`
+}
+
+// A LayerCost describes one integer layer.
+type LayerCost struct {
+	Name        string `json:"name"`
+	Op          string `json:"op"`
+	Shape       []int  `json:"shape"`
+	OutputBits  int    `json:"output_bits"`
+	OutputBytes int    `json:"output_bytes"`
+
+	// The rest is zero for a layer without weights. WeightBytes counts them packed.
+	Weights         int `json:"weights"`
+	WeightBits      int `json:"weight_bits"`
+	WeightBytes     int `json:"weight_bytes"`
+	MACs            int `json:"macs"`
+	AccumulatorBits int `json:"accumulator_bits"`
+	// Slices is how many times the weights fill the scratch memory, if one was given.
+	Slices int `json:"slices,omitempty"`
+	// MLIFallback says why the ARC MLI kernels would not run the layer.
+	MLIFallback string `json:"mli_fallback,omitempty"`
+}
+
+// Inspect measures a frozen model. Scratch is the size of a fast memory that the
+// weights must pass through, or 0.
+func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
+	c, _ := convert.FormatOf(".c")
+	flash, ram, err := c.Memory(m)
+	if err != nil {
+		return nil, err
+	}
+	var slicings map[*integer.Layer]csource.Slicing
+	if scratch != 0 {
+		if slicings, err = csource.Slices(m, scratch); err != nil {
+			return nil, err
+		}
+	}
+	in := &Inspection{Name: m.Name, Target: m.Target, Inputs: ports(m.Inputs), Outputs: ports(m.Outputs), Flash: flash, RAM: ram}
+	for _, l := range m.Layers {
+		row := costOf(l)
+		row.Slices, row.MLIFallback = slicings[l].Slices, csource.MLIFallback(m, l)
+		in.Layers, in.Weights, in.MACs = append(in.Layers, row), in.Weights+row.Weights, in.MACs+row.MACs
+	}
+	return in, nil
+}
+
+func ports(tensors []*integer.Tensor) (all []Port) {
+	for _, t := range tensors {
+		all = append(all, Port{t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero})
+	}
+	return all
+}
+
+func costOf(l *integer.Layer) LayerCost {
+	row := LayerCost{
+		Name: l.Name, Op: strings.TrimPrefix(fmt.Sprintf("%T", l.Op), "*integer."),
+		Shape: l.Output.Shape, OutputBits: l.Output.Bits(), OutputBytes: l.Output.Bytes(),
+	}
+	var w *integer.Weights
+	switch op := l.Op.(type) {
+	case *integer.Conv:
+		if w = &op.Weights; op.Groups > 1 && op.Groups == l.Inputs[0].Channels() {
+			row.Op = "Depthwise"
+		}
+	case *integer.Dense:
+		w = &op.Weights
+	default:
+		return row
+	}
+	row.Weights, row.WeightBits, row.WeightBytes = len(w.Codes), w.Bits, (len(w.Codes)*w.Bits+7)/8
+	row.MACs, row.AccumulatorBits = len(w.Codes)*(l.Output.Size()/l.Output.Channels()), w.AccumulatorBits(l.Inputs[0].Format)
+	return row
+}
+
+// A Verdict says which files a target can make of a model.
+type Verdict struct {
+	Target string `json:"target"`
+	// Exports lists the extensions that it can write.
+	Exports []string `json:"exports"`
+	// Refusals has the reason for each that it cannot, or one reason for all.
+	Refusals []string `json:"refusals"`
+}
+
+// TryExports encodes a frozen model in each format of its target.
+func TryExports(m *integer.Model) Verdict {
+	v := Verdict{m.Target, []string{}, []string{}}
+	for _, f := range convert.Formats() {
+		if f.Check(m.Target) != nil {
+			continue
+		}
+		if _, err := f.Encode(m, "model"+f.Extension, convert.Options{}); err != nil {
+			v.Refusals = append(v.Refusals, fmt.Sprint(f.Extension, ": ", err))
+		} else {
+			v.Exports = append(v.Exports, f.Extension)
+		}
+	}
+	return v
+}
+
+// TryTargets rehearses quantizing and exporting a model for every target, at
+// the widths in c. It needs no data.
+func TryTargets(ctx context.Context, m *layers.Model, c quantizers.Config) ([]Verdict, error) {
+	var all []Verdict
+	for _, target := range quantizers.Targets() {
+		c.Target = target.Name()
+		if frozen, err := train.Rehearse(ctx, m, c); err != nil {
+			all = append(all, Verdict{c.Target, []string{}, []string{err.Error()}})
+		} else {
+			all = append(all, TryExports(frozen))
+		}
+	}
+	return all, ctx.Err()
+}

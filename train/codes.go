@@ -1,0 +1,43 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/train/data"
+)
+
+// InputCodes returns all samples of the source as a frozen model takes them: a
+// batch of codes for each input.
+func InputCodes(ctx context.Context, m *integer.Model, source data.Source) ([]tensor.Tensor, error) {
+	const size = 64
+	var inputs []data.Field
+	for _, t := range m.Inputs {
+		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape})
+	}
+	source, err := match(source, inputs)
+	if err != nil {
+		return nil, err
+	}
+	b, all := newBatch(source, data.Buffers(inputs, size), size), make([]tensor.Tensor, len(inputs))
+	for indices := range slices.Chunk(spaced(source.Len(), source.Len()), size) {
+		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+			return nil, err
+		}
+		codes, err := m.Quantize(tensors(b.x, inputs, len(indices))...)
+		if err != nil {
+			return nil, err
+		}
+		for i, t := range m.Inputs {
+			if all[i] == nil {
+				all[i] = tensor.New(tensor.Of(codes[i].Dtype()), tensor.WithShape(append([]int{source.Len()}, t.Shape...)...))
+			}
+			copy(all[i].(*tensor.Dense).Raw[indices[0]*t.Bytes():], codes[i].(*tensor.Dense).Raw)
+		}
+	}
+	return all, nil
+}
