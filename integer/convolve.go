@@ -24,10 +24,17 @@ func (w *Weights) convolve(l *Layer, window Window, height, width, groups int) r
 	if r == nil {
 		return w.convolveWide(l, window, height, width, groups)
 	}
-	bias := make([]int32, len(w.Bias))
-	convert(bias, w.Bias)
+	codes, bias := make([]float32, len(w.Codes)), make([]int32, len(w.Bias))
+	for row := 0; row < len(codes); row += len(bias) {
+		for c, code := range w.Codes[row:][:len(bias)] {
+			codes[row+c] = float32(int32(code) * w.Channels[c].Factor)
+		}
+	}
+	for c, b := range w.Bias {
+		bias[c] = int32(b) * w.Channels[c].Factor
+	}
 	g := kernel.Geometry{Window: window, Height: height, Width: width, Channels: in.Channels(), Filters: out.Channels(), Groups: groups}
-	conv := kernel.NewCodeConv(g, w.Codes, bias, in.Zero, r)
+	conv := kernel.NewCodeConv(g, codes, bias, in.Zero, r)
 	return func(y []byte, x [][]byte, s *kernel.Scratch) {
 		conv.Run(kernel.View[int8](y), kernel.View[int8](x[0]), s)
 	}
@@ -39,32 +46,45 @@ func (w *Weights) requantizer(in, out *Tensor) *kernel.Requantizer {
 	if in.Type != Int8 {
 		return nil
 	}
-	r := &kernel.Requantizer{Table: kernel.NewTable[int32](kernel.RequantizerRows, len(w.Channels)), Zero: out.Zero, Min: out.Min, Max: out.Max}
-	// The kernel shifts by 32 and then by the rest. Double's first rounding is a
-	// carry into those 32 bits; HalfUp needs a rest to round in.
-	rounding, leastShift := w.Channels[0].Rescale.Rounding, 33
-	if rounding == quantizers.Double {
-		r.Carry, leastShift = 1<<31, 32
-	}
-	for c, bound := range w.bounds(quantizers.Format{Zero: in.Zero, Min: math.MinInt8, Max: math.MaxInt8}) {
-		rescale := w.Channels[c].Rescale
-		if rounding == quantizers.HalfUp {
-			spare := min(bits.LeadingZeros32(uint32(rescale.Multiplier))-1, 62-rescale.Shift)
-			rescale.Multiplier, rescale.Shift = rescale.Multiplier<<spare, rescale.Shift+spare
+	rounding, rescales := w.Channels[0].Rescale.Rounding, make([]quantizers.Rescale, len(w.Channels))
+	// The kernel shifts by 32 and then by the rest, in which it rounds. Double
+	// differs from HalfUp by a carry into those 32 bits, and on negative sums.
+	double := rounding == quantizers.Double
+	lean := !double || out.Min >= out.Zero
+	for c, channel := range w.Channels {
+		r := channel.Rescale
+		if !double {
+			spare := min(bits.LeadingZeros32(uint32(r.Multiplier))-1, 62-r.Shift)
+			r.Multiplier, r.Shift = r.Multiplier<<spare, r.Shift+spare
 		}
-		left := max(leastShift-rescale.Shift, 1)
-		rest := rescale.Shift + left - 32
-		if rescale.Rounding != rounding || math.Ldexp(max(bound, 128), left) >= math.MaxInt32 {
+		if r.Rounding != rounding {
 			return nil
 		}
-		r.Row(kernel.Pre)[c], r.Row(kernel.Multiplier)[c] = w.Channels[c].Factor<<left, rescale.Multiplier
-		r.Row(kernel.Half)[c], r.Row(kernel.Shift)[c], r.Row(kernel.Sign)[c] = 1<<rest>>1, int32(rest), 32
-		if _, nudge := rescale.Offsets(); nudge != 0 {
-			r.Row(kernel.Sign)[c] = 31
+		rescales[c], lean = r, lean && r.Shift > 32
+	}
+	k := &kernel.Requantizer{Table: kernel.NewTable[int32](kernel.RequantizerRows, len(rescales)), Zero: out.Zero, Min: out.Min, Max: out.Max, Lean: lean}
+	leastLeft, leastShift := 1, 33
+	if lean {
+		leastLeft = 0
+	}
+	if double {
+		k.Carry, leastShift = 1<<(30+leastLeft), 32
+	}
+	for c, bound := range w.bounds(quantizers.Format{Zero: in.Zero, Min: math.MinInt8, Max: math.MaxInt8}) {
+		r := rescales[c]
+		left := max(leastShift-r.Shift, leastLeft)
+		rest := r.Shift + left - 32
+		if math.Ldexp(bound, left) >= math.MaxInt32 {
+			return nil
+		}
+		k.Row(kernel.Pre)[c], k.Row(kernel.Multiplier)[c] = 1<<left, r.Multiplier
+		k.Row(kernel.Half)[c], k.Row(kernel.Shift)[c], k.Row(kernel.Sign)[c] = 1<<rest>>1, int32(rest), 32
+		if _, nudge := r.Offsets(); nudge != 0 && !lean {
+			k.Row(kernel.Sign)[c] = 31
 		}
 	}
-	r.Spread()
-	return r
+	k.Spread()
+	return k
 }
 
 // convolveWide accumulates in 64 bits, which 16-bit codes need.

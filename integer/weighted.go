@@ -117,4 +117,3 @@ func (w *Weights) bounds(in quantizers.Format) []float64 {
 	}
 	return bounds
 }
-

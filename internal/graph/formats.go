@@ -36,7 +36,11 @@ func (p *Plan) Deploy() (*Deployment, error) {
 			weight := op.weight()
 			out.Scale /= weight
 			var sum quantizers.Sum
-			sum, out.Scale, err = p.Target.Sum(d.Formats[b.In[0]], d.Formats[b.In[1]], out)
+			if x, y := d.Formats[b.In[0]], d.Formats[b.In[1]]; op.Subtract {
+				sum, out.Scale, err = quantizers.Difference(p.Target, x, y, out)
+			} else {
+				sum, out.Scale, err = p.Target.Sum(x, y, out)
+			}
 			out.Scale *= weight
 			d.Sums[b] = sum
 			for i, r := range [2]quantizers.Rescale{sum.A, sum.B} {

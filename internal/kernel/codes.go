@@ -12,6 +12,8 @@ type Requantizer struct {
 	Table[int32]
 	Carry          uint32
 	Zero, Min, Max int32
+	// Lean promises that each Pre is 1 and each Sign 32.
+	Lean bool
 }
 
 // The rows of a [Requantizer].
@@ -24,13 +26,35 @@ const (
 	RequantizerRows
 )
 
-// Apply sets dst to the codes of the sums.
-func (r *Requantizer) Apply(dst []int8, sums []int32) {
-	n := vectors(len(dst), 16)
-	if n > 0 {
-		active.requantize(at(dst, n), at(sums, n), r.address(RequantizerRows), nil, n, r.period, r.Carry, uint32(r.Min), uint32(r.Max), uint32(r.Zero))
+// packOrder undoes the interleaving of vector packs, by the number of lanes.
+var packOrder = [...][]int32{8: {0, 4, 1, 5, 2, 6, 3, 7}, 16: {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}}
+
+// Apply sets dst to the codes of the sums, which need Slack.
+func (r *Requantizer) Apply(dst []int8, sums []int32, s *Scratch) {
+	if active.lanes == 0 {
+		r.plain(dst, sums)
+		return
 	}
-	for i, j := n, n%r.period; i < len(dst); i, j = i+1, r.next(j) {
+	sweep := active.requantize
+	if r.Lean {
+		sweep = active.requantizeLean
+	}
+	run := func(dst []int8, from int) {
+		sweep(at(dst, len(dst)), at(sums[from:cap(sums)], len(dst)), at(r.data[from%r.period:], len(r.data)-r.period), at(packOrder[active.lanes], 1),
+			len(dst), r.period, r.Carry, uint32(uint8(r.Min))*0x01010101, uint32(uint8(r.Max))*0x01010101, uint32(uint16(r.Zero))*0x00010001)
+	}
+	n := vectors(len(dst), 64)
+	if n > 0 {
+		run(dst[:n], 0)
+	}
+	if n < len(dst) {
+		run(s.tail[:], n)
+		copy(dst[n:], s.tail[:])
+	}
+}
+
+func (r *Requantizer) plain(dst []int8, sums []int32) {
+	for i, j := 0, 0; i < len(dst); i, j = i+1, r.next(j) {
 		t := r.data[j:]
 		x := sums[i] * t[Pre*r.period]
 		y := int32((int64(x)*int64(t[Multiplier*r.period]) + int64(r.Carry)) >> 32)

@@ -18,13 +18,9 @@ const (
 
 // NewCodeConv prepares a convolution of codes whose zero point is zero. The
 // weights are laid out as for [Conv.Pack], and the sums start from bias.
-func NewCodeConv(g Geometry, weights []int8, bias []int32, zero int32, r *Requantizer) *CodeConv {
-	reals := make([]float32, len(weights))
-	for i, code := range weights {
-		reals[i] = float32(code)
-	}
+func NewCodeConv(g Geometry, weights []float32, bias []int32, zero int32, r *Requantizer) *CodeConv {
 	c := NewConv(g, IntegerWord(), 1)
-	c.Pack(reals, zero+128, new(Scratch))
+	c.Pack(weights, zero+128, new(Scratch))
 	for j := range c.init {
 		c.init[j] += bias[j]
 	}
@@ -68,6 +64,6 @@ func (c *CodeConv) part(i int, y []int8, framed []byte, s *Scratch) {
 	for ; lo < hi; lo += band {
 		origins := c.conv.rowsA[lo:min(lo+band, hi)]
 		c.conv.multiply(View[byte](sums), framed, origins, false, s)
-		c.requantizer.Apply(y[lo*n:][:len(origins)*n], sums)
+		c.requantizer.Apply(y[lo*n:][:len(origins)*n], sums, s)
 	}
 }

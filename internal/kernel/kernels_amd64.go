@@ -84,6 +84,8 @@ func addCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 
 
 func requantizeAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
+func requantizeLeanAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
 func tile10x1_Float32_AVX512(args *byte)
 
 func tile1x1_Float32_AVX512(args *byte)
@@ -203,3 +205,5 @@ func maxCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s
 func addCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func requantizeAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
+func requantizeLeanAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)

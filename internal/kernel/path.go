@@ -17,7 +17,7 @@ type path struct {
 	maxFloats, claim                                                         sweep
 	exp, logistic, normal, quadratic, ramp, rampGradient                     sweep
 	encodeUint8, encodeInt16, toBFloat16, pairBFloat16, insert               sweep
-	offsetUint8, offsetInt16, maxCodes, addCodes, requantize                 sweep
+	offsetUint8, offsetInt16, maxCodes, addCodes, requantize, requantizeLean sweep
 	rerangeUint8, rerangeInt32                                               sweep
 }
 

@@ -51,6 +51,7 @@ var avx2 = path{
 	maxCodes:         maxCodesAVX2,
 	addCodes:         addCodesAVX2,
 	requantize:       requantizeAVX2,
+	requantizeLean:   requantizeLeanAVX2,
 }
 
 var avx512 = path{
@@ -112,4 +113,5 @@ var avx512 = path{
 	maxCodes:         maxCodesAVX512,
 	addCodes:         addCodesAVX512,
 	requantize:       requantizeAVX512,
+	requantizeLean:   requantizeLeanAVX512,
 }

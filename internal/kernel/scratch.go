@@ -33,6 +33,7 @@ type Scratch struct {
 
 	memory []byte
 	used   int
+	tail   [64]int8
 	tile   tileArgs
 	job    *codeJob
 }

@@ -8,10 +8,11 @@ type Table[T Number] struct {
 	data             []T
 }
 
-// period is long enough that sums in memory do not wait for their own stores.
+// period is a multiple of the most that a sweep takes at a time, which is also
+// long enough that sums in memory do not wait for their own stores.
 func period(channels int) int {
 	n := channels
-	for n%16 != 0 || n < 64 {
+	for n%64 != 0 {
 		n *= 2
 	}
 	return n

@@ -227,23 +227,8 @@ var sweeps = []struct {
 			s.narrow(s.apply(VPMINSD, hi, s.apply(VPMAXSD, lo, sum)), 1, true, dst)
 		})
 	}},
-	{"requantize", func(s *sweep) {
-		dst, sums, t := s.stream(0, 1), s.stream(1, 4), s.table(2, 5)
-		carry, lo, hi, zero := s.apply(VPSRLQ, U8(32), s.scalar(0)), s.scalar(1), s.scalar(2), s.scalar(3)
-		if s.isa == avx512 {
-			bits := GP32()
-			MOVL(U32(0x5555), bits)
-			KMOVW(bits, reg.K1)
-		}
-		s.loop(s.lanes, func() {
-			x := s.apply(VPMULLD, t[0], s.load(sums))
-			even := s.apply(VPADDQ, carry, s.apply(VPMULDQ, t[1], x))
-			odd := s.apply(VPADDQ, carry, s.apply(VPMULDQ, s.apply(VMOVSHDUP, t[1]), s.apply(VMOVSHDUP, x)))
-			y := s.apply(VPSUBD, s.apply(VPSRLVD, t[3], x), s.apply(VPADDD, t[2], s.highHalves(even, odd, reg.K1)))
-			y = s.apply(VPADDD, zero, s.apply(VPSRAVD, t[4], y))
-			s.narrow(s.apply(VPMINSD, hi, s.apply(VPMAXSD, lo, y)), 1, true, dst)
-		})
-	}},
+	{"requantize", requantize(false)},
+	{"requantizeLean", requantize(true)},
 }
 
 func encode(size int) func(s *sweep) {
@@ -271,6 +256,42 @@ func rerange(size int, least, greatest float32) func(s *sweep) {
 			} else {
 				VMOVUPS(v, dst)
 			}
+		})
+	}
+}
+
+// requantize takes four vectors at a time, so that it saturates them as bytes.
+// The lean form is for tables whose Pre and Sign change nothing.
+func requantize(lean bool) func(s *sweep) {
+	return func(s *sweep) {
+		dst, sums, t := s.stream(0, 1), s.stream(1, 4), s.table(2, 5)
+		carry, lo, hi, zero := s.apply(VPSRLQ, U8(32), s.scalar(0)), s.scalar(1), s.scalar(2), s.scalar(3)
+		order := s.load(Mem{Base: Load(Param("p3"), GP64())})
+		if s.isa == avx512 {
+			bits := GP32()
+			MOVL(U32(0x5555), bits)
+			KMOVW(bits, reg.K1)
+		}
+		rescale := func(vector int) reg.VecVirtual {
+			at := vector * s.bytes()
+			var x Op = sums.Offset(at)
+			if !lean {
+				x = s.apply(VPMULLD, t[0].Offset(at), s.load(sums.Offset(at)))
+			}
+			even := s.apply(VPADDQ, carry, s.apply(VPMULDQ, x, s.load(t[1].Offset(at))))
+			odd := s.apply(VPADDQ, carry, s.apply(VPMULDQ, s.apply(VMOVSHDUP, t[1].Offset(at)), s.apply(VMOVSHDUP, x)))
+			y := s.apply(VPADDD, t[2].Offset(at), s.highHalves(even, odd, reg.K1))
+			if !lean {
+				y = s.apply(VPSUBD, s.apply(VPSRLVD, t[3].Offset(at), x), y)
+			}
+			return s.apply(VPSRAVD, t[4].Offset(at), y)
+		}
+		halves := func(vector int) reg.VecVirtual {
+			return s.apply(VPADDSW, zero, s.apply(VPACKSSDW, rescale(vector+1), rescale(vector)))
+		}
+		s.loop(s.bytes(), func() {
+			codes := s.apply(VPERMD, s.apply(VPACKSSWB, halves(2), halves(0)), order)
+			VMOVUPS(s.apply(VPMINSB, hi, s.apply(VPMAXSB, lo, codes)), dst)
 		})
 	}
 }

@@ -1,0 +1,57 @@
+package integer_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/quantizers"
+)
+
+func TestEveryPathGivesTheSameIntegers(t *testing.T) {
+	before := kernel.Path()
+	defer func() { _ = kernel.Use(before) }()
+	for seed := range 90 {
+		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{})
+		var want [][]int32
+		for _, path := range kernel.Paths() {
+			if err := kernel.Use(path); err != nil {
+				t.Fatal(err)
+			}
+			engine, err := integer.NewEngine(m)
+			if err != nil {
+				t.Fatal(err)
+			}
+			outputs, err := engine.Run(nettest.Inputs(seed, m, 3)...)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var got [][]int32
+			for _, out := range outputs {
+				got = append(got, nettest.Codes(out))
+			}
+			if want != nil && !slices.EqualFunc(got, want, slices.Equal) {
+				t.Errorf("seed %d: path %s differs from the one before", seed, path)
+			}
+			want = got
+		}
+	}
+}
+
+func TestSessionAllocatesNothing(t *testing.T) {
+	for seed := range 10 {
+		engine, err := integer.NewEngine(nettest.Network(seed, quantizers.Targets()[0], nettest.Options{Softmax: true}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := engine.NewSession()
+		for range 8 {
+			s.Run() // the scratch memory grows to its size
+		}
+		if n := testing.AllocsPerRun(10, s.Run); n > 0 {
+			t.Errorf("seed %d: %v allocations in a run", seed, n)
+		}
+	}
+}
