@@ -109,7 +109,7 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 	if o.Patience > 0 {
 		r.best = takeSnapshot(m)
 	}
-	r.progress = Progress{Model: m, History: r.history, Epoch: 1, Epochs: o.Epochs, Steps: o.Epochs * r.stepsPerEpoch()}
+	r.progress = Progress{Model: m, History: r.history, First: true, Epoch: 1, Epochs: o.Epochs, Steps: o.Epochs * r.stepsPerEpoch()}
 	return r, k.restore(r)
 }
 
@@ -245,7 +245,7 @@ func (r *run) notify(ctx context.Context) (err error) {
 			err = callback(&r.progress)
 		}
 	}
-	if err == nil && !r.done() {
+	if r.progress.First = false; err == nil && !r.done() {
 		err = ctx.Err()
 	}
 	age := r.CheckpointInterval

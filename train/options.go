@@ -76,6 +76,9 @@ type Progress struct {
 	// Loss is the mean over the epoch so far, without regularization.
 	Loss         float64
 	LearningRate float64
+	// First is set in the call before the first step. Step is then 0, unless the
+	// run is resumed.
+	First bool
 	// Finished is set after the last step of an epoch, and otherwise nil.
 	Finished *Epoch
 }

@@ -1,0 +1,70 @@
+// Package launch starts MPI ranks on this machine, for tests and benchmarks.
+// They talk through shared memory, and to mpirun on the loopback interface.
+package launch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+)
+
+// A Site is a temporary folder with a copy of a program. mpirun is not for root,
+// so root's ranks run as the user nobody, who is then given the folder.
+type Site struct {
+	// Folder is the ranks' working directory. The caller removes it.
+	Folder string
+	prefix []string
+}
+
+const nobody = 65534
+
+// NewSite copies a program, and the files that it needs, to a new site.
+func NewSite(program string, files ...string) (*Site, error) {
+	folder, err := os.MkdirTemp("", "ranks")
+	if err != nil {
+		return nil, err
+	}
+	s := &Site{Folder: folder}
+	err = s.copy("program", program)
+	for _, file := range files {
+		err = errors.Join(err, s.copy(filepath.Base(file), file))
+	}
+	if os.Geteuid() == 0 {
+		id := strconv.Itoa(nobody)
+		s.prefix, err = []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups"}, errors.Join(err, os.Chown(folder, nobody, nobody))
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(folder))
+	}
+	return s, nil
+}
+
+func (s *Site) copy(name, from string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.Folder, name), content, 0o755)
+}
+
+// Command returns the command that runs the program on so many ranks, each with
+// one thread.
+func (s *Site) Command(ctx context.Context, ranks int, args ...string) *exec.Cmd {
+	n := strconv.Itoa(ranks)
+	line := slices.Concat(s.prefix, []string{
+		"mpirun", "-n", n, "--host", "localhost:" + n, "--bind-to", "none",
+		"--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo",
+		"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none",
+		"--mca", "mpi_yield_when_idle", "1", // there may be fewer free cores than ranks
+		"./program",
+	}, args)
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
+	cmd.Dir, cmd.Env = s.Folder, append(os.Environ(), "GOMAXPROCS=1", "HOME="+s.Folder, "TMPDIR="+s.Folder)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // which it passes on
+	return cmd
+}
