@@ -3,12 +3,14 @@ package keras
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/hdf5"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -20,6 +22,11 @@ type decoder struct {
 	shared  map[float64]layers.Layer // by shared_object_id
 	classes map[layers.Layer]string  // as the file has them
 	unknown map[string][]string      // the layers of each class that is not registered
+
+	weights      *hdf5.Group
+	translations map[layers.Layer]translation
+	followers    map[layers.Layer][]layers.Layer // to apply to a layer's result
+	roundings    []rounding
 }
 
 func newDecoder(c *contents, root object) *decoder {
@@ -27,6 +34,7 @@ func newDecoder(c *contents, root object) *decoder {
 	return &decoder{
 		keras2: version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
 		shared: map[float64]layers.Layer{}, classes: map[layers.Layer]string{}, unknown: map[string][]string{},
+		weights: c.weights, translations: map[layers.Layer]translation{}, followers: map[layers.Layer][]layers.Layer{},
 	}
 }
 
@@ -74,7 +82,11 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	}
 	defer func() { d.depth-- }()
 
-	class, config := entry.text("class_name"), maps.Clone(entry.object("config"))
+	source := entry
+	if original := entry.object(originalKey); original != nil {
+		source = original
+	}
+	class, config := source.text("class_name"), maps.Clone(source.object("config"))
 	if config == nil {
 		config = object{"layers": entry["config"]} // a Sequential before Keras 2.2.3
 	}
@@ -84,13 +96,23 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	switch {
 	case class == "Sequential":
 		l, err = d.sequential(config)
-	case isNetwork(entry):
+	case isNetwork(source):
 		l, err = d.functional(config)
 	case class == "InputLayer":
 		l, err = decodeInput(config)
+	case class == "TFOpLambda", class == "SlicingOpLambda":
+		l = d.tensorFlowOperation(name, config)
+	case class == "QuantizeLayer":
+		l, err = d.tfmotInput(name, config)
+	case class == "QuantizeWrapper", class == "QuantizeWrapperV2":
+		l, err = d.tfmotWrapper(name, config)
+	case slices.Contains(qkerasClasses, strings.TrimPrefix(class, "qkeras>")):
+		l, err = d.qkerasLayer(strings.TrimPrefix(class, "qkeras>"), name, config)
 	default:
-		if strings.HasPrefix(entry.text("module"), "keras.src.ops") {
-			class = "ops." + class
+		// An .h5 file names no module, but only a layer says whether it is trainable.
+		_, trainable := config["trainable"]
+		if strings.HasPrefix(entry.text("module"), "keras.src.ops") || entry["module"] == nil && !d.keras2 && !trainable && layers.New(opsPrefix+class) != nil {
+			class = opsPrefix + class
 		}
 		l, err = d.leaf(class, name, config)
 	}
@@ -101,6 +123,12 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 		return nil, err
 	}
 	l.Common().Name = name
+	if grid := entry[trainedKey]; grid != nil {
+		text, _ := json.Marshal(grid) // it came from JSON
+		if err := json.Unmarshal(text, &l.Common().Trained); err != nil {
+			return nil, fmt.Errorf("layer %q: %s: %w", name, trainedKey, err)
+		}
+	}
 	if n, ok := l.(*layers.Network); ok && config["trainable"] == false {
 		// In Keras 3 a frozen model does not freeze a layer that was thawed since.
 		n.Frozen = d.keras2 || d.ours || !slices.ContainsFunc(n.Layers, func(l layers.Layer) bool {
@@ -108,7 +136,9 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 			return !l.Common().Frozen && !input && !isOperation(layers.Class(l))
 		})
 	}
-	d.shared[id], d.classes[l] = l, class
+	if d.shared[id], d.classes[l] = l, class; entry[originalKey] != nil {
+		d.classes[l] = entry.text("class_name")
+	}
 	return l, nil
 }
 
@@ -118,14 +148,13 @@ func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) 
 			return l, nil
 		}
 	}
-	class, err := d.modernize(class, config)
+	err := modernize(class, config)
 	if err != nil {
 		return nil, err
 	}
 	l := cmp.Or(layers.New(class), layers.New(class[strings.LastIndex(class, ">")+1:]))
 	if l == nil {
-		d.unknown[class] = append(d.unknown[class], fmt.Sprintf("%q", name))
-		return &layers.Identity{}, nil
+		return d.unsupported(class, name), nil
 	}
 	for _, key := range sortedKeys(config) {
 		if strings.HasSuffix(key, "activation") {
@@ -138,6 +167,13 @@ func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) 
 		}
 	}
 	return l, layers.Configure(l, config)
+}
+
+// unsupported notes a layer for the one error that names them all, and returns a
+// stand-in.
+func (d *decoder) unsupported(class, name string) layers.Layer {
+	d.unknown[class] = append(d.unknown[class], fmt.Sprintf("%q", name))
+	return &layers.Identity{}
 }
 
 // activation decodes a name, a serialized function, or a layer.
@@ -182,10 +218,11 @@ func (d *decoder) sequential(config object) (*layers.Network, error) {
 	if len(entries) == 0 {
 		return nil, errors.New("the Sequential model has no layers")
 	}
-	stack, err := d.layers(entries)
+	all, err := d.layers(entries)
 	if err != nil {
 		return nil, err
 	}
+	stack := d.withFollowers(all)
 	n := layers.Stack(stack...)
 	if n.Layers = stack; stack[0] != n.Inputs[0] {
 		n.Layers = slices.Insert(stack, 0, layers.Layer(n.Inputs[0]))
@@ -210,4 +247,11 @@ func (d *decoder) layers(entries []any) (all []layers.Layer, first error) {
 		all, first = append(all, l), cmp.Or(first, err)
 	}
 	return all, first
+}
+
+func (d *decoder) withFollowers(some []layers.Layer) (all []layers.Layer) {
+	for _, l := range some {
+		all = append(append(all, l), d.followers[l]...)
+	}
+	return all
 }

@@ -1,8 +1,7 @@
 package keras
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"strings"
 
 	"github.com/go-qat/qat/layers"
@@ -10,56 +9,68 @@ import (
 
 // inert lists the keys that never change what a layer computes. A dtype is a
 // policy of precision, and all are computed in float32 here.
-var inert = []string{"dtype", "seed", "batch_input_shape", "autocast", "lora_alpha"}
+var inert = []string{"dtype", "seed", "batch_input_shape", "autocast"}
 
-// renamed holds the keys of Keras 2 that Keras 3 calls otherwise.
-var renamed = map[string][2]string{"LeakyReLU": {"alpha", "negative_slope"}}
-
-// modernize turns a layer's config into what Keras 3 would write, and returns
-// its class.
-func (d *decoder) modernize(class string, config object) (string, error) {
-	if policy := cmp.Or(config.text("dtype"), config.object("dtype").object("config").text("mode")); strings.Contains(policy, "_from_") || config.object("dtype").object("config")["mode"] != nil {
-		return "", fmt.Errorf("Keras has quantized it to %s: load the float model", policy) //nolint:staticcheck // a proper noun
+// modernize turns a layer's config into what Keras 3 would write.
+func modernize(class string, config object) error {
+	if policy := config.object("dtype").object("config"); policy["mode"] != nil || strings.Contains(config.text("dtype")+policy.text("name"), "_from_") {
+		return errors.New("it was quantized by Keras's own quantize: load the float model")
 	}
 	for _, key := range inert {
-		delete(config, key)
+		if class != opsPrefix+"Cast" {
+			delete(config, key)
+		}
 	}
-	if keys, ok := renamed[class]; ok && config[keys[0]] != nil {
-		config[keys[1]] = config[keys[0]]
-		delete(config, keys[0])
-	}
-	if class == "ReLU" && config["max_value"] == 0.0 {
+	switch axis, hasAxis := config["axis"]; {
+	case class == "LeakyReLU" && config["alpha"] != nil:
+		config["negative_slope"] = config["alpha"]
+		delete(config, "alpha")
+	case class == "ReLU" && config["max_value"] == 0.0:
 		config["max_value"] = layers.Zero
+	case class == "Normalization" && hasAxis && axis == nil:
+		config["axis"] = []any{}
 	}
-	return class, nil
+	return nil
 }
 
-func isOperation(class string) bool { return strings.HasPrefix(class, "ops.") }
+// Keys that we add to a layer's entry, and that Keras passes over.
+const (
+	originalKey = "qat_layer"   // the layer that a stock one stands for
+	trainedKey  = "qat_trained" // its WeightGrid
+)
 
 // savedClass returns the class that stands for a layer in stock Keras 3.
 func savedClass(l layers.Layer) string { return layers.Class(stock(l)) }
 
 // stock returns a layer of stock Keras 3 that computes the same as l.
 func stock(l layers.Layer) layers.Layer {
+	var same layers.Layer
 	switch l := l.(type) {
 	case *layers.Model:
 		return l.Network()
 	case *layers.Add:
 		if l.Average {
-			return &layers.Average{Base: l.Base}
+			same = &layers.Average{}
 		}
 	case *layers.ThresholdedReLU:
-		return &layers.ReLU{Base: l.Base, Threshold: float64(float32(l.Theta))}
+		same = &layers.ReLU{Threshold: float64(float32(l.Theta))}
+	case *layers.FakeQuant:
+		same = layers.Stack(
+			&layers.Rescaling{Scale: 1 / l.Step}, &layers.Activation{Activation: roundFunction},
+			&layers.Rescaling{Offset: -l.Min}, &layers.ReLU{MaxValue: float64(l.Max - l.Min)},
+			&layers.Rescaling{Offset: l.Min}, &layers.Rescaling{Scale: l.Step})
 	}
-	return l
+	if same == nil {
+		return l
+	}
+	return layers.Named(l.Common().Name, same)
 }
+
+var roundFunction = object{"module": "keras.ops", "class_name": "function", "config": "round", "registered_name": "round"}
 
 // hardSigmoidKeras2 is that activation in layers that Keras 3 has.
 func hardSigmoidKeras2() layers.Layer {
-	n := layers.Stack(
-		layers.Named("slope", &layers.Rescaling{Scale: layers.Numbers{0.2}, Offset: layers.Numbers{0.5}}),
-		layers.Named("clip", &layers.ReLU{MaxValue: 1}))
-	return layers.Named(layers.HardSigmoidKeras2, n)
+	return layers.Named(layers.HardSigmoidKeras2, layers.Stack(&layers.Rescaling{Scale: 0.2, Offset: 0.5}, &layers.ReLU{MaxValue: 1}))
 }
 
 // kerasName returns a layer's name without slashes, which Keras 3 refuses.

@@ -41,9 +41,15 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if name, ok := strings.CutPrefix(class, "ops."); ok {
-		entry["module"], entry["class_name"], entry["registered_name"] = "keras.src.ops.numpy", name, name
+	if name, ok := strings.CutPrefix(class, opsPrefix); ok {
+		entry["module"], entry["class_name"], entry["registered_name"] = operationModule(name), name, name
 		delete(config, "trainable")
+	}
+	if l.Common() != original.Common() {
+		entry[originalKey] = object{"class_name": layers.Class(original), "config": layers.Config(original)}
+	}
+	if grid := l.Common().Trained; grid.Bits != 0 {
+		entry[trainedKey] = grid
 	}
 	config["name"], entry["config"] = kerasName(l), config
 	if l.Common().Name == "" {
@@ -179,5 +185,6 @@ func encodeNode(node *layers.Node, history func(layers.Tensor) []any) object {
 	tensor := func(i layers.InputIndex) any {
 		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
 	}
-	return object{"args": layers.MapArguments(args, tensor), "kwargs": layers.MapArguments(node.Keywords, tensor)}
+	args, _ = layers.MapArguments(args, tensor).([]any)
+	return object{"args": encodeArgument(layers.Class(node.Layer), args), "kwargs": layers.MapArguments(node.Keywords, tensor)}
 }

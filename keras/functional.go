@@ -38,22 +38,21 @@ type call struct {
 
 // collect copies an argument, replacing each tensor by its index among the inputs.
 func (c *call) collect(value any) any {
+	if list, _ := value.([]any); len(list) >= 3 && list[0] == "_CONSTANT_VALUE" {
+		if keywords := asObject(list[len(list)-1]); keywords != nil {
+			c.keywords = keywords
+		}
+		return list[2]
+	}
 	if r, keywords, ok := asReference(value); ok {
 		if keywords != nil {
 			c.keywords = keywords
-		}
-		if r.layer == "_CONSTANT_VALUE" {
-			return value.([]any)[2]
 		}
 		c.references = append(c.references, r)
 		return layers.InputIndex(len(c.references) - 1)
 	}
 	switch value := value.(type) {
 	case []any:
-		if len(value) == 4 && value[0] == "_CONSTANT_VALUE" {
-			c.keywords = asObject(value[3])
-			return value[2]
-		}
 		list := make([]any, len(value))
 		for i, item := range value {
 			list[i] = c.collect(item)
@@ -113,13 +112,19 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 		}
 		for _, inbound := range asObject(entries[i]).list("inbound_nodes") {
 			c := d.call(l, inbound)
-			calls, nodes[name] = append(calls, c), append(nodes[name], c.Node)
+			if t, ok := d.translations[l]; ok {
+				if err := t.apply(c.Node); err != nil {
+					return nil, err
+				}
+			}
+			last, _ := layers.Chain(c.Node, d.followers[l]...).Source()
+			calls, nodes[name] = append(calls, c), append(nodes[name], last)
 		}
 	}
 	if err := resolve(calls, nodes); err != nil {
 		return nil, err
 	}
-	n := &layers.Network{Outputs: outputs.Inputs, Layers: all}
+	n := &layers.Network{Outputs: outputs.Inputs, Layers: d.withFollowers(all)}
 	for _, t := range inputs.Inputs {
 		node, _ := t.Source()
 		input, ok := node.Layer.(*layers.InputLayer)

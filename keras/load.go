@@ -182,6 +182,11 @@ func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
 	if err := setWeights(network, c.weights, d.classes); err != nil {
 		return nil, err
 	}
+	for _, r := range d.roundings {
+		if err := r.apply(); err != nil {
+			return nil, err
+		}
+	}
 	training, _ := parseJSON(c.training) // these are only defaults
 	if training == nil {
 		training = root.object("compile_config")

@@ -27,6 +27,9 @@ type Builder struct {
 	frozen    bool
 	inference bool // the layer or one around it was called with training=False
 
+	normalized bool           // a batch norm reads the result
+	normalizes map[*Node]bool // the same, for each call that a network makes
+
 	inputs, outputs []*Value
 	tookInputs      bool
 	args            []any
@@ -45,7 +48,10 @@ type build struct {
 	names     map[*Base]string // of layers in the graph
 	taken     map[string]bool
 	shapes    map[*Base][][]int // of the first call's results
-	notes     []string
+
+	quantizing  bool                  // the graph is for a quantized plan
+	outputGrids map[string]*FakeQuant // by the layer's name in the graph
+	notes       []string
 }
 
 // Errorf fails the model in the name of the current layer, and returns a value
@@ -126,7 +132,7 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	c := &Builder{
 		build: b.build, layer: n.Layer, prefix: prefix, depth: b.depth + 1,
-		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference,
+		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference, normalized: b.normalizes[n],
 		inputs: inputs, args: n.Args, keywords: maps.Clone(n.Keywords),
 	}
 	if n.Args == nil && n.Keywords == nil {

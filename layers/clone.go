@@ -8,7 +8,7 @@ import (
 // Clone returns a copy that shares no weight, layer or quantizer with m. It
 // fails only if a layer's settings have been spoiled since m was built.
 func (m *Model) Clone() (*Model, error) {
-	clone, err := m.cloneFloat()
+	clone, err := m.rebuild(m.quantization != nil)
 	if err != nil || m.quantization == nil {
 		return clone, err
 	}
@@ -18,9 +18,9 @@ func (m *Model) Clone() (*Model, error) {
 	return clone, clone.SetQuantizerState(m.QuantizerState())
 }
 
-func (m *Model) cloneFloat() (*Model, error) {
+func (m *Model) rebuild(quantizing bool) (*Model, error) {
 	c := cloner{map[*Base]Layer{}, map[*Node]*Node{}}
-	clone, err := Build(c.layer(m.network).(*Network), m.built.options)
+	clone, err := newModel(c.layer(m.network).(*Network), m.built.options, quantizing)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (c cloner) detach(field reflect.Value) {
 		field.Set(reflect.ValueOf(c.tensor(item)))
 	default:
 		if field.Kind() == reflect.Slice {
-			field.Set(reflect.AppendSlice(reflect.Zero(field.Type()), field))
+			field.Set(reflect.AppendSlice(reflect.MakeSlice(field.Type(), 0, field.Len()), field))
 			for i := range field.Len() {
 				c.detach(field.Index(i))
 			}

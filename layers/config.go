@@ -17,11 +17,11 @@ const Zero = math.SmallestNonzeroFloat64
 
 // A setting is a tagged field of a layer.
 type setting struct {
-	key             string
-	field           reflect.Value
-	blank           bool
-	not, omitZero   bool
-	byDefault, only string // JSON
+	key                 string
+	field               reflect.Value
+	blank               bool
+	not, omitZero, rest bool
+	byDefault, only     string // JSON
 }
 
 func settings(l Layer) []setting {
@@ -44,6 +44,8 @@ func settings(l Layer) []setting {
 				s.not = true
 			case "omitzero":
 				s.omitZero = true
+			case "rest":
+				s.rest = true
 			case "default":
 				s.byDefault = value
 			case "only":
@@ -83,6 +85,8 @@ func Config(l Layer) map[string]any {
 	for _, s := range settings(l) {
 		switch {
 		case s.blank || s.omitZero && s.field.IsZero():
+		case s.rest:
+			maps.Copy(config, s.field.Interface().(map[string]any))
 		case s.not:
 			config[s.key] = !s.field.Bool()
 		case s.byDefault != "" && s.field.IsZero():
@@ -106,6 +110,13 @@ func Configure(l Layer, config map[string]any) error {
 			continue
 		}
 		i := slices.IndexFunc(known, func(s setting) bool { return s.key == key })
+		if last := known[len(known)-1]; i < 0 && last.rest {
+			if last.field.IsNil() {
+				last.field.Set(reflect.ValueOf(map[string]any{}))
+			}
+			last.field.SetMapIndex(reflect.ValueOf(key), reflect.ValueOf(value))
+			continue
+		}
 		if i < 0 {
 			return fmt.Errorf("the setting %s = %s is not supported", key, brief(value))
 		}

@@ -25,7 +25,10 @@ type Base struct {
 	// Frozen keeps training from changing the weights, as of the next time
 	// that a model is built or cloned.
 	Frozen bool `keras:"trainable,not"`
+	// Trained is the grid that the layer's kernel was trained on elsewhere, if any.
+	Trained WeightGrid
 
+	class     string
 	variables []*Variable
 	parts     []Part
 }

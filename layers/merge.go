@@ -1,10 +1,6 @@
 package layers
 
-import (
-	"slices"
-
-	"github.com/go-qat/qat/internal/graph"
-)
+import "github.com/go-qat/qat/internal/graph"
 
 func init() {
 	register(&Add{}, &Subtract{}, &Multiply{}, &Average{}, &Maximum{}, &Minimum{}, &Concatenate{})
@@ -50,7 +46,7 @@ func (*Average) Emit(b *Builder, _ *Value) *Value {
 	if n == 2 {
 		return b.mergeTwo(graph.Add{Average: true})
 	}
-	return b.rescale(b.merge(graph.Add{}, b.inputs), Numbers{1 / float64(n)}, Numbers{0})
+	return b.rescale(b.merge(graph.Add{}, b.inputs), 1/float64(n), 0)
 }
 
 // Emit implements [Layer].
@@ -71,7 +67,7 @@ func (b *Builder) mergeTwo(op graph.Op) *Value {
 // merge folds op over the inputs. One of lower rank gains axes after the batch.
 func (b *Builder) merge(op graph.Op, inputs []*Value) *Value {
 	raise := func(x *Value, rank int) *Value {
-		return b.reshape(x, append(slices.Repeat([]int{1}, max(rank-len(x.Shape), 0)), x.Shape...)...)
+		return b.reshape(x, align(x.Shape, max(rank, len(x.Shape)))...)
 	}
 	y := inputs[0]
 	for _, x := range inputs[1:] {

@@ -78,12 +78,15 @@ func Functional(inputs []*InputLayer, outputs ...Tensor) (*Model, error) {
 
 // Build emits a network's graph, and creates the weights that its layers lack.
 // It also fills in the layers' names and defaults.
-func Build(n *Network, options BuildOptions) (*Model, error) {
-	n.Name = cmp.Or(n.Name, SnakeCase(n.class()))
+func Build(n *Network, options BuildOptions) (*Model, error) { return newModel(n, options, false) }
+
+func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error) {
+	n.Name = cmp.Or(n.Name, SnakeCase(n.className()))
 	g := new(graph.Graph)
 	b := &Builder{prefix: n.Name, build: &build{
-		graph: g, options: options, random: rand.New(rand.NewPCG(options.Seed, 0)),
+		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
 		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
+		outputGrids: map[string]*FakeQuant{},
 	}}
 	if _, err := n.enrol(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)
@@ -111,7 +114,7 @@ func (m *Model) Emit(b *Builder, x *Value) *Value {
 	return m.network.Emit(b, x)
 }
 
-func (m *Model) class() string { return m.network.class() }
+func (m *Model) className() string { return m.network.className() }
 
 // unwrap returns the network of a float model, and any other layer as it is.
 func unwrap(l Layer) Layer {

@@ -125,7 +125,7 @@ func Stack(layers ...Layer) *Network {
 	return &Network{Inputs: []*InputLayer{input}, Outputs: []Tensor{Chain(input, layers...)}, Sequential: true}
 }
 
-func (n *Network) class() string {
+func (n *Network) className() string {
 	if n.Sequential {
 		return "Sequential"
 	}
@@ -256,6 +256,13 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 			}
 		}
 		return all
+	}
+	b.normalizes = map[*Node]bool{}
+	for _, node := range nodes {
+		if _, ok := node.Layer.(*BatchNormalization); ok {
+			source, _ := node.Inputs[0].Source()
+			b.normalizes[source] = true
+		}
 	}
 	outer := b.graph.Layer
 	for _, node := range nodes {

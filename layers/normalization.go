@@ -7,7 +7,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 )
 
-func init() { register(&BatchNormalization{}, &Rescaling{}) }
+func init() { register(&BatchNormalization{}, &Normalization{}) }
 
 // Axes is one or more of Keras's axes.
 type Axes []int
@@ -74,43 +74,39 @@ func (l *BatchNormalization) Emit(b *Builder, x *Value) *Value {
 	})
 }
 
-// Numbers is one number, or one for each channel.
-type Numbers []float64
-
-// MarshalJSON implements [json.Marshaler]. One number is written without a list.
-func (n Numbers) MarshalJSON() ([]byte, error) {
-	if len(n) == 1 {
-		return json.Marshal(n[0])
-	}
-	return json.Marshal([]float64(n))
-}
-
-// Rescaling computes x × Scale + Offset.
-type Rescaling struct {
+// Normalization subtracts a mean and divides by a standard deviation, one for
+// each position on Axis, by default the last. With an empty Axis that is not
+// nil, there is one for all. Unless given, they are weights that do not train.
+type Normalization struct {
 	Base
-	Scale  Numbers `keras:"scale,default=1"`
-	Offset Numbers `keras:"offset,default=0"`
+	Axis     []int    `keras:"axis,default=-1"`
+	Mean     Constant `keras:"mean"`
+	Variance Constant `keras:"variance"`
+	// Invert undoes the normalization instead.
+	Invert bool `keras:"invert"`
 }
 
 // Emit implements [Layer].
-func (l *Rescaling) Emit(b *Builder, x *Value) *Value { return b.rescale(x, l.Scale, l.Offset) }
-
-func (b *Builder) rescale(x *Value, scale, offset Numbers) *Value {
-	perChannel := func(name string, numbers Numbers) *graph.Param {
-		if len(numbers) != 1 && len(numbers) != x.Channels() {
-			b.Errorf("want 1 or %d numbers as the %s, got %d", x.Channels(), name, len(numbers))
-		}
-		if b.constants += x.Channels(); b.constants > maxConstants {
-			b.Errorf("the model is past the limit of %d constants", maxConstants)
-		}
-		if b.Failed() {
-			return nil
-		}
-		values := make([]float32, x.Channels())
-		for i := range values {
-			values[i] = float32(numbers[i%len(numbers)])
-		}
-		return b.constant(name, values)
+func (l *Normalization) Emit(b *Builder, x *Value) *Value {
+	axes := b.axes(x, l.Axis)
+	var shape []int
+	for _, axis := range axes {
+		shape = append(shape, x.Shape[axis])
 	}
-	return b.apply(graph.Norm{Gamma: perChannel("scale", scale), Beta: perChannel("offset", offset)}, x)
+	return b.along(x, axes, func(x *Value) *Value {
+		// Keras divides by at least 1e-7.
+		op := graph.Norm{Epsilon: 1e-14}
+		if l.Mean != nil || l.Variance != nil {
+			op.Mean, op.Variance = b.constant("mean", l.Mean, shape), b.constant("variance", l.Variance, shape)
+		} else {
+			op.Mean = b.Weight(Weight{Name: "mean", Shape: shape, Statistic: true})
+			op.Variance = b.Weight(Weight{Name: "variance", Shape: shape, Initializer: Initializer{Class: "Ones"}, Statistic: true})
+			b.Weight(Weight{Name: "count", Statistic: true})
+			op.Mean.Frozen, op.Variance.Frozen = true, true
+		}
+		if l.Invert { // the variance over its root is the deviation
+			op.Gamma, op.Beta, op.Mean = op.Variance, op.Mean, b.constant("zero", 0, shape)
+		}
+		return b.apply(op, x)
+	})
 }

@@ -12,7 +12,7 @@ import (
 // Quantize returns a copy of m with quantizers, not yet calibrated. If m is
 // quantized already, it starts afresh from m's float weights.
 func Quantize(m *Model, c quantizers.Config) (*Model, error) {
-	q, err := m.cloneFloat()
+	q, err := m.rebuild(true)
 	if err != nil {
 		return nil, err
 	}
@@ -34,9 +34,10 @@ func (m *Model) Quantization() *quantizers.Config {
 
 func (m *Model) quantize(c quantizers.Config) error {
 	plan := graph.NewPlan(m.built.graph)
-	if err := plan.Quantize(c); err != nil {
+	if err := plan.Quantize(m.built.withTrainedBits(c, plan)); err != nil {
 		return err
 	}
+	m.built.setTrainedSteps(plan)
 	c.Layers = maps.Clone(c.Layers)
 	m.plan, m.quantization, m.wrappers = plan, &c, map[*Base]Layer{}
 	blocks := map[string][]*graph.Block{}
@@ -91,7 +92,8 @@ func wrap(l Layer, name string, blocks []*graph.Block, bufferBits int) Layer {
 			q.OutputQuantizer = b.Output
 		}
 	}
-	sum := func(add Add) Layer {
+	sum := func(average bool) Layer {
+		add := Add{Base{Name: l.Common().Name, Frozen: l.Common().Frozen}, average}
 		for _, b := range slices.Backward(blocks) {
 			if _, ok := b.Op.(graph.Add); ok {
 				return &QuantizedAdd{add, bufferBits, b.Output, &b.Shifts[0], &b.Shifts[1]}
@@ -101,18 +103,18 @@ func wrap(l Layer, name string, blocks []*graph.Block, bufferBits int) Layer {
 	}
 	switch l := l.(type) {
 	case *Add:
-		return sum(*l)
+		return sum(l.Average)
 	case *Average:
 		if len(blocks) == 1 {
-			return sum(Add{Base: l.Base, Average: true})
+			return sum(true)
 		}
 	case *Concatenate:
-		return &QuantizedConcatenate{*l}
+		return &QuantizedConcatenate{Concatenate{Base{Name: l.Name, Frozen: l.Frozen}, l.Axis}}
 	}
 	return q
 }
 
-func (q *Quantized) class() string { return "Quantized" + Class(q.Layer) }
+func (q *Quantized) className() string { return "Quantized" + Class(q.Layer) }
 
 // Emit implements [Layer]. It fails, since a model is built in float.
 func (q *Quantized) Emit(b *Builder, _ *Value) *Value { return refuseFloat(b, q) }

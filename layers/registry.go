@@ -11,24 +11,24 @@ import (
 
 var registry = struct {
 	sync.RWMutex
-	types   map[string]reflect.Type
-	classes map[reflect.Type]string
-}{types: map[string]reflect.Type{}, classes: map[reflect.Type]string{}}
+	examples map[string]Layer
+	classes  map[reflect.Type]string
+}{examples: map[string]Layer{}, classes: map[reflect.Type]string{}}
 
-// Register makes the type of example the layer that files call class. A Lambda
+// Register makes a copy of example the layer that files call class. A Lambda
 // layer is looked up by its own name instead.
 //
 // Each setting is a field with a tag such as `keras:"units"`, which names its
 // key in the config. After the key may come ",not" for a bool that is the
 // opposite of Keras's, ",default=JSON" for what the zero value stands for, or
 // ",omitzero" for a key that is written only when set. A blank field stands for
-// a key that is read and dropped, or with ",only=JSON" must have that value.
+// a key that is read and dropped, or with ",only=JSON" must have that value. A
+// last field of type map[string]any tagged ",rest" takes all other keys.
 func Register(class string, example Layer) {
 	registry.Lock()
 	defer registry.Unlock()
-	t := reflect.TypeOf(example).Elem()
-	registry.types[class] = t
-	if registry.classes[t] == "" {
+	registry.examples[class] = example
+	if t := reflect.TypeOf(example).Elem(); registry.classes[t] == "" {
 		registry.classes[t] = class
 	}
 }
@@ -44,7 +44,7 @@ func register(examples ...Layer) {
 func Classes() []string {
 	registry.RLock()
 	defer registry.RUnlock()
-	return slices.Sorted(maps.Keys(registry.types))
+	return slices.Sorted(maps.Keys(registry.examples))
 }
 
 // New returns a layer of a class with default settings, or nil if the class is
@@ -52,17 +52,23 @@ func Classes() []string {
 func New(class string) Layer {
 	registry.RLock()
 	defer registry.RUnlock()
-	if t := registry.types[class]; t != nil {
-		return reflect.New(t).Interface().(Layer)
+	example, ok := registry.examples[class]
+	if !ok {
+		return nil
 	}
-	return nil
+	l := cloner{map[*Base]Layer{}, map[*Node]*Node{}}.layer(example)
+	*l.Common() = Base{class: class}
+	return l
 }
 
-// Class returns the name under which a layer's type was first registered, or
-// else the name of the type.
+// Class returns the class that a layer was made as by [New], or the first that
+// its type was registered as, or else the name of its type.
 func Class(l Layer) string {
-	if named, ok := l.(interface{ class() string }); ok {
-		return named.class()
+	if named, ok := l.(interface{ className() string }); ok {
+		return named.className()
+	}
+	if class := l.Common().class; class != "" {
+		return class
 	}
 	registry.RLock()
 	defer registry.RUnlock()

@@ -79,10 +79,10 @@ func (l *RepeatVector) Emit(b *Builder, x *Value) *Value {
 
 // take gives an axis n positions, of which the i-th is x's at source(i).
 func (b *Builder) take(x *Value, axis, n int, source func(i int) int) *Value {
-	if b.constants += min(n, maxConstants+1); n < 1 || b.constants > maxConstants {
-		return b.Errorf("want 1 to %d positions in all, got %d on axis %d of shape %v", maxConstants, n, axis+1, x.Shape)
+	if n < 1 {
+		return b.Errorf("want at least 1 position on axis %d of shape %v, got %d", axis+1, x.Shape, n)
 	}
-	if b.Failed() {
+	if !b.afford(n) {
 		return x
 	}
 	indices := make([]int, n)

@@ -144,8 +144,3 @@ func (b *Builder) variable(w Weight) *Variable {
 	}
 	return v
 }
-
-// constant returns a weight that is no variable.
-func (b *Builder) constant(name string, values []float32) *graph.Param {
-	return &graph.Param{Name: b.prefix + "/" + name, Shape: []int{len(values)}, Data: values, Frozen: true}
-}

@@ -68,6 +68,9 @@ func Normalize(dst, logits []float32) float64 {
 // routine draws one long mask, and gives each sample a window of it at a random
 // place: a draw for each element would cost more than the layers around it.
 func (d Dropout) routine(s *step) routine {
+	if d.Noise != nil {
+		return noiseRoutine(d.Noise, s)
+	}
 	const places = 1 << 16
 	shape := d.Mask
 	if shape == nil {

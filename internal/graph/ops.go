@@ -48,10 +48,11 @@ type Softmax struct{}
 
 // Dropout zeroes a share Rate of the elements in training, and scales up the
 // rest. Mask, if not nil, is the shape of the random draw, with 1 on each axis
-// that shares one.
+// that shares one. If Noise is set, that is applied instead.
 type Dropout struct {
-	Rate float32
-	Mask []int
+	Rate  float32
+	Mask  []int
+	Noise Noise
 }
 
 // Add sums two tensors. Like Mul and Extremum it takes operands of one rank,

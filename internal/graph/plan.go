@@ -92,10 +92,10 @@ func (b *Block) absorb(n *Node) bool {
 		b.Norm = &op
 		return true
 	case Clamp:
-		if b.Clamp != unbounded || role == Lookup || role == Preserving {
+		if role == Lookup || role == Preserving {
 			return false
 		}
-		b.Clamp = op
+		b.Clamp = Clamp{min(max(b.Clamp.Min, op.Min), op.Max), max(min(b.Clamp.Max, op.Max), op.Min)}
 		return true
 	case Reshape:
 		return n.Out.Channels() == b.Out.Channels()

@@ -1,0 +1,121 @@
+package graph
+
+import (
+	"hash/crc32"
+	"math"
+	"math/rand/v2"
+)
+
+// A Noise is a random map that a [Dropout] applies to each sample in training.
+// Outside training it is the identity, so freezing drops it.
+type Noise interface {
+	// apply maps src to dst, or if backward its gradient. Both draw alike.
+	apply(dst, src []float32, shape []int, random *rand.Rand, backward bool)
+}
+
+func noiseRoutine(n Noise, s *step) routine {
+	id := uint64(crc32.ChecksumIEEE([]byte(s.block.Out.Name)))
+	sources := make([]rand.PCG, s.Batch)
+	randoms := make([]*rand.Rand, s.Batch)
+	for i := range randoms {
+		randoms[i] = rand.New(&sources[i])
+	}
+	apply := func(dst, src []float32, c *call, backward bool) {
+		if s.Noise == 0 || !s.Train {
+			copy(dst, src)
+			return
+		}
+		sources[c.sample].Seed(s.Noise^s.Seed<<32, id<<32|uint64(c.sample))
+		n.apply(dst, src, s.block.Shape, randoms[c.sample], backward)
+	}
+	return routine{
+		forward:  func(c *call) { apply(c.y, c.x[0], c, false) },
+		backward: func(c *call) { apply(c.dx[0], c.dy, c, true) },
+	}
+}
+
+// Jitter draws a gain and an offset for each element.
+type Jitter func(*rand.Rand) (gain, offset float32)
+
+func (j Jitter) apply(dst, src []float32, _ []int, random *rand.Rand, backward bool) {
+	for i, x := range src {
+		gain, offset := j(random)
+		if dst[i] = gain * x; !backward {
+			dst[i] += offset
+		}
+	}
+}
+
+// Tone draws a contrast and a brightness for each image. The first scales the
+// distances from each channel's mean. The gradient passes straight through Range.
+type Tone struct {
+	Draw  func(*rand.Rand) (contrast, brightness float32)
+	Range Clamp
+}
+
+func (t Tone) apply(dst, src []float32, shape []int, random *rand.Rand, backward bool) {
+	contrast, brightness := t.Draw(random)
+	limits, channels := t.Range, shape[len(shape)-1]
+	if backward {
+		brightness, limits = 0, unbounded
+	}
+	for c := range channels {
+		sum := 0.0
+		for i := c; i < len(src); i += channels {
+			sum += float64(src[i])
+		}
+		offset := (1-contrast)*float32(sum/float64(len(src)/channels)) + brightness
+		for i := c; i < len(src); i += channels {
+			dst[i] = min(max(contrast*src[i]+offset, limits.Min), limits.Max)
+		}
+	}
+}
+
+// Warp draws an affine map for each image. Each pixel of the result, as a row
+// and a column counted from the centre and a 1, times the map is where it lies
+// in the source.
+type Warp struct {
+	Draw    func(*rand.Rand) [2][3]float64
+	Nearest bool // or else bilinear
+	// Edge maps a position to one in [0, n), or to −1 for Fill.
+	Edge func(i, n int) int
+	Fill float32
+}
+
+func (w Warp) apply(dst, src []float32, shape []int, random *rand.Rand, backward bool) {
+	m, height, width, channels := w.Draw(random), shape[0], shape[1], shape[2]
+	clear(dst)
+	centre := [2]float64{float64(height-1) / 2, float64(width-1) / 2}
+	for pixel := range height * width {
+		y, x := float64(pixel/width)-centre[0], float64(pixel%width)-centre[1]
+		var at [2][2]int
+		var share [2][2]float32
+		for axis, row := range m {
+			position := row[0]*y + row[1]*x + row[2] + centre[axis]
+			if w.Nearest {
+				position = math.Round(position)
+			}
+			low := math.Floor(position)
+			at[axis] = [2]int{w.Edge(int(low), shape[axis]), w.Edge(int(low)+1, shape[axis])}
+			share[axis] = [2]float32{float32(low + 1 - position), float32(position - low)}
+		}
+		for corner := range 4 {
+			row, column, weight := at[0][corner/2], at[1][corner%2], share[0][corner/2]*share[1][corner%2]
+			to, from := pixel*channels, (row*width+column)*channels
+			switch outside := min(row, column) < 0; {
+			case weight == 0 || outside && backward:
+			case outside:
+				for c := range channels {
+					dst[to+c] += weight * w.Fill
+				}
+			default:
+				if backward {
+					to, from = from, to
+				}
+				for c, v := range src[from:][:channels] {
+					dst[to+c] += weight * v
+				}
+			}
+		}
+	}
+}

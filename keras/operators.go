@@ -1,0 +1,145 @@
+package keras
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// opsPrefix starts the class of a function of keras.ops.
+const opsPrefix = "ops."
+
+func isOperation(class string) bool { return strings.HasPrefix(class, opsPrefix) }
+
+// operationModule returns where Keras 3 defines an operation's class.
+func operationModule(class string) string {
+	switch class {
+	case "Relu", "Relu6", "LeakyRelu", "Gelu", "Sigmoid", "Silu", "Softmax", "Softplus", "HardSigmoid", "HardSilu":
+		return "keras.src.ops.nn"
+	case "Cast":
+		return "keras.src.ops.core"
+	}
+	return "keras.src.ops.numpy"
+}
+
+// A translation is the operation of Keras 3 for a function of TensorFlow.
+type translation struct {
+	class string
+	// second is the keyword of the second operand.
+	second string
+	// keys renames the keywords that become settings, and defaults holds those
+	// settings whose default in Keras is another.
+	keys     map[string]string
+	defaults object
+}
+
+// translations is keyed by the last part of the function's name.
+var translations = map[string]translation{
+	"add": {class: "Add", second: "y"}, "subtract": {class: "Subtract", second: "y"},
+	"multiply": {class: "Multiply", second: "y"}, "divide": {class: "Divide", second: "y"},
+	"truediv": {class: "TrueDivide", second: "y"}, "pow": {class: "Power", second: "y"},
+	"maximum": {class: "Maximum", second: "y"}, "minimum": {class: "Minimum", second: "y"},
+	"getitem": {class: "GetItem", second: "slice_spec"},
+
+	"negative": {class: "Negative"}, "abs": {class: "Absolute"}, "square": {class: "Square"}, "sqrt": {class: "Sqrt"},
+	"exp": {class: "Exp"}, "tanh": {class: "Tanh"}, "sigmoid": {class: "Sigmoid"}, "softplus": {class: "Softplus"},
+	"relu": {class: "Relu"}, "relu6": {class: "Relu6"}, "silu": {class: "Silu"}, "softmax": {class: "Softmax"},
+	"reduce_mean": {class: "Mean"}, "reduce_sum": {class: "Sum"}, "reduce_max": {class: "Max"}, "reduce_min": {class: "Min"},
+	"concat": {class: "Concatenate"}, "stack": {class: "Stack"}, "cast": {class: "Cast"},
+	"expand_dims": {class: "ExpandDims"}, "squeeze": {class: "Squeeze"},
+
+	"gelu":          {class: "Gelu", defaults: object{"approximate": false}},
+	"leaky_relu":    {class: "LeakyRelu", keys: map[string]string{"alpha": "negative_slope"}},
+	"clip_by_value": {class: "Clip", keys: map[string]string{"clip_value_min": "x_min", "clip_value_max": "x_max"}},
+	"reshape":       {class: "Reshape", keys: map[string]string{"shape": "newshape"}},
+	"transpose":     {class: "Transpose", keys: map[string]string{"perm": "axes"}},
+	"pad":           {class: "Pad", second: "constant_values", keys: map[string]string{"paddings": "pad_width"}},
+	"split":         {class: "Split", keys: map[string]string{"num_or_size_splits": "indices_or_sections"}},
+}
+
+// tensorFlowOperation decodes a TFOpLambda or a SlicingOpLambda of Keras 2. Its
+// settings come with its call.
+func (d *decoder) tensorFlowOperation(name string, config object) layers.Layer {
+	function := config.text("function")
+	t, ok := translations[function[strings.LastIndex(function, ".")+1:]]
+	if !ok {
+		return d.unsupported("tf."+function, name)
+	}
+	l := layers.New(opsPrefix + t.class)
+	d.translations[l] = t
+	return l
+}
+
+// apply moves the keywords of a call to the operation's settings.
+func (t translation) apply(n *layers.Node) error {
+	settings := object{}
+	for key, value := range t.defaults {
+		settings[key] = value
+	}
+	for key, value := range n.Keywords {
+		switch {
+		case key == "name" || key == "conjugate":
+		case key == t.second:
+			n.Args = append(n.Args, translateIndex(value))
+		case t.keys[key] != "":
+			settings[t.keys[key]] = value
+		default:
+			settings[key] = value
+		}
+	}
+	if mode := settings.text("mode"); mode != "" {
+		settings["mode"] = strings.ToLower(mode)
+	}
+	if sizes := settings.list("indices_or_sections"); sizes != nil {
+		cuts, sum := []any{}, 0.0
+		for _, size := range sizes[:max(len(sizes)-1, 0)] {
+			n, _ := size.(float64)
+			sum += n
+			cuts = append(cuts, sum)
+		}
+		settings["indices_or_sections"] = cuts
+	}
+	computed := false
+	layers.MapArguments(map[string]any(settings), func(layers.InputIndex) any { computed = true; return nil })
+	if n.Keywords = nil; computed {
+		return fmt.Errorf("layer %q: want constant settings, got one that the model computes", n.Layer.Common().Name)
+	}
+	return layers.Configure(n.Layer, settings)
+}
+
+// translateIndex rewrites the slices in an argument as Keras 3 has them.
+func translateIndex(value any) any {
+	switch value := value.(type) {
+	case []any:
+		list := slices.Clone(value)
+		for i, item := range list {
+			list[i] = translateIndex(item)
+		}
+		return list
+	case map[string]any:
+		if value["class_name"] == nil {
+			return map[string]any{"class_name": "__slice__", "config": value}
+		}
+	}
+	return value
+}
+
+// encodeArgument marks each list that holds slices as the tuple that it was.
+func encodeArgument(class string, args []any) []any {
+	if len(args) != 2 || class != opsPrefix+"GetItem" {
+		return args
+	}
+	items, ok := args[1].([]any)
+	if !ok {
+		return args
+	}
+	items = slices.Clone(items)
+	for i, item := range items {
+		if asObject(item)["class_name"] == "__ellipsis__" {
+			items[i] = object{"class_name": "__ellipsis__", "config": object{}}
+		}
+	}
+	return []any{args[0], object{"class_name": "__tuple__", "config": object{"value": items}}}
+}
