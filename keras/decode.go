@@ -26,6 +26,7 @@ type decoder struct {
 	weights      *hdf5.Group
 	translations map[layers.Layer]translation
 	followers    map[layers.Layer][]layers.Layer // to apply to a layer's result
+	renamed      map[layers.Layer]string         // once the references to them are resolved
 	roundings    []rounding
 }
 
@@ -34,7 +35,8 @@ func newDecoder(c *contents, root object) *decoder {
 	return &decoder{
 		keras2: version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
 		shared: map[float64]layers.Layer{}, classes: map[layers.Layer]string{}, unknown: map[string][]string{},
-		weights: c.weights, translations: map[layers.Layer]translation{}, followers: map[layers.Layer][]layers.Layer{},
+		weights: c.weights, renamed: map[layers.Layer]string{},
+		translations: map[layers.Layer]translation{}, followers: map[layers.Layer][]layers.Layer{},
 	}
 }
 
@@ -58,6 +60,9 @@ func (d *decoder) model(root object) (*layers.Network, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	for l, name := range d.renamed {
+		l.Common().Name = name
 	}
 	n, ok := l.(*layers.Network)
 	if !ok {
@@ -123,6 +128,9 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 		return nil, err
 	}
 	l.Common().Name = name
+	if original := entry.text(nameKey); original != "" {
+		d.renamed[l] = original
+	}
 	if grid := entry[trainedKey]; grid != nil {
 		text, _ := json.Marshal(grid) // it came from JSON
 		if err := json.Unmarshal(text, &l.Common().Trained); err != nil {

@@ -37,6 +37,7 @@ func modernize(class string, config object) error {
 const (
 	originalKey = "qat_layer"   // the layer that a stock one stands for
 	trainedKey  = "qat_trained" // its WeightGrid
+	nameKey     = "qat_name"    // its name, if that has a slash
 )
 
 // savedClass returns the class that stands for a layer in stock Keras 3.

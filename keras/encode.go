@@ -48,6 +48,9 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 	if l.Common() != original.Common() {
 		entry[originalKey] = object{"class_name": layers.Class(original), "config": layers.Config(original)}
 	}
+	if name := l.Common().Name; name != kerasName(l) {
+		entry[nameKey] = name
+	}
 	if grid := l.Common().Trained; grid.Bits != 0 {
 		entry[trainedKey] = grid
 	}

@@ -1,0 +1,281 @@
+"""Saves models that cover every layer class, with Keras's outputs.
+
+Usage: cases.py FOLDER. Each case becomes NAME.keras, NAME.h5 and NAME.npz, in
+Keras 2 if TF_USE_LEGACY_KERAS is set and otherwise in Keras 3. A case has many
+outputs, so that a fault shows under the name of its layer.
+"""
+
+import os
+import sys
+
+import numpy as np
+
+KERAS2 = "TF_USE_LEGACY_KERAS" in os.environ
+if KERAS2:
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it crashes on some transposed convolutions
+    import tensorflow as tf
+    import tensorflow_model_optimization as tfmot
+    import tf_keras as keras
+else:
+    os.environ["KERAS_BACKEND"] = "numpy"  # JAX would compile each op
+    import keras
+
+L = keras.layers
+FIRST = {"data_format": "channels_first"}
+CASES = []
+rng = np.random.default_rng(0)
+
+
+def case(build):
+    CASES.append(build)
+    return build
+
+
+def fan(shape, *layers):
+    """Applies each layer, or list of layers, to one input."""
+    x = keras.Input(shape)
+    outputs = []
+    for chain in layers:
+        y = x
+        for layer in chain if isinstance(chain, list) else [chain]:
+            y = layer(y)
+        outputs.append(y)
+    return keras.Model(x, outputs)
+
+
+@case
+def images():
+    return fan(
+        (7, 6, 4),
+        L.Conv2D(3, (3, 2), strides=(2, 1), padding="same", activation="relu"),
+        L.Conv2D(6, 2, dilation_rate=2, groups=2, use_bias=False),
+        L.Conv2D(2, 1, activation=L.LeakyReLU(0.1), kernel_constraint="non_neg"),
+        L.DepthwiseConv2D(3, strides=2, padding="same", depth_multiplier=2),
+        L.SeparableConv2D(5, 3, padding="same", depth_multiplier=2),
+        [L.ZeroPadding2D(((0, 1), (2, 0))), L.Conv2D(2, 3, name="a/b" if KERAS2 else None)],
+        L.MaxPooling2D(3, 2, "same"),
+        L.AveragePooling2D(2),
+        L.AveragePooling2D(3, 2, "same"),
+        L.GlobalMaxPooling2D(keepdims=True),
+        L.GlobalAveragePooling2D(),
+        L.Cropping2D(((1, 0), (2, 1))),
+        L.UpSampling2D((2, 3)),
+        L.UpSampling2D((4, 3), interpolation="bilinear"),
+        L.Resizing(5, 9),
+        L.Resizing(4, 4, interpolation="nearest"),
+        L.Resizing(8, 4, crop_to_aspect_ratio=True),
+        L.CenterCrop(4, 3),
+        L.Permute((3, 1, 2)),
+        L.Reshape((-1, 8)),
+        L.Flatten(**FIRST),
+        L.PReLU(shared_axes=[1, 2]),
+        L.PReLU(shared_axes=[2]),
+        L.TimeDistributed(L.Conv1D(2, 3)),
+        L.TimeDistributed(keras.Sequential([L.Flatten(), L.Dense(2)])),
+    )
+
+
+@case
+def transposed():
+    return fan(
+        (4, 3, 2),
+        L.Conv2DTranspose(3, 5, 2, "same", activation="relu"),
+        L.Conv2DTranspose(3, (4, 3), (2, 3), activation="tanh"),
+        L.Conv2DTranspose(3, 3, 2, "same", output_padding=1),
+        L.Conv2DTranspose(3, 4, 2, "same", output_padding=(0, 1)),
+        L.Conv2DTranspose(3, 3, 2, output_padding=(1, 0)),
+        L.Conv2DTranspose(3, (1, 2), 3),
+        L.Conv2DTranspose(3, 3, dilation_rate=1 if KERAS2 else 2, padding="same"),
+        [L.Conv2DTranspose(2, 3, 2, "same"), L.BatchNormalization()],
+        [L.Reshape((6, 4)), L.Conv1DTranspose(3, 4, 3, "same")],
+    )
+
+
+@case
+def channels_first():
+    if KERAS2:
+        return None  # TensorFlow has no such kernels for a CPU
+    return fan(
+        (3, 6, 5),
+        [L.Conv2D(4, 3, activation="softmax", **FIRST), L.BatchNormalization(axis=1)],
+        L.DepthwiseConv2D(2, **FIRST),
+        L.Conv2DTranspose(2, 3, 2, **FIRST),
+        L.MaxPooling2D(**FIRST),
+        L.GlobalAveragePooling2D(keepdims=True, **FIRST),
+        L.ZeroPadding2D((1, 2), **FIRST),
+        L.UpSampling2D(**FIRST),
+        [L.Reshape((3, 30)), L.Conv1D(2, 3, **FIRST)],
+    )
+
+
+@case
+def sequences():
+    return fan(
+        (6, 6),
+        L.Conv1D(4, 3, dilation_rate=2, padding="causal"),
+        L.Conv1D(4, 2, dilation_rate=3, padding="same"),
+        L.DepthwiseConv1D(3, strides=2),
+        L.SeparableConv1D(3, 2, padding="same"),
+        L.MaxPooling1D(3, 2, "same"),
+        L.AveragePooling1D(2),
+        L.GlobalMaxPooling1D(),
+        [L.GlobalAveragePooling1D(), L.RepeatVector(3)],
+        L.ZeroPadding1D((2, 0)),
+        L.Cropping1D((0, 2)),
+        L.UpSampling1D(3),
+        [L.Dense(6), L.BatchNormalization(axis=1)],
+        L.BatchNormalization(center=False, scale=False, momentum=0.0),
+        L.Normalization(),
+        L.Normalization(axis=None, mean=1.0, variance=4.0),
+        L.Normalization(axis=(1, 2), invert=True),
+        L.Rescaling(0.5, -1),
+        L.Rescaling([1.0, 2, 3, 4, 5, 6]),
+        L.EinsumDense("abc,cde->abde", (None, 2, 3), bias_axes="de"),
+        L.EinsumDense("abc,bcd->ad", 3, activation="relu"),
+        L.TimeDistributed(L.Dense(2)),
+        L.Softmax(axis=1),
+        L.Identity(),
+    )
+
+
+@case
+def activations():
+    names = """elu exponential gelu hard_sigmoid linear log_softmax mish relu selu
+        sigmoid softmax softplus softsign swish tanh"""
+    if not KERAS2:
+        names += """ celu glu hard_shrink hard_silu hard_tanh leaky_relu log_sigmoid relu6
+            soft_shrink sparse_plus sparse_sigmoid squareplus tanh_shrink"""
+    return fan(
+        (40,),
+        *[L.Activation(name, name=name + "_case") for name in names.split()],
+        L.ReLU(),
+        [L.Rescaling(4), L.ReLU(6)],
+        L.ReLU(2, 0.1, 0.5),
+        L.LeakyReLU(0.0),
+        L.ELU(0.5),
+        L.PReLU(),
+        L.Dense(3, activation="hard_sigmoid"),
+        *([L.ThresholdedReLU(0.5)] if KERAS2 else []),
+    )
+
+
+@case
+def noise():
+    return fan(
+        (5, 5, 3),
+        L.Dropout(0.5, noise_shape=(None, 1, 1, 3)),
+        L.SpatialDropout2D(0.5),
+        [L.Reshape((25, 3)), L.SpatialDropout1D(0.5)],
+        L.GaussianNoise(1.0),
+        L.GaussianDropout(0.5),
+        L.AlphaDropout(0.5),
+        L.RandomFlip(),
+        L.RandomRotation(0.1),
+        L.RandomTranslation(0.1, (-0.1, 0.2)),
+        L.RandomZoom(0.2),
+        L.RandomContrast(0.2),
+        L.RandomBrightness(0.2),
+    )
+
+
+@case
+def merges():
+    a, b, c = keras.Input((3, 4)), keras.Input((1, 4)), keras.Input((4,))
+    merging = (L.Add, L.Multiply, L.Average, L.Maximum, L.Minimum)
+    outputs = [merge()([a, b, c]) for merge in merging]
+    outputs += [L.Average()([a, b]), L.Subtract()([b, a]), L.Concatenate(1)([a, b, a])]
+    return keras.Model([a, b, c], outputs)
+
+
+@case
+def nested():
+    shared = L.Dense(4)
+    x = keras.Input((4,))
+    y = L.Dense(4)(L.BatchNormalization()(L.Dense(4, trainable=False)(x)))
+    inner = keras.Model(x, [y, L.Dense(2)(y)])
+    stack = keras.Sequential([L.Dense(4), L.BatchNormalization(), L.Dense(4)])
+    stack.trainable = False
+    a, b = keras.Input((4,), batch_size=3), keras.Input((4,), batch_size=3)
+    first, second = inner(shared(a))
+    third, _ = inner(stack(stack(shared(b)), training=False))
+    model = keras.Model([a, b], [L.Add()([first, third]), second])
+    model.compile("sgd", ["mse", keras.losses.BinaryCrossentropy(from_logits=True)])
+    return model
+
+
+@case
+def operations():
+    x = keras.Input((4, 6))
+    y = L.Dense(6)(x)
+    row, column = np.arange(1, 7, dtype="float32"), np.arange(4, dtype="float32")[:, None]
+    outputs = [x + y, x - y, x * y, x + 3.0, 2.0 - x, x - row, x * column, x / 6.0, x**2, -x]
+    outputs += [x[:, -1], x[:, 1:3, ::-2], x[..., None, 2:]]
+    if KERAS2:
+        ops, nn = tf, tf.nn
+        outputs += [tf.reduce_mean(x, axis=1), tf.reduce_sum(x, 2, keepdims=True)]
+        outputs += [tf.reduce_max(x, axis=-1), tf.concat([x, y], 1), tf.clip_by_value(x, -1, 2)]
+        outputs += tf.split(x, [1, 2, 3], axis=2)
+    else:
+        ops, nn = keras.ops, keras.ops
+        outputs += [ops.mean(x, 1), ops.sum(x, 2, keepdims=True), ops.max(x, -1), ops.min(x, 1)]
+        outputs += [ops.concatenate([x, y], 1), ops.clip(x, -1, 2), *ops.split(x, 2, axis=2)]
+        outputs += [ops.hard_sigmoid(x), ops.hard_silu(x), ops.divide(1.0, ops.exp(x)), abs(x)]
+        outputs += [ops.cast(ops.cast(x, "float64"), "float32")]
+    outputs += [ops.maximum(x, y), ops.minimum(x, 0.5), ops.sqrt(ops.abs(x)), ops.square(x)]
+    outputs += [y / ops.exp(x), ops.tanh(x), ops.sigmoid(x), nn.relu(x), nn.relu6(x * 4.0)]
+    outputs += [nn.silu(x), nn.gelu(x), nn.softplus(x), nn.leaky_relu(x, 0.1), nn.softmax(x, 1)]
+    outputs += [ops.reshape(x, (-1, 2, 12)), ops.transpose(x, (0, 2, 1)), ops.stack([x, y], -1)]
+    outputs += [ops.squeeze(ops.expand_dims(x, 2), 2), ops.pad(x, [[0, 0], [1, 2], [0, 1]])]
+    outputs += [ops.pad(x, [[0, 0], [2, 1], [0, 3]], mode="reflect")]
+    return keras.Model(x, outputs)
+
+
+@case
+def mixed_precision():
+    policy = {"dtype": "mixed_float16"}
+    return keras.Sequential([keras.Input((4,)), L.ReLU(**policy), L.Dense(2, dtype="float32")])
+
+
+@case
+def tfmot_trained():
+    if not KERAS2:
+        return None
+    x = keras.Input((6, 6, 2))
+    y = L.ReLU()(L.BatchNormalization()(L.Conv2D(2, 3, padding="same")(x)))
+    y = L.Add()([y, L.DepthwiseConv2D(3, padding="same", activation="relu")(y)])
+    y = L.Dense(3, activation="softmax")(L.Flatten()(y))
+    model = tfmot.quantization.keras.quantize_model(keras.Model(x, y))
+    model(sample(x), training=True)
+    return model
+
+
+def sample(x):
+    # Eighths survive float16, so mixed precision changes nothing.
+    return (np.round(rng.normal(0, 2, (3, *x.shape[1:])) * 8) / 8 + 1 / 32).astype("float32")
+
+
+def main(folder):
+    for build in CASES:
+        keras.utils.set_random_seed(0)
+        model, path = build(), os.path.join(folder, build.__name__)
+        if model is None:
+            continue
+        for w in model.weights if build is not tfmot_trained else []:
+            low = 0.2 if "variance" in w.name else -1
+            if "float" in str(w.dtype):
+                w.assign(rng.uniform(low, 1, w.shape).astype("float32"))
+        for layer in model.layers:
+            if isinstance(layer, L.Normalization):
+                layer.finalize_state()
+        x = [sample(t) for t in model.inputs]
+        y = model(x if len(x) > 1 else x[0], training=False)
+        arrays = {f"y{i}": np.asarray(a) for i, a in enumerate(y if isinstance(y, list) else [y])}
+        np.savez(path, **arrays, **{f"x{i}": a for i, a in enumerate(x)})
+        if KERAS2 or build is not noise:  # Keras 3 fails to copy their configs
+            model.save(path + ".h5")
+        if build is not tfmot_trained:
+            model.save(path + ".keras")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
