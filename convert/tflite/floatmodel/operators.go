@@ -50,18 +50,18 @@ func (r *reader) leaky(n *dataflow.Node) {
 	r.finish(n, l, r.operand(n.Inputs[0]))
 }
 
-func rescaling(scale, offset layers.Numbers) *layers.Rescaling {
+func rescaling(scale, offset layers.Constant) *layers.Rescaling {
 	return &layers.Rescaling{Scale: scale, Offset: offset}
 }
 
 func (r *reader) negate(n *dataflow.Node) {
-	r.finish(n, rescaling(layers.Numbers{-1}, nil), r.operand(n.Inputs[0]))
+	r.finish(n, rescaling(-1, nil), r.operand(n.Inputs[0]))
 }
 
 func (r *reader) softmax(n *dataflow.Node) {
 	x := r.operand(n.Inputs[0])
 	if n.Beta != 1 {
-		x = r.apply(rescaling(layers.Numbers{float64(n.Beta)}, nil), x.shape, x)
+		x = r.apply(rescaling(float64(n.Beta), nil), x.shape, x)
 	}
 	r.finish(n, &layers.Softmax{}, x)
 }
@@ -124,7 +124,7 @@ func (r *reader) withConstant(n *dataflow.Node, x tensor, v *dataflow.Value, val
 	if len(shape) > 1 {
 		x = r.view(x, dataflow.Size(x.shape)/len(values), len(values))
 	}
-	numbers, sign := make(layers.Numbers, len(values)), 1.0
+	numbers, sign := make([]float64, len(values)), 1.0
 	if n.Op == schema.Sub && v == n.Inputs[1] {
 		sign = -1
 	}
@@ -136,7 +136,7 @@ func (r *reader) withConstant(n *dataflow.Node, x tensor, v *dataflow.Value, val
 	case n.Op == schema.Mul:
 		l = rescaling(numbers, nil)
 	case n.Op == schema.Sub && v == n.Inputs[0]:
-		l = rescaling(layers.Numbers{-1}, numbers)
+		l = rescaling(-1, numbers)
 	}
 	r.define(n, n.Outputs[0], r.apply(l, x.shape, x))
 }
