@@ -42,6 +42,9 @@ type Mode struct {
 	Observe func(b *Block, values []float32)
 }
 
+// OwnPace is the [Mode.Pace] of ordinary training.
+func OwnPace(momentum float32) float32 { return 1 - momentum }
+
 // A Variable is a slice that training changes, with its gradient.
 type Variable struct {
 	Name       string
@@ -77,6 +80,7 @@ type Program struct {
 	prepared          bool
 	rows              int
 	loss              Loss
+	failure           error // of a custom op
 }
 
 // Compile prepares a plan to run.
@@ -99,6 +103,9 @@ func Compile(plan *Plan, o Options) (*Program, error) {
 	}
 	if err := p.lower(); err != nil {
 		return nil, fmt.Errorf("building the gorgonia graph: %w", err)
+	}
+	if p.failure != nil {
+		return nil, p.failure
 	}
 	return p, nil
 }
@@ -135,7 +142,9 @@ func (p *Program) run(machine gorgonia.VM, rows int) error {
 		p.prepared = true
 	}
 	defer machine.Reset()
-	return machine.RunAll()
+	p.failure = nil
+	err := machine.RunAll()
+	return errors.Join(err, p.failure)
 }
 
 // learn returns where one use of a weight puts its gradient, or nil if the
@@ -172,6 +181,14 @@ func (p *Plan) BatchFor(limit int) int {
 	return min(max(1<<21/largest, 2), limit)
 }
 
+// checkBatch checks what is given for an input, beside the shape given for the first.
+func (v *Value) checkBatch(dtype tensor.Dtype, shape, first tensor.Shape) error {
+	if dtype != tensor.Float32 || len(shape) == 0 || !slices.Equal(shape[1:], v.Shape) || shape[0] != first[0] {
+		return fmt.Errorf("input %q: want a batch of float32 with shape %v, got %v with shape %v", v.Name, v.Shape, dtype, shape)
+	}
+	return nil
+}
+
 // Predict runs a float plan on batches of float32 inputs.
 func Predict(plan *Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	if len(inputs) != len(plan.Inputs) {
@@ -180,8 +197,8 @@ func Predict(plan *Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	var x, y [][]float32
 	for i, v := range plan.Inputs {
 		got := inputs[i]
-		if got.Dtype() != tensor.Float32 || got.Dims() == 0 || !slices.Equal(got.Shape()[1:], v.Shape) || got.Shape()[0] != inputs[0].Shape()[0] {
-			return nil, fmt.Errorf("input %q: want a batch of float32 with shape %v, got %v with shape %v", v.Name, v.Shape, got.Dtype(), got.Shape())
+		if err := v.checkBatch(got.Dtype(), got.Shape(), inputs[0].Shape()); err != nil {
+			return nil, err
 		}
 		x = append(x, tensor.Materialize(got).(*tensor.Dense).Float32s())
 	}

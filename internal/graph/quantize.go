@@ -33,6 +33,11 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 	if err := c.Validate(); err != nil {
 		return err
 	}
+	for _, b := range p.Blocks {
+		if _, ok := b.Op.(Custom); ok {
+			return fmt.Errorf("layer %q is written in gorgonia's ops, which have no integer form: write it with the Builder's Call and Function", b.Name())
+		}
+	}
 	for _, pattern := range slices.Sorted(maps.Keys(c.Layers)) {
 		named := func(layer string) bool { return quantizers.Matches(pattern, layer) }
 		if !slices.ContainsFunc(p.Blocks, func(b *Block) bool { return slices.ContainsFunc(b.Layers, named) }) {

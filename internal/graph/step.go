@@ -70,7 +70,9 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 		}
 	}
 	weights, bias := b.Kernel()
-	if weights != nil {
+	if custom, ok := b.Op.(Custom); ok {
+		s.head = newCustomHead(s, custom)
+	} else if weights != nil {
 		s.head = newConvHead(s, offGrid)
 	} else {
 		s.head = newSampleHead(s)
