@@ -19,18 +19,27 @@ import (
 const calibrationSamples = 512
 
 // Calibrate sets every quantizer of a quantized model from some samples of the
-// source, which needs no labels. Each range is the one with the least squared error.
+// source, which needs no labels. It evens out the channels that depthwise layers
+// read, gives each tensor the range with the least squared error, rounds each
+// kernel so that its results change least, and corrects the biases. The last two
+// move the float weights.
 func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
-	return calibrate(ctx, m, source, 0, alone{})
+	if m.Plan().Target == nil {
+		return errors.New("only a quantized model can be calibrated, and this one is float")
+	}
+	if err := equalize(ctx, m, source); err != nil {
+		return err
+	}
+	if err := calibrate(ctx, m, source, 0, alone{}); err != nil {
+		return err
+	}
+	return round(ctx, m, source)
 }
 
 // calibrate normalizes by the statistics of batches of the given size, as
 // training will, or by the stored ones if that is 0.
 func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int, team Team) error {
 	plan := m.Plan()
-	if plan.Target == nil {
-		return errors.New("only a quantized model can be calibrated, and this one is float")
-	}
 	source, err := match(source, inputsOf(m))
 	if err != nil {
 		return err

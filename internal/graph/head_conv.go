@@ -20,17 +20,9 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	b := s.block
 	h := &convHead{step: s}
 	h.weights, _ = b.Kernel()
-	in := b.In[0]
-	g, units := kernel.Geometry{Window: kernel.Point, Height: 1, Width: 1, Channels: in.Channels(), Filters: b.Out.Channels(), Groups: 1}, 1
-	if conv, ok := b.Op.(Conv); ok {
-		g.Window, g.Groups = conv.Window, conv.Groups
-	}
-	if g.Window == kernel.Point {
-		units = in.Size() / in.Channels()
-	} else {
-		g.Height, g.Width = in.Shape[0], in.Shape[1]
-	}
-	h.inSize = in.Size() / units
+	g := b.Geometry()
+	h.inSize = g.Height * g.Width * g.Channels
+	units := b.In[0].Size() / h.inSize
 
 	// A chunk needs enough pixels to repay a pass over the weights, and a lane
 	// enough to repay its own copy of their gradient.

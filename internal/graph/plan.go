@@ -130,6 +130,20 @@ func (b *Block) Kernel() (weights, bias *Param) {
 	return nil, nil
 }
 
+// Geometry returns the shape of a weighted block's product. A pointwise one is
+// given for one pixel.
+func (b *Block) Geometry() kernel.Geometry {
+	in := b.In[0]
+	g := kernel.Geometry{Window: kernel.Point, Height: 1, Width: 1, Channels: in.Channels(), Filters: b.Out.Channels(), Groups: 1}
+	if conv, ok := b.Op.(Conv); ok {
+		g.Window, g.Groups = conv.Window, conv.Groups
+	}
+	if g.Window != kernel.Point {
+		g.Height, g.Width = in.Shape[0], in.Shape[1]
+	}
+	return g
+}
+
 // MACs returns the multiply-accumulates that one sample costs.
 func (b *Block) MACs() int {
 	if weights, _ := b.Kernel(); weights != nil {

@@ -1,0 +1,170 @@
+package graph
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+const (
+	// maxPatches is how many of a batch's windows a Rounder looks at.
+	maxPatches = 2048
+	// maxDepth is the most inputs of one output whose products are recorded.
+	maxDepth = 2304
+	// damping is the share of the mean variance that is added to each input's, so
+	// that rounding does not lean on what few samples happen to show.
+	damping = 0.02
+	sweeps  = 4
+)
+
+// A Rounder records the inputs of a weighted block, and then rounds its weights
+// so that its results change least, rather than each weight.
+type Rounder struct {
+	block   *Block
+	g       kernel.Geometry
+	depth   int // inputs of one output
+	sources []int32
+	rng     *rand.Rand
+
+	count    int
+	sums     [][]float32 // for each group
+	products [][]float32 // for each group; nil if only the bias is corrected
+}
+
+// NewRounder returns a rounder for a block with quantized weights. Rounding to
+// the nearest of 8 bits leaves too little error to look for better.
+func NewRounder(b *Block) *Rounder {
+	g := b.Geometry()
+	r := &Rounder{block: b, g: g, depth: g.Taps() * g.Channels / g.Groups, sources: g.Sources(g.Height, g.Width), rng: rand.New(rand.NewPCG(1, 1))}
+	for range g.Groups {
+		r.sums = append(r.sums, make([]float32, r.depth))
+		if b.Weights.Steps != nil && r.depth <= maxDepth {
+			r.products = append(r.products, kernel.Make[float32](r.depth*r.depth))
+		}
+	}
+	return r
+}
+
+// Record takes a batch of the block's input.
+func (r *Rounder) Record(x []float32, s *kernel.Scratch) {
+	g, pixels := r.g, r.g.Pixels()
+	image, channels := g.Height*g.Width*g.Channels, g.Channels/g.Groups
+	windows := len(x) / image * pixels
+	picks := kernel.Borrow[int32](s, min(windows, maxPatches/min(g.Groups, 8)))
+	for i := range picks {
+		lo, hi := kernel.Split(windows, len(picks), i)
+		picks[i] = int32(lo + r.rng.IntN(hi-lo))
+	}
+	r.count += len(picks)
+	patches := kernel.Borrow[float32](s, len(picks)*r.depth)
+	gram := kernel.NewWeightGradient(kernel.Geometry{Window: kernel.Point, Height: 1, Width: 1, Channels: r.depth, Filters: r.depth, Groups: 1}, kernel.Float32, len(picks))
+	for group, sums := range r.sums {
+		clear(patches)
+		for i, pick := range picks {
+			patch, from := patches[i*r.depth:][:r.depth], x[int(pick)/pixels*image+group*channels:]
+			for tap, source := range r.sources[int(pick)%pixels*g.Taps():][:g.Taps()] {
+				if source >= 0 {
+					copy(patch[tap*channels:][:channels], from[int(source)*g.Channels:])
+				}
+			}
+			kernel.Add(sums, sums, patch)
+		}
+		if r.products != nil {
+			gram.Run(r.products[group], patches, patches, true, s)
+		}
+	}
+}
+
+// Round moves each weight whose best code is not its nearest just inside that
+// code's range, and takes the mean error that remains off the block's bias.
+func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
+	b, n := r.block, r.g.Filters
+	weights, _ := b.Kernel()
+	if weights.Frozen {
+		return
+	}
+	fold := NewFold(b)
+	fold.Deploy(t, in, out)
+	codes := make([]float32, len(weights.Data))
+	fold.Round(codes)
+	offset, sign := b.offset()
+
+	for group, means := range r.sums {
+		kernel.Scale(means, 1/float32(r.count), means)
+		if r.products != nil {
+			r.weigh(r.products[group], means, offset != nil)
+		}
+	}
+	lo, hi := fold.Limits()
+	kernel.Parallel(n, func(c int, s *kernel.Scratch) {
+		group, step := c/(n/r.g.Groups), fold.Steps[c]
+		code, miss := kernel.Borrow[float32](s, r.depth), kernel.Borrow[float32](s, r.depth)
+		for i := range code {
+			code[i] = codes[i*n+c]
+			miss[i] = code[i] - weights.Data[i*n+c]/step
+		}
+		if r.products != nil {
+			descend(code, miss, r.products[group], float32(lo), float32(hi), s)
+		}
+		drift := 0.0
+		for i, mean := range r.sums[group] {
+			if drift += float64(mean * miss[i]); code[i] != codes[i*n+c] {
+				weights.Data[i*n+c] = (code[i] - float32(math.Copysign(0.4, float64(miss[i])))) * step
+			}
+		}
+		if offset != nil {
+			offset.Data[c] -= sign * float32(drift) * step
+		}
+	})
+}
+
+// offset returns a weight of the block that, times sign, is added to its op's result.
+func (b *Block) offset() (offset *Param, sign float32) {
+	if _, bias := b.Kernel(); bias != nil && !bias.Frozen {
+		return bias, 1
+	}
+	if mean := b.norm().Mean; mean != nil && !mean.Frozen {
+		return mean, -1
+	}
+	return nil, 0
+}
+
+// weigh turns sums of products into the matrix H by which an error e of the
+// weights costs eᵀHe. An error of the mean is free if a bias takes it up.
+func (r *Rounder) weigh(h, means []float32, centre bool) {
+	trace := float32(0)
+	for i, mean := range means {
+		row := h[i*r.depth:][:r.depth]
+		if !centre {
+			mean = 0
+		}
+		kernel.Combine(row, 1/float32(r.count), row, -mean, means)
+		trace += max(row[i], 0)
+	}
+	// Fewer windows than inputs say little about how the inputs go together.
+	ridge := trace / float32(r.depth) * (damping + float32(r.depth)/float32(4*r.count))
+	for i := range means {
+		h[i*r.depth+i] = max(h[i*r.depth+i], 0) + ridge
+	}
+}
+
+// descend lowers missᵀ H miss by changing one code at a time.
+func descend(code, miss, h []float32, lo, hi float32, s *kernel.Scratch) {
+	n := len(code)
+	slope := kernel.Borrow[float32](s, n)
+	clear(slope)
+	for i, e := range miss {
+		kernel.Combine(slope, 1, slope, e, h[i*n:])
+	}
+	for range sweeps {
+		for i := range code {
+			best := min(max(code[i]-float32(math.RoundToEven(float64(slope[i]/h[i*n+i]))), lo), hi)
+			if change := best - code[i]; math.Abs(float64(change)) >= 1 {
+				code[i], miss[i] = best, miss[i]+change
+				kernel.Combine(slope, 1, slope, change, h[i*n:])
+			}
+		}
+	}
+}

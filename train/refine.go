@@ -1,0 +1,85 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+)
+
+// watch runs a quantized model in float on some samples, and shows f each
+// block's result.
+func watch(ctx context.Context, m *layers.Model, source data.Source, samples int, f func(b *graph.Block, values []float32)) error {
+	source, err := match(source, inputsOf(m))
+	if err != nil {
+		return err
+	}
+	program, err := graph.Compile(m.Plan(), graph.Options{Batch: m.Plan().BatchFor(64), Float: true})
+	if err != nil {
+		return err
+	}
+	program.Observe = f
+	b := newBatch(source, program.Inputs, program.Batch)
+	for indices := range slices.Chunk(draw(source.Len(), samples), program.Batch) {
+		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+			return err
+		}
+		if err := program.Forward(len(indices)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// equalize evens out the channels of each tensor where the float model allows it.
+func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
+	pairs, peaks := m.Plan().Pairs(), map[*graph.Block][]float32{}
+	if len(pairs) == 0 {
+		return nil
+	}
+	for _, pair := range pairs {
+		peaks[pair.Producer] = make([]float32, pair.Producer.Out.Channels())
+	}
+	err := watch(ctx, m, source, calibrationSamples/2, func(b *graph.Block, values []float32) {
+		if all := peaks[b]; all != nil {
+			batch := make([]float32, len(all))
+			kernel.Peaks(batch, values)
+			kernel.Max(all, batch)
+		}
+	})
+	for _, pair := range pairs {
+		if err == nil && kernel.Finite(peaks[pair.Producer]) {
+			pair.Equalize(peaks[pair.Producer])
+		}
+	}
+	return err
+}
+
+// round adapts the rounding of a calibrated model's weights to their inputs.
+func round(ctx context.Context, m *layers.Model, source data.Source) error {
+	plan := m.Plan()
+	deployment, err := plan.Deploy()
+	if err != nil {
+		return err
+	}
+	rounders, readers := map[*graph.Block]*graph.Rounder{}, map[*graph.Value][]*graph.Rounder{}
+	for _, b := range plan.Blocks {
+		if b.Weights != nil {
+			rounders[b] = graph.NewRounder(b)
+			readers[b.In[0]] = append(readers[b.In[0]], rounders[b])
+		}
+	}
+	err = watch(ctx, m, source, calibrationSamples, func(b *graph.Block, values []float32) {
+		kernel.Parallel(len(readers[b.Out]), func(i int, s *kernel.Scratch) { readers[b.Out][i].Record(values, s) })
+	})
+	for _, b := range plan.Blocks {
+		if r := rounders[b]; r != nil && err == nil {
+			r.Round(plan.Target, deployment.Formats[b.In[0]], deployment.Formats[b.Out])
+		}
+	}
+	return err
+}
