@@ -77,8 +77,8 @@ func (r *Rounder) Record(x []float32, s *kernel.Scratch) {
 	}
 }
 
-// Round moves each weight whose best code is not its nearest just inside that
-// code's range, and takes the mean error that remains off the block's bias.
+// Round moves the weights onto their best codes, and takes the mean error that
+// remains off the block's bias.
 func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 	b, n := r.block, r.g.Filters
 	weights, _ := b.Kernel()
@@ -110,8 +110,9 @@ func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 		}
 		drift := 0.0
 		for i, mean := range r.sums[group] {
-			if drift += float64(mean * miss[i]); code[i] != codes[i*n+c] {
-				weights.Data[i*n+c] = (code[i] - float32(math.Copysign(0.4, float64(miss[i])))) * step
+			// Steps that are not learned follow the weights, so those must stay.
+			if drift += float64(mean * miss[i]); b.Weights.Steps != nil {
+				weights.Data[i*n+c] = code[i] * step
 			}
 		}
 		if offset != nil {
