@@ -19,8 +19,9 @@ type Team interface {
 	// Sum and Max replace each value by its sum or maximum over the ranks.
 	Sum(values []float64)
 	Max(values []float64)
-	// StartSum begins a sum in place, and Wait completes all that were begun.
-	StartSum(values []float32)
+	// StartSum begins to set sums to the sums of values over the ranks. Neither
+	// may be touched until Wait has completed all that were begun.
+	StartSum(sums, values []float32)
 	Wait()
 	// Broadcast returns the data that the rank root passed.
 	Broadcast(root int, data []byte) []byte
@@ -33,7 +34,7 @@ func (alone) Rank() int                           { return 0 }
 func (alone) Size() int                           { return 1 }
 func (alone) Sum([]float64)                       {}
 func (alone) Max([]float64)                       {}
-func (alone) StartSum([]float32)                  {}
+func (alone) StartSum(sums, values []float32)     { copy(sums, values) }
 func (alone) Wait()                               {}
 func (alone) Broadcast(_ int, data []byte) []byte { return data }
 

@@ -48,7 +48,7 @@ func (m *member) Rank() int                           { return m.rank }
 func (m *member) Size() int                           { return len(m.links) }
 func (m *member) Sum(v []float64)                     { combine(m, v, func(a, b float64) float64 { return a + b }) }
 func (m *member) Max(v []float64)                     { combine(m, v, math.Max) }
-func (m *member) StartSum(v []float32)                { m.pending = append(m.pending, v) }
+func (m *member) StartSum(sums, v []float32)          { m.pending = append(m.pending, sums[:copy(sums, v)]) }
 func (m *member) Broadcast(root int, b []byte) []byte { return bytes.Clone(exchange(m, b)[root]) }
 
 func (m *member) Wait() {

@@ -12,6 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/go-qat/qat/train"
 )
 
 // A console is where a command prints, with the flags that all commands share.
@@ -21,9 +23,13 @@ type console struct {
 	threads        int
 	seed           uint64
 
-	started bool // the command line has been accepted
+	team    train.Team // nil unless this process is one of several ranks
+	started bool       // the command line has been accepted
 	bar     *progressbar.ProgressBar
 }
+
+// leads reports whether this is the process that prints and writes.
+func (c *console) leads() bool { return c.team == nil || c.team.Rank() == 0 }
 
 // resultf prints a line of the result. Under --json it counts as progress.
 func (c *console) resultf(format string, args ...any) {

@@ -40,10 +40,17 @@ func (j *job) register(c *console, cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&j.allowChance, "allow-chance", false, "go on even if the model is at chance level on the data")
 }
 
+// inputs returns the files that the job reads, given the model's.
+func (j *job) inputs(path string) []string {
+	return slices.Concat(j.modelFlags.files(path), j.data.files(), []string{j.quantization.file})
+}
+
 // open checks the outputs and loads the model. With float it stays unquantized.
 func (j *job) open(path string, float bool) (err error) {
-	inputs := slices.Concat(j.modelFlags.files(path), j.data.files(), []string{j.quantization.file})
-	if err := j.outputs.check(inputs); err != nil {
+	if !j.leads() {
+		j.outputs = outputFlags{}
+	}
+	if err := j.outputs.check(j.inputs(path)); err != nil {
 		return err
 	}
 	if j.model, err = j.modelFlags.load(path, &j.data); err != nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -16,6 +17,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/mpi"
 )
 
 // version is set when a release is linked.
@@ -31,16 +34,25 @@ func main() {
 func run(ctx context.Context, args []string, c *console) int {
 	root := rootCommand(c)
 	root.SetArgs(args)
-	root.SetOut(c.stdout)
-	root.SetErr(c.stderr)
-	cmd, err := root.ExecuteContextC(ctx)
+	var cmd *cobra.Command
+	stderr := c.stderr
+	err := mpi.Run(func(team train.Team) (err error) {
+		if c.team = team; !c.leads() {
+			c.stdout, c.stderr = io.Discard, io.Discard
+		}
+		root.SetOut(c.stdout)
+		root.SetErr(c.stderr)
+		cmd, err = root.ExecuteContextC(ctx)
+		return err
+	})
 	c.endProgress()
+	c.stderr = stderr // another rank's failure comes back only if rank 0 has not ended the job
 	switch _, wrongUsage := errors.AsType[usageError](err); {
 	case err == nil:
 		return 0
 	case errors.Is(err, context.Canceled):
 		c.progressf("qat: interrupted")
-	case wrongUsage || !c.started:
+	case wrongUsage || !c.started && cmd != nil:
 		c.progressf("qat: %v\nRun \"%s --help\" for usage.", err, cmd.CommandPath())
 		return 2
 	default:
@@ -98,6 +110,9 @@ func modelCommand(c *console, cmd *cobra.Command, run func(ctx context.Context, 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if c.threads < 0 {
 			return usagef("--threads: want a positive number, got %d", c.threads)
+		}
+		if c.team != nil && cmd.Name() != "train" {
+			return usagef("only train shares its work among ranks, and %s was started on %d", cmd.Name(), c.team.Size())
 		}
 		runtime.GOMAXPROCS(c.threads)
 		c.started = true

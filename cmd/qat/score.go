@@ -37,6 +37,7 @@ type score struct {
 // take scores a model, and prints the result after the label.
 func (e exam) take(ctx context.Context, c *console, label string, p *train.Predictor) (s score, err error) {
 	show := c.progress()
+	p.Team = c.team
 	p.Progress = func(done, total int) { show("scoring", done, total) }
 	defer func() { p.Progress = nil }()
 	if s.metrics, s.skill, err = p.Score(ctx, e.source, e.loss); err != nil {

@@ -23,9 +23,9 @@ var (
 
 type trainJob struct {
 	job
-	options                      train.Options
-	float                        bool
-	optimizer, schedule, augment string
+	options                           train.Options
+	float                             bool
+	optimizer, schedule, augment, log string
 }
 
 func trainCommand(c *console) *cobra.Command {
@@ -56,6 +56,7 @@ func trainCommand(c *console) *cobra.Command {
 	flags.Float64Var(&o.ClipNorm, "clip-norm", 0, "limit the gradient's norm to `NORM`")
 	flags.Float64Var(&o.ValidationSplit, "validation-split", 0, "hold out a `SHARE` of the training samples, and score it after each epoch")
 	flags.IntVar(&o.Patience, "patience", 0, "stop after `N` epochs without a lower validation loss, and keep the best")
+	j.registerKeeping(cmd)
 	offer(cmd, "optimizer", slices.Sorted(maps.Keys(optimizers))...)
 	offer(cmd, "schedule", slices.Sorted(maps.Keys(schedules))...)
 	offer(cmd, "augment", "flip", "shift", "flip,shift")
@@ -96,6 +97,9 @@ func (j *trainJob) parse() (err error) {
 }
 
 func (j *trainJob) train(ctx context.Context, path string) error {
+	if err := j.parseKeeping(j.inputs(path)); err != nil {
+		return err
+	}
 	if err := j.parse(); err != nil {
 		return err
 	}
@@ -116,8 +120,7 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 		e := newExam(set, noTestSplit, j.options.Loss, j.data.scale)
 		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
 		return j.run(ctx, e, !j.float, func() error {
-			_, err := train.Fit(ctx, j.model.layers, set, j.options)
-			return err
+			return j.fit(ctx, set)
 		})
 	})
 }

@@ -57,9 +57,11 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"clamp":     func(s *sketch, x *Value) *Value { return s.Apply(Clamp{-0.5, 1}, x) },
 	"function":  func(s *sketch, x *Value) *Value { return s.Apply(tanh, x) },
 	"softmax":   func(s *sketch, x *Value) *Value { return s.Apply(Softmax{}, x) },
-	"dropout":   func(s *sketch, x *Value) *Value { return s.dense(s.Apply(Dropout{Rate: 0.3, Mask: []int{1, 6, 4}}, x), 3) },
-	"add":       func(s *sketch, x *Value) *Value { return s.Apply(Add{Average: true}, x, s.dense(x, 4)) },
-	"subtract":  func(s *sketch, x *Value) *Value { return s.Apply(Add{Subtract: true}, x, s.dense(x, 1)) },
+	"dropout": func(s *sketch, x *Value) *Value {
+		return s.dense(s.Apply(Dropout{Rate: 0.3, Mask: []int{1, 6, 4}}, x), 3)
+	},
+	"add":      func(s *sketch, x *Value) *Value { return s.Apply(Add{Average: true}, x, s.dense(x, 4)) },
+	"subtract": func(s *sketch, x *Value) *Value { return s.Apply(Add{Subtract: true}, x, s.dense(x, 1)) },
 	"mul": func(s *sketch, x *Value) *Value {
 		return s.Apply(Mul{}, s.Apply(Move{kernel.Take{Axis: 1, Indices: []int{2}}}, x), x)
 	},

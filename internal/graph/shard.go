@@ -3,7 +3,7 @@ package graph
 // A Team adds up values across processes that run the same program in step.
 type Team interface {
 	Sum(values []float64)
-	StartSum(values []float32)
+	StartSum(sums, values []float32)
 	Wait()
 }
 
@@ -67,6 +67,7 @@ const bucketElements = 1 << 18
 type exchange struct {
 	sums    []float64
 	buckets []float32   // the posted gradients, end to end
+	totals  []float32   // their sums
 	started int         // elements of buckets
 	posted  [][]float32 // where they came from
 }
@@ -83,7 +84,7 @@ func (p *Program) post(grads [][]float32) {
 		for _, grad := range p.grads {
 			size += len(grad)
 		}
-		e.buckets = make([]float32, 0, size) // it must not move under a sum
+		e.buckets, e.totals = make([]float32, 0, size), make([]float32, size) // they must not move under a sum
 	}
 	for _, grad := range grads {
 		if p.Shard.Idle() {
@@ -98,7 +99,7 @@ func (p *Program) post(grads [][]float32) {
 
 func (p *Program) startBucket() {
 	if e := &p.exchange; e.started < len(e.buckets) {
-		p.Shard.Team.StartSum(e.buckets[e.started:])
+		p.Shard.Team.StartSum(e.totals[e.started:len(e.buckets)], e.buckets[e.started:])
 		e.started = len(e.buckets)
 	}
 }
@@ -112,7 +113,7 @@ func (p *Program) receive() {
 	p.Shard.Team.Wait()
 	e, at := &p.exchange, 0
 	for _, grad := range e.posted {
-		at += copy(grad, e.buckets[at:])
+		at += copy(grad, e.totals[at:])
 	}
 	e.buckets, e.started, e.posted = e.buckets[:0], 0, e.posted[:0]
 }

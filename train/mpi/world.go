@@ -19,9 +19,9 @@ static int start(int *rank, int *size) {
 static void sum(void *values, int n) { MPI_Allreduce(MPI_IN_PLACE, values, n, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }
 static void maximum(void *values, int n) { MPI_Allreduce(MPI_IN_PLACE, values, n, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD); }
 static void broadcast(void *bytes, int n, int root) { MPI_Bcast(bytes, n, MPI_BYTE, root, MPI_COMM_WORLD); }
-static MPI_Request start_sum(void *values, int n) {
+static MPI_Request start_sum(void *sums, void *values, int n) {
 	MPI_Request request;
-	MPI_Iallreduce(MPI_IN_PLACE, values, n, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
+	MPI_Iallreduce(values, sums, n, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
 	return request;
 }
 static void advance(MPI_Request *requests, int n) {
@@ -99,10 +99,12 @@ func (*world) Max(values []float64) {
 }
 
 // StartSum also advances the earlier sums, which move only during MPI's calls.
-func (w *world) StartSum(values []float32) {
+// In place, Open MPI would send whole buckets up and down a tree.
+func (w *world) StartSum(sums, values []float32) {
 	each(values, func(part unsafe.Pointer, n C.int) {
 		w.pins.Pin(part)
-		w.requests = append(w.requests, C.start_sum(part, n))
+		w.pins.Pin(&sums[0])
+		w.requests, sums = append(w.requests, C.start_sum(unsafe.Pointer(&sums[0]), part, n)), sums[n:]
 	})
 	C.advance(unsafe.SliceData(w.requests), C.int(len(w.requests)))
 }

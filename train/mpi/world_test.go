@@ -127,7 +127,7 @@ func TestRanks(t *testing.T) {
 			t.Fail()
 		}
 	}
-	for _, ranks := range []int{2, 3} {
+	for _, ranks := range []int{2, 3, 5} {
 		t.Run(fmt.Sprint("float on ", ranks), func(t *testing.T) { matchesFloat(t, finish(t, "float", ranks)) })
 		t.Run(fmt.Sprint("quantized on ", ranks), func(t *testing.T) {
 			// A rounding that falls the other way sends training down another path, so

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// registerKeeping adds the flags that say what is kept of a run on the way.
+func (j *trainJob) registerKeeping(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &j.options
+	flags.StringVar(&o.Checkpoint, "checkpoint", "", "save the run in `DIR` after each epoch, now and then, and on Ctrl-C")
+	flags.DurationVar(&o.CheckpointInterval, "checkpoint-interval", time.Minute, "save at least once in this `DURATION`")
+	flags.BoolVar(&o.Resume, "resume", false, "go on from the checkpoint, if there is one")
+	flags.StringVar(&j.log, "log", "", "write history.csv and TensorBoard's events to `DIR`")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("checkpoint"), cmd.MarkFlagDirname("log")))
+}
+
+// parseKeeping checks those flags, and adds the loggers. Inputs are the files that are read.
+func (j *trainJob) parseKeeping(inputs []string) error {
+	o := &j.options
+	if o.CheckpointInterval <= 0 {
+		return usagef("--checkpoint-interval: want a positive duration such as 30s, got %v", o.CheckpointInterval)
+	}
+	if o.Checkpoint == "" {
+		if err := refuse(j.cmd, "without --checkpoint", "resume", "checkpoint-interval"); err != nil {
+			return err
+		}
+	}
+	if j.log == "" || !j.leads() {
+		return nil
+	}
+	if err := os.MkdirAll(j.log, 0o755); err != nil {
+		return err
+	}
+	table := filepath.Join(j.log, "history.csv")
+	o.Callbacks = append(o.Callbacks, train.CSVLogger(table), train.TensorBoard(j.log))
+	return checkPaths([]string{table}, inputs)
+}
+
+// fit trains the model, and says where the run is taken up and where it is left.
+func (j *trainJob) fit(ctx context.Context, set *data.Set) error {
+	o, last := j.options, new(train.Progress)
+	o.Team = j.team
+	o.Callbacks = append([]train.Callback{func(p *train.Progress) error {
+		if last = p; p.First && p.Step > 0 {
+			j.progressf("resuming at step %d of %d", p.Step, p.Steps)
+		}
+		return nil
+	}}, o.Callbacks...)
+	_, err := train.Fit(ctx, j.model.layers, set, o)
+	if errors.Is(err, context.Canceled) && o.Checkpoint != "" && last.Step > 0 {
+		j.progressf("saved step %d of %d in %s: --resume goes on from there", last.Step, last.Steps, o.Checkpoint)
+	}
+	return err
+}
