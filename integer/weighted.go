@@ -85,13 +85,14 @@ func (w *Weights) check(in *Tensor, depth int) error {
 			}
 		}
 	}
-	if need, have := w.AccumulatorBits(in.Format), accumulatorBits[in.Type]; need > have {
+	if need, have := w.AccumulatorBits(in.Format), in.Type.AccumulatorBits(); need > have {
 		return fmt.Errorf("the accumulator can need %d bits, and has %d", need, have)
 	}
 	return nil
 }
 
-var accumulatorBits = [...]int{Int8: 32, Int16: 48, Int32: 0}
+// AccumulatorBits returns the width of the accumulator that sums codes of the type.
+func (t Type) AccumulatorBits() int { return [...]int{Int8: 32, Int16: 48, Int32: 0}[t] }
 
 // AccumulatorBits returns the width of the narrowest signed accumulator that
 // no input in the given format can overflow, bias and factor included.

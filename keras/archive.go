@@ -20,6 +20,7 @@ const (
 	metadataMember     = "metadata.json"
 	weightsMember      = "model.weights.h5"
 	quantizationMember = "quantization.json"
+	historyMember      = "history.json"
 )
 
 // What our files say about who wrote them.
@@ -42,7 +43,7 @@ func parseArchive(data []byte) (*contents, error) {
 			continue
 		case name == weightsMember:
 			limit = min(max(limit, maxExpansion*uint64(len(data))), maxFile)
-		case name != configMember && name != metadataMember && name != quantizationMember:
+		case name != configMember && name != metadataMember && name != quantizationMember && name != historyMember:
 			continue
 		}
 		if members[name] != nil {
@@ -64,7 +65,7 @@ func parseArchive(data []byte) (*contents, error) {
 	}
 	metadata, _ := parseJSON(members[metadataMember]) // without it, the config tells the version
 	return &contents{
-		config: members[configMember], weights: weights, quantization: members[quantizationMember],
+		config: members[configMember], weights: weights, quantization: members[quantizationMember], history: members[historyMember],
 		version: metadata.text("keras_version"), ours: metadata[writerKey] == writer,
 	}, nil
 }
@@ -91,6 +92,9 @@ func writeArchive(w io.Writer, m *layers.Model) error {
 	documents := map[string]any{configMember: root, metadataMember: object{"keras_version": writtenVersion, writerKey: writer}}
 	if m.Quantization() != nil {
 		documents[quantizationMember] = encodeQuantization(m)
+	}
+	if m.History != nil {
+		documents[historyMember] = m.History
 	}
 	archive := zip.NewWriter(w)
 	create := func(name string) (io.Writer, error) { return archive.CreateHeader(&zip.FileHeader{Name: name}) }

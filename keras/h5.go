@@ -27,7 +27,7 @@ func parseH5(data []byte) (*contents, error) {
 		return []byte(strings.Join(values, ""))
 	}
 	c := &contents{
-		config: text("model_config"), training: text("training_config"), quantization: text("quantization"),
+		config: text("model_config"), training: text("training_config"), quantization: text("quantization"), history: text("history"),
 		version: string(text("keras_version")), ours: string(text(writerKey)) == writer, weights: root,
 	}
 	if g := root.Group("model_weights"); g != nil {
@@ -188,6 +188,9 @@ func writeH5(w io.Writer, m *layers.Model) error {
 	}
 	if m.Quantization() != nil {
 		documents["quantization"] = encodeQuantization(m)
+	}
+	if m.History != nil {
+		documents["history"] = m.History
 	}
 	root := new(hdf5.Group)
 	for name, document := range documents {

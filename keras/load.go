@@ -47,6 +47,7 @@ type contents struct {
 	training     []byte // the loss and the optimizer, if they are not in config
 	weights      *hdf5.Group
 	quantization []byte
+	history      []byte
 }
 
 // Load reads a model. It tells the format by the file's content.
@@ -193,7 +194,14 @@ func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
 	}
 	m.Compiled = decodeCompiled(training, m.OutputNames())
 	if c.quantization != nil {
-		return decodeQuantization(m, c.quantization)
+		if m, err = decodeQuantization(m, c.quantization); err != nil {
+			return nil, err
+		}
+	}
+	if c.ours && len(c.history) > 0 {
+		if err := json.Unmarshal(c.history, &m.History); err != nil {
+			return nil, fmt.Errorf("%s: %w", historyMember, err)
+		}
 	}
 	return m, nil
 }

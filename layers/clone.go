@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 )
@@ -9,8 +10,11 @@ import (
 // fails only if a layer's settings have been spoiled since m was built.
 func (m *Model) Clone() (*Model, error) {
 	clone, err := m.rebuild(m.quantization != nil)
-	if err != nil || m.quantization == nil {
-		return clone, err
+	if err != nil {
+		return nil, err
+	}
+	if clone.History = maps.Clone(m.History); m.quantization == nil {
+		return clone, nil
 	}
 	if err := clone.quantize(*m.quantization); err != nil {
 		return nil, err

@@ -19,6 +19,9 @@ type Model struct {
 	*Base
 	// Compiled is the loss and the optimizer that the model was saved with.
 	Compiled Compiled
+	// History has each metric of the last training by epoch, under Keras's names
+	// such as "loss" and "val_accuracy". It is saved, and dropped by [Quantize].
+	History map[string][]float64
 
 	network      *Network
 	built        *build

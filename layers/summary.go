@@ -4,40 +4,49 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"text/tabwriter"
+
+	"github.com/go-qat/qat/internal/display"
 )
 
 // Summary returns a table of the layers, their output shapes and their numbers
 // of weights.
 func (m *Model) Summary() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Model %q\n", m.Name)
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	rows := "Layer\tClass\tOutput shape\tWeights\n"
-	for _, l := range m.Layers() {
+	table, weights := m.summary()
+	return fmt.Sprintf("Model %q\n%v%s\n", m.Name, table, weights)
+}
+
+// HTML returns the summary as a table, which is how a notebook shows a model.
+func (m *Model) HTML() string {
+	table, weights := m.summary()
+	return table.HTML(fmt.Sprintf("Model %q: %s", m.Name, weights))
+}
+
+func (m *Model) summary() (table display.Table, weights string) {
+	table = display.Table{{"Layer", "Class", "Output shape", "Weights"}}
+	floats := m.network.Layers
+	for i, l := range m.Layers() {
 		var shapes []string
-		for _, shape := range m.LayerShapes(l) {
+		for _, shape := range m.LayerShapes(floats[i]) {
 			shapes = append(shapes, shapeText(shape))
 		}
 		total, _ := countWeights(l)
-		quoted := strconv.Quote(l.Common().Name)
-		rows += fmt.Sprintf("%s\t%s\t%s\t%d\n", quoted[1:len(quoted)-1], Class(l), strings.Join(shapes, " "), total)
+		table = append(table, []string{l.Common().Name, Class(l), strings.Join(shapes, " "), strconv.Itoa(total)})
 	}
-	_, _ = table.Write([]byte(rows)) // a strings.Builder does not fail
-	_ = table.Flush()
 	total, trainable := countWeights(m)
-	fmt.Fprintf(&text, "%d weights, of which %d are trainable\n", total, trainable)
-	return text.String()
+	return table, fmt.Sprintf("%d weights, of which %d are trainable", total, trainable)
 }
 
 // LayerShapes returns the shapes of the results of a layer's first call.
 func (m *Model) LayerShapes(l Layer) [][]int {
+	if shapes, ok := m.built.shapes[l.Common()]; ok {
+		return shapes
+	}
 	for base, wrapper := range m.wrappers {
 		if wrapper == l {
 			return m.built.shapes[base]
 		}
 	}
-	return m.built.shapes[l.Common()]
+	return nil
 }
 
 func countWeights(l Layer) (total, trainable int) {

@@ -49,6 +49,7 @@ func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*Histo
 	if r.Patience > 0 {
 		r.best.restore(m)
 	}
+	m.History = r.history.Curves()
 	return r.history, nil
 }
 
