@@ -225,6 +225,9 @@ func (s *step) setActivation() {
 			offset = float64(s.fold.Bias[c]) * s.fold.Channels[c].Step() * float64(s.inputFormat().Scale)
 		}
 		gains[c], offsets[c] = float32(s.gain[c]*unit*perStep), float32(offset*perStep)
+		if s.rounds && !s.block.IsInput() {
+			offsets[c] += 0x1p-14 // halves go up: sums of shifted codes often land on one
+		}
 	}
 	act.Spread()
 }
