@@ -1,0 +1,174 @@
+// Command peers times qat beside the other toolkits, one process after another
+// on the same cores, and prints the tables of docs/performance.md.
+//
+//	go run ./bench/peers
+//
+// It installs the peers from ../shared/peers if they are absent. All six
+// networks take about 25 minutes on two cores; -networks picks fewer.
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	shared   = flag.String("shared", "../shared", "the folder with the peers' scripts and the corpus")
+	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
+	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide", "the networks to time")
+	measures = flag.String("measures", "training,inference,conversion", "what to time")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	output("bash", script("setup.sh"), *envs)
+	output("go", "build", "-o", work("qat"), "./cmd/qat")
+	names := strings.Split(*networks, ",")
+	for _, name := range names {
+		if _, err := os.Stat(work(name + ".tflite")); err != nil {
+			python("tf", script("make_models.py"), work(""), name)
+		}
+	}
+
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // the peers install on Linux only
+	fmt.Printf("%s, %d cores\n", bytes.Join(regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`).FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
+	for _, measure := range strings.Split(*measures, ",") {
+		f, ok := map[string]func([]string){"training": training, "inference": inference, "conversion": conversion}[measure]
+		if !ok {
+			log.Fatalf("unknown measure %q", measure)
+		}
+		f(names)
+	}
+}
+
+func training(names []string) {
+	quantized := newTable("Quantized training, samples/s", "8 bits", "4 bits")
+	memory := newTable("Peak memory of quantized training, MiB", "8 bits")
+	float := newTable("Float training, samples/s", "float")
+	memory.lowerIsBetter = true
+	for _, name := range names {
+		model, batch := work(name+".h5"), "64"
+		if name == "mobilenet_v2" || name == "resnet_wide" {
+			batch = "32"
+		}
+		var bestFloat, bestQuantized, itsMemory figure
+		for line := range strings.Lines(string(output("bash", script("train_all.sh"), *envs, model, batch))) {
+			log.Print(line)
+			cells := strings.Split(strings.TrimSpace(line), "\t")
+			rate, err := strconv.ParseFloat(cells[2], 64)
+			switch isFloat := strings.Contains(cells[1], "float"); {
+			case err != nil: // the peer refused the network
+			case isFloat && rate > bestFloat.value:
+				bestFloat = figure{cells[1], rate}
+			case !isFloat && rate > bestQuantized.value:
+				bestQuantized, itsMemory = figure{cells[1], rate}, figure{cells[1], number(cells[3])}
+			}
+		}
+		train := func(flags ...string) result {
+			return bench(append([]string{model, "--train", "--batch-size", batch}, flags...)...)
+		}
+		eight := train()
+		quantized.add(name, bestQuantized, eight.Rate, train(fourBits...).Rate)
+		memory.add(name, itsMemory, eight.Memory)
+		float.add(name, bestFloat, train("--float").Rate)
+	}
+	fmt.Print(quantized, memory, float)
+}
+
+var fourBits = []string{"--weight-bits", "4", "--activation-bits", "4"}
+
+func inference(names []string) {
+	for _, threads := range []string{"1", strconv.Itoa(runtime.NumCPU())} {
+		t := newTable("Inference at batch 1, µs, threads: "+threads, "int8", "4 bits")
+		t.lowerIsBetter = true
+		for _, name := range names {
+			var best figure
+			for _, peer := range [][]string{{script("infer_litert.py"), threads, work(name + ".tflite")}, {"bench/peers/infer_onnx.py", threads, onnx(name)}} {
+				line := string(python("rt", peer...))
+				log.Print(line)
+				if cells := strings.Fields(line); best.peer == "" || number(cells[2]) < best.value {
+					best = figure{cells[1], number(cells[2])}
+				}
+			}
+			flags := []string{work(name + ".h5"), "--threads", threads}
+			t.add(name, best, bench(flags...).Latency, bench(append(flags, fourBits...)...).Latency)
+		}
+		fmt.Print(t)
+	}
+}
+
+// onnx returns a network in the form that ONNX Runtime runs on its integer kernels.
+func onnx(name string) string {
+	python("rt", "bench/peers/random_inputs.py", work(name+".tflite"), work(name+".npz"))
+	output(work("qat"), "convert", work(name+".h5"), "--data", work(name+".npz"), "-o", work(name+".onnx"))
+	return work(name + ".onnx")
+}
+
+func conversion([]string) {
+	model, images := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5"), filepath.Join(*shared, "corpus/data/cifar10.npz")
+	seconds := func(f func()) float64 {
+		f() // fills the file cache
+		start := time.Now()
+		f()
+		return time.Since(start).Seconds()
+	}
+	t := newTable("From the command to a calibrated .tflite, seconds", "int8")
+	t.lowerIsBetter = true
+	t.add("resnet8",
+		figure{"tf-converter", seconds(func() { python("tf", "bench/peers/convert_tf.py", model, images, work("peer.tflite")) })},
+		seconds(func() { output(work("qat"), "convert", model, "--data", images, "-o", work("ours.tflite")) }))
+	fmt.Print(t)
+}
+
+// A result is what qat bench prints.
+type result struct {
+	Latency float64 `json:"latency_us"`
+	Rate    float64 `json:"samples_per_second"`
+	Memory  float64 `json:"peak_mib"`
+}
+
+func bench(args ...string) (r result) {
+	if err := json.Unmarshal(output(work("qat"), append([]string{"bench", "--json"}, args...)...), &r); err != nil {
+		log.Fatal(err)
+	}
+	return r
+}
+
+func script(name string) string { return filepath.Join(*shared, "peers", name) }
+func work(name string) string   { return filepath.Join(*envs, "bench", name) }
+
+func python(environment string, args ...string) []byte {
+	return output(filepath.Join(*envs, environment, "bin", "python"), args...)
+}
+
+func output(program string, args ...string) []byte {
+	var stderr bytes.Buffer
+	cmd := exec.Command(program, args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1", "PYTHONPATH="+script("")), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		log.Fatalf("%v: %v\n%s", cmd, err, &stderr)
+	}
+	return out
+}
+
+func number(text string) float64 {
+	v, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return v
+}
