@@ -1,0 +1,184 @@
+package train_test
+
+import (
+	"errors"
+	"math"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/internal/toy"
+)
+
+func ok[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestStepsMatchKeras(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, oracle.Runtimes, "testdata/keras_step.py", oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), oracle.Corpus(t, "data/cifar10.npz"), dir)
+	for name, steps := range map[string]int{"resnet8": 1, "adam": 5, "adamw": 5, "binary": 5, "mse": 5, "mae": 5, "huber": 5} {
+		stem := filepath.Join(dir, name)
+		m, set := ok(keras.Load(stem+".keras")), ok(data.Open(stem+".npz"))
+		loss, want := ok(train.Evaluate(t.Context(), m, set.Train))["loss"], ok(npy.ReadFile(stem + "_loss.npz"))["loss"].Float32()[0]
+		if math.Abs(loss/float64(want)-1) > 1e-4 {
+			t.Errorf("%s: the loss is %v, and Keras's %v", name, loss, want)
+		}
+
+		// The loss, the optimizer and its rate come from the file.
+		before := ok(m.Clone()).Weights()
+		ok(train.Fit(t.Context(), m, set, train.Options{Epochs: steps, Schedule: train.Constant}))
+		for i, w := range ok(keras.Load(stem + "_after.keras")).Weights() {
+			// Sums in another order flip the odd ReLU, which shows in the third digit
+			// of a step. The floor is the rounding of the weight itself.
+			moved, size := toy.Distance(w.Data, before[i].Data), toy.Distance(w.Data, make([]float32, len(w.Data)))
+			if miss := toy.Distance(w.Data, m.Weights()[i].Data); miss > 5e-3*moved+1e-6*max(size, 1) {
+				t.Errorf("%s: weight %d (%s) moved by %v, and is %v from Keras's", name, i, w.Name, moved, miss)
+			}
+		}
+	}
+}
+
+func fashion(t *testing.T, c *quantizers.Config) (*layers.Model, *data.Set) {
+	m, set := ok(keras.Load(oracle.Root("testdata", "fashion.keras"))), ok(data.Open(oracle.Root("testdata", "fashion.npz")))
+	t.Cleanup(func() { toy.Check(t, set.Close()) })
+	if c != nil {
+		m = ok(layers.Quantize(m, *c))
+	}
+	return m, set
+}
+
+func accuracy(t *testing.T, m *layers.Model, set *data.Set) float64 {
+	return ok(train.Evaluate(t.Context(), m, set.Test))["accuracy"]
+}
+
+func TestTrainingRecoversLowBits(t *testing.T) {
+	for _, target := range []string{"portable", "fixedpoint", "micro"} {
+		m, set := fashion(t, &quantizers.Config{Target: target, WeightBits: 3, ActivationBits: 3})
+		ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 2}))
+		if got := accuracy(t, m, set); got < 0.86 {
+			t.Errorf("%s: accuracy %v, from 0.897 in float", target, got)
+		}
+	}
+}
+
+func TestUnlabelledDataTrainsByDistillation(t *testing.T) {
+	m, set := fashion(t, &quantizers.Config{WeightBits: 2, ActivationBits: 2})
+	inputs, _ := set.Train.Fields()
+	indices := make([]int, 2000)
+	for i := range indices {
+		indices[i] = i
+	}
+	x := data.Buffers(inputs, len(indices))
+	toy.Check(t, set.Train.Read(indices, x, nil))
+	unlabelled := ok(data.FromTensors([]tensor.Tensor{tensor.New(tensor.WithShape(len(indices), 28, 28, 1), tensor.WithBacking(x[0]))}, nil))
+
+	untrained := ok(m.Clone())
+	toy.Check(t, train.Calibrate(t.Context(), untrained, unlabelled))
+	history := ok(train.Fit(t.Context(), m, &data.Set{Train: unlabelled}, train.Options{Epochs: 3}))
+	if before, after := accuracy(t, untrained, set), accuracy(t, m, set); !history.Distilled || after < before+0.02 {
+		t.Errorf("distilled %v, from %v to %v", history.Distilled, before, after)
+	}
+}
+
+func TestTenStepsKeepTheAccuracy(t *testing.T) {
+	m, set := fashion(t, &quantizers.Config{})
+	indices := make([]int, 10*64-7) // the last batch is short
+	for i := range indices {
+		indices[i] = i
+	}
+	steps := 0
+	ok(train.Fit(t.Context(), m, &data.Set{Train: data.Subset(set.Train, indices)}, train.Options{
+		Callbacks: []train.Callback{func(p *train.Progress) error { steps = p.Step; return nil }},
+	}))
+	if got := accuracy(t, m, set); steps != 10 || got < 0.88 {
+		t.Errorf("accuracy %v after %d steps", got, steps)
+	}
+}
+
+func TestThreadsDoNotChangeTheBits(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var runs []string
+	for _, threads := range []int{1, 2, 5} {
+		runtime.GOMAXPROCS(threads)
+		m, set := fashion(t, &quantizers.Config{WeightBits: 4, ActivationBits: 4})
+		history := ok(train.Fit(t.Context(), m, &data.Set{Train: set.Test}, train.Options{Augment: data.Augmentation{Flip: true, Shift: true}}))
+		runs = append(runs, toy.Bits(t, m, history))
+	}
+	if len(slices.Compact(runs)) != 1 {
+		t.Error("the runs differ")
+	}
+}
+
+func TestDivergenceNamesTheLayerAndKeepsTheWeights(t *testing.T) {
+	m := toy.Model(t, 8)
+	before := toy.Weights(m)
+	_, err := train.Fit(t.Context(), m, toy.Data(t, 2000), train.Options{Optimizer: train.SGD{}, LearningRate: 1e30, Loss: "mse"})
+	if !errors.Is(err, train.ErrDiverged) || !strings.Contains(err.Error(), `"`) || !slices.Equal(before, toy.Weights(m)) {
+		t.Errorf("got %v; weights kept: %v", err, slices.Equal(before, toy.Weights(m)))
+	}
+}
+
+func TestEarlyStoppingReturnsToTheBestEpoch(t *testing.T) {
+	m, set := toy.Model(t, 32), toy.Data(t, 80)
+	var weights [][]float32
+	history := ok(train.Fit(t.Context(), m, set, train.Options{
+		Epochs: 400, LearningRate: 0.1, Schedule: train.Constant, ValidationSplit: 0.5, Patience: 3,
+		Callbacks: []train.Callback{func(p *train.Progress) error {
+			if p.Finished != nil {
+				weights = append(weights, toy.Weights(m))
+			}
+			return nil
+		}},
+	}))
+	if n := len(history.Epochs); n == 400 || !slices.Equal(toy.Weights(m), weights[n-4]) {
+		t.Errorf("stopped after %d epochs, and not with the weights of three before", n)
+	}
+}
+
+func TestWeightsOfZeroHideSamples(t *testing.T) {
+	predicted := func(o train.Options) (ones int) {
+		m, set := toy.Model(t, 8), toy.Data(t, 256)
+		o.Epochs, o.LearningRate = 20, 0.02
+		ok(train.Fit(t.Context(), m, set, o))
+		y := ok(ok(train.NewPredictor(m)).Predict(t.Context(), set.Train))[0].(*tensor.Dense).Float32s()
+		for row := range slices.Chunk(y, 2) {
+			if row[1] > row[0] {
+				ones++
+			}
+		}
+		return ones
+	}
+	if plain, weighted := predicted(train.Options{}), predicted(train.Options{ClassWeights: []float32{1, 0}}); plain < 64 || weighted > 8 {
+		t.Errorf("class 1 is predicted %d times, and %d with no weight", plain, weighted)
+	}
+}
+
+func TestBadLabelsAreNamed(t *testing.T) {
+	m := ok(layers.Sequential(layers.Input(2), layers.Named("out", &layers.Dense{Units: 3, Activation: "softmax"})))
+	x := []tensor.Tensor{tensor.New(tensor.WithShape(2, 2), tensor.WithBacking([]float32{1, 2, 3, 4}))}
+	for want, y := range map[string][]tensor.Tensor{
+		"from 0 to 2, got 3 in sample 1": {tensor.New(tensor.WithBacking([]float32{0, 3}))},
+		"want labels of shape [3]":       x,
+		"no labels":                      nil,
+	} {
+		_, err := train.Fit(t.Context(), m, &data.Set{Train: ok(data.FromTensors(x, y))}, train.Options{})
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), `"out"`) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
