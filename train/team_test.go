@@ -6,10 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
 
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/internal/toy"
@@ -133,6 +138,49 @@ func TestTeamCalibratesAndScoresAsOneProcess(t *testing.T) {
 			}
 		}
 	})
+}
+
+// TestTeamOnRealModels holds every op that real files bring to the gradient of
+// the whole batch, by one step of plain descent.
+func TestTeamOnRealModels(t *testing.T) {
+	const samples = 5
+	paths, _ := filepath.Glob(filepath.Join(oracle.Corpus(t, "keras"), "*"))
+	tried, slow := 0, func(b *graph.Block) bool { return b.MACs() > 1<<24 }
+	for _, path := range paths {
+		start, err := keras.Load(path)
+		if err != nil || start.Plan().Target != nil || slices.ContainsFunc(start.Plan().Blocks, slow) {
+			continue
+		}
+		inputs, outputs, rng := inputsOf(start), fields(start.OutputNames(), start.OutputShapes()), rand.New(rand.NewPCG(1, 1))
+		x := noise(inputs, samples, rng)
+		for _, values := range x {
+			for i, v := range values {
+				values[i] = float32(math.Round(math.Abs(float64(v)))) // as embeddings need
+			}
+		}
+		source, err := data.FromTensors(tensors(x, inputs, samples), tensors(noise(outputs, samples, rng), outputs, samples))
+		toy.Check(t, err)
+		step := func(m *layers.Model, team Team) []float32 {
+			if _, err := Fit(t.Context(), m, &data.Set{Train: source}, Options{Loss: "mse", Optimizer: SGD{}, LearningRate: 1, Team: team}); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+			return toy.Weights(m)
+		}
+		want := step(cloneOf(t, start), nil)
+		moved := toy.Distance(want, toy.Weights(start))
+		together(t, 2, start, func(team *member, m *layers.Model) {
+			// Rounding can tip a ReLU or a maximum, which a batch so small does not average out.
+			if d := toy.Distance(step(m, team), want); !(d <= moved/1000) {
+				t.Errorf("%s: a step of %v ends %v from one process's", filepath.Base(path), moved, d)
+			}
+		})
+		if moved > 0 {
+			tried++
+		}
+	}
+	if tried < 6 {
+		t.Errorf("only %d models took a step", tried)
+	}
 }
 
 // A flaky source fails after so many reads.

@@ -94,7 +94,7 @@ func (d Dropout) routine(s *step) routine {
 			return
 		}
 		var rng rand.PCG
-		rng.Seed(s.Noise, id<<32|uint64(s.Shard.First+c.sample))
+		rng.Seed(s.Noise, id<<32|s.place(c))
 		kernel.Multiply(dst, src, stretch.read(masks[rng.Uint64()%places:][:kernel.Size(shape)], c))
 	}
 	return routine{

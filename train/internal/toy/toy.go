@@ -1,5 +1,5 @@
 // Package toy gives tests a task that trains in a moment, and yet has all that
-// carries state: batch norm, dropout, branches, and learned steps if quantized.
+// carries state: batch norm, random draws, branches, and learned steps if quantized.
 package toy
 
 import (
@@ -23,7 +23,7 @@ func Model(t testing.TB, units int) *layers.Model {
 		return &layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same", NoBias: true}
 	}
 	in := layers.Input(side, side, 1)
-	stem := layers.Chain(in, conv(), &layers.BatchNormalization{Momentum: 0.8}, &layers.ReLU{})
+	stem := layers.Chain(in, &layers.GaussianNoise{Stddev: 0.1}, conv(), &layers.BatchNormalization{Momentum: 0.8}, &layers.ReLU{})
 	left := layers.Chain(stem, conv(), &layers.BatchNormalization{Momentum: 0.8})
 	right := layers.Chain(stem, conv(), &layers.BatchNormalization{Momentum: 0.8})
 	m, err := layers.Functional([]*layers.InputLayer{in}, layers.Chain(layers.Call(&layers.Add{}, stem, left, right),
