@@ -41,6 +41,17 @@ type Dense struct {
 	Weights
 }
 
+// Weights returns the weights of a convolution or a dense layer, or else nil.
+func (l *Layer) Weights() *Weights {
+	switch op := l.Op.(type) {
+	case *Conv:
+		return &op.Weights
+	case *Dense:
+		return &op.Weights
+	}
+	return nil
+}
+
 func (c *Conv) shape(l *Layer) ([]int, error) {
 	if err := l.expect(1); err != nil {
 		return nil, err

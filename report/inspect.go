@@ -92,16 +92,12 @@ func costOf(l *integer.Layer) LayerCost {
 		Name: l.Name, Op: strings.TrimPrefix(fmt.Sprintf("%T", l.Op), "*integer."),
 		Shape: l.Output.Shape, OutputBits: l.Output.Bits(), OutputBytes: l.Output.Bytes(),
 	}
-	var w *integer.Weights
-	switch op := l.Op.(type) {
-	case *integer.Conv:
-		if w = &op.Weights; op.Groups > 1 && op.Groups == l.Inputs[0].Channels() {
-			row.Op = "Depthwise"
-		}
-	case *integer.Dense:
-		w = &op.Weights
-	default:
+	w := l.Weights()
+	if w == nil {
 		return row
+	}
+	if conv, ok := l.Op.(*integer.Conv); ok && conv.Groups > 1 && conv.Groups == l.Inputs[0].Channels() {
+		row.Op = "Depthwise"
 	}
 	row.Weights, row.WeightBits, row.WeightBytes = len(w.Codes), w.Bits, (len(w.Codes)*w.Bits+7)/8
 	row.MACs, row.AccumulatorBits = len(w.Codes)*(l.Output.Size()/l.Output.Channels()), w.AccumulatorBits(l.Inputs[0].Format)

@@ -52,7 +52,7 @@ func (j *job) convert(ctx context.Context, path string) error {
 		}
 		// The split that calibration reads anyway is the quickest to score.
 		e := exam{source: train.Sample(cmp.Or(set.Train, set.Test), max(glance, j.outputs.vectors)), kind: "calibration samples", scale: j.data.scale}
-		return j.run(ctx, e, true, func() error { return j.calibrate(ctx, set) })
+		return j.run(ctx, set, e, true, func() error { return j.calibrate(ctx, set) })
 	})
 }
 

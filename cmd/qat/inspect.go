@@ -31,7 +31,7 @@ func inspectCommand(c *console) *cobra.Command {
 	}, j.inspect)
 	j.quantization.register(cmd)
 	j.model.register(cmd)
-	cmd.Flags().IntVar(&j.scratch, "scratch", 0, "count the slices in which weights pass through a fast memory of so many `BYTES`")
+	cmd.Flags().Var((*byteCount)(&j.scratch), "scratch", "count the slices in which weights pass through a fast memory of this `SIZE`")
 	return cmd
 }
 

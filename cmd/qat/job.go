@@ -24,6 +24,7 @@ type job struct {
 	data         dataFlags
 	quantization quantizationFlags
 	outputs      outputFlags
+	budget       train.Budget
 	allowChance  bool
 
 	model  *model
@@ -37,6 +38,7 @@ func (j *job) register(c *console, cmd *cobra.Command) {
 	j.data.register(cmd)
 	j.quantization.register(cmd)
 	j.modelFlags.register(cmd)
+	registerBudget(cmd, &j.budget)
 	cmd.Flags().BoolVar(&j.allowChance, "allow-chance", false, "go on even if the model is at chance level on the data")
 }
 
@@ -67,7 +69,10 @@ func (j *job) open(path string, float bool) (err error) {
 
 // run scores the model, quantizes it if that is due, lets work calibrate or
 // train it, scores it again and writes it.
-func (j *job) run(ctx context.Context, e exam, trained bool, work func() error) error {
+func (j *job) run(ctx context.Context, set *data.Set, e exam, trained bool, work func() error) error {
+	if err := j.fitBudget(ctx, set); err != nil {
+		return err
+	}
 	m, fit := j.model, j.model.layers
 	if j.anew {
 		var err error

@@ -35,7 +35,7 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVarP(&f.paths, "output", "o", nil, "write `FILE`, which may be repeated: "+extensionsText())
 	flags.BoolVar(&f.floatIO, "float-io", false, "give .tflite and .onnx files float32 inputs and outputs")
 	flags.IntVar(&f.vectors, "test-vectors", 0, "also write `N` inputs and their outputs, to check a board with")
-	flags.IntVar(&f.scratch, "scratch", 0, "make a .c file pass its weights through a fast memory of so many `BYTES`")
+	flags.Var((*byteCount)(&f.scratch), "scratch", "make a .c file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
 	require(cmd, "output")
 }
 
@@ -60,8 +60,8 @@ func (f *outputFlags) check(inputs []string) error {
 		}
 	}
 	switch {
-	case f.vectors < 0 || f.scratch < 0:
-		return usagef("--test-vectors and --scratch: want positive numbers, got %d and %d", f.vectors, f.scratch)
+	case f.vectors < 0:
+		return usagef("--test-vectors: want a positive number, got %d", f.vectors)
 	case f.floatIO && !floatIO:
 		return usagef("--float-io has no effect without a .tflite or .onnx output")
 	case f.scratch > 0 && !scratch:

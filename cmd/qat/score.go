@@ -58,13 +58,17 @@ func (e exam) diagnose(ctx context.Context, p *train.Predictor, s score) (hint s
 	}
 	factor, skill, err := p.BestScale(ctx, e.source, e.loss, 1.0/255, 255)
 	better := skill > max(s.skill, 0)+2*train.ChanceSkill
-	switch chance = s.skill < train.ChanceSkill; {
+	// A regression can be right and yet no better than the mean of a narrow sample.
+	classifies := slices.ContainsFunc(slices.Collect(maps.Keys(s.metrics)), func(name string) bool { return strings.HasSuffix(name, "accuracy") })
+	switch chance = s.skill < train.ChanceSkill && (classifies || better); {
 	case chance && better:
 		hint = fmt.Sprintf("the model is at chance level on this data, but not with --input-scale %v", e.scale*scale(factor))
 	case chance:
 		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale), and that the labels are in its order"
 	case better:
 		hint = fmt.Sprintf("the model does much better with --input-scale %v", e.scale*scale(factor))
+	case s.skill < train.ChanceSkill:
+		hint = "the model does no better on this data than its mean would: check that the inputs are scaled as in its training (--input-scale)"
 	}
 	return hint, chance, err
 }

@@ -119,7 +119,7 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 		}
 		e := newExam(set, noTestSplit, j.options.Loss, j.data.scale)
 		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
-		return j.run(ctx, e, !j.float, func() error {
+		return j.run(ctx, set, e, !j.float, func() error {
 			return j.fit(ctx, set)
 		})
 	})

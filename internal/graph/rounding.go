@@ -3,6 +3,7 @@ package graph
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
@@ -167,5 +168,19 @@ func descend(code, miss, h []float32, lo, hi float32, s *kernel.Scratch) {
 				kernel.Combine(slope, 1, slope, change, h[i*n:])
 			}
 		}
+	}
+}
+
+// RoundWeights moves a weighted block's float weights to their nearest values at
+// so many bits, whatever its own quantizer has.
+func (b *Block) RoundWeights(bits int) {
+	probe := *b
+	probe.Weights = &quantizers.WeightQuantizer{Bits: bits}
+	probe.CalibrateWeights()
+	fold := NewFold(&probe)
+	fold.Free()
+	fold.Round(fold.weights)
+	for row := range slices.Chunk(fold.weights, len(fold.Steps)) {
+		kernel.Multiply(row, row, fold.Steps)
 	}
 }

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// A byteCount is a flag such as 32KiB.
+type byteCount int
+
+func (b *byteCount) Type() string   { return "size" }
+func (b *byteCount) String() string { return fmt.Sprint(int(*b)) }
+
+func (b *byteCount) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > 1<<40 {
+		return fmt.Errorf("want a size such as 700 or 32KiB, got %q", text)
+	}
+	*b = byteCount(n)
+	return nil
+}
+
+func registerBudget(cmd *cobra.Command, b *train.Budget) {
+	cmd.Flags().Var((*byteCount)(&b.Flash), "max-flash", "choose each layer's weight bits so that the C export fits `SIZE`, as in 32KiB")
+	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram", "refuse a model whose C export needs more RAM than `SIZE`")
+}
+
+// fitBudget narrows the job's widths to its budget.
+func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
+	if j.budget == (train.Budget{}) {
+		return nil
+	}
+	if !j.anew {
+		return usagef("--max-flash and --max-ram apply when a model is quantized")
+	}
+	if j.config, err = j.budget.Choose(ctx, j.model.layers, j.config, cmp.Or(set.Train, set.Test)); err != nil {
+		return fmt.Errorf("%s: %w", j.model.path, err)
+	}
+	var widths []string
+	for _, name := range slices.Sorted(maps.Keys(j.config.Layers)) {
+		if bits := j.config.Layers[name].WeightBits; bits != 0 {
+			widths = append(widths, fmt.Sprint(nameText(name), " ", bits))
+		}
+	}
+	if len(widths) > 0 {
+		j.progressf("weight bits for the budget of the C export: %s", strings.Join(widths, ", "))
+	}
+	return nil
+}
