@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/kmodel"
 	"github.com/go-qat/qat/convert/npz"
 	"github.com/go-qat/qat/convert/onnx"
 	"github.com/go-qat/qat/convert/tflite"
@@ -47,6 +48,7 @@ var formats = []Format{
 		return onnx.Write(w, m, onnx.Options{FloatIO: o.FloatIO})
 	}},
 	{Extension: ".c", Scratch: true},
+	{Extension: ".kmodel", write: func(w io.Writer, m *integer.Model, _ Options) error { return kmodel.Write(w, m) }},
 	{Extension: ".npz", write: func(w io.Writer, m *integer.Model, _ Options) error { return npz.Write(w, m) }},
 }
 
@@ -158,6 +160,9 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 	}
 	runtimes = target.Runtimes(f.Extension)
 	softmax := slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { _, ok := l.Op.(*integer.Softmax); return ok })
+	if softmax && f.Extension == ".kmodel" {
+		caveat = "the board's float softmax can differ by one code"
+	}
 	if softmax && slices.ContainsFunc(runtimes, func(name string) bool { return strings.HasPrefix(name, "LiteRT") }) {
 		caveat = "LiteRT's default kernels can differ by one code in a softmax"
 	}
@@ -169,6 +174,18 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 // inputs, the outputs and the tensors that are alive together; an interpreter
 // adds its own records.
 func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
+	for _, l := range m.Layers {
+		if program, ok := l.Op.(*integer.Emulated); ok {
+			return len(program.File), program.RAM, nil
+		}
+	}
+	if f.Extension == ".kmodel" {
+		file, err := kmodel.Compile(m)
+		if err != nil {
+			return 0, 0, err
+		}
+		return 0, int(file.MainBytes), nil
+	}
 	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
 		ram += t.Bytes()
 	}

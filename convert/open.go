@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/convert/kmodel"
 	"github.com/go-qat/qat/convert/npz"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/convert/tflite/floatmodel"
@@ -26,6 +27,10 @@ type Opened struct {
 
 var readers = map[string]func(path string) (Opened, error){
 	".tflite": parsing(parseTFLite),
+	".kmodel": parsing(func(data []byte) (Opened, error) {
+		m, err := kmodel.Read(data)
+		return Opened{Frozen: m}, err
+	}),
 	".npz": func(path string) (Opened, error) {
 		m, err := npz.Read(path)
 		return Opened{Frozen: m}, err

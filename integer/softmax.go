@@ -114,6 +114,10 @@ func (m *Model) Activation(t *Tensor) (name string, logits *Tensor) {
 		switch op := l.Op.(type) {
 		case *Softmax, *Softmax16:
 			return "softmax", l.Inputs[0]
+		case *Emulated:
+			if op.Function != "" {
+				return op.Function, l.Inputs[0]
+			}
 		case *Table:
 			if op.Function == "sigmoid" {
 				return op.Function, l.Inputs[0]

@@ -30,9 +30,15 @@ type Target interface {
 	Product(a, b, out Format) (Rescale, float32, error)
 }
 
+// An Averager is a [Target] whose device pools by other arithmetic than it convolves.
+type Averager interface {
+	// Average is [Target.Channel] for a window of ones.
+	Average(in, out Format, step float64) Channel
+}
+
 // Targets returns every target with its default settings, the default first.
 func Targets() []Target {
-	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}}
+	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}, k210{}}
 }
 
 // NewTarget returns the target that the configuration names.

@@ -8,6 +8,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -26,6 +27,9 @@ type Inspection struct {
 	// the inputs and outputs.
 	Flash int `json:"flash_bytes"`
 	RAM   int `json:"peak_ram_bytes"`
+	// Emulated says that the model is a device's own file. Flash and RAM are then
+	// its size and its working memory.
+	Emulated bool `json:"emulated,omitempty"`
 }
 
 // A Port is an input or an output. A code stands for Scale × (code − Zero).
@@ -73,11 +77,28 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 	}
 	in := &Inspection{Name: m.Name, Target: m.Target, Inputs: ports(m.Inputs), Outputs: ports(m.Outputs), Flash: flash, RAM: ram}
 	for _, l := range m.Layers {
+		if program, ok := l.Op.(*integer.Emulated); ok {
+			in.Emulated, in.Layers = true, append(in.Layers, stepCosts(program)...)
+			continue
+		}
 		row := costOf(l)
 		row.Slices, row.MLIFallback = slicings[l].Slices, csource.MLIFallback(m, l)
-		in.Layers, in.Weights, in.MACs = append(in.Layers, row), in.Weights+row.Weights, in.MACs+row.MACs
+		in.Layers = append(in.Layers, row)
+	}
+	for _, row := range in.Layers {
+		in.Weights, in.MACs = in.Weights+row.Weights, in.MACs+row.MACs
 	}
 	return in, nil
+}
+
+func stepCosts(program *integer.Emulated) (rows []LayerCost) {
+	for _, s := range program.Steps {
+		rows = append(rows, LayerCost{
+			Name: s.Name, Op: s.Op, Shape: s.Shape, OutputBits: s.Bits, OutputBytes: kernel.Size(s.Shape) * s.Bits / 8,
+			Weights: s.Weights, WeightBits: s.WeightBits, WeightBytes: s.Weights * s.WeightBits / 8, MACs: s.MACs,
+		})
+	}
+	return rows
 }
 
 func ports(tensors []*integer.Tensor) (all []Port) {

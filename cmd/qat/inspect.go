@@ -108,7 +108,11 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	for _, l := range in.Layers {
 		rows += fmt.Sprintf("\n%s\t%s\t%s\t%d\t", nameText(l.Name), l.Op, shapeText(l.Shape), l.OutputBits)
 		if l.Weights > 0 {
-			rows += fmt.Sprintf("%s\t%d\t%s\t%s\t%d bits\t", countText(l.Weights), l.WeightBits, countText(l.WeightBytes), countText(l.MACs), l.AccumulatorBits)
+			rows += fmt.Sprintf("%s\t%d\t%s\t%s\t", countText(l.Weights), l.WeightBits, countText(l.WeightBytes), countText(l.MACs))
+			if l.AccumulatorBits > 0 {
+				rows += fmt.Sprint(l.AccumulatorBits, " bits")
+			}
+			rows += "\t"
 		} else {
 			rows += "\t\t\t\t\t"
 		}
@@ -128,7 +132,11 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	for line := range strings.Lines(table.String()) {
 		j.resultf("%s", strings.TrimRight(line, " \n"))
 	}
-	j.resultf("%s weights, %s MACs; as C, %s of constants and %s of peak RAM\n", countText(in.Weights), countText(in.MACs), bytesText(in.Flash), bytesText(in.RAM))
+	form := "as C"
+	if in.Emulated {
+		form = "as it is"
+	}
+	j.resultf("%s weights, %s MACs; %s, %s of constants and %s of peak RAM\n", countText(in.Weights), countText(in.MACs), form, bytesText(in.Flash), bytesText(in.RAM))
 
 	for i, p := range slices.Concat(in.Inputs, in.Outputs) {
 		line := fmt.Sprintf("%s %s: %s %s", []string{"input", "output"}[min(i/len(in.Inputs), 1)], nameText(p.Name), shapeText(p.Shape), p.Type)

@@ -115,10 +115,17 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 			shared = max(shared, ideal(c))
 		}
 	}
+	averager, averages := t.(quantizers.Averager)
+	_, pools := f.block.Op.(AveragePool)
 	inverses := f.rounder.Row(0)
 	for c := range f.Steps {
 		gain, offset := f.block.Affine(c)
-		f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
+		switch {
+		case !averages || !pools || f.block.Norm != nil:
+			f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
+		case c == 0:
+			kernel.Fill(f.Channels, averager.Average(in, out, ideal(c)))
+		}
 		step := f.Channels[c].Step()
 		f.Bias[c] = int64(math.Round(offset / (float64(in.Scale) * step)))
 		// Codes stay as they were trained unless the step has moved enough to matter.

@@ -1,0 +1,188 @@
+package kmodel
+
+import (
+	"errors"
+	"math/big"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// optimize removes what lowering each layer by itself leaves to spare.
+func (g *graph) optimize() error {
+	var err error
+	g.rewrite(func(n *node) []*node {
+		nodes, failure := quantizeAdd(n)
+		if err == nil && failure != nil {
+			err = n.fail(failure)
+		}
+		return nodes
+	})
+	g.forward(cancelQuantize)
+	g.prune()
+	g.fusePools()
+	g.stayInKPU()
+	g.prune()
+	g.dropEntry()
+	return err
+}
+
+// rewrite replaces each node for which match returns others by those, and
+// reconnects all that read it to the last of them.
+func (g *graph) rewrite(match func(n *node) []*node) {
+	var nodes []*node
+	g.forward(func(n *node) *buffer {
+		others := match(n)
+		if nodes = append(append(nodes, n), others...); others == nil {
+			return nil
+		}
+		return others[len(others)-1].result()
+	})
+	g.nodes = nodes
+}
+
+// forward visits the nodes in order. Where instead returns a buffer, all that
+// read the node's result read that buffer.
+func (g *graph) forward(instead func(n *node) *buffer) {
+	moved := map[*buffer]*buffer{}
+	reconnect := func(buffers []*buffer) {
+		for i, b := range buffers {
+			if moved[b] != nil {
+				buffers[i] = moved[b]
+			}
+		}
+	}
+	for _, n := range g.nodes {
+		reconnect(n.in)
+		moved[n.result()] = instead(n)
+	}
+	reconnect(g.outputs)
+}
+
+// prune drops the nodes, and the copies to main memory, that nothing reads.
+func (g *graph) prune() {
+	uses := g.uses()
+	var kept []*node
+	for _, n := range slices.Backward(g.nodes) {
+		if conv, ok := n.Layer.(*Conv); ok && uses[n.result()] == 0 {
+			conv.Flags, n.out = 0, n.out[:1]
+		}
+		if uses[n.out[0]]+uses[n.result()] > 0 {
+			kept = append(kept, n)
+			continue
+		}
+		for _, b := range n.in {
+			uses[b]--
+		}
+	}
+	slices.Reverse(kept)
+	g.nodes = kept
+}
+
+// quantizeAdd turns an add of two dequantized tensors into a quantized add and
+// one dequantize.
+func quantizeAdd(n *node) ([]*node, error) {
+	add, isAdd := n.Layer.(*Add)
+	if !isAdd {
+		return nil, nil
+	}
+	for _, b := range n.in {
+		if _, ok := producedBy[*Dequantize](b); !ok {
+			return nil, nil
+		}
+	}
+	quantized, err := newQuantizedAdd(n.source, *add)
+	if err != nil {
+		return nil, err
+	}
+	sum := newNode(n.source, quantized, n.in[0].producer.in[0], n.in[1].producer.in[0])
+	return []*node{sum, newNode(n.source, &Dequantize{elementwise(add.Count), affineOf(n.source.Output.Format)}, sum.result())}, nil
+}
+
+// newQuantizedAdd moves the output's zero point into the inputs' offsets. The
+// sum is then negative only where it saturates, so the runtime's carry, which is
+// wrong for negative numbers, rounds every result that counts with halves up.
+func newQuantizedAdd(l *integer.Layer, add Add) (*QuantizedAdd, error) {
+	op := l.Op.(*integer.Add)
+	a, b := int64(op.A.Multiplier), int64(op.B.Multiplier)
+	if op.Subtract {
+		b = -b
+	}
+	if a <= 0 || b == 0 || op.LeftShift|op.A.Shift|op.B.Shift != 0 || op.Out.Multiplier != 1 || op.Out.Shift > 22 {
+		return nil, errForeign
+	}
+	inverse := new(big.Int).ModInverse(big.NewInt(b), big.NewInt(a))
+	if inverse == nil {
+		return nil, errForeign
+	}
+	// Solve extraA × a + extraB × b = constant.
+	constant := int64(zeroOf(l.Output.Format)) << op.Out.Shift
+	extraB := constant % a * inverse.Int64() % a
+	extraA := (constant - extraB*b) / a
+	return &QuantizedAdd{
+		Add:      add,
+		ScaleA:   Scaling{Offset: int32(extraA) - zeroOf(l.Inputs[0].Format), Multiplier: int32(a)},
+		ScaleB:   Scaling{Offset: int32(extraB) - zeroOf(l.Inputs[1].Format), Multiplier: int32(b)},
+		ScaleOut: Scaling{Multiplier: 1, Shift: int32(op.Out.Shift)},
+	}, nil
+}
+
+var errForeign = errors.New("its multipliers are not those of the k210 target")
+
+// cancelQuantize skips a quantize that undoes a dequantize.
+func cancelQuantize(n *node) *buffer {
+	if quantize, ok := n.Layer.(*Quantize); ok {
+		if dequantize, ok := producedBy[*Dequantize](n.in[0]); ok && dequantize.Affine == quantize.Affine {
+			return n.in[0].producer.in[0]
+		}
+	}
+	return nil
+}
+
+// fusePools gives the KPU the pools that alone read a plain convolution.
+func (g *graph) fusePools() {
+	uses := g.uses()
+	kinds := map[[2]uint32]Pool{{2, 2}: Max2, {4, 4}: Max4, {1, 2}: TopLeft2}
+	g.forward(func(n *node) *buffer {
+		p, isPool := n.Layer.(*QuantizedMaxPool)
+		if !isPool || uses[n.in[0]] > 1 {
+			return nil
+		}
+		conv, isConv := producedBy[*Conv](n.in[0])
+		side, stride := p.Size[0], p.Stride[0]
+		kind, known := kinds[[2]uint32{side, stride}]
+		switch {
+		case !isConv || !known || conv.Depthwise || conv.Pool != NoPool || conv.To != p.From:
+		case p.In != 0 || p.Size[1] != side || p.Stride[1] != stride || p.Padding != [2]uint32{}:
+		case p.To.Width*stride != p.From.Width || p.To.Height*stride != p.From.Height || min(p.To.Width, p.To.Height) < minSide:
+		default:
+			conv.Pool, conv.To = kind, p.To
+			uses[n.in[0]] = uses[n.result()]
+			return n.in[0]
+		}
+		return nil
+	})
+}
+
+// stayInKPU skips the upload of what the last convolution left in the KPU.
+func (g *graph) stayInKPU() {
+	var last *node
+	g.forward(func(n *node) *buffer {
+		switch l := n.Layer.(type) {
+		case *Conv:
+			last = n
+		case *Upload:
+			if conv, ok := producedBy[*Conv](n.in[0]); ok && n.in[0].producer == last && conv.To == l.Shape {
+				return last.out[0]
+			}
+		}
+		return nil
+	})
+}
+
+// dropEntry removes the convolution that copies the input, if the next one alone reads it.
+func (g *graph) dropEntry() {
+	if entry := g.nodes[0]; len(entry.out) == 1 && g.nodes[1].in[0] == entry.out[0] {
+		g.input, g.nodes = entry.out[0], g.nodes[1:]
+	}
+}

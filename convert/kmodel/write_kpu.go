@@ -1,0 +1,216 @@
+package kmodel
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// enter copies the input to main memory, since the runtime hands it to the KPU.
+func (c *compiler) enter(in *integer.Tensor) error {
+	shape := shapeOf(in)
+	if min(shape.Width, shape.Height) < minSide || in.Type != integer.Int8 {
+		return fmt.Errorf("the K210 takes an 8-bit image of at least %d by %[1]d pixels, got shape %v: give the input that form", minSide, in.Shape)
+	}
+	n := in.Channels()
+	same := quantizers.Channel{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1 << quantizers.K210Shift, Shift: quantizers.K210Shift}}
+	ones := &integer.Weights{Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{same}, n)}
+	conv := &Conv{From: shape, Depthwise: true, Side: 3}
+	c.input = new(buffer)
+	var err error
+	c.codes[in], err = c.convolve(conv, c.input, ones, in.Format, in.Format, func(_, _, row, column int) int8 {
+		if row == 1 && column == 1 {
+			return 1
+		}
+		return 0
+	})
+	return err
+}
+
+// uniform reports whether a depthwise convolution weighs all inputs alike.
+func uniform(op *integer.Conv, in *integer.Tensor) bool {
+	n := len(op.Channels)
+	return op.Groups == n && n == in.Channels() && op.Pad == [2][2]int{} && op.Dilation == [2]int{1, 1} &&
+		slices.Min(op.Codes) == slices.Max(op.Codes) && slices.Min(op.Bias) == slices.Max(op.Bias) && slices.Equal(op.Channels[1:], op.Channels[:n-1])
+}
+
+func (c *compiler) conv(op *integer.Conv, x *buffer) (*buffer, error) {
+	in, out, first := c.layer.Inputs[0], c.layer.Output, op.Channels[0]
+	switch same := uniform(op, in); {
+	case same && op.Taps() == 1 && in.Size() == out.Size():
+		return c.table(x, func(code int32) int32 {
+			return out.Saturate(first.Rescale.Apply(int64(first.Factor) * (op.Bias[0] + int64(code-in.Zero)*int64(op.Codes[0]))))
+		}), nil
+	case same && first.Rescale.Shift != quantizers.K210Shift:
+		return c.average(op, x)
+	case op.Groups == in.Channels() && op.Bits == 2 && op.Pad == [2][2]int{} && op.Taps() > 9:
+		return nil, errors.New("the K210 cannot pool and normalize in one step: normalize before the pool, or use a 3×3 kernel")
+	}
+	return c.slide(op, x)
+}
+
+// slide runs a window as a part of the KPU's 3×3 or 1×1, at every pixel, and
+// then picks those that its stride and padding keep.
+func (c *compiler) slide(op *integer.Conv, x *buffer) (*buffer, error) {
+	in, out := c.layer.Inputs[0], c.layer.Output
+	from, to := shapeOf(in), shapeOf(out)
+	n, depth := out.Channels(), in.Channels()/op.Groups
+	conv := &Conv{Side: 3, Depthwise: op.Groups == n && depth == 1 && n > 1}
+	if op.Taps() == 1 && !conv.Depthwise {
+		conv.Side = 1
+	}
+
+	var amounts [3][2]int
+	var corner, first [2]int // where the window starts in the KPU's, and the first pixel kept
+	lengths, kept := [2]int{int(from.Height), int(from.Width)}, [2]int{int(to.Height), int(to.Width)}
+	for axis := range 2 {
+		reach := (op.Size[axis]-1)*op.Dilation[axis] + 1
+		if reach > 3 {
+			return nil, fmt.Errorf("the KPU's kernels span at most 3×3 pixels, got %d×%d with dilation %d×%d: use a stack of 3×3 kernels",
+				op.Size[0], op.Size[1], op.Dilation[0], op.Dilation[1])
+		}
+		corner[axis] = (conv.Side - reach + 1) / 2
+		first[axis] = conv.Side/2 - corner[axis] - op.Pad[axis][0]
+		amounts[axis][0], first[axis] = max(-first[axis], 0), max(first[axis], 0)
+		need := max(first[axis]+(kept[axis]-1)*op.Stride[axis]+1, minSide)
+		amounts[axis][1] = max(need-amounts[axis][0]-lengths[axis], 0)
+	}
+	weight := func(filter, channel, row, column int) int8 {
+		row, column = row-corner[0], column-corner[1]
+		if !conv.Depthwise {
+			channel -= filter / (n / op.Groups) * depth
+		}
+		i, j := row/op.Dilation[0], column/op.Dilation[1]
+		if min(row, column, channel) < 0 || i >= op.Size[0] || j >= op.Size[1] || channel >= depth || i*op.Dilation[0] != row || j*op.Dilation[1] != column {
+			return 0
+		}
+		return op.Codes[((i*op.Size[1]+j)*depth+channel)*n+filter]
+	}
+
+	if op.Taps() == 1 && from.pixels() == 1 && to.pixels() == 1 && op.Pad == [2][2]int{} {
+		conv.From = Shape{minSide, minSide, from.Channels}
+		y, err := c.convolve(conv, c.emit(&AddPadding{Channels: from.Channels}, x), &op.Weights, in.Format, out.Format, weight)
+		if err != nil {
+			return nil, err
+		}
+		return c.emit(&RemovePadding{mainOutput, to.Channels}, y), nil
+	}
+	x, conv.From = c.pad(x, from, amounts, zeroOf(in.Format))
+	y, err := c.convolve(conv, c.emit(&Upload{Shape: conv.From}, x), &op.Weights, in.Format, out.Format, weight)
+	if err != nil {
+		return nil, err
+	}
+	return c.pick(y, conv.To, to, first, op.Stride), nil
+}
+
+// dense is a 1×1 convolution. One with more inputs than the KPU has channels
+// reads nine of them in each channel, through a 3×3 kernel.
+func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
+	in, out := c.layer.Inputs[0], c.layer.Output
+	inputs, n := in.Channels(), out.Channels()
+	if in.Size() > inputs {
+		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}, c.codes[in])
+	}
+	// Flattening costs nothing if the weights take the board's order instead.
+	image := cmp.Or(c.unshaped[in], in)
+	x, w := c.codes[image], op.Weights
+	w.Codes = make([]int8, 0, len(op.Codes))
+	for channel := range image.Channels() {
+		for i := channel; i < inputs; i += image.Channels() {
+			w.Codes = append(w.Codes, op.Codes[i*n:][:n]...)
+		}
+	}
+	if inputs <= maxChannels {
+		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: w}, x)
+	}
+	if inputs > 9*maxChannels {
+		return nil, fmt.Errorf("a dense layer on the KPU has at most %d inputs, got %d: pool before it", 9*maxChannels, inputs)
+	}
+
+	// The KPU's least height needs a fourth row, which the pixel that is kept does not see.
+	channels := (inputs + 8) / 9
+	var g gather
+	for channel := range channels {
+		g.add(x, 9*channel, 3*minSide)
+	}
+	x = c.emit(&Upload{Shape: Shape{3, minSide, uint32(channels)}}, c.gathered(&g))
+	conv := &Conv{From: Shape{minSide, minSide, uint32(channels)}, Side: 3}
+	y, err := c.convolve(conv, x, &w, in.Format, out.Format, func(filter, channel, row, column int) int8 {
+		if i := 9*channel + 3*row + column; i < inputs {
+			return w.Codes[i*n+filter]
+		}
+		return 0
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.emit(&RemovePadding{Unary{Flags: toMain, In: minSide + 1}, uint32(n)}, y), nil
+}
+
+// fraction is the number of fractional bits between batch norm and activation.
+// The last is always set, so that no value is a tie or the start of a segment:
+// the two published emulators of the KPU differ only there.
+const fraction = quantizers.K210Shift + 1
+
+// convolve fills in the arithmetic of conv, whose input and kernel are set, and
+// emits it. It takes the codes from weight, not from w.
+func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out quantizers.Format, weight func(filter, channel, row, column int) int8) (*buffer, error) {
+	conv.Flags, conv.To = toMain, Shape{conv.From.Width, conv.From.Height, uint32(len(w.Channels))}
+	if err := conv.checkLimits(); err != nil {
+		return nil, err
+	}
+	zero, taps := int64(zeroOf(in)), conv.Side*conv.Side
+	conv.Padding, conv.PerInput, conv.PerWeight, conv.Offset = uint8(zero), times(-128), times(-zero), 128*zero*int64(taps)
+	lowest, highest := int64(out.Min+128), int64(out.Max+128)
+	conv.Activation = ramp(lowest, highest)
+
+	for filter, channel := range w.Channels {
+		if r := channel.Rescale; r.Shift != quantizers.K210Shift || r.Rounding != quantizers.HalfUp || r.Multiplier >= 1<<(mulBits-2) {
+			return nil, errForeign
+		}
+		var least, most int64 // of the sum
+		for i := range conv.depth() {
+			code := int64(weight(filter, i/taps, i%taps/conv.Side, i%conv.Side)) * int64(channel.Factor)
+			conv.Weights = append(conv.Weights, uint16(code+128))
+			p, q := code*int64(in.Min-in.Zero), code*int64(in.Max-in.Zero)
+			least, most = least+min(p, q, 0), most+max(p, q, 0)
+		}
+		norm := Linear{Multiplier: 2 * int64(channel.Rescale.Multiplier)}
+		norm.Add = w.Bias[filter]*int64(channel.Factor)*norm.Multiplier + int64(zeroOf(out))<<fraction + 1
+		switch low, high := norm.apply(least), norm.apply(most); {
+		case high < lowest<<fraction:
+			norm = Linear{Add: lowest<<fraction + 1}
+		case low > highest<<fraction:
+			norm = Linear{Add: highest<<fraction + 1}
+		case !fits(norm.Add, addBits) || !fits(low, valueBits) || !fits(high, valueBits):
+			return nil, fmt.Errorf("channel %d has a bias of %d output steps and can reach %d, and the KPU holds %d and %d: calibrate on more varied data, or normalize the layer's input",
+				filter, norm.Add>>fraction, max(-low, high)>>fraction, 1<<(addBits-1-fraction), 1<<(valueBits-1-fraction))
+		}
+		conv.Norms = append(conv.Norms, norm)
+	}
+	return c.emit(conv, x), nil
+}
+
+func fits(x int64, bits int) bool { return x>>(bits-1) == x>>63 }
+
+// times returns a whole factor in the form that the KPU's registers take.
+func times(factor int64) Linear {
+	multiplier, shift := quantizers.ValueAndShift(float64(factor), 24, 15)
+	return Linear{Multiplier: multiplier, Shift: int64(shift)}
+}
+
+// ramp returns the activation that drops the fraction and clamps. Its starts
+// ascend, and those before the last two pad the table.
+func ramp(lowest, highest int64) (table [16]Segment) {
+	for i := range table {
+		table[i] = Segment{-1<<(valueBits-1) + int64(i)<<(valueBits-5), Linear{Add: lowest}}
+	}
+	table[14] = Segment{lowest << fraction, Linear{1, fraction, lowest}}
+	table[15] = Segment{highest<<fraction + 2, Linear{Add: highest}}
+	return table
+}

@@ -1,0 +1,230 @@
+package kmodel
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+)
+
+func (c *compiler) dequantize(x *buffer, n int, a Affine) *buffer {
+	return c.emit(&Dequantize{elementwise(uint32(n)), a}, x)
+}
+
+func (c *compiler) quantize(x *buffer, a Affine) *buffer {
+	return c.emit(&Quantize{elementwise(uint32(c.layer.Output.Size())), a}, x)
+}
+
+// table maps the engine's codes through f.
+func (c *compiler) table(x *buffer, f func(code int32) int32) *buffer {
+	l := &Requantize{Elementwise: elementwise(uint32(c.layer.Output.Size()))}
+	for i := range l.Table {
+		l.Table[i] = uint8(f(int32(i)-128) + 128)
+	}
+	return c.emit(l, x)
+}
+
+// clamp limits codes from lo to hi to those of the layer's output.
+func (c *compiler) clamp(x *buffer, lo, hi int32) *buffer {
+	out := c.layer.Output
+	if out.Min <= lo && out.Max >= hi {
+		return x
+	}
+	return c.table(x, func(code int32) int32 { return min(max(code, out.Min), out.Max) })
+}
+
+// add emits floats, which [quantizeAdd] then does without.
+func (c *compiler) add(a, b *buffer) (*buffer, error) {
+	p, q, n := c.layer.Inputs[0], c.layer.Inputs[1], c.layer.Output.Size()
+	if !slices.Equal(p.Shape, q.Shape) {
+		return nil, fmt.Errorf("the K210 cannot broadcast %v with %v: add tensors of one shape", p.Shape, q.Shape)
+	}
+	sum := c.emit(&Add{Flags: toMain, Count: uint32(n)}, c.dequantize(a, n, affineOf(p.Format)), c.dequantize(b, n, affineOf(q.Format)))
+	return c.clamp(c.quantize(sum, affineOf(c.layer.Output.Format)), math.MinInt8, math.MaxInt8), nil
+}
+
+func (c *compiler) softmax(x *buffer) (*buffer, error) {
+	in := c.layer.Inputs[0]
+	if in.Size() != in.Channels() {
+		return nil, fmt.Errorf("the K210's softmax takes one vector, got shape %v: end the model at the logits", in.Shape)
+	}
+	// The runtime takes off the largest input only if that is positive, and
+	// divides by zero if all exponentials underflow.
+	logits := affineOf(in.Format)
+	if logits.Bias < -80 {
+		logits.Bias = 0
+	}
+	y := c.emit(&Softmax{elementwise(uint32(in.Size()))}, c.dequantize(x, in.Size(), logits))
+	return c.quantize(y, affineOf(c.layer.Output.Format)), nil
+}
+
+func (c *compiler) pooling(w integer.Window) QuantizedMaxPool {
+	across := func(v [2]int) [2]uint32 { return [2]uint32{uint32(v[1]), uint32(v[0])} }
+	return QuantizedMaxPool{mainOutput, shapeOf(c.layer.Inputs[0]), shapeOf(c.layer.Output), across(w.Size), across(w.Stride), across([2]int{w.Pad[0][0], w.Pad[1][0]})}
+}
+
+func (c *compiler) maxPool(op *integer.MaxPool, x *buffer) (*buffer, error) {
+	if op.Dilation != [2]int{1, 1} {
+		return nil, errors.New("the K210 cannot dilate a pool")
+	}
+	pool, in := c.pooling(op.Window), c.layer.Inputs[0]
+	return c.clamp(c.emit(&pool, x), in.Min, in.Max), nil
+}
+
+// average pools whole numbers in float32, and checks for every sum that
+// quantizing their mean gives the engine's code.
+func (c *compiler) average(op *integer.Conv, x *buffer) (*buffer, error) {
+	in, out, taps := c.layer.Inputs[0], c.layer.Output, op.Taps()
+	r, weight := op.Channels[0].Rescale, int64(op.Codes[0])*int64(op.Channels[0].Factor)
+	unit := 1 / (r.Real() * float64(weight) * float64(taps))
+	rounding := Affine{float32(unit), float32(-float64(zeroOf(out.Format)) * unit)}
+	exact := op.Bias[0] == 0 && taps*math.MaxUint8 < 1<<24
+	for sum := int64(in.Min-in.Zero) * int64(taps); exact && sum <= int64(in.Max-in.Zero)*int64(taps); sum++ {
+		code := int32(rounding.code(float32(sum)/float32(taps))) - 128
+		exact = min(max(code, out.Min), out.Max) == out.Saturate(r.Apply(sum*weight))
+	}
+	if !exact {
+		return nil, fmt.Errorf("the K210 cannot average %d pixels exactly: pool in two steps", taps)
+	}
+	y := c.dequantize(x, in.Size(), Affine{1, -float32(zeroOf(in.Format))})
+	if taps*in.Channels() == in.Size() {
+		y = c.emit(&GlobalAveragePool{mainOutput, uint32(taps), uint32(in.Channels())}, y)
+	} else {
+		y = c.emit(&AveragePool{QuantizedMaxPool: c.pooling(op.Window)}, y)
+	}
+	return c.clamp(c.quantize(y, rounding), math.MinInt8, math.MaxInt8), nil
+}
+
+// A gather collects ranges of buffers into one.
+type gather struct {
+	parts []Range
+	from  []*buffer
+}
+
+func (g *gather) add(b *buffer, at, n int) {
+	switch last := len(g.parts) - 1; {
+	case n == 0:
+	case last >= 0 && g.from[last] == b && int(g.parts[last].Address+g.parts[last].Size) == at:
+		g.parts[last].Size += uint32(n)
+	default:
+		g.parts, g.from = append(g.parts, Range{uint32(at), uint32(n)}), append(g.from, b)
+	}
+}
+
+func (c *compiler) gathered(g *gather) *buffer {
+	return c.emit(&QuantizedConcat{Flags: toMain, Parts: g.parts}, g.from...)
+}
+
+func (c *compiler) concat(op *integer.Concat, x []*buffer) (*buffer, error) {
+	if op.Axis != len(c.layer.Output.Shape)-1 {
+		return nil, fmt.Errorf("the K210 concatenates only channels, got axis %d: use the last axis", op.Axis+1)
+	}
+	var g gather
+	for i, t := range c.layer.Inputs {
+		g.add(x[i], 0, t.Size())
+	}
+	return c.gathered(&g), nil
+}
+
+// reshape goes through the order with channels last, unless the channels stay.
+func (c *compiler) reshape(x *buffer) *buffer {
+	in, out := c.layer.Inputs[0], c.layer.Output
+	c.unshaped[out] = cmp.Or(c.unshaped[in], in)
+	if in.Channels() == out.Channels() {
+		return x
+	}
+	whole := Affine{Scale: 1}
+	x = c.dequantize(x, in.Size(), whole)
+	for _, rows := range []int{in.Channels(), out.Size() / out.Channels()} {
+		if rows > 1 && rows < in.Size() {
+			x = c.emit(&Flatten{mainOutput, Shape{uint32(in.Size() / rows), 1, uint32(rows)}}, x)
+		}
+	}
+	return c.quantize(x, whole)
+}
+
+func (c *compiler) padTensor(op *integer.Pad, x *buffer) (*buffer, error) {
+	in := c.layer.Inputs[0]
+	if len(in.Shape) > 3 {
+		return nil, errRank
+	}
+	var amounts [3][2]int
+	copy(amounts[3-len(op.Amounts):], op.Amounts)
+	y, _ := c.pad(x, shapeOf(in), amounts, zeroOf(in.Format))
+	return y, nil
+}
+
+var errRank = errors.New("the K210 pads and slices tensors of up to three axes")
+
+// pad surrounds the rows, columns and channels of an image with a code.
+func (c *compiler) pad(x *buffer, from Shape, amounts [3][2]int, code int32) (*buffer, Shape) {
+	if amounts == [3][2]int{} {
+		return x, from
+	}
+	grow := func(n uint32, axis int) uint32 { return n + uint32(amounts[axis][0]+amounts[axis][1]) }
+	to := Shape{grow(from.Width, 1), grow(from.Height, 0), grow(from.Channels, 2)}
+	// A table of one code makes the filling out of any memory.
+	filling := &Requantize{}
+	for i := range filling.Table {
+		filling.Table[i] = uint8(code)
+	}
+	fill := c.emit(filling, x)
+	var g gather
+	done, longest := 0, 1
+	fillTo := func(at int) {
+		g.add(fill, 0, at-done)
+		longest = max(longest, at-done)
+	}
+	height, width := int(from.Height), int(from.Width)
+	for row := range int(from.Channels) * height {
+		at := (row/height+amounts[2][0])*to.pixels() + (row%height+amounts[0][0])*int(to.Width) + amounts[1][0]
+		fillTo(at)
+		g.add(x, row*width, width)
+		done = at + width
+	}
+	fillTo(to.size())
+	filling.Elementwise = elementwise(uint32(longest))
+	return c.gathered(&g), to
+}
+
+// pick takes evenly spaced pixels, as a max pool of one pixel that starts late.
+// Its first and stride are down, then across.
+func (c *compiler) pick(x *buffer, from, to Shape, first, stride [2]int) *buffer {
+	if from == to {
+		return x
+	}
+	start := Unary{Flags: toMain, In: uint32(first[0])*from.Width + uint32(first[1])}
+	return c.emit(&QuantizedMaxPool{Unary: start, From: from, To: to, Size: [2]uint32{1, 1}, Stride: [2]uint32{uint32(stride[1]), uint32(stride[0])}}, x)
+}
+
+func (c *compiler) take(op *integer.Take, x *buffer) (*buffer, error) {
+	rank, from, to := len(c.layer.Output.Shape), shapeOf(c.layer.Inputs[0]), shapeOf(c.layer.Output)
+	if rank > 3 {
+		return nil, errRank
+	}
+	axis, n := op.Axis+3-rank, len(op.Indices)
+	length, step := c.layer.Inputs[0].Shape[op.Axis], op.Indices[min(1, n-1)]-op.Indices[0]
+	spaced, resized := axis < 2 && (step > 0 || n == 1), axis < 2
+	for i, index := range op.Indices {
+		spaced = spaced && index == op.Indices[0]+i*step
+		resized = resized && index == nearest(i, uint32(length), uint32(n))
+	}
+	switch first, stride := [2]int{}, [2]int{1, 1}; {
+	case spaced:
+		first[axis], stride[axis] = op.Indices[0], max(step, 1)
+		return c.pick(x, from, to, first, stride), nil
+	case resized:
+		return c.emit(&QuantizedResize{Unary: mainOutput, From: from, Width: to.Width, Height: to.Height}, x), nil
+	}
+	var g gather
+	run := [...]int{int(from.Width), 1, from.pixels()}[axis]
+	for at := 0; at < from.size(); at += length * run {
+		for _, index := range op.Indices {
+			g.add(x, at+index*run, run)
+		}
+	}
+	return c.gathered(&g), nil
+}

@@ -1,0 +1,86 @@
+package kmodel
+
+import (
+	"bytes"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/quantizers"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// unsupported is the documented list of what a kmodel lacks.
+func unsupported(l *integer.Layer) bool {
+	if slices.ContainsFunc(l.Inputs, func(t *integer.Tensor) bool { return t.Constant != nil || len(t.Shape) > 3 }) {
+		return true
+	}
+	switch op := l.Op.(type) {
+	case *integer.Conv:
+		return (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 || l.Inputs[0].Channels() > maxChannels
+	case *integer.Add:
+		return !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape)
+	case *integer.Concat:
+		return op.Axis != len(l.Output.Shape)-1
+	case *integer.Mul, *integer.Extremum, *integer.Transpose, *integer.AveragePool:
+		return true
+	}
+	return false
+}
+
+// networks returns random models that have one input, an image.
+func networks(n int) (models []*integer.Model) {
+	k210 := must(quantizers.NewTarget(quantizers.Config{Target: target}))
+	for seed := 0; len(models) < n; seed++ {
+		m := nettest.Network(seed, k210, nettest.Options{Steps: 1 + seed%6, Skip: unsupported})
+		if in := shapeOf(m.Inputs[0]); len(m.Inputs) == 1 && min(in.Width, in.Height) >= minSide {
+			models = append(models, m)
+		}
+	}
+	return models
+}
+
+// checkRoundTrip writes m, and checks that the file computes the engine's codes.
+func checkRoundTrip(t *testing.T, m *integer.Model) *File {
+	t.Helper()
+	c := nettest.NewCase(t, m, 3, Write)
+	back := must(Read(c.File))
+	for i, got := range must(must(integer.NewEngine(back)).Run(c.Inputs...)) {
+		if !slices.Equal(got.Shape(), c.Want[i].Shape()) || !reflect.DeepEqual(got.Data(), c.Want[i].Data()) {
+			t.Errorf("%s: output %d of the file differs from the engine's", m.Name, i)
+		}
+		if a, b := portOf(back.Outputs[i]), portOf(m.Outputs[i]); !reflect.DeepEqual(a, b) {
+			t.Errorf("%s: got the output %v, want %v", m.Name, a, b)
+		}
+	}
+	var again bytes.Buffer
+	if err := Write(&again, back); err != nil || !bytes.Equal(again.Bytes(), c.File) {
+		t.Errorf("%s: the file changes when it is read and written: %v", m.Name, err)
+	}
+	return must(Parse(c.File))
+}
+
+func TestFilesComputeTheEnginesCodes(t *testing.T) {
+	seen := map[string]bool{}
+	for _, m := range networks(300) {
+		for _, l := range checkRoundTrip(t, m).Layers {
+			seen[typeName(l)] = true
+		}
+	}
+	for _, name := range []string{"Conv", "QuantizedAdd", "QuantizedMaxPool", "QuantizedConcat", "Requantize", "Flatten", "Upload", "AddPadding", "RemovePadding"} {
+		if !seen[name] {
+			t.Errorf("no file has a %s", name)
+		}
+	}
+	if seen["Add"] {
+		t.Error("an add stayed in float")
+	}
+}
