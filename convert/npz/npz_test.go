@@ -97,7 +97,7 @@ func TestRealModels(t *testing.T) {
 }
 
 func TestEveryOpHasAName(t *testing.T) {
-	defined := 0
+	defined := -1 // Emulated holds code, which no file can
 	for _, path := range must(filepath.Glob(oracle.Root("integer", "*.go"))) {
 		defined += bytes.Count(must(os.ReadFile(path)), []byte(") shape("))
 	}
