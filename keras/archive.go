@@ -86,8 +86,13 @@ func writeArchive(w io.Writer, m *layers.Model) error {
 	if err != nil {
 		return err
 	}
+	weights := weightTree(m.Network())
 	if compiled := encodeCompiled(m.Compiled); compiled != nil {
 		root["compile_config"] = compiled
+		if rate := m.Compiled.Optimizer.LearningRate; rate != 0 { // the state of an optimizer before its first step
+			weights.SetDataset("optimizer/vars/0", hdf5.NewNumbers(nil, []int32{0}))
+			weights.SetDataset("optimizer/vars/1", hdf5.NewNumbers(nil, []float32{float32(rate)}))
+		}
 	}
 	documents := map[string]any{configMember: root, metadataMember: object{"keras_version": writtenVersion, writerKey: writer}}
 	if m.Quantization() != nil {
@@ -111,5 +116,5 @@ func writeArchive(w io.Writer, m *layers.Model) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(hdf5.Write(member, weightTree(m.Network())), archive.Close())
+	return errors.Join(hdf5.Write(member, weights), archive.Close())
 }

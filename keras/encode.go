@@ -18,7 +18,11 @@ type encoder struct {
 
 func encodeModel(m *layers.Model) (object, error) {
 	e := &encoder{model: m, written: map[*layers.Base]object{}}
-	return e.layer(m.Network())
+	root, err := e.layer(m.Network())
+	if n := m.Network(); err == nil && n.Sequential {
+		root["build_config"] = object{"input_shape": e.batchShape(n.Inputs[0])}
+	}
+	return root, err
 }
 
 func (e *encoder) layer(original layers.Layer) (entry object, err error) {
@@ -43,7 +47,9 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 	}
 	if name, ok := strings.CutPrefix(class, opsPrefix); ok {
 		entry["module"], entry["class_name"], entry["registered_name"] = operationModule(name), name, name
-		delete(config, "trainable")
+	}
+	if len(layers.Variables(l)) == 0 {
+		delete(config, "trainable") // some such classes refuse it
 	}
 	if l.Common() != original.Common() {
 		entry[originalKey] = object{"class_name": layers.Class(original), "config": layers.Config(original)}
@@ -129,9 +135,6 @@ func (e *encoder) network(n *layers.Network) (object, error) {
 	for _, node := range nodes {
 		base := node.Layer.Common()
 		numbers[node] = len(calls[base])
-		if layers.Class(node.Layer) == "Functional" {
-			numbers[node]++ // its first node is its own definition
-		}
 		calls[base] = append(calls[base], node)
 	}
 	history := func(t layers.Tensor) []any {
@@ -160,7 +163,11 @@ func (e *encoder) network(n *layers.Network) (object, error) {
 		inputs = append(inputs, history(t))
 	}
 	for _, t := range n.Outputs {
-		outputs = append(outputs, history(t))
+		reference := history(t)
+		if node, _ := t.Source(); countsFromOne(node.Layer) {
+			reference[1] = numbers[node] + 1
+		}
+		outputs = append(outputs, reference)
 	}
 	config["layers"], config["input_layers"], config["output_layers"] = entries, bare(inputs), bare(outputs)
 	return config, nil
@@ -189,5 +196,5 @@ func encodeNode(node *layers.Node, history func(layers.Tensor) []any) object {
 		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
 	}
 	args, _ = layers.MapArguments(args, tensor).([]any)
-	return object{"args": encodeArgument(layers.Class(node.Layer), args), "kwargs": layers.MapArguments(node.Keywords, tensor)}
+	return object{"args": encodeOperands(layers.Class(node.Layer), args), "kwargs": layers.MapArguments(node.Keywords, tensor)}
 }

@@ -121,6 +121,11 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 			calls, nodes[name] = append(calls, c), append(nodes[name], last)
 		}
 	}
+	for i, r := range outputs.references {
+		if candidates := nodes[r.layer]; !d.keras2 && len(candidates) > 0 && countsFromOne(candidates[0].Layer) {
+			outputs.references[i].node = max(r.node-1, 0)
+		}
+	}
 	if err := resolve(calls, nodes); err != nil {
 		return nil, err
 	}
@@ -135,6 +140,10 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 	}
 	return n, nil
 }
+
+// countsFromOne reports whether Keras 3 numbers a layer's calls from 1 among a
+// model's outputs, though from 0 elsewhere.
+func countsFromOne(l layers.Layer) bool { return layers.Class(l) == "Functional" }
 
 // resolve gives each call its inputs. Where a layer's calls start counting
 // depends on its class and on the version of Keras, but each call is used, so

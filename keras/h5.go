@@ -180,6 +180,10 @@ func writeH5(w io.Writer, m *layers.Model) error {
 	if err != nil {
 		return err
 	}
+	if m.Network().Sequential {
+		// From an .h5 file Keras builds such a model only if a layer has no module.
+		delete(config["config"].(object)["layers"].([]object)[0], "module")
+	}
 	documents := map[string]any{"model_config": config}
 	if compiled := encodeCompiled(m.Compiled); compiled != nil {
 		compiled["optimizer_config"], compiled["metrics"], compiled["weighted_metrics"] = compiled["optimizer"], nil, nil

@@ -126,20 +126,26 @@ func translateIndex(value any) any {
 	return value
 }
 
-// encodeArgument marks each list that holds slices as the tuple that it was.
-func encodeArgument(class string, args []any) []any {
-	if len(args) != 2 || class != opsPrefix+"GetItem" {
-		return args
-	}
-	items, ok := args[1].([]any)
-	if !ok {
-		return args
-	}
-	items = slices.Clone(items)
-	for i, item := range items {
-		if asObject(item)["class_name"] == "__ellipsis__" {
-			items[i] = object{"class_name": "__ellipsis__", "config": object{}}
+// encodeOperands restores what [plain] dropped: an index is a tuple, and a list
+// of numbers an array.
+func encodeOperands(class string, args []any) []any {
+	for i, arg := range args {
+		list, _ := arg.([]any)
+		switch {
+		case len(list) == 0 || !isOperation(class):
+		case class == opsPrefix+"GetItem":
+			for j, item := range list {
+				if asObject(item)["class_name"] == "__ellipsis__" {
+					list[j] = object{"class_name": "__ellipsis__", "config": object{}}
+				}
+			}
+			// An .h5 file's reader wants the items, and an archive's the config.
+			args[i] = object{"class_name": "__tuple__", "items": list, "config": object{"value": list}}
+		default:
+			if _, tensors := list[0].(object); !tensors {
+				args[i] = object{"class_name": "__numpy__", "config": object{"value": list, "dtype": "float32"}}
+			}
 		}
 	}
-	return []any{args[0], object{"class_name": "__tuple__", "config": object{"value": items}}}
+	return args
 }

@@ -82,7 +82,7 @@ def transposed():
         L.Conv2DTranspose(3, 5, 2, "same", activation="relu"),
         L.Conv2DTranspose(3, (4, 3), (2, 3), activation="tanh"),
         L.Conv2DTranspose(3, 3, 2, "same", output_padding=1),
-        L.Conv2DTranspose(3, 4, 2, "same", output_padding=(0, 1)),
+        L.Conv2DTranspose(3, 5 if KERAS2 else 4, 2, "same", output_padding=(0, 1)),
         L.Conv2DTranspose(3, 3, 2, output_padding=(1, 0)),
         L.Conv2DTranspose(3, (1, 2), 3),
         L.Conv2DTranspose(3, 3, dilation_rate=1 if KERAS2 else 2, padding="same"),
@@ -209,7 +209,7 @@ def operations():
     y = L.Dense(6)(x)
     row, column = np.arange(1, 7, dtype="float32"), np.arange(4, dtype="float32")[:, None]
     outputs = [x + y, x - y, x * y, x + 3.0, 2.0 - x, x - row, x * column, x / 6.0, x**2, -x]
-    outputs += [x[:, -1], x[:, 1:3, ::-2], x[..., None, 2:]]
+    outputs += [x[:, -1], x[:, 1:3, ::-2], x[:, :, None, 2:] if KERAS2 else x[..., None, 2:]]
     if KERAS2:
         ops, nn = tf, tf.nn
         outputs += [tf.reduce_mean(x, axis=1), tf.reduce_sum(x, 2, keepdims=True)]
