@@ -82,7 +82,7 @@ func readMember(f *zip.File) ([]byte, error) {
 }
 
 func writeArchive(w io.Writer, m *layers.Model) error {
-	root, err := encodeModel(m)
+	root, err := encodeModel(m, false)
 	if err != nil {
 		return err
 	}

@@ -12,12 +12,13 @@ import (
 // An encoder writes layers as Keras 3 does.
 type encoder struct {
 	model   *layers.Model
+	h5      bool // the config is for an .h5 file
 	written map[*layers.Base]object
 	shared  int
 }
 
-func encodeModel(m *layers.Model) (object, error) {
-	e := &encoder{model: m, written: map[*layers.Base]object{}}
+func encodeModel(m *layers.Model, h5 bool) (object, error) {
+	e := &encoder{model: m, h5: h5, written: map[*layers.Base]object{}}
 	root, err := e.layer(m.Network())
 	if n := m.Network(); err == nil && n.Sequential {
 		root["build_config"] = object{"input_shape": e.batchShape(n.Inputs[0])}
@@ -127,6 +128,9 @@ func (e *encoder) network(n *layers.Network) (object, error) {
 			}
 			entries = append(entries, entry)
 		}
+		if e.h5 && n == e.model.Network() {
+			delete(entries[0], "module") // without which Keras would not build the model
+		}
 		config["layers"] = entries
 		return config, nil
 	}
@@ -153,7 +157,7 @@ func (e *encoder) network(n *layers.Network) (object, error) {
 		taken[kerasName(l)] = true
 		inbound := []any{}
 		for _, node := range calls[l.Common()] {
-			inbound = append(inbound, encodeNode(node, history))
+			inbound = append(inbound, e.node(node, history))
 		}
 		entry["name"], entry["inbound_nodes"] = kerasName(l), inbound
 		entries = append(entries, entry)
@@ -181,7 +185,7 @@ func bare(list []any) any {
 	return list
 }
 
-func encodeNode(node *layers.Node, history func(layers.Tensor) []any) object {
+func (e *encoder) node(node *layers.Node, history func(layers.Tensor) []any) object {
 	args := node.Args
 	if _, nested := node.Layer.(*layers.Network); nested || args == nil && node.Keywords == nil {
 		args = nil
@@ -196,5 +200,5 @@ func encodeNode(node *layers.Node, history func(layers.Tensor) []any) object {
 		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
 	}
 	args, _ = layers.MapArguments(args, tensor).([]any)
-	return object{"args": encodeOperands(layers.Class(node.Layer), args), "kwargs": layers.MapArguments(node.Keywords, tensor)}
+	return object{"args": e.operands(node, args), "kwargs": layers.MapArguments(node.Keywords, tensor)}
 }

@@ -176,13 +176,9 @@ func orderByOwner(l layers.Layer, names []string) []*layers.Variable {
 }
 
 func writeH5(w io.Writer, m *layers.Model) error {
-	config, err := encodeModel(m)
+	config, err := encodeModel(m, true)
 	if err != nil {
 		return err
-	}
-	if m.Network().Sequential {
-		// From an .h5 file Keras builds such a model only if a layer has no module.
-		delete(config["config"].(object)["layers"].([]object)[0], "module")
 	}
 	documents := map[string]any{"model_config": config}
 	if compiled := encodeCompiled(m.Compiled); compiled != nil {

@@ -80,7 +80,7 @@ func (t translation) apply(n *layers.Node) error {
 	}
 	for key, value := range n.Keywords {
 		switch {
-		case key == "name" || key == "conjugate":
+		case key == "name" || key == "conjugate" || key == "constant_values" && value == 0.0:
 		case key == t.second:
 			n.Args = append(n.Args, translateIndex(value))
 		case t.keys[key] != "":
@@ -126,21 +126,24 @@ func translateIndex(value any) any {
 	return value
 }
 
-// encodeOperands restores what [plain] dropped: an index is a tuple, and a list
-// of numbers an array.
-func encodeOperands(class string, args []any) []any {
+// operands restores what [plain] dropped from an operation's arguments: an index
+// is a tuple, and a list of numbers an array.
+func (e *encoder) operands(node *layers.Node, args []any) []any {
+	class := layers.Class(node.Layer)
 	for i, arg := range args {
 		list, _ := arg.([]any)
 		switch {
 		case len(list) == 0 || !isOperation(class):
+		case class == opsPrefix+"GetItem" && e.h5:
+			source, result := node.Inputs[0].Source()
+			args[i] = object{"class_name": "__tuple__", "items": spellOut(list, 1+len(e.model.LayerShapes(source.Layer)[result]))}
 		case class == opsPrefix+"GetItem":
 			for j, item := range list {
-				if asObject(item)["class_name"] == "__ellipsis__" {
+				if isEllipsis(item) {
 					list[j] = object{"class_name": "__ellipsis__", "config": object{}}
 				}
 			}
-			// An .h5 file's reader wants the items, and an archive's the config.
-			args[i] = object{"class_name": "__tuple__", "items": list, "config": object{"value": list}}
+			args[i] = object{"class_name": "__tuple__", "config": object{"value": list}}
 		default:
 			if _, tensors := list[0].(object); !tensors {
 				args[i] = object{"class_name": "__numpy__", "config": object{"value": list, "dtype": "float32"}}
@@ -148,4 +151,18 @@ func encodeOperands(class string, args []any) []any {
 		}
 	}
 	return args
+}
+
+func isEllipsis(item any) bool { return asObject(item)["class_name"] == "__ellipsis__" }
+
+// spellOut replaces the ellipsis in an index, which Keras 3 cannot read from an
+// .h5 file, by whole slices.
+func spellOut(index []any, rank int) []any {
+	i := slices.IndexFunc(index, isEllipsis)
+	if i < 0 {
+		return index
+	}
+	named := len(slices.DeleteFunc(slices.Clone(index), func(item any) bool { return item == nil })) - 1
+	whole := object{"class_name": "__slice__", "config": object{"start": nil, "stop": nil, "step": nil}}
+	return slices.Replace(index, i, i+1, slices.Repeat([]any{whole}, max(rank-named, 0))...)
 }

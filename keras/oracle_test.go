@@ -213,3 +213,12 @@ func refused(t *testing.T, err error, words ...string) {
 		}
 	}
 }
+
+func TestManualListsEveryClass(t *testing.T) {
+	manual := string(must(os.ReadFile(oracle.Root("docs", "layers.md")))(t))
+	for _, class := range layers.Classes() {
+		if !strings.HasPrefix(class, "test") && !strings.Contains(manual, "`"+strings.TrimPrefix(class, "ops.")+"`") {
+			t.Errorf("docs/layers.md does not list %s", class)
+		}
+	}
+}

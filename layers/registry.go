@@ -58,6 +58,9 @@ func New(class string) Layer {
 	}
 	l := cloner{map[*Base]Layer{}, map[*Node]*Node{}}.layer(example)
 	*l.Common() = Base{class: class}
+	if t := reflect.TypeOf(l).Elem(); registry.classes[t] == t.Name() {
+		l.Common().class = "" // the type is a class itself, whose config says the rest
+	}
 	return l
 }
 

@@ -80,10 +80,26 @@ func (b *build) setTrainedSteps(plan *graph.Plan) {
 			w.Steps = slices.Repeat(grid.Steps, channels/len(grid.Steps))
 		}
 		for _, name := range block.Layers {
-			if grid := b.outputGrids[name]; grid != nil && block.Output.Bits == grid.bits() && !block.Output.Fixed {
-				block.Output.Step, block.Output.Below = float32(grid.Step), int32(-grid.Min)
+			grid := b.outputGrids[name]
+			if grid == nil {
+				continue
+			}
+			if !block.Output.Fixed {
+				grid.preset(block.Output, plan.Target)
+			}
+			// A grid that comes first is also that of the model's input.
+			if source := plan.Producer(block.In[0]); len(block.Layers) == 1 && source.IsInput() {
+				grid.preset(source.Output, plan.Target)
 			}
 		}
+	}
+}
+
+// preset gives q the grid, if the target has it at q's width.
+func (l *FakeQuant) preset(q *quantizers.OutputQuantizer, t quantizers.Target) {
+	step, below := float32(l.Step), int32(-l.Min)
+	if f := t.Format(step, below, q.Bits); q.Bits == l.bits() && f.Scale == step && f.Zero-f.Min == below {
+		q.Step, q.Below = step, below
 	}
 }
 

@@ -1,0 +1,112 @@
+package keras_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+)
+
+func sameWeights(a, b *layers.Model) bool {
+	return slices.EqualFunc(layers.Variables(a), layers.Variables(b), func(v, w *layers.Variable) bool { return slices.Equal(v.Values(), w.Values()) })
+}
+
+func TestQuantizedModelReloadsExactly(t *testing.T) {
+	q := must(layers.Quantize(small(t), quantizers.Config{Target: "fixedpoint", WeightBits: 3, Layers: map[string]quantizers.LayerConfig{"re_*": {OutputBits: 5}}}))(t)
+	q.Compiled = layers.Compiled{
+		Losses:    []layers.Loss{{Name: "categorical_crossentropy", FromLogits: true, Weight: 1}},
+		Optimizer: layers.Optimizer{Name: "sgd", LearningRate: 0.1, Momentum: 0.9},
+	}
+	for i, b := range q.Plan().Blocks {
+		b.Output.Step, b.Output.Below = 1/float32(i+3), int32(i)
+		b.Shifts[0].Record(i)
+		if b.Weights != nil {
+			b.Weights.Calibrate(q.Weights()[0].Data[:30], make([]float32, b.Out.Channels()))
+		}
+	}
+	for _, name := range []string{"q.keras", "q.h5"} {
+		path := filepath.Join(t.TempDir(), name)
+		check(t, keras.Save(q, path))
+		got := must(keras.Load(path))(t)
+		if !reflect.DeepEqual(got.QuantizerState(), q.QuantizerState()) || !reflect.DeepEqual(got.Quantization(), q.Quantization()) ||
+			!reflect.DeepEqual(got.Compiled, q.Compiled) || !sameWeights(got, q) || !got.Layer("add").(*layers.QuantizedAdd).Average {
+			t.Errorf("%s came back changed", name)
+		}
+		if mode := must(os.Stat(path))(t).Mode(); mode != 0o644 && runtime.GOOS != "windows" {
+			t.Errorf("%s has mode %v", name, mode)
+		}
+	}
+}
+
+func TestFailedSaveLeavesNothing(t *testing.T) {
+	type unregistered struct{ layers.ReLU }
+	folder := t.TempDir()
+	refused(t, keras.Save(small(t), filepath.Join(folder, "m.pb")), "want the extension")
+	refused(t, keras.Save(must(layers.Sequential(layers.Input(2), &unregistered{}))(t), filepath.Join(folder, "m.keras")), "layers.Register")
+	if left := must(os.ReadDir(folder))(t); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestLoadWeights(t *testing.T) {
+	build := func(seed uint64, units int) *layers.Model {
+		return must(layers.Build(layers.Stack(layers.Input(3), &layers.Dense{Units: 2}, &layers.Dense{Units: units}), layers.BuildOptions{Seed: seed}))(t)
+	}
+	for _, extension := range []string{".weights.h5", ".h5", ".keras"} {
+		path, m, other := file(t, "m"+extension, encoded(t, build(1, 4), extension)), build(2, 4), build(2, 5)
+		if check(t, keras.LoadWeights(m, path)); !sameWeights(m, build(1, 4)) {
+			t.Errorf("%s: the weights differ", extension)
+		}
+		if refused(t, keras.LoadWeights(other, path), "want shape [2 5], got [2 4]"); !sameWeights(other, build(2, 5)) {
+			t.Errorf("%s: a failed load changed the weights", extension)
+		}
+	}
+}
+
+func TestFormatIsToldByContent(t *testing.T) {
+	m := small(t)
+	for written, name := range map[string]string{".keras": "m.h5", ".h5": "m.keras"} {
+		if !sameWeights(m, must(keras.Load(file(t, name, encoded(t, m, written))))(t)) {
+			t.Errorf("a %s file named %s came back changed", written, name)
+		}
+	}
+}
+
+func TestRegisteredLambda(t *testing.T) {
+	layers.Register("test_lambda", &layers.Rescaling{Scale: 2})
+	data := edited(t, encoded(t, small(t), ".keras"), "config.json", func(text string) string {
+		return replace(t, `"class_name":"ReLU"`, `"class_name":"Lambda"`)(strings.ReplaceAll(text, "re_lu", "test_lambda"))
+	})
+	m := must(keras.Load(file(t, "m.keras", data)))(t)
+	if l, ok := m.Layer("test_lambda").(*layers.Rescaling); !ok || l.Scale != 2 {
+		t.Errorf("got %#v", m.Layer("test_lambda"))
+	}
+	if bytes.Contains(encoded(t, m, ".keras"), []byte(`"class_name":"test_lambda"`)) {
+		t.Error("a stock layer was saved under a class that Keras lacks")
+	}
+}
+
+func TestTrainedGrids(t *testing.T) {
+	m := must(keras.Load(oracle.Corpus(t, "keras/qkeras_mnist.json")))(t)
+	m = must(keras.Load(file(t, "m.keras", encoded(t, m, ".keras"))))(t)
+	conv := must(layers.Quantize(m, quantizers.Config{}))(t).Layer("q_conv2d").(*layers.Quantized)
+	if w := conv.WeightQuantizers[0]; w.Bits != 6 || w.Steps[0] != 1.0/32 || conv.OutputQuantizer.Bits != 6 || conv.OutputQuantizer.Step != 1.0/64 {
+		t.Errorf("got %+v and %+v, want quantized_bits(6) and quantized_relu(6)", w, conv.OutputQuantizer)
+	}
+	conv = must(layers.Quantize(m, quantizers.Config{ActivationBits: 4}))(t).Layer("q_conv2d").(*layers.Quantized)
+	if conv.OutputQuantizer.Bits != 4 {
+		t.Errorf("got %+v, want the configured 4 bits", conv.OutputQuantizer)
+	}
+	if q := must(layers.Quantize(must(keras.Load(oracle.Corpus(t, "keras/tfmot_mnist.h5")))(t), quantizers.Config{}))(t); !q.Plan().Calibrated() {
+		t.Errorf("the ranges of TFMOT leave quantizers unset: %+v", q.QuantizerState())
+	}
+}
