@@ -126,24 +126,16 @@ func translateIndex(value any) any {
 	return value
 }
 
-// operands restores what [plain] dropped from an operation's arguments: an index
-// is a tuple, and a list of numbers an array.
+// operands writes an operation's indices and arrays as Keras 3 reads them.
 func (e *encoder) operands(node *layers.Node, args []any) []any {
 	class := layers.Class(node.Layer)
 	for i, arg := range args {
 		list, _ := arg.([]any)
 		switch {
 		case len(list) == 0 || !isOperation(class):
-		case class == opsPrefix+"GetItem" && e.h5:
-			source, result := node.Inputs[0].Source()
-			args[i] = object{"class_name": "__tuple__", "items": spellOut(list, 1+len(e.model.LayerShapes(source.Layer)[result]))}
 		case class == opsPrefix+"GetItem":
-			for j, item := range list {
-				if isEllipsis(item) {
-					list[j] = object{"class_name": "__ellipsis__", "config": object{}}
-				}
-			}
-			args[i] = object{"class_name": "__tuple__", "config": object{"value": list}}
+			source, result := node.Inputs[0].Source()
+			args[i] = spellOut(list, 1+len(e.model.LayerShapes(source.Layer)[result]))
 		default:
 			if _, tensors := list[0].(object); !tensors {
 				args[i] = object{"class_name": "__numpy__", "config": object{"value": list, "dtype": "float32"}}
@@ -153,12 +145,10 @@ func (e *encoder) operands(node *layers.Node, args []any) []any {
 	return args
 }
 
-func isEllipsis(item any) bool { return asObject(item)["class_name"] == "__ellipsis__" }
-
 // spellOut replaces the ellipsis in an index, which Keras 3 cannot read from an
 // .h5 file, by whole slices.
 func spellOut(index []any, rank int) []any {
-	i := slices.IndexFunc(index, isEllipsis)
+	i := slices.IndexFunc(index, func(item any) bool { return asObject(item)["class_name"] == "__ellipsis__" })
 	if i < 0 {
 		return index
 	}
