@@ -93,6 +93,7 @@ func rootCommand(c *console) *cobra.Command {
 		evalCommand(c),
 		predictCommand(c),
 		inspectCommand(c),
+		reportCommand(c),
 		benchCommand(c),
 	)
 	return root

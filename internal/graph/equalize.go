@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -76,4 +77,22 @@ func (p Pair) Equalize(peaks []float32) {
 	for i := range weights.Data {
 		weights.Data[i] /= factors[i%filters*len(factors)/filters]
 	}
+}
+
+// Imitate scales the producer's channels as those of its twin were, in a copy of
+// the model that has been equalized, so that their results can be compared.
+func (p Pair) Imitate(twin Pair) {
+	peaks := func(b *Block) []float32 {
+		gain, _ := b.knobs()
+		all := make([]float32, b.Out.Channels())
+		kernel.Peaks(all, gain.Data)
+		return all
+	}
+	inverses, scaled := peaks(p.Producer), peaks(twin.Producer)
+	for c, own := range inverses {
+		if inverses[c] = 1; own > 0 && scaled[c] > own {
+			inverses[c] = float32(math.Exp2(-math.Round(math.Log2(float64(scaled[c] / own)))))
+		}
+	}
+	p.Equalize(inverses)
 }

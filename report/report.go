@@ -1,0 +1,181 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// Options are the settings of [New].
+type Options struct {
+	// Float is the model that was quantized. Without it the float side is the
+	// quantized model's own weights, which calibration and training have moved.
+	Float *layers.Model
+	// Classes names each class number.
+	Classes []string
+	// Loss is chosen as in [train.Options].
+	Loss string
+	// Samples is how many samples the layers are measured on. The default is 256.
+	Samples int
+	// Progress, if not nil, is told how far each stage has come.
+	Progress func(stage string, done, total int)
+}
+
+// A Report compares a quantized model's integers with floats, on some data.
+type Report struct {
+	Name   string `json:"name"`
+	Target string `json:"target"`
+	// Samples were scored, and Probed of them measured layer by layer.
+	Samples int `json:"samples"`
+	Probed  int `json:"probed_samples"`
+	// Float and Integer are nil if the data has no labels.
+	Float   train.Metrics `json:"float"`
+	Integer train.Metrics `json:"integer"`
+	// Error is that of the worst output, before any final softmax.
+	Error float64 `json:"output_error"`
+	// Flash and RAM are as in an [Inspection].
+	Flash int `json:"flash_bytes"`
+	RAM   int `json:"peak_ram_bytes"`
+	MACs  int `json:"macs"`
+
+	Layers    []*Layer             `json:"layers"`
+	Confusion *Confusion           `json:"confusion,omitempty"`
+	History   map[string][]float64 `json:"history,omitempty"`
+	// Advice has up to three changes, the most promising first.
+	Advice []Advice `json:"advice"`
+	Notes  []string `json:"notes,omitempty"`
+}
+
+// A study is what a report is made from.
+type study struct {
+	Options
+	model   *layers.Model
+	source  data.Source
+	probed  data.Source
+	answers [][]float32 // of the float model for the probed samples, before any softmax
+}
+
+// New measures a quantized, calibrated model on a source, which needs no labels.
+// It changes neither model, and takes at most one Options.
+func New(ctx context.Context, m *layers.Model, source data.Source, options ...Options) (*Report, error) {
+	if len(options) > 1 {
+		return nil, fmt.Errorf("want at most one Options, got %d", len(options))
+	}
+	s := &study{Options: append(options, Options{})[0], model: m, source: source}
+	switch {
+	case source == nil || source.Len() == 0:
+		return nil, errors.New("the data has no samples")
+	case s.Samples < 0:
+		return nil, fmt.Errorf("want a positive number of samples, got %d", s.Samples)
+	case s.Progress == nil:
+		s.Progress = func(string, int, int) {}
+	}
+	frozen, err := convert.Freeze(m)
+	if err != nil {
+		return nil, err
+	}
+	costs, err := Inspect(frozen, 0)
+	if err != nil {
+		return nil, err
+	}
+	s.probed = train.Sample(source, cmp.Or(s.Samples, 256))
+	r := &Report{
+		Name: m.Name, Target: frozen.Target, Samples: source.Len(), Probed: s.probed.Len(),
+		Flash: costs.Flash, RAM: costs.RAM, MACs: costs.MACs, History: m.History,
+	}
+	if s.Float == nil {
+		s.Float = m
+		r.Notes = append(r.Notes, "The float side is this model's own weights, which calibration and training have moved, so what rounding them cost does not show. Give the original float model to see it.")
+	} else if m.History != nil {
+		r.Notes = append(r.Notes, "Training has moved the weights, so each layer is compared with its own float form, and only the outputs with the original model.")
+	}
+	if r.Layers, err = s.measureLayers(ctx, frozen); err != nil {
+		return nil, err
+	}
+	if err := s.score(ctx, r); err != nil {
+		return nil, err
+	}
+	if r.Advice, err = s.advise(ctx, r); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// score fills in what concerns the outputs.
+func (s *study) score(ctx context.Context, r *Report) error {
+	float, err := train.NewFloatPredictor(s.Float)
+	if err != nil {
+		return err
+	}
+	integer, err := train.NewPredictor(s.model)
+	if err != nil {
+		return err
+	}
+	if s.answers, err = s.logits(ctx, float); err != nil {
+		return err
+	}
+	if r.Error, err = s.outputError(ctx, integer); err != nil {
+		return err
+	}
+	if r.Float, err = s.evaluate(ctx, "scoring in float", float); errors.Is(err, train.ErrNoLabels) {
+		r.Notes = append(r.Notes, "The data has no labels, so nothing is scored.")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if r.Integer, err = s.evaluate(ctx, "scoring in integers", integer); err != nil {
+		return err
+	}
+	if _, classifies := r.Integer["accuracy"]; classifies {
+		integer.Progress = func(done, total int) { s.Progress("counting confusions", done, total) }
+		r.Confusion, err = s.confusion(ctx, integer)
+	}
+	return err
+}
+
+// evaluate leaves out metrics that are not finite, which JSON cannot hold.
+func (s *study) evaluate(ctx context.Context, stage string, p *train.Predictor) (train.Metrics, error) {
+	p.Progress = func(done, total int) { s.Progress(stage, done, total) }
+	metrics, err := p.Evaluate(ctx, s.source, s.Loss)
+	maps.DeleteFunc(metrics, func(_ string, v float64) bool { return math.IsNaN(v * 0) })
+	return metrics, err
+}
+
+func (s *study) logits(ctx context.Context, p *train.Predictor) ([][]float32, error) {
+	outputs, err := p.WithoutSoftmax().Predict(ctx, s.probed)
+	return floats(outputs), err
+}
+
+func (s *study) outputError(ctx context.Context, p *train.Predictor) (worst float64, err error) {
+	outputs, err := s.logits(ctx, p)
+	for i, y := range outputs {
+		var d distance
+		d.add(y, s.answers[i])
+		worst = max(worst, d.relative())
+	}
+	return worst, err
+}
+
+// A score is one metric of both models.
+type score struct {
+	Name           string
+	Float, Integer float64
+}
+
+func (r *Report) scores() (all []score) {
+	for _, name := range slices.Sorted(maps.Keys(r.Integer)) {
+		if float, ok := r.Float[name]; ok {
+			all = append(all, score{name, float, r.Integer[name]})
+		}
+	}
+	return all
+}
