@@ -215,11 +215,13 @@ func (t *tally) skill() float64 {
 		}
 		return (t.right/t.rows - chance) / (1 - chance)
 	}
-	spread := t.targetSquares
+	// One constant for all elements: on samples that are much alike, such as the
+	// windows of one recording, a constant for each would beat a good model.
+	total := 0.0
 	for _, sum := range t.targetSums {
-		spread -= sum * sum / t.rows
+		total += sum
 	}
-	return 1 - t.squares/spread
+	return 1 - t.squares/(t.targetSquares-total*total/(t.rows*float64(t.width)))
 }
 
 // Skill returns how much of the gap between the best constant answer and a

@@ -66,9 +66,7 @@ func evalCommand(c *console) *cobra.Command {
 					c.note(hint)
 				}
 			}
-			object := s.object()
-			object["samples"], object["scored_on"] = e.source.Len(), e.kind
-			return c.finish(object)
+			return c.finish(e.sign(s.object()))
 		})
 	})
 	f.register(cmd)

@@ -101,21 +101,29 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, trained bool, work
 	if err != nil {
 		return err
 	}
-	var after score
-	if before.metrics != nil {
-		p, err := m.predictor()
-		if err == nil {
-			after, err = e.take(ctx, j.console, m.kind(), p)
-		}
-		if err != nil {
-			return err
-		}
+	if before.metrics == nil {
+		return j.deliver(outputs, map[string]any{})
+	}
+	after, err := j.closing(ctx, e, before)
+	if err != nil {
+		return err
 	}
 	object := after.object()
-	if before.metrics != nil {
-		object[key], object["samples"], object["scored_on"] = before.object(), e.source.Len(), e.kind
+	object[key] = before.object()
+	return j.deliver(outputs, e.sign(object))
+}
+
+// closing scores the model as it will be written.
+func (j *job) closing(ctx context.Context, e exam, before score) (score, error) {
+	p, err := j.model.predictor()
+	if err != nil {
+		return score{}, err
 	}
-	return j.deliver(outputs, object)
+	after, err := e.take(ctx, j.console, j.model.kind(), p)
+	if err == nil && before.skill > train.ChanceSkill && after.skill < before.skill-train.ChanceSkill {
+		j.note(`the model has become much worse; more bits, or "qat train" with more data or epochs or a lower --learning-rate, may mend that`)
+	}
+	return after, err
 }
 
 // opening scores the model as it came, and stops if one that should have been

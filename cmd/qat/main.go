@@ -104,7 +104,7 @@ func modelCommand(c *console, cmd *cobra.Command, run func(ctx context.Context, 
 	cmd.Flags().SortFlags = false
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
-			return fmt.Errorf("want one model file, got %d: %q", len(args), args)
+			return fmt.Errorf("want one model file, got %d arguments", len(args))
 		}
 		return nil
 	}

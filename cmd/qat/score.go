@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
@@ -26,6 +28,12 @@ func newExam(set *data.Set, otherwise, loss string, s scale) exam {
 		return exam{set.Test, "test samples", loss, s}
 	}
 	return exam{set.Train, otherwise, loss, s}
+}
+
+// sign adds to a JSON object what it was scored on.
+func (e exam) sign(object map[string]any) map[string]any {
+	object["samples"], object["scored_on"] = e.source.Len(), e.kind
+	return object
 }
 
 // A score is how a model did in an exam.
@@ -58,15 +66,20 @@ func (e exam) diagnose(ctx context.Context, p *train.Predictor, s score) (hint s
 	}
 	factor, skill, err := p.BestScale(ctx, e.source, e.loss, 1.0/255, 255)
 	better := skill > max(s.skill, 0)+2*train.ChanceSkill
+	remedy := fmt.Sprintf("with --input-scale %v", e.scale*scale(factor))
+	if strings.HasSuffix(remedy, " 1") {
+		remedy = "without --input-scale"
+	}
 	// A regression can be right and yet no better than the mean of a narrow sample.
 	classifies := slices.ContainsFunc(slices.Collect(maps.Keys(s.metrics)), func(name string) bool { return strings.HasSuffix(name, "accuracy") })
 	switch chance = s.skill < train.ChanceSkill && (classifies || better); {
 	case chance && better:
-		hint = fmt.Sprintf("the model is at chance level on this data, but not with --input-scale %v", e.scale*scale(factor))
+		hint = "the model is at chance level on this data, and does much better " + remedy
 	case chance:
-		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale), and that the labels are in its order"
+		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale), " +
+			"and that the labels are in its order"
 	case better:
-		hint = fmt.Sprintf("the model does much better with --input-scale %v", e.scale*scale(factor))
+		hint = "the model does much better " + remedy
 	case s.skill < train.ChanceSkill:
 		hint = "the model does no better on this data than its mean would: check that the inputs are scaled as in its training (--input-scale)"
 	}
@@ -94,4 +107,21 @@ func (s score) object() map[string]any {
 		}
 	}
 	return object
+}
+
+// A lossName is the value of --loss.
+type lossName string
+
+func registerLoss(cmd *cobra.Command, loss *string) {
+	names := []string{"crossentropy", "binary_crossentropy", "mse", "mae", "huber"}
+	cmd.Flags().Var((*lossName)(loss), "loss", "`NAME` of the loss: "+strings.Join(names, ", ")+" (default: the saved one, or what fits)")
+	offer(cmd, "loss", names...)
+}
+
+func (l *lossName) Type() string   { return "name" }
+func (l *lossName) String() string { return string(*l) }
+
+func (l *lossName) Set(text string) error {
+	*l = lossName(text)
+	return train.Options{Loss: text}.Validate()
 }

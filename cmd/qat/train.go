@@ -57,16 +57,11 @@ func trainCommand(c *console) *cobra.Command {
 	flags.Float64Var(&o.ValidationSplit, "validation-split", 0, "hold out a `SHARE` of the training samples, and score it after each epoch")
 	flags.IntVar(&o.Patience, "patience", 0, "stop after `N` epochs without a lower validation loss, and keep the best")
 	j.registerKeeping(cmd)
+	flags.Lookup("class-weights").DefValue = ""
 	offer(cmd, "optimizer", slices.Sorted(maps.Keys(optimizers))...)
 	offer(cmd, "schedule", slices.Sorted(maps.Keys(schedules))...)
 	offer(cmd, "augment", "flip", "shift", "flip,shift")
 	return cmd
-}
-
-func registerLoss(cmd *cobra.Command, loss *string) {
-	names := []string{"crossentropy", "binary_crossentropy", "mse", "mae", "huber"}
-	cmd.Flags().StringVar(loss, "loss", "", "`NAME` of the loss: "+strings.Join(names, ", ")+" (default: the saved one, or what fits)")
-	offer(cmd, "loss", names...)
 }
 
 // parse completes the options from the flags.
@@ -154,7 +149,7 @@ func (j *trainJob) reporter() train.Callback {
 		if p.Finished.Validation != nil {
 			line += ", validation " + metricsText(p.Finished.Validation)
 		}
-		j.progressf("%s, %v", line, time.Since(start).Round(time.Second/10))
+		j.progressf("%s, %v", line, time.Since(start).Round(time.Second/100))
 		start = time.Now()
 		return nil
 	}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/oracle/lite"
+)
+
+func qat(t *testing.T, args ...string) {
+	t.Helper()
+	var printed strings.Builder
+	if status := run(t.Context(), args, &console{stdout: &printed, stderr: &printed}); status != 0 {
+		t.Fatalf("qat %v: status %d\n%s", args, status, &printed)
+	}
+}
+
+// A trial is a model that the command has exported, with the engine's codes for some data.
+type trial struct {
+	name, dir string
+	x, y      tensor.Tensor
+}
+
+func newTrial(t *testing.T, name, model, data, scale string, flags ...string) trial {
+	t.Helper()
+	dir := t.TempDir()
+	path := func(extension string) string { return filepath.Join(dir, "model"+extension) }
+	shared := []string{"--data", data, "--input-scale", scale, "--logits"}
+	qat(t, slices.Concat([]string{"convert", model, "-o", path(".keras"), "-o", path(".tflite"), "-o", path(".onnx"), "-o", path(".c")}, shared, flags)...)
+	qat(t, append([]string{"predict", path(".keras"), "--codes", "-o", path(".npz")}, shared...)...)
+	arrays := must(npy.ReadFile(path(".npz")))
+	batch := func(a npy.Array) tensor.Tensor {
+		return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(a.Data))
+	}
+	r := trial{name, dir, batch(arrays["x_codes"]), batch(arrays["y_codes"])}
+	if codes := slices.Compact(slices.Sorted(slices.Values(nettest.Codes(r.y)))); len(codes) < 32 {
+		t.Fatalf("%s: only %d different output codes, which would hide faults", name, len(codes))
+	}
+	return r
+}
+
+func (r trial) file(extension string) []byte {
+	return must(os.ReadFile(filepath.Join(r.dir, "model"+extension)))
+}
+
+func agreeOnLite(t *testing.T, trials []trial, runtimes ...string) {
+	t.Helper()
+	var jobs []lite.Job
+	for _, r := range trials {
+		jobs = append(jobs, lite.Job{File: r.file(".tflite"), Inputs: []tensor.Tensor{r.x}, Runtimes: runtimes})
+	}
+	for i, results := range lite.Run(t, jobs...) {
+		for _, runtime := range runtimes {
+			if got := results[runtime]; got.Err != nil || !slices.Equal(nettest.Codes(got.Outputs[0]), nettest.Codes(trials[i].y)) {
+				t.Errorf("%s differs from the engine on %s (error: %v)", trials[i].name, runtime, got.Err)
+			}
+		}
+	}
+}
+
+func TestResNetOnMicro(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	const images = 1000
+	cifar := must(npy.ReadFile(oracle.Corpus(t, "data/cifar10.npz")))
+	var file bytes.Buffer
+	data := filepath.Join(t.TempDir(), "images.npz")
+	if err := npy.Write(&file, map[string]npy.Array{
+		"x": {Shape: []int{images, 32, 32, 3}, Data: cifar["x_test"].Data.([]uint8)[:images*32*32*3]},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(data, file.Bytes(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var trials []trial
+	for _, bits := range []string{"8", "4"} {
+		trials = append(trials, newTrial(t, bits+" bits", oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), data, "1", "--weight-bits", bits, "--activation-bits", bits))
+	}
+	agreeOnLite(t, trials, lite.Micro)
+}
+
+func TestMLPerfTinyOnEveryRuntime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	var trials []trial
+	var cases []nettest.Case
+	for name, scale := range map[string]string{"ad": "1", "kws": "1", "resnet8": "1", "sww": "1", "vww": "1/255"} {
+		r := newTrial(t, name, oracle.Corpus(t, "mlperf-tiny/"+name+".h5"), oracle.Corpus(t, "mlperf-tiny/"+name+"_eval.npz"), scale)
+		trials = append(trials, r)
+		cases = append(cases, nettest.Case{Name: name, File: r.file(".onnx"), Inputs: []tensor.Tensor{r.x}, Want: []tensor.Tensor{r.y}})
+
+		program := filepath.Join(r.dir, "filter")
+		oracle.Run(t, "gcc", "-O2", "-I", r.dir, filepath.Join(r.dir, "model.c"), "testdata/filter.c", "-o", program)
+		filter := exec.CommandContext(t.Context(), program)
+		filter.Stdin = bytes.NewReader(r.x.(*tensor.Dense).Raw)
+		if !bytes.Equal(must(filter.Output()), r.y.(*tensor.Dense).Raw) {
+			t.Errorf("%s differs from the engine in C", name)
+		}
+	}
+	agreeOnLite(t, trials, lite.Micro, lite.Default, lite.Reference)
+	nettest.Agree(t, oracle.Root("convert", "onnx", "testdata", "run.py"), cases)
+}
