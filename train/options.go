@@ -147,6 +147,9 @@ func defaultRate(m *layers.Model) float64 {
 			bits = min(bits, b.Weights.Bits)
 		}
 	}
+	if Untrained(m) {
+		bits = min(bits, 4) // the rates above are for fine-tuning
+	}
 	return [...]float64{2: 3e-3, 3: 2e-3, 4: 1e-3, 5: 5e-4, 6: 3e-4, 7: 2e-4, 8: 1e-4}[bits]
 }
 
