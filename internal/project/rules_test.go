@@ -37,6 +37,7 @@ var mayImport = map[string]string{
 	"cmd":              public,
 	"examples":         public,
 	"bench":            public + "internal",
+	"internal/oracle":  leaves,
 	"internal/nettest": leaves + "quantizers integer internal/oracle",
 }
 
