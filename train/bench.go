@@ -64,7 +64,7 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 	}
 	source, err := data.FromTensors(tensors(noise(inputsOf(m), samples, rand.New(rand.NewPCG(1, 1))), inputsOf(m), samples), nil)
 	if err == nil {
-		err = Calibrate(ctx, q, source)
+		err = calibrate(ctx, q, source, 0, alone{})
 	}
 	if err != nil {
 		return nil, err

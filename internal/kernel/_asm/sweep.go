@@ -2,8 +2,8 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"math"
+	"strings"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -85,7 +85,7 @@ func (s *sweep) loop(elements int, body func()) {
 	JB(LabelRef("loop"))
 }
 
-func (v isa) sweeps(paths io.Writer) {
+func (v isa) sweeps(paths *strings.Builder) {
 	for _, k := range sweeps {
 		TEXT(k.name+v.name, NOSPLIT, "func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)")
 		s := &sweep{v, GP64(), GP64(), GP64()}

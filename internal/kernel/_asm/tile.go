@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"io"
+	"strings"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -52,7 +52,7 @@ var (
 	rowRegisters = []reg.Register{reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15, reg.RSI, reg.RDI}
 )
 
-func (v isa) tiles(paths io.Writer) {
+func (v isa) tiles(paths *strings.Builder) {
 	fmt.Fprintln(paths, "tiles: [words][]tile{")
 	for _, w := range words {
 		if w.rows[v] == nil {
