@@ -110,3 +110,13 @@ func TestTrainedGrids(t *testing.T) {
 		t.Errorf("the ranges of TFMOT leave quantizers unset: %+v", q.QuantizerState())
 	}
 }
+
+// TestFormatVersion1 fails if a change to how blocks are found or named would
+// strand the files that users have saved. Such a change needs a new version.
+func TestFormatVersion1(t *testing.T) {
+	m := must(keras.Load("testdata/format1.keras"))(t)
+	dense := m.Layer("dense").(*layers.Quantized)
+	if w := dense.WeightQuantizers[0]; !m.Plan().Calibrated() || w.Bits != 3 || len(w.Steps) != 5 || dense.OutputQuantizer.Bits != 4 {
+		t.Errorf("got %+v", m.QuantizerState())
+	}
+}

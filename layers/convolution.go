@@ -74,11 +74,11 @@ type DepthwiseConv2D struct {
 	ActivityRegularizer  Regularizer  `keras:"activity_regularizer"`
 	DepthwiseConstraint  Constraint   `keras:"depthwise_constraint"`
 	BiasConstraint       Constraint   `keras:"bias_constraint"`
-	inheritedFromConv
+	inheritedFromConv                 //nolint:unused // its tags are read
 }
 
 // inheritedFromConv is the keys that Keras 2 writes for these layers and never uses.
-type inheritedFromConv struct {
+type inheritedFromConv struct { //nolint:unused // its tags are read
 	_ struct{} `keras:"groups"`
 	_ struct{} `keras:"kernel_initializer"`
 	_ struct{} `keras:"kernel_regularizer"`
@@ -133,7 +133,7 @@ type SeparableConv2D struct {
 	DepthwiseConstraint  Constraint   `keras:"depthwise_constraint"`
 	PointwiseConstraint  Constraint   `keras:"pointwise_constraint"`
 	BiasConstraint       Constraint   `keras:"bias_constraint"`
-	inheritedFromConv
+	inheritedFromConv                 //nolint:unused // its tags are read
 }
 
 // SeparableConv1D is [SeparableConv2D] for a sequence.
