@@ -68,8 +68,7 @@ func (p *Program) lower() error {
 	if l.err != nil {
 		return l.err
 	}
-	p.forward = gorgonia.NewTapeMachine(l.graph)
-	if len(l.leaves) > 0 {
+	if p.forward, l.err = newMachine(l.graph); l.err == nil && len(l.leaves) > 0 {
 		l.differentiate(outputs, results)
 	}
 	return l.err
@@ -243,7 +242,7 @@ func (l *lowering) differentiate(outputs, results gorgonia.Nodes) {
 		l.err = err
 		return
 	}
-	l.backward = gorgonia.NewTapeMachine(l.graph)
+	l.backward, l.err = newMachine(l.graph)
 }
 
 // done notes that one reader has finished with f.

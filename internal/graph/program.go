@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -72,7 +71,7 @@ type Program struct {
 	plan              *Plan
 	steps             []*step
 	variables         map[*float32]*Variable
-	forward, backward gorgonia.VM
+	forward, backward machine
 	memory            pool
 	partials          []float32   // of the weight gradient under way
 	grads             [][]float32 // of each use of each variable
@@ -132,7 +131,7 @@ func (p *Program) Backward(rows int, loss Loss) error {
 	return nil
 }
 
-func (p *Program) run(machine gorgonia.VM, rows int) error {
+func (p *Program) run(machine machine, rows int) error {
 	if rows < 1 || rows > p.Batch {
 		return fmt.Errorf("want 1 to %d samples, got %d", p.Batch, rows)
 	}

@@ -1,0 +1,135 @@
+package convert_test
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+var depth = flag.Int("depth", 100, "residual blocks in the smaller model of TestTimeGrowsWithDepth")
+
+// residual returns a model with four layers in each block, and some data for it.
+func residual(t *testing.T, blocks int) (*layers.Model, *tensor.Dense, data.Source) {
+	input := layers.Input(4)
+	var y layers.Tensor = input
+	for range blocks {
+		y = layers.Call(&layers.Add{Average: true}, y, layers.Chain(y, &layers.Dense{Units: 4}, &layers.BatchNormalization{}, &layers.ReLU{}))
+	}
+	x := tensor.New(tensor.WithShape(16, 4), tensor.WithBacking(make([]float32, 64)))
+	for i := range x.Float32s() {
+		x.Float32s()[i] = float32(math.Sin(float64(i)))
+	}
+	m, err := layers.Functional([]*layers.InputLayer{input}, y)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := data.FromTensors([]tensor.Tensor{x}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m, x, source
+}
+
+// A stage is one step from a file to a running integer model.
+type stage struct {
+	name string
+	run  func() error
+}
+
+// stages returns the steps for a model. Each may be repeated, but needs those before it.
+func stages(t *testing.T, blocks int) []stage {
+	m, _, source := residual(t, blocks)
+	path := filepath.Join(t.TempDir(), "model.keras")
+	var q *layers.Model
+	var frozen *integer.Model
+	return []stage{
+		{"save", func() error { return keras.Save(m, path) }},
+		{"load", func() (err error) { m, err = keras.Load(path); return err }},
+		{"quantize", func() (err error) { q, err = layers.Quantize(m, quantizers.Config{Target: "micro"}); return err }},
+		{"calibrate", func() error { return train.Calibrate(t.Context(), q, source) }},
+		{"compile", func() error { _, err := graph.Compile(q.Plan(), graph.Options{Batch: 2, Train: true}); return err }},
+		{"freeze", func() (err error) { frozen, err = convert.Freeze(q); return err }},
+		{"engine", func() error { _, err := integer.NewEngine(frozen); return err }},
+	}
+}
+
+func (s stage) time(t *testing.T) time.Duration {
+	runtime.GC()
+	start := time.Now()
+	if err := s.run(); err != nil {
+		t.Fatalf("%s: %v", s.name, err)
+	}
+	return time.Since(start)
+}
+
+func TestTimeGrowsWithDepth(t *testing.T) {
+	small, large := stages(t, *depth), stages(t, 10**depth)
+	for i := range small {
+		// Linear is 10 and quadratic 100. Caches, the collector and a busy machine
+		// add to a ratio, so a high one is measured again.
+		const limit = 25
+		ratio, times := math.Inf(1), ""
+		for try := 0; try < 5 && ratio > limit; try++ {
+			a, b := small[i].time(t), large[i].time(t)
+			ratio, times = float64(b)/float64(max(a, time.Millisecond)), fmt.Sprint(a, " to ", b)
+		}
+		if t.Logf("%s: %s", small[i].name, times); ratio > limit {
+			t.Errorf("%s: ten times the layers took %.0f times as long", small[i].name, ratio)
+		}
+	}
+}
+
+func TestFrozenModelServesManyGoroutines(t *testing.T) {
+	m, x, source := residual(t, 3)
+	q, err := layers.Quantize(m, quantizers.Config{})
+	if err == nil {
+		err = train.Calibrate(t.Context(), q, source)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	frozen, err := convert.Freeze(q)
+	if err != nil {
+		t.Fatal(err)
+	}
+	engine, err := integer.NewEngine(frozen)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := engine.Predict(x)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var callers sync.WaitGroup
+	for first := range 16 {
+		callers.Go(func() {
+			// Each caller has other samples, so that shared memory would show.
+			batch := tensor.New(tensor.WithShape(16-first, 4), tensor.WithBacking(x.Float32s()[4*first:]))
+			for range 100 {
+				got, err := engine.Predict(batch)
+				if err != nil || !slices.Equal(got[0].Data().([]float32), want[0].Data().([]float32)[4*first:]) {
+					t.Errorf("caller %d: got %v, %v", first, got, err)
+					return
+				}
+			}
+		})
+	}
+	callers.Wait()
+}

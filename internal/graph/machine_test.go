@@ -1,0 +1,36 @@
+package graph
+
+import (
+	"slices"
+	"testing"
+)
+
+// The chain doubles x and halves it again, so any depth gives x and a gradient of 1.
+func TestDeepGraphsAreWalked(t *testing.T) {
+	for _, depth := range []int{2, tapeNodes} {
+		g := new(Graph)
+		y := g.Input(2)
+		for range depth {
+			half := &Param{Data: []float32{0.5, 0.5}}
+			doubled := g.Apply(Add{}, y, y)
+			y = g.Apply(Add{Subtract: true}, doubled, g.Apply(Norm{Gamma: half}, doubled))
+		}
+		g.Outputs = []*Value{y}
+		p, err := Compile(NewPlan(g), Options{Batch: 1, Train: true, InputGradients: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, walks := p.backward.(walk); walks != (depth == tapeNodes) {
+			t.Errorf("depth %d runs on a %T", depth, p.backward)
+		}
+		for _, x := range [][]float32{{3, -5}, {1, 2}} {
+			copy(p.Inputs[0], x)
+			if err := p.Backward(1, func(y, dy [][]float32) { copy(dy[0], y[0]) }); err != nil {
+				t.Fatal(err)
+			}
+			if want := []float32{-2 * x[0] * x[0], -2 * x[1] * x[1]}; !slices.Equal(p.Outputs[0], x) || !slices.Equal(p.InputGradients[0], x) || !slices.Equal(p.Variables[0].Grad, want) {
+				t.Errorf("depth %d: from %v got %v, and the gradients %v and %v", depth, x, p.Outputs[0], p.InputGradients[0], p.Variables[0].Grad)
+			}
+		}
+	}
+}
