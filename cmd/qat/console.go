@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -25,6 +26,7 @@ type console struct {
 
 	team    train.Team // nil unless this process is one of several ranks
 	started bool       // the command line has been accepted
+	lost    error      // why a result could not be printed
 	bar     *progressbar.ProgressBar
 }
 
@@ -38,7 +40,8 @@ func (c *console) resultf(format string, args ...any) {
 		return
 	}
 	c.endProgress()
-	_, _ = fmt.Fprintf(c.stdout, format+"\n", args...) // there is nowhere left to report a failure
+	_, err := fmt.Fprintf(c.stdout, format+"\n", args...)
+	c.lost = cmp.Or(c.lost, err)
 }
 
 // progressf prints a line that is not part of the result.

@@ -136,7 +136,7 @@ func (j *job) opening(ctx context.Context, e exam, trained bool) (score, error) 
 	s, err := e.take(ctx, j.console, j.model.kind(), p)
 	switch {
 	case errors.Is(err, train.ErrNoLabels):
-		j.note("the data has no labels, so nothing is scored")
+		j.note("nothing is scored: there are no labels for the " + e.kind)
 		return score{}, nil
 	case err != nil:
 		return s, fmt.Errorf("%s: %w", j.data.path, err)
@@ -145,7 +145,7 @@ func (j *job) opening(ctx context.Context, e exam, trained bool) (score, error) 
 	}
 	hint, chance, err := e.diagnose(ctx, p, s)
 	if err == nil && chance && !j.allowChance {
-		err = fmt.Errorf("%s; --allow-chance goes on regardless", hint)
+		err = fmt.Errorf("%s; --allow-chance goes on regardless, as for a new task", hint)
 	} else if hint != "" {
 		j.note(hint)
 	}

@@ -120,7 +120,10 @@ func modelCommand(c *console, cmd *cobra.Command, run func(ctx context.Context, 
 		if _, err := integer.Kernels(); err != nil {
 			return err
 		}
-		return run(cmd.Context(), args[0])
+		if err := run(cmd.Context(), args[0]); err != nil {
+			return err
+		}
+		return c.lost
 	}
 	return cmd
 }

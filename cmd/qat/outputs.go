@@ -98,6 +98,9 @@ func sameFile(a, b string) bool {
 // checkTarget refuses the formats that a target lacks. A float model has the target "".
 func (f *outputFlags) checkTarget(target string) error {
 	for _, path := range f.paths {
+		if target != "" && strings.HasSuffix(strings.ToLower(path), ".weights.h5") {
+			return usagef("-o %s: a file of weights alone would lose the quantizers; write a .keras file", path)
+		}
 		if format, ok := convert.FormatOf(path); ok && target == "" {
 			return usagef("-o %s: a %s file holds an integer model, and --float keeps this one in float", path, format.Extension)
 		} else if ok {
