@@ -2,14 +2,17 @@ package quantizers
 
 import "math"
 
-// K210Shift is the shift of every weighted channel of the k210 target. The KPU
-// adds a bias only after its own shift, so it is exact only if that drops no
-// bits; this many fractional bits leave the bias room for ±4096 codes.
+// K210Shift is the greatest shift of a weighted channel of the k210 target. The
+// KPU adds a bias only after its own shift, so it is exact only if that drops no
+// bits. This many fractional bits leave the bias room for ±4096 output steps.
 const K210Shift = 18
 
 // k210 is the Kendryte K210's arithmetic, on constants for which its runtime
 // and its KPU round once, with halves up. docs/k210.md derives the rules.
-type k210 struct{}
+type k210 struct {
+	shift int
+	mean  bool
+}
 
 func (k210) Name() string           { return "k210" }
 func (k210) Exports() []string      { return []string{".kmodel", ".c", ".npz"} }
@@ -43,33 +46,46 @@ func (k210) Format(step float32, below int32, bits int) Format {
 	return affineFormat(float32(1/scale), int32(-bias), bits)
 }
 
+// Specialize gives up fractional bits until the layer's bias fits the KPU's 32
+// bits and its sums the KPU's 36.
+func (k210) Specialize(p LayerProfile) Target {
+	const leastShift, margin = 10, 1.125
+	t := k210{K210Shift, p.Mean}
+	need := margin * max(16*(p.Bias+256), p.Bias+256+p.Reach)
+	for t.shift > leastShift && math.Ldexp(need, t.shift+1) > 1<<35 {
+		t.shift--
+	}
+	return t
+}
+
 // Channel rounds a small multiplier up, so that no weight is clipped.
-func (k210) Channel(in, out Format, step float64, largest int32) Channel {
+func (t k210) Channel(in, out Format, step float64, largest int32) Channel {
 	const limit = 1<<22 - 1 // the KPU's 24 bits, less the sign and a bit that breaks ties
 	ratio := float64(in.Scale) / float64(out.Scale)
-	wanted := math.Ldexp(ratio*step, K210Shift)
+	wanted := math.Ldexp(ratio*step, t.shift)
 	factor := min(max(math.Ceil(wanted/limit), 1), float64(127/largest))
-	r := Rescale{int32(min(max(math.Ceil(wanted/factor*(1-0x1p-12)), 1), limit)), K210Shift, HalfUp}
-	if wanted > 1<<11 {
-		r.Multiplier = int32(min(math.Round(wanted/factor), limit))
+	r := Rescale{int32(min(math.Round(wanted/factor), limit)), t.shift, HalfUp}
+	switch {
+	case t.mean:
+		factor, r = 1, NewRescale(oddFraction(ratio*step), 31, HalfUp)
+	case wanted < 1<<11:
+		r.Multiplier = int32(max(math.Ceil(wanted*(1-0x1p-12)), 1))
 	}
 	return Channel{int32(factor), float32(r.Real() / ratio), r}
 }
 
-// Average picks a fraction with a small odd denominator. No sum then comes near
-// a tie, so the runtime's float32 pooling rounds as integers do.
-func (k210) Average(in, out Format, step float64) Channel {
+// oddFraction returns a fraction near x with a small odd denominator. No
+// multiple of it comes near a tie, so the runtime's float32 pooling rounds as
+// integers do.
+func oddFraction(x float64) float64 {
 	const maxDenominator = 1023
-	ratio := float64(in.Scale) / float64(out.Scale)
-	ideal := ratio * step
-	best := 1 / (2*math.Floor(0.5/ideal) + 1)
+	best := 1 / (2*math.Floor(0.5/x) + 1)
 	for d := 1.0; d <= maxDenominator; d += 2 {
-		if m := math.Round(ideal*d) / d; m > 0 && math.Abs(m-ideal) < math.Abs(best-ideal) {
+		if m := math.Round(x*d) / d; m > 0 && math.Abs(m-x) < math.Abs(best-x) {
 			best = m
 		}
 	}
-	r := NewRescale(best, 31, HalfUp)
-	return Channel{1, float32(r.Real() / ratio), r}
+	return best
 }
 
 // Sum makes the multipliers coprime, so that the offsets of the runtime's

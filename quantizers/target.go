@@ -30,15 +30,24 @@ type Target interface {
 	Product(a, b, out Format) (Rescale, float32, error)
 }
 
-// An Averager is a [Target] whose device pools by other arithmetic than it convolves.
-type Averager interface {
-	// Average is [Target.Channel] for a window of ones.
-	Average(in, out Format, step float64) Channel
+// A Specializer is a [Target] whose channels depend on the layer that they are in.
+type Specializer interface {
+	// Specialize returns the target to ask for the channels of such a layer.
+	Specialize(LayerProfile) Target
+}
+
+// A LayerProfile describes a weighted or rescaling layer to a [Specializer].
+type LayerProfile struct {
+	// Mean says that it is an average pool, and no more.
+	Mean bool
+	// Bias and Reach bound, in output steps, each channel's bias and its sum
+	// without that. Channels that always saturate are left out.
+	Bias, Reach float64
 }
 
 // Targets returns every target with its default settings, the default first.
 func Targets() []Target {
-	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}, k210{}}
+	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}, k210{shift: K210Shift}}
 }
 
 // NewTarget returns the target that the configuration names.

@@ -162,7 +162,7 @@ func (r *reader) after(layer int, name string) stop {
 
 func (r *reader) model() (*integer.Model, error) {
 	start := stop{r.inputTensor(), r.input(), 0}
-	if start.Size() != start.span.size() || len(start.Shape) == 0 {
+	if kernel.CheckShape(start.Shape) != nil || start.Size() > start.span.size() || start.Size()%int(start.span.Channels) != 0 {
 		return nil, fmt.Errorf("the notes give an input of shape %v to a layer that reads %+v", start.Shape, start.span.Shape)
 	}
 	m := &integer.Model{Name: r.notes.Name, Target: target, Inputs: []*integer.Tensor{start.Tensor}}
@@ -239,11 +239,15 @@ func (r *reader) layer(from, to stop, function string) *integer.Layer {
 func (s stop) store(m *Machine, x []int32) {
 	m.scratch.Reset()
 	planar, data := kernel.Borrow[int32](&m.scratch, len(x)), m.room(s.span)
-	transpose(planar, x, len(x)/s.Channels())
+	channels := s.Channels()
+	if s.next == 0 { // an input of any shape can come as one channel
+		channels = int(s.span.Channels)
+	}
+	transpose(planar, x, len(x)/channels)
 	if s.span.storage == floats {
 		each(reals(data), planar, s.Dequantize)
 	} else {
-		each(data, planar, func(code int32) uint8 { return uint8(code + 128) })
+		each(data[:len(x)], planar, func(code int32) uint8 { return uint8(code + 128) })
 	}
 	m.store(s.span, data)
 }

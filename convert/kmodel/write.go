@@ -130,9 +130,9 @@ func (c *compiler) lower(l *integer.Layer) (*buffer, error) {
 	case *integer.Softmax:
 		return c.softmax(x[0])
 	case *integer.Concat:
-		return c.concat(op, x)
+		return c.concat(op, x), nil
 	case *integer.Reshape:
-		return c.reshape(x[0]), nil
+		return c.reshape(l.Inputs[0], l.Output), nil
 	case *integer.Pad:
 		return c.padTensor(op, x[0])
 	case *integer.Take:

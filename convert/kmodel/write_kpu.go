@@ -12,24 +12,45 @@ import (
 )
 
 // enter copies the input to main memory, since the runtime hands it to the KPU.
+// An input that is no image for the KPU comes as one channel, in its own order.
 func (c *compiler) enter(in *integer.Tensor) error {
-	shape := shapeOf(in)
-	if min(shape.Width, shape.Height) < minSide || in.Type != integer.Int8 {
-		return fmt.Errorf("the K210 takes an 8-bit image of at least %d by %[1]d pixels, got shape %v: give the input that form", minSide, in.Shape)
+	if in.Type != integer.Int8 {
+		return fmt.Errorf("the K210 has 8-bit inputs, got %v", in.Type)
 	}
-	n := in.Channels()
+	shape, source := shapeOf(in), in
+	if len(in.Shape) != 3 || min(shape.Width, shape.Height) < minSide {
+		shape, source = plane(in), &integer.Tensor{Shape: []int{in.Size(), 1}}
+	}
+	n := int(shape.Channels)
 	same := quantizers.Channel{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1 << quantizers.K210Shift, Shift: quantizers.K210Shift}}
 	ones := &integer.Weights{Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{same}, n)}
 	conv := &Conv{From: shape, Depthwise: true, Side: 3}
 	c.input = new(buffer)
 	var err error
-	c.codes[in], err = c.convolve(conv, c.input, ones, in.Format, in.Format, func(_, _, row, column int) int8 {
+	c.codes[source], err = c.convolve(conv, c.input, ones, in.Format, in.Format, func(_, _, row, column int) int8 {
 		if row == 1 && column == 1 {
 			return 1
 		}
 		return 0
 	})
+	if err == nil && source != in {
+		c.codes[in] = c.reshape(source, in)
+	}
 	return err
+}
+
+// plane returns an image of one channel with room for a tensor: its own axes if
+// they will do, or else those that waste least.
+func plane(t *integer.Tensor) Shape {
+	n := uint32(t.Size())
+	best := Shape{maxWidth, max((n-1)/maxWidth+1, minSide), 1}
+	for width := uint32(maxWidth); width >= minSide; width-- {
+		s := Shape{width, max((n-1)/width+1, minSide), 1}
+		if own := int(width) == t.Channels(); s.Height <= maxHeight && (s.size() < best.size() || own && s.size() == best.size()) {
+			best = s
+		}
+	}
+	return best
 }
 
 // uniform reports whether a depthwise convolution weighs all inputs alike.
@@ -46,7 +67,7 @@ func (c *compiler) conv(op *integer.Conv, x *buffer) (*buffer, error) {
 		return c.table(x, func(code int32) int32 {
 			return out.Saturate(first.Rescale.Apply(int64(first.Factor) * (op.Bias[0] + int64(code-in.Zero)*int64(op.Codes[0]))))
 		}), nil
-	case same && first.Rescale.Shift != quantizers.K210Shift:
+	case same && first.Rescale.Shift > quantizers.K210Shift:
 		return c.average(op, x)
 	case op.Groups == in.Channels() && op.Bits == 2 && op.Pad == [2][2]int{} && op.Taps() > 9:
 		return nil, errors.New("the K210 cannot pool and normalize in one step: normalize before the pool, or use a 3×3 kernel")
@@ -152,11 +173,6 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 	return c.emit(&RemovePadding{Unary{Flags: toMain, In: minSide + 1}, uint32(n)}, y), nil
 }
 
-// fraction is the number of fractional bits between batch norm and activation.
-// The last is always set, so that no value is a tie or the start of a segment:
-// the two published emulators of the KPU differ only there.
-const fraction = quantizers.K210Shift + 1
-
 // convolve fills in the arithmetic of conv, whose input and kernel are set, and
 // emits it. It takes the codes from weight, not from w.
 func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out quantizers.Format, weight func(filter, channel, row, column int) int8) (*buffer, error) {
@@ -166,11 +182,14 @@ func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out q
 	}
 	zero, taps := int64(zeroOf(in)), conv.Side*conv.Side
 	conv.Padding, conv.PerInput, conv.PerWeight, conv.Offset = uint8(zero), times(-128), times(-zero), 128*zero*int64(taps)
-	lowest, highest := int64(out.Min+128), int64(out.Max+128)
-	conv.Activation = ramp(lowest, highest)
+	// The last fractional bit is always set, so that no value is a tie or the
+	// start of a segment: the KPU's two published emulators differ only there.
+	shift := w.Channels[0].Rescale.Shift
+	lowest, highest, fraction := int64(out.Min+128), int64(out.Max+128), int64(shift+1)
+	conv.Activation = ramp(lowest, highest, fraction)
 
 	for filter, channel := range w.Channels {
-		if r := channel.Rescale; r.Shift != quantizers.K210Shift || r.Rounding != quantizers.HalfUp || r.Multiplier >= 1<<(mulBits-2) {
+		if r := channel.Rescale; r.Shift != shift || shift > quantizers.K210Shift || r.Rounding != quantizers.HalfUp || r.Multiplier >= 1<<(mulBits-2) {
 			return nil, errForeign
 		}
 		var least, most int64 // of the sum
@@ -189,7 +208,7 @@ func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out q
 			norm = Linear{Add: highest<<fraction + 1}
 		case !fits(norm.Add, addBits) || !fits(low, valueBits) || !fits(high, valueBits):
 			return nil, fmt.Errorf("channel %d has a bias of %d output steps and can reach %d, and the KPU holds %d and %d: calibrate on more varied data, or normalize the layer's input",
-				filter, norm.Add>>fraction, max(-low, high)>>fraction, 1<<(addBits-1-fraction), 1<<(valueBits-1-fraction))
+				filter, norm.Add>>fraction, max(-low, high)>>fraction, int64(1)<<(addBits-1-fraction), int64(1)<<(valueBits-1-fraction))
 		}
 		conv.Norms = append(conv.Norms, norm)
 	}
@@ -206,7 +225,7 @@ func times(factor int64) Linear {
 
 // ramp returns the activation that drops the fraction and clamps. Its starts
 // ascend, and those before the last two pad the table.
-func ramp(lowest, highest int64) (table [16]Segment) {
+func ramp(lowest, highest, fraction int64) (table [16]Segment) {
 	for i := range table {
 		table[i] = Segment{-1<<(valueBits-1) + int64(i)<<(valueBits-5), Linear{Add: lowest}}
 	}

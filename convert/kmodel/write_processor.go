@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
 )
 
 func (c *compiler) dequantize(x *buffer, n int, a Affine) *buffer {
@@ -118,21 +119,25 @@ func (c *compiler) gathered(g *gather) *buffer {
 	return c.emit(&QuantizedConcat{Flags: toMain, Parts: g.parts}, g.from...)
 }
 
-func (c *compiler) concat(op *integer.Concat, x []*buffer) (*buffer, error) {
-	if op.Axis != len(c.layer.Output.Shape)-1 {
-		return nil, fmt.Errorf("the K210 concatenates only channels, got axis %d: use the last axis", op.Axis+1)
+func (c *compiler) concat(op *integer.Concat, x []*buffer) *buffer {
+	out, rows := c.layer.Output, 1
+	if op.Axis < len(out.Shape)-1 {
+		rows = out.Channels() * kernel.Size(out.Shape[:op.Axis])
 	}
 	var g gather
-	for i, t := range c.layer.Inputs {
-		g.add(x[i], 0, t.Size())
+	for row := range rows {
+		for i, t := range c.layer.Inputs {
+			g.add(x[i], row*(t.Size()/rows), t.Size()/rows)
+		}
 	}
-	return c.gathered(&g), nil
+	return c.gathered(&g)
 }
 
 // reshape goes through the order with channels last, unless the channels stay.
-func (c *compiler) reshape(x *buffer) *buffer {
-	in, out := c.layer.Inputs[0], c.layer.Output
-	c.unshaped[out] = cmp.Or(c.unshaped[in], in)
+func (c *compiler) reshape(in, out *integer.Tensor) *buffer {
+	in = cmp.Or(c.unshaped[in], in)
+	c.unshaped[out] = in
+	x := c.codes[in]
 	if in.Channels() == out.Channels() {
 		return x
 	}
@@ -143,7 +148,7 @@ func (c *compiler) reshape(x *buffer) *buffer {
 			x = c.emit(&Flatten{mainOutput, Shape{uint32(in.Size() / rows), 1, uint32(rows)}}, x)
 		}
 	}
-	return c.quantize(x, whole)
+	return c.emit(&Quantize{elementwise(uint32(in.Size())), whole}, x)
 }
 
 func (c *compiler) padTensor(op *integer.Pad, x *buffer) (*buffer, error) {

@@ -28,20 +28,18 @@ func unsupported(l *integer.Layer) bool {
 		return (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 || l.Inputs[0].Channels() > maxChannels
 	case *integer.Add:
 		return !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape)
-	case *integer.Concat:
-		return op.Axis != len(l.Output.Shape)-1
 	case *integer.Mul, *integer.Extremum, *integer.Transpose, *integer.AveragePool:
 		return true
 	}
 	return false
 }
 
-// networks returns random models that have one input, an image.
+// networks returns random models that have one input.
 func networks(n int) (models []*integer.Model) {
 	k210 := must(quantizers.NewTarget(quantizers.Config{Target: target}))
 	for seed := 0; len(models) < n; seed++ {
 		m := nettest.Network(seed, k210, nettest.Options{Steps: 1 + seed%6, Skip: unsupported})
-		if in := shapeOf(m.Inputs[0]); len(m.Inputs) == 1 && min(in.Width, in.Height) >= minSide {
+		if len(m.Inputs) == 1 {
 			models = append(models, m)
 		}
 	}

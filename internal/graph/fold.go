@@ -115,17 +115,13 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 			shared = max(shared, ideal(c))
 		}
 	}
-	averager, averages := t.(quantizers.Averager)
-	_, pools := f.block.Op.(AveragePool)
+	if s, ok := t.(quantizers.Specializer); ok {
+		t = s.Specialize(f.profile(in, out, func(c int) float64 { return max(ideal(c), shared) }))
+	}
 	inverses := f.rounder.Row(0)
 	for c := range f.Steps {
 		gain, offset := f.block.Affine(c)
-		switch {
-		case !averages || !pools || f.block.Norm != nil:
-			f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
-		case c == 0:
-			kernel.Fill(f.Channels, averager.Average(in, out, ideal(c)))
-		}
+		f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
 		step := f.Channels[c].Step()
 		f.Bias[c] = int64(math.Round(offset / (float64(in.Scale) * step)))
 		// Codes stay as they were trained unless the step has moved enough to matter.
@@ -137,6 +133,22 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 		}
 	}
 	f.rounder.Spread()
+}
+
+// profile describes the block, whose channels have these steps.
+func (f *Fold) profile(in, out quantizers.Format, step func(c int) float64) quantizers.LayerProfile {
+	_, pools := f.block.Op.(AveragePool)
+	p := quantizers.LayerProfile{Mean: pools && f.block.Norm == nil}
+	lo, hi := f.Limits()
+	sum := float64(len(f.weights)/len(f.Steps)) * float64(max(-lo, hi)) * float64(in.Reach()) * float64(in.Scale)
+	for c := range f.Steps {
+		_, offset := f.block.Affine(c)
+		bias, reach := math.Abs(offset)/float64(out.Scale), sum*step(c)/float64(out.Scale)
+		if bias <= 2*reach+float64(out.Reach()) {
+			p.Bias, p.Reach = max(p.Bias, bias), max(p.Reach, reach)
+		}
+	}
+	return p
 }
 
 // Len returns the number of weights.
