@@ -38,7 +38,8 @@ const (
 
 	// A board has 6 MiB for the file and its main memory together.
 	boardBytes = 6 << 20
-	maxBytes   = 32 << 20
+	maxBytes   = 16 << 20 // its flash
+	maxOutputs = 64
 	maxLayers  = 1 << 14
 )
 
@@ -179,8 +180,8 @@ func (f *File) MarshalBinary() ([]byte, error) {
 }
 
 func (f *File) validate() error {
-	if len(f.Layers) == 0 || len(f.Outputs) == 0 || f.MainBytes > maxBytes {
-		return fmt.Errorf("want layers, outputs and at most %d bytes of memory, got %d, %d and %d", maxBytes, len(f.Layers), len(f.Outputs), f.MainBytes)
+	if len(f.Layers) == 0 || len(f.Outputs) == 0 || len(f.Outputs) > maxOutputs || f.MainBytes > maxBytes {
+		return fmt.Errorf("want layers, 1 to %d outputs and at most %d bytes of memory, got %d, %d and %d", maxOutputs, maxBytes, len(f.Layers), len(f.Outputs), f.MainBytes)
 	}
 	switch first := f.Layers[0].(type) {
 	case *Conv, *FullyConnected:

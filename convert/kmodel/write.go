@@ -18,6 +18,9 @@ func Write(w io.Writer, m *integer.Model) error {
 	if err != nil {
 		return err
 	}
+	if f.MainBytes > boardBytes {
+		return fmt.Errorf("its tensors need more than the K210's %d bytes: use a smaller input or fewer channels", boardBytes)
+	}
 	data, err := f.MarshalBinary()
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package kmodel
 
 import (
 	"bytes"
+	"math"
 	"reflect"
 	"slices"
 	"testing"
@@ -23,9 +24,17 @@ func unsupported(l *integer.Layer) bool {
 	if slices.ContainsFunc(l.Inputs, func(t *integer.Tensor) bool { return t.Constant != nil || len(t.Shape) > 3 }) {
 		return true
 	}
+	// Freezing makes room for large sums, and the generator does not.
+	large := func(w *integer.Weights) bool {
+		return slices.ContainsFunc(w.Channels, func(c quantizers.Channel) bool {
+			return math.Ldexp(c.Rescale.Real(), w.AccumulatorBits(l.Inputs[0].Format)) > 1<<13
+		})
+	}
 	switch op := l.Op.(type) {
+	case *integer.Dense:
+		return large(&op.Weights)
 	case *integer.Conv:
-		return (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 || l.Inputs[0].Channels() > maxChannels
+		return large(&op.Weights) || (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 || l.Inputs[0].Channels() > maxChannels
 	case *integer.Add:
 		return !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape)
 	case *integer.Mul, *integer.Extremum, *integer.Transpose, *integer.AveragePool:

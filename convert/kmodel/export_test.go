@@ -1,0 +1,4 @@
+package kmodel
+
+// For the tests that need packages which import this one.
+var CheckRoundTrip = checkRoundTrip

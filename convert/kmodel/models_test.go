@@ -1,0 +1,130 @@
+package kmodel_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"strings"
+	"testing"
+
+	"github.com/go-qat/qat/convert/kmodel"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+)
+
+// freeze calibrates a model on noise.
+func freeze(m *layers.Model, err error) *integer.Model {
+	var frozen *integer.Model
+	if err == nil {
+		frozen, err = train.Rehearse(context.Background(), m, quantizers.Config{Target: "k210"})
+	}
+	if err != nil {
+		log.Panic(err)
+	}
+	return frozen
+}
+
+func conv(filters, side, stride int, padding string) layers.Layer {
+	return &layers.Conv2D{Filters: filters, KernelSize: []int{side}, Strides: []int{stride}, Padding: padding, Activation: "relu"}
+}
+
+func list(f *kmodel.File) string {
+	var names []string
+	for _, l := range f.Layers {
+		names = append(names, strings.TrimPrefix(fmt.Sprintf("%T", l), "*kmodel."))
+	}
+	return strings.Join(names, " ")
+}
+
+func Example() {
+	frozen := freeze(layers.Sequential(layers.Input(16, 16, 3), conv(8, 3, 1, "same"), &layers.MaxPooling2D{}, conv(4, 1, 1, "same")))
+	var board bytes.Buffer
+	if err := kmodel.Write(&board, frozen); err != nil {
+		log.Fatal(err)
+	}
+	file, err := kmodel.Parse(board.Bytes())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(list(file), file.Outputs[0].Size)
+	// Output: Conv Conv Dequantize 1024
+}
+
+func TestLayersThatEachModelBecomes(t *testing.T) {
+	const dense = "AddPadding Conv RemovePadding"
+	for want, stack := range map[string][]layers.Layer{
+		// Keras centres stride 2 on odd pixels, and the KPU's pool keeps even ones.
+		"Conv QuantizedMaxPool Dequantize": {layers.Input(12, 20, 3), conv(5, 3, 2, "same")},
+		"Conv Dequantize":                  {layers.Input(12, 70, 3), &layers.ZeroPadding2D{Padding: layers.Margins{1}}, conv(5, 3, 2, "valid")},
+		"Conv Conv Dequantize":             {layers.Input(16, 16), &layers.Reshape{TargetShape: []int{16, 16, 1}}, conv(5, 3, 1, "same"), conv(3, 1, 2, "same")},
+
+		"Conv Dequantize AveragePool Quantize QuantizedResize Dequantize": {
+			layers.Input(9, 9, 2), conv(5, 3, 1, "same"), &layers.AveragePooling2D{PoolSize: []int{3, 1}, Strides: []int{3, 1}}, &layers.UpSampling2D{Size: []int{3, 1}},
+		},
+		"Conv Dequantize GlobalAveragePool Quantize " + dense + " Dequantize Softmax Quantize Dequantize": {
+			layers.Input(7, 7, 3), conv(20, 3, 1, "same"), &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 6, Activation: "softmax"},
+		},
+		"Conv " + dense + " Dequantize": {layers.Input(6, 5, 3), conv(7, 3, 1, "same"), &layers.Flatten{}, &layers.Dense{Units: 9}},
+		"Conv QuantizedConcat Upload Conv RemovePadding Dequantize": {
+			layers.Input(13, 11, 3), conv(17, 3, 1, "same"), &layers.Flatten{}, &layers.Dense{Units: 30},
+		},
+	} {
+		if got := list(kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestEveryReaderOfASumIsReconnected(t *testing.T) {
+	x := layers.Input(8, 8, 4)
+	sum := layers.Call(&layers.Add{}, x, layers.Call(conv(4, 3, 1, "same"), x))
+	again := layers.Call(&layers.Subtract{}, layers.Call(conv(4, 1, 1, "same"), sum), sum)
+	f := kmodel.CheckRoundTrip(t, freeze(layers.Functional([]*layers.InputLayer{x}, sum, again)))
+	if got, want := list(f), "Conv Conv QuantizedAdd Upload Conv QuantizedAdd Dequantize Dequantize"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestRealModels(t *testing.T) {
+	for _, name := range []string{
+		"mlperf-tiny/resnet8", "mlperf-tiny/vww", "mlperf-tiny/ad",
+		"keras/mobilenet128", "keras/mini_xception", "keras/denoise_autoencoder", "keras/har_conv1d",
+	} {
+		kmodel.CheckRoundTrip(t, freeze(keras.Load(oracle.Corpus(t, name+".h5"))))
+	}
+}
+
+func TestWriteRefuses(t *testing.T) {
+	image := func(side, channels int, l ...layers.Layer) *integer.Model {
+		l[len(l)-1] = layers.Named("odd", l[len(l)-1])
+		return freeze(layers.Sequential(append([]layers.Layer{layers.Input(side, side, channels)}, l...)...))
+	}
+	x := layers.Input(4, 4, 2)
+	merged := func(l layers.Layer, other layers.Layer) *integer.Model {
+		return freeze(layers.Functional([]*layers.InputLayer{x}, layers.Call(layers.Named("odd", l), x, layers.Call(other, x))))
+	}
+	for want, m := range map[string]*integer.Model{
+		"use a stack of 3×3 kernels":  image(8, 1, conv(2, 5, 1, "same")),
+		"up to 1024 channels":         image(4, 1, conv(1025, 1, 1, "same")),
+		"up to 256 high":              image(130, 1, &layers.UpSampling2D{}, conv(2, 1, 1, "same")),
+		"of the KPU's 2097152":        image(256, 1, conv(32, 1, 1, "same")),
+		"at most 9216 inputs":         image(100, 1, &layers.Flatten{}, &layers.Dense{Units: 2}),
+		"the weights of 192 such":     image(96, 1, &layers.Flatten{}, &layers.Dense{Units: 193}),
+		"use valid padding":           image(5, 1, &layers.AveragePooling2D{Padding: "same"}),
+		"normalize before the pool":   freeze(layers.Sequential(layers.Input(5, 5, 2), layers.Named("odd", &layers.GlobalAveragePooling2D{}), &layers.Rescaling{Scale: []float64{1, 2}})),
+		"keep the channels last":      image(4, 2, &layers.Permute{Dims: []int{3, 1, 2}}),
+		"end the model at the logits": image(4, 2, &layers.Softmax{}),
+		"use Add or Concatenate":      merged(&layers.Multiply{}, conv(2, 1, 1, "same")),
+		"add tensors of one shape":    merged(&layers.Add{}, conv(1, 1, 1, "same")),
+	} {
+		if err := kmodel.Write(io.Discard, m); err == nil || !strings.HasPrefix(err.Error(), `layer "odd`) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error that names the layer and says %q", err, want)
+		}
+	}
+}
