@@ -6,5 +6,7 @@
 // freezes a quantized model and runs the integers, so the figure that it gives
 // is the device's.
 //
-// The same seed gives the same bits at any number of threads.
+// The same seed gives the same bits at any number of threads, and across any
+// number of resumptions from [Options.Checkpoint]. A [Team] shares the work
+// among processes.
 package train

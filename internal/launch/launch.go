@@ -17,8 +17,9 @@ import (
 // so root's ranks run as the user nobody, who is then given the folder.
 type Site struct {
 	// Folder is the ranks' working directory. The caller removes it.
-	Folder string
-	prefix []string
+	Folder  string
+	program string
+	prefix  []string
 }
 
 const nobody = 65534
@@ -29,10 +30,9 @@ func NewSite(program string, files ...string) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{Folder: folder}
-	err = s.copy("program", program)
-	for _, file := range files {
-		err = errors.Join(err, s.copy(filepath.Base(file), file))
+	s := &Site{Folder: folder, program: "./" + filepath.Base(program)}
+	for _, file := range append(files, program) {
+		err = errors.Join(err, s.copy(file))
 	}
 	if os.Geteuid() == 0 {
 		id := strconv.Itoa(nobody)
@@ -44,12 +44,12 @@ func NewSite(program string, files ...string) (*Site, error) {
 	return s, nil
 }
 
-func (s *Site) copy(name, from string) error {
+func (s *Site) copy(from string) error {
 	content, err := os.ReadFile(from)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(s.Folder, name), content, 0o755)
+	return os.WriteFile(filepath.Join(s.Folder, filepath.Base(from)), content, 0o755)
 }
 
 // Command returns the command that runs the program on so many ranks, each with
@@ -61,7 +61,7 @@ func (s *Site) Command(ctx context.Context, ranks int, args ...string) *exec.Cmd
 		"--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo",
 		"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none",
 		"--mca", "mpi_yield_when_idle", "1", // there may be fewer free cores than ranks
-		"./program",
+		s.program,
 	}, args)
 	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
 	cmd.Dir, cmd.Env = s.Folder, append(os.Environ(), "GOMAXPROCS=1", "HOME="+s.Folder, "TMPDIR="+s.Folder)

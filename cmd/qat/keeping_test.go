@@ -1,0 +1,54 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-qat/qat/internal/oracle"
+)
+
+// interrupt starts a training, sends it Ctrl-C after an epoch, and returns its
+// standard error.
+func interrupt(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	lines := bufio.NewScanner(must(cmd.StderrPipe()))
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	var printed strings.Builder
+	for sent := false; lines.Scan(); {
+		if printed.WriteString(lines.Text() + "\n"); !sent && strings.HasPrefix(lines.Text(), "epoch") {
+			sent = cmd.Process.Signal(os.Interrupt) == nil
+		}
+	}
+	if cmd.Wait() == nil {
+		t.Fatalf("want the run to stop, got\n%s", &printed)
+	}
+	return printed.String()
+}
+
+func TestInterruptSaves(t *testing.T) {
+	dir := t.TempDir()
+	command := func(args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(t.Context(), "qat", append([]string{
+			"train", oracle.Root("testdata", "fashion.keras"), "--data", oracle.Root("testdata", "fashion.npz"), "--epochs", "8", "--weight-bits", "4",
+		}, args...)...)
+		cmd.Dir = dir
+		return cmd
+	}
+	if printed := interrupt(t, command("--checkpoint", "run", "-o", "resumed.tflite")); !strings.Contains(printed, "saved step") {
+		t.Errorf("want word of the checkpoint, got\n%s", printed)
+	}
+	must(command("--checkpoint", "run", "--resume", "-o", "resumed.tflite").Output())
+	must(command("-o", "unbroken.tflite").Output())
+	if !bytes.Equal(must(os.ReadFile(filepath.Join(dir, "resumed.tflite"))), must(os.ReadFile(filepath.Join(dir, "unbroken.tflite")))) {
+		t.Error("the resumed run wrote another model than the unbroken one")
+	}
+}
