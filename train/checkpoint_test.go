@@ -213,6 +213,13 @@ func TestResumeRefusesAnotherRun(t *testing.T) {
 	_, err := Fit(t.Context(), cloneOf(t, m), set, o)
 	wantFailure(t, err, "still going")
 
+	// A run that is refused before its first step leaves nothing in the next one's way.
+	o.Checkpoint, o.Resume, o.Callbacks = t.TempDir(), false, []Callback{func(*Progress) error { return errors.New("no such op") }}
+	for range 2 {
+		_, err = Fit(t.Context(), cloneOf(t, m), set, o)
+		wantFailure(t, err, "no such op")
+	}
+
 	_, err = Fit(t.Context(), m, set, resumable(filepath.Join(folder, checkpointName, "below")))
 	wantFailure(t, err, "making the checkpoint's folder")
 }

@@ -250,7 +250,9 @@ func (r *run) notify(ctx context.Context) (err error) {
 		err = ctx.Err()
 	}
 	age := r.CheckpointInterval
-	if err = agree(r.Team, err); err != nil || r.progress.Finished != nil {
+	if err = agree(r.Team, err); err != nil && r.progress.Step == 0 {
+		return err // there is nothing to lose yet
+	} else if err != nil || r.progress.Finished != nil {
 		age = 0
 	}
 	// A failure to save comes first: a run that was merely stopped is safe.
