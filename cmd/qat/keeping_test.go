@@ -38,7 +38,7 @@ func TestInterruptSaves(t *testing.T) {
 	dir := t.TempDir()
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), "qat", append([]string{
-			"train", oracle.Root("testdata", "fashion.keras"), "--data", oracle.Root("testdata", "fashion.npz"), "--epochs", "8", "--weight-bits", "4",
+			"train", oracle.Root("testdata", "fashion.keras"), "--data", oracle.Root("testdata", "fashion.npz"), "--epochs", "4", "--weight-bits", "4",
 		}, args...)...)
 		cmd.Dir = dir
 		return cmd

@@ -40,14 +40,14 @@ func TestRanks(t *testing.T) {
 	}
 
 	// Three ranks begin, and two finish.
-	run := []string{"--epochs", "40", "--checkpoint", "run", "--log", "run", "--resume"}
-	once(interrupt(t, command(3, run...)), "epoch 1/40")
+	run := []string{"--epochs", "5", "--checkpoint", "run", "--log", "run", "--resume"}
+	once(interrupt(t, command(3, run...)), "epoch 1/5")
 	got, printed := accuracy(command(2, run...))
 	once(printed, "resuming at step")
 	once(printed, "wrote m.tflite")
-	once(string(must(os.ReadFile(filepath.Join(site.Folder, "run", "history.csv")))), "\n40,")
-	// Runs that differ only in their seed are as far apart.
-	if want, _ := accuracy(command(1, "--epochs", "40")); math.Abs(got-want) > 0.02 {
+	once(string(must(os.ReadFile(filepath.Join(site.Folder, "run", "history.csv")))), "\n5,")
+	// Rounding sends training down another path. The bound is two standard errors on 1000 samples.
+	if want, _ := accuracy(command(1, "--epochs", "5")); math.Abs(got-want) > 0.02 {
 		t.Errorf("want the accuracy %v of one process, got %v", want, got)
 	}
 

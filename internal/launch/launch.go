@@ -38,6 +38,12 @@ func NewSite(program string, files ...string) (*Site, error) {
 		id := strconv.Itoa(nobody)
 		s.prefix, err = []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups"}, errors.Join(err, os.Chown(folder, nobody, nobody))
 	}
+	// mpirun listens on every interface, whatever it is told. Where we may, we give
+	// it a network that has only the loopback.
+	private := []string{"unshare", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
+	if exec.Command(private[0], append(private[1:], "true")...).Run() == nil {
+		s.prefix = append(private, s.prefix...)
+	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
