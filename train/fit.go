@@ -250,8 +250,8 @@ func (r *run) notify(ctx context.Context) (err error) {
 		err = ctx.Err()
 	}
 	age := r.CheckpointInterval
-	if err = agree(r.Team, err); err != nil && r.progress.Step == 0 {
-		return err // there is nothing to lose yet
+	if err = agree(r.Team, err); err != nil && r.progress.Step == 0 && !errors.Is(err, context.Canceled) {
+		return err // a run that is refused must not stand in the next one's way
 	} else if err != nil || r.progress.Finished != nil {
 		age = 0
 	}
