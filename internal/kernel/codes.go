@@ -27,7 +27,7 @@ const (
 )
 
 // packOrder undoes the interleaving of vector packs, by the number of lanes.
-var packOrder = [...][]int32{8: {0, 4, 1, 5, 2, 6, 3, 7}, 16: {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}}
+var packOrder = [...][]int32{4: {0, 1, 2, 3}, 8: {0, 4, 1, 5, 2, 6, 3, 7}, 16: {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}}
 
 // Apply sets dst to the codes of the sums, which need Slack.
 func (r *Requantizer) Apply(dst []int8, sums []int32, s *Scratch) {

@@ -50,7 +50,7 @@ func (c *Conv) Pack(weights []float32, zero int32, s *Scratch) {
 		c.word.insert(c.packed[(row/c.segment*perSegment+i/elements)*c.stride:][:n], weights[row*n:][:n], i%elements)
 	}
 	clear(c.init)
-	if c.zero = zero; zero == 0 {
+	if c.zero = zero; c.fill() == 0 {
 		return
 	}
 	// The sums of an input that is zero throughout are what to start below by.
@@ -68,8 +68,11 @@ func (c *Conv) Pack(weights []float32, zero int32, s *Scratch) {
 
 // fill returns a word of inputs that stand for 0.
 func (c *Conv) fill() uint32 {
-	if c.word == Int16 {
+	switch c.word {
+	case Int16:
 		return uint32(c.zero) * 0x00010001
+	case Int8:
+		return uint32(c.zero^128) * 0x01010101
 	}
 	return uint32(c.zero) * 0x01010101
 }

@@ -96,7 +96,7 @@ func TestConvAndItsGradients(t *testing.T) {
 					t.Fatalf("%s in word %d differs for %d images of %+v", what, word, images, g)
 				}
 			}
-			for _, word := range []Word{Float32, BFloat16, Int16, Uint8} {
+			for _, word := range []Word{Float32, BFloat16, Int16, Uint8, Int8} {
 				c, got := NewConv(g, word, images+1), guarded[float32](t, len(z))
 				c.Pack(w, int32(zero*flag(word.integer())), s)
 				c.Forward(got, x, 1, s)

@@ -2275,6 +2275,40 @@ loop:
 	VZEROUPPER
 	RET
 
+// func encodeInt8AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·encodeInt8AVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         n+32(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS      Y1, Y2
+	VFMADD231PS  (SI)(AX*4), Y0, Y2
+	VCVTPS2DQ    Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKSSDW    X3, X2, X3
+	VPACKSSWB    X3, X3, X3
+	VMOVQ        X3, (BX)(AX*1)
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R8, CX
+	CMPQ         AX, DI
+	JB           loop
+	VZEROUPPER
+	RET
+
 // func encodeInt16AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 // Requires: AVX, AVX2, CMOV, FMA3
 TEXT ·encodeInt16AVX2(SB), NOSPLIT, $0-64
@@ -7653,6 +7687,37 @@ loop:
 // func encodeUint8AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 // Requires: AVX, AVX512F, CMOV
 TEXT ·encodeUint8AVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         n+32(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     Z1, Z2
+	VFMADD231PS (SI)(AX*4), Z0, Z2
+	VCVTPS2DQ   Z2, Z2
+	VPMOVDB     Z2, (BX)(AX*1)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func encodeInt8AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·encodeInt8AVX512(SB), NOSPLIT, $0-64
 	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
 	MOVQ         p1+8(FP), SI

@@ -35,20 +35,24 @@ func Flip(dst []float32, dstStride int, src []float32, srcStride, rows, columns 
 
 // A WideDense multiplies a vector of int16 by a matrix of int8, exactly. It
 // takes the high and the low bytes as two rows of a product of bytes.
-type WideDense struct{ conv *Conv }
+type WideDense struct {
+	conv *Conv
+	lift []int64 // the sums of an input of 128s
+}
 
 // MaxWideDepth is the longest vector whose bytes' sums fit 32 bits.
 const MaxWideDepth = 1 << 15
 
 // NewWideDense packs so many columns of a matrix whose rows are stride apart.
 func NewWideDense(weights []int8, stride, depth, columns int) WideDense {
-	reals := make([]float32, depth*columns)
+	reals, lift := make([]float32, depth*columns), make([]int64, columns)
 	for i := range reals {
 		reals[i] = float32(weights[i/columns*stride+i%columns])
+		lift[i%columns] += 128 * int64(reals[i])
 	}
 	c := NewConv(Geometry{Window: Point, Height: 2, Width: 1, Channels: depth, Filters: columns, Groups: 1}, IntegerWord(), 1)
 	c.Pack(reals, 128, new(Scratch))
-	return WideDense{c}
+	return WideDense{c, lift}
 }
 
 // Run sets sums to the product with x. It is safe for concurrent use.
@@ -60,8 +64,8 @@ func (d WideDense) Run(sums []int64, x []int16, s *Scratch) {
 		halves[i], halves[len(x)+i] = int8(code>>8), int8(code^128)
 	}
 	c.multiply(View[byte](partial), c.word.offset(halves, s), c.rowsA, false, s)
-	// Each sum started from init, which takes 128 off each byte. The low ones need it back.
+	// The low bytes lost 128 to become signed, and need it back.
 	for j := range sums {
-		sums[j] = int64(partial[j])<<8 + int64(partial[len(sums)+j]-c.init[j])
+		sums[j] = int64(partial[j])<<8 + int64(partial[len(sums)+j]) + d.lift[j]
 	}
 }

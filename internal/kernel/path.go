@@ -16,7 +16,7 @@ type path struct {
 	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep
 	maxFloats, claim                                                         sweep
 	exp, logistic, normal, quadratic, ramp, rampGradient                     sweep
-	encodeUint8, encodeInt16, toBFloat16, pairBFloat16, insert               sweep
+	encodeUint8, encodeInt8, encodeInt16, toBFloat16, pairBFloat16, insert   sweep
 	offsetUint8, offsetInt16, maxCodes, addCodes, requantize, requantizeLean sweep
 	rerangeUint8, rerangeInt32                                               sweep
 }

@@ -156,10 +156,14 @@ func (w Word) multiplyAdd(sums []int32, a []byte, b []uint32) {
 		for j, word := range b {
 			sums[j] += x0*int32(int16(word)) + x1*(int32(word)>>16)
 		}
-	case Uint8:
-		for k, x := range a[:4] {
+	case Uint8, Int8:
+		for k, code := range a[:4] {
+			x := int32(code)
+			if w == Int8 {
+				x = int32(int8(code))
+			}
 			for j, word := range b {
-				sums[j] += int32(x) * int32(int8(word>>(8*k)))
+				sums[j] += x * int32(int8(word>>(8*k)))
 			}
 		}
 	case laneFloat32:

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -76,6 +77,23 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			t.Errorf("%s differs from plain Go", name)
 		}
 	}
+}
+
+func TestVectorPathsHaveEveryKernel(t *testing.T) {
+	for _, p := range paths[:len(paths)-1] {
+		for field, value := range reflect.ValueOf(*p).Fields() {
+			if value.IsZero() {
+				t.Errorf("%s lacks %s", p.name, field.Name)
+			}
+		}
+	}
+	onEachPath(t, func(t *testing.T, _ *rand.Rand) {
+		for _, word := range []Word{Float32, IntegerWord(), laneFloat32, laneUint8} {
+			if active.lanes > 0 && active.tiles[word] == nil {
+				t.Errorf("no tiles for word %d", word)
+			}
+		}
+	})
 }
 
 func TestParallelRunsEachTaskOnce(t *testing.T) {

@@ -11,13 +11,14 @@ const (
 	BFloat16
 	Int16
 	Uint8
+	Int8        // holds each input less 128, for processors that multiply only like signs
 	laneFloat32 // depthwise: each column of the product has its own input
 	laneUint8
 	words
 )
 
 // IntegerWord returns the fastest word for products of 8-bit codes.
-func IntegerWord() Word { return fastest(Uint8, Int16) }
+func IntegerWord() Word { return fastest(Uint8, fastest(Int8, Int16)) }
 
 // GradientWord returns the fastest word with 8 significant bits or more.
 func GradientWord() Word { return fastest(BFloat16, Float32) }
@@ -30,13 +31,13 @@ func fastest(choice, otherwise Word) Word {
 }
 
 // size returns the bytes of one input element.
-func (w Word) size() int { return [...]int{4, 2, 2, 1, 4, 1}[w] }
+func (w Word) size() int { return [...]int{4, 2, 2, 1, 1, 4, 1}[w] }
 
 // elements returns how many products one word sums.
-func (w Word) elements() int { return [...]int{1, 2, 2, 4, 1, 1}[w] }
+func (w Word) elements() int { return [...]int{1, 2, 2, 4, 4, 1, 1}[w] }
 
 func (w Word) lanewise() bool { return w >= laneFloat32 }
-func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == laneUint8 }
+func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == Int8 || w == laneUint8 }
 
 // encode returns x as the word's input elements, which for an integer word
 // are x×inverse + zero, rounded; those must lie in 0 to 255.
@@ -58,6 +59,11 @@ func (w Word) encode(x []float32, inverse, zero float32, s *Scratch) []byte {
 		for i := n; i < len(x); i++ {
 			halves[i] = uint16(int32(x[i]*inverse + zero + 0.5))
 		}
+	case Int8:
+		for i := n; i < len(x); i++ {
+			raw[i] = uint8(int32(x[i]*inverse+zero+0.5) - 128)
+		}
+		kernel, zero = active.encodeInt8, zero-128
 	default:
 		for i := n; i < len(x); i++ {
 			raw[i] = uint8(int32(x[i]*inverse + zero + 0.5))
@@ -71,6 +77,9 @@ func (w Word) encode(x []float32, inverse, zero float32, s *Scratch) []byte {
 
 // offset returns the codes plus 128, as an integer word's input elements.
 func (w Word) offset(codes []int8, s *Scratch) []byte {
+	if w == Int8 {
+		return View[byte](codes)
+	}
 	raw := Borrow[byte](s, len(codes)*w.size())
 	n, kernel := vectors(len(codes), 64), active.offsetUint8
 	if w == Int16 {

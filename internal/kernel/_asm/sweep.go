@@ -181,8 +181,9 @@ var sweeps = []struct {
 	{"quadratic", describeQuadratic},
 	{"ramp", describeRamp},
 	{"rampGradient", describeRampGradient},
-	{"encodeUint8", encode(1)},
-	{"encodeInt16", encode(2)},
+	{"encodeUint8", encode(1, false)},
+	{"encodeInt8", encode(1, true)},
+	{"encodeInt16", encode(2, false)},
 	{"toBFloat16", func(s *sweep) {
 		dst, x, half := s.stream(0, 2), s.stream(1, 4), s.constant(1<<15)
 		s.loop(s.lanes, func() { s.narrow(s.apply(VPSRLD, U8(16), s.apply(VPADDD, x, half)), 2, false, dst) })
@@ -231,10 +232,10 @@ var sweeps = []struct {
 	{"requantizeLean", requantize(true)},
 }
 
-func encode(size int) func(s *sweep) {
+func encode(size int, signed bool) func(s *sweep) {
 	return func(s *sweep) {
 		dst, x, inverse, zero := s.stream(0, size), s.stream(1, 4), s.scalar(0), s.scalar(1)
-		s.loop(s.lanes, func() { s.narrow(s.apply(VCVTPS2DQ, s.fma(inverse, x, zero)), size, false, dst) })
+		s.loop(s.lanes, func() { s.narrow(s.apply(VCVTPS2DQ, s.fma(inverse, x, zero)), size, signed, dst) })
 	}
 }
 
