@@ -33,6 +33,12 @@ const (
 
 // advise looks for accuracy if the model has lost some, and else for bytes.
 func (s *study) advise(ctx context.Context, r *Report) ([]Advice, error) {
+	if s.atChance {
+		return []Advice{{
+			Change: "Check the data first", How: "--input-scale 1/255",
+			Why: "Even the float model does no better than guessing, so the figures here say little. Scale the inputs as in its training, and put the labels in its order.",
+		}}, nil
+	}
 	c, all := *s.model.Quantization(), r.remedies()
 	candidates := narrowings(r, c)
 	if r.lossy() {

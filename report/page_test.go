@@ -37,6 +37,7 @@ func TestNamesStayText(t *testing.T) {
 		t.Errorf("the table has a name's controls:\n%s", text)
 	}
 	m := sure(layers.Sequential(layers.Input(1), layers.Named(markup, &layers.Dense{Units: 1})))
+	r.Advice = append(r.Advice, report.Advice{Change: markup, Why: markup, How: markup})
 	for _, page := range []string{r.HTML(), m.HTML()} {
 		if strings.Contains(page, "<u ") || !strings.Contains(html.UnescapeString(page), markup) {
 			t.Errorf("a name is not text in:\n%s", page)

@@ -58,10 +58,11 @@ type Report struct {
 // A study is what a report is made from.
 type study struct {
 	Options
-	model   *layers.Model
-	source  data.Source
-	probed  data.Source
-	answers [][]float32 // of the float model for the probed samples, before any softmax
+	model    *layers.Model
+	source   data.Source
+	probed   data.Source
+	atChance bool        // the float model does no better than guessing
+	answers  [][]float32 // of the float model for the probed samples, before any softmax
 }
 
 // New measures a quantized, calibrated model on a source, which needs no labels.
@@ -126,13 +127,15 @@ func (s *study) score(ctx context.Context, r *Report) error {
 	if r.Error, err = s.outputError(ctx, integer); err != nil {
 		return err
 	}
-	if r.Float, err = s.evaluate(ctx, "scoring in float", float); errors.Is(err, train.ErrNoLabels) {
+	var skill float64
+	if r.Float, skill, err = s.evaluate(ctx, "scoring in float", float); errors.Is(err, train.ErrNoLabels) {
 		r.Notes = append(r.Notes, "The data has no labels, so nothing is scored.")
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if r.Integer, err = s.evaluate(ctx, "scoring in integers", integer); err != nil {
+	s.atChance = skill < train.ChanceSkill
+	if r.Integer, _, err = s.evaluate(ctx, "scoring in integers", integer); err != nil {
 		return err
 	}
 	if _, classifies := r.Integer["accuracy"]; classifies {
@@ -143,11 +146,11 @@ func (s *study) score(ctx context.Context, r *Report) error {
 }
 
 // evaluate leaves out metrics that are not finite, which JSON cannot hold.
-func (s *study) evaluate(ctx context.Context, stage string, p *train.Predictor) (train.Metrics, error) {
+func (s *study) evaluate(ctx context.Context, stage string, p *train.Predictor) (metrics train.Metrics, skill float64, err error) {
 	p.Progress = func(done, total int) { s.Progress(stage, done, total) }
-	metrics, err := p.Evaluate(ctx, s.source, s.Loss)
+	metrics, skill, err = p.Score(ctx, s.source, s.Loss)
 	maps.DeleteFunc(metrics, func(_ string, v float64) bool { return math.IsNaN(v * 0) })
-	return metrics, err
+	return metrics, skill, err
 }
 
 func (s *study) logits(ctx context.Context, p *train.Predictor) ([][]float32, error) {

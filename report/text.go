@@ -62,7 +62,7 @@ func (s score) Format(v float64) string {
 // Change prints the difference between the models.
 func (s score) Change() string {
 	if s.isShare() {
-		return fmt.Sprintf("%+.2f points", 100*(s.Integer-s.Float))
+		return fmt.Sprintf("%+.2f", 100*(s.Integer-s.Float))
 	}
 	return fmt.Sprintf("%+.3g", s.Integer-s.Float)
 }

@@ -1,0 +1,3 @@
+// Package notebook holds tour.ipynb, for the gophernotes kernel, and tests what
+// that kernel needs of the library.
+package notebook
