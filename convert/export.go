@@ -14,6 +14,7 @@ import (
 	"github.com/go-qat/qat/convert/kmodel"
 	"github.com/go-qat/qat/convert/npz"
 	"github.com/go-qat/qat/convert/onnx"
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
@@ -50,6 +51,7 @@ var formats = []Format{
 	{Extension: ".c", Scratch: true},
 	{Extension: ".kmodel", write: func(w io.Writer, m *integer.Model, _ Options) error { return kmodel.Write(w, m) }},
 	{Extension: ".npz", write: func(w io.Writer, m *integer.Model, _ Options) error { return npz.Write(w, m) }},
+	{Extension: ".h5", write: func(w io.Writer, m *integer.Model, _ Options) error { return quantizeml.Write(w, m) }},
 }
 
 // Formats returns every format that [Export] writes.
@@ -165,6 +167,9 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 	}
 	if softmax && slices.ContainsFunc(runtimes, func(name string) bool { return strings.HasPrefix(name, "LiteRT") }) {
 		caveat = "LiteRT's default kernels can differ by one code in a softmax"
+	}
+	if softmax && f.Extension == ".h5" {
+		caveat = "QuantizeML computes a softmax in float"
 	}
 	return runtimes, caveat
 }

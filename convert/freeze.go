@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
@@ -13,8 +14,12 @@ import (
 )
 
 // Freeze folds a quantized, calibrated model into integer layers, and proves
-// that no input can overflow their accumulators.
+// that no input can overflow their accumulators. A model that is still as
+// QuantizeML saved it gives the integers of that file.
 func Freeze(m *layers.Model) (*integer.Model, error) {
+	if file := m.Origin(); file != nil {
+		return quantizeml.Read(file)
+	}
 	plan := m.Plan()
 	if plan.Target == nil {
 		return nil, errors.New("only a quantized model can be frozen, and this one is float")
@@ -80,15 +85,9 @@ func folds(b *graph.Block) bool {
 }
 
 func (f *freezer) weights(b *graph.Block, s *kernel.Scratch) integer.Weights {
-	fold := graph.NewFold(b)
+	fold := graph.NewFold(b, f.target)
 	fold.Deploy(f.target, f.Formats[b.In[0]], f.Formats[b.Out])
-	rounded := kernel.Borrow[float32](s, fold.Len())
-	fold.Round(rounded)
-	codes := make([]int8, len(rounded))
-	for i, code := range rounded {
-		codes[i] = int8(code)
-	}
-	return integer.Weights{Codes: codes, Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
+	return integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
 }
 
 func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
@@ -173,7 +172,7 @@ func (f *freezer) reshape(t *integer.Tensor, name string, shape []int) *integer.
 
 // like returns a tensor with the codes of t.
 func like(t *integer.Tensor, name string, shape []int) *integer.Tensor {
-	return &integer.Tensor{Name: name, Shape: shape, Type: t.Type, Format: t.Format}
+	return &integer.Tensor{Name: name, Shape: shape, Type: t.Type, Format: t.Format, Scales: t.Scales}
 }
 
 func move(layout kernel.Layout) integer.Op {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-qat/qat/convert/kmodel"
 	"github.com/go-qat/qat/convert/npz"
+	onnxmodel "github.com/go-qat/qat/convert/onnx/floatmodel"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/convert/tflite/floatmodel"
 	"github.com/go-qat/qat/integer"
@@ -31,6 +32,7 @@ var readers = map[string]func(path string) (Opened, error){
 		m, err := kmodel.Read(data)
 		return Opened{Frozen: m}, err
 	}),
+	".onnx": openONNX,
 	".npz": func(path string) (Opened, error) {
 		m, err := npz.Read(path)
 		return Opened{Frozen: m}, err
@@ -69,4 +71,16 @@ func parseTFLite(data []byte) (o Opened, err error) {
 		o.Model, err = floatmodel.Read(data)
 	}
 	return o, err
+}
+
+// openONNX reads a float model, whose weights may be in other files of its folder.
+func openONNX(path string) (Opened, error) {
+	return parsing(func(data []byte) (o Opened, err error) {
+		dir, err := os.OpenRoot(filepath.Dir(path))
+		if err != nil {
+			return o, err
+		}
+		o.Model, err = onnxmodel.Read(data, dir.FS())
+		return o, errors.Join(err, dir.Close())
+	})(path)
 }

@@ -4,6 +4,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // Quantize returns the codes of batches of float32 inputs.
@@ -13,13 +14,14 @@ func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 		return nil, err
 	}
 	var codes []tensor.Tensor
+	rules := quantizers.RulesOf(m.Target)
 	for i, t := range m.Inputs {
 		codes = append(codes, t.newBatch(batch))
 		reals, raw := kernel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
 		kernel.Parallel(batch, func(sample int, s *kernel.Scratch) {
 			wide := kernel.Borrow[int32](s, t.Size())
 			for j, x := range reals[sample*len(wide):][:len(wide)] {
-				wide[j] = t.Quantize(x)
+				wide[j] = rules.Input(t.Channel(j), x)
 			}
 			t.Type.store(raw[sample*t.Bytes():], wide)
 		})
@@ -33,7 +35,7 @@ func (t *Tensor) Real(codes tensor.Tensor) tensor.Tensor {
 	t.Type.load(wide, bytesOf(codes))
 	reals := make([]float32, len(wide))
 	for i, code := range wide {
-		reals[i] = t.Dequantize(code)
+		reals[i] = t.Channel(i).Dequantize(code)
 	}
 	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
 }

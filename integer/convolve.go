@@ -43,7 +43,7 @@ func (w *Weights) convolve(l *Layer, window Window, height, width, groups int) r
 // requantizer returns the channels' rescales in the form of the vector kernel,
 // or nil if they do not fit its 32 bits.
 func (w *Weights) requantizer(in, out *Tensor) *kernel.Requantizer {
-	if in.Type != Int8 {
+	if in.Type != Int8 || out.Type != Int8 || w.Channels[0].Rescale.Rounding == quantizers.Float32 {
 		return nil
 	}
 	rounding, rescales := w.Channels[0].Rescale.Rounding, make([]quantizers.Rescale, len(w.Channels))

@@ -40,6 +40,10 @@ type Tensor struct {
 	Shape []int
 	Type  Type
 	quantizers.Format
+	// Scales, if not nil, stands in for Scale, with an entry for each channel.
+	// Only models read from QuantizeML have them. A layer with such an output may
+	// also change the type of its codes, and round as [quantizers.Float32].
+	Scales []float32
 	// Constant holds the codes of a tensor that no layer computes.
 	Constant []int32
 }
@@ -52,6 +56,25 @@ func (t *Tensor) Bytes() int { return t.Size() * t.Type.Bytes() }
 
 // Channels returns the length of the last axis.
 func (t *Tensor) Channels() int { return t.Shape[len(t.Shape)-1] }
+
+// Channel returns the format of element i.
+func (t *Tensor) Channel(i int) quantizers.Format {
+	f := t.Format
+	if t.Scales != nil {
+		f.Scale = t.Scales[i%len(t.Scales)]
+	}
+	return f
+}
+
+// CheckPerTensor reports a tensor that has Scales, which code for a device cannot hold.
+func (m *Model) CheckPerTensor() error {
+	for _, l := range m.Layers {
+		if l.Output.Scales != nil {
+			return fmt.Errorf("layer %q has QuantizeML's scale for each channel: quantize or train the model with data first", l.Name)
+		}
+	}
+	return nil
+}
 
 // A Type is the container of a tensor's codes.
 type Type uint8
@@ -138,6 +161,8 @@ func (t *Tensor) validate() error {
 		return fmt.Errorf("tensor %q: want 1 to %d axes, got %d", t.Name, maxRank, len(t.Shape))
 	case !(t.Scale > 0) || math.IsInf(float64(t.Scale), 0):
 		return fmt.Errorf("tensor %q: want a positive scale, got %v", t.Name, t.Scale)
+	case t.Scales != nil && len(t.Scales) != t.Channels():
+		return fmt.Errorf("tensor %q: want %d scales, got %d", t.Name, t.Channels(), len(t.Scales))
 	case t.Type > Int32 || t.Min > t.Max || min(t.Min, t.Zero) < lo || max(t.Max, t.Zero) > hi:
 		return fmt.Errorf("tensor %q: codes %d to %d with zero at %d do not fit an %v", t.Name, t.Min, t.Max, t.Zero, t.Type)
 	case t.Constant != nil && len(t.Constant) != t.Size():

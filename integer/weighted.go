@@ -53,7 +53,7 @@ func (l *Layer) Weights() *Weights {
 }
 
 func (c *Conv) shape(l *Layer) ([]int, error) {
-	if err := l.expect(1); err != nil {
+	if err := l.expectWeighted(); err != nil {
 		return nil, err
 	}
 	shape, err := l.slide(c.Window, len(c.Channels))
@@ -64,20 +64,28 @@ func (c *Conv) shape(l *Layer) ([]int, error) {
 	if c.Groups < 1 || in.Channels()%c.Groups != 0 || len(c.Channels)%c.Groups != 0 {
 		return nil, fmt.Errorf("%d groups do not divide %d input and %d output channels", c.Groups, in.Channels(), len(c.Channels))
 	}
-	return shape, c.check(in, c.Taps()*in.Channels()/c.Groups)
+	return shape, c.check(l, c.Taps()*in.Channels()/c.Groups)
 }
 
 func (d *Dense) shape(l *Layer) ([]int, error) {
-	if err := l.expect(1); err != nil {
+	if err := l.expectWeighted(); err != nil {
 		return nil, err
 	}
 	in := l.Inputs[0]
 	last := len(in.Shape) - 1
-	return append(in.Shape[:last:last], len(d.Channels)), d.check(in, in.Channels())
+	return append(in.Shape[:last:last], len(d.Channels)), d.check(l, in.Channels())
 }
 
-func (w *Weights) check(in *Tensor, depth int) error {
-	n := len(w.Channels)
+// expectWeighted is expect for a layer that may also change the type.
+func (l *Layer) expectWeighted() error {
+	if len(l.Inputs) == 1 && l.Output.Scales != nil {
+		return nil
+	}
+	return l.expect(1)
+}
+
+func (w *Weights) check(l *Layer, depth int) error {
+	in, n := l.Inputs[0], len(w.Channels)
 	if n == 0 || len(w.Bias) != n || len(w.Codes) != depth*n {
 		return fmt.Errorf("want %d×%d weights and %d biases, got %d and %d", depth, n, n, len(w.Codes), len(w.Bias))
 	}
@@ -85,7 +93,11 @@ func (w *Weights) check(in *Tensor, depth int) error {
 		return fmt.Errorf("want weights of 2 to 8 bits, got %d", w.Bits)
 	}
 	for c, channel := range w.Channels {
-		if r := channel.Rescale; channel.Factor < 1 || channel.Factor > 127 || r.Multiplier < 0 || checkRescales(r) != nil {
+		r := channel.Rescale
+		if r.Rounding == quantizers.Float32 && l.Output.Scales != nil {
+			r.Rounding = quantizers.HalfUp
+		}
+		if channel.Factor < 1 || channel.Factor > 127 || r.Multiplier < 0 || checkRescales(r) != nil {
 			return fmt.Errorf("channel %d: want a factor of 1 to 127 and a shift of 0 to 62, got %+v", c, channel)
 		}
 	}
@@ -103,7 +115,7 @@ func (w *Weights) check(in *Tensor, depth int) error {
 }
 
 // AccumulatorBits returns the width of the accumulator that sums codes of the type.
-func (t Type) AccumulatorBits() int { return [...]int{Int8: 32, Int16: 48, Int32: 0}[t] }
+func (t Type) AccumulatorBits() int { return [...]int{Int8: 32, Int16: 48, Int32: 48}[t] }
 
 // AccumulatorBits returns the width of the narrowest signed accumulator that
 // no input in the given format can overflow, bias and factor included.

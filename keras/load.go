@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -48,6 +49,7 @@ type contents struct {
 	weights      *hdf5.Group
 	quantization []byte
 	history      []byte
+	quantizeML   *quantizeML
 }
 
 // Load reads a model. It tells the format by the file's content.
@@ -69,6 +71,9 @@ func Load(path string, options ...Options) (*layers.Model, error) {
 		}
 	}
 	if o.Weights != "" {
+		if c.quantizeML != nil {
+			return nil, fmt.Errorf("%s is from QuantizeML, and takes no other weights", path)
+		}
 		if c.weights, err = openWeights(o.Weights); err != nil {
 			return nil, err
 		}
@@ -139,7 +144,11 @@ func parse(data []byte) (*contents, error) {
 	case bytes.HasPrefix(data, []byte("PK")):
 		return parseArchive(data)
 	case bytes.HasPrefix(data, []byte(hdf5.Signature)):
-		return parseH5(data)
+		c, err := parseH5(data)
+		if err == nil && qmlfile.Recognize(c.config) {
+			err = c.fromQuantizeML(data)
+		}
+		return c, err
 	case bytes.HasPrefix(text, []byte("{")):
 		return &contents{config: text}, nil
 	case bytes.HasPrefix(text, []byte(`"{`)): // json.dump(model.to_json(), file)
@@ -193,6 +202,9 @@ func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
 		training = root.object("compile_config")
 	}
 	m.Compiled = decodeCompiled(training, m.OutputNames())
+	if c.quantizeML != nil {
+		return c.quantizeML.apply(m)
+	}
 	if c.quantization != nil {
 		if m, err = decodeQuantization(m, c.quantization); err != nil {
 			return nil, err

@@ -19,6 +19,7 @@ func (m *Model) Clone() (*Model, error) {
 	if err := clone.quantize(*m.quantization); err != nil {
 		return nil, err
 	}
+	clone.origin = m.origin
 	return clone, clone.SetQuantizerState(m.QuantizerState())
 }
 

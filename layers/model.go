@@ -28,6 +28,7 @@ type Model struct {
 	plan, float  *graph.Plan
 	quantization *quantizers.Config
 	wrappers     map[*Base]Layer
+	origin       origin
 }
 
 // Compiled is what Keras's compile was given. Its zero value is nothing.

@@ -79,7 +79,8 @@ func (q *WeightQuantizer) Call(w []float32, shape []int) (QFloat, error) {
 }
 
 // An AlignedWeightQuantizer rounds a weight that is added to a tensor or
-// compared with it, such as a bias, to few bits and a left shift.
+// compared with it, such as a bias, to few bits and a left shift. From 5 bits up
+// each channel has a shift of its own.
 type AlignedWeightQuantizer struct {
 	Bits     int
 	Unsigned bool
@@ -91,26 +92,28 @@ func (q AlignedWeightQuantizer) Call(w []float32, other QFloat) (y QFloat, shift
 	if err := other.Validate(); err != nil {
 		return y, nil, err
 	}
+	if q.Bits < 2 || q.Bits > 32 {
+		return y, nil, fmt.Errorf("want 2 to 32 bits, got %d", q.Bits)
+	}
 	if n := other.FP.channels(); len(w) != 1 && len(w) != n {
 		return y, nil, fmt.Errorf("want 1 or %d weights, got %d", n, len(w))
 	}
 	n := max(len(w), len(other.Scales), len(other.FP.FracBits))
 	y = QFloat{FixedPoint{make([]int64, n), []int{n}, other.FP.FracBits, other.FP.ValueBits}, other.Scales}
 	shift = make([]int, n)
+	narrow, largest := FixedPoint{ValueBits: q.Bits}, max(slices.Max(w), -slices.Min(w))
+	if !q.Unsigned {
+		narrow.ValueBits--
+	}
 	for c := range n {
-		y.FP.Values[c], shift[c] = q.Round(entry(w, c), entry(other.Scales, c), entry(y.FP.FracBits, c))
+		magnitude := max(entry(w, c), -entry(w, c))
+		if q.Bits <= 4 {
+			magnitude = largest
+		}
+		scale, frac := entry(other.Scales, c), entry(y.FP.FracBits, c)
+		own := min(MaxFracBits(narrow.ValueBits, magnitude/scale), frac)
+		shift[c] = frac - own
+		y.FP.Values[c] = FixedPoint{ValueBits: maxValueBits}.shiftLeft(narrow.round(entry(w, c)/scale, own), shift[c])
 	}
 	return y, shift, y.Validate()
-}
-
-// Round returns w in units of scale / 2^fracBits, and the number of its low
-// bits, all zero, that the shift supplies.
-func (q AlignedWeightQuantizer) Round(w, scale float32, fracBits int) (value int64, shift int) {
-	narrow := FixedPoint{ValueBits: q.Bits - 1}
-	if q.Unsigned {
-		narrow.ValueBits++
-	}
-	own := min(MaxFracBits(narrow.ValueBits, max(w, -w)/scale), fracBits)
-	shift = fracBits - own
-	return FixedPoint{ValueBits: maxValueBits}.shiftLeft(narrow.round(w/scale, own), shift), shift
 }

@@ -3,6 +3,7 @@ package quantizers
 import (
 	"fmt"
 	"math"
+	"math/bits"
 )
 
 const (
@@ -18,16 +19,24 @@ type fixedPoint struct {
 }
 
 func (fixedPoint) Name() string           { return "fixedpoint" }
-func (fixedPoint) Exports() []string      { return []string{".onnx", ".c", ".npz"} }
+func (fixedPoint) Exports() []string      { return []string{".onnx", ".c", ".npz", ".h5"} }
 func (fixedPoint) MaxActivationBits() int { return 8 }
 
+func (fixedPoint) Rules() Rules {
+	return Rules{FullRange: true, BiasBits: 8, SignedBytes: true, InputsToEven: true}
+}
+
 func (fixedPoint) Runtimes(extension string) []string {
+	if extension == ".h5" {
+		return []string{"QuantizeML"}
+	}
 	return portable{}.Runtimes(extension)
 }
 
-// Format stores unsigned values in an int8 too, less 128.
+// Format stores unsigned values in an int8 too, less 128. No format has more
+// fractional bits than value bits.
 func (fixedPoint) Format(step float32, below int32, bits int) Format {
-	f := Format{Scale: stepOf(fracBits(step))}
+	f := Format{Scale: stepOf(min(fracBits(step), bits-int(min(below, 1))))}
 	if below == 0 {
 		f.Zero, f.Min, f.Max = -128, -128, 1<<bits-129
 	} else {
@@ -47,9 +56,17 @@ func fracBits(step float32) int {
 	return -exponent
 }
 
-func (fixedPoint) Channel(in, out Format, step float64, _ int32) Channel {
+func (fixedPoint) Channel(in, out Format, step float64, largest int32) Channel {
 	ratio := float64(in.Scale) / float64(out.Scale)
-	r := NewRescale(max(ratio*step, 0x1p-31), scaleBits, HalfUp)
+	r := NewRescale(max(ratio*max(step, minScale), 0x1p-31), scaleBits, HalfUp)
+	// QuantizeML multiplies in float32. Where weights are fine enough to make up for
+	// it, a shorter multiplier keeps every product that does not saturate exact.
+	if exact := 24 - bits.Len64(uint64(out.Reach()-1)); largest > 7 && r.Shift > exact {
+		r.Multiplier, r.Shift = int32(math.Round(math.Ldexp(r.Real(), exact))), exact
+	}
+	if r.Real() < ratio*minScale {
+		r.Multiplier++
+	}
 	return Channel{1, float32(r.Real() / ratio), r}
 }
 

@@ -92,6 +92,9 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 func (q *OutputQuantizer) cover(t Target, lo, hi float64) {
 	step := (hi - lo) / float64(int(1)<<q.Bits-1)
 	q.Step, q.Below = float32(step), int32(math.Round(-lo/step))
+	if t.Rules().SignedBytes && q.Bits == 8 && !q.Fixed {
+		q.Below = 128
+	}
 	for {
 		f := q.Format(t)
 		if float64(f.Dequantize(f.Min)-f.Scale*0.501) <= lo && float64(f.Dequantize(f.Max)+f.Scale*0.501) >= hi {

@@ -11,6 +11,9 @@ const (
 	// Double is TFLite Micro's rule: round to 31 bits with halves up, and then
 	// round the rest of the shift with halves away from zero.
 	Double
+	// Float32 is HalfUp with every step rounded to a float32, as QuantizeML
+	// computes it. The two differ only once a product passes 24 bits.
+	Float32
 )
 
 // A Rescale multiplies an integer by Multiplier / 2^Shift. With Multiplier 3
@@ -40,7 +43,7 @@ func NewRescale(m float64, bits int, rounding Rounding) Rescale {
 	return Rescale{int32(multiplier), shift, rounding}
 }
 
-// Offsets returns the constants that let every rounding be written as
+// Offsets returns the constants that let every rounding but Float32 be written as
 //
 //	(x×Multiplier + offset − (nudge if the product is negative)) >> Shift.
 func (r Rescale) Offsets() (offset, nudge int64) {
@@ -53,9 +56,17 @@ func (r Rescale) Offsets() (offset, nudge int64) {
 
 // Apply rescales x. The product x×Multiplier must fit in 63 bits.
 func (r Rescale) Apply(x int64) int64 {
+	if r.Rounding == Float32 {
+		return r.applyFloat32(x)
+	}
 	offset, nudge := r.Offsets()
 	product := x * int64(r.Multiplier)
 	return (product + offset - nudge&(product>>63)) >> r.Shift
+}
+
+func (r Rescale) applyFloat32(x int64) int64 {
+	scaled := float32(float32(x)*float32(r.Multiplier)) / float32(int64(1)<<r.Shift)
+	return int64(math.Floor(float64(float32(scaled) + 0.5)))
 }
 
 // Real returns the factor that r applies.

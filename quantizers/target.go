@@ -17,6 +17,8 @@ type Target interface {
 	Runtimes(extension string) []string
 	// MaxActivationBits returns the widest activation that it supports.
 	MaxActivationBits() int
+	// Rules returns its other constraints.
+	Rules() Rules
 
 	// Format returns its nearest format to one with the given step and 2^bits
 	// levels, of which below lie under zero.

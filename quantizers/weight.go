@@ -13,6 +13,8 @@ type WeightQuantizer struct {
 	Bits int `json:"bits"`
 	// PerTensor gives all channels one scale once batch norm is folded in.
 	PerTensor bool `json:"per_tensor,omitempty"`
+	// FullRange follows [Rules.FullRange].
+	FullRange bool `json:"full_range,omitempty"`
 	// Steps are learned below 8 bits. At 8 bits clipping gains nothing, so there
 	// are none, and each channel's step follows its largest weight.
 	Steps []float32 `json:"steps,omitempty"`
@@ -22,7 +24,7 @@ type WeightQuantizer struct {
 // symmetric, so that it fits a byte's −127 to 127 with its factor.
 func (q *WeightQuantizer) Limits() (lo, hi int32) {
 	hi = 1<<(q.Bits-1) - 1
-	if q.Bits >= 7 {
+	if q.Bits >= 7 || q.FullRange {
 		return -hi, hi
 	}
 	return -hi - 1, hi
@@ -38,7 +40,7 @@ const minStep = 0x1p-60
 
 // StepsFor writes the step of each channel of the kernel w to steps.
 func (q *WeightQuantizer) StepsFor(steps, w []float32) {
-	if q.Steps != nil {
+	if q.Steps != nil && !q.FullRange {
 		copy(steps, q.Steps)
 		return
 	}
@@ -46,6 +48,27 @@ func (q *WeightQuantizer) StepsFor(steps, w []float32) {
 	_, hi := q.Limits()
 	for c, peak := range steps {
 		steps[c] = max(peak/float32(hi), minStep)
+		if q.Steps != nil {
+			steps[c] = min(steps[c], q.Steps[c])
+		}
+	}
+}
+
+// Stretch gives the largest weight of each channel an end code, if the quantizer
+// has FullRange and rounding left it short. codes are those of w.
+func (q *WeightQuantizer) Stretch(codes, w []float32, channels int) {
+	if !q.FullRange {
+		return
+	}
+	_, hi := q.Limits()
+	for c := range channels {
+		largest := c
+		for i := c; i < len(w); i += channels {
+			if max(w[i], -w[i]) > max(w[largest], -w[largest]) {
+				largest = i
+			}
+		}
+		codes[largest] = float32(math.Copysign(float64(hi), float64(codes[largest])))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
@@ -145,6 +146,11 @@ func TryExports(m *integer.Model) Verdict {
 			v.Refusals = append(v.Refusals, fmt.Sprint(f.Extension, ": ", err))
 		} else {
 			v.Exports = append(v.Exports, f.Extension)
+		}
+		if f.Extension == ".h5" {
+			for _, reason := range quantizeml.Akida(m) {
+				v.Refusals = append(v.Refusals, "for Akida: "+reason)
+			}
 		}
 	}
 	return v

@@ -63,7 +63,7 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 		}
 		return m, err
 	}
-	if format, ok := convert.FormatOf(path); ok {
+	if format, ok := exportFormat(path, ""); ok {
 		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model", path, format.Extension)
 	}
 	o := keras.Options{Weights: f.weights}

@@ -42,9 +42,18 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 func extensionsText() string {
 	all := slices.Clone(kerasExtensions[:2])
 	for _, format := range convert.Formats() {
-		all = append(all, format.Extension)
+		if !slices.Contains(all, format.Extension) {
+			all = append(all, format.Extension)
+		}
 	}
 	return strings.Join(all, ", ")
+}
+
+// exportFormat returns the format in which path takes a frozen model. An .h5 file
+// is a Keras file unless the target has a form of its own for it.
+func exportFormat(path, target string) (convert.Format, bool) {
+	format, ok := convert.FormatOf(path)
+	return format, ok && (!slices.Contains(kerasExtensions, format.Extension) || format.Check(target) == nil)
 }
 
 // check finds the faults that need no model. Inputs are the files that are read.
@@ -52,7 +61,7 @@ func (f *outputFlags) check(inputs []string) error {
 	var paths []string
 	var exports, floatIO, scratch bool
 	for _, path := range f.paths {
-		if format, ok := convert.FormatOf(path); ok {
+		if format, ok := exportFormat(path, ""); ok {
 			exports, floatIO, scratch = true, floatIO || format.FloatIO, scratch || format.Scratch
 			paths = append(paths, format.Paths(path, f.vectors > 0)...)
 		} else if paths = append(paths, path); !slices.Contains(kerasExtensions, strings.ToLower(filepath.Ext(path))) {
@@ -101,7 +110,7 @@ func (f *outputFlags) checkTarget(target string) error {
 		if target != "" && strings.HasSuffix(strings.ToLower(path), ".weights.h5") {
 			return usagef("-o %s: a file of weights alone would lose the quantizers; write a .keras file", path)
 		}
-		if format, ok := convert.FormatOf(path); ok && target == "" {
+		if format, ok := exportFormat(path, target); ok && target == "" {
 			return usagef("-o %s: a %s file holds an integer model, and --float keeps this one in float", path, format.Extension)
 		} else if ok {
 			if err := format.Check(target); err != nil {
@@ -131,6 +140,10 @@ func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source d
 	if err := m.freeze(); err != nil {
 		return nil, err
 	}
+	target := ""
+	if m.frozen != nil {
+		target = m.frozen.Target
+	}
 	var vectors []tensor.Tensor
 	switch {
 	case f.vectors == 0:
@@ -146,7 +159,7 @@ func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source d
 	}
 	for _, path := range f.paths {
 		var o output
-		if format, ok := convert.FormatOf(path); ok {
+		if format, ok := exportFormat(path, target); ok {
 			o, err = f.export(m, format, path, vectors)
 		} else {
 			o, err = save(m, path)

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"reflect"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -34,7 +33,7 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.given.WeightBits, "weight-bits", 8, "`N` bits, 2 to 8, for the weights of all but the first and last layers")
 	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8, "`N` bits, 2 to 8, for what feeds a weighted layer; micro also takes 16")
 	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false, "give each dense layer one weight scale, for older runtimes")
-	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers")
+	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers, ours or QuantizeML's")
 	offer(cmd, "target", targets...)
 }
 
@@ -51,7 +50,7 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, anew bool, er
 		c = *m.layers.Quantization()
 	}
 	if f.file != "" {
-		if err := readConfig(f.file, &c); err != nil {
+		if err := readConfig(f.file, &c, m.layers); err != nil {
 			return c, false, err
 		}
 	}
@@ -71,14 +70,12 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, anew bool, er
 	return c, !m.quantized() || !reflect.DeepEqual(spelledOut(c), spelledOut(*m.layers.Quantization())), nil
 }
 
-func readConfig(path string, c *quantizers.Config) error {
+func readConfig(path string, c *quantizers.Config, m *layers.Model) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(c); err != nil {
+	if err := c.Parse(text, func(name string) bool { return m.Layer(name) != nil }); err != nil {
 		return fmt.Errorf(`%s: %w: want JSON such as {"layers": {"conv2d_*": {"weight_bits": 4, "output_bits": 4}}}`, path, err)
 	}
 	return nil

@@ -103,7 +103,7 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	} else {
 		err = m.Validate()
 	}
-	if err != nil {
+	if err = cmp.Or(err, m.CheckPerTensor()); err != nil {
 		return nil, err
 	}
 	f := &file{

@@ -57,6 +57,8 @@ type tensorRecord struct {
 	Zero  int32   `json:"zero"`
 	Min   int32   `json:"min"`
 	Max   int32   `json:"max"`
+
+	Scales []float32 `json:"scales,omitempty"`
 }
 
 type layerRecord struct {

@@ -23,6 +23,14 @@ type graph struct {
 	values    map[*integer.Tensor]string // each a batch of uint8
 	first     string                     // the first input, which gives the batch its length
 	err       error                      // why the layer is not exact
+
+	planes    map[*integer.Tensor]string // as fused nodes pass them
+	operators []operator                 // of those nodes
+	inline    bool                       // constants are nodes, as in a function
+}
+
+func newGraph() *graph {
+	return &graph{uses: map[string]int{}, constants: map[string]string{}, values: map[*integer.Tensor]string{}, planes: map[*integer.Tensor]string{}}
 }
 
 // unique reserves a name, numbering it if it is taken.
@@ -61,7 +69,10 @@ func (g *graph) reshape(x string, shape ...int) string {
 func (g *graph) constant(e element, shape []int, values any) string {
 	tensor := tensorProto(e, shape, values)
 	name, ok := g.constants[string(tensor)]
-	if !ok {
+	if !ok && g.inline {
+		name = g.node("Constant", []message{message{}.text(1, "value").bytes(5, tensor).int(20, attributeTensor)})
+		g.constants[string(tensor)] = name
+	} else if !ok {
 		name = g.unique(g.scope + "/constant")
 		g.constants[string(tensor)] = name
 		g.initializers = append(g.initializers, namedTensor(tensor, name))
@@ -107,12 +118,13 @@ func (g *graph) operand(t *integer.Tensor) string {
 	if t.Constant != nil {
 		return g.constant(typeUint8, batchOf(1, t.Shape), convert[uint8](t.Constant, offset))
 	}
+	g.unplane(t)
 	return g.values[t]
 }
 
 // value returns the codes of t for the whole batch.
 func (g *graph) value(t *integer.Tensor) string {
-	if g.values[t] == "" {
+	if g.unplane(t); g.values[t] == "" {
 		batch := g.op("Gather", g.op("Shape", g.first), g.list(0))
 		shape := g.node("Concat", []message{intAttribute("axis", 0)}, batch, g.list(t.Shape...))
 		g.values[t] = g.op("Expand", g.operand(t), shape)

@@ -27,6 +27,7 @@ func writeCodes(w io.Writer, m *integer.Model) error { return Write(w, m, Option
 // A description is what testdata/run.py saw in a file.
 type description struct {
 	Edges      []string
+	Fused      []string // the operators of its nodes in Domain
 	Properties map[string]string
 	Kernels    map[string]int // of the optimized graph
 }
@@ -49,6 +50,7 @@ func TestRandomNetworks(t *testing.T) {
 		}
 	}
 	var adds, fused int
+	operators := map[string]bool{}
 	for i, seen := range agree(t, cases...) {
 		var weighted int
 		for _, l := range models[i].Layers {
@@ -61,6 +63,9 @@ func TestRandomNetworks(t *testing.T) {
 				}
 			}
 		}
+		for _, name := range seen.Fused {
+			operators[name] = true
+		}
 		k := seen.Kernels
 		onIntegers := k["QLinearConv"] + k["ConvInteger"] + k["MatMulInteger"]
 		if models[i].Target == portable.Name() {
@@ -69,6 +74,9 @@ func TestRandomNetworks(t *testing.T) {
 		if onIntegers < weighted {
 			t.Errorf("%s: %d weighted layers run as %v", cases[i].Name, weighted, k)
 		}
+	}
+	if len(operators) < 5 {
+		t.Errorf("only these fused operators occur: %v", operators)
 	}
 	t.Logf("%d of %d portable additions run as QLinearAdd", fused, adds)
 	if fused < adds*3/4 { // the rest come too near a tie

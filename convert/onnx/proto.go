@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	irVersion = 7
+	irVersion = 7 // and 8 with functions
 	opset     = 13
 )
 
@@ -43,11 +43,20 @@ func validText(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 type element int
 
 const (
-	typeFloat element = 1
-	typeUint8 element = 2
-	typeInt8  element = 3
-	typeInt32 element = 6
-	typeInt64 element = 7
+	typeFloat  element = 1
+	typeUint8  element = 2
+	typeInt8   element = 3
+	typeInt32  element = 6
+	typeInt64  element = 7
+	typeDouble element = 11
+)
+
+// The values of AttributeProto.AttributeType.
+const (
+	attributeInt    = 2
+	attributeTensor = 4
+	attributeFloats = 6
+	attributeInts   = 7
 )
 
 // tensorProto encodes a tensor, less its name, from a number or a slice of them.
@@ -59,11 +68,16 @@ func tensorProto(e element, shape []int, values any) message {
 func namedTensor(tensor message, name string) message { return tensor.text(8, name) }
 
 func intAttribute(name string, v int) message {
-	return message{}.text(1, name).int(3, v).int(20, 2)
+	return message{}.text(1, name).int(3, v).int(20, attributeInt)
 }
 
 func intsAttribute(name string, v ...int) message {
-	return message{}.text(1, name).int(8, v...).int(20, 7)
+	return message{}.text(1, name).int(8, v...).int(20, attributeInts)
+}
+
+func floatsAttribute(name string, v ...float32) message {
+	packed, _ := binary.Append(nil, binary.LittleEndian, v) // float32 has a fixed size
+	return message{}.text(1, name).bytes(7, packed).int(20, attributeFloats)
 }
 
 func nodeProto(op, output string, inputs []string, attributes []message) message {
@@ -83,5 +97,12 @@ func property(key, value string) message { return message{}.text(1, key).text(2,
 
 func (g *graph) modelProto(name string) message {
 	body := message{}.bytes(1, g.nodes...).text(2, name).bytes(5, g.initializers...).bytes(11, g.inputs...).bytes(12, g.outputs...)
-	return message{}.int(1, irVersion).text(2, "qat").bytes(7, body).bytes(8, message{}.int(2, opset)).bytes(14, g.properties...)
+	model := message{}.int(1, irVersion+min(len(g.operators), 1)).text(2, "qat").bytes(7, body).bytes(8, message{}.int(2, opset)).bytes(14, g.properties...)
+	if g.operators != nil {
+		model = model.bytes(8, message{}.text(1, Domain).int(2, DomainVersion))
+	}
+	for _, o := range g.operators {
+		model = model.bytes(25, o.define())
+	}
+	return model
 }

@@ -15,6 +15,8 @@ import (
 type Options struct {
 	// FloatIO makes the inputs and outputs float32 in place of int8 codes.
 	FloatIO bool
+	// Unfused keeps a fixedpoint model to standard operators, without [Domain].
+	Unfused bool
 }
 
 // Write writes m as an ONNX model. Its target must be one that exports to ONNX.
@@ -23,7 +25,8 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	if err := check(m); err != nil {
 		return err
 	}
-	g := &graph{uses: map[string]int{}, constants: map[string]string{}, values: map[*integer.Tensor]string{}}
+	g := newGraph()
+	f, fuses := newFuser(g, m), m.Target == "fixedpoint" && !o.Unfused
 	var inputs, outputs []string
 	for _, t := range m.Inputs {
 		inputs = append(inputs, g.edge(t, "input"))
@@ -33,16 +36,23 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	}
 	g.first = inputs[0]
 	for i, t := range m.Inputs {
-		g.values[t] = g.input(inputs[i], t, o)
+		if !fuses || !o.FloatIO || !f.input(inputs[i], t) {
+			g.values[t] = g.input(inputs[i], t, o, quantizers.RulesOf(m.Target))
+		}
 	}
 	for _, l := range m.Layers {
+		if fuses && f.layer(l) {
+			continue
+		}
 		var err error
 		if g.values[l.Output], err = g.layer(l); err != nil {
 			return fmt.Errorf("layer %q: %w", l.Name, err)
 		}
 	}
 	for i, t := range m.Outputs {
-		g.output(outputs[i], t, o)
+		if !o.FloatIO || !f.output(outputs[i], t) {
+			g.output(outputs[i], t, o)
+		}
 	}
 	file := g.modelProto(cmp.Or(m.Name, "model"))
 	if len(file) > math.MaxInt32 {
@@ -60,7 +70,7 @@ func check(m *integer.Model) error {
 	if !slices.Contains(target.Exports(), ".onnx") {
 		return fmt.Errorf("the %s target exports to %v, not to ONNX", target.Name(), target.Exports())
 	}
-	if err := m.Validate(); err != nil {
+	if err := cmp.Or(m.Validate(), m.CheckPerTensor()); err != nil {
 		return err
 	}
 	for _, l := range m.Layers {
@@ -80,7 +90,7 @@ func checkTypes(inputs, outputs []*integer.Tensor) error {
 	return nil
 }
 
-func (g *graph) input(name string, t *integer.Tensor, o Options) string {
+func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizers.Rules) string {
 	g.scope = name
 	if !o.FloatIO {
 		g.inputs = append(g.inputs, valueInfo(name, typeInt8, t.Shape))
@@ -90,6 +100,9 @@ func (g *graph) input(name string, t *integer.Tensor, o Options) string {
 	// QuantizeLinear would round halves to even. A cast truncates, and
 	// trunc(2x) − trunc(x) rounds them away from zero.
 	x := g.op("Clip", g.op("Div", name, g.float(t.Scale)), g.float(-maxSpread), g.float(maxSpread))
+	if rules.InputsToEven {
+		x = g.op("Round", x)
+	}
 	rounded := g.op("Sub", g.cast(g.op("Add", x, x), typeInt32), g.cast(x, typeInt32))
 	return g.saturate(number{rounded, typeInt32, maxSpread, 0}, t.Format)
 }

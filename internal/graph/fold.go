@@ -60,7 +60,7 @@ type Fold struct {
 
 // NewFold returns room for a quantized block's fold. An op without a kernel gets
 // the constant one of the depthwise convolution that computes it.
-func NewFold(b *Block) *Fold {
+func NewFold(b *Block, t quantizers.Target) *Fold {
 	n := b.Out.Channels()
 	f := &Fold{Steps: make([]float32, n), Channels: make([]quantizers.Channel, n), Bias: make([]int64, n), block: b}
 	if weights, _ := b.Kernel(); weights != nil {
@@ -73,6 +73,9 @@ func NewFold(b *Block) *Fold {
 		f.weights = make([]float32, taps*n)
 		kernel.Fill(f.weights, 1/float32(taps))
 		f.WeightQuantizer = &quantizers.WeightQuantizer{Bits: 2}
+		if t.Rules().FullRange {
+			f.Bits, f.FullRange = 4, true // the narrowest that such a device takes
+		}
 	}
 	lo, hi := f.Limits()
 	// A weight that rounds to an end code still learns.
@@ -107,7 +110,7 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 	// ideal leaves the bias room in an accumulator, even times a factor.
 	ideal := func(c int) float64 {
 		gain, offset := f.block.Affine(c)
-		return max(math.Abs(gain*float64(f.Steps[c])), math.Abs(offset)/float64(in.Scale)*0x1p-29*float64(127/hi), 0x1p-28*float64(out.Scale/in.Scale))
+		return max(math.Abs(gain*float64(f.Steps[c])), math.Abs(offset)/float64(in.Scale)/t.Rules().MaxBias()*float64(127/hi), 0x1p-28*float64(out.Scale/in.Scale))
 	}
 	shared := 0.0
 	for c := range f.Steps {
@@ -123,7 +126,7 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 		gain, offset := f.block.Affine(c)
 		f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
 		step := f.Channels[c].Step()
-		f.Bias[c] = int64(math.Round(offset / (float64(in.Scale) * step)))
+		f.Bias[c] = t.Rules().Bias(offset/(float64(in.Scale)*step), in)
 		// Codes stay as they were trained unless the step has moved enough to matter.
 		if moved := math.Abs(gain*float64(f.Steps[c]))/step - 1; math.Abs(moved)*float64(hi) > 1.0/16 {
 			inverses[c] = float32(gain / step)
@@ -156,6 +159,18 @@ func (f *Fold) Len() int { return len(f.weights) }
 
 // Round sets codes to the weights' codes, after Free or Deploy.
 func (f *Fold) Round(codes []float32) { f.rounder.Apply(codes, f.weights) }
+
+// Codes returns the weights' codes as the device holds them, after Deploy.
+func (f *Fold) Codes(s *kernel.Scratch) []int8 {
+	rounded := kernel.Borrow[float32](s, len(f.weights))
+	f.Round(rounded)
+	f.Stretch(rounded, f.weights, len(f.Steps))
+	codes := make([]int8, len(rounded))
+	for i, code := range rounded {
+		codes[i] = int8(code)
+	}
+	return codes
+}
 
 // gradient turns grad from the codes' gradient into the weights', and sets
 // logSteps, if not nil, to that of the logarithm of each step.

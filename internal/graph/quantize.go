@@ -162,6 +162,7 @@ func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 		b.Weights = &quantizers.WeightQuantizer{
 			Bits:      cmp.Or(c.Layer(b.Name()).WeightBits, bits),
 			PerTensor: dense && c.PerTensorDense,
+			FullRange: p.Target.Rules().FullRange,
 		}
 	}
 }

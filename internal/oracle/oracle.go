@@ -15,8 +15,9 @@ import (
 
 // The Python environments that ../shared/peers/setup.sh installs.
 const (
-	Runtimes   = "rt" // Keras 3, LiteRT, TFLite Micro, ONNX Runtime
-	TensorFlow = "tf" // Keras 2, QuantizeML, TFMOT
+	Runtimes   = "rt"    // Keras 3, LiteRT, TFLite Micro, ONNX Runtime
+	TensorFlow = "tf"    // Keras 2, QuantizeML, TFMOT
+	Torch      = "torch" // PyTorch, torchvision
 )
 
 // Root returns the path of a file in the module.

@@ -105,7 +105,7 @@ def cases():
     q = layers.WeightQuantizer(draw(2, 8), axis=-1 if flip() else None)
     yield {"Op": "weights", "Reals": w, "A": a, "Bits": q.bitwidth, "PerTensor": q.axis is None, "Z": q(w)}
 
-    q, bias = layers.AlignedWeightQuantizer(draw(5, 8), flip()), reals(SHAPE[-1]) / 64
+    q, bias = layers.AlignedWeightQuantizer(draw(3, 8), flip()), reals(SHAPE[-1]) / 64
     z = q(tf.constant(bias), x)
     yield {"Op": "aligned", "Reals": bias, "X": x, "Bits": q.bitwidth, "Signed": q.signed, "Z": z,
            "Shifts": [ints(q.shift.value)]}  # fmt: skip

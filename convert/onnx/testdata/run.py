@@ -28,8 +28,12 @@ def run(path, optimize):
 def describe(path):
     model = onnx.load(path, format="protobuf")
     onnx.checker.check_model(model, full_check=True)
-    if any(node.domain for node in model.graph.node):
-        sys.exit(f"{path}: an operator is not standard")
+    fused = [node for node in model.graph.node if node.domain]
+    defined = sorted((f.domain, f.name) for f in model.functions)
+    if defined != sorted({(node.domain, node.op_type) for node in fused}) or any(
+        node.domain for f in model.functions for node in f.node
+    ):
+        sys.exit(f"{path}: an operator is neither standard nor defined once by standard ones")
     y = run(path, optimize=True)
     if not all(map(np.array_equal, y, run(path, optimize=False))):
         sys.exit(f"{path}: optimization changes the outputs")
@@ -37,6 +41,7 @@ def describe(path):
     return {
         "Edges": [edge.name for edge in (*model.graph.input, *model.graph.output)],
         "Properties": {p.key: p.value for p in model.metadata_props},
+        "Fused": [node.op_type for node in fused],
         "Kernels": Counter(node.op_type for node in onnx.load(path + ".optimized.onnx").graph.node),
     }
 

@@ -64,7 +64,7 @@ func (r *reader) reduce(n *dataflow.Node) {
 		x = r.resized(pooling(n.Op == schema.ReduceMax, x.shape), 1, x)
 	}
 	if n.Op == schema.Sum {
-		x = r.apply(rescaling(float64(n.Inputs[0].Size() / n.Outputs[0].Size()), nil), x.shape, x)
+		x = r.apply(rescaling(float64(n.Inputs[0].Size()/n.Outputs[0].Size()), nil), x.shape, x)
 	}
 	r.define(n, n.Outputs[0], x)
 }

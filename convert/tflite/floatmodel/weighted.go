@@ -129,7 +129,7 @@ func (r *reader) lstm(n *dataflow.Node) {
 		}
 		// A cell grows by less than 1 a step.
 		if clip := float64(n.CellClip); clip > 0 && float64(step+1) > clip {
-			next = apply(rescaling(clip, nil), squash("hard_tanh", apply(rescaling(1 / clip, nil), next)))
+			next = apply(rescaling(clip, nil), squash("hard_tanh", apply(rescaling(1/clip, nil), next)))
 		}
 		cell, hidden = next, append(hidden, apply(&layers.Multiply{}, gate(3, "sigmoid"), squash("tanh", next)))
 	}

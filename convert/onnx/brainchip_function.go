@@ -1,0 +1,203 @@
+package onnx
+
+import "slices"
+
+// The domain of QuantizeML's fused operators, and its version.
+const (
+	Domain        = "com.brainchip"
+	DomainVersion = 1
+)
+
+// The base names of the fused operators.
+const (
+	baseConv        = "QuantizedConv2D"
+	baseInputConv   = "QuantizedInputConv2D" // of uint8
+	baseDepthwise   = "QuantizedDepthwise2D"
+	baseDense       = "QuantizedDense1D"
+	baseAdd         = "QuantizedAdd"
+	baseConcat      = "QuantizedConcat"
+	baseQuantizer   = "InputQuantizer"
+	baseDequantizer = "Dequantizer"
+)
+
+// An operator of the domain works on int8 tensors with channels first.
+type operator struct {
+	base                                                        string
+	flatten, biased, maxPool, globalPool, relu, clipped, scaled bool
+}
+
+// name spells out what the operator fuses.
+func (o operator) name() string {
+	name := o.base
+	for i, has := range []bool{o.flatten, o.biased, o.maxPool, o.globalPool, o.relu, o.clipped, o.scaled} {
+		if has {
+			name += []string{"Flatten", "Biased", "MaxPool", "GlobalAvgPool", "ReLU", "Clipped", "Scaled"}[i]
+		}
+	}
+	return name
+}
+
+// A function is an operator's definition in the making. Its inputs and
+// attributes are listed as they are first used.
+type function struct {
+	*graph
+	inputs, attributes []string
+}
+
+func (f *function) input(name string) string {
+	f.inputs = append(f.inputs, name)
+	return name
+}
+
+// wide returns an input in float64, which holds every integer that can occur.
+func (f *function) wide(name string) string { return f.cast(f.input(name), typeDouble) }
+
+// pass gives an inner node one of the function's attributes.
+func (f *function) pass(inner, outer string, typ int) message {
+	f.attributes = append(f.attributes, outer)
+	return message{}.text(1, inner).int(20, typ).text(21, outer)
+}
+
+func (f *function) double(v float64) string { return f.constant(typeDouble, nil, v) }
+
+// unsigned returns int8 values, of any integer type, as uint8 codes.
+func (f *function) unsigned(x string) string {
+	return f.cast(f.op("Add", f.cast(x, typeInt32), f.integers(typeInt32, offset)), typeUint8)
+}
+
+// define returns the FunctionProto of an operator.
+func (o operator) define() message {
+	f := &function{graph: newGraph(), attributes: []string{"scale", "zero_point"}}
+	f.scope, f.inline = o.base, true
+	var y string
+	switch o.base {
+	case baseQuantizer:
+		x := f.node("Transpose", []message{f.pass("perm", "perm", attributeInts)}, f.input("X"))
+		y = f.op("QuantizeLinear", x, f.input("step"), f.input("zp"))
+	case baseDequantizer:
+		y = f.op("DequantizeLinear", f.input("X"), f.input("step"))
+	case baseConcat:
+		y = f.node("Concat", []message{intAttribute("axis", 1)}, f.input("X"), f.input("Y"))
+	case baseAdd:
+		a, b := f.wide("X"), f.wide("Y")
+		y = f.finish(o, f.op("Add", f.op("Mul", a, f.wide("Xs")), f.op("Mul", b, f.wide("Ys"))))
+	case baseDense:
+		y = f.finish(o, f.dense(o))
+	default:
+		y = f.finish(o, f.conv(o))
+	}
+	return message{}.text(1, o.name()).text(4, f.inputs...).text(5, y).text(6, f.attributes...).
+		bytes(7, f.nodes...).bytes(9, message{}.int(2, opset)).text(10, Domain)
+}
+
+func (f *function) dense(o operator) string {
+	x := f.unsigned(f.input("X"))
+	if o.flatten {
+		x = f.op("Flatten", x)
+	}
+	y := f.cast(f.op("MatMulInteger", x, f.transpose(f.unsigned(f.input("W")), 1, 0), f.code(0), f.code(0)), typeDouble)
+	if o.biased {
+		y = f.op("Add", y, f.wide("bias"))
+	}
+	return y
+}
+
+func (f *function) conv(o operator) string {
+	x, zero := f.cast(f.input("X"), typeInt32), f.code(0)
+	if o.base == baseInputConv {
+		fill := f.reshape(f.cast(f.input("x_pad_value"), typeInt32), -1, 1, 1)
+		x, zero = f.cast(f.op("Add", f.op("Pad", f.op("Sub", x, fill), "pads"), fill), typeUint8), f.code(-offset)
+	} else {
+		x = f.unsigned(f.op("Pad", x, "pads"))
+	}
+	attributes := []message{f.pass("strides", "strides", attributeInts)}
+	if o.base == baseDepthwise {
+		attributes = append(attributes, f.pass("group", "groups", attributeInt))
+	}
+	y := f.cast(f.node("ConvInteger", attributes, x, f.unsigned(f.input("W")), zero, f.code(0)), typeDouble)
+	if o.biased {
+		y = f.op("Add", y, f.reshape(f.wide("bias"), -1, 1, 1))
+	}
+	f.input("pads")
+	if o.maxPool {
+		y = f.node("MaxPool", []message{
+			f.pass("kernel_shape", "pool_size", attributeInts), f.pass("strides", "pool_strides", attributeInts), f.pass("pads", "pool_pads", attributeInts),
+		}, y)
+	}
+	return y
+}
+
+// finish clamps, sums and rounds an accumulator.
+func (f *function) finish(o operator, y string) string {
+	if o.relu {
+		y = f.op("Max", y, f.double(0))
+	}
+	if o.clipped {
+		y = f.op("Min", y, f.wide("max_value"))
+	}
+	if o.globalPool {
+		y = f.op("ReduceSum", y, f.list(2, 3))
+	}
+	if !o.scaled {
+		return f.cast(y, typeInt32)
+	}
+	if o.base != baseAdd {
+		y = f.op("Mul", y, f.wide("Scale"))
+	}
+	// Once it is clipped and lifted above zero, a cast rounds it down.
+	y = f.op("Clip", f.op("Div", y, f.wide("Shift")), f.double(-offset), f.double(offset-1))
+	lifted := f.cast(f.op("Add", y, f.double(offset+0.5)), typeInt32)
+	return f.cast(f.op("Sub", lifted, f.integers(typeInt32, offset)), typeInt8)
+}
+
+// fused adds a node of the domain, and defines its operator if that is new. Its
+// result's channels have so many codes to a unit.
+func (g *graph) fused(o operator, scales []float32, attributes []message, inputs ...string) string {
+	return g.fusedAs(g.unique(g.scope+"/"+o.base), o, scales, attributes, inputs...)
+}
+
+func (g *graph) fusedAs(output string, o operator, scales []float32, attributes []message, inputs ...string) string {
+	if !slices.Contains(g.operators, o) {
+		g.operators = append(g.operators, o)
+	}
+	attributes = append(attributes, floatsAttribute("scale", scales...), intsAttribute("zero_point", make([]int, len(scales))...))
+	g.nodes = append(g.nodes, nodeProto(o.name(), output, inputs, attributes).text(7, Domain))
+	return output
+}
+
+// The integers of a fused convolution or dense layer, with an entry for each
+// output channel in all but the kernel.
+type fusedWeights struct {
+	shape         []int // output channels first
+	kernel        []int8
+	bias, ceiling []int32
+	multipliers   []uint8
+	divisors      []float32
+	pad           [2][2]int
+}
+
+// inputs returns the constants that follow a node's operand, in QuantizeML's order.
+func (w *fusedWeights) inputs(g *graph, o operator) (names []string) {
+	perChannel := []int{w.shape[0], 1, 1}[:len(w.shape)-1]
+	if o.base == baseInputConv {
+		names = append(names, g.constant(typeUint8, w.shape[1:2], make([]uint8, w.shape[1])))
+	}
+	names = append(names, g.constant(typeInt8, w.shape, w.kernel))
+	if o.biased {
+		names = append(names, g.constant(typeInt32, w.shape[:1], w.bias))
+	}
+	if o.base != baseDense {
+		names = append(names, g.list(pads(append([][2]int{{}, {}}, w.pad[:]...))...))
+	}
+	if o.clipped {
+		names = append(names, g.constant(typeInt32, perChannel, w.ceiling))
+	}
+	if o.scaled {
+		names = append(names, g.constant(typeUint8, perChannel, w.multipliers), g.constant(typeFloat, perChannel, w.divisors))
+	}
+	return names
+}
+
+func poolAttributes(size, stride [2]int, pad [2][2]int) []message {
+	return []message{intsAttribute("pool_size", size[:]...), intsAttribute("pool_strides", stride[:]...), intsAttribute("pool_pads", pads(pad[:])...)}
+}

@@ -1,0 +1,73 @@
+package floatmodel_test
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/onnx/floatmodel"
+	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestPyTorchModels(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, oracle.Torch, "testdata/export.py", dir)
+	oracle.Python(t, oracle.Runtimes, "testdata/run.py", dir)
+	for _, name := range []string{"resnet18", "mobilenet_v2", "mobilenet_v3", "medley"} {
+		t.Run(name, func(t *testing.T) {
+			opened, err := convert.Open(filepath.Join(dir, name+".onnx"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			arrays := must(npy.ReadFile(filepath.Join(dir, name+".npz")))
+			x := tensor.New(tensor.WithShape(arrays["x"].Shape...), tensor.WithBacking(arrays["x"].Data))
+			for i, y := range must(opened.Model.Predict(x)) {
+				want := arrays[fmt.Sprint("y", i)]
+				if !slices.Equal(y.Shape(), want.Shape) {
+					t.Fatalf("output %d has shape %v, want %v", i, y.Shape(), want.Shape)
+				}
+				// Sums in float32 depend on their order.
+				tolerance := 1e-4 * float64(slices.Max(want.Float32())-slices.Min(want.Float32()))
+				for j, got := range y.Data().([]float32) {
+					if !(math.Abs(float64(got-want.Float32()[j])) <= tolerance) {
+						t.Fatalf("element %d of output %d is %v, want %v", j, i, got, want.Float32()[j])
+					}
+				}
+			}
+			for _, target := range quantizers.Targets()[:2] {
+				if _, err := train.Rehearse(t.Context(), opened.Model, quantizers.Config{Target: target.Name()}); err != nil {
+					t.Errorf("%s: %v", target.Name(), err)
+				}
+			}
+		})
+	}
+	t.Run("damaged", func(t *testing.T) {
+		file := must(os.ReadFile(filepath.Join(dir, "medley.onnx")))
+		for want, data := range map[string][]byte{
+			"truncated":        file[:len(file)/2],
+			`["Erf1"]`:         []byte(strings.ReplaceAll(string(file), "Tanh", "Erf1")),
+			"medley.onnx.data": file,
+		} {
+			if _, err := floatmodel.Read(data, os.DirFS(t.TempDir())); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got error %v, want one with %s", err, want)
+			}
+		}
+	})
+}

@@ -1,0 +1,155 @@
+package quantizeml_test
+
+import (
+	"bytes"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/quantizeml"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// must returns v, and panics on an error, which fails the test with its trace.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func batch(a npy.Array) tensor.Tensor {
+	return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(a.Float32()))
+}
+
+func predict(m *integer.Model, x npy.Array) []tensor.Tensor {
+	return must(must(integer.NewEngine(m)).Predict(batch(x)))
+}
+
+// distance returns the largest difference as a share of want's largest magnitude.
+func distance(got tensor.Tensor, want npy.Array) float64 {
+	worst, largest := 0.0, 0.0
+	for i, v := range want.Float32() {
+		worst, largest = max(worst, math.Abs(float64(got.Data().([]float32)[i]-v))), max(largest, math.Abs(float64(v)))
+	}
+	return worst / largest
+}
+
+// checkTheirs compares our reading of a file with QuantizeML's outputs.
+func checkTheirs(t *testing.T, path string) {
+	t.Helper()
+	arrays, m := must(npy.ReadFile(path+".npz")), must(keras.Load(path+".h5"))
+	frozen := must(convert.Freeze(m))
+	for i, y := range predict(frozen, arrays["x"]) {
+		tolerance := 0.0
+		if function, _ := frozen.Activation(frozen.Outputs[i]); function != "" {
+			tolerance = 0.003 // its softmax is float, and ours takes logits in steps of 1/256
+		}
+		if d := distance(y, arrays["y"+string(rune('0'+i))]); !(d <= tolerance) {
+			t.Errorf("output %d is off by %g of its range", i, d)
+		}
+	}
+}
+
+func TestReadsGolden(t *testing.T) { checkTheirs(t, "testdata/residual-4-axis") }
+
+// fit trains m for a few steps to give the first output of the float model.
+func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
+	t.Helper()
+	source := must(data.FromTensors([]tensor.Tensor{batch(x)}, must(graph.Predict(float.FloatPlan(), batch(x)))))
+	must(train.Fit(t.Context(), m, &data.Set{Train: source}, train.Options{Epochs: 2, BatchSize: 16, Loss: "mse"}))
+}
+
+func TestExchange(t *testing.T) {
+	dir := t.TempDir()
+	theirs := []string{"dscnn-8-axis", "dscnn-4-tensor", "mobilenet-8-axis", "mobilenet-4-tensor", "residual-8-tensor", "residual-4-axis", "others-8-tensor"}
+	oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"quantize", dir}, theirs...)...)
+
+	ours := map[string]*integer.Model{}
+	for _, name := range theirs {
+		t.Run("from/"+name, func(t *testing.T) {
+			path := filepath.Join(dir, name)
+			checkTheirs(t, path)
+			m, x := must(keras.Load(path+".h5")), must(npy.ReadFile(path + ".npz"))["x"]
+			if strings.HasPrefix(name, "others") {
+				fit(t, m, m, x)
+				return
+			}
+			// Undoing QuantizeML's calibration gives the float model back, but for float32's rounding.
+			float := must(keras.Load(path + ".float.h5"))
+			want := must(graph.Predict(float.FloatPlan(), batch(x)))[0]
+			if d := distance(must(graph.Predict(m.FloatPlan(), batch(x)))[0], npy.Array{Data: want.Data()}); !(d < 1e-4) {
+				t.Errorf("the float model is off by %g of its range", d)
+			}
+
+			var config quantizers.Config
+			if err := config.Parse(must(os.ReadFile(path+".json")), func(name string) bool { return float.Layer(name) != nil }); err != nil {
+				t.Fatal(err)
+			}
+			// Half of the models go on from QuantizeML's, and half from its configuration.
+			if strings.HasSuffix(name, "tensor") {
+				m = must(layers.Quantize(float, config))
+			}
+			if fit(t, m, float, x); m.Origin() != nil {
+				t.Error("training left the model as in the file")
+			}
+			ours[name] = convert.WithoutSoftmax(must(convert.Freeze(m)))
+			if err := convert.Export(ours[name], path+".h5"); err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+
+	names := slices.Sorted(maps.Keys(ours))
+	t.Logf("cnn2snn refuses:\n%s", oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"run", dir}, names...)...))
+	for _, name := range names {
+		t.Run("to/"+name, func(t *testing.T) {
+			path := filepath.Join(dir, name)
+			checkTheirs(t, path)
+			arrays := must(npy.ReadFile(path + ".npz"))
+			y := predict(ours[name], arrays["x"])[0]
+			if d := distance(y, arrays["y0"]); d != 0 {
+				t.Errorf("QuantizeML is off by %g of the range", d)
+			}
+			akida, converted := arrays["akida"]
+			if reasons := quantizeml.Akida(ours[name]); converted != (reasons == nil) {
+				t.Errorf("cnn2snn converts it: %t; we foresee %q", converted, reasons)
+			}
+			if converted && distance(y, akida) != 0 {
+				t.Errorf("Akida is off by %g of the range", distance(y, akida))
+			}
+		})
+	}
+}
+
+func TestRefusesByLayer(t *testing.T) {
+	for want, l := range map[string]layers.Layer{
+		`layer "odd": QuantizeML has no layer that gives the same table of tanh`: &layers.Activation{Activation: "tanh"},
+		`layer "odd": QuantizeML has no layer for *integer.Pad`:                  &layers.ZeroPadding2D{},
+	} {
+		m := must(layers.Sequential(layers.Input(4, 4, 2), &layers.Conv2D{Filters: 2, KernelSize: []int{1}}, layers.Named("odd", l)))
+		frozen := must(train.Rehearse(t.Context(), m, quantizers.Config{Target: "fixedpoint"}))
+		var file bytes.Buffer
+		if err := quantizeml.Write(&file, frozen); err == nil || err.Error() != want || file.Len() > 0 {
+			t.Errorf("got error %v and %d bytes, want %s", err, file.Len(), want)
+		}
+		if got := quantizeml.Akida(frozen); !slices.Contains(got, want) {
+			t.Errorf("got the reasons %q, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,203 @@
+package quantizeml
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A value is a FixedPoint or a QFloat of QuantizeML. It may not be computed yet:
+// then it is a weighted sum of a tensor, clamped and max-pooled, which waits to
+// be fused with the rounding that follows. The lists have an entry for each channel.
+type value struct {
+	shape     []int
+	frac      []int     // nil if the value is float
+	scales    []float32 // nil unless it is a QFloat
+	valueBits int
+
+	in     *integer.Tensor
+	sum    *integer.Conv // nil if the value is in; without Groups, a dense layer
+	bias   []int64
+	lo, hi []int64
+	pools  []integer.Window
+}
+
+func plain(t *integer.Tensor, frac []int, valueBits int) value {
+	return value{shape: t.Shape, frac: frac, valueBits: valueBits, in: t}
+}
+
+func each[T any](n int, f func(c int) T) []T {
+	list := make([]T, n)
+	for c := range list {
+		list[c] = f(c)
+	}
+	return list
+}
+
+func at[T any](list []T, i int) T { return list[i%len(list)] }
+
+func uniform[T comparable](list []T) bool {
+	return !slices.ContainsFunc(list, func(v T) bool { return v != list[0] })
+}
+
+func (v value) channels() int { return v.shape[len(v.shape)-1] }
+
+func (v value) scale(c int) float32 {
+	if v.scales == nil {
+		return 1
+	}
+	return v.scales[c]
+}
+
+// format returns a pixel of zeros in v's format, with room for any bias.
+func (v value) format() quantizers.QFloat {
+	n := v.channels()
+	return quantizers.QFloat{FP: quantizers.FixedPoint{Values: make([]int64, n), Shape: []int{n}, FracBits: v.frac, ValueBits: 61}, Scales: each(n, v.scale)}
+}
+
+// holder returns a tensor that can hold v.
+func (v value) holder() *integer.Tensor {
+	limit := int64(1) << min(v.valueBits, 31)
+	t := &integer.Tensor{Shape: v.shape, Format: quantizers.Format{Scale: 1, Min: int32(-limit), Max: int32(limit - 1)}}
+	for t.Type < integer.Int32 && v.valueBits >= 8*t.Type.Bytes() {
+		t.Type++
+	}
+	t.Scales = each(v.channels(), func(c int) float32 { return float32(math.Ldexp(float64(v.scale(c)), -v.frac[c])) })
+	return t
+}
+
+// like returns a tensor for the codes of t in another shape.
+func like(t *integer.Tensor, shape []int) *integer.Tensor {
+	out := &integer.Tensor{Shape: shape, Type: t.Type, Format: t.Format}
+	if t.Scales != nil {
+		out.Scales = each(out.Channels(), func(c int) float32 { return at(t.Scales, c) })
+	}
+	return out
+}
+
+// clamp narrows the bounds of a value that is not computed yet.
+func (v value) clamp(bounds func(c int) (lo, hi int64)) value {
+	v.lo, v.hi = slices.Clone(v.lo), slices.Clone(v.hi)
+	for c := range v.lo {
+		lo, hi := bounds(c)
+		v.lo[c], v.hi[c] = min(max(v.lo[c], lo), hi), min(max(v.hi[c], lo), hi)
+	}
+	return v
+}
+
+// summed returns the weighted sum of t that gives a value like v. It saturates at v's value bits.
+func summed(v value, t *integer.Tensor, sum *integer.Conv) value {
+	n, limit := v.channels(), int64(1)<<min(v.valueBits, 31)
+	v.in, v.sum, v.pools = t, sum, nil
+	v.bias, v.lo, v.hi = make([]int64, n), slices.Repeat([]int64{-limit}, n), slices.Repeat([]int64{limit - 1}, n)
+	return v
+}
+
+// identity returns v as a sum that is not computed yet.
+func (r *reader) identity(v value) value {
+	if v.sum != nil {
+		return v
+	}
+	n, t := v.channels(), v.in
+	if len(v.shape) != 3 {
+		t = r.reshape(t, []int{1, t.Size() / n, n})
+	}
+	return summed(v, t, channelSum(kernel.Point, n))
+}
+
+// channelSum adds up each channel in a window.
+func channelSum(w integer.Window, n int) *integer.Conv {
+	return &integer.Conv{Window: w, Groups: n, Weights: integer.Weights{Codes: slices.Repeat([]int8{1}, w.Taps()*n), Bits: 2}}
+}
+
+// rescale multiplies and shifts left.
+func rescale(multiplier int64, shift int) quantizers.Rescale {
+	if shift < 0 {
+		return quantizers.Rescale{Multiplier: int32(multiplier), Shift: min(-shift, 62)}
+	}
+	return quantizers.Rescale{Multiplier: int32(min(multiplier<<min(shift, 31), math.MaxInt32))}
+}
+
+// tensor returns v, computed.
+func (r *reader) tensor(v value) *integer.Tensor {
+	if v.sum == nil {
+		return v.in
+	}
+	return r.emit(v, v, func(int) quantizers.Rescale { return rescale(1, 0) })
+}
+
+// shifted returns v, computed, with these fractional bits, which are no fewer.
+func (r *reader) shifted(v value, frac []int, valueBits int) value {
+	out := value{shape: v.shape, frac: frac, scales: v.scales, valueBits: valueBits}
+	out.in = r.emit(v, out, func(c int) quantizers.Rescale { return rescale(1, frac[c]-v.frac[c]) })
+	return out
+}
+
+// expand returns v, computed, with all channels aligned with the finest, in at most so many value bits.
+func (r *reader) expand(v value, valueBits int) value {
+	if uniform(v.frac) {
+		v.in, v.sum = r.tensor(v), nil
+		return v
+	}
+	finest := slices.Max(v.frac)
+	return r.shifted(v, slices.Repeat([]int{finest}, len(v.frac)), min(valueBits, v.valueBits+finest-slices.Min(v.frac)))
+}
+
+// emit computes v, rescaled to the format of result. Rescaling keeps the order
+// of values, so it can come before v's clamp and pools.
+func (r *reader) emit(v, result value, rescale func(c int) quantizers.Rescale) *integer.Tensor {
+	v = r.identity(v)
+	n, out, sum := v.channels(), result.holder(), *v.sum
+	sum.Bias, sum.Channels = v.bias, each(n, func(c int) quantizers.Channel { return quantizers.Channel{Factor: 1, Scale: 1, Rescale: rescale(c)} })
+	if slices.ContainsFunc(sum.Channels, func(c quantizers.Channel) bool { return c.Rescale.Shift > 0 && c.Rescale.Shift+result.valueBits > 24 }) {
+		for c := range sum.Channels {
+			sum.Channels[c].Rescale.Rounding = quantizers.Float32
+		}
+	}
+	bounds := func(list []int64) []int32 {
+		return each(n, func(c int) int32 { return out.Saturate(sum.Channels[c].Rescale.Apply(list[c])) })
+	}
+	lo, hi := bounds(v.lo), bounds(v.hi)
+	out.Min, out.Max = slices.Min(lo), slices.Max(hi)
+
+	var t *integer.Tensor
+	if sum.Groups == 0 {
+		t = r.add(&integer.Dense{Weights: sum.Weights}, out, v.in)
+	} else {
+		t = r.slide(&sum, sum.Window, out, v.in)
+	}
+	for _, w := range v.pools {
+		t = r.slide(&integer.MaxPool{Window: w}, w, out, t)
+	}
+	for i, limits := range [][]int32{lo, hi} {
+		if !uniform(limits) {
+			constant := like(t, append(slices.Repeat([]int{1}, len(t.Shape)-1), n))
+			constant.Name, constant.Constant = fmt.Sprint(t.Name, "/limits"), limits
+			t = r.add(&integer.Extremum{Minimum: i == 1}, like(t, t.Shape), t, constant)
+		}
+	}
+	return r.reshape(t, v.shape)
+}
+
+// slide adds an op with a window, which is known to fit, and an output like out.
+func (r *reader) slide(op integer.Op, w integer.Window, out, in *integer.Tensor) *integer.Tensor {
+	size, _ := w.Output(in.Shape[0], in.Shape[1])
+	return r.add(op, like(out, []int{size[0], size[1], out.Channels()}), in)
+}
+
+func (r *reader) reshape(t *integer.Tensor, shape []int) *integer.Tensor {
+	if slices.Equal(t.Shape, shape) {
+		return t
+	}
+	return r.add(&integer.Reshape{}, like(t, shape), t)
+}
+
+func (r *reader) add(op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
+	out.Name = fmt.Sprint(r.Name, ":", len(r.model.Layers))
+	r.model.Layers = append(r.model.Layers, &integer.Layer{Name: r.Name, Op: op, Inputs: in, Output: out})
+	return out
+}

@@ -1,0 +1,238 @@
+package quantizeml
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/quantizers"
+)
+
+func (w *writer) dense(op *integer.Dense) error {
+	in, n := w.Inputs[0], len(op.Channels)
+	if in.Size() != in.Channels() {
+		w.notef("Akida's dense layers take a vector, not shape %v", in.Shape)
+	}
+	l := w.add("QuantizedDense", w.Name, config{"units": n}, w.names[in])
+	if err := w.weigh(l, &op.Weights, op.Codes, "kernel", in.Channels(), n); err != nil {
+		return err
+	}
+	return w.finish(l, w.Output)
+}
+
+func (w *writer) conv(op *integer.Conv) error {
+	in, out, n := w.Inputs[0], w.Output, len(op.Channels)
+	if w.isGlobalPool(op) {
+		return w.globalPool(op)
+	}
+	window, codes, padding := fit(op, in)
+	if padding == "" {
+		return fmt.Errorf("QuantizeML cannot pad by %v", op.Pad) //nolint:staticcheck // a proper noun
+	}
+	if window.Size[0] != window.Size[1] || window.Stride[0] != window.Stride[1] || window.Dilation != kernel.Point.Dilation {
+		w.notef("Akida takes square kernels and strides without dilation, not %v, %v and %v", window.Size, window.Stride, window.Dilation)
+	}
+	if op.Bits != 4 && op.Bits != 8 {
+		w.notef("Akida takes weights of 4 or 8 bits, not %d", op.Bits)
+	}
+	c := config{"kernel_size": window.Size, "strides": window.Stride, "dilation_rate": window.Dilation, "padding": padding}
+	class, name, filters := "QuantizedDepthwiseConv2D", "depthwise_kernel", 1
+	if op.Groups != n || n != in.Channels() || w.scaled[in] {
+		class, name, filters, c["filters"] = "QuantizedConv2D", "kernel", n, n
+		codes = qmlfile.Ungroup(codes, in.Channels()/op.Groups, op.Groups, n)
+	}
+	l := w.add(class, w.Name, c, w.names[in])
+	err := w.weigh(l, &op.Weights, codes, name, window.Size[0], window.Size[1], in.Channels(), filters)
+	if err != nil {
+		return err
+	}
+	// Akida pools before the ReLU, which gives the same.
+	next := w.only(out)
+	if _, pools := next.Op.(*integer.MaxPool); pools && out.Min == out.Zero {
+		if window.Taps() == 1 {
+			padding = "same"
+		}
+		if l, err = w.maxPool(next, l.Name, padding); err != nil {
+			return err
+		}
+		if l.Config["padding"] != padding {
+			w.notef("Akida pools only with the padding of the convolution")
+		}
+		defer func() { w.names[next.Output] = w.names[out] }()
+	}
+	return w.finish(l, out)
+}
+
+// fit returns a convolution that equals op with the padding "valid" or "same". Its
+// kernel has zeros around it if that takes them, or makes it square for Akida.
+// The padding is "" if there is none.
+func fit(op *integer.Conv, in *integer.Tensor) (window integer.Window, codes []int8, padding string) {
+	if op.Pad == [2][2]int{} {
+		return op.Window, op.Codes, "valid"
+	}
+	longer := max(op.Size[0], op.Size[1])
+	sizes := [][2]int{{longer, longer}, op.Size}
+	for size := longer + 1 + longer%2; size <= 2*longer+1; size += 2 {
+		sizes = append(sizes, [2]int{size, size})
+	}
+	for _, size := range sizes {
+		if window, margins := enlarge(op.Window, size, in); margins != nil {
+			rest := len(op.Codes) / op.Taps()
+			codes = make([]int8, window.Taps()*rest)
+			kernel.Move(codes, op.Codes, kernel.Pad{Amounts: append(margins, [2]int{})}.Moves([]int{op.Size[0], op.Size[1], rest}), 0)
+			return window, codes, "same"
+		}
+	}
+	return window, nil, ""
+}
+
+// enlarge returns a window of the given size with the padding "same", and the taps
+// that it has before and after those of w, or nil if it cannot stand in for w.
+func enlarge(w integer.Window, size [2]int, in *integer.Tensor) (large integer.Window, margins [][2]int) {
+	large = w
+	large.Size = size
+	large = large.Same(in.Shape[0], in.Shape[1])
+	want, _ := w.Output(in.Shape[0], in.Shape[1])
+	got, _ := large.Output(in.Shape[0], in.Shape[1])
+	for axis, dilation := range w.Dilation {
+		more := large.Pad[axis][0] - w.Pad[axis][0]
+		after := size[axis] - w.Size[axis] - more/dilation
+		if got != want || more%dilation != 0 || min(more, after) < 0 {
+			return large, nil
+		}
+		margins = append(margins, [2]int{more / dilation, after})
+	}
+	return large, margins
+}
+
+// maxPool adds a pool, with the given padding if that is equivalent to its own.
+func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*qmlfile.Layer, error) {
+	op, in := l.Op.(*integer.MaxPool), l.Inputs[0]
+	pads := map[string][2][2]int{"valid": {}, "same": op.Same(in.Shape[0], in.Shape[1]).Pad}
+	for _, padding := range []string{preferred, "valid", "same"} {
+		if pads[padding] == op.Pad && op.Dilation == kernel.Point.Dilation {
+			if op.Size[0] != op.Size[1] || op.Stride[0] != op.Stride[1] {
+				w.notef("Akida takes square pools and strides, not %v and %v", op.Size, op.Stride)
+			}
+			return w.add("QuantizedMaxPool2D", l.Name, config{"pool_size": op.Size, "strides": op.Stride, "padding": padding}, input), nil
+		}
+	}
+	return nil, fmt.Errorf("QuantizeML cannot pad a pool by %v", op.Pad) //nolint:staticcheck // a proper noun
+}
+
+var errNotDerivable = errors.New("QuantizeML would derive other integers from its weights: freeze it for the fixedpoint target") //nolint:staticcheck // a proper noun
+
+// step returns the scale of a weight that QuantizeML rounds to a multiplier.
+func (w *writer) step(r quantizers.Rescale) float32 {
+	step := float32(r.Real()) * w.Output.Scale / w.Inputs[0].Scale
+	if bits.OnesCount32(uint32(r.Multiplier)) == 1 {
+		step *= 1 + 0x1p-10 // or it would take 255/256 of it
+	}
+	return step
+}
+
+// weigh gives l the float kernel and bias that stand for op's, and checks that they do.
+func (w *writer) weigh(l *qmlfile.Layer, op *integer.Weights, codes []int8, name string, shape ...int) error {
+	in, n := w.Inputs[0], len(op.Channels)
+	steps := each(n, func(c int) float32 { return w.step(op.Channels[c].Rescale) })
+	values := each(len(codes), func(i int) float32 { return float32(codes[i]) * steps[i%n] })
+	bias := each(n, func(c int) float32 {
+		b := op.Bias[c]
+		if bits.OnesCount64(uint64(max(b, -b))) == 1 {
+			return float32(b) * (1 + 0x1p-9) * steps[c] * in.Scale // likewise
+		}
+		return float32(b) * steps[c] * in.Scale
+	})
+	l.Quant = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: op.Bits}, BufferBits: 28}
+	l.Weights = []*qmlfile.Weight{{Name: name, Shape: shape, Values: values}, {Name: "bias", Shape: []int{n}, Values: bias}}
+
+	derived, err := (&quantizers.WeightQuantizer{Bits: op.Bits}).Call(values, []int{len(values) / n, n})
+	if err != nil {
+		return err
+	}
+	sum := value{shape: []int{n}, frac: slices.Repeat([]int{fracBits(in)}, n), scales: derived.Scales, valueBits: 27, sum: new(integer.Conv)}
+	derivedBias, biasErr := aligned(8, false, bias, sum)
+	_, multipliers, err := sum.format().ToFixedPoint(8)
+	if err := cmp.Or(biasErr, err); err != nil {
+		return err
+	}
+	same := slices.Equal(derivedBias, op.Bias) && slices.EqualFunc(derived.FP.Values, codes, func(a int64, b int8) bool { return a == int64(b) })
+	for c, multiplier := range multipliers.Float32() {
+		same = same && op.Channels[c].Factor == 1 && float64(multiplier*in.Scale/w.Output.Scale) == op.Channels[c].Rescale.Real()
+	}
+	if !same {
+		return errNotDerivable
+	}
+	return nil
+}
+
+// identity adds a convolution that changes nothing but to multiply by the largest
+// code of so many bits, since Akida applies a ReLU or a pool only after one.
+func (w *writer) identity(class, input string, n, bits int) *qmlfile.Layer {
+	c := config{"kernel_size": kernel.Point.Size, "use_bias": false, "trainable": false}
+	weight := &qmlfile.Weight{Name: "depthwise_kernel", Shape: []int{1, 1, n, 1}, Values: slices.Repeat([]float32{1}, n)}
+	if class == "QuantizedConv2D" {
+		c["filters"], weight = n, &qmlfile.Weight{Name: "kernel", Shape: []int{1, 1, n, n}, Values: qmlfile.Ungroup(weight.Values, 1, n, n)}
+	}
+	l := w.add(class, w.Name+"_identity_conv", c, input)
+	l.Quant, l.Weights = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: bits}, BufferBits: 28}, []*qmlfile.Weight{weight}
+	return l
+}
+
+// isGlobalPool reports whether op takes the mean of each channel, and nothing else.
+func (w *writer) isGlobalPool(op *integer.Conv) bool {
+	in, out := w.Inputs[0], w.Output
+	mean := float64(op.Taps()) * float64(op.Codes[0]) * float64(w.step(op.Channels[0].Rescale))
+	return op.Groups == in.Channels() && op.Groups == out.Channels() && op.Taps() > 1 && op.Size == [2]int(in.Shape) && op.Pad == [2][2]int{} &&
+		uniform(op.Codes) && op.Codes[0] == 1<<(op.Bits-1)-1 && uniform(op.Channels) && uniform(op.Bias) && op.Bias[0] == 0 && math.Abs(mean-1) < 0.01 &&
+		(out.Min < out.Zero || in.Min == in.Zero) && bits.OnesCount32(uint32(out.Max-out.Zero+1)) == 1
+}
+
+func (w *writer) globalPool(op *integer.Conv) error {
+	in, out := w.Inputs[0], w.Output
+	l := w.identity("QuantizedConv2D", w.names[in], in.Channels(), op.Bits)
+	if in.Min == in.Zero {
+		l = w.add("QuantizedReLU", w.Name+"_relu", config{"max_value": nil}, l.Name)
+	}
+	l = w.add("QuantizedGlobalAveragePooling2D", w.Name, config{"keepdims": true}, l.Name)
+	valueBits := bits.Len32(uint32(out.Max - out.Zero))
+	if signed := out.Min < out.Zero || valueBits == 7; signed {
+		quantize(l, out, valueBits+1, true)
+	} else {
+		quantize(l, out, valueBits, false)
+	}
+	l.Weight("rescaling_rate").Values[0] = w.step(op.Channels[0].Rescale) * float32(op.Taps()*int(op.Codes[0]))
+	w.names[out] = l.Name
+	return nil
+}
+
+func (w *writer) sum(op *integer.Add) error {
+	a, b, out := w.Inputs[0], w.Inputs[1], w.Output
+	if op.Subtract {
+		return errors.New("QuantizeML cannot subtract") //nolint:staticcheck // a proper noun
+	}
+	if !slices.Equal(a.Shape, b.Shape) {
+		w.notef("Akida adds tensors of one shape, not %v and %v", a.Shape, b.Shape)
+	}
+	l := w.add("QuantizedAdd", w.Name, config{"average": op.Average}, w.names[a], w.names[b])
+	l.Quant.BufferBits = 32
+	if out.Min != out.Zero {
+		return w.finish(l, out)
+	}
+	// Akida's sum has no ReLU: it rounds to a signed byte, and a layer of its own clamps that.
+	quantize(l, out, max(bits.Len32(uint32(out.Max-out.Zero)), 7)+1, true)
+	n := out.Channels()
+	if len(out.Shape) == 3 {
+		return w.finish(w.identity("QuantizedDepthwiseConv2D", l.Name, n, 8), out)
+	}
+	l = w.add("QuantizedDense", w.Name+"_identity", config{"units": n, "use_bias": false, "trainable": false}, l.Name)
+	l.Quant = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: 8}, BufferBits: 28}
+	l.Weights = []*qmlfile.Weight{{Name: "kernel", Shape: []int{n, n}, Values: qmlfile.Ungroup(slices.Repeat([]float32{1}, n), 1, n, n)}}
+	return w.finish(l, out)
+}

@@ -1,0 +1,185 @@
+package qmlfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Widths returns the configuration that quantizes the float model as f is.
+func (f *File) Widths() quantizers.Config {
+	c := quantizers.Config{Target: "fixedpoint", Layers: map[string]quantizers.LayerConfig{}}
+	for _, l := range f.Layers {
+		if widths := l.Quant.Widths(); widths != (quantizers.LayerConfig{}) {
+			c.Layers[l.Name] = widths
+		}
+	}
+	return c
+}
+
+// A distortion says how a tensor of the file differs from the float model's: it
+// is gain × that + offset. Calibration brings both about, to use a format's whole
+// range, and makes up for them in the weights that follow. Each list repeats
+// along the channels.
+type distortion struct {
+	gain, offset []float32
+	// shifter is the Rescaling of the float model that the tensor comes from.
+	shifter *Layer
+}
+
+func at(list []float32, i int) float32 { return list[i%len(list)] }
+
+// Float returns the config and the weights of the model of stock Keras layers that
+// f stands for. It uses f up.
+func (f *File) Float() (config []byte, weights *hdf5.Group, err error) {
+	f.rectifyBeforePooling()
+	tensors := map[string]distortion{}
+	var entries []any
+	for _, l := range f.Layers {
+		d := distortion{gain: []float32{1}, offset: []float32{0}}
+		if l.IsQuantized() {
+			if len(l.Inputs) == 1 && tensors[l.Inputs[0]].gain != nil {
+				d = tensors[l.Inputs[0]]
+			}
+			if d, err = l.unquantize(d); err != nil {
+				return nil, nil, fmt.Errorf("layer %q: %w", l.Name, err)
+			}
+		}
+		if l.Class == "Activation" && l.Config["alpha"] != nil { // QuantizeML's own
+			if l.Config["activation"] == "leaky_relu" {
+				l.Class, l.Config = "LeakyReLU", map[string]any{"name": l.Name, "alpha": l.Config["alpha"]}
+			} else {
+				delete(l.Config, "alpha")
+			}
+		}
+		l.entry["class_name"], l.entry["config"] = l.Class, l.Config
+		tensors[l.Name], entries = d, append(entries, l.entry)
+	}
+	f.config["layers"], weights = entries, new(hdf5.Group)
+	f.store(weights)
+	config, err = encode(f.config)
+	return config, weights, err
+}
+
+// rectifyBeforePooling puts each ReLU back before the max pool that QuantizeML
+// moved ahead of it, so that it fuses with its convolution.
+func (f *File) rectifyBeforePooling() {
+	readers, places, pools := map[string]int{}, map[string]int{}, map[string][]string{}
+	for i, l := range f.Layers {
+		places[l.Name] = i
+		for _, name := range l.Inputs {
+			readers[name]++
+		}
+	}
+	for i, l := range f.Layers {
+		l.Inputs = references(l.entry["inbound_nodes"], pools)
+		if l.Class != "QuantizedReLU" || len(l.Inputs) != 1 || readers[l.Inputs[0]] != 1 || slices.Contains(f.Outputs, l.Name) || slices.Contains(f.Outputs, l.Inputs[0]) {
+			continue
+		}
+		at := places[l.Inputs[0]]
+		if pool := f.Layers[at]; pool.Class == "QuantizedMaxPool2D" && pool.Name == l.Inputs[0] {
+			l.entry["inbound_nodes"], pool.entry["inbound_nodes"] = pool.entry["inbound_nodes"], []any{[]any{[]any{l.Name, 0, 0}}}
+			l.Inputs, pool.Inputs = pool.Inputs, []string{l.Name}
+			f.Layers[at], f.Layers[i], pools[l.Name] = l, pool, []string{pool.Name}
+		}
+	}
+}
+
+// unquantize makes l a float layer, given the distortion of its input, and
+// returns that of its result.
+func (l *Layer) unquantize(in distortion) (distortion, error) {
+	out := distortion{gain: in.gain, offset: in.offset}
+	l.Class = strings.TrimPrefix(l.Class, "Quantized")
+	switch l.Class {
+	case "InputQuantizer":
+		if out.offset = []float32{0}; !l.Signed {
+			out.offset = scaled(l.Weight("range_min").Values, -1)
+		}
+		l.Class, l.Config, out.shifter = "Identity", map[string]any{"name": l.Name}, l
+	case "Rescaling":
+		out.offset, out.shifter = scaled(in.offset, l.Scale), l
+	case "Dense", "Conv2D", "Conv2DTranspose", "DepthwiseConv2D", "SeparableConv2D":
+		if err := l.absorb(in); err != nil {
+			return out, err
+		}
+		out.gain, out.offset = []float32{1}, []float32{0}
+	case "MaxPool2D":
+		l.Class = "MaxPooling2D"
+	case "ReLU", "Activation", "Add", "Concatenate", "GlobalAveragePooling2D", "Flatten", "Reshape", "Permute", "Dropout":
+	default:
+		return out, fmt.Errorf("QuantizeML's Quantized%s is not supported", l.Class)
+	}
+	// Only a lone weighted reader makes up for a rate. Others ignore the few
+	// thousandths that bring a multiplier about.
+	if rate := l.Weight("rescaling_rate"); rate != nil && l.Class != "Add" {
+		gain := make([]float32, max(len(out.gain), len(rate.Values)))
+		for c := range gain {
+			gain[c] = at(out.gain, c) * at(rate.Values, c)
+		}
+		out.gain = gain
+	}
+	delete(l.Config, "quant_config")
+	l.Weights = slices.DeleteFunc(l.Weights, func(w *Weight) bool { return strings.HasPrefix(w.Name, "range_") || w.Name == "rescaling_rate" })
+	return out, nil
+}
+
+func scaled(list []float32, factor float32) []float32 {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i] *= factor
+	}
+	return list
+}
+
+// absorb changes the weights so that the layer can do without a distortion.
+func (l *Layer) absorb(in distortion) error {
+	if l.PaddingValue != nil {
+		if err := l.padWithZero(&in); err != nil {
+			return err
+		}
+	}
+	w, bias := cmp.Or(l.Weight("depthwise_kernel"), l.Weight("kernel")), l.Weight("bias")
+	inputs, filters := w.Shape[len(w.Shape)-2], w.Shape[len(w.Shape)-1]
+	shifted := slices.ContainsFunc(in.offset, func(v float32) bool { return v != 0 })
+	if shifted && (bias == nil || len(bias.Values) != filters || l.Class != "Dense" && l.Class != "Conv2D") {
+		return errors.New("its input has a zero point, which only the bias of a Conv2D or a Dense can take up")
+	}
+	for i, v := range w.Values {
+		input := i / filters % inputs
+		if l.Class == "Conv2DTranspose" {
+			input = i % filters
+		}
+		if w.Values[i] *= at(in.gain, input); shifted {
+			bias.Values[i%filters] += v * at(in.offset, input)
+		}
+	}
+	return nil
+}
+
+// padWithZero shifts the float model's input so that the padding value is its zero.
+func (l *Layer) padWithZero(in *distortion) error {
+	if len(l.PaddingValue) == 0 {
+		return errors.New("its padding_value is empty")
+	}
+	shift, needed := make([]float32, max(len(in.offset), len(l.PaddingValue))), false
+	for c := range shift {
+		pad := at(l.PaddingValue, c)
+		shift[c] = at(in.offset, c) - pad
+		needed = needed || max(shift[c], -shift[c]) > 1e-5*max(pad, -pad)
+	}
+	if needed {
+		if in.shifter == nil {
+			return errors.New("it pads with a value other than zero, and does not follow the input or a Rescaling")
+		}
+		in.shifter.entry["class_name"], in.shifter.Config["offset"] = "Rescaling", shift
+		in.shifter.Config["scale"] = cmp.Or(in.shifter.Scale, 1)
+	}
+	in.offset, l.Config["padding"] = l.PaddingValue, "same"
+	delete(l.Config, "padding_value")
+	return nil
+}

@@ -1,0 +1,53 @@
+package quantizers
+
+import "math"
+
+// Rules are the constraints of a target beyond its formats and multipliers.
+// The zero value has none.
+type Rules struct {
+	// FullRange makes weights symmetric, and some weight of each channel take an
+	// end code, so that the channel's step can be told from its largest weight.
+	FullRange bool
+	// BiasBits, if not 0, makes each bias a number of so many bits, shifted left.
+	BiasBits int
+	// SignedBytes gives each 8-bit tensor that a layer computes a sign, even after a ReLU.
+	SignedBytes bool
+	// InputsToEven rounds the halves of a model's inputs to even.
+	InputsToEven bool
+}
+
+// RulesOf returns the rules of the named target, or none if it is unknown.
+func RulesOf(target string) Rules {
+	if t, err := NewTarget(Config{Target: target}); err == nil {
+		return t.Rules()
+	}
+	return Rules{}
+}
+
+// MaxBias returns the magnitude up to which a bias leaves its accumulator room.
+func (r Rules) MaxBias() float64 {
+	if r.BiasBits != 0 {
+		return 0x1p23 // QuantizeML accumulates in float32
+	}
+	return 0x1p29
+}
+
+// Bias rounds a bias, in units of an accumulator of inputs in the given format.
+func (r Rules) Bias(units float64, in Format) int64 {
+	if r.BiasBits == 0 {
+		return int64(math.Round(units))
+	}
+	// Before its shift a bias has no more fractional bits than value bits.
+	shift := max(fracBits(in.Scale)-(r.BiasBits-1), 0)
+	_, exponent := math.Frexp(units)
+	shift = max(shift, exponent-(r.BiasBits-1))
+	return int64(math.Round(math.Ldexp(units, -shift))) << shift
+}
+
+// Input returns the code of an input of a model.
+func (r Rules) Input(f Format, x float32) int32 {
+	if r.InputsToEven {
+		x = f.Scale * float32(math.RoundToEven(float64(x/f.Scale)))
+	}
+	return f.Quantize(x)
+}
