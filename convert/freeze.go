@@ -85,7 +85,7 @@ func folds(b *graph.Block) bool {
 }
 
 func (f *freezer) weights(b *graph.Block, s *kernel.Scratch) integer.Weights {
-	fold := graph.NewFold(b, f.target)
+	fold := graph.NewFold(b)
 	fold.Deploy(f.target, f.Formats[b.In[0]], f.Formats[b.Out])
 	return integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
 }

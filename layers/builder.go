@@ -148,7 +148,7 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	delete(c.keywords, "training")
 
-	y := n.Layer.Emit(c, inputs[0])
+	y := c.emit(inputs[0])
 	for _, keyword := range slices.Sorted(maps.Keys(c.keywords)) {
 		if value := c.keywords[keyword]; value != nil {
 			b.Errorf("the argument %q is not supported", keyword)

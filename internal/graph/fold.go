@@ -60,7 +60,7 @@ type Fold struct {
 
 // NewFold returns room for a quantized block's fold. An op without a kernel gets
 // the constant one of the depthwise convolution that computes it.
-func NewFold(b *Block, t quantizers.Target) *Fold {
+func NewFold(b *Block) *Fold {
 	n := b.Out.Channels()
 	f := &Fold{Steps: make([]float32, n), Channels: make([]quantizers.Channel, n), Bias: make([]int64, n), block: b}
 	if weights, _ := b.Kernel(); weights != nil {
@@ -73,19 +73,17 @@ func NewFold(b *Block, t quantizers.Target) *Fold {
 		f.weights = make([]float32, taps*n)
 		kernel.Fill(f.weights, 1/float32(taps))
 		f.WeightQuantizer = &quantizers.WeightQuantizer{Bits: 2}
-		if t.Rules().FullRange {
-			f.Bits, f.FullRange = 4, true // the narrowest that such a device takes
-		}
 	}
-	lo, hi := f.Limits()
-	// A weight that rounds to an end code still learns.
-	f.rounder = kernel.Activation{Table: kernel.NewTable[float32](2, n), Min: float32(lo) - 0.49, Max: float32(hi) + 0.49, Scale: 1, Round: true}
+	f.rounder = kernel.Activation{Table: kernel.NewTable[float32](2, n), Scale: 1, Round: true}
 	return f
 }
 
 // Free sets Steps as the weight quantizer has them, whatever the target's rules.
 // A negative gain goes into the step, since multipliers are positive.
 func (f *Fold) Free() {
+	// A weight that rounds to an end code still learns.
+	lo, hi := f.Limits()
+	f.rounder.Min, f.rounder.Max = float32(lo)-0.49, float32(hi)+0.49
 	f.StepsFor(f.Steps, f.weights)
 	shared := 0.0
 	for c, step := range f.Steps {
@@ -105,6 +103,9 @@ func (f *Fold) Free() {
 
 // Deploy sets all fields to what the target can do between two formats.
 func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
+	if f.block.Weights == nil && t.Rules().FullRange {
+		f.Bits, f.FullRange = 4, true // the narrowest that such a device takes
+	}
 	f.Free()
 	lo, hi := f.Limits()
 	// ideal leaves the bias room in an accumulator, even times a factor.

@@ -166,7 +166,7 @@ func TestStraightThroughGradientsFollowFloat(t *testing.T) {
 			rounded := calibrated(t, NewPlan(&s.Graph), quantizers.Config{Target: "micro", ActivationBits: 16})
 			for _, b := range rounded.Blocks {
 				if weights, _ := b.Kernel(); weights != nil {
-					f := NewFold(b, rounded.Target)
+					f := NewFold(b)
 					f.Free()
 					f.Round(weights.Data)
 					for i := range weights.Data {

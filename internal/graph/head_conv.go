@@ -42,7 +42,7 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	s.divide(units, chunkUnits, lanes)
 
 	if !s.Float {
-		s.fold = NewFold(b, s.plan.Target)
+		s.fold = NewFold(b)
 		// Floats hold a depthwise sum exactly, and multiply as fast.
 		switch wide := s.source.Output.Bits > 8; {
 		case wide:

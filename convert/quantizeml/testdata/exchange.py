@@ -14,10 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import quantizeml
+import tensorflow as tf
 import tf_keras as keras
 from quantizeml.layers import Add, DepthwiseConv2DTranspose
 from quantizeml.models import QuantizationParams, dump_config, quantize
 
+tf.config.threading.set_intra_op_parallelism_threads(1)
+tf.config.threading.set_inter_op_parallelism_threads(1)
+tf.config.run_functions_eagerly(True)  # tracing takes longer than these networks
 L = keras.layers
 rng = np.random.default_rng(1)
 
