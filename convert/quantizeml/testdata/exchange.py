@@ -21,7 +21,6 @@ from quantizeml.models import QuantizationParams, dump_config, quantize
 
 tf.config.threading.set_intra_op_parallelism_threads(1)
 tf.config.threading.set_inter_op_parallelism_threads(1)
-tf.config.run_functions_eagerly(True)  # tracing takes longer than these networks
 L = keras.layers
 rng = np.random.default_rng(1)
 
