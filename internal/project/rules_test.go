@@ -28,7 +28,8 @@ var mayImport = map[string]string{
 	"quantizers":       leaves + "recorders",
 	"internal/graph":   leaves + "recorders quantizers",
 	"layers":           leaves + "recorders quantizers internal/graph",
-	"keras":            leaves + "quantizers layers internal/hdf5",
+	"keras":            leaves + "quantizers layers internal/hdf5 internal/qmlfile",
+	"internal/qmlfile": leaves + "quantizers internal/hdf5",
 	"integer":          leaves + "quantizers",
 	"convert":          leaves + "quantizers integer layers internal/graph",
 	"train":            leaves + "recorders quantizers layers keras integer convert internal/graph",
@@ -45,7 +46,7 @@ var mayImport = map[string]string{
 func allowed(dir string) []string {
 	// A format sees only the integer model, except where it reads float ones.
 	if parts := strings.Split(dir, "/"); parts[0] == "convert" && len(parts) > 1 {
-		row := leaves + "quantizers integer convert/internal " + path.Join(parts[:2]...)
+		row := leaves + "quantizers integer internal/qmlfile convert/internal " + path.Join(parts[:2]...)
 		if path.Base(dir) == "floatmodel" {
 			row += " layers"
 		}
