@@ -88,10 +88,12 @@ func (c *Concat) compile(l *Layer) routine {
 // bottom and right. It is one piece of memory: whole rows, or a part of one.
 type region struct{ top, bottom, left, right int }
 
+// A recoder changes rows of n codes as it copies them to rows that lie stride apart.
+type recoder[T any] func(dst []T, stride int, src []T, n int, s *kernel.Scratch)
+
 // join fills a region of y with the matrices x side by side, all of so many
 // rows. Where recode has a function, that part passes through it.
-func join[T kernel.Number](y []T, x [][]T, rows int, recode []func(dst, src []T), r region, s *kernel.Scratch) {
-	const longRow = 256 // repays a call of its own
+func join[T kernel.Number](y []T, x [][]T, rows int, recode []recoder[T], r region, s *kernel.Scratch) {
 	width, height, end := len(y)/rows, r.bottom-r.top, 0
 	for i, part := range x {
 		start := end
@@ -102,17 +104,10 @@ func join[T kernel.Number](y []T, x [][]T, rows int, recode []func(dst, src []T)
 			continue
 		}
 		dst, src := y[r.top*width+left:], part[r.top*(end-start)+left-start:][:height*n]
-		switch {
-		case recode == nil || recode[i] == nil:
+		if recode == nil || recode[i] == nil {
 			kernel.CopyRows(dst, width, src, n, height, n)
-		case n >= longRow:
-			for row := range height {
-				recode[i](dst[row*width:][:n], src[row*n:])
-			}
-		default:
-			recoded := kernel.Borrow[T](s, len(src))
-			recode[i](recoded, src)
-			kernel.CopyRows(dst, width, recoded, n, height, n)
+		} else {
+			recode[i](dst, width, src, n, s)
 		}
 	}
 }

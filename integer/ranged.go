@@ -50,11 +50,11 @@ func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (Ra
 	}
 	switch codes := inputs[0].Codes.(type) {
 	case []uint8:
-		out.Codes, err = joinRanged(out, inputs, c.Axis, 0, math.MaxUint8, kernel.Rerange.Uint8)
+		out.Codes, err = joinRanged(out, inputs, c.Axis, 0, math.MaxUint8, func(r kernel.Rerange) recoder[uint8] { return r.Uint8 })
 	case []int32:
 		out.Max = max(-out.Min, out.Max)
 		out.Min = -out.Max
-		out.Codes, err = joinRanged(out, inputs, c.Axis, math.MinInt32, math.MaxUint32, kernel.Rerange.Int32)
+		out.Codes, err = joinRanged(out, inputs, c.Axis, math.MinInt32, math.MaxUint32, func(r kernel.Rerange) recoder[int32] { return r.Int32 })
 	default:
 		err = fmt.Errorf("want codes of []uint8 or []int32, got %T", codes)
 	}
@@ -66,9 +66,9 @@ func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (Ra
 
 // joinRanged returns the codes of out. Those of T begin at least and take so
 // many steps.
-func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis int, least float32, steps float64, apply func(r kernel.Rerange, dst, x []T)) ([]T, error) {
+func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis int, least float32, steps float64, recoderOf func(kernel.Rerange) recoder[T]) ([]T, error) {
 	var parts [][]T
-	var recode []func(dst, src []T)
+	var recode []recoder[T]
 	for i, t := range inputs {
 		codes, ok := t.Codes.([]T)
 		if !ok || !fills(len(codes), t.Shape) {
@@ -79,7 +79,7 @@ func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis i
 			return nil, fmt.Errorf("input %d: cannot requantize the range %v to %v to the range %v to %v", i, t.Min, t.Max, out.Min, out.Max)
 		}
 		if recode = append(recode, nil); t.Min != out.Min || t.Max != out.Max {
-			recode[i] = func(dst, src []T) { apply(r, dst, src) }
+			recode[i] = recoderOf(r)
 		}
 		if len(codes) > 0 {
 			parts = append(parts, codes)

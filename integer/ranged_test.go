@@ -107,6 +107,9 @@ func BenchmarkQuantizedConcat(b *testing.B) {
 			b.Run(fmt.Sprintf("%T%v", inputs[0].Codes, shape), func(b *testing.B) {
 				c := QuantizedConcat{len(shape) - 1}
 				y, err := c.Apply(inputs...)
+				if err != nil {
+					b.Fatal(err)
+				}
 				for b.Loop() {
 					if y, err = c.Reuse(y, inputs...); err != nil {
 						b.Fatal(err)

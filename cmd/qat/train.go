@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
@@ -121,12 +122,17 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 }
 
 // rehearsal returns a callback that encodes the outputs before the first step,
-// so that a refusal costs no training.
+// so that a refusal costs no training. The target's other formats get a note.
 func (j *trainJob) rehearsal(ctx context.Context, e exam) train.Callback {
 	done := false
 	return func(*train.Progress) (err error) {
 		if !done {
 			_, err = j.outputs.encode(ctx, j.console, j.model, e.source)
+			if err == nil && j.model.frozen != nil {
+				for _, refusal := range report.TryExports(j.model.frozen).Refusals {
+					j.note("this model will not export to " + refusal)
+				}
+			}
 		}
 		done = true
 		return err

@@ -43,7 +43,7 @@ def case(dtype, large):
     top, length = np.float32(10 ** rng.uniform(-4, 4)), shape[axis]
     arrays, ranges = [], []
     for _ in range(rng.integers(2, 6)):
-        shape[axis] = rng.integers(length + 8)
+        shape[axis] = rng.choice([16, 48]) if shape.prod() < 100 and rng.random() < 0.1 else rng.integers(length + 8)
         arrays.append(codes(dtype, shape))
         ranges.append(random_range(top))
     y, lo, hi = prepare(axis, arrays, ranges)()

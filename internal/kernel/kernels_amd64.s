@@ -1865,14 +1865,16 @@ TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-64
 	MOVL         $0x437f0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         n+32(FP), DI
-	XORQ         R8, R8
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
 	XORQ         AX, AX
 	XORQ         CX, CX
 
@@ -1893,12 +1895,16 @@ loop:
 	VEXTRACTI128 $0x01, Y8, X9
 	VPACKUSDW    X9, X8, X9
 	VPACKUSWB    X9, X9, X9
-	VMOVQ        X9, (BX)(AX*1)
+	VMOVQ        X9, (BX)(CX*1)
+	LEAQ         8(CX), R10
+	LEAQ         (BX)(DI*1), R11
+	CMPQ         R10, DX
+	CMOVQEQ      R11, BX
 	ADDQ         $0x08, AX
 	ADDQ         $0x08, CX
 	CMPQ         CX, DX
-	CMOVQEQ      R8, CX
-	CMPQ         AX, DI
+	CMOVQEQ      R9, CX
+	CMPQ         AX, R8
 	JB           loop
 	VZEROUPPER
 	RET
@@ -1927,14 +1933,16 @@ TEXT ·rerangeInt32AVX2(SB), NOSPLIT, $0-64
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         n+32(FP), DI
-	XORQ         R8, R8
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
 	XORQ         AX, AX
 	XORQ         CX, CX
 
@@ -1951,12 +1959,16 @@ loop:
 	VMAXPS    Y4, Y8, Y8
 	VMINPS    Y5, Y8, Y8
 	VCVTPS2DQ Y8, Y8
-	VMOVUPS   Y8, (BX)(AX*4)
+	VMOVUPS   Y8, (BX)(CX*4)
+	LEAQ      8(CX), R10
+	LEAQ      (BX)(DI*4), R11
+	CMPQ      R10, DX
+	CMOVQEQ   R11, BX
 	ADDQ      $0x08, AX
 	ADDQ      $0x08, CX
 	CMPQ      CX, DX
-	CMOVQEQ   R8, CX
-	CMPQ      AX, DI
+	CMOVQEQ   R9, CX
+	CMPQ      AX, R8
 	JB        loop
 	VZEROUPPER
 	RET
@@ -7312,14 +7324,16 @@ TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-64
 	MOVL         $0x437f0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Z7
-	MOVQ         n+32(FP), DI
-	XORQ         R8, R8
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
 	XORQ         AX, AX
 	XORQ         CX, CX
 
@@ -7337,12 +7351,16 @@ loop:
 	VMAXPS      Z4, Z8, Z8
 	VMINPS      Z5, Z8, Z8
 	VCVTPS2DQ   Z8, Z8
-	VPMOVDB     Z8, (BX)(AX*1)
+	VPMOVDB     Z8, (BX)(CX*1)
+	LEAQ        16(CX), R10
+	LEAQ        (BX)(DI*1), R11
+	CMPQ        R10, DX
+	CMOVQEQ     R11, BX
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
-	CMOVQEQ     R8, CX
-	CMPQ        AX, DI
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
 	JB          loop
 	VZEROUPPER
 	RET
@@ -7371,14 +7389,16 @@ TEXT ·rerangeInt32AVX512(SB), NOSPLIT, $0-64
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Z7
-	MOVQ         n+32(FP), DI
-	XORQ         R8, R8
+	MOVQ         n+32(FP), R8
+	XORQ         R9, R9
 	XORQ         AX, AX
 	XORQ         CX, CX
 
@@ -7395,12 +7415,16 @@ loop:
 	VMAXPS      Z4, Z8, Z8
 	VMINPS      Z5, Z8, Z8
 	VCVTPS2DQ   Z8, Z8
-	VMOVUPS     Z8, (BX)(AX*4)
+	VMOVUPS     Z8, (BX)(CX*4)
+	LEAQ        16(CX), R10
+	LEAQ        (BX)(DI*4), R11
+	CMPQ        R10, DX
+	CMOVQEQ     R11, BX
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
-	CMOVQEQ     R8, CX
-	CMPQ        AX, DI
+	CMOVQEQ     R9, CX
+	CMPQ        AX, R8
 	JB          loop
 	VZEROUPPER
 	RET

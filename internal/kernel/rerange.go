@@ -12,21 +12,37 @@ type Rerange struct{ Step, Offset, Gain, Base float32 }
 // maxFloatInt32 is the largest float32 that fits in an int32.
 const maxFloatInt32 = 1<<31 - 128
 
-// Uint8 sets dst to the new codes of x.
-func (r Rerange) Uint8(dst, x []uint8) { rerange(r, active.rerangeUint8, dst, x, 0, math.MaxUint8) }
-
-// Int32 sets dst to the new codes of x.
-func (r Rerange) Int32(dst, x []int32) {
-	rerange(r, active.rerangeInt32, dst, x, math.MinInt32, maxFloatInt32)
+// Uint8 writes the new codes of x, in rows of n, to rows of dst that lie stride apart.
+func (r Rerange) Uint8(dst []uint8, stride int, x []uint8, n int, s *Scratch) {
+	reranger[uint8]{r, active.rerangeUint8, 0, math.MaxUint8}.rows(dst, stride, x, n, s)
 }
 
-func rerange[T uint8 | int32](r Rerange, vector sweep, dst, x []T, lo, hi float32) {
-	n := vectors(len(dst), 16)
-	if bits := math.Float32bits; n > 0 {
-		vector(at(dst, n), at(x, n), nil, nil, n, 0, bits(r.Step), bits(r.Offset), bits(r.Gain), bits(r.Base))
+// Int32 is [Rerange.Uint8] for wider codes.
+func (r Rerange) Int32(dst []int32, stride int, x []int32, n int, s *Scratch) {
+	reranger[int32]{r, active.rerangeInt32, math.MinInt32, maxFloatInt32}.rows(dst, stride, x, n, s)
+}
+
+type reranger[T uint8 | int32] struct {
+	Rerange
+	vector sweep
+	lo, hi float32
+}
+
+func (r reranger[T]) rows(dst []T, stride int, x []T, n int, s *Scratch) {
+	rows, whole := len(x)/n, vectors(n, 16)
+	if rows > 1 && whole < n {
+		packed := Borrow[T](s, len(x))
+		r.rows(packed, 0, x, len(x), s)
+		CopyRows(dst, stride, packed, n, rows, n)
+		return
 	}
-	for i := n; i < len(dst); i++ {
+	if bits := math.Float32bits; whole > 0 {
+		strides := Borrow[int64](s, 1)
+		strides[0] = int64(stride)
+		r.vector(at(dst, (rows-1)*stride+whole), at(x, rows*whole), at(strides, 1), nil, rows*whole, whole, bits(r.Step), bits(r.Offset), bits(r.Gain), bits(r.Base))
+	}
+	for i := whole; i < n; i++ {
 		scaled := (float32(float32(x[i])*r.Step) + r.Offset) * r.Gain
-		dst[i] = T(min(max(float32(math.Round(float64(scaled)))-r.Base, lo), hi))
+		dst[i] = T(min(max(float32(math.Round(float64(scaled)))-r.Base, r.lo), r.hi))
 	}
 }

@@ -239,10 +239,14 @@ func encode(size int, signed bool) func(s *sweep) {
 	}
 }
 
+// rerange writes rows as long as the period, and p2 points to their stride.
 func rerange(size int, least, greatest float32) func(s *sweep) {
 	return func(s *sweep) {
 		dst, x, step, offset, gain, base := s.stream(0, size), s.stream(1, size), s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
 		lo, hi := s.constant(math.Float32bits(least)), s.constant(math.Float32bits(greatest))
+		stride := GP64()
+		MOVQ(Mem{Base: Load(Param("p2"), GP64())}, stride)
+		dst.Index = s.j
 		sign, underHalf := s.constant(1<<31), s.constant(math.Float32bits(0.5)-1)
 		s.loop(s.lanes, func() {
 			codes := Op(x)
@@ -257,6 +261,11 @@ func rerange(size int, least, greatest float32) func(s *sweep) {
 			} else {
 				VMOVUPS(v, dst)
 			}
+			end, next := GP64(), GP64()
+			LEAQ(Mem{Base: s.j, Disp: s.lanes}, end)
+			LEAQ(Mem{Base: dst.Base, Index: stride, Scale: uint8(size)}, next)
+			CMPQ(end, s.period)
+			CMOVQEQ(next, dst.Base)
 		})
 	}
 }
