@@ -225,7 +225,7 @@ func (f *fuser) pool(t *integer.Tensor) (w integer.Window, last *integer.Layer) 
 		zeros, last = [3][2]int(pad.Amounts), f.next(last.Output)
 	}
 	pool, ok := last.Op.(*integer.MaxPool)
-	if !ok || pool.Dilation != kernel.Point.Dilation || zeros[2] != [2]int{} || last.Output.Format != t.Format {
+	if !ok || pool.Dilation != kernel.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != typeInt8 {
 		return w, nil
 	}
 	w = pool.Window

@@ -178,7 +178,7 @@ type fusedWeights struct {
 
 // inputs returns the constants that follow a node's operand, in QuantizeML's order.
 func (w *fusedWeights) inputs(g *graph, o operator) (names []string) {
-	perChannel := []int{w.shape[0], 1, 1}[:len(w.shape)-1]
+	perChannel := []int{1, w.shape[0], 1, 1}[:len(w.shape)]
 	if o.base == baseInputConv {
 		names = append(names, g.constant(typeUint8, w.shape[1:2], make([]uint8, w.shape[1])))
 	}

@@ -54,7 +54,7 @@ func byHand(t *testing.T, arrays map[string]npy.Array) []byte {
 	arrays["top"], arrays["scores"] = npy.Array{Shape: []int{1}, Data: arrays["top"].Data}, npy.Array{Data: []float32{1}}
 	arrays["eye"] = npy.Array{Shape: []int{4, 4, 1, 1}, Data: []float32{0: 1, 5: 1, 10: 1, 15: 1}}
 	around, two := [2][2]int{{1, 1}, {1, 1}}, [2]int{2, 2}
-	x := add(&onnx.Layer{Name: "input", Kind: onnx.InputQuantizer, Shape: []int{3, 8, 8}}, "", false)
+	x := add(&onnx.Layer{Name: "input", Kind: onnx.InputQuantizer, Shape: []int{2, 8, 8}}, "", false)
 	x = add(&onnx.Layer{Name: "first", Kind: onnx.Conv2D, Pad: around, ReLU: true, MaxPool: &integer.Window{Size: two, Stride: two}}, "w1 b1", true, x)
 	y := add(&onnx.Layer{Name: "second", Kind: onnx.Depthwise2D, Pad: around, ReLU: true}, "w2 b2 top", false, x)
 	y = add(&onnx.Layer{Name: "third", Kind: onnx.Conv2D}, "w3 b3", true, y)
@@ -98,7 +98,7 @@ func TestOperatorsMatchQuantizeML(t *testing.T) {
 	}
 	// A frozen model has one scale a tensor, and rounds its last layer too.
 	last := len(theirs) - 2
-	theirs[last] = append(theirs[last], "uint8[5]", "float32[5]")
+	theirs[last] = append(theirs[last], "uint8[1, 5]", "float32[1, 5]")
 	theirs[last][0] += "Scaled"
 	if diff := cmp.Diff(theirs, files["frozen"].Nodes, cmp.Comparer(func(a, b string) bool {
 		typeA, shapeA, _ := strings.Cut(a, "[")

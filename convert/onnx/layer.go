@@ -196,7 +196,7 @@ func (l *Layer) node(g *graph, inputs []string) string {
 		g.inputs, attributes = append(g.inputs, valueInfo(name, typeFloat, l.Shape)), append(attributes, intsAttribute("perm", perm...))
 		inputs = []string{name, l.steps(g), g.constant(typeInt8, l.Shape[:1], make([]int8, n))}
 	case Add:
-		perChannel := append([]int{n}, slices.Repeat([]int{1}, len(l.Shape)-1)...)
+		perChannel := append([]int{1, n}, slices.Repeat([]int{1}, len(l.Shape)-1)...)
 		if inputs = append(inputs, g.constant(typeInt32, perChannel, l.shifts[0]), g.constant(typeInt32, perChannel, l.shifts[1])); l.operator.scaled {
 			inputs = append(inputs, g.constant(typeFloat, perChannel, l.integers.divisors))
 		}

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 
 rng = np.random.default_rng(1)
 folder = Path(sys.argv[2])
-SHAPES = {"w1": (4, 3, 3, 3), "b1": 4, "w2": (4, 1, 3, 3), "b2": 4, "w3": (4, 4, 1, 1), "b3": 4, "w4": (5, 64), "b4": 5}
+SHAPES = {"w1": (4, 2, 3, 3), "b1": 4, "w2": (4, 1, 3, 3), "b2": 4, "w3": (4, 4, 1, 1), "b3": 4, "w4": (5, 64), "b4": 5}
 
 
 def make():
@@ -35,10 +35,11 @@ def make():
         node("Flatten", ["rectified"], ["flat"]),
         node("Gemm", ["flat", "w4", "b4"], ["y"], transB=1),
     ]
-    x = np.float32(rng.normal(size=(16, 3, 8, 8)))
+    # With 1 or 3 channels QuantizeML would add a layer for the sake of Akida's input stage.
+    x = np.float32(rng.normal(size=(16, 2, 8, 8)))
     edge = helper.make_tensor_value_info
     tensors = [numpy_helper.from_array(v, name) for name, v in weights.items()]
-    graph = helper.make_graph(nodes, "g", [edge("x", 1, ["n", 3, 8, 8])], [edge("y", 1, ["n", 5])], tensors)
+    graph = helper.make_graph(nodes, "g", [edge("x", 1, ["n", 2, 8, 8])], [edge("y", 1, ["n", 5])], tensors)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     onnx.save(model, folder / "float.onnx")
     inner = ["first", "second", "third", "sum", "rectified"]
