@@ -33,5 +33,5 @@ def train(path: str, data: str, samples: int, epochs: int, bits: int, rate: floa
 
 
 with contextlib.redirect_stdout(sys.stderr):
-    result = train(*sys.argv[1:3], *map(int, sys.argv[3:6]), float(sys.argv[6]))
+    result = train(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), int(sys.argv[5]), float(sys.argv[6]))
 print(json.dumps(result))
