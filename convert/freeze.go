@@ -107,6 +107,12 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		in = append(in, f.tensors[v])
 	}
 
+	if limit := b.AccumulatorBits; limit != 0 && folds(b) {
+		if need := weights.AccumulatorBits(in[0].Format); need > limit {
+			return fmt.Errorf("want sums of at most %d bits, but they can need %d", limit, need)
+		}
+	}
+
 	var op integer.Op
 	switch source := b.Op.(type) {
 	case graph.Dropout, graph.Reshape:

@@ -22,7 +22,7 @@ type Weights struct {
 	// Codes are in Keras's order: height, width, input channel of the group,
 	// output channel.
 	Codes    []int8
-	Bits     int // each code fits in so many, as two's complement
+	Bits     int // each code fits in so many, as two's complement; 1 means −1 or 1
 	Bias     []int64
 	Channels []quantizers.Channel
 }
@@ -89,8 +89,8 @@ func (w *Weights) check(l *Layer, depth int) error {
 	if n == 0 || len(w.Bias) != n || len(w.Codes) != depth*n {
 		return fmt.Errorf("want %d×%d weights and %d biases, got %d and %d", depth, n, n, len(w.Codes), len(w.Bias))
 	}
-	if w.Bits < 2 || w.Bits > 8 {
-		return fmt.Errorf("want weights of 2 to 8 bits, got %d", w.Bits)
+	if w.Bits < 1 || w.Bits > 8 {
+		return fmt.Errorf("want weights of 1 to 8 bits, got %d", w.Bits)
 	}
 	for c, channel := range w.Channels {
 		r := channel.Rescale
@@ -103,7 +103,7 @@ func (w *Weights) check(l *Layer, depth int) error {
 	}
 	for row := range depth {
 		for c, code := range w.Codes[row*n:][:n] {
-			if byteCode := int32(code) * w.Channels[c].Factor; code<<(8-w.Bits)>>(8-w.Bits) != code || byteCode != int32(int8(byteCode)) {
+			if byteCode := int32(code) * w.Channels[c].Factor; !w.holds(code) || byteCode != int32(int8(byteCode)) {
 				return fmt.Errorf("channel %d: weight %d with factor %d does not fit %d bits in a byte", c, code, w.Channels[c].Factor, w.Bits)
 			}
 		}
@@ -112,6 +112,13 @@ func (w *Weights) check(l *Layer, depth int) error {
 		return fmt.Errorf("the accumulator can need %d bits, and has %d", need, have)
 	}
 	return nil
+}
+
+func (w *Weights) holds(code int8) bool {
+	if w.Bits == 1 {
+		return code == -1 || code == 1
+	}
+	return code<<(8-w.Bits)>>(8-w.Bits) == code
 }
 
 // AccumulatorBits returns the width of the accumulator that sums codes of the type.

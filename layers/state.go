@@ -97,8 +97,9 @@ func (s TensorState) fits(b *graph.Block) error {
 	case (w == nil) != (b.Weights == nil):
 		return errors.New("only one of the model and the saved state has a weight quantizer")
 	case w == nil:
-	case w.Bits != b.Weights.Bits || w.PerTensor != b.Weights.PerTensor:
-		return fmt.Errorf("want %d-bit weights with per_tensor %t, got %d and %t", b.Weights.Bits, b.Weights.PerTensor, w.Bits, w.PerTensor)
+	case w.Bits != b.Weights.Bits || w.PerTensor != b.Weights.PerTensor || w.Ternary != b.Weights.Ternary:
+		return fmt.Errorf("want %d-bit weights with per_tensor %t and ternary %t, got %d, %t and %t",
+			b.Weights.Bits, b.Weights.PerTensor, b.Weights.Ternary, w.Bits, w.PerTensor, w.Ternary)
 	case w.Steps != nil && len(w.Steps) != b.Out.Channels():
 		return fmt.Errorf("want %d weight steps, got %d", b.Out.Channels(), len(w.Steps))
 	case slices.ContainsFunc(w.Steps, invalid):

@@ -2,6 +2,7 @@ package quantizers
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -12,12 +13,21 @@ import (
 // for the portable target.
 type Config struct {
 	Target string `json:"target,omitempty"`
-	// WeightBits is 2 to 8. The first and last weighted layers keep 8.
+	// WeightBits is 1 to 8. The first and last weighted layers keep 8.
 	WeightBits int `json:"weight_bits,omitempty"`
 	// ActivationBits, 2 to 8, is the width of each tensor that feeds a weighted
 	// layer; the others, and the model's inputs and outputs, keep 8. The micro
 	// target also takes 16, which applies to every tensor.
 	ActivationBits int `json:"activation_bits,omitempty"`
+	// Ternary limits 2-bit weights to −1, 0 and 1.
+	Ternary bool `json:"ternary,omitempty"`
+	// AccumulatorBits, 12 to 31, keeps the weights so small that no input can
+	// overflow a sum of products of that width. Zero leaves them free.
+	AccumulatorBits int `json:"accumulator_bits,omitempty"`
+	// Ranges says how calibration chooses each tensor's range: "mse", the
+	// default, for the least squared error; "percentile", to clip one value in
+	// 10,000 at each end; or "minmax", to clip none.
+	Ranges string `json:"ranges,omitempty"`
 	// BufferBits bounds the fixedpoint target's aligned sums. The default is 32.
 	BufferBits int `json:"buffer_bitwidth,omitempty"`
 	// PerTensorDense gives each dense layer one weight scale, for older runtimes.
@@ -59,25 +69,31 @@ func (c Config) Validate() error {
 	if err != nil {
 		return err
 	}
-	widths := map[string]int{"weight bits": c.WeightBits, "activation bits": c.ActivationBits}
+	within := func(what string, bits, lo, hi int) error {
+		if bits != 0 && (bits < lo || bits > hi) {
+			return fmt.Errorf("%s: want %d to %d for the %s target, got %d", what, lo, hi, target.Name(), bits)
+		}
+		return nil
+	}
+	err = cmp.Or(within("weight bits", c.WeightBits, 1, 8), within("accumulator bits", c.AccumulatorBits, 12, 31), within("buffer bits", c.BufferBits, 9, 32))
 	wide := c.ActivationBits > 8 && c.ActivationBits == target.MaxActivationBits()
-	if wide {
-		delete(widths, "activation bits")
+	if !wide {
+		err = cmp.Or(err, within("activation bits", c.ActivationBits, 2, 8))
 	}
-	for name, layer := range c.Layers {
+	for _, name := range slices.Sorted(maps.Keys(c.Layers)) {
+		layer, what := c.Layers[name], fmt.Sprintf("layer %q: ", name)
 		if wide && layer.OutputBits != 0 {
-			return fmt.Errorf("layer %q: output bits cannot be mixed with %d-bit activations", name, c.ActivationBits)
+			return fmt.Errorf("%soutput bits cannot be mixed with %d-bit activations", what, c.ActivationBits)
 		}
-		widths[fmt.Sprintf("layer %q: weight bits", name)] = layer.WeightBits
-		widths[fmt.Sprintf("layer %q: output bits", name)] = layer.OutputBits
+		err = cmp.Or(err, within(what+"weight bits", layer.WeightBits, 1, 8), within(what+"output bits", layer.OutputBits, 2, 8))
 	}
-	for _, what := range slices.Sorted(maps.Keys(widths)) {
-		if bits := widths[what]; bits != 0 && (bits < 2 || bits > 8) {
-			return fmt.Errorf("%s: want 2 to 8 for the %s target, got %d", what, target.Name(), bits)
-		}
-	}
-	if c.BufferBits != 0 && (c.BufferBits < 9 || c.BufferBits > 32) {
-		return fmt.Errorf("buffer bits: want 9 to 32, got %d", c.BufferBits)
+	switch {
+	case err != nil:
+		return err
+	case !slices.Contains([]string{"", "mse", "percentile", "minmax"}, c.Ranges):
+		return fmt.Errorf("ranges: want mse, percentile or minmax, got %q", c.Ranges)
+	case c.AccumulatorBits != 0 && c.PerTensorDense:
+		return errors.New("accumulator bits need a weight scale for each channel, which per-tensor dense layers lack")
 	}
 	return nil
 }

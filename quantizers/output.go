@@ -87,6 +87,27 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	*q = best
 }
 
+// CalibratePercentile sets the range that clips a share of the recorded values
+// other than zero at each end.
+func (q *OutputQuantizer) CalibratePercentile(t Target, h *recorders.Histogram, share float64) {
+	total, below, lo, hi := 0.0, 0.0, float64(h.Min), float64(h.Max)
+	for _, count := range h.Bins() {
+		total += count
+	}
+	for centre, count := range h.Bins() {
+		if below+count <= share*total {
+			lo = min(centre, 0)
+		} else if total-below <= share*total {
+			hi = min(hi, max(centre, 0))
+		}
+		below += count
+	}
+	if hi-lo < minRange {
+		hi = 1
+	}
+	q.cover(t, lo, hi)
+}
+
 // cover sets the finest format of the target that spans lo ≤ 0 to hi ≥ 0, to
 // within half a step.
 func (q *OutputQuantizer) cover(t Target, lo, hi float64) {

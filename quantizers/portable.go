@@ -44,8 +44,12 @@ func (portable) Channel(in, out Format, step float64, largest int32) Channel {
 	gap := func(c Channel) float64 { return math.Abs(c.Step()/step - 1) }
 	for k := stride; k <= room && gap(best) > 1.0/2048; k += stride {
 		wanted := float64(k) / ideal
-		// Rounding d down makes the step grow, so that no weight is clipped.
-		for d := int32(min(wanted*(1+0x1p-20), maxDivisor)) &^ 1; d >= 2; d -= 2 {
+		// A byte of weights has no room for a smaller step, so its divisor only falls.
+		first := int32(min(wanted*(1+0x1p-20), maxDivisor))
+		if room > 1 {
+			first += stride
+		}
+		for d := first &^ 1; d >= 2; d -= 2 {
 			if stride == 2 && d%4 != 2 {
 				continue
 			}

@@ -35,7 +35,7 @@ func TestPortableChannelsRoundAlikeEverywhere(t *testing.T) {
 		ideal := math.Exp2(3 - 16*rng.Float64())
 		step := ideal * float64(out.Scale) / float64(in.Scale)
 		c := portable{}.Channel(in, out, step, largest)
-		if growth := c.Step() / step; c.Factor*largest > 127 || growth < 1-1e-5 || largest <= 8 && ideal < 0.01 && ideal > 1e-3 && growth > 1.02 {
+		if growth := c.Step() / step; c.Factor*largest > 127 || largest == 127 && growth < 1-1e-5 || largest <= 8 && ideal < 0.01 && ideal > 1e-3 && math.Abs(growth-1) > 0.02 {
 			t.Fatalf("multiplier %v with codes to %d: factor %d, and the step grew by %v", ideal, largest, c.Factor, growth)
 		}
 		product := float32(in.Scale * c.Scale)

@@ -10,21 +10,25 @@ import (
 // signed codes with a step for each channel. Gradients pass straight through
 // the rounding, stop where a weight is clipped, and also teach the steps.
 type WeightQuantizer struct {
+	// Bits of 1 gives the codes −1 and 1.
 	Bits int `json:"bits"`
+	// Ternary gives 2 bits the codes −1, 0 and 1, without −2.
+	Ternary bool `json:"ternary,omitempty"`
 	// PerTensor gives all channels one scale once batch norm is folded in.
 	PerTensor bool `json:"per_tensor,omitempty"`
 	// FullRange follows [Rules.FullRange].
 	FullRange bool `json:"full_range,omitempty"`
 	// Steps are learned below 8 bits. At 8 bits clipping gains nothing, so there
-	// are none, and each channel's step follows its largest weight.
+	// are none, and each channel's step follows its largest weight. At 1 bit it
+	// follows their mean magnitude, which has the least squared error.
 	Steps []float32 `json:"steps,omitempty"`
 }
 
 // Limits returns the least and the greatest code. From 7 bits up the range is
 // symmetric, so that it fits a byte's −127 to 127 with its factor.
 func (q *WeightQuantizer) Limits() (lo, hi int32) {
-	hi = 1<<(q.Bits-1) - 1
-	if q.Bits >= 7 || q.FullRange {
+	hi = max(int32(1)<<(q.Bits-1)-1, 1)
+	if q.Bits >= 7 || q.Bits == 1 || q.Ternary || q.FullRange {
 		return -hi, hi
 	}
 	return -hi - 1, hi
@@ -32,8 +36,10 @@ func (q *WeightQuantizer) Limits() (lo, hi int32) {
 
 // Calibrated reports whether the quantizer is ready for so many channels.
 func (q *WeightQuantizer) Calibrated(channels int) bool {
-	return q.Bits == 8 && q.Steps == nil || len(q.Steps) == channels
+	return !q.learns() && q.Steps == nil || len(q.Steps) == channels
 }
+
+func (q *WeightQuantizer) learns() bool { return q.Bits > 1 && q.Bits < 8 }
 
 // minStep is the step of a channel whose weights are all zero.
 const minStep = 0x1p-60
@@ -42,6 +48,13 @@ const minStep = 0x1p-60
 func (q *WeightQuantizer) StepsFor(steps, w []float32) {
 	if q.Steps != nil && !q.FullRange {
 		copy(steps, q.Steps)
+		return
+	}
+	if q.Bits == 1 {
+		kernel.Fill(steps, minStep)
+		for i, v := range w {
+			steps[i%len(steps)] += max(v, -v) * float32(len(steps)) / float32(len(w))
+		}
 		return
 	}
 	kernel.Peaks(steps, w)
@@ -76,7 +89,7 @@ func (q *WeightQuantizer) Stretch(codes, w []float32, channels int) {
 // codes will stand for w times the sign of each channel's entry in signs.
 func (q *WeightQuantizer) Calibrate(w, signs []float32) {
 	q.Steps = nil
-	if q.Bits == 8 {
+	if !q.learns() {
 		return
 	}
 	steps := make([]float32, len(signs))

@@ -18,6 +18,9 @@ import (
 // calibrationSamples is how many samples set the ranges.
 const calibrationSamples = 512
 
+// clipped is the share of values beyond each end of a range, by [quantizers.Config.Ranges].
+var clipped = map[string]float64{"percentile": 1e-4, "minmax": 0}
+
 // Calibrate sets every quantizer of a quantized model from some samples of the
 // source, which needs no labels. It evens out the channels that depthwise layers
 // read, gives each tensor the range with the least squared error, rounds each
@@ -84,9 +87,13 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		}
 		b.CalibrateWeights()
 	}
+	ranges := m.Quantization().Ranges
 	kernel.Parallel(len(owners), func(i int, _ *kernel.Scratch) {
-		if b := owners[i]; b.IsInput() || !b.Output.Fixed {
-			b.Output.Calibrate(plan.Target, histograms[b.Output])
+		q := owners[i].Output
+		if share, ok := clipped[ranges]; ok && !q.Fixed {
+			q.CalibratePercentile(plan.Target, histograms[q], share)
+		} else if owners[i].IsInput() || !q.Fixed {
+			q.Calibrate(plan.Target, histograms[q])
 		}
 	})
 	return plan.Settle()

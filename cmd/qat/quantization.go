@@ -20,7 +20,7 @@ type quantizationFlags struct {
 	file  string
 }
 
-var quantizationFlagNames = []string{"target", "weight-bits", "activation-bits", "per-tensor-dense", "config"}
+var quantizationFlagNames = []string{"target", "weight-bits", "activation-bits", "ternary", "accumulator-bits", "ranges", "per-tensor-dense", "config"}
 
 func (f *quantizationFlags) register(cmd *cobra.Command) {
 	f.cmd = cmd
@@ -30,8 +30,11 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.given.Target, "target", targets[0], "`NAME` of the device's arithmetic: "+strings.Join(targets, ", "))
-	flags.IntVar(&f.given.WeightBits, "weight-bits", 8, "`N` bits, 2 to 8, for the weights of all but the first and last layers")
+	flags.IntVar(&f.given.WeightBits, "weight-bits", 8, "`N` bits, 1 to 8, for the weights of all but the first and last layers")
 	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8, "`N` bits, 2 to 8, for what feeds a weighted layer; micro also takes 16")
+	flags.BoolVar(&f.given.Ternary, "ternary", false, "limit 2-bit weights to -1, 0 and 1, and make 2 the default weight bits")
+	flags.IntVar(&f.given.AccumulatorBits, "accumulator-bits", 0, "keep weights so small that no input can overflow a sum of `N` bits")
+	flags.StringVar(&f.given.Ranges, "ranges", "mse", "`METHOD` that calibration chooses ranges by: mse, percentile or minmax")
 	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false, "give each dense layer one weight scale, for older runtimes")
 	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers, ours or QuantizeML's")
 	offer(cmd, "target", targets...)
@@ -44,7 +47,7 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, anew bool, er
 		return quantizers.Config{Target: m.frozen.Target}, false, refuse(f.cmd, "on "+m.path+", which holds only integers", quantizationFlagNames...)
 	}
 	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 { // to a Config that is the default
-		return c, false, usagef("want 2 to 8 bits, got 0")
+		return c, false, usagef("want a positive number of bits, got 0")
 	}
 	if m.quantized() {
 		c = *m.layers.Quantization()
@@ -58,11 +61,17 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, anew bool, er
 		"target":           func() { c.Target = f.given.Target },
 		"weight-bits":      func() { c.WeightBits = f.given.WeightBits },
 		"activation-bits":  func() { c.ActivationBits = f.given.ActivationBits },
+		"ternary":          func() { c.Ternary = f.given.Ternary },
+		"accumulator-bits": func() { c.AccumulatorBits = f.given.AccumulatorBits },
+		"ranges":           func() { c.Ranges = f.given.Ranges },
 		"per-tensor-dense": func() { c.PerTensorDense = f.given.PerTensorDense },
 	} {
 		if f.cmd.Flags().Changed(name) {
 			apply()
 		}
+	}
+	if c.Ternary {
+		c.WeightBits = cmp.Or(c.WeightBits, 2)
 	}
 	if err := c.Validate(); err != nil {
 		return c, false, usageError{err}
@@ -84,7 +93,7 @@ func readConfig(path string, c *quantizers.Config, m *layers.Model) error {
 // spelledOut fills in the defaults, so that settings which mean the same are equal.
 func spelledOut(c quantizers.Config) quantizers.Config {
 	c.Target = strings.ToLower(cmp.Or(c.Target, quantizers.Targets()[0].Name()))
-	c.WeightBits, c.ActivationBits = cmp.Or(c.WeightBits, 8), cmp.Or(c.ActivationBits, 8)
+	c.WeightBits, c.ActivationBits, c.Ranges = cmp.Or(c.WeightBits, 8), cmp.Or(c.ActivationBits, 8), cmp.Or(c.Ranges, "mse")
 	return c
 }
 

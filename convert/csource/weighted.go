@@ -162,7 +162,7 @@ func (w weighted) rows() []int8 {
 func pack(rows []int8, depth, bits int) []uint8 {
 	rowBytes, inWords := (depth*bits+7)/8, 0
 	perWord := 32 / bits
-	if 8%bits == 0 {
+	if bits == 2 || bits == 4 {
 		inWords = depth / perWord * perWord
 	}
 	packed := make([]uint8, len(rows)/depth*rowBytes+1)
@@ -172,7 +172,7 @@ func pack(rows []int8, depth, bits int) []uint8 {
 		if k < inWords {
 			bit = k/perWord*32 + k%4*8 + k%perWord/4*bits
 		}
-		at, field := i/depth*rowBytes+bit/8, (int(code)+1<<(bits-1))<<(bit%8)
+		at, field := i/depth*rowBytes+bit/8, min(int(code)+1<<(bits-1), 1<<bits-1)<<(bit%8)
 		packed[at] |= uint8(field)
 		packed[at+1] |= uint8(field >> 8)
 	}

@@ -74,7 +74,7 @@ func NewFold(b *Block) *Fold {
 		kernel.Fill(f.weights, 1/float32(taps))
 		f.WeightQuantizer = &quantizers.WeightQuantizer{Bits: 2}
 	}
-	f.rounder = kernel.Activation{Table: kernel.NewTable[float32](2, n), Scale: 1, Round: true}
+	f.rounder = kernel.Activation{Table: kernel.NewTable[float32](2, n), Scale: 1, Round: f.Bits > 1}
 	return f
 }
 
@@ -107,6 +107,7 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 		f.Bits, f.FullRange = 4, true // the narrowest that such a device takes
 	}
 	f.Free()
+	f.Bound(in)
 	lo, hi := f.Limits()
 	// ideal leaves the bias room in an accumulator, even times a factor.
 	ideal := func(c int) float64 {
@@ -122,18 +123,12 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 	if s, ok := t.(quantizers.Specializer); ok {
 		t = s.Specialize(f.profile(in, out, func(c int) float64 { return max(ideal(c), shared) }))
 	}
-	inverses := f.rounder.Row(0)
 	for c := range f.Steps {
-		gain, offset := f.block.Affine(c)
-		f.Channels[c] = t.Channel(in, out, max(ideal(c), shared), max(-lo, hi))
-		step := f.Channels[c].Step()
-		f.Bias[c] = t.Rules().Bias(offset/(float64(in.Scale)*step), in)
-		// Codes stay as they were trained unless the step has moved enough to matter.
-		if moved := math.Abs(gain*float64(f.Steps[c]))/step - 1; math.Abs(moved)*float64(hi) > 1.0/16 {
-			inverses[c] = float32(gain / step)
-		}
-		if exact := step / gain; math.Abs(exact) < 0x1p60 {
-			f.Steps[c] = float32(exact)
+		for step := max(ideal(c), shared); ; step *= 1.03 {
+			f.Channels[c] = t.Channel(in, out, step, max(-lo, hi, f.leastLargest(c, in, step)))
+			if f.settle(c, in, t.Rules()); f.fits(c, in) {
+				break
+			}
 		}
 	}
 	f.rounder.Spread()
@@ -155,11 +150,36 @@ func (f *Fold) profile(in, out quantizers.Format, step func(c int) float64) quan
 	return p
 }
 
+// settle fits a channel's weights and bias to the step that the target gave it.
+func (f *Fold) settle(c int, in quantizers.Format, rules quantizers.Rules) {
+	gain, offset := f.block.Affine(c)
+	step, inverse := f.Channels[c].Step(), &f.rounder.Row(0)[c]
+	// Trained weights crowd the edges of their codes, so rounding them anew does
+	// more harm than a gain that is a little off, about the channel's mean.
+	if ratio := step * math.Abs(float64(*inverse)/gain); f.WeightQuantizer.Steps == nil || !(math.Abs(ratio-1) < 0.1) {
+		*inverse = float32(gain / step)
+	} else if mean := f.block.norm().Mean; mean != nil {
+		_, bias := f.block.Kernel()
+		offset += (ratio - 1) * gain * (entryOr(bias, c, 0) - float64(mean.Data[c]))
+	}
+	f.Bias[c] = rules.Bias(offset/(float64(in.Scale)*step), in)
+	if exact := step / gain; math.Abs(exact) < 0x1p60 {
+		f.Steps[c] = float32(exact)
+	}
+}
+
 // Len returns the number of weights.
 func (f *Fold) Len() int { return len(f.weights) }
 
 // Round sets codes to the weights' codes, after Free or Deploy.
-func (f *Fold) Round(codes []float32) { f.rounder.Apply(codes, f.weights) }
+func (f *Fold) Round(codes []float32) {
+	f.rounder.Apply(codes, f.weights)
+	if f.Bits == 1 {
+		for i, v := range codes {
+			codes[i] = float32(math.Copysign(1, float64(v)))
+		}
+	}
+}
 
 // Codes returns the weights' codes as the device holds them, after Deploy.
 func (f *Fold) Codes(s *kernel.Scratch) []int8 {

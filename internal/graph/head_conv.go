@@ -75,6 +75,7 @@ func (h *convHead) prepare(s *kernel.Scratch) {
 			h.fold.Deploy(h.plan.Target, in, h.format)
 		} else {
 			h.fold.Free()
+			h.fold.Bound(in)
 		}
 		weights = kernel.Borrow[float32](s, len(weights))
 		h.fold.Round(weights)

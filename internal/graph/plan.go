@@ -24,6 +24,8 @@ type Block struct {
 	Weights *quantizers.WeightQuantizer
 	// Output is the quantizer whose format Out has. Aligned tensors share one.
 	Output *quantizers.OutputQuantizer
+	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
+	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.
 	Shifts [2]recorders.TensorRecorder
 }

@@ -133,7 +133,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 			}
 			g.quantizer = q
 		}
-		b.Output = g.quantizer
+		b.Output, b.AccumulatorBits = g.quantizer, c.AccumulatorBits
 	}
 }
 
@@ -164,6 +164,7 @@ func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 			PerTensor: dense && c.PerTensorDense,
 			FullRange: p.Target.Rules().FullRange,
 		}
+		b.Weights.Ternary = c.Ternary && b.Weights.Bits == 2
 	}
 }
 

@@ -41,7 +41,7 @@ func TestNetworksAreLivelyAndVaried(t *testing.T) {
 			for _, want := range []string{
 				"Conv", "Dense", "MaxPool", "AveragePool", "Add", "Mul", "Extremum", "Table", "Concat", "Reshape", "Pad", "Transpose", "Take",
 				"inputs", "outputs", "constant", "broadcast", "narrow signed", "depth multiplier", "groups", "dilation", "stride",
-				"2 bits", "3 bits", "4 bits", "5 bits", "6 bits", "7 bits", "8 bits",
+				"1 bits", "2 bits", "3 bits", "4 bits", "5 bits", "6 bits", "7 bits", "8 bits",
 			} {
 				if !seen[want] {
 					t.Errorf("no network has %s", want)

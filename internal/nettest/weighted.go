@@ -96,6 +96,12 @@ func (b *builder) weights(x *integer.Tensor, out quantizers.Format, taps, groups
 	for i := range w.Codes {
 		w.Codes[i] = int8(b.between(-largest, largest))
 	}
+	if w.Bits == 2 && taps*depth%2 == 0 {
+		w.Bits = 1
+		for i, code := range w.Codes {
+			w.Codes[i] = code | 1
+		}
+	}
 	mean, variance := b.moments(x, x.Channels())
 	lo, hi := float64(out.Dequantize(out.Min)), float64(out.Dequantize(out.Max))
 	unbiased, step := b.oneIn(8), 0.0
