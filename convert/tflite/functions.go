@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/sigmoid16"
 )
 
 // This file tabulates TFLite Micro's functions of one code.
@@ -36,7 +37,7 @@ func logistic(y, x *integer.Tensor) (*integer.Table, error) {
 		return nil, err
 	}
 	if x.Type == integer.Int16 {
-		return tabulate("sigmoid", y, x, logistic16(sigmoidStretch(x.Scale, 0))), nil
+		return tabulate("sigmoid", y, x, sigmoid16.Logistic(sigmoid16.NewStretch(x.Scale, 0))), nil
 	}
 	return tabulate("sigmoid", y, x, integer.FixedLogistic(x.Scale)), nil
 }
@@ -46,7 +47,7 @@ func tanh(y, x *integer.Tensor) (*integer.Table, error) {
 		return nil, err
 	}
 	if x.Type == integer.Int16 {
-		return tabulate("tanh", y, x, tanh16(sigmoidStretch(x.Scale, 1))), nil
+		return tabulate("tanh", y, x, sigmoid16.Tanh(sigmoid16.NewStretch(x.Scale, 1))), nil
 	}
 	return tabulate("tanh", y, x, integer.FixedTanh(x.Scale)), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/sigmoid16"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -33,9 +34,9 @@ func (r *reader) lstm(n *dataflow.Node) {
 
 	// The kernel takes the cell's scale for the nearest power of two.
 	doublings := min(max(int(math.Round(math.Log2(float64(cell.Scale))))+12, -30), 30)
-	sigmoid := tabulate("sigmoid", squashed, linear, logistic16(stretch{3, 0}))
-	tanhGate := tabulate("tanh", squashed, linear, tanh16(stretch{3, 0}))
-	tanhCell := tabulate("tanh", squashed, linear, tanh16(stretch{3 << max(doublings, 0), max(-doublings, 0)}))
+	sigmoid := tabulate("sigmoid", squashed, linear, sigmoid16.Logistic(sigmoid16.Stretch{Multiplier: 3}))
+	tanhGate := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{Multiplier: 3}))
+	tanhCell := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{Multiplier: 3 << max(doublings, 0), Shift: max(-doublings, 0)}))
 	hidden.Type, hidden.Shape, cell.Shape = integer.Int16, squashed.Shape, squashed.Shape
 	clipped := like(cell, cell.Shape)
 	if n.CellClip > 0 {

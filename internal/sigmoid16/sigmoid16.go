@@ -1,13 +1,13 @@
-package tflite
+// Package sigmoid16 computes the logistic function and tanh of an int16 as
+// TFLite does. Both interpolate one table, take their argument in steps of
+// 1/(3×4096), and give 15 fractional bits.
+package sigmoid16
 
 import "math"
 
-// TFLite Micro's logistic and tanh of an int16 interpolate one table. Both take
-// their argument in steps of 1/(3×4096), and give 15 fractional bits.
-
-// sigmoids holds sigmoid(i/24) with 16 fractional bits, each raised by half of
+// Table holds sigmoid(i/24) with 16 fractional bits, each raised by half of
 // what a chord falls short of the curve.
-var sigmoids = func() (table [256]int64) {
+var Table = func() (table [256]int64) {
 	f := func(i int) float64 { return 65536 / (1 + math.Exp(-float64(i)/24)) }
 	for i := range table {
 		table[i] = int64(math.Round(f(i) - (f(i+1)-2*f(i)+f(i-1))/16))
@@ -16,26 +16,26 @@ var sigmoids = func() (table [256]int64) {
 	return table
 }()
 
-// A stretch takes a code to the steps of the table.
-type stretch struct {
-	multiplier int64
-	shift      int
+// A Stretch takes a code to the steps of the table.
+type Stretch struct {
+	Multiplier int64
+	Shift      int
 }
 
-func (s stretch) apply(v int64) int64 { return (v*s.multiplier + 1<<s.shift>>1) >> s.shift }
+func (s Stretch) apply(v int64) int64 { return (v*s.Multiplier + 1<<s.Shift>>1) >> s.Shift }
 
-// sigmoidStretch returns the stretch for codes of the given scale. Scales near
+// NewStretch returns the stretch for codes of the given scale. Scales near
 // 2^−12, and up to so many doublings of it, count as exactly that.
-func sigmoidStretch(scale float32, doublings int) stretch {
+func NewStretch(scale float32, doublings int) Stretch {
 	exponent := math.Log2(float64(scale)) + 12
 	if n := math.Round(exponent); math.Abs(exponent-n) < 1e-3 && n >= 0 && n <= float64(doublings) {
-		return stretch{3 << int(n), 0}
+		return Stretch{3 << int(n), 0}
 	}
 	multiplier, shift := float64(scale)*3*4096, 0
 	for ; multiplier <= 32767.0/2 && shift <= 30; shift++ {
 		multiplier *= 2
 	}
-	return stretch{int64(min(multiplier, math.MaxInt32)), shift}
+	return Stretch{int64(min(multiplier, math.MaxInt32)), shift}
 }
 
 // interpolate returns the table's value at |x| / 2^bits with that many more
@@ -46,10 +46,11 @@ func interpolate(x int64, bits int, limit int64) int64 {
 	if i >= 255 {
 		return limit
 	}
-	return sigmoids[i]<<bits + (x-i<<bits)*(sigmoids[i+1]-sigmoids[i])
+	return Table[i]<<bits + (x-i<<bits)*(Table[i+1]-Table[i])
 }
 
-func logistic16(s stretch) func(v int64) int64 {
+// Logistic returns the logistic function of codes with the given stretch.
+func Logistic(s Stretch) func(v int64) int64 {
 	return func(v int64) int64 {
 		x := s.apply(v)
 		y := interpolate(x, 9, math.MaxInt16<<10)
@@ -60,7 +61,8 @@ func logistic16(s stretch) func(v int64) int64 {
 	}
 }
 
-func tanh16(s stretch) func(v int64) int64 {
+// Tanh is like [Logistic].
+func Tanh(s Stretch) func(v int64) int64 {
 	return func(v int64) int64 {
 		x := s.apply(v)
 		y := interpolate(x, 8, math.MaxUint16<<8) - 1<<23

@@ -1,0 +1,48 @@
+package integer
+
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Requantize rescales codes, less their zero point, into a type of any width.
+type Requantize struct {
+	Rescale quantizers.Rescale
+}
+
+// NewRequantize returns the op that keeps the real values, as TFLite derives it.
+func NewRequantize(in, out quantizers.Format) *Requantize {
+	return &Requantize{quantizers.NewRescale(float64(in.Scale)/float64(out.Scale), 31, quantizers.Double)}
+}
+
+func (op *Requantize) shape(l *Layer) ([]int, error) {
+	if len(l.Inputs) != 1 {
+		return nil, l.expect(1)
+	}
+	return l.Inputs[0].Shape, checkRescales(op.Rescale)
+}
+
+func (op *Requantize) compile(l *Layer) routine {
+	zero, out, rescale := int64(l.Inputs[0].Zero), l.Output.Format, newScaler(op.Rescale)
+	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+		for i, code := range x[0][:len(y)] {
+			y[i] = out.Saturate(rescale.apply(int64(code) - zero))
+		}
+	})
+}
+
+// A scaler is a rescale whose constants are worked out, for a loop.
+type scaler struct {
+	multiplier, offset, nudge int64
+	shift                     int
+}
+
+func newScaler(r quantizers.Rescale) scaler {
+	offset, nudge := r.Offsets()
+	return scaler{int64(r.Multiplier), offset, nudge, r.Shift}
+}
+
+func (s *scaler) apply(x int64) int64 {
+	x *= s.multiplier
+	return (x + s.offset - s.nudge&(x>>63)) >> (s.shift & 63)
+}

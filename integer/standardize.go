@@ -1,0 +1,101 @@
+package integer
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Standardize gives each vector on the last axis a mean of 0 and a variance of
+// 1. With x the codes less their zero point, and divisions that truncate:
+//
+//	e    = x × Up / Down, less Σe / n unless Uncentred
+//	root = √(Σe² + Epsilon), by NewtonSteps steps of root = (root + v/root) / 2 from NewtonStart
+//	q    = e × Multiplier / (root × Divisor)
+//	y    = q − q/2, plus the zero point, saturated.
+//
+// Every value fits 32 bits, so that plain integer operators can compute it.
+type Standardize struct {
+	Uncentred                              bool
+	Up, Down, Epsilon, Multiplier, Divisor int32
+}
+
+// From NewtonStart, NewtonSteps steps reach the root of any int32 to within 1.
+const (
+	NewtonStart = 512
+	NewtonSteps = 11
+)
+
+// NewStandardize returns the op for vectors of n codes, whose results are to be
+// multiplied by gain. Epsilon is added to the variance.
+func NewStandardize(in, out quantizers.Format, n int, uncentred bool, epsilon, gain float64) *Standardize {
+	op := &Standardize{Uncentred: uncentred}
+	for bits := 12; bits > -16; bits-- {
+		op.Up, op.Down = 1<<max(bits, 0), 1<<max(-bits, 0)
+		unit := math.Ldexp(float64(in.Scale), -bits)
+		floor, ratio := max(math.Round(float64(n)*epsilon/unit/unit), 1), 2*gain*math.Sqrt(float64(n))/float64(out.Scale)
+		_, exponent := math.Frexp(ratio)
+		op.Divisor = 1 << min(max(14-exponent, 0), 14)
+		op.Epsilon, op.Multiplier = int32(min(floor, math.MaxInt32)), int32(min(math.Round(ratio*float64(op.Divisor)), math.MaxInt32))
+		if op.fits(in, n) {
+			break
+		}
+	}
+	return op
+}
+
+// fits reports whether no value can overflow.
+func (op *Standardize) fits(in quantizers.Format, n int) bool {
+	reach := float64(in.Reach()) * float64(op.Up)
+	largest := reach/float64(op.Down) + 1
+	deviation := largest
+	if !op.Uncentred {
+		largest = (float64(in.Max)-float64(in.Min))*float64(op.Up)/float64(op.Down) + 2
+		deviation = largest/2 + 1
+	}
+	squares := float64(n)*deviation*deviation + float64(op.Epsilon)
+	return max(reach, reach/float64(op.Down)*float64(n), squares, largest*float64(op.Multiplier), 0x1p16*float64(op.Divisor)) < math.MaxInt32
+}
+
+func (op *Standardize) shape(l *Layer) ([]int, error) {
+	if err := l.expect(1); err != nil {
+		return nil, err
+	}
+	in := l.Inputs[0]
+	if min(op.Up, op.Down, op.Epsilon, op.Divisor) < 1 || op.Multiplier < 0 || !op.fits(in.Format, in.Channels()) {
+		return nil, fmt.Errorf("want positive constants with which vectors of %d codes fit 32 bits, got %+v", in.Channels(), *op)
+	}
+	return in.Shape, nil
+}
+
+func (op *Standardize) compile(l *Layer) routine {
+	n, zero, out := l.Output.Channels(), l.Inputs[0].Zero, l.Output.Format
+	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+		for at := 0; at < len(y); at += n {
+			e, sum := y[at:][:n], int32(0)
+			for i, code := range x[0][at:][:n] {
+				if e[i] = (code - zero) * op.Up; op.Down != 1 {
+					e[i] /= op.Down
+				}
+				sum += e[i]
+			}
+			mean, squares, root := sum/int32(n), op.Epsilon, int32(NewtonStart)
+			if op.Uncentred {
+				mean = 0
+			}
+			for i := range e {
+				e[i] -= mean
+				squares += e[i] * e[i]
+			}
+			for range NewtonSteps {
+				root = (root + squares/root) / 2
+			}
+			for i := range e {
+				q := e[i] * op.Multiplier / (root * op.Divisor)
+				e[i] = out.Saturate(int64(q - q/2))
+			}
+		}
+	})
+}
