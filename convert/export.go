@@ -165,8 +165,8 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 	if softmax && f.Extension == ".kmodel" {
 		caveat = "the board's float softmax can differ by one code"
 	}
-	if softmax && slices.ContainsFunc(runtimes, func(name string) bool { return strings.HasPrefix(name, "LiteRT") }) {
-		caveat = "LiteRT's default kernels can differ by one code in a softmax"
+	if names := tflite.Inexact(m); names != nil && slices.ContainsFunc(runtimes, func(name string) bool { return strings.HasPrefix(name, "LiteRT") }) {
+		caveat = "LiteRT's default kernels can differ by one code in a softmax, here in " + strings.Trim(fmt.Sprintf("%q", names), "[]")
 	}
 	if softmax && f.Extension == ".h5" {
 		caveat = "QuantizeML computes a softmax in float"

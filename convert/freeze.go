@@ -32,7 +32,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	weights := make([]integer.Weights, len(plan.Blocks))
 	kernel.Parallel(len(weights), func(i int, s *kernel.Scratch) {
 		if b := plan.Blocks[i]; folds(b) {
-			weights[i] = f.weights(b, s)
+			weights[i] = foldWeights(b, f.target, f.Formats[b.In[0]], f.Formats[b.Out], s)
 		}
 	})
 	for i, b := range plan.Blocks {
@@ -84,9 +84,9 @@ func folds(b *graph.Block) bool {
 	return !b.IsInput() && (b.Op.Role() == graph.Weighted || b.Op.Role() == graph.Rescaling)
 }
 
-func (f *freezer) weights(b *graph.Block, s *kernel.Scratch) integer.Weights {
+func foldWeights(b *graph.Block, t quantizers.Target, in, out quantizers.Format, s *kernel.Scratch) integer.Weights {
 	fold := graph.NewFold(b)
-	fold.Deploy(f.target, f.Formats[b.In[0]], f.Formats[b.Out])
+	fold.Deploy(t, in, out)
 	return integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
 }
 
@@ -95,7 +95,9 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		return err
 	}
 	out := &integer.Tensor{Name: b.Out.Name, Shape: b.Shape, Format: f.Formats[b.Out]}
-	if b.Output.Bits > 8 {
+	if b.Output.Indices > 0 {
+		out.Type = integer.Int32
+	} else if b.Output.Bits > 8 {
 		out.Type = integer.Int16
 	}
 	if b.IsInput() {
@@ -141,6 +143,13 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		op = move(source.Layout)
 	case graph.Function:
 		op = tabulate(source, in[0], out)
+	case graph.Differs:
+		var err error
+		if op, in, err = f.differs(b, source.Value, in[0], out); err != nil {
+			return err
+		}
+	case graph.Gather, graph.Standardize, graph.MatMul, graph.Attention, graph.Recurrent:
+		op, in = f.wide(b, in, out)
 	case graph.Softmax:
 		op = integer.NewSoftmax(float64(in[0].Scale))
 		if out.Type == integer.Int16 {

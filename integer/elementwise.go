@@ -185,6 +185,19 @@ func (t *Table) shape(l *Layer) ([]int, error) {
 	return l.Inputs[0].Shape, nil
 }
 
+// Span returns the codes of an input beyond which the table stays as it is.
+func (t *Table) Span(in *Tensor) (lo, hi int32) {
+	least, _ := in.Type.Limits()
+	lo, hi = in.Min, in.Max
+	for lo < hi && t.Codes[lo-least] == t.Codes[lo-least+1] {
+		lo++
+	}
+	for lo < hi && t.Codes[hi-least] == t.Codes[hi-least-1] {
+		hi--
+	}
+	return lo, hi
+}
+
 func (t *Table) compile(l *Layer) routine {
 	if l.Inputs[0].Type == Int8 && l.Output.Type == Int8 {
 		var table [256]byte

@@ -15,6 +15,9 @@ func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 	defer func() { _ = kernel.Use(before) }()
 	for seed := range 90 {
 		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{})
+		if seed%5 == 0 {
+			m = nettest.Sequence(seed, quantizers.Targets()[0], nettest.Options{})
+		}
 		var want [][]int32
 		for _, path := range kernel.Paths() {
 			if err := kernel.Use(path); err != nil {

@@ -26,8 +26,8 @@ func (op *MatMul) shape(l *Layer) ([]int, error) {
 	if len(a) != 3 || len(b) != 3 || a[0] != b[0] || a[2] != b[2] || a[2] > maxMatMulDepth {
 		return nil, fmt.Errorf("want stacks of matrices with one depth of at most %d, got shapes %v and %v", maxMatMulDepth, a, b)
 	}
-	if m := op.Rescale.Multiplier; m < 0 || m >= 1<<15 {
-		return nil, fmt.Errorf("want a multiplier of 15 bits, got %d", m)
+	if m := op.Rescale.Multiplier; m < 0 || m >= 1<<15 || op.Rescale.Rounding != quantizers.HalfUp {
+		return nil, fmt.Errorf("want a multiplier of 15 bits that rounds once, got %+v", op.Rescale)
 	}
 	return []int{a[0], a[1], b[1]}, nil
 }

@@ -28,8 +28,8 @@ type Recurrent struct {
 	Weights
 }
 
-// The limits of SumBits are those of TFLite's sigmoid.
-const minSumBits, maxSumBits = -2, 12
+// The limits of SumBits are those within which TFLite's runtimes have one sigmoid.
+const minSumBits, maxSumBits = -2, 10
 
 // Program returns the instructions of one step.
 func (op *Recurrent) Program() *cell.Program {
@@ -39,6 +39,11 @@ func (op *Recurrent) Program() *cell.Program {
 // Format returns the format of a class of the cell's values.
 func (op *Recurrent) Format(s cell.Scale) quantizers.Format {
 	return quantizers.WideFormat([...]int{cell.Hidden: op.Activation.Bits, cell.Sum: op.SumBits, cell.Share: op.Gate.Bits, cell.Flag: 0}[s])
+}
+
+// Vector returns a new tensor for one of the layer's values of a class.
+func (op *Recurrent) Vector(l *Layer, s cell.Scale) *Tensor {
+	return &Tensor{Shape: []int{l.Output.Channels()}, Type: Int16, Format: op.Format(s)}
 }
 
 // One returns the code from which a Complement instruction subtracts.
@@ -85,7 +90,7 @@ func (op *Recurrent) shape(l *Layer) ([]int, error) {
 	}
 	units := shape[len(shape)-1]
 	if op.SumBits < minSumBits || op.SumBits > maxSumBits {
-		return nil, fmt.Errorf("want sums that reach from 8 to %d, got %g", 1<<(15-minSumBits), math.Ldexp(1, 15-op.SumBits))
+		return nil, fmt.Errorf("want sums that reach from 32 to %d, got %g", 1<<(15-minSumBits), math.Ldexp(1, 15-op.SumBits))
 	}
 	if units > kernel.MaxWideDepth || len(op.Channels) != l.Inputs[0].Channels() {
 		return nil, fmt.Errorf("want weights for %d gates of at most %d units, got %d for %d units", op.Cell.Gates(), kernel.MaxWideDepth, len(op.Channels), units)
@@ -108,7 +113,7 @@ func (op *Recurrent) shape(l *Layer) ([]int, error) {
 			return nil, fmt.Errorf("want a factor of 1 and a multiplier of 15 bits that rounds once, got %+v", c)
 		}
 	}
-	return shape, op.check(&Tensor{Type: Int16, Format: op.Format(cell.Hidden)}, units)
+	return shape, op.check(op.Vector(l, cell.Hidden), units)
 }
 
 func saturate16(x int64) int16 { return int16(min(max(x, math.MinInt16), math.MaxInt16)) }

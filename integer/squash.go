@@ -62,7 +62,7 @@ func (s *Squash) Table(bits int) []int32 {
 		base, next := int64(s.Curve[256+x>>7]), int64(s.Curve[257+x>>7])
 		return min(base+((next-base)*(x&127)+64)>>7, math.MaxInt16)
 	}
-	switch stretch := (sigmoid16.Stretch{Multiplier: 3 << (maxSumBits - bits)}); s.Function {
+	switch stretch := sigmoid16.Binary(bits); s.Function {
 	case "sigmoid":
 		f = sigmoid16.Logistic(stretch)
 	case "tanh":

@@ -16,6 +16,7 @@ import (
 
 // A decoder turns a config of Keras 2 or 3 into layers.
 type decoder struct {
+	version string
 	keras2  bool
 	ours    bool
 	depth   int
@@ -33,7 +34,8 @@ type decoder struct {
 func newDecoder(c *contents, root object) *decoder {
 	version := cmp.Or(c.version, root.text("keras_version"))
 	return &decoder{
-		keras2: version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
+		version: version,
+		keras2:  version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
 		shared: map[float64]layers.Layer{}, classes: map[layers.Layer]string{}, unknown: map[string][]string{},
 		weights: c.weights, renamed: map[layers.Layer]string{},
 		translations: map[layers.Layer]translation{}, followers: map[layers.Layer][]layers.Layer{},
@@ -128,6 +130,9 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 		return nil, err
 	}
 	l.Common().Name = name
+	if n, ok := l.(*layers.Network); ok {
+		n.Keras = d.maskVersion(entry)
+	}
 	if original := entry.text(nameKey); original != "" {
 		d.renamed[l] = original
 	}

@@ -27,6 +27,10 @@ func modernize(class string, config object) error {
 		delete(config, "alpha")
 	case class == "ReLU" && config["max_value"] == 0.0:
 		config["max_value"] = layers.Zero
+	case class == "GRU" && config["reset_after"] == nil:
+		config["reset_after"] = false
+	case class == "Bidirectional" && config["merge_mode"] == nil:
+		config["merge_mode"] = "none"
 	case class == "Normalization" && hasAxis && axis == nil:
 		config["axis"] = []any{}
 	}
@@ -37,6 +41,7 @@ func modernize(class string, config object) error {
 const (
 	originalKey = "qat_layer"   // the layer that a stock one stands for
 	trainedKey  = "qat_trained" // its WeightGrid
+	masksKey    = "qat_masks"   // a network's Keras
 	nameKey     = "qat_name"    // its name, if that has a slash
 )
 

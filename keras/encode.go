@@ -37,6 +37,9 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 		if !l.Sequential {
 			entry["module"], entry["registered_name"] = "keras.src.models.functional", class
 		}
+		if l.Keras != [2]int{} && makesMasks(e.model) {
+			entry[masksKey] = fmt.Sprintf("%d.%d", l.Keras[0], l.Keras[1])
+		}
 		config, err = e.network(l)
 	case *layers.InputLayer:
 		config = object{"batch_shape": e.batchShape(l), "dtype": cmp.Or(l.DType, "float32")}
@@ -199,6 +202,7 @@ func (e *encoder) node(node *layers.Node, history func(layers.Tensor) []any) obj
 	tensor := func(i layers.InputIndex) any {
 		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
 	}
+	args, keywords := withStatesByKeyword(node, args)
 	args, _ = layers.MapArguments(args, tensor).([]any)
-	return object{"args": e.operands(node, args), "kwargs": layers.MapArguments(node.Keywords, tensor)}
+	return object{"args": e.operands(node, args), "kwargs": layers.MapArguments(keywords, tensor)}
 }

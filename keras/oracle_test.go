@@ -154,13 +154,7 @@ func roundTrip(t *testing.T, m *layers.Model, path string) {
 
 // gaps holds the corpus models that do not load, with the classes that they need.
 var gaps = map[string][]string{
-	"lambda_refuse":       {"Lambda"},
-	"ecg_transformer":     {"LayerNormalization", "MultiHeadAttention"},
-	"solar_attention":     {"LayerNormalization", "MultiHeadAttention"},
-	"gru_timedistributed": {"GRU"},
-	"traffic_gru":         {"GRU"},
-	"smog_bilstm":         {"Bidirectional"},
-	"ncf_embedding":       {"Embedding"},
+	"lambda_refuse": {"Lambda"},
 }
 
 func TestCorpus(t *testing.T) {

@@ -27,6 +27,7 @@ type Builder struct {
 	frozen    bool
 	inference bool // the layer or one around it was called with training=False
 
+	keras      [2]int         // as in the network around it
 	normalized bool           // a batch norm reads the result
 	normalizes map[*Node]bool // the same, for each call that a network makes
 
@@ -46,6 +47,7 @@ type build struct {
 	constants int
 	used      map[*Variable]bool
 	names     map[*Base]string // of layers in the graph
+	masks     map[*Value]*Value
 	taken     map[string]bool
 	shapes    map[*Base][][]int // of the first call's results
 
@@ -132,7 +134,7 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	c := &Builder{
 		build: b.build, layer: n.Layer, prefix: prefix, depth: b.depth + 1,
-		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference, normalized: b.normalizes[n],
+		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference, keras: b.keras, normalized: b.normalizes[n],
 		inputs: inputs, args: n.Args, keywords: maps.Clone(n.Keywords),
 	}
 	if n.Args == nil && n.Keywords == nil {
@@ -148,20 +150,21 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	delete(c.keywords, "training")
 
-	y := c.emit(inputs[0])
+	c.takeMasks()
+	y := c.emit(c.inputs[0])
 	for _, keyword := range slices.Sorted(maps.Keys(c.keywords)) {
 		if value := c.keywords[keyword]; value != nil {
 			b.Errorf("the argument %q is not supported", keyword)
 		}
 	}
-	if !c.tookInputs && len(inputs) > 1 {
+	if !c.tookInputs && len(c.inputs) > 1 {
 		b.Errorf("want 1 input, got %d", len(inputs))
 	}
 	if y == nil {
 		y = b.Errorf("Emit returned nil")
 	}
 	if c.outputs == nil {
-		return []*Value{y}
+		return []*Value{c.passMasks(y)}
 	}
 	return c.outputs
 }
@@ -220,11 +223,16 @@ func (b *Builder) along(x *Value, axes []int, f func(*Value) *Value) *Value {
 	}
 	kept := len(x.Shape) - len(axes)
 	y := f(b.reshape(x, append(x.Shape[:kept:kept], kernel.Size(x.Shape[kept:]))...))
+	return b.transpose(b.reshape(y, x.Shape...), inverse(order))
+}
+
+// inverse returns the order of axes that undoes another.
+func inverse(order []int) []int {
 	back := make([]int, len(order))
 	for i, axis := range order {
 		back[axis] = i
 	}
-	return b.transpose(b.reshape(y, x.Shape...), back)
+	return back
 }
 
 // last moves some axes to the end, and returns the order that all then have.

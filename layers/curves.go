@@ -1,6 +1,10 @@
 package layers
 
-import "math"
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/graph"
+)
 
 // A curve is a function of one element, and its slope at x, where y is f(x).
 type curve struct {
@@ -9,9 +13,15 @@ type curve struct {
 }
 
 func (b *Builder) curve(name string, c curve, x *Value) *Value {
-	return b.Function(name,
-		func(x float32) float32 { return float32(c.f(float64(x))) },
-		func(x, y float32) float32 { return float32(c.slope(float64(x), float64(y))) }, x)
+	return b.apply(c.function(name), x)
+}
+
+func (c curve) function(name string) graph.Function {
+	return graph.Function{
+		Name: name, Sweep: graph.Sweeps[name],
+		F:     func(x float32) float32 { return float32(c.f(float64(x))) },
+		Slope: func(x, y float32) float32 { return float32(c.slope(float64(x), float64(y))) },
+	}
 }
 
 // curves holds the activations that are no clamp and no softmax.

@@ -89,7 +89,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 	g := new(graph.Graph)
 	b := &Builder{prefix: n.Name, build: &build{
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
-		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
+		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, masks: map[*Value]*Value{}, shapes: map[*Base][][]int{},
 		outputGrids: map[string]*FakeQuant{},
 	}}
 	if _, err := n.enrol(b); err != nil {

@@ -112,6 +112,9 @@ type Network struct {
 	Layers []Layer
 	// Sequential says that Keras holds it as a Sequential model.
 	Sequential bool
+	// Keras is the major and minor version whose rules for masks it follows. The
+	// zero value is 3.16.
+	Keras [2]int
 }
 
 // Stack returns the network that applies layers in turn. The first may be an input.
@@ -240,6 +243,7 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 	if len(b.Inputs()) != len(n.Inputs) {
 		return b.Errorf("want %d inputs, got %d", len(n.Inputs), len(b.inputs))
 	}
+	b.keras = n.Keras
 	results := map[*Node][]*Value{}
 	for i, input := range n.Inputs {
 		node, _ := input.Source()
@@ -274,6 +278,9 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 		}
 	}
 	b.graph.Layer = outer
+	if b.depth == 1 && slices.ContainsFunc(values(n.Outputs), func(y *Value) bool { return b.masks[y] != nil }) {
+		b.Notef("the loss includes the padding of its output")
+	}
 	return b.Outputs(values(n.Outputs)...)
 }
 

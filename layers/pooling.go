@@ -98,7 +98,16 @@ func (l *GlobalAveragePooling2D) Emit(b *Builder, x *Value) *Value {
 
 // Emit implements [Layer].
 func (l *GlobalAveragePooling1D) Emit(b *Builder, x *Value) *Value {
-	return (*GlobalMaxPooling2D)(l).emit(b, x, 1, mean)
+	mask := b.masks[x]
+	switch {
+	case mask == nil || len(x.Shape) != 2:
+		return (*GlobalMaxPooling2D)(l).emit(b, x, 1, mean)
+	case l.DataFormat != "channels_last":
+		return b.Errorf(`a mask needs the data_format "channels_last", got %q`, l.DataFormat)
+	case l.KeepDims:
+		return b.maskedMean(x, mask)
+	}
+	return b.reshape(b.maskedMean(x, mask), x.Channels())
 }
 
 func (l *GlobalMaxPooling2D) emit(b *Builder, x *Value, rank int, r reducer) *Value {

@@ -90,9 +90,11 @@ func (s TensorState) fits(b *graph.Block) error {
 		return fmt.Errorf("it has shape %v and comes from %q, but was saved with shape %v from %q", b.Out.Shape, b.Layers, s.Shape, s.Layers)
 	case out.Bits != b.Output.Bits:
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
+	case out.Indices != b.Output.Indices:
+		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)
 	case out.Step != 0 && invalid(out.Step):
 		return fmt.Errorf("want a positive, finite step, got %v", out.Step)
-	case out.Below < 0 || out.Below >= 1<<out.Bits:
+	case out.Below < 0 || int(out.Below) >= 1<<out.Bits:
 		return fmt.Errorf("want 0 to %d levels below zero, got %d", 1<<out.Bits-1, out.Below)
 	case (w == nil) != (b.Weights == nil):
 		return errors.New("only one of the model and the saved state has a weight quantizer")

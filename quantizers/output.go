@@ -18,12 +18,18 @@ type OutputQuantizer struct {
 	Below int32 `json:"below"`
 	// Finer, if not nil, has the number of times that each channel halves Step.
 	Finer []int `json:"finer,omitempty"`
+	// Indices, if not 0, says that the tensor holds whole numbers below it, which
+	// are not rounded.
+	Indices int `json:"indices,omitempty"`
 	// Fixed keeps training from changing the step.
 	Fixed bool `json:"fixed,omitempty"`
 }
 
 // Format returns the format that the quantizer has on a target.
 func (q *OutputQuantizer) Format(t Target) Format {
+	if q.Indices > 0 {
+		return Format{Scale: 1, Max: int32(q.Indices - 1)}
+	}
 	return t.Format(q.Step, q.Below, q.Bits)
 }
 
@@ -43,6 +49,9 @@ const minRange = 0x1p-20
 // error on the recorded values. A fixed quantizer clips none of them, and keeps
 // whole numbers whole if they fit.
 func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
+	if q.Indices > 0 {
+		return
+	}
 	lo, hi := float64(h.Min), float64(h.Max)
 	if hi-lo < minRange {
 		hi = 1

@@ -68,7 +68,7 @@ func round(ctx context.Context, m *layers.Model, source data.Source) error {
 	}
 	rounders, readers := map[*graph.Block]*graph.Rounder{}, map[*graph.Value][]*graph.Rounder{}
 	for _, b := range plan.Blocks {
-		if b.Weights != nil {
+		if b.Op.Role() == graph.Weighted {
 			rounders[b] = graph.NewRounder(b)
 			readers[b.In[0]] = append(readers[b.In[0]], rounders[b])
 		}

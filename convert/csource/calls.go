@@ -17,6 +17,15 @@ func (f *file) operation(id string, l *integer.Layer) ([]string, error) {
 		return f.pool(id, l, "max_pool", op.Window), nil
 	case *integer.AveragePool:
 		return f.pool(id, l, "average_pool", op.Window), nil
+	case *integer.Lookup:
+		return f.lookup(id, l, op), nil
+	case *integer.MatMul:
+		return f.multiply(l, op), nil
+	case *integer.Standardize:
+		return f.standardize(id, l, op), nil
+	case *integer.Recurrent:
+		f.recurrent(id, l, op)
+		return []string{id}, nil
 	case *integer.Softmax:
 		return f.softmax(id, l, op), nil
 	case *integer.Softmax16:

@@ -32,6 +32,10 @@ func (f *file) loops(id string, l *integer.Layer) error {
 				f.clamp(fmt.Sprintf("a %s b ? a : b", map[bool]string{false: ">", true: "<"}[op.Minimum]), y),
 			}
 		})
+	case *integer.Requantize:
+		lines = nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
+			return []string{f.saturate(f.rescale(centred(at[0], x), op.Rescale), y)}
+		})
 	case *integer.Table:
 		least, _ := x.Type.Limits()
 		array(f, codeType(y.Type), id+"_table", op.Codes)
@@ -62,12 +66,18 @@ func (f *file) loops(id string, l *integer.Layer) error {
 	default:
 		return fmt.Errorf("the C export has no kernel for %s", opName(l))
 	}
+	f.defineHead(id, l)
+	f.define(")\n{\n    %s\n}\n", strings.Join(lines, "\n    "))
+	return nil
+}
+
+// defineHead starts the layer's function, up to the parameter of its result.
+func (f *file) defineHead(id string, l *integer.Layer) {
 	f.define("static void %s(", id)
 	for i, t := range l.Inputs {
 		f.define("const %v_t *x%d, ", t.Type, i)
 	}
-	f.define("%v_t *restrict y)\n{\n    %s\n}\n", y.Type, strings.Join(lines, "\n    "))
-	return nil
+	f.define("%v_t *restrict y", l.Output.Type)
 }
 
 func (f *file) add(l *integer.Layer, op *integer.Add) []string {

@@ -37,15 +37,17 @@ type definedArray struct {
 func newPrinter(f *file, sizeOnly bool) printer {
 	p := printer{printed: map[string]bool{}, arrays: map[arrayKind][]definedArray{}, sizeOnly: sizeOnly}
 	p.templates = template.Must(template.New("").Funcs(template.FuncMap{
-		"file":    func() *file { return f },
-		"storage": func() storage { return f.storage },
-		"need":    func(name string, t ...integer.Type) string { f.need(name, t...); return "" },
-		"pooling": func(name string, t integer.Type) any { return map[string]any{"Name": name, "Type": t} },
-		"lanes":   func() int { return lanes },
-		"wide":    func(t integer.Type) cType { return codeType(t + 1) }, // holds a code less its zero point
-		"sum":     func(t integer.Type) cType { return cType{bytes: 4 * t.Bytes()} },
-		"quote":   quote,
-		"join":    func(values []int) string { return join(values, ", ") },
+		"file":        func() *file { return f },
+		"storage":     func() storage { return f.storage },
+		"need":        func(name string, t ...integer.Type) string { f.need(name, t...); return "" },
+		"pooling":     func(name string, t integer.Type) any { return map[string]any{"Name": name, "Type": t} },
+		"lanes":       func() int { return lanes },
+		"wide":        func(t integer.Type) cType { return codeType(t + 1) }, // holds a code less its zero point
+		"sum":         func(t integer.Type) cType { return cType{bytes: 4 * t.Bytes()} },
+		"newtonStart": func() int { return integer.NewtonStart },
+		"newtonSteps": func() int { return integer.NewtonSteps },
+		"quote":       quote,
+		"join":        func(values []int) string { return join(values, ", ") },
 	}).ParseFS(templates, "templates/*.tmpl"))
 	return p
 }

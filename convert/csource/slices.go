@@ -26,7 +26,7 @@ func Slices(m *integer.Model, scratch int) (map[*integer.Layer]Slicing, error) {
 	s, all := chooseStorage(m), map[*integer.Layer]Slicing{}
 	var widest *integer.Layer
 	for _, l := range m.Layers {
-		if w, ok := weightedOf(l); ok {
+		for _, w := range weightedParts(l) {
 			if all[l] = w.slicing(s, scratch); all[l].ChannelBytes > all[widest].ChannelBytes {
 				widest = l
 			}

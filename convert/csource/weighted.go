@@ -30,6 +30,17 @@ func weightedOf(l *integer.Layer) (weighted, bool) {
 	return weighted{}, false
 }
 
+// weightedParts returns the products with weights that a layer makes, all of one size.
+func weightedParts(l *integer.Layer) []weighted {
+	if op, ok := l.Op.(*integer.Recurrent); ok {
+		return gates(l, op)
+	}
+	if w, ok := weightedOf(l); ok {
+		return []weighted{w}
+	}
+	return nil
+}
+
 // depth returns the number of weights of one output channel.
 func (w weighted) depth() int    { return len(w.Codes) / len(w.Channels) }
 func (w weighted) rowBytes() int { return (w.depth()*w.Bits + 7) / 8 }
@@ -70,11 +81,11 @@ func chooseStorage(m *integer.Model) storage {
 	var s storage
 	var biases []int64
 	var multipliers []int32
+	var all []weighted
 	for _, l := range m.Layers {
-		w, ok := weightedOf(l)
-		if !ok {
-			continue
-		}
+		all = append(all, weightedParts(l)...)
+	}
+	for _, w := range all {
 		biases, s.Packed = append(biases, w.Bias...), s.Packed || w.Bits < 8
 		for _, c := range w.Channels {
 			stored := store(c)

@@ -117,8 +117,11 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 
 	work := map[*integer.Layer]int{}
 	for _, l := range m.Layers {
-		if w, ok := weightedOf(l); ok {
+		for _, w := range weightedParts(l) {
 			work[l] = w.workspace()
+		}
+		if op, ok := l.Op.(*integer.Recurrent); ok {
+			work[l] += registerBytes(l, op)
 		}
 	}
 	f.plan = m.PlanWork(alignment, work)

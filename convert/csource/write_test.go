@@ -31,6 +31,17 @@ func network(seed int) *integer.Model {
 	})
 }
 
+func TestSequences(t *testing.T) {
+	var exports []export
+	for seed := range 12 {
+		e := withVectors(nettest.Sequence(seed, quantizers.Targets()[2], nettest.Options{Wide: seed%3 == 2}), fmt.Sprint("net", seed))
+		e.Scratch = seed / 8 * 300
+		exports = append(exports, e)
+	}
+	t.Run("sanitizers", func(t *testing.T) { compare(t, sanitized, exports) })
+	t.Run("Cortex-M4", func(t *testing.T) { compare(t, cortexM4, exports[:4]) })
+}
+
 func TestRandomNetworks(t *testing.T) {
 	n := *networks
 	for _, test := range []struct {

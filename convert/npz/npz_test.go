@@ -33,6 +33,9 @@ func networks(n int) (models []*integer.Model) {
 			o := nettest.Options{Softmax: wide || seed%3 == 0, Wide: wide}
 			m := nettest.Network(seed, target, o)
 			models = append(models, m)
+			if seed < 4 {
+				models = append(models, nettest.Sequence(len(models)*4+seed, target, o))
+			}
 		}
 	}
 	return models

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -42,6 +43,29 @@ func (g *graph) widen(x number, bound float64) number {
 // centre returns codes less a zero point.
 func (g *graph) centre(codes string, zero int32) number {
 	return number{g.cast(codes, typeInt32), typeInt32, maxSpread, -offset - int64(zero)}
+}
+
+// centred returns the codes of a tensor of any type, less their zero point.
+func (g *graph) centred(codes string, t *integer.Tensor) number {
+	if t.Type == integer.Int8 {
+		return g.centre(codes, t.Zero)
+	}
+	least, _ := t.Type.Limits()
+	return number{codes, typeInt32, math.Abs(float64(t.Zero)) - float64(least), -int64(t.Zero)}
+}
+
+// codes is saturate for a tensor of any type.
+func (g *graph) codes(x number, t *integer.Tensor) string {
+	if t.Type == integer.Int8 {
+		return g.saturate(x, t.Format)
+	}
+	x = g.widen(x, x.bound+math.Abs(float64(t.Zero)))
+	x.plus += int64(t.Zero)
+	y := g.op("Clip", g.settle(x), g.integers(x.typ, int64(t.Min)), g.integers(x.typ, int64(t.Max)))
+	if x.typ != typeInt32 {
+		return g.cast(y, typeInt32)
+	}
+	return y
 }
 
 // combine applies Add, Sub or Mul.

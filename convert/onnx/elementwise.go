@@ -9,8 +9,8 @@ import (
 
 func (g *graph) mul(op *integer.Mul, l *integer.Layer) string {
 	a, b := g.operands(l)
-	product := g.combine("Mul", g.centre(a, l.Inputs[0].Zero), g.centre(b, l.Inputs[1].Zero))
-	return g.saturate(g.rescale(product, 0, op.Rescale), l.Output.Format)
+	product := g.combine("Mul", g.centred(a, l.Inputs[0]), g.centred(b, l.Inputs[1]))
+	return g.codes(g.rescale(product, 0, op.Rescale), l.Output)
 }
 
 func (g *graph) extremum(op *integer.Extremum, l *integer.Layer) string {
@@ -18,6 +18,9 @@ func (g *graph) extremum(op *integer.Extremum, l *integer.Layer) string {
 	pick := "Max"
 	if op.Minimum {
 		pick = "Min"
+	}
+	if out := l.Output; out.Type != integer.Int8 {
+		return g.limit(g.op(pick, a, b), out.Min, out.Max)
 	}
 	y := g.op(pick, g.cast(a, typeInt32), g.cast(b, typeInt32))
 	return g.clamp(g.cast(y, typeUint8), l.Output.Format)
@@ -29,7 +32,7 @@ func (g *graph) add(op *integer.Add, l *integer.Layer) string {
 	if op.Average {
 		out.Scale *= 2
 	}
-	if !op.Subtract && fitsFloatAdd(op, fa, fb, out) {
+	if l.Output.Type == integer.Int8 && !op.Subtract && fitsFloatAdd(op, fa, fb, out) {
 		// ONNX Runtime fuses these four nodes into one kernel on bytes.
 		sum := g.op("Add", g.op("DequantizeLinear", g.quantized(a, fa)...), g.op("DequantizeLinear", g.quantized(b, fb)...))
 		return g.clamp(g.op("QuantizeLinear", g.quantized(sum, out)...), out)
@@ -38,8 +41,8 @@ func (g *graph) add(op *integer.Add, l *integer.Layer) string {
 	if op.Subtract {
 		join = "Sub"
 	}
-	sum := g.combine(join, g.rescale(g.centre(a, fa.Zero), op.LeftShift, op.A), g.rescale(g.centre(b, fb.Zero), op.LeftShift, op.B))
-	return g.saturate(g.rescale(sum, 0, op.Out), out)
+	sum := g.combine(join, g.rescale(g.centred(a, l.Inputs[0]), op.LeftShift, op.A), g.rescale(g.centred(b, l.Inputs[1]), op.LeftShift, op.B))
+	return g.codes(g.rescale(sum, 0, op.Out), l.Output)
 }
 
 // fitsFloatAdd reports whether adding in float32 gives the op's own code for

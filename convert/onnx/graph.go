@@ -20,7 +20,7 @@ type graph struct {
 	scope     string                     // the layer being written
 	uses      map[string]int             // how often each name was asked for
 	constants map[string]string          // by their encoding
-	values    map[*integer.Tensor]string // each a batch of uint8
+	values    map[*integer.Tensor]string // each a batch of uint8, or of int32 for wider codes
 	first     string                     // the first input, which gives the batch its length
 	err       error                      // why the layer is not exact
 
@@ -81,7 +81,7 @@ func (g *graph) constant(e element, shape []int, values any) string {
 }
 
 type whole interface {
-	int | int8 | int32 | int64 | uint8
+	int | int8 | int16 | int32 | int64 | uint8
 }
 
 func convert[To, From whole](values []From, plus To) []To {
@@ -115,6 +115,9 @@ func (g *graph) code(c int32) string    { return g.constant(typeUint8, nil, uint
 
 // operand returns the codes of t. A constant comes as a batch of one.
 func (g *graph) operand(t *integer.Tensor) string {
+	if t.Constant != nil && t.Type != integer.Int8 {
+		return g.constant(typeInt32, batchOf(1, t.Shape), t.Constant)
+	}
 	if t.Constant != nil {
 		return g.constant(typeUint8, batchOf(1, t.Shape), convert[uint8](t.Constant, offset))
 	}

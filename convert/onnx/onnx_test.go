@@ -40,6 +40,14 @@ func agree(t *testing.T, cases ...nettest.Case) (seen []description) {
 	return seen
 }
 
+func TestSequences(t *testing.T) {
+	var cases []nettest.Case
+	for seed := range *networks / 2 {
+		cases = append(cases, nettest.NewCase(t, nettest.Sequence(seed, []quantizers.Target{portable, fixedPoint}[seed/4%2], nettest.Options{}), 1+seed, writeCodes))
+	}
+	agree(t, cases...)
+}
+
 func TestRandomNetworks(t *testing.T) {
 	var models []*integer.Model
 	var cases []nettest.Case

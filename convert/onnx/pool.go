@@ -10,7 +10,7 @@ func (g *graph) maxPool(w integer.Window, in, out *integer.Tensor) string {
 	x := g.value(in)
 	// ONNX Runtime refuses padding as wide as the kernel, which dilation can need.
 	if max(w.Pad[0][0], w.Pad[0][1]) >= w.Size[0] || max(w.Pad[1][0], w.Pad[1][1]) >= w.Size[1] {
-		x, w.Pad = g.pad(x, [][2]int{w.Pad[0], w.Pad[1], {}}, -offset), [2][2]int{}
+		x, w.Pad = g.pad(x, [][2]int{w.Pad[0], w.Pad[1], {}}, g.code(-offset)), [2][2]int{}
 	}
 	return g.clamp(g.channelsLast(g.node("MaxPool", windowAttributes(w), g.channelsFirst(x))), out.Format)
 }

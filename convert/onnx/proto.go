@@ -46,6 +46,7 @@ const (
 	typeFloat  element = 1
 	typeUint8  element = 2
 	typeInt8   element = 3
+	typeInt16  element = 5
 	typeInt32  element = 6
 	typeInt64  element = 7
 	typeDouble element = 11
@@ -55,6 +56,7 @@ const (
 const (
 	attributeInt    = 2
 	attributeTensor = 4
+	attributeGraph  = 5
 	attributeFloats = 6
 	attributeInts   = 7
 )
@@ -80,6 +82,14 @@ func floatsAttribute(name string, v ...float32) message {
 	return message{}.text(1, name).bytes(7, packed).int(20, attributeFloats)
 }
 
+func graphAttribute(name, graphName string, nodes, inputs, outputs []message) message {
+	return message{}.text(1, name).bytes(6, graphProto(graphName, nodes, inputs, outputs)).int(20, attributeGraph)
+}
+
+func graphProto(name string, nodes, inputs, outputs []message) message {
+	return message{}.bytes(1, nodes...).text(2, name).bytes(11, inputs...).bytes(12, outputs...)
+}
+
 func nodeProto(op, output string, inputs []string, attributes []message) message {
 	return message{}.text(1, inputs...).text(2, output).text(3, output).text(4, op).bytes(5, attributes...)
 }
@@ -96,7 +106,7 @@ func valueInfo(name string, e element, sample []int) message {
 func property(key, value string) message { return message{}.text(1, key).text(2, value) }
 
 func (g *graph) modelProto(name string) message {
-	body := message{}.bytes(1, g.nodes...).text(2, name).bytes(5, g.initializers...).bytes(11, g.inputs...).bytes(12, g.outputs...)
+	body := graphProto(name, g.nodes, g.inputs, g.outputs).bytes(5, g.initializers...)
 	model := message{}.int(1, irVersion+min(len(g.operators), 1)).text(2, "qat").bytes(7, body).bytes(8, message{}.int(2, opset)).bytes(14, g.properties...)
 	if g.operators != nil {
 		model = model.bytes(8, message{}.text(1, Domain).int(2, DomainVersion))

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // softmax follows the engine step by step, as docs/npz.md lists them. A float
@@ -22,14 +23,8 @@ func (g *graph) softmax(op *integer.Softmax, in *integer.Tensor) string {
 	exp := g.cast(g.op("Gather", g.constant(typeInt32, []int{len(op.Exp)}, op.Exp), gap), typeInt64)
 	total := sum(g.op("Div", g.op("Add", exp, c(1<<11)), c(1<<12)))
 
-	// The total has 19 fractional bits, and lies in [power, 2×power). Each power
-	// of two that it reaches doubles power.
-	var thresholds, steps []int64
-	for bit := 0; 1<<bit <= in.Channels(); bit++ {
-		thresholds, steps = append(thresholds, 1<<(19+bit)), append(steps, max(int64(1)<<bit>>1, 1))
-	}
-	reached := g.cast(g.op("GreaterOrEqual", total, g.integers(typeInt64, thresholds...)), typeInt64)
-	power := sum(g.op("Mul", reached, g.integers(typeInt64, steps...)))
+	// The total has 19 fractional bits, and lies in [power, 2×power).
+	power := g.power(total, 19, in.Channels())
 	half := g.op("Div", g.op("Mul", total, c(1<<11)), power)
 
 	// Three Newton steps from 48/17 − 32/17 × half.
@@ -42,4 +37,37 @@ func (g *graph) softmax(op *integer.Softmax, in *integer.Tensor) string {
 
 	y := g.op("Div", g.op("Add", high(r, exp), g.op("Mul", power, c(1<<22))), g.op("Mul", power, c(1<<23)))
 	return g.saturate(number{y, typeInt64, maxSpread + 1, 0}, integer.Probability)
+}
+
+// power returns the greatest power of two in x / 2^bits, which is at most limit,
+// or 1 if there is none.
+func (g *graph) power(x string, bits, limit int) string {
+	// Each power of two that x reaches doubles the result.
+	thresholds, steps := []int64{math.MinInt64}, []int64{1}
+	for power := int64(2); power <= int64(limit); power *= 2 {
+		thresholds, steps = append(thresholds, power<<bits), append(steps, power/2)
+	}
+	reached := g.cast(g.op("GreaterOrEqual", x, g.integers(typeInt64, thresholds...)), typeInt64)
+	return g.op("ReduceSum", g.op("Mul", reached, g.integers(typeInt64, steps...)), g.list(-1))
+}
+
+// softmax16 follows the engine step by step too.
+func (g *graph) softmax16(op *integer.Softmax16, in, out *integer.Tensor) string {
+	c := func(v int64) string { return g.integers(typeInt64, v) }
+	at := func(curve *integer.Curve, x number) string {
+		codes := g.op("Add", g.codes(x, &integer.Tensor{Type: integer.Int16, Format: quantizers.WideFormat(0)}), g.integers(typeInt32, 1<<15))
+		knot := g.op("Div", codes, g.integers(typeInt32, 128))
+		base, next := g.rows(convert[int32](curve[:512], 0), []int{512}, knot, out), g.rows(convert[int32](curve[1:], 0), []int{512}, knot, out)
+		rise := g.op("Mul", g.op("Sub", next, base), g.op("Mod", codes, g.integers(typeInt32, 128)))
+		return g.cast(g.op("Add", base, g.settle(g.rescale(number{rise, typeInt32, 1 << 23, 0}, 0, quantizers.Rescale{Multiplier: 1, Shift: 7}))), typeInt64)
+	}
+	x := g.value(in)
+	gap := g.rescale(number{g.op("Sub", x, g.node("ReduceMax", []message{intsAttribute("axes", -1)}, x)), typeInt32, 1 << 16, 0}, 0, op.Rescale)
+	gap.plus, gap.bound = gap.plus+math.MaxInt16, gap.bound+math.MaxInt16
+	exp := at(&op.Exp, gap)
+	total := g.op("ReduceSum", exp, g.list(-1))
+	half := g.power(total, 1, in.Channels()<<14)
+	fraction := g.op("Div", g.op("Add", g.op("Div", g.op("Mul", total, c(1<<29)), half), c(1<<13)), c(1<<14))
+	scale := at(&op.Reciprocal, number{fraction, typeInt64, 1 << 18, -3 << 15})
+	return g.codes(number{g.op("Div", g.op("Add", g.op("Mul", exp, scale), half), g.op("Add", half, half)), typeInt64, 1 << 30, 0}, out)
 }

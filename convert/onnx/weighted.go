@@ -85,13 +85,16 @@ func (g *graph) qLinearConv(op *integer.Conv, x string, in, out quantizers.Forma
 
 // finish turns int32 sums of products into codes.
 func (g *graph) finish(sums string, w *integer.Weights, in, out quantizers.Format) string {
-	var rescales []quantizers.Rescale
-	for _, c := range w.Channels {
-		rescales = append(rescales, c.Rescale)
-	}
 	in.Min, in.Max = integer.Int8.Limits() // nothing limits a model's inputs
 	bound := math.Ldexp(1, w.AccumulatorBits(in)-1)
-	return g.saturate(g.rescale(number{g.op("Add", sums, g.bias(w)), typeInt32, bound, 0}, 0, rescales...), out)
+	return g.saturate(g.rescale(number{g.op("Add", sums, g.bias(w)), typeInt32, bound, 0}, 0, rescales(w)...), out)
+}
+
+func rescales(w *integer.Weights) (all []quantizers.Rescale) {
+	for _, c := range w.Channels {
+		all = append(all, c.Rescale)
+	}
+	return all
 }
 
 // fitsQLinear reports whether QLinearConv, which multiplies in float32 and

@@ -74,15 +74,19 @@ func check(m *integer.Model) error {
 		return err
 	}
 	for _, l := range m.Layers {
-		if err := checkTypes(l.Inputs, []*integer.Tensor{l.Output}); err != nil {
-			return fmt.Errorf("layer %q: %w", l.Name, err)
+		switch l.Op.(type) {
+		case *integer.Conv, *integer.Dense, *integer.MaxPool, *integer.AveragePool:
+			if err := expectBytes(l.Inputs); err != nil {
+				return fmt.Errorf("layer %q: %w", l.Name, err)
+			}
 		}
 	}
-	return checkTypes(m.Inputs, m.Outputs)
+	indices := func(t *integer.Tensor) bool { return t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0 }
+	return expectBytes(append(slices.DeleteFunc(slices.Clone(m.Inputs), indices), m.Outputs...))
 }
 
-func checkTypes(inputs, outputs []*integer.Tensor) error {
-	for _, t := range slices.Concat(inputs, outputs) {
+func expectBytes(tensors []*integer.Tensor) error {
+	for _, t := range tensors {
 		if t.Type != integer.Int8 {
 			return fmt.Errorf("tensor %q: want int8 codes for ONNX, got %v", t.Name, t.Type)
 		}
@@ -92,6 +96,10 @@ func checkTypes(inputs, outputs []*integer.Tensor) error {
 
 func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizers.Rules) string {
 	g.scope = name
+	if t.Type == integer.Int32 {
+		g.inputs = append(g.inputs, valueInfo(name, typeInt32, t.Shape))
+		return name
+	}
 	if !o.FloatIO {
 		g.inputs = append(g.inputs, valueInfo(name, typeInt8, t.Shape))
 		return g.cast(g.op("Add", g.cast(name, typeInt32), g.integers(typeInt32, offset)), typeUint8)
@@ -146,8 +154,19 @@ func (g *graph) layer(l *integer.Layer) (y string, err error) {
 	case *integer.Softmax:
 		y = g.softmax(op, in)
 	case *integer.Table:
-		table := g.constant(typeUint8, []int{len(op.Codes)}, convert[uint8](op.Codes, offset))
-		y = g.op("Gather", table, g.cast(g.value(in), typeInt32))
+		y = g.table(op, g.value(in), in, out)
+	case *integer.Softmax16:
+		y = g.softmax16(op, in, out)
+	case *integer.Requantize:
+		y = g.codes(g.rescale(g.centred(g.value(in), in), 0, op.Rescale), out)
+	case *integer.Lookup:
+		y = g.lookup(op, in, out)
+	case *integer.MatMul:
+		y = g.matMul(op, l)
+	case *integer.Standardize:
+		y = g.standardize(op, in, out)
+	case *integer.Recurrent:
+		y = g.recurrent(op, l)
 	case *integer.Reshape:
 		y = g.reshape(g.value(in), batchOf(-1, out.Shape)...)
 	case *integer.Transpose:
@@ -155,7 +174,11 @@ func (g *graph) layer(l *integer.Layer) (y string, err error) {
 	case *integer.Take:
 		y = g.node("Gather", []message{intAttribute("axis", op.Axis+1)}, g.value(in), g.list(op.Indices...))
 	case *integer.Pad:
-		y = g.pad(g.value(in), op.Amounts, out.Zero)
+		fill := g.code(out.Zero)
+		if out.Type != integer.Int8 {
+			fill = g.integers(typeInt32, int64(out.Zero))
+		}
+		y = g.pad(g.value(in), op.Amounts, fill)
 	case *integer.Concat:
 		var parts []string
 		for _, t := range l.Inputs {
@@ -178,6 +201,6 @@ func pads(amounts [][2]int) (list []int) {
 	return list
 }
 
-func (g *graph) pad(x string, amounts [][2]int, code int32) string {
-	return g.op("Pad", x, g.list(pads(slices.Concat([][2]int{{}}, amounts))...), g.code(code))
+func (g *graph) pad(x string, amounts [][2]int, fill string) string {
+	return g.op("Pad", x, g.list(pads(slices.Concat([][2]int{{}}, amounts))...), fill)
 }

@@ -41,6 +41,9 @@ func (b *builder) vector(values ...int32) int32 {
 func (b *builder) tensor(t *integer.Tensor) int32 {
 	if _, ok := b.index[t]; !ok {
 		described := schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: fileTypes[t.Type], Quantization: affine(t.Format)}
+		if t.Type == integer.Int32 {
+			described.Quantization = schema.Quantization{}
+		}
 		if t.Constant != nil {
 			b.index[t] = b.codes(described, t.Constant)
 		} else {
@@ -50,12 +53,15 @@ func (b *builder) tensor(t *integer.Tensor) int32 {
 	return b.index[t]
 }
 
-// codes adds a constant of int8 or int16.
+// codes adds a constant.
 func (b *builder) codes(t schema.Tensor, codes []int32) int32 {
-	if t.Type == schema.Int8 {
+	switch t.Type {
+	case schema.Int8:
 		return b.constant(t, convert[int8](codes))
+	case schema.Int16:
+		return b.constant(t, convert[int16](codes))
 	}
-	return b.constant(t, convert[int16](codes))
+	return b.constant(t, codes)
 }
 
 // scalar adds one code of t's kind.
@@ -111,6 +117,17 @@ func (b *builder) clamped(y *integer.Tensor, lo, hi int32, compute func(y *integ
 	}
 	b.clamped(loose, lo, hi, compute)
 	b.emit(op, version(y, 2, 4), schema.Options{}, b.tensor(y), b.tensor(loose), b.scalar(y, bound))
+}
+
+// clamp fills y with the codes of x, saturated.
+func (b *builder) clamp(y, x *integer.Tensor) {
+	b.clamped(y, x.Min, x.Max, func(loose *integer.Tensor) {
+		if loose == y {
+			b.reshape(y, x)
+		} else {
+			b.index[loose] = b.tensor(x)
+		}
+	})
 }
 
 // like returns a nameless tensor with the type and format of t.

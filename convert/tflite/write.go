@@ -56,13 +56,28 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	return err
 }
 
+// Inexact returns the names of the layers that LiteRT can compute one code off,
+// though it agrees with the engine on the model's others. All hold a softmax. Its
+// reference kernels have the engine's softmax of int8, but not that of int16.
+func Inexact(m *integer.Model) (layers []string) {
+	for _, l := range m.Layers {
+		switch l.Op.(type) {
+		case *integer.Softmax, *integer.Softmax16:
+			if !slices.Contains(layers, l.Name) {
+				layers = append(layers, l.Name)
+			}
+		}
+	}
+	return layers
+}
+
 const (
 	microTarget = "micro"
 	maxAxes     = 4 // beside the batch, in the kernels of TFLite Micro
 )
 
 func (b *builder) input(t *integer.Tensor, float bool) {
-	if !float {
+	if !float || t.Type == integer.Int32 {
 		b.graph.Inputs = append(b.graph.Inputs, b.tensor(t))
 		return
 	}
@@ -79,7 +94,7 @@ func (b *builder) input(t *integer.Tensor, float bool) {
 func (b *builder) output(t *integer.Tensor, float bool) {
 	y := b.tensor(t)
 	switch {
-	case float:
+	case float && t.Type != integer.Int32:
 		codes := y
 		if !slices.Contains(b.graph.Inputs, codes) {
 			b.graph.Tensors[codes].Name = ""
@@ -111,12 +126,23 @@ func (b *builder) ports(kind string, tensors []int32) []schema.Port {
 	return ports
 }
 
+// takesIndices reports whether one of a layer's tensors may be plain int32.
+func takesIndices(l *integer.Layer, t *integer.Tensor) bool {
+	switch whole := t.Scale == 1 && t.Zero == 0; l.Op.(type) {
+	case *integer.Reshape, *integer.Take, *integer.Transpose, *integer.Pad:
+		return whole
+	case *integer.Lookup, *integer.Requantize:
+		return whole && t != l.Output
+	}
+	return false
+}
+
 func (b *builder) layer(l *integer.Layer) error {
 	x, y := l.Inputs[0], l.Output
 	_, reshapes := l.Op.(*integer.Reshape)
 	for _, t := range append([]*integer.Tensor{y}, l.Inputs...) {
 		switch {
-		case t.Type == integer.Int32 || t.Type == integer.Int16 && t.Zero != 0:
+		case t.Type == integer.Int32 && !takesIndices(l, t) || t.Type == integer.Int16 && t.Zero != 0:
 			return fmt.Errorf("want int8 codes, or int16 with a zero point of 0, got %v with %d", t.Type, t.Zero)
 		case len(t.Shape) > maxAxes && !reshapes:
 			return fmt.Errorf("want at most %d axes, got shape %v", maxAxes, t.Shape)
@@ -137,6 +163,16 @@ func (b *builder) layer(l *integer.Layer) error {
 		return b.product(y, x, l.Inputs[1], op)
 	case *integer.Softmax, *integer.Softmax16:
 		return b.softmax(y, x, op)
+	case *integer.Requantize:
+		return b.requantize(y, x, op)
+	case *integer.MatMul:
+		return b.matMul(y, x, l.Inputs[1], op)
+	case *integer.Recurrent:
+		return b.recurrent(l, op)
+	case *integer.Standardize:
+		b.standardize(y, x, op)
+	case *integer.Lookup:
+		b.lookUpRows(y, x, op)
 	case *integer.Extremum:
 		b.extremum(y, x, l.Inputs[1], op.Minimum)
 	case *integer.Table:

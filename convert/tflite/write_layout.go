@@ -71,7 +71,7 @@ func (b *builder) take(y, x *integer.Tensor, axis int, indices []int) {
 	switch {
 	case progression(indices) == len(indices):
 		b.slice(y, x, axis, indices)
-	case len(x.Shape) == 3 && axis < 2 && upsamples(indices, x.Shape[axis]):
+	case x.Type != integer.Int32 && len(x.Shape) == 3 && axis < 2 && upsamples(indices, x.Shape[axis]):
 		// Half-pixel centres keep each source clear of float32 rounding.
 		o := schema.Options{Kind: schema.NearestOptions, HalfPixel: true}
 		b.emit(schema.ResizeNearestNeighbor, version(x, 3, 4), o, b.tensor(y), b.tensor(x), b.vector(convert[int32](y.Shape[:2])...))

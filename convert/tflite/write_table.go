@@ -23,13 +23,7 @@ func (b *builder) table(y, x *integer.Tensor, codes []int32) {
 		return
 	}
 	if x.Scale == y.Scale && x.Zero == y.Zero && matches(func(code int32) int32 { return min(max(code, y.Min), y.Max) }) {
-		b.clamped(y, x.Min, x.Max, func(loose *integer.Tensor) {
-			if loose == y {
-				b.reshape(y, x)
-			} else {
-				b.index[loose] = b.tensor(x)
-			}
-		})
+		b.clamp(y, x)
 		return
 	}
 	for _, f := range functions {
@@ -73,35 +67,9 @@ func (f function) roundsClearly(y, x *integer.Tensor, codes []int32) bool {
 	return true
 }
 
-// lookUp writes a table as it is. TFLite Micro gathers only bytes, so a table
-// of int16 is looked up in two halves.
+// lookUp writes a table as it is.
 func (b *builder) lookUp(y, x *integer.Tensor, codes []int32) {
-	plain := func(t schema.Type) int32 { return b.add(schema.Tensor{Shape: batched(x.Shape), Type: t}) }
-	step := func(op schema.Builtin, kind schema.OptionsKind, inputs ...int32) int32 {
-		result := plain(schema.Int32)
-		b.emit(op, 1, schema.Options{Kind: kind}, result, inputs...)
-		return result
-	}
 	least, _ := x.Type.Limits()
-	positions := step(schema.Add, schema.AddOptions, step(schema.Cast, 0, b.tensor(x)), b.vector(-x.Min))
 	codes = codes[x.Min-least : x.Max-least+1]
-	gather := func(result int32, q schema.Quantization, codes []int32) int32 {
-		table := b.codes(schema.Tensor{Shape: []int32{int32(len(codes))}, Type: schema.Int8, Quantization: q}, codes)
-		b.emit(schema.Gather, 2, schema.Options{Kind: schema.GatherOptions}, result, table, positions)
-		return result
-	}
-	if y.Type == integer.Int8 {
-		gather(b.tensor(y), affine(y.Format), codes)
-		return
-	}
-	// A code is 256 × high + low + 128, with both halves in an int8.
-	high, low := make([]int32, len(codes)), make([]int32, len(codes))
-	for i, code := range codes {
-		high[i], low[i] = code>>8, code&255-128
-	}
-	half := func(codes []int32) int32 {
-		return step(schema.Cast, 0, gather(plain(schema.Int8), schema.Quantization{}, codes))
-	}
-	sum := step(schema.Add, schema.AddOptions, step(schema.Mul, schema.MulOptions, half(high), b.vector(256)), half(low))
-	b.emit(schema.Cast, 1, schema.Options{}, b.tensor(y), step(schema.Add, schema.AddOptions, sum, b.vector(128)))
+	b.gather(y, b.by(schema.Add, b.cast(plain(x.Shape), x), -x.Min), codes, len(codes))
 }

@@ -142,6 +142,21 @@ func TestPortableNetworks(t *testing.T) {
 	exact(t, random("portable"), lite.Micro, lite.Default, lite.Reference, lite.Optimized)
 }
 
+func TestSequences(t *testing.T) {
+	var portable, micro []*integer.Model
+	for seed := range *networks / 2 {
+		m := nettest.Sequence(seed, target("portable"), nettest.Options{})
+		if got := tflite.Inexact(m); len(got) != 1 || got[0] != m.Layers[len(m.Layers)-3].Name {
+			t.Errorf("%s: got the inexact layers %q, want the softmax", m.Name, got)
+		}
+		m.Outputs = m.Outputs[:len(m.Outputs)-1]
+		portable = append(portable, m)
+		micro = append(micro, nettest.Sequence(seed, target("micro"), nettest.Options{Wide: seed/4%2 == 1}))
+	}
+	exact(t, portable, lite.Micro, lite.Default, lite.Reference, lite.Optimized)
+	exact(t, micro[:8], lite.Micro)
+}
+
 func TestMicroNetworks(t *testing.T) {
 	exact(t, random("micro"), lite.Micro)
 }

@@ -64,9 +64,14 @@ func (f filter) accumulatorBits(x *integer.Tensor, channel int) int {
 	return alone.AccumulatorBits(x.Format)
 }
 
-// operands adds x, the weights in the given shape, and the bias. The output
-// channels are on the first axis or the last.
+// operands adds x and its parameters.
 func (b *builder) operands(x *integer.Tensor, f filter, axis int, shape ...int) []int32 {
+	return append([]int32{b.tensor(x)}, b.parameters(x, f, axis, shape...)...)
+}
+
+// parameters adds the weights in the given shape, and the bias for inputs like x.
+// The output channels are on the first axis or the last.
+func (b *builder) parameters(x *integer.Tensor, f filter, axis int, shape ...int) []int32 {
 	n := len(f.Channels)
 	codes := slices.Clone(f.Codes)
 	for i := range codes {
@@ -94,7 +99,7 @@ func (b *builder) operands(x *integer.Tensor, f filter, axis int, shape ...int) 
 	if f.bias == schema.Int32 {
 		data = convert[int32](offsets)
 	}
-	return []int32{b.tensor(x), b.constant(weights, codes), b.constant(bias, data)}
+	return []int32{b.constant(weights, codes), b.constant(bias, data)}
 }
 
 // packed returns codes of four bits in pairs, the first in a byte's low half.

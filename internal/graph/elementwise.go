@@ -16,22 +16,6 @@ func (identity) routine(*step) routine {
 	}
 }
 
-func (f Function) routine(*step) routine {
-	return routine{
-		forward: func(c *call) {
-			for i, x := range c.x[0] {
-				c.y[i] = f.F(x)
-			}
-		},
-		backward: func(c *call) {
-			for i, x := range c.x[0] {
-				c.dx[0][i] = c.dy[i] * f.Slope(x, c.y[i])
-			}
-		},
-		nonlinear: true,
-	}
-}
-
 func (Softmax) routine(s *step) routine {
 	n := s.block.Out.Channels()
 	return routine{
@@ -65,37 +49,56 @@ func Normalize(dst, logits []float32) float64 {
 	return float64(top) + math.Log(sum)
 }
 
-// routine draws one long mask, and gives each sample a window of it at a random
-// place: a draw for each element would cost more than the layers around it.
+// dropMasks is one long mask of dropout, of which each sample gets a window at a
+// random place: a draw for each element would cost more than the layers around it.
+type dropMasks struct {
+	*step
+	id      uint64
+	factors []float32 // nil if nothing is dropped
+}
+
+const maskPlaces = 1 << 16
+
+// newDropMasks makes masks of a size. Those with one name draw alike.
+func (s *step) newDropMasks(rate float32, size int, name string) dropMasks {
+	m := dropMasks{step: s, id: uint64(crc32.ChecksumIEEE([]byte(name)))}
+	if s.Train && rate > 0 {
+		m.factors = make([]float32, size+maskPlaces)
+		rng := rand.New(rand.NewPCG(s.Seed, m.id))
+		for i := range m.factors {
+			if rng.Float32() >= rate {
+				m.factors[i] = 1 / (1 - rate)
+			}
+		}
+	}
+	return m
+}
+
+// draw returns the factors for one of a sample's parts, or nil to drop nothing.
+func (m dropMasks) draw(sample, part int) []float32 {
+	if m.Noise == 0 || m.factors == nil {
+		return nil
+	}
+	var rng rand.PCG
+	rng.Seed(m.Noise, (m.id+uint64(part))<<32|m.place(sample))
+	return m.factors[rng.Uint64()%maskPlaces:][:len(m.factors)-maskPlaces]
+}
+
 func (d Dropout) routine(s *step) routine {
 	if d.Noise != nil {
 		return noiseRoutine(d.Noise, s)
 	}
-	const places = 1 << 16
 	shape := d.Mask
 	if shape == nil {
 		shape = s.block.Shape
 	}
-	var masks []float32
-	id := uint64(crc32.ChecksumIEEE([]byte(s.block.Out.Name)))
-	if s.Train {
-		masks = make([]float32, kernel.Size(shape)+places)
-		rng := rand.New(rand.NewPCG(s.Seed, id))
-		for i := range masks {
-			if rng.Float32() >= d.Rate {
-				masks[i] = 1 / (1 - d.Rate)
-			}
-		}
-	}
-	stretch := newBroadcast(shape, s.block.Shape)
+	masks, stretch := s.newDropMasks(d.Rate, kernel.Size(shape), s.block.Out.Name), newBroadcast(shape, s.block.Shape)
 	apply := func(dst, src []float32, c *call) {
-		if s.Noise == 0 || masks == nil {
+		if factors := masks.draw(c.sample, 0); factors != nil {
+			kernel.Multiply(dst, src, stretch.read(factors, c))
+		} else {
 			copy(dst, src)
-			return
 		}
-		var rng rand.PCG
-		rng.Seed(s.Noise, id<<32|s.place(c))
-		kernel.Multiply(dst, src, stretch.read(masks[rng.Uint64()%places:][:kernel.Size(shape)], c))
 	}
 	return routine{
 		forward:  func(c *call) { apply(c.y, c.x[0], c) },

@@ -32,17 +32,22 @@ func (f *flow) read(lo, hi int, s *kernel.Scratch) []float32 {
 	return values
 }
 
+// readInto fills dst with the final values of the elements from lo on.
+func (f *flow) readInto(dst []float32, lo int) {
+	if f.activation == nil {
+		copy(dst, f.data[lo:])
+	} else {
+		f.activation.Apply(dst, f.data[lo:][:len(dst)])
+	}
+}
+
 // copyTo writes the final values of the first rows samples to dst.
 func (f *flow) copyTo(dst []float32, rows int) {
 	size := kernel.Size(f.shape[1:])
 	parts := min(rows, rows*size/chunkElements+1)
 	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
 		lo, hi := kernel.Split(rows, parts, i)
-		if lo, hi = lo*size, hi*size; f.activation == nil {
-			copy(dst[lo:hi], f.data[lo:hi])
-		} else {
-			f.activation.Apply(dst[lo:hi], f.data[lo:hi])
-		}
+		f.readInto(dst[lo*size:hi*size], lo*size)
 	})
 }
 

@@ -207,6 +207,12 @@ func (f *Fold) gradient(grad, logSteps []float32, s *kernel.Scratch) {
 func (b *Block) CheckFinite() error {
 	weights, bias := b.Kernel()
 	n := b.norm()
+	switch op := b.Op.(type) {
+	case Gather:
+		weights = op.Table
+	case Recurrent:
+		bias = op.Bias
+	}
 	for _, p := range []*Param{weights, bias, n.Gamma, n.Beta, n.Mean, n.Variance} {
 		if p != nil && !kernel.Finite(p.Data) {
 			return fmt.Errorf("weight %q holds a value that is not finite", p.Name)

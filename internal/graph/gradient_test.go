@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -44,7 +45,7 @@ func (s *sketch) norm(x *Value) *Value {
 	return s.Apply(Norm{s.param(n, 0.3, 1), s.param(n, 0, 0.3), s.param(n, 0, 0.3), s.param(n, 1, 0.1), 0.9, 1e-3}, x)
 }
 
-var tanh = Function{"tanh", func(x float32) float32 { return float32(math.Tanh(float64(x))) }, func(_, y float32) float32 { return 1 - y*y }}
+var tanh = Function{"tanh", func(x float32) float32 { return float32(math.Tanh(float64(x))) }, func(_, y float32) float32 { return 1 - y*y }, nil}
 
 // sketches has a case for each op, on an input of shape (5, 6, 4).
 var sketches = map[string]func(s *sketch, x *Value) *Value{
@@ -73,10 +74,70 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"pad": func(s *sketch, x *Value) *Value {
 		return s.conv(s.Apply(Move{kernel.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x), kernel.Point, 1, 3)
 	},
+	"silu":        swept("silu"),
+	"gelu":        swept("gelu"),
+	"standardize": func(s *sketch, x *Value) *Value { return s.Apply(Standardize{1e-3, 1, false}, s.dense(x, 19)) },
+	"unit length": func(s *sketch, x *Value) *Value { return s.Apply(Standardize{1e-3, 0.5, true}, x) },
+	"matmul": func(s *sketch, x *Value) *Value {
+		return s.Apply(MatMul{}, s.sequence(x, 5, 3), s.sequence(x, 20, 3))
+	},
+	"embed": func(s *sketch, x *Value) *Value {
+		return s.Apply(Mul{}, x, s.Apply(Gather{s.param(28, 0, 1), 4}, s.indices(5, 6)))
+	},
+	"attention":         attend(Attention{Heads: 2, Rate: 0.2}),
+	"causal attention":  attend(Attention{Heads: 2, Causal: true}, 1, 1, 6),
+	"masked attention":  attend(Attention{Heads: 1, Blank: true}, 1, 5, 1),
+	"attention weights": attend(Attention{Heads: 2, Weights: true}, 2, 5, 6),
+	"simple":            recur(Recurrent{Cell: cell.Simple, Yield: cell.Sequence, Rate: 0.3}, false),
+	"lstm":              recur(Recurrent{Cell: cell.LSTM, Yield: cell.Last}, false),
+	"masked lstm":       recur(Recurrent{Cell: cell.LSTM, Yield: cell.Memory, Masked: true}, true),
+	"gru":               recur(Recurrent{Cell: cell.GRU, Yield: cell.Sequence, Masked: true, Rate: 0.3}, true),
+	"early gru":         recur(Recurrent{Cell: cell.EarlyGRU, Yield: cell.Sequence, Rate: 0.3}, false),
 	"shared": func(s *sketch, x *Value) *Value {
 		op := Dense{4, s.param(16, 0, 0.5), nil}
 		return s.Apply(op, s.Apply(tanh, s.Apply(op, x)))
 	},
+}
+
+func swept(name string) func(*sketch, *Value) *Value {
+	return func(s *sketch, x *Value) *Value { return s.Apply(Function{Name: name, Sweep: Sweeps[name]}, x) }
+}
+
+// sequence makes so many vectors of x, each with an expected length of about 1.
+func (s *sketch) sequence(x *Value, steps, channels int) *Value {
+	depth := x.Size() / steps
+	return s.Apply(Dense{channels, s.param(depth*channels, 0, 0.7/math.Sqrt(float64(depth))), nil}, s.Apply(Reshape{[]int{steps, depth}}, x))
+}
+
+// indices adds an input that differentiate fills with whole numbers below 7.
+func (s *sketch) indices(shape ...int) *Value { return s.Input(shape...) }
+
+func attend(op Attention, mask ...int) func(*sketch, *Value) *Value {
+	return func(s *sketch, x *Value) *Value {
+		in := []*Value{s.sequence(x, 5, 6), s.sequence(x, 6, 6), s.sequence(x, 6, 4)}
+		if mask != nil {
+			in = append(in, s.Apply(Differs{}, s.indices(mask...)))
+		}
+		return s.Apply(op, in...)
+	}
+}
+
+func recur(op Recurrent, initial bool) func(*sketch, *Value) *Value {
+	return func(s *sketch, x *Value) *Value {
+		const units = 3
+		op, n := op, op.Cell.Gates()*units
+		op.Kernel, op.Bias, op.Gate, op.Activation = s.param(units*n, 0, 0.5), s.param(n, 0, 0.3), Function{Sweep: Sweeps["sigmoid"]}, tanh
+		in := []*Value{s.sequence(x, 5, n)}
+		if op.Masked {
+			in = append(in, s.Apply(Differs{}, s.indices(5)))
+		}
+		for range op.Cell.States() {
+			if initial {
+				in = append(in, s.Apply(Reshape{[]int{units}}, s.sequence(x, 1, units)))
+			}
+		}
+		return s.Apply(op, in...)
+	}
 }
 
 func (s *sketch) plan(t *testing.T, build func(*sketch, *Value) *Value) *Plan {
@@ -98,6 +159,11 @@ func differentiate(t *testing.T, plan *Plan, o Options, mode Mode, x, direction 
 	}
 	p.Mode = mode
 	copy(p.Inputs[0], x)
+	for _, indices := range p.Inputs[1:] {
+		for i := range indices {
+			indices[i] = float32(i * i % 3 * (i % 4))
+		}
+	}
 	if err := p.Backward(rows, func(_, grads [][]float32) { copy(grads[0], direction) }); err != nil {
 		t.Fatal(err)
 	}

@@ -70,6 +70,8 @@ const (
 	Combining
 	// Lookup ops map codes to codes through a table.
 	Lookup
+	// Wide ops work in wider integers of their own, and reach any output scale.
+	Wide
 	// Preserving ops need aligned inputs, and pass their format on.
 	Preserving
 )

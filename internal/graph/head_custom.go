@@ -82,7 +82,7 @@ type customHead struct {
 	inputGradients [][]float32
 }
 
-func newCustomHead(s *step, op Custom) *customHead {
+func (op Custom) head(s *step) head {
 	s.divide(1, s.Batch, 1)
 	h := &customHead{step: s, op: op}
 	h.fail(h.compile(max(s.Batch, leastBatch)))

@@ -25,7 +25,7 @@ func noiseRoutine(n Noise, s *step) routine {
 			copy(dst, src)
 			return
 		}
-		sources[c.sample].Seed(s.Noise^s.Seed<<32, id<<32|s.place(c))
+		sources[c.sample].Seed(s.Noise^s.Seed<<32, id<<32|s.place(c.sample))
 		n.apply(dst, src, s.block.Shape, randoms[c.sample], backward)
 	}
 	return routine{

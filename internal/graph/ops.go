@@ -41,6 +41,7 @@ type Function struct {
 	Name  string // as Keras calls it; "sigmoid" and "tanh" get their usual formats
 	F     func(x float32) float32
 	Slope func(x, y float32) float32
+	Sweep *Sweep // the same on slices, or nil
 }
 
 // Softmax normalizes the last axis.

@@ -128,6 +128,8 @@ func (b *Block) Kernel() (weights, bias *Param) {
 		return op.Kernel, op.Bias
 	case Dense:
 		return op.Kernel, op.Bias
+	case Recurrent:
+		return op.Kernel, nil // its bias is not one for each channel
 	}
 	return nil, nil
 }
@@ -148,6 +150,14 @@ func (b *Block) Geometry() kernel.Geometry {
 
 // MACs returns the multiply-accumulates that one sample costs.
 func (b *Block) MACs() int {
+	switch op := b.Op.(type) {
+	case Recurrent:
+		return b.In[0].Shape[0] * len(op.Kernel.Data)
+	case MatMul:
+		return b.Out.Size() * b.In[0].Channels()
+	case Attention:
+		return b.In[0].Shape[0] * (b.In[1].Size() + b.In[2].Size())
+	}
 	if weights, _ := b.Kernel(); weights != nil {
 		return len(weights.Data) * (b.Out.Size() / b.Out.Channels())
 	}

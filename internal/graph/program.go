@@ -79,7 +79,7 @@ type Program struct {
 	prepared          bool
 	rows              int
 	loss              Loss
-	failure           error // of a custom op
+	failure           error // of a custom op or an embedding
 }
 
 // Compile prepares a plan to run.

@@ -46,6 +46,9 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 	}
 	p.Target, _ = quantizers.NewTarget(c)
 	groups := p.align()
+	if err := p.placeIndices(groups); err != nil {
+		return err
+	}
 	p.placeOutputQuantizers(c, groups)
 	p.placeWeightQuantizers(c)
 	return nil
@@ -73,7 +76,8 @@ func (p *Plan) align() map[*Value]*group {
 		first := groups[b.In[0]].root()
 		switch role := b.Op.Role(); {
 		case role != Preserving:
-			groups[b.Out] = &group{rigid: role == Combining || fixedRange(b.Op) != nil}
+			_, flags := b.Op.(Differs)
+			groups[b.Out] = &group{rigid: role == Combining || fixedRange(b.Op) != nil || flags}
 			first.feedsWeighted = first.feedsWeighted || role == Weighted
 		case !slices.ContainsFunc(b.In, func(v *Value) bool { return groups[v].root() != first }):
 			groups[b.Out] = first
@@ -131,6 +135,9 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 			if r := fixedRange(b.Op); r != nil && q.Bits == wide {
 				q.Prescribe(r.Min < 0)
 			}
+			if _, flags := b.Op.(Differs); flags {
+				*q = quantizers.OutputQuantizer{Bits: wide, Step: 1.0 / 128, Fixed: true} // on which 1 is exact
+			}
 			g.quantizer = q
 		}
 		b.Output, b.AccumulatorBits = g.quantizer, c.AccumulatorBits
@@ -142,13 +149,13 @@ func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 	// no other, and last if some path to an output does.
 	fromInput, toOutput := map[*Value]bool{}, map[*Value]bool{}
 	for _, b := range p.Blocks {
-		fromInput[b.Out] = b.IsInput() || b.Op.Role() != Weighted && slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
+		fromInput[b.Out] = b.IsInput() || !b.hasKernel() && slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
 	}
 	for _, v := range p.Outputs {
 		toOutput[v] = true
 	}
 	for _, b := range slices.Backward(p.Blocks) {
-		if b.Op.Role() != Weighted {
+		if !b.hasKernel() {
 			for _, v := range b.In {
 				toOutput[v] = toOutput[v] || toOutput[b.Out]
 			}
@@ -158,14 +165,19 @@ func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 		if fromInput[b.In[0]] || toOutput[b.Out] {
 			bits = 8
 		}
-		_, dense := b.Op.(Dense)
+		_, conv := b.Op.(Conv)
 		b.Weights = &quantizers.WeightQuantizer{
 			Bits:      cmp.Or(c.Layer(b.Name()).WeightBits, bits),
-			PerTensor: dense && c.PerTensorDense,
+			PerTensor: !conv && c.PerTensorDense,
 			FullRange: p.Target.Rules().FullRange,
 		}
 		b.Weights.Ternary = c.Ternary && b.Weights.Bits == 2
 	}
+}
+
+func (b *Block) hasKernel() bool {
+	weights, _ := b.Kernel()
+	return weights != nil
 }
 
 // Calibrated reports whether the plan is quantized and every step is set.

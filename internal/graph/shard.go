@@ -22,9 +22,9 @@ func (s *Shard) Idle() bool { return s.Team != nil && s.Rows == 0 }
 
 func (s *Shard) share() float64 { return float64(s.Rows) / float64(s.Total) }
 
-// place returns the index of a call's sample in the whole batch. Random draws
+// place returns the index of a sample in the whole batch. Random draws
 // follow from it, and so not from the size of the team.
-func (s *step) place(c *call) uint64 { return uint64(s.Shard.First + c.sample) }
+func (s *step) place(sample int) uint64 { return uint64(s.Shard.First + sample) }
 
 // poolMoments turns the shard's means and variances into the batch's. The
 // moments come from float32 values, so float64 has digits to lose here.

@@ -70,8 +70,8 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 		}
 	}
 	weights, bias := b.Kernel()
-	if custom, ok := b.Op.(Custom); ok {
-		s.head = newCustomHead(s, custom)
+	if own, ok := b.Op.(interface{ head(*step) head }); ok {
+		s.head = own.head(s)
 	} else if weights != nil {
 		s.head = newConvHead(s, offGrid)
 	} else {
@@ -79,7 +79,7 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 	}
 
 	_, averages := b.Op.(AveragePool)
-	s.rounds = !p.Float && (b.Op.Role() != Preserving || averages)
+	s.rounds = !p.Float && (b.Op.Role() != Preserving || averages) && b.Output.Indices == 0
 	if s.rounds || b.Norm != nil || bias != nil || b.Clamp != unbounded {
 		s.out.activation = &kernel.Activation{Table: kernel.NewTable[float32](2, n), Min: b.Clamp.Min, Max: b.Clamp.Max, Scale: 1, Round: s.rounds}
 		s.mix = kernel.NewTable[float32](3, n)

@@ -88,6 +88,8 @@ func requantizeAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s
 
 func requantizeLeanAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
+func dotAVX2(p0 *float32, p1 *float32, n int) float32
+
 func tile10x1_Float32_AVX512(args *byte)
 
 func tile1x1_Float32_AVX512(args *byte)
@@ -211,3 +213,5 @@ func addCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s
 func requantizeAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func requantizeLeanAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
+func dotAVX512(p0 *float32, p1 *float32, n int) float32

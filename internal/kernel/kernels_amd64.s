@@ -2780,6 +2780,37 @@ loop:
 	VZEROUPPER
 	RET
 
+// func dotAVX2(p0 *float32, p1 *float32, n int) float32
+// Requires: AVX, AVX2, CMOV, FMA3, SSE
+TEXT ·dotAVX2(SB), NOSPLIT, $0-28
+	XORQ         DX, DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         n+16(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS      (BX)(AX*4), Y1
+	VFMADD231PS  (SI)(AX*4), Y1, Y0
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R8, CX
+	CMPQ         AX, DI
+	JB           loop
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VHADDPS      X0, X0, X0
+	VHADDPS      X0, X0, X0
+	VZEROUPPER
+	MOVSS        X0, ret+24(FP)
+	RET
+
 // func tile10x1_Float32_AVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·tile10x1_Float32_AVX512(SB), NOSPLIT, $16-8
@@ -8216,4 +8247,37 @@ loop:
 	CMPQ      AX, R10
 	JB        loop
 	VZEROUPPER
+	RET
+
+// func dotAVX512(p0 *float32, p1 *float32, n int) float32
+// Requires: AVX, AVX512F, CMOV, SSE
+TEXT ·dotAVX512(SB), NOSPLIT, $0-28
+	XORQ         DX, DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         n+16(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS       (BX)(AX*4), Z1
+	VFMADD231PS   (SI)(AX*4), Z1, Z0
+	ADDQ          $0x10, AX
+	ADDQ          $0x10, CX
+	CMPQ          CX, DX
+	CMOVQEQ       R8, CX
+	CMPQ          AX, DI
+	JB            loop
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X1, X0, X0
+	VHADDPS       X0, X0, X0
+	VHADDPS       X0, X0, X0
+	VZEROUPPER
+	MOVSS         X0, ret+24(FP)
 	RET

@@ -69,3 +69,15 @@ func (d WideDense) Run(sums []int64, x []int16, s *Scratch) {
 		sums[j] = int64(partial[j])<<8 + int64(partial[len(sums)+j]) + d.lift[j]
 	}
 }
+
+// Dot returns the sum of the products of x and y.
+func Dot(x, y []float32) (sum float32) {
+	n := vectors(len(x), 16)
+	if n > 0 {
+		sum = active.dot(&x[0], &y[:n][0], n)
+	}
+	for i := n; i < len(x); i++ {
+		sum += x[i] * y[i]
+	}
+	return sum
+}

@@ -11,6 +11,7 @@ import (
 type path struct {
 	name  string
 	lanes int
+	dot   func(x, y *float32, n int) float32
 	tiles [words][]tile // by width in vectors, from 1
 
 	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep

@@ -53,6 +53,7 @@ var avx2 = path{
 	addCodes:         addCodesAVX2,
 	requantize:       requantizeAVX2,
 	requantizeLean:   requantizeLeanAVX2,
+	dot:              dotAVX2,
 }
 
 var avx512 = path{
@@ -116,4 +117,5 @@ var avx512 = path{
 	addCodes:         addCodesAVX512,
 	requantize:       requantizeAVX512,
 	requantizeLean:   requantizeLeanAVX512,
+	dot:              dotAVX512,
 }

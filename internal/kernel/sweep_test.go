@@ -39,6 +39,7 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			Mix(out(n), x, y, table(3))
 			Combine(out(n), 3, x, -0.5, y)
 			Multiply(out(n), x, y)
+			out(1)[0] = Dot(x, y)
 			Max(out(n), x)
 			Claim(out(n), out(n), x, y)
 			Peaks(out(channels), x)

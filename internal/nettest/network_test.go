@@ -3,6 +3,7 @@ package nettest_test
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/go-qat/qat/integer"
@@ -48,6 +49,28 @@ func TestNetworksAreLivelyAndVaried(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestSequencesAreLively(t *testing.T) {
+	lively := make([]float64, 5)
+	const models = 24
+	for seed := range models {
+		m := nettest.Sequence(seed, quantizers.Targets()[0], nettest.Options{})
+		engine, err := integer.NewEngine(m)
+		if err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		outputs, err := engine.Run(nettest.Inputs(seed, m, 8)...)
+		if err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		for i, y := range outputs {
+			lively[i] += nettest.Liveliness(y) / models
+		}
+	}
+	if slices.Min(lively) < 0.5 {
+		t.Errorf("only %.2f of the outputs depend on the input", lively)
 	}
 }
 

@@ -18,7 +18,7 @@ const (
 	module = "github.com/go-qat/qat/"
 	public = "recorders quantizers layers keras integer convert train report "
 	// Any library package may use these, which import only each other.
-	leaves = "internal/kernel internal/npy internal/display internal/chart "
+	leaves = "internal/kernel internal/cell internal/sigmoid16 internal/npy internal/display internal/chart "
 )
 
 // mayImport gives the folders that each folder may import, besides those within

@@ -24,6 +24,9 @@ type Stretch struct {
 
 func (s Stretch) apply(v int64) int64 { return (v*s.Multiplier + 1<<s.Shift>>1) >> s.Shift }
 
+// Binary returns the stretch for codes with at most 12 fractional bits.
+func Binary(bits int) Stretch { return Stretch{Multiplier: 3 << (12 - bits)} }
+
 // NewStretch returns the stretch for codes of the given scale. Scales near
 // 2^−12, and up to so many doublings of it, count as exactly that.
 func NewStretch(scale float32, doublings int) Stretch {

@@ -231,6 +231,76 @@ def operations():
 
 
 @case
+def recurrent():
+    every = {"return_sequences": True}
+    return fan(
+        (5, 3),
+        L.SimpleRNN(4, dropout=0.2, recurrent_dropout=0.2, **every),
+        L.SimpleRNN(2, activation="relu", use_bias=False, go_backwards=True),
+        L.LSTM(4, go_backwards=True, **every),
+        L.LSTM(3, activation="relu", recurrent_activation="hard_sigmoid"),
+        L.GRU(4, **every),
+        L.GRU(3, reset_after=False, activation="softsign"),
+        L.Bidirectional(L.LSTM(2, **every)),
+        L.Bidirectional(L.GRU(2), merge_mode="ave"),
+        L.Bidirectional(L.SimpleRNN(2), "mul", backward_layer=L.GRU(2, go_backwards=True)),
+    )
+
+
+@case
+def states():
+    x, y = keras.Input((5, 3)), keras.Input((4, 2))
+    outputs = [*L.LSTM(3, return_state=True)(x)]
+    outputs += L.LSTM(3, return_sequences=True, return_state=True)(y, initial_state=outputs[1:])
+    outputs += [L.GRU(3)(y, initial_state=L.Dense(3)(outputs[0]))]
+    both = L.Bidirectional(L.GRU(3, return_state=True), merge_mode=None)
+    return keras.Model([x, y], [*outputs, *both(x, initial_state=outputs[1:3])])
+
+
+@case
+def attention():
+    x, y, image = keras.Input((5, 4)), keras.Input((3, 6)), keras.Input((3, 2, 4))
+    attend = L.MultiHeadAttention
+    outputs = [attend(2, 3, dropout=0.1)(x, x), attend(2, 2)(x, x, use_causal_mask=True)]
+    outputs += [attend(3, 2, 4, use_bias=False, output_shape=(2, 3))(x, y, key=x[:, :3])]
+    outputs += attend(2, 3)(x, y, return_attention_scores=True)
+    outputs += [attend(2, 2)(image, image), attend(2, 2, attention_axes=2)(image, image)]
+    outputs += [L.LayerNormalization()(x), L.LayerNormalization((1, 3), center=False)(image)]
+    outputs += [L.UnitNormalization()(x), L.Dot(2)([x, x]), L.Dot((2, 3))([x, image])]
+    outputs += [L.Dot(1, normalize=True)([x[:, 0], x[:, 1]])]
+    return keras.Model([x, y, image], outputs)
+
+
+@case
+def masks():
+    words, x = keras.Input((6,), dtype="int32", name="words"), keras.Input((6, 3), name="padded")
+    a, b = L.Embedding(300, 3, mask_zero=True)(words), L.Masking()(x)
+    every = {"return_sequences": True}
+    outputs = [L.Embedding(300, 2)(words), L.Masking(-1.0)(x - 1.0)]
+    outputs += [L.GRU(2)(L.LSTM(3, **every)(L.Dropout(0.1)(a))), L.SimpleRNN(2, go_backwards=True)(b)]
+    outputs += [L.Bidirectional(L.GRU(2, **every))(b), L.Bidirectional(L.LSTM(2))(a)]
+    c, d, e = (L.Dense(3)(y) for y in (a, a, b))  # attention takes the masks off its inputs
+    attended = L.LayerNormalization()(L.Add()([c, L.MultiHeadAttention(2, 2)(c, c)]))
+    outputs += [L.GlobalAveragePooling1D()(y) for y in (attended, b)]
+    outputs += [L.MultiHeadAttention(2, 2, dropout=0.1)(d, e)]
+    merged = [L.Add()([a, b]), L.Add()([a, x]), L.Multiply()([a, a]), L.Conv1D(2, 1)(a)]
+    merged += [L.Concatenate()([a, b]), L.Concatenate()([a, x]), L.Concatenate(1)([a, b])]
+    merged += [L.TimeDistributed(L.Dense(2))(a), keras.Sequential([L.Dense(2), L.ReLU()])(b)]
+    return keras.Model([words, x], outputs + [L.GRU(2)(y) for y in merged])
+
+
+@case
+def recorded_masks():
+    if KERAS2:
+        return None
+    x, ops = keras.Input((6, 3), name="padded"), keras.ops
+    mask = ops.any(ops.not_equal(x, 0), axis=-1)
+    mask = ops.logical_and(ops.logical_or(mask, ops.zeros_like(mask)), ops.ones_like(mask))
+    seen = ops.expand_dims(mask, 1)
+    return keras.Model(x, [L.LSTM(2)(x, mask=mask), L.MultiHeadAttention(1, 2)(x, x, attention_mask=seen)])
+
+
+@case
 def mixed_precision():
     policy = {"dtype": "mixed_float16"}
     return keras.Sequential([keras.Input((4,)), L.ReLU(**policy), L.Dense(2, dtype="float32")])
@@ -250,6 +320,11 @@ def tfmot_trained():
 
 
 def sample(x):
+    if x.name == "words":
+        return (rng.integers(1, 300, (3, 6)) * [[1] * 6, [1, 1, 1, 0, 0, 0], [0, 0, 1, 0, 1, 1]]).astype("int32")
+    if x.name == "padded":
+        kept = np.array([[1, 1, 0, 1, 0, 0], [1, 1, 1, 1, 0, 0], [0, 1, 1, 1, 1, 1]])
+        return (rng.normal(0, 1, (3, *x.shape[1:])) * kept[..., None]).astype("float32")
     # Eighths survive float16, so mixed precision changes nothing.
     return (np.round(rng.normal(0, 2, (3, *x.shape[1:])) * 8) / 8 + 1 / 32).astype("float32")
 

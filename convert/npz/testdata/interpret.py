@@ -57,6 +57,77 @@ def softmax16(x, f):
     return e * r + (1 << w - 1) >> w
 
 
+def divide(u, v):
+    return np.sign(u) * (abs(u) // v)
+
+
+def standardize(x, f):
+    e = divide(x * f["up"], f["down"])
+    if not f["uncentred"]:
+        e -= divide(e.sum(-1, keepdims=True), e.shape[-1])
+    v, r = (e * e).sum(-1, keepdims=True) + f["epsilon"], 512
+    for _ in range(11):
+        r = (r + v // r) // 2
+    q = divide(e * f["multiplier"], r * f["divisor"])
+    return q - divide(q, 2)
+
+
+def int16(v):
+    return np.clip(v, -32768, 32767)
+
+
+def squash(v, f, name):
+    if not f[name + ".function"]:
+        return int16(at(f[name + ".curve"], v))
+    s = 65536 / (1 + np.exp(-np.arange(-1, 257) / 24))
+    table = np.floor(s[1:-1] - np.diff(s, 2) / 16 + 0.5).astype(np.int64)
+    table[255] = 65535
+    bits, limit = (9, 32767 << 10) if f[name + ".function"] == "sigmoid" else (8, 65535 << 8)
+    m = abs(v) * (3 << 12 - f["sum_bits"])
+    i = np.minimum(m >> bits, 254)
+    y = np.where(m >> bits > 254, limit, (table[i] << bits) + (m - (i << bits)) * (table[i + 1] - table[i]))
+    if bits == 9:
+        return np.where(v < 0, 2**25 - 1 - y, y) + 512 >> 10
+    return np.where(v < 0, 2**23 - 1 - y, y - 2**23) + 128 >> 8
+
+
+def step(x, h, c, f):
+    gates, sums, hidden, n = f["gate.bits"], f["sum_bits"], f["activation.bits"], h.shape[-1]
+
+    def times(u, v, dropped):
+        return int16(rescale(u * v, {"r.multiplier": 2**30, "r.shift": 30 + dropped, "r.rounding": 1}, "r"))
+
+    def project(v, k):
+        return int16(rescale(f["bias"] + v @ f["codes"].reshape(n, -1), f, "channels.rescale"))[:, k * n :][:, :n]
+
+    def total(k, v, name):
+        return squash(int16(x[:, k * n :][:, :n] + v), f, name)
+
+    def gate(k):
+        return total(k, project(h, k), "gate")
+
+    if f["cell"] == "simple":
+        return total(0, project(h, 0), "activation"), c
+    if f["cell"] == "lstm":
+        added = times(gate(0), total(2, project(h, 2), "activation"), gates + hidden - sums)
+        c = int16(added + times(gate(1), c, gates))
+        return times(gate(3), squash(c, f, "activation"), gates), c
+    reset = times(gate(1), project(h, 2), gates) if f["cell"] == "gru" else project(times(gate(1), h, gates), 2)
+    rest = int16(min(2**gates, 32767) - gate(0))
+    return int16(times(gate(0), h, gates) + times(rest, total(2, reset, "activation"), gates)), c
+
+
+def recurrent(codes, f, units):
+    x, zeros = codes[0], np.zeros((len(codes[0]), units), np.int64)
+    mask = codes[1] if f["masked"] else np.ones(x.shape[:2])
+    h, c = [*codes[1 + f["masked"] :], zeros, zeros][:2]
+    sequence = []
+    for t in range(x.shape[1]):
+        h, c = np.where(mask[:, t, None], step(x[:, t], h, c, f), (h, c))
+        sequence.append(h)
+    return {"sequence": np.stack(sequence, 1), "last": h, "memory": c}[f["yield"]]
+
+
 def compute(op, f, codes, inputs, out):
     x, centred = codes[0], [c - t["zero"] for c, t in zip(codes, inputs, strict=True)]
 
@@ -95,6 +166,16 @@ def compute(op, f, codes, inputs, out):
             return saturate(softmax(x, f["exp"]))
         case "softmax16":
             return saturate(softmax16(x, f))
+        case "requantize":
+            return saturate(rescale(centred[0], f, "rescale"))
+        case "lookup":
+            return f["codes"].reshape(-1, out["shape"][-1]).take(x, 0, mode="clip")
+        case "mat_mul":
+            return saturate(rescale(x @ codes[1].swapaxes(2, 3), f, "rescale"))
+        case "standardize":
+            return saturate(standardize(centred[0], f))
+        case "recurrent":
+            return recurrent(codes, f, out["shape"][-1])
         case "reshape":
             return x.reshape(len(x), *out["shape"])
         case "transpose":

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"io"
+
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -76,4 +79,26 @@ func describeRampGradient(s *sweep) {
 	s.loop(s.lanes, func() {
 		VMOVUPS(s.where(s.load(y), comparison{greater, lo}, comparison{less, hi})(s.apply(VMULPS, dy, a)), dx)
 	})
+}
+
+// dot emits the one kernel that returns its result.
+func (v isa) dot(paths io.Writer) {
+	TEXT("dot"+v.name, NOSPLIT, "func(p0, p1 *float32, n int) float32")
+	s := &sweep{v, GP64(), GP64(), GP64()}
+	XORQ(s.period, s.period)
+	x, y, sum := s.stream(0, 4), s.stream(1, 4), s.constant(0)
+	s.loop(s.lanes, func() { VFMADD231PS(y, s.load(x), sum) })
+	upper := YMM()
+	if v == avx512 {
+		VEXTRACTF64X4(U8(1), sum, upper)
+		VADDPS(upper, sum.AsY(), sum.AsY())
+	}
+	VEXTRACTF128(U8(1), sum.AsY(), upper.AsX())
+	VADDPS(upper.AsX(), sum.AsX(), sum.AsX())
+	VHADDPS(sum.AsX(), sum.AsX(), sum.AsX())
+	VHADDPS(sum.AsX(), sum.AsX(), sum.AsX())
+	VZEROUPPER()
+	Store(sum.AsX(), ReturnIndex(0))
+	RET()
+	fmt.Fprintf(paths, "dot: dot%s,\n", v.name)
 }

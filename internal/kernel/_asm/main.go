@@ -20,6 +20,7 @@ func main() {
 		fmt.Fprintf(&paths, "\nvar %s = path{\nname: %[1]q,\nlanes: %d,\n", strings.ToLower(v.name), v.lanes)
 		v.tiles(&paths)
 		v.sweeps(&paths)
+		v.dot(&paths)
 		paths.WriteString("}\n")
 	}
 	build.Generate()

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	flatbuffers "github.com/google/flatbuffers/go"
@@ -9,7 +10,8 @@ import (
 
 const identifier = "TFL3"
 
-// Encode returns the bytes of a file. Equal vectors are stored once.
+// Encode returns the bytes of a file. Equal vectors, options and quantizations
+// are stored once.
 func Encode(m *Model) []byte {
 	e := encoder{flatbuffers.NewBuilder(1 << 12), map[vector]flatbuffers.UOffsetT{}}
 	e.FinishWithFileIdentifier(e.table(m), []byte(identifier))
@@ -54,6 +56,14 @@ func (e encoder) table(t table) flatbuffers.UOffsetT {
 	return e.EndObject()
 }
 
+func (e encoder) shared(t table) flatbuffers.UOffsetT {
+	key := vector{bytes: fmt.Sprint(t)}
+	if e.stored[key] == 0 {
+		e.stored[key] = e.table(t)
+	}
+	return e.stored[key]
+}
+
 // child writes a field that lies outside its table. It returns 0 for other
 // fields and for empty ones.
 func (e encoder) child(field any) flatbuffers.UOffsetT {
@@ -72,11 +82,11 @@ func (e encoder) child(field any) flatbuffers.UOffsetT {
 		return e.vector(*f, 8, 8)
 	case *Quantization:
 		if len(f.Scale) > 0 {
-			return e.table(f)
+			return e.shared(f)
 		}
 	case *Options:
 		if f.Kind != 0 {
-			return e.table(f)
+			return e.shared(f)
 		}
 	case list:
 		items := make([]flatbuffers.UOffsetT, f.length)

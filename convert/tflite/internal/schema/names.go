@@ -51,6 +51,7 @@ const (
 	Transpose             Builtin = 39
 	Mean                  Builtin = 40
 	Sub                   Builtin = 41
+	Div                   Builtin = 42
 	Squeeze               Builtin = 43
 	SequenceLSTM          Builtin = 44
 	StridedSlice          Builtin = 45
@@ -83,6 +84,7 @@ const (
 	Elu                   Builtin = 111
 	Quantize              Builtin = 114
 	HardSwish             Builtin = 117
+	BatchMatMul           Builtin = 126
 )
 
 func (b Builtin) String() string { return name(builtinNames, "operator", int(b)) }

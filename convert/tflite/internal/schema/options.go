@@ -21,6 +21,8 @@ type Options struct {
 	BeginMask, EndMask, EllipsisMask, NewAxisMask, ShrinkMask int32
 	Offset                                                    bool
 
+	TransposeFirst, TransposeSecond bool
+
 	CellClip            float32
 	TimeMajor, Diagonal bool
 }
@@ -44,7 +46,9 @@ const (
 	GatherOptions        OptionsKind = 23
 	ReducerOptions       OptionsKind = 27
 	SubOptions           OptionsKind = 28
+	DivOptions           OptionsKind = 29
 	SliceOptions         OptionsKind = 32
+	SplitOptions         OptionsKind = 35
 	TransposeConvOptions OptionsKind = 49
 	PackOptions          OptionsKind = 59
 	UnpackOptions        OptionsKind = 64
@@ -53,6 +57,7 @@ const (
 	LeakyOptions         OptionsKind = 75
 	MirrorOptions        OptionsKind = 77
 	DepthToSpaceOptions  OptionsKind = 94
+	BatchMatMulOptions   OptionsKind = 101
 )
 
 func (o *Options) fields() []any {
@@ -76,7 +81,7 @@ func (o *Options) fields() []any {
 		return []any{&o.Axis, activation}
 	case AddOptions, SubOptions:
 		return []any{activation, trueIfAbsent{&o.PowerOfTwo}}
-	case MulOptions:
+	case MulOptions, DivOptions:
 		return []any{activation}
 	case BilinearOptions:
 		return []any{nil, nil, &o.AlignCorners, &o.HalfPixel}
@@ -84,7 +89,9 @@ func (o *Options) fields() []any {
 		return []any{&o.AlignCorners, &o.HalfPixel}
 	case ReshapeOptions:
 		return []any{&o.Shape}
-	case SpaceToDepthOptions, DepthToSpaceOptions:
+	case BatchMatMulOptions:
+		return []any{&o.TransposeFirst, &o.TransposeSecond}
+	case SpaceToDepthOptions, DepthToSpaceOptions, SplitOptions:
 		return []any{&o.Count}
 	case GatherOptions:
 		return []any{&o.Axis, &o.BatchDims}

@@ -1,0 +1,210 @@
+package convert
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cell"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// A widening adds the layers of a block that works in int16.
+type widening struct {
+	*freezer
+	block *graph.Block
+	count int
+}
+
+// wide returns the op that ends a block of the role [graph.Wide], and its inputs.
+func (f *freezer) wide(b *graph.Block, in []*integer.Tensor, out *integer.Tensor) (integer.Op, []*integer.Tensor) {
+	w := &widening{freezer: f, block: b}
+	var y *integer.Tensor
+	switch op := b.Op.(type) {
+	case graph.Gather:
+		table := &integer.Lookup{Codes: make([]int16, len(op.Table.Data))}
+		for i, v := range op.Table.Data {
+			table.Codes[i] = int16(out.Quantize(v))
+		}
+		return table, in
+	case graph.Standardize:
+		return integer.NewStandardize(in[0].Format, out.Format, out.Channels(), op.Uncentred, op.Epsilon, op.Gain), in
+	case graph.MatMul:
+		y = w.matMul(w.heads(in[0], 1, 1, 0, 2), w.heads(in[1], 1, 1, 0, 2), reach(out)/math.MaxInt16)
+	case graph.Attention:
+		y = w.attention(op, in, out)
+	case graph.Recurrent:
+		y = w.recurrent(op, in, out)
+	}
+	return integer.NewRequantize(y.Format, out.Format), []*integer.Tensor{w.shaped(y, out.Shape...)}
+}
+
+// differs returns the table of a comparison, and its input.
+func (f *freezer) differs(b *graph.Block, value float32, x, out *integer.Tensor) (integer.Op, []*integer.Tensor, error) {
+	if x.Type == integer.Int32 {
+		if value != float32(int8(value)) || value == math.MinInt8 {
+			return nil, nil, fmt.Errorf("want to compare indices with a whole number within ±127, got %v", value)
+		}
+		near := &integer.Tensor{Name: out.Name + "/near", Shape: x.Shape, Format: quantizers.Format{Scale: 1, Zero: -int32(value), Min: math.MinInt8, Max: math.MaxInt8}}
+		x = f.add(b.Name(), integer.NewRequantize(x.Format, near.Format), near, x)
+	}
+	code := x.Dequantize(x.Quantize(value))
+	return tabulate(graph.Function{F: func(v float32) float32 {
+		if v == code {
+			return 0
+		}
+		return 1
+	}}, x, out), []*integer.Tensor{x}, nil
+}
+
+func reach(t *integer.Tensor) float64 { return float64(t.Reach()) * float64(t.Scale) }
+
+// wideFormat returns the int16 format with a scale.
+func wideFormat(scale float32) quantizers.Format {
+	return quantizers.Format{Scale: scale, Min: math.MinInt16, Max: math.MaxInt16}
+}
+
+func (w *widening) name() string {
+	w.count++
+	return fmt.Sprintf("%s/wide%d", w.block.Out.Name, w.count)
+}
+
+func (w *widening) tensor(shape []int, f quantizers.Format) *integer.Tensor {
+	return &integer.Tensor{Name: w.name(), Shape: shape, Type: integer.Int16, Format: f}
+}
+
+func (w *widening) layer(op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
+	return w.add(w.block.Name(), op, out, in...)
+}
+
+func (w *widening) shaped(x *integer.Tensor, shape ...int) *integer.Tensor {
+	return w.reshape(x, w.name(), shape)
+}
+
+func (w *widening) requantize(x *integer.Tensor, f quantizers.Format) *integer.Tensor {
+	if x.Type == integer.Int16 && x.Format == f {
+		return x
+	}
+	return w.layer(integer.NewRequantize(x.Format, f), w.tensor(x.Shape, f), x)
+}
+
+// transpose reorders the three axes of x.
+func (w *widening) transpose(x *integer.Tensor, order ...int) *integer.Tensor {
+	shape := []int{x.Shape[order[0]], x.Shape[order[1]], x.Shape[order[2]]}
+	if slices.IsSorted(slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return x.Shape[axis] == 1 })) {
+		return w.shaped(x, shape...)
+	}
+	return w.layer(&integer.Transpose{Order: order}, like(x, w.name(), shape), x)
+}
+
+// heads cuts a sequence into positions, heads and channels, and reorders those.
+func (w *widening) heads(x *integer.Tensor, heads int, order ...int) *integer.Tensor {
+	return w.transpose(w.shaped(x, x.Shape[0], heads, x.Channels()/heads), order...)
+}
+
+// matMul multiplies to the least scale from step up that needs only a shift.
+func (w *widening) matMul(a, b *integer.Tensor, step float64) *integer.Tensor {
+	unit := float64(a.Scale) * float64(b.Scale)
+	exact := math.Ldexp(unit, max(int(math.Ceil(math.Log2(step/unit))), 0))
+	// A multiplier just under a power of two would not round to it in 15 bits.
+	scale := float32(exact)
+	if float64(scale) > exact {
+		scale = math.Nextafter32(scale, 0)
+	}
+	op := &integer.MatMul{Rescale: quantizers.NewRescale(unit/exact, 15, quantizers.HalfUp)}
+	a, b = w.requantize(a, wideFormat(a.Scale)), w.requantize(b, wideFormat(b.Scale))
+	return w.layer(op, w.tensor([]int{a.Shape[0], a.Shape[1], b.Shape[1]}, wideFormat(scale)), a, b)
+}
+
+func (w *widening) attention(op graph.Attention, in []*integer.Tensor, out *integer.Tensor) *integer.Tensor {
+	q, k := w.heads(in[0], op.Heads, 1, 0, 2), w.heads(in[1], op.Heads, 1, 0, 2)
+	// No score passes half the range, and the rest puts a hidden one out of reach
+	// of the softmax. That overflows on TFLite at a coarser step than the limit.
+	step := float64(q.Channels()) * reach(q) * reach(k) / (1 << 14)
+	scores := w.matMul(q, k, min(max(step, 0x1p-10), 0.25))
+	seen := w.seen(op, in[3:], scores)
+	limit := func(x *integer.Tensor) *integer.Tensor {
+		return w.layer(&integer.Extremum{Minimum: true}, like(x, w.name(), x.Shape), x, w.requantize(seen, x.Format))
+	}
+	if seen != nil {
+		scores = limit(scores)
+	}
+	weights := w.layer(integer.NewSoftmax16(float64(scores.Scale)), w.tensor(scores.Shape, integer.Probability16), scores)
+	if seen != nil && (op.Blank || len(in) == 3) {
+		weights = limit(weights)
+	}
+	if op.Weights {
+		return weights
+	}
+	return w.transpose(w.matMul(weights, w.heads(in[2], op.Heads, 1, 2, 0), reach(out)/math.MaxInt16), 1, 0, 2)
+}
+
+// seen returns 1 where a query sees a key and else −1, at a scale that saturates
+// the scores, or nil if all see all.
+func (w *widening) seen(op graph.Attention, masks []*integer.Tensor, scores *integer.Tensor) (seen *integer.Tensor) {
+	sign := quantizers.Format{Scale: scores.Scale * (1 << 15), Min: -1, Max: 1}
+	if op.Causal {
+		ramp := func(shape []int, first, stride int32) *integer.Tensor {
+			t := w.tensor(shape, wideFormat(sign.Scale))
+			for i := range int32(t.Size()) {
+				t.Constant = append(t.Constant, first+i*stride)
+			}
+			return t
+		}
+		queries, keys := scores.Shape[1], scores.Shape[2]
+		sum := &integer.Add{Sum: quantizers.NewSum(sign.Scale, sign.Scale, sign.Scale, 15)}
+		seen = w.layer(sum, w.tensor([]int{1, queries, keys}, sign), ramp([]int{1, queries, 1}, 1, 2), ramp([]int{1, 1, keys}, 0, -2))
+	}
+	for _, mask := range masks {
+		given := w.tensor(mask.Shape, sign)
+		w.layer(tabulate(graph.Function{F: func(v float32) float32 { return float32(math.Copysign(float64(sign.Scale), float64(v-0.5))) }}, mask, given), given, mask)
+		if seen == nil {
+			return given
+		}
+		shape, _ := kernel.Broadcast(seen.Shape, given.Shape) // both fit the scores
+		seen = w.layer(&integer.Extremum{Minimum: true}, w.tensor(shape, sign), seen, given)
+	}
+	return seen
+}
+
+func (w *widening) recurrent(source graph.Recurrent, in []*integer.Tensor, out *integer.Tensor) *integer.Tensor {
+	op := &integer.Recurrent{Cell: source.Cell, Yield: source.Yield, Masked: source.Masked}
+	initial := op.Initial(&integer.Layer{Inputs: in})
+
+	// The sums reach far past where tanh saturates. States that an activation
+	// does not bound get room beyond what calibration saw.
+	sums, hidden := max(32, 2*reach(in[0]), 2*reach(out)), 0.0
+	if f := source.Activation.F; max(f(64), -f(-64)) > 2 {
+		sums = max(2*sums, 8*reach(out))
+	}
+	for state, t := range initial {
+		// A state from another cell lies within ±1, though its format goes a little further.
+		if sums = max(sums, reach(t)); state == 0 {
+			hidden = reach(t) / 1.05
+		}
+	}
+	op.SumBits = quantizers.WideBits(sums)
+	op.Activation = integer.NewSquash(source.Activation.Name, source.Activation.F, op.SumBits, hidden)
+	op.Gate = integer.NewSquash(source.Gate.Name, source.Gate.F, op.SumBits, 0)
+
+	state := op.Format(cell.Hidden)
+	op.Weights = foldWeights(w.block, quantizers.Wide, state, op.Format(cell.Sum), new(kernel.Scratch))
+	op.Channels = slices.Repeat(op.Channels, op.Cell.Gates())
+	if op.Bias = make([]int64, len(op.Channels)); source.Bias != nil {
+		for c, bias := range source.Bias.Data {
+			op.Bias[c] = int64(math.Round(float64(bias) / (float64(state.Scale) * op.Channels[c].Step())))
+		}
+	}
+
+	inputs, code := []*integer.Tensor{w.requantize(in[0], op.Format(cell.Sum))}, op.Program().Code
+	if op.Masked {
+		inputs = append(inputs, w.requantize(in[1], op.Format(cell.Flag).Clamp(0, 1)))
+	}
+	for state, t := range initial {
+		inputs = append(inputs, w.requantize(t, op.Format(code[state].Scale)))
+	}
+	return w.layer(op, w.tensor(out.Shape, op.Format(code[op.Yield.State()].Scale)), inputs...)
+}

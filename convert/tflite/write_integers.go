@@ -1,0 +1,135 @@
+package tflite
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+// This file computes on plain int32 tensors, where no runtime rounds.
+
+func plain(shape []int) *integer.Tensor { return &integer.Tensor{Shape: shape, Type: integer.Int32} }
+
+// number returns a constant that broadcasts to x.
+func number(value int32, x *integer.Tensor) *integer.Tensor {
+	t := plain(slices.Repeat([]int{1}, len(x.Shape)))
+	t.Constant = []int32{value}
+	return t
+}
+
+var plainOptions = map[schema.Builtin]schema.OptionsKind{
+	schema.Add: schema.AddOptions, schema.Sub: schema.SubOptions, schema.Mul: schema.MulOptions, schema.Div: schema.DivOptions,
+}
+
+// compute applies an operator of two operands. Division truncates.
+func (b *builder) compute(op schema.Builtin, p, q *integer.Tensor) *integer.Tensor {
+	shape, _ := kernel.Broadcast(p.Shape, q.Shape) // the callers' shapes fit
+	y := plain(shape)
+	b.emit(op, 1, schema.Options{Kind: plainOptions[op]}, b.tensor(y), b.tensor(p), b.tensor(q))
+	return y
+}
+
+// by is compute with a constant, unless that changes nothing.
+func (b *builder) by(op schema.Builtin, x *integer.Tensor, value int32) *integer.Tensor {
+	if op == schema.Add && value == 0 || (op == schema.Mul || op == schema.Div) && value == 1 {
+		return x
+	}
+	return b.compute(op, x, number(value, x))
+}
+
+func (b *builder) cast(y, x *integer.Tensor) *integer.Tensor {
+	b.emit(schema.Cast, 1, schema.Options{}, b.tensor(y), b.tensor(x))
+	return y
+}
+
+func (b *builder) limit(x *integer.Tensor, lo, hi int32) *integer.Tensor {
+	return b.by(schema.Minimum, b.by(schema.Maximum, x, lo), hi)
+}
+
+// saturate fills y with x plus its zero point.
+func (b *builder) saturate(y, x *integer.Tensor) {
+	b.cast(y, b.by(schema.Add, b.limit(x, y.Min-y.Zero, y.Max-y.Zero), y.Zero))
+}
+
+// total sums the last axis by halves, since TFLite Micro's SUM takes no int32.
+func (b *builder) total(x *integer.Tensor) *integer.Tensor {
+	last, n := len(x.Shape)-1, x.Channels()
+	if n == 1 {
+		return x
+	}
+	part := func(first, n int) *integer.Tensor {
+		y := plain(with(x.Shape, last, n))
+		b.slice(y, x, last, dataflow.Ramp(first, n))
+		return y
+	}
+	sum := b.total(b.compute(schema.Add, part(0, n/2), part(n/2, n/2)))
+	if n%2 == 1 {
+		return b.compute(schema.Add, sum, part(n-1, 1))
+	}
+	return sum
+}
+
+func (b *builder) standardize(y, x *integer.Tensor, op *integer.Standardize) {
+	e := b.by(schema.Div, b.by(schema.Mul, b.by(schema.Add, b.cast(plain(x.Shape), x), -x.Zero), op.Up), op.Down)
+	if !op.Uncentred {
+		e = b.compute(schema.Sub, e, b.by(schema.Div, b.total(e), int32(x.Channels())))
+	}
+	squares := b.by(schema.Add, b.total(b.compute(schema.Mul, e, e)), op.Epsilon)
+	root := number(integer.NewtonStart, squares)
+	for range integer.NewtonSteps {
+		root = b.by(schema.Div, b.compute(schema.Add, b.compute(schema.Div, squares, root), root), 2)
+	}
+	twice := b.compute(schema.Div, b.by(schema.Mul, e, op.Multiplier), b.by(schema.Mul, root, op.Divisor))
+	b.saturate(y, b.compute(schema.Sub, twice, b.by(schema.Div, twice, 2)))
+}
+
+func (b *builder) lookUpRows(y, x *integer.Tensor, op *integer.Lookup) {
+	rows := len(op.Codes) / y.Channels()
+	b.gather(y, b.limit(x, 0, int32(rows-1)), convert[int32](op.Codes), rows, y.Channels())
+}
+
+// gather fills y from a table of the given shape. TFLite Micro gathers only
+// bytes, so int16 is gathered in two halves.
+func (b *builder) gather(y, positions *integer.Tensor, codes []int32, shape ...int) {
+	bytes := func(result int32, q schema.Quantization, codes []int32) {
+		table := b.codes(schema.Tensor{Shape: convert[int32](shape), Type: schema.Int8, Quantization: q}, codes)
+		b.emit(schema.Gather, 2, schema.Options{Kind: schema.GatherOptions}, result, table, b.tensor(positions))
+	}
+	if y.Type == integer.Int8 {
+		bytes(b.tensor(y), affine(y.Format), codes)
+		return
+	}
+	// A code is 256 × high + low + 128, with both halves in an int8.
+	high, low := make([]int32, len(codes)), make([]int32, len(codes))
+	for i, code := range codes {
+		high[i], low[i] = code>>8, code&255-128
+	}
+	half := func(codes []int32) *integer.Tensor {
+		narrow := &integer.Tensor{}
+		b.index[narrow] = b.add(schema.Tensor{Shape: batched(y.Shape), Type: schema.Int8})
+		bytes(b.index[narrow], schema.Quantization{}, codes)
+		return b.cast(plain(y.Shape), narrow)
+	}
+	b.cast(y, b.by(schema.Add, b.compute(schema.Add, b.by(schema.Mul, half(high), 256), half(low)), 128))
+}
+
+func (b *builder) requantize(y, x *integer.Tensor, op *integer.Requantize) error {
+	derived := integer.NewRequantize(x.Format, y.Format).Rescale
+	switch {
+	case x.Type == integer.Int32 && op.Rescale.Real() == 1 && x.Zero == 0:
+		b.saturate(y, x)
+	case x.Type == integer.Int32 || !sameCodes(derived, op.Rescale, y.Format):
+		return fmt.Errorf("want int8 or int16 and the rescale %v that TFLite derives from the scales, got %v and %v", derived, x.Type, op.Rescale)
+	case x.Type == integer.Int8 && y.Type == integer.Int8 || x.Reach() >= 1<<min(derived.Shift, 31):
+		// LiteRT rounds the first in a way of its own, and the second overflows.
+		b.lookUp(y, x, tabulate("", y, x, func(v int64) int64 { return int64(y.Saturate(derived.Apply(v)) - y.Zero) }).Codes)
+	default:
+		lo, hi := y.Type.Limits()
+		b.clamped(y, lo, hi, func(y *integer.Tensor) { b.emit(schema.Quantize, 2, schema.Options{}, b.tensor(y), b.tensor(x)) })
+	}
+	return nil
+}

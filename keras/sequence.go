@@ -1,0 +1,54 @@
+package keras
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// maskVersion returns the version of Keras by whose rules a network's masks go.
+func (d *decoder) maskVersion(entry object) (version [2]int) {
+	text := d.version
+	if d.keras2 {
+		text = "2.0"
+	} else if d.ours {
+		text = entry.text(masksKey)
+	}
+	if _, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1]); err != nil || slices.Compare(version[:], []int{3, 16}) >= 0 {
+		return [2]int{}
+	}
+	return version
+}
+
+// makesMasks reports whether some layer of the model marks padding.
+func makesMasks(m *layers.Model) (found bool) {
+	layers.Walk(m.Network(), func(l layers.Layer) {
+		embedding, _ := l.(*layers.Embedding)
+		_, masking := l.(*layers.Masking)
+		found = found || masking || embedding != nil && embedding.MaskZero
+	})
+	return found
+}
+
+// withStatesByKeyword returns the arguments of a call. A recurrent layer's
+// initial states, which Keras 2 lists with the sequence, get their keyword.
+func withStatesByKeyword(node *layers.Node, args []any) ([]any, map[string]any) {
+	switch node.Layer.(type) {
+	case *layers.SimpleRNN, *layers.LSTM, *layers.GRU, *layers.Bidirectional:
+	default:
+		return args, node.Keywords
+	}
+	if len(args) != 1 {
+		return args, node.Keywords
+	}
+	list, _ := args[0].([]any)
+	if len(list) < 2 {
+		return args, node.Keywords
+	}
+	keywords := map[string]any{}
+	maps.Copy(keywords, node.Keywords)
+	keywords["initial_state"] = list[1:]
+	return list[:1], keywords
+}

@@ -1,0 +1,31 @@
+package layers
+
+import "github.com/go-qat/qat/internal/graph"
+
+func init() { register(&Embedding{}) }
+
+// Embedding replaces each whole number from 0 to below InputDim by a learned
+// vector. In a quantized model the input is an int32.
+type Embedding struct {
+	Base
+	InputDim  int `keras:"input_dim"`
+	OutputDim int `keras:"output_dim"`
+	// MaskZero marks the index 0 as padding.
+	MaskZero              bool        `keras:"mask_zero"`
+	EmbeddingsInitializer Initializer `keras:"embeddings_initializer,default=RandomUniform"`
+	EmbeddingsRegularizer Regularizer `keras:"embeddings_regularizer"`
+	ActivityRegularizer   Regularizer `keras:"activity_regularizer"`
+	EmbeddingsConstraint  Constraint  `keras:"embeddings_constraint"`
+	_                     struct{}    `keras:"input_length"`
+	_                     struct{}    `keras:"sparse,only=false"`
+}
+
+// Emit implements [Layer].
+func (l *Embedding) Emit(b *Builder, x *Value) *Value {
+	table := b.Weight(Weight{"embeddings", []int{l.InputDim, l.OutputDim}, l.EmbeddingsInitializer, l.EmbeddingsRegularizer, l.EmbeddingsConstraint, false})
+	y := b.finish(b.apply(graph.Gather{Table: table, Width: l.OutputDim}, x), nil, l.ActivityRegularizer)
+	if l.MaskZero {
+		return b.masked(y, b.apply(graph.Differs{}, x))
+	}
+	return y
+}

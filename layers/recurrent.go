@@ -1,0 +1,196 @@
+package layers
+
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/cell"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+func init() { register(&SimpleRNN{}, &LSTM{}, &GRU{}) }
+
+// Recurrence holds the settings that [SimpleRNN], [LSTM] and [GRU] share. After
+// its sequence, such a layer may take all its initial states as inputs.
+type Recurrence struct {
+	Units      int          `keras:"units"`
+	Activation Nonlinearity `keras:"activation,default=tanh"`
+	NoBias     bool         `keras:"use_bias,not"`
+	// ReturnSequences gives the output of every step, and not only of the last.
+	ReturnSequences bool `keras:"return_sequences"`
+	// ReturnState gives the last states as further results.
+	ReturnState bool `keras:"return_state"`
+	GoBackwards bool `keras:"go_backwards"`
+	// ZeroOutputForMask gives zeros at padding, and not the output before it.
+	ZeroOutputForMask    bool        `keras:"zero_output_for_mask"`
+	Dropout              float64     `keras:"dropout"`
+	RecurrentDropout     float64     `keras:"recurrent_dropout"`
+	KernelInitializer    Initializer `keras:"kernel_initializer,default=GlorotUniform"`
+	RecurrentInitializer Initializer `keras:"recurrent_initializer,default=Orthogonal"`
+	BiasInitializer      Initializer `keras:"bias_initializer,default=Zeros"`
+	KernelRegularizer    Regularizer `keras:"kernel_regularizer"`
+	RecurrentRegularizer Regularizer `keras:"recurrent_regularizer"`
+	BiasRegularizer      Regularizer `keras:"bias_regularizer"`
+	ActivityRegularizer  Regularizer `keras:"activity_regularizer"`
+	KernelConstraint     Constraint  `keras:"kernel_constraint"`
+	RecurrentConstraint  Constraint  `keras:"recurrent_constraint"`
+	BiasConstraint       Constraint  `keras:"bias_constraint"`
+	_                    struct{}    `keras:"stateful,only=false"`
+	_                    struct{}    `keras:"time_major,only=false"`
+	_                    struct{}    `keras:"unroll"`
+	_                    struct{}    `keras:"implementation"`
+	_                    struct{}    `keras:"use_cudnn"`
+	_                    struct{}    `keras:"input_dim"`
+	_                    struct{}    `keras:"input_length"`
+}
+
+// A recurrent layer is one that embeds a Recurrence.
+type recurrent interface {
+	Layer
+	recurrence() *Recurrence
+}
+
+func (r *Recurrence) recurrence() *Recurrence { return r }
+
+// SimpleRNN feeds its output back through a matrix.
+type SimpleRNN struct {
+	Base
+	Recurrence
+}
+
+// Emit implements [Layer].
+func (l *SimpleRNN) Emit(b *Builder, x *Value) *Value { return l.emit(b, x, cell.Simple, "sigmoid") }
+
+// LSTM is a long short-term memory. Its states are the output and the memory.
+type LSTM struct {
+	Base
+	Recurrence
+	RecurrentActivation Nonlinearity `keras:"recurrent_activation,default=sigmoid"`
+	// NoUnitForgetBias leaves the forget gate's bias to its initializer, and not at 1.
+	NoUnitForgetBias bool `keras:"unit_forget_bias,not"`
+}
+
+// Emit implements [Layer].
+func (l *LSTM) Emit(b *Builder, x *Value) *Value {
+	fresh := l.variables == nil && b.options.Loading == 0
+	y := l.emit(b, x, cell.LSTM, l.RecurrentActivation)
+	if fresh && !l.NoBias && !l.NoUnitForgetBias && !b.Failed() {
+		kernel.Fill(l.variables[2].whole.Data[l.Units:2*l.Units], 1)
+	}
+	return y
+}
+
+// GRU is a gated recurrent unit.
+type GRU struct {
+	Base
+	Recurrence
+	RecurrentActivation Nonlinearity `keras:"recurrent_activation,default=sigmoid"`
+	// ResetBefore applies the reset gate before the recurrent kernel, as old
+	// versions of Keras did.
+	ResetBefore bool `keras:"reset_after,not"`
+}
+
+// Emit implements [Layer].
+func (l *GRU) Emit(b *Builder, x *Value) *Value {
+	if l.ResetBefore {
+		return l.emit(b, x, cell.EarlyGRU, l.RecurrentActivation)
+	}
+	return l.emit(b, x, cell.GRU, l.RecurrentActivation)
+}
+
+// weights returns the product with the input, and the recurrent op's weights.
+func (r *Recurrence) weights(b *Builder, kind cell.Kind, channels int) (graph.Dense, graph.Recurrent) {
+	n := kind.Gates() * r.Units
+	input := graph.Dense{Units: n, Kernel: b.Weight(Weight{"cell/kernel", []int{channels, n}, r.KernelInitializer, r.KernelRegularizer, r.KernelConstraint, false})}
+	op := graph.Recurrent{Cell: kind, Kernel: b.Weight(Weight{"cell/recurrent_kernel", []int{r.Units, n}, r.RecurrentInitializer, r.RecurrentRegularizer, r.RecurrentConstraint, false})}
+	bias := Weight{"cell/bias", []int{n}, r.BiasInitializer, r.BiasRegularizer, r.BiasConstraint, false}
+	if r.NoBias || kind != cell.GRU {
+		input.Bias = b.weightUnless(r.NoBias, bias)
+		return input, op
+	}
+	bias.Shape = []int{2, n}
+	if both := b.variable(bias); !b.Failed() {
+		offsets := make([]int32, 2*n)
+		for i := range offsets {
+			offsets[i] = int32(i)
+		}
+		input.Bias, op.Bias = both.piece("input", []int{n}, offsets[:n]), both.piece("recurrent", []int{n}, offsets[n:])
+	}
+	return input, op
+}
+
+func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearity) *Value {
+	b.Argument(-1, "initial_state")
+	if len(x.Shape) != 2 || r.Units < 1 || r.Units > kernel.MaxWideDepth {
+		return b.Errorf("want a sequence of vectors and 1 to %d units, got shape %v and %d", kernel.MaxWideDepth, x.Shape, r.Units)
+	}
+	steps, mask := x.Shape[0], b.masks[x]
+	ordered := mask
+	if r.GoBackwards {
+		if x = b.reverse(x); mask != nil {
+			ordered = b.reverse(mask)
+		}
+	}
+	input, op := r.weights(b, kind, x.Channels())
+	op.Gate, op.Activation, op.Yield = b.cellFunction(gate), b.cellFunction(r.Activation), cell.Last
+	if !b.inference {
+		op.Rate = float32(r.RecurrentDropout)
+	}
+	in := []*Value{b.apply(input, b.dropout(x, r.Dropout, []int{1, x.Channels()}))}
+	if op.Masked = mask != nil; op.Masked {
+		in = append(in, ordered)
+	}
+	if in = append(in, b.Inputs()[1:]...); r.ReturnSequences {
+		op.Yield = cell.Sequence
+	}
+	y := b.apply(op, in...)
+	if b.Failed() {
+		return y
+	}
+
+	results := []*Value{y}
+	if r.ReturnState {
+		results = append(results, y)
+		if r.ReturnSequences {
+			results[1] = b.reshape(b.slice(y, 0, steps-1, 1, 1), r.Units)
+		}
+		if op.Yield = cell.Memory; kind == cell.LSTM {
+			results = append(results, b.apply(op, in...))
+		}
+	}
+	if r.ZeroOutputForMask && op.Masked {
+		if !r.ReturnSequences {
+			ordered = b.slice(ordered, 0, steps-1, 1, 1)
+		}
+		y = b.blank(y, ordered)
+	}
+	if results[0] = b.finish(y, nil, r.ActivityRegularizer); r.ReturnSequences {
+		results[0] = b.masked(results[0], b.sequenceMask(mask))
+	}
+	return b.Outputs(results...)
+}
+
+func (b *Builder) reverse(x *Value) *Value { return b.slice(x, 0, x.Shape[0]-1, x.Shape[0], -1) }
+
+// cellFunction returns an activation as a function of one element.
+func (b *Builder) cellFunction(activation Nonlinearity) graph.Function {
+	name, _ := activation.(string)
+	if l, ok := activation.(*LeakyReLU); ok && applyDefaults(l) == nil {
+		return rectifier(l.NegativeSlope, 0, math.Inf(1)).function("leaky_relu")
+	}
+	switch name {
+	case "linear":
+		return rectifier(1, 0, math.Inf(1)).function(name)
+	case "relu":
+		return rectifier(0, 0, math.Inf(1)).function(name)
+	case "relu6":
+		return rectifier(0, 0, 6).function(name)
+	case "swish":
+		name = "silu"
+	}
+	c, ok := curves[name]
+	if !ok {
+		b.Errorf("the activation %s is not supported in a recurrent layer", brief(activation))
+	}
+	return c.function(name)
+}
