@@ -113,7 +113,7 @@ func (op *Recurrent) shape(l *Layer) ([]int, error) {
 			return nil, fmt.Errorf("want a factor of 1 and a multiplier of 15 bits that rounds once, got %+v", c)
 		}
 	}
-	return shape, op.check(op.Vector(l, cell.Hidden), units)
+	return shape, op.check(&Layer{Inputs: []*Tensor{op.Vector(l, cell.Hidden)}, Output: l.Output}, units)
 }
 
 func saturate16(x int64) int16 { return int16(min(max(x, math.MinInt16), math.MaxInt16)) }

@@ -17,7 +17,7 @@ import (
 func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error, error) {
 	inputs, outputs := inputsOf(m), fields(m.OutputNames(), m.OutputShapes())
 	rng := rand.New(rand.NewPCG(1, 1))
-	x, y := noise(inputs, batchSize, rng), data.Buffers(outputs, batchSize)
+	x, y := randomInputs(m, batchSize, rng), data.Buffers(outputs, batchSize)
 	loss := "mse"
 	for i, f := range outputs {
 		if len(f.Shape) == 1 {
@@ -48,7 +48,7 @@ func Runner(m *layers.Model) (func() error, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, values := range noise(inputsOf(m), 1, rand.New(rand.NewPCG(1, 1))) {
+	for i, values := range randomInputs(m, 1, rand.New(rand.NewPCG(1, 1))) {
 		copy(program.Inputs[i], values)
 	}
 	return func() error { return program.Forward(1) }, nil
@@ -62,7 +62,7 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 	if err != nil {
 		return nil, err
 	}
-	source, err := data.FromTensors(tensors(noise(inputsOf(m), samples, rand.New(rand.NewPCG(1, 1))), inputsOf(m), samples), nil)
+	source, err := data.FromTensors(tensors(randomInputs(m, samples, rand.New(rand.NewPCG(1, 1))), inputsOf(m), samples), nil)
 	if err == nil {
 		err = calibrate(ctx, q, source, 0, alone{})
 	}
@@ -70,6 +70,19 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 		return nil, err
 	}
 	return convert.Freeze(q)
+}
+
+// randomInputs returns noise for a model, or any indices that its embeddings have.
+func randomInputs(m *layers.Model, n int, rng *rand.Rand) [][]float32 {
+	all := noise(inputsOf(m), n, rng)
+	for input, v := range m.FloatPlan().Inputs {
+		if rows := m.FloatPlan().Vocabulary(v); rows > 0 {
+			for i := range all[input] {
+				all[input][i] = float32(rng.IntN(rows))
+			}
+		}
+	}
+	return all
 }
 
 // noise returns n samples of each field from the standard normal distribution.

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -117,6 +118,19 @@ func (h *gatherHead) reduce() {
 		kernel.Add(row, row, h.dz[i*h.Width:])
 	}
 	h.memory.put(indices)
+}
+
+// Vocabulary returns the rows of the smallest table that v indexes, or 0 if it
+// indexes none.
+func (p *Plan) Vocabulary(v *Value) (rows int) {
+	carries := map[*Value]bool{v: true}
+	for _, b := range p.Blocks {
+		carries[b.Out] = carries[b.In[0]] && b.Op.Role() == Preserving
+		if g, ok := b.Op.(Gather); ok && carries[b.In[0]] {
+			rows = min(cmp.Or(rows, maxRows), g.rows())
+		}
+	}
+	return rows
 }
 
 // placeIndices gives each input that an embedding reads, and all that only moves
