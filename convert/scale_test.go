@@ -80,6 +80,9 @@ func (s stage) time(t *testing.T) time.Duration {
 }
 
 func TestTimeGrowsWithDepth(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it times models of thousands of layers")
+	}
 	small, large := stages(t, *depth), stages(t, 10**depth)
 	for i := range small {
 		// Linear is 10 and quadratic 100. Caches, the collector and a busy machine

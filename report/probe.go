@@ -136,13 +136,15 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 
 // newMeter takes the integer layer that computes t, which is nil for an input.
 func newMeter(b *graph.Block, t *integer.Tensor, l *integer.Layer) *meter {
-	m := &meter{Layer: &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max), learned: b.Weights != nil}, tensor: t, slack: 0.5}
+	m := &meter{Layer: &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max)}, tensor: t, slack: 0.5}
 	if l == nil {
 		m.LayerCost = LayerCost{Op: "Input", OutputBits: t.Bits(), OutputBytes: t.Bytes()}
 	} else if m.LayerCost = costOf(l); m.Weights > 0 {
 		m.Headroom = l.Inputs[0].Type.AccumulatorBits() - m.AccumulatorBits
 	}
-	if m.Name, m.Shape = b.Name(), b.Out.Shape; b.Output.Fixed && l != nil {
+	m.Name, m.Shape, m.learned = b.Name(), b.Out.Shape, b.Weights != nil && m.Weights > 0
+	m.OutputBits = max(m.OutputBits, b.Output.Bits) // as configured, though a ReLU may leave codes unused
+	if b.Output.Fixed && l != nil {
 		m.slack = 1 // a probability of 1 lies a whole step above the last code
 	}
 	return m
