@@ -88,7 +88,7 @@ func requantizeAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s
 
 func requantizeLeanAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
-func dotAVX2(p0 *float32, p1 *float32, n int) float32
+func dotAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
 
 func tile10x1_Float32_AVX512(args *byte)
 
@@ -214,4 +214,4 @@ func requantizeAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int,
 
 func requantizeLeanAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
-func dotAVX512(p0 *float32, p1 *float32, n int) float32
+func dotAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32

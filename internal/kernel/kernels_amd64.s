@@ -1846,7 +1846,9 @@ loop:
 TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-64
 	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), SI
+	MOVQ         p1+8(FP), DI
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1865,8 +1867,6 @@ TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-64
 	MOVL         $0x437f0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         p2+16(FP), AX
-	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
@@ -1879,7 +1879,7 @@ TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-64
 	XORQ         CX, CX
 
 loop:
-	VPMOVZXBD    (SI)(AX*1), Y8
+	VPMOVZXBD    (DI)(AX*1), Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VADDPS       Y1, Y8, Y8
@@ -1896,14 +1896,12 @@ loop:
 	VPACKUSDW    X9, X8, X9
 	VPACKUSWB    X9, X9, X9
 	VMOVQ        X9, (BX)(CX*1)
-	LEAQ         8(CX), R10
-	LEAQ         (BX)(DI*1), R11
-	CMPQ         R10, DX
-	CMOVQEQ      R11, BX
 	ADDQ         $0x08, AX
 	ADDQ         $0x08, CX
 	CMPQ         CX, DX
 	CMOVQEQ      R9, CX
+	LEAQ         (BX)(SI*1), R10
+	CMOVQEQ      R10, BX
 	CMPQ         AX, R8
 	JB           loop
 	VZEROUPPER
@@ -1914,7 +1912,9 @@ loop:
 TEXT ·rerangeInt32AVX2(SB), NOSPLIT, $0-64
 	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), SI
+	MOVQ         p1+8(FP), DI
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1933,8 +1933,6 @@ TEXT ·rerangeInt32AVX2(SB), NOSPLIT, $0-64
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         p2+16(FP), AX
-	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
@@ -1947,7 +1945,7 @@ TEXT ·rerangeInt32AVX2(SB), NOSPLIT, $0-64
 	XORQ         CX, CX
 
 loop:
-	VCVTDQ2PS (SI)(AX*4), Y8
+	VCVTDQ2PS (DI)(AX*4), Y8
 	VMULPS    Y0, Y8, Y8
 	VADDPS    Y1, Y8, Y8
 	VMULPS    Y2, Y8, Y8
@@ -1960,14 +1958,12 @@ loop:
 	VMINPS    Y5, Y8, Y8
 	VCVTPS2DQ Y8, Y8
 	VMOVUPS   Y8, (BX)(CX*4)
-	LEAQ      8(CX), R10
-	LEAQ      (BX)(DI*4), R11
-	CMPQ      R10, DX
-	CMOVQEQ   R11, BX
 	ADDQ      $0x08, AX
 	ADDQ      $0x08, CX
 	CMPQ      CX, DX
 	CMOVQEQ   R9, CX
+	LEAQ      (BX)(SI*4), R10
+	CMOVQEQ   R10, BX
 	CMPQ      AX, R8
 	JB        loop
 	VZEROUPPER
@@ -2514,9 +2510,9 @@ TEXT ·maxCodesAVX2(SB), NOSPLIT, $0-64
 	XORQ CX, CX
 
 loop:
-	VMOVDQU (SI)(AX*1), X0
+	VMOVUPS (SI)(AX*1), X0
 	VPMAXSB (BX)(AX*1), X0, X0
-	VMOVDQU X0, (BX)(AX*1)
+	VMOVUPS X0, (BX)(AX*1)
 	ADDQ    $0x10, AX
 	ADDQ    $0x10, CX
 	CMPQ    CX, DX
@@ -2780,16 +2776,16 @@ loop:
 	VZEROUPPER
 	RET
 
-// func dotAVX2(p0 *float32, p1 *float32, n int) float32
-// Requires: AVX, AVX2, CMOV, FMA3, SSE
-TEXT ·dotAVX2(SB), NOSPLIT, $0-28
-	XORQ         DX, DX
+// func dotAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·dotAVX2(SB), NOSPLIT, $0-68
+	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
 	MOVQ         p1+8(FP), SI
 	MOVL         $0x00000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         n+16(FP), DI
+	MOVQ         n+32(FP), DI
 	XORQ         R8, R8
 	XORQ         AX, AX
 	XORQ         CX, CX
@@ -2807,8 +2803,8 @@ loop:
 	VADDPS       X1, X0, X0
 	VHADDPS      X0, X0, X0
 	VHADDPS      X0, X0, X0
+	VMOVSS       X0, ret+64(FP)
 	VZEROUPPER
-	MOVSS        X0, ret+24(FP)
 	RET
 
 // func tile10x1_Float32_AVX512(args *byte)
@@ -7336,7 +7332,9 @@ loop:
 TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-64
 	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), SI
+	MOVQ         p1+8(FP), DI
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -7355,8 +7353,6 @@ TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-64
 	MOVL         $0x437f0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         p2+16(FP), AX
-	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
@@ -7369,7 +7365,7 @@ TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-64
 	XORQ         CX, CX
 
 loop:
-	VPMOVZXBD   (SI)(AX*1), Z8
+	VPMOVZXBD   (DI)(AX*1), Z8
 	VCVTDQ2PS   Z8, Z8
 	VMULPS      Z0, Z8, Z8
 	VADDPS      Z1, Z8, Z8
@@ -7383,14 +7379,12 @@ loop:
 	VMINPS      Z5, Z8, Z8
 	VCVTPS2DQ   Z8, Z8
 	VPMOVDB     Z8, (BX)(CX*1)
-	LEAQ        16(CX), R10
-	LEAQ        (BX)(DI*1), R11
-	CMPQ        R10, DX
-	CMOVQEQ     R11, BX
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
 	CMOVQEQ     R9, CX
+	LEAQ        (BX)(SI*1), R10
+	CMOVQEQ     R10, BX
 	CMPQ        AX, R8
 	JB          loop
 	VZEROUPPER
@@ -7401,7 +7395,9 @@ loop:
 TEXT ·rerangeInt32AVX512(SB), NOSPLIT, $0-64
 	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), SI
+	MOVQ         p1+8(FP), DI
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -7420,8 +7416,6 @@ TEXT ·rerangeInt32AVX512(SB), NOSPLIT, $0-64
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         p2+16(FP), AX
-	MOVQ         (AX), DI
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
@@ -7434,7 +7428,7 @@ TEXT ·rerangeInt32AVX512(SB), NOSPLIT, $0-64
 	XORQ         CX, CX
 
 loop:
-	VCVTDQ2PS   (SI)(AX*4), Z8
+	VCVTDQ2PS   (DI)(AX*4), Z8
 	VMULPS      Z0, Z8, Z8
 	VADDPS      Z1, Z8, Z8
 	VMULPS      Z2, Z8, Z8
@@ -7447,14 +7441,12 @@ loop:
 	VMINPS      Z5, Z8, Z8
 	VCVTPS2DQ   Z8, Z8
 	VMOVUPS     Z8, (BX)(CX*4)
-	LEAQ        16(CX), R10
-	LEAQ        (BX)(DI*4), R11
-	CMPQ        R10, DX
-	CMOVQEQ     R11, BX
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
 	CMOVQEQ     R9, CX
+	LEAQ        (BX)(SI*4), R10
+	CMOVQEQ     R10, BX
 	CMPQ        AX, R8
 	JB          loop
 	VZEROUPPER
@@ -7990,9 +7982,9 @@ TEXT ·maxCodesAVX512(SB), NOSPLIT, $0-64
 	XORQ CX, CX
 
 loop:
-	VMOVDQU (SI)(AX*1), X0
+	VMOVUPS (SI)(AX*1), X0
 	VPMAXSB (BX)(AX*1), X0, X0
-	VMOVDQU X0, (BX)(AX*1)
+	VMOVUPS X0, (BX)(AX*1)
 	ADDQ    $0x10, AX
 	ADDQ    $0x10, CX
 	CMPQ    CX, DX
@@ -8064,6 +8056,8 @@ TEXT ·requantizeAVX512(SB), NOSPLIT, $0-64
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
 	VPSRLQ       $0x20, Z0, Z0
+	MOVL         $0x00005555, AX
+	KMOVW        AX, K1
 	MOVL         s1+52(FP), AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
@@ -8075,8 +8069,6 @@ TEXT ·requantizeAVX512(SB), NOSPLIT, $0-64
 	VPBROADCASTD X3, Z3
 	MOVQ         p3+24(FP), AX
 	VMOVUPS      (AX), Z4
-	MOVL         $0x00005555, AX
-	KMOVW        AX, K1
 	MOVQ         n+32(FP), R12
 	XORQ         R13, R13
 	XORQ         AX, AX
@@ -8172,6 +8164,8 @@ TEXT ·requantizeLeanAVX512(SB), NOSPLIT, $0-64
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
 	VPSRLQ       $0x20, Z0, Z0
+	MOVL         $0x00005555, AX
+	KMOVW        AX, K1
 	MOVL         s1+52(FP), AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
@@ -8183,8 +8177,6 @@ TEXT ·requantizeLeanAVX512(SB), NOSPLIT, $0-64
 	VPBROADCASTD X3, Z3
 	MOVQ         p3+24(FP), AX
 	VMOVUPS      (AX), Z4
-	MOVL         $0x00005555, AX
-	KMOVW        AX, K1
 	MOVQ         n+32(FP), R10
 	XORQ         R11, R11
 	XORQ         AX, AX
@@ -8249,16 +8241,16 @@ loop:
 	VZEROUPPER
 	RET
 
-// func dotAVX512(p0 *float32, p1 *float32, n int) float32
-// Requires: AVX, AVX512F, CMOV, SSE
-TEXT ·dotAVX512(SB), NOSPLIT, $0-28
-	XORQ         DX, DX
+// func dotAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
+// Requires: AVX, AVX512F, CMOV
+TEXT ·dotAVX512(SB), NOSPLIT, $0-68
+	MOVQ         period+40(FP), DX
 	MOVQ         p0+0(FP), BX
 	MOVQ         p1+8(FP), SI
 	MOVL         $0x00000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
-	MOVQ         n+16(FP), DI
+	MOVQ         n+32(FP), DI
 	XORQ         R8, R8
 	XORQ         AX, AX
 	XORQ         CX, CX
@@ -8278,6 +8270,6 @@ loop:
 	VADDPS        X1, X0, X0
 	VHADDPS       X0, X0, X0
 	VHADDPS       X0, X0, X0
+	VMOVSS        X0, ret+64(FP)
 	VZEROUPPER
-	MOVSS         X0, ret+24(FP)
 	RET

@@ -74,7 +74,7 @@ func (d WideDense) Run(sums []int64, x []int16, s *Scratch) {
 func Dot(x, y []float32) (sum float32) {
 	n := vectors(len(x), 16)
 	if n > 0 {
-		sum = active.dot(&x[0], &y[:n][0], n)
+		sum = active.dot(at(x, n), at(y, n), nil, nil, n, 0, 0, 0, 0, 0)
 	}
 	for i := n; i < len(x); i++ {
 		sum += x[i] * y[i]

@@ -11,7 +11,7 @@ import (
 type path struct {
 	name  string
 	lanes int
-	dot   func(x, y *float32, n int) float32
+	dot   reduction
 	tiles [words][]tile // by width in vectors, from 1
 
 	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep
@@ -25,6 +25,9 @@ type path struct {
 // A sweep visits n elements, a positive multiple of its vector's. Each pointer
 // is a stream of them or a [Table] with the given period; each s is a scalar.
 type sweep func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
+
+// A reduction is a sweep that returns a sum.
+type reduction func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
 
 var (
 	paths  = append(vectorPaths(), &path{name: "go"})

@@ -39,20 +39,27 @@ type word struct {
 }
 
 var (
-	matrixRows   = map[isa][]int{avx2: {10, 6}, avx512: {10, 10, 8, 6}}
-	lanewiseRows = map[isa][]int{avx2: {9}, avx512: {9, 9}} // a 3×3 kernel's gradient is one tile
+	matrixRows   = map[isa][]int{avx2: {10, 6}, avx512: {10, 10, 8, 6}, neonISA: {10, 10, 8, 6}}
+	lanewiseRows = map[isa][]int{avx2: {9}, avx512: {9, 9}, neonISA: {9, 9}} // a 3×3 kernel's gradient is one tile
 	words        = []word{
 		{name: "Float32", rows: matrixRows},
 		{name: "BFloat16", rows: map[isa][]int{avx512: matrixRows[avx512]}},
-		{name: "Int16", integer: true, rows: map[isa][]int{avx2: matrixRows[avx2]}},
+		{name: "Int16", integer: true, rows: map[isa][]int{avx2: matrixRows[avx2], neonISA: matrixRows[neonISA]}},
 		{name: "Uint8", integer: true, rows: map[isa][]int{avx512: matrixRows[avx512]}},
+		{name: "Int8", integer: true, rows: map[isa][]int{neonISA: matrixRows[neonISA]}},
 		{name: "laneFloat32", lanewise: true, rows: lanewiseRows},
 		{name: "laneUint8", lanewise: true, integer: true, rows: lanewiseRows},
 	}
 	rowRegisters = []reg.Register{reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15, reg.RSI, reg.RDI}
 )
 
-func (v isa) tiles(paths *strings.Builder) {
+// eachTile has each tile of an instruction set emitted, and lists them in paths.
+func eachTile(paths *strings.Builder, v isa, emit func(w word, rows, vectors int, name string)) {
+	tile := func(w word, rows, vectors int) string {
+		name := fmt.Sprintf("tile%dx%d_%s_%s", rows, vectors, w.name, v.name)
+		emit(w, rows, vectors, name)
+		return name
+	}
 	fmt.Fprintln(paths, "tiles: [words][]tile{")
 	for _, w := range words {
 		if w.rows[v] == nil {
@@ -60,7 +67,7 @@ func (v isa) tiles(paths *strings.Builder) {
 		}
 		fmt.Fprintf(paths, "%s: {\n", w.name)
 		for i, rows := range w.rows[v] {
-			fmt.Fprintf(paths, "{%d, %s, %s},\n", rows, v.tile(w, rows, i+1), v.tile(w, 1, i+1))
+			fmt.Fprintf(paths, "{%d, %s, %s},\n", rows, tile(w, rows, i+1), tile(w, 1, i+1))
 		}
 		fmt.Fprintln(paths, "},")
 	}
@@ -68,9 +75,8 @@ func (v isa) tiles(paths *strings.Builder) {
 }
 
 // tile emits a function that runs down a panel of C, keeping rows × vectors
-// accumulators in registers, and returns its name.
-func (v isa) tile(w word, rows, vectors int) string {
-	name := fmt.Sprintf("tile%dx%d_%s_%s", rows, vectors, w.name, v.name)
+// accumulators in registers.
+func (v isa) tile(w word, rows, vectors int, name string) {
 	TEXT(name, NOSPLIT, "func(args *byte)")
 	Load(Param("args"), reg.RDX)
 	offset, cursor, b := reg.RAX, reg.RBX, reg.RCX
@@ -184,7 +190,6 @@ func (v isa) tile(w word, rows, vectors int) string {
 	JB(LabelRef("tile"))
 	VZEROUPPER()
 	RET()
-	return name
 }
 
 func (v isa) multiplyAdd(w word, a, b, sum, spare reg.Register) {

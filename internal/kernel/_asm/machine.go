@@ -1,0 +1,126 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// A value is a vector in a register or in memory, or an immediate number.
+type value = operand.Op
+
+// A machine emits one element-wise kernel, whose arguments kernel.sweep gives.
+// Of an operation's operands, only the last may be in memory.
+type machine interface {
+	// bytes returns the size of a vector.
+	bytes() int
+
+	// stream returns the current elements of pointer argument p, of size bytes each.
+	stream(p, size int) value
+	// strided is stream for rows as long as the period. Pointer argument stride
+	// gives the number of elements from each to the next.
+	strided(p, size, stride int) value
+	// table returns the current elements of each row of pointer argument p.
+	table(p, rows int) []value
+	// fixed returns the first elements of pointer argument p.
+	fixed(p int) value
+	// beyond returns the memory so many bytes after m.
+	beyond(m value, bytes int) value
+
+	// scalar, constant and broadcast put 32 bits in every lane: those of scalar
+	// argument n, the given ones, and the first of m.
+	scalar(n int) value
+	constant(bits uint32) value
+	broadcast(m value) value
+
+	// load copies x to a new register, and load16 the first 16 bytes of m.
+	load(x value) value
+	load16(m value) value
+	store(m, x value)
+	// narrow stores the low size bytes of each lane, which must hold the value.
+	narrow(m, x value, size int, signed bool)
+
+	apply(op operation, operands ...value) value
+	// accumulate adds x×y to sum, in place.
+	accumulate(sum, x, y value)
+	// horner returns y×x + c, and may overwrite y.
+	horner(y, x, c value) value
+	// where returns a function that clears the lanes in which x fails a comparison.
+	where(x value, first comparison, others ...comparison) func(value) value
+	// truncate rounds each lane towards zero.
+	truncate(x value) value
+	// highProduct returns a function that gives (x×m + carry) >> 32 for signed x
+	// and m, the latter in memory, and an unsigned carry.
+	highProduct(carry value) func(x, m value) value
+	// inOrder returns a function that puts in order the bytes that two rounds of
+	// packing left. It is given kernel.packOrder.
+	inOrder(order value) func(value) value
+
+	// loop runs body, which handles so many elements, over all of them.
+	loop(elements int, body func())
+	// total returns the sum of x's lanes from the kernel, which is a kernel.reduction.
+	total(x value)
+}
+
+// A comparison is a predicate, numbered as for VCMPPS, with its right-hand side.
+type comparison struct {
+	predicate operand.U8
+	with      value
+}
+
+const equal, less, greater = 0x00, 0x11, 0x1e
+
+// An operation makes a new vector from others, lane by lane.
+type operation struct {
+	x86  func(...operand.Op)
+	neon emitter
+}
+
+// The operations on float32 lanes. Given a NaN as their last operand, larger
+// and smaller return one.
+var (
+	add     = operation{build.VADDPS, fadd}
+	sub     = operation{build.VSUBPS, fsub}
+	mul     = operation{build.VMULPS, fmul}
+	div     = operation{build.VDIVPS, fdiv}
+	sqrt    = operation{build.VSQRTPS, fsqrt}
+	larger  = operation{build.VMAXPS, fmax}
+	smaller = operation{build.VMINPS, fmin}
+	toInt   = operation{build.VCVTPS2DQ, fcvtns} // halves go to even
+	toFloat = operation{build.VCVTDQ2PS, scvtf}
+)
+
+// The operations on bits, in lanes of 32. A shift by 32 leaves zero, or the sign.
+var (
+	and         = operation{build.VANDPS, andBits}
+	or          = operation{build.VORPS, orr}
+	xor         = operation{build.VXORPS, eor}
+	notAnd      = operation{build.VANDNPS, swapped(bic)} // complements the first operand
+	left        = operation{build.VPSLLD, shl}           // by an immediate
+	right       = operation{build.VPSRLD, ushr}          // by an immediate
+	leftBy      = operation{build.VPSLLVD, ushl}
+	rightBy     = operation{build.VPSRLVD, negated(ushl)}
+	rightSigned = operation{build.VPSRAVD, negated(sshl)}
+)
+
+// The operations on signed integers of so many bits. A pack saturates the lanes
+// of two vectors to half their size.
+var (
+	add32          = operation{build.VPADDD, add4s}
+	sub32          = operation{build.VPSUBD, sub4s}
+	mul32          = operation{build.VPMULLD, mul4s}
+	larger32       = operation{build.VPMAXSD, smax4s}
+	smaller32      = operation{build.VPMINSD, smin4s}
+	pack32         = operation{build.VPACKSSDW, halves{sqxtn4h, sqxtn8h}}
+	add16          = operation{build.VPADDW, add8h}
+	addSaturated16 = operation{build.VPADDSW, sqadd8h}
+	pack16         = operation{build.VPACKSSWB, halves{sqxtn8b, sqxtn16b}}
+	larger8        = operation{build.VPMAXSB, smax16b}
+	smaller8       = operation{build.VPMINSB, smin16b}
+)
+
+// The operations that widen bytes in memory.
+var (
+	int8To16  = operation{build.VPMOVSXBW, widening{sxtl8h}}
+	int8To32  = operation{build.VPMOVSXBD, widening{sxtl8h, sxtl4s}}
+	uint8To32 = operation{build.VPMOVZXBD, widening{uxtl8h, uxtl4s}}
+)

@@ -1,0 +1,236 @@
+package main
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// neon is the [machine] for arm64. Its loop takes 16 elements at a time, the
+// least that any sweep is given, by repeating the body.
+type neon struct {
+	program
+	generals int      // registers taken so far
+	cursors  []string // the lines that find each stream's and row's current elements
+	periodic bool     // some cursor follows the place in a row
+	nextRows []string // the lines that move strided pointers on, if the flags say equal
+	element  int      // at which this repeat of the body starts
+}
+
+const (
+	neonBytes    = 16
+	neonElements = 16
+
+	// The element, its place in a table's row, their limits, and a spare.
+	neonI, neonJ, neonN, neonPeriod, neonSpare = "R19", "R20", "R21", "R22", "R23"
+)
+
+// A place is memory at an offset from a general register.
+type place struct {
+	base   string
+	size   int // of an element, or 0 if the place stays fixed
+	offset int
+}
+
+func (p place) Asm() string { return fmt.Sprintf("%d(%s)", p.offset, p.base) }
+
+func (a *arm) sweep(name, result string, describe func(sweep)) {
+	a.function(name, sweepSignature+result, map[string]int{"": 64, "float32": 68}[result])
+	m := new(neon)
+	m.text("MOVD n+32(FP), " + neonN)
+	m.text("MOVD period+40(FP), " + neonPeriod)
+	describe(sweep{m})
+	m.text("RET")
+	m.writeTo(a)
+}
+
+// general returns an unused register. Those from R18 are reserved or named.
+func (m *neon) general() string {
+	if m.generals == 18 {
+		panic("a sweep needs too many general registers")
+	}
+	m.generals++
+	return fmt.Sprint("R", m.generals-1)
+}
+
+func (m *neon) pointer(p int) string {
+	r := m.general()
+	m.text(fmt.Sprintf("MOVD p%d+%d(FP), %s", p, 8*p, r))
+	return r
+}
+
+func (m *neon) cursor(base, index string, size int) value {
+	r := m.general()
+	m.cursors, m.periodic = append(m.cursors, addScaled(base, index, size, r)), m.periodic || index == neonJ
+	return place{base: r, size: size}
+}
+
+func addScaled(base, index string, size int, to string) string {
+	return fmt.Sprintf("ADD %s<<%d, %s, %s", index, bits.TrailingZeros(uint(size)), base, to)
+}
+
+func (*neon) bytes() int                 { return neonBytes }
+func (m *neon) stream(p, size int) value { return m.cursor(m.pointer(p), neonI, size) }
+func (m *neon) fixed(p int) value        { return place{base: m.pointer(p)} }
+
+func (m *neon) strided(p, size, stride int) value {
+	row, step := m.pointer(p), m.pointer(stride)
+	m.text(fmt.Sprintf("MOVD (%s), %[1]s", step))
+	m.nextRows = append(m.nextRows, addScaled(row, step, size, neonSpare), fmt.Sprintf("CSEL EQ, %s, %s, %[2]s", neonSpare, row))
+	return m.cursor(row, neonJ, size)
+}
+
+func (m *neon) table(p, rows int) []value {
+	all := []value{m.cursor(m.pointer(p), neonJ, 4)}
+	for r := range rows - 1 {
+		all = append(all, m.cursor(all[r].(place).base, neonPeriod, 4))
+	}
+	return all
+}
+
+func (*neon) beyond(from value, bytes int) value {
+	p := from.(place)
+	p.offset += bytes
+	return p
+}
+
+func (m *neon) address(at value) string { return m.beyond(at, m.element*at.(place).size).Asm() }
+
+func (m *neon) scalar(n int) value         { return m.spread(fmt.Sprintf("MOVWU s%d+%d(FP)", n, 48+4*n)) }
+func (m *neon) constant(bits uint32) value { return m.spread(fmt.Sprintf("MOVD $%#x", bits)) }
+func (m *neon) broadcast(from value) value { return m.spread("MOVWU " + m.address(from)) }
+
+// spread completes an instruction that fetches 32 bits, and puts them in every lane.
+func (m *neon) spread(fetch string) value {
+	x := new(vector)
+	m.text(fetch + ", " + neonSpare)
+	m.text("VDUP "+neonSpare+", V%d.S4", x)
+	return x
+}
+
+func (m *neon) fetch(from value, bytes int) *vector {
+	x := new(vector)
+	m.text(moves[bytes]+" "+m.address(from)+", F%d", x)
+	return x
+}
+
+// register returns x, after loading it if it is in memory.
+func (m *neon) register(x value) *vector {
+	if v, ok := x.(*vector); ok {
+		return v
+	}
+	return m.fetch(x, neonBytes)
+}
+
+func (m *neon) load(x value) value {
+	if v, ok := x.(*vector); ok {
+		return m.copy(v)
+	}
+	return m.register(x)
+}
+
+func (m *neon) load16(from value) value { return m.load(from) }
+func (m *neon) store(to, x value)       { m.put(to, x, neonBytes) }
+
+func (m *neon) put(to, x value, bytes int) {
+	m.text(moves[bytes]+" F%d, "+m.address(to), m.register(x))
+}
+
+func (m *neon) narrow(to, x value, size int, _ bool) {
+	if x = xtn4h.emit(m, x); size == 1 {
+		x = xtn8b.emit(m, x)
+	}
+	m.put(to, x, 4*size)
+}
+
+func (m *neon) apply(op operation, operands ...value) value { return op.neon.emit(m, operands...) }
+func (m *neon) accumulate(sum, x, y value)                  { m.update(fmla, sum, x, y) }
+func (m *neon) horner(y, x, c value) value                  { return sweep{m}.fma(y, x, c) }
+func (m *neon) truncate(x value) value                      { return frintz.emit(m, x) }
+func (*neon) inOrder(value) func(value) value               { return func(x value) value { return x } }
+
+// update emits an instruction that writes to dst, and returns dst.
+func (m *neon) update(in instruction, dst value, operands ...value) value {
+	registers := []*vector{dst.(*vector)}
+	for _, x := range operands {
+		registers = append(registers, m.register(x))
+	}
+	m.add(in.encode, registers...)
+	return dst
+}
+
+func (m *neon) where(x value, first comparison, others ...comparison) func(value) value {
+	compare := map[operand.U8]emitter{equal: fcmeq, less: swapped(fcmgt), greater: fcmgt}
+	mask := compare[first.predicate].emit(m, x, first.with)
+	for _, c := range others {
+		mask = m.apply(and, mask, compare[c.predicate].emit(m, x, c.with))
+	}
+	return func(y value) value { return m.apply(and, mask, y) }
+}
+
+func (m *neon) highProduct(carry value) func(x, by value) value {
+	carry = uxtl2d.emit(m, carry)
+	return func(x, by value) value {
+		x, by = m.register(x), m.register(by)
+		return m.update(addhn2, addhn.emit(m, smull.emit(m, x, by), carry), smull2.emit(m, x, by), carry)
+	}
+}
+
+func (m *neon) loop(elements int, body func()) {
+	m.text("MOVD ZR, " + neonI)
+	m.text("MOVD ZR, " + neonJ)
+	m.repeat("loop", func() {
+		for _, line := range m.cursors {
+			m.text(line)
+		}
+		for m.element = 0; m.element < neonElements; m.element += elements {
+			body()
+		}
+		if m.periodic {
+			m.text(fmt.Sprintf("ADD $%d, %s", neonElements, neonJ))
+			m.text("CMP " + neonPeriod + ", " + neonJ)
+			m.text("CSEL EQ, ZR, " + neonJ + ", " + neonJ)
+		}
+		for _, line := range m.nextRows {
+			m.text(line)
+		}
+		m.text(fmt.Sprintf("ADD $%d, %s", neonElements, neonI))
+		m.text("CMP " + neonN + ", " + neonI)
+		m.text("BLO loop")
+	})
+}
+
+func (m *neon) total(x value) {
+	pairs := faddp.emit(m, x, x)
+	m.text("FMOVS F%d, ret+64(FP)", m.register(faddp.emit(m, pairs, pairs)))
+}
+
+// An emitter is the arm64 form of an [operation].
+type emitter interface {
+	emit(m *neon, operands ...value) value
+}
+
+type (
+	swapped  instruction    // takes its operands the other way round
+	negated  instruction    // takes the negative of its second operand
+	halves   [2]instruction // fill the low and the high half of the result from an operand each
+	widening []instruction  // each double the size of the elements
+)
+
+func (in instruction) emit(m *neon, x ...value) value { return m.update(in, new(vector), x...) }
+func (in shift) emit(m *neon, x ...value) value       { return in(uint32(x[1].(operand.U8))).emit(m, x[0]) }
+func (in swapped) emit(m *neon, x ...value) value     { return instruction(in).emit(m, x[1], x[0]) }
+func (in halves) emit(m *neon, x ...value) value      { return m.update(in[1], in[0].emit(m, x[0]), x[1]) }
+
+func (in negated) emit(m *neon, x ...value) value {
+	return instruction(in).emit(m, x[0], neg4s.emit(m, x[1]))
+}
+
+func (in widening) emit(m *neon, x ...value) value {
+	var wide value = m.fetch(x[0], neonBytes>>len(in))
+	for _, step := range in {
+		wide = step.emit(m, wide)
+	}
+	return wide
+}

@@ -1,0 +1,219 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// x86 is the [machine] for AVX2 and AVX-512.
+type x86 struct {
+	isa
+	i, j, period reg.GPVirtual // the element, and its place in a table's row
+	nextRows     []func()      // move strided pointers on, if the flags say equal
+}
+
+func (v isa) sweep(name, result string, describe func(sweep)) {
+	TEXT(name, NOSPLIT, "func"+sweepSignature+result)
+	m := &x86{isa: v, i: GP64(), j: GP64(), period: GP64()}
+	Load(Param("period"), m.period)
+	describe(sweep{m})
+	VZEROUPPER()
+	RET()
+}
+
+func pointer(p int) reg.Register { return Load(Param(fmt.Sprint("p", p)), GP64()) }
+
+func (m *x86) stream(p, size int) value { return Mem{Base: pointer(p), Index: m.i, Scale: uint8(size)} }
+
+func (m *x86) strided(p, size, stride int) value {
+	row, step := pointer(p), GP64()
+	MOVQ(m.fixed(stride), step)
+	m.nextRows = append(m.nextRows, func() {
+		next := GP64()
+		LEAQ(Mem{Base: row, Index: step, Scale: uint8(size)}, next)
+		CMOVQEQ(next, row)
+	})
+	return Mem{Base: row, Index: m.j, Scale: uint8(size)}
+}
+
+func (m *x86) table(p, rows int) []value {
+	row := pointer(p)
+	all := []value{Mem{Base: row, Index: m.j, Scale: 4}}
+	for range rows - 1 {
+		next := GP64()
+		LEAQ(Mem{Base: row, Index: m.period, Scale: 4}, next)
+		all, row = append(all, Mem{Base: next, Index: m.j, Scale: 4}), next
+	}
+	return all
+}
+
+func (*x86) fixed(p int) value                  { return Mem{Base: pointer(p)} }
+func (*x86) beyond(from value, bytes int) value { return from.(Mem).Offset(bytes) }
+
+func (m *x86) scalar(n int) value { return m.spread(Load(Param(fmt.Sprint("s", n)), GP32())) }
+
+func (m *x86) constant(bits uint32) value {
+	r := GP32()
+	MOVL(U32(bits), r)
+	return m.spread(r)
+}
+
+func (m *x86) spread(r reg.Register) value {
+	x := XMM()
+	VMOVD(r, x)
+	return m.broadcast(x)
+}
+
+func (m *x86) broadcast(x value) value { return m.emit(VPBROADCASTD, x) }
+func (m *x86) load(x value) value      { return m.emit(VMOVUPS, x) }
+func (*x86) store(to, x value)         { VMOVUPS(x, to) }
+
+func (*x86) load16(from value) value {
+	x := XMM()
+	VMOVUPS(from, x)
+	return x
+}
+
+func (m *x86) narrow(to, x value, size int, signed bool) {
+	switch {
+	case m.isa == avx512 && size == 1:
+		VPMOVDB(x, to)
+		return
+	case m.isa == avx512:
+		VPMOVDW(x, to)
+		return
+	}
+	low, half := x.(reg.VecVirtual).AsX(), XMM()
+	VEXTRACTI128(U8(1), x, half)
+	if signed {
+		VPACKSSDW(half, low, half)
+	} else {
+		VPACKUSDW(half, low, half)
+	}
+	switch {
+	case size == 2:
+		VMOVDQU(half, to)
+		return
+	case signed:
+		VPACKSSWB(half, half, half)
+	default:
+		VPACKUSWB(half, half, half)
+	}
+	VMOVQ(half, to)
+}
+
+// emit takes operands in the assembler's order, and returns a new register with the result.
+func (m *x86) emit(instruction func(...Op), operands ...Op) value {
+	result := m.vector()
+	instruction(append(operands, result)...)
+	return result
+}
+
+func (m *x86) apply(op operation, operands ...value) value {
+	result := m.vector()
+	if IsXMM(operands[0]) {
+		result = XMM()
+	}
+	slices.Reverse(operands)
+	op.x86(append(operands, result)...)
+	return result
+}
+
+func (*x86) accumulate(sum, x, y value) { VFMADD231PS(y, x, sum) }
+
+func (*x86) horner(y, x, c value) value {
+	VFMADD213PS(c, x, y)
+	return y
+}
+
+func (m *x86) where(x value, first comparison, others ...comparison) func(value) value {
+	if m.isa == avx512 {
+		k := K()
+		VCMPPS(first.predicate, first.with, x, k)
+		for _, c := range others {
+			VCMPPS(c.predicate, c.with, x, k, k)
+		}
+		return func(y value) value {
+			kept := m.vector()
+			VMOVUPS_Z(y, k, kept)
+			return kept
+		}
+	}
+	mask := m.emit(VCMPPS, first.predicate, first.with, x)
+	for _, c := range others {
+		mask = m.emit(VANDPS, mask, m.emit(VCMPPS, c.predicate, c.with, x))
+	}
+	return func(y value) value { return m.apply(and, mask, y) }
+}
+
+func (m *x86) truncate(x value) value {
+	const quietlyToZero = U8(0x0b)
+	if m.isa == avx512 {
+		return m.emit(VRNDSCALEPS, quietlyToZero, x)
+	}
+	whole := m.vector()
+	VROUNDPS(quietlyToZero, x, whole)
+	return whole
+}
+
+// highProduct multiplies the even lanes and the odd ones apart, to 64 bits.
+func (m *x86) highProduct(carry value) func(x, by value) value {
+	carry = m.emit(VPSRLQ, U8(32), carry)
+	evenLanes := reg.K1
+	if m.isa == avx512 {
+		bits := GP32()
+		MOVL(U32(0x5555), bits)
+		KMOVW(bits, evenLanes)
+	}
+	return func(x, by value) value {
+		even := m.emit(VPADDQ, carry, m.emit(VPMULDQ, x, m.load(by)))
+		odd := m.emit(VPADDQ, carry, m.emit(VPMULDQ, m.emit(VMOVSHDUP, by), m.emit(VMOVSHDUP, x)))
+		if m.isa == avx512 {
+			VMOVSHDUP(even, evenLanes, odd)
+		} else {
+			VPBLENDD(U8(0x55), m.emit(VMOVSHDUP, even), odd, odd)
+		}
+		return odd
+	}
+}
+
+func (m *x86) inOrder(order value) func(value) value {
+	order = m.load(order)
+	return func(x value) value { return m.emit(VPERMD, x, order) }
+}
+
+func (m *x86) loop(elements int, body func()) {
+	n, zero := Load(Param("n"), GP64()), GP64()
+	XORQ(zero, zero)
+	XORQ(m.i, m.i)
+	XORQ(m.j, m.j)
+	Label("loop")
+	body()
+	ADDQ(U8(uint8(elements)), m.i)
+	ADDQ(U8(uint8(elements)), m.j)
+	CMPQ(m.j, m.period)
+	CMOVQEQ(zero, m.j)
+	for _, next := range m.nextRows {
+		next()
+	}
+	CMPQ(m.i, n)
+	JB(LabelRef("loop"))
+}
+
+func (m *x86) total(x value) {
+	sum, upper := x.(reg.VecVirtual), YMM()
+	if m.isa == avx512 {
+		VEXTRACTF64X4(U8(1), sum, upper)
+		VADDPS(upper, sum.AsY(), sum.AsY())
+	}
+	VEXTRACTF128(U8(1), sum.AsY(), upper.AsX())
+	VADDPS(upper.AsX(), sum.AsX(), sum.AsX())
+	VHADDPS(sum.AsX(), sum.AsX(), sum.AsX())
+	VHADDPS(sum.AsX(), sum.AsX(), sum.AsX())
+	result, _ := ReturnIndex(0).Resolve()
+	VMOVSS(sum.AsX(), result.Addr)
+}
