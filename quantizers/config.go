@@ -92,6 +92,8 @@ func (c Config) Validate() error {
 		return err
 	case !slices.Contains([]string{"", "mse", "percentile", "minmax"}, c.Ranges):
 		return fmt.Errorf("ranges: want mse, percentile or minmax, got %q", c.Ranges)
+	case c.AccumulatorBits != 0 && target.Rules().FullRange:
+		return fmt.Errorf("accumulator bits shrink the weights' codes, and the %s target needs them to span their range", target.Name())
 	case c.AccumulatorBits != 0 && c.PerTensorDense:
 		return errors.New("accumulator bits need a weight scale for each channel, which per-tensor dense layers lack")
 	}

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
@@ -70,13 +69,11 @@ func (b Budget) Choose(ctx context.Context, m *layers.Model, c quantizers.Config
 		return c, err
 	}
 	source = Sample(source, sensitivitySamples)
-	if err := calibrate(ctx, q, source, 0, alone{}); err != nil {
-		return c, err
-	}
-	flash, ram, err := footprint(q)
+	need, err := Footprint(ctx, m, c)
 	if err != nil {
 		return c, err
 	}
+	flash, ram := need.Flash, need.RAM
 	if b.RAM > 0 && ram > b.RAM {
 		return c, fmt.Errorf("the model needs %d bytes of RAM at any bit width, and the budget is %d", ram, b.RAM)
 	}
@@ -138,22 +135,23 @@ func allocate(choices []*choice, spare int) {
 	}
 }
 
-func footprint(q *layers.Model) (flash, ram int, err error) {
-	frozen, err := convert.Freeze(q)
+// Footprint returns the least budget that holds m when it is quantized as c says.
+func Footprint(ctx context.Context, m *layers.Model, c quantizers.Config) (Budget, error) {
+	frozen, err := Rehearse(ctx, m, c)
 	if err != nil {
-		return 0, 0, err
+		return Budget{}, err
 	}
 	size, err := csource.Size(frozen)
-	flash, ram = size.Constants+codeBytes+layerBytes*len(frozen.Layers), size.Arena
+	need := Budget{size.Constants + codeBytes + layerBytes*len(frozen.Layers), size.Arena}
 	for _, l := range frozen.Layers {
 		if w := l.Weights(); w != nil {
-			flash += channelBytes * len(w.Channels)
+			need.Flash += channelBytes * len(w.Channels)
 		}
 	}
 	for _, t := range slices.Concat(frozen.Inputs, frozen.Outputs) {
-		ram += t.Bytes()
+		need.RAM += t.Bytes()
 	}
-	return flash, ram, err
+	return need, err
 }
 
 // measureSensitivity rounds the weights of one choice at a time in the float

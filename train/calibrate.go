@@ -21,22 +21,29 @@ const calibrationSamples = 512
 // clipped is the share of values beyond each end of a range, by [quantizers.Config.Ranges].
 var clipped = map[string]float64{"percentile": 1e-4, "minmax": 0}
 
-// Calibrate sets every quantizer of a quantized model from some samples of the
+// Calibrate sets the quantizers of a quantized model from some samples of the
 // source, which needs no labels. It evens out the channels that depthwise layers
-// read, gives each tensor the range with the least squared error, rounds each
-// kernel so that its results change least, and corrects the biases. The last two
-// move the float weights.
+// read, chooses each tensor's range, rounds each kernel so that its results
+// change least, and corrects the biases. The last two move the float weights.
+//
+// Steps that are set already, by training here or elsewhere, stay. To start
+// afresh, call [layers.Quantize] again.
 func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
-	if m.Plan().Target == nil {
+	plan := m.Plan()
+	if plan.Target == nil {
 		return errors.New("only a quantized model can be calibrated, and this one is float")
 	}
+	if plan.Calibrated() {
+		return nil
+	}
+	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool { return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil })
 	if err := equalize(ctx, m, source); err != nil {
 		return err
 	}
 	if err := calibrate(ctx, m, source, 0, alone{}); err != nil {
 		return err
 	}
-	return round(ctx, m, source)
+	return round(ctx, m, source, untrained)
 }
 
 // calibrate normalizes by the statistics of batches of the given size, as
@@ -76,23 +83,26 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		}
 	}
 
-	var owners []*graph.Block // the first of each output quantizer
+	var unset []*quantizers.OutputQuantizer
+	seen := map[*quantizers.OutputQuantizer]bool{}
 	for _, b := range plan.Blocks {
-		if !slices.ContainsFunc(owners, func(o *graph.Block) bool { return o.Output == b.Output }) {
-			owners = append(owners, b)
+		if !seen[b.Output] {
+			seen[b.Output], unset = true, append(unset, b.Output)
 			histograms[b.Output].Pool(team.Sum, team.Max)
 		}
 		if histograms[b.Output].NonFinite {
 			return fmt.Errorf("layer %q: its output is not finite on the calibration data", b.Name())
 		}
-		b.CalibrateWeights()
+		if b.Weights != nil && b.Weights.Steps == nil {
+			b.CalibrateWeights()
+		}
 	}
-	ranges := m.Quantization().Ranges
-	kernel.Parallel(len(owners), func(i int, _ *kernel.Scratch) {
-		q := owners[i].Output
-		if share, ok := clipped[ranges]; ok && !q.Fixed {
+	unset = slices.DeleteFunc(unset, func(q *quantizers.OutputQuantizer) bool { return q.Step != 0 })
+	share, byShare := clipped[m.Quantization().Ranges]
+	kernel.Parallel(len(unset), func(i int, _ *kernel.Scratch) {
+		if q := unset[i]; byShare && !q.Fixed {
 			q.CalibratePercentile(plan.Target, histograms[q], share)
-		} else if owners[i].IsInput() || !q.Fixed {
+		} else {
 			q.Calibrate(plan.Target, histograms[q])
 		}
 	})

@@ -17,11 +17,13 @@ import (
 // then holds the weights of the last finished epoch.
 var ErrDiverged = errors.New("training diverged")
 
-var (
+const (
 	// deployedShare of a quantized model's steps, the last, run on the target's arithmetic.
 	deployedShare = 0.1
 	// statisticsBatches re-estimate the batch norms before they are folded.
 	statisticsBatches = 32
+	// With fewer than statisticsSamples, a quantized model keeps its stored statistics.
+	statisticsSamples = 32
 	// teacherSkill is the least [Predictor.Skill] at which a float model is worth imitating.
 	teacherSkill = 0.5
 )
@@ -91,18 +93,23 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 		return nil, err
 	}
 
+	liveBatch := o.BatchSize
+	if m.Plan().Target != nil && len(r.samples) < statisticsSamples {
+		liveBatch = 0
+	}
 	teacher, err := newTeacher(ctx, m, data.Subset(source, r.samples), objectives, o)
 	if err != nil {
 		return nil, err
 	}
 	if plan := m.Plan(); plan.Target != nil && !plan.Calibrated() {
-		if err := calibrate(ctx, m, data.Subset(source, r.samples), o.BatchSize, o.Team); err != nil {
+		if err := calibrate(ctx, m, data.Subset(source, r.samples), liveBatch, o.Team); err != nil {
 			return nil, err
 		}
 	}
 	if r.trainer, err = newTrainer(m, source, objectives, teacher, o); err != nil {
 		return nil, err
 	}
+	r.program.BatchStatistics = liveBatch > 0
 	for _, objective := range objectives {
 		r.history.Losses = append(r.history.Losses, objective.kind.String())
 	}
@@ -136,6 +143,9 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 	if skill, err := teacher.Skill(ctx, source, o.Loss); err != nil || skill < teacherSkill {
 		return nil, err
 	}
+	// Stored statistics are often stale. With the batch's own, the float model
+	// gives better answers, and the student learns half a point more.
+	teacher.program.BatchStatistics = source.Len() >= statisticsSamples
 	return teacher, nil
 }
 
@@ -189,7 +199,7 @@ func (r *run) deploy() error {
 	seen := 0
 	r.program.Noise = 0
 	for indices := range slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize) {
-		if err := r.read(indices, data.Augmentation{}, 0); err != nil {
+		if err := r.read(indices, r.Augment, r.Seed); err != nil {
 			return err
 		}
 		seen += len(indices)

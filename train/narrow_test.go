@@ -33,7 +33,7 @@ func TestBinaryAndTernaryWeightsTrain(t *testing.T) {
 }
 
 func TestNarrowAccumulatorsHold(t *testing.T) {
-	for _, target := range []string{"portable", "fixedpoint", "micro"} {
+	for _, target := range []string{"portable", "micro"} {
 		widest := func(bits int) (widest int, score float64) {
 			m, set := fashion(t, &quantizers.Config{Target: target, WeightBits: 4, ActivationBits: 4, AccumulatorBits: bits})
 			ok(train.Fit(t.Context(), m, set, train.Options{}))

@@ -150,7 +150,7 @@ func defaultRate(m *layers.Model) float64 {
 	if Untrained(m) {
 		bits = min(bits, 4) // the rates above are for fine-tuning
 	}
-	return [...]float64{1: 3e-3, 2: 3e-3, 3: 2e-3, 4: 1e-3, 5: 5e-4, 6: 3e-4, 7: 2e-4, 8: 1e-4}[bits]
+	return [...]float64{1: 2e-3, 2: 2e-3, 3: 1e-3, 4: 5e-4, 5: 3e-4, 6: 2e-4, 7: 1e-4, 8: 1e-4}[bits]
 }
 
 func savedOptimizer(m *layers.Model) (o Optimizer, rate float64) {

@@ -27,6 +27,7 @@ type Predictor struct {
 	outputs []output
 	x       [][]float32 // a batch of inputs
 	size    int
+	program *graph.Program // nil for a frozen model
 	// run returns each output, and then what went into each one's activation.
 	run func(rows int) ([][]float32, error)
 }
@@ -66,7 +67,7 @@ func floatPredictor(m *layers.Model, batchSize int) (*Predictor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Predictor{inputs: inputsOf(m), outputs: outputsOf(m), x: program.Inputs, size: o.Batch, run: func(rows int) ([][]float32, error) {
+	return &Predictor{inputs: inputsOf(m), outputs: outputsOf(m), x: program.Inputs, size: o.Batch, program: program, run: func(rows int) ([][]float32, error) {
 		return program.Outputs, program.Forward(rows)
 	}}, nil
 }

@@ -59,26 +59,24 @@ func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
 	return err
 }
 
-// round adapts the rounding of a calibrated model's weights to their inputs.
-func round(ctx context.Context, m *layers.Model, source data.Source) error {
+// round adapts the rounding of some blocks' weights to their inputs.
+func round(ctx context.Context, m *layers.Model, source data.Source, blocks []*graph.Block) error {
 	plan := m.Plan()
 	deployment, err := plan.Deploy()
 	if err != nil {
 		return err
 	}
 	rounders, readers := map[*graph.Block]*graph.Rounder{}, map[*graph.Value][]*graph.Rounder{}
-	for _, b := range plan.Blocks {
-		if b.Op.Role() == graph.Weighted {
-			rounders[b] = graph.NewRounder(b)
-			readers[b.In[0]] = append(readers[b.In[0]], rounders[b])
-		}
+	for _, b := range blocks {
+		rounders[b] = graph.NewRounder(b)
+		readers[b.In[0]] = append(readers[b.In[0]], rounders[b])
 	}
 	err = watch(ctx, m, source, calibrationSamples, func(b *graph.Block, values []float32) {
 		kernel.Parallel(len(readers[b.Out]), func(i int, s *kernel.Scratch) { readers[b.Out][i].Record(values, s) })
 	})
-	for _, b := range plan.Blocks {
-		if r := rounders[b]; r != nil && err == nil {
-			r.Round(plan.Target, deployment.Formats[b.In[0]], deployment.Formats[b.Out])
+	for _, b := range blocks {
+		if err == nil {
+			rounders[b].Round(plan.Target, deployment.Formats[b.In[0]], deployment.Formats[b.Out])
 		}
 	}
 	return err

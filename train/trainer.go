@@ -126,6 +126,7 @@ func (t *trainer) setTargets(rows int) error {
 	for i, x := range t.batch.x {
 		copy(t.teacher.x[i], x)
 	}
+	t.teacher.program.Shard = t.program.Shard
 	results, err := t.teacher.run(rows)
 	for i, o := range t.objectives {
 		answers, targets := o.scores(results)[:rows*o.Size()], t.targets[i][:rows*o.Size()]
@@ -141,7 +142,8 @@ func (t *trainer) setTargets(rows int) error {
 	return err
 }
 
-var teacherShare float32 = 0.5
+// teacherShare of each target is the float model's answer.
+const teacherShare = 0.5
 
 func (t *trainer) weigh() error {
 	o := t.objectives[0]
@@ -185,7 +187,7 @@ func (t *trainer) regularize() float64 {
 }
 
 // stepRate is Adam's rate for the logarithms of the quantizers' steps.
-var stepRate = 3e-3
+const stepRate = 1e-2
 
 func (t *trainer) update(rate, norm float64) {
 	kernel.Parallel(len(t.pieces), func(i int, s *kernel.Scratch) {
