@@ -61,7 +61,7 @@ type reader struct {
 	inputs         map[string]*integer.Tensor
 }
 
-var errFloat = errors.New("QuantizeML left it in float: quantize or train the model with data first") //nolint:staticcheck // a proper noun
+var errFloat = errors.New("QuantizeML left it in float: quantize or train the model with data first")
 
 func (r *reader) layer(in []value) (v value, err error) {
 	switch {

@@ -205,9 +205,9 @@ func (w *writer) layer() (err error) {
 		w.notef("Akida cannot permute axes")
 		last = w.add("QuantizedPermute", w.Name, config{"dims": each(len(op.Order), func(i int) int { return op.Order[i] + 1 })}, w.names[in])
 	case *integer.Table:
-		err = fmt.Errorf("QuantizeML has no layer that gives the same table of %s", cmp.Or(op.Function, "its function")) //nolint:staticcheck // a proper noun
+		err = fmt.Errorf("QuantizeML has no layer that gives the same table of %s", cmp.Or(op.Function, "its function"))
 	default:
-		err = fmt.Errorf("QuantizeML has no layer for %T", op) //nolint:staticcheck // a proper noun
+		err = fmt.Errorf("QuantizeML has no layer for %T", op)
 	}
 	if last != nil {
 		w.names[out] = last.Name
@@ -271,7 +271,7 @@ func (w *writer) finish(l *qmlfile.Layer, t *integer.Tensor) error {
 			width++
 		}
 	case lo != -1<<valueBits || hi != -lo-1:
-		return fmt.Errorf("QuantizeML cannot clamp to [%v, %v]", t.Dequantize(t.Min), t.Dequantize(t.Max)) //nolint:staticcheck // a proper noun
+		return fmt.Errorf("QuantizeML cannot clamp to [%v, %v]", t.Dequantize(t.Min), t.Dequantize(t.Max))
 	}
 	quantize(l, t, width, signed)
 	w.names[t] = l.Name

@@ -33,7 +33,7 @@ func (w *writer) conv(op *integer.Conv) error {
 	}
 	window, codes, padding := fit(op, in)
 	if padding == "" {
-		return fmt.Errorf("QuantizeML cannot pad by %v", op.Pad) //nolint:staticcheck // a proper noun
+		return fmt.Errorf("QuantizeML cannot pad by %v", op.Pad)
 	}
 	if window.Size[0] != window.Size[1] || window.Stride[0] != window.Stride[1] || window.Dilation != kernel.Point.Dilation {
 		w.notef("Akida takes square kernels and strides without dilation, not %v, %v and %v", window.Size, window.Stride, window.Dilation)
@@ -123,10 +123,10 @@ func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*qmlfile.La
 			return w.add("QuantizedMaxPool2D", l.Name, config{"pool_size": op.Size, "strides": op.Stride, "padding": padding}, input), nil
 		}
 	}
-	return nil, fmt.Errorf("QuantizeML cannot pad a pool by %v", op.Pad) //nolint:staticcheck // a proper noun
+	return nil, fmt.Errorf("QuantizeML cannot pad a pool by %v", op.Pad)
 }
 
-var errNotDerivable = errors.New("QuantizeML would derive other integers from its weights: freeze it for the fixedpoint target") //nolint:staticcheck // a proper noun
+var errNotDerivable = errors.New("QuantizeML would derive other integers from its weights: freeze it for the fixedpoint target")
 
 // step returns the scale of a weight that QuantizeML rounds to a multiplier.
 func (w *writer) step(r quantizers.Rescale) float32 {
@@ -215,7 +215,7 @@ func (w *writer) globalPool(op *integer.Conv) error {
 func (w *writer) sum(op *integer.Add) error {
 	a, b, out := w.Inputs[0], w.Inputs[1], w.Output
 	if op.Subtract {
-		return errors.New("QuantizeML cannot subtract") //nolint:staticcheck // a proper noun
+		return errors.New("QuantizeML cannot subtract")
 	}
 	if !slices.Equal(a.Shape, b.Shape) {
 		w.notef("Akida adds tensors of one shape, not %v and %v", a.Shape, b.Shape)
