@@ -117,6 +117,7 @@ func TestExchange(t *testing.T) {
 
 	names := slices.Sorted(maps.Keys(ours))
 	t.Logf("cnn2snn refuses:\n%s", oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"run", dir}, names...)...))
+	onAkida := 0
 	for _, name := range names {
 		t.Run("to/"+name, func(t *testing.T) {
 			path := filepath.Join(dir, name)
@@ -130,10 +131,16 @@ func TestExchange(t *testing.T) {
 			if reasons := quantizeml.Akida(ours[name]); converted != (reasons == nil) {
 				t.Errorf("cnn2snn converts it: %t; we foresee %q", converted, reasons)
 			}
-			if converted && distance(y, akida) != 0 {
+			if !converted {
+				return
+			}
+			if onAkida++; distance(y, akida) != 0 {
 				t.Errorf("Akida is off by %g of the range", distance(y, akida))
 			}
 		})
+	}
+	if onAkida < 2 {
+		t.Errorf("only %d models ran on Akida", onAkida)
 	}
 }
 

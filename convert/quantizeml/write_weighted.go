@@ -31,19 +31,21 @@ func (w *writer) conv(op *integer.Conv) error {
 	if w.isGlobalPool(op) {
 		return w.globalPool(op)
 	}
-	window, codes, padding := fit(op, in)
+	depthwise := op.Groups == n && n == in.Channels() && !w.scaled[in]
+	takes := func(size [2]int) bool { return akidaTakes(size, op.Window, depthwise, w.scaled[in]) }
+	window, codes, padding := fit(op, in, takes)
 	if padding == "" {
 		return fmt.Errorf("QuantizeML cannot pad by %v", op.Pad)
 	}
-	if window.Size[0] != window.Size[1] || window.Stride[0] != window.Stride[1] || window.Dilation != kernel.Point.Dilation {
-		w.notef("Akida takes square kernels and strides without dilation, not %v, %v and %v", window.Size, window.Stride, window.Dilation)
+	if !takes(window.Size) {
+		w.notef("Akida has no kernel of %v with strides %v and dilation %v", window.Size, window.Stride, window.Dilation)
 	}
 	if op.Bits != 4 && op.Bits != 8 {
 		w.notef("Akida takes weights of 4 or 8 bits, not %d", op.Bits)
 	}
 	c := config{"kernel_size": window.Size, "strides": window.Stride, "dilation_rate": window.Dilation, "padding": padding}
 	class, name, filters := "QuantizedDepthwiseConv2D", "depthwise_kernel", 1
-	if op.Groups != n || n != in.Channels() || w.scaled[in] {
+	if !depthwise {
 		class, name, filters, c["filters"] = "QuantizedConv2D", "kernel", n, n
 		codes = qmlfile.Ungroup(codes, in.Channels()/op.Groups, op.Groups, n)
 	}
@@ -69,19 +71,25 @@ func (w *writer) conv(op *integer.Conv) error {
 	return w.finish(l, out)
 }
 
+// akidaTakes reports whether Akida has a kernel of a size with w's strides. Its
+// input stage takes any square one.
+func akidaTakes(size [2]int, w integer.Window, depthwise, inputStage bool) bool {
+	n, stride := size[0], w.Stride[0]
+	return size[1] == n && w.Stride[1] == stride && w.Dilation == kernel.Point.Dilation &&
+		(inputStage || stride == 1 && n%2 == 1 || stride == 2 && (n == 3 || n == 1 && !depthwise))
+}
+
 // fit returns a convolution that equals op with the padding "valid" or "same". Its
-// kernel has zeros around it if that takes them, or makes it square for Akida.
+// kernel has zeros around it if that takes them, or gives it a size that is wanted.
 // The padding is "" if there is none.
-func fit(op *integer.Conv, in *integer.Tensor) (window integer.Window, codes []int8, padding string) {
+func fit(op *integer.Conv, in *integer.Tensor, wanted func(size [2]int) bool) (window integer.Window, codes []int8, padding string) {
 	if op.Pad == [2][2]int{} {
 		return op.Window, op.Codes, "valid"
 	}
 	longer := max(op.Size[0], op.Size[1])
-	sizes := [][2]int{{longer, longer}, op.Size}
-	for size := longer + 1 + longer%2; size <= 2*longer+1; size += 2 {
-		sizes = append(sizes, [2]int{size, size})
-	}
-	for _, size := range sizes {
+	squares := each(longer+2, func(i int) [2]int { return [2]int{longer + i, longer + i} })
+	best := slices.DeleteFunc(slices.Clone(squares), func(size [2]int) bool { return !wanted(size) })
+	for _, size := range slices.Concat(best, [][2]int{op.Size}, squares) {
 		if window, margins := enlarge(op.Window, size, in); margins != nil {
 			rest := len(op.Codes) / op.Taps()
 			codes = make([]int8, window.Taps()*rest)

@@ -1,9 +1,11 @@
 package qmlfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
@@ -17,6 +19,7 @@ func (f *File) Write(w io.Writer) error {
 		}
 		return list
 	}
+	f.sort()
 	var entries []any
 	for _, l := range f.Layers {
 		class, inbound := l.Class, []any{}
@@ -42,6 +45,29 @@ func (f *File) Write(w io.Writer) error {
 	}
 	f.store(weights)
 	return hdf5.Write(w, root)
+}
+
+// sort puts the layers in the order of Keras 2, which matches weights by it:
+// those farthest from the outputs first, and then as a search from there meets them.
+func (f *File) sort() {
+	named, depth, met := map[string]*Layer{}, map[string]int{}, map[string]int{}
+	for _, l := range slices.Backward(f.Layers) {
+		named[l.Name] = l
+		for _, name := range l.Inputs {
+			depth[name] = max(depth[name], depth[l.Name]+1)
+		}
+	}
+	var search func(names []string)
+	search = func(names []string) {
+		for _, name := range names {
+			if met[name] == 0 {
+				met[name] = len(met) + 1
+				search(named[name].Inputs)
+			}
+		}
+	}
+	search(f.Outputs)
+	slices.SortStableFunc(f.Layers, func(a, b *Layer) int { return cmp.Or(depth[b.Name]-depth[a.Name], met[a.Name]-met[b.Name]) })
 }
 
 func encode(config map[string]any) ([]byte, error) {
