@@ -49,7 +49,7 @@ func newTrainer(m *layers.Model, source data.Source, objectives []objective, tea
 	if err != nil {
 		return nil, err
 	}
-	program.BatchStatistics, program.Pace = true, graph.OwnPace
+	program.Pace = graph.OwnPace
 	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, rows), objectives: objectives, teacher: teacher}
 	for _, out := range program.Outputs {
 		t.targets = append(t.targets, make([]float32, len(out)))
