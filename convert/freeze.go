@@ -109,6 +109,11 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		in = append(in, f.tensors[v])
 	}
 
+	if in[0].Type == integer.Int16 && out.Type == integer.Int8 {
+		out.Shape = b.Out.Shape
+		f.tensors[b.Out] = f.normalize(b, in[0], out)
+		return nil
+	}
 	if limit := b.AccumulatorBits; limit != 0 && folds(b) {
 		if need := weights.AccumulatorBits(in[0].Format); need > limit {
 			return fmt.Errorf("want sums of at most %d bits, but they can need %d", limit, need)

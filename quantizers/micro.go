@@ -8,16 +8,13 @@ type micro struct{}
 func (micro) Name() string           { return "micro" }
 func (micro) Exports() []string      { return []string{".tflite", ".c", ".npz"} }
 func (micro) MaxActivationBits() int { return 16 }
-func (micro) Rules() Rules           { return Rules{} }
+func (micro) Rules() Rules           { return Rules{WideInputs: true} }
 
 func (micro) Runtimes(extension string) []string {
 	return map[string][]string{".tflite": {"TFLite Micro"}, ".c": {"any C99 compiler"}}[extension]
 }
 
 func (micro) Format(step float32, below int32, bits int) Format {
-	if bits > 8 {
-		return Format{Scale: step, Min: math.MinInt16, Max: math.MaxInt16}
-	}
 	return affineFormat(step, below, bits)
 }
 

@@ -12,7 +12,7 @@ type portable struct{}
 func (portable) Name() string           { return "portable" }
 func (portable) Exports() []string      { return []string{".tflite", ".onnx", ".c", ".npz"} }
 func (portable) MaxActivationBits() int { return 8 }
-func (portable) Rules() Rules           { return Rules{} }
+func (portable) Rules() Rules           { return Rules{WideInputs: true} }
 
 func (portable) Runtimes(extension string) []string {
 	return map[string][]string{

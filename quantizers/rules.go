@@ -14,6 +14,8 @@ type Rules struct {
 	SignedBytes bool
 	// InputsToEven rounds the halves of a model's inputs to even.
 	InputsToEven bool
+	// WideInputs lets an input have 16 bits where its channels are in unlike units.
+	WideInputs bool
 }
 
 // RulesOf returns the rules of the named target, or none if it is unknown.

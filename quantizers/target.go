@@ -3,6 +3,7 @@ package quantizers
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 )
 
@@ -69,8 +70,11 @@ func NewTarget(c Config) (Target, error) {
 }
 
 // affineFormat puts narrow codes at the top of an int8, where a fused ReLU
-// and the byte's own limit clamp them at no cost.
+// and the byte's own limit clamp them at no cost. Wide ones fill an int16.
 func affineFormat(step float32, below int32, bits int) Format {
+	if bits > 8 {
+		return Format{Scale: step, Min: math.MinInt16, Max: math.MaxInt16}
+	}
 	lowest := int32(128 - 1<<bits)
 	return Format{Scale: step, Zero: lowest + below, Min: lowest, Max: 127}
 }

@@ -81,8 +81,10 @@ func check(m *integer.Model) error {
 			}
 		}
 	}
-	indices := func(t *integer.Tensor) bool { return t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0 }
-	return expectBytes(append(slices.DeleteFunc(slices.Clone(m.Inputs), indices), m.Outputs...))
+	wide := func(t *integer.Tensor) bool {
+		return t.Type == integer.Int16 || t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0
+	}
+	return expectBytes(append(slices.DeleteFunc(slices.Clone(m.Inputs), wide), m.Outputs...))
 }
 
 func expectBytes(tensors []*integer.Tensor) error {
@@ -100,6 +102,10 @@ func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizer
 		g.inputs = append(g.inputs, valueInfo(name, typeInt32, t.Shape))
 		return name
 	}
+	if !o.FloatIO && t.Type == integer.Int16 {
+		g.inputs = append(g.inputs, valueInfo(name, typeInt16, t.Shape))
+		return g.cast(name, typeInt32)
+	}
 	if !o.FloatIO {
 		g.inputs = append(g.inputs, valueInfo(name, typeInt8, t.Shape))
 		return g.cast(g.op("Add", g.cast(name, typeInt32), g.integers(typeInt32, offset)), typeUint8)
@@ -107,12 +113,13 @@ func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizer
 	g.inputs = append(g.inputs, valueInfo(name, typeFloat, t.Shape))
 	// QuantizeLinear would round halves to even. A cast truncates, and
 	// trunc(2x) − trunc(x) rounds them away from zero.
-	x := g.op("Clip", g.op("Div", name, g.float(t.Scale)), g.float(-maxSpread), g.float(maxSpread))
+	const bound = 1 << 16
+	x := g.op("Clip", g.op("Div", name, g.float(t.Scale)), g.float(-bound), g.float(bound))
 	if rules.InputsToEven {
 		x = g.op("Round", x)
 	}
 	rounded := g.op("Sub", g.cast(g.op("Add", x, x), typeInt32), g.cast(x, typeInt32))
-	return g.saturate(number{rounded, typeInt32, maxSpread, 0}, t.Format)
+	return g.codes(number{rounded, typeInt32, bound, 0}, t)
 }
 
 func (g *graph) output(name string, t *integer.Tensor, o Options) {

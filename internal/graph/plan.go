@@ -24,6 +24,9 @@ type Block struct {
 	Weights *quantizers.WeightQuantizer
 	// Output is the quantizer whose format Out has. Aligned tensors share one.
 	Output *quantizers.OutputQuantizer
+	// MayWiden marks an input whose width, 8 or 16, followed from the weights as
+	// they were when the model was quantized.
+	MayWiden bool
 	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.

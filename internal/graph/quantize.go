@@ -115,12 +115,17 @@ func fixedRange(op Op) *Clamp {
 }
 
 func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*group) {
+	raw := map[*Value]bool{}
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
 		for _, layer := range b.Layers {
 			g.bits = max(g.bits, c.Layer(layer).OutputBits)
 		}
+		// An input that is only rescaled or rearranged is still the input.
+		raw[b.Out] = b.IsInput() || len(b.In) == 1 && raw[b.In[0]] && (b.Op.Role() == Rescaling || b.Op.Role() == Preserving)
+		g.edge = g.edge || raw[b.Out]
 	}
+	p.placeWideInputs(groups)
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
 		if g.quantizer == nil {
