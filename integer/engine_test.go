@@ -13,7 +13,11 @@ import (
 func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 	before := kernel.Path()
 	defer func() { _ = kernel.Use(before) }()
-	for seed := range 90 {
+	networks := 90
+	if testing.Short() {
+		networks = 12
+	}
+	for seed := range networks {
 		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{})
 		if seed%5 == 0 {
 			m = nettest.Sequence(seed, quantizers.Targets()[0], nettest.Options{})
