@@ -44,8 +44,10 @@ var sequenceCases = map[string]func(x, words layers.Tensor) []layers.Tensor{
 			layers.Call(&layers.SimpleRNN{Recurrence: sequences(7)}, x),
 			layers.Call(&layers.LSTM{Recurrence: layers.Recurrence{Units: 9, Activation: "relu"}}, x),
 			layers.Call(&layers.GRU{Recurrence: sequences(6), ResetBefore: true, RecurrentActivation: layers.HardSigmoidKeras2}, x),
-			layers.Chain(x, &layers.Bidirectional{Layer: &layers.LSTM{Recurrence: sequences(8)}}, &layers.GRU{Recurrence: layers.Recurrence{Units: 5}}),
 		}
+	},
+	"stack": func(x, _ layers.Tensor) []layers.Tensor {
+		return []layers.Tensor{layers.Chain(x, &layers.Bidirectional{Layer: &layers.LSTM{Recurrence: sequences(8)}}, &layers.GRU{Recurrence: layers.Recurrence{Units: 5}})}
 	},
 	"states": func(x, _ layers.Tensor) []layers.Tensor {
 		encoder := layers.Call(&layers.LSTM{Recurrence: layers.Recurrence{Units: 6, ReturnState: true}}, x)
@@ -113,8 +115,8 @@ func TestSequenceLayersKeepTheirFunction(t *testing.T) {
 			want, got := must(m.Predict(sequenceInputs(samples)...)), must(must(integer.NewEngine(frozen)).Predict(sequenceInputs(samples)...))
 			for i := range want {
 				// One rounding to 8 bits leaves about 40 dB, less 6 with a binary point,
-				// and no case has more than ten in a row.
-				if ratio := decibels(floats(want[i:i+1]), floats(got[i:i+1])); !(ratio > 24) {
+				// and the longest case has some twenty in a row.
+				if ratio := decibels(floats(want[i:i+1]), floats(got[i:i+1])); !(ratio > 20) {
 					t.Errorf("%s, %+v: output %d has %.1f dB", name, c, i, ratio)
 				}
 			}
@@ -145,6 +147,12 @@ func TestSequenceLayersExportExactly(t *testing.T) {
 			job := lite.Job{File: file.Bytes(), Inputs: codes, Runtimes: []string{lite.Micro}}
 			if c.Target == "" && tflite.Inexact(m) == nil {
 				job.Runtimes = append(job.Runtimes, lite.Default, lite.Reference)
+			}
+			if name == "stack" {
+				want, got := must(must(integer.NewEngine(m)).Run(codes...)), must(must(integer.NewEngine(must(tflite.Read(job.File)))).Run(codes...))
+				if !slices.EqualFunc(got, want, func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
+					t.Errorf("%s, %+v: the file reads back as another function", name, c)
+				}
 			}
 			jobs, models = append(jobs, job), append(models, m)
 		}

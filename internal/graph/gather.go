@@ -31,11 +31,11 @@ func (Differs) Role() Role { return Lookup }
 // maxRows keeps every index exact in a float32.
 const maxRows = 1 << 24
 
-func (e Gather) rows() int { return len(e.Table.Data) / e.Width }
+func (e Gather) height() int { return len(e.Table.Data) / e.Width }
 
 func (e Gather) shape(in [][]int) ([]int, error) {
 	x, err := only(in)
-	if err == nil && (e.Width < 1 || e.rows() > maxRows) {
+	if err == nil && (e.Width < 1 || e.height() > maxRows) {
 		err = fmt.Errorf("want a table of at most %d rows", maxRows)
 	}
 	return append(slices.Clip(x), e.Width), err
@@ -82,11 +82,11 @@ func (*gatherHead) finish(*kernel.Scratch)  {}
 
 // row truncates an index as Keras does, and returns its row of a table.
 func (h *gatherHead) row(table []float32, index float32) []float32 {
-	return table[min(max(int(index), 0), h.Gather.rows()-1)*h.Width:][:h.Width]
+	return table[min(max(int(index), 0), h.height()-1)*h.Width:][:h.Width]
 }
 
 func (h *gatherHead) forward(z []float32, c chunk, s *kernel.Scratch) {
-	size, rows := h.block.In[0].Size(), float32(h.Gather.rows())
+	size, rows := h.block.In[0].Size(), float32(h.height())
 	for i, index := range h.in[0].read(c.lo*size, c.hi*size, s) {
 		if !(index > -1 && index < rows) {
 			h.stray.Lock()
@@ -99,7 +99,7 @@ func (h *gatherHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 
 func (h *gatherHead) backward(dz []float32, c chunk, _ *kernel.Scratch) {
 	if c.lo == 0 {
-		h.dz = dz[:h.step.rows*h.block.Out.Size()]
+		h.dz = dz[:h.rows*h.block.Out.Size()]
 	}
 }
 
@@ -112,7 +112,7 @@ func (h *gatherHead) reduce() {
 	}
 	clear(h.dTable)
 	indices := h.memory.get(len(h.dz) / h.Width)
-	h.in[0].copyTo(indices, h.step.rows)
+	h.in[0].copyTo(indices, h.rows)
 	for i, index := range indices {
 		row := h.row(h.dTable, index)
 		kernel.Add(row, row, h.dz[i*h.Width:])
@@ -127,7 +127,7 @@ func (p *Plan) Vocabulary(v *Value) (rows int) {
 	for _, b := range p.Blocks {
 		carries[b.Out] = carries[b.In[0]] && b.Op.Role() == Preserving
 		if g, ok := b.Op.(Gather); ok && carries[b.In[0]] {
-			rows = min(cmp.Or(rows, maxRows), g.rows())
+			rows = min(cmp.Or(rows, maxRows), g.height())
 		}
 	}
 	return rows
@@ -142,7 +142,7 @@ func (p *Plan) placeIndices(groups map[*Value]*group) error {
 			if g.quantizer == nil {
 				g.quantizer = &quantizers.OutputQuantizer{Bits: 32, Step: 1, Fixed: true}
 			}
-			g.quantizer.Indices = max(g.quantizer.Indices, e.rows())
+			g.quantizer.Indices = max(g.quantizer.Indices, e.height())
 		}
 	}
 	indices := func(v *Value) bool { q := groups[v].root().quantizer; return q != nil && q.Indices > 0 }
