@@ -124,7 +124,7 @@ func TestEveryClass(t *testing.T) {
 				matches(t, must(keras.Load(saved))(t), golden)
 				roundTrip(t, m, saved)
 				roundTrip(t, must(layers.Quantize(m, quantizers.Config{WeightBits: 4}))(t), filepath.Join(t.TempDir(), name))
-			}) && m != nil {
+			}) && m != nil && !strings.HasPrefix(name, oracle.TensorFlow+"_masks") { // Keras 3 has other rules for masks
 				back.add(t, m, saved, golden)
 			}
 		}

@@ -40,15 +40,16 @@ func withStatesByKeyword(node *layers.Node, args []any) ([]any, map[string]any) 
 	default:
 		return args, node.Keywords
 	}
+	keywords := map[string]any{}
+	maps.Copy(keywords, node.Keywords)
+	delete(keywords, "constants") // Keras 2 records that there are none
 	if len(args) != 1 {
-		return args, node.Keywords
+		return args, keywords
 	}
 	list, _ := args[0].([]any)
 	if len(list) < 2 {
-		return args, node.Keywords
+		return args, keywords
 	}
-	keywords := map[string]any{}
-	maps.Copy(keywords, node.Keywords)
 	keywords["initial_state"] = list[1:]
 	return list[:1], keywords
 }
