@@ -112,7 +112,7 @@ func (l *lowering) input(i int, v *Value, readers int) *wire {
 		do: func([]gorgonia.Value) (gorgonia.Value, error) { return w.flow, nil },
 		diff: func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
 			return gorgonia.Nodes{l.node(v.Name+"'", nil, func(in []gorgonia.Value) gorgonia.Value {
-				copy(l.Program.InputGradients[i], in[0].(*flow).data)
+				copy(l.InputGradients[i], in[0].(*flow).data)
 				l.memory.put(in[0].(*flow).data)
 				return token()
 			}, grad)}, l.err
