@@ -23,7 +23,7 @@ func (w *writer) dense(op *integer.Dense) error {
 	if err := w.weigh(l, &op.Weights, op.Codes, "kernel", in.Channels(), n); err != nil {
 		return err
 	}
-	return w.finish(l, w.Output)
+	return w.finishWeighted(l, &op.Weights)
 }
 
 func (w *writer) conv(op *integer.Conv) error {
@@ -68,7 +68,21 @@ func (w *writer) conv(op *integer.Conv) error {
 		}
 		defer func() { w.names[next.Output] = w.names[out] }()
 	}
-	return w.finish(l, out)
+	return w.finishWeighted(l, &op.Weights)
+}
+
+// finishWeighted ends a block with weights. QuantizeML limits a ReLU before it
+// rescales, which can miss the limit by a code: then the limit comes afterwards.
+func (w *writer) finishWeighted(l *qmlfile.Layer, op *integer.Weights) error {
+	out := w.Output
+	hi := uint32(out.Max - out.Zero)
+	misses := slices.ContainsFunc(op.Channels, func(c quantizers.Channel) bool {
+		return c.Rescale.Real() > 0.9 || hi > 100 && bits.OnesCount32(uint32(c.Rescale.Multiplier)) == 1
+	})
+	if limited := hi&(hi+1) != 0 || bits.Len32(hi) < fracBits(out); out.Min != out.Zero || !limited || !misses {
+		return w.finish(l, out)
+	}
+	return w.clampAfter(w.add("QuantizedReLU", w.Name+"_relu", config{"max_value": nil}, l.Name))
 }
 
 // akidaTakes reports whether Akida has a kernel of a size with w's strides. Its
@@ -233,7 +247,12 @@ func (w *writer) sum(op *integer.Add) error {
 	if out.Min != out.Zero {
 		return w.finish(l, out)
 	}
-	// Akida's sum has no ReLU: it rounds to a signed byte, and a layer of its own clamps that.
+	return w.clampAfter(l) // Akida's sum has no ReLU
+}
+
+// clampAfter rounds l's result to a signed byte, and clamps that in a block of its own.
+func (w *writer) clampAfter(l *qmlfile.Layer) error {
+	out := w.Output
 	quantize(l, out, max(bits.Len32(uint32(out.Max-out.Zero)), 7)+1, true)
 	n := out.Channels()
 	if len(out.Shape) == 3 {
