@@ -4,7 +4,6 @@ import (
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 )
@@ -40,10 +39,16 @@ func (Softmax) routine(s *step) routine {
 
 // Normalize sets dst to the softmax of logits, and returns log Σ exp(logits).
 func Normalize(dst, logits []float32) float64 {
-	top, sum := slices.Max(logits), 0.0
-	for i, x := range logits {
-		e := math.Exp(float64(x - top))
-		dst[i], sum = float32(e), sum+e
+	top, sum, dst := logits[0], 0.0, dst[:len(logits)]
+	for _, x := range logits {
+		if x > top {
+			top = x
+		}
+	}
+	kernel.Ramp(dst, logits, 1, -top, unbounded.Min, unbounded.Max)
+	kernel.Exp(dst, 1, dst)
+	for _, e := range dst {
+		sum += float64(e)
 	}
 	kernel.Scale(dst, float32(1/sum), dst)
 	return float64(top) + math.Log(sum)

@@ -12,18 +12,22 @@ import (
 const spin = 300 * time.Microsecond
 
 // pool is the one team of workers. It serves one job at a time.
-var pool struct {
+var pool = struct {
 	owner    sync.Mutex // held by the caller whose job is running
 	workers  int
 	wake     chan struct{}
 	sleepers atomic.Int32
 
+	// The job shares one cache line, which a worker then fetches only once.
+	*job
+}{job: new(job)}
+
+type job struct {
 	task    func(i int, s *Scratch)
-	_       [64]byte
-	pending atomic.Int64 // tasks to claim, counted down
-	_       [64]byte
-	running atomic.Int64 // tasks not finished
 	count   int
+	pending atomic.Int64 // tasks to claim, counted down
+	running atomic.Int64 // tasks that the caller is waiting for
+	_       [32]byte
 }
 
 var scratches = sync.Pool{New: func() any { return new(Scratch) }}
@@ -35,6 +39,11 @@ var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 func Parallel(n int, task func(i int, s *Scratch)) {
 	s := scratches.Get().(*Scratch)
 	defer scratches.Put(s)
+	parallel(n, task, s)
+}
+
+// parallel runs the caller's share of the tasks in s, which it resets.
+func parallel(n int, task func(i int, s *Scratch), s *Scratch) {
 	if n < 2 || !pool.owner.TryLock() {
 		for i := range n {
 			s.Reset()
@@ -45,10 +54,12 @@ func Parallel(n int, task func(i int, s *Scratch)) {
 	defer pool.owner.Unlock()
 
 	pool.task, pool.count = task, n
-	pool.running.Store(int64(n))
-	pool.pending.Store(int64(n))
+	pool.running.Store(int64(n - 1))
+	pool.pending.Store(int64(n - 1))
 	recruit(n - 1)
-	drain(s)
+	s.Reset()
+	task(0, s)
+	drain(pool.job, s)
 	for tries := 1; pool.running.Load() > 0; tries++ {
 		if tries%4096 == 0 {
 			runtime.Gosched()
@@ -77,12 +88,12 @@ func recruit(wanted int) {
 	}
 }
 
-func drain(s *Scratch) (worked bool) {
-	for pool.pending.Load() > 0 {
-		if left := pool.pending.Add(-1); left >= 0 {
+func drain(j *job, s *Scratch) (worked bool) {
+	for j.pending.Load() > 0 {
+		if left := j.pending.Add(-1); left >= 0 {
 			s.Reset()
-			pool.task(pool.count-1-int(left), s)
-			pool.running.Add(-1)
+			j.task(j.count-1-int(left), s)
+			j.running.Add(-1)
 			worked = true
 		}
 	}
@@ -90,9 +101,9 @@ func drain(s *Scratch) (worked bool) {
 }
 
 func work() {
-	s := new(Scratch)
+	j, s := pool.job, new(Scratch)
 	for idle, tries := time.Now(), 1; ; tries++ {
-		if drain(s) {
+		if drain(j, s) {
 			idle = time.Now()
 		} else if tries%1024 == 0 && time.Since(idle) > spin {
 			pool.sleepers.Add(1)
