@@ -162,6 +162,8 @@ func measureSensitivity(ctx context.Context, q *layers.Model, source data.Source
 		if err != nil {
 			return nil, err
 		}
+		// Training will take up a shift of a channel's mean or gain, as these do.
+		p.program.BatchStatistics = true
 		err = p.each(ctx, source, func(b *batch, results [][]float32) error {
 			for i, out := range p.outputs {
 				all = append(all, results[len(p.outputs)+i][:len(b.indices)*out.Size()]...)

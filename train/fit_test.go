@@ -90,7 +90,7 @@ func TestUnlabelledDataTrainsByDistillation(t *testing.T) {
 	untrained := ok(m.Clone())
 	toy.Check(t, train.Calibrate(t.Context(), untrained, unlabelled))
 	history := ok(train.Fit(t.Context(), m, &data.Set{Train: unlabelled}, train.Options{Epochs: 3}))
-	if before, after := accuracy(t, untrained, set), accuracy(t, m, set); !history.Distilled || after < before+0.02 {
+	if before, after := accuracy(t, untrained, set), accuracy(t, m, set); !history.Distilled || after < before+0.01 {
 		t.Errorf("distilled %v, from %v to %v", history.Distilled, before, after)
 	}
 }

@@ -148,7 +148,7 @@ func defaultRate(m *layers.Model) float64 {
 		}
 	}
 	if Untrained(m) {
-		bits = min(bits, 4) // the rates above are for fine-tuning
+		bits = min(bits, 3) // the lower rates are for fine-tuning
 	}
 	return [...]float64{1: 2e-3, 2: 2e-3, 3: 1e-3, 4: 5e-4, 5: 3e-4, 6: 2e-4, 7: 1e-4, 8: 1e-4}[bits]
 }

@@ -46,7 +46,7 @@ func trainCommand(c *console) *cobra.Command {
 	flags.BoolVar(&j.float, "float", false, "train without quantization")
 	flags.IntVar(&o.Epochs, "epochs", 5, "pass over the data `N` times")
 	flags.IntVar(&o.BatchSize, "batch-size", 64, "take `N` samples a step")
-	flags.Float64Var(&o.LearningRate, "learning-rate", 0, "start at `RATE` (default: from 1e-4 at 8 bits to 3e-3 at 2; at least 1e-3 if untrained; in float the saved one)")
+	flags.Float64Var(&o.LearningRate, "learning-rate", 0, "start at `RATE` (default: from 1e-4 at 8 bits to 2e-3 at 2; at least 1e-3 if untrained; in float the saved one)")
 	flags.StringVar(&j.optimizer, "optimizer", "", "`NAME` of the optimizer: adam, adamw or sgd (default: adam; in float the saved one)")
 	flags.StringVar(&j.schedule, "schedule", "cosine", "`NAME` of the learning rate's schedule: cosine or constant")
 	registerLoss(cmd, &o.Loss)

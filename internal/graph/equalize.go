@@ -15,7 +15,7 @@ type Pair struct {
 }
 
 // Pairs finds the blocks that [Pair.Equalize] may change. Frozen and shared
-// weights stay out, and so do steps that are set and a clamp that is not at zero.
+// weights stay out, and so does a clamp that is not at zero.
 func (p *Plan) Pairs() (pairs []Pair) {
 	readers, uses := map[*Value][]*Block{}, map[*Param]int{}
 	for _, b := range p.Blocks {
@@ -33,19 +33,22 @@ func (p *Plan) Pairs() (pairs []Pair) {
 		if gain == nil || !owned(gain) || !owned(offset) || b.Clamp.Max != unbounded.Max || b.Clamp.Min != 0 && b.Clamp.Min != unbounded.Min {
 			continue
 		}
-		if b.stepped() || len(readers[b.Out]) != 1 || slices.Contains(p.Outputs, b.Out) {
+		if len(readers[b.Out]) != 1 || slices.Contains(p.Outputs, b.Out) {
 			continue
 		}
 		reader := readers[b.Out][0]
-		if conv, ok := reader.Op.(Conv); ok && conv.Groups == b.Out.Channels() && owned(conv.Kernel) && !reader.stepped() {
+		if conv, ok := reader.Op.(Conv); ok && conv.Groups == b.Out.Channels() && owned(conv.Kernel) {
 			pairs = append(pairs, Pair{b, reader})
 		}
 	}
 	return pairs
 }
 
-func (b *Block) stepped() bool {
-	return b.Output.Step != 0 || b.Weights != nil && b.Weights.Steps != nil
+// Stepped reports whether a step of either block is set, which equalizing would spoil.
+func (p Pair) Stepped() bool {
+	return slices.ContainsFunc([]*Block{p.Producer, p.reader}, func(b *Block) bool {
+		return b.Output.Step != 0 || b.Weights != nil && b.Weights.Steps != nil
+	})
 }
 
 // knobs returns the weights that scale and shift the block's result, or nil.
