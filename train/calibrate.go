@@ -98,10 +98,10 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		}
 	}
 	unset = slices.DeleteFunc(unset, func(q *quantizers.OutputQuantizer) bool { return q.Step != 0 })
-	share, byShare := clipped[m.Quantization().Ranges]
+	tail, byShare := clipped[m.Quantization().Ranges]
 	kernel.Parallel(len(unset), func(i int, _ *kernel.Scratch) {
 		if q := unset[i]; byShare && !q.Fixed {
-			q.CalibratePercentile(plan.Target, histograms[q], share)
+			q.CalibratePercentile(plan.Target, histograms[q], tail)
 		} else {
 			q.Calibrate(plan.Target, histograms[q])
 		}

@@ -125,9 +125,10 @@ func (k *keeper) claim(resume bool) ([]byte, error) {
 
 // An origin is what a run is set up from, before its state is restored.
 type origin struct {
-	Settings   settings
-	Quantizers map[string]layers.TensorState
-	Distilled  bool
+	Settings     settings
+	Quantizers   map[string]layers.TensorState
+	Distilled    bool
+	LearningRate float64
 	// Either of these weights may resume the run: those that it began with, or
 	// those that it left in the model.
 	StartWeights, SavedWeights string
@@ -144,6 +145,7 @@ func (k *keeper) rewind(m *layers.Model, o *Options) error {
 	if k.weights != was.StartWeights && k.weights != was.SavedWeights {
 		return errors.New("the model's weights are not those that the run began with")
 	}
+	o.LearningRate = was.LearningRate
 	if k.weights, o.NoDistillation = was.StartWeights, !was.Distilled; was.Distilled {
 		if err := k.found.load("teacher", floats(m)); err != nil {
 			return err
@@ -190,7 +192,7 @@ func (k *keeper) save(r *run, age time.Duration) error {
 		return nil
 	}
 	entries := r.state()
-	entries["origin"] = &origin{k.settings, r.model.QuantizerState(), r.history.Distilled, k.weights, digest(mutable(r.model))}
+	entries["origin"] = &origin{k.settings, r.model.QuantizerState(), r.history.Distilled, r.LearningRate, k.weights, digest(mutable(r.model))}
 	if r.history.Distilled {
 		entries["teacher"] = k.start[:len(r.model.Weights())]
 	}

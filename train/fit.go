@@ -65,6 +65,7 @@ type run struct {
 	lossSum    float64 // over the epoch so far
 	last, best snapshot
 	keeper     *keeper
+	ahead      lookahead
 }
 
 func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options, k *keeper) (*run, error) {
@@ -160,6 +161,7 @@ func (r *run) epoch(ctx context.Context) error {
 	order, augmentSeed := slices.Clone(r.samples), rng.Uint64()
 	rng.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 
+	defer r.ahead.done.Wait()
 	for seen := p.Step % r.stepsPerEpoch() * r.BatchSize; seen < len(order); {
 		if r.model.Plan().Target != nil && !r.program.Deployed && p.Step >= int((1-deployedShare)*float64(p.Steps)) {
 			if err := r.deploy(); err != nil {
@@ -167,7 +169,8 @@ func (r *run) epoch(ctx context.Context) error {
 			}
 		}
 		indices := order[seen:min(seen+r.BatchSize, len(order))]
-		if err := r.read(indices, r.Augment, augmentSeed); err != nil {
+		rest := order[seen+len(indices):]
+		if err := r.readAhead(indices, rest[:min(r.BatchSize, len(rest))], augmentSeed); err != nil {
 			return err
 		}
 		p.LearningRate = r.LearningRate * r.Schedule(float64(p.Step)/float64(p.Steps))

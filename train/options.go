@@ -60,6 +60,8 @@ type Options struct {
 	// end with the same model. Only rank 0 runs the callbacks and writes.
 	Team Team `resume:"free"`
 
+	rateIsDefault bool
+
 	Callbacks []Callback `resume:"free"`
 }
 
@@ -129,7 +131,9 @@ func (o Options) withDefaults(m *layers.Model) (Options, error) {
 		o.Optimizer, rate = savedOptimizer(m)
 		o.LearningRate = cmp.Or(o.LearningRate, rate)
 	}
-	o.LearningRate = cmp.Or(o.LearningRate, defaultRate(m))
+	if o.rateIsDefault = o.LearningRate == 0; o.rateIsDefault {
+		o.LearningRate = defaultRate(m)
+	}
 	if o.Schedule == nil {
 		o.Schedule = Cosine
 	}

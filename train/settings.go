@@ -41,6 +41,9 @@ func describe(m *layers.Model, source data.Source, o Options) (settings, error) 
 	s.add("the data's content or scale", digest(x))
 	s.add("the data's labels", digest(y))
 
+	if o.rateIsDefault {
+		o.LearningRate = 0 // it follows from the weights, which a run changes
+	}
 	for f, field := range reflect.ValueOf(o).Fields() {
 		if f.IsExported() && f.Tag.Get("resume") != "free" {
 			s.add(strings.ReplaceAll(layers.SnakeCase(f.Name), "_", " "), optionText(field.Interface()))

@@ -55,6 +55,12 @@ func shard(t Team, p *graph.Program, indices []int) []int {
 	}
 	lo, hi := kernel.Split(len(indices), t.Size(), t.Rank())
 	p.Shard = graph.Shard{Team: t, First: lo, Rows: hi - lo, Total: len(indices)}
+	return share(t, indices)
+}
+
+// share returns this rank's samples of a batch, or a stand-in if it has none.
+func share(t Team, indices []int) []int {
+	lo, hi := kernel.Split(len(indices), t.Size(), t.Rank())
 	return indices[lo:max(hi, lo+1)]
 }
 

@@ -54,6 +54,9 @@ func main() {
 	}
 }
 
+// peerLine finds a peer, its samples/s and its memory among what the scripts print.
+var peerLine = regexp.MustCompile(`\w+\.h5\t(\S+)\t(\w+)\t(\d*)`)
+
 func training(names []string) {
 	quantized := newTable("Quantized training, samples/s", "8 bits", "4 bits")
 	memory := newTable("Peak memory of quantized training, MiB", "8 bits")
@@ -65,9 +68,8 @@ func training(names []string) {
 			batch = "32"
 		}
 		var bestFloat, bestQuantized, itsMemory figure
-		for line := range strings.Lines(string(output("bash", script("train_all.sh"), *envs, model, batch))) {
-			log.Print(line)
-			cells := strings.Split(strings.TrimSpace(line), "\t")
+		for _, cells := range peerLine.FindAllStringSubmatch(string(output("bash", script("train_all.sh"), *envs, model, batch)), -1) {
+			log.Print(cells[0])
 			rate, err := strconv.ParseFloat(cells[2], 64)
 			switch isFloat := strings.Contains(cells[1], "float"); {
 			case err != nil: // the peer refused the network

@@ -35,8 +35,6 @@ func MLIFallback(m *integer.Model, l *integer.Layer) string {
 			reason = fmt.Sprintf("it has %d groups, and MLI has only plain and depthwise convolutions", op.Groups)
 		case op.Groups > 1 && y.Channels() > op.Groups:
 			reason = fmt.Sprintf("its depth multiplier is %d, and MLI 1.1 needs 1", y.Channels()/op.Groups)
-		case oneScale(&op.Weights) && y.Channels() > 1:
-			reason = "it has one weight scale, and MLI needs one for each channel"
 		}
 	case *integer.MaxPool, *integer.AveragePool:
 		if y.Min > x.Min || y.Max < x.Max {

@@ -42,7 +42,7 @@ func TestMLIFallback(t *testing.T) {
 		{"micro", conv(1, 2, weights(8, 2)), full, full, "dilation is 1x2"},
 		{"micro", conv(2, 1, weights(8, 2)), full, full, "2 groups"},
 		{"micro", conv(2, 1, weights(8, 2)), two, full, "multiplier is 2"},
-		{"micro", conv(1, 1, weights(8, 1)), full, full, "one weight scale"},
+		{"micro", conv(1, 1, weights(8, 1)), full, full, ""},
 		{"micro", &integer.MaxPool{}, clamped, clamped, ""},
 		{"micro", &integer.AveragePool{}, full, clamped, "fused activation"},
 		{"micro", &integer.Softmax{}, full, full, "no kernel for Softmax"},

@@ -188,3 +188,15 @@ func TestDamagedFiles(t *testing.T) {
 		t.Error("no damage was noticed")
 	}
 }
+
+// FuzzRead passes if a file is refused, or else gives a model that is valid.
+func FuzzRead(f *testing.F) {
+	f.Add(must(everyLayer(false).MarshalBinary()))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if m, err := Read(data); err == nil {
+			if err := m.Validate(); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+}

@@ -122,6 +122,7 @@ func transposed[T any](matrix []T, columns int) []T {
 
 func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {
 	f := b.newFilter(x, &c.Weights)
+	f.scales = slices.Repeat(f.scales, len(f.Channels)/len(f.scales)) // ARC's kernels take no single scale
 	if err := f.check(y, x); err != nil {
 		return err
 	}

@@ -71,3 +71,13 @@ func TestPyTorchModels(t *testing.T) {
 		}
 	})
 }
+
+// FuzzRead passes if a file is refused, or else gives a model with a plan.
+func FuzzRead(f *testing.F) {
+	f.Add(must(os.ReadFile("testdata/tiny.onnx")))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if m, err := floatmodel.Read(data, nil); err == nil && len(m.Plan().Outputs) == 0 {
+			t.Error("the model has no output")
+		}
+	})
+}

@@ -1,0 +1,52 @@
+package train
+
+import (
+	"sync"
+	"time"
+
+	"github.com/go-qat/qat/train/data"
+)
+
+// slowRead is the time for a batch from which reading it beside the step before
+// gains more than the second buffer costs. Arrays in memory stay well below it.
+const slowRead = 2 * time.Millisecond
+
+// A lookahead reads the next batch while the trainer takes a step.
+type lookahead struct {
+	*batch
+	done  sync.WaitGroup
+	first *int // the first index of the batch that was begun, in the epoch's order
+	took  time.Duration
+	err   error
+}
+
+// readAhead is read for a run of the epoch's order. If that is slow, it also
+// begins on the run that is next.
+func (r *run) readAhead(indices, next []int, seed uint64) error {
+	a := &r.ahead
+	a.done.Wait()
+	mine := shard(r.Team, r.program, indices)
+	if a.first == &indices[0] {
+		for i, x := range a.x {
+			copy(r.batch.x[i], x)
+		}
+		r.batch.y, a.y, r.batch.indices = a.y, r.batch.y, mine
+	} else {
+		a.time(r.batch, mine, r.Augment, seed)
+	}
+	if err := agree(r.Team, a.err); err != nil || len(next) == 0 || a.took < slowRead {
+		return err
+	}
+	if a.batch == nil {
+		a.batch = newBatch(r.batch.source, data.Buffers(r.batch.inputs, r.program.Batch), r.program.Batch)
+	}
+	a.first = &next[0]
+	a.done.Go(func() { a.time(a.batch, share(r.Team, next), r.Augment, seed) })
+	return nil
+}
+
+func (a *lookahead) time(b *batch, indices []int, augment data.Augmentation, seed uint64) {
+	start := time.Now()
+	a.err = b.read(indices, augment, seed)
+	a.took = time.Since(start)
+}
