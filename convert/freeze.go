@@ -87,7 +87,11 @@ func folds(b *graph.Block) bool {
 func foldWeights(b *graph.Block, t quantizers.Target, in, out quantizers.Format, s *kernel.Scratch) integer.Weights {
 	fold := graph.NewFold(b)
 	fold.Deploy(t, in, out)
-	return integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
+	w := integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
+	if b.Weights == nil && t.Rules().ByteConstants {
+		w.Bits = 8
+	}
+	return w
 }
 
 func (f *freezer) block(b *graph.Block, weights integer.Weights) error {

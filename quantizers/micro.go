@@ -8,7 +8,7 @@ type micro struct{}
 func (micro) Name() string           { return "micro" }
 func (micro) Exports() []string      { return []string{".tflite", ".c", ".npz"} }
 func (micro) MaxActivationBits() int { return 16 }
-func (micro) Rules() Rules           { return Rules{WideInputs: true} }
+func (micro) Rules() Rules           { return Rules{WideInputs: true, ByteConstants: true} }
 
 func (micro) Runtimes(extension string) []string {
 	return map[string][]string{".tflite": {"TFLite Micro"}, ".c": {"any C99 compiler"}}[extension]

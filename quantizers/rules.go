@@ -16,6 +16,9 @@ type Rules struct {
 	InputsToEven bool
 	// WideInputs lets an input have 16 bits where its channels are in unlike units.
 	WideInputs bool
+	// ByteConstants stores the constant kernels of means and norms as 8 bits, since
+	// packed weights need a newer runtime.
+	ByteConstants bool
 }
 
 // RulesOf returns the rules of the named target, or none if it is unknown.

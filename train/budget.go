@@ -31,7 +31,9 @@ const (
 
 	probeBits = 3
 	// Each further bit divides a well-scaled quantizer's squared error by about this.
-	errorPerBit        = 3.3
+	errorPerBit = 3.3
+	// Training recovers far less of the error of 2 bits than of any other width.
+	twoBitPenalty      = 4
 	sensitivitySamples = 128
 )
 
@@ -53,6 +55,9 @@ func (c *choice) bytes(bits int) (n int) {
 // price returns the error that each byte saves between two widths.
 func (c *choice) price(narrow, wide int) float64 {
 	saved := math.Pow(errorPerBit, float64(probeBits-narrow)) - math.Pow(errorPerBit, float64(probeBits-wide))
+	if narrow == 2 {
+		saved *= twoBitPenalty
+	}
 	return c.sensitivity * saved / (float64(c.bytes(wide)-c.bytes(narrow)) + 1e-9)
 }
 
