@@ -52,13 +52,16 @@ func (c *choice) bytes(bits int) (n int) {
 	return n
 }
 
-// price returns the error that each byte saves between two widths.
-func (c *choice) price(narrow, wide int) float64 {
-	saved := math.Pow(errorPerBit, float64(probeBits-narrow)) - math.Pow(errorPerBit, float64(probeBits-wide))
-	if narrow == 2 {
+// cost returns the bytes that one more bit takes.
+func (c *choice) cost() int { return c.bytes(c.bits+1) - c.bytes(c.bits) }
+
+// gain returns the error that each of those bytes saves.
+func (c *choice) gain() float64 {
+	saved := math.Pow(errorPerBit, float64(probeBits-c.bits)) - math.Pow(errorPerBit, float64(probeBits-c.bits-1))
+	if c.bits == 2 {
 		saved *= twoBitPenalty
 	}
-	return c.sensitivity * saved / (float64(c.bytes(wide)-c.bytes(narrow)) + 1e-9)
+	return c.sensitivity * saved / (float64(c.cost()) + 1e-9)
 }
 
 // Choose returns c with a weight width for each layer, so that the export fits
@@ -128,14 +131,14 @@ func allocate(choices []*choice, spare int) {
 	for {
 		var best *choice
 		for _, c := range choices {
-			if c.bits < widest[c] && c.bytes(c.bits+1)-c.bytes(c.bits) <= spare && (best == nil || c.price(c.bits, c.bits+1) > best.price(best.bits, best.bits+1)) {
+			if c.bits < widest[c] && c.cost() <= spare && (best == nil || c.gain() > best.gain()) {
 				best = c
 			}
 		}
 		if best == nil {
 			return
 		}
-		spare -= best.bytes(best.bits+1) - best.bytes(best.bits)
+		spare -= best.cost()
 		best.bits++
 	}
 }

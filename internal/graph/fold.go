@@ -168,9 +168,6 @@ func (f *Fold) settle(c int, in quantizers.Format, rules quantizers.Rules) {
 	}
 }
 
-// Len returns the number of weights.
-func (f *Fold) Len() int { return len(f.weights) }
-
 // Round sets codes to the weights' codes, after Free or Deploy.
 func (f *Fold) Round(codes []float32) {
 	f.rounder.Apply(codes, f.weights)
