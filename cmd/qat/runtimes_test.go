@@ -17,12 +17,14 @@ import (
 	"github.com/go-qat/qat/internal/oracle/lite"
 )
 
-func qat(t *testing.T, args ...string) {
+// qat runs the command, and returns all that it printed.
+func qat(t *testing.T, args ...string) string {
 	t.Helper()
 	var printed strings.Builder
 	if status := run(t.Context(), args, &console{stdout: &printed, stderr: &printed}); status != 0 {
 		t.Fatalf("qat %v: status %d\n%s", args, status, &printed)
 	}
+	return printed.String()
 }
 
 // A trial is a model that the command has exported, with the engine's codes for some data.
