@@ -10,18 +10,18 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 )
 
-// A lowering builds a program's gorgonia graph. It keeps the first error.
+// A lowering builds a program's gorgonia graphs. It keeps the first error.
 type lowering struct {
 	*Program
-	graph  *gorgonia.ExprGraph
-	wires  map[*Value]*wire
-	leaves gorgonia.Nodes // what the loss is differentiated by
-	err    error
+	part  *part // the one that is being built
+	wires map[*Value]*wire
+	err   error
 }
 
 // A wire is the node that computes a value.
 type wire struct {
 	node    *gorgonia.Node
+	part    *part
 	flow    *flow
 	readers int
 	learns  bool // its gradient is wanted
@@ -29,13 +29,14 @@ type wire struct {
 
 	fork  *gorgonia.Node
 	grads []*flow // from the readers of a fork
+	far   bool    // a later part reads the fork
 }
 
 // token is the value of a node that only orders others.
 func token() gorgonia.Value { return gorgonia.NewF32(0) }
 
 func (p *Program) lower() error {
-	l := &lowering{Program: p, graph: gorgonia.NewGraph(), wires: map[*Value]*wire{}}
+	l := &lowering{Program: p, wires: map[*Value]*wire{}}
 	readers := map[*Value]int{}
 	for _, b := range p.plan.Blocks {
 		for _, v := range b.In {
@@ -56,25 +57,29 @@ func (p *Program) lower() error {
 		}
 	}
 
-	var outputs, results gorgonia.Nodes
 	for i, v := range p.plan.Outputs {
-		outputs = append(outputs, l.read(v))
-		results = append(results, l.node("output", nil, func(in []gorgonia.Value) gorgonia.Value {
-			in[0].(*flow).copyTo(p.Outputs[i], p.rows)
-			p.done(in[0].(*flow))
-			return in[0]
-		}, outputs[i]))
+		l.output(i, v)
 	}
-	if l.err != nil {
-		return l.err
-	}
-	if p.forward, l.err = newMachine(l.graph); l.err == nil && len(l.leaves) > 0 {
-		l.differentiate(outputs, results)
+	for _, l.part = range p.parts {
+		if l.err == nil {
+			l.compile()
+		}
 	}
 	return l.err
 }
 
+// add adds an op to the part. On the way back, one of the forward pass gives its
+// last result again.
 func (l *lowering) add(a *adapter, children ...*gorgonia.Node) (n *gorgonia.Node) {
+	if p, do := l.Program, a.do; l.part.forward == nil {
+		var result gorgonia.Value
+		a.do = func(in []gorgonia.Value) (_ gorgonia.Value, err error) {
+			if !p.returning {
+				result, err = do(in)
+			}
+			return result, err
+		}
+	}
 	if l.err == nil {
 		n, l.err = a.apply(children...)
 	}
@@ -93,9 +98,9 @@ func (l *lowering) pick(from *gorgonia.Node, v gorgonia.Value) *gorgonia.Node {
 
 // leaf adds a node that stands for memory outside the graph.
 func (l *lowering) leaf(name string, learns bool) *gorgonia.Node {
-	n := gorgonia.NewScalar(l.graph, tensor.Float32, gorgonia.WithName(fmt.Sprint(len(l.wires), ":", name)), gorgonia.WithValue(float32(0)))
+	n := gorgonia.NewScalar(l.part.graph, tensor.Float32, gorgonia.WithName(fmt.Sprint(len(l.part.graph.AllNodes()), ":", name)), gorgonia.WithValue(float32(0)))
 	if learns {
-		l.leaves = append(l.leaves, n)
+		l.part.leaves = append(l.part.leaves, n)
 	}
 	return n
 }
@@ -105,7 +110,8 @@ func (p *Program) newFlow(v *Value) *flow {
 }
 
 func (l *lowering) input(i int, v *Value, readers int) *wire {
-	w := &wire{flow: l.newFlow(v), readers: readers, learns: l.Options.InputGradients && readers > 0}
+	l.makeRoom()
+	w := &wire{part: l.part, flow: l.newFlow(v), readers: readers, learns: l.Options.InputGradients && readers > 0}
 	w.flow.data, w.flow.unread = l.Inputs[i], -1
 	w.node = l.add(&adapter{
 		name: v.Name, shape: w.flow.shape, wrt: []bool{w.learns},
@@ -122,6 +128,7 @@ func (l *lowering) input(i int, v *Value, readers int) *wire {
 }
 
 func (l *lowering) block(b, first *Block, readers int) *wire {
+	l.makeRoom()
 	var children gorgonia.Nodes
 	var wrt []bool
 	offGrid := false
@@ -137,7 +144,7 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 		children, wrt = append(children, l.leaf(b.Out.Name, true)), append(wrt, true)
 	}
 	_, dropout := b.Op.(Dropout)
-	w := &wire{flow: s.out, readers: readers, learns: slices.Contains(wrt, true), offGrid: !s.rounds && (offGrid || dropout)}
+	w := &wire{part: l.part, flow: s.out, readers: readers, learns: slices.Contains(wrt, true), offGrid: !s.rounds && (offGrid || dropout)}
 	w.node = l.add(&adapter{
 		name: b.Out.Name, shape: s.out.shape, wrt: wrt,
 		do: func(in []gorgonia.Value) (gorgonia.Value, error) {
@@ -167,13 +174,32 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 	return w
 }
 
+// output copies out a result, and has the way back begin at its gradient.
+func (l *lowering) output(i int, v *Value) {
+	l.makeRoom()
+	y, learns := l.read(v), l.wires[v].learns
+	l.node("output", nil, func(in []gorgonia.Value) gorgonia.Value {
+		in[0].(*flow).copyTo(l.Outputs[i], l.rows)
+		l.done(in[0].(*flow))
+		return in[0]
+	}, y)
+	l.seeds = append(l.seeds, seed{l.newFlow(v), learns})
+	if learns {
+		l.part.end(y, l.seeds[i].flow)
+	}
+}
+
 // read returns a node for one reader of v. gorgonia would sum the gradients of
 // several readers into new memory, so each hands its own to a fork, and gives
-// gorgonia a scalar to sum.
+// gorgonia a scalar to sum. So does a reader in a later part.
 func (l *lowering) read(v *Value) *gorgonia.Node {
 	w := l.wires[v]
-	if w.readers == 1 || !w.learns {
+	near := w.part == l.part
+	switch {
+	case near && (w.readers == 1 || !w.learns):
 		return w.node
+	case !w.learns:
+		return l.pick(l.leaf(v.Name, false), w.flow)
 	}
 	done := token()
 	if w.fork == nil {
@@ -185,7 +211,13 @@ func (l *lowering) read(v *Value) *gorgonia.Node {
 			},
 		}, w.node)
 	}
-	branch := len(w.grads)
+	from, branch := w.fork, len(w.grads)
+	if !near {
+		if from = l.leaf(v.Name, true); !w.far {
+			w.far = true
+			w.part.end(w.fork, token())
+		}
+	}
 	w.grads = append(w.grads, nil)
 	return l.add(&adapter{
 		name: "branch", shape: w.flow.shape, wrt: []bool{true},
@@ -196,7 +228,7 @@ func (l *lowering) read(v *Value) *gorgonia.Node {
 				return done
 			}, grad)}, l.err
 		},
-	}, w.fork)
+	}, from)
 }
 
 // join adds the gradients into the first.
@@ -213,36 +245,6 @@ func (p *Program) join(grads []*flow) *flow {
 		p.memory.put(g.data)
 	}
 	return grads[0]
-}
-
-// differentiate adds the loss and the backward pass.
-func (l *lowering) differentiate(outputs, results gorgonia.Nodes) {
-	y, dy := make([][]float32, len(outputs)), make([][]float32, len(outputs))
-	grads := make([]*flow, len(outputs))
-	loss := l.node("loss", nil, func([]gorgonia.Value) gorgonia.Value {
-		for i, v := range l.plan.Outputs {
-			if l.wires[v].learns || grads[i].data == nil {
-				grads[i].data = l.memory.get(len(l.Outputs[i]))
-			}
-			y[i], dy[i] = l.Outputs[i][:l.rows*v.Size()], grads[i].data[:l.rows*v.Size()]
-		}
-		l.loss(y, dy)
-		return grads[0]
-	}, results...)
-	var learning, seeds gorgonia.Nodes
-	for i, v := range l.plan.Outputs {
-		if grads[i] = l.newFlow(v); l.wires[v].learns {
-			learning, seeds = append(learning, outputs[i]), append(seeds, l.pick(loss, grads[i]))
-		}
-	}
-	if l.err != nil {
-		return
-	}
-	if _, err := gorgonia.Backpropagate(learning, seeds, l.leaves); err != nil {
-		l.err = err
-		return
-	}
-	l.backward, l.err = newMachine(l.graph)
 }
 
 // done notes that one reader has finished with f.

@@ -57,7 +57,7 @@ type Variable struct {
 // A Loss sets the gradient of each output. It may not keep the slices.
 type Loss func(outputs, gradients [][]float32)
 
-// A Program runs a plan as a gorgonia graph with one fused node for each block.
+// A Program runs a plan as gorgonia graphs with one fused node for each block.
 // It is not safe for concurrent use.
 type Program struct {
 	Mode
@@ -68,18 +68,20 @@ type Program struct {
 	Variables                       []*Variable
 
 	Options
-	plan              *Plan
-	steps             []*step
-	variables         map[*float32]*Variable
-	forward, backward machine
-	memory            pool
-	partials          []float32   // of the weight gradient under way
-	grads             [][]float32 // of each use of each variable
-	exchange          exchange
-	prepared          bool
-	rows              int
-	loss              Loss
-	failure           error // of a custom op or an embedding
+	plan      *Plan
+	steps     []*step
+	variables map[*float32]*Variable
+	parts     []*part
+	seeds     []seed      // the gradient of each output
+	y, dy     [][]float32 // what the loss is given
+	returning bool        // the backward pass is under way
+	memory    pool
+	partials  []float32   // of the weight gradient under way
+	grads     [][]float32 // of each use of each variable
+	exchange  exchange
+	prepared  bool
+	rows      int
+	failure   error // of a custom op or an embedding
 }
 
 // Compile prepares a plan to run.
@@ -110,16 +112,42 @@ func Compile(plan *Plan, o Options) (*Program, error) {
 }
 
 // Forward computes Outputs for the first rows samples of Inputs.
-func (p *Program) Forward(rows int) error { return p.run(p.forward, rows) }
+func (p *Program) Forward(rows int) error {
+	if rows < 1 || rows > p.Batch {
+		return fmt.Errorf("want 1 to %d samples, got %d", p.Batch, rows)
+	}
+	p.rows = rows
+	if p.Train || !p.prepared {
+		kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].prepare(s) })
+		p.prepared = true
+	}
+	p.failure, p.returning = nil, false
+	for _, part := range p.parts {
+		if err := run(part.forward); err != nil {
+			return err
+		}
+	}
+	return p.failure
+}
 
 // Backward is Forward, followed by the gradient of every variable.
 func (p *Program) Backward(rows int, loss Loss) error {
-	if p.backward == nil {
+	if !slices.ContainsFunc(p.seeds, func(s seed) bool { return s.learns }) {
 		return errors.New("the model has no trainable weights")
 	}
-	p.loss = loss
-	if err := p.run(p.backward, rows); err != nil {
+	// A failure of one rank's samples must not keep it from the sums that the others wait for.
+	if err := p.Forward(rows); err != nil && p.failure == nil {
 		return err
+	}
+	p.applyLoss(loss)
+	p.returning = true
+	for _, part := range slices.Backward(p.parts) {
+		if err := run(part.backward); err != nil {
+			return err
+		}
+	}
+	if p.failure != nil {
+		return p.failure
 	}
 	p.receive()
 	kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].head.finish(s) })
@@ -131,19 +159,22 @@ func (p *Program) Backward(rows int, loss Loss) error {
 	return nil
 }
 
-func (p *Program) run(machine machine, rows int) error {
-	if rows < 1 || rows > p.Batch {
-		return fmt.Errorf("want 1 to %d samples, got %d", p.Batch, rows)
+// A seed is the gradient of an output, which nothing reads unless it learns.
+type seed struct {
+	*flow
+	learns bool
+}
+
+func (p *Program) applyLoss(loss Loss) {
+	p.y, p.dy = p.y[:0], p.dy[:0]
+	for i, s := range p.seeds {
+		if s.learns || s.data == nil {
+			s.data = p.memory.get(len(p.Outputs[i]))
+		}
+		n := p.rows * p.plan.Outputs[i].Size()
+		p.y, p.dy = append(p.y, p.Outputs[i][:n]), append(p.dy, s.data[:n])
 	}
-	p.rows = rows
-	if p.Train || !p.prepared {
-		kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].prepare(s) })
-		p.prepared = true
-	}
-	defer machine.Reset()
-	p.failure = nil
-	err := machine.RunAll()
-	return errors.Join(err, p.failure)
+	loss(p.y, p.dy)
 }
 
 // learn returns where one use of a weight puts its gradient, or nil if the

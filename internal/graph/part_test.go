@@ -6,8 +6,8 @@ import (
 )
 
 // The chain doubles x and halves it again, so any depth gives x and a gradient of 1.
-func TestDeepGraphsAreWalked(t *testing.T) {
-	for _, depth := range []int{2, tapeNodes} {
+func TestDeepGraphsRunInParts(t *testing.T) {
+	for _, depth := range []int{2, partNodes} {
 		g := new(Graph)
 		y := g.Input(2)
 		for range depth {
@@ -20,8 +20,8 @@ func TestDeepGraphsAreWalked(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, walks := p.backward.(walk); walks != (depth == tapeNodes) {
-			t.Errorf("depth %d runs on a %T", depth, p.backward)
+		if (len(p.parts) > 1) != (depth == partNodes) {
+			t.Errorf("depth %d runs in %d parts", depth, len(p.parts))
 		}
 		for _, x := range [][]float32{{3, -5}, {1, 2}} {
 			copy(p.Inputs[0], x)
@@ -32,5 +32,30 @@ func TestDeepGraphsAreWalked(t *testing.T) {
 				t.Errorf("depth %d: from %v got %v, and the gradients %v and %v", depth, x, p.Outputs[0], p.InputGradients[0], p.Variables[0].Grad)
 			}
 		}
+	}
+}
+
+// Every part reads the input and gives an output, so values and gradients cross many borders.
+func TestDistantPartsShareValues(t *testing.T) {
+	g := new(Graph)
+	x := g.Input(1)
+	y := x
+	for range partNodes {
+		y = g.Apply(Add{}, y, x)
+		g.Outputs = append(g.Outputs, y)
+	}
+	p, err := Compile(NewPlan(g), Options{Batch: 1, Train: true, InputGradients: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Inputs[0][0] = 3
+	err = p.Backward(1, func(_, dy [][]float32) {
+		for _, grad := range dy {
+			grad[0] = 1
+		}
+	})
+	// Output i is (i + 2) x.
+	if y, dx := p.Outputs[partNodes-1][0], p.InputGradients[0][0]; err != nil || y != 3*(partNodes+1) || dx != partNodes*(partNodes+3)/2 {
+		t.Errorf("got %v with the gradient %v, and %v", y, dx, err)
 	}
 }
