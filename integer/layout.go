@@ -80,34 +80,6 @@ func (c *Concat) shape(l *Layer) ([]int, error) {
 func (c *Concat) compile(l *Layer) routine {
 	rows := kernel.Size(l.Output.Shape[:c.Axis])
 	return func(y []byte, x [][]byte, s *kernel.Scratch) {
-		join(y, x, rows, nil, region{0, rows, 0, len(y) / rows}, s)
-	}
-}
-
-// A region is the rows from top and the columns from left of a matrix, up to
-// bottom and right. It is one piece of memory: whole rows, or a part of one.
-type region struct{ top, bottom, left, right int }
-
-// A recoder changes rows of n codes as it copies them to rows that lie stride apart.
-type recoder[T any] func(dst []T, stride int, src []T, n int, s *kernel.Scratch)
-
-// join fills a region of y with the matrices x side by side, all of so many
-// rows. Where recode has a function, that part passes through it.
-func join[T kernel.Number](y []T, x [][]T, rows int, recode []recoder[T], r region, s *kernel.Scratch) {
-	width, height, end := len(y)/rows, r.bottom-r.top, 0
-	for i, part := range x {
-		start := end
-		end += len(part) / rows
-		left := max(start, r.left)
-		n := min(end, r.right) - left
-		if n <= 0 {
-			continue
-		}
-		dst, src := y[r.top*width+left:], part[r.top*(end-start)+left-start:][:height*n]
-		if recode == nil || recode[i] == nil {
-			kernel.CopyRows(dst, width, src, n, height, n)
-		} else {
-			recode[i](dst, width, src, n, s)
-		}
+		joining[byte]{parts: x, rows: rows, width: len(y) / rows}.fill(y, region{0, rows, 0, len(y) / rows}, s)
 	}
 }

@@ -64,6 +64,9 @@ func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (Ra
 	return out, nil
 }
 
+// cachedCodes is the most int32 codes whose reader may still find them in a cache.
+const cachedCodes = 4 << 20
+
 // joinRanged returns the codes of out. Those of T begin at least and take so
 // many steps.
 func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis int, least float32, steps float64, recoderOf func(kernel.Rerange) recoder[T]) ([]T, error) {
@@ -75,6 +78,7 @@ func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis i
 			return nil, fmt.Errorf("input %d: want a %T that fills shape %v, got a %T", i, codes, t.Shape, t.Codes)
 		}
 		r := rerange(t, out, least, steps)
+		r.Around = kernel.Size(out.Shape) > cachedCodes
 		if t.Min > t.Max || !kernel.Finite([]float32{r.Step, r.Offset, r.Gain, r.Base}) {
 			return nil, fmt.Errorf("input %d: cannot requantize the range %v to %v to the range %v to %v", i, t.Min, t.Max, out.Min, out.Max)
 		}
@@ -87,22 +91,14 @@ func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis i
 	}
 	y, _ := out.Codes.([]T)
 	if n := kernel.Size(out.Shape); y == nil || cap(y) < n {
-		y = make([]T, n)
+		y = kernel.Unset[T](n)
 	} else {
 		y = y[:n]
 	}
-	if len(y) == 0 {
-		return y, nil
+	if len(y) > 0 {
+		rows := kernel.Size(out.Shape[:axis])
+		joining[T]{parts, recode, rows, len(y) / rows}.fillAll(y)
 	}
-	const tile = 1 << 15
-	rows := kernel.Size(out.Shape[:axis])
-	width := len(y) / rows
-	down, across := min(rows, len(y)/tile+1), width/tile+1
-	kernel.Parallel(down*across, func(i int, s *kernel.Scratch) {
-		top, bottom := kernel.Split(rows, down, i/across)
-		left, right := kernel.Split(width, across, i%across)
-		join(y, parts, rows, recode, region{top, bottom, left, right}, s)
-	})
 	return y, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -92,30 +93,32 @@ func TestQuantizedConcatRefuses(t *testing.T) {
 	}
 }
 
-// BenchmarkQuantizedConcat has the cases of testdata/quantized_concat.py time.
-func BenchmarkQuantizedConcat(b *testing.B) {
-	for _, signed := range []bool{false, true} {
-		for _, shape := range [][]int{{16, 56, 56, 64}, {1 << 22}} {
-			var inputs []RangedTensor
-			for _, r := range [][2]float32{{-1, 2}, {0, 6}, {-3, 1}} {
-				values := make([]int32, kernel.Size(shape))
-				for i := range values {
-					values[i] = int32(i) * 1234567
-				}
-				inputs = append(inputs, rangedRecord{RangedTensor{shape, nil, r[0], r[1]}, values}.tensor(signed))
+// A large result is cut into tiles and written around the caches, and a small one
+// is what TensorFlow confirmed.
+func TestLargeQuantizedConcatEqualsItsRows(t *testing.T) {
+	const rows = cachedCodes/100 + 1
+	for _, widths := range [][]int{{64, 16, 32}, {16, 3, 61, 32}} {
+		var inputs []RangedTensor
+		for i, width := range widths {
+			codes := make([]int32, rows*width)
+			for j := range codes {
+				codes[j] = int32(j) * 1234567
 			}
-			b.Run(fmt.Sprintf("%T%v", inputs[0].Codes, shape), func(b *testing.B) {
-				c := QuantizedConcat{len(shape) - 1}
-				y, err := c.Apply(inputs...)
-				if err != nil {
-					b.Fatal(err)
-				}
-				for b.Loop() {
-					if y, err = c.Reuse(y, inputs...); err != nil {
-						b.Fatal(err)
-					}
-				}
-			})
+			inputs = append(inputs, RangedTensor{[]int{rows, width}, codes, -float32(i + 1), float32(i + 1)})
+		}
+		whole, err := QuantizedConcat{1}.Apply(inputs...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for row := 0; row < rows; row += 37 {
+			parts := slices.Clone(inputs)
+			for i, width := range widths {
+				parts[i].Shape, parts[i].Codes = []int{width}, parts[i].Codes.([]int32)[row*width:][:width]
+			}
+			want, err := QuantizedConcat{}.Apply(parts...)
+			if got := whole.Codes.([]int32)[row*whole.Shape[1]:][:whole.Shape[1]]; err != nil || !reflect.DeepEqual(got, want.Codes) {
+				t.Fatalf("widths %v, row %d: got %v, want %v, %v", widths, row, got, want.Codes, err)
+			}
 		}
 	}
 }

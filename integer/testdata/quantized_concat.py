@@ -1,8 +1,6 @@
-"""Writes random cases of tf.raw_ops.QuantizedConcat as JSON, or times large ones."""
+"""Writes random cases of tf.raw_ops.QuantizedConcat as JSON."""
 
 import json
-import sys
-import timeit
 
 import numpy as np
 import tensorflow as tf
@@ -16,10 +14,10 @@ def codes(dtype, shape):
     return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
 
 
-def prepare(axis, arrays, ranges):
+def concat(axis, arrays, ranges):
     values = [tf.bitcast(a, KINDS[a.dtype.type]) for a in arrays]
     mins, maxes = ([tf.constant(r[end]) for r in ranges] for end in (0, 1))
-    return lambda: tf.raw_ops.QuantizedConcat(concat_dim=axis, values=values, input_mins=mins, input_maxes=maxes)
+    return tf.raw_ops.QuantizedConcat(concat_dim=axis, values=values, input_mins=mins, input_maxes=maxes)
 
 
 def record(array, lo, hi):
@@ -46,7 +44,7 @@ def case(dtype, large):
         shape[axis] = rng.choice([16, 48]) if shape.prod() < 100 and rng.random() < 0.1 else rng.integers(length + 8)
         arrays.append(codes(dtype, shape))
         ranges.append(random_range(top))
-    y, lo, hi = prepare(axis, arrays, ranges)()
+    y, lo, hi = concat(axis, arrays, ranges)
     return {
         "Axis": axis,
         "Signed": dtype == np.int32,
@@ -55,10 +53,4 @@ def case(dtype, large):
     }
 
 
-if sys.argv[1:] == ["time"]:
-    for dtype in KINDS:
-        for shape in (16, 56, 56, 64), (1 << 22,):
-            run = prepare(len(shape) - 1, [codes(dtype, shape) for _ in range(3)], np.float32([[-1, 2], [0, 6], [-3, 1]]))
-            print(dtype.__name__, shape, f"{1000 * np.median(timeit.repeat(run, number=1, repeat=30)):.1f} ms")
-else:
-    print(json.dumps([case(dtype, i < 8) for dtype in KINDS for i in range(2000)]))
+print(json.dumps([case(dtype, i < 8) for dtype in KINDS for i in range(2000)]))

@@ -52,6 +52,8 @@ func rerangeUint8AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int,
 
 func rerangeInt32AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
+func rerangeAroundAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
 func expAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func logisticAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
@@ -177,6 +179,8 @@ func adamAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 ui
 func rerangeUint8AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func rerangeInt32AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+
+func rerangeAroundAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func expAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 

@@ -1849,6 +1849,8 @@ TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-64
 	MOVQ         p2+16(FP), AX
 	MOVQ         (AX), SI
 	MOVQ         p1+8(FP), DI
+	MOVQ         p3+24(FP), AX
+	MOVQ         (AX), R8
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1873,13 +1875,13 @@ TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-64
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         n+32(FP), R8
-	XORQ         R9, R9
+	MOVQ         n+32(FP), R9
+	XORQ         R10, R10
 	XORQ         AX, AX
 	XORQ         CX, CX
 
 loop:
-	VPMOVZXBD    (DI)(AX*1), Y8
+	VPMOVZXBD    (DI)(CX*1), Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VADDPS       Y1, Y8, Y8
@@ -1899,10 +1901,12 @@ loop:
 	ADDQ         $0x08, AX
 	ADDQ         $0x08, CX
 	CMPQ         CX, DX
-	CMOVQEQ      R9, CX
-	LEAQ         (BX)(SI*1), R10
-	CMOVQEQ      R10, BX
-	CMPQ         AX, R8
+	CMOVQEQ      R10, CX
+	LEAQ         (BX)(SI*1), R11
+	CMOVQEQ      R11, BX
+	LEAQ         (DI)(R8*1), R11
+	CMOVQEQ      R11, DI
+	CMPQ         AX, R9
 	JB           loop
 	VZEROUPPER
 	RET
@@ -1915,6 +1919,8 @@ TEXT ·rerangeInt32AVX2(SB), NOSPLIT, $0-64
 	MOVQ         p2+16(FP), AX
 	MOVQ         (AX), SI
 	MOVQ         p1+8(FP), DI
+	MOVQ         p3+24(FP), AX
+	MOVQ         (AX), R8
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1939,13 +1945,13 @@ TEXT ·rerangeInt32AVX2(SB), NOSPLIT, $0-64
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         n+32(FP), R8
-	XORQ         R9, R9
+	MOVQ         n+32(FP), R9
+	XORQ         R10, R10
 	XORQ         AX, AX
 	XORQ         CX, CX
 
 loop:
-	VCVTDQ2PS (DI)(AX*4), Y8
+	VCVTDQ2PS (DI)(CX*4), Y8
 	VMULPS    Y0, Y8, Y8
 	VADDPS    Y1, Y8, Y8
 	VMULPS    Y2, Y8, Y8
@@ -1961,10 +1967,78 @@ loop:
 	ADDQ      $0x08, AX
 	ADDQ      $0x08, CX
 	CMPQ      CX, DX
-	CMOVQEQ   R9, CX
-	LEAQ      (BX)(SI*4), R10
-	CMOVQEQ   R10, BX
-	CMPQ      AX, R8
+	CMOVQEQ   R10, CX
+	LEAQ      (BX)(SI*4), R11
+	CMOVQEQ   R11, BX
+	LEAQ      (DI)(R8*4), R11
+	CMOVQEQ   R11, DI
+	CMPQ      AX, R9
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func rerangeAroundAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV
+TEXT ·rerangeAroundAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), SI
+	MOVQ         p1+8(FP), DI
+	MOVQ         p3+24(FP), AX
+	MOVQ         (AX), R8
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0xcf000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x4effffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Y6
+	MOVL         $0x3effffff, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Y7
+	MOVQ         n+32(FP), R9
+	XORQ         R10, R10
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VCVTDQ2PS (DI)(CX*4), Y8
+	VMULPS    Y0, Y8, Y8
+	VADDPS    Y1, Y8, Y8
+	VMULPS    Y2, Y8, Y8
+	VANDPS    Y6, Y8, Y9
+	VORPS     Y7, Y9, Y9
+	VADDPS    Y8, Y9, Y8
+	VROUNDPS  $0x0b, Y8, Y8
+	VSUBPS    Y3, Y8, Y8
+	VMAXPS    Y4, Y8, Y8
+	VMINPS    Y5, Y8, Y8
+	VCVTPS2DQ Y8, Y8
+	VMOVNTPS  Y8, (BX)(CX*4)
+	ADDQ      $0x08, AX
+	ADDQ      $0x08, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R10, CX
+	LEAQ      (BX)(SI*4), R11
+	CMOVQEQ   R11, BX
+	LEAQ      (DI)(R8*4), R11
+	CMOVQEQ   R11, DI
+	CMPQ      AX, R9
 	JB        loop
 	VZEROUPPER
 	RET
@@ -7335,6 +7409,8 @@ TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-64
 	MOVQ         p2+16(FP), AX
 	MOVQ         (AX), SI
 	MOVQ         p1+8(FP), DI
+	MOVQ         p3+24(FP), AX
+	MOVQ         (AX), R8
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -7359,13 +7435,13 @@ TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-64
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Z7
-	MOVQ         n+32(FP), R8
-	XORQ         R9, R9
+	MOVQ         n+32(FP), R9
+	XORQ         R10, R10
 	XORQ         AX, AX
 	XORQ         CX, CX
 
 loop:
-	VPMOVZXBD   (DI)(AX*1), Z8
+	VPMOVZXBD   (DI)(CX*1), Z8
 	VCVTDQ2PS   Z8, Z8
 	VMULPS      Z0, Z8, Z8
 	VADDPS      Z1, Z8, Z8
@@ -7382,10 +7458,12 @@ loop:
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
-	CMOVQEQ     R9, CX
-	LEAQ        (BX)(SI*1), R10
-	CMOVQEQ     R10, BX
-	CMPQ        AX, R8
+	CMOVQEQ     R10, CX
+	LEAQ        (BX)(SI*1), R11
+	CMOVQEQ     R11, BX
+	LEAQ        (DI)(R8*1), R11
+	CMOVQEQ     R11, DI
+	CMPQ        AX, R9
 	JB          loop
 	VZEROUPPER
 	RET
@@ -7398,6 +7476,8 @@ TEXT ·rerangeInt32AVX512(SB), NOSPLIT, $0-64
 	MOVQ         p2+16(FP), AX
 	MOVQ         (AX), SI
 	MOVQ         p1+8(FP), DI
+	MOVQ         p3+24(FP), AX
+	MOVQ         (AX), R8
 	MOVL         s0+48(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -7422,13 +7502,13 @@ TEXT ·rerangeInt32AVX512(SB), NOSPLIT, $0-64
 	MOVL         $0x3effffff, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Z7
-	MOVQ         n+32(FP), R8
-	XORQ         R9, R9
+	MOVQ         n+32(FP), R9
+	XORQ         R10, R10
 	XORQ         AX, AX
 	XORQ         CX, CX
 
 loop:
-	VCVTDQ2PS   (DI)(AX*4), Z8
+	VCVTDQ2PS   (DI)(CX*4), Z8
 	VMULPS      Z0, Z8, Z8
 	VADDPS      Z1, Z8, Z8
 	VMULPS      Z2, Z8, Z8
@@ -7444,10 +7524,78 @@ loop:
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
-	CMOVQEQ     R9, CX
-	LEAQ        (BX)(SI*4), R10
-	CMOVQEQ     R10, BX
-	CMPQ        AX, R8
+	CMOVQEQ     R10, CX
+	LEAQ        (BX)(SI*4), R11
+	CMOVQEQ     R11, BX
+	LEAQ        (DI)(R8*4), R11
+	CMOVQEQ     R11, DI
+	CMPQ        AX, R9
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func rerangeAroundAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·rerangeAroundAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p2+16(FP), AX
+	MOVQ         (AX), SI
+	MOVQ         p1+8(FP), DI
+	MOVQ         p3+24(FP), AX
+	MOVQ         (AX), R8
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0xcf000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVL         $0x4effffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Z5
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Z6
+	MOVL         $0x3effffff, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Z7
+	MOVQ         n+32(FP), R9
+	XORQ         R10, R10
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VCVTDQ2PS   (DI)(CX*4), Z8
+	VMULPS      Z0, Z8, Z8
+	VADDPS      Z1, Z8, Z8
+	VMULPS      Z2, Z8, Z8
+	VANDPS      Z6, Z8, Z9
+	VORPS       Z7, Z9, Z9
+	VADDPS      Z8, Z9, Z8
+	VRNDSCALEPS $0x0b, Z8, Z8
+	VSUBPS      Z3, Z8, Z8
+	VMAXPS      Z4, Z8, Z8
+	VMINPS      Z5, Z8, Z8
+	VCVTPS2DQ   Z8, Z8
+	VMOVNTPS    Z8, (BX)(CX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	LEAQ        (BX)(SI*4), R11
+	CMOVQEQ     R11, BX
+	LEAQ        (DI)(R8*4), R11
+	CMOVQEQ     R11, DI
+	CMPQ        AX, R9
 	JB          loop
 	VZEROUPPER
 	RET

@@ -5212,6 +5212,8 @@ TEXT ·rerangeUint8NEON(SB), NOSPLIT, $0-64
 	MOVD p2+16(FP), R1
 	MOVD (R1), R1
 	MOVD p1+8(FP), R3
+	MOVD p3+24(FP), R4
+	MOVD (R4), R4
 	MOVWU s0+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU s1+52(FP), R23
@@ -5233,8 +5235,8 @@ TEXT ·rerangeUint8NEON(SB), NOSPLIT, $0-64
 
 loop:
 	ADD R20<<0, R0, R2
-	ADD R19<<0, R3, R4
-	FMOVS 0(R4), F8
+	ADD R20<<0, R3, R5
+	FMOVS 0(R5), F8
 	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -5252,7 +5254,7 @@ loop:
 	WORD $0x0e612929 // xtn v9.4h, v9.4s
 	WORD $0x0e212929 // xtn v9.8b, v9.8h
 	FMOVS F9, 0(R2)
-	FMOVS 4(R4), F8
+	FMOVS 4(R5), F8
 	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -5270,7 +5272,7 @@ loop:
 	WORD $0x0e612929 // xtn v9.4h, v9.4s
 	WORD $0x0e212929 // xtn v9.8b, v9.8h
 	FMOVS F9, 4(R2)
-	FMOVS 8(R4), F8
+	FMOVS 8(R5), F8
 	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -5288,7 +5290,7 @@ loop:
 	WORD $0x0e612929 // xtn v9.4h, v9.4s
 	WORD $0x0e212929 // xtn v9.8b, v9.8h
 	FMOVS F9, 8(R2)
-	FMOVS 12(R4), F8
+	FMOVS 12(R5), F8
 	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
 	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -5311,6 +5313,8 @@ loop:
 	CSEL EQ, ZR, R20, R20
 	ADD R1<<0, R0, R23
 	CSEL EQ, R23, R0, R0
+	ADD R4<<0, R3, R23
+	CSEL EQ, R23, R3, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5323,6 +5327,8 @@ TEXT ·rerangeInt32NEON(SB), NOSPLIT, $0-64
 	MOVD p2+16(FP), R1
 	MOVD (R1), R1
 	MOVD p1+8(FP), R3
+	MOVD p3+24(FP), R4
+	MOVD (R4), R4
 	MOVWU s0+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU s1+52(FP), R23
@@ -5344,8 +5350,8 @@ TEXT ·rerangeInt32NEON(SB), NOSPLIT, $0-64
 
 loop:
 	ADD R20<<2, R0, R2
-	ADD R19<<2, R3, R4
-	FMOVQ 0(R4), F8
+	ADD R20<<2, R3, R5
+	FMOVQ 0(R5), F8
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
@@ -5359,7 +5365,7 @@ loop:
 	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
 	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
 	FMOVQ F9, 0(R2)
-	FMOVQ 16(R4), F8
+	FMOVQ 16(R5), F8
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
@@ -5373,7 +5379,7 @@ loop:
 	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
 	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
 	FMOVQ F9, 16(R2)
-	FMOVQ 32(R4), F8
+	FMOVQ 32(R5), F8
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
@@ -5387,7 +5393,7 @@ loop:
 	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
 	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
 	FMOVQ F9, 32(R2)
-	FMOVQ 48(R4), F8
+	FMOVQ 48(R5), F8
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
@@ -5406,6 +5412,107 @@ loop:
 	CSEL EQ, ZR, R20, R20
 	ADD R1<<2, R0, R23
 	CSEL EQ, R23, R0, R0
+	ADD R4<<2, R3, R23
+	CSEL EQ, R23, R3, R3
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·rerangeAroundNEON(SB), NOSPLIT, $0-64
+	MOVD n+32(FP), R21
+	MOVD period+40(FP), R22
+	MOVD p0+0(FP), R0
+	MOVD p2+16(FP), R1
+	MOVD (R1), R1
+	MOVD p1+8(FP), R3
+	MOVD p3+24(FP), R4
+	MOVD (R4), R4
+	MOVWU s0+48(FP), R23
+	VDUP R23, V0.S4
+	MOVWU s1+52(FP), R23
+	VDUP R23, V1.S4
+	MOVWU s2+56(FP), R23
+	VDUP R23, V2.S4
+	MOVWU s3+60(FP), R23
+	VDUP R23, V3.S4
+	MOVD $0xcf000000, R23
+	VDUP R23, V4.S4
+	MOVD $0x4effffff, R23
+	VDUP R23, V5.S4
+	MOVD $0x80000000, R23
+	VDUP R23, V6.S4
+	MOVD $0x3effffff, R23
+	VDUP R23, V7.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R20<<2, R0, R2
+	ADD R20<<2, R3, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4ea71d29 // orr v9.16b, v9.16b, v7.16b
+	WORD $0x4e28d529 // fadd v9.4s, v9.4s, v8.4s
+	WORD $0x4ea19929 // frintz v9.4s, v9.4s
+	WORD $0x4ea3d529 // fsub v9.4s, v9.4s, v3.4s
+	WORD $0x4e24f529 // fmax v9.4s, v9.4s, v4.4s
+	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	FMOVQ F9, 0(R2)
+	FMOVQ 16(R5), F8
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4ea71d29 // orr v9.16b, v9.16b, v7.16b
+	WORD $0x4e28d529 // fadd v9.4s, v9.4s, v8.4s
+	WORD $0x4ea19929 // frintz v9.4s, v9.4s
+	WORD $0x4ea3d529 // fsub v9.4s, v9.4s, v3.4s
+	WORD $0x4e24f529 // fmax v9.4s, v9.4s, v4.4s
+	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	FMOVQ F9, 16(R2)
+	FMOVQ 32(R5), F8
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4ea71d29 // orr v9.16b, v9.16b, v7.16b
+	WORD $0x4e28d529 // fadd v9.4s, v9.4s, v8.4s
+	WORD $0x4ea19929 // frintz v9.4s, v9.4s
+	WORD $0x4ea3d529 // fsub v9.4s, v9.4s, v3.4s
+	WORD $0x4e24f529 // fmax v9.4s, v9.4s, v4.4s
+	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	FMOVQ F9, 32(R2)
+	FMOVQ 48(R5), F8
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
+	WORD $0x4ea71d29 // orr v9.16b, v9.16b, v7.16b
+	WORD $0x4e28d529 // fadd v9.4s, v9.4s, v8.4s
+	WORD $0x4ea19929 // frintz v9.4s, v9.4s
+	WORD $0x4ea3d529 // fsub v9.4s, v9.4s, v3.4s
+	WORD $0x4e24f529 // fmax v9.4s, v9.4s, v4.4s
+	WORD $0x4ea5f529 // fmin v9.4s, v9.4s, v5.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	FMOVQ F9, 48(R2)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD R1<<2, R0, R23
+	CSEL EQ, R23, R0, R0
+	ADD R4<<2, R3, R23
+	CSEL EQ, R23, R3, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop

@@ -19,7 +19,7 @@ type path struct {
 	exp, logistic, normal, quadratic, ramp, rampGradient                     sweep
 	encodeUint8, encodeInt8, encodeInt16, toBFloat16, pairBFloat16, insert   sweep
 	offsetUint8, offsetInt16, maxCodes, addCodes, requantize, requantizeLean sweep
-	rerangeUint8, rerangeInt32                                               sweep
+	rerangeUint8, rerangeInt32, rerangeAround                                sweep
 }
 
 // A sweep visits n elements, a positive multiple of its vector's. Each pointer

@@ -47,6 +47,7 @@ var neon = path{
 	adam:             adamNEON,
 	rerangeUint8:     rerangeUint8NEON,
 	rerangeInt32:     rerangeInt32NEON,
+	rerangeAround:    rerangeAroundNEON,
 	exp:              expNEON,
 	logistic:         logisticNEON,
 	normal:           normalNEON,
@@ -112,6 +113,7 @@ func claimNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func adamNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func rerangeUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func rerangeInt32NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
+func rerangeAroundNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func expNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func logisticNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func normalNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)

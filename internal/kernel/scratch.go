@@ -1,6 +1,9 @@
 package kernel
 
-import "unsafe"
+import (
+	"strings"
+	"unsafe"
+)
 
 // Slack is the number of bytes that a kernel may read past its operand.
 const Slack = 256
@@ -15,9 +18,25 @@ func Make[T Number](n int) []T {
 	size := n * int(unsafe.Sizeof(T(0)))
 	raw := make([]byte, size+Slack+64)
 	adviseHuge(raw)
-	skip := int(-uintptr(unsafe.Pointer(&raw[0])) & 63)
-	return View[T](raw[skip:][:size])
+	return View[T](raw[toLine(raw):][:size])
 }
+
+// Unset returns n elements of unspecified value, for a result that is about to
+// be written whole. Clearing a large one can take as long as computing it.
+func Unset[T Number](n int) []T {
+	var memory strings.Builder // which alone allocates without clearing
+	size := n * int(unsafe.Sizeof(T(0)))
+	memory.Grow(size + cacheLine)
+	memory.WriteByte(0)
+	raw := unsafe.Slice(unsafe.StringData(memory.String()), size+cacheLine)
+	adviseHuge(raw)
+	return View[T](raw[toLine(raw):][:size:size])
+}
+
+const cacheLine = 64
+
+// toLine returns the number of bytes from the start of s to that of a cache line.
+func toLine[T any](s []T) int { return int(-uintptr(unsafe.Pointer(unsafe.SliceData(s))) % cacheLine) }
 
 // View returns the memory of s, spare capacity included, as another type.
 func View[To, From Number](s []From) []To {

@@ -62,11 +62,13 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			p, q := whole[int8](rng, n, -128, 127), whole[int8](rng, n, -128, 127)
 			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}}).Apply(outCodes(), p, q)
 			MaxCodes(outCodes(), p)
-			rerange, row := Rerange{0.75, -20, 2, 9}, 16*(1+rng.IntN(3))
+			rerange, row := Rerange{0.75, -20, 2, 9, true}, 1+rng.IntN(50)
 			narrow, wide := guarded[uint8](t, 3*(row+5)), guarded[int32](t, 3*(row+5))
 			rerange.Uint8(narrow, row+5, whole[uint8](rng, 3*row, 0, 255), row, new(Scratch))
 			rerange.Int32(wide, row+5, whole[int32](rng, 3*row, -math.MaxInt32, math.MaxInt32), row, new(Scratch))
-			codes = append(codes, View[int8](narrow), View[int8](wide))
+			lines := Make[int32](3 * 64)
+			rerange.Int32(lines, 64, whole[int32](rng, 3*48, -math.MaxInt32, math.MaxInt32), 48, new(Scratch))
+			codes = append(codes, View[int8](narrow), View[int8](wide), View[int8](lines))
 			codes = append(codes, View[int8](Uint8.offset(p, new(Scratch))), View[int8](Int16.offset(p, new(Scratch))))
 		}
 		return all, codes

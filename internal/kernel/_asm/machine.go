@@ -36,6 +36,8 @@ type machine interface {
 	load(x value) value
 	load16(m value) value
 	store(m, x value)
+	// storeAround is store to an aligned m, past the caches where that is faster.
+	storeAround(m, x value)
 	// narrow stores the low size bytes of each lane, which must hold the value.
 	narrow(m, x value, size int, signed bool)
 

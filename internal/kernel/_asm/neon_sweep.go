@@ -133,6 +133,9 @@ func (m *neon) load(x value) value {
 func (m *neon) load16(from value) value { return m.load(from) }
 func (m *neon) store(to, x value)       { m.put(to, x, neonBytes) }
 
+// storeAround needs no hint: Arm cores notice a run of whole lines.
+func (m *neon) storeAround(to, x value) { m.store(to, x) }
+
 func (m *neon) put(to, x value, bytes int) {
 	m.text(moves[bytes]+" F%d, "+m.address(to), m.register(x))
 }

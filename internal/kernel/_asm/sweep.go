@@ -128,8 +128,9 @@ var sweeps = []description{
 			s.store(w, s.apply(sub, s.load(w), step))
 		})
 	}},
-	{"rerangeUint8", rerange(1, 0, 255)},
-	{"rerangeInt32", rerange(4, -1<<31, 1<<31-128)},
+	{"rerangeUint8", rerange(1, 0, 255, func(s sweep, m, x value) { s.narrow(m, x, 1, false) })},
+	{"rerangeInt32", rerange(4, -1<<31, 1<<31-128, sweep.store)},
+	{"rerangeAround", rerange(4, -1<<31, 1<<31-128, sweep.storeAround)},
 	{"exp", describeExp},
 	{"logistic", describeLogistic},
 	{"normal", describeNormal},
@@ -188,10 +189,11 @@ func encode(size int, signed bool) func(s sweep) {
 	}
 }
 
-// rerange writes rows as long as the period, and p2 points to their stride.
-func rerange(size int, least, greatest float32) func(s sweep) {
+// rerange writes rows as long as the period, and p2 and p3 point to the strides
+// of its result and its operand.
+func rerange(size int, least, greatest float32, store func(s sweep, m, x value)) func(s sweep) {
 	return func(s sweep) {
-		dst, x, step, offset, gain, base := s.strided(0, size, 2), s.stream(1, size), s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
+		dst, x, step, offset, gain, base := s.strided(0, size, 2), s.strided(1, size, 3), s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
 		lo, hi := s.constant(math.Float32bits(least)), s.constant(math.Float32bits(greatest))
 		sign, underHalf := s.constant(1<<31), s.constant(math.Float32bits(0.5)-1)
 		s.each(func() {
@@ -201,12 +203,7 @@ func rerange(size int, least, greatest float32) func(s sweep) {
 			}
 			v := s.apply(mul, s.apply(add, s.apply(mul, s.apply(toFloat, codes), step), offset), gain)
 			v = s.truncate(s.apply(add, s.apply(or, s.apply(and, v, sign), underHalf), v))
-			v = s.apply(toInt, s.apply(smaller, s.apply(larger, s.apply(sub, v, base), lo), hi))
-			if size == 1 {
-				s.narrow(dst, v, 1, false)
-			} else {
-				s.store(dst, v)
-			}
+			store(s, dst, s.apply(toInt, s.apply(smaller, s.apply(larger, s.apply(sub, v, base), lo), hi)))
 		})
 	}
 }

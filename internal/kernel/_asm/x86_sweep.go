@@ -72,6 +72,8 @@ func (m *x86) broadcast(x value) value { return m.emit(VPBROADCASTD, x) }
 func (m *x86) load(x value) value      { return m.emit(VMOVUPS, x) }
 func (*x86) store(to, x value)         { VMOVUPS(x, to) }
 
+func (*x86) storeAround(to, x value) { VMOVNTPS(x, to) }
+
 func (*x86) load16(from value) value {
 	x := XMM()
 	VMOVUPS(from, x)
