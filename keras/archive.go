@@ -37,7 +37,7 @@ func parseArchive(data []byte) (*contents, error) {
 	}
 	members := map[string][]byte{}
 	for _, f := range archive.File {
-		name, limit := path.Base(f.Name), uint64(maxConfig)
+		name, limit := path.Base(f.Name), uint64(max(freeConfig, len(data)))
 		switch {
 		case strings.Contains(f.Name, "assets/"):
 			continue
@@ -54,6 +54,11 @@ func parseArchive(data []byte) (*contents, error) {
 		}
 		if members[name], err = readMember(f); err != nil {
 			return nil, fmt.Errorf("%s is damaged: %w", name, err)
+		}
+		if name != weightsMember {
+			if err := checkJSON(members[name], len(data)); err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
 		}
 	}
 	if members[configMember] == nil || members[weightsMember] == nil {

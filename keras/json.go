@@ -10,10 +10,12 @@ import (
 // Limits on a file, far above those that people make.
 const (
 	maxFile      = 1 << 31 // bytes, also of an archive's weights
-	maxConfig    = 1 << 25 // bytes of JSON
-	maxValues    = 1 << 20 // in it
-	maxExpansion = 100     // of compressed weights, past 32 MiB
-	maxNesting   = 32      // of layers and models
+	freeConfig   = 1 << 25 // bytes of JSON that any file may hold; a larger file, its own size
+	freeValues   = 1 << 20 // in it; a larger file may hold one for each valueBytes
+	valueBytes   = 8
+	maxLayers    = 50_000 // as many as a model may call
+	maxExpansion = 100    // of compressed weights, past 32 MiB
+	maxNesting   = 32     // of layers and models
 )
 
 // An object is a JSON object. Its accessors give zero values for what is
@@ -46,11 +48,20 @@ func (o object) number(key string) float64 {
 // writes for numbers that JSON lacks.
 var pythonWords = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|Infinity|NaN`)
 
-func parseJSON(text []byte) (object, error) {
+// checkJSON bounds what a document from a file of so many bytes takes once it is decoded.
+func checkJSON(text []byte, fileSize int) error {
 	values := bytes.Count(text, []byte(",")) + bytes.Count(text, []byte("[")) + 3*bytes.Count(text, []byte("{"))
-	if len(text) > maxConfig || values > maxValues {
-		return nil, fmt.Errorf("it is past the limit of %d bytes or %d values", maxConfig, maxValues)
+	if limit := max(freeValues, fileSize/valueBytes); values > limit {
+		return fmt.Errorf("its JSON is past the limit of %d values for a file of its size", limit)
 	}
+	if bytes.Count(text, []byte(`"trainable"`)) > maxLayers {
+		return fmt.Errorf("it is past the limit of %d layers", maxLayers)
+	}
+	return nil
+}
+
+// parseJSON takes a document that has passed checkJSON.
+func parseJSON(text []byte) (object, error) {
 	if bytes.Contains(text, []byte("Infinity")) || bytes.Contains(text, []byte("NaN")) {
 		text = pythonWords.ReplaceAllFunc(text, func(word []byte) []byte {
 			if word[0] == '"' {

@@ -145,16 +145,19 @@ func parse(data []byte) (*contents, error) {
 		return parseArchive(data)
 	case bytes.HasPrefix(data, []byte(hdf5.Signature)):
 		c, err := parseH5(data)
+		if err == nil {
+			err = errors.Join(checkJSON(c.config, len(data)), checkJSON(c.training, len(data)))
+		}
 		if err == nil && qmlfile.Recognize(c.config) {
 			err = c.fromQuantizeML(data)
 		}
 		return c, err
 	case bytes.HasPrefix(text, []byte("{")):
-		return &contents{config: text}, nil
+		return &contents{config: text}, checkJSON(text, len(data))
 	case bytes.HasPrefix(text, []byte(`"{`)): // json.dump(model.to_json(), file)
 		var inner string
 		err := json.Unmarshal(text, &inner)
-		return &contents{config: []byte(inner)}, err
+		return &contents{config: []byte(inner)}, errors.Join(err, checkJSON([]byte(inner), len(data)))
 	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
 		return nil, errors.New(`this is a Git LFS pointer, not the model: run "git lfs pull"`)
 	case len(data) == 0:

@@ -11,8 +11,10 @@ const Signature = "\x89HDF\r\n\x1a\n"
 
 const (
 	superblockSize = 96
-	maxDepth       = 200     // of groups; a nested Keras model takes two levels
-	maxItems       = 250_000 // groups, datasets and attributes
+	maxDepth       = 200 // of groups; a nested Keras model takes two levels
+	// A file may hold freeItems groups, datasets and attributes, or one for each itemBytes.
+	freeItems = 250_000
+	itemBytes = 64
 )
 
 // Types of header message.
@@ -39,7 +41,7 @@ func Parse(data []byte) (*Group, error) {
 	if len(data) < superblockSize {
 		return nil, fmt.Errorf("HDF5 file is truncated: it has only %d bytes", len(data))
 	}
-	p := parser{file: newFile(data), heap: &globalHeap{file: newFile(data)}, datasets: map[int]*Array{}}
+	p := parser{file: newFile(data), heap: &globalHeap{file: newFile(data)}, datasets: map[int]*Array{}, maxItems: max(freeItems, len(data)/itemBytes)}
 	root, _ := p.object(p.superblock(), 0)
 	if root == nil {
 		p.fail("damaged: the root is not a group")
@@ -52,10 +54,10 @@ func Parse(data []byte) (*Group, error) {
 
 type parser struct {
 	*file
-	heap     *globalHeap
-	datasets map[int]*Array // by address, as one may have several names
-	items    int
-	inflated int // bytes in all chunks
+	heap            *globalHeap
+	datasets        map[int]*Array // by address, as one may have several names
+	items, maxItems int
+	inflated        int // bytes in all chunks
 }
 
 // superblock returns the address of the root group.
@@ -78,8 +80,8 @@ func (p *parser) superblock() int {
 }
 
 func (p *parser) count() {
-	if p.items++; p.items > maxItems {
-		p.fail("too large: it has over %d groups, datasets and attributes", maxItems)
+	if p.items++; p.items > p.maxItems {
+		p.fail("too large: it has over %d groups, datasets and attributes", p.maxItems)
 	}
 }
 
