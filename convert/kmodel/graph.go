@@ -64,52 +64,19 @@ func (g *graph) uses() map[*buffer]int {
 // allocate gives each buffer an address in its memory, where those that are
 // alive together do not overlap, and returns the file.
 func (g *graph) allocate() (*File, error) {
-	// The tensors of two stand-in models let the engine's planner do the work.
-	var main, kpu integer.Model
-	tensors := map[*buffer]*integer.Tensor{g.input: {Shape: []int{0}}}
-	kpu.Layers = []*integer.Layer{{Output: tensors[g.input]}}
-	g.eachOperand(func(b *buffer, s span) {
-		if tensors[b] == nil {
-			tensors[b] = &integer.Tensor{Shape: []int{0}}
-		}
-		tensors[b].Shape[0] = max(tensors[b].Shape[0], s.start()+s.bytes())
-	})
-	step := func(m *integer.Model, in []*buffer, out *integer.Tensor) {
-		l := &integer.Layer{Output: out}
-		for _, b := range in {
-			l.Inputs = append(l.Inputs, tensors[b])
-		}
-		m.Layers = append(m.Layers, l)
+	sizes := map[*buffer]int{}
+	g.eachOperand(func(b *buffer, s span) { sizes[b] = max(sizes[b], s.start()+s.bytes()) })
+	lines, start, err := g.placeInKPU(sizes)
+	if err != nil {
+		return nil, err
 	}
-	nothing := func() *integer.Tensor { return &integer.Tensor{Shape: []int{0}} }
-	for _, n := range g.nodes {
-		inMain, inKPU := nothing(), nothing()
-		_, out := n.spans()
-		for i, s := range out {
-			if s.storage == kpuCodes {
-				inKPU = tensors[n.out[i]]
-			} else {
-				inMain = tensors[n.out[i]]
-			}
-		}
-		step(&main, n.in, inMain)
-		step(&kpu, n.in, inKPU)
-	}
-	step(&main, g.outputs, nothing())
-
-	// The runtime moves main memory eight bytes at a time.
-	mainPlan, kpuPlan := main.Plan(8), kpu.Plan(lineBytes)
-	if kpuPlan.Bytes > kpuLines*lineBytes {
-		top := func(n *node) int { return kpuPlan.Offset[tensors[n.out[0]]] }
-		worst := slices.MaxFunc(g.nodes, func(a, b *node) int { return top(a) - top(b) })
-		return nil, worst.fail(fmt.Errorf("its images need %d bytes of the KPU's %d: use a smaller input or fewer channels", kpuPlan.Bytes, kpuLines*lineBytes))
-	}
-	f := &File{MainBytes: uint32(min(mainPlan.Bytes, maxBytes+1)), KPUStart: uint32(kpuLines - kpuPlan.Bytes/lineBytes)}
+	offsets, size := g.placeInMain(sizes)
+	f := &File{MainBytes: uint32(min(size, maxBytes+1)), KPUStart: uint32(start)}
 	g.eachOperand(func(b *buffer, s span) {
 		if s.storage == kpuCodes {
-			*s.address += f.KPUStart + uint32(kpuPlan.Offset[tensors[b]]/lineBytes)
+			*s.address += uint32(lines[b])
 		} else {
-			*s.address += uint32(mainPlan.Offset[tensors[b]])
+			*s.address += uint32(offsets[b])
 		}
 	})
 	for _, n := range g.nodes {
@@ -120,6 +87,60 @@ func (g *graph) allocate() (*File, error) {
 		f.Outputs = append(f.Outputs, Range{*out[0].address, uint32(out[0].bytes())})
 	}
 	return f, nil
+}
+
+// placeInKPU returns the line of each image, and the first in use. Only a pass's
+// input and output are alive together, so they lie at opposite ends.
+func (g *graph) placeInKPU(sizes map[*buffer]int) (lines map[*buffer]int, start int, err error) {
+	lines, start = map[*buffer]int{}, kpuLines
+	atTop := map[*buffer]bool{}
+	for _, n := range g.nodes {
+		if _, ok := n.Layer.(*Conv); ok {
+			need := sizes[n.in[0]] + sizes[n.out[0]]
+			if need > kpuBytes {
+				return nil, 0, n.fail(fmt.Errorf("its images need %d bytes of the KPU's %d: use a smaller input or fewer channels", need, kpuBytes))
+			}
+			start = min(start, kpuLines-need/lineBytes)
+			atTop[n.out[0]] = !atTop[n.in[0]]
+		}
+	}
+	for b, size := range sizes {
+		if lines[b] = start; atTop[b] {
+			lines[b] = kpuLines - size/lineBytes
+		}
+	}
+	return lines, start, nil
+}
+
+// placeInMain returns the offset of each buffer in main memory, and its size.
+// The tensors of a stand-in model let the engine's planner do the work.
+func (g *graph) placeInMain(sizes map[*buffer]int) (offsets map[*buffer]int, size int) {
+	var m integer.Model
+	tensors := map[*buffer]*integer.Tensor{}
+	step := func(in []*buffer, bytes int) *integer.Tensor {
+		l := &integer.Layer{Output: &integer.Tensor{Shape: []int{bytes}}}
+		for _, b := range in {
+			if tensors[b] != nil {
+				l.Inputs = append(l.Inputs, tensors[b])
+			}
+		}
+		m.Layers = append(m.Layers, l)
+		return l.Output
+	}
+	for _, n := range g.nodes {
+		if _, out := n.spans(); out[len(out)-1].storage == kpuCodes {
+			step(n.in, 0)
+		} else {
+			tensors[n.result()] = step(n.in, sizes[n.result()])
+		}
+	}
+	step(g.outputs, 0)
+	plan := m.Plan(8) // the runtime moves eight bytes at a time
+	offsets = map[*buffer]int{}
+	for b, t := range tensors {
+		offsets[b] = plan.Offset[t]
+	}
+	return offsets, plan.Bytes
 }
 
 func (g *graph) eachOperand(visit func(b *buffer, s span)) {

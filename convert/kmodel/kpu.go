@@ -120,13 +120,15 @@ func (l *Conv) check() error {
 // checkLimits needs only the shapes and the kind of kernel.
 func (l *Conv) checkLimits() error {
 	switch {
-	case max(l.From.Channels, l.To.Channels) > maxChannels:
-		return fmt.Errorf("the KPU takes up to %d channels, got %d in and %d out: use fewer", maxChannels, l.From.Channels, l.To.Channels)
+	case l.From.Channels > maxChannels:
+		return fmt.Errorf("the KPU reads up to %d channels, got %d: use fewer", maxChannels, l.From.Channels)
+	case l.To.Channels > maxChannels:
+		return fmt.Errorf("the KPU writes up to %d channels at a time, got %d", maxChannels, l.To.Channels)
 	case l.From.Height > maxHeight || l.From.Width > maxWidth:
 		return fmt.Errorf("the KPU takes images up to %d high and %d wide, got %d by %d: use a smaller one", maxHeight, maxWidth, l.From.Height, l.From.Width)
 	}
 	if channels, rounds := l.loads(); rounds > maxLoads {
-		return fmt.Errorf("the KPU can load the weights of %d such filters, got %d: use fewer filters or inputs", channels*maxLoads, l.To.Channels)
+		return fmt.Errorf("the KPU can load the weights of %d such filters at a time, got %d", channels*maxLoads, l.To.Channels)
 	}
 	return nil
 }
@@ -141,16 +143,20 @@ func (l *Conv) compute(y []byte, x [][]byte, s *kernel.Scratch) {
 	for c := range int(l.From.Channels) {
 		kernel.CopyRows(padded[c*plane+border*pitch+border:], pitch, x[0][c*width*height:], width, height, width)
 	}
-	convolve := func(sums []int64, planes []uint8, weights []uint16) {
+	convolve := func(sums []int64, planes []uint8, weights []uint16, zero uint16) {
 		clear(sums)
 		for i, w := range weights {
 			c, tap := i/(l.Side*l.Side), i%(l.Side*l.Side)
+			if w == zero {
+				continue
+			}
 			for j, code := range planes[c*plane+tap/l.Side*pitch+tap%l.Side:][:len(sums)] {
-				sums[j] += int64(code) * int64(w)
+				sums[j] += int64(code) * (int64(w) - int64(zero))
 			}
 		}
 	}
 
+	const usual = 128 // our code for zero, which is skipped and then made up for
 	products, inputs, activated := kernel.Borrow[int64](s, run), kernel.Borrow[int64](s, run), kernel.Borrow[uint8](s, run)
 	ones := kernel.Borrow[uint16](s, l.depth())
 	kernel.Fill(ones, 1)
@@ -160,16 +166,16 @@ func (l *Conv) compute(y []byte, x [][]byte, s *kernel.Scratch) {
 			planes = padded[c*plane:]
 		}
 		if l.Depthwise || c == 0 {
-			convolve(inputs, planes, ones)
+			convolve(inputs, planes, ones, 0)
 		}
-		convolve(products, planes, weights)
+		convolve(products, planes, weights, usual)
 		total := int64(0)
 		for _, w := range weights {
 			total += int64(w)
 		}
 		constant := l.PerWeight.apply(total) + l.Offset*int64(l.summed())
 		for i, sum := range products {
-			activated[i] = l.activate(norm.apply(sum + l.PerInput.apply(inputs[i]) + constant))
+			activated[i] = l.activate(norm.apply(sum + usual*inputs[i] + l.PerInput.apply(inputs[i]) + constant))
 		}
 		l.shrink(y[c*l.To.pixels():][:l.To.pixels()], activated, pitch)
 	}

@@ -9,7 +9,8 @@ import (
 // The KPU has its own memory, which is addressed by line.
 const (
 	lineBytes = 64
-	kpuLines  = 2 << 20 / lineBytes
+	kpuBytes  = 2 << 20
+	kpuLines  = kpuBytes / lineBytes
 )
 
 // A Shape is the size of an image. A vector is the channels of one pixel.
@@ -29,6 +30,9 @@ func (s Shape) rows() (sharing, lines uint32) {
 	}
 	return 1, (s.Width-1)/lineBytes + 1
 }
+
+// inKPU returns the bytes that the image takes there.
+func (s Shape) inKPU() int { return span{Shape: s, storage: kpuCodes}.bytes() }
 
 // A storage is a kind of element in one of the two memories.
 type storage int
@@ -78,7 +82,7 @@ func (s span) extent() int {
 func (s span) check(mainBytes uint32) error {
 	memory, limit := "main", int(mainBytes)
 	if s.storage == kpuCodes {
-		memory, limit = "KPU", kpuLines*lineBytes
+		memory, limit = "KPU", kpuBytes
 	}
 	switch {
 	case s.size() == 0 || s.bytes() > limit || s.start()+s.extent() > limit:
@@ -106,7 +110,7 @@ func NewMachine(f *File) (*Machine, error) {
 }
 
 func newMachine(f *File) *Machine {
-	return &Machine{file: f, main: kernel.Make[byte](int(f.MainBytes)), kpu: make([]byte, kpuLines*lineBytes)}
+	return &Machine{file: f, main: kernel.Make[byte](int(f.MainBytes)), kpu: make([]byte, kpuBytes)}
 }
 
 // Run is kpu_run_kmodel. It takes the bytes that a board would be given, and

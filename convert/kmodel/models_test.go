@@ -34,6 +34,10 @@ func conv(filters, side, stride int, padding string) layers.Layer {
 	return &layers.Conv2D{Filters: filters, KernelSize: []int{side}, Strides: []int{stride}, Padding: padding, Activation: "relu"}
 }
 
+func depthwise(stride int) layers.Layer {
+	return &layers.DepthwiseConv2D{KernelSize: []int{3}, Strides: []int{stride}, Padding: "same"}
+}
+
 func list(f *kmodel.File) string {
 	var names []string
 	for _, l := range f.Layers {
@@ -60,9 +64,12 @@ func TestLayersThatEachModelBecomes(t *testing.T) {
 	const dense = "AddPadding Conv RemovePadding"
 	for want, stack := range map[string][]layers.Layer{
 		// Keras centres stride 2 on odd pixels, and the KPU's pool keeps even ones.
-		"Conv QuantizedMaxPool Dequantize": {layers.Input(12, 20, 3), conv(5, 3, 2, "same")},
-		"Conv Dequantize":                  {layers.Input(12, 70, 3), &layers.ZeroPadding2D{Padding: layers.Margins{1}}, conv(5, 3, 2, "valid")},
-		"Conv Conv Dequantize":             {layers.Input(16, 16), &layers.Reshape{TargetShape: []int{16, 16, 1}}, conv(5, 3, 1, "same"), conv(3, 1, 2, "same")},
+		"Conv QuantizedMaxPool Dequantize": {layers.Input(12, 20, 3), conv(50, 3, 2, "same")},
+		"Conv Conv Conv Conv Conv Conv Dequantize": {
+			layers.Input(32, 72, 3), conv(5, 3, 2, "same"), depthwise(2), &layers.ZeroPadding2D{Padding: layers.Margins{1, 0, 0, 1}}, conv(3, 3, 2, "valid"),
+		},
+		"Conv Dequantize":      {layers.Input(12, 70, 3), &layers.ZeroPadding2D{Padding: layers.Margins{1}}, conv(5, 3, 2, "valid")},
+		"Conv Conv Dequantize": {layers.Input(16, 16), &layers.Reshape{TargetShape: []int{16, 16, 1}}, conv(5, 3, 1, "same"), conv(3, 1, 2, "same")},
 
 		"Conv Dequantize AveragePool Quantize QuantizedResize Dequantize": {
 			layers.Input(9, 9, 2), conv(5, 3, 1, "same"), &layers.AveragePooling2D{PoolSize: []int{3, 1}, Strides: []int{3, 1}}, &layers.UpSampling2D{Size: []int{3, 1}},
@@ -77,6 +84,27 @@ func TestLayersThatEachModelBecomes(t *testing.T) {
 	} {
 		if got := list(kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))); got != want {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+// largeLayers returns models with a layer that is too much for one pass.
+func largeLayers() map[string][]layers.Layer {
+	dense := func(units int) layers.Layer { return &layers.Dense{Units: units, Activation: "relu"} }
+	return map[string][]layers.Layer{
+		"filters":           {layers.Input(5, 7, 3), conv(1281, 1, 1, "same"), depthwise(2), &layers.GlobalAveragePooling2D{}, dense(3)},
+		"units":             {layers.Input(30), dense(2050), &layers.Reshape{TargetShape: []int{1, 1, 2050}}, &layers.DepthwiseConv2D{KernelSize: []int{1}}},
+		"loads":             {layers.Input(96, 96, 1), &layers.Flatten{}, dense(193)},
+		"memory":            {layers.Input(240, 320, 1), conv(29, 3, 2, "same")},
+		"memory, depthwise": {layers.Input(240, 320, 1), conv(15, 1, 1, "same"), depthwise(1), &layers.MaxPooling2D{}},
+	}
+}
+
+func TestLargeLayersTakeSeveralPasses(t *testing.T) {
+	for name, stack := range largeLayers() {
+		f := kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))
+		if got := list(f); !strings.Contains(got, "Conv QuantizedConcat") && !strings.Contains(got, "Conv QuantizedMaxPool QuantizedConcat") {
+			t.Errorf("%s: got %s, want passes that are joined", name, got)
 		}
 	}
 }
@@ -111,11 +139,10 @@ func TestWriteRefuses(t *testing.T) {
 	}
 	for want, m := range map[string]*integer.Model{
 		"use a stack of 3×3 kernels":  image(8, 1, conv(2, 5, 1, "same")),
-		"up to 1024 channels":         image(4, 1, conv(1025, 1, 1, "same")),
+		"up to 1024 channels":         image(4, 1, conv(1025, 1, 1, "same"), conv(2, 1, 1, "same")),
 		"up to 256 high":              image(130, 1, &layers.UpSampling2D{}, conv(2, 1, 1, "same")),
-		"of the KPU's 2097152":        image(256, 1, conv(32, 1, 1, "same")),
+		"of the KPU's 2097152":        image(256, 1, conv(32, 1, 1, "same"), conv(2, 1, 1, "same")),
 		"at most 9216 inputs":         image(100, 1, &layers.Flatten{}, &layers.Dense{Units: 2}),
-		"the weights of 192 such":     image(96, 1, &layers.Flatten{}, &layers.Dense{Units: 193}),
 		"use valid padding":           image(5, 1, &layers.AveragePooling2D{Padding: "same"}),
 		"normalize before the pool":   freeze(layers.Sequential(layers.Input(5, 5, 2), layers.Named("odd", &layers.GlobalAveragePooling2D{}), &layers.Rescaling{Scale: []float64{1, 2}})),
 		"keep the channels last":      image(4, 2, &layers.Permute{Dims: []int{3, 1, 2}}),

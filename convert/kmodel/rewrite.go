@@ -21,6 +21,8 @@ func (g *graph) optimize() error {
 	g.forward(cancelQuantize)
 	g.prune()
 	g.fusePools()
+	g.prune()
+	g.splitPasses()
 	g.stayInKPU()
 	g.prune()
 	g.dropEntry()
@@ -154,7 +156,7 @@ func (g *graph) fusePools() {
 		switch {
 		case !isConv || !known || conv.Depthwise || conv.Pool != NoPool || conv.To != p.From:
 		case p.In != 0 || p.Size[1] != side || p.Stride[1] != stride || p.Padding != [2]uint32{}:
-		case p.To.Width*stride != p.From.Width || p.To.Height*stride != p.From.Height || min(p.To.Width, p.To.Height) < minSide:
+		case !shrinks(p.From, p.To, stride):
 		default:
 			conv.Pool, conv.To = kind, p.To
 			uses[n.in[0]] = uses[n.result()]
@@ -162,6 +164,11 @@ func (g *graph) fusePools() {
 		}
 		return nil
 	})
+}
+
+// shrinks reports whether a pool of the KPU's with that stride gives the image.
+func shrinks(from, to Shape, stride uint32) bool {
+	return to.Width*stride == from.Width && to.Height*stride == from.Height && min(to.Width, to.Height) >= minSide
 }
 
 // stayInKPU skips the upload of what the last convolution left in the KPU.

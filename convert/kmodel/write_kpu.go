@@ -21,22 +21,27 @@ func (c *compiler) enter(in *integer.Tensor) error {
 	if len(in.Shape) != 3 || min(shape.Width, shape.Height) < minSide {
 		shape, source = plane(in), &integer.Tensor{Shape: []int{in.Size(), 1}}
 	}
-	n := int(shape.Channels)
-	same := quantizers.Channel{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1 << quantizers.K210Shift, Shift: quantizers.K210Shift}}
-	ones := &integer.Weights{Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{same}, n)}
-	conv := &Conv{From: shape, Depthwise: true, Side: 3}
 	c.input = new(buffer)
 	var err error
-	c.codes[source], err = c.convolve(conv, c.input, ones, in.Format, in.Format, func(_, _, row, column int) int8 {
-		if row == 1 && column == 1 {
-			return 1
-		}
-		return 0
-	})
+	c.codes[source], err = c.shift(&Conv{From: shape, Depthwise: true}, c.input, in.Format, [2]int{})
 	if err == nil && source != in {
 		c.codes[in] = c.reshape(source, in)
 	}
 	return err
+}
+
+// shift makes conv a pass that only copies, from so many pixels down and across.
+func (c *compiler) shift(conv *Conv, x *buffer, f quantizers.Format, by [2]int) (*buffer, error) {
+	n := int(conv.From.Channels)
+	same := quantizers.Channel{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1 << quantizers.K210Shift, Shift: quantizers.K210Shift}}
+	ones := &integer.Weights{Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{same}, n)}
+	conv.Side = 3
+	return c.convolve(conv, x, ones, f, f, func(filter, channel, row, column int) int8 {
+		if (conv.Depthwise || channel == filter) && by == [2]int{row - 1, column - 1} {
+			return 1
+		}
+		return 0
+	})
 }
 
 // plane returns an image of one channel with room for a tensor: its own axes if
@@ -126,7 +131,23 @@ func (c *compiler) slide(op *integer.Conv, x *buffer) (*buffer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if op.Stride == [2]int{2, 2} && needsOwnPass(conv, to, first) {
+		if y, err = c.shift(&Conv{From: conv.To}, c.emit(&Upload{Shape: conv.To}, y), out.Format, first); err != nil {
+			return nil, err
+		}
+		first = [2]int{}
+	}
 	return c.pick(y, conv.To, to, first, op.Stride), nil
+}
+
+// needsOwnPass reports whether a stride of 2 from that first pixel is best left
+// to one more pass. The KPU keeps only even pixels, and only of a plain
+// convolution. The pass's weights must take less room than the image that the
+// processor would have to be given.
+func needsOwnPass(conv *Conv, to Shape, first [2]int) bool {
+	from := conv.To
+	return (conv.Depthwise || first != [2]int{}) && shrinks(from, to, 2) &&
+		product(9, to.Channels, to.Channels) < from.size() && from.inKPU()+to.inKPU() <= kpuBytes
 }
 
 // dense is a 1×1 convolution. One with more inputs than the KPU has channels
@@ -177,7 +198,7 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 // emits it. It takes the codes from weight, not from w.
 func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out quantizers.Format, weight func(filter, channel, row, column int) int8) (*buffer, error) {
 	conv.Flags, conv.To = toMain, Shape{conv.From.Width, conv.From.Height, uint32(len(w.Channels))}
-	if err := conv.checkLimits(); err != nil {
+	if err := conv.filters(0, 1).checkLimits(); err != nil { // [graph.splitPasses] sees to the rest
 		return nil, err
 	}
 	zero, taps := int64(zeroOf(in)), conv.Side*conv.Side
