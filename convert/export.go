@@ -131,6 +131,8 @@ func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error)
 	err := f.Check(m.Target)
 	switch {
 	case err != nil:
+	case f.Extension != ".kmodel" && emulated(m) != nil:
+		err = fmt.Errorf("a kmodel that was read computes as only the K210 does, which a %s file cannot hold: export the quantized Keras model instead", f.Extension)
 	case o.FloatIO && !f.FloatIO:
 		err = fmt.Errorf("a %s file cannot have float inputs and outputs", f.Extension)
 	case o.Scratch != 0 && !f.Scratch:
@@ -179,10 +181,8 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 // inputs, the outputs and the tensors that are alive together; an interpreter
 // adds its own records.
 func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
-	for _, l := range m.Layers {
-		if program, ok := l.Op.(*integer.Emulated); ok {
-			return len(program.File), program.RAM, nil
-		}
+	if program := emulated(m); program != nil {
+		return len(program.File), program.RAM, nil
 	}
 	if f.Extension == ".kmodel" {
 		file, err := kmodel.Compile(m)
@@ -199,4 +199,14 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 	}
 	size, err := csource.Size(m)
 	return size.Constants, ram + size.Arena, err
+}
+
+// emulated returns the device's own program, if the model was read from one.
+func emulated(m *integer.Model) *integer.Emulated {
+	for _, l := range m.Layers {
+		if program, ok := l.Op.(*integer.Emulated); ok {
+			return program
+		}
+	}
+	return nil
 }

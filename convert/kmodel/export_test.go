@@ -1,4 +1,7 @@
 package kmodel
 
 // For the tests that need packages which import this one.
-var CheckRoundTrip = checkRoundTrip
+var (
+	CheckRoundTrip = checkRoundTrip
+	CheckOracles   = checkOracles
+)

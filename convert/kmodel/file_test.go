@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
-
-	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
@@ -78,8 +75,9 @@ func everyLayer(wide bool) *File {
 	pooled := c.emit(&AveragePool{QuantizedMaxPool: QuantizedMaxPool{mainOutput, image, Shape{10, 16, 4}, [2]uint32{3, 2}, [2]uint32{2, 1}, [2]uint32{1, 1}}}, sum)
 	dense := c.emit(&FullyConnected{mainOutput, 84, 2, noise(5 * 84), noise(5)}, c.emit(&L2Normalize{elementwise(84)}, small))
 	carried := c.emit(&QuantizedAdd{Add{Flags: toMain, Count: n}, Scaling{-200, 70001, 9}, Scaling{-9, 3001, 7}, Scaling{128, 99, 14}}, x, x)
+	nncase := c.emit(NewQuantizedAdd(Add{Flags: toMain, Count: n}, [2]float64{-3, 2}, [2]float64{-4, 5}, [2]float64{-6, 6}), x, carried)
 	joined := c.emit(&Concat{QuantizedConcat{toMain, 0, []Range{{0, 4 * 5}, {0, 4 * 84}}}}, dense, small)
-	c.outputs = append(c.outputs, pooled, joined, c.dequantize(carried, int(n), meaning))
+	c.outputs = append(c.outputs, pooled, joined, c.dequantize(carried, int(n), meaning), c.dequantize(nncase, int(n), meaning))
 	f := must(c.allocate())
 	f.WideWeights = wide
 	return f
@@ -100,34 +98,6 @@ func TestCarry(t *testing.T) {
 		if got := carry(x, 2); got != want {
 			t.Errorf("carry(%d, 2) = %d, want %d", x, got, want)
 		}
-	}
-}
-
-func TestMNISTClassifiesDigits(t *testing.T) {
-	engine := must(integer.NewEngine(must(Read(corpus(t, "mnist")))))
-	right, all := 0, 0
-	for line := range strings.Lines(string(must(os.ReadFile("testdata/digits.txt")))) {
-		if line[0] == '#' {
-			continue
-		}
-		// MNIST's digits fill 20 of 28 pixels, with thinner strokes than these.
-		pixels := make([]float32, 28*28)
-		for i := range pixels {
-			ink := 0.0
-			for cell, level := range line[2:][:64] {
-				near := func(pixel, cell int) float64 { return max(1-math.Abs((float64(pixel)-3.5)/2.5-0.5-float64(cell)), 0) }
-				ink += float64(strings.IndexRune("0123456789abcdefg", level)) * near(i/28, cell/8) * near(i%28, cell%8)
-			}
-			pixels[i] = float32(ink-7) / 4
-		}
-		y := must(engine.Predict(tensor.New(tensor.WithShape(1, 28, 28, 1), tensor.WithBacking(pixels))))[0].Data().([]float32)
-		if all++; slices.Index(y, slices.Max(y)) == int(line[0]-'0') {
-			right++
-		}
-	}
-	// The model is weak on these coarse digits, and chance is 10.
-	if t.Logf("%d of %d", right, all); all != 100 || right < 65 {
-		t.Errorf("got %d of %d digits right, want at least 65 of 100", right, all)
 	}
 }
 

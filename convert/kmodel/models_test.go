@@ -18,16 +18,16 @@ import (
 	"github.com/go-qat/qat/train"
 )
 
-// freeze calibrates a model on noise.
-func freeze(m *layers.Model, err error) *integer.Model {
-	var frozen *integer.Model
-	if err == nil {
-		frozen, err = train.Rehearse(context.Background(), m, quantizers.Config{Target: "k210"})
-	}
+func must[T any](v T, err error) T {
 	if err != nil {
 		log.Panic(err)
 	}
-	return frozen
+	return v
+}
+
+// freeze calibrates a model on noise.
+func freeze(m *layers.Model, err error) *integer.Model {
+	return must(train.Rehearse(context.Background(), must(m, err), quantizers.Config{Target: "k210"}))
 }
 
 func conv(filters, side, stride int, padding string) layers.Layer {
@@ -101,12 +101,30 @@ func largeLayers() map[string][]layers.Layer {
 }
 
 func TestLargeLayersTakeSeveralPasses(t *testing.T) {
+	files := map[string][]byte{}
 	for name, stack := range largeLayers() {
 		f := kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))
 		if got := list(f); !strings.Contains(got, "Conv QuantizedConcat") && !strings.Contains(got, "Conv QuantizedMaxPool QuantizedConcat") {
 			t.Errorf("%s: got %s, want passes that are joined", name, got)
 		}
+		files[name] = must(f.MarshalBinary())
 	}
+	kmodel.CheckOracles(t, files)
+}
+
+func TestAveragesWithANormAreExact(t *testing.T) {
+	norm := func() layers.Layer {
+		return &layers.Rescaling{Scale: []float64{1, -2, 0.1, 0, 7}, Offset: []float64{0, 0.3, -0.2, 0.1, -1}}
+	}
+	files := map[string][]byte{}
+	for _, size := range [][2]int{{4, 4}, {7, 7}, {1, 9}, {7, 10}, {2, 127}} {
+		for i, pool := range []layers.Layer{&layers.GlobalAveragePooling2D{}, &layers.AveragePooling2D{PoolSize: []int{1, 4}, Strides: []int{1, 2}}} {
+			first := &layers.Conv2D{Filters: 5, KernelSize: []int{1}, Activation: []string{"relu", "linear"}[size[1]%2]}
+			m := freeze(layers.Sequential(layers.Input(size[0], size[1], 3), first, pool, norm()))
+			files[fmt.Sprint(size, i)] = must(kmodel.CheckRoundTrip(t, m).MarshalBinary())
+		}
+	}
+	kmodel.CheckOracles(t, files)
 }
 
 func TestEveryReaderOfASumIsReconnected(t *testing.T) {
@@ -120,12 +138,14 @@ func TestEveryReaderOfASumIsReconnected(t *testing.T) {
 }
 
 func TestRealModels(t *testing.T) {
+	files := map[string][]byte{}
 	for _, name := range []string{
 		"mlperf-tiny/resnet8", "mlperf-tiny/vww", "mlperf-tiny/ad",
 		"keras/mobilenet128", "keras/mini_xception", "keras/denoise_autoencoder", "keras/har_conv1d",
 	} {
-		kmodel.CheckRoundTrip(t, freeze(keras.Load(oracle.Corpus(t, name+".h5"))))
+		files[name] = must(kmodel.CheckRoundTrip(t, freeze(keras.Load(oracle.Corpus(t, name+".h5")))).MarshalBinary())
 	}
+	kmodel.CheckOracles(t, files)
 }
 
 func TestWriteRefuses(t *testing.T) {
@@ -144,7 +164,7 @@ func TestWriteRefuses(t *testing.T) {
 		"of the KPU's 2097152":        image(256, 1, conv(32, 1, 1, "same"), conv(2, 1, 1, "same")),
 		"at most 9216 inputs":         image(100, 1, &layers.Flatten{}, &layers.Dense{Units: 2}),
 		"use valid padding":           image(5, 1, &layers.AveragePooling2D{Padding: "same"}),
-		"normalize before the pool":   freeze(layers.Sequential(layers.Input(5, 5, 2), layers.Named("odd", &layers.GlobalAveragePooling2D{}), &layers.Rescaling{Scale: []float64{1, 2}})),
+		"normalize before the pool":   freeze(layers.Sequential(layers.Input(16, 16, 2), layers.Named("odd", &layers.GlobalAveragePooling2D{}), &layers.Rescaling{Scale: []float64{1, 2}})),
 		"keep the channels last":      image(4, 2, &layers.Permute{Dims: []int{3, 1, 2}}),
 		"end the model at the logits": image(4, 2, &layers.Softmax{}),
 		"use Add or Concatenate":      merged(&layers.Multiply{}, conv(2, 1, 1, "same")),

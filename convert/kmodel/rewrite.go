@@ -1,11 +1,7 @@
 package kmodel
 
 import (
-	"errors"
-	"math/big"
 	"slices"
-
-	"github.com/go-qat/qat/integer"
 )
 
 // optimize removes what lowering each layer by itself leaves to spare.
@@ -80,56 +76,6 @@ func (g *graph) prune() {
 	slices.Reverse(kept)
 	g.nodes = kept
 }
-
-// quantizeAdd turns an add of two dequantized tensors into a quantized add and
-// one dequantize.
-func quantizeAdd(n *node) ([]*node, error) {
-	add, isAdd := n.Layer.(*Add)
-	if !isAdd {
-		return nil, nil
-	}
-	for _, b := range n.in {
-		if _, ok := producedBy[*Dequantize](b); !ok {
-			return nil, nil
-		}
-	}
-	quantized, err := newQuantizedAdd(n.source, *add)
-	if err != nil {
-		return nil, err
-	}
-	sum := newNode(n.source, quantized, n.in[0].producer.in[0], n.in[1].producer.in[0])
-	return []*node{sum, newNode(n.source, &Dequantize{elementwise(add.Count), affineOf(n.source.Output.Format)}, sum.result())}, nil
-}
-
-// newQuantizedAdd moves the output's zero point into the inputs' offsets. The
-// sum is then negative only where it saturates, so the runtime's carry, which is
-// wrong for negative numbers, rounds every result that counts with halves up.
-func newQuantizedAdd(l *integer.Layer, add Add) (*QuantizedAdd, error) {
-	op := l.Op.(*integer.Add)
-	a, b := int64(op.A.Multiplier), int64(op.B.Multiplier)
-	if op.Subtract {
-		b = -b
-	}
-	if a <= 0 || b == 0 || op.LeftShift|op.A.Shift|op.B.Shift != 0 || op.Out.Multiplier != 1 || op.Out.Shift > 22 {
-		return nil, errForeign
-	}
-	inverse := new(big.Int).ModInverse(big.NewInt(b), big.NewInt(a))
-	if inverse == nil {
-		return nil, errForeign
-	}
-	// Solve extraA × a + extraB × b = constant.
-	constant := int64(zeroOf(l.Output.Format)) << op.Out.Shift
-	extraB := constant % a * inverse.Int64() % a
-	extraA := (constant - extraB*b) / a
-	return &QuantizedAdd{
-		Add:      add,
-		ScaleA:   Scaling{Offset: int32(extraA) - zeroOf(l.Inputs[0].Format), Multiplier: int32(a)},
-		ScaleB:   Scaling{Offset: int32(extraB) - zeroOf(l.Inputs[1].Format), Multiplier: int32(b)},
-		ScaleOut: Scaling{Multiplier: 1, Shift: int32(op.Out.Shift)},
-	}, nil
-}
-
-var errForeign = errors.New("its multipliers are not those of the k210 target")
 
 // cancelQuantize skips a quantize that undoes a dequantize.
 func cancelQuantize(n *node) *buffer {

@@ -2,7 +2,6 @@ package kmodel
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -58,13 +57,6 @@ func plane(t *integer.Tensor) Shape {
 	return best
 }
 
-// uniform reports whether a depthwise convolution weighs all inputs alike.
-func uniform(op *integer.Conv, in *integer.Tensor) bool {
-	n := len(op.Channels)
-	return op.Groups == n && n == in.Channels() && op.Pad == [2][2]int{} && op.Dilation == [2]int{1, 1} &&
-		slices.Min(op.Codes) == slices.Max(op.Codes) && slices.Min(op.Bias) == slices.Max(op.Bias) && slices.Equal(op.Channels[1:], op.Channels[:n-1])
-}
-
 func (c *compiler) conv(op *integer.Conv, x *buffer) (*buffer, error) {
 	in, out, first := c.layer.Inputs[0], c.layer.Output, op.Channels[0]
 	switch same := uniform(op, in); {
@@ -74,16 +66,15 @@ func (c *compiler) conv(op *integer.Conv, x *buffer) (*buffer, error) {
 		}), nil
 	case same && first.Rescale.Shift > quantizers.K210Shift:
 		return c.average(op, x)
-	case op.Groups == in.Channels() && op.Bits == 2 && op.Pad == [2][2]int{} && op.Taps() > 9:
-		return nil, errors.New("the K210 cannot pool and normalize in one step: normalize before the pool, or use a 3×3 kernel")
+	case flatWindow(op, in) && max(op.Size[0], op.Size[1]) > 3:
+		return c.normalizedAverage(op, x)
 	}
-	return c.slide(op, x)
+	return c.slide(op, in, out, x)
 }
 
 // slide runs a window as a part of the KPU's 3×3 or 1×1, at every pixel, and
 // then picks those that its stride and padding keep.
-func (c *compiler) slide(op *integer.Conv, x *buffer) (*buffer, error) {
-	in, out := c.layer.Inputs[0], c.layer.Output
+func (c *compiler) slide(op *integer.Conv, in, out *integer.Tensor, x *buffer) (*buffer, error) {
 	from, to := shapeOf(in), shapeOf(out)
 	n, depth := out.Channels(), in.Channels()/op.Groups
 	conv := &Conv{Side: 3, Depthwise: op.Groups == n && depth == 1 && n > 1}
@@ -156,7 +147,7 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 	in, out := c.layer.Inputs[0], c.layer.Output
 	inputs, n := in.Channels(), out.Channels()
 	if in.Size() > inputs {
-		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}, c.codes[in])
+		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}, in, out, c.codes[in])
 	}
 	// Flattening costs nothing if the weights take the board's order instead.
 	image := cmp.Or(c.unshaped[in], in)
@@ -168,7 +159,7 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 		}
 	}
 	if inputs <= maxChannels {
-		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: w}, x)
+		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: w}, in, out, x)
 	}
 	if inputs > 9*maxChannels {
 		return nil, fmt.Errorf("a dense layer on the KPU has at most %d inputs, got %d: pool before it", 9*maxChannels, inputs)

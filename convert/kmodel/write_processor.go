@@ -75,30 +75,6 @@ func (c *compiler) maxPool(op *integer.MaxPool, x *buffer) (*buffer, error) {
 	return c.clamp(c.emit(&pool, x), in.Min, in.Max), nil
 }
 
-// average pools whole numbers in float32, and checks for every sum that
-// quantizing their mean gives the engine's code.
-func (c *compiler) average(op *integer.Conv, x *buffer) (*buffer, error) {
-	in, out, taps := c.layer.Inputs[0], c.layer.Output, op.Taps()
-	r, weight := op.Channels[0].Rescale, int64(op.Codes[0])*int64(op.Channels[0].Factor)
-	unit := 1 / (r.Real() * float64(weight) * float64(taps))
-	rounding := Affine{float32(unit), float32(-float64(zeroOf(out.Format)) * unit)}
-	exact := op.Bias[0] == 0 && taps*math.MaxUint8 < 1<<24
-	for sum := int64(in.Min-in.Zero) * int64(taps); exact && sum <= int64(in.Max-in.Zero)*int64(taps); sum++ {
-		code := int32(rounding.code(float32(sum)/float32(taps))) - 128
-		exact = min(max(code, out.Min), out.Max) == out.Saturate(r.Apply(sum*weight))
-	}
-	if !exact {
-		return nil, fmt.Errorf("the K210 cannot average %d pixels exactly: pool in two steps", taps)
-	}
-	y := c.dequantize(x, in.Size(), Affine{1, -float32(zeroOf(in.Format))})
-	if taps*in.Channels() == in.Size() {
-		y = c.emit(&GlobalAveragePool{mainOutput, uint32(taps), uint32(in.Channels())}, y)
-	} else {
-		y = c.emit(&AveragePool{QuantizedMaxPool: c.pooling(op.Window)}, y)
-	}
-	return c.clamp(c.quantize(y, rounding), math.MinInt8, math.MaxInt8), nil
-}
-
 // A gather collects ranges of buffers into one.
 type gather struct {
 	parts []Range

@@ -20,6 +20,9 @@ const (
 	Torch      = "torch" // PyTorch, torchvision
 )
 
+// K210 is the Python environment with nncase 1.9, which .ci/run installs.
+const K210 = "k210"
+
 // Root returns the path of a file in the module.
 func Root(elem ...string) string {
 	_, self, _, _ := runtime.Caller(0)
