@@ -27,6 +27,9 @@ func NewEngine(m *Model) (*Engine, error) {
 	if err := m.Validate(); err != nil {
 		return nil, err
 	}
+	if err := kernel.CheckGrowth(m.elements()); err != nil {
+		return nil, err
+	}
 	e := &Engine{model: m, plan: m.Plan(64), routines: make([]routine, len(m.Layers))}
 	kernel.Parallel(len(m.Layers), func(i int, _ *kernel.Scratch) {
 		e.routines[i] = m.Layers[i].Op.compile(m.Layers[i])

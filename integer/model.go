@@ -76,6 +76,22 @@ func (m *Model) CheckPerTensor() error {
 	return nil
 }
 
+// elements counts those of one sample's inputs with the kernels, and those that the layers compute.
+func (m *Model) elements() (given, computed int) {
+	for _, t := range m.Inputs {
+		given += t.Size()
+	}
+	for _, l := range m.Layers {
+		if computed += l.Output.Size(); l.Weights() != nil {
+			given += len(l.Weights().Codes)
+		}
+		if conv, ok := l.Op.(*Conv); ok {
+			computed += conv.Margin(l.Inputs[0].Shape[0], l.Inputs[0].Shape[1], l.Inputs[0].Channels())
+		}
+	}
+	return given, computed
+}
+
 // A Type is the container of a tensor's codes.
 type Type uint8
 

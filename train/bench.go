@@ -2,6 +2,7 @@ package train
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/go-qat/qat/convert"
@@ -9,6 +10,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/recorders"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -54,7 +56,11 @@ func Runner(m *layers.Model) (func() error, error) {
 	return func() error { return program.Forward(1) }, nil
 }
 
-// Rehearse quantizes and freezes a model with ranges from random inputs. The
+// rehearsedElements is the most values that a model may compute from a sample and
+// still be run for a rehearsal.
+const rehearsedElements = 1 << 21
+
+// Rehearse quantizes and freezes a model with ranges from random values. The
 // result has the layers, size and speed of the real one, but not its accuracy.
 func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integer.Model, error) {
 	const samples = 4
@@ -62,14 +68,40 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 	if err != nil {
 		return nil, err
 	}
-	source, err := data.FromTensors(tensors(randomInputs(m, samples, rand.New(rand.NewPCG(1, 1))), inputsOf(m), samples), nil)
-	if err == nil {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var source data.Source
+	if _, computed := q.Plan().Elements(); computed > rehearsedElements {
+		err = assumeRanges(q.Plan(), rng)
+	} else if source, err = data.FromTensors(tensors(randomInputs(m, samples, rng), inputsOf(m), samples), nil); err == nil {
 		err = calibrate(ctx, q, source, 0, alone{})
 	}
 	if err != nil {
 		return nil, err
 	}
 	return convert.Freeze(q)
+}
+
+// assumeRanges calibrates a plan as if each tensor held noise, which takes no
+// memory for the tensors.
+func assumeRanges(plan *graph.Plan, rng *rand.Rand) error {
+	values := make([]float32, 256)
+	for _, b := range plan.Blocks {
+		if err := b.CheckFinite(); err != nil {
+			return fmt.Errorf("layer %q: %w", b.Name(), err)
+		}
+		if b.Weights != nil && b.Weights.Steps == nil {
+			b.CalibrateWeights()
+		}
+		if b.Output.Step == 0 {
+			for i := range values {
+				values[i] = min(max(float32(rng.NormFloat64()), b.Clamp.Min), b.Clamp.Max)
+			}
+			h := new(recorders.Histogram)
+			h.Record(values)
+			b.Output.Calibrate(plan.Target, h)
+		}
+	}
+	return plan.Settle()
 }
 
 // randomInputs returns noise for a model, or any indices that its embeddings have.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -115,6 +116,7 @@ type tally struct {
 	rows, targetSquares                float64
 	targetSums                         []float64
 	ranked                             []ranked // of a choice between two classes
+	random                             rand.PCG
 }
 
 type ranked struct {
@@ -156,10 +158,22 @@ func (t *tally) add(outputs, targets []float32) {
 			t.right, t.inTop = t.right+float64(1-min(ahead, 1)), t.inTop+float64(1-min(ahead/5, 1))
 		}
 		if t.width == 1 {
-			t.ranked = append(t.ranked, ranked{y[0], classOf(target) == 1})
+			t.rank(ranked{y[0], classOf(target) == 1})
 		} else if t.width == 2 && t.kind == crossEntropy {
-			t.ranked = append(t.ranked, ranked{y[1] - y[0], classOf(target) == 1})
+			t.rank(ranked{y[1] - y[0], classOf(target) == 1})
 		}
+	}
+}
+
+// maxRanked bounds the memory for "auc". A mask has a choice for each pixel.
+const maxRanked = 1 << 20
+
+// rank keeps all choices, or else a uniform sample of them.
+func (t *tally) rank(r ranked) {
+	if len(t.ranked) < maxRanked {
+		t.ranked = append(t.ranked, r)
+	} else if i := t.random.Uint64() % uint64(t.rows); i < maxRanked {
+		t.ranked[i] = r
 	}
 }
 

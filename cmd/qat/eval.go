@@ -24,20 +24,30 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	require(cmd, "data")
 }
 
-// open loads the model, and returns what runs it and the word for its arithmetic.
-func (f *runFlags) open(path string) (m *model, p *train.Predictor, kind string, err error) {
-	if m, err = f.model.load(path, &f.data); err != nil {
-		return nil, nil, "", err
+// use loads the model and the data, and calls work with what runs the one on the
+// other, and the word for its arithmetic. Memory is taken only once they fit.
+func (f *runFlags) use(c *console, path string, work func(m *model, p *train.Predictor, kind string, set *data.Set) error) error {
+	m, err := f.model.load(path, &f.data)
+	if err == nil && f.float {
+		err = m.needLayers("--float")
 	}
-	if m.quantized() && !f.float {
-		p, err = m.predictor()
-		return m, p, "integer", err
+	if err != nil {
+		return err
 	}
-	if err := m.needLayers("--float"); err != nil {
-		return nil, nil, "", err
-	}
-	p, err = m.ending(train.NewFloatPredictor(m.layers))
-	return m, p, "float", err
+	return f.data.use(c, m, func(set *data.Set) (err error) {
+		var p *train.Predictor
+		kind := m.kind()
+		if f.float {
+			kind = "float"
+			p, err = m.ending(train.NewFloatPredictor(m.layers))
+		} else {
+			p, err = m.predictor()
+		}
+		if err != nil {
+			return err
+		}
+		return work(m, p, kind, set)
+	})
 }
 
 func evalCommand(c *console) *cobra.Command {
@@ -49,11 +59,7 @@ func evalCommand(c *console) *cobra.Command {
 		Example: `  qat eval model.keras --data data.npz
   qat eval model.tflite --data photos/ --input-scale 1/255 --json`,
 	}, func(ctx context.Context, path string) error {
-		m, p, kind, err := f.open(path)
-		if err != nil {
-			return err
-		}
-		return f.data.use(c, m, func(set *data.Set) error {
+		return f.use(c, path, func(m *model, p *train.Predictor, kind string, set *data.Set) error {
 			e := newExam(set, "samples", loss, f.data.scale)
 			s, err := e.take(ctx, c, kind, p)
 			if err != nil {

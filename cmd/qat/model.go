@@ -151,12 +151,12 @@ func (m *model) setFrozen(frozen *integer.Model) {
 // predictor returns what runs the model as it now is.
 func (m *model) predictor() (*train.Predictor, error) {
 	if m.layers == nil {
-		return train.NewFrozenPredictor(m.frozen)
+		return m.ending(train.NewFrozenPredictor(m.frozen))
 	}
 	return m.ending(train.NewPredictor(m.layers))
 }
 
-// ending applies --logits to a new predictor of the layers.
+// ending applies --logits to a new predictor, and names the file in its error.
 func (m *model) ending(p *train.Predictor, err error) (*train.Predictor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", m.path, err)

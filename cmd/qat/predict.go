@@ -45,14 +45,10 @@ func (j *prediction) predict(ctx context.Context, path string) error {
 	if err := checkPaths([]string{j.output}, slices.Concat(j.model.files(path), j.data.files())); err != nil {
 		return err
 	}
-	m, p, kind, err := j.open(path)
-	if err != nil {
-		return err
-	}
-	if j.codes && kind == "float" {
-		return fmt.Errorf("--codes needs an integer model, and %s runs in float", path)
-	}
-	return j.data.use(j.console, m, func(set *data.Set) (err error) {
+	return j.use(j.console, path, func(m *model, p *train.Predictor, kind string, set *data.Set) (err error) {
+		if j.codes && kind == "float" {
+			return fmt.Errorf("--codes needs an integer model, and %s runs in float", path)
+		}
 		source, show := cmp.Or(set.Test, set.Train), j.progress()
 		var samples convert.Samples
 		if j.codes {

@@ -8,7 +8,10 @@ import (
 )
 
 const (
-	version      = 1
+	// A file has the lowest version that can hold it.
+	plainVersion  = 1
+	copiesVersion = 2
+
 	versionArray = "qat_version"
 	graphArray   = "graph"
 
@@ -52,6 +55,8 @@ type graph struct {
 	Outputs []int          `json:"outputs"`
 	Tensors []tensorRecord `json:"tensors"`
 	Layers  []layerRecord  `json:"layers"`
+	// Copies names the stored array that each absent one equals.
+	Copies map[string]string `json:"copies,omitempty"`
 }
 
 type tensorRecord struct {

@@ -99,6 +99,23 @@ func TestRealModels(t *testing.T) {
 	nettest.Agree(t, "testdata/interpret.py", cases)
 }
 
+func TestSharedTablesAreStoredOnce(t *testing.T) {
+	m := must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "tflite/mnist_lstm.tflite")))))
+	c := nettest.NewCase(t, m, 2, Write)
+	if got, err := load(c.File); err != nil || !reflect.DeepEqual(got, m) || len(c.File) > 2<<20 {
+		t.Errorf("it takes %d bytes, or changed in a round trip: %v", len(c.File), err)
+	}
+	nettest.Agree(t, "testdata/interpret.py", []nettest.Case{c})
+
+	arrays, copies := map[string]npy.Array{"a": list(make([]int8, 1<<20)...)}, map[string]string{}
+	for i := range 1 + maxCopiedBytes>>20 {
+		copies[arrayPrefix(i)] = "a"
+	}
+	if err := restoreCopies(arrays, copies); err == nil || !strings.Contains(err.Error(), "limit") {
+		t.Errorf("got %v, want the copies refused", err)
+	}
+}
+
 func TestEveryOpHasAName(t *testing.T) {
 	defined := -1 // Emulated holds code, which no file can
 	for _, path := range must(filepath.Glob(oracle.Root("integer", "*.go"))) {
@@ -147,7 +164,8 @@ func TestRefusals(t *testing.T) {
 		value npy.Array
 		want  string
 	}{
-		{versionArray, list[int32](2), "want format version 1, got [2]"},
+		{versionArray, list[int32](3), "want format version 1 or 2, got [3]"},
+		{graphArray, edit(`"layers":[`, `"copies":{"a":"b"},"layers":[`), `copy of "b", which is not stored`},
 		{graphArray, list[int32](2), "uint8"},
 		{graphArray, edit(`"dense"`, `"eval"`), `unknown op "eval"`},
 		{graphArray, edit(`"portable"`, `"gpu"`), `unknown target "gpu"`},

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/go-qat/qat/integer"
@@ -15,22 +14,7 @@ import (
 )
 
 // Read loads and validates the frozen model in an .npz file.
-func Read(path string) (*integer.Model, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close() //nolint:errcheck // only read
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	m, err := read(f, info.Size())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return m, nil
-}
+func Read(path string) (*integer.Model, error) { return npy.FromFile(path, read) }
 
 func read(r io.ReaderAt, size int64) (*integer.Model, error) {
 	if err := identify(r, size); err != nil {
@@ -40,8 +24,8 @@ func read(r io.ReaderAt, size int64) (*integer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if got := arrays[versionArray].Float32(); !slices.Equal(got, []float32{version}) {
-		return nil, fmt.Errorf("want format version %d, got %v; a newer qat may read it", version, got[:min(len(got), 4)])
+	if got := arrays[versionArray].Float32(); len(got) != 1 || got[0] != plainVersion && got[0] != copiesVersion {
+		return nil, fmt.Errorf("want format version %d or %d, got %v; a newer qat may read it", plainVersion, copiesVersion, got[:min(len(got), 4)])
 	}
 	text, ok := arrays[graphArray].Data.([]byte)
 	if !ok {
@@ -55,6 +39,9 @@ func read(r io.ReaderAt, size int64) (*integer.Model, error) {
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&g); err != nil {
 		return nil, fmt.Errorf("array %q: %w", graphArray, err)
+	}
+	if err := restoreCopies(arrays, g.Copies); err != nil {
+		return nil, err
 	}
 	m, err := g.model(arrays)
 	if err != nil {

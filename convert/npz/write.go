@@ -16,7 +16,7 @@ func Write(w io.Writer, m *integer.Model) error {
 		return err
 	}
 	g := graph{Name: m.Name, Target: m.Target, Layers: []layerRecord{}}
-	arrays := map[string]npy.Array{versionArray: {Data: []int32{version}}}
+	arrays := map[string]npy.Array{versionArray: {Data: []int32{plainVersion}}}
 	known := map[*integer.Tensor]int{}
 	index := func(tensors ...*integer.Tensor) (indices []int) {
 		for _, t := range tensors {
@@ -44,6 +44,9 @@ func Write(w io.Writer, m *integer.Model) error {
 		g.Layers = append(g.Layers, record)
 	}
 	g.Outputs = index(m.Outputs...)
+	if g.Copies = removeCopies(arrays); len(g.Copies) > 0 {
+		arrays[versionArray] = npy.Array{Data: []int32{copiesVersion}}
+	}
 	text, err := json.Marshal(g)
 	if err != nil {
 		return err

@@ -17,10 +17,9 @@ func (g *graph) maxPool(w integer.Window, in, out *integer.Tensor) string {
 
 // averagePool divides in integers, since ONNX's own rounds halves to even.
 func (g *graph) averagePool(w integer.Window, in, out *integer.Tensor) string {
-	var counts []int32
-	for sources := range slices.Chunk(w.Sources(in.Shape[0], in.Shape[1]), w.Taps()) {
-		inside := slices.DeleteFunc(sources, func(pixel int32) bool { return pixel < 0 })
-		counts = append(counts, int32(max(len(inside), 1)))
+	counts := w.Inside(in.Shape[0], in.Shape[1])
+	for i, n := range counts {
+		counts[i] = max(n, 1)
 	}
 	count := g.integers(typeInt32, int64(counts[0]))
 	if slices.Min(counts) != slices.Max(counts) {

@@ -58,6 +58,27 @@ type Fold struct {
 	*quantizers.WeightQuantizer
 }
 
+// constantTaps returns the size, for each channel, of a rescaling block's constant kernel.
+func (b *Block) constantTaps() int {
+	if pool, ok := b.Op.(AveragePool); ok {
+		return pool.Taps()
+	}
+	return 1
+}
+
+// Limits on a rescaling block, whose constants no file has to hold.
+const (
+	maxRescaledChannels = 1 << 20
+	maxConstantWeights  = 1 << 25
+)
+
+func (b *Block) checkConstants() error {
+	if n := b.Out.Channels(); b.Op.Role() == Rescaling && !b.IsInput() && (n > maxRescaledChannels || n*b.constantTaps() > maxConstantWeights) {
+		return fmt.Errorf("layer %q: %d channels of %d values each are past the limit of %d channels or %d values", b.Name(), n, b.constantTaps(), maxRescaledChannels, maxConstantWeights)
+	}
+	return nil
+}
+
 // NewFold returns room for a quantized block's fold. An op without a kernel gets
 // the constant one of the depthwise convolution that computes it.
 func NewFold(b *Block) *Fold {
@@ -66,10 +87,7 @@ func NewFold(b *Block) *Fold {
 	if weights, _ := b.Kernel(); weights != nil {
 		f.weights, f.WeightQuantizer = weights.Data, b.Weights
 	} else {
-		taps := 1
-		if pool, ok := b.Op.(AveragePool); ok {
-			taps = pool.Taps()
-		}
+		taps := b.constantTaps()
 		f.weights = make([]float32, taps*n)
 		kernel.Fill(f.weights, 1/float32(taps))
 		f.WeightQuantizer = &quantizers.WeightQuantizer{Bits: 2}

@@ -92,6 +92,9 @@ func Compile(plan *Plan, o Options) (*Program, error) {
 	if o.Float = o.Float || plan.Target == nil; !o.Float && !plan.Calibrated() {
 		return nil, errors.New("the model is not calibrated")
 	}
+	if err := kernel.CheckGrowth(plan.Elements()); err != nil {
+		return nil, err
+	}
 	p := &Program{Options: o, plan: plan, variables: map[*float32]*Variable{}}
 	for _, v := range plan.Inputs {
 		p.Inputs = append(p.Inputs, kernel.Make[float32](o.Batch*v.Size()))
@@ -201,10 +204,30 @@ func (p *Program) variable(name string, data []float32, w *Param) []float32 {
 	return grad
 }
 
+// Elements counts those of one sample's inputs with the kernels, and those that the blocks compute.
+func (p *Plan) Elements() (given, computed int) {
+	for _, v := range p.Inputs {
+		given += v.Size()
+	}
+	for _, b := range p.Blocks {
+		computed += b.Out.Size()
+		if conv, ok := b.Op.(Conv); ok {
+			computed += conv.Margin(b.In[0].Shape[0], b.In[0].Shape[1], b.In[0].Channels())
+		}
+		if weights, _ := b.Kernel(); weights != nil {
+			given += len(weights.Data)
+		}
+	}
+	return given, computed
+}
+
 // BatchFor returns the batch, at most limit, at which inference keeps its
 // tensors of moderate size.
 func (p *Plan) BatchFor(limit int) int {
 	largest := 1
+	for _, v := range p.Inputs {
+		largest = max(largest, v.Size())
+	}
 	for _, b := range p.Blocks {
 		largest = max(largest, b.Out.Size())
 	}

@@ -37,6 +37,9 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 		if _, ok := b.Op.(Custom); ok {
 			return fmt.Errorf("layer %q is written in gorgonia's ops, which have no integer form: write it with the Builder's Call and Function", b.Name())
 		}
+		if err := b.checkConstants(); err != nil {
+			return err
+		}
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(c.Layers)) {
 		named := func(layer string) bool { return quantizers.Matches(pattern, layer) }

@@ -29,6 +29,22 @@ func CheckShape(shape []int) error {
 	return nil
 }
 
+// A model may compute freeGrowth elements from a sample, and maxGrowth more for each
+// element of its inputs and weights.
+const (
+	freeGrowth = 1 << 22
+	maxGrowth  = 1 << 13
+)
+
+// CheckGrowth refuses to run a model whose few given elements, in inputs and
+// weights, would fill the memory with those that it computes.
+func CheckGrowth(given, computed int) error {
+	if limit := freeGrowth + maxGrowth*given; computed > limit {
+		return fmt.Errorf("the model computes %d values from %d inputs and weights, past the limit of %d", computed, given, limit)
+	}
+	return nil
+}
+
 // A Layout moves the elements of a tensor without computing. It is the same
 // for real numbers and for codes.
 type Layout interface {

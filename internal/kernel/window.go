@@ -49,6 +49,29 @@ func (w Window) Output(height, width int) ([2]int, error) {
 	return out, nil
 }
 
+// Margin returns the number of elements that padding adds to an image, up to four
+// times MaxElements.
+func (w Window) Margin(height, width, channels int) int {
+	padded := (height + w.Pad[0][0] + w.Pad[0][1]) * (width + w.Pad[1][0] + w.Pad[1][1])
+	return min(padded-height*width, 4*MaxElements/channels) * channels
+}
+
+// Inside returns, for each output pixel, how many of its taps are not in the
+// padding. The window must fit the image.
+func (w Window) Inside(height, width int) []int32 {
+	out, _ := w.Output(height, width)
+	along := func(axis, n, at int) int {
+		first, step := at*w.Stride[axis]-w.Pad[axis][0], w.Dilation[axis]
+		before := func(end int) int { return min(max(end-first+step-1, 0)/step, w.Size[axis]) }
+		return before(n) - before(0)
+	}
+	counts := make([]int32, out[0]*out[1])
+	for pixel := range counts {
+		counts[pixel] = int32(along(0, height, pixel/out[1]) * along(1, width, pixel%out[1]))
+	}
+	return counts
+}
+
 // Sources returns, for each output pixel and each of its taps, the input pixel
 // that it reads, or -1 in the padding. The window must fit the image.
 func (w Window) Sources(height, width int) []int32 {

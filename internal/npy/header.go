@@ -1,14 +1,14 @@
 package npy
 
 import (
-	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/sbinet/npyio/npy"
 )
 
 const (
@@ -54,30 +54,46 @@ func FormatShape(shape []int) string {
 
 var errHeader = errors.New("not a NumPy array, or its header is damaged")
 
+const magic = "\x93NUMPY"
+
+// The entries of the header, a Python dictionary that writers order and space in
+// many ways. A list in place of the type's name describes records.
+var (
+	typeEntry  = regexp.MustCompile(`['"]descr['"]\s*:\s*(?:['"](.*?)['"]|(\[.*\]))`)
+	orderEntry = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
+	shapeEntry = regexp.MustCompile(`['"]shape['"]\s*:\s*\((.*?)\)`)
+)
+
 // readHeader reads the header at the start of r, and returns it with its length.
 func readHeader(r io.Reader) (h Header, length int64, err error) {
 	start, err := io.ReadAll(io.LimitReader(r, maxHeader))
 	if err != nil {
 		return h, 0, err
 	}
-	// npyio allocates whatever length a version 2 header claims, and indexes
-	// the header's text without checking it.
-	if len(start) < 12 || start[6] == 2 && start[10]|start[11] != 0 {
+	if len(start) < 12 || string(start[:6]) != magic || start[6] < 1 || start[6] > 3 {
 		return h, 0, errHeader
 	}
-	defer func() {
-		if recover() != nil {
-			err = errHeader
+	if length = 12 + int64(binary.LittleEndian.Uint32(start[8:])); start[6] == 1 {
+		length = 10 + int64(binary.LittleEndian.Uint16(start[8:]))
+	}
+	if length > int64(len(start)) {
+		return h, 0, errHeader
+	}
+	text := string(start[:length])
+	typ, order, shape := typeEntry.FindStringSubmatch(text), orderEntry.FindStringSubmatch(text), shapeEntry.FindStringSubmatch(text)
+	if typ == nil || order == nil || shape == nil {
+		return h, 0, errHeader
+	}
+	for size := range strings.FieldsSeq(strings.ReplaceAll(shape[1], ",", " ")) {
+		n, err := strconv.Atoi(strings.TrimSuffix(size, "L")) // Python 2's long
+		if err != nil {
+			return h, 0, errHeader
 		}
-	}()
-	rest := bytes.NewReader(start)
-	parsed, err := npy.NewReader(rest)
-	if err != nil {
-		return h, 0, errHeader
+		h.Shape = append(h.Shape, n)
 	}
-	descr := parsed.Header.Descr
-	typ, err := parseType(descr.Type)
-	return Header{descr.Shape, typ, descr.Fortran}, int64(len(start) - rest.Len()), err
+	h.Fortran = order[1] == "True"
+	h.Type, err = parseType(typ[1] + typ[2])
+	return h, length, err
 }
 
 // toC returns the elements of a Fortran-order array in C order.
@@ -102,4 +118,30 @@ func (h Header) toC(raw []byte) []byte {
 		}
 	}
 	return dst
+}
+
+// Reorder writes in C order the elements that at holds in Fortran order. It keeps
+// about blockBytes of them in memory, or one row if that is more.
+func (h Header) Reorder(w io.Writer, at io.ReaderAt, blockBytes int64) error {
+	size, err := h.Size()
+	if err != nil || size == 0 {
+		return err
+	}
+	rows, element := int64(h.Shape[0]), int64(h.Type.Size)
+	columns := size / rows / element
+	step := max(blockBytes/(columns*element), 1)
+	block, raw := Header{Type: h.Type, Shape: slices.Clone(h.Shape)}, make([]byte, step*columns*element)
+	for first := int64(0); first < rows; first += step {
+		n := min(step, rows-first)
+		for column := range columns {
+			if _, err := at.ReadAt(raw[column*n*element:][:n*element], (column*rows+first)*element); err != nil {
+				return fmt.Errorf("reading the elements: %w", err)
+			}
+		}
+		block.Shape[0] = int(n)
+		if _, err := w.Write(block.toC(raw[:n*columns*element])); err != nil {
+			return err
+		}
+	}
+	return nil
 }

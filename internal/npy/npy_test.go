@@ -97,9 +97,26 @@ func TestRoundTripIsDeterministic(t *testing.T) {
 }
 
 func file(descr, shape string, size int) []byte {
-	text := "{'descr': '" + descr + "', 'fortran_order': False, 'shape': " + shape + ", }\n"
+	return withHeader("{'descr': '"+descr+"', 'fortran_order': False, 'shape': "+shape+", }\n", size)
+}
+
+func withHeader(text string, size int) []byte {
 	header := binary.LittleEndian.AppendUint16([]byte("\x93NUMPY\x01\x00"), uint16(len(text)))
 	return append(append(header, text...), make([]byte, size)...)
+}
+
+// NumPy evaluates the header, so it takes any spelling of the dictionary.
+func TestOtherWritersHeaders(t *testing.T) {
+	for _, text := range []string{
+		"{'descr': '<i2', 'fortran_order': False, 'shape': (2L, 3L), }\n",
+		"{'descr': '<i2', 'fortran_order': False, 'shape': (2, 3)}\n",
+		`{"shape":(2,3,),"fortran_order":True,"descr":"<i2"}`,
+	} {
+		b := withHeader(text, 12)
+		if arrays, err := npy.Read(bytes.NewReader(b), int64(len(b))); err != nil || npy.FormatShape(arrays[""].Shape) != "(2, 3)" {
+			t.Errorf("%s: got %v, %v", text, arrays, err)
+		}
+	}
 }
 
 func TestRefuses(t *testing.T) {

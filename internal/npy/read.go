@@ -16,13 +16,18 @@ import (
 // size, whichever is more. Real data stays far below the ratio; deflate ends at 1032.
 const (
 	freeExpansion = 128 << 20
+	freeDecoded   = 32 << 20 // in its place for [Read], whose callers hold several copies
 	maxRatio      = 200
 	maxArrays     = 1 << 16
 )
 
 // CheckExpansion refuses a compressed file that would expand as only a zip bomb does.
 func CheckExpansion(compressed int64, expanded uint64) error {
-	if limit := max(freeExpansion, maxRatio*uint64(compressed)); expanded > limit {
+	return checkExpansion(compressed, expanded, freeExpansion)
+}
+
+func checkExpansion(compressed int64, expanded, free uint64) error {
+	if limit := max(free, maxRatio*uint64(compressed)); expanded > limit {
 		return fmt.Errorf("its %d bytes expand past the limit of %d; if it is real data, save it uncompressed", compressed, limit)
 	}
 	return nil
@@ -92,7 +97,9 @@ func (s *Stored) Bytes() ([]byte, error) {
 
 // Open lists the arrays of an .npz file, or the one array of an .npy file,
 // which it leaves unnamed. It reads only their headers.
-func Open(r io.ReaderAt, size int64) ([]*Stored, error) {
+func Open(r io.ReaderAt, size int64) ([]*Stored, error) { return open(r, size, freeExpansion) }
+
+func open(r io.ReaderAt, size int64, free uint64) ([]*Stored, error) {
 	var magic [2]byte
 	if _, err := r.ReadAt(magic[:], 0); err != nil || string(magic[:]) != "PK" {
 		whole := func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(r, 0, size)), nil }
@@ -111,7 +118,7 @@ func Open(r io.ReaderAt, size int64) ([]*Stored, error) {
 	var expanded uint64
 	for _, f := range archive.File {
 		expanded += min(f.UncompressedSize64, maxBytes)
-		if err := CheckExpansion(size, expanded); err != nil {
+		if err := checkExpansion(size, expanded, free); err != nil {
 			return nil, err
 		}
 		name, ok := strings.CutSuffix(f.Name, ".npy")
@@ -178,7 +185,7 @@ func Skipping(open func() (io.ReadCloser, error), n int64) func() (io.ReadCloser
 // Read returns the arrays of an .npz file by name. The one array of an .npy
 // file has the empty name.
 func Read(r io.ReaderAt, size int64) (map[string]Array, error) {
-	stored, err := Open(r, size)
+	stored, err := open(r, size, freeDecoded)
 	if err != nil {
 		return nil, err
 	}
@@ -198,19 +205,21 @@ func Read(r io.ReaderAt, size int64) (map[string]Array, error) {
 }
 
 // ReadFile is [Read] for the file at path.
-func ReadFile(path string) (map[string]Array, error) {
+func ReadFile(path string) (map[string]Array, error) { return FromFile(path, Read) }
+
+// FromFile calls read on the file at path, and names the file in its error.
+func FromFile[T any](path string, read func(r io.ReaderAt, size int64) (T, error)) (result T, err error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return result, err
 	}
 	defer f.Close() //nolint:errcheck // only read
 	info, err := f.Stat()
 	if err != nil {
-		return nil, err
+		return result, err
 	}
-	arrays, err := Read(f, info.Size())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if result, err = read(f, info.Size()); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
 	}
-	return arrays, nil
+	return result, err
 }

@@ -8,8 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/sbinet/npyio/npy"
 )
 
 // Write writes arrays as an uncompressed .npz file, as numpy.savez does.
@@ -37,11 +35,10 @@ func WriteArray(w io.Writer, a Array) error {
 	if err := (Header{Shape: a.Shape, Type: typ}).CheckSize(int64(len(raw))); err != nil {
 		return err
 	}
-	// npyio takes the shape from the Go type, so it cannot write this header.
 	const prefix, alignment = 10, 64
 	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': %s, }", typ, FormatShape(a.Shape))
 	text += strings.Repeat(" ", alignment-1-(prefix+len(text))%alignment) + "\n"
-	header := binary.LittleEndian.AppendUint16(append(npy.Magic[:], 1, 0), uint16(len(text)))
+	header := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text)))
 	if _, err := w.Write(append(header, text...)); err != nil {
 		return err
 	}

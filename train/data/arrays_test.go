@@ -1,12 +1,17 @@
 package data
 
 import (
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
 	"math"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -105,6 +110,32 @@ func TestFilesOfOneArray(t *testing.T) {
 	t.Run("in memory", run)
 	onDisk(t)
 	t.Run("on disk", run)
+}
+
+func TestFortranOrder(t *testing.T) {
+	// Element (i, j, k) of the 5×2×3 array is 6i + 3j + k, and i changes fastest.
+	var stored []uint8
+	for at := range uint8(30) {
+		stored = append(stored, 6*(at%5)+3*(at/5%2)+at/10)
+	}
+	file := strings.Replace(npyFile(t, npy.Array{Shape: []int{5, 2, 3}, Data: stored}), "False,", "True, ", 1)
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	member, err := archive.Create("x.npy")
+	check(t, err)
+	_, err = io.WriteString(member, file)
+	check(t, errors.Join(err, archive.Close()))
+	inFolder(t, map[string]string{"x.npy": file, "x.npz": packed.String()})
+	run := func(t *testing.T) {
+		for _, path := range []string{"x.npy", "x.npz"} {
+			expect(t, showSet(t, path, Options{}), fmt.Sprintf("[] [x (2, 3)] [%v] [] | none", slices.Sorted(slices.Values(stored))))
+		}
+	}
+	t.Run("in memory", run)
+	onDisk(t)
+	t.Run("on disk, by rows", run)
+	maxLoaded = 12
+	t.Run("on disk, by pairs of rows", run)
 }
 
 func FuzzIDX(f *testing.F) {

@@ -8,14 +8,18 @@ import (
 	_ "image/jpeg"
 	_ "image/png"
 	"io"
-	"math"
 	"os"
 
 	_ "golang.org/x/image/bmp"
 	_ "golang.org/x/image/webp"
 )
 
-const maxPixels = 1 << 27
+// An image may have freePixels, and pixelsPerByte more for each byte of its file.
+const (
+	freePixels    = 1 << 24
+	pixelsPerByte = 256
+	maxPixels     = 1 << 27
+)
 
 // A picture is a decoded image file.
 type picture struct {
@@ -29,12 +33,17 @@ func readPicture(path string) (picture, error) {
 		return picture{}, err
 	}
 	defer f.Close() //nolint:errcheck // only read
-	config, _, err := image.DecodeConfig(io.NewSectionReader(f, 0, math.MaxInt64))
+	info, err := f.Stat()
+	if err != nil {
+		return picture{}, err
+	}
+	config, _, err := image.DecodeConfig(io.NewSectionReader(f, 0, info.Size()))
 	if err != nil {
 		return picture{}, fmt.Errorf("%s: not a readable image: %w", path, err)
 	}
-	if min(config.Width, config.Height) < 1 || config.Width > maxPixels/config.Height {
-		return picture{}, fmt.Errorf("%s: want from 1 to %d pixels, got %d by %d", path, maxPixels, config.Width, config.Height)
+	limit := int(min(freePixels+pixelsPerByte*info.Size(), maxPixels))
+	if min(config.Width, config.Height) < 1 || config.Width > limit/config.Height {
+		return picture{}, fmt.Errorf("%s: want from 1 to %d pixels in a file of its size, got %d by %d", path, limit, config.Width, config.Height)
 	}
 	img, format, err := image.Decode(f)
 	if err == nil && img.Bounds().Empty() {

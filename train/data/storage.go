@@ -14,11 +14,11 @@ import (
 )
 
 // Arrays of more bytes than these are read from disk by position. One that is
-// compressed, or text, must first be expanded into a temporary file, so its
-// threshold is higher.
+// compressed, in Fortran order, or text, must first be copied into a temporary
+// file, so its threshold is higher.
 var (
 	maxLoaded   int64 = 16 << 20
-	maxExpanded int64 = 256 << 20
+	maxExpanded int64 = 128 << 20
 )
 
 // A storage holds an array's bytes, in C order, in one of two places.
@@ -42,15 +42,27 @@ func (o *opener) load(s *npy.Stored) (storage, error) {
 		return storage{}, err
 	case !s.Fortran && s.At != nil && size > maxLoaded:
 		return storage{disk: s.At}, nil
-	case !s.Fortran && s.At == nil && size > maxExpanded:
-		f, err := o.temporaryFile()
-		if err != nil {
-			return storage{}, err
-		}
-		return storage{disk: f}, s.CopyTo(f)
+	case size <= maxExpanded:
+		memory, err := s.Bytes()
+		return storage{memory: memory}, err
 	}
-	memory, err := s.Bytes()
-	return storage{memory: memory}, err
+	disk := s.At
+	if disk == nil {
+		disk, err = o.onDisk(s.CopyTo)
+	}
+	if stored := disk; s.Fortran && err == nil {
+		disk, err = o.onDisk(func(w io.Writer) error { return s.Reorder(w, stored, maxLoaded) })
+	}
+	return storage{disk: disk}, err
+}
+
+// onDisk returns a temporary file with what write gives it.
+func (o *opener) onDisk(write func(io.Writer) error) (io.ReaderAt, error) {
+	f, err := o.temporaryFile()
+	if err != nil {
+		return nil, err
+	}
+	return f, write(f)
 }
 
 // temporaryFile returns an empty file that lasts until the set is closed.
@@ -79,7 +91,7 @@ func (s *spool) Write(p []byte) (n int, err error) {
 		return s.file.Write(p)
 	}
 	// Growing a slice takes a multiple of its size.
-	if s.memory = append(s.memory, p...); int64(len(s.memory)) > maxExpanded/8 {
+	if s.memory = append(s.memory, p...); int64(len(s.memory)) > maxExpanded/4 {
 		if s.file, err = s.opener.temporaryFile(); err == nil {
 			_, err = s.file.Write(s.memory)
 		}

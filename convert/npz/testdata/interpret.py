@@ -190,9 +190,11 @@ def compute(op, f, codes, inputs, out):
 
 
 def run(arrays, inputs):
-    if arrays["qat_version"] != 1:
+    if arrays["qat_version"] not in (1, 2):
         raise ValueError("unknown version")
     graph = json.loads(arrays["graph"].tobytes())
+    arrays = dict(arrays)
+    arrays |= {name: arrays[original] for name, original in graph.get("copies", {}).items()}
     tensors, codes = graph["tensors"], dict(zip(graph["inputs"], inputs, strict=True))
     for i, t in enumerate(tensors):
         if f"tensors/{i}" in arrays:
