@@ -8,11 +8,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -145,17 +144,9 @@ func TestRefusals(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := file(t, "m.keras", c.data)
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			start := time.Now()
+			defer oracle.Frugal(t)()
 			_, err := keras.Load(path)
-			took := time.Since(start)
-			runtime.ReadMemStats(&after)
 			refused(t, err, append(c.words, path)...)
-			// The limit is a second, which a busy machine may stretch.
-			if allocated := after.TotalAlloc - before.TotalAlloc; took > 5*time.Second || allocated > 200<<20 {
-				t.Errorf("took %v and %d MiB", took, allocated>>20)
-			}
 		})
 	}
 }
@@ -194,6 +185,7 @@ func FuzzConfig(f *testing.F) {
 	}
 	path := filepath.Join(f.TempDir(), "m.json")
 	f.Fuzz(func(t *testing.T, config string) {
+		defer oracle.Frugal(t)()
 		check(t, os.WriteFile(path, []byte(config), 0o600))
 		if m, err := keras.Load(path, keras.Options{Weights: weights}); err == nil {
 			must(m.Clone())(t)

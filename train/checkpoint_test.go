@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/internal/toy"
@@ -267,6 +268,7 @@ func FuzzCheckpoint(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, entry string, content []byte) {
+		defer oracle.Frugal(t)()
 		if c, _ := parseCheckpoint(file); c.arrays[entry].Data != nil {
 			c.arrays[entry] = npy.Array{Shape: []int{len(content)}, Data: content}
 			var b bytes.Buffer

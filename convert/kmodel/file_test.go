@@ -163,6 +163,7 @@ func TestDamagedFiles(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(must(everyLayer(false).MarshalBinary()))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		defer oracle.Frugal(t)()
 		if m, err := Read(data); err == nil {
 			if err := m.Validate(); err != nil {
 				t.Error(err)

@@ -216,3 +216,20 @@ func TestAlteredNumbers(t *testing.T) {
 		t.Error("no altered model was run")
 	}
 }
+
+// FuzzGraph reads graphs with the arrays of real models.
+func FuzzGraph(f *testing.F) {
+	var files []map[string]npy.Array
+	for i, m := range networks(2) {
+		files = append(files, unpack(save(f, m)))
+		f.Add(uint8(i), files[i][graphArray].Data.([]byte))
+	}
+	f.Fuzz(func(t *testing.T, model uint8, text []byte) {
+		defer oracle.Frugal(t)()
+		arrays := files[int(model)%len(files)]
+		arrays[graphArray] = list(text...)
+		if m, err := repack(t, arrays); err == nil {
+			save(t, m)
+		}
+	})
+}

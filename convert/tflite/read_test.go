@@ -158,7 +158,10 @@ func FuzzRead(f *testing.F) {
 	for _, file := range seeds(f) {
 		f.Add(file)
 	}
-	f.Fuzz(readsSafely)
+	f.Fuzz(func(t *testing.T, file []byte) {
+		defer oracle.Frugal(t)()
+		readsSafely(t, file)
+	})
 }
 
 // Small numbers in place of others pass the decoder, and reach the operators.

@@ -211,6 +211,7 @@ func TestTruncated(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(encode(f, sample(2)))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		defer oracle.Frugal(t)()
 		if root, err := Parse(data); (root == nil) == (err == nil) {
 			t.Fatalf("got %v and %v", root, err)
 		}

@@ -155,6 +155,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(archive.Bytes())
 	f.Add(file(">f2", "(2, 3)", 12))
 	f.Fuzz(func(t *testing.T, b []byte) {
+		defer oracle.Frugal(t)()
 		arrays, _ := npy.Read(bytes.NewReader(b), int64(len(b)))
 		if err := npy.Write(new(bytes.Buffer), arrays); err != nil {
 			t.Errorf("read arrays that cannot be written: %v", err)

@@ -142,6 +142,7 @@ func FuzzIDX(f *testing.F) {
 	f.Add([]byte(idxImages))
 	f.Add([]byte(gzipped(f, idxLabels)))
 	f.Fuzz(func(t *testing.T, file []byte) {
+		defer oracle.Frugal(t)()
 		s, err := openIDX(bytes.NewReader(file), int64(len(file)), bytes.HasPrefix(file, []byte(gzipMagic)))
 		if err != nil {
 			return

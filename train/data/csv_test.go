@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/go-qat/qat/internal/oracle"
 )
 
 const cleanCSV = "a,b,label\n1.5,-2,walk\n3,4.25,run\n5,6,walk\n"
@@ -84,6 +86,7 @@ func FuzzSheet(f *testing.F) {
 	f.Add(cleanCSV)
 	f.Add("title\r1;2,5\r3;4")
 	f.Fuzz(func(t *testing.T, content string) {
+		defer oracle.Frugal(t)()
 		s, err := newSheet(strings.NewReader(content), new(opener).isLabel)
 		for line := 0; err == nil; {
 			var row record

@@ -76,6 +76,7 @@ func TestPyTorchModels(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(must(os.ReadFile("testdata/tiny.onnx")))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		defer oracle.Frugal(t)()
 		if m, err := floatmodel.Read(data, nil); err == nil && len(m.Plan().Outputs) == 0 {
 			t.Error("the model has no output")
 		}
