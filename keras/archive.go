@@ -86,12 +86,12 @@ func readMember(f *zip.File) ([]byte, error) {
 	return data.Bytes(), errors.Join(err, r.Close())
 }
 
-func writeArchive(w io.Writer, m *layers.Model) error {
-	root, err := encodeModel(m, false)
+func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
+	root, err := encodeModel(m, s, false)
 	if err != nil {
 		return err
 	}
-	weights := weightTree(m.Network())
+	weights := s.layout().weightTree(m.Network())
 	if compiled := encodeCompiled(m.Compiled); compiled != nil {
 		root["compile_config"] = compiled
 		if rate := m.Compiled.Optimizer.LearningRate; rate != 0 { // the state of an optimizer before its first step

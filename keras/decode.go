@@ -131,7 +131,7 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	}
 	l.Common().Name = name
 	if n, ok := l.(*layers.Network); ok {
-		n.Keras = d.maskVersion(entry)
+		d.setMaskRules(n, entry)
 	}
 	if original := entry.text(nameKey); original != "" {
 		d.renamed[l] = original

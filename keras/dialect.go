@@ -39,21 +39,22 @@ func modernize(class string, config object) error {
 
 // Keys that we add to a layer's entry, and that Keras passes over.
 const (
-	originalKey = "qat_layer"   // the layer that a stock one stands for
-	trainedKey  = "qat_trained" // its WeightGrid
-	masksKey    = "qat_masks"   // a network's Keras
-	nameKey     = "qat_name"    // its name, if that has a slash
+	originalKey   = "qat_layer"       // the layer that a stock one stands for
+	trainedKey    = "qat_trained"     // its WeightGrid
+	masksKey      = "qat_masks"       // a network's Keras
+	sharedMaskKey = "qat_shared_mask" // the opposite of its OwnMask
+	nameKey       = "qat_name"        // its name, if that has a slash
 )
 
-// savedClass returns the class that stands for a layer in stock Keras 3.
-func savedClass(l layers.Layer) string { return layers.Class(stock(l)) }
+// standIns is what [layers.Model.ExplicitMasks] returns.
+type standIns map[layers.Layer]layers.Layer
 
 // stock returns a layer of stock Keras 3 that computes the same as l.
-func stock(l layers.Layer) layers.Layer {
-	var same layers.Layer
+func (s standIns) stock(l layers.Layer) layers.Layer {
+	same := s[l]
 	switch l := l.(type) {
 	case *layers.Model:
-		return l.Network()
+		return s.stock(l.Network())
 	case *layers.Add:
 		if l.Average {
 			same = &layers.Average{}

@@ -11,23 +11,27 @@ import (
 
 // An encoder writes layers as Keras 3 does.
 type encoder struct {
+	standIns
 	model   *layers.Model
 	h5      bool // the config is for an .h5 file
 	written map[*layers.Base]object
 	shared  int
 }
 
-func encodeModel(m *layers.Model, h5 bool) (object, error) {
-	e := &encoder{model: m, h5: h5, written: map[*layers.Base]object{}}
+func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
+	e := &encoder{standIns: s, model: m, h5: h5, written: map[*layers.Base]object{}}
 	root, err := e.layer(m.Network())
-	if n := m.Network(); err == nil && n.Sequential {
+	if n := s.stock(m.Network()).(*layers.Network); err == nil && n.Sequential {
 		root["build_config"] = object{"input_shape": e.batchShape(n.Inputs[0])}
 	}
 	return root, err
 }
 
 func (e *encoder) layer(original layers.Layer) (entry object, err error) {
-	l := stock(original)
+	if m, ok := original.(*layers.Model); ok {
+		original = m.Network()
+	}
+	l := e.stock(original)
 	class := layers.Class(l)
 	entry = object{"module": "keras.layers", "class_name": class, "registered_name": nil}
 	var config object
@@ -37,10 +41,7 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 		if !l.Sequential {
 			entry["module"], entry["registered_name"] = "keras.src.models.functional", class
 		}
-		if l.Keras != [2]int{} && makesMasks(e.model) {
-			entry[masksKey] = fmt.Sprintf("%d.%d", l.Keras[0], l.Keras[1])
-		}
-		config, err = e.network(l)
+		config, err = e.network(l, byDepth(l), e.stock)
 	case *layers.InputLayer:
 		config = object{"batch_shape": e.batchShape(l), "dtype": cmp.Or(l.DType, "float32")}
 	default:
@@ -55,8 +56,13 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 	if len(layers.Variables(l)) == 0 {
 		delete(config, "trainable") // some such classes refuse it
 	}
-	if l.Common() != original.Common() {
-		entry[originalKey] = object{"class_name": layers.Class(original), "config": layers.Config(original)}
+	if n, ok := original.(*layers.Network); ok && makesMasks(e.model) {
+		entry[masksKey], entry[sharedMaskKey] = fmt.Sprintf("%d.%d", n.Keras[0], n.Keras[1]), !n.OwnMask
+	}
+	if l != original {
+		if entry[originalKey], err = e.original(original); err != nil {
+			return nil, err
+		}
 	}
 	if name := l.Common().Name; name != kerasName(l) {
 		entry[nameKey] = name
@@ -78,6 +84,28 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 		entry["shared_object_id"] = first["shared_object_id"]
 	}
 	return entry, nil
+}
+
+// original returns the entry of a layer that a stock one stands for.
+func (e *encoder) original(l layers.Layer) (entry object, err error) {
+	config := layers.Config(l)
+	if n, ok := l.(*layers.Network); ok {
+		// Its layers must have the order of the stand-in's, by which the weights go.
+		own := map[layers.Layer]bool{}
+		for _, l := range n.Layers {
+			own[l] = true
+		}
+		order := slices.DeleteFunc(e.layout().layers(n), func(l layers.Layer) bool { return !own[l] })
+		for _, l := range order {
+			delete(own, l)
+		}
+		order = append(order, slices.DeleteFunc(slices.Clone(n.Layers), func(l layers.Layer) bool { return !own[l] })...)
+		if config, err = e.network(n, order, func(l layers.Layer) layers.Layer { return l }); err != nil {
+			return nil, err
+		}
+		config["name"] = n.Name
+	}
+	return object{"class_name": layers.Class(l), "config": config}, nil
 }
 
 func (e *encoder) leaf(l layers.Layer) (config object, err error) {
@@ -113,7 +141,9 @@ func (e *encoder) batchShape(input *layers.InputLayer) []any {
 	return shape
 }
 
-func (e *encoder) network(n *layers.Network) (object, error) {
+// network returns the config of a network with its layers in an order, for a
+// reader that takes each layer for what seen returns.
+func (e *encoder) network(n *layers.Network, order []layers.Layer, seen func(layers.Layer) layers.Layer) (object, error) {
 	nodes, err := n.Nodes()
 	if err != nil {
 		return nil, err
@@ -149,7 +179,7 @@ func (e *encoder) network(n *layers.Network) (object, error) {
 		return []any{kerasName(node.Layer), numbers[node], result}
 	}
 	taken := map[string]bool{}
-	for _, l := range n.Layers {
+	for _, l := range order {
 		entry, err := e.layer(l)
 		if err != nil {
 			return nil, err
@@ -171,7 +201,7 @@ func (e *encoder) network(n *layers.Network) (object, error) {
 	}
 	for _, t := range n.Outputs {
 		reference := history(t)
-		if node, _ := t.Source(); countsFromOne(node.Layer) {
+		if node, _ := t.Source(); countsFromOne(seen(node.Layer)) {
 			reference[1] = numbers[node] + 1
 		}
 		outputs = append(outputs, reference)
@@ -188,21 +218,30 @@ func bare(list []any) any {
 	return list
 }
 
-func (e *encoder) node(node *layers.Node, history func(layers.Tensor) []any) object {
+// arguments returns those of a call as Keras 3 takes them.
+func arguments(node *layers.Node) ([]any, map[string]any) {
 	args := node.Args
 	if _, nested := node.Layer.(*layers.Network); nested || args == nil && node.Keywords == nil {
 		args = nil
-		for i := range node.Inputs {
-			args = append(args, layers.InputIndex(i))
+		byKeyword := map[layers.InputIndex]bool{}
+		layers.MapArguments(node.Keywords, func(i layers.InputIndex) any { byKeyword[i] = true; return nil })
+		for i := range layers.InputIndex(len(node.Inputs)) {
+			if !byKeyword[i] {
+				args = append(args, i)
+			}
 		}
 		if _, separate := node.Layer.(layers.Positional); !separate {
 			args = []any{bare(args)}
 		}
 	}
+	return withStatesByKeyword(node, args)
+}
+
+func (e *encoder) node(node *layers.Node, history func(layers.Tensor) []any) object {
 	tensor := func(i layers.InputIndex) any {
 		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
 	}
-	args, keywords := withStatesByKeyword(node, args)
+	args, keywords := arguments(node)
 	args, _ = layers.MapArguments(args, tensor).([]any)
 	return object{"args": e.operands(node, args), "kwargs": layers.MapArguments(keywords, tensor)}
 }

@@ -73,8 +73,8 @@ func (d *decoder) call(l layers.Layer, inbound any) *call {
 	if node := asObject(inbound); node["args"] != nil {
 		c.Args, _ = c.collect(node["args"]).([]any)
 		c.keywords = node.object("kwargs")
-		if !d.ours {
-			delete(c.keywords, "training") // Keras 3 records the default, and overrides it in fit
+		if !d.ours && !d.since(16) {
+			delete(c.keywords, "training") // Keras 3 recorded the default, and overrode it in fit
 		}
 	} else {
 		first := c.collect(inbound)

@@ -68,7 +68,7 @@ func setNames(g *hdf5.Group, attribute string, all []string) {
 
 // listed returns a layer's weights in the order of an .h5 file: the trainable
 // ones first.
-func listed(l layers.Layer) []*layers.Variable {
+func (f layout) listed(l layers.Layer) []*layers.Variable {
 	var trainable, rest []*layers.Variable
 	frozen := map[*layers.Variable]bool{}
 	layers.Walk(l, func(l layers.Layer) {
@@ -78,7 +78,7 @@ func listed(l layers.Layer) []*layers.Variable {
 			}
 		}
 	})
-	for _, v := range layers.Variables(l) {
+	for _, v := range f.variables(l) {
 		if v.Statistic || frozen[v] {
 			rest = append(rest, v)
 		} else {
@@ -116,8 +116,8 @@ func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
 			all = append(all, s)
 		}
 	}
-	weighted := slices.DeleteFunc(slices.Clone(n.Layers), func(l layers.Layer) bool { return len(layers.Variables(l)) == 0 })
-	named := a.classes != nil && !slices.ContainsFunc(weighted, func(l layers.Layer) bool { return len(byName[l.Common().Name].names) == 0 })
+	weighted := slices.DeleteFunc(slices.Clone(a.layers(n)), func(l layers.Layer) bool { return len(layers.Variables(l)) == 0 })
+	named := a.named && !slices.ContainsFunc(weighted, func(l layers.Layer) bool { return len(byName[l.Common().Name].names) == 0 })
 	if len(all) != len(weighted) {
 		return fmt.Errorf("want weights for %d layers, got them for %d", len(weighted), len(all))
 	}
@@ -126,7 +126,7 @@ func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
 		if named {
 			s = byName[l.Common().Name]
 		}
-		variables := listed(l)
+		variables := a.listed(l)
 		if len(variables) != len(s.names) {
 			return fmt.Errorf("layer %q: want %d weights, got %d", l.Common().Name, len(variables), len(s.names))
 		}
@@ -175,8 +175,8 @@ func orderByOwner(l layers.Layer, names []string) []*layers.Variable {
 	return order
 }
 
-func writeH5(w io.Writer, m *layers.Model) error {
-	config, err := encodeModel(m, true)
+func writeH5(w io.Writer, m *layers.Model, s standIns) error {
+	config, err := encodeModel(m, s, true)
 	if err != nil {
 		return err
 	}
@@ -205,12 +205,13 @@ func writeH5(w io.Writer, m *layers.Model) error {
 		g.SetAttr("keras_version", hdf5.NewString(writtenVersion))
 		g.SetAttr(writerKey, hdf5.NewString(writer))
 	}
+	weights.SetAttr("name", hdf5.NewString(kerasName(m.Network())))
 	var layerNames []string
-	for _, l := range m.Network().Layers {
+	for _, l := range s.layout().layers(m.Network()) {
 		name := kerasName(l)
 		g := weights.MakeGroup(name)
 		var weightNames []string
-		for i, v := range listed(l) {
+		for i, v := range s.layout().listed(l) {
 			weightNames = append(weightNames, fmt.Sprintf("%d_%s", i, strings.ReplaceAll(v.Name, "/", "_")))
 			g.SetDataset(weightNames[i], hdf5.NewNumbers(v.Shape, v.Values()))
 		}

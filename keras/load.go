@@ -104,7 +104,11 @@ func LoadWeights(m *layers.Model, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := setWeights(m.Network(), root, nil); err != nil {
+	f := standIns(nil).layout()
+	if isListed(root) {
+		f = asListed(nil)
+	}
+	if err := setWeights(m.Network(), root, f, false); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -192,7 +196,7 @@ func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := setWeights(network, c.weights, d.classes); err != nil {
+	if err := setWeights(network, c.weights, asListed(d.classes), true); err != nil {
 		return nil, err
 	}
 	for _, r := range d.roundings {

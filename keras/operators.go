@@ -135,6 +135,9 @@ func (e *encoder) operands(node *layers.Node, args []any) []any {
 		case len(list) == 0 || !isOperation(class):
 		case class == opsPrefix+"GetItem":
 			source, result := node.Inputs[0].Source()
+			for e.model.LayerShapes(source.Layer) == nil { // it only takes a mask off
+				source, result = source.Inputs[0].Source()
+			}
 			args[i] = spellOut(list, 1+len(e.model.LayerShapes(source.Layer)[result]))
 		default:
 			if _, tensors := list[0].(object); !tensors {

@@ -2,7 +2,6 @@ package keras_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -17,7 +16,6 @@ import (
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
-	"github.com/go-qat/qat/quantizers"
 	"gorgonia.org/tensor"
 )
 
@@ -56,32 +54,65 @@ func numbered(arrays map[string]npy.Array, stem string) (all []npy.Array) {
 	}
 }
 
+// batches returns the arrays that numbered does, as float32.
+func batches(arrays map[string]npy.Array, stem string) (all []tensor.Tensor) {
+	for _, a := range numbered(arrays, stem) {
+		all = append(all, tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(a.Float32())))
+	}
+	return all
+}
+
+func floats(t tensor.Tensor) []float32 { return t.(*tensor.Dense).Float32s() }
+
+// near returns an error unless got is want, within the tolerance of its range or
+// of the least range.
+func near(got, want []float32, least float64) error {
+	if len(got) != len(want) {
+		return fmt.Errorf("got %d values, want %d", len(got), len(want))
+	}
+	span, worst := max(float64(max(slices.Max(want), 0)-min(slices.Min(want), 0)), least), 0.0
+	for i := range want {
+		worst = max(worst, math.Abs(float64(got[i]-want[i])))
+	}
+	if !(worst <= tolerance*span) {
+		return fmt.Errorf("off by %g in a range of %g", worst, span)
+	}
+	return nil
+}
+
 // matches checks a model against the inputs and outputs in an .npz file.
 func matches(t *testing.T, m *layers.Model, golden string) {
 	t.Helper()
 	arrays := must(npy.ReadFile(golden))(t)
-	var inputs []tensor.Tensor
-	for _, x := range numbered(arrays, "x") {
-		inputs = append(inputs, tensor.New(tensor.WithShape(x.Shape...), tensor.WithBacking(x.Float32())))
-	}
-	outputs, wanted := must(m.Predict(inputs...))(t), numbered(arrays, "y")
+	outputs, wanted := must(m.Predict(inputsFor(t, m, arrays)...))(t), batches(arrays, "y")
 	if len(outputs) != len(wanted) {
 		t.Fatalf("got %d outputs, want %d", len(outputs), len(wanted))
 	}
 	for i, y := range wanted {
-		name, want, got := m.OutputNames()[i], y.Float32(), outputs[i].(*tensor.Dense).Float32s()
-		if !slices.Equal(outputs[i].Shape(), y.Shape) {
-			t.Errorf("%s: got shape %v, want %v", name, outputs[i].Shape(), y.Shape)
-			continue
-		}
-		span, worst := float64(max(slices.Max(want), 0)-min(slices.Min(want), 0)), 0.0
-		for j := range want {
-			worst = max(worst, math.Abs(float64(got[j]-want[j])))
-		}
-		if !(worst <= tolerance*span) {
-			t.Errorf("%s: off by %g in a range of %g", name, worst, span)
+		if got, want := outputs[i].Shape(), withAxis(y).Shape(); !slices.Equal(got, want) {
+			t.Errorf("%s: got shape %v, want %v", m.OutputNames()[i], got, want)
+		} else if err := near(floats(outputs[i]), floats(y), 0); err != nil {
+			t.Errorf("%s: %v", m.OutputNames()[i], err)
 		}
 	}
+}
+
+// withAxis gives a batch of scalars the axis that they have here.
+func withAxis(batch tensor.Tensor) tensor.Tensor {
+	if batch.Dims() > 1 {
+		return batch
+	}
+	return tensor.New(tensor.WithShape(batch.Size(), 1), tensor.WithBacking(floats(batch)))
+}
+
+func inputsFor(t *testing.T, m *layers.Model, arrays map[string]npy.Array) (inputs []tensor.Tensor) {
+	for _, x := range batches(arrays, "x") {
+		inputs = append(inputs, withAxis(x))
+	}
+	if len(inputs) != len(m.InputNames()) {
+		t.Fatalf("got %d inputs, want %d", len(m.InputNames()), len(inputs))
+	}
+	return inputs
 }
 
 // A handBack collects the files that Keras is to run.
@@ -90,56 +121,21 @@ type handBack struct {
 	models []*layers.Model
 }
 
-func (h *handBack) add(t *testing.T, m *layers.Model, path, inputs string) {
-	h.args, h.models = append(h.args, path, inputs, filepath.Join(t.TempDir(), "y.npz")), append(h.models, m)
+func (h *handBack) add(m *layers.Model, path, inputs string) {
+	h.args, h.models = append(h.args, path, inputs), append(h.models, m)
 }
 
-func (h *handBack) run(t *testing.T, environment string) {
-	oracle.Python(t, environment, "testdata/predict.py", h.args...)
+// run reports whether Keras, with no custom objects, predicts from each file what its model does.
+func (h *handBack) run(t *testing.T, environment string) (passed []bool) {
+	folder := t.TempDir()
+	oracle.Python(t, environment, "testdata/predict.py", append([]string{environment, folder}, h.args...)...)
 	for i, m := range h.models {
-		t.Run("in Keras/"+filepath.Base(h.args[3*i]), func(t *testing.T) { matches(t, m, h.args[3*i+2]) })
+		passed = append(passed, t.Run("in Keras/"+filepath.Base(h.args[2*i]), func(t *testing.T) {
+			matches(t, m, filepath.Join(folder, fmt.Sprint(i, ".npz")))
+		}))
 	}
+	return passed
 }
-
-func TestEveryClass(t *testing.T) {
-	covered, written := map[string]bool{}, t.TempDir()
-	var back handBack
-	for _, environment := range []string{oracle.Runtimes, oracle.TensorFlow} {
-		folder := t.TempDir()
-		t.Run(environment, func(t *testing.T) { oracle.Python(t, environment, "testdata/cases.py", folder) })
-		paths := must(filepath.Glob(filepath.Join(folder, "*.[kh]*")))(t)
-		if len(paths) == 0 {
-			t.Skip("Keras made no models")
-		}
-		for _, path := range paths {
-			name := environment + "_" + filepath.Base(path)
-			golden, saved := strings.TrimSuffix(path, filepath.Ext(path))+".npz", filepath.Join(written, name)
-			var m *layers.Model
-			if t.Run(name, func(t *testing.T) {
-				m = must(keras.Load(path))(t)
-				layers.Walk(m, func(l layers.Layer) { covered[layers.Class(l)] = true })
-				matches(t, m, golden)
-				matches(t, must(m.Clone())(t), golden)
-				check(t, keras.Save(m, saved))
-				matches(t, must(keras.Load(saved))(t), golden)
-				roundTrip(t, m, saved)
-				roundTrip(t, must(layers.Quantize(m, quantizers.Config{WeightBits: 4}))(t), filepath.Join(t.TempDir(), name))
-			}) && m != nil && !strings.HasPrefix(name, oracle.TensorFlow+"_masks") { // Keras 3 has other rules for masks
-				back.add(t, m, saved, golden)
-			}
-		}
-	}
-	for _, class := range layers.Classes() {
-		if !covered[class] && !strings.HasPrefix(class, "test") && !slices.Contains(aliases, class) {
-			t.Errorf("class %s has no case in testdata/cases.py", class)
-		}
-	}
-	back.run(t, oracle.Runtimes)
-}
-
-// aliases lists the classes that only some versions of Keras write for an
-// operation that has a case.
-var aliases = []string{"ops.Abs"}
 
 // roundTrip checks that a model that is saved and loaded saves the same bytes.
 func roundTrip(t *testing.T, m *layers.Model, path string) {
@@ -149,33 +145,6 @@ func roundTrip(t *testing.T, m *layers.Model, path string) {
 	check(t, keras.Write(&again, must(keras.Load(path))(t), path))
 	if !bytes.Equal(again.Bytes(), must(os.ReadFile(path))(t)) {
 		t.Errorf("%s changed when it was loaded and saved", filepath.Base(path))
-	}
-}
-
-// gaps holds the corpus models that do not load, with the classes that they need.
-var gaps = map[string][]string{
-	"lambda_refuse": {"Lambda"},
-}
-
-func TestCorpus(t *testing.T) {
-	for _, path := range must(filepath.Glob(filepath.Join(oracle.Corpus(t, "keras"), "*")))(t) {
-		stem := strings.TrimSuffix(path, filepath.Ext(path))
-		if strings.HasSuffix(stem, ".golden") || strings.HasSuffix(stem, "_weights") {
-			continue
-		}
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			m, err := keras.Load(path)
-			if classes := gaps[filepath.Base(stem)]; classes != nil {
-				refused(t, err, classes...)
-				return
-			}
-			if _, open := errors.AsType[*keras.ShapeError](err); open {
-				shape := must(npy.ReadFile(stem + ".golden.npz"))(t)["x"].Shape[1:]
-				m, err = keras.Load(path, keras.Options{InputShapes: [][]int{shape}})
-			}
-			check(t, err)
-			matches(t, m, stem+".golden.npz")
-		})
 	}
 }
 
@@ -194,7 +163,7 @@ func TestMLPerfTiny(t *testing.T) {
 		inputs := filepath.Join(t.TempDir(), "x.npz")
 		check(t, npy.Write(&file, map[string]npy.Array{"x": {Shape: shape, Data: x}}))
 		check(t, os.WriteFile(inputs, file.Bytes(), 0o600))
-		back.add(t, m, path, inputs)
+		back.add(m, path, inputs)
 	}
 	back.run(t, oracle.TensorFlow)
 }

@@ -29,13 +29,17 @@ func Save(m *layers.Model, path string) error {
 // ".weights.h5". A quantized model is its float model and its quantizers, which
 // Keras passes over.
 func Write(w io.Writer, m *layers.Model, extension string) error {
+	s, err := m.ExplicitMasks()
+	if err != nil {
+		return err
+	}
 	switch name := strings.ToLower(extension); {
 	case strings.HasSuffix(name, ".keras"):
-		return writeArchive(w, m)
+		return writeArchive(w, m, s)
 	case strings.HasSuffix(name, ".weights.h5"):
-		return hdf5.Write(w, weightTree(m.Network()))
+		return hdf5.Write(w, standIns(nil).layout().weightTree(m.Network()))
 	case strings.HasSuffix(name, ".h5"), strings.HasSuffix(name, ".hdf5"):
-		return writeH5(w, m)
+		return writeH5(w, m, s)
 	}
 	return fmt.Errorf("want the extension .keras, .h5 or .weights.h5, got %q", extension)
 }

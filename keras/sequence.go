@@ -8,18 +8,35 @@ import (
 	"github.com/go-qat/qat/layers"
 )
 
-// maskVersion returns the version of Keras by whose rules a network's masks go.
-func (d *decoder) maskVersion(entry object) (version [2]int) {
+// setMaskRules notes the version of Keras by whose rules a network's masks go.
+func (d *decoder) setMaskRules(n *layers.Network, entry object) {
 	text := d.version
 	if d.keras2 {
 		text = "2.0"
 	} else if d.ours {
 		text = entry.text(masksKey)
+		// What the first release saved keeps the rules that it was trained by.
+		if n.OwnMask = entry[sharedMaskKey] != true; n.OwnMask && text == "3.7" {
+			text = "3.8"
+		}
 	}
-	if _, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1]); err != nil || slices.Compare(version[:], []int{3, 16}) >= 0 {
+	if version := parseVersion(text); slices.Compare(version[:], []int{3, 16}) < 0 {
+		n.Keras = version
+	}
+}
+
+// parseVersion returns the major and the minor number, or zeros.
+func parseVersion(text string) (version [2]int) {
+	if _, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1]); err != nil {
 		return [2]int{}
 	}
 	return version
+}
+
+// since reports whether the file is from a version of Keras 3 or a later one.
+func (d *decoder) since(minor int) bool {
+	version := parseVersion(d.version)
+	return slices.Compare(version[:], []int{3, minor}) >= 0
 }
 
 // makesMasks reports whether some layer of the model marks padding.

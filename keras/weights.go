@@ -1,7 +1,6 @@
 package keras
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -17,13 +16,12 @@ import (
 // An assignment collects the values of variables, to set all or none.
 type assignment struct {
 	values map[*layers.Variable][]float32
-	// classes holds each layer's class in the file. It is nil if the model did not
-	// come from a file.
-	classes map[layers.Layer]string
+	layout
+	named bool // the layers have the names that the file has
 }
 
-func setWeights(n *layers.Network, root *hdf5.Group, classes map[layers.Layer]string) error {
-	a := &assignment{map[*layers.Variable][]float32{}, classes}
+func setWeights(n *layers.Network, root *hdf5.Group, f layout, named bool) error {
+	a := &assignment{map[*layers.Variable][]float32{}, f, named}
 	match := a.matchTree
 	if root.Attr("layer_names") != nil || root.Attr("layer_names0") != nil {
 		match = a.matchList
@@ -66,8 +64,8 @@ func read(array *hdf5.Array, shape []int) ([]float32, error) {
 	return values, err
 }
 
-// datasets calls visit for each dataset below g, with slashes in its path.
-func datasets(g *hdf5.Group, visit func(path string, a *hdf5.Array)) {
+// groups calls visit for g and each group below it, with a slash after each step of its path.
+func groups(g *hdf5.Group, visit func(prefix string, g *hdf5.Group)) {
 	seen := map[*hdf5.Group]bool{}
 	var walk func(prefix string, g *hdf5.Group)
 	walk = func(prefix string, g *hdf5.Group) {
@@ -75,14 +73,20 @@ func datasets(g *hdf5.Group, visit func(path string, a *hdf5.Array)) {
 			return
 		}
 		seen[g] = true
-		for name, a := range g.Datasets {
-			visit(prefix+name, a)
-		}
+		visit(prefix, g)
 		for name, child := range g.Groups {
 			walk(prefix+strings.ReplaceAll(name, `\`, "/")+"/", child) // as Keras 2 joins paths on Windows
 		}
 	}
 	walk("", g)
+}
+
+func datasets(root *hdf5.Group, visit func(path string, a *hdf5.Array)) {
+	groups(root, func(prefix string, g *hdf5.Group) {
+		for name, a := range g.Datasets {
+			visit(prefix+name, a)
+		}
+	})
 }
 
 func countElements(g *hdf5.Group) (n int) {
@@ -92,7 +96,7 @@ func countElements(g *hdf5.Group) (n int) {
 
 // walkTree visits each variable with its path in a .weights.h5 file. There a
 // layer goes by its class and a counter, and a variable by its index.
-func walkTree(n *layers.Network, class func(layers.Layer) string, visit func(path string, l layers.Layer, v *layers.Variable)) {
+func (f layout) walkTree(root layers.Layer, visit func(path string, l layers.Layer, v *layers.Variable)) {
 	seen := map[layers.Layer]bool{}
 	var walk func(prefix string, l layers.Layer)
 	walk = func(prefix string, l layers.Layer) {
@@ -106,13 +110,13 @@ func walkTree(n *layers.Network, class func(layers.Layer) string, visit func(pat
 			visit(path.Join(vars, strconv.Itoa(counts[vars])), l, v)
 			counts[vars]++
 		}
-		for _, p := range l.Common().Parts() {
+		for _, p := range f.parts(l) {
 			place := p.Attribute
 			if _, network := l.(*layers.Network); network {
-				if isOperation(class(p.Layer)) {
+				if isOperation(f.class(p.Layer)) {
 					continue
 				}
-				stem := layers.SnakeCase(class(p.Layer))
+				stem := layers.SnakeCase(f.class(p.Layer))
 				if place += "/" + stem; counts[stem] > 0 {
 					place += "_" + strconv.Itoa(counts[stem])
 				}
@@ -121,7 +125,7 @@ func walkTree(n *layers.Network, class func(layers.Layer) string, visit func(pat
 			walk(path.Join(prefix, place), p.Layer)
 		}
 	}
-	walk("", n)
+	walk("", root)
 }
 
 func (a *assignment) matchTree(n *layers.Network, root *hdf5.Group) (err error) {
@@ -137,14 +141,13 @@ func (a *assignment) matchTree(n *layers.Network, root *hdf5.Group) (err error) 
 		return errors.New("want the weights of a Keras model, got an HDF5 file with neither layer_names nor a group of layers")
 	}
 	arrays = renumber(arrays)
-	class := func(l layers.Layer) string { return cmp.Or(a.classes[l], savedClass(l)) }
 	var paths []string
-	walkTree(n, class, func(path string, _ layers.Layer, _ *layers.Variable) { paths = append(paths, path) })
+	a.walkTree(n, func(path string, _ layers.Layer, _ *layers.Variable) { paths = append(paths, path) })
 	wanted := map[string]string{}
 	for ranked, path := range renumber(identity(paths)) {
 		wanted[path] = ranked
 	}
-	walkTree(n, class, func(path string, l layers.Layer, v *layers.Variable) {
+	a.walkTree(n, func(path string, l layers.Layer, v *layers.Variable) {
 		if err == nil {
 			err = a.add(l, v, arrays[wanted[path]])
 			delete(arrays, wanted[path])
@@ -206,10 +209,10 @@ func renumber[T any](byPath map[string]T) map[string]T {
 	return ranked
 }
 
-func weightTree(n *layers.Network) *hdf5.Group {
+func (f layout) weightTree(n *layers.Network) *hdf5.Group {
 	root := new(hdf5.Group)
-	root.MakeGroup("vars")
-	walkTree(n, savedClass, func(path string, _ layers.Layer, v *layers.Variable) {
+	root.MakeGroup("vars").SetAttr("name", hdf5.NewString(kerasName(n)))
+	f.walkTree(n, func(path string, _ layers.Layer, v *layers.Variable) {
 		root.SetDataset(path, hdf5.NewNumbers(v.Shape, v.Values()))
 	})
 	return root

@@ -101,13 +101,19 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	scores := b.Argument(-1, "return_attention_scores") == true
 	op := graph.Attention{
 		Heads: l.NumHeads * kernel.Size(moved[0][len(axes):last]), Causal: b.Argument(-1, "use_causal_mask") == true,
-		// Keras takes a path of its own for these, which now ends in other numbers.
-		Blank: !b.before(3, 13) && (l.Dropout > 0 || scores),
 	}
 	queryMask := cmp.Or(b.tensor(-1, "query_mask"), b.masks[query])
-	in = append(in, l.mask(b, queryMask, cmp.Or(b.tensor(-1, "value_mask"), b.masks[value]), cmp.Or(b.tensor(-1, "key_mask"), b.masks[key]))...)
+	b.masking.attended = [3]*Value{queryMask, cmp.Or(b.tensor(-1, "value_mask"), b.masks[value]), cmp.Or(b.tensor(-1, "key_mask"), b.masks[key])}
+	in = append(in, l.mask(b, queryMask, b.masking.attended[1], b.masking.attended[2])...)
+	if len(in) > 3 && (l.Dropout > 0 || scores) {
+		// Keras takes a path of its own for these, which now ends in other numbers.
+		b.masking.equalWeights = b.before(3, 13)
+		if op.Blank = !b.masking.equalWeights; scores && !op.Blank {
+			b.Notef("written back, it gives other results from Keras 3.13 on for a query that sees no key")
+		}
+	}
 	for _, x := range []*Value{query, key, value} {
-		if !b.before(3, 7) {
+		if b.masks[x] != nil && !b.before(3, 8) {
 			delete(b.masks, x) // for later readers too, as Keras does
 		}
 	}

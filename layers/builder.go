@@ -27,7 +27,8 @@ type Builder struct {
 	frozen    bool
 	inference bool // the layer or one around it was called with training=False
 
-	keras      [2]int         // as in the network around it
+	keras      [2]int // as in the network around it
+	masking    *maskedCall
 	normalized bool           // a batch norm reads the result
 	normalizes map[*Node]bool // the same, for each call that a network makes
 
@@ -50,6 +51,9 @@ type build struct {
 	masks     map[*Value]*Value
 	taken     map[string]bool
 	shapes    map[*Base][][]int // of the first call's results
+
+	maskedCalls map[*Node]*maskedCall
+	datedMasks  bool // a mask went by a rule that Keras no longer has
 
 	quantizing  bool                  // the graph is for a quantized plan
 	outputGrids map[string]*FakeQuant // by the layer's name in the graph
@@ -151,6 +155,7 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	delete(c.keywords, "training")
 
 	c.takeMasks()
+	c.masking = &maskedCall{in: c.masksOf(c.inputs)}
 	y := c.emit(c.inputs[0])
 	for _, keyword := range slices.Sorted(maps.Keys(c.keywords)) {
 		if value := c.keywords[keyword]; value != nil {
@@ -164,7 +169,10 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 		y = b.Errorf("Emit returned nil")
 	}
 	if c.outputs == nil {
-		return []*Value{c.passMasks(y)}
+		c.outputs = []*Value{c.passMasks(y)}
+	}
+	if c.masking.results, c.masking.out = c.outputs, c.masksOf(c.outputs); b.maskedCalls[n] == nil {
+		b.maskedCalls[n] = c.masking
 	}
 	return c.outputs
 }

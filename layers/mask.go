@@ -54,8 +54,11 @@ func (l *Masking) Emit(b *Builder, x *Value) *Value {
 }
 
 // before reports whether masks follow a version of Keras before the given one.
+// It is asked only where there is a mask, and notes that the answer mattered.
 func (b *Builder) before(major, minor int) bool {
-	return b.keras != [2]int{} && slices.Compare(b.keras[:], []int{major, minor}) < 0
+	dated := b.keras != [2]int{} && slices.Compare(b.keras[:], []int{major, minor}) < 0
+	b.datedMasks = b.datedMasks || dated
+	return dated
 }
 
 // sequenceMask returns the mask that a recurrent layer or a wrapper passes on.
@@ -97,6 +100,9 @@ func (b *Builder) takeMasks() {
 		if at, ok := item.(InputIndex); ok && int(at) == len(b.inputs)-1 && i < int(at) {
 			b.inputs = b.inputs[:at]
 			b.inputs[i] = b.masked(all[i], all[at])
+			if n, nested := b.layer.(*Network); nested && !n.OwnMask {
+				b.masks[all[i]] = all[at] // for later readers too, as Keras does
+			}
 		} else if item != nil {
 			return
 		}
@@ -122,7 +128,7 @@ func (b *Builder) passMasks(y *Value) *Value {
 		if !b.before(3, 0) && slices.ContainsFunc(b.inputs, func(x *Value) bool { return b.masks[x] != mask }) {
 			return b.Errorf("want inputs that share one mask, since Keras 3 leaves each one's padding out of the result")
 		} else if !b.before(3, 0) {
-			y = b.blank(y, mask)
+			y, b.masking.blanked = b.blank(y, mask), true
 		}
 	case *Concatenate:
 		mask = b.concatMasks(b.axis(y, l.Axis))
@@ -155,7 +161,8 @@ func (b *Builder) mergeMasks() *Value {
 			masks = append(masks, mask)
 		}
 	}
-	return b.merge(graph.Extremum{Minimum: b.before(3, 0)}, masks)
+	b.masking.allKeep = b.before(3, 0)
+	return b.merge(graph.Extremum{Minimum: b.masking.allKeep}, masks)
 }
 
 func (b *Builder) concatMasks(axis int) *Value {

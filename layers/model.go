@@ -90,7 +90,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 	b := &Builder{prefix: n.Name, build: &build{
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
 		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, masks: map[*Value]*Value{}, shapes: map[*Base][][]int{},
-		outputGrids: map[string]*FakeQuant{},
+		outputGrids: map[string]*FakeQuant{}, maskedCalls: map[*Node]*maskedCall{},
 	}}
 	if _, err := n.enrol(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)

@@ -115,6 +115,9 @@ type Network struct {
 	// Keras is the major and minor version whose rules for masks it follows. The
 	// zero value is 3.16.
 	Keras [2]int
+	// OwnMask keeps a mask that it is given as an argument from staying on its
+	// input, as it does in Keras. Models that the first release saved have it.
+	OwnMask bool
 }
 
 // Stack returns the network that applies layers in turn. The first may be an input.

@@ -41,9 +41,9 @@ func (q *OutputQuantizer) Prescribe(signed bool) {
 	}
 }
 
-// minRange keeps the step of a tensor that is always zero within reach of the
-// multipliers around it.
-const minRange = 0x1p-20
+// minRange is the least range that is not taken for that of a tensor of zeros,
+// which gets the range 1 to stay within reach of the multipliers around it.
+const minRange = 0x1p-90
 
 // Calibrate sets the step and the zero point to those with the least squared
 // error on the recorded values. A fixed quantizer clips none of them, and keeps

@@ -97,6 +97,7 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 			b.CalibrateWeights()
 		}
 	}
+	dropNoise(plan, histograms)
 	unset = slices.DeleteFunc(unset, func(q *quantizers.OutputQuantizer) bool { return q.Step != 0 })
 	tail, byShare := clipped[m.Quantization().Ranges]
 	kernel.Parallel(len(unset), func(i int, _ *kernel.Scratch) {
@@ -107,6 +108,21 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		}
 	})
 	return plan.Settle()
+}
+
+// dropNoise forgets the values of each tensor that are tiny beside those it is
+// computed from, and so no more than what rounding left of zeros.
+func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*recorders.Histogram) {
+	spans := map[*graph.Value]float32{}
+	for _, b := range plan.Blocks {
+		h, source := histograms[b.Output], float32(1)
+		for _, v := range b.In {
+			source = min(source, spans[v])
+		}
+		if spans[b.Out] = h.Max - h.Min; spans[b.Out] < 0x1p-20*source {
+			*h, spans[b.Out] = recorders.Histogram{}, 1
+		}
+	}
 }
 
 // draw returns up to count indices below n, in an order that is random but

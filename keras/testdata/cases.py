@@ -1,34 +1,17 @@
-"""Saves models that cover every layer class, with Keras's outputs.
+"""Saves models that cover every layer class, with Keras's outputs and gradients.
 
-Usage: cases.py FOLDER. Each case becomes NAME.keras, NAME.h5 and NAME.npz, in
-Keras 2 if TF_USE_LEGACY_KERAS is set and otherwise in Keras 3. A case has many
-outputs, so that a fault shows under the name of its layer.
+Usage: cases.py VERSION FOLDER [CASE]..., where VERSION is that of Keras: 2 or 3.
+A case has many outputs, so that a fault shows under the name of its layer.
 """
 
-import os
-import sys
-
 import numpy as np
+from record import KERAS2, case, keras, main, sample, tf
 
-KERAS2 = "TF_USE_LEGACY_KERAS" in os.environ
 if KERAS2:
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it crashes on some transposed convolutions
-    import tensorflow as tf
     import tensorflow_model_optimization as tfmot
-    import tf_keras as keras
-else:
-    os.environ["KERAS_BACKEND"] = "numpy"  # JAX would compile each op
-    import keras
 
 L = keras.layers
 FIRST = {"data_format": "channels_first"}
-CASES = []
-rng = np.random.default_rng(0)
-
-
-def case(build):
-    CASES.append(build)
-    return build
 
 
 def fan(shape, *layers):
@@ -82,20 +65,26 @@ def transposed():
         L.Conv2DTranspose(3, 5, 2, "same", activation="relu"),
         L.Conv2DTranspose(3, (4, 3), (2, 3), activation="tanh"),
         L.Conv2DTranspose(3, 3, 2, "same", output_padding=1),
-        L.Conv2DTranspose(3, 5 if KERAS2 else 4, 2, "same", output_padding=(0, 1)),
+        L.Conv2DTranspose(3, 5, 2, "same", output_padding=(0, 1)),
         L.Conv2DTranspose(3, 3, 2, output_padding=(1, 0)),
         L.Conv2DTranspose(3, (1, 2), 3),
-        L.Conv2DTranspose(3, 3, dilation_rate=1 if KERAS2 else 2, padding="same"),
         [L.Conv2DTranspose(2, 3, 2, "same"), L.BatchNormalization()],
         [L.Reshape((6, 4)), L.Conv1DTranspose(3, 4, 3, "same")],
     )
 
 
 @case
+def dilated_transposed():
+    model = fan((4, 3, 2), L.Conv2DTranspose(3, 3, dilation_rate=2, padding="same"))
+    model.needs_xla = True
+    return model
+
+
+@case
 def channels_first():
     if KERAS2:
         return None  # TensorFlow has no such kernels for a CPU
-    return fan(
+    model = fan(
         (3, 6, 5),
         [L.Conv2D(4, 3, activation="softmax", **FIRST), L.BatchNormalization(axis=1)],
         L.DepthwiseConv2D(2, **FIRST),
@@ -106,6 +95,8 @@ def channels_first():
         L.UpSampling2D(**FIRST),
         [L.Reshape((3, 30)), L.Conv1D(2, 3, **FIRST)],
     )
+    model.needs_xla = True
+    return model
 
 
 @case
@@ -161,7 +152,7 @@ def activations():
 
 @case
 def noise():
-    return fan(
+    model = fan(
         (5, 5, 3),
         L.Dropout(0.5, noise_shape=(None, 1, 1, 3)),
         L.SpatialDropout2D(0.5),
@@ -176,6 +167,9 @@ def noise():
         L.RandomContrast(0.2),
         L.RandomBrightness(0.2),
     )
+    if not KERAS2:
+        model.saves_as = ".keras"  # it fails to copy their configs for an .h5 file
+    return model
 
 
 @case
@@ -197,7 +191,7 @@ def nested():
     stack.trainable = False
     a, b = keras.Input((4,), batch_size=3), keras.Input((4,), batch_size=3)
     first, second = inner(shared(a))
-    third, _ = inner(stack(stack(shared(b)), training=False))
+    third, _ = inner(stack(stack(shared(b)), **({"training": False} if KERAS2 else {})))
     model = keras.Model([a, b], [L.Add()([first, third]), second])
     model.compile("sgd", ["mse", keras.losses.BinaryCrossentropy(from_logits=True)])
     return model
@@ -219,10 +213,10 @@ def operations():
         ops, nn = keras.ops, keras.ops
         outputs += [ops.mean(x, 1), ops.sum(x, 2, keepdims=True), ops.max(x, -1), ops.min(x, 1)]
         outputs += [ops.concatenate([x, y], 1), ops.clip(x, -1, 2), *ops.split(x, 2, axis=2)]
-        outputs += [ops.hard_sigmoid(x), ops.hard_silu(x), ops.divide(1.0, ops.exp(x)), abs(x)]
+        outputs += [ops.hard_sigmoid(x), ops.hard_silu(x), ops.divide(1.0, ops.sigmoid(x) + 0.5), ops.exp(x / 4.0), abs(x)]
         outputs += [ops.cast(ops.cast(x, "float64"), "float32")]
-    outputs += [ops.maximum(x, y), ops.minimum(x, 0.5), ops.sqrt(ops.abs(x)), ops.square(x)]
-    outputs += [y / ops.exp(x), ops.tanh(x), ops.sigmoid(x), nn.relu(x), nn.relu6(x * 4.0)]
+    outputs += [ops.maximum(x, y), ops.minimum(x, 0.5), ops.sqrt(ops.abs(x) + 0.1), ops.square(x)]
+    outputs += [y / (ops.sigmoid(x) + 0.5), ops.tanh(x), ops.sigmoid(x), nn.relu(x), nn.relu6(x * 4.0)]
     outputs += [nn.silu(x), nn.gelu(x), nn.softplus(x), nn.leaky_relu(x, 0.1), nn.softmax(x, 1)]
     outputs += [ops.reshape(x, (-1, 2, 12)), ops.transpose(x, (0, 2, 1)), ops.stack([x, y], -1)]
     outputs += [ops.squeeze(ops.expand_dims(x, 2), 2), ops.pad(x, [[0, 0], [1, 2], [0, 1]])]
@@ -282,11 +276,22 @@ def masks():
     c, d, e = (L.Dense(3)(y) for y in (a, a, b))  # attention takes the masks off its inputs
     attended = L.LayerNormalization()(L.Add()([c, L.MultiHeadAttention(2, 2)(c, c)]))
     outputs += [L.GlobalAveragePooling1D()(y) for y in (attended, b)]
-    outputs += [L.MultiHeadAttention(2, 2, dropout=0.1)(d, e)]
+    outputs.insert(0, L.MultiHeadAttention(2, 2, dropout=0.1)(d, e))
     merged = [L.Add()([a, b]), L.Add()([a, x]), L.Multiply()([a, a]), L.Conv1D(2, 1)(a)]
     merged += [L.Concatenate()([a, b]), L.Concatenate()([a, x]), L.Concatenate(1)([a, b])]
     merged += [L.TimeDistributed(L.Dense(2))(a), keras.Sequential([L.Dense(2), L.ReLU()])(b)]
-    return keras.Model([words, x], outputs + [L.GRU(2)(y) for y in merged])
+    model = keras.Model([words, x], outputs + [L.GRU(2)(y) for y in merged])
+    # Where a query sees no key, Keras 2 gives the scores a gradient although they change nothing.
+    model.undifferentiated = [0] if KERAS2 else []
+    return model
+
+
+@case
+def masked_stack():
+    every = {"return_sequences": True}
+    embed = keras.Sequential([L.Embedding(300, 3, mask_zero=True), L.GRU(3, **every)])
+    read = keras.Sequential([L.TimeDistributed(L.Dense(3)), L.LSTM(2)])
+    return keras.Sequential([keras.Input((6,), name="words"), embed, L.Bidirectional(L.LSTM(2, **every)), L.LSTM(2, **every), read])
 
 
 @case
@@ -303,7 +308,9 @@ def recorded_masks():
 @case
 def mixed_precision():
     policy = {"dtype": "mixed_float16"}
-    return keras.Sequential([keras.Input((4,)), L.ReLU(**policy), L.Dense(2, dtype="float32")])
+    model = keras.Sequential([keras.Input((4,), name="eighths"), L.ReLU(**policy), L.Dense(2, dtype="float32")])
+    model.undifferentiated = [0]  # Keras rounds its gradient to float16
+    return model
 
 
 @case
@@ -316,41 +323,10 @@ def tfmot_trained():
     y = L.Dense(3, activation="softmax")(L.Flatten()(y))
     model = tfmot.quantization.keras.quantize_model(keras.Model(x, y))
     model(sample(x), training=True)
+    model.as_it_is = model.rounds_weights = True
+    model.saves_as = ".h5"
     return model
 
 
-def sample(x):
-    if x.name == "words":
-        return (rng.integers(1, 300, (3, 6)) * [[1] * 6, [1, 1, 1, 0, 0, 0], [0, 0, 1, 0, 1, 1]]).astype("int32")
-    if x.name == "padded":
-        kept = np.array([[1, 1, 0, 1, 0, 0], [1, 1, 1, 1, 0, 0], [0, 1, 1, 1, 1, 1]])
-        return (rng.normal(0, 1, (3, *x.shape[1:])) * kept[..., None]).astype("float32")
-    # Eighths survive float16, so mixed precision changes nothing.
-    return (np.round(rng.normal(0, 2, (3, *x.shape[1:])) * 8) / 8 + 1 / 32).astype("float32")
-
-
-def main(folder):
-    for build in CASES:
-        keras.utils.set_random_seed(0)
-        model, path = build(), os.path.join(folder, build.__name__)
-        if model is None:
-            continue
-        for w in model.weights if build is not tfmot_trained else []:
-            low = 0.2 if "variance" in w.name else -1
-            if "float" in str(w.dtype):
-                w.assign(rng.uniform(low, 1, w.shape).astype("float32"))
-        for layer in model.layers:
-            if isinstance(layer, L.Normalization):
-                layer.finalize_state()
-        x = [sample(t) for t in model.inputs]
-        y = model(x if len(x) > 1 else x[0], training=False)
-        arrays = {f"y{i}": np.asarray(a) for i, a in enumerate(y if isinstance(y, list) else [y])}
-        np.savez(path, **arrays, **{f"x{i}": a for i, a in enumerate(x)})
-        if KERAS2 or build is not noise:  # Keras 3 fails to copy their configs
-            model.save(path + ".h5")
-        if build is not tfmot_trained:
-            model.save(path + ".keras")
-
-
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -1,22 +1,25 @@
-"""Runs models in stock Keras. Usage: predict.py (MODEL INPUTS.npz OUTPUTS.npz)..."""
+"""Runs models in stock Keras. Usage: predict.py ENVIRONMENT FOLDER (MODEL INPUTS.npz)...
+
+The inputs and outputs of the i-th model go to FOLDER/i.npz. The environment "tf" has Keras 2.
+"""
 
 import os
 import sys
 
 import numpy as np
 
-if "TF_USE_LEGACY_KERAS" in os.environ:
+if sys.argv[1] == "tf":
     import tf_keras as keras
 else:
     os.environ["KERAS_BACKEND"] = "numpy"  # JAX would compile each op
     import keras
 
-for path, inputs, outputs in zip(*[iter(sys.argv[1:])] * 3, strict=True):
+for i, (path, inputs) in enumerate(zip(sys.argv[3::2], sys.argv[4::2], strict=True)):
     print(path, file=sys.stderr)
     model = keras.models.load_model(path)
-    arrays = {k: a for k, a in sorted(np.load(inputs).items()) if k.startswith("x")}
-    x = list(arrays.values())
+    arrays = {k: a for k, a in np.load(inputs).items() if k.startswith("x")}
+    x = [arrays[k] for k in sorted(arrays, key=lambda k: (len(k), k))]
     y = model(x if len(x) > 1 else x[0], training=False)
-    for i, a in enumerate(y if isinstance(y, list | tuple) else [y]):
-        arrays[f"y{i}"] = np.asarray(a)
-    np.savez(outputs, **arrays)
+    for j, a in enumerate(y if isinstance(y, list | tuple) else [y]):
+        arrays[f"y{j}"] = np.asarray(a)
+    np.savez(os.path.join(sys.argv[2], str(i)), **arrays)
