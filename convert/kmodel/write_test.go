@@ -32,7 +32,7 @@ func unsupported(l *integer.Layer) bool {
 	}
 	switch op := l.Op.(type) {
 	case *integer.Dense:
-		return large(&op.Weights)
+		return large(&op.Weights) || l.Inputs[0].Channels() > maxChannels && l.Inputs[0].Size() > l.Inputs[0].Channels()
 	case *integer.Conv:
 		return large(&op.Weights) || (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 || l.Inputs[0].Channels() > maxChannels
 	case *integer.Add:
