@@ -75,6 +75,12 @@ func main() {
 	resnet := load("mlperf-tiny/resnet8.h5", "data/cifar10.npz")
 	resnet.Augment = data.Augmentation{Flip: true, Shift: true}
 	for name := range strings.SplitSeq(*tasks, ",") {
+		if name == "k210" { // the table of docs/k210.md
+			fmt.Print("\n| Model | Float | K210 | The file's logits are the engine's |\n|---|--:|--:|---|\n")
+			resnet.k210Row("ResNet-8, CIFAR-10")
+			fromScratch(mobileNet(), must(data.Open(*fashion)), 5).k210Row("MobileNet, Fashion-MNIST")
+			continue
+		}
 		fmt.Printf("\n| %s | Float | Calibrated | Trained | By seed |\n|---|--:|--:|--:|---|\n", name)
 		switch name {
 		case "eight":

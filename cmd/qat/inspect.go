@@ -104,7 +104,7 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	if j.scratch > 0 {
 		rows += "\tSlices"
 	}
-	var reasons []string
+	var taken, reasons []string
 	fallbacks := map[string][]string{}
 	for _, l := range in.Layers {
 		rows += fmt.Sprintf("\n%s\t%s\t%s\t%d\t", nameText(l.Name), l.Op, shapeText(l.Shape), l.OutputBits)
@@ -124,6 +124,8 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 			if fallbacks[why] = append(fallbacks[why], nameText(l.Name)); len(fallbacks[why]) == 1 {
 				reasons = append(reasons, why)
 			}
+		} else if !in.Emulated {
+			taken = append(taken, nameText(l.Name))
 		}
 	}
 	var table strings.Builder
@@ -145,6 +147,9 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 			line += fmt.Sprintf(", scale %v, zero point %d", p.Scale, p.Zero)
 		}
 		j.resultf("%s", line)
+	}
+	if taken != nil {
+		j.resultf("ARC MLI kernels take %s", strings.Join(taken, ", "))
 	}
 	for _, why := range reasons {
 		j.resultf("ARC MLI kernels leave out %s: %s", strings.Join(fallbacks[why], ", "), why)
