@@ -207,7 +207,7 @@ func TestLowBitsKeepTheirLevels(t *testing.T) {
 // The last steps of training must see what the device will compute. They differ
 // only where a float32 lands on the other side of a half.
 func TestDeployedTrainingFollowsTheEngine(t *testing.T) {
-	for _, target := range []string{"portable", "fixedpoint", "micro"} {
+	for _, target := range []string{"portable", "fixedpoint", "micro", "k210"} {
 		x := layers.Input(6, 6, 3)
 		y := layers.Chain(x, conv("first", 8), &layers.BatchNormalization{}, &layers.ReLU{})
 		m := single(x, layers.Chain(layers.Call(&layers.Add{}, y, layers.Call(conv("branch", 8), y)), &layers.ReLU{}, conv("last", 4)))

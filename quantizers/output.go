@@ -60,6 +60,13 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	if q.Fixed && !h.Fractional && q.Step < 1 && hi-lo > 15 {
 		q.Step, q.Below = 1, int32(-lo)
 	}
+	if q.Fixed && q.Bits == 8 && t.Rules().CameraInputs {
+		for _, r := range [][2]float64{{0, 1}, {-1, 1}, {0, 255}} {
+			if lo >= r[0] && hi <= r[1] && 2*(hi-lo) > r[1]-r[0] {
+				q.cover(t, r[0], r[1])
+			}
+		}
+	}
 	if q.Fixed || q.Bits > 8 {
 		return
 	}

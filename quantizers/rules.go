@@ -16,6 +16,9 @@ type Rules struct {
 	InputsToEven bool
 	// WideInputs lets an input have 16 bits where its channels are in unlike units.
 	WideInputs bool
+	// CameraInputs gives an input a range that pixels have, if it fills over half of
+	// one, since the device hands its camera's bytes to the model as they are.
+	CameraInputs bool
 	// ByteConstants stores the constant kernels of means and norms as 8 bits, since
 	// packed weights need a newer runtime.
 	ByteConstants bool

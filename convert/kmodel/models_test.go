@@ -61,6 +61,7 @@ func Example() {
 }
 
 func TestLayersThatEachModelBecomes(t *testing.T) {
+	files := map[string][]byte{}
 	const dense = "AddPadding Conv RemovePadding"
 	for want, stack := range map[string][]layers.Layer{
 		// Keras centres stride 2 on odd pixels, and the KPU's pool keeps even ones.
@@ -71,6 +72,10 @@ func TestLayersThatEachModelBecomes(t *testing.T) {
 		"Conv Dequantize":      {layers.Input(12, 70, 3), &layers.ZeroPadding2D{Padding: layers.Margins{1}}, conv(5, 3, 2, "valid")},
 		"Conv Conv Dequantize": {layers.Input(16, 16), &layers.Reshape{TargetShape: []int{16, 16, 1}}, conv(5, 3, 1, "same"), conv(3, 1, 2, "same")},
 
+		// A block of tiny YOLO never leaves the KPU.
+		"Conv Conv Conv Dequantize": {
+			layers.Input(16, 24, 3), &layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same"}, &layers.LeakyReLU{}, &layers.MaxPooling2D{}, conv(3, 1, 1, "same"),
+		},
 		"Conv Dequantize AveragePool Quantize QuantizedResize Dequantize": {
 			layers.Input(9, 9, 2), conv(5, 3, 1, "same"), &layers.AveragePooling2D{PoolSize: []int{3, 1}, Strides: []int{3, 1}}, &layers.UpSampling2D{Size: []int{3, 1}},
 		},
@@ -82,10 +87,12 @@ func TestLayersThatEachModelBecomes(t *testing.T) {
 			layers.Input(13, 11, 3), conv(17, 3, 1, "same"), &layers.Flatten{}, &layers.Dense{Units: 30},
 		},
 	} {
-		if got := list(kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))); got != want {
-			t.Errorf("got %s, want %s", got, want)
+		f := kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))
+		if files[want] = must(f.MarshalBinary()); list(f) != want {
+			t.Errorf("got %s, want %s", list(f), want)
 		}
 	}
+	kmodel.CheckOracles(t, files)
 }
 
 // largeLayers returns models with a layer that is too much for one pass.

@@ -235,13 +235,17 @@ func times(factor int64) Linear {
 	return Linear{Multiplier: multiplier, Shift: int64(shift)}
 }
 
-// ramp returns the activation that drops the fraction and clamps. Its starts
-// ascend, and those before the last two pad the table.
-func ramp(lowest, highest, fraction int64) (table [16]Segment) {
+// ramp returns the activation that drops the fraction and clamps.
+func ramp(lowest, highest, fraction int64) [16]Segment {
+	return segments(lowest, Segment{lowest << fraction, Linear{1, fraction, lowest}}, Segment{highest<<fraction + 2, Linear{Add: highest}})
+}
+
+// segments returns an activation that ends with up to 15 segments, and gives the
+// code floor before them. Its starts ascend.
+func segments(floor int64, last ...Segment) (table [16]Segment) {
 	for i := range table {
-		table[i] = Segment{-1<<(valueBits-1) + int64(i)<<(valueBits-5), Linear{Add: lowest}}
+		table[i] = Segment{-1<<(valueBits-1) + int64(i)<<(valueBits-5), Linear{Add: floor}}
 	}
-	table[14] = Segment{lowest << fraction, Linear{1, fraction, lowest}}
-	table[15] = Segment{highest<<fraction + 2, Linear{Add: highest}}
+	copy(table[len(table)-len(last):], last)
 	return table
 }
