@@ -160,6 +160,7 @@ type trial struct {
 // rank tries each change, and returns those that pay, the best first: by the error
 // that remains, or else by the bytes saved for the error added.
 func (s *study) rank(ctx context.Context, c quantizers.Config, candidates []Advice, forAccuracy bool) ([]Advice, error) {
+	ctx = train.WithProgress(ctx, nil) // the trials are one stage
 	base, err := s.try(ctx, Advice{Config: &c})
 	if err != nil {
 		return nil, err

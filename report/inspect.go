@@ -50,7 +50,8 @@ type LayerCost struct {
 	OutputBits  int    `json:"output_bits"`
 	OutputBytes int    `json:"output_bytes"`
 
-	// The rest is zero for a layer without weights. WeightBytes counts them packed.
+	// But for a product of matrices' MACs, the rest is zero for a layer without weights.
+	// WeightBytes counts them packed.
 	Weights         int `json:"weights"`
 	WeightBits      int `json:"weight_bits"`
 	WeightBytes     int `json:"weight_bytes"`
@@ -114,6 +115,16 @@ func costOf(l *integer.Layer) LayerCost {
 		Name: l.Name, Op: strings.TrimPrefix(fmt.Sprintf("%T", l.Op), "*integer."),
 		Shape: l.Output.Shape, OutputBits: l.Output.Bits(), OutputBytes: l.Output.Bytes(),
 	}
+	weigh := func(count, bits int) { row.Weights, row.WeightBits, row.WeightBytes = count, bits, (count*bits+7)/8 }
+	switch op := l.Op.(type) {
+	case *integer.Lookup:
+		weigh(len(op.Codes), 8*l.Output.Type.Bytes())
+	case *integer.Recurrent:
+		weigh(len(op.Codes), op.Bits)
+		row.MACs = len(op.Codes) * l.Inputs[0].Shape[0]
+	case *integer.MatMul:
+		row.MACs = l.Output.Size() * l.Inputs[0].Channels()
+	}
 	w := l.Weights()
 	if w == nil {
 		return row
@@ -121,7 +132,7 @@ func costOf(l *integer.Layer) LayerCost {
 	if conv, ok := l.Op.(*integer.Conv); ok && conv.Groups > 1 && conv.Groups == l.Inputs[0].Channels() {
 		row.Op = "Depthwise"
 	}
-	row.Weights, row.WeightBits, row.WeightBytes = len(w.Codes), w.Bits, (len(w.Codes)*w.Bits+7)/8
+	weigh(len(w.Codes), w.Bits)
 	row.MACs, row.AccumulatorBits = len(w.Codes)*(l.Output.Size()/l.Output.Channels()), w.AccumulatorBits(l.Inputs[0].Format)
 	return row
 }

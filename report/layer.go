@@ -1,11 +1,15 @@
 package report
 
 import (
+	"fmt"
 	"math"
+	"math/big"
+	"strings"
 
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/recorders"
 )
 
@@ -40,33 +44,79 @@ type Layer struct {
 type meter struct {
 	*Layer
 	tensor *integer.Tensor
+	code   func(i int) int32 // of the batch under way
 	// slack is how many steps past the range a value may lie unclipped.
 	slack                       float32
 	alone, rounding, cumulative distance
 	clipped, count              int
 }
 
-// add takes a batch of results: the integer layer's, the float layer's from the
-// same input, and the float model's.
-func (m *meter) add(actual, ideal, float []float32) {
-	m.alone.add(actual, ideal)
-	m.cumulative.add(actual, float)
+// newMeter takes the integer layer that computes t, which is nil for an input.
+func newMeter(b *graph.Block, t *integer.Tensor, l *integer.Layer) *meter {
+	m := &meter{Layer: &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max)}, tensor: t, slack: 0.5}
+	if l == nil {
+		m.LayerCost = LayerCost{Op: "Input", OutputBits: t.Bits(), OutputBytes: t.Bytes()}
+	} else if m.LayerCost = costOf(l); m.AccumulatorBits > 0 {
+		m.Headroom = l.Inputs[0].Type.AccumulatorBits() - m.AccumulatorBits
+	}
+	m.Name, m.Shape, m.learned = b.Name(), b.Out.Shape, b.Weights != nil && m.Weights > 0
+	m.OutputBits = max(m.OutputBits, b.Output.Bits) // as configured, though a ReLU may leave codes unused
+	if b.Output.Fixed && l != nil {
+		m.slack = 1 // a probability of 1 lies a whole step above the last code
+	}
+	return m
+}
+
+// addWide describes a block that became several integer layers, of which the
+// meter has the last.
+func (m *meter) addWide(b *graph.Block, producers map[*integer.Tensor]*integer.Layer) {
+	m.Op, m.MACs = strings.TrimPrefix(fmt.Sprintf("%T", b.Op), "graph."), b.MACs()
+	if _, recurs := b.Op.(graph.Recurrent); recurs {
+		cost := costOf(producers[producers[m.tensor].Inputs[0]])
+		m.Weights, m.WeightBits, m.WeightBytes, m.learned = cost.Weights, cost.WeightBits, cost.WeightBytes, true
+	}
+}
+
+// actual returns the integer layer's result at a place in the batch.
+func (m *meter) actual(i int) float32 { return m.tensor.Channel(i).Dequantize(m.code(i)) }
+
+// mostMeasured is about how many of a batch's values are measured at one layer.
+const mostMeasured = 1 << 17
+
+// stride returns the step between them. It is prime to n, so that it visits every channel.
+func stride(n int) int {
+	step := n/mostMeasured + 1
+	for new(big.Int).GCD(nil, nil, big.NewInt(int64(step)), big.NewInt(int64(n))).Int64() > 1 {
+		step++
+	}
+	return step
+}
+
+// addFloat takes the float model's results for the batch.
+func (m *meter) addFloat(float []float32) {
+	for i, step := 0, stride(len(float)); i < len(float); i += step {
+		m.cumulative.add(m.actual(i), float[i])
+	}
+}
+
+// addIdeal takes the float layer's results from the integer layer's input.
+func (m *meter) addIdeal(ideal []float32) {
 	m.values.Record(ideal)
 	t := m.tensor
 	lo, hi := m.Min-m.slack*t.Scale, m.Max+m.slack*t.Scale
-	for _, v := range ideal {
-		if v < lo || v > hi {
+	for i, step := 0, stride(len(ideal)); i < len(ideal); i += step {
+		v := ideal[i]
+		if m.count++; v < lo || v > hi {
 			m.clipped++
 		}
-		miss := float64(t.Dequantize(t.Quantize(v)) - v)
-		m.rounding.misses += miss * miss
+		m.alone.add(m.actual(i), v)
+		m.rounding.add(t.Dequantize(t.Quantize(v)), v)
 	}
-	m.count += len(ideal)
 }
 
 func (m *meter) finish() *Layer {
 	m.Alone, m.Cumulative, m.Clipped = m.alone.relative(), m.cumulative.relative(), float64(m.clipped)/float64(m.count)
-	if m.Weights > 0 && m.alone.misses > 0 {
+	if m.AccumulatorBits > 0 && m.alone.misses > 0 {
 		m.WeightShare = max(1-m.rounding.misses/m.alone.misses, 0)
 	}
 	return m.Layer
@@ -75,11 +125,9 @@ func (m *meter) finish() *Layer {
 // A distance sums the squares of errors, and of the values that were wanted.
 type distance struct{ misses, wanted float64 }
 
-func (d *distance) add(got, want []float32) {
-	for i, v := range got {
-		w := float64(want[i])
-		d.misses, d.wanted = d.misses+(float64(v)-w)*(float64(v)-w), d.wanted+w*w
-	}
+func (d *distance) add(got, want float32) {
+	miss, w := float64(got)-float64(want), float64(want)
+	d.misses, d.wanted = d.misses+miss*miss, d.wanted+w*w
 }
 
 // relative counts any miss of a tensor that should be all zeros as 100%.
@@ -95,4 +143,20 @@ func floats(tensors []tensor.Tensor) (all [][]float32) {
 		all = append(all, t.(*tensor.Dense).Float32s())
 	}
 	return all
+}
+
+// reader returns a function that gives each of a batch's codes.
+func reader(codes tensor.Tensor) func(i int) int32 {
+	switch dense := codes.(*tensor.Dense); dense.Dtype() {
+	case tensor.Int8:
+		return readerOf(dense.Int8s())
+	case tensor.Int16:
+		return readerOf(dense.Int16s())
+	default:
+		return readerOf(dense.Int32s())
+	}
+}
+
+func readerOf[T int8 | int16 | int32](codes []T) func(int) int32 {
+	return func(i int) int32 { return int32(codes[i]) }
 }

@@ -11,17 +11,16 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
-	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
 )
 
-// A probe runs three forms of a model, each with every layer's result as an output.
+// A probe runs three forms of a model, and measures each layer's result as it comes.
 type probe struct {
 	meters []*meter
-	engine *integer.Engine
-	whole  *graph.Program // the float model
-	apart  *graph.Program // its blocks, each with inputs of its own
+	engine *integer.Engine // with every layer's result as an output
+	whole  *graph.Program  // the float model
+	apart  *graph.Program  // its blocks, each with inputs of its own
 }
 
 // probeElements bounds the size of all tensors of a batch together.
@@ -36,27 +35,26 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model) ([]*La
 	if err != nil {
 		return nil, err
 	}
-	reader, err := train.NewFrozenPredictor(frozen)
+	var inputs []data.Field
+	for _, v := range plan.Inputs {
+		inputs = append(inputs, data.Field{Name: v.Name, Shape: v.Shape})
+	}
+	source, err := data.Match(s.probed, inputs)
 	if err != nil {
 		return nil, err
 	}
-	done := 0
-	err = reader.Batches(ctx, s.probed, func(inputs, _ []tensor.Tensor) error {
-		for at, rows := 0, inputs[0].Shape()[0]; at < rows; at += p.whole.Batch {
-			n := min(p.whole.Batch, rows-at)
-			for i, x := range floats(inputs) {
-				copy(p.whole.Inputs[i], x[at*plan.Inputs[i].Size():])
-			}
-			if err := errors.Join(ctx.Err(), p.run(n)); err != nil {
-				return err
-			}
-			done += n
-			s.Progress("measuring the layers", done, s.probed.Len())
+	for done := 0; done < source.Len(); {
+		indices := make([]int, min(p.whole.Batch, source.Len()-done))
+		for i := range indices {
+			indices[i], done = done, done+1
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+		if err := errors.Join(ctx.Err(), source.Read(indices, p.whole.Inputs, nil)); err != nil {
+			return nil, err
+		}
+		if err := p.run(len(indices)); err != nil {
+			return nil, err
+		}
+		s.Progress("measuring the layers", done, source.Len())
 	}
 	var all []*Layer
 	for _, m := range p.meters {
@@ -103,7 +101,7 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 			producers[l.Output] = producers[l.Inputs[0]]
 		}
 	}
-	index, size := map[*graph.Value]int{}, 0
+	index, metered, size := map[*graph.Value]int{}, map[*graph.Value]*meter{}, 0
 	for _, b := range plan.Blocks {
 		if onlyRenames(b) {
 			index[b.Out] = index[b.In[0]]
@@ -114,6 +112,10 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 			return nil, fmt.Errorf("layer %q: the frozen model has no tensor %q", b.Name(), b.Out.Name)
 		}
 		m := newMeter(b, t, producers[t])
+		if b.Op.Role() == graph.Wide && m.Op == "Requantize" {
+			m.addWide(b, producers)
+		}
+		metered[b.Out] = m
 		detached := *b
 		detached.In = nil
 		for _, v := range b.In {
@@ -123,31 +125,24 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 			}
 		}
 		index[b.Out], p.meters, size = len(p.meters), append(p.meters, m), size+t.Size()
-		apart.Inputs, apart.Blocks, apart.Outputs = append(apart.Inputs, detached.In...), append(apart.Blocks, &detached), append(apart.Outputs, b.Out)
+		apart.Inputs, apart.Blocks = append(apart.Inputs, detached.In...), append(apart.Blocks, &detached)
 		exposed.Outputs = append(exposed.Outputs, t)
 	}
 	var errs [3]error
-	o := graph.Options{Batch: min(max(probeElements/size, 1), 64), Float: true}
+	o := graph.Options{Batch: min(max(probeElements/size, 1), 64), Float: true, Unread: true}
 	p.engine, errs[0] = integer.NewEngine(&exposed)
-	p.whole, errs[1] = graph.Compile(plan.WithOutputs(apart.Outputs...), o)
+	p.whole, errs[1] = graph.Compile(plan, o)
 	p.apart, errs[2] = graph.Compile(apart, o)
-	return p, errors.Join(errs[:]...)
-}
-
-// newMeter takes the integer layer that computes t, which is nil for an input.
-func newMeter(b *graph.Block, t *integer.Tensor, l *integer.Layer) *meter {
-	m := &meter{Layer: &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max)}, tensor: t, slack: 0.5}
-	if l == nil {
-		m.LayerCost = LayerCost{Op: "Input", OutputBits: t.Bits(), OutputBytes: t.Bytes()}
-	} else if m.LayerCost = costOf(l); m.Weights > 0 {
-		m.Headroom = l.Inputs[0].Type.AccumulatorBits() - m.AccumulatorBits
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
 	}
-	m.Name, m.Shape, m.learned = b.Name(), b.Out.Shape, b.Weights != nil && m.Weights > 0
-	m.OutputBits = max(m.OutputBits, b.Output.Bits) // as configured, though a ReLU may leave codes unused
-	if b.Output.Fixed && l != nil {
-		m.slack = 1 // a probability of 1 lies a whole step above the last code
+	p.whole.Observe = func(b *graph.Block, values []float32) {
+		if m := metered[b.Out]; m != nil {
+			m.addFloat(values)
+		}
 	}
-	return m
+	p.apart.Observe = func(b *graph.Block, values []float32) { metered[b.Out].addIdeal(values) }
+	return p, nil
 }
 
 func isReshape(l *integer.Layer) bool {
@@ -196,25 +191,29 @@ func (p *probe) run(rows int) error {
 	for i, t := range p.engine.Model().Inputs {
 		inputs = append(inputs, tensor.New(tensor.WithShape(append([]int{rows}, t.Shape...)...), tensor.WithBacking(p.whole.Inputs[i][:rows*t.Size()])))
 	}
-	outputs, err := p.engine.Predict(inputs...)
+	codes, err := p.engine.Model().Quantize(inputs...)
+	if err == nil {
+		codes, err = p.engine.Run(codes...)
+	}
 	if err != nil {
 		return err
 	}
-	// The first blocks are those that quantize the inputs, in order.
-	actual, operands := floats(outputs), floats(inputs)
-	for _, m := range p.meters {
-		for _, from := range m.Inputs {
-			operands = append(operands, actual[from])
-		}
+	for i, m := range p.meters {
+		m.code = reader(codes[i])
 	}
-	for i, x := range operands {
+	// The first blocks are those that quantize the inputs, in order.
+	for i, x := range floats(inputs) {
 		copy(p.apart.Inputs[i], x)
 	}
-	if err := errors.Join(p.whole.Forward(rows), p.apart.Forward(rows)); err != nil {
-		return err
+	operands := p.apart.Inputs[len(inputs):]
+	for _, m := range p.meters {
+		for _, from := range m.Inputs {
+			x := p.meters[from]
+			for i := range rows * x.tensor.Size() {
+				operands[0][i] = x.actual(i)
+			}
+			operands = operands[1:]
+		}
 	}
-	kernel.Parallel(len(p.meters), func(i int, _ *kernel.Scratch) {
-		p.meters[i].add(actual[i], p.apart.Outputs[i][:len(actual[i])], p.whole.Outputs[i])
-	})
-	return nil
+	return errors.Join(p.whole.Forward(rows), p.apart.Forward(rows))
 }

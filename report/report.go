@@ -24,7 +24,8 @@ type Options struct {
 	Classes []string
 	// Loss is chosen as in [train.Options].
 	Loss string
-	// Samples is how many samples the layers are measured on. The default is 256.
+	// Samples is how many samples the layers are measured on. The default is 256,
+	// or as few as 4 for a model that computes over a million values from each.
 	Samples int
 	// Progress, if not nil, is told how far each stage has come.
 	Progress func(stage string, done, total int)
@@ -54,6 +55,9 @@ type Report struct {
 	Advice []Advice `json:"advice"`
 	Notes  []string `json:"notes,omitempty"`
 }
+
+// probedElements is how many values the layers compute from the default samples.
+const probedElements = 1 << 28
 
 // A study is what a report is made from.
 type study struct {
@@ -88,7 +92,8 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 	if err != nil {
 		return nil, err
 	}
-	s.probed = train.Sample(source, cmp.Or(s.Samples, 256))
+	_, computed := m.Plan().Elements()
+	s.probed = train.Sample(source, cmp.Or(s.Samples, min(max(probedElements/computed, 4), 256)))
 	r := &Report{
 		Name: m.Name, Target: frozen.Target, Samples: source.Len(), Probed: s.probed.Len(),
 		Flash: costs.Flash, RAM: costs.RAM, MACs: costs.MACs, History: m.History,
@@ -162,7 +167,9 @@ func (s *study) outputError(ctx context.Context, p *train.Predictor) (worst floa
 	outputs, err := s.logits(ctx, p)
 	for i, y := range outputs {
 		var d distance
-		d.add(y, s.answers[i])
+		for j, v := range y {
+			d.add(v, s.answers[i][j])
+		}
 		worst = max(worst, d.relative())
 	}
 	return worst, err

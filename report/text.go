@@ -24,8 +24,11 @@ func (r *Report) String() string {
 	table := display.Table{{"Layer", "Op", "Output", "Bits", "Alone", "Cumulative", "Clipped", "Headroom", "Flash", "RAM"}}
 	for _, l := range r.Layers {
 		headroom, flash := "", ""
+		if l.AccumulatorBits > 0 {
+			headroom = fmt.Sprint(l.Headroom, " bits")
+		}
 		if l.Weights > 0 {
-			headroom, flash = fmt.Sprint(l.Headroom, " bits"), size(l.WeightBytes)
+			flash = size(l.WeightBytes)
 		}
 		table = append(table, []string{
 			l.Name, l.Op, shape(l.Shape), l.bits(), percent(l.Alone), percent(l.Cumulative), percent(l.Clipped), headroom, flash, size(l.OutputBytes),

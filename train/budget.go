@@ -184,7 +184,7 @@ func measureSensitivity(ctx context.Context, q *layers.Model, source data.Source
 	if err != nil {
 		return err
 	}
-	original := takeSnapshot(q)
+	original, advance := takeSnapshot(q), tracker(ctx, "trying widths", len(choices))
 	for _, c := range choices {
 		for _, b := range c.blocks {
 			b.RoundWeights(probeBits)
@@ -197,6 +197,7 @@ func measureSensitivity(ctx context.Context, q *layers.Model, source data.Source
 			c.sensitivity += float64(v-want[i]) * float64(v-want[i])
 		}
 		original.restore(q)
+		advance(1)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 
@@ -73,7 +74,7 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		}
 	}
 	b := newBatch(source, program.Inputs, program.Batch)
-	for indices := range slices.Chunk(draw(source.Len(), calibrationSamples), batchSize) {
+	for indices := range drawBatches(ctx, "calibrating", plan, source, calibrationSamples, batchSize) {
 		indices = shard(team, program, indices)
 		if err := agree(team, errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0))); err != nil {
 			return err
@@ -121,6 +122,28 @@ func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*rec
 		}
 		if spans[b.Out] = h.Max - h.Min; spans[b.Out] < 0x1p-20*source {
 			*h, spans[b.Out] = recorders.Histogram{}, 1
+		}
+	}
+}
+
+// A model that would compute more than calibrationElements values from its samples
+// gets fewer of them, but at least leastSamples.
+const (
+	calibrationElements = 1 << 32
+	leastSamples        = 32
+)
+
+// drawBatches yields the indices of up to so many samples, and tells the progress.
+func drawBatches(ctx context.Context, stage string, plan *graph.Plan, source data.Source, samples, batchSize int) iter.Seq[[]int] {
+	_, computed := plan.Elements()
+	drawn := draw(source.Len(), min(samples, max(calibrationElements/computed, leastSamples)))
+	return func(yield func([]int) bool) {
+		advance := tracker(ctx, stage, len(drawn))
+		for indices := range slices.Chunk(drawn, batchSize) {
+			if !yield(indices) {
+				return
+			}
+			advance(len(indices))
 		}
 	}
 }

@@ -24,7 +24,7 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 	}
 	program.Observe = f
 	b := newBatch(source, program.Inputs, program.Batch)
-	for indices := range slices.Chunk(draw(source.Len(), samples), program.Batch) {
+	for indices := range drawBatches(ctx, "fitting the weights", m.Plan(), source, samples, program.Batch) {
 		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
 			return err
 		}

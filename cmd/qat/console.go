@@ -82,17 +82,32 @@ func (c *console) progress() func(label string, done, total int) {
 			return
 		}
 		last = time.Now()
-		left := (time.Since(start) / time.Duration(done-first) * time.Duration(total-done)).Round(time.Second)
+		left := time.Duration(float64(time.Since(start)) * float64(total-done) / float64(done-first)).Round(time.Second)
 		if !terminal {
 			c.progressf("%s: %d%%, %v left", label, 100*done/total, left)
 			return
 		}
-		if c.bar == nil {
+		if c.bar == nil || c.bar.GetMax() != total {
+			c.endProgress()
 			c.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(c.stderr), progressbar.OptionSetWidth(24),
 				progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))
 		}
 		c.bar.Describe(fmt.Sprintf("%s, %v left", label, left))
 		_ = c.bar.Set(done) // the work matters more than its picture
+	}
+}
+
+// stages is progress for work in stages, each of which gets a bar of its own.
+func (c *console) stages() func(stage string, done, total int) {
+	var show func(string, int, int)
+	current, reached := "", 0
+	return func(stage string, done, total int) {
+		if stage != current || done < reached {
+			c.endProgress()
+			current, show = stage, c.progress()
+		}
+		reached = done
+		show(stage, done, total)
 	}
 }
 

@@ -59,7 +59,7 @@ func (f *dataFlags) shapes(inputs []data.Field) (shapes [][]int, err error) {
 // use calls work with the data, fitted to the model's inputs and scaled.
 func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err error) {
 	inputs, outputs := m.ports()
-	f.options.Outputs = outputs
+	f.options.Outputs, f.options.Progress = outputs, c.stages()
 	set, err := data.Open(f.path, f.options)
 	if err != nil {
 		return err

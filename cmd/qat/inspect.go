@@ -115,7 +115,7 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 			}
 			rows += "\t"
 		} else {
-			rows += "\t\t\t\t\t"
+			rows += "\t\t\t" + strings.TrimPrefix(countText(l.MACs), "0") + "\t\t"
 		}
 		if l.Slices > 0 {
 			rows += fmt.Sprint(l.Slices)

@@ -120,7 +120,7 @@ func modelCommand(c *console, cmd *cobra.Command, run func(ctx context.Context, 
 		if _, err := integer.Kernels(); err != nil {
 			return err
 		}
-		if err := run(cmd.Context(), args[0]); err != nil {
+		if err := run(train.WithProgress(cmd.Context(), c.stages()), args[0]); err != nil {
 			return err
 		}
 		return c.lost

@@ -34,7 +34,7 @@ func reportCommand(c *console) *cobra.Command {
 	cmd.Flags().StringVarP(&j.page, "output", "o", "", "also write the report as a web page, to `FILE`.html")
 	j.data.register(cmd)
 	cmd.Flags().StringVar(&j.original, "float-model", "", "compare a quantized model with the `FILE` that it was made from")
-	cmd.Flags().IntVar(&j.options.Samples, "samples", 256, "measure the layers on `N` samples")
+	cmd.Flags().IntVar(&j.options.Samples, "samples", 0, "measure the layers on `N` samples (default: 256, or fewer for a large model)")
 	j.quantization.register(cmd)
 	j.modelFlags.register(cmd)
 	registerLoss(cmd, &j.options.Loss)
@@ -43,7 +43,7 @@ func reportCommand(c *console) *cobra.Command {
 }
 
 func (j *reporting) check(path string) error {
-	if j.options.Samples < 1 {
+	if j.options.Samples < 1 && j.cmd.Flags().Changed("samples") {
 		return usagef("--samples: want a positive number, got %d", j.options.Samples)
 	}
 	if err := refuse(j.cmd, "on a report, which shows the error both before and after a softmax", "logits"); err != nil || j.page == "" {
@@ -97,15 +97,7 @@ func (j *reporting) report(ctx context.Context, path string) error {
 		if err := j.prepare(ctx, set, e); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-		var stage string
-		var show func(string, int, int)
-		j.options.Classes, j.options.Progress = set.Classes, func(next string, done, total int) {
-			if next != stage {
-				j.endProgress()
-				stage, show = next, j.progress()
-			}
-			show(stage, done, total)
-		}
+		j.options.Classes, j.options.Progress = set.Classes, j.stages()
 		r, err := report.New(ctx, j.model.layers, e.source, j.options)
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)

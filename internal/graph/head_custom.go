@@ -105,7 +105,7 @@ func (h *customHead) compile(batch int) (err error) {
 	if _, err := store(h.y).apply(h.value.result); err != nil {
 		return err
 	}
-	h.value.machine = gorgonia.NewTapeMachine(h.value.result.Graph())
+	h.value.machine = newMachine(h.value.result.Graph())
 
 	h.inputGradients = make([][]float32, len(b.In))
 	for i, v := range b.In {
@@ -147,7 +147,7 @@ func (h *customHead) differentiate(batch int, grads [][]float32) (err error) {
 		_, err = stores[i].apply(nodes[i])
 	}
 	if err == nil {
-		h.slope.machine = gorgonia.NewTapeMachine(y.Graph())
+		h.slope.machine = newMachine(y.Graph())
 	}
 	return err
 }

@@ -54,6 +54,11 @@ func (p *Program) lower() error {
 		producers[b.Out] = b
 		if readers[b.Out] > 0 {
 			l.wires[b.Out] = l.block(b, producers[b.In[0]], readers[b.Out])
+		} else if p.Unread {
+			l.node("drop", nil, func(in []gorgonia.Value) gorgonia.Value {
+				p.done(in[0].(*flow))
+				return in[0]
+			}, l.block(b, nil, 1).node)
 		}
 	}
 

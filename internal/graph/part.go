@@ -1,6 +1,10 @@
 package graph
 
-import "gorgonia.org/gorgonia"
+import (
+	"runtime"
+
+	"gorgonia.org/gorgonia"
+)
 
 // partNodes is how many nodes of the forward pass fill a part.
 const partNodes = 128
@@ -32,7 +36,7 @@ func (l *lowering) makeRoom() {
 // compile gives the current part its machines.
 func (l *lowering) compile() {
 	p := l.part
-	if p.forward = gorgonia.NewTapeMachine(p.graph); len(p.ends) == 0 {
+	if p.forward = newMachine(p.graph); len(p.ends) == 0 {
 		return
 	}
 	var grads gorgonia.Nodes
@@ -44,8 +48,17 @@ func (l *lowering) compile() {
 		_, l.err = gorgonia.Backpropagate(p.ends, grads, p.leaves)
 	}
 	if l.err == nil {
-		p.backward = gorgonia.NewTapeMachine(p.graph)
+		p.backward = newMachine(p.graph)
 	}
+}
+
+// newMachine returns a tape machine without its finalizer, which only CUDA needs.
+// Our ops refer to what holds their machine, and such a cycle is never collected
+// if it has a finalizer.
+func newMachine(g *gorgonia.ExprGraph) gorgonia.VM {
+	machine := gorgonia.NewTapeMachine(g)
+	runtime.SetFinalizer(machine, nil)
+	return machine
 }
 
 func run(machine gorgonia.VM) error {

@@ -1,8 +1,10 @@
 package graph
 
 import (
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 )
 
 // The chain doubles x and halves it again, so any depth gives x and a gradient of 1.
@@ -57,5 +59,18 @@ func TestDistantPartsShareValues(t *testing.T) {
 	// Output i is (i + 2) x.
 	if y, dx := p.Outputs[partNodes-1][0], p.InputGradients[0][0]; err != nil || y != 3*(partNodes+1) || dx != partNodes*(partNodes+3)/2 {
 		t.Errorf("got %v with the gradient %v, and %v", y, dx, err)
+	}
+}
+
+func TestProgramsAreCollected(t *testing.T) {
+	g := new(Graph)
+	g.Outputs = []*Value{g.Apply(Norm{Gamma: &Param{Data: []float32{2}}}, g.Input(1))}
+	p, err := Compile(NewPlan(g), Options{Batch: 1, Train: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	memory := weak.Make(&p.Inputs[0][0])
+	if runtime.GC(); memory.Value() != nil {
+		t.Error("a program that is out of use keeps its memory")
 	}
 }

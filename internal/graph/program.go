@@ -22,6 +22,8 @@ type Options struct {
 	Float bool
 	// Coarse lets a float program multiply with 8 significant bits, if faster.
 	Coarse bool
+	// Unread also runs the blocks that nothing reads, for [Mode.Observe].
+	Unread bool
 	// Seed fixes the pattern of dropout.
 	Seed uint64
 }

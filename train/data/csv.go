@@ -70,7 +70,7 @@ func windowStarts(rows int, labels []float32, window, stride int) (starts []int)
 }
 
 func (o *opener) readCSV(path string) (*csvRows, error) {
-	f, _, err := o.openFile(path)
+	f, size, err := o.openFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +97,10 @@ func (o *opener) readCSV(path string) (*csvRows, error) {
 			break
 		} else if err != nil {
 			return nil, err
+		}
+		if o.Progress != nil && rows.count%4096 == 0 {
+			done, _ := f.Seek(0, io.SeekCurrent) // it is a regular file
+			o.Progress("reading "+path, int(done), int(size))
 		}
 		raw := w.AvailableBuffer()
 		for _, i := range features {

@@ -56,6 +56,9 @@ type Options struct {
 	// ImageShape is the height, width and channels that images are brought to.
 	// Sizes that are 0 or absent are those of the first image. [Match] overrides it.
 	ImageShape []int
+
+	// Progress, if not nil, is told how many bytes of a CSV file have been read.
+	Progress func(stage string, done, total int)
 }
 
 // Open opens the data set at path: an .npz, .npy, IDX, CSV or image file, or a
