@@ -20,7 +20,7 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-// Options adjust an export. A format refuses those that it has no use for.
+// Options adjust an export. A format refuses those that would change it and that it has no use for.
 type Options struct {
 	// FloatIO gives the file float32 inputs and outputs in place of codes.
 	FloatIO bool
@@ -30,6 +30,8 @@ type Options struct {
 	// written with the outputs that they must give: into a .c file itself, and
 	// beside any other file as PATH.vectors.npz.
 	TestVectors []tensor.Tensor
+	// Classes and Remarks go into a C header, as in [csource.Options]. Other formats leave them out.
+	Classes, Remarks []string
 }
 
 // A Format is a kind of file that holds a frozen model.
@@ -139,7 +141,7 @@ func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error)
 		err = fmt.Errorf("a %s file has no use for a scratch memory", f.Extension)
 	case f.write == nil:
 		name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-		err = csource.Write(&main, &beside, m, csource.Options{Name: name, Scratch: o.Scratch, TestVectors: o.TestVectors})
+		err = csource.Write(&main, &beside, m, csource.Options{Name: name, Scratch: o.Scratch, TestVectors: o.TestVectors, Classes: o.Classes, Remarks: o.Remarks})
 	default:
 		if err = f.write(&main, m, o); err == nil && len(o.TestVectors) > 0 {
 			err = writeVectors(&beside, m, o.TestVectors)

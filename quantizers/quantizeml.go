@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -66,7 +67,13 @@ func (c *Config) Parse(text []byte, has func(layer string) bool) error {
 	strict := func(v any) error {
 		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
 		decoder.DisallowUnknownFields()
-		return decoder.Decode(v)
+		err := decoder.Decode(v)
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return fmt.Errorf("line %d: %w", 1+bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n")), err)
+		} else if value, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return fmt.Errorf("%q takes a value of type %v, got %s", value.Field, value.Type, value.Value)
+		}
+		return err
 	}
 	if !bytes.Contains(text, []byte(`_quantizer"`)) {
 		return strict(c)

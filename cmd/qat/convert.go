@@ -51,14 +51,14 @@ func (j *job) convert(ctx context.Context, path string) error {
 			return j.export(ctx, cmp.Or(set.Test, set.Train))
 		}
 		// The split that calibration reads anyway is the quickest to score.
-		e := exam{source: train.Sample(cmp.Or(set.Train, set.Test), max(glance, j.outputs.vectors)), kind: "calibration samples", scale: j.data.scale}
+		e := exam{source: train.Sample(cmp.Or(set.Train, set.Test), max(glance, j.outputs.vectors)), kind: "calibration samples", raw: cmp.Or(j.data.raw.Train, j.data.raw.Test)}
 		return j.run(ctx, set, e, true, func() error { return j.calibrate(ctx, set) })
 	})
 }
 
 // export writes a model that is quantized already.
 func (j *job) export(ctx context.Context, vectors data.Source) error {
-	outputs, err := j.outputs.encode(ctx, j.console, j.model, vectors)
+	outputs, err := j.encode(ctx, vectors)
 	if err != nil {
 		return err
 	}

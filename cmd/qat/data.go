@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -18,18 +17,23 @@ type dataFlags struct {
 	cmd     *cobra.Command
 	path    string
 	options data.Options
-	scale   scale
+	scaling scaling
+
+	outputs []string // which must not replace a file that the data turns out to have
+	raw     data.Set // the splits that are in use, before their scaling
 }
 
 // dataFlagNames are the flags that mean nothing without --data.
-var dataFlagNames = []string{"test-data", "input-scale", "label", "columns", "window", "stride"}
+var dataFlagNames = []string{"test-data", "input-scale", "input-offset", "label", "columns", "window", "stride"}
 
 func (f *dataFlags) register(cmd *cobra.Command) {
-	f.cmd, f.scale = cmd, 1
+	f.cmd, f.scaling = cmd, scaling{numbers{1}, numbers{0}}
 	flags := cmd.Flags()
 	flags.StringVar(&f.path, "data", "", "`PATH` of the data: an .npz, .npy, IDX or CSV file, or a folder of images")
 	flags.StringVar(&f.options.TestPath, "test-data", "", "`PATH` of a separate test set")
-	flags.Var(&f.scale, "input-scale", "multiply the inputs by `FACTOR`, as in 1/255")
+	flags.Var((*factors)(&f.scaling.scales), "input-scale", "multiply the inputs by `FACTOR`, as in 1/255, or by a list with one for each channel")
+	flags.Var(&f.scaling.offsets, "input-offset", "then add `NUMBER`, as in -1, or a list with one for each channel")
+	flags.StringSliceVar(&f.options.Classes, "classes", nil, "`NAMES` of the classes, in the order of the model's outputs (default: the data's, sorted)")
 	flags.StringVar(&f.options.Label, "label", "", "`NAME` of the CSV column, the array or the file with the labels")
 	flags.StringSliceVar(&f.options.Columns, "columns", nil, "`NAMES` of the CSV columns of a sample (default: all numbers but the label)")
 	flags.IntVar(&f.options.Window, "window", 0, "make each sample `N` consecutive CSV rows")
@@ -65,45 +69,64 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 		return err
 	}
 	defer func() { err = errors.Join(err, set.Close()) }()
+	if err := checkPaths(f.outputs, set.Files); err != nil {
+		return err
+	}
 	c.note(set.Notes...)
+	f.raw = data.Set{Classes: set.Classes, Columns: set.Columns}
 	for _, split := range []struct {
-		source *data.Source
-		path   string
-	}{{&set.Train, f.path}, {&set.Test, cmp.Or(f.options.TestPath, f.path)}} {
+		source, raw *data.Source
+		path        string
+	}{{&set.Train, &f.raw.Train, f.path}, {&set.Test, &f.raw.Test, cmp.Or(f.options.TestPath, f.path)}} {
 		if *split.source == nil {
 			continue
 		}
-		if *split.source, err = data.Match(*split.source, inputs); err != nil {
+		if *split.raw, err = data.Match(*split.source, inputs); err == nil {
+			*split.source, err = f.scaling.apply(*split.raw)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", split.path, err)
 		}
-		if f.scale != 1 {
-			*split.source = data.Scaled(*split.source, float32(f.scale))
-		}
 	}
-	return work(set)
+	f.announce(c, m)
+	if err = work(set); errors.Is(err, train.ErrNoLabels) {
+		err = fmt.Errorf("%w; %s", err, labelHint)
+	}
+	return err
 }
 
-// A scale is a positive factor, written as a decimal or a fraction.
-type scale float32
+const labelHint = "--label names the CSV column, the array or the file that has them"
 
-func (s *scale) Type() string { return "factor" }
-
-func (s scale) String() string {
-	if s > 0 && s < 1 {
-		return "1/" + strconv.FormatFloat(1/float64(s), 'g', 6, 32)
+// announce shows the orders that the data has settled, which must be the model's.
+func (f *dataFlags) announce(c *console, m *model) {
+	if f.raw.Columns != nil {
+		c.progressf("columns: %s", listText(f.raw.Columns))
 	}
-	return strconv.FormatFloat(float64(s), 'g', 6, 32)
+	named := len(f.raw.Classes)
+	if named > 0 {
+		c.progressf("classes, from 0: %s", listText(f.raw.Classes))
+	}
+	if scores := m.classes(); named > 0 && scores > 0 && named != scores {
+		c.note(fmt.Sprintf("the model has %d classes, but %d are named here, so their numbers may be wrong; --classes names all of them in the model's order", scores, named))
+	}
 }
 
-func (s *scale) Set(text string) error {
-	above, below, isFraction := strings.Cut(text, "/")
-	if !isFraction {
-		below = "1"
+// remarks says what a device must do to make its inputs as the data's were.
+func (f *dataFlags) remarks() (lines []string) {
+	if f.raw.Columns != nil {
+		lines = append(lines, "The values of a row are "+strings.Join(f.raw.Columns, ", "))
 	}
-	a, errA := strconv.ParseFloat(strings.TrimSpace(above), 64)
-	b, errB := strconv.ParseFloat(strings.TrimSpace(below), 64)
-	if *s = scale(a / b); errA != nil || errB != nil || !(*s > 0 && *s <= math.MaxFloat32) {
-		return errors.New("want a positive number or a fraction, such as 1/255")
+	if !f.scaling.isIdentity() {
+		lines = append(lines, fmt.Sprintf("The model takes the data's values times %v, plus %v", f.scaling.scales, f.scaling.offsets))
 	}
-	return nil
+	return lines
+}
+
+// listText prints a list of names that may be long.
+func listText(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", listText(names[:most]), len(names)-most)
+	}
+	return nameText(strings.Join(names, ", "))
 }

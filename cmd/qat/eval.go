@@ -60,7 +60,7 @@ func evalCommand(c *console) *cobra.Command {
   qat eval model.tflite --data photos/ --input-scale 1/255 --json`,
 	}, func(ctx context.Context, path string) error {
 		return f.use(c, path, func(m *model, p *train.Predictor, kind string, set *data.Set) error {
-			e := newExam(set, "samples", loss, f.data.scale)
+			e := newExam(set, "samples", loss, &f.data)
 			s, err := e.take(ctx, c, kind, p)
 			if err != nil {
 				return fmt.Errorf("%s: %w", f.data.path, err)

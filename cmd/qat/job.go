@@ -55,6 +55,7 @@ func (j *job) open(path string, float bool) (err error) {
 	if err := j.outputs.check(j.inputs(path)); err != nil {
 		return err
 	}
+	j.data.outputs = j.outputs.paths
 	if j.model, err = j.modelFlags.load(path, &j.data); err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, trained bool, work
 	if err := work(); err != nil {
 		return err
 	}
-	outputs, err := j.outputs.encode(ctx, j.console, m, e.source)
+	outputs, err := j.encode(ctx, e.source)
 	if err != nil {
 		return err
 	}
@@ -111,6 +112,19 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, trained bool, work
 	object := after.object()
 	object[key] = before.object()
 	return j.deliver(outputs, e.sign(object))
+}
+
+// encode prepares the outputs, with what the data says about the model's two ends.
+func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error) {
+	j.outputs.remarks, j.outputs.classes = j.data.remarks(), j.data.raw.Classes
+	if given := j.data.options.Classes; given != nil {
+		if j.outputs.classes = given; len(given) != j.model.classes() {
+			return nil, fmt.Errorf("--classes: the model has %d classes, and %d are named", j.model.classes(), len(given))
+		}
+	} else if len(j.outputs.classes) != j.model.classes() {
+		j.outputs.classes = nil
+	}
+	return j.outputs.encode(ctx, j.console, j.model, vectors)
 }
 
 // closing scores the model as it will be written.
@@ -136,7 +150,7 @@ func (j *job) opening(ctx context.Context, e exam, trained bool) (score, error) 
 	s, err := e.take(ctx, j.console, j.model.kind(), p)
 	switch {
 	case errors.Is(err, train.ErrNoLabels):
-		j.note("nothing is scored: there are no labels for the " + e.kind)
+		j.note("nothing is scored: there are no labels for the " + e.kind + "; " + labelHint)
 		return score{}, nil
 	case err != nil:
 		return s, fmt.Errorf("%s: %w", j.data.path, err)

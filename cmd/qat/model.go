@@ -119,6 +119,23 @@ func (m *model) ports() (inputs []data.Field, outputs []string) {
 	return inputs, outputs
 }
 
+// classes returns how many classes the model would choose among, or 0 if it has
+// several outputs. A lone score chooses between two.
+func (m *model) classes() int {
+	var shapes [][]int
+	if m.layers != nil {
+		shapes = m.layers.OutputShapes()
+	} else {
+		for _, t := range m.frozen.Outputs {
+			shapes = append(shapes, t.Shape)
+		}
+	}
+	if len(shapes) != 1 || len(shapes[0]) == 0 {
+		return 0
+	}
+	return max(shapes[0][len(shapes[0])-1], 2)
+}
+
 func (m *model) quantized() bool { return m.layers == nil || m.layers.Quantization() != nil }
 
 // kind is the word for the model's arithmetic.

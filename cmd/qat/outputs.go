@@ -28,6 +28,8 @@ type outputFlags struct {
 	floatIO bool
 	scratch int
 	vectors int
+
+	classes, remarks []string // for a C header
 }
 
 func (f *outputFlags) register(cmd *cobra.Command) {
@@ -177,7 +179,7 @@ func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source d
 }
 
 func (f *outputFlags) export(m *model, format convert.Format, path string, vectors []tensor.Tensor) (o output, err error) {
-	options := convert.Options{FloatIO: f.floatIO && format.FloatIO, TestVectors: vectors}
+	options := convert.Options{FloatIO: f.floatIO && format.FloatIO, TestVectors: vectors, Classes: f.classes, Remarks: f.remarks}
 	if format.Scratch {
 		options.Scratch = f.scratch
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/go-qat/qat/convert"
@@ -42,7 +43,8 @@ func (j *prediction) predict(ctx context.Context, path string) error {
 	if !strings.EqualFold(filepath.Ext(j.output), ".npz") {
 		return usagef("-o %s: want the extension .npz", j.output)
 	}
-	if err := checkPaths([]string{j.output}, slices.Concat(j.model.files(path), j.data.files())); err != nil {
+	j.data.outputs = []string{j.output}
+	if err := checkPaths(j.data.outputs, slices.Concat(j.model.files(path), j.data.files())); err != nil {
 		return err
 	}
 	return j.use(j.console, path, func(m *model, p *train.Predictor, kind string, set *data.Set) (err error) {
@@ -67,7 +69,7 @@ func (j *prediction) predict(ctx context.Context, path string) error {
 		if err != nil {
 			return err
 		}
-		j.resultf("wrote %s: the %s model's outputs for %s samples", j.output, kind, countText(source.Len()))
+		j.resultf("wrote %s: the %s model's outputs for %s", j.output, kind, english.Plural(source.Len(), "sample", ""))
 		return j.finish(map[string]any{"path": j.output, "samples": source.Len()})
 	})
 }

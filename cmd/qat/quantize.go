@@ -25,7 +25,7 @@ func quantizeCommand(c *console) *cobra.Command {
 		}
 		j.anew = true
 		return j.data.use(c, j.model, func(set *data.Set) error {
-			return j.run(ctx, set, newExam(set, noTestSplit, loss, j.data.scale), true, func() error { return j.calibrate(ctx, set) })
+			return j.run(ctx, set, newExam(set, noTestSplit, loss, &j.data), true, func() error { return j.calibrate(ctx, set) })
 		})
 	})
 	j.register(c, cmd)

@@ -93,7 +93,7 @@ func (j *reporting) report(ctx context.Context, path string) error {
 		return err
 	}
 	return j.data.use(j.console, j.model, func(set *data.Set) error {
-		e := newExam(set, "samples", j.options.Loss, j.data.scale)
+		e := newExam(set, "samples", j.options.Loss, &j.data)
 		if err := j.prepare(ctx, set, e); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}

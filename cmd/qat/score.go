@@ -19,15 +19,15 @@ type exam struct {
 	source data.Source
 	kind   string // what to call the samples
 	loss   string
-	scale  scale // that has been applied
+	raw    data.Source // the split that they are from, before its scaling
 }
 
 // newExam takes the test split, or else all the samples under the given name.
-func newExam(set *data.Set, otherwise, loss string, s scale) exam {
+func newExam(set *data.Set, otherwise, loss string, f *dataFlags) exam {
 	if set.Test != nil {
-		return exam{set.Test, "test samples", loss, s}
+		return exam{set.Test, "test samples", loss, f.raw.Test}
 	}
-	return exam{set.Train, otherwise, loss, s}
+	return exam{set.Train, otherwise, loss, f.raw.Train}
 }
 
 // sign adds to a JSON object what it was scored on.
@@ -64,20 +64,17 @@ func (e exam) diagnose(ctx context.Context, p *train.Predictor, s score) (hint s
 	if !(s.skill < doubtfulSkill) {
 		return "", false, nil
 	}
-	factor, skill, err := p.BestScale(ctx, e.source, e.loss, 1.0/255, 255)
+	best, skill, err := bestScaling(ctx, p, e.raw, e.loss)
 	better := skill > max(s.skill, 0)+2*train.ChanceSkill
-	remedy := fmt.Sprintf("with --input-scale %v", e.scale*scale(factor))
-	if strings.HasSuffix(remedy, " 1") {
-		remedy = "without --input-scale"
-	}
+	remedy := best.String()
 	// A regression can be right and yet no better than the mean of a narrow sample.
 	classifies := slices.ContainsFunc(slices.Collect(maps.Keys(s.metrics)), func(name string) bool { return strings.HasSuffix(name, "accuracy") })
 	switch chance = s.skill < train.ChanceSkill && (classifies || better); {
 	case chance && better:
 		hint = "the model is at chance level on this data, and does much better " + remedy
 	case chance:
-		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale), " +
-			"and that the labels are in its order"
+		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale, --input-offset), " +
+			"and that the labels are in its order (--classes)"
 	case better:
 		hint = "the model does much better " + remedy
 	case s.skill < train.ChanceSkill:

@@ -113,7 +113,7 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 		if set.Train == nil {
 			return fmt.Errorf("%s has only a test split, and nothing to train on", j.data.path)
 		}
-		e := newExam(set, noTestSplit, j.options.Loss, j.data.scale)
+		e := newExam(set, noTestSplit, j.options.Loss, &j.data)
 		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
 		return j.run(ctx, set, e, !j.float, func() error {
 			return j.fit(ctx, set)
@@ -127,7 +127,7 @@ func (j *trainJob) rehearsal(ctx context.Context, e exam) train.Callback {
 	done := false
 	return func(*train.Progress) (err error) {
 		if !done {
-			_, err = j.outputs.encode(ctx, j.console, j.model, e.source)
+			_, err = j.encode(ctx, e.source)
 			if err == nil && j.model.frozen != nil {
 				for _, refusal := range report.TryExports(j.model.frozen).Refusals {
 					j.note("this model will not export to " + refusal)

@@ -47,6 +47,7 @@ func newPrinter(f *file, sizeOnly bool) printer {
 		"newtonStart": func() int { return integer.NewtonStart },
 		"newtonSteps": func() int { return integer.NewtonSteps },
 		"quote":       quote,
+		"literal":     literal,
 		"join":        func(values []int) string { return join(values, ", ") },
 	}).ParseFS(templates, "templates/*.tmpl"))
 	return p
@@ -162,6 +163,20 @@ var commentEscapes = strings.NewReplacer("*", `\x2a`, "?", `\x3f`)
 // quote makes a name safe inside a comment: it cannot end the comment or the
 // line, open another comment, or form a trigraph.
 func quote(name string) string { return commentEscapes.Replace(strconv.QuoteToASCII(name)) }
+
+// literal returns a C string with the bytes of text. Octal escapes have three
+// digits, so that they cannot run on into the next character.
+func literal(text string) string {
+	c := []byte{'"'}
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' || strings.ContainsRune(`"\?`, rune(b)) {
+			c = fmt.Appendf(c, `\%03o`, b)
+		} else {
+			c = append(c, b)
+		}
+	}
+	return string(append(c, '"'))
+}
 
 var (
 	notIncludable = regexp.MustCompile(`["\\/\p{Cc}]|\?\?`)

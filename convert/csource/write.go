@@ -24,6 +24,10 @@ type Options struct {
 	// TestVectors has a batch of codes for each input, or is empty. They are
 	// written with the outputs that they must give and a function that checks them.
 	TestVectors []tensor.Tensor
+	// Classes names each class number, for the macro NAME_CLASSES.
+	Classes []string
+	// Remarks are lines of comment on the inputs.
+	Remarks []string
 }
 
 // Write writes the model's source file to c and its header to h. It writes

@@ -73,6 +73,23 @@ func TestNamesStayText(t *testing.T) {
 		}
 	}
 	compare(t, host(""), []export{withVectors(m, "named")})
+
+	// A program prints the classes as they were given, but for the text after a NUL.
+	dir := t.TempDir()
+	_, h := export{m, csource.Options{Classes: names, Remarks: names}}.text(t)
+	writeFile(t, dir, "model.h", h)
+	source := writeFile(t, dir, "main.c", `#include <stdio.h>
+#include "model.h"
+static const char *const classes[] = MODEL_CLASSES;
+int main(void) {
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++) printf("%s|", classes[i]);
+    return 0;
+}
+`)
+	oracle.Run(t, "gcc", append(slices.Clone(strict), source, "-o", source+".exe")...)
+	if got, want := string(oracle.Run(t, source+".exe")), strings.Replace(strings.Join(names, "|"), "\x00\r\xff", "", 1)+"|"; got != want {
+		t.Errorf("got the classes %q, want %q", got, want)
+	}
 }
 
 func TestFileNames(t *testing.T) {

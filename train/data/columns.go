@@ -113,6 +113,9 @@ func (o *opener) inTrainingOrder(s *sheet, places []int) ([]int, error) {
 	}
 	if o.csvColumns == nil {
 		o.csvColumns = names
+		for i := 0; i < len(places) && s.header.cells != nil; i++ {
+			o.headings = append(o.headings, s.name(places[i]))
+		}
 	}
 	unnamed := !slices.ContainsFunc(names, filled) || !slices.ContainsFunc(o.csvColumns, filled)
 	if slices.Equal(names, o.csvColumns) || unnamed && len(names) == len(o.csvColumns) {

@@ -53,7 +53,7 @@ func (o *opener) openFolder(dir string) (p parts, err error) {
 			return o.openArrayFolder(dir, arrays)
 		}
 	}
-	paths := l.splits()
+	paths := l.splits(o.Label != "" || o.Window > 0)
 	if paths == [splitCount]string{} {
 		p.train, err = o.openImages(l)
 		return p, err
@@ -74,7 +74,8 @@ func (o *opener) openFolder(dir string) (p parts, err error) {
 }
 
 // splits returns the folders or files, such as train/ or test.csv, that each hold a split.
-func (l listing) splits() (paths [splitCount]string) {
+// Files beside folders count only if a table is wanted.
+func (l listing) splits(table bool) (paths [splitCount]string) {
 	onlySplits := !slices.ContainsFunc(l.folders, func(name string) bool { return splitWords[strings.ToLower(name)] == unsplit })
 	// Of train/ and train_extra/, the plainer name is the split.
 	offer := func(name string) {
@@ -92,7 +93,7 @@ func (l listing) splits() (paths [splitCount]string) {
 		}
 	}
 	for _, name := range l.files {
-		if len(l.folders) == 0 && slices.Contains([]string{".csv", ".tsv", ".npz"}, strings.ToLower(filepath.Ext(name))) {
+		if (table || len(l.folders) == 0) && slices.Contains([]string{".csv", ".tsv", ".npz"}, strings.ToLower(filepath.Ext(name))) {
 			offer(name)
 		}
 	}

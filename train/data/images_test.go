@@ -70,7 +70,7 @@ func TestImageFolders(t *testing.T) {
 	}{
 		{"pets", Options{}, "[cat dog] [x (1, 1, 1)] [[1 2]] [[0 1]] | [x (1, 1, 1)] [[3]] [[1]]"},
 		{"pets/train", Options{TestPath: "pets/val"}, "[cat dog] [x (1, 1, 1)] [[1 2]] [[0 1]] | [x (1, 1, 1)] [[3]] [[1]]"},
-		{"pets/train", Options{TestPath: "vehicles"}, `error: class "bus" is not in the training data`},
+		{"pets/train", Options{TestPath: "vehicles"}, `error: class "bus" is not among those of the training data`},
 		{"vehicles", Options{}, "[bus train] [x (1, 1, 1)] [[1 2]] [[0 1]] | none"},
 		{"flat", Options{}, "[] [x (1, 1, 1)] [[1]] [] | [x (1, 1, 1)] [[2]] []"},
 		{"flat/test/a.png", Options{ImageShape: []int{0, 2, 3}}, "[] [x (1, 2, 3)] [[2 2 2 2 2 2]] [] | none"},

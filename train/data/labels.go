@@ -51,8 +51,10 @@ func (o *opener) labelValues(l *labelList, path string, parser *numberParser) (v
 		}
 	}
 	numbers := make([]float32, len(l.distinct))
+	// Given classes may be numbers, or may only name the numbers in the file.
+	listed := o.classes != nil && (named > 0 || o.Classes == nil || slices.Contains(o.classes, l.distinct[0]))
 	// One word in a column of numbers is a slip, and is reported as such.
-	if o.classes != nil || named > 1 || named == len(l.rows) {
+	if listed || named > 1 || named == len(l.rows) {
 		if err := l.checkNames(counts); err != nil {
 			return nil, err
 		}

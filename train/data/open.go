@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // A Set is a data set, split for training and testing.
@@ -18,6 +20,10 @@ type Set struct {
 	Test Source
 	// Classes names each class number, if the data does.
 	Classes []string
+	// Columns names the values of a row of CSV, in order, if the file has a header.
+	Columns []string
+	// Files lists the files of arrays and tables that were opened.
+	Files []string
 	// Notes tell the user what was left out, such as a column of times.
 	Notes []string
 
@@ -39,6 +45,10 @@ type Options struct {
 	// Outputs names a model's outputs. If there is an array named after each,
 	// those are the targets, in this order.
 	Outputs []string
+
+	// Classes names each class number, for folders of images and for labels in a
+	// CSV file. The default is the training data's names, sorted.
+	Classes []string
 
 	// Label names the CSV column that holds the labels, or gives its number,
 	// counted from 1. The default is a column called label, class or target.
@@ -76,6 +86,9 @@ func Open(path string, options ...Options) (*Set, error) {
 	if o.Window < 0 || o.Stride < 0 {
 		return nil, fmt.Errorf("want a positive window and stride, got %d and %d", o.Window, o.Stride)
 	}
+	if o.classes = o.Classes; len(slices.Compact(slices.Sorted(slices.Values(o.classes)))) < len(o.classes) {
+		return nil, fmt.Errorf("want each class named once, got %s", someOf(o.classes))
+	}
 	p, err := o.open(path)
 	if err == nil && o.TestPath != "" {
 		p.train = cmp.Or(p.train, p.test)
@@ -90,7 +103,7 @@ func Open(path string, options ...Options) (*Set, error) {
 	if err != nil {
 		return nil, errors.Join(err, o.close())
 	}
-	return &Set{Train: p.train, Test: p.test, Classes: o.classes, Notes: o.notes, opener: o}, nil
+	return &Set{Train: p.train, Test: p.test, Classes: o.classes, Columns: o.headings, Files: o.files, Notes: o.notes, opener: o}, nil
 }
 
 // parts are the sources found at one path. Either may be nil.
@@ -115,11 +128,12 @@ func openSplits(open func(split) (Source, error)) (p parts, err error) {
 // opened settles the classes, columns and image shape for the others.
 type opener struct {
 	Options
-	classes     []string
-	csvColumns  []string
-	imageShape  []int
-	labelsTaken bool // Label, as a path, belongs to an earlier part
-	notes       []string
+	classes      []string
+	csvColumns   []string // in lower case, and empty without a header
+	headings     []string // as they are spelled
+	imageShape   []int
+	labelsTaken  bool // Label, as a path, belongs to an earlier part
+	notes, files []string
 
 	mu      sync.Mutex
 	closers []func() error
@@ -146,16 +160,19 @@ func (o *opener) open(path string) (p parts, err error) {
 }
 
 // classNumbers returns the number of each class in names. The first part to
-// call it settles the classes, in sorted order.
+// call it settles the classes, in sorted order, unless they were given.
 func (o *opener) classNumbers(names []string) ([]float32, error) {
 	if o.classes == nil {
 		o.classes = slices.Compact(slices.Sorted(slices.Values(names)))
 	}
-	numbers := make([]float32, len(names))
+	known, numbers := map[string]int{}, make([]float32, len(names))
+	for number, name := range o.classes {
+		known[norm.NFC.String(name)] = number // macOS decomposes the names of folders
+	}
 	for i, name := range names {
-		number, ok := slices.BinarySearch(o.classes, name)
+		number, ok := known[norm.NFC.String(name)]
 		if !ok {
-			return nil, fmt.Errorf("class %q is not in the training data, which has %s", name, someOf(o.classes))
+			return nil, fmt.Errorf("class %q is not among those of the training data, %s", name, someOf(o.classes))
 		}
 		numbers[i] = float32(number)
 	}
@@ -178,6 +195,7 @@ func (o *opener) openFile(path string) (*os.File, int64, error) {
 		return nil, 0, err
 	}
 	o.onClose(f.Close)
+	o.files = append(o.files, path)
 	info, err := f.Stat()
 	if err != nil {
 		return nil, 0, err

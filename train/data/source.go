@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -80,12 +81,31 @@ func Scaled(s Source, factor float32) Source {
 	if factor == 1 {
 		return s
 	}
-	return scaled{s, factor}
+	return scaled{s, []float32{factor}, []float32{negativeZero}}
 }
+
+// Normalized returns s with every input x replaced by x × scale + offset. Each
+// list has one value, or one for each channel.
+func Normalized(s Source, scales, offsets []float32) (Source, error) {
+	inputs, _ := s.Fields()
+	for _, f := range inputs {
+		channels := Field{Shape: f.Shape[max(len(f.Shape)-1, 0):]}.Size()
+		for _, n := range []int{len(scales), len(offsets)} {
+			if n != 1 && n != channels {
+				return nil, fmt.Errorf("input %s: want one scale and one offset, or one for each of its %d channels, got %d and %d", f, channels, len(scales), len(offsets))
+			}
+		}
+	}
+	n := max(len(scales), len(offsets))
+	return scaled{s, slices.Repeat(scales, n/len(scales)), slices.Repeat(offsets, n/len(offsets))}, nil
+}
+
+// negativeZero is the offset that changes no bit of any value.
+var negativeZero = float32(math.Copysign(0, -1))
 
 type scaled struct {
 	Source
-	factor float32
+	scales, offsets []float32 // of one length
 }
 
 func (s scaled) Read(indices []int, x, y [][]float32) error {
@@ -95,15 +115,18 @@ func (s scaled) Read(indices []int, x, y [][]float32) error {
 	inputs, _ := s.Fields()
 	for i, f := range inputs {
 		values := x[i][:len(indices)*f.Size()]
-		for j := range values {
-			values[j] *= s.factor
+		for c, scale := range s.scales {
+			for j, offset := c, s.offsets[c]; j < len(values); j += len(s.scales) {
+				values[j] = float32(values[j]*scale) + offset // the conversion forbids a fused multiply-add
+			}
 		}
 	}
 	return nil
 }
 
 func (s scaled) resized(shape []int) Source {
-	return scaled{resize(s.Source, shape), s.factor}
+	s.Source = resize(s.Source, shape)
+	return s
 }
 
 // resize asks s for samples of the given shape. Only folders of images oblige.

@@ -33,6 +33,8 @@ func TestFromTensors(t *testing.T) {
 	s, err := FromTensors([]tensor.Tensor{six()}, []tensor.Tensor{dense([]int{8, 9}, 2)})
 	check(t, err)
 	expect(t, show(Scaled(Subset(s, []int{1, 1, 0}), 0.5), nil), "[x (3,)] [[2 2.5 3 2 2.5 3 0.5 1 1.5]] [[9 9 8]]")
+	expect(t, show(Normalized(s, []float32{2}, []float32{0, -1, -2})), "[x (3,)] [[2 3 4 8 9 10]] [[8 9]]")
+	expect(t, show(Normalized(s, []float32{1, 2}, []float32{0})), "error: one for each of its 3 channels")
 	expect(t, show(Subset(s, []int{2}), nil), "error: no sample 2 in a source of 2")
 	expect(t, show(nil, s.Read([]int{0}, [][]float32{{0}}, nil)), "error: want a buffer of 3 values")
 }
