@@ -8,36 +8,27 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-func (c *Conv) compile(l *Layer) routine {
-	in := l.Inputs[0]
-	return c.convolve(l, c.Window, in.Shape[0], in.Shape[1], c.Groups)
+func (c *Conv) geometry(l *Layer) kernel.Geometry { return geometryOf(l, c.Window, c.Groups) }
+func (*Dense) geometry(l *Layer) kernel.Geometry  { return geometryOf(l, kernel.Point, 1) }
+
+func geometryOf(l *Layer, w Window, groups int) kernel.Geometry {
+	in := l.Inputs[0].image()
+	return kernel.Geometry{Window: w, Height: in.Height, Width: in.Width, Channels: in.Channels, Filters: l.Output.Channels(), Groups: groups}
 }
 
-func (d *Dense) compile(l *Layer) routine {
-	in := l.Inputs[0]
-	return d.convolve(l, kernel.Point, in.Size()/in.Channels(), 1, 1)
-}
+func (c *Conv) compile(l *Layer) routine       { return c.convolveWide(l, c.geometry(l)) }
+func (d *Dense) compile(l *Layer) routine      { return d.convolveWide(l, d.geometry(l)) }
+func (c *Conv) codeOp(l *Layer) kernel.CodeOp  { return c.convolve(l, c.geometry(l)) }
+func (d *Dense) codeOp(l *Layer) kernel.CodeOp { return d.convolve(l, d.geometry(l)) }
 
-func (w *Weights) convolve(l *Layer, window Window, height, width, groups int) routine {
-	in, out := l.Inputs[0], l.Output
-	r := w.requantizer(in, out)
+func (w *Weights) convolve(l *Layer, g kernel.Geometry) kernel.CodeOp {
+	r := w.requantizer(l.Inputs[0], l.Output)
 	if r == nil {
-		return w.convolveWide(l, window, height, width, groups)
+		return nil
 	}
-	codes, bias := make([]float32, len(w.Codes)), make([]int32, len(w.Bias))
-	for row := 0; row < len(codes); row += len(bias) {
-		for c, code := range w.Codes[row:][:len(bias)] {
-			codes[row+c] = float32(int32(code) * w.Channels[c].Factor)
-		}
-	}
-	for c, b := range w.Bias {
-		bias[c] = int32(b) * w.Channels[c].Factor
-	}
-	g := kernel.Geometry{Window: window, Height: height, Width: width, Channels: in.Channels(), Filters: out.Channels(), Groups: groups}
-	conv := kernel.NewCodeConv(g, codes, bias, in.Zero, r)
-	return func(y []byte, x [][]byte, s *kernel.Scratch) {
-		conv.Run(kernel.View[int8](y), kernel.View[int8](x[0]), s)
-	}
+	bias := make([]int32, len(w.Bias))
+	convert(bias, w.Bias)
+	return kernel.NewCodeConv(g, w.Codes, bias, *r)
 }
 
 // requantizer returns the channels' rescales in the form of the vector kernel,
@@ -62,7 +53,7 @@ func (w *Weights) requantizer(in, out *Tensor) *kernel.Requantizer {
 		}
 		rescales[c], lean = r, lean && r.Shift > 32
 	}
-	k := &kernel.Requantizer{Table: kernel.NewTable[int32](kernel.RequantizerRows, len(rescales)), Zero: out.Zero, Min: out.Min, Max: out.Max, Lean: lean}
+	k := &kernel.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}
 	leastLeft, leastShift := 1, 33
 	if lean {
 		leastLeft = 0
@@ -74,24 +65,24 @@ func (w *Weights) requantizer(in, out *Tensor) *kernel.Requantizer {
 		r := rescales[c]
 		left := max(leastShift-r.Shift, leastLeft)
 		rest := r.Shift + left - 32
-		if math.Ldexp(bound, left) >= math.MaxInt32 {
+		if math.Ldexp(max(bound, float64(w.Channels[c].Factor)), left) >= math.MaxInt32 {
 			return nil
 		}
-		k.Row(kernel.Pre)[c], k.Row(kernel.Multiplier)[c] = 1<<left, r.Multiplier
-		k.Row(kernel.Half)[c], k.Row(kernel.Shift)[c], k.Row(kernel.Sign)[c] = 1<<rest>>1, int32(rest), 32
+		factor := w.Channels[c].Factor
+		channel := kernel.Rescaling{Pre: factor << left, Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest), Bound: int32(bound) / factor}
 		if _, nudge := r.Offsets(); nudge != 0 && !lean {
-			k.Row(kernel.Sign)[c] = 31
+			channel.Sign = 31
 		}
+		k.Channels = append(k.Channels, channel)
 	}
-	k.Spread()
 	return k
 }
 
 // convolveWide accumulates in 64 bits, which 16-bit codes need.
-func (w *Weights) convolveWide(l *Layer, window Window, height, width, groups int) routine {
+func (w *Weights) convolveWide(l *Layer, g kernel.Geometry) routine {
 	in, out := l.Inputs[0], l.Output
-	sources, taps, n := window.Sources(height, width), window.Taps(), out.Channels()
-	depth, filters := in.Channels()/groups, n/groups
+	sources, taps, n := g.Sources(g.Height, g.Width), g.Taps(), g.Filters
+	depth, filters := g.Channels/g.Groups, n/g.Groups
 	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
 		sums := kernel.Borrow[int64](s, n)
 		for pixel := range len(y) / n {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
@@ -80,6 +81,16 @@ func (op *Add) compile(l *Layer) routine {
 		return binary(l, op.Apply)
 	}
 	return bytewise(l, sum.Apply)
+}
+
+func (op *Add) codeOp(l *Layer) kernel.CodeOp {
+	if !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape) {
+		return nil
+	}
+	if sum := op.linear(l); sum != nil && max(sum.A, -sum.A, sum.B, -sum.B) < kernel.MaxSumFactor {
+		return sum
+	}
+	return nil
 }
 
 // linear returns a sum with one rounding that equals op on every pair of int8

@@ -10,14 +10,10 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 )
 
-// A routine computes one sample of a layer on the raw memory of its tensors.
-type routine func(y []byte, x [][]byte, s *kernel.Scratch)
-
 // An Engine runs a model. It is safe for concurrent use.
 type Engine struct {
-	model    *Model
-	plan     *Plan
-	routines []routine
+	model *Model
+	*schedule
 	sessions sync.Pool
 }
 
@@ -30,10 +26,7 @@ func NewEngine(m *Model) (*Engine, error) {
 	if err := kernel.CheckGrowth(m.elements()); err != nil {
 		return nil, err
 	}
-	e := &Engine{model: m, plan: m.Plan(64), routines: make([]routine, len(m.Layers))}
-	kernel.Parallel(len(m.Layers), func(i int, _ *kernel.Scratch) {
-		e.routines[i] = m.Layers[i].Op.compile(m.Layers[i])
-	})
+	e := &Engine{model: m, schedule: newSchedule(m)}
 	e.sessions.New = func() any { return e.NewSession() }
 	return e, nil
 }
@@ -106,32 +99,26 @@ type Session struct {
 	// Inputs and Outputs are the memory of the codes, in the machine's byte order.
 	Inputs, Outputs [][]byte
 
-	routines []routine
-	x        [][][]byte
-	y        [][]byte
-	scratch  kernel.Scratch
+	engine  *Engine
+	memory  []byte
+	x       [][][]byte
+	y       [][]byte
+	scratch kernel.Scratch
 }
 
 // NewSession returns a session with its own memory.
 func (e *Engine) NewSession() *Session {
-	arena := kernel.Make[byte](e.plan.Bytes)
-	outside := map[*Tensor][]byte{}
+	s := &Session{engine: e, memory: e.program.NewMemory()}
+	for t, offset := range e.offsets {
+		t.Type.store(s.memory[offset:], t.Constant)
+	}
 	memory := func(tensors ...*Tensor) (found [][]byte) {
 		for _, t := range tensors {
-			t = e.plan.Home(t)
-			if offset, ok := e.plan.Offset[t]; ok {
-				found = append(found, arena[offset:][:t.Bytes()])
-				continue
-			}
-			if outside[t] == nil {
-				outside[t] = kernel.Make[byte](t.Bytes())
-				t.Type.store(outside[t], t.Constant)
-			}
-			found = append(found, outside[t])
+			found = append(found, s.memory[e.offsets[t]:][:t.Bytes()])
 		}
 		return found
 	}
-	s := &Session{Inputs: memory(e.model.Inputs...), Outputs: memory(e.model.Outputs...), routines: e.routines}
+	s.Inputs, s.Outputs = memory(e.model.Inputs...), memory(e.model.Outputs...)
 	for _, l := range e.model.Layers {
 		s.x, s.y = append(s.x, memory(l.Inputs...)), append(s.y, memory(l.Output)...)
 	}
@@ -140,8 +127,17 @@ func (e *Engine) NewSession() *Session {
 
 // Run computes Outputs from Inputs.
 func (s *Session) Run() {
-	for i, run := range s.routines {
+	for i := range s.engine.tasks {
+		s.RunLayer(i)
+	}
+}
+
+// RunLayer computes layer i of the model, once those before it have been.
+func (s *Session) RunLayer(i int) {
+	if t := &s.engine.tasks[i]; t.routine == nil {
+		s.engine.program.Run(t.first, t.end, s.memory, &s.scratch)
+	} else {
 		s.scratch.Reset()
-		run(s.y[i], s.x[i], &s.scratch)
+		t.routine(s.y[i], s.x[i], &s.scratch)
 	}
 }

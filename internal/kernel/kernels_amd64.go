@@ -86,11 +86,41 @@ func maxCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 
 
 func addCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
-func requantizeAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-
-func requantizeLeanAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-
 func dotAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
+
+func product8x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product6x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x4_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func lanewise_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func gather1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func add_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func spread8To8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func spread8To16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func spread16To16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func tile10x1_Float32_AVX512(args *byte)
 
@@ -214,8 +244,86 @@ func maxCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s
 
 func addCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
-func requantizeAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-
-func requantizeLeanAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-
 func dotAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
+
+func product8x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product6x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product6x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func slide1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func slide2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func gather1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func gather2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func add_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func spread8To8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func spread8To16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func spread16To16_AVX512(c *byte, dst []byte, src []byte, constants []byte)

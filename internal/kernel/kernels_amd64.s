@@ -2646,210 +2646,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func requantizeAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-// Requires: AVX, AVX2, CMOV
-TEXT ·requantizeAVX2(SB), NOSPLIT, $0-64
-	MOVQ         period+40(FP), DX
-	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
-	MOVQ         p2+16(FP), DI
-	LEAQ         (DI)(DX*4), R8
-	LEAQ         (R8)(DX*4), R9
-	LEAQ         (R9)(DX*4), R10
-	LEAQ         (R10)(DX*4), R11
-	MOVL         s0+48(FP), AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VPSRLQ       $0x20, Y0, Y0
-	MOVL         s1+52(FP), AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVL         s2+56(FP), AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVL         s3+60(FP), AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Y3
-	MOVQ         p3+24(FP), AX
-	VMOVUPS      (AX), Y4
-	MOVQ         n+32(FP), R12
-	XORQ         R13, R13
-	XORQ         AX, AX
-	XORQ         CX, CX
-
-loop:
-	VMOVUPS   96(SI)(AX*4), Y5
-	VPMULLD   96(DI)(CX*4), Y5, Y5
-	VMOVUPS   96(R8)(CX*4), Y6
-	VPMULDQ   Y5, Y6, Y6
-	VPADDQ    Y0, Y6, Y6
-	VMOVSHDUP 96(R8)(CX*4), Y7
-	VMOVSHDUP Y5, Y8
-	VPMULDQ   Y7, Y8, Y7
-	VPADDQ    Y0, Y7, Y7
-	VMOVSHDUP Y6, Y6
-	VPBLENDD  $0x55, Y6, Y7, Y7
-	VPADDD    96(R9)(CX*4), Y7, Y6
-	VPSRLVD   96(R10)(CX*4), Y5, Y5
-	VPSUBD    Y5, Y6, Y5
-	VPSRAVD   96(R11)(CX*4), Y5, Y5
-	VMOVUPS   64(SI)(AX*4), Y6
-	VPMULLD   64(DI)(CX*4), Y6, Y6
-	VMOVUPS   64(R8)(CX*4), Y7
-	VPMULDQ   Y6, Y7, Y7
-	VPADDQ    Y0, Y7, Y7
-	VMOVSHDUP 64(R8)(CX*4), Y8
-	VMOVSHDUP Y6, Y9
-	VPMULDQ   Y8, Y9, Y8
-	VPADDQ    Y0, Y8, Y8
-	VMOVSHDUP Y7, Y7
-	VPBLENDD  $0x55, Y7, Y8, Y8
-	VPADDD    64(R9)(CX*4), Y8, Y7
-	VPSRLVD   64(R10)(CX*4), Y6, Y6
-	VPSUBD    Y6, Y7, Y6
-	VPSRAVD   64(R11)(CX*4), Y6, Y6
-	VPACKSSDW Y5, Y6, Y5
-	VPADDSW   Y3, Y5, Y5
-	VMOVUPS   32(SI)(AX*4), Y6
-	VPMULLD   32(DI)(CX*4), Y6, Y6
-	VMOVUPS   32(R8)(CX*4), Y7
-	VPMULDQ   Y6, Y7, Y7
-	VPADDQ    Y0, Y7, Y7
-	VMOVSHDUP 32(R8)(CX*4), Y8
-	VMOVSHDUP Y6, Y9
-	VPMULDQ   Y8, Y9, Y8
-	VPADDQ    Y0, Y8, Y8
-	VMOVSHDUP Y7, Y7
-	VPBLENDD  $0x55, Y7, Y8, Y8
-	VPADDD    32(R9)(CX*4), Y8, Y7
-	VPSRLVD   32(R10)(CX*4), Y6, Y6
-	VPSUBD    Y6, Y7, Y6
-	VPSRAVD   32(R11)(CX*4), Y6, Y6
-	VMOVUPS   (SI)(AX*4), Y7
-	VPMULLD   (DI)(CX*4), Y7, Y7
-	VMOVUPS   (R8)(CX*4), Y8
-	VPMULDQ   Y7, Y8, Y8
-	VPADDQ    Y0, Y8, Y8
-	VMOVSHDUP (R8)(CX*4), Y9
-	VMOVSHDUP Y7, Y10
-	VPMULDQ   Y9, Y10, Y9
-	VPADDQ    Y0, Y9, Y9
-	VMOVSHDUP Y8, Y8
-	VPBLENDD  $0x55, Y8, Y9, Y9
-	VPADDD    (R9)(CX*4), Y9, Y8
-	VPSRLVD   (R10)(CX*4), Y7, Y7
-	VPSUBD    Y7, Y8, Y7
-	VPSRAVD   (R11)(CX*4), Y7, Y7
-	VPACKSSDW Y6, Y7, Y6
-	VPADDSW   Y3, Y6, Y6
-	VPACKSSWB Y5, Y6, Y5
-	VPERMD    Y5, Y4, Y5
-	VPMAXSB   Y1, Y5, Y5
-	VPMINSB   Y2, Y5, Y5
-	VMOVUPS   Y5, (BX)(AX*1)
-	ADDQ      $0x20, AX
-	ADDQ      $0x20, CX
-	CMPQ      CX, DX
-	CMOVQEQ   R13, CX
-	CMPQ      AX, R12
-	JB        loop
-	VZEROUPPER
-	RET
-
-// func requantizeLeanAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-// Requires: AVX, AVX2, CMOV
-TEXT ·requantizeLeanAVX2(SB), NOSPLIT, $0-64
-	MOVQ         period+40(FP), DX
-	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
-	MOVQ         p2+16(FP), AX
-	LEAQ         (AX)(DX*4), DI
-	LEAQ         (DI)(DX*4), R8
-	LEAQ         (R8)(DX*4), AX
-	LEAQ         (AX)(DX*4), R9
-	MOVL         s0+48(FP), AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VPSRLQ       $0x20, Y0, Y0
-	MOVL         s1+52(FP), AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVL         s2+56(FP), AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVL         s3+60(FP), AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Y3
-	MOVQ         p3+24(FP), AX
-	VMOVUPS      (AX), Y4
-	MOVQ         n+32(FP), R10
-	XORQ         R11, R11
-	XORQ         AX, AX
-	XORQ         CX, CX
-
-loop:
-	VMOVUPS   96(DI)(CX*4), Y5
-	VPMULDQ   96(SI)(AX*4), Y5, Y5
-	VPADDQ    Y0, Y5, Y5
-	VMOVSHDUP 96(DI)(CX*4), Y6
-	VMOVSHDUP 96(SI)(AX*4), Y7
-	VPMULDQ   Y6, Y7, Y6
-	VPADDQ    Y0, Y6, Y6
-	VMOVSHDUP Y5, Y5
-	VPBLENDD  $0x55, Y5, Y6, Y6
-	VPADDD    96(R8)(CX*4), Y6, Y5
-	VPSRAVD   96(R9)(CX*4), Y5, Y5
-	VMOVUPS   64(DI)(CX*4), Y6
-	VPMULDQ   64(SI)(AX*4), Y6, Y6
-	VPADDQ    Y0, Y6, Y6
-	VMOVSHDUP 64(DI)(CX*4), Y7
-	VMOVSHDUP 64(SI)(AX*4), Y8
-	VPMULDQ   Y7, Y8, Y7
-	VPADDQ    Y0, Y7, Y7
-	VMOVSHDUP Y6, Y6
-	VPBLENDD  $0x55, Y6, Y7, Y7
-	VPADDD    64(R8)(CX*4), Y7, Y6
-	VPSRAVD   64(R9)(CX*4), Y6, Y6
-	VPACKSSDW Y5, Y6, Y5
-	VPADDSW   Y3, Y5, Y5
-	VMOVUPS   32(DI)(CX*4), Y6
-	VPMULDQ   32(SI)(AX*4), Y6, Y6
-	VPADDQ    Y0, Y6, Y6
-	VMOVSHDUP 32(DI)(CX*4), Y7
-	VMOVSHDUP 32(SI)(AX*4), Y8
-	VPMULDQ   Y7, Y8, Y7
-	VPADDQ    Y0, Y7, Y7
-	VMOVSHDUP Y6, Y6
-	VPBLENDD  $0x55, Y6, Y7, Y7
-	VPADDD    32(R8)(CX*4), Y7, Y6
-	VPSRAVD   32(R9)(CX*4), Y6, Y6
-	VMOVUPS   (DI)(CX*4), Y7
-	VPMULDQ   (SI)(AX*4), Y7, Y7
-	VPADDQ    Y0, Y7, Y7
-	VMOVSHDUP (DI)(CX*4), Y8
-	VMOVSHDUP (SI)(AX*4), Y9
-	VPMULDQ   Y8, Y9, Y8
-	VPADDQ    Y0, Y8, Y8
-	VMOVSHDUP Y7, Y7
-	VPBLENDD  $0x55, Y7, Y8, Y8
-	VPADDD    (R8)(CX*4), Y8, Y7
-	VPSRAVD   (R9)(CX*4), Y7, Y7
-	VPACKSSDW Y6, Y7, Y6
-	VPADDSW   Y3, Y6, Y6
-	VPACKSSWB Y5, Y6, Y5
-	VPERMD    Y5, Y4, Y5
-	VPMAXSB   Y1, Y5, Y5
-	VPMINSB   Y2, Y5, Y5
-	VMOVUPS   Y5, (BX)(AX*1)
-	ADDQ      $0x20, AX
-	ADDQ      $0x20, CX
-	CMPQ      CX, DX
-	CMOVQEQ   R11, CX
-	CMPQ      AX, R10
-	JB        loop
-	VZEROUPPER
-	RET
-
 // func dotAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
 // Requires: AVX, AVX2, CMOV, FMA3
 TEXT ·dotAVX2(SB), NOSPLIT, $0-68
@@ -2878,6 +2674,2370 @@ loop:
 	VHADDPS      X0, X0, X0
 	VHADDPS      X0, X0, X0
 	VMOVSS       X0, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func product8x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·product8x1_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS Y3, Y4
+	VMOVUPS Y3, Y5
+	VMOVUPS Y3, Y6
+	VMOVUPS Y3, Y7
+	VMOVUPS Y3, Y8
+	VMOVUPS Y3, Y9
+	VMOVUPS Y3, Y10
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Y1
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y3, Y3
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y4, Y4
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y5, Y5
+	VPBROADCASTD (R11)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y6, Y6
+	VPBROADCASTD (R12)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPBROADCASTD (R13)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R14)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPBROADCASTD (R15)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	ADDQ         $+32, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VCVTPS2DQ    Y4, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VCVTPS2DQ    Y5, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VCVTPS2DQ    Y6, Y6
+	VFMADD213PS  Y1, Y0, Y7
+	VCVTPS2DQ    Y7, Y7
+	VFMADD213PS  Y1, Y0, Y8
+	VCVTPS2DQ    Y8, Y8
+	VFMADD213PS  Y1, Y0, Y9
+	VCVTPS2DQ    Y9, Y9
+	VFMADD213PS  Y1, Y0, Y10
+	VCVTPS2DQ    Y10, Y10
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y9, Y9
+	VPMULLD Y0, Y10, Y10
+
+otherwise7:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+
+otherwise9:
+	VMOVUPS 96(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VPADDD  Y0, Y4, Y4
+	VPADDD  Y0, Y5, Y5
+	VPADDD  Y0, Y6, Y6
+	VPADDD  Y0, Y7, Y7
+	VPADDD  Y0, Y8, Y8
+	VPADDD  Y0, Y9, Y9
+	VPADDD  Y0, Y10, Y10
+	VMOVUPS 160(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VPSRAVD Y0, Y4, Y4
+	VPSRAVD Y0, Y5, Y5
+	VPSRAVD Y0, Y6, Y6
+	VPSRAVD Y0, Y7, Y7
+	VPSRAVD Y0, Y8, Y8
+	VPSRAVD Y0, Y9, Y9
+	VPSRAVD Y0, Y10, Y10
+
+end6:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+
+otherwise11:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+otherwise13:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VEXTRACTI128 $0x01, Y7, X15
+	VMOVHPS      X15, (R15)
+	VEXTRACTI128 $0x01, Y7, X15
+	VMOVLPS      X15, (R14)
+	VMOVHPS      X7, (R13)
+	VMOVLPS      X7, (R12)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVHPS      X15, (R11)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVLPS      X15, (R10)
+	VMOVHPS      X3, (R9)
+	VMOVLPS      X3, (R8)
+	JMP          end4
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, (R10)
+	VMOVUPS Y6, (R11)
+	VMOVUPS Y7, (R12)
+	VMOVUPS Y8, (R13)
+	VMOVUPS Y9, (R14)
+	VMOVUPS Y10, (R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·product1x1_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Y1
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y3, Y3
+	ADDQ         $+32, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+
+otherwise7:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+
+otherwise9:
+	VMOVUPS 96(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VMOVUPS 160(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+
+end6:
+	VPACKSSDW    Y3, Y3, Y3
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+
+otherwise11:
+	VPACKUSWB    Y3, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+otherwise13:
+	VPMOVZXBD 128(AX), Y0
+	VPERMD    Y3, Y0, Y3
+	VMOVLPS   X3, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product6x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·product6x2_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS Y3, Y5
+	VMOVUPS Y3, Y7
+	VMOVUPS Y3, Y9
+	VMOVUPS Y3, Y11
+	VMOVUPS Y3, Y13
+	VMOVUPS 32(SI), Y4
+	VMOVUPS Y4, Y6
+	VMOVUPS Y4, Y8
+	VMOVUPS Y4, Y10
+	VMOVUPS Y4, Y12
+	VMOVUPS Y4, Y14
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y4, Y4
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y6, Y6
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R11)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R12)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y12, Y12
+	VPBROADCASTD (R13)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y13, Y13
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y14, Y14
+	ADDQ         $+64, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  Y1, Y0, Y5
+	VCVTPS2DQ    Y5, Y5
+	VFMADD213PS  Y1, Y0, Y7
+	VCVTPS2DQ    Y7, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VCVTPS2DQ    Y9, Y9
+	VFMADD213PS  Y1, Y0, Y11
+	VCVTPS2DQ    Y11, Y11
+	VFMADD213PS  Y1, Y0, Y13
+	VCVTPS2DQ    Y13, Y13
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y4
+	VCVTPS2DQ    Y4, Y4
+	VFMADD213PS  Y1, Y0, Y6
+	VCVTPS2DQ    Y6, Y6
+	VFMADD213PS  Y1, Y0, Y8
+	VCVTPS2DQ    Y8, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VCVTPS2DQ    Y10, Y10
+	VFMADD213PS  Y1, Y0, Y12
+	VCVTPS2DQ    Y12, Y12
+	VFMADD213PS  Y1, Y0, Y14
+	VCVTPS2DQ    Y14, Y14
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VPMULLD Y0, Y11, Y11
+	VPMULLD Y0, Y13, Y13
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y6, Y6
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+	VPMULLD Y0, Y12, Y12
+	VPMULLD Y0, Y14, Y14
+
+otherwise7:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y11, Y15
+	VPMULDQ      Y0, Y11, Y11
+	VPADDQ       Y2, Y11, Y11
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y11, Y11
+	VPSHUFD      $0xd8, Y11, Y11
+	VMOVSHDUP    Y13, Y15
+	VPMULDQ      Y0, Y13, Y13
+	VPADDQ       Y2, Y13, Y13
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y13, Y13
+	VPSHUFD      $0xd8, Y13, Y13
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVSHDUP    Y12, Y15
+	VPMULDQ      Y0, Y12, Y12
+	VPADDQ       Y2, Y12, Y12
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y12, Y12
+	VPSHUFD      $0xd8, Y12, Y12
+	VMOVSHDUP    Y14, Y15
+	VPMULDQ      Y0, Y14, Y14
+	VPADDQ       Y2, Y14, Y14
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y14, Y14
+	VPSHUFD      $0xd8, Y14, Y14
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y11, Y1
+	VPSUBD       Y1, Y11, Y11
+	VPSRLVD      Y0, Y13, Y1
+	VPSUBD       Y1, Y13, Y13
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VPSRLVD      Y0, Y12, Y1
+	VPSUBD       Y1, Y12, Y12
+	VPSRLVD      Y0, Y14, Y1
+	VPSUBD       Y1, Y14, Y14
+
+otherwise9:
+	VMOVUPS 192(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VPADDD  Y0, Y5, Y5
+	VPADDD  Y0, Y7, Y7
+	VPADDD  Y0, Y9, Y9
+	VPADDD  Y0, Y11, Y11
+	VPADDD  Y0, Y13, Y13
+	VMOVUPS 320(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VPSRAVD Y0, Y5, Y5
+	VPSRAVD Y0, Y7, Y7
+	VPSRAVD Y0, Y9, Y9
+	VPSRAVD Y0, Y11, Y11
+	VPSRAVD Y0, Y13, Y13
+	VMOVUPS 224(SI), Y0
+	VPADDD  Y0, Y4, Y4
+	VPADDD  Y0, Y6, Y6
+	VPADDD  Y0, Y8, Y8
+	VPADDD  Y0, Y10, Y10
+	VPADDD  Y0, Y12, Y12
+	VPADDD  Y0, Y14, Y14
+	VMOVUPS 352(SI), Y0
+	VPSRAVD Y0, Y4, Y4
+	VPSRAVD Y0, Y6, Y6
+	VPSRAVD Y0, Y8, Y8
+	VPSRAVD Y0, Y10, Y10
+	VPSRAVD Y0, Y12, Y12
+	VPSRAVD Y0, Y14, Y14
+
+end6:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPACKSSDW    Y14, Y13, Y13
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	VPADDSW      Y0, Y13, Y13
+
+otherwise11:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	VPACKUSWB    Y13, Y11, Y11
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPMINUB      Y0, Y11, Y11
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+	VPADDB       Y0, Y11, Y11
+
+otherwise13:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VPERMD       Y11, Y0, Y11
+	VEXTRACTI128 $0x01, Y11, (R13)
+	VMOVUPS      X11, (R12)
+	VEXTRACTI128 $0x01, Y7, (R11)
+	VMOVUPS      X7, (R10)
+	VEXTRACTI128 $0x01, Y3, (R9)
+	VMOVUPS      X3, (R8)
+	JMP          end4
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, 32(R10)
+	VMOVUPS Y9, (R11)
+	VMOVUPS Y10, 32(R11)
+	VMOVUPS Y11, (R12)
+	VMOVUPS Y12, 32(R12)
+	VMOVUPS Y13, (R13)
+	VMOVUPS Y14, 32(R13)
+
+end4:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·product4x2_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS Y3, Y5
+	VMOVUPS Y3, Y7
+	VMOVUPS Y3, Y9
+	VMOVUPS 32(SI), Y4
+	VMOVUPS Y4, Y6
+	VMOVUPS Y4, Y8
+	VMOVUPS Y4, Y10
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y4, Y4
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y6, Y6
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R11)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	ADDQ         $+64, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  Y1, Y0, Y5
+	VCVTPS2DQ    Y5, Y5
+	VFMADD213PS  Y1, Y0, Y7
+	VCVTPS2DQ    Y7, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y4
+	VCVTPS2DQ    Y4, Y4
+	VFMADD213PS  Y1, Y0, Y6
+	VCVTPS2DQ    Y6, Y6
+	VFMADD213PS  Y1, Y0, Y8
+	VCVTPS2DQ    Y8, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VCVTPS2DQ    Y10, Y10
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y6, Y6
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+
+otherwise7:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+
+otherwise9:
+	VMOVUPS 192(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VPADDD  Y0, Y5, Y5
+	VPADDD  Y0, Y7, Y7
+	VPADDD  Y0, Y9, Y9
+	VMOVUPS 320(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VPSRAVD Y0, Y5, Y5
+	VPSRAVD Y0, Y7, Y7
+	VPSRAVD Y0, Y9, Y9
+	VMOVUPS 224(SI), Y0
+	VPADDD  Y0, Y4, Y4
+	VPADDD  Y0, Y6, Y6
+	VPADDD  Y0, Y8, Y8
+	VPADDD  Y0, Y10, Y10
+	VMOVUPS 352(SI), Y0
+	VPSRAVD Y0, Y4, Y4
+	VPSRAVD Y0, Y6, Y6
+	VPSRAVD Y0, Y8, Y8
+	VPSRAVD Y0, Y10, Y10
+
+end6:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+
+otherwise11:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+otherwise13:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VEXTRACTI128 $0x01, Y7, (R11)
+	VMOVUPS      X7, (R10)
+	VEXTRACTI128 $0x01, Y3, (R9)
+	VMOVUPS      X3, (R8)
+	JMP          end4
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, 32(R10)
+	VMOVUPS Y9, (R11)
+	VMOVUPS Y10, 32(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·product1x2_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y4, Y4
+	ADDQ         $+64, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y4
+	VCVTPS2DQ    Y4, Y4
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y4, Y4
+
+otherwise7:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+
+otherwise9:
+	VMOVUPS 192(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VMOVUPS 320(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VMOVUPS 224(SI), Y0
+	VPADDD  Y0, Y4, Y4
+	VMOVUPS 352(SI), Y0
+	VPSRAVD Y0, Y4, Y4
+
+end6:
+	VPACKSSDW    Y4, Y3, Y3
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+
+otherwise11:
+	VPACKUSWB    Y3, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+otherwise13:
+	VPMOVZXBD 128(AX), Y0
+	VPERMD    Y3, Y0, Y3
+	VMOVUPS   X3, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x4_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·product1x4_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y5
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 64(SI), Y7
+	VMOVUPS 96(SI), Y8
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VMOVUPS      64(SI), Y3
+	VMOVUPS      96(SI), Y4
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	ADDQ         $+128, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Y0
+	VMOVUPS      256(SI), Y1
+	VFMADD213PS  Y1, Y0, Y5
+	VCVTPS2DQ    Y5, Y5
+	VMOVUPS      160(SI), Y0
+	VMOVUPS      288(SI), Y1
+	VFMADD213PS  Y1, Y0, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMOVUPS      192(SI), Y0
+	VMOVUPS      320(SI), Y1
+	VFMADD213PS  Y1, Y0, Y7
+	VCVTPS2DQ    Y7, Y7
+	VMOVUPS      224(SI), Y0
+	VMOVUPS      352(SI), Y1
+	VFMADD213PS  Y1, Y0, Y8
+	VCVTPS2DQ    Y8, Y8
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 160(SI), Y0
+	VPMULLD Y0, Y6, Y6
+	VMOVUPS 192(SI), Y0
+	VPMULLD Y0, Y7, Y7
+	VMOVUPS 224(SI), Y0
+	VPMULLD Y0, Y8, Y8
+
+otherwise7:
+	VMOVUPS      256(SI), Y0
+	VMOVSHDUP    256(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      288(SI), Y0
+	VMOVSHDUP    288(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVUPS      320(SI), Y0
+	VMOVSHDUP    320(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVUPS      352(SI), Y0
+	VMOVSHDUP    352(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      544(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VMOVUPS      576(SI), Y0
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VMOVUPS      608(SI), Y0
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+
+otherwise9:
+	VMOVUPS 384(SI), Y0
+	VPADDD  Y0, Y5, Y5
+	VMOVUPS 640(SI), Y0
+	VPSRAVD Y0, Y5, Y5
+	VMOVUPS 416(SI), Y0
+	VPADDD  Y0, Y6, Y6
+	VMOVUPS 672(SI), Y0
+	VPSRAVD Y0, Y6, Y6
+	VMOVUPS 448(SI), Y0
+	VPADDD  Y0, Y7, Y7
+	VMOVUPS 704(SI), Y0
+	VPSRAVD Y0, Y7, Y7
+	VMOVUPS 480(SI), Y0
+	VPADDD  Y0, Y8, Y8
+	VMOVUPS 736(SI), Y0
+	VPSRAVD Y0, Y8, Y8
+
+end6:
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+
+otherwise11:
+	VPACKUSWB    Y7, Y5, Y5
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y5, Y5
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y5, Y5
+
+otherwise13:
+	VPMOVZXBD 128(AX), Y0
+	VPERMD    Y5, Y0, Y5
+	VMOVUPS   Y5, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, 64(R8)
+	VMOVUPS Y8, 96(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func lanewise_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·lanewise_Int16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	VXORPS  Y11, Y11, Y11
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 4(BX), R13
+	ADDQ    dst_base+8(FP), R13
+	MOVLQSX 8(BX), SI
+	ADDQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	VMOVUPS 64(SI), Y5
+	VMOVUPS 96(SI), Y6
+	MOVQ    SI, R14
+	ADDQ    72(AX), R14
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	MOVLQSX     (CX), R8
+	MOVLQSX     4(CX), R9
+	VMOVUPS     (R12)(R8*1), Y0
+	VMOVUPS     (R12)(R9*1), Y1
+	VPUNPCKLBW  Y1, Y0, Y7
+	VPUNPCKHBW  Y1, Y0, Y9
+	VPUNPCKHBW  Y11, Y7, Y8
+	VPUNPCKLBW  Y11, Y7, Y7
+	VPUNPCKHBW  Y11, Y9, Y10
+	VPUNPCKLBW  Y11, Y9, Y9
+	VPMADDWD    (R14), Y7, Y15
+	VPADDD      Y15, Y3, Y3
+	VPMADDWD    32(R14), Y8, Y15
+	VPADDD      Y15, Y4, Y4
+	VPMADDWD    64(R14), Y9, Y15
+	VPADDD      Y15, Y5, Y5
+	VPMADDWD    96(R14), Y10, Y15
+	VPADDD      Y15, Y6, Y6
+	ADDQ        $+128, R14
+	ADDQ        $+8, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop2
+	TESTB       $0x02, 104(AX)
+	JE          otherwise3
+	VMOVUPS     128(SI), Y0
+	VMOVUPS     256(SI), Y1
+	VFMADD213PS Y1, Y0, Y3
+	VCVTPS2DQ   Y3, Y3
+	VMOVUPS     160(SI), Y0
+	VMOVUPS     288(SI), Y1
+	VFMADD213PS Y1, Y0, Y4
+	VCVTPS2DQ   Y4, Y4
+	VMOVUPS     192(SI), Y0
+	VMOVUPS     320(SI), Y1
+	VFMADD213PS Y1, Y0, Y5
+	VCVTPS2DQ   Y5, Y5
+	VMOVUPS     224(SI), Y0
+	VMOVUPS     352(SI), Y1
+	VFMADD213PS Y1, Y0, Y6
+	VCVTPS2DQ   Y6, Y6
+	JMP         end4
+
+otherwise3:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise5
+	VMOVUPS 128(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 160(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VMOVUPS 192(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 224(SI), Y0
+	VPMULLD Y0, Y6, Y6
+
+otherwise5:
+	VMOVUPS      256(SI), Y0
+	VMOVSHDUP    256(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      288(SI), Y0
+	VMOVSHDUP    288(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVUPS      320(SI), Y0
+	VMOVSHDUP    320(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      352(SI), Y0
+	VMOVSHDUP    352(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise7
+	VMOVUPS      512(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      544(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VMOVUPS      576(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      608(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+otherwise7:
+	VMOVUPS 384(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VMOVUPS 640(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VMOVUPS 416(SI), Y0
+	VPADDD  Y0, Y4, Y4
+	VMOVUPS 672(SI), Y0
+	VPSRAVD Y0, Y4, Y4
+	VMOVUPS 448(SI), Y0
+	VPADDD  Y0, Y5, Y5
+	VMOVUPS 704(SI), Y0
+	VPSRAVD Y0, Y5, Y5
+	VMOVUPS 480(SI), Y0
+	VPADDD  Y0, Y6, Y6
+	VMOVUPS 736(SI), Y0
+	VPSRAVD Y0, Y6, Y6
+
+end4:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise9
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+
+otherwise9:
+	VPACKUSWB    Y5, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+otherwise11:
+	VMOVUPS Y3, (R13)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func gather1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·gather1_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVQ         R8, R9
+	ADDQ         48(AX), R9
+	MOVQ         R9, R10
+	ADDQ         48(AX), R10
+	MOVQ         R10, R11
+	ADDQ         48(AX), R11
+	MOVQ         R11, R12
+	ADDQ         48(AX), R12
+	MOVQ         R12, R13
+	ADDQ         48(AX), R13
+	VMOVUPS      (R9), Y0
+	VMOVUPS      (R10), Y1
+	VPADDD       Y1, Y0, Y3
+	VPSUBD       Y1, Y0, Y4
+	VMOVUPS      (R11), Y0
+	VMOVUPS      (R12), Y1
+	VPADDD       Y1, Y0, Y2
+	VPSUBD       Y1, Y0, Y0
+	VPSLLD       $0x02, Y2, Y5
+	VPADDD       Y3, Y5, Y5
+	VPADDD       (R8), Y2, Y2
+	VPADDD       Y2, Y3, Y3
+	VPADDD       Y0, Y0, Y0
+	VPADDD       (R13), Y0, Y6
+	VPSLLD       $0x02, Y6, Y6
+	VPADDD       Y4, Y6, Y6
+	VPADDD       Y0, Y4, Y4
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise2
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTD 120(AX), Y0
+	VPMULLD      Y0, Y3, Y3
+	VPMULLD      Y0, Y4, Y4
+	VPMULLD      Y0, Y5, Y5
+	VPMULLD      Y0, Y6, Y6
+	VPBROADCASTD 124(AX), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTB        $0x02, 104(AX)
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VCVTPS2DQ    Y4, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VCVTPS2DQ    Y5, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VCVTPS2DQ    Y6, Y6
+	JMP          end5
+
+otherwise4:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise6
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+otherwise6:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise8
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+otherwise8:
+	VMOVUPS 96(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VPADDD  Y0, Y4, Y4
+	VPADDD  Y0, Y5, Y5
+	VPADDD  Y0, Y6, Y6
+	VMOVUPS 160(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VPSRAVD Y0, Y4, Y4
+	VPSRAVD Y0, Y5, Y5
+	VPSRAVD Y0, Y6, Y6
+
+end5:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+
+otherwise10:
+	VPACKUSWB    Y5, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise12
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+otherwise12:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVHPS      X15, (R11)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVLPS      X15, (R10)
+	VMOVHPS      X3, (R9)
+	VMOVLPS      X3, (R8)
+	JMP          end3
+
+otherwise2:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, (R10)
+	VMOVUPS Y6, (R11)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·gather2_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVQ         R8, R9
+	ADDQ         48(AX), R9
+	MOVQ         R9, R10
+	ADDQ         48(AX), R10
+	MOVQ         R10, R11
+	ADDQ         48(AX), R11
+	MOVQ         R11, R12
+	ADDQ         48(AX), R12
+	MOVQ         R12, R13
+	ADDQ         48(AX), R13
+	VMOVUPS      (R9), Y0
+	VMOVUPS      (R10), Y1
+	VPADDD       Y1, Y0, Y3
+	VPSUBD       Y1, Y0, Y5
+	VMOVUPS      (R11), Y0
+	VMOVUPS      (R12), Y1
+	VPADDD       Y1, Y0, Y2
+	VPSUBD       Y1, Y0, Y0
+	VPSLLD       $0x02, Y2, Y7
+	VPADDD       Y3, Y7, Y7
+	VPADDD       (R8), Y2, Y2
+	VPADDD       Y2, Y3, Y3
+	VPADDD       Y0, Y0, Y0
+	VPADDD       (R13), Y0, Y9
+	VPSLLD       $0x02, Y9, Y9
+	VPADDD       Y5, Y9, Y9
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(R10), Y1
+	VPADDD       Y1, Y0, Y4
+	VPSUBD       Y1, Y0, Y6
+	VMOVUPS      32(R11), Y0
+	VMOVUPS      32(R12), Y1
+	VPADDD       Y1, Y0, Y2
+	VPSUBD       Y1, Y0, Y0
+	VPSLLD       $0x02, Y2, Y8
+	VPADDD       Y4, Y8, Y8
+	VPADDD       32(R8), Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPADDD       Y0, Y0, Y0
+	VPADDD       32(R13), Y0, Y10
+	VPSLLD       $0x02, Y10, Y10
+	VPADDD       Y6, Y10, Y10
+	VPADDD       Y0, Y6, Y6
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise2
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTD 120(AX), Y0
+	VPMULLD      Y0, Y3, Y3
+	VPMULLD      Y0, Y4, Y4
+	VPMULLD      Y0, Y5, Y5
+	VPMULLD      Y0, Y6, Y6
+	VPMULLD      Y0, Y7, Y7
+	VPMULLD      Y0, Y8, Y8
+	VPMULLD      Y0, Y9, Y9
+	VPMULLD      Y0, Y10, Y10
+	VPBROADCASTD 124(AX), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y10, Y10
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VMOVUPS      32(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	TESTB        $0x02, 104(AX)
+	JE           otherwise4
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  Y1, Y0, Y5
+	VCVTPS2DQ    Y5, Y5
+	VFMADD213PS  Y1, Y0, Y7
+	VCVTPS2DQ    Y7, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y4
+	VCVTPS2DQ    Y4, Y4
+	VFMADD213PS  Y1, Y0, Y6
+	VCVTPS2DQ    Y6, Y6
+	VFMADD213PS  Y1, Y0, Y8
+	VCVTPS2DQ    Y8, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VCVTPS2DQ    Y10, Y10
+	JMP          end5
+
+otherwise4:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise6
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y6, Y6
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+
+otherwise6:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 96(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	TESTB        $0x04, 104(AX)
+	JE           otherwise8
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+
+otherwise8:
+	VMOVUPS 192(SI), Y0
+	VPADDD  Y0, Y3, Y3
+	VPADDD  Y0, Y5, Y5
+	VPADDD  Y0, Y7, Y7
+	VPADDD  Y0, Y9, Y9
+	VMOVUPS 320(SI), Y0
+	VPSRAVD Y0, Y3, Y3
+	VPSRAVD Y0, Y5, Y5
+	VPSRAVD Y0, Y7, Y7
+	VPSRAVD Y0, Y9, Y9
+	VMOVUPS 224(SI), Y0
+	VPADDD  Y0, Y4, Y4
+	VPADDD  Y0, Y6, Y6
+	VPADDD  Y0, Y8, Y8
+	VPADDD  Y0, Y10, Y10
+	VMOVUPS 352(SI), Y0
+	VPSRAVD Y0, Y4, Y4
+	VPSRAVD Y0, Y6, Y6
+	VPSRAVD Y0, Y8, Y8
+	VPSRAVD Y0, Y10, Y10
+
+end5:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	TESTB        $0x08, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+
+otherwise10:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTB        $0x10, 104(AX)
+	JE           otherwise12
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+otherwise12:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VEXTRACTI128 $0x01, Y7, (R11)
+	VMOVUPS      X7, (R10)
+	VEXTRACTI128 $0x01, Y3, (R9)
+	VMOVUPS      X3, (R8)
+	JMP          end3
+
+otherwise2:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, 32(R10)
+	VMOVUPS Y9, (R11)
+	VMOVUPS Y10, 32(R11)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Y1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	VPADDB  (DX), Y1, Y0
+	VMOVUPS Y0, (R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·copy2_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Y1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	VPADDB  (DX), Y1, Y0
+	VMOVUPS X0, (R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·copy1_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Y1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	VPADDB  (DX), Y1, Y0
+	VMOVLPS X0, (R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·widen_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Y1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ      src_base+32(FP), DX
+	MOVLQSX   4(BX), R8
+	ADDQ      dst_base+8(FP), R8
+	VPADDB    (DX), Y1, Y0
+	VPMOVZXBW X0, Y0
+	VMOVUPS   Y0, (R8)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func add_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·add_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	VXORPS  Y11, Y11, Y11
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y12
+	VMOVUPS 32(SI), Y13
+	VMOVUPS 64(SI), Y14
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVLQSX      8(BX), R9
+	ADDQ         src_base+32(FP), R9
+	ADDQ         48(AX), R9
+	MOVLQSX      4(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	VMOVUPS      (R8), Y0
+	VPADDB       96(SI), Y0, Y0
+	VMOVUPS      (R9), Y1
+	VPADDB       128(SI), Y1, Y1
+	VPUNPCKLBW   Y1, Y0, Y7
+	VPUNPCKHBW   Y1, Y0, Y9
+	VPUNPCKHBW   Y11, Y7, Y8
+	VPUNPCKLBW   Y11, Y7, Y7
+	VPUNPCKHBW   Y11, Y9, Y10
+	VPUNPCKLBW   Y11, Y9, Y9
+	VMOVUPS      Y12, Y3
+	VPMADDWD     Y13, Y7, Y15
+	VPADDD       Y15, Y3, Y3
+	VPSLLD       $0x07, Y7, Y7
+	VPMADDWD     Y14, Y7, Y15
+	VPADDD       Y15, Y3, Y3
+	VMOVUPS      Y12, Y4
+	VPMADDWD     Y13, Y8, Y15
+	VPADDD       Y15, Y4, Y4
+	VPSLLD       $0x07, Y8, Y8
+	VPMADDWD     Y14, Y8, Y15
+	VPADDD       Y15, Y4, Y4
+	VMOVUPS      Y12, Y5
+	VPMADDWD     Y13, Y9, Y15
+	VPADDD       Y15, Y5, Y5
+	VPSLLD       $0x07, Y9, Y9
+	VPMADDWD     Y14, Y9, Y15
+	VPADDD       Y15, Y5, Y5
+	VMOVUPS      Y12, Y6
+	VPMADDWD     Y13, Y10, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSLLD       $0x07, Y10, Y10
+	VPMADDWD     Y14, Y10, Y15
+	VPADDD       Y15, Y6, Y6
+	VPBROADCASTD 124(AX), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise2
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+
+otherwise2:
+	VPACKUSWB    Y5, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise4
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+otherwise4:
+	VMOVUPS Y3, (R10)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func spread8To8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·spread8To8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Y9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         R8, R9
+	ADDQ         56(AX), R9
+	MOVQ         R9, R10
+	ADDQ         56(AX), R10
+	MOVQ         R10, R11
+	ADDQ         56(AX), R11
+	MOVQ         R11, R12
+	ADDQ         56(AX), R12
+	MOVQ         R12, R13
+	ADDQ         56(AX), R13
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX (BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 4(BX), R15
+	VMOVUPS (R14), Y3
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y4
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y5
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y6
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y7
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y8
+	ADDQ    48(AX), R14
+	VPADDB  Y9, Y7, Y7
+	VPADDB  Y9, Y8, Y8
+	VPSUBB  Y5, Y7, Y0
+	VPSUBB  Y5, Y3, Y1
+	VPADDB  Y1, Y1, Y1
+	VPADDB  Y1, Y1, Y1
+	VPADDB  Y0, Y1, Y2
+	VMOVUPS Y2, (R8)(R15*1)
+	VPSUBB  Y4, Y6, Y1
+	VPADDB  Y1, Y1, Y1
+	VPADDB  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)(R15*1)
+	VPSUBB  Y1, Y0, Y2
+	VMOVUPS Y2, (R12)(R15*1)
+	VPADDB  Y1, Y1, Y1
+	VPSUBB  Y6, Y8, Y0
+	VPSUBB  Y1, Y0, Y2
+	VMOVUPS Y2, (R13)(R15*1)
+	VPADDB  Y5, Y5, Y0
+	VPADDB  Y0, Y0, Y0
+	VPSUBB  Y0, Y7, Y0
+	VPADDB  Y4, Y4, Y1
+	VPADDB  Y1, Y1, Y1
+	VPSUBB  Y1, Y6, Y1
+	VPADDB  Y1, Y0, Y2
+	VMOVUPS Y2, (R9)(R15*1)
+	VPSUBB  Y1, Y0, Y2
+	VMOVUPS Y2, (R10)(R15*1)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func spread8To16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·spread8To16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    dst_base+8(FP), R8
+	MOVQ    R8, R9
+	ADDQ    56(AX), R9
+	MOVQ    R9, R10
+	ADDQ    56(AX), R10
+	MOVQ    R10, R11
+	ADDQ    56(AX), R11
+	MOVQ    R11, R12
+	ADDQ    56(AX), R12
+	MOVQ    R12, R13
+	ADDQ    56(AX), R13
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX   (BX), R14
+	ADDQ      src_base+32(FP), R14
+	MOVLQSX   4(BX), R15
+	VPMOVZXBW (R14), Y3
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Y4
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Y5
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Y6
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Y7
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Y8
+	ADDQ      48(AX), R14
+	VPSUBW    Y5, Y7, Y0
+	VPSUBW    Y5, Y3, Y1
+	VPSLLW    $0x02, Y1, Y1
+	VPADDW    Y0, Y1, Y2
+	VMOVUPS   Y2, (R8)(R15*1)
+	VPSUBW    Y4, Y6, Y1
+	VPSLLW    $0x01, Y1, Y1
+	VPADDW    Y1, Y0, Y2
+	VMOVUPS   Y2, (R11)(R15*1)
+	VPSUBW    Y1, Y0, Y2
+	VMOVUPS   Y2, (R12)(R15*1)
+	VPSLLW    $0x01, Y1, Y1
+	VPSUBW    Y6, Y8, Y0
+	VPSUBW    Y1, Y0, Y2
+	VMOVUPS   Y2, (R13)(R15*1)
+	VPSLLW    $0x02, Y5, Y0
+	VPSUBW    Y0, Y7, Y0
+	VPSLLW    $0x02, Y4, Y1
+	VPSUBW    Y1, Y6, Y1
+	VPADDW    Y1, Y0, Y2
+	VMOVUPS   Y2, (R9)(R15*1)
+	VPSUBW    Y1, Y0, Y2
+	VMOVUPS   Y2, (R10)(R15*1)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func spread16To16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·spread16To16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    dst_base+8(FP), R8
+	MOVQ    R8, R9
+	ADDQ    56(AX), R9
+	MOVQ    R9, R10
+	ADDQ    56(AX), R10
+	MOVQ    R10, R11
+	ADDQ    56(AX), R11
+	MOVQ    R11, R12
+	ADDQ    56(AX), R12
+	MOVQ    R12, R13
+	ADDQ    56(AX), R13
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 4(BX), R15
+	VMOVUPS (R14), Y3
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y4
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y5
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y6
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y7
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Y8
+	ADDQ    48(AX), R14
+	VPSUBW  Y5, Y7, Y0
+	VPSUBW  Y5, Y3, Y1
+	VPSLLW  $0x02, Y1, Y1
+	VPADDW  Y0, Y1, Y2
+	VMOVUPS Y2, (R8)(R15*1)
+	VPSUBW  Y4, Y6, Y1
+	VPSLLW  $0x01, Y1, Y1
+	VPADDW  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)(R15*1)
+	VPSUBW  Y1, Y0, Y2
+	VMOVUPS Y2, (R12)(R15*1)
+	VPSLLW  $0x01, Y1, Y1
+	VPSUBW  Y6, Y8, Y0
+	VPSUBW  Y1, Y0, Y2
+	VMOVUPS Y2, (R13)(R15*1)
+	VPSLLW  $0x02, Y5, Y0
+	VPSUBW  Y0, Y7, Y0
+	VPSLLW  $0x02, Y4, Y1
+	VPSUBW  Y1, Y6, Y1
+	VPADDW  Y1, Y0, Y2
+	VMOVUPS Y2, (R9)(R15*1)
+	VPSUBW  Y1, Y0, Y2
+	VMOVUPS Y2, (R10)(R15*1)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
 	VZEROUPPER
 	RET
 
@@ -8189,206 +10349,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func requantizeAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-// Requires: AVX, AVX512BW, AVX512F, CMOV
-TEXT ·requantizeAVX512(SB), NOSPLIT, $0-64
-	MOVQ         period+40(FP), DX
-	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
-	MOVQ         p2+16(FP), DI
-	LEAQ         (DI)(DX*4), R8
-	LEAQ         (R8)(DX*4), R9
-	LEAQ         (R9)(DX*4), R10
-	LEAQ         (R10)(DX*4), R11
-	MOVL         s0+48(FP), AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
-	VPSRLQ       $0x20, Z0, Z0
-	MOVL         $0x00005555, AX
-	KMOVW        AX, K1
-	MOVL         s1+52(FP), AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Z1
-	MOVL         s2+56(FP), AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Z2
-	MOVL         s3+60(FP), AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Z3
-	MOVQ         p3+24(FP), AX
-	VMOVUPS      (AX), Z4
-	MOVQ         n+32(FP), R12
-	XORQ         R13, R13
-	XORQ         AX, AX
-	XORQ         CX, CX
-
-loop:
-	VMOVUPS   192(SI)(AX*4), Z5
-	VPMULLD   192(DI)(CX*4), Z5, Z5
-	VMOVUPS   192(R8)(CX*4), Z6
-	VPMULDQ   Z5, Z6, Z6
-	VPADDQ    Z0, Z6, Z6
-	VMOVSHDUP 192(R8)(CX*4), Z7
-	VMOVSHDUP Z5, Z8
-	VPMULDQ   Z7, Z8, Z7
-	VPADDQ    Z0, Z7, Z7
-	VMOVSHDUP Z6, K1, Z7
-	VPADDD    192(R9)(CX*4), Z7, Z6
-	VPSRLVD   192(R10)(CX*4), Z5, Z5
-	VPSUBD    Z5, Z6, Z5
-	VPSRAVD   192(R11)(CX*4), Z5, Z5
-	VMOVUPS   128(SI)(AX*4), Z6
-	VPMULLD   128(DI)(CX*4), Z6, Z6
-	VMOVUPS   128(R8)(CX*4), Z7
-	VPMULDQ   Z6, Z7, Z7
-	VPADDQ    Z0, Z7, Z7
-	VMOVSHDUP 128(R8)(CX*4), Z8
-	VMOVSHDUP Z6, Z9
-	VPMULDQ   Z8, Z9, Z8
-	VPADDQ    Z0, Z8, Z8
-	VMOVSHDUP Z7, K1, Z8
-	VPADDD    128(R9)(CX*4), Z8, Z7
-	VPSRLVD   128(R10)(CX*4), Z6, Z6
-	VPSUBD    Z6, Z7, Z6
-	VPSRAVD   128(R11)(CX*4), Z6, Z6
-	VPACKSSDW Z5, Z6, Z5
-	VPADDSW   Z3, Z5, Z5
-	VMOVUPS   64(SI)(AX*4), Z6
-	VPMULLD   64(DI)(CX*4), Z6, Z6
-	VMOVUPS   64(R8)(CX*4), Z7
-	VPMULDQ   Z6, Z7, Z7
-	VPADDQ    Z0, Z7, Z7
-	VMOVSHDUP 64(R8)(CX*4), Z8
-	VMOVSHDUP Z6, Z9
-	VPMULDQ   Z8, Z9, Z8
-	VPADDQ    Z0, Z8, Z8
-	VMOVSHDUP Z7, K1, Z8
-	VPADDD    64(R9)(CX*4), Z8, Z7
-	VPSRLVD   64(R10)(CX*4), Z6, Z6
-	VPSUBD    Z6, Z7, Z6
-	VPSRAVD   64(R11)(CX*4), Z6, Z6
-	VMOVUPS   (SI)(AX*4), Z7
-	VPMULLD   (DI)(CX*4), Z7, Z7
-	VMOVUPS   (R8)(CX*4), Z8
-	VPMULDQ   Z7, Z8, Z8
-	VPADDQ    Z0, Z8, Z8
-	VMOVSHDUP (R8)(CX*4), Z9
-	VMOVSHDUP Z7, Z10
-	VPMULDQ   Z9, Z10, Z9
-	VPADDQ    Z0, Z9, Z9
-	VMOVSHDUP Z8, K1, Z9
-	VPADDD    (R9)(CX*4), Z9, Z8
-	VPSRLVD   (R10)(CX*4), Z7, Z7
-	VPSUBD    Z7, Z8, Z7
-	VPSRAVD   (R11)(CX*4), Z7, Z7
-	VPACKSSDW Z6, Z7, Z6
-	VPADDSW   Z3, Z6, Z6
-	VPACKSSWB Z5, Z6, Z5
-	VPERMD    Z5, Z4, Z5
-	VPMAXSB   Z1, Z5, Z5
-	VPMINSB   Z2, Z5, Z5
-	VMOVUPS   Z5, (BX)(AX*1)
-	ADDQ      $0x40, AX
-	ADDQ      $0x40, CX
-	CMPQ      CX, DX
-	CMOVQEQ   R13, CX
-	CMPQ      AX, R12
-	JB        loop
-	VZEROUPPER
-	RET
-
-// func requantizeLeanAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-// Requires: AVX, AVX512BW, AVX512F, CMOV
-TEXT ·requantizeLeanAVX512(SB), NOSPLIT, $0-64
-	MOVQ         period+40(FP), DX
-	MOVQ         p0+0(FP), BX
-	MOVQ         p1+8(FP), SI
-	MOVQ         p2+16(FP), AX
-	LEAQ         (AX)(DX*4), DI
-	LEAQ         (DI)(DX*4), R8
-	LEAQ         (R8)(DX*4), AX
-	LEAQ         (AX)(DX*4), R9
-	MOVL         s0+48(FP), AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
-	VPSRLQ       $0x20, Z0, Z0
-	MOVL         $0x00005555, AX
-	KMOVW        AX, K1
-	MOVL         s1+52(FP), AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Z1
-	MOVL         s2+56(FP), AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Z2
-	MOVL         s3+60(FP), AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Z3
-	MOVQ         p3+24(FP), AX
-	VMOVUPS      (AX), Z4
-	MOVQ         n+32(FP), R10
-	XORQ         R11, R11
-	XORQ         AX, AX
-	XORQ         CX, CX
-
-loop:
-	VMOVUPS   192(DI)(CX*4), Z5
-	VPMULDQ   192(SI)(AX*4), Z5, Z5
-	VPADDQ    Z0, Z5, Z5
-	VMOVSHDUP 192(DI)(CX*4), Z6
-	VMOVSHDUP 192(SI)(AX*4), Z7
-	VPMULDQ   Z6, Z7, Z6
-	VPADDQ    Z0, Z6, Z6
-	VMOVSHDUP Z5, K1, Z6
-	VPADDD    192(R8)(CX*4), Z6, Z5
-	VPSRAVD   192(R9)(CX*4), Z5, Z5
-	VMOVUPS   128(DI)(CX*4), Z6
-	VPMULDQ   128(SI)(AX*4), Z6, Z6
-	VPADDQ    Z0, Z6, Z6
-	VMOVSHDUP 128(DI)(CX*4), Z7
-	VMOVSHDUP 128(SI)(AX*4), Z8
-	VPMULDQ   Z7, Z8, Z7
-	VPADDQ    Z0, Z7, Z7
-	VMOVSHDUP Z6, K1, Z7
-	VPADDD    128(R8)(CX*4), Z7, Z6
-	VPSRAVD   128(R9)(CX*4), Z6, Z6
-	VPACKSSDW Z5, Z6, Z5
-	VPADDSW   Z3, Z5, Z5
-	VMOVUPS   64(DI)(CX*4), Z6
-	VPMULDQ   64(SI)(AX*4), Z6, Z6
-	VPADDQ    Z0, Z6, Z6
-	VMOVSHDUP 64(DI)(CX*4), Z7
-	VMOVSHDUP 64(SI)(AX*4), Z8
-	VPMULDQ   Z7, Z8, Z7
-	VPADDQ    Z0, Z7, Z7
-	VMOVSHDUP Z6, K1, Z7
-	VPADDD    64(R8)(CX*4), Z7, Z6
-	VPSRAVD   64(R9)(CX*4), Z6, Z6
-	VMOVUPS   (DI)(CX*4), Z7
-	VPMULDQ   (SI)(AX*4), Z7, Z7
-	VPADDQ    Z0, Z7, Z7
-	VMOVSHDUP (DI)(CX*4), Z8
-	VMOVSHDUP (SI)(AX*4), Z9
-	VPMULDQ   Z8, Z9, Z8
-	VPADDQ    Z0, Z8, Z8
-	VMOVSHDUP Z7, K1, Z8
-	VPADDD    (R8)(CX*4), Z8, Z7
-	VPSRAVD   (R9)(CX*4), Z7, Z7
-	VPACKSSDW Z6, Z7, Z6
-	VPADDSW   Z3, Z6, Z6
-	VPACKSSWB Z5, Z6, Z5
-	VPERMD    Z5, Z4, Z5
-	VPMAXSB   Z1, Z5, Z5
-	VPMINSB   Z2, Z5, Z5
-	VMOVUPS   Z5, (BX)(AX*1)
-	ADDQ      $0x40, AX
-	ADDQ      $0x40, CX
-	CMPQ      CX, DX
-	CMOVQEQ   R11, CX
-	CMPQ      AX, R10
-	JB        loop
-	VZEROUPPER
-	RET
-
 // func dotAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
 // Requires: AVX, AVX512F, CMOV
 TEXT ·dotAVX512(SB), NOSPLIT, $0-68
@@ -8419,5 +10379,10766 @@ loop:
 	VHADDPS       X0, X0, X0
 	VHADDPS       X0, X0, X0
 	VMOVSS        X0, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func product8x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product8x1_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS Z4, Z5
+	VMOVUPS Z4, Z6
+	VMOVUPS Z4, Z7
+	VMOVUPS Z4, Z8
+	VMOVUPS Z4, Z9
+	VMOVUPS Z4, Z10
+	VMOVUPS Z4, Z11
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z4
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z6
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z7
+	VPBROADCASTD (R14)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPBROADCASTD (R15)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z9
+	VPDPWSSD     Z3, Z0, Z10
+	VPDPWSSD     Z3, Z1, Z11
+	ADDQ         $+64, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z11, Z11
+
+otherwise7:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+
+otherwise9:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z11, Z11
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z11, Z11
+
+end6:
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+
+otherwise11:
+	VPACKUSWB    Z6, Z4, Z4
+	VPACKUSWB    Z10, Z8, Z8
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPMINUB      Z0, Z8, Z8
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+	VPADDB       Z0, Z8, Z8
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z4, Z0, Z4
+	VPERMD        Z8, Z0, Z8
+	VEXTRACTI32X4 $0x03, Z8, (R15)
+	VEXTRACTI32X4 $0x02, Z8, (R14)
+	VEXTRACTI32X4 $0x01, Z8, (R13)
+	VMOVUPS       X8, (R12)
+	VEXTRACTI32X4 $0x03, Z4, (R11)
+	VEXTRACTI32X4 $0x02, Z4, (R10)
+	VEXTRACTI32X4 $0x01, Z4, (R9)
+	VMOVUPS       X4, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, (R11)
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, (R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x1_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z4
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z4
+	ADDQ         $+64, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z4, Z4
+
+otherwise7:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+
+otherwise9:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+
+end6:
+	VPACKSSDW    Z4, Z4, Z4
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+
+otherwise11:
+	VPACKUSWB    Z4, Z4, Z4
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z4, Z0, Z4
+	VMOVUPS   X4, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z4, (R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product8x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product8x2_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z9
+	VMOVUPS Z5, Z11
+	VMOVUPS Z5, Z13
+	VMOVUPS Z5, Z15
+	VMOVUPS Z5, Z17
+	VMOVUPS Z5, Z19
+	VMOVUPS 64(SI), Z6
+	VMOVUPS Z6, Z8
+	VMOVUPS Z6, Z10
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z14
+	VMOVUPS Z6, Z16
+	VMOVUPS Z6, Z18
+	VMOVUPS Z6, Z20
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z5
+	VPDPWSSD     Z4, Z0, Z6
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z1, Z8
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z9
+	VPDPWSSD     Z4, Z2, Z10
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPBROADCASTD (R14)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z13
+	VPDPWSSD     Z4, Z1, Z14
+	VPBROADCASTD (R15)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z15
+	VPDPWSSD     Z4, Z2, Z16
+	VPDPWSSD     Z3, Z0, Z17
+	VPDPWSSD     Z4, Z0, Z18
+	VPDPWSSD     Z3, Z1, Z19
+	VPDPWSSD     Z4, Z1, Z20
+	ADDQ         $+128, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z20, Z20
+
+otherwise7:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+
+otherwise9:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z19, Z19
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z19, Z19
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z20, Z20
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z20, Z20
+
+end6:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+
+otherwise11:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VPERMD        Z13, Z0, Z13
+	VPERMD        Z17, Z0, Z17
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R14)
+	VEXTRACTI64X4 $0x01, Z13, (R13)
+	VMOVUPS       Y13, (R12)
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+	VMOVUPS Z13, (R12)
+	VMOVUPS Z14, 64(R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z16, 64(R13)
+	VMOVUPS Z17, (R14)
+	VMOVUPS Z18, 64(R14)
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z20, 64(R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product4x2_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z9
+	VMOVUPS Z5, Z11
+	VMOVUPS 64(SI), Z6
+	VMOVUPS Z6, Z8
+	VMOVUPS Z6, Z10
+	VMOVUPS Z6, Z12
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z5
+	VPDPWSSD     Z4, Z0, Z6
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z3, Z2, Z9
+	VPDPWSSD     Z4, Z2, Z10
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	ADDQ         $+128, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+
+otherwise7:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+
+otherwise9:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z11, Z11
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z11, Z11
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z12, Z12
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z12, Z12
+
+end6:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+
+otherwise11:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x2_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z5
+	VPDPWSSD     Z4, Z0, Z6
+	ADDQ         $+128, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+otherwise7:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+otherwise9:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+
+end6:
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+
+otherwise11:
+	VPACKUSWB    Z5, Z5, Z5
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z5, Z0, Z5
+	VMOVUPS   Y5, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product8x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product8x3_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS Z6, Z9
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z15
+	VMOVUPS Z6, Z18
+	VMOVUPS Z6, Z21
+	VMOVUPS Z6, Z24
+	VMOVUPS Z6, Z27
+	VMOVUPS 64(SI), Z7
+	VMOVUPS Z7, Z10
+	VMOVUPS Z7, Z13
+	VMOVUPS Z7, Z16
+	VMOVUPS Z7, Z19
+	VMOVUPS Z7, Z22
+	VMOVUPS Z7, Z25
+	VMOVUPS Z7, Z28
+	VMOVUPS 128(SI), Z8
+	VMOVUPS Z8, Z11
+	VMOVUPS Z8, Z14
+	VMOVUPS Z8, Z17
+	VMOVUPS Z8, Z20
+	VMOVUPS Z8, Z23
+	VMOVUPS Z8, Z26
+	VMOVUPS Z8, Z29
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z6
+	VPDPWSSD     Z4, Z0, Z7
+	VPDPWSSD     Z5, Z0, Z8
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z9
+	VPDPWSSD     Z4, Z1, Z10
+	VPDPWSSD     Z5, Z1, Z11
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z12
+	VPDPWSSD     Z4, Z2, Z13
+	VPDPWSSD     Z5, Z2, Z14
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPBROADCASTD (R14)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z18
+	VPDPWSSD     Z4, Z1, Z19
+	VPDPWSSD     Z5, Z1, Z20
+	VPBROADCASTD (R15)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z21
+	VPDPWSSD     Z4, Z2, Z22
+	VPDPWSSD     Z5, Z2, Z23
+	VPDPWSSD     Z3, Z0, Z24
+	VPDPWSSD     Z4, Z0, Z25
+	VPDPWSSD     Z5, Z0, Z26
+	VPDPWSSD     Z3, Z1, Z27
+	VPDPWSSD     Z4, Z1, Z28
+	VPDPWSSD     Z5, Z1, Z29
+	ADDQ         $+192, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z21
+	VCVTPS2DQ    Z21, Z21
+	VFMADD213PS  Z1, Z0, Z24
+	VCVTPS2DQ    Z24, Z24
+	VFMADD213PS  Z1, Z0, Z27
+	VCVTPS2DQ    Z27, Z27
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VFMADD213PS  Z1, Z0, Z22
+	VCVTPS2DQ    Z22, Z22
+	VFMADD213PS  Z1, Z0, Z25
+	VCVTPS2DQ    Z25, Z25
+	VFMADD213PS  Z1, Z0, Z28
+	VCVTPS2DQ    Z28, Z28
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	VFMADD213PS  Z1, Z0, Z23
+	VCVTPS2DQ    Z23, Z23
+	VFMADD213PS  Z1, Z0, Z26
+	VCVTPS2DQ    Z26, Z26
+	VFMADD213PS  Z1, Z0, Z29
+	VCVTPS2DQ    Z29, Z29
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z21, Z21
+	VPMULLD Z0, Z24, Z24
+	VPMULLD Z0, Z27, Z27
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z22, Z22
+	VPMULLD Z0, Z25, Z25
+	VPMULLD Z0, Z28, Z28
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z23, Z23
+	VPMULLD Z0, Z26, Z26
+	VPMULLD Z0, Z29, Z29
+
+otherwise7:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVSHDUP    Z24, Z31
+	VPMULDQ      Z0, Z24, Z24
+	VPADDQ       Z2, Z24, Z24
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z24, Z24
+	VPSHUFD      $0xd8, Z24, Z24
+	VMOVSHDUP    Z27, Z31
+	VPMULDQ      Z0, Z27, Z27
+	VPADDQ       Z2, Z27, Z27
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z27, Z27
+	VPSHUFD      $0xd8, Z27, Z27
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVSHDUP    Z25, Z31
+	VPMULDQ      Z0, Z25, Z25
+	VPADDQ       Z2, Z25, Z25
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z25, Z25
+	VPSHUFD      $0xd8, Z25, Z25
+	VMOVSHDUP    Z28, Z31
+	VPMULDQ      Z0, Z28, Z28
+	VPADDQ       Z2, Z28, Z28
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z28, Z28
+	VPSHUFD      $0xd8, Z28, Z28
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	VMOVSHDUP    Z26, Z31
+	VPMULDQ      Z0, Z26, Z26
+	VPADDQ       Z2, Z26, Z26
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z26, Z26
+	VPSHUFD      $0xd8, Z26, Z26
+	VMOVSHDUP    Z29, Z31
+	VPMULDQ      Z0, Z29, Z29
+	VPADDQ       Z2, Z29, Z29
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z29, Z29
+	VPSHUFD      $0xd8, Z29, Z29
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VPSRLVD      Z0, Z24, Z1
+	VPSUBD       Z1, Z24, Z24
+	VPSRLVD      Z0, Z27, Z1
+	VPSUBD       Z1, Z27, Z27
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VPSRLVD      Z0, Z25, Z1
+	VPSUBD       Z1, Z25, Z25
+	VPSRLVD      Z0, Z28, Z1
+	VPSUBD       Z1, Z28, Z28
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+	VPSRLVD      Z0, Z26, Z1
+	VPSUBD       Z1, Z26, Z26
+	VPSRLVD      Z0, Z29, Z1
+	VPSUBD       Z1, Z29, Z29
+
+otherwise9:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z21, Z21
+	VPADDD  Z0, Z24, Z24
+	VPADDD  Z0, Z27, Z27
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z21, Z21
+	VPSRAVD Z0, Z24, Z24
+	VPSRAVD Z0, Z27, Z27
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z19, Z19
+	VPADDD  Z0, Z22, Z22
+	VPADDD  Z0, Z25, Z25
+	VPADDD  Z0, Z28, Z28
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z19, Z19
+	VPSRAVD Z0, Z22, Z22
+	VPSRAVD Z0, Z25, Z25
+	VPSRAVD Z0, Z28, Z28
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z20, Z20
+	VPADDD  Z0, Z23, Z23
+	VPADDD  Z0, Z26, Z26
+	VPADDD  Z0, Z29, Z29
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z20, Z20
+	VPSRAVD Z0, Z23, Z23
+	VPSRAVD Z0, Z26, Z26
+	VPSRAVD Z0, Z29, Z29
+
+end6:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	VPADDSW      Z0, Z18, Z18
+	VPADDSW      Z0, Z20, Z20
+	VPADDSW      Z0, Z22, Z22
+	VPADDSW      Z0, Z24, Z24
+	VPADDSW      Z0, Z26, Z26
+	VPADDSW      Z0, Z28, Z28
+
+otherwise11:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	VPACKUSWB    Z20, Z18, Z18
+	VPACKUSWB    Z24, Z22, Z22
+	VPACKUSWB    Z28, Z26, Z26
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPMINUB      Z0, Z18, Z18
+	VPMINUB      Z0, Z22, Z22
+	VPMINUB      Z0, Z26, Z26
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+	VPADDB       Z0, Z18, Z18
+	VPADDB       Z0, Z22, Z22
+	VPADDB       Z0, Z26, Z26
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VPERMD        Z18, Z0, Z18
+	VPERMD        Z22, Z0, Z22
+	VPERMD        Z26, Z0, Z26
+	VEXTRACTI64X4 $0x01, Z26, 16(R15)
+	VEXTRACTI32X4 $0x01, Z26, (R15)
+	VMOVUPS       X26, 32(R14)
+	VEXTRACTI64X4 $0x01, Z22, (R14)
+	VMOVUPS       Y22, 16(R13)
+	VEXTRACTI32X4 $0x03, Z18, (R13)
+	VEXTRACTI32X4 $0x02, Z18, 32(R12)
+	VMOVUPS       Y18, (R12)
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z18, (R12)
+	VMOVUPS Z19, 64(R12)
+	VMOVUPS Z20, 128(R12)
+	VMOVUPS Z21, (R13)
+	VMOVUPS Z22, 64(R13)
+	VMOVUPS Z23, 128(R13)
+	VMOVUPS Z24, (R14)
+	VMOVUPS Z25, 64(R14)
+	VMOVUPS Z26, 128(R14)
+	VMOVUPS Z27, (R15)
+	VMOVUPS Z28, 64(R15)
+	VMOVUPS Z29, 128(R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product4x3_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS Z6, Z9
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z15
+	VMOVUPS 64(SI), Z7
+	VMOVUPS Z7, Z10
+	VMOVUPS Z7, Z13
+	VMOVUPS Z7, Z16
+	VMOVUPS 128(SI), Z8
+	VMOVUPS Z8, Z11
+	VMOVUPS Z8, Z14
+	VMOVUPS Z8, Z17
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z6
+	VPDPWSSD     Z4, Z0, Z7
+	VPDPWSSD     Z5, Z0, Z8
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z9
+	VPDPWSSD     Z4, Z1, Z10
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z3, Z2, Z12
+	VPDPWSSD     Z4, Z2, Z13
+	VPDPWSSD     Z5, Z2, Z14
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	ADDQ         $+192, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+
+otherwise7:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+
+otherwise9:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z17, Z17
+
+end6:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+
+otherwise11:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x3_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS 64(SI), Z7
+	VMOVUPS 128(SI), Z8
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z6
+	VPDPWSSD     Z4, Z0, Z7
+	VPDPWSSD     Z5, Z0, Z8
+	ADDQ         $+192, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+
+otherwise7:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+
+otherwise9:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+
+end6:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+
+otherwise11:
+	VPACKUSWB    Z8, Z6, Z6
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product6x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product6x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS Z7, Z15
+	VMOVUPS Z7, Z19
+	VMOVUPS Z7, Z23
+	VMOVUPS Z7, Z27
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS Z8, Z16
+	VMOVUPS Z8, Z20
+	VMOVUPS Z8, Z24
+	VMOVUPS Z8, Z28
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS Z9, Z17
+	VMOVUPS Z9, Z21
+	VMOVUPS Z9, Z25
+	VMOVUPS Z9, Z29
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	VMOVUPS Z10, Z18
+	VMOVUPS Z10, Z22
+	VMOVUPS Z10, Z26
+	VMOVUPS Z10, Z30
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPDPWSSD     Z5, Z0, Z9
+	VPDPWSSD     Z6, Z0, Z10
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z11
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z1, Z14
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z15
+	VPDPWSSD     Z4, Z2, Z16
+	VPDPWSSD     Z5, Z2, Z17
+	VPDPWSSD     Z6, Z2, Z18
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z19
+	VPDPWSSD     Z4, Z0, Z20
+	VPDPWSSD     Z5, Z0, Z21
+	VPDPWSSD     Z6, Z0, Z22
+	VPDPWSSD     Z3, Z1, Z23
+	VPDPWSSD     Z4, Z1, Z24
+	VPDPWSSD     Z5, Z1, Z25
+	VPDPWSSD     Z6, Z1, Z26
+	VPDPWSSD     Z3, Z2, Z27
+	VPDPWSSD     Z4, Z2, Z28
+	VPDPWSSD     Z5, Z2, Z29
+	VPDPWSSD     Z6, Z2, Z30
+	ADDQ         $+256, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VFMADD213PS  Z1, Z0, Z23
+	VCVTPS2DQ    Z23, Z23
+	VFMADD213PS  Z1, Z0, Z27
+	VCVTPS2DQ    Z27, Z27
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	VFMADD213PS  Z1, Z0, Z24
+	VCVTPS2DQ    Z24, Z24
+	VFMADD213PS  Z1, Z0, Z28
+	VCVTPS2DQ    Z28, Z28
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z21
+	VCVTPS2DQ    Z21, Z21
+	VFMADD213PS  Z1, Z0, Z25
+	VCVTPS2DQ    Z25, Z25
+	VFMADD213PS  Z1, Z0, Z29
+	VCVTPS2DQ    Z29, Z29
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z22
+	VCVTPS2DQ    Z22, Z22
+	VFMADD213PS  Z1, Z0, Z26
+	VCVTPS2DQ    Z26, Z26
+	VFMADD213PS  Z1, Z0, Z30
+	VCVTPS2DQ    Z30, Z30
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z23, Z23
+	VPMULLD Z0, Z27, Z27
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z24, Z24
+	VPMULLD Z0, Z28, Z28
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VPMULLD Z0, Z25, Z25
+	VPMULLD Z0, Z29, Z29
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+	VPMULLD Z0, Z26, Z26
+	VPMULLD Z0, Z30, Z30
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	VMOVSHDUP    Z27, Z31
+	VPMULDQ      Z0, Z27, Z27
+	VPADDQ       Z2, Z27, Z27
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z27, Z27
+	VPSHUFD      $0xd8, Z27, Z27
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z24, Z31
+	VPMULDQ      Z0, Z24, Z24
+	VPADDQ       Z2, Z24, Z24
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z24, Z24
+	VPSHUFD      $0xd8, Z24, Z24
+	VMOVSHDUP    Z28, Z31
+	VPMULDQ      Z0, Z28, Z28
+	VPADDQ       Z2, Z28, Z28
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z28, Z28
+	VPSHUFD      $0xd8, Z28, Z28
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVSHDUP    Z25, Z31
+	VPMULDQ      Z0, Z25, Z25
+	VPADDQ       Z2, Z25, Z25
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z25, Z25
+	VPSHUFD      $0xd8, Z25, Z25
+	VMOVSHDUP    Z29, Z31
+	VPMULDQ      Z0, Z29, Z29
+	VPADDQ       Z2, Z29, Z29
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z29, Z29
+	VPSHUFD      $0xd8, Z29, Z29
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVSHDUP    Z26, Z31
+	VPMULDQ      Z0, Z26, Z26
+	VPADDQ       Z2, Z26, Z26
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z26, Z26
+	VPSHUFD      $0xd8, Z26, Z26
+	VMOVSHDUP    Z30, Z31
+	VPMULDQ      Z0, Z30, Z30
+	VPADDQ       Z2, Z30, Z30
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z30, Z30
+	VPSHUFD      $0xd8, Z30, Z30
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+	VPSRLVD      Z0, Z27, Z1
+	VPSUBD       Z1, Z27, Z27
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z24, Z1
+	VPSUBD       Z1, Z24, Z24
+	VPSRLVD      Z0, Z28, Z1
+	VPSUBD       Z1, Z28, Z28
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VPSRLVD      Z0, Z25, Z1
+	VPSUBD       Z1, Z25, Z25
+	VPSRLVD      Z0, Z29, Z1
+	VPSUBD       Z1, Z29, Z29
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VPSRLVD      Z0, Z26, Z1
+	VPSUBD       Z1, Z26, Z26
+	VPSRLVD      Z0, Z30, Z1
+	VPSUBD       Z1, Z30, Z30
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z19, Z19
+	VPADDD  Z0, Z23, Z23
+	VPADDD  Z0, Z27, Z27
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z19, Z19
+	VPSRAVD Z0, Z23, Z23
+	VPSRAVD Z0, Z27, Z27
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z20, Z20
+	VPADDD  Z0, Z24, Z24
+	VPADDD  Z0, Z28, Z28
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z20, Z20
+	VPSRAVD Z0, Z24, Z24
+	VPSRAVD Z0, Z28, Z28
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z21, Z21
+	VPADDD  Z0, Z25, Z25
+	VPADDD  Z0, Z29, Z29
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z21, Z21
+	VPSRAVD Z0, Z25, Z25
+	VPSRAVD Z0, Z29, Z29
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z22, Z22
+	VPADDD  Z0, Z26, Z26
+	VPADDD  Z0, Z30, Z30
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z22, Z22
+	VPSRAVD Z0, Z26, Z26
+	VPSRAVD Z0, Z30, Z30
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	VPADDSW      Z0, Z27, Z27
+	VPADDSW      Z0, Z29, Z29
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	VPACKUSWB    Z25, Z23, Z23
+	VPACKUSWB    Z29, Z27, Z27
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPMINUB      Z0, Z23, Z23
+	VPMINUB      Z0, Z27, Z27
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+	VPADDB       Z0, Z23, Z23
+	VPADDB       Z0, Z27, Z27
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VPERMD    Z23, Z0, Z23
+	VPERMD    Z27, Z0, Z27
+	VMOVUPS   Z27, (R13)
+	VMOVUPS   Z23, (R12)
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+	VMOVUPS Z23, (R12)
+	VMOVUPS Z24, 64(R12)
+	VMOVUPS Z25, 128(R12)
+	VMOVUPS Z26, 192(R12)
+	VMOVUPS Z27, (R13)
+	VMOVUPS Z28, 64(R13)
+	VMOVUPS Z29, 128(R13)
+	VMOVUPS Z30, 192(R13)
+
+end4:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product4x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS Z7, Z15
+	VMOVUPS Z7, Z19
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS Z8, Z16
+	VMOVUPS Z8, Z20
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS Z9, Z17
+	VMOVUPS Z9, Z21
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	VMOVUPS Z10, Z18
+	VMOVUPS Z10, Z22
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPDPWSSD     Z5, Z0, Z9
+	VPDPWSSD     Z6, Z0, Z10
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z11
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z1, Z14
+	VPDPWSSD     Z3, Z2, Z15
+	VPDPWSSD     Z4, Z2, Z16
+	VPDPWSSD     Z5, Z2, Z17
+	VPDPWSSD     Z6, Z2, Z18
+	VPDPWSSD     Z3, Z0, Z19
+	VPDPWSSD     Z4, Z0, Z20
+	VPDPWSSD     Z5, Z0, Z21
+	VPDPWSSD     Z6, Z0, Z22
+	ADDQ         $+256, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z21
+	VCVTPS2DQ    Z21, Z21
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z22
+	VCVTPS2DQ    Z22, Z22
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z19, Z19
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z19, Z19
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z20, Z20
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z20, Z20
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z21, Z21
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z21, Z21
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z22, Z22
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z22, Z22
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product3x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS Z7, Z15
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS Z8, Z16
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS Z9, Z17
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	VMOVUPS Z10, Z18
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPDPWSSD     Z5, Z0, Z9
+	VPDPWSSD     Z6, Z0, Z10
+	VPDPWSSD     Z3, Z1, Z11
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z1, Z14
+	VPDPWSSD     Z3, Z2, Z15
+	VPDPWSSD     Z4, Z2, Z16
+	VPDPWSSD     Z5, Z2, Z17
+	VPDPWSSD     Z6, Z2, Z18
+	ADDQ         $+256, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+
+end4:
+	ADDQ    $+24, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS 64(SI), Z8
+	VMOVUPS 128(SI), Z9
+	VMOVUPS 192(SI), Z10
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPDPWSSD     Z5, Z0, Z9
+	VPDPWSSD     Z6, Z0, Z10
+	ADDQ         $+256, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x8_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z11
+	VMOVUPS 64(SI), Z12
+	VMOVUPS 128(SI), Z13
+	VMOVUPS 192(SI), Z14
+	VMOVUPS 256(SI), Z15
+	VMOVUPS 320(SI), Z16
+	VMOVUPS 384(SI), Z17
+	VMOVUPS 448(SI), Z18
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	VMOVUPS      384(SI), Z9
+	VMOVUPS      448(SI), Z10
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPDPWSSD     Z5, Z0, Z13
+	VPDPWSSD     Z6, Z0, Z14
+	VPDPWSSD     Z7, Z0, Z15
+	VPDPWSSD     Z8, Z0, Z16
+	VPDPWSSD     Z9, Z0, Z17
+	VPDPWSSD     Z10, Z0, Z18
+	ADDQ         $+512, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      512(SI), Z0
+	VMOVUPS      1024(SI), Z1
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VMOVUPS      576(SI), Z0
+	VMOVUPS      1088(SI), Z1
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VMOVUPS      640(SI), Z0
+	VMOVUPS      1152(SI), Z1
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VMOVUPS      704(SI), Z0
+	VMOVUPS      1216(SI), Z1
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VMOVUPS      768(SI), Z0
+	VMOVUPS      1280(SI), Z1
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VMOVUPS      1344(SI), Z1
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VMOVUPS      1408(SI), Z1
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VMOVUPS      960(SI), Z0
+	VMOVUPS      1472(SI), Z1
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 512(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VMOVUPS 576(SI), Z0
+	VPMULLD Z0, Z12, Z12
+	VMOVUPS 640(SI), Z0
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 704(SI), Z0
+	VPMULLD Z0, Z14, Z14
+	VMOVUPS 768(SI), Z0
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 832(SI), Z0
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 896(SI), Z0
+	VPMULLD Z0, Z17, Z17
+	VMOVUPS 960(SI), Z0
+	VPMULLD Z0, Z18, Z18
+
+otherwise7:
+	VMOVUPS      1024(SI), Z0
+	VMOVSHDUP    1024(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVUPS      1088(SI), Z0
+	VMOVSHDUP    1088(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVUPS      1152(SI), Z0
+	VMOVSHDUP    1152(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      1216(SI), Z0
+	VMOVSHDUP    1216(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVUPS      1280(SI), Z0
+	VMOVSHDUP    1280(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      1344(SI), Z0
+	VMOVSHDUP    1344(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      1408(SI), Z0
+	VMOVSHDUP    1408(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVUPS      1472(SI), Z0
+	VMOVSHDUP    1472(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      2048(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VMOVUPS      2112(SI), Z0
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VMOVUPS      2176(SI), Z0
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      2240(SI), Z0
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VMOVUPS      2304(SI), Z0
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      2368(SI), Z0
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      2432(SI), Z0
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VMOVUPS      2496(SI), Z0
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+
+otherwise9:
+	VMOVUPS 1536(SI), Z0
+	VPADDD  Z0, Z11, Z11
+	VMOVUPS 2560(SI), Z0
+	VPSRAVD Z0, Z11, Z11
+	VMOVUPS 1600(SI), Z0
+	VPADDD  Z0, Z12, Z12
+	VMOVUPS 2624(SI), Z0
+	VPSRAVD Z0, Z12, Z12
+	VMOVUPS 1664(SI), Z0
+	VPADDD  Z0, Z13, Z13
+	VMOVUPS 2688(SI), Z0
+	VPSRAVD Z0, Z13, Z13
+	VMOVUPS 1728(SI), Z0
+	VPADDD  Z0, Z14, Z14
+	VMOVUPS 2752(SI), Z0
+	VPSRAVD Z0, Z14, Z14
+	VMOVUPS 1792(SI), Z0
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 2816(SI), Z0
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 1856(SI), Z0
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 2880(SI), Z0
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 1920(SI), Z0
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 2944(SI), Z0
+	VPSRAVD Z0, Z17, Z17
+	VMOVUPS 1984(SI), Z0
+	VPADDD  Z0, Z18, Z18
+	VMOVUPS 3008(SI), Z0
+	VPSRAVD Z0, Z18, Z18
+
+end6:
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+otherwise11:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z11, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, 256(R8)
+	VMOVUPS Z16, 320(R8)
+	VMOVUPS Z17, 384(R8)
+	VMOVUPS Z18, 448(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product8x1_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS Z4, Z5
+	VMOVUPS Z4, Z6
+	VMOVUPS Z4, Z7
+	VMOVUPS Z4, Z8
+	VMOVUPS Z4, Z9
+	VMOVUPS Z4, Z10
+	VMOVUPS Z4, Z11
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z4
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z5
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z6
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z7
+	VPBROADCASTD (R14)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z8
+	VPBROADCASTD (R15)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z9
+	VPDPBUSD     Z3, Z0, Z10
+	VPDPBUSD     Z3, Z1, Z11
+	ADDQ         $+64, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z11, Z11
+
+otherwise7:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+
+otherwise9:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z11, Z11
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z11, Z11
+
+end6:
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+
+otherwise11:
+	VPACKUSWB    Z6, Z4, Z4
+	VPACKUSWB    Z10, Z8, Z8
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPMINUB      Z0, Z8, Z8
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+	VPADDB       Z0, Z8, Z8
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z4, Z0, Z4
+	VPERMD        Z8, Z0, Z8
+	VEXTRACTI32X4 $0x03, Z8, (R15)
+	VEXTRACTI32X4 $0x02, Z8, (R14)
+	VEXTRACTI32X4 $0x01, Z8, (R13)
+	VMOVUPS       X8, (R12)
+	VEXTRACTI32X4 $0x03, Z4, (R11)
+	VEXTRACTI32X4 $0x02, Z4, (R10)
+	VEXTRACTI32X4 $0x01, Z4, (R9)
+	VMOVUPS       X4, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, (R11)
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, (R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x1_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z4
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z4
+	ADDQ         $+64, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z4, Z4
+
+otherwise7:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+
+otherwise9:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+
+end6:
+	VPACKSSDW    Z4, Z4, Z4
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+
+otherwise11:
+	VPACKUSWB    Z4, Z4, Z4
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z4, Z0, Z4
+	VMOVUPS   X4, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z4, (R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product8x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product8x2_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z9
+	VMOVUPS Z5, Z11
+	VMOVUPS Z5, Z13
+	VMOVUPS Z5, Z15
+	VMOVUPS Z5, Z17
+	VMOVUPS Z5, Z19
+	VMOVUPS 64(SI), Z6
+	VMOVUPS Z6, Z8
+	VMOVUPS Z6, Z10
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z14
+	VMOVUPS Z6, Z16
+	VMOVUPS Z6, Z18
+	VMOVUPS Z6, Z20
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z5
+	VPDPBUSD     Z4, Z0, Z6
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z7
+	VPDPBUSD     Z4, Z1, Z8
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z9
+	VPDPBUSD     Z4, Z2, Z10
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPBROADCASTD (R14)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z13
+	VPDPBUSD     Z4, Z1, Z14
+	VPBROADCASTD (R15)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z15
+	VPDPBUSD     Z4, Z2, Z16
+	VPDPBUSD     Z3, Z0, Z17
+	VPDPBUSD     Z4, Z0, Z18
+	VPDPBUSD     Z3, Z1, Z19
+	VPDPBUSD     Z4, Z1, Z20
+	ADDQ         $+128, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z20, Z20
+
+otherwise7:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+
+otherwise9:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z19, Z19
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z19, Z19
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z20, Z20
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z20, Z20
+
+end6:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+
+otherwise11:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VPERMD        Z13, Z0, Z13
+	VPERMD        Z17, Z0, Z17
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R14)
+	VEXTRACTI64X4 $0x01, Z13, (R13)
+	VMOVUPS       Y13, (R12)
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+	VMOVUPS Z13, (R12)
+	VMOVUPS Z14, 64(R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z16, 64(R13)
+	VMOVUPS Z17, (R14)
+	VMOVUPS Z18, 64(R14)
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z20, 64(R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product4x2_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z9
+	VMOVUPS Z5, Z11
+	VMOVUPS 64(SI), Z6
+	VMOVUPS Z6, Z8
+	VMOVUPS Z6, Z10
+	VMOVUPS Z6, Z12
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z5
+	VPDPBUSD     Z4, Z0, Z6
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z7
+	VPDPBUSD     Z4, Z1, Z8
+	VPDPBUSD     Z3, Z2, Z9
+	VPDPBUSD     Z4, Z2, Z10
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	ADDQ         $+128, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+
+otherwise7:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+
+otherwise9:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z11, Z11
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z11, Z11
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z12, Z12
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z12, Z12
+
+end6:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+
+otherwise11:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x2_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z5
+	VPDPBUSD     Z4, Z0, Z6
+	ADDQ         $+128, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+otherwise7:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+otherwise9:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+
+end6:
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+
+otherwise11:
+	VPACKUSWB    Z5, Z5, Z5
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z5, Z0, Z5
+	VMOVUPS   Y5, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product8x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product8x3_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS Z6, Z9
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z15
+	VMOVUPS Z6, Z18
+	VMOVUPS Z6, Z21
+	VMOVUPS Z6, Z24
+	VMOVUPS Z6, Z27
+	VMOVUPS 64(SI), Z7
+	VMOVUPS Z7, Z10
+	VMOVUPS Z7, Z13
+	VMOVUPS Z7, Z16
+	VMOVUPS Z7, Z19
+	VMOVUPS Z7, Z22
+	VMOVUPS Z7, Z25
+	VMOVUPS Z7, Z28
+	VMOVUPS 128(SI), Z8
+	VMOVUPS Z8, Z11
+	VMOVUPS Z8, Z14
+	VMOVUPS Z8, Z17
+	VMOVUPS Z8, Z20
+	VMOVUPS Z8, Z23
+	VMOVUPS Z8, Z26
+	VMOVUPS Z8, Z29
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVLQSX 48(BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 56(BX), R15
+	ADDQ    src_base+32(FP), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z6
+	VPDPBUSD     Z4, Z0, Z7
+	VPDPBUSD     Z5, Z0, Z8
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z9
+	VPDPBUSD     Z4, Z1, Z10
+	VPDPBUSD     Z5, Z1, Z11
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z12
+	VPDPBUSD     Z4, Z2, Z13
+	VPDPBUSD     Z5, Z2, Z14
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPBROADCASTD (R14)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z18
+	VPDPBUSD     Z4, Z1, Z19
+	VPDPBUSD     Z5, Z1, Z20
+	VPBROADCASTD (R15)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z21
+	VPDPBUSD     Z4, Z2, Z22
+	VPDPBUSD     Z5, Z2, Z23
+	VPDPBUSD     Z3, Z0, Z24
+	VPDPBUSD     Z4, Z0, Z25
+	VPDPBUSD     Z5, Z0, Z26
+	VPDPBUSD     Z3, Z1, Z27
+	VPDPBUSD     Z4, Z1, Z28
+	VPDPBUSD     Z5, Z1, Z29
+	ADDQ         $+192, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	MOVLQSX      52(BX), R14
+	ADDQ         dst_base+8(FP), R14
+	MOVLQSX      60(BX), R15
+	ADDQ         dst_base+8(FP), R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z21
+	VCVTPS2DQ    Z21, Z21
+	VFMADD213PS  Z1, Z0, Z24
+	VCVTPS2DQ    Z24, Z24
+	VFMADD213PS  Z1, Z0, Z27
+	VCVTPS2DQ    Z27, Z27
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VFMADD213PS  Z1, Z0, Z22
+	VCVTPS2DQ    Z22, Z22
+	VFMADD213PS  Z1, Z0, Z25
+	VCVTPS2DQ    Z25, Z25
+	VFMADD213PS  Z1, Z0, Z28
+	VCVTPS2DQ    Z28, Z28
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	VFMADD213PS  Z1, Z0, Z23
+	VCVTPS2DQ    Z23, Z23
+	VFMADD213PS  Z1, Z0, Z26
+	VCVTPS2DQ    Z26, Z26
+	VFMADD213PS  Z1, Z0, Z29
+	VCVTPS2DQ    Z29, Z29
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z21, Z21
+	VPMULLD Z0, Z24, Z24
+	VPMULLD Z0, Z27, Z27
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z22, Z22
+	VPMULLD Z0, Z25, Z25
+	VPMULLD Z0, Z28, Z28
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z23, Z23
+	VPMULLD Z0, Z26, Z26
+	VPMULLD Z0, Z29, Z29
+
+otherwise7:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVSHDUP    Z24, Z31
+	VPMULDQ      Z0, Z24, Z24
+	VPADDQ       Z2, Z24, Z24
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z24, Z24
+	VPSHUFD      $0xd8, Z24, Z24
+	VMOVSHDUP    Z27, Z31
+	VPMULDQ      Z0, Z27, Z27
+	VPADDQ       Z2, Z27, Z27
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z27, Z27
+	VPSHUFD      $0xd8, Z27, Z27
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVSHDUP    Z25, Z31
+	VPMULDQ      Z0, Z25, Z25
+	VPADDQ       Z2, Z25, Z25
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z25, Z25
+	VPSHUFD      $0xd8, Z25, Z25
+	VMOVSHDUP    Z28, Z31
+	VPMULDQ      Z0, Z28, Z28
+	VPADDQ       Z2, Z28, Z28
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z28, Z28
+	VPSHUFD      $0xd8, Z28, Z28
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	VMOVSHDUP    Z26, Z31
+	VPMULDQ      Z0, Z26, Z26
+	VPADDQ       Z2, Z26, Z26
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z26, Z26
+	VPSHUFD      $0xd8, Z26, Z26
+	VMOVSHDUP    Z29, Z31
+	VPMULDQ      Z0, Z29, Z29
+	VPADDQ       Z2, Z29, Z29
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z29, Z29
+	VPSHUFD      $0xd8, Z29, Z29
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VPSRLVD      Z0, Z24, Z1
+	VPSUBD       Z1, Z24, Z24
+	VPSRLVD      Z0, Z27, Z1
+	VPSUBD       Z1, Z27, Z27
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VPSRLVD      Z0, Z25, Z1
+	VPSUBD       Z1, Z25, Z25
+	VPSRLVD      Z0, Z28, Z1
+	VPSUBD       Z1, Z28, Z28
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+	VPSRLVD      Z0, Z26, Z1
+	VPSUBD       Z1, Z26, Z26
+	VPSRLVD      Z0, Z29, Z1
+	VPSUBD       Z1, Z29, Z29
+
+otherwise9:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z21, Z21
+	VPADDD  Z0, Z24, Z24
+	VPADDD  Z0, Z27, Z27
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z21, Z21
+	VPSRAVD Z0, Z24, Z24
+	VPSRAVD Z0, Z27, Z27
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z19, Z19
+	VPADDD  Z0, Z22, Z22
+	VPADDD  Z0, Z25, Z25
+	VPADDD  Z0, Z28, Z28
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z19, Z19
+	VPSRAVD Z0, Z22, Z22
+	VPSRAVD Z0, Z25, Z25
+	VPSRAVD Z0, Z28, Z28
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z20, Z20
+	VPADDD  Z0, Z23, Z23
+	VPADDD  Z0, Z26, Z26
+	VPADDD  Z0, Z29, Z29
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z20, Z20
+	VPSRAVD Z0, Z23, Z23
+	VPSRAVD Z0, Z26, Z26
+	VPSRAVD Z0, Z29, Z29
+
+end6:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	VPADDSW      Z0, Z18, Z18
+	VPADDSW      Z0, Z20, Z20
+	VPADDSW      Z0, Z22, Z22
+	VPADDSW      Z0, Z24, Z24
+	VPADDSW      Z0, Z26, Z26
+	VPADDSW      Z0, Z28, Z28
+
+otherwise11:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	VPACKUSWB    Z20, Z18, Z18
+	VPACKUSWB    Z24, Z22, Z22
+	VPACKUSWB    Z28, Z26, Z26
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPMINUB      Z0, Z18, Z18
+	VPMINUB      Z0, Z22, Z22
+	VPMINUB      Z0, Z26, Z26
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+	VPADDB       Z0, Z18, Z18
+	VPADDB       Z0, Z22, Z22
+	VPADDB       Z0, Z26, Z26
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VPERMD        Z18, Z0, Z18
+	VPERMD        Z22, Z0, Z22
+	VPERMD        Z26, Z0, Z26
+	VEXTRACTI64X4 $0x01, Z26, 16(R15)
+	VEXTRACTI32X4 $0x01, Z26, (R15)
+	VMOVUPS       X26, 32(R14)
+	VEXTRACTI64X4 $0x01, Z22, (R14)
+	VMOVUPS       Y22, 16(R13)
+	VEXTRACTI32X4 $0x03, Z18, (R13)
+	VEXTRACTI32X4 $0x02, Z18, 32(R12)
+	VMOVUPS       Y18, (R12)
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z18, (R12)
+	VMOVUPS Z19, 64(R12)
+	VMOVUPS Z20, 128(R12)
+	VMOVUPS Z21, (R13)
+	VMOVUPS Z22, 64(R13)
+	VMOVUPS Z23, 128(R13)
+	VMOVUPS Z24, (R14)
+	VMOVUPS Z25, 64(R14)
+	VMOVUPS Z26, 128(R14)
+	VMOVUPS Z27, (R15)
+	VMOVUPS Z28, 64(R15)
+	VMOVUPS Z29, 128(R15)
+
+end4:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product4x3_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS Z6, Z9
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z15
+	VMOVUPS 64(SI), Z7
+	VMOVUPS Z7, Z10
+	VMOVUPS Z7, Z13
+	VMOVUPS Z7, Z16
+	VMOVUPS 128(SI), Z8
+	VMOVUPS Z8, Z11
+	VMOVUPS Z8, Z14
+	VMOVUPS Z8, Z17
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z6
+	VPDPBUSD     Z4, Z0, Z7
+	VPDPBUSD     Z5, Z0, Z8
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z9
+	VPDPBUSD     Z4, Z1, Z10
+	VPDPBUSD     Z5, Z1, Z11
+	VPDPBUSD     Z3, Z2, Z12
+	VPDPBUSD     Z4, Z2, Z13
+	VPDPBUSD     Z5, Z2, Z14
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	ADDQ         $+192, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+
+otherwise7:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+
+otherwise9:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z17, Z17
+
+end6:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+
+otherwise11:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x3_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS 64(SI), Z7
+	VMOVUPS 128(SI), Z8
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z6
+	VPDPBUSD     Z4, Z0, Z7
+	VPDPBUSD     Z5, Z0, Z8
+	ADDQ         $+192, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+
+otherwise7:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+
+otherwise9:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+
+end6:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+
+otherwise11:
+	VPACKUSWB    Z8, Z6, Z6
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+
+otherwise13:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+	JMP           end4
+
+otherwise3:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product6x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product6x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS Z7, Z15
+	VMOVUPS Z7, Z19
+	VMOVUPS Z7, Z23
+	VMOVUPS Z7, Z27
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS Z8, Z16
+	VMOVUPS Z8, Z20
+	VMOVUPS Z8, Z24
+	VMOVUPS Z8, Z28
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS Z9, Z17
+	VMOVUPS Z9, Z21
+	VMOVUPS Z9, Z25
+	VMOVUPS Z9, Z29
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	VMOVUPS Z10, Z18
+	VMOVUPS Z10, Z22
+	VMOVUPS Z10, Z26
+	VMOVUPS Z10, Z30
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 32(BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 40(BX), R13
+	ADDQ    src_base+32(FP), R13
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPDPBUSD     Z5, Z0, Z9
+	VPDPBUSD     Z6, Z0, Z10
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z11
+	VPDPBUSD     Z4, Z1, Z12
+	VPDPBUSD     Z5, Z1, Z13
+	VPDPBUSD     Z6, Z1, Z14
+	VPBROADCASTD (R12)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z15
+	VPDPBUSD     Z4, Z2, Z16
+	VPDPBUSD     Z5, Z2, Z17
+	VPDPBUSD     Z6, Z2, Z18
+	VPBROADCASTD (R13)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z19
+	VPDPBUSD     Z4, Z0, Z20
+	VPDPBUSD     Z5, Z0, Z21
+	VPDPBUSD     Z6, Z0, Z22
+	VPDPBUSD     Z3, Z1, Z23
+	VPDPBUSD     Z4, Z1, Z24
+	VPDPBUSD     Z5, Z1, Z25
+	VPDPBUSD     Z6, Z1, Z26
+	VPDPBUSD     Z3, Z2, Z27
+	VPDPBUSD     Z4, Z2, Z28
+	VPDPBUSD     Z5, Z2, Z29
+	VPDPBUSD     Z6, Z2, Z30
+	ADDQ         $+256, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	MOVLQSX      36(BX), R12
+	ADDQ         dst_base+8(FP), R12
+	MOVLQSX      44(BX), R13
+	ADDQ         dst_base+8(FP), R13
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VFMADD213PS  Z1, Z0, Z23
+	VCVTPS2DQ    Z23, Z23
+	VFMADD213PS  Z1, Z0, Z27
+	VCVTPS2DQ    Z27, Z27
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	VFMADD213PS  Z1, Z0, Z24
+	VCVTPS2DQ    Z24, Z24
+	VFMADD213PS  Z1, Z0, Z28
+	VCVTPS2DQ    Z28, Z28
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z21
+	VCVTPS2DQ    Z21, Z21
+	VFMADD213PS  Z1, Z0, Z25
+	VCVTPS2DQ    Z25, Z25
+	VFMADD213PS  Z1, Z0, Z29
+	VCVTPS2DQ    Z29, Z29
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z22
+	VCVTPS2DQ    Z22, Z22
+	VFMADD213PS  Z1, Z0, Z26
+	VCVTPS2DQ    Z26, Z26
+	VFMADD213PS  Z1, Z0, Z30
+	VCVTPS2DQ    Z30, Z30
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z23, Z23
+	VPMULLD Z0, Z27, Z27
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z24, Z24
+	VPMULLD Z0, Z28, Z28
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VPMULLD Z0, Z25, Z25
+	VPMULLD Z0, Z29, Z29
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+	VPMULLD Z0, Z26, Z26
+	VPMULLD Z0, Z30, Z30
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	VMOVSHDUP    Z27, Z31
+	VPMULDQ      Z0, Z27, Z27
+	VPADDQ       Z2, Z27, Z27
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z27, Z27
+	VPSHUFD      $0xd8, Z27, Z27
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z24, Z31
+	VPMULDQ      Z0, Z24, Z24
+	VPADDQ       Z2, Z24, Z24
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z24, Z24
+	VPSHUFD      $0xd8, Z24, Z24
+	VMOVSHDUP    Z28, Z31
+	VPMULDQ      Z0, Z28, Z28
+	VPADDQ       Z2, Z28, Z28
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z28, Z28
+	VPSHUFD      $0xd8, Z28, Z28
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVSHDUP    Z25, Z31
+	VPMULDQ      Z0, Z25, Z25
+	VPADDQ       Z2, Z25, Z25
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z25, Z25
+	VPSHUFD      $0xd8, Z25, Z25
+	VMOVSHDUP    Z29, Z31
+	VPMULDQ      Z0, Z29, Z29
+	VPADDQ       Z2, Z29, Z29
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z29, Z29
+	VPSHUFD      $0xd8, Z29, Z29
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVSHDUP    Z26, Z31
+	VPMULDQ      Z0, Z26, Z26
+	VPADDQ       Z2, Z26, Z26
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z26, Z26
+	VPSHUFD      $0xd8, Z26, Z26
+	VMOVSHDUP    Z30, Z31
+	VPMULDQ      Z0, Z30, Z30
+	VPADDQ       Z2, Z30, Z30
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z30, Z30
+	VPSHUFD      $0xd8, Z30, Z30
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+	VPSRLVD      Z0, Z27, Z1
+	VPSUBD       Z1, Z27, Z27
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z24, Z1
+	VPSUBD       Z1, Z24, Z24
+	VPSRLVD      Z0, Z28, Z1
+	VPSUBD       Z1, Z28, Z28
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VPSRLVD      Z0, Z25, Z1
+	VPSUBD       Z1, Z25, Z25
+	VPSRLVD      Z0, Z29, Z1
+	VPSUBD       Z1, Z29, Z29
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VPSRLVD      Z0, Z26, Z1
+	VPSUBD       Z1, Z26, Z26
+	VPSRLVD      Z0, Z30, Z1
+	VPSUBD       Z1, Z30, Z30
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z19, Z19
+	VPADDD  Z0, Z23, Z23
+	VPADDD  Z0, Z27, Z27
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z19, Z19
+	VPSRAVD Z0, Z23, Z23
+	VPSRAVD Z0, Z27, Z27
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z20, Z20
+	VPADDD  Z0, Z24, Z24
+	VPADDD  Z0, Z28, Z28
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z20, Z20
+	VPSRAVD Z0, Z24, Z24
+	VPSRAVD Z0, Z28, Z28
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z21, Z21
+	VPADDD  Z0, Z25, Z25
+	VPADDD  Z0, Z29, Z29
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z21, Z21
+	VPSRAVD Z0, Z25, Z25
+	VPSRAVD Z0, Z29, Z29
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z22, Z22
+	VPADDD  Z0, Z26, Z26
+	VPADDD  Z0, Z30, Z30
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z22, Z22
+	VPSRAVD Z0, Z26, Z26
+	VPSRAVD Z0, Z30, Z30
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	VPADDSW      Z0, Z27, Z27
+	VPADDSW      Z0, Z29, Z29
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	VPACKUSWB    Z25, Z23, Z23
+	VPACKUSWB    Z29, Z27, Z27
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPMINUB      Z0, Z23, Z23
+	VPMINUB      Z0, Z27, Z27
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+	VPADDB       Z0, Z23, Z23
+	VPADDB       Z0, Z27, Z27
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VPERMD    Z23, Z0, Z23
+	VPERMD    Z27, Z0, Z27
+	VMOVUPS   Z27, (R13)
+	VMOVUPS   Z23, (R12)
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+	VMOVUPS Z23, (R12)
+	VMOVUPS Z24, 64(R12)
+	VMOVUPS Z25, 128(R12)
+	VMOVUPS Z26, 192(R12)
+	VMOVUPS Z27, (R13)
+	VMOVUPS Z28, 64(R13)
+	VMOVUPS Z29, 128(R13)
+	VMOVUPS Z30, 192(R13)
+
+end4:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product4x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS Z7, Z15
+	VMOVUPS Z7, Z19
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS Z8, Z16
+	VMOVUPS Z8, Z20
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS Z9, Z17
+	VMOVUPS Z9, Z21
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	VMOVUPS Z10, Z18
+	VMOVUPS Z10, Z22
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVLQSX 24(BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPDPBUSD     Z5, Z0, Z9
+	VPDPBUSD     Z6, Z0, Z10
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z11
+	VPDPBUSD     Z4, Z1, Z12
+	VPDPBUSD     Z5, Z1, Z13
+	VPDPBUSD     Z6, Z1, Z14
+	VPDPBUSD     Z3, Z2, Z15
+	VPDPBUSD     Z4, Z2, Z16
+	VPDPBUSD     Z5, Z2, Z17
+	VPDPBUSD     Z6, Z2, Z18
+	VPDPBUSD     Z3, Z0, Z19
+	VPDPBUSD     Z4, Z0, Z20
+	VPDPBUSD     Z5, Z0, Z21
+	VPDPBUSD     Z6, Z0, Z22
+	ADDQ         $+256, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z20
+	VCVTPS2DQ    Z20, Z20
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z21
+	VCVTPS2DQ    Z21, Z21
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	VFMADD213PS  Z1, Z0, Z22
+	VCVTPS2DQ    Z22, Z22
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z19, Z19
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z19, Z19
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VPADDD  Z0, Z20, Z20
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VPSRAVD Z0, Z20, Z20
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z21, Z21
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z21, Z21
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VPADDD  Z0, Z22, Z22
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+	VPSRAVD Z0, Z22, Z22
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+
+end4:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·product3x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS Z7, Z15
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS Z8, Z16
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS Z9, Z17
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	VMOVUPS Z10, Z18
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 8(BX), R9
+	ADDQ    src_base+32(FP), R9
+	MOVLQSX 16(BX), R10
+	ADDQ    src_base+32(FP), R10
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R9)(DX*1), Z1
+	VPBROADCASTD (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPDPBUSD     Z5, Z0, Z9
+	VPDPBUSD     Z6, Z0, Z10
+	VPDPBUSD     Z3, Z1, Z11
+	VPDPBUSD     Z4, Z1, Z12
+	VPDPBUSD     Z5, Z1, Z13
+	VPDPBUSD     Z6, Z1, Z14
+	VPDPBUSD     Z3, Z2, Z15
+	VPDPBUSD     Z4, Z2, Z16
+	VPDPBUSD     Z5, Z2, Z17
+	VPDPBUSD     Z6, Z2, Z18
+	ADDQ         $+256, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+
+end4:
+	ADDQ    $+24, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS 64(SI), Z8
+	VMOVUPS 128(SI), Z9
+	VMOVUPS 192(SI), Z10
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPDPBUSD     Z5, Z0, Z9
+	VPDPBUSD     Z6, Z0, Z10
+	ADDQ         $+256, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+
+otherwise7:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+
+otherwise9:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z7, Z7
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z7, Z7
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z8, Z8
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z8, Z8
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z9, Z9
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z9, Z9
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z10, Z10
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z10, Z10
+
+end6:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+
+otherwise11:
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VMOVUPS   Z7, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product1x8_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z11
+	VMOVUPS 64(SI), Z12
+	VMOVUPS 128(SI), Z13
+	VMOVUPS 192(SI), Z14
+	VMOVUPS 256(SI), Z15
+	VMOVUPS 320(SI), Z16
+	VMOVUPS 384(SI), Z17
+	VMOVUPS 448(SI), Z18
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	VMOVUPS      384(SI), Z9
+	VMOVUPS      448(SI), Z10
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPDPBUSD     Z5, Z0, Z13
+	VPDPBUSD     Z6, Z0, Z14
+	VPDPBUSD     Z7, Z0, Z15
+	VPDPBUSD     Z8, Z0, Z16
+	VPDPBUSD     Z9, Z0, Z17
+	VPDPBUSD     Z10, Z0, Z18
+	ADDQ         $+512, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	TESTB        $0x01, 104(AX)
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise5
+	VMOVUPS      512(SI), Z0
+	VMOVUPS      1024(SI), Z1
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VMOVUPS      576(SI), Z0
+	VMOVUPS      1088(SI), Z1
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VMOVUPS      640(SI), Z0
+	VMOVUPS      1152(SI), Z1
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VMOVUPS      704(SI), Z0
+	VMOVUPS      1216(SI), Z1
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VMOVUPS      768(SI), Z0
+	VMOVUPS      1280(SI), Z1
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VMOVUPS      1344(SI), Z1
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VMOVUPS      1408(SI), Z1
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VMOVUPS      960(SI), Z0
+	VMOVUPS      1472(SI), Z1
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	JMP          end6
+
+otherwise5:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise7
+	VMOVUPS 512(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VMOVUPS 576(SI), Z0
+	VPMULLD Z0, Z12, Z12
+	VMOVUPS 640(SI), Z0
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 704(SI), Z0
+	VPMULLD Z0, Z14, Z14
+	VMOVUPS 768(SI), Z0
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 832(SI), Z0
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 896(SI), Z0
+	VPMULLD Z0, Z17, Z17
+	VMOVUPS 960(SI), Z0
+	VPMULLD Z0, Z18, Z18
+
+otherwise7:
+	VMOVUPS      1024(SI), Z0
+	VMOVSHDUP    1024(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVUPS      1088(SI), Z0
+	VMOVSHDUP    1088(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVUPS      1152(SI), Z0
+	VMOVSHDUP    1152(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      1216(SI), Z0
+	VMOVSHDUP    1216(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVUPS      1280(SI), Z0
+	VMOVSHDUP    1280(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      1344(SI), Z0
+	VMOVSHDUP    1344(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      1408(SI), Z0
+	VMOVSHDUP    1408(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVUPS      1472(SI), Z0
+	VMOVSHDUP    1472(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	TESTB        $0x04, 104(AX)
+	JE           otherwise9
+	VMOVUPS      2048(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VMOVUPS      2112(SI), Z0
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VMOVUPS      2176(SI), Z0
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      2240(SI), Z0
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VMOVUPS      2304(SI), Z0
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      2368(SI), Z0
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      2432(SI), Z0
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VMOVUPS      2496(SI), Z0
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+
+otherwise9:
+	VMOVUPS 1536(SI), Z0
+	VPADDD  Z0, Z11, Z11
+	VMOVUPS 2560(SI), Z0
+	VPSRAVD Z0, Z11, Z11
+	VMOVUPS 1600(SI), Z0
+	VPADDD  Z0, Z12, Z12
+	VMOVUPS 2624(SI), Z0
+	VPSRAVD Z0, Z12, Z12
+	VMOVUPS 1664(SI), Z0
+	VPADDD  Z0, Z13, Z13
+	VMOVUPS 2688(SI), Z0
+	VPSRAVD Z0, Z13, Z13
+	VMOVUPS 1728(SI), Z0
+	VPADDD  Z0, Z14, Z14
+	VMOVUPS 2752(SI), Z0
+	VPSRAVD Z0, Z14, Z14
+	VMOVUPS 1792(SI), Z0
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 2816(SI), Z0
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 1856(SI), Z0
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 2880(SI), Z0
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 1920(SI), Z0
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 2944(SI), Z0
+	VPSRAVD Z0, Z17, Z17
+	VMOVUPS 1984(SI), Z0
+	VPADDD  Z0, Z18, Z18
+	VMOVUPS 3008(SI), Z0
+	VPSRAVD Z0, Z18, Z18
+
+end6:
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+otherwise11:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           otherwise13
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+otherwise13:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z11, (R8)
+	JMP       end4
+
+otherwise3:
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, 256(R8)
+	VMOVUPS Z16, 320(R8)
+	VMOVUPS Z17, 384(R8)
+	VMOVUPS Z18, 448(R8)
+
+end4:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·lanewise_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	VXORPS  Z11, Z11, Z11
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R12
+	ADDQ    src_base+32(FP), R12
+	MOVLQSX 4(BX), R13
+	ADDQ    dst_base+8(FP), R13
+	MOVLQSX 8(BX), SI
+	ADDQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	MOVQ    SI, R14
+	ADDQ    72(AX), R14
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	MOVLQSX     (CX), R8
+	MOVLQSX     4(CX), R9
+	MOVLQSX     8(CX), R10
+	MOVLQSX     12(CX), R11
+	VMOVUPS     (R12)(R8*1), Z0
+	VMOVUPS     (R12)(R9*1), Z1
+	VPUNPCKLBW  Z1, Z0, Z7
+	VPUNPCKHBW  Z1, Z0, Z9
+	VMOVUPS     (R12)(R10*1), Z2
+	VMOVUPS     (R12)(R11*1), Z1
+	VPUNPCKLBW  Z1, Z2, Z0
+	VPUNPCKHBW  Z1, Z2, Z1
+	VPUNPCKHWD  Z0, Z7, Z8
+	VPUNPCKLWD  Z0, Z7, Z7
+	VPUNPCKHWD  Z1, Z9, Z10
+	VPUNPCKLWD  Z1, Z9, Z9
+	VPDPBUSD    (R14), Z7, Z3
+	VPDPBUSD    64(R14), Z8, Z4
+	VPDPBUSD    128(R14), Z9, Z5
+	VPDPBUSD    192(R14), Z10, Z6
+	ADDQ        $+256, R14
+	ADDQ        $+16, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop2
+	TESTB       $0x02, 104(AX)
+	JE          otherwise3
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VCVTPS2DQ   Z3, Z3
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z4
+	VCVTPS2DQ   Z4, Z4
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z5
+	VCVTPS2DQ   Z5, Z5
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z6
+	VCVTPS2DQ   Z6, Z6
+	JMP         end4
+
+otherwise3:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise5
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+otherwise5:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise7
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+otherwise7:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+
+end4:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise9
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+otherwise9:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise11
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+otherwise11:
+	VMOVUPS Z3, (R13)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func slide1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·slide1_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), R8
+	MOVLQSX 4(CX), R9
+	MOVLQSX 8(CX), R10
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX    (BX), R11
+	ADDQ       src_base+32(FP), R11
+	MOVLQSX    4(BX), R12
+	ADDQ       dst_base+8(FP), R12
+	MOVLQSX    8(BX), SI
+	ADDQ       constants_base+56(FP), SI
+	MOVQ       SI, CX
+	ADDQ       72(AX), CX
+	VMOVUPS    (SI), Z7
+	VMOVUPS    64(SI), Z8
+	VMOVUPS    128(SI), Z9
+	VMOVUPS    192(SI), Z10
+	VMOVUPS    (CX), Z11
+	VMOVUPS    64(CX), Z12
+	VMOVUPS    128(CX), Z13
+	VMOVUPS    192(CX), Z14
+	VMOVUPS    256(CX), Z15
+	VMOVUPS    320(CX), Z16
+	VMOVUPS    384(CX), Z17
+	VMOVUPS    448(CX), Z18
+	VMOVUPS    512(CX), Z19
+	VMOVUPS    576(CX), Z20
+	VMOVUPS    640(CX), Z21
+	VMOVUPS    704(CX), Z22
+	VMOVUPS    (R11)(R8*1), Z0
+	VMOVUPS    (R11)(R9*1), Z1
+	VPUNPCKLBW Z1, Z0, Z23
+	VPUNPCKHBW Z1, Z0, Z25
+	VMOVUPS    (R11)(R10*1), Z2
+	VPUNPCKLBW Z2, Z2, Z0
+	VPUNPCKHBW Z2, Z2, Z1
+	VPUNPCKHWD Z0, Z23, Z24
+	VPUNPCKLWD Z0, Z23, Z23
+	VPUNPCKHWD Z1, Z25, Z26
+	VPUNPCKLWD Z1, Z25, Z25
+	ADDQ       48(AX), R11
+	VMOVUPS    (R11)(R8*1), Z0
+	VMOVUPS    (R11)(R9*1), Z1
+	VPUNPCKLBW Z1, Z0, Z27
+	VPUNPCKHBW Z1, Z0, Z29
+	VMOVUPS    (R11)(R10*1), Z2
+	VPUNPCKLBW Z2, Z2, Z0
+	VPUNPCKHBW Z2, Z2, Z1
+	VPUNPCKHWD Z0, Z27, Z28
+	VPUNPCKLWD Z0, Z27, Z27
+	VPUNPCKHWD Z1, Z29, Z30
+	VPUNPCKLWD Z1, Z29, Z29
+	ADDQ       48(AX), R11
+	MOVQ       64(AX), R13
+	ADDQ       $-1, R13
+
+down:
+	VMOVUPS     Z7, Z3
+	VMOVUPS     Z8, Z4
+	VMOVUPS     Z9, Z5
+	VMOVUPS     Z10, Z6
+	VPDPBUSD    Z11, Z23, Z3
+	VPDPBUSD    Z12, Z24, Z4
+	VPDPBUSD    Z13, Z25, Z5
+	VPDPBUSD    Z14, Z26, Z6
+	VPDPBUSD    Z15, Z27, Z3
+	VPDPBUSD    Z16, Z28, Z4
+	VPDPBUSD    Z17, Z29, Z5
+	VPDPBUSD    Z18, Z30, Z6
+	VMOVUPS     Z27, Z23
+	VMOVUPS     Z28, Z24
+	VMOVUPS     Z29, Z25
+	VMOVUPS     Z30, Z26
+	VMOVUPS     (R11)(R8*1), Z0
+	VMOVUPS     (R11)(R9*1), Z1
+	VPUNPCKLBW  Z1, Z0, Z27
+	VPUNPCKHBW  Z1, Z0, Z29
+	VMOVUPS     (R11)(R10*1), Z2
+	VPUNPCKLBW  Z2, Z2, Z0
+	VPUNPCKHBW  Z2, Z2, Z1
+	VPUNPCKHWD  Z0, Z27, Z28
+	VPUNPCKLWD  Z0, Z27, Z27
+	VPUNPCKHWD  Z1, Z29, Z30
+	VPUNPCKLWD  Z1, Z29, Z29
+	ADDQ        48(AX), R11
+	VPDPBUSD    Z19, Z27, Z3
+	VPDPBUSD    Z20, Z28, Z4
+	VPDPBUSD    Z21, Z29, Z5
+	VPDPBUSD    Z22, Z30, Z6
+	TESTB       $0x02, 104(AX)
+	JE          otherwise2
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VCVTPS2DQ   Z3, Z3
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z4
+	VCVTPS2DQ   Z4, Z4
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z5
+	VCVTPS2DQ   Z5, Z5
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z6
+	VCVTPS2DQ   Z6, Z6
+	JMP         end3
+
+otherwise2:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise4
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+otherwise4:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise6
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+otherwise6:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+
+end3:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise8
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+otherwise8:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+otherwise10:
+	VMOVUPS Z3, (R12)
+	ADDQ    56(AX), R12
+	ADDQ    $-1, R13
+	TESTQ   R13, R13
+	JPL     down
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func slide2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·slide2_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), R8
+	MOVLQSX 4(CX), R9
+	MOVLQSX 8(CX), R10
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX    (BX), R11
+	ADDQ       src_base+32(FP), R11
+	MOVLQSX    4(BX), R12
+	ADDQ       dst_base+8(FP), R12
+	MOVLQSX    8(BX), SI
+	ADDQ       constants_base+56(FP), SI
+	MOVQ       SI, CX
+	ADDQ       72(AX), CX
+	VMOVUPS    (SI), Z7
+	VMOVUPS    64(SI), Z8
+	VMOVUPS    128(SI), Z9
+	VMOVUPS    192(SI), Z10
+	VMOVUPS    (CX), Z11
+	VMOVUPS    64(CX), Z12
+	VMOVUPS    128(CX), Z13
+	VMOVUPS    192(CX), Z14
+	VMOVUPS    256(CX), Z15
+	VMOVUPS    320(CX), Z16
+	VMOVUPS    384(CX), Z17
+	VMOVUPS    448(CX), Z18
+	VMOVUPS    512(CX), Z19
+	VMOVUPS    576(CX), Z20
+	VMOVUPS    640(CX), Z21
+	VMOVUPS    704(CX), Z22
+	VMOVUPS    (R11)(R8*1), Z0
+	VMOVUPS    (R11)(R9*1), Z1
+	VPUNPCKLBW Z1, Z0, Z23
+	VPUNPCKHBW Z1, Z0, Z25
+	VMOVUPS    (R11)(R10*1), Z2
+	VPUNPCKLBW Z2, Z2, Z0
+	VPUNPCKHBW Z2, Z2, Z1
+	VPUNPCKHWD Z0, Z23, Z24
+	VPUNPCKLWD Z0, Z23, Z23
+	VPUNPCKHWD Z1, Z25, Z26
+	VPUNPCKLWD Z1, Z25, Z25
+	ADDQ       48(AX), R11
+	MOVQ       64(AX), R13
+	ADDQ       $-1, R13
+
+down:
+	VMOVUPS     Z7, Z3
+	VMOVUPS     Z8, Z4
+	VMOVUPS     Z9, Z5
+	VMOVUPS     Z10, Z6
+	VPDPBUSD    Z11, Z23, Z3
+	VPDPBUSD    Z12, Z24, Z4
+	VPDPBUSD    Z13, Z25, Z5
+	VPDPBUSD    Z14, Z26, Z6
+	VMOVUPS     (R11)(R8*1), Z0
+	VMOVUPS     (R11)(R9*1), Z1
+	VPUNPCKLBW  Z1, Z0, Z27
+	VPUNPCKHBW  Z1, Z0, Z29
+	VMOVUPS     (R11)(R10*1), Z2
+	VPUNPCKLBW  Z2, Z2, Z0
+	VPUNPCKHBW  Z2, Z2, Z1
+	VPUNPCKHWD  Z0, Z27, Z28
+	VPUNPCKLWD  Z0, Z27, Z27
+	VPUNPCKHWD  Z1, Z29, Z30
+	VPUNPCKLWD  Z1, Z29, Z29
+	ADDQ        48(AX), R11
+	VPDPBUSD    Z15, Z27, Z3
+	VPDPBUSD    Z16, Z28, Z4
+	VPDPBUSD    Z17, Z29, Z5
+	VPDPBUSD    Z18, Z30, Z6
+	VMOVUPS     (R11)(R8*1), Z0
+	VMOVUPS     (R11)(R9*1), Z1
+	VPUNPCKLBW  Z1, Z0, Z23
+	VPUNPCKHBW  Z1, Z0, Z25
+	VMOVUPS     (R11)(R10*1), Z2
+	VPUNPCKLBW  Z2, Z2, Z0
+	VPUNPCKHBW  Z2, Z2, Z1
+	VPUNPCKHWD  Z0, Z23, Z24
+	VPUNPCKLWD  Z0, Z23, Z23
+	VPUNPCKHWD  Z1, Z25, Z26
+	VPUNPCKLWD  Z1, Z25, Z25
+	ADDQ        48(AX), R11
+	VPDPBUSD    Z19, Z23, Z3
+	VPDPBUSD    Z20, Z24, Z4
+	VPDPBUSD    Z21, Z25, Z5
+	VPDPBUSD    Z22, Z26, Z6
+	TESTB       $0x02, 104(AX)
+	JE          otherwise2
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VCVTPS2DQ   Z3, Z3
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z4
+	VCVTPS2DQ   Z4, Z4
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z5
+	VCVTPS2DQ   Z5, Z5
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z6
+	VCVTPS2DQ   Z6, Z6
+	JMP         end3
+
+otherwise2:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise4
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+otherwise4:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise6
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+otherwise6:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+
+end3:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise8
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+otherwise8:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+otherwise10:
+	VMOVUPS Z3, (R12)
+	ADDQ    56(AX), R12
+	ADDQ    $-1, R13
+	TESTQ   R13, R13
+	JPL     down
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func gather1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·gather1_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVQ         R8, R9
+	ADDQ         48(AX), R9
+	MOVQ         R9, R10
+	ADDQ         48(AX), R10
+	MOVQ         R10, R11
+	ADDQ         48(AX), R11
+	MOVQ         R11, R12
+	ADDQ         48(AX), R12
+	MOVQ         R12, R13
+	ADDQ         48(AX), R13
+	VMOVUPS      (R9), Z0
+	VMOVUPS      (R10), Z1
+	VPADDD       Z1, Z0, Z3
+	VPSUBD       Z1, Z0, Z4
+	VMOVUPS      (R11), Z0
+	VMOVUPS      (R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z5
+	VPADDD       Z3, Z5, Z5
+	VPADDD       (R8), Z2, Z2
+	VPADDD       Z2, Z3, Z3
+	VPADDD       Z0, Z0, Z0
+	VPADDD       (R13), Z0, Z6
+	VPSLLD       $0x02, Z6, Z6
+	VPADDD       Z4, Z6, Z6
+	VPADDD       Z0, Z4, Z4
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise2
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTD 120(AX), Z0
+	VPMULLD      Z0, Z3, Z3
+	VPMULLD      Z0, Z4, Z4
+	VPMULLD      Z0, Z5, Z5
+	VPMULLD      Z0, Z6, Z6
+	VPBROADCASTD 124(AX), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VMOVUPS      (SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	TESTB        $0x02, 104(AX)
+	JE           otherwise4
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	JMP          end5
+
+otherwise4:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise6
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+otherwise6:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTB        $0x04, 104(AX)
+	JE           otherwise8
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+otherwise8:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VPADDD  Z0, Z4, Z4
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z6, Z6
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VPSRAVD Z0, Z4, Z4
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z6, Z6
+
+end5:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+otherwise10:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise12
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+otherwise12:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z3, Z0, Z3
+	VEXTRACTI32X4 $0x03, Z3, (R11)
+	VEXTRACTI32X4 $0x02, Z3, (R10)
+	VEXTRACTI32X4 $0x01, Z3, (R9)
+	VMOVUPS       X3, (R8)
+	JMP           end3
+
+otherwise2:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, (R10)
+	VMOVUPS Z6, (R11)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func gather2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·gather2_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVQ         R8, R9
+	ADDQ         48(AX), R9
+	MOVQ         R9, R10
+	ADDQ         48(AX), R10
+	MOVQ         R10, R11
+	ADDQ         48(AX), R11
+	MOVQ         R11, R12
+	ADDQ         48(AX), R12
+	MOVQ         R12, R13
+	ADDQ         48(AX), R13
+	VMOVUPS      (R9), Z0
+	VMOVUPS      (R10), Z1
+	VPADDD       Z1, Z0, Z3
+	VPSUBD       Z1, Z0, Z5
+	VMOVUPS      (R11), Z0
+	VMOVUPS      (R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z7
+	VPADDD       Z3, Z7, Z7
+	VPADDD       (R8), Z2, Z2
+	VPADDD       Z2, Z3, Z3
+	VPADDD       Z0, Z0, Z0
+	VPADDD       (R13), Z0, Z9
+	VPSLLD       $0x02, Z9, Z9
+	VPADDD       Z5, Z9, Z9
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(R10), Z1
+	VPADDD       Z1, Z0, Z4
+	VPSUBD       Z1, Z0, Z6
+	VMOVUPS      64(R11), Z0
+	VMOVUPS      64(R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z8
+	VPADDD       Z4, Z8, Z8
+	VPADDD       64(R8), Z2, Z2
+	VPADDD       Z2, Z4, Z4
+	VPADDD       Z0, Z0, Z0
+	VPADDD       64(R13), Z0, Z10
+	VPSLLD       $0x02, Z10, Z10
+	VPADDD       Z6, Z10, Z10
+	VPADDD       Z0, Z6, Z6
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise2
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTD 120(AX), Z0
+	VPMULLD      Z0, Z3, Z3
+	VPMULLD      Z0, Z4, Z4
+	VPMULLD      Z0, Z5, Z5
+	VPMULLD      Z0, Z6, Z6
+	VPMULLD      Z0, Z7, Z7
+	VPMULLD      Z0, Z8, Z8
+	VPMULLD      Z0, Z9, Z9
+	VPMULLD      Z0, Z10, Z10
+	VPBROADCASTD 124(AX), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	VMOVUPS      (SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      64(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	TESTB        $0x02, 104(AX)
+	JE           otherwise4
+	VMOVUPS      128(SI), Z0
+	VMOVUPS      256(SI), Z1
+	VFMADD213PS  Z1, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      320(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	JMP          end5
+
+otherwise4:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise6
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+
+otherwise6:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	TESTB        $0x04, 104(AX)
+	JE           otherwise8
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+
+otherwise8:
+	VMOVUPS 384(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VMOVUPS 640(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VMOVUPS 448(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z10, Z10
+	VMOVUPS 704(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z10, Z10
+
+end5:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	TESTB        $0x08, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+
+otherwise10:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 104(AX)
+	JE           otherwise12
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+
+otherwise12:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z3, Z0, Z3
+	VPERMD        Z7, Z0, Z7
+	VEXTRACTI64X4 $0x01, Z7, (R11)
+	VMOVUPS       Y7, (R10)
+	VEXTRACTI64X4 $0x01, Z3, (R9)
+	VMOVUPS       Y3, (R8)
+	JMP           end3
+
+otherwise2:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, 64(R9)
+	VMOVUPS Z7, (R10)
+	VMOVUPS Z8, 64(R10)
+	VMOVUPS Z9, (R11)
+	VMOVUPS Z10, 64(R11)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·gather3_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVQ         R8, R9
+	ADDQ         48(AX), R9
+	MOVQ         R9, R10
+	ADDQ         48(AX), R10
+	MOVQ         R10, R11
+	ADDQ         48(AX), R11
+	MOVQ         R11, R12
+	ADDQ         48(AX), R12
+	MOVQ         R12, R13
+	ADDQ         48(AX), R13
+	VMOVUPS      (R9), Z0
+	VMOVUPS      (R10), Z1
+	VPADDD       Z1, Z0, Z3
+	VPSUBD       Z1, Z0, Z6
+	VMOVUPS      (R11), Z0
+	VMOVUPS      (R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z9
+	VPADDD       Z3, Z9, Z9
+	VPADDD       (R8), Z2, Z2
+	VPADDD       Z2, Z3, Z3
+	VPADDD       Z0, Z0, Z0
+	VPADDD       (R13), Z0, Z12
+	VPSLLD       $0x02, Z12, Z12
+	VPADDD       Z6, Z12, Z12
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(R10), Z1
+	VPADDD       Z1, Z0, Z4
+	VPSUBD       Z1, Z0, Z7
+	VMOVUPS      64(R11), Z0
+	VMOVUPS      64(R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z10
+	VPADDD       Z4, Z10, Z10
+	VPADDD       64(R8), Z2, Z2
+	VPADDD       Z2, Z4, Z4
+	VPADDD       Z0, Z0, Z0
+	VPADDD       64(R13), Z0, Z13
+	VPSLLD       $0x02, Z13, Z13
+	VPADDD       Z7, Z13, Z13
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(R10), Z1
+	VPADDD       Z1, Z0, Z5
+	VPSUBD       Z1, Z0, Z8
+	VMOVUPS      128(R11), Z0
+	VMOVUPS      128(R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z11
+	VPADDD       Z5, Z11, Z11
+	VPADDD       128(R8), Z2, Z2
+	VPADDD       Z2, Z5, Z5
+	VPADDD       Z0, Z0, Z0
+	VPADDD       128(R13), Z0, Z14
+	VPSLLD       $0x02, Z14, Z14
+	VPADDD       Z8, Z14, Z14
+	VPADDD       Z0, Z8, Z8
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise2
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTD 120(AX), Z0
+	VPMULLD      Z0, Z3, Z3
+	VPMULLD      Z0, Z4, Z4
+	VPMULLD      Z0, Z5, Z5
+	VPMULLD      Z0, Z6, Z6
+	VPMULLD      Z0, Z7, Z7
+	VPMULLD      Z0, Z8, Z8
+	VPMULLD      Z0, Z9, Z9
+	VPMULLD      Z0, Z10, Z10
+	VPMULLD      Z0, Z11, Z11
+	VPMULLD      Z0, Z12, Z12
+	VPMULLD      Z0, Z13, Z13
+	VPMULLD      Z0, Z14, Z14
+	VPBROADCASTD 124(AX), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z14, Z14
+	VMOVUPS      (SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      64(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      128(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	TESTB        $0x02, 104(AX)
+	JE           otherwise4
+	VMOVUPS      192(SI), Z0
+	VMOVUPS      384(SI), Z1
+	VFMADD213PS  Z1, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      448(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	JMP          end5
+
+otherwise4:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise6
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+
+otherwise6:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	TESTB        $0x04, 104(AX)
+	JE           otherwise8
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+
+otherwise8:
+	VMOVUPS 576(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z12, Z12
+	VMOVUPS 960(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z12, Z12
+	VMOVUPS 640(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z13, Z13
+	VMOVUPS 1024(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z13, Z13
+	VMOVUPS 704(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z14, Z14
+	VMOVUPS 1088(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z14, Z14
+
+end5:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	TESTB        $0x08, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+
+otherwise10:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	TESTB        $0x10, 104(AX)
+	JE           otherwise12
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+
+otherwise12:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z3, Z0, Z3
+	VPERMD        Z7, Z0, Z7
+	VPERMD        Z11, Z0, Z11
+	VEXTRACTI64X4 $0x01, Z11, 16(R11)
+	VEXTRACTI32X4 $0x01, Z11, (R11)
+	VMOVUPS       X11, 32(R10)
+	VEXTRACTI64X4 $0x01, Z7, (R10)
+	VMOVUPS       Y7, 16(R9)
+	VEXTRACTI32X4 $0x03, Z3, (R9)
+	VEXTRACTI32X4 $0x02, Z3, 32(R8)
+	VMOVUPS       Y3, (R8)
+	JMP           end3
+
+otherwise2:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	VMOVUPS Z5, 128(R8)
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z7, 64(R9)
+	VMOVUPS Z8, 128(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, 128(R10)
+	VMOVUPS Z12, (R11)
+	VMOVUPS Z13, 64(R11)
+	VMOVUPS Z14, 128(R11)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·gather4_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVQ         R8, R9
+	ADDQ         48(AX), R9
+	MOVQ         R9, R10
+	ADDQ         48(AX), R10
+	MOVQ         R10, R11
+	ADDQ         48(AX), R11
+	MOVQ         R11, R12
+	ADDQ         48(AX), R12
+	MOVQ         R12, R13
+	ADDQ         48(AX), R13
+	VMOVUPS      (R9), Z0
+	VMOVUPS      (R10), Z1
+	VPADDD       Z1, Z0, Z3
+	VPSUBD       Z1, Z0, Z7
+	VMOVUPS      (R11), Z0
+	VMOVUPS      (R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z11
+	VPADDD       Z3, Z11, Z11
+	VPADDD       (R8), Z2, Z2
+	VPADDD       Z2, Z3, Z3
+	VPADDD       Z0, Z0, Z0
+	VPADDD       (R13), Z0, Z15
+	VPSLLD       $0x02, Z15, Z15
+	VPADDD       Z7, Z15, Z15
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(R10), Z1
+	VPADDD       Z1, Z0, Z4
+	VPSUBD       Z1, Z0, Z8
+	VMOVUPS      64(R11), Z0
+	VMOVUPS      64(R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z12
+	VPADDD       Z4, Z12, Z12
+	VPADDD       64(R8), Z2, Z2
+	VPADDD       Z2, Z4, Z4
+	VPADDD       Z0, Z0, Z0
+	VPADDD       64(R13), Z0, Z16
+	VPSLLD       $0x02, Z16, Z16
+	VPADDD       Z8, Z16, Z16
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(R10), Z1
+	VPADDD       Z1, Z0, Z5
+	VPSUBD       Z1, Z0, Z9
+	VMOVUPS      128(R11), Z0
+	VMOVUPS      128(R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z13
+	VPADDD       Z5, Z13, Z13
+	VPADDD       128(R8), Z2, Z2
+	VPADDD       Z2, Z5, Z5
+	VPADDD       Z0, Z0, Z0
+	VPADDD       128(R13), Z0, Z17
+	VPSLLD       $0x02, Z17, Z17
+	VPADDD       Z9, Z17, Z17
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      192(R9), Z0
+	VMOVUPS      192(R10), Z1
+	VPADDD       Z1, Z0, Z6
+	VPSUBD       Z1, Z0, Z10
+	VMOVUPS      192(R11), Z0
+	VMOVUPS      192(R12), Z1
+	VPADDD       Z1, Z0, Z2
+	VPSUBD       Z1, Z0, Z0
+	VPSLLD       $0x02, Z2, Z14
+	VPADDD       Z6, Z14, Z14
+	VPADDD       192(R8), Z2, Z2
+	VPADDD       Z2, Z6, Z6
+	VPADDD       Z0, Z0, Z0
+	VPADDD       192(R13), Z0, Z18
+	VPSLLD       $0x02, Z18, Z18
+	VPADDD       Z10, Z18, Z18
+	VPADDD       Z0, Z10, Z10
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVLQSX      12(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	MOVLQSX      20(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	MOVLQSX      28(BX), R11
+	ADDQ         dst_base+8(FP), R11
+	TESTB        $0x01, 104(AX)
+	JE           otherwise2
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTD 120(AX), Z0
+	VPMULLD      Z0, Z3, Z3
+	VPMULLD      Z0, Z4, Z4
+	VPMULLD      Z0, Z5, Z5
+	VPMULLD      Z0, Z6, Z6
+	VPMULLD      Z0, Z7, Z7
+	VPMULLD      Z0, Z8, Z8
+	VPMULLD      Z0, Z9, Z9
+	VPMULLD      Z0, Z10, Z10
+	VPMULLD      Z0, Z11, Z11
+	VPMULLD      Z0, Z12, Z12
+	VPMULLD      Z0, Z13, Z13
+	VPMULLD      Z0, Z14, Z14
+	VPMULLD      Z0, Z15, Z15
+	VPMULLD      Z0, Z16, Z16
+	VPMULLD      Z0, Z17, Z17
+	VPMULLD      Z0, Z18, Z18
+	VPBROADCASTD 124(AX), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z18, Z18
+	VMOVUPS      (SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      64(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      128(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	TESTB        $0x02, 104(AX)
+	JE           otherwise4
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z4
+	VCVTPS2DQ    Z4, Z4
+	VFMADD213PS  Z1, Z0, Z8
+	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  Z1, Z0, Z16
+	VCVTPS2DQ    Z16, Z16
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z6
+	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  Z1, Z0, Z10
+	VCVTPS2DQ    Z10, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  Z1, Z0, Z18
+	VCVTPS2DQ    Z18, Z18
+	JMP          end5
+
+otherwise4:
+	TESTB   $0x04, 104(AX)
+	JE      otherwise6
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+
+otherwise6:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	TESTB        $0x04, 104(AX)
+	JE           otherwise8
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+
+otherwise8:
+	VMOVUPS 768(SI), Z0
+	VPADDD  Z0, Z3, Z3
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z15, Z15
+	VMOVUPS 1280(SI), Z0
+	VPSRAVD Z0, Z3, Z3
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z15, Z15
+	VMOVUPS 832(SI), Z0
+	VPADDD  Z0, Z4, Z4
+	VPADDD  Z0, Z8, Z8
+	VPADDD  Z0, Z12, Z12
+	VPADDD  Z0, Z16, Z16
+	VMOVUPS 1344(SI), Z0
+	VPSRAVD Z0, Z4, Z4
+	VPSRAVD Z0, Z8, Z8
+	VPSRAVD Z0, Z12, Z12
+	VPSRAVD Z0, Z16, Z16
+	VMOVUPS 896(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z17, Z17
+	VMOVUPS 1408(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z17, Z17
+	VMOVUPS 960(SI), Z0
+	VPADDD  Z0, Z6, Z6
+	VPADDD  Z0, Z10, Z10
+	VPADDD  Z0, Z14, Z14
+	VPADDD  Z0, Z18, Z18
+	VMOVUPS 1472(SI), Z0
+	VPSRAVD Z0, Z6, Z6
+	VPSRAVD Z0, Z10, Z10
+	VPSRAVD Z0, Z14, Z14
+	VPSRAVD Z0, Z18, Z18
+
+end5:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           otherwise10
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+otherwise10:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           otherwise12
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+otherwise12:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z3, Z0, Z3
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, (R11)
+	VMOVUPS   Z11, (R10)
+	VMOVUPS   Z7, (R9)
+	VMOVUPS   Z3, (R8)
+	JMP       end3
+
+otherwise2:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	VMOVUPS Z5, 128(R8)
+	VMOVUPS Z6, 192(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, 128(R9)
+	VMOVUPS Z10, 192(R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z13, 128(R10)
+	VMOVUPS Z14, 192(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z18, 192(R11)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Z1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	VPADDB  (DX), Z1, Z0
+	VMOVUPS Z0, (R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·copy2_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Z1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	VPADDB  (DX), Z1, Z0
+	VMOVUPS Y0, (R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·copy1_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Z1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	VPADDB  (DX), Z1, Z0
+	VMOVUPS X0, (R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·widen_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Z1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ      src_base+32(FP), DX
+	MOVLQSX   4(BX), R8
+	ADDQ      dst_base+8(FP), R8
+	VPADDB    (DX), Z1, Z0
+	VPMOVZXBW Y0, Z0
+	VMOVUPS   Z0, (R8)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func add_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·add_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	VXORPS  Z11, Z11, Z11
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z12
+	VMOVUPS 64(SI), Z13
+	VMOVUPS 128(SI), Z14
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), R8
+	ADDQ         src_base+32(FP), R8
+	MOVLQSX      8(BX), R9
+	ADDQ         src_base+32(FP), R9
+	ADDQ         48(AX), R9
+	MOVLQSX      4(BX), R10
+	ADDQ         dst_base+8(FP), R10
+	VMOVUPS      (R8), Z0
+	VPADDB       192(SI), Z0, Z0
+	VMOVUPS      (R9), Z1
+	VPADDB       256(SI), Z1, Z1
+	VPUNPCKLBW   Z1, Z0, Z7
+	VPUNPCKHBW   Z1, Z0, Z9
+	VPUNPCKHBW   Z11, Z7, Z8
+	VPUNPCKLBW   Z11, Z7, Z7
+	VPUNPCKHBW   Z11, Z9, Z10
+	VPUNPCKLBW   Z11, Z9, Z9
+	VMOVUPS      Z12, Z3
+	VPDPWSSD     Z13, Z7, Z3
+	VPSLLD       $0x07, Z7, Z7
+	VPDPWSSD     Z14, Z7, Z3
+	VMOVUPS      Z12, Z4
+	VPDPWSSD     Z13, Z8, Z4
+	VPSLLD       $0x07, Z8, Z8
+	VPDPWSSD     Z14, Z8, Z4
+	VMOVUPS      Z12, Z5
+	VPDPWSSD     Z13, Z9, Z5
+	VPSLLD       $0x07, Z9, Z9
+	VPDPWSSD     Z14, Z9, Z5
+	VMOVUPS      Z12, Z6
+	VPDPWSSD     Z13, Z10, Z6
+	VPSLLD       $0x07, Z10, Z10
+	VPDPWSSD     Z14, Z10, Z6
+	VPBROADCASTD 124(AX), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           otherwise2
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+otherwise2:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           otherwise4
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+otherwise4:
+	VMOVUPS Z3, (R10)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func spread8To8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·spread8To8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 116(AX), Z9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         R8, R9
+	ADDQ         56(AX), R9
+	MOVQ         R9, R10
+	ADDQ         56(AX), R10
+	MOVQ         R10, R11
+	ADDQ         56(AX), R11
+	MOVQ         R11, R12
+	ADDQ         56(AX), R12
+	MOVQ         R12, R13
+	ADDQ         56(AX), R13
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX (BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 4(BX), R15
+	VMOVUPS (R14), Z3
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z4
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z5
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z6
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z7
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z8
+	ADDQ    48(AX), R14
+	VPADDB  Z9, Z7, Z7
+	VPADDB  Z9, Z8, Z8
+	VPSUBB  Z5, Z7, Z0
+	VPSUBB  Z5, Z3, Z1
+	VPADDB  Z1, Z1, Z1
+	VPADDB  Z1, Z1, Z1
+	VPADDB  Z0, Z1, Z2
+	VMOVUPS Z2, (R8)(R15*1)
+	VPSUBB  Z4, Z6, Z1
+	VPADDB  Z1, Z1, Z1
+	VPADDB  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)(R15*1)
+	VPSUBB  Z1, Z0, Z2
+	VMOVUPS Z2, (R12)(R15*1)
+	VPADDB  Z1, Z1, Z1
+	VPSUBB  Z6, Z8, Z0
+	VPSUBB  Z1, Z0, Z2
+	VMOVUPS Z2, (R13)(R15*1)
+	VPADDB  Z5, Z5, Z0
+	VPADDB  Z0, Z0, Z0
+	VPSUBB  Z0, Z7, Z0
+	VPADDB  Z4, Z4, Z1
+	VPADDB  Z1, Z1, Z1
+	VPSUBB  Z1, Z6, Z1
+	VPADDB  Z1, Z0, Z2
+	VMOVUPS Z2, (R9)(R15*1)
+	VPSUBB  Z1, Z0, Z2
+	VMOVUPS Z2, (R10)(R15*1)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func spread8To16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·spread8To16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    dst_base+8(FP), R8
+	MOVQ    R8, R9
+	ADDQ    56(AX), R9
+	MOVQ    R9, R10
+	ADDQ    56(AX), R10
+	MOVQ    R10, R11
+	ADDQ    56(AX), R11
+	MOVQ    R11, R12
+	ADDQ    56(AX), R12
+	MOVQ    R12, R13
+	ADDQ    56(AX), R13
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX   (BX), R14
+	ADDQ      src_base+32(FP), R14
+	MOVLQSX   4(BX), R15
+	VPMOVZXBW (R14), Z3
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Z4
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Z5
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Z6
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Z7
+	ADDQ      48(AX), R14
+	VPMOVZXBW (R14), Z8
+	ADDQ      48(AX), R14
+	VPSUBW    Z5, Z7, Z0
+	VPSUBW    Z5, Z3, Z1
+	VPSLLW    $0x02, Z1, Z1
+	VPADDW    Z0, Z1, Z2
+	VMOVUPS   Z2, (R8)(R15*1)
+	VPSUBW    Z4, Z6, Z1
+	VPSLLW    $0x01, Z1, Z1
+	VPADDW    Z1, Z0, Z2
+	VMOVUPS   Z2, (R11)(R15*1)
+	VPSUBW    Z1, Z0, Z2
+	VMOVUPS   Z2, (R12)(R15*1)
+	VPSLLW    $0x01, Z1, Z1
+	VPSUBW    Z6, Z8, Z0
+	VPSUBW    Z1, Z0, Z2
+	VMOVUPS   Z2, (R13)(R15*1)
+	VPSLLW    $0x02, Z5, Z0
+	VPSUBW    Z0, Z7, Z0
+	VPSLLW    $0x02, Z4, Z1
+	VPSUBW    Z1, Z6, Z1
+	VPADDW    Z1, Z0, Z2
+	VMOVUPS   Z2, (R9)(R15*1)
+	VPSUBW    Z1, Z0, Z2
+	VMOVUPS   Z2, (R10)(R15*1)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func spread16To16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·spread16To16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    dst_base+8(FP), R8
+	MOVQ    R8, R9
+	ADDQ    56(AX), R9
+	MOVQ    R9, R10
+	ADDQ    56(AX), R10
+	MOVQ    R10, R11
+	ADDQ    56(AX), R11
+	MOVQ    R11, R12
+	ADDQ    56(AX), R12
+	MOVQ    R12, R13
+	ADDQ    56(AX), R13
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R14
+	ADDQ    src_base+32(FP), R14
+	MOVLQSX 4(BX), R15
+	VMOVUPS (R14), Z3
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z4
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z5
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z6
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z7
+	ADDQ    48(AX), R14
+	VMOVUPS (R14), Z8
+	ADDQ    48(AX), R14
+	VPSUBW  Z5, Z7, Z0
+	VPSUBW  Z5, Z3, Z1
+	VPSLLW  $0x02, Z1, Z1
+	VPADDW  Z0, Z1, Z2
+	VMOVUPS Z2, (R8)(R15*1)
+	VPSUBW  Z4, Z6, Z1
+	VPSLLW  $0x01, Z1, Z1
+	VPADDW  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)(R15*1)
+	VPSUBW  Z1, Z0, Z2
+	VMOVUPS Z2, (R12)(R15*1)
+	VPSLLW  $0x01, Z1, Z1
+	VPSUBW  Z6, Z8, Z0
+	VPSUBW  Z1, Z0, Z2
+	VMOVUPS Z2, (R13)(R15*1)
+	VPSLLW  $0x02, Z5, Z0
+	VPSUBW  Z0, Z7, Z0
+	VPSLLW  $0x02, Z4, Z1
+	VPSUBW  Z1, Z6, Z1
+	VPADDW  Z1, Z0, Z2
+	VMOVUPS Z2, (R9)(R15*1)
+	VPSUBW  Z1, Z0, Z2
+	VMOVUPS Z2, (R10)(R15*1)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
 	VZEROUPPER
 	RET

@@ -6631,210 +6631,6 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·requantizeNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	WORD $0x2f20a400 // uxtl v0.2d, v0.2s
-	MOVWU s1+52(FP), R23
-	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
-	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
-	VDUP R23, V3.S4
-	MOVD p3+24(FP), R10
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R20<<2, R4, R5
-	ADD R22<<2, R5, R6
-	ADD R22<<2, R6, R7
-	ADD R22<<2, R7, R8
-	ADD R22<<2, R8, R9
-	FMOVQ 48(R3), F4
-	FMOVQ 48(R5), F5
-	WORD $0x4ea59c84 // mul v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R6), F5
-	WORD $0x0ea5c086 // smull v6.2d, v4.2s, v5.2s
-	WORD $0x0ea040c6 // addhn v6.2s, v6.2d, v0.2d
-	WORD $0x4ea5c085 // smull2 v5.2d, v4.4s, v5.4s
-	WORD $0x4ea040a6 // addhn2 v6.4s, v5.2d, v0.2d
-	FMOVQ 48(R7), F5
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	FMOVQ 48(R8), F5
-	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
-	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
-	WORD $0x6ea484c6 // sub v6.4s, v6.4s, v4.4s
-	FMOVQ 48(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea444c6 // sshl v6.4s, v6.4s, v4.4s
-	FMOVQ 32(R3), F4
-	FMOVQ 32(R5), F5
-	WORD $0x4ea59c84 // mul v4.4s, v4.4s, v5.4s
-	FMOVQ 32(R6), F5
-	WORD $0x0ea5c087 // smull v7.2d, v4.2s, v5.2s
-	WORD $0x0ea040e7 // addhn v7.2s, v7.2d, v0.2d
-	WORD $0x4ea5c085 // smull2 v5.2d, v4.4s, v5.4s
-	WORD $0x4ea040a7 // addhn2 v7.4s, v5.2d, v0.2d
-	FMOVQ 32(R7), F5
-	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
-	FMOVQ 32(R8), F5
-	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
-	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
-	WORD $0x6ea484e7 // sub v7.4s, v7.4s, v4.4s
-	FMOVQ 32(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea444e7 // sshl v7.4s, v7.4s, v4.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e6148c7 // sqxtn2 v7.8h, v6.4s
-	WORD $0x4e630ce7 // sqadd v7.8h, v7.8h, v3.8h
-	FMOVQ 16(R3), F4
-	FMOVQ 16(R5), F5
-	WORD $0x4ea59c84 // mul v4.4s, v4.4s, v5.4s
-	FMOVQ 16(R6), F5
-	WORD $0x0ea5c086 // smull v6.2d, v4.2s, v5.2s
-	WORD $0x0ea040c6 // addhn v6.2s, v6.2d, v0.2d
-	WORD $0x4ea5c085 // smull2 v5.2d, v4.4s, v5.4s
-	WORD $0x4ea040a6 // addhn2 v6.4s, v5.2d, v0.2d
-	FMOVQ 16(R7), F5
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	FMOVQ 16(R8), F5
-	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
-	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
-	WORD $0x6ea484c6 // sub v6.4s, v6.4s, v4.4s
-	FMOVQ 16(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea444c6 // sshl v6.4s, v6.4s, v4.4s
-	FMOVQ 0(R3), F4
-	FMOVQ 0(R5), F5
-	WORD $0x4ea59c84 // mul v4.4s, v4.4s, v5.4s
-	FMOVQ 0(R6), F5
-	WORD $0x0ea5c088 // smull v8.2d, v4.2s, v5.2s
-	WORD $0x0ea04108 // addhn v8.2s, v8.2d, v0.2d
-	WORD $0x4ea5c085 // smull2 v5.2d, v4.4s, v5.4s
-	WORD $0x4ea040a8 // addhn2 v8.4s, v5.2d, v0.2d
-	FMOVQ 0(R7), F5
-	WORD $0x4ea58508 // add v8.4s, v8.4s, v5.4s
-	FMOVQ 0(R8), F5
-	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
-	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
-	WORD $0x6ea48508 // sub v8.4s, v8.4s, v4.4s
-	FMOVQ 0(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea44508 // sshl v8.4s, v8.4s, v4.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e6148c8 // sqxtn2 v8.8h, v6.4s
-	WORD $0x4e630d08 // sqadd v8.8h, v8.8h, v3.8h
-	WORD $0x0e214908 // sqxtn v8.8b, v8.8h
-	WORD $0x4e2148e8 // sqxtn2 v8.16b, v7.8h
-	WORD $0x4e216508 // smax v8.16b, v8.16b, v1.16b
-	WORD $0x4e226d08 // smin v8.16b, v8.16b, v2.16b
-	FMOVQ F8, 0(R1)
-	ADD $16, R20
-	CMP R22, R20
-	CSEL EQ, ZR, R20, R20
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·requantizeLeanNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	WORD $0x2f20a400 // uxtl v0.2d, v0.2s
-	MOVWU s1+52(FP), R23
-	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
-	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
-	VDUP R23, V3.S4
-	MOVD p3+24(FP), R10
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R20<<2, R4, R5
-	ADD R22<<2, R5, R6
-	ADD R22<<2, R6, R7
-	ADD R22<<2, R7, R8
-	ADD R22<<2, R8, R9
-	FMOVQ 48(R3), F4
-	FMOVQ 48(R6), F5
-	WORD $0x0ea5c086 // smull v6.2d, v4.2s, v5.2s
-	WORD $0x0ea040c6 // addhn v6.2s, v6.2d, v0.2d
-	WORD $0x4ea5c084 // smull2 v4.2d, v4.4s, v5.4s
-	WORD $0x4ea04086 // addhn2 v6.4s, v4.2d, v0.2d
-	FMOVQ 48(R7), F4
-	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
-	FMOVQ 48(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea444c6 // sshl v6.4s, v6.4s, v4.4s
-	FMOVQ 32(R3), F4
-	FMOVQ 32(R6), F5
-	WORD $0x0ea5c087 // smull v7.2d, v4.2s, v5.2s
-	WORD $0x0ea040e7 // addhn v7.2s, v7.2d, v0.2d
-	WORD $0x4ea5c084 // smull2 v4.2d, v4.4s, v5.4s
-	WORD $0x4ea04087 // addhn2 v7.4s, v4.2d, v0.2d
-	FMOVQ 32(R7), F4
-	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
-	FMOVQ 32(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea444e7 // sshl v7.4s, v7.4s, v4.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e6148c7 // sqxtn2 v7.8h, v6.4s
-	WORD $0x4e630ce7 // sqadd v7.8h, v7.8h, v3.8h
-	FMOVQ 16(R3), F4
-	FMOVQ 16(R6), F5
-	WORD $0x0ea5c086 // smull v6.2d, v4.2s, v5.2s
-	WORD $0x0ea040c6 // addhn v6.2s, v6.2d, v0.2d
-	WORD $0x4ea5c084 // smull2 v4.2d, v4.4s, v5.4s
-	WORD $0x4ea04086 // addhn2 v6.4s, v4.2d, v0.2d
-	FMOVQ 16(R7), F4
-	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
-	FMOVQ 16(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea444c6 // sshl v6.4s, v6.4s, v4.4s
-	FMOVQ 0(R3), F4
-	FMOVQ 0(R6), F5
-	WORD $0x0ea5c088 // smull v8.2d, v4.2s, v5.2s
-	WORD $0x0ea04108 // addhn v8.2s, v8.2d, v0.2d
-	WORD $0x4ea5c084 // smull2 v4.2d, v4.4s, v5.4s
-	WORD $0x4ea04088 // addhn2 v8.4s, v4.2d, v0.2d
-	FMOVQ 0(R7), F4
-	WORD $0x4ea48508 // add v8.4s, v8.4s, v4.4s
-	FMOVQ 0(R9), F4
-	WORD $0x6ea0b884 // neg v4.4s, v4.4s
-	WORD $0x4ea44508 // sshl v8.4s, v8.4s, v4.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e6148c8 // sqxtn2 v8.8h, v6.4s
-	WORD $0x4e630d08 // sqadd v8.8h, v8.8h, v3.8h
-	WORD $0x0e214908 // sqxtn v8.8b, v8.8h
-	WORD $0x4e2148e8 // sqxtn2 v8.16b, v7.8h
-	WORD $0x4e216508 // smax v8.16b, v8.16b, v1.16b
-	WORD $0x4e226d08 // smin v8.16b, v8.16b, v2.16b
-	FMOVQ F8, 0(R1)
-	ADD $16, R20
-	CMP R22, R20
-	CSEL EQ, ZR, R20, R20
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
 TEXT ·dotNEON(SB), NOSPLIT, $0-68
 	MOVD n+32(FP), R21
 	MOVD period+40(FP), R22
@@ -6866,4 +6662,11568 @@ loop:
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
 	FMOVS F0, ret+64(FP)
+	RET
+
+TEXT ·product8x1_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F4
+	VMOV V4.B16, V5.B16
+	VMOV V4.B16, V6.B16
+	VMOV V4.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	VMOV V4.B16, V9.B16
+	VMOV V4.B16, V10.B16
+	VMOV V4.B16, V11.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVW 48(R1), R12
+	ADD R16, R12
+	MOVW 56(R1), R13
+	ADD R16, R13
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402064 // smlal v4.4s, v3.4h, v0.h[0]
+	WORD $0x4f502064 // smlal2 v4.4s, v3.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f412065 // smlal v5.4s, v3.4h, v1.h[0]
+	WORD $0x4f512065 // smlal2 v5.4s, v3.8h, v1.h[1]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x0f422066 // smlal v6.4s, v3.4h, v2.h[0]
+	WORD $0x4f522066 // smlal2 v6.4s, v3.8h, v2.h[1]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
+	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
+	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0x0f412068 // smlal v8.4s, v3.4h, v1.h[0]
+	WORD $0x4f512068 // smlal2 v8.4s, v3.8h, v1.h[1]
+	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0x0f422069 // smlal v9.4s, v3.4h, v2.h[0]
+	WORD $0x4f522069 // smlal2 v9.4s, v3.8h, v2.h[1]
+	WORD $0x0f40206a // smlal v10.4s, v3.4h, v0.h[0]
+	WORD $0x4f50206a // smlal2 v10.4s, v3.8h, v0.h[1]
+	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
+	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
+	ADD $16, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 52(R1), R12
+	ADD R15, R12
+	MOVW 60(R1), R13
+	ADD R15, R13
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+
+otherwise7:
+	FMOVQ 32(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+
+otherwise9:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+
+end6:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
+
+otherwise13:
+	ADD $0, R13, R14
+	VST1 V8.S[3], (R14)
+	ADD $0, R12, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R11, R14
+	VST1 V8.S[1], (R14)
+	FMOVS F8, 0(R10)
+	ADD $0, R9, R14
+	VST1 V4.S[3], (R14)
+	ADD $0, R8, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R7, R14
+	VST1 V4.S[1], (R14)
+	FMOVS F4, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 0(R8)
+	FMOVQ F7, 0(R9)
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 0(R11)
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 0(R13)
+
+end4:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x1_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F4
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x0f402064 // smlal v4.4s, v3.4h, v0.h[0]
+	WORD $0x4f502064 // smlal2 v4.4s, v3.8h, v0.h[1]
+	ADD $16, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+
+otherwise7:
+	FMOVQ 32(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+
+otherwise9:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+
+end6:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+
+otherwise13:
+	FMOVS F4, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F4, 0(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product8x2_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F5
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V9.B16
+	VMOV V5.B16, V11.B16
+	VMOV V5.B16, V13.B16
+	VMOV V5.B16, V15.B16
+	VMOV V5.B16, V17.B16
+	VMOV V5.B16, V19.B16
+	FMOVQ 16(R4), F6
+	VMOV V6.B16, V8.B16
+	VMOV V6.B16, V10.B16
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V14.B16
+	VMOV V6.B16, V16.B16
+	VMOV V6.B16, V18.B16
+	VMOV V6.B16, V20.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVW 48(R1), R12
+	ADD R16, R12
+	MOVW 56(R1), R13
+	ADD R16, R13
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402065 // smlal v5.4s, v3.4h, v0.h[0]
+	WORD $0x4f502065 // smlal2 v5.4s, v3.8h, v0.h[1]
+	WORD $0x0f402086 // smlal v6.4s, v4.4h, v0.h[0]
+	WORD $0x4f502086 // smlal2 v6.4s, v4.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f412067 // smlal v7.4s, v3.4h, v1.h[0]
+	WORD $0x4f512067 // smlal2 v7.4s, v3.8h, v1.h[1]
+	WORD $0x0f412088 // smlal v8.4s, v4.4h, v1.h[0]
+	WORD $0x4f512088 // smlal2 v8.4s, v4.8h, v1.h[1]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x0f422069 // smlal v9.4s, v3.4h, v2.h[0]
+	WORD $0x4f522069 // smlal2 v9.4s, v3.8h, v2.h[1]
+	WORD $0x0f42208a // smlal v10.4s, v4.4h, v2.h[0]
+	WORD $0x4f52208a // smlal2 v10.4s, v4.8h, v2.h[1]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x0f40206b // smlal v11.4s, v3.4h, v0.h[0]
+	WORD $0x4f50206b // smlal2 v11.4s, v3.8h, v0.h[1]
+	WORD $0x0f40208c // smlal v12.4s, v4.4h, v0.h[0]
+	WORD $0x4f50208c // smlal2 v12.4s, v4.8h, v0.h[1]
+	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0x0f41206d // smlal v13.4s, v3.4h, v1.h[0]
+	WORD $0x4f51206d // smlal2 v13.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208e // smlal v14.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208e // smlal2 v14.4s, v4.8h, v1.h[1]
+	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0x0f42206f // smlal v15.4s, v3.4h, v2.h[0]
+	WORD $0x4f52206f // smlal2 v15.4s, v3.8h, v2.h[1]
+	WORD $0x0f422090 // smlal v16.4s, v4.4h, v2.h[0]
+	WORD $0x4f522090 // smlal2 v16.4s, v4.8h, v2.h[1]
+	WORD $0x0f402071 // smlal v17.4s, v3.4h, v0.h[0]
+	WORD $0x4f502071 // smlal2 v17.4s, v3.8h, v0.h[1]
+	WORD $0x0f402092 // smlal v18.4s, v4.4h, v0.h[0]
+	WORD $0x4f502092 // smlal2 v18.4s, v4.8h, v0.h[1]
+	WORD $0x0f412073 // smlal v19.4s, v3.4h, v1.h[0]
+	WORD $0x4f512073 // smlal2 v19.4s, v3.8h, v1.h[1]
+	WORD $0x0f412094 // smlal v20.4s, v4.4h, v1.h[0]
+	WORD $0x4f512094 // smlal2 v20.4s, v4.8h, v1.h[1]
+	ADD $32, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 52(R1), R12
+	ADD R15, R12
+	MOVW 60(R1), R13
+	ADD R15, R13
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+
+otherwise7:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+
+otherwise9:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+
+end6:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	WORD $0x2e2129ad // sqxtun v13.8b, v13.8h
+	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
+	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
+	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
+	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
+	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
+
+otherwise13:
+	ADD $0, R13, R14
+	VST1 V17.D[1], (R14)
+	FMOVD F17, 0(R12)
+	ADD $0, R11, R14
+	VST1 V13.D[1], (R14)
+	FMOVD F13, 0(R10)
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	FMOVQ F15, 0(R11)
+	FMOVQ F16, 16(R11)
+	FMOVQ F17, 0(R12)
+	FMOVQ F18, 16(R12)
+	FMOVQ F19, 0(R13)
+	FMOVQ F20, 16(R13)
+
+end4:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product4x2_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F5
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V9.B16
+	VMOV V5.B16, V11.B16
+	FMOVQ 16(R4), F6
+	VMOV V6.B16, V8.B16
+	VMOV V6.B16, V10.B16
+	VMOV V6.B16, V12.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402065 // smlal v5.4s, v3.4h, v0.h[0]
+	WORD $0x4f502065 // smlal2 v5.4s, v3.8h, v0.h[1]
+	WORD $0x0f402086 // smlal v6.4s, v4.4h, v0.h[0]
+	WORD $0x4f502086 // smlal2 v6.4s, v4.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f412067 // smlal v7.4s, v3.4h, v1.h[0]
+	WORD $0x4f512067 // smlal2 v7.4s, v3.8h, v1.h[1]
+	WORD $0x0f412088 // smlal v8.4s, v4.4h, v1.h[0]
+	WORD $0x4f512088 // smlal2 v8.4s, v4.8h, v1.h[1]
+	WORD $0x0f422069 // smlal v9.4s, v3.4h, v2.h[0]
+	WORD $0x4f522069 // smlal2 v9.4s, v3.8h, v2.h[1]
+	WORD $0x0f42208a // smlal v10.4s, v4.4h, v2.h[0]
+	WORD $0x4f52208a // smlal2 v10.4s, v4.8h, v2.h[1]
+	WORD $0x0f40206b // smlal v11.4s, v3.4h, v0.h[0]
+	WORD $0x4f50206b // smlal2 v11.4s, v3.8h, v0.h[1]
+	WORD $0x0f40208c // smlal v12.4s, v4.4h, v0.h[0]
+	WORD $0x4f50208c // smlal2 v12.4s, v4.8h, v0.h[1]
+	ADD $32, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+
+otherwise7:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+
+otherwise9:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+
+end6:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+
+otherwise13:
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+
+end4:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x2_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x0f402065 // smlal v5.4s, v3.4h, v0.h[0]
+	WORD $0x4f502065 // smlal2 v5.4s, v3.8h, v0.h[1]
+	WORD $0x0f402086 // smlal v6.4s, v4.4h, v0.h[0]
+	WORD $0x4f502086 // smlal2 v6.4s, v4.8h, v0.h[1]
+	ADD $32, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise7:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise9:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end6:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+
+otherwise13:
+	FMOVD F5, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product8x3_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	VMOV V6.B16, V9.B16
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V15.B16
+	VMOV V6.B16, V18.B16
+	VMOV V6.B16, V21.B16
+	VMOV V6.B16, V24.B16
+	VMOV V6.B16, V27.B16
+	FMOVQ 16(R4), F7
+	VMOV V7.B16, V10.B16
+	VMOV V7.B16, V13.B16
+	VMOV V7.B16, V16.B16
+	VMOV V7.B16, V19.B16
+	VMOV V7.B16, V22.B16
+	VMOV V7.B16, V25.B16
+	VMOV V7.B16, V28.B16
+	FMOVQ 32(R4), F8
+	VMOV V8.B16, V11.B16
+	VMOV V8.B16, V14.B16
+	VMOV V8.B16, V17.B16
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V23.B16
+	VMOV V8.B16, V26.B16
+	VMOV V8.B16, V29.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVW 48(R1), R12
+	ADD R16, R12
+	MOVW 56(R1), R13
+	ADD R16, R13
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402066 // smlal v6.4s, v3.4h, v0.h[0]
+	WORD $0x4f502066 // smlal2 v6.4s, v3.8h, v0.h[1]
+	WORD $0x0f402087 // smlal v7.4s, v4.4h, v0.h[0]
+	WORD $0x4f502087 // smlal2 v7.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a8 // smlal v8.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a8 // smlal2 v8.4s, v5.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f412069 // smlal v9.4s, v3.4h, v1.h[0]
+	WORD $0x4f512069 // smlal2 v9.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208a // smlal v10.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208a // smlal2 v10.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120ab // smlal v11.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120ab // smlal2 v11.4s, v5.8h, v1.h[1]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x0f42206c // smlal v12.4s, v3.4h, v2.h[0]
+	WORD $0x4f52206c // smlal2 v12.4s, v3.8h, v2.h[1]
+	WORD $0x0f42208d // smlal v13.4s, v4.4h, v2.h[0]
+	WORD $0x4f52208d // smlal2 v13.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220ae // smlal v14.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220ae // smlal2 v14.4s, v5.8h, v2.h[1]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x0f40206f // smlal v15.4s, v3.4h, v0.h[0]
+	WORD $0x4f50206f // smlal2 v15.4s, v3.8h, v0.h[1]
+	WORD $0x0f402090 // smlal v16.4s, v4.4h, v0.h[0]
+	WORD $0x4f502090 // smlal2 v16.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020b1 // smlal v17.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020b1 // smlal2 v17.4s, v5.8h, v0.h[1]
+	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0x0f412072 // smlal v18.4s, v3.4h, v1.h[0]
+	WORD $0x4f512072 // smlal2 v18.4s, v3.8h, v1.h[1]
+	WORD $0x0f412093 // smlal v19.4s, v4.4h, v1.h[0]
+	WORD $0x4f512093 // smlal2 v19.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120b4 // smlal v20.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120b4 // smlal2 v20.4s, v5.8h, v1.h[1]
+	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0x0f422075 // smlal v21.4s, v3.4h, v2.h[0]
+	WORD $0x4f522075 // smlal2 v21.4s, v3.8h, v2.h[1]
+	WORD $0x0f422096 // smlal v22.4s, v4.4h, v2.h[0]
+	WORD $0x4f522096 // smlal2 v22.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220b7 // smlal v23.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220b7 // smlal2 v23.4s, v5.8h, v2.h[1]
+	WORD $0x0f402078 // smlal v24.4s, v3.4h, v0.h[0]
+	WORD $0x4f502078 // smlal2 v24.4s, v3.8h, v0.h[1]
+	WORD $0x0f402099 // smlal v25.4s, v4.4h, v0.h[0]
+	WORD $0x4f502099 // smlal2 v25.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020ba // smlal v26.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020ba // smlal2 v26.4s, v5.8h, v0.h[1]
+	WORD $0x0f41207b // smlal v27.4s, v3.4h, v1.h[0]
+	WORD $0x4f51207b // smlal2 v27.4s, v3.8h, v1.h[1]
+	WORD $0x0f41209c // smlal v28.4s, v4.4h, v1.h[0]
+	WORD $0x4f51209c // smlal2 v28.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120bd // smlal v29.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120bd // smlal2 v29.4s, v5.8h, v1.h[1]
+	ADD $48, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 52(R1), R12
+	ADD R15, R12
+	MOVW 60(R1), R13
+	ADD R15, R13
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
+	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
+	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
+	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
+	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
+	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
+	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
+	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
+	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
+	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09eb5 // mul v21.4s, v21.4s, v0.4s
+	WORD $0x4ea09f18 // mul v24.4s, v24.4s, v0.4s
+	WORD $0x4ea09f7b // mul v27.4s, v27.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
+	WORD $0x4ea09f39 // mul v25.4s, v25.4s, v0.4s
+	WORD $0x4ea09f9c // mul v28.4s, v28.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+	WORD $0x4ea09ef7 // mul v23.4s, v23.4s, v0.4s
+	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
+	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
+
+otherwise7:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2a2 // smull v2.2d, v21.2s, v0.2s
+	WORD $0x4ea0c2bf // smull2 v31.2d, v21.4s, v0.4s
+	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
+	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
+	WORD $0x0ea0c302 // smull v2.2d, v24.2s, v0.2s
+	WORD $0x4ea0c31f // smull2 v31.2d, v24.4s, v0.4s
+	WORD $0x0ea14058 // addhn v24.2s, v2.2d, v1.2d
+	WORD $0x4ea143f8 // addhn2 v24.4s, v31.2d, v1.2d
+	WORD $0x0ea0c362 // smull v2.2d, v27.2s, v0.2s
+	WORD $0x4ea0c37f // smull2 v31.2d, v27.4s, v0.4s
+	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
+	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2c2 // smull v2.2d, v22.2s, v0.2s
+	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
+	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
+	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
+	WORD $0x0ea0c322 // smull v2.2d, v25.2s, v0.2s
+	WORD $0x4ea0c33f // smull2 v31.2d, v25.4s, v0.4s
+	WORD $0x0ea14059 // addhn v25.2s, v2.2d, v1.2d
+	WORD $0x4ea143f9 // addhn2 v25.4s, v31.2d, v1.2d
+	WORD $0x0ea0c382 // smull v2.2d, v28.2s, v0.2s
+	WORD $0x4ea0c39f // smull2 v31.2d, v28.4s, v0.4s
+	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
+	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2e2 // smull v2.2d, v23.2s, v0.2s
+	WORD $0x4ea0c2ff // smull2 v31.2d, v23.4s, v0.4s
+	WORD $0x0ea14057 // addhn v23.2s, v2.2d, v1.2d
+	WORD $0x4ea143f7 // addhn2 v23.4s, v31.2d, v1.2d
+	WORD $0x0ea0c342 // smull v2.2d, v26.2s, v0.2s
+	WORD $0x4ea0c35f // smull2 v31.2d, v26.4s, v0.4s
+	WORD $0x0ea1405a // addhn v26.2s, v2.2d, v1.2d
+	WORD $0x4ea143fa // addhn2 v26.4s, v31.2d, v1.2d
+	WORD $0x0ea0c3a2 // smull v2.2d, v29.2s, v0.2s
+	WORD $0x4ea0c3bf // smull2 v31.2d, v29.4s, v0.4s
+	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
+	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46a1 // ushl v1.4s, v21.4s, v31.4s
+	WORD $0x6ea186b5 // sub v21.4s, v21.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4701 // ushl v1.4s, v24.4s, v31.4s
+	WORD $0x6ea18718 // sub v24.4s, v24.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4761 // ushl v1.4s, v27.4s, v31.4s
+	WORD $0x6ea1877b // sub v27.4s, v27.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
+	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4721 // ushl v1.4s, v25.4s, v31.4s
+	WORD $0x6ea18739 // sub v25.4s, v25.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4781 // ushl v1.4s, v28.4s, v31.4s
+	WORD $0x6ea1879c // sub v28.4s, v28.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46e1 // ushl v1.4s, v23.4s, v31.4s
+	WORD $0x6ea186f7 // sub v23.4s, v23.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4741 // ushl v1.4s, v26.4s, v31.4s
+	WORD $0x6ea1875a // sub v26.4s, v26.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
+	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
+
+otherwise9:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea086b5 // add v21.4s, v21.4s, v0.4s
+	WORD $0x4ea08718 // add v24.4s, v24.4s, v0.4s
+	WORD $0x4ea0877b // add v27.4s, v27.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46b5 // sshl v21.4s, v21.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4718 // sshl v24.4s, v24.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf477b // sshl v27.4s, v27.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	WORD $0x4ea08739 // add v25.4s, v25.4s, v0.4s
+	WORD $0x4ea0879c // add v28.4s, v28.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4739 // sshl v25.4s, v25.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf479c // sshl v28.4s, v28.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	WORD $0x4ea086f7 // add v23.4s, v23.4s, v0.4s
+	WORD $0x4ea0875a // add v26.4s, v26.4s, v0.4s
+	WORD $0x4ea087bd // add v29.4s, v29.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46f7 // sshl v23.4s, v23.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
+
+end6:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
+	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
+	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
+	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
+	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
+	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0x6e212a92 // sqxtun2 v18.16b, v20.8h
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
+	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
+	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+	WORD $0x4e208652 // add v18.16b, v18.16b, v0.16b
+	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
+	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
+
+otherwise13:
+	ADD $4, R13, R14
+	VST1 V26.D[1], (R14)
+	ADD $0, R13, R14
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R12)
+	ADD $0, R12, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R11)
+	ADD $0, R11, R14
+	VST1 V18.S[3], (R14)
+	ADD $8, R10, R14
+	VST1 V18.S[2], (R14)
+	FMOVD F18, 0(R10)
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	FMOVQ F18, 0(R10)
+	FMOVQ F19, 16(R10)
+	FMOVQ F20, 32(R10)
+	FMOVQ F21, 0(R11)
+	FMOVQ F22, 16(R11)
+	FMOVQ F23, 32(R11)
+	FMOVQ F24, 0(R12)
+	FMOVQ F25, 16(R12)
+	FMOVQ F26, 32(R12)
+	FMOVQ F27, 0(R13)
+	FMOVQ F28, 16(R13)
+	FMOVQ F29, 32(R13)
+
+end4:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product4x3_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	VMOV V6.B16, V9.B16
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V15.B16
+	FMOVQ 16(R4), F7
+	VMOV V7.B16, V10.B16
+	VMOV V7.B16, V13.B16
+	VMOV V7.B16, V16.B16
+	FMOVQ 32(R4), F8
+	VMOV V8.B16, V11.B16
+	VMOV V8.B16, V14.B16
+	VMOV V8.B16, V17.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402066 // smlal v6.4s, v3.4h, v0.h[0]
+	WORD $0x4f502066 // smlal2 v6.4s, v3.8h, v0.h[1]
+	WORD $0x0f402087 // smlal v7.4s, v4.4h, v0.h[0]
+	WORD $0x4f502087 // smlal2 v7.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a8 // smlal v8.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a8 // smlal2 v8.4s, v5.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f412069 // smlal v9.4s, v3.4h, v1.h[0]
+	WORD $0x4f512069 // smlal2 v9.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208a // smlal v10.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208a // smlal2 v10.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120ab // smlal v11.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120ab // smlal2 v11.4s, v5.8h, v1.h[1]
+	WORD $0x0f42206c // smlal v12.4s, v3.4h, v2.h[0]
+	WORD $0x4f52206c // smlal2 v12.4s, v3.8h, v2.h[1]
+	WORD $0x0f42208d // smlal v13.4s, v4.4h, v2.h[0]
+	WORD $0x4f52208d // smlal2 v13.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220ae // smlal v14.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220ae // smlal2 v14.4s, v5.8h, v2.h[1]
+	WORD $0x0f40206f // smlal v15.4s, v3.4h, v0.h[0]
+	WORD $0x4f50206f // smlal2 v15.4s, v3.8h, v0.h[1]
+	WORD $0x0f402090 // smlal v16.4s, v4.4h, v0.h[0]
+	WORD $0x4f502090 // smlal2 v16.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020b1 // smlal v17.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020b1 // smlal2 v17.4s, v5.8h, v0.h[1]
+	ADD $48, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+
+otherwise7:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+
+otherwise9:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+
+end6:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+
+otherwise13:
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+
+end4:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x3_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	FMOVQ 32(R4), F8
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x0f402066 // smlal v6.4s, v3.4h, v0.h[0]
+	WORD $0x4f502066 // smlal2 v6.4s, v3.8h, v0.h[1]
+	WORD $0x0f402087 // smlal v7.4s, v4.4h, v0.h[0]
+	WORD $0x4f502087 // smlal2 v7.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a8 // smlal v8.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a8 // smlal2 v8.4s, v5.8h, v0.h[1]
+	ADD $48, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+
+otherwise7:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+
+otherwise9:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+
+end6:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+
+otherwise13:
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product6x4_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	VMOV V7.B16, V19.B16
+	VMOV V7.B16, V23.B16
+	VMOV V7.B16, V27.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	VMOV V8.B16, V16.B16
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V24.B16
+	VMOV V8.B16, V28.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	VMOV V9.B16, V17.B16
+	VMOV V9.B16, V21.B16
+	VMOV V9.B16, V25.B16
+	VMOV V9.B16, V29.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	VMOV V10.B16, V18.B16
+	VMOV V10.B16, V22.B16
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V30.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
+	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
+	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
+	WORD $0x4f502088 // smlal2 v8.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a9 // smlal v9.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
+	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208c // smlal v12.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208c // smlal2 v12.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120ad // smlal v13.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120ad // smlal2 v13.4s, v5.8h, v1.h[1]
+	WORD $0x0f4120ce // smlal v14.4s, v6.4h, v1.h[0]
+	WORD $0x4f5120ce // smlal2 v14.4s, v6.8h, v1.h[1]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x0f42206f // smlal v15.4s, v3.4h, v2.h[0]
+	WORD $0x4f52206f // smlal2 v15.4s, v3.8h, v2.h[1]
+	WORD $0x0f422090 // smlal v16.4s, v4.4h, v2.h[0]
+	WORD $0x4f522090 // smlal2 v16.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220b1 // smlal v17.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220b1 // smlal2 v17.4s, v5.8h, v2.h[1]
+	WORD $0x0f4220d2 // smlal v18.4s, v6.4h, v2.h[0]
+	WORD $0x4f5220d2 // smlal2 v18.4s, v6.8h, v2.h[1]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x0f402073 // smlal v19.4s, v3.4h, v0.h[0]
+	WORD $0x4f502073 // smlal2 v19.4s, v3.8h, v0.h[1]
+	WORD $0x0f402094 // smlal v20.4s, v4.4h, v0.h[0]
+	WORD $0x4f502094 // smlal2 v20.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020b5 // smlal v21.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020b5 // smlal2 v21.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020d6 // smlal v22.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020d6 // smlal2 v22.4s, v6.8h, v0.h[1]
+	WORD $0x0f412077 // smlal v23.4s, v3.4h, v1.h[0]
+	WORD $0x4f512077 // smlal2 v23.4s, v3.8h, v1.h[1]
+	WORD $0x0f412098 // smlal v24.4s, v4.4h, v1.h[0]
+	WORD $0x4f512098 // smlal2 v24.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120b9 // smlal v25.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120b9 // smlal2 v25.4s, v5.8h, v1.h[1]
+	WORD $0x0f4120da // smlal v26.4s, v6.4h, v1.h[0]
+	WORD $0x4f5120da // smlal2 v26.4s, v6.8h, v1.h[1]
+	WORD $0x0f42207b // smlal v27.4s, v3.4h, v2.h[0]
+	WORD $0x4f52207b // smlal2 v27.4s, v3.8h, v2.h[1]
+	WORD $0x0f42209c // smlal v28.4s, v4.4h, v2.h[0]
+	WORD $0x4f52209c // smlal2 v28.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220bd // smlal v29.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220bd // smlal2 v29.4s, v5.8h, v2.h[1]
+	WORD $0x0f4220de // smlal v30.4s, v6.4h, v2.h[0]
+	WORD $0x4f5220de // smlal2 v30.4s, v6.8h, v2.h[1]
+	ADD $64, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
+	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
+	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
+	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
+	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
+	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
+	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
+	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
+	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
+	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
+	WORD $0x4e21abfe // fcvtns v30.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	WORD $0x4ea09ef7 // mul v23.4s, v23.4s, v0.4s
+	WORD $0x4ea09f7b // mul v27.4s, v27.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+	WORD $0x4ea09f18 // mul v24.4s, v24.4s, v0.4s
+	WORD $0x4ea09f9c // mul v28.4s, v28.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09eb5 // mul v21.4s, v21.4s, v0.4s
+	WORD $0x4ea09f39 // mul v25.4s, v25.4s, v0.4s
+	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
+	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
+	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2e2 // smull v2.2d, v23.2s, v0.2s
+	WORD $0x4ea0c2ff // smull2 v31.2d, v23.4s, v0.4s
+	WORD $0x0ea14057 // addhn v23.2s, v2.2d, v1.2d
+	WORD $0x4ea143f7 // addhn2 v23.4s, v31.2d, v1.2d
+	WORD $0x0ea0c362 // smull v2.2d, v27.2s, v0.2s
+	WORD $0x4ea0c37f // smull2 v31.2d, v27.4s, v0.4s
+	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
+	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	WORD $0x0ea0c302 // smull v2.2d, v24.2s, v0.2s
+	WORD $0x4ea0c31f // smull2 v31.2d, v24.4s, v0.4s
+	WORD $0x0ea14058 // addhn v24.2s, v2.2d, v1.2d
+	WORD $0x4ea143f8 // addhn2 v24.4s, v31.2d, v1.2d
+	WORD $0x0ea0c382 // smull v2.2d, v28.2s, v0.2s
+	WORD $0x4ea0c39f // smull2 v31.2d, v28.4s, v0.4s
+	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
+	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2a2 // smull v2.2d, v21.2s, v0.2s
+	WORD $0x4ea0c2bf // smull2 v31.2d, v21.4s, v0.4s
+	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
+	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
+	WORD $0x0ea0c322 // smull v2.2d, v25.2s, v0.2s
+	WORD $0x4ea0c33f // smull2 v31.2d, v25.4s, v0.4s
+	WORD $0x0ea14059 // addhn v25.2s, v2.2d, v1.2d
+	WORD $0x4ea143f9 // addhn2 v25.4s, v31.2d, v1.2d
+	WORD $0x0ea0c3a2 // smull v2.2d, v29.2s, v0.2s
+	WORD $0x4ea0c3bf // smull2 v31.2d, v29.4s, v0.4s
+	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
+	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2c2 // smull v2.2d, v22.2s, v0.2s
+	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
+	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
+	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
+	WORD $0x0ea0c342 // smull v2.2d, v26.2s, v0.2s
+	WORD $0x4ea0c35f // smull2 v31.2d, v26.4s, v0.4s
+	WORD $0x0ea1405a // addhn v26.2s, v2.2d, v1.2d
+	WORD $0x4ea143fa // addhn2 v26.4s, v31.2d, v1.2d
+	WORD $0x0ea0c3c2 // smull v2.2d, v30.2s, v0.2s
+	WORD $0x4ea0c3df // smull2 v31.2d, v30.4s, v0.4s
+	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
+	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46e1 // ushl v1.4s, v23.4s, v31.4s
+	WORD $0x6ea186f7 // sub v23.4s, v23.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4761 // ushl v1.4s, v27.4s, v31.4s
+	WORD $0x6ea1877b // sub v27.4s, v27.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4701 // ushl v1.4s, v24.4s, v31.4s
+	WORD $0x6ea18718 // sub v24.4s, v24.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4781 // ushl v1.4s, v28.4s, v31.4s
+	WORD $0x6ea1879c // sub v28.4s, v28.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46a1 // ushl v1.4s, v21.4s, v31.4s
+	WORD $0x6ea186b5 // sub v21.4s, v21.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4721 // ushl v1.4s, v25.4s, v31.4s
+	WORD $0x6ea18739 // sub v25.4s, v25.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
+	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
+	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4741 // ushl v1.4s, v26.4s, v31.4s
+	WORD $0x6ea1875a // sub v26.4s, v26.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
+	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	WORD $0x4ea086f7 // add v23.4s, v23.4s, v0.4s
+	WORD $0x4ea0877b // add v27.4s, v27.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46f7 // sshl v23.4s, v23.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf477b // sshl v27.4s, v27.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	WORD $0x4ea08718 // add v24.4s, v24.4s, v0.4s
+	WORD $0x4ea0879c // add v28.4s, v28.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4718 // sshl v24.4s, v24.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf479c // sshl v28.4s, v28.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea086b5 // add v21.4s, v21.4s, v0.4s
+	WORD $0x4ea08739 // add v25.4s, v25.4s, v0.4s
+	WORD $0x4ea087bd // add v29.4s, v29.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46b5 // sshl v21.4s, v21.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4739 // sshl v25.4s, v25.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	WORD $0x4ea0875a // add v26.4s, v26.4s, v0.4s
+	WORD $0x4ea087de // add v30.4s, v30.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf47de // sshl v30.4s, v30.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
+	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
+	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
+	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
+	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
+	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
+	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
+	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
+	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
+
+otherwise13:
+	FMOVQ F27, 0(R11)
+	FMOVQ F23, 0(R10)
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+	FMOVQ F23, 0(R10)
+	FMOVQ F24, 16(R10)
+	FMOVQ F25, 32(R10)
+	FMOVQ F26, 48(R10)
+	FMOVQ F27, 0(R11)
+	FMOVQ F28, 16(R11)
+	FMOVQ F29, 32(R11)
+	FMOVQ F30, 48(R11)
+
+end4:
+	ADD $48, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product4x4_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	VMOV V7.B16, V19.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	VMOV V8.B16, V16.B16
+	VMOV V8.B16, V20.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	VMOV V9.B16, V17.B16
+	VMOV V9.B16, V21.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	VMOV V10.B16, V18.B16
+	VMOV V10.B16, V22.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
+	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
+	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
+	WORD $0x4f502088 // smlal2 v8.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a9 // smlal v9.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
+	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208c // smlal v12.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208c // smlal2 v12.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120ad // smlal v13.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120ad // smlal2 v13.4s, v5.8h, v1.h[1]
+	WORD $0x0f4120ce // smlal v14.4s, v6.4h, v1.h[0]
+	WORD $0x4f5120ce // smlal2 v14.4s, v6.8h, v1.h[1]
+	WORD $0x0f42206f // smlal v15.4s, v3.4h, v2.h[0]
+	WORD $0x4f52206f // smlal2 v15.4s, v3.8h, v2.h[1]
+	WORD $0x0f422090 // smlal v16.4s, v4.4h, v2.h[0]
+	WORD $0x4f522090 // smlal2 v16.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220b1 // smlal v17.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220b1 // smlal2 v17.4s, v5.8h, v2.h[1]
+	WORD $0x0f4220d2 // smlal v18.4s, v6.4h, v2.h[0]
+	WORD $0x4f5220d2 // smlal2 v18.4s, v6.8h, v2.h[1]
+	WORD $0x0f402073 // smlal v19.4s, v3.4h, v0.h[0]
+	WORD $0x4f502073 // smlal2 v19.4s, v3.8h, v0.h[1]
+	WORD $0x0f402094 // smlal v20.4s, v4.4h, v0.h[0]
+	WORD $0x4f502094 // smlal2 v20.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020b5 // smlal v21.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020b5 // smlal2 v21.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020d6 // smlal v22.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020d6 // smlal2 v22.4s, v6.8h, v0.h[1]
+	ADD $64, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
+	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
+	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09eb5 // mul v21.4s, v21.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2a2 // smull v2.2d, v21.2s, v0.2s
+	WORD $0x4ea0c2bf // smull2 v31.2d, v21.4s, v0.4s
+	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
+	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2c2 // smull v2.2d, v22.2s, v0.2s
+	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
+	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
+	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46a1 // ushl v1.4s, v21.4s, v31.4s
+	WORD $0x6ea186b5 // sub v21.4s, v21.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
+	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea086b5 // add v21.4s, v21.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46b5 // sshl v21.4s, v21.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+
+otherwise13:
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+
+end4:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product3x4_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	VMOV V8.B16, V16.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	VMOV V9.B16, V17.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	VMOV V10.B16, V18.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
+	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
+	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
+	WORD $0x4f502088 // smlal2 v8.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a9 // smlal v9.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
+	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
+	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208c // smlal v12.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208c // smlal2 v12.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120ad // smlal v13.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120ad // smlal2 v13.4s, v5.8h, v1.h[1]
+	WORD $0x0f4120ce // smlal v14.4s, v6.4h, v1.h[0]
+	WORD $0x4f5120ce // smlal2 v14.4s, v6.8h, v1.h[1]
+	WORD $0x0f42206f // smlal v15.4s, v3.4h, v2.h[0]
+	WORD $0x4f52206f // smlal2 v15.4s, v3.8h, v2.h[1]
+	WORD $0x0f422090 // smlal v16.4s, v4.4h, v2.h[0]
+	WORD $0x4f522090 // smlal2 v16.4s, v4.8h, v2.h[1]
+	WORD $0x0f4220b1 // smlal v17.4s, v5.4h, v2.h[0]
+	WORD $0x4f5220b1 // smlal2 v17.4s, v5.8h, v2.h[1]
+	WORD $0x0f4220d2 // smlal v18.4s, v6.4h, v2.h[0]
+	WORD $0x4f5220d2 // smlal2 v18.4s, v6.8h, v2.h[1]
+	ADD $64, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+otherwise13:
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+
+end4:
+	ADD $24, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x4_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	FMOVQ 16(R4), F8
+	FMOVQ 32(R4), F9
+	FMOVQ 48(R4), F10
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
+	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
+	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
+	WORD $0x4f502088 // smlal2 v8.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a9 // smlal v9.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
+	ADD $64, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+otherwise13:
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x8_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F11
+	FMOVQ 16(R4), F12
+	FMOVQ 32(R4), F13
+	FMOVQ 48(R4), F14
+	FMOVQ 64(R4), F15
+	FMOVQ 80(R4), F16
+	FMOVQ 96(R4), F17
+	FMOVQ 112(R4), F18
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 64(R4), F7
+	FMOVQ 80(R4), F8
+	FMOVQ 96(R4), F9
+	FMOVQ 112(R4), F10
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x0f40206b // smlal v11.4s, v3.4h, v0.h[0]
+	WORD $0x4f50206b // smlal2 v11.4s, v3.8h, v0.h[1]
+	WORD $0x0f40208c // smlal v12.4s, v4.4h, v0.h[0]
+	WORD $0x4f50208c // smlal2 v12.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020ad // smlal v13.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020ad // smlal2 v13.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020ce // smlal v14.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020ce // smlal2 v14.4s, v6.8h, v0.h[1]
+	WORD $0x0f4020ef // smlal v15.4s, v7.4h, v0.h[0]
+	WORD $0x4f5020ef // smlal2 v15.4s, v7.8h, v0.h[1]
+	WORD $0x0f402110 // smlal v16.4s, v8.4h, v0.h[0]
+	WORD $0x4f502110 // smlal2 v16.4s, v8.8h, v0.h[1]
+	WORD $0x0f402131 // smlal v17.4s, v9.4h, v0.h[0]
+	WORD $0x4f502131 // smlal2 v17.4s, v9.8h, v0.h[1]
+	WORD $0x0f402152 // smlal v18.4s, v10.4h, v0.h[0]
+	WORD $0x4f502152 // smlal2 v18.4s, v10.8h, v0.h[1]
+	ADD $128, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 128(R4), F0
+	FMOVQ 256(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	FMOVQ 144(R4), F0
+	FMOVQ 272(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	FMOVQ 160(R4), F0
+	FMOVQ 288(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	FMOVQ 176(R4), F0
+	FMOVQ 304(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	FMOVQ 192(R4), F0
+	FMOVQ 320(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 208(R4), F0
+	FMOVQ 336(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 224(R4), F0
+	FMOVQ 352(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	FMOVQ 240(R4), F0
+	FMOVQ 368(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 128(R4), F0
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	FMOVQ 144(R4), F0
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	FMOVQ 192(R4), F0
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+
+otherwise7:
+	FMOVQ 256(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	FMOVQ 272(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	FMOVQ 288(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	FMOVQ 304(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	FMOVQ 320(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 336(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 352(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	FMOVQ 368(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 512(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	FMOVQ 528(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	FMOVQ 544(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	FMOVQ 560(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	FMOVQ 576(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 592(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 608(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	FMOVQ 624(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+
+otherwise9:
+	FMOVQ 384(R4), F0
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 640(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	FMOVQ 400(R4), F0
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 656(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	FMOVQ 416(R4), F0
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	FMOVQ 672(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	FMOVQ 432(R4), F0
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	FMOVQ 688(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	FMOVQ 448(R4), F0
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 704(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 464(R4), F0
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 720(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 480(R4), F0
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 736(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	FMOVQ 496(R4), F0
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	FMOVQ 752(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+
+end6:
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+otherwise13:
+	FMOVQ F15, 16(R6)
+	FMOVQ F11, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 64(R6)
+	FMOVQ F16, 80(R6)
+	FMOVQ F17, 96(R6)
+	FMOVQ F18, 112(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·lanewise_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R10
+	ADD R16, R10
+	MOVW 4(R1), R11
+	ADD R15, R11
+	MOVW 8(R1), R4
+	ADD R17, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	MOVD R4, R12
+	MOVD 72(R0), R14
+	ADD R14, R12
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	MOVW 0(R2), R6
+	MOVW 4(R2), R7
+	WORD $0x3ce66940 // ldr q0, [x10, x6]
+	WORD $0x3ce76941 // ldr q1, [x10, x7]
+	WORD $0x4e813807 // zip1 v7.4s, v0.4s, v1.4s
+	WORD $0x4e817809 // zip2 v9.4s, v0.4s, v1.4s
+	WORD $0x4e0b78e8 // zip2 v8.16b, v7.16b, v11.16b
+	WORD $0x4e0b38e7 // zip1 v7.16b, v7.16b, v11.16b
+	WORD $0x4e0b792a // zip2 v10.16b, v9.16b, v11.16b
+	WORD $0x4e0b3929 // zip1 v9.16b, v9.16b, v11.16b
+	FMOVQ 0(R12), F31
+	WORD $0x0e7f80e3 // smlal v3.4s, v7.4h, v31.4h
+	WORD $0x4e7f80e3 // smlal2 v3.4s, v7.8h, v31.8h
+	FMOVQ 16(R12), F31
+	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
+	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
+	FMOVQ 32(R12), F31
+	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
+	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
+	FMOVQ 48(R12), F31
+	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
+	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
+	ADD $64, R12
+	ADD $8, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise3
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end4
+
+otherwise3:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise5
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise5:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise7:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end4:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise9
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise9:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise11
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+otherwise11:
+	FMOVQ F3, 0(R11)
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product8x1_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F4
+	VMOV V4.B16, V5.B16
+	VMOV V4.B16, V6.B16
+	VMOV V4.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	VMOV V4.B16, V9.B16
+	VMOV V4.B16, V10.B16
+	VMOV V4.B16, V11.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVW 48(R1), R12
+	ADD R16, R12
+	MOVW 56(R1), R13
+	ADD R16, R13
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e064 // sdot v4.4s, v3.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e065 // sdot v5.4s, v3.16b, v1.4b[0]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x4f82e066 // sdot v6.4s, v3.16b, v2.4b[0]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
+	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0x4f81e068 // sdot v8.4s, v3.16b, v1.4b[0]
+	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0x4f82e069 // sdot v9.4s, v3.16b, v2.4b[0]
+	WORD $0x4f80e06a // sdot v10.4s, v3.16b, v0.4b[0]
+	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
+	ADD $16, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 52(R1), R12
+	ADD R15, R12
+	MOVW 60(R1), R13
+	ADD R15, R13
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+
+otherwise7:
+	FMOVQ 32(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+
+otherwise9:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+
+end6:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
+
+otherwise13:
+	ADD $0, R13, R14
+	VST1 V8.S[3], (R14)
+	ADD $0, R12, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R11, R14
+	VST1 V8.S[1], (R14)
+	FMOVS F8, 0(R10)
+	ADD $0, R9, R14
+	VST1 V4.S[3], (R14)
+	ADD $0, R8, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R7, R14
+	VST1 V4.S[1], (R14)
+	FMOVS F4, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 0(R8)
+	FMOVQ F7, 0(R9)
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 0(R11)
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 0(R13)
+
+end4:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x1_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F4
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x4f80e064 // sdot v4.4s, v3.16b, v0.4b[0]
+	ADD $16, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+
+otherwise7:
+	FMOVQ 32(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+
+otherwise9:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+
+end6:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+
+otherwise13:
+	FMOVS F4, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F4, 0(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product8x2_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F5
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V9.B16
+	VMOV V5.B16, V11.B16
+	VMOV V5.B16, V13.B16
+	VMOV V5.B16, V15.B16
+	VMOV V5.B16, V17.B16
+	VMOV V5.B16, V19.B16
+	FMOVQ 16(R4), F6
+	VMOV V6.B16, V8.B16
+	VMOV V6.B16, V10.B16
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V14.B16
+	VMOV V6.B16, V16.B16
+	VMOV V6.B16, V18.B16
+	VMOV V6.B16, V20.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVW 48(R1), R12
+	ADD R16, R12
+	MOVW 56(R1), R13
+	ADD R16, R13
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e065 // sdot v5.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e086 // sdot v6.4s, v4.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e067 // sdot v7.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e088 // sdot v8.4s, v4.16b, v1.4b[0]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x4f82e069 // sdot v9.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e08a // sdot v10.4s, v4.16b, v2.4b[0]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x4f80e06b // sdot v11.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e08c // sdot v12.4s, v4.16b, v0.4b[0]
+	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0x4f81e06d // sdot v13.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08e // sdot v14.4s, v4.16b, v1.4b[0]
+	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0x4f82e06f // sdot v15.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e090 // sdot v16.4s, v4.16b, v2.4b[0]
+	WORD $0x4f80e071 // sdot v17.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e092 // sdot v18.4s, v4.16b, v0.4b[0]
+	WORD $0x4f81e073 // sdot v19.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e094 // sdot v20.4s, v4.16b, v1.4b[0]
+	ADD $32, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 52(R1), R12
+	ADD R15, R12
+	MOVW 60(R1), R13
+	ADD R15, R13
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+
+otherwise7:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+
+otherwise9:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+
+end6:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	WORD $0x2e2129ad // sqxtun v13.8b, v13.8h
+	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
+	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
+	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
+	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
+	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
+
+otherwise13:
+	ADD $0, R13, R14
+	VST1 V17.D[1], (R14)
+	FMOVD F17, 0(R12)
+	ADD $0, R11, R14
+	VST1 V13.D[1], (R14)
+	FMOVD F13, 0(R10)
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	FMOVQ F15, 0(R11)
+	FMOVQ F16, 16(R11)
+	FMOVQ F17, 0(R12)
+	FMOVQ F18, 16(R12)
+	FMOVQ F19, 0(R13)
+	FMOVQ F20, 16(R13)
+
+end4:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product4x2_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F5
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V9.B16
+	VMOV V5.B16, V11.B16
+	FMOVQ 16(R4), F6
+	VMOV V6.B16, V8.B16
+	VMOV V6.B16, V10.B16
+	VMOV V6.B16, V12.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e065 // sdot v5.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e086 // sdot v6.4s, v4.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e067 // sdot v7.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e088 // sdot v8.4s, v4.16b, v1.4b[0]
+	WORD $0x4f82e069 // sdot v9.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e08a // sdot v10.4s, v4.16b, v2.4b[0]
+	WORD $0x4f80e06b // sdot v11.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e08c // sdot v12.4s, v4.16b, v0.4b[0]
+	ADD $32, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+
+otherwise7:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+
+otherwise9:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+
+end6:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+
+otherwise13:
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+
+end4:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x2_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x4f80e065 // sdot v5.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e086 // sdot v6.4s, v4.16b, v0.4b[0]
+	ADD $32, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise7:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise9:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end6:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+
+otherwise13:
+	FMOVD F5, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product8x3_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	VMOV V6.B16, V9.B16
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V15.B16
+	VMOV V6.B16, V18.B16
+	VMOV V6.B16, V21.B16
+	VMOV V6.B16, V24.B16
+	VMOV V6.B16, V27.B16
+	FMOVQ 16(R4), F7
+	VMOV V7.B16, V10.B16
+	VMOV V7.B16, V13.B16
+	VMOV V7.B16, V16.B16
+	VMOV V7.B16, V19.B16
+	VMOV V7.B16, V22.B16
+	VMOV V7.B16, V25.B16
+	VMOV V7.B16, V28.B16
+	FMOVQ 32(R4), F8
+	VMOV V8.B16, V11.B16
+	VMOV V8.B16, V14.B16
+	VMOV V8.B16, V17.B16
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V23.B16
+	VMOV V8.B16, V26.B16
+	VMOV V8.B16, V29.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVW 48(R1), R12
+	ADD R16, R12
+	MOVW 56(R1), R13
+	ADD R16, R13
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e066 // sdot v6.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e087 // sdot v7.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a8 // sdot v8.4s, v5.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e069 // sdot v9.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08a // sdot v10.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0ab // sdot v11.4s, v5.16b, v1.4b[0]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x4f82e06c // sdot v12.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e08d // sdot v13.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0ae // sdot v14.4s, v5.16b, v2.4b[0]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x4f80e06f // sdot v15.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e090 // sdot v16.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0b1 // sdot v17.4s, v5.16b, v0.4b[0]
+	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0x4f81e072 // sdot v18.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e093 // sdot v19.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0b4 // sdot v20.4s, v5.16b, v1.4b[0]
+	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0x4f82e075 // sdot v21.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e096 // sdot v22.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0b7 // sdot v23.4s, v5.16b, v2.4b[0]
+	WORD $0x4f80e078 // sdot v24.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e099 // sdot v25.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0ba // sdot v26.4s, v5.16b, v0.4b[0]
+	WORD $0x4f81e07b // sdot v27.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e09c // sdot v28.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0bd // sdot v29.4s, v5.16b, v1.4b[0]
+	ADD $48, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 52(R1), R12
+	ADD R15, R12
+	MOVW 60(R1), R13
+	ADD R15, R13
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
+	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
+	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
+	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
+	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
+	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
+	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
+	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
+	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
+	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09eb5 // mul v21.4s, v21.4s, v0.4s
+	WORD $0x4ea09f18 // mul v24.4s, v24.4s, v0.4s
+	WORD $0x4ea09f7b // mul v27.4s, v27.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
+	WORD $0x4ea09f39 // mul v25.4s, v25.4s, v0.4s
+	WORD $0x4ea09f9c // mul v28.4s, v28.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+	WORD $0x4ea09ef7 // mul v23.4s, v23.4s, v0.4s
+	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
+	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
+
+otherwise7:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2a2 // smull v2.2d, v21.2s, v0.2s
+	WORD $0x4ea0c2bf // smull2 v31.2d, v21.4s, v0.4s
+	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
+	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
+	WORD $0x0ea0c302 // smull v2.2d, v24.2s, v0.2s
+	WORD $0x4ea0c31f // smull2 v31.2d, v24.4s, v0.4s
+	WORD $0x0ea14058 // addhn v24.2s, v2.2d, v1.2d
+	WORD $0x4ea143f8 // addhn2 v24.4s, v31.2d, v1.2d
+	WORD $0x0ea0c362 // smull v2.2d, v27.2s, v0.2s
+	WORD $0x4ea0c37f // smull2 v31.2d, v27.4s, v0.4s
+	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
+	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2c2 // smull v2.2d, v22.2s, v0.2s
+	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
+	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
+	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
+	WORD $0x0ea0c322 // smull v2.2d, v25.2s, v0.2s
+	WORD $0x4ea0c33f // smull2 v31.2d, v25.4s, v0.4s
+	WORD $0x0ea14059 // addhn v25.2s, v2.2d, v1.2d
+	WORD $0x4ea143f9 // addhn2 v25.4s, v31.2d, v1.2d
+	WORD $0x0ea0c382 // smull v2.2d, v28.2s, v0.2s
+	WORD $0x4ea0c39f // smull2 v31.2d, v28.4s, v0.4s
+	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
+	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2e2 // smull v2.2d, v23.2s, v0.2s
+	WORD $0x4ea0c2ff // smull2 v31.2d, v23.4s, v0.4s
+	WORD $0x0ea14057 // addhn v23.2s, v2.2d, v1.2d
+	WORD $0x4ea143f7 // addhn2 v23.4s, v31.2d, v1.2d
+	WORD $0x0ea0c342 // smull v2.2d, v26.2s, v0.2s
+	WORD $0x4ea0c35f // smull2 v31.2d, v26.4s, v0.4s
+	WORD $0x0ea1405a // addhn v26.2s, v2.2d, v1.2d
+	WORD $0x4ea143fa // addhn2 v26.4s, v31.2d, v1.2d
+	WORD $0x0ea0c3a2 // smull v2.2d, v29.2s, v0.2s
+	WORD $0x4ea0c3bf // smull2 v31.2d, v29.4s, v0.4s
+	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
+	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46a1 // ushl v1.4s, v21.4s, v31.4s
+	WORD $0x6ea186b5 // sub v21.4s, v21.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4701 // ushl v1.4s, v24.4s, v31.4s
+	WORD $0x6ea18718 // sub v24.4s, v24.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4761 // ushl v1.4s, v27.4s, v31.4s
+	WORD $0x6ea1877b // sub v27.4s, v27.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
+	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4721 // ushl v1.4s, v25.4s, v31.4s
+	WORD $0x6ea18739 // sub v25.4s, v25.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4781 // ushl v1.4s, v28.4s, v31.4s
+	WORD $0x6ea1879c // sub v28.4s, v28.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46e1 // ushl v1.4s, v23.4s, v31.4s
+	WORD $0x6ea186f7 // sub v23.4s, v23.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4741 // ushl v1.4s, v26.4s, v31.4s
+	WORD $0x6ea1875a // sub v26.4s, v26.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
+	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
+
+otherwise9:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea086b5 // add v21.4s, v21.4s, v0.4s
+	WORD $0x4ea08718 // add v24.4s, v24.4s, v0.4s
+	WORD $0x4ea0877b // add v27.4s, v27.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46b5 // sshl v21.4s, v21.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4718 // sshl v24.4s, v24.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf477b // sshl v27.4s, v27.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	WORD $0x4ea08739 // add v25.4s, v25.4s, v0.4s
+	WORD $0x4ea0879c // add v28.4s, v28.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4739 // sshl v25.4s, v25.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf479c // sshl v28.4s, v28.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	WORD $0x4ea086f7 // add v23.4s, v23.4s, v0.4s
+	WORD $0x4ea0875a // add v26.4s, v26.4s, v0.4s
+	WORD $0x4ea087bd // add v29.4s, v29.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46f7 // sshl v23.4s, v23.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
+
+end6:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
+	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
+	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
+	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
+	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
+	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0x6e212a92 // sqxtun2 v18.16b, v20.8h
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
+	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
+	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+	WORD $0x4e208652 // add v18.16b, v18.16b, v0.16b
+	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
+	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
+
+otherwise13:
+	ADD $4, R13, R14
+	VST1 V26.D[1], (R14)
+	ADD $0, R13, R14
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R12)
+	ADD $0, R12, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R11)
+	ADD $0, R11, R14
+	VST1 V18.S[3], (R14)
+	ADD $8, R10, R14
+	VST1 V18.S[2], (R14)
+	FMOVD F18, 0(R10)
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	FMOVQ F18, 0(R10)
+	FMOVQ F19, 16(R10)
+	FMOVQ F20, 32(R10)
+	FMOVQ F21, 0(R11)
+	FMOVQ F22, 16(R11)
+	FMOVQ F23, 32(R11)
+	FMOVQ F24, 0(R12)
+	FMOVQ F25, 16(R12)
+	FMOVQ F26, 32(R12)
+	FMOVQ F27, 0(R13)
+	FMOVQ F28, 16(R13)
+	FMOVQ F29, 32(R13)
+
+end4:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product4x3_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	VMOV V6.B16, V9.B16
+	VMOV V6.B16, V12.B16
+	VMOV V6.B16, V15.B16
+	FMOVQ 16(R4), F7
+	VMOV V7.B16, V10.B16
+	VMOV V7.B16, V13.B16
+	VMOV V7.B16, V16.B16
+	FMOVQ 32(R4), F8
+	VMOV V8.B16, V11.B16
+	VMOV V8.B16, V14.B16
+	VMOV V8.B16, V17.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e066 // sdot v6.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e087 // sdot v7.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a8 // sdot v8.4s, v5.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e069 // sdot v9.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08a // sdot v10.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0ab // sdot v11.4s, v5.16b, v1.4b[0]
+	WORD $0x4f82e06c // sdot v12.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e08d // sdot v13.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0ae // sdot v14.4s, v5.16b, v2.4b[0]
+	WORD $0x4f80e06f // sdot v15.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e090 // sdot v16.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0b1 // sdot v17.4s, v5.16b, v0.4b[0]
+	ADD $48, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+
+otherwise7:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+
+otherwise9:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+
+end6:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+
+otherwise13:
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+
+end4:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x3_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	FMOVQ 32(R4), F8
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x4f80e066 // sdot v6.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e087 // sdot v7.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a8 // sdot v8.4s, v5.16b, v0.4b[0]
+	ADD $48, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+
+otherwise7:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+
+otherwise9:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+
+end6:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+
+otherwise13:
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product6x4_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	VMOV V7.B16, V19.B16
+	VMOV V7.B16, V23.B16
+	VMOV V7.B16, V27.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	VMOV V8.B16, V16.B16
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V24.B16
+	VMOV V8.B16, V28.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	VMOV V9.B16, V17.B16
+	VMOV V9.B16, V21.B16
+	VMOV V9.B16, V25.B16
+	VMOV V9.B16, V29.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	VMOV V10.B16, V18.B16
+	VMOV V10.B16, V22.B16
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V30.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVW 32(R1), R10
+	ADD R16, R10
+	MOVW 40(R1), R11
+	ADD R16, R11
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08c // sdot v12.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0ad // sdot v13.4s, v5.16b, v1.4b[0]
+	WORD $0x4f81e0ce // sdot v14.4s, v6.16b, v1.4b[0]
+	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0x4f82e06f // sdot v15.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e090 // sdot v16.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0b1 // sdot v17.4s, v5.16b, v2.4b[0]
+	WORD $0x4f82e0d2 // sdot v18.4s, v6.16b, v2.4b[0]
+	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0x4f80e073 // sdot v19.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e094 // sdot v20.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0b5 // sdot v21.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0d6 // sdot v22.4s, v6.16b, v0.4b[0]
+	WORD $0x4f81e077 // sdot v23.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e098 // sdot v24.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0b9 // sdot v25.4s, v5.16b, v1.4b[0]
+	WORD $0x4f81e0da // sdot v26.4s, v6.16b, v1.4b[0]
+	WORD $0x4f82e07b // sdot v27.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e09c // sdot v28.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0bd // sdot v29.4s, v5.16b, v2.4b[0]
+	WORD $0x4f82e0de // sdot v30.4s, v6.16b, v2.4b[0]
+	ADD $64, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 36(R1), R10
+	ADD R15, R10
+	MOVW 44(R1), R11
+	ADD R15, R11
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
+	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
+	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
+	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
+	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
+	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
+	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
+	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
+	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
+	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
+	WORD $0x4e21abfe // fcvtns v30.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	WORD $0x4ea09ef7 // mul v23.4s, v23.4s, v0.4s
+	WORD $0x4ea09f7b // mul v27.4s, v27.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+	WORD $0x4ea09f18 // mul v24.4s, v24.4s, v0.4s
+	WORD $0x4ea09f9c // mul v28.4s, v28.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09eb5 // mul v21.4s, v21.4s, v0.4s
+	WORD $0x4ea09f39 // mul v25.4s, v25.4s, v0.4s
+	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
+	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
+	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2e2 // smull v2.2d, v23.2s, v0.2s
+	WORD $0x4ea0c2ff // smull2 v31.2d, v23.4s, v0.4s
+	WORD $0x0ea14057 // addhn v23.2s, v2.2d, v1.2d
+	WORD $0x4ea143f7 // addhn2 v23.4s, v31.2d, v1.2d
+	WORD $0x0ea0c362 // smull v2.2d, v27.2s, v0.2s
+	WORD $0x4ea0c37f // smull2 v31.2d, v27.4s, v0.4s
+	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
+	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	WORD $0x0ea0c302 // smull v2.2d, v24.2s, v0.2s
+	WORD $0x4ea0c31f // smull2 v31.2d, v24.4s, v0.4s
+	WORD $0x0ea14058 // addhn v24.2s, v2.2d, v1.2d
+	WORD $0x4ea143f8 // addhn2 v24.4s, v31.2d, v1.2d
+	WORD $0x0ea0c382 // smull v2.2d, v28.2s, v0.2s
+	WORD $0x4ea0c39f // smull2 v31.2d, v28.4s, v0.4s
+	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
+	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2a2 // smull v2.2d, v21.2s, v0.2s
+	WORD $0x4ea0c2bf // smull2 v31.2d, v21.4s, v0.4s
+	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
+	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
+	WORD $0x0ea0c322 // smull v2.2d, v25.2s, v0.2s
+	WORD $0x4ea0c33f // smull2 v31.2d, v25.4s, v0.4s
+	WORD $0x0ea14059 // addhn v25.2s, v2.2d, v1.2d
+	WORD $0x4ea143f9 // addhn2 v25.4s, v31.2d, v1.2d
+	WORD $0x0ea0c3a2 // smull v2.2d, v29.2s, v0.2s
+	WORD $0x4ea0c3bf // smull2 v31.2d, v29.4s, v0.4s
+	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
+	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2c2 // smull v2.2d, v22.2s, v0.2s
+	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
+	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
+	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
+	WORD $0x0ea0c342 // smull v2.2d, v26.2s, v0.2s
+	WORD $0x4ea0c35f // smull2 v31.2d, v26.4s, v0.4s
+	WORD $0x0ea1405a // addhn v26.2s, v2.2d, v1.2d
+	WORD $0x4ea143fa // addhn2 v26.4s, v31.2d, v1.2d
+	WORD $0x0ea0c3c2 // smull v2.2d, v30.2s, v0.2s
+	WORD $0x4ea0c3df // smull2 v31.2d, v30.4s, v0.4s
+	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
+	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46e1 // ushl v1.4s, v23.4s, v31.4s
+	WORD $0x6ea186f7 // sub v23.4s, v23.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4761 // ushl v1.4s, v27.4s, v31.4s
+	WORD $0x6ea1877b // sub v27.4s, v27.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4701 // ushl v1.4s, v24.4s, v31.4s
+	WORD $0x6ea18718 // sub v24.4s, v24.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4781 // ushl v1.4s, v28.4s, v31.4s
+	WORD $0x6ea1879c // sub v28.4s, v28.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46a1 // ushl v1.4s, v21.4s, v31.4s
+	WORD $0x6ea186b5 // sub v21.4s, v21.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4721 // ushl v1.4s, v25.4s, v31.4s
+	WORD $0x6ea18739 // sub v25.4s, v25.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
+	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
+	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4741 // ushl v1.4s, v26.4s, v31.4s
+	WORD $0x6ea1875a // sub v26.4s, v26.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
+	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	WORD $0x4ea086f7 // add v23.4s, v23.4s, v0.4s
+	WORD $0x4ea0877b // add v27.4s, v27.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46f7 // sshl v23.4s, v23.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf477b // sshl v27.4s, v27.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	WORD $0x4ea08718 // add v24.4s, v24.4s, v0.4s
+	WORD $0x4ea0879c // add v28.4s, v28.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4718 // sshl v24.4s, v24.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf479c // sshl v28.4s, v28.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea086b5 // add v21.4s, v21.4s, v0.4s
+	WORD $0x4ea08739 // add v25.4s, v25.4s, v0.4s
+	WORD $0x4ea087bd // add v29.4s, v29.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46b5 // sshl v21.4s, v21.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4739 // sshl v25.4s, v25.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	WORD $0x4ea0875a // add v26.4s, v26.4s, v0.4s
+	WORD $0x4ea087de // add v30.4s, v30.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf47de // sshl v30.4s, v30.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
+	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
+	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
+	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
+	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
+	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
+	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
+	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
+	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
+
+otherwise13:
+	FMOVQ F27, 0(R11)
+	FMOVQ F23, 0(R10)
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+	FMOVQ F23, 0(R10)
+	FMOVQ F24, 16(R10)
+	FMOVQ F25, 32(R10)
+	FMOVQ F26, 48(R10)
+	FMOVQ F27, 0(R11)
+	FMOVQ F28, 16(R11)
+	FMOVQ F29, 32(R11)
+	FMOVQ F30, 48(R11)
+
+end4:
+	ADD $48, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product4x4_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	VMOV V7.B16, V19.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	VMOV V8.B16, V16.B16
+	VMOV V8.B16, V20.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	VMOV V9.B16, V17.B16
+	VMOV V9.B16, V21.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	VMOV V10.B16, V18.B16
+	VMOV V10.B16, V22.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVW 24(R1), R9
+	ADD R16, R9
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
+	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08c // sdot v12.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0ad // sdot v13.4s, v5.16b, v1.4b[0]
+	WORD $0x4f81e0ce // sdot v14.4s, v6.16b, v1.4b[0]
+	WORD $0x4f82e06f // sdot v15.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e090 // sdot v16.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0b1 // sdot v17.4s, v5.16b, v2.4b[0]
+	WORD $0x4f82e0d2 // sdot v18.4s, v6.16b, v2.4b[0]
+	WORD $0x4f80e073 // sdot v19.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e094 // sdot v20.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0b5 // sdot v21.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0d6 // sdot v22.4s, v6.16b, v0.4b[0]
+	ADD $64, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
+	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
+	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
+	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
+	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e73 // mul v19.4s, v19.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09eb5 // mul v21.4s, v21.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	WORD $0x0ea0c262 // smull v2.2d, v19.2s, v0.2s
+	WORD $0x4ea0c27f // smull2 v31.2d, v19.4s, v0.4s
+	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
+	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	WORD $0x0ea0c282 // smull v2.2d, v20.2s, v0.2s
+	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
+	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
+	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2a2 // smull v2.2d, v21.2s, v0.2s
+	WORD $0x4ea0c2bf // smull2 v31.2d, v21.4s, v0.4s
+	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
+	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	WORD $0x0ea0c2c2 // smull v2.2d, v22.2s, v0.2s
+	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
+	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
+	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4661 // ushl v1.4s, v19.4s, v31.4s
+	WORD $0x6ea18673 // sub v19.4s, v19.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
+	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46a1 // ushl v1.4s, v21.4s, v31.4s
+	WORD $0x6ea186b5 // sub v21.4s, v21.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
+	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	WORD $0x4ea08673 // add v19.4s, v19.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4673 // sshl v19.4s, v19.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	WORD $0x4ea086b5 // add v21.4s, v21.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46b5 // sshl v21.4s, v21.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+
+otherwise13:
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+
+end4:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product3x4_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	VMOV V7.B16, V15.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	VMOV V8.B16, V16.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	VMOV V9.B16, V17.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	VMOV V10.B16, V18.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVW 16(R1), R8
+	ADD R16, R8
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368e1 // ldr s1, [x7, x3]
+	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
+	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08c // sdot v12.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0ad // sdot v13.4s, v5.16b, v1.4b[0]
+	WORD $0x4f81e0ce // sdot v14.4s, v6.16b, v1.4b[0]
+	WORD $0x4f82e06f // sdot v15.4s, v3.16b, v2.4b[0]
+	WORD $0x4f82e090 // sdot v16.4s, v4.16b, v2.4b[0]
+	WORD $0x4f82e0b1 // sdot v17.4s, v5.16b, v2.4b[0]
+	WORD $0x4f82e0d2 // sdot v18.4s, v6.16b, v2.4b[0]
+	ADD $64, R4
+	PRFM 0(R5), PLDL2KEEP
+	MOVD 88(R0), R14
+	ADD R14, R5
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+otherwise13:
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+
+end4:
+	ADD $24, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x4_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	FMOVQ 16(R4), F8
+	FMOVQ 32(R4), F9
+	FMOVQ 48(R4), F10
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
+	ADD $64, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+
+otherwise7:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+
+otherwise9:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+
+end6:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+otherwise13:
+	FMOVQ F7, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·product1x8_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R5
+	MOVD 80(R0), R14
+	ADD R14, R5
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F11
+	FMOVQ 16(R4), F12
+	FMOVQ 32(R4), F13
+	FMOVQ 48(R4), F14
+	FMOVQ 64(R4), F15
+	FMOVQ 80(R4), F16
+	FMOVQ 96(R4), F17
+	FMOVQ 112(R4), F18
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	FMOVQ 64(R4), F7
+	FMOVQ 80(R4), F8
+	FMOVQ 96(R4), F9
+	FMOVQ 112(R4), F10
+	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0x4f80e06b // sdot v11.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e08c // sdot v12.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0ad // sdot v13.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0ce // sdot v14.4s, v6.16b, v0.4b[0]
+	WORD $0x4f80e0ef // sdot v15.4s, v7.16b, v0.4b[0]
+	WORD $0x4f80e110 // sdot v16.4s, v8.16b, v0.4b[0]
+	WORD $0x4f80e131 // sdot v17.4s, v9.16b, v0.4b[0]
+	WORD $0x4f80e152 // sdot v18.4s, v10.16b, v0.4b[0]
+	ADD $128, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise3
+	MOVD R17, R4
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise5
+	FMOVQ 128(R4), F0
+	FMOVQ 256(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	FMOVQ 144(R4), F0
+	FMOVQ 272(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	FMOVQ 160(R4), F0
+	FMOVQ 288(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	FMOVQ 176(R4), F0
+	FMOVQ 304(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	FMOVQ 192(R4), F0
+	FMOVQ 320(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 208(R4), F0
+	FMOVQ 336(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 224(R4), F0
+	FMOVQ 352(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	FMOVQ 240(R4), F0
+	FMOVQ 368(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	B end6
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 128(R4), F0
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	FMOVQ 144(R4), F0
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	FMOVQ 192(R4), F0
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+
+otherwise7:
+	FMOVQ 256(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	FMOVQ 272(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	FMOVQ 288(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	FMOVQ 304(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	FMOVQ 320(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 336(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 352(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	FMOVQ 368(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise9
+	FMOVQ 512(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	FMOVQ 528(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	FMOVQ 544(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	FMOVQ 560(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	FMOVQ 576(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 592(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 608(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	FMOVQ 624(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+
+otherwise9:
+	FMOVQ 384(R4), F0
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 640(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	FMOVQ 400(R4), F0
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 656(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	FMOVQ 416(R4), F0
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	FMOVQ 672(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	FMOVQ 432(R4), F0
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	FMOVQ 688(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	FMOVQ 448(R4), F0
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 704(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 464(R4), F0
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 720(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 480(R4), F0
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 736(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	FMOVQ 496(R4), F0
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	FMOVQ 752(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+
+end6:
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise11
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+otherwise11:
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise13
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+otherwise13:
+	FMOVQ F15, 16(R6)
+	FMOVQ F11, 0(R6)
+	B end4
+
+otherwise3:
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 64(R6)
+	FMOVQ F16, 80(R6)
+	FMOVQ F17, 96(R6)
+	FMOVQ F18, 112(R6)
+
+end4:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·lanewise_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R10
+	ADD R16, R10
+	MOVW 4(R1), R11
+	ADD R15, R11
+	MOVW 8(R1), R4
+	ADD R17, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	MOVD R4, R12
+	MOVD 72(R0), R14
+	ADD R14, R12
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	MOVW 0(R2), R6
+	MOVW 4(R2), R7
+	MOVW 8(R2), R8
+	MOVW 12(R2), R9
+	WORD $0x3ce66940 // ldr q0, [x10, x6]
+	WORD $0x3ce76941 // ldr q1, [x10, x7]
+	WORD $0x4e013807 // zip1 v7.16b, v0.16b, v1.16b
+	WORD $0x4e017809 // zip2 v9.16b, v0.16b, v1.16b
+	WORD $0x3ce86942 // ldr q2, [x10, x8]
+	WORD $0x3ce96941 // ldr q1, [x10, x9]
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
+	WORD $0x4e4078e8 // zip2 v8.8h, v7.8h, v0.8h
+	WORD $0x4e4038e7 // zip1 v7.8h, v7.8h, v0.8h
+	WORD $0x4e41792a // zip2 v10.8h, v9.8h, v1.8h
+	WORD $0x4e413929 // zip1 v9.8h, v9.8h, v1.8h
+	FMOVQ 0(R12), F31
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	FMOVQ 16(R12), F31
+	WORD $0x4e9f9504 // sdot v4.4s, v8.16b, v31.16b
+	FMOVQ 32(R12), F31
+	WORD $0x4e9f9525 // sdot v5.4s, v9.16b, v31.16b
+	FMOVQ 48(R12), F31
+	WORD $0x4e9f9546 // sdot v6.4s, v10.16b, v31.16b
+	ADD $64, R12
+	ADD $16, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise3
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end4
+
+otherwise3:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise5
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise5:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise7
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise7:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end4:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise9
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise9:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise11
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+otherwise11:
+	FMOVQ F3, 0(R11)
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·slide1_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 24(R0), R2
+	MOVW 0(R2), R6
+	MOVW 4(R2), R7
+	MOVW 8(R2), R8
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R9
+	ADD R16, R9
+	MOVW 4(R1), R10
+	ADD R15, R10
+	MOVW 8(R1), R4
+	ADD R17, R4
+	MOVD R4, R2
+	MOVD 72(R0), R14
+	ADD R14, R2
+	FMOVQ 0(R4), F7
+	FMOVQ 16(R4), F8
+	FMOVQ 32(R4), F9
+	FMOVQ 48(R4), F10
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	FMOVQ 64(R2), F15
+	FMOVQ 80(R2), F16
+	FMOVQ 96(R2), F17
+	FMOVQ 112(R2), F18
+	FMOVQ 128(R2), F19
+	FMOVQ 144(R2), F20
+	FMOVQ 160(R2), F21
+	FMOVQ 176(R2), F22
+	WORD $0x3ce66920 // ldr q0, [x9, x6]
+	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x4e013817 // zip1 v23.16b, v0.16b, v1.16b
+	WORD $0x4e017819 // zip2 v25.16b, v0.16b, v1.16b
+	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
+	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e407af8 // zip2 v24.8h, v23.8h, v0.8h
+	WORD $0x4e403af7 // zip1 v23.8h, v23.8h, v0.8h
+	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
+	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
+	MOVD 48(R0), R14
+	ADD R14, R9
+	WORD $0x3ce66920 // ldr q0, [x9, x6]
+	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
+	WORD $0x4e01781d // zip2 v29.16b, v0.16b, v1.16b
+	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
+	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e407b7c // zip2 v28.8h, v27.8h, v0.8h
+	WORD $0x4e403b7b // zip1 v27.8h, v27.8h, v0.8h
+	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
+	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
+	MOVD 48(R0), R14
+	ADD R14, R9
+	MOVD 64(R0), R11
+	ADD $-1, R11
+
+down:
+	VMOV V7.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	WORD $0x4e8b96e3 // sdot v3.4s, v23.16b, v11.16b
+	WORD $0x4e8c9704 // sdot v4.4s, v24.16b, v12.16b
+	WORD $0x4e8d9725 // sdot v5.4s, v25.16b, v13.16b
+	WORD $0x4e8e9746 // sdot v6.4s, v26.16b, v14.16b
+	WORD $0x4e8f9763 // sdot v3.4s, v27.16b, v15.16b
+	WORD $0x4e909784 // sdot v4.4s, v28.16b, v16.16b
+	WORD $0x4e9197a5 // sdot v5.4s, v29.16b, v17.16b
+	WORD $0x4e9297c6 // sdot v6.4s, v30.16b, v18.16b
+	VMOV V27.B16, V23.B16
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
+	VMOV V30.B16, V26.B16
+	WORD $0x3ce66920 // ldr q0, [x9, x6]
+	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
+	WORD $0x4e01781d // zip2 v29.16b, v0.16b, v1.16b
+	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
+	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e407b7c // zip2 v28.8h, v27.8h, v0.8h
+	WORD $0x4e403b7b // zip1 v27.8h, v27.8h, v0.8h
+	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
+	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
+	MOVD 48(R0), R14
+	ADD R14, R9
+	WORD $0x4e939763 // sdot v3.4s, v27.16b, v19.16b
+	WORD $0x4e949784 // sdot v4.4s, v28.16b, v20.16b
+	WORD $0x4e9597a5 // sdot v5.4s, v29.16b, v21.16b
+	WORD $0x4e9697c6 // sdot v6.4s, v30.16b, v22.16b
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise2
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end3
+
+otherwise2:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise4
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise4:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise6
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise6:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end3:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise8
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise8:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise10
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+otherwise10:
+	FMOVQ F3, 0(R10)
+	MOVD 56(R0), R14
+	ADD R14, R10
+	ADD $-1, R11
+	TBZ $63, R11, down
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·slide2_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 24(R0), R2
+	MOVW 0(R2), R6
+	MOVW 4(R2), R7
+	MOVW 8(R2), R8
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R9
+	ADD R16, R9
+	MOVW 4(R1), R10
+	ADD R15, R10
+	MOVW 8(R1), R4
+	ADD R17, R4
+	MOVD R4, R2
+	MOVD 72(R0), R14
+	ADD R14, R2
+	FMOVQ 0(R4), F7
+	FMOVQ 16(R4), F8
+	FMOVQ 32(R4), F9
+	FMOVQ 48(R4), F10
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	FMOVQ 64(R2), F15
+	FMOVQ 80(R2), F16
+	FMOVQ 96(R2), F17
+	FMOVQ 112(R2), F18
+	FMOVQ 128(R2), F19
+	FMOVQ 144(R2), F20
+	FMOVQ 160(R2), F21
+	FMOVQ 176(R2), F22
+	WORD $0x3ce66920 // ldr q0, [x9, x6]
+	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x4e013817 // zip1 v23.16b, v0.16b, v1.16b
+	WORD $0x4e017819 // zip2 v25.16b, v0.16b, v1.16b
+	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
+	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e407af8 // zip2 v24.8h, v23.8h, v0.8h
+	WORD $0x4e403af7 // zip1 v23.8h, v23.8h, v0.8h
+	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
+	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
+	MOVD 48(R0), R14
+	ADD R14, R9
+	MOVD 64(R0), R11
+	ADD $-1, R11
+
+down:
+	VMOV V7.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	WORD $0x4e8b96e3 // sdot v3.4s, v23.16b, v11.16b
+	WORD $0x4e8c9704 // sdot v4.4s, v24.16b, v12.16b
+	WORD $0x4e8d9725 // sdot v5.4s, v25.16b, v13.16b
+	WORD $0x4e8e9746 // sdot v6.4s, v26.16b, v14.16b
+	WORD $0x3ce66920 // ldr q0, [x9, x6]
+	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
+	WORD $0x4e01781d // zip2 v29.16b, v0.16b, v1.16b
+	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
+	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e407b7c // zip2 v28.8h, v27.8h, v0.8h
+	WORD $0x4e403b7b // zip1 v27.8h, v27.8h, v0.8h
+	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
+	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
+	MOVD 48(R0), R14
+	ADD R14, R9
+	WORD $0x4e8f9763 // sdot v3.4s, v27.16b, v15.16b
+	WORD $0x4e909784 // sdot v4.4s, v28.16b, v16.16b
+	WORD $0x4e9197a5 // sdot v5.4s, v29.16b, v17.16b
+	WORD $0x4e9297c6 // sdot v6.4s, v30.16b, v18.16b
+	WORD $0x3ce66920 // ldr q0, [x9, x6]
+	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x4e013817 // zip1 v23.16b, v0.16b, v1.16b
+	WORD $0x4e017819 // zip2 v25.16b, v0.16b, v1.16b
+	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
+	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e407af8 // zip2 v24.8h, v23.8h, v0.8h
+	WORD $0x4e403af7 // zip1 v23.8h, v23.8h, v0.8h
+	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
+	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
+	MOVD 48(R0), R14
+	ADD R14, R9
+	WORD $0x4e9396e3 // sdot v3.4s, v23.16b, v19.16b
+	WORD $0x4e949704 // sdot v4.4s, v24.16b, v20.16b
+	WORD $0x4e959725 // sdot v5.4s, v25.16b, v21.16b
+	WORD $0x4e969746 // sdot v6.4s, v26.16b, v22.16b
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise2
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end3
+
+otherwise2:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise4
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise4:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise6
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise6:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end3:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise8
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise8:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise10
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+otherwise10:
+	FMOVQ F3, 0(R10)
+	MOVD 56(R0), R14
+	ADD R14, R10
+	ADD $-1, R11
+	TBZ $63, R11, down
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·gather1_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD R6, R7
+	MOVD 48(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 48(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 48(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 48(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 48(R0), R14
+	ADD R14, R11
+	FMOVQ 0(R7), F0
+	FMOVQ 0(R8), F1
+	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
+	WORD $0x6ea18404 // sub v4.4s, v0.4s, v1.4s
+	FMOVQ 0(R9), F0
+	FMOVQ 0(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f225445 // shl v5.4s, v2.4s, #2
+	WORD $0x4ea384a5 // add v5.4s, v5.4s, v3.4s
+	FMOVQ 0(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 0(R11), F31
+	WORD $0x4ebf8406 // add v6.4s, v0.4s, v31.4s
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise2
+	MOVD R17, R4
+	ADD $120, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	ADD $124, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	B end5
+
+otherwise4:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise6
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+otherwise6:
+	FMOVQ 32(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise8
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+otherwise8:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+
+end5:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise10
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise10:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise12
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+otherwise12:
+	ADD $0, R9, R14
+	VST1 V3.S[3], (R14)
+	ADD $0, R8, R14
+	VST1 V3.S[2], (R14)
+	ADD $0, R7, R14
+	VST1 V3.S[1], (R14)
+	FMOVS F3, 0(R6)
+	B end3
+
+otherwise2:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 0(R7)
+	FMOVQ F5, 0(R8)
+	FMOVQ F6, 0(R9)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD R6, R7
+	MOVD 48(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 48(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 48(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 48(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 48(R0), R14
+	ADD R14, R11
+	FMOVQ 0(R7), F0
+	FMOVQ 0(R8), F1
+	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
+	WORD $0x6ea18405 // sub v5.4s, v0.4s, v1.4s
+	FMOVQ 0(R9), F0
+	FMOVQ 0(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f225447 // shl v7.4s, v2.4s, #2
+	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
+	FMOVQ 0(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 0(R11), F31
+	WORD $0x4ebf8409 // add v9.4s, v0.4s, v31.4s
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4ea58529 // add v9.4s, v9.4s, v5.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 16(R7), F0
+	FMOVQ 16(R8), F1
+	WORD $0x4ea18404 // add v4.4s, v0.4s, v1.4s
+	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
+	FMOVQ 16(R9), F0
+	FMOVQ 16(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f225448 // shl v8.4s, v2.4s, #2
+	WORD $0x4ea48508 // add v8.4s, v8.4s, v4.4s
+	FMOVQ 16(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 16(R11), F31
+	WORD $0x4ebf840a // add v10.4s, v0.4s, v31.4s
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise2
+	MOVD R17, R4
+	ADD $120, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	ADD $124, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 32(R4), F0
+	FMOVQ 64(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	FMOVQ 48(R4), F0
+	FMOVQ 80(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	B end5
+
+otherwise4:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise6
+	FMOVQ 32(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+
+otherwise6:
+	FMOVQ 64(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	FMOVQ 80(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise8
+	FMOVQ 128(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	FMOVQ 144(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+
+otherwise8:
+	FMOVQ 96(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+
+end5:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise10
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+
+otherwise10:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise12
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+otherwise12:
+	ADD $0, R9, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 0(R8)
+	ADD $0, R7, R14
+	VST1 V3.D[1], (R14)
+	FMOVD F3, 0(R6)
+	B end3
+
+otherwise2:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 16(R7)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 16(R8)
+	FMOVQ F9, 0(R9)
+	FMOVQ F10, 16(R9)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD R6, R7
+	MOVD 48(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 48(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 48(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 48(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 48(R0), R14
+	ADD R14, R11
+	FMOVQ 0(R7), F0
+	FMOVQ 0(R8), F1
+	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
+	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
+	FMOVQ 0(R9), F0
+	FMOVQ 0(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f225449 // shl v9.4s, v2.4s, #2
+	WORD $0x4ea38529 // add v9.4s, v9.4s, v3.4s
+	FMOVQ 0(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 0(R11), F31
+	WORD $0x4ebf840c // add v12.4s, v0.4s, v31.4s
+	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
+	WORD $0x4ea6858c // add v12.4s, v12.4s, v6.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 16(R7), F0
+	FMOVQ 16(R8), F1
+	WORD $0x4ea18404 // add v4.4s, v0.4s, v1.4s
+	WORD $0x6ea18407 // sub v7.4s, v0.4s, v1.4s
+	FMOVQ 16(R9), F0
+	FMOVQ 16(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f22544a // shl v10.4s, v2.4s, #2
+	WORD $0x4ea4854a // add v10.4s, v10.4s, v4.4s
+	FMOVQ 16(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 16(R11), F31
+	WORD $0x4ebf840d // add v13.4s, v0.4s, v31.4s
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 32(R7), F0
+	FMOVQ 32(R8), F1
+	WORD $0x4ea18405 // add v5.4s, v0.4s, v1.4s
+	WORD $0x6ea18408 // sub v8.4s, v0.4s, v1.4s
+	FMOVQ 32(R9), F0
+	FMOVQ 32(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f22544b // shl v11.4s, v2.4s, #2
+	WORD $0x4ea5856b // add v11.4s, v11.4s, v5.4s
+	FMOVQ 32(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 32(R11), F31
+	WORD $0x4ebf840e // add v14.4s, v0.4s, v31.4s
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise2
+	MOVD R17, R4
+	ADD $120, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	ADD $124, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 48(R4), F0
+	FMOVQ 96(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	FMOVQ 64(R4), F0
+	FMOVQ 112(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	B end5
+
+otherwise4:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise6
+	FMOVQ 48(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+
+otherwise6:
+	FMOVQ 96(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	FMOVQ 112(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise8
+	FMOVQ 192(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	FMOVQ 208(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+
+otherwise8:
+	FMOVQ 144(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+
+end5:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise10
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+
+otherwise10:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise12
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+
+otherwise12:
+	ADD $4, R9, R14
+	VST1 V11.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V11.S[1], (R14)
+	FMOVS F11, 8(R8)
+	ADD $0, R8, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 4(R7)
+	ADD $0, R7, R14
+	VST1 V3.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V3.S[2], (R14)
+	FMOVD F3, 0(R6)
+	B end3
+
+otherwise2:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 32(R6)
+	FMOVQ F6, 0(R7)
+	FMOVQ F7, 16(R7)
+	FMOVQ F8, 32(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 32(R8)
+	FMOVQ F12, 0(R9)
+	FMOVQ F13, 16(R9)
+	FMOVQ F14, 32(R9)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVD R6, R7
+	MOVD 48(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 48(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 48(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 48(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 48(R0), R14
+	ADD R14, R11
+	FMOVQ 0(R7), F0
+	FMOVQ 0(R8), F1
+	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
+	WORD $0x6ea18407 // sub v7.4s, v0.4s, v1.4s
+	FMOVQ 0(R9), F0
+	FMOVQ 0(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f22544b // shl v11.4s, v2.4s, #2
+	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
+	FMOVQ 0(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 0(R11), F31
+	WORD $0x4ebf840f // add v15.4s, v0.4s, v31.4s
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x4ea785ef // add v15.4s, v15.4s, v7.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 16(R7), F0
+	FMOVQ 16(R8), F1
+	WORD $0x4ea18404 // add v4.4s, v0.4s, v1.4s
+	WORD $0x6ea18408 // sub v8.4s, v0.4s, v1.4s
+	FMOVQ 16(R9), F0
+	FMOVQ 16(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f22544c // shl v12.4s, v2.4s, #2
+	WORD $0x4ea4858c // add v12.4s, v12.4s, v4.4s
+	FMOVQ 16(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 16(R11), F31
+	WORD $0x4ebf8410 // add v16.4s, v0.4s, v31.4s
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x4ea88610 // add v16.4s, v16.4s, v8.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	FMOVQ 32(R7), F0
+	FMOVQ 32(R8), F1
+	WORD $0x4ea18405 // add v5.4s, v0.4s, v1.4s
+	WORD $0x6ea18409 // sub v9.4s, v0.4s, v1.4s
+	FMOVQ 32(R9), F0
+	FMOVQ 32(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f22544d // shl v13.4s, v2.4s, #2
+	WORD $0x4ea585ad // add v13.4s, v13.4s, v5.4s
+	FMOVQ 32(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 32(R11), F31
+	WORD $0x4ebf8411 // add v17.4s, v0.4s, v31.4s
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4ea98631 // add v17.4s, v17.4s, v9.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	FMOVQ 48(R7), F0
+	FMOVQ 48(R8), F1
+	WORD $0x4ea18406 // add v6.4s, v0.4s, v1.4s
+	WORD $0x6ea1840a // sub v10.4s, v0.4s, v1.4s
+	FMOVQ 48(R9), F0
+	FMOVQ 48(R10), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	WORD $0x4f22544e // shl v14.4s, v2.4s, #2
+	WORD $0x4ea685ce // add v14.4s, v14.4s, v6.4s
+	FMOVQ 48(R6), F31
+	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
+	WORD $0x4ea284c6 // add v6.4s, v6.4s, v2.4s
+	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	FMOVQ 48(R11), F31
+	WORD $0x4ebf8412 // add v18.4s, v0.4s, v31.4s
+	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
+	WORD $0x4eaa8652 // add v18.4s, v18.4s, v10.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 12(R1), R7
+	ADD R15, R7
+	MOVW 20(R1), R8
+	ADD R15, R8
+	MOVW 28(R1), R9
+	ADD R15, R9
+	MOVW 104(R0), R14
+	TBZ $0, R14, otherwise2
+	MOVD R17, R4
+	ADD $120, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+	ADD $124, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	MOVW 104(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
+	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
+	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
+	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
+	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	B end5
+
+otherwise4:
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise6
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	WORD $0x4ea09def // mul v15.4s, v15.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
+
+otherwise6:
+	FMOVQ 128(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
+	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
+	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
+	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
+	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
+	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
+	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
+	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
+	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
+	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $96, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
+	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
+	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
+	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
+	MOVW 104(R0), R14
+	TBZ $2, R14, otherwise8
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45e1 // ushl v1.4s, v15.4s, v31.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4601 // ushl v1.4s, v16.4s, v31.4s
+	WORD $0x6ea18610 // sub v16.4s, v16.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
+	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
+	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
+
+otherwise8:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ef // sshl v15.4s, v15.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4610 // sshl v16.4s, v16.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+
+end5:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise10
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+otherwise10:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise12
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+otherwise12:
+	FMOVQ F15, 0(R9)
+	FMOVQ F11, 0(R8)
+	FMOVQ F7, 0(R7)
+	FMOVQ F3, 0(R6)
+	B end3
+
+otherwise2:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 32(R6)
+	FMOVQ F6, 48(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 32(R7)
+	FMOVQ F10, 48(R7)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 16(R8)
+	FMOVQ F13, 32(R8)
+	FMOVQ F14, 48(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	FMOVQ F18, 48(R9)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $116, R0, R14
+	VLD1R (R14), [V1.S4]
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	ADD R16, R3
+	MOVW 4(R1), R6
+	ADD R15, R6
+	FMOVQ 0(R3), F31
+	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	FMOVQ F0, 0(R6)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·copy2_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $116, R0, R14
+	VLD1R (R14), [V1.S4]
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	ADD R16, R3
+	MOVW 4(R1), R6
+	ADD R15, R6
+	FMOVQ 0(R3), F31
+	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	FMOVD F0, 0(R6)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·copy1_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $116, R0, R14
+	VLD1R (R14), [V1.S4]
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	ADD R16, R3
+	MOVW 4(R1), R6
+	ADD R15, R6
+	FMOVQ 0(R3), F31
+	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	FMOVS F0, 0(R6)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·widen_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $116, R0, R14
+	VLD1R (R14), [V1.S4]
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	ADD R16, R3
+	MOVW 4(R1), R6
+	ADD R15, R6
+	FMOVQ 0(R3), F31
+	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	FMOVQ F0, 0(R6)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·add_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVD R17, R4
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 8(R1), R7
+	ADD R16, R7
+	MOVD 48(R0), R14
+	ADD R14, R7
+	MOVW 4(R1), R8
+	ADD R15, R8
+	FMOVQ 0(R6), F0
+	FMOVQ 48(R4), F31
+	WORD $0x4e3f8400 // add v0.16b, v0.16b, v31.16b
+	FMOVQ 0(R7), F1
+	FMOVQ 64(R4), F31
+	WORD $0x4e3f8421 // add v1.16b, v1.16b, v31.16b
+	WORD $0x4e813807 // zip1 v7.4s, v0.4s, v1.4s
+	WORD $0x4e817809 // zip2 v9.4s, v0.4s, v1.4s
+	WORD $0x4e0b78e8 // zip2 v8.16b, v7.16b, v11.16b
+	WORD $0x4e0b38e7 // zip1 v7.16b, v7.16b, v11.16b
+	WORD $0x4e0b792a // zip2 v10.16b, v9.16b, v11.16b
+	WORD $0x4e0b3929 // zip1 v9.16b, v9.16b, v11.16b
+	VMOV V12.B16, V3.B16
+	WORD $0x0e6d80e3 // smlal v3.4s, v7.4h, v13.4h
+	WORD $0x4e6d80e3 // smlal2 v3.4s, v7.8h, v13.8h
+	WORD $0x4f2754e7 // shl v7.4s, v7.4s, #7
+	WORD $0x0e6e80e3 // smlal v3.4s, v7.4h, v14.4h
+	WORD $0x4e6e80e3 // smlal2 v3.4s, v7.8h, v14.8h
+	VMOV V12.B16, V4.B16
+	WORD $0x0e6d8104 // smlal v4.4s, v8.4h, v13.4h
+	WORD $0x4e6d8104 // smlal2 v4.4s, v8.8h, v13.8h
+	WORD $0x4f275508 // shl v8.4s, v8.4s, #7
+	WORD $0x0e6e8104 // smlal v4.4s, v8.4h, v14.4h
+	WORD $0x4e6e8104 // smlal2 v4.4s, v8.8h, v14.8h
+	VMOV V12.B16, V5.B16
+	WORD $0x0e6d8125 // smlal v5.4s, v9.4h, v13.4h
+	WORD $0x4e6d8125 // smlal2 v5.4s, v9.8h, v13.8h
+	WORD $0x4f275529 // shl v9.4s, v9.4s, #7
+	WORD $0x0e6e8125 // smlal v5.4s, v9.4h, v14.4h
+	WORD $0x4e6e8125 // smlal2 v5.4s, v9.8h, v14.8h
+	VMOV V12.B16, V6.B16
+	WORD $0x0e6d8146 // smlal v6.4s, v10.4h, v13.4h
+	WORD $0x4e6d8146 // smlal2 v6.4s, v10.8h, v13.8h
+	WORD $0x4f27554a // shl v10.4s, v10.4s, #7
+	WORD $0x0e6e8146 // smlal v6.4s, v10.4h, v14.4h
+	WORD $0x4e6e8146 // smlal2 v6.4s, v10.8h, v14.8h
+	ADD $124, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	MOVW 104(R0), R14
+	TBZ $3, R14, otherwise2
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+otherwise2:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, otherwise4
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+otherwise4:
+	FMOVQ F3, 0(R8)
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·spread8To8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $116, R0, R14
+	VLD1R (R14), [V9.S4]
+	MOVD R15, R6
+	MOVD R6, R7
+	MOVD 56(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 56(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 56(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 56(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 56(R0), R14
+	ADD R14, R11
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R12
+	ADD R16, R12
+	MOVW 4(R1), R13
+	FMOVQ 0(R12), F3
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F4
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F5
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F6
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F7
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F8
+	MOVD 48(R0), R14
+	ADD R14, R12
+	WORD $0x4e2984e7 // add v7.16b, v7.16b, v9.16b
+	WORD $0x4e298508 // add v8.16b, v8.16b, v9.16b
+	WORD $0x6e2584e0 // sub v0.16b, v7.16b, v5.16b
+	WORD $0x6e258461 // sub v1.16b, v3.16b, v5.16b
+	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
+	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
+	WORD $0x4e208422 // add v2.16b, v1.16b, v0.16b
+	WORD $0x3cad68c2 // str q2, [x6, x13]
+	WORD $0x6e2484c1 // sub v1.16b, v6.16b, v4.16b
+	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
+	WORD $0x4e218402 // add v2.16b, v0.16b, v1.16b
+	WORD $0x3cad6922 // str q2, [x9, x13]
+	WORD $0x6e218402 // sub v2.16b, v0.16b, v1.16b
+	WORD $0x3cad6942 // str q2, [x10, x13]
+	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
+	WORD $0x6e268500 // sub v0.16b, v8.16b, v6.16b
+	WORD $0x6e218402 // sub v2.16b, v0.16b, v1.16b
+	WORD $0x3cad6962 // str q2, [x11, x13]
+	WORD $0x4e2584a0 // add v0.16b, v5.16b, v5.16b
+	WORD $0x4e208400 // add v0.16b, v0.16b, v0.16b
+	WORD $0x6e2084e0 // sub v0.16b, v7.16b, v0.16b
+	WORD $0x4e248481 // add v1.16b, v4.16b, v4.16b
+	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
+	WORD $0x6e2184c1 // sub v1.16b, v6.16b, v1.16b
+	WORD $0x4e218402 // add v2.16b, v0.16b, v1.16b
+	WORD $0x3cad68e2 // str q2, [x7, x13]
+	WORD $0x6e218402 // sub v2.16b, v0.16b, v1.16b
+	WORD $0x3cad6902 // str q2, [x8, x13]
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·spread8To16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R15, R6
+	MOVD R6, R7
+	MOVD 56(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 56(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 56(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 56(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 56(R0), R14
+	ADD R14, R11
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R12
+	ADD R16, R12
+	MOVW 4(R1), R13
+	FMOVD 0(R12), F31
+	WORD $0x2f08a7e3 // uxtl v3.8h, v31.8b
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVD 0(R12), F31
+	WORD $0x2f08a7e4 // uxtl v4.8h, v31.8b
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVD 0(R12), F31
+	WORD $0x2f08a7e5 // uxtl v5.8h, v31.8b
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVD 0(R12), F31
+	WORD $0x2f08a7e6 // uxtl v6.8h, v31.8b
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVD 0(R12), F31
+	WORD $0x2f08a7e7 // uxtl v7.8h, v31.8b
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVD 0(R12), F31
+	WORD $0x2f08a7e8 // uxtl v8.8h, v31.8b
+	MOVD 48(R0), R14
+	ADD R14, R12
+	WORD $0x6e6584e0 // sub v0.8h, v7.8h, v5.8h
+	WORD $0x6e658461 // sub v1.8h, v3.8h, v5.8h
+	WORD $0x4f125421 // shl v1.8h, v1.8h, #2
+	WORD $0x4e608422 // add v2.8h, v1.8h, v0.8h
+	WORD $0x3cad68c2 // str q2, [x6, x13]
+	WORD $0x6e6484c1 // sub v1.8h, v6.8h, v4.8h
+	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
+	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6922 // str q2, [x9, x13]
+	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6942 // str q2, [x10, x13]
+	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
+	WORD $0x6e668500 // sub v0.8h, v8.8h, v6.8h
+	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6962 // str q2, [x11, x13]
+	WORD $0x4f1254a0 // shl v0.8h, v5.8h, #2
+	WORD $0x6e6084e0 // sub v0.8h, v7.8h, v0.8h
+	WORD $0x4f125481 // shl v1.8h, v4.8h, #2
+	WORD $0x6e6184c1 // sub v1.8h, v6.8h, v1.8h
+	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
+	WORD $0x3cad68e2 // str q2, [x7, x13]
+	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6902 // str q2, [x8, x13]
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·spread16To16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R15, R6
+	MOVD R6, R7
+	MOVD 56(R0), R14
+	ADD R14, R7
+	MOVD R7, R8
+	MOVD 56(R0), R14
+	ADD R14, R8
+	MOVD R8, R9
+	MOVD 56(R0), R14
+	ADD R14, R9
+	MOVD R9, R10
+	MOVD 56(R0), R14
+	ADD R14, R10
+	MOVD R10, R11
+	MOVD 56(R0), R14
+	ADD R14, R11
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R12
+	ADD R16, R12
+	MOVW 4(R1), R13
+	FMOVQ 0(R12), F3
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F4
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F5
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F6
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F7
+	MOVD 48(R0), R14
+	ADD R14, R12
+	FMOVQ 0(R12), F8
+	MOVD 48(R0), R14
+	ADD R14, R12
+	WORD $0x6e6584e0 // sub v0.8h, v7.8h, v5.8h
+	WORD $0x6e658461 // sub v1.8h, v3.8h, v5.8h
+	WORD $0x4f125421 // shl v1.8h, v1.8h, #2
+	WORD $0x4e608422 // add v2.8h, v1.8h, v0.8h
+	WORD $0x3cad68c2 // str q2, [x6, x13]
+	WORD $0x6e6484c1 // sub v1.8h, v6.8h, v4.8h
+	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
+	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6922 // str q2, [x9, x13]
+	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6942 // str q2, [x10, x13]
+	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
+	WORD $0x6e668500 // sub v0.8h, v8.8h, v6.8h
+	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6962 // str q2, [x11, x13]
+	WORD $0x4f1254a0 // shl v0.8h, v5.8h, #2
+	WORD $0x6e6084e0 // sub v0.8h, v7.8h, v0.8h
+	WORD $0x4f125481 // shl v1.8h, v4.8h, #2
+	WORD $0x6e6184c1 // sub v1.8h, v6.8h, v1.8h
+	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
+	WORD $0x3cad68e2 // str q2, [x7, x13]
+	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
+	WORD $0x3cad6902 // str q2, [x8, x13]
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
 	RET

@@ -7,18 +7,20 @@ import (
 	"unsafe"
 )
 
-// A path is the kernels for one instruction set. The plain Go path has none.
+// A path is the kernels for one instruction set. The plain Go path has no
+// tiles or sweeps.
 type path struct {
 	name  string
 	lanes int
 	dot   reduction
 	tiles [words][]tile // by width in vectors, from 1
+	codes codeKernels
 
 	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep
 	maxFloats, claim                                                         sweep
 	exp, logistic, normal, quadratic, ramp, rampGradient                     sweep
 	encodeUint8, encodeInt8, encodeInt16, toBFloat16, pairBFloat16, insert   sweep
-	offsetUint8, offsetInt16, maxCodes, addCodes, requantize, requantizeLean sweep
+	offsetUint8, offsetInt16, maxCodes, addCodes                             sweep
 	rerangeUint8, rerangeInt32, rerangeAround                                sweep
 }
 
@@ -30,7 +32,7 @@ type sweep func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 type reduction func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
 
 var (
-	paths  = append(vectorPaths(), &path{name: "go"})
+	paths  = append(vectorPaths(), &path{name: "go", codes: plainKernels})
 	active = paths[0]
 	// ErrPath is set if the variable QAT_KERNELS names no path of this machine.
 	ErrPath = Use(os.Getenv("QAT_KERNELS"))

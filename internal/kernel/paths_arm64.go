@@ -64,9 +64,66 @@ var neon = path{
 	offsetInt16:      offsetInt16NEON,
 	maxCodes:         maxCodesNEON,
 	addCodes:         addCodesNEON,
-	requantize:       requantizeNEON,
-	requantizeLean:   requantizeLeanNEON,
 	dot:              dotNEON,
+	codes: codeKernels{
+		lanes:  4,
+		planar: true,
+		words: [words]wordKernels{
+			Int16: {
+				products: []codeTile{
+					{8, 1, product8x1_Int16_NEON},
+					{1, 1, product1x1_Int16_NEON},
+					{8, 2, product8x2_Int16_NEON},
+					{4, 2, product4x2_Int16_NEON},
+					{1, 2, product1x2_Int16_NEON},
+					{8, 3, product8x3_Int16_NEON},
+					{4, 3, product4x3_Int16_NEON},
+					{1, 3, product1x3_Int16_NEON},
+					{6, 4, product6x4_Int16_NEON},
+					{4, 4, product4x4_Int16_NEON},
+					{3, 4, product3x4_Int16_NEON},
+					{1, 4, product1x4_Int16_NEON},
+					{1, 8, product1x8_Int16_NEON},
+				},
+				lanewise: lanewise_Int16_NEON,
+			},
+			Int8: {
+				products: []codeTile{
+					{8, 1, product8x1_Int8_NEON},
+					{1, 1, product1x1_Int8_NEON},
+					{8, 2, product8x2_Int8_NEON},
+					{4, 2, product4x2_Int8_NEON},
+					{1, 2, product1x2_Int8_NEON},
+					{8, 3, product8x3_Int8_NEON},
+					{4, 3, product4x3_Int8_NEON},
+					{1, 3, product1x3_Int8_NEON},
+					{6, 4, product6x4_Int8_NEON},
+					{4, 4, product4x4_Int8_NEON},
+					{3, 4, product3x4_Int8_NEON},
+					{1, 4, product1x4_Int8_NEON},
+					{1, 8, product1x8_Int8_NEON},
+				},
+				lanewise: lanewise_Int8_NEON,
+				slide:    [2]routine{slide1_Int8_NEON, slide2_Int8_NEON},
+			},
+		},
+		gather: []routine{
+			gather1_NEON,
+			gather2_NEON,
+			gather3_NEON,
+			gather4_NEON,
+		},
+		copy: [3]routine{
+			copy4_NEON,
+			copy2_NEON,
+			copy1_NEON,
+		},
+		widen:        widen_NEON,
+		add:          add_NEON,
+		spread8To8:   spread8To8_NEON,
+		spread8To16:  spread8To16_NEON,
+		spread16To16: spread16To16_NEON,
+	},
 }
 
 func tile10x1_Float32_NEON(args *byte)
@@ -130,6 +187,46 @@ func offsetUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func offsetInt16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func maxCodesNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func addCodesNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func requantizeNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func requantizeLeanNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func dotNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
+func product8x1_Int16_NEON(c *byte, dst, src, constants []byte)
+func product1x1_Int16_NEON(c *byte, dst, src, constants []byte)
+func product8x2_Int16_NEON(c *byte, dst, src, constants []byte)
+func product4x2_Int16_NEON(c *byte, dst, src, constants []byte)
+func product1x2_Int16_NEON(c *byte, dst, src, constants []byte)
+func product8x3_Int16_NEON(c *byte, dst, src, constants []byte)
+func product4x3_Int16_NEON(c *byte, dst, src, constants []byte)
+func product1x3_Int16_NEON(c *byte, dst, src, constants []byte)
+func product6x4_Int16_NEON(c *byte, dst, src, constants []byte)
+func product4x4_Int16_NEON(c *byte, dst, src, constants []byte)
+func product3x4_Int16_NEON(c *byte, dst, src, constants []byte)
+func product1x4_Int16_NEON(c *byte, dst, src, constants []byte)
+func product1x8_Int16_NEON(c *byte, dst, src, constants []byte)
+func lanewise_Int16_NEON(c *byte, dst, src, constants []byte)
+func product8x1_Int8_NEON(c *byte, dst, src, constants []byte)
+func product1x1_Int8_NEON(c *byte, dst, src, constants []byte)
+func product8x2_Int8_NEON(c *byte, dst, src, constants []byte)
+func product4x2_Int8_NEON(c *byte, dst, src, constants []byte)
+func product1x2_Int8_NEON(c *byte, dst, src, constants []byte)
+func product8x3_Int8_NEON(c *byte, dst, src, constants []byte)
+func product4x3_Int8_NEON(c *byte, dst, src, constants []byte)
+func product1x3_Int8_NEON(c *byte, dst, src, constants []byte)
+func product6x4_Int8_NEON(c *byte, dst, src, constants []byte)
+func product4x4_Int8_NEON(c *byte, dst, src, constants []byte)
+func product3x4_Int8_NEON(c *byte, dst, src, constants []byte)
+func product1x4_Int8_NEON(c *byte, dst, src, constants []byte)
+func product1x8_Int8_NEON(c *byte, dst, src, constants []byte)
+func lanewise_Int8_NEON(c *byte, dst, src, constants []byte)
+func slide1_Int8_NEON(c *byte, dst, src, constants []byte)
+func slide2_Int8_NEON(c *byte, dst, src, constants []byte)
+func gather1_NEON(c *byte, dst, src, constants []byte)
+func gather2_NEON(c *byte, dst, src, constants []byte)
+func gather3_NEON(c *byte, dst, src, constants []byte)
+func gather4_NEON(c *byte, dst, src, constants []byte)
+func copy4_NEON(c *byte, dst, src, constants []byte)
+func copy2_NEON(c *byte, dst, src, constants []byte)
+func copy1_NEON(c *byte, dst, src, constants []byte)
+func widen_NEON(c *byte, dst, src, constants []byte)
+func add_NEON(c *byte, dst, src, constants []byte)
+func spread8To8_NEON(c *byte, dst, src, constants []byte)
+func spread8To16_NEON(c *byte, dst, src, constants []byte)
+func spread16To16_NEON(c *byte, dst, src, constants []byte)

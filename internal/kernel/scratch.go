@@ -52,9 +52,8 @@ type Scratch struct {
 
 	memory []byte
 	used   int
-	tail   [64]int8
 	tile   tileArgs
-	job    *codeJob
+	job    *stepJob
 }
 
 // Reset takes back all that was borrowed.

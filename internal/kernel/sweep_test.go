@@ -49,16 +49,6 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 				codes = append(codes, guarded[int8](t, n))
 				return codes[len(codes)-1]
 			}
-			r := Requantizer{NewTable[int32](RequantizerRows, channels), uint32(rng.IntN(2)) << 31, 5, -100, 120, rng.IntN(2) == 0}
-			for row, limits := range [][2]int{{2, 30}, {1 << 30, math.MaxInt32}, {0, 64}, {31, 32}, {0, 12}} {
-				copy(r.Row(row), whole[int32](rng, channels, limits[0], limits[1]))
-			}
-			if r.Lean {
-				Fill(r.Row(Pre), 1)
-				Fill(r.Row(Sign), 32)
-			}
-			r.Spread()
-			r.Apply(outCodes(), whole[int32](rng, n+Slack, -9000, 9000), new(Scratch))
 			p, q := whole[int8](rng, n, -128, 127), whole[int8](rng, n, -128, 127)
 			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}}).Apply(outCodes(), p, q)
 			MaxCodes(outCodes(), p)

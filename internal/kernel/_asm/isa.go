@@ -17,6 +17,13 @@ var avx2, avx512, neonISA = isa{"AVX2", 8}, isa{"AVX512", 16}, isa{"NEON", 4}
 
 func (v isa) bytes() int { return 4 * v.lanes }
 
+func (v isa) registers() int {
+	if v == avx2 {
+		return 16
+	}
+	return 32
+}
+
 // vector returns a register for avo to allocate.
 func (v isa) vector() reg.VecVirtual {
 	if v == avx512 {

@@ -50,12 +50,6 @@ type machine interface {
 	where(x value, first comparison, others ...comparison) func(value) value
 	// truncate rounds each lane towards zero.
 	truncate(x value) value
-	// highProduct returns a function that gives (x×m + carry) >> 32 for signed x
-	// and m, the latter in memory, and an unsigned carry.
-	highProduct(carry value) func(x, m value) value
-	// inOrder returns a function that puts in order the bytes that two rounds of
-	// packing left. It is given kernel.packOrder.
-	inOrder(order value) func(value) value
 
 	// loop runs body, which handles so many elements, over all of them.
 	loop(elements int, body func())
@@ -107,17 +101,32 @@ var (
 // The operations on signed integers of so many bits. A pack saturates the lanes
 // of two vectors to half their size.
 var (
-	add32          = operation{build.VPADDD, add4s}
-	sub32          = operation{build.VPSUBD, sub4s}
-	mul32          = operation{build.VPMULLD, mul4s}
-	larger32       = operation{build.VPMAXSD, smax4s}
-	smaller32      = operation{build.VPMINSD, smin4s}
-	pack32         = operation{build.VPACKSSDW, halves{sqxtn4h, sqxtn8h}}
-	add16          = operation{build.VPADDW, add8h}
-	addSaturated16 = operation{build.VPADDSW, sqadd8h}
-	pack16         = operation{build.VPACKSSWB, halves{sqxtn8b, sqxtn16b}}
-	larger8        = operation{build.VPMAXSB, smax16b}
-	smaller8       = operation{build.VPMINSB, smin16b}
+	add32            = operation{build.VPADDD, add4s}
+	sub32            = operation{build.VPSUBD, sub4s}
+	mul32            = operation{build.VPMULLD, mul4s}
+	larger32         = operation{build.VPMAXSD, smax4s}
+	smaller32        = operation{build.VPMINSD, smin4s}
+	pack32           = operation{build.VPACKSSDW, halves{sqxtn4h, sqxtn8h}}
+	add16            = operation{build.VPADDW, add8h}
+	addSaturated16   = operation{build.VPADDSW, sqadd8h}
+	sub16            = operation{build.VPSUBW, sub8h}
+	left16           = operation{build.VPSLLW, shl8h} // by an immediate
+	packUnsigned16   = operation{build.VPACKUSWB, halves{sqxtun8b, sqxtun16b}}
+	add8             = operation{build.VPADDB, add16b}
+	sub8             = operation{build.VPSUBB, sub16b}
+	larger8          = operation{build.VPMAXSB, smax16b}
+	smallerUnsigned8 = operation{build.VPMINUB, umin16b}
+)
+
+// The operations that interleave the low or the high halves of each 16 bytes of
+// two vectors. Pairs are in the order that the instruction set's Int16 words need.
+var (
+	low8      = operation{build.VPUNPCKLBW, zip16b[0]}
+	high8     = operation{build.VPUNPCKHBW, zip16b[1]}
+	low16     = operation{build.VPUNPCKLWD, zip8h[0]}
+	high16    = operation{build.VPUNPCKHWD, zip8h[1]}
+	lowPairs  = operation{build.VPUNPCKLBW, zip4s[0]}
+	highPairs = operation{build.VPUNPCKHBW, zip4s[1]}
 )
 
 // The operations that widen bytes in memory.

@@ -2,7 +2,8 @@
 // that avo stays out of users' builds. Run go generate in the parent folder.
 //
 // A sweep is described once, for a [machine] that has an x86 and an arm64 form.
-// Tiles share their shapes and arguments, and are written for each.
+// So is a routine of the integer engine, for a [core]. The tiles of training
+// share their shapes and arguments, and are written for each.
 package main
 
 import (
@@ -39,6 +40,7 @@ func main() {
 type assembler interface {
 	tile(w word, rows, vectors int, name string)
 	sweep(name, result string, describe func(sweep))
+	core() core
 }
 
 // path emits an instruction set's kernels, and returns their kernel.path.
@@ -46,6 +48,7 @@ func (v isa) path(a assembler) string {
 	var fields strings.Builder
 	eachTile(&fields, v, a.tile)
 	eachSweep(&fields, v, a.sweep)
+	eachRoutine(&fields, v, a.core())
 	return fmt.Sprintf("\nvar %s = path{\nname: %[1]q,\nlanes: %d,\n%s}\n", strings.ToLower(v.name), v.lanes, &fields)
 }
 

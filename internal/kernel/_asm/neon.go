@@ -49,25 +49,32 @@ var (
 	add8h   = alike(0x4e608400, "add", "8h", 3)
 	sqadd8h = alike(0x4e600c00, "sqadd", "8h", 3)
 	smax16b = alike(0x4e206400, "smax", "16b", 3)
-	smin16b = alike(0x4e206c00, "smin", "16b", 3)
+	umin16b = alike(0x6e206c00, "umin", "16b", 3)
+	sub8h   = alike(0x6e608400, "sub", "8h", 3)
+	add16b  = alike(0x4e208400, "add", "16b", 3)
+	sub16b  = alike(0x6e208400, "sub", "16b", 3)
 
-	sxtl8h   = instruction{0x0f08a400, "sxtl v%d.8h, v%d.8b"}
-	sxtl4s   = instruction{0x0f10a400, "sxtl v%d.4s, v%d.4h"}
-	uxtl8h   = instruction{0x2f08a400, "uxtl v%d.8h, v%d.8b"}
-	uxtl4s   = instruction{0x2f10a400, "uxtl v%d.4s, v%d.4h"}
-	uxtl2d   = instruction{0x2f20a400, "uxtl v%d.2d, v%d.2s"}
-	xtn4h    = instruction{0x0e612800, "xtn v%d.4h, v%d.4s"}
-	xtn8b    = instruction{0x0e212800, "xtn v%d.8b, v%d.8h"}
-	sqxtn4h  = instruction{0x0e614800, "sqxtn v%d.4h, v%d.4s"}
-	sqxtn8h  = instruction{0x4e614800, "sqxtn2 v%d.8h, v%d.4s"}
-	sqxtn8b  = instruction{0x0e214800, "sqxtn v%d.8b, v%d.8h"}
-	sqxtn16b = instruction{0x4e214800, "sqxtn2 v%d.16b, v%d.8h"}
-	smull    = instruction{0x0ea0c000, "smull v%d.2d, v%d.2s, v%d.2s"}
-	smull2   = instruction{0x4ea0c000, "smull2 v%d.2d, v%d.4s, v%d.4s"}
-	addhn    = instruction{0x0ea04000, "addhn v%d.2s, v%d.2d, v%d.2d"}
-	addhn2   = instruction{0x4ea04000, "addhn2 v%d.4s, v%d.2d, v%d.2d"}
+	zip16b = [2]instruction{alike(0x4e003800, "zip1", "16b", 3), alike(0x4e007800, "zip2", "16b", 3)}
+	zip8h  = [2]instruction{alike(0x4e403800, "zip1", "8h", 3), alike(0x4e407800, "zip2", "8h", 3)}
+	zip4s  = [2]instruction{alike(0x4e803800, "zip1", "4s", 3), alike(0x4e807800, "zip2", "4s", 3)}
+
+	sxtl8h    = instruction{0x0f08a400, "sxtl v%d.8h, v%d.8b"}
+	sxtl4s    = instruction{0x0f10a400, "sxtl v%d.4s, v%d.4h"}
+	uxtl8h    = instruction{0x2f08a400, "uxtl v%d.8h, v%d.8b"}
+	uxtl4s    = instruction{0x2f10a400, "uxtl v%d.4s, v%d.4h"}
+	xtn4h     = instruction{0x0e612800, "xtn v%d.4h, v%d.4s"}
+	xtn8b     = instruction{0x0e212800, "xtn v%d.8b, v%d.8h"}
+	sqxtn4h   = instruction{0x0e614800, "sqxtn v%d.4h, v%d.4s"}
+	sqxtn8h   = instruction{0x4e614800, "sqxtn2 v%d.8h, v%d.4s"}
+	sqxtun8b  = instruction{0x2e212800, "sqxtun v%d.8b, v%d.8h"}
+	sqxtun16b = instruction{0x6e212800, "sqxtun2 v%d.16b, v%d.8h"}
+	smull     = instruction{0x0ea0c000, "smull v%d.2d, v%d.2s, v%d.2s"}
+	smull2    = instruction{0x4ea0c000, "smull2 v%d.2d, v%d.4s, v%d.4s"}
+	addhn     = instruction{0x0ea04000, "addhn v%d.2s, v%d.2d, v%d.2d"}
+	addhn2    = instruction{0x4ea04000, "addhn2 v%d.4s, v%d.2d, v%d.2d"}
 
 	fmlaFirst = instruction{0x4f801000, "fmla v%d.4s, v%d.4s, v%d.s[0]"}
+	sdot      = instruction{0x4e809400, "sdot v%d.4s, v%d.16b, v%d.16b"}
 	sdotFirst = instruction{0x4f80e000, "sdot v%d.4s, v%d.16b, v%d.4b[0]"}
 	// By the half of Vn that is multiplied.
 	smlal = [2]instruction{
@@ -88,12 +95,18 @@ var ldr = map[int]instruction{
 	16: {0x3ce06800, "ldr q%d, [x%d, x%d]"},
 }
 
-// A shift returns the instruction that shifts 32-bit lanes by so many bits.
+// str stores a vector at the sum of two general registers.
+var str = instruction{0x3ca06800, "str q%d, [x%d, x%d]"}
+
+// A shift returns the instruction that shifts lanes by so many bits.
 type shift func(bits uint32) instruction
 
 var (
 	shl shift = func(bits uint32) instruction {
 		return instruction{0x4f005400 | (32+bits)<<16, fmt.Sprintf("shl v%%d.4s, v%%d.4s, #%d", bits)}
+	}
+	shl8h shift = func(bits uint32) instruction {
+		return instruction{0x4f005400 | (16+bits)<<16, fmt.Sprintf("shl v%%d.8h, v%%d.8h, #%d", bits)}
 	}
 	ushr shift = func(bits uint32) instruction {
 		return instruction{0x6f000400 | (64-bits)<<16, fmt.Sprintf("ushr v%%d.4s, v%%d.4s, #%d", bits)}

@@ -151,7 +151,6 @@ func (m *neon) apply(op operation, operands ...value) value { return op.neon.emi
 func (m *neon) accumulate(sum, x, y value)                  { m.update(fmla, sum, x, y) }
 func (m *neon) horner(y, x, c value) value                  { return sweep{m}.fma(y, x, c) }
 func (m *neon) truncate(x value) value                      { return frintz.emit(m, x) }
-func (*neon) inOrder(value) func(value) value               { return func(x value) value { return x } }
 
 // update emits an instruction that writes to dst, and returns dst.
 func (m *neon) update(in instruction, dst value, operands ...value) value {
@@ -170,14 +169,6 @@ func (m *neon) where(x value, first comparison, others ...comparison) func(value
 		mask = m.apply(and, mask, compare[c.predicate].emit(m, x, c.with))
 	}
 	return func(y value) value { return m.apply(and, mask, y) }
-}
-
-func (m *neon) highProduct(carry value) func(x, by value) value {
-	carry = uxtl2d.emit(m, carry)
-	return func(x, by value) value {
-		x, by = m.register(x), m.register(by)
-		return m.update(addhn2, addhn.emit(m, smull.emit(m, x, by), carry), smull2.emit(m, x, by), carry)
-	}
 }
 
 func (m *neon) loop(elements int, body func()) {

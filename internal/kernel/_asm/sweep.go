@@ -178,8 +178,6 @@ var sweeps = []description{
 			s.narrow(dst, s.apply(smaller32, s.apply(larger32, sum, lo), hi), 1, true)
 		})
 	}},
-	{"requantize", requantize(false)},
-	{"requantizeLean", requantize(true)},
 }
 
 func encode(size int, signed bool) func(s sweep) {
@@ -204,37 +202,6 @@ func rerange(size int, least, greatest float32, store func(s sweep, m, x value))
 			v := s.apply(mul, s.apply(add, s.apply(mul, s.apply(toFloat, codes), step), offset), gain)
 			v = s.truncate(s.apply(add, s.apply(or, s.apply(and, v, sign), underHalf), v))
 			store(s, dst, s.apply(toInt, s.apply(smaller, s.apply(larger, s.apply(sub, v, base), lo), hi)))
-		})
-	}
-}
-
-// requantize takes four vectors at a time, so that it saturates them as bytes.
-// The lean form is for tables whose Pre and Sign change nothing.
-func requantize(lean bool) func(s sweep) {
-	return func(s sweep) {
-		dst, sums, t := s.stream(0, 1), s.stream(1, 4), s.table(2, 5)
-		highProduct, lo, hi, zero := s.highProduct(s.scalar(0)), s.scalar(1), s.scalar(2), s.scalar(3)
-		inOrder := s.inOrder(s.fixed(3))
-		rescale := func(vector int) value {
-			at := func(m value) value { return s.beyond(m, vector*s.bytes()) }
-			x := at(sums)
-			if !lean {
-				x = s.apply(mul32, s.load(x), at(t[0]))
-			}
-			y := s.apply(add32, highProduct(x, at(t[1])), at(t[2]))
-			if !lean {
-				y = s.apply(sub32, y, s.apply(rightBy, x, at(t[3])))
-			}
-			return s.apply(rightSigned, y, at(t[4]))
-		}
-		pair := func(vector int) value {
-			high := rescale(vector + 1)
-			return s.apply(addSaturated16, s.apply(pack32, rescale(vector), high), zero)
-		}
-		s.loop(s.bytes(), func() {
-			high := pair(2)
-			codes := inOrder(s.apply(pack16, pair(0), high))
-			s.store(dst, s.apply(smaller8, s.apply(larger8, codes, lo), hi))
 		})
 	}
 }

@@ -162,32 +162,6 @@ func (m *x86) truncate(x value) value {
 	return whole
 }
 
-// highProduct multiplies the even lanes and the odd ones apart, to 64 bits.
-func (m *x86) highProduct(carry value) func(x, by value) value {
-	carry = m.emit(VPSRLQ, U8(32), carry)
-	evenLanes := reg.K1
-	if m.isa == avx512 {
-		bits := GP32()
-		MOVL(U32(0x5555), bits)
-		KMOVW(bits, evenLanes)
-	}
-	return func(x, by value) value {
-		even := m.emit(VPADDQ, carry, m.emit(VPMULDQ, x, m.load(by)))
-		odd := m.emit(VPADDQ, carry, m.emit(VPMULDQ, m.emit(VMOVSHDUP, by), m.emit(VMOVSHDUP, x)))
-		if m.isa == avx512 {
-			VMOVSHDUP(even, evenLanes, odd)
-		} else {
-			VPBLENDD(U8(0x55), m.emit(VMOVSHDUP, even), odd, odd)
-		}
-		return odd
-	}
-}
-
-func (m *x86) inOrder(order value) func(value) value {
-	order = m.load(order)
-	return func(x value) value { return m.emit(VPERMD, x, order) }
-}
-
 func (m *x86) loop(elements int, body func()) {
 	n, zero := Load(Param("n"), GP64()), GP64()
 	XORQ(zero, zero)

@@ -1,0 +1,194 @@
+package main
+
+// The routines in this file make a vector of codes from vectors of codes. They
+// interleave those into four vectors of words, and packing undoes that order.
+
+// quads interleaves three or four vectors of bytes. The third of three is doubled.
+func (c *coder) quads(q []vec, taps ...memory) {
+	c.load(t0, taps[0])
+	c.load(t1, taps[1])
+	c.do(low8, q[0], t0, t1)
+	c.do(high8, q[2], t0, t1)
+	c.load(t2, taps[2])
+	last := t2
+	if len(taps) == 4 {
+		last = t1
+		c.load(last, taps[3])
+	}
+	c.do(low8, t0, t2, last)
+	c.do(high8, t1, t2, last)
+	for i, second := range []vec{t0, t1} {
+		c.do(high16, q[2*i+1], q[2*i], second)
+		c.do(low16, q[2*i], q[2*i], second)
+	}
+}
+
+// pairs interleaves the bytes of t0 and t1 as Int16 words.
+func (c *coder) pairs(q []vec, zero vec) {
+	c.do(lowPairs, q[0], t0, t1)
+	c.do(highPairs, q[2], t0, t1)
+	for i := 0; i < 4; i += 2 {
+		c.do(high8, q[i+1], q[i], zero)
+		c.do(low8, q[i], q[i], zero)
+	}
+}
+
+func (c *coder) zero() vec {
+	zero := c.take(1)[0]
+	c.do(xor, zero, zero, zero)
+	return zero
+}
+
+// finishVector stores the codes of four vectors of sums.
+func (c *coder) finishVector(g grid, dst general) {
+	c.rescale(g)
+	c.store(dst.at(0), c.pack(g.sums)[0])
+}
+
+func (c *coder) lanewise(w word) {
+	g, q, zero := c.grid(shape{1, 4}), c.take(4), c.zero()
+	src, dst, weights := row(4), row(5), row(6)
+	taps := []memory{src.by(row(0)), src.by(row(1)), src.by(row(2)), src.by(row(3))}
+	if w.name == "Int16" {
+		taps = taps[:2]
+	}
+	c.walk(entry, callRows, 3, func() {
+		c.point(src, srcParameter, 0)
+		c.point(dst, dstParameter, 1)
+		c.point(constants, constantsParameter, 2)
+		for j, sum := range g.sums {
+			c.load(sum, c.constant(g, 0, j))
+		}
+		c.set(weights, constants)
+		c.plus(weights, callHeader)
+		c.walk(cursor, callDepth, len(taps), func() {
+			for i := range taps {
+				c.set32(row(i), cursor.at(4*i))
+			}
+			if len(taps) == 4 {
+				c.quads(q, taps...)
+			} else {
+				c.load(t0, taps[0])
+				c.load(t1, taps[1])
+				c.pairs(q, zero)
+			}
+			for j, sum := range g.sums {
+				c.dot(w, sum, q[j], weights.at(j*c.bytes()))
+			}
+			c.plus(weights, 4*c.bytes())
+		})
+		c.finishVector(g, dst)
+	})
+}
+
+// slide keeps the weights in registers, and with them the interleaved rows that
+// the next result down will need.
+func (c *coder) slide(w word, stride int) {
+	g, start, weights, upper, lower := c.grid(shape{1, 4}), c.take(4), c.take(12), c.take(4), c.take(4)
+	src, dst, left := row(3), row(4), row(5)
+	next := func(q []vec) {
+		c.quads(q, src.by(row(0)), src.by(row(1)), src.by(row(2)))
+		c.plus(src, callSrcStride)
+	}
+	multiply := func(q []vec, y int) {
+		for j, sum := range g.sums {
+			c.dot(w, sum, q[j], weights[4*y+j])
+		}
+	}
+	c.set(cursor, callDepth)
+	for i := range 3 {
+		c.set32(row(i), cursor.at(4*i))
+	}
+	c.walk(entry, callRows, 3, func() {
+		c.point(src, srcParameter, 0)
+		c.point(dst, dstParameter, 1)
+		c.point(constants, constantsParameter, 2)
+		c.set(cursor, constants)
+		c.plus(cursor, callHeader)
+		for j, v := range start {
+			c.load(v, c.constant(g, 0, j))
+		}
+		for j, v := range weights {
+			c.load(v, cursor.at(j*c.bytes()))
+		}
+		next(upper)
+		if stride == 1 {
+			next(lower)
+		}
+		c.set(left, callCount)
+		c.plus(left, -1)
+		c.label("down")
+		for j, sum := range g.sums {
+			c.load(sum, start[j])
+		}
+		multiply(upper, 0)
+		if stride == 1 {
+			multiply(lower, 1)
+			for j := range upper {
+				c.load(upper[j], lower[j])
+			}
+			next(lower)
+			multiply(lower, 2)
+		} else {
+			next(lower)
+			multiply(lower, 1)
+			next(upper)
+			multiply(upper, 2)
+		}
+		c.finishVector(g, dst)
+		c.plus(dst, callDstStride)
+		c.plus(left, -1)
+		c.unlessNegative(left, "down")
+	})
+}
+
+// add multiplies each pair by the low seven bits of its factors, and then by the rest.
+func (c *coder) add() {
+	sums, q, zero, k := c.take(4), c.take(4), c.zero(), c.take(3)
+	start, low, high := k[0], k[1], k[2]
+	c.set(constants, constantsParameter)
+	for i, v := range k {
+		c.load(v, constants.at(i*c.bytes()))
+	}
+	c.walk(entry, callRows, 3, func() {
+		c.point(row(0), srcParameter, 0)
+		c.point(row(1), srcParameter, 2)
+		c.plus(row(1), callSrcStride)
+		c.point(row(2), dstParameter, 1)
+		for i, t := range []vec{t0, t1} {
+			c.load(t, row(i).at(0))
+			c.do(add8, t, t, constants.at((3+i)*c.bytes()))
+		}
+		c.pairs(q, zero)
+		for j, sum := range sums {
+			c.load(sum, start)
+			c.dot(int16Word, sum, q[j], low)
+			c.do(left, q[j], q[j], 7)
+			c.dot(int16Word, sum, q[j], high)
+		}
+		c.eachWith(rightSigned, sums, callShift)
+		c.store(row(2).at(0), c.pack(sums)[0])
+	})
+}
+
+func (c *coder) copy(quarters int) {
+	c.lifted(func(dst memory) { c.storeQuarters(dst, t0, 0, quarters) })
+}
+
+func (c *coder) copyWide() {
+	c.lifted(func(dst memory) {
+		c.widen(t0, t0)
+		c.store(dst, t0)
+	})
+}
+
+// lifted has each entry's vector stored from t0, with the call's lift added.
+func (c *coder) lifted(store func(dst memory)) {
+	c.splat(t1, callLift)
+	c.walk(entry, callRows, 2, func() {
+		c.plus(offset, srcParameter)
+		c.point(row(0), dstParameter, 1)
+		c.do(add8, t0, t1, offset.at(0))
+		store(row(0).at(0))
+	})
+}

@@ -1,0 +1,97 @@
+package main
+
+// spread applies kernel.winogradInput to elements of so many bytes, making ones
+// of so many.
+func (c *coder) spread(from, to int) {
+	d, lift := c.take(6), c.take(1)[0]
+	plus, minus := add16, sub16
+	double := func(dst, x vec, times int) { c.do(left16, dst, x, times) }
+	if to == 1 {
+		plus, minus = add8, sub8
+		double = func(dst, x vec, times int) {
+			for range times {
+				c.do(add8, dst, x, x)
+				x = dst
+			}
+		}
+		c.splat(lift, callLift)
+	}
+	src, dst := row(6), row(7)
+	put := func(i int, op operation, x, y vec) {
+		c.do(op, t2, x, y)
+		c.store(row(i).by(dst), t2)
+	}
+	c.set(row(0), dstParameter)
+	c.fan(0, 6, callDstStride)
+	c.walk(entry, callRows, 2, func() {
+		c.point(src, srcParameter, 0)
+		c.set32(dst, entry.at(4))
+		for _, v := range d {
+			if from < to {
+				c.widen(v, src.at(0))
+			} else {
+				c.load(v, src.at(0))
+			}
+			c.plus(src, callSrcStride)
+		}
+		if to == 1 { // each result has exactly one of these
+			c.do(plus, d[4], d[4], lift)
+			c.do(plus, d[5], d[5], lift)
+		}
+		c.do(minus, t0, d[4], d[2])
+		c.do(minus, t1, d[0], d[2])
+		double(t1, t1, 2)
+		put(0, plus, t1, t0)
+
+		c.do(minus, t1, d[3], d[1])
+		double(t1, t1, 1)
+		put(3, plus, t0, t1)
+		put(4, minus, t0, t1)
+		double(t1, t1, 1)
+		c.do(minus, t0, d[5], d[3])
+		put(5, minus, t0, t1)
+
+		double(t0, d[2], 2)
+		c.do(minus, t0, d[4], t0)
+		double(t1, d[1], 2)
+		c.do(minus, t1, d[3], t1)
+		put(1, plus, t0, t1)
+		put(2, minus, t0, t1)
+	})
+}
+
+// gather is a tile whose four rows are kernel.winogradOutput times six rows of sums.
+func (c *coder) gather(vectors int) {
+	g := c.grid(shape{4, vectors})
+	c.walk(entry, callRows, 2*g.rows, func() {
+		c.point(row(0), srcParameter, 0)
+		c.fan(0, 6, callSrcStride)
+		for j := range vectors {
+			y, m := g.column(j), func(i int) memory { return row(i).at(j * c.bytes()) }
+			butterfly := func(sum, difference vec, i int) {
+				c.load(t0, m(i))
+				c.load(t1, m(i+1))
+				c.do(add32, sum, t0, t1)
+				c.do(sub32, difference, t0, t1)
+			}
+			butterfly(y[0], y[1], 1)
+			butterfly(t2, t0, 3)
+			c.do(left, y[2], t2, 2)
+			c.do(add32, y[2], y[2], y[0])
+			c.do(add32, t2, t2, m(0))
+			c.do(add32, y[0], y[0], t2)
+			c.do(add32, t0, t0, t0)
+			c.do(add32, y[3], t0, m(5))
+			c.do(left, y[3], y[3], 2)
+			c.do(add32, y[3], y[3], y[1])
+			c.do(add32, y[1], y[1], t0)
+		}
+		c.finishTile(g, func() {
+			c.eachWith(mul32, g.sums, callInverse)
+			c.eachWith(rightSigned, g.sums, callShift)
+			for j := range vectors {
+				c.each(add32, g.column(j), c.constant(g, 0, j))
+			}
+		})
+	})
+}

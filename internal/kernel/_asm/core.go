@@ -1,0 +1,180 @@
+package main
+
+import "fmt"
+
+// A core emits the routines of kernel.codeKernels. They need every register, so
+// unlike a sweep they name their own.
+type core interface {
+	// routine emits a function with the signature of kernel.routine.
+	routine(name string, body func())
+	label(name string)
+	jump(label string)
+	// unlessNegative jumps if r ≥ 0, and unlessFlag if the call lacks the flag.
+	unlessNegative(r general, label string)
+	unlessFlag(flag int, label string)
+
+	// set and plus take a general, a parameter or 64 bits of memory; plus also an int.
+	set(r general, x any)
+	plus(r general, x any)
+	set32(r general, m memory)
+	prefetch(m memory)
+
+	// load takes a vec or memory.
+	load(v vec, x any)
+	store(m memory, v vec)
+	// storeQuarters stores n quarters of v from the first, a multiple of n.
+	storeQuarters(m memory, v vec, first, n int)
+	// splat puts 32 bits in every lane, and widen makes 16 bits of each byte in
+	// the low half of a vec or in memory.
+	splat(v vec, m memory)
+	widen(v vec, x any)
+	// do takes vecs, of which the last may be memory or the count of a shift.
+	do(op operation, dst vec, operands ...any)
+
+	// dot adds the products of the words of a and b to sum. loadWord fetches one
+	// word for dotWord, which uses it for every lane.
+	dot(w word, sum, a vec, b any)
+	loadWord(v vec, m memory)
+	dotWord(w word, sum, a, b vec)
+	// scale rounds the float32 x×factor + offset to an integer, in place.
+	scale(x, factor, offset vec)
+	// highProduct sets each x to (x×m + carry) >> 32. It overwrites the temporaries.
+	highProduct(xs []vec, m, carry memory)
+	// reorder puts in order the bytes that two rounds of packing left in each x.
+	reorder(xs []vec, order memory)
+}
+
+type (
+	general   int // one of 14 registers
+	vec       int // a vector register; the last one is the core's own
+	parameter int // the offset of a routine's pointer argument
+)
+
+// The temporaries are the first vector registers.
+const t0, t1, t2, temporaries vec = 0, 1, 2, 3
+
+const (
+	callParameter, dstParameter, srcParameter, constantsParameter parameter = 0, 8, 32, 56
+
+	routineSignature = "(c *byte, dst, src, constants []byte)"
+	routineBytes     = 80
+)
+
+// The general registers. Those from firstRow point to rows of operands.
+const (
+	theCall general = iota
+	entry           // the current one of the call's rows
+	cursor          // in the call's depth
+	offset
+	constants
+	ahead
+	firstRow
+)
+
+// A memory is the place base + index + disp. It has an index or a displacement.
+type memory struct {
+	base, index general // no index is theCall
+	disp        int
+}
+
+func (r general) at(disp int) memory      { return memory{base: r, disp: disp} }
+func (r general) by(index general) memory { return memory{base: r, index: index} }
+
+func row(i int) general { return firstRow + general(i) }
+
+// The fields of kernel.call.
+var (
+	callRows      = theCall.at(0)
+	callDepth     = theCall.at(24)
+	callSrcStride = theCall.at(48)
+	callDstStride = theCall.at(56)
+	callCount     = theCall.at(64)
+	callHeader    = theCall.at(72)
+	callAhead     = theCall.at(80)
+	callPace      = theCall.at(88)
+	callCarry     = theCall.at(96)
+	callFlags     = theCall.at(104)
+	callZero      = theCall.at(108)
+	callTop       = theCall.at(112)
+	callLift      = theCall.at(116)
+	callInverse   = theCall.at(120)
+	callShift     = theCall.at(124)
+	callOrder     = theCall.at(128)
+)
+
+// The bits of kernel.call's flags.
+const (
+	flagCodes = iota
+	flagFloat
+	flagFull
+	flagZero
+	flagTrim
+)
+
+// A coder describes one routine.
+type coder struct {
+	core
+	isa
+	taken  vec
+	labels int
+}
+
+// take returns n vector registers that are not in use.
+func (c *coder) take(n int) []vec {
+	all := make([]vec, n)
+	for i := range all {
+		all[i] = temporaries + c.taken
+		c.taken++
+	}
+	if c.free() < 0 {
+		panic("a routine needs too many vector registers")
+	}
+	return all
+}
+
+func (c *coder) free() int { return c.registers() - 1 - int(temporaries+c.taken) }
+
+func (c *coder) newLabel(name string) string {
+	c.labels++
+	return fmt.Sprint(name, c.labels)
+}
+
+// when emits the first body for calls with the flag, and any second for the others.
+func (c *coder) when(flag int, bodies ...func()) {
+	otherwise, end := c.newLabel("otherwise"), c.newLabel("end")
+	c.unlessFlag(flag, otherwise)
+	bodies[0]()
+	if len(bodies) > 1 {
+		c.jump(end)
+		defer c.label(end)
+		defer bodies[1]()
+	}
+	c.label(otherwise)
+}
+
+// walk runs body while r steps through a table of int32, so many at a time, up
+// to the negative one that ends it. The offset register has the first of them.
+func (c *coder) walk(r general, table memory, step int, body func()) {
+	loop := c.newLabel("loop")
+	c.set(r, table)
+	c.set32(offset, r.at(0))
+	c.label(loop)
+	body()
+	c.plus(r, 4*step)
+	c.set32(offset, r.at(0))
+	c.unlessNegative(offset, loop)
+}
+
+// point sets r to the parameter plus number i of the current entry.
+func (c *coder) point(r general, p parameter, i int) {
+	c.set32(r, entry.at(4*i))
+	c.plus(r, p)
+}
+
+// fan sets the next n−1 row registers after the first, each a stride further on.
+func (c *coder) fan(first, n int, stride memory) {
+	for i := first + 1; i < first+n; i++ {
+		c.set(row(i), row(i-1))
+		c.plus(row(i), stride)
+	}
+}

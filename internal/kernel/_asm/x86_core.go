@@ -1,0 +1,161 @@
+package main
+
+import (
+	"slices"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// x86Core is the [core] for AVX2 and AVX-512.
+type x86Core struct{ isa }
+
+var (
+	generals       = []reg.Register{reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15}
+	parameterNames = map[parameter]string{callParameter: "c", dstParameter: "dst_base", srcParameter: "src_base", constantsParameter: "constants_base"}
+)
+
+func (v isa) core() core { return x86Core{v} }
+
+func (c x86Core) op(x any) Op {
+	switch x := x.(type) {
+	case general:
+		return generals[x]
+	case vec:
+		return c.register(int(x))
+	case parameter:
+		return NewParamAddr(parameterNames[x], int(x))
+	case memory:
+		if x.index != theCall {
+			return Mem{Base: generals[x.base], Index: generals[x.index], Scale: 1}
+		}
+		return Mem{Base: generals[x.base], Disp: x.disp}
+	}
+	return U8(x.(int))
+}
+
+// part returns the low bytes of a register, at least 16.
+func part(v vec, bytes int) Op {
+	return reg.Vector.Lookup(reg.Index(v), map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}[max(bytes, 16)])
+}
+
+func (c x86Core) spare() vec { return vec(c.registers() - 1) }
+
+func (c x86Core) routine(name string, body func()) {
+	TEXT(name, NOSPLIT, "func"+routineSignature)
+	c.set(theCall, callParameter)
+	body()
+	VZEROUPPER()
+	RET()
+}
+
+func (x86Core) label(name string) { Label(name) }
+func (x86Core) jump(label string) { JMP(LabelRef(label)) }
+
+func (c x86Core) unlessNegative(r general, label string) {
+	TESTQ(c.op(r), c.op(r))
+	JPL(LabelRef(label))
+}
+
+func (c x86Core) unlessFlag(flag int, label string) {
+	TESTB(U8(1<<flag), c.op(callFlags))
+	JE(LabelRef(label))
+}
+
+func (c x86Core) set(r general, x any)      { MOVQ(c.op(x), c.op(r)) }
+func (c x86Core) set32(r general, m memory) { MOVLQSX(c.op(m), c.op(r)) }
+func (c x86Core) prefetch(m memory)         { PREFETCHT1(c.op(m)) }
+
+func (c x86Core) plus(r general, x any) {
+	if n, ok := x.(int); ok {
+		ADDQ(I32(n), c.op(r))
+		return
+	}
+	ADDQ(c.op(x), c.op(r))
+}
+
+func (c x86Core) load(v vec, x any)        { VMOVUPS(c.op(x), c.op(v)) }
+func (c x86Core) store(m memory, v vec)    { VMOVUPS(c.op(v), c.op(m)) }
+func (c x86Core) splat(v vec, m memory)    { VPBROADCASTD(c.op(m), c.op(v)) }
+func (c x86Core) loadWord(v vec, m memory) { c.splat(v, m) }
+
+func (c x86Core) storeQuarters(m memory, v vec, first, n int) {
+	bytes, piece := n*c.lanes, U8(first/n)
+	switch {
+	case bytes == 8:
+		if first >= 2 {
+			VEXTRACTI128(U8(1), c.op(v), part(c.spare(), 16))
+			v = c.spare()
+		}
+		[]func(...Op){VMOVLPS, VMOVHPS}[first%2](part(v, 16), c.op(m))
+	case first == 0:
+		VMOVUPS(part(v, bytes), c.op(m))
+	case c.isa == avx2:
+		VEXTRACTI128(piece, c.op(v), c.op(m))
+	case bytes == 16:
+		VEXTRACTI32X4(piece, c.op(v), c.op(m))
+	default:
+		VEXTRACTI64X4(piece, c.op(v), c.op(m))
+	}
+}
+
+func (c x86Core) widen(v vec, x any) {
+	from := c.op(x)
+	if half, ok := x.(vec); ok {
+		from = part(half, c.bytes()/2)
+	}
+	VPMOVZXBW(from, c.op(v))
+}
+
+func (c x86Core) do(op operation, dst vec, operands ...any) {
+	var all []Op
+	for _, x := range slices.Backward(operands) {
+		all = append(all, c.op(x))
+	}
+	op.x86(append(all, c.op(dst))...)
+}
+
+func (c x86Core) dot(w word, sum, a vec, b any) {
+	switch {
+	case w.name == "Uint8":
+		VPDPBUSD(c.op(b), c.op(a), c.op(sum))
+	case c.isa == avx512:
+		VPDPWSSD(c.op(b), c.op(a), c.op(sum))
+	default:
+		VPMADDWD(c.op(b), c.op(a), c.op(c.spare()))
+		c.do(add32, sum, sum, c.spare())
+	}
+}
+
+func (c x86Core) dotWord(w word, sum, a, b vec) { c.dot(w, sum, a, b) }
+
+func (c x86Core) scale(x, factor, offset vec) {
+	VFMADD213PS(c.op(offset), c.op(factor), c.op(x))
+	c.do(toInt, x, x)
+}
+
+// highProduct multiplies the even lanes and the odd ones apart, to 64 bits.
+func (c x86Core) highProduct(xs []vec, m, carry memory) {
+	odd := c.op(c.spare())
+	c.load(t0, m)
+	VMOVSHDUP(c.op(m), c.op(t1))
+	VPBROADCASTQ(c.op(carry), c.op(t2))
+	for _, x := range xs {
+		even := c.op(x)
+		VMOVSHDUP(even, odd)
+		for i, half := range []Op{even, odd} {
+			VPMULDQ(c.op(t0+vec(i)), half, half)
+			VPADDQ(c.op(t2), half, half)
+		}
+		VSHUFPS(U8(0b11_01_11_01), odd, even, even)
+		VPSHUFD(U8(0b11_01_10_00), even, even)
+	}
+}
+
+func (c x86Core) reorder(xs []vec, order memory) {
+	VPMOVZXBD(c.op(order), c.op(t0))
+	for _, x := range xs {
+		VPERMD(c.op(x), c.op(t0), c.op(x))
+	}
+}

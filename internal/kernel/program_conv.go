@@ -1,0 +1,142 @@
+package kernel
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A CodeConv is the [CodeOp] that convolves an image.
+type CodeConv struct {
+	Geometry
+	weights     []int8
+	bias        []int32
+	totals      []int32 // of each filter's weights
+	requantizer Requantizer
+}
+
+// NewCodeConv prepares a convolution. The weights are laid out as for
+// [Conv.Pack] and must not change, and the sums start from bias.
+func NewCodeConv(g Geometry, weights []int8, bias []int32, r Requantizer) *CodeConv {
+	c := &CodeConv{g, weights, bias, make([]int32, g.Filters), r}
+	for row := range slices.Chunk(weights, g.Filters) {
+		for f, w := range row {
+			c.totals[f] += int32(w)
+		}
+	}
+	c.requantizer.fit()
+	return c
+}
+
+// Frame implements [CodeOp].
+func (c *CodeConv) Frame() Frame {
+	f := Frame{pad: c.Pad}
+	switch out := c.output(); {
+	case c.depthwise() && c.Stride[1] > 1 && out[1] > 1 && c.Channels%active.codes.bytes() != 0:
+		f.split = c.Stride[1]
+	case c.minimal():
+		for axis, n := range out {
+			f.pad[axis][1] += roundUp(n, 4) - n
+		}
+	}
+	return f
+}
+
+func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
+	if c.depthwise() {
+		return c.emitDepthwise(p, y, x[0])
+	}
+	if w := c.chooseWinograd(p, x[0]); w != nil {
+		return w.emit(y, x[0])
+	}
+	return c.emitProduct(p, y, x[0])
+}
+
+// start returns what a filter's sum must start from to make up for x's zero.
+func (c *CodeConv) start(filter int, x Image) int32 {
+	return c.bias[filter] - (x.Zero+x.lift)*c.totals[filter]
+}
+
+// source returns the place in x of a tap of the window for the pixel at i and j.
+func (c *CodeConv) source(x Image, i, j, tap int) int {
+	return x.offset(i*c.Stride[0]+tap/c.Size[1]*c.Dilation[0]-c.Pad[0][0], j*c.Stride[1]+tap%c.Size[1]*c.Dilation[1]-c.Pad[1][0])
+}
+
+// bandBytes is how much of its images a layer goes over several times, so that
+// they stay in the first-level cache. A layer with more weights than that has
+// to fetch those anew for each band, and fills the second level instead.
+var bandBytes, wideBandBytes = tune("BAND", 16<<10), 256 << 10
+
+// emitProduct multiplies each pixel's window by the matrix of weights.
+func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
+	x, release := p.input(x, Frame{pad: c.Pad}, p.word)
+	defer release()
+	// Filters that would leave lanes idle are repeated for the next pixels.
+	abreast := 1
+	if p.lanes%c.Filters == 0 && y.Width*c.Filters >= p.lanes {
+		abreast = p.lanes / c.Filters
+	}
+	if abreast > 1 {
+		y.split = 0
+	}
+	columns, across := abreast*c.Filters, ceilDiv(y.Width, abreast)
+	y = p.output(y, roundUp(columns, p.lanes)/abreast)
+	pixels := spots(0, y.Height, across, func(i, j int) spot {
+		j = min(j*abreast, y.Width-abreast)
+		return spot{src: c.source(x, i, j, 0), dst: y.offset(i, j)}
+	})
+
+	terms, time, weights := c.terms(x, abreast), 0, 0
+	panels := p.panels(columns, columns/c.Groups, len(pixels))
+	for i := range panels {
+		n := &panels[i]
+		pack(p, n, p.word, c.requantizer.headerRows(), terms)
+		for j := n.first; j < min(n.first+n.vectors*p.lanes, columns); j++ {
+			c.requantizer.setColumn(n.constants[:n.header], j-n.first, j%c.Filters, c.start(j%c.Filters, x))
+		}
+		_, cost := p.tile(p.word, len(pixels), n.vectors)
+		time, weights = time+cost*(len(n.depth)+2), weights+len(n.constants)
+	}
+
+	band := bandBytes
+	if weights > bandBytes {
+		band = wideBandBytes
+	}
+	if band = roundUp(ceilDiv(band, x.pitch+y.pitch), 24); len(panels) == 1 {
+		band = len(pixels)
+	}
+	ending := c.requantizer.ending(p.codeKernels, y)
+	multiply := func(panels []panel, pixels []spot) (calls []call) {
+		for rows := range slices.Chunk(pixels, band) {
+			for _, n := range panels {
+				product := p.product(p.word, n, rows)
+				product.dst, product.ending = product.dst+n.first, ending
+				calls = append(calls, product)
+			}
+		}
+		return calls
+	}
+	// Threads share out whichever is larger, since each must fetch all of the other.
+	if parts := p.parts(max(len(panels), y.Height), time); weights > x.bytes() && len(panels) >= parts || y.Height < parts {
+		p.share(len(panels), parts, func(first, end int) []call { return multiply(panels[first:end], pixels) })
+	} else {
+		p.share(y.Height, parts, func(top, bottom int) []call { return multiply(panels, pixels[top*across:bottom*across]) })
+	}
+	return y
+}
+
+// terms returns the matrix that makes so many adjacent pixels from the first's window.
+func (c *CodeConv) terms(x Image, abreast int) []term[int8] {
+	channels, filters := c.Channels/c.Groups, c.Filters/c.Groups
+	terms := make([]term[int8], 0, abreast*c.Taps()*c.Channels)
+	for pixel := range abreast {
+		for tap := range c.Taps() {
+			offset := c.source(x, 0, pixel, tap) - c.source(x, 0, 0, 0)
+			for i := range c.Channels {
+				first := i / channels * filters
+				terms = append(terms, term[int8]{offset + i*x.size, pixel*c.Filters + first, c.weights[(tap*channels+i%channels)*c.Filters+first:][:filters]})
+			}
+		}
+	}
+	slices.SortFunc(terms, func(a, b term[int8]) int { return cmp.Compare(a.offset, b.offset) })
+	return terms
+}

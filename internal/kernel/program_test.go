@@ -1,0 +1,174 @@
+package kernel
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// A tensor is an image with the codes that it should hold.
+type tensor struct {
+	Image
+	codes []int8
+}
+
+// A trial builds a random program, and works out each result directly.
+type trial struct {
+	*rand.Rand
+	program *Program
+	narrow  bool
+}
+
+func (r trial) between(lo, hi int) int32 { return int32(lo + r.IntN(hi-lo+1)) }
+
+func (r trial) image(height, width, channels int) Image {
+	m := Image{Height: height, Width: width, Channels: channels, Min: math.MinInt8, Max: math.MaxInt8}
+	if r.narrow {
+		m.Min = r.between(-128, 111)
+		m.Max = m.Min + r.between(14, 16)
+	} else if r.IntN(3) == 0 {
+		m.Min, m.Max = r.between(-128, 0), r.between(0, 127)
+	}
+	if m.Zero = m.Min; r.IntN(2) == 0 {
+		m.Zero = r.between(int(m.Min), int(m.Max))
+	}
+	return m
+}
+
+// codes returns random ones, or often only the extremes, which test for overflow.
+func (r trial) codes(n int, lo, hi int32) []int8 {
+	codes := whole[int8](r.Rand, n, int(lo), int(hi))
+	for i, extreme := 0, r.IntN(3) == 0; i < n && extreme; i++ {
+		codes[i] = int8(lo + r.between(0, 1)*(hi-lo))
+	}
+	return codes
+}
+
+// conv returns a convolution of x whose results spread over y's codes.
+func (r trial) conv(g Geometry, x tensor) (*CodeConv, tensor) {
+	largest, out := int32(127), g.output()
+	if r.narrow {
+		largest = 9
+	}
+	weights, bias := r.codes(g.Taps()*g.Channels/g.Groups*g.Filters, -largest-1, largest), whole[int32](r.Rand, g.Filters, -300, 300)
+	sums := slices.Repeat(bias, g.Pixels())
+	eachProduct(g, 1, func(i, j, k int) { sums[k] += (int32(x.codes[i]) - x.Zero) * int32(weights[j]) })
+
+	y := tensor{Image: r.image(out[0], out[1], g.Filters)}
+	bound, kind := max(slices.Max(sums), -slices.Min(sums), 1), r.IntN(3)
+	q := Requantizer{Zero: y.Zero, Min: y.Min, Max: y.Max, Carry: uint32(kind/2) << 31}
+	for range g.Filters {
+		// The first kind divides by an odd number, which a float32 can do.
+		divisor := float64(max(bound/(y.Max-y.Min+1)/r.between(1, 3), 4) | 1)
+		if kind > 0 {
+			divisor += r.Float64()
+		}
+		fraction, exponent := math.Frexp(1 / divisor)
+		k := Rescaling{Pre: 1, Multiplier: int32(fraction * (1 << 31)), Sign: 32, Shift: int32(-exponent - 1), Bound: bound}
+		if kind == 2 {
+			k.Pre, k.Sign, k.Shift = r.between(1, 3), r.between(31, 32), k.Shift+1
+		}
+		k.Half = 1 << k.Shift >> 1
+		q.Channels = append(q.Channels, k)
+	}
+	for i, sum := range sums {
+		y.codes = append(y.codes, int8(min(max(q.Channels[i%g.Filters].apply(sum, q.Carry)+y.Zero, y.Min), y.Max)))
+	}
+	return NewCodeConv(g, weights, bias, q), y
+}
+
+func (r trial) sum(a, b tensor) (*CodeSum, tensor) {
+	y := tensor{r.image(a.Height, a.Width, a.Channels), make([]int8, len(a.codes))}
+	c := &CodeSum{r.between(-1<<21, 1<<21), r.between(-1<<21, 1<<21), r.between(-1<<26, 1<<26), 21, [2]int32{y.Min, y.Max}}
+	c.Apply(y.codes, a.codes, b.codes)
+	return c, y
+}
+
+// geometry returns one for the image, often of a kind with routines of its own.
+func (r trial) geometry(x Image) Geometry {
+	for {
+		g := randomGeometry(r.Rand)
+		g.Height, g.Width, g.Channels = x.Height, x.Width, x.Channels
+		switch r.IntN(6) {
+		case 0, 1:
+			stride := 1 + r.IntN(3)/2
+			g.Window = Window{Size: [2]int{3, 3}, Stride: [2]int{stride, stride}, Dilation: Point.Dilation, Pad: g.Pad}
+			if g.Groups = 1; r.IntN(2) == 0 {
+				g.Groups, g.Filters = g.Channels, g.Channels
+			}
+		case 2:
+			g.Groups, g.Filters = 1, 1<<r.IntN(9)
+		}
+		if _, err := g.Output(g.Height, g.Width); err == nil && g.Channels%g.Groups == 0 {
+			return g
+		}
+	}
+}
+
+// TestProgramsEqualTheirDefinitions chains convolutions, so that each writes in
+// the frame of the next, and adds the last to a copy of itself.
+func TestProgramsEqualTheirDefinitions(t *testing.T) {
+	const room, guard = 1 << 17, 77 // for the input and for each result
+	trials := 400
+	if testing.Short() {
+		trials = 60
+	}
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		var floats, winograds [3]int
+		for range trials {
+			r := trial{rng, NewProgram(3*room, 0), rng.IntN(3) == 0}
+			if rng.IntN(2) == 0 {
+				r.program.threads, r.program.partTime = 3, 1
+			}
+			x := tensor{Image: r.image(1+rng.IntN(12), 1+rng.IntN(12), 1+rng.IntN(70)).At(0)}
+			x.codes = r.codes(x.Height*x.Width*x.Channels, x.Min, x.Max)
+			placed, g := []tensor{x}, r.geometry(x.Image)
+			conv, y := r.conv(g, x)
+			shapes := []Geometry{g}
+			for range rng.IntN(3) {
+				shapes = append(shapes, r.geometry(y.Image))
+				next, z := r.conv(shapes[len(shapes)-1], y)
+				y.Frame = next.Frame()
+				y.Image = r.program.Append(conv, y.Image, x.Image)
+				r.program.Release(x.Image)
+				x, conv, y = y, next, z
+			}
+			if len(y.codes) > room {
+				continue
+			}
+			floats[flag(conv.requantizer.factors != nil)]++
+			if w := conv.chooseWinograd(r.program, x.Image); w != nil {
+				winograds[w.axes]++
+			}
+			twin := y
+			y.Image = r.program.Append(conv, y.At(room), x.Image)
+			twin.pad[rng.IntN(2)][rng.IntN(2)] = rng.IntN(2)
+			twin.Image = r.program.Append(conv, twin.Image, x.Image)
+			sum, z := r.sum(twin, y)
+			z.Image = r.program.Append(sum, z.At(2*room), twin.Image, y.Image)
+			placed = append(placed, y, z)
+
+			memory := r.program.NewMemory()
+			Fill(memory[:3*room], guard)
+			Fill(memory[r.program.size:], guard)
+			copy(memory, View[byte](placed[0].codes))
+			for range 2 { // the second run finds what the first did to the borders
+				r.program.Run(0, r.program.Len(), memory, new(Scratch))
+			}
+			rest := [][]byte{memory[r.program.size:]}
+			for i, m := range placed {
+				if !slices.Equal(View[int8](memory[m.at:][:len(m.codes)]), m.codes) {
+					t.Fatalf("tensor %d differs after %+v", i, shapes)
+				}
+				rest = append(rest, memory[m.at:][roundUp(len(m.codes), cacheLine):room])
+			}
+			if slices.ContainsFunc(slices.Concat(rest...), func(b byte) bool { return b != guard }) {
+				t.Fatalf("a routine wrote outside its image in %+v", shapes)
+			}
+		}
+		if !testing.Short() && (min(floats[0], floats[1]) == 0 || winograds[1] == 0 && Path() != "avx2" && Path() != "neon" || winograds[2] == 0 && Path() != "dotprod") {
+			t.Errorf("some form was not tried: integer and float rescales %v, Winograd by axes %v", floats[:2], winograds[1:])
+		}
+	})
+}

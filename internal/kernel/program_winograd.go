@@ -1,0 +1,175 @@
+package kernel
+
+import "slices"
+
+// Winograd's F(4, 3) makes four results of three taps with six products:
+//
+//	24 × results = winogradOutput × ((winogradWeights × taps) ⊙ (winogradInput × inputs)).
+//
+// All of it is exact modulo 2³². The 24 comes off by the inverse of 3 and a
+// shift, so the results are exact as long as they leave room for that shift.
+var (
+	winogradInput   = [6][6]int32{{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0}, {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}}
+	winogradWeights = [6][3]int16{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}
+	winogradOutput  = [4][6]int32{{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 4}}
+)
+
+const (
+	// The most that winogradInput and winogradWeights magnify, either way from zero.
+	inputGain, weightGain = 8, 12
+	inverseOf3            = -0x55555555
+)
+
+// A winograd convolves by F(4, 3) down the columns, with half the products. Narrow
+// codes and weights still fit bytes then. Others need Int16, so they are also
+// transformed along the rows, for a quarter of the products.
+type winograd struct {
+	*CodeConv
+	p      *Program
+	word   Word
+	axes   int
+	across int // the columns of results in a tile, which has four rows
+	time   int
+	x, y   Image
+
+	// The weights for each column of the transform, for each panel. A panel's
+	// constants are followed by those of five more positions.
+	products [][]panel
+	finishes []panel
+}
+
+// minimal reports whether minimal filtering could pay for the convolution.
+func (c *CodeConv) minimal() bool {
+	return c.Size == [2]int{3, 3} && c.Stride == Point.Stride && c.Dilation == Point.Dilation && c.Groups == 1 && c.Channels >= 8 && c.Filters >= 8
+}
+
+// cachedBytes is how many constants are expected to stay in the last-level cache.
+const cachedBytes = 24 << 20
+
+// chooseWinograd returns the fastest exact form, or nil if that is the direct one.
+func (c *CodeConv) chooseWinograd(p *Program, x Image) (best *winograd) {
+	if !c.minimal() {
+		return nil
+	}
+	out, vectors := c.output(), ceilDiv(c.Filters, p.lanes)
+	bound := slices.MaxFunc(c.requantizer.Channels, func(a, b Rescaling) int { return int(a.Bound - b.Bound) }).Bound
+	least := c.Pixels() * ceilDiv(9*c.Channels, p.word.elements()) * vectors * tune("WIN", 100) / 100
+	// Each tile takes so many words of products, and so long to transform for
+	// each vector of its inputs and of its results.
+	try := func(w Word, axes, across, words, inputs, results int) {
+		tiles, fetch := ceilDiv(out[0], 4)*ceilDiv(out[1], across), 5
+		if p.packed+words*vectors*p.bytes() > cachedBytes {
+			fetch = 25
+		}
+		time := words*vectors*max(tiles, fetch*p.bytes()/cacheLine) + tiles*(inputs*ceilDiv(c.Channels*w.size(), p.bytes())+results*vectors)
+		if time < least && bound < 1<<(31-3*axes) {
+			best, least = &winograd{CodeConv: c, p: p, word: w, axes: axes, across: across, time: time}, time
+		}
+	}
+	if p.word != Int8 { // whose Int16 products are four times slower
+		try(Int16, 2, 4, 36*ceilDiv(c.Channels, 2), 120, tune("R2", 140))
+	}
+	lo, hi := x.span()
+	if p.word != Int16 && (hi-lo)*inputGain <= 128 && max(-int(slices.Min(c.weights)), int(slices.Max(c.weights)))*weightGain < 128 {
+		try(p.word, 1, 1, 6*ceilDiv(3*c.Channels, 4), 12, tune("R1", 20))
+	}
+	return best
+}
+
+func (w *winograd) emit(y, x Image) Image {
+	p := w.p
+	var release func()
+	if lo, _ := x.span(); w.axes == 1 && lo+x.lift != 0 {
+		w.x, release = p.staged(x, w.Frame(), x.pitch, 1)
+	} else {
+		w.x, release = p.input(x, w.Frame(), Uint8)
+	}
+	defer release()
+	w.y = p.output(y, roundUp(w.Filters, p.lanes))
+	weights := w.pack()
+
+	rows, panels := ceilDiv(y.Height, 4), len(w.finishes)
+	var scratch []Image
+	part := func(top, bottom, first, end int) []call {
+		b := w.newBlock(bottom-top, first, end, weights)
+		scratch = append(scratch, b.memory)
+		return b.sweep(top, bottom)
+	}
+	if parts := p.parts(max(rows, panels), w.time); weights > tune("WCOL", 2*wideBandBytes) && panels >= parts || rows < parts {
+		p.share(panels, parts, func(first, end int) []call { return part(0, rows, first, end) })
+	} else {
+		p.share(rows, parts, func(top, bottom int) []call { return part(top, bottom, 0, panels) })
+	}
+	for _, m := range scratch {
+		p.Release(m)
+	}
+	return w.y
+}
+
+// lift returns what makes transformed inputs unsigned, if they must be.
+func (w *winograd) lift() int32 { return 128 * int32(flag(w.word == Uint8)) }
+
+// pack transforms and packs the weights, and returns their bytes.
+func (w *winograd) pack() int {
+	p, before := w.p, w.p.packed
+	w.finishes = p.panels(w.Filters, w.Filters, 4)
+	size := len(w.weights) / 3
+	// mix returns a position of the transform of three matrices.
+	mix := func(position int, taps []int16) []int16 {
+		n, g := len(taps)/3, winogradWeights[position]
+		mixed := make([]int16, n)
+		for i := range mixed {
+			mixed[i] = g[0]*taps[i] + g[1]*taps[n+i] + g[2]*taps[2*n+i]
+		}
+		return mixed
+	}
+	wide := make([]int16, 3*size)
+	for i, weight := range w.weights {
+		wide[i] = int16(weight)
+	}
+	if w.axes == 1 {
+		w.packPositions(24, func(i int) []int16 { return mix(i, wide) })
+	}
+	for i := 0; i < 6 && w.axes == 2; i++ {
+		row := mix(i, wide)
+		w.packPositions(24*24*int32(flag(i == 1)), func(j int) []int16 { return mix(j, row) })
+	}
+	for i := range w.finishes {
+		n := &w.finishes[i]
+		n.constants = p.constants(w.requantizer.headerRows() * n.vectors * p.bytes())
+		for j := n.first; j < min(n.first+n.vectors*p.lanes, w.Filters); j++ {
+			w.requantizer.setColumn(n.constants, j-n.first, j, 0)
+		}
+	}
+	return p.packed - before
+}
+
+// packPositions appends the products for six matrices. Position 1 counts once
+// towards every result, so it carries the bias, times the given factor.
+func (w *winograd) packPositions(factor int32, matrix func(position int) []int16) {
+	p := w.p
+	var terms [6][]term[int16]
+	var starts [6][]int32
+	for position := range terms {
+		starts[position] = make([]int32, w.Filters)
+		for row := range slices.Chunk(matrix(position), w.Filters) {
+			i := len(terms[position])
+			terms[position] = append(terms[position], term[int16]{offset: (i/w.Channels*w.x.pitch + i%w.Channels) * w.word.size(), weights: row})
+			for f := 0; f < len(row) && w.lift() != 0; f++ {
+				starts[position][f] -= w.lift() * int32(row[f])
+			}
+		}
+	}
+	for f := range starts[1] {
+		starts[1][f] += factor * w.start(f, w.x)
+	}
+	panels := slices.Clone(w.finishes)
+	for i := range panels {
+		n := &panels[i]
+		pack(p, n, w.word, 1, terms[:]...)
+		for position, start := range starts {
+			copy(View[int32](n.constants[position*n.size:][:n.header]), start[n.first:])
+		}
+	}
+	w.products = append(w.products, panels)
+}

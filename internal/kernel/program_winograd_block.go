@@ -1,0 +1,135 @@
+package kernel
+
+// A winogradBlock takes a rectangle of tiles at a time from inputs to results,
+// for some panels. Between the passes they lie in planes, one for each position.
+type winogradBlock struct {
+	*winograd
+	first, end    int // of the panels
+	rows, columns int // the most tiles at a time
+	memory        Image
+
+	down, along planes // the inputs after the transform of the columns, and then of the rows
+	sums        planes // a panel's products
+	gathered    planes // 24 for each panel: those after the transform back along the rows
+}
+
+// planes lie a stride apart.
+type planes struct{ at, stride int }
+
+func (s planes) plane(i int) int { return s.at + i*s.stride }
+
+// newBlock returns a block for up to so many rows of tiles, and a layer with so many bytes of weights.
+func (w *winograd) newBlock(rows, first, end, weights int) *winogradBlock {
+	p, pixel, panel := w.p, w.x.pitch*w.word.size(), w.finishes[0].vectors*w.p.bytes()
+	// Blocks fit the first-level cache, unless weights take long to fetch again.
+	tiles := max(tune("WB", 16<<10)/(6*w.across*(panel+pixel)), tune("WT", 8))
+	if weights > 2*wideBandBytes {
+		tiles = max(tiles, tune("WW", 64)/w.across)
+	}
+	across := ceilDiv(w.y.Width, w.across)
+	b := &winogradBlock{winograd: w, first: first, end: end, columns: ceilDiv(across, ceilDiv(across, tiles))}
+	b.rows = ceilDiv(rows, ceilDiv(rows, max(tiles/b.columns, 1)))
+	tiles = b.rows * b.columns
+
+	size := 0
+	take := func(n, bytes int) planes {
+		// The odd line absorbs overruns, and spreads the planes over the cache.
+		s := planes{size, roundUp(bytes, p.widest()*cacheLine) + cacheLine}
+		size += n * s.stride
+		return s
+	}
+	b.down, b.sums = take(6, b.rows*(b.columns*w.across+2)*pixel), take(6, tiles*panel)
+	if w.axes == 2 {
+		b.along, b.gathered = take(6, tiles*pixel), take(24*(end-first), tiles*panel)
+	}
+	b.memory = p.scratch(size)
+	for _, s := range []*planes{&b.down, &b.along, &b.sums, &b.gathered} {
+		s.at += b.memory.at
+	}
+	return b
+}
+
+// sweep returns the calls for the rows of tiles from top to bottom.
+func (b *winogradBlock) sweep(top, bottom int) (calls []call) {
+	across := ceilDiv(b.y.Width, b.across)
+	for row := top; row < bottom; row += b.rows {
+		for column := 0; column < across; column += b.columns {
+			calls = append(calls, b.calls(row, column, min(b.rows, bottom-row), min(b.columns, across-column))...)
+		}
+	}
+	return calls
+}
+
+// calls returns those for so many rows and columns of tiles, from top and left.
+func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
+	p, size := b.p, b.word.size()
+	pixel, width := b.x.pitch*size, columns*b.across+2
+	spread := func(r routine, at []spot, stride int, to planes) {
+		c := p.call(r, at, 2, 1)
+		c.srcStride, c.dstStride, c.lift = stride, to.stride, repeated(b.lift())
+		calls = append(calls, c)
+	}
+	// corners pairs each tile's first pixel in a plane of down with its place among the tiles.
+	corners := func(plane, dst, pitch int) []spot {
+		return spots(0, rows, columns, func(i, j int) spot {
+			return spot{src: b.down.plane(plane) + (i*width+j*b.across)*pixel, dst: dst + (i*columns+j)*pitch}
+		})
+	}
+	multiply := func(n panel, at []spot, from planes) {
+		c := p.product(b.word, n, at)
+		c.again, c.step.src, c.step.dst, c.step.constants = 5, from.stride, b.sums.stride, n.size
+		calls = append(calls, c)
+	}
+
+	lines := spots(0, rows, 1, func(i, _ int) spot {
+		return spot{src: b.source(b.x, 4*(top+i), left*b.across, 0), dst: b.down.at + i*width*pixel}
+	})
+	spread([]routine{p.spread8To8, p.spread8To16}[size-1], cover(runs(lines, width*b.x.pitch, spot{src: 1, dst: size}), p.bytes()/size), b.x.stride, b.down)
+	if b.axes == 1 {
+		for k, n := range b.products[0][b.first:b.end] {
+			multiply(n, corners(0, b.sums.at, n.vectors*p.bytes()), b.down)
+			calls = append(calls, b.finish(b.finishes[b.first+k], b.sums, top, left, rows, columns))
+		}
+		return calls
+	}
+
+	for i, panels := range b.products {
+		spread(p.spread16To16, cover(runs(corners(i, b.along.at, pixel), pixel, spot{src: 1, dst: 1}), p.bytes()), pixel, b.along)
+		for k, n := range panels[b.first:b.end] {
+			bytes := n.vectors * p.bytes()
+			multiply(n, spots(0, rows*columns, 1, func(t, _ int) spot { return spot{src: b.along.at + t*pixel, dst: b.sums.at + t*bytes} }), b.along)
+			step := p.widest() * p.bytes()
+			back := p.call(p.gather[p.widest()-1], spots(0, ceilDiv(rows*columns*bytes, step), 4, func(t, x int) spot {
+				return spot{src: b.sums.at + t*step, dst: b.gathered.plane(24*k+4*i+x) + t*step}
+			}), 2, 4)
+			back.srcStride = b.sums.stride
+			calls = append(calls, back)
+		}
+	}
+	for k, n := range b.finishes[b.first:b.end] {
+		calls = append(calls, b.finish(n, planes{b.gathered.plane(24 * k), b.gathered.stride}, top, left, rows, columns))
+	}
+	return calls
+}
+
+// finish returns the call that transforms a panel back down the columns, and
+// stores its codes. Rows below the image are stored on its last one, before it.
+func (b *winogradBlock) finish(n panel, from planes, top, left, rows, columns int) call {
+	p := b.p
+	var at []spot
+	for t := range rows * columns {
+		y, x := 4*(top+t/columns), b.across*(left+t%columns)
+		for j := range min(b.across, b.y.Width-x) {
+			for i := range 4 {
+				at = append(at, spot{src: from.plane(j) + t*n.vectors*p.bytes(), dst: b.y.offset(min(y+i, b.y.Height-1), x+j) + n.first})
+			}
+		}
+	}
+	c := p.call(p.gather[n.vectors-1], at, 2, 4)
+	c.constants, c.srcStride, c.ending = n.constants, b.across*from.stride, b.requantizer.ending(p.codeKernels, b.y)
+	c.inverse = 1
+	for range b.axes {
+		c.inverse, c.shift = c.inverse*inverseOf3, c.shift+3
+	}
+	return c
+}

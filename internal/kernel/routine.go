@@ -1,0 +1,127 @@
+package kernel
+
+import "unsafe"
+
+// A routine is a kernel of the integer engine. It is given its call's
+// [arguments], and memory that has Slack. routine_plain.go defines each one.
+type routine func(arguments *byte, dst, src, constants []byte)
+
+// codeKernels are the routines of one path.
+type codeKernels struct {
+	lanes int
+	// planar says that a vector of Int16 words holds all their first elements,
+	// and then all their second.
+	planar bool
+	words  [words]wordKernels
+
+	gather []routine  // by width in vectors, from 1
+	copy   [3]routine // a vector, a half and a quarter
+
+	widen, add                            routine
+	spread8To8, spread8To16, spread16To16 routine
+}
+
+type wordKernels struct {
+	products []codeTile
+	lanewise routine
+	slide    [2]routine // by stride, from 1
+}
+
+// A codeTile is a product that makes so many rows and vectors of sums at a time.
+type codeTile struct {
+	rows, vectors int
+	run           routine
+}
+
+// bytes returns the size of a vector.
+func (k *codeKernels) bytes() int { return 4 * k.lanes }
+
+// widest returns the most vectors in a tile of several rows.
+func (k *codeKernels) widest() int { return len(k.gather) }
+
+// tile returns the fastest product of so many vectors for so many rows, and its
+// time for each word of depth. Times are counted in vector instructions.
+func (k *codeKernels) tile(w Word, rows, vectors int) (best codeTile, time int) {
+	const latency = 8 // of a multiplication, during which so many others can start
+	for _, t := range k.words[w].products {
+		cost := ceilDiv(rows, t.rows) * (max(t.rows*t.vectors, t.rows+t.vectors, latency) + 1)
+		if t.vectors == vectors && (best.run == nil || cost < time) {
+			best, time = t, cost
+		}
+	}
+	return best, time
+}
+
+// setWeight sets one element of the word in a column of packed vectors.
+func (k *codeKernels) setWeight(vectors []byte, w Word, column, element int, weight int16) {
+	switch lane := column & (k.lanes - 1); {
+	case w != Int16:
+		vectors[4*column+element] = byte(weight)
+	case k.planar:
+		View[int16](vectors)[2*column-lane+element*k.lanes] = weight
+	default:
+		View[int16](vectors)[2*column+element] = weight
+	}
+}
+
+// interleaved returns the byte of a vector that a column of four vectors of
+// words is made from, and is packed back into.
+func (k *codeKernels) interleaved(column int) int {
+	vector, lane := column/k.lanes, column%k.lanes
+	return lane/4*16 + vector*4 + lane%4
+}
+
+// arguments is laid out for the assembly.
+type arguments struct {
+	// rows lists offsets: in src, in dst, and for some routines a third. depth
+	// lists offsets from each of those in src. Both end with a negative one.
+	rows, depth          []int32
+	srcStride, dstStride int
+	count                int
+	header               int // bytes of constants before the weights
+	ahead, pace          int // where in constants to start prefetching, and how far on at each word
+	ending
+}
+
+// An ending says what becomes of a routine's sums.
+type ending struct {
+	carry           uint64
+	flags           uint32
+	zero, top, lift uint32 // each repeated to fill the word
+	inverse, shift  int32
+	order           [16]byte // undoes the interleaving of vector packs
+}
+
+// The flags of an [ending].
+const (
+	flagCodes = 1 << iota // store codes, and not sums
+	flagFloat             // rescale in float32
+	flagFull              // some Pre or Sign matters
+	flagZero              // add zero before saturating to an unsigned byte
+	flagTrim              // then saturate at top, and add lift
+)
+
+// A call runs a routine on places in a [Program]'s memory, and then again so
+// many times with each place a step further on.
+type call struct {
+	run       routine
+	dst, src  int
+	constants []byte
+	again     int
+	step      struct{ dst, src, constants int }
+	arguments
+}
+
+func runCalls(calls []call, memory []byte) {
+	for i := range calls {
+		c := &calls[i]
+		for n := range c.again + 1 {
+			c.run((*byte)(unsafe.Pointer(&c.arguments)), memory[c.dst+n*c.step.dst:], memory[c.src+n*c.step.src:], c.constants[n*c.step.constants:])
+		}
+	}
+}
+
+func repeated(b int32) uint32 { return uint32(uint8(b)) * 0x01010101 }
+
+func ceilDiv(n, by int) int { return (n + by - 1) / by }
+func roundUp(n, to int) int { return ceilDiv(n, to) * to }

@@ -1,0 +1,198 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+)
+
+const plainLanes, plainBytes = 8, 4 * plainLanes
+
+// plainKernels define the routines. Their constants begin with a header: a row
+// of the sums to start from, and then the rows of a [Requantizer].
+var plainKernels = codeKernels{
+	lanes: plainLanes,
+	words: [words]wordKernels{Uint8: {
+		products: plainProducts(Uint8),
+		lanewise: plain(plainLanewise),
+		slide:    [2]routine{plainSlide(1), plainSlide(2)},
+	}, Int16: {products: plainProducts(Int16)}},
+	gather:       []routine{plainGather(1), plainGather(2), plainGather(3), plainGather(4)},
+	copy:         [3]routine{plainCopy(plainBytes, 1), plainCopy(plainBytes/2, 1), plainCopy(plainBytes/4, 1)},
+	widen:        plainCopy(plainBytes/2, 2),
+	add:          plain(plainAdd),
+	spread8To8:   plainSpread[uint8, uint8](),
+	spread8To16:  plainSpread[uint8, int16](),
+	spread16To16: plainSpread[int16, int16](),
+}
+
+func plain(f func(a *arguments, dst, src, constants []byte)) routine {
+	return func(a *byte, dst, src, constants []byte) { f((*arguments)(unsafe.Pointer(a)), dst, src, constants) }
+}
+
+// plainProducts multiply the words at each row's depth by a matrix.
+func plainProducts(w Word) (tiles []codeTile) {
+	for vectors := 1; vectors <= 4; vectors++ {
+		tiles = append(tiles, codeTile{1, vectors, plain(func(a *arguments, dst, src, constants []byte) {
+			var space [plainBytes]int32
+			sums, header := space[:vectors*plainLanes], View[int32](constants)
+			for row := a.rows; row[0] >= 0; row = row[2:] {
+				copy(sums, header)
+				for k, offset := range a.depth[:len(a.depth)-1] {
+					w.multiplyAdd(sums, src[row[0]+offset:], View[uint32](constants[a.header:])[k*len(sums):][:len(sums)])
+				}
+				a.finish(dst[row[1]:], sums, header)
+			}
+		})})
+	}
+	return tiles
+}
+
+func (e *ending) finish(dst []byte, sums, header []int32) {
+	if e.flags&flagCodes == 0 {
+		copy(View[int32](dst), sums)
+		return
+	}
+	for j, sum := range sums {
+		dst[j] = e.code(e.rescale(sum, header[j:], len(sums)))
+	}
+}
+
+// rescale takes a column of a header whose rows have n entries.
+func (e *ending) rescale(sum int32, column []int32, n int) int32 {
+	if e.flags&flagFloat != 0 {
+		reals := View[float32](column)
+		return scaleBits(sum, reals[n], reals[2*n])
+	}
+	r := Rescaling{Pre: column[n], Multiplier: column[2*n], Half: column[3*n], Sign: column[4*n], Shift: column[5*n]}
+	return r.apply(sum, uint32(e.carry))
+}
+
+// scaleBits reads bits as a float32, and multiplies and adds with one rounding.
+func scaleBits(bits int32, factor, offset float32) int32 {
+	exact := float64(math.Float32frombits(uint32(bits)))*float64(factor) + float64(offset)
+	return int32(math.RoundToEven(float64(float32(exact))))
+}
+
+func (e *ending) code(y int32) byte {
+	y = min(max(y, math.MinInt16), math.MaxInt16) + int32(int16(e.zero))
+	return byte(min(max(y, 0), int32(byte(e.top)))) + byte(e.lift)
+}
+
+// plainLanewise multiplies the vectors at each row's depth, byte by byte. The
+// third offset of a row is that of its constants.
+func plainLanewise(a *arguments, dst, src, constants []byte) {
+	for row := a.rows; row[0] >= 0; row = row[3:] {
+		a.lanewise(dst[row[1]:], constants[row[2]:], len(a.depth)-1, func(tap int) []byte { return src[row[0]+a.depth[tap]:] })
+	}
+}
+
+// plainSlide is plainLanewise for three rows of three taps, which it slides
+// down count times. Each row's fourth weight is zero.
+func plainSlide(stride int) routine {
+	return plain(func(a *arguments, dst, src, constants []byte) {
+		for row := a.rows; row[0] >= 0; row = row[3:] {
+			for y := range a.count {
+				a.lanewise(dst[int(row[1])+y*a.dstStride:], constants[row[2]:], 12, func(tap int) []byte {
+					return src[int(row[0]+a.depth[min(tap%4, 2)])+(y*stride+tap/4)*a.srcStride:]
+				})
+			}
+		}
+	})
+}
+
+var plainOrder = func() (order [plainBytes]int) {
+	for column := range order {
+		order[column] = (&codeKernels{lanes: plainLanes}).interleaved(column)
+	}
+	return order
+}()
+
+func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int) []byte) {
+	header := View[int32](constants)
+	sums := [plainBytes]int32(header)
+	for tap := range taps {
+		x, weights := input(tap), constants[a.header+tap/4*4*plainBytes+tap%4:]
+		for j, i := range &plainOrder {
+			sums[j] += int32(x[i]) * int32(int8(weights[4*j]))
+		}
+	}
+	for j, i := range &plainOrder {
+		dst[i] = a.code(a.rescale(sums[j], header[j:], plainBytes))
+	}
+}
+
+// plainAdd finds its second operand at a row's third offset from srcStride. Its
+// constants are a vector each of the start, the factors' low seven bits, their
+// other bits, and what makes either operand unsigned.
+func plainAdd(a *arguments, dst, src, constants []byte) {
+	low, high := View[int16](constants[plainBytes:]), View[int16](constants[2*plainBytes:])
+	for row := a.rows; row[0] >= 0; row = row[3:] {
+		for i := range plainBytes {
+			sum := View[int32](constants)[0]
+			for k, at := range [2]int{int(row[0]), int(row[2]) + a.srcStride} {
+				sum += int32(src[at+i]+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
+			}
+			dst[int(row[1])+i] = a.code(sum >> a.shift)
+		}
+	}
+}
+
+// plainCopy adds lift to n bytes of each row, and stores them as elements of this size.
+func plainCopy(n, size int) routine {
+	return plain(func(a *arguments, dst, src, _ []byte) {
+		lift := byte(a.lift)
+		for row := a.rows; row[0] >= 0; row = row[2:] {
+			from, to := src[row[0]:][:n], dst[row[1]:][:n*size]
+			if size == 1 {
+				for i, code := range from {
+					to[i] = code + lift
+				}
+				continue
+			}
+			for i, code := range from {
+				View[uint16](to)[i] = uint16(code + lift)
+			}
+		}
+	})
+}
+
+// plainSpread makes six vectors, dstStride apart, by winogradInput from six that
+// are srcStride apart. Bytes have lift added.
+func plainSpread[From, To uint8 | int16]() routine {
+	return plain(func(a *arguments, dst, src, _ []byte) {
+		for row := a.rows; row[0] >= 0; row = row[2:] {
+			for i, factors := range &winogradInput {
+				to := View[To](dst[int(row[1])+i*a.dstStride:][:plainBytes])
+				Fill(to, To(byte(a.lift)))
+				for k, factor := range factors {
+					for j, x := range View[From](src[int(row[0])+k*a.srcStride:])[:len(to)] {
+						to[j] += To(factor) * To(x)
+					}
+				}
+			}
+		}
+	})
+}
+
+// plainGather makes each four rows by winogradOutput from six rows of sums,
+// srcStride apart from the first's. For codes it divides them exactly first.
+func plainGather(vectors int) routine {
+	return plain(func(a *arguments, dst, src, constants []byte) {
+		var space [plainBytes]int32
+		sums, header := space[:vectors*plainLanes], View[int32](constants)
+		for row := a.rows; row[0] >= 0; row = row[8:] {
+			for i := 3; i >= 0; i-- {
+				clear(sums)
+				for k, factor := range &winogradOutput[i] {
+					for j, sum := range View[int32](src[int(row[0])+k*a.srcStride:])[:len(sums)] {
+						sums[j] += factor * sum
+					}
+				}
+				for j := 0; j < len(sums) && a.flags&flagCodes != 0; j++ {
+					sums[j] = sums[j]*a.inverse>>a.shift + header[j]
+				}
+				a.finish(dst[row[2*i+1]:], sums, header)
+			}
+		}
+	})
+}
