@@ -55,8 +55,6 @@ func (m Image) arranged(elements, size int) Image {
 	return m
 }
 
-const cacheLine = 64
-
 func (m Image) bytes() int { return (m.pad[0][0] + m.Height + m.pad[0][1]) * m.stride }
 
 // offset returns the place of a pixel, which may be in the border.

@@ -1,0 +1,45 @@
+package kernel
+
+import "time"
+
+// PeakMACs returns the multiply-adds of 8-bit codes that one core does in a
+// second, measured for so long on a product that stays in the first-level cache.
+func PeakMACs(d time.Duration) float64 {
+	return productRate(96, 1024, 2*active.codes.lanes, d)
+}
+
+// Bandwidth returns the bytes that one core reads in a second from whichever
+// cache holds so many, measured for so long on a matrix times a vector.
+func Bandwidth(bytes int, d time.Duration) float64 {
+	const filters, least, beyondCaches = 128, 1 << 15, 1 << 27
+	size := IntegerWord().size()
+	return productRate(1, min(max(bytes, least), beyondCaches)/filters/size, filters, d) * float64(size)
+}
+
+// productRate returns the most multiply-adds a second of a product whose rows
+// are all the same memory.
+func productRate(rows, depth, columns int, d time.Duration) float64 {
+	p := NewProgram(4*(depth+columns), depth*columns)
+	terms, weights := make([]term[int8], depth), make([]int8, columns)
+	Fill(weights, 1)
+	for i := range terms {
+		terms[i] = term[int8]{offset: i * p.word.size(), weights: weights}
+	}
+	at := make([]spot, rows)
+	Fill(at, spot{dst: roundUp(depth*p.word.size(), cacheLine)})
+	var calls []call
+	for _, n := range p.panels(columns, columns, rows) {
+		pack(p, &n, p.word, 1, terms)
+		calls = append(calls, p.product(p.word, n, at))
+	}
+	// Short products are timed several at a time, for the clock's sake.
+	memory, times, fastest := p.NewMemory(), ceilDiv(1<<23, rows*depth*columns), time.Hour
+	for end := time.Now().Add(d); fastest == time.Hour || time.Now().Before(end); {
+		start := time.Now()
+		for range times {
+			runCalls(calls, memory)
+		}
+		fastest = min(fastest, max(time.Since(start), 1))
+	}
+	return float64(times*rows*depth*columns) / fastest.Seconds()
+}
