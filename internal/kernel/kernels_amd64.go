@@ -272,6 +272,8 @@ func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
+func crossed_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
 func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
@@ -297,6 +299,8 @@ func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

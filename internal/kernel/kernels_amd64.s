@@ -2697,22 +2697,23 @@ loop1:
 	VMOVUPS Y3, Y9
 	VMOVUPS Y3, Y10
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -2749,27 +2750,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -2788,11 +2790,71 @@ loop2:
 	VCVTPS2DQ    Y9, Y9
 	VFMADD213PS  Y1, Y0, Y10
 	VCVTPS2DQ    Y10, Y10
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+
+end7:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+end8:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VEXTRACTI128 $0x01, Y7, X15
+	VMOVHPS      X15, (R15)
+	VEXTRACTI128 $0x01, Y7, X15
+	VMOVLPS      X15, (R14)
+	VMOVHPS      X7, (R13)
+	VMOVLPS      X7, (R12)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVHPS      X15, (R11)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVLPS      X15, (R10)
+	VMOVHPS      X3, (R9)
+	VMOVLPS      X3, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, (R10)
+	VMOVUPS Y6, (R11)
+	VMOVUPS Y7, (R12)
+	VMOVUPS Y8, (R13)
+	VMOVUPS Y9, (R14)
+	VMOVUPS Y10, (R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
@@ -2803,7 +2865,7 @@ otherwise5:
 	VPMULLD Y0, Y9, Y9
 	VPMULLD Y0, Y10, Y10
 
-otherwise7:
+end9:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -2864,7 +2926,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -2883,7 +2945,7 @@ otherwise7:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-otherwise9:
+end10:
 	VMOVUPS 96(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VPADDD  Y0, Y4, Y4
@@ -2902,67 +2964,7 @@ otherwise9:
 	VPSRAVD Y0, Y8, Y8
 	VPSRAVD Y0, Y9, Y9
 	VPSRAVD Y0, Y10, Y10
-
-end6:
-	VPACKSSDW    Y4, Y3, Y3
-	VPACKSSDW    Y6, Y5, Y5
-	VPACKSSDW    Y8, Y7, Y7
-	VPACKSSDW    Y10, Y9, Y9
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
-
-otherwise11:
-	VPACKUSWB    Y5, Y3, Y3
-	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPMINUB      Y0, Y7, Y7
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-	VPADDB       Y0, Y7, Y7
-
-otherwise13:
-	VPMOVZXBD    128(AX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, X15
-	VMOVHPS      X15, (R15)
-	VEXTRACTI128 $0x01, Y7, X15
-	VMOVLPS      X15, (R14)
-	VMOVHPS      X7, (R13)
-	VMOVLPS      X7, (R12)
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVHPS      X15, (R11)
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVLPS      X15, (R10)
-	VMOVHPS      X3, (R9)
-	VMOVLPS      X3, (R8)
-	JMP          end4
-
-otherwise3:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, (R10)
-	VMOVUPS Y6, (R11)
-	VMOVUPS Y7, (R12)
-	VMOVUPS Y8, (R13)
-	VMOVUPS Y9, (R14)
-	VMOVUPS Y10, (R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -2977,8 +2979,9 @@ loop1:
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Y3
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -2992,26 +2995,59 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
 	VCVTPS2DQ    Y3, Y3
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Y3, Y3, Y3
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+
+end7:
+	VPACKUSWB    Y3, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end8:
+	VPMOVZXBD 128(AX), Y0
+	VPERMD    Y3, Y0, Y3
+	VMOVLPS   X3, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Y3, (R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 
-otherwise7:
+end9:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -3023,49 +3059,17 @@ otherwise7:
 	VSHUFPS      $0xdd, Y15, Y3, Y3
 	VPSHUFD      $0xd8, Y3, Y3
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
 
-otherwise9:
+end10:
 	VMOVUPS 96(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
 	VPSRAVD Y0, Y3, Y3
-
-end6:
-	VPACKSSDW    Y3, Y3, Y3
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-
-otherwise11:
-	VPACKUSWB    Y3, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-
-otherwise13:
-	VPMOVZXBD 128(AX), Y0
-	VPERMD    Y3, Y0, Y3
-	VMOVLPS   X3, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Y3, (R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product6x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -3091,18 +3095,19 @@ loop1:
 	VMOVUPS Y4, Y12
 	VMOVUPS Y4, Y14
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3146,23 +3151,24 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -3191,11 +3197,77 @@ loop2:
 	VCVTPS2DQ    Y12, Y12
 	VFMADD213PS  Y1, Y0, Y14
 	VCVTPS2DQ    Y14, Y14
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPACKSSDW    Y14, Y13, Y13
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	VPADDSW      Y0, Y13, Y13
+
+end7:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	VPACKUSWB    Y13, Y11, Y11
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPMINUB      Y0, Y11, Y11
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+	VPADDB       Y0, Y11, Y11
+
+end8:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VPERMD       Y11, Y0, Y11
+	VEXTRACTI128 $0x01, Y11, (R13)
+	VMOVUPS      X11, (R12)
+	VEXTRACTI128 $0x01, Y7, (R11)
+	VMOVUPS      X7, (R10)
+	VEXTRACTI128 $0x01, Y3, (R9)
+	VMOVUPS      X3, (R8)
+
+end3:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, 32(R10)
+	VMOVUPS Y9, (R11)
+	VMOVUPS Y10, 32(R11)
+	VMOVUPS Y11, (R12)
+	VMOVUPS Y12, 32(R12)
+	VMOVUPS Y13, (R13)
+	VMOVUPS Y14, 32(R13)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3211,7 +3283,7 @@ otherwise5:
 	VPMULLD Y0, Y12, Y12
 	VPMULLD Y0, Y14, Y14
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -3303,7 +3375,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Y15, Y14, Y14
 	VPSHUFD      $0xd8, Y14, Y14
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3331,7 +3403,7 @@ otherwise7:
 	VPSRLVD      Y0, Y14, Y1
 	VPSUBD       Y1, Y14, Y14
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VPADDD  Y0, Y5, Y5
@@ -3360,73 +3432,7 @@ otherwise9:
 	VPSRAVD Y0, Y10, Y10
 	VPSRAVD Y0, Y12, Y12
 	VPSRAVD Y0, Y14, Y14
-
-end6:
-	VPACKSSDW    Y4, Y3, Y3
-	VPACKSSDW    Y6, Y5, Y5
-	VPACKSSDW    Y8, Y7, Y7
-	VPACKSSDW    Y10, Y9, Y9
-	VPACKSSDW    Y12, Y11, Y11
-	VPACKSSDW    Y14, Y13, Y13
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
-	VPADDSW      Y0, Y11, Y11
-	VPADDSW      Y0, Y13, Y13
-
-otherwise11:
-	VPACKUSWB    Y5, Y3, Y3
-	VPACKUSWB    Y9, Y7, Y7
-	VPACKUSWB    Y13, Y11, Y11
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPMINUB      Y0, Y7, Y7
-	VPMINUB      Y0, Y11, Y11
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-	VPADDB       Y0, Y7, Y7
-	VPADDB       Y0, Y11, Y11
-
-otherwise13:
-	VPMOVZXBD    128(AX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VPERMD       Y11, Y0, Y11
-	VEXTRACTI128 $0x01, Y11, (R13)
-	VMOVUPS      X11, (R12)
-	VEXTRACTI128 $0x01, Y7, (R11)
-	VMOVUPS      X7, (R10)
-	VEXTRACTI128 $0x01, Y3, (R9)
-	VMOVUPS      X3, (R8)
-	JMP          end4
-
-otherwise3:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, 32(R9)
-	VMOVUPS Y7, (R10)
-	VMOVUPS Y8, 32(R10)
-	VMOVUPS Y9, (R11)
-	VMOVUPS Y10, 32(R11)
-	VMOVUPS Y11, (R12)
-	VMOVUPS Y12, 32(R12)
-	VMOVUPS Y13, (R13)
-	VMOVUPS Y14, 32(R13)
-
-end4:
-	ADDQ    $+48, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -3448,14 +3454,15 @@ loop1:
 	VMOVUPS Y4, Y8
 	VMOVUPS Y4, Y10
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3489,19 +3496,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -3522,11 +3530,63 @@ loop2:
 	VCVTPS2DQ    Y8, Y8
 	VFMADD213PS  Y1, Y0, Y10
 	VCVTPS2DQ    Y10, Y10
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+
+end7:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+end8:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VEXTRACTI128 $0x01, Y7, (R11)
+	VMOVUPS      X7, (R10)
+	VEXTRACTI128 $0x01, Y3, (R9)
+	VMOVUPS      X3, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, 32(R10)
+	VMOVUPS Y9, (R11)
+	VMOVUPS Y10, 32(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3538,7 +3598,7 @@ otherwise5:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -3602,7 +3662,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3622,7 +3682,7 @@ otherwise7:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VPADDD  Y0, Y5, Y5
@@ -3643,59 +3703,7 @@ otherwise9:
 	VPSRAVD Y0, Y6, Y6
 	VPSRAVD Y0, Y8, Y8
 	VPSRAVD Y0, Y10, Y10
-
-end6:
-	VPACKSSDW    Y4, Y3, Y3
-	VPACKSSDW    Y6, Y5, Y5
-	VPACKSSDW    Y8, Y7, Y7
-	VPACKSSDW    Y10, Y9, Y9
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
-
-otherwise11:
-	VPACKUSWB    Y5, Y3, Y3
-	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPMINUB      Y0, Y7, Y7
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-	VPADDB       Y0, Y7, Y7
-
-otherwise13:
-	VPMOVZXBD    128(AX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, (R11)
-	VMOVUPS      X7, (R10)
-	VEXTRACTI128 $0x01, Y3, (R9)
-	VMOVUPS      X3, (R8)
-	JMP          end4
-
-otherwise3:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, 32(R9)
-	VMOVUPS Y7, (R10)
-	VMOVUPS Y8, 32(R10)
-	VMOVUPS Y9, (R11)
-	VMOVUPS Y10, 32(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -3711,8 +3719,9 @@ loop1:
 	VMOVUPS (SI), Y3
 	VMOVUPS 32(SI), Y4
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3729,13 +3738,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -3744,17 +3754,50 @@ loop2:
 	VMOVUPS      160(SI), Y1
 	VFMADD213PS  Y1, Y0, Y4
 	VCVTPS2DQ    Y4, Y4
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Y4, Y3, Y3
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+
+end7:
+	VPACKUSWB    Y3, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end8:
+	VPMOVZXBD 128(AX), Y0
+	VPERMD    Y3, Y0, Y3
+	VMOVUPS   X3, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 96(SI), Y0
 	VPMULLD Y0, Y4, Y4
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -3776,7 +3819,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Y15, Y4, Y4
 	VPSHUFD      $0xd8, Y4, Y4
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3784,7 +3827,7 @@ otherwise7:
 	VPSRLVD      Y0, Y4, Y1
 	VPSUBD       Y1, Y4, Y4
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VMOVUPS 320(SI), Y0
@@ -3793,40 +3836,7 @@ otherwise9:
 	VPADDD  Y0, Y4, Y4
 	VMOVUPS 352(SI), Y0
 	VPSRAVD Y0, Y4, Y4
-
-end6:
-	VPACKSSDW    Y4, Y3, Y3
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-
-otherwise11:
-	VPACKUSWB    Y3, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-
-otherwise13:
-	VPMOVZXBD 128(AX), Y0
-	VPERMD    Y3, Y0, Y3
-	VMOVUPS   X3, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x4_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -3844,8 +3854,9 @@ loop1:
 	VMOVUPS 64(SI), Y7
 	VMOVUPS 96(SI), Y8
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3868,13 +3879,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Y0
 	VMOVUPS      256(SI), Y1
 	VFMADD213PS  Y1, Y0, Y5
@@ -3891,11 +3903,48 @@ loop2:
 	VMOVUPS      352(SI), Y1
 	VFMADD213PS  Y1, Y0, Y8
 	VCVTPS2DQ    Y8, Y8
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+
+end7:
+	VPACKUSWB    Y7, Y5, Y5
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y5, Y5
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y5, Y5
+
+end8:
+	VPMOVZXBD 128(AX), Y0
+	VPERMD    Y5, Y0, Y5
+	VMOVUPS   Y5, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, 64(R8)
+	VMOVUPS Y8, 96(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y5, Y5
 	VMOVUPS 160(SI), Y0
@@ -3905,7 +3954,7 @@ otherwise5:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y8, Y8
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -3947,7 +3996,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Y15, Y8, Y8
 	VPSHUFD      $0xd8, Y8, Y8
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y5, Y1
 	VPSUBD       Y1, Y5, Y5
@@ -3961,7 +4010,7 @@ otherwise7:
 	VPSRLVD      Y0, Y8, Y1
 	VPSUBD       Y1, Y8, Y8
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Y0
 	VPADDD  Y0, Y5, Y5
 	VMOVUPS 640(SI), Y0
@@ -3978,44 +4027,7 @@ otherwise9:
 	VPADDD  Y0, Y8, Y8
 	VMOVUPS 736(SI), Y0
 	VPSRAVD Y0, Y8, Y8
-
-end6:
-	VPACKSSDW    Y6, Y5, Y5
-	VPACKSSDW    Y8, Y7, Y7
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-
-otherwise11:
-	VPACKUSWB    Y7, Y5, Y5
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y5, Y5
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y5, Y5
-
-otherwise13:
-	VPMOVZXBD 128(AX), Y0
-	VPERMD    Y5, Y0, Y5
-	VMOVUPS   Y5, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Y5, (R8)
-	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, 64(R8)
-	VMOVUPS Y8, 96(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func lanewise_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4066,7 +4078,7 @@ loop2:
 	TESTQ       DX, DX
 	JPL         loop2
 	TESTB       $0x02, 104(AX)
-	JE          otherwise3
+	JE          otherwise4
 	VMOVUPS     128(SI), Y0
 	VMOVUPS     256(SI), Y1
 	VFMADD213PS Y1, Y0, Y3
@@ -4083,11 +4095,37 @@ loop2:
 	VMOVUPS     352(SI), Y1
 	VFMADD213PS Y1, Y0, Y6
 	VCVTPS2DQ   Y6, Y6
-	JMP         end4
 
-otherwise3:
+end3:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	TESTB        $0x08, 104(AX)
+	JE           end5
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+
+end5:
+	VPACKUSWB    Y5, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           end6
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end6:
+	VMOVUPS Y3, (R13)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise5
+	JE      end7
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
@@ -4097,7 +4135,7 @@ otherwise3:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y6, Y6
 
-otherwise5:
+end7:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -4139,7 +4177,7 @@ otherwise5:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise7
+	JE           end8
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4153,7 +4191,7 @@ otherwise5:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-otherwise7:
+end8:
 	VMOVUPS 384(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VMOVUPS 640(SI), Y0
@@ -4170,33 +4208,7 @@ otherwise7:
 	VPADDD  Y0, Y6, Y6
 	VMOVUPS 736(SI), Y0
 	VPSRAVD Y0, Y6, Y6
-
-end4:
-	VPACKSSDW    Y4, Y3, Y3
-	VPACKSSDW    Y6, Y5, Y5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise9
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-
-otherwise9:
-	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-
-otherwise11:
-	VMOVUPS Y3, (R13)
-	ADDQ    $+12, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end3
 
 // func gather1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4208,16 +4220,17 @@ TEXT ·gather1_AVX2(SB), NOSPLIT, $0-80
 loop1:
 	MOVLQSX      (BX), R8
 	ADDQ         src_base+32(FP), R8
+	MOVQ         48(AX), DX
 	MOVQ         R8, R9
-	ADDQ         48(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         48(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         48(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         48(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         48(AX), R13
+	ADDQ         DX, R13
 	VMOVUPS      (R9), Y0
 	VMOVUPS      (R10), Y1
 	VPADDD       Y1, Y0, Y3
@@ -4235,16 +4248,17 @@ loop1:
 	VPSLLD       $0x02, Y6, Y6
 	VPADDD       Y4, Y6, Y6
 	VPADDD       Y0, Y4, Y4
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise2
+	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 120(AX), Y0
 	VPMULLD      Y0, Y3, Y3
@@ -4262,7 +4276,7 @@ loop1:
 	VPADDD       Y0, Y5, Y5
 	VPADDD       Y0, Y6, Y6
 	TESTB        $0x02, 104(AX)
-	JE           otherwise4
+	JE           otherwise5
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -4273,18 +4287,60 @@ loop1:
 	VCVTPS2DQ    Y5, Y5
 	VFMADD213PS  Y1, Y0, Y6
 	VCVTPS2DQ    Y6, Y6
-	JMP          end5
 
-otherwise4:
+end4:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	TESTB        $0x08, 104(AX)
+	JE           end6
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+
+end6:
+	VPACKUSWB    Y5, Y3, Y3
+	TESTB        $0x10, 104(AX)
+	JE           end7
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVHPS      X15, (R11)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVLPS      X15, (R10)
+	VMOVHPS      X3, (R9)
+	VMOVLPS      X3, (R8)
+
+end2:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, (R10)
+	VMOVUPS Y6, (R11)
+	JMP     end2
+
+otherwise5:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise6
+	JE      end8
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
 	VPMULLD Y0, Y5, Y5
 	VPMULLD Y0, Y6, Y6
 
-otherwise6:
+end8:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -4317,7 +4373,7 @@ otherwise6:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise8
+	JE           end9
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4328,7 +4384,7 @@ otherwise6:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-otherwise8:
+end9:
 	VMOVUPS 96(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VPADDD  Y0, Y4, Y4
@@ -4339,49 +4395,7 @@ otherwise8:
 	VPSRAVD Y0, Y4, Y4
 	VPSRAVD Y0, Y5, Y5
 	VPSRAVD Y0, Y6, Y6
-
-end5:
-	VPACKSSDW    Y4, Y3, Y3
-	VPACKSSDW    Y6, Y5, Y5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-
-otherwise10:
-	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise12
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-
-otherwise12:
-	VPMOVZXBD    128(AX), Y0
-	VPERMD       Y3, Y0, Y3
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVHPS      X15, (R11)
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVLPS      X15, (R10)
-	VMOVHPS      X3, (R9)
-	VMOVLPS      X3, (R8)
-	JMP          end3
-
-otherwise2:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, (R10)
-	VMOVUPS Y6, (R11)
-
-end3:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end4
 
 // func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4393,16 +4407,17 @@ TEXT ·gather2_AVX2(SB), NOSPLIT, $0-80
 loop1:
 	MOVLQSX      (BX), R8
 	ADDQ         src_base+32(FP), R8
+	MOVQ         48(AX), DX
 	MOVQ         R8, R9
-	ADDQ         48(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         48(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         48(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         48(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         48(AX), R13
+	ADDQ         DX, R13
 	VMOVUPS      (R9), Y0
 	VMOVUPS      (R10), Y1
 	VPADDD       Y1, Y0, Y3
@@ -4437,16 +4452,17 @@ loop1:
 	VPSLLD       $0x02, Y10, Y10
 	VPADDD       Y6, Y10, Y10
 	VPADDD       Y0, Y6, Y6
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise2
+	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 120(AX), Y0
 	VPMULLD      Y0, Y3, Y3
@@ -4477,7 +4493,7 @@ loop1:
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y10, Y10
 	TESTB        $0x02, 104(AX)
-	JE           otherwise4
+	JE           otherwise5
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -4498,11 +4514,63 @@ loop1:
 	VCVTPS2DQ    Y8, Y8
 	VFMADD213PS  Y1, Y0, Y10
 	VCVTPS2DQ    Y10, Y10
-	JMP          end5
 
-otherwise4:
+end4:
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	TESTB        $0x08, 104(AX)
+	JE           end6
+	VPBROADCASTD 108(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+
+end6:
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTB        $0x10, 104(AX)
+	JE           end7
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+end7:
+	VPMOVZXBD    128(AX), Y0
+	VPERMD       Y3, Y0, Y3
+	VPERMD       Y7, Y0, Y7
+	VEXTRACTI128 $0x01, Y7, (R11)
+	VMOVUPS      X7, (R10)
+	VEXTRACTI128 $0x01, Y3, (R9)
+	VMOVUPS      X3, (R8)
+
+end2:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, 32(R10)
+	VMOVUPS Y9, (R11)
+	VMOVUPS Y10, 32(R11)
+	JMP     end2
+
+otherwise5:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise6
+	JE      end8
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -4514,7 +4582,7 @@ otherwise4:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-otherwise6:
+end8:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 96(AX), Y2
@@ -4578,7 +4646,7 @@ otherwise6:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTB        $0x04, 104(AX)
-	JE           otherwise8
+	JE           end9
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4598,7 +4666,7 @@ otherwise6:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-otherwise8:
+end9:
 	VMOVUPS 192(SI), Y0
 	VPADDD  Y0, Y3, Y3
 	VPADDD  Y0, Y5, Y5
@@ -4619,59 +4687,7 @@ otherwise8:
 	VPSRAVD Y0, Y6, Y6
 	VPSRAVD Y0, Y8, Y8
 	VPSRAVD Y0, Y10, Y10
-
-end5:
-	VPACKSSDW    Y4, Y3, Y3
-	VPACKSSDW    Y6, Y5, Y5
-	VPACKSSDW    Y8, Y7, Y7
-	VPACKSSDW    Y10, Y9, Y9
-	TESTB        $0x08, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
-
-otherwise10:
-	VPACKUSWB    Y5, Y3, Y3
-	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 104(AX)
-	JE           otherwise12
-	VPBROADCASTD 112(AX), Y0
-	VPMINUB      Y0, Y3, Y3
-	VPMINUB      Y0, Y7, Y7
-	VPBROADCASTD 116(AX), Y0
-	VPADDB       Y0, Y3, Y3
-	VPADDB       Y0, Y7, Y7
-
-otherwise12:
-	VPMOVZXBD    128(AX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, (R11)
-	VMOVUPS      X7, (R10)
-	VEXTRACTI128 $0x01, Y3, (R9)
-	VMOVUPS      X3, (R8)
-	JMP          end3
-
-otherwise2:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, 32(R9)
-	VMOVUPS Y7, (R10)
-	VMOVUPS Y8, 32(R10)
-	VMOVUPS Y9, (R11)
-	VMOVUPS Y10, 32(R11)
-
-end3:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end4
 
 // func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
@@ -4820,21 +4836,21 @@ loop1:
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
 	TESTB        $0x08, 104(AX)
-	JE           otherwise2
+	JE           end2
 	VPBROADCASTD 108(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
 
-otherwise2:
+end2:
 	VPACKUSWB    Y5, Y3, Y3
 	TESTB        $0x10, 104(AX)
-	JE           otherwise4
+	JE           end3
 	VPBROADCASTD 112(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 116(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-otherwise4:
+end3:
 	VMOVUPS Y3, (R10)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
@@ -4849,16 +4865,17 @@ TEXT ·spread8To8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	VPBROADCASTD 116(AX), Y9
 	MOVQ         dst_base+8(FP), R8
+	MOVQ         56(AX), DX
 	MOVQ         R8, R9
-	ADDQ         56(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         56(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         56(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         56(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         56(AX), R13
+	ADDQ         DX, R13
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
@@ -4918,16 +4935,17 @@ loop1:
 TEXT ·spread8To16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVQ    dst_base+8(FP), R8
+	MOVQ    56(AX), DX
 	MOVQ    R8, R9
-	ADDQ    56(AX), R9
+	ADDQ    DX, R9
 	MOVQ    R9, R10
-	ADDQ    56(AX), R10
+	ADDQ    DX, R10
 	MOVQ    R10, R11
-	ADDQ    56(AX), R11
+	ADDQ    DX, R11
 	MOVQ    R11, R12
-	ADDQ    56(AX), R12
+	ADDQ    DX, R12
 	MOVQ    R12, R13
-	ADDQ    56(AX), R13
+	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -4982,16 +5000,17 @@ loop1:
 TEXT ·spread16To16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVQ    dst_base+8(FP), R8
+	MOVQ    56(AX), DX
 	MOVQ    R8, R9
-	ADDQ    56(AX), R9
+	ADDQ    DX, R9
 	MOVQ    R9, R10
-	ADDQ    56(AX), R10
+	ADDQ    DX, R10
 	MOVQ    R10, R11
-	ADDQ    56(AX), R11
+	ADDQ    DX, R11
 	MOVQ    R11, R12
-	ADDQ    56(AX), R12
+	ADDQ    DX, R12
 	MOVQ    R12, R13
-	ADDQ    56(AX), R13
+	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -10402,22 +10421,23 @@ loop1:
 	VMOVUPS Z4, Z10
 	VMOVUPS Z4, Z11
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -10446,27 +10466,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
@@ -10485,11 +10506,67 @@ loop2:
 	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z11
 	VCVTPS2DQ    Z11, Z11
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+
+end7:
+	VPACKUSWB    Z6, Z4, Z4
+	VPACKUSWB    Z10, Z8, Z8
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPMINUB      Z0, Z8, Z8
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+	VPADDB       Z0, Z8, Z8
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z4, Z0, Z4
+	VPERMD        Z8, Z0, Z8
+	VEXTRACTI32X4 $0x03, Z8, (R15)
+	VEXTRACTI32X4 $0x02, Z8, (R14)
+	VEXTRACTI32X4 $0x01, Z8, (R13)
+	VMOVUPS       X8, (R12)
+	VEXTRACTI32X4 $0x03, Z4, (R11)
+	VEXTRACTI32X4 $0x02, Z4, (R10)
+	VEXTRACTI32X4 $0x01, Z4, (R9)
+	VMOVUPS       X4, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, (R11)
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, (R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -10500,7 +10577,7 @@ otherwise5:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -10561,7 +10638,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -10580,7 +10657,7 @@ otherwise7:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Z0
 	VPADDD  Z0, Z4, Z4
 	VPADDD  Z0, Z5, Z5
@@ -10599,63 +10676,7 @@ otherwise9:
 	VPSRAVD Z0, Z9, Z9
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z11, Z11
-
-end6:
-	VPACKSSDW    Z5, Z4, Z4
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-
-otherwise11:
-	VPACKUSWB    Z6, Z4, Z4
-	VPACKUSWB    Z10, Z8, Z8
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z4, Z4
-	VPMINUB      Z0, Z8, Z8
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z4, Z4
-	VPADDB       Z0, Z8, Z8
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z4, Z0, Z4
-	VPERMD        Z8, Z0, Z8
-	VEXTRACTI32X4 $0x03, Z8, (R15)
-	VEXTRACTI32X4 $0x02, Z8, (R14)
-	VEXTRACTI32X4 $0x01, Z8, (R13)
-	VMOVUPS       X8, (R12)
-	VEXTRACTI32X4 $0x03, Z4, (R11)
-	VEXTRACTI32X4 $0x02, Z4, (R10)
-	VEXTRACTI32X4 $0x01, Z4, (R9)
-	VMOVUPS       X4, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z4, (R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, (R10)
-	VMOVUPS Z7, (R11)
-	VMOVUPS Z8, (R12)
-	VMOVUPS Z9, (R13)
-	VMOVUPS Z10, (R14)
-	VMOVUPS Z11, (R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -10670,8 +10691,9 @@ loop1:
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z4
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -10684,26 +10706,59 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
 	VCVTPS2DQ    Z4, Z4
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z4, Z4, Z4
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+
+end7:
+	VPACKUSWB    Z4, Z4, Z4
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z4, Z0, Z4
+	VMOVUPS   X4, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z4, (R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -10715,49 +10770,17 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Z0
 	VPADDD  Z0, Z4, Z4
 	VMOVUPS 320(SI), Z0
 	VPSRAVD Z0, Z4, Z4
-
-end6:
-	VPACKSSDW    Z4, Z4, Z4
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
-
-otherwise11:
-	VPACKUSWB    Z4, Z4, Z4
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z4, Z4
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z4, Z4
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z4, Z0, Z4
-	VMOVUPS   X4, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z4, (R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product8x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -10787,22 +10810,23 @@ loop1:
 	VMOVUPS Z6, Z18
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -10840,27 +10864,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -10897,11 +10922,91 @@ loop2:
 	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z20
 	VCVTPS2DQ    Z20, Z20
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+
+end7:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VPERMD        Z13, Z0, Z13
+	VPERMD        Z17, Z0, Z17
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R14)
+	VEXTRACTI64X4 $0x01, Z13, (R13)
+	VMOVUPS       Y13, (R12)
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+	VMOVUPS Z13, (R12)
+	VMOVUPS Z14, 64(R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z16, 64(R13)
+	VMOVUPS Z17, (R14)
+	VMOVUPS Z18, 64(R14)
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z20, 64(R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -10921,7 +11026,7 @@ otherwise5:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -11041,7 +11146,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11077,7 +11182,7 @@ otherwise7:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z5, Z5
 	VPADDD  Z0, Z7, Z7
@@ -11114,87 +11219,7 @@ otherwise9:
 	VPSRAVD Z0, Z16, Z16
 	VPSRAVD Z0, Z18, Z18
 	VPSRAVD Z0, Z20, Z20
-
-end6:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-
-otherwise11:
-	VPACKUSWB    Z7, Z5, Z5
-	VPACKUSWB    Z11, Z9, Z9
-	VPACKUSWB    Z15, Z13, Z13
-	VPACKUSWB    Z19, Z17, Z17
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z5, Z5
-	VPMINUB      Z0, Z9, Z9
-	VPMINUB      Z0, Z13, Z13
-	VPMINUB      Z0, Z17, Z17
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z5, Z5
-	VPADDB       Z0, Z9, Z9
-	VPADDB       Z0, Z13, Z13
-	VPADDB       Z0, Z17, Z17
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VPERMD        Z13, Z0, Z13
-	VPERMD        Z17, Z0, Z17
-	VEXTRACTI64X4 $0x01, Z17, (R15)
-	VMOVUPS       Y17, (R14)
-	VEXTRACTI64X4 $0x01, Z13, (R13)
-	VMOVUPS       Y13, (R12)
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
-	VMOVUPS Z13, (R12)
-	VMOVUPS Z14, 64(R12)
-	VMOVUPS Z15, (R13)
-	VMOVUPS Z16, 64(R13)
-	VMOVUPS Z17, (R14)
-	VMOVUPS Z18, 64(R14)
-	VMOVUPS Z19, (R15)
-	VMOVUPS Z20, 64(R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -11216,14 +11241,15 @@ loop1:
 	VMOVUPS Z6, Z10
 	VMOVUPS Z6, Z12
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -11249,19 +11275,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -11282,11 +11309,63 @@ loop2:
 	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z12
 	VCVTPS2DQ    Z12, Z12
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+
+end7:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -11298,7 +11377,7 @@ otherwise5:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -11362,7 +11441,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11382,7 +11461,7 @@ otherwise7:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z5, Z5
 	VPADDD  Z0, Z7, Z7
@@ -11403,59 +11482,7 @@ otherwise9:
 	VPSRAVD Z0, Z8, Z8
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z12, Z12
-
-end6:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-
-otherwise11:
-	VPACKUSWB    Z7, Z5, Z5
-	VPACKUSWB    Z11, Z9, Z9
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z5, Z5
-	VPMINUB      Z0, Z9, Z9
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z5, Z5
-	VPADDB       Z0, Z9, Z9
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -11471,8 +11498,9 @@ loop1:
 	VMOVUPS (SI), Z5
 	VMOVUPS 64(SI), Z6
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -11487,13 +11515,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -11502,17 +11531,50 @@ loop2:
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
 	VCVTPS2DQ    Z6, Z6
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+
+end7:
+	VPACKUSWB    Z5, Z5, Z5
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z5, Z0, Z5
+	VMOVUPS   Y5, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -11534,7 +11596,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11542,7 +11604,7 @@ otherwise7:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z5, Z5
 	VMOVUPS 640(SI), Z0
@@ -11551,40 +11613,7 @@ otherwise9:
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 704(SI), Z0
 	VPSRAVD Z0, Z6, Z6
-
-end6:
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-
-otherwise11:
-	VPACKUSWB    Z5, Z5, Z5
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z5, Z5
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z5, Z5
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z5, Z0, Z5
-	VMOVUPS   Y5, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product8x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -11622,22 +11651,23 @@ loop1:
 	VMOVUPS Z8, Z26
 	VMOVUPS Z8, Z29
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -11684,27 +11714,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -11759,11 +11790,123 @@ loop2:
 	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z29
 	VCVTPS2DQ    Z29, Z29
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	VPADDSW      Z0, Z18, Z18
+	VPADDSW      Z0, Z20, Z20
+	VPADDSW      Z0, Z22, Z22
+	VPADDSW      Z0, Z24, Z24
+	VPADDSW      Z0, Z26, Z26
+	VPADDSW      Z0, Z28, Z28
+
+end7:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	VPACKUSWB    Z20, Z18, Z18
+	VPACKUSWB    Z24, Z22, Z22
+	VPACKUSWB    Z28, Z26, Z26
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPMINUB      Z0, Z18, Z18
+	VPMINUB      Z0, Z22, Z22
+	VPMINUB      Z0, Z26, Z26
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+	VPADDB       Z0, Z18, Z18
+	VPADDB       Z0, Z22, Z22
+	VPADDB       Z0, Z26, Z26
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VPERMD        Z18, Z0, Z18
+	VPERMD        Z22, Z0, Z22
+	VPERMD        Z26, Z0, Z26
+	VEXTRACTI64X4 $0x01, Z26, 16(R15)
+	VEXTRACTI32X4 $0x01, Z26, (R15)
+	VMOVUPS       X26, 32(R14)
+	VEXTRACTI64X4 $0x01, Z22, (R14)
+	VMOVUPS       Y22, 16(R13)
+	VEXTRACTI32X4 $0x03, Z18, (R13)
+	VEXTRACTI32X4 $0x02, Z18, 32(R12)
+	VMOVUPS       Y18, (R12)
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z18, (R12)
+	VMOVUPS Z19, 64(R12)
+	VMOVUPS Z20, 128(R12)
+	VMOVUPS Z21, (R13)
+	VMOVUPS Z22, 64(R13)
+	VMOVUPS Z23, 128(R13)
+	VMOVUPS Z24, (R14)
+	VMOVUPS Z25, 64(R14)
+	VMOVUPS Z26, 128(R14)
+	VMOVUPS Z27, (R15)
+	VMOVUPS Z28, 64(R15)
+	VMOVUPS Z29, 128(R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -11792,7 +11935,7 @@ otherwise5:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-otherwise7:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -11971,7 +12114,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12024,7 +12167,7 @@ otherwise7:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-otherwise9:
+end10:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z6, Z6
 	VPADDD  Z0, Z9, Z9
@@ -12079,119 +12222,7 @@ otherwise9:
 	VPSRAVD Z0, Z23, Z23
 	VPSRAVD Z0, Z26, Z26
 	VPSRAVD Z0, Z29, Z29
-
-end6:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	VPACKSSDW    Z19, Z18, Z18
-	VPACKSSDW    Z21, Z20, Z20
-	VPACKSSDW    Z23, Z22, Z22
-	VPACKSSDW    Z25, Z24, Z24
-	VPACKSSDW    Z27, Z26, Z26
-	VPACKSSDW    Z29, Z28, Z28
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
-	VPADDSW      Z0, Z18, Z18
-	VPADDSW      Z0, Z20, Z20
-	VPADDSW      Z0, Z22, Z22
-	VPADDSW      Z0, Z24, Z24
-	VPADDSW      Z0, Z26, Z26
-	VPADDSW      Z0, Z28, Z28
-
-otherwise11:
-	VPACKUSWB    Z8, Z6, Z6
-	VPACKUSWB    Z12, Z10, Z10
-	VPACKUSWB    Z16, Z14, Z14
-	VPACKUSWB    Z20, Z18, Z18
-	VPACKUSWB    Z24, Z22, Z22
-	VPACKUSWB    Z28, Z26, Z26
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z6, Z6
-	VPMINUB      Z0, Z10, Z10
-	VPMINUB      Z0, Z14, Z14
-	VPMINUB      Z0, Z18, Z18
-	VPMINUB      Z0, Z22, Z22
-	VPMINUB      Z0, Z26, Z26
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z6, Z6
-	VPADDB       Z0, Z10, Z10
-	VPADDB       Z0, Z14, Z14
-	VPADDB       Z0, Z18, Z18
-	VPADDB       Z0, Z22, Z22
-	VPADDB       Z0, Z26, Z26
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VPERMD        Z18, Z0, Z18
-	VPERMD        Z22, Z0, Z22
-	VPERMD        Z26, Z0, Z26
-	VEXTRACTI64X4 $0x01, Z26, 16(R15)
-	VEXTRACTI32X4 $0x01, Z26, (R15)
-	VMOVUPS       X26, 32(R14)
-	VEXTRACTI64X4 $0x01, Z22, (R14)
-	VMOVUPS       Y22, 16(R13)
-	VEXTRACTI32X4 $0x03, Z18, (R13)
-	VEXTRACTI32X4 $0x02, Z18, 32(R12)
-	VMOVUPS       Y18, (R12)
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-	VMOVUPS Z18, (R12)
-	VMOVUPS Z19, 64(R12)
-	VMOVUPS Z20, 128(R12)
-	VMOVUPS Z21, (R13)
-	VMOVUPS Z22, 64(R13)
-	VMOVUPS Z23, 128(R13)
-	VMOVUPS Z24, (R14)
-	VMOVUPS Z25, 64(R14)
-	VMOVUPS Z26, 128(R14)
-	VMOVUPS Z27, (R15)
-	VMOVUPS Z28, 64(R15)
-	VMOVUPS Z29, 128(R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -12217,14 +12248,15 @@ loop1:
 	VMOVUPS Z8, Z14
 	VMOVUPS Z8, Z17
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12255,19 +12287,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -12298,11 +12331,79 @@ loop2:
 	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z17
 	VCVTPS2DQ    Z17, Z17
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+
+end7:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -12319,7 +12420,7 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-otherwise7:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -12414,7 +12515,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12443,7 +12544,7 @@ otherwise7:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-otherwise9:
+end10:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z6, Z6
 	VPADDD  Z0, Z9, Z9
@@ -12474,75 +12575,7 @@ otherwise9:
 	VPSRAVD Z0, Z11, Z11
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z17, Z17
-
-end6:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
-
-otherwise11:
-	VPACKUSWB    Z8, Z6, Z6
-	VPACKUSWB    Z12, Z10, Z10
-	VPACKUSWB    Z16, Z14, Z14
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z6, Z6
-	VPMINUB      Z0, Z10, Z10
-	VPMINUB      Z0, Z14, Z14
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z6, Z6
-	VPADDB       Z0, Z10, Z10
-	VPADDB       Z0, Z14, Z14
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -12559,8 +12592,9 @@ loop1:
 	VMOVUPS 64(SI), Z7
 	VMOVUPS 128(SI), Z8
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12577,13 +12611,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -12596,11 +12631,48 @@ loop2:
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
 	VCVTPS2DQ    Z8, Z8
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+
+end7:
+	VPACKUSWB    Z8, Z6, Z6
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VMOVUPS 256(SI), Z0
@@ -12608,7 +12680,7 @@ otherwise5:
 	VMOVUPS 320(SI), Z0
 	VPMULLD Z0, Z8, Z8
 
-otherwise7:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -12640,7 +12712,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12651,7 +12723,7 @@ otherwise7:
 	VPSRLVD      Z0, Z8, Z1
 	VPSUBD       Z1, Z8, Z8
 
-otherwise9:
+end10:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 960(SI), Z0
@@ -12664,44 +12736,7 @@ otherwise9:
 	VPADDD  Z0, Z8, Z8
 	VMOVUPS 1088(SI), Z0
 	VPSRAVD Z0, Z8, Z8
-
-end6:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z8, Z8, Z8
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-
-otherwise11:
-	VPACKUSWB    Z8, Z6, Z6
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z6, Z6
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z6, Z6
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z6, Z0, Z6
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product6x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -12739,18 +12774,19 @@ loop1:
 	VMOVUPS Z10, Z26
 	VMOVUPS Z10, Z30
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12796,23 +12832,24 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -12869,11 +12906,113 @@ loop2:
 	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z30
 	VCVTPS2DQ    Z30, Z30
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	VPADDSW      Z0, Z27, Z27
+	VPADDSW      Z0, Z29, Z29
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	VPACKUSWB    Z25, Z23, Z23
+	VPACKUSWB    Z29, Z27, Z27
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPMINUB      Z0, Z23, Z23
+	VPMINUB      Z0, Z27, Z27
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+	VPADDB       Z0, Z23, Z23
+	VPADDB       Z0, Z27, Z27
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VPERMD    Z23, Z0, Z23
+	VPERMD    Z27, Z0, Z27
+	VMOVUPS   Z27, (R13)
+	VMOVUPS   Z23, (R12)
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+	VMOVUPS Z23, (R12)
+	VMOVUPS Z24, 64(R12)
+	VMOVUPS Z25, 128(R12)
+	VMOVUPS Z26, 192(R12)
+	VMOVUPS Z27, (R13)
+	VMOVUPS Z28, 64(R13)
+	VMOVUPS Z29, 128(R13)
+	VMOVUPS Z30, 192(R13)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -12903,7 +13042,7 @@ otherwise5:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -13085,7 +13224,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13139,7 +13278,7 @@ otherwise7:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VPADDD  Z0, Z11, Z11
@@ -13196,109 +13335,7 @@ otherwise9:
 	VPSRAVD Z0, Z22, Z22
 	VPSRAVD Z0, Z26, Z26
 	VPSRAVD Z0, Z30, Z30
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	VPACKSSDW    Z24, Z23, Z23
-	VPACKSSDW    Z26, Z25, Z25
-	VPACKSSDW    Z28, Z27, Z27
-	VPACKSSDW    Z30, Z29, Z29
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
-	VPADDSW      Z0, Z23, Z23
-	VPADDSW      Z0, Z25, Z25
-	VPADDSW      Z0, Z27, Z27
-	VPADDSW      Z0, Z29, Z29
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	VPACKUSWB    Z21, Z19, Z19
-	VPACKUSWB    Z25, Z23, Z23
-	VPACKUSWB    Z29, Z27, Z27
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPMINUB      Z0, Z19, Z19
-	VPMINUB      Z0, Z23, Z23
-	VPMINUB      Z0, Z27, Z27
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-	VPADDB       Z0, Z19, Z19
-	VPADDB       Z0, Z23, Z23
-	VPADDB       Z0, Z27, Z27
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VPERMD    Z23, Z0, Z23
-	VPERMD    Z27, Z0, Z27
-	VMOVUPS   Z27, (R13)
-	VMOVUPS   Z23, (R12)
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
-	VMOVUPS Z23, (R12)
-	VMOVUPS Z24, 64(R12)
-	VMOVUPS Z25, 128(R12)
-	VMOVUPS Z26, 192(R12)
-	VMOVUPS Z27, (R13)
-	VMOVUPS Z28, 64(R13)
-	VMOVUPS Z29, 128(R13)
-	VMOVUPS Z30, 192(R13)
-
-end4:
-	ADDQ    $+48, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -13328,14 +13365,15 @@ loop1:
 	VMOVUPS Z10, Z18
 	VMOVUPS Z10, Z22
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -13371,19 +13409,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -13424,11 +13463,87 @@ loop2:
 	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z22
 	VCVTPS2DQ    Z22, Z22
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13450,7 +13565,7 @@ otherwise5:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -13576,7 +13691,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13614,7 +13729,7 @@ otherwise7:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VPADDD  Z0, Z11, Z11
@@ -13655,83 +13770,7 @@ otherwise9:
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z18, Z18
 	VPSRAVD Z0, Z22, Z22
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	VPACKUSWB    Z21, Z19, Z19
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPMINUB      Z0, Z19, Z19
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-	VPADDB       Z0, Z19, Z19
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -13757,12 +13796,13 @@ loop1:
 	VMOVUPS Z10, Z14
 	VMOVUPS Z10, Z18
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -13793,17 +13833,18 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -13836,11 +13877,74 @@ loop2:
 	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
 	VCVTPS2DQ    Z18, Z18
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+24, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13858,7 +13962,7 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -13956,7 +14060,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13986,7 +14090,7 @@ otherwise7:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VPADDD  Z0, Z11, Z11
@@ -14019,70 +14123,7 @@ otherwise9:
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z18, Z18
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-
-end4:
-	ADDQ    $+24, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -14100,8 +14141,9 @@ loop1:
 	VMOVUPS 128(SI), Z9
 	VMOVUPS 192(SI), Z10
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14120,13 +14162,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -14143,11 +14186,48 @@ loop2:
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
 	VCVTPS2DQ    Z10, Z10
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VMOVUPS 320(SI), Z0
@@ -14157,7 +14237,7 @@ otherwise5:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -14199,7 +14279,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -14213,7 +14293,7 @@ otherwise7:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VMOVUPS 1280(SI), Z0
@@ -14230,44 +14310,7 @@ otherwise9:
 	VPADDD  Z0, Z10, Z10
 	VMOVUPS 1472(SI), Z0
 	VPSRAVD Z0, Z10, Z10
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -14289,8 +14332,9 @@ loop1:
 	VMOVUPS 384(SI), Z17
 	VMOVUPS 448(SI), Z18
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14317,13 +14361,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      512(SI), Z0
 	VMOVUPS      1024(SI), Z1
 	VFMADD213PS  Z1, Z0, Z11
@@ -14356,11 +14401,61 @@ loop2:
 	VMOVUPS      1472(SI), Z1
 	VFMADD213PS  Z1, Z0, Z18
 	VCVTPS2DQ    Z18, Z18
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+end7:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z11, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, 256(R8)
+	VMOVUPS Z16, 320(R8)
+	VMOVUPS Z17, 384(R8)
+	VMOVUPS Z18, 448(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VMOVUPS 576(SI), Z0
@@ -14378,7 +14473,7 @@ otherwise5:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z18, Z18
 
-otherwise7:
+end9:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -14460,7 +14555,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -14486,7 +14581,7 @@ otherwise7:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-otherwise9:
+end10:
 	VMOVUPS 1536(SI), Z0
 	VPADDD  Z0, Z11, Z11
 	VMOVUPS 2560(SI), Z0
@@ -14519,57 +14614,317 @@ otherwise9:
 	VPADDD  Z0, Z18, Z18
 	VMOVUPS 3008(SI), Z0
 	VPSRAVD Z0, Z18, Z18
+	JMP     end5
 
-end6:
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
+// func crossed_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·crossed_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z9
+	VMOVUPS Z5, Z11
+	VMOVUPS Z5, Z13
+	VMOVUPS Z5, Z15
+	VMOVUPS Z5, Z17
+	VMOVUPS Z5, Z19
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, Z8
+	VMOVUPS Z6, Z10
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z14
+	VMOVUPS Z6, Z16
+	VMOVUPS Z6, Z18
+	VMOVUPS Z6, Z20
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 8(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 16(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 24(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 32(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 40(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 48(BX), R14
+	ADDQ    DX, R14
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTQ (R8)(DX*1), Z0
+	VPBROADCASTQ (R9)(DX*1), Z1
+	VPBROADCASTQ (R10)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z5
+	VPDPWSSD     Z4, Z0, Z6
+	VPBROADCASTQ (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z1, Z8
+	VPBROADCASTQ (R12)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z9
+	VPDPWSSD     Z4, Z2, Z10
+	VPBROADCASTQ (R13)(DX*1), Z2
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPBROADCASTQ (R14)(DX*1), Z0
+	VPDPWSSD     Z3, Z1, Z13
+	VPDPWSSD     Z4, Z1, Z14
+	VPBROADCASTQ (R15)(DX*1), Z1
+	VPDPWSSD     Z3, Z2, Z15
+	VPDPWSSD     Z4, Z2, Z16
+	VPDPWSSD     Z3, Z0, Z17
+	VPDPWSSD     Z4, Z0, Z18
+	VPDPWSSD     Z3, Z1, Z19
+	VPDPWSSD     Z4, Z1, Z20
+	ADDQ         $+128, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	VPSHUFD      $0xb1, Z6, Z6
+	VPADDD       Z6, Z5, Z5
+	VPSHUFD      $0xb1, Z8, Z8
+	VPADDD       Z8, Z7, Z7
+	VPSHUFD      $0xb1, Z10, Z10
+	VPADDD       Z10, Z9, Z9
+	VPSHUFD      $0xb1, Z12, Z12
+	VPADDD       Z12, Z11, Z11
+	VPSHUFD      $0xb1, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z16, Z16
+	VPADDD       Z16, Z15, Z15
+	VPSHUFD      $0xb1, Z18, Z18
+	VPADDD       Z18, Z17, Z17
+	VPSHUFD      $0xb1, Z20, Z20
+	VPADDD       Z20, Z19, Z19
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      12(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      20(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      28(BX), R11
+	ADDQ         DX, R11
+	MOVLQSX      36(BX), R12
+	ADDQ         DX, R12
+	MOVLQSX      44(BX), R13
+	ADDQ         DX, R13
+	MOVLQSX      52(BX), R14
+	ADDQ         DX, R14
+	MOVLQSX      60(BX), R15
+	ADDQ         DX, R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise6
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+
+end5:
+	VPACKSSDW    Z7, Z5, Z5
+	VPACKSSDW    Z11, Z9, Z9
+	VPACKSSDW    Z15, Z13, Z13
+	VPACKSSDW    Z19, Z17, Z17
 	TESTB        $0x08, 104(AX)
-	JE           otherwise11
+	JE           end7
 	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
 
-otherwise11:
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
+end7:
+	VPACKUSWB    Z9, Z5, Z5
+	VPACKUSWB    Z17, Z13, Z13
 	TESTB        $0x10, 104(AX)
-	JE           otherwise13
+	JE           end8
 	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z13, Z13
 	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z13, Z13
 
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, 64(R8)
-	VMOVUPS   Z11, (R8)
-	JMP       end4
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z13, Z0, Z13
+	VEXTRACTI32X4 $0x03, Z13, (R15)
+	VEXTRACTI32X4 $0x02, Z13, (R14)
+	VEXTRACTI32X4 $0x01, Z13, (R13)
+	VMOVUPS       X13, (R12)
+	VEXTRACTI32X4 $0x03, Z5, (R11)
+	VEXTRACTI32X4 $0x02, Z5, (R10)
+	VEXTRACTI32X4 $0x01, Z5, (R9)
+	VMOVUPS       X5, (R8)
 
-otherwise3:
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, 256(R8)
-	VMOVUPS Z16, 320(R8)
-	VMOVUPS Z17, 384(R8)
-	VMOVUPS Z18, 448(R8)
-
-end4:
-	ADDQ    $+8, BX
+end3:
+	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
 	JPL     loop1
 	VZEROUPPER
 	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z13, (R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z17, (R14)
+	VMOVUPS Z19, (R15)
+	JMP     end3
+
+otherwise6:
+	TESTB   $0x04, 104(AX)
+	JE      end9
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z19, Z19
+
+end9:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	TESTB        $0x04, 104(AX)
+	JE           end10
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+
+end10:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z19, Z19
+	JMP     end5
 
 // func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -14591,22 +14946,23 @@ loop1:
 	VMOVUPS Z4, Z10
 	VMOVUPS Z4, Z11
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14635,27 +14991,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
@@ -14674,11 +15031,67 @@ loop2:
 	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z11
 	VCVTPS2DQ    Z11, Z11
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+
+end7:
+	VPACKUSWB    Z6, Z4, Z4
+	VPACKUSWB    Z10, Z8, Z8
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPMINUB      Z0, Z8, Z8
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+	VPADDB       Z0, Z8, Z8
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z4, Z0, Z4
+	VPERMD        Z8, Z0, Z8
+	VEXTRACTI32X4 $0x03, Z8, (R15)
+	VEXTRACTI32X4 $0x02, Z8, (R14)
+	VEXTRACTI32X4 $0x01, Z8, (R13)
+	VMOVUPS       X8, (R12)
+	VEXTRACTI32X4 $0x03, Z4, (R11)
+	VEXTRACTI32X4 $0x02, Z4, (R10)
+	VEXTRACTI32X4 $0x01, Z4, (R9)
+	VMOVUPS       X4, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, (R11)
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, (R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -14689,7 +15102,7 @@ otherwise5:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -14750,7 +15163,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -14769,7 +15182,7 @@ otherwise7:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Z0
 	VPADDD  Z0, Z4, Z4
 	VPADDD  Z0, Z5, Z5
@@ -14788,63 +15201,7 @@ otherwise9:
 	VPSRAVD Z0, Z9, Z9
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z11, Z11
-
-end6:
-	VPACKSSDW    Z5, Z4, Z4
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-
-otherwise11:
-	VPACKUSWB    Z6, Z4, Z4
-	VPACKUSWB    Z10, Z8, Z8
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z4, Z4
-	VPMINUB      Z0, Z8, Z8
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z4, Z4
-	VPADDB       Z0, Z8, Z8
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z4, Z0, Z4
-	VPERMD        Z8, Z0, Z8
-	VEXTRACTI32X4 $0x03, Z8, (R15)
-	VEXTRACTI32X4 $0x02, Z8, (R14)
-	VEXTRACTI32X4 $0x01, Z8, (R13)
-	VMOVUPS       X8, (R12)
-	VEXTRACTI32X4 $0x03, Z4, (R11)
-	VEXTRACTI32X4 $0x02, Z4, (R10)
-	VEXTRACTI32X4 $0x01, Z4, (R9)
-	VMOVUPS       X4, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z4, (R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, (R10)
-	VMOVUPS Z7, (R11)
-	VMOVUPS Z8, (R12)
-	VMOVUPS Z9, (R13)
-	VMOVUPS Z10, (R14)
-	VMOVUPS Z11, (R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -14859,8 +15216,9 @@ loop1:
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z4
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14873,26 +15231,59 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
 	VCVTPS2DQ    Z4, Z4
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z4, Z4, Z4
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+
+end7:
+	VPACKUSWB    Z4, Z4, Z4
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z4, Z4
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z4, Z4
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z4, Z0, Z4
+	VMOVUPS   X4, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z4, (R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 
-otherwise7:
+end9:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -14904,49 +15295,17 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
 
-otherwise9:
+end10:
 	VMOVUPS 192(SI), Z0
 	VPADDD  Z0, Z4, Z4
 	VMOVUPS 320(SI), Z0
 	VPSRAVD Z0, Z4, Z4
-
-end6:
-	VPACKSSDW    Z4, Z4, Z4
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
-
-otherwise11:
-	VPACKUSWB    Z4, Z4, Z4
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z4, Z4
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z4, Z4
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z4, Z0, Z4
-	VMOVUPS   X4, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z4, (R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product8x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -14976,22 +15335,23 @@ loop1:
 	VMOVUPS Z6, Z18
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -15029,27 +15389,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -15086,11 +15447,91 @@ loop2:
 	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z20
 	VCVTPS2DQ    Z20, Z20
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+
+end7:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VPERMD        Z13, Z0, Z13
+	VPERMD        Z17, Z0, Z17
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R14)
+	VEXTRACTI64X4 $0x01, Z13, (R13)
+	VMOVUPS       Y13, (R12)
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+	VMOVUPS Z13, (R12)
+	VMOVUPS Z14, 64(R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z16, 64(R13)
+	VMOVUPS Z17, (R14)
+	VMOVUPS Z18, 64(R14)
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z20, 64(R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -15110,7 +15551,7 @@ otherwise5:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -15230,7 +15671,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -15266,7 +15707,7 @@ otherwise7:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z5, Z5
 	VPADDD  Z0, Z7, Z7
@@ -15303,87 +15744,7 @@ otherwise9:
 	VPSRAVD Z0, Z16, Z16
 	VPSRAVD Z0, Z18, Z18
 	VPSRAVD Z0, Z20, Z20
-
-end6:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-
-otherwise11:
-	VPACKUSWB    Z7, Z5, Z5
-	VPACKUSWB    Z11, Z9, Z9
-	VPACKUSWB    Z15, Z13, Z13
-	VPACKUSWB    Z19, Z17, Z17
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z5, Z5
-	VPMINUB      Z0, Z9, Z9
-	VPMINUB      Z0, Z13, Z13
-	VPMINUB      Z0, Z17, Z17
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z5, Z5
-	VPADDB       Z0, Z9, Z9
-	VPADDB       Z0, Z13, Z13
-	VPADDB       Z0, Z17, Z17
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VPERMD        Z13, Z0, Z13
-	VPERMD        Z17, Z0, Z17
-	VEXTRACTI64X4 $0x01, Z17, (R15)
-	VMOVUPS       Y17, (R14)
-	VEXTRACTI64X4 $0x01, Z13, (R13)
-	VMOVUPS       Y13, (R12)
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
-	VMOVUPS Z13, (R12)
-	VMOVUPS Z14, 64(R12)
-	VMOVUPS Z15, (R13)
-	VMOVUPS Z16, 64(R13)
-	VMOVUPS Z17, (R14)
-	VMOVUPS Z18, 64(R14)
-	VMOVUPS Z19, (R15)
-	VMOVUPS Z20, 64(R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -15405,14 +15766,15 @@ loop1:
 	VMOVUPS Z6, Z10
 	VMOVUPS Z6, Z12
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -15438,19 +15800,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -15471,11 +15834,63 @@ loop2:
 	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z12
 	VCVTPS2DQ    Z12, Z12
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+
+end7:
+	VPACKUSWB    Z7, Z5, Z5
+	VPACKUSWB    Z11, Z9, Z9
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z9, Z9
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z9, Z9
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z9, Z0, Z9
+	VEXTRACTI64X4 $0x01, Z9, (R11)
+	VMOVUPS       Y9, (R10)
+	VEXTRACTI64X4 $0x01, Z5, (R9)
+	VMOVUPS       Y5, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z12, 64(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -15487,7 +15902,7 @@ otherwise5:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -15551,7 +15966,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -15571,7 +15986,7 @@ otherwise7:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z5, Z5
 	VPADDD  Z0, Z7, Z7
@@ -15592,59 +16007,7 @@ otherwise9:
 	VPSRAVD Z0, Z8, Z8
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z12, Z12
-
-end6:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-
-otherwise11:
-	VPACKUSWB    Z7, Z5, Z5
-	VPACKUSWB    Z11, Z9, Z9
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z5, Z5
-	VPMINUB      Z0, Z9, Z9
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z5, Z5
-	VPADDB       Z0, Z9, Z9
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -15660,8 +16023,9 @@ loop1:
 	VMOVUPS (SI), Z5
 	VMOVUPS 64(SI), Z6
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -15676,13 +16040,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -15691,17 +16056,50 @@ loop2:
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
 	VCVTPS2DQ    Z6, Z6
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+
+end7:
+	VPACKUSWB    Z5, Z5, Z5
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z5, Z0, Z5
+	VMOVUPS   Y5, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-otherwise7:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -15723,7 +16121,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -15731,7 +16129,7 @@ otherwise7:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-otherwise9:
+end10:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z5, Z5
 	VMOVUPS 640(SI), Z0
@@ -15740,40 +16138,7 @@ otherwise9:
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 704(SI), Z0
 	VPSRAVD Z0, Z6, Z6
-
-end6:
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-
-otherwise11:
-	VPACKUSWB    Z5, Z5, Z5
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z5, Z5
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z5, Z5
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z5, Z0, Z5
-	VMOVUPS   Y5, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product8x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -15811,22 +16176,23 @@ loop1:
 	VMOVUPS Z8, Z26
 	VMOVUPS Z8, Z29
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVLQSX 48(BX), R14
-	ADDQ    src_base+32(FP), R14
+	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
-	ADDQ    src_base+32(FP), R15
+	ADDQ    DX, R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -15873,27 +16239,28 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	MOVLQSX      52(BX), R14
-	ADDQ         dst_base+8(FP), R14
+	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
-	ADDQ         dst_base+8(FP), R15
+	ADDQ         DX, R15
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -15948,11 +16315,123 @@ loop2:
 	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z29
 	VCVTPS2DQ    Z29, Z29
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	VPADDSW      Z0, Z18, Z18
+	VPADDSW      Z0, Z20, Z20
+	VPADDSW      Z0, Z22, Z22
+	VPADDSW      Z0, Z24, Z24
+	VPADDSW      Z0, Z26, Z26
+	VPADDSW      Z0, Z28, Z28
+
+end7:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	VPACKUSWB    Z20, Z18, Z18
+	VPACKUSWB    Z24, Z22, Z22
+	VPACKUSWB    Z28, Z26, Z26
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPMINUB      Z0, Z18, Z18
+	VPMINUB      Z0, Z22, Z22
+	VPMINUB      Z0, Z26, Z26
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+	VPADDB       Z0, Z18, Z18
+	VPADDB       Z0, Z22, Z22
+	VPADDB       Z0, Z26, Z26
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VPERMD        Z18, Z0, Z18
+	VPERMD        Z22, Z0, Z22
+	VPERMD        Z26, Z0, Z26
+	VEXTRACTI64X4 $0x01, Z26, 16(R15)
+	VEXTRACTI32X4 $0x01, Z26, (R15)
+	VMOVUPS       X26, 32(R14)
+	VEXTRACTI64X4 $0x01, Z22, (R14)
+	VMOVUPS       Y22, 16(R13)
+	VEXTRACTI32X4 $0x03, Z18, (R13)
+	VEXTRACTI32X4 $0x02, Z18, 32(R12)
+	VMOVUPS       Y18, (R12)
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+
+end3:
+	ADDQ    $+64, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z18, (R12)
+	VMOVUPS Z19, 64(R12)
+	VMOVUPS Z20, 128(R12)
+	VMOVUPS Z21, (R13)
+	VMOVUPS Z22, 64(R13)
+	VMOVUPS Z23, 128(R13)
+	VMOVUPS Z24, (R14)
+	VMOVUPS Z25, 64(R14)
+	VMOVUPS Z26, 128(R14)
+	VMOVUPS Z27, (R15)
+	VMOVUPS Z28, 64(R15)
+	VMOVUPS Z29, 128(R15)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -15981,7 +16460,7 @@ otherwise5:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-otherwise7:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -16160,7 +16639,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -16213,7 +16692,7 @@ otherwise7:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-otherwise9:
+end10:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z6, Z6
 	VPADDD  Z0, Z9, Z9
@@ -16268,119 +16747,7 @@ otherwise9:
 	VPSRAVD Z0, Z23, Z23
 	VPSRAVD Z0, Z26, Z26
 	VPSRAVD Z0, Z29, Z29
-
-end6:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	VPACKSSDW    Z19, Z18, Z18
-	VPACKSSDW    Z21, Z20, Z20
-	VPACKSSDW    Z23, Z22, Z22
-	VPACKSSDW    Z25, Z24, Z24
-	VPACKSSDW    Z27, Z26, Z26
-	VPACKSSDW    Z29, Z28, Z28
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
-	VPADDSW      Z0, Z18, Z18
-	VPADDSW      Z0, Z20, Z20
-	VPADDSW      Z0, Z22, Z22
-	VPADDSW      Z0, Z24, Z24
-	VPADDSW      Z0, Z26, Z26
-	VPADDSW      Z0, Z28, Z28
-
-otherwise11:
-	VPACKUSWB    Z8, Z6, Z6
-	VPACKUSWB    Z12, Z10, Z10
-	VPACKUSWB    Z16, Z14, Z14
-	VPACKUSWB    Z20, Z18, Z18
-	VPACKUSWB    Z24, Z22, Z22
-	VPACKUSWB    Z28, Z26, Z26
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z6, Z6
-	VPMINUB      Z0, Z10, Z10
-	VPMINUB      Z0, Z14, Z14
-	VPMINUB      Z0, Z18, Z18
-	VPMINUB      Z0, Z22, Z22
-	VPMINUB      Z0, Z26, Z26
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z6, Z6
-	VPADDB       Z0, Z10, Z10
-	VPADDB       Z0, Z14, Z14
-	VPADDB       Z0, Z18, Z18
-	VPADDB       Z0, Z22, Z22
-	VPADDB       Z0, Z26, Z26
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VPERMD        Z18, Z0, Z18
-	VPERMD        Z22, Z0, Z22
-	VPERMD        Z26, Z0, Z26
-	VEXTRACTI64X4 $0x01, Z26, 16(R15)
-	VEXTRACTI32X4 $0x01, Z26, (R15)
-	VMOVUPS       X26, 32(R14)
-	VEXTRACTI64X4 $0x01, Z22, (R14)
-	VMOVUPS       Y22, 16(R13)
-	VEXTRACTI32X4 $0x03, Z18, (R13)
-	VEXTRACTI32X4 $0x02, Z18, 32(R12)
-	VMOVUPS       Y18, (R12)
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-	VMOVUPS Z18, (R12)
-	VMOVUPS Z19, 64(R12)
-	VMOVUPS Z20, 128(R12)
-	VMOVUPS Z21, (R13)
-	VMOVUPS Z22, 64(R13)
-	VMOVUPS Z23, 128(R13)
-	VMOVUPS Z24, (R14)
-	VMOVUPS Z25, 64(R14)
-	VMOVUPS Z26, 128(R14)
-	VMOVUPS Z27, (R15)
-	VMOVUPS Z28, 64(R15)
-	VMOVUPS Z29, 128(R15)
-
-end4:
-	ADDQ    $+64, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -16406,14 +16773,15 @@ loop1:
 	VMOVUPS Z8, Z14
 	VMOVUPS Z8, Z17
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -16444,19 +16812,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -16487,11 +16856,79 @@ loop2:
 	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z17
 	VCVTPS2DQ    Z17, Z17
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+
+end7:
+	VPACKUSWB    Z8, Z6, Z6
+	VPACKUSWB    Z12, Z10, Z10
+	VPACKUSWB    Z16, Z14, Z14
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPMINUB      Z0, Z10, Z10
+	VPMINUB      Z0, Z14, Z14
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+	VPADDB       Z0, Z10, Z10
+	VPADDB       Z0, Z14, Z14
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VPERMD        Z10, Z0, Z10
+	VPERMD        Z14, Z0, Z14
+	VEXTRACTI64X4 $0x01, Z14, 16(R11)
+	VEXTRACTI32X4 $0x01, Z14, (R11)
+	VMOVUPS       X14, 32(R10)
+	VEXTRACTI64X4 $0x01, Z10, (R10)
+	VMOVUPS       Y10, 16(R9)
+	VEXTRACTI32X4 $0x03, Z6, (R9)
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -16508,7 +16945,7 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-otherwise7:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -16603,7 +17040,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -16632,7 +17069,7 @@ otherwise7:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-otherwise9:
+end10:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z6, Z6
 	VPADDD  Z0, Z9, Z9
@@ -16663,75 +17100,7 @@ otherwise9:
 	VPSRAVD Z0, Z11, Z11
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z17, Z17
-
-end6:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
-
-otherwise11:
-	VPACKUSWB    Z8, Z6, Z6
-	VPACKUSWB    Z12, Z10, Z10
-	VPACKUSWB    Z16, Z14, Z14
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z6, Z6
-	VPMINUB      Z0, Z10, Z10
-	VPMINUB      Z0, Z14, Z14
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z6, Z6
-	VPADDB       Z0, Z10, Z10
-	VPADDB       Z0, Z14, Z14
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -16748,8 +17117,9 @@ loop1:
 	VMOVUPS 64(SI), Z7
 	VMOVUPS 128(SI), Z8
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -16766,13 +17136,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -16785,11 +17156,48 @@ loop2:
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
 	VCVTPS2DQ    Z8, Z8
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+
+end7:
+	VPACKUSWB    Z8, Z6, Z6
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z6, Z6
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z6, Z6
+
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z6, Z0, Z6
+	VEXTRACTI32X4 $0x02, Z6, 32(R8)
+	VMOVUPS       Y6, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VMOVUPS 256(SI), Z0
@@ -16797,7 +17205,7 @@ otherwise5:
 	VMOVUPS 320(SI), Z0
 	VPMULLD Z0, Z8, Z8
 
-otherwise7:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -16829,7 +17237,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -16840,7 +17248,7 @@ otherwise7:
 	VPSRLVD      Z0, Z8, Z1
 	VPSUBD       Z1, Z8, Z8
 
-otherwise9:
+end10:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 960(SI), Z0
@@ -16853,44 +17261,7 @@ otherwise9:
 	VPADDD  Z0, Z8, Z8
 	VMOVUPS 1088(SI), Z0
 	VPSRAVD Z0, Z8, Z8
-
-end6:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z8, Z8, Z8
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-
-otherwise11:
-	VPACKUSWB    Z8, Z6, Z6
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z6, Z6
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z6, Z6
-
-otherwise13:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z6, Z0, Z6
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
-	JMP           end4
-
-otherwise3:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product6x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -16928,18 +17299,19 @@ loop1:
 	VMOVUPS Z10, Z26
 	VMOVUPS Z10, Z30
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVLQSX 32(BX), R12
-	ADDQ    src_base+32(FP), R12
+	ADDQ    DX, R12
 	MOVLQSX 40(BX), R13
-	ADDQ    src_base+32(FP), R13
+	ADDQ    DX, R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -16985,23 +17357,24 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	MOVLQSX      36(BX), R12
-	ADDQ         dst_base+8(FP), R12
+	ADDQ         DX, R12
 	MOVLQSX      44(BX), R13
-	ADDQ         dst_base+8(FP), R13
+	ADDQ         DX, R13
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -17058,11 +17431,113 @@ loop2:
 	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z30
 	VCVTPS2DQ    Z30, Z30
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	VPADDSW      Z0, Z27, Z27
+	VPADDSW      Z0, Z29, Z29
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	VPACKUSWB    Z25, Z23, Z23
+	VPACKUSWB    Z29, Z27, Z27
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPMINUB      Z0, Z23, Z23
+	VPMINUB      Z0, Z27, Z27
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+	VPADDB       Z0, Z23, Z23
+	VPADDB       Z0, Z27, Z27
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VPERMD    Z23, Z0, Z23
+	VPERMD    Z27, Z0, Z27
+	VMOVUPS   Z27, (R13)
+	VMOVUPS   Z23, (R12)
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+	VMOVUPS Z23, (R12)
+	VMOVUPS Z24, 64(R12)
+	VMOVUPS Z25, 128(R12)
+	VMOVUPS Z26, 192(R12)
+	VMOVUPS Z27, (R13)
+	VMOVUPS Z28, 64(R13)
+	VMOVUPS Z29, 128(R13)
+	VMOVUPS Z30, 192(R13)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -17092,7 +17567,7 @@ otherwise5:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -17274,7 +17749,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -17328,7 +17803,7 @@ otherwise7:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VPADDD  Z0, Z11, Z11
@@ -17385,109 +17860,7 @@ otherwise9:
 	VPSRAVD Z0, Z22, Z22
 	VPSRAVD Z0, Z26, Z26
 	VPSRAVD Z0, Z30, Z30
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	VPACKSSDW    Z24, Z23, Z23
-	VPACKSSDW    Z26, Z25, Z25
-	VPACKSSDW    Z28, Z27, Z27
-	VPACKSSDW    Z30, Z29, Z29
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
-	VPADDSW      Z0, Z23, Z23
-	VPADDSW      Z0, Z25, Z25
-	VPADDSW      Z0, Z27, Z27
-	VPADDSW      Z0, Z29, Z29
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	VPACKUSWB    Z21, Z19, Z19
-	VPACKUSWB    Z25, Z23, Z23
-	VPACKUSWB    Z29, Z27, Z27
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPMINUB      Z0, Z19, Z19
-	VPMINUB      Z0, Z23, Z23
-	VPMINUB      Z0, Z27, Z27
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-	VPADDB       Z0, Z19, Z19
-	VPADDB       Z0, Z23, Z23
-	VPADDB       Z0, Z27, Z27
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VPERMD    Z23, Z0, Z23
-	VPERMD    Z27, Z0, Z27
-	VMOVUPS   Z27, (R13)
-	VMOVUPS   Z23, (R12)
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
-	VMOVUPS Z23, (R12)
-	VMOVUPS Z24, 64(R12)
-	VMOVUPS Z25, 128(R12)
-	VMOVUPS Z26, 192(R12)
-	VMOVUPS Z27, (R13)
-	VMOVUPS Z28, 64(R13)
-	VMOVUPS Z29, 128(R13)
-	VMOVUPS Z30, 192(R13)
-
-end4:
-	ADDQ    $+48, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -17517,14 +17890,15 @@ loop1:
 	VMOVUPS Z10, Z18
 	VMOVUPS Z10, Z22
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVLQSX 24(BX), R11
-	ADDQ    src_base+32(FP), R11
+	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -17560,19 +17934,20 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -17613,11 +17988,87 @@ loop2:
 	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z22
 	VCVTPS2DQ    Z22, Z22
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VPERMD    Z19, Z0, Z19
+	VMOVUPS   Z19, (R11)
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z19, (R11)
+	VMOVUPS Z20, 64(R11)
+	VMOVUPS Z21, 128(R11)
+	VMOVUPS Z22, 192(R11)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -17639,7 +18090,7 @@ otherwise5:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -17765,7 +18216,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -17803,7 +18254,7 @@ otherwise7:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VPADDD  Z0, Z11, Z11
@@ -17844,83 +18295,7 @@ otherwise9:
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z18, Z18
 	VPSRAVD Z0, Z22, Z22
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	VPACKUSWB    Z21, Z19, Z19
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPMINUB      Z0, Z19, Z19
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-	VPADDB       Z0, Z19, Z19
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
-
-end4:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -17946,12 +18321,13 @@ loop1:
 	VMOVUPS Z10, Z14
 	VMOVUPS Z10, Z18
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVLQSX 8(BX), R9
-	ADDQ    src_base+32(FP), R9
+	ADDQ    DX, R9
 	MOVLQSX 16(BX), R10
-	ADDQ    src_base+32(FP), R10
+	ADDQ    DX, R10
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -17982,17 +18358,18 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -18025,11 +18402,74 @@ loop2:
 	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
 	VCVTPS2DQ    Z18, Z18
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, (R10)
+	VMOVUPS   Z11, (R9)
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+24, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18047,7 +18487,7 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -18145,7 +18585,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18175,7 +18615,7 @@ otherwise7:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VPADDD  Z0, Z11, Z11
@@ -18208,70 +18648,7 @@ otherwise9:
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z18, Z18
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-
-end4:
-	ADDQ    $+24, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -18289,8 +18666,9 @@ loop1:
 	VMOVUPS 128(SI), Z9
 	VMOVUPS 192(SI), Z10
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -18309,13 +18687,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -18332,11 +18711,48 @@ loop2:
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
 	VCVTPS2DQ    Z10, Z10
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+
+end7:
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z7, Z7
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z7, Z0, Z7
+	VMOVUPS   Z7, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VMOVUPS 320(SI), Z0
@@ -18346,7 +18762,7 @@ otherwise5:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-otherwise7:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -18388,7 +18804,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18402,7 +18818,7 @@ otherwise7:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-otherwise9:
+end10:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z7, Z7
 	VMOVUPS 1280(SI), Z0
@@ -18419,44 +18835,7 @@ otherwise9:
 	VPADDD  Z0, Z10, Z10
 	VMOVUPS 1472(SI), Z0
 	VPSRAVD Z0, Z10, Z10
-
-end6:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	TESTB        $0x08, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-
-otherwise11:
-	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 104(AX)
-	JE           otherwise13
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z7, Z7
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z7, Z7
-
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VMOVUPS   Z7, (R8)
-	JMP       end4
-
-otherwise3:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-
-end4:
-	ADDQ    $+8, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end5
 
 // func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -18478,8 +18857,9 @@ loop1:
 	VMOVUPS 384(SI), Z17
 	VMOVUPS 448(SI), Z18
 	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
+	ADDQ    DX, R8
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -18506,13 +18886,14 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	TESTB        $0x01, 104(AX)
-	JE           otherwise3
+	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
 	TESTB        $0x02, 104(AX)
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      512(SI), Z0
 	VMOVUPS      1024(SI), Z1
 	VFMADD213PS  Z1, Z0, Z11
@@ -18545,11 +18926,61 @@ loop2:
 	VMOVUPS      1472(SI), Z1
 	VFMADD213PS  Z1, Z0, Z18
 	VCVTPS2DQ    Z18, Z18
-	JMP          end6
 
-otherwise5:
+end5:
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           end7
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+end7:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           end8
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end8:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z11, (R8)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, 256(R8)
+	VMOVUPS Z16, 320(R8)
+	VMOVUPS Z17, 384(R8)
+	VMOVUPS Z18, 448(R8)
+	JMP     end3
+
+otherwise6:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise7
+	JE      end9
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VMOVUPS 576(SI), Z0
@@ -18567,7 +18998,7 @@ otherwise5:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z18, Z18
 
-otherwise7:
+end9:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -18649,7 +19080,7 @@ otherwise7:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTB        $0x04, 104(AX)
-	JE           otherwise9
+	JE           end10
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -18675,7 +19106,7 @@ otherwise7:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-otherwise9:
+end10:
 	VMOVUPS 1536(SI), Z0
 	VPADDD  Z0, Z11, Z11
 	VMOVUPS 2560(SI), Z0
@@ -18708,57 +19139,317 @@ otherwise9:
 	VPADDD  Z0, Z18, Z18
 	VMOVUPS 3008(SI), Z0
 	VPSRAVD Z0, Z18, Z18
+	JMP     end5
 
-end6:
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
+// func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·crossed_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), DI
+	ADDQ    80(AX), DI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z9
+	VMOVUPS Z5, Z11
+	VMOVUPS Z5, Z13
+	VMOVUPS Z5, Z15
+	VMOVUPS Z5, Z17
+	VMOVUPS Z5, Z19
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, Z8
+	VMOVUPS Z6, Z10
+	VMOVUPS Z6, Z12
+	VMOVUPS Z6, Z14
+	VMOVUPS Z6, Z16
+	VMOVUPS Z6, Z18
+	VMOVUPS Z6, Z20
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 8(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 16(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 24(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 32(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 40(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 48(BX), R14
+	ADDQ    DX, R14
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTQ (R8)(DX*1), Z0
+	VPBROADCASTQ (R9)(DX*1), Z1
+	VPBROADCASTQ (R10)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z5
+	VPDPBUSD     Z4, Z0, Z6
+	VPBROADCASTQ (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z7
+	VPDPBUSD     Z4, Z1, Z8
+	VPBROADCASTQ (R12)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z9
+	VPDPBUSD     Z4, Z2, Z10
+	VPBROADCASTQ (R13)(DX*1), Z2
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPBROADCASTQ (R14)(DX*1), Z0
+	VPDPBUSD     Z3, Z1, Z13
+	VPDPBUSD     Z4, Z1, Z14
+	VPBROADCASTQ (R15)(DX*1), Z1
+	VPDPBUSD     Z3, Z2, Z15
+	VPDPBUSD     Z4, Z2, Z16
+	VPDPBUSD     Z3, Z0, Z17
+	VPDPBUSD     Z4, Z0, Z18
+	VPDPBUSD     Z3, Z1, Z19
+	VPDPBUSD     Z4, Z1, Z20
+	ADDQ         $+128, SI
+	PREFETCHT1   (DI)
+	ADDQ         88(AX), DI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	VPSHUFD      $0xb1, Z6, Z6
+	VPADDD       Z6, Z5, Z5
+	VPSHUFD      $0xb1, Z8, Z8
+	VPADDD       Z8, Z7, Z7
+	VPSHUFD      $0xb1, Z10, Z10
+	VPADDD       Z10, Z9, Z9
+	VPSHUFD      $0xb1, Z12, Z12
+	VPADDD       Z12, Z11, Z11
+	VPSHUFD      $0xb1, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z16, Z16
+	VPADDD       Z16, Z15, Z15
+	VPSHUFD      $0xb1, Z18, Z18
+	VPADDD       Z18, Z17, Z17
+	VPSHUFD      $0xb1, Z20, Z20
+	VPADDD       Z20, Z19, Z19
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      12(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      20(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      28(BX), R11
+	ADDQ         DX, R11
+	MOVLQSX      36(BX), R12
+	ADDQ         DX, R12
+	MOVLQSX      44(BX), R13
+	ADDQ         DX, R13
+	MOVLQSX      52(BX), R14
+	ADDQ         DX, R14
+	MOVLQSX      60(BX), R15
+	ADDQ         DX, R15
+	TESTB        $0x01, 104(AX)
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 104(AX)
+	JE           otherwise6
+	VMOVUPS      64(SI), Z0
+	VMOVUPS      128(SI), Z1
+	VFMADD213PS  Z1, Z0, Z5
+	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  Z1, Z0, Z7
+	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  Z1, Z0, Z9
+	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  Z1, Z0, Z11
+	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  Z1, Z0, Z13
+	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  Z1, Z0, Z15
+	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  Z1, Z0, Z17
+	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  Z1, Z0, Z19
+	VCVTPS2DQ    Z19, Z19
+
+end5:
+	VPACKSSDW    Z7, Z5, Z5
+	VPACKSSDW    Z11, Z9, Z9
+	VPACKSSDW    Z15, Z13, Z13
+	VPACKSSDW    Z19, Z17, Z17
 	TESTB        $0x08, 104(AX)
-	JE           otherwise11
+	JE           end7
 	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
 
-otherwise11:
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
+end7:
+	VPACKUSWB    Z9, Z5, Z5
+	VPACKUSWB    Z17, Z13, Z13
 	TESTB        $0x10, 104(AX)
-	JE           otherwise13
+	JE           end8
 	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z5, Z5
+	VPMINUB      Z0, Z13, Z13
 	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z5, Z5
+	VPADDB       Z0, Z13, Z13
 
-otherwise13:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, 64(R8)
-	VMOVUPS   Z11, (R8)
-	JMP       end4
+end8:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z5, Z0, Z5
+	VPERMD        Z13, Z0, Z13
+	VEXTRACTI32X4 $0x03, Z13, (R15)
+	VEXTRACTI32X4 $0x02, Z13, (R14)
+	VEXTRACTI32X4 $0x01, Z13, (R13)
+	VMOVUPS       X13, (R12)
+	VEXTRACTI32X4 $0x03, Z5, (R11)
+	VEXTRACTI32X4 $0x02, Z5, (R10)
+	VEXTRACTI32X4 $0x01, Z5, (R9)
+	VMOVUPS       X5, (R8)
 
-otherwise3:
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, 256(R8)
-	VMOVUPS Z16, 320(R8)
-	VMOVUPS Z17, 384(R8)
-	VMOVUPS Z18, 448(R8)
-
-end4:
-	ADDQ    $+8, BX
+end3:
+	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
 	JPL     loop1
 	VZEROUPPER
 	RET
+
+otherwise4:
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z11, (R11)
+	VMOVUPS Z13, (R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z17, (R14)
+	VMOVUPS Z19, (R15)
+	JMP     end3
+
+otherwise6:
+	TESTB   $0x04, 104(AX)
+	JE      end9
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z19, Z19
+
+end9:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 96(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	TESTB        $0x04, 104(AX)
+	JE           end10
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+
+end10:
+	VMOVUPS 192(SI), Z0
+	VPADDD  Z0, Z5, Z5
+	VPADDD  Z0, Z7, Z7
+	VPADDD  Z0, Z9, Z9
+	VPADDD  Z0, Z11, Z11
+	VPADDD  Z0, Z13, Z13
+	VPADDD  Z0, Z15, Z15
+	VPADDD  Z0, Z17, Z17
+	VPADDD  Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPSRAVD Z0, Z5, Z5
+	VPSRAVD Z0, Z7, Z7
+	VPSRAVD Z0, Z9, Z9
+	VPSRAVD Z0, Z11, Z11
+	VPSRAVD Z0, Z13, Z13
+	VPSRAVD Z0, Z15, Z15
+	VPSRAVD Z0, Z17, Z17
+	VPSRAVD Z0, Z19, Z19
+	JMP     end5
 
 // func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -18811,7 +19502,7 @@ loop2:
 	TESTQ       DX, DX
 	JPL         loop2
 	TESTB       $0x02, 104(AX)
-	JE          otherwise3
+	JE          otherwise4
 	VMOVUPS     256(SI), Z0
 	VMOVUPS     512(SI), Z1
 	VFMADD213PS Z1, Z0, Z3
@@ -18828,11 +19519,37 @@ loop2:
 	VMOVUPS     704(SI), Z1
 	VFMADD213PS Z1, Z0, Z6
 	VCVTPS2DQ   Z6, Z6
-	JMP         end4
 
-otherwise3:
+end3:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           end5
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+end5:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           end6
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end6:
+	VMOVUPS Z3, (R13)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise5
+	JE      end7
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -18842,7 +19559,7 @@ otherwise3:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-otherwise5:
+end7:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -18884,7 +19601,7 @@ otherwise5:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise7
+	JE           end8
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -18898,7 +19615,7 @@ otherwise5:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-otherwise7:
+end8:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VMOVUPS 1280(SI), Z0
@@ -18915,33 +19632,7 @@ otherwise7:
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 1472(SI), Z0
 	VPSRAVD Z0, Z6, Z6
-
-end4:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise9
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-
-otherwise9:
-	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise11
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-
-otherwise11:
-	VMOVUPS Z3, (R13)
-	ADDQ    $+12, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end3
 
 // func slide1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -19040,7 +19731,7 @@ down:
 	VPDPBUSD    Z21, Z29, Z5
 	VPDPBUSD    Z22, Z30, Z6
 	TESTB       $0x02, 104(AX)
-	JE          otherwise2
+	JE          otherwise3
 	VMOVUPS     256(SI), Z0
 	VMOVUPS     512(SI), Z1
 	VFMADD213PS Z1, Z0, Z3
@@ -19057,11 +19748,41 @@ down:
 	VMOVUPS     704(SI), Z1
 	VFMADD213PS Z1, Z0, Z6
 	VCVTPS2DQ   Z6, Z6
-	JMP         end3
 
-otherwise2:
+end2:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           end4
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+end4:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           end5
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end5:
+	VMOVUPS Z3, (R12)
+	ADDQ    56(AX), R12
+	ADDQ    $-1, R13
+	TESTQ   R13, R13
+	JPL     down
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise4
+	JE      end6
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -19071,7 +19792,7 @@ otherwise2:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-otherwise4:
+end6:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -19113,7 +19834,7 @@ otherwise4:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise6
+	JE           end7
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -19127,7 +19848,7 @@ otherwise4:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-otherwise6:
+end7:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VMOVUPS 1280(SI), Z0
@@ -19144,37 +19865,7 @@ otherwise6:
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 1472(SI), Z0
 	VPSRAVD Z0, Z6, Z6
-
-end3:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise8
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-
-otherwise8:
-	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-
-otherwise10:
-	VMOVUPS Z3, (R12)
-	ADDQ    56(AX), R12
-	ADDQ    $-1, R13
-	TESTQ   R13, R13
-	JPL     down
-	ADDQ    $+12, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end2
 
 // func slide2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -19269,7 +19960,7 @@ down:
 	VPDPBUSD    Z21, Z25, Z5
 	VPDPBUSD    Z22, Z26, Z6
 	TESTB       $0x02, 104(AX)
-	JE          otherwise2
+	JE          otherwise3
 	VMOVUPS     256(SI), Z0
 	VMOVUPS     512(SI), Z1
 	VFMADD213PS Z1, Z0, Z3
@@ -19286,11 +19977,41 @@ down:
 	VMOVUPS     704(SI), Z1
 	VFMADD213PS Z1, Z0, Z6
 	VCVTPS2DQ   Z6, Z6
-	JMP         end3
 
-otherwise2:
+end2:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           end4
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+end4:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           end5
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end5:
+	VMOVUPS Z3, (R12)
+	ADDQ    56(AX), R12
+	ADDQ    $-1, R13
+	TESTQ   R13, R13
+	JPL     down
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise4
+	JE      end6
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -19300,7 +20021,7 @@ otherwise2:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-otherwise4:
+end6:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -19342,7 +20063,7 @@ otherwise4:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise6
+	JE           end7
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -19356,7 +20077,7 @@ otherwise4:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-otherwise6:
+end7:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VMOVUPS 1280(SI), Z0
@@ -19373,37 +20094,7 @@ otherwise6:
 	VPADDD  Z0, Z6, Z6
 	VMOVUPS 1472(SI), Z0
 	VPSRAVD Z0, Z6, Z6
-
-end3:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise8
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-
-otherwise8:
-	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-
-otherwise10:
-	VMOVUPS Z3, (R12)
-	ADDQ    56(AX), R12
-	ADDQ    $-1, R13
-	TESTQ   R13, R13
-	JPL     down
-	ADDQ    $+12, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end2
 
 // func gather1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -19415,16 +20106,17 @@ TEXT ·gather1_AVX512(SB), NOSPLIT, $0-80
 loop1:
 	MOVLQSX      (BX), R8
 	ADDQ         src_base+32(FP), R8
+	MOVQ         48(AX), DX
 	MOVQ         R8, R9
-	ADDQ         48(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         48(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         48(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         48(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         48(AX), R13
+	ADDQ         DX, R13
 	VMOVUPS      (R9), Z0
 	VMOVUPS      (R10), Z1
 	VPADDD       Z1, Z0, Z3
@@ -19442,16 +20134,17 @@ loop1:
 	VPSLLD       $0x02, Z6, Z6
 	VPADDD       Z4, Z6, Z6
 	VPADDD       Z0, Z4, Z4
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise2
+	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 120(AX), Z0
 	VPMULLD      Z0, Z3, Z3
@@ -19469,7 +20162,7 @@ loop1:
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z6, Z6
 	TESTB        $0x02, 104(AX)
-	JE           otherwise4
+	JE           otherwise5
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
@@ -19480,18 +20173,58 @@ loop1:
 	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z6
 	VCVTPS2DQ    Z6, Z6
-	JMP          end5
 
-otherwise4:
+end4:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	TESTB        $0x08, 104(AX)
+	JE           end6
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+
+end6:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTB        $0x10, 104(AX)
+	JE           end7
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end7:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z3, Z0, Z3
+	VEXTRACTI32X4 $0x03, Z3, (R11)
+	VEXTRACTI32X4 $0x02, Z3, (R10)
+	VEXTRACTI32X4 $0x01, Z3, (R9)
+	VMOVUPS       X3, (R8)
+
+end2:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, (R10)
+	VMOVUPS Z6, (R11)
+	JMP     end2
+
+otherwise5:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise6
+	JE      end8
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z6, Z6
 
-otherwise6:
+end8:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -19524,7 +20257,7 @@ otherwise6:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTB        $0x04, 104(AX)
-	JE           otherwise8
+	JE           end9
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -19535,7 +20268,7 @@ otherwise6:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-otherwise8:
+end9:
 	VMOVUPS 192(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VPADDD  Z0, Z4, Z4
@@ -19546,47 +20279,7 @@ otherwise8:
 	VPSRAVD Z0, Z4, Z4
 	VPSRAVD Z0, Z5, Z5
 	VPSRAVD Z0, Z6, Z6
-
-end5:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-
-otherwise10:
-	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           otherwise12
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-
-otherwise12:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z3, Z0, Z3
-	VEXTRACTI32X4 $0x03, Z3, (R11)
-	VEXTRACTI32X4 $0x02, Z3, (R10)
-	VEXTRACTI32X4 $0x01, Z3, (R9)
-	VMOVUPS       X3, (R8)
-	JMP           end3
-
-otherwise2:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, (R9)
-	VMOVUPS Z5, (R10)
-	VMOVUPS Z6, (R11)
-
-end3:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end4
 
 // func gather2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -19598,16 +20291,17 @@ TEXT ·gather2_AVX512(SB), NOSPLIT, $0-80
 loop1:
 	MOVLQSX      (BX), R8
 	ADDQ         src_base+32(FP), R8
+	MOVQ         48(AX), DX
 	MOVQ         R8, R9
-	ADDQ         48(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         48(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         48(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         48(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         48(AX), R13
+	ADDQ         DX, R13
 	VMOVUPS      (R9), Z0
 	VMOVUPS      (R10), Z1
 	VPADDD       Z1, Z0, Z3
@@ -19642,16 +20336,17 @@ loop1:
 	VPSLLD       $0x02, Z10, Z10
 	VPADDD       Z6, Z10, Z10
 	VPADDD       Z0, Z6, Z6
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise2
+	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 120(AX), Z0
 	VPMULLD      Z0, Z3, Z3
@@ -19682,7 +20377,7 @@ loop1:
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z10, Z10
 	TESTB        $0x02, 104(AX)
-	JE           otherwise4
+	JE           otherwise5
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
@@ -19703,11 +20398,63 @@ loop1:
 	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z10
 	VCVTPS2DQ    Z10, Z10
-	JMP          end5
 
-otherwise4:
+end4:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	TESTB        $0x08, 104(AX)
+	JE           end6
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+
+end6:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 104(AX)
+	JE           end7
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+
+end7:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z3, Z0, Z3
+	VPERMD        Z7, Z0, Z7
+	VEXTRACTI64X4 $0x01, Z7, (R11)
+	VMOVUPS       Y7, (R10)
+	VEXTRACTI64X4 $0x01, Z3, (R9)
+	VMOVUPS       Y3, (R8)
+
+end2:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, 64(R9)
+	VMOVUPS Z7, (R10)
+	VMOVUPS Z8, 64(R10)
+	VMOVUPS Z9, (R11)
+	VMOVUPS Z10, 64(R11)
+	JMP     end2
+
+otherwise5:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise6
+	JE      end8
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z5, Z5
@@ -19719,7 +20466,7 @@ otherwise4:
 	VPMULLD Z0, Z8, Z8
 	VPMULLD Z0, Z10, Z10
 
-otherwise6:
+end8:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -19783,7 +20530,7 @@ otherwise6:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTB        $0x04, 104(AX)
-	JE           otherwise8
+	JE           end9
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -19803,7 +20550,7 @@ otherwise6:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-otherwise8:
+end9:
 	VMOVUPS 384(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VPADDD  Z0, Z5, Z5
@@ -19824,59 +20571,7 @@ otherwise8:
 	VPSRAVD Z0, Z6, Z6
 	VPSRAVD Z0, Z8, Z8
 	VPSRAVD Z0, Z10, Z10
-
-end5:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	TESTB        $0x08, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-
-otherwise10:
-	VPACKUSWB    Z5, Z3, Z3
-	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 104(AX)
-	JE           otherwise12
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPMINUB      Z0, Z7, Z7
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-	VPADDB       Z0, Z7, Z7
-
-otherwise12:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z3, Z0, Z3
-	VPERMD        Z7, Z0, Z7
-	VEXTRACTI64X4 $0x01, Z7, (R11)
-	VMOVUPS       Y7, (R10)
-	VEXTRACTI64X4 $0x01, Z3, (R9)
-	VMOVUPS       Y3, (R8)
-	JMP           end3
-
-otherwise2:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, 64(R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, 64(R9)
-	VMOVUPS Z7, (R10)
-	VMOVUPS Z8, 64(R10)
-	VMOVUPS Z9, (R11)
-	VMOVUPS Z10, 64(R11)
-
-end3:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end4
 
 // func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -19888,16 +20583,17 @@ TEXT ·gather3_AVX512(SB), NOSPLIT, $0-80
 loop1:
 	MOVLQSX      (BX), R8
 	ADDQ         src_base+32(FP), R8
+	MOVQ         48(AX), DX
 	MOVQ         R8, R9
-	ADDQ         48(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         48(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         48(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         48(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         48(AX), R13
+	ADDQ         DX, R13
 	VMOVUPS      (R9), Z0
 	VMOVUPS      (R10), Z1
 	VPADDD       Z1, Z0, Z3
@@ -19949,16 +20645,17 @@ loop1:
 	VPSLLD       $0x02, Z14, Z14
 	VPADDD       Z8, Z14, Z14
 	VPADDD       Z0, Z8, Z8
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise2
+	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 120(AX), Z0
 	VPMULLD      Z0, Z3, Z3
@@ -20002,7 +20699,7 @@ loop1:
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z14, Z14
 	TESTB        $0x02, 104(AX)
-	JE           otherwise4
+	JE           otherwise5
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
@@ -20033,11 +20730,79 @@ loop1:
 	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z14
 	VCVTPS2DQ    Z14, Z14
-	JMP          end5
 
-otherwise4:
+end4:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	TESTB        $0x08, 104(AX)
+	JE           end6
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+
+end6:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	TESTB        $0x10, 104(AX)
+	JE           end7
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+
+end7:
+	VPMOVZXBD     128(AX), Z0
+	VPERMD        Z3, Z0, Z3
+	VPERMD        Z7, Z0, Z7
+	VPERMD        Z11, Z0, Z11
+	VEXTRACTI64X4 $0x01, Z11, 16(R11)
+	VEXTRACTI32X4 $0x01, Z11, (R11)
+	VMOVUPS       X11, 32(R10)
+	VEXTRACTI64X4 $0x01, Z7, (R10)
+	VMOVUPS       Y7, 16(R9)
+	VEXTRACTI32X4 $0x03, Z3, (R9)
+	VEXTRACTI32X4 $0x02, Z3, 32(R8)
+	VMOVUPS       Y3, (R8)
+
+end2:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	VMOVUPS Z5, 128(R8)
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z7, 64(R9)
+	VMOVUPS Z8, 128(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z11, 128(R10)
+	VMOVUPS Z12, (R11)
+	VMOVUPS Z13, 64(R11)
+	VMOVUPS Z14, 128(R11)
+	JMP     end2
+
+otherwise5:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise6
+	JE      end8
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z6, Z6
@@ -20054,7 +20819,7 @@ otherwise4:
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z14, Z14
 
-otherwise6:
+end8:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -20149,7 +20914,7 @@ otherwise6:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTB        $0x04, 104(AX)
-	JE           otherwise8
+	JE           end9
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -20178,7 +20943,7 @@ otherwise6:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-otherwise8:
+end9:
 	VMOVUPS 576(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VPADDD  Z0, Z6, Z6
@@ -20209,75 +20974,7 @@ otherwise8:
 	VPSRAVD Z0, Z8, Z8
 	VPSRAVD Z0, Z11, Z11
 	VPSRAVD Z0, Z14, Z14
-
-end5:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	TESTB        $0x08, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-
-otherwise10:
-	VPACKUSWB    Z5, Z3, Z3
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	TESTB        $0x10, 104(AX)
-	JE           otherwise12
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-
-otherwise12:
-	VPMOVZXBD     128(AX), Z0
-	VPERMD        Z3, Z0, Z3
-	VPERMD        Z7, Z0, Z7
-	VPERMD        Z11, Z0, Z11
-	VEXTRACTI64X4 $0x01, Z11, 16(R11)
-	VEXTRACTI32X4 $0x01, Z11, (R11)
-	VMOVUPS       X11, 32(R10)
-	VEXTRACTI64X4 $0x01, Z7, (R10)
-	VMOVUPS       Y7, 16(R9)
-	VEXTRACTI32X4 $0x03, Z3, (R9)
-	VEXTRACTI32X4 $0x02, Z3, 32(R8)
-	VMOVUPS       Y3, (R8)
-	JMP           end3
-
-otherwise2:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, 64(R8)
-	VMOVUPS Z5, 128(R8)
-	VMOVUPS Z6, (R9)
-	VMOVUPS Z7, 64(R9)
-	VMOVUPS Z8, 128(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, 128(R10)
-	VMOVUPS Z12, (R11)
-	VMOVUPS Z13, 64(R11)
-	VMOVUPS Z14, 128(R11)
-
-end3:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end4
 
 // func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -20289,16 +20986,17 @@ TEXT ·gather4_AVX512(SB), NOSPLIT, $0-80
 loop1:
 	MOVLQSX      (BX), R8
 	ADDQ         src_base+32(FP), R8
+	MOVQ         48(AX), DX
 	MOVQ         R8, R9
-	ADDQ         48(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         48(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         48(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         48(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         48(AX), R13
+	ADDQ         DX, R13
 	VMOVUPS      (R9), Z0
 	VMOVUPS      (R10), Z1
 	VPADDD       Z1, Z0, Z3
@@ -20367,16 +21065,17 @@ loop1:
 	VPSLLD       $0x02, Z18, Z18
 	VPADDD       Z10, Z18, Z18
 	VPADDD       Z0, Z10, Z10
+	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), R8
-	ADDQ         dst_base+8(FP), R8
+	ADDQ         DX, R8
 	MOVLQSX      12(BX), R9
-	ADDQ         dst_base+8(FP), R9
+	ADDQ         DX, R9
 	MOVLQSX      20(BX), R10
-	ADDQ         dst_base+8(FP), R10
+	ADDQ         DX, R10
 	MOVLQSX      28(BX), R11
-	ADDQ         dst_base+8(FP), R11
+	ADDQ         DX, R11
 	TESTB        $0x01, 104(AX)
-	JE           otherwise2
+	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 120(AX), Z0
 	VPMULLD      Z0, Z3, Z3
@@ -20433,7 +21132,7 @@ loop1:
 	VPADDD       Z0, Z14, Z14
 	VPADDD       Z0, Z18, Z18
 	TESTB        $0x02, 104(AX)
-	JE           otherwise4
+	JE           otherwise5
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
@@ -20474,11 +21173,87 @@ loop1:
 	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
 	VCVTPS2DQ    Z18, Z18
-	JMP          end5
 
-otherwise4:
+end4:
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	TESTB        $0x08, 104(AX)
+	JE           end6
+	VPBROADCASTD 108(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+
+end6:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	TESTB        $0x10, 104(AX)
+	JE           end7
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end7:
+	VPMOVZXBD 128(AX), Z0
+	VPERMD    Z3, Z0, Z3
+	VPERMD    Z7, Z0, Z7
+	VPERMD    Z11, Z0, Z11
+	VPERMD    Z15, Z0, Z15
+	VMOVUPS   Z15, (R11)
+	VMOVUPS   Z11, (R10)
+	VMOVUPS   Z7, (R9)
+	VMOVUPS   Z3, (R8)
+
+end2:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	VMOVUPS Z5, 128(R8)
+	VMOVUPS Z6, 192(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, 128(R9)
+	VMOVUPS Z10, 192(R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z13, 128(R10)
+	VMOVUPS Z14, 192(R10)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z18, 192(R11)
+	JMP     end2
+
+otherwise5:
 	TESTB   $0x04, 104(AX)
-	JE      otherwise6
+	JE      end8
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z7, Z7
@@ -20500,7 +21275,7 @@ otherwise4:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-otherwise6:
+end8:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 96(AX), Z2
@@ -20626,7 +21401,7 @@ otherwise6:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTB        $0x04, 104(AX)
-	JE           otherwise8
+	JE           end9
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -20664,7 +21439,7 @@ otherwise6:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-otherwise8:
+end9:
 	VMOVUPS 768(SI), Z0
 	VPADDD  Z0, Z3, Z3
 	VPADDD  Z0, Z7, Z7
@@ -20705,83 +21480,7 @@ otherwise8:
 	VPSRAVD Z0, Z10, Z10
 	VPSRAVD Z0, Z14, Z14
 	VPSRAVD Z0, Z18, Z18
-
-end5:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           otherwise10
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-
-otherwise10:
-	VPACKUSWB    Z5, Z3, Z3
-	VPACKUSWB    Z9, Z7, Z7
-	VPACKUSWB    Z13, Z11, Z11
-	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           otherwise12
-	VPBROADCASTD 112(AX), Z0
-	VPMINUB      Z0, Z3, Z3
-	VPMINUB      Z0, Z7, Z7
-	VPMINUB      Z0, Z11, Z11
-	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
-	VPADDB       Z0, Z3, Z3
-	VPADDB       Z0, Z7, Z7
-	VPADDB       Z0, Z11, Z11
-	VPADDB       Z0, Z15, Z15
-
-otherwise12:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z3, Z0, Z3
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, (R11)
-	VMOVUPS   Z11, (R10)
-	VMOVUPS   Z7, (R9)
-	VMOVUPS   Z3, (R8)
-	JMP       end3
-
-otherwise2:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, 64(R8)
-	VMOVUPS Z5, 128(R8)
-	VMOVUPS Z6, 192(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, 128(R9)
-	VMOVUPS Z10, 192(R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z12, 64(R10)
-	VMOVUPS Z13, 128(R10)
-	VMOVUPS Z14, 192(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-	VMOVUPS Z18, 192(R11)
-
-end3:
-	ADDQ    $+32, BX
-	MOVLQSX (BX), DX
-	TESTQ   DX, DX
-	JPL     loop1
-	VZEROUPPER
-	RET
+	JMP     end4
 
 // func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -20922,21 +21621,21 @@ loop1:
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
 	TESTB        $0x08, 104(AX)
-	JE           otherwise2
+	JE           end2
 	VPBROADCASTD 108(AX), Z0
 	VPADDSW      Z0, Z3, Z3
 	VPADDSW      Z0, Z5, Z5
 
-otherwise2:
+end2:
 	VPACKUSWB    Z5, Z3, Z3
 	TESTB        $0x10, 104(AX)
-	JE           otherwise4
+	JE           end3
 	VPBROADCASTD 112(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 116(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-otherwise4:
+end3:
 	VMOVUPS Z3, (R10)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
@@ -20951,16 +21650,17 @@ TEXT ·spread8To8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	VPBROADCASTD 116(AX), Z9
 	MOVQ         dst_base+8(FP), R8
+	MOVQ         56(AX), DX
 	MOVQ         R8, R9
-	ADDQ         56(AX), R9
+	ADDQ         DX, R9
 	MOVQ         R9, R10
-	ADDQ         56(AX), R10
+	ADDQ         DX, R10
 	MOVQ         R10, R11
-	ADDQ         56(AX), R11
+	ADDQ         DX, R11
 	MOVQ         R11, R12
-	ADDQ         56(AX), R12
+	ADDQ         DX, R12
 	MOVQ         R12, R13
-	ADDQ         56(AX), R13
+	ADDQ         DX, R13
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
@@ -21020,16 +21720,17 @@ loop1:
 TEXT ·spread8To16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVQ    dst_base+8(FP), R8
+	MOVQ    56(AX), DX
 	MOVQ    R8, R9
-	ADDQ    56(AX), R9
+	ADDQ    DX, R9
 	MOVQ    R9, R10
-	ADDQ    56(AX), R10
+	ADDQ    DX, R10
 	MOVQ    R10, R11
-	ADDQ    56(AX), R11
+	ADDQ    DX, R11
 	MOVQ    R11, R12
-	ADDQ    56(AX), R12
+	ADDQ    DX, R12
 	MOVQ    R12, R13
-	ADDQ    56(AX), R13
+	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -21084,16 +21785,17 @@ loop1:
 TEXT ·spread16To16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVQ    dst_base+8(FP), R8
+	MOVQ    56(AX), DX
 	MOVQ    R8, R9
-	ADDQ    56(AX), R9
+	ADDQ    DX, R9
 	MOVQ    R9, R10
-	ADDQ    56(AX), R10
+	ADDQ    DX, R10
 	MOVQ    R10, R11
-	ADDQ    56(AX), R11
+	ADDQ    DX, R11
 	MOVQ    R11, R12
-	ADDQ    56(AX), R12
+	ADDQ    DX, R12
 	MOVQ    R12, R13
-	ADDQ    56(AX), R13
+	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 

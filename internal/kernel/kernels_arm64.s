@@ -6687,22 +6687,23 @@ loop1:
 	VMOV V4.B16, V11.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVW 48(R1), R12
-	ADD R16, R12
+	ADD R3, R12
 	MOVW 56(R1), R13
-	ADD R16, R13
+	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -6739,27 +6740,28 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 52(R1), R12
-	ADD R15, R12
+	ADD R3, R12
 	MOVW 60(R1), R13
-	ADD R15, R13
+	ADD R3, R13
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
@@ -6786,11 +6788,77 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
 	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+
+end7:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
+
+end8:
+	ADD $0, R13, R14
+	VST1 V8.S[3], (R14)
+	ADD $0, R12, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R11, R14
+	VST1 V8.S[1], (R14)
+	FMOVS F8, 0(R10)
+	ADD $0, R9, R14
+	VST1 V4.S[3], (R14)
+	ADD $0, R8, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R7, R14
+	VST1 V4.S[1], (R14)
+	FMOVS F4, 0(R6)
+
+end3:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 0(R8)
+	FMOVQ F7, 0(R9)
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 0(R11)
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 0(R13)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -6801,7 +6869,7 @@ otherwise5:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 32(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -6838,7 +6906,7 @@ otherwise7:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -6865,7 +6933,7 @@ otherwise7:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -6892,73 +6960,7 @@ otherwise9:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
-
-end6:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
-	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
-	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
-	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
-	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
-	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
-
-otherwise13:
-	ADD $0, R13, R14
-	VST1 V8.S[3], (R14)
-	ADD $0, R12, R14
-	VST1 V8.S[2], (R14)
-	ADD $0, R11, R14
-	VST1 V8.S[1], (R14)
-	FMOVS F8, 0(R10)
-	ADD $0, R9, R14
-	VST1 V4.S[3], (R14)
-	ADD $0, R8, R14
-	VST1 V4.S[2], (R14)
-	ADD $0, R7, R14
-	VST1 V4.S[1], (R14)
-	FMOVS F4, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F4, 0(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 0(R8)
-	FMOVQ F7, 0(R9)
-	FMOVQ F8, 0(R10)
-	FMOVQ F9, 0(R11)
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 0(R13)
-
-end4:
-	ADD $64, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x1_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -6976,8 +6978,9 @@ loop1:
 	FMOVQ 0(R4), F4
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -6990,27 +6993,61 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
 	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+
+end7:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+
+end8:
+	FMOVS F4, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F4, 0(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 32(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7019,52 +7056,19 @@ otherwise7:
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
 	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	FMOVQ 80(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
-
-end6:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
-	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
-
-otherwise13:
-	FMOVS F4, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F4, 0(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product8x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7097,22 +7101,23 @@ loop1:
 	VMOV V6.B16, V20.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVW 48(R1), R12
-	ADD R16, R12
+	ADD R3, R12
 	MOVW 56(R1), R13
-	ADD R16, R13
+	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -7166,27 +7171,28 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 52(R1), R12
-	ADD R15, R12
+	ADD R3, R12
 	MOVW 60(R1), R13
-	ADD R15, R13
+	ADD R3, R13
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -7239,11 +7245,103 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
 	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+
+end7:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	WORD $0x2e2129ad // sqxtun v13.8b, v13.8h
+	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
+	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
+	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
+	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
+	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
+
+end8:
+	ADD $0, R13, R14
+	VST1 V17.D[1], (R14)
+	FMOVD F17, 0(R12)
+	ADD $0, R11, R14
+	VST1 V13.D[1], (R14)
+	FMOVD F13, 0(R10)
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+
+end3:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	FMOVQ F15, 0(R11)
+	FMOVQ F16, 16(R11)
+	FMOVQ F17, 0(R12)
+	FMOVQ F18, 16(R12)
+	FMOVQ F19, 0(R13)
+	FMOVQ F20, 16(R13)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7263,7 +7361,7 @@ otherwise5:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7335,7 +7433,7 @@ otherwise7:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7387,7 +7485,7 @@ otherwise7:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7440,99 +7538,7 @@ otherwise9:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
-
-end6:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
-	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
-	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
-	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
-	WORD $0x2e2129ad // sqxtun v13.8b, v13.8h
-	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
-	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
-	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
-	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
-	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
-	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
-	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
-	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
-
-otherwise13:
-	ADD $0, R13, R14
-	VST1 V17.D[1], (R14)
-	FMOVD F17, 0(R12)
-	ADD $0, R11, R14
-	VST1 V13.D[1], (R14)
-	FMOVD F13, 0(R10)
-	ADD $0, R9, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	FMOVQ F15, 0(R11)
-	FMOVQ F16, 16(R11)
-	FMOVQ F17, 0(R12)
-	FMOVQ F18, 16(R12)
-	FMOVQ F19, 0(R13)
-	FMOVQ F20, 16(R13)
-
-end4:
-	ADD $64, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product4x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7557,14 +7563,15 @@ loop1:
 	VMOV V6.B16, V12.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -7598,19 +7605,20 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -7639,11 +7647,69 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
 	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+
+end7:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+
+end8:
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7655,7 +7721,7 @@ otherwise5:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7695,7 +7761,7 @@ otherwise7:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7723,7 +7789,7 @@ otherwise7:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7752,65 +7818,7 @@ otherwise9:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
-
-end6:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
-	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
-	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
-	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
-	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
-
-otherwise13:
-	ADD $0, R9, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
-
-end4:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7829,8 +7837,9 @@ loop1:
 	FMOVQ 16(R4), F6
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -7846,13 +7855,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -7863,17 +7873,51 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end7:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+
+end8:
+	FMOVD F5, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7889,7 +7933,7 @@ otherwise7:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7899,7 +7943,7 @@ otherwise7:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 160(R4), F0
@@ -7910,41 +7954,7 @@ otherwise9:
 	FMOVQ 176(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end6:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
-	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
-
-otherwise13:
-	FMOVD F5, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product8x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7985,22 +7995,23 @@ loop1:
 	VMOV V8.B16, V29.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVW 48(R1), R12
-	ADD R16, R12
+	ADD R3, R12
 	MOVW 56(R1), R13
-	ADD R16, R13
+	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -8071,27 +8082,28 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 52(R1), R12
-	ADD R15, R12
+	ADD R3, R12
 	MOVW 60(R1), R13
-	ADD R15, R13
+	ADD R3, R13
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -8170,11 +8182,145 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
 	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
+	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
+	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
+	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
+	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
+	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
+
+end7:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0x6e212a92 // sqxtun2 v18.16b, v20.8h
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
+	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
+	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+	WORD $0x4e208652 // add v18.16b, v18.16b, v0.16b
+	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
+	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
+
+end8:
+	ADD $4, R13, R14
+	VST1 V26.D[1], (R14)
+	ADD $0, R13, R14
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R12)
+	ADD $0, R12, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R11)
+	ADD $0, R11, R14
+	VST1 V18.S[3], (R14)
+	ADD $8, R10, R14
+	VST1 V18.S[2], (R14)
+	FMOVD F18, 0(R10)
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+
+end3:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	FMOVQ F18, 0(R10)
+	FMOVQ F19, 16(R10)
+	FMOVQ F20, 32(R10)
+	FMOVQ F21, 0(R11)
+	FMOVQ F22, 16(R11)
+	FMOVQ F23, 32(R11)
+	FMOVQ F24, 0(R12)
+	FMOVQ F25, 16(R12)
+	FMOVQ F26, 32(R12)
+	FMOVQ F27, 0(R13)
+	FMOVQ F28, 16(R13)
+	FMOVQ F29, 32(R13)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -8203,7 +8349,7 @@ otherwise5:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -8310,7 +8456,7 @@ otherwise7:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8387,7 +8533,7 @@ otherwise7:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8466,141 +8612,7 @@ otherwise9:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
-
-end6:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
-	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
-	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
-	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
-	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
-	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
-	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
-	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
-	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
-	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
-	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
-	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
-	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
-	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
-	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
-	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
-	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
-	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
-	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
-	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
-	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
-	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
-	WORD $0x6e212a92 // sqxtun2 v18.16b, v20.8h
-	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
-	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
-	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
-	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
-	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
-	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
-	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
-	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
-	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
-	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
-	WORD $0x4e208652 // add v18.16b, v18.16b, v0.16b
-	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
-	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
-
-otherwise13:
-	ADD $4, R13, R14
-	VST1 V26.D[1], (R14)
-	ADD $0, R13, R14
-	VST1 V26.S[1], (R14)
-	FMOVS F26, 8(R12)
-	ADD $0, R12, R14
-	VST1 V22.D[1], (R14)
-	FMOVD F22, 4(R11)
-	ADD $0, R11, R14
-	VST1 V18.S[3], (R14)
-	ADD $8, R10, R14
-	VST1 V18.S[2], (R14)
-	FMOVD F18, 0(R10)
-	ADD $4, R9, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
-	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
-	ADD $0, R7, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-	FMOVQ F18, 0(R10)
-	FMOVQ F19, 16(R10)
-	FMOVQ F20, 32(R10)
-	FMOVQ F21, 0(R11)
-	FMOVQ F22, 16(R11)
-	FMOVQ F23, 32(R11)
-	FMOVQ F24, 0(R12)
-	FMOVQ F25, 16(R12)
-	FMOVQ F26, 32(R12)
-	FMOVQ F27, 0(R13)
-	FMOVQ F28, 16(R13)
-	FMOVQ F29, 32(R13)
-
-end4:
-	ADD $64, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product4x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -8629,14 +8641,15 @@ loop1:
 	VMOV V8.B16, V17.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -8679,19 +8692,20 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -8734,11 +8748,90 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
 	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+
+end7:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+
+end8:
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -8755,7 +8848,7 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -8814,7 +8907,7 @@ otherwise7:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8855,7 +8948,7 @@ otherwise7:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8898,86 +8991,7 @@ otherwise9:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
-
-end6:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
-	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
-	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
-	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
-	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
-	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
-	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
-	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
-
-otherwise13:
-	ADD $4, R9, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
-	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
-	ADD $0, R7, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-
-end4:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -8997,8 +9011,9 @@ loop1:
 	FMOVQ 32(R4), F8
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9017,13 +9032,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -9039,11 +9055,51 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
 	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+
+end7:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+
+end8:
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	FMOVQ 64(R4), F0
@@ -9051,7 +9107,7 @@ otherwise5:
 	FMOVQ 80(R4), F0
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -9074,7 +9130,7 @@ otherwise7:
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -9088,7 +9144,7 @@ otherwise7:
 	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
 	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 240(R4), F0
@@ -9104,47 +9160,7 @@ otherwise9:
 	FMOVQ 272(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
-
-end6:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
-	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
-
-otherwise13:
-	ADD $8, R6, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product6x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -9185,18 +9201,19 @@ loop1:
 	VMOV V10.B16, V30.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9266,23 +9283,24 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -9363,11 +9381,125 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
 	WORD $0x4e21abfe // fcvtns v30.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
+	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
+	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
+	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
+	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
+	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
+	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
+	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
+	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
+
+end8:
+	FMOVQ F27, 0(R11)
+	FMOVQ F23, 0(R10)
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $48, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+	FMOVQ F23, 0(R10)
+	FMOVQ F24, 16(R10)
+	FMOVQ F25, 32(R10)
+	FMOVQ F26, 48(R10)
+	FMOVQ F27, 0(R11)
+	FMOVQ F28, 16(R11)
+	FMOVQ F29, 32(R11)
+	FMOVQ F30, 48(R11)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -9397,7 +9529,7 @@ otherwise5:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -9507,7 +9639,7 @@ otherwise7:
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -9585,7 +9717,7 @@ otherwise7:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -9666,121 +9798,7 @@ otherwise9:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47de // sshl v30.4s, v30.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
-	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
-	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
-	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
-	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
-	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
-	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
-	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
-	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
-	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
-	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
-	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
-	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
-	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
-	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
-	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
-	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
-	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
-	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
-	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
-
-otherwise13:
-	FMOVQ F27, 0(R11)
-	FMOVQ F23, 0(R10)
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
-	FMOVQ F23, 0(R10)
-	FMOVQ F24, 16(R10)
-	FMOVQ F25, 32(R10)
-	FMOVQ F26, 48(R10)
-	FMOVQ F27, 0(R11)
-	FMOVQ F28, 16(R11)
-	FMOVQ F29, 32(R11)
-	FMOVQ F30, 48(R11)
-
-end4:
-	ADD $48, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product4x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -9813,14 +9831,15 @@ loop1:
 	VMOV V10.B16, V22.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9872,19 +9891,20 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -9941,11 +9961,95 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
 	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+
+end8:
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -9967,7 +10071,7 @@ otherwise5:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10045,7 +10149,7 @@ otherwise7:
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10099,7 +10203,7 @@ otherwise7:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10156,91 +10260,7 @@ otherwise9:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
-	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
-
-otherwise13:
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
-
-end4:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product3x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10269,12 +10289,13 @@ loop1:
 	VMOV V10.B16, V18.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -10317,17 +10338,18 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -10372,11 +10394,80 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+end8:
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $24, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10394,7 +10485,7 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10456,7 +10547,7 @@ otherwise7:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10498,7 +10589,7 @@ otherwise7:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10543,76 +10634,7 @@ otherwise9:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-
-otherwise13:
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-
-end4:
-	ADD $24, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10633,8 +10655,9 @@ loop1:
 	FMOVQ 48(R4), F10
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -10656,13 +10679,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -10683,11 +10707,50 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
 	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+end8:
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -10697,7 +10760,7 @@ otherwise5:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10727,7 +10790,7 @@ otherwise7:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10745,7 +10808,7 @@ otherwise7:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -10766,46 +10829,7 @@ otherwise9:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-
-otherwise13:
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x8_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10830,8 +10854,9 @@ loop1:
 	FMOVQ 112(R4), F18
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -10865,13 +10890,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 128(R4), F0
 	FMOVQ 256(R4), F1
 	VMOV V1.B16, V31.B16
@@ -10912,11 +10938,65 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+end7:
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+end8:
+	FMOVQ F15, 16(R6)
+	FMOVQ F11, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 64(R6)
+	FMOVQ F16, 80(R6)
+	FMOVQ F17, 96(R6)
+	FMOVQ F18, 112(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -10934,7 +11014,7 @@ otherwise5:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 256(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10992,7 +11072,7 @@ otherwise7:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
@@ -11026,7 +11106,7 @@ otherwise7:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -11067,61 +11147,7 @@ otherwise9:
 	FMOVQ 752(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
-
-end6:
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-
-otherwise13:
-	FMOVQ F15, 16(R6)
-	FMOVQ F11, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 64(R6)
-	FMOVQ F16, 80(R6)
-	FMOVQ F17, 96(R6)
-	FMOVQ F18, 112(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·lanewise_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11177,7 +11203,7 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise3
+	TBZ $1, R14, otherwise4
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -11198,11 +11224,41 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end4
 
-otherwise3:
+end3:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise5
+	TBZ $3, R14, end5
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end5:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end6
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end6:
+	FMOVQ F3, 0(R11)
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end7
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -11212,7 +11268,7 @@ otherwise3:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise5:
+end7:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11242,7 +11298,7 @@ otherwise5:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $2, R14, end8
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -11260,7 +11316,7 @@ otherwise5:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise7:
+end8:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -11281,37 +11337,7 @@ otherwise7:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end4:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise9
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise9:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise11
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-
-otherwise11:
-	FMOVQ F3, 0(R11)
-	ADD $12, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end3
 
 TEXT ·product8x1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11336,22 +11362,23 @@ loop1:
 	VMOV V4.B16, V11.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVW 48(R1), R12
-	ADD R16, R12
+	ADD R3, R12
 	MOVW 56(R1), R13
-	ADD R16, R13
+	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -11380,27 +11407,28 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 52(R1), R12
-	ADD R15, R12
+	ADD R3, R12
 	MOVW 60(R1), R13
-	ADD R15, R13
+	ADD R3, R13
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
@@ -11427,11 +11455,77 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
 	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+
+end7:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
+
+end8:
+	ADD $0, R13, R14
+	VST1 V8.S[3], (R14)
+	ADD $0, R12, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R11, R14
+	VST1 V8.S[1], (R14)
+	FMOVS F8, 0(R10)
+	ADD $0, R9, R14
+	VST1 V4.S[3], (R14)
+	ADD $0, R8, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R7, R14
+	VST1 V4.S[1], (R14)
+	FMOVS F4, 0(R6)
+
+end3:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 0(R8)
+	FMOVQ F7, 0(R9)
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 0(R11)
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 0(R13)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -11442,7 +11536,7 @@ otherwise5:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 32(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11479,7 +11573,7 @@ otherwise7:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -11506,7 +11600,7 @@ otherwise7:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -11533,73 +11627,7 @@ otherwise9:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
-
-end6:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
-	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
-	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
-	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
-	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
-	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
-
-otherwise13:
-	ADD $0, R13, R14
-	VST1 V8.S[3], (R14)
-	ADD $0, R12, R14
-	VST1 V8.S[2], (R14)
-	ADD $0, R11, R14
-	VST1 V8.S[1], (R14)
-	FMOVS F8, 0(R10)
-	ADD $0, R9, R14
-	VST1 V4.S[3], (R14)
-	ADD $0, R8, R14
-	VST1 V4.S[2], (R14)
-	ADD $0, R7, R14
-	VST1 V4.S[1], (R14)
-	FMOVS F4, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F4, 0(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 0(R8)
-	FMOVQ F7, 0(R9)
-	FMOVQ F8, 0(R10)
-	FMOVQ F9, 0(R11)
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 0(R13)
-
-end4:
-	ADD $64, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11617,8 +11645,9 @@ loop1:
 	FMOVQ 0(R4), F4
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -11630,27 +11659,61 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
 	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+
+end7:
+	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
+	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
+
+end8:
+	FMOVS F4, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F4, 0(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 32(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11659,52 +11722,19 @@ otherwise7:
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
 	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	FMOVQ 80(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
-
-end6:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
-	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
-
-otherwise13:
-	FMOVS F4, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F4, 0(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product8x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11737,22 +11767,23 @@ loop1:
 	VMOV V6.B16, V20.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVW 48(R1), R12
-	ADD R16, R12
+	ADD R3, R12
 	MOVW 56(R1), R13
-	ADD R16, R13
+	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -11790,27 +11821,28 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 52(R1), R12
-	ADD R15, R12
+	ADD R3, R12
 	MOVW 60(R1), R13
-	ADD R15, R13
+	ADD R3, R13
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -11863,11 +11895,103 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
 	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+
+end7:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	WORD $0x2e2129ad // sqxtun v13.8b, v13.8h
+	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
+	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
+	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
+	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
+	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
+
+end8:
+	ADD $0, R13, R14
+	VST1 V17.D[1], (R14)
+	FMOVD F17, 0(R12)
+	ADD $0, R11, R14
+	VST1 V13.D[1], (R14)
+	FMOVD F13, 0(R10)
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+
+end3:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	FMOVQ F15, 0(R11)
+	FMOVQ F16, 16(R11)
+	FMOVQ F17, 0(R12)
+	FMOVQ F18, 16(R12)
+	FMOVQ F19, 0(R13)
+	FMOVQ F20, 16(R13)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -11887,7 +12011,7 @@ otherwise5:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11959,7 +12083,7 @@ otherwise7:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12011,7 +12135,7 @@ otherwise7:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -12064,99 +12188,7 @@ otherwise9:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
-
-end6:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
-	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
-	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
-	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
-	WORD $0x2e2129ad // sqxtun v13.8b, v13.8h
-	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
-	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
-	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
-	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
-	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
-	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
-	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
-	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
-
-otherwise13:
-	ADD $0, R13, R14
-	VST1 V17.D[1], (R14)
-	FMOVD F17, 0(R12)
-	ADD $0, R11, R14
-	VST1 V13.D[1], (R14)
-	FMOVD F13, 0(R10)
-	ADD $0, R9, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	FMOVQ F15, 0(R11)
-	FMOVQ F16, 16(R11)
-	FMOVQ F17, 0(R12)
-	FMOVQ F18, 16(R12)
-	FMOVQ F19, 0(R13)
-	FMOVQ F20, 16(R13)
-
-end4:
-	ADD $64, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product4x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12181,14 +12213,15 @@ loop1:
 	VMOV V6.B16, V12.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -12214,19 +12247,20 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -12255,11 +12289,69 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
 	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+
+end7:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
+	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
+	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
+
+end8:
+	ADD $0, R9, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R8)
+	ADD $0, R7, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R6)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 0(R9)
+	FMOVQ F12, 16(R9)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -12271,7 +12363,7 @@ otherwise5:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12311,7 +12403,7 @@ otherwise7:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12339,7 +12431,7 @@ otherwise7:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -12368,65 +12460,7 @@ otherwise9:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
-
-end6:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
-	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
-	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
-	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
-	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
-
-otherwise13:
-	ADD $0, R9, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
-
-end4:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12445,8 +12479,9 @@ loop1:
 	FMOVQ 16(R4), F6
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -12460,13 +12495,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -12477,17 +12513,51 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end7:
+	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
+	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+
+end8:
+	FMOVD F5, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12503,7 +12573,7 @@ otherwise7:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12513,7 +12583,7 @@ otherwise7:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 160(R4), F0
@@ -12524,41 +12594,7 @@ otherwise9:
 	FMOVQ 176(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end6:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
-	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
-
-otherwise13:
-	FMOVD F5, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product8x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12599,22 +12635,23 @@ loop1:
 	VMOV V8.B16, V29.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVW 48(R1), R12
-	ADD R16, R12
+	ADD R3, R12
 	MOVW 56(R1), R13
-	ADD R16, R13
+	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -12661,27 +12698,28 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 52(R1), R12
-	ADD R15, R12
+	ADD R3, R12
 	MOVW 60(R1), R13
-	ADD R15, R13
+	ADD R3, R13
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -12760,11 +12798,145 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
 	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
+	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
+	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
+	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
+	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
+	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
+
+end7:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0x6e212a92 // sqxtun2 v18.16b, v20.8h
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
+	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
+	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+	WORD $0x4e208652 // add v18.16b, v18.16b, v0.16b
+	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
+	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
+
+end8:
+	ADD $4, R13, R14
+	VST1 V26.D[1], (R14)
+	ADD $0, R13, R14
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R12)
+	ADD $0, R12, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R11)
+	ADD $0, R11, R14
+	VST1 V18.S[3], (R14)
+	ADD $8, R10, R14
+	VST1 V18.S[2], (R14)
+	FMOVD F18, 0(R10)
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+
+end3:
+	ADD $64, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	FMOVQ F18, 0(R10)
+	FMOVQ F19, 16(R10)
+	FMOVQ F20, 32(R10)
+	FMOVQ F21, 0(R11)
+	FMOVQ F22, 16(R11)
+	FMOVQ F23, 32(R11)
+	FMOVQ F24, 0(R12)
+	FMOVQ F25, 16(R12)
+	FMOVQ F26, 32(R12)
+	FMOVQ F27, 0(R13)
+	FMOVQ F28, 16(R13)
+	FMOVQ F29, 32(R13)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -12793,7 +12965,7 @@ otherwise5:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12900,7 +13072,7 @@ otherwise7:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -12977,7 +13149,7 @@ otherwise7:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -13056,141 +13228,7 @@ otherwise9:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
-
-end6:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
-	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
-	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
-	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
-	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
-	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
-	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
-	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
-	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
-	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
-	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
-	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
-	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
-	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
-	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
-	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
-	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
-	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
-	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
-	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
-	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
-	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
-	WORD $0x6e212a92 // sqxtun2 v18.16b, v20.8h
-	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
-	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
-	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
-	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
-	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
-	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
-	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
-	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
-	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
-	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
-	WORD $0x4e208652 // add v18.16b, v18.16b, v0.16b
-	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
-	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
-
-otherwise13:
-	ADD $4, R13, R14
-	VST1 V26.D[1], (R14)
-	ADD $0, R13, R14
-	VST1 V26.S[1], (R14)
-	FMOVS F26, 8(R12)
-	ADD $0, R12, R14
-	VST1 V22.D[1], (R14)
-	FMOVD F22, 4(R11)
-	ADD $0, R11, R14
-	VST1 V18.S[3], (R14)
-	ADD $8, R10, R14
-	VST1 V18.S[2], (R14)
-	FMOVD F18, 0(R10)
-	ADD $4, R9, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
-	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
-	ADD $0, R7, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-	FMOVQ F18, 0(R10)
-	FMOVQ F19, 16(R10)
-	FMOVQ F20, 32(R10)
-	FMOVQ F21, 0(R11)
-	FMOVQ F22, 16(R11)
-	FMOVQ F23, 32(R11)
-	FMOVQ F24, 0(R12)
-	FMOVQ F25, 16(R12)
-	FMOVQ F26, 32(R12)
-	FMOVQ F27, 0(R13)
-	FMOVQ F28, 16(R13)
-	FMOVQ F29, 32(R13)
-
-end4:
-	ADD $64, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product4x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -13219,14 +13257,15 @@ loop1:
 	VMOV V8.B16, V17.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13257,19 +13296,20 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -13312,11 +13352,90 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
 	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+
+end7:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
+	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
+	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
+	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
+	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
+
+end8:
+	ADD $4, R9, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R8)
+	ADD $0, R8, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R7)
+	ADD $0, R7, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -13333,7 +13452,7 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -13392,7 +13511,7 @@ otherwise7:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -13433,7 +13552,7 @@ otherwise7:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -13476,86 +13595,7 @@ otherwise9:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
-
-end6:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
-	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
-	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
-	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
-	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
-	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
-	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
-	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
-
-otherwise13:
-	ADD $4, R9, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
-	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
-	ADD $0, R7, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-
-end4:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -13575,8 +13615,9 @@ loop1:
 	FMOVQ 32(R4), F8
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13592,13 +13633,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -13614,11 +13656,51 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
 	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+
+end7:
+	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
+	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
+
+end8:
+	ADD $8, R6, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	FMOVQ 64(R4), F0
@@ -13626,7 +13708,7 @@ otherwise5:
 	FMOVQ 80(R4), F0
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -13649,7 +13731,7 @@ otherwise7:
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -13663,7 +13745,7 @@ otherwise7:
 	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
 	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 240(R4), F0
@@ -13679,47 +13761,7 @@ otherwise9:
 	FMOVQ 272(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
-
-end6:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
-	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
-
-otherwise13:
-	ADD $8, R6, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product6x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -13760,18 +13802,19 @@ loop1:
 	VMOV V10.B16, V30.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVW 32(R1), R10
-	ADD R16, R10
+	ADD R3, R10
 	MOVW 40(R1), R11
-	ADD R16, R11
+	ADD R3, R11
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13817,23 +13860,24 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 36(R1), R10
-	ADD R15, R10
+	ADD R3, R10
 	MOVW 44(R1), R11
-	ADD R15, R11
+	ADD R3, R11
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -13914,11 +13958,125 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
 	WORD $0x4e21abfe // fcvtns v30.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
+	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
+	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
+	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
+	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
+	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
+	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
+	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
+	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
+
+end8:
+	FMOVQ F27, 0(R11)
+	FMOVQ F23, 0(R10)
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $48, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+	FMOVQ F23, 0(R10)
+	FMOVQ F24, 16(R10)
+	FMOVQ F25, 32(R10)
+	FMOVQ F26, 48(R10)
+	FMOVQ F27, 0(R11)
+	FMOVQ F28, 16(R11)
+	FMOVQ F29, 32(R11)
+	FMOVQ F30, 48(R11)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -13948,7 +14106,7 @@ otherwise5:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -14058,7 +14216,7 @@ otherwise7:
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -14136,7 +14294,7 @@ otherwise7:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -14217,121 +14375,7 @@ otherwise9:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47de // sshl v30.4s, v30.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
-	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
-	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
-	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
-	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
-	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
-	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
-	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
-	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
-	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
-	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
-	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
-	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
-	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
-	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
-	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
-	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
-	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
-	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
-	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
-
-otherwise13:
-	FMOVQ F27, 0(R11)
-	FMOVQ F23, 0(R10)
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
-	FMOVQ F23, 0(R10)
-	FMOVQ F24, 16(R10)
-	FMOVQ F25, 32(R10)
-	FMOVQ F26, 48(R10)
-	FMOVQ F27, 0(R11)
-	FMOVQ F28, 16(R11)
-	FMOVQ F29, 32(R11)
-	FMOVQ F30, 48(R11)
-
-end4:
-	ADD $48, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product4x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -14364,14 +14408,15 @@ loop1:
 	VMOV V10.B16, V22.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVW 24(R1), R9
-	ADD R16, R9
+	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -14407,19 +14452,20 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -14476,11 +14522,95 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
 	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
+
+end8:
+	FMOVQ F19, 0(R9)
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	FMOVQ F19, 0(R9)
+	FMOVQ F20, 16(R9)
+	FMOVQ F21, 32(R9)
+	FMOVQ F22, 48(R9)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -14502,7 +14632,7 @@ otherwise5:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -14580,7 +14710,7 @@ otherwise7:
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -14634,7 +14764,7 @@ otherwise7:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -14691,91 +14821,7 @@ otherwise9:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
-	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
-
-otherwise13:
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
-
-end4:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product3x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -14804,12 +14850,13 @@ loop1:
 	VMOV V10.B16, V18.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVW 8(R1), R7
-	ADD R16, R7
+	ADD R3, R7
 	MOVW 16(R1), R8
-	ADD R16, R8
+	ADD R3, R8
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -14840,17 +14887,18 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -14895,11 +14943,80 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+end8:
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $24, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -14917,7 +15034,7 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -14979,7 +15096,7 @@ otherwise7:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -15021,7 +15138,7 @@ otherwise7:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -15066,76 +15183,7 @@ otherwise9:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-
-otherwise13:
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-
-end4:
-	ADD $24, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15156,8 +15204,9 @@ loop1:
 	FMOVQ 48(R4), F10
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -15175,13 +15224,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -15202,11 +15252,50 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
 	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+
+end7:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+end8:
+	FMOVQ F7, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -15216,7 +15305,7 @@ otherwise5:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -15246,7 +15335,7 @@ otherwise7:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -15264,7 +15353,7 @@ otherwise7:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -15285,46 +15374,7 @@ otherwise9:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
-
-end6:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-
-otherwise13:
-	FMOVQ F7, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·product1x8_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15349,8 +15399,9 @@ loop1:
 	FMOVQ 112(R4), F18
 	MOVD 72(R0), R14
 	ADD R14, R4
+	MOVD R16, R3
 	MOVW 0(R1), R6
-	ADD R16, R6
+	ADD R3, R6
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -15376,13 +15427,14 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise3
+	TBZ $0, R14, otherwise4
 	MOVD R17, R4
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 128(R4), F0
 	FMOVQ 256(R4), F1
 	VMOV V1.B16, V31.B16
@@ -15423,11 +15475,65 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-	B end6
 
-otherwise5:
+end5:
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $3, R14, end7
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+end7:
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end8
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+end8:
+	FMOVQ F15, 16(R6)
+	FMOVQ F11, 0(R6)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 64(R6)
+	FMOVQ F16, 80(R6)
+	FMOVQ F17, 96(R6)
+	FMOVQ F18, 112(R6)
+	B end3
+
+otherwise6:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -15445,7 +15551,7 @@ otherwise5:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-otherwise7:
+end9:
 	FMOVQ 256(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -15503,7 +15609,7 @@ otherwise7:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise9
+	TBZ $2, R14, end10
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
@@ -15537,7 +15643,7 @@ otherwise7:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-otherwise9:
+end10:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -15578,61 +15684,7 @@ otherwise9:
 	FMOVQ 752(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
-
-end6:
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise11
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-
-otherwise11:
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise13
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-
-otherwise13:
-	FMOVQ F15, 16(R6)
-	FMOVQ F11, 0(R6)
-	B end4
-
-otherwise3:
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 64(R6)
-	FMOVQ F16, 80(R6)
-	FMOVQ F17, 96(R6)
-	FMOVQ F18, 112(R6)
-
-end4:
-	ADD $8, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end5
 
 TEXT ·lanewise_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15690,7 +15742,7 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise3
+	TBZ $1, R14, otherwise4
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -15711,11 +15763,41 @@ loop2:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end4
 
-otherwise3:
+end3:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise5
+	TBZ $3, R14, end5
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end5:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end6
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end6:
+	FMOVQ F3, 0(R11)
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end7
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -15725,7 +15807,7 @@ otherwise3:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise5:
+end7:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -15755,7 +15837,7 @@ otherwise5:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise7
+	TBZ $2, R14, end8
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -15773,7 +15855,7 @@ otherwise5:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise7:
+end8:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -15794,37 +15876,7 @@ otherwise7:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end4:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise9
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise9:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise11
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-
-otherwise11:
-	FMOVQ F3, 0(R11)
-	ADD $12, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end3
 
 TEXT ·slide1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15928,7 +15980,7 @@ down:
 	WORD $0x4e9597a5 // sdot v5.4s, v29.16b, v21.16b
 	WORD $0x4e9697c6 // sdot v6.4s, v30.16b, v22.16b
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise2
+	TBZ $1, R14, otherwise3
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -15949,11 +16001,45 @@ down:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end3
 
-otherwise2:
+end2:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise4
+	TBZ $3, R14, end4
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end4:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end5
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end5:
+	FMOVQ F3, 0(R10)
+	MOVD 56(R0), R14
+	ADD R14, R10
+	ADD $-1, R11
+	TBZ $63, R11, down
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise3:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end6
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -15963,7 +16049,7 @@ otherwise2:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise4:
+end6:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -15993,7 +16079,7 @@ otherwise4:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise6
+	TBZ $2, R14, end7
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16011,7 +16097,7 @@ otherwise4:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise6:
+end7:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -16032,41 +16118,7 @@ otherwise6:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end3:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise8
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise8:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise10
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-
-otherwise10:
-	FMOVQ F3, 0(R10)
-	MOVD 56(R0), R14
-	ADD R14, R10
-	ADD $-1, R11
-	TBZ $63, R11, down
-	ADD $12, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end2
 
 TEXT ·slide2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16166,7 +16218,7 @@ down:
 	WORD $0x4e959725 // sdot v5.4s, v25.16b, v21.16b
 	WORD $0x4e969746 // sdot v6.4s, v26.16b, v22.16b
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise2
+	TBZ $1, R14, otherwise3
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -16187,11 +16239,45 @@ down:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end3
 
-otherwise2:
+end2:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise4
+	TBZ $3, R14, end4
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end4:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end5
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end5:
+	FMOVQ F3, 0(R10)
+	MOVD 56(R0), R14
+	ADD R14, R10
+	ADD $-1, R11
+	TBZ $63, R11, down
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise3:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end6
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -16201,7 +16287,7 @@ otherwise2:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise4:
+end6:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -16231,7 +16317,7 @@ otherwise4:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise6
+	TBZ $2, R14, end7
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16249,7 +16335,7 @@ otherwise4:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise6:
+end7:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -16270,41 +16356,7 @@ otherwise6:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end3:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise8
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise8:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise10
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-
-otherwise10:
-	FMOVQ F3, 0(R10)
-	MOVD 56(R0), R14
-	ADD R14, R10
-	ADD $-1, R11
-	TBZ $63, R11, down
-	ADD $12, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end2
 
 TEXT ·gather1_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16317,21 +16369,17 @@ TEXT ·gather1_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 0(R1), R6
 	ADD R16, R6
+	MOVD 48(R0), R3
 	MOVD R6, R7
-	MOVD 48(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 48(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	FMOVQ 0(R7), F0
 	FMOVQ 0(R8), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
@@ -16351,16 +16399,17 @@ loop1:
 	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
 	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise2
+	TBZ $0, R14, otherwise3
 	MOVD R17, R4
 	ADD $120, R0, R14
 	VLD1R (R14), [V0.S4]
@@ -16384,7 +16433,7 @@ loop1:
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise4
+	TBZ $1, R14, otherwise5
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
@@ -16399,18 +16448,63 @@ loop1:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-	B end5
 
-otherwise4:
+end4:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise6
+	TBZ $3, R14, end6
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+
+end6:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end7
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end7:
+	ADD $0, R9, R14
+	VST1 V3.S[3], (R14)
+	ADD $0, R8, R14
+	VST1 V3.S[2], (R14)
+	ADD $0, R7, R14
+	VST1 V3.S[1], (R14)
+	FMOVS F3, 0(R6)
+
+end2:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise3:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 0(R7)
+	FMOVQ F5, 0(R8)
+	FMOVQ F6, 0(R9)
+	B end2
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-otherwise6:
+end8:
 	FMOVQ 32(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -16431,7 +16525,7 @@ otherwise6:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise8
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16446,7 +16540,7 @@ otherwise6:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-otherwise8:
+end9:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
@@ -16461,52 +16555,7 @@ otherwise8:
 	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
-
-end5:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise10
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-otherwise10:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise12
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-
-otherwise12:
-	ADD $0, R9, R14
-	VST1 V3.S[3], (R14)
-	ADD $0, R8, R14
-	VST1 V3.S[2], (R14)
-	ADD $0, R7, R14
-	VST1 V3.S[1], (R14)
-	FMOVS F3, 0(R6)
-	B end3
-
-otherwise2:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 0(R7)
-	FMOVQ F5, 0(R8)
-	FMOVQ F6, 0(R9)
-
-end3:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end4
 
 TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16519,21 +16568,17 @@ TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 0(R1), R6
 	ADD R16, R6
+	MOVD 48(R0), R3
 	MOVD R6, R7
-	MOVD 48(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 48(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	FMOVQ 0(R7), F0
 	FMOVQ 0(R8), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
@@ -16572,16 +16617,17 @@ loop1:
 	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise2
+	TBZ $0, R14, otherwise3
 	MOVD R17, R4
 	ADD $120, R0, R14
 	VLD1R (R14), [V0.S4]
@@ -16622,7 +16668,7 @@ loop1:
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise4
+	TBZ $1, R14, otherwise5
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -16651,11 +16697,69 @@ loop1:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
 	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
-	B end5
 
-otherwise4:
+end4:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise6
+	TBZ $3, R14, end6
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+
+end6:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end7
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+end7:
+	ADD $0, R9, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 0(R8)
+	ADD $0, R7, R14
+	VST1 V3.D[1], (R14)
+	FMOVD F3, 0(R6)
+
+end2:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise3:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 16(R7)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 16(R8)
+	FMOVQ F9, 0(R9)
+	FMOVQ F10, 16(R9)
+	B end2
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -16667,7 +16771,7 @@ otherwise4:
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-otherwise6:
+end8:
 	FMOVQ 64(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -16707,7 +16811,7 @@ otherwise6:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise8
+	TBZ $2, R14, end9
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16735,7 +16839,7 @@ otherwise6:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-otherwise8:
+end9:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -16764,65 +16868,7 @@ otherwise8:
 	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
-
-end5:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise10
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-
-otherwise10:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise12
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-
-otherwise12:
-	ADD $0, R9, R14
-	VST1 V7.D[1], (R14)
-	FMOVD F7, 0(R8)
-	ADD $0, R7, R14
-	VST1 V3.D[1], (R14)
-	FMOVD F3, 0(R6)
-	B end3
-
-otherwise2:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 16(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 16(R7)
-	FMOVQ F7, 0(R8)
-	FMOVQ F8, 16(R8)
-	FMOVQ F9, 0(R9)
-	FMOVQ F10, 16(R9)
-
-end3:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end4
 
 TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16835,21 +16881,17 @@ TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 0(R1), R6
 	ADD R16, R6
+	MOVD 48(R0), R3
 	MOVD R6, R7
-	MOVD 48(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 48(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	FMOVQ 0(R7), F0
 	FMOVQ 0(R8), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
@@ -16907,16 +16949,17 @@ loop1:
 	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
 	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise2
+	TBZ $0, R14, otherwise3
 	MOVD R17, R4
 	ADD $120, R0, R14
 	VLD1R (R14), [V0.S4]
@@ -16974,7 +17017,7 @@ loop1:
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise4
+	TBZ $1, R14, otherwise5
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -17017,11 +17060,90 @@ loop1:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
 	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
-	B end5
 
-otherwise4:
+end4:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise6
+	TBZ $3, R14, end6
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+
+end6:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end7
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+
+end7:
+	ADD $4, R9, R14
+	VST1 V11.D[1], (R14)
+	ADD $0, R9, R14
+	VST1 V11.S[1], (R14)
+	FMOVS F11, 8(R8)
+	ADD $0, R8, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 4(R7)
+	ADD $0, R7, R14
+	VST1 V3.S[3], (R14)
+	ADD $8, R6, R14
+	VST1 V3.S[2], (R14)
+	FMOVD F3, 0(R6)
+
+end2:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise3:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 32(R6)
+	FMOVQ F6, 0(R7)
+	FMOVQ F7, 16(R7)
+	FMOVQ F8, 32(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
+	FMOVQ F11, 32(R8)
+	FMOVQ F12, 0(R9)
+	FMOVQ F13, 16(R9)
+	FMOVQ F14, 32(R9)
+	B end2
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
@@ -17038,7 +17160,7 @@ otherwise4:
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-otherwise6:
+end8:
 	FMOVQ 96(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -17097,7 +17219,7 @@ otherwise6:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise8
+	TBZ $2, R14, end9
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -17138,7 +17260,7 @@ otherwise6:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-otherwise8:
+end9:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
@@ -17181,86 +17303,7 @@ otherwise8:
 	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
-
-end5:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise10
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-
-otherwise10:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise12
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-
-otherwise12:
-	ADD $4, R9, R14
-	VST1 V11.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V11.S[1], (R14)
-	FMOVS F11, 8(R8)
-	ADD $0, R8, R14
-	VST1 V7.D[1], (R14)
-	FMOVD F7, 4(R7)
-	ADD $0, R7, R14
-	VST1 V3.S[3], (R14)
-	ADD $8, R6, R14
-	VST1 V3.S[2], (R14)
-	FMOVD F3, 0(R6)
-	B end3
-
-otherwise2:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 16(R6)
-	FMOVQ F5, 32(R6)
-	FMOVQ F6, 0(R7)
-	FMOVQ F7, 16(R7)
-	FMOVQ F8, 32(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 32(R8)
-	FMOVQ F12, 0(R9)
-	FMOVQ F13, 16(R9)
-	FMOVQ F14, 32(R9)
-
-end3:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end4
 
 TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -17273,21 +17316,17 @@ TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 0(R1), R6
 	ADD R16, R6
+	MOVD 48(R0), R3
 	MOVD R6, R7
-	MOVD 48(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 48(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	FMOVQ 0(R7), F0
 	FMOVQ 0(R8), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
@@ -17364,16 +17403,17 @@ loop1:
 	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
 	WORD $0x4eaa8652 // add v18.4s, v18.4s, v10.4s
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	MOVD R15, R3
 	MOVW 4(R1), R6
-	ADD R15, R6
+	ADD R3, R6
 	MOVW 12(R1), R7
-	ADD R15, R7
+	ADD R3, R7
 	MOVW 20(R1), R8
-	ADD R15, R8
+	ADD R3, R8
 	MOVW 28(R1), R9
-	ADD R15, R9
+	ADD R3, R9
 	MOVW 104(R0), R14
-	TBZ $0, R14, otherwise2
+	TBZ $0, R14, otherwise3
 	MOVD R17, R4
 	ADD $120, R0, R14
 	VLD1R (R14), [V0.S4]
@@ -17448,7 +17488,7 @@ loop1:
 	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
 	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
 	MOVW 104(R0), R14
-	TBZ $1, R14, otherwise4
+	TBZ $1, R14, otherwise5
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -17505,11 +17545,95 @@ loop1:
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-	B end5
 
-otherwise4:
+end4:
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise6
+	TBZ $3, R14, end6
+	ADD $108, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+
+end6:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
+	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
+	MOVW 104(R0), R14
+	TBZ $4, R14, end7
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
+
+end7:
+	FMOVQ F15, 0(R9)
+	FMOVQ F11, 0(R8)
+	FMOVQ F7, 0(R7)
+	FMOVQ F3, 0(R6)
+
+end2:
+	ADD $32, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise3:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 32(R6)
+	FMOVQ F6, 48(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 32(R7)
+	FMOVQ F10, 48(R7)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 16(R8)
+	FMOVQ F13, 32(R8)
+	FMOVQ F14, 48(R8)
+	FMOVQ F15, 0(R9)
+	FMOVQ F16, 16(R9)
+	FMOVQ F17, 32(R9)
+	FMOVQ F18, 48(R9)
+	B end2
+
+otherwise5:
+	MOVW 104(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -17531,7 +17655,7 @@ otherwise4:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-otherwise6:
+end8:
 	FMOVQ 128(R4), F0
 	ADD $96, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -17609,7 +17733,7 @@ otherwise6:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 104(R0), R14
-	TBZ $2, R14, otherwise8
+	TBZ $2, R14, end9
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -17663,7 +17787,7 @@ otherwise6:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-otherwise8:
+end9:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -17720,91 +17844,7 @@ otherwise8:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
-
-end5:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise10
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-
-otherwise10:
-	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
-	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
-	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
-	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
-	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise12
-	ADD $112, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
-	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
-	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
-	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
-
-otherwise12:
-	FMOVQ F15, 0(R9)
-	FMOVQ F11, 0(R8)
-	FMOVQ F7, 0(R7)
-	FMOVQ F3, 0(R6)
-	B end3
-
-otherwise2:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 16(R6)
-	FMOVQ F5, 32(R6)
-	FMOVQ F6, 48(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 32(R7)
-	FMOVQ F10, 48(R7)
-	FMOVQ F11, 0(R8)
-	FMOVQ F12, 16(R8)
-	FMOVQ F13, 32(R8)
-	FMOVQ F14, 48(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-	FMOVQ F18, 48(R9)
-
-end3:
-	ADD $32, R1
-	MOVW 0(R1), R3
-	TBZ $63, R3, loop1
-	RET
+	B end4
 
 TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -17968,17 +18008,17 @@ loop1:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	MOVW 104(R0), R14
-	TBZ $3, R14, otherwise2
+	TBZ $3, R14, end2
 	ADD $108, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
 	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 
-otherwise2:
+end2:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 104(R0), R14
-	TBZ $4, R14, otherwise4
+	TBZ $4, R14, end3
 	ADD $112, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -17986,7 +18026,7 @@ otherwise2:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-otherwise4:
+end3:
 	FMOVQ F3, 0(R8)
 	ADD $12, R1
 	MOVW 0(R1), R3
@@ -18001,21 +18041,17 @@ TEXT ·spread8To8_NEON(SB), NOSPLIT, $0-80
 	ADD $116, R0, R14
 	VLD1R (R14), [V9.S4]
 	MOVD R15, R6
+	MOVD 56(R0), R3
 	MOVD R6, R7
-	MOVD 56(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 56(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 56(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 56(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 56(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -18080,21 +18116,17 @@ TEXT ·spread8To16_NEON(SB), NOSPLIT, $0-80
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
 	MOVD R15, R6
+	MOVD 56(R0), R3
 	MOVD R6, R7
-	MOVD 56(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 56(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 56(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 56(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 56(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -18160,21 +18192,17 @@ TEXT ·spread16To16_NEON(SB), NOSPLIT, $0-80
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
 	MOVD R15, R6
+	MOVD 56(R0), R3
 	MOVD R6, R7
-	MOVD 56(R0), R14
-	ADD R14, R7
+	ADD R3, R7
 	MOVD R7, R8
-	MOVD 56(R0), R14
-	ADD R14, R8
+	ADD R3, R8
 	MOVD R8, R9
-	MOVD 56(R0), R14
-	ADD R14, R9
+	ADD R3, R9
 	MOVD R9, R10
-	MOVD 56(R0), R14
-	ADD R14, R10
+	ADD R3, R10
 	MOVD R10, R11
-	MOVD 56(R0), R14
-	ADD R14, R11
+	ADD R3, R11
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 

@@ -167,6 +167,7 @@ var avx512 = path{
 					{1, 4, product1x4_Int16_AVX512},
 					{1, 8, product1x8_Int16_AVX512},
 				},
+				crossed: codeTile{8, 1, crossed_Int16_AVX512},
 			},
 			Uint8: {
 				products: []codeTile{
@@ -184,6 +185,7 @@ var avx512 = path{
 					{1, 4, product1x4_Uint8_AVX512},
 					{1, 8, product1x8_Uint8_AVX512},
 				},
+				crossed:  codeTile{8, 1, crossed_Uint8_AVX512},
 				lanewise: lanewise_Uint8_AVX512,
 				slide:    [2]routine{slide1_Uint8_AVX512, slide2_Uint8_AVX512},
 			},

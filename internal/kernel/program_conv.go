@@ -94,7 +94,7 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 			c.requantizer.setColumn(n.constants[:n.header], j-n.first, j%c.Filters, c.start(j%c.Filters, x))
 		}
 		_, cost := p.tile(p.word, len(pixels), n.vectors)
-		time, weights = time+cost*(len(n.depth)+2), weights+len(n.constants)
+		time, weights = time+cost*(n.words*len(n.depth)+2), weights+len(n.constants)
 	}
 
 	band := bandBytes

@@ -1,5 +1,7 @@
 package kernel
 
+import "slices"
+
 // A term is the weights by which some columns of a product, from the first,
 // multiply the input at an offset.
 type term[W int8 | int16] struct {
@@ -10,7 +12,9 @@ type term[W int8 | int16] struct {
 // A panel is so many vectors of a product's columns, from the first.
 type panel struct {
 	first, vectors int
+	rows           int // about how many it is multiplied by
 
+	words        int // at each offset of the depth: 2 for a crossed product
 	constants    []byte
 	header, size int // in bytes, for each matrix
 	depth        []int32
@@ -27,35 +31,51 @@ func (p *Program) panels(columns, group, rows int) (all []panel) {
 		if double, _ := p.tile(p.word, 1, 2*p.widest()); rows == 1 && group == columns && double.run != nil && left >= double.vectors {
 			vectors = double.vectors
 		}
-		all = append(all, panel{first: done * p.lanes, vectors: vectors})
+		all = append(all, panel{first: done * p.lanes, vectors: vectors, rows: rows})
 		done += vectors
 	}
 	return all
+}
+
+// depthOf returns the offsets of pieces of so many bytes that cover the terms.
+func depthOf[W int8 | int16](terms []term[W], bytes int) (depth []int32) {
+	for _, t := range terms {
+		if depth == nil || t.offset >= int(depth[len(depth)-1])+bytes {
+			depth = append(depth, int32(t.offset))
+		}
+	}
+	return depth
 }
 
 // pack gives a panel its depth and, for each matrix in turn, so many empty rows
 // of header and the weights. Each has terms at the same offsets, in order.
 func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices ...[]term[W]) {
 	end, row := n.first+n.vectors*p.lanes, n.vectors*p.bytes()
-	var depth []int32
-	var uses [][2]int // a term that matters, and the word that holds it
-	for i, t := range matrices[0] {
-		if t.first >= end || t.first+len(t.weights) <= n.first {
-			continue
-		}
-		if depth == nil || t.offset >= int(depth[len(depth)-1])+4 {
-			depth = append(depth, int32(t.offset))
-		}
-		uses = append(uses, [2]int{i, len(depth) - 1})
-	}
-	n.depth, n.header, n.size = p.table(depth), headerRows*row, (headerRows+len(depth))*row
-	n.constants = p.constants(len(matrices) * n.size)
 	for m, terms := range matrices {
-		for _, use := range uses {
-			t, k := terms[use[0]], use[1]
-			vectors, element := n.constants[m*n.size+n.header+k*row:], (t.offset-int(depth[k]))/w.size()
+		if outside := func(t term[W]) bool { return t.first >= end || t.first+len(t.weights) <= n.first }; slices.ContainsFunc(terms, outside) {
+			terms = slices.DeleteFunc(slices.Clone(terms), outside)
+		}
+		if m == 0 {
+			n.depth, n.words = depthOf(terms, 4), 1
+			if pairs := depthOf(terms, 8); n.vectors == 1 && n.rows > 4 && p.words[w].crossed.run != nil && 5*len(pairs) < 3*len(n.depth) {
+				n.depth, n.words = pairs, 2
+			}
+			n.header, n.size = headerRows*row, (headerRows+n.words*len(n.depth))*row
+			n.depth, n.constants = p.table(n.depth), p.constants(len(matrices)*n.size)
+		}
+		k := 0
+		for _, t := range terms {
+			if t.offset >= int(n.depth[k])+4*n.words {
+				k++
+			}
+			at := t.offset - int(n.depth[k])
+			vectors, element := n.constants[m*n.size+n.header+k*n.words*row:], at%4/w.size()
 			for j := max(t.first, n.first); j < min(t.first+len(t.weights), end); j++ {
-				p.setWeight(vectors, w, j-n.first, element, int16(t.weights[j-t.first]))
+				column := j - n.first
+				if n.words == 2 && column%2 != at/4 {
+					column = p.lanes + (column ^ 1)
+				}
+				p.setWeight(vectors, w, column, element, int16(t.weights[j-t.first]))
 			}
 		}
 	}
@@ -65,6 +85,9 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 // prefetches as many constants again, which are the next panel's.
 func (p *Program) product(w Word, n panel, rows []spot) call {
 	t, _ := p.tile(w, len(rows), n.vectors)
+	if n.words == 2 {
+		t = p.words[w].crossed
+	}
 	c := p.call(t.run, rows, 2, t.rows)
 	c.constants, c.header, c.depth = n.constants, n.header, n.depth
 	c.ahead, c.pace = n.size, min(ceilDiv(n.vectors*p.bytes(), ceilDiv(len(rows), t.rows)), cacheLine)*tune("PF", 1)

@@ -67,7 +67,7 @@ func (c *CodeConv) chooseWinograd(p *Program, x Image) (best *winograd) {
 		}
 	}
 	if p.word != Int8 { // whose Int16 products are four times slower
-		try(Int16, 2, 4, 36*ceilDiv(c.Channels, 2), 120, tune("R2", 140))
+		try(Int16, 2, 4, 36*ceilDiv(c.Channels, 2), 120, tune("R2", 200))
 	}
 	lo, hi := x.span()
 	if p.word != Int16 && (hi-lo)*inputGain <= 128 && max(-int(slices.Min(c.weights)), int(slices.Max(c.weights)))*weightGain < 128 {
@@ -112,7 +112,7 @@ func (w *winograd) lift() int32 { return 128 * int32(flag(w.word == Uint8)) }
 // pack transforms and packs the weights, and returns their bytes.
 func (w *winograd) pack() int {
 	p, before := w.p, w.p.packed
-	w.finishes = p.panels(w.Filters, w.Filters, 4)
+	w.finishes = p.panels(w.Filters, w.Filters, w.Pixels()/4/w.across+1)
 	size := len(w.weights) / 3
 	// mix returns a position of the transform of three matrices.
 	mix := func(position int, taps []int16) []int16 {

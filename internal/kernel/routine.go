@@ -23,6 +23,10 @@ type codeKernels struct {
 
 type wordKernels struct {
 	products []codeTile
+	// crossed, if there is one, is a product of one vector that fetches half as
+	// often. It takes two words at a time, for the even lanes and the odd, with two
+	// vectors of weights. The second's sums belong to each lane's neighbour.
+	crossed  codeTile
 	lanewise routine
 	slide    [2]routine // by stride, from 1
 }
@@ -44,7 +48,7 @@ func (k *codeKernels) widest() int { return len(k.gather) }
 func (k *codeKernels) tile(w Word, rows, vectors int) (best codeTile, time int) {
 	const latency = 8 // of a multiplication, during which so many others can start
 	for _, t := range k.words[w].products {
-		cost := ceilDiv(rows, t.rows) * (max(t.rows*t.vectors, t.rows+t.vectors, latency) + 1)
+		cost := ceilDiv(rows, t.rows) * (max(t.rows*t.vectors, (t.rows+t.vectors)*5/4, latency) + 1)
 		if t.vectors == vectors && (best.run == nil || cost < time) {
 			best, time = t, cost
 		}

@@ -13,9 +13,10 @@ var plainKernels = codeKernels{
 	lanes: plainLanes,
 	words: [words]wordKernels{Uint8: {
 		products: plainProducts(Uint8),
+		crossed:  plainCrossed(Uint8),
 		lanewise: plain(plainLanewise),
 		slide:    [2]routine{plainSlide(1), plainSlide(2)},
-	}, Int16: {products: plainProducts(Int16)}},
+	}, Int16: {products: plainProducts(Int16), crossed: plainCrossed(Int16)}},
 	gather:       []routine{plainGather(1), plainGather(2), plainGather(3), plainGather(4)},
 	copy:         [3]routine{plainCopy(plainBytes, 1), plainCopy(plainBytes/2, 1), plainCopy(plainBytes/4, 1)},
 	widen:        plainCopy(plainBytes/2, 2),
@@ -45,6 +46,21 @@ func plainProducts(w Word) (tiles []codeTile) {
 		})})
 	}
 	return tiles
+}
+
+func plainCrossed(w Word) codeTile {
+	return codeTile{1, 1, plain(func(a *arguments, dst, src, constants []byte) {
+		header, weights := View[int32](constants), View[uint32](constants[a.header:])
+		for row := a.rows; row[0] >= 0; row = row[2:] {
+			sums := [plainLanes]int32(header)
+			for k, offset := range a.depth[:len(a.depth)-1] {
+				for i := range 2 * plainLanes {
+					w.multiplyAdd(sums[i%plainLanes^i/plainLanes:], src[int(row[0]+offset)+i%2*4:], weights[2*k*plainLanes+i:][:1])
+				}
+			}
+			a.finish(dst[row[1]:], sums[:], header)
+		}
+	})}
 }
 
 func (e *ending) finish(dst []byte, sums, header []int32) {

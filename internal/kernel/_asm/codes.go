@@ -22,7 +22,13 @@ var (
 func eachRoutine(paths *strings.Builder, v isa, target core) {
 	emit := func(name string, describe func(c *coder)) string {
 		name += "_" + v.name
-		target.routine(name, func() { describe(&coder{core: target, isa: v}) })
+		c := &coder{core: target, isa: v}
+		c.enter(name)
+		describe(c)
+		c.leave()
+		for i := 0; i < len(c.asides); i++ { // which may add more
+			c.asides[i]()
+		}
 		return name
 	}
 	list := func(format string, args ...any) { fmt.Fprintf(paths, format+"\n", args...) }
@@ -32,12 +38,15 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 	for _, w := range codeWords[v] {
 		list("%s: {\nproducts: []codeTile{", w.name)
 		for _, s := range codeShapes[v] {
-			list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("product%dx%d_%s", s.rows, s.vectors, w.name), func(c *coder) { c.product(w, s) }))
+			list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("product%dx%d_%s", s.rows, s.vectors, w.name), func(c *coder) { c.product(w, s, 1) }))
 			if s.rows > 1 {
 				widest = max(widest, s.vectors)
 			}
 		}
 		list("},")
+		if v == avx512 { // other vectors are so short that layers of one are rare
+			list("crossed: codeTile{8, 1, %s},", emit("crossed_"+w.name, func(c *coder) { c.product(w, shape{8, 2}, 2) }))
+		}
 		if w.name != "Int16" || v != avx512 {
 			list("lanewise: %s,", emit("lanewise_"+w.name, func(c *coder) { c.lanewise(w) }))
 		}
@@ -85,7 +94,8 @@ func (c *coder) constant(g grid, row, j int) memory {
 	return constants.at((row*g.vectors + j) * c.bytes())
 }
 
-func (c *coder) product(w word, s shape) {
+// product takes so many words of each row at a time. With two, it is kernel.wordKernels.crossed.
+func (c *coder) product(w word, s shape, words int) {
 	// Registers permitting, inputs are fetched early, for processors that run in order.
 	inputs, weights := []vec{t0}, []vec{t1, t2}
 	if c.registers() > 16 {
@@ -98,15 +108,17 @@ func (c *coder) product(w word, s shape) {
 	c.walk(entry, callRows, 2*s.rows, func() {
 		c.set(constants, constantsParameter)
 		for j := range s.vectors {
-			c.load(g.at(0, j), c.constant(g, 0, j))
+			if first := g.at(0, j); j%words == 0 {
+				c.load(first, c.constant(g, 0, j))
+			} else {
+				c.do(xor, first, first, first)
+			}
 			for _, sum := range g.column(j)[1:] {
 				c.load(sum, g.at(0, j))
 			}
 		}
 		c.plus(constants, callHeader)
-		for i := range s.rows {
-			c.point(row(i), srcParameter, 2*i)
-		}
+		c.pointRows(s.rows, srcParameter, 0)
 		c.walk(cursor, callDepth, 1, func() {
 			for j := range s.vectors {
 				c.load(weights[j], c.constant(g, 0, j))
@@ -117,7 +129,7 @@ func (c *coder) product(w word, s shape) {
 					c.dotWord(w, g.at(i-len(inputs), j), input, weights[j])
 				}
 				if i < s.rows {
-					c.loadWord(input, row(i).by(offset))
+					c.loadWords(input, row(i).by(offset), words)
 				}
 			}
 			c.plus(constants, s.vectors*c.bytes())
@@ -126,16 +138,21 @@ func (c *coder) product(w word, s shape) {
 				c.plus(ahead, callPace)
 			}
 		})
-		c.finishTile(g, func() {})
+		result := g
+		if words == 2 {
+			result = grid{shape{s.rows, 1}, g.column(0)}
+			for i, sum := range result.sums {
+				c.addSwapped(sum, g.at(i, 1))
+			}
+		}
+		c.finishTile(result, func() {})
 	})
 }
 
 // finishTile stores a grid's sums or, after prepare, their codes. It stores the
 // last row first, so that a row which is not wanted can share an earlier one's place.
 func (c *coder) finishTile(g grid, prepare func()) {
-	for i := range g.rows {
-		c.point(row(i), dstParameter, 2*i+1)
-	}
+	c.pointRows(g.rows, dstParameter, 1)
 	c.when(flagCodes, func() {
 		c.set(constants, constantsParameter)
 		prepare()

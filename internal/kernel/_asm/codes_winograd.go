@@ -22,7 +22,7 @@ func (c *coder) spread(from, to int) {
 		c.store(row(i).by(dst), t2)
 	}
 	c.set(row(0), dstParameter)
-	c.fan(0, 6, callDstStride)
+	c.fan(callDstStride)
 	c.walk(entry, callRows, 2, func() {
 		c.point(src, srcParameter, 0)
 		c.set32(dst, entry.at(4))
@@ -65,7 +65,7 @@ func (c *coder) gather(vectors int) {
 	g := c.grid(shape{4, vectors})
 	c.walk(entry, callRows, 2*g.rows, func() {
 		c.point(row(0), srcParameter, 0)
-		c.fan(0, 6, callSrcStride)
+		c.fan(callSrcStride)
 		for j := range vectors {
 			y, m := g.column(j), func(i int) memory { return row(i).at(j * c.bytes()) }
 			butterfly := func(sum, difference vec, i int) {

@@ -5,8 +5,9 @@ import "fmt"
 // A core emits the routines of kernel.codeKernels. They need every register, so
 // unlike a sweep they name their own.
 type core interface {
-	// routine emits a function with the signature of kernel.routine.
-	routine(name string, body func())
+	// enter starts a function with the signature of kernel.routine.
+	enter(name string)
+	leave()
 	label(name string)
 	jump(label string)
 	// unlessNegative jumps if r ≥ 0, and unlessFlag if the call lacks the flag.
@@ -31,11 +32,13 @@ type core interface {
 	// do takes vecs, of which the last may be memory or the count of a shift.
 	do(op operation, dst vec, operands ...any)
 
-	// dot adds the products of the words of a and b to sum. loadWord fetches one
-	// word for dotWord, which uses it for every lane.
+	// dot adds the products of the words of a and b to sum. loadWords fetches one
+	// word or two for dotWord, which uses them in turn for every lane.
 	dot(w word, sum, a vec, b any)
-	loadWord(v vec, m memory)
+	loadWords(v vec, m memory, n int)
 	dotWord(w word, sum, a, b vec)
+	// addSwapped adds to each lane of sum its neighbour in x, and overwrites x.
+	addSwapped(sum, x vec)
 	// scale rounds the float32 x×factor + offset to an integer, in place.
 	scale(x, factor, offset vec)
 	// highProduct sets each x to (x×m + carry) >> 32. It overwrites the temporaries.
@@ -117,6 +120,7 @@ type coder struct {
 	isa
 	taken  vec
 	labels int
+	asides []func() // code for after the routine's end
 }
 
 // take returns n vector registers that are not in use.
@@ -140,16 +144,21 @@ func (c *coder) newLabel(name string) string {
 }
 
 // when emits the first body for calls with the flag, and any second for the others.
+// That one is set aside, so that the first runs without a jump.
 func (c *coder) when(flag int, bodies ...func()) {
-	otherwise, end := c.newLabel("otherwise"), c.newLabel("end")
+	end := c.newLabel("end")
+	otherwise := end
+	if len(bodies) > 1 {
+		otherwise = c.newLabel("otherwise")
+		c.asides = append(c.asides, func() {
+			c.label(otherwise)
+			bodies[1]()
+			c.jump(end)
+		})
+	}
 	c.unlessFlag(flag, otherwise)
 	bodies[0]()
-	if len(bodies) > 1 {
-		c.jump(end)
-		defer c.label(end)
-		defer bodies[1]()
-	}
-	c.label(otherwise)
+	c.label(end)
 }
 
 // walk runs body while r steps through a table of int32, so many at a time, up
@@ -171,10 +180,20 @@ func (c *coder) point(r general, p parameter, i int) {
 	c.plus(r, p)
 }
 
-// fan sets the next n−1 row registers after the first, each a stride further on.
-func (c *coder) fan(first, n int, stride memory) {
-	for i := first + 1; i < first+n; i++ {
-		c.set(row(i), row(i-1))
-		c.plus(row(i), stride)
+// pointRows is point for n row registers, from every other number after the first.
+func (c *coder) pointRows(n int, p parameter, first int) {
+	c.set(offset, p)
+	for i := range n {
+		c.set32(row(i), entry.at(8*i+4*first))
+		c.plus(row(i), offset)
+	}
+}
+
+// fan sets the five row registers after the first, each a stride further on.
+func (c *coder) fan(stride memory) {
+	c.set(offset, stride)
+	for i := range 5 {
+		c.set(row(i+1), row(i))
+		c.plus(row(i+1), offset)
 	}
 }

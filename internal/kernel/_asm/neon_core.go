@@ -14,15 +14,14 @@ var parameterRegisters = map[parameter]general{callParameter: theCall, dstParame
 
 func (a *arm) core() core { return neonCore{a} }
 
-func (c neonCore) routine(name string, body func()) {
+func (c neonCore) enter(name string) {
 	c.function(name, routineSignature, routineBytes)
 	for _, p := range []parameter{callParameter, dstParameter, srcParameter, constantsParameter} {
 		c.line("MOVD %s+%d(FP), R%d", parameterNames[p], p, parameterRegisters[p])
 	}
-	body()
-	c.line("RET")
 }
 
+func (c neonCore) leave()                                 { c.line("RET") }
 func (c neonCore) jump(label string)                      { c.line("B %s", label) }
 func (c neonCore) unlessNegative(r general, label string) { c.line("TBZ $63, R%d, %s", r, label) }
 
@@ -111,10 +110,11 @@ func (c neonCore) storeQuarters(m memory, v vec, first, n int) {
 	c.line("VST1 V%d.%c[%d], (%s)", v, " SD"[n], first/n, c.address(m))
 }
 
-func (c neonCore) splat(v vec, m memory)    { c.line("VLD1R (%s), [V%d.S4]", c.address(m), v) }
-func (c neonCore) widen(v vec, x any)       { c.emit(uxtl8h, v, c.register(x, neonBytes/2)) }
-func (c neonCore) loadWord(v vec, m memory) { c.fetch(v, m, 4) }
-func (neonCore) reorder([]vec, memory)      {}
+func (c neonCore) splat(v vec, m memory)            { c.line("VLD1R (%s), [V%d.S4]", c.address(m), v) }
+func (c neonCore) widen(v vec, x any)               { c.emit(uxtl8h, v, c.register(x, neonBytes/2)) }
+func (c neonCore) loadWords(v vec, m memory, n int) { c.fetch(v, m, 4*n) }
+func (neonCore) addSwapped(_, _ vec)                { panic("arm64 has no crossed product") }
+func (neonCore) reorder([]vec, memory)              {}
 
 func (c neonCore) do(op operation, dst vec, operands ...any) {
 	x, last := operands[0].(vec), operands[len(operands)-1]

@@ -42,10 +42,12 @@ func part(v vec, bytes int) Op {
 
 func (c x86Core) spare() vec { return vec(c.registers() - 1) }
 
-func (c x86Core) routine(name string, body func()) {
+func (c x86Core) enter(name string) {
 	TEXT(name, NOSPLIT, "func"+routineSignature)
 	c.set(theCall, callParameter)
-	body()
+}
+
+func (x86Core) leave() {
 	VZEROUPPER()
 	RET()
 }
@@ -75,10 +77,18 @@ func (c x86Core) plus(r general, x any) {
 	ADDQ(c.op(x), c.op(r))
 }
 
-func (c x86Core) load(v vec, x any)        { VMOVUPS(c.op(x), c.op(v)) }
-func (c x86Core) store(m memory, v vec)    { VMOVUPS(c.op(v), c.op(m)) }
-func (c x86Core) splat(v vec, m memory)    { VPBROADCASTD(c.op(m), c.op(v)) }
-func (c x86Core) loadWord(v vec, m memory) { c.splat(v, m) }
+func (c x86Core) load(v vec, x any)     { VMOVUPS(c.op(x), c.op(v)) }
+func (c x86Core) store(m memory, v vec) { VMOVUPS(c.op(v), c.op(m)) }
+func (c x86Core) splat(v vec, m memory) { VPBROADCASTD(c.op(m), c.op(v)) }
+
+func (c x86Core) loadWords(v vec, m memory, n int) {
+	[]func(...Op){VPBROADCASTD, VPBROADCASTQ}[n-1](c.op(m), c.op(v))
+}
+
+func (c x86Core) addSwapped(sum, x vec) {
+	VPSHUFD(U8(0b10_11_00_01), c.op(x), c.op(x))
+	c.do(add32, sum, sum, x)
+}
 
 func (c x86Core) storeQuarters(m memory, v vec, first, n int) {
 	bytes, piece := n*c.lanes, U8(first/n)
