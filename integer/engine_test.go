@@ -22,11 +22,7 @@ func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 		if seed%5 == 0 {
 			m = nettest.Sequence(seed, quantizers.Targets()[0], nettest.Options{})
 		}
-		var want [][]int32
-		for _, path := range kernel.Paths() {
-			if err := kernel.Use(path); err != nil {
-				t.Fatal(err)
-			}
+		run := func(m *integer.Model) (codes [][]int32) {
 			engine, err := integer.NewEngine(m)
 			if err != nil {
 				t.Fatal(err)
@@ -35,15 +31,21 @@ func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			var got [][]int32
 			for _, out := range outputs {
-				got = append(got, nettest.Codes(out))
+				codes = append(codes, nettest.Codes(out))
 			}
-			if want != nil && !slices.EqualFunc(got, want, slices.Equal) {
-				t.Errorf("seed %d: path %s differs from the one before", seed, path)
-			}
-			want = got
+			return codes
 		}
+		want := run(integer.Uncoded(m))
+		for _, path := range kernel.Paths() {
+			if err := kernel.Use(path); err != nil {
+				t.Fatal(err)
+			}
+			if !slices.EqualFunc(run(m), want, slices.Equal) {
+				t.Errorf("seed %d: path %s differs from the definition", seed, path)
+			}
+		}
+		_ = kernel.Use(before)
 	}
 }
 

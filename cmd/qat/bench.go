@@ -13,17 +13,19 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
 )
 
 type benchmark struct {
 	*console
-	cmd          *cobra.Command
-	model        modelFlags
-	quantization quantizationFlags
-	train, float bool
-	batchSize    int
-	duration     time.Duration
+	cmd                  *cobra.Command
+	model                modelFlags
+	quantization         quantizationFlags
+	train, float, layers bool
+	batchSize            int
+	duration             time.Duration
+	running              *integer.Session
 }
 
 func benchCommand(c *console) *cobra.Command {
@@ -31,12 +33,13 @@ func benchCommand(c *console) *cobra.Command {
 	j.cmd = modelCommand(c, &cobra.Command{
 		Use:   "bench MODEL",
 		Short: "Time inference or training, on random inputs",
-		Example: `  qat bench model.tflite --threads 1
+		Example: `  qat bench model.tflite --threads 1 --layers
   qat bench model.keras --train --batch-size 64 --weight-bits 4 --json`,
 	}, j.bench)
 	flags := j.cmd.Flags()
 	flags.BoolVar(&j.train, "train", false, "time training steps, and not inference")
 	flags.BoolVar(&j.float, "float", false, "time the model in float; otherwise a float model is quantized first")
+	flags.BoolVar(&j.layers, "layers", false, "also time each layer, beside the processor's peak and bandwidth")
 	flags.IntVar(&j.batchSize, "batch-size", 64, "take `N` samples a training step")
 	flags.DurationVar(&j.duration, "time", 3*time.Second, "measure for this `DURATION`")
 	j.quantization.register(j.cmd)
@@ -50,6 +53,8 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 		return usagef("--batch-size: want at least 1, got %d", j.batchSize)
 	case !j.train && j.batchSize > 1 && j.cmd.Flags().Changed("batch-size"):
 		return usagef("--batch-size has no effect without --train: latency is that of one sample")
+	case j.layers && (j.train || j.float):
+		return usagef("--layers times integer inference, so it cannot go with --train or --float")
 	case j.model.logits && (j.train || j.float):
 		return usagef("--logits has no effect with --train or --float")
 	}
@@ -79,8 +84,26 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 	} else {
 		object["latency_us"] = seconds * 1e6
 	}
+	if j.layers {
+		roofline, err := report.MeasureRoofline(ctx, m.frozen, j.running, j.duration)
+		if err != nil {
+			return err
+		}
+		object["roofline"] = roofline
+		j.printRoofline(roofline)
+	}
 	j.resultf("%s %s; peak memory %s; %s kernels, threads: %d", arithmetic, figure, bytesText(peak), kernels, threads)
 	return j.finish(object)
+}
+
+func (j *benchmark) printRoofline(r *report.Roofline) {
+	rows := "Layer\tOp\tOutput\tµs\tMACs\tOf peak\tBytes\tOf bandwidth"
+	for _, l := range append(slices.Clip(r.Layers), r.Total) {
+		rows += fmt.Sprintf("\n%s\t%s\t%s\t%.2f\t%s\t%.0f%%\t%s\t%.0f%%",
+			nameText(l.Name), l.Op, shapeText(l.Shape), l.Microseconds, countText(l.MACs), 100*l.OfPeak, countText(l.Bytes), 100*l.OfBandwidth)
+	}
+	j.table(rows)
+	j.resultf("peak: %.0f G multiply-adds a second; bandwidth: %.0f GB a second", r.Peak/1e9, r.Bandwidth/1e9)
 }
 
 // prepare returns the step to time, and the word for its arithmetic.
@@ -136,11 +159,11 @@ func (j *benchmark) session(m *integer.Model) (func() error, error) {
 		return nil, err
 	}
 	codes, err := convert.RandomCodes(m, 1, j.seed)
-	session := engine.NewSession()
+	j.running = engine.NewSession()
 	for i, batch := range codes {
-		copy(session.Inputs[i], batch.(*tensor.Dense).Raw)
+		copy(j.running.Inputs[i], batch.(*tensor.Dense).Raw)
 	}
-	return func() error { session.Run(); return nil }, err
+	return func() error { j.running.Run(); return nil }, err
 }
 
 // medianSeconds returns the median time of a step, over at least five steps and

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -116,6 +117,17 @@ func (c *console) endProgress() {
 	if c.bar != nil {
 		_ = c.bar.Clear() // as above
 		c.bar = nil
+	}
+}
+
+// table prints lines of cells between tabs in columns.
+func (c *console) table(rows string) {
+	var table strings.Builder
+	aligner := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	_, _ = aligner.Write([]byte(rows)) // a strings.Builder does not fail
+	_ = aligner.Flush()
+	for line := range strings.Lines(table.String()) {
+		c.resultf("%s", strings.TrimRight(line, " \n"))
 	}
 }
 

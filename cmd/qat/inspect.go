@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -128,13 +127,7 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 			taken = append(taken, nameText(l.Name))
 		}
 	}
-	var table strings.Builder
-	aligner := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	_, _ = aligner.Write([]byte(rows)) // a strings.Builder does not fail
-	_ = aligner.Flush()
-	for line := range strings.Lines(table.String()) {
-		j.resultf("%s", strings.TrimRight(line, " \n"))
-	}
+	j.table(rows)
 	form := "as C"
 	if in.Emulated {
 		form = "as it is"

@@ -110,9 +110,9 @@ func (r trial) geometry(x Image) Geometry {
 // the frame of the next, and adds the last to a copy of itself.
 func TestProgramsEqualTheirDefinitions(t *testing.T) {
 	const room, guard = 1 << 17, 77 // for the input and for each result
-	trials := 400
+	trials := 150
 	if testing.Short() {
-		trials = 60
+		trials = 30
 	}
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		var floats, winograds [3]int

@@ -112,7 +112,7 @@ func (w *winograd) lift() int32 { return 128 * int32(flag(w.word == Uint8)) }
 // pack transforms and packs the weights, and returns their bytes.
 func (w *winograd) pack() int {
 	p, before := w.p, w.p.packed
-	w.finishes = p.panels(w.Filters, w.Filters, w.Pixels()/4/w.across+1)
+	w.finishes = p.panels(w.Filters, w.Filters, max(w.Pixels()/4/w.across, 2))
 	size := len(w.weights) / 3
 	// mix returns a position of the transform of three matrices.
 	mix := func(position int, taps []int16) []int16 {

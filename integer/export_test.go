@@ -1,0 +1,15 @@
+package integer
+
+// Uncoded returns a model that runs each layer by its routine, which for a
+// convolution is the sum in 64 bits that defines it.
+func Uncoded(m *Model) *Model {
+	twin := *m
+	twin.Layers = nil
+	for _, l := range m.Layers {
+		if _, ok := l.Op.(coded); ok {
+			l = &Layer{Name: l.Name, Op: struct{ Op }{l.Op}, Inputs: l.Inputs, Output: l.Output}
+		}
+		twin.Layers = append(twin.Layers, l)
+	}
+	return &twin
+}
