@@ -1,12 +1,14 @@
 package project
 
 import (
+	"bytes"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -117,4 +119,25 @@ func TestNoPublicNameIsGeneric(t *testing.T) {
 			return true
 		})
 	})
+}
+
+func TestEveryPackageHasDocsAndAnExample(t *testing.T) {
+	exporting := map[string]bool{}
+	eachFile(t, func(name string, file *ast.File) {
+		if file.Name.Name != "main" && ast.FileExports(file) {
+			exporting[path.Dir(name)] = true
+		}
+	})
+	for dir := range exporting {
+		if _, err := os.Stat(oracle.Root(dir, "doc.go")); err != nil {
+			t.Error(err)
+		}
+		tests, _ := filepath.Glob(oracle.Root(dir, "*_test.go"))
+		if !slices.ContainsFunc(tests, func(name string) bool {
+			text, _ := os.ReadFile(name)
+			return bytes.Contains(text, []byte("\nfunc Example"))
+		}) {
+			t.Errorf("%s has no example", dir)
+		}
+	}
 }

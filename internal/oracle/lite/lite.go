@@ -1,4 +1,3 @@
-// Package lite runs .tflite files on TFLite Micro and LiteRT, for tests.
 package lite
 
 import (

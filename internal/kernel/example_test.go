@@ -1,0 +1,17 @@
+package kernel_test
+
+import (
+	"fmt"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+func ExampleCombine() {
+	// A kernel may read past its operands, so they come from Make.
+	x, y := kernel.Make[float32](3), kernel.Make[float32](3)
+	copy(x, []float32{1, 2, 3})
+	kernel.Fill(y, 10)
+	kernel.Combine(y, 2, x, 1, y)
+	fmt.Println(y)
+	// Output: [12 14 16]
+}

@@ -1,0 +1,2 @@
+// Package lite runs .tflite files on TFLite Micro and LiteRT, for tests.
+package lite
