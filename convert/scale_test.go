@@ -30,7 +30,8 @@ func residual(t *testing.T, blocks int) (*layers.Model, *tensor.Dense, data.Sour
 	input := layers.Input(4)
 	var y layers.Tensor = input
 	for range blocks {
-		y = layers.Call(&layers.Add{Average: true}, y, layers.Chain(y, &layers.Dense{Units: 4}, &layers.BatchNormalization{}, &layers.ReLU{}))
+		dense := &layers.Dense{Units: 4, BiasInitializer: layers.Initializer{Class: "Ones"}} // so that the values do not fade
+		y = layers.Call(&layers.Add{Average: true}, y, layers.Chain(y, dense, &layers.BatchNormalization{}, &layers.ReLU{}))
 	}
 	x := tensor.New(tensor.WithShape(16, 4), tensor.WithBacking(make([]float32, 64)))
 	for i := range x.Float32s() {
@@ -58,14 +59,23 @@ func stages(t *testing.T, blocks int) []stage {
 	m, _, source := residual(t, blocks)
 	path := filepath.Join(t.TempDir(), "model.keras")
 	var q *layers.Model
+	var program *graph.Program
 	var frozen *integer.Model
 	return []stage{
 		{"save", func() error { return keras.Save(m, path) }},
 		{"load", func() (err error) { m, err = keras.Load(path); return err }},
 		{"quantize", func() (err error) { q, err = layers.Quantize(m, quantizers.Config{Target: "micro"}); return err }},
 		{"calibrate", func() error { return train.Calibrate(t.Context(), q, source) }},
-		{"compile", func() error { _, err := graph.Compile(q.Plan(), graph.Options{Batch: 2, Train: true}); return err }},
+		{"compile", func() (err error) {
+			program, err = graph.Compile(q.Plan(), graph.Options{Batch: 2, Train: true})
+			return err
+		}},
+		{"run", func() error {
+			return program.Backward(2, func(y, dy [][]float32) { copy(dy[0], y[0]) })
+		}},
 		{"freeze", func() (err error) { frozen, err = convert.Freeze(q); return err }},
+		{"export", func() error { return convert.Export(frozen, path+".tflite") }},
+		{"print", func() error { return convert.Export(frozen, path+".c") }},
 		{"engine", func() error { _, err := integer.NewEngine(frozen); return err }},
 	}
 }

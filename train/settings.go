@@ -106,11 +106,17 @@ func digest(all [][]float32) string {
 func (s settings) compare(others settings, here, there string) error {
 	ours, theirs := s.byName(), others.byName()
 	for _, item := range slices.Concat(s, others) {
-		if a, b := ours[item.Name], theirs[item.Name]; a != b {
+		if a, b := ours[item.Name], theirs[item.Name]; a != b && !(a == "" && isUnset(b)) {
 			return fmt.Errorf("%s differs: %s in %s, %s in %s", item.Name, cmp.Or(a, "none"), here, cmp.Or(b, "none"), there)
 		}
 	}
 	return nil
+}
+
+// isUnset reports whether a value is its type's zero. A setting that an earlier
+// release did not have counts as that.
+func isUnset(value string) bool {
+	return slices.Contains([]string{"0", "false", "null", "<nil>", "[]", `""`}, value)
 }
 
 func (s settings) byName() map[string]string {
