@@ -3,6 +3,8 @@ package convert
 import (
 	"errors"
 	"fmt"
+	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/go-qat/qat/convert/quantizeml"
@@ -18,7 +20,7 @@ import (
 // QuantizeML saved it gives the integers of that file.
 func Freeze(m *layers.Model) (*integer.Model, error) {
 	if file := m.Origin(); file != nil {
-		return quantizeml.Read(file)
+		return quantizeml.Read(file, m.InputShapes()...)
 	}
 	plan := m.Plan()
 	if plan.Target == nil {
@@ -66,7 +68,7 @@ func WithoutSoftmax(m *integer.Model) *integer.Model {
 		}
 		// A reshape costs nothing, and keeps the output's name.
 		at := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == out })
-		cut.Outputs[i] = like(logits, out.Name, out.Shape)
+		cut.Outputs[i], cut.Source = like(logits, out.Name, out.Shape), nil
 		cut.Layers[at] = &integer.Layer{Name: m.Layers[at].Name, Op: &integer.Reshape{}, Inputs: []*integer.Tensor{logits}, Output: cut.Outputs[i]}
 	}
 	return &cut
@@ -87,6 +89,10 @@ func folds(b *graph.Block) bool {
 func foldWeights(b *graph.Block, t quantizers.Target, in, out quantizers.Format, s *kernel.Scratch) integer.Weights {
 	fold := graph.NewFold(b)
 	fold.Deploy(t, in, out)
+	fold.Record(t.Rules(), in)
+	for c, r := range b.Records.Rescales(fold.Channels[0].Rescale.Rounding) {
+		fold.Channels[c].Rescale = r
+	}
 	w := integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
 	if b.Weights == nil && t.Rules().ByteConstants {
 		w.Bits = 8
@@ -99,6 +105,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		return err
 	}
 	out := &integer.Tensor{Name: b.Out.Name, Shape: b.Shape, Format: f.Formats[b.Out]}
+	out.Clipped = b.Clamp.Max <= math.MaxFloat32 && f.model.Target == "fixedpoint" // whose ONNX operators are named after it
 	if b.Output.Indices > 0 {
 		out.Type = integer.Int32
 	} else if b.Output.Bits > 8 {
@@ -141,7 +148,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	case graph.MaxPool:
 		op = &integer.MaxPool{Window: source.Window}
 	case graph.Add:
-		op = &integer.Add{Sum: f.Sums[b], Subtract: source.Subtract, Average: source.Average}
+		op = &integer.Add{Sum: f.sum(b), Subtract: source.Subtract, Average: source.Average}
 	case graph.Mul:
 		op = &integer.Mul{Rescale: f.Products[b]}
 	case graph.Extremum:
@@ -180,6 +187,20 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	}
 	f.tensors[b.Out] = f.reshape(f.add(b.Name(), op, out, in...), b.Out.Name, b.Out.Shape)
 	return nil
+}
+
+// sum returns a sum as its recorders have it. An operand that takes more than a
+// left shift to align keeps its rescale.
+func (f *freezer) sum(b *graph.Block) quantizers.Sum {
+	sum := f.Sums[b]
+	b.Records.Record(1, sum.Out)
+	sum.Out = b.Records.Rescales(sum.Out.Rounding)[0]
+	for i, r := range []*quantizers.Rescale{&sum.A, &sum.B} {
+		if r.Shift == 0 && sum.LeftShift == 0 && bits.OnesCount32(uint32(r.Multiplier)) == 1 {
+			r.Multiplier = 1 << b.Shifts[i].Value()[0]
+		}
+	}
+	return sum
 }
 
 func (f *freezer) add(name string, op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {

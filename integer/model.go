@@ -16,6 +16,9 @@ type Model struct {
 	Target          string // the name of its [quantizers.Target]
 	Inputs, Outputs []*Tensor
 	Layers          []*Layer // in the order that they run
+	// Source is the file of QuantizeML that the model was read from, if any. It
+	// must be nil once the model is changed.
+	Source []byte
 }
 
 // A Layer computes one tensor from others.
@@ -44,6 +47,9 @@ type Tensor struct {
 	// Only models read from QuantizeML have them. A layer with such an output may
 	// also change the type of its codes, and round as [quantizers.Float32].
 	Scales []float32
+	// Clipped notes that the float model limits the tensor from above, even if
+	// that is beyond Max.
+	Clipped bool
 	// Constant holds the codes of a tensor that no layer computes.
 	Constant []int32
 }
@@ -64,16 +70,6 @@ func (t *Tensor) Channel(i int) quantizers.Format {
 		f.Scale = t.Scales[i%len(t.Scales)]
 	}
 	return f
-}
-
-// CheckPerTensor reports a tensor that has Scales, which code for a device cannot hold.
-func (m *Model) CheckPerTensor() error {
-	for _, l := range m.Layers {
-		if l.Output.Scales != nil {
-			return fmt.Errorf("layer %q has QuantizeML's scale for each channel: quantize or train the model with data first", l.Name)
-		}
-	}
-	return nil
 }
 
 // elements counts those of one sample's inputs with the kernels, and those that the layers compute.

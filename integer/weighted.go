@@ -92,9 +92,13 @@ func (w *Weights) check(l *Layer, depth int) error {
 	if w.Bits < 1 || w.Bits > 8 {
 		return fmt.Errorf("want weights of 1 to 8 bits, got %d", w.Bits)
 	}
+	floats := w.Channels[0].Rescale.Rounding == quantizers.Float32
 	for c, channel := range w.Channels {
 		r := channel.Rescale
-		if r.Rounding == quantizers.Float32 && l.Output.Scales != nil {
+		if floats != (r.Rounding == quantizers.Float32) {
+			return fmt.Errorf("channel %d: want all channels to round as floats do, or none", c)
+		}
+		if floats && l.Output.Scales != nil {
 			r.Rounding = quantizers.HalfUp
 		}
 		if channel.Factor < 1 || channel.Factor > 127 || r.Multiplier < 0 || checkRescales(r) != nil {

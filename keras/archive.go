@@ -21,6 +21,7 @@ const (
 	weightsMember      = "model.weights.h5"
 	quantizationMember = "quantization.json"
 	historyMember      = "history.json"
+	originMember       = "quantizeml.h5" // see [layers.Model.Origin]
 )
 
 // What our files say about who wrote them.
@@ -41,7 +42,7 @@ func parseArchive(data []byte) (*contents, error) {
 		switch {
 		case strings.Contains(f.Name, "assets/"):
 			continue
-		case name == weightsMember:
+		case name == weightsMember || name == originMember:
 			limit = min(max(limit, maxExpansion*uint64(len(data))), maxFile)
 		case name != configMember && name != metadataMember && name != quantizationMember && name != historyMember:
 			continue
@@ -71,7 +72,7 @@ func parseArchive(data []byte) (*contents, error) {
 	metadata, _ := parseJSON(members[metadataMember]) // without it, the config tells the version
 	return &contents{
 		config: members[configMember], weights: weights, quantization: members[quantizationMember], history: members[historyMember],
-		version: metadata.text("keras_version"), ours: metadata[writerKey] == writer,
+		version: metadata.text("keras_version"), ours: metadata[writerKey] == writer, origin: members[originMember],
 	}, nil
 }
 
@@ -115,6 +116,15 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 		}
 		if err := json.NewEncoder(member).Encode(documents[name]); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if origin := m.Origin(); origin != nil {
+		member, err := create(originMember)
+		if err != nil {
+			return err
+		}
+		if _, err := member.Write(origin); err != nil {
+			return err
 		}
 	}
 	member, err := create(weightsMember)

@@ -203,13 +203,16 @@ func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weig
 // operation that has a case.
 var aliases = []string{"ops.Abs"}
 
+// ofQuantizeML lists the classes that Keras lacks. The package convert/quantizeml tests them.
+var ofQuantizeML = []string{"ExtractToken", "BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection", "StatefulRecurrent", "PicoPostProcessing"}
+
 // publish checks the ledger against the registry and the declared gaps, and the
 // manual's table against the ledger.
 func (g ledger) publish(t *testing.T) {
 	table := "| Class | " + strings.Join(stages, " | ") + " |\n" + strings.Repeat("|---", 1+len(stages)) + "|\n"
 	unmet := maps.Clone(declared)
 	for _, class := range layers.Classes() {
-		if strings.HasPrefix(class, "test") || slices.Contains(aliases, class) {
+		if strings.HasPrefix(class, "test") || slices.Contains(aliases, class) || slices.Contains(ofQuantizeML, class) {
 			continue
 		}
 		table += "| `" + class + "` |"

@@ -50,6 +50,7 @@ type contents struct {
 	quantization []byte
 	history      []byte
 	quantizeML   *quantizeML
+	origin       []byte
 }
 
 // Load reads a model. It tells the format by the file's content.
@@ -215,6 +216,9 @@ func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
 	if c.quantization != nil {
 		if m, err = decodeQuantization(m, c.quantization); err != nil {
 			return nil, err
+		}
+		if c.origin != nil {
+			m.SetOrigin(c.origin)
 		}
 	}
 	if c.ours && len(c.history) > 0 {

@@ -10,8 +10,8 @@ import (
 )
 
 // Call aligns a and b within the buffer, adds them, halves the sum if Average is
-// set, and applies the output quantizer if there is one. It records the shifts
-// that aligned them. A value that the buffer cannot hold is an error that wraps
+// set, and applies the output quantizer if there is one. It records each
+// shift. A value that the buffer cannot hold is an error that wraps
 // [quantizers.ErrOverflow].
 func (q *QuantizedAdd) Call(a, b quantizers.FixedPoint) (quantizers.FixedPoint, error) {
 	return call(q, a, b, func() (sum quantizers.FixedPoint, err error) {
@@ -24,17 +24,23 @@ func (q *QuantizedAdd) Call(a, b quantizers.FixedPoint) (quantizers.FixedPoint, 
 		if sum, err = alignedA.Add(alignedB); err != nil {
 			return sum, err
 		}
-		q.AShift, q.BShift = cmp.Or(q.AShift, new(recorders.TensorRecorder)), cmp.Or(q.BShift, new(recorders.TensorRecorder))
-		q.AShift.Record(shiftA...)
-		q.BShift.Record(shiftB...)
+		record(&q.AShift, shiftA)
+		record(&q.BShift, shiftB)
 		if q.Average {
 			sum = sum.ShiftPoint(1)
 		}
 		if q.OutputQuantizer != nil {
-			sum, _, err = q.OutputQuantizer.Call(sum)
+			var shift []int
+			sum, shift, err = q.OutputQuantizer.Call(sum)
+			record(&q.OutputShift, shift)
 		}
 		return sum, err
 	})
+}
+
+func record(r **recorders.TensorRecorder, values []int) {
+	*r = cmp.Or(*r, new(recorders.TensorRecorder))
+	(*r).Record(values...)
 }
 
 // Call joins a and b, whose first axis is the batch, as [quantizers.FixedPoint.Concat] does.

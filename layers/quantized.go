@@ -63,6 +63,10 @@ type Quantized struct {
 	// OutputQuantizer gives the result its format. It is nil if the layer passes
 	// its input's format on.
 	OutputQuantizer *quantizers.OutputQuantizer
+	// Multiplier, OutputShift and BiasShift record, for each channel, what the
+	// device multiplies the last accumulator by and how far it shifts that and the
+	// bias to the left. Freezing fills them. They are nil if it has no accumulator.
+	Multiplier, OutputShift, BiasShift *recorders.TensorRecorder
 }
 
 // QuantizedAdd is [Add] in a quantized model. It aligns its inputs, sums them
@@ -76,6 +80,8 @@ type QuantizedAdd struct {
 	// AShift and BShift record the shifts that aligned the operands. Of more than
 	// two inputs, those are the sum so far and the last.
 	AShift, BShift *recorders.TensorRecorder
+	// OutputShift records how far the output quantizer shifted the sum to the left.
+	OutputShift *recorders.TensorRecorder
 }
 
 // QuantizedConcatenate is [Concatenate] in a quantized model. It has no output
@@ -91,12 +97,15 @@ func wrap(l Layer, name string, blocks []*graph.Block, bufferBits int) Layer {
 		if b.Op.Role() != graph.Preserving {
 			q.OutputQuantizer = b.Output
 		}
+		if role := b.Op.Role(); !b.IsInput() && (role == graph.Weighted || role == graph.Rescaling) {
+			q.Multiplier, q.OutputShift, q.BiasShift = &b.Records.Multiplier, &b.Records.OutputShift, &b.Records.BiasShift
+		}
 	}
 	sum := func(average bool) Layer {
 		add := Add{Base{Name: l.Common().Name, Frozen: l.Common().Frozen}, average}
 		for _, b := range slices.Backward(blocks) {
 			if _, ok := b.Op.(graph.Add); ok {
-				return &QuantizedAdd{add, bufferBits, b.Output, &b.Shifts[0], &b.Shifts[1]}
+				return &QuantizedAdd{add, bufferBits, b.Output, &b.Shifts[0], &b.Shifts[1], &b.Records.OutputShift}
 			}
 		}
 		return q

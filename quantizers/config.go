@@ -40,6 +40,10 @@ type Config struct {
 type LayerConfig struct {
 	WeightBits int `json:"weight_bits,omitempty"`
 	OutputBits int `json:"output_bits,omitempty"`
+	// PerAxis gives each channel of the layer's result a binary point of its own,
+	// where only weighted layers read it. Calibration folds the shifts into their
+	// weights, so that the device needs none.
+	PerAxis bool `json:"per_axis,omitempty"`
 }
 
 // Layer returns the overrides for the named layer. Its own name beats a
@@ -52,6 +56,7 @@ func (c Config) Layer(name string) LayerConfig {
 		if Matches(pattern, name) {
 			found.WeightBits = cmp.Or(found.WeightBits, c.Layers[pattern].WeightBits)
 			found.OutputBits = cmp.Or(found.OutputBits, c.Layers[pattern].OutputBits)
+			found.PerAxis = found.PerAxis || c.Layers[pattern].PerAxis
 		}
 	}
 	return found

@@ -18,6 +18,7 @@ type QuantConfig struct {
 	Pointwise  *QuantizerConfig `json:"pw_weight_quantizer,omitempty"`
 	Bias       *QuantizerConfig `json:"bias_quantizer,omitempty"`
 	MaxValue   *QuantizerConfig `json:"max_value_quantizer,omitempty"`
+	Factors    *QuantizerConfig `json:"a_quantizer,omitempty"`
 	Output     *QuantizerConfig `json:"output_quantizer,omitempty"`
 	BufferBits int              `json:"buffer_bitwidth,omitempty"`
 	TableBits  int              `json:"lut_bitwidth,omitempty"`
@@ -55,7 +56,7 @@ func (c QuantConfig) Widths() (l LayerConfig) {
 		l.WeightBits = w.Width()
 	}
 	if c.Output != nil {
-		l.OutputBits = min(c.Output.Width(), 8)
+		l.OutputBits, l.PerAxis = min(c.Output.Width(), 8), string(c.Output.Axis) == `"per-axis"`
 	}
 	return l
 }
@@ -98,7 +99,7 @@ func (c *Config) Parse(text []byte, has func(layer string) bool) error {
 			name = strings.TrimSuffix(name, "_activ") // split from its layer
 		}
 		old, widths := c.Layers[name], q.Widths()
-		c.Layers[name] = LayerConfig{cmp.Or(widths.WeightBits, old.WeightBits), cmp.Or(widths.OutputBits, old.OutputBits)}
+		c.Layers[name] = LayerConfig{cmp.Or(widths.WeightBits, old.WeightBits), cmp.Or(widths.OutputBits, old.OutputBits), widths.PerAxis || old.PerAxis}
 	}
 	return nil
 }

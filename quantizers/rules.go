@@ -42,14 +42,18 @@ func (r Rules) MaxBias() float64 {
 
 // Bias rounds a bias, in units of an accumulator of inputs in the given format.
 func (r Rules) Bias(units float64, in Format) int64 {
+	shift := r.BiasShift(units, in)
+	return int64(math.Round(math.Ldexp(units, -shift))) << shift
+}
+
+// BiasShift returns how far such a bias is shifted left.
+func (r Rules) BiasShift(units float64, in Format) int {
 	if r.BiasBits == 0 {
-		return int64(math.Round(units))
+		return 0
 	}
 	// Before its shift a bias has no more fractional bits than value bits.
-	shift := max(fracBits(in.Scale)-(r.BiasBits-1), 0)
 	_, exponent := math.Frexp(units)
-	shift = max(shift, exponent-(r.BiasBits-1))
-	return int64(math.Round(math.Ldexp(units, -shift))) << shift
+	return max(max(fracBits(in.Scale), exponent)-(r.BiasBits-1), 0)
 }
 
 // Input returns the code of an input of a model.

@@ -84,7 +84,8 @@ func (s *study) reference() (*graph.Plan, error) {
 	if s.model.History != nil {
 		return own, nil
 	}
-	if pairs, equalized := plan.Pairs(), own.Pairs(); len(pairs) == len(equalized) {
+	config := *s.model.Quantization()
+	if pairs, equalized := plan.Pairs(config), own.Pairs(config); len(pairs) == len(equalized) {
 		for i, pair := range pairs {
 			pair.Imitate(equalized[i])
 		}

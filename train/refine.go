@@ -37,7 +37,7 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 
 // equalize evens out the channels of each tensor where the float model allows it.
 func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
-	pairs, peaks := slices.DeleteFunc(m.Plan().Pairs(), graph.Pair.Stepped), map[*graph.Block][]float32{}
+	pairs, peaks := slices.DeleteFunc(m.Plan().Pairs(*m.Quantization()), graph.Pair.Stepped), map[*graph.Block][]float32{}
 	if len(pairs) == 0 {
 		return nil
 	}

@@ -43,7 +43,7 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	anew = anew || m.layers != nil && m.layers.Origin() != nil // its own integers export to little
+	anew = anew || m.layers != nil && m.layers.Origin() != nil // only our formats show what Akida would take after training
 	result := struct {
 		*report.Inspection
 		Quantized bool             `json:"quantized"`

@@ -39,11 +39,11 @@ func newPrinter(f *file, sizeOnly bool) printer {
 	p.templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"file":        func() *file { return f },
 		"storage":     func() storage { return f.storage },
-		"need":        func(name string, t ...integer.Type) string { f.need(name, t...); return "" },
+		"need":        func(name string, t ...fmt.Stringer) string { f.need(name, t...); return "" },
 		"pooling":     func(name string, t integer.Type) any { return map[string]any{"Name": name, "Type": t} },
 		"lanes":       func() int { return lanes },
-		"wide":        func(t integer.Type) cType { return codeType(t + 1) }, // holds a code less its zero point
-		"sum":         func(t integer.Type) cType { return cType{bytes: 4 * t.Bytes()} },
+		"wide":        func(t integer.Type) cType { return codeType(min(t+1, integer.Int32)) }, // holds a code less its zero point
+		"sum":         func(t integer.Type) cType { return cType{bytes: min(4*t.Bytes(), 8)} },
 		"newtonStart": func() int { return integer.NewtonStart },
 		"newtonSteps": func() int { return integer.NewtonSteps },
 		"quote":       quote,
@@ -63,7 +63,7 @@ func (p printer) render(name string, data any) string {
 
 // need prints a kernel after those that it needs, and returns its name in C.
 // A kernel that depends on the type of its codes is given one.
-func (f *file) need(name string, t ...integer.Type) string {
+func (f *file) need(name string, t ...fmt.Stringer) string {
 	id, data := name, any(nil)
 	if len(t) > 0 {
 		id, data = fmt.Sprint(name, "_", t[0]), t[0]

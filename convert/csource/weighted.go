@@ -51,7 +51,7 @@ func (w weighted) depthwise() bool {
 
 // workspace returns the bytes of the work parameter of the layer's kernel.
 func (w weighted) workspace() int {
-	code, spare := w.Output.Type.Bytes(), 0
+	code, spare := w.Inputs[0].Type.Bytes(), 0
 	if w.Bits < 8 {
 		spare = w.depth()
 	}
@@ -75,6 +75,7 @@ type storage struct {
 	Factors          bool // some factor is not 1
 	Packed           bool // some weights are narrower than a byte
 	Once, Twice      bool // some channel rounds so often
+	Floats           bool // some channel rounds as floats do
 }
 
 func chooseStorage(m *integer.Model) storage {
@@ -90,7 +91,7 @@ func chooseStorage(m *integer.Model) storage {
 		for _, c := range w.Channels {
 			stored := store(c)
 			multipliers = append(multipliers, stored.multiplier)
-			s.Factors = s.Factors || stored.factor != 1
+			s.Factors, s.Floats = s.Factors || stored.factor != 1, s.Floats || c.Rescale.Rounding == quantizers.Float32
 			s.Once, s.Twice = s.Once || !roundsTwice(c.Rescale), s.Twice || roundsTwice(c.Rescale)
 		}
 	}
@@ -110,8 +111,20 @@ func store(c quantizers.Channel) storedChannel {
 	s := storedChannel{c.Rescale.Multiplier, int32(c.Rescale.Shift), c.Factor}
 	if roundsTwice(c.Rescale) {
 		s.shift += 32
+	} else if c.Rescale.Rounding == quantizers.Float32 {
+		s.shift += 128
 	}
 	return s
+}
+
+// codeTypes are those that a weighted kernel reads and writes.
+type codeTypes struct{ In, Out integer.Type }
+
+func (t codeTypes) String() string {
+	if t.In == t.Out {
+		return t.In.String()
+	}
+	return t.In.String() + "_to_" + t.Out.String()
 }
 
 // weighted defines the layer's constants and returns the start of its call.
@@ -154,9 +167,9 @@ func (f *file) weighted(id string, w weighted) []string {
 	}
 	f.define("};\n")
 	if w.depthwise() {
-		return []string{f.need("depthwise", y.Type), "&" + id}
+		return []string{f.need("depthwise", codeTypes{w.Inputs[0].Type, y.Type}), "&" + id}
 	}
-	return []string{f.need("convolve", y.Type), "&" + id}
+	return []string{f.need("convolve", codeTypes{w.Inputs[0].Type, y.Type}), "&" + id}
 }
 
 // rows returns the weights of one output channel after another.

@@ -107,7 +107,7 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	} else {
 		err = m.Validate()
 	}
-	if err = cmp.Or(err, m.CheckPerTensor()); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	f := &file{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
@@ -40,6 +42,16 @@ func TestSequences(t *testing.T) {
 	}
 	t.Run("sanitizers", func(t *testing.T) { compare(t, sanitized, exports) })
 	t.Run("Cortex-M4", func(t *testing.T) { compare(t, cortexM4, exports[:4]) })
+}
+
+func TestMixedWidths(t *testing.T) {
+	perAxis := must(quantizeml.Read(must(os.ReadFile("../quantizeml/testdata/residual-4-axis.h5"))))
+	exports := []export{withVectors(perAxis, "imported")}
+	for seed := range 5 {
+		exports = append(exports, withVectors(nettest.Mixed(seed), fmt.Sprint("net", seed)))
+	}
+	t.Run("sanitizers", func(t *testing.T) { compare(t, sanitized, exports) })
+	t.Run("Cortex-M4", func(t *testing.T) { compare(t, cortexM4, exports[:2]) })
 }
 
 func TestRandomNetworks(t *testing.T) {

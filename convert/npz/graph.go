@@ -68,7 +68,8 @@ type tensorRecord struct {
 	Min   int32   `json:"min"`
 	Max   int32   `json:"max"`
 
-	Scales []float32 `json:"scales,omitempty"`
+	Scales  []float32 `json:"scales,omitempty"`
+	Clipped bool      `json:"clipped,omitempty"`
 }
 
 type layerRecord struct {

@@ -109,7 +109,7 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 }
 
 func (r tensorRecord) tensor(constant npy.Array) (*integer.Tensor, error) {
-	t := &integer.Tensor{Name: r.Name, Shape: r.Shape, Scales: r.Scales, Format: quantizers.Format{Scale: r.Scale, Zero: r.Zero, Min: r.Min, Max: r.Max}}
+	t := &integer.Tensor{Name: r.Name, Shape: r.Shape, Scales: r.Scales, Clipped: r.Clipped, Format: quantizers.Format{Scale: r.Scale, Zero: r.Zero, Min: r.Min, Max: r.Max}}
 	for t.Type.String() != r.Type {
 		if t.Type++; t.Type > integer.Int32 {
 			return nil, fmt.Errorf("unknown type %q", r.Type)

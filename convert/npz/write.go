@@ -22,7 +22,7 @@ func Write(w io.Writer, m *integer.Model) error {
 		for _, t := range tensors {
 			if _, ok := known[t]; !ok {
 				known[t] = len(known)
-				g.Tensors = append(g.Tensors, tensorRecord{t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero, t.Min, t.Max, t.Scales})
+				g.Tensors = append(g.Tensors, tensorRecord{t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero, t.Min, t.Max, t.Scales, t.Clipped})
 				if t.Constant != nil {
 					arrays[constantArray(known[t])] = npy.Array{Shape: t.Shape, Data: t.Constant}
 				}

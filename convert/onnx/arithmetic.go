@@ -87,6 +87,9 @@ func (g *graph) combine(op string, a, b number) number {
 // product is lifted above zero by a multiple of the divisor, which comes off
 // the quotient again.
 func (g *graph) rescale(x number, leftShift int, rescales ...quantizers.Rescale) number {
+	if rescales[0].Rounding == quantizers.Float32 {
+		return g.rescaleFloat(x, rescales)
+	}
 	var multipliers, offsets, nudged, divisors, lifts []int64
 	var bound, room float64
 	for _, r := range rescales {
@@ -116,6 +119,14 @@ func (g *graph) rescale(x number, leftShift int, rescales ...quantizers.Rescale)
 		return number{y, x.typ, bound, lifts[0]}
 	}
 	return number{g.op("Add", y, g.integers(x.typ, lifts...)), x.typ, bound, 0}
+}
+
+// rescaleFloat rounds as [quantizers.Float32], and saturates far beyond any code.
+func (g *graph) rescaleFloat(x number, rescales []quantizers.Rescale) number {
+	const bound = 1 << 33
+	y := g.op("Mul", g.cast(g.settle(x), typeFloat), g.constant(typeFloat, []int{len(rescales)}, reals(rescales, 1)))
+	y = g.op("Clip", g.op("Floor", g.op("Add", y, g.float(0.5))), g.float(-bound), g.float(bound))
+	return number{g.cast(y, typeInt64), typeInt64, bound, 0}
 }
 
 func all(values []int64, want int64) bool {

@@ -1,12 +1,11 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -17,10 +16,18 @@ type fuser struct {
 	*graph
 	readers map[*integer.Tensor][]*integer.Layer // nil stands for the model's caller
 	done    map[*integer.Layer]bool
+	floatIO bool
+
+	entering map[*integer.Tensor]bool            // the model's inputs, with channels last
+	taken    map[*integer.Tensor]int             // how many nodes have read each
+	planar   map[*integer.Tensor]*integer.Tensor // the planes that an output with channels first is
 }
 
-func newFuser(g *graph, m *integer.Model) *fuser {
-	f := &fuser{g, map[*integer.Tensor][]*integer.Layer{}, map[*integer.Layer]bool{}}
+func newFuser(g *graph, m *integer.Model, o Options) *fuser {
+	f := &fuser{
+		graph: g, readers: map[*integer.Tensor][]*integer.Layer{}, done: map[*integer.Layer]bool{}, floatIO: o.FloatIO,
+		entering: map[*integer.Tensor]bool{}, taken: map[*integer.Tensor]int{}, planar: map[*integer.Tensor]*integer.Tensor{},
+	}
 	for _, l := range m.Layers {
 		for _, t := range l.Inputs {
 			f.readers[t] = append(f.readers[t], l)
@@ -28,6 +35,12 @@ func newFuser(g *graph, m *integer.Model) *fuser {
 	}
 	for _, t := range m.Outputs {
 		f.readers[t] = append(f.readers[t], nil)
+	}
+	for _, t := range m.Inputs {
+		f.entering[t] = true
+		if next := f.next(t); transposes(next, 1, 2, 0) {
+			f.entering[next.Output] = true
+		}
 	}
 	return f
 }
@@ -42,7 +55,7 @@ func (f *fuser) next(t *integer.Tensor) *integer.Layer {
 
 func planeType(t *integer.Tensor) element {
 	switch lo, hi := t.Min-t.Zero, t.Max-t.Zero; {
-	case len(t.Shape) != 1 && len(t.Shape) != 3 || t.Constant != nil:
+	case len(t.Shape) != 1 && len(t.Shape) != 3 || t.Constant != nil || t.Type != integer.Int8:
 	case lo >= math.MinInt8 && hi <= math.MaxInt8:
 		return typeInt8
 	case lo >= 0:
@@ -52,13 +65,21 @@ func planeType(t *integer.Tensor) element {
 }
 
 func scalesOf(t *integer.Tensor) []float32 {
-	return slices.Repeat([]float32{1 / t.Scale}, t.Channels())
+	scales := make([]float32, t.Channels())
+	for c := range scales {
+		scales[c] = 1 / t.Channel(c).Scale
+	}
+	return scales
 }
 
-// plane returns t as planes.
-func (g *graph) plane(t *integer.Tensor) string {
+// plane returns t as planes, with lift added to each.
+func (g *graph) plane(t *integer.Tensor, lift int32) string {
 	if g.planes[t] == "" {
-		x := g.cast(g.settle(g.centre(g.value(t), t.Zero)), planeType(t))
+		typ := planeType(t)
+		if lift != 0 {
+			typ = typeUint8
+		}
+		x := g.cast(g.settle(g.centre(g.value(t), t.Zero-lift)), typ)
 		if len(t.Shape) == 3 {
 			x = g.channelsFirst(x)
 		}
@@ -67,9 +88,30 @@ func (g *graph) plane(t *integer.Tensor) string {
 	return g.planes[t]
 }
 
+// take returns t as planes for one more node. As in QuantizeML, no image goes to
+// more than two: the others read it through convolutions that change nothing.
+func (f *fuser) take(t *integer.Tensor) string {
+	x := f.plane(t, f.lift(t))
+	if f.taken[t]++; f.taken[t] > 1 && f.taken[t] < len(f.readers[t]) && len(t.Shape) == 3 && planeType(t) == typeInt8 {
+		x = f.repeat(x, t)
+		f.planes[t] = x
+	}
+	return x
+}
+
+// The accumulators of a last dense layer, which is not scaled, and what rounds them.
+type accumulators struct {
+	number
+	rescales []quantizers.Rescale
+}
+
 // unplane makes sure that a tensor which a fused node computed has uint8 codes too.
 func (g *graph) unplane(t *integer.Tensor) {
-	if x := g.planes[t]; g.values[t] == "" && x != "" {
+	switch x, sums := g.planes[t], g.sums[t]; {
+	case g.values[t] != "":
+	case sums != nil:
+		g.values[t] = g.saturate(g.rescale(sums.number, 0, sums.rescales...), t.Format)
+	case x != "":
 		if len(t.Shape) == 3 {
 			x = g.channelsLast(x)
 		}
@@ -80,33 +122,53 @@ func (g *graph) unplane(t *integer.Tensor) {
 // input quantizes a float input, and reports whether it could.
 func (f *fuser) input(name string, t *integer.Tensor) bool {
 	typ := planeType(t)
-	if typ == 0 || t.Max-t.Min != maxSpread {
+	if typ == 0 || t.Max-t.Min != maxSpread || t.Scales != nil {
 		return false
 	}
 	f.scope, f.inputs = name, append(f.inputs, valueInfo(name, typeFloat, t.Shape))
 	perm := map[int][]int{1: {0, 1}, 3: {0, 3, 1, 2}}[len(t.Shape)]
-	if next := f.next(t); isChannelsLast(next.Op) { // the input has planes already
+	if next := f.next(t); transposes(next, 1, 2, 0) { // the input has planes already
 		t, perm, f.done[next] = next.Output, []int{0, 1, 2, 3}, true
 	}
-	f.planes[t] = f.fused(operator{base: baseQuantizer}, scalesOf(t), []message{intsAttribute("perm", perm...)},
-		name, f.float(t.Scale), f.constant(typ, nil, uint8(0)))
+	o := operator{base: baseQuantizer, zero: int(f.lift(t))}
+	if o.zero != 0 {
+		typ = typeUint8
+	}
+	f.planes[t] = f.fused(o, scalesOf(t), []message{intsAttribute("perm", perm...)}, name, f.float(t.Scale), f.constant(typ, nil, uint8(o.zero)))
 	return true
 }
 
-func isChannelsLast(op integer.Op) bool {
-	transpose, ok := op.(*integer.Transpose)
-	return ok && slices.Equal(transpose.Order, []int{1, 2, 0})
+func transposes(l *integer.Layer, order ...int) bool {
+	op, ok := l.Op.(*integer.Transpose)
+	return ok && slices.Equal(op.Order, order)
 }
 
-// output dequantizes a vector that a fused node computed, and reports whether t is one.
+// output dequantizes what a fused node computed, and reports whether it could.
 func (f *fuser) output(name string, t *integer.Tensor) bool {
-	if f.planes[t] == "" || len(t.Shape) != 1 {
+	source := cmp.Or(f.planar[t], t)
+	x, sums := f.planes[source], f.sums[t]
+	if x == "" && sums == nil || source == t && len(t.Shape) != 1 || t.Scales != nil {
 		return false
 	}
 	f.scope = name
-	f.fusedAs(name, operator{base: baseDequantizer}, slices.Repeat([]float32{1}, t.Channels()), nil, f.planes[t], f.float(t.Scale))
+	steps := f.float(t.Scale)
+	if sums != nil {
+		list := reals(sums.rescales, float64(t.Scale))
+		x, steps = sums.name, f.constant(typeFloat, t.Shape, list)
+	}
+	f.fusedAs(name, operator{base: baseDequantizer, staged: true}, slices.Repeat([]float32{1}, source.Channels()), []message{floatsAttribute("step", t.Scale)}, x, steps)
 	f.outputs = append(f.outputs, valueInfo(name, typeFloat, t.Shape))
 	return true
+}
+
+// reals returns what each rescale multiplies by, times a factor. For multipliers
+// of 8 bits and a factor of few, that is exact.
+func reals(rescales []quantizers.Rescale, factor float64) []float32 {
+	list := make([]float32, len(rescales))
+	for i, r := range rescales {
+		list[i] = float32(r.Real() * factor)
+	}
+	return list
 }
 
 // layer reports whether it has written l.
@@ -122,142 +184,58 @@ func (f *fuser) layer(l *integer.Layer) bool {
 	}
 	switch op := l.Op.(type) {
 	case *integer.Conv:
-		return f.conv(op, in, out)
+		return f.conv(op, l)
 	case *integer.Dense:
 		return len(in.Shape) == 1 && f.dense(op, in, out)
 	case *integer.Reshape:
-		next := f.next(out)
-		dense, ok := next.Op.(*integer.Dense)
-		f.scope = next.Name
-		f.done[next] = ok && len(out.Shape) == 1 && f.dense(dense, in, next.Output)
-		return f.done[next]
+		return f.flatten(l)
+	case *integer.Transpose:
+		if f.floatIO && transposes(l, 2, 0, 1) && f.planes[in] != "" && in.Scales == nil && slices.Equal(f.readers[out], []*integer.Layer{nil}) {
+			f.planar[out] = in
+		}
+		return f.planar[out] != nil
 	case *integer.Add:
 		return f.add(op, l)
 	case *integer.Concat:
 		if op.Axis != len(out.Shape)-1 || planeType(out) != typeInt8 {
 			return false
 		}
-		y, scales := f.plane(in), scalesOf(in)
-		for _, t := range l.Inputs[1:] {
-			scales = append(scales, scalesOf(t)...)
-			y = f.fused(operator{base: baseConcat}, scales, nil, y, f.plane(t))
+		y, joined := f.take(in), *out
+		joined.Shape = slices.Clone(in.Shape)
+		for i, t := range l.Inputs[1:] {
+			if i > 0 && len(out.Shape) == 3 {
+				y = f.repeat(y, &joined)
+			}
+			joined.Shape[op.Axis] += t.Channels()
+			y = f.fused(operator{base: baseConcat}, scalesOf(&joined), nil, y, f.take(t))
 		}
-		f.planes[out] = y
+		f.merged(y, out, false)
 		return true
 	}
 	return false
 }
 
-// limits sets what gives an operator's result t's limits, and reports whether anything does.
-func (o *operator) limits(t *integer.Tensor) bool {
-	lo, hi := t.Min-t.Zero, t.Max-t.Zero
-	o.scaled, o.relu, o.clipped = true, lo == 0, hi < math.MaxInt8
-	return o.relu && hi <= math.MaxInt8 || lo == math.MinInt8 && hi == math.MaxInt8
-}
-
-// fuse returns w for an operator, which it completes, or nil if none has its
-// arithmetic. The codes have the given shape, and get their axes in that order.
-func fuse(o *operator, w *integer.Weights, out *integer.Tensor, shape, order []int) *fusedWeights {
-	if !o.limits(out) {
-		return nil
-	}
-	f, transpose := &fusedWeights{kernel: make([]int8, len(w.Codes)), bias: convert[int32](w.Bias, 0)}, kernel.Transpose{Order: order}
-	f.shape, _ = transpose.Shape(shape)
-	kernel.Move(f.kernel, w.Codes, transpose.Moves(shape), 0)
-	o.biased = o.base == baseInputConv || !all(w.Bias, 0)
-	for _, c := range w.Channels {
-		r, top := c.Rescale, int64(out.Max-out.Zero)
-		ceiling := int64(sort.Search(math.MaxInt32, func(i int) bool { return r.Apply(int64(i)) >= top }))
-		if c.Factor != 1 || r.Multiplier > math.MaxUint8 || r.Shift > 40 || r.Rounding != quantizers.HalfUp || o.clipped && r.Apply(ceiling) > top {
-			return nil
-		}
-		f.ceiling, f.multipliers, f.divisors = append(f.ceiling, int32(ceiling)), append(f.multipliers, uint8(r.Multiplier)), append(f.divisors, float32(int64(1)<<r.Shift))
-	}
-	return f
-}
-
-func (f *fuser) dense(op *integer.Dense, in, out *integer.Tensor) bool {
-	o, n := operator{base: baseDense, flatten: len(in.Shape) == 3}, out.Channels()
-	w := fuse(&o, &op.Weights, out, []int{in.Size() / in.Channels(), in.Channels(), n}, []int{2, 1, 0})
-	if w != nil {
-		w.shape = []int{n, in.Size()}
-		f.planes[out] = f.fused(o, scalesOf(out), nil, append([]string{f.plane(in)}, w.inputs(f.graph, o)...)...)
-	}
-	return w != nil
-}
-
-func (f *fuser) conv(op *integer.Conv, in, out *integer.Tensor) bool {
-	o, n, window, weights := operator{base: baseConv}, out.Channels(), op.Window, op.Weights
-	attributes := []message{intsAttribute("strides", window.Stride[:]...)}
-	switch {
-	case window.Dilation != kernel.Point.Dilation:
-		return false
-	case op.Groups == 1 && planeType(in) == typeUint8:
-		o.base = baseInputConv
-	case op.Groups == n && n == in.Channels() && n > 1 && planeType(in) == typeInt8:
-		o.base, attributes = baseDepthwise, append(attributes, intAttribute("groups", n))
-	case op.Groups != 1:
-		return false
-	}
-	// A mean is a kernel of one pixel, and a sum. It needs no ReLU if nothing is negative.
-	if o.globalPool = o.base == baseDepthwise && window.Taps() > 1 && window.Size == [2]int(in.Shape) && window.Pad == [2][2]int{} && all(weights.Bias, 0) &&
-		slices.Min(op.Codes) == slices.Max(op.Codes) && op.Codes[0] > 0 && out.Max-out.Zero == math.MaxInt8 && (out.Min < out.Zero || in.Min == in.Zero); o.globalPool {
-		window, weights.Codes, attributes[0] = kernel.Point, op.Codes[:n], intsAttribute("strides", 1, 1)
-	}
-	w := fuse(&o, &weights, out, []int{window.Size[0], window.Size[1], in.Channels() / op.Groups, n}, []int{3, 2, 0, 1})
-	if w == nil {
-		return false
-	}
-	if pool, last := f.pool(out); last != nil && !o.globalPool {
-		o.maxPool, attributes = true, append(attributes, poolAttributes(pool.Size, pool.Stride, pool.Pad)...)
-		f.done[f.next(out)], f.done[last], out = true, true, last.Output
-	}
-	w.pad = window.Pad
-	f.planes[out] = f.fused(o, scalesOf(out), attributes, append([]string{f.plane(in)}, w.inputs(f.graph, o)...)...)
-	return true
-}
-
-// pool returns the max pool that alone reads t, perhaps after zeros that change no maximum.
-func (f *fuser) pool(t *integer.Tensor) (w integer.Window, last *integer.Layer) {
-	last = f.next(t)
-	var zeros [3][2]int
-	if pad, ok := last.Op.(*integer.Pad); ok && t.Min == t.Zero {
-		zeros, last = [3][2]int(pad.Amounts), f.next(last.Output)
-	}
-	pool, ok := last.Op.(*integer.MaxPool)
-	if !ok || pool.Dilation != kernel.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != typeInt8 {
-		return w, nil
-	}
-	w = pool.Window
-	for axis := range w.Pad {
-		for side := range 2 {
-			if w.Pad[axis][side] += zeros[axis][side]; w.Pad[axis][side] >= w.Size[axis] {
-				return w, nil
-			}
-		}
-	}
-	return w, last
-}
-
-func (f *fuser) add(op *integer.Add, l *integer.Layer) bool {
-	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
-	o := operator{base: baseAdd}
-	if !o.limits(out) || op.Subtract || op.LeftShift != 0 || op.A.Shift != 0 || op.B.Shift != 0 || op.Out.Rounding != quantizers.HalfUp ||
-		op.Out.Multiplier&(op.Out.Multiplier-1) != 0 || o.relu && len(out.Shape) != 3 {
-		return false
-	}
-	sum := &integer.Tensor{Shape: out.Shape, Format: quantizers.Format{Scale: out.Scale, Min: math.MinInt8, Max: math.MaxInt8}}
-	f.planes[sum] = f.fused(operator{base: baseAdd, scaled: true}, scalesOf(out), nil, f.plane(a), f.plane(b),
-		f.integers(typeInt32, int64(op.A.Multiplier)), f.integers(typeInt32, int64(op.B.Multiplier)), f.float(float32(1/op.Out.Real())))
-	if !o.relu {
-		f.planes[out] = f.planes[sum]
+// flatten writes a dense layer that reshaping leads to, or passes a vector on.
+func (f *fuser) flatten(l *integer.Layer) bool {
+	in, chain := l.Inputs[0], []*integer.Layer{l}
+	if slices.Equal(in.Shape, l.Output.Shape) && f.sums[in] != nil {
+		f.sums[l.Output] = f.sums[in]
 		return true
 	}
-	// As in QuantizeML, the ReLU of a sum comes after a convolution that changes nothing.
-	n := out.Channels()
-	identity := integer.Weights{Codes: make([]int8, n*n), Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1}}}, n)}
-	for c := range n {
-		identity.Codes[c*n+c] = 1
+	for {
+		x := chain[len(chain)-1].Output
+		next := f.next(x)
+		chain = append(chain, next)
+		if _, ok := next.Op.(*integer.Reshape); ok {
+			continue
+		}
+		dense, ok := next.Op.(*integer.Dense)
+		if f.scope = next.Name; !ok || len(x.Shape) != 1 || !f.dense(dense, in, next.Output) {
+			return false
+		}
+		for _, l := range chain {
+			f.done[l] = true
+		}
+		return true
 	}
-	return f.conv(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: identity}, sum, out)
 }

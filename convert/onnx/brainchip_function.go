@@ -24,6 +24,10 @@ const (
 type operator struct {
 	base                                                        string
 	flatten, biased, maxPool, globalPool, relu, clipped, scaled bool
+	// staged makes a global pool round each pixel, and a dequantizer its result, as a
+	// frozen model does.
+	staged bool
+	zero   int // the zero point of its result
 }
 
 // name spells out what the operator fuses.
@@ -75,7 +79,7 @@ func (o operator) define() message {
 		x := f.node("Transpose", []message{f.pass("perm", "perm", attributeInts)}, f.input("X"))
 		y = f.op("QuantizeLinear", x, f.input("step"), f.input("zp"))
 	case baseDequantizer:
-		y = f.op("DequantizeLinear", f.input("X"), f.input("step"))
+		y = f.dequantize(o)
 	case baseConcat:
 		y = f.node("Concat", []message{intAttribute("axis", 1)}, f.input("X"), f.input("Y"))
 	case baseAdd:
@@ -88,6 +92,26 @@ func (o operator) define() message {
 	}
 	return message{}.text(1, o.name()).text(4, f.inputs...).text(5, y).text(6, f.attributes...).
 		bytes(7, f.nodes...).bytes(9, message{}.int(2, opset)).text(10, Domain)
+}
+
+// setting returns an attribute that is a list of floats, in float64.
+func (f *function) setting(name string) string {
+	return f.cast(f.node("Constant", []message{f.pass("value_floats", name, attributeFloats)}), typeDouble)
+}
+
+// nearest returns the int32 nearest to y within a byte, halves up.
+func (f *function) nearest(y string) string {
+	// Once it is clipped and lifted above zero, a cast rounds it down.
+	lifted := f.op("Add", f.op("Clip", y, f.double(-offset), f.double(offset-1)), f.double(offset+0.5))
+	return f.op("Sub", f.cast(lifted, typeInt32), f.integers(typeInt32, offset))
+}
+
+func (f *function) dequantize(o operator) string {
+	if !o.staged {
+		return f.op("DequantizeLinear", f.input("X"), f.input("x_scale"))
+	}
+	y, step := f.op("Mul", f.wide("X"), f.wide("x_scale")), f.setting("step")
+	return f.cast(f.op("Mul", f.cast(f.nearest(f.op("Div", y, step)), typeDouble), step), typeFloat)
 }
 
 func (f *function) dense(o operator) string {
@@ -105,7 +129,7 @@ func (f *function) dense(o operator) string {
 func (f *function) conv(o operator) string {
 	x, zero := f.cast(f.input("X"), typeInt32), f.code(0)
 	if o.base == baseInputConv {
-		fill := f.reshape(f.cast(f.input("x_pad_value"), typeInt32), -1, 1, 1)
+		fill := f.reshape(f.input("x_pad_value"), -1, 1, 1)
 		x, zero = f.cast(f.op("Add", f.op("Pad", f.op("Sub", x, fill), "pads"), fill), typeUint8), f.code(-offset)
 	} else {
 		x = f.unsigned(f.op("Pad", x, "pads"))
@@ -135,6 +159,14 @@ func (f *function) finish(o operator, y string) string {
 	if o.clipped {
 		y = f.op("Min", y, f.wide("max_value"))
 	}
+	if o.staged {
+		rescale := func(y, factor string) string {
+			return f.cast(f.nearest(f.op("Mul", y, f.reshape(f.setting(factor), -1, 1, 1))), typeDouble)
+		}
+		f.inputs = append(f.inputs, "Scale", "Shift")
+		y = rescale(f.op("ReduceSum", rescale(y, "pixel_factor"), f.list(2, 3)), "pool_factor")
+		return f.cast(f.op("Min", f.op("Max", y, f.setting("pool_min")), f.setting("pool_max")), typeInt8)
+	}
 	if o.globalPool {
 		y = f.op("ReduceSum", y, f.list(2, 3))
 	}
@@ -144,10 +176,7 @@ func (f *function) finish(o operator, y string) string {
 	if o.base != baseAdd {
 		y = f.op("Mul", y, f.wide("Scale"))
 	}
-	// Once it is clipped and lifted above zero, a cast rounds it down.
-	y = f.op("Clip", f.op("Div", y, f.wide("Shift")), f.double(-offset), f.double(offset-1))
-	lifted := f.cast(f.op("Add", y, f.double(offset+0.5)), typeInt32)
-	return f.cast(f.op("Sub", lifted, f.integers(typeInt32, offset)), typeInt8)
+	return f.cast(f.nearest(f.op("Div", y, f.wide("Shift"))), typeInt8)
 }
 
 // fused adds a node of the domain, and defines its operator if that is new. Its
@@ -157,10 +186,10 @@ func (g *graph) fused(o operator, scales []float32, attributes []message, inputs
 }
 
 func (g *graph) fusedAs(output string, o operator, scales []float32, attributes []message, inputs ...string) string {
-	if !slices.Contains(g.operators, o) {
+	if !slices.ContainsFunc(g.operators, func(other operator) bool { return other.name() == o.name() }) {
 		g.operators = append(g.operators, o)
 	}
-	attributes = append(attributes, floatsAttribute("scale", scales...), intsAttribute("zero_point", make([]int, len(scales))...))
+	attributes = append(attributes, floatsAttribute("scale", scales...), intsAttribute("zero_point", slices.Repeat([]int{o.zero}, len(scales))...))
 	g.nodes = append(g.nodes, nodeProto(o.name(), output, inputs, attributes).text(7, Domain))
 	return output
 }
@@ -174,13 +203,14 @@ type fusedWeights struct {
 	multipliers   []uint8
 	divisors      []float32
 	pad           [2][2]int
+	fill          int32 // what an input convolution pads with
 }
 
 // inputs returns the constants that follow a node's operand, in QuantizeML's order.
 func (w *fusedWeights) inputs(g *graph, o operator) (names []string) {
 	perChannel := []int{1, w.shape[0], 1, 1}[:len(w.shape)]
 	if o.base == baseInputConv {
-		names = append(names, g.constant(typeUint8, w.shape[1:2], make([]uint8, w.shape[1])))
+		names = append(names, g.constant(typeInt32, w.shape[1:2], slices.Repeat([]int32{w.fill}, w.shape[1])))
 	}
 	names = append(names, g.constant(typeInt8, w.shape, w.kernel))
 	if o.biased {

@@ -71,17 +71,21 @@ func byHand(t *testing.T, arrays map[string]npy.Array) []byte {
 func TestOperatorsMatchQuantizeML(t *testing.T) {
 	dir := t.TempDir()
 	oracle.Python(t, oracle.Runtimes, "testdata/brainchip.py", "make", dir)
-	arrays := sure(npy.ReadFile(filepath.Join(dir, "arrays.npz")))
-	x := dense(arrays["x"])
-	q := sure(layers.Quantize(sure(convert.Open(filepath.Join(dir, "float.onnx"))).Model, quantizers.Config{Target: "fixedpoint"}))
-	if err := train.Calibrate(t.Context(), q, sure(data.FromTensors([]tensor.Tensor{x}, nil))); err != nil {
-		t.Fatal(err)
+	arrays, want := sure(npy.ReadFile(filepath.Join(dir, "small.npz"))), map[string][]float32{}
+	for _, name := range []string{"small", "resnet", "mobilenet", "branches"} {
+		path := filepath.Join(dir, name)
+		x := dense(sure(npy.ReadFile(path + ".npz"))["x"])
+		q := sure(layers.Quantize(sure(convert.Open(path+".onnx")).Model, quantizers.Config{Target: "fixedpoint"}))
+		if err := train.Calibrate(t.Context(), q, sure(data.FromTensors([]tensor.Tensor{x}, nil))); err != nil {
+			t.Fatal(err)
+		}
+		frozen := sure(convert.Freeze(q))
+		if err := convert.Export(frozen, path+".frozen.onnx", convert.Options{FloatIO: true}); err != nil {
+			t.Fatal(err)
+		}
+		want[name] = sure(sure(integer.NewEngine(frozen)).Predict(x))[0].Data().([]float32)
 	}
-	frozen := sure(convert.Freeze(q))
-	if err := errors.Join(
-		convert.Export(frozen, filepath.Join(dir, "frozen.onnx"), convert.Options{FloatIO: true}),
-		os.WriteFile(filepath.Join(dir, "layers.onnx"), byHand(t, arrays), 0o600),
-	); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "small.layers.onnx"), byHand(t, arrays), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	var files map[string]struct {
@@ -92,23 +96,25 @@ func TestOperatorsMatchQuantizeML(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	theirs := files["theirs"].Nodes
-	if diff := cmp.Diff(theirs, files["layers"].Nodes); diff != "" {
+	if diff := cmp.Diff(files["small.signed"].Nodes, files["small.layers"].Nodes); diff != "" {
 		t.Errorf("by hand, -QuantizeML +ours:\n%s", diff)
 	}
-	// A frozen model has one scale a tensor, and rounds its last layer too.
-	last := len(theirs) - 2
-	theirs[last] = append(theirs[last], "uint8[1, 5]", "float32[1, 5]")
-	theirs[last][0] += "Scaled"
-	if diff := cmp.Diff(theirs, files["frozen"].Nodes, cmp.Comparer(func(a, b string) bool {
-		typeA, shapeA, _ := strings.Cut(a, "[")
-		typeB, shapeB, _ := strings.Cut(b, "[")
-		return typeA == typeB && (shapeA == shapeB || shapeA == "]" || shapeB == "]")
-	})); diff != "" {
-		t.Errorf("frozen, -QuantizeML +ours:\n%s", diff)
-	}
-	if want := sure(sure(integer.NewEngine(frozen)).Predict(x))[0].Data().([]float32); !slices.Equal(files["frozen"].Y, want) {
-		t.Errorf("ONNX Runtime gives %v, the engine %v", files["frozen"].Y, want)
+	for name, y := range want {
+		theirs, ours := files[name+".theirs"], files[name+".frozen"]
+		// Branches may come in any order. A frozen model has one scale a tensor.
+		for _, nodes := range [][][]string{theirs.Nodes, ours.Nodes} {
+			slices.SortFunc(nodes, slices.Compare)
+		}
+		if diff := cmp.Diff(theirs.Nodes, ours.Nodes, cmp.Comparer(func(a, b string) bool {
+			typeA, shapeA, _ := strings.Cut(a, "[")
+			typeB, shapeB, _ := strings.Cut(b, "[")
+			return typeA == typeB && (shapeA == shapeB || shapeA == "]" || shapeB == "]")
+		})); diff != "" {
+			t.Errorf("%s, -QuantizeML +ours:\n%s", name, diff)
+		}
+		if !slices.Equal(ours.Y, y) {
+			t.Errorf("%s: ONNX Runtime gives %.20v, the engine %.20v", name, ours.Y, y)
+		}
 	}
 	miss := func(name string) (sum float64) {
 		for i, want := range arrays["y"].Float32() {
@@ -117,8 +123,8 @@ func TestOperatorsMatchQuantizeML(t *testing.T) {
 		return math.Sqrt(sum)
 	}
 	// The two calibrations differ a little, and so do the roundings that follow.
-	if !(miss("layers") < 1.5*miss("theirs")) {
-		t.Errorf("by hand the outputs miss the float model's by %v, and QuantizeML's by %v", miss("layers"), miss("theirs"))
+	if !(miss("small.layers") < 1.5*miss("small.signed")) {
+		t.Errorf("by hand the outputs miss the float model's by %v, and QuantizeML's by %v", miss("small.layers"), miss("small.signed"))
 	}
 }
 

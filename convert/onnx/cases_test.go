@@ -14,6 +14,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -158,13 +159,13 @@ func TestNamesAndOddOutputs(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	micro := quantizers.Targets()[2]
-	wide := nettest.Network(0, micro, nettest.Options{Wide: true})
-	wide.Target = portable.Name()
+	wide := single("pool", &integer.AveragePool{Window: kernel.Point}, codes(1, 0, 1, 1, 1), codes(1, 0, 1, 1, 1))
+	wide.Inputs[0].Type, wide.Outputs[0].Type = integer.Int16, integer.Int16
 	huge := quantizers.Rescale{Multiplier: math.MaxInt32}
 	overflow := &integer.Add{Sum: quantizers.Sum{LeftShift: 20, A: huge, B: huge, Out: huge}, Subtract: true}
 	refused := map[string]*integer.Model{
 		"the micro target exports to":       nettest.Network(0, micro, nettest.Options{}),
-		`layer "layer0": tensor "input0"`:   wide,
+		`layer "pool": tensor`:              wide,
 		`layer "big": its arithmetic could`: single("big", overflow, codes(1, 0, 1), codes(1, 0, 1), codes(1, 0, 1)),
 		`layer "bad": cannot reshape`:       single("bad", &integer.Reshape{}, codes(1, 0, 2), codes(1, 0, 3)),
 	}

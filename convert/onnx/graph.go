@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
@@ -24,13 +25,17 @@ type graph struct {
 	first     string                     // the first input, which gives the batch its length
 	err       error                      // why the layer is not exact
 
-	planes    map[*integer.Tensor]string // as fused nodes pass them
-	operators []operator                 // of those nodes
-	inline    bool                       // constants are nodes, as in a function
+	planes    map[*integer.Tensor]string        // as fused nodes pass them
+	sums      map[*integer.Tensor]*accumulators // of those that leave the rounding to others
+	operators []operator                        // of those nodes
+	inline    bool                              // constants are nodes, as in a function
 }
 
 func newGraph() *graph {
-	return &graph{uses: map[string]int{}, constants: map[string]string{}, values: map[*integer.Tensor]string{}, planes: map[*integer.Tensor]string{}}
+	return &graph{
+		uses: map[string]int{}, constants: map[string]string{},
+		values: map[*integer.Tensor]string{}, planes: map[*integer.Tensor]string{}, sums: map[*integer.Tensor]*accumulators{},
+	}
 }
 
 // unique reserves a name, numbering it if it is taken.
@@ -156,7 +161,10 @@ func (g *graph) clamp(x string, f quantizers.Format) string {
 // edge names an input or an output, and records what its codes stand for.
 func (g *graph) edge(t *integer.Tensor, fallback string) string {
 	name := g.unique(cmp.Or(t.Name, fallback))
-	g.properties = append(g.properties,
-		property(name+".scale", fmt.Sprint(t.Scale)), property(name+".zero_point", fmt.Sprint(t.Zero)))
+	scale := fmt.Sprint(t.Scale)
+	if t.Scales != nil {
+		scale = strings.Trim(fmt.Sprint(t.Scales), "[]")
+	}
+	g.properties = append(g.properties, property(name+".scale", scale), property(name+".zero_point", fmt.Sprint(t.Zero)))
 	return name
 }

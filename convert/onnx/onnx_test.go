@@ -48,6 +48,14 @@ func TestSequences(t *testing.T) {
 	agree(t, cases...)
 }
 
+func TestMixedWidths(t *testing.T) {
+	var cases []nettest.Case
+	for seed := range *networks / 2 {
+		cases = append(cases, nettest.NewCase(t, nettest.Mixed(seed), 8, writeCodes))
+	}
+	agree(t, cases...)
+}
+
 func TestRandomNetworks(t *testing.T) {
 	var models []*integer.Model
 	var cases []nettest.Case

@@ -1,18 +1,26 @@
 package onnx
 
 import (
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/integer"
 )
 
 func (g *graph) maxPool(w integer.Window, in, out *integer.Tensor) string {
-	x := g.value(in)
+	x, least := g.value(in), func() string { return g.code(-offset) }
+	if in.Type != integer.Int8 { // which MaxPool takes only as floats
+		x, least = g.cast(x, typeDouble), func() string { return g.constant(typeDouble, nil, float64(math.MinInt32)) }
+	}
 	// ONNX Runtime refuses padding as wide as the kernel, which dilation can need.
 	if max(w.Pad[0][0], w.Pad[0][1]) >= w.Size[0] || max(w.Pad[1][0], w.Pad[1][1]) >= w.Size[1] {
-		x, w.Pad = g.pad(x, [][2]int{w.Pad[0], w.Pad[1], {}}, g.code(-offset)), [2][2]int{}
+		x, w.Pad = g.pad(x, [][2]int{w.Pad[0], w.Pad[1], {}}, least()), [2][2]int{}
 	}
-	return g.clamp(g.channelsLast(g.node("MaxPool", windowAttributes(w), g.channelsFirst(x))), out.Format)
+	y := g.channelsLast(g.node("MaxPool", windowAttributes(w), g.channelsFirst(x)))
+	if in.Type != integer.Int8 {
+		return g.limit(g.cast(y, typeInt32), out.Min, out.Max)
+	}
+	return g.clamp(y, out.Format)
 }
 
 // averagePool divides in integers, since ONNX's own rounds halves to even.

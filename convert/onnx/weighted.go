@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"sort"
@@ -29,22 +30,23 @@ func (g *graph) slide(op string, w integer.Window, groups int, inputs ...string)
 }
 
 func (g *graph) conv(op *integer.Conv, in, out *integer.Tensor) string {
-	if fitsQLinear(op.Channels, in.Format, out.Format) {
+	if in.Type == integer.Int8 && out.Type == integer.Int8 && fitsQLinear(op.Channels, in.Format, out.Format) {
 		return g.qLinearConv(op, g.value(in), in.Format, out.Format)
 	}
-	sums := g.slide("ConvInteger", op.Window, op.Groups, g.value(in), g.filters(op), g.code(in.Zero), g.code(0))
-	return g.finish(sums, &op.Weights, in.Format, out.Format)
+	return g.weigh(&op.Weights, in, out, func(x, zero string) string {
+		return g.slide("ConvInteger", op.Window, op.Groups, x, g.filters(op), zero, g.code(0))
+	})
 }
 
 func (g *graph) dense(op *integer.Dense, in, out *integer.Tensor) string {
-	if fitsQLinear(op.Channels, in.Format, out.Format) {
+	if in.Type == integer.Int8 && out.Type == integer.Int8 && fitsQLinear(op.Channels, in.Format, out.Format) {
 		// QLinearMatMul has no bias. The whole batch becomes one column of pixels.
 		column := g.reshape(g.value(in), 1, -1, 1, in.Channels())
 		y := g.qLinearConv(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}, column, in.Format, out.Format)
 		return g.reshape(y, batchOf(-1, out.Shape)...)
 	}
 	matrix := g.constant(typeUint8, []int{in.Channels(), out.Channels()}, weightBytes(&op.Weights))
-	return g.finish(g.op("MatMulInteger", g.value(in), matrix, g.code(in.Zero), g.code(0)), &op.Weights, in.Format, out.Format)
+	return g.weigh(&op.Weights, in, out, func(x, zero string) string { return g.op("MatMulInteger", x, matrix, zero, g.code(0)) })
 }
 
 // weightBytes returns the weights times their channels' factors, as uint8.
@@ -83,11 +85,40 @@ func (g *graph) qLinearConv(op *integer.Conv, x string, in, out quantizers.Forma
 	return g.clamp(g.slide("QLinearConv", op.Window, op.Groups, inputs...), out)
 }
 
-// finish turns int32 sums of products into codes.
-func (g *graph) finish(sums string, w *integer.Weights, in, out quantizers.Format) string {
-	in.Min, in.Max = integer.Int8.Limits() // nothing limits a model's inputs
-	bound := math.Ldexp(1, w.AccumulatorBits(in)-1)
-	return g.saturate(g.rescale(number{g.op("Add", sums, g.bias(w)), typeInt32, bound, 0}, 0, rescales(w)...), out)
+// weigh computes a layer by its product, which takes uint8 codes and their zero point.
+func (g *graph) weigh(w *integer.Weights, in, out *integer.Tensor, product func(x, zero string) string) string {
+	f := in.Format
+	if in.Type != integer.Int32 {
+		f.Min, f.Max = in.Type.Limits() // nothing limits a model's inputs
+	}
+	sums := number{typ: typeInt32, bound: math.Ldexp(1, w.AccumulatorBits(f)-1)}
+	if in.Type == integer.Int8 {
+		sums.name = g.op("Add", product(g.value(in), g.code(in.Zero)), g.bias(w))
+	} else {
+		sums.name, sums.typ = g.bytewise(w, g.centred(g.value(in), in), f.Reach(), product), typeInt64
+	}
+	return g.codes(g.rescale(sums, 0, rescales(w)...), out)
+}
+
+// bytewise returns the int64 sums for an operand of some reach that is wider
+// than a byte. It multiplies each of its digits, from −128 to 127, alone.
+func (g *graph) bytewise(w *integer.Weights, x number, reach int64, product func(x, zero string) string) string {
+	if len(w.Codes)/len(w.Channels) >= 1<<17 {
+		g.err = errors.New("its sums could overflow 32 bits")
+	}
+	c := func(v int64) string { return g.integers(typeInt64, v) }
+	bias := slices.Clone(w.Bias)
+	for i := range bias {
+		bias[i] *= int64(w.Channels[i].Factor)
+	}
+	rest, sums := g.settle(g.widen(x, math.MaxUint32)), g.integers(typeInt64, bias...)
+	for place := int64(1); reach > 0; place, reach = place<<8, (reach+offset)>>8 {
+		lifted := g.op("Add", rest, c(offset))
+		digit := g.op("Mod", lifted, c(256))
+		rest = g.op("Div", g.op("Sub", lifted, digit), c(256))
+		sums = g.op("Add", sums, g.op("Mul", g.cast(product(g.cast(digit, typeUint8), g.code(0)), typeInt64), c(place)))
+	}
+	return sums
 }
 
 func rescales(w *integer.Weights) (all []quantizers.Rescale) {

@@ -26,7 +26,7 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 		return err
 	}
 	g := newGraph()
-	f, fuses := newFuser(g, m), m.Target == "fixedpoint" && !o.Unfused
+	f, fuses := newFuser(g, m, o), m.Target == "fixedpoint" && !o.Unfused
 	var inputs, outputs []string
 	for _, t := range m.Inputs {
 		inputs = append(inputs, g.edge(t, "input"))
@@ -70,21 +70,19 @@ func check(m *integer.Model) error {
 	if !slices.Contains(target.Exports(), ".onnx") {
 		return fmt.Errorf("the %s target exports to %v, not to ONNX", target.Name(), target.Exports())
 	}
-	if err := cmp.Or(m.Validate(), m.CheckPerTensor()); err != nil {
+	if err := m.Validate(); err != nil {
 		return err
 	}
 	for _, l := range m.Layers {
-		switch l.Op.(type) {
-		case *integer.Conv, *integer.Dense, *integer.MaxPool, *integer.AveragePool:
+		if _, ok := l.Op.(*integer.AveragePool); ok {
 			if err := expectBytes(l.Inputs); err != nil {
 				return fmt.Errorf("layer %q: %w", l.Name, err)
 			}
 		}
 	}
-	wide := func(t *integer.Tensor) bool {
-		return t.Type == integer.Int16 || t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0
-	}
-	return expectBytes(append(slices.DeleteFunc(slices.Clone(m.Inputs), wide), m.Outputs...))
+	return expectBytes(slices.DeleteFunc(slices.Clone(m.Inputs), func(t *integer.Tensor) bool {
+		return t.Type == integer.Int16 || t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0 && t.Scales == nil
+	}))
 }
 
 func expectBytes(tensors []*integer.Tensor) error {
@@ -114,7 +112,7 @@ func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizer
 	// QuantizeLinear would round halves to even. A cast truncates, and
 	// trunc(2x) − trunc(x) rounds them away from zero.
 	const bound = 1 << 16
-	x := g.op("Clip", g.op("Div", name, g.float(t.Scale)), g.float(-bound), g.float(bound))
+	x := g.op("Clip", g.op("Div", name, g.steps(t)), g.float(-bound), g.float(bound))
 	if rules.InputsToEven {
 		x = g.op("Round", x)
 	}
@@ -124,14 +122,27 @@ func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizer
 
 func (g *graph) output(name string, t *integer.Tensor, o Options) {
 	g.scope = name
-	if o.FloatIO {
-		g.nodes = append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
-		g.outputs = append(g.outputs, valueInfo(name, typeFloat, t.Shape))
-		return
+	typ := [...]element{typeInt8, typeInt16, typeInt32}[t.Type]
+	switch {
+	case !o.FloatIO:
+		x := g.centred(g.value(t), t)
+		x.plus += int64(t.Zero)
+		g.nodes = append(g.nodes, nodeProto("Cast", name, []string{g.settle(x)}, []message{intAttribute("to", int(typ))}))
+	case t.Type == integer.Int8 && t.Scales == nil:
+		typ, g.nodes = typeFloat, append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
+	default:
+		product := nodeProto("Mul", name, []string{g.cast(g.settle(g.centred(g.value(t), t)), typeFloat), g.steps(t)}, nil)
+		typ, g.nodes = typeFloat, append(g.nodes, product)
 	}
-	codes := g.settle(g.centre(g.value(t), 0))
-	g.nodes = append(g.nodes, nodeProto("Cast", name, []string{codes}, []message{intAttribute("to", int(typeInt8))}))
-	g.outputs = append(g.outputs, valueInfo(name, typeInt8, t.Shape))
+	g.outputs = append(g.outputs, valueInfo(name, typ, t.Shape))
+}
+
+// steps returns t's scale, or its scales along the last axis.
+func (g *graph) steps(t *integer.Tensor) string {
+	if t.Scales == nil {
+		return g.float(t.Scale)
+	}
+	return g.constant(typeFloat, []int{len(t.Scales)}, t.Scales)
 }
 
 // quantized returns the three inputs by which ONNX passes a quantized tensor.

@@ -2,8 +2,10 @@ package quantizeml_test
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"math"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,6 +70,18 @@ func checkTheirs(t *testing.T, path string) {
 
 func TestReadsGolden(t *testing.T) { checkTheirs(t, "testdata/residual-4-axis") }
 
+// TestKeepsItsIntegers saves a model that is still as QuantizeML quantized it.
+func TestKeepsItsIntegers(t *testing.T) {
+	m, path := must(keras.Load("testdata/residual-4-axis.h5")), filepath.Join(t.TempDir(), "m.keras")
+	if err := keras.Save(m, path); err != nil {
+		t.Fatal(err)
+	}
+	files := must(convert.Encode(must(convert.Freeze(must(keras.Load(path)))), "m.h5", convert.Options{}))
+	if !bytes.Equal(files[0].Data, must(os.ReadFile("testdata/residual-4-axis.h5"))) {
+		t.Error("the .h5 file changed on its way through a .keras file")
+	}
+}
+
 // fit trains m for a few steps to give the first output of the float model.
 func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
 	t.Helper()
@@ -80,14 +94,21 @@ func TestExchange(t *testing.T) {
 	theirs := []string{"dscnn-8-axis", "dscnn-4-tensor", "mobilenet-8-axis", "mobilenet-4-tensor", "residual-8-tensor", "residual-4-axis", "others-8-tensor"}
 	oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"quantize", dir}, theirs...)...)
 
-	ours := map[string]*integer.Model{}
+	ours, trained := map[string]*integer.Model{}, map[string]*layers.Model{}
 	for _, name := range theirs {
 		t.Run("from/"+name, func(t *testing.T) {
 			path := filepath.Join(dir, name)
 			checkTheirs(t, path)
 			m, x := must(keras.Load(path+".h5")), must(npy.ReadFile(path + ".npz"))["x"]
+			export := func() {
+				ours[name], trained[name] = convert.WithoutSoftmax(must(convert.Freeze(m))), m
+				if err := convert.Export(ours[name], path+".h5"); err != nil {
+					t.Fatal(err)
+				}
+			}
 			if strings.HasPrefix(name, "others") {
 				fit(t, m, m, x)
+				export()
 				return
 			}
 			// Undoing QuantizeML's calibration gives the float model back, but for float32's rounding.
@@ -108,46 +129,83 @@ func TestExchange(t *testing.T) {
 			if fit(t, m, float, x); m.Origin() != nil {
 				t.Error("training left the model as in the file")
 			}
-			ours[name] = convert.WithoutSoftmax(must(convert.Freeze(m)))
-			if err := convert.Export(ours[name], path+".h5"); err != nil {
-				t.Fatal(err)
-			}
+			export()
 		})
 	}
 
 	names := slices.Sorted(maps.Keys(ours))
 	t.Logf("cnn2snn refuses:\n%s", oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"run", dir}, names...)...))
-	onAkida := 0
 	for _, name := range names {
 		t.Run("to/"+name, func(t *testing.T) {
 			path := filepath.Join(dir, name)
 			checkTheirs(t, path)
 			arrays := must(npy.ReadFile(path + ".npz"))
-			y := predict(ours[name], arrays["x"])[0]
-			if d := distance(y, arrays["y0"]); d != 0 {
-				t.Errorf("QuantizeML is off by %g of the range", d)
+			y := predict(ours[name], arrays["x"])
+			for i := range y {
+				if d := distance(y[i], arrays[fmt.Sprint("y", i)]); d != 0 {
+					t.Errorf("QuantizeML is off by %g of the range", d)
+				}
 			}
+			checkRecorders(t, trained[name], arrays)
+			// Akida lacks the first kernel of DS-CNN.
 			akida, converted := arrays["akida"]
-			if reasons := quantizeml.Akida(ours[name]); converted != (reasons == nil) {
+			if reasons := quantizeml.Akida(ours[name]); converted != (reasons == nil) || converted == (strings.HasPrefix(name, "others") || strings.HasPrefix(name, "dscnn")) {
 				t.Errorf("cnn2snn converts it: %t; we foresee %q", converted, reasons)
 			}
-			if !converted {
-				return
-			}
-			if onAkida++; distance(y, akida) != 0 {
-				t.Errorf("Akida is off by %g of the range", distance(y, akida))
+			if converted && distance(y[0], akida) != 0 {
+				t.Errorf("Akida is off by %g of the range", distance(y[0], akida))
 			}
 		})
 	}
-	if onAkida < 2 {
-		t.Errorf("only %d models ran on Akida", onAkida)
+}
+
+// checkRecorders compares those of a frozen model with QuantizeML's, for its file.
+func checkRecorders(t *testing.T, m *layers.Model, records map[string]npy.Array) {
+	t.Helper()
+	compared := 0
+	check := func(key string, got []int) {
+		want := records[key]
+		for c, v := range got {
+			if want.Data == nil || float32(v) != want.Float32()[c%len(want.Float32())] {
+				t.Errorf("%s: recorded %v, want %v", key, got, want.Data)
+				return
+			}
+			compared++
+		}
+	}
+	for _, b := range m.Plan().Blocks {
+		switch l := m.Layer(b.Name()).(type) {
+		case *layers.QuantizedAdd:
+			check(l.Name+".a_shift", l.AShift.Value())
+			check(l.Name+".b_shift", l.BShift.Value())
+			check(l.Name+".shift", l.OutputShift.Value())
+		case *layers.Quantized:
+			name := strings.ReplaceAll(b.Name(), "/", "_")
+			if len(l.WeightQuantizers) != 1 {
+				continue
+			}
+			if check(name+".bias_shift", l.BiasShift.Value()); records[name+".shift"].Data == nil {
+				name += "_relu"
+			}
+			// QuantizeML gives a multiplier that was cut its 8 bits back, as zeros.
+			multipliers, shifts := l.Multiplier.Value(), l.OutputShift.Value()
+			for c, multiplier := range multipliers {
+				cut := 8 - bits.Len(uint(multiplier))
+				multipliers[c], shifts[c] = multiplier<<8>>(8-cut), shifts[c]-cut
+			}
+			check(name+".multiplier", multipliers)
+			check(name+".shift", shifts)
+		}
+	}
+	if compared == 0 {
+		t.Error("nothing was recorded")
 	}
 }
 
 func TestRefusesByLayer(t *testing.T) {
 	for want, l := range map[string]layers.Layer{
 		`layer "odd": QuantizeML has no layer that gives the same table of tanh`: &layers.Activation{Activation: "tanh"},
-		`layer "odd": QuantizeML has no layer for *integer.Pad`:                  &layers.ZeroPadding2D{},
+		`layer "odd": QuantizeML has no layer for *integer.AveragePool`:          &layers.AveragePooling2D{PoolSize: []int{3}, Padding: "same"},
 	} {
 		m := must(layers.Sequential(layers.Input(4, 4, 2), &layers.Conv2D{Filters: 2, KernelSize: []int{1}}, layers.Named("odd", l)))
 		frozen := must(train.Rehearse(t.Context(), m, quantizers.Config{Target: "fixedpoint"}))

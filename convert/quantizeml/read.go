@@ -1,9 +1,9 @@
 package quantizeml
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -15,25 +15,28 @@ import (
 
 // Read returns the integer model that computes what QuantizeML does with a file.
 // Of the layers that QuantizeML left in float it takes a final softmax or sigmoid.
-func Read(data []byte) (*integer.Model, error) {
+//
+// Shapes, if given, has that of a sample of each input. A model with temporal
+// buffers needs it: its sample is a clip, with the frames on a new first axis.
+func Read(data []byte, shapes ...[]int) (*integer.Model, error) {
 	f, err := qmlfile.Parse(data)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{model: &integer.Model{Name: f.Name, Target: target}, values: map[string]value{}, inputs: map[string]*integer.Tensor{}}
-	for _, r.Layer = range f.Layers {
-		var in []value
-		for _, name := range r.Inputs {
-			in = append(in, r.values[name])
-		}
-		if r.values[r.Name], err = r.layer(in); err != nil {
-			return nil, fmt.Errorf("layer %q: %w", r.Name, err)
-		}
+	r := &reader{
+		model:  &integer.Model{Name: f.Name, Target: target, Source: data},
+		shapes: map[string][]int{}, inputs: map[string]*integer.Tensor{}, values: map[string]value{}, buffers: map[string][]*integer.Tensor{},
 	}
-	for _, name := range slices.Concat(f.Inputs, f.Outputs) {
-		if r.values[name].shape == nil {
-			return nil, fmt.Errorf("the model has no layer %q", name)
-		}
+	for i, shape := range shapes[:min(len(shapes), len(f.Inputs))] {
+		r.shapes[f.Inputs[i]] = shape
+	}
+	read := r.sample
+	if f.Buffered() {
+		read = r.clip
+	}
+	outputs, err := read(f.Layers, f.Outputs)
+	if err != nil {
+		return nil, err
 	}
 	for _, name := range f.Inputs {
 		if r.inputs[name] == nil {
@@ -41,24 +44,84 @@ func Read(data []byte) (*integer.Model, error) {
 		}
 		r.model.Inputs = append(r.model.Inputs, r.inputs[name])
 	}
-	for _, name := range f.Outputs {
-		r.Layer = &qmlfile.Layer{Name: name}
-		out := r.tensor(r.values[name])
-		if slices.Contains(r.model.Inputs, out) || slices.Contains(r.model.Outputs, out) {
+	for i, out := range outputs {
+		if r.Name = f.Outputs[i]; slices.Contains(r.model.Inputs, out) || slices.Contains(r.model.Outputs, out) {
 			out = r.add(&integer.Reshape{}, like(out, out.Shape), out)
 		}
-		out.Name, r.model.Outputs = name, append(r.model.Outputs, out)
+		out.Name, r.model.Outputs = r.Name, append(r.model.Outputs, out)
 	}
 	return r.model, r.model.Validate()
+}
+
+// sample reads layers, and returns the results of those that are named.
+func (r *reader) sample(layers []*qmlfile.Layer, names []string) (results []*integer.Tensor, err error) {
+	for _, l := range layers {
+		var in []value
+		for _, name := range l.Inputs {
+			in = append(in, r.values[name])
+		}
+		r.Layer = *l
+		if r.values[l.Name], err = r.layer(in); err != nil {
+			return nil, fmt.Errorf("layer %q: %w", l.Name, err)
+		}
+	}
+	for _, r.Name = range names {
+		if r.values[r.Name].shape == nil {
+			return nil, fmt.Errorf("the model has no layer %q", r.Name)
+		}
+		results = append(results, r.tensor(r.values[r.Name]))
+	}
+	return results, nil
+}
+
+// clip is sample for each frame in turn. The inputs are quantized whole.
+func (r *reader) clip(layers []*qmlfile.Layer, names []string) (results []*integer.Tensor, err error) {
+	var entry, rest []*qmlfile.Layer
+	for _, l := range layers {
+		if l.Class == "InputLayer" || l.Class == "InputQuantizer" {
+			entry = append(entry, l)
+		} else {
+			rest = append(rest, l)
+		}
+	}
+	if _, err := r.sample(entry, nil); err != nil {
+		return nil, err
+	}
+	clips, frames := maps.Clone(r.values), make([][]*integer.Tensor, len(names))
+	if len(entry) == 0 || len(clips[entry[0].Name].shape) != 4 {
+		return nil, errors.New("it has temporal buffers: want the shape of a clip of frames, rows, columns and channels")
+	}
+	for frame := range clips[entry[0].Name].shape[0] {
+		for _, l := range entry {
+			if r.Name = l.Name; clips[l.Name].frac == nil {
+				continue
+			}
+			if r.values[l.Name], err = r.take(clips[l.Name], 0, []int{frame}, true); err != nil {
+				return nil, fmt.Errorf("layer %q: %w", l.Name, err)
+			}
+		}
+		if results, err = r.sample(rest, names); err != nil {
+			return nil, err
+		}
+		for i, t := range results {
+			frames[i] = append(frames[i], r.reshape(t, append([]int{1}, t.Shape...)))
+		}
+	}
+	for i, t := range results {
+		results[i] = r.add(&integer.Concat{}, like(t, append([]int{len(frames[i])}, t.Shape...)), frames[i]...)
+	}
+	return results, nil
 }
 
 const target = "fixedpoint"
 
 type reader struct {
-	*qmlfile.Layer // being read
-	model          *integer.Model
-	values         map[string]value
-	inputs         map[string]*integer.Tensor
+	qmlfile.Layer // a copy of that being read
+	model         *integer.Model
+	values        map[string]value
+	shapes        map[string][]int // of the inputs
+	inputs        map[string]*integer.Tensor
+	buffers       map[string][]*integer.Tensor // the last frames that each temporal layer read
 }
 
 var errFloat = errors.New("QuantizeML left it in float: quantize or train the model with data first")
@@ -77,7 +140,8 @@ func (r *reader) layer(in []value) (v value, err error) {
 		return v, errors.New("want quantized inputs, got float")
 	}
 	switch v = in[0]; r.Class {
-	case "QuantizedDense", "QuantizedConv2D", "QuantizedDepthwiseConv2D", "QuantizedSeparableConv2D", "QuantizedConv2DTranspose":
+	case "QuantizedDense", "QuantizedConv2D", "QuantizedDepthwiseConv2D", "QuantizedSeparableConv2D", "QuantizedConv2DTranspose",
+		"QuantizedBufferTempConv", "QuantizedDepthwiseBufferTempConv", "QuantizedStatefulProjection":
 		v, err = r.weighted(v)
 	case "QuantizedReLU":
 		v, err = r.relu(v)
@@ -91,6 +155,12 @@ func (r *reader) layer(in []value) (v value, err error) {
 		v, err = r.merge(in)
 	case "QuantizedFlatten", "QuantizedReshape", "QuantizedPermute":
 		v, err = r.rearrange(v)
+	case "QuantizedExtractToken":
+		v, err = r.extract(v)
+	case "QuantizedStatefulRecurrent":
+		return r.recurrent(v)
+	case "QuantizedPicoPostProcessing":
+		return r.anomalies(in)
 	case "QuantizedRescaling":
 		v.scales = each(v.channels(), func(c int) float32 { return v.scale(c) * r.Scale })
 	case "QuantizedDropout":
@@ -105,7 +175,10 @@ func (r *reader) layer(in []value) (v value, err error) {
 
 // input takes integers as they are. Floats wait for their quantizer.
 func (r *reader) input() (value, error) {
-	shape := r.Shape[min(1, len(r.Shape)):]
+	shape := r.shapes[r.Name]
+	if shape == nil {
+		shape = r.Shape[min(1, len(r.Shape)):]
+	}
 	if len(shape) == 0 || kernel.CheckShape(shape) != nil {
 		return value{}, fmt.Errorf("want an input of known shape, got %v", shape)
 	}
@@ -125,7 +198,7 @@ func (r *reader) input() (value, error) {
 }
 
 func (r *reader) inputQuantizer(in value) (value, error) {
-	t, n, valueBits := in.in, in.channels(), r.Bits
+	t, n, valueBits := in.source, in.channels(), r.Bits
 	least, most := r.Weight("range_min").Values, r.Weight("range_max").Values
 	if r.Signed {
 		valueBits--
@@ -190,33 +263,4 @@ func (r *reader) narrow(t *integer.Tensor) *integer.Tensor {
 		return quantizers.Channel{Factor: 1, Scale: 1, Rescale: quantizers.NewRescale(math.Ldexp(float64(t.Channel(c).Scale), frac), 24, quantizers.HalfUp)}
 	})
 	return r.add(op, plain(t, slices.Repeat([]int{frac}, n), 15).holder(), t)
-}
-
-// quantize applies the layer's output quantizer.
-func (r *reader) quantize(v value) (value, error) {
-	c, n := r.Quant.Output, v.channels()
-	q := quantizers.NewOutputQuantizer(min(max(c.Width(), 1), 24), !c.Unsigned(), r.Weight("range_max").Values...)
-	if q.Bits != c.Width() || c.ScaleBits < 0 || c.ScaleBits > 24 {
-		return v, fmt.Errorf("want an output of 1 to 24 bits with as many scale_bits, got %d and %d", c.Width(), c.ScaleBits)
-	}
-	multipliers := quantizers.FixedPoint{Values: []int64{1}, FracBits: []int{0}}
-	if v.scales != nil {
-		rate := cmp.Or(r.Weight("rescaling_rate"), &qmlfile.Weight{Values: []float32{1}})
-		v.scales = each(n, func(c int) float32 { return v.scales[c] * at(rate.Values, c) })
-		var err error
-		if _, multipliers, err = v.format().ToFixedPoint(cmp.Or(c.ScaleBits, 8)); err != nil {
-			return v, err
-		}
-		// The product saturates in the quantizer's own buffer.
-		limit := int64(1) << min(max(cmp.Or(c.BufferBits, 32), 1), 60)
-		v = v.clamp(func(c int) (lo, hi int64) {
-			return -limit / at(multipliers.Values, c), limit / at(multipliers.Values, c)
-		})
-	}
-	fracBits := q.FracBits()
-	out := plain(&integer.Tensor{Shape: v.shape}, each(n, func(c int) int { return at(fracBits, c) }), q.ValueBits())
-	out.in = r.emit(v, out, func(c int) quantizers.Rescale {
-		return rescale(at(multipliers.Values, c), out.frac[c]-v.frac[c]-at(multipliers.FracBits, c))
-	})
-	return out, nil
 }

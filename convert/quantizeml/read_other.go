@@ -30,7 +30,7 @@ func (r *reader) maxPool(v value) (value, error) {
 		return v, err
 	}
 	if v.shape = shape; v.sum == nil {
-		v.in = r.slide(&integer.MaxPool{Window: w}, w, v.in, v.in)
+		v.source = r.slide(&integer.MaxPool{Window: w}, w, v.source, v.source)
 	} else {
 		v.pools = append(slices.Clip(v.pools), w)
 	}
@@ -49,7 +49,7 @@ func (r *reader) globalPool(v value) (value, error) {
 	if v.shape, v.valueBits = []int{1, 1, n}, r.buffer()+1; !r.KeepDims {
 		v.shape = v.shape[2:]
 	}
-	return summed(v, v.in, channelSum(w, n)), nil
+	return summed(v, v.source, channelSum(w, n)), nil
 }
 
 func (r *reader) merge(in []value) (value, error) {
@@ -72,16 +72,21 @@ func (r *reader) merge(in []value) (value, error) {
 		sum.frac = each(len(frac), func(c int) int { return frac[c] + 1 })
 	}
 	one := rescale(1, 0)
-	sum.in = r.add(&integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}}, sum.holder(), a.in, b.in)
+	sum.source = r.add(&integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}}, sum.holder(), a.source, b.source)
 	return sum, nil
 }
 
-func (r *reader) concatenate(a, b value) (value, error) {
+// axis returns the layer's axis as an index of v's shape.
+func (r *reader) axis(v value) int {
 	number, _ := r.Axis.(float64)
-	axis := int(number) - 1
 	if number < 0 {
-		axis = int(number) + len(a.shape)
+		return int(number) + len(v.shape)
 	}
+	return int(number) - 1
+}
+
+func (r *reader) concatenate(a, b value) (value, error) {
+	axis := r.axis(a)
 	shape, err := kernel.ConcatShape(axis, [][]int{a.shape, b.shape})
 	if err != nil {
 		return a, err
@@ -94,12 +99,12 @@ func (r *reader) concatenate(a, b value) (value, error) {
 	}
 	t, parts := out.holder(), []*integer.Tensor(nil)
 	for _, v := range []value{a, b} {
-		if v.sum != nil || v.in.Type != t.Type || v.in.Zero != 0 {
+		if v.sum != nil || v.source.Type != t.Type || v.source.Zero != 0 {
 			v = r.shifted(v, v.frac, out.valueBits)
 		}
-		parts = append(parts, v.in)
+		parts = append(parts, v.source)
 	}
-	out.in = r.add(&integer.Concat{Axis: axis}, t, parts...)
+	out.source = r.add(&integer.Concat{Axis: axis}, t, parts...)
 	return out, nil
 }
 
@@ -111,8 +116,8 @@ func (r *reader) rearrange(v value) (_ value, err error) {
 	t := r.tensor(v)
 	if r.Class == "QuantizedPermute" {
 		op := integer.Transpose{Order: each(len(r.Dims), func(i int) int { return r.Dims[i] - 1 })}
-		if shape, err = kernel.Transpose(op).Shape(v.shape); err != nil || !uniform(t.Scales) {
-			return v, cmp.Or(err, errors.New("want an input with one format"))
+		if shape, err = kernel.Transpose(op).Shape(v.shape); err != nil || !uniform(t.Scales) && op.Order[len(shape)-1] != len(shape)-1 {
+			return v, cmp.Or(err, errors.New("want an input with one format, or its channels to stay last"))
 		}
 		t = r.add(&op, like(t, shape), t)
 	}
@@ -124,43 +129,5 @@ func (r *reader) rearrange(v value) (_ value, err error) {
 	if len(shape) == 0 || kernel.CheckShape(shape) != nil || kernel.Size(shape) != t.Size() || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
 		return v, fmt.Errorf("cannot reshape %v to %v", v.shape, shape)
 	}
-	n := shape[len(shape)-1]
-	out := plain(r.reshape(t, shape), each(n, func(c int) int { return at(v.frac, c) }), v.valueBits)
-	if v.scales != nil {
-		out.scales = each(n, func(c int) float32 { return at(v.scales, c) })
-	}
-	return out, nil
-}
-
-func sigmoid(x float32) float32 { return float32(1 / (1 + math.Exp(-float64(x)))) }
-
-// activation looks up a function in a table of its own scale.
-func (r *reader) activation(v value) (value, error) {
-	f := map[string]func(x float32) float32{
-		"gelu":       func(x float32) float32 { return x / 2 * float32(1+math.Erf(float64(x)/math.Sqrt2)) },
-		"swish":      func(x float32) float32 { return x * sigmoid(x) },
-		"hard_silu":  func(x float32) float32 { return float32(x*min(max(x+3, 0), 6)) / 6 },
-		"leaky_relu": func(x float32) float32 { return max(x, 0) + min(x, 0)*r.Alpha },
-	}[r.Activation]
-	n, valueBits := v.channels(), cmp.Or(r.Quant.TableBits, 14)-1
-	if f == nil || v.scales != nil || !uniform(v.frac) || v.valueBits > 15 || valueBits < 1 || valueBits > 23 {
-		return v, fmt.Errorf("want gelu, swish, hard_silu or leaky_relu of a per-tensor FixedPoint of up to 16 bits, got %q", r.Activation)
-	}
-	in, limit, peak := r.tensor(v), int32(1)<<v.valueBits, float32(0)
-	at := func(code int32) float32 { return f(float32(math.Ldexp(float64(code), -v.frac[0]))) }
-	for code := -limit; code < limit; code++ {
-		peak = max(peak, at(code), -at(code))
-	}
-	scale := peak / float32(int(1)<<valueBits-1)
-	out := value{shape: v.shape, frac: make([]int, n), scales: slices.Repeat([]float32{scale}, n), valueBits: valueBits}
-	t := out.holder()
-	out.in = r.add(tabulate(r.Activation, in.Type, func(code int32) int32 {
-		return t.Saturate(int64(math.RoundToEven(float64(at(code-in.Zero) / scale))))
-	}), t, in)
-	return out, nil
-}
-
-func tabulate(function string, in integer.Type, f func(code int32) int32) *integer.Table {
-	lo, hi := in.Limits()
-	return &integer.Table{Function: function, Codes: each(int(hi-lo)+1, func(i int) int32 { return f(lo + int32(i)) })}
+	return v.heldIn(r.reshape(t, shape)), nil
 }

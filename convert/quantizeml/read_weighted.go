@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
@@ -46,16 +47,25 @@ func (r *reader) weighted(v value) (_ value, err error) {
 		v.bias = each(len(padding), func(c int) int64 { return -padding[c] })
 	}
 	w, config := cmp.Or(r.Weight("depthwise_kernel"), r.Weight("kernel")), cmp.Or(r.Quant.Weights, r.Quant.Depthwise)
-	if r.Class == "QuantizedConv2DTranspose" {
-		if v, w, err = r.spread(v, w); err != nil {
-			return v, err
-		}
+	groups := 1
+	switch r.Class {
+	case "QuantizedConv2DTranspose":
+		v, w, err = r.spread(v, w)
+	case "QuantizedBufferTempConv", "QuantizedDepthwiseBufferTempConv":
+		v, w, groups, err = r.buffered(v, w)
+	case "QuantizedStatefulProjection":
+		v, err = r.subsample(v)
+	case "QuantizedDepthwiseConv2D", "QuantizedSeparableConv2D":
+		w, groups = &qmlfile.Weight{Shape: []int{w.Shape[0], w.Shape[1], 1, w.Shape[2]}, Values: w.Values}, w.Shape[2]
 	}
-	if v, err = r.product(v, w, config); err != nil {
+	if err != nil {
+		return v, err
+	}
+	if v, err = r.product(v, w, groups, config); err != nil {
 		return v, err
 	}
 	if w := r.Weight("pointwise_kernel"); w != nil {
-		if v, err = r.product(v, &qmlfile.Weight{Shape: w.Shape[2:], Values: w.Values}, r.Quant.Pointwise); err != nil {
+		if v, err = r.product(v, &qmlfile.Weight{Shape: w.Shape[2:], Values: w.Values}, 1, r.Quant.Pointwise); err != nil {
 			return v, err
 		}
 	}
@@ -84,39 +94,46 @@ func aligned(bits int, unsigned bool, w []float32, v value) ([]int64, error) {
 	return q.FP.Values, err
 }
 
-// product applies a dense, convolutional or depthwise kernel.
-func (r *reader) product(v value, w *qmlfile.Weight, config *quantizers.QuantizerConfig) (_ value, err error) {
+// product applies a dense or a convolutional kernel.
+func (r *reader) product(v value, w *qmlfile.Weight, groups int, config *quantizers.QuantizerConfig) (_ value, err error) {
 	rank := len(w.Shape)
-	inputs, filters, depthwise := w.Shape[rank-2], w.Shape[rank-1], w.Name == "depthwise_kernel"
-	if inputs != v.channels() {
+	filters := w.Shape[rank-1]
+	if w.Shape[rank-2]*groups != v.channels() {
 		return v, fmt.Errorf("its kernel of shape %v does not fit an input of shape %v", w.Shape, v.shape)
 	}
-	sum, shape := new(integer.Conv), slices.Clone(v.shape)
+	sum, out := new(integer.Conv), value{shape: slices.Clone(v.shape), valueBits: r.buffer()}
 	if rank == 4 {
-		if sum.Window, shape, err = r.window(v, [2]int(w.Shape)); err != nil {
+		if sum.Window, out.shape, err = r.window(v, [2]int(w.Shape)); err != nil {
 			return v, err
 		}
-		if sum.Groups = 1; depthwise {
-			sum.Groups, filters = inputs, inputs
-		}
+		sum.Groups = groups
 	}
 	config = cmp.Or(config, new(quantizers.QuantizerConfig))
 	axis := string(config.Axis)
-	if config.Unsigned() || config.PowerOfTwo || !depthwise && !slices.Contains([]string{"", "null", "-1", fmt.Sprint(rank - 1)}, axis) {
-		return v, errors.New("want signed weights with one scale, or one for each output channel")
+	if config.Unsigned() || config.Width() > 8 || !strings.Contains(r.Class, "Depthwise") && !slices.Contains([]string{"", "null", "-1", fmt.Sprint(rank - 1)}, axis) {
+		return v, errors.New("want signed weights of up to 8 bits with one scale, or one for each output channel")
 	}
-	q := &quantizers.WeightQuantizer{Bits: config.Width(), PerTensor: axis == "null"}
-	weights, err := q.Call(w.Values, []int{len(w.Values) / filters, filters})
+	var weights quantizers.QFloat
+	switch {
+	case !config.PowerOfTwo:
+		weights, err = (&quantizers.WeightQuantizer{Bits: config.Width(), PerTensor: axis == "null"}).Call(w.Values, []int{len(w.Values) / filters, filters})
+	case axis == "null":
+		weights.FP, err = binaryWeights(config.Width(), w.Values, 1)
+	default:
+		weights.FP, err = binaryWeights(config.Width(), w.Values, filters)
+	}
 	if err != nil {
 		return v, err
 	}
-	sum.Bits, sum.Codes = q.Bits, each(len(w.Values), func(i int) int8 { return int8(weights.FP.Values[i]) })
-	shape[len(shape)-1] = filters
-	return summed(value{
-		shape: shape, valueBits: r.buffer(),
-		frac:   each(filters, func(c int) int { return at(v.frac, c) }),
-		scales: each(filters, func(c int) float32 { return v.scale(0) * at(weights.Scales, c) }),
-	}, r.tensor(v), sum), nil
+	sum.Bits, sum.Codes = config.Width(), each(len(w.Values), func(i int) int8 { return int8(weights.FP.Values[i]) })
+	out.shape[len(out.shape)-1] = filters
+	out.frac = each(filters, func(c int) int { return at(v.frac, c) + at(weights.FP.FracBits, c) })
+	if weights.Scales != nil {
+		out.scales = each(filters, func(c int) float32 { return v.scale(0) * at(weights.Scales, c) })
+	} else if v.scales != nil {
+		return v, errors.New("want a FixedPoint input for weights with a binary point")
+	}
+	return summed(out, r.tensor(v), sum), nil
 }
 
 // spread turns a transposed convolution into an ordinary one: it puts zeros
@@ -151,6 +168,6 @@ func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, err
 	flipped := each(len(w.Values), func(i int) float32 {
 		return w.Values[((taps-1-i/(inputs*filters))*filters+i%filters)*inputs+i/filters%inputs]
 	})
-	v.in, v.sum, v.shape = t, nil, t.Shape
+	v.source, v.sum, v.shape = t, nil, t.Shape
 	return v, &qmlfile.Weight{Shape: []int{w.Shape[0], w.Shape[1], inputs, filters}, Values: flipped}, nil
 }

@@ -2,6 +2,8 @@ package quantizeml_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/quantizeml"
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -25,7 +28,7 @@ func TestRoundTrip(t *testing.T) {
 		}
 		x, relu6 := npy.Array{Shape: []int{32, 8, 8, 3}, Data: pixels}, func() layers.Layer { return &layers.ReLU{MaxValue: 6} }
 		m := must(layers.Build(layers.Stack(
-			layers.Input(8, 8, 3), &layers.Rescaling{Scale: 1 / float64(int(8)<<(seed%5))},
+			layers.Input(8, 8, 3), &layers.Rescaling{Scale: 1 / float64(int(8)<<(seed%5)), Offset: -float64(seed / 30)},
 			&layers.Conv2D{Filters: 6, KernelSize: []int{3}, Strides: []int{2}, Padding: "same"}, relu6(),
 			&layers.DepthwiseConv2D{KernelSize: []int{3}, Padding: "same"}, relu6(), &layers.Conv2D{Filters: 8, KernelSize: []int{1}}, relu6(),
 			&layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 5},
@@ -42,21 +45,86 @@ func TestRoundTrip(t *testing.T) {
 			}
 		}
 		bits := []int{8, 4, 2}[seed%3]
-		q := must(layers.Quantize(m, quantizers.Config{Target: "fixedpoint", Layers: map[string]quantizers.LayerConfig{
+		roundTrip(t, fmt.Sprint("seed ", seed), m, quantizers.Config{Target: "fixedpoint", Layers: map[string]quantizers.LayerConfig{
 			"*conv*": {WeightBits: bits}, "re_lu*": {OutputBits: []int{8, 4}[seed/3%2]}, "global*": {OutputBits: []int{8, 4}[seed/6%2]},
-		}}))
-		if err := train.Calibrate(t.Context(), q, must(data.FromTensors([]tensor.Tensor{batch(x)}, nil))); err != nil {
+		}}, x)
+	}
+}
+
+// TestWritesWhatItLacks covers our layers that take several of QuantizeML's. It
+// leaves TestExchange to show that the real package takes such a file.
+func TestWritesWhatItLacks(t *testing.T) {
+	for i, l := range []layers.Layer{
+		&layers.Activation{Activation: "silu"}, &layers.Activation{Activation: "gelu"}, &layers.Activation{Activation: "hard_silu"},
+		&layers.LeakyReLU{NegativeSlope: 0.25}, &layers.LeakyReLU{NegativeSlope: 0.1}, &layers.UpSampling2D{}, &layers.ZeroPadding2D{},
+		&layers.Conv2DTranspose{Filters: 2, KernelSize: []int{3}, Strides: []int{2}},
+	} {
+		for _, bits := range []int{8, 4} {
+			m := must(layers.Sequential(layers.Input(6, 6, 2), &layers.Conv2D{Filters: 3, KernelSize: []int{1}}, l, &layers.Dense{Units: 4}))
+			rng, values := rand.New(rand.NewPCG(uint64(i), uint64(bits))), make([]float32, 16*6*6*2)
+			for j := range values {
+				values[j] = float32(rng.NormFloat64() * 3)
+			}
+			roundTrip(t, fmt.Sprintf("layer %d at %d bits", i, bits), m, quantizers.Config{Target: "fixedpoint", ActivationBits: bits}, npy.Array{Shape: []int{16, 6, 6, 2}, Data: values})
+		}
+	}
+}
+
+func calibrated(t *testing.T, m *layers.Model, c quantizers.Config, x npy.Array) *integer.Model {
+	t.Helper()
+	q := must(layers.Quantize(m, c))
+	if err := train.Calibrate(t.Context(), q, must(data.FromTensors([]tensor.Tensor{batch(x)}, nil))); err != nil {
+		t.Fatal(err)
+	}
+	return must(convert.Freeze(q))
+}
+
+func roundTrip(t *testing.T, name string, m *layers.Model, c quantizers.Config, x npy.Array) {
+	t.Helper()
+	frozen := calibrated(t, m, c, x)
+	var file bytes.Buffer
+	if err := quantizeml.Write(&file, frozen); err != nil {
+		t.Errorf("%s: %v", name, err)
+		return
+	}
+	want := npy.Array{Data: predict(frozen, x)[0].Data()}
+	if d := distance(predict(must(quantizeml.Read(file.Bytes())), x)[0], want); d > 0 {
+		t.Errorf("%s: off by %g of the range", name, d)
+	}
+}
+
+// TestPerAxis has channels of which every other is 16 times weaker, and counts as much.
+func TestPerAxis(t *testing.T) {
+	m := must(layers.Sequential(
+		layers.Input(6, 6, 2), &layers.Conv2D{Filters: 8, KernelSize: []int{3}, Activation: "relu"},
+		&layers.MaxPooling2D{}, &layers.Flatten{}, &layers.Dense{Units: 4},
+	))
+	first, second := layers.Variables(m.Layer("conv2d"))[0], layers.Variables(m.Layer("dense"))[0]
+	weak, strong := first.Values(), second.Values()
+	for i := range weak {
+		weak[i] /= float32(1 + i%2*15)
+	}
+	for i := range strong {
+		strong[i] *= float32(1 + i/4%2*15)
+	}
+	if err := errors.Join(first.SetValues(weak), second.SetValues(strong)); err != nil {
+		t.Fatal(err)
+	}
+	rng, values := rand.New(rand.NewPCG(1, 1)), make([]float32, 64*6*6*2)
+	for i := range values {
+		values[i] = float32(rng.NormFloat64())
+	}
+	x, misses := npy.Array{Shape: []int{64, 6, 6, 2}, Data: values}, map[string]float64{}
+	for _, axis := range []string{"per-tensor", "per-axis"} {
+		var c quantizers.Config
+		dump := `{"conv2d": {"output_quantizer": {"bitwidth": 4, "signed": false, "axis": "` + axis + `"}}}`
+		if err := c.Parse([]byte(dump), func(string) bool { return true }); err != nil {
 			t.Fatal(err)
 		}
-		frozen := must(convert.Freeze(q))
-		var file bytes.Buffer
-		if err := quantizeml.Write(&file, frozen); err != nil {
-			t.Errorf("seed %d: %v", seed, err)
-			continue
-		}
-		want := npy.Array{Data: predict(frozen, x)[0].Data()}
-		if d := distance(predict(must(quantizeml.Read(file.Bytes())), x)[0], want); d > 0 {
-			t.Errorf("seed %d: off by %g of the range", seed, d)
-		}
+		misses[axis] = distance(predict(calibrated(t, m, c, x), x)[0], npy.Array{Data: must(m.Predict(batch(x)))[0].Data()})
+		roundTrip(t, axis, m, c, x)
+	}
+	if !(misses["per-axis"] < misses["per-tensor"]/3) {
+		t.Errorf("the outputs are off by %v of their range", misses)
 	}
 }

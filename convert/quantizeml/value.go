@@ -3,6 +3,7 @@ package quantizeml
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/go-qat/qat/integer"
@@ -19,15 +20,24 @@ type value struct {
 	scales    []float32 // nil unless it is a QFloat
 	valueBits int
 
-	in     *integer.Tensor
-	sum    *integer.Conv // nil if the value is in; without Groups, a dense layer
+	source *integer.Tensor
+	sum    *integer.Conv // nil if the value is source; without Groups, a dense layer
 	bias   []int64
 	lo, hi []int64
 	pools  []integer.Window
 }
 
 func plain(t *integer.Tensor, frac []int, valueBits int) value {
-	return value{shape: t.Shape, frac: frac, valueBits: valueBits, in: t}
+	return value{shape: t.Shape, frac: frac, valueBits: valueBits, source: t}
+}
+
+// heldIn returns the value that t holds, whose codes are v's in other places.
+func (v value) heldIn(t *integer.Tensor) value {
+	out := plain(t, each(t.Channels(), func(c int) int { return at(v.frac, c) }), v.valueBits)
+	if v.scales != nil {
+		out.scales = each(t.Channels(), func(c int) float32 { return at(v.scales, c) })
+	}
+	return out
 }
 
 func each[T any](n int, f func(c int) T) []T {
@@ -92,7 +102,7 @@ func (v value) clamp(bounds func(c int) (lo, hi int64)) value {
 // summed returns the weighted sum of t that gives a value like v. It saturates at v's value bits.
 func summed(v value, t *integer.Tensor, sum *integer.Conv) value {
 	n, limit := v.channels(), int64(1)<<min(v.valueBits, 31)
-	v.in, v.sum, v.pools = t, sum, nil
+	v.source, v.sum, v.pools = t, sum, nil
 	v.bias, v.lo, v.hi = make([]int64, n), slices.Repeat([]int64{-limit}, n), slices.Repeat([]int64{limit - 1}, n)
 	return v
 }
@@ -102,7 +112,7 @@ func (r *reader) identity(v value) value {
 	if v.sum != nil {
 		return v
 	}
-	n, t := v.channels(), v.in
+	n, t := v.channels(), v.source
 	if len(v.shape) != 3 {
 		t = r.reshape(t, []int{1, t.Size() / n, n})
 	}
@@ -125,7 +135,7 @@ func rescale(multiplier int64, shift int) quantizers.Rescale {
 // tensor returns v, computed.
 func (r *reader) tensor(v value) *integer.Tensor {
 	if v.sum == nil {
-		return v.in
+		return v.source
 	}
 	return r.emit(v, v, func(int) quantizers.Rescale { return rescale(1, 0) })
 }
@@ -133,14 +143,14 @@ func (r *reader) tensor(v value) *integer.Tensor {
 // shifted returns v, computed, with these fractional bits, which are no fewer.
 func (r *reader) shifted(v value, frac []int, valueBits int) value {
 	out := value{shape: v.shape, frac: frac, scales: v.scales, valueBits: valueBits}
-	out.in = r.emit(v, out, func(c int) quantizers.Rescale { return rescale(1, frac[c]-v.frac[c]) })
+	out.source = r.emit(v, out, func(c int) quantizers.Rescale { return rescale(1, frac[c]-v.frac[c]) })
 	return out
 }
 
 // expand returns v, computed, with all channels aligned with the finest, in at most so many value bits.
 func (r *reader) expand(v value, valueBits int) value {
 	if uniform(v.frac) {
-		v.in, v.sum = r.tensor(v), nil
+		v.source, v.sum = r.tensor(v), nil
 		return v
 	}
 	finest := slices.Max(v.frac)
@@ -153,7 +163,10 @@ func (r *reader) emit(v, result value, rescale func(c int) quantizers.Rescale) *
 	v = r.identity(v)
 	n, out, sum := v.channels(), result.holder(), *v.sum
 	sum.Bias, sum.Channels = v.bias, each(n, func(c int) quantizers.Channel { return quantizers.Channel{Factor: 1, Scale: 1, Rescale: rescale(c)} })
-	if slices.ContainsFunc(sum.Channels, func(c quantizers.Channel) bool { return c.Rescale.Shift > 0 && c.Rescale.Shift+result.valueBits > 24 }) {
+	if slices.ContainsFunc(sum.Channels, func(c quantizers.Channel) bool {
+		exact := c.Rescale.Shift == 0 && bits.OnesCount32(uint32(c.Rescale.Multiplier)) == 1
+		return !exact && c.Rescale.Shift+result.valueBits > 24
+	}) {
 		for c := range sum.Channels {
 			sum.Channels[c].Rescale.Rounding = quantizers.Float32
 		}
@@ -166,9 +179,9 @@ func (r *reader) emit(v, result value, rescale func(c int) quantizers.Rescale) *
 
 	var t *integer.Tensor
 	if sum.Groups == 0 {
-		t = r.add(&integer.Dense{Weights: sum.Weights}, out, v.in)
+		t = r.add(&integer.Dense{Weights: sum.Weights}, out, v.source)
 	} else {
-		t = r.slide(&sum, sum.Window, out, v.in)
+		t = r.slide(&sum, sum.Window, out, v.source)
 	}
 	for _, w := range v.pools {
 		t = r.slide(&integer.MaxPool{Window: w}, w, out, t)

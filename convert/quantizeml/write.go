@@ -17,8 +17,13 @@ import (
 
 // Write writes a model of the fixedpoint target as a file of QuantizeML. A final
 // softmax or sigmoid stays in float there. Nothing is written if QuantizeML has
-// no layer that gives some layer's integers.
+// no layer that gives some layer's integers. A model that [Read] gave is written
+// as the file that it came from.
 func Write(w io.Writer, m *integer.Model) error {
+	if m.Source != nil {
+		_, err := w.Write(m.Source)
+		return err
+	}
 	t, err := translate(m)
 	if err != nil {
 		return err
@@ -44,7 +49,7 @@ type writer struct {
 	names          map[*integer.Tensor]string // of the layers that compute them
 	readers        map[*integer.Tensor][]*integer.Layer
 	scaled         map[*integer.Tensor]bool // those that are a QFloat
-	taken          map[string]bool
+	layers         map[string]*qmlfile.Layer
 	notes          []string
 }
 
@@ -54,15 +59,17 @@ func translate(m *integer.Model) (*writer, error) {
 	if m.Target != target {
 		return nil, fmt.Errorf("want a model of the %s target, got %s", target, m.Target)
 	}
-	if err := cmp.Or(m.Validate(), m.CheckPerTensor()); err != nil {
+	if err := m.Validate(); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Scales != nil }) {
+		return nil, errors.New("its integers were read from a file of QuantizeML, which can only be written again whole: convert that file, or train it first")
 	}
 	w := &writer{
 		model: m, names: map[*integer.Tensor]string{}, readers: map[*integer.Tensor][]*integer.Layer{},
-		scaled: map[*integer.Tensor]bool{}, taken: map[string]bool{},
+		scaled: map[*integer.Tensor]bool{}, layers: map[string]*qmlfile.Layer{},
 	}
 	w.file.Name = w.unique(cmp.Or(m.Name, "model"))
-	clear(w.taken)
 	for _, l := range m.Layers {
 		for _, t := range l.Inputs {
 			w.readers[t] = append(w.readers[t], l)
@@ -108,10 +115,9 @@ func (w *writer) unique(wanted string) string {
 		wanted = "layer" + wanted
 	}
 	name := wanted
-	for i := 1; w.taken[name]; i++ {
-		name = fmt.Sprint(wanted, "_", i)
+	for i := 1; w.layers[name] != nil; i++ {
+		name = fmt.Sprint(wanted, "-", i) // which Keras's own names never end in
 	}
-	w.taken[name] = true
 	return name
 }
 
@@ -120,7 +126,7 @@ func (w *writer) add(class, name string, c config, inputs ...string) *qmlfile.La
 	if l.IsQuantized() && class != "QuantizedFlatten" && class != "QuantizedReshape" && class != "QuantizedPermute" {
 		c["quant_config"] = &l.Quant
 	}
-	w.file.Layers = append(w.file.Layers, l)
+	w.file.Layers, w.layers[l.Name] = append(w.file.Layers, l), l
 	return l
 }
 
@@ -135,42 +141,6 @@ func reach(t *integer.Tensor, valueBits int) *qmlfile.Weight {
 	return scalar("range_max", float32(math.Ldexp(0.99, valueBits-fracBits(t))))
 }
 
-func (w *writer) input(t *integer.Tensor) {
-	w.Layer = &integer.Layer{Name: t.Name}
-	if len(t.Shape) != 1 && len(t.Shape) != 3 {
-		w.notef("Akida takes vectors and images, not shape %v", t.Shape)
-	}
-	shape := append([]any{nil}, each(len(t.Shape), func(i int) any { return t.Shape[i] })...)
-	name := w.add("InputLayer", t.Name, config{"batch_input_shape": shape, "dtype": "float32"}).Name
-	w.file.Inputs = append(w.file.Inputs, name)
-
-	// An unsigned input is a QFloat, which only products take. Others get a sign bit.
-	valueBits := max(bits.Len64(uint64(t.Reach()-1)), fracBits(t))
-	w.scaled[t] = t.Min == t.Zero && w.onlyMultiplied(t)
-	c := config{"bitwidth": valueBits + 1, "signed": !w.scaled[t], "axis": "per-tensor"}
-	if w.scaled[t] {
-		c["bitwidth"] = valueBits
-	}
-	first := w.only(t)
-	if _, conv := first.Op.(*integer.Conv); t.Min == t.Zero && (!conv || first.Output.Min != first.Output.Zero || t.Channels() != 1 && t.Channels() != 3) {
-		w.notef("Akida takes an input that is never negative only as 1 or 3 channels into a convolution with a ReLU")
-	}
-	q := w.add("InputQuantizer", "input_quantizer", c, name)
-	q.Weights, w.names[t] = []*qmlfile.Weight{scalar("range_min", 0), reach(t, valueBits)}, q.Name
-}
-
-func (w *writer) onlyMultiplied(t *integer.Tensor) bool {
-	return !slices.ContainsFunc(w.readers[t], func(l *integer.Layer) bool {
-		switch l.Op.(type) {
-		case *integer.Conv, *integer.Dense:
-			return false
-		case *integer.Reshape:
-			return !w.onlyMultiplied(l.Output)
-		}
-		return true
-	})
-}
-
 func (w *writer) layer() (err error) {
 	if function, _ := w.model.Activation(w.Output); function != "" && w.readers[w.Output] == nil {
 		return nil
@@ -182,6 +152,9 @@ func (w *writer) layer() (err error) {
 	var last *qmlfile.Layer
 	switch op := w.Op.(type) {
 	case *integer.Conv:
+		if w.isPicture(in) && out.Min != out.Zero {
+			return w.inputStage(op)
+		}
 		return w.conv(op)
 	case *integer.Dense:
 		return w.dense(op)
@@ -191,21 +164,19 @@ func (w *writer) layer() (err error) {
 		w.notef("Akida pools only between a convolution and its ReLU, with the padding of the convolution")
 		last, err = w.maxPool(w.Layer, w.names[in], "valid")
 	case *integer.Concat:
-		name := w.names[in]
-		for _, t := range w.Inputs[1:] {
-			last = w.add("QuantizedConcatenate", w.Name, config{"axis": op.Axis - len(out.Shape)}, name, w.names[t])
-			name = last.Name
-		}
-		if op.Axis != len(out.Shape)-1 {
-			w.notef("Akida concatenates only channels")
-		}
+		last = w.concat(op)
+	case *integer.Take:
+		w.notef("Akida cannot pick positions")
+		last = w.take(w.names[in], op.Axis, op.Indices)
+	case *integer.Pad:
+		last = w.pad(in, op.Amounts)
 	case *integer.Reshape:
 		last = w.reshape()
 	case *integer.Transpose:
 		w.notef("Akida cannot permute axes")
 		last = w.add("QuantizedPermute", w.Name, config{"dims": each(len(op.Order), func(i int) int { return op.Order[i] + 1 })}, w.names[in])
 	case *integer.Table:
-		err = fmt.Errorf("QuantizeML has no layer that gives the same table of %s", cmp.Or(op.Function, "its function"))
+		return w.table(op)
 	default:
 		err = fmt.Errorf("QuantizeML has no layer for %T", op)
 	}
@@ -213,26 +184,6 @@ func (w *writer) layer() (err error) {
 		w.names[out] = last.Name
 	}
 	return err
-}
-
-func (w *writer) reshape() *qmlfile.Layer {
-	in, out := w.Inputs[0], w.Output
-	w.scaled[out] = w.scaled[in]
-	long := func(t *integer.Tensor) []int {
-		return slices.DeleteFunc(slices.Clone(t.Shape), func(n int) bool { return n == 1 })
-	}
-	if slices.Equal(in.Shape, out.Shape) {
-		return &qmlfile.Layer{Name: w.names[in]}
-	}
-	if moves := !slices.Equal(long(in), long(out)); moves {
-		if _, dense := w.only(out).Op.(*integer.Dense); !dense || len(out.Shape) != 1 {
-			w.notef("Akida reshapes only to flatten the input of a dense layer")
-		}
-		if len(out.Shape) == 1 && !w.scaled[in] {
-			return w.add("QuantizedFlatten", w.Name, config{}, w.names[in])
-		}
-	}
-	return w.add("QuantizedReshape", w.Name, config{"target_shape": out.Shape}, w.names[in])
 }
 
 // only returns the one layer that reads t, or an empty one.

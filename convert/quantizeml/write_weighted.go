@@ -34,8 +34,12 @@ func (w *writer) conv(op *integer.Conv) error {
 	depthwise := op.Groups == n && n == in.Channels() && !w.scaled[in]
 	takes := func(size [2]int) bool { return akidaTakes(size, op.Window, depthwise, w.scaled[in]) }
 	window, codes, padding := fit(op, in, takes)
+	input := w.names[in]
 	if padding == "" {
-		return fmt.Errorf("QuantizeML cannot pad by %v", op.Pad)
+		if w.scaled[in] {
+			return fmt.Errorf("QuantizeML cannot pad an unsigned input by %v", op.Pad)
+		}
+		window, codes, padding, input = op.Window, op.Codes, "valid", w.pad(in, op.Pad[:]).Name
 	}
 	if !takes(window.Size) {
 		w.notef("Akida has no kernel of %v with strides %v and dilation %v", window.Size, window.Stride, window.Dilation)
@@ -49,7 +53,7 @@ func (w *writer) conv(op *integer.Conv) error {
 		class, name, filters, c["filters"] = "QuantizedConv2D", "kernel", n, n
 		codes = qmlfile.Ungroup(codes, in.Channels()/op.Groups, op.Groups, n)
 	}
-	l := w.add(class, w.Name, c, w.names[in])
+	l := w.add(class, w.Name, c, input)
 	err := w.weigh(l, &op.Weights, codes, name, window.Size[0], window.Size[1], in.Channels(), filters)
 	if err != nil {
 		return err

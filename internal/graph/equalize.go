@@ -5,18 +5,22 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
 )
 
-// A Pair is a block whose channels can each be scaled up, and the depthwise
-// convolution that reads them and can scale them down again. The float model
-// stays the same, and the reader has a step for each channel, so it loses nothing.
+// A Pair is a block whose channels can each be scaled up, and the weighted blocks
+// that read them and can scale them down again. The float model stays the same. A
+// depthwise reader has a step for each channel, so it loses nothing.
 type Pair struct {
-	Producer, reader *Block
+	Producer *Block
+	readers  []*Block
 }
 
-// Pairs finds the blocks that [Pair.Equalize] may change. Frozen and shared
-// weights stay out, and so does a clamp that is not at zero.
-func (p *Plan) Pairs() (pairs []Pair) {
+// Pairs finds the blocks that [Pair.Equalize] may change: those before a depthwise
+// convolution, and those that c wants per axis. Frozen and shared weights stay out.
+// So does a clamp that is not at zero, but for the upper limit of one per axis,
+// which is then the end of each channel's range.
+func (p *Plan) Pairs(c quantizers.Config) (pairs []Pair) {
 	readers, uses := map[*Value][]*Block{}, map[*Param]int{}
 	for _, b := range p.Blocks {
 		for _, v := range b.In {
@@ -28,25 +32,56 @@ func (p *Plan) Pairs() (pairs []Pair) {
 		}
 	}
 	owned := func(w *Param) bool { return w == nil || uses[w] == 1 && !w.Frozen }
+	// weighted returns the blocks in which v ends, or nil unless all can scale its channels.
+	var weighted func(v *Value) []*Block
+	weighted = func(v *Value) (ends []*Block) {
+		for _, b := range readers[v] {
+			found := []*Block{b}
+			if weights, _ := b.Kernel(); b.keepsGains() {
+				found = weighted(b.Out)
+			} else if b.Op.Role() != Weighted || !owned(weights) {
+				return nil
+			}
+			if found == nil || slices.Contains(p.Outputs, v) {
+				return nil
+			}
+			ends = append(ends, found...)
+		}
+		return ends
+	}
 	for _, b := range p.Blocks {
 		gain, offset := b.knobs()
-		if gain == nil || !owned(gain) || !owned(offset) || b.Clamp.Max != unbounded.Max || b.Clamp.Min != 0 && b.Clamp.Min != unbounded.Min {
+		if gain == nil || !owned(gain) || !owned(offset) || b.Clamp.Min != 0 && b.Clamp.Min != unbounded.Min {
 			continue
 		}
-		if len(readers[b.Out]) != 1 || slices.Contains(p.Outputs, b.Out) {
+		ends := weighted(b.Out)
+		if ends == nil {
 			continue
 		}
-		reader := readers[b.Out][0]
-		if conv, ok := reader.Op.(Conv); ok && conv.Groups == b.Out.Channels() && owned(conv.Kernel) {
-			pairs = append(pairs, Pair{b, reader})
+		conv, _ := readers[b.Out][0].Op.(Conv)
+		free := len(readers[b.Out]) == 1 && conv.Groups == b.Out.Channels() && b.Clamp.Max == unbounded.Max
+		if free || b.Op.Role() != Wide && slices.ContainsFunc(b.Layers, func(name string) bool { return c.Layer(name).PerAxis }) {
+			pairs = append(pairs, Pair{b, ends})
 		}
 	}
 	return pairs
 }
 
-// Stepped reports whether a step of either block is set, which equalizing would spoil.
+// keepsGains reports whether scaling the channels of the block's input scales
+// those of its result, which may repeat them, alike.
+func (b *Block) keepsGains() bool {
+	switch op := b.Op.(type) {
+	case Dropout:
+		return op.Noise == nil
+	case MaxPool, AveragePool, Reshape:
+		return b.Norm == nil && b.Clamp == unbounded && b.Out.Channels()%b.In[0].Channels() == 0
+	}
+	return false
+}
+
+// Stepped reports whether a step of one of the blocks is set, which equalizing would spoil.
 func (p Pair) Stepped() bool {
-	return slices.ContainsFunc([]*Block{p.Producer, p.reader}, func(b *Block) bool {
+	return slices.ContainsFunc(append([]*Block{p.Producer}, p.readers...), func(b *Block) bool {
 		return b.Output.Step != 0 || b.Weights != nil && b.Weights.Steps != nil
 	})
 }
@@ -79,10 +114,13 @@ func (p Pair) Equalize(peaks []float32) {
 			kernel.Multiply(w.Data[at:][:len(factors)], w.Data[at:], factors)
 		}
 	}
-	weights, _ := p.reader.Kernel()
-	filters := p.reader.Out.Channels()
-	for i := range weights.Data {
-		weights.Data[i] /= factors[i%filters*len(factors)/filters]
+	for _, reader := range p.readers {
+		weights, _ := reader.Kernel()
+		g := reader.Geometry()
+		depth, filters := g.Channels/g.Groups, g.Filters/g.Groups
+		for i := range weights.Data {
+			weights.Data[i] /= factors[(i%g.Filters/filters*depth+i/g.Filters%depth)%len(factors)]
+		}
 	}
 }
 

@@ -31,6 +31,8 @@ type Block struct {
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.
 	Shifts [2]recorders.TensorRecorder
+	// Records are the other shifts, and the multipliers, as of the last freezing.
+	Records Records
 }
 
 // A Plan is a graph cut into blocks, in the order that they run.

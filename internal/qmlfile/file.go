@@ -58,6 +58,9 @@ type Settings struct {
 	Scale        float32                `json:"scale"`
 	Activation   string                 `json:"activation"`
 	Alpha        float32                `json:"alpha"`
+	Token        json.RawMessage        `json:"token"`
+	Subsample    int                    `json:"subsample"`
+	Threshold    float64                `json:"threshold"`
 	Bits         int                    `json:"bitwidth"`
 	Signed       bool                   `json:"signed"`
 	Quant        quantizers.QuantConfig `json:"quant_config"`
@@ -81,6 +84,11 @@ func (l *Layer) Weight(name string) *Weight {
 // IsQuantized reports whether the layer's class is one of QuantizeML's that compute on integers.
 func (l *Layer) IsQuantized() bool {
 	return strings.HasPrefix(l.Class, "Quantized") || l.Class == "InputQuantizer"
+}
+
+// Buffered reports whether the model takes a frame at a time, and keeps some from call to call.
+func (f *File) Buffered() bool {
+	return slices.ContainsFunc(f.Layers, func(l *Layer) bool { return strings.HasSuffix(l.Class, "BufferTempConv") })
 }
 
 const custom = "Custom>"
@@ -161,7 +169,7 @@ func references(value any, sources map[string][]string) (names []string) {
 				name = sources[name][int(result)]
 				list[0], list[1], list[2] = name, 0, 0
 			}
-			return []string{name}
+			return append([]string{name}, references(list[3:], sources)...) // which are in keywords
 		}
 	}
 	for _, item := range list {
@@ -210,6 +218,10 @@ func (l *Layer) decode(g *hdf5.Group) error {
 var weightRanks = map[string]map[string]int{
 	"InputQuantizer":                    {"range_min": 0, "range_max": 0},
 	"QuantizedDense":                    {"kernel": 2},
+	"QuantizedStatefulProjection":       {"kernel": 2},
+	"QuantizedStatefulRecurrent":        {"A_real": 1, "A_imag": 1},
+	"QuantizedBufferTempConv":           {"kernel": 4},
+	"QuantizedDepthwiseBufferTempConv":  {"kernel": 2},
 	"QuantizedConv2D":                   {"kernel": 4},
 	"QuantizedConv2DTranspose":          {"kernel": 4},
 	"QuantizedDepthwiseConv2D":          {"depthwise_kernel": 4},

@@ -60,10 +60,33 @@ func (f *File) Float() (config []byte, weights *hdf5.Group, err error) {
 		l.entry["class_name"], l.entry["config"] = l.Class, l.Config
 		tensors[l.Name], entries = d, append(entries, l.entry)
 	}
+	if f.Buffered() {
+		for _, l := range f.Layers {
+			l.distribute()
+		}
+	}
 	f.config["layers"], weights = entries, new(hdf5.Group)
 	f.store(weights)
 	config, err = encode(f.config)
 	return config, weights, err
+}
+
+// distribute makes a float layer that takes a frame take a clip of any length.
+func (l *Layer) distribute() {
+	switch l.Class {
+	case "InputLayer":
+		if shape, _ := l.Config["batch_input_shape"].([]any); len(shape) > 0 {
+			l.Config["batch_input_shape"] = slices.Insert(shape, 1, nil)
+		}
+	case "Concatenate":
+		if axis, _ := l.Axis.(float64); axis > 0 {
+			l.Config["axis"] = axis + 1
+		}
+	case "Identity", "Rescaling", "Add", "BufferTempConv", "DepthwiseBufferTempConv":
+	default:
+		l.entry["config"] = map[string]any{"name": l.Name, "layer": map[string]any{"class_name": l.Class, "config": l.Config}}
+		l.entry["class_name"] = "TimeDistributed"
+	}
 }
 
 // rectifyBeforePooling puts each ReLU back before the max pool that QuantizeML
@@ -103,14 +126,15 @@ func (l *Layer) unquantize(in distortion) (distortion, error) {
 		l.Class, l.Config, out.shifter = "Identity", map[string]any{"name": l.Name}, l
 	case "Rescaling":
 		out.offset, out.shifter = scaled(in.offset, l.Scale), l
-	case "Dense", "Conv2D", "Conv2DTranspose", "DepthwiseConv2D", "SeparableConv2D":
+	case "Dense", "Conv2D", "Conv2DTranspose", "DepthwiseConv2D", "SeparableConv2D", "BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection":
 		if err := l.absorb(in); err != nil {
 			return out, err
 		}
 		out.gain, out.offset = []float32{1}, []float32{0}
 	case "MaxPool2D":
 		l.Class = "MaxPooling2D"
-	case "ReLU", "Activation", "Add", "Concatenate", "GlobalAveragePooling2D", "Flatten", "Reshape", "Permute", "Dropout":
+	case "ReLU", "Activation", "Add", "Concatenate", "GlobalAveragePooling2D", "Flatten", "Reshape", "Permute", "Dropout",
+		"ExtractToken", "StatefulRecurrent", "PicoPostProcessing":
 	default:
 		return out, fmt.Errorf("QuantizeML's Quantized%s is not supported", l.Class)
 	}
@@ -146,12 +170,12 @@ func (l *Layer) absorb(in distortion) error {
 	w, bias := cmp.Or(l.Weight("depthwise_kernel"), l.Weight("kernel")), l.Weight("bias")
 	inputs, filters := w.Shape[len(w.Shape)-2], w.Shape[len(w.Shape)-1]
 	shifted := slices.ContainsFunc(in.offset, func(v float32) bool { return v != 0 })
-	if shifted && (bias == nil || len(bias.Values) != filters || l.Class != "Dense" && l.Class != "Conv2D") {
+	if shifted && (bias == nil || len(bias.Values) != filters || !slices.Contains([]string{"Dense", "Conv2D", "BufferTempConv", "StatefulProjection"}, l.Class)) {
 		return errors.New("its input has a zero point, which only the bias of a Conv2D or a Dense can take up")
 	}
 	for i, v := range w.Values {
 		input := i / filters % inputs
-		if l.Class == "Conv2DTranspose" {
+		if l.Class == "Conv2DTranspose" || l.Class == "DepthwiseBufferTempConv" {
 			input = i % filters
 		}
 		if w.Values[i] *= at(in.gain, input); shifted {

@@ -5,7 +5,7 @@ float model (NAME.float.h5), what QuantizeML makes of it (NAME.h5), its dumped
 configuration (NAME.json), and inputs with its outputs (NAME.npz).
 
 exchange.py run DIR NAME... loads each NAME.h5, and adds to NAME.npz the outputs
-of QuantizeML and, if cnn2snn converts the model, of the Akida simulator.
+and the records of QuantizeML and, if cnn2snn converts the model, of the Akida simulator.
 """
 
 import json
@@ -16,8 +16,9 @@ import numpy as np
 import quantizeml
 import tensorflow as tf
 import tf_keras as keras
-from quantizeml.layers import Add, DepthwiseConv2DTranspose
+from quantizeml.layers import Add, DepthwiseConv2DTranspose, recording
 from quantizeml.models import QuantizationParams, dump_config, quantize
+from records import records
 
 tf.config.threading.set_intra_op_parallelism_threads(1)
 tf.config.threading.set_inter_op_parallelism_threads(1)
@@ -38,7 +39,7 @@ def dscnn(_):
 
 def mobilenet(bits):
     x = first = keras.Input((12, 12, 3), dtype="uint8")
-    x = unit(L.Rescaling(1 / 64, -2 * (bits == 8))(x), L.Conv2D(8, 3, 2, "same", use_bias=False), 6.0)
+    x = unit(L.Rescaling(*{8: (1 / 127.5, -1), 4: (1 / 255, 0)}[bits])(x), L.Conv2D(8, 3, 2, "same", use_bias=False), 6.0)
     x = unit(L.ZeroPadding2D(((0, 1), (0, 1)))(x), L.DepthwiseConv2D(3, 2, use_bias=False), 6.0)
     x = unit(x, L.Conv2D(12, 1, use_bias=False), 6.0)
     return first, L.Dense(5, activation="softmax")(L.GlobalAveragePooling2D()(x))
@@ -94,7 +95,8 @@ def run(path):
 
     model = quantizeml.load_model(f"{path}.h5")
     arrays = dict(np.load(f"{path}.npz"))
-    arrays |= {f"y{i}": y for i, y in enumerate(outputs(model, arrays["x"]))}
+    with recording(True):
+        arrays |= {f"y{i}": y for i, y in enumerate(outputs(model, arrays["x"]))} | records(model)
     try:
         arrays["akida"] = cnn2snn.convert(model).predict(arrays["x"])
     except (RuntimeError, ValueError, AssertionError) as refusal:
