@@ -65,6 +65,8 @@ type BuildOptions struct {
 	// Loading, if not 0, says that the weights will be set afterwards, and have no
 	// more than so many elements. They start as zeros.
 	Loading int
+	// Weights gives layers the values of their variables, in the order of [Variables].
+	Weights map[Layer][][]float32
 }
 
 // ErrUnknownShape is the cause of the error for an input whose size is open.
@@ -82,7 +84,24 @@ func Functional(inputs []*InputLayer, outputs ...Tensor) (*Model, error) {
 
 // Build emits a network's graph, and creates the weights that its layers lack.
 // It also fills in the layers' names and defaults.
-func Build(n *Network, options BuildOptions) (*Model, error) { return newModel(n, options, false) }
+func Build(n *Network, options BuildOptions) (*Model, error) {
+	m, err := newModel(n, BuildOptions{Seed: options.Seed, Loading: options.Loading}, false)
+	if err != nil {
+		return nil, err
+	}
+	for l, weights := range options.Weights {
+		variables := Variables(l)
+		if len(weights) < len(variables) {
+			return nil, fmt.Errorf("layer %q: want %d weights, got %d", l.Common().Name, len(variables), len(weights))
+		}
+		for i, v := range variables {
+			if err := v.SetValues(weights[i]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return m, nil
+}
 
 func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error) {
 	n.Name = cmp.Or(n.Name, SnakeCase(n.className()))

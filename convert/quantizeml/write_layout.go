@@ -63,11 +63,12 @@ func (w *writer) keepsChannels(t *integer.Tensor) bool {
 
 // perTensor gives l's result one binary point, which only flattening does.
 func (w *writer) perTensor(l *qmlfile.Layer, shape []int) *qmlfile.Layer {
-	return w.add("QuantizedReshape", w.Name, config{"target_shape": shape}, w.add("QuantizedFlatten", w.Name, config{}, l.Name).Name)
+	flat := w.add("QuantizedFlatten", w.Name+"_flat", config{}, l.Name)
+	return w.add("QuantizedReshape", w.Name+"_aligned", config{"target_shape": shape}, flat.Name)
 }
 
 func (w *writer) take(input string, axis int, positions []int) *qmlfile.Layer {
-	return w.add("QuantizedExtractToken", w.Name, config{"axis": axis + 1, "token": positions}, input)
+	return w.add("QuantizedExtractToken", w.Name+"_take", config{"axis": axis + 1, "token": positions}, input)
 }
 
 // pad returns the layer that gives t among zeros. QuantizeML has none, so on each
@@ -87,7 +88,7 @@ func (w *writer) pad(t *integer.Tensor, amounts [][2]int) *qmlfile.Layer {
 		if axis < len(shape)-1 {
 			zeros = w.take(zeros.Name, len(shape)-1, make([]int, n))
 		}
-		l = w.add("QuantizedConcatenate", w.Name, config{"axis": axis + 1}, l.Name, zeros.Name)
+		l = w.add("QuantizedConcatenate", w.Name+"_pad", config{"axis": axis + 1}, l.Name, zeros.Name)
 		if axis == len(shape)-1 {
 			l = w.perTensor(l, append(slices.Clone(shape[:axis]), n+1))
 		}

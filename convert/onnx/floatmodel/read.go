@@ -66,7 +66,7 @@ func Read(data []byte, dir fs.FS) (*layers.Model, error) {
 			return nil, fmt.Errorf("output %q: %w", v.text(1), r.err)
 		}
 	}
-	return r.build(network)
+	return layers.Build(network, layers.BuildOptions{Loading: r.elements + 1, Weights: r.weights})
 }
 
 func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
@@ -85,22 +85,6 @@ func refuse(g message) error {
 		return fmt.Errorf("want a float model of supported operators, got %q", slices.Sorted(maps.Keys(unknown)))
 	}
 	return nil
-}
-
-func (r *reader) build(network *layers.Network) (*layers.Model, error) {
-	model, err := layers.Build(network, layers.BuildOptions{Loading: r.elements + 1})
-	if err != nil {
-		return nil, err
-	}
-	for l, weights := range r.weights {
-		for i, v := range layers.Variables(l) {
-			err = errors.Join(err, v.SetValues(weights[i]))
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return model, nil
 }
 
 // A reader joins layers, a node at a time. It keeps its first error.

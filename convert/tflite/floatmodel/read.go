@@ -2,7 +2,6 @@ package floatmodel
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,19 +50,7 @@ func Read(data []byte) (*layers.Model, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	model, err := layers.Build(network, layers.BuildOptions{Loading: r.elements + 1})
-	if err != nil {
-		return nil, err
-	}
-	for l, weights := range r.weights {
-		for i, v := range layers.Variables(l) {
-			err = errors.Join(err, v.SetValues(weights[i]))
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return model, nil
+	return layers.Build(network, layers.BuildOptions{Loading: r.elements + 1, Weights: r.weights})
 }
 
 func refusal(n *dataflow.Node) string {
