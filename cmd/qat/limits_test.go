@@ -17,6 +17,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
@@ -79,6 +81,24 @@ func frozenFile(t *testing.T, shape string) []byte {
 	return file.Bytes()
 }
 
+// onnxChain returns so many products with one matrix of that side.
+func onnxChain(products int, side uint64) []byte {
+	field := func(number protowire.Number, parts ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
+	}
+	whole := func(number protowire.Number, v uint64) []byte {
+		return protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.VarintType), v)
+	}
+	name := func(number protowire.Number, parts ...any) []byte { return field(number, fmt.Append(nil, parts...)) }
+	rows := field(2, field(1, whole(1, 1), field(2, field(1, whole(1, 1)), field(1, whole(1, side)))))
+	graph := slices.Concat(field(11, name(1, 0), rows), field(12, name(1, products), rows),
+		field(5, whole(1, side), whole(1, side), whole(2, 1), name(8, "w"), field(9, make([]byte, 4*256*256))))
+	for i := range products {
+		graph = append(graph, field(1, name(1, i), name(1, "w"), name(2, i+1), name(4, "MatMul"))...)
+	}
+	return slices.Concat(field(7, graph), field(8, whole(2, 17)))
+}
+
 func hugePicture(side uint32) []byte {
 	var file bytes.Buffer
 	must(0, png.Encode(&file, image.NewNRGBA64(image.Rect(0, 0, 1, 1))))
@@ -126,6 +146,10 @@ func TestSmallFilesCostLittle(t *testing.T) {
 		{"vast.npz", frozenFile(t, "[16384,16384,1]"), inspect, "16384x16384x1"},
 		{"vast.npz", frozenFile(t, "[16384,16384,1]"), eval, "wants samples of shape"},
 		{"absurd.npz", frozenFile(t, "[16384,16384,2]"), inspect, "elements"},
+		{"plain.onnx", onnxChain(2, 256), eval, "wants samples of shape (256,)"},
+		{"shared.onnx", onnxChain(5000, 256), inspect, "past the limit"},
+		{"long.onnx", onnxChain(21000, 256), inspect, "past the limit"},
+		{"vast.onnx", onnxChain(1, side), inspect, "want 1073741824 bytes"},
 		{"bomb.npz", smallBomb, inspect, "past the limit"},
 		{"run/checkpoint.npz", smallBomb, resume, "past the limit"},
 		{"bomb.npz", bomb, asData, "past the limit"},

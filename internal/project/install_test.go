@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/go-qat/qat/internal/oracle"
@@ -57,4 +58,24 @@ func TestInstallFromArchive(t *testing.T) {
 		t.Errorf("--version printed %q", got)
 	}
 	mainJob(t, program, filepath.Join(dir, name, "testdata"))
+}
+
+// CI compiles four of the release's six platforms. The other two must need no
+// cgo, and no file of ours that those four leave out.
+func TestEveryPlatformIsCovered(t *testing.T) {
+	t.Setenv("CGO_ENABLED", "0")
+	compiled := map[string]bool{}
+	for i, platform := range []string{"linux/amd64", "linux/arm64", "darwin/arm64", "windows/amd64", "darwin/amd64", "windows/arm64"} {
+		system, processor, _ := strings.Cut(platform, "/")
+		t.Setenv("GOOS", system)
+		t.Setenv("GOARCH", processor)
+		const ours = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.ImportPath}}/{{.}} {{end}}{{range .SFiles}}{{$.ImportPath}}/{{.}} {{end}}{{end}}`
+		for file := range strings.FieldsSeq(string(oracle.Run(t, "go", "-C", oracle.Root(), "list", "-deps", "-f", ours, "./cmd/qat"))) {
+			if i < 4 {
+				compiled[file] = true
+			} else if !compiled[file] {
+				t.Errorf("only %s builds %s: add it to the platforms in .ci/run", platform, file)
+			}
+		}
+	}
 }

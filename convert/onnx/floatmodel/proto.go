@@ -171,11 +171,17 @@ func decodeTensor(m message, dir fs.FS) (*constant, error) {
 	return c, nil
 }
 
-func external(m message, dir fs.FS, size int) ([]byte, error) {
+// externalKeys says where a tensor's data lies.
+func externalKeys(m message) map[string]string {
 	keys := map[string]string{"offset": "0"}
 	for entry := range m.messages(13) {
 		keys[entry.text(1)] = entry.text(2)
 	}
+	return keys
+}
+
+func external(m message, dir fs.FS, size int) ([]byte, error) {
+	keys := externalKeys(m)
 	offset, err := strconv.ParseInt(keys["offset"], 10, 64)
 	if err != nil || dir == nil {
 		return nil, fmt.Errorf("cannot read its data at %q in the file %q", keys["offset"], keys["location"])

@@ -17,7 +17,10 @@ import (
 const (
 	maxNodes    = 20_000
 	maxElements = 1 << 29 // of all weights, counting each use
-	maxRank     = 8
+	// A file may give freeElements of them, and elementsPerByte more for each byte of it and its data.
+	freeElements    = 1 << 22
+	elementsPerByte = 4
+	maxRank         = 8
 )
 
 // Read returns the model in a file. dir is the folder with the file's external
@@ -29,7 +32,7 @@ func Read(data []byte, dir fs.FS) (*layers.Model, error) {
 	}
 	r := &reader{
 		dir: dir, stored: map[string]message{}, constants: map[string]*constant{}, tensors: map[string]tensor{},
-		weights: map[layers.Layer][][]float32{}, names: map[string]int{},
+		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, limit: weightLimit(data, g, dir),
 	}
 	for set := range message(data).messages(8) {
 		if isStandard(set.text(1)) {
@@ -69,6 +72,20 @@ func Read(data []byte, dir fs.FS) (*layers.Model, error) {
 	return layers.Build(network, layers.BuildOptions{Loading: r.elements + 1, Weights: r.weights})
 }
 
+// weightLimit bounds the weights of a graph, whose nodes may all use the same ones.
+func weightLimit(data []byte, g message, dir fs.FS) int {
+	bytes, seen := len(data), map[string]bool{}
+	for t := range g.messages(5) {
+		if name := externalKeys(t)["location"]; dir != nil && !seen[name] {
+			if info, err := fs.Stat(dir, name); err == nil {
+				bytes += int(min(info.Size(), maxElements))
+			}
+			seen[name] = true
+		}
+	}
+	return min(freeElements+elementsPerByte*bytes, maxElements)
+}
+
 func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
 
 func refuse(g message) error {
@@ -92,15 +109,15 @@ type reader struct {
 	node   message
 	inputs []string // of the node
 
-	dir       fs.FS
-	opset     int
-	stored    map[string]message // initializers
-	constants map[string]*constant
-	tensors   map[string]tensor
-	weights   map[layers.Layer][][]float32 // to set once the model is built
-	names     map[string]int
-	elements  int
-	err       error
+	dir             fs.FS
+	opset           int
+	stored          map[string]message // initializers
+	constants       map[string]*constant
+	tensors         map[string]tensor
+	weights         map[layers.Layer][][]float32 // to set once the model is built
+	names           map[string]int
+	elements, limit int
+	err             error
 }
 
 // A tensor is a value that depends on the inputs.
@@ -172,8 +189,8 @@ func (r *reader) constant(i int) *constant {
 		r.fail("want a constant as operand %d, got %q", i, name)
 	}
 	c = cmp.Or(c, new(constant))
-	if r.elements += len(c.values); r.elements > maxElements {
-		r.fail("the model is past the limit of %d weights", maxElements)
+	if r.elements += len(c.values); r.elements > r.limit {
+		r.fail("the model is past the limit of %d weights for a file of its size", r.limit)
 	}
 	return c
 }
