@@ -16,19 +16,22 @@ import (
 
 // A decoder turns a config of Keras 2 or 3 into layers.
 type decoder struct {
-	version string
-	keras2  bool
-	ours    bool
-	depth   int
-	shared  map[float64]layers.Layer // by shared_object_id
-	classes map[layers.Layer]string  // as the file has them
-	unknown map[string][]string      // the layers of each class that is not registered
+	version     string
+	keras2      bool
+	ours        bool
+	depth       int
+	batch       float64 // if the file fixes it
+	resetStates bool
+	shared      map[float64]layers.Layer // by shared_object_id
+	classes     map[layers.Layer]string  // as the file has them
+	unknown     map[string][]string      // the layers of each class that is not registered
 
 	weights      *hdf5.Group
 	translations map[layers.Layer]translation
 	followers    map[layers.Layer][]layers.Layer // to apply to a layer's result
 	renamed      map[layers.Layer]string         // once the references to them are resolved
 	roundings    []rounding
+	waiting      map[string][]*hdf5.Group // the weights of each class's layers still to come
 }
 
 func newDecoder(c *contents, root object) *decoder {
@@ -37,7 +40,7 @@ func newDecoder(c *contents, root object) *decoder {
 		version: version,
 		keras2:  version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
 		shared: map[float64]layers.Layer{}, classes: map[layers.Layer]string{}, unknown: map[string][]string{},
-		weights: c.weights, renamed: map[layers.Layer]string{},
+		weights: c.weights, waiting: map[string][]*hdf5.Group{}, renamed: map[layers.Layer]string{},
 		translations: map[layers.Layer]translation{}, followers: map[layers.Layer][]layers.Layer{},
 	}
 }
@@ -101,18 +104,22 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	var l layers.Layer
 	var err error
 	switch {
-	case class == "Sequential":
+	case class == "Sequential", class == "Pipeline":
 		l, err = d.sequential(config)
 	case isNetwork(source):
 		l, err = d.functional(config)
 	case class == "InputLayer":
-		l, err = decodeInput(config)
+		l, err = d.input(config)
 	case class == "TFOpLambda", class == "SlicingOpLambda":
 		l = d.tensorFlowOperation(name, config)
+	case class == "TensorFlowOpLayer":
+		l = d.tensorFlowNode(name, config)
+	case class == "QuantizeAnnotate":
+		l, err = d.tfmotAnnotation(class, config)
 	case class == "QuantizeLayer":
 		l, err = d.tfmotInput(name, config)
 	case class == "QuantizeWrapper", class == "QuantizeWrapperV2":
-		l, err = d.tfmotWrapper(name, config)
+		l, err = d.tfmotWrapper(class, name, config)
 	case slices.Contains(qkerasClasses, strings.TrimPrefix(class, "qkeras>")):
 		l, err = d.qkerasLayer(strings.TrimPrefix(class, "qkeras>"), name, config)
 	default:
@@ -161,7 +168,7 @@ func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) 
 			return l, nil
 		}
 	}
-	err := modernize(class, config)
+	class, err := d.modernize(class, config)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +200,7 @@ func (d *decoder) unsupported(class, name string) layers.Layer {
 func (d *decoder) activation(value any) (any, error) {
 	switch entry := asObject(value); {
 	case entry["class_name"] == "function":
-		return d.activation(entry.text("config"))
+		return d.activation(strings.TrimSuffix(entry.text("config"), "_v2")) // as TensorFlow names its softmax
 	case entry.object("config")["name"] == layers.HardSigmoidKeras2, value == "hard_sigmoid" && d.keras2:
 		return layers.HardSigmoidKeras2, nil
 	case entry != nil:
@@ -202,7 +209,7 @@ func (d *decoder) activation(value any) (any, error) {
 	return value, nil
 }
 
-func decodeInput(config object) (*layers.InputLayer, error) {
+func (d *decoder) input(config object) (*layers.InputLayer, error) {
 	if config["sparse"] == true || config["ragged"] == true {
 		return nil, errors.New("sparse and ragged inputs are not supported")
 	}
@@ -221,7 +228,10 @@ func decodeInput(config object) (*layers.InputLayer, error) {
 		input.Shape = append(input.Shape, int(n))
 	}
 	if len(shape) == 1 {
-		return nil, errors.New("want at least one axis beside the batch: give a scalar input the shape (1,)")
+		input.Shape, input.Scalar = []int{1}, true
+	}
+	if len(shape) > 0 && d.batch == 0 {
+		d.batch, _ = shape[0].(float64)
 	}
 	return input, nil
 }
@@ -243,8 +253,8 @@ func (d *decoder) sequential(config object) (*layers.Network, error) {
 	// Without an input layer, the shape is with the first layer or with the model.
 	first := asObject(entries[0]).object("config")
 	for _, source := range []object{first, {"batch_shape": config["build_input_shape"]}} {
-		if input, err := decodeInput(source); err == nil && n.Inputs[0].Shape == nil {
-			n.Inputs[0].Shape = input.Shape
+		if input, err := d.input(source); err == nil && n.Inputs[0].Shape == nil {
+			n.Inputs[0].Shape, n.Inputs[0].Scalar = input.Shape, input.Scalar
 		}
 	}
 	if inner, ok := stack[0].(*layers.Network); ok && n.Inputs[0].Shape == nil {

@@ -2,6 +2,7 @@ package keras
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/go-qat/qat/layers"
@@ -11,10 +12,24 @@ import (
 // policy of precision, and all are computed in float32 here.
 var inert = []string{"dtype", "seed", "batch_input_shape", "autocast"}
 
-// modernize turns a layer's config into what Keras 3 would write.
-func modernize(class string, config object) error {
+// modernize turns a layer's config into what Keras 3 would write, and returns its class there.
+func (d *decoder) modernize(class string, config object) (string, error) {
+	cell := config.object("cell")
+	if kind, ok := strings.CutSuffix(cell.text("class_name"), "Cell"); class == "RNN" && ok && slices.Contains([]string{"SimpleRNN", "LSTM", "GRU"}, kind) {
+		delete(config, "cell")
+		for key, value := range cell.object("config") {
+			if class = kind; key != "name" && key != "trainable" {
+				config[key] = value
+			}
+		}
+	}
+	if config["stateful"] == true {
+		if config["stateful"] = false; !d.resetStates {
+			return "", errors.New("it is stateful, and here no state lasts from one batch to the next: to start each sample from zeros, give --reset-states or Options.ResetStates")
+		}
+	}
 	if policy := config.object("dtype").object("config"); policy["mode"] != nil || strings.Contains(config.text("dtype")+policy.text("name"), "_from_") {
-		return errors.New("it was quantized by Keras's own quantize: load the float model")
+		return "", errors.New("it was quantized by Keras's own quantize: load the float model")
 	}
 	for _, key := range inert {
 		if class != opsPrefix+"Cast" {
@@ -33,8 +48,14 @@ func modernize(class string, config object) error {
 		config["merge_mode"] = "none"
 	case class == "Normalization" && hasAxis && axis == nil:
 		config["axis"] = []any{}
+	case class == "RandomCrop" && !d.ours && !d.since(8):
+		config["resize"] = true
+	case class == "RandomHeight", class == "RandomWidth": // which stretch an image, and only in training
+		config["height_factor"], config["width_factor"] = 0.0, 0.0
+		config[strings.ToLower(class[len("Random"):])+"_factor"], class = config["factor"], "RandomZoom"
+		delete(config, "factor")
 	}
-	return nil
+	return class, nil
 }
 
 // Keys that we add to a layer's entry, and that Keras passes over.
@@ -58,6 +79,10 @@ func (s standIns) stock(l layers.Layer) layers.Layer {
 	case *layers.Add:
 		if l.Average {
 			same = &layers.Average{}
+		}
+	case *layers.RandomCrop:
+		if l.Resize {
+			same = l.Resizing()
 		}
 	case *layers.ThresholdedReLU:
 		same = &layers.ReLU{Threshold: float64(float32(l.Theta))}

@@ -108,19 +108,25 @@ func (e *encoder) original(l layers.Layer) (entry object, err error) {
 	return object{"class_name": layers.Class(l), "config": config}, nil
 }
 
-func (e *encoder) leaf(l layers.Layer) (config object, err error) {
+func (e *encoder) leaf(l layers.Layer) (object, error) {
 	if layers.New(layers.Class(l)) == nil {
 		return nil, fmt.Errorf("layer %q: its type %T has no class: call layers.Register", l.Common().Name, l)
 	}
-	config = layers.Config(l)
+	config := layers.Config(l)
 	for _, key := range sortedKeys(config) {
 		if key != "name" && config[key] == layers.HardSigmoidKeras2 {
 			config[key] = hardSigmoidKeras2()
 		}
 		if inner, ok := config[key].(layers.Layer); ok {
-			if config[key], err = e.layer(inner); err != nil {
+			entry, err := e.layer(inner)
+			if err != nil {
 				return nil, err
 			}
+			// Keras would build an activation only in its first call, after the weights are loaded.
+			if seen := e.model.LayerShapes(l); key == "activation" && seen != nil && len(layers.Variables(inner)) > 0 {
+				entry["build_config"] = object{"input_shape": e.batchShape(layers.Input(seen[0]...))}
+			}
+			config[key] = entry
 		}
 	}
 	return config, nil
@@ -131,6 +137,9 @@ func (e *encoder) batchShape(input *layers.InputLayer) []any {
 	sizes := input.Shape
 	if seen := e.model.LayerShapes(input); sizes == nil && seen != nil {
 		sizes = seen[0]
+	}
+	if input.Scalar {
+		sizes = nil
 	}
 	shape := make([]any, 1+len(sizes))
 	for i, n := range sizes {
@@ -151,7 +160,7 @@ func (e *encoder) network(n *layers.Network, order []layers.Layer, seen func(lay
 	config := object{"trainable": !n.Frozen}
 	var entries []object
 	if n.Sequential {
-		if input, _ := n.Inputs[0].Source(); len(e.batchShape(n.Inputs[0])) > 1 {
+		if input, _ := n.Inputs[0].Source(); len(e.batchShape(n.Inputs[0])) > 1 || n.Inputs[0].Scalar {
 			nodes = slices.Insert(nodes, 0, input)
 		}
 		for _, node := range nodes {

@@ -88,7 +88,7 @@ func (d *decoder) call(l layers.Layer, inbound any) *call {
 }
 
 func (d *decoder) functional(config object) (*layers.Network, error) {
-	entries := config.list("layers")
+	entries := withoutBatchSizes(config.list("layers"))
 	all, err := d.layers(entries)
 	if err != nil {
 		return nil, err
@@ -117,6 +117,7 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 					return nil, err
 				}
 			}
+			d.openBatch(l)
 			last, _ := layers.Chain(c.Node, d.followers[l]...).Source()
 			calls, nodes[name] = append(calls, c), append(nodes[name], last)
 		}
@@ -128,6 +129,9 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 	}
 	if err := resolve(calls, nodes); err != nil {
 		return nil, err
+	}
+	for _, c := range calls {
+		transposeOperands(c)
 	}
 	n := &layers.Network{Outputs: outputs.Inputs, Layers: d.withFollowers(all)}
 	for _, t := range inputs.Inputs {

@@ -45,6 +45,9 @@ type cell struct{ class, stage string }
 // and so does one that is here and is not found.
 var declared = map[cell]string{
 	{"Activation", onLiteRT}:             "but for `softmax`",
+	{"AdditiveAttention", onLiteRT}:      "not exact",
+	{"Attention", onLiteRT}:              "not exact",
+	{"Dense", onLiteRT}:                  "but for `softmax`",
 	{"Conv2D", onLiteRT}:                 "but for `softmax`",
 	{"GlobalAveragePooling1D", onLiteRT}: "but with a mask",
 	{"MultiHeadAttention", onLiteRT}:     "not exact",
@@ -137,7 +140,7 @@ func recordCases(t *testing.T) (paths []string) {
 			oracle.Python(t, oracle.TensorFlow, "testdata/cases.py", version, folder)
 		}
 	}
-	paths = must(filepath.Glob(filepath.Join(root, "*", "*.[kh]*")))(t)
+	paths = append(must(filepath.Glob(filepath.Join(root, "*", "*.[kh]*")))(t), must(filepath.Glob("testdata/qkeras/*.h5"))(t)...)
 	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".weights.h5") })
 }
 

@@ -85,6 +85,9 @@ func plain(value any) any {
 			value[i] = plain(item)
 		}
 	case map[string]any:
+		if value["type"] == "ndarray" { // as Keras 2.2 writes a ReLU's settings
+			return value["value"]
+		}
 		config := object(value).object("config")
 		switch value["class_name"] {
 		case "__tuple__", "TensorShape":

@@ -33,11 +33,11 @@ func (s standIns) layout() layout {
 	}
 }
 
-// isListed reports whether weights are from the first release of this package,
+// isOfFirstRelease reports whether weights are from the first release of this package,
 // which kept the layers in the model's order. It did not name the model, and
 // unlike Keras made no group for a layer without weights.
-func isListed(root *hdf5.Group) bool {
-	if root.Attr("layer_names") != nil {
+func isOfFirstRelease(root *hdf5.Group) bool {
+	if isList(root) {
 		return root.Attr(writerKey) != nil && root.Attr("name") == nil
 	}
 	vars, empty := root.Group("vars"), 0

@@ -2,6 +2,7 @@ package keras
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ type Options struct {
 	// InputShapes has the shape of one sample for each input, or nil for one that
 	// the file gives in full.
 	InputShapes [][]int
+	// ResetStates loads a stateful recurrent layer as one that starts each sample
+	// from zeros, as Keras does after reset_states. Without it, that is refused.
+	ResetStates bool
 }
 
 // A ShapeError says that a model's inputs have sizes that only
@@ -80,7 +84,7 @@ func Load(path string, options ...Options) (*layers.Model, error) {
 		}
 		path += " with " + o.Weights
 	}
-	m, err := c.model(o.InputShapes)
+	m, err := c.model(o)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -106,7 +110,7 @@ func LoadWeights(m *layers.Model, path string) error {
 		return err
 	}
 	f := standIns(nil).layout()
-	if isListed(root) {
+	if isOfFirstRelease(root) {
 		f = asListed(nil)
 	}
 	if err := setWeights(m.Network(), root, f, false); err != nil {
@@ -171,17 +175,18 @@ func parse(data []byte) (*contents, error) {
 	return nil, fmt.Errorf("want a .keras, .h5 or .json file of Keras, got one that starts with %q", data[:min(len(data), 12)])
 }
 
-func (c *contents) model(inputShapes [][]int) (*layers.Model, error) {
+func (c *contents) model(o Options) (*layers.Model, error) {
 	root, err := parseJSON(c.config)
 	if err != nil {
 		return nil, fmt.Errorf("the model's config: %w", err)
 	}
 	d := newDecoder(c, root)
+	d.resetStates = o.ResetStates
 	network, err := d.model(root)
 	if err != nil {
 		return nil, err
 	}
-	if err := setInputShapes(network, inputShapes); err != nil {
+	if err := setInputShapes(network, o.InputShapes); err != nil {
 		return nil, err
 	}
 	// The slack lets a config that is merely at odds with its weights be built, so
@@ -246,4 +251,4 @@ func setInputShapes(n *layers.Network, shapes [][]int) error {
 	return nil
 }
 
-func sortedKeys[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
+func sortedKeys[K cmp.Ordered, T any](m map[K]T) []K { return slices.Sorted(maps.Keys(m)) }

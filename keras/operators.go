@@ -16,10 +16,15 @@ func isOperation(class string) bool { return strings.HasPrefix(class, opsPrefix)
 // operationModule returns where Keras 3 defines an operation's class.
 func operationModule(class string) string {
 	switch class {
-	case "Relu", "Relu6", "LeakyRelu", "Gelu", "Sigmoid", "Silu", "Softmax", "Softplus", "HardSigmoid", "HardSilu":
+	case "Relu", "Relu6", "LeakyRelu", "Gelu", "Sigmoid", "Silu", "Softmax", "Softplus", "HardSigmoid", "HardSilu",
+		"Elu", "Selu", "LogSoftmax", "Normalize", "DepthToSpace":
 		return "keras.src.ops.nn"
-	case "Cast":
+	case "Cast", "Unstack":
 		return "keras.src.ops.core"
+	case "Rsqrt":
+		return "keras.src.ops.math"
+	case "Resize":
+		return "keras.src.ops.image"
 	}
 	return "keras.src.ops.numpy"
 }
@@ -33,6 +38,8 @@ type translation struct {
 	// settings whose default in Keras is another.
 	keys     map[string]string
 	defaults object
+	// prepare, if not nil, first makes the call one of the function.
+	prepare func(*layers.Node)
 }
 
 // translations is keyed by the last part of the function's name.
@@ -41,6 +48,7 @@ var translations = map[string]translation{
 	"multiply": {class: "Multiply", second: "y"}, "divide": {class: "Divide", second: "y"},
 	"truediv": {class: "TrueDivide", second: "y"}, "pow": {class: "Power", second: "y"},
 	"maximum": {class: "Maximum", second: "y"}, "minimum": {class: "Minimum", second: "y"},
+	"bias_add": {class: "Add", second: "bias"}, "matmul": {class: "Matmul", second: "b"},
 	"getitem": {class: "GetItem", second: "slice_spec"},
 
 	"negative": {class: "Negative"}, "abs": {class: "Absolute"}, "square": {class: "Square"}, "sqrt": {class: "Sqrt"},
@@ -48,15 +56,23 @@ var translations = map[string]translation{
 	"relu": {class: "Relu"}, "relu6": {class: "Relu6"}, "silu": {class: "Silu"}, "softmax": {class: "Softmax"},
 	"reduce_mean": {class: "Mean"}, "reduce_sum": {class: "Sum"}, "reduce_max": {class: "Max"}, "reduce_min": {class: "Min"},
 	"concat": {class: "Concatenate"}, "stack": {class: "Stack"}, "cast": {class: "Cast"},
+	"log": {class: "Log"}, "log1p": {class: "Log1p"}, "rsqrt": {class: "Rsqrt"}, "sin": {class: "Sin"}, "cos": {class: "Cos"},
+	"elu": {class: "Elu"}, "selu": {class: "Selu"}, "log_softmax": {class: "LogSoftmax"}, "swish": {class: "Silu"},
+	"reduce_std": {class: "Std"}, "reduce_variance": {class: "Var"}, "l2_normalize": {class: "Normalize"},
+	"reverse": {class: "Flip"}, "repeat": {class: "Repeat"}, "unstack": {class: "Unstack"}, "depth_to_space": {class: "DepthToSpace"},
 	"expand_dims": {class: "ExpandDims"}, "squeeze": {class: "Squeeze"},
 
-	"gelu":          {class: "Gelu", defaults: object{"approximate": false}},
-	"leaky_relu":    {class: "LeakyRelu", keys: map[string]string{"alpha": "negative_slope"}},
-	"clip_by_value": {class: "Clip", keys: map[string]string{"clip_value_min": "x_min", "clip_value_max": "x_max"}},
-	"reshape":       {class: "Reshape", keys: map[string]string{"shape": "newshape"}},
-	"transpose":     {class: "Transpose", keys: map[string]string{"perm": "axes"}},
-	"pad":           {class: "Pad", second: "constant_values", keys: map[string]string{"paddings": "pad_width"}},
-	"split":         {class: "Split", keys: map[string]string{"num_or_size_splits": "indices_or_sections"}},
+	"identity":          {class: "Cast", defaults: object{"dtype": "float32"}},
+	"convert_to_tensor": {class: "Cast", defaults: object{"dtype": "float32"}},
+	"tile":              {class: "Tile", keys: map[string]string{"multiples": "repeats"}},
+	"resize":            {class: "Resize", keys: map[string]string{"method": "interpolation"}},
+	"gelu":              {class: "Gelu", defaults: object{"approximate": false}},
+	"leaky_relu":        {class: "LeakyRelu", keys: map[string]string{"alpha": "negative_slope"}},
+	"clip_by_value":     {class: "Clip", keys: map[string]string{"clip_value_min": "x_min", "clip_value_max": "x_max"}},
+	"reshape":           {class: "Reshape", keys: map[string]string{"shape": "newshape"}},
+	"transpose":         {class: "Transpose", keys: map[string]string{"perm": "axes"}},
+	"pad":               {class: "Pad", second: "constant_values", keys: map[string]string{"paddings": "pad_width"}},
+	"split":             {class: "Split", keys: map[string]string{"num_or_size_splits": "indices_or_sections"}},
 }
 
 // tensorFlowOperation decodes a TFOpLambda or a SlicingOpLambda of Keras 2. Its
@@ -74,6 +90,9 @@ func (d *decoder) tensorFlowOperation(name string, config object) layers.Layer {
 
 // apply moves the keywords of a call to the operation's settings.
 func (t translation) apply(n *layers.Node) error {
+	if t.prepare != nil {
+		t.prepare(n)
+	}
 	settings := object{}
 	for key, value := range t.defaults {
 		settings[key] = value
@@ -81,6 +100,8 @@ func (t translation) apply(n *layers.Node) error {
 	for key, value := range n.Keywords {
 		switch {
 		case key == "name" || key == "conjugate" || key == "constant_values" && value == 0.0:
+		case value == nil, key == "data_format" && value == "NHWC", key == "preserve_aspect_ratio" && value == false:
+		case t.class == "Matmul" && strings.HasPrefix(key, "transpose_"): // see transposeOperands
 		case key == t.second:
 			n.Args = append(n.Args, translateIndex(value))
 		case t.keys[key] != "":
@@ -107,6 +128,50 @@ func (t translation) apply(n *layers.Node) error {
 		return fmt.Errorf("layer %q: want constant settings, got one that the model computes", n.Layer.Common().Name)
 	}
 	return layers.Configure(n.Layer, settings)
+}
+
+// transposeOperands puts a Swapaxes before each operand that a matmul's keywords transpose.
+func transposeOperands(c *call) {
+	for i, key := range []string{"transpose_a", "transpose_b"} {
+		if c.keywords[key] == true && i < len(c.Inputs) {
+			l := layers.New(opsPrefix + "Swapaxes").(*layers.Operation)
+			l.Settings = map[string]any{"axis1": -1, "axis2": -2}
+			c.Inputs[i] = layers.Call(l, c.Inputs[i])
+		}
+	}
+}
+
+// withoutBatchSizes returns a network's entries without those that compute
+// tf.shape(x)[0], and has −1 stand for that at the start of each reshape's shape.
+func withoutBatchSizes(entries []any) []any {
+	shapes, sizes := map[string]bool{}, map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(entries), func(item any) bool {
+		entry := asObject(item)
+		config, name := entry.object("config"), entry.text("name")
+		source, keywords, _ := asReference(append(entry.list("inbound_nodes"), nil)[0])
+		switch function := config.text("function"); {
+		case function == "shape" || function == "compat.v1.shape":
+			shapes[name] = true
+		case shapes[source.layer] && keywords["slice_spec"] == 0.0:
+			sizes[name] = true
+		case function == "reshape":
+			if shape := keywords.list("shape"); len(shape) > 0 {
+				if r, _, _ := asReference(shape[0]); sizes[r.layer] {
+					shape[0] = -1.0
+				}
+			}
+		}
+		return shapes[name] || sizes[name]
+	})
+}
+
+// openBatch has −1 stand for a fixed size of the batch in a reshape's shape.
+func (d *decoder) openBatch(l layers.Layer) {
+	if op, ok := l.(*layers.Operation); ok {
+		if shape := object(op.Settings).list("newshape"); len(shape) > 0 && shape[0] == d.batch {
+			shape[0] = -1.0
+		}
+	}
 }
 
 // translateIndex rewrites the slices in an argument as Keras 3 has them.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
-	"path"
 	"slices"
 	"strings"
 
@@ -20,29 +20,6 @@ import (
 // tfmotConfigs lists the schemes whose quantizers we know.
 var tfmotConfigs = []string{
 	"QuantizeConfig", "ConvQuantizeConfig", "ActivationQuantizeConfig", "OutputQuantizeConfig", "NoOpQuantizeConfig",
-}
-
-// weightOrder is the order in which the layers that TFMOT wraps create weights.
-var weightOrder = []string{"depthwise_kernel", "pointwise_kernel", "kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance"}
-
-// tfmotWeights returns a wrapper's weights by their short names, and leaves in
-// its list only those of the layer inside.
-func (d *decoder) tfmotWeights(name string) (map[string]*hdf5.Array, error) {
-	g := d.weights.Group(name)
-	all, err := names(g, "weight_names")
-	if err != nil || len(all) == 0 {
-		return nil, cmp.Or(err, errors.New("want its ranges under its name in an .h5 file: save a TFMOT model as .h5"))
-	}
-	short := func(name string) string { return strings.TrimSuffix(path.Base(name), ":0") }
-	arrays := map[string]*hdf5.Array{}
-	for _, name := range all {
-		arrays[short(name)] = g.Dataset(name)
-	}
-	rank := func(name string) int { return slices.Index(weightOrder, short(name)) }
-	all = slices.DeleteFunc(all, func(name string) bool { return rank(name) < 0 })
-	slices.SortFunc(all, func(a, b string) int { return rank(a) - rank(b) })
-	setNames(g, "weight_names", all)
-	return arrays, nil
 }
 
 // tfmotGrids returns the grid of each range stem_min to stem_max, moved to hold
@@ -71,7 +48,7 @@ func (d *decoder) tfmotInput(name string, config object) (layers.Layer, error) {
 	if q == nil {
 		return &layers.Identity{}, nil
 	}
-	arrays, err := d.tfmotWeights(name)
+	arrays, err := d.tfmotRanges("QuantizeLayer", name, []string{name}, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -82,20 +59,59 @@ func (d *decoder) tfmotInput(name string, config object) (layers.Layer, error) {
 	return &grids[0], nil
 }
 
-func (d *decoder) tfmotWrapper(name string, config object) (layers.Layer, error) {
+// tfmotAnnotation decodes the layer inside a wrapper that only marks it for TFMOT.
+func (d *decoder) tfmotAnnotation(class string, config object) (layers.Layer, error) {
+	if !isList(d.weights) {
+		if g := d.nextGroup(class); g.Group("layer") != nil {
+			*g = *g.Group("layer")
+		}
+	}
+	return d.layer(config.object("layer"))
+}
+
+// tfmotStems returns the names of a wrapper's ranges in their order, and how many are of kernels.
+func tfmotStems(scheme object, activation any) (stems []string, kernels int) {
+	for _, weight := range scheme.list("weight_attrs") {
+		stems = append(stems, fmt.Sprint(weight))
+	}
+	switch kernels = len(stems); activation {
+	case nil, "NoOpActivation":
+	case "softmax", "sigmoid", "tanh":
+		stems = append(stems, "pre_activation")
+	default:
+		stems = append(stems, "post_activation")
+	}
+	if scheme["quantize_output"] == true {
+		stems = append(stems, "output")
+	}
+	return stems, kernels
+}
+
+func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer, error) {
 	scheme := config.object("quantize_config")
 	if class := scheme.text("class_name"); !slices.Contains(tfmotConfigs, strings.TrimPrefix(strings.TrimPrefix(class, "Default8Bit"), "DefaultNBit")) || class == "QuantizeConfig" {
 		return d.unsupported(class, name), nil
 	}
 	bits := func(key string) int { return int(cmp.Or(scheme.object("config").number(key), 8)) }
-	arrays, err := d.tfmotWeights(name)
+	inner := config.object("layer").object("config")
+	activation := inner.object("activation").object("config")["activation"]
+	if class := asObject(activation)["class_name"]; class != nil {
+		activation = class
+	}
+	if _, named := activation.(string); named {
+		inner["activation"] = "linear"
+	} else if activation != nil {
+		return nil, fmt.Errorf("want the name of an activation, got %v", activation)
+	}
+	settings := object{"quantize_output": strings.HasSuffix(scheme.text("class_name"), "OutputQuantizeConfig")}
+	if strings.HasSuffix(scheme.text("class_name"), "ActivationQuantizeConfig") {
+		settings["quantize_output"] = slices.Contains([]any{"relu", "swish", "gelu", "relu6"}, any(inner.text("activation"))) && activation == nil
+	}
+	maps.Copy(settings, scheme.object("config"))
+	stems, kernels := tfmotStems(settings, activation)
+	arrays, err := d.tfmotRanges(class, name, stems, kernels)
 	if err != nil {
 		return nil, err
-	}
-	inner := config.object("layer").object("config")
-	activation := asObject(inner["activation"]).object("config")["activation"]
-	if activation != nil {
-		inner["activation"] = "linear"
 	}
 	l, err := d.layer(config.object("layer"))
 	if err != nil {
@@ -122,50 +138,9 @@ func (d *decoder) tfmotWrapper(name string, config object) (layers.Layer, error)
 		if err != nil {
 			return nil, err
 		}
-		d.roundings = append(d.roundings, rounding{l, stem, bits("num_bits_weight"), func([]float32, int) []layers.FakeQuant { return grids }})
+		d.roundings = append(d.roundings, rounding{l, stem, bits("num_bits_weight"), func(column []float64, c int) float64 {
+			return roundTo(grids[c%len(grids)], column)
+		}})
 	}
 	return l, nil
-}
-
-// follow applies a layer to each result of another.
-func (d *decoder) follow(l layers.Layer, name string, next layers.Layer) {
-	d.followers[l] = append(d.followers[l], layers.Named(name, next))
-}
-
-// A rounding puts a weight on the grid that it was trained on, once it is loaded.
-type rounding struct {
-	layer  layers.Layer
-	weight string
-	bits   int
-	// grids returns one grid for all positions of the last axis, or one for each.
-	grids func(values []float32, columns int) []layers.FakeQuant
-}
-
-func (r rounding) apply() error {
-	variables := r.layer.Common().Variables()
-	i := slices.IndexFunc(variables, func(v *layers.Variable) bool { return v.Name == r.weight })
-	if i < 0 {
-		i = slices.IndexFunc(variables, func(v *layers.Variable) bool { return "depthwise_"+v.Name == r.weight })
-	}
-	if i < 0 {
-		return nil // as for the bias of a layer without one
-	}
-	v := variables[i]
-	values, columns := v.Values(), v.Shape[len(v.Shape)-1]
-	grids := r.grids(values, columns)
-	if len(grids) != 1 && len(grids) != columns {
-		return fmt.Errorf("layer %q: want 1 or %d ranges for weight %q, got %d", r.layer.Common().Name, columns, r.weight, len(grids))
-	}
-	for i, x := range values {
-		g := &grids[i%len(grids)]
-		values[i] = float32(g.Step) * float32(min(max(math.RoundToEven(float64(x/float32(g.Step))), float64(g.Min)), float64(g.Max)))
-	}
-	if trained := &r.layer.Common().Trained; r.weight != "bias" {
-		separable := trained.Bits != 0
-		*trained = layers.WeightGrid{Bits: max(r.bits, trained.Bits)}
-		for i := 0; i < len(grids) && !separable; i++ {
-			trained.Steps = append(trained.Steps, float32(grids[i].Step))
-		}
-	}
-	return v.SetValues(values)
 }

@@ -20,10 +20,16 @@ type assignment struct {
 	named bool // the layers have the names that the file has
 }
 
+// isList reports whether weights are kept by the layers' names, as in an .h5 file,
+// and not by their classes.
+func isList(root *hdf5.Group) bool {
+	return root.Attr("layer_names") != nil || root.Attr("layer_names0") != nil
+}
+
 func setWeights(n *layers.Network, root *hdf5.Group, f layout, named bool) error {
 	a := &assignment{map[*layers.Variable][]float32{}, f, named}
 	match := a.matchTree
-	if root.Attr("layer_names") != nil || root.Attr("layer_names0") != nil {
+	if isList(root) {
 		match = a.matchList
 	}
 	if err := match(n, root); err != nil {

@@ -49,6 +49,7 @@ type build struct {
 	used      map[*Variable]bool
 	names     map[*Base]string // of layers in the graph
 	masks     map[*Value]*Value
+	scalars   map[*Value]bool
 	taken     map[string]bool
 	shapes    map[*Base][][]int // of the first call's results
 
@@ -169,6 +170,7 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 		y = b.Errorf("Emit returned nil")
 	}
 	if c.outputs == nil {
+		c.passScalar(y)
 		c.outputs = []*Value{c.passMasks(y)}
 	}
 	if c.masking.results, c.masking.out = c.outputs, c.masksOf(c.outputs); b.maskedCalls[n] == nil {

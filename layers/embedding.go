@@ -24,6 +24,9 @@ type Embedding struct {
 func (l *Embedding) Emit(b *Builder, x *Value) *Value {
 	table := b.Weight(Weight{"embeddings", []int{l.InputDim, l.OutputDim}, l.EmbeddingsInitializer, l.EmbeddingsRegularizer, l.EmbeddingsConstraint, false})
 	y := b.finish(b.apply(graph.Gather{Table: table, Width: l.OutputDim}, x), nil, l.ActivityRegularizer)
+	if b.scalars[x] {
+		return b.reshape(y, l.OutputDim)
+	}
 	if l.MaskZero {
 		return b.masked(y, b.apply(graph.Differs{}, x))
 	}

@@ -117,7 +117,7 @@ func (b *Builder) passMasks(y *Value) *Value {
 		return y
 	}
 	switch l := b.layer.(type) {
-	case *Network, *Masking, *Embedding, *MultiHeadAttention, *Bidirectional, recurrent:
+	case *Network, *Masking, *Embedding, *MultiHeadAttention, *Attention, *AdditiveAttention, *Bidirectional, recurrent:
 		return y
 	case *TimeDistributed:
 		mask = b.sequenceMask(mask)
@@ -138,7 +138,7 @@ func (b *Builder) passMasks(y *Value) *Value {
 		if !b.before(3, 0) {
 			b.Notef("the statistics of a batch include its padding")
 		}
-	case *Dense, *LayerNormalization, *UnitNormalization, *Normalization, *Identity, *FakeQuant,
+	case *Dense, *LayerNormalization, *UnitNormalization, *GroupNormalization, *Normalization, *ActivityRegularization, *Identity, *FakeQuant,
 		*Activation, *ReLU, *LeakyReLU, *ThresholdedReLU, *ELU, *PReLU,
 		*Dropout, *SpatialDropout1D, *SpatialDropout2D, *AlphaDropout, *GaussianDropout, *GaussianNoise:
 	case *Rescaling:

@@ -197,7 +197,7 @@ func (w *rewrittenNetwork) node(old *Node, c *maskedCall) {
 	}
 	y := &w.results[old][0]
 	switch old.Layer.(type) {
-	case *Embedding, *Masking:
+	case *Embedding, *Masking, *Attention, *AdditiveAttention:
 		if c.out[0] != nil {
 			*y = w.operation("Multiply", nil, *y, 1.0) // an operation passes no mask on
 		}
@@ -210,7 +210,7 @@ func (w *rewrittenNetwork) node(old *Node, c *maskedCall) {
 
 // handMasks gives a call the masks that it reads.
 func (w *rewrittenNetwork) handMasks(node *Node, c *maskedCall) {
-	hand := func(keyword string, mask Tensor) {
+	hand := func(keyword string, mask any) {
 		if node.Args == nil && len(node.Keywords) == 0 {
 			for i := range node.Inputs {
 				node.Args = append(node.Args, InputIndex(i))
@@ -227,6 +227,10 @@ func (w *rewrittenNetwork) handMasks(node *Node, c *maskedCall) {
 	case recurrent, *Bidirectional, *GlobalAveragePooling1D:
 		if c.in[0] != nil {
 			hand("mask", w.masks[c.in[0]])
+		}
+	case *Attention, *AdditiveAttention:
+		if c.in[0] != nil || c.in[1] != nil {
+			hand("mask", []Tensor{w.masks[c.in[0]], w.masks[c.in[1]]})
 		}
 	case *MultiHeadAttention:
 		var masks []Tensor

@@ -109,7 +109,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 	b := &Builder{prefix: n.Name, build: &build{
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
 		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, masks: map[*Value]*Value{}, shapes: map[*Base][][]int{},
-		outputGrids: map[string]*FakeQuant{}, maskedCalls: map[*Node]*maskedCall{},
+		scalars: map[*Value]bool{}, outputGrids: map[string]*FakeQuant{}, maskedCalls: map[*Node]*maskedCall{},
 	}}
 	if _, err := n.enrol(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)
@@ -119,7 +119,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 			return nil, fmt.Errorf("input %q of shape %s: %w", input.Name, shapeText(input.Shape), ErrUnknownShape)
 		}
 		g.Layer = input.Name
-		g.Input(slices.Clone(input.Shape)...)
+		b.scalars[g.Input(slices.Clone(input.Shape)...)] = input.Scalar
 	}
 	g.Layer = n.Name
 	if g.Outputs = b.call(&Node{Layer: n}, n.Name, g.Inputs); b.Failed() {

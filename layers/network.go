@@ -77,6 +77,8 @@ type InputLayer struct {
 	Base
 	// Shape has 0 for a size that is not known, as only a nested model's may be.
 	Shape []int
+	// Scalar says that a sample, of shape (1), is in Keras a number without an axis.
+	Scalar bool
 	// DType is what Keras converts the data to. The default is "float32".
 	DType string
 
@@ -251,7 +253,7 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 	for i, input := range n.Inputs {
 		node, _ := input.Source()
 		results[node] = b.inputs[i : i+1]
-		b.shapes[&input.Base] = [][]int{b.inputs[i].Shape}
+		b.shapes[&input.Base] = [][]int{b.dims(b.inputs[i])}
 	}
 	values := func(tensors []Tensor) []*Value {
 		all := make([]*Value, len(tensors))
@@ -277,7 +279,9 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 		b.graph.Layer = b.names[base]
 		results[node] = b.call(node, b.graph.Layer, values(node.Inputs))
 		if b.shapes[base] == nil {
-			b.shapes[base] = shapes(results[node])
+			for _, y := range results[node] {
+				b.shapes[base] = append(b.shapes[base], b.dims(y))
+			}
 		}
 	}
 	b.graph.Layer = outer

@@ -30,6 +30,14 @@ func (b *Builder) axes(x *Value, axes []int) []int {
 	return slices.Compact(indices)
 }
 
+// sizes returns the lengths of some axes of x.
+func sizes(x *Value, axes []int) (shape []int) {
+	for _, axis := range axes {
+		shape = append(shape, x.Shape[axis])
+	}
+	return shape
+}
+
 // BatchNormalization normalizes each position on Axis, by default the last, over
 // the batch and the other axes. Momentum is 0.99 by default and Epsilon 0.001.
 type BatchNormalization struct {
@@ -89,10 +97,7 @@ type Normalization struct {
 // Emit implements [Layer].
 func (l *Normalization) Emit(b *Builder, x *Value) *Value {
 	axes := b.axes(x, l.Axis)
-	var shape []int
-	for _, axis := range axes {
-		shape = append(shape, x.Shape[axis])
-	}
+	shape := sizes(x, axes)
 	return b.along(x, axes, func(x *Value) *Value {
 		// Keras divides by at least 1e-7.
 		op := graph.Norm{Epsilon: 1e-14}

@@ -99,6 +99,15 @@ func init() {
 		"Abs":        unary("abs", rectifier(-1, 0, math.Inf(1))),
 		"Square":     unary("square", power(2)),
 		"Sqrt":       unary("sqrt", power(0.5)),
+		"Rsqrt":      unary("rsqrt", power(-0.5)),
+		"Log":        unary("log", curve{math.Log, func(x, _ float64) float64 { return 1 / x }}),
+		"Log1p":      unary("log1p", curve{math.Log1p, func(x, _ float64) float64 { return 1 / (1 + x) }}),
+		"Sin":        unary("sin", curve{math.Sin, func(x, _ float64) float64 { return math.Cos(x) }}),
+		"Cos":        unary("cos", curve{math.Cos, func(x, _ float64) float64 { return -math.Sin(x) }}),
+		"Elu":        func(o operation, x *Value) *Value { return o.curve("elu", elu(o.number("alpha", 1), 1), x) },
+		"LogSoftmax": func(o operation, x *Value) *Value {
+			return o.along(x, []int{o.axis(x, int(o.number("axis", -1)))}, o.logSoftmax)
+		},
 		"Power": func(o operation, x *Value) *Value {
 			_, exponent, _ := flatten(o.Argument(1, "x2"))
 			if len(exponent) != 1 {
@@ -107,8 +116,8 @@ func init() {
 			return o.curve("power", power(float64(exponent[0])), x)
 		},
 		"Cast": func(o operation, x *Value) *Value {
-			if dtype, _ := o.setting("dtype").(string); dtype != "float32" && dtype != "float64" {
-				return o.Errorf("want a cast to float32, got one to %q", dtype)
+			if dtype, _ := o.setting("dtype").(string); !strings.Contains(dtype, "float") {
+				return o.Errorf("want a cast to a float, got one to %q", dtype)
 			}
 			return x
 		},
@@ -127,7 +136,7 @@ func init() {
 	}
 	for class, name := range map[string]string{
 		"Relu": "relu", "Relu6": "relu6", "Sigmoid": "sigmoid", "Tanh": "tanh", "Silu": "silu", "Exp": "exponential",
-		"Softplus": "softplus", "HardSigmoid": "hard_sigmoid", "HardSilu": "hard_silu",
+		"Selu": "selu", "Softplus": "softplus", "HardSigmoid": "hard_sigmoid", "HardSilu": "hard_silu",
 	} {
 		all[class] = func(o operation, x *Value) *Value { return o.activate(name, x) }
 	}

@@ -16,7 +16,11 @@ func init() {
 			if shape[0] != -1 {
 				return o.Errorf("want a shape that starts with -1 for the batch, got %v", shape)
 			}
-			return o.reshape(x, shape[1:]...)
+			y := o.Call("", &Reshape{TargetShape: shape[1:]}, x)
+			if l := o.layer.(*Operation); slices.Contains(shape[1:], -1) && !o.Failed() { // Keras takes only one
+				l.Settings = map[string]any{"newshape": append([]int{-1}, y.Shape...)}
+			}
+			return y
 		},
 		"Transpose": func(o operation, x *Value) *Value {
 			axes := o.numbers("axes")
@@ -29,12 +33,12 @@ func init() {
 		"Squeeze": func(o operation, x *Value) *Value {
 			shape := slices.Clone(x.Shape)
 			if o.unread["axis"] == nil {
-				return o.reshape(x, slices.DeleteFunc(shape, func(n int) bool { return n == 1 })...)
+				return o.withDims(x, slices.DeleteFunc(shape, func(n int) bool { return n == 1 }))
 			}
 			for _, axis := range slices.Backward(o.axes(x, o.numbers("axis"))) {
 				shape = slices.Delete(shape, axis, axis+1)
 			}
-			return o.reshape(x, shape...)
+			return o.withDims(x, shape)
 		},
 		"Concatenate": func(o operation, x *Value) *Value {
 			return o.concat(o.axis(x, int(o.number("axis", 0))), o.operands())
@@ -59,17 +63,14 @@ func (o operation) operands() []*Value {
 
 // expand inserts an axis of length 1, which is the given axis of the result.
 func (o operation) expand(x *Value, axis int) *Value {
-	index := o.axis(&Value{Shape: align(x.Shape, len(x.Shape)+1)}, axis)
-	return o.reshape(x, slices.Insert(slices.Clone(x.Shape), index, 1)...)
+	dims := o.dims(x)
+	return o.withDims(x, slices.Insert(dims, o.axis(&Value{Shape: align(dims, len(dims)+1)}, axis), 1))
 }
 
 // reduction makes an operator that reduces sign × x, and if total undoes a mean's division.
 func reduction(r reducer, sign float64, total bool) operator {
 	return func(o operation, x *Value) *Value {
 		axes, keep := o.axes(x, o.numbers("axis")), o.setting("keepdims") == true
-		if !keep && len(axes) == len(x.Shape) {
-			return o.Errorf("want at least one axis to remain beside the batch: set keepdims")
-		}
 		if sign != 1 {
 			x = o.rescale(x, sign, 0)
 		}
@@ -79,6 +80,9 @@ func reduction(r reducer, sign float64, total bool) operator {
 		}
 		if scale != 1 {
 			y = o.rescale(y, scale, 0)
+		}
+		if !keep && len(axes) == len(x.Shape) {
+			return o.withDims(y, nil)
 		}
 		return y
 	}
@@ -147,7 +151,7 @@ func getItem(o operation, x *Value) *Value {
 		object, _ := item.(map[string]any)
 		return object["class_name"] == class
 	}
-	missing := len(x.Shape) + 1
+	missing := len(o.dims(x)) + 1
 	for _, item := range items {
 		if item != nil && !is(item, "__ellipsis__") {
 			missing--
@@ -180,7 +184,7 @@ func getItem(o operation, x *Value) *Value {
 		}
 		axis++
 	}
-	return o.reshape(x, shape...)
+	return o.withDims(x, shape)
 }
 
 func isList(value any) bool {

@@ -25,7 +25,7 @@ func (l *Flatten) Emit(b *Builder, x *Value) *Value {
 	if l.DataFormat == "channels_first" {
 		x, _ = b.last(x, []int{0})
 	}
-	return b.reshape(x, x.Size())
+	return b.withDims(x, []int{x.Size()})
 }
 
 // Reshape gives each sample another shape, in which one size may be −1.
@@ -45,7 +45,7 @@ func (l *Reshape) Emit(b *Builder, x *Value) *Value {
 	if kernel.CheckShape(shape) != nil || kernel.Size(shape) != x.Size() {
 		return b.Errorf("cannot reshape %v to %v", x.Shape, l.TargetShape)
 	}
-	return b.reshape(x, shape...)
+	return b.withDims(x, shape)
 }
 
 // Permute reorders the axes, which count from 1.

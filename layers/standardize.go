@@ -6,7 +6,9 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 )
 
-func init() { register(&LayerNormalization{}, &UnitNormalization{}) }
+func init() {
+	register(&LayerNormalization{}, &UnitNormalization{}, &GroupNormalization{}, &RMSNormalization{})
+}
 
 // LayerNormalization normalizes each sample along Axis, by default the last.
 // Epsilon is 0.001 by default.
@@ -30,21 +32,75 @@ func (l *LayerNormalization) Emit(b *Builder, x *Value) *Value {
 	if l.Epsilon < 0 {
 		return b.Errorf("want an epsilon of at least 0, got %v", l.Epsilon)
 	}
-	var shape []int
 	axes := b.axes(x, l.Axis)
-	for _, axis := range axes {
-		shape = append(shape, x.Shape[axis])
-	}
+	shape := sizes(x, axes)
 	op := graph.Norm{
 		Gamma: b.weightUnless(l.NoScale, Weight{"gamma", shape, l.GammaInitializer, l.GammaRegularizer, l.GammaConstraint, false}),
 		Beta:  b.weightUnless(l.NoCenter, Weight{"beta", shape, l.BetaInitializer, l.BetaRegularizer, l.BetaConstraint, false}),
 	}
 	return b.along(x, axes, func(x *Value) *Value {
-		if x = b.apply(graph.Standardize{Epsilon: max(l.Epsilon, leastEpsilon), Gain: 1}, x); l.NoScale && l.NoCenter {
-			return x
-		}
-		return b.apply(op, x)
+		return b.affine(b.apply(graph.Standardize{Epsilon: max(l.Epsilon, leastEpsilon), Gain: 1}, x), op)
 	})
+}
+
+// GroupNormalization normalizes each sample over all positions and a group of its
+// channels. Groups is 32 by default, and −1 for one each. Epsilon is 0.001.
+type GroupNormalization struct {
+	Base
+	Groups           int         `keras:"groups,default=32"`
+	Axis             int         `keras:"axis,default=-1"`
+	Epsilon          float64     `keras:"epsilon,default=0.001"`
+	NoCenter         bool        `keras:"center,not"`
+	NoScale          bool        `keras:"scale,not"`
+	BetaInitializer  Initializer `keras:"beta_initializer,default=Zeros"`
+	GammaInitializer Initializer `keras:"gamma_initializer,default=Ones"`
+	BetaRegularizer  Regularizer `keras:"beta_regularizer"`
+	GammaRegularizer Regularizer `keras:"gamma_regularizer"`
+	BetaConstraint   Constraint  `keras:"beta_constraint"`
+	GammaConstraint  Constraint  `keras:"gamma_constraint"`
+}
+
+// Emit implements [Layer].
+func (l *GroupNormalization) Emit(b *Builder, x *Value) *Value {
+	channels, groups := x.Channels(), l.Groups
+	if groups == -1 {
+		groups = channels
+	}
+	if groups < 1 || channels%groups != 0 || l.Epsilon < 0 || b.axis(x, l.Axis) != len(x.Shape)-1 || b.masks[x] != nil && b.before(3, 0) {
+		return b.Errorf("want groups that divide the last axis of shape %v, and no mask, got %d on axis %d", x.Shape, l.Groups, l.Axis)
+	}
+	y := b.along(b.reshape(x, x.Size()/channels, groups, channels/groups), []int{0, 2}, func(x *Value) *Value {
+		return b.apply(graph.Standardize{Epsilon: max(l.Epsilon, leastEpsilon), Gain: 1}, x)
+	})
+	return b.affine(b.reshape(y, x.Shape...), graph.Norm{
+		Gamma: b.weightUnless(l.NoScale, Weight{"gamma", []int{channels}, l.GammaInitializer, l.GammaRegularizer, l.GammaConstraint, false}),
+		Beta:  b.weightUnless(l.NoCenter, Weight{"beta", []int{channels}, l.BetaInitializer, l.BetaRegularizer, l.BetaConstraint, false}),
+	})
+}
+
+// RMSNormalization divides each sample by its root mean square along Axis, by
+// default the last, and scales it. Epsilon is 1e-6 by default.
+type RMSNormalization struct {
+	Base
+	Axis    Axes    `keras:"axis,default=-1"`
+	Epsilon float64 `keras:"epsilon,default=1e-6"`
+}
+
+// Emit implements [Layer].
+func (l *RMSNormalization) Emit(b *Builder, x *Value) *Value {
+	axes := b.axes(x, l.Axis)
+	op := graph.Norm{Gamma: b.Weight(Weight{Name: "scale", Shape: sizes(x, axes), Initializer: Initializer{Class: "Ones"}})}
+	return b.along(x, axes, func(x *Value) *Value {
+		return b.apply(op, b.apply(graph.Standardize{Epsilon: max(l.Epsilon, leastEpsilon), Gain: 1, Uncentred: true}, x))
+	})
+}
+
+// affine applies a norm without statistics, unless it has no weight either.
+func (b *Builder) affine(x *Value, op graph.Norm) *Value {
+	if op.Gamma == nil && op.Beta == nil {
+		return x
+	}
+	return b.apply(op, x)
 }
 
 // leastEpsilon keeps a vector of zeros as it is.

@@ -30,7 +30,7 @@ type FakeQuant struct {
 }
 
 func (l *FakeQuant) bits() int {
-	return quantizers.Format{Min: int32(l.Min), Max: int32(l.Max)}.Bits()
+	return max(quantizers.Format{Min: int32(l.Min), Max: int32(l.Max)}.Bits(), 2)
 }
 
 // Emit implements [Layer].
@@ -57,7 +57,7 @@ func (b *build) withTrainedBits(c quantizers.Config, plan *graph.Plan) quantizer
 	for _, block := range plan.Blocks {
 		for _, name := range block.Layers {
 			layer := c.Layers[name]
-			if bits := weightGrids[name].Bits; narrow(bits) && given.WeightBits+given.Layer(name).WeightBits == 0 {
+			if bits := weightGrids[name].Bits; (bits == 1 || narrow(bits)) && given.WeightBits+given.Layer(name).WeightBits == 0 {
 				layer.WeightBits = bits
 			}
 			if grid := b.outputGrids[name]; grid != nil && narrow(grid.bits()) && given.ActivationBits+given.Layer(name).OutputBits == 0 {

@@ -23,12 +23,14 @@ type modelFlags struct {
 	weights string
 	shapes  []string
 	logits  bool
+	reset   bool
 }
 
 func (f *modelFlags) register(cmd *cobra.Command) {
 	f.cmd = cmd
 	cmd.Flags().StringVar(&f.weights, "weights", "", "take the model's weights from `FILE`")
 	cmd.Flags().StringArrayVar(&f.shapes, "input-shape", nil, "`SHAPE` of one sample, as in 96,96,3, if the model leaves it open; once for each input")
+	cmd.Flags().BoolVar(&f.reset, "reset-states", false, "start a stateful recurrent layer from zeros for each sample")
 	cmd.Flags().BoolVar(&f.logits, "logits", false, "leave out a final softmax")
 }
 
@@ -54,7 +56,7 @@ type model struct {
 func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 	m := &model{path: path, logits: f.logits}
 	if convert.CanOpen(path) {
-		if err := refuse(f.cmd, "on a "+filepath.Ext(path)+" file", "weights", "input-shape"); err != nil {
+		if err := refuse(f.cmd, "on a "+filepath.Ext(path)+" file", "weights", "input-shape", "reset-states"); err != nil {
 			return nil, err
 		}
 		opened, err := convert.Open(path)
@@ -66,7 +68,7 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 	if format, ok := exportFormat(path, ""); ok {
 		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model", path, format.Extension)
 	}
-	o := keras.Options{Weights: f.weights}
+	o := keras.Options{Weights: f.weights, ResetStates: f.reset}
 	for _, text := range f.shapes {
 		shape, err := parseShape(text)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/kernel"
 )
 
 func (b *builder) reshape(y, x *integer.Tensor) {
@@ -110,6 +111,14 @@ func upsamples(indices []int, n int) bool {
 }
 
 func (b *builder) slice(y, x *integer.Tensor, axis int, indices []int) {
+	if len(x.Shape) == maxAxes { // TFLite Micro slices only three beside the batch
+		shape := []int{kernel.Size(x.Shape[:axis]), x.Shape[axis], kernel.Size(x.Shape[axis+1:])}
+		whole, part := like(x, shape), like(y, with(shape, 1, len(indices)))
+		b.reshape(whole, x)
+		b.slice(part, whole, 1, indices)
+		b.reshape(y, part)
+		return
+	}
 	end := batched(x.Shape)
 	begin, strides := make([]int32, len(end)), slices.Repeat([]int32{1}, len(end))
 	first, last, o := int32(indices[0]), int32(indices[len(indices)-1]), schema.Options{Kind: schema.SliceOptions}
@@ -122,8 +131,7 @@ func (b *builder) slice(y, x *integer.Tensor, axis int, indices []int) {
 		// An end of −1 would mean the last position.
 		end[axis], o.EndMask = max(last-1, 0), int32(count(last == 0))<<axis
 	}
-	v := max(int32(2), 4*int32(count(len(x.Shape) == maxAxes)))
-	b.emit(schema.StridedSlice, v, o, b.tensor(y), b.tensor(x), b.vector(begin...), b.vector(end...), b.vector(strides...))
+	b.emit(schema.StridedSlice, 2, o, b.tensor(y), b.tensor(x), b.vector(begin...), b.vector(end...), b.vector(strides...))
 }
 
 // with returns the shape with another length on one axis.

@@ -47,6 +47,11 @@ def images():
         L.Resizing(5, 9),
         L.Resizing(4, 4, interpolation="nearest"),
         L.Resizing(8, 4, crop_to_aspect_ratio=True),
+        L.Resizing(14, 3, interpolation="bicubic"),
+        L.UpSampling2D(interpolation="lanczos3"),
+        L.GroupNormalization(2),
+        L.GroupNormalization(-1, scale=False, center=False),
+        *([] if KERAS2 else [L.Resizing(3, 4, antialias=True), L.RMSNormalization((2, 3))]),
         L.CenterCrop(4, 3),
         L.Permute((3, 1, 2)),
         L.Reshape((-1, 8)),
@@ -56,6 +61,18 @@ def images():
         L.TimeDistributed(L.Conv1D(2, 3)),
         L.TimeDistributed(keras.Sequential([L.Flatten(), L.Dense(2)])),
     )
+
+
+@case
+def videos():
+    """Has five axes, which some of TFLite Micro's kernels lack."""
+    x, gate = keras.Input((3, 4, 4, 2)), keras.Input((3, 1, 4, 1))
+    each = L.TimeDistributed
+    single = [each(L.Conv2D(2, 3)), each(L.MaxPooling2D()), L.BatchNormalization(), L.Dense(3, "tanh"), L.Permute((2, 4, 3, 1))]
+    single += [L.Softmax(), L.LayerNormalization(), L.ReLU(1.5), L.ELU()]
+    merging = [L.Add(), L.Subtract(), L.Multiply(), L.Maximum()]
+    outputs = [layer(x) for layer in single] + [layer([x, gate]) for layer in merging] + [L.Concatenate(2)([x, x]), x[:, :, ::-2]]
+    return keras.Model([x, gate], [*outputs, (tf if KERAS2 else keras.ops).pad(x, [[0, 0], [1, 0], [0, 1], [0, 0], [1, 1]])])
 
 
 @case
@@ -123,6 +140,11 @@ def sequences():
         L.Rescaling([1.0, 2, 3, 4, 5, 6]),
         L.EinsumDense("abc,cde->abde", (None, 2, 3), bias_axes="de"),
         L.EinsumDense("abc,bcd->ad", 3, activation="relu"),
+        L.EinsumDense("abc,bd->adc", (3, 6), bias_axes="d"),
+        L.EinsumDense("abc,dc->abd", (6, 3), bias_axes="bd"),
+        L.EinsumDense("abc,dcb->adb", (3, 6), bias_axes="bd"),
+        L.EinsumDense("...x,xy->...y", 5, bias_axes="y"),
+        L.ActivityRegularization(l1=0.1),
         L.TimeDistributed(L.Dense(2)),
         L.Softmax(axis=1),
         L.Identity(),
@@ -146,8 +168,16 @@ def activations():
         L.ELU(0.5),
         L.PReLU(),
         L.Dense(3, activation="hard_sigmoid"),
+        L.Dense(3, activation=L.PReLU()),
+        L.Dense(3, activation=tf.nn.softmax),
         *([L.ThresholdedReLU(0.5)] if KERAS2 else []),
     )
+
+
+def colours():
+    plain = "RandomColorJitter RandomElasticTransform RandomErasing RandomGaussianBlur RandomGrayscale RandomPerspective RandAugment AugMix"
+    with_factor = "RandomColorDegeneration RandomHue RandomInvert RandomPosterization RandomSaturation RandomSharpness"
+    return [getattr(L, name)() for name in plain.split()] + [getattr(L, name)(1) for name in with_factor.split()]
 
 
 @case
@@ -166,6 +196,8 @@ def noise():
         L.RandomZoom(0.2),
         L.RandomContrast(0.2),
         L.RandomBrightness(0.2),
+        L.RandomCrop(3, 4) if KERAS2 else [L.RandomCrop(3, 4), L.GlobalAveragePooling2D()],
+        *([[L.RandomHeight(0.2), L.RandomWidth(0.2)]] if KERAS2 else [L.RandomShear(0.1), L.Pipeline(colours())]),
     )
     if not KERAS2:
         model.saves_as = ".keras"  # it fails to copy their configs for an .h5 file
@@ -225,6 +257,68 @@ def operations():
 
 
 @case
+def more_operations():
+    x, image = keras.Input((4, 6), batch_size=12), keras.Input((3, 2, 8), batch_size=12)
+    y, matrix = L.Dense(6)(x), np.linspace(-1, 1, 12, dtype="float32").reshape(6, 2)
+    ops, math, nn = (tf, tf.math, tf.nn) if KERAS2 else [keras.ops] * 3
+    outputs = [math.log(x * x + 1.0), math.log1p(x * x), math.rsqrt(ops.sigmoid(x) + 1.0), ops.sin(x), ops.cos(x), nn.elu(x), nn.selu(x)]
+    outputs += [nn.log_softmax(x, 1), ops.tile(x, [1, 2, 1]), ops.repeat(x, 2, axis=1), *ops.unstack(y, axis=1)[:2]]
+    outputs += [ops.reshape(x, (12, -1)), ops.matmul(x, matrix), nn.depth_to_space(image, 2), ops.image.resize(image, (4, 5))]
+    if KERAS2:
+        outputs += [tf.matmul(x, y, transpose_b=True), tf.reverse(x, [1]), tf.identity(x), tf.reshape(x, [tf.shape(x)[0], -1, 12])]
+        outputs += [math.reduce_std(x, 1), math.reduce_variance(x, 2), math.l2_normalize(x, 1)]
+    else:
+        outputs += [x @ ops.swapaxes(y, 1, 2), ops.flip(x, 1), ops.std(x, 1), ops.var(x, 2), ops.normalize(x, 1)]
+    return keras.Model([x, image], outputs)
+
+
+@case
+def old_operations():
+    """Has operators as TensorFlow recorded them before version 2.4."""
+    if not KERAS2:
+        return None
+    from tf_keras.src.engine.base_layer import TensorFlowOpLayer
+
+    def record(function, *inputs):
+        graph = tf.function(function, autograph=False).get_concrete_function(*[tf.TensorSpec(t.shape) for t in inputs]).graph
+        op = graph.outputs[0].op.inputs[0].op
+        constants = {i: tf.get_static_value(t) for i, t in enumerate(op.inputs) if t.op.type == "Const"}
+        return TensorFlowOpLayer(op.node_def.SerializeToString(), f"{op.type}{len(outputs)}", constants)(list(inputs))
+
+    x, outputs = keras.Input((4, 6)), []
+    y = L.Dense(6)(x)
+    unary = [lambda a: a + 3.0, lambda a: 1.0 - a, lambda a: a / 127.5, tf.nn.relu6, lambda a: tf.nn.bias_add(a, [1.0, 2, 3, 4, 5, 6])]
+    unary += [lambda a: tf.reduce_mean(a, 1, keepdims=True), lambda a: tf.reshape(a, (-1, 24)), lambda a: tf.transpose(a, (0, 2, 1))]
+    for function in [*unary, lambda a: a[..., ::-1], lambda a: a[:, 1, None, 2:5], tf.nn.leaky_relu]:
+        outputs.append(record(function, x))
+    for function in (tf.multiply, lambda a, b: tf.concat([a, b], 1), lambda a, b: tf.stack([a, b], 2)):
+        outputs.append(record(function, x, y))
+    model = keras.Model(x, outputs)
+    model.saves_as = ".h5"
+    return model
+
+
+@case
+def scalars():
+    ops, total = (tf, tf.reduce_sum) if KERAS2 else (keras.ops, keras.ops.sum)
+    user, age = keras.Input((), dtype="int32", name="words"), keras.Input(())
+    y = L.Embedding(300, 4)(user)
+    length = total(y * y, axis=1)
+    return keras.Model([user, age], [y, length, L.Dense(2)(ops.stack([age * 2.0, length, y[:, 0]], 1)), L.Flatten()(age), age[:, None]])
+
+
+@case
+def transfer():
+    base = keras.Sequential([L.Conv2D(4, 3, strides=2, use_bias=False), L.BatchNormalization(), L.ReLU()])
+    base.trainable = False
+    x = keras.Input((8, 8, 3), name="pixels")
+    y = keras.applications.resnet50.preprocess_input(keras.Sequential([L.RandomFlip("horizontal")])(x))
+    model = keras.Model(x, L.Dense(3)(L.Dropout(0.2)(L.GlobalAveragePooling2D()(base(y / 64.0, training=False)))))
+    model.saves_as = ".h5" if KERAS2 else ".keras"  # Keras 2 cannot put an ellipsis in a .keras file
+    return model
+
+
+@case
 def recurrent():
     every = {"return_sequences": True}
     return fan(
@@ -235,6 +329,8 @@ def recurrent():
         L.LSTM(3, activation="relu", recurrent_activation="hard_sigmoid"),
         L.GRU(4, **every),
         L.GRU(3, reset_after=False, activation="softsign"),
+        L.RNN(L.LSTMCell(2), **every),
+        L.Bidirectional(L.RNN(L.GRUCell(2))),
         L.Bidirectional(L.LSTM(2, **every)),
         L.Bidirectional(L.GRU(2), merge_mode="ave"),
         L.Bidirectional(L.SimpleRNN(2), "mul", backward_layer=L.GRU(2, go_backwards=True)),
@@ -259,6 +355,9 @@ def attention():
     outputs += [attend(3, 2, 4, use_bias=False, output_shape=(2, 3))(x, y, key=x[:, :3])]
     outputs += attend(2, 3)(x, y, return_attention_scores=True)
     outputs += [attend(2, 2)(image, image), attend(2, 2, attention_axes=2)(image, image)]
+    z = L.Dense(4)(y)
+    outputs += [L.Attention(use_scale=True)([x, y, z]), L.Attention(True, "concat")([x, x], use_causal_mask=True)]
+    outputs += [*L.AdditiveAttention()([x, z], return_attention_scores=True), L.AdditiveAttention(use_scale=False)([x, z])]
     outputs += [L.LayerNormalization()(x), L.LayerNormalization((1, 3), center=False)(image)]
     outputs += [L.UnitNormalization()(x), L.Dot(2)([x, x]), L.Dot((2, 3))([x, image])]
     outputs += [L.Dot(1, normalize=True)([x[:, 0], x[:, 1]])]
@@ -280,6 +379,7 @@ def masks():
     merged = [L.Add()([a, b]), L.Add()([a, x]), L.Multiply()([a, a]), L.Conv1D(2, 1)(a)]
     merged += [L.Concatenate()([a, b]), L.Concatenate()([a, x]), L.Concatenate(1)([a, b])]
     merged += [L.TimeDistributed(L.Dense(2))(a), keras.Sequential([L.Dense(2), L.ReLU()])(b)]
+    merged += [L.Attention()([a, b]), L.AdditiveAttention()([x, a])]
     model = keras.Model([words, x], outputs + [L.GRU(2)(y) for y in merged])
     # Where a query sees no key, Keras 2 gives the scores a gradient although they change nothing.
     model.undifferentiated = [0] if KERAS2 else []
@@ -320,12 +420,19 @@ def tfmot_trained():
     x = keras.Input((6, 6, 2))
     y = L.ReLU()(L.BatchNormalization()(L.Conv2D(2, 3, padding="same")(x)))
     y = L.Add()([y, L.DepthwiseConv2D(3, padding="same", activation="relu")(y)])
-    y = L.Dense(3, activation="softmax")(L.Flatten()(y))
+    y = L.Activation("relu")(L.BatchNormalization()(L.Conv2D(2, 1, use_bias=False)(L.MaxPooling2D()(y))))
+    y = L.Dense(3, activation="softmax")(L.Dense(4)(L.Flatten()(y)))
     model = tfmot.quantization.keras.quantize_model(keras.Model(x, y))
     model(sample(x), training=True)
     model.as_it_is = model.rounds_weights = True
-    model.saves_as = ".h5"
     return model
+
+
+@case
+def tfmot_annotated():
+    if not KERAS2:
+        return None
+    return tfmot.quantization.keras.quantize_annotate_model(keras.Sequential([keras.Input((3,)), L.Dense(4), L.ReLU(), L.Dense(2)]))
 
 
 if __name__ == "__main__":

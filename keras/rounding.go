@@ -1,0 +1,64 @@
+package keras
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/layers"
+)
+
+// follow applies a layer to each result of another.
+func (d *decoder) follow(l layers.Layer, name string, next layers.Layer) {
+	d.followers[l] = append(d.followers[l], layers.Named(name, next))
+}
+
+// A rounding puts a weight on the grid that it was trained on, once it is loaded.
+type rounding struct {
+	layer  layers.Layer
+	weight string
+	bits   int // 0 if the levels are not evenly spaced
+	round  rounder
+}
+
+// A rounder rounds the weights at one position of the last axis, and returns their step.
+type rounder func(column []float64, position int) (step float64)
+
+func roundTo(g layers.FakeQuant, column []float64) (step float64) {
+	for i, x := range column {
+		column[i] = float64(float32(g.Step) * float32(min(max(math.RoundToEven(float64(float32(x)/float32(g.Step))), float64(g.Min)), float64(g.Max))))
+	}
+	return g.Step
+}
+
+func (r rounding) apply() error {
+	variables := r.layer.Common().Variables()
+	i := slices.IndexFunc(variables, func(v *layers.Variable) bool { return v.Name == r.weight })
+	if i < 0 {
+		i = slices.IndexFunc(variables, func(v *layers.Variable) bool { return "depthwise_"+v.Name == r.weight })
+	}
+	if i < 0 {
+		return nil // as for the bias of a layer without one
+	}
+	v := variables[i]
+	values, steps := v.Values(), make([]float32, v.Shape[len(v.Shape)-1])
+	column := make([]float64, len(values)/len(steps))
+	for c := range steps {
+		for row := range column {
+			column[row] = float64(values[row*len(steps)+c])
+		}
+		steps[c] = float32(r.round(column, c))
+		for row, x := range column {
+			values[row*len(steps)+c] = float32(x)
+		}
+	}
+	if trained := &r.layer.Common().Trained; strings.HasSuffix(r.weight, "kernel") {
+		if separable := trained.Bits != 0; separable || r.bits < 2 {
+			steps = nil
+		} else if slices.Min(steps) == slices.Max(steps) {
+			steps = steps[:1]
+		}
+		*trained = layers.WeightGrid{Bits: max(r.bits, trained.Bits), Steps: steps}
+	}
+	return v.SetValues(values)
+}
