@@ -37,11 +37,7 @@ type Reshape struct {
 // Emit implements [Layer].
 func (l *Reshape) Emit(b *Builder, x *Value) *Value {
 	shape := slices.Clone(l.TargetShape)
-	if open := slices.Index(shape, -1); open >= 0 {
-		if shape[open] = 1; kernel.CheckShape(shape) == nil {
-			shape[open] = x.Size() / kernel.Size(shape)
-		}
-	}
+	kernel.FillOpen(shape, x.Size())
 	if kernel.CheckShape(shape) != nil || kernel.Size(shape) != x.Size() {
 		return b.Errorf("cannot reshape %v to %v", x.Shape, l.TargetShape)
 	}

@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/go-qat/qat/keras"
@@ -33,7 +34,7 @@ var (
 	limit   = flag.Int("samples", 1<<30, "use only the first so many samples of each split")
 	epochs  = flag.Int("epochs", 1, "how long to train")
 	bits    = flag.Int("bits", 4, "the width of weights and activations")
-	rate    = flag.Float64("rate", 1e-4, "QuantizeML's learning rate, for Adam with a cosine schedule")
+	rates   = flag.String("rates", "3e-4,1e-3", "QuantizeML's learning rates, for Adam with a cosine schedule; each gets a row")
 )
 
 // A result is one toolkit's. Seconds covers quantizing, calibrating and training.
@@ -46,9 +47,12 @@ func main() {
 	log.SetFlags(0)
 	flag.Parse()
 	fmt.Println("| Toolkit | Accuracy | Seconds | Samples/s |\n|---|---|---|---|")
-	for i, run := range []func() result{ours, theirs} {
-		r := run()
-		fmt.Printf("| %s | %.2f%% | %.1f | %.0f |\n", []string{"qat", "QuantizeML"}[i], 100*r.Accuracy, r.Seconds, float64(r.Samples**epochs)/r.Seconds)
+	row := func(name string, r result) {
+		fmt.Printf("| %s | %.2f%% | %.1f | %.0f |\n", name, 100*r.Accuracy, r.Seconds, float64(r.Samples**epochs)/r.Seconds)
+	}
+	row("`qat`", ours())
+	for rate := range strings.SplitSeq(*rates, ",") {
+		row("QuantizeML, learning rate "+rate, theirs(rate))
 	}
 }
 
@@ -77,9 +81,9 @@ func ours() result {
 	return result{must(train.Evaluate(ctx, q, set.Test))["accuracy"], seconds, set.Train.Len()}
 }
 
-func theirs() (r result) {
+func theirs(rate string) (r result) {
 	cmd := exec.Command(filepath.Join(*envs, "tf", "bin", "python"), "bench/quantizeml/train.py",
-		*model, *samples, fmt.Sprint(*limit), fmt.Sprint(*epochs), fmt.Sprint(*bits), fmt.Sprint(*rate))
+		*model, *samples, fmt.Sprint(*limit), fmt.Sprint(*epochs), fmt.Sprint(*bits), rate)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "TF_USE_LEGACY_KERAS=1", "TF_CPP_MIN_LOG_LEVEL=3"), os.Stderr
 	if err := json.Unmarshal(must(cmd.Output()), &r); err != nil {
 		log.Fatal(err)

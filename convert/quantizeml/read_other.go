@@ -121,11 +121,7 @@ func (r *reader) rearrange(v value) (_ value, err error) {
 		}
 		t = r.add(&op, like(t, shape), t)
 	}
-	if open := slices.Index(shape, -1); open >= 0 {
-		if shape[open] = 1; kernel.CheckShape(shape) == nil {
-			shape[open] = t.Size() / kernel.Size(shape)
-		}
-	}
+	kernel.FillOpen(shape, t.Size())
 	if len(shape) == 0 || kernel.CheckShape(shape) != nil || kernel.Size(shape) != t.Size() || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
 		return v, fmt.Errorf("cannot reshape %v to %v", v.shape, shape)
 	}

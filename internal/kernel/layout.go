@@ -17,6 +17,15 @@ func Size(shape []int) int {
 // MaxElements bounds one sample of a tensor, and one weight.
 const MaxElements = 1 << 28
 
+// FillOpen replaces a −1 in shape by what the other axes leave of size.
+func FillOpen(shape []int, size int) {
+	if open := slices.Index(shape, -1); open >= 0 {
+		if shape[open] = 1; CheckShape(shape) == nil {
+			shape[open] = size / Size(shape)
+		}
+	}
+}
+
 // CheckShape reports an empty axis or more than MaxElements elements.
 func CheckShape(shape []int) error {
 	n := 1

@@ -19,16 +19,35 @@ var operators = map[string]func(*reader){
 	"Relu": (*reader).clip, "Clip": (*reader).clip, "LeakyRelu": (*reader).leaky, "Elu": (*reader).elu,
 	"HardSigmoid": (*reader).hardSigmoid, "Gelu": (*reader).gelu, "Softmax": (*reader).softmax, "LogSoftmax": (*reader).softmax,
 	"Sigmoid": activation("sigmoid"), "Tanh": activation("tanh"), "HardSwish": activation("hard_silu"),
-	"Softplus": activation("softplus"), "Mish": activation("mish"), "Exp": activation("exponential"),
+	"Softplus": activation("softplus"), "Erf": (*reader).erf, "PRelu": (*reader).prelu,
+	"Mish": activation("mish"), "Exp": activation("exponential"),
 
 	"Concat": (*reader).concat, "Flatten": (*reader).flatten, "Reshape": (*reader).reshape, "Transpose": (*reader).transpose,
-	"Squeeze": (*reader).squeeze, "Unsqueeze": (*reader).unsqueeze,
+	"Squeeze": (*reader).squeeze, "Unsqueeze": (*reader).unsqueeze, "Slice": (*reader).slice, "Split": (*reader).split,
 	"Identity": (*reader).identity, "Dropout": (*reader).identity, "Cast": (*reader).cast,
-	"Constant": (*reader).constantNode, "Shape": (*reader).shape, "Gather": (*reader).gather,
+	"Constant": (*reader).constantNode, "Shape": (*reader).shape, "Gather": (*reader).gather, "ConstantOfShape": (*reader).filled,
 }
 
 func activation(name string) func(*reader) {
-	return func(r *reader) { r.define(r.apply(&layers.Activation{Activation: name}, r.tensor(0))) }
+	return func(r *reader) {
+		x := r.tensor(0)
+		y := r.apply(&layers.Activation{Activation: name}, x)
+		y.form = form{x.Tensor, name, 1, 0}
+		r.define(y)
+	}
+}
+
+func (r *reader) prelu() {
+	x, slopes := r.tensor(0), r.constant(1)
+	l := &layers.PReLU{}
+	if n := len(slopes.values); n != 1 && (n != x.shape[0] || len(slopes.shape) < len(x.shape) || slopes.shape[len(slopes.shape)-len(x.shape)] != n) {
+		r.fail("want one slope, or one for each channel of shape %v, got shape %v", x.shape, slopes.shape)
+	}
+	for axis := range len(x.shape) - min(len(slopes.values)-1, 1) {
+		l.SharedAxes = append(l.SharedAxes, axis+1)
+	}
+	r.weights[l] = [][]float32{slopes.values}
+	r.define(r.apply(l, r.layout(x, true)))
 }
 
 // setting keeps a layer from taking 0 for its default.
@@ -104,7 +123,7 @@ func (r *reader) dense() {
 		return
 	}
 	if r.int("transB", 0) == 1 {
-		w = &constant{[]int{w.shape[1], w.shape[0]}, transposed(w, 1, 0)}
+		w = &constant{shape: []int{w.shape[1], w.shape[0]}, values: transposed(w, 1, 0)}
 	}
 	last, values := len(x.shape)-1, w.values
 	if w.shape[0] != x.shape[last] {
@@ -113,7 +132,7 @@ func (r *reader) dense() {
 	}
 	if x.image != nil {
 		channels := x.image.shape[0]
-		values = transposed(&constant{[]int{channels, w.shape[0] / channels, w.shape[1]}, values}, 1, 0, 2)
+		values = transposed(&constant{shape: []int{channels, w.shape[0] / channels, w.shape[1]}, values: values}, 1, 0, 2)
 		x.Tensor = r.arrange(&layers.Flatten{}, *x.image).Tensor
 	}
 	l := &layers.Dense{Units: w.shape[1], NoBias: bias == nil}
@@ -131,11 +150,18 @@ func (r *reader) batchNorm() {
 
 func (r *reader) arithmetic() {
 	op := r.node.text(4)
-	if !r.isTensor(0) || !r.isTensor(1) {
+	switch {
+	case !r.isTensor(0) && !r.isTensor(1):
+		r.calculate(op)
+		return
+	case !r.isTensor(0) || !r.isTensor(1):
 		r.affine(op)
 		return
 	}
 	a, b := r.tensor(0), r.tensor(1)
+	if op == "Mul" && (r.gate(a, b) || r.gate(b, a)) {
+		return
+	}
 	l := map[string]layers.Layer{"Add": &layers.Add{}, "Sub": &layers.Subtract{}, "Mul": &layers.Multiply{}}[op]
 	shape, err := kernel.Broadcast(a.shape, b.shape)
 	if l == nil || err != nil {
@@ -176,5 +202,9 @@ func (r *reader) affine(op string) {
 			r.fail("cannot divide by a tensor")
 		}
 	}
-	r.define(r.apply(&layers.Rescaling{Scale: scale, Offset: offset}, x))
+	if len(scale) == 1 {
+		r.define(r.scaled(x, scale[0], offset[0]))
+	} else {
+		r.define(r.apply(&layers.Rescaling{Scale: scale, Offset: offset}, x))
+	}
 }

@@ -95,6 +95,7 @@ func (m message) int(field protowire.Number) int { return append(m.ints(field), 
 type constant struct {
 	shape  []int
 	values []float32
+	whole  bool // its type is known to be an integer
 }
 
 func (c *constant) ints() []int {
@@ -106,14 +107,18 @@ func (c *constant) ints() []int {
 }
 
 func numbers[T int | float32](shape []int, values []T) *constant {
-	c := &constant{shape, make([]float32, len(values))}
+	c := &constant{shape: shape, values: make([]float32, len(values))}
 	for i, v := range values {
 		c.values[i] = float32(v)
 	}
 	return c
 }
 
-const typeFloat = 1
+const (
+	typeFloat = 1
+	typeInt32 = 6
+	typeInt64 = 7
+)
 
 var le = binary.LittleEndian
 
@@ -127,8 +132,8 @@ type encoding struct {
 
 var encodings = map[int]encoding{
 	typeFloat: {4, 4, false, func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) }},
-	6:         {4, 5, true, func(b []byte) float32 { return float32(int32(le.Uint32(b))) }},
-	7:         {8, 7, true, func(b []byte) float32 { return float32(int64(le.Uint64(b))) }},
+	typeInt32: {4, 5, true, func(b []byte) float32 { return float32(int32(le.Uint32(b))) }},
+	typeInt64: {8, 7, true, func(b []byte) float32 { return float32(int64(le.Uint64(b))) }},
 	9:         {1, 5, true, func(b []byte) float32 { return float32(b[0]) }},
 	10:        {2, 5, true, func(b []byte) float32 { return float16.Frombits(le.Uint16(b)).Float32() }},
 	11:        {8, 10, false, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) }},
@@ -136,7 +141,7 @@ var encodings = map[int]encoding{
 
 // decodeTensor reads a TensorProto, whose data may lie in a file of dir.
 func decodeTensor(m message, dir fs.FS) (*constant, error) {
-	c := &constant{shape: m.ints(1)}
+	c := &constant{shape: m.ints(1), whole: m.int(2) == typeInt32 || m.int(2) == typeInt64}
 	e, known := encodings[m.int(2)]
 	if !known {
 		return nil, fmt.Errorf("its data type %d is not supported: want a float model", m.int(2))

@@ -129,6 +129,7 @@ type tensor struct {
 	// image is the tensor with channels last that this one flattens, or nil. A
 	// dense layer reads that, and reorders its weights.
 	image *tensor
+	form  form // if it is a simple one of another tensor, stored alike
 }
 
 func (r *reader) fail(format string, args ...any) { r.err = cmp.Or(r.err, fmt.Errorf(format, args...)) }
@@ -251,7 +252,7 @@ func (r *reader) apply(l layers.Layer, x tensor, others ...tensor) tensor {
 // arrange calls a layer that only moves elements, and keeps the node's name free.
 func (r *reader) arrange(l layers.Layer, x tensor) tensor {
 	l.Common().Name = r.unique(layers.SnakeCase(layers.Class(l)))
-	x.Tensor, x.image = layers.Call(l, x.Tensor), nil
+	x.Tensor, x.image, x.form = layers.Call(l, x.Tensor), nil, form{}
 	return x
 }
 

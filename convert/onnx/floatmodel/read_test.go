@@ -30,7 +30,7 @@ func TestPyTorchModels(t *testing.T) {
 	dir := t.TempDir()
 	oracle.Python(t, oracle.Torch, "testdata/export.py", dir)
 	oracle.Python(t, oracle.Runtimes, "testdata/run.py", dir)
-	for _, name := range []string{"resnet18", "mobilenet_v2", "mobilenet_v3", "medley"} {
+	for _, name := range []string{"resnet18", "mobilenet_v2", "mobilenet_v3", "medley", "shuffled"} {
 		t.Run(name, func(t *testing.T) {
 			opened, err := convert.Open(filepath.Join(dir, name+".onnx"))
 			if err != nil {

@@ -105,7 +105,7 @@ func (r *reader) filters() (w *constant, s slide, values []float32) {
 	if s = r.slide(w.shape[2:]); r.err != nil {
 		return nil, s, nil
 	}
-	return w, s, transposed(&constant{[]int{w.shape[0], w.shape[1], s.Taps()}, w.values}, 2, 1, 0)
+	return w, s, transposed(&constant{shape: []int{w.shape[0], w.shape[1], s.Taps()}, values: w.values}, 2, 1, 0)
 }
 
 func (r *reader) conv() {
@@ -212,16 +212,21 @@ func (r *reader) globalPool() {
 func (r *reader) padNode() {
 	x, pads := r.image(), r.list("pads", 1)
 	rank, value := len(x.shape)+1, append(r.constant(2).values, r.float("value", 0))[0]
-	if mode := r.attribute("mode").text(4); len(pads) != 2*rank || value != 0 || mode != "" && mode != "constant" || r.name(3) != "" ||
-		pads[0]|pads[1]|pads[rank]|pads[rank+1] != 0 {
-		r.fail("want zeros around the pixels, got %v of %v", pads, value)
+	if mode := r.attribute("mode").text(4); len(pads) != 2*rank || value != 0 || mode != "" && mode != "constant" || r.name(3) != "" || pads[0]|pads[rank] != 0 {
+		r.fail("want zeros around the pixels or the channels, got %v of %v", pads, value)
 		return
 	}
 	var amounts [][2]int
 	for axis := 2; axis < rank; axis++ {
 		amounts = append(amounts, [2]int{pads[axis], pads[rank+axis]})
 	}
-	r.define(r.pad(x, amounts))
+	if x = r.pad(x, amounts); pads[1]|pads[rank+1] != 0 {
+		l := layers.New("ops.Pad").(*layers.Operation)
+		l.Settings = map[string]any{"pad_width": append(slices.Repeat([]any{[]any{0.0, 0.0}}, rank-1), []any{float64(pads[1]), float64(pads[rank+1])})}
+		x = r.arrange(l, x)
+		x.shape[0] += pads[1] + pads[rank+1]
+	}
+	r.define(x)
 }
 
 // resize reads PyTorch's upsampling by whole factors.

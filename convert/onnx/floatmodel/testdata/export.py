@@ -32,13 +32,30 @@ class Medley(nn.Module):
         return scores, 1 - self.line(y.view(-1, 12, 120)).transpose(1, 2), y
 
 
+class Shuffled(nn.Module):
+    """Has what older opsets spell in several nodes, and shapes that are worked out."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, padding="same"), nn.GELU(), nn.Conv2d(8, 8, 1), nn.PReLU(8))
+        self.half_ = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.Hardswish())
+        self.down = nn.Conv2d(8, 12, 3, 2, 1)
+
+    def forward(self, x):
+        a, b = self.stem(x).chunk(2, 1)
+        x = torchvision.models.shufflenetv2.channel_shuffle(torch.cat([a, self.half_(b)], 1), 2)
+        x = self.down(x) + functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 1, 3))
+        return x.flip(3).split([5, 7], 1)
+
+
 torch.manual_seed(1)
 torch.set_num_threads(1)
-for name, model, size in (
-    ("resnet18", torchvision.models.resnet18(num_classes=10), 64),
-    ("mobilenet_v2", torchvision.models.mobilenet_v2(num_classes=10, width_mult=0.35), 64),
-    ("mobilenet_v3", torchvision.models.mobilenet_v3_small(num_classes=10), 64),
-    ("medley", Medley(), 22),
+for name, model, size, opset in (
+    ("resnet18", torchvision.models.resnet18(num_classes=10), 64, 20),
+    ("mobilenet_v2", torchvision.models.mobilenet_v2(num_classes=10, width_mult=0.35), 64, 11),
+    ("mobilenet_v3", torchvision.models.mobilenet_v3_small(num_classes=10), 64, 17),
+    ("medley", Medley(), 22, 20),
+    ("shuffled", Shuffled(), 8, 13),
 ):
     x = torch.randn(8, 3, size, size)
     for layer in model.modules():
@@ -46,5 +63,5 @@ for name, model, size in (
     with torch.no_grad():
         model(x)
     torch.onnx.export(
-        model.eval(), x, f"{sys.argv[1]}/{name}.onnx", dynamo=False, input_names=["x"], dynamic_axes={"x": [0]}
+        model.eval(), x, f"{sys.argv[1]}/{name}.onnx", dynamo=False, input_names=["x"], dynamic_axes={"x": [0]}, opset_version=opset
     )
