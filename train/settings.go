@@ -106,7 +106,7 @@ func digest(all [][]float32) string {
 func (s settings) compare(others settings, here, there string) error {
 	ours, theirs := s.byName(), others.byName()
 	for _, item := range slices.Concat(s, others) {
-		if a, b := ours[item.Name], theirs[item.Name]; a != b && !(a == "" && isUnset(b)) {
+		if a, b := ours[item.Name], theirs[item.Name]; a != b && (a != "" || !isUnset(b)) {
 			return fmt.Errorf("%s differs: %s in %s, %s in %s", item.Name, cmp.Or(a, "none"), here, cmp.Or(b, "none"), there)
 		}
 	}

@@ -133,7 +133,7 @@ func open(r io.ReaderAt, size int64, free uint64) ([]*Stored, error) {
 		arrays = append(arrays, s)
 	}
 	if len(arrays) == 0 && len(archive.File) > 0 {
-		return nil, errors.New("a zip archive, but with no NumPy arrays in it")
+		return nil, errors.New("a zip archive, but with no NumPy arrays in it; unpack images, and save a workbook as CSV")
 	}
 	return arrays, nil
 }

@@ -37,7 +37,9 @@ func openIDX(file io.ReaderAt, size int64, gzipped bool) (*npy.Stored, error) {
 	}
 	defer r.Close() //nolint:errcheck // only read
 	header, err := readIDXHeader(r)
-	if err != nil {
+	if err != nil && gzipped {
+		return nil, fmt.Errorf("not an IDX file: %w; data of any other kind must be unpacked first", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("not an IDX file: %w", err)
 	}
 	start := int64(4 + 4*len(header.Shape))
