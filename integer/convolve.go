@@ -16,66 +16,82 @@ func geometryOf(l *Layer, w Window, groups int) kernel.Geometry {
 	return kernel.Geometry{Window: w, Height: in.Height, Width: in.Width, Channels: in.Channels, Filters: l.Output.Channels(), Groups: groups}
 }
 
-func (c *Conv) compile(l *Layer) routine       { return c.convolveWide(l, c.geometry(l)) }
-func (d *Dense) compile(l *Layer) routine      { return d.convolveWide(l, d.geometry(l)) }
-func (c *Conv) codeOp(l *Layer) kernel.CodeOp  { return c.convolve(l, c.geometry(l)) }
-func (d *Dense) codeOp(l *Layer) kernel.CodeOp { return d.convolve(l, d.geometry(l)) }
-
-func (w *Weights) convolve(l *Layer, g kernel.Geometry) kernel.CodeOp {
-	r := w.requantizer(l.Inputs[0], l.Output)
-	if r == nil {
-		return nil
-	}
-	bias := make([]int32, len(w.Bias))
-	convert(bias, w.Bias)
-	return kernel.NewCodeConv(g, w.Codes, bias, *r)
+func (c *Conv) compile(l *Layer) routine  { return c.convolveWide(l, c.geometry(l)) }
+func (d *Dense) compile(l *Layer) routine { return d.convolveWide(l, d.geometry(l)) }
+func (c *Conv) codeOp(l *Layer) kernel.CodeOp {
+	return c.convolve(l.Inputs[0], l.Output, c.geometry(l))
+}
+func (d *Dense) codeOp(l *Layer) kernel.CodeOp {
+	return d.convolve(l.Inputs[0], l.Output, d.geometry(l))
 }
 
-// requantizer returns the channels' rescales in the form of the vector kernel,
-// or nil if they do not fit its 32 bits.
-func (w *Weights) requantizer(in, out *Tensor) *kernel.Requantizer {
-	if in.Type != Int8 || out.Type != Int8 || w.Channels[0].Rescale.Rounding == quantizers.Float32 {
+// convolve returns nil if the sums or their rescales do not fit the kernel's 32 bits.
+func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) kernel.CodeOp {
+	rounding := w.Channels[0].Rescale.Rounding
+	if in.Type != Int8 || out.Type != Int8 || rounding == quantizers.Float32 {
 		return nil
 	}
-	rounding, rescales := w.Channels[0].Rescale.Rounding, make([]quantizers.Rescale, len(w.Channels))
-	// The kernel shifts by 32 and then by the rest, in which it rounds. Double
-	// differs from HalfUp by a carry into those 32 bits, and on negative sums.
-	double := rounding == quantizers.Double
-	lean := !double || out.Min >= out.Zero
+	reaches := w.reaches(quantizers.Format{Zero: in.Zero, Min: math.MinInt8, Max: math.MaxInt8})
+	code := func(c, end int) int32 {
+		return out.Saturate(w.Channels[c].Rescale.Apply(int64(w.Channels[c].Factor) * (w.Bias[c] + int64(reaches[c][end]))))
+	}
+	// Double differs from HalfUp by a carry, and on negative sums. Where none of
+	// those matter, the kernel can leave out two steps.
+	lean := rounding != quantizers.Double || out.Min >= out.Zero
 	for c, channel := range w.Channels {
-		r := channel.Rescale
-		if !double {
-			spare := min(bits.LeadingZeros32(uint32(r.Multiplier))-1, 62-r.Shift)
-			r.Multiplier, r.Shift = r.Multiplier<<spare, r.Shift+spare
-		}
-		if r.Rounding != rounding {
+		bias := float64(w.Bias[c])
+		if channel.Rescale.Rounding != rounding || float64(channel.Factor)*max(-reaches[c][0]-bias, reaches[c][1]+bias) >= math.MaxInt32 {
 			return nil
 		}
-		rescales[c], lean = r, lean && r.Shift > 32
+		lean = lean && (normalized(channel.Rescale).Shift > 32 || code(c, 0) == code(c, 1))
 	}
-	k := &kernel.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}
-	leastLeft, leastShift := 1, 33
+	k, bias := kernel.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}, make([]int32, len(w.Bias))
+	for c, channel := range w.Channels {
+		// A dead channel's bias is often vast, and its code is all that matters.
+		r := kernel.Rescaling{Pre: 1, Half: code(c, 0) - out.Zero, Sign: 32}
+		if code(c, 0) != code(c, 1) {
+			bias[c] = int32(w.Bias[c])
+			r, k.Carry = rescaling(channel, lean)
+		}
+		bound := max(-reaches[c][0]-float64(bias[c]), reaches[c][1]+float64(bias[c]), 1)
+		if r.Pre < 1 || bound*float64(r.Pre) >= math.MaxInt32 {
+			return nil
+		}
+		r.Bound = int32(bound)
+		k.Channels = append(k.Channels, r)
+	}
+	return kernel.NewCodeConv(g, w.Codes, bias, k)
+}
+
+// normalized returns r with as wide a multiplier as leaves it the same.
+func normalized(r quantizers.Rescale) quantizers.Rescale {
+	if r.Rounding != quantizers.Double {
+		spare := min(bits.LeadingZeros32(uint32(r.Multiplier))-1, 62-r.Shift)
+		r.Multiplier, r.Shift = r.Multiplier<<spare, r.Shift+spare
+	}
+	return r
+}
+
+// rescaling returns a channel in the form of the kernel, which shifts by 32 and
+// then rounds the rest. Its Pre is 0 if that would overflow.
+func rescaling(c quantizers.Channel, lean bool) (k kernel.Rescaling, carry uint32) {
+	r, leastLeft, leastShift := normalized(c.Rescale), 1, 33
 	if lean {
 		leastLeft = 0
 	}
-	if double {
-		k.Carry, leastShift = 1<<(30+leastLeft), 32
+	if r.Rounding == quantizers.Double {
+		carry, leastShift = 1<<(30+leastLeft), 32
 	}
-	for c, bound := range w.bounds(quantizers.Format{Zero: in.Zero, Min: math.MinInt8, Max: math.MaxInt8}) {
-		r := rescales[c]
-		left := max(leastShift-r.Shift, leastLeft)
-		rest := r.Shift + left - 32
-		if math.Ldexp(max(bound, float64(w.Channels[c].Factor)), left) >= math.MaxInt32 {
-			return nil
-		}
-		factor := w.Channels[c].Factor
-		channel := kernel.Rescaling{Pre: factor << left, Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest), Bound: int32(bound) / factor}
-		if _, nudge := r.Offsets(); nudge != 0 && !lean {
-			channel.Sign = 31
-		}
-		k.Channels = append(k.Channels, channel)
+	left := max(leastShift-r.Shift, leastLeft)
+	rest := r.Shift + left - 32
+	k = kernel.Rescaling{Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest)}
+	if pre := int64(c.Factor) << left; pre <= math.MaxInt32 {
+		k.Pre = int32(pre)
 	}
-	return k
+	if _, nudge := r.Offsets(); nudge != 0 && !lean {
+		k.Sign = 31
+	}
+	return k, carry
 }
 
 // convolveWide accumulates in 64 bits, which 16-bit codes need.

@@ -3,8 +3,6 @@ package integer
 import (
 	"cmp"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
@@ -75,57 +73,6 @@ func (op *Add) Apply(a, b int64) int64 {
 	return op.Sum.Apply(a, b)
 }
 
-func (op *Add) compile(l *Layer) routine {
-	sum := op.linear(l)
-	if sum == nil {
-		return binary(l, op.Apply)
-	}
-	return bytewise(l, sum.Apply)
-}
-
-func (op *Add) codeOp(l *Layer) kernel.CodeOp {
-	if !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape) {
-		return nil
-	}
-	if sum := op.linear(l); sum != nil && max(sum.A, -sum.A, sum.B, -sum.B) < kernel.MaxSumFactor {
-		return sum
-	}
-	return nil
-}
-
-// linear returns a sum with one rounding that equals op on every pair of int8
-// codes, or nil if it finds none. The targets other than micro always have one.
-func (op *Add) linear(l *Layer) *kernel.CodeSum {
-	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
-	if out.Type != Int8 {
-		return nil
-	}
-	unit := math.Ldexp(op.Out.Real(), op.LeftShift)
-	ra, rb := op.A.Real()*unit, op.B.Real()*unit
-	_, exponent := math.Frexp(max(ra, rb))
-	shift := min(max(21-exponent, 1), 22)
-	sum := &kernel.CodeSum{A: int32(math.Round(math.Ldexp(ra, shift))), B: int32(math.Round(math.Ldexp(rb, shift))), Shift: int32(shift), Limits: [2]int32{out.Min, out.Max}}
-	if op.Subtract {
-		sum.B = -sum.B
-	}
-	sum.Offset = out.Zero<<shift + 1<<(shift-1) - a.Zero*sum.A - b.Zero*sum.B
-
-	var first, second, got [256]int8
-	for i := range second {
-		second[i] = int8(i)
-	}
-	for _, x := range second {
-		kernel.Fill(first[:], x)
-		sum.Apply(got[:], first[:], second[:])
-		for i, y := range second {
-			if int32(got[i]) != out.Saturate(op.Apply(int64(int32(x)-a.Zero), int64(int32(y)-b.Zero))) {
-				return nil
-			}
-		}
-	}
-	return sum
-}
-
 // bytewise applies f to int8 operands, broadcast to the output's shape.
 func bytewise(l *Layer, f func(y, a, b []int8)) routine {
 	stretch := [2]kernel.Moves{kernel.Stretch(l.Inputs[0].Shape, l.Output.Shape), kernel.Stretch(l.Inputs[1].Shape, l.Output.Shape)}
@@ -159,10 +106,7 @@ const minTabulated = 512
 func binary(l *Layer, f func(a, b int64) int64) routine {
 	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
 	if out.Type == Int8 && out.Size() >= minTabulated {
-		table := new([1 << 16]int8)
-		for i := range table {
-			table[i] = int8(out.Saturate(f(int64(int32(int8(i>>8))-a.Zero), int64(int32(int8(i))-b.Zero))))
-		}
+		table := tabulate(l, f)
 		return bytewise(l, func(y, a, b []int8) {
 			a, b = a[:len(y)], b[:len(y)]
 			for i := range y {

@@ -2,8 +2,10 @@ package integer
 
 import (
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // MaxPool takes the largest code in each window. Padding is left out.
@@ -23,21 +25,32 @@ func poolShape(l *Layer, w Window) ([]int, error) {
 func (p *MaxPool) shape(l *Layer) ([]int, error)     { return poolShape(l, p.Window) }
 func (p *AveragePool) shape(l *Layer) ([]int, error) { return poolShape(l, p.Window) }
 
-func (p *MaxPool) compile(l *Layer) routine {
-	if in, out := l.Inputs[0], l.Output; out.Type == Int8 && in.Max <= out.Max {
-		sources, taps, n := p.Sources(in.Shape[0], in.Shape[1]), p.Taps(), in.Channels()
-		return func(y []byte, x [][]byte, _ *kernel.Scratch) {
-			largest, codes := kernel.View[int8](y), kernel.View[int8](x[0])
-			kernel.Fill(largest, int8(out.Min))
-			for pixel := range len(y) / n {
-				for _, source := range sources[pixel*taps:][:taps] {
-					if source >= 0 {
-						kernel.MaxCodes(largest[pixel*n:][:n], codes[int(source)*n:])
-					}
-				}
-			}
-		}
+func (p *MaxPool) codeOp(l *Layer) kernel.CodeOp {
+	if l.Output.Type != Int8 {
+		return nil
 	}
+	return kernel.CodeMax(geometryOf(l, p.Window, l.Output.Channels()))
+}
+
+// codeOp is a depthwise convolution by ones, where no window holds padding.
+func (p *AveragePool) codeOp(l *Layer) kernel.CodeOp {
+	const mostTaps = 1 << 16
+	if p.Pad != [2][2]int{} || p.Taps() > mostTaps {
+		return nil
+	}
+	// A multiplier that is a little too large takes halves away from zero.
+	in, out, n := l.Inputs[0], *l.Output, l.Output.Channels()
+	mean := quantizers.NewRescale((1+0x1p-27)/float64(p.Taps()), 31, quantizers.HalfUp)
+	w := Weights{
+		Codes:    slices.Repeat([]int8{1}, p.Taps()*n),
+		Bias:     slices.Repeat([]int64{int64(p.Taps()) * int64(in.Zero)}, n),
+		Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Rescale: mean}}, n),
+	}
+	out.Zero = 0
+	return w.convolve(in, &out, geometryOf(l, p.Window, n))
+}
+
+func (p *MaxPool) compile(l *Layer) routine {
 	return pool(l, p.Window, math.MinInt32, func(y, x []int32) {
 		for c, code := range x {
 			y[c] = max(y[c], code)

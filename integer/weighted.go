@@ -3,7 +3,6 @@ package integer
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
@@ -131,11 +130,16 @@ func (t Type) AccumulatorBits() int { return [...]int{Int8: 32, Int16: 48, Int32
 // AccumulatorBits returns the width of the narrowest signed accumulator that
 // no input in the given format can overflow, bias and factor included.
 func (w *Weights) AccumulatorBits(in quantizers.Format) int {
-	return int(math.Ceil(math.Log2(slices.Max(w.bounds(in))))) + 1
+	bound := 1.0 // the accumulator lies in [−bound, bound)
+	for c, reach := range w.reaches(in) {
+		factor, bias := float64(w.Channels[c].Factor), float64(w.Bias[c])
+		bound = max(bound, -factor*(bias+reach[0]), factor*(bias+reach[1])+1)
+	}
+	return int(math.Ceil(math.Log2(bound))) + 1
 }
 
-// bounds returns, for each channel, a b such that its accumulator lies in [−b, b).
-func (w *Weights) bounds(in quantizers.Format) []float64 {
+// reaches returns each channel's least and greatest sum of products.
+func (w *Weights) reaches(in quantizers.Format) [][2]float64 {
 	n := len(w.Channels)
 	positive, negative := make([]int64, n), make([]int64, n)
 	for row := range len(w.Codes) / n {
@@ -145,10 +149,10 @@ func (w *Weights) bounds(in quantizers.Format) []float64 {
 		}
 	}
 	lo, hi := min(float64(in.Min)-float64(in.Zero), 0), max(float64(in.Max)-float64(in.Zero), 0)
-	bounds := make([]float64, n)
-	for c, channel := range w.Channels {
-		factor, bias, p, q := float64(channel.Factor), float64(w.Bias[c]), float64(positive[c]), float64(negative[c])
-		bounds[c] = max(1, factor*(bias+hi*p+lo*q)+1, -factor*(bias+lo*p+hi*q))
+	reaches := make([][2]float64, n)
+	for c := range reaches {
+		p, q := float64(positive[c]), float64(negative[c])
+		reaches[c] = [2]float64{lo*p + hi*q, hi*p + lo*q}
 	}
-	return bounds
+	return reaches
 }

@@ -130,3 +130,8 @@ func cover(all []run, width int) (covering []spot) {
 	}
 	return covering
 }
+
+// source returns the place in x of a tap of the window for the pixel at i and j.
+func (g Geometry) source(x Image, i, j, tap int) int {
+	return x.offset(i*g.Stride[0]+tap/g.Size[1]*g.Dilation[0]-g.Pad[0][0], j*g.Stride[1]+tap%g.Size[1]*g.Dilation[1]-g.Pad[1][0])
+}

@@ -82,8 +82,6 @@ func offsetUint8AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, 
 
 func offsetInt16AVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
-func maxCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-
 func addCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func dotAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
@@ -113,6 +111,8 @@ func copy2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 func copy1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func largest_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func add_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -240,8 +240,6 @@ func offsetUint8AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int
 
 func offsetInt16AVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
-func maxCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-
 func addCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 
 func dotAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32) float32
@@ -323,6 +321,8 @@ func copy2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 func copy1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func largest_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func add_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

@@ -2572,30 +2572,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func maxCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-// Requires: AVX, CMOV
-TEXT ·maxCodesAVX2(SB), NOSPLIT, $0-64
-	MOVQ period+40(FP), DX
-	MOVQ p0+0(FP), BX
-	MOVQ p1+8(FP), SI
-	MOVQ n+32(FP), DI
-	XORQ R8, R8
-	XORQ AX, AX
-	XORQ CX, CX
-
-loop:
-	VMOVUPS (SI)(AX*1), X0
-	VPMAXSB (BX)(AX*1), X0, X0
-	VMOVUPS X0, (BX)(AX*1)
-	ADDQ    $0x10, AX
-	ADDQ    $0x10, CX
-	CMPQ    CX, DX
-	CMOVQEQ R8, CX
-	CMPQ    AX, DI
-	JB      loop
-	VZEROUPPER
-	RET
-
 // func addCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 // Requires: AVX, AVX2, CMOV
 TEXT ·addCodesAVX2(SB), NOSPLIT, $0-64
@@ -4774,6 +4750,48 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func largest_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·largest_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	VMOVUPS Y4, Y5
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VPADDB       (R8)(DX*1), Y3, Y0
+	VPMAXUB      Y0, Y5, Y5
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	TESTB        $0x10, 104(AX)
+	JE           end3
+	VPBROADCASTD 112(AX), Y0
+	VPMINUB      Y0, Y5, Y5
+	VPBROADCASTD 116(AX), Y0
+	VPADDB       Y0, Y5, Y5
+
+end3:
+	VMOVUPS Y5, (R9)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
 // func add_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
 TEXT ·add_AVX2(SB), NOSPLIT, $0-80
@@ -4851,6 +4869,28 @@ end2:
 	VPADDB       Y0, Y3, Y3
 
 end3:
+	TESTB   $0x20, 104(AX)
+	JE      end4
+	VMOVUPS 160(SI), Y2
+	MOVQ    SI, CX
+	MOVQ    64(AX), R11
+	ADDQ    $-1, R11
+
+except:
+	VMOVUPS (R8), Y0
+	VXORPS  192(CX), Y0, Y0
+	VMOVUPS (R9), Y1
+	VXORPS  224(CX), Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VPMINUB Y2, Y0, Y0
+	VPSUBB  Y2, Y0, Y0
+	VPADDB  Y0, Y3, Y3
+	ADDQ    $+64, CX
+	ADDQ    $-1, R11
+	TESTQ   R11, R11
+	JPL     except
+
+end4:
 	VMOVUPS Y3, (R10)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
@@ -10294,30 +10334,6 @@ loop:
 	CMOVQEQ   R8, CX
 	CMPQ      AX, DI
 	JB        loop
-	VZEROUPPER
-	RET
-
-// func maxCodesAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
-// Requires: AVX, CMOV
-TEXT ·maxCodesAVX512(SB), NOSPLIT, $0-64
-	MOVQ period+40(FP), DX
-	MOVQ p0+0(FP), BX
-	MOVQ p1+8(FP), SI
-	MOVQ n+32(FP), DI
-	XORQ R8, R8
-	XORQ AX, AX
-	XORQ CX, CX
-
-loop:
-	VMOVUPS (SI)(AX*1), X0
-	VPMAXSB (BX)(AX*1), X0, X0
-	VMOVUPS X0, (BX)(AX*1)
-	ADDQ    $0x10, AX
-	ADDQ    $0x10, CX
-	CMPQ    CX, DX
-	CMOVQEQ R8, CX
-	CMPQ    AX, DI
-	JB      loop
 	VZEROUPPER
 	RET
 
@@ -21567,6 +21583,48 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func largest_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·largest_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R8
+	ADDQ    src_base+32(FP), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	VMOVUPS Z4, Z5
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VPADDB       (R8)(DX*1), Z3, Z0
+	VPMAXUB      Z0, Z5, Z5
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	TESTB        $0x10, 104(AX)
+	JE           end3
+	VPBROADCASTD 112(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 116(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+end3:
+	VMOVUPS Z5, (R9)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
 // func add_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·add_AVX512(SB), NOSPLIT, $0-80
@@ -21636,6 +21694,28 @@ end2:
 	VPADDB       Z0, Z3, Z3
 
 end3:
+	TESTB   $0x20, 104(AX)
+	JE      end4
+	VMOVUPS 320(SI), Z2
+	MOVQ    SI, CX
+	MOVQ    64(AX), R11
+	ADDQ    $-1, R11
+
+except:
+	VMOVUPS (R8), Z0
+	VXORPS  384(CX), Z0, Z0
+	VMOVUPS (R9), Z1
+	VXORPS  448(CX), Z1, Z1
+	VORPS   Z1, Z0, Z0
+	VPMINUB Z2, Z0, Z0
+	VPSUBB  Z2, Z0, Z0
+	VPADDB  Z0, Z3, Z3
+	ADDQ    $+128, CX
+	ADDQ    $-1, R11
+	TESTQ   R11, R11
+	JPL     except
+
+end4:
 	VMOVUPS Z3, (R10)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX

@@ -6512,26 +6512,6 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·maxCodesNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<0, R2, R3
-	FMOVQ 0(R3), F0
-	FMOVQ 0(R1), F1
-	WORD $0x4e216400 // smax v0.16b, v0.16b, v1.16b
-	FMOVQ F0, 0(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
 TEXT ·addCodesNEON(SB), NOSPLIT, $0-64
 	MOVD n+32(FP), R21
 	MOVD period+40(FP), R22
@@ -17935,6 +17915,49 @@ loop1:
 	TBZ $63, R3, loop1
 	RET
 
+TEXT ·largest_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R6
+	ADD R16, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	VMOV V4.B16, V5.B16
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	WORD $0x3ce368df // ldr q31, [x6, x3]
+	WORD $0x4e3f8460 // add v0.16b, v3.16b, v31.16b
+	WORD $0x6e2064a5 // umax v5.16b, v5.16b, v0.16b
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 104(R0), R14
+	TBZ $4, R14, end3
+	ADD $112, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
+	ADD $116, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
+
+end3:
+	FMOVQ F5, 0(R7)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
 TEXT ·add_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
@@ -18027,6 +18050,29 @@ end2:
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
 end3:
+	MOVW 104(R0), R14
+	TBZ $5, R14, end4
+	FMOVQ 80(R4), F2
+	MOVD R4, R2
+	MOVD 64(R0), R9
+	ADD $-1, R9
+
+except:
+	FMOVQ 0(R6), F0
+	FMOVQ 96(R2), F31
+	WORD $0x6e3f1c00 // eor v0.16b, v0.16b, v31.16b
+	FMOVQ 0(R7), F1
+	FMOVQ 112(R2), F31
+	WORD $0x6e3f1c21 // eor v1.16b, v1.16b, v31.16b
+	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x6e228400 // sub v0.16b, v0.16b, v2.16b
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	ADD $32, R2
+	ADD $-1, R9
+	TBZ $63, R9, except
+
+end4:
 	FMOVQ F3, 0(R8)
 	ADD $12, R1
 	MOVW 0(R1), R3

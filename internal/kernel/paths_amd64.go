@@ -50,7 +50,6 @@ var avx2 = path{
 	insert:           insertAVX2,
 	offsetUint8:      offsetUint8AVX2,
 	offsetInt16:      offsetInt16AVX2,
-	maxCodes:         maxCodesAVX2,
 	addCodes:         addCodesAVX2,
 	dot:              dotAVX2,
 	codes: codeKernels{
@@ -79,6 +78,7 @@ var avx2 = path{
 			copy1_AVX2,
 		},
 		widen:        widen_AVX2,
+		largest:      largest_AVX2,
 		add:          add_AVX2,
 		spread8To8:   spread8To8_AVX2,
 		spread8To16:  spread8To16_AVX2,
@@ -144,7 +144,6 @@ var avx512 = path{
 	insert:           insertAVX512,
 	offsetUint8:      offsetUint8AVX512,
 	offsetInt16:      offsetInt16AVX512,
-	maxCodes:         maxCodesAVX512,
 	addCodes:         addCodesAVX512,
 	dot:              dotAVX512,
 	codes: codeKernels{
@@ -202,6 +201,7 @@ var avx512 = path{
 			copy1_AVX512,
 		},
 		widen:        widen_AVX512,
+		largest:      largest_AVX512,
 		add:          add_AVX512,
 		spread8To8:   spread8To8_AVX512,
 		spread8To16:  spread8To16_AVX512,

@@ -62,7 +62,6 @@ var neon = path{
 	insert:           insertNEON,
 	offsetUint8:      offsetUint8NEON,
 	offsetInt16:      offsetInt16NEON,
-	maxCodes:         maxCodesNEON,
 	addCodes:         addCodesNEON,
 	dot:              dotNEON,
 	codes: codeKernels{
@@ -119,6 +118,7 @@ var neon = path{
 			copy1_NEON,
 		},
 		widen:        widen_NEON,
+		largest:      largest_NEON,
 		add:          add_NEON,
 		spread8To8:   spread8To8_NEON,
 		spread8To16:  spread8To16_NEON,
@@ -185,7 +185,6 @@ func pairBFloat16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32
 func insertNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func offsetUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func offsetInt16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func maxCodesNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func addCodesNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func dotNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
 func product8x1_Int16_NEON(c *byte, dst, src, constants []byte)
@@ -226,6 +225,7 @@ func copy4_NEON(c *byte, dst, src, constants []byte)
 func copy2_NEON(c *byte, dst, src, constants []byte)
 func copy1_NEON(c *byte, dst, src, constants []byte)
 func widen_NEON(c *byte, dst, src, constants []byte)
+func largest_NEON(c *byte, dst, src, constants []byte)
 func add_NEON(c *byte, dst, src, constants []byte)
 func spread8To8_NEON(c *byte, dst, src, constants []byte)
 func spread8To16_NEON(c *byte, dst, src, constants []byte)

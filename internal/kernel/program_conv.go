@@ -29,12 +29,12 @@ func NewCodeConv(g Geometry, weights []int8, bias []int32, r Requantizer) *CodeC
 
 // Frame implements [CodeOp].
 func (c *CodeConv) Frame() Frame {
+	if c.depthwise() {
+		return c.flatFrame()
+	}
 	f := Frame{pad: c.Pad}
-	switch out := c.output(); {
-	case c.depthwise() && c.Stride[1] > 1 && out[1] > 1 && c.Channels%active.codes.bytes() != 0:
-		f.split = c.Stride[1]
-	case c.minimal():
-		for axis, n := range out {
+	if c.minimal() {
+		for axis, n := range c.output() {
 			f.pad[axis][1] += roundUp(n, 4) - n
 		}
 	}
@@ -45,8 +45,15 @@ func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
 	if c.depthwise() {
 		return c.emitDepthwise(p, y, x[0])
 	}
-	if w := c.chooseWinograd(p, x[0]); w != nil {
-		return w.emit(y, x[0])
+	var fastest *winograd
+	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, p.word.elements()) * ceilDiv(c.Filters, p.lanes)
+	for _, w := range c.winograds(p, x[0]) {
+		if w.time < least {
+			fastest, least = w, w.time
+		}
+	}
+	if fastest != nil {
+		return fastest.emit(y, x[0])
 	}
 	return c.emitProduct(p, y, x[0])
 }
@@ -54,11 +61,6 @@ func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
 // start returns what a filter's sum must start from to make up for x's zero.
 func (c *CodeConv) start(filter int, x Image) int32 {
 	return c.bias[filter] - (x.Zero+x.lift)*c.totals[filter]
-}
-
-// source returns the place in x of a tap of the window for the pixel at i and j.
-func (c *CodeConv) source(x Image, i, j, tap int) int {
-	return x.offset(i*c.Stride[0]+tap/c.Size[1]*c.Dilation[0]-c.Pad[0][0], j*c.Stride[1]+tap%c.Size[1]*c.Dilation[1]-c.Pad[1][0])
 }
 
 // bandBytes is how much of its images a layer goes over several times, so that

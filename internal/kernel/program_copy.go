@@ -59,61 +59,28 @@ func (p *Program) copyImage(y, x Image) {
 	p.share(x.Height, p.parts(x.Height, 4*y.bytes()/p.bytes()), func(top, bottom int) []call {
 		all := runs(spots(top, bottom, x.Width, func(i, j int) spot { return spot{src: x.offset(i, j), dst: y.offset(i, j)} }), n, spot{src: 1, dst: y.size})
 		shortest := slices.MinFunc(all, func(a, b run) int { return a.n - b.n }).n
-		routines := p.copy[:]
+		routines, width := p.copy[:], p.bytes()/y.size
 		if y.size == 2 {
 			routines = []routine{p.widen}
 		}
-		width := p.bytes() / y.size
-		for ; len(routines) > 0 && width > shortest; width /= 2 {
+		for ; len(routines) > 1 && width > shortest; width /= 2 {
 			routines = routines[1:]
 		}
-		if len(routines) == 0 {
-			routines, width = []routine{plainCopy(shortest, y.size)}, shortest
+		// Runs that are shorter still may overrun onto what is written after them.
+		vectored := len(all)
+		for end := y.offset(bottom, 0); width > shortest && vectored > 0 && (y.Frame != Frame{} || all[vectored-1].dst+width*y.size > end); {
+			vectored--
 		}
-		c := p.call(routines[0], cover(all, width), 2, 1)
-		c.lift = repeated(y.lift - x.lift)
-		return []call{c}
+		var calls []call
+		if vectored > 0 {
+			calls = append(calls, p.call(routines[0], cover(all[:vectored], width), 2, 1))
+		}
+		if vectored < len(all) {
+			calls = append(calls, p.call(plainCopy(shortest, y.size), cover(all[vectored:], shortest), 2, 1))
+		}
+		for i := range calls {
+			calls[i].lift = repeated(y.lift - x.lift)
+		}
+		return calls
 	})
-}
-
-// MaxSumFactor bounds the magnitude of A and B in a [CodeSum] that is a [CodeOp].
-const MaxSumFactor = 1 << 22
-
-// Frame implements [CodeOp].
-func (*CodeSum) Frame() Frame { return Frame{} }
-
-// emit adds two images of one shape.
-func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
-	x, factors := [2]Image(operands), [2]int32{c.A, c.B}
-	for i, m := range x {
-		if pitch := max(x[0].pitch, x[1].pitch); m.pitch != pitch {
-			var release func()
-			x[i], release = p.staged(m, Frame{}, pitch, 1)
-			defer release()
-		}
-	}
-	if x[0].at > x[1].at { // a routine cannot reach back from its source
-		slices.Reverse(x[:])
-		slices.Reverse(factors[:])
-	}
-	y = p.flatOutput(y, x[0].pitch)
-
-	constants := p.constants(5 * p.bytes())
-	vector := func(i int) []byte { return constants[i*p.bytes():][:p.bytes()] }
-	Fill(View[int32](vector(0)), c.Offset-128*(c.A+c.B))
-	for i, factor := range factors {
-		for lane := range p.lanes {
-			p.setWeight(vector(1), Int16, lane, i, int16(factor&127))
-			p.setWeight(vector(2), Int16, lane, i, int16(factor>>7))
-		}
-		Fill(vector(3+i), byte(128-x[i].lift))
-	}
-	p.share(y.Height, p.parts(y.Height, 16*y.bytes()/p.bytes()), func(top, bottom int) []call {
-		pixels := spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} })
-		sum := p.call(p.add, cover(runs(pixels, y.pitch, spot{1, 1, 1}), p.bytes()), 3, 1)
-		sum.constants, sum.srcStride, sum.ending = constants, x[1].at-sum.src, saturate(0, c.Limits[0], c.Limits[1], y)
-		sum.shift = c.Shift
-		return []call{sum}
-	})
-	return y
 }

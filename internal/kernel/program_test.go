@@ -80,9 +80,25 @@ func (r trial) conv(g Geometry, x tensor) (*CodeConv, tensor) {
 
 func (r trial) sum(a, b tensor) (*CodeSum, tensor) {
 	y := tensor{r.image(a.Height, a.Width, a.Channels), make([]int8, len(a.codes))}
-	c := &CodeSum{r.between(-1<<21, 1<<21), r.between(-1<<21, 1<<21), r.between(-1<<26, 1<<26), 21, [2]int32{y.Min, y.Max}}
+	c := &CodeSum{r.between(-1<<21, 1<<21), r.between(-1<<21, 1<<21), r.between(-1<<26, 1<<26), 21, [2]int32{y.Min, y.Max}, nil}
 	c.Apply(y.codes, a.codes, b.codes)
+	for i := range y.codes {
+		pair := [2]int8{a.codes[i], b.codes[i]}
+		if i < 2 && int32(y.codes[i]) > y.Min && r.IntN(2) == 0 && (i == 0 || pair != [2]int8{a.codes[0], b.codes[0]}) {
+			c.OneLess = append(c.OneLess, pair)
+		}
+		y.codes[i] -= int8(flag(slices.Contains(c.OneLess, pair)))
+	}
 	return c, y
+}
+
+func (r trial) largest(x tensor) (CodeMax, tensor) {
+	g := r.geometry(x.Image)
+	g.Groups, g.Filters = g.Channels, g.Channels
+	y := tensor{Image: r.image(g.output()[0], g.output()[1], g.Channels)}
+	y.codes = slices.Repeat([]int8{int8(y.Min)}, g.Pixels()*g.Channels)
+	eachProduct(g, 1, func(i, _, k int) { y.codes[k] = min(max(y.codes[k], x.codes[i]), int8(y.Max)) })
+	return CodeMax(g), y
 }
 
 // geometry returns one for the image, often of a kind with routines of its own.
@@ -91,12 +107,10 @@ func (r trial) geometry(x Image) Geometry {
 		g := randomGeometry(r.Rand)
 		g.Height, g.Width, g.Channels = x.Height, x.Width, x.Channels
 		switch r.IntN(6) {
-		case 0, 1:
-			stride := 1 + r.IntN(3)/2
-			g.Window = Window{Size: [2]int{3, 3}, Stride: [2]int{stride, stride}, Dilation: Point.Dilation, Pad: g.Pad}
-			if g.Groups = 1; r.IntN(2) == 0 {
-				g.Groups, g.Filters = g.Channels, g.Channels
-			}
+		case 0, 3:
+			g.Window, g.Groups = Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: g.Pad}, 1
+		case 1:
+			g.Size[0], g.Dilation[0], g.Groups, g.Filters = 3, 1, g.Channels, g.Channels
 		case 2:
 			g.Groups, g.Filters = 1, 1<<r.IntN(9)
 		}
@@ -107,9 +121,9 @@ func (r trial) geometry(x Image) Geometry {
 }
 
 // TestProgramsEqualTheirDefinitions chains convolutions, so that each writes in
-// the frame of the next, and adds the last to a copy of itself.
+// the frame of the next, and pools the last or adds another to it.
 func TestProgramsEqualTheirDefinitions(t *testing.T) {
-	const room, guard = 1 << 17, 77 // for the input and for each result
+	const room, guard = 1 << 17, 77 // for each input and result
 	trials := 150
 	if testing.Short() {
 		trials = 30
@@ -117,7 +131,7 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		var floats, winograds [3]int
 		for range trials {
-			r := trial{rng, NewProgram(3*room, 0), rng.IntN(3) == 0}
+			r := trial{rng, NewProgram(4*room, 0), rng.IntN(3) == 0}
 			if rng.IntN(2) == 0 {
 				r.program.threads, r.program.partTime = 3, 1
 			}
@@ -138,21 +152,32 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 				continue
 			}
 			floats[flag(conv.requantizer.factors != nil)]++
-			if w := conv.chooseWinograd(r.program, x.Image); w != nil {
-				winograds[w.axes]++
-			}
 			twin := y
 			y.Image = r.program.Append(conv, y.At(room), x.Image)
 			twin.pad[rng.IntN(2)][rng.IntN(2)] = rng.IntN(2)
-			twin.Image = r.program.Append(conv, twin.Image, x.Image)
-			sum, z := r.sum(twin, y)
-			z.Image = r.program.Append(sum, z.At(2*room), twin.Image, y.Image)
-			placed = append(placed, y, z)
+			if forms := conv.winograds(r.program, x.Image); forms != nil { // even where they are slower
+				w := forms[rng.IntN(len(forms))]
+				twin.Image = w.emit(twin.Image, x.Image)
+				winograds[w.axes]++
+			} else {
+				twin.Image = r.program.Append(conv, twin.Image, x.Image)
+			}
+			var last CodeOp
+			var z tensor
+			other := tensor{y.At(3 * room), r.codes(len(y.codes), y.Min, y.Max)}
+			if rng.IntN(2) == 0 {
+				last, z = r.sum(twin, other)
+			} else if last, z = r.largest(twin); len(z.codes) > room {
+				continue
+			}
+			z.Image = r.program.Append(last, z.At(2*room), twin.Image, other.Image)
+			placed = append(placed, y, z, other)
 
 			memory := r.program.NewMemory()
-			Fill(memory[:3*room], guard)
+			Fill(memory[:4*room], guard)
 			Fill(memory[r.program.size:], guard)
 			copy(memory, View[byte](placed[0].codes))
+			copy(memory[other.at:], View[byte](other.codes))
 			for range 2 { // the second run finds what the first did to the borders
 				r.program.Run(0, r.program.Len(), memory, new(Scratch))
 			}

@@ -43,37 +43,37 @@ func (c *CodeConv) minimal() bool {
 	return c.Size == [2]int{3, 3} && c.Stride == Point.Stride && c.Dilation == Point.Dilation && c.Groups == 1 && c.Channels >= 8 && c.Filters >= 8
 }
 
-// cachedBytes is how many constants are expected to stay in the last-level cache.
-const cachedBytes = 24 << 20
+// So many constants are expected to stay in the last-level cache. A line takes
+// as long as so many vector instructions to come from there, and from memory.
+const cachedBytes, cacheTime, memoryTime = 16 << 20, 5, 25
 
-// chooseWinograd returns the fastest exact form, or nil if that is the direct one.
-func (c *CodeConv) chooseWinograd(p *Program, x Image) (best *winograd) {
+// winograds returns the forms that are exact for x, with their times.
+func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 	if !c.minimal() {
 		return nil
 	}
 	out, vectors := c.output(), ceilDiv(c.Filters, p.lanes)
 	bound := slices.MaxFunc(c.requantizer.Channels, func(a, b Rescaling) int { return int(a.Bound - b.Bound) }).Bound
-	least := c.Pixels() * ceilDiv(9*c.Channels, p.word.elements()) * vectors * tune("WIN", 100) / 100
 	// Each tile takes so many words of products, and so long to transform for
 	// each vector of its inputs and of its results.
 	try := func(w Word, axes, across, words, inputs, results int) {
-		tiles, fetch := ceilDiv(out[0], 4)*ceilDiv(out[1], across), 5
+		tiles, fetch := ceilDiv(out[0], 4)*ceilDiv(out[1], across), cacheTime
 		if p.packed+words*vectors*p.bytes() > cachedBytes {
-			fetch = 25
+			fetch = memoryTime
 		}
 		time := words*vectors*max(tiles, fetch*p.bytes()/cacheLine) + tiles*(inputs*ceilDiv(c.Channels*w.size(), p.bytes())+results*vectors)
-		if time < least && bound < 1<<(31-3*axes) {
-			best, least = &winograd{CodeConv: c, p: p, word: w, axes: axes, across: across, time: time}, time
+		if bound < 1<<(31-3*axes) {
+			forms = append(forms, &winograd{CodeConv: c, p: p, word: w, axes: axes, across: across, time: time})
 		}
-	}
-	if p.word != Int8 { // whose Int16 products are four times slower
-		try(Int16, 2, 4, 36*ceilDiv(c.Channels, 2), 120, tune("R2", 200))
 	}
 	lo, hi := x.span()
 	if p.word != Int16 && (hi-lo)*inputGain <= 128 && max(-int(slices.Min(c.weights)), int(slices.Max(c.weights)))*weightGain < 128 {
-		try(p.word, 1, 1, 6*ceilDiv(3*c.Channels, 4), 12, tune("R1", 20))
+		try(p.word, 1, 1, 6*ceilDiv(3*c.Channels, 4), 12, 20)
 	}
-	return best
+	if p.word != Int8 { // whose Int16 products are four times slower
+		try(Int16, 2, 4, 36*ceilDiv(c.Channels, 2), 120, 200)
+	}
+	return forms
 }
 
 func (w *winograd) emit(y, x Image) Image {

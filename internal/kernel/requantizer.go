@@ -36,6 +36,9 @@ func (r *Requantizer) fit() {
 	factors := make([]float32, len(r.Channels))
 	for c := range r.Channels {
 		k := &r.Channels[c]
+		if k.Multiplier == 0 && k.Bound < 1<<29 {
+			continue
+		}
 		// With 22 bits, a factor's product with magic is exact.
 		ideal := math.Ldexp(float64(k.Pre)*float64(k.Multiplier), -32-int(k.Shift))
 		above := (bits(float32(ideal)) + 3) &^ 3
@@ -52,7 +55,7 @@ func (r *Requantizer) fit() {
 // agrees reports whether the factor gives k's code for every sum. Neither ever
 // falls as the sum rises, so it is enough that they step at the same sums.
 func (r *Requantizer) agrees(k *Rescaling, factor float32) bool {
-	if k.Bound >= 1<<29 || float64(math.Float32frombits(uint32(magicBits+k.Bound)))*float64(factor) >= 1<<30 {
+	if k.Bound >= 1<<29 || k.apply(0, r.Carry) != 0 || float64(math.Float32frombits(uint32(magicBits+k.Bound)))*float64(factor) >= 1<<30 {
 		return false
 	}
 	lo, hi, offset := r.Min-r.Zero, r.Max-r.Zero, -magic*factor
@@ -91,7 +94,8 @@ func (r *Requantizer) setColumn(header []byte, column, c int, start int32) {
 	k := r.Channels[c]
 	rows := []int32{start, k.Pre, k.Multiplier, k.Half, k.Sign, k.Shift}
 	if r.factors != nil {
-		rows = append(rows[:0], start+magicBits, int32(bits(r.factors[c])), int32(bits(-magic*r.factors[c])))
+		offset := float32(k.apply(0, r.Carry)) - magic*r.factors[c]
+		rows = append(rows[:0], start+magicBits, int32(bits(r.factors[c])), int32(bits(offset)))
 	}
 	entries := View[int32](header)
 	for i, v := range rows {

@@ -17,7 +17,7 @@ type codeKernels struct {
 	gather []routine  // by width in vectors, from 1
 	copy   [3]routine // a vector, a half and a quarter
 
-	widen, add                            routine
+	widen, add, largest                   routine
 	spread8To8, spread8To16, spread16To16 routine
 }
 
@@ -98,11 +98,12 @@ type ending struct {
 
 // The flags of an [ending].
 const (
-	flagCodes = 1 << iota // store codes, and not sums
-	flagFloat             // rescale in float32
-	flagFull              // some Pre or Sign matters
-	flagZero              // add zero before saturating to an unsigned byte
-	flagTrim              // then saturate at top, and add lift
+	flagCodes  = 1 << iota // store codes, and not sums
+	flagFloat              // rescale in float32
+	flagFull               // some Pre or Sign matters
+	flagZero               // add zero before saturating to an unsigned byte
+	flagTrim               // then saturate at top, and add lift
+	flagExcept             // the count of a sum's exceptions is not 0
 )
 
 // A call runs a routine on places in a [Program]'s memory, and then again so

@@ -20,6 +20,7 @@ var plainKernels = codeKernels{
 	gather:       []routine{plainGather(1), plainGather(2), plainGather(3), plainGather(4)},
 	copy:         [3]routine{plainCopy(plainBytes, 1), plainCopy(plainBytes/2, 1), plainCopy(plainBytes/4, 1)},
 	widen:        plainCopy(plainBytes/2, 2),
+	largest:      plain(plainLargest),
 	add:          plain(plainAdd),
 	spread8To8:   plainSpread[uint8, uint8](),
 	spread8To16:  plainSpread[uint8, int16](),
@@ -139,16 +140,37 @@ func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int
 
 // plainAdd finds its second operand at a row's third offset from srcStride. Its
 // constants are a vector each of the start, the factors' low seven bits, their
-// other bits, and what makes either operand unsigned.
+// other bits, what makes either operand unsigned, and ones. Then come count
+// pairs of operands whose result is one less.
 func plainAdd(a *arguments, dst, src, constants []byte) {
 	low, high := View[int16](constants[plainBytes:]), View[int16](constants[2*plainBytes:])
 	for row := a.rows; row[0] >= 0; row = row[3:] {
 		for i := range plainBytes {
-			sum := View[int32](constants)[0]
-			for k, at := range [2]int{int(row[0]), int(row[2]) + a.srcStride} {
-				sum += int32(src[at+i]+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
+			sum, pair := View[int32](constants)[0], [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
+			for k, x := range pair {
+				sum += int32(x+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
 			}
-			dst[int(row[1])+i] = a.code(sum >> a.shift)
+			code := a.code(sum >> a.shift)
+			for k := range a.count {
+				code -= byte(flag(pair == [2]byte{constants[(6+2*k)*plainBytes], constants[(7+2*k)*plainBytes]}))
+			}
+			dst[int(row[1])+i] = code
+		}
+	}
+}
+
+// plainLargest takes the largest of the vectors at each row's depth. Its
+// constants are a vector of what makes them unsigned, and one of the least result.
+func plainLargest(a *arguments, dst, src, constants []byte) {
+	for row := a.rows; row[0] >= 0; row = row[2:] {
+		largest := [plainBytes]byte(constants[plainBytes:])
+		for _, offset := range a.depth[:len(a.depth)-1] {
+			for i, code := range src[row[0]+offset:][:plainBytes] {
+				largest[i] = max(largest[i], code+constants[0])
+			}
+		}
+		for i, y := range largest {
+			dst[int(row[1])+i] = a.code(int32(y))
 		}
 	}
 }

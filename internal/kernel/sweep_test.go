@@ -50,8 +50,7 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 				return codes[len(codes)-1]
 			}
 			p, q := whole[int8](rng, n, -128, 127), whole[int8](rng, n, -128, 127)
-			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}}).Apply(outCodes(), p, q)
-			MaxCodes(outCodes(), p)
+			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}, nil}).Apply(outCodes(), p, q)
 			rerange, row := Rerange{0.75, -20, 2, 9, true}, 1+rng.IntN(50)
 			narrow, wide := guarded[uint8](t, 3*(row+5)), guarded[int32](t, 3*(row+5))
 			rerange.Uint8(narrow, row+5, whole[uint8](rng, 3*row, 0, 255), row, new(Scratch))

@@ -64,6 +64,7 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 		list("%s,", emit(fmt.Sprint("copy", quarters), func(c *coder) { c.copy(quarters) }))
 	}
 	list("},\nwiden: %s,", emit("widen", (*coder).copyWide))
+	list("largest: %s,", emit("largest", (*coder).largest))
 	list("add: %s,", emit("add", (*coder).add))
 	for _, sizes := range [][2]int{{1, 1}, {1, 2}, {2, 2}} {
 		name := fmt.Sprintf("spread%dTo%d", 8*sizes[0], 8*sizes[1])
@@ -238,9 +239,13 @@ func (c *coder) pack(sums []vec) []vec {
 	halves := halve(pack32, sums)
 	c.when(flagZero, func() { c.eachWith(addSaturated16, halves, callZero) })
 	bytes := halve(packUnsigned16, halves)
+	c.trim(bytes)
+	return bytes
+}
+
+func (c *coder) trim(bytes []vec) {
 	c.when(flagTrim, func() {
 		c.eachWith(smallerUnsigned8, bytes, callTop)
 		c.eachWith(add8, bytes, callLift)
 	})
-	return bytes
 }

@@ -167,7 +167,49 @@ func (c *coder) add() {
 			c.dot(int16Word, sum, q[j], high)
 		}
 		c.eachWith(rightSigned, sums, callShift)
-		c.store(row(2).at(0), c.pack(sums)[0])
+		result := c.pack(sums)[0]
+		c.when(flagExcept, func() { c.except(result) })
+		c.store(row(2).at(0), result)
+	})
+}
+
+// except takes one off the result where the operands of add are a listed pair.
+func (c *coder) except(result vec) {
+	left := row(3)
+	c.load(t2, constants.at(5*c.bytes()))
+	c.set(cursor, constants)
+	c.set(left, callCount)
+	c.plus(left, -1)
+	c.label("except")
+	for i, t := range []vec{t0, t1} {
+		c.load(t, row(i).at(0))
+		c.do(xor, t, t, cursor.at((6+i)*c.bytes()))
+	}
+	c.do(or, t0, t0, t1)
+	c.do(smallerUnsigned8, t0, t0, t2)
+	c.do(sub8, t0, t0, t2)
+	c.do(add8, result, result, t0)
+	c.plus(cursor, 2*c.bytes())
+	c.plus(left, -1)
+	c.unlessNegative(left, "except")
+}
+
+func (c *coder) largest() {
+	k := c.take(3)
+	lift, least, result := k[0], k[1], k[2:]
+	c.set(constants, constantsParameter)
+	c.load(lift, constants.at(0))
+	c.load(least, constants.at(c.bytes()))
+	c.walk(entry, callRows, 2, func() {
+		c.point(row(0), srcParameter, 0)
+		c.point(row(1), dstParameter, 1)
+		c.load(result[0], least)
+		c.walk(cursor, callDepth, 1, func() {
+			c.do(add8, t0, lift, row(0).by(offset))
+			c.inPlace(largerUnsigned8, result)
+		})
+		c.trim(result)
+		c.store(row(1).at(0), result[0])
 	})
 }
 

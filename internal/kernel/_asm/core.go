@@ -112,6 +112,7 @@ const (
 	flagFull
 	flagZero
 	flagTrim
+	flagExcept
 )
 
 // A coder describes one routine.

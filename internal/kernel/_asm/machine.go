@@ -32,9 +32,8 @@ type machine interface {
 	constant(bits uint32) value
 	broadcast(m value) value
 
-	// load copies x to a new register, and load16 the first 16 bytes of m.
+	// load copies x to a new register.
 	load(x value) value
-	load16(m value) value
 	store(m, x value)
 	// storeAround is store to an aligned m, past the caches where that is faster.
 	storeAround(m, x value)
@@ -114,7 +113,7 @@ var (
 	packUnsigned16   = operation{build.VPACKUSWB, halves{sqxtun8b, sqxtun16b}}
 	add8             = operation{build.VPADDB, add16b}
 	sub8             = operation{build.VPSUBB, sub16b}
-	larger8          = operation{build.VPMAXSB, smax16b}
+	largerUnsigned8  = operation{build.VPMAXUB, umax16b}
 	smallerUnsigned8 = operation{build.VPMINUB, umin16b}
 )
 

@@ -48,7 +48,7 @@ var (
 	smin4s  = alike(0x4ea06c00, "smin", "4s", 3)
 	add8h   = alike(0x4e608400, "add", "8h", 3)
 	sqadd8h = alike(0x4e600c00, "sqadd", "8h", 3)
-	smax16b = alike(0x4e206400, "smax", "16b", 3)
+	umax16b = alike(0x6e206400, "umax", "16b", 3)
 	umin16b = alike(0x6e206c00, "umin", "16b", 3)
 	sub8h   = alike(0x6e608400, "sub", "8h", 3)
 	add16b  = alike(0x4e208400, "add", "16b", 3)

@@ -130,8 +130,7 @@ func (m *neon) load(x value) value {
 	return m.register(x)
 }
 
-func (m *neon) load16(from value) value { return m.load(from) }
-func (m *neon) store(to, x value)       { m.put(to, x, neonBytes) }
+func (m *neon) store(to, x value) { m.put(to, x, neonBytes) }
 
 // storeAround needs no hint: Arm cores notice a run of whole lines.
 func (m *neon) storeAround(to, x value) { m.store(to, x) }

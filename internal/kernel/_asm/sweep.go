@@ -163,10 +163,6 @@ var sweeps = []description{
 		dst, x, offset := s.stream(0, 2), s.stream(1, 1), s.constant(0x00800080)
 		s.loop(s.bytes()/2, func() { s.store(dst, s.apply(add16, s.apply(int8To16, x), offset)) })
 	}},
-	{"maxCodes", func(s sweep) {
-		dst, x := s.stream(0, 1), s.stream(1, 1)
-		s.loop(16, func() { s.store(dst, s.apply(larger8, s.load16(x), dst)) })
-	}},
 	{"addCodes", func(s sweep) {
 		dst, x, y, limits := s.stream(0, 1), s.stream(1, 1), s.stream(2, 1), s.fixed(3)
 		a, b, offset, shift := s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)

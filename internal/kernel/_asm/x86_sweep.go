@@ -74,12 +74,6 @@ func (*x86) store(to, x value)         { VMOVUPS(x, to) }
 
 func (*x86) storeAround(to, x value) { VMOVNTPS(x, to) }
 
-func (*x86) load16(from value) value {
-	x := XMM()
-	VMOVUPS(from, x)
-	return x
-}
-
 func (m *x86) narrow(to, x value, size int, signed bool) {
 	switch {
 	case m.isa == avx512 && size == 1:
@@ -117,9 +111,6 @@ func (m *x86) emit(instruction func(...Op), operands ...Op) value {
 
 func (m *x86) apply(op operation, operands ...value) value {
 	result := m.vector()
-	if IsXMM(operands[0]) {
-		result = XMM()
-	}
 	slices.Reverse(operands)
 	op.x86(append(operands, result)...)
 	return result

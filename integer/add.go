@@ -1,0 +1,97 @@
+package integer
+
+import (
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+)
+
+func (op *Add) compile(l *Layer) routine {
+	if sum := op.linear(l, 0); sum != nil {
+		return bytewise(l, sum.Apply)
+	}
+	return binary(l, op.Apply)
+}
+
+func (op *Add) codeOp(l *Layer) kernel.CodeOp {
+	if !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape) {
+		return nil
+	}
+	const exceptions = 32 // beyond which a table of all pairs is no slower
+	if sum := op.linear(l, exceptions); sum != nil {
+		return sum
+	}
+	return nil
+}
+
+// linear returns a sum with one rounding that equals op on every pair of int8
+// codes, with at most so many exceptions, or nil if it finds none. The targets
+// other than micro need no exception.
+func (op *Add) linear(l *Layer, exceptions int) *kernel.CodeSum {
+	out := l.Output
+	if out.Type != Int8 {
+		return nil
+	}
+	want := tabulate(l, op.Apply)
+	unit := math.Ldexp(op.Out.Real(), op.LeftShift)
+	ra, rb := op.A.Real()*unit, op.B.Real()*unit
+	if op.Subtract {
+		rb = -rb
+	}
+	_, exponent := math.Frexp(max(math.Abs(ra), math.Abs(rb)))
+	shift := min(21-exponent, 22)
+	if shift < 0 {
+		return nil
+	}
+	// Where op rounds twice, the nearest factors may miss more than their neighbours.
+	var best *kernel.CodeSum
+	for _, nudge := range [][2]int32{{0, 0}, {1, 1}, {1, -1}, {-1, 1}, {-1, -1}, {0, 1}, {1, 0}, {0, -1}, {-1, 0}} {
+		a, b := int32(math.Round(math.Ldexp(ra, shift))), int32(math.Round(math.Ldexp(rb, shift)))
+		sum := &kernel.CodeSum{A: a + nudge[0], B: b + nudge[1], Shift: int32(shift), Limits: [2]int32{out.Min, out.Max}}
+		if want.fit(sum, exceptions) {
+			best, exceptions = sum, len(sum.OneLess)-1
+		}
+		if exceptions < 0 {
+			break
+		}
+	}
+	return best
+}
+
+// A pairTable has a result for each pair of int8 codes, the first in the high byte.
+type pairTable [1 << 16]int8
+
+// tabulate returns the layer's codes by f, which works on codes less their zero points.
+func tabulate(l *Layer, f func(a, b int64) int64) *pairTable {
+	t, a, b := new(pairTable), l.Inputs[0], l.Inputs[1]
+	for i := range t {
+		t[i] = int8(l.Output.Saturate(f(int64(int32(int8(i>>8))-a.Zero), int64(int32(int8(i))-b.Zero))))
+	}
+	return t
+}
+
+// fit gives the sum the least Offset with which it is never below the table, and
+// lists where it is above. It reports whether that takes at most so many exceptions.
+func (t *pairTable) fit(sum *kernel.CodeSum, exceptions int) bool {
+	a, b := int64(sum.A), int64(sum.B)
+	product := func(i int) int64 { return int64(int8(i>>8))*a + int64(int8(i))*b }
+	room := math.MaxInt32 - 128*(max(a, -a)+max(b, -b))
+	offset := -room
+	for i, code := range t {
+		if int32(code) > sum.Limits[0] {
+			offset = max(offset, int64(code)<<sum.Shift-product(i))
+		}
+	}
+	sum.Offset = int32(offset)
+	for i, code := range t {
+		excess := min((product(i)+offset)>>sum.Shift, int64(sum.Limits[1])) - int64(code)
+		if excess > 0 {
+			sum.OneLess = append(sum.OneLess, [2]int8{int8(i >> 8), int8(i)})
+		}
+		if excess > 1 || len(sum.OneLess) > exceptions {
+			return false
+		}
+	}
+	return offset <= room
+}

@@ -1,0 +1,48 @@
+package kernel
+
+import "slices"
+
+// Frame implements [CodeOp].
+func (*CodeSum) Frame() Frame { return Frame{} }
+
+// emit adds two images of one shape.
+func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
+	x, factors := [2]Image(operands), [2]int32{c.A, c.B}
+	for i, m := range x {
+		if pitch := max(x[0].pitch, x[1].pitch); m.pitch != pitch {
+			var release func()
+			x[i], release = p.staged(m, Frame{}, pitch, 1)
+			defer release()
+		}
+	}
+	first := flag(x[0].at > x[1].at)
+	if first == 1 { // a routine cannot reach back from its source
+		slices.Reverse(x[:])
+		slices.Reverse(factors[:])
+	}
+	y = p.flatOutput(y, x[0].pitch)
+
+	constants := p.constants((6 + 2*len(c.OneLess)) * p.bytes())
+	vector := func(i int) []byte { return constants[i*p.bytes():][:p.bytes()] }
+	Fill(View[int32](vector(0)), c.Offset-128*(c.A+c.B))
+	for i, factor := range factors {
+		for lane := range p.lanes {
+			p.setWeight(vector(1), Int16, lane, i, int16(factor&127))
+			p.setWeight(vector(2), Int16, lane, i, int16(factor>>7))
+		}
+		Fill(vector(3+i), byte(128-x[i].lift))
+		for k, pair := range c.OneLess {
+			Fill(vector(6+2*k+i), byte(int32(pair[i^first])+x[i].lift))
+		}
+	}
+	Fill(vector(5), 1)
+	p.share(y.Height, p.parts(y.Height, 16*y.bytes()/p.bytes()), func(top, bottom int) []call {
+		pixels := spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} })
+		sum := p.call(p.add, cover(runs(pixels, y.pitch, spot{1, 1, 1}), p.bytes()), 3, 1)
+		sum.constants, sum.srcStride, sum.ending = constants, x[1].at-sum.src, saturate(0, c.Limits[0], c.Limits[1], y)
+		sum.shift, sum.count = c.Shift, len(c.OneLess)
+		sum.flags |= flagExcept * uint32(min(sum.count, 1))
+		return []call{sum}
+	})
+	return y
+}
