@@ -85,8 +85,8 @@ func TestCalibration(t *testing.T) {
 }
 
 func TestConfigLayerPrefersTheMostExactName(t *testing.T) {
-	c := Config{Layers: map[string]LayerConfig{"*": {2, 2}, "conv*": {WeightBits: 3}, "conv_1": {OutputBits: 5}}}
-	for name, want := range map[string]LayerConfig{"dense": {2, 2}, "conv_2": {3, 2}, "conv_1": {3, 5}} {
+	c := Config{Layers: map[string]LayerConfig{"*": {WeightBits: 2, OutputBits: 2}, "conv*": {WeightBits: 3}, "conv_1": {OutputBits: 5}}}
+	for name, want := range map[string]LayerConfig{"dense": {WeightBits: 2, OutputBits: 2}, "conv_2": {WeightBits: 3, OutputBits: 2}, "conv_1": {WeightBits: 3, OutputBits: 5}} {
 		if got := c.Layer(name); got != want {
 			t.Errorf("%s: got %v, want %v", name, got, want)
 		}

@@ -95,9 +95,10 @@ func (r *Report) remedies() []Advice {
 
 // forLayer returns the advice to set one of a layer's widths.
 func forLayer(change, name string, widths quantizers.LayerConfig, c quantizers.Config) Advice {
-	old := c.Layers[name]
+	layer := c.Layers[name]
 	c.Layers = maps.Collect(maps.All(c.Layers))
-	c.Layers[name] = quantizers.LayerConfig{WeightBits: cmp.Or(widths.WeightBits, old.WeightBits), OutputBits: cmp.Or(widths.OutputBits, old.OutputBits)}
+	layer.WeightBits, layer.OutputBits = cmp.Or(widths.WeightBits, layer.WeightBits), cmp.Or(widths.OutputBits, layer.OutputBits)
+	c.Layers[name] = layer
 	text, _ := json.Marshal(quantizers.Config{Layers: c.Layers}) // it holds only strings and numbers
 	return Advice{Change: fmt.Sprintf(change, name), How: "--config FILE, holding " + string(text), Config: &c}
 }
