@@ -206,7 +206,7 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 // emulated returns the device's own program, if the model was read from one.
 func emulated(m *integer.Model) *integer.Emulated {
 	for _, l := range m.Layers {
-		if program, ok := l.Op.(*integer.Emulated); ok {
+		if program, ok := l.Op.(*integer.Emulated); ok && program.File != nil {
 			return program
 		}
 	}

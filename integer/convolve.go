@@ -93,30 +93,3 @@ func rescaling(c quantizers.Channel, lean bool) (k kernel.Rescaling, carry uint3
 	}
 	return k, carry
 }
-
-// convolveWide accumulates in 64 bits, which 16-bit codes need.
-func (w *Weights) convolveWide(l *Layer, g kernel.Geometry) routine {
-	in, out := l.Inputs[0], l.Output
-	sources, taps, n := g.Sources(g.Height, g.Width), g.Taps(), g.Filters
-	depth, filters := g.Channels/g.Groups, n/g.Groups
-	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
-		sums := kernel.Borrow[int64](s, n)
-		for pixel := range len(y) / n {
-			copy(sums, w.Bias)
-			for tap, source := range sources[pixel*taps:][:taps] {
-				if source < 0 {
-					continue
-				}
-				for i, code := range x[0][int(source)*in.Channels():][:in.Channels()] {
-					first := i / depth * filters
-					for c, weight := range w.Codes[(tap*depth+i%depth)*n+first:][:filters] {
-						sums[first+c] += int64(code-in.Zero) * int64(weight)
-					}
-				}
-			}
-			for c, channel := range w.Channels {
-				y[pixel*n+c] = out.Saturate(channel.Rescale.Apply(int64(channel.Factor) * sums[c]))
-			}
-		}
-	})
-}

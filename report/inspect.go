@@ -80,7 +80,7 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 	in := &Inspection{Name: m.Name, Target: m.Target, Inputs: ports(m.Inputs), Outputs: ports(m.Outputs), Flash: flash, RAM: ram}
 	for _, l := range m.Layers {
 		if program, ok := l.Op.(*integer.Emulated); ok {
-			in.Emulated, in.Layers = true, append(in.Layers, stepCosts(program)...)
+			in.Emulated, in.Layers = program.File != nil, append(in.Layers, stepCosts(program)...)
 			continue
 		}
 		row := costOf(l)

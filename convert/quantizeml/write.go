@@ -51,6 +51,7 @@ type writer struct {
 	scaled         map[*integer.Tensor]bool // those that are a QFloat
 	layers         map[string]*qmlfile.Layer
 	notes          []string
+	noted          map[string]bool
 }
 
 type config = map[string]any
@@ -67,7 +68,7 @@ func translate(m *integer.Model) (*writer, error) {
 	}
 	w := &writer{
 		model: m, names: map[*integer.Tensor]string{}, readers: map[*integer.Tensor][]*integer.Layer{},
-		scaled: map[*integer.Tensor]bool{}, layers: map[string]*qmlfile.Layer{},
+		scaled: map[*integer.Tensor]bool{}, layers: map[string]*qmlfile.Layer{}, noted: map[string]bool{},
 	}
 	w.file.Name = w.unique(cmp.Or(m.Name, "model"))
 	for _, l := range m.Layers {
@@ -103,7 +104,9 @@ func translate(m *integer.Model) (*writer, error) {
 }
 
 func (w *writer) notef(format string, args ...any) {
-	w.notes = append(w.notes, fmt.Sprintf("layer %q: ", w.Name)+fmt.Sprintf(format, args...))
+	if note := fmt.Sprintf("layer %q: ", w.Name) + fmt.Sprintf(format, args...); !w.noted[note] {
+		w.notes, w.noted[note] = append(w.notes, note), true
+	}
 }
 
 var notInScope = regexp.MustCompile(`^[^A-Za-z0-9]|[^\w-]`)
