@@ -210,7 +210,9 @@ func TestDeployedTrainingFollowsTheEngine(t *testing.T) {
 	for _, target := range []string{"portable", "fixedpoint", "micro", "k210"} {
 		x := layers.Input(6, 6, 3)
 		y := layers.Chain(x, conv("first", 8), &layers.BatchNormalization{}, &layers.ReLU{})
-		m := single(x, layers.Chain(layers.Call(&layers.Add{}, y, layers.Call(conv("branch", 8), y)), &layers.ReLU{}, conv("last", 4)))
+		m := single(x, layers.Chain(layers.Call(&layers.Add{}, y, layers.Call(conv("branch", 8), y)), &layers.ReLU{},
+			&layers.Conv2DTranspose{Filters: 3, KernelSize: []int{3}, Strides: []int{2}}, &layers.BatchNormalization{}, &layers.ReLU{},
+			&layers.DepthwiseConv2D{KernelSize: []int{2}, DepthMultiplier: 2}, conv("last", 4)))
 		q := calibrated(t, m, quantizers.Config{Target: target, WeightBits: 3, ActivationBits: 3})
 		program := must(graph.Compile(q.Plan(), graph.Options{Batch: samples}))
 		program.Deployed = true

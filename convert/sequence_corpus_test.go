@@ -116,19 +116,3 @@ func TestSpokenDigitsAtEightBits(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkSequenceStep(b *testing.B) {
-	for name := range digitModels {
-		m := digitModel(name)
-		for kind, model := range map[string]*layers.Model{"float": m, "8 bits": must(layers.Quantize(m, quantizers.Config{}))} {
-			b.Run(name+"/"+kind, func(b *testing.B) {
-				step := must(train.Stepper(b.Context(), model, 32))
-				for b.Loop() {
-					if err := step(); err != nil {
-						b.Fatal(err)
-					}
-				}
-			})
-		}
-	}
-}

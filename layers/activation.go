@@ -50,8 +50,8 @@ func (b *Builder) activate(activation Nonlinearity, x *Value) *Value {
 		return b.Call("activation", l, x)
 	}
 	name, _ := activation.(string)
-	if c, ok := curves[name]; ok {
-		return b.curve(name, c, x)
+	if f, ok := activationFunction(name); ok {
+		return b.apply(f, x)
 	}
 	return b.Errorf("the activation %s is not supported", brief(activation))
 }
@@ -93,6 +93,8 @@ func (l *ReLU) Emit(b *Builder, x *Value) *Value {
 		return b.Errorf("want a max_value of at least 0, got %v", top)
 	case l.NegativeSlope == 0 && l.Threshold == 0:
 		return b.apply(graph.Clamp{Max: float32(top)}, x)
+	case l.MaxValue == 0 && l.Threshold == 0:
+		return b.apply(leaky("rectifier", l.NegativeSlope), x)
 	}
 	return b.curve("rectifier", rectifier(l.NegativeSlope, l.Threshold, top), x)
 }
@@ -105,7 +107,7 @@ type LeakyReLU struct {
 
 // Emit implements [Layer].
 func (l *LeakyReLU) Emit(b *Builder, x *Value) *Value {
-	return b.curve("leaky_relu", rectifier(l.NegativeSlope, 0, math.Inf(1)), x)
+	return b.apply(leaky("leaky_relu", l.NegativeSlope), x)
 }
 
 // ThresholdedReLU zeroes values up to Theta, by default 1.
@@ -126,7 +128,9 @@ type ELU struct {
 }
 
 // Emit implements [Layer].
-func (l *ELU) Emit(b *Builder, x *Value) *Value { return b.curve("elu", elu(l.Alpha, 1), x) }
+func (l *ELU) Emit(b *Builder, x *Value) *Value {
+	return b.apply(exponentialUnit("elu", l.Alpha, 1), x)
+}
 
 // PReLU multiplies negative values by learned slopes, one for each element of a
 // sample except along SharedAxes.

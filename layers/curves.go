@@ -12,6 +12,36 @@ type curve struct {
 	slope func(x, y float64) float64
 }
 
+// leaky returns the function that multiplies negative values by a slope.
+func leaky(name string, slope float64) graph.Function {
+	f := rectifier(slope, 0, math.Inf(1)).function(name)
+	f.Sweep = graph.Leaky(float32(slope))
+	return f
+}
+
+// exponentialUnit returns an ELU.
+func exponentialUnit(name string, alpha, scale float64) graph.Function {
+	f := elu(alpha, scale).function(name)
+	f.Sweep = graph.Exponential(float32(scale), float32(scale*alpha))
+	return f
+}
+
+// activationFunction returns one of the activations that are no clamp and no softmax.
+func activationFunction(name string) (graph.Function, bool) {
+	switch name {
+	case "leaky_relu":
+		return leaky(name, 0.2), true
+	case "elu", "celu":
+		return exponentialUnit(name, 1, 1), true
+	case "selu":
+		return exponentialUnit(name, seluAlpha, seluScale), true
+	}
+	c, ok := curves[name]
+	return c.function(name), ok
+}
+
+const seluAlpha, seluScale = 1.6732632423543772, 1.0507009873554805
+
 func (b *Builder) curve(name string, c curve, x *Value) *Value {
 	return b.apply(c.function(name), x)
 }
@@ -24,16 +54,12 @@ func (c curve) function(name string) graph.Function {
 	}
 }
 
-// curves holds the activations that are no clamp and no softmax.
+// curves holds those activations that have no setting.
 var curves = map[string]curve{
 	"sigmoid":         {sigmoid, func(_, y float64) float64 { return y * (1 - y) }},
 	"tanh":            {math.Tanh, func(_, y float64) float64 { return 1 - y*y }},
 	"exponential":     {math.Exp, func(_, y float64) float64 { return y }},
 	"softplus":        {softplus, func(x, _ float64) float64 { return sigmoid(x) }},
-	"leaky_relu":      rectifier(0.2, 0, math.Inf(1)),
-	"elu":             elu(1, 1),
-	"celu":            elu(1, 1),
-	"selu":            elu(1.6732632423543772, 1.0507009873554805),
 	"hard_sigmoid":    ramp(1.0 / 6),
 	HardSigmoidKeras2: ramp(0.2),
 	"sparse_sigmoid":  ramp(0.5),

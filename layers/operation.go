@@ -104,7 +104,7 @@ func init() {
 		"Log1p":      unary("log1p", curve{math.Log1p, func(x, _ float64) float64 { return 1 / (1 + x) }}),
 		"Sin":        unary("sin", curve{math.Sin, func(x, _ float64) float64 { return math.Cos(x) }}),
 		"Cos":        unary("cos", curve{math.Cos, func(x, _ float64) float64 { return -math.Sin(x) }}),
-		"Elu":        func(o operation, x *Value) *Value { return o.curve("elu", elu(o.number("alpha", 1), 1), x) },
+		"Elu":        func(o operation, x *Value) *Value { return o.Call("", &ELU{Alpha: max(o.number("alpha", 1), Zero)}, x) },
 		"LogSoftmax": func(o operation, x *Value) *Value {
 			return o.along(x, []int{o.axis(x, int(o.number("axis", -1)))}, o.logSoftmax)
 		},

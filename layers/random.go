@@ -55,7 +55,7 @@ type AlphaDropout GaussianDropout
 
 // Emit implements [Layer].
 func (l *AlphaDropout) Emit(b *Builder, x *Value) *Value {
-	floor := curves["selu"].f(math.Inf(-1))
+	floor := -seluAlpha * seluScale
 	gain := math.Sqrt((1 + b.odds(l.Rate)) / (1 + l.Rate*floor*floor))
 	offset := -gain * floor * l.Rate
 	return b.noise(x, graph.Jitter(func(r *rand.Rand) (float32, float32) {

@@ -176,7 +176,7 @@ func (b *Builder) reverse(x *Value) *Value { return b.slice(x, 0, x.Shape[0]-1, 
 func (b *Builder) cellFunction(activation Nonlinearity) graph.Function {
 	name, _ := activation.(string)
 	if l, ok := activation.(*LeakyReLU); ok && applyDefaults(l) == nil {
-		return rectifier(l.NegativeSlope, 0, math.Inf(1)).function("leaky_relu")
+		return leaky("leaky_relu", l.NegativeSlope)
 	}
 	switch name {
 	case "linear":
@@ -188,9 +188,9 @@ func (b *Builder) cellFunction(activation Nonlinearity) graph.Function {
 	case "swish":
 		name = "silu"
 	}
-	c, ok := curves[name]
+	f, ok := activationFunction(name)
 	if !ok {
 		b.Errorf("the activation %s is not supported in a recurrent layer", brief(activation))
 	}
-	return c.function(name)
+	return f
 }

@@ -14,7 +14,8 @@ func init() { register(&Conv1DTranspose{}, &Conv2DTranspose{}) }
 //
 // It runs as one small convolution for each position within a stride, which
 // wastes no multiply. If a batch norm follows, it runs as one convolution over
-// the input spread out with zeros, so that the batch norm folds into it.
+// the input spread out with zeros, so that the batch norm folds into it. Training
+// skips those zeros; a device multiplies them.
 type Conv2DTranspose struct {
 	Base
 	Filters             int          `keras:"filters"`
@@ -71,7 +72,9 @@ func (l *Conv2DTranspose) emit(b *Builder, x *Value, rank int) *Value {
 			gaps := w.Size[0] < w.Stride[0] || w.Size[1] < w.Stride[1] || w.Dilation != [2]int{1, 1}
 			l.spread = new(b.normalized || gaps || w.Stride[0]*w.Stride[1] > maxPhases)
 		}
+		var spread [2]int
 		if *l.spread {
+			spread = w.Stride
 			x = b.spread(x, w.Stride)
 			axes[0].stride, axes[1].stride = 1, 1
 		}
@@ -82,7 +85,7 @@ func (l *Conv2DTranspose) emit(b *Builder, x *Value, rank int) *Value {
 		for row := range axes[0].stride {
 			var columns []*Value
 			for column := range axes[1].stride {
-				columns = append(columns, b.activate(early, b.phase(x, axes, [2]int{row, column}, weights, bias)))
+				columns = append(columns, b.activate(early, b.phase(x, axes, [2]int{row, column}, spread, weights, bias)))
 			}
 			rows = append(rows, b.concat(2, columns))
 		}
@@ -132,7 +135,7 @@ func (b *Builder) spread(x *Value, stride [2]int) *Value {
 }
 
 // phase computes the outputs that lie at one position within each stride.
-func (b *Builder) phase(x *Value, axes [2]scatter, position [2]int, weights *Variable, bias *graph.Param) *Value {
+func (b *Builder) phase(x *Value, axes [2]scatter, position, spread [2]int, weights *Variable, bias *graph.Param) *Value {
 	if b.Failed() {
 		return x
 	}
@@ -163,6 +166,9 @@ func (b *Builder) phase(x *Value, axes [2]scatter, position [2]int, weights *Var
 		}
 	}
 	op.Kernel = weights.piece(fmt.Sprint(position[0], "_", position[1]), []int{op.Size[0], op.Size[1], channels, filters}, from)
+	if op.Dilation == [2]int{1, 1} && cut[0][0]+cut[1][0] == 0 && op.Pad[0][0] < op.Size[0] && op.Pad[1][0] < op.Size[1] {
+		op.Spread = spread
+	}
 	if cut[0][0]+cut[0][1] < x.Shape[0] && cut[1][0]+cut[1][1] < x.Shape[1] {
 		return b.apply(op, b.crop(x, cut))
 	}

@@ -52,8 +52,9 @@ def families() -> dict[str, tuple[tuple[int, ...], Body]]:
         "Transposed, batch norm": ((16, 16, 32), chain(L.Conv2DTranspose(32, 4, 2, **same), L.BatchNormalization(), L.ReLU())),
         "Pooling": (IMAGE, chain(L.MaxPooling2D(3, 1, "same"), L.AveragePooling2D(2), L.MaxPooling2D(2))),
         "Padding, cropping, permuting": (IMAGE, chain(L.ZeroPadding2D(2), L.Permute((2, 1, 3)), L.Cropping2D(1), L.Permute((3, 1, 2)))),
-        "UpSampling": ((16, 16, 32), chain(L.UpSampling2D(), L.UpSampling2D(interpolation="bilinear"))),
-        "Resizing": (IMAGE, L.Resizing(48, 24)),
+        "UpSampling, nearest": ((16, 16, 32), L.UpSampling2D()),
+        "UpSampling, bilinear": ((16, 16, 32), L.UpSampling2D(interpolation="bilinear")),
+        "Resizing": ((64, 64, 3), L.Resizing(48, 40)),
         "Merging": (IMAGE, merges),
         "BatchNormalization": (IMAGE, chain(L.BatchNormalization(), L.ReLU(), L.BatchNormalization(axis=1))),
         "LayerNormalization": (IMAGE, L.LayerNormalization()),
@@ -74,9 +75,9 @@ def families() -> dict[str, tuple[tuple[int, ...], Body]]:
 
 
 def build(name: str, shape: tuple[int, ...], body: Body) -> Any:
-    """Puts a small trained layer before the family, so that the gradient passes through it, and a classifier after it."""
+    """Puts a small trained layer before the family, unless it always comes first, and a classifier after it."""
     x = keras.Input(shape)
-    y = body(x if name in ("Embedding", "Augmentation") else L.Dense(shape[-1])(x))
+    y = body(x if name in ("Embedding", "Resizing", "Augmentation") else L.Dense(shape[-1])(x))
     return keras.Model(x, L.Dense(10, "softmax")(keras.ops.mean(y, tuple(range(1, len(y.shape) - 1)))))
 
 

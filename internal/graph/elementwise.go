@@ -4,47 +4,49 @@ import (
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 )
 
-func (identity) routine(*step) routine {
-	return routine{
-		forward:  func(c *call) { copy(c.y, c.x[0]) },
-		backward: func(c *call) { copy(c.dx[0], c.dy) },
-	}
-}
-
+// The rows of a softmax are short, so its passes go over many of them at once.
 func (Softmax) routine(s *step) routine {
 	n := s.block.Out.Channels()
+	ones := slices.Repeat([]float32{1}, n)
 	return routine{
 		forward: func(c *call) {
 			for at := 0; at < len(c.y); at += n {
-				Normalize(c.y[at:][:n], c.x[0][at:][:n])
+				x := c.x[0][at:][:n]
+				kernel.Combine(c.y[at:][:n], 1, x, -largest(x), ones)
+			}
+			kernel.Exp(c.y, 1, c.y)
+			for y := range slices.Chunk(c.y, n) {
+				kernel.Scale(y, 1/kernel.Dot(y, ones), y)
 			}
 		},
 		backward: func(c *call) {
+			kernel.Multiply(c.dx[0], c.y, c.dy)
 			for at := 0; at < len(c.y); at += n {
-				y, dy, dot := c.y[at:][:n], c.dy[at:][:n], float32(0)
-				for i := range y {
-					dot += y[i] * dy[i]
-				}
-				for i := range y {
-					c.dx[0][at+i] = y[i] * (dy[i] - dot)
-				}
+				dx := c.dx[0][at:][:n]
+				kernel.Combine(dx, 1, dx, -kernel.Dot(dx, ones), c.y[at:])
 			}
 		},
 	}
+}
+
+// largest compares the numbers' bits, in an order that is theirs, since that needs no branch.
+func largest(x []float32) float32 {
+	ordered := func(bits int32) int32 { return bits ^ bits>>31&math.MaxInt32 }
+	top := int32(math.MinInt32)
+	for _, bits := range kernel.View[int32](x) {
+		top = max(top, ordered(bits))
+	}
+	return math.Float32frombits(uint32(ordered(top)))
 }
 
 // Normalize sets dst to the softmax of logits, and returns log Σ exp(logits).
 func Normalize(dst, logits []float32) float64 {
-	top, sum, dst := logits[0], 0.0, dst[:len(logits)]
-	for _, x := range logits {
-		if x > top {
-			top = x
-		}
-	}
+	top, sum, dst := largest(logits), 0.0, dst[:len(logits)]
 	kernel.Ramp(dst, logits, 1, -top, unbounded.Min, unbounded.Max)
 	kernel.Exp(dst, 1, dst)
 	for _, e := range dst {
@@ -112,31 +114,24 @@ func (d Dropout) routine(s *step) routine {
 }
 
 // A broadcast stretches an operand to the shape of a result.
-type broadcast struct {
-	kernel.Moves
-	size int // of the result
-}
+type broadcast struct{ *mover }
 
 func newBroadcast(in, out []int) broadcast {
-	return broadcast{kernel.Stretch(in, out), kernel.Size(out)}
+	if kernel.Size(in) == kernel.Size(out) {
+		return broadcast{}
+	}
+	return broadcast{newMover(kernel.Stretch(in, out), kernel.Size(in))}
 }
 
-func (b broadcast) read(x []float32, c *call) []float32 {
-	if len(x) == b.size {
-		return x
-	}
-	stretched := kernel.Borrow[float32](c.Scratch, b.size)
-	kernel.Move(stretched, x, b.Moves, 0)
-	return stretched
-}
+func (b broadcast) read(x []float32, c *call) []float32 { return b.moved(x, 1, c.Scratch) }
 
 // binaryRoutine makes the routine of an op on two operands of one shape. Its gradient
 // sets the dx of operand i, and is given a and b if the op is nonlinear.
-func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32), gradient func(i int, dx, dy, a, b []float32)) routine {
+func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32, s *kernel.Scratch), gradient func(i int, dx, dy, a, b []float32)) routine {
 	in := s.block.In
 	stretch := [2]broadcast{newBroadcast(in[0].Shape, s.block.Shape), newBroadcast(in[1].Shape, s.block.Shape)}
 	return routine{
-		forward: func(c *call) { forward(c.y, stretch[0].read(c.x[0], c), stretch[1].read(c.x[1], c)) },
+		forward: func(c *call) { forward(c.y, stretch[0].read(c.x[0], c), stretch[1].read(c.x[1], c), c.Scratch) },
 		backward: func(c *call) {
 			var a, b []float32
 			if nonlinear {
@@ -148,7 +143,7 @@ func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32), gra
 				} else if dx != nil {
 					stretched := kernel.Borrow[float32](c.Scratch, len(c.dy))
 					gradient(i, stretched, c.dy, a, b)
-					moveBack(dx, stretched, stretch[i].Moves)
+					stretch[i].backward(dx, stretched)
 				}
 			}
 		},
@@ -162,31 +157,34 @@ func (op Add) routine(s *step) routine {
 		weights[1] *= -1
 	}
 	return binaryRoutine(s, false,
-		func(y, a, b []float32) { kernel.Combine(y, weights[0], a, weights[1], b) },
+		func(y, a, b []float32, _ *kernel.Scratch) { kernel.Combine(y, weights[0], a, weights[1], b) },
 		func(i int, dx, dy, _, _ []float32) { kernel.Scale(dx, weights[i], dy) })
 }
 
 func (Mul) routine(s *step) routine {
-	return binaryRoutine(s, true, kernel.Multiply,
+	return binaryRoutine(s, true,
+		func(y, a, b []float32, _ *kernel.Scratch) { kernel.Multiply(y, a, b) },
 		func(i int, dx, dy, a, b []float32) { kernel.Multiply(dx, dy, [2][]float32{b, a}[i]) })
 }
 
 func (op Extremum) routine(s *step) routine {
-	winner := func(a, b float32) int {
-		if a == b || (a < b) == op.Minimum {
-			return 0
-		}
-		return 1
+	// The first operand wins a tie, and a − b is above zero just where a is above b.
+	sign := float32(1)
+	if op.Minimum {
+		sign = -1
 	}
 	return binaryRoutine(s, true,
-		func(y, a, b []float32) {
-			for j := range y {
-				y[j] = [2]float32{a[j], b[j]}[winner(a[j], b[j])]
-			}
+		func(y, a, b []float32, c *kernel.Scratch) {
+			other := kernel.Borrow[float32](c, len(y))
+			kernel.Scale(y, sign, a)
+			kernel.Scale(other, sign, b)
+			kernel.Max(y, other)
+			kernel.Scale(y, sign, y)
 		},
 		func(i int, dx, dy, a, b []float32) {
-			for j := range dx {
-				dx[j] = [2]float32{dy[j], 0}[winner(a[j], b[j])^i]
+			kernel.Combine(dx, -sign, a, sign, b)
+			if kernel.RampGradient(dx, dy, dx, 1, 0, unbounded.Max); i == 0 {
+				kernel.Combine(dx, 1, dy, -1, dx)
 			}
 		})
 }

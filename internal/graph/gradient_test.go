@@ -33,7 +33,7 @@ func window(size, stride, dilation int, x *Value) Window {
 
 func (s *sketch) conv(x *Value, w Window, groups, filters int) *Value {
 	depth := w.Taps() * x.Channels() / groups
-	return s.Apply(Conv{w, groups, filters, s.param(depth*filters, 0, 1/math.Sqrt(float64(depth))), s.param(filters, 0, 0.3)}, x)
+	return s.Apply(Conv{w, groups, filters, s.param(depth*filters, 0, 1/math.Sqrt(float64(depth))), s.param(filters, 0, 0.3), [2]int{}}, x)
 }
 
 func (s *sketch) dense(x *Value, units int) *Value {

@@ -10,6 +10,7 @@ type convHead struct {
 	integer bool
 	inSize  int // of a unit
 
+	recast     recast
 	conv       *kernel.Conv
 	input      *kernel.InputGradient
 	weight     *kernel.WeightGradient
@@ -51,6 +52,8 @@ func newConvHead(s *step, offGrid bool) *convHead {
 			forward, h.integer = kernel.IntegerWord(), true
 		}
 	}
+	h.recast = newRecast(b)
+	g = h.recast.Geometry
 	h.conv = kernel.NewConv(g, forward, s.chunkUnits)
 	if s.dx[0] != nil {
 		h.input = kernel.NewInputGradient(g, backward, s.chunkUnits)
@@ -85,6 +88,7 @@ func (h *convHead) prepare(s *kernel.Scratch) {
 		copy(h.toHead, h.fold.Steps)
 		kernel.Scale(h.unit, inputUnit, h.fold.Steps)
 	}
+	weights = h.recast.weights.moved(weights, 1, s)
 	h.conv.Pack(weights, zero, s)
 	if h.input != nil {
 		h.input.Pack(weights, s)
@@ -96,16 +100,17 @@ func (h *convHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 	if h.integer {
 		step = h.inputFormat().Scale
 	}
-	h.conv.Forward(z, h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s), step, s)
+	h.recast.forward(h.conv, z, h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s), step, s)
 }
 
 func (h *convHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
 	lo, hi := c.lo*h.inSize, c.hi*h.inSize
+	dz = h.recast.resultGradient(dz, s)
 	if h.input != nil {
-		h.input.Run(h.dx[0].data[lo:hi], dz, s)
+		h.recast.inputGradient(h.input, h.dx[0].data[lo:hi], dz, s)
 	}
 	if h.weight != nil {
-		h.weight.Run(h.partial(c.lane), h.in[0].read(lo, hi, s), dz, !c.first, s)
+		h.recast.weightGradient(h.weight, h.partial(c.lane), h.in[0].read(lo, hi, s), dz, !c.first, s)
 	}
 }
 

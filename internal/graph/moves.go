@@ -2,29 +2,18 @@ package graph
 
 import "github.com/go-qat/qat/internal/kernel"
 
-func (Reshape) routine(s *step) routine { return identity{}.routine(s) }
-
 func (m Move) routine(s *step) routine {
-	moves := m.Moves(s.block.In[0].Shape)
-	return routine{
-		forward:  func(c *call) { kernel.Move(c.y, c.x[0], moves, 0) },
-		backward: func(c *call) { moveBack(c.dx[0], c.dy, moves) },
-	}
-}
-
-// moveBack sets dx to the gradient of [kernel.Move].
-func moveBack(dx, dy []float32, m kernel.Moves) {
-	clear(dx)
-	for i, from := range m.From {
-		switch {
-		case from < 0:
-		case m.Run == 1:
-			dx[from] += dy[i]
-		default:
-			run := dx[from:][:m.Run]
-			kernel.Add(run, run, dy[i*m.Run:])
+	in := s.block.In[0]
+	if t, ok := m.Layout.(kernel.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
+		inverse := make([]int, len(t.Order))
+		for i, axis := range t.Order {
+			inverse[axis] = i
 		}
+		there, back := newFlipper(in.Shape, t.Order), newFlipper(s.block.Shape, inverse)
+		return routine{forward: func(c *call) { there(c.y, c.x[0]) }, backward: func(c *call) { back(c.dx[0], c.dy) }}
 	}
+	v := newMover(m.Moves(in.Shape), in.Size())
+	return routine{forward: func(c *call) { v.forward(c.y, c.x[0]) }, backward: func(c *call) { v.backward(c.dx[0], c.dy) }}
 }
 
 func (op Concat) routine(s *step) routine {

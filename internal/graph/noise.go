@@ -86,21 +86,34 @@ func (w Warp) apply(dst, src []float32, shape []int, random *rand.Rand, backward
 	m, height, width, channels := w.Draw(random), shape[0], shape[1], shape[2]
 	clear(dst)
 	centre := [2]float64{float64(height-1) / 2, float64(width-1) / 2}
-	for pixel := range height * width {
-		y, x := float64(pixel/width)-centre[0], float64(pixel%width)-centre[1]
+	for pixel, y, x := 0, 0, 0; y < height; pixel++ {
 		var at [2][2]int
-		var share [2][2]float32
-		for axis, row := range m {
-			position := row[0]*y + row[1]*x + row[2] + centre[axis]
+		var share [2]float32 // of the later neighbour
+		for axis, row := range &m {
+			position := row[0]*(float64(y)-centre[0]) + row[1]*(float64(x)-centre[1]) + row[2] + centre[axis]
 			if w.Nearest {
-				position = math.Round(position)
+				position = math.Floor(position + 0.5)
 			}
 			low := math.Floor(position)
-			at[axis] = [2]int{w.Edge(int(low), shape[axis]), w.Edge(int(low)+1, shape[axis])}
-			share[axis] = [2]float32{float32(low + 1 - position), float32(position - low)}
+			i, n := int(low), shape[axis]
+			if at[axis], share[axis] = [2]int{i, i + 1}, float32(position-low); i < 0 || i+1 >= n {
+				at[axis] = [2]int{w.Edge(i, n), w.Edge(i+1, n)}
+			}
 		}
-		for corner := range 4 {
-			row, column, weight := at[0][corner/2], at[1][corner%2], share[0][corner/2]*share[1][corner%2]
+		if x++; x == width {
+			y, x = y+1, 0
+		}
+		weights := [4]float32{(1 - share[0]) * (1 - share[1]), (1 - share[0]) * share[1], share[0] * (1 - share[1]), share[0] * share[1]}
+		if !backward && at[0][0]|at[0][1]|at[1][0]|at[1][1] >= 0 {
+			pixelAt := func(row, column int) []float32 { return src[(at[0][row]*width+at[1][column])*channels:][:channels] }
+			out, a, b, c, d := dst[pixel*channels:][:channels], pixelAt(0, 0), pixelAt(0, 1), pixelAt(1, 0), pixelAt(1, 1)
+			for i := range out {
+				out[i] = weights[0]*a[i] + weights[1]*b[i] + weights[2]*c[i] + weights[3]*d[i]
+			}
+			continue
+		}
+		for corner, weight := range weights {
+			row, column := at[0][corner/2], at[1][corner%2]
 			to, from := pixel*channels, (row*width+column)*channels
 			switch outside := min(row, column) < 0; {
 			case weight == 0 || outside && backward:

@@ -16,6 +16,9 @@ type Conv struct {
 	Window
 	Groups, Filters int
 	Kernel, Bias    *Param
+	// Spread, if set, says that only every so many rows and columns of the input,
+	// from the first, are not zero. Only those get a gradient.
+	Spread [2]int
 }
 
 // Dense multiplies the last axis by Kernel. Bias may be nil.

@@ -161,7 +161,7 @@ func (h *recurrentHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 				}
 				h.project.RunPart(t.rows, h.units, y, a, h.weights[i.Part*h.units:], h.Bias != nil, s)
 			case cell.Gate, cell.Activate:
-				h.sweeps[i.Op].forward(y, a)
+				h.sweeps[i.Op].apply(y, a, s)
 			case cell.Complement:
 				kernel.Ramp(y, a, -1, 1, unbounded.Min, unbounded.Max)
 			case cell.Add:

@@ -121,7 +121,7 @@ func (t *backTape) instruction(at, step int, s *kernel.Scratch) {
 		t.projectBack.RunPart(t.rows, t.units, t.grad(i.A, step), dy, t.flipped[i.Part*t.units*t.units:], t.has(i.A), s)
 		t.started |= 1 << i.A
 	case cell.Gate, cell.Activate:
-		t.add(i.A, step, func(dx []float32) { t.sweeps[i.Op].backward(dx, dy, t.value(i.A, step), t.value(at, step), s) })
+		t.add(i.A, step, func(dx []float32) { t.sweeps[i.Op].differentiate(dx, dy, t.value(i.A, step), t.value(at, step), s) })
 	case cell.Complement:
 		t.add(i.A, step, func(dx []float32) { kernel.Scale(dx, -1, dy) })
 	case cell.Add:

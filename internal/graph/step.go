@@ -44,6 +44,7 @@ type step struct {
 
 	units, chunkUnits, lanes int // units are samples, or the rows of a dense product
 	learns, rounds, live     bool
+	passes                   bool // its head is a passHead
 	format                   quantizers.Format
 
 	// For each channel:
@@ -139,6 +140,8 @@ func (s *step) forward() {
 	b := s.block
 	if !s.Train {
 		s.out.data = s.memory.get(s.Batch * b.Out.Size())
+	} else if s.borrows() {
+		s.out.data = s.in[0].data
 	}
 	s.live = s.BatchStatistics && b.norm().Mean != nil && !b.Norm.Mean.Frozen
 	s.each(func(c chunk, lo, hi int, scratch *kernel.Scratch) {
@@ -237,7 +240,9 @@ func (s *step) inputFormat() quantizers.Format { return s.source.Output.Format(s
 // backward takes over dy, the gradient of the block's result.
 func (s *step) backward(dy []float32) {
 	for _, dx := range s.dx {
-		if dx != nil {
+		if dx != nil && s.passes {
+			dx.data = dy
+		} else if dx != nil {
 			dx.data = s.memory.get(kernel.Size(dx.shape))
 		}
 	}
@@ -272,8 +277,9 @@ func (s *step) backward(dy []float32) {
 	if act != nil && !s.live {
 		s.collect()
 	}
-	s.head.reduce()
-	s.memory.put(dy)
+	if s.head.reduce(); !s.passes || s.dx[0] == nil {
+		s.memory.put(dy)
+	}
 }
 
 // collect turns the lanes' sums into the gradients of the bias, the norm and

@@ -6,56 +6,155 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 )
 
-// A Sweep computes a [Function] and its gradient on whole slices.
+// A Sweep computes a [Function] and its gradient on whole slices. Each may
+// overwrite spare, which is as long as the others.
 type Sweep struct {
-	forward  func(y, x []float32)
-	backward func(dx, dy, x, y []float32, s *kernel.Scratch)
+	forward  func(y, x, spare []float32)
+	backward func(dx, dy, x, y, spare []float32)
 	needsX   bool
 }
 
-// Sweeps holds Keras's activations that have vector kernels.
+// sweepElements is how many go through all of a sweep's passes together, in the cache.
+const sweepElements = 1 << 10
+
+func (w *Sweep) apply(y, x []float32, s *kernel.Scratch) {
+	defer s.Release(s.Mark())
+	spare := kernel.Borrow[float32](s, sweepElements)
+	for lo := 0; lo < len(x); lo += sweepElements {
+		hi := min(lo+sweepElements, len(x))
+		w.forward(y[lo:hi], x[lo:hi], spare[:hi-lo])
+	}
+}
+
+func (w *Sweep) differentiate(dx, dy, x, y []float32, s *kernel.Scratch) {
+	defer s.Release(s.Mark())
+	if !w.needsX {
+		x = y
+	}
+	spare := kernel.Borrow[float32](s, sweepElements)
+	for lo := 0; lo < len(y); lo += sweepElements {
+		hi := min(lo+sweepElements, len(y))
+		w.backward(dx[lo:hi], dy[lo:hi], x[lo:hi], y[lo:hi], spare[:hi-lo])
+	}
+}
+
+// logistic is a curve whose slope is a + b×y + c×y².
+func logistic(f func(y, x []float32), a, b, c float32) *Sweep {
+	return &Sweep{
+		forward:  func(y, x, _ []float32) { f(y, x) },
+		backward: func(dx, dy, _, y, _ []float32) { kernel.Quadratic(dx, dy, y, a, b, c) },
+	}
+}
+
+var (
+	sigmoid     = logistic(kernel.Sigmoid, 0, 1, -1)
+	hardSigmoid = ramp(1.0/6, 0.5, Clamp{0, 1})
+	normal      = &Sweep{
+		forward: func(y, x, _ []float32) { kernel.Normal(y, x) },
+		backward: func(dx, dy, x, _, _ []float32) {
+			kernel.Multiply(dx, x, x)
+			kernel.Exp(dx, -0.5, dx)
+			kernel.Quadratic(dx, dy, dx, 0, 1/(math.Sqrt2*math.SqrtPi), 0)
+		},
+	}
+)
+
+// Sweeps holds Keras's activations that have vector kernels and no settings.
 var Sweeps = map[string]*Sweep{
-	"sigmoid":             {kernel.Sigmoid, func(dx, dy, _, y []float32, _ *kernel.Scratch) { kernel.Quadratic(dx, dy, y, 0, 1, -1) }, false},
-	"tanh":                {kernel.Tanh, func(dx, dy, _, y []float32, _ *kernel.Scratch) { kernel.Quadratic(dx, dy, y, 1, 0, -1) }, false},
-	"hard_sigmoid":        ramp(1.0/6, 0.5, Clamp{0, 1}),
+	"sigmoid":             sigmoid,
+	"tanh":                logistic(kernel.Tanh, 1, 0, -1),
+	"hard_sigmoid":        hardSigmoid,
 	"hard_sigmoid_keras2": ramp(0.2, 0.5, Clamp{0, 1}),
 	"linear":              ramp(1, 0, unbounded),
 	"relu":                ramp(1, 0, Clamp{0, unbounded.Max}),
-	"silu": gated(kernel.Sigmoid, func(density, _, gate []float32) {
-		kernel.Quadratic(density, gate, gate, 1, -1, 0)
-	}),
-	"gelu": gated(kernel.Normal, func(density, x, _ []float32) {
-		kernel.Multiply(density, x, x)
-		kernel.Exp(density, -0.5, density)
-		kernel.Scale(density, 1/(math.Sqrt2*math.SqrtPi), density)
-	}),
+	"silu":                gated(sigmoid),
+	"hard_silu":           gated(hardSigmoid),
+	"gelu":                gated(normal),
+	"softplus": {softplus, func(dx, dy, x, _, _ []float32) {
+		kernel.Sigmoid(dx, x)
+		kernel.Multiply(dx, dx, dy)
+	}, true},
 }
 
 func ramp(slope, offset float32, c Clamp) *Sweep {
 	return &Sweep{
-		forward:  func(y, x []float32) { kernel.Ramp(y, x, slope, offset, c.Min, c.Max) },
-		backward: func(dx, dy, _, y []float32, _ *kernel.Scratch) { kernel.RampGradient(dx, dy, y, slope, c.Min, c.Max) },
+		forward:  func(y, x, _ []float32) { kernel.Ramp(y, x, slope, offset, c.Min, c.Max) },
+		backward: func(dx, dy, _, y, _ []float32) { kernel.RampGradient(dx, dy, y, slope, c.Min, c.Max) },
 	}
 }
 
-// gated is x × open(x), where density gives the slope of open.
-func gated(open func(gate, x []float32), density func(dst, x, gate []float32)) *Sweep {
+// gated is x × gate(x), for a gate that needs no spare.
+func gated(gate *Sweep) *Sweep {
 	return &Sweep{
-		forward: func(y, x []float32) {
-			open(y, x)
+		forward: func(y, x, _ []float32) {
+			gate.forward(y, x, nil)
 			kernel.Multiply(y, y, x)
 		},
-		backward: func(dx, dy, x, _ []float32, s *kernel.Scratch) {
-			defer s.Release(s.Mark())
-			gate := kernel.Borrow[float32](s, len(x))
-			open(gate, x)
-			density(dx, x, gate)
-			kernel.Multiply(dx, dx, x)
-			kernel.Add(dx, dx, gate)
+		backward: func(dx, dy, x, _, open []float32) {
+			gate.forward(open, x, nil)
+			gate.backward(dx, x, x, open, nil)
+			kernel.Add(dx, dx, open)
 			kernel.Multiply(dx, dx, dy)
 		},
 		needsX: true,
 	}
+}
+
+func positive(dst, x []float32) { kernel.Ramp(dst, x, 1, 0, 0, unbounded.Max) }
+func negative(dst, x []float32) { kernel.Ramp(dst, x, 1, 0, unbounded.Min, 0) }
+
+// Leaky returns the sweep that multiplies negative values by a slope.
+func Leaky(slope float32) *Sweep {
+	return &Sweep{
+		forward: func(y, x, below []float32) {
+			negative(below, x)
+			positive(y, x)
+			kernel.Combine(y, 1, y, slope, below)
+		},
+		backward: func(dx, dy, x, _, _ []float32) {
+			kernel.RampGradient(dx, dy, x, 1-slope, 0, unbounded.Max)
+			kernel.Combine(dx, 1, dx, slope, dy)
+		},
+		needsX: true,
+	}
+}
+
+// Exponential returns the sweep of scale × x above zero, and depth × (eˣ − 1) below.
+func Exponential(scale, depth float32) *Sweep {
+	return &Sweep{
+		forward: func(y, x, below []float32) {
+			negative(below, x)
+			kernel.Exp(below, 1, below)
+			kernel.Ramp(below, below, depth, -depth, unbounded.Min, unbounded.Max)
+			positive(y, x)
+			kernel.Combine(y, scale, y, 1, below)
+		},
+		backward: func(dx, dy, x, _, below []float32) {
+			negative(below, x)
+			kernel.Exp(below, 1, below)
+			kernel.Quadratic(below, dy, below, 0, depth, 0)
+			kernel.RampGradient(dx, dy, x, scale-depth, 0, unbounded.Max)
+			kernel.Add(dx, dx, below)
+		},
+		needsX: true,
+	}
+}
+
+// log1p holds Abramowitz and Stegun's formula 4.1.44, highest power first. It is
+// good to 3e-8 from 0 to 1.
+var log1p = [...]float32{-0.0064535442, 0.0360884937, -0.0953293897, 0.1676540711, -0.2407338084, 0.3317990258, -0.4998741238, 0.9999964239}
+
+// softplus is max(x, 0) + log(1 + exp(−|x|)).
+func softplus(y, x, t []float32) {
+	positive(y, x)
+	kernel.Combine(t, 1, x, -2, y)
+	kernel.Exp(t, 1, t)
+	kernel.Quadratic(y, t, t, log1p[2], log1p[1], log1p[0])
+	for _, c := range log1p[3:] {
+		kernel.Quadratic(y, t, y, c, 1, 0)
+	}
+	positive(t, x)
+	kernel.Add(y, y, t)
 }
 
 // sweep returns the function's vector kernels, or else plain loops.
@@ -64,12 +163,12 @@ func (f Function) sweep() *Sweep {
 		return f.Sweep
 	}
 	return &Sweep{
-		forward: func(y, x []float32) {
+		forward: func(y, x, _ []float32) {
 			for i, v := range x {
 				y[i] = f.F(v)
 			}
 		},
-		backward: func(dx, dy, x, y []float32, _ *kernel.Scratch) {
+		backward: func(dx, dy, x, y, _ []float32) {
 			for i, v := range x {
 				dx[i] = dy[i] * f.Slope(v, y[i])
 			}
@@ -81,8 +180,8 @@ func (f Function) sweep() *Sweep {
 func (f Function) routine(*step) routine {
 	sweep := f.sweep()
 	return routine{
-		forward:   func(c *call) { sweep.forward(c.y, c.x[0]) },
-		backward:  func(c *call) { sweep.backward(c.dx[0], c.dy, c.x[0], c.y, c.Scratch) },
+		forward:   func(c *call) { sweep.apply(c.y, c.x[0], c.Scratch) },
+		backward:  func(c *call) { sweep.differentiate(c.dx[0], c.dy, c.x[0], c.y, c.Scratch) },
 		nonlinear: sweep.needsX,
 	}
 }

@@ -114,8 +114,10 @@ func RampGradient(dx, dy, y []float32, a, lo, hi float32) {
 		active.rampGradient(at(dx, n), at(dy, n), at(y, n), nil, n, 0, bits(a), 0, bits(lo), bits(hi))
 	}
 	for i := n; i < len(dx); i++ {
-		if dx[i] = a * dy[i]; y[i] <= lo || y[i] >= hi {
+		if y[i] <= lo || y[i] >= hi {
 			dx[i] = 0
+		} else {
+			dx[i] = a * dy[i]
 		}
 	}
 }

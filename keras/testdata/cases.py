@@ -86,6 +86,8 @@ def transposed():
         L.Conv2DTranspose(3, 3, 2, output_padding=(1, 0)),
         L.Conv2DTranspose(3, (1, 2), 3),
         [L.Conv2DTranspose(2, 3, 2, "same"), L.BatchNormalization()],
+        [L.Conv2DTranspose(2, (4, 5), (2, 3), "same"), L.BatchNormalization()],
+        [L.Conv2DTranspose(2, (3, 2), (2, 1), output_padding=(1, 0)), L.BatchNormalization()],
         [L.Reshape((6, 4)), L.Conv1DTranspose(3, 4, 3, "same")],
     )
 
