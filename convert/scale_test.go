@@ -64,8 +64,13 @@ func stages(t *testing.T, blocks int) []stage {
 	return []stage{
 		{"save", func() error { return keras.Save(m, path) }},
 		{"load", func() (err error) { m, err = keras.Load(path); return err }},
-		{"quantize", func() (err error) { q, err = layers.Quantize(m, quantizers.Config{Target: "micro"}); return err }},
-		{"calibrate", func() error { return train.Calibrate(t.Context(), q, source) }},
+		// A model is calibrated only once, so each repetition needs a new one.
+		{"quantize and calibrate", func() (err error) {
+			if q, err = layers.Quantize(m, quantizers.Config{Target: "micro"}); err != nil {
+				return err
+			}
+			return train.Calibrate(t.Context(), q, source)
+		}},
 		{"compile", func() (err error) {
 			program, err = graph.Compile(q.Plan(), graph.Options{Batch: 2, Train: true})
 			return err
