@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
@@ -158,5 +160,15 @@ func TestTenStepsExportWithTheirAccuracy(t *testing.T) {
 	// On 500 images, the answers that ten steps change are worth about a point.
 	if t.Logf("%.1f%% in float, %.1f%% shown, %.1f%% exported", 100*float, 100*shown, 100*exported); exported != shown || shown < float-0.03 {
 		t.Error("want the accuracy that was shown, and that near float's")
+	}
+}
+
+// A ReLU's zeros lie on the pole of the root's slope, and once they are rounded on the logarithm's own.
+func TestQuantizedTrainingSurvivesPoles(t *testing.T) {
+	x := layers.Input(6, 6, 3)
+	y := layers.Chain(x, conv("conv", 3), &layers.ReLU{}, layers.New("ops.Sqrt"), &layers.Rescaling{Offset: 1e-4}, layers.New("ops.Log"))
+	set := &data.Set{Train: must(data.FromTensors([]tensor.Tensor{inputs()}, []tensor.Tensor{inputs()}))}
+	if _, err := train.Fit(t.Context(), calibrated(t, single(x, y), quantizers.Config{}), set, train.Options{Loss: "mse"}); err != nil {
+		t.Error(err)
 	}
 }

@@ -170,17 +170,24 @@ func (f Function) sweep() *Sweep {
 		},
 		backward: func(dx, dy, x, y, _ []float32) {
 			for i, v := range x {
-				dx[i] = dy[i] * f.Slope(v, y[i])
+				// Rounding can land on a pole, such as a root's at zero.
+				if dx[i] = dy[i] * f.Slope(v, y[i]); dx[i]*0 != 0 && dy[i]*0 == 0 {
+					dx[i] = 0
+				}
 			}
 		},
 		needsX: true,
 	}
 }
 
-func (f Function) routine(*step) routine {
+func (f Function) routine(s *step) routine {
 	sweep := f.sweep()
 	return routine{
-		forward:   func(c *call) { sweep.apply(c.y, c.x[0], c.Scratch) },
+		forward: func(c *call) {
+			if sweep.apply(c.y, c.x[0], c.Scratch); !s.Float && f.Sweep == nil {
+				kernel.Ramp(c.y, c.y, 1, 0, -0x1p60, 0x1p60) // a pole saturates, as in the table
+			}
+		},
 		backward:  func(c *call) { sweep.differentiate(c.dx[0], c.dy, c.x[0], c.y, c.Scratch) },
 		nonlinear: sweep.needsX,
 	}
