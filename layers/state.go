@@ -88,7 +88,7 @@ func (s TensorState) fits(b *graph.Block) error {
 	switch out, w := s.Output, s.Weights; {
 	case !slices.Equal(s.Layers, b.Layers) || !slices.Equal(s.Shape, b.Out.Shape):
 		return fmt.Errorf("it has shape %v and comes from %q, but was saved with shape %v from %q", b.Out.Shape, b.Layers, s.Shape, s.Layers)
-	case out.Bits != b.Output.Bits && (!b.MayWiden || out.Bits+b.Output.Bits != 8+16):
+	case out.Bits != b.Output.Bits && (b.OtherBits == 0 || out.Bits != b.OtherBits):
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
 	case out.Indices != b.Output.Indices:
 		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)

@@ -16,8 +16,9 @@ type Config struct {
 	// WeightBits is 1 to 8. The first and last weighted layers keep 8.
 	WeightBits int `json:"weight_bits,omitempty"`
 	// ActivationBits, 2 to 8, is the width of each tensor that feeds a weighted
-	// layer; the others, and the model's inputs and outputs, keep 8. The micro
-	// target also takes 16, which applies to every tensor.
+	// layer; the others keep 8, as do the model's inputs and outputs and a global
+	// average that feeds its last layer. The micro target also takes 16, which
+	// applies to every tensor.
 	ActivationBits int `json:"activation_bits,omitempty"`
 	// Ternary limits 2-bit weights to −1, 0 and 1.
 	Ternary bool `json:"ternary,omitempty"`

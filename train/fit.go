@@ -17,17 +17,6 @@ import (
 // then holds the weights of the last finished epoch.
 var ErrDiverged = errors.New("training diverged")
 
-const (
-	// deployedShare of a quantized model's steps, the last, run on the target's arithmetic.
-	deployedShare = 0.1
-	// statisticsBatches re-estimate the batch norms before they are folded.
-	statisticsBatches = 32
-	// With fewer than statisticsSamples, a quantized model keeps its stored statistics.
-	statisticsSamples = 32
-	// teacherSkill is the least [Predictor.Skill] at which a float model is worth imitating.
-	teacherSkill = 0.5
-)
-
 // Fit trains a model on the set's training split, and never reads the test
 // split. A quantized model is calibrated first, if it has not been.
 func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*History, error) {
@@ -122,35 +111,17 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 	return r, k.restore(r)
 }
 
-// newTeacher returns a float copy of a quantized model, or nil if there is
-// nothing to learn from one.
-func newTeacher(ctx context.Context, m *layers.Model, source data.Source, objectives []objective, o Options) (*Predictor, error) {
-	unlabelled := slices.IndexFunc(objectives, func(o objective) bool { return o.labels == absent })
-	if m.Plan().Target == nil || o.NoDistillation {
-		if unlabelled >= 0 {
-			return nil, fmt.Errorf("output %q: the data has no labels, and only a quantized model can learn from its float form", objectives[unlabelled].Name)
-		}
-		return nil, nil
-	}
-	frozen, err := m.Clone()
-	if err != nil {
-		return nil, err
-	}
-	teacher, err := floatPredictor(frozen, shardSize(o.Team, o.BatchSize))
-	if err != nil || unlabelled >= 0 {
-		return teacher, err
-	}
-	teacher.Team = o.Team
-	if skill, err := teacher.Skill(ctx, source, o.Loss); err != nil || skill < teacherSkill {
-		return nil, err
-	}
-	// Stored statistics are often stale. With the batch's own, the float model
-	// gives better answers, and the student learns half a point more.
-	teacher.program.BatchStatistics = source.Len() >= statisticsSamples
-	return teacher, nil
-}
-
 func (r *run) stepsPerEpoch() int { return (len(r.samples) + r.BatchSize - 1) / r.BatchSize }
+
+// augmentation returns that of a step. A narrow model that is fine-tuned briefly
+// underfits, so it ends on samples that lie where those it will be given do.
+func (r *run) augmentation(step int) data.Augmentation {
+	a, left := r.Augment, r.progress.Steps-step
+	if r.teacher != nil && left <= min(int(plainShare*float64(r.progress.Steps)), plainEpochs*r.stepsPerEpoch()) {
+		a.Shift = false
+	}
+	return a
+}
 
 // epoch trains to the end of the current epoch. The order of its samples follows
 // from the seed and its number alone.
@@ -202,7 +173,7 @@ func (r *run) deploy() error {
 	seen := 0
 	r.program.Noise = 0
 	for indices := range slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize) {
-		if err := r.read(indices, r.Augment, r.Seed); err != nil {
+		if err := r.read(indices, r.augmentation(r.progress.Step), r.Seed); err != nil {
 			return err
 		}
 		seen += len(indices)

@@ -32,7 +32,7 @@ func (r *run) readAhead(indices, next []int, seed uint64) error {
 		}
 		r.batch.y, a.y, r.batch.indices = a.y, r.batch.y, mine
 	} else {
-		a.time(r.batch, mine, r.Augment, seed)
+		a.time(r.batch, mine, r.augmentation(r.progress.Step), seed)
 	}
 	if err := agree(r.Team, a.err); err != nil || len(next) == 0 || a.took < slowRead {
 		return err
@@ -41,7 +41,8 @@ func (r *run) readAhead(indices, next []int, seed uint64) error {
 		a.batch = newBatch(r.batch.source, data.Buffers(r.batch.inputs, r.program.Batch), r.program.Batch)
 	}
 	a.first = &next[0]
-	a.done.Go(func() { a.time(a.batch, share(r.Team, next), r.Augment, seed) })
+	augment := r.augmentation(r.progress.Step + 1)
+	a.done.Go(func() { a.time(a.batch, share(r.Team, next), augment, seed) })
 	return nil
 }
 

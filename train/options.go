@@ -24,13 +24,14 @@ type Options struct {
 	// Loss is crossentropy, binary_crossentropy, mse, mae or huber, or Keras's
 	// name for one. The default is the model's saved loss, or else follows from
 	// its last activation and the labels.
-	Loss    string
+	Loss string
+	// Augment varies the samples. A distilled model ends on samples without shifts.
 	Augment data.Augmentation
 	Seed    uint64
 
 	// NoDistillation trains a quantized model on the labels alone. By default
-	// half of each target is the float model's answer, if that model has learned
-	// the task, and all of it if the data has no labels.
+	// it learns as much from the float model's answers, if that model has learned
+	// the task, and from them alone if the data has no labels.
 	NoDistillation bool
 	// LabelSmoothing moves so much of each class target to the other classes.
 	LabelSmoothing float64
@@ -75,7 +76,8 @@ type Progress struct {
 	History       *History // of the finished epochs, those before a resumption included
 	Epoch, Epochs int      // Epoch counts from 1
 	Step, Steps   int      // taken so far, and in all
-	// Loss is the mean over the epoch so far, without regularization.
+	// Loss is the mean over the epoch so far, by the labels if there are any, and
+	// without regularization.
 	Loss         float64
 	LearningRate float64
 	// First is set in the call before the first step. Step is then 0, unless the
@@ -138,23 +140,6 @@ func (o Options) withDefaults(m *layers.Model) (Options, error) {
 		o.Schedule = Cosine
 	}
 	return o, nil
-}
-
-// defaultRate rises as bits fall, since weights then have farther to go.
-func defaultRate(m *layers.Model) float64 {
-	if m.Plan().Target == nil {
-		return 1e-3
-	}
-	bits := 8
-	for _, b := range m.Plan().Blocks {
-		if bits = min(bits, b.Output.Bits); b.Weights != nil {
-			bits = min(bits, b.Weights.Bits)
-		}
-	}
-	if Untrained(m) {
-		bits = min(bits, 3) // the lower rates are for fine-tuning
-	}
-	return [...]float64{1: 2e-3, 2: 2e-3, 3: 1e-3, 4: 5e-4, 5: 3e-4, 6: 2e-4, 7: 1e-4, 8: 1e-4}[bits]
 }
 
 func savedOptimizer(m *layers.Model) (o Optimizer, rate float64) {

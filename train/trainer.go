@@ -19,11 +19,12 @@ type trainer struct {
 	program    *graph.Program
 	batch      *batch
 	objectives []objective
-	teacher    *Predictor // nil without distillation
+	teacher    *teacher // nil without distillation
 	targets    [][]float32
 	weights    []float32 // of the batch's samples; nil if all are 1
 	pieces     []piece
-	taken      int // steps
+	taken      int     // steps
+	loss       float64 // of the last batch
 }
 
 // A piece is the part of a variable that one thread updates.
@@ -36,13 +37,22 @@ type piece struct {
 
 const pieceSize = 1 << 14
 
-func newTrainer(m *layers.Model, source data.Source, objectives []objective, teacher *Predictor, o Options) (*trainer, error) {
-	plan := m.Plan()
+// scoresOf returns the value that each objective reads.
+func scoresOf(plan *graph.Plan, objectives []objective) []*graph.Value {
 	scores := slices.Clone(plan.Outputs)
 	for i, objective := range objectives {
 		if objective.onLogits {
 			_, scores[i] = plan.Activation(scores[i])
 		}
+	}
+	return scores
+}
+
+func newTrainer(m *layers.Model, source data.Source, objectives []objective, teacher *teacher, o Options) (*trainer, error) {
+	plan := m.Plan()
+	scores := scoresOf(plan, objectives)
+	if teacher != nil && teacher.hint != nil {
+		scores = append(scores, plan.Features())
 	}
 	rows := shardSize(o.Team, o.BatchSize)
 	program, err := graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: rows, Train: true, Seed: o.Seed})
@@ -51,7 +61,7 @@ func newTrainer(m *layers.Model, source data.Source, objectives []objective, tea
 	}
 	program.Pace = graph.OwnPace
 	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, rows), objectives: objectives, teacher: teacher}
-	for _, out := range program.Outputs {
+	for _, out := range program.Outputs[:len(objectives)] {
 		t.targets = append(t.targets, make([]float32, len(out)))
 	}
 	if o.ClassWeights != nil || o.SampleWeights != nil {
@@ -79,15 +89,10 @@ func (t *trainer) step(rate float64) (loss float64, err error) {
 		return 0, err
 	}
 	t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
-	err = t.program.Backward(rows, func(scores, grads [][]float32) {
-		for i, o := range t.objectives {
-			loss += o.measure(grads[i], scores[i], t.targets[i], t.weights)
-			kernel.Scale(grads[i], 1/float32(cmp.Or(t.program.Shard.Total, rows)), grads[i])
-		}
-	})
-	if err != nil {
+	if err := t.program.Backward(rows, t.measure); err != nil {
 		return 0, err
 	}
+	loss = t.loss
 	if t.program.Shard.Idle() {
 		loss = 0
 	}
@@ -100,6 +105,29 @@ func (t *trainer) step(rate float64) (loss float64, err error) {
 	t.update(rate, norm)
 	t.model.Constrain()
 	return loss, nil
+}
+
+// measure is the program's [graph.Loss].
+func (t *trainer) measure(scores, grads [][]float32) {
+	t.loss = 0
+	for i := range t.objectives {
+		o := &t.objectives[i]
+		if o.labels != absent {
+			t.loss += o.measure(grads[i], scores[i], t.targets[i], t.weights)
+		}
+		if t.teacher == nil {
+			continue
+		}
+		if loss := t.teacher.teach(i, o, grads[i], scores[i], t.weights); o.labels == absent {
+			t.loss += loss
+		}
+	}
+	if last := len(t.objectives); last < len(scores) {
+		t.teacher.hint.gradient(grads[last], scores[last], t.teacher.program.Outputs[last], t.weights)
+	}
+	for _, grad := range grads {
+		kernel.Scale(grad, 1/float32(cmp.Or(t.program.Shard.Total, len(t.batch.indices))), grad)
+	}
 }
 
 func (t *trainer) setTargets(rows int) error {
@@ -122,28 +150,8 @@ func (t *trainer) setTargets(rows int) error {
 	if t.teacher == nil {
 		return nil
 	}
-	// The gradient of a mean of two such losses is that of the mean target.
-	for i, x := range t.batch.x {
-		copy(t.teacher.x[i], x)
-	}
-	t.teacher.program.Shard = t.program.Shard
-	results, err := t.teacher.run(rows)
-	for i, o := range t.objectives {
-		answers, targets := o.scores(results)[:rows*o.Size()], t.targets[i][:rows*o.Size()]
-		for row := range slices.Chunk(answers, o.width) {
-			o.kind.predict(row, row)
-		}
-		if o.labels == absent {
-			copy(targets, answers)
-		} else {
-			kernel.Combine(targets, 1-teacherShare, targets, teacherShare, answers)
-		}
-	}
-	return err
+	return t.teacher.answer(t.program, rows)
 }
-
-// teacherShare of each target is the float model's answer.
-const teacherShare = 0.5
 
 func (t *trainer) weigh() error {
 	o := t.objectives[0]
@@ -185,9 +193,6 @@ func (t *trainer) regularize() float64 {
 	}
 	return math.Sqrt(sum)
 }
-
-// stepRate is Adam's rate for the logarithms of the quantizers' steps.
-const stepRate = 1e-2
 
 func (t *trainer) update(rate, norm float64) {
 	kernel.Parallel(len(t.pieces), func(i int, s *kernel.Scratch) {

@@ -1,6 +1,9 @@
 package graph
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // maxSpread is how far the deviations of an input's channels may differ before the
 // weakest would be left with under 16 of a byte's levels.
@@ -28,10 +31,11 @@ func (p *Plan) placeWideInputs(groups map[*Value]*group) {
 		}
 		norm := readers[b.Out][0]
 		if _, lone := norm.Op.(identity); lone && norm.Norm != nil && norm.Norm.Mean != nil {
-			b.MayWiden = true
-			if g := groups[b.Out]; g.bits == 0 && norm.spread() > maxSpread {
+			g := groups[b.Out]
+			if g.bits == 0 && norm.spread() > maxSpread {
 				g.bits = 16
 			}
+			g.otherBits = 8 + 16 - cmp.Or(g.bits, 8) // the weights may have changed since
 		}
 	}
 }

@@ -24,9 +24,9 @@ type Block struct {
 	Weights *quantizers.WeightQuantizer
 	// Output is the quantizer whose format Out has. Aligned tensors share one.
 	Output *quantizers.OutputQuantizer
-	// MayWiden marks an input whose width, 8 or 16, followed from the weights as
-	// they were when the model was quantized.
-	MayWiden bool
+	// OtherBits, if not zero, is a second width that a saved model may give the
+	// output, since its own follows from more than the model's configuration.
+	OtherBits int
 	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.
@@ -193,6 +193,21 @@ func (p *Plan) Activation(v *Value) (name string, logits *Value) {
 		}
 	}
 	return "", v
+}
+
+// Features returns the last image that is averaged into one pixel, or nil.
+func (p *Plan) Features() *Value {
+	for _, b := range slices.Backward(p.Blocks) {
+		if b.poolsFeatures() {
+			return b.In[0]
+		}
+	}
+	return nil
+}
+
+func (b *Block) poolsFeatures() bool {
+	_, averages := b.Op.(AveragePool)
+	return averages && b.Out.Size() == b.Out.Channels()
 }
 
 // WithOutputs returns the plan of the blocks that these values need.

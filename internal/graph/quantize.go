@@ -17,6 +17,7 @@ type group struct {
 	feedsWeighted bool
 	edge          bool // holds an input or an output of the model
 	bits          int  // as configured
+	otherBits     int
 	quantizer     *quantizers.OutputQuantizer
 }
 
@@ -129,6 +130,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 		g.edge = g.edge || raw[b.Out]
 	}
 	p.placeWideInputs(groups)
+	p.placePooledFeatures(c, groups)
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
 		if g.quantizer == nil {
@@ -148,25 +150,49 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 			}
 			g.quantizer = q
 		}
-		b.Output, b.AccumulatorBits = g.quantizer, c.AccumulatorBits
+		b.Output, b.OtherBits, b.AccumulatorBits = g.quantizer, g.otherBits, c.AccumulatorBits
 	}
+}
+
+// placePooledFeatures keeps 8 bits for the averages that only last layers read.
+// They are few, and their errors go straight into the answer.
+func (p *Plan) placePooledFeatures(c quantizers.Config, groups map[*Value]*group) {
+	toOutput, inner := p.toOutput(), map[*group]bool{}
+	for _, b := range p.Blocks {
+		if b.hasKernel() && !toOutput[b.Out] {
+			inner[groups[b.In[0]].root()] = true
+		}
+	}
+	for _, b := range p.Blocks {
+		if g := groups[b.Out].root(); b.poolsFeatures() && g.bits == 0 && !inner[g] && c.ActivationBits < 8 {
+			g.bits, g.otherBits = 8, c.ActivationBits
+		}
+	}
+}
+
+// toOutput returns the values from which some path to an output meets no weighted block.
+func (p *Plan) toOutput() map[*Value]bool {
+	toOutput := map[*Value]bool{}
+	for _, v := range p.Outputs {
+		toOutput[v] = true
+	}
+	for _, b := range slices.Backward(p.Blocks) {
+		for _, v := range b.In {
+			toOutput[v] = toOutput[v] || toOutput[b.Out] && !b.hasKernel()
+		}
+	}
+	return toOutput
 }
 
 func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 	// A weighted block is first if some path from an input reaches it through
 	// no other, and last if some path to an output does.
-	fromInput, toOutput := map[*Value]bool{}, map[*Value]bool{}
+	fromInput, toOutput := map[*Value]bool{}, p.toOutput()
 	for _, b := range p.Blocks {
 		fromInput[b.Out] = b.IsInput() || !b.hasKernel() && slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
 	}
-	for _, v := range p.Outputs {
-		toOutput[v] = true
-	}
-	for _, b := range slices.Backward(p.Blocks) {
+	for _, b := range p.Blocks {
 		if !b.hasKernel() {
-			for _, v := range b.In {
-				toOutput[v] = toOutput[v] || toOutput[b.Out]
-			}
 			continue
 		}
 		bits := cmp.Or(c.WeightBits, 8)

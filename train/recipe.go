@@ -1,0 +1,58 @@
+package train
+
+import "github.com/go-qat/qat/layers"
+
+const (
+	// plainShare of a distilled model's steps, the last and at most plainEpochs,
+	// see their samples without shifts.
+	plainShare, plainEpochs = 0.3, 2
+	// deployedShare of a quantized model's steps, the last, run on the target's arithmetic.
+	deployedShare = 0.1
+	// statisticsBatches re-estimate the batch norms before they are folded.
+	statisticsBatches = 32
+	// With fewer than statisticsSamples, a quantized model keeps its stored statistics.
+	statisticsSamples = 32
+	// stepRate is Adam's rate for the logarithms of the quantizers' steps.
+	stepRate = 1e-2
+)
+
+// A recipe holds the defaults that depend on how narrow a model is. The fewer its
+// bits, the farther its weights have to go, and the more guidance they can use.
+// docs/accuracy.md has what each part gains.
+type recipe struct {
+	rate        float64
+	temperature float32 // divides the scores of teacher and student before they are compared
+	hintWeight  float32
+}
+
+var recipes = [...]recipe{
+	1: {2e-3, 2.5, 4},
+	2: {2e-3, 2.5, 4},
+	3: {1.3e-3, 2.5, 4},
+	4: {6e-4, 2.5, 0},
+	5: {3e-4, 1, 0},
+	6: {2e-4, 1, 0},
+	7: {1e-4, 1, 0},
+	8: {1e-4, 1, 0},
+}
+
+// recipeFor goes by the narrowest tensor or kernel of a quantized model.
+func recipeFor(m *layers.Model) recipe {
+	bits := 8
+	for _, b := range m.Plan().Blocks {
+		if bits = min(bits, b.Output.Bits); b.Weights != nil {
+			bits = min(bits, b.Weights.Bits)
+		}
+	}
+	return recipes[bits]
+}
+
+func defaultRate(m *layers.Model) float64 {
+	const fromScratch = 1e-3
+	if m.Plan().Target == nil {
+		return fromScratch
+	} else if Untrained(m) {
+		return max(recipeFor(m).rate, fromScratch)
+	}
+	return recipeFor(m).rate
+}
