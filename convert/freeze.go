@@ -30,7 +30,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, &integer.Model{Name: m.Name, Target: plan.Target.Name()}}
+	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: m.Quantization().Compact}}
 	weights := make([]integer.Weights, len(plan.Blocks))
 	kernel.Parallel(len(weights), func(i int, s *kernel.Scratch) {
 		if b := plan.Blocks[i]; folds(b) {

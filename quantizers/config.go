@@ -33,6 +33,9 @@ type Config struct {
 	BufferBits int `json:"buffer_bitwidth,omitempty"`
 	// PerTensorDense gives each dense layer one weight scale, for older runtimes.
 	PerTensorDense bool `json:"per_tensor_dense,omitempty"`
+	// Compact has the C export save RAM, at some cost in speed: it runs layers a
+	// few rows at a time, and packs the tensors of 4 bits or fewer.
+	Compact bool `json:"compact,omitempty"`
 	// Layers overrides the widths by layer name, or by a pattern of [path.Match].
 	Layers map[string]LayerConfig `json:"layers,omitempty"`
 }

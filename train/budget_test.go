@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -27,6 +29,21 @@ func TestExportFitsItsBudgetOnACortexM4(t *testing.T) {
 		used := ok(strconv.Atoi(strings.Fields(strings.Split(string(oracle.Run(t, "arm-none-eabi-size", stem+".o")), "\n")[1])[0]))
 		if used > flash || used < flash*4/5 {
 			t.Errorf("a budget of %d gives %d bytes", flash, used)
+		}
+	}
+}
+
+func TestResNetFitsHalfItsRAM(t *testing.T) {
+	m, set := ok(keras.Load(oracle.Corpus(t, "mlperf-tiny/resnet8.h5"))), ok(data.Open(oracle.Corpus(t, "data/cifar10.npz")))
+	for ram, narrowest := range map[int]int{40 << 10: 8, 24 << 10: 4} {
+		q := ok(layers.Quantize(m, ok(train.Budget{RAM: ram}.Choose(t.Context(), m, quantizers.Config{}, set.Train))))
+		toy.Check(t, train.Calibrate(t.Context(), q, train.Sample(set.Train, 64)))
+		frozen, bits := ok(convert.Freeze(q)), 8
+		for _, l := range frozen.Layers {
+			bits = min(bits, l.Output.Bits())
+		}
+		if used := csource.RAM(frozen); used > ram || bits != narrowest {
+			t.Errorf("a budget of %d gives %d bytes, with tensors of %d bits", ram, used, bits)
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (b *byteCount) Set(text string) error {
 
 func registerBudget(cmd *cobra.Command, b *train.Budget) {
 	cmd.Flags().Var((*byteCount)(&b.Flash), "max-flash", "choose each layer's weight bits so that the C export fits `SIZE`, as in 32KiB")
-	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram", "refuse a model whose C export needs more RAM than `SIZE`")
+	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram", "make the C export compact and choose each layer's activation bits, so that it needs at most `SIZE` of RAM")
 }
 
 // fitBudget narrows the job's widths to its budget.
@@ -46,14 +46,20 @@ func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
 	if j.config, err = j.budget.Choose(ctx, j.model.layers, j.config, cmp.Or(set.Train, set.Test)); err != nil {
 		return fmt.Errorf("%s: %w", j.model.path, err)
 	}
-	var widths []string
+	var weights, outputs []string
 	for _, name := range slices.Sorted(maps.Keys(j.config.Layers)) {
 		if bits := j.config.Layers[name].WeightBits; bits != 0 {
-			widths = append(widths, fmt.Sprint(nameText(name), " ", bits))
+			weights = append(weights, fmt.Sprint(nameText(name), " ", bits))
+		}
+		if bits := j.config.Layers[name].OutputBits; bits != 0 {
+			outputs = append(outputs, fmt.Sprint(nameText(name), " ", bits))
 		}
 	}
-	if len(widths) > 0 {
-		j.progressf("weight bits for the budget of the C export: %s", strings.Join(widths, ", "))
+	if len(weights) > 0 {
+		j.progressf("weight bits for the budget of the C export: %s", strings.Join(weights, ", "))
+	}
+	if j.config.Compact {
+		j.progressf("the C export is compact, with these output bits for the budget: %s", cmp.Or(strings.Join(outputs, ", "), "as configured"))
 	}
 	return nil
 }

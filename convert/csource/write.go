@@ -65,8 +65,14 @@ func Size(m *integer.Model) (Footprint, error) {
 	return f.Footprint, nil
 }
 
-// alignment suits the widest value that lives in the arena.
-const alignment = 4
+// RAM returns the bytes of a valid model's arena, inputs and outputs.
+func RAM(m *integer.Model) int {
+	bytes := layOut(m).arena()
+	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
+		bytes += t.Bytes()
+	}
+	return bytes
+}
 
 // A file is a model on its way to C. The templates read its exported fields.
 type file struct {
@@ -83,7 +89,7 @@ type file struct {
 
 	printer
 	storage   storage
-	plan      *integer.Plan
+	plan      *memory
 	addresses map[*integer.Tensor]string
 	used      map[*integer.Tensor]bool
 }
@@ -119,21 +125,16 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	f.addPorts("input", m.Inputs)
 	f.addPorts("output", m.Outputs)
 
-	work := map[*integer.Layer]int{}
-	for _, l := range m.Layers {
-		for _, w := range weightedParts(l) {
-			work[l] = w.workspace()
-		}
-		if op, ok := l.Op.(*integer.Recurrent); ok {
-			work[l] += registerBytes(l, op)
-		}
-	}
-	f.plan = m.PlanWork(alignment, work)
-	f.Planned, f.Arena = f.plan.Bytes > 0, f.plan.Bytes+alignment-1
+	f.plan = layOut(m)
+	f.Planned, f.Arena = f.plan.Bytes > 0, f.plan.arena()
 
-	for i, l := range m.Layers {
-		if err := f.layer(fmt.Sprint("layer", i), l); err != nil {
-			return nil, fmt.Errorf("layer %q: %w", l.Name, err)
+	for i, p := range f.plan.passes {
+		run := f.whole
+		if p.bands != nil {
+			run = f.banded
+		}
+		if err := run(fmt.Sprint("layer", i), p); err != nil {
+			return nil, err
 		}
 	}
 	for _, p := range slices.Backward(f.Ports) {
@@ -175,27 +176,6 @@ func (f *file) address(t *integer.Tensor) string {
 		array(f, codeType(t.Type), f.addresses[t], t.Constant)
 	}
 	return f.addresses[t]
-}
-
-// layer defines what the layer needs under the name id, and calls it.
-func (f *file) layer(id string, l *integer.Layer) error {
-	if _, ok := l.Op.(*integer.Reshape); ok {
-		return nil // the plan gives both tensors the same memory
-	}
-	var operands []string
-	for _, t := range append(slices.Clip(l.Inputs), l.Output) {
-		operands = append(operands, f.address(t))
-	}
-	f.define("\n/* %s: %s to %s */\n", quote(l.Name), opName(l), dimensions(l.Output.Shape))
-	callee, err := f.operation(id, l)
-	if err != nil {
-		return err
-	}
-	if offset, ok := f.plan.Work[l]; ok {
-		operands = append(operands, fmt.Sprint("memory + ", offset))
-	}
-	f.Calls = append(f.Calls, fmt.Sprintf("%s(%s); /* %s */", callee[0], strings.Join(append(callee[1:], operands...), ", "), quote(l.Name)))
-	return nil
 }
 
 func (f *file) addVectors() error {

@@ -55,6 +55,7 @@ type graph struct {
 	Outputs []int          `json:"outputs"`
 	Tensors []tensorRecord `json:"tensors"`
 	Layers  []layerRecord  `json:"layers"`
+	Compact bool           `json:"compact,omitempty"`
 	// Copies names the stored array that each absent one equals.
 	Copies map[string]string `json:"copies,omitempty"`
 }

@@ -1,0 +1,191 @@
+package csource
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// alignment suits the widest value that lives in the arena.
+const alignment = 4
+
+// A memory is the order of a model's work, and the place of everything in the arena.
+type memory struct {
+	*integer.Plan
+	passes []*pass
+	// packed has the bits of each code, for the tensors that take under a byte.
+	packed map[*integer.Tensor]int
+}
+
+// A pass is one layer that runs whole, or else layers that take turns band by
+// band, each on the result of the one before.
+type pass struct {
+	layers []*integer.Layer
+	bands  []*band // nil if the layer runs whole
+	// The kernels' workspace lies at work, and the bands' tensors at offsets from it.
+	work, bytes int
+	offsets     map[*integer.Tensor]int
+}
+
+func (p *pass) output() *integer.Tensor { return p.layers[len(p.layers)-1].Output }
+
+// arena returns the bytes that the caller must give, which need no alignment.
+func (m *memory) arena() int { return m.Bytes + alignment - 1 }
+
+// bits returns what each code of t takes in memory, if it is an int8.
+func (m *memory) bits(t *integer.Tensor) int { return cmp.Or(m.packed[m.Home(t)], 8) }
+
+func layOut(m *integer.Model) *memory {
+	plain, work := new(memory), map[*integer.Layer]int{}
+	for _, l := range m.Layers {
+		work[l] = workspace(l)
+	}
+	plain.Plan = m.PlanWork(alignment, work)
+	for _, l := range m.Layers {
+		if _, ok := l.Op.(*integer.Reshape); !ok { // the plan gives both its tensors the same memory
+			plain.passes = append(plain.passes, &pass{layers: []*integer.Layer{l}, work: plain.Work[l], bytes: work[l]})
+		}
+	}
+	if m.Compact {
+		if compact := plain.compact(); compact.Bytes < plain.Bytes {
+			return compact
+		}
+	}
+	return plain
+}
+
+func workspace(l *integer.Layer) (bytes int) {
+	for _, w := range weightedParts(l) {
+		bytes = w.workspace()
+	}
+	if op, ok := l.Op.(*integer.Recurrent); ok {
+		bytes += registerBytes(l, op)
+	}
+	return bytes
+}
+
+// compact returns the layout in which each layer that can runs in bands. Tensors
+// that only such layers touch are packed, or never stored at all.
+func (m *memory) compact() *memory {
+	c := &memory{Plan: m.Plan, packed: map[*integer.Tensor]int{}}
+	reads, whole := map[*integer.Tensor]int{}, map[*integer.Tensor]bool{}
+	for _, p := range m.passes {
+		for _, t := range p.layers[0].Inputs {
+			reads[m.Home(t)]++
+		}
+	}
+	var last *pass
+	for _, p := range m.passes {
+		l := p.layers[0]
+		b := bandOf(l)
+		switch {
+		case b == nil:
+			last = &pass{layers: p.layers, bytes: p.bytes}
+			for _, t := range append(slices.Clip(l.Inputs), l.Output) {
+				whole[m.Home(t)] = true
+			}
+		case last != nil && last.bands != nil && pointwise(l) && m.feeds(last.output(), l) && reads[m.Home(last.output())] == 1:
+			last.layers, last.bands = append(last.layers, l), append(last.bands, pointwiseBand(l, last.bands[0].Output.Size()))
+			continue
+		default:
+			last = &pass{layers: []*integer.Layer{l}, bands: []*band{b}}
+		}
+		c.passes = append(c.passes, last)
+	}
+	for _, p := range c.passes {
+		if t := m.Home(p.output()); m.inArena(t) && !whole[t] && t.Bits() <= 4 {
+			c.packed[t] = max((t.Bits()+1)&^1, 2)
+		}
+		c.placeBands(p)
+	}
+	c.place(reads)
+	return c
+}
+
+func (m *memory) inArena(t *integer.Tensor) bool {
+	_, ok := m.Offset[m.Home(t)]
+	return ok
+}
+
+// feeds reports whether t lives in the arena and l reads it.
+func (m *memory) feeds(t *integer.Tensor, l *integer.Layer) bool {
+	return m.inArena(t) && slices.ContainsFunc(l.Inputs, func(in *integer.Tensor) bool { return m.Home(in) == m.Home(t) })
+}
+
+// chained reports whether input j of a pass's layer i is the result of the layer before.
+func (m *memory) chained(p *pass, i, j int) bool {
+	return i > 0 && m.Home(p.layers[i].Inputs[j]) == m.Home(p.layers[i-1].Output)
+}
+
+func (m *memory) placeBands(p *pass) {
+	if p.bands == nil {
+		return
+	}
+	p.bytes, p.offsets = workspace(p.bands[0].Layer), map[*integer.Tensor]int{}
+	for i, b := range p.bands {
+		for j, t := range b.Inputs {
+			if m.chained(p, i, j) {
+				p.offsets[t] = p.offsets[p.bands[i-1].Output]
+			} else {
+				p.offsets[t], p.bytes = p.bytes, p.bytes+t.Size()
+			}
+		}
+		p.offsets[b.Output], p.bytes = p.bytes, p.bytes+b.Output.Size()
+	}
+}
+
+// place gives each pass's result and workspace its offset. It counts reads down to zero.
+func (m *memory) place(reads map[*integer.Tensor]int) {
+	var all []*buffer
+	buffers, spaces := map[*integer.Tensor]*buffer{}, map[*pass]*buffer{}
+	open := func(at int) *buffer {
+		all = append(all, &buffer{first: at})
+		return all[len(all)-1]
+	}
+	bytes := func(t *integer.Tensor) int { return (t.Bytes()*m.bits(t) + 7) / 8 }
+	for at, p := range m.passes {
+		for _, l := range p.layers {
+			for _, t := range l.Inputs {
+				t = m.Home(t)
+				if reads[t]--; buffers[t] != nil {
+					buffers[t].hold(at, bytes(t))
+				}
+			}
+		}
+		if y := m.Home(p.output()); m.inArena(y) {
+			if buffers[y] = buffers[m.overwritten(p, reads)]; buffers[y] == nil {
+				buffers[y] = open(at)
+			}
+			buffers[y].hold(at, bytes(y))
+		}
+		spaces[p] = open(at)
+		spaces[p].hold(at, p.bytes)
+	}
+	m.Plan = &integer.Plan{Bytes: arrange(all, len(m.passes)), Owner: m.Owner, Offset: map[*integer.Tensor]int{}}
+	for t, b := range buffers {
+		m.Offset[t] = b.offset
+	}
+	for p, b := range spaces {
+		p.work = b.offset
+	}
+}
+
+// overwritten returns an input whose memory the pass's result can take, or nil.
+// Nothing later reads it, and each band of it is loaded before a store reaches it.
+func (m *memory) overwritten(p *pass, reads map[*integer.Tensor]int) *integer.Tensor {
+	var spent []*integer.Tensor
+	overtaken := map[*integer.Tensor]bool{}
+	for i, b := range p.bands {
+		for j, t := range p.layers[i].Inputs {
+			if t = m.Home(t); m.inArena(t) && reads[t] == 0 && !m.chained(p, i, j) {
+				loaded := min(b.step, b.start+b.Inputs[j].Size())
+				spent, overtaken[t] = append(spent, t), overtaken[t] || b.Output.Size()*m.bits(p.output()) > loaded*m.bits(t)
+			}
+		}
+	}
+	if i := slices.IndexFunc(spent, func(t *integer.Tensor) bool { return !overtaken[t] }); i >= 0 {
+		return spent[i]
+	}
+	return nil
+}
