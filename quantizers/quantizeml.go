@@ -86,7 +86,7 @@ func (c *Config) Parse(text []byte, has func(layer string) bool) error {
 	*c = Config{Target: fixedPoint{}.Name(), Layers: map[string]LayerConfig{}}
 	for _, name := range slices.Sorted(maps.Keys(dump)) {
 		q := dump[name]
-		if q.Bias.Width() != 8 || q.Output != nil && cmp.Or(q.Output.ScaleBits, scaleBits) != scaleBits {
+		if q.Bias.Width() != 8 || q.Output != nil && q.Output.Width() <= 8 && cmp.Or(q.Output.ScaleBits, scaleBits) != scaleBits {
 			return fmt.Errorf("layer %q: the fixedpoint target trains with a bias of 8 bits and scale_bits of 8", name)
 		}
 		if q.BufferBits != 0 && q.Widths().WeightBits == 0 {

@@ -34,7 +34,7 @@ var (
 	limit   = flag.Int("samples", 1<<30, "use only the first so many samples of each split")
 	epochs  = flag.Int("epochs", 1, "how long to train")
 	bits    = flag.Int("bits", 4, "the width of weights and activations")
-	rates   = flag.String("rates", "3e-4,1e-3", "QuantizeML's learning rates, for Adam with a cosine schedule; each gets a row")
+	rates   = flag.String("rates", "3e-5,1e-4", "QuantizeML's learning rates, for Adam with a cosine schedule; each gets a row")
 )
 
 // A result is one toolkit's. Seconds covers quantizing, calibrating and training.

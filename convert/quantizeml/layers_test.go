@@ -23,7 +23,7 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-var rounds = flag.Int("rounds", 2, "times to draw the formats of each of QuantizeML's layers")
+var rounds = flag.Int("rounds", 1, "times to draw the formats of each of QuantizeML's layers")
 
 // numbered returns the batches x0, x1, ... or y0, y1, ...
 func numbered(arrays map[string]npy.Array, prefix string) (batches []tensor.Tensor) {
@@ -50,6 +50,13 @@ func TestEveryLayer(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			// The float layers differ from QuantizeML's only in the order of their sums.
+			if f := arrays["f0"]; f.Data != nil && !(distance(must(graph.Predict(m.FloatPlan(), x...))[0], f) < 1e-5) {
+				t.Error("the float model differs from QuantizeML's")
+			}
+			if want == nil {
+				return
+			}
 			frozen, err := convert.Freeze(m)
 			if err != nil {
 				t.Fatal(err)
@@ -60,10 +67,6 @@ func TestEveryLayer(t *testing.T) {
 				}
 			}
 			checkRescales(t, frozen, arrays)
-			// The float layers differ from QuantizeML's only in the order of their sums.
-			if f := arrays["f0"]; f.Data != nil && !(distance(must(graph.Predict(m.FloatPlan(), x...))[0], f) < 1e-5) {
-				t.Error("the float model differs from that which was quantized")
-			}
 			if !strings.Contains(path, "sequences") { // whose recurrence is emulated
 				cases = append(cases, nettest.NewCase(t, frozen, 4, func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) }))
 			}

@@ -123,6 +123,13 @@ def float_sequences():
     return keras.Model(first, ql.ExtractToken(token=3)(x))
 
 
+def save_float_anomalies(path):
+    inputs = [keras.Input((4, 6)), keras.Input((4, 6), dtype="int16")]
+    model = keras.Model(inputs, ql.PicoPostProcessing(threshold=2)(*inputs))
+    model.save(f"{path}.h5")
+    np.savez(path, **run(model, samples(model), "f"))
+
+
 def save_quantized(model, params, path):
     """Saves what quantize makes of a model, with the float outputs as f0."""
     x = samples(model)
@@ -155,5 +162,6 @@ keras.utils.set_random_seed(1)
 # With its defaults, quantize fails on both.
 save_quantized(float_clips(), QuantizationParams(input_dtype="int8"), Path(sys.argv[1], "made-clips"))
 save_quantized(float_sequences(), QuantizationParams(per_tensor_activations=True), Path(sys.argv[1], "made-sequences"))
+save_float_anomalies(Path(sys.argv[1], "float-anomalies"))
 if missing:
     sys.exit(f"no model has {missing}")
