@@ -2,11 +2,15 @@ package report
 
 import (
 	"context"
+	"reflect"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train"
 )
 
 // A Roofline sets the time of each layer on this machine beside the machine's
@@ -20,7 +24,7 @@ type Roofline struct {
 	Total     LayerTime   `json:"total"`
 }
 
-// A LayerTime is a layer's least time within a whole inference.
+// A LayerTime is a layer's least time within a whole inference or training step.
 type LayerTime struct {
 	Name         string  `json:"name"`
 	Op           string  `json:"op"`
@@ -55,13 +59,51 @@ func MeasureRoofline(ctx context.Context, m *integer.Model, s *integer.Session, 
 	}
 	threads := float64(runtime.GOMAXPROCS(0))
 	r.Peak, r.Bandwidth = threads*kernel.PeakMACs(d/8), threads*kernel.Bandwidth(weights, d/8)
+	r.sum()
+	return r, nil
+}
+
+// MeasureTraining times the layers in the training steps of m, forward and back,
+// for about so long. It spoils the model's weights. The peak is that of a step's
+// mix of products, and the last row is the work on the weights.
+func MeasureTraining(ctx context.Context, m *layers.Model, batchSize int, d time.Duration) (*Roofline, error) {
+	times, rest, err := train.TimeLayers(ctx, m, batchSize, d)
+	if err != nil {
+		return nil, err
+	}
+	// Each tensor of floats is passed over three times, and each product is made three times.
+	const passes, floatBytes = 3, 4
+	r, bytes := &Roofline{Total: LayerTime{Name: "total"}}, 0
+	for _, b := range m.Plan().Blocks {
+		took, timed := times[b.Out.Name]
+		row := LayerTime{Name: b.Name(), Op: reflect.TypeOf(b.Op).Name(), Shape: b.Out.Shape, Microseconds: took.Seconds() * 1e6, MACs: passes * batchSize * b.MACs()}
+		for _, v := range append(slices.Clip(b.In), b.Out) {
+			row.Bytes += passes * floatBytes * batchSize * v.Size()
+		}
+		if timed && !b.IsInput() {
+			r.Layers, bytes = append(r.Layers, row), bytes+floatBytes*batchSize*b.Out.Size()
+		}
+	}
+	r.Layers = append(r.Layers, LayerTime{Name: "weights", Op: "Adam", Microseconds: rest.Seconds() * 1e6})
+	if m.Plan().Target == nil {
+		r.Peak = kernel.PeakFloatMACs(kernel.Float32, d/8)
+	} else {
+		r.Peak = passes / (1/kernel.PeakMACs(d/8) + 2/kernel.PeakFloatMACs(kernel.GradientWord(), d/8))
+	}
+	threads := float64(runtime.GOMAXPROCS(0))
+	r.Peak, r.Bandwidth = threads*r.Peak, threads*kernel.Bandwidth(bytes, d/8)
+	r.sum()
+	return r, nil
+}
+
+// sum sets the total and all shares.
+func (r *Roofline) sum() {
 	for i := range r.Layers {
 		row := &r.Layers[i]
 		r.rate(row)
 		r.Total.Microseconds, r.Total.MACs, r.Total.Bytes = r.Total.Microseconds+row.Microseconds, r.Total.MACs+row.MACs, r.Total.Bytes+row.Bytes
 	}
 	r.rate(&r.Total)
-	return r, nil
 }
 
 func (r *Roofline) rate(l *LayerTime) {

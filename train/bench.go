@@ -1,9 +1,12 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"time"
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
@@ -17,6 +20,42 @@ import (
 // Stepper returns a function that takes one whole training step, with Adam, on
 // a batch of random inputs. It is for timing, and spoils the model's weights.
 func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error, error) {
+	r, err := benchRun(ctx, m, batchSize)
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		_, err := r.step(r.LearningRate)
+		return err
+	}, nil
+}
+
+// TimeLayers takes the steps of [Stepper] for about so long. It returns the least
+// time that one spent on each tensor with its gradient, and on the rest: rounding,
+// packing and updating the weights.
+func TimeLayers(ctx context.Context, m *layers.Model, batchSize int, d time.Duration) (byTensor map[string]time.Duration, rest time.Duration, err error) {
+	r, err := benchRun(ctx, m, batchSize)
+	if err != nil {
+		return nil, 0, err
+	}
+	byTensor, rest = map[string]time.Duration{}, math.MaxInt64
+	latest := map[string]time.Duration{}
+	r.program.Time = func(b *graph.Block, took time.Duration) { latest[b.Out.Name] += took }
+	for steps, first := 0, time.Now(); (steps < 3 || time.Since(first) < d) && err == nil; steps++ {
+		clear(latest)
+		start := time.Now()
+		_, err = r.step(r.LearningRate)
+		left := time.Since(start)
+		for name, took := range latest {
+			byTensor[name], left = min(cmp.Or(byTensor[name], took), took), left-took
+		}
+		rest, err = min(rest, left), cmp.Or(err, ctx.Err())
+	}
+	return byTensor, rest, err
+}
+
+// benchRun returns a run that has read its one batch.
+func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error) {
 	inputs, outputs := inputsOf(m), fields(m.OutputNames(), m.OutputShapes())
 	rng := rand.New(rand.NewPCG(1, 1))
 	x, y := randomInputs(m, batchSize, rng), data.Buffers(outputs, batchSize)
@@ -37,10 +76,7 @@ func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error,
 	if err != nil {
 		return nil, err
 	}
-	return func() error {
-		_, err := r.step(r.LearningRate)
-		return err
-	}, r.read(r.samples, data.Augmentation{}, 0)
+	return r, r.read(r.samples, data.Augmentation{}, 0)
 }
 
 // Runner returns a function that runs one random sample through the model in

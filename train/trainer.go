@@ -23,8 +23,11 @@ type trainer struct {
 	targets    [][]float32
 	weights    []float32 // of the batch's samples; nil if all are 1
 	pieces     []piece
-	taken      int     // steps
-	loss       float64 // of the last batch
+	taken      int // steps
+
+	loss, rate, norm float64 // of the step under way
+	// These are bound once, so that a step allocates nothing.
+	regularizeTask, updateTask func(i int, s *kernel.Scratch)
 }
 
 // A piece is the part of a variable that one thread updates.
@@ -61,6 +64,7 @@ func newTrainer(m *layers.Model, source data.Source, objectives []objective, tea
 	}
 	program.Pace = graph.OwnPace
 	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, rows), objectives: objectives, teacher: teacher}
+	t.regularizeTask, t.updateTask = t.regularizePiece, t.updatePiece
 	for _, out := range program.Outputs[:len(objectives)] {
 		t.targets = append(t.targets, make([]float32, len(out)))
 	}
@@ -92,19 +96,17 @@ func (t *trainer) step(rate float64) (loss float64, err error) {
 	if err := t.program.Backward(rows, t.measure); err != nil {
 		return 0, err
 	}
-	loss = t.loss
 	if t.program.Shard.Idle() {
-		loss = 0
+		t.loss = 0
 	}
-	add(t.Team, &loss)
-	norm := t.regularize()
-	if math.IsNaN(loss*0) || math.IsNaN(norm*0) {
+	add(t.Team, &t.loss)
+	if t.rate, t.norm = rate, t.regularize(); math.IsNaN(t.loss*0) || math.IsNaN(t.norm*0) {
 		return 0, t.diverged(rows)
 	}
 	t.taken++
-	t.update(rate, norm)
+	kernel.Parallel(len(t.pieces), t.updateTask)
 	t.model.Constrain()
-	return loss, nil
+	return t.loss, nil
 }
 
 // measure is the program's [graph.Loss].
@@ -173,44 +175,44 @@ func (t *trainer) weigh() error {
 
 // regularize adds the penalties' gradients, and returns the norm of the weights' gradients.
 func (t *trainer) regularize() float64 {
-	kernel.Parallel(len(t.pieces), func(i int, s *kernel.Scratch) {
-		p := &t.pieces[i]
-		if w := p.Param; w != nil && w.L2 != 0 {
-			kernel.Combine(p.grad, 1, p.grad, 2*w.L2, p.w)
-		}
-		if w := p.Param; w != nil && w.L1 != 0 {
-			for j, v := range p.w {
-				p.grad[j] += w.L1 * v / max(v, -v, math.SmallestNonzeroFloat32)
-			}
-		}
-		p.squares = kernel.SumSquares(p.grad, s)
-	})
+	kernel.Parallel(len(t.pieces), t.regularizeTask)
 	sum := 0.0
-	for _, p := range t.pieces {
-		if p.Param != nil || math.IsNaN(p.squares*0) {
+	for i := range t.pieces {
+		if p := &t.pieces[i]; p.Param != nil || math.IsNaN(p.squares*0) {
 			sum += p.squares
 		}
 	}
 	return math.Sqrt(sum)
 }
 
-func (t *trainer) update(rate, norm float64) {
-	kernel.Parallel(len(t.pieces), func(i int, s *kernel.Scratch) {
-		switch p := &t.pieces[i]; {
-		case p.Param != nil:
-			if t.ClipNorm > 0 && norm > t.ClipNorm {
-				kernel.Scale(p.grad, float32(t.ClipNorm/norm), p.grad)
-			}
-			t.Optimizer.update(p.w, p.grad, p.slots, rate, t.taken)
-		case !t.program.Deployed:
-			change := kernel.Borrow[float32](s, len(p.w))
-			clear(change)
-			Adam{}.update(change, p.grad, p.slots, stepRate*rate/t.LearningRate, t.taken)
-			for j, c := range change {
-				p.w[j] *= 1 + c + c*c/2
-			}
+func (t *trainer) regularizePiece(i int, s *kernel.Scratch) {
+	p := &t.pieces[i]
+	if w := p.Param; w != nil && w.L2 != 0 {
+		kernel.Combine(p.grad, 1, p.grad, 2*w.L2, p.w)
+	}
+	if w := p.Param; w != nil && w.L1 != 0 {
+		for j, v := range p.w {
+			p.grad[j] += w.L1 * v / max(v, -v, math.SmallestNonzeroFloat32)
 		}
-	})
+	}
+	p.squares = kernel.SumSquares(p.grad, s)
+}
+
+func (t *trainer) updatePiece(i int, s *kernel.Scratch) {
+	switch p := &t.pieces[i]; {
+	case p.Param != nil:
+		if t.ClipNorm > 0 && t.norm > t.ClipNorm {
+			kernel.Scale(p.grad, float32(t.ClipNorm/t.norm), p.grad)
+		}
+		t.Optimizer.update(p.w, p.grad, p.slots, t.rate, t.taken)
+	case !t.program.Deployed:
+		change := kernel.Borrow[float32](s, len(p.w))
+		clear(change)
+		Adam{}.update(change, p.grad, p.slots, stepRate*t.rate/t.LearningRate, t.taken)
+		for j, c := range change {
+			p.w[j] *= 1 + c + c*c/2
+		}
+	}
 }
 
 // diverged names the first layer whose result is not finite, or else the last

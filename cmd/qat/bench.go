@@ -53,8 +53,8 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 		return usagef("--batch-size: want at least 1, got %d", j.batchSize)
 	case !j.train && j.batchSize > 1 && j.cmd.Flags().Changed("batch-size"):
 		return usagef("--batch-size has no effect without --train: latency is that of one sample")
-	case j.layers && (j.train || j.float):
-		return usagef("--layers times integer inference, so it cannot go with --train or --float")
+	case j.layers && j.float && !j.train:
+		return usagef("--layers times integer inference or training, so with --float it needs --train")
 	case j.model.logits && (j.train || j.float):
 		return usagef("--logits has no effect with --train or --float")
 	}
@@ -85,7 +85,7 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 		object["latency_us"] = seconds * 1e6
 	}
 	if j.layers {
-		roofline, err := report.MeasureRoofline(ctx, m.frozen, j.running, j.duration)
+		roofline, err := j.roofline(ctx, m)
 		if err != nil {
 			return err
 		}
@@ -94,6 +94,13 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 	}
 	j.resultf("%s %s; peak memory %s; %s kernels, threads: %d", arithmetic, figure, bytesText(peak), kernels, threads)
 	return j.finish(object)
+}
+
+func (j *benchmark) roofline(ctx context.Context, m *model) (*report.Roofline, error) {
+	if j.train {
+		return report.MeasureTraining(ctx, m.layers, j.batchSize, j.duration)
+	}
+	return report.MeasureRoofline(ctx, m.frozen, j.running, j.duration)
 }
 
 func (j *benchmark) printRoofline(r *report.Roofline) {

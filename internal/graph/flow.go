@@ -41,14 +41,22 @@ func (f *flow) readInto(dst []float32, lo int) {
 	}
 }
 
-// copyTo writes the final values of the first rows samples to dst.
-func (f *flow) copyTo(dst []float32, rows int) {
+// copier returns a function that writes the final values of the first rows samples to dst.
+func (f *flow) copier(dst []float32) func(rows int) {
 	size := kernel.Size(f.shape[1:])
-	parts := min(rows, rows*size/chunkElements+1)
-	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
-		lo, hi := kernel.Split(rows, parts, i)
-		f.readInto(dst[lo*size:hi*size], lo*size)
-	})
+	write := inParts(func(lo, hi int) { f.readInto(dst[lo*size:hi*size], lo*size) })
+	return func(rows int) { write(rows, min(rows, rows*size/chunkElements+1)) }
+}
+
+// inParts returns a function that calls f on so many parts of n items, in
+// parallel and with no allocation.
+func inParts(f func(lo, hi int)) func(n, parts int) {
+	var items, count int
+	task := func(i int, _ *kernel.Scratch) { f(kernel.Split(items, count, i)) }
+	return func(n, parts int) {
+		items, count = n, parts
+		kernel.Parallel(parts, task)
+	}
 }
 
 // These make a flow a [gorgonia.Value].

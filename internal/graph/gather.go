@@ -112,7 +112,7 @@ func (h *gatherHead) reduce() {
 	}
 	clear(h.dTable)
 	indices := h.memory.get(len(h.dz) / h.Width)
-	h.in[0].copyTo(indices, h.rows)
+	h.in[0].readInto(indices[:h.rows*h.block.In[0].Size()], 0)
 	for i, index := range indices {
 		row := h.row(h.dTable, index)
 		kernel.Add(row, row, h.dz[i*h.Width:])

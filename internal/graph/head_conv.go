@@ -15,12 +15,14 @@ type convHead struct {
 	input      *kernel.InputGradient
 	weight     *kernel.WeightGradient
 	dw, dSteps []float32
+	addLanes   func(n, parts int)
 }
 
 func newConvHead(s *step, offGrid bool) *convHead {
 	b := s.block
 	h := &convHead{step: s}
 	h.weights, _ = b.Kernel()
+	h.addLanes = inParts(h.addPartials)
 	g := b.Geometry()
 	h.inSize = g.Height * g.Width * g.Channels
 	units := b.In[0].Size() / h.inSize
@@ -125,17 +127,15 @@ func (h *convHead) partial(lane int) []float32 {
 }
 
 func (h *convHead) reduce() {
-	lanes := h.busyLanes()
-	if h.weight == nil || lanes == 1 {
-		return
+	if lanes := h.busyLanes(); h.weight != nil && lanes > 1 {
+		h.addLanes(len(h.dw), min(len(h.dw)*lanes/chunkElements, len(h.dw)/256)+1)
 	}
-	parts := min(len(h.dw)*lanes/chunkElements, len(h.dw)/256) + 1
-	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
-		lo, hi := kernel.Split(len(h.dw), parts, i)
-		for lane := 1; lane < lanes; lane++ {
-			kernel.Add(h.dw[lo:hi], h.dw[lo:hi], h.partial(lane)[lo:hi])
-		}
-	})
+}
+
+func (h *convHead) addPartials(lo, hi int) {
+	for lane := 1; lane < h.busyLanes(); lane++ {
+		kernel.Add(h.dw[lo:hi], h.dw[lo:hi], h.partial(lane)[lo:hi])
+	}
 }
 
 func (h *convHead) finish(s *kernel.Scratch) {

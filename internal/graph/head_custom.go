@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -186,3 +187,12 @@ func (h *customHead) backward(dz []float32, _ chunk, s *kernel.Scratch) {
 func (*customHead) prepare(*kernel.Scratch) {}
 func (*customHead) finish(*kernel.Scratch)  {}
 func (*customHead) reduce()                 {}
+
+// newMachine returns a tape machine without its finalizer, which only CUDA needs.
+// Our ops refer to what holds their machine, and such a cycle is never collected
+// if it has a finalizer.
+func newMachine(g *gorgonia.ExprGraph) gorgonia.VM {
+	machine := gorgonia.NewTapeMachine(g)
+	runtime.SetFinalizer(machine, nil)
+	return machine
+}

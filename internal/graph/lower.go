@@ -13,9 +13,11 @@ import (
 // A lowering builds a program's gorgonia graphs. It keeps the first error.
 type lowering struct {
 	*Program
-	part  *part // the one that is being built
-	wires map[*Value]*wire
-	err   error
+	part   *part   // the one that is being built
+	script *script // of that part
+	ops    map[*gorgonia.Node]*instruction
+	wires  map[*Value]*wire
+	err    error
 }
 
 // A wire is the node that computes a value.
@@ -36,7 +38,7 @@ type wire struct {
 func token() gorgonia.Value { return gorgonia.NewF32(0) }
 
 func (p *Program) lower() error {
-	l := &lowering{Program: p, wires: map[*Value]*wire{}}
+	l := &lowering{Program: p, ops: map[*gorgonia.Node]*instruction{}, wires: map[*Value]*wire{}}
 	readers := map[*Value]int{}
 	for _, b := range p.plan.Blocks {
 		for _, v := range b.In {
@@ -67,27 +69,22 @@ func (p *Program) lower() error {
 	}
 	for _, l.part = range p.parts {
 		if l.err == nil {
-			l.compile()
+			l.differentiate()
 		}
 	}
 	return l.err
 }
 
-// add adds an op to the part. On the way back, one of the forward pass gives its
-// last result again.
+// add adds an op to the part's graph and to its script.
 func (l *lowering) add(a *adapter, children ...*gorgonia.Node) (n *gorgonia.Node) {
-	if p, do := l.Program, a.do; l.part.forward == nil {
-		var result gorgonia.Value
-		a.do = func(in []gorgonia.Value) (_ gorgonia.Value, err error) {
-			if !p.returning {
-				result, err = do(in)
-			}
-			return result, err
-		}
-	}
 	if l.err == nil {
 		n, l.err = a.apply(children...)
 	}
+	op := &instruction{adapter: a, in: make([]gorgonia.Value, len(children))}
+	for _, child := range children {
+		op.from = append(op.from, l.ops[child])
+	}
+	l.ops[n], *l.script = op, append(*l.script, op)
 	return n
 }
 
@@ -157,12 +154,14 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 				s.in[i] = in[i].(*flow)
 			}
 			s.out.unread = readers
+			defer s.timed(s.now())
 			s.forward()
 			return s.out, nil
 		},
 		diff: func(out, grad *gorgonia.Node) (gorgonia.Nodes, error) {
 			done := token()
 			back := l.node(b.Out.Name+"'", nil, func(in []gorgonia.Value) gorgonia.Value {
+				defer s.timed(s.now())
 				s.backward(in[1].(*flow).data)
 				l.post(learned)
 				return done
@@ -183,8 +182,9 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 func (l *lowering) output(i int, v *Value) {
 	l.makeRoom()
 	y, learns := l.read(v), l.wires[v].learns
+	copyOut := l.wires[v].flow.copier(l.Outputs[i])
 	l.node("output", nil, func(in []gorgonia.Value) gorgonia.Value {
-		in[0].(*flow).copyTo(l.Outputs[i], l.rows)
+		copyOut(l.rows)
 		l.done(in[0].(*flow))
 		return in[0]
 	}, y)
@@ -212,7 +212,7 @@ func (l *lowering) read(v *Value) *gorgonia.Node {
 			name: "fork", wrt: []bool{true},
 			do: func([]gorgonia.Value) (gorgonia.Value, error) { return done, nil },
 			diff: func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
-				return gorgonia.Nodes{l.node("join", w.flow.shape, func([]gorgonia.Value) gorgonia.Value { return l.join(w.grads) }, grad)}, l.err
+				return gorgonia.Nodes{l.node("join", w.flow.shape, l.joiner(w.grads), grad)}, l.err
 			},
 		}, w.node)
 	}
@@ -236,20 +236,21 @@ func (l *lowering) read(v *Value) *gorgonia.Node {
 	}, from)
 }
 
-// join adds the gradients into the first.
-func (p *Program) join(grads []*flow) *flow {
-	n := p.rows * kernel.Size(grads[0].shape[1:])
-	parts := n/chunkElements + 1
-	kernel.Parallel(parts, func(i int, _ *kernel.Scratch) {
-		lo, hi := kernel.Split(n, parts, i)
+// joiner returns an op that adds the gradients into the first.
+func (p *Program) joiner(grads []*flow) func([]gorgonia.Value) gorgonia.Value {
+	add := inParts(func(lo, hi int) {
 		for _, g := range grads[1:] {
 			kernel.Add(grads[0].data[lo:hi], grads[0].data[lo:hi], g.data[lo:hi])
 		}
 	})
-	for _, g := range grads[1:] {
-		p.memory.put(g.data)
+	return func([]gorgonia.Value) gorgonia.Value {
+		n := p.rows * kernel.Size(grads[0].shape[1:])
+		add(n, n/chunkElements+1)
+		for _, g := range grads[1:] {
+			p.memory.put(g.data)
+		}
+		return grads[0]
 	}
-	return grads[0]
 }
 
 // done notes that one reader has finished with f.

@@ -1,10 +1,6 @@
 package graph
 
-import (
-	"runtime"
-
-	"gorgonia.org/gorgonia"
-)
+import "gorgonia.org/gorgonia"
 
 // partNodes is how many nodes of the forward pass fill a part.
 const partNodes = 128
@@ -18,7 +14,33 @@ type part struct {
 	ends  gorgonia.Nodes
 	grads []gorgonia.Value
 
-	forward, backward gorgonia.VM // the latter is nil if nothing learns
+	forward, backward script
+}
+
+// A script is ops in the order that they were added to a graph, which is one in which
+// they can run. It stands in for gorgonia's machine, which allocates for every op.
+// The nodes that gorgonia adds itself only sum tokens, and are left out.
+type script []*instruction
+
+type instruction struct {
+	*adapter
+	from   []*instruction // nil for a token
+	in     []gorgonia.Value
+	result gorgonia.Value
+}
+
+func (t script) run() (err error) {
+	for _, op := range t {
+		for i, from := range op.from {
+			if from != nil {
+				op.in[i] = from.result
+			}
+		}
+		if op.result, err = op.do(op.in); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *part) end(n *gorgonia.Node, grad gorgonia.Value) {
@@ -29,14 +51,14 @@ func (p *part) end(n *gorgonia.Node, grad gorgonia.Value) {
 func (l *lowering) makeRoom() {
 	if l.part == nil || len(l.part.graph.AllNodes()) >= partNodes {
 		l.part = &part{graph: gorgonia.NewGraph()}
-		l.parts = append(l.parts, l.part)
+		l.parts, l.script = append(l.parts, l.part), &l.part.forward
 	}
 }
 
-// compile gives the current part its machines.
-func (l *lowering) compile() {
+// differentiate adds the way back to the current part.
+func (l *lowering) differentiate() {
 	p := l.part
-	if p.forward = newMachine(p.graph); len(p.ends) == 0 {
+	if l.script = &p.backward; len(p.ends) == 0 {
 		return
 	}
 	var grads gorgonia.Nodes
@@ -47,24 +69,4 @@ func (l *lowering) compile() {
 	if l.err == nil {
 		_, l.err = gorgonia.Backpropagate(p.ends, grads, p.leaves)
 	}
-	if l.err == nil {
-		p.backward = newMachine(p.graph)
-	}
-}
-
-// newMachine returns a tape machine without its finalizer, which only CUDA needs.
-// Our ops refer to what holds their machine, and such a cycle is never collected
-// if it has a finalizer.
-func newMachine(g *gorgonia.ExprGraph) gorgonia.VM {
-	machine := gorgonia.NewTapeMachine(g)
-	runtime.SetFinalizer(machine, nil)
-	return machine
-}
-
-func run(machine gorgonia.VM) error {
-	if machine == nil {
-		return nil
-	}
-	defer machine.Reset()
-	return machine.RunAll()
 }

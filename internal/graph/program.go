@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"gorgonia.org/tensor"
 
@@ -41,6 +42,8 @@ type Mode struct {
 	Deployed bool
 	// Observe, if not nil, is given each block's result.
 	Observe func(b *Block, values []float32)
+	// Time, if not nil, is told how long each block took, forward and then backward.
+	Time func(b *Block, d time.Duration)
 }
 
 // OwnPace is the [Mode.Pace] of ordinary training.
@@ -76,7 +79,6 @@ type Program struct {
 	parts     []*part
 	seeds     []seed      // the gradient of each output
 	y, dy     [][]float32 // what the loss is given
-	returning bool        // the backward pass is under way
 	memory    pool
 	partials  []float32   // of the weight gradient under way
 	grads     [][]float32 // of each use of each variable
@@ -84,6 +86,8 @@ type Program struct {
 	prepared  bool
 	rows      int
 	failure   error // of a custom op or an embedding
+
+	prepareStep, finishStep func(i int, s *kernel.Scratch)
 }
 
 // Compile prepares a plan to run.
@@ -98,6 +102,8 @@ func Compile(plan *Plan, o Options) (*Program, error) {
 		return nil, err
 	}
 	p := &Program{Options: o, plan: plan, variables: map[*float32]*Variable{}}
+	p.prepareStep = func(i int, s *kernel.Scratch) { p.steps[i].prepare(s) }
+	p.finishStep = func(i int, s *kernel.Scratch) { p.steps[i].head.finish(s) }
 	for _, v := range plan.Inputs {
 		p.Inputs = append(p.Inputs, kernel.Make[float32](o.Batch*v.Size()))
 		if o.InputGradients {
@@ -123,12 +129,12 @@ func (p *Program) Forward(rows int) error {
 	}
 	p.rows = rows
 	if p.Train || !p.prepared {
-		kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].prepare(s) })
+		kernel.Parallel(len(p.steps), p.prepareStep)
 		p.prepared = true
 	}
-	p.failure, p.returning = nil, false
+	p.failure = nil
 	for _, part := range p.parts {
-		if err := run(part.forward); err != nil {
+		if err := part.forward.run(); err != nil {
 			return err
 		}
 	}
@@ -145,9 +151,8 @@ func (p *Program) Backward(rows int, loss Loss) error {
 		return err
 	}
 	p.applyLoss(loss)
-	p.returning = true
 	for _, part := range slices.Backward(p.parts) {
-		if err := run(part.backward); err != nil {
+		if err := part.backward.run(); err != nil {
 			return err
 		}
 	}
@@ -155,7 +160,7 @@ func (p *Program) Backward(rows int, loss Loss) error {
 		return p.failure
 	}
 	p.receive()
-	kernel.Parallel(len(p.steps), func(i int, s *kernel.Scratch) { p.steps[i].head.finish(s) })
+	kernel.Parallel(len(p.steps), p.finishStep)
 	for _, v := range p.Variables {
 		for _, share := range v.shares {
 			kernel.Add(v.Grad, v.Grad, share)

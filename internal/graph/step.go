@@ -3,6 +3,7 @@ package graph
 import (
 	"math"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -41,6 +42,9 @@ type step struct {
 	head   head
 	in, dx []*flow // dx[i] is nil if that gradient is not wanted
 	out    *flow
+	dy     []float32 // the gradient of out, on the way back
+
+	forwardPass, maskPass, backwardPass func()
 
 	units, chunkUnits, lanes int // units are samples, or the rows of a dense product
 	learns, rounds, live     bool
@@ -79,6 +83,8 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 		s.head = newSampleHead(s)
 	}
 
+	s.forwardPass, s.maskPass, s.backwardPass = s.pass(s.forwardChunk), s.pass(s.maskChunk), s.pass(s.backwardChunk)
+
 	_, averages := b.Op.(AveragePool)
 	s.rounds = !p.Float && (b.Op.Role() != Preserving || averages) && b.Output.Indices == 0
 	if s.rounds || b.Norm != nil || bias != nil || b.Clamp != unbounded {
@@ -114,17 +120,32 @@ func (s *step) divide(units, chunkUnits, lanes int) {
 	}
 }
 
-// each calls f for each chunk, with its part of a tensor shaped as the result.
-func (s *step) each(f func(c chunk, lo, hi int, scratch *kernel.Scratch)) {
-	size, lanes := s.block.Out.Size()/s.units, s.busyLanes()
-	kernel.Parallel(lanes, func(lane int, scratch *kernel.Scratch) {
-		first, end := kernel.Split(s.rows*s.units, lanes, lane)
+// pass returns a function that calls f for each chunk, with its part of a tensor
+// shaped as the result.
+func (s *step) pass(f func(c chunk, lo, hi int, scratch *kernel.Scratch)) func() {
+	size := s.block.Out.Size() / s.units
+	run := func(lane int, scratch *kernel.Scratch) {
+		first, end := kernel.Split(s.rows*s.units, s.busyLanes(), lane)
 		for lo := first; lo < end; lo += s.chunkUnits {
 			scratch.Reset()
 			hi := min(lo+s.chunkUnits, end)
 			f(chunk{lo, hi, lane, lo == first}, lo*size, hi*size, scratch)
 		}
-	})
+	}
+	return func() { kernel.Parallel(s.busyLanes(), run) }
+}
+
+func (s *step) now() (t time.Time) {
+	if s.Time != nil {
+		t = time.Now()
+	}
+	return t
+}
+
+func (s *step) timed(start time.Time) {
+	if s.Time != nil {
+		s.Time(s.block, time.Since(start))
+	}
 }
 
 func (s *step) busyLanes() int { return min(s.lanes, s.rows*s.units) }
@@ -144,20 +165,7 @@ func (s *step) forward() {
 		s.out.data = s.in[0].data
 	}
 	s.live = s.BatchStatistics && b.norm().Mean != nil && !b.Norm.Mean.Frozen
-	s.each(func(c chunk, lo, hi int, scratch *kernel.Scratch) {
-		z := s.out.data[lo:hi]
-		s.head.forward(z, c, scratch)
-		if !s.live {
-			return
-		}
-		if c.first {
-			// Moments about the lane's first pixel do not cancel when the mean is large.
-			s.sums[c.lane].Clear()
-			copy(s.sums[c.lane].Row(0), z)
-			s.sums[c.lane].Spread()
-		}
-		kernel.Moments(s.sums[c.lane], z)
-	})
+	s.forwardPass()
 	if s.out.activation != nil {
 		s.setActivation()
 	}
@@ -166,10 +174,25 @@ func (s *step) forward() {
 	}
 	if s.Observe != nil {
 		values := s.memory.get(s.rows * b.Out.Size())
-		s.out.copyTo(values, s.rows)
+		s.out.copier(values)(s.rows)
 		s.Observe(b, values)
 		s.memory.put(values)
 	}
+}
+
+func (s *step) forwardChunk(c chunk, lo, hi int, scratch *kernel.Scratch) {
+	z := s.out.data[lo:hi]
+	s.head.forward(z, c, scratch)
+	if !s.live {
+		return
+	}
+	if c.first {
+		// Moments about the lane's first pixel do not cancel when the mean is large.
+		s.sums[c.lane].Clear()
+		copy(s.sums[c.lane].Row(0), z)
+		s.sums[c.lane].Spread()
+	}
+	kernel.Moments(s.sums[c.lane], z)
 }
 
 // measure sets shift and inverse to the mean and variance of z.
@@ -236,85 +259,3 @@ func (s *step) setActivation() {
 }
 
 func (s *step) inputFormat() quantizers.Format { return s.source.Output.Format(s.plan.Target) }
-
-// backward takes over dy, the gradient of the block's result.
-func (s *step) backward(dy []float32) {
-	for _, dx := range s.dx {
-		if dx != nil && s.passes {
-			dx.data = dy
-		} else if dx != nil {
-			dx.data = s.memory.get(kernel.Size(dx.shape))
-		}
-	}
-	act, z := s.out.activation, s.out.data
-	mask := func(c chunk, lo, hi int, _ *kernel.Scratch) {
-		if c.first {
-			s.sums[c.lane].Clear()
-		}
-		act.Gradient(dy[lo:hi], z[lo:hi], s.sums[c.lane])
-	}
-	// Batch statistics tie each element's gradient to all others, which costs a
-	// pass of its own.
-	if s.live {
-		s.each(mask)
-		s.collect()
-	} else if act != nil {
-		for c, gain := range s.gain {
-			s.mix.Row(0)[c], s.mix.Row(1)[c], s.mix.Row(2)[c] = float32(gain)*s.toHead[c], 0, 0
-		}
-		s.mix.Spread()
-	}
-	scales := s.block.Norm != nil || s.fold != nil
-	s.each(func(c chunk, lo, hi int, scratch *kernel.Scratch) {
-		if act != nil && !s.live {
-			mask(c, lo, hi, scratch)
-		}
-		if scales {
-			kernel.Mix(dy[lo:hi], dy[lo:hi], z[lo:hi], s.mix)
-		}
-		s.head.backward(dy[lo:hi], c, scratch)
-	})
-	if act != nil && !s.live {
-		s.collect()
-	}
-	if s.head.reduce(); !s.passes || s.dx[0] == nil {
-		s.memory.put(dy)
-	}
-}
-
-// collect turns the lanes' sums into the gradients of the bias, the norm and
-// the step, and with batch statistics into the map from dy and z to dz.
-func (s *step) collect() {
-	for _, t := range s.sums[1:s.busyLanes()] {
-		kernel.AddTable(s.sums[0], t)
-	}
-	plain, weighted, step := kernel.Fold(s.sums[0], 0), kernel.Fold(s.sums[0], 1), 0.0
-	for _, sum := range kernel.Fold(s.sums[0], 2) {
-		step += float64(sum)
-	}
-	if s.live {
-		s.poolSums(plain, weighted)
-	}
-	set := func(grad []float32, c int, v float64) {
-		if grad != nil {
-			grad[c] = float32(v)
-		}
-	}
-	set(s.dScale, 0, step*float64(s.out.activation.Scale))
-
-	n := float64(s.rows * s.block.Out.Size() / len(plain))
-	for c, gain := range s.gain {
-		unit, dBeta := float64(s.unit[c]), float64(plain[c])
-		dGamma := s.inverse[c] * (unit*float64(weighted[c]) + s.shift[c]*dBeta)
-		set(s.dGamma, c, dGamma)
-		set(s.dBeta, c, dBeta)
-		if !s.live {
-			set(s.dBias, c, gain*dBeta)
-			continue
-		}
-		set(s.dBias, c, 0)
-		k, slope := gain*float64(s.toHead[c]), s.inverse[c]*dGamma/n
-		s.mix.Row(0)[c], s.mix.Row(1)[c], s.mix.Row(2)[c] = float32(k), float32(-k*slope*unit), float32(-k*(dBeta/n+slope*s.shift[c]))
-	}
-	s.mix.Spread()
-}

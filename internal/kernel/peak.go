@@ -32,14 +32,28 @@ func productRate(rows, depth, columns int, d time.Duration) float64 {
 		pack(p, &n, p.word, 1, terms)
 		calls = append(calls, p.product(p.word, n, at))
 	}
-	// Short products are timed several at a time, for the clock's sake.
-	memory, times, fastest := p.NewMemory(), ceilDiv(1<<23, rows*depth*columns), time.Hour
+	memory := p.NewMemory()
+	return bestRate(rows*depth*columns, d, func() { runCalls(calls, memory) })
+}
+
+// PeakFloatMACs is [PeakMACs] for a word that holds floats.
+func PeakFloatMACs(word Word, d time.Duration) float64 {
+	const rows, depth, columns = 96, 128, 64
+	c := NewConv(Geometry{Window: Point, Height: 1, Width: 1, Channels: depth, Filters: columns, Groups: 1}, word, rows)
+	x, sums, s := Make[byte](4*rows*depth), Make[byte](4*rows*columns), new(Scratch)
+	return bestRate(rows*depth*columns, d, func() { c.multiply(sums, x, c.rowsA, false, s) })
+}
+
+// bestRate returns the most multiply-adds a second of a product that has so many.
+// Short products are timed several at a time, for the clock's sake.
+func bestRate(macs int, d time.Duration, product func()) float64 {
+	times, fastest := ceilDiv(1<<23, macs), time.Hour
 	for end := time.Now().Add(d); fastest == time.Hour || time.Now().Before(end); {
 		start := time.Now()
 		for range times {
-			runCalls(calls, memory)
+			product()
 		}
 		fastest = min(fastest, max(time.Since(start), 1))
 	}
-	return float64(times*rows*depth*columns) / fastest.Seconds()
+	return float64(times*macs) / fastest.Seconds()
 }
