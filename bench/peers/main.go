@@ -3,8 +3,8 @@
 //
 //	go run ./bench/peers
 //
-// It installs the peers from ../shared/peers if they are absent. All six
-// networks take about 25 minutes on two cores; -networks picks fewer.
+// It installs the peers from ../shared/peers if they are absent. All takes
+// about half an hour on two cores; -measures and -networks pick less.
 package main
 
 import (
@@ -28,7 +28,7 @@ var (
 	shared   = flag.String("shared", "../shared", "the folder with the peers' scripts and the corpus")
 	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
 	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide", "the networks to time")
-	measures = flag.String("measures", "training,inference,conversion", "what to time")
+	measures = flag.String("measures", "training,inference,shapes,corpus,commands", "what to time")
 )
 
 func main() {
@@ -46,7 +46,7 @@ func main() {
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // the peers install on Linux only
 	fmt.Printf("%s, %d cores\n", bytes.Join(regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`).FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
 	for _, measure := range strings.Split(*measures, ",") {
-		f, ok := map[string]func([]string){"training": training, "inference": inference, "conversion": conversion}[measure]
+		f, ok := map[string]func([]string){"training": training, "inference": inference, "shapes": shapes, "corpus": corpus, "commands": commands}[measure]
 		if !ok {
 			log.Fatalf("unknown measure %q", measure)
 		}
@@ -56,6 +56,23 @@ func main() {
 
 // peerLine finds a peer, its samples/s and its memory among what the scripts print.
 var peerLine = regexp.MustCompile(`\w+\.h5\t(\S+)\t(\w+)\t(\d*)`)
+
+// trainPeers returns the best rates of the peers that the settings leave, and the
+// memory of the best that quantizes.
+func trainPeers(model, batch string, settings ...string) (float, quantized, memory figure) {
+	for _, cells := range peerLine.FindAllStringSubmatch(string(output("env", append(settings, "bash", script("train_all.sh"), *envs, model, batch)...)), -1) {
+		log.Print(cells[0])
+		rate, err := strconv.ParseFloat(cells[2], 64)
+		switch isFloat := strings.Contains(cells[1], "float"); {
+		case err != nil: // the peer refused the network
+		case isFloat && rate > float.value:
+			float = figure{cells[1], rate}
+		case !isFloat && rate > quantized.value:
+			quantized, memory = figure{cells[1], rate}, figure{cells[1], number(cells[3])}
+		}
+	}
+	return float, quantized, memory
+}
 
 func training(names []string) {
 	quantized := newTable("Quantized training, samples/s", "8 bits", "4 bits")
@@ -67,18 +84,7 @@ func training(names []string) {
 		if name == "mobilenet_v2" || name == "resnet_wide" {
 			batch = "32"
 		}
-		var bestFloat, bestQuantized, itsMemory figure
-		for _, cells := range peerLine.FindAllStringSubmatch(string(output("bash", script("train_all.sh"), *envs, model, batch)), -1) {
-			log.Print(cells[0])
-			rate, err := strconv.ParseFloat(cells[2], 64)
-			switch isFloat := strings.Contains(cells[1], "float"); {
-			case err != nil: // the peer refused the network
-			case isFloat && rate > bestFloat.value:
-				bestFloat = figure{cells[1], rate}
-			case !isFloat && rate > bestQuantized.value:
-				bestQuantized, itsMemory = figure{cells[1], rate}, figure{cells[1], number(cells[3])}
-			}
-		}
+		bestFloat, bestQuantized, itsMemory := trainPeers(model, batch)
 		train := func(flags ...string) result {
 			return bench(append([]string{model, "--train", "--batch-size", batch}, flags...)...)
 		}
@@ -119,20 +125,12 @@ func onnx(name string) string {
 	return work(name + ".onnx")
 }
 
-func conversion([]string) {
-	model, images := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5"), filepath.Join(*shared, "corpus/data/cifar10.npz")
-	seconds := func(f func()) float64 {
-		f() // fills the file cache
-		start := time.Now()
-		f()
-		return time.Since(start).Seconds()
-	}
-	t := newTable("From the command to a calibrated .tflite, seconds", "int8")
-	t.lowerIsBetter = true
-	t.add("resnet8",
-		figure{"tf-converter", seconds(func() { python("tf", "bench/peers/convert_tf.py", model, images, work("peer.tflite")) })},
-		seconds(func() { output(work("qat"), "convert", model, "--data", images, "-o", work("ours.tflite")) }))
-	fmt.Print(t)
+// seconds times the second of two calls, since the first fills the file cache.
+func seconds(f func()) float64 {
+	f()
+	start := time.Now()
+	f()
+	return time.Since(start).Seconds()
 }
 
 // A result is what qat bench prints.

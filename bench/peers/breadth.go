@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// shapes times the batches and the networks that nothing was tuned for, beside
+// the peers that are fastest on the six.
+func shapes([]string) {
+	extra := []string{"odd_channels", "mobilenet_224"}
+	if _, err := os.Stat(work(extra[1] + ".tflite")); err != nil {
+		python("tf", "bench/peers/make_shapes.py", work(""))
+	}
+	t := newTable("Other shapes: quantized training, samples/s", "8 bits")
+	for _, c := range [][2]string{{"resnet8", "1"}, {"resnet8", "8"}, {"resnet8", "256"}, {"autoencoder", "1"}, {extra[0], "64"}, {extra[1], "8"}} {
+		model, batch := work(c[0]+".h5"), c[1]
+		_, best, _ := trainPeers(model, batch, "TORCH_MODES=qat", "TF_MODES=tfmot tfmot+xla")
+		t.add(c[0]+", batch "+batch, best, bench(model, "--train", "--batch-size", batch).Rate)
+	}
+	fmt.Print(t)
+	inference(extra)
+}
+
+// corpus times real models. The quantizing peers refuse most of them, so ours train
+// beside Keras in float, and LiteRT runs our own export.
+func corpus([]string) {
+	training, latency := newTable("Real models: training, samples/s", "8 bits"), newTable("Real models: inference on one thread, µs", "int8")
+	latency.lowerIsBetter = true
+	goldens, _ := filepath.Glob(filepath.Join(*shared, "corpus/keras/*.golden.npz")) // the pattern is valid
+	for _, golden := range goldens {
+		stem := strings.TrimSuffix(golden, ".golden.npz")
+		name := filepath.Base(stem)
+		files, _ := filepath.Glob(stem + ".*")
+		model := slices.DeleteFunc(files, func(f string) bool { return f == golden })[0]
+		quantized, exported := work(name+".keras"), work(name+".tflite")
+		output(work("qat"), "quantize", model, "--data", golden, "--allow-chance", "-o", quantized, "-o", exported)
+
+		cells := strings.Fields(string(python("tf", "bench/peers/train_keras.py", model, golden)))
+		log.Print(name, cells)
+		if batch := cells[0]; cells[1] != "refused" {
+			training.add(name+", batch "+batch, figure{"keras-float", number(cells[1])}, bench(quantized, "--train", "--batch-size", batch, "--time", "1s").Rate)
+		}
+		cells = strings.Fields(string(python("rt", script("infer_litert.py"), "1", exported)))
+		latency.add(name, figure{cells[1], number(cells[2])}, bench(quantized, "--threads", "1", "--time", "1s").Latency)
+	}
+	fmt.Print(training, latency)
+}
+
+// commands times whole jobs on ResNet-8 and CIFAR-10, from the start of the process.
+func commands([]string) {
+	model, images := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5"), filepath.Join(*shared, "corpus/data/cifar10.npz")
+	qat := func(args ...string) float64 {
+		return seconds(func() { output(work("qat"), append(args, "--data", images)...) })
+	}
+	t := newTable("Whole commands, seconds", "int8")
+	t.lowerIsBetter = true
+	t.add("convert: calibrate and export",
+		figure{"tf-converter", seconds(func() { python("tf", "bench/peers/convert_tf.py", model, images, work("peer.tflite")) })},
+		qat("convert", model, "-o", work("ours.tflite")))
+	peer := figure{"litert-xnnpack", seconds(func() {
+		python("rt", "bench/peers/predict_litert.py", strconv.Itoa(runtime.NumCPU()), work("peer.tflite"), images, work("peer.npz"))
+	})}
+	t.add("predict: 10,000 images", peer, qat("predict", work("ours.tflite"), "-o", work("ours.npz")))
+	t.add("eval: the same", peer, qat("eval", work("ours.tflite")))
+	fmt.Print(t)
+}
