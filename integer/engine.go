@@ -100,7 +100,7 @@ type Session struct {
 	Inputs, Outputs [][]byte
 
 	engine  *Engine
-	memory  []byte
+	runner  *kernel.Runner
 	x       [][][]byte
 	y       [][]byte
 	scratch kernel.Scratch
@@ -108,13 +108,13 @@ type Session struct {
 
 // NewSession returns a session with its own memory.
 func (e *Engine) NewSession() *Session {
-	s := &Session{engine: e, memory: e.program.NewMemory()}
+	s := &Session{engine: e, runner: e.program.NewRunner()}
 	for t, offset := range e.offsets {
-		t.Type.store(s.memory[offset:], t.Constant)
+		t.Type.store(s.runner.Memory[offset:], t.Constant)
 	}
 	memory := func(tensors ...*Tensor) (found [][]byte) {
 		for _, t := range tensors {
-			found = append(found, s.memory[e.offsets[t]:][:t.Bytes()])
+			found = append(found, s.runner.Memory[e.offsets[t]:][:t.Bytes()])
 		}
 		return found
 	}
@@ -125,19 +125,27 @@ func (e *Engine) NewSession() *Session {
 	return s
 }
 
-// Run computes Outputs from Inputs.
+// Run computes Outputs from Inputs. Now and then it times itself on more threads
+// and on fewer, and keeps to what is fastest. The results are the same.
 func (s *Session) Run() {
-	for i := range s.engine.tasks {
-		s.RunLayer(i)
+	s.runner.Begin()
+	for i := 0; i < len(s.engine.tasks); {
+		t := &s.engine.tasks[i]
+		s.run(i, t.until)
+		i = t.until
 	}
+	s.runner.End()
 }
 
 // RunLayer computes layer i of the model, once those before it have been.
-func (s *Session) RunLayer(i int) {
-	if t := &s.engine.tasks[i]; t.routine == nil {
-		s.engine.program.Run(t.first, t.end, s.memory, &s.scratch)
+func (s *Session) RunLayer(i int) { s.run(i, i+1) }
+
+// run computes one layer that has a routine, or several that have none.
+func (s *Session) run(first, end int) {
+	if t := &s.engine.tasks[first]; t.routine == nil {
+		s.runner.Run(t.first, s.engine.tasks[end-1].end)
 	} else {
 		s.scratch.Reset()
-		t.routine(s.y[i], s.x[i], &s.scratch)
+		t.routine(s.y[first], s.x[first], &s.scratch)
 	}
 }

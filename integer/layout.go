@@ -33,7 +33,7 @@ func (*Reshape) shape(l *Layer) ([]int, error) {
 }
 
 // compile returns nothing to run: the plan gives both tensors the same memory.
-func (*Reshape) compile(*Layer) routine { return func([]byte, [][]byte, *kernel.Scratch) {} }
+func (*Reshape) compile(*Layer) routine { return nil }
 
 func (p *Pad) shape(l *Layer) ([]int, error)       { return layoutShape(l, kernel.Pad(*p)) }
 func (t *Transpose) shape(l *Layer) ([]int, error) { return layoutShape(l, kernel.Transpose(*t)) }

@@ -29,6 +29,7 @@ type schedule struct {
 type task struct {
 	routine    routine
 	first, end int
+	until      int // the end of the layers that can run as one with it
 }
 
 func newSchedule(m *Model) *schedule {
@@ -67,6 +68,7 @@ func newSchedule(m *Model) *schedule {
 	s.program = kernel.NewProgram(s.place(m), weights)
 	images := map[*Tensor]kernel.Image{}
 	for i, l := range m.Layers {
+		s.tasks[i].first, s.tasks[i].end = s.program.Len(), s.program.Len()
 		if ops[i] == nil {
 			continue
 		}
@@ -82,14 +84,18 @@ func newSchedule(m *Model) *schedule {
 		if y.Frame, y.Min, y.Max = frames[l.Output], l.Output.Min, l.Output.Max; exposed[l.Output] {
 			y = y.At(s.offsets[l.Output])
 		}
-		first := s.program.Len()
 		images[l.Output] = s.program.Append(ops[i], y, x...)
-		s.tasks[i] = task{first: first, end: s.program.Len()}
+		s.tasks[i].end = s.program.Len()
 		for _, t := range l.Inputs {
 			if lastUse[t] == i {
 				s.program.Release(images[t])
 				delete(images, t)
 			}
+		}
+	}
+	for i := len(s.tasks) - 1; i >= 0; i-- {
+		if s.tasks[i].until = i + 1; i+1 < len(s.tasks) && s.tasks[i].routine == nil && s.tasks[i+1].routine == nil {
+			s.tasks[i].until = s.tasks[i+1].until
 		}
 	}
 	return s

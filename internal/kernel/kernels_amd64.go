@@ -266,6 +266,8 @@ func product4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
+func product2x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
 func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
@@ -294,6 +296,8 @@ func product4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
+func product2x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
 func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
@@ -301,6 +305,8 @@ func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func nibbles_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func slide1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

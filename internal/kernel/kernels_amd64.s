@@ -2654,11 +2654,9 @@ loop:
 	RET
 
 // func product8x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, FMA3
 TEXT ·product8x1_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -2674,20 +2672,20 @@ loop1:
 	VMOVUPS Y3, Y10
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -2695,119 +2693,110 @@ loop1:
 
 loop2:
 	VMOVUPS      (SI), Y1
-	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD (R9)(DX*1), Y0
+	VPBROADCASTD (R8)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y4, Y4
-	VPBROADCASTD (R10)(DX*1), Y0
+	VPBROADCASTD (R9)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD (R11)(DX*1), Y0
+	VPBROADCASTD (R10)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y6, Y6
-	VPBROADCASTD (R12)(DX*1), Y0
+	VPBROADCASTD (R11)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD (R13)(DX*1), Y0
+	VPBROADCASTD (R12)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y8, Y8
-	VPBROADCASTD (R14)(DX*1), Y0
+	VPBROADCASTD (R13)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y9, Y9
 	VPBROADCASTD (R15)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y10, Y10
 	ADDQ         $+32, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y4
-	VCVTPS2DQ    Y4, Y4
 	VFMADD213PS  Y1, Y0, Y5
-	VCVTPS2DQ    Y5, Y5
 	VFMADD213PS  Y1, Y0, Y6
-	VCVTPS2DQ    Y6, Y6
 	VFMADD213PS  Y1, Y0, Y7
-	VCVTPS2DQ    Y7, Y7
 	VFMADD213PS  Y1, Y0, Y8
-	VCVTPS2DQ    Y8, Y8
 	VFMADD213PS  Y1, Y0, Y9
-	VCVTPS2DQ    Y9, Y9
 	VFMADD213PS  Y1, Y0, Y10
-	VCVTPS2DQ    Y10, Y10
-
-end5:
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
 
-end7:
+end5:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end8:
-	VPMOVZXBD    128(AX), Y0
+end7:
+	MOVQ         112(AX), DX
+	VMOVUPS      (DX), Y0
 	VPERMD       Y3, Y0, Y3
 	VPERMD       Y7, Y0, Y7
 	VEXTRACTI128 $0x01, Y7, X15
 	VMOVHPS      X15, (R15)
 	VEXTRACTI128 $0x01, Y7, X15
-	VMOVLPS      X15, (R14)
-	VMOVHPS      X7, (R13)
-	VMOVLPS      X7, (R12)
+	VMOVLPS      X15, (R13)
+	VMOVHPS      X7, (R12)
+	VMOVLPS      X7, (R11)
 	VEXTRACTI128 $0x01, Y3, X15
-	VMOVHPS      X15, (R11)
+	VMOVHPS      X15, (R10)
 	VEXTRACTI128 $0x01, Y3, X15
-	VMOVLPS      X15, (R10)
-	VMOVHPS      X3, (R9)
-	VMOVLPS      X3, (R8)
+	VMOVLPS      X15, (R9)
+	VMOVHPS      X3, (R8)
+	VMOVLPS      X3, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -2818,19 +2807,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, (R10)
-	VMOVUPS Y6, (R11)
-	VMOVUPS Y7, (R12)
-	VMOVUPS Y8, (R13)
-	VMOVUPS Y9, (R14)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, (R11)
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, (R13)
 	VMOVUPS Y10, (R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
@@ -2841,10 +2830,10 @@ otherwise6:
 	VPMULLD Y0, Y9, Y9
 	VPMULLD Y0, Y10, Y10
 
-end9:
+end8:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -2901,8 +2890,8 @@ end9:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -2921,33 +2910,40 @@ end9:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end10:
-	VMOVUPS 96(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VPADDD  Y0, Y4, Y4
-	VPADDD  Y0, Y5, Y5
-	VPADDD  Y0, Y6, Y6
-	VPADDD  Y0, Y7, Y7
-	VPADDD  Y0, Y8, Y8
-	VPADDD  Y0, Y9, Y9
-	VPADDD  Y0, Y10, Y10
-	VMOVUPS 160(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VPSRAVD Y0, Y4, Y4
-	VPSRAVD Y0, Y5, Y5
-	VPSRAVD Y0, Y6, Y6
-	VPSRAVD Y0, Y7, Y7
-	VPSRAVD Y0, Y8, Y8
-	VPSRAVD Y0, Y9, Y9
-	VPSRAVD Y0, Y10, Y10
-	JMP     end5
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y10, Y10
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y10, Y10
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	JMP          end5
 
 // func product1x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·product1x1_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -2956,14 +2952,14 @@ loop1:
 	VMOVUPS (SI), Y3
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Y1
-	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y3, Y3
 	ADDQ         $+32, SI
@@ -2972,38 +2968,33 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      32(SI), Y0
-	VMOVUPS      64(SI), Y1
-	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  64(SI), Y0, Y3
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
 
 end5:
-	VPACKSSDW    Y3, Y3, Y3
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-
-end7:
 	VPACKUSWB    Y3, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end8:
-	VPMOVZXBD 128(AX), Y0
-	VPERMD    Y3, Y0, Y3
-	VMOVLPS   X3, (R8)
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVLPS X3, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -3014,19 +3005,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y3, (R8)
+	VMOVUPS Y3, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 
-end9:
+end8:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -3034,25 +3025,26 @@ end9:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y3, Y3
 	VPSHUFD      $0xd8, Y3, Y3
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
 
-end10:
-	VMOVUPS 96(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VMOVUPS 160(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	JMP     end5
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	JMP          end5
 
 // func product6x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, FMA3
 TEXT ·product6x2_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3072,151 +3064,140 @@ loop1:
 	VMOVUPS Y4, Y14
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
-	ADDQ    DX, R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
-	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y4, Y4
-	VPBROADCASTD (R9)(DX*1), Y0
+	VPBROADCASTD (R8)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y6, Y6
-	VPBROADCASTD (R10)(DX*1), Y0
+	VPBROADCASTD (R9)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y8, Y8
-	VPBROADCASTD (R11)(DX*1), Y0
+	VPBROADCASTD (R10)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y10, Y10
-	VPBROADCASTD (R12)(DX*1), Y0
+	VPBROADCASTD (R11)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y12, Y12
-	VPBROADCASTD (R13)(DX*1), Y0
+	VPBROADCASTD (R12)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y13, Y13
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y14, Y14
 	ADDQ         $+64, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
-	ADDQ         DX, R13
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y5
-	VCVTPS2DQ    Y5, Y5
 	VFMADD213PS  Y1, Y0, Y7
-	VCVTPS2DQ    Y7, Y7
 	VFMADD213PS  Y1, Y0, Y9
-	VCVTPS2DQ    Y9, Y9
 	VFMADD213PS  Y1, Y0, Y11
-	VCVTPS2DQ    Y11, Y11
 	VFMADD213PS  Y1, Y0, Y13
-	VCVTPS2DQ    Y13, Y13
 	VMOVUPS      96(SI), Y0
 	VMOVUPS      160(SI), Y1
 	VFMADD213PS  Y1, Y0, Y4
-	VCVTPS2DQ    Y4, Y4
 	VFMADD213PS  Y1, Y0, Y6
-	VCVTPS2DQ    Y6, Y6
 	VFMADD213PS  Y1, Y0, Y8
-	VCVTPS2DQ    Y8, Y8
 	VFMADD213PS  Y1, Y0, Y10
-	VCVTPS2DQ    Y10, Y10
 	VFMADD213PS  Y1, Y0, Y12
-	VCVTPS2DQ    Y12, Y12
 	VFMADD213PS  Y1, Y0, Y14
-	VCVTPS2DQ    Y14, Y14
-
-end5:
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPSUBD       Y0, Y11, Y11
+	VPSUBD       Y0, Y12, Y12
+	VPSUBD       Y0, Y13, Y13
+	VPSUBD       Y0, Y14, Y14
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
 	VPACKSSDW    Y12, Y11, Y11
 	VPACKSSDW    Y14, Y13, Y13
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
-	VPADDSW      Y0, Y11, Y11
-	VPADDSW      Y0, Y13, Y13
 
-end7:
+end5:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	VPACKUSWB    Y13, Y11, Y11
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
 	VPMINUB      Y0, Y11, Y11
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 	VPADDB       Y0, Y11, Y11
 
-end8:
-	VPMOVZXBD    128(AX), Y0
+end7:
+	MOVQ         112(AX), DX
+	VMOVUPS      (DX), Y0
 	VPERMD       Y3, Y0, Y3
 	VPERMD       Y7, Y0, Y7
 	VPERMD       Y11, Y0, Y11
-	VEXTRACTI128 $0x01, Y11, (R13)
-	VMOVUPS      X11, (R12)
-	VEXTRACTI128 $0x01, Y7, (R11)
-	VMOVUPS      X7, (R10)
-	VEXTRACTI128 $0x01, Y3, (R9)
-	VMOVUPS      X3, (R8)
+	VEXTRACTI128 $0x01, Y11, (R12)
+	VMOVUPS      X11, (R11)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
 
 end3:
 	ADDQ    $+48, BX
@@ -3227,23 +3208,23 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, 32(R9)
-	VMOVUPS Y7, (R10)
-	VMOVUPS Y8, 32(R10)
-	VMOVUPS Y9, (R11)
-	VMOVUPS Y10, 32(R11)
-	VMOVUPS Y11, (R12)
-	VMOVUPS Y12, 32(R12)
-	VMOVUPS Y13, (R13)
-	VMOVUPS Y14, 32(R13)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y10, 32(R10)
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y12, 32(R11)
+	VMOVUPS Y13, (R12)
+	VMOVUPS Y14, 32(R12)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3259,10 +3240,10 @@ otherwise6:
 	VPMULLD Y0, Y12, Y12
 	VPMULLD Y0, Y14, Y14
 
-end9:
+end8:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -3307,7 +3288,7 @@ end9:
 	VPSHUFD      $0xd8, Y13, Y13
 	VMOVUPS      160(SI), Y0
 	VMOVSHDUP    160(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y4, Y15
 	VPMULDQ      Y0, Y4, Y4
 	VPADDQ       Y2, Y4, Y4
@@ -3350,8 +3331,8 @@ end9:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y14, Y14
 	VPSHUFD      $0xd8, Y14, Y14
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3379,43 +3360,54 @@ end9:
 	VPSRLVD      Y0, Y14, Y1
 	VPSUBD       Y1, Y14, Y14
 
-end10:
-	VMOVUPS 192(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VPADDD  Y0, Y5, Y5
-	VPADDD  Y0, Y7, Y7
-	VPADDD  Y0, Y9, Y9
-	VPADDD  Y0, Y11, Y11
-	VPADDD  Y0, Y13, Y13
-	VMOVUPS 320(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VPSRAVD Y0, Y5, Y5
-	VPSRAVD Y0, Y7, Y7
-	VPSRAVD Y0, Y9, Y9
-	VPSRAVD Y0, Y11, Y11
-	VPSRAVD Y0, Y13, Y13
-	VMOVUPS 224(SI), Y0
-	VPADDD  Y0, Y4, Y4
-	VPADDD  Y0, Y6, Y6
-	VPADDD  Y0, Y8, Y8
-	VPADDD  Y0, Y10, Y10
-	VPADDD  Y0, Y12, Y12
-	VPADDD  Y0, Y14, Y14
-	VMOVUPS 352(SI), Y0
-	VPSRAVD Y0, Y4, Y4
-	VPSRAVD Y0, Y6, Y6
-	VPSRAVD Y0, Y8, Y8
-	VPSRAVD Y0, Y10, Y10
-	VPSRAVD Y0, Y12, Y12
-	VPSRAVD Y0, Y14, Y14
-	JMP     end5
+end9:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y11, Y11
+	VPADDD       Y0, Y13, Y13
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y11, Y11
+	VPSRAVD      Y0, Y13, Y13
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VPADDD       Y0, Y12, Y12
+	VPADDD       Y0, Y14, Y14
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPSRAVD      Y0, Y12, Y12
+	VPSRAVD      Y0, Y14, Y14
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPACKSSDW    Y14, Y13, Y13
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	VPADDSW      Y0, Y13, Y13
+	JMP          end5
 
 // func product4x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, FMA3
 TEXT ·product4x2_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3431,115 +3423,106 @@ loop1:
 	VMOVUPS Y4, Y10
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
-	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y4, Y4
-	VPBROADCASTD (R9)(DX*1), Y0
+	VPBROADCASTD (R8)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y6, Y6
-	VPBROADCASTD (R10)(DX*1), Y0
+	VPBROADCASTD (R9)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y8, Y8
-	VPBROADCASTD (R11)(DX*1), Y0
+	VPBROADCASTD (R10)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDWD     Y2, Y0, Y15
 	VPADDD       Y15, Y10, Y10
 	ADDQ         $+64, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y5
-	VCVTPS2DQ    Y5, Y5
 	VFMADD213PS  Y1, Y0, Y7
-	VCVTPS2DQ    Y7, Y7
 	VFMADD213PS  Y1, Y0, Y9
-	VCVTPS2DQ    Y9, Y9
 	VMOVUPS      96(SI), Y0
 	VMOVUPS      160(SI), Y1
 	VFMADD213PS  Y1, Y0, Y4
-	VCVTPS2DQ    Y4, Y4
 	VFMADD213PS  Y1, Y0, Y6
-	VCVTPS2DQ    Y6, Y6
 	VFMADD213PS  Y1, Y0, Y8
-	VCVTPS2DQ    Y8, Y8
 	VFMADD213PS  Y1, Y0, Y10
-	VCVTPS2DQ    Y10, Y10
-
-end5:
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
 
-end7:
+end5:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end8:
-	VPMOVZXBD    128(AX), Y0
+end7:
+	MOVQ         112(AX), DX
+	VMOVUPS      (DX), Y0
 	VPERMD       Y3, Y0, Y3
 	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, (R11)
-	VMOVUPS      X7, (R10)
-	VEXTRACTI128 $0x01, Y3, (R9)
-	VMOVUPS      X3, (R8)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -3550,19 +3533,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, 32(R9)
-	VMOVUPS Y7, (R10)
-	VMOVUPS Y8, 32(R10)
-	VMOVUPS Y9, (R11)
-	VMOVUPS Y10, 32(R11)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y10, 32(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3574,10 +3557,10 @@ otherwise6:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end9:
+end8:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -3608,7 +3591,7 @@ end9:
 	VPSHUFD      $0xd8, Y9, Y9
 	VMOVUPS      160(SI), Y0
 	VMOVSHDUP    160(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y4, Y15
 	VPMULDQ      Y0, Y4, Y4
 	VPADDQ       Y2, Y4, Y4
@@ -3637,8 +3620,8 @@ end9:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3658,35 +3641,42 @@ end9:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end10:
-	VMOVUPS 192(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VPADDD  Y0, Y5, Y5
-	VPADDD  Y0, Y7, Y7
-	VPADDD  Y0, Y9, Y9
-	VMOVUPS 320(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VPSRAVD Y0, Y5, Y5
-	VPSRAVD Y0, Y7, Y7
-	VPSRAVD Y0, Y9, Y9
-	VMOVUPS 224(SI), Y0
-	VPADDD  Y0, Y4, Y4
-	VPADDD  Y0, Y6, Y6
-	VPADDD  Y0, Y8, Y8
-	VPADDD  Y0, Y10, Y10
-	VMOVUPS 352(SI), Y0
-	VPSRAVD Y0, Y4, Y4
-	VPSRAVD Y0, Y6, Y6
-	VPSRAVD Y0, Y8, Y8
-	VPSRAVD Y0, Y10, Y10
-	JMP     end5
+end9:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	JMP          end5
 
 // func product1x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·product1x2_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3696,15 +3686,15 @@ loop1:
 	VMOVUPS 32(SI), Y4
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
-	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDWD     Y2, Y0, Y15
@@ -3715,42 +3705,36 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Y0
-	VMOVUPS      128(SI), Y1
-	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
+	VFMADD213PS  128(SI), Y0, Y3
 	VMOVUPS      96(SI), Y0
-	VMOVUPS      160(SI), Y1
-	VFMADD213PS  Y1, Y0, Y4
-	VCVTPS2DQ    Y4, Y4
+	VFMADD213PS  160(SI), Y0, Y4
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPACKSSDW    Y4, Y3, Y3
 
 end5:
-	VPACKSSDW    Y4, Y3, Y3
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-
-end7:
 	VPACKUSWB    Y3, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end8:
-	VPMOVZXBD 128(AX), Y0
-	VPERMD    Y3, Y0, Y3
-	VMOVUPS   X3, (R8)
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS X3, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -3761,22 +3745,22 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 96(SI), Y0
 	VPMULLD Y0, Y4, Y4
 
-end9:
+end8:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -3786,7 +3770,7 @@ end9:
 	VPSHUFD      $0xd8, Y3, Y3
 	VMOVUPS      160(SI), Y0
 	VMOVSHDUP    160(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y4, Y15
 	VPMULDQ      Y0, Y4, Y4
 	VPADDQ       Y2, Y4, Y4
@@ -3794,8 +3778,8 @@ end9:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y4, Y4
 	VPSHUFD      $0xd8, Y4, Y4
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3803,23 +3787,24 @@ end9:
 	VPSRLVD      Y0, Y4, Y1
 	VPSUBD       Y1, Y4, Y4
 
-end10:
-	VMOVUPS 192(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VMOVUPS 320(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VMOVUPS 224(SI), Y0
-	VPADDD  Y0, Y4, Y4
-	VMOVUPS 352(SI), Y0
-	VPSRAVD Y0, Y4, Y4
-	JMP     end5
+end9:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VPACKSSDW    Y4, Y3, Y3
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	JMP          end5
 
 // func product1x4_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·product1x4_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3831,8 +3816,8 @@ loop1:
 	VMOVUPS 96(SI), Y8
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3841,7 +3826,7 @@ loop2:
 	VMOVUPS      32(SI), Y2
 	VMOVUPS      64(SI), Y3
 	VMOVUPS      96(SI), Y4
-	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDWD     Y2, Y0, Y15
@@ -3856,52 +3841,40 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Y0
-	VMOVUPS      256(SI), Y1
-	VFMADD213PS  Y1, Y0, Y5
-	VCVTPS2DQ    Y5, Y5
+	VFMADD213PS  256(SI), Y0, Y5
 	VMOVUPS      160(SI), Y0
-	VMOVUPS      288(SI), Y1
-	VFMADD213PS  Y1, Y0, Y6
-	VCVTPS2DQ    Y6, Y6
+	VFMADD213PS  288(SI), Y0, Y6
 	VMOVUPS      192(SI), Y0
-	VMOVUPS      320(SI), Y1
-	VFMADD213PS  Y1, Y0, Y7
-	VCVTPS2DQ    Y7, Y7
+	VFMADD213PS  320(SI), Y0, Y7
 	VMOVUPS      224(SI), Y0
-	VMOVUPS      352(SI), Y1
-	VFMADD213PS  Y1, Y0, Y8
-	VCVTPS2DQ    Y8, Y8
-
-end5:
+	VFMADD213PS  352(SI), Y0, Y8
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
 	VPACKSSDW    Y6, Y5, Y5
 	VPACKSSDW    Y8, Y7, Y7
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
 
-end7:
+end5:
 	VPACKUSWB    Y7, Y5, Y5
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y5, Y5
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y5, Y5
 
-end8:
-	VPMOVZXBD 128(AX), Y0
-	VPERMD    Y5, Y0, Y5
-	VMOVUPS   Y5, (R8)
+end7:
+	VMOVUPS Y5, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -3912,15 +3885,15 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y5, (R8)
-	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, 64(R8)
-	VMOVUPS Y8, 96(R8)
+	VMOVUPS Y5, (DI)
+	VMOVUPS Y6, 32(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y8, 96(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y5, Y5
 	VMOVUPS 160(SI), Y0
@@ -3930,10 +3903,10 @@ otherwise6:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y8, Y8
 
-end9:
+end8:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y5, Y15
 	VPMULDQ      Y0, Y5, Y5
 	VPADDQ       Y2, Y5, Y5
@@ -3943,7 +3916,7 @@ end9:
 	VPSHUFD      $0xd8, Y5, Y5
 	VMOVUPS      288(SI), Y0
 	VMOVSHDUP    288(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y6, Y15
 	VPMULDQ      Y0, Y6, Y6
 	VPADDQ       Y2, Y6, Y6
@@ -3953,7 +3926,7 @@ end9:
 	VPSHUFD      $0xd8, Y6, Y6
 	VMOVUPS      320(SI), Y0
 	VMOVSHDUP    320(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y7, Y15
 	VPMULDQ      Y0, Y7, Y7
 	VPADDQ       Y2, Y7, Y7
@@ -3963,7 +3936,7 @@ end9:
 	VPSHUFD      $0xd8, Y7, Y7
 	VMOVUPS      352(SI), Y0
 	VMOVSHDUP    352(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y8, Y15
 	VPMULDQ      Y0, Y8, Y8
 	VPADDQ       Y2, Y8, Y8
@@ -3971,8 +3944,8 @@ end9:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y8, Y8
 	VPSHUFD      $0xd8, Y8, Y8
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y5, Y1
 	VPSUBD       Y1, Y5, Y5
@@ -3986,24 +3959,29 @@ end9:
 	VPSRLVD      Y0, Y8, Y1
 	VPSUBD       Y1, Y8, Y8
 
-end10:
-	VMOVUPS 384(SI), Y0
-	VPADDD  Y0, Y5, Y5
-	VMOVUPS 640(SI), Y0
-	VPSRAVD Y0, Y5, Y5
-	VMOVUPS 416(SI), Y0
-	VPADDD  Y0, Y6, Y6
-	VMOVUPS 672(SI), Y0
-	VPSRAVD Y0, Y6, Y6
-	VMOVUPS 448(SI), Y0
-	VPADDD  Y0, Y7, Y7
-	VMOVUPS 704(SI), Y0
-	VPSRAVD Y0, Y7, Y7
-	VMOVUPS 480(SI), Y0
-	VPADDD  Y0, Y8, Y8
-	VMOVUPS 736(SI), Y0
-	VPSRAVD Y0, Y8, Y8
-	JMP     end5
+end9:
+	VMOVUPS      384(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      640(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      416(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      672(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y7, Y7
+	VMOVUPS      704(SI), Y0
+	VPSRAVD      Y0, Y7, Y7
+	VMOVUPS      480(SI), Y0
+	VPADDD       Y0, Y8, Y8
+	VMOVUPS      736(SI), Y0
+	VPSRAVD      Y0, Y8, Y8
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	JMP          end5
 
 // func lanewise_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4014,84 +3992,74 @@ TEXT ·lanewise_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R12
-	ADDQ    src_base+32(FP), R12
-	MOVLQSX 4(BX), R13
-	ADDQ    dst_base+8(FP), R13
+	MOVLQSX (BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 4(BX), R12
+	ADDQ    dst_base+8(FP), R12
 	MOVLQSX 8(BX), SI
 	ADDQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Y3
 	VMOVUPS 32(SI), Y4
 	VMOVUPS 64(SI), Y5
 	VMOVUPS 96(SI), Y6
-	MOVQ    SI, R14
-	ADDQ    72(AX), R14
+	MOVQ    SI, R13
+	ADDQ    72(AX), R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
-	MOVLQSX     (CX), R8
-	MOVLQSX     4(CX), R9
-	VMOVUPS     (R12)(R8*1), Y0
-	VMOVUPS     (R12)(R9*1), Y1
-	VPUNPCKLBW  Y1, Y0, Y7
-	VPUNPCKHBW  Y1, Y0, Y9
-	VPUNPCKHBW  Y11, Y7, Y8
-	VPUNPCKLBW  Y11, Y7, Y7
-	VPUNPCKHBW  Y11, Y9, Y10
-	VPUNPCKLBW  Y11, Y9, Y9
-	VPMADDWD    (R14), Y7, Y15
-	VPADDD      Y15, Y3, Y3
-	VPMADDWD    32(R14), Y8, Y15
-	VPADDD      Y15, Y4, Y4
-	VPMADDWD    64(R14), Y9, Y15
-	VPADDD      Y15, Y5, Y5
-	VPMADDWD    96(R14), Y10, Y15
-	VPADDD      Y15, Y6, Y6
-	ADDQ        $+128, R14
-	ADDQ        $+8, CX
-	MOVLQSX     (CX), DX
-	TESTQ       DX, DX
-	JPL         loop2
-	TESTB       $0x02, 104(AX)
-	JE          otherwise4
-	VMOVUPS     128(SI), Y0
-	VMOVUPS     256(SI), Y1
-	VFMADD213PS Y1, Y0, Y3
-	VCVTPS2DQ   Y3, Y3
-	VMOVUPS     160(SI), Y0
-	VMOVUPS     288(SI), Y1
-	VFMADD213PS Y1, Y0, Y4
-	VCVTPS2DQ   Y4, Y4
-	VMOVUPS     192(SI), Y0
-	VMOVUPS     320(SI), Y1
-	VFMADD213PS Y1, Y0, Y5
-	VCVTPS2DQ   Y5, Y5
-	VMOVUPS     224(SI), Y0
-	VMOVUPS     352(SI), Y1
-	VFMADD213PS Y1, Y0, Y6
-	VCVTPS2DQ   Y6, Y6
-
-end3:
+	MOVLQSX      (CX), DI
+	MOVLQSX      4(CX), R8
+	VMOVUPS      (R11)(DI*1), Y0
+	VMOVUPS      (R11)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y7
+	VPUNPCKHBW   Y1, Y0, Y9
+	VPUNPCKHBW   Y11, Y7, Y8
+	VPUNPCKLBW   Y11, Y7, Y7
+	VPUNPCKHBW   Y11, Y9, Y10
+	VPUNPCKLBW   Y11, Y9, Y9
+	VPMADDWD     (R13), Y7, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDWD     32(R13), Y8, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDWD     64(R13), Y9, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDWD     96(R13), Y10, Y15
+	VPADDD       Y15, Y6, Y6
+	ADDQ         $+128, R13
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	TESTB        $0x02, 88(AX)
+	JE           otherwise4
+	VMOVUPS      128(SI), Y0
+	VFMADD213PS  256(SI), Y0, Y3
+	VMOVUPS      160(SI), Y0
+	VFMADD213PS  288(SI), Y0, Y4
+	VMOVUPS      192(SI), Y0
+	VFMADD213PS  320(SI), Y0, Y5
+	VMOVUPS      224(SI), Y0
+	VFMADD213PS  352(SI), Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
-	TESTB        $0x08, 104(AX)
-	JE           end5
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
 
-end5:
+end3:
 	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           end6
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end5
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end6:
-	VMOVUPS Y3, (R13)
+end5:
+	VMOVUPS Y3, (R12)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4100,8 +4068,8 @@ end6:
 	RET
 
 otherwise4:
-	TESTB   $0x04, 104(AX)
-	JE      end7
+	TESTB   $0x04, 88(AX)
+	JE      end6
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
@@ -4111,10 +4079,10 @@ otherwise4:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y6, Y6
 
-end7:
+end6:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -4124,7 +4092,7 @@ end7:
 	VPSHUFD      $0xd8, Y3, Y3
 	VMOVUPS      288(SI), Y0
 	VMOVSHDUP    288(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y4, Y15
 	VPMULDQ      Y0, Y4, Y4
 	VPADDQ       Y2, Y4, Y4
@@ -4134,7 +4102,7 @@ end7:
 	VPSHUFD      $0xd8, Y4, Y4
 	VMOVUPS      320(SI), Y0
 	VMOVSHDUP    320(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y5, Y15
 	VPMULDQ      Y0, Y5, Y5
 	VPADDQ       Y2, Y5, Y5
@@ -4144,7 +4112,7 @@ end7:
 	VPSHUFD      $0xd8, Y5, Y5
 	VMOVUPS      352(SI), Y0
 	VMOVSHDUP    352(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y6, Y15
 	VPMULDQ      Y0, Y6, Y6
 	VPADDQ       Y2, Y6, Y6
@@ -4152,8 +4120,8 @@ end7:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
-	TESTB        $0x04, 104(AX)
-	JE           end8
+	TESTB        $0x04, 88(AX)
+	JE           end7
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4167,24 +4135,29 @@ end7:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end8:
-	VMOVUPS 384(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VMOVUPS 640(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VMOVUPS 416(SI), Y0
-	VPADDD  Y0, Y4, Y4
-	VMOVUPS 672(SI), Y0
-	VPSRAVD Y0, Y4, Y4
-	VMOVUPS 448(SI), Y0
-	VPADDD  Y0, Y5, Y5
-	VMOVUPS 704(SI), Y0
-	VPSRAVD Y0, Y5, Y5
-	VMOVUPS 480(SI), Y0
-	VPADDD  Y0, Y6, Y6
-	VMOVUPS 736(SI), Y0
-	VPSRAVD Y0, Y6, Y6
-	JMP     end3
+end7:
+	VMOVUPS      384(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      640(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      416(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      672(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      704(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      480(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      736(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
 
 // func gather1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4194,9 +4167,11 @@ TEXT ·gather1_AVX2(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
-	ADDQ         src_base+32(FP), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
 	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -4205,43 +4180,41 @@ loop1:
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
-	VMOVUPS      (R9), Y0
-	VMOVUPS      (R10), Y1
+	VMOVUPS      (R8), Y0
+	VMOVUPS      (R9), Y1
 	VPADDD       Y1, Y0, Y3
 	VPSUBD       Y1, Y0, Y4
-	VMOVUPS      (R11), Y0
-	VMOVUPS      (R12), Y1
+	VMOVUPS      (R10), Y0
+	VMOVUPS      (R11), Y1
 	VPADDD       Y1, Y0, Y2
 	VPSUBD       Y1, Y0, Y0
 	VPSLLD       $0x02, Y2, Y5
 	VPADDD       Y3, Y5, Y5
-	VPADDD       (R8), Y2, Y2
+	VPADDD       (DI), Y2, Y2
 	VPADDD       Y2, Y3, Y3
 	VPADDD       Y0, Y0, Y0
-	VPADDD       (R13), Y0, Y6
+	VPADDD       (R12), Y0, Y6
 	VPSLLD       $0x02, Y6, Y6
 	VPADDD       Y4, Y6, Y6
 	VPADDD       Y0, Y4, Y4
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
-	VPBROADCASTD 120(AX), Y0
+	VPBROADCASTD 104(AX), Y0
 	VPMULLD      Y0, Y3, Y3
 	VPMULLD      Y0, Y4, Y4
 	VPMULLD      Y0, Y5, Y5
 	VPMULLD      Y0, Y6, Y6
-	VPBROADCASTD 124(AX), Y0
+	VPBROADCASTD 108(AX), Y0
 	VPSRAVD      Y0, Y3, Y3
 	VPSRAVD      Y0, Y4, Y4
 	VPSRAVD      Y0, Y5, Y5
@@ -4251,46 +4224,41 @@ loop1:
 	VPADDD       Y0, Y4, Y4
 	VPADDD       Y0, Y5, Y5
 	VPADDD       Y0, Y6, Y6
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise5
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y4
-	VCVTPS2DQ    Y4, Y4
 	VFMADD213PS  Y1, Y0, Y5
-	VCVTPS2DQ    Y5, Y5
 	VFMADD213PS  Y1, Y0, Y6
-	VCVTPS2DQ    Y6, Y6
-
-end4:
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
-	TESTB        $0x08, 104(AX)
-	JE           end6
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
 
-end6:
+end4:
 	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           end7
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end6
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end7:
-	VPMOVZXBD    128(AX), Y0
+end6:
+	MOVQ         112(AX), DX
+	VMOVUPS      (DX), Y0
 	VPERMD       Y3, Y0, Y3
 	VEXTRACTI128 $0x01, Y3, X15
-	VMOVHPS      X15, (R11)
+	VMOVHPS      X15, (R10)
 	VEXTRACTI128 $0x01, Y3, X15
-	VMOVLPS      X15, (R10)
-	VMOVHPS      X3, (R9)
-	VMOVLPS      X3, (R8)
+	VMOVLPS      X15, (R9)
+	VMOVHPS      X3, (R8)
+	VMOVLPS      X3, (DI)
 
 end2:
 	ADDQ    $+32, BX
@@ -4301,25 +4269,25 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, (R10)
-	VMOVUPS Y6, (R11)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, (R10)
 	JMP     end2
 
 otherwise5:
-	TESTB   $0x04, 104(AX)
-	JE      end8
+	TESTB   $0x04, 88(AX)
+	JE      end7
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
 	VPMULLD Y0, Y5, Y5
 	VPMULLD Y0, Y6, Y6
 
-end8:
+end7:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -4348,8 +4316,8 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
-	TESTB        $0x04, 104(AX)
-	JE           end9
+	TESTB        $0x04, 88(AX)
+	JE           end8
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4360,18 +4328,23 @@ end8:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end9:
-	VMOVUPS 96(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VPADDD  Y0, Y4, Y4
-	VPADDD  Y0, Y5, Y5
-	VPADDD  Y0, Y6, Y6
-	VMOVUPS 160(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VPSRAVD Y0, Y4, Y4
-	VPSRAVD Y0, Y5, Y5
-	VPSRAVD Y0, Y6, Y6
-	JMP     end4
+end8:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end4
 
 // func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4381,9 +4354,11 @@ TEXT ·gather2_AVX2(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
-	ADDQ         src_base+32(FP), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
 	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -4392,55 +4367,53 @@ loop1:
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
-	VMOVUPS      (R9), Y0
-	VMOVUPS      (R10), Y1
+	VMOVUPS      (R8), Y0
+	VMOVUPS      (R9), Y1
 	VPADDD       Y1, Y0, Y3
 	VPSUBD       Y1, Y0, Y5
-	VMOVUPS      (R11), Y0
-	VMOVUPS      (R12), Y1
+	VMOVUPS      (R10), Y0
+	VMOVUPS      (R11), Y1
 	VPADDD       Y1, Y0, Y2
 	VPSUBD       Y1, Y0, Y0
 	VPSLLD       $0x02, Y2, Y7
 	VPADDD       Y3, Y7, Y7
-	VPADDD       (R8), Y2, Y2
+	VPADDD       (DI), Y2, Y2
 	VPADDD       Y2, Y3, Y3
 	VPADDD       Y0, Y0, Y0
-	VPADDD       (R13), Y0, Y9
+	VPADDD       (R12), Y0, Y9
 	VPSLLD       $0x02, Y9, Y9
 	VPADDD       Y5, Y9, Y9
 	VPADDD       Y0, Y5, Y5
-	VMOVUPS      32(R9), Y0
-	VMOVUPS      32(R10), Y1
+	VMOVUPS      32(R8), Y0
+	VMOVUPS      32(R9), Y1
 	VPADDD       Y1, Y0, Y4
 	VPSUBD       Y1, Y0, Y6
-	VMOVUPS      32(R11), Y0
-	VMOVUPS      32(R12), Y1
+	VMOVUPS      32(R10), Y0
+	VMOVUPS      32(R11), Y1
 	VPADDD       Y1, Y0, Y2
 	VPSUBD       Y1, Y0, Y0
 	VPSLLD       $0x02, Y2, Y8
 	VPADDD       Y4, Y8, Y8
-	VPADDD       32(R8), Y2, Y2
+	VPADDD       32(DI), Y2, Y2
 	VPADDD       Y2, Y4, Y4
 	VPADDD       Y0, Y0, Y0
-	VPADDD       32(R13), Y0, Y10
+	VPADDD       32(R12), Y0, Y10
 	VPSLLD       $0x02, Y10, Y10
 	VPADDD       Y6, Y10, Y10
 	VPADDD       Y0, Y6, Y6
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
-	VPBROADCASTD 120(AX), Y0
+	VPBROADCASTD 104(AX), Y0
 	VPMULLD      Y0, Y3, Y3
 	VPMULLD      Y0, Y4, Y4
 	VPMULLD      Y0, Y5, Y5
@@ -4449,7 +4422,7 @@ loop1:
 	VPMULLD      Y0, Y8, Y8
 	VPMULLD      Y0, Y9, Y9
 	VPMULLD      Y0, Y10, Y10
-	VPBROADCASTD 124(AX), Y0
+	VPBROADCASTD 108(AX), Y0
 	VPSRAVD      Y0, Y3, Y3
 	VPSRAVD      Y0, Y4, Y4
 	VPSRAVD      Y0, Y5, Y5
@@ -4468,62 +4441,55 @@ loop1:
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y10, Y10
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise5
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
-	VCVTPS2DQ    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y5
-	VCVTPS2DQ    Y5, Y5
 	VFMADD213PS  Y1, Y0, Y7
-	VCVTPS2DQ    Y7, Y7
 	VFMADD213PS  Y1, Y0, Y9
-	VCVTPS2DQ    Y9, Y9
 	VMOVUPS      96(SI), Y0
 	VMOVUPS      160(SI), Y1
 	VFMADD213PS  Y1, Y0, Y4
-	VCVTPS2DQ    Y4, Y4
 	VFMADD213PS  Y1, Y0, Y6
-	VCVTPS2DQ    Y6, Y6
 	VFMADD213PS  Y1, Y0, Y8
-	VCVTPS2DQ    Y8, Y8
 	VFMADD213PS  Y1, Y0, Y10
-	VCVTPS2DQ    Y10, Y10
-
-end4:
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
-	TESTB        $0x08, 104(AX)
-	JE           end6
-	VPBROADCASTD 108(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
-	VPADDSW      Y0, Y7, Y7
-	VPADDSW      Y0, Y9, Y9
 
-end6:
+end4:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 104(AX)
-	JE           end7
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end6
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end7:
-	VPMOVZXBD    128(AX), Y0
+end6:
+	MOVQ         112(AX), DX
+	VMOVUPS      (DX), Y0
 	VPERMD       Y3, Y0, Y3
 	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, (R11)
-	VMOVUPS      X7, (R10)
-	VEXTRACTI128 $0x01, Y3, (R9)
-	VMOVUPS      X3, (R8)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
 
 end2:
 	ADDQ    $+32, BX
@@ -4534,19 +4500,19 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, 32(R9)
-	VMOVUPS Y7, (R10)
-	VMOVUPS Y8, 32(R10)
-	VMOVUPS Y9, (R11)
-	VMOVUPS Y10, 32(R11)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y10, 32(R10)
 	JMP     end2
 
 otherwise5:
-	TESTB   $0x04, 104(AX)
-	JE      end8
+	TESTB   $0x04, 88(AX)
+	JE      end7
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -4558,10 +4524,10 @@ otherwise5:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end8:
+end7:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y3, Y15
 	VPMULDQ      Y0, Y3, Y3
 	VPADDQ       Y2, Y3, Y3
@@ -4592,7 +4558,7 @@ end8:
 	VPSHUFD      $0xd8, Y9, Y9
 	VMOVUPS      160(SI), Y0
 	VMOVSHDUP    160(SI), Y1
-	VPBROADCASTQ 96(AX), Y2
+	VPBROADCASTQ 80(AX), Y2
 	VMOVSHDUP    Y4, Y15
 	VPMULDQ      Y0, Y4, Y4
 	VPADDQ       Y2, Y4, Y4
@@ -4621,8 +4587,8 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
-	TESTB        $0x04, 104(AX)
-	JE           end9
+	TESTB        $0x04, 88(AX)
+	JE           end8
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4642,43 +4608,52 @@ end8:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end9:
-	VMOVUPS 192(SI), Y0
-	VPADDD  Y0, Y3, Y3
-	VPADDD  Y0, Y5, Y5
-	VPADDD  Y0, Y7, Y7
-	VPADDD  Y0, Y9, Y9
-	VMOVUPS 320(SI), Y0
-	VPSRAVD Y0, Y3, Y3
-	VPSRAVD Y0, Y5, Y5
-	VPSRAVD Y0, Y7, Y7
-	VPSRAVD Y0, Y9, Y9
-	VMOVUPS 224(SI), Y0
-	VPADDD  Y0, Y4, Y4
-	VPADDD  Y0, Y6, Y6
-	VPADDD  Y0, Y8, Y8
-	VPADDD  Y0, Y10, Y10
-	VMOVUPS 352(SI), Y0
-	VPSRAVD Y0, Y4, Y4
-	VPSRAVD Y0, Y6, Y6
-	VPSRAVD Y0, Y8, Y8
-	VPSRAVD Y0, Y10, Y10
-	JMP     end4
+end8:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	JMP          end4
 
 // func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
 TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Y1
+	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ    src_base+32(FP), DX
-	MOVLQSX 4(BX), R8
-	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Y1, Y0
-	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4690,16 +4665,16 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·copy2_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Y1
+	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ    src_base+32(FP), DX
-	MOVLQSX 4(BX), R8
-	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Y1, Y0
-	VMOVUPS X0, (R8)
+	VMOVUPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4711,16 +4686,16 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·copy1_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Y1
+	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ    src_base+32(FP), DX
-	MOVLQSX 4(BX), R8
-	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Y1, Y0
-	VMOVLPS X0, (R8)
+	VMOVLPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4732,17 +4707,17 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·widen_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Y1
+	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ      src_base+32(FP), DX
-	MOVLQSX   4(BX), R8
-	ADDQ      dst_base+8(FP), R8
+	MOVLQSX   4(BX), DI
+	ADDQ      dst_base+8(FP), DI
 	VPADDB    (DX), Y1, Y0
 	VPMOVZXBW X0, Y0
-	VMOVUPS   Y0, (R8)
+	VMOVUPS   Y0, (DI)
 	ADDQ      $+8, BX
 	MOVLQSX   (BX), DX
 	TESTQ     DX, DX
@@ -4761,30 +4736,30 @@ TEXT ·largest_AVX2(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
-	MOVLQSX 4(BX), R9
-	ADDQ    dst_base+8(FP), R9
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
 	VMOVUPS Y4, Y5
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
-	VPADDB       (R8)(DX*1), Y3, Y0
+	VPADDB       (DI)(DX*1), Y3, Y0
 	VPMAXUB      Y0, Y5, Y5
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	TESTB        $0x10, 104(AX)
+	TESTB        $0x10, 88(AX)
 	JE           end3
-	VPBROADCASTD 112(AX), Y0
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y5, Y5
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y5, Y5
 
 end3:
-	VMOVUPS Y5, (R9)
+	VMOVUPS Y5, (R8)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4805,16 +4780,16 @@ TEXT ·add_AVX2(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVLQSX      8(BX), R8
 	ADDQ         src_base+32(FP), R8
-	MOVLQSX      8(BX), R9
-	ADDQ         src_base+32(FP), R9
-	ADDQ         48(AX), R9
-	MOVLQSX      4(BX), R10
-	ADDQ         dst_base+8(FP), R10
-	VMOVUPS      (R8), Y0
+	ADDQ         48(AX), R8
+	MOVLQSX      4(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	VMOVUPS      (DI), Y0
 	VPADDB       96(SI), Y0, Y0
-	VMOVUPS      (R9), Y1
+	VMOVUPS      (R8), Y1
 	VPADDB       128(SI), Y1, Y1
 	VPUNPCKLBW   Y1, Y0, Y7
 	VPUNPCKHBW   Y1, Y0, Y9
@@ -4846,52 +4821,48 @@ loop1:
 	VPSLLD       $0x07, Y10, Y10
 	VPMADDWD     Y14, Y10, Y15
 	VPADDD       Y15, Y6, Y6
-	VPBROADCASTD 124(AX), Y0
+	VPBROADCASTD 108(AX), Y0
 	VPSRAVD      Y0, Y3, Y3
 	VPSRAVD      Y0, Y4, Y4
 	VPSRAVD      Y0, Y5, Y5
 	VPSRAVD      Y0, Y6, Y6
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
-	TESTB        $0x08, 104(AX)
-	JE           end2
-	VPBROADCASTD 108(AX), Y0
+	VPBROADCASTD 92(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
-
-end2:
 	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 104(AX)
-	JE           end3
-	VPBROADCASTD 112(AX), Y0
+	TESTB        $0x10, 88(AX)
+	JE           end2
+	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
-	VPBROADCASTD 116(AX), Y0
+	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end3:
-	TESTB   $0x20, 104(AX)
-	JE      end4
+end2:
+	TESTB   $0x20, 88(AX)
+	JE      end3
 	VMOVUPS 160(SI), Y2
 	MOVQ    SI, CX
-	MOVQ    64(AX), R11
-	ADDQ    $-1, R11
+	MOVQ    64(AX), R10
+	ADDQ    $-1, R10
 
 except:
-	VMOVUPS (R8), Y0
+	VMOVUPS (DI), Y0
 	VXORPS  192(CX), Y0, Y0
-	VMOVUPS (R9), Y1
+	VMOVUPS (R8), Y1
 	VXORPS  224(CX), Y1, Y1
 	VORPS   Y1, Y0, Y0
 	VPMINUB Y2, Y0, Y0
 	VPSUBB  Y2, Y0, Y0
 	VPADDB  Y0, Y3, Y3
 	ADDQ    $+64, CX
-	ADDQ    $-1, R11
-	TESTQ   R11, R11
+	ADDQ    $-1, R10
+	TESTQ   R10, R10
 	JPL     except
 
-end4:
-	VMOVUPS Y3, (R10)
+end3:
+	VMOVUPS Y3, (R9)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4903,9 +4874,11 @@ end4:
 // Requires: AVX, AVX2
 TEXT ·spread8To8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Y9
-	MOVQ         dst_base+8(FP), R8
+	VPBROADCASTD 100(AX), Y9
+	MOVQ         dst_base+8(FP), DI
 	MOVQ         56(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -4914,27 +4887,25 @@ TEXT ·spread8To8_AVX2(SB), NOSPLIT, $0-80
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	MOVLQSX (BX), R14
-	ADDQ    src_base+32(FP), R14
+	MOVLQSX (BX), R13
+	ADDQ    src_base+32(FP), R13
 	MOVLQSX 4(BX), R15
-	VMOVUPS (R14), Y3
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y4
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y5
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y6
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y7
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y8
-	ADDQ    48(AX), R14
+	VMOVUPS (R13), Y3
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y4
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y5
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y6
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y7
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y8
+	ADDQ    48(AX), R13
 	VPADDB  Y9, Y7, Y7
 	VPADDB  Y9, Y8, Y8
 	VPSUBB  Y5, Y7, Y0
@@ -4942,17 +4913,17 @@ loop1:
 	VPADDB  Y1, Y1, Y1
 	VPADDB  Y1, Y1, Y1
 	VPADDB  Y0, Y1, Y2
-	VMOVUPS Y2, (R8)(R15*1)
+	VMOVUPS Y2, (DI)(R15*1)
 	VPSUBB  Y4, Y6, Y1
 	VPADDB  Y1, Y1, Y1
 	VPADDB  Y1, Y0, Y2
-	VMOVUPS Y2, (R11)(R15*1)
+	VMOVUPS Y2, (R10)(R15*1)
 	VPSUBB  Y1, Y0, Y2
-	VMOVUPS Y2, (R12)(R15*1)
+	VMOVUPS Y2, (R11)(R15*1)
 	VPADDB  Y1, Y1, Y1
 	VPSUBB  Y6, Y8, Y0
 	VPSUBB  Y1, Y0, Y2
-	VMOVUPS Y2, (R13)(R15*1)
+	VMOVUPS Y2, (R12)(R15*1)
 	VPADDB  Y5, Y5, Y0
 	VPADDB  Y0, Y0, Y0
 	VPSUBB  Y0, Y7, Y0
@@ -4960,9 +4931,9 @@ loop1:
 	VPADDB  Y1, Y1, Y1
 	VPSUBB  Y1, Y6, Y1
 	VPADDB  Y1, Y0, Y2
-	VMOVUPS Y2, (R9)(R15*1)
+	VMOVUPS Y2, (R8)(R15*1)
 	VPSUBB  Y1, Y0, Y2
-	VMOVUPS Y2, (R10)(R15*1)
+	VMOVUPS Y2, (R9)(R15*1)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4974,8 +4945,10 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·spread8To16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    dst_base+8(FP), R8
+	MOVQ    dst_base+8(FP), DI
 	MOVQ    56(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
 	MOVQ    R8, R9
 	ADDQ    DX, R9
 	MOVQ    R9, R10
@@ -4984,50 +4957,48 @@ TEXT ·spread8To16_AVX2(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVQ    R12, R13
-	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX   (BX), R14
-	ADDQ      src_base+32(FP), R14
+	MOVLQSX   (BX), R13
+	ADDQ      src_base+32(FP), R13
 	MOVLQSX   4(BX), R15
-	VPMOVZXBW (R14), Y3
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Y4
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Y5
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Y6
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Y7
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Y8
-	ADDQ      48(AX), R14
+	VPMOVZXBW (R13), Y3
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Y4
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Y5
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Y6
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Y7
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Y8
+	ADDQ      48(AX), R13
 	VPSUBW    Y5, Y7, Y0
 	VPSUBW    Y5, Y3, Y1
 	VPSLLW    $0x02, Y1, Y1
 	VPADDW    Y0, Y1, Y2
-	VMOVUPS   Y2, (R8)(R15*1)
+	VMOVUPS   Y2, (DI)(R15*1)
 	VPSUBW    Y4, Y6, Y1
 	VPSLLW    $0x01, Y1, Y1
 	VPADDW    Y1, Y0, Y2
-	VMOVUPS   Y2, (R11)(R15*1)
+	VMOVUPS   Y2, (R10)(R15*1)
 	VPSUBW    Y1, Y0, Y2
-	VMOVUPS   Y2, (R12)(R15*1)
+	VMOVUPS   Y2, (R11)(R15*1)
 	VPSLLW    $0x01, Y1, Y1
 	VPSUBW    Y6, Y8, Y0
 	VPSUBW    Y1, Y0, Y2
-	VMOVUPS   Y2, (R13)(R15*1)
+	VMOVUPS   Y2, (R12)(R15*1)
 	VPSLLW    $0x02, Y5, Y0
 	VPSUBW    Y0, Y7, Y0
 	VPSLLW    $0x02, Y4, Y1
 	VPSUBW    Y1, Y6, Y1
 	VPADDW    Y1, Y0, Y2
-	VMOVUPS   Y2, (R9)(R15*1)
+	VMOVUPS   Y2, (R8)(R15*1)
 	VPSUBW    Y1, Y0, Y2
-	VMOVUPS   Y2, (R10)(R15*1)
+	VMOVUPS   Y2, (R9)(R15*1)
 	ADDQ      $+8, BX
 	MOVLQSX   (BX), DX
 	TESTQ     DX, DX
@@ -5039,8 +5010,10 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·spread16To16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    dst_base+8(FP), R8
+	MOVQ    dst_base+8(FP), DI
 	MOVQ    56(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
 	MOVQ    R8, R9
 	ADDQ    DX, R9
 	MOVQ    R9, R10
@@ -5049,50 +5022,48 @@ TEXT ·spread16To16_AVX2(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVQ    R12, R13
-	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R14
-	ADDQ    src_base+32(FP), R14
+	MOVLQSX (BX), R13
+	ADDQ    src_base+32(FP), R13
 	MOVLQSX 4(BX), R15
-	VMOVUPS (R14), Y3
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y4
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y5
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y6
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y7
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Y8
-	ADDQ    48(AX), R14
+	VMOVUPS (R13), Y3
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y4
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y5
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y6
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y7
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Y8
+	ADDQ    48(AX), R13
 	VPSUBW  Y5, Y7, Y0
 	VPSUBW  Y5, Y3, Y1
 	VPSLLW  $0x02, Y1, Y1
 	VPADDW  Y0, Y1, Y2
-	VMOVUPS Y2, (R8)(R15*1)
+	VMOVUPS Y2, (DI)(R15*1)
 	VPSUBW  Y4, Y6, Y1
 	VPSLLW  $0x01, Y1, Y1
 	VPADDW  Y1, Y0, Y2
-	VMOVUPS Y2, (R11)(R15*1)
+	VMOVUPS Y2, (R10)(R15*1)
 	VPSUBW  Y1, Y0, Y2
-	VMOVUPS Y2, (R12)(R15*1)
+	VMOVUPS Y2, (R11)(R15*1)
 	VPSLLW  $0x01, Y1, Y1
 	VPSUBW  Y6, Y8, Y0
 	VPSUBW  Y1, Y0, Y2
-	VMOVUPS Y2, (R13)(R15*1)
+	VMOVUPS Y2, (R12)(R15*1)
 	VPSLLW  $0x02, Y5, Y0
 	VPSUBW  Y0, Y7, Y0
 	VPSLLW  $0x02, Y4, Y1
 	VPSUBW  Y1, Y6, Y1
 	VPADDW  Y1, Y0, Y2
-	VMOVUPS Y2, (R9)(R15*1)
+	VMOVUPS Y2, (R8)(R15*1)
 	VPSUBW  Y1, Y0, Y2
-	VMOVUPS Y2, (R10)(R15*1)
+	VMOVUPS Y2, (R9)(R15*1)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -10418,11 +10389,11 @@ loop:
 	RET
 
 // func product8x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x1_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -10438,20 +10409,20 @@ loop1:
 	VMOVUPS Z4, Z11
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -10459,107 +10430,92 @@ loop1:
 
 loop2:
 	VMOVUPS      (SI), Z3
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z4
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z5
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPWSSD     Z3, Z2, Z6
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z7
-	VPBROADCASTD (R14)(DX*1), Z0
+	VPBROADCASTD (R13)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z8
 	VPBROADCASTD (R15)(DX*1), Z1
 	VPDPWSSD     Z3, Z2, Z9
 	VPDPWSSD     Z3, Z0, Z10
 	VPDPWSSD     Z3, Z1, Z11
 	ADDQ         $+64, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
-
-end5:
-	VPACKSSDW    Z5, Z4, Z4
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z5, Z31, Z4
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z9, Z31, Z8
+	VPERMT2W     Z11, Z31, Z10
 
 end7:
+end5:
 	VPACKUSWB    Z6, Z4, Z4
 	VPACKUSWB    Z10, Z8, Z8
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPMINUB      Z0, Z8, Z8
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z4, Z4
 	VPADDB       Z0, Z8, Z8
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z4, Z0, Z4
 	VPERMD        Z8, Z0, Z8
 	VEXTRACTI32X4 $0x03, Z8, (R15)
-	VEXTRACTI32X4 $0x02, Z8, (R14)
-	VEXTRACTI32X4 $0x01, Z8, (R13)
-	VMOVUPS       X8, (R12)
-	VEXTRACTI32X4 $0x03, Z4, (R11)
-	VEXTRACTI32X4 $0x02, Z4, (R10)
-	VEXTRACTI32X4 $0x01, Z4, (R9)
-	VMOVUPS       X4, (R8)
+	VEXTRACTI32X4 $0x02, Z8, (R13)
+	VEXTRACTI32X4 $0x01, Z8, (R12)
+	VMOVUPS       X8, (R11)
+	VEXTRACTI32X4 $0x03, Z4, (R10)
+	VEXTRACTI32X4 $0x02, Z4, (R9)
+	VEXTRACTI32X4 $0x01, Z4, (R8)
+	VMOVUPS       X4, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -10570,19 +10526,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z4, (R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, (R10)
-	VMOVUPS Z7, (R11)
-	VMOVUPS Z8, (R12)
-	VMOVUPS Z9, (R13)
-	VMOVUPS Z10, (R14)
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z7, (R10)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z10, (R13)
 	VMOVUPS Z11, (R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -10593,10 +10549,10 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-end9:
+end10:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -10653,8 +10609,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -10673,33 +10629,58 @@ end9:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-end10:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z11, Z11
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z11, Z11
-	JMP     end5
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z11, Z11
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	JMP          end7
 
 // func product1x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x1_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -10708,14 +10689,14 @@ loop1:
 	VMOVUPS (SI), Z4
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Z3
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPWSSD     Z3, Z0, Z4
 	ADDQ         $+64, SI
 	ADDQ         $+4, CX
@@ -10723,38 +10704,34 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
-	VMOVUPS      128(SI), Z1
-	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
-
-end5:
-	VPACKSSDW    Z4, Z4, Z4
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
+	VFMADD213PS  128(SI), Z0, Z4
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z4, Z31, Z4
 
 end7:
+end5:
 	VPACKUSWB    Z4, Z4, Z4
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z4, Z4
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z4, Z0, Z4
-	VMOVUPS   X4, (R8)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	VMOVUPS X4, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -10765,19 +10742,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z4, (R8)
+	VMOVUPS Z4, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 
-end9:
+end10:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -10785,25 +10762,34 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
 
-end10:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	JMP     end5
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPACKSSDW    Z4, Z4, Z4
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z4, Z4
+	VPACKSSDW    Z4, Z4, Z4
+	JMP          end7
 
 // func product8x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x2_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -10827,20 +10813,20 @@ loop1:
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -10849,21 +10835,21 @@ loop1:
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z5
 	VPDPWSSD     Z4, Z0, Z6
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z7
 	VPDPWSSD     Z4, Z1, Z8
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPWSSD     Z3, Z2, Z9
 	VPDPWSSD     Z4, Z2, Z10
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z11
 	VPDPWSSD     Z4, Z0, Z12
-	VPBROADCASTD (R14)(DX*1), Z0
+	VPBROADCASTD (R13)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z13
 	VPDPWSSD     Z4, Z1, Z14
 	VPBROADCASTD (R15)(DX*1), Z1
@@ -10874,124 +10860,97 @@ loop2:
 	VPDPWSSD     Z3, Z1, Z19
 	VPDPWSSD     Z4, Z1, Z20
 	ADDQ         $+128, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
-
-end5:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
+	VPERMT2W     Z20, Z31, Z19
 
 end7:
+end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
 	VPMINUB      Z0, Z13, Z13
 	VPMINUB      Z0, Z17, Z17
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z5, Z0, Z5
 	VPERMD        Z9, Z0, Z9
 	VPERMD        Z13, Z0, Z13
 	VPERMD        Z17, Z0, Z17
 	VEXTRACTI64X4 $0x01, Z17, (R15)
-	VMOVUPS       Y17, (R14)
-	VEXTRACTI64X4 $0x01, Z13, (R13)
-	VMOVUPS       Y13, (R12)
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
+	VMOVUPS       Y17, (R13)
+	VEXTRACTI64X4 $0x01, Z13, (R12)
+	VMOVUPS       Y13, (R11)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -11002,27 +10961,27 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
-	VMOVUPS Z13, (R12)
-	VMOVUPS Z14, 64(R12)
-	VMOVUPS Z15, (R13)
-	VMOVUPS Z16, 64(R13)
-	VMOVUPS Z17, (R14)
-	VMOVUPS Z18, 64(R14)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z14, 64(R11)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z16, 64(R12)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z18, 64(R13)
 	VMOVUPS Z19, (R15)
 	VMOVUPS Z20, 64(R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -11042,10 +11001,10 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-end9:
+end10:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -11104,7 +11063,7 @@ end9:
 	VPSHUFD      $0xd8, Z19, Z19
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -11161,8 +11120,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11198,51 +11157,96 @@ end9:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end10:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z19, Z19
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z19, Z19
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z20, Z20
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z20, Z20
-	JMP     end5
+end11:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z20, Z20
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	JMP          end7
 
 // func product4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x2_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -11258,26 +11262,26 @@ loop1:
 	VMOVUPS Z6, Z12
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z5
 	VPDPWSSD     Z4, Z0, Z6
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z7
 	VPDPWSSD     Z4, Z1, Z8
 	VPDPWSSD     Z3, Z2, Z9
@@ -11285,80 +11289,65 @@ loop2:
 	VPDPWSSD     Z3, Z0, Z11
 	VPDPWSSD     Z4, Z0, Z12
 	ADDQ         $+128, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
-
-end5:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
 
 end7:
+end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z5, Z0, Z5
 	VPERMD        Z9, Z0, Z9
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -11369,19 +11358,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z12, 64(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -11393,10 +11382,10 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-end9:
+end10:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -11427,7 +11416,7 @@ end9:
 	VPSHUFD      $0xd8, Z11, Z11
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -11456,8 +11445,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11477,35 +11466,60 @@ end9:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-end10:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z11, Z11
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z11, Z11
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z12, Z12
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z12, Z12
-	JMP     end5
+end11:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	JMP          end7
 
 // func product1x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x2_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -11515,15 +11529,15 @@ loop1:
 	VMOVUPS 64(SI), Z6
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPWSSD     Z3, Z0, Z5
 	VPDPWSSD     Z4, Z0, Z6
 	ADDQ         $+128, SI
@@ -11532,42 +11546,36 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
-	VMOVUPS      256(SI), Z1
-	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  256(SI), Z0, Z5
 	VMOVUPS      192(SI), Z0
-	VMOVUPS      320(SI), Z1
-	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
-
-end5:
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
+	VFMADD213PS  320(SI), Z0, Z6
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z6, Z31, Z5
 
 end7:
+end5:
 	VPACKUSWB    Z5, Z5, Z5
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z5, Z0, Z5
-	VMOVUPS   Y5, (R8)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Y5, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -11578,22 +11586,22 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z6, 64(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end9:
+end10:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -11603,7 +11611,7 @@ end9:
 	VPSHUFD      $0xd8, Z5, Z5
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -11611,8 +11619,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11620,23 +11628,33 @@ end9:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end10:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	JMP     end5
+end11:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end7
 
 // func product8x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x3_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -11668,20 +11686,20 @@ loop1:
 	VMOVUPS Z8, Z29
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -11691,25 +11709,25 @@ loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z6
 	VPDPWSSD     Z4, Z0, Z7
 	VPDPWSSD     Z5, Z0, Z8
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z9
 	VPDPWSSD     Z4, Z1, Z10
 	VPDPWSSD     Z5, Z1, Z11
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPWSSD     Z3, Z2, Z12
 	VPDPWSSD     Z4, Z2, Z13
 	VPDPWSSD     Z5, Z2, Z14
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z15
 	VPDPWSSD     Z4, Z0, Z16
 	VPDPWSSD     Z5, Z0, Z17
-	VPBROADCASTD (R14)(DX*1), Z0
+	VPBROADCASTD (R13)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z18
 	VPDPWSSD     Z4, Z1, Z19
 	VPDPWSSD     Z5, Z1, Z20
@@ -11724,135 +11742,95 @@ loop2:
 	VPDPWSSD     Z4, Z1, Z28
 	VPDPWSSD     Z5, Z1, Z29
 	ADDQ         $+192, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z21
-	VCVTPS2DQ    Z21, Z21
 	VFMADD213PS  Z1, Z0, Z24
-	VCVTPS2DQ    Z24, Z24
 	VFMADD213PS  Z1, Z0, Z27
-	VCVTPS2DQ    Z27, Z27
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      448(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VFMADD213PS  Z1, Z0, Z22
-	VCVTPS2DQ    Z22, Z22
 	VFMADD213PS  Z1, Z0, Z25
-	VCVTPS2DQ    Z25, Z25
 	VFMADD213PS  Z1, Z0, Z28
-	VCVTPS2DQ    Z28, Z28
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
 	VFMADD213PS  Z1, Z0, Z23
-	VCVTPS2DQ    Z23, Z23
 	VFMADD213PS  Z1, Z0, Z26
-	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z29
-	VCVTPS2DQ    Z29, Z29
-
-end5:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	VPACKSSDW    Z19, Z18, Z18
-	VPACKSSDW    Z21, Z20, Z20
-	VPACKSSDW    Z23, Z22, Z22
-	VPACKSSDW    Z25, Z24, Z24
-	VPACKSSDW    Z27, Z26, Z26
-	VPACKSSDW    Z29, Z28, Z28
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
-	VPADDSW      Z0, Z18, Z18
-	VPADDSW      Z0, Z20, Z20
-	VPADDSW      Z0, Z22, Z22
-	VPADDSW      Z0, Z24, Z24
-	VPADDSW      Z0, Z26, Z26
-	VPADDSW      Z0, Z28, Z28
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z9, Z31, Z8
+	VPERMT2W     Z11, Z31, Z10
+	VPERMT2W     Z13, Z31, Z12
+	VPERMT2W     Z15, Z31, Z14
+	VPERMT2W     Z17, Z31, Z16
+	VPERMT2W     Z19, Z31, Z18
+	VPERMT2W     Z21, Z31, Z20
+	VPERMT2W     Z23, Z31, Z22
+	VPERMT2W     Z25, Z31, Z24
+	VPERMT2W     Z27, Z31, Z26
+	VPERMT2W     Z29, Z31, Z28
 
 end7:
+end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
 	VPACKUSWB    Z20, Z18, Z18
 	VPACKUSWB    Z24, Z22, Z22
 	VPACKUSWB    Z28, Z26, Z26
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
 	VPMINUB      Z0, Z14, Z14
 	VPMINUB      Z0, Z18, Z18
 	VPMINUB      Z0, Z22, Z22
 	VPMINUB      Z0, Z26, Z26
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
@@ -11860,8 +11838,9 @@ end7:
 	VPADDB       Z0, Z22, Z22
 	VPADDB       Z0, Z26, Z26
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
 	VPERMD        Z10, Z0, Z10
 	VPERMD        Z14, Z0, Z14
@@ -11870,20 +11849,20 @@ end8:
 	VPERMD        Z26, Z0, Z26
 	VEXTRACTI64X4 $0x01, Z26, 16(R15)
 	VEXTRACTI32X4 $0x01, Z26, (R15)
-	VMOVUPS       X26, 32(R14)
-	VEXTRACTI64X4 $0x01, Z22, (R14)
-	VMOVUPS       Y22, 16(R13)
-	VEXTRACTI32X4 $0x03, Z18, (R13)
-	VEXTRACTI32X4 $0x02, Z18, 32(R12)
-	VMOVUPS       Y18, (R12)
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
+	VMOVUPS       X26, 32(R13)
+	VEXTRACTI64X4 $0x01, Z22, (R13)
+	VMOVUPS       Y22, 16(R12)
+	VEXTRACTI32X4 $0x03, Z18, (R12)
+	VEXTRACTI32X4 $0x02, Z18, 32(R11)
+	VMOVUPS       Y18, (R11)
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -11894,35 +11873,35 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-	VMOVUPS Z18, (R12)
-	VMOVUPS Z19, 64(R12)
-	VMOVUPS Z20, 128(R12)
-	VMOVUPS Z21, (R13)
-	VMOVUPS Z22, 64(R13)
-	VMOVUPS Z23, 128(R13)
-	VMOVUPS Z24, (R14)
-	VMOVUPS Z25, 64(R14)
-	VMOVUPS Z26, 128(R14)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, (R11)
+	VMOVUPS Z19, 64(R11)
+	VMOVUPS Z20, 128(R11)
+	VMOVUPS Z21, (R12)
+	VMOVUPS Z22, 64(R12)
+	VMOVUPS Z23, 128(R12)
+	VMOVUPS Z24, (R13)
+	VMOVUPS Z25, 64(R13)
+	VMOVUPS Z26, 128(R13)
 	VMOVUPS Z27, (R15)
 	VMOVUPS Z28, 64(R15)
 	VMOVUPS Z29, 128(R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -11951,10 +11930,10 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-end9:
+end10:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -12013,7 +11992,7 @@ end9:
 	VPSHUFD      $0xd8, Z27, Z27
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -12072,7 +12051,7 @@ end9:
 	VPSHUFD      $0xd8, Z28, Z28
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -12129,8 +12108,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12183,69 +12162,134 @@ end9:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-end10:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z21, Z21
-	VPADDD  Z0, Z24, Z24
-	VPADDD  Z0, Z27, Z27
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z21, Z21
-	VPSRAVD Z0, Z24, Z24
-	VPSRAVD Z0, Z27, Z27
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z19, Z19
-	VPADDD  Z0, Z22, Z22
-	VPADDD  Z0, Z25, Z25
-	VPADDD  Z0, Z28, Z28
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z19, Z19
-	VPSRAVD Z0, Z22, Z22
-	VPSRAVD Z0, Z25, Z25
-	VPSRAVD Z0, Z28, Z28
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z20, Z20
-	VPADDD  Z0, Z23, Z23
-	VPADDD  Z0, Z26, Z26
-	VPADDD  Z0, Z29, Z29
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z20, Z20
-	VPSRAVD Z0, Z23, Z23
-	VPSRAVD Z0, Z26, Z26
-	VPSRAVD Z0, Z29, Z29
-	JMP     end5
+end11:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z21, Z21
+	VPADDD       Z0, Z24, Z24
+	VPADDD       Z0, Z27, Z27
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z21, Z21
+	VPSRAVD      Z0, Z24, Z24
+	VPSRAVD      Z0, Z27, Z27
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z22, Z22
+	VPADDD       Z0, Z25, Z25
+	VPADDD       Z0, Z28, Z28
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z22, Z22
+	VPSRAVD      Z0, Z25, Z25
+	VPSRAVD      Z0, Z28, Z28
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z23, Z23
+	VPADDD       Z0, Z26, Z26
+	VPADDD       Z0, Z29, Z29
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z23, Z23
+	VPSRAVD      Z0, Z26, Z26
+	VPSRAVD      Z0, Z29, Z29
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	VPADDSW      Z0, Z18, Z18
+	VPADDSW      Z0, Z20, Z20
+	VPADDSW      Z0, Z22, Z22
+	VPADDSW      Z0, Z24, Z24
+	VPADDSW      Z0, Z26, Z26
+	VPADDSW      Z0, Z28, Z28
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPSUBD       Z0, Z24, Z24
+	VPSUBD       Z0, Z25, Z25
+	VPSUBD       Z0, Z26, Z26
+	VPSUBD       Z0, Z27, Z27
+	VPSUBD       Z0, Z28, Z28
+	VPSUBD       Z0, Z29, Z29
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	JMP          end7
 
 // func product4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x3_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -12265,14 +12309,14 @@ loop1:
 	VMOVUPS Z8, Z17
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12280,13 +12324,13 @@ loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z6
 	VPDPWSSD     Z4, Z0, Z7
 	VPDPWSSD     Z5, Z0, Z8
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z9
 	VPDPWSSD     Z4, Z1, Z10
 	VPDPWSSD     Z5, Z1, Z11
@@ -12297,102 +12341,81 @@ loop2:
 	VPDPWSSD     Z4, Z0, Z16
 	VPDPWSSD     Z5, Z0, Z17
 	ADDQ         $+192, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      448(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
-
-end5:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z9, Z31, Z8
+	VPERMT2W     Z11, Z31, Z10
+	VPERMT2W     Z13, Z31, Z12
+	VPERMT2W     Z15, Z31, Z14
+	VPERMT2W     Z17, Z31, Z16
 
 end7:
+end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
 	VPMINUB      Z0, Z14, Z14
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
 	VPERMD        Z10, Z0, Z10
 	VPERMD        Z14, Z0, Z14
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -12403,23 +12426,23 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -12436,10 +12459,10 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-end9:
+end10:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -12470,7 +12493,7 @@ end9:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -12501,7 +12524,7 @@ end9:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -12530,8 +12553,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12560,45 +12583,80 @@ end9:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-end10:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z17, Z17
-	JMP     end5
+end11:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	JMP          end7
 
 // func product1x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x3_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -12609,8 +12667,8 @@ loop1:
 	VMOVUPS 128(SI), Z8
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12618,7 +12676,7 @@ loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPWSSD     Z3, Z0, Z6
 	VPDPWSSD     Z4, Z0, Z7
 	VPDPWSSD     Z5, Z0, Z8
@@ -12628,49 +12686,40 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
-	VMOVUPS      384(SI), Z1
-	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  384(SI), Z0, Z6
 	VMOVUPS      256(SI), Z0
-	VMOVUPS      448(SI), Z1
-	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  448(SI), Z0, Z7
 	VMOVUPS      320(SI), Z0
-	VMOVUPS      512(SI), Z1
-	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
-
-end5:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z8, Z8, Z8
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
+	VFMADD213PS  512(SI), Z0, Z8
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z8, Z31, Z8
 
 end7:
+end5:
 	VPACKUSWB    Z8, Z6, Z6
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -12681,14 +12730,14 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VMOVUPS 256(SI), Z0
@@ -12696,10 +12745,10 @@ otherwise6:
 	VMOVUPS 320(SI), Z0
 	VPMULLD Z0, Z8, Z8
 
-end9:
+end10:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -12709,7 +12758,7 @@ end9:
 	VPSHUFD      $0xd8, Z6, Z6
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -12719,7 +12768,7 @@ end9:
 	VPSHUFD      $0xd8, Z7, Z7
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -12727,8 +12776,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12739,27 +12788,41 @@ end9:
 	VPSRLVD      Z0, Z8, Z1
 	VPSUBD       Z1, Z8, Z8
 
-end10:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	JMP     end5
+end11:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	JMP          end7
 
 // func product6x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product6x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -12791,18 +12854,18 @@ loop1:
 	VMOVUPS Z10, Z30
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
-	ADDQ    DX, R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12811,24 +12874,24 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z7
 	VPDPWSSD     Z4, Z0, Z8
 	VPDPWSSD     Z5, Z0, Z9
 	VPDPWSSD     Z6, Z0, Z10
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z11
 	VPDPWSSD     Z4, Z1, Z12
 	VPDPWSSD     Z5, Z1, Z13
 	VPDPWSSD     Z6, Z1, Z14
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPWSSD     Z3, Z2, Z15
 	VPDPWSSD     Z4, Z2, Z16
 	VPDPWSSD     Z5, Z2, Z17
 	VPDPWSSD     Z6, Z2, Z18
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z19
 	VPDPWSSD     Z4, Z0, Z20
 	VPDPWSSD     Z5, Z0, Z21
@@ -12842,133 +12905,93 @@ loop2:
 	VPDPWSSD     Z5, Z2, Z29
 	VPDPWSSD     Z6, Z2, Z30
 	ADDQ         $+256, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
-	ADDQ         DX, R13
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VFMADD213PS  Z1, Z0, Z23
-	VCVTPS2DQ    Z23, Z23
 	VFMADD213PS  Z1, Z0, Z27
-	VCVTPS2DQ    Z27, Z27
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
 	VFMADD213PS  Z1, Z0, Z24
-	VCVTPS2DQ    Z24, Z24
 	VFMADD213PS  Z1, Z0, Z28
-	VCVTPS2DQ    Z28, Z28
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z21
-	VCVTPS2DQ    Z21, Z21
 	VFMADD213PS  Z1, Z0, Z25
-	VCVTPS2DQ    Z25, Z25
 	VFMADD213PS  Z1, Z0, Z29
-	VCVTPS2DQ    Z29, Z29
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z22
-	VCVTPS2DQ    Z22, Z22
 	VFMADD213PS  Z1, Z0, Z26
-	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z30
-	VCVTPS2DQ    Z30, Z30
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	VPACKSSDW    Z24, Z23, Z23
-	VPACKSSDW    Z26, Z25, Z25
-	VPACKSSDW    Z28, Z27, Z27
-	VPACKSSDW    Z30, Z29, Z29
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
-	VPADDSW      Z0, Z23, Z23
-	VPADDSW      Z0, Z25, Z25
-	VPADDSW      Z0, Z27, Z27
-	VPADDSW      Z0, Z29, Z29
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
+	VPERMT2W     Z20, Z31, Z19
+	VPERMT2W     Z22, Z31, Z21
+	VPERMT2W     Z24, Z31, Z23
+	VPERMT2W     Z26, Z31, Z25
+	VPERMT2W     Z28, Z31, Z27
+	VPERMT2W     Z30, Z31, Z29
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	VPACKUSWB    Z25, Z23, Z23
 	VPACKUSWB    Z29, Z27, Z27
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
 	VPMINUB      Z0, Z19, Z19
 	VPMINUB      Z0, Z23, Z23
 	VPMINUB      Z0, Z27, Z27
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
@@ -12976,20 +12999,13 @@ end7:
 	VPADDB       Z0, Z23, Z23
 	VPADDB       Z0, Z27, Z27
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VPERMD    Z23, Z0, Z23
-	VPERMD    Z27, Z0, Z27
-	VMOVUPS   Z27, (R13)
-	VMOVUPS   Z23, (R12)
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+48, BX
@@ -13000,35 +13016,35 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
-	VMOVUPS Z23, (R12)
-	VMOVUPS Z24, 64(R12)
-	VMOVUPS Z25, 128(R12)
-	VMOVUPS Z26, 192(R12)
-	VMOVUPS Z27, (R13)
-	VMOVUPS Z28, 64(R13)
-	VMOVUPS Z29, 128(R13)
-	VMOVUPS Z30, 192(R13)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z22, 192(R10)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z24, 64(R11)
+	VMOVUPS Z25, 128(R11)
+	VMOVUPS Z26, 192(R11)
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z28, 64(R12)
+	VMOVUPS Z29, 128(R12)
+	VMOVUPS Z30, 192(R12)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13058,10 +13074,10 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -13106,7 +13122,7 @@ end9:
 	VPSHUFD      $0xd8, Z27, Z27
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -13151,7 +13167,7 @@ end9:
 	VPSHUFD      $0xd8, Z28, Z28
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -13196,7 +13212,7 @@ end9:
 	VPSHUFD      $0xd8, Z29, Z29
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -13239,8 +13255,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13294,71 +13310,136 @@ end9:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z19, Z19
-	VPADDD  Z0, Z23, Z23
-	VPADDD  Z0, Z27, Z27
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z19, Z19
-	VPSRAVD Z0, Z23, Z23
-	VPSRAVD Z0, Z27, Z27
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z20, Z20
-	VPADDD  Z0, Z24, Z24
-	VPADDD  Z0, Z28, Z28
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z20, Z20
-	VPSRAVD Z0, Z24, Z24
-	VPSRAVD Z0, Z28, Z28
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z21, Z21
-	VPADDD  Z0, Z25, Z25
-	VPADDD  Z0, Z29, Z29
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z21, Z21
-	VPSRAVD Z0, Z25, Z25
-	VPSRAVD Z0, Z29, Z29
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z22, Z22
-	VPADDD  Z0, Z26, Z26
-	VPADDD  Z0, Z30, Z30
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z22, Z22
-	VPSRAVD Z0, Z26, Z26
-	VPSRAVD Z0, Z30, Z30
-	JMP     end5
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z23, Z23
+	VPADDD       Z0, Z27, Z27
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z23, Z23
+	VPSRAVD      Z0, Z27, Z27
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z24, Z24
+	VPADDD       Z0, Z28, Z28
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z24, Z24
+	VPSRAVD      Z0, Z28, Z28
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VPADDD       Z0, Z25, Z25
+	VPADDD       Z0, Z29, Z29
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VPSRAVD      Z0, Z25, Z25
+	VPSRAVD      Z0, Z29, Z29
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VPADDD       Z0, Z26, Z26
+	VPADDD       Z0, Z30, Z30
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPSRAVD      Z0, Z26, Z26
+	VPSRAVD      Z0, Z30, Z30
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	VPADDSW      Z0, Z27, Z27
+	VPADDSW      Z0, Z29, Z29
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPSUBD       Z0, Z24, Z24
+	VPSUBD       Z0, Z25, Z25
+	VPSUBD       Z0, Z26, Z26
+	VPSUBD       Z0, Z27, Z27
+	VPSUBD       Z0, Z28, Z28
+	VPSUBD       Z0, Z29, Z29
+	VPSUBD       Z0, Z30, Z30
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	JMP          end7
 
 // func product4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -13382,14 +13463,14 @@ loop1:
 	VMOVUPS Z10, Z22
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -13398,14 +13479,14 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z7
 	VPDPWSSD     Z4, Z0, Z8
 	VPDPWSSD     Z5, Z0, Z9
 	VPDPWSSD     Z6, Z0, Z10
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z11
 	VPDPWSSD     Z4, Z1, Z12
 	VPDPWSSD     Z5, Z1, Z13
@@ -13419,116 +13500,83 @@ loop2:
 	VPDPWSSD     Z5, Z0, Z21
 	VPDPWSSD     Z6, Z0, Z22
 	ADDQ         $+256, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z21
-	VCVTPS2DQ    Z21, Z21
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z22
-	VCVTPS2DQ    Z22, Z22
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
+	VPERMT2W     Z20, Z31, Z19
+	VPERMT2W     Z22, Z31, Z21
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
 	VPMINUB      Z0, Z19, Z19
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -13539,27 +13587,27 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z22, 192(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13581,10 +13629,10 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -13615,7 +13663,7 @@ end9:
 	VPSHUFD      $0xd8, Z19, Z19
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -13646,7 +13694,7 @@ end9:
 	VPSHUFD      $0xd8, Z20, Z20
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -13677,7 +13725,7 @@ end9:
 	VPSHUFD      $0xd8, Z21, Z21
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -13706,8 +13754,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13745,55 +13793,100 @@ end9:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z19, Z19
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z19, Z19
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z20, Z20
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z20, Z20
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z21, Z21
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z21, Z21
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z22, Z22
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z22, Z22
-	JMP     end5
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	JMP          end7
 
 // func product3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product3x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -13813,12 +13906,12 @@ loop1:
 	VMOVUPS Z10, Z18
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
-	ADDQ    DX, R10
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -13827,9 +13920,9 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z7
 	VPDPWSSD     Z4, Z0, Z8
 	VPDPWSSD     Z5, Z0, Z9
@@ -13843,97 +13936,71 @@ loop2:
 	VPDPWSSD     Z5, Z2, Z17
 	VPDPWSSD     Z6, Z2, Z18
 	ADDQ         $+256, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+24, BX
@@ -13944,23 +14011,23 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z18, 192(R9)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13978,10 +14045,10 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -14005,7 +14072,7 @@ end9:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -14029,7 +14096,7 @@ end9:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -14053,7 +14120,7 @@ end9:
 	VPSHUFD      $0xd8, Z17, Z17
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -14075,8 +14142,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -14106,47 +14173,359 @@ end9:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	JMP          end7
+
+// func product2x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product2x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPDPWSSD     Z5, Z0, Z9
+	VPDPWSSD     Z6, Z0, Z10
+	VPDPWSSD     Z3, Z1, Z11
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z1, Z14
+	ADDQ         $+256, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	TESTB        $0x01, 88(AX)
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 88(AX)
+	JE           otherwise6
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+
+end7:
+end5:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+
+end9:
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+
+end3:
+	ADDQ    $+16, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	JMP     end3
+
+otherwise6:
+	TESTB   $0x04, 88(AX)
+	JE      end10
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+
 end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	JMP     end5
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	TESTB        $0x04, 88(AX)
+	JE           end11
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	JMP          end7
 
 // func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -14158,8 +14537,8 @@ loop1:
 	VMOVUPS 192(SI), Z10
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14168,7 +14547,7 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPWSSD     Z3, Z0, Z7
 	VPDPWSSD     Z4, Z0, Z8
 	VPDPWSSD     Z5, Z0, Z9
@@ -14179,52 +14558,38 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
-	VMOVUPS      512(SI), Z1
-	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  512(SI), Z0, Z7
 	VMOVUPS      320(SI), Z0
-	VMOVUPS      576(SI), Z1
-	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  576(SI), Z0, Z8
 	VMOVUPS      384(SI), Z0
-	VMOVUPS      640(SI), Z1
-	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  640(SI), Z0, Z9
 	VMOVUPS      448(SI), Z0
-	VMOVUPS      704(SI), Z1
-	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
+	VFMADD213PS  704(SI), Z0, Z10
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -14235,15 +14600,15 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VMOVUPS 320(SI), Z0
@@ -14253,10 +14618,10 @@ otherwise6:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -14266,7 +14631,7 @@ end9:
 	VPSHUFD      $0xd8, Z7, Z7
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -14276,7 +14641,7 @@ end9:
 	VPSHUFD      $0xd8, Z8, Z8
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -14286,7 +14651,7 @@ end9:
 	VPSHUFD      $0xd8, Z9, Z9
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -14294,8 +14659,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -14309,31 +14674,46 @@ end9:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	JMP     end5
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	JMP          end7
 
 // func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x8_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -14349,8 +14729,8 @@ loop1:
 	VMOVUPS 448(SI), Z18
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14363,7 +14743,7 @@ loop2:
 	VMOVUPS      320(SI), Z8
 	VMOVUPS      384(SI), Z9
 	VMOVUPS      448(SI), Z10
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPWSSD     Z3, Z0, Z11
 	VPDPWSSD     Z4, Z0, Z12
 	VPDPWSSD     Z5, Z0, Z13
@@ -14378,77 +14758,52 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      512(SI), Z0
-	VMOVUPS      1024(SI), Z1
-	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  1024(SI), Z0, Z11
 	VMOVUPS      576(SI), Z0
-	VMOVUPS      1088(SI), Z1
-	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  1088(SI), Z0, Z12
 	VMOVUPS      640(SI), Z0
-	VMOVUPS      1152(SI), Z1
-	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  1152(SI), Z0, Z13
 	VMOVUPS      704(SI), Z0
-	VMOVUPS      1216(SI), Z1
-	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  1216(SI), Z0, Z14
 	VMOVUPS      768(SI), Z0
-	VMOVUPS      1280(SI), Z1
-	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  1280(SI), Z0, Z15
 	VMOVUPS      832(SI), Z0
-	VMOVUPS      1344(SI), Z1
-	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  1344(SI), Z0, Z16
 	VMOVUPS      896(SI), Z0
-	VMOVUPS      1408(SI), Z1
-	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  1408(SI), Z0, Z17
 	VMOVUPS      960(SI), Z0
-	VMOVUPS      1472(SI), Z1
-	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
-
-end5:
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
+	VFMADD213PS  1472(SI), Z0, Z18
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
 
 end7:
+end5:
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, 64(R8)
-	VMOVUPS   Z11, (R8)
+end9:
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z11, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -14459,19 +14814,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, 256(R8)
-	VMOVUPS Z16, 320(R8)
-	VMOVUPS Z17, 384(R8)
-	VMOVUPS Z18, 448(R8)
+	VMOVUPS Z11, (DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z18, 448(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VMOVUPS 576(SI), Z0
@@ -14489,10 +14844,10 @@ otherwise6:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z18, Z18
 
-end9:
+end10:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z11, Z31
 	VPMULDQ      Z0, Z11, Z11
 	VPADDQ       Z2, Z11, Z11
@@ -14502,7 +14857,7 @@ end9:
 	VPSHUFD      $0xd8, Z11, Z11
 	VMOVUPS      1088(SI), Z0
 	VMOVSHDUP    1088(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z12, Z31
 	VPMULDQ      Z0, Z12, Z12
 	VPADDQ       Z2, Z12, Z12
@@ -14512,7 +14867,7 @@ end9:
 	VPSHUFD      $0xd8, Z12, Z12
 	VMOVUPS      1152(SI), Z0
 	VMOVSHDUP    1152(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z13, Z31
 	VPMULDQ      Z0, Z13, Z13
 	VPADDQ       Z2, Z13, Z13
@@ -14522,7 +14877,7 @@ end9:
 	VPSHUFD      $0xd8, Z13, Z13
 	VMOVUPS      1216(SI), Z0
 	VMOVSHDUP    1216(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z14, Z31
 	VPMULDQ      Z0, Z14, Z14
 	VPADDQ       Z2, Z14, Z14
@@ -14532,7 +14887,7 @@ end9:
 	VPSHUFD      $0xd8, Z14, Z14
 	VMOVUPS      1280(SI), Z0
 	VMOVSHDUP    1280(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z15, Z31
 	VPMULDQ      Z0, Z15, Z15
 	VPADDQ       Z2, Z15, Z15
@@ -14542,7 +14897,7 @@ end9:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      1344(SI), Z0
 	VMOVSHDUP    1344(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z16, Z31
 	VPMULDQ      Z0, Z16, Z16
 	VPADDQ       Z2, Z16, Z16
@@ -14552,7 +14907,7 @@ end9:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      1408(SI), Z0
 	VMOVSHDUP    1408(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z17, Z31
 	VPMULDQ      Z0, Z17, Z17
 	VPADDQ       Z2, Z17, Z17
@@ -14562,7 +14917,7 @@ end9:
 	VPSHUFD      $0xd8, Z17, Z17
 	VMOVUPS      1472(SI), Z0
 	VMOVSHDUP    1472(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z18, Z31
 	VPMULDQ      Z0, Z18, Z18
 	VPADDQ       Z2, Z18, Z18
@@ -14570,8 +14925,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -14597,47 +14952,72 @@ end9:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end10:
-	VMOVUPS 1536(SI), Z0
-	VPADDD  Z0, Z11, Z11
-	VMOVUPS 2560(SI), Z0
-	VPSRAVD Z0, Z11, Z11
-	VMOVUPS 1600(SI), Z0
-	VPADDD  Z0, Z12, Z12
-	VMOVUPS 2624(SI), Z0
-	VPSRAVD Z0, Z12, Z12
-	VMOVUPS 1664(SI), Z0
-	VPADDD  Z0, Z13, Z13
-	VMOVUPS 2688(SI), Z0
-	VPSRAVD Z0, Z13, Z13
-	VMOVUPS 1728(SI), Z0
-	VPADDD  Z0, Z14, Z14
-	VMOVUPS 2752(SI), Z0
-	VPSRAVD Z0, Z14, Z14
-	VMOVUPS 1792(SI), Z0
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 2816(SI), Z0
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 1856(SI), Z0
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 2880(SI), Z0
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 1920(SI), Z0
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 2944(SI), Z0
-	VPSRAVD Z0, Z17, Z17
-	VMOVUPS 1984(SI), Z0
-	VPADDD  Z0, Z18, Z18
-	VMOVUPS 3008(SI), Z0
-	VPSRAVD Z0, Z18, Z18
-	JMP     end5
+end11:
+	VMOVUPS      1536(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      2560(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VMOVUPS      1600(SI), Z0
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      2624(SI), Z0
+	VPSRAVD      Z0, Z12, Z12
+	VMOVUPS      1664(SI), Z0
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      2688(SI), Z0
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      1728(SI), Z0
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      2752(SI), Z0
+	VPSRAVD      Z0, Z14, Z14
+	VMOVUPS      1792(SI), Z0
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      2816(SI), Z0
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      1856(SI), Z0
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      2880(SI), Z0
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      1920(SI), Z0
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      2944(SI), Z0
+	VPSRAVD      Z0, Z17, Z17
+	VMOVUPS      1984(SI), Z0
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      3008(SI), Z0
+	VPSRAVD      Z0, Z18, Z18
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	JMP          end7
 
 // func crossed_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·crossed_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -14661,20 +15041,20 @@ loop1:
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -14683,21 +15063,21 @@ loop1:
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTQ (R8)(DX*1), Z0
-	VPBROADCASTQ (R9)(DX*1), Z1
-	VPBROADCASTQ (R10)(DX*1), Z2
+	VPBROADCASTQ (DI)(DX*1), Z0
+	VPBROADCASTQ (R8)(DX*1), Z1
+	VPBROADCASTQ (R9)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z5
 	VPDPWSSD     Z4, Z0, Z6
-	VPBROADCASTQ (R11)(DX*1), Z0
+	VPBROADCASTQ (R10)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z7
 	VPDPWSSD     Z4, Z1, Z8
-	VPBROADCASTQ (R12)(DX*1), Z1
+	VPBROADCASTQ (R11)(DX*1), Z1
 	VPDPWSSD     Z3, Z2, Z9
 	VPDPWSSD     Z4, Z2, Z10
-	VPBROADCASTQ (R13)(DX*1), Z2
+	VPBROADCASTQ (R12)(DX*1), Z2
 	VPDPWSSD     Z3, Z0, Z11
 	VPDPWSSD     Z4, Z0, Z12
-	VPBROADCASTQ (R14)(DX*1), Z0
+	VPBROADCASTQ (R13)(DX*1), Z0
 	VPDPWSSD     Z3, Z1, Z13
 	VPDPWSSD     Z4, Z1, Z14
 	VPBROADCASTQ (R15)(DX*1), Z1
@@ -14708,8 +15088,6 @@ loop2:
 	VPDPWSSD     Z3, Z1, Z19
 	VPDPWSSD     Z4, Z1, Z20
 	ADDQ         $+128, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
@@ -14731,83 +15109,70 @@ loop2:
 	VPSHUFD      $0xb1, Z20, Z20
 	VPADDD       Z20, Z19, Z19
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
-
-end5:
-	VPACKSSDW    Z7, Z5, Z5
-	VPACKSSDW    Z11, Z9, Z9
-	VPACKSSDW    Z15, Z13, Z13
-	VPACKSSDW    Z19, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z17, Z17
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z5
+	VPERMT2W     Z11, Z31, Z9
+	VPERMT2W     Z15, Z31, Z13
+	VPERMT2W     Z19, Z31, Z17
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z5, Z5
 	VPACKUSWB    Z17, Z13, Z13
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z13, Z13
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z13, Z13
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z5, Z0, Z5
 	VPERMD        Z13, Z0, Z13
 	VEXTRACTI32X4 $0x03, Z13, (R15)
-	VEXTRACTI32X4 $0x02, Z13, (R14)
-	VEXTRACTI32X4 $0x01, Z13, (R13)
-	VMOVUPS       X13, (R12)
-	VEXTRACTI32X4 $0x03, Z5, (R11)
-	VEXTRACTI32X4 $0x02, Z5, (R10)
-	VEXTRACTI32X4 $0x01, Z5, (R9)
-	VMOVUPS       X5, (R8)
+	VEXTRACTI32X4 $0x02, Z13, (R13)
+	VEXTRACTI32X4 $0x01, Z13, (R12)
+	VMOVUPS       X13, (R11)
+	VEXTRACTI32X4 $0x03, Z5, (R10)
+	VEXTRACTI32X4 $0x02, Z5, (R9)
+	VEXTRACTI32X4 $0x01, Z5, (R8)
+	VMOVUPS       X5, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -14818,19 +15183,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z13, (R12)
-	VMOVUPS Z15, (R13)
-	VMOVUPS Z17, (R14)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z17, (R13)
 	VMOVUPS Z19, (R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -14841,10 +15206,10 @@ otherwise6:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z19, Z19
 
-end9:
+end10:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -14901,8 +15266,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z19, Z19
 	VPSHUFD      $0xd8, Z19, Z19
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -14921,33 +15286,58 @@ end9:
 	VPSRLVD      Z0, Z19, Z1
 	VPSUBD       Z1, Z19, Z19
 
-end10:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z19, Z19
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z19, Z19
-	JMP     end5
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z19, Z19
+	VPACKSSDW    Z7, Z5, Z5
+	VPACKSSDW    Z11, Z9, Z9
+	VPACKSSDW    Z15, Z13, Z13
+	VPACKSSDW    Z19, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z17, Z17
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z19, Z19
+	VPACKSSDW    Z7, Z5, Z5
+	VPACKSSDW    Z11, Z9, Z9
+	VPACKSSDW    Z15, Z13, Z13
+	VPACKSSDW    Z19, Z17, Z17
+	JMP          end7
 
 // func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x1_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -14963,20 +15353,20 @@ loop1:
 	VMOVUPS Z4, Z11
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -14984,107 +15374,92 @@ loop1:
 
 loop2:
 	VMOVUPS      (SI), Z3
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z4
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z5
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPBUSD     Z3, Z2, Z6
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z7
-	VPBROADCASTD (R14)(DX*1), Z0
+	VPBROADCASTD (R13)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z8
 	VPBROADCASTD (R15)(DX*1), Z1
 	VPDPBUSD     Z3, Z2, Z9
 	VPDPBUSD     Z3, Z0, Z10
 	VPDPBUSD     Z3, Z1, Z11
 	ADDQ         $+64, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
-
-end5:
-	VPACKSSDW    Z5, Z4, Z4
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z5, Z31, Z4
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z9, Z31, Z8
+	VPERMT2W     Z11, Z31, Z10
 
 end7:
+end5:
 	VPACKUSWB    Z6, Z4, Z4
 	VPACKUSWB    Z10, Z8, Z8
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPMINUB      Z0, Z8, Z8
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z4, Z4
 	VPADDB       Z0, Z8, Z8
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z4, Z0, Z4
 	VPERMD        Z8, Z0, Z8
 	VEXTRACTI32X4 $0x03, Z8, (R15)
-	VEXTRACTI32X4 $0x02, Z8, (R14)
-	VEXTRACTI32X4 $0x01, Z8, (R13)
-	VMOVUPS       X8, (R12)
-	VEXTRACTI32X4 $0x03, Z4, (R11)
-	VEXTRACTI32X4 $0x02, Z4, (R10)
-	VEXTRACTI32X4 $0x01, Z4, (R9)
-	VMOVUPS       X4, (R8)
+	VEXTRACTI32X4 $0x02, Z8, (R13)
+	VEXTRACTI32X4 $0x01, Z8, (R12)
+	VMOVUPS       X8, (R11)
+	VEXTRACTI32X4 $0x03, Z4, (R10)
+	VEXTRACTI32X4 $0x02, Z4, (R9)
+	VEXTRACTI32X4 $0x01, Z4, (R8)
+	VMOVUPS       X4, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -15095,19 +15470,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z4, (R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, (R10)
-	VMOVUPS Z7, (R11)
-	VMOVUPS Z8, (R12)
-	VMOVUPS Z9, (R13)
-	VMOVUPS Z10, (R14)
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z7, (R10)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z10, (R13)
 	VMOVUPS Z11, (R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -15118,10 +15493,10 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-end9:
+end10:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -15178,8 +15553,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -15198,33 +15573,58 @@ end9:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-end10:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z11, Z11
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z11, Z11
-	JMP     end5
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z11, Z11
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPACKSSDW    Z5, Z4, Z4
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	JMP          end7
 
 // func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x1_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -15233,14 +15633,14 @@ loop1:
 	VMOVUPS (SI), Z4
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Z3
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPBUSD     Z3, Z0, Z4
 	ADDQ         $+64, SI
 	ADDQ         $+4, CX
@@ -15248,38 +15648,34 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
-	VMOVUPS      128(SI), Z1
-	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
-
-end5:
-	VPACKSSDW    Z4, Z4, Z4
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z4, Z4
+	VFMADD213PS  128(SI), Z0, Z4
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z4, Z31, Z4
 
 end7:
+end5:
 	VPACKUSWB    Z4, Z4, Z4
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z4, Z4
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z4, Z0, Z4
-	VMOVUPS   X4, (R8)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	VMOVUPS X4, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -15290,19 +15686,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z4, (R8)
+	VMOVUPS Z4, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 
-end9:
+end10:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -15310,25 +15706,34 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
 
-end10:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	JMP     end5
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPACKSSDW    Z4, Z4, Z4
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z4, Z4
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z4, Z4
+	VPACKSSDW    Z4, Z4, Z4
+	JMP          end7
 
 // func product8x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -15352,20 +15757,20 @@ loop1:
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -15374,21 +15779,21 @@ loop1:
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z5
 	VPDPBUSD     Z4, Z0, Z6
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z7
 	VPDPBUSD     Z4, Z1, Z8
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPBUSD     Z3, Z2, Z9
 	VPDPBUSD     Z4, Z2, Z10
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z11
 	VPDPBUSD     Z4, Z0, Z12
-	VPBROADCASTD (R14)(DX*1), Z0
+	VPBROADCASTD (R13)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z13
 	VPDPBUSD     Z4, Z1, Z14
 	VPBROADCASTD (R15)(DX*1), Z1
@@ -15399,124 +15804,97 @@ loop2:
 	VPDPBUSD     Z3, Z1, Z19
 	VPDPBUSD     Z4, Z1, Z20
 	ADDQ         $+128, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
-
-end5:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
+	VPERMT2W     Z20, Z31, Z19
 
 end7:
+end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
 	VPMINUB      Z0, Z13, Z13
 	VPMINUB      Z0, Z17, Z17
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z5, Z0, Z5
 	VPERMD        Z9, Z0, Z9
 	VPERMD        Z13, Z0, Z13
 	VPERMD        Z17, Z0, Z17
 	VEXTRACTI64X4 $0x01, Z17, (R15)
-	VMOVUPS       Y17, (R14)
-	VEXTRACTI64X4 $0x01, Z13, (R13)
-	VMOVUPS       Y13, (R12)
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
+	VMOVUPS       Y17, (R13)
+	VEXTRACTI64X4 $0x01, Z13, (R12)
+	VMOVUPS       Y13, (R11)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -15527,27 +15905,27 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
-	VMOVUPS Z13, (R12)
-	VMOVUPS Z14, 64(R12)
-	VMOVUPS Z15, (R13)
-	VMOVUPS Z16, 64(R13)
-	VMOVUPS Z17, (R14)
-	VMOVUPS Z18, 64(R14)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z14, 64(R11)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z16, 64(R12)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z18, 64(R13)
 	VMOVUPS Z19, (R15)
 	VMOVUPS Z20, 64(R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -15567,10 +15945,10 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-end9:
+end10:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -15629,7 +16007,7 @@ end9:
 	VPSHUFD      $0xd8, Z19, Z19
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -15686,8 +16064,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -15723,51 +16101,96 @@ end9:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end10:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z19, Z19
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z19, Z19
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z20, Z20
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z20, Z20
-	JMP     end5
+end11:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z20, Z20
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	JMP          end7
 
 // func product4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -15783,26 +16206,26 @@ loop1:
 	VMOVUPS Z6, Z12
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z5
 	VPDPBUSD     Z4, Z0, Z6
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z7
 	VPDPBUSD     Z4, Z1, Z8
 	VPDPBUSD     Z3, Z2, Z9
@@ -15810,80 +16233,65 @@ loop2:
 	VPDPBUSD     Z3, Z0, Z11
 	VPDPBUSD     Z4, Z0, Z12
 	ADDQ         $+128, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
-
-end5:
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
 
 end7:
+end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z5, Z0, Z5
 	VPERMD        Z9, Z0, Z9
-	VEXTRACTI64X4 $0x01, Z9, (R11)
-	VMOVUPS       Y9, (R10)
-	VEXTRACTI64X4 $0x01, Z5, (R9)
-	VMOVUPS       Y5, (R8)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -15894,19 +16302,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z12, 64(R11)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z12, 64(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -15918,10 +16326,10 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-end9:
+end10:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -15952,7 +16360,7 @@ end9:
 	VPSHUFD      $0xd8, Z11, Z11
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -15981,8 +16389,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -16002,35 +16410,60 @@ end9:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-end10:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z11, Z11
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z11, Z11
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z12, Z12
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z12, Z12
-	JMP     end5
+end11:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	JMP          end7
 
 // func product1x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -16040,15 +16473,15 @@ loop1:
 	VMOVUPS 64(SI), Z6
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPBUSD     Z3, Z0, Z5
 	VPDPBUSD     Z4, Z0, Z6
 	ADDQ         $+128, SI
@@ -16057,42 +16490,36 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
-	VMOVUPS      256(SI), Z1
-	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
+	VFMADD213PS  256(SI), Z0, Z5
 	VMOVUPS      192(SI), Z0
-	VMOVUPS      320(SI), Z1
-	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
-
-end5:
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
+	VFMADD213PS  320(SI), Z0, Z6
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z6, Z31, Z5
 
 end7:
+end5:
 	VPACKUSWB    Z5, Z5, Z5
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z5, Z0, Z5
-	VMOVUPS   Y5, (R8)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Y5, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -16103,22 +16530,22 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z6, 64(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end9:
+end10:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -16128,7 +16555,7 @@ end9:
 	VPSHUFD      $0xd8, Z5, Z5
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -16136,8 +16563,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -16145,23 +16572,33 @@ end9:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end10:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	JMP     end5
+end11:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end7
 
 // func product8x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x3_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -16193,20 +16630,20 @@ loop1:
 	VMOVUPS Z8, Z29
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -16216,25 +16653,25 @@ loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z6
 	VPDPBUSD     Z4, Z0, Z7
 	VPDPBUSD     Z5, Z0, Z8
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z9
 	VPDPBUSD     Z4, Z1, Z10
 	VPDPBUSD     Z5, Z1, Z11
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPBUSD     Z3, Z2, Z12
 	VPDPBUSD     Z4, Z2, Z13
 	VPDPBUSD     Z5, Z2, Z14
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z15
 	VPDPBUSD     Z4, Z0, Z16
 	VPDPBUSD     Z5, Z0, Z17
-	VPBROADCASTD (R14)(DX*1), Z0
+	VPBROADCASTD (R13)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z18
 	VPDPBUSD     Z4, Z1, Z19
 	VPDPBUSD     Z5, Z1, Z20
@@ -16249,135 +16686,95 @@ loop2:
 	VPDPBUSD     Z4, Z1, Z28
 	VPDPBUSD     Z5, Z1, Z29
 	ADDQ         $+192, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z21
-	VCVTPS2DQ    Z21, Z21
 	VFMADD213PS  Z1, Z0, Z24
-	VCVTPS2DQ    Z24, Z24
 	VFMADD213PS  Z1, Z0, Z27
-	VCVTPS2DQ    Z27, Z27
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      448(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VFMADD213PS  Z1, Z0, Z22
-	VCVTPS2DQ    Z22, Z22
 	VFMADD213PS  Z1, Z0, Z25
-	VCVTPS2DQ    Z25, Z25
 	VFMADD213PS  Z1, Z0, Z28
-	VCVTPS2DQ    Z28, Z28
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
 	VFMADD213PS  Z1, Z0, Z23
-	VCVTPS2DQ    Z23, Z23
 	VFMADD213PS  Z1, Z0, Z26
-	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z29
-	VCVTPS2DQ    Z29, Z29
-
-end5:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	VPACKSSDW    Z19, Z18, Z18
-	VPACKSSDW    Z21, Z20, Z20
-	VPACKSSDW    Z23, Z22, Z22
-	VPACKSSDW    Z25, Z24, Z24
-	VPACKSSDW    Z27, Z26, Z26
-	VPACKSSDW    Z29, Z28, Z28
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
-	VPADDSW      Z0, Z18, Z18
-	VPADDSW      Z0, Z20, Z20
-	VPADDSW      Z0, Z22, Z22
-	VPADDSW      Z0, Z24, Z24
-	VPADDSW      Z0, Z26, Z26
-	VPADDSW      Z0, Z28, Z28
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z9, Z31, Z8
+	VPERMT2W     Z11, Z31, Z10
+	VPERMT2W     Z13, Z31, Z12
+	VPERMT2W     Z15, Z31, Z14
+	VPERMT2W     Z17, Z31, Z16
+	VPERMT2W     Z19, Z31, Z18
+	VPERMT2W     Z21, Z31, Z20
+	VPERMT2W     Z23, Z31, Z22
+	VPERMT2W     Z25, Z31, Z24
+	VPERMT2W     Z27, Z31, Z26
+	VPERMT2W     Z29, Z31, Z28
 
 end7:
+end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
 	VPACKUSWB    Z20, Z18, Z18
 	VPACKUSWB    Z24, Z22, Z22
 	VPACKUSWB    Z28, Z26, Z26
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
 	VPMINUB      Z0, Z14, Z14
 	VPMINUB      Z0, Z18, Z18
 	VPMINUB      Z0, Z22, Z22
 	VPMINUB      Z0, Z26, Z26
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
@@ -16385,8 +16782,9 @@ end7:
 	VPADDB       Z0, Z22, Z22
 	VPADDB       Z0, Z26, Z26
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
 	VPERMD        Z10, Z0, Z10
 	VPERMD        Z14, Z0, Z14
@@ -16395,20 +16793,20 @@ end8:
 	VPERMD        Z26, Z0, Z26
 	VEXTRACTI64X4 $0x01, Z26, 16(R15)
 	VEXTRACTI32X4 $0x01, Z26, (R15)
-	VMOVUPS       X26, 32(R14)
-	VEXTRACTI64X4 $0x01, Z22, (R14)
-	VMOVUPS       Y22, 16(R13)
-	VEXTRACTI32X4 $0x03, Z18, (R13)
-	VEXTRACTI32X4 $0x02, Z18, 32(R12)
-	VMOVUPS       Y18, (R12)
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
+	VMOVUPS       X26, 32(R13)
+	VEXTRACTI64X4 $0x01, Z22, (R13)
+	VMOVUPS       Y22, 16(R12)
+	VEXTRACTI32X4 $0x03, Z18, (R12)
+	VEXTRACTI32X4 $0x02, Z18, 32(R11)
+	VMOVUPS       Y18, (R11)
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -16419,35 +16817,35 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-	VMOVUPS Z18, (R12)
-	VMOVUPS Z19, 64(R12)
-	VMOVUPS Z20, 128(R12)
-	VMOVUPS Z21, (R13)
-	VMOVUPS Z22, 64(R13)
-	VMOVUPS Z23, 128(R13)
-	VMOVUPS Z24, (R14)
-	VMOVUPS Z25, 64(R14)
-	VMOVUPS Z26, 128(R14)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, (R11)
+	VMOVUPS Z19, 64(R11)
+	VMOVUPS Z20, 128(R11)
+	VMOVUPS Z21, (R12)
+	VMOVUPS Z22, 64(R12)
+	VMOVUPS Z23, 128(R12)
+	VMOVUPS Z24, (R13)
+	VMOVUPS Z25, 64(R13)
+	VMOVUPS Z26, 128(R13)
 	VMOVUPS Z27, (R15)
 	VMOVUPS Z28, 64(R15)
 	VMOVUPS Z29, 128(R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -16476,10 +16874,10 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-end9:
+end10:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -16538,7 +16936,7 @@ end9:
 	VPSHUFD      $0xd8, Z27, Z27
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -16597,7 +16995,7 @@ end9:
 	VPSHUFD      $0xd8, Z28, Z28
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -16654,8 +17052,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -16708,69 +17106,134 @@ end9:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-end10:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z21, Z21
-	VPADDD  Z0, Z24, Z24
-	VPADDD  Z0, Z27, Z27
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z21, Z21
-	VPSRAVD Z0, Z24, Z24
-	VPSRAVD Z0, Z27, Z27
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z19, Z19
-	VPADDD  Z0, Z22, Z22
-	VPADDD  Z0, Z25, Z25
-	VPADDD  Z0, Z28, Z28
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z19, Z19
-	VPSRAVD Z0, Z22, Z22
-	VPSRAVD Z0, Z25, Z25
-	VPSRAVD Z0, Z28, Z28
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z20, Z20
-	VPADDD  Z0, Z23, Z23
-	VPADDD  Z0, Z26, Z26
-	VPADDD  Z0, Z29, Z29
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z20, Z20
-	VPSRAVD Z0, Z23, Z23
-	VPSRAVD Z0, Z26, Z26
-	VPSRAVD Z0, Z29, Z29
-	JMP     end5
+end11:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z21, Z21
+	VPADDD       Z0, Z24, Z24
+	VPADDD       Z0, Z27, Z27
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z21, Z21
+	VPSRAVD      Z0, Z24, Z24
+	VPSRAVD      Z0, Z27, Z27
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z22, Z22
+	VPADDD       Z0, Z25, Z25
+	VPADDD       Z0, Z28, Z28
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z22, Z22
+	VPSRAVD      Z0, Z25, Z25
+	VPSRAVD      Z0, Z28, Z28
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z23, Z23
+	VPADDD       Z0, Z26, Z26
+	VPADDD       Z0, Z29, Z29
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z23, Z23
+	VPSRAVD      Z0, Z26, Z26
+	VPSRAVD      Z0, Z29, Z29
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	VPADDSW      Z0, Z18, Z18
+	VPADDSW      Z0, Z20, Z20
+	VPADDSW      Z0, Z22, Z22
+	VPADDSW      Z0, Z24, Z24
+	VPADDSW      Z0, Z26, Z26
+	VPADDSW      Z0, Z28, Z28
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPSUBD       Z0, Z24, Z24
+	VPSUBD       Z0, Z25, Z25
+	VPSUBD       Z0, Z26, Z26
+	VPSUBD       Z0, Z27, Z27
+	VPSUBD       Z0, Z28, Z28
+	VPSUBD       Z0, Z29, Z29
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPACKSSDW    Z19, Z18, Z18
+	VPACKSSDW    Z21, Z20, Z20
+	VPACKSSDW    Z23, Z22, Z22
+	VPACKSSDW    Z25, Z24, Z24
+	VPACKSSDW    Z27, Z26, Z26
+	VPACKSSDW    Z29, Z28, Z28
+	JMP          end7
 
 // func product4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x3_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -16790,14 +17253,14 @@ loop1:
 	VMOVUPS Z8, Z17
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -16805,13 +17268,13 @@ loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z6
 	VPDPBUSD     Z4, Z0, Z7
 	VPDPBUSD     Z5, Z0, Z8
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z9
 	VPDPBUSD     Z4, Z1, Z10
 	VPDPBUSD     Z5, Z1, Z11
@@ -16822,102 +17285,81 @@ loop2:
 	VPDPBUSD     Z4, Z0, Z16
 	VPDPBUSD     Z5, Z0, Z17
 	ADDQ         $+192, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      448(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
-
-end5:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z9, Z8, Z8
-	VPACKSSDW    Z11, Z10, Z10
-	VPACKSSDW    Z13, Z12, Z12
-	VPACKSSDW    Z15, Z14, Z14
-	VPACKSSDW    Z17, Z16, Z16
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
-	VPADDSW      Z0, Z10, Z10
-	VPADDSW      Z0, Z12, Z12
-	VPADDSW      Z0, Z14, Z14
-	VPADDSW      Z0, Z16, Z16
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z9, Z31, Z8
+	VPERMT2W     Z11, Z31, Z10
+	VPERMT2W     Z13, Z31, Z12
+	VPERMT2W     Z15, Z31, Z14
+	VPERMT2W     Z17, Z31, Z16
 
 end7:
+end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
 	VPMINUB      Z0, Z14, Z14
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
 	VPERMD        Z10, Z0, Z10
 	VPERMD        Z14, Z0, Z14
-	VEXTRACTI64X4 $0x01, Z14, 16(R11)
-	VEXTRACTI32X4 $0x01, Z14, (R11)
-	VMOVUPS       X14, 32(R10)
-	VEXTRACTI64X4 $0x01, Z10, (R10)
-	VMOVUPS       Y10, 16(R9)
-	VEXTRACTI32X4 $0x03, Z6, (R9)
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -16928,23 +17370,23 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -16961,10 +17403,10 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-end9:
+end10:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -16995,7 +17437,7 @@ end9:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -17026,7 +17468,7 @@ end9:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -17055,8 +17497,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17085,45 +17527,80 @@ end9:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-end10:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z17, Z17
-	JMP     end5
+end11:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	VPADDSW      Z0, Z10, Z10
+	VPADDSW      Z0, Z12, Z12
+	VPADDSW      Z0, Z14, Z14
+	VPADDSW      Z0, Z16, Z16
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z9, Z8, Z8
+	VPACKSSDW    Z11, Z10, Z10
+	VPACKSSDW    Z13, Z12, Z12
+	VPACKSSDW    Z15, Z14, Z14
+	VPACKSSDW    Z17, Z16, Z16
+	JMP          end7
 
 // func product1x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x3_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -17134,8 +17611,8 @@ loop1:
 	VMOVUPS 128(SI), Z8
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -17143,7 +17620,7 @@ loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPBUSD     Z3, Z0, Z6
 	VPDPBUSD     Z4, Z0, Z7
 	VPDPBUSD     Z5, Z0, Z8
@@ -17153,49 +17630,40 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
-	VMOVUPS      384(SI), Z1
-	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
+	VFMADD213PS  384(SI), Z0, Z6
 	VMOVUPS      256(SI), Z0
-	VMOVUPS      448(SI), Z1
-	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  448(SI), Z0, Z7
 	VMOVUPS      320(SI), Z0
-	VMOVUPS      512(SI), Z1
-	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
-
-end5:
-	VPACKSSDW    Z7, Z6, Z6
-	VPACKSSDW    Z8, Z8, Z8
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z6, Z6
-	VPADDSW      Z0, Z8, Z8
+	VFMADD213PS  512(SI), Z0, Z8
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z6
+	VPERMT2W     Z8, Z31, Z8
 
 end7:
+end5:
 	VPACKUSWB    Z8, Z6, Z6
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
-	VEXTRACTI32X4 $0x02, Z6, 32(R8)
-	VMOVUPS       Y6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -17206,14 +17674,14 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VMOVUPS 256(SI), Z0
@@ -17221,10 +17689,10 @@ otherwise6:
 	VMOVUPS 320(SI), Z0
 	VPMULLD Z0, Z8, Z8
 
-end9:
+end10:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -17234,7 +17702,7 @@ end9:
 	VPSHUFD      $0xd8, Z6, Z6
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -17244,7 +17712,7 @@ end9:
 	VPSHUFD      $0xd8, Z7, Z7
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -17252,8 +17720,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17264,27 +17732,41 @@ end9:
 	VPSRLVD      Z0, Z8, Z1
 	VPSUBD       Z1, Z8, Z8
 
-end10:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	JMP     end5
+end11:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z6, Z6
+	VPADDSW      Z0, Z8, Z8
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPACKSSDW    Z7, Z6, Z6
+	VPACKSSDW    Z8, Z8, Z8
+	JMP          end7
 
 // func product6x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product6x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -17316,18 +17798,18 @@ loop1:
 	VMOVUPS Z10, Z30
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
-	ADDQ    DX, R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -17336,24 +17818,24 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z7
 	VPDPBUSD     Z4, Z0, Z8
 	VPDPBUSD     Z5, Z0, Z9
 	VPDPBUSD     Z6, Z0, Z10
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z11
 	VPDPBUSD     Z4, Z1, Z12
 	VPDPBUSD     Z5, Z1, Z13
 	VPDPBUSD     Z6, Z1, Z14
-	VPBROADCASTD (R12)(DX*1), Z1
+	VPBROADCASTD (R11)(DX*1), Z1
 	VPDPBUSD     Z3, Z2, Z15
 	VPDPBUSD     Z4, Z2, Z16
 	VPDPBUSD     Z5, Z2, Z17
 	VPDPBUSD     Z6, Z2, Z18
-	VPBROADCASTD (R13)(DX*1), Z2
+	VPBROADCASTD (R12)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z19
 	VPDPBUSD     Z4, Z0, Z20
 	VPDPBUSD     Z5, Z0, Z21
@@ -17367,133 +17849,93 @@ loop2:
 	VPDPBUSD     Z5, Z2, Z29
 	VPDPBUSD     Z6, Z2, Z30
 	ADDQ         $+256, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
-	ADDQ         DX, R13
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VFMADD213PS  Z1, Z0, Z23
-	VCVTPS2DQ    Z23, Z23
 	VFMADD213PS  Z1, Z0, Z27
-	VCVTPS2DQ    Z27, Z27
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
 	VFMADD213PS  Z1, Z0, Z24
-	VCVTPS2DQ    Z24, Z24
 	VFMADD213PS  Z1, Z0, Z28
-	VCVTPS2DQ    Z28, Z28
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z21
-	VCVTPS2DQ    Z21, Z21
 	VFMADD213PS  Z1, Z0, Z25
-	VCVTPS2DQ    Z25, Z25
 	VFMADD213PS  Z1, Z0, Z29
-	VCVTPS2DQ    Z29, Z29
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z22
-	VCVTPS2DQ    Z22, Z22
 	VFMADD213PS  Z1, Z0, Z26
-	VCVTPS2DQ    Z26, Z26
 	VFMADD213PS  Z1, Z0, Z30
-	VCVTPS2DQ    Z30, Z30
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	VPACKSSDW    Z24, Z23, Z23
-	VPACKSSDW    Z26, Z25, Z25
-	VPACKSSDW    Z28, Z27, Z27
-	VPACKSSDW    Z30, Z29, Z29
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
-	VPADDSW      Z0, Z23, Z23
-	VPADDSW      Z0, Z25, Z25
-	VPADDSW      Z0, Z27, Z27
-	VPADDSW      Z0, Z29, Z29
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
+	VPERMT2W     Z20, Z31, Z19
+	VPERMT2W     Z22, Z31, Z21
+	VPERMT2W     Z24, Z31, Z23
+	VPERMT2W     Z26, Z31, Z25
+	VPERMT2W     Z28, Z31, Z27
+	VPERMT2W     Z30, Z31, Z29
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	VPACKUSWB    Z25, Z23, Z23
 	VPACKUSWB    Z29, Z27, Z27
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
 	VPMINUB      Z0, Z19, Z19
 	VPMINUB      Z0, Z23, Z23
 	VPMINUB      Z0, Z27, Z27
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
@@ -17501,20 +17943,13 @@ end7:
 	VPADDB       Z0, Z23, Z23
 	VPADDB       Z0, Z27, Z27
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VPERMD    Z23, Z0, Z23
-	VPERMD    Z27, Z0, Z27
-	VMOVUPS   Z27, (R13)
-	VMOVUPS   Z23, (R12)
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+48, BX
@@ -17525,35 +17960,35 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
-	VMOVUPS Z23, (R12)
-	VMOVUPS Z24, 64(R12)
-	VMOVUPS Z25, 128(R12)
-	VMOVUPS Z26, 192(R12)
-	VMOVUPS Z27, (R13)
-	VMOVUPS Z28, 64(R13)
-	VMOVUPS Z29, 128(R13)
-	VMOVUPS Z30, 192(R13)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z22, 192(R10)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z24, 64(R11)
+	VMOVUPS Z25, 128(R11)
+	VMOVUPS Z26, 192(R11)
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z28, 64(R12)
+	VMOVUPS Z29, 128(R12)
+	VMOVUPS Z30, 192(R12)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -17583,10 +18018,10 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -17631,7 +18066,7 @@ end9:
 	VPSHUFD      $0xd8, Z27, Z27
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -17676,7 +18111,7 @@ end9:
 	VPSHUFD      $0xd8, Z28, Z28
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -17721,7 +18156,7 @@ end9:
 	VPSHUFD      $0xd8, Z29, Z29
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -17764,8 +18199,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -17819,71 +18254,136 @@ end9:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z19, Z19
-	VPADDD  Z0, Z23, Z23
-	VPADDD  Z0, Z27, Z27
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z19, Z19
-	VPSRAVD Z0, Z23, Z23
-	VPSRAVD Z0, Z27, Z27
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z20, Z20
-	VPADDD  Z0, Z24, Z24
-	VPADDD  Z0, Z28, Z28
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z20, Z20
-	VPSRAVD Z0, Z24, Z24
-	VPSRAVD Z0, Z28, Z28
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z21, Z21
-	VPADDD  Z0, Z25, Z25
-	VPADDD  Z0, Z29, Z29
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z21, Z21
-	VPSRAVD Z0, Z25, Z25
-	VPSRAVD Z0, Z29, Z29
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z22, Z22
-	VPADDD  Z0, Z26, Z26
-	VPADDD  Z0, Z30, Z30
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z22, Z22
-	VPSRAVD Z0, Z26, Z26
-	VPSRAVD Z0, Z30, Z30
-	JMP     end5
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z23, Z23
+	VPADDD       Z0, Z27, Z27
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z23, Z23
+	VPSRAVD      Z0, Z27, Z27
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z24, Z24
+	VPADDD       Z0, Z28, Z28
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z24, Z24
+	VPSRAVD      Z0, Z28, Z28
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VPADDD       Z0, Z25, Z25
+	VPADDD       Z0, Z29, Z29
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VPSRAVD      Z0, Z25, Z25
+	VPSRAVD      Z0, Z29, Z29
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VPADDD       Z0, Z26, Z26
+	VPADDD       Z0, Z30, Z30
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPSRAVD      Z0, Z26, Z26
+	VPSRAVD      Z0, Z30, Z30
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	VPADDSW      Z0, Z27, Z27
+	VPADDSW      Z0, Z29, Z29
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPSUBD       Z0, Z24, Z24
+	VPSUBD       Z0, Z25, Z25
+	VPSUBD       Z0, Z26, Z26
+	VPSUBD       Z0, Z27, Z27
+	VPSUBD       Z0, Z28, Z28
+	VPSUBD       Z0, Z29, Z29
+	VPSUBD       Z0, Z30, Z30
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPACKSSDW    Z28, Z27, Z27
+	VPACKSSDW    Z30, Z29, Z29
+	JMP          end7
 
 // func product4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -17907,14 +18407,14 @@ loop1:
 	VMOVUPS Z10, Z22
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
-	ADDQ    DX, R11
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -17923,14 +18423,14 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z7
 	VPDPBUSD     Z4, Z0, Z8
 	VPDPBUSD     Z5, Z0, Z9
 	VPDPBUSD     Z6, Z0, Z10
-	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z11
 	VPDPBUSD     Z4, Z1, Z12
 	VPDPBUSD     Z5, Z1, Z13
@@ -17944,116 +18444,83 @@ loop2:
 	VPDPBUSD     Z5, Z0, Z21
 	VPDPBUSD     Z6, Z0, Z22
 	ADDQ         $+256, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VFMADD213PS  Z1, Z0, Z20
-	VCVTPS2DQ    Z20, Z20
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z21
-	VCVTPS2DQ    Z21, Z21
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
 	VFMADD213PS  Z1, Z0, Z22
-	VCVTPS2DQ    Z22, Z22
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	VPACKSSDW    Z20, Z19, Z19
-	VPACKSSDW    Z22, Z21, Z21
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
-	VPADDSW      Z0, Z19, Z19
-	VPADDSW      Z0, Z21, Z21
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
+	VPERMT2W     Z20, Z31, Z19
+	VPERMT2W     Z22, Z31, Z21
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
 	VPMINUB      Z0, Z19, Z19
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VPERMD    Z19, Z0, Z19
-	VMOVUPS   Z19, (R11)
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+32, BX
@@ -18064,27 +18531,27 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	VMOVUPS Z19, (R11)
-	VMOVUPS Z20, 64(R11)
-	VMOVUPS Z21, 128(R11)
-	VMOVUPS Z22, 192(R11)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z22, 192(R10)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18106,10 +18573,10 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -18140,7 +18607,7 @@ end9:
 	VPSHUFD      $0xd8, Z19, Z19
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -18171,7 +18638,7 @@ end9:
 	VPSHUFD      $0xd8, Z20, Z20
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -18202,7 +18669,7 @@ end9:
 	VPSHUFD      $0xd8, Z21, Z21
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -18231,8 +18698,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18270,55 +18737,100 @@ end9:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z19, Z19
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z19, Z19
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VPADDD  Z0, Z20, Z20
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VPSRAVD Z0, Z20, Z20
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z21, Z21
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z21, Z21
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VPADDD  Z0, Z22, Z22
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	VPSRAVD Z0, Z22, Z22
-	JMP     end5
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	JMP          end7
 
 // func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product3x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -18338,12 +18850,12 @@ loop1:
 	VMOVUPS Z10, Z18
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
-	ADDQ    DX, R10
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -18352,9 +18864,9 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
-	VPBROADCASTD (R9)(DX*1), Z1
-	VPBROADCASTD (R10)(DX*1), Z2
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPBROADCASTD (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z7
 	VPDPBUSD     Z4, Z0, Z8
 	VPDPBUSD     Z5, Z0, Z9
@@ -18368,97 +18880,71 @@ loop2:
 	VPDPBUSD     Z5, Z2, Z17
 	VPDPBUSD     Z6, Z2, Z18
 	ADDQ         $+256, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, (R10)
-	VMOVUPS   Z11, (R9)
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+24, BX
@@ -18469,23 +18955,23 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z18, 192(R9)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18503,10 +18989,10 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -18530,7 +19016,7 @@ end9:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -18554,7 +19040,7 @@ end9:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -18578,7 +19064,7 @@ end9:
 	VPSHUFD      $0xd8, Z17, Z17
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -18600,8 +19086,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18631,47 +19117,359 @@ end9:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	JMP          end7
+
+// func product2x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product2x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z7
+	VMOVUPS Z7, Z11
+	VMOVUPS 64(SI), Z8
+	VMOVUPS Z8, Z12
+	VMOVUPS 128(SI), Z9
+	VMOVUPS Z9, Z13
+	VMOVUPS 192(SI), Z10
+	VMOVUPS Z10, Z14
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (R8)(DX*1), Z1
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPDPBUSD     Z5, Z0, Z9
+	VPDPBUSD     Z6, Z0, Z10
+	VPDPBUSD     Z3, Z1, Z11
+	VPDPBUSD     Z4, Z1, Z12
+	VPDPBUSD     Z5, Z1, Z13
+	VPDPBUSD     Z6, Z1, Z14
+	ADDQ         $+256, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	TESTB        $0x01, 88(AX)
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 88(AX)
+	JE           otherwise6
+	VMOVUPS      256(SI), Z0
+	VMOVUPS      512(SI), Z1
+	VFMADD213PS  Z1, Z0, Z7
+	VFMADD213PS  Z1, Z0, Z11
+	VMOVUPS      320(SI), Z0
+	VMOVUPS      576(SI), Z1
+	VFMADD213PS  Z1, Z0, Z8
+	VFMADD213PS  Z1, Z0, Z12
+	VMOVUPS      384(SI), Z0
+	VMOVUPS      640(SI), Z1
+	VFMADD213PS  Z1, Z0, Z9
+	VFMADD213PS  Z1, Z0, Z13
+	VMOVUPS      448(SI), Z0
+	VMOVUPS      704(SI), Z1
+	VFMADD213PS  Z1, Z0, Z10
+	VFMADD213PS  Z1, Z0, Z14
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+
+end7:
+end5:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+
+end9:
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+
+end3:
+	ADDQ    $+16, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z14, 192(R8)
+	JMP     end3
+
+otherwise6:
+	TESTB   $0x04, 88(AX)
+	JE      end10
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z11, Z11
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z12, Z12
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z14, Z14
+
 end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	JMP     end5
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	TESTB        $0x04, 88(AX)
+	JE           end11
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	JMP          end7
 
 // func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -18683,8 +19481,8 @@ loop1:
 	VMOVUPS 192(SI), Z10
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -18693,7 +19491,7 @@ loop2:
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPBUSD     Z3, Z0, Z7
 	VPDPBUSD     Z4, Z0, Z8
 	VPDPBUSD     Z5, Z0, Z9
@@ -18704,52 +19502,38 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
-	VMOVUPS      512(SI), Z1
-	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
+	VFMADD213PS  512(SI), Z0, Z7
 	VMOVUPS      320(SI), Z0
-	VMOVUPS      576(SI), Z1
-	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
+	VFMADD213PS  576(SI), Z0, Z8
 	VMOVUPS      384(SI), Z0
-	VMOVUPS      640(SI), Z1
-	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
+	VFMADD213PS  640(SI), Z0, Z9
 	VMOVUPS      448(SI), Z0
-	VMOVUPS      704(SI), Z1
-	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
-
-end5:
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
+	VFMADD213PS  704(SI), Z0, Z10
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z7, Z0, Z7
-	VMOVUPS   Z7, (R8)
+end9:
+	VMOVUPS Z7, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -18760,15 +19544,15 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z7, (DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z10, 192(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VMOVUPS 320(SI), Z0
@@ -18778,10 +19562,10 @@ otherwise6:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-end9:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z7, Z31
 	VPMULDQ      Z0, Z7, Z7
 	VPADDQ       Z2, Z7, Z7
@@ -18791,7 +19575,7 @@ end9:
 	VPSHUFD      $0xd8, Z7, Z7
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z8, Z31
 	VPMULDQ      Z0, Z8, Z8
 	VPADDQ       Z2, Z8, Z8
@@ -18801,7 +19585,7 @@ end9:
 	VPSHUFD      $0xd8, Z8, Z8
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z9, Z31
 	VPMULDQ      Z0, Z9, Z9
 	VPADDQ       Z2, Z9, Z9
@@ -18811,7 +19595,7 @@ end9:
 	VPSHUFD      $0xd8, Z9, Z9
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z10, Z31
 	VPMULDQ      Z0, Z10, Z10
 	VPADDQ       Z2, Z10, Z10
@@ -18819,8 +19603,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18834,31 +19618,46 @@ end9:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end10:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z7, Z7
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z7, Z7
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z8, Z8
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z8, Z8
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z9, Z9
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z9, Z9
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z10, Z10
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z10, Z10
-	JMP     end5
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	JMP          end7
 
 // func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x8_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -18874,8 +19673,8 @@ loop1:
 	VMOVUPS 448(SI), Z18
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
-	ADDQ    DX, R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -18888,7 +19687,7 @@ loop2:
 	VMOVUPS      320(SI), Z8
 	VMOVUPS      384(SI), Z9
 	VMOVUPS      448(SI), Z10
-	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (DI)(DX*1), Z0
 	VPDPBUSD     Z3, Z0, Z11
 	VPDPBUSD     Z4, Z0, Z12
 	VPDPBUSD     Z5, Z0, Z13
@@ -18903,77 +19702,52 @@ loop2:
 	TESTQ        DX, DX
 	JPL          loop2
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 104(AX)
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      512(SI), Z0
-	VMOVUPS      1024(SI), Z1
-	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
+	VFMADD213PS  1024(SI), Z0, Z11
 	VMOVUPS      576(SI), Z0
-	VMOVUPS      1088(SI), Z1
-	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
+	VFMADD213PS  1088(SI), Z0, Z12
 	VMOVUPS      640(SI), Z0
-	VMOVUPS      1152(SI), Z1
-	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
+	VFMADD213PS  1152(SI), Z0, Z13
 	VMOVUPS      704(SI), Z0
-	VMOVUPS      1216(SI), Z1
-	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
+	VFMADD213PS  1216(SI), Z0, Z14
 	VMOVUPS      768(SI), Z0
-	VMOVUPS      1280(SI), Z1
-	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
+	VFMADD213PS  1280(SI), Z0, Z15
 	VMOVUPS      832(SI), Z0
-	VMOVUPS      1344(SI), Z1
-	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
+	VFMADD213PS  1344(SI), Z0, Z16
 	VMOVUPS      896(SI), Z0
-	VMOVUPS      1408(SI), Z1
-	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
+	VFMADD213PS  1408(SI), Z0, Z17
 	VMOVUPS      960(SI), Z0
-	VMOVUPS      1472(SI), Z1
-	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
-
-end5:
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
+	VFMADD213PS  1472(SI), Z0, Z18
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
 
 end7:
+end5:
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end8:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, 64(R8)
-	VMOVUPS   Z11, (R8)
+end9:
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z11, (DI)
 
 end3:
 	ADDQ    $+8, BX
@@ -18984,19 +19758,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, 256(R8)
-	VMOVUPS Z16, 320(R8)
-	VMOVUPS Z17, 384(R8)
-	VMOVUPS Z18, 448(R8)
+	VMOVUPS Z11, (DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z18, 448(DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VMOVUPS 576(SI), Z0
@@ -19014,10 +19788,10 @@ otherwise6:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z18, Z18
 
-end9:
+end10:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z11, Z31
 	VPMULDQ      Z0, Z11, Z11
 	VPADDQ       Z2, Z11, Z11
@@ -19027,7 +19801,7 @@ end9:
 	VPSHUFD      $0xd8, Z11, Z11
 	VMOVUPS      1088(SI), Z0
 	VMOVSHDUP    1088(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z12, Z31
 	VPMULDQ      Z0, Z12, Z12
 	VPADDQ       Z2, Z12, Z12
@@ -19037,7 +19811,7 @@ end9:
 	VPSHUFD      $0xd8, Z12, Z12
 	VMOVUPS      1152(SI), Z0
 	VMOVSHDUP    1152(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z13, Z31
 	VPMULDQ      Z0, Z13, Z13
 	VPADDQ       Z2, Z13, Z13
@@ -19047,7 +19821,7 @@ end9:
 	VPSHUFD      $0xd8, Z13, Z13
 	VMOVUPS      1216(SI), Z0
 	VMOVSHDUP    1216(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z14, Z31
 	VPMULDQ      Z0, Z14, Z14
 	VPADDQ       Z2, Z14, Z14
@@ -19057,7 +19831,7 @@ end9:
 	VPSHUFD      $0xd8, Z14, Z14
 	VMOVUPS      1280(SI), Z0
 	VMOVSHDUP    1280(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z15, Z31
 	VPMULDQ      Z0, Z15, Z15
 	VPADDQ       Z2, Z15, Z15
@@ -19067,7 +19841,7 @@ end9:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      1344(SI), Z0
 	VMOVSHDUP    1344(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z16, Z31
 	VPMULDQ      Z0, Z16, Z16
 	VPADDQ       Z2, Z16, Z16
@@ -19077,7 +19851,7 @@ end9:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      1408(SI), Z0
 	VMOVSHDUP    1408(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z17, Z31
 	VPMULDQ      Z0, Z17, Z17
 	VPADDQ       Z2, Z17, Z17
@@ -19087,7 +19861,7 @@ end9:
 	VPSHUFD      $0xd8, Z17, Z17
 	VMOVUPS      1472(SI), Z0
 	VMOVSHDUP    1472(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z18, Z31
 	VPMULDQ      Z0, Z18, Z18
 	VPADDQ       Z2, Z18, Z18
@@ -19095,8 +19869,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -19122,47 +19896,72 @@ end9:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end10:
-	VMOVUPS 1536(SI), Z0
-	VPADDD  Z0, Z11, Z11
-	VMOVUPS 2560(SI), Z0
-	VPSRAVD Z0, Z11, Z11
-	VMOVUPS 1600(SI), Z0
-	VPADDD  Z0, Z12, Z12
-	VMOVUPS 2624(SI), Z0
-	VPSRAVD Z0, Z12, Z12
-	VMOVUPS 1664(SI), Z0
-	VPADDD  Z0, Z13, Z13
-	VMOVUPS 2688(SI), Z0
-	VPSRAVD Z0, Z13, Z13
-	VMOVUPS 1728(SI), Z0
-	VPADDD  Z0, Z14, Z14
-	VMOVUPS 2752(SI), Z0
-	VPSRAVD Z0, Z14, Z14
-	VMOVUPS 1792(SI), Z0
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 2816(SI), Z0
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 1856(SI), Z0
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 2880(SI), Z0
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 1920(SI), Z0
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 2944(SI), Z0
-	VPSRAVD Z0, Z17, Z17
-	VMOVUPS 1984(SI), Z0
-	VPADDD  Z0, Z18, Z18
-	VMOVUPS 3008(SI), Z0
-	VPSRAVD Z0, Z18, Z18
-	JMP     end5
+end11:
+	VMOVUPS      1536(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VMOVUPS      2560(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VMOVUPS      1600(SI), Z0
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      2624(SI), Z0
+	VPSRAVD      Z0, Z12, Z12
+	VMOVUPS      1664(SI), Z0
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      2688(SI), Z0
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      1728(SI), Z0
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      2752(SI), Z0
+	VPSRAVD      Z0, Z14, Z14
+	VMOVUPS      1792(SI), Z0
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      2816(SI), Z0
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      1856(SI), Z0
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      2880(SI), Z0
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      1920(SI), Z0
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      2944(SI), Z0
+	VPSRAVD      Z0, Z17, Z17
+	VMOVUPS      1984(SI), Z0
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      3008(SI), Z0
+	VPSRAVD      Z0, Z18, Z18
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	JMP          end7
 
 // func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·crossed_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    constants_base+56(FP), DI
-	ADDQ    80(AX), DI
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -19186,20 +19985,20 @@ loop1:
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
-	MOVLQSX (BX), R8
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
 	ADDQ    DX, R8
-	MOVLQSX 8(BX), R9
+	MOVLQSX 16(BX), R9
 	ADDQ    DX, R9
-	MOVLQSX 16(BX), R10
+	MOVLQSX 24(BX), R10
 	ADDQ    DX, R10
-	MOVLQSX 24(BX), R11
+	MOVLQSX 32(BX), R11
 	ADDQ    DX, R11
-	MOVLQSX 32(BX), R12
+	MOVLQSX 40(BX), R12
 	ADDQ    DX, R12
-	MOVLQSX 40(BX), R13
+	MOVLQSX 48(BX), R13
 	ADDQ    DX, R13
-	MOVLQSX 48(BX), R14
-	ADDQ    DX, R14
 	MOVLQSX 56(BX), R15
 	ADDQ    DX, R15
 	MOVQ    24(AX), CX
@@ -19208,21 +20007,21 @@ loop1:
 loop2:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VPBROADCASTQ (R8)(DX*1), Z0
-	VPBROADCASTQ (R9)(DX*1), Z1
-	VPBROADCASTQ (R10)(DX*1), Z2
+	VPBROADCASTQ (DI)(DX*1), Z0
+	VPBROADCASTQ (R8)(DX*1), Z1
+	VPBROADCASTQ (R9)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z5
 	VPDPBUSD     Z4, Z0, Z6
-	VPBROADCASTQ (R11)(DX*1), Z0
+	VPBROADCASTQ (R10)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z7
 	VPDPBUSD     Z4, Z1, Z8
-	VPBROADCASTQ (R12)(DX*1), Z1
+	VPBROADCASTQ (R11)(DX*1), Z1
 	VPDPBUSD     Z3, Z2, Z9
 	VPDPBUSD     Z4, Z2, Z10
-	VPBROADCASTQ (R13)(DX*1), Z2
+	VPBROADCASTQ (R12)(DX*1), Z2
 	VPDPBUSD     Z3, Z0, Z11
 	VPDPBUSD     Z4, Z0, Z12
-	VPBROADCASTQ (R14)(DX*1), Z0
+	VPBROADCASTQ (R13)(DX*1), Z0
 	VPDPBUSD     Z3, Z1, Z13
 	VPDPBUSD     Z4, Z1, Z14
 	VPBROADCASTQ (R15)(DX*1), Z1
@@ -19233,8 +20032,6 @@ loop2:
 	VPDPBUSD     Z3, Z1, Z19
 	VPDPBUSD     Z4, Z1, Z20
 	ADDQ         $+128, SI
-	PREFETCHT1   (DI)
-	ADDQ         88(AX), DI
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
@@ -19256,83 +20053,70 @@ loop2:
 	VPSHUFD      $0xb1, Z20, Z20
 	VPADDD       Z20, Z19, Z19
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
+	MOVLQSX      36(BX), R11
 	ADDQ         DX, R11
-	MOVLQSX      36(BX), R12
+	MOVLQSX      44(BX), R12
 	ADDQ         DX, R12
-	MOVLQSX      44(BX), R13
+	MOVLQSX      52(BX), R13
 	ADDQ         DX, R13
-	MOVLQSX      52(BX), R14
-	ADDQ         DX, R14
 	MOVLQSX      60(BX), R15
 	ADDQ         DX, R15
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VFMADD213PS  Z1, Z0, Z19
-	VCVTPS2DQ    Z19, Z19
-
-end5:
-	VPACKSSDW    Z7, Z5, Z5
-	VPACKSSDW    Z11, Z9, Z9
-	VPACKSSDW    Z15, Z13, Z13
-	VPACKSSDW    Z19, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end7
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z17, Z17
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z7, Z31, Z5
+	VPERMT2W     Z11, Z31, Z9
+	VPERMT2W     Z15, Z31, Z13
+	VPERMT2W     Z19, Z31, Z17
 
 end7:
+end5:
 	VPACKUSWB    Z9, Z5, Z5
 	VPACKUSWB    Z17, Z13, Z13
-	TESTB        $0x10, 104(AX)
-	JE           end8
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z13, Z13
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z13, Z13
 
-end8:
-	VPMOVZXBD     128(AX), Z0
+end9:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z5, Z0, Z5
 	VPERMD        Z13, Z0, Z13
 	VEXTRACTI32X4 $0x03, Z13, (R15)
-	VEXTRACTI32X4 $0x02, Z13, (R14)
-	VEXTRACTI32X4 $0x01, Z13, (R13)
-	VMOVUPS       X13, (R12)
-	VEXTRACTI32X4 $0x03, Z5, (R11)
-	VEXTRACTI32X4 $0x02, Z5, (R10)
-	VEXTRACTI32X4 $0x01, Z5, (R9)
-	VMOVUPS       X5, (R8)
+	VEXTRACTI32X4 $0x02, Z13, (R13)
+	VEXTRACTI32X4 $0x01, Z13, (R12)
+	VMOVUPS       X13, (R11)
+	VEXTRACTI32X4 $0x03, Z5, (R10)
+	VEXTRACTI32X4 $0x02, Z5, (R9)
+	VEXTRACTI32X4 $0x01, Z5, (R8)
+	VMOVUPS       X5, (DI)
 
 end3:
 	ADDQ    $+64, BX
@@ -19343,19 +20127,19 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z11, (R11)
-	VMOVUPS Z13, (R12)
-	VMOVUPS Z15, (R13)
-	VMOVUPS Z17, (R14)
+	VMOVUPS Z5, (DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z17, (R13)
 	VMOVUPS Z19, (R15)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 104(AX)
-	JE      end9
+	TESTB   $0x04, 88(AX)
+	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -19366,10 +20150,10 @@ otherwise6:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z19, Z19
 
-end9:
+end10:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -19426,8 +20210,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z19, Z19
 	VPSHUFD      $0xd8, Z19, Z19
-	TESTB        $0x04, 104(AX)
-	JE           end10
+	TESTB        $0x04, 88(AX)
+	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -19446,116 +20230,131 @@ end9:
 	VPSRLVD      Z0, Z19, Z1
 	VPSUBD       Z1, Z19, Z19
 
-end10:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z15, Z15
-	VPADDD  Z0, Z17, Z17
-	VPADDD  Z0, Z19, Z19
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z15, Z15
-	VPSRAVD Z0, Z17, Z17
-	VPSRAVD Z0, Z19, Z19
-	JMP     end5
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z19, Z19
+	VPACKSSDW    Z7, Z5, Z5
+	VPACKSSDW    Z11, Z9, Z9
+	VPACKSSDW    Z15, Z13, Z13
+	VPACKSSDW    Z19, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z17, Z17
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z19, Z19
+	VPACKSSDW    Z7, Z5, Z5
+	VPACKSSDW    Z11, Z9, Z9
+	VPACKSSDW    Z15, Z13, Z13
+	VPACKSSDW    Z19, Z17, Z17
+	JMP          end7
 
 // func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·lanewise_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	VXORPS  Z11, Z11, Z11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R12
-	ADDQ    src_base+32(FP), R12
-	MOVLQSX 4(BX), R13
-	ADDQ    dst_base+8(FP), R13
+	MOVLQSX (BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 4(BX), R12
+	ADDQ    dst_base+8(FP), R12
 	MOVLQSX 8(BX), SI
 	ADDQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z3
 	VMOVUPS 64(SI), Z4
 	VMOVUPS 128(SI), Z5
 	VMOVUPS 192(SI), Z6
-	MOVQ    SI, R14
-	ADDQ    72(AX), R14
+	MOVQ    SI, R13
+	ADDQ    72(AX), R13
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
-	MOVLQSX     (CX), R8
-	MOVLQSX     4(CX), R9
-	MOVLQSX     8(CX), R10
-	MOVLQSX     12(CX), R11
-	VMOVUPS     (R12)(R8*1), Z0
-	VMOVUPS     (R12)(R9*1), Z1
+	MOVLQSX     (CX), DI
+	MOVLQSX     4(CX), R8
+	MOVLQSX     8(CX), R9
+	MOVLQSX     12(CX), R10
+	VMOVUPS     (R11)(DI*1), Z0
+	VMOVUPS     (R11)(R8*1), Z1
 	VPUNPCKLBW  Z1, Z0, Z7
 	VPUNPCKHBW  Z1, Z0, Z9
-	VMOVUPS     (R12)(R10*1), Z2
-	VMOVUPS     (R12)(R11*1), Z1
+	VMOVUPS     (R11)(R9*1), Z2
+	VMOVUPS     (R11)(R10*1), Z1
 	VPUNPCKLBW  Z1, Z2, Z0
 	VPUNPCKHBW  Z1, Z2, Z1
 	VPUNPCKHWD  Z0, Z7, Z8
 	VPUNPCKLWD  Z0, Z7, Z7
 	VPUNPCKHWD  Z1, Z9, Z10
 	VPUNPCKLWD  Z1, Z9, Z9
-	VPDPBUSD    (R14), Z7, Z3
-	VPDPBUSD    64(R14), Z8, Z4
-	VPDPBUSD    128(R14), Z9, Z5
-	VPDPBUSD    192(R14), Z10, Z6
-	ADDQ        $+256, R14
+	VPDPBUSD    (R13), Z7, Z3
+	VPDPBUSD    64(R13), Z8, Z4
+	VPDPBUSD    128(R13), Z9, Z5
+	VPDPBUSD    192(R13), Z10, Z6
+	ADDQ        $+256, R13
 	ADDQ        $+16, CX
 	MOVLQSX     (CX), DX
 	TESTQ       DX, DX
 	JPL         loop2
-	TESTB       $0x02, 104(AX)
+	TESTB       $0x02, 88(AX)
 	JE          otherwise4
 	VMOVUPS     256(SI), Z0
-	VMOVUPS     512(SI), Z1
-	VFMADD213PS Z1, Z0, Z3
-	VCVTPS2DQ   Z3, Z3
+	VFMADD213PS 512(SI), Z0, Z3
 	VMOVUPS     320(SI), Z0
-	VMOVUPS     576(SI), Z1
-	VFMADD213PS Z1, Z0, Z4
-	VCVTPS2DQ   Z4, Z4
+	VFMADD213PS 576(SI), Z0, Z4
 	VMOVUPS     384(SI), Z0
-	VMOVUPS     640(SI), Z1
-	VFMADD213PS Z1, Z0, Z5
-	VCVTPS2DQ   Z5, Z5
+	VFMADD213PS 640(SI), Z0, Z5
 	VMOVUPS     448(SI), Z0
-	VMOVUPS     704(SI), Z1
-	VFMADD213PS Z1, Z0, Z6
-	VCVTPS2DQ   Z6, Z6
-
-end3:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end5
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
+	VFMADD213PS 704(SI), Z0, Z6
+	TESTB       $0x08, 88(AX)
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
 
 end5:
+end3:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           end6
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end7
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end6:
-	VMOVUPS Z3, (R13)
+end7:
+	VMOVUPS Z3, (R12)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -19564,8 +20363,8 @@ end6:
 	RET
 
 otherwise4:
-	TESTB   $0x04, 104(AX)
-	JE      end7
+	TESTB   $0x04, 88(AX)
+	JE      end8
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -19575,10 +20374,10 @@ otherwise4:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end7:
+end8:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -19588,7 +20387,7 @@ end7:
 	VPSHUFD      $0xd8, Z3, Z3
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -19598,7 +20397,7 @@ end7:
 	VPSHUFD      $0xd8, Z4, Z4
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -19608,7 +20407,7 @@ end7:
 	VPSHUFD      $0xd8, Z5, Z5
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -19616,8 +20415,8 @@ end7:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 104(AX)
-	JE           end8
+	TESTB        $0x04, 88(AX)
+	JE           end9
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -19631,41 +20430,390 @@ end7:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end8:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z6, Z6
+end9:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+// func nibbles_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·nibbles_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	MOVQ         $0x00000000f0f0f0f0, DX
+	VMOVQ        DX, X11
+	VPBROADCASTD X11, Z11
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	MOVQ    constants_base+56(FP), SI
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VPBROADCASTD (DI)(DX*1), Z0
+	VMOVUPS      (SI), Z1
+	VPSLLD       $0x04, Z1, Z2
+	VANDPS       Z11, Z1, Z1
+	VPDPBUSD     Z1, Z0, Z3
+	VANDPS       Z11, Z2, Z2
+	VPDPBUSD     Z2, Z0, Z7
+	VMOVUPS      64(SI), Z1
+	VPSLLD       $0x04, Z1, Z2
+	VANDPS       Z11, Z1, Z1
+	VPDPBUSD     Z1, Z0, Z4
+	VANDPS       Z11, Z2, Z2
+	VPDPBUSD     Z2, Z0, Z8
+	VMOVUPS      128(SI), Z1
+	VPSLLD       $0x04, Z1, Z2
+	VANDPS       Z11, Z1, Z1
+	VPDPBUSD     Z1, Z0, Z5
+	VANDPS       Z11, Z2, Z2
+	VPDPBUSD     Z2, Z0, Z9
+	VMOVUPS      192(SI), Z1
+	VPSLLD       $0x04, Z1, Z2
+	VANDPS       Z11, Z1, Z1
+	VPDPBUSD     Z1, Z0, Z6
+	VANDPS       Z11, Z2, Z2
+	VPDPBUSD     Z2, Z0, Z10
+	ADDQ         $+256, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	MOVQ         constants_base+56(FP), SI
+	VPSRAD       $0x04, Z3, Z3
+	VPADDD       (SI), Z3, Z3
+	VPSRAD       $0x04, Z4, Z4
+	VPADDD       64(SI), Z4, Z4
+	VPSRAD       $0x04, Z5, Z5
+	VPADDD       128(SI), Z5, Z5
+	VPSRAD       $0x04, Z6, Z6
+	VPADDD       192(SI), Z6, Z6
+	VPSRAD       $0x04, Z7, Z7
+	VPADDD       256(SI), Z7, Z7
+	VPSRAD       $0x04, Z8, Z8
+	VPADDD       320(SI), Z8, Z8
+	VPSRAD       $0x04, Z9, Z9
+	VPADDD       384(SI), Z9, Z9
+	VPSRAD       $0x04, Z10, Z10
+	VPADDD       448(SI), Z10, Z10
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	TESTB        $0x01, 88(AX)
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTB        $0x02, 88(AX)
+	JE           otherwise6
+	VMOVUPS      512(SI), Z0
+	VFMADD213PS  1024(SI), Z0, Z3
+	VMOVUPS      576(SI), Z0
+	VFMADD213PS  1088(SI), Z0, Z4
+	VMOVUPS      640(SI), Z0
+	VFMADD213PS  1152(SI), Z0, Z5
+	VMOVUPS      704(SI), Z0
+	VFMADD213PS  1216(SI), Z0, Z6
+	VMOVUPS      768(SI), Z0
+	VFMADD213PS  1280(SI), Z0, Z7
+	VMOVUPS      832(SI), Z0
+	VFMADD213PS  1344(SI), Z0, Z8
+	VMOVUPS      896(SI), Z0
+	VFMADD213PS  1408(SI), Z0, Z9
+	VMOVUPS      960(SI), Z0
+	VFMADD213PS  1472(SI), Z0, Z10
+	TESTB        $0x08, 88(AX)
+	JE           otherwise8
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+
+end7:
+end5:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	TESTB        $0x10, 88(AX)
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+
+end9:
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z7, 256(DI)
+	VMOVUPS Z8, 320(DI)
+	VMOVUPS Z9, 384(DI)
+	VMOVUPS Z10, 448(DI)
 	JMP     end3
+
+otherwise6:
+	TESTB   $0x04, 88(AX)
+	JE      end10
+	VMOVUPS 512(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 576(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 640(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 704(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VMOVUPS 768(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VMOVUPS 832(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VMOVUPS 896(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VMOVUPS 960(SI), Z0
+	VPMULLD Z0, Z10, Z10
+
+end10:
+	VMOVUPS      1024(SI), Z0
+	VMOVSHDUP    1024(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VMOVSHDUP    1088(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VMOVSHDUP    1152(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VMOVSHDUP    1216(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVUPS      1280(SI), Z0
+	VMOVSHDUP    1280(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVUPS      1344(SI), Z0
+	VMOVSHDUP    1344(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVUPS      1408(SI), Z0
+	VMOVSHDUP    1408(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVUPS      1472(SI), Z0
+	VMOVSHDUP    1472(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	TESTB        $0x04, 88(AX)
+	JE           end11
+	VMOVUPS      2048(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      2112(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      2176(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      2240(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VMOVUPS      2304(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VMOVUPS      2368(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VMOVUPS      2432(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VMOVUPS      2496(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+
+end11:
+	VMOVUPS      1536(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      2560(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      1600(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      2624(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      1664(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      2688(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      1728(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      2752(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VMOVUPS      1792(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      2816(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VMOVUPS      1856(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      2880(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VMOVUPS      1920(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      2944(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VMOVUPS      1984(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      3008(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	JMP          end7
 
 // func slide1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·slide1_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    24(AX), CX
-	MOVLQSX (CX), R8
-	MOVLQSX 4(CX), R9
-	MOVLQSX 8(CX), R10
+	MOVLQSX (CX), DI
+	MOVLQSX 4(CX), R8
+	MOVLQSX 8(CX), R9
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX    (BX), R11
-	ADDQ       src_base+32(FP), R11
-	MOVLQSX    4(BX), R12
-	ADDQ       dst_base+8(FP), R12
+	MOVLQSX    (BX), R10
+	ADDQ       src_base+32(FP), R10
+	MOVLQSX    4(BX), R11
+	ADDQ       dst_base+8(FP), R11
 	MOVLQSX    8(BX), SI
 	ADDQ       constants_base+56(FP), SI
 	MOVQ       SI, CX
@@ -19686,32 +20834,32 @@ loop1:
 	VMOVUPS    576(CX), Z20
 	VMOVUPS    640(CX), Z21
 	VMOVUPS    704(CX), Z22
-	VMOVUPS    (R11)(R8*1), Z0
-	VMOVUPS    (R11)(R9*1), Z1
+	VMOVUPS    (R10)(DI*1), Z0
+	VMOVUPS    (R10)(R8*1), Z1
 	VPUNPCKLBW Z1, Z0, Z23
 	VPUNPCKHBW Z1, Z0, Z25
-	VMOVUPS    (R11)(R10*1), Z2
+	VMOVUPS    (R10)(R9*1), Z2
 	VPUNPCKLBW Z2, Z2, Z0
 	VPUNPCKHBW Z2, Z2, Z1
 	VPUNPCKHWD Z0, Z23, Z24
 	VPUNPCKLWD Z0, Z23, Z23
 	VPUNPCKHWD Z1, Z25, Z26
 	VPUNPCKLWD Z1, Z25, Z25
-	ADDQ       48(AX), R11
-	VMOVUPS    (R11)(R8*1), Z0
-	VMOVUPS    (R11)(R9*1), Z1
+	ADDQ       48(AX), R10
+	VMOVUPS    (R10)(DI*1), Z0
+	VMOVUPS    (R10)(R8*1), Z1
 	VPUNPCKLBW Z1, Z0, Z27
 	VPUNPCKHBW Z1, Z0, Z29
-	VMOVUPS    (R11)(R10*1), Z2
+	VMOVUPS    (R10)(R9*1), Z2
 	VPUNPCKLBW Z2, Z2, Z0
 	VPUNPCKHBW Z2, Z2, Z1
 	VPUNPCKHWD Z0, Z27, Z28
 	VPUNPCKLWD Z0, Z27, Z27
 	VPUNPCKHWD Z1, Z29, Z30
 	VPUNPCKLWD Z1, Z29, Z29
-	ADDQ       48(AX), R11
-	MOVQ       64(AX), R13
-	ADDQ       $-1, R13
+	ADDQ       48(AX), R10
+	MOVQ       64(AX), R12
+	ADDQ       $-1, R12
 
 down:
 	VMOVUPS     Z7, Z3
@@ -19730,64 +20878,52 @@ down:
 	VMOVUPS     Z28, Z24
 	VMOVUPS     Z29, Z25
 	VMOVUPS     Z30, Z26
-	VMOVUPS     (R11)(R8*1), Z0
-	VMOVUPS     (R11)(R9*1), Z1
+	VMOVUPS     (R10)(DI*1), Z0
+	VMOVUPS     (R10)(R8*1), Z1
 	VPUNPCKLBW  Z1, Z0, Z27
 	VPUNPCKHBW  Z1, Z0, Z29
-	VMOVUPS     (R11)(R10*1), Z2
+	VMOVUPS     (R10)(R9*1), Z2
 	VPUNPCKLBW  Z2, Z2, Z0
 	VPUNPCKHBW  Z2, Z2, Z1
 	VPUNPCKHWD  Z0, Z27, Z28
 	VPUNPCKLWD  Z0, Z27, Z27
 	VPUNPCKHWD  Z1, Z29, Z30
 	VPUNPCKLWD  Z1, Z29, Z29
-	ADDQ        48(AX), R11
+	ADDQ        48(AX), R10
 	VPDPBUSD    Z19, Z27, Z3
 	VPDPBUSD    Z20, Z28, Z4
 	VPDPBUSD    Z21, Z29, Z5
 	VPDPBUSD    Z22, Z30, Z6
-	TESTB       $0x02, 104(AX)
+	TESTB       $0x02, 88(AX)
 	JE          otherwise3
 	VMOVUPS     256(SI), Z0
-	VMOVUPS     512(SI), Z1
-	VFMADD213PS Z1, Z0, Z3
-	VCVTPS2DQ   Z3, Z3
+	VFMADD213PS 512(SI), Z0, Z3
 	VMOVUPS     320(SI), Z0
-	VMOVUPS     576(SI), Z1
-	VFMADD213PS Z1, Z0, Z4
-	VCVTPS2DQ   Z4, Z4
+	VFMADD213PS 576(SI), Z0, Z4
 	VMOVUPS     384(SI), Z0
-	VMOVUPS     640(SI), Z1
-	VFMADD213PS Z1, Z0, Z5
-	VCVTPS2DQ   Z5, Z5
+	VFMADD213PS 640(SI), Z0, Z5
 	VMOVUPS     448(SI), Z0
-	VMOVUPS     704(SI), Z1
-	VFMADD213PS Z1, Z0, Z6
-	VCVTPS2DQ   Z6, Z6
-
-end2:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end4
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
+	VFMADD213PS 704(SI), Z0, Z6
+	TESTB       $0x08, 88(AX)
+	JE          otherwise5
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
 
 end4:
+end2:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           end5
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end6
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end5:
-	VMOVUPS Z3, (R12)
-	ADDQ    56(AX), R12
-	ADDQ    $-1, R13
-	TESTQ   R13, R13
+end6:
+	VMOVUPS Z3, (R11)
+	ADDQ    56(AX), R11
+	ADDQ    $-1, R12
+	TESTQ   R12, R12
 	JPL     down
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
@@ -19797,8 +20933,8 @@ end5:
 	RET
 
 otherwise3:
-	TESTB   $0x04, 104(AX)
-	JE      end6
+	TESTB   $0x04, 88(AX)
+	JE      end7
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -19808,10 +20944,10 @@ otherwise3:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end6:
+end7:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -19821,7 +20957,7 @@ end6:
 	VPSHUFD      $0xd8, Z3, Z3
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -19831,7 +20967,7 @@ end6:
 	VPSHUFD      $0xd8, Z4, Z4
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -19841,7 +20977,7 @@ end6:
 	VPSHUFD      $0xd8, Z5, Z5
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -19849,8 +20985,8 @@ end6:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 104(AX)
-	JE           end7
+	TESTB        $0x04, 88(AX)
+	JE           end8
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -19864,41 +21000,58 @@ end6:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end7:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	JMP     end2
+end8:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end2
+
+otherwise5:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end4
 
 // func slide2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·slide2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    24(AX), CX
-	MOVLQSX (CX), R8
-	MOVLQSX 4(CX), R9
-	MOVLQSX 8(CX), R10
+	MOVLQSX (CX), DI
+	MOVLQSX 4(CX), R8
+	MOVLQSX 8(CX), R9
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX    (BX), R11
-	ADDQ       src_base+32(FP), R11
-	MOVLQSX    4(BX), R12
-	ADDQ       dst_base+8(FP), R12
+	MOVLQSX    (BX), R10
+	ADDQ       src_base+32(FP), R10
+	MOVLQSX    4(BX), R11
+	ADDQ       dst_base+8(FP), R11
 	MOVLQSX    8(BX), SI
 	ADDQ       constants_base+56(FP), SI
 	MOVQ       SI, CX
@@ -19919,20 +21072,20 @@ loop1:
 	VMOVUPS    576(CX), Z20
 	VMOVUPS    640(CX), Z21
 	VMOVUPS    704(CX), Z22
-	VMOVUPS    (R11)(R8*1), Z0
-	VMOVUPS    (R11)(R9*1), Z1
+	VMOVUPS    (R10)(DI*1), Z0
+	VMOVUPS    (R10)(R8*1), Z1
 	VPUNPCKLBW Z1, Z0, Z23
 	VPUNPCKHBW Z1, Z0, Z25
-	VMOVUPS    (R11)(R10*1), Z2
+	VMOVUPS    (R10)(R9*1), Z2
 	VPUNPCKLBW Z2, Z2, Z0
 	VPUNPCKHBW Z2, Z2, Z1
 	VPUNPCKHWD Z0, Z23, Z24
 	VPUNPCKLWD Z0, Z23, Z23
 	VPUNPCKHWD Z1, Z25, Z26
 	VPUNPCKLWD Z1, Z25, Z25
-	ADDQ       48(AX), R11
-	MOVQ       64(AX), R13
-	ADDQ       $-1, R13
+	ADDQ       48(AX), R10
+	MOVQ       64(AX), R12
+	ADDQ       $-1, R12
 
 down:
 	VMOVUPS     Z7, Z3
@@ -19943,80 +21096,68 @@ down:
 	VPDPBUSD    Z12, Z24, Z4
 	VPDPBUSD    Z13, Z25, Z5
 	VPDPBUSD    Z14, Z26, Z6
-	VMOVUPS     (R11)(R8*1), Z0
-	VMOVUPS     (R11)(R9*1), Z1
+	VMOVUPS     (R10)(DI*1), Z0
+	VMOVUPS     (R10)(R8*1), Z1
 	VPUNPCKLBW  Z1, Z0, Z27
 	VPUNPCKHBW  Z1, Z0, Z29
-	VMOVUPS     (R11)(R10*1), Z2
+	VMOVUPS     (R10)(R9*1), Z2
 	VPUNPCKLBW  Z2, Z2, Z0
 	VPUNPCKHBW  Z2, Z2, Z1
 	VPUNPCKHWD  Z0, Z27, Z28
 	VPUNPCKLWD  Z0, Z27, Z27
 	VPUNPCKHWD  Z1, Z29, Z30
 	VPUNPCKLWD  Z1, Z29, Z29
-	ADDQ        48(AX), R11
+	ADDQ        48(AX), R10
 	VPDPBUSD    Z15, Z27, Z3
 	VPDPBUSD    Z16, Z28, Z4
 	VPDPBUSD    Z17, Z29, Z5
 	VPDPBUSD    Z18, Z30, Z6
-	VMOVUPS     (R11)(R8*1), Z0
-	VMOVUPS     (R11)(R9*1), Z1
+	VMOVUPS     (R10)(DI*1), Z0
+	VMOVUPS     (R10)(R8*1), Z1
 	VPUNPCKLBW  Z1, Z0, Z23
 	VPUNPCKHBW  Z1, Z0, Z25
-	VMOVUPS     (R11)(R10*1), Z2
+	VMOVUPS     (R10)(R9*1), Z2
 	VPUNPCKLBW  Z2, Z2, Z0
 	VPUNPCKHBW  Z2, Z2, Z1
 	VPUNPCKHWD  Z0, Z23, Z24
 	VPUNPCKLWD  Z0, Z23, Z23
 	VPUNPCKHWD  Z1, Z25, Z26
 	VPUNPCKLWD  Z1, Z25, Z25
-	ADDQ        48(AX), R11
+	ADDQ        48(AX), R10
 	VPDPBUSD    Z19, Z23, Z3
 	VPDPBUSD    Z20, Z24, Z4
 	VPDPBUSD    Z21, Z25, Z5
 	VPDPBUSD    Z22, Z26, Z6
-	TESTB       $0x02, 104(AX)
+	TESTB       $0x02, 88(AX)
 	JE          otherwise3
 	VMOVUPS     256(SI), Z0
-	VMOVUPS     512(SI), Z1
-	VFMADD213PS Z1, Z0, Z3
-	VCVTPS2DQ   Z3, Z3
+	VFMADD213PS 512(SI), Z0, Z3
 	VMOVUPS     320(SI), Z0
-	VMOVUPS     576(SI), Z1
-	VFMADD213PS Z1, Z0, Z4
-	VCVTPS2DQ   Z4, Z4
+	VFMADD213PS 576(SI), Z0, Z4
 	VMOVUPS     384(SI), Z0
-	VMOVUPS     640(SI), Z1
-	VFMADD213PS Z1, Z0, Z5
-	VCVTPS2DQ   Z5, Z5
+	VFMADD213PS 640(SI), Z0, Z5
 	VMOVUPS     448(SI), Z0
-	VMOVUPS     704(SI), Z1
-	VFMADD213PS Z1, Z0, Z6
-	VCVTPS2DQ   Z6, Z6
-
-end2:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end4
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
+	VFMADD213PS 704(SI), Z0, Z6
+	TESTB       $0x08, 88(AX)
+	JE          otherwise5
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
 
 end4:
+end2:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           end5
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end6
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end5:
-	VMOVUPS Z3, (R12)
-	ADDQ    56(AX), R12
-	ADDQ    $-1, R13
-	TESTQ   R13, R13
+end6:
+	VMOVUPS Z3, (R11)
+	ADDQ    56(AX), R11
+	ADDQ    $-1, R12
+	TESTQ   R12, R12
 	JPL     down
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
@@ -20026,8 +21167,8 @@ end5:
 	RET
 
 otherwise3:
-	TESTB   $0x04, 104(AX)
-	JE      end6
+	TESTB   $0x04, 88(AX)
+	JE      end7
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -20037,10 +21178,10 @@ otherwise3:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end6:
+end7:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -20050,7 +21191,7 @@ end6:
 	VPSHUFD      $0xd8, Z3, Z3
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -20060,7 +21201,7 @@ end6:
 	VPSHUFD      $0xd8, Z4, Z4
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -20070,7 +21211,7 @@ end6:
 	VPSHUFD      $0xd8, Z5, Z5
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -20078,8 +21219,8 @@ end6:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 104(AX)
-	JE           end7
+	TESTB        $0x04, 88(AX)
+	JE           end8
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -20093,36 +21234,55 @@ end6:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end7:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	JMP     end2
+end8:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end2
+
+otherwise5:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end4
 
 // func gather1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather1_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
-	ADDQ         src_base+32(FP), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
 	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -20131,43 +21291,41 @@ loop1:
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
-	VMOVUPS      (R9), Z0
-	VMOVUPS      (R10), Z1
+	VMOVUPS      (R8), Z0
+	VMOVUPS      (R9), Z1
 	VPADDD       Z1, Z0, Z3
 	VPSUBD       Z1, Z0, Z4
-	VMOVUPS      (R11), Z0
-	VMOVUPS      (R12), Z1
+	VMOVUPS      (R10), Z0
+	VMOVUPS      (R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z5
 	VPADDD       Z3, Z5, Z5
-	VPADDD       (R8), Z2, Z2
+	VPADDD       (DI), Z2, Z2
 	VPADDD       Z2, Z3, Z3
 	VPADDD       Z0, Z0, Z0
-	VPADDD       (R13), Z0, Z6
+	VPADDD       (R12), Z0, Z6
 	VPSLLD       $0x02, Z6, Z6
 	VPADDD       Z4, Z6, Z6
 	VPADDD       Z0, Z4, Z4
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
-	VPBROADCASTD 120(AX), Z0
+	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
 	VPMULLD      Z0, Z5, Z5
 	VPMULLD      Z0, Z6, Z6
-	VPBROADCASTD 124(AX), Z0
+	VPBROADCASTD 108(AX), Z0
 	VPSRAVD      Z0, Z3, Z3
 	VPSRAVD      Z0, Z4, Z4
 	VPSRAVD      Z0, Z5, Z5
@@ -20177,44 +21335,37 @@ loop1:
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z6, Z6
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise5
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
-	VCVTPS2DQ    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
-
-end4:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end6
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
+	TESTB        $0x08, 88(AX)
+	JE           otherwise7
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
 
 end6:
+end4:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           end7
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end8
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end7:
-	VPMOVZXBD     128(AX), Z0
+end8:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z3, Z0, Z3
-	VEXTRACTI32X4 $0x03, Z3, (R11)
-	VEXTRACTI32X4 $0x02, Z3, (R10)
-	VEXTRACTI32X4 $0x01, Z3, (R9)
-	VMOVUPS       X3, (R8)
+	VEXTRACTI32X4 $0x03, Z3, (R10)
+	VEXTRACTI32X4 $0x02, Z3, (R9)
+	VEXTRACTI32X4 $0x01, Z3, (R8)
+	VMOVUPS       X3, (DI)
 
 end2:
 	ADDQ    $+32, BX
@@ -20225,25 +21376,25 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, (R9)
-	VMOVUPS Z5, (R10)
-	VMOVUPS Z6, (R11)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z6, (R10)
 	JMP     end2
 
 otherwise5:
-	TESTB   $0x04, 104(AX)
-	JE      end8
+	TESTB   $0x04, 88(AX)
+	JE      end9
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z6, Z6
 
-end8:
+end9:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -20272,8 +21423,8 @@ end8:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 104(AX)
-	JE           end9
+	TESTB        $0x04, 88(AX)
+	JE           end10
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -20284,30 +21435,49 @@ end8:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end9:
-	VMOVUPS 192(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VPADDD  Z0, Z4, Z4
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z6, Z6
-	VMOVUPS 320(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VPSRAVD Z0, Z4, Z4
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z6, Z6
-	JMP     end4
+end10:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end4
+
+otherwise7:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end6
 
 // func gather2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather2_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
-	ADDQ         src_base+32(FP), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
 	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -20316,55 +21486,53 @@ loop1:
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
-	VMOVUPS      (R9), Z0
-	VMOVUPS      (R10), Z1
+	VMOVUPS      (R8), Z0
+	VMOVUPS      (R9), Z1
 	VPADDD       Z1, Z0, Z3
 	VPSUBD       Z1, Z0, Z5
-	VMOVUPS      (R11), Z0
-	VMOVUPS      (R12), Z1
+	VMOVUPS      (R10), Z0
+	VMOVUPS      (R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z7
 	VPADDD       Z3, Z7, Z7
-	VPADDD       (R8), Z2, Z2
+	VPADDD       (DI), Z2, Z2
 	VPADDD       Z2, Z3, Z3
 	VPADDD       Z0, Z0, Z0
-	VPADDD       (R13), Z0, Z9
+	VPADDD       (R12), Z0, Z9
 	VPSLLD       $0x02, Z9, Z9
 	VPADDD       Z5, Z9, Z9
 	VPADDD       Z0, Z5, Z5
-	VMOVUPS      64(R9), Z0
-	VMOVUPS      64(R10), Z1
+	VMOVUPS      64(R8), Z0
+	VMOVUPS      64(R9), Z1
 	VPADDD       Z1, Z0, Z4
 	VPSUBD       Z1, Z0, Z6
-	VMOVUPS      64(R11), Z0
-	VMOVUPS      64(R12), Z1
+	VMOVUPS      64(R10), Z0
+	VMOVUPS      64(R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z8
 	VPADDD       Z4, Z8, Z8
-	VPADDD       64(R8), Z2, Z2
+	VPADDD       64(DI), Z2, Z2
 	VPADDD       Z2, Z4, Z4
 	VPADDD       Z0, Z0, Z0
-	VPADDD       64(R13), Z0, Z10
+	VPADDD       64(R12), Z0, Z10
 	VPSLLD       $0x02, Z10, Z10
 	VPADDD       Z6, Z10, Z10
 	VPADDD       Z0, Z6, Z6
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
-	VPBROADCASTD 120(AX), Z0
+	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
 	VPMULLD      Z0, Z5, Z5
@@ -20373,7 +21541,7 @@ loop1:
 	VPMULLD      Z0, Z8, Z8
 	VPMULLD      Z0, Z9, Z9
 	VPMULLD      Z0, Z10, Z10
-	VPBROADCASTD 124(AX), Z0
+	VPBROADCASTD 108(AX), Z0
 	VPSRAVD      Z0, Z3, Z3
 	VPSRAVD      Z0, Z4, Z4
 	VPSRAVD      Z0, Z5, Z5
@@ -20392,62 +21560,49 @@ loop1:
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z10, Z10
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise5
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
-	VCVTPS2DQ    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      320(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
-
-end4:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	TESTB        $0x08, 104(AX)
-	JE           end6
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
+	TESTB        $0x08, 88(AX)
+	JE           otherwise7
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
 
 end6:
+end4:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 104(AX)
-	JE           end7
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end8
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 
-end7:
-	VPMOVZXBD     128(AX), Z0
+end8:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z3, Z0, Z3
 	VPERMD        Z7, Z0, Z7
-	VEXTRACTI64X4 $0x01, Z7, (R11)
-	VMOVUPS       Y7, (R10)
-	VEXTRACTI64X4 $0x01, Z3, (R9)
-	VMOVUPS       Y3, (R8)
+	VEXTRACTI64X4 $0x01, Z7, (R10)
+	VMOVUPS       Y7, (R9)
+	VEXTRACTI64X4 $0x01, Z3, (R8)
+	VMOVUPS       Y3, (DI)
 
 end2:
 	ADDQ    $+32, BX
@@ -20458,19 +21613,19 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, 64(R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, 64(R9)
-	VMOVUPS Z7, (R10)
-	VMOVUPS Z8, 64(R10)
-	VMOVUPS Z9, (R11)
-	VMOVUPS Z10, 64(R11)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z10, 64(R10)
 	JMP     end2
 
 otherwise5:
-	TESTB   $0x04, 104(AX)
-	JE      end8
+	TESTB   $0x04, 88(AX)
+	JE      end9
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z5, Z5
@@ -20482,10 +21637,10 @@ otherwise5:
 	VPMULLD Z0, Z8, Z8
 	VPMULLD Z0, Z10, Z10
 
-end8:
+end9:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -20516,7 +21671,7 @@ end8:
 	VPSHUFD      $0xd8, Z9, Z9
 	VMOVUPS      320(SI), Z0
 	VMOVSHDUP    320(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -20545,8 +21700,8 @@ end8:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 104(AX)
-	JE           end9
+	TESTB        $0x04, 88(AX)
+	JE           end10
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -20566,40 +21721,69 @@ end8:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end9:
-	VMOVUPS 384(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z9, Z9
-	VMOVUPS 640(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z9, Z9
-	VMOVUPS 448(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z10, Z10
-	VMOVUPS 704(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z10, Z10
-	JMP     end4
+end10:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	JMP          end4
+
+otherwise7:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	JMP          end6
 
 // func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather3_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
-	ADDQ         src_base+32(FP), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
 	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -20608,72 +21792,70 @@ loop1:
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
-	VMOVUPS      (R9), Z0
-	VMOVUPS      (R10), Z1
+	VMOVUPS      (R8), Z0
+	VMOVUPS      (R9), Z1
 	VPADDD       Z1, Z0, Z3
 	VPSUBD       Z1, Z0, Z6
-	VMOVUPS      (R11), Z0
-	VMOVUPS      (R12), Z1
+	VMOVUPS      (R10), Z0
+	VMOVUPS      (R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z9
 	VPADDD       Z3, Z9, Z9
-	VPADDD       (R8), Z2, Z2
+	VPADDD       (DI), Z2, Z2
 	VPADDD       Z2, Z3, Z3
 	VPADDD       Z0, Z0, Z0
-	VPADDD       (R13), Z0, Z12
+	VPADDD       (R12), Z0, Z12
 	VPSLLD       $0x02, Z12, Z12
 	VPADDD       Z6, Z12, Z12
 	VPADDD       Z0, Z6, Z6
-	VMOVUPS      64(R9), Z0
-	VMOVUPS      64(R10), Z1
+	VMOVUPS      64(R8), Z0
+	VMOVUPS      64(R9), Z1
 	VPADDD       Z1, Z0, Z4
 	VPSUBD       Z1, Z0, Z7
-	VMOVUPS      64(R11), Z0
-	VMOVUPS      64(R12), Z1
+	VMOVUPS      64(R10), Z0
+	VMOVUPS      64(R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z10
 	VPADDD       Z4, Z10, Z10
-	VPADDD       64(R8), Z2, Z2
+	VPADDD       64(DI), Z2, Z2
 	VPADDD       Z2, Z4, Z4
 	VPADDD       Z0, Z0, Z0
-	VPADDD       64(R13), Z0, Z13
+	VPADDD       64(R12), Z0, Z13
 	VPSLLD       $0x02, Z13, Z13
 	VPADDD       Z7, Z13, Z13
 	VPADDD       Z0, Z7, Z7
-	VMOVUPS      128(R9), Z0
-	VMOVUPS      128(R10), Z1
+	VMOVUPS      128(R8), Z0
+	VMOVUPS      128(R9), Z1
 	VPADDD       Z1, Z0, Z5
 	VPSUBD       Z1, Z0, Z8
-	VMOVUPS      128(R11), Z0
-	VMOVUPS      128(R12), Z1
+	VMOVUPS      128(R10), Z0
+	VMOVUPS      128(R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z11
 	VPADDD       Z5, Z11, Z11
-	VPADDD       128(R8), Z2, Z2
+	VPADDD       128(DI), Z2, Z2
 	VPADDD       Z2, Z5, Z5
 	VPADDD       Z0, Z0, Z0
-	VPADDD       128(R13), Z0, Z14
+	VPADDD       128(R12), Z0, Z14
 	VPSLLD       $0x02, Z14, Z14
 	VPADDD       Z8, Z14, Z14
 	VPADDD       Z0, Z8, Z8
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
-	VPBROADCASTD 120(AX), Z0
+	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
 	VPMULLD      Z0, Z5, Z5
@@ -20686,7 +21868,7 @@ loop1:
 	VPMULLD      Z0, Z12, Z12
 	VPMULLD      Z0, Z13, Z13
 	VPMULLD      Z0, Z14, Z14
-	VPBROADCASTD 124(AX), Z0
+	VPBROADCASTD 108(AX), Z0
 	VPSRAVD      Z0, Z3, Z3
 	VPSRAVD      Z0, Z4, Z4
 	VPSRAVD      Z0, Z5, Z5
@@ -20714,84 +21896,65 @@ loop1:
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z14, Z14
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise5
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
-	VCVTPS2DQ    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      448(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
-
-end4:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	TESTB        $0x08, 104(AX)
-	JE           end6
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
+	TESTB        $0x08, 88(AX)
+	JE           otherwise7
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
 
 end6:
+end4:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
-	TESTB        $0x10, 104(AX)
-	JE           end7
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end8
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end7:
-	VPMOVZXBD     128(AX), Z0
+end8:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
 	VPERMD        Z3, Z0, Z3
 	VPERMD        Z7, Z0, Z7
 	VPERMD        Z11, Z0, Z11
-	VEXTRACTI64X4 $0x01, Z11, 16(R11)
-	VEXTRACTI32X4 $0x01, Z11, (R11)
-	VMOVUPS       X11, 32(R10)
-	VEXTRACTI64X4 $0x01, Z7, (R10)
-	VMOVUPS       Y7, 16(R9)
-	VEXTRACTI32X4 $0x03, Z3, (R9)
-	VEXTRACTI32X4 $0x02, Z3, 32(R8)
-	VMOVUPS       Y3, (R8)
+	VEXTRACTI64X4 $0x01, Z11, 16(R10)
+	VEXTRACTI32X4 $0x01, Z11, (R10)
+	VMOVUPS       X11, 32(R9)
+	VEXTRACTI64X4 $0x01, Z7, (R9)
+	VMOVUPS       Y7, 16(R8)
+	VEXTRACTI32X4 $0x03, Z3, (R8)
+	VEXTRACTI32X4 $0x02, Z3, 32(DI)
+	VMOVUPS       Y3, (DI)
 
 end2:
 	ADDQ    $+32, BX
@@ -20802,23 +21965,23 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, 64(R8)
-	VMOVUPS Z5, 128(R8)
-	VMOVUPS Z6, (R9)
-	VMOVUPS Z7, 64(R9)
-	VMOVUPS Z8, 128(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	VMOVUPS Z11, 128(R10)
-	VMOVUPS Z12, (R11)
-	VMOVUPS Z13, 64(R11)
-	VMOVUPS Z14, 128(R11)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
 	JMP     end2
 
 otherwise5:
-	TESTB   $0x04, 104(AX)
-	JE      end8
+	TESTB   $0x04, 88(AX)
+	JE      end9
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z6, Z6
@@ -20835,10 +21998,10 @@ otherwise5:
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z14, Z14
 
-end8:
+end9:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -20869,7 +22032,7 @@ end8:
 	VPSHUFD      $0xd8, Z12, Z12
 	VMOVUPS      448(SI), Z0
 	VMOVSHDUP    448(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -20900,7 +22063,7 @@ end8:
 	VPSHUFD      $0xd8, Z13, Z13
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -20929,8 +22092,8 @@ end8:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
-	TESTB        $0x04, 104(AX)
-	JE           end9
+	TESTB        $0x04, 88(AX)
+	JE           end10
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -20959,50 +22122,89 @@ end8:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end9:
-	VMOVUPS 576(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z12, Z12
-	VMOVUPS 960(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z12, Z12
-	VMOVUPS 640(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z13, Z13
-	VMOVUPS 1024(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z13, Z13
-	VMOVUPS 704(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z14, Z14
-	VMOVUPS 1088(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z14, Z14
-	JMP     end4
+end10:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	JMP          end4
+
+otherwise7:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	JMP          end6
 
 // func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather4_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
-	ADDQ         src_base+32(FP), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
 	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -21011,89 +22213,87 @@ loop1:
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
-	VMOVUPS      (R9), Z0
-	VMOVUPS      (R10), Z1
+	VMOVUPS      (R8), Z0
+	VMOVUPS      (R9), Z1
 	VPADDD       Z1, Z0, Z3
 	VPSUBD       Z1, Z0, Z7
-	VMOVUPS      (R11), Z0
-	VMOVUPS      (R12), Z1
+	VMOVUPS      (R10), Z0
+	VMOVUPS      (R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z11
 	VPADDD       Z3, Z11, Z11
-	VPADDD       (R8), Z2, Z2
+	VPADDD       (DI), Z2, Z2
 	VPADDD       Z2, Z3, Z3
 	VPADDD       Z0, Z0, Z0
-	VPADDD       (R13), Z0, Z15
+	VPADDD       (R12), Z0, Z15
 	VPSLLD       $0x02, Z15, Z15
 	VPADDD       Z7, Z15, Z15
 	VPADDD       Z0, Z7, Z7
-	VMOVUPS      64(R9), Z0
-	VMOVUPS      64(R10), Z1
+	VMOVUPS      64(R8), Z0
+	VMOVUPS      64(R9), Z1
 	VPADDD       Z1, Z0, Z4
 	VPSUBD       Z1, Z0, Z8
-	VMOVUPS      64(R11), Z0
-	VMOVUPS      64(R12), Z1
+	VMOVUPS      64(R10), Z0
+	VMOVUPS      64(R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z12
 	VPADDD       Z4, Z12, Z12
-	VPADDD       64(R8), Z2, Z2
+	VPADDD       64(DI), Z2, Z2
 	VPADDD       Z2, Z4, Z4
 	VPADDD       Z0, Z0, Z0
-	VPADDD       64(R13), Z0, Z16
+	VPADDD       64(R12), Z0, Z16
 	VPSLLD       $0x02, Z16, Z16
 	VPADDD       Z8, Z16, Z16
 	VPADDD       Z0, Z8, Z8
-	VMOVUPS      128(R9), Z0
-	VMOVUPS      128(R10), Z1
+	VMOVUPS      128(R8), Z0
+	VMOVUPS      128(R9), Z1
 	VPADDD       Z1, Z0, Z5
 	VPSUBD       Z1, Z0, Z9
-	VMOVUPS      128(R11), Z0
-	VMOVUPS      128(R12), Z1
+	VMOVUPS      128(R10), Z0
+	VMOVUPS      128(R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z13
 	VPADDD       Z5, Z13, Z13
-	VPADDD       128(R8), Z2, Z2
+	VPADDD       128(DI), Z2, Z2
 	VPADDD       Z2, Z5, Z5
 	VPADDD       Z0, Z0, Z0
-	VPADDD       128(R13), Z0, Z17
+	VPADDD       128(R12), Z0, Z17
 	VPSLLD       $0x02, Z17, Z17
 	VPADDD       Z9, Z17, Z17
 	VPADDD       Z0, Z9, Z9
-	VMOVUPS      192(R9), Z0
-	VMOVUPS      192(R10), Z1
+	VMOVUPS      192(R8), Z0
+	VMOVUPS      192(R9), Z1
 	VPADDD       Z1, Z0, Z6
 	VPSUBD       Z1, Z0, Z10
-	VMOVUPS      192(R11), Z0
-	VMOVUPS      192(R12), Z1
+	VMOVUPS      192(R10), Z0
+	VMOVUPS      192(R11), Z1
 	VPADDD       Z1, Z0, Z2
 	VPSUBD       Z1, Z0, Z0
 	VPSLLD       $0x02, Z2, Z14
 	VPADDD       Z6, Z14, Z14
-	VPADDD       192(R8), Z2, Z2
+	VPADDD       192(DI), Z2, Z2
 	VPADDD       Z2, Z6, Z6
 	VPADDD       Z0, Z0, Z0
-	VPADDD       192(R13), Z0, Z18
+	VPADDD       192(R12), Z0, Z18
 	VPSLLD       $0x02, Z18, Z18
 	VPADDD       Z10, Z18, Z18
 	VPADDD       Z0, Z10, Z10
 	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), R8
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
 	ADDQ         DX, R8
-	MOVLQSX      12(BX), R9
+	MOVLQSX      20(BX), R9
 	ADDQ         DX, R9
-	MOVLQSX      20(BX), R10
+	MOVLQSX      28(BX), R10
 	ADDQ         DX, R10
-	MOVLQSX      28(BX), R11
-	ADDQ         DX, R11
-	TESTB        $0x01, 104(AX)
+	TESTB        $0x01, 88(AX)
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
-	VPBROADCASTD 120(AX), Z0
+	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
 	VPMULLD      Z0, Z5, Z5
@@ -21110,7 +22310,7 @@ loop1:
 	VPMULLD      Z0, Z16, Z16
 	VPMULLD      Z0, Z17, Z17
 	VPMULLD      Z0, Z18, Z18
-	VPBROADCASTD 124(AX), Z0
+	VPBROADCASTD 108(AX), Z0
 	VPSRAVD      Z0, Z3, Z3
 	VPSRAVD      Z0, Z4, Z4
 	VPSRAVD      Z0, Z5, Z5
@@ -21147,98 +22347,67 @@ loop1:
 	VPADDD       Z0, Z10, Z10
 	VPADDD       Z0, Z14, Z14
 	VPADDD       Z0, Z18, Z18
-	TESTB        $0x02, 104(AX)
+	TESTB        $0x02, 88(AX)
 	JE           otherwise5
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z3
-	VCVTPS2DQ    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z7
-	VCVTPS2DQ    Z7, Z7
 	VFMADD213PS  Z1, Z0, Z11
-	VCVTPS2DQ    Z11, Z11
 	VFMADD213PS  Z1, Z0, Z15
-	VCVTPS2DQ    Z15, Z15
 	VMOVUPS      320(SI), Z0
 	VMOVUPS      576(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
-	VCVTPS2DQ    Z4, Z4
 	VFMADD213PS  Z1, Z0, Z8
-	VCVTPS2DQ    Z8, Z8
 	VFMADD213PS  Z1, Z0, Z12
-	VCVTPS2DQ    Z12, Z12
 	VFMADD213PS  Z1, Z0, Z16
-	VCVTPS2DQ    Z16, Z16
 	VMOVUPS      384(SI), Z0
 	VMOVUPS      640(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
-	VCVTPS2DQ    Z5, Z5
 	VFMADD213PS  Z1, Z0, Z9
-	VCVTPS2DQ    Z9, Z9
 	VFMADD213PS  Z1, Z0, Z13
-	VCVTPS2DQ    Z13, Z13
 	VFMADD213PS  Z1, Z0, Z17
-	VCVTPS2DQ    Z17, Z17
 	VMOVUPS      448(SI), Z0
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
-	VCVTPS2DQ    Z6, Z6
 	VFMADD213PS  Z1, Z0, Z10
-	VCVTPS2DQ    Z10, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	VCVTPS2DQ    Z14, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	VCVTPS2DQ    Z18, Z18
-
-end4:
-	VPACKSSDW    Z4, Z3, Z3
-	VPACKSSDW    Z6, Z5, Z5
-	VPACKSSDW    Z8, Z7, Z7
-	VPACKSSDW    Z10, Z9, Z9
-	VPACKSSDW    Z12, Z11, Z11
-	VPACKSSDW    Z14, Z13, Z13
-	VPACKSSDW    Z16, Z15, Z15
-	VPACKSSDW    Z18, Z17, Z17
-	TESTB        $0x08, 104(AX)
-	JE           end6
-	VPBROADCASTD 108(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
-	VPADDSW      Z0, Z7, Z7
-	VPADDSW      Z0, Z9, Z9
-	VPADDSW      Z0, Z11, Z11
-	VPADDSW      Z0, Z13, Z13
-	VPADDSW      Z0, Z15, Z15
-	VPADDSW      Z0, Z17, Z17
+	TESTB        $0x08, 88(AX)
+	JE           otherwise7
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+	VPERMT2W     Z12, Z31, Z11
+	VPERMT2W     Z14, Z31, Z13
+	VPERMT2W     Z16, Z31, Z15
+	VPERMT2W     Z18, Z31, Z17
 
 end6:
+end4:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 104(AX)
-	JE           end7
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end8
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end7:
-	VPMOVZXBD 128(AX), Z0
-	VPERMD    Z3, Z0, Z3
-	VPERMD    Z7, Z0, Z7
-	VPERMD    Z11, Z0, Z11
-	VPERMD    Z15, Z0, Z15
-	VMOVUPS   Z15, (R11)
-	VMOVUPS   Z11, (R10)
-	VMOVUPS   Z7, (R9)
-	VMOVUPS   Z3, (R8)
+end8:
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z3, (DI)
 
 end2:
 	ADDQ    $+32, BX
@@ -21249,27 +22418,27 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (R8)
-	VMOVUPS Z4, 64(R8)
-	VMOVUPS Z5, 128(R8)
-	VMOVUPS Z6, 192(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, 128(R9)
-	VMOVUPS Z10, 192(R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z12, 64(R10)
-	VMOVUPS Z13, 128(R10)
-	VMOVUPS Z14, 192(R10)
-	VMOVUPS Z15, (R11)
-	VMOVUPS Z16, 64(R11)
-	VMOVUPS Z17, 128(R11)
-	VMOVUPS Z18, 192(R11)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z18, 192(R10)
 	JMP     end2
 
 otherwise5:
-	TESTB   $0x04, 104(AX)
-	JE      end8
+	TESTB   $0x04, 88(AX)
+	JE      end9
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z7, Z7
@@ -21291,10 +22460,10 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end8:
+end9:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z3, Z31
 	VPMULDQ      Z0, Z3, Z3
 	VPADDQ       Z2, Z3, Z3
@@ -21325,7 +22494,7 @@ end8:
 	VPSHUFD      $0xd8, Z15, Z15
 	VMOVUPS      576(SI), Z0
 	VMOVSHDUP    576(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z4, Z31
 	VPMULDQ      Z0, Z4, Z4
 	VPADDQ       Z2, Z4, Z4
@@ -21356,7 +22525,7 @@ end8:
 	VPSHUFD      $0xd8, Z16, Z16
 	VMOVUPS      640(SI), Z0
 	VMOVSHDUP    640(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z5, Z31
 	VPMULDQ      Z0, Z5, Z5
 	VPADDQ       Z2, Z5, Z5
@@ -21387,7 +22556,7 @@ end8:
 	VPSHUFD      $0xd8, Z17, Z17
 	VMOVUPS      704(SI), Z0
 	VMOVSHDUP    704(SI), Z1
-	VPBROADCASTQ 96(AX), Z2
+	VPBROADCASTQ 80(AX), Z2
 	VMOVSHDUP    Z6, Z31
 	VPMULDQ      Z0, Z6, Z6
 	VPADDQ       Z2, Z6, Z6
@@ -21416,8 +22585,8 @@ end8:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 104(AX)
-	JE           end9
+	TESTB        $0x04, 88(AX)
+	JE           end10
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -21455,63 +22624,110 @@ end8:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end9:
-	VMOVUPS 768(SI), Z0
-	VPADDD  Z0, Z3, Z3
-	VPADDD  Z0, Z7, Z7
-	VPADDD  Z0, Z11, Z11
-	VPADDD  Z0, Z15, Z15
-	VMOVUPS 1280(SI), Z0
-	VPSRAVD Z0, Z3, Z3
-	VPSRAVD Z0, Z7, Z7
-	VPSRAVD Z0, Z11, Z11
-	VPSRAVD Z0, Z15, Z15
-	VMOVUPS 832(SI), Z0
-	VPADDD  Z0, Z4, Z4
-	VPADDD  Z0, Z8, Z8
-	VPADDD  Z0, Z12, Z12
-	VPADDD  Z0, Z16, Z16
-	VMOVUPS 1344(SI), Z0
-	VPSRAVD Z0, Z4, Z4
-	VPSRAVD Z0, Z8, Z8
-	VPSRAVD Z0, Z12, Z12
-	VPSRAVD Z0, Z16, Z16
-	VMOVUPS 896(SI), Z0
-	VPADDD  Z0, Z5, Z5
-	VPADDD  Z0, Z9, Z9
-	VPADDD  Z0, Z13, Z13
-	VPADDD  Z0, Z17, Z17
-	VMOVUPS 1408(SI), Z0
-	VPSRAVD Z0, Z5, Z5
-	VPSRAVD Z0, Z9, Z9
-	VPSRAVD Z0, Z13, Z13
-	VPSRAVD Z0, Z17, Z17
-	VMOVUPS 960(SI), Z0
-	VPADDD  Z0, Z6, Z6
-	VPADDD  Z0, Z10, Z10
-	VPADDD  Z0, Z14, Z14
-	VPADDD  Z0, Z18, Z18
-	VMOVUPS 1472(SI), Z0
-	VPSRAVD Z0, Z6, Z6
-	VPSRAVD Z0, Z10, Z10
-	VPSRAVD Z0, Z14, Z14
-	VPSRAVD Z0, Z18, Z18
-	JMP     end4
+end10:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	JMP          end4
+
+otherwise7:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	JMP          end6
 
 // func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Z1
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ    src_base+32(FP), DX
-	MOVLQSX 4(BX), R8
-	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Z1, Z0
-	VMOVUPS Z0, (R8)
+	VMOVUPS Z0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21523,16 +22739,18 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy2_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Z1
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ    src_base+32(FP), DX
-	MOVLQSX 4(BX), R8
-	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Z1, Z0
-	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21544,16 +22762,18 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy1_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Z1
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ    src_base+32(FP), DX
-	MOVLQSX 4(BX), R8
-	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Z1, Z0
-	VMOVUPS X0, (R8)
+	VMOVUPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21565,17 +22785,19 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·widen_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Z1
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	ADDQ      src_base+32(FP), DX
-	MOVLQSX   4(BX), R8
-	ADDQ      dst_base+8(FP), R8
+	MOVLQSX   4(BX), DI
+	ADDQ      dst_base+8(FP), DI
 	VPADDB    (DX), Z1, Z0
 	VPMOVZXBW Y0, Z0
-	VMOVUPS   Z0, (R8)
+	VMOVUPS   Z0, (DI)
 	ADDQ      $+8, BX
 	MOVLQSX   (BX), DX
 	TESTQ     DX, DX
@@ -21587,6 +22809,8 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·largest_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z3
 	VMOVUPS 64(SI), Z4
@@ -21594,30 +22818,30 @@ TEXT ·largest_AVX512(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R8
-	ADDQ    src_base+32(FP), R8
-	MOVLQSX 4(BX), R9
-	ADDQ    dst_base+8(FP), R9
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
 	VMOVUPS Z4, Z5
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
 loop2:
-	VPADDB       (R8)(DX*1), Z3, Z0
+	VPADDB       (DI)(DX*1), Z3, Z0
 	VPMAXUB      Z0, Z5, Z5
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	TESTB        $0x10, 104(AX)
+	TESTB        $0x10, 88(AX)
 	JE           end3
-	VPBROADCASTD 112(AX), Z0
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
 end3:
-	VMOVUPS Z5, (R9)
+	VMOVUPS Z5, (R8)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21629,6 +22853,8 @@ end3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·add_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
 	VXORPS  Z11, Z11, Z11
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z12
@@ -21638,16 +22864,16 @@ TEXT ·add_AVX512(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), R8
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVLQSX      8(BX), R8
 	ADDQ         src_base+32(FP), R8
-	MOVLQSX      8(BX), R9
-	ADDQ         src_base+32(FP), R9
-	ADDQ         48(AX), R9
-	MOVLQSX      4(BX), R10
-	ADDQ         dst_base+8(FP), R10
-	VMOVUPS      (R8), Z0
+	ADDQ         48(AX), R8
+	MOVLQSX      4(BX), R9
+	ADDQ         dst_base+8(FP), R9
+	VMOVUPS      (DI), Z0
 	VPADDB       192(SI), Z0, Z0
-	VMOVUPS      (R9), Z1
+	VMOVUPS      (R8), Z1
 	VPADDB       256(SI), Z1, Z1
 	VPUNPCKLBW   Z1, Z0, Z7
 	VPUNPCKHBW   Z1, Z0, Z9
@@ -21671,52 +22897,48 @@ loop1:
 	VPDPWSSD     Z13, Z10, Z6
 	VPSLLD       $0x07, Z10, Z10
 	VPDPWSSD     Z14, Z10, Z6
-	VPBROADCASTD 124(AX), Z0
+	VPBROADCASTD 108(AX), Z0
 	VPSRAVD      Z0, Z3, Z3
 	VPSRAVD      Z0, Z4, Z4
 	VPSRAVD      Z0, Z5, Z5
 	VPSRAVD      Z0, Z6, Z6
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
-	TESTB        $0x08, 104(AX)
-	JE           end2
-	VPBROADCASTD 108(AX), Z0
+	VPBROADCASTD 92(AX), Z0
 	VPADDSW      Z0, Z3, Z3
 	VPADDSW      Z0, Z5, Z5
-
-end2:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 104(AX)
-	JE           end3
-	VPBROADCASTD 112(AX), Z0
+	TESTB        $0x10, 88(AX)
+	JE           end2
+	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
-	VPBROADCASTD 116(AX), Z0
+	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end3:
-	TESTB   $0x20, 104(AX)
-	JE      end4
+end2:
+	TESTB   $0x20, 88(AX)
+	JE      end3
 	VMOVUPS 320(SI), Z2
 	MOVQ    SI, CX
-	MOVQ    64(AX), R11
-	ADDQ    $-1, R11
+	MOVQ    64(AX), R10
+	ADDQ    $-1, R10
 
 except:
-	VMOVUPS (R8), Z0
+	VMOVUPS (DI), Z0
 	VXORPS  384(CX), Z0, Z0
-	VMOVUPS (R9), Z1
+	VMOVUPS (R8), Z1
 	VXORPS  448(CX), Z1, Z1
 	VORPS   Z1, Z0, Z0
 	VPMINUB Z2, Z0, Z0
 	VPSUBB  Z2, Z0, Z0
 	VPADDB  Z0, Z3, Z3
 	ADDQ    $+128, CX
-	ADDQ    $-1, R11
-	TESTQ   R11, R11
+	ADDQ    $-1, R10
+	TESTQ   R10, R10
 	JPL     except
 
-end4:
-	VMOVUPS Z3, (R10)
+end3:
+	VMOVUPS Z3, (R9)
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21728,9 +22950,13 @@ end4:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·spread8To8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
-	VPBROADCASTD 116(AX), Z9
-	MOVQ         dst_base+8(FP), R8
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z9
+	MOVQ         dst_base+8(FP), DI
 	MOVQ         56(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
 	MOVQ         R8, R9
 	ADDQ         DX, R9
 	MOVQ         R9, R10
@@ -21739,27 +22965,25 @@ TEXT ·spread8To8_AVX512(SB), NOSPLIT, $0-80
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
-	MOVQ         R12, R13
-	ADDQ         DX, R13
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	MOVLQSX (BX), R14
-	ADDQ    src_base+32(FP), R14
+	MOVLQSX (BX), R13
+	ADDQ    src_base+32(FP), R13
 	MOVLQSX 4(BX), R15
-	VMOVUPS (R14), Z3
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z4
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z5
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z6
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z7
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z8
-	ADDQ    48(AX), R14
+	VMOVUPS (R13), Z3
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z4
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z5
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z6
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z7
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z8
+	ADDQ    48(AX), R13
 	VPADDB  Z9, Z7, Z7
 	VPADDB  Z9, Z8, Z8
 	VPSUBB  Z5, Z7, Z0
@@ -21767,17 +22991,17 @@ loop1:
 	VPADDB  Z1, Z1, Z1
 	VPADDB  Z1, Z1, Z1
 	VPADDB  Z0, Z1, Z2
-	VMOVUPS Z2, (R8)(R15*1)
+	VMOVUPS Z2, (DI)(R15*1)
 	VPSUBB  Z4, Z6, Z1
 	VPADDB  Z1, Z1, Z1
 	VPADDB  Z1, Z0, Z2
-	VMOVUPS Z2, (R11)(R15*1)
+	VMOVUPS Z2, (R10)(R15*1)
 	VPSUBB  Z1, Z0, Z2
-	VMOVUPS Z2, (R12)(R15*1)
+	VMOVUPS Z2, (R11)(R15*1)
 	VPADDB  Z1, Z1, Z1
 	VPSUBB  Z6, Z8, Z0
 	VPSUBB  Z1, Z0, Z2
-	VMOVUPS Z2, (R13)(R15*1)
+	VMOVUPS Z2, (R12)(R15*1)
 	VPADDB  Z5, Z5, Z0
 	VPADDB  Z0, Z0, Z0
 	VPSUBB  Z0, Z7, Z0
@@ -21785,9 +23009,9 @@ loop1:
 	VPADDB  Z1, Z1, Z1
 	VPSUBB  Z1, Z6, Z1
 	VPADDB  Z1, Z0, Z2
-	VMOVUPS Z2, (R9)(R15*1)
+	VMOVUPS Z2, (R8)(R15*1)
 	VPSUBB  Z1, Z0, Z2
-	VMOVUPS Z2, (R10)(R15*1)
+	VMOVUPS Z2, (R9)(R15*1)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21799,8 +23023,12 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·spread8To16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    dst_base+8(FP), R8
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    dst_base+8(FP), DI
 	MOVQ    56(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
 	MOVQ    R8, R9
 	ADDQ    DX, R9
 	MOVQ    R9, R10
@@ -21809,50 +23037,48 @@ TEXT ·spread8To16_AVX512(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVQ    R12, R13
-	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX   (BX), R14
-	ADDQ      src_base+32(FP), R14
+	MOVLQSX   (BX), R13
+	ADDQ      src_base+32(FP), R13
 	MOVLQSX   4(BX), R15
-	VPMOVZXBW (R14), Z3
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Z4
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Z5
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Z6
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Z7
-	ADDQ      48(AX), R14
-	VPMOVZXBW (R14), Z8
-	ADDQ      48(AX), R14
+	VPMOVZXBW (R13), Z3
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Z4
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Z5
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Z6
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Z7
+	ADDQ      48(AX), R13
+	VPMOVZXBW (R13), Z8
+	ADDQ      48(AX), R13
 	VPSUBW    Z5, Z7, Z0
 	VPSUBW    Z5, Z3, Z1
 	VPSLLW    $0x02, Z1, Z1
 	VPADDW    Z0, Z1, Z2
-	VMOVUPS   Z2, (R8)(R15*1)
+	VMOVUPS   Z2, (DI)(R15*1)
 	VPSUBW    Z4, Z6, Z1
 	VPSLLW    $0x01, Z1, Z1
 	VPADDW    Z1, Z0, Z2
-	VMOVUPS   Z2, (R11)(R15*1)
+	VMOVUPS   Z2, (R10)(R15*1)
 	VPSUBW    Z1, Z0, Z2
-	VMOVUPS   Z2, (R12)(R15*1)
+	VMOVUPS   Z2, (R11)(R15*1)
 	VPSLLW    $0x01, Z1, Z1
 	VPSUBW    Z6, Z8, Z0
 	VPSUBW    Z1, Z0, Z2
-	VMOVUPS   Z2, (R13)(R15*1)
+	VMOVUPS   Z2, (R12)(R15*1)
 	VPSLLW    $0x02, Z5, Z0
 	VPSUBW    Z0, Z7, Z0
 	VPSLLW    $0x02, Z4, Z1
 	VPSUBW    Z1, Z6, Z1
 	VPADDW    Z1, Z0, Z2
-	VMOVUPS   Z2, (R9)(R15*1)
+	VMOVUPS   Z2, (R8)(R15*1)
 	VPSUBW    Z1, Z0, Z2
-	VMOVUPS   Z2, (R10)(R15*1)
+	VMOVUPS   Z2, (R9)(R15*1)
 	ADDQ      $+8, BX
 	MOVLQSX   (BX), DX
 	TESTQ     DX, DX
@@ -21864,8 +23090,12 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·spread16To16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
-	MOVQ    dst_base+8(FP), R8
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    dst_base+8(FP), DI
 	MOVQ    56(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
 	MOVQ    R8, R9
 	ADDQ    DX, R9
 	MOVQ    R9, R10
@@ -21874,50 +23104,48 @@ TEXT ·spread16To16_AVX512(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVQ    R12, R13
-	ADDQ    DX, R13
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R14
-	ADDQ    src_base+32(FP), R14
+	MOVLQSX (BX), R13
+	ADDQ    src_base+32(FP), R13
 	MOVLQSX 4(BX), R15
-	VMOVUPS (R14), Z3
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z4
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z5
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z6
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z7
-	ADDQ    48(AX), R14
-	VMOVUPS (R14), Z8
-	ADDQ    48(AX), R14
+	VMOVUPS (R13), Z3
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z4
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z5
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z6
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z7
+	ADDQ    48(AX), R13
+	VMOVUPS (R13), Z8
+	ADDQ    48(AX), R13
 	VPSUBW  Z5, Z7, Z0
 	VPSUBW  Z5, Z3, Z1
 	VPSLLW  $0x02, Z1, Z1
 	VPADDW  Z0, Z1, Z2
-	VMOVUPS Z2, (R8)(R15*1)
+	VMOVUPS Z2, (DI)(R15*1)
 	VPSUBW  Z4, Z6, Z1
 	VPSLLW  $0x01, Z1, Z1
 	VPADDW  Z1, Z0, Z2
-	VMOVUPS Z2, (R11)(R15*1)
+	VMOVUPS Z2, (R10)(R15*1)
 	VPSUBW  Z1, Z0, Z2
-	VMOVUPS Z2, (R12)(R15*1)
+	VMOVUPS Z2, (R11)(R15*1)
 	VPSLLW  $0x01, Z1, Z1
 	VPSUBW  Z6, Z8, Z0
 	VPSUBW  Z1, Z0, Z2
-	VMOVUPS Z2, (R13)(R15*1)
+	VMOVUPS Z2, (R12)(R15*1)
 	VPSLLW  $0x02, Z5, Z0
 	VPSUBW  Z0, Z7, Z0
 	VPSLLW  $0x02, Z4, Z1
 	VPSUBW  Z1, Z6, Z1
 	VPADDW  Z1, Z0, Z2
-	VMOVUPS Z2, (R9)(R15*1)
+	VMOVUPS Z2, (R8)(R15*1)
 	VPSUBW  Z1, Z0, Z2
-	VMOVUPS Z2, (R10)(R15*1)
+	VMOVUPS Z2, (R9)(R15*1)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX

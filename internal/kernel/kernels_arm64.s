@@ -6649,9 +6649,6 @@ TEXT ·product8x1_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -6668,45 +6665,45 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
+	MOVW 48(R1), R11
 	ADD R3, R11
-	MOVW 48(R1), R12
+	MOVW 56(R1), R12
 	ADD R3, R12
-	MOVW 56(R1), R13
-	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402064 // smlal v4.4s, v3.4h, v0.h[0]
 	WORD $0x4f502064 // smlal2 v4.4s, v3.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f412065 // smlal v5.4s, v3.4h, v1.h[0]
 	WORD $0x4f512065 // smlal2 v5.4s, v3.8h, v1.h[1]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x0f422066 // smlal v6.4s, v3.4h, v2.h[0]
 	WORD $0x4f522066 // smlal2 v6.4s, v3.8h, v2.h[1]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
 	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
-	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0xbc636960 // ldr s0, [x11, x3]
 	WORD $0x0f412068 // smlal v8.4s, v3.4h, v1.h[0]
 	WORD $0x4f512068 // smlal2 v8.4s, v3.8h, v1.h[1]
-	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0xbc636981 // ldr s1, [x12, x3]
 	WORD $0x0f422069 // smlal v9.4s, v3.4h, v2.h[0]
 	WORD $0x4f522069 // smlal2 v9.4s, v3.8h, v2.h[1]
 	WORD $0x0f40206a // smlal v10.4s, v3.4h, v0.h[0]
@@ -6714,110 +6711,97 @@ loop2:
 	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
 	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
 	ADD $16, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
+	MOVW 52(R1), R11
 	ADD R3, R11
-	MOVW 52(R1), R12
+	MOVW 60(R1), R12
 	ADD R3, R12
-	MOVW 60(R1), R13
-	ADD R3, R13
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
-
-end5:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	VMOV V31.B16, V11.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e451884 // uzp1 v4.8h, v4.8h, v5.8h
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
 
 end7:
+
+end5:
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
 	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
 	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
 	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
 
-end8:
-	ADD $0, R13, R14
-	VST1 V8.S[3], (R14)
+end9:
 	ADD $0, R12, R14
-	VST1 V8.S[2], (R14)
+	VST1 V8.S[3], (R14)
 	ADD $0, R11, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R10, R14
 	VST1 V8.S[1], (R14)
-	FMOVS F8, 0(R10)
-	ADD $0, R9, R14
-	VST1 V4.S[3], (R14)
+	FMOVS F8, 0(R9)
 	ADD $0, R8, R14
-	VST1 V4.S[2], (R14)
+	VST1 V4.S[3], (R14)
 	ADD $0, R7, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R6, R14
 	VST1 V4.S[1], (R14)
-	FMOVS F4, 0(R6)
+	FMOVS F4, 0(R5)
 
 end3:
 	ADD $64, R1
@@ -6826,19 +6810,19 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F4, 0(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 0(R8)
-	FMOVQ F7, 0(R9)
-	FMOVQ F8, 0(R10)
-	FMOVQ F9, 0(R11)
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 0(R13)
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 0(R7)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 0(R9)
+	FMOVQ F9, 0(R10)
+	FMOVQ F10, 0(R11)
+	FMOVQ F11, 0(R12)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -6849,9 +6833,9 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 32(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
@@ -6885,8 +6869,8 @@ end9:
 	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -6913,7 +6897,7 @@ end9:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -6940,16 +6924,48 @@ end10:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	B end7
 
 TEXT ·product1x1_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -6959,14 +6975,14 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x0f402064 // smlal v4.4s, v3.4h, v0.h[0]
 	WORD $0x4f502064 // smlal2 v4.4s, v3.8h, v0.h[1]
 	ADD $16, R4
@@ -6974,42 +6990,37 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
-	FMOVQ 32(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 32(R4), F31
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
-
-end5:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	VMOV V31.B16, V4.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e441884 // uzp1 v4.8h, v4.8h, v4.8h
 
 end7:
+
+end5:
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 
-end8:
-	FMOVS F4, 0(R6)
+end9:
+	FMOVS F4, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -7018,46 +7029,56 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F4, 0(R6)
+	FMOVQ F4, 0(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 32(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
 	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	FMOVQ 80(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
+	B end7
 
 TEXT ·product8x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -7082,56 +7103,56 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
+	MOVW 48(R1), R11
 	ADD R3, R11
-	MOVW 48(R1), R12
+	MOVW 56(R1), R12
 	ADD R3, R12
-	MOVW 56(R1), R13
-	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402065 // smlal v5.4s, v3.4h, v0.h[0]
 	WORD $0x4f502065 // smlal2 v5.4s, v3.8h, v0.h[1]
 	WORD $0x0f402086 // smlal v6.4s, v4.4h, v0.h[0]
 	WORD $0x4f502086 // smlal2 v6.4s, v4.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f412067 // smlal v7.4s, v3.4h, v1.h[0]
 	WORD $0x4f512067 // smlal2 v7.4s, v3.8h, v1.h[1]
 	WORD $0x0f412088 // smlal v8.4s, v4.4h, v1.h[0]
 	WORD $0x4f512088 // smlal2 v8.4s, v4.8h, v1.h[1]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x0f422069 // smlal v9.4s, v3.4h, v2.h[0]
 	WORD $0x4f522069 // smlal2 v9.4s, v3.8h, v2.h[1]
 	WORD $0x0f42208a // smlal v10.4s, v4.4h, v2.h[0]
 	WORD $0x4f52208a // smlal2 v10.4s, v4.8h, v2.h[1]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x0f40206b // smlal v11.4s, v3.4h, v0.h[0]
 	WORD $0x4f50206b // smlal2 v11.4s, v3.8h, v0.h[1]
 	WORD $0x0f40208c // smlal v12.4s, v4.4h, v0.h[0]
 	WORD $0x4f50208c // smlal2 v12.4s, v4.8h, v0.h[1]
-	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0xbc636960 // ldr s0, [x11, x3]
 	WORD $0x0f41206d // smlal v13.4s, v3.4h, v1.h[0]
 	WORD $0x4f51206d // smlal2 v13.4s, v3.8h, v1.h[1]
 	WORD $0x0f41208e // smlal v14.4s, v4.4h, v1.h[0]
 	WORD $0x4f51208e // smlal2 v14.4s, v4.8h, v1.h[1]
-	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0xbc636981 // ldr s1, [x12, x3]
 	WORD $0x0f42206f // smlal v15.4s, v3.4h, v2.h[0]
 	WORD $0x4f52206f // smlal2 v15.4s, v3.8h, v2.h[1]
 	WORD $0x0f422090 // smlal v16.4s, v4.4h, v2.h[0]
@@ -7145,118 +7166,97 @@ loop2:
 	WORD $0x0f412094 // smlal v20.4s, v4.4h, v1.h[0]
 	WORD $0x4f512094 // smlal2 v20.4s, v4.8h, v1.h[1]
 	ADD $32, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
+	MOVW 52(R1), R11
 	ADD R3, R11
-	MOVW 52(R1), R12
+	MOVW 60(R1), R12
 	ADD R3, R12
-	MOVW 60(R1), R13
-	ADD R3, R13
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	FMOVQ 48(R4), F0
 	FMOVQ 80(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
-
-end5:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	VMOV V31.B16, V20.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
+	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
@@ -7265,34 +7265,34 @@ end7:
 	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
 	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
 	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
 	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
 	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
 
-end8:
-	ADD $0, R13, R14
+end9:
+	ADD $0, R12, R14
 	VST1 V17.D[1], (R14)
-	FMOVD F17, 0(R12)
-	ADD $0, R11, R14
+	FMOVD F17, 0(R11)
+	ADD $0, R10, R14
 	VST1 V13.D[1], (R14)
-	FMOVD F13, 0(R10)
-	ADD $0, R9, R14
+	FMOVD F13, 0(R9)
+	ADD $0, R8, R14
 	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
+	FMOVD F5, 0(R5)
 
 end3:
 	ADD $64, R1
@@ -7301,27 +7301,27 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	FMOVQ F15, 0(R11)
-	FMOVQ F16, 16(R11)
-	FMOVQ F17, 0(R12)
-	FMOVQ F18, 16(R12)
-	FMOVQ F19, 0(R13)
-	FMOVQ F20, 16(R13)
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 16(R8)
+	FMOVQ F13, 0(R9)
+	FMOVQ F14, 16(R9)
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	FMOVQ F17, 0(R11)
+	FMOVQ F18, 16(R11)
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7341,9 +7341,9 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
@@ -7378,7 +7378,7 @@ end9:
 	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
 	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -7412,8 +7412,8 @@ end9:
 	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7465,7 +7465,7 @@ end9:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7518,16 +7518,76 @@ end10:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	B end7
 
 TEXT ·product4x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -7544,28 +7604,28 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
-	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402065 // smlal v5.4s, v3.4h, v0.h[0]
 	WORD $0x4f502065 // smlal2 v5.4s, v3.8h, v0.h[1]
 	WORD $0x0f402086 // smlal v6.4s, v4.4h, v0.h[0]
 	WORD $0x4f502086 // smlal2 v6.4s, v4.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f412067 // smlal v7.4s, v3.4h, v1.h[0]
 	WORD $0x4f512067 // smlal2 v7.4s, v3.8h, v1.h[1]
 	WORD $0x0f412088 // smlal v8.4s, v4.4h, v1.h[0]
@@ -7579,96 +7639,83 @@ loop2:
 	WORD $0x0f40208c // smlal v12.4s, v4.4h, v0.h[0]
 	WORD $0x4f50208c // smlal2 v12.4s, v4.8h, v0.h[1]
 	ADD $32, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	FMOVQ 48(R4), F0
 	FMOVQ 80(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
-
-end5:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	VMOV V31.B16, V12.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
 	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 
-end8:
-	ADD $0, R9, R14
+end9:
+	ADD $0, R8, R14
 	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
+	FMOVD F5, 0(R5)
 
 end3:
 	ADD $32, R1
@@ -7677,19 +7724,19 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 16(R8)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7701,9 +7748,9 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
@@ -7722,7 +7769,7 @@ end9:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -7740,8 +7787,8 @@ end9:
 	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7769,7 +7816,7 @@ end9:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7798,16 +7845,48 @@ end10:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	B end7
 
 TEXT ·product1x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -7818,15 +7897,15 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x0f402065 // smlal v5.4s, v3.4h, v0.h[0]
 	WORD $0x4f502065 // smlal2 v5.4s, v3.8h, v0.h[1]
 	WORD $0x0f402086 // smlal v6.4s, v4.4h, v0.h[0]
@@ -7836,47 +7915,41 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
-	FMOVQ 64(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 64(R4), F31
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	FMOVQ 48(R4), F0
-	FMOVQ 80(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 80(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end5:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
-end8:
-	FMOVD F5, 0(R6)
+end9:
+	FMOVD F5, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -7885,35 +7958,35 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
 	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
 	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7923,7 +7996,7 @@ end9:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 160(R4), F0
@@ -7934,16 +8007,27 @@ end10:
 	FMOVQ 176(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end7
 
 TEXT ·product8x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -7976,22 +8060,22 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
+	MOVW 48(R1), R11
 	ADD R3, R11
-	MOVW 48(R1), R12
+	MOVW 56(R1), R12
 	ADD R3, R12
-	MOVW 56(R1), R13
-	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -7999,44 +8083,44 @@ loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402066 // smlal v6.4s, v3.4h, v0.h[0]
 	WORD $0x4f502066 // smlal2 v6.4s, v3.8h, v0.h[1]
 	WORD $0x0f402087 // smlal v7.4s, v4.4h, v0.h[0]
 	WORD $0x4f502087 // smlal2 v7.4s, v4.8h, v0.h[1]
 	WORD $0x0f4020a8 // smlal v8.4s, v5.4h, v0.h[0]
 	WORD $0x4f5020a8 // smlal2 v8.4s, v5.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f412069 // smlal v9.4s, v3.4h, v1.h[0]
 	WORD $0x4f512069 // smlal2 v9.4s, v3.8h, v1.h[1]
 	WORD $0x0f41208a // smlal v10.4s, v4.4h, v1.h[0]
 	WORD $0x4f51208a // smlal2 v10.4s, v4.8h, v1.h[1]
 	WORD $0x0f4120ab // smlal v11.4s, v5.4h, v1.h[0]
 	WORD $0x4f5120ab // smlal2 v11.4s, v5.8h, v1.h[1]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x0f42206c // smlal v12.4s, v3.4h, v2.h[0]
 	WORD $0x4f52206c // smlal2 v12.4s, v3.8h, v2.h[1]
 	WORD $0x0f42208d // smlal v13.4s, v4.4h, v2.h[0]
 	WORD $0x4f52208d // smlal2 v13.4s, v4.8h, v2.h[1]
 	WORD $0x0f4220ae // smlal v14.4s, v5.4h, v2.h[0]
 	WORD $0x4f5220ae // smlal2 v14.4s, v5.8h, v2.h[1]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x0f40206f // smlal v15.4s, v3.4h, v0.h[0]
 	WORD $0x4f50206f // smlal2 v15.4s, v3.8h, v0.h[1]
 	WORD $0x0f402090 // smlal v16.4s, v4.4h, v0.h[0]
 	WORD $0x4f502090 // smlal2 v16.4s, v4.8h, v0.h[1]
 	WORD $0x0f4020b1 // smlal v17.4s, v5.4h, v0.h[0]
 	WORD $0x4f5020b1 // smlal2 v17.4s, v5.8h, v0.h[1]
-	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0xbc636960 // ldr s0, [x11, x3]
 	WORD $0x0f412072 // smlal v18.4s, v3.4h, v1.h[0]
 	WORD $0x4f512072 // smlal2 v18.4s, v3.8h, v1.h[1]
 	WORD $0x0f412093 // smlal v19.4s, v4.4h, v1.h[0]
 	WORD $0x4f512093 // smlal2 v19.4s, v4.8h, v1.h[1]
 	WORD $0x0f4120b4 // smlal v20.4s, v5.4h, v1.h[0]
 	WORD $0x4f5120b4 // smlal2 v20.4s, v5.8h, v1.h[1]
-	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0xbc636981 // ldr s1, [x12, x3]
 	WORD $0x0f422075 // smlal v21.4s, v3.4h, v2.h[0]
 	WORD $0x4f522075 // smlal2 v21.4s, v3.8h, v2.h[1]
 	WORD $0x0f422096 // smlal v22.4s, v4.4h, v2.h[0]
@@ -8056,156 +8140,127 @@ loop2:
 	WORD $0x0f4120bd // smlal v29.4s, v5.4h, v1.h[0]
 	WORD $0x4f5120bd // smlal2 v29.4s, v5.8h, v1.h[1]
 	ADD $48, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
+	MOVW 52(R1), R11
 	ADD R3, R11
-	MOVW 52(R1), R12
+	MOVW 60(R1), R12
 	ADD R3, R12
-	MOVW 60(R1), R13
-	ADD R3, R13
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
-	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V31.B16, V21.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
-	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V31.B16, V24.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
-	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	VMOV V31.B16, V27.B16
 	FMOVQ 64(R4), F0
 	FMOVQ 112(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
-	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V31.B16, V22.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
-	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V31.B16, V25.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
-	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	VMOV V31.B16, V28.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V31.B16, V20.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
-	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V31.B16, V23.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
-	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V31.B16, V26.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
-	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
-
-end5:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
-	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
-	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
-	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
-	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
-	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
-	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
-	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
-	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
-	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
-	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
-	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
-	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
-	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
-	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
-	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
-	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
+	VMOV V31.B16, V29.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
+	WORD $0x4e4d198c // uzp1 v12.8h, v12.8h, v13.8h
+	WORD $0x4e4f19ce // uzp1 v14.8h, v14.8h, v15.8h
+	WORD $0x4e511a10 // uzp1 v16.8h, v16.8h, v17.8h
+	WORD $0x4e531a52 // uzp1 v18.8h, v18.8h, v19.8h
+	WORD $0x4e551a94 // uzp1 v20.8h, v20.8h, v21.8h
+	WORD $0x4e571ad6 // uzp1 v22.8h, v22.8h, v23.8h
+	WORD $0x4e591b18 // uzp1 v24.8h, v24.8h, v25.8h
+	WORD $0x4e5b1b5a // uzp1 v26.8h, v26.8h, v27.8h
+	WORD $0x4e5d1b9c // uzp1 v28.8h, v28.8h, v29.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -8218,9 +8273,9 @@ end7:
 	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
 	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
@@ -8228,7 +8283,7 @@ end7:
 	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
 	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
 	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
@@ -8237,33 +8292,33 @@ end7:
 	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
 	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
 
-end8:
-	ADD $4, R13, R14
+end9:
+	ADD $4, R12, R14
 	VST1 V26.D[1], (R14)
-	ADD $0, R13, R14
-	VST1 V26.S[1], (R14)
-	FMOVS F26, 8(R12)
 	ADD $0, R12, R14
-	VST1 V22.D[1], (R14)
-	FMOVD F22, 4(R11)
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R11)
 	ADD $0, R11, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R10)
+	ADD $0, R10, R14
 	VST1 V18.S[3], (R14)
-	ADD $8, R10, R14
+	ADD $8, R9, R14
 	VST1 V18.S[2], (R14)
-	FMOVD F18, 0(R10)
-	ADD $4, R9, R14
+	FMOVD F18, 0(R9)
+	ADD $4, R8, R14
 	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
 	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
 	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
 	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
+	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
+	FMOVD F6, 0(R5)
 
 end3:
 	ADD $64, R1
@@ -8272,35 +8327,35 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-	FMOVQ F18, 0(R10)
-	FMOVQ F19, 16(R10)
-	FMOVQ F20, 32(R10)
-	FMOVQ F21, 0(R11)
-	FMOVQ F22, 16(R11)
-	FMOVQ F23, 32(R11)
-	FMOVQ F24, 0(R12)
-	FMOVQ F25, 16(R12)
-	FMOVQ F26, 32(R12)
-	FMOVQ F27, 0(R13)
-	FMOVQ F28, 16(R13)
-	FMOVQ F29, 32(R13)
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F9, 0(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F11, 32(R6)
+	FMOVQ F12, 0(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F14, 32(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 0(R9)
+	FMOVQ F19, 16(R9)
+	FMOVQ F20, 32(R9)
+	FMOVQ F21, 0(R10)
+	FMOVQ F22, 16(R10)
+	FMOVQ F23, 32(R10)
+	FMOVQ F24, 0(R11)
+	FMOVQ F25, 16(R11)
+	FMOVQ F26, 32(R11)
+	FMOVQ F27, 0(R12)
+	FMOVQ F28, 16(R12)
+	FMOVQ F29, 32(R12)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -8329,9 +8384,9 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -8366,7 +8421,7 @@ end9:
 	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
 	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -8401,7 +8456,7 @@ end9:
 	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
 	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -8435,8 +8490,8 @@ end9:
 	WORD $0x4ea0c3bf // smull2 v31.2d, v29.4s, v0.4s
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8513,7 +8568,7 @@ end9:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8592,16 +8647,104 @@ end10:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
+	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
+	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
+	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
+	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
+	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x6ea086f7 // sub v23.4s, v23.4s, v0.4s
+	WORD $0x6ea08718 // sub v24.4s, v24.4s, v0.4s
+	WORD $0x6ea08739 // sub v25.4s, v25.4s, v0.4s
+	WORD $0x6ea0875a // sub v26.4s, v26.4s, v0.4s
+	WORD $0x6ea0877b // sub v27.4s, v27.4s, v0.4s
+	WORD $0x6ea0879c // sub v28.4s, v28.4s, v0.4s
+	WORD $0x6ea087bd // sub v29.4s, v29.4s, v0.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	B end7
 
 TEXT ·product4x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -8622,14 +8765,14 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
-	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -8637,16 +8780,16 @@ loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402066 // smlal v6.4s, v3.4h, v0.h[0]
 	WORD $0x4f502066 // smlal2 v6.4s, v3.8h, v0.h[1]
 	WORD $0x0f402087 // smlal v7.4s, v4.4h, v0.h[0]
 	WORD $0x4f502087 // smlal2 v7.4s, v4.8h, v0.h[1]
 	WORD $0x0f4020a8 // smlal v8.4s, v5.4h, v0.h[0]
 	WORD $0x4f5020a8 // smlal2 v8.4s, v5.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f412069 // smlal v9.4s, v3.4h, v1.h[0]
 	WORD $0x4f512069 // smlal2 v9.4s, v3.8h, v1.h[1]
 	WORD $0x0f41208a // smlal v10.4s, v4.4h, v1.h[0]
@@ -8666,127 +8809,110 @@ loop2:
 	WORD $0x0f4020b1 // smlal v17.4s, v5.4h, v0.h[0]
 	WORD $0x4f5020b1 // smlal2 v17.4s, v5.8h, v0.h[1]
 	ADD $48, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 64(R4), F0
 	FMOVQ 112(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
-
-end5:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	VMOV V31.B16, V17.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
+	WORD $0x4e4d198c // uzp1 v12.8h, v12.8h, v13.8h
+	WORD $0x4e4f19ce // uzp1 v14.8h, v14.8h, v15.8h
+	WORD $0x4e511a10 // uzp1 v16.8h, v16.8h, v17.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
 	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
 	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
 	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
 	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
 	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
 	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
 
-end8:
-	ADD $4, R9, R14
+end9:
+	ADD $4, R8, R14
 	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
 	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
 	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
 	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
+	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
+	FMOVD F6, 0(R5)
 
 end3:
 	ADD $32, R1
@@ -8795,23 +8921,23 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F9, 0(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F11, 32(R6)
+	FMOVQ F12, 0(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F14, 32(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -8828,9 +8954,9 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -8849,7 +8975,7 @@ end9:
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -8868,7 +8994,7 @@ end9:
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -8886,8 +9012,8 @@ end9:
 	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8928,7 +9054,7 @@ end9:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8971,16 +9097,62 @@ end10:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	B end7
 
 TEXT ·product1x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -8992,8 +9164,8 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9001,7 +9173,7 @@ loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x0f402066 // smlal v6.4s, v3.4h, v0.h[0]
 	WORD $0x4f502066 // smlal2 v6.4s, v3.8h, v0.h[1]
 	WORD $0x0f402087 // smlal v7.4s, v4.4h, v0.h[0]
@@ -9013,57 +9185,48 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
-	FMOVQ 96(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 96(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	FMOVQ 64(R4), F0
-	FMOVQ 112(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 112(R4), F31
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
-
-end5:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	VMOV V31.B16, V8.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e481908 // uzp1 v8.8h, v8.8h, v8.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 
-end8:
-	ADD $8, R6, R14
+end9:
+	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
+	FMOVD F6, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -9072,14 +9235,14 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	FMOVQ 64(R4), F0
@@ -9087,30 +9250,30 @@ otherwise6:
 	FMOVQ 80(R4), F0
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
 	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
 	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -9124,7 +9287,7 @@ end9:
 	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
 	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 240(R4), F0
@@ -9140,16 +9303,33 @@ end10:
 	FMOVQ 272(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
+	B end7
 
 TEXT ·product6x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -9182,18 +9362,18 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
-	ADD R3, R11
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9202,9 +9382,9 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
 	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
 	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
@@ -9213,7 +9393,7 @@ loop2:
 	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
 	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
 	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
 	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
 	WORD $0x0f41208c // smlal v12.4s, v4.4h, v1.h[0]
@@ -9222,7 +9402,7 @@ loop2:
 	WORD $0x4f5120ad // smlal2 v13.4s, v5.8h, v1.h[1]
 	WORD $0x0f4120ce // smlal v14.4s, v6.4h, v1.h[0]
 	WORD $0x4f5120ce // smlal2 v14.4s, v6.8h, v1.h[1]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x0f42206f // smlal v15.4s, v3.4h, v2.h[0]
 	WORD $0x4f52206f // smlal2 v15.4s, v3.8h, v2.h[1]
 	WORD $0x0f422090 // smlal v16.4s, v4.4h, v2.h[0]
@@ -9231,7 +9411,7 @@ loop2:
 	WORD $0x4f5220b1 // smlal2 v17.4s, v5.8h, v2.h[1]
 	WORD $0x0f4220d2 // smlal v18.4s, v6.4h, v2.h[0]
 	WORD $0x4f5220d2 // smlal2 v18.4s, v6.8h, v2.h[1]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x0f402073 // smlal v19.4s, v3.4h, v0.h[0]
 	WORD $0x4f502073 // smlal2 v19.4s, v3.8h, v0.h[1]
 	WORD $0x0f402094 // smlal v20.4s, v4.4h, v0.h[0]
@@ -9257,154 +9437,125 @@ loop2:
 	WORD $0x0f4220de // smlal v30.4s, v6.4h, v2.h[0]
 	WORD $0x4f5220de // smlal2 v30.4s, v6.8h, v2.h[1]
 	ADD $64, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
-	ADD R3, R11
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
-	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V31.B16, V23.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
-	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	VMOV V31.B16, V27.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V31.B16, V20.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
-	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V31.B16, V24.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
-	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	VMOV V31.B16, V28.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
-	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V31.B16, V21.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
-	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V31.B16, V25.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
-	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
+	VMOV V31.B16, V29.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
-	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V31.B16, V22.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
-	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V31.B16, V26.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
-	WORD $0x4e21abfe // fcvtns v30.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
-	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
-	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
-	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
-	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
-	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
-	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
-	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
-	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
-	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
-	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
+	VMOV V31.B16, V30.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
+	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
+	WORD $0x4e561ab5 // uzp1 v21.8h, v21.8h, v22.8h
+	WORD $0x4e581af7 // uzp1 v23.8h, v23.8h, v24.8h
+	WORD $0x4e5a1b39 // uzp1 v25.8h, v25.8h, v26.8h
+	WORD $0x4e5c1b7b // uzp1 v27.8h, v27.8h, v28.8h
+	WORD $0x4e5e1bbd // uzp1 v29.8h, v29.8h, v30.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -9417,9 +9568,9 @@ end7:
 	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
@@ -9427,7 +9578,7 @@ end7:
 	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
 	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
 	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
@@ -9436,13 +9587,13 @@ end7:
 	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
 	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
 
-end8:
-	FMOVQ F27, 0(R11)
-	FMOVQ F23, 0(R10)
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F27, 0(R10)
+	FMOVQ F23, 0(R9)
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $48, R1
@@ -9451,35 +9602,35 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
-	FMOVQ F23, 0(R10)
-	FMOVQ F24, 16(R10)
-	FMOVQ F25, 32(R10)
-	FMOVQ F26, 48(R10)
-	FMOVQ F27, 0(R11)
-	FMOVQ F28, 16(R11)
-	FMOVQ F29, 32(R11)
-	FMOVQ F30, 48(R11)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 0(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F18, 48(R7)
+	FMOVQ F19, 0(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F22, 48(R8)
+	FMOVQ F23, 0(R9)
+	FMOVQ F24, 16(R9)
+	FMOVQ F25, 32(R9)
+	FMOVQ F26, 48(R9)
+	FMOVQ F27, 0(R10)
+	FMOVQ F28, 16(R10)
+	FMOVQ F29, 32(R10)
+	FMOVQ F30, 48(R10)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -9509,9 +9660,9 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -9538,7 +9689,7 @@ end9:
 	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
 	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -9565,7 +9716,7 @@ end9:
 	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
 	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
@@ -9592,7 +9743,7 @@ end9:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
@@ -9618,8 +9769,8 @@ end9:
 	WORD $0x4ea0c3df // smull2 v31.2d, v30.4s, v0.4s
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -9697,7 +9848,7 @@ end9:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -9778,16 +9929,104 @@ end10:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47de // sshl v30.4s, v30.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
+	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
+	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
+	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x6ea086f7 // sub v23.4s, v23.4s, v0.4s
+	WORD $0x6ea08718 // sub v24.4s, v24.4s, v0.4s
+	WORD $0x6ea08739 // sub v25.4s, v25.4s, v0.4s
+	WORD $0x6ea0875a // sub v26.4s, v26.4s, v0.4s
+	WORD $0x6ea0877b // sub v27.4s, v27.4s, v0.4s
+	WORD $0x6ea0879c // sub v28.4s, v28.4s, v0.4s
+	WORD $0x6ea087bd // sub v29.4s, v29.4s, v0.4s
+	WORD $0x6ea087de // sub v30.4s, v30.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	B end7
 
 TEXT ·product4x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -9812,14 +10051,14 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
-	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9828,9 +10067,9 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
 	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
 	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
@@ -9839,7 +10078,7 @@ loop2:
 	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
 	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
 	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
 	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
 	WORD $0x0f41208c // smlal v12.4s, v4.4h, v1.h[0]
@@ -9865,114 +10104,93 @@ loop2:
 	WORD $0x0f4020d6 // smlal v22.4s, v6.4h, v0.h[0]
 	WORD $0x4f5020d6 // smlal2 v22.4s, v6.8h, v0.h[1]
 	ADD $64, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V31.B16, V20.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
-	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V31.B16, V21.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
-	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	VMOV V31.B16, V22.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
+	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
+	WORD $0x4e561ab5 // uzp1 v21.8h, v21.8h, v22.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -9981,26 +10199,26 @@ end7:
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
 	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
 
-end8:
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $32, R1
@@ -10009,27 +10227,27 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 0(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F18, 48(R7)
+	FMOVQ F19, 0(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F22, 48(R8)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10051,9 +10269,9 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -10072,7 +10290,7 @@ end9:
 	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
 	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -10091,7 +10309,7 @@ end9:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
@@ -10110,7 +10328,7 @@ end9:
 	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
 	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
@@ -10128,8 +10346,8 @@ end9:
 	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10183,7 +10401,7 @@ end9:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10240,16 +10458,76 @@ end10:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	B end7
 
 TEXT ·product3x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -10270,12 +10548,12 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
-	ADD R3, R8
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -10284,9 +10562,9 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
 	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
 	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
@@ -10312,117 +10590,100 @@ loop2:
 	WORD $0x0f4220d2 // smlal v18.4s, v6.4h, v2.h[0]
 	WORD $0x4f5220d2 // smlal2 v18.4s, v6.8h, v2.h[1]
 	ADD $64, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
-	ADD R3, R8
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	VMOV V31.B16, V18.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end8:
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $24, R1
@@ -10431,23 +10692,23 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 0(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F18, 48(R7)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10465,9 +10726,9 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -10482,7 +10743,7 @@ end9:
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -10497,7 +10758,7 @@ end9:
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
@@ -10512,7 +10773,7 @@ end9:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
@@ -10526,8 +10787,8 @@ end9:
 	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10569,7 +10830,7 @@ end9:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10614,16 +10875,367 @@ end10:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	B end7
+
+TEXT ·product2x4_Int16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
+	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
+	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
+	WORD $0x4f502088 // smlal2 v8.4s, v4.8h, v0.h[1]
+	WORD $0x0f4020a9 // smlal v9.4s, v5.4h, v0.h[0]
+	WORD $0x4f5020a9 // smlal2 v9.4s, v5.8h, v0.h[1]
+	WORD $0x0f4020ca // smlal v10.4s, v6.4h, v0.h[0]
+	WORD $0x4f5020ca // smlal2 v10.4s, v6.8h, v0.h[1]
+	WORD $0x0f41206b // smlal v11.4s, v3.4h, v1.h[0]
+	WORD $0x4f51206b // smlal2 v11.4s, v3.8h, v1.h[1]
+	WORD $0x0f41208c // smlal v12.4s, v4.4h, v1.h[0]
+	WORD $0x4f51208c // smlal2 v12.4s, v4.8h, v1.h[1]
+	WORD $0x0f4120ad // smlal v13.4s, v5.4h, v1.h[0]
+	WORD $0x4f5120ad // smlal2 v13.4s, v5.8h, v1.h[1]
+	WORD $0x0f4120ce // smlal v14.4s, v6.4h, v1.h[0]
+	WORD $0x4f5120ce // smlal2 v14.4s, v6.8h, v1.h[1]
+	ADD $64, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 88(R0), R14
+	TBZ $0, R14, otherwise4
+	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise6
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	VMOV V31.B16, V7.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	VMOV V31.B16, V11.B16
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	VMOV V31.B16, V8.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	VMOV V31.B16, V12.B16
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	VMOV V31.B16, V9.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	VMOV V31.B16, V13.B16
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	VMOV V31.B16, V10.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	VMOV V31.B16, V14.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+
+end7:
+
+end5:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+
+end9:
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+
+end3:
+	ADD $16, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	B end3
+
+otherwise6:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+
+end10:
+	FMOVQ 128(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+
+end11:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	B end7
 
 TEXT ·product1x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -10636,8 +11248,8 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -10646,7 +11258,7 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x0f402067 // smlal v7.4s, v3.4h, v0.h[0]
 	WORD $0x4f502067 // smlal2 v7.4s, v3.8h, v0.h[1]
 	WORD $0x0f402088 // smlal v8.4s, v4.4h, v0.h[0]
@@ -10660,60 +11272,50 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 144(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 144(R4), F31
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	FMOVQ 96(R4), F0
-	FMOVQ 160(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 160(R4), F31
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	FMOVQ 112(R4), F0
-	FMOVQ 176(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 176(R4), F31
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	VMOV V31.B16, V10.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end8:
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -10722,15 +11324,15 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -10740,37 +11342,37 @@ otherwise6:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
 	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
 	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
 	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
 	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10788,7 +11390,7 @@ end9:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -10809,16 +11411,34 @@ end10:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	B end7
 
 TEXT ·product1x8_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -10835,8 +11455,8 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -10849,7 +11469,7 @@ loop2:
 	FMOVQ 80(R4), F8
 	FMOVQ 96(R4), F9
 	FMOVQ 112(R4), F10
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x0f40206b // smlal v11.4s, v3.4h, v0.h[0]
 	WORD $0x4f50206b // smlal2 v11.4s, v3.8h, v0.h[1]
 	WORD $0x0f40208c // smlal v12.4s, v4.4h, v0.h[0]
@@ -10871,91 +11491,73 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 128(R4), F0
-	FMOVQ 256(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 256(R4), F31
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	FMOVQ 144(R4), F0
-	FMOVQ 272(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 272(R4), F31
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	FMOVQ 160(R4), F0
-	FMOVQ 288(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 288(R4), F31
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	FMOVQ 176(R4), F0
-	FMOVQ 304(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 304(R4), F31
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	FMOVQ 192(R4), F0
-	FMOVQ 320(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 320(R4), F31
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 208(R4), F0
-	FMOVQ 336(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 336(R4), F31
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 224(R4), F0
-	FMOVQ 352(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 352(R4), F31
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	FMOVQ 240(R4), F0
-	FMOVQ 368(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 368(R4), F31
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-
-end5:
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	VMOV V31.B16, V18.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
 end7:
+
+end5:
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end8:
-	FMOVQ F15, 16(R6)
-	FMOVQ F11, 0(R6)
+end9:
+	FMOVQ F15, 16(R5)
+	FMOVQ F11, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -10964,19 +11566,19 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 64(R6)
-	FMOVQ F16, 80(R6)
-	FMOVQ F17, 96(R6)
-	FMOVQ F18, 112(R6)
+	FMOVQ F11, 0(R5)
+	FMOVQ F12, 16(R5)
+	FMOVQ F13, 32(R5)
+	FMOVQ F14, 48(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F16, 80(R5)
+	FMOVQ F17, 96(R5)
+	FMOVQ F18, 112(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -10994,65 +11596,65 @@ otherwise6:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 256(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
 	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	FMOVQ 272(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
 	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	FMOVQ 288(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
 	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
 	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
 	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
 	FMOVQ 304(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
 	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	FMOVQ 320(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
 	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 336(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
 	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 352(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
 	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	FMOVQ 368(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
 	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
@@ -11086,7 +11688,7 @@ end9:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -11127,7 +11729,42 @@ end10:
 	FMOVQ 752(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	B end7
 
 TEXT ·lanewise_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11139,106 +11776,96 @@ TEXT ·lanewise_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R10
-	ADD R16, R10
-	MOVW 4(R1), R11
-	ADD R15, R11
+	MOVW 0(R1), R9
+	ADD R16, R9
+	MOVW 4(R1), R10
+	ADD R15, R10
 	MOVW 8(R1), R4
 	ADD R17, R4
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	MOVD R4, R12
+	MOVD R4, R11
 	MOVD 72(R0), R14
-	ADD R14, R12
+	ADD R14, R11
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
-	MOVW 0(R2), R6
-	MOVW 4(R2), R7
-	WORD $0x3ce66940 // ldr q0, [x10, x6]
-	WORD $0x3ce76941 // ldr q1, [x10, x7]
+	MOVW 0(R2), R5
+	MOVW 4(R2), R6
+	WORD $0x3ce56920 // ldr q0, [x9, x5]
+	WORD $0x3ce66921 // ldr q1, [x9, x6]
 	WORD $0x4e813807 // zip1 v7.4s, v0.4s, v1.4s
 	WORD $0x4e817809 // zip2 v9.4s, v0.4s, v1.4s
 	WORD $0x4e0b78e8 // zip2 v8.16b, v7.16b, v11.16b
 	WORD $0x4e0b38e7 // zip1 v7.16b, v7.16b, v11.16b
 	WORD $0x4e0b792a // zip2 v10.16b, v9.16b, v11.16b
 	WORD $0x4e0b3929 // zip1 v9.16b, v9.16b, v11.16b
-	FMOVQ 0(R12), F31
+	FMOVQ 0(R11), F31
 	WORD $0x0e7f80e3 // smlal v3.4s, v7.4h, v31.4h
 	WORD $0x4e7f80e3 // smlal2 v3.4s, v7.8h, v31.8h
-	FMOVQ 16(R12), F31
+	FMOVQ 16(R11), F31
 	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
 	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 32(R12), F31
+	FMOVQ 32(R11), F31
 	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
 	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 48(R12), F31
+	FMOVQ 48(R11), F31
 	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
 	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	ADD $64, R12
+	ADD $64, R11
 	ADD $8, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise4
 	FMOVQ 64(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 144(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 144(R4), F31
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	FMOVQ 96(R4), F0
-	FMOVQ 160(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 160(R4), F31
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	FMOVQ 112(R4), F0
-	FMOVQ 176(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 176(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end3:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end5
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end5:
+
+end3:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end6
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end7
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end6:
-	FMOVQ F3, 0(R11)
+end7:
+	FMOVQ F3, 0(R10)
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
 otherwise4:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end7
+	MOVW 88(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -11248,37 +11875,37 @@ otherwise4:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end7:
+end8:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
 	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
 	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
 	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
 	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end8
+	MOVW 88(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -11296,7 +11923,7 @@ end7:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end8:
+end9:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -11317,16 +11944,34 @@ end8:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
 
 TEXT ·product8x1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -11343,148 +11988,135 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
+	MOVW 48(R1), R11
 	ADD R3, R11
-	MOVW 48(R1), R12
+	MOVW 56(R1), R12
 	ADD R3, R12
-	MOVW 56(R1), R13
-	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e064 // sdot v4.4s, v3.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e065 // sdot v5.4s, v3.16b, v1.4b[0]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x4f82e066 // sdot v6.4s, v3.16b, v2.4b[0]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
-	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0xbc636960 // ldr s0, [x11, x3]
 	WORD $0x4f81e068 // sdot v8.4s, v3.16b, v1.4b[0]
-	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0xbc636981 // ldr s1, [x12, x3]
 	WORD $0x4f82e069 // sdot v9.4s, v3.16b, v2.4b[0]
 	WORD $0x4f80e06a // sdot v10.4s, v3.16b, v0.4b[0]
 	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
 	ADD $16, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
+	MOVW 52(R1), R11
 	ADD R3, R11
-	MOVW 52(R1), R12
+	MOVW 60(R1), R12
 	ADD R3, R12
-	MOVW 60(R1), R13
-	ADD R3, R13
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
-
-end5:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	VMOV V31.B16, V11.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e451884 // uzp1 v4.8h, v4.8h, v5.8h
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
 
 end7:
+
+end5:
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
 	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
 	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
 	WORD $0x6e206d08 // umin v8.16b, v8.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
 
-end8:
-	ADD $0, R13, R14
-	VST1 V8.S[3], (R14)
+end9:
 	ADD $0, R12, R14
-	VST1 V8.S[2], (R14)
+	VST1 V8.S[3], (R14)
 	ADD $0, R11, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R10, R14
 	VST1 V8.S[1], (R14)
-	FMOVS F8, 0(R10)
-	ADD $0, R9, R14
-	VST1 V4.S[3], (R14)
+	FMOVS F8, 0(R9)
 	ADD $0, R8, R14
-	VST1 V4.S[2], (R14)
+	VST1 V4.S[3], (R14)
 	ADD $0, R7, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R6, R14
 	VST1 V4.S[1], (R14)
-	FMOVS F4, 0(R6)
+	FMOVS F4, 0(R5)
 
 end3:
 	ADD $64, R1
@@ -11493,19 +12125,19 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F4, 0(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 0(R8)
-	FMOVQ F7, 0(R9)
-	FMOVQ F8, 0(R10)
-	FMOVQ F9, 0(R11)
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 0(R13)
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 0(R7)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 0(R9)
+	FMOVQ F9, 0(R10)
+	FMOVQ F10, 0(R11)
+	FMOVQ F11, 0(R12)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -11516,9 +12148,9 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 32(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
@@ -11552,8 +12184,8 @@ end9:
 	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -11580,7 +12212,7 @@ end9:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -11607,16 +12239,48 @@ end10:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e6148a4 // sqxtn2 v4.8h, v5.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	B end7
 
 TEXT ·product1x1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -11626,56 +12290,51 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x4f80e064 // sdot v4.4s, v3.16b, v0.4b[0]
 	ADD $16, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
-	FMOVQ 32(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 32(R4), F31
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
-
-end5:
-	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
-	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
+	VMOV V31.B16, V4.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e441884 // uzp1 v4.8h, v4.8h, v4.8h
 
 end7:
+
+end5:
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 
-end8:
-	FMOVS F4, 0(R6)
+end9:
+	FMOVS F4, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -11684,46 +12343,56 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F4, 0(R6)
+	FMOVQ F4, 0(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 32(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
 	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	FMOVQ 80(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c84 // sqadd v4.8h, v4.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
+	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
+	B end7
 
 TEXT ·product8x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -11748,46 +12417,46 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
+	MOVW 48(R1), R11
 	ADD R3, R11
-	MOVW 48(R1), R12
+	MOVW 56(R1), R12
 	ADD R3, R12
-	MOVW 56(R1), R13
-	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e065 // sdot v5.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e086 // sdot v6.4s, v4.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e067 // sdot v7.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e088 // sdot v8.4s, v4.16b, v1.4b[0]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x4f82e069 // sdot v9.4s, v3.16b, v2.4b[0]
 	WORD $0x4f82e08a // sdot v10.4s, v4.16b, v2.4b[0]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x4f80e06b // sdot v11.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e08c // sdot v12.4s, v4.16b, v0.4b[0]
-	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0xbc636960 // ldr s0, [x11, x3]
 	WORD $0x4f81e06d // sdot v13.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e08e // sdot v14.4s, v4.16b, v1.4b[0]
-	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0xbc636981 // ldr s1, [x12, x3]
 	WORD $0x4f82e06f // sdot v15.4s, v3.16b, v2.4b[0]
 	WORD $0x4f82e090 // sdot v16.4s, v4.16b, v2.4b[0]
 	WORD $0x4f80e071 // sdot v17.4s, v3.16b, v0.4b[0]
@@ -11795,118 +12464,97 @@ loop2:
 	WORD $0x4f81e073 // sdot v19.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e094 // sdot v20.4s, v4.16b, v1.4b[0]
 	ADD $32, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
+	MOVW 52(R1), R11
 	ADD R3, R11
-	MOVW 52(R1), R12
+	MOVW 60(R1), R12
 	ADD R3, R12
-	MOVW 60(R1), R13
-	ADD R3, R13
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	FMOVQ 48(R4), F0
 	FMOVQ 80(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
-
-end5:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	VMOV V31.B16, V20.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
+	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
@@ -11915,34 +12563,34 @@ end7:
 	WORD $0x6e2129ed // sqxtun2 v13.16b, v15.8h
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
 	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
 	WORD $0x6e206dad // umin v13.16b, v13.16b, v0.16b
 	WORD $0x6e206e31 // umin v17.16b, v17.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
 	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
 
-end8:
-	ADD $0, R13, R14
+end9:
+	ADD $0, R12, R14
 	VST1 V17.D[1], (R14)
-	FMOVD F17, 0(R12)
-	ADD $0, R11, R14
+	FMOVD F17, 0(R11)
+	ADD $0, R10, R14
 	VST1 V13.D[1], (R14)
-	FMOVD F13, 0(R10)
-	ADD $0, R9, R14
+	FMOVD F13, 0(R9)
+	ADD $0, R8, R14
 	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
+	FMOVD F5, 0(R5)
 
 end3:
 	ADD $64, R1
@@ -11951,27 +12599,27 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	FMOVQ F15, 0(R11)
-	FMOVQ F16, 16(R11)
-	FMOVQ F17, 0(R12)
-	FMOVQ F18, 16(R12)
-	FMOVQ F19, 0(R13)
-	FMOVQ F20, 16(R13)
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 16(R8)
+	FMOVQ F13, 0(R9)
+	FMOVQ F14, 16(R9)
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	FMOVQ F17, 0(R11)
+	FMOVQ F18, 16(R11)
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -11991,9 +12639,9 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
@@ -12028,7 +12676,7 @@ end9:
 	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
 	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -12062,8 +12710,8 @@ end9:
 	WORD $0x4ea0c29f // smull2 v31.2d, v20.4s, v0.4s
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12115,7 +12763,7 @@ end9:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -12168,16 +12816,76 @@ end10:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4694 // sshl v20.4s, v20.4s, v31.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	B end7
 
 TEXT ·product4x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -12194,26 +12902,26 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
-	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e065 // sdot v5.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e086 // sdot v6.4s, v4.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e067 // sdot v7.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e088 // sdot v8.4s, v4.16b, v1.4b[0]
 	WORD $0x4f82e069 // sdot v9.4s, v3.16b, v2.4b[0]
@@ -12221,96 +12929,83 @@ loop2:
 	WORD $0x4f80e06b // sdot v11.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e08c // sdot v12.4s, v4.16b, v0.4b[0]
 	ADD $32, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	FMOVQ 48(R4), F0
 	FMOVQ 80(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
-
-end5:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	VMOV V31.B16, V12.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
 	WORD $0x6e206d29 // umin v9.16b, v9.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 
-end8:
-	ADD $0, R9, R14
+end9:
+	ADD $0, R8, R14
 	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R8)
-	ADD $0, R7, R14
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R6)
+	FMOVD F5, 0(R5)
 
 end3:
 	ADD $32, R1
@@ -12319,19 +13014,19 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 0(R9)
-	FMOVQ F12, 16(R9)
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 16(R8)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -12343,9 +13038,9 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
@@ -12364,7 +13059,7 @@ end9:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -12382,8 +13077,8 @@ end9:
 	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12411,7 +13106,7 @@ end9:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -12440,16 +13135,48 @@ end10:
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	B end7
 
 TEXT ·product1x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -12460,15 +13187,15 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x4f80e065 // sdot v5.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e086 // sdot v6.4s, v4.16b, v0.4b[0]
 	ADD $32, R4
@@ -12476,47 +13203,41 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
-	FMOVQ 64(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 64(R4), F31
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	FMOVQ 48(R4), F0
-	FMOVQ 80(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 80(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end5:
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
-end8:
-	FMOVD F5, 0(R6)
+end9:
+	FMOVD F5, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -12525,35 +13246,35 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
+	FMOVQ F5, 0(R5)
+	FMOVQ F6, 16(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
 	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
 	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12563,7 +13284,7 @@ end9:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 160(R4), F0
@@ -12574,16 +13295,27 @@ end10:
 	FMOVQ 176(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end7
 
 TEXT ·product8x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -12616,22 +13348,22 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
+	MOVW 48(R1), R11
 	ADD R3, R11
-	MOVW 48(R1), R12
+	MOVW 56(R1), R12
 	ADD R3, R12
-	MOVW 56(R1), R13
-	ADD R3, R13
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -12639,29 +13371,29 @@ loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e066 // sdot v6.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e087 // sdot v7.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a8 // sdot v8.4s, v5.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e069 // sdot v9.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e08a // sdot v10.4s, v4.16b, v1.4b[0]
 	WORD $0x4f81e0ab // sdot v11.4s, v5.16b, v1.4b[0]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x4f82e06c // sdot v12.4s, v3.16b, v2.4b[0]
 	WORD $0x4f82e08d // sdot v13.4s, v4.16b, v2.4b[0]
 	WORD $0x4f82e0ae // sdot v14.4s, v5.16b, v2.4b[0]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x4f80e06f // sdot v15.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e090 // sdot v16.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0b1 // sdot v17.4s, v5.16b, v0.4b[0]
-	WORD $0xbc636980 // ldr s0, [x12, x3]
+	WORD $0xbc636960 // ldr s0, [x11, x3]
 	WORD $0x4f81e072 // sdot v18.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e093 // sdot v19.4s, v4.16b, v1.4b[0]
 	WORD $0x4f81e0b4 // sdot v20.4s, v5.16b, v1.4b[0]
-	WORD $0xbc6369a1 // ldr s1, [x13, x3]
+	WORD $0xbc636981 // ldr s1, [x12, x3]
 	WORD $0x4f82e075 // sdot v21.4s, v3.16b, v2.4b[0]
 	WORD $0x4f82e096 // sdot v22.4s, v4.16b, v2.4b[0]
 	WORD $0x4f82e0b7 // sdot v23.4s, v5.16b, v2.4b[0]
@@ -12672,156 +13404,127 @@ loop2:
 	WORD $0x4f81e09c // sdot v28.4s, v4.16b, v1.4b[0]
 	WORD $0x4f81e0bd // sdot v29.4s, v5.16b, v1.4b[0]
 	ADD $48, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
+	MOVW 52(R1), R11
 	ADD R3, R11
-	MOVW 52(R1), R12
+	MOVW 60(R1), R12
 	ADD R3, R12
-	MOVW 60(R1), R13
-	ADD R3, R13
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
-	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V31.B16, V21.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
-	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V31.B16, V24.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
-	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	VMOV V31.B16, V27.B16
 	FMOVQ 64(R4), F0
 	FMOVQ 112(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
-	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V31.B16, V22.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
-	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V31.B16, V25.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
-	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	VMOV V31.B16, V28.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V31.B16, V20.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
-	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V31.B16, V23.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
-	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V31.B16, V26.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
-	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
-
-end5:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
-	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
-	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
-	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
-	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
-	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
-	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
-	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
-	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
-	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
-	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
-	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
-	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
-	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
-	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
-	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
-	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
+	VMOV V31.B16, V29.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
+	WORD $0x4e4d198c // uzp1 v12.8h, v12.8h, v13.8h
+	WORD $0x4e4f19ce // uzp1 v14.8h, v14.8h, v15.8h
+	WORD $0x4e511a10 // uzp1 v16.8h, v16.8h, v17.8h
+	WORD $0x4e531a52 // uzp1 v18.8h, v18.8h, v19.8h
+	WORD $0x4e551a94 // uzp1 v20.8h, v20.8h, v21.8h
+	WORD $0x4e571ad6 // uzp1 v22.8h, v22.8h, v23.8h
+	WORD $0x4e591b18 // uzp1 v24.8h, v24.8h, v25.8h
+	WORD $0x4e5b1b5a // uzp1 v26.8h, v26.8h, v27.8h
+	WORD $0x4e5d1b9c // uzp1 v28.8h, v28.8h, v29.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -12834,9 +13537,9 @@ end7:
 	WORD $0x6e212b16 // sqxtun2 v22.16b, v24.8h
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
 	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
@@ -12844,7 +13547,7 @@ end7:
 	WORD $0x6e206e52 // umin v18.16b, v18.16b, v0.16b
 	WORD $0x6e206ed6 // umin v22.16b, v22.16b, v0.16b
 	WORD $0x6e206f5a // umin v26.16b, v26.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
@@ -12853,33 +13556,33 @@ end7:
 	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
 	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
 
-end8:
-	ADD $4, R13, R14
+end9:
+	ADD $4, R12, R14
 	VST1 V26.D[1], (R14)
-	ADD $0, R13, R14
-	VST1 V26.S[1], (R14)
-	FMOVS F26, 8(R12)
 	ADD $0, R12, R14
-	VST1 V22.D[1], (R14)
-	FMOVD F22, 4(R11)
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R11)
 	ADD $0, R11, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R10)
+	ADD $0, R10, R14
 	VST1 V18.S[3], (R14)
-	ADD $8, R10, R14
+	ADD $8, R9, R14
 	VST1 V18.S[2], (R14)
-	FMOVD F18, 0(R10)
-	ADD $4, R9, R14
+	FMOVD F18, 0(R9)
+	ADD $4, R8, R14
 	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
 	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
 	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
 	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
+	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
+	FMOVD F6, 0(R5)
 
 end3:
 	ADD $64, R1
@@ -12888,35 +13591,35 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-	FMOVQ F18, 0(R10)
-	FMOVQ F19, 16(R10)
-	FMOVQ F20, 32(R10)
-	FMOVQ F21, 0(R11)
-	FMOVQ F22, 16(R11)
-	FMOVQ F23, 32(R11)
-	FMOVQ F24, 0(R12)
-	FMOVQ F25, 16(R12)
-	FMOVQ F26, 32(R12)
-	FMOVQ F27, 0(R13)
-	FMOVQ F28, 16(R13)
-	FMOVQ F29, 32(R13)
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F9, 0(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F11, 32(R6)
+	FMOVQ F12, 0(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F14, 32(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 0(R9)
+	FMOVQ F19, 16(R9)
+	FMOVQ F20, 32(R9)
+	FMOVQ F21, 0(R10)
+	FMOVQ F22, 16(R10)
+	FMOVQ F23, 32(R10)
+	FMOVQ F24, 0(R11)
+	FMOVQ F25, 16(R11)
+	FMOVQ F26, 32(R11)
+	FMOVQ F27, 0(R12)
+	FMOVQ F28, 16(R12)
+	FMOVQ F29, 32(R12)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -12945,9 +13648,9 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -12982,7 +13685,7 @@ end9:
 	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
 	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -13017,7 +13720,7 @@ end9:
 	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
 	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -13051,8 +13754,8 @@ end9:
 	WORD $0x4ea0c3bf // smull2 v31.2d, v29.4s, v0.4s
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -13129,7 +13832,7 @@ end9:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -13208,16 +13911,104 @@ end10:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47bd // sshl v29.4s, v29.4s, v31.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	WORD $0x4e600e52 // sqadd v18.8h, v18.8h, v0.8h
+	WORD $0x4e600e94 // sqadd v20.8h, v20.8h, v0.8h
+	WORD $0x4e600ed6 // sqadd v22.8h, v22.8h, v0.8h
+	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
+	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
+	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x6ea086f7 // sub v23.4s, v23.4s, v0.4s
+	WORD $0x6ea08718 // sub v24.4s, v24.4s, v0.4s
+	WORD $0x6ea08739 // sub v25.4s, v25.4s, v0.4s
+	WORD $0x6ea0875a // sub v26.4s, v26.4s, v0.4s
+	WORD $0x6ea0877b // sub v27.4s, v27.4s, v0.4s
+	WORD $0x6ea0879c // sub v28.4s, v28.4s, v0.4s
+	WORD $0x6ea087bd // sub v29.4s, v29.4s, v0.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	B end7
 
 TEXT ·product4x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -13238,14 +14029,14 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
-	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13253,13 +14044,13 @@ loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e066 // sdot v6.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e087 // sdot v7.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a8 // sdot v8.4s, v5.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e069 // sdot v9.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e08a // sdot v10.4s, v4.16b, v1.4b[0]
 	WORD $0x4f81e0ab // sdot v11.4s, v5.16b, v1.4b[0]
@@ -13270,127 +14061,110 @@ loop2:
 	WORD $0x4f80e090 // sdot v16.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0b1 // sdot v17.4s, v5.16b, v0.4b[0]
 	ADD $48, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 64(R4), F0
 	FMOVQ 112(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
-
-end5:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
-	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
-	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
-	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
-	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
-	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
-	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
-	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
-	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
+	VMOV V31.B16, V17.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
+	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
+	WORD $0x4e4d198c // uzp1 v12.8h, v12.8h, v13.8h
+	WORD $0x4e4f19ce // uzp1 v14.8h, v14.8h, v15.8h
+	WORD $0x4e511a10 // uzp1 v16.8h, v16.8h, v17.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
 	WORD $0x6e21298a // sqxtun2 v10.16b, v12.8h
 	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
 	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
 	WORD $0x6e206d4a // umin v10.16b, v10.16b, v0.16b
 	WORD $0x6e206dce // umin v14.16b, v14.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
 	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
 
-end8:
-	ADD $4, R9, R14
+end9:
+	ADD $4, R8, R14
 	VST1 V14.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R8)
 	ADD $0, R8, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R7)
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
 	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
 	VST1 V6.S[3], (R14)
-	ADD $8, R6, R14
+	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
+	FMOVD F6, 0(R5)
 
 end3:
 	ADD $32, R1
@@ -13399,23 +14173,23 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F9, 0(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F11, 32(R6)
+	FMOVQ F12, 0(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F14, 32(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -13432,9 +14206,9 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -13453,7 +14227,7 @@ end9:
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -13472,7 +14246,7 @@ end9:
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -13490,8 +14264,8 @@ end9:
 	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -13532,7 +14306,7 @@ end9:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -13575,16 +14349,62 @@ end10:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4631 // sshl v17.4s, v17.4s, v31.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
+	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
+	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
+	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	B end7
 
 TEXT ·product1x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -13596,8 +14416,8 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13605,7 +14425,7 @@ loop2:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x4f80e066 // sdot v6.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e087 // sdot v7.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a8 // sdot v8.4s, v5.16b, v0.4b[0]
@@ -13614,57 +14434,48 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
-	FMOVQ 96(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 96(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	FMOVQ 64(R4), F0
-	FMOVQ 112(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 112(R4), F31
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
-
-end5:
-	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
-	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
-	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
-	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
-	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
+	VMOV V31.B16, V8.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
+	WORD $0x4e481908 // uzp1 v8.8h, v8.8h, v8.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 
-end8:
-	ADD $8, R6, R14
+end9:
+	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R6)
+	FMOVD F6, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -13673,14 +14484,14 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	FMOVQ 64(R4), F0
@@ -13688,30 +14499,30 @@ otherwise6:
 	FMOVQ 80(R4), F0
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
 	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
 	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -13725,7 +14536,7 @@ end9:
 	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
 	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 240(R4), F0
@@ -13741,16 +14552,33 @@ end10:
 	FMOVQ 272(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
+	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x0e6148c6 // sqxtn v6.4h, v6.4s
+	WORD $0x4e6148e6 // sqxtn2 v6.8h, v7.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
+	B end7
 
 TEXT ·product6x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -13783,18 +14611,18 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
+	MOVW 32(R1), R9
 	ADD R3, R9
-	MOVW 32(R1), R10
+	MOVW 40(R1), R10
 	ADD R3, R10
-	MOVW 40(R1), R11
-	ADD R3, R11
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13803,24 +14631,24 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
 	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e08c // sdot v12.4s, v4.16b, v1.4b[0]
 	WORD $0x4f81e0ad // sdot v13.4s, v5.16b, v1.4b[0]
 	WORD $0x4f81e0ce // sdot v14.4s, v6.16b, v1.4b[0]
-	WORD $0xbc636941 // ldr s1, [x10, x3]
+	WORD $0xbc636921 // ldr s1, [x9, x3]
 	WORD $0x4f82e06f // sdot v15.4s, v3.16b, v2.4b[0]
 	WORD $0x4f82e090 // sdot v16.4s, v4.16b, v2.4b[0]
 	WORD $0x4f82e0b1 // sdot v17.4s, v5.16b, v2.4b[0]
 	WORD $0x4f82e0d2 // sdot v18.4s, v6.16b, v2.4b[0]
-	WORD $0xbc636962 // ldr s2, [x11, x3]
+	WORD $0xbc636942 // ldr s2, [x10, x3]
 	WORD $0x4f80e073 // sdot v19.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e094 // sdot v20.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0b5 // sdot v21.4s, v5.16b, v0.4b[0]
@@ -13834,154 +14662,125 @@ loop2:
 	WORD $0x4f82e0bd // sdot v29.4s, v5.16b, v2.4b[0]
 	WORD $0x4f82e0de // sdot v30.4s, v6.16b, v2.4b[0]
 	ADD $64, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
+	MOVW 36(R1), R9
 	ADD R3, R9
-	MOVW 36(R1), R10
+	MOVW 44(R1), R10
 	ADD R3, R10
-	MOVW 44(R1), R11
-	ADD R3, R11
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ceff // fmla v31.4s, v23.4s, v0.4s
-	WORD $0x4e21abf7 // fcvtns v23.4s, v31.4s
+	VMOV V31.B16, V23.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf7f // fmla v31.4s, v27.4s, v0.4s
-	WORD $0x4e21abfb // fcvtns v27.4s, v31.4s
+	VMOV V31.B16, V27.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V31.B16, V20.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf1f // fmla v31.4s, v24.4s, v0.4s
-	WORD $0x4e21abf8 // fcvtns v24.4s, v31.4s
+	VMOV V31.B16, V24.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf9f // fmla v31.4s, v28.4s, v0.4s
-	WORD $0x4e21abfc // fcvtns v28.4s, v31.4s
+	VMOV V31.B16, V28.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
-	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V31.B16, V21.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf3f // fmla v31.4s, v25.4s, v0.4s
-	WORD $0x4e21abf9 // fcvtns v25.4s, v31.4s
+	VMOV V31.B16, V25.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
-	WORD $0x4e21abfd // fcvtns v29.4s, v31.4s
+	VMOV V31.B16, V29.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
-	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
+	VMOV V31.B16, V22.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cf5f // fmla v31.4s, v26.4s, v0.4s
-	WORD $0x4e21abfa // fcvtns v26.4s, v31.4s
+	VMOV V31.B16, V26.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
-	WORD $0x4e21abfe // fcvtns v30.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
-	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
-	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
-	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
-	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
-	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
-	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
-	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
-	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
-	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
-	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
+	VMOV V31.B16, V30.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
+	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
+	WORD $0x4e561ab5 // uzp1 v21.8h, v21.8h, v22.8h
+	WORD $0x4e581af7 // uzp1 v23.8h, v23.8h, v24.8h
+	WORD $0x4e5a1b39 // uzp1 v25.8h, v25.8h, v26.8h
+	WORD $0x4e5c1b7b // uzp1 v27.8h, v27.8h, v28.8h
+	WORD $0x4e5e1bbd // uzp1 v29.8h, v29.8h, v30.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -13994,9 +14793,9 @@ end7:
 	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
@@ -14004,7 +14803,7 @@ end7:
 	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
 	WORD $0x6e206ef7 // umin v23.16b, v23.16b, v0.16b
 	WORD $0x6e206f7b // umin v27.16b, v27.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
@@ -14013,13 +14812,13 @@ end7:
 	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
 	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
 
-end8:
-	FMOVQ F27, 0(R11)
-	FMOVQ F23, 0(R10)
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F27, 0(R10)
+	FMOVQ F23, 0(R9)
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $48, R1
@@ -14028,35 +14827,35 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
-	FMOVQ F23, 0(R10)
-	FMOVQ F24, 16(R10)
-	FMOVQ F25, 32(R10)
-	FMOVQ F26, 48(R10)
-	FMOVQ F27, 0(R11)
-	FMOVQ F28, 16(R11)
-	FMOVQ F29, 32(R11)
-	FMOVQ F30, 48(R11)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 0(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F18, 48(R7)
+	FMOVQ F19, 0(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F22, 48(R8)
+	FMOVQ F23, 0(R9)
+	FMOVQ F24, 16(R9)
+	FMOVQ F25, 32(R9)
+	FMOVQ F26, 48(R9)
+	FMOVQ F27, 0(R10)
+	FMOVQ F28, 16(R10)
+	FMOVQ F29, 32(R10)
+	FMOVQ F30, 48(R10)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -14086,9 +14885,9 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -14115,7 +14914,7 @@ end9:
 	WORD $0x0ea1405b // addhn v27.2s, v2.2d, v1.2d
 	WORD $0x4ea143fb // addhn2 v27.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -14142,7 +14941,7 @@ end9:
 	WORD $0x0ea1405c // addhn v28.2s, v2.2d, v1.2d
 	WORD $0x4ea143fc // addhn2 v28.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
@@ -14169,7 +14968,7 @@ end9:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
@@ -14195,8 +14994,8 @@ end9:
 	WORD $0x4ea0c3df // smull2 v31.2d, v30.4s, v0.4s
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -14274,7 +15073,7 @@ end9:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -14355,16 +15154,104 @@ end10:
 	WORD $0x4ebf475a // sshl v26.4s, v26.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf47de // sshl v30.4s, v30.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	WORD $0x4e600ef7 // sqadd v23.8h, v23.8h, v0.8h
+	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
+	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
+	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x6ea086f7 // sub v23.4s, v23.4s, v0.4s
+	WORD $0x6ea08718 // sub v24.4s, v24.4s, v0.4s
+	WORD $0x6ea08739 // sub v25.4s, v25.4s, v0.4s
+	WORD $0x6ea0875a // sub v26.4s, v26.4s, v0.4s
+	WORD $0x6ea0877b // sub v27.4s, v27.4s, v0.4s
+	WORD $0x6ea0879c // sub v28.4s, v28.4s, v0.4s
+	WORD $0x6ea087bd // sub v29.4s, v29.4s, v0.4s
+	WORD $0x6ea087de // sub v30.4s, v30.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	B end7
 
 TEXT ·product4x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -14389,14 +15276,14 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
+	MOVW 24(R1), R8
 	ADD R3, R8
-	MOVW 24(R1), R9
-	ADD R3, R9
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -14405,14 +15292,14 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
 	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
-	WORD $0xbc636920 // ldr s0, [x9, x3]
+	WORD $0xbc636900 // ldr s0, [x8, x3]
 	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
 	WORD $0x4f81e08c // sdot v12.4s, v4.16b, v1.4b[0]
 	WORD $0x4f81e0ad // sdot v13.4s, v5.16b, v1.4b[0]
@@ -14426,114 +15313,93 @@ loop2:
 	WORD $0x4f80e0b5 // sdot v21.4s, v5.16b, v0.4b[0]
 	WORD $0x4f80e0d6 // sdot v22.4s, v6.16b, v0.4b[0]
 	ADD $64, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce7f // fmla v31.4s, v19.4s, v0.4s
-	WORD $0x4e21abf3 // fcvtns v19.4s, v31.4s
+	VMOV V31.B16, V19.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
-	WORD $0x4e21abf4 // fcvtns v20.4s, v31.4s
+	VMOV V31.B16, V20.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cebf // fmla v31.4s, v21.4s, v0.4s
-	WORD $0x4e21abf5 // fcvtns v21.4s, v31.4s
+	VMOV V31.B16, V21.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
+	VMOV V31.B16, V18.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
-	WORD $0x4e21abf6 // fcvtns v22.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
+	VMOV V31.B16, V22.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
+	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
+	WORD $0x4e561ab5 // uzp1 v21.8h, v21.8h, v22.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -14542,26 +15408,26 @@ end7:
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
 	WORD $0x6e206e73 // umin v19.16b, v19.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
 
-end8:
-	FMOVQ F19, 0(R9)
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $32, R1
@@ -14570,27 +15436,27 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
-	FMOVQ F19, 0(R9)
-	FMOVQ F20, 16(R9)
-	FMOVQ F21, 32(R9)
-	FMOVQ F22, 48(R9)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 0(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F18, 48(R7)
+	FMOVQ F19, 0(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F22, 48(R8)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -14612,9 +15478,9 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -14633,7 +15499,7 @@ end9:
 	WORD $0x0ea14053 // addhn v19.2s, v2.2d, v1.2d
 	WORD $0x4ea143f3 // addhn2 v19.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -14652,7 +15518,7 @@ end9:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
@@ -14671,7 +15537,7 @@ end9:
 	WORD $0x0ea14055 // addhn v21.2s, v2.2d, v1.2d
 	WORD $0x4ea143f5 // addhn2 v21.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
@@ -14689,8 +15555,8 @@ end9:
 	WORD $0x4ea0c2df // smull2 v31.2d, v22.4s, v0.4s
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -14744,7 +15610,7 @@ end9:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -14801,16 +15667,76 @@ end10:
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf46d6 // sshl v22.4s, v22.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
+	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x6ea08673 // sub v19.4s, v19.4s, v0.4s
+	WORD $0x6ea08694 // sub v20.4s, v20.4s, v0.4s
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
+	B end7
 
 TEXT ·product3x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -14831,12 +15757,12 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
 	ADD R3, R6
-	MOVW 8(R1), R7
+	MOVW 16(R1), R7
 	ADD R3, R7
-	MOVW 16(R1), R8
-	ADD R3, R8
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -14845,9 +15771,9 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
-	WORD $0xbc6368e1 // ldr s1, [x7, x3]
-	WORD $0xbc636902 // ldr s2, [x8, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0xbc6368e2 // ldr s2, [x7, x3]
 	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
@@ -14861,117 +15787,100 @@ loop2:
 	WORD $0x4f82e0b1 // sdot v17.4s, v5.16b, v2.4b[0]
 	WORD $0x4f82e0d2 // sdot v18.4s, v6.16b, v2.4b[0]
 	ADD $64, R4
-	PRFM 0(R5), PLDL2KEEP
-	MOVD 88(R0), R14
-	ADD R14, R5
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
-	ADD R3, R8
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	VMOV V31.B16, V18.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end8:
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $24, R1
@@ -14980,23 +15889,23 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	FMOVQ F15, 0(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F18, 48(R7)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -15014,9 +15923,9 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
@@ -15031,7 +15940,7 @@ end9:
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
@@ -15046,7 +15955,7 @@ end9:
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
@@ -15061,7 +15970,7 @@ end9:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
@@ -15075,8 +15984,8 @@ end9:
 	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -15118,7 +16027,7 @@ end9:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -15163,16 +16072,359 @@ end10:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	B end7
+
+TEXT ·product2x4_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVD R17, R4
+	FMOVQ 0(R4), F7
+	VMOV V7.B16, V11.B16
+	FMOVQ 16(R4), F8
+	VMOV V8.B16, V12.B16
+	FMOVQ 32(R4), F9
+	VMOV V9.B16, V13.B16
+	FMOVQ 48(R4), F10
+	VMOV V10.B16, V14.B16
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	WORD $0xbc6368c1 // ldr s1, [x6, x3]
+	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
+	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
+	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
+	WORD $0x4f80e0ca // sdot v10.4s, v6.16b, v0.4b[0]
+	WORD $0x4f81e06b // sdot v11.4s, v3.16b, v1.4b[0]
+	WORD $0x4f81e08c // sdot v12.4s, v4.16b, v1.4b[0]
+	WORD $0x4f81e0ad // sdot v13.4s, v5.16b, v1.4b[0]
+	WORD $0x4f81e0ce // sdot v14.4s, v6.16b, v1.4b[0]
+	ADD $64, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 88(R0), R14
+	TBZ $0, R14, otherwise4
+	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise6
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	VMOV V31.B16, V7.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
+	VMOV V31.B16, V11.B16
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	VMOV V31.B16, V8.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
+	VMOV V31.B16, V12.B16
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	VMOV V31.B16, V9.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
+	VMOV V31.B16, V13.B16
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	VMOV V31.B16, V10.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
+	VMOV V31.B16, V14.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+
+end7:
+
+end5:
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
+
+end9:
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+
+end3:
+	ADD $16, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F11, 0(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F14, 48(R6)
+	B end3
+
+otherwise6:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
+
+end10:
+	FMOVQ 128(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
+	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
+	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
+	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
+	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
+	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
+	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
+	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
+	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
+	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
+	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
+	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
+	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
+	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45a1 // ushl v1.4s, v13.4s, v31.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+
+end11:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf458c // sshl v12.4s, v12.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ad // sshl v13.4s, v13.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	B end7
 
 TEXT ·product1x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -15185,8 +16437,8 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -15195,7 +16447,7 @@ loop2:
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x4f80e067 // sdot v7.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e088 // sdot v8.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0a9 // sdot v9.4s, v5.16b, v0.4b[0]
@@ -15205,60 +16457,50 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 144(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 144(R4), F31
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	FMOVQ 96(R4), F0
-	FMOVQ 160(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 160(R4), F31
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	FMOVQ 112(R4), F0
-	FMOVQ 176(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 176(R4), F31
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
-
-end5:
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	VMOV V31.B16, V10.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 
 end7:
+
+end5:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end8:
-	FMOVQ F7, 0(R6)
+end9:
+	FMOVQ F7, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -15267,15 +16509,15 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
+	FMOVQ F7, 0(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F10, 48(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -15285,37 +16527,37 @@ otherwise6:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
 	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
 	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
 	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
 	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
 	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
 	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
 	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -15333,7 +16575,7 @@ end9:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -15354,16 +16596,34 @@ end10:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	B end7
 
 TEXT ·product1x8_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R17, R5
-	MOVD 80(R0), R14
-	ADD R14, R5
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
@@ -15380,8 +16640,8 @@ loop1:
 	MOVD 72(R0), R14
 	ADD R14, R4
 	MOVD R16, R3
-	MOVW 0(R1), R6
-	ADD R3, R6
+	MOVW 0(R1), R5
+	ADD R3, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -15394,7 +16654,7 @@ loop2:
 	FMOVQ 80(R4), F8
 	FMOVQ 96(R4), F9
 	FMOVQ 112(R4), F10
-	WORD $0xbc6368c0 // ldr s0, [x6, x3]
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0x4f80e06b // sdot v11.4s, v3.16b, v0.4b[0]
 	WORD $0x4f80e08c // sdot v12.4s, v4.16b, v0.4b[0]
 	WORD $0x4f80e0ad // sdot v13.4s, v5.16b, v0.4b[0]
@@ -15408,91 +16668,73 @@ loop2:
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
 	MOVD R15, R3
-	MOVW 4(R1), R6
-	ADD R3, R6
-	MOVW 104(R0), R14
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise6
 	FMOVQ 128(R4), F0
-	FMOVQ 256(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 256(R4), F31
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	FMOVQ 144(R4), F0
-	FMOVQ 272(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 272(R4), F31
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	FMOVQ 160(R4), F0
-	FMOVQ 288(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 288(R4), F31
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	FMOVQ 176(R4), F0
-	FMOVQ 304(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 304(R4), F31
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	FMOVQ 192(R4), F0
-	FMOVQ 320(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 320(R4), F31
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 208(R4), F0
-	FMOVQ 336(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 336(R4), F31
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 224(R4), F0
-	FMOVQ 352(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 352(R4), F31
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	FMOVQ 240(R4), F0
-	FMOVQ 368(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 368(R4), F31
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-
-end5:
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end7
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	VMOV V31.B16, V18.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
 end7:
+
+end5:
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end8
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end8:
-	FMOVQ F15, 16(R6)
-	FMOVQ F11, 0(R6)
+end9:
+	FMOVQ F15, 16(R5)
+	FMOVQ F11, 0(R5)
 
 end3:
 	ADD $8, R1
@@ -15501,19 +16743,19 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 64(R6)
-	FMOVQ F16, 80(R6)
-	FMOVQ F17, 96(R6)
-	FMOVQ F18, 112(R6)
+	FMOVQ F11, 0(R5)
+	FMOVQ F12, 16(R5)
+	FMOVQ F13, 32(R5)
+	FMOVQ F14, 48(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F16, 80(R5)
+	FMOVQ F17, 96(R5)
+	FMOVQ F18, 112(R5)
 	B end3
 
 otherwise6:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -15531,65 +16773,65 @@ otherwise6:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end9:
+end10:
 	FMOVQ 256(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c162 // smull v2.2d, v11.2s, v0.2s
 	WORD $0x4ea0c17f // smull2 v31.2d, v11.4s, v0.4s
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	FMOVQ 272(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c182 // smull v2.2d, v12.2s, v0.2s
 	WORD $0x4ea0c19f // smull2 v31.2d, v12.4s, v0.4s
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	FMOVQ 288(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c1a2 // smull v2.2d, v13.2s, v0.2s
 	WORD $0x4ea0c1bf // smull2 v31.2d, v13.4s, v0.4s
 	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
 	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
 	FMOVQ 304(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c1c2 // smull v2.2d, v14.2s, v0.2s
 	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	FMOVQ 320(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c1e2 // smull v2.2d, v15.2s, v0.2s
 	WORD $0x4ea0c1ff // smull2 v31.2d, v15.4s, v0.4s
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 336(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c202 // smull v2.2d, v16.2s, v0.2s
 	WORD $0x4ea0c21f // smull2 v31.2d, v16.4s, v0.4s
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 352(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c222 // smull v2.2d, v17.2s, v0.2s
 	WORD $0x4ea0c23f // smull2 v31.2d, v17.4s, v0.4s
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	FMOVQ 368(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c242 // smull v2.2d, v18.2s, v0.2s
 	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end10
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
@@ -15623,7 +16865,7 @@ end9:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end10:
+end11:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -15664,7 +16906,42 @@ end10:
 	FMOVQ 752(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	B end7
 
 TEXT ·lanewise_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15676,108 +16953,98 @@ TEXT ·lanewise_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R10
-	ADD R16, R10
-	MOVW 4(R1), R11
-	ADD R15, R11
+	MOVW 0(R1), R9
+	ADD R16, R9
+	MOVW 4(R1), R10
+	ADD R15, R10
 	MOVW 8(R1), R4
 	ADD R17, R4
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
 	FMOVQ 48(R4), F6
-	MOVD R4, R12
+	MOVD R4, R11
 	MOVD 72(R0), R14
-	ADD R14, R12
+	ADD R14, R11
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
-	MOVW 0(R2), R6
-	MOVW 4(R2), R7
-	MOVW 8(R2), R8
-	MOVW 12(R2), R9
-	WORD $0x3ce66940 // ldr q0, [x10, x6]
-	WORD $0x3ce76941 // ldr q1, [x10, x7]
+	MOVW 0(R2), R5
+	MOVW 4(R2), R6
+	MOVW 8(R2), R7
+	MOVW 12(R2), R8
+	WORD $0x3ce56920 // ldr q0, [x9, x5]
+	WORD $0x3ce66921 // ldr q1, [x9, x6]
 	WORD $0x4e013807 // zip1 v7.16b, v0.16b, v1.16b
 	WORD $0x4e017809 // zip2 v9.16b, v0.16b, v1.16b
-	WORD $0x3ce86942 // ldr q2, [x10, x8]
-	WORD $0x3ce96941 // ldr q1, [x10, x9]
+	WORD $0x3ce76922 // ldr q2, [x9, x7]
+	WORD $0x3ce86921 // ldr q1, [x9, x8]
 	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
 	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e4078e8 // zip2 v8.8h, v7.8h, v0.8h
 	WORD $0x4e4038e7 // zip1 v7.8h, v7.8h, v0.8h
 	WORD $0x4e41792a // zip2 v10.8h, v9.8h, v1.8h
 	WORD $0x4e413929 // zip1 v9.8h, v9.8h, v1.8h
-	FMOVQ 0(R12), F31
+	FMOVQ 0(R11), F31
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
-	FMOVQ 16(R12), F31
+	FMOVQ 16(R11), F31
 	WORD $0x4e9f9504 // sdot v4.4s, v8.16b, v31.16b
-	FMOVQ 32(R12), F31
+	FMOVQ 32(R11), F31
 	WORD $0x4e9f9525 // sdot v5.4s, v9.16b, v31.16b
-	FMOVQ 48(R12), F31
+	FMOVQ 48(R11), F31
 	WORD $0x4e9f9546 // sdot v6.4s, v10.16b, v31.16b
-	ADD $64, R12
+	ADD $64, R11
 	ADD $16, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise4
 	FMOVQ 64(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 144(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 144(R4), F31
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	FMOVQ 96(R4), F0
-	FMOVQ 160(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 160(R4), F31
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	FMOVQ 112(R4), F0
-	FMOVQ 176(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 176(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end3:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end5
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end5:
+
+end3:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end6
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end7
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end6:
-	FMOVQ F3, 0(R11)
+end7:
+	FMOVQ F3, 0(R10)
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
 otherwise4:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end7
+	MOVW 88(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -15787,37 +17054,37 @@ otherwise4:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end7:
+end8:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
 	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
 	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
 	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
 	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end8
+	MOVW 88(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -15835,7 +17102,7 @@ end7:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end8:
+end9:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -15856,7 +17123,387 @@ end8:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+TEXT ·nibbles_Int8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD $4042322160, R3
+	VDUP R3, V11.S4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	WORD $0x6e231c63 // eor v3.16b, v3.16b, v3.16b
+	WORD $0x6e241c84 // eor v4.16b, v4.16b, v4.16b
+	WORD $0x6e251ca5 // eor v5.16b, v5.16b, v5.16b
+	WORD $0x6e261cc6 // eor v6.16b, v6.16b, v6.16b
+	WORD $0x6e271ce7 // eor v7.16b, v7.16b, v7.16b
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	MOVD R17, R4
+	MOVD 72(R0), R14
+	ADD R14, R4
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	WORD $0xbc6368a0 // ldr s0, [x5, x3]
+	FMOVQ 0(R4), F1
+	WORD $0x4f245422 // shl v2.4s, v1.4s, #4
+	WORD $0x4e2b1c21 // and v1.16b, v1.16b, v11.16b
+	WORD $0x4f80e023 // sdot v3.4s, v1.16b, v0.4b[0]
+	WORD $0x4e2b1c42 // and v2.16b, v2.16b, v11.16b
+	WORD $0x4f80e047 // sdot v7.4s, v2.16b, v0.4b[0]
+	FMOVQ 16(R4), F1
+	WORD $0x4f245422 // shl v2.4s, v1.4s, #4
+	WORD $0x4e2b1c21 // and v1.16b, v1.16b, v11.16b
+	WORD $0x4f80e024 // sdot v4.4s, v1.16b, v0.4b[0]
+	WORD $0x4e2b1c42 // and v2.16b, v2.16b, v11.16b
+	WORD $0x4f80e048 // sdot v8.4s, v2.16b, v0.4b[0]
+	FMOVQ 32(R4), F1
+	WORD $0x4f245422 // shl v2.4s, v1.4s, #4
+	WORD $0x4e2b1c21 // and v1.16b, v1.16b, v11.16b
+	WORD $0x4f80e025 // sdot v5.4s, v1.16b, v0.4b[0]
+	WORD $0x4e2b1c42 // and v2.16b, v2.16b, v11.16b
+	WORD $0x4f80e049 // sdot v9.4s, v2.16b, v0.4b[0]
+	FMOVQ 48(R4), F1
+	WORD $0x4f245422 // shl v2.4s, v1.4s, #4
+	WORD $0x4e2b1c21 // and v1.16b, v1.16b, v11.16b
+	WORD $0x4f80e026 // sdot v6.4s, v1.16b, v0.4b[0]
+	WORD $0x4e2b1c42 // and v2.16b, v2.16b, v11.16b
+	WORD $0x4f80e04a // sdot v10.4s, v2.16b, v0.4b[0]
+	ADD $64, R4
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVD R17, R4
+	WORD $0x4f3c0463 // sshr v3.4s, v3.4s, #4
+	FMOVQ 0(R4), F31
+	WORD $0x4ebf8463 // add v3.4s, v3.4s, v31.4s
+	WORD $0x4f3c0484 // sshr v4.4s, v4.4s, #4
+	FMOVQ 16(R4), F31
+	WORD $0x4ebf8484 // add v4.4s, v4.4s, v31.4s
+	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
+	FMOVQ 32(R4), F31
+	WORD $0x4ebf84a5 // add v5.4s, v5.4s, v31.4s
+	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
+	FMOVQ 48(R4), F31
+	WORD $0x4ebf84c6 // add v6.4s, v6.4s, v31.4s
+	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
+	FMOVQ 64(R4), F31
+	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
+	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
+	FMOVQ 80(R4), F31
+	WORD $0x4ebf8508 // add v8.4s, v8.4s, v31.4s
+	WORD $0x4f3c0529 // sshr v9.4s, v9.4s, #4
+	FMOVQ 96(R4), F31
+	WORD $0x4ebf8529 // add v9.4s, v9.4s, v31.4s
+	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
+	FMOVQ 112(R4), F31
+	WORD $0x4ebf854a // add v10.4s, v10.4s, v31.4s
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 88(R0), R14
+	TBZ $0, R14, otherwise4
+	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise6
+	FMOVQ 128(R4), F0
+	FMOVQ 256(R4), F31
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	FMOVQ 144(R4), F0
+	FMOVQ 272(R4), F31
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	FMOVQ 160(R4), F0
+	FMOVQ 288(R4), F31
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	FMOVQ 176(R4), F0
+	FMOVQ 304(R4), F31
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	FMOVQ 192(R4), F0
+	FMOVQ 320(R4), F31
+	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
+	VMOV V31.B16, V7.B16
+	FMOVQ 208(R4), F0
+	FMOVQ 336(R4), F31
+	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
+	VMOV V31.B16, V8.B16
+	FMOVQ 224(R4), F0
+	FMOVQ 352(R4), F31
+	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
+	VMOV V31.B16, V9.B16
+	FMOVQ 240(R4), F0
+	FMOVQ 368(R4), F31
+	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
+	VMOV V31.B16, V10.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+
+end7:
+
+end5:
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
+	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
+
+end9:
+	FMOVQ F7, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end3:
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F6, 48(R5)
+	FMOVQ F7, 64(R5)
+	FMOVQ F8, 80(R5)
+	FMOVQ F9, 96(R5)
+	FMOVQ F10, 112(R5)
+	B end3
+
+otherwise6:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 128(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	FMOVQ 144(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 176(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	FMOVQ 192(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+
+end10:
+	FMOVQ 256(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	FMOVQ 272(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	FMOVQ 288(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 304(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	FMOVQ 320(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	FMOVQ 336(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	FMOVQ 352(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	FMOVQ 368(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 512(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	FMOVQ 528(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	FMOVQ 544(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 560(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+	FMOVQ 576(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	FMOVQ 592(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	FMOVQ 608(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	FMOVQ 624(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+
+end11:
+	FMOVQ 384(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	FMOVQ 640(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	FMOVQ 400(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 656(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	FMOVQ 416(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 672(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 432(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 688(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	FMOVQ 448(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	FMOVQ 704(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	FMOVQ 464(R4), F0
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	FMOVQ 720(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	FMOVQ 480(R4), F0
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	FMOVQ 736(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	FMOVQ 496(R4), F0
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	FMOVQ 752(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	B end7
 
 TEXT ·slide1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15864,17 +17511,17 @@ TEXT ·slide1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
 	MOVD 24(R0), R2
-	MOVW 0(R2), R6
-	MOVW 4(R2), R7
-	MOVW 8(R2), R8
+	MOVW 0(R2), R5
+	MOVW 4(R2), R6
+	MOVW 8(R2), R7
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R9
-	ADD R16, R9
-	MOVW 4(R1), R10
-	ADD R15, R10
+	MOVW 0(R1), R8
+	ADD R16, R8
+	MOVW 4(R1), R9
+	ADD R15, R9
 	MOVW 8(R1), R4
 	ADD R17, R4
 	MOVD R4, R2
@@ -15896,11 +17543,11 @@ loop1:
 	FMOVQ 144(R2), F20
 	FMOVQ 160(R2), F21
 	FMOVQ 176(R2), F22
-	WORD $0x3ce66920 // ldr q0, [x9, x6]
-	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x3ce56900 // ldr q0, [x8, x5]
+	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e013817 // zip1 v23.16b, v0.16b, v1.16b
 	WORD $0x4e017819 // zip2 v25.16b, v0.16b, v1.16b
-	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x3ce76902 // ldr q2, [x8, x7]
 	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
 	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
 	WORD $0x4e407af8 // zip2 v24.8h, v23.8h, v0.8h
@@ -15908,12 +17555,12 @@ loop1:
 	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
 	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
 	MOVD 48(R0), R14
-	ADD R14, R9
-	WORD $0x3ce66920 // ldr q0, [x9, x6]
-	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	ADD R14, R8
+	WORD $0x3ce56900 // ldr q0, [x8, x5]
+	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
 	WORD $0x4e01781d // zip2 v29.16b, v0.16b, v1.16b
-	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x3ce76902 // ldr q2, [x8, x7]
 	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
 	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
 	WORD $0x4e407b7c // zip2 v28.8h, v27.8h, v0.8h
@@ -15921,9 +17568,9 @@ loop1:
 	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
 	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
 	MOVD 48(R0), R14
-	ADD R14, R9
-	MOVD 64(R0), R11
-	ADD $-1, R11
+	ADD R14, R8
+	MOVD 64(R0), R10
+	ADD $-1, R10
 
 down:
 	VMOV V7.B16, V3.B16
@@ -15942,11 +17589,11 @@ down:
 	VMOV V28.B16, V24.B16
 	VMOV V29.B16, V25.B16
 	VMOV V30.B16, V26.B16
-	WORD $0x3ce66920 // ldr q0, [x9, x6]
-	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x3ce56900 // ldr q0, [x8, x5]
+	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
 	WORD $0x4e01781d // zip2 v29.16b, v0.16b, v1.16b
-	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x3ce76902 // ldr q2, [x8, x7]
 	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
 	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
 	WORD $0x4e407b7c // zip2 v28.8h, v27.8h, v0.8h
@@ -15954,72 +17601,62 @@ down:
 	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
 	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
 	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R14, R8
 	WORD $0x4e939763 // sdot v3.4s, v27.16b, v19.16b
 	WORD $0x4e949784 // sdot v4.4s, v28.16b, v20.16b
 	WORD $0x4e9597a5 // sdot v5.4s, v29.16b, v21.16b
 	WORD $0x4e9697c6 // sdot v6.4s, v30.16b, v22.16b
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise3
 	FMOVQ 64(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 144(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 144(R4), F31
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	FMOVQ 96(R4), F0
-	FMOVQ 160(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 160(R4), F31
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	FMOVQ 112(R4), F0
-	FMOVQ 176(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 176(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end2:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end4
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise5
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end4:
+
+end2:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end5
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end6
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end5:
-	FMOVQ F3, 0(R10)
+end6:
+	FMOVQ F3, 0(R9)
 	MOVD 56(R0), R14
-	ADD R14, R10
-	ADD $-1, R11
-	TBZ $63, R11, down
+	ADD R14, R9
+	ADD $-1, R10
+	TBZ $63, R10, down
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
 otherwise3:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end6
+	MOVW 88(R0), R14
+	TBZ $2, R14, end7
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -16029,37 +17666,37 @@ otherwise3:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end6:
+end7:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
 	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
 	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
 	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
 	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end7
+	MOVW 88(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16077,7 +17714,7 @@ end6:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end7:
+end8:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -16098,7 +17735,28 @@ end7:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end2
+
+otherwise5:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end4
 
 TEXT ·slide2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16106,17 +17764,17 @@ TEXT ·slide2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
 	MOVD 24(R0), R2
-	MOVW 0(R2), R6
-	MOVW 4(R2), R7
-	MOVW 8(R2), R8
+	MOVW 0(R2), R5
+	MOVW 4(R2), R6
+	MOVW 8(R2), R7
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R9
-	ADD R16, R9
-	MOVW 4(R1), R10
-	ADD R15, R10
+	MOVW 0(R1), R8
+	ADD R16, R8
+	MOVW 4(R1), R9
+	ADD R15, R9
 	MOVW 8(R1), R4
 	ADD R17, R4
 	MOVD R4, R2
@@ -16138,11 +17796,11 @@ loop1:
 	FMOVQ 144(R2), F20
 	FMOVQ 160(R2), F21
 	FMOVQ 176(R2), F22
-	WORD $0x3ce66920 // ldr q0, [x9, x6]
-	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x3ce56900 // ldr q0, [x8, x5]
+	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e013817 // zip1 v23.16b, v0.16b, v1.16b
 	WORD $0x4e017819 // zip2 v25.16b, v0.16b, v1.16b
-	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x3ce76902 // ldr q2, [x8, x7]
 	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
 	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
 	WORD $0x4e407af8 // zip2 v24.8h, v23.8h, v0.8h
@@ -16150,9 +17808,9 @@ loop1:
 	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
 	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
 	MOVD 48(R0), R14
-	ADD R14, R9
-	MOVD 64(R0), R11
-	ADD $-1, R11
+	ADD R14, R8
+	MOVD 64(R0), R10
+	ADD $-1, R10
 
 down:
 	VMOV V7.B16, V3.B16
@@ -16163,11 +17821,11 @@ down:
 	WORD $0x4e8c9704 // sdot v4.4s, v24.16b, v12.16b
 	WORD $0x4e8d9725 // sdot v5.4s, v25.16b, v13.16b
 	WORD $0x4e8e9746 // sdot v6.4s, v26.16b, v14.16b
-	WORD $0x3ce66920 // ldr q0, [x9, x6]
-	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x3ce56900 // ldr q0, [x8, x5]
+	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
 	WORD $0x4e01781d // zip2 v29.16b, v0.16b, v1.16b
-	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x3ce76902 // ldr q2, [x8, x7]
 	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
 	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
 	WORD $0x4e407b7c // zip2 v28.8h, v27.8h, v0.8h
@@ -16175,16 +17833,16 @@ down:
 	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
 	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
 	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R14, R8
 	WORD $0x4e8f9763 // sdot v3.4s, v27.16b, v15.16b
 	WORD $0x4e909784 // sdot v4.4s, v28.16b, v16.16b
 	WORD $0x4e9197a5 // sdot v5.4s, v29.16b, v17.16b
 	WORD $0x4e9297c6 // sdot v6.4s, v30.16b, v18.16b
-	WORD $0x3ce66920 // ldr q0, [x9, x6]
-	WORD $0x3ce76921 // ldr q1, [x9, x7]
+	WORD $0x3ce56900 // ldr q0, [x8, x5]
+	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e013817 // zip1 v23.16b, v0.16b, v1.16b
 	WORD $0x4e017819 // zip2 v25.16b, v0.16b, v1.16b
-	WORD $0x3ce86922 // ldr q2, [x9, x8]
+	WORD $0x3ce76902 // ldr q2, [x8, x7]
 	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
 	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
 	WORD $0x4e407af8 // zip2 v24.8h, v23.8h, v0.8h
@@ -16192,72 +17850,62 @@ down:
 	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
 	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
 	MOVD 48(R0), R14
-	ADD R14, R9
+	ADD R14, R8
 	WORD $0x4e9396e3 // sdot v3.4s, v23.16b, v19.16b
 	WORD $0x4e949704 // sdot v4.4s, v24.16b, v20.16b
 	WORD $0x4e959725 // sdot v5.4s, v25.16b, v21.16b
 	WORD $0x4e969746 // sdot v6.4s, v26.16b, v22.16b
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise3
 	FMOVQ 64(R4), F0
-	FMOVQ 128(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 128(R4), F31
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	FMOVQ 80(R4), F0
-	FMOVQ 144(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 144(R4), F31
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	FMOVQ 96(R4), F0
-	FMOVQ 160(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 160(R4), F31
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	FMOVQ 112(R4), F0
-	FMOVQ 176(R4), F1
-	VMOV V1.B16, V31.B16
+	FMOVQ 176(R4), F31
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end2:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end4
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise5
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end4:
+
+end2:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end5
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end6
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end5:
-	FMOVQ F3, 0(R10)
+end6:
+	FMOVQ F3, 0(R9)
 	MOVD 56(R0), R14
-	ADD R14, R10
-	ADD $-1, R11
-	TBZ $63, R11, down
+	ADD R14, R9
+	ADD $-1, R10
+	TBZ $63, R10, down
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
 otherwise3:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end6
+	MOVW 88(R0), R14
+	TBZ $2, R14, end7
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -16267,37 +17915,37 @@ otherwise3:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end6:
+end7:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
 	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
 	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
 	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
 	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end7
+	MOVW 88(R0), R14
+	TBZ $2, R14, end8
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16315,7 +17963,7 @@ end6:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end7:
+end8:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -16336,7 +17984,28 @@ end7:
 	FMOVQ 368(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end2
+
+otherwise5:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end4
 
 TEXT ·gather1_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16347,9 +18016,11 @@ TEXT ·gather1_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R6
-	ADD R16, R6
+	MOVW 0(R1), R5
+	ADD R16, R5
 	MOVD 48(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -16358,46 +18029,44 @@ loop1:
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
-	FMOVQ 0(R7), F0
-	FMOVQ 0(R8), F1
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
 	WORD $0x6ea18404 // sub v4.4s, v0.4s, v1.4s
-	FMOVQ 0(R9), F0
-	FMOVQ 0(R10), F1
+	FMOVQ 0(R8), F0
+	FMOVQ 0(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f225445 // shl v5.4s, v2.4s, #2
 	WORD $0x4ea384a5 // add v5.4s, v5.4s, v3.4s
-	FMOVQ 0(R6), F31
+	FMOVQ 0(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 0(R11), F31
+	FMOVQ 0(R10), F31
 	WORD $0x4ebf8406 // add v6.4s, v0.4s, v31.4s
 	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
 	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
-	ADD $120, R0, R14
+	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
-	ADD $124, R0, R14
+	ADD $108, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
@@ -16412,55 +18081,49 @@ loop1:
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise5
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
-
-end4:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end6
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise7
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
 end6:
+
+end4:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end7
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end8
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end7:
-	ADD $0, R9, R14
-	VST1 V3.S[3], (R14)
+end8:
 	ADD $0, R8, R14
-	VST1 V3.S[2], (R14)
+	VST1 V3.S[3], (R14)
 	ADD $0, R7, R14
+	VST1 V3.S[2], (R14)
+	ADD $0, R6, R14
 	VST1 V3.S[1], (R14)
-	FMOVS F3, 0(R6)
+	FMOVS F3, 0(R5)
 
 end2:
 	ADD $32, R1
@@ -16469,24 +18132,24 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 0(R7)
-	FMOVQ F5, 0(R8)
-	FMOVQ F6, 0(R9)
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 0(R7)
+	FMOVQ F6, 0(R8)
 	B end2
 
 otherwise5:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end8
+	MOVW 88(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end8:
+end9:
 	FMOVQ 32(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
@@ -16504,8 +18167,8 @@ end8:
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16520,7 +18183,7 @@ end8:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end9:
+end10:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
@@ -16535,7 +18198,28 @@ end9:
 	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	B end4
+
+otherwise7:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end6
 
 TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16546,9 +18230,11 @@ TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R6
-	ADD R16, R6
+	MOVW 0(R1), R5
+	ADD R16, R5
 	MOVD 48(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -16557,59 +18243,57 @@ loop1:
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
-	FMOVQ 0(R7), F0
-	FMOVQ 0(R8), F1
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
 	WORD $0x6ea18405 // sub v5.4s, v0.4s, v1.4s
-	FMOVQ 0(R9), F0
-	FMOVQ 0(R10), F1
+	FMOVQ 0(R8), F0
+	FMOVQ 0(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f225447 // shl v7.4s, v2.4s, #2
 	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
-	FMOVQ 0(R6), F31
+	FMOVQ 0(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 0(R11), F31
+	FMOVQ 0(R10), F31
 	WORD $0x4ebf8409 // add v9.4s, v0.4s, v31.4s
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
 	WORD $0x4ea58529 // add v9.4s, v9.4s, v5.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
-	FMOVQ 16(R7), F0
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
 	WORD $0x4ea18404 // add v4.4s, v0.4s, v1.4s
 	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
-	FMOVQ 16(R9), F0
-	FMOVQ 16(R10), F1
+	FMOVQ 16(R8), F0
+	FMOVQ 16(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f225448 // shl v8.4s, v2.4s, #2
 	WORD $0x4ea48508 // add v8.4s, v8.4s, v4.4s
-	FMOVQ 16(R6), F31
+	FMOVQ 16(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 16(R11), F31
+	FMOVQ 16(R10), F31
 	WORD $0x4ebf840a // add v10.4s, v0.4s, v31.4s
 	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
-	ADD $120, R0, R14
+	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
@@ -16619,7 +18303,7 @@ loop1:
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
-	ADD $124, R0, R14
+	ADD $108, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
@@ -16647,78 +18331,68 @@ loop1:
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise5
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	FMOVQ 48(R4), F0
 	FMOVQ 80(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
-
-end4:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end6
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	VMOV V31.B16, V10.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise7
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 
 end6:
+
+end4:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end7
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end8
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end7:
-	ADD $0, R9, R14
+end8:
+	ADD $0, R8, R14
 	VST1 V7.D[1], (R14)
-	FMOVD F7, 0(R8)
-	ADD $0, R7, R14
+	FMOVD F7, 0(R7)
+	ADD $0, R6, R14
 	VST1 V3.D[1], (R14)
-	FMOVD F3, 0(R6)
+	FMOVD F3, 0(R5)
 
 end2:
 	ADD $32, R1
@@ -16727,19 +18401,19 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 16(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 16(R7)
-	FMOVQ F7, 0(R8)
-	FMOVQ F8, 16(R8)
-	FMOVQ F9, 0(R9)
-	FMOVQ F10, 16(R9)
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 0(R6)
+	FMOVQ F6, 16(R6)
+	FMOVQ F7, 0(R7)
+	FMOVQ F8, 16(R7)
+	FMOVQ F9, 0(R8)
+	FMOVQ F10, 16(R8)
 	B end2
 
 otherwise5:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end8
+	MOVW 88(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -16751,9 +18425,9 @@ otherwise5:
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end8:
+end9:
 	FMOVQ 64(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
@@ -16772,7 +18446,7 @@ end8:
 	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
 	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
 	FMOVQ 80(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
@@ -16790,8 +18464,8 @@ end8:
 	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -16819,7 +18493,7 @@ end8:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end9:
+end10:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -16848,7 +18522,42 @@ end9:
 	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	B end4
+
+otherwise7:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	B end6
 
 TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16859,9 +18568,11 @@ TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R6
-	ADD R16, R6
+	MOVW 0(R1), R5
+	ADD R16, R5
 	MOVD 48(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -16870,78 +18581,76 @@ loop1:
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
-	FMOVQ 0(R7), F0
-	FMOVQ 0(R8), F1
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
 	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
-	FMOVQ 0(R9), F0
-	FMOVQ 0(R10), F1
+	FMOVQ 0(R8), F0
+	FMOVQ 0(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f225449 // shl v9.4s, v2.4s, #2
 	WORD $0x4ea38529 // add v9.4s, v9.4s, v3.4s
-	FMOVQ 0(R6), F31
+	FMOVQ 0(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 0(R11), F31
+	FMOVQ 0(R10), F31
 	WORD $0x4ebf840c // add v12.4s, v0.4s, v31.4s
 	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
 	WORD $0x4ea6858c // add v12.4s, v12.4s, v6.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
-	FMOVQ 16(R7), F0
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
 	WORD $0x4ea18404 // add v4.4s, v0.4s, v1.4s
 	WORD $0x6ea18407 // sub v7.4s, v0.4s, v1.4s
-	FMOVQ 16(R9), F0
-	FMOVQ 16(R10), F1
+	FMOVQ 16(R8), F0
+	FMOVQ 16(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f22544a // shl v10.4s, v2.4s, #2
 	WORD $0x4ea4854a // add v10.4s, v10.4s, v4.4s
-	FMOVQ 16(R6), F31
+	FMOVQ 16(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 16(R11), F31
+	FMOVQ 16(R10), F31
 	WORD $0x4ebf840d // add v13.4s, v0.4s, v31.4s
 	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
 	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
-	FMOVQ 32(R7), F0
-	FMOVQ 32(R8), F1
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
 	WORD $0x4ea18405 // add v5.4s, v0.4s, v1.4s
 	WORD $0x6ea18408 // sub v8.4s, v0.4s, v1.4s
-	FMOVQ 32(R9), F0
-	FMOVQ 32(R10), F1
+	FMOVQ 32(R8), F0
+	FMOVQ 32(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f22544b // shl v11.4s, v2.4s, #2
 	WORD $0x4ea5856b // add v11.4s, v11.4s, v5.4s
-	FMOVQ 32(R6), F31
+	FMOVQ 32(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 32(R11), F31
+	FMOVQ 32(R10), F31
 	WORD $0x4ebf840e // add v14.4s, v0.4s, v31.4s
 	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
 	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
-	ADD $120, R0, R14
+	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
@@ -16955,7 +18664,7 @@ loop1:
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 	WORD $0x4ea09dad // mul v13.4s, v13.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
-	ADD $124, R0, R14
+	ADD $108, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
@@ -16996,109 +18705,95 @@ loop1:
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise5
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	FMOVQ 64(R4), F0
 	FMOVQ 112(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
-
-end4:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end6
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	VMOV V31.B16, V14.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise7
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
 
 end6:
+
+end4:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end7
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end8
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end7:
-	ADD $4, R9, R14
+end8:
+	ADD $4, R8, R14
 	VST1 V11.D[1], (R14)
-	ADD $0, R9, R14
-	VST1 V11.S[1], (R14)
-	FMOVS F11, 8(R8)
 	ADD $0, R8, R14
-	VST1 V7.D[1], (R14)
-	FMOVD F7, 4(R7)
+	VST1 V11.S[1], (R14)
+	FMOVS F11, 8(R7)
 	ADD $0, R7, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 4(R6)
+	ADD $0, R6, R14
 	VST1 V3.S[3], (R14)
-	ADD $8, R6, R14
+	ADD $8, R5, R14
 	VST1 V3.S[2], (R14)
-	FMOVD F3, 0(R6)
+	FMOVD F3, 0(R5)
 
 end2:
 	ADD $32, R1
@@ -17107,23 +18802,23 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 16(R6)
-	FMOVQ F5, 32(R6)
-	FMOVQ F6, 0(R7)
-	FMOVQ F7, 16(R7)
-	FMOVQ F8, 32(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
-	FMOVQ F11, 32(R8)
-	FMOVQ F12, 0(R9)
-	FMOVQ F13, 16(R9)
-	FMOVQ F14, 32(R9)
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F8, 32(R6)
+	FMOVQ F9, 0(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F11, 32(R7)
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F14, 32(R8)
 	B end2
 
 otherwise5:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end8
+	MOVW 88(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
@@ -17140,9 +18835,9 @@ otherwise5:
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end8:
+end9:
 	FMOVQ 96(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
@@ -17161,7 +18856,7 @@ end8:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	FMOVQ 112(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
@@ -17180,7 +18875,7 @@ end8:
 	WORD $0x0ea1404d // addhn v13.2s, v2.2d, v1.2d
 	WORD $0x4ea143ed // addhn2 v13.4s, v31.2d, v1.2d
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
@@ -17198,8 +18893,8 @@ end8:
 	WORD $0x4ea0c1df // smull2 v31.2d, v14.4s, v0.4s
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -17240,7 +18935,7 @@ end8:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end9:
+end10:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
@@ -17283,7 +18978,56 @@ end9:
 	WORD $0x4ebf456b // sshl v11.4s, v11.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
 	B end4
+
+otherwise7:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	B end6
 
 TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -17294,9 +19038,11 @@ TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R6
-	ADD R16, R6
+	MOVW 0(R1), R5
+	ADD R16, R5
 	MOVD 48(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -17305,97 +19051,95 @@ loop1:
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
-	FMOVQ 0(R7), F0
-	FMOVQ 0(R8), F1
+	FMOVQ 0(R6), F0
+	FMOVQ 0(R7), F1
 	WORD $0x4ea18403 // add v3.4s, v0.4s, v1.4s
 	WORD $0x6ea18407 // sub v7.4s, v0.4s, v1.4s
-	FMOVQ 0(R9), F0
-	FMOVQ 0(R10), F1
+	FMOVQ 0(R8), F0
+	FMOVQ 0(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f22544b // shl v11.4s, v2.4s, #2
 	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
-	FMOVQ 0(R6), F31
+	FMOVQ 0(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 0(R11), F31
+	FMOVQ 0(R10), F31
 	WORD $0x4ebf840f // add v15.4s, v0.4s, v31.4s
 	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
 	WORD $0x4ea785ef // add v15.4s, v15.4s, v7.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
-	FMOVQ 16(R7), F0
-	FMOVQ 16(R8), F1
+	FMOVQ 16(R6), F0
+	FMOVQ 16(R7), F1
 	WORD $0x4ea18404 // add v4.4s, v0.4s, v1.4s
 	WORD $0x6ea18408 // sub v8.4s, v0.4s, v1.4s
-	FMOVQ 16(R9), F0
-	FMOVQ 16(R10), F1
+	FMOVQ 16(R8), F0
+	FMOVQ 16(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f22544c // shl v12.4s, v2.4s, #2
 	WORD $0x4ea4858c // add v12.4s, v12.4s, v4.4s
-	FMOVQ 16(R6), F31
+	FMOVQ 16(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 16(R11), F31
+	FMOVQ 16(R10), F31
 	WORD $0x4ebf8410 // add v16.4s, v0.4s, v31.4s
 	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
 	WORD $0x4ea88610 // add v16.4s, v16.4s, v8.4s
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
-	FMOVQ 32(R7), F0
-	FMOVQ 32(R8), F1
+	FMOVQ 32(R6), F0
+	FMOVQ 32(R7), F1
 	WORD $0x4ea18405 // add v5.4s, v0.4s, v1.4s
 	WORD $0x6ea18409 // sub v9.4s, v0.4s, v1.4s
-	FMOVQ 32(R9), F0
-	FMOVQ 32(R10), F1
+	FMOVQ 32(R8), F0
+	FMOVQ 32(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f22544d // shl v13.4s, v2.4s, #2
 	WORD $0x4ea585ad // add v13.4s, v13.4s, v5.4s
-	FMOVQ 32(R6), F31
+	FMOVQ 32(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 32(R11), F31
+	FMOVQ 32(R10), F31
 	WORD $0x4ebf8411 // add v17.4s, v0.4s, v31.4s
 	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
 	WORD $0x4ea98631 // add v17.4s, v17.4s, v9.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
-	FMOVQ 48(R7), F0
-	FMOVQ 48(R8), F1
+	FMOVQ 48(R6), F0
+	FMOVQ 48(R7), F1
 	WORD $0x4ea18406 // add v6.4s, v0.4s, v1.4s
 	WORD $0x6ea1840a // sub v10.4s, v0.4s, v1.4s
-	FMOVQ 48(R9), F0
-	FMOVQ 48(R10), F1
+	FMOVQ 48(R8), F0
+	FMOVQ 48(R9), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
 	WORD $0x4f22544e // shl v14.4s, v2.4s, #2
 	WORD $0x4ea685ce // add v14.4s, v14.4s, v6.4s
-	FMOVQ 48(R6), F31
+	FMOVQ 48(R5), F31
 	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
 	WORD $0x4ea284c6 // add v6.4s, v6.4s, v2.4s
 	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
-	FMOVQ 48(R11), F31
+	FMOVQ 48(R10), F31
 	WORD $0x4ebf8412 // add v18.4s, v0.4s, v31.4s
 	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
 	WORD $0x4eaa8652 // add v18.4s, v18.4s, v10.4s
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
 	MOVD R15, R3
-	MOVW 4(R1), R6
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
 	ADD R3, R6
-	MOVW 12(R1), R7
+	MOVW 20(R1), R7
 	ADD R3, R7
-	MOVW 20(R1), R8
+	MOVW 28(R1), R8
 	ADD R3, R8
-	MOVW 28(R1), R9
-	ADD R3, R9
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
-	ADD $120, R0, R14
+	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
@@ -17413,7 +19157,7 @@ loop1:
 	WORD $0x4ea09e10 // mul v16.4s, v16.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
-	ADD $124, R0, R14
+	ADD $108, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
@@ -17467,96 +19211,78 @@ loop1:
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
 	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
 	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $1, R14, otherwise5
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
-	WORD $0x4e21abe3 // fcvtns v3.4s, v31.4s
+	VMOV V31.B16, V3.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccff // fmla v31.4s, v7.4s, v0.4s
-	WORD $0x4e21abe7 // fcvtns v7.4s, v31.4s
+	VMOV V31.B16, V7.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
-	WORD $0x4e21abeb // fcvtns v11.4s, v31.4s
+	VMOV V31.B16, V11.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdff // fmla v31.4s, v15.4s, v0.4s
-	WORD $0x4e21abef // fcvtns v15.4s, v31.4s
+	VMOV V31.B16, V15.B16
 	FMOVQ 80(R4), F0
 	FMOVQ 144(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
-	WORD $0x4e21abe4 // fcvtns v4.4s, v31.4s
+	VMOV V31.B16, V4.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd1f // fmla v31.4s, v8.4s, v0.4s
-	WORD $0x4e21abe8 // fcvtns v8.4s, v31.4s
+	VMOV V31.B16, V8.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
-	WORD $0x4e21abec // fcvtns v12.4s, v31.4s
+	VMOV V31.B16, V12.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce1f // fmla v31.4s, v16.4s, v0.4s
-	WORD $0x4e21abf0 // fcvtns v16.4s, v31.4s
+	VMOV V31.B16, V16.B16
 	FMOVQ 96(R4), F0
 	FMOVQ 160(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
-	WORD $0x4e21abe5 // fcvtns v5.4s, v31.4s
+	VMOV V31.B16, V5.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd3f // fmla v31.4s, v9.4s, v0.4s
-	WORD $0x4e21abe9 // fcvtns v9.4s, v31.4s
+	VMOV V31.B16, V9.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cdbf // fmla v31.4s, v13.4s, v0.4s
-	WORD $0x4e21abed // fcvtns v13.4s, v31.4s
+	VMOV V31.B16, V13.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
-	WORD $0x4e21abf1 // fcvtns v17.4s, v31.4s
+	VMOV V31.B16, V17.B16
 	FMOVQ 112(R4), F0
 	FMOVQ 176(R4), F1
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
-	WORD $0x4e21abe6 // fcvtns v6.4s, v31.4s
+	VMOV V31.B16, V6.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
-	WORD $0x4e21abea // fcvtns v10.4s, v31.4s
+	VMOV V31.B16, V10.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
-	WORD $0x4e21abee // fcvtns v14.4s, v31.4s
+	VMOV V31.B16, V14.B16
 	VMOV V1.B16, V31.B16
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
-	WORD $0x4e21abf2 // fcvtns v18.4s, v31.4s
-
-end4:
-	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
-	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
-	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
-	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
-	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
-	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
-	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
-	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
-	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
-	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
-	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
-	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end6
-	ADD $108, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
-	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
-	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
+	VMOV V31.B16, V18.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise7
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
+	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
+	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
+	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
+	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
 end6:
+
+end4:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
@@ -17565,26 +19291,26 @@ end6:
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end7
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end8
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
 	WORD $0x6e206def // umin v15.16b, v15.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end7:
-	FMOVQ F15, 0(R9)
-	FMOVQ F11, 0(R8)
-	FMOVQ F7, 0(R7)
-	FMOVQ F3, 0(R6)
+end8:
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	FMOVQ F3, 0(R5)
 
 end2:
 	ADD $32, R1
@@ -17593,27 +19319,27 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R6)
-	FMOVQ F4, 16(R6)
-	FMOVQ F5, 32(R6)
-	FMOVQ F6, 48(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 32(R7)
-	FMOVQ F10, 48(R7)
-	FMOVQ F11, 0(R8)
-	FMOVQ F12, 16(R8)
-	FMOVQ F13, 32(R8)
-	FMOVQ F14, 48(R8)
-	FMOVQ F15, 0(R9)
-	FMOVQ F16, 16(R9)
-	FMOVQ F17, 32(R9)
-	FMOVQ F18, 48(R9)
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F6, 48(R5)
+	FMOVQ F7, 0(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	FMOVQ F11, 0(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F14, 48(R7)
+	FMOVQ F15, 0(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F18, 48(R8)
 	B end2
 
 otherwise5:
-	MOVW 104(R0), R14
-	TBZ $2, R14, end8
+	MOVW 88(R0), R14
+	TBZ $2, R14, end9
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -17635,9 +19361,9 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end8:
+end9:
 	FMOVQ 128(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
 	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
@@ -17656,7 +19382,7 @@ end8:
 	WORD $0x0ea1404f // addhn v15.2s, v2.2d, v1.2d
 	WORD $0x4ea143ef // addhn2 v15.4s, v31.2d, v1.2d
 	FMOVQ 144(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
 	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
@@ -17675,7 +19401,7 @@ end8:
 	WORD $0x0ea14050 // addhn v16.2s, v2.2d, v1.2d
 	WORD $0x4ea143f0 // addhn2 v16.4s, v31.2d, v1.2d
 	FMOVQ 160(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
 	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
@@ -17694,7 +19420,7 @@ end8:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	FMOVQ 176(R4), F0
-	ADD $96, R0, R14
+	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
 	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
 	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
@@ -17712,8 +19438,8 @@ end8:
 	WORD $0x4ea0c25f // smull2 v31.2d, v18.4s, v0.4s
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
-	MOVW 104(R0), R14
-	TBZ $2, R14, end9
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -17767,7 +19493,7 @@ end8:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end9:
+end10:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -17824,25 +19550,88 @@ end9:
 	WORD $0x4ebf45ce // sshl v14.4s, v14.4s, v31.4s
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4652 // sshl v18.4s, v18.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
+	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
+	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
+	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
+	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
+	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	B end4
+
+otherwise7:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
+	WORD $0x6ea08631 // sub v17.4s, v17.4s, v0.4s
+	WORD $0x6ea08652 // sub v18.4s, v18.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	WORD $0x0e6148e7 // sqxtn v7.4h, v7.4s
+	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	B end6
 
 TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	ADD R16, R3
-	MOVW 4(R1), R6
-	ADD R15, R6
+	MOVW 4(R1), R5
+	ADD R15, R5
 	FMOVQ 0(R3), F31
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
-	FMOVQ F0, 0(R6)
+	FMOVQ F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -17853,18 +19642,18 @@ TEXT ·copy2_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	ADD R16, R3
-	MOVW 4(R1), R6
-	ADD R15, R6
+	MOVW 4(R1), R5
+	ADD R15, R5
 	FMOVQ 0(R3), F31
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
-	FMOVD F0, 0(R6)
+	FMOVD F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -17875,18 +19664,18 @@ TEXT ·copy1_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	ADD R16, R3
-	MOVW 4(R1), R6
-	ADD R15, R6
+	MOVW 4(R1), R5
+	ADD R15, R5
 	FMOVQ 0(R3), F31
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
-	FMOVS F0, 0(R6)
+	FMOVS F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -17897,19 +19686,19 @@ TEXT ·widen_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	ADD R16, R3
-	MOVW 4(R1), R6
-	ADD R15, R6
+	MOVW 4(R1), R5
+	ADD R15, R5
 	FMOVQ 0(R3), F31
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
 	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
-	FMOVQ F0, 0(R6)
+	FMOVQ F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -17927,32 +19716,32 @@ TEXT ·largest_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R6
-	ADD R16, R6
-	MOVW 4(R1), R7
-	ADD R15, R7
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 4(R1), R6
+	ADD R15, R6
 	VMOV V4.B16, V5.B16
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
 loop2:
-	WORD $0x3ce368df // ldr q31, [x6, x3]
+	WORD $0x3ce368bf // ldr q31, [x5, x3]
 	WORD $0x4e3f8460 // add v0.16b, v3.16b, v31.16b
 	WORD $0x6e2064a5 // umax v5.16b, v5.16b, v0.16b
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVW 104(R0), R14
+	MOVW 88(R0), R14
 	TBZ $4, R14, end3
-	ADD $112, R0, R14
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
 end3:
-	FMOVQ F5, 0(R7)
+	FMOVQ F5, 0(R6)
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -17972,18 +19761,18 @@ TEXT ·add_NEON(SB), NOSPLIT, $0-80
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R6
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
 	ADD R16, R6
-	MOVW 8(R1), R7
-	ADD R16, R7
 	MOVD 48(R0), R14
-	ADD R14, R7
-	MOVW 4(R1), R8
-	ADD R15, R8
-	FMOVQ 0(R6), F0
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	FMOVQ 0(R5), F0
 	FMOVQ 48(R4), F31
 	WORD $0x4e3f8400 // add v0.16b, v0.16b, v31.16b
-	FMOVQ 0(R7), F1
+	FMOVQ 0(R6), F1
 	FMOVQ 64(R4), F31
 	WORD $0x4e3f8421 // add v1.16b, v1.16b, v31.16b
 	WORD $0x4e813807 // zip1 v7.4s, v0.4s, v1.4s
@@ -18016,7 +19805,7 @@ loop1:
 	WORD $0x4f27554a // shl v10.4s, v10.4s, #7
 	WORD $0x0e6e8146 // smlal v6.4s, v10.4h, v14.4h
 	WORD $0x4e6e8146 // smlal2 v6.4s, v10.8h, v14.8h
-	ADD $124, R0, R14
+	ADD $108, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
@@ -18030,38 +19819,34 @@ loop1:
 	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	MOVW 104(R0), R14
-	TBZ $3, R14, end2
-	ADD $108, R0, R14
+	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
 	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-
-end2:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
-	MOVW 104(R0), R14
-	TBZ $4, R14, end3
-	ADD $112, R0, R14
+	MOVW 88(R0), R14
+	TBZ $4, R14, end2
+	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end3:
-	MOVW 104(R0), R14
-	TBZ $5, R14, end4
+end2:
+	MOVW 88(R0), R14
+	TBZ $5, R14, end3
 	FMOVQ 80(R4), F2
 	MOVD R4, R2
-	MOVD 64(R0), R9
-	ADD $-1, R9
+	MOVD 64(R0), R8
+	ADD $-1, R8
 
 except:
-	FMOVQ 0(R6), F0
+	FMOVQ 0(R5), F0
 	FMOVQ 96(R2), F31
 	WORD $0x6e3f1c00 // eor v0.16b, v0.16b, v31.16b
-	FMOVQ 0(R7), F1
+	FMOVQ 0(R6), F1
 	FMOVQ 112(R2), F31
 	WORD $0x6e3f1c21 // eor v1.16b, v1.16b, v31.16b
 	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
@@ -18069,11 +19854,11 @@ except:
 	WORD $0x6e228400 // sub v0.16b, v0.16b, v2.16b
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	ADD $32, R2
-	ADD $-1, R9
-	TBZ $63, R9, except
+	ADD $-1, R8
+	TBZ $63, R8, except
 
-end4:
-	FMOVQ F3, 0(R8)
+end3:
+	FMOVQ F3, 0(R7)
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -18084,10 +19869,12 @@ TEXT ·spread8To8_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	ADD $116, R0, R14
+	ADD $100, R0, R14
 	VLD1R (R14), [V9.S4]
-	MOVD R15, R6
+	MOVD R15, R5
 	MOVD 56(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -18096,33 +19883,31 @@ TEXT ·spread8To8_NEON(SB), NOSPLIT, $0-80
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R12
-	ADD R16, R12
-	MOVW 4(R1), R13
-	FMOVQ 0(R12), F3
+	MOVW 0(R1), R11
+	ADD R16, R11
+	MOVW 4(R1), R12
+	FMOVQ 0(R11), F3
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F4
+	ADD R14, R11
+	FMOVQ 0(R11), F4
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F5
+	ADD R14, R11
+	FMOVQ 0(R11), F5
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F6
+	ADD R14, R11
+	FMOVQ 0(R11), F6
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F7
+	ADD R14, R11
+	FMOVQ 0(R11), F7
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F8
+	ADD R14, R11
+	FMOVQ 0(R11), F8
 	MOVD 48(R0), R14
-	ADD R14, R12
+	ADD R14, R11
 	WORD $0x4e2984e7 // add v7.16b, v7.16b, v9.16b
 	WORD $0x4e298508 // add v8.16b, v8.16b, v9.16b
 	WORD $0x6e2584e0 // sub v0.16b, v7.16b, v5.16b
@@ -18130,17 +19915,17 @@ loop1:
 	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
 	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
 	WORD $0x4e208422 // add v2.16b, v1.16b, v0.16b
-	WORD $0x3cad68c2 // str q2, [x6, x13]
+	WORD $0x3cac68a2 // str q2, [x5, x12]
 	WORD $0x6e2484c1 // sub v1.16b, v6.16b, v4.16b
 	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
 	WORD $0x4e218402 // add v2.16b, v0.16b, v1.16b
-	WORD $0x3cad6922 // str q2, [x9, x13]
+	WORD $0x3cac6902 // str q2, [x8, x12]
 	WORD $0x6e218402 // sub v2.16b, v0.16b, v1.16b
-	WORD $0x3cad6942 // str q2, [x10, x13]
+	WORD $0x3cac6922 // str q2, [x9, x12]
 	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
 	WORD $0x6e268500 // sub v0.16b, v8.16b, v6.16b
 	WORD $0x6e218402 // sub v2.16b, v0.16b, v1.16b
-	WORD $0x3cad6962 // str q2, [x11, x13]
+	WORD $0x3cac6942 // str q2, [x10, x12]
 	WORD $0x4e2584a0 // add v0.16b, v5.16b, v5.16b
 	WORD $0x4e208400 // add v0.16b, v0.16b, v0.16b
 	WORD $0x6e2084e0 // sub v0.16b, v7.16b, v0.16b
@@ -18148,9 +19933,9 @@ loop1:
 	WORD $0x4e218421 // add v1.16b, v1.16b, v1.16b
 	WORD $0x6e2184c1 // sub v1.16b, v6.16b, v1.16b
 	WORD $0x4e218402 // add v2.16b, v0.16b, v1.16b
-	WORD $0x3cad68e2 // str q2, [x7, x13]
+	WORD $0x3cac68c2 // str q2, [x6, x12]
 	WORD $0x6e218402 // sub v2.16b, v0.16b, v1.16b
-	WORD $0x3cad6902 // str q2, [x8, x13]
+	WORD $0x3cac68e2 // str q2, [x7, x12]
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -18161,8 +19946,10 @@ TEXT ·spread8To16_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R15, R6
+	MOVD R15, R5
 	MOVD 56(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -18171,62 +19958,60 @@ TEXT ·spread8To16_NEON(SB), NOSPLIT, $0-80
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R12
-	ADD R16, R12
-	MOVW 4(R1), R13
-	FMOVD 0(R12), F31
+	MOVW 0(R1), R11
+	ADD R16, R11
+	MOVW 4(R1), R12
+	FMOVD 0(R11), F31
 	WORD $0x2f08a7e3 // uxtl v3.8h, v31.8b
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVD 0(R12), F31
+	ADD R14, R11
+	FMOVD 0(R11), F31
 	WORD $0x2f08a7e4 // uxtl v4.8h, v31.8b
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVD 0(R12), F31
+	ADD R14, R11
+	FMOVD 0(R11), F31
 	WORD $0x2f08a7e5 // uxtl v5.8h, v31.8b
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVD 0(R12), F31
+	ADD R14, R11
+	FMOVD 0(R11), F31
 	WORD $0x2f08a7e6 // uxtl v6.8h, v31.8b
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVD 0(R12), F31
+	ADD R14, R11
+	FMOVD 0(R11), F31
 	WORD $0x2f08a7e7 // uxtl v7.8h, v31.8b
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVD 0(R12), F31
+	ADD R14, R11
+	FMOVD 0(R11), F31
 	WORD $0x2f08a7e8 // uxtl v8.8h, v31.8b
 	MOVD 48(R0), R14
-	ADD R14, R12
+	ADD R14, R11
 	WORD $0x6e6584e0 // sub v0.8h, v7.8h, v5.8h
 	WORD $0x6e658461 // sub v1.8h, v3.8h, v5.8h
 	WORD $0x4f125421 // shl v1.8h, v1.8h, #2
 	WORD $0x4e608422 // add v2.8h, v1.8h, v0.8h
-	WORD $0x3cad68c2 // str q2, [x6, x13]
+	WORD $0x3cac68a2 // str q2, [x5, x12]
 	WORD $0x6e6484c1 // sub v1.8h, v6.8h, v4.8h
 	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
 	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6922 // str q2, [x9, x13]
+	WORD $0x3cac6902 // str q2, [x8, x12]
 	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6942 // str q2, [x10, x13]
+	WORD $0x3cac6922 // str q2, [x9, x12]
 	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
 	WORD $0x6e668500 // sub v0.8h, v8.8h, v6.8h
 	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6962 // str q2, [x11, x13]
+	WORD $0x3cac6942 // str q2, [x10, x12]
 	WORD $0x4f1254a0 // shl v0.8h, v5.8h, #2
 	WORD $0x6e6084e0 // sub v0.8h, v7.8h, v0.8h
 	WORD $0x4f125481 // shl v1.8h, v4.8h, #2
 	WORD $0x6e6184c1 // sub v1.8h, v6.8h, v1.8h
 	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
-	WORD $0x3cad68e2 // str q2, [x7, x13]
+	WORD $0x3cac68c2 // str q2, [x6, x12]
 	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6902 // str q2, [x8, x13]
+	WORD $0x3cac68e2 // str q2, [x7, x12]
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -18237,8 +20022,10 @@ TEXT ·spread16To16_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
-	MOVD R15, R6
+	MOVD R15, R5
 	MOVD 56(R0), R3
+	MOVD R5, R6
+	ADD R3, R6
 	MOVD R6, R7
 	ADD R3, R7
 	MOVD R7, R8
@@ -18247,56 +20034,54 @@ TEXT ·spread16To16_NEON(SB), NOSPLIT, $0-80
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
-	MOVD R10, R11
-	ADD R3, R11
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R12
-	ADD R16, R12
-	MOVW 4(R1), R13
-	FMOVQ 0(R12), F3
+	MOVW 0(R1), R11
+	ADD R16, R11
+	MOVW 4(R1), R12
+	FMOVQ 0(R11), F3
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F4
+	ADD R14, R11
+	FMOVQ 0(R11), F4
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F5
+	ADD R14, R11
+	FMOVQ 0(R11), F5
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F6
+	ADD R14, R11
+	FMOVQ 0(R11), F6
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F7
+	ADD R14, R11
+	FMOVQ 0(R11), F7
 	MOVD 48(R0), R14
-	ADD R14, R12
-	FMOVQ 0(R12), F8
+	ADD R14, R11
+	FMOVQ 0(R11), F8
 	MOVD 48(R0), R14
-	ADD R14, R12
+	ADD R14, R11
 	WORD $0x6e6584e0 // sub v0.8h, v7.8h, v5.8h
 	WORD $0x6e658461 // sub v1.8h, v3.8h, v5.8h
 	WORD $0x4f125421 // shl v1.8h, v1.8h, #2
 	WORD $0x4e608422 // add v2.8h, v1.8h, v0.8h
-	WORD $0x3cad68c2 // str q2, [x6, x13]
+	WORD $0x3cac68a2 // str q2, [x5, x12]
 	WORD $0x6e6484c1 // sub v1.8h, v6.8h, v4.8h
 	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
 	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6922 // str q2, [x9, x13]
+	WORD $0x3cac6902 // str q2, [x8, x12]
 	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6942 // str q2, [x10, x13]
+	WORD $0x3cac6922 // str q2, [x9, x12]
 	WORD $0x4f115421 // shl v1.8h, v1.8h, #1
 	WORD $0x6e668500 // sub v0.8h, v8.8h, v6.8h
 	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6962 // str q2, [x11, x13]
+	WORD $0x3cac6942 // str q2, [x10, x12]
 	WORD $0x4f1254a0 // shl v0.8h, v5.8h, #2
 	WORD $0x6e6084e0 // sub v0.8h, v7.8h, v0.8h
 	WORD $0x4f125481 // shl v1.8h, v4.8h, #2
 	WORD $0x6e6184c1 // sub v1.8h, v6.8h, v1.8h
 	WORD $0x4e618402 // add v2.8h, v0.8h, v1.8h
-	WORD $0x3cad68e2 // str q2, [x7, x13]
+	WORD $0x3cac68c2 // str q2, [x6, x12]
 	WORD $0x6e618402 // sub v2.8h, v0.8h, v1.8h
-	WORD $0x3cad6902 // str q2, [x8, x13]
+	WORD $0x3cac68e2 // str q2, [x7, x12]
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1

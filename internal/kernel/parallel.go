@@ -39,17 +39,19 @@ var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 func Parallel(n int, task func(i int, s *Scratch)) {
 	s := scratches.Get().(*Scratch)
 	defer scratches.Put(s)
-	parallel(n, task, s)
-}
-
-// parallel runs the caller's share of the tasks in s, which it resets.
-func parallel(n int, task func(i int, s *Scratch), s *Scratch) {
-	if n < 2 || !pool.owner.TryLock() {
+	if n < 2 || !tryParallel(n, task, s) {
 		for i := range n {
 			s.Reset()
 			task(i, s)
 		}
-		return
+	}
+}
+
+// tryParallel runs the tasks unless the workers are serving another call. The
+// caller does the first, and its share of the others, in s.
+func tryParallel(n int, task func(i int, s *Scratch), s *Scratch) bool {
+	if !pool.owner.TryLock() {
+		return false
 	}
 	defer pool.owner.Unlock()
 
@@ -66,6 +68,7 @@ func parallel(n int, task func(i int, s *Scratch), s *Scratch) {
 		}
 	}
 	pool.task = nil
+	return true
 }
 
 // recruit starts or wakes workers, if fewer are at hand than could help.

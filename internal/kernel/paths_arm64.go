@@ -81,6 +81,7 @@ var neon = path{
 					{6, 4, product6x4_Int16_NEON},
 					{4, 4, product4x4_Int16_NEON},
 					{3, 4, product3x4_Int16_NEON},
+					{2, 4, product2x4_Int16_NEON},
 					{1, 4, product1x4_Int16_NEON},
 					{1, 8, product1x8_Int16_NEON},
 				},
@@ -99,10 +100,12 @@ var neon = path{
 					{6, 4, product6x4_Int8_NEON},
 					{4, 4, product4x4_Int8_NEON},
 					{3, 4, product3x4_Int8_NEON},
+					{2, 4, product2x4_Int8_NEON},
 					{1, 4, product1x4_Int8_NEON},
 					{1, 8, product1x8_Int8_NEON},
 				},
 				lanewise: lanewise_Int8_NEON,
+				nibbles:  codeTile{1, 8, nibbles_Int8_NEON},
 				slide:    [2]routine{slide1_Int8_NEON, slide2_Int8_NEON},
 			},
 		},
@@ -198,6 +201,7 @@ func product1x3_Int16_NEON(c *byte, dst, src, constants []byte)
 func product6x4_Int16_NEON(c *byte, dst, src, constants []byte)
 func product4x4_Int16_NEON(c *byte, dst, src, constants []byte)
 func product3x4_Int16_NEON(c *byte, dst, src, constants []byte)
+func product2x4_Int16_NEON(c *byte, dst, src, constants []byte)
 func product1x4_Int16_NEON(c *byte, dst, src, constants []byte)
 func product1x8_Int16_NEON(c *byte, dst, src, constants []byte)
 func lanewise_Int16_NEON(c *byte, dst, src, constants []byte)
@@ -212,9 +216,11 @@ func product1x3_Int8_NEON(c *byte, dst, src, constants []byte)
 func product6x4_Int8_NEON(c *byte, dst, src, constants []byte)
 func product4x4_Int8_NEON(c *byte, dst, src, constants []byte)
 func product3x4_Int8_NEON(c *byte, dst, src, constants []byte)
+func product2x4_Int8_NEON(c *byte, dst, src, constants []byte)
 func product1x4_Int8_NEON(c *byte, dst, src, constants []byte)
 func product1x8_Int8_NEON(c *byte, dst, src, constants []byte)
 func lanewise_Int8_NEON(c *byte, dst, src, constants []byte)
+func nibbles_Int8_NEON(c *byte, dst, src, constants []byte)
 func slide1_Int8_NEON(c *byte, dst, src, constants []byte)
 func slide2_Int8_NEON(c *byte, dst, src, constants []byte)
 func gather1_NEON(c *byte, dst, src, constants []byte)

@@ -32,7 +32,7 @@ func productRate(rows, depth, columns int, d time.Duration) float64 {
 		pack(p, &n, p.word, 1, terms)
 		calls = append(calls, p.product(p.word, n, at))
 	}
-	memory := p.NewMemory()
+	memory := p.newMemory()
 	return bestRate(rows*depth*columns, d, func() { runCalls(calls, memory) })
 }
 

@@ -2,32 +2,36 @@ package kernel
 
 import (
 	"cmp"
+	"math"
 	"runtime"
 	"slices"
 )
 
 // A Program is the calls that compute images from each other, with every offset
 // and constant worked out beforehand. Once built, it is safe for concurrent
-// use, each user with memory of their own.
+// use, each user with a [Runner] of their own.
 type Program struct {
 	*codeKernels
 	word    Word // for products of codes
 	threads int
-	// partTime is the least work, in vector instructions, that repays handing it to another core.
-	partTime int
-	steps    []step
+	grains  [grains]int // the least time of a part, from the finest to one that never shares
+	times   [grains]int // of the longest parts of all steps
+	steps   []step
 
-	size     int     // of its memory
-	bordered []Image // whose borders never change
-	pool     []Image // that are free, the last freed last
+	size      int           // of its memory
+	bordered  []Image       // whose borders never change
+	pool      []Image       // that are free, the last freed last
+	scratches map[int]Image // by part
 
 	slab   []byte // the room for more constants
 	packed int    // bytes of constants so far
 	tables map[string][]int32
 }
 
-// A step is lists of calls that can run at the same time.
-type step [][]call
+// A step has, for each grain, lists of calls that can run at the same time.
+type step [grains][][]call
+
+const grains = 4
 
 // A CodeOp computes an image from others.
 type CodeOp interface {
@@ -39,7 +43,7 @@ type CodeOp interface {
 // NewProgram returns an empty program. The first bytes of its memory are
 // reserved for the caller, and it expects about so many weights.
 func NewProgram(reserved, weights int) *Program {
-	p := &Program{codeKernels: &active.codes, word: IntegerWord(), threads: runtime.GOMAXPROCS(0), partTime: tune("PART", 1<<13), size: roundUp(reserved, cacheLine), tables: map[string][]int32{}}
+	p := &Program{codeKernels: &active.codes, word: IntegerWord(), threads: runtime.GOMAXPROCS(0), grains: [grains]int{1 << 9, 1 << 12, 1 << 15, math.MaxInt}, size: roundUp(reserved, cacheLine), scratches: map[int]Image{}, tables: map[string][]int32{}}
 	if active.lanes == 0 {
 		p.word = Uint8
 	}
@@ -69,8 +73,8 @@ func (p *Program) Release(m Image) {
 // Len returns the number of steps so far.
 func (p *Program) Len() int { return len(p.steps) }
 
-// NewMemory returns memory for the program to run in.
-func (p *Program) NewMemory() []byte {
+// newMemory returns memory for the program to run in.
+func (p *Program) newMemory() []byte {
 	memory := Make[byte](p.size + Slack)
 	for _, m := range p.bordered {
 		if region := memory[m.at:][:m.bytes()]; m.size == 2 {
@@ -82,40 +86,29 @@ func (p *Program) NewMemory() []byte {
 	return memory
 }
 
-// Run runs the steps from first up to end.
-func (p *Program) Run(first, end int, memory []byte, s *Scratch) {
-	for _, parts := range p.steps[first:end] {
-		if len(parts) == 1 {
-			runCalls(parts[0], memory)
+// share appends a step that takes so long, in vector instructions. For each
+// number of parts that some grain deals it into, deal gives each part's calls.
+func (p *Program) share(time, most int, deal func(parts, part int) []call) {
+	var s step
+	for g, grain := range p.grains {
+		parts := max(min(time/grain, most, p.threads), 1)
+		if g > 0 && parts == len(s[g-1]) {
+			s[g] = s[g-1]
 			continue
 		}
-		// The job lives in the scratch so that no closure is allocated for each run.
-		if s.job == nil {
-			job := new(stepJob)
-			job.task = func(i int, _ *Scratch) { runCalls(job.parts[i], job.memory) }
-			s.job = job
+		for part := range parts {
+			s[g] = append(s[g], slices.Clone(deal(parts, part)))
 		}
-		s.job.parts, s.job.memory = parts, memory
-		parallel(len(parts), s.job.task, s)
 	}
-}
-
-type stepJob struct {
-	parts  step
-	memory []byte
-	task   func(int, *Scratch)
-}
-
-// parts returns among how many threads to share n items that take so long in all.
-func (p *Program) parts(n, time int) int { return max(min(time/p.partTime, n, p.threads), 1) }
-
-// share appends a step in which each part makes the calls for its share of n items.
-func (p *Program) share(n, parts int, calls func(first, end int) []call) {
-	s := make(step, parts)
-	for i := range s {
-		s[i] = slices.Clone(calls(Split(n, parts, i)))
+	for g, parts := range s {
+		p.times[g] += time / len(parts)
 	}
 	p.steps = append(p.steps, s)
+}
+
+// shareRows is share for a step whose parts make some of so many rows each.
+func (p *Program) shareRows(time, rows int, calls func(top, bottom int) []call) {
+	p.share(time, rows, func(parts, part int) []call { return calls(Split(rows, parts, part)) })
 }
 
 // place gives an arranged image memory. One with a border shares only with its
@@ -134,21 +127,29 @@ func (p *Program) place(m Image) Image {
 			return m
 		}
 	}
-	m.at, m.room = p.size, roundUp(m.bytes(), cacheLine)
-	p.size += m.room + cacheLine
-	if m.bordered() {
+	if m = p.extend(m, m.bytes()); m.bordered() {
 		p.bordered = append(p.bordered, m)
 	}
 	return m
 }
 
-// scratch returns memory of so many bytes, as an image to release.
-func (p *Program) scratch(bytes int) Image {
-	return p.place(Image{Height: 1, Width: 1}.arranged(bytes, 1))
+// scratch returns the place of so many bytes that a part can use within a step.
+func (p *Program) scratch(part, bytes int) int {
+	if p.scratches[part].room < bytes {
+		p.scratches[part] = p.extend(Image{}, bytes)
+	}
+	return p.scratches[part].at
+}
+
+// extend gives m so many bytes of new memory.
+func (p *Program) extend(m Image, bytes int) Image {
+	m.at, m.room = p.size, roundUp(bytes, cacheLine)
+	p.size += m.room + cacheLine
+	return m
 }
 
 // constants returns n zeros. They follow the last ones where they can, so that
-// a routine can prefetch those of the next.
+// a run reads them as one stream.
 func (p *Program) constants(n int) []byte {
 	padded := roundUp(n, cacheLine)
 	if len(p.slab) < padded {
@@ -180,6 +181,6 @@ func (p *Program) call(r routine, at []spot, n, together int) call {
 		s := at[min(i, len(at)-1)]
 		rows = append(rows, []int32{int32(s.src - c.src), int32(s.dst - c.dst), int32(s.third)}[:n]...)
 	}
-	c.rows = p.table(rows)
+	c.rows, c.orders = p.table(rows), &packOrders[p.lanes][0]
 	return c
 }

@@ -63,10 +63,9 @@ func (c *CodeConv) start(filter int, x Image) int32 {
 	return c.bias[filter] - (x.Zero+x.lift)*c.totals[filter]
 }
 
-// bandBytes is how much of its images a layer goes over several times, so that
-// they stay in the first-level cache. A layer with more weights than that has
-// to fetch those anew for each band, and fills the second level instead.
-var bandBytes, wideBandBytes = tune("BAND", 16<<10), 256 << 10
+// bandBytes is how much of its images a layer goes over for each panel in turn,
+// so that they stay in the second-level cache.
+const bandBytes = 256 << 10
 
 // emitProduct multiplies each pixel's window by the matrix of weights.
 func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
@@ -87,26 +86,20 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 		return spot{src: c.source(x, i, j, 0), dst: y.offset(i, j)}
 	})
 
-	terms, time, weights := c.terms(x, abreast), 0, 0
+	terms, time := c.terms(x, abreast), 0
 	panels := p.panels(columns, columns/c.Groups, len(pixels))
 	for i := range panels {
 		n := &panels[i]
 		pack(p, n, p.word, c.requantizer.headerRows(), terms)
 		for j := n.first; j < min(n.first+n.vectors*p.lanes, columns); j++ {
-			c.requantizer.setColumn(n.constants[:n.header], j-n.first, j%c.Filters, c.start(j%c.Filters, x))
+			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, n.vectors, j-n.first), j%c.Filters, c.start(j%c.Filters, x))
 		}
 		_, cost := p.tile(p.word, len(pixels), n.vectors)
-		time, weights = time+cost*(n.words*len(n.depth)+2), weights+len(n.constants)
+		time += cost * (n.words*len(n.depth) + 2)
 	}
 
-	band := bandBytes
-	if weights > bandBytes {
-		band = wideBandBytes
-	}
-	if band = roundUp(ceilDiv(band, x.pitch+y.pitch), 24); len(panels) == 1 {
-		band = len(pixels)
-	}
-	ending := c.requantizer.ending(p.codeKernels, y)
+	band := roundUp(ceilDiv(bandBytes, x.pitch+y.pitch), 24) // whole tiles of any height
+	ending := c.requantizer.ending(y)
 	multiply := func(panels []panel, pixels []spot) (calls []call) {
 		for rows := range slices.Chunk(pixels, band) {
 			for _, n := range panels {
@@ -117,12 +110,15 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 		}
 		return calls
 	}
-	// Threads share out whichever is larger, since each must fetch all of the other.
-	if parts := p.parts(max(len(panels), y.Height), time); weights > x.bytes() && len(panels) >= parts || y.Height < parts {
-		p.share(len(panels), parts, func(first, end int) []call { return multiply(panels[first:end], pixels) })
-	} else {
-		p.share(y.Height, parts, func(top, bottom int) []call { return multiply(panels, pixels[top*across:bottom*across]) })
-	}
+	// Threads that keep to their rows from layer to layer have little to fetch
+	// from each other, but with few rows they would wait for the weights.
+	p.share(time, max(len(panels), y.Height), func(parts, part int) []call {
+		if first, end := Split(len(panels), parts, part); len(panels) >= parts && (len(pixels) < 8*parts || y.Height < parts) {
+			return multiply(panels[first:end], pixels)
+		}
+		top, bottom := Split(y.Height, parts, part)
+		return multiply(panels, pixels[top*across:bottom*across])
+	})
 	return y
 }
 

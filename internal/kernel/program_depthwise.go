@@ -33,8 +33,8 @@ func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 		c.packLanewise(p, constants[at:][:header], constants[at+header:], x, channel, taps)
 	}
 
-	band := max(tune("DWB", 16<<10)/(c.Stride[0]*x.stride+y.stride), tune("DWR", 8))
-	p.share(y.Height, p.parts(y.Height, y.Height*len(strips)*(len(taps)+6)), func(top, bottom int) (calls []call) {
+	const band = 64 // rows to slide down, whose lines the next strip finds in the cache
+	p.shareRows(y.Height*len(strips)*2*(len(taps)+2), y.Height, func(top, bottom int) (calls []call) {
 		if !slides {
 			calls = append(calls, p.call(kernels.lanewise, walk.rows(top, bottom), 3, 1))
 		}
@@ -45,7 +45,7 @@ func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 		}
 		for i := range calls {
 			k := &calls[i]
-			k.constants, k.header, k.depth, k.ending = constants, header, walk.depth, c.requantizer.ending(p.codeKernels, y)
+			k.constants, k.header, k.depth, k.ending = constants, header, walk.depth, c.requantizer.ending(y)
 		}
 		return calls
 	})
@@ -70,8 +70,8 @@ func (c *CodeConv) tapOrder(w Word, slides bool) (taps []int) {
 
 // packLanewise fills the constants for a vector that starts at a channel of x.
 func (c *CodeConv) packLanewise(p *Program, header, weights []byte, x Image, first int, taps []int) {
-	for column := range p.bytes() {
-		channel := (first + p.interleaved(column)) % x.pitch
+	for j := range p.bytes() {
+		column, channel := packedColumn(p.lanes, 4, j), (first+j)%x.pitch
 		if channel >= c.Channels {
 			continue
 		}

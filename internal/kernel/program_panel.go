@@ -14,7 +14,8 @@ type panel struct {
 	first, vectors int
 	rows           int // about how many it is multiplied by
 
-	words        int // at each offset of the depth: 2 for a crossed product
+	special      codeTile // if the weights are packed for one
+	words        int      // at each offset of the depth
 	constants    []byte
 	header, size int // in bytes, for each matrix
 	depth        []int32
@@ -47,21 +48,46 @@ func depthOf[W int8 | int16](terms []term[W], bytes int) (depth []int32) {
 	return depth
 }
 
+// choose gives a panel the depth for its terms, and any special tile that suits
+// them. It returns the bytes of weights at each offset of the depth.
+func choose[W int8 | int16](p *Program, n *panel, w Word, terms []term[W]) int {
+	const deepestNibbles = 1 << 14 // whose sums, times 16, fit 32 bits
+	kernels, row, depth := p.words[w], n.vectors*p.bytes(), depthOf(terms, 4)
+	wide := func(t term[W]) bool { return slices.Min(t.weights) < -8 || slices.Max(t.weights) > 7 }
+	n.words = 1
+	if pairs := depthOf(terms, 8); n.vectors == kernels.crossed.vectors && n.rows > 4 && 5*len(pairs) < 3*len(depth) {
+		n.special, n.words, depth, row = kernels.crossed, 2, pairs, 2*row
+	} else if n.vectors == kernels.nibbles.vectors && n.rows == 1 && len(depth) < deepestNibbles && !slices.ContainsFunc(terms, wide) {
+		n.special, row = kernels.nibbles, row/2
+	}
+	n.depth = p.table(depth)
+	return row
+}
+
+// within returns the terms' weights for columns from first up to end, counted from first.
+func within[W int8 | int16](terms []term[W], first, end int) []term[W] {
+	inside := make([]term[W], 0, len(terms))
+	for _, t := range terms {
+		if lo, hi := max(t.first, first), min(t.first+len(t.weights), end); lo < hi {
+			inside = append(inside, term[W]{t.offset, lo - first, t.weights[lo-t.first : hi-t.first]})
+		}
+	}
+	return inside
+}
+
 // pack gives a panel its depth and, for each matrix in turn, so many empty rows
 // of header and the weights. Each has terms at the same offsets, in order.
 func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices ...[]term[W]) {
-	end, row := n.first+n.vectors*p.lanes, n.vectors*p.bytes()
+	var row int
+	columns := make([]int, n.vectors*p.lanes)
+	for j := range columns {
+		columns[j] = packedColumn(p.lanes, n.vectors, j)
+	}
 	for m, terms := range matrices {
-		if outside := func(t term[W]) bool { return t.first >= end || t.first+len(t.weights) <= n.first }; slices.ContainsFunc(terms, outside) {
-			terms = slices.DeleteFunc(slices.Clone(terms), outside)
-		}
-		if m == 0 {
-			n.depth, n.words = depthOf(terms, 4), 1
-			if pairs := depthOf(terms, 8); n.vectors == 1 && n.rows > 4 && p.words[w].crossed.run != nil && 5*len(pairs) < 3*len(n.depth) {
-				n.depth, n.words = pairs, 2
-			}
-			n.header, n.size = headerRows*row, (headerRows+n.words*len(n.depth))*row
-			n.depth, n.constants = p.table(n.depth), p.constants(len(matrices)*n.size)
+		if terms = within(terms, n.first, n.first+len(columns)); m == 0 {
+			row, n.header = choose(p, n, w, terms), headerRows*4*len(columns)
+			n.size = n.header + (len(n.depth)-1)*row
+			n.constants = p.constants(len(matrices) * n.size)
 		}
 		k := 0
 		for _, t := range terms {
@@ -69,27 +95,30 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 				k++
 			}
 			at := t.offset - int(n.depth[k])
-			vectors, element := n.constants[m*n.size+n.header+k*n.words*row:], at%4/w.size()
-			for j := max(t.first, n.first); j < min(t.first+len(t.weights), end); j++ {
-				column := j - n.first
-				if n.words == 2 && column%2 != at/4 {
-					column = p.lanes + (column ^ 1)
+			vectors, element := n.constants[m*n.size+n.header+k*row:], at%4/w.size()
+			for j, weight := range t.weights {
+				switch column := columns[t.first+j]; {
+				case row < 4*len(columns) && 4*column < row:
+					vectors[4*column+element] |= byte(weight) << 4
+				case row < 4*len(columns):
+					vectors[4*column+element-row] |= byte(weight) & 15
+				case n.words == 2 && column%2 != at/4:
+					p.setWeight(vectors, w, p.lanes+(column^1), element, int16(weight))
+				default:
+					p.setWeight(vectors, w, column, element, int16(weight))
 				}
-				p.setWeight(vectors, w, column, element, int16(t.weights[j-t.first]))
 			}
 		}
 	}
 }
 
-// product returns the call that multiplies the rows by a panel. Meanwhile it
-// prefetches as many constants again, which are the next panel's.
+// product returns the call that multiplies the rows by a panel.
 func (p *Program) product(w Word, n panel, rows []spot) call {
-	t, _ := p.tile(w, len(rows), n.vectors)
-	if n.words == 2 {
-		t = p.words[w].crossed
+	t := n.special
+	if t.run == nil {
+		t, _ = p.tile(w, len(rows), n.vectors)
 	}
 	c := p.call(t.run, rows, 2, t.rows)
 	c.constants, c.header, c.depth = n.constants, n.header, n.depth
-	c.ahead, c.pace = n.size, min(ceilDiv(n.vectors*p.bytes(), ceilDiv(len(rows), t.rows)), cacheLine)*tune("PF", 1)
 	return c
 }

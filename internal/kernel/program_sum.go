@@ -36,7 +36,7 @@ func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
 		}
 	}
 	Fill(vector(5), 1)
-	p.share(y.Height, p.parts(y.Height, 16*y.bytes()/p.bytes()), func(top, bottom int) []call {
+	p.shareRows(16*y.bytes()/p.bytes(), y.Height, func(top, bottom int) []call {
 		pixels := spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} })
 		sum := p.call(p.add, cover(runs(pixels, y.pitch, spot{1, 1, 1}), p.bytes()), 3, 1)
 		sum.constants, sum.srcStride, sum.ending = constants, x[1].at-sum.src, saturate(0, c.Limits[0], c.Limits[1], y)

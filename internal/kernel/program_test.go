@@ -49,7 +49,7 @@ func (r trial) codes(n int, lo, hi int32) []int8 {
 func (r trial) conv(g Geometry, x tensor) (*CodeConv, tensor) {
 	largest, out := int32(127), g.output()
 	if r.narrow {
-		largest = 9
+		largest = r.between(6, 9)
 	}
 	weights, bias := r.codes(g.Taps()*g.Channels/g.Groups*g.Filters, -largest-1, largest), whole[int32](r.Rand, g.Filters, -300, 300)
 	sums := slices.Repeat(bias, g.Pixels())
@@ -112,12 +112,46 @@ func (r trial) geometry(x Image) Geometry {
 		case 1:
 			g.Size[0], g.Dilation[0], g.Groups, g.Filters = 3, 1, g.Channels, g.Channels
 		case 2:
-			g.Groups, g.Filters = 1, 1<<r.IntN(9)
+			g.Groups, g.Filters = 1, 1<<r.IntN(7)
+		}
+		if x.Height*x.Width == 1 && r.IntN(4) > 0 {
+			g.Window, g.Groups, g.Filters = Point, 1, 1+r.IntN(400)
 		}
 		if _, err := g.Output(g.Height, g.Width); err == nil && g.Channels%g.Groups == 0 {
 			return g
 		}
 	}
+}
+
+// TestWinogradAtItsLimit has sums just within the room that the shift leaves,
+// and enough weights for threads to share them out.
+func TestWinogradAtItsLimit(t *testing.T) {
+	onEachPath(t, func(t *testing.T, _ *rand.Rand) {
+		for channels, exact := range map[int]bool{114: true, 115: false} {
+			g := Geometry{Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation}, 6, 6, channels, 80, 1}
+			bound := int32(9 * channels * 255 * 128)
+			q := Requantizer{Channels: slices.Repeat([]Rescaling{{1, 1 << 30, 1 << 16, 32, 17, bound}}, g.Filters), Min: -128, Max: 127}
+			conv := NewCodeConv(g, slices.Repeat([]int8{-128}, 9*channels*g.Filters), make([]int32, g.Filters), q)
+			p := NewProgram(1<<14, 0)
+			p.threads = 2
+			x := Image{Height: 6, Width: 6, Channels: channels, Zero: -128, Min: -128, Max: 127}.At(0)
+			y := Image{Height: 4, Width: 4, Channels: g.Filters, Min: -128, Max: 127}.At(1 << 13)
+			forms := conv.winograds(p, x)
+			if (forms != nil) != (exact && p.word != Int8) {
+				t.Fatalf("%d channels have %d exact forms", channels, len(forms))
+			}
+			if forms == nil {
+				continue
+			}
+			forms[0].emit(y, x)
+			r := p.NewRunner()
+			Fill(r.Memory[:x.bytes()], 127)
+			r.Run(0, p.Len())
+			if got := View[int8](r.Memory[y.at:][:y.bytes()]); slices.Min(got) != -64 || slices.Max(got) != -64 {
+				t.Errorf("want codes of -64, got %d to %d", slices.Min(got), slices.Max(got))
+			}
+		}
+	})
 }
 
 // TestProgramsEqualTheirDefinitions chains convolutions, so that each writes in
@@ -133,9 +167,12 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 		for range trials {
 			r := trial{rng, NewProgram(4*room, 0), rng.IntN(3) == 0}
 			if rng.IntN(2) == 0 {
-				r.program.threads, r.program.partTime = 3, 1
+				r.program.threads, r.program.grains[0] = 3, 1
 			}
 			x := tensor{Image: r.image(1+rng.IntN(12), 1+rng.IntN(12), 1+rng.IntN(70)).At(0)}
+			if rng.IntN(8) == 0 { // a vector
+				x.Image = r.image(1, 1, 1+rng.IntN(200)).At(0)
+			}
 			x.codes = r.codes(x.Height*x.Width*x.Channels, x.Min, x.Max)
 			placed, g := []tensor{x}, r.geometry(x.Image)
 			conv, y := r.conv(g, x)
@@ -151,7 +188,7 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 			if len(y.codes) > room {
 				continue
 			}
-			floats[flag(conv.requantizer.factors != nil)]++
+			floats[flag(conv.requantizer.floats != nil)]++
 			twin := y
 			y.Image = r.program.Append(conv, y.At(room), x.Image)
 			twin.pad[rng.IntN(2)][rng.IntN(2)] = rng.IntN(2)
@@ -173,13 +210,18 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 			z.Image = r.program.Append(last, z.At(2*room), twin.Image, other.Image)
 			placed = append(placed, y, z, other)
 
-			memory := r.program.NewMemory()
+			runner := r.program.NewRunner()
+			memory := runner.Memory
 			Fill(memory[:4*room], guard)
 			Fill(memory[r.program.size:], guard)
 			copy(memory, View[byte](placed[0].codes))
 			copy(memory[other.at:], View[byte](other.codes))
-			for range 2 { // the second run finds what the first did to the borders
-				r.program.Run(0, r.program.Len(), memory, new(Scratch))
+			// The second run finds what the first did to the borders.
+			for _, runner.grain = range []int{rng.IntN(grains), rng.IntN(2) * (grains - 1)} {
+				for _, m := range placed[1:3] {
+					Fill(memory[m.at:][:len(m.codes)], guard)
+				}
+				runner.Run(0, r.program.Len())
 			}
 			rest := [][]byte{memory[r.program.size:]}
 			for i, m := range placed {

@@ -89,20 +89,15 @@ func (w *winograd) emit(y, x Image) Image {
 	weights := w.pack()
 
 	rows, panels := ceilDiv(y.Height, 4), len(w.finishes)
-	var scratch []Image
-	part := func(top, bottom, first, end int) []call {
-		b := w.newBlock(bottom-top, first, end, weights)
-		scratch = append(scratch, b.memory)
-		return b.sweep(top, bottom)
-	}
-	if parts := p.parts(max(rows, panels), w.time); weights > tune("WCOL", 2*wideBandBytes) && panels >= parts || rows < parts {
-		p.share(panels, parts, func(first, end int) []call { return part(0, rows, first, end) })
-	} else {
-		p.share(rows, parts, func(top, bottom int) []call { return part(top, bottom, 0, panels) })
-	}
-	for _, m := range scratch {
-		p.Release(m)
-	}
+	p.share(w.time, max(rows, panels), func(parts, part int) []call {
+		top, bottom, first, end := 0, rows, 0, panels
+		if few := y.Height*y.Width < 8*4*w.across*parts; panels >= parts && (few && weights > 2*bandBytes || rows < parts) {
+			first, end = Split(panels, parts, part)
+		} else {
+			top, bottom = Split(rows, parts, part)
+		}
+		return w.newBlock(part, bottom-top, first, end, weights).sweep(top, bottom)
+	})
 	return w.y
 }
 
@@ -138,7 +133,7 @@ func (w *winograd) pack() int {
 		n := &w.finishes[i]
 		n.constants = p.constants(w.requantizer.headerRows() * n.vectors * p.bytes())
 		for j := n.first; j < min(n.first+n.vectors*p.lanes, w.Filters); j++ {
-			w.requantizer.setColumn(n.constants, j-n.first, j, 0)
+			w.requantizer.setColumn(n.constants, packedColumn(p.lanes, n.vectors, j-n.first), j, 0)
 		}
 	}
 	return p.packed - before
@@ -168,7 +163,9 @@ func (w *winograd) packPositions(factor int32, matrix func(position int) []int16
 		n := &panels[i]
 		pack(p, n, w.word, 1, terms[:]...)
 		for position, start := range starts {
-			copy(View[int32](n.constants[position*n.size:][:n.header]), start[n.first:])
+			for j, sum := range start[n.first:min(n.first+n.vectors*p.lanes, w.Filters)] {
+				View[int32](n.constants[position*n.size:])[packedColumn(p.lanes, n.vectors, j)] = sum
+			}
 		}
 	}
 	w.products = append(w.products, panels)

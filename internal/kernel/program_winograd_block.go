@@ -6,7 +6,6 @@ type winogradBlock struct {
 	*winograd
 	first, end    int // of the panels
 	rows, columns int // the most tiles at a time
-	memory        Image
 
 	down, along planes // the inputs after the transform of the columns, and then of the rows
 	sums        planes // a panel's products
@@ -18,13 +17,13 @@ type planes struct{ at, stride int }
 
 func (s planes) plane(i int) int { return s.at + i*s.stride }
 
-// newBlock returns a block for up to so many rows of tiles, and a layer with so many bytes of weights.
-func (w *winograd) newBlock(rows, first, end, weights int) *winogradBlock {
+// newBlock returns a part's block for up to so many rows of tiles, and a layer with so many bytes of weights.
+func (w *winograd) newBlock(part, rows, first, end, weights int) *winogradBlock {
 	p, pixel, panel := w.p, w.x.pitch*w.word.size(), w.finishes[0].vectors*w.p.bytes()
 	// Blocks fit the first-level cache, unless weights take long to fetch again.
-	tiles := max(tune("WB", 16<<10)/(6*w.across*(panel+pixel)), tune("WT", 8))
-	if weights > 2*wideBandBytes {
-		tiles = max(tiles, tune("WW", 64)/w.across)
+	tiles := max((16<<10)/(6*w.across*(panel+pixel)), 8)
+	if weights > 2*bandBytes {
+		tiles = max(tiles, 64/w.across)
 	}
 	across := ceilDiv(w.y.Width, w.across)
 	b := &winogradBlock{winograd: w, first: first, end: end, columns: ceilDiv(across, ceilDiv(across, tiles))}
@@ -42,9 +41,9 @@ func (w *winograd) newBlock(rows, first, end, weights int) *winogradBlock {
 	if w.axes == 2 {
 		b.along, b.gathered = take(6, tiles*pixel), take(24*(end-first), tiles*panel)
 	}
-	b.memory = p.scratch(size)
+	at := p.scratch(part, size)
 	for _, s := range []*planes{&b.down, &b.along, &b.sums, &b.gathered} {
-		s.at += b.memory.at
+		s.at += at
 	}
 	return b
 }
@@ -126,7 +125,7 @@ func (b *winogradBlock) finish(n panel, from planes, top, left, rows, columns in
 		}
 	}
 	c := p.call(p.gather[n.vectors-1], at, 2, 4)
-	c.constants, c.srcStride, c.ending = n.constants, b.across*from.stride, b.requantizer.ending(p.codeKernels, b.y)
+	c.constants, c.srcStride, c.ending = n.constants, b.across*from.stride, b.requantizer.ending(b.y)
 	c.inverse = 1
 	for range b.axes {
 		c.inverse, c.shift = c.inverse*inverseOf3, c.shift+3

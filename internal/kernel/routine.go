@@ -26,7 +26,10 @@ type wordKernels struct {
 	// crossed, if there is one, is a product of one vector that fetches half as
 	// often. It takes two words at a time, for the even lanes and the odd, with two
 	// vectors of weights. The second's sums belong to each lane's neighbour.
-	crossed  codeTile
+	crossed codeTile
+	// nibbles, if there is one, is a product of one row that fetches half as much.
+	// Its bytes hold weights of the first four vectors high, and of the others low.
+	nibbles  codeTile
 	lanewise routine
 	slide    [2]routine // by stride, from 1
 }
@@ -68,12 +71,26 @@ func (k *codeKernels) setWeight(vectors []byte, w Word, column, element int, wei
 	}
 }
 
-// interleaved returns the byte of a vector that a column of four vectors of
-// words is made from, and is packed back into.
-func (k *codeKernels) interleaved(column int) int {
-	vector, lane := column/k.lanes, column%k.lanes
-	return lane/4*16 + vector*4 + lane%4
+// packedColumn returns which of a panel's columns makes its result j. Where packing
+// takes four vectors from one row, they are interleaved so as to come out in order.
+func packedColumn(lanes, vectors, j int) int {
+	if vectors%4 != 0 {
+		return j
+	}
+	i := j & (4*lanes - 1)
+	return j - i + i/4%4*lanes + i/16*4 + i%4
 }
+
+// packOrders has, by the number of lanes, the vector of lanes that undoes the
+// interleaving of packs. For 16 it also has the halves that a pack takes.
+var packOrders = [...][]int32{4: {0}, 8: {0, 4, 1, 5, 2, 6, 3, 7}, 16: func() []int32 {
+	orders := Make[int32](32)
+	for i := range 16 {
+		first := int32(i/4*8 + i/2%2*32 + i%2*4)
+		orders[i], orders[16+i] = int32(i%4*4+i/4), first|(first+2)<<16
+	}
+	return orders
+}()}
 
 // arguments is laid out for the assembly.
 type arguments struct {
@@ -83,17 +100,16 @@ type arguments struct {
 	srcStride, dstStride int
 	count                int
 	header               int // bytes of constants before the weights
-	ahead, pace          int // where in constants to start prefetching, and how far on at each word
 	ending
+	orders *int32 // from packOrders
 }
 
 // An ending says what becomes of a routine's sums.
 type ending struct {
 	carry           uint64
 	flags           uint32
-	zero, top, lift uint32 // each repeated to fill the word
+	zero, top, lift uint32 // each repeated to fill the word; with flagFloat, zero is magicBits
 	inverse, shift  int32
-	order           [16]byte // undoes the interleaving of vector packs
 }
 
 // The flags of an [ending].
@@ -101,8 +117,8 @@ const (
 	flagCodes  = 1 << iota // store codes, and not sums
 	flagFloat              // rescale in float32
 	flagFull               // some Pre or Sign matters
-	flagZero               // add zero before saturating to an unsigned byte
-	flagTrim               // then saturate at top, and add lift
+	flagShort              // the results in float32 fit 16 bits
+	flagTrim               // saturate at top, and add lift
 	flagExcept             // the count of a sum's exceptions is not 0
 )
 

@@ -14,6 +14,7 @@ var plainKernels = codeKernels{
 	words: [words]wordKernels{Uint8: {
 		products: plainProducts(Uint8),
 		crossed:  plainCrossed(Uint8),
+		nibbles:  codeTile{1, 8, plain(plainNibbles)},
 		lanewise: plain(plainLanewise),
 		slide:    [2]routine{plainSlide(1), plainSlide(2)},
 	}, Int16: {products: plainProducts(Int16), crossed: plainCrossed(Int16)}},
@@ -33,9 +34,9 @@ func plain(f func(a *arguments, dst, src, constants []byte)) routine {
 
 // plainProducts multiply the words at each row's depth by a matrix.
 func plainProducts(w Word) (tiles []codeTile) {
-	for vectors := 1; vectors <= 4; vectors++ {
+	for vectors := 1; vectors <= 8; vectors++ {
 		tiles = append(tiles, codeTile{1, vectors, plain(func(a *arguments, dst, src, constants []byte) {
-			var space [plainBytes]int32
+			var space [2 * plainBytes]int32
 			sums, header := space[:vectors*plainLanes], View[int32](constants)
 			for row := a.rows; row[0] >= 0; row = row[2:] {
 				copy(sums, header)
@@ -64,36 +65,43 @@ func plainCrossed(w Word) codeTile {
 	})}
 }
 
+func plainNibbles(a *arguments, dst, src, constants []byte) {
+	header, weights := View[int32](constants), View[int8](constants[a.header:])
+	for row := a.rows; row[0] >= 0; row = row[2:] {
+		sums := [2 * plainBytes]int32(header)
+		for k, offset := range a.depth[:len(a.depth)-1] {
+			for i, pair := range weights[4*k*plainBytes:][:4*plainBytes] {
+				x := int32(src[int(row[0]+offset)+i%4])
+				sums[i/4] += x * int32(pair>>4)
+				sums[plainBytes+i/4] += x * int32(pair<<4>>4)
+			}
+		}
+		a.finish(dst[row[1]:], sums[:], header)
+	}
+}
+
 func (e *ending) finish(dst []byte, sums, header []int32) {
 	if e.flags&flagCodes == 0 {
 		copy(View[int32](dst), sums)
 		return
 	}
-	for j, sum := range sums {
-		dst[j] = e.code(e.rescale(sum, header[j:], len(sums)))
+	n := len(sums)
+	for j := range sums {
+		i := packedColumn(plainLanes, n/plainLanes, j)
+		if column := header[i:]; e.flags&flagFloat != 0 {
+			dst[j] = e.trim(scaleBits(sums[i], View[float32](column)[n], View[float32](column)[2*n]))
+		} else {
+			r := Rescaling{Pre: column[n], Multiplier: column[2*n], Half: column[3*n], Sign: column[4*n], Shift: column[5*n]}
+			dst[j] = e.code(r.apply(sums[i], uint32(e.carry)))
+		}
 	}
-}
-
-// rescale takes a column of a header whose rows have n entries.
-func (e *ending) rescale(sum int32, column []int32, n int) int32 {
-	if e.flags&flagFloat != 0 {
-		reals := View[float32](column)
-		return scaleBits(sum, reals[n], reals[2*n])
-	}
-	r := Rescaling{Pre: column[n], Multiplier: column[2*n], Half: column[3*n], Sign: column[4*n], Shift: column[5*n]}
-	return r.apply(sum, uint32(e.carry))
-}
-
-// scaleBits reads bits as a float32, and multiplies and adds with one rounding.
-func scaleBits(bits int32, factor, offset float32) int32 {
-	exact := float64(math.Float32frombits(uint32(bits)))*float64(factor) + float64(offset)
-	return int32(math.RoundToEven(float64(float32(exact))))
 }
 
 func (e *ending) code(y int32) byte {
-	y = min(max(y, math.MinInt16), math.MaxInt16) + int32(int16(e.zero))
-	return byte(min(max(y, 0), int32(byte(e.top)))) + byte(e.lift)
+	return e.trim(min(max(y, math.MinInt16), math.MaxInt16) + int32(int16(e.zero)))
 }
+
+func (e *ending) trim(y int32) byte { return byte(min(max(y, 0), int32(byte(e.top)))) + byte(e.lift) }
 
 // plainLanewise multiplies the vectors at each row's depth, byte by byte. The
 // third offset of a row is that of its constants.
@@ -117,25 +125,17 @@ func plainSlide(stride int) routine {
 	})
 }
 
-var plainOrder = func() (order [plainBytes]int) {
-	for column := range order {
-		order[column] = (&codeKernels{lanes: plainLanes}).interleaved(column)
-	}
-	return order
-}()
-
 func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int) []byte) {
 	header := View[int32](constants)
 	sums := [plainBytes]int32(header)
 	for tap := range taps {
-		x, weights := input(tap), constants[a.header+tap/4*4*plainBytes+tap%4:]
-		for j, i := range &plainOrder {
-			sums[j] += int32(x[i]) * int32(int8(weights[4*j]))
+		weights := constants[a.header+tap/4*4*plainBytes+tap%4:]
+		for j, x := range input(tap)[:plainBytes] {
+			i := packedColumn(plainLanes, 4, j)
+			sums[i] += int32(x) * int32(int8(weights[4*i]))
 		}
 	}
-	for j, i := range &plainOrder {
-		dst[i] = a.code(a.rescale(sums[j], header[j:], plainBytes))
-	}
+	a.finish(dst, sums[:], header)
 }
 
 // plainAdd finds its second operand at a row's third offset from srcStride. Its
@@ -170,7 +170,7 @@ func plainLargest(a *arguments, dst, src, constants []byte) {
 			}
 		}
 		for i, y := range largest {
-			dst[int(row[1])+i] = a.code(int32(y))
+			dst[int(row[1])+i] = a.trim(int32(y))
 		}
 	}
 }

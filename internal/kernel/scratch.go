@@ -53,7 +53,6 @@ type Scratch struct {
 	memory []byte
 	used   int
 	tile   tileArgs
-	job    *stepJob
 }
 
 // Reset takes back all that was borrowed.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -13,7 +12,7 @@ var (
 	int16Word, uint8Word, int8Word = word{name: "Int16"}, word{name: "Uint8"}, word{name: "Int8"}
 
 	codeWords   = map[isa][]word{avx2: {int16Word}, avx512: {int16Word, uint8Word}, neonISA: {int16Word, int8Word}}
-	roomyShapes = []shape{{8, 1}, {1, 1}, {8, 2}, {4, 2}, {1, 2}, {8, 3}, {4, 3}, {1, 3}, {6, 4}, {4, 4}, {3, 4}, {1, 4}, {1, 8}}
+	roomyShapes = []shape{{8, 1}, {1, 1}, {8, 2}, {4, 2}, {1, 2}, {8, 3}, {4, 3}, {1, 3}, {6, 4}, {4, 4}, {3, 4}, {2, 4}, {1, 4}, {1, 8}}
 	codeShapes  = map[isa][]shape{avx2: {{8, 1}, {1, 1}, {6, 2}, {4, 2}, {1, 2}, {1, 4}}, avx512: roomyShapes, neonISA: roomyShapes}
 )
 
@@ -51,6 +50,7 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 			list("lanewise: %s,", emit("lanewise_"+w.name, func(c *coder) { c.lanewise(w) }))
 		}
 		if w.name != "Int16" {
+			list("nibbles: codeTile{1, 8, %s},", emit("nibbles_"+w.name, func(c *coder) { c.nibbles(w) }))
 			list("slide: [2]routine{%s, %s},", emit("slide1_"+w.name, func(c *coder) { c.slide(w, 1) }), emit("slide2_"+w.name, func(c *coder) { c.slide(w, 2) }))
 		}
 		list("},")
@@ -104,8 +104,6 @@ func (c *coder) product(w word, s shape, words int) {
 	}
 	weights = append(weights, c.take(max(s.vectors-len(weights), 0))...)
 	g := c.grid(s)
-	c.set(ahead, constantsParameter)
-	c.plus(ahead, callAhead)
 	c.walk(entry, callRows, 2*s.rows, func() {
 		c.set(constants, constantsParameter)
 		for j := range s.vectors {
@@ -134,10 +132,6 @@ func (c *coder) product(w word, s shape, words int) {
 				}
 			}
 			c.plus(constants, s.vectors*c.bytes())
-			if s.rows > 1 {
-				c.prefetch(ahead.at(0))
-				c.plus(ahead, callPace)
-			}
 		})
 		result := g
 		if words == 2 {
@@ -150,102 +144,34 @@ func (c *coder) product(w word, s shape, words int) {
 	})
 }
 
-// finishTile stores a grid's sums or, after prepare, their codes. It stores the
-// last row first, so that a row which is not wanted can share an earlier one's place.
-func (c *coder) finishTile(g grid, prepare func()) {
-	c.pointRows(g.rows, dstParameter, 1)
-	c.when(flagCodes, func() {
+// nibbles multiplies each weight in the high half of a byte, and so by 16.
+func (c *coder) nibbles(w word) {
+	g, mask := c.grid(shape{1, 8}), c.take(1)[0]
+	c.fill(mask, 0xf0f0f0f0)
+	c.walk(entry, callRows, 2, func() {
+		for _, sum := range g.sums {
+			c.do(xor, sum, sum, sum)
+		}
 		c.set(constants, constantsParameter)
-		prepare()
-		c.rescale(g)
-		packed := c.pack(g.sums)
-		c.reorder(packed, callOrder)
-		for end := len(g.sums); end > 0; {
-			// The longest piece of one row that a single store can take.
-			n := 4
-			for end%n != 0 || (end-n)/g.vectors != (end-1)/g.vectors {
-				n /= 2
+		c.plus(constants, callHeader)
+		c.pointRows(1, srcParameter, 0)
+		c.walk(cursor, callDepth, 1, func() {
+			c.loadWords(t0, row(0).by(offset), 1)
+			for j := range 4 {
+				c.load(t1, c.constant(g, 0, j))
+				c.do(left, t2, t1, 4)
+				for half, t := range []vec{t1, t2} {
+					c.do(and, t, t, mask)
+					c.dotWord(w, g.sums[4*half+j], t0, t)
+				}
 			}
-			end -= n
-			c.storeQuarters(row(end/g.vectors).at(end%g.vectors*c.lanes), packed[end/4], end%4, n)
+			c.plus(constants, 4*c.bytes())
+		})
+		c.set(constants, constantsParameter)
+		for j, sum := range g.sums {
+			c.do(rightSignedFixed, sum, sum, 4)
+			c.do(add32, sum, sum, c.constant(g, 0, j))
 		}
-	}, func() {
-		for n, sum := range g.sums {
-			c.store(row(n/g.vectors).at(n%g.vectors*c.bytes()), sum)
-		}
-	})
-}
-
-// rescale applies the constants of a kernel.Requantizer to the sums.
-func (c *coder) rescale(g grid) {
-	columns := func(f func(sums []vec, row func(int) memory)) func() {
-		return func() {
-			for j := range g.vectors {
-				f(g.column(j), func(r int) memory { return c.constant(g, r, j) })
-			}
-		}
-	}
-	const factor, offset = 1, 2
-	const pre, multiplier, half, sign, shift = 1, 2, 3, 4, 5
-	c.when(flagFloat, columns(func(sums []vec, row func(int) memory) {
-		c.load(t0, row(factor))
-		c.load(t1, row(offset))
-		for _, x := range sums {
-			c.scale(x, t0, t1)
-		}
-	}), func() {
-		c.when(flagFull, columns(func(sums []vec, row func(int) memory) { c.each(mul32, sums, row(pre)) }))
-		columns(func(sums []vec, row func(int) memory) { c.highProduct(sums, row(multiplier), callCarry) })()
-		c.when(flagFull, columns(func(sums []vec, row func(int) memory) {
-			c.load(t0, row(sign))
-			for _, x := range sums {
-				c.do(rightBy, t1, x, t0)
-				c.do(sub32, x, x, t1)
-			}
-		}))
-		columns(func(sums []vec, row func(int) memory) {
-			c.each(add32, sums, row(half))
-			c.each(rightSigned, sums, row(shift))
-		})()
-	})
-}
-
-// each applies op to each x and the vector m, and eachWith to the 32 bits at m.
-func (c *coder) each(op operation, xs []vec, m memory) {
-	c.load(t0, m)
-	c.inPlace(op, xs)
-}
-
-func (c *coder) eachWith(op operation, xs []vec, m memory) {
-	c.splat(t0, m)
-	c.inPlace(op, xs)
-}
-
-func (c *coder) inPlace(op operation, xs []vec) {
-	for _, x := range xs {
-		c.do(op, x, x, t0)
-	}
-}
-
-// pack saturates rescaled sums to the bytes that are stored, four vectors to one.
-func (c *coder) pack(sums []vec) []vec {
-	halve := func(op operation, xs []vec) (packed []vec) {
-		for pair := range slices.Chunk(xs, 2) {
-			c.do(op, pair[0], pair[0], pair[len(pair)-1])
-			packed = append(packed, pair[0])
-		}
-		return packed
-	}
-	halves := halve(pack32, sums)
-	c.when(flagZero, func() { c.eachWith(addSaturated16, halves, callZero) })
-	bytes := halve(packUnsigned16, halves)
-	c.trim(bytes)
-	return bytes
-}
-
-func (c *coder) trim(bytes []vec) {
-	c.when(flagTrim, func() {
-		c.eachWith(smallerUnsigned8, bytes, callTop)
-		c.eachWith(add8, bytes, callLift)
+		c.finishTile(g, func() {})
 	})
 }

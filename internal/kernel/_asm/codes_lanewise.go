@@ -39,12 +39,6 @@ func (c *coder) zero() vec {
 	return zero
 }
 
-// finishVector stores the codes of four vectors of sums.
-func (c *coder) finishVector(g grid, dst general) {
-	c.rescale(g)
-	c.store(dst.at(0), c.pack(g.sums)[0])
-}
-
 func (c *coder) lanewise(w word) {
 	g, q, zero := c.grid(shape{1, 4}), c.take(4), c.zero()
 	src, dst, weights := row(4), row(5), row(6)
@@ -77,7 +71,7 @@ func (c *coder) lanewise(w word) {
 			}
 			c.plus(weights, 4*c.bytes())
 		})
-		c.finishVector(g, dst)
+		c.store(dst.at(0), c.codes(g)[0])
 	})
 }
 
@@ -135,7 +129,7 @@ func (c *coder) slide(w word, stride int) {
 			next(upper)
 			multiply(upper, 2)
 		}
-		c.finishVector(g, dst)
+		c.store(dst.at(0), c.codes(g)[0])
 		c.plus(dst, callDstStride)
 		c.plus(left, -1)
 		c.unlessNegative(left, "down")
@@ -167,7 +161,8 @@ func (c *coder) add() {
 			c.dot(int16Word, sum, q[j], high)
 		}
 		c.eachWith(rightSigned, sums, callShift)
-		result := c.pack(sums)[0]
+		c.addZero(sums)
+		result := c.toBytes(sums)[0]
 		c.when(flagExcept, func() { c.except(result) })
 		c.store(row(2).at(0), result)
 	})

@@ -18,16 +18,16 @@ type core interface {
 	set(r general, x any)
 	plus(r general, x any)
 	set32(r general, m memory)
-	prefetch(m memory)
 
 	// load takes a vec or memory.
 	load(v vec, x any)
 	store(m memory, v vec)
 	// storeQuarters stores n quarters of v from the first, a multiple of n.
 	storeQuarters(m memory, v vec, first, n int)
-	// splat puts 32 bits in every lane, and widen makes 16 bits of each byte in
+	// splat and fill put 32 bits in every lane, and widen makes 16 bits of each byte in
 	// the low half of a vec or in memory.
 	splat(v vec, m memory)
+	fill(v vec, bits uint32)
 	widen(v vec, x any)
 	// do takes vecs, of which the last may be memory or the count of a shift.
 	do(op operation, dst vec, operands ...any)
@@ -39,16 +39,18 @@ type core interface {
 	dotWord(w word, sum, a, b vec)
 	// addSwapped adds to each lane of sum its neighbour in x, and overwrites x.
 	addSwapped(sum, x vec)
-	// scale rounds the float32 x×factor + offset to an integer, in place.
-	scale(x, factor, offset vec)
+	// scale sets x to the float32 x×factor + offset, with one rounding.
+	scale(x, factor vec, offset any)
 	// highProduct sets each x to (x×m + carry) >> 32. It overwrites the temporaries.
 	highProduct(xs []vec, m, carry memory)
 	// reorder puts in order the bytes that two rounds of packing left in each x.
-	reorder(xs []vec, order memory)
+	reorder(xs []vec)
+	// lowHalves is halve by pack32, but takes the low 16 bits of each lane.
+	lowHalves(xs []vec)
 }
 
 type (
-	general   int // one of 14 registers
+	general   int // one of 13 registers
 	vec       int // a vector register; the last one is the core's own
 	parameter int // the offset of a routine's pointer argument
 )
@@ -70,7 +72,6 @@ const (
 	cursor          // in the call's depth
 	offset
 	constants
-	ahead
 	firstRow
 )
 
@@ -93,16 +94,14 @@ var (
 	callDstStride = theCall.at(56)
 	callCount     = theCall.at(64)
 	callHeader    = theCall.at(72)
-	callAhead     = theCall.at(80)
-	callPace      = theCall.at(88)
-	callCarry     = theCall.at(96)
-	callFlags     = theCall.at(104)
-	callZero      = theCall.at(108)
-	callTop       = theCall.at(112)
-	callLift      = theCall.at(116)
-	callInverse   = theCall.at(120)
-	callShift     = theCall.at(124)
-	callOrder     = theCall.at(128)
+	callCarry     = theCall.at(80)
+	callFlags     = theCall.at(88)
+	callZero      = theCall.at(92)
+	callTop       = theCall.at(96)
+	callLift      = theCall.at(100)
+	callInverse   = theCall.at(104)
+	callShift     = theCall.at(108)
+	callOrders    = theCall.at(112)
 )
 
 // The bits of kernel.call's flags.
@@ -110,7 +109,7 @@ const (
 	flagCodes = iota
 	flagFloat
 	flagFull
-	flagZero
+	flagShort
 	flagTrim
 	flagExcept
 )

@@ -86,15 +86,16 @@ var (
 
 // The operations on bits, in lanes of 32. A shift by 32 leaves zero, or the sign.
 var (
-	and         = operation{build.VANDPS, andBits}
-	or          = operation{build.VORPS, orr}
-	xor         = operation{build.VXORPS, eor}
-	notAnd      = operation{build.VANDNPS, swapped(bic)} // complements the first operand
-	left        = operation{build.VPSLLD, shl}           // by an immediate
-	right       = operation{build.VPSRLD, ushr}          // by an immediate
-	leftBy      = operation{build.VPSLLVD, ushl}
-	rightBy     = operation{build.VPSRLVD, negated(ushl)}
-	rightSigned = operation{build.VPSRAVD, negated(sshl)}
+	and              = operation{build.VANDPS, andBits}
+	or               = operation{build.VORPS, orr}
+	xor              = operation{build.VXORPS, eor}
+	notAnd           = operation{build.VANDNPS, swapped(bic)} // complements the first operand
+	left             = operation{build.VPSLLD, shl}           // by an immediate
+	right            = operation{build.VPSRLD, ushr}          // by an immediate
+	rightSignedFixed = operation{build.VPSRAD, sshr}          // by an immediate
+	leftBy           = operation{build.VPSLLVD, ushl}
+	rightBy          = operation{build.VPSRLVD, negated(ushl)}
+	rightSigned      = operation{build.VPSRAVD, negated(sshl)}
 )
 
 // The operations on signed integers of so many bits. A pack saturates the lanes

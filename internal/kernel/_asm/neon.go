@@ -54,6 +54,7 @@ var (
 	add16b  = alike(0x4e208400, "add", "16b", 3)
 	sub16b  = alike(0x6e208400, "sub", "16b", 3)
 
+	uzp8h  = alike(0x4e401800, "uzp1", "8h", 3)
 	zip16b = [2]instruction{alike(0x4e003800, "zip1", "16b", 3), alike(0x4e007800, "zip2", "16b", 3)}
 	zip8h  = [2]instruction{alike(0x4e403800, "zip1", "8h", 3), alike(0x4e407800, "zip2", "8h", 3)}
 	zip4s  = [2]instruction{alike(0x4e803800, "zip1", "4s", 3), alike(0x4e807800, "zip2", "4s", 3)}
@@ -107,6 +108,9 @@ var (
 	}
 	shl8h shift = func(bits uint32) instruction {
 		return instruction{0x4f005400 | (16+bits)<<16, fmt.Sprintf("shl v%%d.8h, v%%d.8h, #%d", bits)}
+	}
+	sshr shift = func(bits uint32) instruction {
+		return instruction{0x4f000400 | (64-bits)<<16, fmt.Sprintf("sshr v%%d.4s, v%%d.4s, #%d", bits)}
 	}
 	ushr shift = func(bits uint32) instruction {
 		return instruction{0x6f000400 | (64-bits)<<16, fmt.Sprintf("ushr v%%d.4s, v%%d.4s, #%d", bits)}

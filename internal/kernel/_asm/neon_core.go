@@ -45,7 +45,6 @@ func scalar(x any) string {
 
 func (c neonCore) set(r general, x any)      { c.line("MOVD %s, R%d", scalar(x), r) }
 func (c neonCore) set32(r general, m memory) { c.line("MOVW %s, R%d", scalar(m), r) }
-func (c neonCore) prefetch(m memory)         { c.line("PRFM %s, PLDL2KEEP", scalar(m)) }
 
 func (c neonCore) plus(r general, x any) {
 	if _, ok := x.(memory); ok {
@@ -114,7 +113,12 @@ func (c neonCore) splat(v vec, m memory)            { c.line("VLD1R (%s), [V%d.S
 func (c neonCore) widen(v vec, x any)               { c.emit(uxtl8h, v, c.register(x, neonBytes/2)) }
 func (c neonCore) loadWords(v vec, m memory, n int) { c.fetch(v, m, 4*n) }
 func (neonCore) addSwapped(_, _ vec)                { panic("arm64 has no crossed product") }
-func (neonCore) reorder([]vec, memory)              {}
+func (neonCore) reorder([]vec)                      {}
+
+func (c neonCore) fill(v vec, bits uint32) {
+	c.set(offset, int(bits))
+	c.line("VDUP R%d, V%d.S4", offset, v)
+}
 
 func (c neonCore) do(op operation, dst vec, operands ...any) {
 	x, last := operands[0].(vec), operands[len(operands)-1]
@@ -154,11 +158,13 @@ func (c neonCore) dotWord(w word, sum, a, b vec) {
 	}
 }
 
-func (c neonCore) scale(x, factor, offset vec) {
+func (c neonCore) scale(x, factor vec, offset any) {
 	c.load(spareVec, offset)
 	c.emit(fmla, spareVec, x, factor)
-	c.emit(fcvtns, x, spareVec)
+	c.load(x, spareVec)
 }
+
+func (c neonCore) lowHalves(xs []vec) { (&coder{core: c}).halve(operation{neon: uzp8h}, xs) }
 
 func (c neonCore) highProduct(xs []vec, m, carry memory) {
 	c.load(t0, m)

@@ -12,7 +12,7 @@ import (
 type x86Core struct{ isa }
 
 var (
-	generals       = []reg.Register{reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15}
+	generals       = []reg.Register{reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R15}
 	parameterNames = map[parameter]string{callParameter: "c", dstParameter: "dst_base", srcParameter: "src_base", constantsParameter: "constants_base"}
 )
 
@@ -45,6 +45,10 @@ func (c x86Core) spare() vec { return vec(c.registers() - 1) }
 func (c x86Core) enter(name string) {
 	TEXT(name, NOSPLIT, "func"+routineSignature)
 	c.set(theCall, callParameter)
+	if c.isa == avx512 { // for lowHalves, whose calls have no other use for the register
+		c.set(offset, callOrders)
+		c.load(c.spare(), offset.at(c.bytes()))
+	}
 }
 
 func (x86Core) leave() {
@@ -67,7 +71,6 @@ func (c x86Core) unlessFlag(flag int, label string) {
 
 func (c x86Core) set(r general, x any)      { MOVQ(c.op(x), c.op(r)) }
 func (c x86Core) set32(r general, m memory) { MOVLQSX(c.op(m), c.op(r)) }
-func (c x86Core) prefetch(m memory)         { PREFETCHT1(c.op(m)) }
 
 func (c x86Core) plus(r general, x any) {
 	if n, ok := x.(int); ok {
@@ -80,6 +83,12 @@ func (c x86Core) plus(r general, x any) {
 func (c x86Core) load(v vec, x any)     { VMOVUPS(c.op(x), c.op(v)) }
 func (c x86Core) store(m memory, v vec) { VMOVUPS(c.op(v), c.op(m)) }
 func (c x86Core) splat(v vec, m memory) { VPBROADCASTD(c.op(m), c.op(v)) }
+
+func (c x86Core) fill(v vec, bits uint32) {
+	MOVQ(U64(bits), c.op(offset))
+	VMOVQ(c.op(offset), part(v, 16))
+	VPBROADCASTD(part(v, 16), c.op(v))
+}
 
 func (c x86Core) loadWords(v vec, m memory, n int) {
 	[]func(...Op){VPBROADCASTD, VPBROADCASTQ}[n-1](c.op(m), c.op(v))
@@ -140,9 +149,8 @@ func (c x86Core) dot(w word, sum, a vec, b any) {
 
 func (c x86Core) dotWord(w word, sum, a, b vec) { c.dot(w, sum, a, b) }
 
-func (c x86Core) scale(x, factor, offset vec) {
+func (c x86Core) scale(x, factor vec, offset any) {
 	VFMADD213PS(c.op(offset), c.op(factor), c.op(x))
-	c.do(toInt, x, x)
 }
 
 // highProduct multiplies the even lanes and the odd ones apart, to 64 bits.
@@ -163,8 +171,15 @@ func (c x86Core) highProduct(xs []vec, m, carry memory) {
 	}
 }
 
-func (c x86Core) reorder(xs []vec, order memory) {
-	VPMOVZXBD(c.op(order), c.op(t0))
+func (c x86Core) lowHalves(xs []vec) {
+	for pair := range slices.Chunk(xs, 2) {
+		VPERMT2W(c.op(pair[len(pair)-1]), c.op(c.spare()), c.op(pair[0]))
+	}
+}
+
+func (c x86Core) reorder(xs []vec) {
+	c.set(offset, callOrders)
+	c.load(t0, offset.at(0))
 	for _, x := range xs {
 		VPERMD(c.op(x), c.op(t0), c.op(x))
 	}

@@ -1,0 +1,85 @@
+package kernel
+
+import (
+	"slices"
+	"time"
+)
+
+// A tuner finds by trial the grain at which a program runs fastest. What sharing
+// costs depends on how near the cores are and on what else they do, and in a
+// virtual machine both change from minute to minute.
+type tuner struct {
+	grain   int
+	choices []int // the grains that could be the fastest
+
+	trying int // which choice, or their number between trials
+	left   int // runs to time for this choice, or to make before the next trial
+	runs   int // in this trial
+	start  time.Time
+	warm   time.Duration         // how long this choice has run
+	spent  [grains]time.Duration // by each choice, once warm
+}
+
+const (
+	// A choice is timed so many times, once it has run long enough to wake the workers.
+	trialRuns, warmUp = 3, 200 * time.Microsecond
+	// So many runs pass between trials for each that is in one.
+	restRatio = 40
+	// The least that a program takes, in vector instructions, to be worth sharing,
+	// and the most that sharing a step can cost.
+	leastShared, mostOverhead = 1 << 15, 1 << 15
+)
+
+func newTuner(p *Program) tuner {
+	t := tuner{grain: grains - 1, left: trialRuns}
+	for g := 0; g < grains && p.times[grains-1] >= leastShared; g++ {
+		// Of equal choices the coarsest is kept, since the last needs no workers.
+		if (g == grains-1 || p.times[g] != p.times[g+1]) && p.times[g] <= p.times[0]+len(p.steps)*mostOverhead {
+			t.choices = append(t.choices, g)
+		}
+	}
+	if t.choices != nil {
+		t.grain = t.choices[0]
+	}
+	return t
+}
+
+// Begin goes before each whole run.
+func (t *tuner) Begin() {
+	if t.timing() {
+		t.start = time.Now()
+	}
+}
+
+// End goes after each whole run.
+func (t *tuner) End() {
+	if t.timing() {
+		t.record(time.Since(t.start))
+	} else if len(t.choices) > 1 {
+		t.advance()
+	}
+}
+
+func (t *tuner) timing() bool { return len(t.choices) > 1 && t.trying < len(t.choices) }
+
+func (t *tuner) record(took time.Duration) {
+	took = max(took, time.Microsecond) // the clock may be coarse
+	if t.runs, t.warm = t.runs+1, t.warm+took; t.warm >= warmUp {
+		t.spent[t.trying] += took
+		t.advance()
+	}
+}
+
+// advance counts a run, and after the last moves on to the next choice or to the best.
+func (t *tuner) advance() {
+	if t.left--; t.left > 0 {
+		return
+	}
+	if t.trying = (t.trying + 1) % (len(t.choices) + 1); t.timing() {
+		t.grain, t.left, t.warm = t.choices[t.trying], trialRuns, 0
+		return
+	}
+	spent := t.spent[:len(t.choices)]
+	t.grain, t.left, t.runs = t.choices[slices.Index(spent, slices.Min(spent))], restRatio*t.runs, 0
+	clear(spent)
+}
