@@ -116,11 +116,12 @@ func (s *subject) inexact(output int) bool {
 	return tainted[s.frozen.Outputs[output]]
 }
 
-// runtimes holds a check for each real runtime that its codes are the engine's.
+// runtimes holds a check for each real runtime, and our own reader, that its codes are the engine's.
 // Each starts one process for all the subjects.
 var runtimes = map[string]func(*testing.T, []*subject){
 	onMicro:  func(t *testing.T, all []*subject) { exactOnLite(t, all, lite.Micro) },
 	onLiteRT: func(t *testing.T, all []*subject) { exactOnLite(t, all, lite.Default, lite.Reference) },
+	readBack: exactWhenRead,
 	onONNX:   exactOnONNX,
 	inC:      exactInC,
 }
@@ -140,6 +141,21 @@ func exactOnLite(t *testing.T, all []*subject, kernels ...string) {
 				if !slices.Equal(nettest.Codes(y), nettest.Codes(s.want[j])) && (runtime == lite.Micro || !s.inexact(j)) {
 					t.Errorf("%s: %s differs on the %s kernels", s.name, s.frozen.Outputs[j].Name, runtime)
 				}
+			}
+		}
+	}
+}
+
+func exactWhenRead(t *testing.T, all []*subject) {
+	for _, s := range all {
+		m, err := tflite.Read(s.encode(t, "m.tflite", convert.Options{})[0].Data)
+		if err != nil {
+			t.Errorf("%s: %v", s.name, err)
+			continue
+		}
+		for j, y := range must(must(integer.NewEngine(m))(t).Run(s.codes...))(t) {
+			if !slices.Equal(nettest.Codes(y), nettest.Codes(s.want[j])) {
+				t.Errorf("%s: %s differs", s.name, s.frozen.Outputs[j].Name)
 			}
 		}
 	}

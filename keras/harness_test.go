@@ -33,11 +33,12 @@ const (
 	frozen    = "Frozen"
 	onMicro   = "TFLite Micro"
 	onLiteRT  = "LiteRT"
+	readBack  = "TFLite read back"
 	onONNX    = "ONNX Runtime"
 	inC       = "C"
 )
 
-var stages = []string{config, outputs, gradients, inKeras, frozen, onMicro, onLiteRT, onONNX, inC}
+var stages = []string{config, outputs, gradients, inKeras, frozen, onMicro, onLiteRT, readBack, onONNX, inC}
 
 type cell struct{ class, stage string }
 

@@ -31,9 +31,12 @@ func Read(data []byte) (*integer.Model, error) {
 		return nil, err
 	}
 	r := &reader{
-		model:   &integer.Model{Name: g.Name, Target: microTarget},
-		tensors: map[*dataflow.Value]*integer.Tensor{},
-		lookUps: map[*dataflow.Value]lookUp{},
+		model:     &integer.Model{Name: g.Name, Target: microTarget},
+		tensors:   map[*dataflow.Value]*integer.Tensor{},
+		lookUps:   map[*dataflow.Value]lookUp{},
+		producers: map[*dataflow.Value]*dataflow.Node{},
+		derived:   map[derivation][]int32{},
+		tables:    map[*int32][2]int32{}, functions: map[tabulation]*integer.Table{},
 		islands: map[*dataflow.Value]island{},
 		budget:  1<<26 + 8*len(data),
 	}
@@ -66,7 +69,7 @@ type operator struct {
 var operators = map[schema.Builtin]operator{
 	schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv},
 	schema.TransposeConv: {2, (*reader).transposeConv}, schema.FullyConnected: {2, (*reader).dense},
-	schema.SequenceLSTM: {1, (*reader).lstm},
+	schema.SequenceLSTM: {1, (*reader).lstm}, schema.BatchMatMul: {2, (*reader).matMul},
 
 	schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
 	schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},
@@ -79,7 +82,7 @@ var operators = map[schema.Builtin]operator{
 	schema.Logistic: {1, (*reader).function}, schema.Tanh: {1, (*reader).function}, schema.HardSwish: {1, (*reader).function},
 	schema.Relu: {1, (*reader).function}, schema.Relu6: {1, (*reader).function}, schema.LeakyRelu: {1, (*reader).function},
 	schema.Elu: {1, (*reader).function}, schema.Quantize: {1, (*reader).quantize}, schema.Dequantize: {1, (*reader).dequantize},
-	schema.Cast: {1, (*reader).cast},
+	schema.Cast: {1, (*reader).cast}, schema.Div: {2, nil}, // of int32, and so deferred
 
 	schema.Reshape: {1, (*reader).reshape}, schema.Squeeze: {1, (*reader).reshape}, schema.ExpandDims: {1, (*reader).reshape},
 	schema.Pad: {2, (*reader).pad}, schema.PadV2: {3, (*reader).pad}, schema.Fill: {1, (*reader).fill},
@@ -112,7 +115,7 @@ func refusal(n *dataflow.Node) string {
 	case floatFunctions[n.Op] != nil && hasType(n.Inputs, schema.Float32):
 	case hasType(n.Outputs, schema.Float32) && hasType(n.Inputs, codeTypes...):
 		return "hybrid " + n.Kind() + " (integer weights on float32 activations)"
-	case !known:
+	case !known, n.Op == schema.Div && n.Outputs[0].Type != schema.Int32:
 		return n.Kind()
 	case float:
 		return "float32 " + n.Kind() + " in a quantized model"
@@ -131,8 +134,9 @@ func (r *reader) node(n *dataflow.Node) {
 		r.fail("want %d operands", op.inputs)
 		return
 	}
-	r.name = n.Outputs[0].Name
-	op.read(r, n)
+	if r.name = n.Outputs[0].Name; !r.deferred(n) {
+		op.read(r, n)
+	}
 }
 
 // input adds a model input: v, or what a float32 v is first quantized to.

@@ -7,6 +7,7 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // broadcastable returns x, which holds v, with the rank of y.
@@ -66,13 +67,26 @@ func (r *reader) softmax(n *dataflow.Node) {
 	}
 }
 
+// A tabulation is all that its table follows from.
+type tabulation struct {
+	op    schema.Builtin
+	alpha float32
+	codes integer.Type
+	x, y  quantizers.Format
+}
+
 func (r *reader) function(n *dataflow.Node) {
 	x, y := r.operand(n.Inputs[0]), r.result(n)
 	if x.Type != y.Type {
 		r.fail("want %v input, got %v", y.Type, x.Type)
 		return
 	}
-	var table *integer.Table
+	key := tabulation{n.Op, n.Alpha, x.Type, x.Format, y.Format}
+	table := r.functions[key]
+	if table != nil {
+		r.define(n.Outputs[0], r.table(y, x, table))
+		return
+	}
 	var err error
 	same := rescale(float64(x.Scale) / float64(y.Scale))
 	switch n.Op {
@@ -105,6 +119,7 @@ func (r *reader) function(n *dataflow.Node) {
 		})
 	}
 	if r.ok(err) {
+		r.functions[key] = table
 		r.define(n.Outputs[0], r.table(y, x, table))
 	}
 }

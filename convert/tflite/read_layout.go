@@ -141,6 +141,10 @@ func (r *reader) gather(n *dataflow.Node) {
 		r.gatherLookUp(n, positions)
 		return
 	}
+	if n.Inputs[1].Data == nil {
+		r.embedding(n)
+		return
+	}
 	if axis, indices, err := n.Gathered(); r.ok(err) {
 		x, lacks := r.whole(n.Inputs[0], n.Outputs[0], axis == 0)
 		r.define(n.Outputs[0], r.taken(x, axis-lacks, indices))

@@ -17,13 +17,18 @@ import (
 // its methods return usable tensors even then. Shapes are checked at the end,
 // by the model's Validate.
 type reader struct {
-	model   *integer.Model
-	tensors map[*dataflow.Value]*integer.Tensor
-	lookUps map[*dataflow.Value]lookUp
-	islands map[*dataflow.Value]island
-	name    string // of the layers being added
-	budget  int    // bytes, since a short file can describe a vast model
-	err     error
+	model     *integer.Model
+	tensors   map[*dataflow.Value]*integer.Tensor
+	lookUps   map[*dataflow.Value]lookUp
+	producers map[*dataflow.Value]*dataflow.Node // of int32 tensors
+	// The steps of an unrolled recurrent layer share their tables.
+	tables    map[*int32][2]int32 // the least and the greatest code of each
+	functions map[tabulation]*integer.Table
+	derived   map[derivation][]int32
+	islands   map[*dataflow.Value]island
+	name      string // of the layers being added
+	budget    int    // bytes, since a short file can describe a vast model
+	err       error
 }
 
 // ok notes err and reports whether all is well so far.
@@ -45,6 +50,9 @@ func (r *reader) spend(bytes int) bool {
 // describe returns a new tensor with the shape and format of v, and all the
 // codes of its type.
 func (r *reader) describe(v *dataflow.Value) *integer.Tensor {
+	if v.Type == schema.Int32 && v.Data == nil {
+		return indices(v)
+	}
 	t := &integer.Tensor{Shape: v.Sample(), Format: quantizers.Format{Scale: 1}}
 	if v.Type == schema.Int16 {
 		t.Type = integer.Int16
@@ -129,8 +137,13 @@ func (r *reader) mapped(y, x *integer.Tensor, f func(v int64) int64) *integer.Te
 }
 
 func (r *reader) table(y, x *integer.Tensor, t *integer.Table) *integer.Tensor {
-	r.spend(4 * len(t.Codes))
-	y.Shape, y.Min, y.Max = x.Shape, slices.Min(t.Codes), slices.Max(t.Codes)
+	ends, seen := r.tables[&t.Codes[0]]
+	if !seen {
+		r.spend(4 * len(t.Codes))
+		ends = [2]int32{slices.Min(t.Codes), slices.Max(t.Codes)}
+		r.tables[&t.Codes[0]] = ends
+	}
+	y.Shape, y.Min, y.Max = x.Shape, ends[0], ends[1]
 	return r.layer(t, y, x)
 }
 
