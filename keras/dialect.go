@@ -63,7 +63,7 @@ const (
 	originalKey   = "qat_layer"       // the layer that a stock one stands for
 	trainedKey    = "qat_trained"     // its WeightGrid
 	masksKey      = "qat_masks"       // a network's Keras
-	sharedMaskKey = "qat_shared_mask" // the opposite of its OwnMask
+	laterMasksKey = "qat_later_masks" // the opposite of its FirstMasks
 	nameKey       = "qat_name"        // its name, if that has a slash
 )
 

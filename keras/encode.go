@@ -57,7 +57,7 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 		delete(config, "trainable") // some such classes refuse it
 	}
 	if n, ok := original.(*layers.Network); ok && makesMasks(e.model) {
-		entry[masksKey], entry[sharedMaskKey] = fmt.Sprintf("%d.%d", n.Keras[0], n.Keras[1]), !n.OwnMask
+		entry[masksKey], entry[laterMasksKey] = fmt.Sprintf("%d.%d", n.Keras[0], n.Keras[1]), !n.FirstMasks
 	}
 	if l != original {
 		if entry[originalKey], err = e.original(original); err != nil {

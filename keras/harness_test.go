@@ -205,7 +205,7 @@ func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weig
 
 // aliases lists the classes that only some versions of Keras write for an
 // operation that has a case.
-var aliases = []string{"ops.Abs"}
+var aliases = []string{"ops.Abs", "ops.ConvertToTensor"}
 
 // ofQuantizeML lists the classes that Keras lacks. The package convert/quantizeml tests them.
 var ofQuantizeML = []string{"ExtractToken", "BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection", "StatefulRecurrent", "PicoPostProcessing"}

@@ -19,7 +19,7 @@ func operationModule(class string) string {
 	case "Relu", "Relu6", "LeakyRelu", "Gelu", "Sigmoid", "Silu", "Softmax", "Softplus", "HardSigmoid", "HardSilu",
 		"Elu", "Selu", "LogSoftmax", "Normalize", "DepthToSpace":
 		return "keras.src.ops.nn"
-	case "Cast", "Unstack":
+	case "Cast", "Unstack", "ConvertToTensor":
 		return "keras.src.ops.core"
 	case "Rsqrt":
 		return "keras.src.ops.math"

@@ -120,3 +120,18 @@ func TestFormatVersion1(t *testing.T) {
 		t.Errorf("got %+v", m.QuantizerState())
 	}
 }
+
+func TestResetStates(t *testing.T) {
+	m := must(layers.Sequential(layers.Input(3, 2), &layers.GRU{Recurrence: layers.Recurrence{Units: 2}}))(t)
+	data := edited(t, encoded(t, m, ".keras"), "config.json", replace(t, `"units":2`, `"units":2,"stateful":true`))
+	if !sameWeights(m, must(keras.Load(file(t, "m.keras", data), keras.Options{ResetStates: true}))(t)) {
+		t.Error("the weights differ")
+	}
+}
+
+func TestArrayAsKeras22WritesIt(t *testing.T) {
+	data := edited(t, encoded(t, small(t), ".keras"), "config.json", replace(t, `"threshold":0`, `"max_value":{"type":"ndarray","value":6.0}`))
+	if l := must(keras.Load(file(t, "m.keras", data)))(t).Layer("re_lu").(*layers.ReLU); l.MaxValue != 6 {
+		t.Errorf("got %+v", l)
+	}
+}

@@ -16,7 +16,7 @@ func (d *decoder) setMaskRules(n *layers.Network, entry object) {
 	} else if d.ours {
 		text = entry.text(masksKey)
 		// What the first release saved keeps the rules that it was trained by.
-		if n.OwnMask = entry[sharedMaskKey] != true; n.OwnMask && text == "3.7" {
+		if n.FirstMasks = entry[laterMasksKey] != true; n.FirstMasks && text == "3.7" {
 			text = "3.8"
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ import (
 
 // tfmotConfigs lists the schemes whose quantizers we know.
 var tfmotConfigs = []string{
-	"QuantizeConfig", "ConvQuantizeConfig", "ActivationQuantizeConfig", "OutputQuantizeConfig", "NoOpQuantizeConfig",
+	"QuantizeConfig", "ConvQuantizeConfig", "ConvTransposeQuantizeConfig", "ActivationQuantizeConfig", "OutputQuantizeConfig", "NoOpQuantizeConfig",
 }
 
 // tfmotGrids returns the grid of each range stem_min to stem_max, moved to hold
@@ -89,6 +88,11 @@ func tfmotStems(scheme object, activation any) (stems []string, kernels int) {
 
 func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer, error) {
 	scheme := config.object("quantize_config")
+	if scheme["class_name"] == "OutputOnlyConfig" { // for a layer before one that is annotated
+		if scheme = scheme.object("config").object("quantize_config"); scheme.object("config") != nil {
+			delete(scheme.object("config"), "weight_attrs")
+		}
+	}
 	if class := scheme.text("class_name"); !slices.Contains(tfmotConfigs, strings.TrimPrefix(strings.TrimPrefix(class, "Default8Bit"), "DefaultNBit")) || class == "QuantizeConfig" {
 		return d.unsupported(class, name), nil
 	}
@@ -103,12 +107,10 @@ func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer,
 	} else if activation != nil {
 		return nil, fmt.Errorf("want the name of an activation, got %v", activation)
 	}
-	settings := object{"quantize_output": strings.HasSuffix(scheme.text("class_name"), "OutputQuantizeConfig")}
-	if strings.HasSuffix(scheme.text("class_name"), "ActivationQuantizeConfig") {
-		settings["quantize_output"] = slices.Contains([]any{"relu", "swish", "gelu", "relu6"}, any(inner.text("activation"))) && activation == nil
+	if strings.HasSuffix(scheme.text("class_name"), "ActivationQuantizeConfig") && scheme.object("config") != nil {
+		scheme.object("config")["quantize_output"] = slices.Contains([]string{"relu", "relu6", "swish", "gelu"}, inner.text("activation"))
 	}
-	maps.Copy(settings, scheme.object("config"))
-	stems, kernels := tfmotStems(settings, activation)
+	stems, kernels := tfmotStems(scheme.object("config"), activation)
 	arrays, err := d.tfmotRanges(class, name, stems, kernels)
 	if err != nil {
 		return nil, err

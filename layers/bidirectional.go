@@ -50,6 +50,7 @@ func (l *Bidirectional) Emit(b *Builder, x *Value) *Value {
 	}
 	f.ZeroOutputForMask, r.ZeroOutputForMask = f.ReturnSequences, f.ReturnSequences
 
+	b.stepMask() // as its layers will
 	states := b.Inputs()[1:]
 	run := func(attribute string, l Layer, states []*Value) []*Value {
 		return b.part(attribute, &Node{Layer: l}, append([]*Value{x}, states...))

@@ -28,6 +28,7 @@ type Builder struct {
 	inference bool // the layer or one around it was called with training=False
 
 	keras      [2]int // as in the network around it
+	firstMasks bool   // the same
 	masking    *maskedCall
 	normalized bool           // a batch norm reads the result
 	normalizes map[*Node]bool // the same, for each call that a network makes
@@ -139,7 +140,7 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	c := &Builder{
 		build: b.build, layer: n.Layer, prefix: prefix, depth: b.depth + 1,
-		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference, keras: b.keras, normalized: b.normalizes[n],
+		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference, keras: b.keras, firstMasks: b.firstMasks, normalized: b.normalizes[n],
 		inputs: inputs, args: n.Args, keywords: maps.Clone(n.Keywords),
 	}
 	if n.Args == nil && n.Keywords == nil {
@@ -155,8 +156,9 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	delete(c.keywords, "training")
 
-	c.takeMasks()
-	c.masking = &maskedCall{in: c.masksOf(c.inputs)}
+	_, inBidirectional := b.layer.(*Bidirectional)
+	handed := c.takeMasks() || inBidirectional && b.masking.handed
+	c.masking = &maskedCall{in: c.masksOf(c.inputs), handed: handed}
 	y := c.emit(c.inputs[0])
 	for _, keyword := range slices.Sorted(maps.Keys(c.keywords)) {
 		if value := c.keywords[keyword]; value != nil {

@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -24,6 +25,12 @@ func init() {
 				return o.Errorf("want to compare with one number")
 			}
 			return o.apply(graph.Differs{Value: value[0]}, x)
+		},
+		"ConvertToTensor": func(o operation, x *Value) *Value {
+			if dtype := o.setting("dtype"); dtype != nil && dtype != "bool" && dtype != "float32" {
+				return o.Errorf("want no change of type, got one to %s", brief(dtype))
+			}
+			return x
 		},
 		"ZerosLike": filledLike(0), "OnesLike": filledLike(1),
 	})
@@ -88,11 +95,17 @@ func (b *Builder) column(mask, x *Value) *Value {
 }
 
 // takeMasks moves the tensors of the argument "mask" from the call's inputs to
-// the inputs that they go with.
-func (b *Builder) takeMasks() {
-	list, ok := b.keywords["mask"].([]any)
-	if !ok {
-		list = []any{b.keywords["mask"]}
+// the inputs that they go with, and reports whether there were any.
+func (b *Builder) takeMasks() bool {
+	list := []any{b.keywords["mask"]}
+	switch masks := list[0].(type) {
+	case []any:
+		list = masks
+	case map[string]any:
+		list = nil
+		for _, name := range slices.Sorted(maps.Keys(masks)) {
+			list = append(list, masks[name])
+		}
 	}
 	all := b.inputs
 	b.inputs = slices.Clone(all)
@@ -100,14 +113,31 @@ func (b *Builder) takeMasks() {
 		if at, ok := item.(InputIndex); ok && int(at) == len(b.inputs)-1 && i < int(at) {
 			b.inputs = b.inputs[:at]
 			b.inputs[i] = b.masked(all[i], all[at])
-			if n, nested := b.layer.(*Network); nested && !n.OwnMask {
+			if n, nested := b.layer.(*Network); nested && !n.FirstMasks {
 				b.masks[all[i]] = all[at] // for later readers too, as Keras does
 			}
 		} else if item != nil {
-			return
+			return false
 		}
 	}
 	delete(b.keywords, "mask")
+	return len(b.inputs) < len(all)
+}
+
+// stepMask returns the mask that a recurrent layer reads. Keras 3 gives a layer
+// its input's mask only if that is its one tensor argument.
+func (b *Builder) stepMask() *Value {
+	mask := b.masks[b.inputs[0]]
+	if mask == nil || len(b.inputs) == 1 || b.masking.handed || b.before(3, 0) {
+		return mask
+	}
+	if b.firstMasks {
+		b.datedMasks = true
+		return mask
+	}
+	b.masking.unread = true
+	b.Notef("as in Keras 3, with initial states it reads the padding too")
+	return nil
 }
 
 // passMasks gives the result of a call the mask that Keras would.

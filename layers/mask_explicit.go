@@ -10,6 +10,8 @@ import (
 type maskedCall struct {
 	in, out []*Value // the mask of each input and result, or nil
 	results []*Value
+	handed  bool // it was given masks as an argument
+	unread  bool // by a recurrent layer
 	// attended is the masks of an attention's query, value and key.
 	attended [3]*Value
 	// The rules that applied: the result's padding was made zero; a step was kept
@@ -225,7 +227,7 @@ func (w *rewrittenNetwork) handMasks(node *Node, c *maskedCall) {
 	}
 	switch l := node.Layer.(type) {
 	case recurrent, *Bidirectional, *GlobalAveragePooling1D:
-		if c.in[0] != nil {
+		if c.in[0] != nil && !c.unread {
 			hand("mask", w.masks[c.in[0]])
 		}
 	case *Attention, *AdditiveAttention:

@@ -162,7 +162,7 @@ func TestNoise(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, l := range []Layer{
 		&GaussianNoise{Stddev: 1}, &GaussianDropout{Rate: 0.5}, &AlphaDropout{Rate: 0.5}, &SpatialDropout2D{Rate: 0.5},
-		&RandomFlip{}, &RandomRotation{Factor: 0.2}, &RandomZoom{HeightFactor: 0.5, FillMode: "constant", FillValue: 1},
+		&RandomCrop{Height: 3, Width: 2}, &RandomShear{XFactor: 0.3}, &RandomFlip{}, &RandomRotation{Factor: 0.2}, &RandomZoom{HeightFactor: 0.5, FillMode: "constant", FillValue: 1},
 		&RandomTranslation{HeightFactor: 0.5, WidthFactor: 0.5, FillMode: "wrap"}, &RandomContrast{Factor: 0.5}, &RandomBrightness{Factor: 0.1},
 	} {
 		const batch = 4

@@ -117,9 +117,10 @@ type Network struct {
 	// Keras is the major and minor version whose rules for masks it follows. The
 	// zero value is 3.16.
 	Keras [2]int
-	// OwnMask keeps a mask that it is given as an argument from staying on its
-	// input, as it does in Keras. Models that the first release saved have it.
-	OwnMask bool
+	// FirstMasks keeps two rules by which the first release differed from Keras 3,
+	// for the models that it saved: a mask that a network is given as an argument
+	// does not stay on its input, and a recurrent layer with initial states reads its mask.
+	FirstMasks bool
 }
 
 // Stack returns the network that applies layers in turn. The first may be an input.
@@ -248,7 +249,7 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 	if len(b.Inputs()) != len(n.Inputs) {
 		return b.Errorf("want %d inputs, got %d", len(n.Inputs), len(b.inputs))
 	}
-	b.keras = n.Keras
+	b.keras, b.firstMasks = n.Keras, n.FirstMasks
 	results := map[*Node][]*Value{}
 	for i, input := range n.Inputs {
 		node, _ := input.Source()

@@ -124,11 +124,10 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 	if len(x.Shape) != 2 || r.Units < 1 || r.Units > kernel.MaxWideDepth {
 		return b.Errorf("want a sequence of vectors and 1 to %d units, got shape %v and %d", kernel.MaxWideDepth, x.Shape, r.Units)
 	}
-	steps, mask := x.Shape[0], b.masks[x]
-	ordered := mask
+	steps, mask, ordered := x.Shape[0], b.masks[x], b.stepMask()
 	if r.GoBackwards {
-		if x = b.reverse(x); mask != nil {
-			ordered = b.reverse(mask)
+		if x = b.reverse(x); ordered != nil {
+			ordered = b.reverse(ordered)
 		}
 	}
 	input, op := r.weights(b, kind, x.Channels())
@@ -137,7 +136,7 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 		op.Rate = float32(r.RecurrentDropout)
 	}
 	in := []*Value{b.apply(input, b.dropout(x, r.Dropout, []int{1, x.Channels()}))}
-	if op.Masked = mask != nil; op.Masked {
+	if op.Masked = ordered != nil; op.Masked {
 		in = append(in, ordered)
 	}
 	if in = append(in, b.Inputs()[1:]...); r.ReturnSequences {

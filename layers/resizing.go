@@ -49,9 +49,9 @@ type Resizing struct {
 	CropToAspectRatio bool     `keras:"crop_to_aspect_ratio"`
 	Antialias         bool     `keras:"antialias,omitzero"`
 	DataFormat        string   `keras:"data_format,default=channels_last"`
-	_                 struct{} `keras:"pad_to_aspect_ratio,only=false"`
+	PadToAspectRatio  bool     `keras:"pad_to_aspect_ratio,omitzero"`
+	FillValue         float64  `keras:"fill_value,omitzero"`
 	_                 struct{} `keras:"fill_mode"`
-	_                 struct{} `keras:"fill_value"`
 }
 
 // Emit implements [Layer].
@@ -60,6 +60,13 @@ func (l *Resizing) Emit(b *Builder, x *Value) *Value {
 		size := b.pair("height and width", &[]int{l.Height, l.Width}, 2)
 		if l.CropToAspectRatio {
 			x = b.centre(x, withAspect([2]int(x.Shape), size))
+		}
+		if height, width := x.Shape[0], x.Shape[1]; l.PadToAspectRatio && !l.CropToAspectRatio {
+			if l.FillValue != 0 {
+				return b.Errorf("want padding with zeros, got %v", l.FillValue)
+			}
+			rows, columns := max(width*size[0]/size[1]-height, 0)/2, max(height*size[1]/size[0]-width, 0)/2
+			x = b.pad(x, [2][2]int{{rows, rows}, {columns, columns}})
 		}
 		if l.Antialias && l.Interpolation != "nearest" {
 			return b.filter(x, size, l.Interpolation, true)

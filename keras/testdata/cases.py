@@ -51,7 +51,7 @@ def images():
         L.UpSampling2D(interpolation="lanczos3"),
         L.GroupNormalization(2),
         L.GroupNormalization(-1, scale=False, center=False),
-        *([] if KERAS2 else [L.Resizing(3, 4, antialias=True), L.RMSNormalization((2, 3))]),
+        *([] if KERAS2 else [L.Resizing(3, 4, antialias=True), L.Resizing(4, 8, pad_to_aspect_ratio=True), L.RMSNormalization((2, 3))]),
         L.CenterCrop(4, 3),
         L.Permute((3, 1, 2)),
         L.Reshape((-1, 8)),
@@ -374,6 +374,8 @@ def masks():
     outputs = [L.Embedding(300, 2)(words), L.Masking(-1.0)(x - 1.0)]
     outputs += [L.GRU(2)(L.LSTM(3, **every)(L.Dropout(0.1)(a))), L.SimpleRNN(2, go_backwards=True)(b)]
     outputs += [L.Bidirectional(L.GRU(2, **every))(b), L.Bidirectional(L.LSTM(2))(a)]
+    start = L.Dense(2)(x[:, 0])
+    outputs += [L.GRU(2)(a, initial_state=start), L.Bidirectional(L.GRU(2))(b, initial_state=[start, start])]
     c, d, e = (L.Dense(3)(y) for y in (a, a, b))  # attention takes the masks off its inputs
     attended = L.LayerNormalization()(L.Add()([c, L.MultiHeadAttention(2, 2)(c, c)]))
     outputs += [L.GlobalAveragePooling1D()(y) for y in (attended, b)]
@@ -423,9 +425,23 @@ def tfmot_trained():
     y = L.ReLU()(L.BatchNormalization()(L.Conv2D(2, 3, padding="same")(x)))
     y = L.Add()([y, L.DepthwiseConv2D(3, padding="same", activation="relu")(y)])
     y = L.Activation("relu")(L.BatchNormalization()(L.Conv2D(2, 1, use_bias=False)(L.MaxPooling2D()(y))))
-    y = L.Dense(3, activation="softmax")(L.Dense(4)(L.Flatten()(y)))
+    y = L.Dense(3, activation="softmax")(L.Activation("tanh")(L.Dense(4)(L.Flatten()(y))))
     model = tfmot.quantization.keras.quantize_model(keras.Model(x, y))
     model(sample(x), training=True)
+    model.as_it_is = model.rounds_weights = True
+    return model
+
+
+@case
+def tfmot_in_part():
+    if not KERAS2:
+        return None
+    q = tfmot.quantization.keras
+    mark = q.quantize_annotate_layer
+    chain = [keras.Input((3, 3, 2)), L.Conv2D(2, 1), mark(L.Conv2DTranspose(2, 2, activation="relu")), L.Flatten(), L.Dense(4), mark(L.Dense(2))]
+    scheme = q.experimental.default_n_bit.DefaultNBitQuantizeScheme(num_bits_weight=5, num_bits_activation=8)
+    model = q.quantize_apply(keras.Sequential(chain), scheme)
+    model(sample(model.input), training=True)
     model.as_it_is = model.rounds_weights = True
     return model
 
