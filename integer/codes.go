@@ -18,6 +18,14 @@ func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	for i, t := range m.Inputs {
 		codes = append(codes, t.newBatch(batch))
 		reals, raw := kernel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
+		if t.Type == Int8 && t.Scales == nil && !rules.InputsToEven {
+			const chunk = 1 << 15
+			kernel.Parallel((len(reals)+chunk-1)/chunk, func(i int, _ *kernel.Scratch) {
+				part := reals[i*chunk : min((i+1)*chunk, len(reals))]
+				kernel.Quantize(kernel.View[int8](raw)[i*chunk:], part, t.Scale, t.Zero, t.Min, t.Max)
+			})
+			continue
+		}
 		kernel.Parallel(batch, func(sample int, s *kernel.Scratch) {
 			wide := kernel.Borrow[int32](s, t.Size())
 			for j, x := range reals[sample*len(wide):][:len(wide)] {
@@ -34,8 +42,11 @@ func (t *Tensor) Real(codes tensor.Tensor) tensor.Tensor {
 	wide := make([]int32, codes.Shape().TotalSize())
 	t.Type.load(wide, bytesOf(codes))
 	reals := make([]float32, len(wide))
-	for i, code := range wide {
-		reals[i] = t.Channel(i).Dequantize(code)
+	formats := max(len(t.Scales), 1)
+	for c := range formats {
+		for i, f := c, t.Channel(c); i < len(wide); i += formats {
+			reals[i] = f.Dequantize(wide[i])
+		}
 	}
 	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
 }

@@ -2,6 +2,7 @@ package integer
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -15,6 +16,7 @@ type Engine struct {
 	model *Model
 	*schedule
 	sessions sync.Pool
+	stacked  func() *Engine // for batches, or nil
 }
 
 // NewEngine checks the model and prepares it to run. The model must not change
@@ -28,6 +30,12 @@ func NewEngine(m *Model) (*Engine, error) {
 	}
 	e := &Engine{model: m, schedule: newSchedule(m)}
 	e.sessions.New = func() any { return e.NewSession() }
+	e.stacked = sync.OnceValue(func() (stacked *Engine) {
+		if s := m.stacked(); s != nil {
+			stacked, _ = NewEngine(s) // which may be too large, and is not needed
+		}
+		return stacked
+	})
 	return e, nil
 }
 
@@ -51,18 +59,30 @@ func (e *Engine) Run(codes ...tensor.Tensor) ([]tensor.Tensor, error) {
 		outputs = append(outputs, t.newBatch(batch))
 		y = append(y, bytesOf(outputs[i]))
 	}
-	kernel.Parallel(batch, func(sample int, _ *kernel.Scratch) {
+	if batch >= stackHeight/2 && e.stacked() != nil {
+		e.stacked().runAll(y, x, (batch+stackHeight-1)/stackHeight)
+	} else {
+		e.runAll(y, x, batch)
+	}
+	return outputs, nil
+}
+
+// runAll runs so many samples, of which the memory may hold only a part of the last.
+func (e *Engine) runAll(y, x [][]byte, samples int) {
+	tasks := min(samples, 8*runtime.GOMAXPROCS(0))
+	kernel.Parallel(tasks, func(task int, _ *kernel.Scratch) {
 		s := e.sessions.Get().(*Session)
 		defer e.sessions.Put(s)
-		for i, in := range s.Inputs {
-			copy(in, x[i][sample*len(in):])
-		}
-		s.Run()
-		for i, out := range s.Outputs {
-			copy(y[i][sample*len(out):], out)
+		for sample, end := kernel.Split(samples, tasks, task); sample < end; sample++ {
+			for i, in := range s.Inputs {
+				copy(in, x[i][sample*len(in):])
+			}
+			s.Run()
+			for i, out := range s.Outputs {
+				copy(y[i][sample*len(out):], out)
+			}
 		}
 	})
-	return outputs, nil
 }
 
 // Predict quantizes batches of float32 inputs, runs them, and returns the

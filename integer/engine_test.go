@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/nettest"
@@ -46,6 +48,46 @@ func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 			}
 		}
 		_ = kernel.Use(before)
+	}
+}
+
+func TestBatchesEqualTheirSamples(t *testing.T) {
+	windowed := func(l *integer.Layer) bool {
+		switch l.Op.(type) {
+		case *integer.Conv, *integer.MaxPool, *integer.AveragePool, *integer.Pad, *integer.Transpose, *integer.Take:
+			return true
+		}
+		return false
+	}
+	stacked := 0
+	for seed := 0; stacked < 6; seed++ {
+		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{Steps: 4, Skip: windowed, Softmax: seed%2 == 0})
+		engine, err := integer.NewEngine(m)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !integer.Stacks(engine) {
+			continue
+		}
+		stacked++
+		const batch = 11
+		inputs := nettest.Inputs(seed, m, batch)
+		outputs, err := engine.Run(inputs...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := engine.NewSession()
+		for sample := range batch {
+			for i, in := range s.Inputs {
+				copy(in, inputs[i].(*tensor.Dense).Raw[sample*len(in):])
+			}
+			s.Run()
+			for i, out := range s.Outputs {
+				if !slices.Equal(out, outputs[i].(*tensor.Dense).Raw[sample*len(out):][:len(out)]) {
+					t.Errorf("seed %d: output %d of sample %d differs in a batch", seed, i, sample)
+				}
+			}
+		}
 	}
 }
 

@@ -13,3 +13,6 @@ func Uncoded(m *Model) *Model {
 	}
 	return &twin
 }
+
+// Stacks reports whether the engine runs several samples of a batch as one.
+func Stacks(e *Engine) bool { return e.stacked() != nil }

@@ -1,5 +1,22 @@
 package kernel
 
+import "math"
+
+// Quantize sets dst to x / scale, rounded with halves away from zero, plus
+// zero, and saturated to lo and hi. A NaN becomes lo.
+func Quantize(dst []int8, x []float32, scale float32, zero, lo, hi int32) {
+	n := vectors(len(x), 16)
+	if n > 0 {
+		active.quantize(at(dst, n), at(x, n), nil, nil, n, 0, bits(scale), bits(float32(zero-lo)), bits(float32(hi-lo)), uint32(lo))
+	}
+	for i := n; i < len(x); i++ {
+		dst[i] = int8(lo)
+		if code := math.Round(float64(x[i]/scale)) + float64(zero); code > float64(lo) {
+			dst[i] = int8(min(code, float64(hi)))
+		}
+	}
+}
+
 // A CodeSum adds codes as (x×A + y×B + Offset) >> Shift, saturated to Limits.
 // The sum must fit in 32 bits, and as a [CodeOp] each factor in 23.
 type CodeSum struct {

@@ -2572,6 +2572,64 @@ loop:
 	VZEROUPPER
 	RET
 
+// func quantizeAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX2, CMOV
+TEXT ·quantizeAVX2(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x3effffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         n+32(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS      (SI)(AX*4), Y7
+	VDIVPS       Y0, Y7, Y7
+	VANDPS       Y4, Y7, Y8
+	VORPS        Y5, Y8, Y8
+	VADDPS       Y7, Y8, Y7
+	VROUNDPS     $0x0b, Y7, Y7
+	VADDPS       Y1, Y7, Y7
+	VCMPPS       $0x1e, Y6, Y7, Y8
+	VANDPS       Y7, Y8, Y7
+	VMINPS       Y2, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPADDD       Y3, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X8
+	VPACKSSWB    X8, X8, X8
+	VMOVQ        X8, (BX)(AX*1)
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R8, CX
+	CMPQ         AX, DI
+	JB           loop
+	VZEROUPPER
+	RET
+
 // func addCodesAVX2(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
 // Requires: AVX, AVX2, CMOV
 TEXT ·addCodesAVX2(SB), NOSPLIT, $0-64
@@ -10305,6 +10363,61 @@ loop:
 	CMOVQEQ   R8, CX
 	CMPQ      AX, DI
 	JB        loop
+	VZEROUPPER
+	RET
+
+// func quantizeAVX512(p0 *byte, p1 *byte, p2 *byte, p3 *byte, n int, period int, s0 uint32, s1 uint32, s2 uint32, s3 uint32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·quantizeAVX512(SB), NOSPLIT, $0-64
+	MOVQ         period+40(FP), DX
+	MOVQ         p0+0(FP), BX
+	MOVQ         p1+8(FP), SI
+	MOVL         s0+48(FP), AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         s1+52(FP), AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         s2+56(FP), AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         s3+60(FP), AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVL         $0x3effffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Z5
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Z6
+	MOVQ         n+32(FP), DI
+	XORQ         R8, R8
+	XORQ         AX, AX
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (SI)(AX*4), Z7
+	VDIVPS      Z0, Z7, Z7
+	VANDPS      Z4, Z7, Z8
+	VORPS       Z5, Z8, Z8
+	VADDPS      Z7, Z8, Z7
+	VRNDSCALEPS $0x0b, Z7, Z7
+	VADDPS      Z1, Z7, Z7
+	VCMPPS      $0x1e, Z6, Z7, K1
+	VMOVUPS.Z   Z7, K1, Z7
+	VMINPS      Z2, Z7, Z7
+	VCVTPS2DQ   Z7, Z7
+	VPADDD      Z3, Z7, Z7
+	VPMOVDB     Z7, (BX)(AX*1)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
+	JB          loop
 	VZEROUPPER
 	RET
 

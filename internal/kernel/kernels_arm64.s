@@ -6512,6 +6512,96 @@ loop:
 	BLO loop
 	RET
 
+TEXT ·quantizeNEON(SB), NOSPLIT, $0-64
+	MOVD n+32(FP), R21
+	MOVD period+40(FP), R22
+	MOVD p0+0(FP), R0
+	MOVD p1+8(FP), R2
+	MOVWU s0+48(FP), R23
+	VDUP R23, V0.S4
+	MOVWU s1+52(FP), R23
+	VDUP R23, V1.S4
+	MOVWU s2+56(FP), R23
+	VDUP R23, V2.S4
+	MOVWU s3+60(FP), R23
+	VDUP R23, V3.S4
+	MOVD $0x80000000, R23
+	VDUP R23, V4.S4
+	MOVD $0x3effffff, R23
+	VDUP R23, V5.S4
+	MOVD $0x0, R23
+	VDUP R23, V6.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<0, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R3), F7
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	WORD $0x4ea19908 // frintz v8.4s, v8.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4ea2f4e7 // fmin v7.4s, v7.4s, v2.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 0(R1)
+	FMOVQ 16(R3), F7
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	WORD $0x4ea19908 // frintz v8.4s, v8.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4ea2f4e7 // fmin v7.4s, v7.4s, v2.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 4(R1)
+	FMOVQ 32(R3), F7
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	WORD $0x4ea19908 // frintz v8.4s, v8.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4ea2f4e7 // fmin v7.4s, v7.4s, v2.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 8(R1)
+	FMOVQ 48(R3), F7
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	WORD $0x4ea19908 // frintz v8.4s, v8.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4ea2f4e7 // fmin v7.4s, v7.4s, v2.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 12(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
 TEXT ·addCodesNEON(SB), NOSPLIT, $0-64
 	MOVD n+32(FP), R21
 	MOVD period+40(FP), R22

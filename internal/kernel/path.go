@@ -20,7 +20,7 @@ type path struct {
 	maxFloats, claim                                                         sweep
 	exp, logistic, normal, quadratic, ramp, rampGradient                     sweep
 	encodeUint8, encodeInt8, encodeInt16, toBFloat16, pairBFloat16, insert   sweep
-	offsetUint8, offsetInt16, addCodes                                       sweep
+	offsetUint8, offsetInt16, addCodes, quantize                             sweep
 	rerangeUint8, rerangeInt32, rerangeAround                                sweep
 }
 

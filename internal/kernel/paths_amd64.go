@@ -50,6 +50,7 @@ var avx2 = path{
 	insert:           insertAVX2,
 	offsetUint8:      offsetUint8AVX2,
 	offsetInt16:      offsetInt16AVX2,
+	quantize:         quantizeAVX2,
 	addCodes:         addCodesAVX2,
 	dot:              dotAVX2,
 	codes: codeKernels{
@@ -144,6 +145,7 @@ var avx512 = path{
 	insert:           insertAVX512,
 	offsetUint8:      offsetUint8AVX512,
 	offsetInt16:      offsetInt16AVX512,
+	quantize:         quantizeAVX512,
 	addCodes:         addCodesAVX512,
 	dot:              dotAVX512,
 	codes: codeKernels{

@@ -62,6 +62,7 @@ var neon = path{
 	insert:           insertNEON,
 	offsetUint8:      offsetUint8NEON,
 	offsetInt16:      offsetInt16NEON,
+	quantize:         quantizeNEON,
 	addCodes:         addCodesNEON,
 	dot:              dotNEON,
 	codes: codeKernels{
@@ -188,6 +189,7 @@ func pairBFloat16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32
 func insertNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func offsetUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func offsetInt16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
+func quantizeNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func addCodesNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 func dotNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
 func product8x1_Int16_NEON(c *byte, dst, src, constants []byte)

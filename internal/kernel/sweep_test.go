@@ -49,6 +49,9 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 				codes = append(codes, guarded[int8](t, n))
 				return codes[len(codes)-1]
 			}
+			reals := slices.Clone(x)
+			reals[rng.IntN(n)] = []float32{float32(math.NaN()), float32(math.Inf(1)), -1e30, math.Nextafter32(1, 0)}[rng.IntN(4)]
+			Quantize(outCodes(), reals, 2, -3, -10, 4) // half of them are halves
 			p, q := whole[int8](rng, n, -128, 127), whole[int8](rng, n, -128, 127)
 			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}, nil}).Apply(outCodes(), p, q)
 			rerange, row := Rerange{0.75, -20, 2, 9, true}, 1+rng.IntN(50)

@@ -30,6 +30,14 @@ func (s sweep) round(x, lo, hi, magic value) value {
 	return s.apply(sub, s.apply(add, s.clamp(x, lo, hi), magic), magic)
 }
 
+// away returns a function that rounds halves away from zero.
+func (s sweep) away() func(value) value {
+	sign, underHalf := s.constant(1<<31), s.constant(math.Float32bits(0.5)-1)
+	return func(v value) value {
+		return s.truncate(s.apply(add, s.apply(or, s.apply(and, v, sign), underHalf), v))
+	}
+}
+
 // A description equals the plain loop in the kernel function that calls it.
 type description struct {
 	name     string
@@ -163,6 +171,15 @@ var sweeps = []description{
 		dst, x, offset := s.stream(0, 2), s.stream(1, 1), s.constant(0x00800080)
 		s.loop(s.bytes()/2, func() { s.store(dst, s.apply(add16, s.apply(int8To16, x), offset)) })
 	}},
+	{"quantize", func(s sweep) {
+		dst, x, scale, zero, top, lo := s.stream(0, 1), s.stream(1, 4), s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
+		away, nothing := s.away(), s.constant(0)
+		s.each(func() {
+			v := s.apply(add, away(s.apply(div, s.load(x), scale)), zero)
+			v = s.apply(smaller, s.where(v, comparison{greater, nothing})(v), top)
+			s.narrow(dst, s.apply(add32, s.apply(toInt, v), lo), 1, true)
+		})
+	}},
 	{"addCodes", func(s sweep) {
 		dst, x, y, limits := s.stream(0, 1), s.stream(1, 1), s.stream(2, 1), s.fixed(3)
 		a, b, offset, shift := s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
@@ -189,14 +206,14 @@ func rerange(size int, least, greatest float32, store func(s sweep, m, x value))
 	return func(s sweep) {
 		dst, x, step, offset, gain, base := s.strided(0, size, 2), s.strided(1, size, 3), s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
 		lo, hi := s.constant(math.Float32bits(least)), s.constant(math.Float32bits(greatest))
-		sign, underHalf := s.constant(1<<31), s.constant(math.Float32bits(0.5)-1)
+		away := s.away()
 		s.each(func() {
 			codes := x
 			if size == 1 {
 				codes = s.apply(uint8To32, x)
 			}
 			v := s.apply(mul, s.apply(add, s.apply(mul, s.apply(toFloat, codes), step), offset), gain)
-			v = s.truncate(s.apply(add, s.apply(or, s.apply(and, v, sign), underHalf), v))
+			v = away(v)
 			store(s, dst, s.apply(toInt, s.apply(smaller, s.apply(larger, s.apply(sub, v, base), lo), hi)))
 		})
 	}
