@@ -106,11 +106,13 @@ func gather1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
+func copy32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
 func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-
-func copy2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-
-func copy1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -324,11 +326,15 @@ func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
+func copy64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy32_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func copy8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
 func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-
-func copy2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-
-func copy1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

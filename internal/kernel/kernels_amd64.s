@@ -4698,9 +4698,9 @@ end8:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end4
 
-// func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// func copy32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
-TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
+TEXT ·copy32_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
@@ -4719,9 +4719,9 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func copy2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// func copy16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
-TEXT ·copy2_AVX2(SB), NOSPLIT, $0-80
+TEXT ·copy16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
@@ -4740,9 +4740,9 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func copy1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// func copy8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
-TEXT ·copy1_AVX2(SB), NOSPLIT, $0-80
+TEXT ·copy8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
@@ -4754,6 +4754,27 @@ loop1:
 	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Y1, Y0
 	VMOVLPS X0, (DI)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	VPBROADCASTD 100(AX), Y1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VPADDB  (DX), Y1, Y0
+	VMOVSS  X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -22825,9 +22846,9 @@ otherwise7:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end6
 
-// func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// func copy64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
+TEXT ·copy64_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
@@ -22848,9 +22869,9 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func copy2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// func copy32_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·copy2_AVX512(SB), NOSPLIT, $0-80
+TEXT ·copy32_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
@@ -22871,9 +22892,9 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func copy1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// func copy16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·copy1_AVX512(SB), NOSPLIT, $0-80
+TEXT ·copy16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
@@ -22887,6 +22908,52 @@ loop1:
 	ADDQ    dst_base+8(FP), DI
 	VPADDB  (DX), Z1, Z0
 	VMOVUPS X0, (DI)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·copy8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VPADDB  (DX), Z1, Z0
+	VMOVLPS X0, (DI)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	ADDQ    src_base+32(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VPADDB  (DX), Z1, Z0
+	VMOVSS  X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX

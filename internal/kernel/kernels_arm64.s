@@ -19705,7 +19705,7 @@ otherwise7:
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end6
 
-TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
+TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
@@ -19727,7 +19727,7 @@ loop1:
 	TBZ $63, R3, loop1
 	RET
 
-TEXT ·copy2_NEON(SB), NOSPLIT, $0-80
+TEXT ·copy8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
@@ -19749,7 +19749,7 @@ loop1:
 	TBZ $63, R3, loop1
 	RET
 
-TEXT ·copy1_NEON(SB), NOSPLIT, $0-80
+TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16

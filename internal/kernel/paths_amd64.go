@@ -73,10 +73,11 @@ var avx2 = path{
 			gather1_AVX2,
 			gather2_AVX2,
 		},
-		copy: [3]routine{
+		copy: []routine{
+			copy32_AVX2,
+			copy16_AVX2,
+			copy8_AVX2,
 			copy4_AVX2,
-			copy2_AVX2,
-			copy1_AVX2,
 		},
 		widen:        widen_AVX2,
 		largest:      largest_AVX2,
@@ -200,10 +201,12 @@ var avx512 = path{
 			gather3_AVX512,
 			gather4_AVX512,
 		},
-		copy: [3]routine{
+		copy: []routine{
+			copy64_AVX512,
+			copy32_AVX512,
+			copy16_AVX512,
+			copy8_AVX512,
 			copy4_AVX512,
-			copy2_AVX512,
-			copy1_AVX512,
 		},
 		widen:        widen_AVX512,
 		largest:      largest_AVX512,

@@ -116,10 +116,10 @@ var neon = path{
 			gather3_NEON,
 			gather4_NEON,
 		},
-		copy: [3]routine{
+		copy: []routine{
+			copy16_NEON,
+			copy8_NEON,
 			copy4_NEON,
-			copy2_NEON,
-			copy1_NEON,
 		},
 		widen:        widen_NEON,
 		largest:      largest_NEON,
@@ -229,9 +229,9 @@ func gather1_NEON(c *byte, dst, src, constants []byte)
 func gather2_NEON(c *byte, dst, src, constants []byte)
 func gather3_NEON(c *byte, dst, src, constants []byte)
 func gather4_NEON(c *byte, dst, src, constants []byte)
+func copy16_NEON(c *byte, dst, src, constants []byte)
+func copy8_NEON(c *byte, dst, src, constants []byte)
 func copy4_NEON(c *byte, dst, src, constants []byte)
-func copy2_NEON(c *byte, dst, src, constants []byte)
-func copy1_NEON(c *byte, dst, src, constants []byte)
 func widen_NEON(c *byte, dst, src, constants []byte)
 func largest_NEON(c *byte, dst, src, constants []byte)
 func add_NEON(c *byte, dst, src, constants []byte)

@@ -136,7 +136,10 @@ func (p *Program) place(m Image) Image {
 // scratch returns the place of so many bytes that a part can use within a step.
 func (p *Program) scratch(part, bytes int) int {
 	if p.scratches[part].room < bytes {
+		const gap = 16 << 10 // beyond which a core does not prefetch what another is writing
+		p.size += gap
 		p.scratches[part] = p.extend(Image{}, bytes)
+		p.size += gap
 	}
 	return p.scratches[part].at
 }

@@ -59,7 +59,7 @@ func (p *Program) copyImage(y, x Image) {
 	p.shareRows(4*y.bytes()/p.bytes(), x.Height, func(top, bottom int) []call {
 		all := runs(spots(top, bottom, x.Width, func(i, j int) spot { return spot{src: x.offset(i, j), dst: y.offset(i, j)} }), n, spot{src: 1, dst: y.size})
 		shortest := slices.MinFunc(all, func(a, b run) int { return a.n - b.n }).n
-		routines, width := p.copy[:], p.bytes()/y.size
+		routines, width := p.copy, p.bytes()/y.size
 		if y.size == 2 {
 			routines = []routine{p.widen}
 		}

@@ -14,8 +14,8 @@ type codeKernels struct {
 	planar bool
 	words  [words]wordKernels
 
-	gather []routine  // by width in vectors, from 1
-	copy   [3]routine // a vector, a half and a quarter
+	gather []routine // by width in vectors, from 1
+	copy   []routine // of a vector, and then of half as much each, down to a word
 
 	widen, add, largest                   routine
 	spread8To8, spread8To16, spread16To16 routine

@@ -19,7 +19,7 @@ var plainKernels = codeKernels{
 		slide:    [2]routine{plainSlide(1), plainSlide(2)},
 	}, Int16: {products: plainProducts(Int16), crossed: plainCrossed(Int16)}},
 	gather:       []routine{plainGather(1), plainGather(2), plainGather(3), plainGather(4)},
-	copy:         [3]routine{plainCopy(plainBytes, 1), plainCopy(plainBytes/2, 1), plainCopy(plainBytes/4, 1)},
+	copy:         []routine{plainCopy(32, 1), plainCopy(16, 1), plainCopy(8, 1), plainCopy(4, 1)},
 	widen:        plainCopy(plainBytes/2, 2),
 	largest:      plain(plainLargest),
 	add:          plain(plainAdd),

@@ -59,9 +59,9 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 	for vectors := 1; vectors <= widest; vectors++ {
 		list("%s,", emit(fmt.Sprint("gather", vectors), func(c *coder) { c.gather(vectors) }))
 	}
-	list("},\ncopy: [3]routine{")
-	for _, quarters := range []int{4, 2, 1} {
-		list("%s,", emit(fmt.Sprint("copy", quarters), func(c *coder) { c.copy(quarters) }))
+	list("},\ncopy: []routine{")
+	for bytes := v.bytes(); bytes >= 4; bytes /= 2 {
+		list("%s,", emit(fmt.Sprint("copy", bytes), func(c *coder) { c.copy(bytes) }))
 	}
 	list("},\nwiden: %s,", emit("widen", (*coder).copyWide))
 	list("largest: %s,", emit("largest", (*coder).largest))

@@ -20,7 +20,7 @@ func (c *coder) finishTile(g grid, prepare func()) {
 				n /= 2
 			}
 			end -= n
-			c.storeQuarters(row(end/g.vectors).at(end%g.vectors*c.lanes), packed[end/4], end%4, n)
+			c.storePiece(row(end/g.vectors).at(end%g.vectors*c.lanes), packed[end/4], n*c.lanes, end%4/n)
 		}
 	}, func() {
 		for n, sum := range g.sums {

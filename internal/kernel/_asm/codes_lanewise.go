@@ -208,8 +208,8 @@ func (c *coder) largest() {
 	})
 }
 
-func (c *coder) copy(quarters int) {
-	c.lifted(func(dst memory) { c.storeQuarters(dst, t0, 0, quarters) })
+func (c *coder) copy(bytes int) {
+	c.lifted(func(dst memory) { c.storePiece(dst, t0, bytes, 0) })
 }
 
 func (c *coder) copyWide() {

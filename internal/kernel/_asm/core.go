@@ -22,8 +22,8 @@ type core interface {
 	// load takes a vec or memory.
 	load(v vec, x any)
 	store(m memory, v vec)
-	// storeQuarters stores n quarters of v from the first, a multiple of n.
-	storeQuarters(m memory, v vec, first, n int)
+	// storePiece stores one of the pieces of so many bytes that v consists of.
+	storePiece(m memory, v vec, bytes, piece int)
 	// splat and fill put 32 bits in every lane, and widen makes 16 bits of each byte in
 	// the low half of a vec or in memory.
 	splat(v vec, m memory)

@@ -98,15 +98,15 @@ func (c neonCore) store(m memory, v vec) {
 		c.encoded(str, int(v), int(m.base), int(m.index))
 		return
 	}
-	c.storeQuarters(m, v, 0, 4)
+	c.storePiece(m, v, neonBytes, 0)
 }
 
-func (c neonCore) storeQuarters(m memory, v vec, first, n int) {
-	if first == 0 {
-		c.line("%s F%d, %s", moves[4*n], v, scalar(m))
+func (c neonCore) storePiece(m memory, v vec, bytes, piece int) {
+	if piece == 0 {
+		c.line("%s F%d, %s", moves[bytes], v, scalar(m))
 		return
 	}
-	c.line("VST1 V%d.%c[%d], (%s)", v, " SD"[n], first/n, c.address(m))
+	c.line("VST1 V%d.%c[%d], (%s)", v, " SD"[bytes/4], piece, c.address(m))
 }
 
 func (c neonCore) splat(v vec, m memory)            { c.line("VLD1R (%s), [V%d.S4]", c.address(m), v) }

@@ -35,9 +35,9 @@ func (c x86Core) op(x any) Op {
 	return U8(x.(int))
 }
 
-// part returns the low bytes of a register, at least 16.
+// part returns the low bytes of a register.
 func part(v vec, bytes int) Op {
-	return reg.Vector.Lookup(reg.Index(v), map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}[max(bytes, 16)])
+	return reg.Vector.Lookup(reg.Index(v), map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}[bytes])
 }
 
 func (c x86Core) spare() vec { return vec(c.registers() - 1) }
@@ -99,23 +99,24 @@ func (c x86Core) addSwapped(sum, x vec) {
 	c.do(add32, sum, sum, x)
 }
 
-func (c x86Core) storeQuarters(m memory, v vec, first, n int) {
-	bytes, piece := n*c.lanes, U8(first/n)
+func (c x86Core) storePiece(m memory, v vec, bytes, piece int) {
 	switch {
+	case bytes == 4: // only ever the first
+		VMOVSS(part(v, 16), c.op(m))
 	case bytes == 8:
-		if first >= 2 {
+		if piece >= 2 {
 			VEXTRACTI128(U8(1), c.op(v), part(c.spare(), 16))
 			v = c.spare()
 		}
-		[]func(...Op){VMOVLPS, VMOVHPS}[first%2](part(v, 16), c.op(m))
-	case first == 0:
+		[]func(...Op){VMOVLPS, VMOVHPS}[piece%2](part(v, 16), c.op(m))
+	case piece == 0:
 		VMOVUPS(part(v, bytes), c.op(m))
 	case c.isa == avx2:
-		VEXTRACTI128(piece, c.op(v), c.op(m))
+		VEXTRACTI128(U8(piece), c.op(v), c.op(m))
 	case bytes == 16:
-		VEXTRACTI32X4(piece, c.op(v), c.op(m))
+		VEXTRACTI32X4(U8(piece), c.op(v), c.op(m))
 	default:
-		VEXTRACTI64X4(piece, c.op(v), c.op(m))
+		VEXTRACTI64X4(U8(piece), c.op(v), c.op(m))
 	}
 }
 
