@@ -26,16 +26,19 @@ func (p *MaxPool) shape(l *Layer) ([]int, error)     { return poolShape(l, p.Win
 func (p *AveragePool) shape(l *Layer) ([]int, error) { return poolShape(l, p.Window) }
 
 func (p *MaxPool) codeOp(l *Layer) kernel.CodeOp {
-	if l.Output.Type != Int8 {
+	// Padding takes memory here, and a file may ask for any amount.
+	g := geometryOf(l, p.Window, l.Output.Channels())
+	if l.Output.Type != Int8 || p.Margin(g.Height, g.Width, g.Channels) > 8*l.Inputs[0].Size() {
 		return nil
 	}
-	return kernel.CodeMax(geometryOf(l, p.Window, l.Output.Channels()))
+	return kernel.CodeMax(g)
 }
 
 // codeOp is a depthwise convolution by ones, where no window holds padding.
 func (p *AveragePool) codeOp(l *Layer) kernel.CodeOp {
-	const mostTaps = 1 << 16
-	if p.Pad != [2][2]int{} || p.Taps() > mostTaps {
+	// The ones take memory, the more so where the window moves.
+	const mostTaps, mostMoving = 1 << 16, 1 << 10
+	if p.Pad != [2][2]int{} || p.Taps() > mostTaps || p.Taps() > mostMoving && l.Output.Shape[1] > 1 {
 		return nil
 	}
 	// A multiplier that is a little too large takes halves away from zero.

@@ -54,6 +54,10 @@ func NewProgram(reserved, weights int) *Program {
 // Append adds an op to the program, and returns its result. That is y if y is
 // [Image.At] a place, and otherwise new, and in y's frame where the op can do so.
 func (p *Program) Append(op CodeOp, y Image, x ...Image) Image {
+	const widestBorder = 32 // beyond which those of several readers could join to a vast one
+	if max(y.pad[0][0], y.pad[0][1], y.pad[1][0], y.pad[1][1]) > widestBorder {
+		y.Frame = Frame{}
+	}
 	result := op.emit(p, y, x)
 	if y.placed && result.borrowed {
 		p.copyImage(y, result)

@@ -72,12 +72,10 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 	x, release := p.input(x, Frame{pad: c.Pad}, p.word)
 	defer release()
 	// Filters that would leave lanes idle are repeated for the next pixels.
+	const mostRepeated = 1 << 14 // weights
 	abreast := 1
-	if p.lanes%c.Filters == 0 && y.Width*c.Filters >= p.lanes {
-		abreast = p.lanes / c.Filters
-	}
-	if abreast > 1 {
-		y.split = 0
+	if c.Filters < p.lanes && p.lanes%c.Filters == 0 && y.Width*c.Filters >= p.lanes && len(c.weights) <= mostRepeated {
+		abreast, y.split = p.lanes/c.Filters, 0
 	}
 	columns, across := abreast*c.Filters, ceilDiv(y.Width, abreast)
 	y = p.output(y, roundUp(columns, p.lanes)/abreast)
