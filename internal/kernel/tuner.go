@@ -12,9 +12,9 @@ type tuner struct {
 	grain   int
 	choices []int // the grains that could be the fastest
 
-	trying int // which choice, or their number between trials
-	left   int // runs to time for this choice, or to make before the next trial
-	runs   int // in this trial
+	trying int           // which choice, or their number between trials
+	left   int           // runs to time for this choice, or to make before the next trial
+	trial  time.Duration // how long this trial has run
 	start  time.Time
 	warm   time.Duration         // how long this choice has run
 	spent  [grains]time.Duration // by each choice, once warm
@@ -23,7 +23,7 @@ type tuner struct {
 const (
 	// A choice is timed so many times, once it has run long enough to wake the workers.
 	trialRuns, warmUp = 3, 200 * time.Microsecond
-	// So many runs pass between trials for each that is in one.
+	// Trials are so many times their own length apart.
 	restRatio = 40
 	// The least that a program takes, in vector instructions, to be worth sharing,
 	// and the most that sharing a step can cost.
@@ -33,8 +33,8 @@ const (
 func newTuner(p *Program) tuner {
 	t := tuner{grain: grains - 1, left: trialRuns}
 	for g := 0; g < grains && p.times[grains-1] >= leastShared; g++ {
-		// Of equal choices the coarsest is kept, since the last needs no workers.
-		if (g == grains-1 || p.times[g] != p.times[g+1]) && p.times[g] <= p.times[0]+len(p.steps)*mostOverhead {
+		// One thread is always a choice, since the other cores may be busy.
+		if g == grains-1 || p.times[g] != p.times[g+1] && p.times[g] <= p.times[0]+len(p.steps)*mostOverhead {
 			t.choices = append(t.choices, g)
 		}
 	}
@@ -64,10 +64,13 @@ func (t *tuner) timing() bool { return len(t.choices) > 1 && t.trying < len(t.ch
 
 func (t *tuner) record(took time.Duration) {
 	took = max(took, time.Microsecond) // the clock may be coarse
-	if t.runs, t.warm = t.runs+1, t.warm+took; t.warm >= warmUp {
-		t.spent[t.trying] += took
-		t.advance()
+	if t.trial, t.warm = t.trial+took, t.warm+took; t.warm < warmUp {
+		return
 	}
+	if t.spent[t.trying] += took; t.trying > 0 && t.spent[t.trying] > slices.Min(t.spent[:t.trying]) {
+		t.left = 1 // it has lost already
+	}
+	t.advance()
 }
 
 // advance counts a run, and after the last moves on to the next choice or to the best.
@@ -80,6 +83,7 @@ func (t *tuner) advance() {
 		return
 	}
 	spent := t.spent[:len(t.choices)]
-	t.grain, t.left, t.runs = t.choices[slices.Index(spent, slices.Min(spent))], restRatio*t.runs, 0
+	least := slices.Min(spent)
+	t.grain, t.left, t.trial = t.choices[slices.Index(spent, least)], int(restRatio*trialRuns*t.trial/least), 0
 	clear(spent)
 }
