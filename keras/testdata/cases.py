@@ -199,7 +199,7 @@ def noise():
         L.RandomContrast(0.2),
         L.RandomBrightness(0.2),
         L.RandomCrop(3, 4) if KERAS2 else [L.RandomCrop(3, 4), L.GlobalAveragePooling2D()],
-        *([[L.RandomHeight(0.2), L.RandomWidth(0.2)]] if KERAS2 else [L.RandomShear(0.1), L.Pipeline(colours())]),
+        *([[L.RandomHeight(0.2), L.RandomWidth(0.2)]] if KERAS2 else [L.RandomShear(0.1), L.Pipeline([L.RandomFlip(), L.Rescaling(2)]), colours()]),
     )
     if not KERAS2:
         model.saves_as = ".keras"  # it fails to copy their configs for an .h5 file

@@ -17,7 +17,7 @@ KERAS2 = sys.argv[1] == "2"
 os.environ["TF_USE_LEGACY_KERAS"] = str(int(KERAS2))
 os.environ["KERAS_BACKEND"] = "tensorflow"  # JAX would compile each op
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it crashes on some transposed convolutions
-import tensorflow as tf  # noqa: E402
+import tensorflow as tf
 
 if KERAS2:
     import tf_keras as keras
