@@ -74,7 +74,8 @@ func (s *subject) keepsEachOutput(t *testing.T) {
 	}
 }
 
-// takesSteps trains the float and the quantized model for two steps, away from their own outputs.
+// takesSteps trains the float and the quantized model for two steps, away from their
+// own outputs, and exports the result.
 func (s *subject) takesSteps(t *testing.T) {
 	t.Helper()
 	y := must(s.float.Predict(s.x...))(t)
@@ -96,6 +97,7 @@ func (s *subject) takesSteps(t *testing.T) {
 			t.Errorf("training left the weight %q as it was", last.Name)
 		}
 	}
+	must(convert.Encode(must(convert.Freeze(s.quantized))(t), "m.tflite", convert.Options{}))(t)
 }
 
 func (s *subject) encode(t *testing.T, path string, o convert.Options) []convert.File {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -111,6 +112,19 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 	return plan.Settle()
 }
 
+// tinyRange is far below what one step of an optimizer moves a bias by.
+const tinyRange = 0x1p-20
+
+// widenTinyRanges gives each tensor that training would throw out of its range,
+// as in a deep model that is not trained yet, that of a tensor of zeros.
+func widenTinyRanges(plan *graph.Plan) {
+	for _, b := range plan.Blocks {
+		if q := b.Output; q != nil && !q.Fixed && math.Ldexp(float64(q.Step), q.Bits) < tinyRange {
+			q.Calibrate(plan.Target, new(recorders.Histogram))
+		}
+	}
+}
+
 // dropNoise forgets the values of each tensor that are tiny beside those it is
 // computed from, and so no more than what rounding left of zeros.
 func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*recorders.Histogram) {
@@ -120,7 +134,7 @@ func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*rec
 		for _, v := range b.In {
 			source = min(source, spans[v])
 		}
-		if spans[b.Out] = h.Max - h.Min; spans[b.Out] < 0x1p-20*source {
+		if spans[b.Out] = h.Max - h.Min; spans[b.Out] < tinyRange*source {
 			*h, spans[b.Out] = recorders.Histogram{}, 1
 		}
 	}

@@ -96,6 +96,7 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 			return nil, err
 		}
 	}
+	widenTinyRanges(m.Plan())
 	if r.trainer, err = newTrainer(m, source, objectives, teacher, o); err != nil {
 		return nil, err
 	}
