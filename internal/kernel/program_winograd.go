@@ -40,7 +40,7 @@ type winograd struct {
 
 // minimal reports whether minimal filtering could pay for the convolution.
 func (c *CodeConv) minimal() bool {
-	return c.Size == [2]int{3, 3} && c.Stride == Point.Stride && c.Dilation == Point.Dilation && c.Groups == 1 && c.Channels >= 8 && c.Filters >= 8
+	return c.Size == [2]int{3, 3} && c.Stride == Point.Stride && c.Dilation == Point.Dilation && c.Groups == 1 && c.Channels >= 8 && 2*c.Filters > active.codes.lanes
 }
 
 // So many constants are expected to stay in the last-level cache. A line takes

@@ -97,7 +97,7 @@ func (s staircase) solve(f *floatRescaling, factor float64) bool {
 	middle := math.Round((magic - float64(s.steps[0]/2+s.steps[len(s.steps)-1]/2) - lo) / period)
 	for try := 0; try < 4096 && lo < hi; try++ {
 		n := middle + float64((try+1)/2*(1-try%2*2))
-		if start := math.Floor(n*period+lo) + 1; start < n*period+hi && math.Abs(start-magic) < 1<<23 {
+		if start := math.Floor(n*period+lo) + 1; start < n*period+hi && math.Abs(start-magic) < 1<<23 && float64(float32(magic-n)) == magic-n {
 			*f = floatRescaling{start: magicBits + int32(start-magic), factor: float32(factor), offset: float32(magic - n)}
 			return true
 		}
@@ -115,5 +115,6 @@ func (s staircase) equals(f *floatRescaling) bool {
 	}
 	least, greatest := f.apply(-s.bound), f.apply(s.bound)
 	f.short = least >= math.MinInt16 && greatest <= math.MaxInt16
-	return f.offset > 0 && max(least, 0) == s.least && min(greatest, s.top) == s.least+int32(len(s.steps))
+	positive := least >= -magicBits // below which the bits would fall as the float rises
+	return positive && max(least, 0) == s.least && min(greatest, s.top) == s.least+int32(len(s.steps))
 }
