@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -42,8 +41,9 @@ func corpus([]string) {
 		quantized, exported := work(name+".keras"), work(name+".tflite")
 		output(work("qat"), "quantize", model, "--data", golden, "--allow-chance", "-o", quantized, "-o", exported)
 
-		cells := strings.Fields(string(python("tf", "bench/peers/train_keras.py", model, golden)))
-		log.Print(name, cells)
+		// TensorFlow's oneDNN kernels crash on some models, whose users turn them off.
+		const either = `"$@" || TF_ENABLE_ONEDNN_OPTS=0 "$@"`
+		cells := strings.Fields(string(output("bash", "-c", either, "-", interpreter("tf"), "bench/peers/train_keras.py", model, golden)))
 		if batch := cells[0]; cells[1] != "refused" {
 			training.add(name+", batch "+batch, figure{"keras-float", number(cells[1])}, bench(quantized, "--train", "--batch-size", batch, "--time", "1s").Rate)
 		}

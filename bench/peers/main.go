@@ -151,7 +151,11 @@ func script(name string) string { return filepath.Join(*shared, "peers", name) }
 func work(name string) string   { return filepath.Join(*envs, "bench", name) }
 
 func python(environment string, args ...string) []byte {
-	return output(filepath.Join(*envs, environment, "bin", "python"), args...)
+	return output(interpreter(environment), args...)
+}
+
+func interpreter(environment string) string {
+	return filepath.Join(*envs, environment, "bin", "python")
 }
 
 func output(program string, args ...string) []byte {

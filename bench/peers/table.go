@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"math"
 	"strings"
 )
@@ -35,6 +36,7 @@ func (t *table) add(network string, best figure, ours ...float64) {
 		row += fmt.Sprintf(" %s | %.2f× |", digits(value), ratio)
 		t.logRatios[i] += math.Log(ratio)
 	}
+	log.Print(row)
 	t.rows = append(t.rows, row)
 }
 
