@@ -15,7 +15,9 @@ type convHead struct {
 	input      *kernel.InputGradient
 	weight     *kernel.WeightGradient
 	dw, dSteps []float32
-	addLanes   func(n, parts int)
+	strips     *strips // nil if the units are whole images
+
+	addLanes, addShared func(n, parts int)
 }
 
 func newConvHead(s *step, offGrid bool) *convHead {
@@ -24,8 +26,18 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	h.weights, _ = b.Kernel()
 	h.addLanes = inParts(h.addPartials)
 	g := b.Geometry()
+	units := b.In[0].Size() / (g.Height * g.Width * g.Channels)
+	if conv, _ := b.Op.(Conv); conv.Spread[0]*conv.Spread[1] <= 1 {
+		h.strips = newStrips(g, s.Batch)
+	}
+	if cut := h.strips; cut != nil {
+		g, units = cut.Geometry, cut.count
+		if s.dx[0] != nil {
+			cut.shared = kernel.Make[float32](s.Batch * units * (cut.size - cut.step))
+			h.addShared = inParts(func(lo, hi int) { cut.addShared(s.dx[0].data, lo, hi) })
+		}
+	}
 	h.inSize = g.Height * g.Width * g.Channels
-	units := b.In[0].Size() / h.inSize
 
 	// A chunk needs enough pixels to repay a pass over the weights, and a lane
 	// enough to repay its own copy of their gradient.
@@ -54,7 +66,7 @@ func newConvHead(s *step, offGrid bool) *convHead {
 			forward, h.integer = kernel.IntegerWord(), true
 		}
 	}
-	h.recast = newRecast(b)
+	h.recast = newRecast(b, g)
 	g = h.recast.Geometry
 	h.conv = kernel.NewConv(g, forward, s.chunkUnits)
 	if s.dx[0] != nil {
@@ -102,17 +114,30 @@ func (h *convHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 	if h.integer {
 		step = h.inputFormat().Scale
 	}
-	h.recast.forward(h.conv, z, h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s), step, s)
+	h.recast.forward(h.conv, z, h.read(c, s), step, s)
+}
+
+// read returns the inputs of a chunk's units.
+func (h *convHead) read(c chunk, s *kernel.Scratch) []float32 {
+	if h.strips != nil {
+		return h.strips.read(h.in[0], c, s)
+	}
+	return h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s)
 }
 
 func (h *convHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
 	lo, hi := c.lo*h.inSize, c.hi*h.inSize
 	dz = h.recast.resultGradient(dz, s)
-	if h.input != nil {
+	if h.input != nil && h.strips == nil {
 		h.recast.inputGradient(h.input, h.dx[0].data[lo:hi], dz, s)
+	} else if h.input != nil {
+		mark, grads := s.Mark(), kernel.Borrow[float32](s, hi-lo)
+		h.recast.inputGradient(h.input, grads, dz, s)
+		h.strips.write(h.dx[0].data, grads, c)
+		s.Release(mark)
 	}
 	if h.weight != nil {
-		h.recast.weightGradient(h.weight, h.partial(c.lane), h.in[0].read(lo, hi, s), dz, !c.first, s)
+		h.recast.weightGradient(h.weight, h.partial(c.lane), h.read(c, s), dz, !c.first, s)
 	}
 }
 
@@ -127,6 +152,9 @@ func (h *convHead) partial(lane int) []float32 {
 }
 
 func (h *convHead) reduce() {
+	if h.addShared != nil {
+		h.addShared(h.rows*h.units, h.busyLanes())
+	}
 	if lanes := h.busyLanes(); h.weight != nil && lanes > 1 {
 		h.addLanes(len(h.dw), min(len(h.dw)*lanes/chunkElements, len(h.dw)/256)+1)
 	}

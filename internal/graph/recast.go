@@ -11,8 +11,8 @@ type recast struct {
 	sizes          [2]int // of a unit's input and result, as the block has them
 }
 
-func newRecast(b *Block) recast {
-	g := b.Geometry()
+// newRecast takes the geometry of one unit of the block.
+func newRecast(b *Block, g kernel.Geometry) recast {
 	r := recast{Geometry: g, sizes: [2]int{g.Height * g.Width * g.Channels, g.Pixels() * g.Filters}}
 	conv, _ := b.Op.(Conv)
 	switch {

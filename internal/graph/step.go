@@ -46,7 +46,7 @@ type step struct {
 
 	forwardPass, maskPass, backwardPass func()
 
-	units, chunkUnits, lanes int // units are samples, or the rows of a dense product
+	units, chunkUnits, lanes int // units are samples, strips of them, or the rows of a dense product
 	learns, rounds, live     bool
 	passes                   bool // its head is a passHead
 	format                   quantizers.Format
