@@ -43,11 +43,15 @@ type CodeOp interface {
 // NewProgram returns an empty program. The first bytes of its memory are
 // reserved for the caller, and it expects about so many weights.
 func NewProgram(reserved, weights int) *Program {
-	p := &Program{codeKernels: &active.codes, word: IntegerWord(), threads: runtime.GOMAXPROCS(0), grains: [grains]int{1 << 9, 1 << 12, 1 << 15, math.MaxInt}, size: roundUp(reserved, cacheLine), scratches: map[int]Image{}, tables: map[string][]int32{}}
-	if active.lanes == 0 {
+	p := &Program{
+		codeKernels: &active.codes, word: IntegerWord(),
+		threads: runtime.GOMAXPROCS(0), grains: [grains]int{1 << 9, 1 << 12, 1 << 15, math.MaxInt},
+		size: roundUp(reserved, cacheLine), scratches: map[int]Image{},
+		slab: Make[byte](weights + weights/2), tables: map[string][]int32{},
+	}
+	if active.lanes == 0 { // plain Go, which has no tiles to name its word
 		p.word = Uint8
 	}
-	p.slab = Make[byte](weights + weights/2)
 	return p
 }
 
