@@ -36,6 +36,10 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 		}
 		return nil, nil
 	}
+	t, classifies := &teacher{recipe: recipeFor(m)}, !slices.ContainsFunc(objectives, func(o objective) bool { return !o.kind.classifies() })
+	if t.labelsSuffice && classifies && unlabelled < 0 {
+		return nil, nil
+	}
 	float, err := m.Clone()
 	if err != nil {
 		return nil, err
@@ -52,12 +56,12 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 		}
 	}
 
-	t, plan := &teacher{recipe: recipeFor(m)}, float.FloatPlan()
+	plan := float.FloatPlan()
 	outputs := scoresOf(plan, objectives)
 	for _, v := range outputs {
 		t.soft = make([]float32, max(len(t.soft), 2*rows*v.Size()))
 	}
-	if features := plan.Features(); t.hintWeight > 0 && features != nil && len(objectives) == 1 && objectives[0].kind.classifies() {
+	if features := plan.Features(); t.hintWeight > 0 && features != nil && classifies {
 		t.hint, outputs = newHint(features.Shape, t.hintWeight), append(outputs, features)
 	}
 	if t.program, err = graph.Compile(plan.WithOutputs(outputs...), graph.Options{Batch: rows, Coarse: true}); err != nil {

@@ -23,17 +23,19 @@ type recipe struct {
 	rate        float64
 	temperature float32 // divides the scores of teacher and student before they are compared
 	hintWeight  float32
+	// labelsSuffice says that a classifier with labels gains nothing from a teacher.
+	labelsSuffice bool
 }
 
 var recipes = [...]recipe{
-	1: {2e-3, 2.5, 4},
-	2: {2e-3, 2.5, 4},
-	3: {1.3e-3, 2.5, 4},
-	4: {6e-4, 2.5, 0},
-	5: {3e-4, 1, 0},
-	6: {2e-4, 1, 0},
-	7: {1e-4, 1, 0},
-	8: {1e-4, 1, 0},
+	1: {rate: 2e-3, temperature: 2.5, hintWeight: 4},
+	2: {rate: 2e-3, temperature: 2.5, hintWeight: 4},
+	3: {rate: 1.3e-3, temperature: 2.5, hintWeight: 4},
+	4: {rate: 6e-4, temperature: 2.5},
+	5: {rate: 3e-4, temperature: 1},
+	6: {rate: 2e-4, temperature: 1},
+	7: {rate: 1e-4, temperature: 1},
+	8: {rate: 1e-4, temperature: 1, labelsSuffice: true},
 }
 
 // recipeFor goes by the narrowest tensor or kernel of a quantized model.
