@@ -218,9 +218,11 @@ func TestDeployedTrainingFollowsTheEngine(t *testing.T) {
 // Training runs these two as other convolutions than the device does.
 func TestRecastConvolutionsFollowTheEngine(t *testing.T) {
 	x := layers.Input(6, 6, 3)
-	followsTheEngine(t, single(x, layers.Chain(x, conv("first", 8), &layers.ReLU{},
+	m := single(x, layers.Chain(x, conv("first", 8), &layers.ReLU{},
 		&layers.Conv2DTranspose{Filters: 3, KernelSize: []int{3}, Strides: []int{2}}, &layers.BatchNormalization{}, &layers.ReLU{},
-		&layers.DepthwiseConv2D{KernelSize: []int{2}, DepthMultiplier: 2}, conv("last", 4))), "portable")
+		&layers.DepthwiseConv2D{KernelSize: []int{2}, DepthMultiplier: 2}, &layers.ReLU{}, conv("last", 4)))
+	followsTheEngine(t, m, "portable")
+	followsTheEngine(t, m, "micro")
 }
 
 func followsTheEngine(t *testing.T, m *layers.Model, target string) {

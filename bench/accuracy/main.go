@@ -25,7 +25,7 @@ import (
 var (
 	corpus  = flag.String("corpus", "../shared/corpus", "the folder of models and data")
 	fashion = flag.String("fashion", "/usr/share/datasets/fashion-mnist", "the folder of Fashion-MNIST")
-	tasks   = flag.String("tasks", "eight,low,pooled,budget,others", "the tables to print")
+	tasks   = flag.String("tasks", "eight,low,budget,others", "the tables to print")
 	seeds   = flag.Int("seeds", 3, "the number of runs that each figure is the mean of")
 	ctx     = context.Background()
 )
@@ -94,12 +94,6 @@ func main() {
 			}
 			resnet.row("4 bits, micro", quantizers.Config{Target: "micro", WeightBits: 4, ActivationBits: 4})
 			resnet.row("4 bits, 16-bit accumulators", quantizers.Config{WeightBits: 4, ActivationBits: 4, AccumulatorBits: 16})
-		case "pooled":
-			for _, n := range []int{4, 3, 2} {
-				c := bits(n)
-				c.Layers = map[string]quantizers.LayerConfig{"average_pooling2d": {OutputBits: 8}}
-				resnet.row(fmt.Sprint(n, " bits, pooled features at 8"), c)
-			}
 		case "budget":
 			uniform := quantizers.Config{WeightBits: 3}
 			flash := must(train.Footprint(ctx, resnet.model, uniform)).Flash

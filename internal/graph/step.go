@@ -249,6 +249,12 @@ func (s *step) setActivation() {
 		offset := entryOr(norm.Beta, c, 0) + s.gain[c]*s.shift[c]
 		if s.Deployed && s.fold != nil && !s.live {
 			offset = float64(s.fold.Bias[c]) * s.fold.Channels[c].Step() * float64(s.inputFormat().Scale)
+			// Rounding twice moves each threshold towards zero, by a good part of a
+			// narrow code. Where no result is negative, that is an offset.
+			r := s.fold.Channels[c].Rescale
+			if _, nudge := r.Offsets(); nudge != 0 && s.format.Min == s.format.Zero {
+				offset += math.Ldexp(float64(nudge), -r.Shift-1) * float64(act.Scale)
+			}
 		}
 		gains[c], offsets[c] = float32(s.gain[c]*unit*perStep), float32(offset*perStep)
 		if s.rounds && !s.block.IsInput() {
