@@ -48,31 +48,39 @@ func fitRAM(ctx context.Context, m *layers.Model, c quantizers.Config, source da
 		return c, err
 	}
 	all := narrowings(q.Plan(), c, frozen)
+	// widen gives each tensor in turn the most bits at which the limit allows the RAM.
+	widen := func(limit func() int) {
+		for _, wider := range []int{halfByte, 8} {
+			for _, n := range all {
+				narrower, most := n.bits, limit()
+				if n.set(max(wider, narrower)); csource.RAM(frozen) > most {
+					n.set(narrower)
+				}
+			}
+		}
+	}
 	least := math.MaxInt
-	for _, bits := range []int{halfByte, quarterByte} {
+	for _, bits := range []int{8, halfByte, quarterByte} {
 		if least <= bytes {
 			break
 		}
 		for _, n := range all {
 			n.set(bits)
 		}
+		// A wider tensor can need less, where it lets a result overwrite it.
+		if csource.RAM(frozen) > bytes {
+			widen(func() int { return csource.RAM(frozen) })
+		}
 		least = min(least, csource.RAM(frozen))
 	}
 	if least > bytes {
-		return c, fmt.Errorf("the model needs %d bytes of RAM with 2-bit activations, and the budget is %d", least, bytes)
+		return c, fmt.Errorf("the model needs %d bytes of RAM at the least, and the budget is %d", least, bytes)
 	}
 	if err := measureNarrowings(ctx, q, source, all); err != nil {
 		return c, err
 	}
 	slices.SortStableFunc(all, func(a, b *narrowing) int { return cmp.Compare(b.sensitivity, a.sensitivity) })
-	for _, wider := range []int{halfByte, 8} {
-		for _, n := range all {
-			narrower := n.bits
-			if n.set(wider); csource.RAM(frozen) > bytes {
-				n.set(narrower)
-			}
-		}
-	}
+	widen(func() int { return bytes })
 	for _, n := range all {
 		if n.bits < n.widest {
 			c = withLayer(c, n.layer, func(l *quantizers.LayerConfig) { l.OutputBits = n.bits })

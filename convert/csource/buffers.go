@@ -1,6 +1,9 @@
 package csource
 
-import "slices"
+import (
+	"math/rand/v2"
+	"slices"
+)
 
 // A buffer is memory whose size changes from pass to pass, as one tensor
 // overwrites another.
@@ -18,16 +21,29 @@ func (b *buffer) hold(at, bytes int) {
 	b.bytes[at-b.first] = max(b.bytes[at-b.first], bytes)
 }
 
-// arrange sets the buffers' offsets, and returns the bytes that they span. Each
-// takes the lowest gap that fits, the largest first or the longest lived, whichever
-// spans less.
+// searchSteps bounds the buffers that arrange places, over all the orders that it tries.
+const searchSteps = 1 << 14
+
+// arrange sets the buffers' offsets, and returns the bytes that they span. Each takes
+// the lowest gap that fits, the largest first. While that leaves gaps in the fullest
+// pass, it tries orders in which some buffer comes earlier.
 func arrange(buffers []*buffer, passes int) int {
-	bySize := slices.SortedStableFunc(slices.Values(buffers), func(a, b *buffer) int { return slices.Max(b.bytes) - slices.Max(a.bytes) })
-	byLife := slices.SortedStableFunc(slices.Values(bySize), func(a, b *buffer) int { return len(b.bytes) - len(a.bytes) })
-	if firstFit(byLife, passes) < firstFit(bySize, passes) {
-		return firstFit(byLife, passes)
+	loads := make([]int, passes+1)
+	for _, b := range buffers {
+		for i, bytes := range b.bytes {
+			loads[b.first+i] += bytes
+		}
 	}
-	return firstFit(bySize, passes)
+	best := slices.SortedStableFunc(slices.Values(buffers), func(a, b *buffer) int { return slices.Max(b.bytes) - slices.Max(a.bytes) })
+	span, least, rng := firstFit(best, passes), slices.Max(loads), rand.New(rand.NewPCG(1, 1))
+	for steps := 0; span > least && steps < searchSteps; steps += len(best) {
+		from := rng.IntN(len(best))
+		order := slices.Insert(slices.Delete(slices.Clone(best), from, from+1), rng.IntN(from+1), best[from])
+		if bytes := firstFit(order, passes); bytes <= span {
+			best, span = order, bytes
+		}
+	}
+	return firstFit(best, passes)
 }
 
 func firstFit(buffers []*buffer, passes int) (span int) {
