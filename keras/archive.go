@@ -56,7 +56,7 @@ func parseArchive(data []byte) (*contents, error) {
 		if members[name], err = readMember(f); err != nil {
 			return nil, fmt.Errorf("%s is damaged: %w", name, err)
 		}
-		if name != weightsMember {
+		if path.Ext(name) == ".json" {
 			if err := checkJSON(members[name], len(data)); err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}

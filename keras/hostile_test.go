@@ -110,6 +110,12 @@ func TestRefusals(t *testing.T) {
 				entry("TFOpLambda", `"name":"h","function":"math.erf"`))),
 			[]string{`Lambda ("f")`, `Fancy ("g")`, `tf.math.erf ("h")`, "layers.Register"},
 		},
+		"no operand": {
+			whole(`{"class_name":"Functional","config":{"input_layers":[["x",0,0]],"output_layers":[["y",0,0]],"layers":[` +
+				entry("InputLayer", `"name":"x","batch_shape":[null,2]`) +
+				`,{"class_name":"TensorFlowOpLayer","name":"y","config":{"node_def":{"op":"Relu"}},"inbound_nodes":[{"args":[]}]}]}}`),
+			[]string{`"y"`},
+		},
 		"unknown key":        {config(`"units":5`, `"units":5,"lora_rank":2`), []string{`"dense"`, "lora_rank"}},
 		"unknown false key":  {config(`"units":5`, `"units":5,"use_kernel":false`), []string{"use_kernel"}},
 		"stateful":           {whole(sequential("3,2", entry("LSTM", `"units":2,"stateful":true`))), []string{"stateful", "--reset-states"}},

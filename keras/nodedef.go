@@ -43,9 +43,9 @@ func (d *decoder) tensorFlowNode(name string, config object) layers.Layer {
 
 // asFunctionCall gives a node the arguments of the op's function.
 func asFunctionCall(n *layers.Node, config object, form []string) {
-	tensors, isList := n.Args[0].([]any)
-	if !isList {
-		tensors = n.Args[:1]
+	tensors := n.Args
+	if list, ok := bare(n.Args).([]any); ok {
+		tensors = list
 	}
 	var operands []any
 	for constants := config.object("constants"); ; {

@@ -71,7 +71,7 @@ func (d *decoder) qkerasLayer(class, name string, config object) (layers.Layer, 
 		if err != nil {
 			return nil, fmt.Errorf("%s_quantizer: %w", stem, err)
 		}
-		d.roundings = append(d.roundings, rounding{l, weight, bits, round})
+		d.roundings = append(d.roundings, rounding{layer: l, weight: weight, bits: bits, round: round})
 	}
 	return l, nil
 }

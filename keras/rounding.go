@@ -1,6 +1,7 @@
 package keras
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ type rounding struct {
 	weight string
 	bits   int // 0 if the levels are not evenly spaced
 	round  rounder
+	ranges int // that round has for the last axis; 0 if it needs none
 }
 
 // A rounder rounds the weights at one position of the last axis, and returns their step.
@@ -42,6 +44,9 @@ func (r rounding) apply() error {
 	}
 	v := variables[i]
 	values, steps := v.Values(), make([]float32, v.Shape[len(v.Shape)-1])
+	if r.ranges > 1 && r.ranges != len(steps) {
+		return fmt.Errorf("layer %q: want 1 or %d ranges for weight %q, got %d", r.layer.Common().Name, len(steps), r.weight, r.ranges)
+	}
 	column := make([]float64, len(values)/len(steps))
 	for c := range steps {
 		for row := range column {

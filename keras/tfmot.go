@@ -140,9 +140,8 @@ func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer,
 		if err != nil {
 			return nil, err
 		}
-		d.roundings = append(d.roundings, rounding{l, stem, bits("num_bits_weight"), func(column []float64, c int) float64 {
-			return roundTo(grids[c%len(grids)], column)
-		}})
+		round := func(column []float64, c int) float64 { return roundTo(grids[c%len(grids)], column) }
+		d.roundings = append(d.roundings, rounding{l, stem, bits("num_bits_weight"), round, len(grids)})
 	}
 	return l, nil
 }
