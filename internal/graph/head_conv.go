@@ -11,9 +11,9 @@ type convHead struct {
 	inSize  int // of a unit
 
 	recast     recast
-	conv       *kernel.Conv
-	input      *kernel.InputGradient
-	weight     *kernel.WeightGradient
+	conv       forwardProduct
+	input      inputProduct
+	weight     weightProduct
 	dw, dSteps []float32
 	strips     *strips // nil if the units are whole images
 
@@ -68,12 +68,20 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	}
 	h.recast = newRecast(b, g)
 	g = h.recast.Geometry
-	h.conv = kernel.NewConv(g, forward, s.chunkUnits)
+	// Inference keeps all its digits, and sums of codes must be exact.
+	var fewer, fewerForward *winograd
+	if s.Train {
+		fewer = newWinograd(g)
+	}
+	if s.Float && (s.Train || s.Coarse) {
+		fewerForward = newWinograd(g)
+	}
+	h.conv = fewerForward.forward(forward, g, s.chunkUnits)
 	if s.dx[0] != nil {
-		h.input = kernel.NewInputGradient(g, backward, s.chunkUnits)
+		h.input = fewer.input(backward, g, s.chunkUnits)
 	}
 	if h.dw = s.learn(b.Name(), h.weights); h.dw != nil {
-		s.learns, h.weight = true, kernel.NewWeightGradient(g, backward, s.chunkUnits)
+		s.learns, h.weight = true, fewer.weight(backward, g, s.chunkUnits)
 		if need := (s.lanes - 1) * h.partialSize(); need > len(s.partials) {
 			s.partials = kernel.Make[float32](need)
 		}

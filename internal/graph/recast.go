@@ -90,7 +90,7 @@ func (v *mover) restore(dx, dy []float32, count int) {
 	}
 }
 
-func (r *recast) forward(conv *kernel.Conv, z, x []float32, step float32, s *kernel.Scratch) {
+func (r *recast) forward(conv forwardProduct, z, x []float32, step float32, s *kernel.Scratch) {
 	units, raw := len(x)/r.sizes[0], z
 	if r.result != nil {
 		raw = kernel.Borrow[float32](s, units*r.Pixels()*r.Filters)
@@ -112,7 +112,7 @@ func (r *recast) resultGradient(dz []float32, s *kernel.Scratch) []float32 {
 	return raw
 }
 
-func (r *recast) inputGradient(d *kernel.InputGradient, dx, dz []float32, s *kernel.Scratch) {
+func (r *recast) inputGradient(d inputProduct, dx, dz []float32, s *kernel.Scratch) {
 	if r.input == nil {
 		d.Run(dx, dz, s)
 		return
@@ -123,7 +123,7 @@ func (r *recast) inputGradient(d *kernel.InputGradient, dx, dz []float32, s *ker
 	r.input.restore(dx, raw, units)
 }
 
-func (r *recast) weightGradient(d *kernel.WeightGradient, dw, x, dz []float32, accumulate bool, s *kernel.Scratch) {
+func (r *recast) weightGradient(d weightProduct, dw, x, dz []float32, accumulate bool, s *kernel.Scratch) {
 	x = r.input.moved(x, len(x)/r.sizes[0], s)
 	if r.weights == nil {
 		d.Run(dw, x, dz, accumulate, s)
