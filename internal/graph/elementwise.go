@@ -110,6 +110,7 @@ func (d Dropout) routine(s *step) routine {
 	return routine{
 		forward:  func(c *call) { apply(c.y, c.x[0], c) },
 		backward: func(c *call) { apply(c.dx[0], c.dy, c) },
+		blind:    true,
 	}
 }
 
@@ -148,6 +149,7 @@ func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32, s *k
 			}
 		},
 		nonlinear: nonlinear,
+		blind:     true,
 	}
 }
 

@@ -93,6 +93,11 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"masked lstm":       recur(Recurrent{Cell: cell.LSTM, Yield: cell.Memory, Masked: true}, true),
 	"gru":               recur(Recurrent{Cell: cell.GRU, Yield: cell.Sequence, Masked: true, Rate: 0.3}, true),
 	"early gru":         recur(Recurrent{Cell: cell.EarlyGRU, Yield: cell.Sequence, Rate: 0.3}, false),
+	"chain": func(s *sketch, x *Value) *Value {
+		y := s.Apply(Norm{Gamma: s.param(4, 1, 0.3), Beta: s.param(4, 0, 0.3)}, s.Apply(Mul{}, x, x))
+		z := s.Apply(Norm{Gamma: s.param(4, 0.5, 0.1)}, s.Apply(tanh, s.Apply(Add{}, y, x)))
+		return s.Apply(Concat{1}, s.Apply(Mul{}, y, z), s.Apply(Clamp{0, 1}, y), z, x)
+	},
 	"shared": func(s *sketch, x *Value) *Value {
 		op := Dense{4, s.param(16, 0, 0.5), nil}
 		return s.Apply(op, s.Apply(tanh, s.Apply(op, x)))

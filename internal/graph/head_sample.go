@@ -13,8 +13,8 @@ type routine struct {
 	forward func(c *call)
 	// backward sets each dx that is not nil from dy, which it may overwrite, and y.
 	backward func(c *call)
-	// nonlinear says that backward also needs x.
-	nonlinear bool
+	// nonlinear says that backward also needs x, and blind that it does not need y.
+	nonlinear, blind bool
 }
 
 // A call is the operands of a routine.

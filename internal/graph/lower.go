@@ -26,8 +26,9 @@ type wire struct {
 	part    *part
 	flow    *flow
 	readers int
-	learns  bool // its gradient is wanted
-	offGrid bool // its values are not always multiples of its format's scale
+	source  *Block // nil for an input
+	learns  bool   // its gradient is wanted
+	offGrid bool   // its values are not always multiples of its format's scale
 
 	fork  *gorgonia.Node
 	grads []*flow // from the readers of a fork
@@ -51,16 +52,18 @@ func (p *Program) lower() error {
 	for i, v := range p.plan.Inputs {
 		l.wires[v] = l.input(i, v, readers[v])
 	}
-	producers := map[*Value]*Block{}
-	for _, b := range p.plan.Blocks {
-		producers[b.Out] = b
-		if readers[b.Out] > 0 {
-			l.wires[b.Out] = l.block(b, producers[b.In[0]], readers[b.Out])
+	runs := slices.Collect(slices.Chunk(p.plan.Blocks, 1))
+	if p.Train {
+		runs = chains(p.plan.Blocks, p.plan.Outputs)
+	}
+	for _, blocks := range runs {
+		if out := blocks[len(blocks)-1].Out; readers[out] > 0 {
+			l.blocks(blocks, readers[out])
 		} else if p.Unread {
 			l.node("drop", nil, func(in []gorgonia.Value) gorgonia.Value {
 				p.done(in[0].(*flow))
 				return in[0]
-			}, l.block(b, nil, 1).node)
+			}, l.blocks(blocks, 1).node)
 		}
 	}
 
@@ -129,24 +132,50 @@ func (l *lowering) input(i int, v *Value, readers int) *wire {
 	return w
 }
 
-func (l *lowering) block(b, first *Block, readers int) *wire {
-	l.makeRoom()
-	var children gorgonia.Nodes
-	var wrt []bool
+// step adds the step of a block, and the wire of its result.
+func (l *lowering) step(b *Block) *step {
+	var wanted []bool
 	offGrid := false
 	for _, v := range b.In {
+		wanted, offGrid = append(wanted, l.wires[v].learns), offGrid || l.wires[v].offGrid
+	}
+	s := l.newStep(b, l.wires[b.In[0]].source, wanted, offGrid)
+	l.steps = append(l.steps, s)
+	_, dropout := b.Op.(Dropout)
+	l.wires[b.Out] = &wire{part: l.part, flow: s.out, source: b, learns: s.learns || s.passesBack(), offGrid: !s.rounds && (offGrid || dropout)}
+	return s
+}
+
+// blocks adds the node of one block, or of a chain of them.
+func (l *lowering) blocks(blocks []*Block, readers int) *wire {
+	l.makeRoom()
+	b, inputs := blocks[len(blocks)-1], blocks[0].In
+	if len(blocks) > 1 {
+		inputs = outside(blocks)
+	}
+	var children gorgonia.Nodes
+	var wrt []bool
+	for _, v := range inputs {
 		children, wrt = append(children, l.read(v)), append(wrt, l.wires[v].learns)
-		offGrid = offGrid || l.wires[v].offGrid
 	}
 	earlier := len(l.grads)
-	s := l.newStep(b, first, wrt, offGrid)
+	var steps []*step
+	for _, b := range blocks {
+		steps = append(steps, l.step(b))
+	}
 	learned := l.grads[earlier:]
-	l.steps = append(l.steps, s)
-	if s.learns {
+	s, forward, backward := steps[0].ports, steps[0].forward, steps[0].backward
+	if len(blocks) > 1 {
+		c := l.newChain(steps, inputs, wrt)
+		s, forward, backward = c.ports, c.forward, c.backward
+	} else if l.Train {
+		s.out.data = kernel.Make[float32](l.Batch * b.Out.Size())
+	}
+	if slices.ContainsFunc(steps, func(s *step) bool { return s.learns }) {
 		children, wrt = append(children, l.leaf(b.Out.Name, true)), append(wrt, true)
 	}
-	_, dropout := b.Op.(Dropout)
-	w := &wire{part: l.part, flow: s.out, readers: readers, learns: slices.Contains(wrt, true), offGrid: !s.rounds && (offGrid || dropout)}
+	w := l.wires[b.Out]
+	w.readers = readers
 	w.node = l.add(&adapter{
 		name: b.Out.Name, shape: s.out.shape, wrt: wrt,
 		do: func(in []gorgonia.Value) (gorgonia.Value, error) {
@@ -154,15 +183,13 @@ func (l *lowering) block(b, first *Block, readers int) *wire {
 				s.in[i] = in[i].(*flow)
 			}
 			s.out.unread = readers
-			defer s.timed(s.now())
-			s.forward()
+			forward()
 			return s.out, nil
 		},
 		diff: func(out, grad *gorgonia.Node) (gorgonia.Nodes, error) {
 			done := token()
 			back := l.node(b.Out.Name+"'", nil, func(in []gorgonia.Value) gorgonia.Value {
-				defer s.timed(s.now())
-				s.backward(in[1].(*flow).data)
+				backward(in[1].(*flow).data)
 				l.post(learned)
 				return done
 			}, out, grad)

@@ -3,6 +3,27 @@ package graph
 import "github.com/go-qat/qat/internal/kernel"
 
 func (m Move) routine(s *step) routine {
+	in, r := s.block.In[0], m.byRuns(s)
+	if !s.Train {
+		return r
+	}
+	there, back := kernel.NewShuffles(m.Moves(in.Shape), in.Size())
+	return routine{
+		forward: func(c *call) {
+			if !there.Run(c.y, c.x[0], c.Scratch) {
+				r.forward(c)
+			}
+		},
+		backward: func(c *call) {
+			if !back.Run(c.dx[0], c.dy, c.Scratch) {
+				r.backward(c)
+			}
+		},
+		blind: true,
+	}
+}
+
+func (m Move) byRuns(s *step) routine {
 	in := s.block.In[0]
 	if t, ok := m.Layout.(kernel.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
 		inverse := make([]int, len(t.Order))
@@ -38,5 +59,6 @@ func (op Concat) routine(s *step) routine {
 				column += n
 			}
 		},
+		blind: true,
 	}
 }

@@ -4,14 +4,19 @@ import (
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
+
+	"github.com/go-qat/qat/internal/kernel"
 )
 
 // A Noise is a random map that a [Dropout] applies to each sample in training.
 // Outside training it is the identity, so freezing drops it.
 type Noise interface {
-	// apply maps src to dst, or if backward its gradient. Both draw alike.
-	apply(dst, src []float32, shape []int, random *rand.Rand, backward bool)
+	// prepare returns the map for samples of a shape. It may draw ahead from random.
+	prepare(shape []int, random *rand.Rand) noiseMap
 }
+
+// A noiseMap maps src to dst, or if backward its gradient. Both draw alike.
+type noiseMap func(dst, src []float32, shape []int, random *rand.Rand, backward bool)
 
 func noiseRoutine(n Noise, s *step) routine {
 	id := uint64(crc32.ChecksumIEEE([]byte(s.block.Out.Name)))
@@ -20,28 +25,39 @@ func noiseRoutine(n Noise, s *step) routine {
 	for i := range randoms {
 		randoms[i] = rand.New(&sources[i])
 	}
+	var noise noiseMap
+	if s.Train {
+		noise = n.prepare(s.block.Shape, rand.New(rand.NewPCG(s.Seed, id)))
+	}
 	apply := func(dst, src []float32, c *call, backward bool) {
 		if s.Noise == 0 || !s.Train {
 			copy(dst, src)
 			return
 		}
 		sources[c.sample].Seed(s.Noise^s.Seed<<32, id<<32|s.place(c.sample))
-		n.apply(dst, src, s.block.Shape, randoms[c.sample], backward)
+		noise(dst, src, s.block.Shape, randoms[c.sample], backward)
 	}
 	return routine{
 		forward:  func(c *call) { apply(c.y, c.x[0], c, false) },
 		backward: func(c *call) { apply(c.dx[0], c.dy, c, true) },
+		blind:    true,
 	}
 }
 
-// Jitter draws a gain and an offset for each element.
+// Jitter draws a gain and an offset for each element. As with [dropMasks], a
+// sample gets a window of one long run of draws.
 type Jitter func(*rand.Rand) (gain, offset float32)
 
-func (j Jitter) apply(dst, src []float32, _ []int, random *rand.Rand, backward bool) {
-	for i, x := range src {
-		gain, offset := j(random)
-		if dst[i] = gain * x; !backward {
-			dst[i] += offset
+func (j Jitter) prepare(shape []int, random *rand.Rand) noiseMap {
+	n := kernel.Size(shape) + maskPlaces
+	gains, offsets := make([]float32, n), make([]float32, n)
+	for i := range n {
+		gains[i], offsets[i] = j(random)
+	}
+	return func(dst, src []float32, _ []int, random *rand.Rand, backward bool) {
+		at := random.IntN(maskPlaces)
+		if kernel.Multiply(dst, src, gains[at:]); !backward {
+			kernel.Add(dst, dst, offsets[at:])
 		}
 	}
 }
@@ -52,6 +68,8 @@ type Tone struct {
 	Draw  func(*rand.Rand) (contrast, brightness float32)
 	Range Clamp
 }
+
+func (t Tone) prepare([]int, *rand.Rand) noiseMap { return t.apply }
 
 func (t Tone) apply(dst, src []float32, shape []int, random *rand.Rand, backward bool) {
 	contrast, brightness := t.Draw(random)
@@ -81,6 +99,8 @@ type Warp struct {
 	Edge func(i, n int) int
 	Fill float32
 }
+
+func (w Warp) prepare([]int, *rand.Rand) noiseMap { return w.apply }
 
 func (w Warp) apply(dst, src []float32, shape []int, random *rand.Rand, backward bool) {
 	m, height, width, channels := w.Draw(random), shape[0], shape[1], shape[2]

@@ -13,9 +13,11 @@ func TestDeepGraphsRunInParts(t *testing.T) {
 		g := new(Graph)
 		y := g.Input(2)
 		for range depth {
+			// With statistics, the norm is a node of its own.
+			zero, one := &Param{Data: []float32{0, 0}}, &Param{Data: []float32{1, 1}}
 			half := &Param{Data: []float32{0.5, 0.5}}
 			doubled := g.Apply(Add{}, y, y)
-			y = g.Apply(Add{Subtract: true}, doubled, g.Apply(Norm{Gamma: half}, doubled))
+			y = g.Apply(Add{Subtract: true}, doubled, g.Apply(Norm{Gamma: half, Mean: zero, Variance: one}, doubled))
 		}
 		g.Outputs = []*Value{y}
 		p, err := Compile(NewPlan(g), Options{Batch: 1, Train: true, InputGradients: true})

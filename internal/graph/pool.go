@@ -91,6 +91,7 @@ func (p AveragePool) routine(s *step) routine {
 				kernel.Combine(dx, 1, dx, p.share, c.dy[p.to:])
 			}
 		},
+		blind: true,
 	}
 }
 
@@ -115,5 +116,6 @@ func meanRoutine(pixels, channels int) routine {
 				}
 			}
 		},
+		blind: true,
 	}
 }

@@ -34,15 +34,35 @@ const (
 	maxLanes      = 32
 )
 
+// ports are the flows of a node.
+type ports struct {
+	in, dx []*flow // dx[i] is nil if that gradient is not wanted
+	out    *flow
+}
+
+func (p *Program) newPorts(in []*Value, wanted []bool) ports {
+	all := ports{in: make([]*flow, len(in)), dx: make([]*flow, len(in))}
+	for i, v := range in {
+		if wanted[i] {
+			all.dx[i] = p.newFlow(v)
+		}
+	}
+	return all
+}
+
+// passesBack reports whether the gradient of any input is wanted.
+func (p *ports) passesBack() bool {
+	return slices.ContainsFunc(p.dx, func(dx *flow) bool { return dx != nil })
+}
+
 // A step runs a block. Its head leaves a raw result z, and everything after it
 // is one map for each channel: the real result is unit×z + bias.
 type step struct {
 	*Program
-	block  *Block
-	head   head
-	in, dx []*flow // dx[i] is nil if that gradient is not wanted
-	out    *flow
-	dy     []float32 // the gradient of out, on the way back
+	ports
+	block *Block
+	head  head
+	dy    []float32 // the gradient of out, on the way back
 
 	forwardPass, maskPass, backwardPass func()
 
@@ -65,15 +85,11 @@ type step struct {
 func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 	n := b.Out.Channels()
 	s := &step{
-		Program: p, block: b, source: source, out: p.newFlow(b.Out), in: make([]*flow, len(b.In)), dx: make([]*flow, len(b.In)),
+		Program: p, block: b, source: source, ports: p.newPorts(b.In, wanted),
 		unit: slices.Repeat([]float32{1}, n), toHead: slices.Repeat([]float32{1}, n),
 		shift: make([]float64, n), inverse: make([]float64, n), gain: make([]float64, n),
 	}
-	for i, v := range b.In {
-		if wanted[i] {
-			s.dx[i] = p.newFlow(v)
-		}
-	}
+	s.out = p.newFlow(b.Out)
 	weights, bias := b.Kernel()
 	if own, ok := b.Op.(interface{ head(*step) head }); ok {
 		s.head = own.head(s)
@@ -90,9 +106,7 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 	if s.rounds || b.Norm != nil || bias != nil || b.Clamp != unbounded {
 		s.out.activation = &kernel.Activation{Table: kernel.NewTable[float32](2, n), Min: b.Clamp.Min, Max: b.Clamp.Max, Scale: 1, Round: s.rounds}
 		s.mix = kernel.NewTable[float32](3, n)
-		for range s.lanes {
-			s.sums = append(s.sums, kernel.NewTable[float32](3, n))
-		}
+		s.makeSums()
 	}
 	layer := b.Layers[min(1, len(b.Layers)-1)]
 	s.dBias, s.dGamma, s.dBeta = p.learn(b.Name(), bias), p.learn(layer, b.norm().Gamma), p.learn(layer, b.norm().Beta)
@@ -100,10 +114,14 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 		s.dScale = p.variable(b.Out.Name+"/step", unsafe.Slice(&b.Output.Step, 1), nil)
 	}
 	s.learns = s.learns || s.dBias != nil || s.dGamma != nil || s.dBeta != nil || s.dScale != nil
-	if p.Train {
-		s.out.data = kernel.Make[float32](p.Batch * b.Out.Size())
-	}
 	return s
+}
+
+// makeSums gives each lane its sums, if there is an activation.
+func (s *step) makeSums() {
+	for s.out.activation != nil && len(s.sums) < s.lanes {
+		s.sums = append(s.sums, kernel.NewTable[float32](3, len(s.unit)))
+	}
 }
 
 // divide cuts the batch into chunks of about so many units, on at most so many lanes.
@@ -135,8 +153,8 @@ func (s *step) pass(f func(c chunk, lo, hi int, scratch *kernel.Scratch)) func()
 	return func() { kernel.Parallel(s.busyLanes(), run) }
 }
 
-func (s *step) now() (t time.Time) {
-	if s.Time != nil {
+func (p *Program) now() (t time.Time) {
+	if p.Time != nil {
 		t = time.Now()
 	}
 	return t
@@ -158,6 +176,7 @@ func (s *step) prepare(scratch *kernel.Scratch) {
 }
 
 func (s *step) forward() {
+	defer s.timed(s.now())
 	b := s.block
 	if !s.Train {
 		s.out.data = s.memory.get(s.Batch * b.Out.Size())

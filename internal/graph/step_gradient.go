@@ -4,6 +4,7 @@ import "github.com/go-qat/qat/internal/kernel"
 
 // backward takes over dy, the gradient of the block's result.
 func (s *step) backward(dy []float32) {
+	defer s.timed(s.now())
 	for _, dx := range s.dx {
 		if dx != nil && s.passes {
 			dx.data = dy
@@ -19,10 +20,7 @@ func (s *step) backward(dy []float32) {
 		s.maskPass()
 		s.collect()
 	} else if act != nil {
-		for c, gain := range s.gain {
-			s.mix.Row(0)[c], s.mix.Row(1)[c], s.mix.Row(2)[c] = float32(gain)*s.toHead[c], 0, 0
-		}
-		s.mix.Spread()
+		s.setMix()
 	}
 	s.backwardPass()
 	if act != nil && !s.live {
@@ -31,6 +29,14 @@ func (s *step) backward(dy []float32) {
 	if s.head.reduce(); !s.passes || s.dx[0] == nil {
 		s.memory.put(dy)
 	}
+}
+
+// setMix sets the map from dy to dz, for stored statistics.
+func (s *step) setMix() {
+	for c, gain := range s.gain {
+		s.mix.Row(0)[c], s.mix.Row(1)[c], s.mix.Row(2)[c] = float32(gain)*s.toHead[c], 0, 0
+	}
+	s.mix.Spread()
 }
 
 func (s *step) maskChunk(c chunk, lo, hi int, _ *kernel.Scratch) {

@@ -11,7 +11,7 @@ import (
 type Sweep struct {
 	forward  func(y, x, spare []float32)
 	backward func(dx, dy, x, y, spare []float32)
-	needsX   bool
+	needsX   bool // and then a vector kernel does not need y
 }
 
 // sweepElements is how many go through all of a sweep's passes together, in the cache.
@@ -30,6 +30,8 @@ func (w *Sweep) differentiate(dx, dy, x, y []float32, s *kernel.Scratch) {
 	defer s.Release(s.Mark())
 	if !w.needsX {
 		x = y
+	} else if y == nil {
+		y = x
 	}
 	spare := kernel.Borrow[float32](s, sweepElements)
 	for lo := 0; lo < len(y); lo += sweepElements {
@@ -190,5 +192,6 @@ func (f Function) routine(s *step) routine {
 		},
 		backward:  func(c *call) { sweep.differentiate(c.dx[0], c.dy, c.x[0], c.y, c.Scratch) },
 		nonlinear: sweep.needsX,
+		blind:     sweep.needsX && f.Sweep != nil,
 	}
 }

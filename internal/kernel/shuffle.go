@@ -1,0 +1,95 @@
+package kernel
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A Shuffle carries out [Moves] of short runs, or their gradient, a vector at a
+// time: each vector of the result is the product of its sources with a matrix of
+// zeros and ones, which the vectors whose sources lie alike have in common.
+// It is safe for concurrent use.
+type Shuffle []product
+
+const (
+	// maxShuffle bounds the tables that prepare a shuffle.
+	maxShuffle = 1 << 21
+	// leastAlike is how many vectors must share a matrix, on average, to repay it.
+	leastAlike = 6
+)
+
+// NewShuffles returns the moves from a source of some size and their gradient.
+// Either is nil if it would not be quicker than moving each run.
+func NewShuffles(m Moves, sourceSize int) (there, back Shuffle) {
+	size := m.Run * len(m.From)
+	if active.lanes == 0 || 2*m.Run > active.lanes || max(size, sourceSize) > maxShuffle {
+		return nil, nil
+	}
+	to, from := make([]int32, 0, size), make([]int32, 0, size)
+	for i := range size {
+		if start := m.From[i/m.Run]; start >= 0 {
+			to, from = append(to, int32(i)), append(from, start+int32(i%m.Run))
+		}
+	}
+	return newShuffle(to, from, size), newShuffle(from, to, sourceSize)
+}
+
+// newShuffle prepares the sums, in a result of some size, of each element from[i] at to[i].
+func newShuffle(to, from []int32, size int) (all Shuffle) {
+	lanes := int32(active.lanes)
+	terms := make([][]int32, ceilDiv(size, active.lanes)) // of each vector: source × lanes + lane
+	for i, at := range to {
+		if terms[at/lanes] == nil {
+			terms[at/lanes] = make([]int32, 0, lanes)
+		}
+		terms[at/lanes] = append(terms[at/lanes], from[i]*lanes+at%lanes)
+	}
+	// In the order of their sources, vectors that read the same cache lines are neighbours.
+	origins, order := make([]int32, len(terms)), ramp(len(terms), 1)
+	for v, each := range terms {
+		if len(each) > 0 {
+			origins[v] = slices.Min(each) / lanes
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(origins[a], origins[b]) })
+	alike := map[string]int{}
+	for _, v := range order {
+		for i := range terms[v] {
+			terms[v][i] -= origins[v] * lanes
+		}
+		columns := min(active.lanes, size-v*active.lanes)
+		key := append(View[byte](terms[v]), byte(columns))
+		i, known := alike[string(key)]
+		if !known {
+			if i = len(all); i*leastAlike >= len(terms) {
+				return nil
+			}
+			alike[string(key)], all = i, append(all, newSelection(terms[v], columns))
+		}
+		all[i].rowsA, all[i].rowsC = append(all[i].rowsA, 4*origins[v]), append(all[i].rowsC, 4*lanes*int32(v))
+	}
+	return all
+}
+
+// newSelection returns a product, as yet without rows, that adds up a vector's terms.
+func newSelection(terms []int32, columns int) product {
+	lanes, ones := active.lanes, Make[float32](len(terms)*active.lanes)
+	p := product{word: Float32, b: View[byte](ones), strideB: 4 * lanes, columns: columns}
+	for k, term := range terms {
+		p.depth, ones[k*lanes+int(term)%lanes] = append(p.depth, term/int32(lanes)*4), 1
+	}
+	return p
+}
+
+// Run sets dst from src. It does nothing and returns false if the shuffle is nil,
+// or if src may have an element that is not finite, which would spread.
+func (all Shuffle) Run(dst, src []float32, s *Scratch) bool {
+	if all == nil || Dot(src, src)*0 != 0 {
+		return false
+	}
+	for _, p := range all {
+		p.a, p.c = View[byte](src), View[byte](dst)
+		p.run(s)
+	}
+	return true
+}
