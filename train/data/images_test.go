@@ -84,6 +84,11 @@ func TestImageFolders(t *testing.T) {
 
 	set := open(t, "pets")
 	expect(t, show(Match(Scaled(Subset(set.Train, []int{1}), 2), []Field{{"in", []int{2, 1}}})), "[in (2, 1)] [[4 4]] [[1]]")
+	rgb, err := Normalized(resize(set.Train, []int{1, 1, 3}), []float32{1, 2, 3}, []float32{0})
+	check(t, err)
+	if _, err := Match(rgb, []Field{{"in", []int{2, 2, 1}}}); err == nil {
+		t.Error("grey images took the scales of three channels")
+	}
 	if len(set.Notes) != 1 || !strings.Contains(set.Notes[0], "left out 1 images") {
 		t.Errorf("notes %q, want one about the loose image", set.Notes)
 	}

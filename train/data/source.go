@@ -125,7 +125,10 @@ func (s scaled) Read(indices []int, x, y [][]float32) error {
 }
 
 func (s scaled) resized(shape []int) Source {
-	s.Source = resize(s.Source, shape)
+	// Scales for each channel hold the source to those channels.
+	if n := len(s.scales); n == 1 || len(shape) == 3 && shape[2] == n {
+		s.Source = resize(s.Source, shape)
+	}
 	return s
 }
 
