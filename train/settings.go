@@ -72,7 +72,14 @@ func (s *settings) addModel(m *layers.Model) {
 		}
 		s.add(fmt.Sprintf("the input of %q", b.Out.Name), inputs)
 	}
-	s.add("the quantization", jsonText(m.Quantization()))
+	c := m.Quantization()
+	if c != nil {
+		for name, layer := range c.Layers {
+			layer.PerAxis = false // only Calibrate reads it, and what that did shows in the weights
+			c.Layers[name] = layer
+		}
+	}
+	s.add("the quantization", jsonText(c))
 	s.add("the model's saved loss", jsonText(m.Compiled.Losses))
 }
 
