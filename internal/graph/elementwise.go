@@ -15,11 +15,14 @@ func (Softmax) routine(s *step) routine {
 	ones := slices.Repeat([]float32{1}, n)
 	return routine{
 		forward: func(c *call) {
-			for at := 0; at < len(c.y); at += n {
-				x := c.x[0][at:][:n]
-				kernel.Combine(c.y[at:][:n], 1, x, -largest(x), ones)
+			x := c.x[0]
+			if !mild(x, c.Scratch) {
+				for at := 0; at < len(x); at += n {
+					kernel.Combine(c.y[at:][:n], 1, x[at:], -largest(x[at:][:n]), ones)
+				}
+				x = c.y
 			}
-			kernel.Exp(c.y, 1, c.y)
+			kernel.Exp(c.y, 1, x)
 			for y := range slices.Chunk(c.y, n) {
 				kernel.Scale(y, 1/kernel.Dot(y, ones), y)
 			}
@@ -32,6 +35,19 @@ func (Softmax) routine(s *step) routine {
 			}
 		},
 	}
+}
+
+// mild reports whether there are many logits, all so near zero that their
+// exponentials are accurate without a shift.
+func mild(logits []float32, s *kernel.Scratch) bool {
+	const width, limit = 256, 16
+	if len(logits) < 4*width {
+		return false
+	}
+	peaks, whole := kernel.Borrow[float32](s, 2*width), len(logits)/width*width
+	kernel.Peaks(peaks[:width], logits[:whole])
+	kernel.Peaks(peaks[width:], logits[len(logits)-width:])
+	return largest(peaks) < limit
 }
 
 // largest compares the numbers' bits, in an order that is theirs, since that needs no branch.
@@ -177,6 +193,11 @@ func (op Extremum) routine(s *step) routine {
 	}
 	return binaryRoutine(s, true,
 		func(y, a, b []float32, c *kernel.Scratch) {
+			if !op.Minimum {
+				copy(y, a)
+				kernel.Max(y, b)
+				return
+			}
 			other := kernel.Borrow[float32](c, len(y))
 			kernel.Scale(y, sign, a)
 			kernel.Scale(other, sign, b)

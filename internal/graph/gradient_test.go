@@ -93,6 +93,10 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"masked lstm":       recur(Recurrent{Cell: cell.LSTM, Yield: cell.Memory, Masked: true}, true),
 	"gru":               recur(Recurrent{Cell: cell.GRU, Yield: cell.Sequence, Masked: true, Rate: 0.3}, true),
 	"early gru":         recur(Recurrent{Cell: cell.EarlyGRU, Yield: cell.Sequence, Rate: 0.3}, false),
+	"moves": func(s *sketch, x *Value) *Value {
+		x = s.Apply(Move{kernel.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x)
+		return s.Apply(Move{kernel.Transpose{Order: []int{0, 2, 1}}}, s.Apply(Move{kernel.Take{Axis: 1, Indices: []int{7, 2, 2, 0}}}, x))
+	},
 	"chain": func(s *sketch, x *Value) *Value {
 		y := s.Apply(Norm{Gamma: s.param(4, 1, 0.3), Beta: s.param(4, 0, 0.3)}, s.Apply(Mul{}, x, x))
 		z := s.Apply(Norm{Gamma: s.param(4, 0.5, 0.1)}, s.Apply(tanh, s.Apply(Add{}, y, x)))
@@ -181,6 +185,31 @@ func differentiate(t *testing.T, plan *Plan, o Options, mode Mode, x, direction 
 			sum += float64(d) * float64(p.Outputs[0][i])
 		}
 		return sum
+	}
+}
+
+func TestSoftmaxOfManyRows(t *testing.T) {
+	g := new(Graph)
+	g.Outputs = []*Value{g.Apply(Softmax{}, g.Input(110, 10))}
+	p, err := Compile(NewPlan(g), Options{Batch: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	x := (&sketch{Rand: rand.New(rand.NewPCG(1, 1))}).fill(p.Inputs[0], 0, 3)
+	for _, last := range []float32{0, 300} {
+		x[len(x)-1], x[len(x)-2] = last, last-1
+		if err := p.Forward(1); err != nil {
+			t.Fatal(err)
+		}
+		for i, got := range p.Outputs[0] {
+			sum := 0.0
+			for _, logit := range x[i/10*10:][:10] {
+				sum += math.Exp(float64(logit - x[i]))
+			}
+			if math.Abs(float64(got)-1/sum) > 3e-6 { // two exponentials, each good to about 1e-6
+				t.Fatalf("with a logit of %v, element %d is %v, want %v", last, i, got, 1/sum)
+			}
+		}
 	}
 }
 

@@ -70,6 +70,25 @@ type Moves struct {
 	From []int32
 }
 
+// Then returns the moves that make m and then next in one pass.
+func (m Moves) Then(next Moves) Moves {
+	run := min(m.Run, next.Run)
+	for m.Run%run != 0 || next.Run%run != 0 {
+		run--
+	}
+	both := Moves{run, make([]int32, 0, len(next.From)*next.Run/run)}
+	for _, start := range next.From {
+		for at := int(start); at < int(start)+next.Run; at += run {
+			if start < 0 || m.From[at/m.Run] < 0 {
+				both.From = append(both.From, -1)
+			} else {
+				both.From = append(both.From, m.From[at/m.Run]+int32(at%m.Run))
+			}
+		}
+	}
+	return both
+}
+
 // Move applies m to src, writing fill in the padding.
 func Move[T any](dst, src []T, m Moves, fill T) {
 	for i, from := range m.From {

@@ -81,15 +81,20 @@ func newSelection(terms []int32, columns int) product {
 	return p
 }
 
-// Run sets dst from src. It does nothing and returns false if the shuffle is nil,
-// or if src may have an element that is not finite, which would spread.
+// Run sets dst from src. It returns false, and dst is of no use, if the shuffle
+// is nil or has met an element that is not finite, which spreads over its vector.
 func (all Shuffle) Run(dst, src []float32, s *Scratch) bool {
-	if all == nil || Dot(src, src)*0 != 0 {
+	if all == nil {
 		return false
 	}
 	for _, p := range all {
 		p.a, p.c = View[byte](src), View[byte](dst)
 		p.run(s)
+	}
+	for i, lanes := 0, active.lanes; i < len(dst); i += lanes {
+		if dst[i]*0 != 0 {
+			return false
+		}
 	}
 	return true
 }

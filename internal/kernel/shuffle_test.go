@@ -6,6 +6,25 @@ import (
 	"testing"
 )
 
+func TestMovesCompose(t *testing.T) {
+	shape, x := []int{4, 3, 6}, ramp(72, 1)
+	layouts := []Layout{Transpose{Order: []int{1, 0, 2}}, Transpose{Order: []int{2, 0, 1}}, Take{Axis: 0, Indices: []int{2, 2, 0}}, Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}
+	moved := func(x []int, m Moves) []int {
+		y := make([]int, m.Run*len(m.From))
+		Move(y, x, m, -1)
+		return y
+	}
+	for _, first := range layouts {
+		for _, second := range layouts {
+			between, _ := first.Shape(shape)
+			a, b := first.Moves(shape), second.Moves(between)
+			if !slices.Equal(moved(x, a.Then(b)), moved(moved(x, a), b)) {
+				t.Errorf("%v and then %v differ from their composition", first, second)
+			}
+		}
+	}
+}
+
 func TestShufflesEqualMoves(t *testing.T) {
 	defer func() { active = paths[0] }()
 	shape := []int{97, 20, 1, 2}
@@ -32,7 +51,7 @@ func TestShufflesEqualMoves(t *testing.T) {
 			if !there.Run(y, x, s) || !back.Run(dx, want, s) || !slices.Equal(y, want) || !slices.Equal(dx, wantBack) {
 				t.Errorf("%s: %v differs from its moves", active.name, layout)
 			}
-			if x[5] = float32(math.Inf(-1)); there.Run(y, x, s) {
+			if x[0] = float32(math.Inf(-1)); there.Run(y, x, s) {
 				t.Errorf("%s: %v multiplied an infinity", active.name, layout)
 			}
 		}
