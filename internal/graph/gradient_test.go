@@ -93,6 +93,8 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"masked lstm":       recur(Recurrent{Cell: cell.LSTM, Yield: cell.Memory, Masked: true}, true),
 	"gru":               recur(Recurrent{Cell: cell.GRU, Yield: cell.Sequence, Masked: true, Rate: 0.3}, true),
 	"early gru":         recur(Recurrent{Cell: cell.EarlyGRU, Yield: cell.Sequence, Rate: 0.3}, false),
+	"scaled rows":       scaleRows(2, 0, 1),
+	"scaled and turned": scaleRows(2, 1, 0),
 	"moves": func(s *sketch, x *Value) *Value {
 		x = s.Apply(Move{kernel.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x)
 		return s.Apply(Move{kernel.Transpose{Order: []int{0, 2, 1}}}, s.Apply(Move{kernel.Take{Axis: 1, Indices: []int{7, 2, 2, 0}}}, x))

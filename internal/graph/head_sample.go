@@ -9,6 +9,8 @@ type sampler interface {
 
 // A routine computes an op and its gradient.
 type routine struct {
+	// prepare, if not nil, runs once the weights have changed.
+	prepare func()
 	// forward sets y from x.
 	forward func(c *call)
 	// backward sets each dx that is not nil from dy, which it may overwrite, and y.
@@ -45,9 +47,14 @@ func newSampleHead(s *step) *sampleHead {
 	return h
 }
 
-func (*sampleHead) prepare(*kernel.Scratch) {}
-func (*sampleHead) finish(*kernel.Scratch)  {}
-func (*sampleHead) reduce()                 {}
+func (h *sampleHead) prepare(*kernel.Scratch) {
+	if h.routine.prepare != nil {
+		h.routine.prepare()
+	}
+}
+
+func (*sampleHead) finish(*kernel.Scratch) {}
+func (*sampleHead) reduce()                {}
 
 // start sets up the call for a sample.
 func (h *sampleHead) start(lane, sample int, readInputs bool, s *kernel.Scratch) *call {

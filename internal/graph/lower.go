@@ -54,7 +54,7 @@ func (p *Program) lower() error {
 	}
 	runs := slices.Collect(slices.Chunk(p.plan.Blocks, 1))
 	if p.Train {
-		runs = chains(joinMoves(p.plan.Blocks, readers), p.plan.Outputs)
+		runs = chains(shortcuts(p.plan.Blocks, readers), p.plan.Outputs)
 	}
 	for _, blocks := range runs {
 		if out := blocks[len(blocks)-1].Out; readers[out] > 0 {

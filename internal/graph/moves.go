@@ -2,37 +2,6 @@ package graph
 
 import "github.com/go-qat/qat/internal/kernel"
 
-// joinMoves makes one block of each two in a row that only move elements, if nothing else
-// reads the first. Long runs are not cut up to join short ones.
-func joinMoves(blocks []*Block, readers map[*Value]int) (joined []*Block) {
-	const longRun = 8
-	for _, b := range blocks {
-		if last := len(joined) - 1; last >= 0 && b.In[0] == joined[last].Out && readers[b.In[0]] == 1 {
-			first, moves := joined[last].Op.(Move)
-			if second, both := b.Op.(Move); moves && both {
-				in := joined[last].In
-				if m, next := first.Moves(in[0].Shape), second.Moves(b.In[0].Shape); m.Run < longRun == (next.Run < longRun) {
-					one := *b
-					one.Op, one.In = Move{listed{b.Shape, m.Then(next)}}, in
-					joined[last] = &one
-					continue
-				}
-			}
-		}
-		joined = append(joined, b)
-	}
-	return joined
-}
-
-// listed is a layout whose moves are already worked out.
-type listed struct {
-	shape []int
-	moves kernel.Moves
-}
-
-func (l listed) Shape([]int) ([]int, error) { return l.shape, nil }
-func (l listed) Moves([]int) kernel.Moves   { return l.moves }
-
 func (m Move) routine(s *step) routine {
 	in, r := s.block.In[0], m.byRuns(s)
 	if !s.Train {

@@ -40,7 +40,7 @@ type Mode struct {
 	Pace func(momentum float32) float32
 	// Deployed rounds weights, biases and multipliers as the target will.
 	Deployed bool
-	// Observe, if not nil, is given each block's result. In training, moves in a row are one block.
+	// Observe, if not nil, is given each block's result. In training the blocks are those of [shortcuts].
 	Observe func(b *Block, values []float32)
 	// Time, if not nil, is told how long each block took, forward and then backward.
 	Time func(b *Block, d time.Duration)
