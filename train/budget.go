@@ -3,10 +3,12 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -63,17 +65,42 @@ func Footprint(ctx context.Context, m *layers.Model, c quantizers.Config) (Budge
 	if err != nil {
 		return Budget{}, err
 	}
-	size, err := csource.Size(frozen)
-	need := Budget{size.Constants + codeBytes + layerBytes*len(frozen.Layers), csource.RAM(frozen)}
-	if frozen.Compact {
-		need.Flash += compactCodeBytes + compactLayerBytes*len(frozen.Layers)
-	}
+	need, err := footprint(frozen)
 	for _, l := range frozen.Layers {
 		if w := l.Weights(); w != nil {
 			need.Flash += channelBytes * len(w.Channels)
 		}
 	}
 	return need, err
+}
+
+func footprint(frozen *integer.Model) (Budget, error) {
+	size, err := csource.Size(frozen)
+	if err != nil {
+		return Budget{}, err
+	}
+	need := Budget{size.Constants + codeBytes + layerBytes*len(frozen.Layers), csource.RAM(frozen)}
+	if frozen.Compact {
+		need.Flash += compactCodeBytes + compactLayerBytes*len(frozen.Layers)
+	}
+	return need, nil
+}
+
+// Hold makes a frozen model compact if its RAM is short, and fails if it does not
+// fit then. Its integers stay as they are.
+func (b Budget) Hold(frozen *integer.Model) error {
+	switch need, err := footprint(frozen); {
+	case err != nil:
+		return err
+	case b.Flash > 0 && need.Flash > b.Flash:
+		return fmt.Errorf("the model needs %d bytes of flash at its widths, and the budget is %d", need.Flash, b.Flash)
+	case b.RAM == 0 || need.RAM <= b.RAM:
+		return nil
+	case frozen.Compact:
+		return fmt.Errorf("the model needs %d bytes of RAM at its widths, and the budget is %d", need.RAM, b.RAM)
+	}
+	frozen.Compact = true
+	return b.Hold(frozen)
 }
 
 // withLayer returns c with one layer's widths changed.

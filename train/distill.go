@@ -61,7 +61,8 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 	for _, v := range outputs {
 		t.soft = make([]float32, max(len(t.soft), 2*rows*v.Size()))
 	}
-	if features := plan.Features(); t.hintWeight > 0 && features != nil && classifies {
+	// Per axis, the student's features may have other scales than the teacher's.
+	if features := plan.Features(); t.hintWeight > 0 && features != nil && classifies && !perAxis(m) {
 		t.hint, outputs = newHint(features.Shape, t.hintWeight), append(outputs, features)
 	}
 	if t.program, err = graph.Compile(plan.WithOutputs(outputs...), graph.Options{Batch: rows, Coarse: true}); err != nil {

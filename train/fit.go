@@ -92,6 +92,11 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 		return nil, err
 	}
 	if plan := m.Plan(); plan.Target != nil && !plan.Calibrated() {
+		if perAxis(m) {
+			if err := equalize(ctx, m, data.Subset(source, r.samples)); err != nil {
+				return nil, err
+			}
+		}
 		if err := calibrate(ctx, m, data.Subset(source, r.samples), liveBatch, o.Team); err != nil {
 			return nil, err
 		}
@@ -114,7 +119,7 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 
 func (r *run) stepsPerEpoch() int { return (len(r.samples) + r.BatchSize - 1) / r.BatchSize }
 
-// augmentation returns that of a step. A narrow model that is fine-tuned briefly
+// augmentation returns that of a step. A student that is fine-tuned briefly
 // underfits, so it ends on samples that lie where those it will be given do.
 func (r *run) augmentation(step int) data.Augmentation {
 	a, left := r.Augment, r.progress.Steps-step

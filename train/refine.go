@@ -59,6 +59,17 @@ func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
 	return err
 }
 
+// perAxis reports whether a quantized model wants a binary point for each channel
+// of some tensor, which equalizing gives it.
+func perAxis(m *layers.Model) bool {
+	for _, l := range m.Quantization().Layers {
+		if l.PerAxis {
+			return true
+		}
+	}
+	return false
+}
+
 // round adapts the rounding of some blocks' weights to their inputs.
 func round(ctx context.Context, m *layers.Model, source data.Source, blocks []*graph.Block) error {
 	plan := m.Plan()

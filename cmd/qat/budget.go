@@ -35,6 +35,20 @@ func registerBudget(cmd *cobra.Command, b *train.Budget) {
 	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram", "make the C export compact and choose each layer's activation bits, so that it needs at most `SIZE` of RAM")
 }
 
+// holdBudget holds a model that is quantized already to the job's budget.
+func (j *job) holdBudget() error {
+	if j.budget == (train.Budget{}) {
+		return nil
+	}
+	if err := j.model.freeze(); err != nil {
+		return err
+	}
+	if err := j.budget.Hold(j.model.frozen); err != nil {
+		return fmt.Errorf("%s: %w; give the budget with the float model and --data, to choose narrower ones", j.model.path, err)
+	}
+	return nil
+}
+
 // fitBudget narrows the job's widths to its budget.
 func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
 	if j.budget == (train.Budget{}) {

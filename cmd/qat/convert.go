@@ -58,6 +58,9 @@ func (j *job) convert(ctx context.Context, path string) error {
 
 // export writes a model that is quantized already.
 func (j *job) export(ctx context.Context, vectors data.Source) error {
+	if err := j.holdBudget(); err != nil {
+		return err
+	}
 	outputs, err := j.encode(ctx, vectors)
 	if err != nil {
 		return err

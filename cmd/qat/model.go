@@ -157,6 +157,7 @@ func (m *model) freeze() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.path, err)
 	}
+	frozen.Compact = frozen.Compact || m.frozen != nil && m.frozen.Compact // as a budget made it
 	m.setFrozen(frozen)
 	return nil
 }

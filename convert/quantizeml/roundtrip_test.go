@@ -123,8 +123,11 @@ func TestPerAxis(t *testing.T) {
 		}
 		misses[axis] = distance(predict(calibrated(t, m, c, x), x)[0], npy.Array{Data: must(m.Predict(batch(x)))[0].Data()})
 		roundTrip(t, axis, m, c, x)
+		trained := must(layers.Quantize(m, c))
+		must(train.Fit(t.Context(), trained, &data.Set{Train: must(data.FromTensors([]tensor.Tensor{batch(x)}, nil))}, train.Options{LearningRate: 1e-6}))
+		misses["trained "+axis] = distance(predict(must(convert.Freeze(trained)), x)[0], npy.Array{Data: must(m.Predict(batch(x)))[0].Data()})
 	}
-	if !(misses["per-axis"] < misses["per-tensor"]/3) {
+	if !(misses["per-axis"] < misses["per-tensor"]/3 && misses["trained per-axis"] < misses["trained per-tensor"]/3) {
 		t.Errorf("the outputs are off by %v of their range", misses)
 	}
 }
