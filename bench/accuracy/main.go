@@ -53,16 +53,18 @@ func (t task) score(m *layers.Model) float64 {
 }
 
 // row prints the accuracy in float, after calibration alone, and after training.
-func (t task) row(name string, c quantizers.Config) {
+func (t task) row(name string, c quantizers.Config) { t.rowOf(*seeds, name, c) }
+
+func (t task) rowOf(seeds int, name string, c quantizers.Config) {
 	calibrated := must(layers.Quantize(t.model, c))
 	must(0, train.Calibrate(ctx, calibrated, t.set.Train))
 	mean, each := 0.0, []string{}
-	for seed := range *seeds {
+	for seed := range seeds {
 		q := must(layers.Quantize(t.model, c))
 		t.Seed = uint64(seed)
 		must(train.Fit(ctx, q, t.set, t.Options))
 		score := t.score(q)
-		mean, each = mean+score/float64(*seeds), append(each, fmt.Sprintf("%.2f", score))
+		mean, each = mean+score/float64(seeds), append(each, fmt.Sprintf("%.2f", score))
 	}
 	fmt.Printf("| %s | %.2f | %.2f | %.2f | %s |\n", name, t.score(t.model), t.score(calibrated), mean, strings.Join(each, ", "))
 }
@@ -102,7 +104,8 @@ func main() {
 		case "others":
 			fromScratch(dscnn(), must(data.Open(filepath.Join(*corpus, "data/fsdd_mfcc.npz"))), 30).row("DS-CNN, spoken digits, 4 bits", bits(4))
 			fromScratch(mobileNet(), must(data.Open(*fashion)), 5).row("MobileNet, Fashion-MNIST, 4 bits", bits(4))
-			load("keras/har_conv1d.h5", "data/har_accel.npz").row("Conv1D, activities, 4 bits", bits(4))
+			// Many of its test windows are alike and near a boundary, so a few seeds say little.
+			load("keras/har_conv1d.h5", "data/har_accel.npz").rowOf(max(*seeds, 40), "Conv1D, activities, 4 bits", bits(4))
 		default:
 			log.Fatalf("unknown task %q", name)
 		}
