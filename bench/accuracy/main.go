@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-qat/qat/keras"
@@ -66,6 +67,10 @@ func (t task) rowOf(seeds int, name string, c quantizers.Config) {
 		score := t.score(q)
 		mean, each = mean+score/float64(seeds), append(each, fmt.Sprintf("%.2f", score))
 	}
+	if seeds > 10 {
+		slices.Sort(each)
+		each = []string{"least " + each[0], "tenth " + each[seeds/10], "median " + each[seeds/2]}
+	}
 	fmt.Printf("| %s | %.2f | %.2f | %.2f | %s |\n", name, t.score(t.model), t.score(calibrated), mean, strings.Join(each, ", "))
 }
 
@@ -105,7 +110,7 @@ func main() {
 			fromScratch(dscnn(), must(data.Open(filepath.Join(*corpus, "data/fsdd_mfcc.npz"))), 30).row("DS-CNN, spoken digits, 4 bits", bits(4))
 			fromScratch(mobileNet(), must(data.Open(*fashion)), 5).row("MobileNet, Fashion-MNIST, 4 bits", bits(4))
 			// Many of its test windows are alike and near a boundary, so a few seeds say little.
-			load("keras/har_conv1d.h5", "data/har_accel.npz").rowOf(max(*seeds, 40), "Conv1D, activities, 4 bits", bits(4))
+			load("keras/har_conv1d.h5", "data/har_accel.npz").rowOf(max(*seeds, 200), "Conv1D, activities, 4 bits", bits(4))
 		default:
 			log.Fatalf("unknown task %q", name)
 		}
