@@ -4,7 +4,7 @@
 //	go run ./bench/accuracy
 //
 // It needs ../shared/corpus and Debian's dataset-fashion-mnist, and takes about
-// 20 minutes on two cores; -tasks and -seeds pick less.
+// 25 minutes on two cores; -tasks and -seeds pick less.
 package main
 
 import (
@@ -104,8 +104,9 @@ func main() {
 		case "budget":
 			uniform := quantizers.Config{WeightBits: 3}
 			flash := must(train.Footprint(ctx, resnet.model, uniform)).Flash
-			resnet.row("3-bit weights", uniform)
-			resnet.row(fmt.Sprint("a budget of the same ", flash, " bytes"), must(train.Budget{Flash: flash}.Choose(ctx, resnet.model, quantizers.Config{}, resnet.set.Train)))
+			many := max(*seeds, 8) // the two differ by less than seeds do
+			resnet.rowOf(many, "3-bit weights", uniform)
+			resnet.rowOf(many, fmt.Sprint("a budget of the same ", flash, " bytes"), must(train.Budget{Flash: flash}.Choose(ctx, resnet.model, quantizers.Config{}, resnet.set.Train)))
 		case "others":
 			fromScratch(dscnn(), must(data.Open(filepath.Join(*corpus, "data/fsdd_mfcc.npz"))), 30).row("DS-CNN, spoken digits, 4 bits", bits(4))
 			fromScratch(mobileNet(), must(data.Open(*fashion)), 5).row("MobileNet, Fashion-MNIST, 4 bits", bits(4))
