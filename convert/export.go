@@ -193,14 +193,11 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 		}
 		return 0, int(file.MainBytes), nil
 	}
-	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
-		ram += t.Bytes()
-	}
 	if f.write != nil {
-		return 0, ram + m.Plan(1).Bytes, nil
+		return 0, m.PortBytes() + m.Plan(1).Bytes, nil
 	}
 	size, err := csource.Size(m)
-	return size.Constants, ram + size.Arena, err
+	return size.Constants, m.PortBytes() + size.Arena, err
 }
 
 // emulated returns the device's own program, if the model was read from one.

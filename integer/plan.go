@@ -20,6 +20,14 @@ type Plan struct {
 // Home returns the tensor that owns the memory of t, often t itself.
 func (p *Plan) Home(t *Tensor) *Tensor { return cmp.Or(p.Owner[t], t) }
 
+// PortBytes returns the memory of one sample's inputs and outputs, which lie outside any arena.
+func (m *Model) PortBytes() (bytes int) {
+	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
+		bytes += t.Bytes()
+	}
+	return bytes
+}
+
 // Plan lays out the model's working memory with offsets that are multiples of
 // align. An output whose Home is another tensor is to be copied from there.
 func (m *Model) Plan(align int) *Plan { return m.PlanWork(align, nil) }

@@ -66,13 +66,7 @@ func Size(m *integer.Model) (Footprint, error) {
 }
 
 // RAM returns the bytes of a valid model's arena, inputs and outputs.
-func RAM(m *integer.Model) int {
-	bytes := layOut(m).arena()
-	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
-		bytes += t.Bytes()
-	}
-	return bytes
-}
+func RAM(m *integer.Model) int { return layOut(m).arena() + m.PortBytes() }
 
 // A file is a model on its way to C. The templates read its exported fields.
 type file struct {

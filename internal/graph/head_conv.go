@@ -68,15 +68,13 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	}
 	h.recast = newRecast(b, g)
 	g = h.recast.Geometry
+	fewer := newWinograd(g)
 	// Inference keeps all its digits, and sums of codes must be exact.
-	var fewer, fewerForward *winograd
-	if s.Train {
-		fewer = newWinograd(g)
-	}
 	if s.Float && (s.Train || s.Coarse) {
-		fewerForward = newWinograd(g)
+		h.conv = fewer.forward(forward, g, s.chunkUnits)
+	} else {
+		h.conv = kernel.NewConv(g, forward, s.chunkUnits)
 	}
-	h.conv = fewerForward.forward(forward, g, s.chunkUnits)
 	if s.dx[0] != nil {
 		h.input = fewer.input(backward, g, s.chunkUnits)
 	}
