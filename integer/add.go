@@ -76,7 +76,7 @@ func tabulate(l *Layer, f func(a, b int64) int64) *pairTable {
 func (t *pairTable) fit(sum *kernel.CodeSum, exceptions int) bool {
 	a, b := int64(sum.A), int64(sum.B)
 	product := func(i int) int64 { return int64(int8(i>>8))*a + int64(int8(i))*b }
-	room := math.MaxInt32 - 128*(max(a, -a)+max(b, -b))
+	room := math.MaxInt32 - 128*(max(a, -a)+max(b, -b)+1<<sum.Shift)
 	offset := -room
 	for i, code := range t {
 		if int32(code) > sum.Limits[0] {

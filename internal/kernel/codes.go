@@ -18,7 +18,8 @@ func Quantize(dst []int8, x []float32, scale float32, zero, lo, hi int32) {
 }
 
 // A CodeSum adds codes as (x×A + y×B + Offset) >> Shift, saturated to Limits.
-// The sum must fit in 32 bits, and as a [CodeOp] each factor in 23.
+// The sum must fit in 32 bits. As a [CodeOp] it must do so with 128 << Shift to
+// spare, and each factor must fit in 23.
 type CodeSum struct {
 	A, B, Offset, Shift int32
 	Limits              [2]int32

@@ -83,6 +83,12 @@ func (m Image) suits(other Image) bool {
 // span returns the least and the greatest code, the padding's included.
 func (m Image) span() (lo, hi int32) { return min(m.Min, m.Zero), max(m.Max, m.Zero) }
 
+// elements returns the range of what the image's memory holds.
+func (m Image) elements() interval {
+	lo, hi := m.span()
+	return interval{lo + m.lift, hi + m.lift}
+}
+
 // A spot is where a routine works once: offsets in memory, and a third that some need.
 type spot struct{ src, dst, third int }
 

@@ -280,6 +280,20 @@ func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func crossed_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
+func excess_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired5x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired5x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
 func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
@@ -309,6 +323,20 @@ func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func excess_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired5x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired5x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

@@ -2715,6 +2715,7 @@ loop:
 // Requires: AVX, AVX2, FMA3
 TEXT ·product8x1_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -2729,27 +2730,31 @@ loop1:
 	VMOVUPS Y3, Y9
 	VMOVUPS Y3, Y10
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Y1
 	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDWD     Y1, Y0, Y15
@@ -2779,29 +2784,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -2826,11 +2814,11 @@ loop2:
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
 
-end5:
+end7:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 88(AX)
-	JE           end7
+	TESTL        $0x00000010, R14
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -2838,25 +2826,20 @@ end5:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end7:
-	MOVQ         112(AX), DX
-	VMOVUPS      (DX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, X15
-	VMOVHPS      X15, (R15)
-	VEXTRACTI128 $0x01, Y7, X15
-	VMOVLPS      X15, (R13)
-	VMOVHPS      X7, (R12)
-	VMOVLPS      X7, (R11)
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVHPS      X15, (R10)
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVLPS      X15, (R9)
-	VMOVHPS      X3, (R8)
-	VMOVLPS      X3, (DI)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y7, Y0, Y7
+	TESTL   $0x00000080, R14
+	JE      otherwise11
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
 
-end3:
+end10:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -2864,20 +2847,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Y3, (DI)
-	VMOVUPS Y4, (R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, (R10)
-	VMOVUPS Y7, (R11)
-	VMOVUPS Y8, (R12)
-	VMOVUPS Y9, (R13)
-	VMOVUPS Y10, (R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end8
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end12:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end14
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
@@ -2888,7 +2897,7 @@ otherwise6:
 	VPMULLD Y0, Y9, Y9
 	VPMULLD Y0, Y10, Y10
 
-end8:
+end14:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -2948,8 +2957,8 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
-	TESTB        $0x04, 88(AX)
-	JE           end9
+	TESTL        $0x00000004, R14
+	JE           end15
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -2968,7 +2977,7 @@ end8:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end9:
+end15:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y4, Y4
@@ -2996,12 +3005,73 @@ end9:
 	VPADDSW      Y0, Y5, Y5
 	VPADDSW      Y0, Y7, Y7
 	VPADDSW      Y0, Y9, Y9
-	JMP          end5
+	JMP          end7
+
+otherwise11:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      36(BX), R11
+	ADDQ         DX, R11
+	MOVLQSX      44(BX), R12
+	ADDQ         DX, R12
+	MOVLQSX      52(BX), R13
+	ADDQ         DX, R13
+	MOVLQSX      60(BX), R15
+	ADDQ         DX, R15
+	VEXTRACTI128 $0x01, Y7, X15
+	VMOVHPS      X15, (R15)
+	VEXTRACTI128 $0x01, Y7, X15
+	VMOVLPS      X15, (R13)
+	VMOVHPS      X7, (R12)
+	VMOVLPS      X7, (R11)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVHPS      X15, (R10)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVLPS      X15, (R9)
+	VMOVHPS      X3, (R8)
+	VMOVLPS      X3, (DI)
+	JMP          end10
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Y10, (R15)
+	VMOVUPS Y9, (R13)
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y7, (R11)
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end12
 
 // func product1x1_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·product1x1_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3009,9 +3079,8 @@ loop1:
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Y3
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3025,13 +3094,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      32(SI), Y0
 	VFMADD213PS  64(SI), Y0, Y3
@@ -3041,7 +3107,7 @@ loop2:
 
 end5:
 	VPACKUSWB    Y3, Y3, Y3
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
@@ -3052,6 +3118,9 @@ end7:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVLPS X3, (DI)
 
 end3:
@@ -3063,11 +3132,14 @@ end3:
 	RET
 
 otherwise4:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Y3, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end8
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
@@ -3083,7 +3155,7 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y3, Y3
 	VPSHUFD      $0xd8, Y3, Y3
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end9
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
@@ -3103,6 +3175,7 @@ end9:
 // Requires: AVX, AVX2, FMA3
 TEXT ·product6x2_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3121,23 +3194,27 @@ loop1:
 	VMOVUPS Y4, Y12
 	VMOVUPS Y4, Y14
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3174,25 +3251,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -3229,12 +3293,12 @@ loop2:
 	VPACKSSDW    Y12, Y11, Y11
 	VPACKSSDW    Y14, Y13, Y13
 
-end5:
+end7:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	VPACKUSWB    Y13, Y11, Y11
-	TESTB        $0x10, 88(AX)
-	JE           end7
+	TESTL        $0x00000010, R14
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -3244,20 +3308,22 @@ end5:
 	VPADDB       Y0, Y7, Y7
 	VPADDB       Y0, Y11, Y11
 
-end7:
-	MOVQ         112(AX), DX
-	VMOVUPS      (DX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VPERMD       Y11, Y0, Y11
-	VEXTRACTI128 $0x01, Y11, (R12)
-	VMOVUPS      X11, (R11)
-	VEXTRACTI128 $0x01, Y7, (R10)
-	VMOVUPS      X7, (R9)
-	VEXTRACTI128 $0x01, Y3, (R8)
-	VMOVUPS      X3, (DI)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise11
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y11, 64(DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
 
-end3:
+end10:
+end5:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -3265,24 +3331,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Y3, (DI)
-	VMOVUPS Y4, 32(DI)
-	VMOVUPS Y5, (R8)
-	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, (R9)
-	VMOVUPS Y8, 32(R9)
-	VMOVUPS Y9, (R10)
-	VMOVUPS Y10, 32(R10)
-	VMOVUPS Y11, (R11)
-	VMOVUPS Y12, 32(R11)
-	VMOVUPS Y13, (R12)
-	VMOVUPS Y14, 32(R12)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end8
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y14, 352(DI)
+	VMOVUPS Y13, 320(DI)
+	VMOVUPS Y12, 288(DI)
+	VMOVUPS Y11, 256(DI)
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end12:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end14
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3298,7 +3386,7 @@ otherwise6:
 	VPMULLD Y0, Y12, Y12
 	VPMULLD Y0, Y14, Y14
 
-end8:
+end14:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -3389,8 +3477,8 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y14, Y14
 	VPSHUFD      $0xd8, Y14, Y14
-	TESTB        $0x04, 88(AX)
-	JE           end9
+	TESTL        $0x00000004, R14
+	JE           end15
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3418,7 +3506,7 @@ end8:
 	VPSRLVD      Y0, Y14, Y1
 	VPSUBD       Y1, Y14, Y14
 
-end9:
+end15:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -3460,12 +3548,63 @@ end9:
 	VPADDSW      Y0, Y9, Y9
 	VPADDSW      Y0, Y11, Y11
 	VPADDSW      Y0, Y13, Y13
-	JMP          end5
+	JMP          end7
+
+otherwise11:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      36(BX), R11
+	ADDQ         DX, R11
+	MOVLQSX      44(BX), R12
+	ADDQ         DX, R12
+	VEXTRACTI128 $0x01, Y11, (R12)
+	VMOVUPS      X11, (R11)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end10
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Y14, 32(R12)
+	VMOVUPS Y13, (R12)
+	VMOVUPS Y12, 32(R11)
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y10, 32(R10)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end12
 
 // func product4x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·product4x2_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3480,19 +3619,23 @@ loop1:
 	VMOVUPS Y4, Y8
 	VMOVUPS Y4, Y10
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3519,21 +3662,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -3560,11 +3694,11 @@ loop2:
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
 
-end5:
+end7:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 88(AX)
-	JE           end7
+	TESTL        $0x00000010, R14
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -3572,17 +3706,20 @@ end5:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end7:
-	MOVQ         112(AX), DX
-	VMOVUPS      (DX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, (R10)
-	VMOVUPS      X7, (R9)
-	VEXTRACTI128 $0x01, Y3, (R8)
-	VMOVUPS      X3, (DI)
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y7, Y0, Y7
+	TESTL   $0x00000080, R14
+	JE      otherwise11
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
 
-end3:
+end10:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -3590,20 +3727,38 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Y3, (DI)
-	VMOVUPS Y4, 32(DI)
-	VMOVUPS Y5, (R8)
-	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, (R9)
-	VMOVUPS Y8, 32(R9)
-	VMOVUPS Y9, (R10)
-	VMOVUPS Y10, 32(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end8
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end12:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end14
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3615,7 +3770,7 @@ otherwise6:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end8:
+end14:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -3678,8 +3833,8 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
-	TESTB        $0x04, 88(AX)
-	JE           end9
+	TESTL        $0x00000004, R14
+	JE           end15
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3699,7 +3854,7 @@ end8:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end9:
+end15:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -3729,12 +3884,49 @@ end9:
 	VPADDSW      Y0, Y5, Y5
 	VPADDSW      Y0, Y7, Y7
 	VPADDSW      Y0, Y9, Y9
-	JMP          end5
+	JMP          end7
+
+otherwise11:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end10
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y10, 32(R10)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end12
 
 // func product1x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·product1x2_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3743,9 +3935,8 @@ loop1:
 	VMOVUPS (SI), Y3
 	VMOVUPS 32(SI), Y4
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3762,13 +3953,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VFMADD213PS  128(SI), Y0, Y3
@@ -3781,7 +3969,7 @@ loop2:
 
 end5:
 	VPACKUSWB    Y3, Y3, Y3
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
@@ -3792,6 +3980,9 @@ end7:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS X3, (DI)
 
 end3:
@@ -3803,12 +3994,15 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y3, (DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end8
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
@@ -3836,7 +4030,7 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y4, Y4
 	VPSHUFD      $0xd8, Y4, Y4
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end9
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
@@ -3863,6 +4057,7 @@ end9:
 // Requires: AVX, AVX2, FMA3
 TEXT ·product1x4_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3873,9 +4068,8 @@ loop1:
 	VMOVUPS 64(SI), Y7
 	VMOVUPS 96(SI), Y8
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -3898,13 +4092,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      128(SI), Y0
 	VFMADD213PS  256(SI), Y0, Y5
@@ -3924,7 +4115,7 @@ loop2:
 
 end5:
 	VPACKUSWB    Y7, Y5, Y5
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y5, Y5
@@ -3932,6 +4123,9 @@ end5:
 	VPADDB       Y0, Y5, Y5
 
 end7:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Y5, (DI)
 
 end3:
@@ -3943,14 +4137,17 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Y5, (DI)
-	VMOVUPS Y6, 32(DI)
-	VMOVUPS Y7, 64(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Y8, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y6, 32(DI)
+	VMOVUPS Y5, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end8
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y5, Y5
@@ -4002,7 +4199,7 @@ end8:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y8, Y8
 	VPSHUFD      $0xd8, Y8, Y8
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end9
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y5, Y1
@@ -4045,6 +4242,7 @@ end9:
 // Requires: AVX, AVX2, FMA3
 TEXT ·lanewise_Int16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	VXORPS  Y11, Y11, Y11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
@@ -4089,7 +4287,7 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise4
 	VMOVUPS      128(SI), Y0
 	VFMADD213PS  256(SI), Y0, Y3
@@ -4109,7 +4307,7 @@ loop2:
 
 end3:
 	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end5
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
@@ -4126,7 +4324,7 @@ end5:
 	RET
 
 otherwise4:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end6
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
@@ -4178,7 +4376,7 @@ end6:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end7
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
@@ -4221,6 +4419,7 @@ end7:
 // Requires: AVX, AVX2, FMA3
 TEXT ·gather1_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -4244,27 +4443,20 @@ loop1:
 	VPSUBD       Y1, Y0, Y4
 	VMOVUPS      (R10), Y0
 	VMOVUPS      (R11), Y1
-	VPADDD       Y1, Y0, Y2
-	VPSUBD       Y1, Y0, Y0
-	VPSLLD       $0x02, Y2, Y5
-	VPADDD       Y3, Y5, Y5
-	VPADDD       (DI), Y2, Y2
-	VPADDD       Y2, Y3, Y3
-	VPADDD       Y0, Y0, Y0
-	VPADDD       (R12), Y0, Y6
+	VPADDD       Y1, Y0, Y5
+	VPSUBD       Y1, Y0, Y6
+	VPSLLD       $0x02, Y3, Y3
+	VPSLLD       $0x02, Y5, Y0
+	VPADDD       (DI), Y5, Y1
+	VPADDD       Y0, Y3, Y5
+	VPADDD       Y1, Y3, Y3
+	VPADDD       Y6, Y6, Y0
+	VPADDD       (R12), Y4, Y6
+	VPADDD       Y0, Y6, Y6
 	VPSLLD       $0x02, Y6, Y6
-	VPADDD       Y4, Y6, Y6
+	VPSLLD       $0x02, Y4, Y4
 	VPADDD       Y0, Y4, Y4
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 104(AX), Y0
@@ -4282,7 +4474,7 @@ loop1:
 	VPADDD       Y0, Y4, Y4
 	VPADDD       Y0, Y5, Y5
 	VPADDD       Y0, Y6, Y6
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise5
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
@@ -4300,7 +4492,7 @@ loop1:
 
 end4:
 	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end6
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
@@ -4308,16 +4500,16 @@ end4:
 	VPADDB       Y0, Y3, Y3
 
 end6:
-	MOVQ         112(AX), DX
-	VMOVUPS      (DX), Y0
-	VPERMD       Y3, Y0, Y3
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVHPS      X15, (R10)
-	VEXTRACTI128 $0x01, Y3, X15
-	VMOVLPS      X15, (R9)
-	VMOVHPS      X3, (R8)
-	VMOVLPS      X3, (DI)
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	TESTL   $0x00000080, R14
+	JE      otherwise8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y3, (DI)
 
+end7:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -4327,22 +4519,28 @@ end2:
 	RET
 
 otherwise3:
+	TESTL   $0x00000080, R14
+	JE      otherwise10
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	VMOVUPS Y4, (R8)
-	VMOVUPS Y5, (R9)
-	VMOVUPS Y6, (R10)
-	JMP     end2
+
+end9:
+	JMP end2
 
 otherwise5:
-	TESTB   $0x04, 88(AX)
-	JE      end7
+	TESTL   $0x00000004, R14
+	JE      end11
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
 	VPMULLD Y0, Y5, Y5
 	VPMULLD Y0, Y6, Y6
 
-end7:
+end11:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -4374,8 +4572,8 @@ end7:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
-	TESTB        $0x04, 88(AX)
-	JE           end8
+	TESTL        $0x00000004, R14
+	JE           end12
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4386,7 +4584,7 @@ end7:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end8:
+end12:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y4, Y4
@@ -4404,10 +4602,45 @@ end8:
 	VPADDSW      Y0, Y5, Y5
 	JMP          end4
 
+otherwise8:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVHPS      X15, (R10)
+	VEXTRACTI128 $0x01, Y3, X15
+	VMOVLPS      X15, (R9)
+	VMOVHPS      X3, (R8)
+	VMOVLPS      X3, (DI)
+	JMP          end7
+
+otherwise10:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end9
+
 // func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·gather2_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -4431,16 +4664,18 @@ loop1:
 	VPSUBD       Y1, Y0, Y5
 	VMOVUPS      (R10), Y0
 	VMOVUPS      (R11), Y1
-	VPADDD       Y1, Y0, Y2
-	VPSUBD       Y1, Y0, Y0
-	VPSLLD       $0x02, Y2, Y7
-	VPADDD       Y3, Y7, Y7
-	VPADDD       (DI), Y2, Y2
-	VPADDD       Y2, Y3, Y3
-	VPADDD       Y0, Y0, Y0
-	VPADDD       (R12), Y0, Y9
+	VPADDD       Y1, Y0, Y7
+	VPSUBD       Y1, Y0, Y9
+	VPSLLD       $0x02, Y3, Y3
+	VPSLLD       $0x02, Y7, Y0
+	VPADDD       (DI), Y7, Y1
+	VPADDD       Y0, Y3, Y7
+	VPADDD       Y1, Y3, Y3
+	VPADDD       Y9, Y9, Y0
+	VPADDD       (R12), Y5, Y9
+	VPADDD       Y0, Y9, Y9
 	VPSLLD       $0x02, Y9, Y9
-	VPADDD       Y5, Y9, Y9
+	VPSLLD       $0x02, Y5, Y5
 	VPADDD       Y0, Y5, Y5
 	VMOVUPS      32(R8), Y0
 	VMOVUPS      32(R9), Y1
@@ -4448,27 +4683,20 @@ loop1:
 	VPSUBD       Y1, Y0, Y6
 	VMOVUPS      32(R10), Y0
 	VMOVUPS      32(R11), Y1
-	VPADDD       Y1, Y0, Y2
-	VPSUBD       Y1, Y0, Y0
-	VPSLLD       $0x02, Y2, Y8
-	VPADDD       Y4, Y8, Y8
-	VPADDD       32(DI), Y2, Y2
-	VPADDD       Y2, Y4, Y4
-	VPADDD       Y0, Y0, Y0
-	VPADDD       32(R12), Y0, Y10
+	VPADDD       Y1, Y0, Y8
+	VPSUBD       Y1, Y0, Y10
+	VPSLLD       $0x02, Y4, Y4
+	VPSLLD       $0x02, Y8, Y0
+	VPADDD       32(DI), Y8, Y1
+	VPADDD       Y0, Y4, Y8
+	VPADDD       Y1, Y4, Y4
+	VPADDD       Y10, Y10, Y0
+	VPADDD       32(R12), Y6, Y10
+	VPADDD       Y0, Y10, Y10
 	VPSLLD       $0x02, Y10, Y10
-	VPADDD       Y6, Y10, Y10
+	VPSLLD       $0x02, Y6, Y6
 	VPADDD       Y0, Y6, Y6
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 104(AX), Y0
@@ -4499,7 +4727,7 @@ loop1:
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y10, Y10
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise5
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
@@ -4530,7 +4758,7 @@ loop1:
 end4:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end6
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
@@ -4540,15 +4768,18 @@ end4:
 	VPADDB       Y0, Y7, Y7
 
 end6:
-	MOVQ         112(AX), DX
-	VMOVUPS      (DX), Y0
-	VPERMD       Y3, Y0, Y3
-	VPERMD       Y7, Y0, Y7
-	VEXTRACTI128 $0x01, Y7, (R10)
-	VMOVUPS      X7, (R9)
-	VEXTRACTI128 $0x01, Y3, (R8)
-	VMOVUPS      X3, (DI)
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y7, Y0, Y7
+	TESTL   $0x00000080, R14
+	JE      otherwise8
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
 
+end7:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -4558,19 +4789,25 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Y3, (DI)
+	TESTL   $0x00000080, R14
+	JE      otherwise10
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
 	VMOVUPS Y4, 32(DI)
-	VMOVUPS Y5, (R8)
-	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, (R9)
-	VMOVUPS Y8, 32(R9)
-	VMOVUPS Y9, (R10)
-	VMOVUPS Y10, 32(R10)
-	JMP     end2
+	VMOVUPS Y3, (DI)
+
+end9:
+	JMP end2
 
 otherwise5:
-	TESTB   $0x04, 88(AX)
-	JE      end7
+	TESTL   $0x00000004, R14
+	JE      end11
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -4582,7 +4819,7 @@ otherwise5:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end7:
+end11:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -4645,8 +4882,8 @@ end7:
 	VPADDQ       Y2, Y15, Y15
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
-	TESTB        $0x04, 88(AX)
-	JE           end8
+	TESTL        $0x00000004, R14
+	JE           end12
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4666,7 +4903,7 @@ end7:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end8:
+end12:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -4698,10 +4935,47 @@ end8:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end4
 
+otherwise8:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end7
+
+otherwise10:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y10, 32(R10)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end9
+
 // func copy32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
 TEXT ·copy32_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
@@ -4723,6 +4997,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·copy16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
@@ -4744,6 +5019,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·copy8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
@@ -4765,6 +5041,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
@@ -4786,6 +5063,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·widen_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
@@ -4808,6 +5086,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·largest_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Y3
 	VMOVUPS 32(SI), Y4
@@ -4830,7 +5109,7 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end3
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y5, Y5
@@ -4850,6 +5129,7 @@ end3:
 // Requires: AVX, AVX2
 TEXT ·add_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	VXORPS  Y11, Y11, Y11
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Y12
@@ -4859,17 +5139,25 @@ TEXT ·add_AVX2(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), DI
-	ADDQ         src_base+32(FP), DI
-	MOVLQSX      8(BX), R8
-	ADDQ         src_base+32(FP), R8
-	ADDQ         48(AX), R8
-	MOVLQSX      4(BX), R9
-	ADDQ         dst_base+8(FP), R9
-	VMOVUPS      (DI), Y0
-	VPADDB       96(SI), Y0, Y0
-	VMOVUPS      (R8), Y1
-	VPADDB       128(SI), Y1, Y1
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VMOVUPS (DI), Y0
+	VMOVUPS (R8), Y1
+	TESTL   $0x00000200, R14
+	JE      end3
+	VPADDB  96(SI), Y0, Y0
+	VPADDB  128(SI), Y1, Y1
+
+end3:
 	VPUNPCKLBW   Y1, Y0, Y7
 	VPUNPCKHBW   Y1, Y0, Y9
 	VPUNPCKHBW   Y11, Y7, Y8
@@ -4907,26 +5195,23 @@ loop1:
 	VPSRAVD      Y0, Y6, Y6
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
-	VPBROADCASTD 92(AX), Y0
-	VPADDSW      Y0, Y3, Y3
-	VPADDSW      Y0, Y5, Y5
 	VPACKUSWB    Y5, Y3, Y3
-	TESTB        $0x10, 88(AX)
-	JE           end2
+	TESTL        $0x00000010, R14
+	JE           end4
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end2:
-	TESTB   $0x20, 88(AX)
-	JE      end3
+end4:
+	TESTL   $0x00000020, R14
+	JE      end5
 	VMOVUPS 160(SI), Y2
 	MOVQ    SI, CX
 	MOVQ    64(AX), R10
 	ADDQ    $-1, R10
 
-except:
+loop6:
 	VMOVUPS (DI), Y0
 	VXORPS  192(CX), Y0, Y0
 	VMOVUPS (R8), Y1
@@ -4938,10 +5223,16 @@ except:
 	ADDQ    $+64, CX
 	ADDQ    $-1, R10
 	TESTQ   R10, R10
-	JPL     except
+	JPL     loop6
 
-end3:
+end5:
 	VMOVUPS Y3, (R9)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	ADDQ    $+32, R9
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4953,6 +5244,7 @@ end3:
 // Requires: AVX, AVX2
 TEXT ·spread8To8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y9
 	MOVQ         dst_base+8(FP), DI
 	MOVQ         56(AX), DX
@@ -5024,6 +5316,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·spread8To16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    dst_base+8(FP), DI
 	MOVQ    56(AX), DX
 	MOVQ    DI, R8
@@ -5089,6 +5382,7 @@ loop1:
 // Requires: AVX, AVX2
 TEXT ·spread16To16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    dst_base+8(FP), DI
 	MOVQ    56(AX), DX
 	MOVQ    DI, R8
@@ -10526,6 +10820,7 @@ loop:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x1_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -10542,27 +10837,31 @@ loop1:
 	VMOVUPS Z4, Z10
 	VMOVUPS Z4, Z11
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (R8)(DX*1), Z1
@@ -10584,29 +10883,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
@@ -10617,19 +10899,19 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z9
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z11
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z5, Z31, Z4
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z9, Z31, Z8
 	VPERMT2W     Z11, Z31, Z10
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z6, Z4, Z4
 	VPACKUSWB    Z10, Z8, Z8
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPMINUB      Z0, Z8, Z8
@@ -10637,21 +10919,20 @@ end5:
 	VPADDB       Z0, Z4, Z4
 	VPADDB       Z0, Z8, Z8
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z4, Z0, Z4
-	VPERMD        Z8, Z0, Z8
-	VEXTRACTI32X4 $0x03, Z8, (R15)
-	VEXTRACTI32X4 $0x02, Z8, (R13)
-	VEXTRACTI32X4 $0x01, Z8, (R12)
-	VMOVUPS       X8, (R11)
-	VEXTRACTI32X4 $0x03, Z4, (R10)
-	VEXTRACTI32X4 $0x02, Z4, (R9)
-	VEXTRACTI32X4 $0x01, Z4, (R8)
-	VMOVUPS       X4, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	VPERMD  Z8, Z0, Z8
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z4, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -10659,20 +10940,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z4, (DI)
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, (R9)
-	VMOVUPS Z7, (R10)
-	VMOVUPS Z8, (R11)
-	VMOVUPS Z9, (R12)
-	VMOVUPS Z10, (R13)
-	VMOVUPS Z11, (R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 448(DI)
+	VMOVUPS Z10, 384(DI)
+	VMOVUPS Z9, 320(DI)
+	VMOVUPS Z8, 256(DI)
+	VMOVUPS Z7, 192(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z4, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -10683,7 +10990,7 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-end10:
+end16:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -10743,8 +11050,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -10763,7 +11070,7 @@ end10:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-end11:
+end17:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
@@ -10791,9 +11098,9 @@ end11:
 	VPADDSW      Z0, Z6, Z6
 	VPADDSW      Z0, Z8, Z8
 	VPADDSW      Z0, Z10, Z10
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z4, Z4
 	VPSUBD       Z0, Z5, Z5
@@ -10807,12 +11114,69 @@ otherwise8:
 	VPACKSSDW    Z7, Z6, Z6
 	VPACKSSDW    Z9, Z8, Z8
 	VPACKSSDW    Z11, Z10, Z10
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI32X4 $0x03, Z8, (R15)
+	VEXTRACTI32X4 $0x02, Z8, (R13)
+	VEXTRACTI32X4 $0x01, Z8, (R12)
+	VMOVUPS       X8, (R11)
+	VEXTRACTI32X4 $0x03, Z4, (R10)
+	VEXTRACTI32X4 $0x02, Z4, (R9)
+	VEXTRACTI32X4 $0x01, Z4, (R8)
+	VMOVUPS       X4, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z11, (R15)
+	VMOVUPS Z10, (R13)
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z7, (R10)
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z4, (DI)
+	JMP     end14
 
 // func product1x1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x1_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -10822,9 +11186,8 @@ loop1:
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z4
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -10837,24 +11200,21 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VFMADD213PS  128(SI), Z0, Z4
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z4, Z31, Z4
 
 end7:
 end5:
 	VPACKUSWB    Z4, Z4, Z4
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
@@ -10865,6 +11225,9 @@ end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z4, Z0, Z4
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS X4, (DI)
 
 end3:
@@ -10876,11 +11239,14 @@ end3:
 	RET
 
 otherwise4:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z4, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
@@ -10896,7 +11262,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
@@ -10922,6 +11288,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x2_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -10946,27 +11313,31 @@ loop1:
 	VMOVUPS Z6, Z18
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTD (DI)(DX*1), Z0
@@ -10997,29 +11368,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -11040,8 +11394,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z16
 	VFMADD213PS  Z1, Z0, Z18
 	VFMADD213PS  Z1, Z0, Z20
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z6, Z31, Z5
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
@@ -11051,14 +11405,14 @@ loop2:
 	VPERMT2W     Z18, Z31, Z17
 	VPERMT2W     Z20, Z31, Z19
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -11070,23 +11424,24 @@ end5:
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VPERMD        Z13, Z0, Z13
-	VPERMD        Z17, Z0, Z17
-	VEXTRACTI64X4 $0x01, Z17, (R15)
-	VMOVUPS       Y17, (R13)
-	VEXTRACTI64X4 $0x01, Z13, (R12)
-	VMOVUPS       Y13, (R11)
-	VEXTRACTI64X4 $0x01, Z9, (R10)
-	VMOVUPS       Y9, (R9)
-	VEXTRACTI64X4 $0x01, Z5, (R8)
-	VMOVUPS       Y5, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z5, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -11094,28 +11449,54 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z5, (DI)
-	VMOVUPS Z6, 64(DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z12, 64(R10)
-	VMOVUPS Z13, (R11)
-	VMOVUPS Z14, 64(R11)
-	VMOVUPS Z15, (R12)
-	VMOVUPS Z16, 64(R12)
-	VMOVUPS Z17, (R13)
-	VMOVUPS Z18, 64(R13)
-	VMOVUPS Z19, (R15)
-	VMOVUPS Z20, 64(R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z20, 960(DI)
+	VMOVUPS Z19, 896(DI)
+	VMOVUPS Z18, 832(DI)
+	VMOVUPS Z17, 768(DI)
+	VMOVUPS Z16, 704(DI)
+	VMOVUPS Z15, 640(DI)
+	VMOVUPS Z14, 576(DI)
+	VMOVUPS Z13, 512(DI)
+	VMOVUPS Z12, 448(DI)
+	VMOVUPS Z11, 384(DI)
+	VMOVUPS Z10, 320(DI)
+	VMOVUPS Z9, 256(DI)
+	VMOVUPS Z8, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -11135,7 +11516,7 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-end10:
+end16:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -11254,8 +11635,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11291,7 +11672,7 @@ end10:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end11:
+end17:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -11345,9 +11726,9 @@ end11:
 	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
 	VPADDSW      Z0, Z19, Z19
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z5, Z5
 	VPSUBD       Z0, Z6, Z6
@@ -11373,12 +11754,77 @@ otherwise8:
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
 	VPACKSSDW    Z20, Z19, Z19
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R13)
+	VEXTRACTI64X4 $0x01, Z13, (R12)
+	VMOVUPS       Y13, (R11)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z20, 64(R15)
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z18, 64(R13)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z16, 64(R12)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z14, 64(R11)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+	JMP     end14
 
 // func product4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x2_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -11395,19 +11841,23 @@ loop1:
 	VMOVUPS Z6, Z10
 	VMOVUPS Z6, Z12
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTD (DI)(DX*1), Z0
@@ -11426,21 +11876,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -11453,19 +11894,19 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z8
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z12
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z6, Z31, Z5
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -11473,17 +11914,20 @@ end5:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VEXTRACTI64X4 $0x01, Z9, (R10)
-	VMOVUPS       Y9, (R9)
-	VEXTRACTI64X4 $0x01, Z5, (R8)
-	VMOVUPS       Y5, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z9, Z0, Z9
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z5, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -11491,20 +11935,38 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z5, (DI)
-	VMOVUPS Z6, 64(DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z12, 64(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z12, 448(DI)
+	VMOVUPS Z11, 384(DI)
+	VMOVUPS Z10, 320(DI)
+	VMOVUPS Z9, 256(DI)
+	VMOVUPS Z8, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -11516,7 +11978,7 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-end10:
+end16:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -11579,8 +12041,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11600,7 +12062,7 @@ end10:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-end11:
+end17:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -11630,9 +12092,9 @@ end11:
 	VPADDSW      Z0, Z7, Z7
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z11, Z11
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z5, Z5
 	VPSUBD       Z0, Z6, Z6
@@ -11646,12 +12108,49 @@ otherwise8:
 	VPACKSSDW    Z8, Z7, Z7
 	VPACKSSDW    Z10, Z9, Z9
 	VPACKSSDW    Z12, Z11, Z11
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+	JMP     end14
 
 // func product1x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x2_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -11662,9 +12161,8 @@ loop1:
 	VMOVUPS (SI), Z5
 	VMOVUPS 64(SI), Z6
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -11679,26 +12177,23 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VFMADD213PS  256(SI), Z0, Z5
 	VMOVUPS      192(SI), Z0
 	VFMADD213PS  320(SI), Z0, Z6
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z6, Z31, Z5
 
 end7:
 end5:
 	VPACKUSWB    Z5, Z5, Z5
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
@@ -11709,6 +12204,9 @@ end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Y5, (DI)
 
 end3:
@@ -11720,12 +12218,15 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
@@ -11753,7 +12254,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
@@ -11787,6 +12288,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x3_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -11819,27 +12321,31 @@ loop1:
 	VMOVUPS Z8, Z26
 	VMOVUPS Z8, Z29
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -11879,29 +12385,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -11932,8 +12421,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z23
 	VFMADD213PS  Z1, Z0, Z26
 	VFMADD213PS  Z1, Z0, Z29
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z9, Z31, Z8
 	VPERMT2W     Z11, Z31, Z10
@@ -11947,16 +12436,16 @@ loop2:
 	VPERMT2W     Z27, Z31, Z26
 	VPERMT2W     Z29, Z31, Z28
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
 	VPACKUSWB    Z20, Z18, Z18
 	VPACKUSWB    Z24, Z22, Z22
 	VPACKUSWB    Z28, Z26, Z26
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -11972,33 +12461,28 @@ end5:
 	VPADDB       Z0, Z22, Z22
 	VPADDB       Z0, Z26, Z26
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VPERMD        Z18, Z0, Z18
-	VPERMD        Z22, Z0, Z22
-	VPERMD        Z26, Z0, Z26
-	VEXTRACTI64X4 $0x01, Z26, 16(R15)
-	VEXTRACTI32X4 $0x01, Z26, (R15)
-	VMOVUPS       X26, 32(R13)
-	VEXTRACTI64X4 $0x01, Z22, (R13)
-	VMOVUPS       Y22, 16(R12)
-	VEXTRACTI32X4 $0x03, Z18, (R12)
-	VEXTRACTI32X4 $0x02, Z18, 32(R11)
-	VMOVUPS       Y18, (R11)
-	VEXTRACTI64X4 $0x01, Z14, 16(R10)
-	VEXTRACTI32X4 $0x01, Z14, (R10)
-	VMOVUPS       X14, 32(R9)
-	VEXTRACTI64X4 $0x01, Z10, (R9)
-	VMOVUPS       Y10, 16(R8)
-	VEXTRACTI32X4 $0x03, Z6, (R8)
-	VEXTRACTI32X4 $0x02, Z6, 32(DI)
-	VMOVUPS       Y6, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z14, Z0, Z14
+	VPERMD  Z18, Z0, Z18
+	VPERMD  Z22, Z0, Z22
+	VPERMD  Z26, Z0, Z26
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z26, 320(DI)
+	VMOVUPS Z22, 256(DI)
+	VMOVUPS Z18, 192(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z6, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -12006,36 +12490,62 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z6, (DI)
-	VMOVUPS Z7, 64(DI)
-	VMOVUPS Z8, 128(DI)
-	VMOVUPS Z9, (R8)
-	VMOVUPS Z10, 64(R8)
-	VMOVUPS Z11, 128(R8)
-	VMOVUPS Z12, (R9)
-	VMOVUPS Z13, 64(R9)
-	VMOVUPS Z14, 128(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, (R11)
-	VMOVUPS Z19, 64(R11)
-	VMOVUPS Z20, 128(R11)
-	VMOVUPS Z21, (R12)
-	VMOVUPS Z22, 64(R12)
-	VMOVUPS Z23, 128(R12)
-	VMOVUPS Z24, (R13)
-	VMOVUPS Z25, 64(R13)
-	VMOVUPS Z26, 128(R13)
-	VMOVUPS Z27, (R15)
-	VMOVUPS Z28, 64(R15)
-	VMOVUPS Z29, 128(R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z29, 1472(DI)
+	VMOVUPS Z28, 1408(DI)
+	VMOVUPS Z27, 1344(DI)
+	VMOVUPS Z26, 1280(DI)
+	VMOVUPS Z25, 1216(DI)
+	VMOVUPS Z24, 1152(DI)
+	VMOVUPS Z23, 1088(DI)
+	VMOVUPS Z22, 1024(DI)
+	VMOVUPS Z21, 960(DI)
+	VMOVUPS Z20, 896(DI)
+	VMOVUPS Z19, 832(DI)
+	VMOVUPS Z18, 768(DI)
+	VMOVUPS Z17, 704(DI)
+	VMOVUPS Z16, 640(DI)
+	VMOVUPS Z15, 576(DI)
+	VMOVUPS Z14, 512(DI)
+	VMOVUPS Z13, 448(DI)
+	VMOVUPS Z12, 384(DI)
+	VMOVUPS Z11, 320(DI)
+	VMOVUPS Z10, 256(DI)
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -12064,7 +12574,7 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-end10:
+end16:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -12242,8 +12752,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12296,7 +12806,7 @@ end10:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-end11:
+end17:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -12376,9 +12886,9 @@ end11:
 	VPADDSW      Z0, Z24, Z24
 	VPADDSW      Z0, Z26, Z26
 	VPADDSW      Z0, Z28, Z28
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z6, Z6
 	VPSUBD       Z0, Z7, Z7
@@ -12416,12 +12926,93 @@ otherwise8:
 	VPACKSSDW    Z25, Z24, Z24
 	VPACKSSDW    Z27, Z26, Z26
 	VPACKSSDW    Z29, Z28, Z28
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z26, 16(R15)
+	VEXTRACTI32X4 $0x01, Z26, (R15)
+	VMOVUPS       X26, 32(R13)
+	VEXTRACTI64X4 $0x01, Z22, (R13)
+	VMOVUPS       Y22, 16(R12)
+	VEXTRACTI32X4 $0x03, Z18, (R12)
+	VEXTRACTI32X4 $0x02, Z18, 32(R11)
+	VMOVUPS       Y18, (R11)
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z29, 128(R15)
+	VMOVUPS Z28, 64(R15)
+	VMOVUPS Z27, (R15)
+	VMOVUPS Z26, 128(R13)
+	VMOVUPS Z25, 64(R13)
+	VMOVUPS Z24, (R13)
+	VMOVUPS Z23, 128(R12)
+	VMOVUPS Z22, 64(R12)
+	VMOVUPS Z21, (R12)
+	VMOVUPS Z20, 128(R11)
+	VMOVUPS Z19, 64(R11)
+	VMOVUPS Z18, (R11)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+	JMP     end14
 
 // func product4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x3_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -12442,19 +13033,23 @@ loop1:
 	VMOVUPS Z8, Z14
 	VMOVUPS Z8, Z17
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -12478,21 +13073,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -12511,8 +13097,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z11
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z17
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z9, Z31, Z8
 	VPERMT2W     Z11, Z31, Z10
@@ -12520,13 +13106,13 @@ loop2:
 	VPERMT2W     Z15, Z31, Z14
 	VPERMT2W     Z17, Z31, Z16
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -12536,22 +13122,22 @@ end5:
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VEXTRACTI64X4 $0x01, Z14, 16(R10)
-	VEXTRACTI32X4 $0x01, Z14, (R10)
-	VMOVUPS       X14, 32(R9)
-	VEXTRACTI64X4 $0x01, Z10, (R9)
-	VMOVUPS       Y10, 16(R8)
-	VEXTRACTI32X4 $0x03, Z6, (R8)
-	VEXTRACTI32X4 $0x02, Z6, 32(DI)
-	VMOVUPS       Y6, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z14, Z0, Z14
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z6, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -12559,24 +13145,42 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z6, (DI)
-	VMOVUPS Z7, 64(DI)
-	VMOVUPS Z8, 128(DI)
-	VMOVUPS Z9, (R8)
-	VMOVUPS Z10, 64(R8)
-	VMOVUPS Z11, 128(R8)
-	VMOVUPS Z12, (R9)
-	VMOVUPS Z13, 64(R9)
-	VMOVUPS Z14, 128(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 704(DI)
+	VMOVUPS Z16, 640(DI)
+	VMOVUPS Z15, 576(DI)
+	VMOVUPS Z14, 512(DI)
+	VMOVUPS Z13, 448(DI)
+	VMOVUPS Z12, 384(DI)
+	VMOVUPS Z11, 320(DI)
+	VMOVUPS Z10, 256(DI)
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -12593,7 +13197,7 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-end10:
+end16:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -12687,8 +13291,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -12717,7 +13321,7 @@ end10:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-end11:
+end17:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -12761,9 +13365,9 @@ end11:
 	VPADDSW      Z0, Z12, Z12
 	VPADDSW      Z0, Z14, Z14
 	VPADDSW      Z0, Z16, Z16
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z6, Z6
 	VPSUBD       Z0, Z7, Z7
@@ -12783,12 +13387,57 @@ otherwise8:
 	VPACKSSDW    Z13, Z12, Z12
 	VPACKSSDW    Z15, Z14, Z14
 	VPACKSSDW    Z17, Z16, Z16
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+	JMP     end14
 
 // func product1x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x3_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -12800,9 +13449,8 @@ loop1:
 	VMOVUPS 64(SI), Z7
 	VMOVUPS 128(SI), Z8
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -12819,13 +13467,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VFMADD213PS  384(SI), Z0, Z6
@@ -12833,7 +13478,7 @@ loop2:
 	VFMADD213PS  448(SI), Z0, Z7
 	VMOVUPS      320(SI), Z0
 	VFMADD213PS  512(SI), Z0, Z8
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z8, Z31, Z8
@@ -12841,7 +13486,7 @@ loop2:
 end7:
 end5:
 	VPACKUSWB    Z8, Z6, Z6
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
@@ -12852,6 +13497,9 @@ end9:
 	MOVQ          112(AX), DX
 	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
 
@@ -12864,13 +13512,16 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (DI)
-	VMOVUPS Z7, 64(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
@@ -12910,7 +13561,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
@@ -12955,6 +13606,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product6x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -12987,23 +13639,27 @@ loop1:
 	VMOVUPS Z10, Z26
 	VMOVUPS Z10, Z30
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -13042,25 +13698,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -13093,8 +13736,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z22
 	VFMADD213PS  Z1, Z0, Z26
 	VFMADD213PS  Z1, Z0, Z30
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
@@ -13108,16 +13751,16 @@ loop2:
 	VPERMT2W     Z28, Z31, Z27
 	VPERMT2W     Z30, Z31, Z29
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	VPACKUSWB    Z25, Z23, Z23
 	VPACKUSWB    Z29, Z27, Z27
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -13133,15 +13776,20 @@ end5:
 	VPADDB       Z0, Z23, Z23
 	VPADDB       Z0, Z27, Z27
 
-end9:
-	VMOVUPS Z27, (R12)
-	VMOVUPS Z23, (R11)
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z27, 320(DI)
+	VMOVUPS Z23, 256(DI)
+	VMOVUPS Z19, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -13149,36 +13797,58 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z16, 64(R9)
-	VMOVUPS Z17, 128(R9)
-	VMOVUPS Z18, 192(R9)
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z20, 64(R10)
-	VMOVUPS Z21, 128(R10)
-	VMOVUPS Z22, 192(R10)
-	VMOVUPS Z23, (R11)
-	VMOVUPS Z24, 64(R11)
-	VMOVUPS Z25, 128(R11)
-	VMOVUPS Z26, 192(R11)
-	VMOVUPS Z27, (R12)
-	VMOVUPS Z28, 64(R12)
-	VMOVUPS Z29, 128(R12)
-	VMOVUPS Z30, 192(R12)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z30, 1472(DI)
+	VMOVUPS Z29, 1408(DI)
+	VMOVUPS Z28, 1344(DI)
+	VMOVUPS Z27, 1280(DI)
+	VMOVUPS Z26, 1216(DI)
+	VMOVUPS Z25, 1152(DI)
+	VMOVUPS Z24, 1088(DI)
+	VMOVUPS Z23, 1024(DI)
+	VMOVUPS Z22, 960(DI)
+	VMOVUPS Z21, 896(DI)
+	VMOVUPS Z20, 832(DI)
+	VMOVUPS Z19, 768(DI)
+	VMOVUPS Z18, 704(DI)
+	VMOVUPS Z17, 640(DI)
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13208,7 +13878,7 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -13389,8 +14059,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13444,7 +14114,7 @@ end10:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -13526,9 +14196,9 @@ end11:
 	VPADDSW      Z0, Z25, Z25
 	VPADDSW      Z0, Z27, Z27
 	VPADDSW      Z0, Z29, Z29
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -13566,12 +14236,75 @@ otherwise8:
 	VPACKSSDW    Z26, Z25, Z25
 	VPACKSSDW    Z28, Z27, Z27
 	VPACKSSDW    Z30, Z29, Z29
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Z30, 192(R12)
+	VMOVUPS Z29, 128(R12)
+	VMOVUPS Z28, 64(R12)
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z26, 192(R11)
+	VMOVUPS Z25, 128(R11)
+	VMOVUPS Z24, 64(R11)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z22, 192(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -13596,19 +14329,23 @@ loop1:
 	VMOVUPS Z10, Z18
 	VMOVUPS Z10, Z22
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -13637,21 +14374,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -13676,8 +14404,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z18
 	VFMADD213PS  Z1, Z0, Z22
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
@@ -13687,14 +14415,14 @@ loop2:
 	VPERMT2W     Z20, Z31, Z19
 	VPERMT2W     Z22, Z31, Z21
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -13706,13 +14434,18 @@ end5:
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end9:
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -13720,28 +14453,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z16, 64(R9)
-	VMOVUPS Z17, 128(R9)
-	VMOVUPS Z18, 192(R9)
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z20, 64(R10)
-	VMOVUPS Z21, 128(R10)
-	VMOVUPS Z22, 192(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z22, 960(DI)
+	VMOVUPS Z21, 896(DI)
+	VMOVUPS Z20, 832(DI)
+	VMOVUPS Z19, 768(DI)
+	VMOVUPS Z18, 704(DI)
+	VMOVUPS Z17, 640(DI)
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -13763,7 +14514,7 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -13888,8 +14639,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -13927,7 +14678,7 @@ end10:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -13985,9 +14736,9 @@ end11:
 	VPADDSW      Z0, Z17, Z17
 	VPADDSW      Z0, Z19, Z19
 	VPADDSW      Z0, Z21, Z21
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -14013,12 +14764,57 @@ otherwise8:
 	VPACKSSDW    Z18, Z17, Z17
 	VPACKSSDW    Z20, Z19, Z19
 	VPACKSSDW    Z22, Z21, Z21
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z22, 192(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product3x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -14039,17 +14835,21 @@ loop1:
 	VMOVUPS Z10, Z14
 	VMOVUPS Z10, Z18
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -14073,19 +14873,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -14106,8 +14899,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
@@ -14115,13 +14908,13 @@ loop2:
 	VPERMT2W     Z16, Z31, Z15
 	VPERMT2W     Z18, Z31, Z17
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -14131,12 +14924,17 @@ end5:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end9:
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+24, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -14144,24 +14942,40 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z16, 64(R9)
-	VMOVUPS Z17, 128(R9)
-	VMOVUPS Z18, 192(R9)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z18, 704(DI)
+	VMOVUPS Z17, 640(DI)
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -14179,7 +14993,7 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -14276,8 +15090,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -14307,7 +15121,7 @@ end10:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -14353,9 +15167,9 @@ end11:
 	VPADDSW      Z0, Z13, Z13
 	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -14375,12 +15189,48 @@ otherwise8:
 	VPACKSSDW    Z14, Z13, Z13
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product2x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product2x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -14397,15 +15247,19 @@ loop1:
 	VMOVUPS 192(SI), Z10
 	VMOVUPS Z10, Z14
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -14424,17 +15278,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -14451,19 +15300,19 @@ loop2:
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
 	VPERMT2W     Z14, Z31, Z13
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -14471,11 +15320,16 @@ end5:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end9:
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+16, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -14483,20 +15337,34 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -14510,7 +15378,7 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z14, Z14
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -14579,8 +15447,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -14602,7 +15470,7 @@ end10:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -14636,9 +15504,9 @@ end11:
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z11, Z11
 	VPADDSW      Z0, Z13, Z13
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -14652,12 +15520,39 @@ otherwise8:
 	VPACKSSDW    Z10, Z9, Z9
 	VPACKSSDW    Z12, Z11, Z11
 	VPACKSSDW    Z14, Z13, Z13
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x4_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -14670,9 +15565,8 @@ loop1:
 	VMOVUPS 128(SI), Z9
 	VMOVUPS 192(SI), Z10
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14691,13 +15585,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VFMADD213PS  512(SI), Z0, Z7
@@ -14707,7 +15598,7 @@ loop2:
 	VFMADD213PS  640(SI), Z0, Z9
 	VMOVUPS      448(SI), Z0
 	VFMADD213PS  704(SI), Z0, Z10
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
@@ -14715,7 +15606,7 @@ loop2:
 end7:
 end5:
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
@@ -14723,6 +15614,9 @@ end5:
 	VPADDB       Z0, Z7, Z7
 
 end9:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z7, (DI)
 
 end3:
@@ -14734,14 +15628,17 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
@@ -14793,7 +15690,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
@@ -14846,6 +15743,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x8_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -14862,9 +15760,8 @@ loop1:
 	VMOVUPS 384(SI), Z17
 	VMOVUPS 448(SI), Z18
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -14891,13 +15788,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      512(SI), Z0
 	VFMADD213PS  1024(SI), Z0, Z11
@@ -14915,7 +15809,7 @@ loop2:
 	VFMADD213PS  1408(SI), Z0, Z17
 	VMOVUPS      960(SI), Z0
 	VFMADD213PS  1472(SI), Z0, Z18
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z12, Z31, Z11
 	VPERMT2W     Z14, Z31, Z13
@@ -14926,7 +15820,7 @@ end7:
 end5:
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
@@ -14936,6 +15830,9 @@ end5:
 	VPADDB       Z0, Z15, Z15
 
 end9:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
@@ -14948,18 +15845,21 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z11, (DI)
-	VMOVUPS Z12, 64(DI)
-	VMOVUPS Z13, 128(DI)
-	VMOVUPS Z14, 192(DI)
-	VMOVUPS Z15, 256(DI)
-	VMOVUPS Z16, 320(DI)
-	VMOVUPS Z17, 384(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z18, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
@@ -15059,7 +15959,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
@@ -15150,6 +16050,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·crossed_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -15174,27 +16075,31 @@ loop1:
 	VMOVUPS Z6, Z18
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTQ (DI)(DX*1), Z0
@@ -15225,7 +16130,7 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
+	JPL          loop4
 	VPSHUFD      $0xb1, Z6, Z6
 	VPADDD       Z6, Z5, Z5
 	VPSHUFD      $0xb1, Z8, Z8
@@ -15242,28 +16147,11 @@ loop2:
 	VPADDD       Z18, Z17, Z17
 	VPSHUFD      $0xb1, Z20, Z20
 	VPADDD       Z20, Z19, Z19
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -15274,19 +16162,19 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z15
 	VFMADD213PS  Z1, Z0, Z17
 	VFMADD213PS  Z1, Z0, Z19
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z7, Z31, Z5
 	VPERMT2W     Z11, Z31, Z9
 	VPERMT2W     Z15, Z31, Z13
 	VPERMT2W     Z19, Z31, Z17
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z5, Z5
 	VPACKUSWB    Z17, Z13, Z13
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z13, Z13
@@ -15294,21 +16182,20 @@ end5:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z13, Z13
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z13, Z0, Z13
-	VEXTRACTI32X4 $0x03, Z13, (R15)
-	VEXTRACTI32X4 $0x02, Z13, (R13)
-	VEXTRACTI32X4 $0x01, Z13, (R12)
-	VMOVUPS       X13, (R11)
-	VEXTRACTI32X4 $0x03, Z5, (R10)
-	VEXTRACTI32X4 $0x02, Z5, (R9)
-	VEXTRACTI32X4 $0x01, Z5, (R8)
-	VMOVUPS       X5, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z5, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -15316,20 +16203,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z5, (DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z13, (R11)
-	VMOVUPS Z15, (R12)
-	VMOVUPS Z17, (R13)
-	VMOVUPS Z19, (R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z15, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z11, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -15340,7 +16253,7 @@ otherwise6:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z19, Z19
 
-end10:
+end16:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -15400,8 +16313,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z19, Z19
 	VPSHUFD      $0xd8, Z19, Z19
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -15420,7 +16333,7 @@ end10:
 	VPSRLVD      Z0, Z19, Z1
 	VPSUBD       Z1, Z19, Z19
 
-end11:
+end17:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -15448,9 +16361,9 @@ end11:
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z13, Z13
 	VPADDSW      Z0, Z17, Z17
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z5, Z5
 	VPSUBD       Z0, Z7, Z7
@@ -15464,28 +16377,87 @@ otherwise8:
 	VPACKSSDW    Z11, Z9, Z9
 	VPACKSSDW    Z15, Z13, Z13
 	VPACKSSDW    Z19, Z17, Z17
-	JMP          end7
+	JMP          end9
 
-// func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
-TEXT ·product8x1_Uint8_AVX512(SB), NOSPLIT, $0-80
-	MOVQ    c+0(FP), AX
-	MOVQ    112(AX), DX
-	VMOVUPS 64(DX), Z31
-	MOVQ    (AX), BX
-	MOVLQSX (BX), DX
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI32X4 $0x03, Z13, (R15)
+	VEXTRACTI32X4 $0x02, Z13, (R13)
+	VEXTRACTI32X4 $0x01, Z13, (R12)
+	VMOVUPS       X13, (R11)
+	VEXTRACTI32X4 $0x03, Z5, (R10)
+	VEXTRACTI32X4 $0x02, Z5, (R9)
+	VEXTRACTI32X4 $0x01, Z5, (R8)
+	VMOVUPS       X5, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, (DI)
+	JMP     end14
+
+// func excess_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·excess_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	MOVQ         $0x0000000080808080, DX
+	VMOVQ        DX, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
 
 loop1:
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
 	MOVQ    constants_base+56(FP), SI
-	VMOVUPS (SI), Z4
-	VMOVUPS Z4, Z5
-	VMOVUPS Z4, Z6
-	VMOVUPS Z4, Z7
-	VMOVUPS Z4, Z8
-	VMOVUPS Z4, Z9
-	VMOVUPS Z4, Z10
-	VMOVUPS Z4, Z11
-	ADDQ    72(AX), SI
 	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
 	ADDQ    DX, DI
@@ -15507,6 +16479,3297 @@ loop1:
 	MOVLQSX (CX), DX
 
 loop2:
+	VMOVUPS     (SI), Z0
+	ADDQ        $+64, SI
+	VANDPS      (DI)(DX*1), Z0, Z11
+	VANDPS      (R8)(DX*1), Z0, Z12
+	VANDPS      (R9)(DX*1), Z0, Z13
+	VANDPS      (R10)(DX*1), Z0, Z14
+	VANDPS      (R11)(DX*1), Z0, Z15
+	VANDPS      (R12)(DX*1), Z0, Z16
+	VANDPS      (R13)(DX*1), Z0, Z17
+	VANDPS      (R15)(DX*1), Z0, Z18
+	MOVLQSX     4(CX), DX
+	VPDPWSSD    (DI)(DX*1), Z11, Z3
+	VPDPWSSD    (R8)(DX*1), Z12, Z4
+	VPDPWSSD    (R9)(DX*1), Z13, Z5
+	VPDPWSSD    (R10)(DX*1), Z14, Z6
+	VPDPWSSD    (R11)(DX*1), Z15, Z7
+	VPDPWSSD    (R12)(DX*1), Z16, Z8
+	VPDPWSSD    (R13)(DX*1), Z17, Z9
+	VPDPWSSD    (R15)(DX*1), Z18, Z10
+	ADDQ        $+8, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop2
+	MOVLQSX     4(BX), DI
+	ADDQ        dst_base+8(FP), DI
+	VPUNPCKLDQ  Z4, Z3, Z0
+	VPUNPCKHDQ  Z4, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VPUNPCKLDQ  Z6, Z5, Z0
+	VPUNPCKHDQ  Z6, Z5, Z5
+	VPADDD      Z0, Z5, Z5
+	VPUNPCKLDQ  Z8, Z7, Z0
+	VPUNPCKHDQ  Z8, Z7, Z7
+	VPADDD      Z0, Z7, Z7
+	VPUNPCKLDQ  Z10, Z9, Z0
+	VPUNPCKHDQ  Z10, Z9, Z9
+	VPADDD      Z0, Z9, Z9
+	VPUNPCKLQDQ Z5, Z3, Z0
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VPUNPCKLQDQ Z9, Z7, Z0
+	VPUNPCKHQDQ Z9, Z7, Z7
+	VPADDD      Z0, Z7, Z7
+	VSHUFI32X4  $0x88, Z7, Z3, Z0
+	VSHUFI32X4  $0xdd, Z7, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VSHUFI32X4  $0x88, Z3, Z3, Z0
+	VSHUFI32X4  $0xdd, Z3, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VMOVUPS     Y3, (DI)
+	ADDQ        $+64, BX
+	MOVLQSX     (BX), DX
+	TESTQ       DX, DX
+	JPL         loop1
+	VZEROUPPER
+	RET
+
+// func paired5x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired5x2_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	MOVLQSX      40(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z7
+	VPSUBD       Z0, Z4, Z8
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z13
+	VPSUBD       Z0, Z4, Z14
+	VPBROADCASTD 16(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+	MOVQ         R10, R11
+	ADDQ         DX, R11
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z7
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z9
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z11
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z13
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z14
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R11)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z15
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z17
+	VPDPWSSD     Z17, Z2, Z16
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z13
+	VPDPWSSD     Z4, Z0, Z14
+	VPBROADCASTD (R11)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     128(SI), Z0
+	VMOVUPS     256(SI), Z1
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z15
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     320(SI), Z1
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z16
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+
+end12:
+end10:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z15, Z15, Z15
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z15, Z0, Z15
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y15, 128(DI)
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end15:
+end8:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z13
+	VPDPWSSD     Z4, Z0, Z14
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z16, Z16
+
+end19:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+
+end20:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z16, Z16
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	VMOVUPS       Y15, (R11)
+	VEXTRACTI64X4 $0x01, Z11, (R10)
+	VMOVUPS       Y11, (R9)
+	VEXTRACTI64X4 $0x01, Z7, (R8)
+	VMOVUPS       Y7, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z14, 64(R10)
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end17
+
+// func paired4x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired4x2_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z7
+	VPSUBD       Z0, Z4, Z8
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z13
+	VPSUBD       Z0, Z4, Z14
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z7
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z9
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z11
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z5, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z13
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z6, Z1, Z15
+	VPDPWSSD     Z15, Z2, Z14
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z13
+	VPDPWSSD     Z4, Z0, Z14
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     128(SI), Z0
+	VMOVUPS     256(SI), Z1
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z13
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     320(SI), Z1
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z14
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+
+end12:
+end10:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z11, Z0, Z11
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end15:
+end8:
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z7
+	VPDPWSSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z13
+	VPDPWSSD     Z4, Z0, Z14
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z14, Z14
+
+end19:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+
+end20:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z11, (R10)
+	VMOVUPS       Y11, (R9)
+	VEXTRACTI64X4 $0x01, Z7, (R8)
+	VMOVUPS       Y7, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z14, 64(R10)
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end17
+
+// func paired5x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired5x3_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	MOVLQSX      40(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPSUBD       Z0, Z5, Z11
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z12
+	VPSUBD       Z0, Z4, Z13
+	VPSUBD       Z0, Z5, Z14
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z18
+	VPSUBD       Z0, Z4, Z19
+	VPSUBD       Z0, Z5, Z20
+	VPBROADCASTD 16(DI), Z0
+	VPSUBD       Z0, Z3, Z21
+	VPSUBD       Z0, Z4, Z22
+	VPSUBD       Z0, Z5, Z23
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+	MOVQ         R10, R11
+	ADDQ         DX, R11
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	ADDQ         $+384, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z9
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z10
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z12
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z13
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z15
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z16
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z18
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z19
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z20
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R11)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z21
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z22
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z24
+	VPDPWSSD     Z24, Z2, Z23
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPDPWSSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z12
+	VPDPWSSD     Z4, Z0, Z13
+	VPDPWSSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z18
+	VPDPWSSD     Z4, Z0, Z19
+	VPDPWSSD     Z5, Z0, Z20
+	VPBROADCASTD (R11)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z21
+	VPDPWSSD     Z4, Z0, Z22
+	VPDPWSSD     Z5, Z0, Z23
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     384(SI), Z1
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z18
+	VFMADD213PS Z1, Z0, Z21
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     448(SI), Z1
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z19
+	VFMADD213PS Z1, Z0, Z22
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z20
+	VFMADD213PS Z1, Z0, Z23
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+	VPERMT2W    Z22, Z31, Z21
+	VPERMT2W    Z23, Z31, Z23
+
+end12:
+end10:
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	VPACKUSWB    Z23, Z21, Z21
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPMINUB      Z0, Z21, Z21
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+	VPADDB       Z0, Z21, Z21
+
+end14:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
+	VPERMD        Z9, Z0, Z9
+	VPERMD        Z13, Z0, Z13
+	VPERMD        Z17, Z0, Z17
+	VPERMD        Z21, Z0, Z21
+	TESTL         $0x00000080, R14
+	JE            otherwise16
+	MOVLQSX       4(BX), DI
+	ADDQ          dst_base+8(FP), DI
+	VEXTRACTI32X4 $0x02, Z21, 224(DI)
+	VMOVUPS       Y21, 192(DI)
+	VMOVUPS       Z17, 128(DI)
+	VMOVUPS       Z13, 64(DI)
+	VMOVUPS       Z9, (DI)
+
+end15:
+end8:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPDPWSSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z12
+	VPDPWSSD     Z4, Z0, Z13
+	VPDPWSSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z18
+	VPDPWSSD     Z4, Z0, Z19
+	VPDPWSSD     Z5, Z0, Z20
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z21
+	VPDPWSSD     Z4, Z0, Z22
+	VPDPWSSD     Z5, Z0, Z23
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z23, 896(DI)
+	VMOVUPS Z22, 832(DI)
+	VMOVUPS Z21, 768(DI)
+	VMOVUPS Z20, 704(DI)
+	VMOVUPS Z19, 640(DI)
+	VMOVUPS Z18, 576(DI)
+	VMOVUPS Z17, 512(DI)
+	VMOVUPS Z16, 448(DI)
+	VMOVUPS Z15, 384(DI)
+	VMOVUPS Z14, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z21, Z21
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z22, Z22
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z23, Z23
+
+end19:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+
+end20:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z21, Z21
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z21, Z21
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z22, Z22
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z22, Z22
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z23, Z23
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z23, Z23
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z23, Z23, Z23
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z23, Z23, Z23
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	VEXTRACTI32X4 $0x02, Z21, 32(R11)
+	VMOVUPS       Y21, (R11)
+	VEXTRACTI64X4 $0x01, Z17, 16(R10)
+	VEXTRACTI32X4 $0x01, Z17, (R10)
+	VMOVUPS       X17, 32(R9)
+	VEXTRACTI64X4 $0x01, Z13, (R9)
+	VMOVUPS       Y13, 16(R8)
+	VEXTRACTI32X4 $0x03, Z9, (R8)
+	VEXTRACTI32X4 $0x02, Z9, 32(DI)
+	VMOVUPS       Y9, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Z23, 128(R11)
+	VMOVUPS Z22, 64(R11)
+	VMOVUPS Z21, (R11)
+	VMOVUPS Z20, 128(R10)
+	VMOVUPS Z19, 64(R10)
+	VMOVUPS Z18, (R10)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+	JMP     end17
+
+// func paired4x3_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired4x3_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPSUBD       Z0, Z5, Z11
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z12
+	VPSUBD       Z0, Z4, Z13
+	VPSUBD       Z0, Z5, Z14
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z18
+	VPSUBD       Z0, Z4, Z19
+	VPSUBD       Z0, Z5, Z20
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	ADDQ         $+384, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z9
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z10
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z12
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z13
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z15
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z16
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z6, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z18
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z7, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z19
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z8, Z1, Z21
+	VPDPWSSD     Z21, Z2, Z20
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPDPWSSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z12
+	VPDPWSSD     Z4, Z0, Z13
+	VPDPWSSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z18
+	VPDPWSSD     Z4, Z0, Z19
+	VPDPWSSD     Z5, Z0, Z20
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     384(SI), Z1
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z18
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     448(SI), Z1
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z19
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z20
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+
+end12:
+end10:
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end15:
+end8:
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z9
+	VPDPWSSD     Z4, Z0, Z10
+	VPDPWSSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z12
+	VPDPWSSD     Z4, Z0, Z13
+	VPDPWSSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z18
+	VPDPWSSD     Z4, Z0, Z19
+	VPDPWSSD     Z5, Z0, Z20
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z20, 704(DI)
+	VMOVUPS Z19, 640(DI)
+	VMOVUPS Z18, 576(DI)
+	VMOVUPS Z17, 512(DI)
+	VMOVUPS Z16, 448(DI)
+	VMOVUPS Z15, 384(DI)
+	VMOVUPS Z14, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z18, Z18
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z20, Z20
+
+end19:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+
+end20:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z18, Z18
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z20, Z20
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z17, 16(R10)
+	VEXTRACTI32X4 $0x01, Z17, (R10)
+	VMOVUPS       X17, 32(R9)
+	VEXTRACTI64X4 $0x01, Z13, (R9)
+	VMOVUPS       Y13, 16(R8)
+	VEXTRACTI32X4 $0x03, Z9, (R8)
+	VEXTRACTI32X4 $0x02, Z9, 32(DI)
+	VMOVUPS       Y9, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z20, 128(R10)
+	VMOVUPS Z19, 64(R10)
+	VMOVUPS Z18, (R10)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+	JMP     end17
+
+// func paired4x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired4x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPSUBD       Z0, Z5, Z13
+	VPSUBD       Z0, Z6, Z14
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPSUBD       Z0, Z6, Z18
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z19
+	VPSUBD       Z0, Z4, Z20
+	VPSUBD       Z0, Z5, Z21
+	VPSUBD       Z0, Z6, Z22
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z23
+	VPSUBD       Z0, Z4, Z24
+	VPSUBD       Z0, Z5, Z25
+	VPSUBD       Z0, Z6, Z26
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	VMOVUPS      384(SI), Z9
+	VMOVUPS      448(SI), Z10
+	ADDQ         $+512, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z11
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z12
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z13
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z15
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z16
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z17
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z19
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z20
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z21
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z22
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z23
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z24
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z25
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z27
+	VPDPWSSD     Z27, Z2, Z26
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPDPWSSD     Z5, Z0, Z13
+	VPDPWSSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPDPWSSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z19
+	VPDPWSSD     Z4, Z0, Z20
+	VPDPWSSD     Z5, Z0, Z21
+	VPDPWSSD     Z6, Z0, Z22
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z23
+	VPDPWSSD     Z4, Z0, Z24
+	VPDPWSSD     Z5, Z0, Z25
+	VPDPWSSD     Z6, Z0, Z26
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z19
+	VFMADD213PS Z1, Z0, Z23
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z20
+	VFMADD213PS Z1, Z0, Z24
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z21
+	VFMADD213PS Z1, Z0, Z25
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z18
+	VFMADD213PS Z1, Z0, Z22
+	VFMADD213PS Z1, Z0, Z26
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+	VPERMT2W    Z22, Z31, Z21
+	VPERMT2W    Z24, Z31, Z23
+	VPERMT2W    Z26, Z31, Z25
+
+end12:
+end10:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	VPACKUSWB    Z25, Z23, Z23
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPMINUB      Z0, Z23, Z23
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+	VPADDB       Z0, Z23, Z23
+
+end14:
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z23, 192(DI)
+	VMOVUPS Z19, 128(DI)
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end15:
+end8:
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPDPWSSD     Z5, Z0, Z13
+	VPDPWSSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPDPWSSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z19
+	VPDPWSSD     Z4, Z0, Z20
+	VPDPWSSD     Z5, Z0, Z21
+	VPDPWSSD     Z6, Z0, Z22
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z23
+	VPDPWSSD     Z4, Z0, Z24
+	VPDPWSSD     Z5, Z0, Z25
+	VPDPWSSD     Z6, Z0, Z26
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z26, 960(DI)
+	VMOVUPS Z25, 896(DI)
+	VMOVUPS Z24, 832(DI)
+	VMOVUPS Z23, 768(DI)
+	VMOVUPS Z22, 704(DI)
+	VMOVUPS Z21, 640(DI)
+	VMOVUPS Z20, 576(DI)
+	VMOVUPS Z19, 512(DI)
+	VMOVUPS Z18, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z23, Z23
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z24, Z24
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VPMULLD Z0, Z25, Z25
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+	VPMULLD Z0, Z26, Z26
+
+end19:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z24, Z31
+	VPMULDQ      Z0, Z24, Z24
+	VPADDQ       Z2, Z24, Z24
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z24, Z24
+	VPSHUFD      $0xd8, Z24, Z24
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVSHDUP    Z25, Z31
+	VPMULDQ      Z0, Z25, Z25
+	VPADDQ       Z2, Z25, Z25
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z25, Z25
+	VPSHUFD      $0xd8, Z25, Z25
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVSHDUP    Z26, Z31
+	VPMULDQ      Z0, Z26, Z26
+	VPADDQ       Z2, Z26, Z26
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z26, Z26
+	VPSHUFD      $0xd8, Z26, Z26
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z24, Z1
+	VPSUBD       Z1, Z24, Z24
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VPSRLVD      Z0, Z25, Z1
+	VPSUBD       Z1, Z25, Z25
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VPSRLVD      Z0, Z26, Z1
+	VPSUBD       Z1, Z26, Z26
+
+end20:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z23, Z23
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z23, Z23
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z24, Z24
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z24, Z24
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VPADDD       Z0, Z25, Z25
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VPSRAVD      Z0, Z25, Z25
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VPADDD       Z0, Z26, Z26
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPSRAVD      Z0, Z26, Z26
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPSUBD       Z0, Z24, Z24
+	VPSUBD       Z0, Z25, Z25
+	VPSUBD       Z0, Z26, Z26
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	JMP          end12
+
+otherwise16:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z23, (R10)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z11, (DI)
+	JMP     end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z26, 192(R10)
+	VMOVUPS Z25, 128(R10)
+	VMOVUPS Z24, 64(R10)
+	VMOVUPS Z23, (R10)
+	VMOVUPS Z22, 192(R9)
+	VMOVUPS Z21, 128(R9)
+	VMOVUPS Z20, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z18, 192(R8)
+	VMOVUPS Z17, 128(R8)
+	VMOVUPS Z16, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end17
+
+// func paired3x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired3x4_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	MOVLQSX      24(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPSUBD       Z0, Z5, Z13
+	VPSUBD       Z0, Z6, Z14
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPSUBD       Z0, Z6, Z18
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z19
+	VPSUBD       Z0, Z4, Z20
+	VPSUBD       Z0, Z5, Z21
+	VPSUBD       Z0, Z6, Z22
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	VMOVUPS      384(SI), Z9
+	VMOVUPS      448(SI), Z10
+	ADDQ         $+512, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z11
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z12
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z13
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z15
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z16
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z17
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDW       Z3, Z0, Z2
+	VPADDW       Z7, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z19
+	VPADDW       Z4, Z0, Z2
+	VPADDW       Z8, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z20
+	VPADDW       Z5, Z0, Z2
+	VPADDW       Z9, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z21
+	VPADDW       Z6, Z0, Z2
+	VPADDW       Z10, Z1, Z23
+	VPDPWSSD     Z23, Z2, Z22
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPDPWSSD     Z5, Z0, Z13
+	VPDPWSSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPDPWSSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPWSSD     Z3, Z0, Z19
+	VPDPWSSD     Z4, Z0, Z20
+	VPDPWSSD     Z5, Z0, Z21
+	VPDPWSSD     Z6, Z0, Z22
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z19
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z20
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z21
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z18
+	VFMADD213PS Z1, Z0, Z22
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+	VPERMT2W    Z22, Z31, Z21
+
+end12:
+end10:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+
+end14:
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 128(DI)
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end15:
+end8:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z11
+	VPDPWSSD     Z4, Z0, Z12
+	VPDPWSSD     Z5, Z0, Z13
+	VPDPWSSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z15
+	VPDPWSSD     Z4, Z0, Z16
+	VPDPWSSD     Z5, Z0, Z17
+	VPDPWSSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z19
+	VPDPWSSD     Z4, Z0, Z20
+	VPDPWSSD     Z5, Z0, Z21
+	VPDPWSSD     Z6, Z0, Z22
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z22, 704(DI)
+	VMOVUPS Z21, 640(DI)
+	VMOVUPS Z20, 576(DI)
+	VMOVUPS Z19, 512(DI)
+	VMOVUPS Z18, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+
+end19:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+
+end20:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	JMP          end12
+
+otherwise16:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z11, (DI)
+	JMP     end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z22, 192(R9)
+	VMOVUPS Z21, 128(R9)
+	VMOVUPS Z20, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z18, 192(R8)
+	VMOVUPS Z17, 128(R8)
+	VMOVUPS Z16, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end17
+
+// func product8x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·product8x1_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS Z4, Z5
+	VMOVUPS Z4, Z6
+	VMOVUPS Z4, Z7
+	VMOVUPS Z4, Z8
+	VMOVUPS Z4, Z9
+	VMOVUPS Z4, Z10
+	VMOVUPS Z4, Z11
+	ADDQ    72(AX), SI
+	TESTL   $0x00000040, R14
+	JE      otherwise3
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
+	MOVQ    R8, R9
+	ADDQ    DX, R9
+	MOVQ    R9, R10
+	ADDQ    DX, R10
+	MOVQ    R10, R11
+	ADDQ    DX, R11
+	MOVQ    R11, R12
+	ADDQ    DX, R12
+	MOVQ    R12, R13
+	ADDQ    DX, R13
+	MOVQ    R13, R15
+	ADDQ    DX, R15
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
 	VMOVUPS      (SI), Z3
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (R8)(DX*1), Z1
@@ -15528,29 +19791,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z4
@@ -15561,19 +19807,19 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z9
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z11
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z5, Z31, Z4
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z9, Z31, Z8
 	VPERMT2W     Z11, Z31, Z10
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z6, Z4, Z4
 	VPACKUSWB    Z10, Z8, Z8
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPMINUB      Z0, Z8, Z8
@@ -15581,21 +19827,20 @@ end5:
 	VPADDB       Z0, Z4, Z4
 	VPADDB       Z0, Z8, Z8
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z4, Z0, Z4
-	VPERMD        Z8, Z0, Z8
-	VEXTRACTI32X4 $0x03, Z8, (R15)
-	VEXTRACTI32X4 $0x02, Z8, (R13)
-	VEXTRACTI32X4 $0x01, Z8, (R12)
-	VMOVUPS       X8, (R11)
-	VEXTRACTI32X4 $0x03, Z4, (R10)
-	VEXTRACTI32X4 $0x02, Z4, (R9)
-	VEXTRACTI32X4 $0x01, Z4, (R8)
-	VMOVUPS       X4, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	VPERMD  Z8, Z0, Z8
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z4, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -15603,20 +19848,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z4, (DI)
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, (R9)
-	VMOVUPS Z7, (R10)
-	VMOVUPS Z8, (R11)
-	VMOVUPS Z9, (R12)
-	VMOVUPS Z10, (R13)
-	VMOVUPS Z11, (R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 448(DI)
+	VMOVUPS Z10, 384(DI)
+	VMOVUPS Z9, 320(DI)
+	VMOVUPS Z8, 256(DI)
+	VMOVUPS Z7, 192(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z4, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -15627,7 +19898,7 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-end10:
+end16:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -15687,8 +19958,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -15707,7 +19978,7 @@ end10:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-end11:
+end17:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
@@ -15735,9 +20006,9 @@ end11:
 	VPADDSW      Z0, Z6, Z6
 	VPADDSW      Z0, Z8, Z8
 	VPADDSW      Z0, Z10, Z10
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z4, Z4
 	VPSUBD       Z0, Z5, Z5
@@ -15751,12 +20022,69 @@ otherwise8:
 	VPACKSSDW    Z7, Z6, Z6
 	VPACKSSDW    Z9, Z8, Z8
 	VPACKSSDW    Z11, Z10, Z10
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI32X4 $0x03, Z8, (R15)
+	VEXTRACTI32X4 $0x02, Z8, (R13)
+	VEXTRACTI32X4 $0x01, Z8, (R12)
+	VMOVUPS       X8, (R11)
+	VEXTRACTI32X4 $0x03, Z4, (R10)
+	VEXTRACTI32X4 $0x02, Z4, (R9)
+	VEXTRACTI32X4 $0x01, Z4, (R8)
+	VMOVUPS       X4, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z11, (R15)
+	VMOVUPS Z10, (R13)
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z7, (R10)
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z4, (DI)
+	JMP     end14
 
 // func product1x1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x1_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -15766,9 +20094,8 @@ loop1:
 	MOVQ    constants_base+56(FP), SI
 	VMOVUPS (SI), Z4
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -15781,24 +20108,21 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      64(SI), Z0
 	VFMADD213PS  128(SI), Z0, Z4
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z4, Z31, Z4
 
 end7:
 end5:
 	VPACKUSWB    Z4, Z4, Z4
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
@@ -15809,6 +20133,9 @@ end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z4, Z0, Z4
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS X4, (DI)
 
 end3:
@@ -15820,11 +20147,14 @@ end3:
 	RET
 
 otherwise4:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z4, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
@@ -15840,7 +20170,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
@@ -15866,6 +20196,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -15890,27 +20221,31 @@ loop1:
 	VMOVUPS Z6, Z18
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTD (DI)(DX*1), Z0
@@ -15941,29 +20276,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -15984,8 +20302,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z16
 	VFMADD213PS  Z1, Z0, Z18
 	VFMADD213PS  Z1, Z0, Z20
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z6, Z31, Z5
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
@@ -15995,14 +20313,14 @@ loop2:
 	VPERMT2W     Z18, Z31, Z17
 	VPERMT2W     Z20, Z31, Z19
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -16014,23 +20332,24 @@ end5:
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VPERMD        Z13, Z0, Z13
-	VPERMD        Z17, Z0, Z17
-	VEXTRACTI64X4 $0x01, Z17, (R15)
-	VMOVUPS       Y17, (R13)
-	VEXTRACTI64X4 $0x01, Z13, (R12)
-	VMOVUPS       Y13, (R11)
-	VEXTRACTI64X4 $0x01, Z9, (R10)
-	VMOVUPS       Y9, (R9)
-	VEXTRACTI64X4 $0x01, Z5, (R8)
-	VMOVUPS       Y5, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z5, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -16038,28 +20357,54 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z5, (DI)
-	VMOVUPS Z6, 64(DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z12, 64(R10)
-	VMOVUPS Z13, (R11)
-	VMOVUPS Z14, 64(R11)
-	VMOVUPS Z15, (R12)
-	VMOVUPS Z16, 64(R12)
-	VMOVUPS Z17, (R13)
-	VMOVUPS Z18, 64(R13)
-	VMOVUPS Z19, (R15)
-	VMOVUPS Z20, 64(R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z20, 960(DI)
+	VMOVUPS Z19, 896(DI)
+	VMOVUPS Z18, 832(DI)
+	VMOVUPS Z17, 768(DI)
+	VMOVUPS Z16, 704(DI)
+	VMOVUPS Z15, 640(DI)
+	VMOVUPS Z14, 576(DI)
+	VMOVUPS Z13, 512(DI)
+	VMOVUPS Z12, 448(DI)
+	VMOVUPS Z11, 384(DI)
+	VMOVUPS Z10, 320(DI)
+	VMOVUPS Z9, 256(DI)
+	VMOVUPS Z8, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -16079,7 +20424,7 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-end10:
+end16:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -16198,8 +20543,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -16235,7 +20580,7 @@ end10:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end11:
+end17:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -16289,9 +20634,9 @@ end11:
 	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
 	VPADDSW      Z0, Z19, Z19
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z5, Z5
 	VPSUBD       Z0, Z6, Z6
@@ -16317,12 +20662,77 @@ otherwise8:
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
 	VPACKSSDW    Z20, Z19, Z19
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R13)
+	VEXTRACTI64X4 $0x01, Z13, (R12)
+	VMOVUPS       Y13, (R11)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z20, 64(R15)
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z18, 64(R13)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z16, 64(R12)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z14, 64(R11)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+	JMP     end14
 
 // func product4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -16339,19 +20749,23 @@ loop1:
 	VMOVUPS Z6, Z10
 	VMOVUPS Z6, Z12
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTD (DI)(DX*1), Z0
@@ -16370,21 +20784,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -16397,19 +20802,19 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z8
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z12
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z6, Z31, Z5
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -16417,17 +20822,20 @@ end5:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z9, Z0, Z9
-	VEXTRACTI64X4 $0x01, Z9, (R10)
-	VMOVUPS       Y9, (R9)
-	VEXTRACTI64X4 $0x01, Z5, (R8)
-	VMOVUPS       Y5, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z9, Z0, Z9
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z5, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -16435,20 +20843,38 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z5, (DI)
-	VMOVUPS Z6, 64(DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z12, 64(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z12, 448(DI)
+	VMOVUPS Z11, 384(DI)
+	VMOVUPS Z10, 320(DI)
+	VMOVUPS Z9, 256(DI)
+	VMOVUPS Z8, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -16460,7 +20886,7 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-end10:
+end16:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -16523,8 +20949,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -16544,7 +20970,7 @@ end10:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-end11:
+end17:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -16574,9 +21000,9 @@ end11:
 	VPADDSW      Z0, Z7, Z7
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z11, Z11
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z5, Z5
 	VPSUBD       Z0, Z6, Z6
@@ -16590,12 +21016,49 @@ otherwise8:
 	VPACKSSDW    Z8, Z7, Z7
 	VPACKSSDW    Z10, Z9, Z9
 	VPACKSSDW    Z12, Z11, Z11
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z12, 64(R10)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
+	JMP     end14
 
 // func product1x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -16606,9 +21069,8 @@ loop1:
 	VMOVUPS (SI), Z5
 	VMOVUPS 64(SI), Z6
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -16623,26 +21085,23 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      128(SI), Z0
 	VFMADD213PS  256(SI), Z0, Z5
 	VMOVUPS      192(SI), Z0
 	VFMADD213PS  320(SI), Z0, Z6
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z6, Z31, Z5
 
 end7:
 end5:
 	VPACKUSWB    Z5, Z5, Z5
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
@@ -16653,6 +21112,9 @@ end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Y5, (DI)
 
 end3:
@@ -16664,12 +21126,15 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z5, (DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z5, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
@@ -16697,7 +21162,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
@@ -16731,6 +21196,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product8x3_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -16763,27 +21229,31 @@ loop1:
 	VMOVUPS Z8, Z26
 	VMOVUPS Z8, Z29
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -16823,29 +21293,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -16876,8 +21329,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z23
 	VFMADD213PS  Z1, Z0, Z26
 	VFMADD213PS  Z1, Z0, Z29
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z9, Z31, Z8
 	VPERMT2W     Z11, Z31, Z10
@@ -16891,16 +21344,16 @@ loop2:
 	VPERMT2W     Z27, Z31, Z26
 	VPERMT2W     Z29, Z31, Z28
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
 	VPACKUSWB    Z20, Z18, Z18
 	VPACKUSWB    Z24, Z22, Z22
 	VPACKUSWB    Z28, Z26, Z26
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -16916,33 +21369,28 @@ end5:
 	VPADDB       Z0, Z22, Z22
 	VPADDB       Z0, Z26, Z26
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VPERMD        Z18, Z0, Z18
-	VPERMD        Z22, Z0, Z22
-	VPERMD        Z26, Z0, Z26
-	VEXTRACTI64X4 $0x01, Z26, 16(R15)
-	VEXTRACTI32X4 $0x01, Z26, (R15)
-	VMOVUPS       X26, 32(R13)
-	VEXTRACTI64X4 $0x01, Z22, (R13)
-	VMOVUPS       Y22, 16(R12)
-	VEXTRACTI32X4 $0x03, Z18, (R12)
-	VEXTRACTI32X4 $0x02, Z18, 32(R11)
-	VMOVUPS       Y18, (R11)
-	VEXTRACTI64X4 $0x01, Z14, 16(R10)
-	VEXTRACTI32X4 $0x01, Z14, (R10)
-	VMOVUPS       X14, 32(R9)
-	VEXTRACTI64X4 $0x01, Z10, (R9)
-	VMOVUPS       Y10, 16(R8)
-	VEXTRACTI32X4 $0x03, Z6, (R8)
-	VEXTRACTI32X4 $0x02, Z6, 32(DI)
-	VMOVUPS       Y6, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z14, Z0, Z14
+	VPERMD  Z18, Z0, Z18
+	VPERMD  Z22, Z0, Z22
+	VPERMD  Z26, Z0, Z26
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z26, 320(DI)
+	VMOVUPS Z22, 256(DI)
+	VMOVUPS Z18, 192(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z6, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -16950,36 +21398,62 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z6, (DI)
-	VMOVUPS Z7, 64(DI)
-	VMOVUPS Z8, 128(DI)
-	VMOVUPS Z9, (R8)
-	VMOVUPS Z10, 64(R8)
-	VMOVUPS Z11, 128(R8)
-	VMOVUPS Z12, (R9)
-	VMOVUPS Z13, 64(R9)
-	VMOVUPS Z14, 128(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, (R11)
-	VMOVUPS Z19, 64(R11)
-	VMOVUPS Z20, 128(R11)
-	VMOVUPS Z21, (R12)
-	VMOVUPS Z22, 64(R12)
-	VMOVUPS Z23, 128(R12)
-	VMOVUPS Z24, (R13)
-	VMOVUPS Z25, 64(R13)
-	VMOVUPS Z26, 128(R13)
-	VMOVUPS Z27, (R15)
-	VMOVUPS Z28, 64(R15)
-	VMOVUPS Z29, 128(R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z29, 1472(DI)
+	VMOVUPS Z28, 1408(DI)
+	VMOVUPS Z27, 1344(DI)
+	VMOVUPS Z26, 1280(DI)
+	VMOVUPS Z25, 1216(DI)
+	VMOVUPS Z24, 1152(DI)
+	VMOVUPS Z23, 1088(DI)
+	VMOVUPS Z22, 1024(DI)
+	VMOVUPS Z21, 960(DI)
+	VMOVUPS Z20, 896(DI)
+	VMOVUPS Z19, 832(DI)
+	VMOVUPS Z18, 768(DI)
+	VMOVUPS Z17, 704(DI)
+	VMOVUPS Z16, 640(DI)
+	VMOVUPS Z15, 576(DI)
+	VMOVUPS Z14, 512(DI)
+	VMOVUPS Z13, 448(DI)
+	VMOVUPS Z12, 384(DI)
+	VMOVUPS Z11, 320(DI)
+	VMOVUPS Z10, 256(DI)
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -17008,7 +21482,7 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-end10:
+end16:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -17186,8 +21660,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17240,7 +21714,7 @@ end10:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-end11:
+end17:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -17320,9 +21794,9 @@ end11:
 	VPADDSW      Z0, Z24, Z24
 	VPADDSW      Z0, Z26, Z26
 	VPADDSW      Z0, Z28, Z28
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z6, Z6
 	VPSUBD       Z0, Z7, Z7
@@ -17360,12 +21834,93 @@ otherwise8:
 	VPACKSSDW    Z25, Z24, Z24
 	VPACKSSDW    Z27, Z26, Z26
 	VPACKSSDW    Z29, Z28, Z28
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z26, 16(R15)
+	VEXTRACTI32X4 $0x01, Z26, (R15)
+	VMOVUPS       X26, 32(R13)
+	VEXTRACTI64X4 $0x01, Z22, (R13)
+	VMOVUPS       Y22, 16(R12)
+	VEXTRACTI32X4 $0x03, Z18, (R12)
+	VEXTRACTI32X4 $0x02, Z18, 32(R11)
+	VMOVUPS       Y18, (R11)
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z29, 128(R15)
+	VMOVUPS Z28, 64(R15)
+	VMOVUPS Z27, (R15)
+	VMOVUPS Z26, 128(R13)
+	VMOVUPS Z25, 64(R13)
+	VMOVUPS Z24, (R13)
+	VMOVUPS Z23, 128(R12)
+	VMOVUPS Z22, 64(R12)
+	VMOVUPS Z21, (R12)
+	VMOVUPS Z20, 128(R11)
+	VMOVUPS Z19, 64(R11)
+	VMOVUPS Z18, (R11)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+	JMP     end14
 
 // func product4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x3_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -17386,19 +21941,23 @@ loop1:
 	VMOVUPS Z8, Z14
 	VMOVUPS Z8, Z17
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -17422,21 +21981,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
 	VFMADD213PS  Z1, Z0, Z6
@@ -17455,8 +22005,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z11
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z17
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z9, Z31, Z8
 	VPERMT2W     Z11, Z31, Z10
@@ -17464,13 +22014,13 @@ loop2:
 	VPERMT2W     Z15, Z31, Z14
 	VPERMT2W     Z17, Z31, Z16
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -17480,22 +22030,22 @@ end5:
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z6, Z0, Z6
-	VPERMD        Z10, Z0, Z10
-	VPERMD        Z14, Z0, Z14
-	VEXTRACTI64X4 $0x01, Z14, 16(R10)
-	VEXTRACTI32X4 $0x01, Z14, (R10)
-	VMOVUPS       X14, 32(R9)
-	VEXTRACTI64X4 $0x01, Z10, (R9)
-	VMOVUPS       Y10, 16(R8)
-	VEXTRACTI32X4 $0x03, Z6, (R8)
-	VEXTRACTI32X4 $0x02, Z6, 32(DI)
-	VMOVUPS       Y6, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z14, Z0, Z14
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z6, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -17503,24 +22053,42 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z6, (DI)
-	VMOVUPS Z7, 64(DI)
-	VMOVUPS Z8, 128(DI)
-	VMOVUPS Z9, (R8)
-	VMOVUPS Z10, 64(R8)
-	VMOVUPS Z11, 128(R8)
-	VMOVUPS Z12, (R9)
-	VMOVUPS Z13, 64(R9)
-	VMOVUPS Z14, 128(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 704(DI)
+	VMOVUPS Z16, 640(DI)
+	VMOVUPS Z15, 576(DI)
+	VMOVUPS Z14, 512(DI)
+	VMOVUPS Z13, 448(DI)
+	VMOVUPS Z12, 384(DI)
+	VMOVUPS Z11, 320(DI)
+	VMOVUPS Z10, 256(DI)
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -17537,7 +22105,7 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-end10:
+end16:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -17631,8 +22199,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17661,7 +22229,7 @@ end10:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-end11:
+end17:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -17705,9 +22273,9 @@ end11:
 	VPADDSW      Z0, Z12, Z12
 	VPADDSW      Z0, Z14, Z14
 	VPADDSW      Z0, Z16, Z16
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z6, Z6
 	VPSUBD       Z0, Z7, Z7
@@ -17727,12 +22295,57 @@ otherwise8:
 	VPACKSSDW    Z13, Z12, Z12
 	VPACKSSDW    Z15, Z14, Z14
 	VPACKSSDW    Z17, Z16, Z16
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z14, 16(R10)
+	VEXTRACTI32X4 $0x01, Z14, (R10)
+	VMOVUPS       X14, 32(R9)
+	VEXTRACTI64X4 $0x01, Z10, (R9)
+	VMOVUPS       Y10, 16(R8)
+	VEXTRACTI32X4 $0x03, Z6, (R8)
+	VEXTRACTI32X4 $0x02, Z6, 32(DI)
+	VMOVUPS       Y6, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z11, 128(R8)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
+	JMP     end14
 
 // func product1x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x3_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -17744,9 +22357,8 @@ loop1:
 	VMOVUPS 64(SI), Z7
 	VMOVUPS 128(SI), Z8
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -17763,13 +22375,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      192(SI), Z0
 	VFMADD213PS  384(SI), Z0, Z6
@@ -17777,7 +22386,7 @@ loop2:
 	VFMADD213PS  448(SI), Z0, Z7
 	VMOVUPS      320(SI), Z0
 	VFMADD213PS  512(SI), Z0, Z8
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z7, Z31, Z6
 	VPERMT2W     Z8, Z31, Z8
@@ -17785,7 +22394,7 @@ loop2:
 end7:
 end5:
 	VPACKUSWB    Z8, Z6, Z6
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
@@ -17796,6 +22405,9 @@ end9:
 	MOVQ          112(AX), DX
 	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
 
@@ -17808,13 +22420,16 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z6, (DI)
-	VMOVUPS Z7, 64(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z6, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
@@ -17854,7 +22469,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
@@ -17899,6 +22514,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product6x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -17931,23 +22547,27 @@ loop1:
 	VMOVUPS Z10, Z26
 	VMOVUPS Z10, Z30
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -17986,25 +22606,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -18037,8 +22644,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z22
 	VFMADD213PS  Z1, Z0, Z26
 	VFMADD213PS  Z1, Z0, Z30
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
@@ -18052,16 +22659,16 @@ loop2:
 	VPERMT2W     Z28, Z31, Z27
 	VPERMT2W     Z30, Z31, Z29
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	VPACKUSWB    Z25, Z23, Z23
 	VPACKUSWB    Z29, Z27, Z27
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -18077,15 +22684,20 @@ end5:
 	VPADDB       Z0, Z23, Z23
 	VPADDB       Z0, Z27, Z27
 
-end9:
-	VMOVUPS Z27, (R12)
-	VMOVUPS Z23, (R11)
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z27, 320(DI)
+	VMOVUPS Z23, 256(DI)
+	VMOVUPS Z19, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -18093,36 +22705,58 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z16, 64(R9)
-	VMOVUPS Z17, 128(R9)
-	VMOVUPS Z18, 192(R9)
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z20, 64(R10)
-	VMOVUPS Z21, 128(R10)
-	VMOVUPS Z22, 192(R10)
-	VMOVUPS Z23, (R11)
-	VMOVUPS Z24, 64(R11)
-	VMOVUPS Z25, 128(R11)
-	VMOVUPS Z26, 192(R11)
-	VMOVUPS Z27, (R12)
-	VMOVUPS Z28, 64(R12)
-	VMOVUPS Z29, 128(R12)
-	VMOVUPS Z30, 192(R12)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z30, 1472(DI)
+	VMOVUPS Z29, 1408(DI)
+	VMOVUPS Z28, 1344(DI)
+	VMOVUPS Z27, 1280(DI)
+	VMOVUPS Z26, 1216(DI)
+	VMOVUPS Z25, 1152(DI)
+	VMOVUPS Z24, 1088(DI)
+	VMOVUPS Z23, 1024(DI)
+	VMOVUPS Z22, 960(DI)
+	VMOVUPS Z21, 896(DI)
+	VMOVUPS Z20, 832(DI)
+	VMOVUPS Z19, 768(DI)
+	VMOVUPS Z18, 704(DI)
+	VMOVUPS Z17, 640(DI)
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18152,7 +22786,7 @@ otherwise6:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -18333,8 +22967,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18388,7 +23022,7 @@ end10:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -18470,9 +23104,9 @@ end11:
 	VPADDSW      Z0, Z25, Z25
 	VPADDSW      Z0, Z27, Z27
 	VPADDSW      Z0, Z29, Z29
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -18510,12 +23144,75 @@ otherwise8:
 	VPACKSSDW    Z26, Z25, Z25
 	VPACKSSDW    Z28, Z27, Z27
 	VPACKSSDW    Z30, Z29, Z29
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Z30, 192(R12)
+	VMOVUPS Z29, 128(R12)
+	VMOVUPS Z28, 64(R12)
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z26, 192(R11)
+	VMOVUPS Z25, 128(R11)
+	VMOVUPS Z24, 64(R11)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z22, 192(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product4x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -18540,19 +23237,23 @@ loop1:
 	VMOVUPS Z10, Z18
 	VMOVUPS Z10, Z22
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -18581,21 +23282,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -18620,8 +23312,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z18
 	VFMADD213PS  Z1, Z0, Z22
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
@@ -18631,14 +23323,14 @@ loop2:
 	VPERMT2W     Z20, Z31, Z19
 	VPERMT2W     Z22, Z31, Z21
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -18650,13 +23342,18 @@ end5:
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end9:
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -18664,28 +23361,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z16, 64(R9)
-	VMOVUPS Z17, 128(R9)
-	VMOVUPS Z18, 192(R9)
-	VMOVUPS Z19, (R10)
-	VMOVUPS Z20, 64(R10)
-	VMOVUPS Z21, 128(R10)
-	VMOVUPS Z22, 192(R10)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z22, 960(DI)
+	VMOVUPS Z21, 896(DI)
+	VMOVUPS Z20, 832(DI)
+	VMOVUPS Z19, 768(DI)
+	VMOVUPS Z18, 704(DI)
+	VMOVUPS Z17, 640(DI)
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18707,7 +23422,7 @@ otherwise6:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -18832,8 +23547,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18871,7 +23586,7 @@ end10:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -18929,9 +23644,9 @@ end11:
 	VPADDSW      Z0, Z17, Z17
 	VPADDSW      Z0, Z19, Z19
 	VPADDSW      Z0, Z21, Z21
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -18957,12 +23672,57 @@ otherwise8:
 	VPACKSSDW    Z18, Z17, Z17
 	VPACKSSDW    Z20, Z19, Z19
 	VPACKSSDW    Z22, Z21, Z21
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z22, 192(R10)
+	VMOVUPS Z21, 128(R10)
+	VMOVUPS Z20, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product3x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -18983,17 +23743,21 @@ loop1:
 	VMOVUPS Z10, Z14
 	VMOVUPS Z10, Z18
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -19017,19 +23781,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -19050,8 +23807,8 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
@@ -19059,13 +23816,13 @@ loop2:
 	VPERMT2W     Z16, Z31, Z15
 	VPERMT2W     Z18, Z31, Z17
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -19075,12 +23832,17 @@ end5:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end9:
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+24, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -19088,24 +23850,40 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	VMOVUPS Z15, (R9)
-	VMOVUPS Z16, 64(R9)
-	VMOVUPS Z17, 128(R9)
-	VMOVUPS Z18, 192(R9)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z18, 704(DI)
+	VMOVUPS Z17, 640(DI)
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -19123,7 +23901,7 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -19220,8 +23998,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -19251,7 +24029,7 @@ end10:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -19297,9 +24075,9 @@ end11:
 	VPADDSW      Z0, Z13, Z13
 	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -19319,12 +24097,48 @@ otherwise8:
 	VPACKSSDW    Z14, Z13, Z13
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z18, 192(R9)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product2x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product2x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -19341,15 +24155,19 @@ loop1:
 	VMOVUPS 192(SI), Z10
 	VMOVUPS Z10, Z14
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -19368,17 +24186,12 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	JPL          loop4
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
 	VFMADD213PS  Z1, Z0, Z7
@@ -19395,19 +24208,19 @@ loop2:
 	VMOVUPS      704(SI), Z1
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z14
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
 	VPERMT2W     Z12, Z31, Z11
 	VPERMT2W     Z14, Z31, Z13
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -19415,11 +24228,16 @@ end5:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end9:
-	VMOVUPS Z11, (R8)
+end11:
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+16, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -19427,20 +24245,34 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
-	VMOVUPS Z10, 192(DI)
-	VMOVUPS Z11, (R8)
-	VMOVUPS Z12, 64(R8)
-	VMOVUPS Z13, 128(R8)
-	VMOVUPS Z14, 192(R8)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -19454,7 +24286,7 @@ otherwise6:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z14, Z14
 
-end10:
+end16:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -19523,8 +24355,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -19546,7 +24378,7 @@ end10:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end11:
+end17:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -19580,9 +24412,9 @@ end11:
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z11, Z11
 	VPADDSW      Z0, Z13, Z13
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z7, Z7
 	VPSUBD       Z0, Z8, Z8
@@ -19596,12 +24428,39 @@ otherwise8:
 	VPACKSSDW    Z10, Z9, Z9
 	VPACKSSDW    Z12, Z11, Z11
 	VPACKSSDW    Z14, Z13, Z13
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	VMOVUPS Z14, 192(R8)
+	VMOVUPS Z13, 128(R8)
+	VMOVUPS Z12, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end14
 
 // func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x4_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -19614,9 +24473,8 @@ loop1:
 	VMOVUPS 128(SI), Z9
 	VMOVUPS 192(SI), Z10
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -19635,13 +24493,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      256(SI), Z0
 	VFMADD213PS  512(SI), Z0, Z7
@@ -19651,7 +24506,7 @@ loop2:
 	VFMADD213PS  640(SI), Z0, Z9
 	VMOVUPS      448(SI), Z0
 	VFMADD213PS  704(SI), Z0, Z10
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z8, Z31, Z7
 	VPERMT2W     Z10, Z31, Z9
@@ -19659,7 +24514,7 @@ loop2:
 end7:
 end5:
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
@@ -19667,6 +24522,9 @@ end5:
 	VPADDB       Z0, Z7, Z7
 
 end9:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z7, (DI)
 
 end3:
@@ -19678,14 +24536,17 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z7, (DI)
-	VMOVUPS Z8, 64(DI)
-	VMOVUPS Z9, 128(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
@@ -19737,7 +24598,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
@@ -19790,6 +24651,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
 TEXT ·product1x8_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -19806,9 +24668,8 @@ loop1:
 	VMOVUPS 384(SI), Z17
 	VMOVUPS 448(SI), Z18
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -19835,13 +24696,10 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      512(SI), Z0
 	VFMADD213PS  1024(SI), Z0, Z11
@@ -19859,7 +24717,7 @@ loop2:
 	VFMADD213PS  1408(SI), Z0, Z17
 	VMOVUPS      960(SI), Z0
 	VFMADD213PS  1472(SI), Z0, Z18
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z12, Z31, Z11
 	VPERMT2W     Z14, Z31, Z13
@@ -19870,7 +24728,7 @@ end7:
 end5:
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
@@ -19880,6 +24738,9 @@ end5:
 	VPADDB       Z0, Z15, Z15
 
 end9:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
@@ -19892,18 +24753,21 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z11, (DI)
-	VMOVUPS Z12, 64(DI)
-	VMOVUPS Z13, 128(DI)
-	VMOVUPS Z14, 192(DI)
-	VMOVUPS Z15, 256(DI)
-	VMOVUPS Z16, 320(DI)
-	VMOVUPS Z17, 384(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z18, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
@@ -20003,7 +24867,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
@@ -20094,6 +24958,7 @@ otherwise8:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·crossed_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -20118,27 +24983,31 @@ loop1:
 	VMOVUPS Z6, Z18
 	VMOVUPS Z6, Z20
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTQ (DI)(DX*1), Z0
@@ -20169,7 +25038,7 @@ loop2:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop2
+	JPL          loop4
 	VPSHUFD      $0xb1, Z6, Z6
 	VPADDD       Z6, Z5, Z5
 	VPSHUFD      $0xb1, Z8, Z8
@@ -20186,28 +25055,11 @@ loop2:
 	VPADDD       Z18, Z17, Z17
 	VPSHUFD      $0xb1, Z20, Z20
 	VPADDD       Z20, Z19, Z19
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	MOVLQSX      36(BX), R11
-	ADDQ         DX, R11
-	MOVLQSX      44(BX), R12
-	ADDQ         DX, R12
-	MOVLQSX      52(BX), R13
-	ADDQ         DX, R13
-	MOVLQSX      60(BX), R15
-	ADDQ         DX, R15
-	TESTB        $0x01, 88(AX)
-	JE           otherwise4
-	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
 	VFMADD213PS  Z1, Z0, Z5
@@ -20218,19 +25070,19 @@ loop2:
 	VFMADD213PS  Z1, Z0, Z15
 	VFMADD213PS  Z1, Z0, Z17
 	VFMADD213PS  Z1, Z0, Z19
-	TESTB        $0x08, 88(AX)
-	JE           otherwise8
+	TESTL        $0x00000008, R14
+	JE           otherwise10
 	VPERMT2W     Z7, Z31, Z5
 	VPERMT2W     Z11, Z31, Z9
 	VPERMT2W     Z15, Z31, Z13
 	VPERMT2W     Z19, Z31, Z17
 
+end9:
 end7:
-end5:
 	VPACKUSWB    Z9, Z5, Z5
 	VPACKUSWB    Z17, Z13, Z13
-	TESTB        $0x10, 88(AX)
-	JE           end9
+	TESTL        $0x00000010, R14
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z13, Z13
@@ -20238,21 +25090,20 @@ end5:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z13, Z13
 
-end9:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z5, Z0, Z5
-	VPERMD        Z13, Z0, Z13
-	VEXTRACTI32X4 $0x03, Z13, (R15)
-	VEXTRACTI32X4 $0x02, Z13, (R13)
-	VEXTRACTI32X4 $0x01, Z13, (R12)
-	VMOVUPS       X13, (R11)
-	VEXTRACTI32X4 $0x03, Z5, (R10)
-	VEXTRACTI32X4 $0x02, Z5, (R9)
-	VEXTRACTI32X4 $0x01, Z5, (R8)
-	VMOVUPS       X5, (DI)
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z5, (DI)
 
-end3:
+end12:
+end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -20260,20 +25111,46 @@ end3:
 	VZEROUPPER
 	RET
 
-otherwise4:
-	VMOVUPS Z5, (DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z11, (R10)
-	VMOVUPS Z13, (R11)
-	VMOVUPS Z15, (R12)
-	VMOVUPS Z17, (R13)
-	VMOVUPS Z19, (R15)
-	JMP     end3
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
-	JE      end10
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z15, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z11, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -20284,7 +25161,7 @@ otherwise6:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z19, Z19
 
-end10:
+end16:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -20344,8 +25221,8 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z19, Z19
 	VPSHUFD      $0xd8, Z19, Z19
-	TESTB        $0x04, 88(AX)
-	JE           end11
+	TESTL        $0x00000004, R14
+	JE           end17
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -20364,7 +25241,7 @@ end10:
 	VPSRLVD      Z0, Z19, Z1
 	VPSUBD       Z1, Z19, Z19
 
-end11:
+end17:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -20392,9 +25269,9 @@ end11:
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z13, Z13
 	VPADDSW      Z0, Z17, Z17
-	JMP          end5
+	JMP          end7
 
-otherwise8:
+otherwise10:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z5, Z5
 	VPSUBD       Z0, Z7, Z7
@@ -20408,12 +25285,3366 @@ otherwise8:
 	VPACKSSDW    Z11, Z9, Z9
 	VPACKSSDW    Z15, Z13, Z13
 	VPACKSSDW    Z19, Z17, Z17
-	JMP          end7
+	JMP          end9
+
+otherwise13:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI32X4 $0x03, Z13, (R15)
+	VEXTRACTI32X4 $0x02, Z13, (R13)
+	VEXTRACTI32X4 $0x01, Z13, (R12)
+	VMOVUPS       X13, (R11)
+	VEXTRACTI32X4 $0x03, Z5, (R10)
+	VEXTRACTI32X4 $0x02, Z5, (R9)
+	VEXTRACTI32X4 $0x01, Z5, (R8)
+	VMOVUPS       X5, (DI)
+	JMP           end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, (DI)
+	JMP     end14
+
+// func excess_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·excess_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	MOVQ         $0x0000000080808080, DX
+	VMOVQ        DX, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS     (SI), Z0
+	ADDQ        $+64, SI
+	VANDPS      (DI)(DX*1), Z0, Z11
+	VANDPS      (R8)(DX*1), Z0, Z12
+	VANDPS      (R9)(DX*1), Z0, Z13
+	VANDPS      (R10)(DX*1), Z0, Z14
+	VANDPS      (R11)(DX*1), Z0, Z15
+	VANDPS      (R12)(DX*1), Z0, Z16
+	VANDPS      (R13)(DX*1), Z0, Z17
+	VANDPS      (R15)(DX*1), Z0, Z18
+	MOVLQSX     4(CX), DX
+	VXORPS      (DI)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z11, Z3
+	VXORPS      (R8)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z12, Z4
+	VXORPS      (R9)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z13, Z5
+	VXORPS      (R10)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z14, Z6
+	VXORPS      (R11)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z15, Z7
+	VXORPS      (R12)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z16, Z8
+	VXORPS      (R13)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z17, Z9
+	VXORPS      (R15)(DX*1), Z19, Z1
+	VPDPBUSD    Z1, Z18, Z10
+	ADDQ        $+8, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop2
+	MOVLQSX     4(BX), DI
+	ADDQ        dst_base+8(FP), DI
+	VPUNPCKLDQ  Z4, Z3, Z0
+	VPUNPCKHDQ  Z4, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VPUNPCKLDQ  Z6, Z5, Z0
+	VPUNPCKHDQ  Z6, Z5, Z5
+	VPADDD      Z0, Z5, Z5
+	VPUNPCKLDQ  Z8, Z7, Z0
+	VPUNPCKHDQ  Z8, Z7, Z7
+	VPADDD      Z0, Z7, Z7
+	VPUNPCKLDQ  Z10, Z9, Z0
+	VPUNPCKHDQ  Z10, Z9, Z9
+	VPADDD      Z0, Z9, Z9
+	VPUNPCKLQDQ Z5, Z3, Z0
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VPUNPCKLQDQ Z9, Z7, Z0
+	VPUNPCKHQDQ Z9, Z7, Z7
+	VPADDD      Z0, Z7, Z7
+	VSHUFI32X4  $0x88, Z7, Z3, Z0
+	VSHUFI32X4  $0xdd, Z7, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VSHUFI32X4  $0x88, Z3, Z3, Z0
+	VSHUFI32X4  $0xdd, Z3, Z3, Z3
+	VPADDD      Z0, Z3, Z3
+	VMOVUPS     Y3, (DI)
+	ADDQ        $+64, BX
+	MOVLQSX     (BX), DX
+	TESTQ       DX, DX
+	JPL         loop1
+	VZEROUPPER
+	RET
+
+// func paired5x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired5x2_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	MOVLQSX      40(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z7
+	VPSUBD       Z0, Z4, Z8
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z13
+	VPSUBD       Z0, Z4, Z14
+	VPBROADCASTD 16(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+	MOVQ         R10, R11
+	ADDQ         DX, R11
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z7
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z9
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z11
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z13
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z14
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R11)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z15
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z17
+	VPDPBUSD     Z17, Z2, Z16
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z13
+	VPDPBUSD     Z4, Z0, Z14
+	VPBROADCASTD (R11)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     128(SI), Z0
+	VMOVUPS     256(SI), Z1
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z15
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     320(SI), Z1
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z16
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+
+end12:
+end10:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z15, Z15, Z15
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z15, Z0, Z15
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y15, 128(DI)
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end15:
+end8:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z13
+	VPDPBUSD     Z4, Z0, Z14
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z16, 576(DI)
+	VMOVUPS Z15, 512(DI)
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z15, Z15
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z16, Z16
+
+end19:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+
+end20:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z15, Z15
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z15, Z15
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z16, Z16
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z16, Z16
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	VMOVUPS       Y15, (R11)
+	VEXTRACTI64X4 $0x01, Z11, (R10)
+	VMOVUPS       Y11, (R9)
+	VEXTRACTI64X4 $0x01, Z7, (R8)
+	VMOVUPS       Y7, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Z16, 64(R11)
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z14, 64(R10)
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end17
+
+// func paired4x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired4x2_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z7
+	VPSUBD       Z0, Z4, Z8
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z13
+	VPSUBD       Z0, Z4, Z14
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z7
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z9
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z11
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z5, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z13
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z6, Z1, Z15
+	VPDPBUSD     Z15, Z2, Z14
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z13
+	VPDPBUSD     Z4, Z0, Z14
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     128(SI), Z0
+	VMOVUPS     256(SI), Z1
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z13
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     320(SI), Z1
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z14
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+
+end12:
+end10:
+	VPACKUSWB    Z9, Z7, Z7
+	VPACKUSWB    Z13, Z11, Z11
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z7, Z7
+	VPMINUB      Z0, Z11, Z11
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z7, Z7
+	VPADDB       Z0, Z11, Z11
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z11, Z0, Z11
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end15:
+end8:
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	ADDQ         $+128, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z7
+	VPDPBUSD     Z4, Z0, Z8
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z13
+	VPDPBUSD     Z4, Z0, Z14
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 448(DI)
+	VMOVUPS Z13, 384(DI)
+	VMOVUPS Z12, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 128(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z13, Z13
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z14, Z14
+
+end19:
+	VMOVUPS      256(SI), Z0
+	VMOVSHDUP    256(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVUPS      320(SI), Z0
+	VMOVSHDUP    320(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      512(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VMOVUPS      576(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+
+end20:
+	VMOVUPS      384(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z13, Z13
+	VMOVUPS      640(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z13, Z13
+	VMOVUPS      448(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z14, Z14
+	VMOVUPS      704(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z11, (R10)
+	VMOVUPS       Y11, (R9)
+	VEXTRACTI64X4 $0x01, Z7, (R8)
+	VMOVUPS       Y7, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z14, 64(R10)
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z10, 64(R8)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end17
+
+// func paired5x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired5x3_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	MOVLQSX      40(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPSUBD       Z0, Z5, Z11
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z12
+	VPSUBD       Z0, Z4, Z13
+	VPSUBD       Z0, Z5, Z14
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z18
+	VPSUBD       Z0, Z4, Z19
+	VPSUBD       Z0, Z5, Z20
+	VPBROADCASTD 16(DI), Z0
+	VPSUBD       Z0, Z3, Z21
+	VPSUBD       Z0, Z4, Z22
+	VPSUBD       Z0, Z5, Z23
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+	MOVQ         R10, R11
+	ADDQ         DX, R11
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	ADDQ         $+384, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z9
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z10
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z12
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z13
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z15
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z16
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z18
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z19
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z20
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPBROADCASTD (R11)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z21
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z22
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z24
+	VPDPBUSD     Z24, Z2, Z23
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPDPBUSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z12
+	VPDPBUSD     Z4, Z0, Z13
+	VPDPBUSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z18
+	VPDPBUSD     Z4, Z0, Z19
+	VPDPBUSD     Z5, Z0, Z20
+	VPBROADCASTD (R11)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z21
+	VPDPBUSD     Z4, Z0, Z22
+	VPDPBUSD     Z5, Z0, Z23
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     384(SI), Z1
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z18
+	VFMADD213PS Z1, Z0, Z21
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     448(SI), Z1
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z19
+	VFMADD213PS Z1, Z0, Z22
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z20
+	VFMADD213PS Z1, Z0, Z23
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+	VPERMT2W    Z22, Z31, Z21
+	VPERMT2W    Z23, Z31, Z23
+
+end12:
+end10:
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	VPACKUSWB    Z23, Z21, Z21
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPMINUB      Z0, Z21, Z21
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+	VPADDB       Z0, Z21, Z21
+
+end14:
+	MOVQ          112(AX), DX
+	VMOVUPS       (DX), Z0
+	VPERMD        Z9, Z0, Z9
+	VPERMD        Z13, Z0, Z13
+	VPERMD        Z17, Z0, Z17
+	VPERMD        Z21, Z0, Z21
+	TESTL         $0x00000080, R14
+	JE            otherwise16
+	MOVLQSX       4(BX), DI
+	ADDQ          dst_base+8(FP), DI
+	VEXTRACTI32X4 $0x02, Z21, 224(DI)
+	VMOVUPS       Y21, 192(DI)
+	VMOVUPS       Z17, 128(DI)
+	VMOVUPS       Z13, 64(DI)
+	VMOVUPS       Z9, (DI)
+
+end15:
+end8:
+	ADDQ    $+48, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPDPBUSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z12
+	VPDPBUSD     Z4, Z0, Z13
+	VPDPBUSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z18
+	VPDPBUSD     Z4, Z0, Z19
+	VPDPBUSD     Z5, Z0, Z20
+	VPBROADCASTD (R11)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z21
+	VPDPBUSD     Z4, Z0, Z22
+	VPDPBUSD     Z5, Z0, Z23
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z23, 896(DI)
+	VMOVUPS Z22, 832(DI)
+	VMOVUPS Z21, 768(DI)
+	VMOVUPS Z20, 704(DI)
+	VMOVUPS Z19, 640(DI)
+	VMOVUPS Z18, 576(DI)
+	VMOVUPS Z17, 512(DI)
+	VMOVUPS Z16, 448(DI)
+	VMOVUPS Z15, 384(DI)
+	VMOVUPS Z14, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z21, Z21
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z22, Z22
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z23, Z23
+
+end19:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+
+end20:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z21, Z21
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z21, Z21
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z22, Z22
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z22, Z22
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z23, Z23
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z23, Z23
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z23, Z23, Z23
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z23, Z23, Z23
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	VEXTRACTI32X4 $0x02, Z21, 32(R11)
+	VMOVUPS       Y21, (R11)
+	VEXTRACTI64X4 $0x01, Z17, 16(R10)
+	VEXTRACTI32X4 $0x01, Z17, (R10)
+	VMOVUPS       X17, 32(R9)
+	VEXTRACTI64X4 $0x01, Z13, (R9)
+	VMOVUPS       Y13, 16(R8)
+	VEXTRACTI32X4 $0x03, Z9, (R8)
+	VEXTRACTI32X4 $0x02, Z9, 32(DI)
+	VMOVUPS       Y9, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Z23, 128(R11)
+	VMOVUPS Z22, 64(R11)
+	VMOVUPS Z21, (R11)
+	VMOVUPS Z20, 128(R10)
+	VMOVUPS Z19, 64(R10)
+	VMOVUPS Z18, (R10)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+	JMP     end17
+
+// func paired4x3_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired4x3_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z9
+	VPSUBD       Z0, Z4, Z10
+	VPSUBD       Z0, Z5, Z11
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z12
+	VPSUBD       Z0, Z4, Z13
+	VPSUBD       Z0, Z5, Z14
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z18
+	VPSUBD       Z0, Z4, Z19
+	VPSUBD       Z0, Z5, Z20
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	ADDQ         $+384, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z9
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z10
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z12
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z13
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z15
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z16
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z6, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z18
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z7, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z19
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z8, Z1, Z21
+	VPDPBUSD     Z21, Z2, Z20
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPDPBUSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z12
+	VPDPBUSD     Z4, Z0, Z13
+	VPDPBUSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z18
+	VPDPBUSD     Z4, Z0, Z19
+	VPDPBUSD     Z5, Z0, Z20
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     384(SI), Z1
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z18
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     448(SI), Z1
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z19
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z20
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+
+end12:
+end10:
+	VPACKUSWB    Z11, Z9, Z9
+	VPACKUSWB    Z15, Z13, Z13
+	VPACKUSWB    Z19, Z17, Z17
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z9, Z9
+	VPMINUB      Z0, Z13, Z13
+	VPMINUB      Z0, Z17, Z17
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z9, Z9
+	VPADDB       Z0, Z13, Z13
+	VPADDB       Z0, Z17, Z17
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end15:
+end8:
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	ADDQ         $+192, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z9
+	VPDPBUSD     Z4, Z0, Z10
+	VPDPBUSD     Z5, Z0, Z11
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z12
+	VPDPBUSD     Z4, Z0, Z13
+	VPDPBUSD     Z5, Z0, Z14
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z18
+	VPDPBUSD     Z4, Z0, Z19
+	VPDPBUSD     Z5, Z0, Z20
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z20, 704(DI)
+	VMOVUPS Z19, 640(DI)
+	VMOVUPS Z18, 576(DI)
+	VMOVUPS Z17, 512(DI)
+	VMOVUPS Z16, 448(DI)
+	VMOVUPS Z15, 384(DI)
+	VMOVUPS Z14, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 192(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z18, Z18
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z10, Z10
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z20, Z20
+
+end19:
+	VMOVUPS      384(SI), Z0
+	VMOVSHDUP    384(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVUPS      448(SI), Z0
+	VMOVSHDUP    448(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      768(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VMOVUPS      832(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      896(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+
+end20:
+	VMOVUPS      576(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z18, Z18
+	VMOVUPS      960(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z18, Z18
+	VMOVUPS      640(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      704(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      1088(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z20, Z20
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z9, Z9
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPACKSSDW    Z10, Z9, Z9
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	JMP          end12
+
+otherwise16:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z17, 16(R10)
+	VEXTRACTI32X4 $0x01, Z17, (R10)
+	VMOVUPS       X17, 32(R9)
+	VEXTRACTI64X4 $0x01, Z13, (R9)
+	VMOVUPS       Y13, 16(R8)
+	VEXTRACTI32X4 $0x03, Z9, (R8)
+	VEXTRACTI32X4 $0x02, Z9, 32(DI)
+	VMOVUPS       Y9, (DI)
+	JMP           end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z20, 128(R10)
+	VMOVUPS Z19, 64(R10)
+	VMOVUPS Z18, (R10)
+	VMOVUPS Z17, 128(R9)
+	VMOVUPS Z16, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z9, (DI)
+	JMP     end17
+
+// func paired4x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired4x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPSUBD       Z0, Z5, Z13
+	VPSUBD       Z0, Z6, Z14
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPSUBD       Z0, Z6, Z18
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z19
+	VPSUBD       Z0, Z4, Z20
+	VPSUBD       Z0, Z5, Z21
+	VPSUBD       Z0, Z6, Z22
+	VPBROADCASTD 12(DI), Z0
+	VPSUBD       Z0, Z3, Z23
+	VPSUBD       Z0, Z4, Z24
+	VPSUBD       Z0, Z5, Z25
+	VPSUBD       Z0, Z6, Z26
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	VMOVUPS      384(SI), Z9
+	VMOVUPS      448(SI), Z10
+	ADDQ         $+512, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z11
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z12
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z13
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z15
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z16
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z17
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z19
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z20
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z21
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z22
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPBROADCASTD (R10)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z23
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z24
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z25
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z27
+	VPDPBUSD     Z27, Z2, Z26
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPDPBUSD     Z5, Z0, Z13
+	VPDPBUSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPDPBUSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z19
+	VPDPBUSD     Z4, Z0, Z20
+	VPDPBUSD     Z5, Z0, Z21
+	VPDPBUSD     Z6, Z0, Z22
+	VPBROADCASTD (R10)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z23
+	VPDPBUSD     Z4, Z0, Z24
+	VPDPBUSD     Z5, Z0, Z25
+	VPDPBUSD     Z6, Z0, Z26
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z19
+	VFMADD213PS Z1, Z0, Z23
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z20
+	VFMADD213PS Z1, Z0, Z24
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z21
+	VFMADD213PS Z1, Z0, Z25
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z18
+	VFMADD213PS Z1, Z0, Z22
+	VFMADD213PS Z1, Z0, Z26
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+	VPERMT2W    Z22, Z31, Z21
+	VPERMT2W    Z24, Z31, Z23
+	VPERMT2W    Z26, Z31, Z25
+
+end12:
+end10:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	VPACKUSWB    Z25, Z23, Z23
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPMINUB      Z0, Z23, Z23
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+	VPADDB       Z0, Z23, Z23
+
+end14:
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z23, 192(DI)
+	VMOVUPS Z19, 128(DI)
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end15:
+end8:
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPDPBUSD     Z5, Z0, Z13
+	VPDPBUSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPDPBUSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z19
+	VPDPBUSD     Z4, Z0, Z20
+	VPDPBUSD     Z5, Z0, Z21
+	VPDPBUSD     Z6, Z0, Z22
+	VPBROADCASTD (R10)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z23
+	VPDPBUSD     Z4, Z0, Z24
+	VPDPBUSD     Z5, Z0, Z25
+	VPDPBUSD     Z6, Z0, Z26
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z26, 960(DI)
+	VMOVUPS Z25, 896(DI)
+	VMOVUPS Z24, 832(DI)
+	VMOVUPS Z23, 768(DI)
+	VMOVUPS Z22, 704(DI)
+	VMOVUPS Z21, 640(DI)
+	VMOVUPS Z20, 576(DI)
+	VMOVUPS Z19, 512(DI)
+	VMOVUPS Z18, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VPMULLD Z0, Z23, Z23
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VPMULLD Z0, Z24, Z24
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VPMULLD Z0, Z25, Z25
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+	VPMULLD Z0, Z26, Z26
+
+end19:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVSHDUP    Z23, Z31
+	VPMULDQ      Z0, Z23, Z23
+	VPADDQ       Z2, Z23, Z23
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z23, Z23
+	VPSHUFD      $0xd8, Z23, Z23
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVSHDUP    Z24, Z31
+	VPMULDQ      Z0, Z24, Z24
+	VPADDQ       Z2, Z24, Z24
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z24, Z24
+	VPSHUFD      $0xd8, Z24, Z24
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVSHDUP    Z25, Z31
+	VPMULDQ      Z0, Z25, Z25
+	VPADDQ       Z2, Z25, Z25
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z25, Z25
+	VPSHUFD      $0xd8, Z25, Z25
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	VMOVSHDUP    Z26, Z31
+	VPMULDQ      Z0, Z26, Z26
+	VPADDQ       Z2, Z26, Z26
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z26, Z26
+	VPSHUFD      $0xd8, Z26, Z26
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VPSRLVD      Z0, Z23, Z1
+	VPSUBD       Z1, Z23, Z23
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VPSRLVD      Z0, Z24, Z1
+	VPSUBD       Z1, Z24, Z24
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VPSRLVD      Z0, Z25, Z1
+	VPSUBD       Z1, Z25, Z25
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+	VPSRLVD      Z0, Z26, Z1
+	VPSUBD       Z1, Z26, Z26
+
+end20:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VPADDD       Z0, Z23, Z23
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VPSRAVD      Z0, Z23, Z23
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VPADDD       Z0, Z24, Z24
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VPSRAVD      Z0, Z24, Z24
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VPADDD       Z0, Z25, Z25
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VPSRAVD      Z0, Z25, Z25
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VPADDD       Z0, Z26, Z26
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPSRAVD      Z0, Z26, Z26
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	VPADDSW      Z0, Z23, Z23
+	VPADDSW      Z0, Z25, Z25
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPSUBD       Z0, Z23, Z23
+	VPSUBD       Z0, Z24, Z24
+	VPSUBD       Z0, Z25, Z25
+	VPSUBD       Z0, Z26, Z26
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPACKSSDW    Z24, Z23, Z23
+	VPACKSSDW    Z26, Z25, Z25
+	JMP          end12
+
+otherwise16:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z23, (R10)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z11, (DI)
+	JMP     end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z26, 192(R10)
+	VMOVUPS Z25, 128(R10)
+	VMOVUPS Z24, 64(R10)
+	VMOVUPS Z23, (R10)
+	VMOVUPS Z22, 192(R9)
+	VMOVUPS Z21, 128(R9)
+	VMOVUPS Z20, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z18, 192(R8)
+	VMOVUPS Z17, 128(R8)
+	VMOVUPS Z16, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end17
+
+// func paired3x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·paired3x4_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	MOVLQSX      24(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Z0
+	VPSUBD       Z0, Z3, Z11
+	VPSUBD       Z0, Z4, Z12
+	VPSUBD       Z0, Z5, Z13
+	VPSUBD       Z0, Z6, Z14
+	VPBROADCASTD 4(DI), Z0
+	VPSUBD       Z0, Z3, Z15
+	VPSUBD       Z0, Z4, Z16
+	VPSUBD       Z0, Z5, Z17
+	VPSUBD       Z0, Z6, Z18
+	VPBROADCASTD 8(DI), Z0
+	VPSUBD       Z0, Z3, Z19
+	VPSUBD       Z0, Z4, Z20
+	VPSUBD       Z0, Z5, Z21
+	VPSUBD       Z0, Z6, Z22
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	VMOVUPS      256(SI), Z7
+	VMOVUPS      320(SI), Z8
+	VMOVUPS      384(SI), Z9
+	VMOVUPS      448(SI), Z10
+	ADDQ         $+512, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPBROADCASTD (DI)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z11
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z12
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z13
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPBROADCASTD (R8)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z15
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z16
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z17
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPBROADCASTD (R9)(R12*1), Z1
+	VPADDB       Z3, Z0, Z2
+	VPADDB       Z7, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z19
+	VPADDB       Z4, Z0, Z2
+	VPADDB       Z8, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z20
+	VPADDB       Z5, Z0, Z2
+	VPADDB       Z9, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z21
+	VPADDB       Z6, Z0, Z2
+	VPADDB       Z10, Z1, Z23
+	VPDPBUSD     Z23, Z2, Z22
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPDPBUSD     Z5, Z0, Z13
+	VPDPBUSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPDPBUSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(R13*1), Z0
+	VPDPBUSD     Z3, Z0, Z19
+	VPDPBUSD     Z4, Z0, Z20
+	VPDPBUSD     Z5, Z0, Z21
+	VPDPBUSD     Z6, Z0, Z22
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ        $+4, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop6
+	TESTL       $0x00000001, R14
+	JE          otherwise9
+	MOVQ        constants_base+56(FP), SI
+	TESTL       $0x00000002, R14
+	JE          otherwise11
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z15
+	VFMADD213PS Z1, Z0, Z19
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z16
+	VFMADD213PS Z1, Z0, Z20
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z17
+	VFMADD213PS Z1, Z0, Z21
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z18
+	VFMADD213PS Z1, Z0, Z22
+	TESTL       $0x00000008, R14
+	JE          otherwise13
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+	VPERMT2W    Z20, Z31, Z19
+	VPERMT2W    Z22, Z31, Z21
+
+end12:
+end10:
+	VPACKUSWB    Z13, Z11, Z11
+	VPACKUSWB    Z17, Z15, Z15
+	VPACKUSWB    Z21, Z19, Z19
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z11, Z11
+	VPMINUB      Z0, Z15, Z15
+	VPMINUB      Z0, Z19, Z19
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z11, Z11
+	VPADDB       Z0, Z15, Z15
+	VPADDB       Z0, Z19, Z19
+
+end14:
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 128(DI)
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end15:
+end8:
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	JMP     end2
+
+loop6:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      192(SI), Z6
+	ADDQ         $+256, SI
+	VPBROADCASTD (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z11
+	VPDPBUSD     Z4, Z0, Z12
+	VPDPBUSD     Z5, Z0, Z13
+	VPDPBUSD     Z6, Z0, Z14
+	VPBROADCASTD (R8)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z15
+	VPDPBUSD     Z4, Z0, Z16
+	VPDPBUSD     Z5, Z0, Z17
+	VPDPBUSD     Z6, Z0, Z18
+	VPBROADCASTD (R9)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z19
+	VPDPBUSD     Z4, Z0, Z20
+	VPDPBUSD     Z5, Z0, Z21
+	VPDPBUSD     Z6, Z0, Z22
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z22, 704(DI)
+	VMOVUPS Z21, 640(DI)
+	VMOVUPS Z20, 576(DI)
+	VMOVUPS Z19, 512(DI)
+	VMOVUPS Z18, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z11, Z11
+	VPMULLD Z0, Z15, Z15
+	VPMULLD Z0, Z19, Z19
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z12, Z12
+	VPMULLD Z0, Z16, Z16
+	VPMULLD Z0, Z20, Z20
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z13, Z13
+	VPMULLD Z0, Z17, Z17
+	VPMULLD Z0, Z21, Z21
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z14, Z14
+	VPMULLD Z0, Z18, Z18
+	VPMULLD Z0, Z22, Z22
+
+end19:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z11, Z31
+	VPMULDQ      Z0, Z11, Z11
+	VPADDQ       Z2, Z11, Z11
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z11, Z11
+	VPSHUFD      $0xd8, Z11, Z11
+	VMOVSHDUP    Z15, Z31
+	VPMULDQ      Z0, Z15, Z15
+	VPADDQ       Z2, Z15, Z15
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z15, Z15
+	VPSHUFD      $0xd8, Z15, Z15
+	VMOVSHDUP    Z19, Z31
+	VPMULDQ      Z0, Z19, Z19
+	VPADDQ       Z2, Z19, Z19
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z19, Z19
+	VPSHUFD      $0xd8, Z19, Z19
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z12, Z31
+	VPMULDQ      Z0, Z12, Z12
+	VPADDQ       Z2, Z12, Z12
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z12, Z12
+	VPSHUFD      $0xd8, Z12, Z12
+	VMOVSHDUP    Z16, Z31
+	VPMULDQ      Z0, Z16, Z16
+	VPADDQ       Z2, Z16, Z16
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z16, Z16
+	VPSHUFD      $0xd8, Z16, Z16
+	VMOVSHDUP    Z20, Z31
+	VPMULDQ      Z0, Z20, Z20
+	VPADDQ       Z2, Z20, Z20
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z20, Z20
+	VPSHUFD      $0xd8, Z20, Z20
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z13, Z31
+	VPMULDQ      Z0, Z13, Z13
+	VPADDQ       Z2, Z13, Z13
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z13, Z13
+	VPSHUFD      $0xd8, Z13, Z13
+	VMOVSHDUP    Z17, Z31
+	VPMULDQ      Z0, Z17, Z17
+	VPADDQ       Z2, Z17, Z17
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z17, Z17
+	VPSHUFD      $0xd8, Z17, Z17
+	VMOVSHDUP    Z21, Z31
+	VPMULDQ      Z0, Z21, Z21
+	VPADDQ       Z2, Z21, Z21
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z21, Z21
+	VPSHUFD      $0xd8, Z21, Z21
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z14, Z31
+	VPMULDQ      Z0, Z14, Z14
+	VPADDQ       Z2, Z14, Z14
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z14, Z14
+	VPSHUFD      $0xd8, Z14, Z14
+	VMOVSHDUP    Z18, Z31
+	VPMULDQ      Z0, Z18, Z18
+	VPADDQ       Z2, Z18, Z18
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z18, Z18
+	VPSHUFD      $0xd8, Z18, Z18
+	VMOVSHDUP    Z22, Z31
+	VPMULDQ      Z0, Z22, Z22
+	VPADDQ       Z2, Z22, Z22
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z22, Z22
+	VPSHUFD      $0xd8, Z22, Z22
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z11, Z1
+	VPSUBD       Z1, Z11, Z11
+	VPSRLVD      Z0, Z15, Z1
+	VPSUBD       Z1, Z15, Z15
+	VPSRLVD      Z0, Z19, Z1
+	VPSUBD       Z1, Z19, Z19
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z12, Z1
+	VPSUBD       Z1, Z12, Z12
+	VPSRLVD      Z0, Z16, Z1
+	VPSUBD       Z1, Z16, Z16
+	VPSRLVD      Z0, Z20, Z1
+	VPSUBD       Z1, Z20, Z20
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z13, Z1
+	VPSUBD       Z1, Z13, Z13
+	VPSRLVD      Z0, Z17, Z1
+	VPSUBD       Z1, Z17, Z17
+	VPSRLVD      Z0, Z21, Z1
+	VPSUBD       Z1, Z21, Z21
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z14, Z1
+	VPSUBD       Z1, Z14, Z14
+	VPSRLVD      Z0, Z18, Z1
+	VPSUBD       Z1, Z18, Z18
+	VPSRLVD      Z0, Z22, Z1
+	VPSUBD       Z1, Z22, Z22
+
+end20:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z11, Z11
+	VPADDD       Z0, Z15, Z15
+	VPADDD       Z0, Z19, Z19
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z11, Z11
+	VPSRAVD      Z0, Z15, Z15
+	VPSRAVD      Z0, Z19, Z19
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z12, Z12
+	VPADDD       Z0, Z16, Z16
+	VPADDD       Z0, Z20, Z20
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z12, Z12
+	VPSRAVD      Z0, Z16, Z16
+	VPSRAVD      Z0, Z20, Z20
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z13, Z13
+	VPADDD       Z0, Z17, Z17
+	VPADDD       Z0, Z21, Z21
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z13, Z13
+	VPSRAVD      Z0, Z17, Z17
+	VPSRAVD      Z0, Z21, Z21
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z14, Z14
+	VPADDD       Z0, Z18, Z18
+	VPADDD       Z0, Z22, Z22
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z14, Z14
+	VPSRAVD      Z0, Z18, Z18
+	VPSRAVD      Z0, Z22, Z22
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z11, Z11
+	VPADDSW      Z0, Z13, Z13
+	VPADDSW      Z0, Z15, Z15
+	VPADDSW      Z0, Z17, Z17
+	VPADDSW      Z0, Z19, Z19
+	VPADDSW      Z0, Z21, Z21
+	JMP          end10
+
+otherwise13:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z11, Z11
+	VPSUBD       Z0, Z12, Z12
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPSUBD       Z0, Z17, Z17
+	VPSUBD       Z0, Z18, Z18
+	VPSUBD       Z0, Z19, Z19
+	VPSUBD       Z0, Z20, Z20
+	VPSUBD       Z0, Z21, Z21
+	VPSUBD       Z0, Z22, Z22
+	VPACKSSDW    Z12, Z11, Z11
+	VPACKSSDW    Z14, Z13, Z13
+	VPACKSSDW    Z16, Z15, Z15
+	VPACKSSDW    Z18, Z17, Z17
+	VPACKSSDW    Z20, Z19, Z19
+	VPACKSSDW    Z22, Z21, Z21
+	JMP          end12
+
+otherwise16:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z11, (DI)
+	JMP     end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z22, 192(R9)
+	VMOVUPS Z21, 128(R9)
+	VMOVUPS Z20, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z18, 192(R8)
+	VMOVUPS Z17, 128(R8)
+	VMOVUPS Z16, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z14, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end17
 
 // func lanewise_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·lanewise_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	VXORPS  Z11, Z11, Z11
@@ -20462,7 +28693,7 @@ loop2:
 	MOVLQSX     (CX), DX
 	TESTQ       DX, DX
 	JPL         loop2
-	TESTB       $0x02, 88(AX)
+	TESTL       $0x00000002, R14
 	JE          otherwise4
 	VMOVUPS     256(SI), Z0
 	VFMADD213PS 512(SI), Z0, Z3
@@ -20472,7 +28703,7 @@ loop2:
 	VFMADD213PS 640(SI), Z0, Z5
 	VMOVUPS     448(SI), Z0
 	VFMADD213PS 704(SI), Z0, Z6
-	TESTB       $0x08, 88(AX)
+	TESTL       $0x00000008, R14
 	JE          otherwise6
 	VPERMT2W    Z4, Z31, Z3
 	VPERMT2W    Z6, Z31, Z5
@@ -20480,7 +28711,7 @@ loop2:
 end5:
 end3:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end7
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
@@ -20497,7 +28728,7 @@ end7:
 	RET
 
 otherwise4:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end8
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
@@ -20549,7 +28780,7 @@ end8:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end9
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
@@ -20602,6 +28833,7 @@ otherwise6:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·nibbles_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	MOVQ         $0x00000000f0f0f0f0, DX
@@ -20621,9 +28853,8 @@ loop1:
 	VXORPS  Z10, Z10, Z10
 	MOVQ    constants_base+56(FP), SI
 	ADDQ    72(AX), SI
-	MOVQ    src_base+32(FP), DX
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
+	ADDQ    src_base+32(FP), DI
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
@@ -20675,13 +28906,10 @@ loop2:
 	VPADDD       384(SI), Z9, Z9
 	VPSRAD       $0x04, Z10, Z10
 	VPADDD       448(SI), Z10, Z10
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise4
 	MOVQ         constants_base+56(FP), SI
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise6
 	VMOVUPS      512(SI), Z0
 	VFMADD213PS  1024(SI), Z0, Z3
@@ -20699,7 +28927,7 @@ loop2:
 	VFMADD213PS  1408(SI), Z0, Z9
 	VMOVUPS      960(SI), Z0
 	VFMADD213PS  1472(SI), Z0, Z10
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise8
 	VPERMT2W     Z4, Z31, Z3
 	VPERMT2W     Z6, Z31, Z5
@@ -20710,7 +28938,7 @@ end7:
 end5:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
@@ -20720,6 +28948,9 @@ end5:
 	VPADDB       Z0, Z7, Z7
 
 end9:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
@@ -20732,18 +28963,21 @@ end3:
 	RET
 
 otherwise4:
-	VMOVUPS Z3, (DI)
-	VMOVUPS Z4, 64(DI)
-	VMOVUPS Z5, 128(DI)
-	VMOVUPS Z6, 192(DI)
-	VMOVUPS Z7, 256(DI)
-	VMOVUPS Z8, 320(DI)
-	VMOVUPS Z9, 384(DI)
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
 	VMOVUPS Z10, 448(DI)
+	VMOVUPS Z9, 384(DI)
+	VMOVUPS Z8, 320(DI)
+	VMOVUPS Z7, 256(DI)
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
 	JMP     end3
 
 otherwise6:
-	TESTB   $0x04, 88(AX)
+	TESTL   $0x00000004, R14
 	JE      end10
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z3, Z3
@@ -20843,7 +29077,7 @@ end10:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 88(AX)
+	TESTL        $0x00000004, R14
 	JE           end11
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
@@ -20931,11 +29165,14 @@ otherwise8:
 	JMP          end7
 
 // func slide1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·slide1_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    48(AX), R13
+	MOVQ    56(AX), R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DI
 	MOVLQSX 4(CX), R8
@@ -20979,7 +29216,8 @@ loop1:
 	VPUNPCKLWD Z0, Z23, Z23
 	VPUNPCKHWD Z1, Z25, Z26
 	VPUNPCKLWD Z1, Z25, Z25
-	ADDQ       48(AX), R10
+	PREFETCHT0 64(R10)(R9*1)
+	ADDQ       R13, R10
 	VMOVUPS    (R10)(DI*1), Z0
 	VMOVUPS    (R10)(R8*1), Z1
 	VPUNPCKLBW Z1, Z0, Z27
@@ -20991,11 +29229,12 @@ loop1:
 	VPUNPCKLWD Z0, Z27, Z27
 	VPUNPCKHWD Z1, Z29, Z30
 	VPUNPCKLWD Z1, Z29, Z29
-	ADDQ       48(AX), R10
+	PREFETCHT0 64(R10)(R9*1)
+	ADDQ       R13, R10
 	MOVQ       64(AX), R12
 	ADDQ       $-1, R12
 
-down:
+loop2:
 	VMOVUPS     Z7, Z3
 	VMOVUPS     Z8, Z4
 	VMOVUPS     Z9, Z5
@@ -21023,13 +29262,14 @@ down:
 	VPUNPCKLWD  Z0, Z27, Z27
 	VPUNPCKHWD  Z1, Z29, Z30
 	VPUNPCKLWD  Z1, Z29, Z29
-	ADDQ        48(AX), R10
+	PREFETCHT0  64(R10)(R9*1)
+	ADDQ        R13, R10
 	VPDPBUSD    Z19, Z27, Z3
 	VPDPBUSD    Z20, Z28, Z4
 	VPDPBUSD    Z21, Z29, Z5
 	VPDPBUSD    Z22, Z30, Z6
-	TESTB       $0x02, 88(AX)
-	JE          otherwise3
+	TESTL       $0x00000002, R14
+	JE          otherwise4
 	VMOVUPS     256(SI), Z0
 	VFMADD213PS 512(SI), Z0, Z3
 	VMOVUPS     320(SI), Z0
@@ -21038,27 +29278,27 @@ down:
 	VFMADD213PS 640(SI), Z0, Z5
 	VMOVUPS     448(SI), Z0
 	VFMADD213PS 704(SI), Z0, Z6
-	TESTB       $0x08, 88(AX)
-	JE          otherwise5
+	TESTL       $0x00000008, R14
+	JE          otherwise6
 	VPERMT2W    Z4, Z31, Z3
 	VPERMT2W    Z6, Z31, Z5
 
-end4:
-end2:
+end5:
+end3:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 88(AX)
-	JE           end6
+	TESTL        $0x00000010, R14
+	JE           end7
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end6:
+end7:
 	VMOVUPS Z3, (R11)
-	ADDQ    56(AX), R11
+	ADDQ    R15, R11
 	ADDQ    $-1, R12
 	TESTQ   R12, R12
-	JPL     down
+	JPL     loop2
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21066,9 +29306,9 @@ end6:
 	VZEROUPPER
 	RET
 
-otherwise3:
-	TESTB   $0x04, 88(AX)
-	JE      end7
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -21078,7 +29318,7 @@ otherwise3:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end7:
+end8:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -21119,8 +29359,8 @@ end7:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 88(AX)
-	JE           end8
+	TESTL        $0x00000004, R14
+	JE           end9
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -21134,7 +29374,7 @@ end7:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end8:
+end9:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      1280(SI), Z0
@@ -21156,9 +29396,9 @@ end8:
 	VPBROADCASTD 92(AX), Z0
 	VPADDSW      Z0, Z3, Z3
 	VPADDSW      Z0, Z5, Z5
-	JMP          end2
+	JMP          end3
 
-otherwise5:
+otherwise6:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z3, Z3
 	VPSUBD       Z0, Z4, Z4
@@ -21166,14 +29406,17 @@ otherwise5:
 	VPSUBD       Z0, Z6, Z6
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
-	JMP          end4
+	JMP          end5
 
 // func slide2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·slide2_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    48(AX), R13
+	MOVQ    56(AX), R15
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DI
 	MOVLQSX 4(CX), R8
@@ -21217,11 +29460,12 @@ loop1:
 	VPUNPCKLWD Z0, Z23, Z23
 	VPUNPCKHWD Z1, Z25, Z26
 	VPUNPCKLWD Z1, Z25, Z25
-	ADDQ       48(AX), R10
+	PREFETCHT0 64(R10)(R9*1)
+	ADDQ       R13, R10
 	MOVQ       64(AX), R12
 	ADDQ       $-1, R12
 
-down:
+loop2:
 	VMOVUPS     Z7, Z3
 	VMOVUPS     Z8, Z4
 	VMOVUPS     Z9, Z5
@@ -21241,7 +29485,8 @@ down:
 	VPUNPCKLWD  Z0, Z27, Z27
 	VPUNPCKHWD  Z1, Z29, Z30
 	VPUNPCKLWD  Z1, Z29, Z29
-	ADDQ        48(AX), R10
+	PREFETCHT0  64(R10)(R9*1)
+	ADDQ        R13, R10
 	VPDPBUSD    Z15, Z27, Z3
 	VPDPBUSD    Z16, Z28, Z4
 	VPDPBUSD    Z17, Z29, Z5
@@ -21257,13 +29502,14 @@ down:
 	VPUNPCKLWD  Z0, Z23, Z23
 	VPUNPCKHWD  Z1, Z25, Z26
 	VPUNPCKLWD  Z1, Z25, Z25
-	ADDQ        48(AX), R10
+	PREFETCHT0  64(R10)(R9*1)
+	ADDQ        R13, R10
 	VPDPBUSD    Z19, Z23, Z3
 	VPDPBUSD    Z20, Z24, Z4
 	VPDPBUSD    Z21, Z25, Z5
 	VPDPBUSD    Z22, Z26, Z6
-	TESTB       $0x02, 88(AX)
-	JE          otherwise3
+	TESTL       $0x00000002, R14
+	JE          otherwise4
 	VMOVUPS     256(SI), Z0
 	VFMADD213PS 512(SI), Z0, Z3
 	VMOVUPS     320(SI), Z0
@@ -21272,27 +29518,27 @@ down:
 	VFMADD213PS 640(SI), Z0, Z5
 	VMOVUPS     448(SI), Z0
 	VFMADD213PS 704(SI), Z0, Z6
-	TESTB       $0x08, 88(AX)
-	JE          otherwise5
+	TESTL       $0x00000008, R14
+	JE          otherwise6
 	VPERMT2W    Z4, Z31, Z3
 	VPERMT2W    Z6, Z31, Z5
 
-end4:
-end2:
+end5:
+end3:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 88(AX)
-	JE           end6
+	TESTL        $0x00000010, R14
+	JE           end7
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end6:
+end7:
 	VMOVUPS Z3, (R11)
-	ADDQ    56(AX), R11
+	ADDQ    R15, R11
 	ADDQ    $-1, R12
 	TESTQ   R12, R12
-	JPL     down
+	JPL     loop2
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21300,9 +29546,9 @@ end6:
 	VZEROUPPER
 	RET
 
-otherwise3:
-	TESTB   $0x04, 88(AX)
-	JE      end7
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -21312,7 +29558,7 @@ otherwise3:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end7:
+end8:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -21353,8 +29599,8 @@ end7:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 88(AX)
-	JE           end8
+	TESTL        $0x00000004, R14
+	JE           end9
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -21368,7 +29614,7 @@ end7:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end8:
+end9:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      1280(SI), Z0
@@ -21390,9 +29636,9 @@ end8:
 	VPBROADCASTD 92(AX), Z0
 	VPADDSW      Z0, Z3, Z3
 	VPADDSW      Z0, Z5, Z5
-	JMP          end2
+	JMP          end3
 
-otherwise5:
+otherwise6:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z3, Z3
 	VPSUBD       Z0, Z4, Z4
@@ -21400,12 +29646,13 @@ otherwise5:
 	VPSUBD       Z0, Z6, Z6
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
-	JMP          end4
+	JMP          end5
 
 // func gather1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather1_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -21431,27 +29678,20 @@ loop1:
 	VPSUBD       Z1, Z0, Z4
 	VMOVUPS      (R10), Z0
 	VMOVUPS      (R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z5
-	VPADDD       Z3, Z5, Z5
-	VPADDD       (DI), Z2, Z2
-	VPADDD       Z2, Z3, Z3
-	VPADDD       Z0, Z0, Z0
-	VPADDD       (R12), Z0, Z6
+	VPADDD       Z1, Z0, Z5
+	VPSUBD       Z1, Z0, Z6
+	VPSLLD       $0x02, Z3, Z3
+	VPSLLD       $0x02, Z5, Z0
+	VPADDD       (DI), Z5, Z1
+	VPADDD       Z0, Z3, Z5
+	VPADDD       Z1, Z3, Z3
+	VPADDD       Z6, Z6, Z0
+	VPADDD       (R12), Z4, Z6
+	VPADDD       Z0, Z6, Z6
 	VPSLLD       $0x02, Z6, Z6
-	VPADDD       Z4, Z6, Z6
+	VPSLLD       $0x02, Z4, Z4
 	VPADDD       Z0, Z4, Z4
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 104(AX), Z0
@@ -21469,7 +29709,7 @@ loop1:
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z6, Z6
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise5
 	VMOVUPS      64(SI), Z0
 	VMOVUPS      128(SI), Z1
@@ -21477,7 +29717,7 @@ loop1:
 	VFMADD213PS  Z1, Z0, Z4
 	VFMADD213PS  Z1, Z0, Z5
 	VFMADD213PS  Z1, Z0, Z6
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise7
 	VPERMT2W     Z4, Z31, Z3
 	VPERMT2W     Z6, Z31, Z5
@@ -21485,7 +29725,7 @@ loop1:
 end6:
 end4:
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end8
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
@@ -21493,14 +29733,16 @@ end4:
 	VPADDB       Z0, Z3, Z3
 
 end8:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z3, Z0, Z3
-	VEXTRACTI32X4 $0x03, Z3, (R10)
-	VEXTRACTI32X4 $0x02, Z3, (R9)
-	VEXTRACTI32X4 $0x01, Z3, (R8)
-	VMOVUPS       X3, (DI)
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	TESTL   $0x00000080, R14
+	JE      otherwise10
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z3, (DI)
 
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -21510,22 +29752,28 @@ end2:
 	RET
 
 otherwise3:
+	TESTL   $0x00000080, R14
+	JE      otherwise12
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	VMOVUPS Z4, (R8)
-	VMOVUPS Z5, (R9)
-	VMOVUPS Z6, (R10)
-	JMP     end2
+
+end11:
+	JMP end2
 
 otherwise5:
-	TESTB   $0x04, 88(AX)
-	JE      end9
+	TESTL   $0x00000004, R14
+	JE      end13
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z6, Z6
 
-end9:
+end13:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -21557,8 +29805,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
-	TESTB        $0x04, 88(AX)
-	JE           end10
+	TESTL        $0x00000004, R14
+	JE           end14
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -21569,7 +29817,7 @@ end9:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end10:
+end14:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z4, Z4
@@ -21597,10 +29845,43 @@ otherwise7:
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end6
 
+otherwise10:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI32X4 $0x03, Z3, (R10)
+	VEXTRACTI32X4 $0x02, Z3, (R9)
+	VEXTRACTI32X4 $0x01, Z3, (R8)
+	VMOVUPS       X3, (DI)
+	JMP           end9
+
+otherwise12:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z5, (R9)
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z3, (DI)
+	JMP     end11
+
 // func gather2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather2_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -21626,16 +29907,18 @@ loop1:
 	VPSUBD       Z1, Z0, Z5
 	VMOVUPS      (R10), Z0
 	VMOVUPS      (R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z7
-	VPADDD       Z3, Z7, Z7
-	VPADDD       (DI), Z2, Z2
-	VPADDD       Z2, Z3, Z3
-	VPADDD       Z0, Z0, Z0
-	VPADDD       (R12), Z0, Z9
+	VPADDD       Z1, Z0, Z7
+	VPSUBD       Z1, Z0, Z9
+	VPSLLD       $0x02, Z3, Z3
+	VPSLLD       $0x02, Z7, Z0
+	VPADDD       (DI), Z7, Z1
+	VPADDD       Z0, Z3, Z7
+	VPADDD       Z1, Z3, Z3
+	VPADDD       Z9, Z9, Z0
+	VPADDD       (R12), Z5, Z9
+	VPADDD       Z0, Z9, Z9
 	VPSLLD       $0x02, Z9, Z9
-	VPADDD       Z5, Z9, Z9
+	VPSLLD       $0x02, Z5, Z5
 	VPADDD       Z0, Z5, Z5
 	VMOVUPS      64(R8), Z0
 	VMOVUPS      64(R9), Z1
@@ -21643,27 +29926,20 @@ loop1:
 	VPSUBD       Z1, Z0, Z6
 	VMOVUPS      64(R10), Z0
 	VMOVUPS      64(R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z8
-	VPADDD       Z4, Z8, Z8
-	VPADDD       64(DI), Z2, Z2
-	VPADDD       Z2, Z4, Z4
-	VPADDD       Z0, Z0, Z0
-	VPADDD       64(R12), Z0, Z10
+	VPADDD       Z1, Z0, Z8
+	VPSUBD       Z1, Z0, Z10
+	VPSLLD       $0x02, Z4, Z4
+	VPSLLD       $0x02, Z8, Z0
+	VPADDD       64(DI), Z8, Z1
+	VPADDD       Z0, Z4, Z8
+	VPADDD       Z1, Z4, Z4
+	VPADDD       Z10, Z10, Z0
+	VPADDD       64(R12), Z6, Z10
+	VPADDD       Z0, Z10, Z10
 	VPSLLD       $0x02, Z10, Z10
-	VPADDD       Z6, Z10, Z10
+	VPSLLD       $0x02, Z6, Z6
 	VPADDD       Z0, Z6, Z6
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 104(AX), Z0
@@ -21694,7 +29970,7 @@ loop1:
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z10, Z10
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise5
 	VMOVUPS      128(SI), Z0
 	VMOVUPS      256(SI), Z1
@@ -21708,7 +29984,7 @@ loop1:
 	VFMADD213PS  Z1, Z0, Z6
 	VFMADD213PS  Z1, Z0, Z8
 	VFMADD213PS  Z1, Z0, Z10
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise7
 	VPERMT2W     Z4, Z31, Z3
 	VPERMT2W     Z6, Z31, Z5
@@ -21719,7 +29995,7 @@ end6:
 end4:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end8
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
@@ -21729,15 +30005,18 @@ end4:
 	VPADDB       Z0, Z7, Z7
 
 end8:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z3, Z0, Z3
-	VPERMD        Z7, Z0, Z7
-	VEXTRACTI64X4 $0x01, Z7, (R10)
-	VMOVUPS       Y7, (R9)
-	VEXTRACTI64X4 $0x01, Z3, (R8)
-	VMOVUPS       Y3, (DI)
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z7, Z0, Z7
+	TESTL   $0x00000080, R14
+	JE      otherwise10
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z3, (DI)
 
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -21747,19 +30026,25 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (DI)
+	TESTL   $0x00000080, R14
+	JE      otherwise12
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z10, 448(DI)
+	VMOVUPS Z9, 384(DI)
+	VMOVUPS Z8, 320(DI)
+	VMOVUPS Z7, 256(DI)
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z5, 128(DI)
 	VMOVUPS Z4, 64(DI)
-	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, (R9)
-	VMOVUPS Z8, 64(R9)
-	VMOVUPS Z9, (R10)
-	VMOVUPS Z10, 64(R10)
-	JMP     end2
+	VMOVUPS Z3, (DI)
+
+end11:
+	JMP end2
 
 otherwise5:
-	TESTB   $0x04, 88(AX)
-	JE      end9
+	TESTL   $0x00000004, R14
+	JE      end13
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z5, Z5
@@ -21771,7 +30056,7 @@ otherwise5:
 	VPMULLD Z0, Z8, Z8
 	VPMULLD Z0, Z10, Z10
 
-end9:
+end13:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -21834,8 +30119,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
-	TESTB        $0x04, 88(AX)
-	JE           end10
+	TESTL        $0x00000004, R14
+	JE           end14
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -21855,7 +30140,7 @@ end9:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end10:
+end14:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z5, Z5
@@ -21903,10 +30188,47 @@ otherwise7:
 	VPACKSSDW    Z10, Z9, Z9
 	JMP          end6
 
+otherwise10:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z7, (R10)
+	VMOVUPS       Y7, (R9)
+	VEXTRACTI64X4 $0x01, Z3, (R8)
+	VMOVUPS       Y3, (DI)
+	JMP           end9
+
+otherwise12:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z10, 64(R10)
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z8, 64(R9)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end11
+
 // func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather3_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -21932,16 +30254,18 @@ loop1:
 	VPSUBD       Z1, Z0, Z6
 	VMOVUPS      (R10), Z0
 	VMOVUPS      (R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z9
-	VPADDD       Z3, Z9, Z9
-	VPADDD       (DI), Z2, Z2
-	VPADDD       Z2, Z3, Z3
-	VPADDD       Z0, Z0, Z0
-	VPADDD       (R12), Z0, Z12
+	VPADDD       Z1, Z0, Z9
+	VPSUBD       Z1, Z0, Z12
+	VPSLLD       $0x02, Z3, Z3
+	VPSLLD       $0x02, Z9, Z0
+	VPADDD       (DI), Z9, Z1
+	VPADDD       Z0, Z3, Z9
+	VPADDD       Z1, Z3, Z3
+	VPADDD       Z12, Z12, Z0
+	VPADDD       (R12), Z6, Z12
+	VPADDD       Z0, Z12, Z12
 	VPSLLD       $0x02, Z12, Z12
-	VPADDD       Z6, Z12, Z12
+	VPSLLD       $0x02, Z6, Z6
 	VPADDD       Z0, Z6, Z6
 	VMOVUPS      64(R8), Z0
 	VMOVUPS      64(R9), Z1
@@ -21949,16 +30273,18 @@ loop1:
 	VPSUBD       Z1, Z0, Z7
 	VMOVUPS      64(R10), Z0
 	VMOVUPS      64(R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z10
-	VPADDD       Z4, Z10, Z10
-	VPADDD       64(DI), Z2, Z2
-	VPADDD       Z2, Z4, Z4
-	VPADDD       Z0, Z0, Z0
-	VPADDD       64(R12), Z0, Z13
+	VPADDD       Z1, Z0, Z10
+	VPSUBD       Z1, Z0, Z13
+	VPSLLD       $0x02, Z4, Z4
+	VPSLLD       $0x02, Z10, Z0
+	VPADDD       64(DI), Z10, Z1
+	VPADDD       Z0, Z4, Z10
+	VPADDD       Z1, Z4, Z4
+	VPADDD       Z13, Z13, Z0
+	VPADDD       64(R12), Z7, Z13
+	VPADDD       Z0, Z13, Z13
 	VPSLLD       $0x02, Z13, Z13
-	VPADDD       Z7, Z13, Z13
+	VPSLLD       $0x02, Z7, Z7
 	VPADDD       Z0, Z7, Z7
 	VMOVUPS      128(R8), Z0
 	VMOVUPS      128(R9), Z1
@@ -21966,27 +30292,20 @@ loop1:
 	VPSUBD       Z1, Z0, Z8
 	VMOVUPS      128(R10), Z0
 	VMOVUPS      128(R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z11
-	VPADDD       Z5, Z11, Z11
-	VPADDD       128(DI), Z2, Z2
-	VPADDD       Z2, Z5, Z5
-	VPADDD       Z0, Z0, Z0
-	VPADDD       128(R12), Z0, Z14
+	VPADDD       Z1, Z0, Z11
+	VPSUBD       Z1, Z0, Z14
+	VPSLLD       $0x02, Z5, Z5
+	VPSLLD       $0x02, Z11, Z0
+	VPADDD       128(DI), Z11, Z1
+	VPADDD       Z0, Z5, Z11
+	VPADDD       Z1, Z5, Z5
+	VPADDD       Z14, Z14, Z0
+	VPADDD       128(R12), Z8, Z14
+	VPADDD       Z0, Z14, Z14
 	VPSLLD       $0x02, Z14, Z14
-	VPADDD       Z8, Z14, Z14
+	VPSLLD       $0x02, Z8, Z8
 	VPADDD       Z0, Z8, Z8
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 104(AX), Z0
@@ -22030,7 +30349,7 @@ loop1:
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z14, Z14
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise5
 	VMOVUPS      192(SI), Z0
 	VMOVUPS      384(SI), Z1
@@ -22050,7 +30369,7 @@ loop1:
 	VFMADD213PS  Z1, Z0, Z8
 	VFMADD213PS  Z1, Z0, Z11
 	VFMADD213PS  Z1, Z0, Z14
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise7
 	VPERMT2W     Z4, Z31, Z3
 	VPERMT2W     Z6, Z31, Z5
@@ -22064,7 +30383,7 @@ end4:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end8
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
@@ -22076,20 +30395,20 @@ end4:
 	VPADDB       Z0, Z11, Z11
 
 end8:
-	MOVQ          112(AX), DX
-	VMOVUPS       (DX), Z0
-	VPERMD        Z3, Z0, Z3
-	VPERMD        Z7, Z0, Z7
-	VPERMD        Z11, Z0, Z11
-	VEXTRACTI64X4 $0x01, Z11, 16(R10)
-	VEXTRACTI32X4 $0x01, Z11, (R10)
-	VMOVUPS       X11, 32(R9)
-	VEXTRACTI64X4 $0x01, Z7, (R9)
-	VMOVUPS       Y7, 16(R8)
-	VEXTRACTI32X4 $0x03, Z3, (R8)
-	VEXTRACTI32X4 $0x02, Z3, 32(DI)
-	VMOVUPS       Y3, (DI)
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z11, Z0, Z11
+	TESTL   $0x00000080, R14
+	JE      otherwise10
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z3, (DI)
 
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -22099,23 +30418,29 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (DI)
-	VMOVUPS Z4, 64(DI)
+	TESTL   $0x00000080, R14
+	JE      otherwise12
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z14, 704(DI)
+	VMOVUPS Z13, 640(DI)
+	VMOVUPS Z12, 576(DI)
+	VMOVUPS Z11, 512(DI)
+	VMOVUPS Z10, 448(DI)
+	VMOVUPS Z9, 384(DI)
+	VMOVUPS Z8, 320(DI)
+	VMOVUPS Z7, 256(DI)
+	VMOVUPS Z6, 192(DI)
 	VMOVUPS Z5, 128(DI)
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
-	VMOVUPS Z8, 128(R8)
-	VMOVUPS Z9, (R9)
-	VMOVUPS Z10, 64(R9)
-	VMOVUPS Z11, 128(R9)
-	VMOVUPS Z12, (R10)
-	VMOVUPS Z13, 64(R10)
-	VMOVUPS Z14, 128(R10)
-	JMP     end2
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end11:
+	JMP end2
 
 otherwise5:
-	TESTB   $0x04, 88(AX)
-	JE      end9
+	TESTL   $0x00000004, R14
+	JE      end13
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z6, Z6
@@ -22132,7 +30457,7 @@ otherwise5:
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z14, Z14
 
-end9:
+end13:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -22226,8 +30551,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
-	TESTB        $0x04, 88(AX)
-	JE           end10
+	TESTL        $0x00000004, R14
+	JE           end14
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -22256,7 +30581,7 @@ end9:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end10:
+end14:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z6, Z6
@@ -22324,10 +30649,55 @@ otherwise7:
 	VPACKSSDW    Z14, Z13, Z13
 	JMP          end6
 
+otherwise10:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z11, 16(R10)
+	VEXTRACTI32X4 $0x01, Z11, (R10)
+	VMOVUPS       X11, 32(R9)
+	VEXTRACTI64X4 $0x01, Z7, (R9)
+	VMOVUPS       Y7, 16(R8)
+	VEXTRACTI32X4 $0x03, Z3, (R8)
+	VEXTRACTI32X4 $0x02, Z3, 32(DI)
+	VMOVUPS       Y3, (DI)
+	JMP           end9
+
+otherwise12:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z11, 128(R9)
+	VMOVUPS Z10, 64(R9)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z8, 128(R8)
+	VMOVUPS Z7, 64(R8)
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end11
+
 // func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·gather4_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    (AX), BX
@@ -22353,16 +30723,18 @@ loop1:
 	VPSUBD       Z1, Z0, Z7
 	VMOVUPS      (R10), Z0
 	VMOVUPS      (R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z11
-	VPADDD       Z3, Z11, Z11
-	VPADDD       (DI), Z2, Z2
-	VPADDD       Z2, Z3, Z3
-	VPADDD       Z0, Z0, Z0
-	VPADDD       (R12), Z0, Z15
+	VPADDD       Z1, Z0, Z11
+	VPSUBD       Z1, Z0, Z15
+	VPSLLD       $0x02, Z3, Z3
+	VPSLLD       $0x02, Z11, Z0
+	VPADDD       (DI), Z11, Z1
+	VPADDD       Z0, Z3, Z11
+	VPADDD       Z1, Z3, Z3
+	VPADDD       Z15, Z15, Z0
+	VPADDD       (R12), Z7, Z15
+	VPADDD       Z0, Z15, Z15
 	VPSLLD       $0x02, Z15, Z15
-	VPADDD       Z7, Z15, Z15
+	VPSLLD       $0x02, Z7, Z7
 	VPADDD       Z0, Z7, Z7
 	VMOVUPS      64(R8), Z0
 	VMOVUPS      64(R9), Z1
@@ -22370,16 +30742,18 @@ loop1:
 	VPSUBD       Z1, Z0, Z8
 	VMOVUPS      64(R10), Z0
 	VMOVUPS      64(R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z12
-	VPADDD       Z4, Z12, Z12
-	VPADDD       64(DI), Z2, Z2
-	VPADDD       Z2, Z4, Z4
-	VPADDD       Z0, Z0, Z0
-	VPADDD       64(R12), Z0, Z16
+	VPADDD       Z1, Z0, Z12
+	VPSUBD       Z1, Z0, Z16
+	VPSLLD       $0x02, Z4, Z4
+	VPSLLD       $0x02, Z12, Z0
+	VPADDD       64(DI), Z12, Z1
+	VPADDD       Z0, Z4, Z12
+	VPADDD       Z1, Z4, Z4
+	VPADDD       Z16, Z16, Z0
+	VPADDD       64(R12), Z8, Z16
+	VPADDD       Z0, Z16, Z16
 	VPSLLD       $0x02, Z16, Z16
-	VPADDD       Z8, Z16, Z16
+	VPSLLD       $0x02, Z8, Z8
 	VPADDD       Z0, Z8, Z8
 	VMOVUPS      128(R8), Z0
 	VMOVUPS      128(R9), Z1
@@ -22387,16 +30761,18 @@ loop1:
 	VPSUBD       Z1, Z0, Z9
 	VMOVUPS      128(R10), Z0
 	VMOVUPS      128(R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z13
-	VPADDD       Z5, Z13, Z13
-	VPADDD       128(DI), Z2, Z2
-	VPADDD       Z2, Z5, Z5
-	VPADDD       Z0, Z0, Z0
-	VPADDD       128(R12), Z0, Z17
+	VPADDD       Z1, Z0, Z13
+	VPSUBD       Z1, Z0, Z17
+	VPSLLD       $0x02, Z5, Z5
+	VPSLLD       $0x02, Z13, Z0
+	VPADDD       128(DI), Z13, Z1
+	VPADDD       Z0, Z5, Z13
+	VPADDD       Z1, Z5, Z5
+	VPADDD       Z17, Z17, Z0
+	VPADDD       128(R12), Z9, Z17
+	VPADDD       Z0, Z17, Z17
 	VPSLLD       $0x02, Z17, Z17
-	VPADDD       Z9, Z17, Z17
+	VPSLLD       $0x02, Z9, Z9
 	VPADDD       Z0, Z9, Z9
 	VMOVUPS      192(R8), Z0
 	VMOVUPS      192(R9), Z1
@@ -22404,27 +30780,20 @@ loop1:
 	VPSUBD       Z1, Z0, Z10
 	VMOVUPS      192(R10), Z0
 	VMOVUPS      192(R11), Z1
-	VPADDD       Z1, Z0, Z2
-	VPSUBD       Z1, Z0, Z0
-	VPSLLD       $0x02, Z2, Z14
-	VPADDD       Z6, Z14, Z14
-	VPADDD       192(DI), Z2, Z2
-	VPADDD       Z2, Z6, Z6
-	VPADDD       Z0, Z0, Z0
-	VPADDD       192(R12), Z0, Z18
+	VPADDD       Z1, Z0, Z14
+	VPSUBD       Z1, Z0, Z18
+	VPSLLD       $0x02, Z6, Z6
+	VPSLLD       $0x02, Z14, Z0
+	VPADDD       192(DI), Z14, Z1
+	VPADDD       Z0, Z6, Z14
+	VPADDD       Z1, Z6, Z6
+	VPADDD       Z18, Z18, Z0
+	VPADDD       192(R12), Z10, Z18
+	VPADDD       Z0, Z18, Z18
 	VPSLLD       $0x02, Z18, Z18
-	VPADDD       Z10, Z18, Z18
+	VPSLLD       $0x02, Z10, Z10
 	VPADDD       Z0, Z10, Z10
-	MOVQ         dst_base+8(FP), DX
-	MOVLQSX      4(BX), DI
-	ADDQ         DX, DI
-	MOVLQSX      12(BX), R8
-	ADDQ         DX, R8
-	MOVLQSX      20(BX), R9
-	ADDQ         DX, R9
-	MOVLQSX      28(BX), R10
-	ADDQ         DX, R10
-	TESTB        $0x01, 88(AX)
+	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
 	VPBROADCASTD 104(AX), Z0
@@ -22481,7 +30850,7 @@ loop1:
 	VPADDD       Z0, Z10, Z10
 	VPADDD       Z0, Z14, Z14
 	VPADDD       Z0, Z18, Z18
-	TESTB        $0x02, 88(AX)
+	TESTL        $0x00000002, R14
 	JE           otherwise5
 	VMOVUPS      256(SI), Z0
 	VMOVUPS      512(SI), Z1
@@ -22507,7 +30876,7 @@ loop1:
 	VFMADD213PS  Z1, Z0, Z10
 	VFMADD213PS  Z1, Z0, Z14
 	VFMADD213PS  Z1, Z0, Z18
-	TESTB        $0x08, 88(AX)
+	TESTL        $0x00000008, R14
 	JE           otherwise7
 	VPERMT2W     Z4, Z31, Z3
 	VPERMT2W     Z6, Z31, Z5
@@ -22524,7 +30893,7 @@ end4:
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end8
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
@@ -22538,11 +30907,26 @@ end4:
 	VPADDB       Z0, Z15, Z15
 
 end8:
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z7, (R8)
+	TESTL   $0x00000100, R14
+	JE      end9
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z15, Z0, Z15
+
+end9:
+	TESTL   $0x00000080, R14
+	JE      otherwise11
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
+end10:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -22552,27 +30936,33 @@ end2:
 	RET
 
 otherwise3:
-	VMOVUPS Z3, (DI)
-	VMOVUPS Z4, 64(DI)
-	VMOVUPS Z5, 128(DI)
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z18, 960(DI)
+	VMOVUPS Z17, 896(DI)
+	VMOVUPS Z16, 832(DI)
+	VMOVUPS Z15, 768(DI)
+	VMOVUPS Z14, 704(DI)
+	VMOVUPS Z13, 640(DI)
+	VMOVUPS Z12, 576(DI)
+	VMOVUPS Z11, 512(DI)
+	VMOVUPS Z10, 448(DI)
+	VMOVUPS Z9, 384(DI)
+	VMOVUPS Z8, 320(DI)
+	VMOVUPS Z7, 256(DI)
 	VMOVUPS Z6, 192(DI)
-	VMOVUPS Z7, (R8)
-	VMOVUPS Z8, 64(R8)
-	VMOVUPS Z9, 128(R8)
-	VMOVUPS Z10, 192(R8)
-	VMOVUPS Z11, (R9)
-	VMOVUPS Z12, 64(R9)
-	VMOVUPS Z13, 128(R9)
-	VMOVUPS Z14, 192(R9)
-	VMOVUPS Z15, (R10)
-	VMOVUPS Z16, 64(R10)
-	VMOVUPS Z17, 128(R10)
-	VMOVUPS Z18, 192(R10)
-	JMP     end2
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end12:
+	JMP end2
 
 otherwise5:
-	TESTB   $0x04, 88(AX)
-	JE      end9
+	TESTL   $0x00000004, R14
+	JE      end14
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z7, Z7
@@ -22594,7 +30984,7 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end9:
+end14:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -22719,8 +31109,8 @@ end9:
 	VPADDQ       Z2, Z31, Z31
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
-	TESTB        $0x04, 88(AX)
-	JE           end10
+	TESTL        $0x00000004, R14
+	JE           end15
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -22758,7 +31148,7 @@ end9:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end10:
+end15:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z7, Z7
@@ -22846,10 +31236,55 @@ otherwise7:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end6
 
+otherwise11:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z3, (DI)
+	JMP     end10
+
+otherwise13:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z18, 192(R10)
+	VMOVUPS Z17, 128(R10)
+	VMOVUPS Z16, 64(R10)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z14, 192(R9)
+	VMOVUPS Z13, 128(R9)
+	VMOVUPS Z12, 64(R9)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z10, 192(R8)
+	VMOVUPS Z9, 128(R8)
+	VMOVUPS Z8, 64(R8)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end12
+
 // func copy64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy64_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
@@ -22873,6 +31308,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy32_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
@@ -22896,6 +31332,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
@@ -22919,6 +31356,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
@@ -22942,6 +31380,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
@@ -22965,6 +31404,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·widen_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
@@ -22989,6 +31429,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·largest_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    constants_base+56(FP), SI
@@ -23013,7 +31454,7 @@ loop2:
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
 	JPL          loop2
-	TESTB        $0x10, 88(AX)
+	TESTL        $0x00000010, R14
 	JE           end3
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
@@ -23033,6 +31474,7 @@ end3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
 TEXT ·add_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	VXORPS  Z11, Z11, Z11
@@ -23044,17 +31486,25 @@ TEXT ·add_AVX512(SB), NOSPLIT, $0-80
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX      (BX), DI
-	ADDQ         src_base+32(FP), DI
-	MOVLQSX      8(BX), R8
-	ADDQ         src_base+32(FP), R8
-	ADDQ         48(AX), R8
-	MOVLQSX      4(BX), R9
-	ADDQ         dst_base+8(FP), R9
-	VMOVUPS      (DI), Z0
-	VPADDB       192(SI), Z0, Z0
-	VMOVUPS      (R8), Z1
-	VPADDB       256(SI), Z1, Z1
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VMOVUPS (DI), Z0
+	VMOVUPS (R8), Z1
+	TESTL   $0x00000200, R14
+	JE      end3
+	VPADDB  192(SI), Z0, Z0
+	VPADDB  256(SI), Z1, Z1
+
+end3:
 	VPUNPCKLBW   Z1, Z0, Z7
 	VPUNPCKHBW   Z1, Z0, Z9
 	VPUNPCKHBW   Z11, Z7, Z8
@@ -23084,26 +31534,23 @@ loop1:
 	VPSRAVD      Z0, Z6, Z6
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
-	VPBROADCASTD 92(AX), Z0
-	VPADDSW      Z0, Z3, Z3
-	VPADDSW      Z0, Z5, Z5
 	VPACKUSWB    Z5, Z3, Z3
-	TESTB        $0x10, 88(AX)
-	JE           end2
+	TESTL        $0x00000010, R14
+	JE           end4
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end2:
-	TESTB   $0x20, 88(AX)
-	JE      end3
+end4:
+	TESTL   $0x00000020, R14
+	JE      end5
 	VMOVUPS 320(SI), Z2
 	MOVQ    SI, CX
 	MOVQ    64(AX), R10
 	ADDQ    $-1, R10
 
-except:
+loop6:
 	VMOVUPS (DI), Z0
 	VXORPS  384(CX), Z0, Z0
 	VMOVUPS (R8), Z1
@@ -23115,10 +31562,16 @@ except:
 	ADDQ    $+128, CX
 	ADDQ    $-1, R10
 	TESTQ   R10, R10
-	JPL     except
+	JPL     loop6
 
-end3:
+end5:
 	VMOVUPS Z3, (R9)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	ADDQ    $+64, R9
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -23130,6 +31583,7 @@ end3:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·spread8To8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z9
@@ -23203,6 +31657,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·spread8To16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    dst_base+8(FP), DI
@@ -23270,6 +31725,7 @@ loop1:
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·spread16To16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
 	MOVQ    dst_base+8(FP), DI

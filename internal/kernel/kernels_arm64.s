@@ -6754,27 +6754,31 @@ loop1:
 	VMOV V4.B16, V11.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
-	MOVW 48(R1), R11
+	MOVD R10, R11
 	ADD R3, R11
-	MOVW 56(R1), R12
+	MOVD R11, R12
 	ADD R3, R12
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0xbc6368c1 // ldr s1, [x6, x3]
@@ -6803,29 +6807,12 @@ loop2:
 	ADD $16, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
-	MOVW 52(R1), R11
-	ADD R3, R11
-	MOVW 60(R1), R12
-	ADD R3, R12
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
@@ -6853,21 +6840,21 @@ loop2:
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
 	VMOV V31.B16, V11.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e451884 // uzp1 v4.8h, v4.8h, v5.8h
 	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
 	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
 	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
 	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
 	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
@@ -6877,42 +6864,62 @@ end5:
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
 
-end9:
-	ADD $0, R12, R14
-	VST1 V8.S[3], (R14)
-	ADD $0, R11, R14
-	VST1 V8.S[2], (R14)
-	ADD $0, R10, R14
-	VST1 V8.S[1], (R14)
-	FMOVS F8, 0(R9)
-	ADD $0, R8, R14
-	VST1 V4.S[3], (R14)
-	ADD $0, R7, R14
-	VST1 V4.S[2], (R14)
-	ADD $0, R6, R14
-	VST1 V4.S[1], (R14)
-	FMOVS F4, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F8, 16(R5)
+	FMOVQ F4, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $64, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F4, 0(R5)
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 0(R7)
-	FMOVQ F7, 0(R8)
-	FMOVQ F8, 0(R9)
-	FMOVQ F9, 0(R10)
-	FMOVQ F10, 0(R11)
-	FMOVQ F11, 0(R12)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	MOVW 48(R1), R11
+	ADD R3, R11
+	MOVW 56(R1), R12
+	ADD R3, R12
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 112(R5)
+	FMOVQ F10, 96(R5)
+	FMOVQ F9, 80(R5)
+	FMOVQ F8, 64(R5)
+	FMOVQ F7, 48(R5)
+	FMOVQ F6, 32(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F4, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -6923,7 +6930,7 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -6960,7 +6967,7 @@ end10:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -6987,7 +6994,7 @@ end10:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -7028,9 +7035,9 @@ end11:
 	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
 	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
 	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
@@ -7049,7 +7056,69 @@ otherwise8:
 	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
 	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
 	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $0, R12, R14
+	VST1 V8.S[3], (R14)
+	ADD $0, R11, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R10, R14
+	VST1 V8.S[1], (R14)
+	FMOVS F8, 0(R9)
+	ADD $0, R8, R14
+	VST1 V4.S[3], (R14)
+	ADD $0, R7, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R6, R14
+	VST1 V4.S[1], (R14)
+	FMOVS F4, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F11, 0(R12)
+	FMOVQ F10, 0(R11)
+	FMOVQ F9, 0(R10)
+	FMOVQ F8, 0(R9)
+	FMOVQ F7, 0(R8)
+	FMOVQ F6, 0(R7)
+	FMOVQ F5, 0(R6)
+	FMOVQ F4, 0(R5)
+	B end14
 
 TEXT ·product1x1_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7064,9 +7133,8 @@ loop1:
 	FMOVQ 0(R4), F4
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -7079,9 +7147,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -7110,6 +7175,9 @@ end5:
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVS F4, 0(R5)
 
 end3:
@@ -7119,6 +7187,9 @@ end3:
 	RET
 
 otherwise4:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F4, 0(R5)
 	B end3
 
@@ -7192,27 +7263,31 @@ loop1:
 	VMOV V6.B16, V20.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
-	MOVW 48(R1), R11
+	MOVD R10, R11
 	ADD R3, R11
-	MOVW 56(R1), R12
+	MOVD R11, R12
 	ADD R3, R12
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	WORD $0xbc6368a0 // ldr s0, [x5, x3]
@@ -7258,29 +7333,12 @@ loop2:
 	ADD $32, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
-	MOVW 52(R1), R11
-	ADD R3, R11
-	MOVW 60(R1), R12
-	ADD R3, R12
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -7334,7 +7392,7 @@ loop2:
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
 	VMOV V31.B16, V20.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
@@ -7344,9 +7402,9 @@ loop2:
 	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
@@ -7356,7 +7414,7 @@ end5:
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -7370,48 +7428,72 @@ end5:
 	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
 	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
 
-end9:
-	ADD $0, R12, R14
-	VST1 V17.D[1], (R14)
-	FMOVD F17, 0(R11)
-	ADD $0, R10, R14
-	VST1 V13.D[1], (R14)
-	FMOVD F13, 0(R9)
-	ADD $0, R8, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R7)
-	ADD $0, R6, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 48(R5)
+	FMOVQ F13, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F5, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $64, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F5, 0(R5)
-	FMOVQ F6, 16(R5)
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 0(R8)
-	FMOVQ F12, 16(R8)
-	FMOVQ F13, 0(R9)
-	FMOVQ F14, 16(R9)
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	FMOVQ F17, 0(R11)
-	FMOVQ F18, 16(R11)
-	FMOVQ F19, 0(R12)
-	FMOVQ F20, 16(R12)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	MOVW 48(R1), R11
+	ADD R3, R11
+	MOVW 56(R1), R12
+	ADD R3, R12
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F20, 240(R5)
+	FMOVQ F19, 224(R5)
+	FMOVQ F18, 208(R5)
+	FMOVQ F17, 192(R5)
+	FMOVQ F16, 176(R5)
+	FMOVQ F15, 160(R5)
+	FMOVQ F14, 144(R5)
+	FMOVQ F13, 128(R5)
+	FMOVQ F12, 112(R5)
+	FMOVQ F11, 96(R5)
+	FMOVQ F10, 80(R5)
+	FMOVQ F9, 64(R5)
+	FMOVQ F8, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7431,7 +7513,7 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7503,7 +7585,7 @@ end10:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7555,7 +7637,7 @@ end10:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7634,9 +7716,9 @@ end11:
 	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
@@ -7671,7 +7753,75 @@ otherwise8:
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
 	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $0, R12, R14
+	VST1 V17.D[1], (R14)
+	FMOVD F17, 0(R11)
+	ADD $0, R10, R14
+	VST1 V13.D[1], (R14)
+	FMOVD F13, 0(R9)
+	ADD $0, R8, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F20, 16(R12)
+	FMOVQ F19, 0(R12)
+	FMOVQ F18, 16(R11)
+	FMOVQ F17, 0(R11)
+	FMOVQ F16, 16(R10)
+	FMOVQ F15, 0(R10)
+	FMOVQ F14, 16(R9)
+	FMOVQ F13, 0(R9)
+	FMOVQ F12, 16(R8)
+	FMOVQ F11, 0(R8)
+	FMOVQ F10, 16(R7)
+	FMOVQ F9, 0(R7)
+	FMOVQ F8, 16(R6)
+	FMOVQ F7, 0(R6)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+	B end14
 
 TEXT ·product4x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7693,19 +7843,23 @@ loop1:
 	VMOV V6.B16, V12.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	WORD $0xbc6368a0 // ldr s0, [x5, x3]
@@ -7731,21 +7885,12 @@ loop2:
 	ADD $32, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -7775,21 +7920,21 @@ loop2:
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
 	VMOV V31.B16, V12.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -7799,34 +7944,54 @@ end5:
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 
-end9:
-	ADD $0, R8, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R7)
-	ADD $0, R6, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F9, 16(R5)
+	FMOVQ F5, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $32, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F5, 0(R5)
-	FMOVQ F6, 16(R5)
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 0(R8)
-	FMOVQ F12, 16(R8)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F12, 112(R5)
+	FMOVQ F11, 96(R5)
+	FMOVQ F10, 80(R5)
+	FMOVQ F9, 64(R5)
+	FMOVQ F8, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7838,7 +8003,7 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7878,7 +8043,7 @@ end10:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7906,7 +8071,7 @@ end10:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7949,9 +8114,9 @@ end11:
 	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
 	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
@@ -7970,7 +8135,45 @@ otherwise8:
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $0, R8, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F12, 16(R8)
+	FMOVQ F11, 0(R8)
+	FMOVQ F10, 16(R7)
+	FMOVQ F9, 0(R7)
+	FMOVQ F8, 16(R6)
+	FMOVQ F7, 0(R6)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+	B end14
 
 TEXT ·product1x2_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7986,9 +8189,8 @@ loop1:
 	FMOVQ 16(R4), F6
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -8004,9 +8206,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -8039,6 +8238,9 @@ end5:
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVD F5, 0(R5)
 
 end3:
@@ -8048,8 +8250,11 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
 	B end3
 
 otherwise6:
@@ -8149,27 +8354,31 @@ loop1:
 	VMOV V8.B16, V29.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
-	MOVW 48(R1), R11
+	MOVD R10, R11
 	ADD R3, R11
-	MOVW 56(R1), R12
+	MOVD R11, R12
 	ADD R3, R12
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -8232,29 +8441,12 @@ loop2:
 	ADD $48, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
-	MOVW 52(R1), R11
-	ADD R3, R11
-	MOVW 60(R1), R12
-	ADD R3, R12
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -8334,7 +8526,7 @@ loop2:
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
 	VMOV V31.B16, V29.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
 	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
 	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
@@ -8348,9 +8540,9 @@ loop2:
 	WORD $0x4e5b1b5a // uzp1 v26.8h, v26.8h, v27.8h
 	WORD $0x4e5d1b9c // uzp1 v28.8h, v28.8h, v29.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -8364,7 +8556,7 @@ end5:
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -8382,70 +8574,82 @@ end5:
 	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
 	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
 
-end9:
-	ADD $4, R12, R14
-	VST1 V26.D[1], (R14)
-	ADD $0, R12, R14
-	VST1 V26.S[1], (R14)
-	FMOVS F26, 8(R11)
-	ADD $0, R11, R14
-	VST1 V22.D[1], (R14)
-	FMOVD F22, 4(R10)
-	ADD $0, R10, R14
-	VST1 V18.S[3], (R14)
-	ADD $8, R9, R14
-	VST1 V18.S[2], (R14)
-	FMOVD F18, 0(R9)
-	ADD $4, R8, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R8, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R7)
-	ADD $0, R7, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R6)
-	ADD $0, R6, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R5, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F26, 80(R5)
+	FMOVQ F22, 64(R5)
+	FMOVQ F18, 48(R5)
+	FMOVQ F14, 32(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F6, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $64, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 16(R5)
-	FMOVQ F8, 32(R5)
-	FMOVQ F9, 0(R6)
-	FMOVQ F10, 16(R6)
-	FMOVQ F11, 32(R6)
-	FMOVQ F12, 0(R7)
-	FMOVQ F13, 16(R7)
-	FMOVQ F14, 32(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 0(R9)
-	FMOVQ F19, 16(R9)
-	FMOVQ F20, 32(R9)
-	FMOVQ F21, 0(R10)
-	FMOVQ F22, 16(R10)
-	FMOVQ F23, 32(R10)
-	FMOVQ F24, 0(R11)
-	FMOVQ F25, 16(R11)
-	FMOVQ F26, 32(R11)
-	FMOVQ F27, 0(R12)
-	FMOVQ F28, 16(R12)
-	FMOVQ F29, 32(R12)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	MOVW 48(R1), R11
+	ADD R3, R11
+	MOVW 56(R1), R12
+	ADD R3, R12
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F29, 368(R5)
+	FMOVQ F28, 352(R5)
+	FMOVQ F27, 336(R5)
+	FMOVQ F26, 320(R5)
+	FMOVQ F25, 304(R5)
+	FMOVQ F24, 288(R5)
+	FMOVQ F23, 272(R5)
+	FMOVQ F22, 256(R5)
+	FMOVQ F21, 240(R5)
+	FMOVQ F20, 224(R5)
+	FMOVQ F19, 208(R5)
+	FMOVQ F18, 192(R5)
+	FMOVQ F17, 176(R5)
+	FMOVQ F16, 160(R5)
+	FMOVQ F15, 144(R5)
+	FMOVQ F14, 128(R5)
+	FMOVQ F13, 112(R5)
+	FMOVQ F12, 96(R5)
+	FMOVQ F11, 80(R5)
+	FMOVQ F10, 64(R5)
+	FMOVQ F9, 48(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -8474,7 +8678,7 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -8581,7 +8785,7 @@ end10:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8658,7 +8862,7 @@ end10:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8775,9 +8979,9 @@ end11:
 	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
 	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
 	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
@@ -8828,7 +9032,97 @@ otherwise8:
 	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
 	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
 	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $4, R12, R14
+	VST1 V26.D[1], (R14)
+	ADD $0, R12, R14
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R11)
+	ADD $0, R11, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R10)
+	ADD $0, R10, R14
+	VST1 V18.S[3], (R14)
+	ADD $8, R9, R14
+	VST1 V18.S[2], (R14)
+	FMOVD F18, 0(R9)
+	ADD $4, R8, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R8, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
+	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R5, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F29, 32(R12)
+	FMOVQ F28, 16(R12)
+	FMOVQ F27, 0(R12)
+	FMOVQ F26, 32(R11)
+	FMOVQ F25, 16(R11)
+	FMOVQ F24, 0(R11)
+	FMOVQ F23, 32(R10)
+	FMOVQ F22, 16(R10)
+	FMOVQ F21, 0(R10)
+	FMOVQ F20, 32(R9)
+	FMOVQ F19, 16(R9)
+	FMOVQ F18, 0(R9)
+	FMOVQ F17, 32(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F15, 0(R8)
+	FMOVQ F14, 32(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F11, 32(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F9, 0(R6)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end14
 
 TEXT ·product4x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -8854,19 +9148,23 @@ loop1:
 	VMOV V8.B16, V17.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -8901,21 +9199,12 @@ loop2:
 	ADD $48, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -8959,7 +9248,7 @@ loop2:
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
 	VMOV V31.B16, V17.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
 	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
 	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
@@ -8967,9 +9256,9 @@ loop2:
 	WORD $0x4e4f19ce // uzp1 v14.8h, v14.8h, v15.8h
 	WORD $0x4e511a10 // uzp1 v16.8h, v16.8h, v17.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -8977,7 +9266,7 @@ end5:
 	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
 	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -8989,45 +9278,59 @@ end5:
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
 	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
 
-end9:
-	ADD $4, R8, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R8, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R7)
-	ADD $0, R7, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R6)
-	ADD $0, R6, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R5, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F14, 32(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F6, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $32, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 16(R5)
-	FMOVQ F8, 32(R5)
-	FMOVQ F9, 0(R6)
-	FMOVQ F10, 16(R6)
-	FMOVQ F11, 32(R6)
-	FMOVQ F12, 0(R7)
-	FMOVQ F13, 16(R7)
-	FMOVQ F14, 32(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 176(R5)
+	FMOVQ F16, 160(R5)
+	FMOVQ F15, 144(R5)
+	FMOVQ F14, 128(R5)
+	FMOVQ F13, 112(R5)
+	FMOVQ F12, 96(R5)
+	FMOVQ F11, 80(R5)
+	FMOVQ F10, 64(R5)
+	FMOVQ F9, 48(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -9044,7 +9347,7 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -9103,7 +9406,7 @@ end10:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -9144,7 +9447,7 @@ end10:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -9207,9 +9510,9 @@ end11:
 	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
 	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
 	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
@@ -9236,7 +9539,56 @@ otherwise8:
 	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
 	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
 	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $4, R8, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R8, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
+	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R5, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F17, 32(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F15, 0(R8)
+	FMOVQ F14, 32(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F11, 32(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F9, 0(R6)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end14
 
 TEXT ·product1x3_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -9253,9 +9605,8 @@ loop1:
 	FMOVQ 32(R4), F8
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -9274,9 +9625,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -9314,6 +9662,9 @@ end5:
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
@@ -9325,9 +9676,12 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 16(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
 	B end3
 
 otherwise6:
@@ -9451,23 +9805,27 @@ loop1:
 	VMOV V10.B16, V30.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -9529,25 +9887,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -9629,7 +9974,7 @@ loop2:
 	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
 	VMOV V31.B16, V30.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
@@ -9643,9 +9988,9 @@ loop2:
 	WORD $0x4e5c1b7b // uzp1 v27.8h, v27.8h, v28.8h
 	WORD $0x4e5e1bbd // uzp1 v29.8h, v29.8h, v30.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -9659,7 +10004,7 @@ end5:
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -9677,50 +10022,78 @@ end5:
 	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
 	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
 
-end9:
-	FMOVQ F27, 0(R10)
-	FMOVQ F23, 0(R9)
-	FMOVQ F19, 0(R8)
-	FMOVQ F15, 0(R7)
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F27, 80(R5)
+	FMOVQ F23, 64(R5)
+	FMOVQ F19, 48(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $48, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 0(R7)
-	FMOVQ F16, 16(R7)
-	FMOVQ F17, 32(R7)
-	FMOVQ F18, 48(R7)
-	FMOVQ F19, 0(R8)
-	FMOVQ F20, 16(R8)
-	FMOVQ F21, 32(R8)
-	FMOVQ F22, 48(R8)
-	FMOVQ F23, 0(R9)
-	FMOVQ F24, 16(R9)
-	FMOVQ F25, 32(R9)
-	FMOVQ F26, 48(R9)
-	FMOVQ F27, 0(R10)
-	FMOVQ F28, 16(R10)
-	FMOVQ F29, 32(R10)
-	FMOVQ F30, 48(R10)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F30, 368(R5)
+	FMOVQ F29, 352(R5)
+	FMOVQ F28, 336(R5)
+	FMOVQ F27, 320(R5)
+	FMOVQ F26, 304(R5)
+	FMOVQ F25, 288(R5)
+	FMOVQ F24, 272(R5)
+	FMOVQ F23, 256(R5)
+	FMOVQ F22, 240(R5)
+	FMOVQ F21, 224(R5)
+	FMOVQ F20, 208(R5)
+	FMOVQ F19, 192(R5)
+	FMOVQ F18, 176(R5)
+	FMOVQ F17, 160(R5)
+	FMOVQ F16, 144(R5)
+	FMOVQ F15, 128(R5)
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -9750,7 +10123,7 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -9860,7 +10233,7 @@ end10:
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -9938,7 +10311,7 @@ end10:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10057,9 +10430,9 @@ end11:
 	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
 	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
 	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -10110,7 +10483,69 @@ otherwise8:
 	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
 	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
 	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	FMOVQ F27, 0(R10)
+	FMOVQ F23, 0(R9)
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	FMOVQ F30, 48(R10)
+	FMOVQ F29, 32(R10)
+	FMOVQ F28, 16(R10)
+	FMOVQ F27, 0(R10)
+	FMOVQ F26, 48(R9)
+	FMOVQ F25, 32(R9)
+	FMOVQ F24, 16(R9)
+	FMOVQ F23, 0(R9)
+	FMOVQ F22, 48(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F18, 48(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product4x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10140,19 +10575,23 @@ loop1:
 	VMOV V10.B16, V22.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -10196,21 +10635,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -10268,7 +10698,7 @@ loop2:
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
 	VMOV V31.B16, V22.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
@@ -10278,9 +10708,9 @@ loop2:
 	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
 	WORD $0x4e561ab5 // uzp1 v21.8h, v21.8h, v22.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -10290,7 +10720,7 @@ end5:
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -10304,40 +10734,64 @@ end5:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
 
-end9:
-	FMOVQ F19, 0(R8)
-	FMOVQ F15, 0(R7)
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F19, 48(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $32, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 0(R7)
-	FMOVQ F16, 16(R7)
-	FMOVQ F17, 32(R7)
-	FMOVQ F18, 48(R7)
-	FMOVQ F19, 0(R8)
-	FMOVQ F20, 16(R8)
-	FMOVQ F21, 32(R8)
-	FMOVQ F22, 48(R8)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F22, 240(R5)
+	FMOVQ F21, 224(R5)
+	FMOVQ F20, 208(R5)
+	FMOVQ F19, 192(R5)
+	FMOVQ F18, 176(R5)
+	FMOVQ F17, 160(R5)
+	FMOVQ F16, 144(R5)
+	FMOVQ F15, 128(R5)
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10359,7 +10813,7 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10437,7 +10891,7 @@ end10:
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10491,7 +10945,7 @@ end10:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10574,9 +11028,9 @@ end11:
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
 	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -10611,7 +11065,51 @@ otherwise8:
 	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
 	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
 	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F22, 48(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F18, 48(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product3x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10637,17 +11135,21 @@ loop1:
 	VMOV V10.B16, V18.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -10682,19 +11184,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -10740,7 +11235,7 @@ loop2:
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	VMOV V31.B16, V18.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
@@ -10748,9 +11243,9 @@ loop2:
 	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
 	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -10758,7 +11253,7 @@ end5:
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -10770,35 +11265,57 @@ end5:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end9:
-	FMOVQ F15, 0(R7)
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F15, 32(R5)
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $24, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 0(R7)
-	FMOVQ F16, 16(R7)
-	FMOVQ F17, 32(R7)
-	FMOVQ F18, 48(R7)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F18, 176(R5)
+	FMOVQ F17, 160(R5)
+	FMOVQ F16, 144(R5)
+	FMOVQ F15, 128(R5)
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10816,7 +11333,7 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10878,7 +11395,7 @@ end10:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10920,7 +11437,7 @@ end10:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10985,9 +11502,9 @@ end11:
 	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
 	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -11014,7 +11531,42 @@ otherwise8:
 	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
 	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	FMOVQ F18, 48(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product2x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11036,15 +11588,19 @@ loop1:
 	VMOV V10.B16, V14.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -11070,17 +11626,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -11114,21 +11665,21 @@ loop2:
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
 	VMOV V31.B16, V14.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -11138,30 +11689,50 @@ end5:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end9:
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $16, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -11175,7 +11746,7 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11221,7 +11792,7 @@ end10:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -11251,7 +11822,7 @@ end10:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -11298,9 +11869,9 @@ end11:
 	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
 	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -11319,7 +11890,33 @@ otherwise8:
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product1x4_Int16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11337,9 +11934,8 @@ loop1:
 	FMOVQ 48(R4), F10
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -11361,9 +11957,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -11405,6 +11998,9 @@ end5:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F7, 0(R5)
 
 end3:
@@ -11414,10 +12010,13 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
 	B end3
 
 otherwise6:
@@ -11544,9 +12143,8 @@ loop1:
 	FMOVQ 112(R4), F18
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -11580,9 +12178,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -11646,6 +12241,9 @@ end5:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F15, 16(R5)
 	FMOVQ F11, 0(R5)
 
@@ -11656,14 +12254,17 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F11, 0(R5)
-	FMOVQ F12, 16(R5)
-	FMOVQ F13, 32(R5)
-	FMOVQ F14, 48(R5)
-	FMOVQ F15, 64(R5)
-	FMOVQ F16, 80(R5)
-	FMOVQ F17, 96(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F18, 112(R5)
+	FMOVQ F17, 96(R5)
+	FMOVQ F16, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F14, 48(R5)
+	FMOVQ F13, 32(R5)
+	FMOVQ F12, 16(R5)
+	FMOVQ F11, 0(R5)
 	B end3
 
 otherwise6:
@@ -12077,27 +12678,31 @@ loop1:
 	VMOV V4.B16, V11.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
-	MOVW 48(R1), R11
+	MOVD R10, R11
 	ADD R3, R11
-	MOVW 56(R1), R12
+	MOVD R11, R12
 	ADD R3, R12
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	WORD $0xbc6368a0 // ldr s0, [x5, x3]
 	WORD $0xbc6368c1 // ldr s1, [x6, x3]
@@ -12118,29 +12723,12 @@ loop2:
 	ADD $16, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
-	MOVW 52(R1), R11
-	ADD R3, R11
-	MOVW 60(R1), R12
-	ADD R3, R12
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
@@ -12168,21 +12756,21 @@ loop2:
 	WORD $0x4e20cd7f // fmla v31.4s, v11.4s, v0.4s
 	VMOV V31.B16, V11.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e451884 // uzp1 v4.8h, v4.8h, v5.8h
 	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
 	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
 	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
 	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
 	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
@@ -12192,42 +12780,62 @@ end5:
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
 
-end9:
-	ADD $0, R12, R14
-	VST1 V8.S[3], (R14)
-	ADD $0, R11, R14
-	VST1 V8.S[2], (R14)
-	ADD $0, R10, R14
-	VST1 V8.S[1], (R14)
-	FMOVS F8, 0(R9)
-	ADD $0, R8, R14
-	VST1 V4.S[3], (R14)
-	ADD $0, R7, R14
-	VST1 V4.S[2], (R14)
-	ADD $0, R6, R14
-	VST1 V4.S[1], (R14)
-	FMOVS F4, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F8, 16(R5)
+	FMOVQ F4, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $64, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F4, 0(R5)
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 0(R7)
-	FMOVQ F7, 0(R8)
-	FMOVQ F8, 0(R9)
-	FMOVQ F9, 0(R10)
-	FMOVQ F10, 0(R11)
-	FMOVQ F11, 0(R12)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	MOVW 48(R1), R11
+	ADD R3, R11
+	MOVW 56(R1), R12
+	ADD R3, R12
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 112(R5)
+	FMOVQ F10, 96(R5)
+	FMOVQ F9, 80(R5)
+	FMOVQ F8, 64(R5)
+	FMOVQ F7, 48(R5)
+	FMOVQ F6, 32(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F4, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -12238,7 +12846,7 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12275,7 +12883,7 @@ end10:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -12302,7 +12910,7 @@ end10:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -12343,9 +12951,9 @@ end11:
 	WORD $0x4e600cc6 // sqadd v6.8h, v6.8h, v0.8h
 	WORD $0x4e600d08 // sqadd v8.8h, v8.8h, v0.8h
 	WORD $0x4e600d4a // sqadd v10.8h, v10.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
@@ -12364,7 +12972,69 @@ otherwise8:
 	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
 	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
 	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $0, R12, R14
+	VST1 V8.S[3], (R14)
+	ADD $0, R11, R14
+	VST1 V8.S[2], (R14)
+	ADD $0, R10, R14
+	VST1 V8.S[1], (R14)
+	FMOVS F8, 0(R9)
+	ADD $0, R8, R14
+	VST1 V4.S[3], (R14)
+	ADD $0, R7, R14
+	VST1 V4.S[2], (R14)
+	ADD $0, R6, R14
+	VST1 V4.S[1], (R14)
+	FMOVS F4, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F11, 0(R12)
+	FMOVQ F10, 0(R11)
+	FMOVQ F9, 0(R10)
+	FMOVQ F8, 0(R9)
+	FMOVQ F7, 0(R8)
+	FMOVQ F6, 0(R7)
+	FMOVQ F5, 0(R6)
+	FMOVQ F4, 0(R5)
+	B end14
 
 TEXT ·product1x1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12379,9 +13049,8 @@ loop1:
 	FMOVQ 0(R4), F4
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -12393,9 +13062,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -12424,6 +13090,9 @@ end5:
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVS F4, 0(R5)
 
 end3:
@@ -12433,6 +13102,9 @@ end3:
 	RET
 
 otherwise4:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F4, 0(R5)
 	B end3
 
@@ -12506,27 +13178,31 @@ loop1:
 	VMOV V6.B16, V20.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
-	MOVW 48(R1), R11
+	MOVD R10, R11
 	ADD R3, R11
-	MOVW 56(R1), R12
+	MOVD R11, R12
 	ADD R3, R12
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	WORD $0xbc6368a0 // ldr s0, [x5, x3]
@@ -12556,29 +13232,12 @@ loop2:
 	ADD $32, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
-	MOVW 52(R1), R11
-	ADD R3, R11
-	MOVW 60(R1), R12
-	ADD R3, R12
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -12632,7 +13291,7 @@ loop2:
 	WORD $0x4e20ce9f // fmla v31.4s, v20.4s, v0.4s
 	VMOV V31.B16, V20.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
@@ -12642,9 +13301,9 @@ loop2:
 	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
@@ -12654,7 +13313,7 @@ end5:
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -12668,48 +13327,72 @@ end5:
 	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
 	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
 
-end9:
-	ADD $0, R12, R14
-	VST1 V17.D[1], (R14)
-	FMOVD F17, 0(R11)
-	ADD $0, R10, R14
-	VST1 V13.D[1], (R14)
-	FMOVD F13, 0(R9)
-	ADD $0, R8, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R7)
-	ADD $0, R6, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 48(R5)
+	FMOVQ F13, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F5, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $64, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F5, 0(R5)
-	FMOVQ F6, 16(R5)
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 0(R8)
-	FMOVQ F12, 16(R8)
-	FMOVQ F13, 0(R9)
-	FMOVQ F14, 16(R9)
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	FMOVQ F17, 0(R11)
-	FMOVQ F18, 16(R11)
-	FMOVQ F19, 0(R12)
-	FMOVQ F20, 16(R12)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	MOVW 48(R1), R11
+	ADD R3, R11
+	MOVW 56(R1), R12
+	ADD R3, R12
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F20, 240(R5)
+	FMOVQ F19, 224(R5)
+	FMOVQ F18, 208(R5)
+	FMOVQ F17, 192(R5)
+	FMOVQ F16, 176(R5)
+	FMOVQ F15, 160(R5)
+	FMOVQ F14, 144(R5)
+	FMOVQ F13, 128(R5)
+	FMOVQ F12, 112(R5)
+	FMOVQ F11, 96(R5)
+	FMOVQ F10, 80(R5)
+	FMOVQ F9, 64(R5)
+	FMOVQ F8, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -12729,7 +13412,7 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12801,7 +13484,7 @@ end10:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -12853,7 +13536,7 @@ end10:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -12932,9 +13615,9 @@ end11:
 	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
@@ -12969,7 +13652,75 @@ otherwise8:
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
 	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $0, R12, R14
+	VST1 V17.D[1], (R14)
+	FMOVD F17, 0(R11)
+	ADD $0, R10, R14
+	VST1 V13.D[1], (R14)
+	FMOVD F13, 0(R9)
+	ADD $0, R8, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F20, 16(R12)
+	FMOVQ F19, 0(R12)
+	FMOVQ F18, 16(R11)
+	FMOVQ F17, 0(R11)
+	FMOVQ F16, 16(R10)
+	FMOVQ F15, 0(R10)
+	FMOVQ F14, 16(R9)
+	FMOVQ F13, 0(R9)
+	FMOVQ F12, 16(R8)
+	FMOVQ F11, 0(R8)
+	FMOVQ F10, 16(R7)
+	FMOVQ F9, 0(R7)
+	FMOVQ F8, 16(R6)
+	FMOVQ F7, 0(R6)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+	B end14
 
 TEXT ·product4x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12991,19 +13742,23 @@ loop1:
 	VMOV V6.B16, V12.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	WORD $0xbc6368a0 // ldr s0, [x5, x3]
@@ -13021,21 +13776,12 @@ loop2:
 	ADD $32, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -13065,21 +13811,21 @@ loop2:
 	WORD $0x4e20cd9f // fmla v31.4s, v12.4s, v0.4s
 	VMOV V31.B16, V12.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -13089,34 +13835,54 @@ end5:
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 
-end9:
-	ADD $0, R8, R14
-	VST1 V9.D[1], (R14)
-	FMOVD F9, 0(R7)
-	ADD $0, R6, R14
-	VST1 V5.D[1], (R14)
-	FMOVD F5, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F9, 16(R5)
+	FMOVQ F5, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $32, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F5, 0(R5)
-	FMOVQ F6, 16(R5)
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 0(R8)
-	FMOVQ F12, 16(R8)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F12, 112(R5)
+	FMOVQ F11, 96(R5)
+	FMOVQ F10, 80(R5)
+	FMOVQ F9, 64(R5)
+	FMOVQ F8, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -13128,7 +13894,7 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -13168,7 +13934,7 @@ end10:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -13196,7 +13962,7 @@ end10:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -13239,9 +14005,9 @@ end11:
 	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
 	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
@@ -13260,7 +14026,45 @@ otherwise8:
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $0, R8, R14
+	VST1 V9.D[1], (R14)
+	FMOVD F9, 0(R7)
+	ADD $0, R6, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F12, 16(R8)
+	FMOVQ F11, 0(R8)
+	FMOVQ F10, 16(R7)
+	FMOVQ F9, 0(R7)
+	FMOVQ F8, 16(R6)
+	FMOVQ F7, 0(R6)
+	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
+	B end14
 
 TEXT ·product1x2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -13276,9 +14080,8 @@ loop1:
 	FMOVQ 16(R4), F6
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -13292,9 +14095,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -13327,6 +14127,9 @@ end5:
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVD F5, 0(R5)
 
 end3:
@@ -13336,8 +14139,11 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F5, 0(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F6, 16(R5)
+	FMOVQ F5, 0(R5)
 	B end3
 
 otherwise6:
@@ -13437,27 +14243,31 @@ loop1:
 	VMOV V8.B16, V29.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
-	MOVW 48(R1), R11
+	MOVD R10, R11
 	ADD R3, R11
-	MOVW 56(R1), R12
+	MOVD R11, R12
 	ADD R3, R12
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -13496,29 +14306,12 @@ loop2:
 	ADD $48, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
-	MOVW 52(R1), R11
-	ADD R3, R11
-	MOVW 60(R1), R12
-	ADD R3, R12
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -13598,7 +14391,7 @@ loop2:
 	WORD $0x4e20cfbf // fmla v31.4s, v29.4s, v0.4s
 	VMOV V31.B16, V29.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
 	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
 	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
@@ -13612,9 +14405,9 @@ loop2:
 	WORD $0x4e5b1b5a // uzp1 v26.8h, v26.8h, v27.8h
 	WORD $0x4e5d1b9c // uzp1 v28.8h, v28.8h, v29.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -13628,7 +14421,7 @@ end5:
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -13646,70 +14439,82 @@ end5:
 	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
 	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
 
-end9:
-	ADD $4, R12, R14
-	VST1 V26.D[1], (R14)
-	ADD $0, R12, R14
-	VST1 V26.S[1], (R14)
-	FMOVS F26, 8(R11)
-	ADD $0, R11, R14
-	VST1 V22.D[1], (R14)
-	FMOVD F22, 4(R10)
-	ADD $0, R10, R14
-	VST1 V18.S[3], (R14)
-	ADD $8, R9, R14
-	VST1 V18.S[2], (R14)
-	FMOVD F18, 0(R9)
-	ADD $4, R8, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R8, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R7)
-	ADD $0, R7, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R6)
-	ADD $0, R6, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R5, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F26, 80(R5)
+	FMOVQ F22, 64(R5)
+	FMOVQ F18, 48(R5)
+	FMOVQ F14, 32(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F6, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $64, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 16(R5)
-	FMOVQ F8, 32(R5)
-	FMOVQ F9, 0(R6)
-	FMOVQ F10, 16(R6)
-	FMOVQ F11, 32(R6)
-	FMOVQ F12, 0(R7)
-	FMOVQ F13, 16(R7)
-	FMOVQ F14, 32(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 0(R9)
-	FMOVQ F19, 16(R9)
-	FMOVQ F20, 32(R9)
-	FMOVQ F21, 0(R10)
-	FMOVQ F22, 16(R10)
-	FMOVQ F23, 32(R10)
-	FMOVQ F24, 0(R11)
-	FMOVQ F25, 16(R11)
-	FMOVQ F26, 32(R11)
-	FMOVQ F27, 0(R12)
-	FMOVQ F28, 16(R12)
-	FMOVQ F29, 32(R12)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	MOVW 48(R1), R11
+	ADD R3, R11
+	MOVW 56(R1), R12
+	ADD R3, R12
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F29, 368(R5)
+	FMOVQ F28, 352(R5)
+	FMOVQ F27, 336(R5)
+	FMOVQ F26, 320(R5)
+	FMOVQ F25, 304(R5)
+	FMOVQ F24, 288(R5)
+	FMOVQ F23, 272(R5)
+	FMOVQ F22, 256(R5)
+	FMOVQ F21, 240(R5)
+	FMOVQ F20, 224(R5)
+	FMOVQ F19, 208(R5)
+	FMOVQ F18, 192(R5)
+	FMOVQ F17, 176(R5)
+	FMOVQ F16, 160(R5)
+	FMOVQ F15, 144(R5)
+	FMOVQ F14, 128(R5)
+	FMOVQ F13, 112(R5)
+	FMOVQ F12, 96(R5)
+	FMOVQ F11, 80(R5)
+	FMOVQ F10, 64(R5)
+	FMOVQ F9, 48(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -13738,7 +14543,7 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -13845,7 +14650,7 @@ end10:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -13922,7 +14727,7 @@ end10:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -14039,9 +14844,9 @@ end11:
 	WORD $0x4e600f18 // sqadd v24.8h, v24.8h, v0.8h
 	WORD $0x4e600f5a // sqadd v26.8h, v26.8h, v0.8h
 	WORD $0x4e600f9c // sqadd v28.8h, v28.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
@@ -14092,7 +14897,97 @@ otherwise8:
 	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
 	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
 	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $4, R12, R14
+	VST1 V26.D[1], (R14)
+	ADD $0, R12, R14
+	VST1 V26.S[1], (R14)
+	FMOVS F26, 8(R11)
+	ADD $0, R11, R14
+	VST1 V22.D[1], (R14)
+	FMOVD F22, 4(R10)
+	ADD $0, R10, R14
+	VST1 V18.S[3], (R14)
+	ADD $8, R9, R14
+	VST1 V18.S[2], (R14)
+	FMOVD F18, 0(R9)
+	ADD $4, R8, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R8, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
+	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R5, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F29, 32(R12)
+	FMOVQ F28, 16(R12)
+	FMOVQ F27, 0(R12)
+	FMOVQ F26, 32(R11)
+	FMOVQ F25, 16(R11)
+	FMOVQ F24, 0(R11)
+	FMOVQ F23, 32(R10)
+	FMOVQ F22, 16(R10)
+	FMOVQ F21, 0(R10)
+	FMOVQ F20, 32(R9)
+	FMOVQ F19, 16(R9)
+	FMOVQ F18, 0(R9)
+	FMOVQ F17, 32(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F15, 0(R8)
+	FMOVQ F14, 32(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F11, 32(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F9, 0(R6)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end14
 
 TEXT ·product4x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -14118,19 +15013,23 @@ loop1:
 	VMOV V8.B16, V17.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -14153,21 +15052,12 @@ loop2:
 	ADD $48, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -14211,7 +15101,7 @@ loop2:
 	WORD $0x4e20ce3f // fmla v31.4s, v17.4s, v0.4s
 	VMOV V31.B16, V17.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4718c6 // uzp1 v6.8h, v6.8h, v7.8h
 	WORD $0x4e491908 // uzp1 v8.8h, v8.8h, v9.8h
 	WORD $0x4e4b194a // uzp1 v10.8h, v10.8h, v11.8h
@@ -14219,9 +15109,9 @@ loop2:
 	WORD $0x4e4f19ce // uzp1 v14.8h, v14.8h, v15.8h
 	WORD $0x4e511a10 // uzp1 v16.8h, v16.8h, v17.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -14229,7 +15119,7 @@ end5:
 	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
 	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -14241,45 +15131,59 @@ end5:
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
 	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
 
-end9:
-	ADD $4, R8, R14
-	VST1 V14.D[1], (R14)
-	ADD $0, R8, R14
-	VST1 V14.S[1], (R14)
-	FMOVS F14, 8(R7)
-	ADD $0, R7, R14
-	VST1 V10.D[1], (R14)
-	FMOVD F10, 4(R6)
-	ADD $0, R6, R14
-	VST1 V6.S[3], (R14)
-	ADD $8, R5, R14
-	VST1 V6.S[2], (R14)
-	FMOVD F6, 0(R5)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F14, 32(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F6, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $32, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 16(R5)
-	FMOVQ F8, 32(R5)
-	FMOVQ F9, 0(R6)
-	FMOVQ F10, 16(R6)
-	FMOVQ F11, 32(R6)
-	FMOVQ F12, 0(R7)
-	FMOVQ F13, 16(R7)
-	FMOVQ F14, 32(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 176(R5)
+	FMOVQ F16, 160(R5)
+	FMOVQ F15, 144(R5)
+	FMOVQ F14, 128(R5)
+	FMOVQ F13, 112(R5)
+	FMOVQ F12, 96(R5)
+	FMOVQ F11, 80(R5)
+	FMOVQ F10, 64(R5)
+	FMOVQ F9, 48(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -14296,7 +15200,7 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -14355,7 +15259,7 @@ end10:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -14396,7 +15300,7 @@ end10:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -14459,9 +15363,9 @@ end11:
 	WORD $0x4e600d8c // sqadd v12.8h, v12.8h, v0.8h
 	WORD $0x4e600dce // sqadd v14.8h, v14.8h, v0.8h
 	WORD $0x4e600e10 // sqadd v16.8h, v16.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
@@ -14488,7 +15392,56 @@ otherwise8:
 	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
 	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
 	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $4, R8, R14
+	VST1 V14.D[1], (R14)
+	ADD $0, R8, R14
+	VST1 V14.S[1], (R14)
+	FMOVS F14, 8(R7)
+	ADD $0, R7, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 4(R6)
+	ADD $0, R6, R14
+	VST1 V6.S[3], (R14)
+	ADD $8, R5, R14
+	VST1 V6.S[2], (R14)
+	FMOVD F6, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F17, 32(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F15, 0(R8)
+	FMOVQ F14, 32(R7)
+	FMOVQ F13, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F11, 32(R6)
+	FMOVQ F10, 16(R6)
+	FMOVQ F9, 0(R6)
+	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end14
 
 TEXT ·product1x3_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -14505,9 +15458,8 @@ loop1:
 	FMOVQ 32(R4), F8
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -14523,9 +15475,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -14563,6 +15512,9 @@ end5:
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
@@ -14574,9 +15526,12 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 16(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F8, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F6, 0(R5)
 	B end3
 
 otherwise6:
@@ -14700,23 +15655,27 @@ loop1:
 	VMOV V10.B16, V30.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
-	MOVW 32(R1), R9
+	MOVD R8, R9
 	ADD R3, R9
-	MOVW 40(R1), R10
+	MOVD R9, R10
 	ADD R3, R10
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -14754,25 +15713,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
-	MOVW 36(R1), R9
-	ADD R3, R9
-	MOVW 44(R1), R10
-	ADD R3, R10
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -14854,7 +15800,7 @@ loop2:
 	WORD $0x4e20cfdf // fmla v31.4s, v30.4s, v0.4s
 	VMOV V31.B16, V30.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
@@ -14868,9 +15814,9 @@ loop2:
 	WORD $0x4e5c1b7b // uzp1 v27.8h, v27.8h, v28.8h
 	WORD $0x4e5e1bbd // uzp1 v29.8h, v29.8h, v30.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -14884,7 +15830,7 @@ end5:
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -14902,50 +15848,78 @@ end5:
 	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
 	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
 
-end9:
-	FMOVQ F27, 0(R10)
-	FMOVQ F23, 0(R9)
-	FMOVQ F19, 0(R8)
-	FMOVQ F15, 0(R7)
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F27, 80(R5)
+	FMOVQ F23, 64(R5)
+	FMOVQ F19, 48(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $48, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 0(R7)
-	FMOVQ F16, 16(R7)
-	FMOVQ F17, 32(R7)
-	FMOVQ F18, 48(R7)
-	FMOVQ F19, 0(R8)
-	FMOVQ F20, 16(R8)
-	FMOVQ F21, 32(R8)
-	FMOVQ F22, 48(R8)
-	FMOVQ F23, 0(R9)
-	FMOVQ F24, 16(R9)
-	FMOVQ F25, 32(R9)
-	FMOVQ F26, 48(R9)
-	FMOVQ F27, 0(R10)
-	FMOVQ F28, 16(R10)
-	FMOVQ F29, 32(R10)
-	FMOVQ F30, 48(R10)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	MOVW 32(R1), R9
+	ADD R3, R9
+	MOVW 40(R1), R10
+	ADD R3, R10
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F30, 368(R5)
+	FMOVQ F29, 352(R5)
+	FMOVQ F28, 336(R5)
+	FMOVQ F27, 320(R5)
+	FMOVQ F26, 304(R5)
+	FMOVQ F25, 288(R5)
+	FMOVQ F24, 272(R5)
+	FMOVQ F23, 256(R5)
+	FMOVQ F22, 240(R5)
+	FMOVQ F21, 224(R5)
+	FMOVQ F20, 208(R5)
+	FMOVQ F19, 192(R5)
+	FMOVQ F18, 176(R5)
+	FMOVQ F17, 160(R5)
+	FMOVQ F16, 144(R5)
+	FMOVQ F15, 128(R5)
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -14975,7 +15949,7 @@ otherwise6:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -15085,7 +16059,7 @@ end10:
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -15163,7 +16137,7 @@ end10:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -15282,9 +16256,9 @@ end11:
 	WORD $0x4e600f39 // sqadd v25.8h, v25.8h, v0.8h
 	WORD $0x4e600f7b // sqadd v27.8h, v27.8h, v0.8h
 	WORD $0x4e600fbd // sqadd v29.8h, v29.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -15335,7 +16309,69 @@ otherwise8:
 	WORD $0x4e614b9b // sqxtn2 v27.8h, v28.4s
 	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
 	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	FMOVQ F27, 0(R10)
+	FMOVQ F23, 0(R9)
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	FMOVQ F30, 48(R10)
+	FMOVQ F29, 32(R10)
+	FMOVQ F28, 16(R10)
+	FMOVQ F27, 0(R10)
+	FMOVQ F26, 48(R9)
+	FMOVQ F25, 32(R9)
+	FMOVQ F24, 16(R9)
+	FMOVQ F23, 0(R9)
+	FMOVQ F22, 48(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F18, 48(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product4x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15365,19 +16401,23 @@ loop1:
 	VMOV V10.B16, V22.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
-	MOVW 24(R1), R8
+	MOVD R7, R8
 	ADD R3, R8
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -15405,21 +16445,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -15477,7 +16508,7 @@ loop2:
 	WORD $0x4e20cedf // fmla v31.4s, v22.4s, v0.4s
 	VMOV V31.B16, V22.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
@@ -15487,9 +16518,9 @@ loop2:
 	WORD $0x4e541a73 // uzp1 v19.8h, v19.8h, v20.8h
 	WORD $0x4e561ab5 // uzp1 v21.8h, v21.8h, v22.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -15499,7 +16530,7 @@ end5:
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -15513,40 +16544,64 @@ end5:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
 
-end9:
-	FMOVQ F19, 0(R8)
-	FMOVQ F15, 0(R7)
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F19, 48(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $32, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 0(R7)
-	FMOVQ F16, 16(R7)
-	FMOVQ F17, 32(R7)
-	FMOVQ F18, 48(R7)
-	FMOVQ F19, 0(R8)
-	FMOVQ F20, 16(R8)
-	FMOVQ F21, 32(R8)
-	FMOVQ F22, 48(R8)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	MOVW 24(R1), R8
+	ADD R3, R8
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F22, 240(R5)
+	FMOVQ F21, 224(R5)
+	FMOVQ F20, 208(R5)
+	FMOVQ F19, 192(R5)
+	FMOVQ F18, 176(R5)
+	FMOVQ F17, 160(R5)
+	FMOVQ F16, 144(R5)
+	FMOVQ F15, 128(R5)
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -15568,7 +16623,7 @@ otherwise6:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -15646,7 +16701,7 @@ end10:
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -15700,7 +16755,7 @@ end10:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -15783,9 +16838,9 @@ end11:
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
 	WORD $0x4e600e73 // sqadd v19.8h, v19.8h, v0.8h
 	WORD $0x4e600eb5 // sqadd v21.8h, v21.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -15820,7 +16875,51 @@ otherwise8:
 	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
 	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
 	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F19, 0(R8)
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F22, 48(R8)
+	FMOVQ F21, 32(R8)
+	FMOVQ F20, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F18, 48(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product3x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -15846,17 +16945,21 @@ loop1:
 	VMOV V10.B16, V18.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
-	MOVW 16(R1), R7
+	MOVD R6, R7
 	ADD R3, R7
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -15879,19 +16982,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -15937,7 +17033,7 @@ loop2:
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	VMOV V31.B16, V18.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
@@ -15945,9 +17041,9 @@ loop2:
 	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
 	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -15955,7 +17051,7 @@ end5:
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -15967,35 +17063,57 @@ end5:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end9:
-	FMOVQ F15, 0(R7)
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F15, 32(R5)
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $24, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	FMOVQ F15, 0(R7)
-	FMOVQ F16, 16(R7)
-	FMOVQ F17, 32(R7)
-	FMOVQ F18, 48(R7)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	MOVW 16(R1), R7
+	ADD R3, R7
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F18, 176(R5)
+	FMOVQ F17, 160(R5)
+	FMOVQ F16, 144(R5)
+	FMOVQ F15, 128(R5)
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -16013,7 +17131,7 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -16075,7 +17193,7 @@ end10:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -16117,7 +17235,7 @@ end10:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -16182,9 +17300,9 @@ end11:
 	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
 	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -16211,7 +17329,42 @@ otherwise8:
 	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
 	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	FMOVQ F15, 0(R7)
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	FMOVQ F18, 48(R7)
+	FMOVQ F17, 32(R7)
+	FMOVQ F16, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product2x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16233,15 +17386,19 @@ loop1:
 	VMOV V10.B16, V14.B16
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
+	MOVW 88(R0), R14
+	TBZ $6, R14, otherwise3
 	MOVW 0(R1), R5
-	ADD R3, R5
-	MOVW 8(R1), R6
+	ADD R16, R5
+	MOVD 48(R0), R3
+	MOVD R5, R6
 	ADD R3, R6
+
+end2:
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
-loop2:
+loop4:
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
 	FMOVQ 32(R4), F5
@@ -16259,17 +17416,12 @@ loop2:
 	ADD $64, R4
 	ADD $4, R2
 	MOVW 0(R2), R3
-	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
+	TBZ $63, R3, loop4
 	MOVW 88(R0), R14
-	TBZ $0, R14, otherwise4
+	TBZ $0, R14, otherwise6
 	MOVD R17, R4
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise6
+	TBZ $1, R14, otherwise8
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -16303,21 +17455,21 @@ loop2:
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
 	VMOV V31.B16, V14.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise8
+	TBZ $3, R14, otherwise10
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
 
-end7:
+end9:
 
-end5:
+end7:
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -16327,30 +17479,50 @@ end5:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end9:
-	FMOVQ F11, 0(R6)
+end11:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end3:
+end12:
+
+end5:
 	ADD $16, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
-	FMOVQ F10, 48(R5)
-	FMOVQ F11, 0(R6)
-	FMOVQ F12, 16(R6)
-	FMOVQ F13, 32(R6)
-	FMOVQ F14, 48(R6)
-	B end3
+otherwise3:
+	MOVD R16, R3
+	MOVW 0(R1), R5
+	ADD R3, R5
+	MOVW 8(R1), R6
+	ADD R3, R6
+	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $7, R14, otherwise15
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F14, 112(R5)
+	FMOVQ F13, 96(R5)
+	FMOVQ F12, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end14:
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end16
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -16364,7 +17536,7 @@ otherwise6:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end10:
+end16:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -16410,7 +17582,7 @@ end10:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end17
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -16440,7 +17612,7 @@ end10:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end11:
+end17:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -16487,9 +17659,9 @@ end11:
 	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
 	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	B end5
+	B end7
 
-otherwise8:
+otherwise10:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
@@ -16508,7 +17680,33 @@ otherwise8:
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	B end7
+	B end9
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	FMOVQ F11, 0(R6)
+	FMOVQ F7, 0(R5)
+	B end12
+
+otherwise15:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	FMOVQ F14, 48(R6)
+	FMOVQ F13, 32(R6)
+	FMOVQ F12, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end14
 
 TEXT ·product1x4_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -16526,9 +17724,8 @@ loop1:
 	FMOVQ 48(R4), F10
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -16546,9 +17743,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -16590,6 +17784,9 @@ end5:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F7, 0(R5)
 
 end3:
@@ -16599,10 +17796,13 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F7, 0(R5)
-	FMOVQ F8, 16(R5)
-	FMOVQ F9, 32(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F10, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F7, 0(R5)
 	B end3
 
 otherwise6:
@@ -16729,9 +17929,8 @@ loop1:
 	FMOVQ 112(R4), F18
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -16757,9 +17956,6 @@ loop2:
 	ADD $4, R2
 	MOVW 0(R2), R3
 	TBZ $63, R3, loop2
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -16823,6 +18019,9 @@ end5:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F15, 16(R5)
 	FMOVQ F11, 0(R5)
 
@@ -16833,14 +18032,17 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F11, 0(R5)
-	FMOVQ F12, 16(R5)
-	FMOVQ F13, 32(R5)
-	FMOVQ F14, 48(R5)
-	FMOVQ F15, 64(R5)
-	FMOVQ F16, 80(R5)
-	FMOVQ F17, 96(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F18, 112(R5)
+	FMOVQ F17, 96(R5)
+	FMOVQ F16, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F14, 48(R5)
+	FMOVQ F13, 32(R5)
+	FMOVQ F12, 16(R5)
+	FMOVQ F11, 0(R5)
 	B end3
 
 otherwise6:
@@ -17258,9 +18460,8 @@ loop1:
 	MOVD R17, R4
 	MOVD 72(R0), R14
 	ADD R14, R4
-	MOVD R16, R3
 	MOVW 0(R1), R5
-	ADD R3, R5
+	ADD R16, R5
 	MOVD 24(R0), R2
 	MOVW 0(R2), R3
 
@@ -17319,9 +18520,6 @@ loop2:
 	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
 	FMOVQ 112(R4), F31
 	WORD $0x4ebf854a // add v10.4s, v10.4s, v31.4s
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise4
 	MOVD R17, R4
@@ -17385,6 +18583,9 @@ end5:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
 end9:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
@@ -17395,14 +18596,17 @@ end3:
 	RET
 
 otherwise4:
-	FMOVQ F3, 0(R5)
-	FMOVQ F4, 16(R5)
-	FMOVQ F5, 32(R5)
-	FMOVQ F6, 48(R5)
-	FMOVQ F7, 64(R5)
-	FMOVQ F8, 80(R5)
-	FMOVQ F9, 96(R5)
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
 	FMOVQ F10, 112(R5)
+	FMOVQ F9, 96(R5)
+	FMOVQ F8, 80(R5)
+	FMOVQ F7, 64(R5)
+	FMOVQ F6, 48(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F3, 0(R5)
 	B end3
 
 otherwise6:
@@ -17600,6 +18804,8 @@ TEXT ·slide1_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
+	MOVD 48(R0), R11
+	MOVD 56(R0), R12
 	MOVD 24(R0), R2
 	MOVW 0(R2), R5
 	MOVW 4(R2), R6
@@ -17644,8 +18850,7 @@ loop1:
 	WORD $0x4e403af7 // zip1 v23.8h, v23.8h, v0.8h
 	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
 	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R11, R8
 	WORD $0x3ce56900 // ldr q0, [x8, x5]
 	WORD $0x3ce66901 // ldr q1, [x8, x6]
 	WORD $0x4e01381b // zip1 v27.16b, v0.16b, v1.16b
@@ -17657,12 +18862,11 @@ loop1:
 	WORD $0x4e403b7b // zip1 v27.8h, v27.8h, v0.8h
 	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
 	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R11, R8
 	MOVD 64(R0), R10
 	ADD $-1, R10
 
-down:
+loop2:
 	VMOV V7.B16, V3.B16
 	VMOV V8.B16, V4.B16
 	VMOV V9.B16, V5.B16
@@ -17690,14 +18894,13 @@ down:
 	WORD $0x4e403b7b // zip1 v27.8h, v27.8h, v0.8h
 	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
 	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R11, R8
 	WORD $0x4e939763 // sdot v3.4s, v27.16b, v19.16b
 	WORD $0x4e949784 // sdot v4.4s, v28.16b, v20.16b
 	WORD $0x4e9597a5 // sdot v5.4s, v29.16b, v21.16b
 	WORD $0x4e9697c6 // sdot v6.4s, v30.16b, v22.16b
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise3
+	TBZ $1, R14, otherwise4
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F31
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
@@ -17715,17 +18918,17 @@ down:
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	VMOV V31.B16, V6.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise5
+	TBZ $3, R14, otherwise6
 	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
-end4:
+end5:
 
-end2:
+end3:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end6
+	TBZ $4, R14, end7
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -17733,20 +18936,19 @@ end2:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end6:
+end7:
 	FMOVQ F3, 0(R9)
-	MOVD 56(R0), R14
-	ADD R14, R9
+	ADD R12, R9
 	ADD $-1, R10
-	TBZ $63, R10, down
+	TBZ $63, R10, loop2
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise3:
+otherwise4:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end7
+	TBZ $2, R14, end8
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -17756,7 +18958,7 @@ otherwise3:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end7:
+end8:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -17786,7 +18988,7 @@ end7:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end8
+	TBZ $2, R14, end9
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -17804,7 +19006,7 @@ end7:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end8:
+end9:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -17833,9 +19035,9 @@ end8:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
 	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	B end2
+	B end3
 
-otherwise5:
+otherwise6:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
@@ -17846,13 +19048,15 @@ otherwise5:
 	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	B end4
+	B end5
 
 TEXT ·slide2_Int8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
+	MOVD 48(R0), R11
+	MOVD 56(R0), R12
 	MOVD 24(R0), R2
 	MOVW 0(R2), R5
 	MOVW 4(R2), R6
@@ -17897,12 +19101,11 @@ loop1:
 	WORD $0x4e403af7 // zip1 v23.8h, v23.8h, v0.8h
 	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
 	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R11, R8
 	MOVD 64(R0), R10
 	ADD $-1, R10
 
-down:
+loop2:
 	VMOV V7.B16, V3.B16
 	VMOV V8.B16, V4.B16
 	VMOV V9.B16, V5.B16
@@ -17922,8 +19125,7 @@ down:
 	WORD $0x4e403b7b // zip1 v27.8h, v27.8h, v0.8h
 	WORD $0x4e417bbe // zip2 v30.8h, v29.8h, v1.8h
 	WORD $0x4e413bbd // zip1 v29.8h, v29.8h, v1.8h
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R11, R8
 	WORD $0x4e8f9763 // sdot v3.4s, v27.16b, v15.16b
 	WORD $0x4e909784 // sdot v4.4s, v28.16b, v16.16b
 	WORD $0x4e9197a5 // sdot v5.4s, v29.16b, v17.16b
@@ -17939,14 +19141,13 @@ down:
 	WORD $0x4e403af7 // zip1 v23.8h, v23.8h, v0.8h
 	WORD $0x4e417b3a // zip2 v26.8h, v25.8h, v1.8h
 	WORD $0x4e413b39 // zip1 v25.8h, v25.8h, v1.8h
-	MOVD 48(R0), R14
-	ADD R14, R8
+	ADD R11, R8
 	WORD $0x4e9396e3 // sdot v3.4s, v23.16b, v19.16b
 	WORD $0x4e949704 // sdot v4.4s, v24.16b, v20.16b
 	WORD $0x4e959725 // sdot v5.4s, v25.16b, v21.16b
 	WORD $0x4e969746 // sdot v6.4s, v26.16b, v22.16b
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise3
+	TBZ $1, R14, otherwise4
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F31
 	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
@@ -17964,17 +19165,17 @@ down:
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	VMOV V31.B16, V6.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise5
+	TBZ $3, R14, otherwise6
 	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
-end4:
+end5:
 
-end2:
+end3:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end6
+	TBZ $4, R14, end7
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -17982,20 +19183,19 @@ end2:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end6:
+end7:
 	FMOVQ F3, 0(R9)
-	MOVD 56(R0), R14
-	ADD R14, R9
+	ADD R12, R9
 	ADD $-1, R10
-	TBZ $63, R10, down
+	TBZ $63, R10, loop2
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
 
-otherwise3:
+otherwise4:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end7
+	TBZ $2, R14, end8
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -18005,7 +19205,7 @@ otherwise3:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end7:
+end8:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -18035,7 +19235,7 @@ end7:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end8
+	TBZ $2, R14, end9
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -18053,7 +19253,7 @@ end7:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end8:
+end9:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -18082,9 +19282,9 @@ end8:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
 	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	B end2
+	B end3
 
-otherwise5:
+otherwise6:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
@@ -18095,7 +19295,7 @@ otherwise5:
 	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	B end4
+	B end5
 
 TEXT ·gather1_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -18125,28 +19325,21 @@ loop1:
 	WORD $0x6ea18404 // sub v4.4s, v0.4s, v1.4s
 	FMOVQ 0(R8), F0
 	FMOVQ 0(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f225445 // shl v5.4s, v2.4s, #2
-	WORD $0x4ea384a5 // add v5.4s, v5.4s, v3.4s
+	WORD $0x4ea18405 // add v5.4s, v0.4s, v1.4s
+	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
+	WORD $0x4f225463 // shl v3.4s, v3.4s, #2
+	WORD $0x4f2254a0 // shl v0.4s, v5.4s, #2
 	FMOVQ 0(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf84a1 // add v1.4s, v5.4s, v31.4s
+	WORD $0x4ea08465 // add v5.4s, v3.4s, v0.4s
+	WORD $0x4ea18463 // add v3.4s, v3.4s, v1.4s
+	WORD $0x4ea684c0 // add v0.4s, v6.4s, v6.4s
 	FMOVQ 0(R10), F31
-	WORD $0x4ebf8406 // add v6.4s, v0.4s, v31.4s
+	WORD $0x4ebf8486 // add v6.4s, v4.4s, v31.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
+	WORD $0x4f225484 // shl v4.4s, v4.4s, #2
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
@@ -18207,13 +19400,13 @@ end4:
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
 end8:
-	ADD $0, R8, R14
-	VST1 V3.S[3], (R14)
-	ADD $0, R7, R14
-	VST1 V3.S[2], (R14)
-	ADD $0, R6, R14
-	VST1 V3.S[1], (R14)
-	FMOVS F3, 0(R5)
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise10
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F3, 0(R5)
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -18222,22 +19415,28 @@ end2:
 	RET
 
 otherwise3:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise12
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F6, 48(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	FMOVQ F4, 0(R6)
-	FMOVQ F5, 0(R7)
-	FMOVQ F6, 0(R8)
+
+end11:
 	B end2
 
 otherwise5:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end13
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end9:
+end13:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -18258,7 +19457,7 @@ end9:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end14
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -18273,7 +19472,7 @@ end9:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end10:
+end14:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
@@ -18311,6 +19510,41 @@ otherwise7:
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end6
 
+otherwise10:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $0, R8, R14
+	VST1 V3.S[3], (R14)
+	ADD $0, R7, R14
+	VST1 V3.S[2], (R14)
+	ADD $0, R6, R14
+	VST1 V3.S[1], (R14)
+	FMOVS F3, 0(R5)
+	B end9
+
+otherwise12:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F6, 0(R8)
+	FMOVQ F5, 0(R7)
+	FMOVQ F4, 0(R6)
+	FMOVQ F3, 0(R5)
+	B end11
+
 TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
@@ -18339,18 +19573,20 @@ loop1:
 	WORD $0x6ea18405 // sub v5.4s, v0.4s, v1.4s
 	FMOVQ 0(R8), F0
 	FMOVQ 0(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f225447 // shl v7.4s, v2.4s, #2
-	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
+	WORD $0x4ea18407 // add v7.4s, v0.4s, v1.4s
+	WORD $0x6ea18409 // sub v9.4s, v0.4s, v1.4s
+	WORD $0x4f225463 // shl v3.4s, v3.4s, #2
+	WORD $0x4f2254e0 // shl v0.4s, v7.4s, #2
 	FMOVQ 0(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf84e1 // add v1.4s, v7.4s, v31.4s
+	WORD $0x4ea08467 // add v7.4s, v3.4s, v0.4s
+	WORD $0x4ea18463 // add v3.4s, v3.4s, v1.4s
+	WORD $0x4ea98520 // add v0.4s, v9.4s, v9.4s
 	FMOVQ 0(R10), F31
-	WORD $0x4ebf8409 // add v9.4s, v0.4s, v31.4s
+	WORD $0x4ebf84a9 // add v9.4s, v5.4s, v31.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x4ea58529 // add v9.4s, v9.4s, v5.4s
+	WORD $0x4f2254a5 // shl v5.4s, v5.4s, #2
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 16(R6), F0
 	FMOVQ 16(R7), F1
@@ -18358,28 +19594,21 @@ loop1:
 	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
 	FMOVQ 16(R8), F0
 	FMOVQ 16(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f225448 // shl v8.4s, v2.4s, #2
-	WORD $0x4ea48508 // add v8.4s, v8.4s, v4.4s
+	WORD $0x4ea18408 // add v8.4s, v0.4s, v1.4s
+	WORD $0x6ea1840a // sub v10.4s, v0.4s, v1.4s
+	WORD $0x4f225484 // shl v4.4s, v4.4s, #2
+	WORD $0x4f225500 // shl v0.4s, v8.4s, #2
 	FMOVQ 16(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf8501 // add v1.4s, v8.4s, v31.4s
+	WORD $0x4ea08488 // add v8.4s, v4.4s, v0.4s
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x4eaa8540 // add v0.4s, v10.4s, v10.4s
 	FMOVQ 16(R10), F31
-	WORD $0x4ebf840a // add v10.4s, v0.4s, v31.4s
+	WORD $0x4ebf84ca // add v10.4s, v6.4s, v31.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
 	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
-	WORD $0x4ea6854a // add v10.4s, v10.4s, v6.4s
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
@@ -18477,12 +19706,14 @@ end4:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
 end8:
-	ADD $0, R8, R14
-	VST1 V7.D[1], (R14)
-	FMOVD F7, 0(R7)
-	ADD $0, R6, R14
-	VST1 V3.D[1], (R14)
-	FMOVD F3, 0(R5)
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise10
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F7, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -18491,19 +19722,25 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R5)
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise12
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F10, 112(R5)
+	FMOVQ F9, 96(R5)
+	FMOVQ F8, 80(R5)
+	FMOVQ F7, 64(R5)
+	FMOVQ F6, 48(R5)
+	FMOVQ F5, 32(R5)
 	FMOVQ F4, 16(R5)
-	FMOVQ F5, 0(R6)
-	FMOVQ F6, 16(R6)
-	FMOVQ F7, 0(R7)
-	FMOVQ F8, 16(R7)
-	FMOVQ F9, 0(R8)
-	FMOVQ F10, 16(R8)
+	FMOVQ F3, 0(R5)
+
+end11:
 	B end2
 
 otherwise5:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end13
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -18515,7 +19752,7 @@ otherwise5:
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end9:
+end13:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -18555,7 +19792,7 @@ end9:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end14
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -18583,7 +19820,7 @@ end9:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end10:
+end14:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -18649,6 +19886,44 @@ otherwise7:
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	B end6
 
+otherwise10:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $0, R8, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 0(R7)
+	ADD $0, R6, R14
+	VST1 V3.D[1], (R14)
+	FMOVD F3, 0(R5)
+	B end9
+
+otherwise12:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F10, 16(R8)
+	FMOVQ F9, 0(R8)
+	FMOVQ F8, 16(R7)
+	FMOVQ F7, 0(R7)
+	FMOVQ F6, 16(R6)
+	FMOVQ F5, 0(R6)
+	FMOVQ F4, 16(R5)
+	FMOVQ F3, 0(R5)
+	B end11
+
 TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
@@ -18677,18 +19952,20 @@ loop1:
 	WORD $0x6ea18406 // sub v6.4s, v0.4s, v1.4s
 	FMOVQ 0(R8), F0
 	FMOVQ 0(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f225449 // shl v9.4s, v2.4s, #2
-	WORD $0x4ea38529 // add v9.4s, v9.4s, v3.4s
+	WORD $0x4ea18409 // add v9.4s, v0.4s, v1.4s
+	WORD $0x6ea1840c // sub v12.4s, v0.4s, v1.4s
+	WORD $0x4f225463 // shl v3.4s, v3.4s, #2
+	WORD $0x4f225520 // shl v0.4s, v9.4s, #2
 	FMOVQ 0(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf8521 // add v1.4s, v9.4s, v31.4s
+	WORD $0x4ea08469 // add v9.4s, v3.4s, v0.4s
+	WORD $0x4ea18463 // add v3.4s, v3.4s, v1.4s
+	WORD $0x4eac8580 // add v0.4s, v12.4s, v12.4s
 	FMOVQ 0(R10), F31
-	WORD $0x4ebf840c // add v12.4s, v0.4s, v31.4s
+	WORD $0x4ebf84cc // add v12.4s, v6.4s, v31.4s
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
 	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
-	WORD $0x4ea6858c // add v12.4s, v12.4s, v6.4s
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 16(R6), F0
 	FMOVQ 16(R7), F1
@@ -18696,18 +19973,20 @@ loop1:
 	WORD $0x6ea18407 // sub v7.4s, v0.4s, v1.4s
 	FMOVQ 16(R8), F0
 	FMOVQ 16(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f22544a // shl v10.4s, v2.4s, #2
-	WORD $0x4ea4854a // add v10.4s, v10.4s, v4.4s
+	WORD $0x4ea1840a // add v10.4s, v0.4s, v1.4s
+	WORD $0x6ea1840d // sub v13.4s, v0.4s, v1.4s
+	WORD $0x4f225484 // shl v4.4s, v4.4s, #2
+	WORD $0x4f225540 // shl v0.4s, v10.4s, #2
 	FMOVQ 16(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf8541 // add v1.4s, v10.4s, v31.4s
+	WORD $0x4ea0848a // add v10.4s, v4.4s, v0.4s
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x4ead85a0 // add v0.4s, v13.4s, v13.4s
 	FMOVQ 16(R10), F31
-	WORD $0x4ebf840d // add v13.4s, v0.4s, v31.4s
+	WORD $0x4ebf84ed // add v13.4s, v7.4s, v31.4s
+	WORD $0x4ea085ad // add v13.4s, v13.4s, v0.4s
 	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
-	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 32(R6), F0
 	FMOVQ 32(R7), F1
@@ -18715,28 +19994,21 @@ loop1:
 	WORD $0x6ea18408 // sub v8.4s, v0.4s, v1.4s
 	FMOVQ 32(R8), F0
 	FMOVQ 32(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f22544b // shl v11.4s, v2.4s, #2
-	WORD $0x4ea5856b // add v11.4s, v11.4s, v5.4s
+	WORD $0x4ea1840b // add v11.4s, v0.4s, v1.4s
+	WORD $0x6ea1840e // sub v14.4s, v0.4s, v1.4s
+	WORD $0x4f2254a5 // shl v5.4s, v5.4s, #2
+	WORD $0x4f225560 // shl v0.4s, v11.4s, #2
 	FMOVQ 32(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf8561 // add v1.4s, v11.4s, v31.4s
+	WORD $0x4ea084ab // add v11.4s, v5.4s, v0.4s
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	WORD $0x4eae85c0 // add v0.4s, v14.4s, v14.4s
 	FMOVQ 32(R10), F31
-	WORD $0x4ebf840e // add v14.4s, v0.4s, v31.4s
+	WORD $0x4ebf850e // add v14.4s, v8.4s, v31.4s
+	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
 	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
-	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
@@ -18871,19 +20143,15 @@ end4:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
 end8:
-	ADD $4, R8, R14
-	VST1 V11.D[1], (R14)
-	ADD $0, R8, R14
-	VST1 V11.S[1], (R14)
-	FMOVS F11, 8(R7)
-	ADD $0, R7, R14
-	VST1 V7.D[1], (R14)
-	FMOVD F7, 4(R6)
-	ADD $0, R6, R14
-	VST1 V3.S[3], (R14)
-	ADD $8, R5, R14
-	VST1 V3.S[2], (R14)
-	FMOVD F3, 0(R5)
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise10
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -18892,23 +20160,29 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R5)
-	FMOVQ F4, 16(R5)
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise12
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F14, 176(R5)
+	FMOVQ F13, 160(R5)
+	FMOVQ F12, 144(R5)
+	FMOVQ F11, 128(R5)
+	FMOVQ F10, 112(R5)
+	FMOVQ F9, 96(R5)
+	FMOVQ F8, 80(R5)
+	FMOVQ F7, 64(R5)
+	FMOVQ F6, 48(R5)
 	FMOVQ F5, 32(R5)
-	FMOVQ F6, 0(R6)
-	FMOVQ F7, 16(R6)
-	FMOVQ F8, 32(R6)
-	FMOVQ F9, 0(R7)
-	FMOVQ F10, 16(R7)
-	FMOVQ F11, 32(R7)
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 16(R8)
-	FMOVQ F14, 32(R8)
+	FMOVQ F4, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end11:
 	B end2
 
 otherwise5:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end13
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
@@ -18925,7 +20199,7 @@ otherwise5:
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end9:
+end13:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -18984,7 +20258,7 @@ end9:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end14
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -19025,7 +20299,7 @@ end9:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end10:
+end14:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
@@ -19119,6 +20393,55 @@ otherwise7:
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
 	B end6
 
+otherwise10:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $4, R8, R14
+	VST1 V11.D[1], (R14)
+	ADD $0, R8, R14
+	VST1 V11.S[1], (R14)
+	FMOVS F11, 8(R7)
+	ADD $0, R7, R14
+	VST1 V7.D[1], (R14)
+	FMOVD F7, 4(R6)
+	ADD $0, R6, R14
+	VST1 V3.S[3], (R14)
+	ADD $8, R5, R14
+	VST1 V3.S[2], (R14)
+	FMOVD F3, 0(R5)
+	B end9
+
+otherwise12:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F14, 32(R8)
+	FMOVQ F13, 16(R8)
+	FMOVQ F12, 0(R8)
+	FMOVQ F11, 32(R7)
+	FMOVQ F10, 16(R7)
+	FMOVQ F9, 0(R7)
+	FMOVQ F8, 32(R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F6, 0(R6)
+	FMOVQ F5, 32(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F3, 0(R5)
+	B end11
+
 TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
@@ -19147,18 +20470,20 @@ loop1:
 	WORD $0x6ea18407 // sub v7.4s, v0.4s, v1.4s
 	FMOVQ 0(R8), F0
 	FMOVQ 0(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f22544b // shl v11.4s, v2.4s, #2
-	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
+	WORD $0x4ea1840b // add v11.4s, v0.4s, v1.4s
+	WORD $0x6ea1840f // sub v15.4s, v0.4s, v1.4s
+	WORD $0x4f225463 // shl v3.4s, v3.4s, #2
+	WORD $0x4f225560 // shl v0.4s, v11.4s, #2
 	FMOVQ 0(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf8561 // add v1.4s, v11.4s, v31.4s
+	WORD $0x4ea0846b // add v11.4s, v3.4s, v0.4s
+	WORD $0x4ea18463 // add v3.4s, v3.4s, v1.4s
+	WORD $0x4eaf85e0 // add v0.4s, v15.4s, v15.4s
 	FMOVQ 0(R10), F31
-	WORD $0x4ebf840f // add v15.4s, v0.4s, v31.4s
+	WORD $0x4ebf84ef // add v15.4s, v7.4s, v31.4s
+	WORD $0x4ea085ef // add v15.4s, v15.4s, v0.4s
 	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
-	WORD $0x4ea785ef // add v15.4s, v15.4s, v7.4s
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 16(R6), F0
 	FMOVQ 16(R7), F1
@@ -19166,18 +20491,20 @@ loop1:
 	WORD $0x6ea18408 // sub v8.4s, v0.4s, v1.4s
 	FMOVQ 16(R8), F0
 	FMOVQ 16(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f22544c // shl v12.4s, v2.4s, #2
-	WORD $0x4ea4858c // add v12.4s, v12.4s, v4.4s
+	WORD $0x4ea1840c // add v12.4s, v0.4s, v1.4s
+	WORD $0x6ea18410 // sub v16.4s, v0.4s, v1.4s
+	WORD $0x4f225484 // shl v4.4s, v4.4s, #2
+	WORD $0x4f225580 // shl v0.4s, v12.4s, #2
 	FMOVQ 16(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf8581 // add v1.4s, v12.4s, v31.4s
+	WORD $0x4ea0848c // add v12.4s, v4.4s, v0.4s
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x4eb08600 // add v0.4s, v16.4s, v16.4s
 	FMOVQ 16(R10), F31
-	WORD $0x4ebf8410 // add v16.4s, v0.4s, v31.4s
+	WORD $0x4ebf8510 // add v16.4s, v8.4s, v31.4s
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
 	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
-	WORD $0x4ea88610 // add v16.4s, v16.4s, v8.4s
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	FMOVQ 32(R6), F0
 	FMOVQ 32(R7), F1
@@ -19185,18 +20512,20 @@ loop1:
 	WORD $0x6ea18409 // sub v9.4s, v0.4s, v1.4s
 	FMOVQ 32(R8), F0
 	FMOVQ 32(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f22544d // shl v13.4s, v2.4s, #2
-	WORD $0x4ea585ad // add v13.4s, v13.4s, v5.4s
+	WORD $0x4ea1840d // add v13.4s, v0.4s, v1.4s
+	WORD $0x6ea18411 // sub v17.4s, v0.4s, v1.4s
+	WORD $0x4f2254a5 // shl v5.4s, v5.4s, #2
+	WORD $0x4f2255a0 // shl v0.4s, v13.4s, #2
 	FMOVQ 32(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf85a1 // add v1.4s, v13.4s, v31.4s
+	WORD $0x4ea084ad // add v13.4s, v5.4s, v0.4s
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	WORD $0x4eb18620 // add v0.4s, v17.4s, v17.4s
 	FMOVQ 32(R10), F31
-	WORD $0x4ebf8411 // add v17.4s, v0.4s, v31.4s
+	WORD $0x4ebf8531 // add v17.4s, v9.4s, v31.4s
+	WORD $0x4ea08631 // add v17.4s, v17.4s, v0.4s
 	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
-	WORD $0x4ea98631 // add v17.4s, v17.4s, v9.4s
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
 	FMOVQ 48(R6), F0
 	FMOVQ 48(R7), F1
@@ -19204,28 +20533,21 @@ loop1:
 	WORD $0x6ea1840a // sub v10.4s, v0.4s, v1.4s
 	FMOVQ 48(R8), F0
 	FMOVQ 48(R9), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	WORD $0x4f22544e // shl v14.4s, v2.4s, #2
-	WORD $0x4ea685ce // add v14.4s, v14.4s, v6.4s
+	WORD $0x4ea1840e // add v14.4s, v0.4s, v1.4s
+	WORD $0x6ea18412 // sub v18.4s, v0.4s, v1.4s
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x4f2255c0 // shl v0.4s, v14.4s, #2
 	FMOVQ 48(R5), F31
-	WORD $0x4ebf8442 // add v2.4s, v2.4s, v31.4s
-	WORD $0x4ea284c6 // add v6.4s, v6.4s, v2.4s
-	WORD $0x4ea08400 // add v0.4s, v0.4s, v0.4s
+	WORD $0x4ebf85c1 // add v1.4s, v14.4s, v31.4s
+	WORD $0x4ea084ce // add v14.4s, v6.4s, v0.4s
+	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
+	WORD $0x4eb28640 // add v0.4s, v18.4s, v18.4s
 	FMOVQ 48(R10), F31
-	WORD $0x4ebf8412 // add v18.4s, v0.4s, v31.4s
+	WORD $0x4ebf8552 // add v18.4s, v10.4s, v31.4s
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
 	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
-	WORD $0x4eaa8652 // add v18.4s, v18.4s, v10.4s
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
-	MOVD R15, R3
-	MOVW 4(R1), R5
-	ADD R3, R5
-	MOVW 12(R1), R6
-	ADD R3, R6
-	MOVW 20(R1), R7
-	ADD R3, R7
-	MOVW 28(R1), R8
-	ADD R3, R8
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
@@ -19397,10 +20719,20 @@ end4:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
 end8:
-	FMOVQ F15, 0(R8)
-	FMOVQ F11, 0(R7)
-	FMOVQ F7, 0(R6)
+	MOVW 88(R0), R14
+	TBZ $8, R14, end9
+
+end9:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise11
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F15, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
+
+end10:
 
 end2:
 	ADD $32, R1
@@ -19409,27 +20741,33 @@ end2:
 	RET
 
 otherwise3:
-	FMOVQ F3, 0(R5)
-	FMOVQ F4, 16(R5)
-	FMOVQ F5, 32(R5)
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise13
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F18, 240(R5)
+	FMOVQ F17, 224(R5)
+	FMOVQ F16, 208(R5)
+	FMOVQ F15, 192(R5)
+	FMOVQ F14, 176(R5)
+	FMOVQ F13, 160(R5)
+	FMOVQ F12, 144(R5)
+	FMOVQ F11, 128(R5)
+	FMOVQ F10, 112(R5)
+	FMOVQ F9, 96(R5)
+	FMOVQ F8, 80(R5)
+	FMOVQ F7, 64(R5)
 	FMOVQ F6, 48(R5)
-	FMOVQ F7, 0(R6)
-	FMOVQ F8, 16(R6)
-	FMOVQ F9, 32(R6)
-	FMOVQ F10, 48(R6)
-	FMOVQ F11, 0(R7)
-	FMOVQ F12, 16(R7)
-	FMOVQ F13, 32(R7)
-	FMOVQ F14, 48(R7)
-	FMOVQ F15, 0(R8)
-	FMOVQ F16, 16(R8)
-	FMOVQ F17, 32(R8)
-	FMOVQ F18, 48(R8)
+	FMOVQ F5, 32(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end12:
 	B end2
 
 otherwise5:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end14
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -19451,7 +20789,7 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end9:
+end14:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -19529,7 +20867,7 @@ end9:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end15
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -19583,7 +20921,7 @@ end9:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end10:
+end15:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -19704,6 +21042,50 @@ otherwise7:
 	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end6
+
+otherwise11:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F15, 0(R8)
+	FMOVQ F11, 0(R7)
+	FMOVQ F7, 0(R6)
+	FMOVQ F3, 0(R5)
+	B end10
+
+otherwise13:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F18, 48(R8)
+	FMOVQ F17, 32(R8)
+	FMOVQ F16, 16(R8)
+	FMOVQ F15, 0(R8)
+	FMOVQ F14, 48(R7)
+	FMOVQ F13, 32(R7)
+	FMOVQ F12, 16(R7)
+	FMOVQ F11, 0(R7)
+	FMOVQ F10, 48(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F8, 16(R6)
+	FMOVQ F7, 0(R6)
+	FMOVQ F6, 48(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F3, 0(R5)
+	B end12
 
 TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -19859,12 +21241,20 @@ loop1:
 	ADD R14, R6
 	MOVW 4(R1), R7
 	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
 	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
+	MOVW 88(R0), R14
+	TBZ $9, R14, end3
 	FMOVQ 48(R4), F31
 	WORD $0x4e3f8400 // add v0.16b, v0.16b, v31.16b
-	FMOVQ 0(R6), F1
 	FMOVQ 64(R4), F31
 	WORD $0x4e3f8421 // add v1.16b, v1.16b, v31.16b
+
+end3:
 	WORD $0x4e813807 // zip1 v7.4s, v0.4s, v1.4s
 	WORD $0x4e817809 // zip2 v9.4s, v0.4s, v1.4s
 	WORD $0x4e0b78e8 // zip2 v8.16b, v7.16b, v11.16b
@@ -19909,14 +21299,10 @@ loop1:
 	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	ADD $92, R0, R14
-	VLD1R (R14), [V0.S4]
-	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
-	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end2
+	TBZ $4, R14, end4
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -19924,15 +21310,15 @@ loop1:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end2:
+end4:
 	MOVW 88(R0), R14
-	TBZ $5, R14, end3
+	TBZ $5, R14, end5
 	FMOVQ 80(R4), F2
 	MOVD R4, R2
 	MOVD 64(R0), R8
 	ADD $-1, R8
 
-except:
+loop6:
 	FMOVQ 0(R5), F0
 	FMOVQ 96(R2), F31
 	WORD $0x6e3f1c00 // eor v0.16b, v0.16b, v31.16b
@@ -19945,10 +21331,15 @@ except:
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	ADD $32, R2
 	ADD $-1, R8
-	TBZ $63, R8, except
+	TBZ $63, R8, loop6
 
-end3:
+end5:
 	FMOVQ F3, 0(R7)
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $-16, R9
+	TBZ $63, R9, loop2
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1

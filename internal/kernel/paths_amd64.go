@@ -171,6 +171,15 @@ var avx512 = path{
 					{1, 8, product1x8_Int16_AVX512},
 				},
 				crossed: codeTile{8, 1, crossed_Int16_AVX512},
+				excess:  excess_Int16_AVX512,
+				paired: []codeTile{
+					{5, 2, paired5x2_Int16_AVX512},
+					{4, 2, paired4x2_Int16_AVX512},
+					{5, 3, paired5x3_Int16_AVX512},
+					{4, 3, paired4x3_Int16_AVX512},
+					{4, 4, paired4x4_Int16_AVX512},
+					{3, 4, paired3x4_Int16_AVX512},
+				},
 			},
 			Uint8: {
 				products: []codeTile{
@@ -189,7 +198,16 @@ var avx512 = path{
 					{1, 4, product1x4_Uint8_AVX512},
 					{1, 8, product1x8_Uint8_AVX512},
 				},
-				crossed:  codeTile{8, 1, crossed_Uint8_AVX512},
+				crossed: codeTile{8, 1, crossed_Uint8_AVX512},
+				excess:  excess_Uint8_AVX512,
+				paired: []codeTile{
+					{5, 2, paired5x2_Uint8_AVX512},
+					{4, 2, paired4x2_Uint8_AVX512},
+					{5, 3, paired5x3_Uint8_AVX512},
+					{4, 3, paired4x3_Uint8_AVX512},
+					{4, 4, paired4x4_Uint8_AVX512},
+					{3, 4, paired3x4_Uint8_AVX512},
+				},
 				lanewise: lanewise_Uint8_AVX512,
 				nibbles:  codeTile{1, 8, nibbles_Uint8_AVX512},
 				slide:    [2]routine{slide1_Uint8_AVX512, slide2_Uint8_AVX512},

@@ -123,10 +123,10 @@ func (p *Program) shareRows(time, rows int, calls func(top, bottom int) []call) 
 // like, so that the border is filled once and for all.
 func (p *Program) place(m Image) Image {
 	m.placed, m.borrowed = true, true
-	if lo, hi := m.span(); p.word != Int8 || hi-lo < 128 {
-		m.lift = -lo
-	} else {
-		m.lift = 0
+	// Narrow codes lie in the middle of a byte, with room for sums on either side.
+	lo, hi := m.span()
+	if m.lift = -lo; p.word != Int16 {
+		m.lift += p.word.limits().lo + (256-(hi-lo))/2
 	}
 	for i, free := range slices.Backward(p.pool) {
 		if free.suits(m) {

@@ -83,26 +83,34 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 		j = min(j*abreast, y.Width-abreast)
 		return spot{src: c.source(x, i, j, 0), dst: y.offset(i, j)}
 	})
+	slices.SortStableFunc(pixels, func(a, b spot) int { return cmp.Compare(a.dst, b.dst) })
 
 	terms, time := c.terms(x, abreast), 0
 	panels := p.panels(columns, columns/c.Groups, len(pixels))
+	var pairs *pairing
+	if c.Groups == 1 {
+		pairs = newPairing(p, p.word, terms, x.elements().plus(weightsOf(terms)), len(pixels), ceilDiv(columns, p.lanes))
+	}
 	for i := range panels {
 		n := &panels[i]
 		pack(p, n, p.word, c.requantizer.headerRows(), terms)
 		for j := n.first; j < min(n.first+n.vectors*p.lanes, columns); j++ {
 			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, n.vectors, j-n.first), j%c.Filters, c.start(j%c.Filters, x))
 		}
-		_, cost := p.tile(p.word, len(pixels), n.vectors)
+		pairs.arrange(p, n)
+		_, cost := fastestTile(p.words[p.word].products, len(pixels), n.vectors)
 		time += cost * (n.words*len(n.depth) + 2)
 	}
 
 	band := roundUp(ceilDiv(bandBytes, x.pitch+y.pitch), 24) // whole tiles of any height
 	ending := c.requantizer.ending(y)
-	multiply := func(panels []panel, pixels []spot) (calls []call) {
+	multiply := func(part int, panels []panel, pixels []spot) (calls []call) {
+		excess := p.scratch(part, flag(pairs != nil)*excessBytes(min(band, len(pixels))))
 		for rows := range slices.Chunk(pixels, band) {
+			calls = append(calls, pairs.excess(p, rows, excess)...)
 			for _, n := range panels {
-				product := p.product(p.word, n, rows)
-				product.dst, product.ending = product.dst+n.first, ending
+				product := p.product(p.word, n, rows, excess, ending)
+				product.dst += n.first
 				calls = append(calls, product)
 			}
 		}
@@ -112,10 +120,10 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 	// from each other, but with few rows they would wait for the weights.
 	p.share(time, max(len(panels), y.Height), func(parts, part int) []call {
 		if first, end := Split(len(panels), parts, part); len(panels) >= parts && (len(pixels) < 8*parts || y.Height < parts) {
-			return multiply(panels[first:end], pixels)
+			return multiply(part, panels[first:end], pixels)
 		}
 		top, bottom := Split(y.Height, parts, part)
-		return multiply(panels, pixels[top*across:bottom*across])
+		return multiply(part, panels, pixels[top*across:bottom*across])
 	})
 	return y
 }

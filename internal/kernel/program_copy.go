@@ -5,12 +5,7 @@ import "slices"
 // input returns x as the word's elements, in a frame that is as good as f, and
 // a function to call when it has been read. It copies x only if it must.
 func (p *Program) input(x Image, f Frame, w Word) (Image, func()) {
-	lo, hi := x.span()
-	least := int32(0)
-	if w == Int8 {
-		least = -128
-	}
-	if x.has(f) && x.size == w.size() && lo+x.lift >= least && hi+x.lift <= least+255 {
+	if x.has(f) && x.size == w.size() && x.elements().within(w.bytes().limits()) {
 		return x, func() {}
 	}
 	return p.staged(x, f, x.pitch, w.size())

@@ -2,11 +2,7 @@ package kernel
 
 // emitDepthwise has weights for each channel that a vector starts at.
 func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
-	bytes := Uint8
-	if p.word == Int8 {
-		bytes = Int8
-	}
-	x, release := p.input(x, c.flatFrameFor(x), bytes)
+	x, release := p.input(x, c.flatFrameFor(x), p.word.bytes())
 	defer release()
 	y = p.flatOutput(y, x.pitch)
 

@@ -15,6 +15,7 @@ type panel struct {
 	rows           int // about how many it is multiplied by
 
 	special      codeTile // if the weights are packed for one
+	paired       bool     // or arranged for a pairing
 	words        int      // at each offset of the depth
 	constants    []byte
 	header, size int // in bytes, for each matrix
@@ -29,7 +30,7 @@ func (p *Program) panels(columns, group, rows int) (all []panel) {
 		// Panels are equally wide, since a narrow one is slow.
 		left := total - done
 		vectors := ceilDiv(left, ceilDiv(left, widest))
-		if double, _ := p.tile(p.word, 1, 2*p.widest()); rows == 1 && group == columns && double.run != nil && left >= double.vectors {
+		if double, _ := fastestTile(p.words[p.word].products, 1, 2*p.widest()); rows == 1 && group == columns && double.run != nil && left >= double.vectors {
 			vectors = double.vectors
 		}
 		all = append(all, panel{first: done * p.lanes, vectors: vectors, rows: rows})
@@ -112,13 +113,33 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 	}
 }
 
-// product returns the call that multiplies the rows by a panel.
-func (p *Program) product(w Word, n panel, rows []spot) call {
-	t := n.special
+// product returns the call that multiplies the rows by a panel, and ends them so.
+// A paired one needs the place of their excess.
+func (p *Program) product(w Word, n panel, rows []spot, excess int, e ending) call {
+	t, tiles := n.special, p.words[w].products
+	if n.paired {
+		tiles = p.words[w].paired
+	}
 	if t.run == nil {
-		t, _ = p.tile(w, len(rows), n.vectors)
+		t, _ = fastestTile(tiles, len(rows), n.vectors)
+	}
+	stride, width := rows[min(1, len(rows)-1)].src-rows[0].src, n.vectors*p.bytes()
+	if e.flags&flagCodes != 0 {
+		width /= 4
+	}
+	// Fetching each row's place takes a narrow tile as long as its products.
+	if len(rows)%t.rows == 0 {
+		e.flags |= flagEven | flagAdjacent
+	}
+	for i := 1; i < len(rows); i++ {
+		if i%t.rows != 0 {
+			e.flags &^= uint32(flagEven*flag(rows[i].src-rows[i-1].src != stride) | flagAdjacent*flag(rows[i].dst-rows[i-1].dst != width))
+		}
+	}
+	if n.paired {
+		rows, t.rows = withExcess(rows, t.rows, excess), t.rows+1
 	}
 	c := p.call(t.run, rows, 2, t.rows)
-	c.constants, c.header, c.depth = n.constants, n.header, n.depth
+	c.constants, c.header, c.depth, c.srcStride, c.ending = n.constants, n.header, n.depth, stride, e
 	return c
 }

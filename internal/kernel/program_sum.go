@@ -24,24 +24,30 @@ func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
 
 	constants := p.constants((6 + 2*len(c.OneLess)) * p.bytes())
 	vector := func(i int) []byte { return constants[i*p.bytes():][:p.bytes()] }
-	Fill(View[int32](vector(0)), c.Offset-128*(c.A+c.B))
+	start, e := c.Offset-c.Limits[0]<<c.Shift, saturate(c.Limits[0], c.Limits[0], c.Limits[1], y)
+	e.shift, e.flags = c.Shift, e.flags|flagExcept*uint32(min(len(c.OneLess), 1))
 	for i, factor := range factors {
+		lift := 128 * int32(flag(x[i].elements().lo < 0))
+		start, e.flags = start-factor*(x[i].lift+lift), e.flags|flagLift*uint32(lift/128)
 		for lane := range p.lanes {
 			p.setWeight(vector(1), Int16, lane, i, int16(factor&127))
 			p.setWeight(vector(2), Int16, lane, i, int16(factor>>7))
 		}
-		Fill(vector(3+i), byte(128-x[i].lift))
+		Fill(vector(3+i), byte(lift))
 		for k, pair := range c.OneLess {
 			Fill(vector(6+2*k+i), byte(int32(pair[i^first])+x[i].lift))
 		}
 	}
+	Fill(View[int32](vector(0)), start)
 	Fill(vector(5), 1)
 	p.shareRows(16*y.bytes()/p.bytes(), y.Height, func(top, bottom int) []call {
-		pixels := spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} })
-		sum := p.call(p.add, cover(runs(pixels, y.pitch, spot{1, 1, 1}), p.bytes()), 3, 1)
-		sum.constants, sum.srcStride, sum.ending = constants, x[1].at-sum.src, saturate(0, c.Limits[0], c.Limits[1], y)
-		sum.shift, sum.count = c.Shift, len(c.OneLess)
-		sum.flags |= flagExcept * uint32(min(sum.count, 1))
+		all := runs(spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} }), y.pitch, spot{1, 1, 1})
+		stretch := 16 * p.bytes()
+		for stretch > p.bytes() && slices.ContainsFunc(all, func(r run) bool { return r.n%stretch != 0 }) {
+			stretch /= 2
+		}
+		sum := p.call(p.add, cover(all, stretch), 3, 1)
+		sum.constants, sum.srcStride, sum.dstStride, sum.count, sum.ending = constants, x[1].at-sum.src, stretch, len(c.OneLess), e
 		return []call{sum}
 	})
 	return y

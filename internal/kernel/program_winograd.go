@@ -10,13 +10,13 @@ import "slices"
 // shift, so the results are exact as long as they leave room for that shift.
 var (
 	winogradInput   = [6][6]int32{{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0}, {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}}
-	winogradWeights = [6][3]int16{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}
-	winogradOutput  = [4][6]int32{{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 4}}
+	winogradWeights = [6][3]int16{{6, 0, 0}, {-1, -1, -1}, {-1, 1, -1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}
+	winogradOutput  = [4][6]int32{{1, 4, 4, 1, 1, 0}, {0, 4, -4, 2, -2, 0}, {0, 4, 4, 4, 4, 0}, {0, 4, -4, 8, -8, 4}}
 )
 
 const (
-	// The most that winogradInput and winogradWeights magnify, either way from zero.
-	inputGain, weightGain = 8, 12
+	// The most that winogradInput and winogradWeights magnify.
+	inputGain, weightGain = 10, 7
 	inverseOf3            = -0x55555555
 )
 
@@ -25,16 +25,18 @@ const (
 // transformed along the rows, for a quarter of the products.
 type winograd struct {
 	*CodeConv
-	p      *Program
-	word   Word
-	axes   int
-	across int // the columns of results in a tile, which has four rows
-	time   int
-	x, y   Image
+	p       *Program
+	word    Word
+	axes    int
+	across  int // the columns of results in a tile, which has four rows
+	abreast int // the tiles that are finished as one
+	time    int
+	x, y    Image
 
 	// The weights for each column of the transform, for each panel. A panel's
 	// constants are followed by those of five more positions.
 	products [][]panel
+	pairings []*pairing
 	finishes []panel
 }
 
@@ -67,7 +69,7 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 		}
 	}
 	lo, hi := x.span()
-	if p.word != Int16 && (hi-lo)*inputGain <= 128 && max(-int(slices.Min(c.weights)), int(slices.Max(c.weights)))*weightGain < 128 {
+	if p.word != Int16 && (hi-lo+1)*inputGain < 256 && max(-int(slices.Min(c.weights)), int(slices.Max(c.weights)))*weightGain < 128 {
 		try(p.word, 1, 1, 6*ceilDiv(3*c.Channels, 4), 12, 20)
 	}
 	if p.word != Int8 { // whose Int16 products are four times slower
@@ -79,10 +81,10 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 func (w *winograd) emit(y, x Image) Image {
 	p := w.p
 	var release func()
-	if lo, _ := x.span(); w.axes == 1 && lo+x.lift != 0 {
+	if w.axes == 1 && !x.borrowed { // and so is not in the middle of its bytes
 		w.x, release = p.staged(x, w.Frame(), x.pitch, 1)
 	} else {
-		w.x, release = p.input(x, w.Frame(), Uint8)
+		w.x, release = p.input(x, w.Frame(), w.p.word.bytes())
 	}
 	defer release()
 	w.y = p.output(y, roundUp(w.Filters, p.lanes))
@@ -101,8 +103,17 @@ func (w *winograd) emit(y, x Image) Image {
 	return w.y
 }
 
-// lift returns what makes transformed inputs unsigned, if they must be.
+// lift returns what makes transformed inputs unsigned, if they must be. It is
+// also the middle of such inputs, which the transform takes to 0 modulo 256.
 func (w *winograd) lift() int32 { return 128 * int32(flag(w.word == Uint8)) }
+
+// spread returns the range of a position of the transform of such inputs.
+func (x interval) spread(position int) (y interval) {
+	for _, factor := range winogradInput[position] {
+		y = y.plus(interval{min(factor*x.lo, factor*x.hi), max(factor*x.lo, factor*x.hi)})
+	}
+	return y
+}
 
 // pack transforms and packs the weights, and returns their bytes.
 func (w *winograd) pack() int {
@@ -122,29 +133,38 @@ func (w *winograd) pack() int {
 	for i, weight := range w.weights {
 		wide[i] = int16(weight)
 	}
+	inputs := w.x.elements().plus(interval{-w.lift(), -w.lift()})
 	if w.axes == 1 {
-		w.packPositions(24, func(i int) []int16 { return mix(i, wide) })
+		w.packPositions(6, inputs, func(i int) []int16 { return mix(i, wide) })
 	}
 	for i := 0; i < 6 && w.axes == 2; i++ {
 		row := mix(i, wide)
-		w.packPositions(24*24*int32(flag(i == 1)), func(j int) []int16 { return mix(j, row) })
+		w.packPositions(6*6*int32(flag(i == 1)), inputs.spread(i), func(j int) []int16 { return mix(j, row) })
+	}
+	// The results of a narrow layer are finished for several pixels at a time.
+	w.abreast = 1
+	if n := p.widest() / w.finishes[0].vectors; w.axes == 1 && w.y.split == 0 && w.y.pitch*n == p.widest()*p.lanes && w.y.Width%n == 0 {
+		w.abreast = n
 	}
 	for i := range w.finishes {
 		n := &w.finishes[i]
-		n.constants = p.constants(w.requantizer.headerRows() * n.vectors * p.bytes())
+		n.constants = p.constants(w.requantizer.headerRows() * w.abreast * n.vectors * p.bytes())
 		for j := n.first; j < min(n.first+n.vectors*p.lanes, w.Filters); j++ {
-			w.requantizer.setColumn(n.constants, packedColumn(p.lanes, n.vectors, j-n.first), j, 0)
+			for pixel := range w.abreast {
+				w.requantizer.setColumn(n.constants, pixel*w.y.pitch+packedColumn(p.lanes, n.vectors, j-n.first), j, 0)
+			}
 		}
 	}
 	return p.packed - before
 }
 
-// packPositions appends the products for six matrices. Position 1 counts once
-// towards every result, so it carries the bias, times the given factor.
-func (w *winograd) packPositions(factor int32, matrix func(position int) []int16) {
+// packPositions appends the products of such inputs by six matrices. Position 1
+// counts alike towards every result, so it carries the bias, times the given factor.
+func (w *winograd) packPositions(factor int32, inputs interval, matrix func(position int) []int16) {
 	p := w.p
 	var terms [6][]term[int16]
 	var starts [6][]int32
+	var sums interval
 	for position := range terms {
 		starts[position] = make([]int32, w.Filters)
 		for row := range slices.Chunk(matrix(position), w.Filters) {
@@ -154,10 +174,13 @@ func (w *winograd) packPositions(factor int32, matrix func(position int) []int16
 				starts[position][f] -= w.lift() * int32(row[f])
 			}
 		}
+		s := inputs.spread(position).plus(weightsOf(terms[position]))
+		sums = interval{min(sums.lo, s.lo), max(sums.hi, s.hi)}
 	}
 	for f := range starts[1] {
-		starts[1][f] += factor * w.start(f, w.x)
+		starts[1][f] += factor * (w.start(f, w.x) + w.lift()*w.totals[f])
 	}
+	pairs := newPairing(p, w.word, terms[0], sums.plus(interval{w.lift(), w.lift()}), w.finishes[0].rows, ceilDiv(w.Filters, p.lanes))
 	panels := slices.Clone(w.finishes)
 	for i := range panels {
 		n := &panels[i]
@@ -167,6 +190,7 @@ func (w *winograd) packPositions(factor int32, matrix func(position int) []int16
 				View[int32](n.constants[position*n.size:])[packedColumn(p.lanes, n.vectors, j)] = sum
 			}
 		}
+		pairs.arrange(p, n)
 	}
-	w.products = append(w.products, panels)
+	w.products, w.pairings = append(w.products, panels), append(w.pairings, pairs)
 }

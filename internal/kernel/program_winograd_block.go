@@ -13,7 +13,8 @@ type winogradBlock struct {
 }
 
 // planes lie a stride apart.
-type planes struct{ at, stride int }
+// Each ends with room for the excess of its rows.
+type planes struct{ at, stride, excess int }
 
 func (s planes) plane(i int) int { return s.at + i*s.stride }
 
@@ -21,19 +22,20 @@ func (s planes) plane(i int) int { return s.at + i*s.stride }
 func (w *winograd) newBlock(part, rows, first, end, weights int) *winogradBlock {
 	p, pixel, panel := w.p, w.x.pitch*w.word.size(), w.finishes[0].vectors*w.p.bytes()
 	// Blocks fit the first-level cache, unless weights take long to fetch again.
-	tiles := max((16<<10)/(6*w.across*(panel+pixel)), 8)
+	tiles := max((24<<10)/(6*w.across*(panel+pixel)), 16/w.axes)
 	if weights > 2*bandBytes {
 		tiles = max(tiles, 64/w.across)
 	}
 	across := ceilDiv(w.y.Width, w.across)
-	b := &winogradBlock{winograd: w, first: first, end: end, columns: ceilDiv(across, ceilDiv(across, tiles))}
+	b := &winogradBlock{winograd: w, first: first, end: end, columns: roundUp(ceilDiv(across, ceilDiv(across, tiles)), w.abreast)}
 	b.rows = ceilDiv(rows, ceilDiv(rows, max(tiles/b.columns, 1)))
 	tiles = b.rows * b.columns
 
 	size := 0
 	take := func(n, bytes int) planes {
 		// The odd line absorbs overruns, and spreads the planes over the cache.
-		s := planes{size, roundUp(bytes, p.widest()*cacheLine) + cacheLine}
+		s := planes{at: size, excess: roundUp(bytes, p.widest()*cacheLine) + cacheLine}
+		s.stride = s.excess + roundUp(excessBytes(tiles), 2*cacheLine)
 		size += n * s.stride
 		return s
 	}
@@ -74,8 +76,14 @@ func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
 			return spot{src: b.down.plane(plane) + (i*width+j*b.across)*pixel, dst: dst + (i*columns+j)*pitch}
 		})
 	}
+	excess := func(q *pairing, at []spot, from planes) {
+		for _, c := range q.excess(p, at, from.at+from.excess) {
+			c.again, c.step.src, c.step.dst = 5, from.stride, from.stride
+			calls = append(calls, c)
+		}
+	}
 	multiply := func(n panel, at []spot, from planes) {
-		c := p.product(b.word, n, at)
+		c := p.product(b.word, n, at, from.at+from.excess, ending{})
 		c.again, c.step.src, c.step.dst, c.step.constants = 5, from.stride, b.sums.stride, n.size
 		calls = append(calls, c)
 	}
@@ -85,6 +93,7 @@ func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
 	})
 	spread([]routine{p.spread8To8, p.spread8To16}[size-1], cover(runs(lines, width*b.x.pitch, spot{src: 1, dst: size}), p.bytes()/size), b.x.stride, b.down)
 	if b.axes == 1 {
+		excess(b.pairings[0], corners(0, 0, 0), b.down)
 		for k, n := range b.products[0][b.first:b.end] {
 			multiply(n, corners(0, b.sums.at, n.vectors*p.bytes()), b.down)
 			calls = append(calls, b.finish(b.finishes[b.first+k], b.sums, top, left, rows, columns))
@@ -94,9 +103,13 @@ func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
 
 	for i, panels := range b.products {
 		spread(p.spread16To16, cover(runs(corners(i, b.along.at, pixel), pixel, spot{src: 1, dst: 1}), p.bytes()), pixel, b.along)
+		inputs := func(pitch int) []spot {
+			return spots(0, rows*columns, 1, func(t, _ int) spot { return spot{src: b.along.at + t*pixel, dst: b.sums.at + t*pitch} })
+		}
+		excess(b.pairings[i], inputs(0), b.along)
 		for k, n := range panels[b.first:b.end] {
 			bytes := n.vectors * p.bytes()
-			multiply(n, spots(0, rows*columns, 1, func(t, _ int) spot { return spot{src: b.along.at + t*pixel, dst: b.sums.at + t*bytes} }), b.along)
+			multiply(n, inputs(bytes), b.along)
 			step := p.widest() * p.bytes()
 			back := p.call(p.gather[p.widest()-1], spots(0, ceilDiv(rows*columns*bytes, step), 4, func(t, x int) spot {
 				return spot{src: b.sums.at + t*step, dst: b.gathered.plane(24*k+4*i+x) + t*step}
@@ -106,7 +119,7 @@ func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
 		}
 	}
 	for k, n := range b.finishes[b.first:b.end] {
-		calls = append(calls, b.finish(n, planes{b.gathered.plane(24 * k), b.gathered.stride}, top, left, rows, columns))
+		calls = append(calls, b.finish(n, planes{at: b.gathered.plane(24 * k), stride: b.gathered.stride}, top, left, rows, columns))
 	}
 	return calls
 }
@@ -116,7 +129,7 @@ func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
 func (b *winogradBlock) finish(n panel, from planes, top, left, rows, columns int) call {
 	p := b.p
 	var at []spot
-	for t := range rows * columns {
+	for t := 0; t < rows*columns; t += b.abreast {
 		y, x := 4*(top+t/columns), b.across*(left+t%columns)
 		for j := range min(b.across, b.y.Width-x) {
 			for i := range 4 {
@@ -124,8 +137,9 @@ func (b *winogradBlock) finish(n panel, from planes, top, left, rows, columns in
 			}
 		}
 	}
-	c := p.call(p.gather[n.vectors-1], at, 2, 4)
+	c := p.call(p.gather[b.abreast*n.vectors-1], at, 2, 4)
 	c.constants, c.srcStride, c.ending = n.constants, b.across*from.stride, b.requantizer.ending(b.y)
+	c.flags |= flagAbreast * uint32(flag(b.abreast > 1))
 	c.inverse = 1
 	for range b.axes {
 		c.inverse, c.shift = c.inverse*inverseOf3, c.shift+3

@@ -29,7 +29,11 @@ type wordKernels struct {
 	crossed codeTile
 	// nibbles, if there is one, is a product of one row that fetches half as much.
 	// Its bytes hold weights of the first four vectors high, and of the others low.
-	nibbles  codeTile
+	nibbles codeTile
+	// paired, if there are any, are products for a [pairing]. A tile's rows are
+	// followed by one that has the place of their excess.
+	paired   []codeTile
+	excess   routine
 	lanewise routine
 	slide    [2]routine // by stride, from 1
 }
@@ -46,11 +50,11 @@ func (k *codeKernels) bytes() int { return 4 * k.lanes }
 // widest returns the most vectors in a tile of several rows.
 func (k *codeKernels) widest() int { return len(k.gather) }
 
-// tile returns the fastest product of so many vectors for so many rows, and its
+// fastestTile returns the best product of so many vectors for so many rows, and its
 // time for each word of depth. Times are counted in vector instructions.
-func (k *codeKernels) tile(w Word, rows, vectors int) (best codeTile, time int) {
+func fastestTile(tiles []codeTile, rows, vectors int) (best codeTile, time int) {
 	const latency = 8 // of a multiplication, during which so many others can start
-	for _, t := range k.words[w].products {
+	for _, t := range tiles {
 		cost := ceilDiv(rows, t.rows) * (max(t.rows*t.vectors, (t.rows+t.vectors)*5/4, latency) + 1)
 		if t.vectors == vectors && (best.run == nil || cost < time) {
 			best, time = t, cost
@@ -114,12 +118,16 @@ type ending struct {
 
 // The flags of an [ending].
 const (
-	flagCodes  = 1 << iota // store codes, and not sums
-	flagFloat              // rescale in float32
-	flagFull               // some Pre or Sign matters
-	flagShort              // the results in float32 fit 16 bits
-	flagTrim               // saturate at top, and add lift
-	flagExcept             // the count of a sum's exceptions is not 0
+	flagCodes    = 1 << iota // store codes, and not sums
+	flagFloat                // rescale in float32
+	flagFull                 // some Pre or Sign matters
+	flagShort                // the results in float32 fit 16 bits
+	flagTrim                 // saturate at top, and add lift
+	flagExcept               // the count of a sum's exceptions is not 0
+	flagEven                 // a tile's rows are srcStride apart in src
+	flagAdjacent             // a tile's rows follow each other in dst
+	flagAbreast              // a row of four vectors holds several pixels, so its columns are not interleaved
+	flagLift                 // some operand of a sum is not yet unsigned
 )
 
 // A call runs a routine on places in a [Program]'s memory, and then again so

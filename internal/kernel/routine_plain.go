@@ -15,9 +15,16 @@ var plainKernels = codeKernels{
 		products: plainProducts(Uint8),
 		crossed:  plainCrossed(Uint8),
 		nibbles:  codeTile{1, 8, plain(plainNibbles)},
+		paired:   plainPaired[uint8, int8](Uint8),
+		excess:   plainExcess[uint8, int8](),
 		lanewise: plain(plainLanewise),
 		slide:    [2]routine{plainSlide(1), plainSlide(2)},
-	}, Int16: {products: plainProducts(Int16), crossed: plainCrossed(Int16)}},
+	}, Int16: {
+		products: plainProducts(Int16),
+		crossed:  plainCrossed(Int16),
+		paired:   plainPaired[int16, int16](Int16),
+		excess:   plainExcess[int16, int16](),
+	}},
 	gather:       []routine{plainGather(1), plainGather(2), plainGather(3), plainGather(4)},
 	copy:         []routine{plainCopy(32, 1), plainCopy(16, 1), plainCopy(8, 1), plainCopy(4, 1)},
 	widen:        plainCopy(plainBytes/2, 2),
@@ -65,6 +72,62 @@ func plainCrossed(w Word) codeTile {
 	})}
 }
 
+// plainPaired are plainProducts that multiply an A by a B for each pair in the depth.
+func plainPaired[A uint8 | int16, B int8 | int16](w Word) (tiles []codeTile) {
+	for vectors := 2; vectors <= 4; vectors++ {
+		tiles = append(tiles, codeTile{1, vectors, plain(func(a *arguments, dst, src, constants []byte) {
+			var space [plainBytes]int32
+			sums, header, n := space[:vectors*plainLanes], View[int32](constants), w.elements()
+			for row := a.rows; row[0] >= 0; row = row[4:] {
+				for j := range sums {
+					sums[j] = header[j] - View[int32](src[row[2]:])[0]
+				}
+				x, depth, weights := src[row[0]:], a.depth, constants[a.header:]
+				single := func(offset int32) {
+					w.multiplyAdd(sums, x[offset:], View[uint32](weights)[:len(sums)])
+					weights = weights[4*len(sums):]
+				}
+				for ; depth[0] >= 0; depth = depth[2:] {
+					for offset, length := depth[0], depth[1]; offset < depth[0]+length; offset += 4 {
+						x0, x1 := View[A](x[offset:]), View[B](x[offset+length:])
+						w1, w0 := View[A](weights), View[B](weights[4*len(sums):])
+						for i := range n * len(sums) {
+							sums[i/n] += int32(x0[i%n]+w1[i]) * int32(x1[i%n]+w0[i])
+						}
+						weights = weights[8*len(sums):]
+						single(offset + 2*length)
+					}
+				}
+				for _, offset := range depth[1 : len(depth)-1] {
+					single(offset)
+				}
+				a.finish(dst[row[1]:], sums, header)
+			}
+		})})
+	}
+	return tiles
+}
+
+// plainExcess multiplies the two vectors at each pair of offsets in the depth,
+// where its mask is set. A byte of the second has 128 taken off.
+func plainExcess[A uint8 | int16, B int8 | int16]() routine {
+	return plain(func(a *arguments, dst, src, constants []byte) {
+		flip := A(128 * flag(unsafe.Sizeof(A(0)) == 1))
+		for row := a.rows; row[0] >= 0; row = row[2:] {
+			sum := int32(0)
+			for depth, masks := a.depth, constants; depth[0] >= 0; depth, masks = depth[2:], masks[plainBytes:] {
+				x0, x1 := View[A](src[row[0]+depth[0]:]), View[A](src[row[0]+depth[1]:])
+				for i, mask := range View[A](masks[:plainBytes]) {
+					if mask != 0 {
+						sum += int32(x0[i]) * int32(B(x1[i]-flip))
+					}
+				}
+			}
+			View[int32](dst[row[1]:])[0] = sum
+		}
+	})
+}
+
 func plainNibbles(a *arguments, dst, src, constants []byte) {
 	header, weights := View[int32](constants), View[int8](constants[a.header:])
 	for row := a.rows; row[0] >= 0; row = row[2:] {
@@ -87,18 +150,17 @@ func (e *ending) finish(dst []byte, sums, header []int32) {
 	}
 	n := len(sums)
 	for j := range sums {
-		i := packedColumn(plainLanes, n/plainLanes, j)
+		i := j
+		if e.flags&flagAbreast == 0 {
+			i = packedColumn(plainLanes, n/plainLanes, j)
+		}
 		if column := header[i:]; e.flags&flagFloat != 0 {
 			dst[j] = e.trim(scaleBits(sums[i], View[float32](column)[n], View[float32](column)[2*n]))
 		} else {
 			r := Rescaling{Pre: column[n], Multiplier: column[2*n], Half: column[3*n], Sign: column[4*n], Shift: column[5*n]}
-			dst[j] = e.code(r.apply(sums[i], uint32(e.carry)))
+			dst[j] = e.trim(min(max(r.apply(sums[i], uint32(e.carry)), math.MinInt16), math.MaxInt16) + int32(int16(e.zero)))
 		}
 	}
-}
-
-func (e *ending) code(y int32) byte {
-	return e.trim(min(max(y, math.MinInt16), math.MaxInt16) + int32(int16(e.zero)))
 }
 
 func (e *ending) trim(y int32) byte { return byte(min(max(y, 0), int32(byte(e.top)))) + byte(e.lift) }
@@ -138,19 +200,19 @@ func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int
 	a.finish(dst, sums[:], header)
 }
 
-// plainAdd finds its second operand at a row's third offset from srcStride. Its
-// constants are a vector each of the start, the factors' low seven bits, their
+// plainAdd makes dstStride bytes for each row, and finds its second operand at the
+// third offset from srcStride. Its constants are a vector each of the start, the factors' low seven bits, their
 // other bits, what makes either operand unsigned, and ones. Then come count
 // pairs of operands whose result is one less.
 func plainAdd(a *arguments, dst, src, constants []byte) {
 	low, high := View[int16](constants[plainBytes:]), View[int16](constants[2*plainBytes:])
 	for row := a.rows; row[0] >= 0; row = row[3:] {
-		for i := range plainBytes {
+		for i := range a.dstStride {
 			sum, pair := View[int32](constants)[0], [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
 			for k, x := range pair {
 				sum += int32(x+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
 			}
-			code := a.code(sum >> a.shift)
+			code := a.trim(sum >> a.shift)
 			for k := range a.count {
 				code -= byte(flag(pair == [2]byte{constants[(6+2*k)*plainBytes], constants[(7+2*k)*plainBytes]}))
 			}

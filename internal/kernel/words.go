@@ -36,6 +36,14 @@ func (w Word) size() int { return [...]int{4, 2, 2, 1, 1, 4, 1}[w] }
 // elements returns how many products one word sums.
 func (w Word) elements() int { return [...]int{1, 2, 2, 4, 4, 1, 1}[w] }
 
+// bytes returns the word of bytes with the same sign as this integer one.
+func (w Word) bytes() Word {
+	if w == Int8 {
+		return Int8
+	}
+	return Uint8
+}
+
 func (w Word) lanewise() bool { return w >= laneFloat32 }
 func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == Int8 || w == laneUint8 }
 

@@ -45,6 +45,11 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 		list("},")
 		if v == avx512 { // other vectors are so short that layers of one are rare
 			list("crossed: codeTile{8, 1, %s},", emit("crossed_"+w.name, func(c *coder) { c.product(w, shape{8, 2}, 2) }))
+			list("excess: %s,\npaired: []codeTile{", emit("excess_"+w.name, func(c *coder) { c.excess(w) }))
+			for _, s := range pairedShapes {
+				list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("paired%dx%d_%s", s.rows, s.vectors, w.name), func(c *coder) { c.paired(w, s) }))
+			}
+			list("},")
 		}
 		if w.name != "Int16" || v != avx512 {
 			list("lanewise: %s,", emit("lanewise_"+w.name, func(c *coder) { c.lanewise(w) }))
@@ -117,7 +122,7 @@ func (c *coder) product(w word, s shape, words int) {
 			}
 		}
 		c.plus(constants, callHeader)
-		c.pointRows(s.rows, srcParameter, 0)
+		c.pointSources(s.rows)
 		c.walk(cursor, callDepth, 1, func() {
 			for j := range s.vectors {
 				c.load(weights[j], c.constant(g, 0, j))
@@ -140,7 +145,7 @@ func (c *coder) product(w word, s shape, words int) {
 				c.addSwapped(sum, g.at(i, 1))
 			}
 		}
-		c.finishTile(result, func() {})
+		c.finishTile(result, nil)
 	})
 }
 
@@ -154,7 +159,7 @@ func (c *coder) nibbles(w word) {
 		}
 		c.set(constants, constantsParameter)
 		c.plus(constants, callHeader)
-		c.pointRows(1, srcParameter, 0)
+		c.pointSources(1)
 		c.walk(cursor, callDepth, 1, func() {
 			c.loadWords(t0, row(0).by(offset), 1)
 			for j := range 4 {
@@ -172,6 +177,6 @@ func (c *coder) nibbles(w word) {
 			c.do(rightSignedFixed, sum, sum, 4)
 			c.do(add32, sum, sum, c.constant(g, 0, j))
 		}
-		c.finishTile(g, func() {})
+		c.finishTile(g, nil)
 	})
 }

@@ -2,31 +2,54 @@ package main
 
 import "slices"
 
-// finishTile stores a grid's sums or, after prepare, their codes. It stores the
-// last row first, so that a row which is not wanted can share an earlier one's place.
+// finishTile stores a grid's sums or, after prepare, their codes.
 func (c *coder) finishTile(g grid, prepare func()) {
-	c.pointRows(g.rows, dstParameter, 1)
 	c.when(flagCodes, func() {
 		c.set(constants, constantsParameter)
-		prepare()
+		if prepare != nil {
+			prepare()
+		}
 		packed := c.codes(g)
 		if g.vectors%4 != 0 { // else the columns were interleaved beforehand
 			c.reorder(packed)
+		} else if prepare != nil {
+			c.when(flagAbreast, func() { c.reorder(packed) })
 		}
-		for end := len(g.sums); end > 0; {
-			// The longest piece of one row that a single store can take.
-			n := 4
-			for end%n != 0 || (end-n)/g.vectors != (end-1)/g.vectors {
-				n /= 2
+		c.storeRows(g.shape, func(s shape) {
+			for end := len(g.sums); end > 0; {
+				// The longest piece of one row that a single store can take.
+				n := 4
+				for end%n != 0 || (end-n)/s.vectors != (end-1)/s.vectors {
+					n /= 2
+				}
+				end -= n
+				c.storePiece(row(end/s.vectors).at(end%s.vectors*c.lanes), packed[end/4], n*c.lanes, end%4/n)
 			}
-			end -= n
-			c.storePiece(row(end/g.vectors).at(end%g.vectors*c.lanes), packed[end/4], n*c.lanes, end%4/n)
-		}
+		})
 	}, func() {
-		for n, sum := range g.sums {
-			c.store(row(n/g.vectors).at(n%g.vectors*c.bytes()), sum)
-		}
+		c.storeRows(g.shape, func(s shape) {
+			for n, sum := range slices.Backward(g.sums) {
+				c.store(row(n/s.vectors).at(n%s.vectors*c.bytes()), sum)
+			}
+		})
 	})
+}
+
+// storeRows has a tile stored in its shape, or as one row if its rows are adjacent. The
+// last must go first, so that a row which is not wanted can share an earlier one's place.
+func (c *coder) storeRows(s shape, store func(shape)) {
+	apart := func() {
+		c.pointRows(s.rows, dstParameter, 1)
+		store(s)
+	}
+	if s.rows == 1 {
+		apart()
+		return
+	}
+	c.when(flagAdjacent, func() {
+		c.point(row(0), dstParameter, 1)
+		store(shape{1, s.rows * s.vectors})
+	}, apart)
 }
 
 // codes applies the constants of a kernel.Requantizer to the sums, and returns
@@ -76,7 +99,8 @@ func (c *coder) codes(g grid) []vec {
 			c.each(add32, sums, row(half))
 			c.each(rightSigned, sums, row(shift))
 		})()
-		c.addZero(g.sums)
+		c.halve(pack32, g.sums)
+		c.eachWith(addSaturated16, evens(g.sums), callZero)
 	})
 	return c.toBytes(g.sums)
 }
@@ -111,12 +135,6 @@ func evens(xs []vec) (firsts []vec) {
 		firsts = append(firsts, pair[0])
 	}
 	return firsts
-}
-
-// addZero packs rescaled sums to 16 bits, and adds the call's zero.
-func (c *coder) addZero(sums []vec) {
-	c.halve(pack32, sums)
-	c.eachWith(addSaturated16, evens(sums), callZero)
 }
 
 // toBytes finishes the packing of sums that have been halved once.

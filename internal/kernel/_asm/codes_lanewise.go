@@ -79,16 +79,19 @@ func (c *coder) lanewise(w word) {
 // the next result down will need.
 func (c *coder) slide(w word, stride int) {
 	g, start, weights, upper, lower := c.grid(shape{1, 4}), c.take(4), c.take(12), c.take(4), c.take(4)
-	src, dst, left := row(3), row(4), row(5)
+	src, dst, left, srcStride, dstStride := row(3), row(4), row(5), row(6), row(7)
 	next := func(q []vec) {
 		c.quads(q, src.by(row(0)), src.by(row(1)), src.by(row(2)))
-		c.plus(src, callSrcStride)
+		c.prefetch(src.by(row(2)), c.bytes()) // for the next strip, since the processor does not see it coming
+		c.plus(src, srcStride)
 	}
 	multiply := func(q []vec, y int) {
 		for j, sum := range g.sums {
 			c.dot(w, sum, q[j], weights[4*y+j])
 		}
 	}
+	c.set(srcStride, callSrcStride)
+	c.set(dstStride, callDstStride)
 	c.set(cursor, callDepth)
 	for i := range 3 {
 		c.set32(row(i), cursor.at(4*i))
@@ -110,61 +113,69 @@ func (c *coder) slide(w word, stride int) {
 			next(lower)
 		}
 		c.set(left, callCount)
-		c.plus(left, -1)
-		c.label("down")
-		for j, sum := range g.sums {
-			c.load(sum, start[j])
-		}
-		multiply(upper, 0)
-		if stride == 1 {
-			multiply(lower, 1)
-			for j := range upper {
-				c.load(upper[j], lower[j])
+		c.countDown(left, 1, func() {
+			for j, sum := range g.sums {
+				c.load(sum, start[j])
 			}
-			next(lower)
-			multiply(lower, 2)
-		} else {
-			next(lower)
-			multiply(lower, 1)
-			next(upper)
-			multiply(upper, 2)
-		}
-		c.store(dst.at(0), c.codes(g)[0])
-		c.plus(dst, callDstStride)
-		c.plus(left, -1)
-		c.unlessNegative(left, "down")
+			multiply(upper, 0)
+			if stride == 1 {
+				multiply(lower, 1)
+				for j := range upper {
+					c.load(upper[j], lower[j])
+				}
+				next(lower)
+				multiply(lower, 2)
+			} else {
+				next(lower)
+				multiply(lower, 1)
+				next(upper)
+				multiply(upper, 2)
+			}
+			c.store(dst.at(0), c.codes(g)[0])
+			c.plus(dst, dstStride)
+		})
 	})
 }
 
 // add multiplies each pair by the low seven bits of its factors, and then by the rest.
 func (c *coder) add() {
-	sums, q, zero, k := c.take(4), c.take(4), c.zero(), c.take(3)
+	sums, q, zero := c.take(4), c.take(4), c.zero()
+	k := c.take(3)
 	start, low, high := k[0], k[1], k[2]
+	first, second, dst, bytes := row(0), row(1), row(2), row(4)
 	c.set(constants, constantsParameter)
 	for i, v := range k {
 		c.load(v, constants.at(i*c.bytes()))
 	}
 	c.walk(entry, callRows, 3, func() {
-		c.point(row(0), srcParameter, 0)
-		c.point(row(1), srcParameter, 2)
-		c.plus(row(1), callSrcStride)
-		c.point(row(2), dstParameter, 1)
-		for i, t := range []vec{t0, t1} {
-			c.load(t, row(i).at(0))
-			c.do(add8, t, t, constants.at((3+i)*c.bytes()))
-		}
-		c.pairs(q, zero)
-		for j, sum := range sums {
-			c.load(sum, start)
-			c.dot(int16Word, sum, q[j], low)
-			c.do(left, q[j], q[j], 7)
-			c.dot(int16Word, sum, q[j], high)
-		}
-		c.eachWith(rightSigned, sums, callShift)
-		c.addZero(sums)
-		result := c.toBytes(sums)[0]
-		c.when(flagExcept, func() { c.except(result) })
-		c.store(row(2).at(0), result)
+		c.point(first, srcParameter, 0)
+		c.point(second, srcParameter, 2)
+		c.plus(second, callSrcStride)
+		c.point(dst, dstParameter, 1)
+		c.set(bytes, callDstStride)
+		c.countDown(bytes, c.bytes(), func() {
+			c.load(t0, first.at(0))
+			c.load(t1, second.at(0))
+			c.when(flagLift, func() {
+				c.do(add8, t0, t0, constants.at(3*c.bytes()))
+				c.do(add8, t1, t1, constants.at(4*c.bytes()))
+			})
+			c.pairs(q, zero)
+			for j, sum := range sums {
+				c.load(sum, start)
+				c.dot(int16Word, sum, q[j], low)
+				c.do(left, q[j], q[j], 7)
+				c.dot(int16Word, sum, q[j], high)
+			}
+			c.eachWith(rightSigned, sums, callShift)
+			c.halve(pack32, sums)
+			result := c.toBytes(sums)[0]
+			c.when(flagExcept, func() { c.except(result) })
+			c.store(dst.at(0), result)
+			for _, r := range []general{first, second, dst} {
+				c.plus(r, c.bytes())
+			}
+		})
 	})
 }
 
@@ -174,19 +185,17 @@ func (c *coder) except(result vec) {
 	c.load(t2, constants.at(5*c.bytes()))
 	c.set(cursor, constants)
 	c.set(left, callCount)
-	c.plus(left, -1)
-	c.label("except")
-	for i, t := range []vec{t0, t1} {
-		c.load(t, row(i).at(0))
-		c.do(xor, t, t, cursor.at((6+i)*c.bytes()))
-	}
-	c.do(or, t0, t0, t1)
-	c.do(smallerUnsigned8, t0, t0, t2)
-	c.do(sub8, t0, t0, t2)
-	c.do(add8, result, result, t0)
-	c.plus(cursor, 2*c.bytes())
-	c.plus(left, -1)
-	c.unlessNegative(left, "except")
+	c.countDown(left, 1, func() {
+		for i, t := range []vec{t0, t1} {
+			c.load(t, row(i).at(0))
+			c.do(xor, t, t, cursor.at((6+i)*c.bytes()))
+		}
+		c.do(or, t0, t0, t1)
+		c.do(smallerUnsigned8, t0, t0, t2)
+		c.do(sub8, t0, t0, t2)
+		c.do(add8, result, result, t0)
+		c.plus(cursor, 2*c.bytes())
+	})
 }
 
 func (c *coder) largest() {

@@ -22,7 +22,7 @@ func (c *coder) spread(from, to int) {
 		c.store(row(i).by(dst), t2)
 	}
 	c.set(row(0), dstParameter)
-	c.fan(callDstStride)
+	c.fan(6, callDstStride)
 	c.walk(entry, callRows, 2, func() {
 		c.point(src, srcParameter, 0)
 		c.set32(dst, entry.at(4))
@@ -65,7 +65,7 @@ func (c *coder) gather(vectors int) {
 	g := c.grid(shape{4, vectors})
 	c.walk(entry, callRows, 2*g.rows, func() {
 		c.point(row(0), srcParameter, 0)
-		c.fan(callSrcStride)
+		c.fan(6, callSrcStride)
 		for j := range vectors {
 			y, m := g.column(j), func(i int) memory { return row(i).at(j * c.bytes()) }
 			butterfly := func(sum, difference vec, i int) {
@@ -75,15 +75,17 @@ func (c *coder) gather(vectors int) {
 				c.do(sub32, difference, t0, t1)
 			}
 			butterfly(y[0], y[1], 1)
-			butterfly(t2, t0, 3)
-			c.do(left, y[2], t2, 2)
-			c.do(add32, y[2], y[2], y[0])
-			c.do(add32, t2, t2, m(0))
-			c.do(add32, y[0], y[0], t2)
-			c.do(add32, t0, t0, t0)
-			c.do(add32, y[3], t0, m(5))
+			butterfly(y[2], y[3], 3)
+			c.do(left, y[0], y[0], 2)
+			c.do(left, t0, y[2], 2)
+			c.do(add32, t1, y[2], m(0))
+			c.do(add32, y[2], y[0], t0)
+			c.do(add32, y[0], y[0], t1)
+			c.do(add32, t0, y[3], y[3])
+			c.do(add32, y[3], y[1], m(5))
+			c.do(add32, y[3], y[3], t0)
 			c.do(left, y[3], y[3], 2)
-			c.do(add32, y[3], y[3], y[1])
+			c.do(left, y[1], y[1], 2)
 			c.do(add32, y[1], y[1], t0)
 		}
 		c.finishTile(g, func() {

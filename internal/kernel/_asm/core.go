@@ -22,6 +22,8 @@ type core interface {
 	// load takes a vec or memory.
 	load(v vec, x any)
 	store(m memory, v vec)
+	// prefetch asks for the line that lies so many bytes after m.
+	prefetch(m memory, ahead int)
 	// storePiece stores one of the pieces of so many bytes that v consists of.
 	storePiece(m memory, v vec, bytes, piece int)
 	// splat and fill put 32 bits in every lane, and widen makes 16 bits of each byte in
@@ -39,6 +41,8 @@ type core interface {
 	dotWord(w word, sum, a, b vec)
 	// addSwapped adds to each lane of sum its neighbour in x, and overwrites x.
 	addSwapped(sum, x vec)
+	// storeTotals stores the sum of the lanes of each of eight vectors, and overwrites them.
+	storeTotals(m memory, xs []vec)
 	// scale sets x to the float32 x×factor + offset, with one rounding.
 	scale(x, factor vec, offset any)
 	// highProduct sets each x to (x×m + carry) >> 32. It overwrites the temporaries.
@@ -112,6 +116,10 @@ const (
 	flagShort
 	flagTrim
 	flagExcept
+	flagEven
+	flagAdjacent
+	flagAbreast
+	flagLift
 )
 
 // A coder describes one routine.
@@ -174,6 +182,30 @@ func (c *coder) walk(r general, table memory, step int, body func()) {
 	c.unlessNegative(offset, loop)
 }
 
+// walkOn is walk, one at a time, for the table after the one that r has ended. It may be empty.
+func (c *coder) walkOn(r general, body func()) {
+	loop, next := c.newLabel("loop"), c.newLabel("next")
+	c.label(next)
+	c.plus(r, 4)
+	c.set32(offset, r.at(0))
+	c.unlessNegative(offset, loop)
+	c.asides = append(c.asides, func() {
+		c.label(loop)
+		body()
+		c.jump(next)
+	})
+}
+
+// countDown runs body once for each step in r, which is positive.
+func (c *coder) countDown(r general, step int, body func()) {
+	loop := c.newLabel("loop")
+	c.plus(r, -step)
+	c.label(loop)
+	body()
+	c.plus(r, -step)
+	c.unlessNegative(r, loop)
+}
+
 // point sets r to the parameter plus number i of the current entry.
 func (c *coder) point(r general, p parameter, i int) {
 	c.set32(r, entry.at(4*i))
@@ -189,10 +221,22 @@ func (c *coder) pointRows(n int, p parameter, first int) {
 	}
 }
 
-// fan sets the five row registers after the first, each a stride further on.
-func (c *coder) fan(stride memory) {
+// pointSources points the row registers to the inputs of a tile.
+func (c *coder) pointSources(n int) {
+	if n == 1 {
+		c.point(row(0), srcParameter, 0)
+		return
+	}
+	c.when(flagEven, func() {
+		c.point(row(0), srcParameter, 0)
+		c.fan(n, callSrcStride)
+	}, func() { c.pointRows(n, srcParameter, 0) })
+}
+
+// fan sets the rest of n row registers from the first, each a stride further on.
+func (c *coder) fan(n int, stride memory) {
 	c.set(offset, stride)
-	for i := range 5 {
+	for i := range n - 1 {
 		c.set(row(i+1), row(i))
 		c.plus(row(i+1), offset)
 	}

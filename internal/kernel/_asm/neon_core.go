@@ -113,6 +113,8 @@ func (c neonCore) splat(v vec, m memory)            { c.line("VLD1R (%s), [V%d.S
 func (c neonCore) widen(v vec, x any)               { c.emit(uxtl8h, v, c.register(x, neonBytes/2)) }
 func (c neonCore) loadWords(v vec, m memory, n int) { c.fetch(v, m, 4*n) }
 func (neonCore) addSwapped(_, _ vec)                { panic("arm64 has no crossed product") }
+func (neonCore) storeTotals(memory, []vec)          { panic("arm64 has no paired product") }
+func (neonCore) prefetch(memory, int)               {}
 func (neonCore) reorder([]vec)                      {}
 
 func (c neonCore) fill(v vec, bits uint32) {

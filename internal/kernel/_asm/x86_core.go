@@ -45,7 +45,8 @@ func (c x86Core) spare() vec { return vec(c.registers() - 1) }
 func (c x86Core) enter(name string) {
 	TEXT(name, NOSPLIT, "func"+routineSignature)
 	c.set(theCall, callParameter)
-	if c.isa == avx512 { // for lowHalves, whose calls have no other use for the register
+	MOVL(c.op(callFlags), reg.R14L) // testing them in memory takes a turn from the vectors' loads
+	if c.isa == avx512 {            // for lowHalves, whose calls have no other use for the register
 		c.set(offset, callOrders)
 		c.load(c.spare(), offset.at(c.bytes()))
 	}
@@ -65,7 +66,7 @@ func (c x86Core) unlessNegative(r general, label string) {
 }
 
 func (c x86Core) unlessFlag(flag int, label string) {
-	TESTB(U8(1<<flag), c.op(callFlags))
+	TESTL(U32(1<<flag), reg.R14L)
 	JE(LabelRef(label))
 }
 
@@ -84,6 +85,8 @@ func (c x86Core) load(v vec, x any)     { VMOVUPS(c.op(x), c.op(v)) }
 func (c x86Core) store(m memory, v vec) { VMOVUPS(c.op(v), c.op(m)) }
 func (c x86Core) splat(v vec, m memory) { VPBROADCASTD(c.op(m), c.op(v)) }
 
+func (c x86Core) prefetch(m memory, ahead int) { PREFETCHT0(c.op(m).(Mem).Offset(ahead)) }
+
 func (c x86Core) fill(v vec, bits uint32) {
 	MOVQ(U64(bits), c.op(offset))
 	VMOVQ(c.op(offset), part(v, 16))
@@ -97,6 +100,24 @@ func (c x86Core) loadWords(v vec, m memory, n int) {
 func (c x86Core) addSwapped(sum, x vec) {
 	VPSHUFD(U8(0b10_11_00_01), c.op(x), c.op(x))
 	c.do(add32, sum, sum, x)
+}
+
+// storeTotals adds neighbours that are ever further apart, merging two vectors each time.
+func (c x86Core) storeTotals(m memory, xs []vec) {
+	quarters := func(which uint8) func(...Op) {
+		return func(operands ...Op) { VSHUFI32X4(append([]Op{U8(which)}, operands...)...) }
+	}
+	even, odd := quarters(0b10_00_10_00), quarters(0b11_01_11_01)
+	for _, pick := range [][2]func(...Op){{VPUNPCKLDQ, VPUNPCKHDQ}, {VPUNPCKLQDQ, VPUNPCKHQDQ}, {even, odd}, {even, odd}} {
+		for pair := range slices.Chunk(xs, 2) {
+			x, y := pair[0], pair[len(pair)-1]
+			c.do(operation{x86: pick[0]}, t0, x, y)
+			c.do(operation{x86: pick[1]}, x, x, y)
+			c.do(add32, x, x, t0)
+		}
+		xs = evens(xs)
+	}
+	c.storePiece(m, xs[0], 32, 0)
 }
 
 func (c x86Core) storePiece(m memory, v vec, bytes, piece int) {
