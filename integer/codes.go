@@ -18,37 +18,45 @@ func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	for i, t := range m.Inputs {
 		codes = append(codes, t.newBatch(batch))
 		reals, raw := kernel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
-		if t.Type == Int8 && t.Scales == nil && !rules.InputsToEven {
-			const chunk = 1 << 15
-			kernel.Parallel((len(reals)+chunk-1)/chunk, func(i int, _ *kernel.Scratch) {
-				part := reals[i*chunk : min((i+1)*chunk, len(reals))]
-				kernel.Quantize(kernel.View[int8](raw)[i*chunk:], part, t.Scale, t.Zero, t.Min, t.Max)
-			})
-			continue
-		}
-		kernel.Parallel(batch, func(sample int, s *kernel.Scratch) {
-			wide := kernel.Borrow[int32](s, t.Size())
-			for j, x := range reals[sample*len(wide):][:len(wide)] {
-				wide[j] = rules.Input(t.Channel(j), x)
-			}
-			t.Type.store(raw[sample*t.Bytes():], wide)
+		const chunk = 1 << 15 // elements
+		parts := min(batch, (len(reals)+chunk-1)/chunk)
+		kernel.Parallel(parts, func(part int, s *kernel.Scratch) {
+			first, end := kernel.Split(batch, parts, part)
+			t.quantize(raw[first*t.Bytes():], reals[first*t.Size():end*t.Size()], rules, s)
 		})
 	}
 	return codes, nil
 }
 
+// quantize stores the codes of whole samples of an input.
+func (t *Tensor) quantize(codes []byte, reals []float32, rules quantizers.Rules, s *kernel.Scratch) {
+	if t.Type == Int8 && t.Scales == nil && !rules.InputsToEven {
+		kernel.Quantize(kernel.View[int8](codes), reals, t.Scale, t.Zero, t.Min, t.Max)
+		return
+	}
+	wide := kernel.Borrow[int32](s, len(reals))
+	for j, x := range reals {
+		wide[j] = rules.Input(t.Channel(j), x)
+	}
+	t.Type.store(codes, wide)
+}
+
 // Real returns the float32 values of a batch of the tensor's codes.
 func (t *Tensor) Real(codes tensor.Tensor) tensor.Tensor {
-	wide := make([]int32, codes.Shape().TotalSize())
-	t.Type.load(wide, bytesOf(codes))
-	reals := make([]float32, len(wide))
+	reals := make([]float32, codes.Shape().TotalSize())
+	t.dequantize(reals, bytesOf(codes), new(kernel.Scratch))
+	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
+}
+
+func (t *Tensor) dequantize(reals []float32, codes []byte, s *kernel.Scratch) {
+	wide := kernel.Borrow[int32](s, len(reals))
+	t.Type.load(wide, codes)
 	formats := max(len(t.Scales), 1)
 	for c := range formats {
 		for i, f := c, t.Channel(c); i < len(wide); i += formats {
 			reals[i] = f.Dequantize(wide[i])
 		}
 	}
-	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
 }
 
 func (t *Tensor) newBatch(n int) tensor.Tensor {

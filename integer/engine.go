@@ -9,11 +9,13 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // An Engine runs a model. It is safe for concurrent use.
 type Engine struct {
 	model *Model
+	rules quantizers.Rules
 	*schedule
 	sessions sync.Pool
 	stacked  func() *Engine // for batches, or nil
@@ -28,7 +30,7 @@ func NewEngine(m *Model) (*Engine, error) {
 	if err := kernel.CheckGrowth(m.elements()); err != nil {
 		return nil, err
 	}
-	e := &Engine{model: m, schedule: newSchedule(m)}
+	e := &Engine{model: m, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(m)}
 	e.sessions.New = func() any { return e.NewSession() }
 	e.stacked = sync.OnceValue(func() (stacked *Engine) {
 		if s := m.stacked(); s != nil {
@@ -155,6 +157,20 @@ func (s *Session) Run() {
 		i = t.until
 	}
 	s.runner.End()
+}
+
+// SetInput sets Inputs[i] to the codes of one sample's real values.
+func (s *Session) SetInput(i int, reals []float32) {
+	t := s.engine.model.Inputs[i]
+	s.scratch.Reset()
+	t.quantize(s.Inputs[i], reals[:t.Size()], s.engine.rules, &s.scratch)
+}
+
+// ReadOutput sets reals to the values that Outputs[i] stands for.
+func (s *Session) ReadOutput(i int, reals []float32) {
+	t := s.engine.model.Outputs[i]
+	s.scratch.Reset()
+	t.dequantize(reals[:t.Size()], s.Outputs[i], &s.scratch)
 }
 
 // RunLayer computes layer i of the model, once those before it have been.

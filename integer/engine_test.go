@@ -106,3 +106,29 @@ func TestSessionAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestSessionTakesAndGivesReals(t *testing.T) {
+	for seed := range 9 {
+		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{})
+		engine, err := integer.NewEngine(m)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s, inputs := engine.NewSession(), nettest.Inputs(seed, m, 1)
+		for i, in := range m.Inputs {
+			inputs[i] = in.Real(inputs[i])
+			s.SetInput(i, inputs[i].(*tensor.Dense).Float32s())
+		}
+		s.Run()
+		outputs, err := engine.Predict(inputs...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, want := range outputs {
+			got := make([]float32, m.Outputs[i].Size())
+			if s.ReadOutput(i, got); !slices.Equal(got, want.(*tensor.Dense).Float32s()) {
+				t.Errorf("seed %d: output %d differs from Predict's", seed, i)
+			}
+		}
+	}
+}

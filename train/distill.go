@@ -21,8 +21,10 @@ const (
 // A teacher is the float form of a quantized model, as it was before training.
 type teacher struct {
 	recipe
-	// program gives the scores of each objective, and then the features if there is a hint.
-	program *graph.Program
+	program *graph.Program // nil if it is frozen
+	frozen  *frozenTeacher
+	// answers are the scores of each objective, and then the features if there is a hint.
+	answers [][]float32
 	hint    *hint
 	soft    []float32 // room for one objective's scores and their gradient
 }
@@ -71,11 +73,18 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 	// Stored statistics are often stale. With the batch's own, the float model
 	// gives better answers, and the student learns half a point more.
 	t.program.BatchStatistics = unlabelled < 0 && source.Len() >= statisticsSamples
+	if t.answers = t.program.Outputs; t.bytesSuffice {
+		return t, t.freeze(ctx, float, outputs, source, o)
+	}
 	return t, nil
 }
 
 // answer runs the teacher on the student's batch.
 func (t *teacher) answer(student *graph.Program, rows int) error {
+	if t.frozen != nil {
+		t.frozen.answer(student.Inputs, rows)
+		return nil
+	}
 	for i, x := range student.Inputs {
 		copy(t.program.Inputs[i], x)
 	}
@@ -86,7 +95,7 @@ func (t *teacher) answer(student *graph.Program, rows int) error {
 // teach mixes into grad, the gradient of objective i by its labels, the pull of
 // the teacher's answers. It returns the loss by those.
 func (t *teacher) teach(i int, o *objective, grad, scores, weights []float32) float64 {
-	answers, soft, pull := t.program.Outputs[i][:len(scores)], t.soft[:len(scores)], t.soft[len(scores):][:len(scores)]
+	answers, soft, pull := t.answers[i][:len(scores)], t.soft[:len(scores)], t.soft[len(scores):][:len(scores)]
 	temperature := float32(1)
 	if o.kind.classifies() {
 		temperature = t.temperature
@@ -96,7 +105,7 @@ func (t *teacher) teach(i int, o *objective, grad, scores, weights []float32) fl
 		o.kind.predict(row, row)
 	}
 	kernel.Scale(soft, 1/temperature, scores)
-	loss := o.measure(pull, soft, answers, weights)
+	loss := o.meter.measure(pull, soft, answers, weights)
 	if o.labels == absent {
 		kernel.Scale(grad, temperature, pull)
 	} else {

@@ -87,7 +87,7 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 			if err := t.targets(targets[i][:n], b); err != nil {
 				return err
 			}
-			t.loss += t.measure(grads[i], t.scores(results)[:n], targets[i], nil)
+			t.loss += t.meter.measure(grads[i], t.scores(results)[:n], targets[i], nil)
 			t.add(results[i][:n], targets[i])
 		}
 		return nil

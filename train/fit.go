@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"slices"
 
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -176,19 +178,32 @@ func (r *run) deploy() error {
 	if err := r.model.Plan().Settle(); err != nil {
 		return err
 	}
-	seen := 0
 	r.program.Noise = 0
-	for indices := range slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize) {
-		if err := r.read(indices, r.augmentation(r.progress.Step), r.Seed); err != nil {
+	err := measureStatistics(r.program, slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize), func(indices []int) (int, error) {
+		err := r.read(indices, r.augmentation(r.progress.Step), r.Seed)
+		return len(r.batch.indices), err
+	})
+	if err == nil {
+		r.program.BatchStatistics, r.program.Deployed = false, true
+	}
+	return err
+}
+
+// measureStatistics sets a program's batch norms to their mean statistics over some
+// batches. read fills the inputs, and returns the rows that it has filled.
+func measureStatistics(p *graph.Program, batches iter.Seq[[]int], read func(indices []int) (int, error)) error {
+	seen := 0
+	for indices := range batches {
+		rows, err := read(indices)
+		if err != nil {
 			return err
 		}
 		seen += len(indices)
-		r.program.Pace = func(float32) float32 { return float32(len(indices)) / float32(seen) }
-		if err := r.program.Forward(len(r.batch.indices)); err != nil {
+		p.Pace = func(float32) float32 { return float32(len(indices)) / float32(seen) }
+		if err := p.Forward(rows); err != nil {
 			return err
 		}
 	}
-	r.program.BatchStatistics, r.program.Deployed = false, true
 	return nil
 }
 

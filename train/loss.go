@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
 )
 
 // A lossKind is the form of one output's loss.
@@ -63,12 +64,18 @@ func (k lossKind) row(grad, scores, target []float32) float64 {
 	if k == crossEntropy {
 		total, mass := graph.Normalize(grad, scores), float32(0)
 		for i, t := range target {
-			sum, mass = sum+float64(t)*(total-float64(scores[i])), mass+t
+			if t != 0 {
+				sum, mass = sum+float64(t)*(total-float64(scores[i])), mass+t
+			}
 		}
-		for i, t := range target {
-			grad[i] = mass*grad[i] - t
-		}
+		kernel.Combine(grad, mass, grad, -1, target)
 		return sum
+	}
+	if k == squaredError {
+		kernel.Combine(grad, 1, scores, -1, target)
+		sum = float64(kernel.Dot(grad, grad))
+		kernel.Scale(grad, 2*share, grad)
+		return sum * float64(share)
 	}
 	k.predict(grad, scores)
 	for i, x := range scores {
@@ -77,8 +84,6 @@ func (k lossKind) row(grad, scores, target []float32) float64 {
 		switch k {
 		case binaryCrossEntropy:
 			sum += float64(max(x, 0)-x*target[i]) + math.Log1p(math.Exp(-math.Abs(float64(x))))
-		case squaredError:
-			sum, miss = sum+float64(miss*miss), 2*miss
 		case absoluteError:
 			sum, miss = sum+float64(size), miss/max(size, math.SmallestNonzeroFloat32)
 		case huber:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -26,6 +25,7 @@ type objective struct {
 	// onLogits says that the loss reads what goes into the output's activation.
 	onLogits bool
 	field    int // the data's target
+	meter    *meter
 }
 
 // A labelForm says where an objective's targets come from.
@@ -64,6 +64,7 @@ func newObjectives(outputs []output, source data.Source, loss string) ([]objecti
 		if err := o.settle(cmp.Or(loss, out.saved.Name), inputs[0], target, seen); err != nil {
 			return nil, fmt.Errorf("output %q: %w", out.Name, err)
 		}
+		o.meter = newMeter(o)
 		objectives[i] = o
 	}
 	return objectives, nil
@@ -140,19 +141,4 @@ func (o *objective) targets(dst []float32, b *batch) error {
 		}
 	}
 	return nil
-}
-
-// measure returns the sum of the samples' losses and sets grad to its gradient.
-// Each sample's loss is the mean of its rows', times its weight if there are any.
-func (o *objective) measure(grad, scores, targets, weights []float32) float64 {
-	sum, rows := 0.0, o.Size()/o.width
-	for row := range len(scores) / o.width {
-		weight, g := float32(cmp.Or(o.saved.Weight, 1))/float32(rows), grad[row*o.width:][:o.width]
-		if weights != nil {
-			weight *= weights[row/rows]
-		}
-		sum += float64(weight) * o.kind.row(g, scores[row*o.width:][:o.width], targets[row*o.width:][:o.width])
-		kernel.Scale(g, weight, g)
-	}
-	return sum
 }

@@ -115,7 +115,7 @@ func (t *trainer) measure(scores, grads [][]float32) {
 	for i := range t.objectives {
 		o := &t.objectives[i]
 		if o.labels != absent {
-			t.loss += o.measure(grads[i], scores[i], t.targets[i], t.weights)
+			t.loss += o.meter.measure(grads[i], scores[i], t.targets[i], t.weights)
 		}
 		if t.teacher == nil {
 			continue
@@ -125,7 +125,7 @@ func (t *trainer) measure(scores, grads [][]float32) {
 		}
 	}
 	if last := len(t.objectives); last < len(scores) {
-		t.teacher.hint.gradient(grads[last], scores[last], t.teacher.program.Outputs[last], t.weights)
+		t.teacher.hint.gradient(grads[last], scores[last], t.teacher.answers[last], t.weights)
 	}
 	for _, grad := range grads {
 		kernel.Scale(grad, 1/float32(cmp.Or(t.program.Shard.Total, len(t.batch.indices))), grad)

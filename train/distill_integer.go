@@ -1,0 +1,123 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train/data"
+)
+
+// mostNoise is the error of a frozen teacher's answers, as a share of their
+// energy, above which the float one teaches. It is 25 dB.
+const mostNoise = 0.003
+
+// A frozenTeacher gives a teacher's answers from its 8-bit form, in a fifth of the time.
+type frozenTeacher struct {
+	model    *integer.Model
+	sessions []*integer.Session
+	inputs   [][]float32
+	answers  [][]float32
+	rows     int
+	task     func(part int, s *kernel.Scratch)
+}
+
+// freeze replaces the teacher's program, which gives these values of the float model,
+// if 8 bits serve as well. Each rank does so by itself, and they agree on the outcome.
+func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, o Options) error {
+	b, live := newBatch(source, t.program.Inputs, t.program.Batch), t.program.BatchStatistics
+	drawn := draw(source.Len(), calibrationSamples)
+	if live {
+		err := measureStatistics(t.program, slices.Chunk(drawn, t.program.Batch), func(indices []int) (int, error) {
+			return len(indices), errors.Join(ctx.Err(), b.read(indices, o.Augment, o.Seed))
+		})
+		if err := agree(o.Team, err); err != nil {
+			return err
+		}
+	}
+
+	frozen := newFrozenTeacher(ctx, float, values, data.Subset(source, drawn[:min(len(drawn), calibrationSamples/4)]), t.program.Batch)
+	rows := min(len(drawn), t.program.Batch)
+	t.program.Pace, t.program.BatchStatistics = nil, false
+	err := agree(o.Team, errors.Join(ctx.Err(), b.read(drawn[len(drawn)-rows:], data.Augmentation{}, 0), t.program.Forward(rows)))
+	if t.program.BatchStatistics = live; err != nil {
+		return err
+	}
+	unfit := 0.0
+	if frozen == nil || !frozen.matches(t.program, rows) {
+		unfit = 1
+	}
+	if add(o.Team, &unfit); unfit == 0 {
+		t.program, t.frozen, t.answers = nil, frozen, frozen.answers
+	}
+	return nil
+}
+
+// newFrozenTeacher returns nil if the model has no 8-bit form that gives the values.
+func newFrozenTeacher(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, rows int) *frozenTeacher {
+	q, err := layers.Quantize(float, quantizers.Config{WeightBits: 8, ActivationBits: 8, Ranges: "minmax"})
+	if err != nil || equalize(ctx, q, source) != nil || calibrate(ctx, q, source, 0, alone{}) != nil {
+		return nil
+	}
+	m, err := convert.Freeze(q)
+	if err != nil {
+		return nil
+	}
+	t := &frozenTeacher{model: m}
+	m.Outputs = nil
+	for _, v := range values {
+		i := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Name == v.Name && l.Output.Size() == v.Size() })
+		if i < 0 {
+			return nil
+		}
+		m.Outputs, t.answers = append(m.Outputs, m.Layers[i].Output), append(t.answers, kernel.Make[float32](rows*v.Size()))
+	}
+	engine, err := integer.NewEngine(m)
+	if err != nil {
+		return nil
+	}
+	for range min(rows, runtime.GOMAXPROCS(0)) {
+		t.sessions = append(t.sessions, engine.NewSession())
+	}
+	t.task = t.answerPart
+	return t
+}
+
+// matches reports whether the teacher gives nearly the outputs that the program has.
+func (t *frozenTeacher) matches(p *graph.Program, rows int) bool {
+	t.answer(p.Inputs, rows)
+	for i, answers := range t.answers {
+		got, s := answers[:rows*t.model.Outputs[i].Size()], new(kernel.Scratch)
+		want := p.Outputs[i][:len(got)]
+		kernel.Combine(got, 1, got, -1, want)
+		if !(kernel.SumSquares(got, s) <= mostNoise*kernel.SumSquares(want, s)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *frozenTeacher) answer(inputs [][]float32, rows int) {
+	t.inputs, t.rows = inputs, rows
+	kernel.Parallel(len(t.sessions), t.task)
+}
+
+func (t *frozenTeacher) answerPart(part int, _ *kernel.Scratch) {
+	session := t.sessions[part]
+	for row, end := kernel.Split(t.rows, len(t.sessions), part); row < end; row++ {
+		for i, in := range t.model.Inputs {
+			session.SetInput(i, t.inputs[i][row*in.Size():][:in.Size()])
+		}
+		session.Run()
+		for i, out := range t.model.Outputs {
+			session.ReadOutput(i, t.answers[i][row*out.Size():][:out.Size()])
+		}
+	}
+}
