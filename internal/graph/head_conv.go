@@ -20,6 +20,9 @@ type convHead struct {
 	addLanes, addShared func(n, parts int)
 }
 
+// maxPartials bounds the elements of the lanes' copies of a gradient.
+const maxPartials = 1 << 23
+
 func newConvHead(s *step, offGrid bool) *convHead {
 	b := s.block
 	h := &convHead{step: s}
@@ -39,13 +42,14 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	}
 	h.inSize = g.Height * g.Width * g.Channels
 
-	// A chunk needs enough pixels to repay a pass over the weights, and a lane
-	// enough to repay its own copy of their gradient.
+	// A chunk needs enough pixels to repay a pass over the weights.
 	pixels, size := g.Pixels(), len(h.weights.Data)
 	chunkUnits := max(2*chunkElements/(h.inSize+pixels*g.Filters), (min(size/64, 256)+pixels-1)/pixels, 1)
-	lanes := max(min(s.Batch*units*pixels/512, 1<<22/size), 2)
+	// A lane needs twelve times the cycles that its own sums and copy of their gradient cost.
+	work, overhead := s.Batch*units*(pixels*size/24+2*(h.inSize+pixels*g.Filters)), size/2+16*g.Filters+4000
+	lanes := max(min(work/overhead/12, maxPartials/size, maxLanes), 2)
 	if s.Batch*units*pixels*size >= 1<<18 {
-		chunkUnits = min(chunkUnits, (s.Batch*units+1)/2)
+		chunkUnits = min(chunkUnits, (s.Batch*units+lanes-1)/lanes)
 	}
 	forward, backward := kernel.Float32, kernel.Float32
 	if !s.Float || s.Coarse {

@@ -2,8 +2,11 @@ package kernel
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // onEachPath runs a test on every path that the machine has.
@@ -113,6 +116,36 @@ func TestConvAndItsGradients(t *testing.T) {
 				weights.Run(got, x, dz, false, s)
 				weights.Run(got, x, dz, true, s)
 				check("the weights' gradient", word, got, dw)
+			}
+		}
+	})
+}
+
+func TestIdleThreadsChangeNoBitOfAProduct(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	time.Sleep(10 * spin) // after which the pool counts its threads again
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		const rows, depth, columns = 101, 150, 150
+		a, b, want := Make[float32](rows*depth), Make[float32](depth*columns), Make[float32](rows*columns)
+		for i := range b {
+			a[i%len(a)], b[i] = rng.Float32(), rng.Float32()
+		}
+		p := NewProduct(rows, depth, columns, Strides{depth, 1, columns, columns})
+		for row := range rows {
+			p.RunPart(1, depth, want[row*columns:], a[row*depth:], b, false, new(Scratch))
+		}
+		for tasks := 1; tasks <= 3; tasks++ {
+			var shared atomic.Bool
+			Parallel(tasks, func(_ int, s *Scratch) {
+				got := Make[float32](len(want))
+				s.shared.parts = 0
+				if p.Run(got, a, b, false, s); !slices.Equal(got, want) {
+					t.Errorf("the product differs in %d parts", s.shared.parts)
+				}
+				shared.CompareAndSwap(false, s.shared.parts > 1)
+			})
+			if !shared.Load() {
+				t.Errorf("none of %d tasks took help", tasks)
 			}
 		}
 	})

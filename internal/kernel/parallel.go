@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,24 +12,32 @@ import (
 // Waking a thread takes longer than a small layer does.
 const spin = 300 * time.Microsecond
 
-// pool is the one team of workers. It serves one job at a time.
+// pool is the one team of workers. It serves one call of [Parallel] at a time.
 var pool = struct {
-	owner    sync.Mutex // held by the caller whose job is running
-	workers  int
+	owner sync.Mutex // held by the caller whose job is running
+	main  *job
+	// sides has a job for each thread, through which a task takes help. The caller's is first.
+	sides atomic.Pointer[[]*job]
+
+	hiring   sync.Mutex
 	wake     chan struct{}
 	sleepers atomic.Int32
+	threads  atomic.Int32 // GOMAXPROCS, when workers were last sought
+}{main: new(job), wake: make(chan struct{}, 1<<16)}
 
-	// The job shares one cache line, which a worker then fetches only once.
-	*job
-}{job: new(job)}
+func init() { pool.sides.Store(&[]*job{new(job)}) }
 
+// A job fills one cache line, which a worker then fetches only once. Its owner takes
+// tasks from the first on and others from the last, so each tends to meet its data again.
 type job struct {
 	task    func(i int, s *Scratch)
 	count   int
-	pending atomic.Int64 // tasks to claim, counted down
-	running atomic.Int64 // tasks that the caller is waiting for
+	claims  atomic.Int64 // tasks that are left, × claim, plus those that others took
+	running atomic.Int64 // tasks that are not done
 	_       [32]byte
 }
+
+const claim = 1 << 32
 
 var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 
@@ -39,7 +48,7 @@ var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 func Parallel(n int, task func(i int, s *Scratch)) {
 	s := scratches.Get().(*Scratch)
 	defer scratches.Put(s)
-	if n < 2 || !tryParallel(n, task, s) {
+	if s.Reset(); n < 2 || !tryParallel(n, task, s) {
 		for i := range n {
 			s.Reset()
 			task(i, s)
@@ -54,59 +63,103 @@ func tryParallel(n int, task func(i int, s *Scratch), s *Scratch) bool {
 		return false
 	}
 	defer pool.owner.Unlock()
+	s.side = (*pool.sides.Load())[0]
+	pool.main.run(n, task, s)
+	s.side = nil
+	return true
+}
 
-	pool.task, pool.count = task, n
-	pool.running.Store(int64(n - 1))
-	pool.pending.Store(int64(n - 1))
-	recruit(n - 1)
-	s.Reset()
-	task(0, s)
-	drain(pool.job, s)
-	for tries := 1; pool.running.Load() > 0; tries++ {
+// idleShare returns the threads that could work on the task which has s, its own included.
+func (s *Scratch) idleShare() int {
+	if s.side == nil {
+		return runtime.GOMAXPROCS(0)
+	}
+	return max(int(pool.threads.Load())/int(max(pool.main.running.Load(), 1)), 1)
+}
+
+// share is [Parallel] within the task that has s, on threads that have no task of
+// their own. Results must not depend on n. It reports false if it ran nothing.
+func (s *Scratch) share(n int, task func(i int, s *Scratch)) bool {
+	if s.side == nil {
+		return tryParallel(n, task, s)
+	}
+	s.side.run(n, task, s)
+	return true
+}
+
+func (j *job) run(n int, task func(i int, s *Scratch), s *Scratch) {
+	j.task, j.count = task, n
+	j.running.Store(int64(n))
+	j.claims.Store(int64(n-1) * claim)
+	if j == pool.main {
+		recruit(n - 1)
+	} else {
+		recruit(n*int(pool.main.running.Load()) - 1)
+	}
+	for i := 0; i == 0 || j.claims.Load() >= claim && j.claims.Add(-claim) >= 0; i++ {
+		j.do(i, s)
+	}
+	for tries := 1; j.running.Load() > 0; tries++ {
+		if j == pool.main {
+			helpSides(s)
+		}
 		if tries%4096 == 0 {
 			runtime.Gosched()
 		}
 	}
-	pool.task = nil
-	return true
+	j.task = nil
 }
 
-// recruit starts or wakes workers, if fewer are at hand than could help.
-func recruit(wanted int) {
-	awake := pool.workers - int(pool.sleepers.Load())
-	if awake > 0 && awake >= min(wanted, pool.workers) {
-		return
-	}
-	threads := runtime.GOMAXPROCS(0)
-	if pool.wake == nil {
-		pool.wake = make(chan struct{}, 1024)
-	}
-	for ; pool.workers < threads-1; pool.workers++ {
-		awake++
-		go work()
-	}
-	for ; awake < min(wanted, threads-1); awake++ {
-		pool.sleepers.Add(-1)
-		pool.wake <- struct{}{}
-	}
+func (j *job) do(i int, s *Scratch) {
+	mark := s.Mark()
+	j.task(i, s)
+	s.Release(mark)
+	j.running.Add(-1)
 }
 
-func drain(j *job, s *Scratch) (worked bool) {
-	for j.pending.Load() > 0 {
-		if left := j.pending.Add(-1); left >= 0 {
-			s.Reset()
-			j.task(j.count-1-int(left), s)
-			j.running.Add(-1)
+// help does tasks of another thread's job, and reports whether there were any.
+func (j *job) help(s *Scratch) (worked bool) {
+	for j.claims.Load() >= claim {
+		if claims := j.claims.Add(1 - claim); claims >= 0 {
+			j.do(j.count-int(claims%claim), s)
 			worked = true
 		}
 	}
 	return worked
 }
 
-func work() {
-	j, s := pool.job, new(Scratch)
+func helpSides(s *Scratch) (worked bool) {
+	for _, j := range *pool.sides.Load() {
+		worked = j.help(s) || worked
+	}
+	return worked
+}
+
+// recruit starts or wakes workers, if fewer are at hand than could help.
+func recruit(wanted int) {
+	awake := func() int { return len(*pool.sides.Load()) - 1 - int(pool.sleepers.Load()) }
+	if threads := int(pool.threads.Load()); awake() > 0 && awake() >= min(wanted, threads-1) {
+		return
+	}
+	pool.hiring.Lock()
+	defer pool.hiring.Unlock()
+	threads := runtime.GOMAXPROCS(0)
+	pool.threads.Store(int32(threads))
+	for len(*pool.sides.Load()) < threads {
+		side := new(job)
+		sides := append(slices.Clip(*pool.sides.Load()), side)
+		pool.sides.Store(&sides)
+		go work(&Scratch{side: side})
+	}
+	for awake() < min(wanted, threads-1) {
+		pool.sleepers.Add(-1)
+		pool.wake <- struct{}{}
+	}
+}
+
+func work(s *Scratch) {
 	for idle, tries := time.Now(), 1; ; tries++ {
-		if drain(j, s) {
+		if pool.main.help(s) || helpSides(s) {
 			idle = time.Now()
 		} else if tries%1024 == 0 && time.Since(idle) > spin {
 			pool.sleepers.Add(1)

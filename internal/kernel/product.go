@@ -44,7 +44,43 @@ type tileArgs struct {
 
 var zeros [Slack / 4]int32
 
+// A sharedProduct is dealt by rows, which changes no sum.
+type sharedProduct struct {
+	product
+	parts int
+	task  func(part int, s *Scratch) // runPart, bound once
+}
+
+// A part of a product takes so many rows at a time, which fill most tiles, and at
+// least so many words of products, which repay another core's fetching them.
+const sharedRows, sharedWords = 24, 1 << 19
+
+func (p *sharedProduct) runPart(part int, s *Scratch) {
+	lo, hi := Split(ceilDiv(len(p.rowsA), sharedRows), p.parts, part)
+	rows := p.product
+	rows.rowsA, rows.rowsC = p.rowsA[lo*sharedRows:min(hi*sharedRows, len(p.rowsA))], p.rowsC[lo*sharedRows:]
+	rows.runAlone(s)
+}
+
+// run takes help from idle threads, if the product is large.
 func (p *product) run(s *Scratch) {
+	parts := min(len(p.rowsA)/sharedRows, len(p.rowsA)*len(p.depth)*p.columns/sharedWords)
+	if parts > 1 {
+		parts = min(parts, s.idleShare())
+	}
+	if shared := &s.shared; parts > 1 {
+		if shared.product, shared.parts = *p, parts; shared.task == nil {
+			shared.task = shared.runPart
+		}
+		done := s.share(parts, shared.task)
+		if shared.product = (product{}); done {
+			return
+		}
+	}
+	p.runAlone(s)
+}
+
+func (p *product) runAlone(s *Scratch) {
 	tiles := active.tiles[p.word]
 	if tiles == nil {
 		p.plain(s)

@@ -53,6 +53,8 @@ type Scratch struct {
 	memory []byte
 	used   int
 	tile   tileArgs
+	side   *job // nil unless the thread works for the pool
+	shared sharedProduct
 }
 
 // Reset takes back all that was borrowed.
