@@ -102,6 +102,26 @@ func product1x4_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func lanewise_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
+func bytePairs_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8x1_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x1_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product6x2_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product4x2_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x2_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product1x4_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func lanewise_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func slide1_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func slide2_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
 func gather1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)

@@ -67,6 +67,19 @@ var avx2 = path{
 					{1, 4, product1x4_Int16_AVX2},
 				},
 				lanewise: lanewise_Int16_AVX2,
+				packed:   codeTile{1, 4, bytePairs_AVX2},
+			},
+			narrowUint8: {
+				products: []codeTile{
+					{8, 1, product8x1_narrowUint8_AVX2},
+					{1, 1, product1x1_narrowUint8_AVX2},
+					{6, 2, product6x2_narrowUint8_AVX2},
+					{4, 2, product4x2_narrowUint8_AVX2},
+					{1, 2, product1x2_narrowUint8_AVX2},
+					{1, 4, product1x4_narrowUint8_AVX2},
+				},
+				lanewise: lanewise_narrowUint8_AVX2,
+				slide:    [2]routine{slide1_narrowUint8_AVX2, slide2_narrowUint8_AVX2},
 			},
 		},
 		gather: []routine{
@@ -209,7 +222,7 @@ var avx512 = path{
 					{3, 4, paired3x4_Uint8_AVX512},
 				},
 				lanewise: lanewise_Uint8_AVX512,
-				nibbles:  codeTile{1, 8, nibbles_Uint8_AVX512},
+				packed:   codeTile{1, 8, nibbles_Uint8_AVX512},
 				slide:    [2]routine{slide1_Uint8_AVX512, slide2_Uint8_AVX512},
 			},
 		},

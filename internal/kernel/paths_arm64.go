@@ -106,7 +106,7 @@ var neon = path{
 					{1, 8, product1x8_Int8_NEON},
 				},
 				lanewise: lanewise_Int8_NEON,
-				nibbles:  codeTile{1, 8, nibbles_Int8_NEON},
+				packed:   codeTile{1, 8, nibbles_Int8_NEON},
 				slide:    [2]routine{slide1_Int8_NEON, slide2_Int8_NEON},
 			},
 		},

@@ -192,6 +192,6 @@ func (p *Program) call(r routine, at []spot, n, together int) call {
 		s := at[min(i, len(at)-1)]
 		rows = append(rows, []int32{int32(s.src - c.src), int32(s.dst - c.dst), int32(s.third)}[:n]...)
 	}
-	c.rows, c.orders = p.table(rows), &packOrders[p.lanes][0]
+	c.rows, c.orders, c.ones = p.table(rows), &packOrders[p.lanes][0], [2]int16{1, 1}
 	return c
 }

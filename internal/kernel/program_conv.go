@@ -46,7 +46,8 @@ func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
 		return c.emitDepthwise(p, y, x[0])
 	}
 	var fastest *winograd
-	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, p.word.elements()) * ceilDiv(c.Filters, p.lanes)
+	word := p.wordFor(x[0], c.weights, leastSegment)
+	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, word.elements()) * ceilDiv(c.Filters, p.lanes)
 	for _, w := range c.winograds(p, x[0]) {
 		if w.time < least {
 			fastest, least = w, w.time
@@ -55,7 +56,7 @@ func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
 	if fastest != nil {
 		return fastest.emit(y, x[0])
 	}
-	return c.emitProduct(p, y, x[0])
+	return c.emitProduct(p, word, y, x[0])
 }
 
 // start returns what a filter's sum must start from to make up for x's zero.
@@ -68,8 +69,8 @@ func (c *CodeConv) start(filter int, x Image) int32 {
 const bandBytes = 256 << 10
 
 // emitProduct multiplies each pixel's window by the matrix of weights.
-func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
-	x, release := p.input(x, Frame{pad: c.Pad}, p.word)
+func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
+	x, release := p.input(x, Frame{pad: c.Pad}, word)
 	defer release()
 	// Filters that would leave lanes idle are repeated for the next pixels.
 	const mostRepeated = 1 << 14 // weights
@@ -89,17 +90,20 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 	panels := p.panels(columns, columns/c.Groups, len(pixels))
 	var pairs *pairing
 	if c.Groups == 1 {
-		pairs = newPairing(p, p.word, terms, x.elements().plus(weightsOf(terms)), len(pixels), ceilDiv(columns, p.lanes))
+		pairs = newPairing(p, word, terms, x.elements().plus(weightsOf(terms)), len(pixels), ceilDiv(columns, p.lanes))
 	}
 	for i := range panels {
 		n := &panels[i]
-		pack(p, n, p.word, c.requantizer.headerRows(), terms)
+		pack(p, n, word, c.requantizer.headerRows(), terms)
 		for j := n.first; j < min(n.first+n.vectors*p.lanes, columns); j++ {
 			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, n.vectors, j-n.first), j%c.Filters, c.start(j%c.Filters, x))
 		}
 		pairs.arrange(p, n)
-		_, cost := fastestTile(p.words[p.word].products, len(pixels), n.vectors)
+		_, cost := fastestTile(p.words[word].products, len(pixels), n.vectors)
 		time += cost * (n.words*len(n.depth) + 2)
+		if word == narrowUint8 {
+			p.segment(n, x.elements().hi)
+		}
 	}
 
 	band := roundUp(ceilDiv(bandBytes, x.pitch+y.pitch), 24) // whole tiles of any height
@@ -109,7 +113,7 @@ func (c *CodeConv) emitProduct(p *Program, y, x Image) Image {
 		for rows := range slices.Chunk(pixels, band) {
 			calls = append(calls, pairs.excess(p, rows, excess)...)
 			for _, n := range panels {
-				product := p.product(p.word, n, rows, excess, ending)
+				product := p.product(word, n, rows, excess, ending)
 				product.dst += n.first
 				calls = append(calls, product)
 			}

@@ -2,13 +2,14 @@ package kernel
 
 // emitDepthwise has weights for each channel that a vector starts at.
 func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
-	x, release := p.input(x, c.flatFrameFor(x), p.word.bytes())
+	word := p.wordFor(x, c.weights, max(ceilDiv(c.Taps(), 4), 3))
+	x, release := p.input(x, c.flatFrameFor(x), word.bytes())
 	defer release()
 	y = p.flatOutput(y, x.pitch)
 
-	kernels := p.words[p.word]
+	kernels := p.words[word]
 	slides := kernels.slide[0] != nil && c.Size[0] == 3 && c.Size[1] <= 3 && c.Dilation[0] == 1 && c.Stride[0] <= len(kernels.slide)
-	taps := c.tapOrder(p.word, slides)
+	taps := c.tapOrder(word, slides)
 	read := taps
 	if slides {
 		read = taps[:3]
@@ -16,7 +17,7 @@ func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 	walk := c.flatWalk(p, y, x, read)
 	strips := walk.strips
 	header := c.requantizer.headerRows() * 4 * p.bytes()
-	block, starts := header+len(taps)/p.word.elements()*4*p.bytes(), map[int]int{}
+	block, starts := header+len(taps)/word.elements()*4*p.bytes(), map[int]int{}
 	for i, s := range strips {
 		channel := (s.dst - y.offset(0, 0)) % y.pitch
 		if _, ok := starts[channel]; !ok {
@@ -26,7 +27,7 @@ func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 	}
 	constants := p.constants(len(starts) * block)
 	for channel, at := range starts {
-		c.packLanewise(p, constants[at:][:header], constants[at+header:], x, channel, taps)
+		c.packLanewise(p, word, constants[at:][:header], constants[at+header:], x, channel, taps)
 	}
 
 	p.shareRows(y.Height*len(strips)*2*(len(taps)+2), y.Height, func(top, bottom int) (calls []call) {
@@ -68,7 +69,7 @@ func (c *CodeConv) tapOrder(w Word, slides bool) (taps []int) {
 }
 
 // packLanewise fills the constants for a vector that starts at a channel of x.
-func (c *CodeConv) packLanewise(p *Program, header, weights []byte, x Image, first int, taps []int) {
+func (c *CodeConv) packLanewise(p *Program, word Word, header, weights []byte, x Image, first int, taps []int) {
 	for j := range p.bytes() {
 		column, channel := packedColumn(p.lanes, 4, j), (first+j)%x.pitch
 		if channel >= c.Channels {
@@ -76,8 +77,8 @@ func (c *CodeConv) packLanewise(p *Program, header, weights []byte, x Image, fir
 		}
 		c.requantizer.setColumn(header, column, channel, c.start(channel, x))
 		for i, tap := range taps {
-			if n := p.word.elements(); tap >= 0 {
-				p.setWeight(weights[i/n*4*p.bytes():], p.word, column, i%n, int16(c.weights[tap*c.Filters+channel]))
+			if n := word.elements(); tap >= 0 {
+				p.setWeight(weights[i/n*4*p.bytes():], word, column, i%n, int16(c.weights[tap*c.Filters+channel]))
 			}
 		}
 	}

@@ -52,17 +52,26 @@ func depthOf[W int8 | int16](terms []term[W], bytes int) (depth []int32) {
 // choose gives a panel the depth for its terms, and any special tile that suits
 // them. It returns the bytes of weights at each offset of the depth.
 func choose[W int8 | int16](p *Program, n *panel, w Word, terms []term[W]) int {
-	const deepestNibbles = 1 << 14 // whose sums, times 16, fit 32 bits
 	kernels, row, depth := p.words[w], n.vectors*p.bytes(), depthOf(terms, 4)
-	wide := func(t term[W]) bool { return slices.Min(t.weights) < -8 || slices.Max(t.weights) > 7 }
 	n.words = 1
 	if pairs := depthOf(terms, 8); n.vectors == kernels.crossed.vectors && n.rows > 4 && 5*len(pairs) < 3*len(depth) {
 		n.special, n.words, depth, row = kernels.crossed, 2, pairs, 2*row
-	} else if n.vectors == kernels.nibbles.vectors && n.rows == 1 && len(depth) < deepestNibbles && !slices.ContainsFunc(terms, wide) {
-		n.special, row = kernels.nibbles, row/2
+	} else if n.vectors == kernels.packed.vectors && n.rows == 1 && packs(w, weightsOf(terms), len(depth)) {
+		n.special, row = kernels.packed, row/2
 	}
 	n.depth = p.table(depth)
 	return row
+}
+
+// The words of packed weights whose sums still fit 32 bits, when shifted to the high half.
+const deepestNibbles, deepestBytes = 1 << 14, 1 << 7
+
+// packs reports whether so many words of such weights can share their elements.
+func packs(w Word, weights interval, words int) bool {
+	if w == Int16 {
+		return weights.within(interval{-127, 127})
+	}
+	return weights.within(interval{-8, 7}) && words < deepestNibbles
 }
 
 // within returns the terms' weights for columns from first up to end, counted from first.
@@ -99,6 +108,8 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 			vectors, element := n.constants[m*n.size+n.header+k*row:], at%4/w.size()
 			for j, weight := range t.weights {
 				switch column := columns[t.first+j]; {
+				case row < 4*len(columns) && w == Int16:
+					View[int16](vectors)[2*column%(row/2)+element] += int16(weight) << (8 * flag(4*column < row))
 				case row < 4*len(columns) && 4*column < row:
 					vectors[4*column+element] |= byte(weight) << 4
 				case row < 4*len(columns):
@@ -110,6 +121,13 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 				}
 			}
 		}
+	}
+	if w == Int16 && row < 4*len(columns) {
+		var segments []int32
+		for segment := range slices.Chunk(n.depth[:len(n.depth)-1], deepestBytes) {
+			segments = append(append(segments, segment...), -1)
+		}
+		n.depth = p.table(segments)
 	}
 }
 

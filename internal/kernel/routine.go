@@ -27,9 +27,10 @@ type wordKernels struct {
 	// often. It takes two words at a time, for the even lanes and the odd, with two
 	// vectors of weights. The second's sums belong to each lane's neighbour.
 	crossed codeTile
-	// nibbles, if there is one, is a product of one row that fetches half as much.
-	// Its bytes hold weights of the first four vectors high, and of the others low.
-	nibbles codeTile
+	// packed, if there is one, is a product of one row that fetches half as much. An element
+	// holds a weight of the first half of the vectors high, and one of the others low. For
+	// Int16 the two are added, and the depth has segments.
+	packed codeTile
 	// paired, if there are any, are products for a [pairing]. A tile's rows are
 	// followed by one that has the place of their excess.
 	paired   []codeTile
@@ -106,6 +107,7 @@ type arguments struct {
 	header               int // bytes of constants before the weights
 	ending
 	orders *int32 // from packOrders
+	ones   [2]int16
 }
 
 // An ending says what becomes of a routine's sums.

@@ -14,7 +14,7 @@ var plainKernels = codeKernels{
 	words: [words]wordKernels{Uint8: {
 		products: plainProducts(Uint8),
 		crossed:  plainCrossed(Uint8),
-		nibbles:  codeTile{1, 8, plain(plainNibbles)},
+		packed:   codeTile{1, 8, plain(plainNibbles)},
 		paired:   plainPaired[uint8, int8](Uint8),
 		excess:   plainExcess[uint8, int8](),
 		lanewise: plain(plainLanewise),

@@ -8,10 +8,13 @@ import (
 // A shape is the rows and the vectors of sums that a tile keeps in registers.
 type shape struct{ rows, vectors int }
 
-var (
-	int16Word, uint8Word, int8Word = word{name: "Int16"}, word{name: "Uint8"}, word{name: "Int8"}
+// A codeWord is the name of a kernel.Word of integers.
+type codeWord string
 
-	codeWords   = map[isa][]word{avx2: {int16Word}, avx512: {int16Word, uint8Word}, neonISA: {int16Word, int8Word}}
+const int16Word, uint8Word, int8Word codeWord = "Int16", "Uint8", "Int8"
+
+var (
+	codeWords   = map[isa][]codeWord{avx2: {int16Word, narrowWord}, avx512: {int16Word, uint8Word}, neonISA: {int16Word, int8Word}}
 	roomyShapes = []shape{{8, 1}, {1, 1}, {8, 2}, {4, 2}, {1, 2}, {8, 3}, {4, 3}, {1, 3}, {6, 4}, {4, 4}, {3, 4}, {2, 4}, {1, 4}, {1, 8}}
 	codeShapes  = map[isa][]shape{avx2: {{8, 1}, {1, 1}, {6, 2}, {4, 2}, {1, 2}, {1, 4}}, avx512: roomyShapes, neonISA: roomyShapes}
 )
@@ -35,28 +38,32 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 	list("codes: codeKernels{\nlanes: %d,\nplanar: %t,\nwords: [words]wordKernels{", v.lanes, v == neonISA)
 	widest := 0
 	for _, w := range codeWords[v] {
-		list("%s: {\nproducts: []codeTile{", w.name)
+		list("%s: {\nproducts: []codeTile{", w)
 		for _, s := range codeShapes[v] {
-			list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("product%dx%d_%s", s.rows, s.vectors, w.name), func(c *coder) { c.product(w, s, 1) }))
+			list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("product%dx%d_%s", s.rows, s.vectors, w), func(c *coder) { c.product(w, s, 1) }))
 			if s.rows > 1 {
 				widest = max(widest, s.vectors)
 			}
 		}
 		list("},")
 		if v == avx512 { // other vectors are so short that layers of one are rare
-			list("crossed: codeTile{8, 1, %s},", emit("crossed_"+w.name, func(c *coder) { c.product(w, shape{8, 2}, 2) }))
-			list("excess: %s,\npaired: []codeTile{", emit("excess_"+w.name, func(c *coder) { c.excess(w) }))
+			list("crossed: codeTile{8, 1, %s},", emit("crossed_"+string(w), func(c *coder) { c.product(w, shape{8, 2}, 2) }))
+			list("excess: %s,\npaired: []codeTile{", emit("excess_"+string(w), func(c *coder) { c.excess(w) }))
 			for _, s := range pairedShapes {
-				list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("paired%dx%d_%s", s.rows, s.vectors, w.name), func(c *coder) { c.paired(w, s) }))
+				list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("paired%dx%d_%s", s.rows, s.vectors, w), func(c *coder) { c.paired(w, s) }))
 			}
 			list("},")
 		}
-		if w.name != "Int16" || v != avx512 {
-			list("lanewise: %s,", emit("lanewise_"+w.name, func(c *coder) { c.lanewise(w) }))
+		if w != int16Word || v != avx512 {
+			list("lanewise: %s,", emit("lanewise_"+string(w), func(c *coder) { c.lanewise(w) }))
 		}
-		if w.name != "Int16" {
-			list("nibbles: codeTile{1, 8, %s},", emit("nibbles_"+w.name, func(c *coder) { c.nibbles(w) }))
-			list("slide: [2]routine{%s, %s},", emit("slide1_"+w.name, func(c *coder) { c.slide(w, 1) }), emit("slide2_"+w.name, func(c *coder) { c.slide(w, 2) }))
+		if w == int16Word && v == avx2 {
+			list("packed: codeTile{1, 4, %s},", emit("bytePairs", (*coder).bytePairs))
+		} else if w != int16Word && w != narrowWord {
+			list("packed: codeTile{1, 8, %s},", emit("nibbles_"+string(w), func(c *coder) { c.nibbles(w) }))
+		}
+		if w != int16Word {
+			list("slide: [2]routine{%s, %s},", emit("slide1_"+string(w), func(c *coder) { c.slide(w, 1) }), emit("slide2_"+string(w), func(c *coder) { c.slide(w, 2) }))
 		}
 		list("},")
 	}
@@ -100,8 +107,16 @@ func (c *coder) constant(g grid, row, j int) memory {
 	return constants.at((row*g.vectors + j) * c.bytes())
 }
 
+// vectorsAt returns the places of n vectors that follow each other.
+func (c *coder) vectorsAt(base general, n int) (places []any) {
+	for j := range n {
+		places = append(places, base.at(j*c.bytes()))
+	}
+	return places
+}
+
 // product takes so many words of each row at a time. With two, it is kernel.wordKernels.crossed.
-func (c *coder) product(w word, s shape, words int) {
+func (c *coder) product(w codeWord, s shape, words int) {
 	// Registers permitting, inputs are fetched early, for processors that run in order.
 	inputs, weights := []vec{t0}, []vec{t1, t2}
 	if c.registers() > 16 {
@@ -109,35 +124,37 @@ func (c *coder) product(w word, s shape, words int) {
 	}
 	weights = append(weights, c.take(max(s.vectors-len(weights), 0))...)
 	g := c.grid(s)
+	step := func() {
+		for j := range s.vectors {
+			c.load(weights[j], c.constant(g, 0, j))
+		}
+		for i := range s.rows + len(inputs) {
+			input := inputs[i%len(inputs)]
+			for j := 0; j < s.vectors && i >= len(inputs); j++ {
+				c.dotWord(w, g.at(i-len(inputs), j), input, weights[j])
+			}
+			if i < s.rows {
+				c.loadWords(input, row(i).by(offset), words)
+			}
+		}
+		c.plus(constants, s.vectors*c.bytes())
+	}
 	c.walk(entry, callRows, 2*s.rows, func() {
 		c.set(constants, constantsParameter)
-		for j := range s.vectors {
-			if first := g.at(0, j); j%words == 0 {
-				c.load(first, c.constant(g, 0, j))
-			} else {
-				c.do(xor, first, first, first)
-			}
-			for _, sum := range g.column(j)[1:] {
-				c.load(sum, g.at(0, j))
-			}
+		if words == 2 {
+			c.begin(w, g.column(0), []any{constants.at(0)})
+			c.clear(g.column(1))
+		} else {
+			c.begin(w, g.sums, c.vectorsAt(constants, g.vectors))
 		}
 		c.plus(constants, callHeader)
 		c.pointSources(s.rows)
-		c.walk(cursor, callDepth, 1, func() {
-			for j := range s.vectors {
-				c.load(weights[j], c.constant(g, 0, j))
-			}
-			for i := range s.rows + len(inputs) {
-				input := inputs[i%len(inputs)]
-				for j := 0; j < s.vectors && i >= len(inputs); j++ {
-					c.dotWord(w, g.at(i-len(inputs), j), input, weights[j])
-				}
-				if i < s.rows {
-					c.loadWords(input, row(i).by(offset), words)
-				}
-			}
-			c.plus(constants, s.vectors*c.bytes())
-		})
+		c.walk(cursor, callDepth, 1, step)
+		if w == narrowWord {
+			c.set(offset, constantsParameter)
+			c.end(w, g.sums, c.vectorsAt(offset, g.vectors))
+			c.furtherSegments(g.sums, step)
+		}
 		result := g
 		if words == 2 {
 			result = grid{shape{s.rows, 1}, g.column(0)}
@@ -150,13 +167,11 @@ func (c *coder) product(w word, s shape, words int) {
 }
 
 // nibbles multiplies each weight in the high half of a byte, and so by 16.
-func (c *coder) nibbles(w word) {
+func (c *coder) nibbles(w codeWord) {
 	g, mask := c.grid(shape{1, 8}), c.take(1)[0]
 	c.fill(mask, 0xf0f0f0f0)
 	c.walk(entry, callRows, 2, func() {
-		for _, sum := range g.sums {
-			c.do(xor, sum, sum, sum)
-		}
+		c.clear(g.sums)
 		c.set(constants, constantsParameter)
 		c.plus(constants, callHeader)
 		c.pointSources(1)

@@ -34,25 +34,23 @@ func (c *coder) pairs(q []vec, zero vec) {
 }
 
 func (c *coder) zero() vec {
-	zero := c.take(1)[0]
-	c.do(xor, zero, zero, zero)
-	return zero
+	zero := c.take(1)
+	c.clear(zero)
+	return zero[0]
 }
 
-func (c *coder) lanewise(w word) {
+func (c *coder) lanewise(w codeWord) {
 	g, q, zero := c.grid(shape{1, 4}), c.take(4), c.zero()
 	src, dst, weights := row(4), row(5), row(6)
 	taps := []memory{src.by(row(0)), src.by(row(1)), src.by(row(2)), src.by(row(3))}
-	if w.name == "Int16" {
+	if w == int16Word {
 		taps = taps[:2]
 	}
 	c.walk(entry, callRows, 3, func() {
 		c.point(src, srcParameter, 0)
 		c.point(dst, dstParameter, 1)
 		c.point(constants, constantsParameter, 2)
-		for j, sum := range g.sums {
-			c.load(sum, c.constant(g, 0, j))
-		}
+		c.begin(w, g.sums, c.vectorsAt(constants, g.vectors))
 		c.set(weights, constants)
 		c.plus(weights, callHeader)
 		c.walk(cursor, callDepth, len(taps), func() {
@@ -71,14 +69,16 @@ func (c *coder) lanewise(w word) {
 			}
 			c.plus(weights, 4*c.bytes())
 		})
+		c.end(w, g.sums, c.vectorsAt(constants, g.vectors))
 		c.store(dst.at(0), c.codes(g)[0])
 	})
 }
 
-// slide keeps the weights in registers, and with them the interleaved rows that
-// the next result down will need.
-func (c *coder) slide(w word, stride int) {
-	g, start, weights, upper, lower := c.grid(shape{1, 4}), c.take(4), c.take(12), c.take(4), c.take(4)
+// slide keeps in registers the interleaved rows that the next result down will
+// need and, if there is room, the weights.
+func (c *coder) slide(w codeWord, stride int) {
+	g, upper, lower := c.grid(shape{1, 4}), c.take(4), c.take(4)
+	var start, weights []any
 	src, dst, left, srcStride, dstStride := row(3), row(4), row(5), row(6), row(7)
 	next := func(q []vec) {
 		c.quads(q, src.by(row(0)), src.by(row(1)), src.by(row(2)))
@@ -102,21 +102,14 @@ func (c *coder) slide(w word, stride int) {
 		c.point(constants, constantsParameter, 2)
 		c.set(cursor, constants)
 		c.plus(cursor, callHeader)
-		for j, v := range start {
-			c.load(v, c.constant(g, 0, j))
-		}
-		for j, v := range weights {
-			c.load(v, cursor.at(j*c.bytes()))
-		}
+		start, weights = c.keep(c.vectorsAt(constants, g.vectors)), c.keep(c.vectorsAt(cursor, 12))
 		next(upper)
 		if stride == 1 {
 			next(lower)
 		}
 		c.set(left, callCount)
 		c.countDown(left, 1, func() {
-			for j, sum := range g.sums {
-				c.load(sum, start[j])
-			}
+			c.begin(w, g.sums, start)
 			multiply(upper, 0)
 			if stride == 1 {
 				multiply(lower, 1)
@@ -131,10 +124,23 @@ func (c *coder) slide(w word, stride int) {
 				next(upper)
 				multiply(upper, 2)
 			}
+			c.end(w, g.sums, start)
 			c.store(dst.at(0), c.codes(g)[0])
 			c.plus(dst, dstStride)
 		})
 	})
+}
+
+// keep returns registers loaded with the places, or the places if there is no room.
+func (c *coder) keep(places []any) (kept []any) {
+	if c.free() < len(places) {
+		return places
+	}
+	for i, v := range c.take(len(places)) {
+		c.load(v, places[i])
+		kept = append(kept, v)
+	}
+	return kept
 }
 
 // add multiplies each pair by the low seven bits of its factors, and then by the rest.

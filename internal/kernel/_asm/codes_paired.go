@@ -3,8 +3,8 @@ package main
 // pairedShapes leave three row registers free. With one vector, fetching is the limit.
 var pairedShapes = []shape{{5, 2}, {4, 2}, {5, 3}, {4, 3}, {4, 4}, {3, 4}}
 
-func (w word) add() operation {
-	if w.name == "Int16" {
+func (w codeWord) add() operation {
+	if w == int16Word {
 		return add16
 	}
 	return add8
@@ -12,7 +12,7 @@ func (w word) add() operation {
 
 // paired takes the words of each row in threes: a pair and a single one. That
 // is two multiplications and two additions, which keeps four units busy.
-func (c *coder) paired(w word, s shape) {
+func (c *coder) paired(w codeWord, s shape) {
 	weights, g, sums := c.take(2*s.vectors), c.grid(s), []vec{t2, c.take(1)[0]}
 	second, third, left := row(5), row(6), row(7)
 	fetch := func(weights []vec) {
@@ -74,14 +74,12 @@ func (c *coder) paired(w word, s shape) {
 }
 
 // excess multiplies stretches of each row by others, for eight rows at a time.
-func (c *coder) excess(w word) {
+func (c *coder) excess(w codeWord) {
 	const rows = 8
 	sums, firsts, flip := c.take(rows), c.take(rows), c.take(1)[0]
 	c.fill(flip, 0x80808080)
 	c.walk(entry, callRows, 2*rows, func() {
-		for _, sum := range sums {
-			c.do(xor, sum, sum, sum)
-		}
+		c.clear(sums)
 		c.set(constants, constantsParameter)
 		c.pointRows(rows, srcParameter, 0)
 		c.walk(cursor, callDepth, 2, func() {
@@ -93,7 +91,7 @@ func (c *coder) excess(w word) {
 			c.set32(offset, cursor.at(4))
 			for i, sum := range sums {
 				var second any = row(i).by(offset)
-				if w.name == "Uint8" {
+				if w == uint8Word {
 					c.do(xor, t1, flip, second)
 					second = t1
 				}

@@ -36,9 +36,9 @@ type core interface {
 
 	// dot adds the products of the words of a and b to sum. loadWords fetches one
 	// word or two for dotWord, which uses them in turn for every lane.
-	dot(w word, sum, a vec, b any)
+	dot(w codeWord, sum, a vec, b any)
 	loadWords(v vec, m memory, n int)
-	dotWord(w word, sum, a, b vec)
+	dotWord(w codeWord, sum, a, b vec)
 	// addSwapped adds to each lane of sum its neighbour in x, and overwrites x.
 	addSwapped(sum, x vec)
 	// storeTotals stores the sum of the lanes of each of eight vectors, and overwrites them.
@@ -77,6 +77,7 @@ const (
 	offset
 	constants
 	firstRow
+	stack = firstRow + 8 // on x86 only
 )
 
 // A memory is the place base + index + disp. It has an index or a displacement.
@@ -106,6 +107,7 @@ var (
 	callInverse   = theCall.at(104)
 	callShift     = theCall.at(108)
 	callOrders    = theCall.at(112)
+	callOnes      = theCall.at(120)
 )
 
 // The bits of kernel.call's flags.
@@ -146,6 +148,12 @@ func (c *coder) take(n int) []vec {
 
 func (c *coder) free() int { return c.registers() - 1 - int(temporaries+c.taken) }
 
+func (c *coder) clear(xs []vec) {
+	for _, x := range xs {
+		c.do(xor, x, x, x)
+	}
+}
+
 func (c *coder) newLabel(name string) string {
 	c.labels++
 	return fmt.Sprint(name, c.labels)
@@ -171,7 +179,7 @@ func (c *coder) when(flag int, bodies ...func()) {
 
 // walk runs body while r steps through a table of int32, so many at a time, up
 // to the negative one that ends it. The offset register has the first of them.
-func (c *coder) walk(r general, table memory, step int, body func()) {
+func (c *coder) walk(r general, table any, step int, body func()) {
 	loop := c.newLabel("loop")
 	c.set(r, table)
 	c.set32(offset, r.at(0))

@@ -139,9 +139,9 @@ func (c neonCore) do(op operation, dst vec, operands ...any) {
 }
 
 // dot takes vectors of Int16 words that hold all the first halves, then all the second.
-func (c neonCore) dot(w word, sum, a vec, b any) {
+func (c neonCore) dot(w codeWord, sum, a vec, b any) {
 	weights := c.register(b, neonBytes)
-	if w.name == "Int8" {
+	if w == int8Word {
 		c.emit(sdot, sum, a, weights)
 		return
 	}
@@ -150,8 +150,8 @@ func (c neonCore) dot(w word, sum, a vec, b any) {
 	}
 }
 
-func (c neonCore) dotWord(w word, sum, a, b vec) {
-	if w.name == "Int8" {
+func (c neonCore) dotWord(w codeWord, sum, a, b vec) {
+	if w == int8Word {
 		c.emit(sdotFirst, sum, b, a)
 		return
 	}

@@ -12,7 +12,7 @@ import (
 type x86Core struct{ isa }
 
 var (
-	generals       = []reg.Register{reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R15}
+	generals       = []reg.Register{reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R15, reg.StackPointer}
 	parameterNames = map[parameter]string{callParameter: "c", dstParameter: "dst_base", srcParameter: "src_base", constantsParameter: "constants_base"}
 )
 
@@ -157,10 +157,13 @@ func (c x86Core) do(op operation, dst vec, operands ...any) {
 	op.x86(append(all, c.op(dst))...)
 }
 
-func (c x86Core) dot(w word, sum, a vec, b any) {
+func (c x86Core) dot(w codeWord, sum, a vec, b any) {
 	switch {
-	case w.name == "Uint8":
+	case w == uint8Word:
 		VPDPBUSD(c.op(b), c.op(a), c.op(sum))
+	case w == narrowWord:
+		VPMADDUBSW(c.op(b), c.op(a), c.op(c.spare()))
+		c.do(add16, sum, sum, c.spare())
 	case c.isa == avx512:
 		VPDPWSSD(c.op(b), c.op(a), c.op(sum))
 	default:
@@ -169,7 +172,7 @@ func (c x86Core) dot(w word, sum, a vec, b any) {
 	}
 }
 
-func (c x86Core) dotWord(w word, sum, a, b vec) { c.dot(w, sum, a, b) }
+func (c x86Core) dotWord(w codeWord, sum, a, b vec) { c.dot(w, sum, a, b) }
 
 func (c x86Core) scale(x, factor vec, offset any) {
 	VFMADD213PS(c.op(offset), c.op(factor), c.op(x))
