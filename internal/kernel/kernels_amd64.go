@@ -298,7 +298,9 @@ func product1x4_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
-func crossed_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+func crossed8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func crossed1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func excess_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -342,7 +344,9 @@ func product1x4_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
-func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+func crossed8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func crossed1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func excess_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -385,6 +389,12 @@ func copy8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func nonzeros_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func sparse4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func sparse8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func largest_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

@@ -18881,9 +18881,9 @@ otherwise8:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end7
 
-// func crossed_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// func crossed8_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
-TEXT ·crossed_Int16_AVX512(SB), NOSPLIT, $0-80
+TEXT ·crossed8_Int16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
@@ -19269,6 +19269,123 @@ otherwise15:
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z5, (DI)
 	JMP     end14
+
+// func crossed1_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·crossed1_Int16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VXORPS  Z6, Z6, Z6
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTQ (DI)(DX*1), Z0
+	VPDPWSSD     Z3, Z0, Z5
+	VPDPWSSD     Z4, Z0, Z6
+	ADDQ         $+128, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	VPSHUFD      $0xb1, Z6, Z6
+	VPADDD       Z6, Z5, Z5
+	TESTL        $0x00000001, R14
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise6
+	VMOVUPS      64(SI), Z0
+	VFMADD213PS  128(SI), Z0, Z5
+	TESTL        $0x00000008, R14
+	JE           otherwise8
+	VPERMT2W     Z5, Z31, Z5
+
+end7:
+end5:
+	VPACKUSWB    Z5, Z5, Z5
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS X5, (DI)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z5, (DI)
+	JMP     end3
+
+otherwise6:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z5, Z5
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPACKSSDW    Z5, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPACKSSDW    Z5, Z5, Z5
+	JMP          end7
 
 // func excess_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
@@ -27789,9 +27906,9 @@ otherwise8:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end7
 
-// func crossed_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// func crossed8_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
-TEXT ·crossed_Uint8_AVX512(SB), NOSPLIT, $0-80
+TEXT ·crossed8_Uint8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
@@ -28177,6 +28294,123 @@ otherwise15:
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z5, (DI)
 	JMP     end14
+
+// func crossed1_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·crossed1_Uint8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z5
+	VXORPS  Z6, Z6, Z6
+	ADDQ    72(AX), SI
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VPBROADCASTQ (DI)(DX*1), Z0
+	VPDPBUSD     Z3, Z0, Z5
+	VPDPBUSD     Z4, Z0, Z6
+	ADDQ         $+128, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	VPSHUFD      $0xb1, Z6, Z6
+	VPADDD       Z6, Z5, Z5
+	TESTL        $0x00000001, R14
+	JE           otherwise4
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise6
+	VMOVUPS      64(SI), Z0
+	VFMADD213PS  128(SI), Z0, Z5
+	TESTL        $0x00000008, R14
+	JE           otherwise8
+	VPERMT2W     Z5, Z31, Z5
+
+end7:
+end5:
+	VPACKUSWB    Z5, Z5, Z5
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z5, Z5
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z5, Z5
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS X5, (DI)
+
+end3:
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z5, (DI)
+	JMP     end3
+
+otherwise6:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z5, Z5
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VPACKSSDW    Z5, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z5, Z5
+	VPACKSSDW    Z5, Z5, Z5
+	JMP          end7
 
 // func excess_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
@@ -34259,6 +34493,570 @@ loop1:
 	JPL       loop1
 	VZEROUPPER
 	RET
+
+// func nonzeros_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, POPCNT
+TEXT ·nonzeros_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	MOVQ    src_base+32(FP), DI
+	MOVQ    dst_base+8(FP), R8
+	MOVQ    R8, R9
+	ADDQ    56(AX), R9
+	MOVQ    64(AX), R10
+	XORQ    R11, R11
+	ADDQ    $-16, R10
+
+loop1:
+	VPMOVZXBD     (DI), Z0
+	ADDQ          $+16, DI
+	VPSUBB        Z3, Z0, Z0
+	VPTESTMD      Z0, Z0, K1
+	VPCOMPRESSD.Z Z0, K1, Z0
+	VPCOMPRESSD.Z Z4, K1, Z1
+	VPMOVDB       Z0, (R9)(R11*1)
+	VMOVUPS       Z1, (R8)(R11*4)
+	KMOVW         K1, DX
+	POPCNTL       DX, DX
+	ADDQ          DX, R11
+	VPADDD        Z5, Z4, Z4
+	ADDQ          $-16, R10
+	TESTQ         R10, R10
+	JPL           loop1
+	VXORPS        Z0, Z0, Z0
+	VMOVSS        X0, (R9)(R11*1)
+	VMOVUPS       X0, (R8)(R11*4)
+	ORQ           $0x03, R11
+	MOVL          $-1, 4(R8)(R11*4)
+	VZEROUPPER
+	RET
+
+// func sparse4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·sparse4_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), R11
+	ADDQ    48(AX), R11
+	MOVQ    src_base+32(FP), CX
+	MOVLQSX (CX), DX
+
+loop1:
+	VPBROADCASTD (R11), Z11
+	ADDQ         $+4, R11
+	MOVQ         DX, DI
+	MOVLQSX      4(CX), R8
+	MOVLQSX      8(CX), R9
+	MOVLQSX      12(CX), R10
+	MOVQ         SI, R12
+	VMOVUPS      (R12)(DI*1), Z0
+	VMOVUPS      (R12)(R8*1), Z1
+	VPUNPCKLBW   Z1, Z0, Z7
+	VPUNPCKHBW   Z1, Z0, Z9
+	VMOVUPS      (R12)(R9*1), Z2
+	VMOVUPS      (R12)(R10*1), Z1
+	VPUNPCKLBW   Z1, Z2, Z0
+	VPUNPCKHBW   Z1, Z2, Z1
+	VPUNPCKHWD   Z0, Z7, Z8
+	VPUNPCKLWD   Z0, Z7, Z7
+	VPUNPCKHWD   Z1, Z9, Z10
+	VPUNPCKLWD   Z1, Z9, Z9
+	ADDQ         $+64, R12
+	VPDPBUSD     Z7, Z11, Z3
+	VPDPBUSD     Z8, Z11, Z4
+	VPDPBUSD     Z9, Z11, Z5
+	VPDPBUSD     Z10, Z11, Z6
+	ADDQ         $+16, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop1
+	TESTL        $0x00000001, R14
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise5
+	VMOVUPS      256(SI), Z0
+	VFMADD213PS  512(SI), Z0, Z3
+	VMOVUPS      320(SI), Z0
+	VFMADD213PS  576(SI), Z0, Z4
+	VMOVUPS      384(SI), Z0
+	VFMADD213PS  640(SI), Z0, Z5
+	VMOVUPS      448(SI), Z0
+	VFMADD213PS  704(SI), Z0, Z6
+	TESTL        $0x00000008, R14
+	JE           otherwise7
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
+
+end6:
+end4:
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end8
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end8:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z3, (DI)
+
+end2:
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end2
+
+otherwise5:
+	TESTL   $0x00000004, R14
+	JE      end9
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+end9:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end10
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end10:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end4
+
+otherwise7:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end6
+
+// func sparse8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·sparse8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	VMOVUPS 256(SI), Z7
+	VMOVUPS 320(SI), Z8
+	VMOVUPS 384(SI), Z9
+	VMOVUPS 448(SI), Z10
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), R11
+	ADDQ    48(AX), R11
+	MOVQ    src_base+32(FP), CX
+	MOVLQSX (CX), DX
+
+loop1:
+	VPBROADCASTD (R11), Z15
+	ADDQ         $+4, R11
+	MOVQ         DX, DI
+	MOVLQSX      4(CX), R8
+	MOVLQSX      8(CX), R9
+	MOVLQSX      12(CX), R10
+	MOVQ         SI, R12
+	VMOVUPS      (R12)(DI*1), Z0
+	VMOVUPS      (R12)(R8*1), Z1
+	VPUNPCKLBW   Z1, Z0, Z11
+	VPUNPCKHBW   Z1, Z0, Z13
+	VMOVUPS      (R12)(R9*1), Z2
+	VMOVUPS      (R12)(R10*1), Z1
+	VPUNPCKLBW   Z1, Z2, Z0
+	VPUNPCKHBW   Z1, Z2, Z1
+	VPUNPCKHWD   Z0, Z11, Z12
+	VPUNPCKLWD   Z0, Z11, Z11
+	VPUNPCKHWD   Z1, Z13, Z14
+	VPUNPCKLWD   Z1, Z13, Z13
+	ADDQ         $+64, R12
+	VPDPBUSD     Z11, Z15, Z3
+	VPDPBUSD     Z12, Z15, Z4
+	VPDPBUSD     Z13, Z15, Z5
+	VPDPBUSD     Z14, Z15, Z6
+	VMOVUPS      (R12)(DI*1), Z0
+	VMOVUPS      (R12)(R8*1), Z1
+	VPUNPCKLBW   Z1, Z0, Z11
+	VPUNPCKHBW   Z1, Z0, Z13
+	VMOVUPS      (R12)(R9*1), Z2
+	VMOVUPS      (R12)(R10*1), Z1
+	VPUNPCKLBW   Z1, Z2, Z0
+	VPUNPCKHBW   Z1, Z2, Z1
+	VPUNPCKHWD   Z0, Z11, Z12
+	VPUNPCKLWD   Z0, Z11, Z11
+	VPUNPCKHWD   Z1, Z13, Z14
+	VPUNPCKLWD   Z1, Z13, Z13
+	ADDQ         $+64, R12
+	VPDPBUSD     Z11, Z15, Z7
+	VPDPBUSD     Z12, Z15, Z8
+	VPDPBUSD     Z13, Z15, Z9
+	VPDPBUSD     Z14, Z15, Z10
+	ADDQ         $+16, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop1
+	TESTL        $0x00000001, R14
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise5
+	VMOVUPS      512(SI), Z0
+	VFMADD213PS  1024(SI), Z0, Z3
+	VMOVUPS      576(SI), Z0
+	VFMADD213PS  1088(SI), Z0, Z4
+	VMOVUPS      640(SI), Z0
+	VFMADD213PS  1152(SI), Z0, Z5
+	VMOVUPS      704(SI), Z0
+	VFMADD213PS  1216(SI), Z0, Z6
+	VMOVUPS      768(SI), Z0
+	VFMADD213PS  1280(SI), Z0, Z7
+	VMOVUPS      832(SI), Z0
+	VFMADD213PS  1344(SI), Z0, Z8
+	VMOVUPS      896(SI), Z0
+	VFMADD213PS  1408(SI), Z0, Z9
+	VMOVUPS      960(SI), Z0
+	VFMADD213PS  1472(SI), Z0, Z10
+	TESTL        $0x00000008, R14
+	JE           otherwise7
+	VPERMT2W     Z4, Z31, Z3
+	VPERMT2W     Z6, Z31, Z5
+	VPERMT2W     Z8, Z31, Z7
+	VPERMT2W     Z10, Z31, Z9
+
+end6:
+end4:
+	VPACKUSWB    Z5, Z3, Z3
+	VPACKUSWB    Z9, Z7, Z7
+	TESTL        $0x00000010, R14
+	JE           end8
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPMINUB      Z0, Z7, Z7
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+	VPADDB       Z0, Z7, Z7
+
+end8:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end2:
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z10, 448(DI)
+	VMOVUPS Z9, 384(DI)
+	VMOVUPS Z8, 320(DI)
+	VMOVUPS Z7, 256(DI)
+	VMOVUPS Z6, 192(DI)
+	VMOVUPS Z5, 128(DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end2
+
+otherwise5:
+	TESTL   $0x00000004, R14
+	JE      end9
+	VMOVUPS 512(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 576(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 640(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 704(SI), Z0
+	VPMULLD Z0, Z6, Z6
+	VMOVUPS 768(SI), Z0
+	VPMULLD Z0, Z7, Z7
+	VMOVUPS 832(SI), Z0
+	VPMULLD Z0, Z8, Z8
+	VMOVUPS 896(SI), Z0
+	VPMULLD Z0, Z9, Z9
+	VMOVUPS 960(SI), Z0
+	VPMULLD Z0, Z10, Z10
+
+end9:
+	VMOVUPS      1024(SI), Z0
+	VMOVSHDUP    1024(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VMOVSHDUP    1088(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VMOVSHDUP    1152(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VMOVSHDUP    1216(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	VMOVUPS      1280(SI), Z0
+	VMOVSHDUP    1280(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVUPS      1344(SI), Z0
+	VMOVSHDUP    1344(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVUPS      1408(SI), Z0
+	VMOVSHDUP    1408(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVUPS      1472(SI), Z0
+	VMOVSHDUP    1472(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	TESTL        $0x00000004, R14
+	JE           end10
+	VMOVUPS      2048(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      2112(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      2176(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      2240(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+	VMOVUPS      2304(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VMOVUPS      2368(SI), Z0
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VMOVUPS      2432(SI), Z0
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VMOVUPS      2496(SI), Z0
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+
+end10:
+	VMOVUPS      1536(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      2560(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      1600(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      2624(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      1664(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      2688(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      1728(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      2752(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VMOVUPS      1792(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VMOVUPS      2816(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VMOVUPS      1856(SI), Z0
+	VPADDD       Z0, Z8, Z8
+	VMOVUPS      2880(SI), Z0
+	VPSRAVD      Z0, Z8, Z8
+	VMOVUPS      1920(SI), Z0
+	VPADDD       Z0, Z9, Z9
+	VMOVUPS      2944(SI), Z0
+	VPSRAVD      Z0, Z9, Z9
+	VMOVUPS      1984(SI), Z0
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      3008(SI), Z0
+	VPSRAVD      Z0, Z10, Z10
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	VPADDSW      Z0, Z7, Z7
+	VPADDSW      Z0, Z9, Z9
+	JMP          end4
+
+otherwise7:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z7
+	VPACKSSDW    Z10, Z9, Z9
+	JMP          end6
 
 // func largest_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F

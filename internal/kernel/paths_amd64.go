@@ -183,8 +183,11 @@ var avx512 = path{
 					{1, 4, product1x4_Int16_AVX512},
 					{1, 8, product1x8_Int16_AVX512},
 				},
-				crossed: codeTile{8, 1, crossed_Int16_AVX512},
-				excess:  excess_Int16_AVX512,
+				crossed: []codeTile{
+					{8, 1, crossed8_Int16_AVX512},
+					{1, 1, crossed1_Int16_AVX512},
+				},
+				excess: excess_Int16_AVX512,
 				paired: []codeTile{
 					{5, 2, paired5x2_Int16_AVX512},
 					{4, 2, paired4x2_Int16_AVX512},
@@ -211,8 +214,11 @@ var avx512 = path{
 					{1, 4, product1x4_Uint8_AVX512},
 					{1, 8, product1x8_Uint8_AVX512},
 				},
-				crossed: codeTile{8, 1, crossed_Uint8_AVX512},
-				excess:  excess_Uint8_AVX512,
+				crossed: []codeTile{
+					{8, 1, crossed8_Uint8_AVX512},
+					{1, 1, crossed1_Uint8_AVX512},
+				},
+				excess: excess_Uint8_AVX512,
 				paired: []codeTile{
 					{5, 2, paired5x2_Uint8_AVX512},
 					{4, 2, paired4x2_Uint8_AVX512},
@@ -240,6 +246,8 @@ var avx512 = path{
 			copy4_AVX512,
 		},
 		widen:        widen_AVX512,
+		nonzeros:     nonzeros_AVX512,
+		sparse:       []routine{sparse4_AVX512, sparse8_AVX512},
 		largest:      largest_AVX512,
 		add:          add_AVX512,
 		spread8To8:   spread8To8_AVX512,

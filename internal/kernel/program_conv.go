@@ -45,6 +45,9 @@ func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
 	if c.depthwise() {
 		return c.emitDepthwise(p, y, x[0])
 	}
+	if c.skipsZeros(p, x[0]) {
+		return c.emitSparse(p, y, x[0])
+	}
 	var fastest *winograd
 	word := p.wordFor(x[0], c.weights, leastSegment)
 	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, word.elements()) * ceilDiv(c.Filters, p.lanes)
@@ -99,7 +102,7 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, n.vectors, j-n.first), j%c.Filters, c.start(j%c.Filters, x))
 		}
 		pairs.arrange(p, n)
-		_, cost := fastestTile(p.words[word].products, len(pixels), n.vectors)
+		_, cost := fastestTile(n.tiles, len(pixels), n.vectors)
 		time += cost * (n.words*len(n.depth) + 2)
 		if word == narrowUint8 {
 			p.segment(n, x.elements().hi)

@@ -91,7 +91,7 @@ func (q *pairing) arrange(p *Program, n *panel) {
 	if q == nil {
 		return
 	}
-	n.paired, n.depth = true, q.depth
+	n.paired, n.tiles, n.depth = true, p.words[q.word].paired, q.depth
 	columns := n.vectors * p.lanes
 	for matrix := range slices.Chunk(n.constants, n.size) {
 		starts, weights := View[int32](matrix), View[uint32](matrix[n.header:])

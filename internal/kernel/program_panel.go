@@ -14,9 +14,9 @@ type panel struct {
 	first, vectors int
 	rows           int // about how many it is multiplied by
 
-	special      codeTile // if the weights are packed for one
-	paired       bool     // or arranged for a pairing
-	words        int      // at each offset of the depth
+	tiles        []codeTile // that the weights are packed for
+	paired       bool
+	words        int // at each offset of the depth
 	constants    []byte
 	header, size int // in bytes, for each matrix
 	depth        []int32
@@ -53,11 +53,11 @@ func depthOf[W int8 | int16](terms []term[W], bytes int) (depth []int32) {
 // them. It returns the bytes of weights at each offset of the depth.
 func choose[W int8 | int16](p *Program, n *panel, w Word, terms []term[W]) int {
 	kernels, row, depth := p.words[w], n.vectors*p.bytes(), depthOf(terms, 4)
-	n.words = 1
-	if pairs := depthOf(terms, 8); n.vectors == kernels.crossed.vectors && n.rows > 4 && 5*len(pairs) < 3*len(depth) {
-		n.special, n.words, depth, row = kernels.crossed, 2, pairs, 2*row
+	n.tiles, n.words = kernels.products, 1
+	if pairs := depthOf(terms, 8); n.vectors == 1 && kernels.crossed != nil && 5*len(pairs) < 3*len(depth) {
+		n.tiles, n.words, depth, row = kernels.crossed, 2, pairs, 2*row
 	} else if n.vectors == kernels.packed.vectors && n.rows == 1 && packs(w, weightsOf(terms), len(depth)) {
-		n.special, row = kernels.packed, row/2
+		n.tiles, row = []codeTile{kernels.packed}, row/2
 	}
 	n.depth = p.table(depth)
 	return row
@@ -134,13 +134,7 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 // product returns the call that multiplies the rows by a panel, and ends them so.
 // A paired one needs the place of their excess.
 func (p *Program) product(w Word, n panel, rows []spot, excess int, e ending) call {
-	t, tiles := n.special, p.words[w].products
-	if n.paired {
-		tiles = p.words[w].paired
-	}
-	if t.run == nil {
-		t, _ = fastestTile(tiles, len(rows), n.vectors)
-	}
+	t, _ := fastestTile(n.tiles, len(rows), n.vectors)
 	stride, width := rows[min(1, len(rows)-1)].src-rows[0].src, n.vectors*p.bytes()
 	if e.flags&flagCodes != 0 {
 		width /= 4

@@ -17,16 +17,20 @@ type codeKernels struct {
 	gather []routine // by width in vectors, from 1
 	copy   []routine // of a vector, and then of half as much each, down to a word
 
+	// nonzeros, if there is one, makes the list for sparse, which goes by its vectors of results, from 1.
+	nonzeros routine
+	sparse   []routine
+
 	widen, add, largest                   routine
 	spread8To8, spread8To16, spread16To16 routine
 }
 
 type wordKernels struct {
 	products []codeTile
-	// crossed, if there is one, is a product of one vector that fetches half as
-	// often. It takes two words at a time, for the even lanes and the odd, with two
+	// crossed, if there are any, are products of one vector that fetch half as
+	// often. They take two words at a time, for the even lanes and the odd, with two
 	// vectors of weights. The second's sums belong to each lane's neighbour.
-	crossed codeTile
+	crossed []codeTile
 	// packed, if there is one, is a product of one row that fetches half as much. An element
 	// holds a weight of the first half of the vectors high, and one of the others low. For
 	// Int16 the two are added, and the depth has segments.

@@ -27,6 +27,8 @@ var plainKernels = codeKernels{
 	}},
 	gather:       []routine{plainGather(1), plainGather(2), plainGather(3), plainGather(4)},
 	copy:         []routine{plainCopy(32, 1), plainCopy(16, 1), plainCopy(8, 1), plainCopy(4, 1)},
+	nonzeros:     plain(plainNonzeros),
+	sparse:       []routine{plainSparse(4), plainSparse(8)},
 	widen:        plainCopy(plainBytes/2, 2),
 	largest:      plain(plainLargest),
 	add:          plain(plainAdd),
@@ -57,8 +59,8 @@ func plainProducts(w Word) (tiles []codeTile) {
 	return tiles
 }
 
-func plainCrossed(w Word) codeTile {
-	return codeTile{1, 1, plain(func(a *arguments, dst, src, constants []byte) {
+func plainCrossed(w Word) []codeTile {
+	return []codeTile{{1, 1, plain(func(a *arguments, dst, src, constants []byte) {
 		header, weights := View[int32](constants), View[uint32](constants[a.header:])
 		for row := a.rows; row[0] >= 0; row = row[2:] {
 			sums := [plainLanes]int32(header)
@@ -69,7 +71,7 @@ func plainCrossed(w Word) codeTile {
 			}
 			a.finish(dst[row[1]:], sums[:], header)
 		}
-	})}
+	})}}
 }
 
 // plainPaired are plainProducts that multiply an A by a B for each pair in the depth.
@@ -294,5 +296,37 @@ func plainGather(vectors int) routine {
 				a.finish(dst[row[2*i+1]:], sums, header)
 			}
 		}
+	})
+}
+
+// plainNonzeros lists those of count inputs that differ from a zero: at dst the offsets of
+// their rows, and at dstStride the differences. Both are padded with zeros to the next
+// multiple of four, and a mark ends the offsets. Its constants are a vector each of the
+// zero, the first offsets, and the step from each to that of the next vector.
+func plainNonzeros(a *arguments, dst, src, constants []byte) {
+	words, offsets, values := View[int32](constants), View[int32](dst)[:0], dst[a.dstStride:a.dstStride]
+	for i, code := range src[:a.count] {
+		if value := code - byte(words[0]); value != 0 {
+			offsets, values = append(offsets, words[plainLanes+i%plainLanes]+int32(i/plainLanes)*words[2*plainLanes]), append(values, value)
+		}
+	}
+	end := len(offsets) | 3 + 1
+	clear(values[len(values):end])
+	clear(offsets[len(offsets):end])
+	offsets[:end+1][end] = -1
+}
+
+// plainSparse multiplies the rows of weights that are listed at src by the values at srcStride.
+func plainSparse(vectors int) routine {
+	return plain(func(a *arguments, dst, src, constants []byte) {
+		var space [2 * plainBytes]int32
+		sums, header := space[:vectors*plainLanes], View[int32](constants)
+		copy(sums, header)
+		for i, offsets := 0, View[int32](src); offsets[i] >= 0; i++ {
+			for j, weight := range View[int8](constants[a.header+int(offsets[i]):])[:len(sums)] {
+				sums[packedColumn(plainLanes, vectors, j)] += int32(src[a.srcStride+i]) * int32(weight)
+			}
+		}
+		a.finish(dst, sums, header)
 	})
 }

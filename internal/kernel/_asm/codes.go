@@ -47,7 +47,11 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 		}
 		list("},")
 		if v == avx512 { // other vectors are so short that layers of one are rare
-			list("crossed: codeTile{8, 1, %s},", emit("crossed_"+string(w), func(c *coder) { c.product(w, shape{8, 2}, 2) }))
+			list("crossed: []codeTile{")
+			for _, rows := range []int{8, 1} {
+				list("{%d, 1, %s},", rows, emit(fmt.Sprintf("crossed%d_%s", rows, w), func(c *coder) { c.product(w, shape{rows, 2}, 2) }))
+			}
+			list("},")
 			list("excess: %s,\npaired: []codeTile{", emit("excess_"+string(w), func(c *coder) { c.excess(w) }))
 			for _, s := range pairedShapes {
 				list("{%d, %d, %s},", s.rows, s.vectors, emit(fmt.Sprintf("paired%dx%d_%s", s.rows, s.vectors, w), func(c *coder) { c.paired(w, s) }))
@@ -76,6 +80,10 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 		list("%s,", emit(fmt.Sprint("copy", bytes), func(c *coder) { c.copy(bytes) }))
 	}
 	list("},\nwiden: %s,", emit("widen", (*coder).copyWide))
+	if v == avx512 {
+		list("nonzeros: %s,", emit("nonzeros", (*coder).nonzeros))
+		list("sparse: []routine{%s, %s},", emit("sparse4", func(c *coder) { c.sparse(4) }), emit("sparse8", func(c *coder) { c.sparse(8) }))
+	}
 	list("largest: %s,", emit("largest", (*coder).largest))
 	list("add: %s,", emit("add", (*coder).add))
 	for _, sizes := range [][2]int{{1, 1}, {1, 2}, {2, 2}} {
