@@ -29,8 +29,9 @@ type teacher struct {
 	soft    []float32 // room for one objective's scores and their gradient
 }
 
-// newTeacher returns nil if m has nothing to learn from its float form.
-func newTeacher(ctx context.Context, m *layers.Model, source data.Source, objectives []objective, o Options) (*teacher, error) {
+// newTeacher returns nil if m has nothing to learn from its float form. A run that
+// is resumed keeps the teacher that it had.
+func newTeacher(ctx context.Context, m *layers.Model, source data.Source, objectives []objective, o Options, resumed bool) (*teacher, error) {
 	unlabelled := slices.IndexFunc(objectives, func(o objective) bool { return o.labels == absent })
 	if m.Plan().Target == nil || o.NoDistillation {
 		if unlabelled >= 0 {
@@ -39,7 +40,7 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 		return nil, nil
 	}
 	t, classifies := &teacher{recipe: recipeFor(m)}, !slices.ContainsFunc(objectives, func(o objective) bool { return !o.kind.classifies() })
-	if t.labelsSuffice && classifies && unlabelled < 0 {
+	if t.nearlyBytes && unlabelled < 0 && !resumed {
 		return nil, nil
 	}
 	float, err := m.Clone()
@@ -73,7 +74,7 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 	// Stored statistics are often stale. With the batch's own, the float model
 	// gives better answers, and the student learns half a point more.
 	t.program.BatchStatistics = unlabelled < 0 && source.Len() >= statisticsSamples
-	if t.answers = t.program.Outputs; t.bytesSuffice {
+	if t.answers = t.program.Outputs; !t.nearlyBytes {
 		return t, t.freeze(ctx, float, outputs, source, o)
 	}
 	return t, nil

@@ -30,13 +30,21 @@ func lesson(t *testing.T, bits int, change func(*layers.Model)) *run {
 }
 
 func TestANarrowStudentLearnsFromIntegers(t *testing.T) {
-	float, frozen := lesson(t, 7, func(*layers.Model) {}), lesson(t, 3, func(*layers.Model) {})
-	if float.teacher.frozen != nil || frozen.teacher.frozen == nil {
-		t.Fatalf("frozen at 7 bits: %t, and at 3: %t", float.teacher.frozen != nil, frozen.teacher.frozen != nil)
+	var float *Predictor
+	frozen := lesson(t, 3, func(m *layers.Model) {
+		var err error
+		float, err = NewFloatPredictor(cloneOf(t, m))
+		toy.Check(t, err)
+	})
+	if frozen.teacher.frozen == nil {
+		t.Fatal("the teacher is not frozen")
 	}
-	// The float teacher has this batch's statistics, which stray from those of many.
-	want := float.teacher.answers[0]
-	if miss, size := toy.Distance(frozen.teacher.answers[0], want), toy.Distance(want, make([]float32, len(want))); miss > 0.2*size {
+	copy(float.x[0], frozen.batch.x[0])
+	results, err := float.run(frozen.BatchSize)
+	toy.Check(t, err)
+	// The teacher has measured its batch norms afresh, so it strays by more than rounding.
+	want := frozen.objectives[0].scores(results)[:len(frozen.teacher.answers[0])]
+	if miss, size := toy.Distance(frozen.teacher.answers[0], want), toy.Distance(want, make([]float32, len(want))); miss > 0.1*size {
 		t.Errorf("scores of size %v are %v apart", size, miss)
 	}
 	step := func() {

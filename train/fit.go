@@ -89,7 +89,7 @@ func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options,
 	if m.Plan().Target != nil && len(r.samples) < statisticsSamples {
 		liveBatch = 0
 	}
-	teacher, err := newTeacher(ctx, m, data.Subset(source, r.samples), objectives, o)
+	teacher, err := newTeacher(ctx, m, data.Subset(source, r.samples), objectives, o, k.found != nil)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ type Options struct {
 
 	// NoDistillation trains a quantized model on the labels alone. By default
 	// it learns as much from the float model's answers, if that model has learned
-	// the task, and from them alone if the data has no labels. A classifier of 8
+	// the task, and from them alone if the data has no labels. A model of 7 or 8
 	// bits needs no teacher beside its labels.
 	NoDistillation bool
 	// LabelSmoothing moves so much of each class target to the other classes.

@@ -23,21 +23,20 @@ type recipe struct {
 	rate        float64
 	temperature float32 // divides the scores of teacher and student before they are compared
 	hintWeight  float32
-	// labelsSuffice says that a classifier with labels gains nothing from a teacher.
-	labelsSuffice bool
-	// bytesSuffice says that a teacher of 8 bits is far enough ahead of the student.
-	bytesSuffice bool
+	// nearlyBytes says that an 8-bit teacher would be no better than the student, and
+	// that beside labels even a float one adds nothing.
+	nearlyBytes bool
 }
 
 var recipes = [...]recipe{
-	1: {rate: 2e-3, temperature: 2.5, hintWeight: 4, bytesSuffice: true},
-	2: {rate: 2e-3, temperature: 2.5, hintWeight: 4, bytesSuffice: true},
-	3: {rate: 1.3e-3, temperature: 2.5, hintWeight: 4, bytesSuffice: true},
-	4: {rate: 6e-4, temperature: 2.5, bytesSuffice: true},
-	5: {rate: 3e-4, temperature: 1, bytesSuffice: true},
-	6: {rate: 2e-4, temperature: 1, bytesSuffice: true},
-	7: {rate: 1e-4, temperature: 1},
-	8: {rate: 1e-4, temperature: 1, labelsSuffice: true},
+	1: {rate: 2e-3, temperature: 2.5, hintWeight: 4},
+	2: {rate: 2e-3, temperature: 2.5, hintWeight: 4},
+	3: {rate: 1.3e-3, temperature: 2.5, hintWeight: 4},
+	4: {rate: 6e-4, temperature: 2.5},
+	5: {rate: 3e-4, temperature: 1},
+	6: {rate: 2e-4, temperature: 1},
+	7: {rate: 1e-4, temperature: 1, nearlyBytes: true},
+	8: {rate: 1e-4, temperature: 1, nearlyBytes: true},
 }
 
 // recipeFor goes by the narrowest tensor or kernel of a quantized model.

@@ -4,7 +4,7 @@
 //	go run ./bench/peers
 //
 // It installs the peers from ../shared/peers if they are absent. All takes
-// about half an hour on two cores; -measures and -networks pick less.
+// about 40 minutes on two cores; -measures and -networks pick less.
 package main
 
 import (
@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,8 @@ var (
 	shared   = flag.String("shared", "../shared", "the folder with the peers' scripts and the corpus")
 	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
 	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide", "the networks to time")
-	measures = flag.String("measures", "training,inference,shapes,corpus,commands", "what to time")
+	measures = flag.String("measures", "training,inference,shapes,corpus,commands,epochs,limits", "what to time")
+	avx2     = flag.Bool("avx2", false, "hide AVX-512 and VNNI from qat and the peers alike")
 )
 
 func main() {
@@ -43,10 +45,16 @@ func main() {
 		}
 	}
 
+	if *avx2 {
+		library, _ := filepath.Abs(work("hide.so")) // the working folder exists
+		output("cc", "-shared", "-fPIC", "-o", library, "bench/peers/avx2/hide.c")
+		ourSettings, peerSettings = []string{"QAT_KERNELS=avx2"}, append(peerSettings, "LD_PRELOAD="+library)
+	}
+
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // the peers install on Linux only
 	fmt.Printf("%s, %d cores\n", bytes.Join(regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`).FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
 	for _, measure := range strings.Split(*measures, ",") {
-		f, ok := map[string]func([]string){"training": training, "inference": inference, "shapes": shapes, "corpus": corpus, "commands": commands}[measure]
+		f, ok := map[string]func([]string){"training": training, "inference": inference, "shapes": shapes, "corpus": corpus, "commands": commands, "epochs": epochs, "limits": limits}[measure]
 		if !ok {
 			log.Fatalf("unknown measure %q", measure)
 		}
@@ -74,16 +82,20 @@ func trainPeers(model, batch string, settings ...string) (float, quantized, memo
 	return float, quantized, memory
 }
 
+func batchFor(name string) string {
+	if name == "mobilenet_v2" || name == "resnet_wide" {
+		return "32"
+	}
+	return "64"
+}
+
 func training(names []string) {
 	quantized := newTable("Quantized training, samples/s", "8 bits", "4 bits")
 	memory := newTable("Peak memory of quantized training, MiB", "8 bits")
 	float := newTable("Float training, samples/s", "float")
 	memory.lowerIsBetter = true
 	for _, name := range names {
-		model, batch := work(name+".h5"), "64"
-		if name == "mobilenet_v2" || name == "resnet_wide" {
-			batch = "32"
-		}
+		model, batch := work(name+".h5"), batchFor(name)
 		bestFloat, bestQuantized, itsMemory := trainPeers(model, batch)
 		train := func(flags ...string) result {
 			return bench(append([]string{model, "--train", "--batch-size", batch}, flags...)...)
@@ -100,19 +112,24 @@ var fourBits = []string{"--weight-bits", "4", "--activation-bits", "4"}
 
 func inference(names []string) {
 	for _, threads := range []string{"1", strconv.Itoa(runtime.NumCPU())} {
-		t := newTable("Inference at batch 1, µs, threads: "+threads, "int8", "4 bits")
+		t := newTable("Inference at batch 1, µs, threads: "+threads, "int8", "4 bits", "4-bit weights")
 		t.lowerIsBetter = true
 		for _, name := range names {
-			var best figure
-			for _, peer := range [][]string{{script("infer_litert.py"), threads, work(name + ".tflite")}, {"bench/peers/infer_onnx.py", threads, onnx(name)}} {
-				line := string(python("rt", peer...))
-				log.Print(line)
-				if cells := strings.Fields(line); best.peer == "" || number(cells[2]) < best.value {
-					best = figure{cells[1], number(cells[2])}
+			peer := func(script, model string) func() float64 {
+				return func() float64 { return number(strings.Fields(string(python("rt", script, threads, model)))[2]) }
+			}
+			ours := func(flags ...string) func() float64 {
+				return func() float64 {
+					return bench(append(flags, work(name+".h5"), "--threads", threads, "--time", "1s")...).Latency
 				}
 			}
-			flags := []string{work(name + ".h5"), "--threads", threads}
-			t.add(name, best, bench(flags...).Latency, bench(append(flags, fourBits...)...).Latency)
+			times := inTurn(peer(script("infer_litert.py"), work(name+".tflite")), peer("bench/peers/infer_onnx.py", onnx(name)),
+				ours(), ours(fourBits...), ours("--weight-bits", "4"))
+			best := figure{"litert-xnnpack", times[0]}
+			if times[1] < best.value {
+				best = figure{"onnxruntime", times[1]}
+			}
+			t.add(name, best, times[2:]...)
 		}
 		fmt.Print(t)
 	}
@@ -125,6 +142,23 @@ func onnx(name string) string {
 	return work(name + ".onnx")
 }
 
+// inTurn returns the median of each measurement over some rounds of them all, so that
+// a change in the machine's pace meets each alike.
+func inTurn(measurements ...func() float64) (medians []float64) {
+	const rounds = 3
+	all := make([][]float64, len(measurements))
+	for range rounds {
+		for i, measure := range measurements {
+			all[i] = append(all[i], measure())
+		}
+	}
+	for _, values := range all {
+		slices.Sort(values)
+		medians = append(medians, values[rounds/2])
+	}
+	return medians
+}
+
 // seconds times the second of two calls, since the first fills the file cache.
 func seconds(f func()) float64 {
 	f()
@@ -135,9 +169,15 @@ func seconds(f func()) float64 {
 
 // A result is what qat bench prints.
 type result struct {
-	Latency float64 `json:"latency_us"`
-	Rate    float64 `json:"samples_per_second"`
-	Memory  float64 `json:"peak_mib"`
+	Latency  float64 `json:"latency_us"`
+	Rate     float64 `json:"samples_per_second"`
+	Memory   float64 `json:"peak_mib"`
+	Roofline struct{ Total share }
+}
+
+type share struct {
+	OfPeak      float64 `json:"share_of_peak"`
+	OfBandwidth float64 `json:"share_of_bandwidth"`
 }
 
 func bench(args ...string) (r result) {
@@ -158,10 +198,16 @@ func interpreter(environment string) string {
 	return filepath.Join(*envs, environment, "bin", "python")
 }
 
+// The environment variables of qat, and of all else.
+var ourSettings, peerSettings = []string{}, []string{"PYTHONDONTWRITEBYTECODE=1"}
+
 func output(program string, args ...string) []byte {
 	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1", "PYTHONPATH="+script("")), &stderr
+	cmd.Env, cmd.Stderr = slices.Concat(os.Environ(), peerSettings, []string{"PYTHONPATH=" + script("")}), &stderr
+	if program == work("qat") || slices.Contains(args, work("qat")) {
+		cmd.Env = append(os.Environ(), ourSettings...)
+	}
 	out, err := cmd.Output()
 	if err != nil {
 		log.Fatalf("%v: %v\n%s", cmd, err, &stderr)

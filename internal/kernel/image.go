@@ -9,6 +9,9 @@ type Image struct {
 	Frame
 	placed, borrowed bool // it has memory; that goes back to the program's pool
 	at, room         int  // where that memory is, and its size
+	// The steps from which no other image uses that memory, and from which this one is complete.
+	idleFrom, made int
+	needs
 
 	// An element is a code plus lift, in so many bytes.
 	lift int32

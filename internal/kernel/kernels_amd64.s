@@ -7294,6 +7294,8 @@ loop1:
 	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000400, R14
+	JE           end4
 	VPBROADCASTD 104(AX), Y0
 	VPMULLD      Y0, Y3, Y3
 	VPMULLD      Y0, Y4, Y4
@@ -7309,8 +7311,10 @@ loop1:
 	VPADDD       Y0, Y4, Y4
 	VPADDD       Y0, Y5, Y5
 	VPADDD       Y0, Y6, Y6
+
+end4:
 	TESTL        $0x00000002, R14
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -7325,26 +7329,26 @@ loop1:
 	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y6, Y5, Y5
 
-end4:
+end5:
 	VPACKUSWB    Y5, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end6
+	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end6:
+end7:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	TESTL   $0x00000080, R14
-	JE      otherwise8
+	JE      otherwise9
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y3, (DI)
 
-end7:
+end8:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -7355,7 +7359,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise10
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y6, 96(DI)
@@ -7363,19 +7367,19 @@ otherwise3:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end9:
+end10:
 	JMP end2
 
-otherwise5:
+otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end11
+	JE      end12
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
 	VPMULLD Y0, Y5, Y5
 	VPMULLD Y0, Y6, Y6
 
-end11:
+end12:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -7408,7 +7412,7 @@ end11:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTL        $0x00000004, R14
-	JE           end12
+	JE           end13
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -7419,7 +7423,7 @@ end11:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end12:
+end13:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y4, Y4
@@ -7435,9 +7439,9 @@ end12:
 	VPBROADCASTD 92(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
-	JMP          end4
+	JMP          end5
 
-otherwise8:
+otherwise9:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -7453,9 +7457,9 @@ otherwise8:
 	VMOVLPS      X15, (R9)
 	VMOVHPS      X3, (R8)
 	VMOVLPS      X3, (DI)
-	JMP          end7
+	JMP          end8
 
-otherwise10:
+otherwise11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -7469,7 +7473,7 @@ otherwise10:
 	VMOVUPS Y5, (R9)
 	VMOVUPS Y4, (R8)
 	VMOVUPS Y3, (DI)
-	JMP     end9
+	JMP     end10
 
 // func gather2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -7534,6 +7538,8 @@ loop1:
 	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000400, R14
+	JE           end4
 	VPBROADCASTD 104(AX), Y0
 	VPMULLD      Y0, Y3, Y3
 	VPMULLD      Y0, Y4, Y4
@@ -7562,8 +7568,10 @@ loop1:
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y10, Y10
+
+end4:
 	TESTL        $0x00000002, R14
-	JE           otherwise5
+	JE           otherwise6
 	VMOVUPS      64(SI), Y0
 	VMOVUPS      128(SI), Y1
 	VFMADD213PS  Y1, Y0, Y3
@@ -7590,11 +7598,11 @@ loop1:
 	VPACKSSDW    Y8, Y7, Y7
 	VPACKSSDW    Y10, Y9, Y9
 
-end4:
+end5:
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end6
+	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -7602,19 +7610,19 @@ end4:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end6:
+end7:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	TESTL   $0x00000080, R14
-	JE      otherwise8
+	JE      otherwise9
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end7:
+end8:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -7625,7 +7633,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise10
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y10, 224(DI)
@@ -7637,12 +7645,12 @@ otherwise3:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end9:
+end10:
 	JMP end2
 
-otherwise5:
+otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end11
+	JE      end12
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -7654,7 +7662,7 @@ otherwise5:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end11:
+end12:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -7718,7 +7726,7 @@ end11:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end12
+	JE           end13
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -7738,7 +7746,7 @@ end11:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end12:
+end13:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -7768,9 +7776,9 @@ end12:
 	VPADDSW      Y0, Y5, Y5
 	VPADDSW      Y0, Y7, Y7
 	VPADDSW      Y0, Y9, Y9
-	JMP          end4
+	JMP          end5
 
-otherwise8:
+otherwise9:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -7784,9 +7792,9 @@ otherwise8:
 	VMOVUPS      X7, (R9)
 	VEXTRACTI128 $0x01, Y3, (R8)
 	VMOVUPS      X3, (DI)
-	JMP          end7
+	JMP          end8
 
-otherwise10:
+otherwise11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -7804,7 +7812,7 @@ otherwise10:
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	JMP     end9
+	JMP     end10
 
 // func copy32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
@@ -7812,14 +7820,15 @@ TEXT ·copy32_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Y1, Y0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Y1, Y0
 	VMOVUPS Y0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -7834,14 +7843,15 @@ TEXT ·copy16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Y1, Y0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Y1, Y0
 	VMOVUPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -7856,14 +7866,15 @@ TEXT ·copy8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Y1, Y0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Y1, Y0
 	VMOVLPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -7878,14 +7889,15 @@ TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Y1, Y0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Y1, Y0
 	VMOVSS  X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -7900,14 +7912,15 @@ TEXT ·widen_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ      src_base+32(FP), DX
 	MOVLQSX   4(BX), DI
-	ADDQ      dst_base+8(FP), DI
-	VPADDB    (DX), Y1, Y0
+	ADDQ      R9, DI
+	VPADDB    (R8)(DX*1), Y1, Y0
 	VPMOVZXBW X0, Y0
 	VMOVUPS   Y0, (DI)
 	ADDQ      $+8, BX
@@ -8093,25 +8106,27 @@ TEXT ·spread8To8_AVX2(SB), NOSPLIT, $0-80
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
+	MOVQ         48(AX), CX
+	MOVQ         src_base+32(FP), SI
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	MOVLQSX (BX), R13
-	ADDQ    src_base+32(FP), R13
+	MOVQ    SI, R13
+	ADDQ    DX, R13
 	MOVLQSX 4(BX), R15
 	VMOVUPS (R13), Y3
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y4
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y5
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y6
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y7
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y8
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VPADDB  Y9, Y7, Y7
 	VPADDB  Y9, Y8, Y8
 	VPSUBB  Y5, Y7, Y0
@@ -8164,25 +8179,27 @@ TEXT ·spread8To16_AVX2(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
+	MOVQ    48(AX), CX
+	MOVQ    src_base+32(FP), SI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX   (BX), R13
-	ADDQ      src_base+32(FP), R13
+	MOVQ      SI, R13
+	ADDQ      DX, R13
 	MOVLQSX   4(BX), R15
 	VPMOVZXBW (R13), Y3
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Y4
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Y5
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Y6
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Y7
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Y8
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPSUBW    Y5, Y7, Y0
 	VPSUBW    Y5, Y3, Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -8230,25 +8247,27 @@ TEXT ·spread16To16_AVX2(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
+	MOVQ    48(AX), CX
+	MOVQ    src_base+32(FP), SI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R13
-	ADDQ    src_base+32(FP), R13
+	MOVQ    SI, R13
+	ADDQ    DX, R13
 	MOVLQSX 4(BX), R15
 	VMOVUPS (R13), Y3
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y4
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y5
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y6
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y7
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Y8
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VPSUBW  Y5, Y7, Y0
 	VPSUBW  Y5, Y3, Y1
 	VPSLLW  $0x02, Y1, Y1
@@ -19410,27 +19429,31 @@ loop1:
 	VXORPS  Z9, Z9, Z9
 	VXORPS  Z10, Z10, Z10
 	MOVQ    constants_base+56(FP), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS     (SI), Z0
 	ADDQ        $+64, SI
 	VANDPS      (DI)(DX*1), Z0, Z11
@@ -19453,7 +19476,7 @@ loop2:
 	ADDQ        $+8, CX
 	MOVLQSX     (CX), DX
 	TESTQ       DX, DX
-	JPL         loop2
+	JPL         loop4
 	MOVLQSX     4(BX), DI
 	ADDQ        dst_base+8(FP), DI
 	VPUNPCKLDQ  Z4, Z3, Z0
@@ -19487,6 +19510,26 @@ loop2:
 	JPL         loop1
 	VZEROUPPER
 	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 // func paired5x2_Int16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -28435,27 +28478,31 @@ loop1:
 	VXORPS  Z9, Z9, Z9
 	VXORPS  Z10, Z10, Z10
 	MOVQ    constants_base+56(FP), SI
-	MOVQ    src_base+32(FP), DX
+	TESTL   $0x00000040, R14
+	JE      otherwise3
 	MOVLQSX (BX), DI
-	ADDQ    DX, DI
-	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
 	ADDQ    DX, R8
-	MOVLQSX 16(BX), R9
+	MOVQ    R8, R9
 	ADDQ    DX, R9
-	MOVLQSX 24(BX), R10
+	MOVQ    R9, R10
 	ADDQ    DX, R10
-	MOVLQSX 32(BX), R11
+	MOVQ    R10, R11
 	ADDQ    DX, R11
-	MOVLQSX 40(BX), R12
+	MOVQ    R11, R12
 	ADDQ    DX, R12
-	MOVLQSX 48(BX), R13
+	MOVQ    R12, R13
 	ADDQ    DX, R13
-	MOVLQSX 56(BX), R15
+	MOVQ    R13, R15
 	ADDQ    DX, R15
+
+end2:
 	MOVQ    24(AX), CX
 	MOVLQSX (CX), DX
 
-loop2:
+loop4:
 	VMOVUPS     (SI), Z0
 	ADDQ        $+64, SI
 	VANDPS      (DI)(DX*1), Z0, Z11
@@ -28486,7 +28533,7 @@ loop2:
 	ADDQ        $+8, CX
 	MOVLQSX     (CX), DX
 	TESTQ       DX, DX
-	JPL         loop2
+	JPL         loop4
 	MOVLQSX     4(BX), DI
 	ADDQ        dst_base+8(FP), DI
 	VPUNPCKLDQ  Z4, Z3, Z0
@@ -28520,6 +28567,26 @@ loop2:
 	JPL         loop1
 	VZEROUPPER
 	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
 
 // func paired5x2_Uint8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -32763,6 +32830,8 @@ loop1:
 	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000400, R14
+	JE           end4
 	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
@@ -32778,40 +32847,42 @@ loop1:
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z6, Z6
-	TESTL        $0x00000002, R14
-	JE           otherwise5
-	VMOVUPS      64(SI), Z0
-	VMOVUPS      128(SI), Z1
-	VFMADD213PS  Z1, Z0, Z3
-	VFMADD213PS  Z1, Z0, Z4
-	VFMADD213PS  Z1, Z0, Z5
-	VFMADD213PS  Z1, Z0, Z6
-	TESTL        $0x00000008, R14
-	JE           otherwise7
-	VPERMT2W     Z4, Z31, Z3
-	VPERMT2W     Z6, Z31, Z5
 
-end6:
 end4:
+	TESTL       $0x00000002, R14
+	JE          otherwise6
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise8
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end7:
+end5:
 	VPACKUSWB    Z5, Z3, Z3
 	TESTL        $0x00000010, R14
-	JE           end8
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end8:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
 	TESTL   $0x00000080, R14
-	JE      otherwise10
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z3, (DI)
 
-end9:
+end10:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -32822,7 +32893,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise12
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z6, 192(DI)
@@ -32830,19 +32901,19 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end11:
+end12:
 	JMP end2
 
-otherwise5:
+otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end13
+	JE      end14
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z6, Z6
 
-end13:
+end14:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -32875,7 +32946,7 @@ end13:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end14
+	JE           end15
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -32886,7 +32957,7 @@ end13:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end14:
+end15:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z4, Z4
@@ -32902,9 +32973,9 @@ end14:
 	VPBROADCASTD 92(AX), Z0
 	VPADDSW      Z0, Z3, Z3
 	VPADDSW      Z0, Z5, Z5
-	JMP          end4
+	JMP          end5
 
-otherwise7:
+otherwise8:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z3, Z3
 	VPSUBD       Z0, Z4, Z4
@@ -32912,9 +32983,9 @@ otherwise7:
 	VPSUBD       Z0, Z6, Z6
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
-	JMP          end6
+	JMP          end7
 
-otherwise10:
+otherwise11:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -32928,9 +32999,9 @@ otherwise10:
 	VEXTRACTI32X4 $0x02, Z3, (R9)
 	VEXTRACTI32X4 $0x01, Z3, (R8)
 	VMOVUPS       X3, (DI)
-	JMP           end9
+	JMP           end10
 
-otherwise12:
+otherwise13:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -32944,7 +33015,7 @@ otherwise12:
 	VMOVUPS Z5, (R9)
 	VMOVUPS Z4, (R8)
 	VMOVUPS Z3, (DI)
-	JMP     end11
+	JMP     end12
 
 // func gather2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -33011,6 +33082,8 @@ loop1:
 	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000400, R14
+	JE           end4
 	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
@@ -33039,33 +33112,35 @@ loop1:
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z10, Z10
-	TESTL        $0x00000002, R14
-	JE           otherwise5
-	VMOVUPS      128(SI), Z0
-	VMOVUPS      256(SI), Z1
-	VFMADD213PS  Z1, Z0, Z3
-	VFMADD213PS  Z1, Z0, Z5
-	VFMADD213PS  Z1, Z0, Z7
-	VFMADD213PS  Z1, Z0, Z9
-	VMOVUPS      192(SI), Z0
-	VMOVUPS      320(SI), Z1
-	VFMADD213PS  Z1, Z0, Z4
-	VFMADD213PS  Z1, Z0, Z6
-	VFMADD213PS  Z1, Z0, Z8
-	VFMADD213PS  Z1, Z0, Z10
-	TESTL        $0x00000008, R14
-	JE           otherwise7
-	VPERMT2W     Z4, Z31, Z3
-	VPERMT2W     Z6, Z31, Z5
-	VPERMT2W     Z8, Z31, Z7
-	VPERMT2W     Z10, Z31, Z9
 
-end6:
 end4:
+	TESTL       $0x00000002, R14
+	JE          otherwise6
+	VMOVUPS     128(SI), Z0
+	VMOVUPS     256(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z9
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     320(SI), Z1
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z6
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z10
+	TESTL       $0x00000008, R14
+	JE          otherwise8
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+
+end7:
+end5:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	TESTL        $0x00000010, R14
-	JE           end8
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -33073,19 +33148,19 @@ end4:
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 
-end8:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
 	VPERMD  Z7, Z0, Z7
 	TESTL   $0x00000080, R14
-	JE      otherwise10
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end9:
+end10:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -33096,7 +33171,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise12
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z10, 448(DI)
@@ -33108,12 +33183,12 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end11:
+end12:
 	JMP end2
 
-otherwise5:
+otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end13
+	JE      end14
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z5, Z5
@@ -33125,7 +33200,7 @@ otherwise5:
 	VPMULLD Z0, Z8, Z8
 	VPMULLD Z0, Z10, Z10
 
-end13:
+end14:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -33189,7 +33264,7 @@ end13:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTL        $0x00000004, R14
-	JE           end14
+	JE           end15
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -33209,7 +33284,7 @@ end13:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end14:
+end15:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z5, Z5
@@ -33239,9 +33314,9 @@ end14:
 	VPADDSW      Z0, Z5, Z5
 	VPADDSW      Z0, Z7, Z7
 	VPADDSW      Z0, Z9, Z9
-	JMP          end4
+	JMP          end5
 
-otherwise7:
+otherwise8:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z3, Z3
 	VPSUBD       Z0, Z4, Z4
@@ -33255,9 +33330,9 @@ otherwise7:
 	VPACKSSDW    Z6, Z5, Z5
 	VPACKSSDW    Z8, Z7, Z7
 	VPACKSSDW    Z10, Z9, Z9
-	JMP          end6
+	JMP          end7
 
-otherwise10:
+otherwise11:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -33271,9 +33346,9 @@ otherwise10:
 	VMOVUPS       Y7, (R9)
 	VEXTRACTI64X4 $0x01, Z3, (R8)
 	VMOVUPS       Y3, (DI)
-	JMP           end9
+	JMP           end10
 
-otherwise12:
+otherwise13:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -33291,7 +33366,7 @@ otherwise12:
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	JMP     end11
+	JMP     end12
 
 // func gather3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -33377,6 +33452,8 @@ loop1:
 	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000400, R14
+	JE           end4
 	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
@@ -33418,42 +33495,44 @@ loop1:
 	VPADDD       Z0, Z8, Z8
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z14, Z14
-	TESTL        $0x00000002, R14
-	JE           otherwise5
-	VMOVUPS      192(SI), Z0
-	VMOVUPS      384(SI), Z1
-	VFMADD213PS  Z1, Z0, Z3
-	VFMADD213PS  Z1, Z0, Z6
-	VFMADD213PS  Z1, Z0, Z9
-	VFMADD213PS  Z1, Z0, Z12
-	VMOVUPS      256(SI), Z0
-	VMOVUPS      448(SI), Z1
-	VFMADD213PS  Z1, Z0, Z4
-	VFMADD213PS  Z1, Z0, Z7
-	VFMADD213PS  Z1, Z0, Z10
-	VFMADD213PS  Z1, Z0, Z13
-	VMOVUPS      320(SI), Z0
-	VMOVUPS      512(SI), Z1
-	VFMADD213PS  Z1, Z0, Z5
-	VFMADD213PS  Z1, Z0, Z8
-	VFMADD213PS  Z1, Z0, Z11
-	VFMADD213PS  Z1, Z0, Z14
-	TESTL        $0x00000008, R14
-	JE           otherwise7
-	VPERMT2W     Z4, Z31, Z3
-	VPERMT2W     Z6, Z31, Z5
-	VPERMT2W     Z8, Z31, Z7
-	VPERMT2W     Z10, Z31, Z9
-	VPERMT2W     Z12, Z31, Z11
-	VPERMT2W     Z14, Z31, Z13
 
-end6:
 end4:
+	TESTL       $0x00000002, R14
+	JE          otherwise6
+	VMOVUPS     192(SI), Z0
+	VMOVUPS     384(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z6
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z12
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     448(SI), Z1
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z13
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z14
+	TESTL       $0x00000008, R14
+	JE          otherwise8
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+
+end7:
+end5:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	TESTL        $0x00000010, R14
-	JE           end8
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -33463,21 +33542,21 @@ end4:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end8:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
 	VPERMD  Z7, Z0, Z7
 	VPERMD  Z11, Z0, Z11
 	TESTL   $0x00000080, R14
-	JE      otherwise10
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 128(DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end9:
+end10:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -33488,7 +33567,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise12
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 704(DI)
@@ -33504,12 +33583,12 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end11:
+end12:
 	JMP end2
 
-otherwise5:
+otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end13
+	JE      end14
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z6, Z6
@@ -33526,7 +33605,7 @@ otherwise5:
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z14, Z14
 
-end13:
+end14:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -33621,7 +33700,7 @@ end13:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTL        $0x00000004, R14
-	JE           end14
+	JE           end15
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -33650,7 +33729,7 @@ end13:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end14:
+end15:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z6, Z6
@@ -33694,9 +33773,9 @@ end14:
 	VPADDSW      Z0, Z9, Z9
 	VPADDSW      Z0, Z11, Z11
 	VPADDSW      Z0, Z13, Z13
-	JMP          end4
+	JMP          end5
 
-otherwise7:
+otherwise8:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z3, Z3
 	VPSUBD       Z0, Z4, Z4
@@ -33716,9 +33795,9 @@ otherwise7:
 	VPACKSSDW    Z10, Z9, Z9
 	VPACKSSDW    Z12, Z11, Z11
 	VPACKSSDW    Z14, Z13, Z13
-	JMP          end6
+	JMP          end7
 
-otherwise10:
+otherwise11:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -33736,9 +33815,9 @@ otherwise10:
 	VEXTRACTI32X4 $0x03, Z3, (R8)
 	VEXTRACTI32X4 $0x02, Z3, 32(DI)
 	VMOVUPS       Y3, (DI)
-	JMP           end9
+	JMP           end10
 
-otherwise12:
+otherwise13:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -33760,7 +33839,7 @@ otherwise12:
 	VMOVUPS Z5, 128(DI)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	JMP     end11
+	JMP     end12
 
 // func gather4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -33865,6 +33944,8 @@ loop1:
 	TESTL        $0x00000001, R14
 	JE           otherwise3
 	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000400, R14
+	JE           end4
 	VPBROADCASTD 104(AX), Z0
 	VPMULLD      Z0, Z3, Z3
 	VPMULLD      Z0, Z4, Z4
@@ -33919,51 +34000,53 @@ loop1:
 	VPADDD       Z0, Z10, Z10
 	VPADDD       Z0, Z14, Z14
 	VPADDD       Z0, Z18, Z18
-	TESTL        $0x00000002, R14
-	JE           otherwise5
-	VMOVUPS      256(SI), Z0
-	VMOVUPS      512(SI), Z1
-	VFMADD213PS  Z1, Z0, Z3
-	VFMADD213PS  Z1, Z0, Z7
-	VFMADD213PS  Z1, Z0, Z11
-	VFMADD213PS  Z1, Z0, Z15
-	VMOVUPS      320(SI), Z0
-	VMOVUPS      576(SI), Z1
-	VFMADD213PS  Z1, Z0, Z4
-	VFMADD213PS  Z1, Z0, Z8
-	VFMADD213PS  Z1, Z0, Z12
-	VFMADD213PS  Z1, Z0, Z16
-	VMOVUPS      384(SI), Z0
-	VMOVUPS      640(SI), Z1
-	VFMADD213PS  Z1, Z0, Z5
-	VFMADD213PS  Z1, Z0, Z9
-	VFMADD213PS  Z1, Z0, Z13
-	VFMADD213PS  Z1, Z0, Z17
-	VMOVUPS      448(SI), Z0
-	VMOVUPS      704(SI), Z1
-	VFMADD213PS  Z1, Z0, Z6
-	VFMADD213PS  Z1, Z0, Z10
-	VFMADD213PS  Z1, Z0, Z14
-	VFMADD213PS  Z1, Z0, Z18
-	TESTL        $0x00000008, R14
-	JE           otherwise7
-	VPERMT2W     Z4, Z31, Z3
-	VPERMT2W     Z6, Z31, Z5
-	VPERMT2W     Z8, Z31, Z7
-	VPERMT2W     Z10, Z31, Z9
-	VPERMT2W     Z12, Z31, Z11
-	VPERMT2W     Z14, Z31, Z13
-	VPERMT2W     Z16, Z31, Z15
-	VPERMT2W     Z18, Z31, Z17
 
-end6:
 end4:
+	TESTL       $0x00000002, R14
+	JE          otherwise6
+	VMOVUPS     256(SI), Z0
+	VMOVUPS     512(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z7
+	VFMADD213PS Z1, Z0, Z11
+	VFMADD213PS Z1, Z0, Z15
+	VMOVUPS     320(SI), Z0
+	VMOVUPS     576(SI), Z1
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z8
+	VFMADD213PS Z1, Z0, Z12
+	VFMADD213PS Z1, Z0, Z16
+	VMOVUPS     384(SI), Z0
+	VMOVUPS     640(SI), Z1
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z9
+	VFMADD213PS Z1, Z0, Z13
+	VFMADD213PS Z1, Z0, Z17
+	VMOVUPS     448(SI), Z0
+	VMOVUPS     704(SI), Z1
+	VFMADD213PS Z1, Z0, Z6
+	VFMADD213PS Z1, Z0, Z10
+	VFMADD213PS Z1, Z0, Z14
+	VFMADD213PS Z1, Z0, Z18
+	TESTL       $0x00000008, R14
+	JE          otherwise8
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+	VPERMT2W    Z8, Z31, Z7
+	VPERMT2W    Z10, Z31, Z9
+	VPERMT2W    Z12, Z31, Z11
+	VPERMT2W    Z14, Z31, Z13
+	VPERMT2W    Z16, Z31, Z15
+	VPERMT2W    Z18, Z31, Z17
+
+end7:
+end5:
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end8
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -33975,9 +34058,9 @@ end4:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end8:
+end9:
 	TESTL   $0x00000100, R14
-	JE      end9
+	JE      end10
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
@@ -33985,9 +34068,9 @@ end8:
 	VPERMD  Z11, Z0, Z11
 	VPERMD  Z15, Z0, Z15
 
-end9:
+end10:
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise12
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z15, 192(DI)
@@ -33995,7 +34078,7 @@ end9:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end10:
+end11:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -34006,7 +34089,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise14
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z18, 960(DI)
@@ -34026,12 +34109,12 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end12:
+end13:
 	JMP end2
 
-otherwise5:
+otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end15
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z7, Z7
@@ -34053,7 +34136,7 @@ otherwise5:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end14:
+end15:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -34179,7 +34262,7 @@ end14:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end16
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -34217,7 +34300,7 @@ end14:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end15:
+end16:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z7, Z7
@@ -34275,9 +34358,9 @@ end15:
 	VPADDSW      Z0, Z13, Z13
 	VPADDSW      Z0, Z15, Z15
 	VPADDSW      Z0, Z17, Z17
-	JMP          end4
+	JMP          end5
 
-otherwise7:
+otherwise8:
 	VPBROADCASTD 92(AX), Z0
 	VPSUBD       Z0, Z3, Z3
 	VPSUBD       Z0, Z4, Z4
@@ -34303,9 +34386,9 @@ otherwise7:
 	VPACKSSDW    Z14, Z13, Z13
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
-	JMP          end6
+	JMP          end7
 
-otherwise11:
+otherwise12:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -34319,9 +34402,9 @@ otherwise11:
 	VMOVUPS Z11, (R9)
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z3, (DI)
-	JMP     end10
+	JMP     end11
 
-otherwise13:
+otherwise14:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -34347,7 +34430,7 @@ otherwise13:
 	VMOVUPS Z5, 128(DI)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	JMP     end12
+	JMP     end13
 
 // func copy64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -34357,14 +34440,15 @@ TEXT ·copy64_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Z1, Z0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Z1, Z0
 	VMOVUPS Z0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -34381,14 +34465,15 @@ TEXT ·copy32_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Z1, Z0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Z1, Z0
 	VMOVUPS Y0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -34405,14 +34490,15 @@ TEXT ·copy16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Z1, Z0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Z1, Z0
 	VMOVUPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -34429,14 +34515,15 @@ TEXT ·copy8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Z1, Z0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Z1, Z0
 	VMOVLPS X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -34453,14 +34540,15 @@ TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ    src_base+32(FP), DX
 	MOVLQSX 4(BX), DI
-	ADDQ    dst_base+8(FP), DI
-	VPADDB  (DX), Z1, Z0
+	ADDQ    R9, DI
+	VPADDB  (R8)(DX*1), Z1, Z0
 	VMOVSS  X0, (DI)
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -34477,14 +34565,15 @@ TEXT ·widen_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R8
+	MOVQ         dst_base+8(FP), R9
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	ADDQ      src_base+32(FP), DX
 	MOVLQSX   4(BX), DI
-	ADDQ      dst_base+8(FP), DI
-	VPADDB    (DX), Z1, Z0
+	ADDQ      R9, DI
+	VPADDB    (R8)(DX*1), Z1, Z0
 	VPMOVZXBW Y0, Z0
 	VMOVUPS   Z0, (DI)
 	ADDQ      $+8, BX
@@ -35232,25 +35321,27 @@ TEXT ·spread8To8_AVX512(SB), NOSPLIT, $0-80
 	ADDQ         DX, R11
 	MOVQ         R11, R12
 	ADDQ         DX, R12
+	MOVQ         48(AX), CX
+	MOVQ         src_base+32(FP), SI
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
-	MOVLQSX (BX), R13
-	ADDQ    src_base+32(FP), R13
+	MOVQ    SI, R13
+	ADDQ    DX, R13
 	MOVLQSX 4(BX), R15
 	VMOVUPS (R13), Z3
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z4
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z5
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z6
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z7
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z8
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VPADDB  Z9, Z7, Z7
 	VPADDB  Z9, Z8, Z8
 	VPSUBB  Z5, Z7, Z0
@@ -35305,25 +35396,27 @@ TEXT ·spread8To16_AVX512(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
+	MOVQ    48(AX), CX
+	MOVQ    src_base+32(FP), SI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX   (BX), R13
-	ADDQ      src_base+32(FP), R13
+	MOVQ      SI, R13
+	ADDQ      DX, R13
 	MOVLQSX   4(BX), R15
 	VPMOVZXBW (R13), Z3
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Z4
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Z5
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Z6
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Z7
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPMOVZXBW (R13), Z8
-	ADDQ      48(AX), R13
+	ADDQ      CX, R13
 	VPSUBW    Z5, Z7, Z0
 	VPSUBW    Z5, Z3, Z1
 	VPSLLW    $0x02, Z1, Z1
@@ -35373,25 +35466,27 @@ TEXT ·spread16To16_AVX512(SB), NOSPLIT, $0-80
 	ADDQ    DX, R11
 	MOVQ    R11, R12
 	ADDQ    DX, R12
+	MOVQ    48(AX), CX
+	MOVQ    src_base+32(FP), SI
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
 loop1:
-	MOVLQSX (BX), R13
-	ADDQ    src_base+32(FP), R13
+	MOVQ    SI, R13
+	ADDQ    DX, R13
 	MOVLQSX 4(BX), R15
 	VMOVUPS (R13), Z3
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z4
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z5
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z6
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z7
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VMOVUPS (R13), Z8
-	ADDQ    48(AX), R13
+	ADDQ    CX, R13
 	VPSUBW  Z5, Z7, Z0
 	VPSUBW  Z5, Z3, Z1
 	VPSLLW  $0x02, Z1, Z1

@@ -19343,6 +19343,8 @@ loop1:
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $10, R14, end4
 	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
@@ -19364,8 +19366,10 @@ loop1:
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+
+end4:
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 16(R4), F0
 	FMOVQ 32(R4), F1
 	VMOV V1.B16, V31.B16
@@ -19381,17 +19385,17 @@ loop1:
 	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
 	VMOV V31.B16, V6.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise7
+	TBZ $3, R14, otherwise8
 	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 
-end6:
+end7:
 
-end4:
+end5:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end8
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -19399,14 +19403,14 @@ end4:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end8:
+end9:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise10
+	TBZ $7, R14, otherwise11
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F3, 0(R5)
 
-end9:
+end10:
 
 end2:
 	ADD $32, R1
@@ -19416,7 +19420,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise12
+	TBZ $7, R14, otherwise13
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F6, 48(R5)
@@ -19424,19 +19428,19 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end11:
+end12:
 	B end2
 
-otherwise5:
+otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end13
+	TBZ $2, R14, end14
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end13:
+end14:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -19457,7 +19461,7 @@ end13:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end15
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -19472,7 +19476,7 @@ end13:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end14:
+end15:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
@@ -19495,9 +19499,9 @@ end14:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
 	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
-	B end4
+	B end5
 
-otherwise7:
+otherwise8:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
@@ -19508,9 +19512,9 @@ otherwise7:
 	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
-	B end6
+	B end7
 
-otherwise10:
+otherwise11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -19527,9 +19531,9 @@ otherwise10:
 	ADD $0, R6, R14
 	VST1 V3.S[1], (R14)
 	FMOVS F3, 0(R5)
-	B end9
+	B end10
 
-otherwise12:
+otherwise13:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -19543,7 +19547,7 @@ otherwise12:
 	FMOVQ F5, 0(R7)
 	FMOVQ F4, 0(R6)
 	FMOVQ F3, 0(R5)
-	B end11
+	B end12
 
 TEXT ·gather2_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -19612,6 +19616,8 @@ loop1:
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $10, R14, end4
 	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
@@ -19650,8 +19656,10 @@ loop1:
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+
+end4:
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 32(R4), F0
 	FMOVQ 64(R4), F1
 	VMOV V1.B16, V31.B16
@@ -19681,21 +19689,21 @@ loop1:
 	WORD $0x4e20cd5f // fmla v31.4s, v10.4s, v0.4s
 	VMOV V31.B16, V10.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise7
+	TBZ $3, R14, otherwise8
 	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
 	WORD $0x4e4a1929 // uzp1 v9.8h, v9.8h, v10.8h
 
-end6:
+end7:
 
-end4:
+end5:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end8
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -19705,15 +19713,15 @@ end4:
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end8:
+end9:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise10
+	TBZ $7, R14, otherwise11
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end9:
+end10:
 
 end2:
 	ADD $32, R1
@@ -19723,7 +19731,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise12
+	TBZ $7, R14, otherwise13
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F10, 112(R5)
@@ -19735,12 +19743,12 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end11:
+end12:
 	B end2
 
-otherwise5:
+otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end13
+	TBZ $2, R14, end14
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -19752,7 +19760,7 @@ otherwise5:
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end13:
+end14:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -19792,7 +19800,7 @@ end13:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end15
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -19820,7 +19828,7 @@ end13:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end14:
+end15:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -19863,9 +19871,9 @@ end14:
 	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
 	WORD $0x4e600ce7 // sqadd v7.8h, v7.8h, v0.8h
 	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
-	B end4
+	B end5
 
-otherwise7:
+otherwise8:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
@@ -19884,9 +19892,9 @@ otherwise7:
 	WORD $0x4e614907 // sqxtn2 v7.8h, v8.4s
 	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
-	B end6
+	B end7
 
-otherwise10:
+otherwise11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -19902,9 +19910,9 @@ otherwise10:
 	ADD $0, R6, R14
 	VST1 V3.D[1], (R14)
 	FMOVD F3, 0(R5)
-	B end9
+	B end10
 
-otherwise12:
+otherwise13:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -19922,7 +19930,7 @@ otherwise12:
 	FMOVQ F5, 0(R6)
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	B end11
+	B end12
 
 TEXT ·gather3_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -20012,6 +20020,8 @@ loop1:
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $10, R14, end4
 	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
@@ -20067,8 +20077,10 @@ loop1:
 	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
+
+end4:
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 48(R4), F0
 	FMOVQ 96(R4), F1
 	VMOV V1.B16, V31.B16
@@ -20112,7 +20124,7 @@ loop1:
 	WORD $0x4e20cddf // fmla v31.4s, v14.4s, v0.4s
 	VMOV V31.B16, V14.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise7
+	TBZ $3, R14, otherwise8
 	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
@@ -20120,9 +20132,9 @@ loop1:
 	WORD $0x4e4c196b // uzp1 v11.8h, v11.8h, v12.8h
 	WORD $0x4e4e19ad // uzp1 v13.8h, v13.8h, v14.8h
 
-end6:
+end7:
 
-end4:
+end5:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
@@ -20130,7 +20142,7 @@ end4:
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end8
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -20142,16 +20154,16 @@ end4:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end8:
+end9:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise10
+	TBZ $7, R14, otherwise11
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F11, 32(R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end9:
+end10:
 
 end2:
 	ADD $32, R1
@@ -20161,7 +20173,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise12
+	TBZ $7, R14, otherwise13
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F14, 176(R5)
@@ -20177,12 +20189,12 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end11:
+end12:
 	B end2
 
-otherwise5:
+otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end13
+	TBZ $2, R14, end14
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
@@ -20199,7 +20211,7 @@ otherwise5:
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end13:
+end14:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -20258,7 +20270,7 @@ end13:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end15
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -20299,7 +20311,7 @@ end13:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end14:
+end15:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
@@ -20362,9 +20374,9 @@ end14:
 	WORD $0x4e600d29 // sqadd v9.8h, v9.8h, v0.8h
 	WORD $0x4e600d6b // sqadd v11.8h, v11.8h, v0.8h
 	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
-	B end4
+	B end5
 
-otherwise7:
+otherwise8:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
@@ -20391,9 +20403,9 @@ otherwise7:
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
-	B end6
+	B end7
 
-otherwise10:
+otherwise11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -20416,9 +20428,9 @@ otherwise10:
 	ADD $8, R5, R14
 	VST1 V3.S[2], (R14)
 	FMOVD F3, 0(R5)
-	B end9
+	B end10
 
-otherwise12:
+otherwise13:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -20440,7 +20452,7 @@ otherwise12:
 	FMOVQ F5, 32(R5)
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	B end11
+	B end12
 
 TEXT ·gather4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -20551,6 +20563,8 @@ loop1:
 	MOVW 88(R0), R14
 	TBZ $0, R14, otherwise3
 	MOVD R17, R4
+	MOVW 88(R0), R14
+	TBZ $10, R14, end4
 	ADD $104, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
@@ -20623,8 +20637,10 @@ loop1:
 	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
 	WORD $0x4ea085ce // add v14.4s, v14.4s, v0.4s
 	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+
+end4:
 	MOVW 88(R0), R14
-	TBZ $1, R14, otherwise5
+	TBZ $1, R14, otherwise6
 	FMOVQ 64(R4), F0
 	FMOVQ 128(R4), F1
 	VMOV V1.B16, V31.B16
@@ -20682,7 +20698,7 @@ loop1:
 	WORD $0x4e20ce5f // fmla v31.4s, v18.4s, v0.4s
 	VMOV V31.B16, V18.B16
 	MOVW 88(R0), R14
-	TBZ $3, R14, otherwise7
+	TBZ $3, R14, otherwise8
 	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
 	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
 	WORD $0x4e4818e7 // uzp1 v7.8h, v7.8h, v8.8h
@@ -20692,9 +20708,9 @@ loop1:
 	WORD $0x4e5019ef // uzp1 v15.8h, v15.8h, v16.8h
 	WORD $0x4e521a31 // uzp1 v17.8h, v17.8h, v18.8h
 
-end6:
+end7:
 
-end4:
+end5:
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
@@ -20704,7 +20720,7 @@ end4:
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end8
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -20718,13 +20734,13 @@ end4:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end8:
-	MOVW 88(R0), R14
-	TBZ $8, R14, end9
-
 end9:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise11
+	TBZ $8, R14, end10
+
+end10:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise12
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F15, 48(R5)
@@ -20732,7 +20748,7 @@ end9:
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end10:
+end11:
 
 end2:
 	ADD $32, R1
@@ -20742,7 +20758,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise14
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F18, 240(R5)
@@ -20762,12 +20778,12 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end12:
+end13:
 	B end2
 
-otherwise5:
+otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end15
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -20789,7 +20805,7 @@ otherwise5:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end14:
+end15:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -20867,7 +20883,7 @@ end14:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end15
+	TBZ $2, R14, end16
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -20921,7 +20937,7 @@ end14:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end15:
+end16:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -21004,9 +21020,9 @@ end15:
 	WORD $0x4e600dad // sqadd v13.8h, v13.8h, v0.8h
 	WORD $0x4e600def // sqadd v15.8h, v15.8h, v0.8h
 	WORD $0x4e600e31 // sqadd v17.8h, v17.8h, v0.8h
-	B end4
+	B end5
 
-otherwise7:
+otherwise8:
 	ADD $92, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
@@ -21041,9 +21057,9 @@ otherwise7:
 	WORD $0x4e614a0f // sqxtn2 v15.8h, v16.4s
 	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
-	B end6
+	B end7
 
-otherwise11:
+otherwise12:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -21057,9 +21073,9 @@ otherwise11:
 	FMOVQ F11, 0(R7)
 	FMOVQ F7, 0(R6)
 	FMOVQ F3, 0(R5)
-	B end10
+	B end11
 
-otherwise13:
+otherwise14:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -21085,7 +21101,7 @@ otherwise13:
 	FMOVQ F5, 32(R5)
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	B end12
+	B end13
 
 TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -21094,14 +21110,15 @@ TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
+	MOVD R16, R6
+	MOVD R15, R7
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	ADD R16, R3
 	MOVW 4(R1), R5
-	ADD R15, R5
-	FMOVQ 0(R3), F31
+	ADD R7, R5
+	WORD $0x3ce368df // ldr q31, [x6, x3]
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
 	FMOVQ F0, 0(R5)
 	ADD $8, R1
@@ -21116,14 +21133,15 @@ TEXT ·copy8_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
+	MOVD R16, R6
+	MOVD R15, R7
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	ADD R16, R3
 	MOVW 4(R1), R5
-	ADD R15, R5
-	FMOVQ 0(R3), F31
+	ADD R7, R5
+	WORD $0x3ce368df // ldr q31, [x6, x3]
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
 	FMOVD F0, 0(R5)
 	ADD $8, R1
@@ -21138,14 +21156,15 @@ TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
+	MOVD R16, R6
+	MOVD R15, R7
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	ADD R16, R3
 	MOVW 4(R1), R5
-	ADD R15, R5
-	FMOVQ 0(R3), F31
+	ADD R7, R5
+	WORD $0x3ce368df // ldr q31, [x6, x3]
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
 	FMOVS F0, 0(R5)
 	ADD $8, R1
@@ -21160,14 +21179,15 @@ TEXT ·widen_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
+	MOVD R16, R6
+	MOVD R15, R7
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	ADD R16, R3
 	MOVW 4(R1), R5
-	ADD R15, R5
-	FMOVQ 0(R3), F31
+	ADD R7, R5
+	WORD $0x3ce368df // ldr q31, [x6, x3]
 	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
 	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
 	FMOVQ F0, 0(R5)
@@ -21364,31 +21384,27 @@ TEXT ·spread8To8_NEON(SB), NOSPLIT, $0-80
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
+	MOVD 48(R0), R2
+	MOVD R16, R4
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R11
-	ADD R16, R11
+	MOVD R4, R11
+	ADD R3, R11
 	MOVW 4(R1), R12
 	FMOVQ 0(R11), F3
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F4
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F5
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F6
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F7
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F8
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	WORD $0x4e2984e7 // add v7.16b, v7.16b, v9.16b
 	WORD $0x4e298508 // add v8.16b, v8.16b, v9.16b
 	WORD $0x6e2584e0 // sub v0.16b, v7.16b, v5.16b
@@ -21439,37 +21455,33 @@ TEXT ·spread8To16_NEON(SB), NOSPLIT, $0-80
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
+	MOVD 48(R0), R2
+	MOVD R16, R4
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R11
-	ADD R16, R11
+	MOVD R4, R11
+	ADD R3, R11
 	MOVW 4(R1), R12
 	FMOVD 0(R11), F31
 	WORD $0x2f08a7e3 // uxtl v3.8h, v31.8b
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVD 0(R11), F31
 	WORD $0x2f08a7e4 // uxtl v4.8h, v31.8b
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVD 0(R11), F31
 	WORD $0x2f08a7e5 // uxtl v5.8h, v31.8b
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVD 0(R11), F31
 	WORD $0x2f08a7e6 // uxtl v6.8h, v31.8b
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVD 0(R11), F31
 	WORD $0x2f08a7e7 // uxtl v7.8h, v31.8b
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVD 0(R11), F31
 	WORD $0x2f08a7e8 // uxtl v8.8h, v31.8b
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	WORD $0x6e6584e0 // sub v0.8h, v7.8h, v5.8h
 	WORD $0x6e658461 // sub v1.8h, v3.8h, v5.8h
 	WORD $0x4f125421 // shl v1.8h, v1.8h, #2
@@ -21515,31 +21527,27 @@ TEXT ·spread16To16_NEON(SB), NOSPLIT, $0-80
 	ADD R3, R9
 	MOVD R9, R10
 	ADD R3, R10
+	MOVD 48(R0), R2
+	MOVD R16, R4
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
-	MOVW 0(R1), R11
-	ADD R16, R11
+	MOVD R4, R11
+	ADD R3, R11
 	MOVW 4(R1), R12
 	FMOVQ 0(R11), F3
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F4
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F5
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F6
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F7
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	FMOVQ 0(R11), F8
-	MOVD 48(R0), R14
-	ADD R14, R11
+	ADD R2, R11
 	WORD $0x6e6584e0 // sub v0.8h, v7.8h, v5.8h
 	WORD $0x6e658461 // sub v1.8h, v3.8h, v5.8h
 	WORD $0x4f125421 // shl v1.8h, v1.8h, #2

@@ -30,7 +30,7 @@ func productRate(rows, depth, columns int, d time.Duration) float64 {
 	var calls []call
 	for _, n := range p.panels(columns, columns, rows) {
 		pack(p, &n, p.word, 1, terms)
-		calls = append(calls, p.product(p.word, n, at, 0, ending{}))
+		calls = append(calls, p.product(n, at, 0, ending{}))
 	}
 	memory := p.newMemory()
 	return bestRate(rows*depth*columns, d, func() { runCalls(calls, memory) })

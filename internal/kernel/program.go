@@ -28,11 +28,6 @@ type Program struct {
 	tables map[string][]int32
 }
 
-// A step has, for each grain, lists of calls that can run at the same time.
-type step [grains][][]call
-
-const grains = 4
-
 // A CodeOp computes an image from others.
 type CodeOp interface {
 	// Frame returns the frame that spares the op a copy of its input.
@@ -62,18 +57,21 @@ func (p *Program) Append(op CodeOp, y Image, x ...Image) Image {
 	if max(y.pad[0][0], y.pad[0][1], y.pad[1][0], y.pad[1][1]) > widestBorder {
 		y.Frame = Frame{}
 	}
+	y.needs = needs{}
 	result := op.emit(p, y, x)
 	if y.placed && result.borrowed {
 		p.copyImage(y, result)
 		p.Release(result)
-		return y
+		result = y
 	}
+	result.made = len(p.steps)
 	return result
 }
 
 // Release says that no later op reads the image.
 func (p *Program) Release(m Image) {
 	if m.borrowed {
+		m.idleFrom = len(p.steps)
 		p.pool = append(p.pool, m)
 	}
 }
@@ -94,31 +92,6 @@ func (p *Program) newMemory() []byte {
 	return memory
 }
 
-// share appends a step that takes so long, in vector instructions. For each
-// number of parts that some grain deals it into, deal gives each part's calls.
-func (p *Program) share(time, most int, deal func(parts, part int) []call) {
-	var s step
-	for g, grain := range p.grains {
-		parts := max(min(time/grain, most, p.threads), 1)
-		if g > 0 && parts == len(s[g-1]) {
-			s[g] = s[g-1]
-			continue
-		}
-		for part := range parts {
-			s[g] = append(s[g], slices.Clone(deal(parts, part)))
-		}
-	}
-	for g, parts := range s {
-		p.times[g] += time / len(parts)
-	}
-	p.steps = append(p.steps, s)
-}
-
-// shareRows is share for a step whose parts make some of so many rows each.
-func (p *Program) shareRows(time, rows int, calls func(top, bottom int) []call) {
-	p.share(time, rows, func(parts, part int) []call { return calls(Split(rows, parts, part)) })
-}
-
 // place gives an arranged image memory. One with a border shares only with its
 // like, so that the border is filled once and for all.
 func (p *Program) place(m Image) Image {
@@ -129,9 +102,9 @@ func (p *Program) place(m Image) Image {
 		m.lift += p.word.limits().lo + (256-(hi-lo))/2
 	}
 	for i, free := range slices.Backward(p.pool) {
-		if free.suits(m) {
+		if free.suits(m) && (!m.eager || free.idleFrom <= p.stretch(len(p.steps)-1, 0)) {
 			p.pool = slices.Delete(p.pool, i, i+1)
-			m.at, m.room = free.at, free.room
+			m.at, m.room, m.idleFrom = free.at, free.room, free.idleFrom
 			return m
 		}
 	}
@@ -154,7 +127,7 @@ func (p *Program) scratch(part, bytes int) int {
 
 // extend gives m so many bytes of new memory.
 func (p *Program) extend(m Image, bytes int) Image {
-	m.at, m.room = p.size, roundUp(bytes, cacheLine)
+	m.at, m.room, m.idleFrom = p.size, roundUp(bytes, cacheLine), 0
 	p.size += m.room + cacheLine
 	return m
 }

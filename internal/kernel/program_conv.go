@@ -23,7 +23,7 @@ func NewCodeConv(g Geometry, weights []int8, bias []int32, r Requantizer) *CodeC
 			c.totals[f] += int32(w)
 		}
 	}
-	c.requantizer.fit()
+	c.requantizer.fit(1, 1)
 	return c
 }
 
@@ -75,13 +75,12 @@ const bandBytes = 256 << 10
 func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 	x, release := p.input(x, Frame{pad: c.Pad}, word)
 	defer release()
-	// Filters that would leave lanes idle are repeated for the next pixels.
-	const mostRepeated = 1 << 14 // weights
-	abreast := 1
-	if c.Filters < p.lanes && p.lanes%c.Filters == 0 && y.Width*c.Filters >= p.lanes && len(c.weights) <= mostRepeated {
-		abreast, y.split = p.lanes/c.Filters, 0
+	abreast := c.abreast(p, y, x)
+	if abreast > 1 {
+		y.split = 0
 	}
 	columns, across := abreast*c.Filters, ceilDiv(y.Width, abreast)
+	y.needs = p.needsOf(c.Window == Point && x.pitch%8 == 0, x) // or a word could reach into the next row
 	y = p.output(y, roundUp(columns, p.lanes)/abreast)
 	pixels := spots(0, y.Height, across, func(i, j int) spot {
 		j = min(j*abreast, y.Width-abreast)
@@ -92,7 +91,7 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 	terms, time := c.terms(x, abreast), 0
 	panels := p.panels(columns, columns/c.Groups, len(pixels))
 	var pairs *pairing
-	if c.Groups == 1 {
+	if c.Groups == 1 && abreast == 1 {
 		pairs = newPairing(p, word, terms, x.elements().plus(weightsOf(terms)), len(pixels), ceilDiv(columns, p.lanes))
 	}
 	for i := range panels {
@@ -116,7 +115,7 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 		for rows := range slices.Chunk(pixels, band) {
 			calls = append(calls, pairs.excess(p, rows, excess)...)
 			for _, n := range panels {
-				product := p.product(word, n, rows, excess, ending)
+				product := p.product(n, rows, excess, ending)
 				product.dst += n.first
 				calls = append(calls, product)
 			}
@@ -125,14 +124,30 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 	}
 	// Threads that keep to their rows from layer to layer have little to fetch
 	// from each other, but with few rows they would wait for the weights.
+	byRows := func(parts int) bool { return len(panels) < parts || len(pixels) >= 8*parts && y.Height >= parts }
 	p.share(time, max(len(panels), y.Height), func(parts, part int) []call {
-		if first, end := Split(len(panels), parts, part); len(panels) >= parts && (len(pixels) < 8*parts || y.Height < parts) {
+		if first, end := Split(len(panels), parts, part); !byRows(parts) {
 			return multiply(part, panels[first:end], pixels)
 		}
 		top, bottom := Split(y.Height, parts, part)
 		return multiply(part, panels, pixels[top*across:bottom*across])
 	})
+	p.dealtRows(y, byRows)
 	return y
+}
+
+// abreast returns for how many adjacent pixels the filters are repeated: to fill
+// a vector, or to fill two if their windows take no more words.
+func (c *CodeConv) abreast(p *Program, y, x Image) int {
+	const mostRepeated = 1 << 14 // weights
+	n := p.lanes / c.Filters
+	if p.lanes%c.Filters != 0 || y.Width < n || len(c.weights) > mostRepeated {
+		return 1
+	}
+	if y.split == 0 && y.Width >= 2*n && len(depthOf(c.terms(x, 2*n), 4)) == len(depthOf(c.terms(x, n), 4)) {
+		return 2 * n
+	}
+	return n
 }
 
 // terms returns the matrix that makes so many adjacent pixels from the first's window.

@@ -14,9 +14,10 @@ func (p *Program) input(x Image, f Frame, w Word) (Image, func()) {
 // staged returns a copy of x that is arranged anew, and a function that releases it.
 func (p *Program) staged(x Image, f Frame, elements, size int) (Image, func()) {
 	y := x
-	y.Frame = f
+	y.Frame, y.needs = f, needs{}
 	y = p.place(y.arranged(elements, size))
 	p.copyImage(y, x)
+	y.made = len(p.steps)
 	return y, func() { p.Release(y) }
 }
 
@@ -51,7 +52,7 @@ func (p *Program) copyImage(y, x Image) {
 	if y.pitch == x.pitch*y.size {
 		n = x.pitch
 	}
-	p.shareRows(4*y.bytes()/p.bytes(), x.Height, func(top, bottom int) []call {
+	p.shareRows(4*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
 		all := runs(spots(top, bottom, x.Width, func(i, j int) spot { return spot{src: x.offset(i, j), dst: y.offset(i, j)} }), n, spot{src: 1, dst: y.size})
 		shortest := slices.MinFunc(all, func(a, b run) int { return a.n - b.n }).n
 		routines, width := p.copy, p.bytes()/y.size

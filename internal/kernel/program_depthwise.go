@@ -30,7 +30,7 @@ func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 		c.packLanewise(p, word, constants[at:][:header], constants[at+header:], x, channel, taps)
 	}
 
-	p.shareRows(y.Height*len(strips)*2*(len(taps)+2), y.Height, func(top, bottom int) (calls []call) {
+	p.shareRows(y.Height*len(strips)*2*(len(taps)+2), y, func(top, bottom int) (calls []call) {
 		band := 64 // rows to slide down, whose lines the next strip finds in the cache
 		if bottom-top < y.Height {
 			band = 4 // or the core would prefetch far into the rows that another is writing

@@ -66,7 +66,7 @@ func (c CodeMax) emit(p *Program, y Image, operands []Image) Image {
 	walk, constants := g.flatWalk(p, y, x, ramp(g.Taps(), 1)), p.constants(2*p.bytes())
 	Fill(constants, byte(-least-x.lift))
 	Fill(constants[p.bytes():], byte(y.Min-least))
-	p.shareRows(y.Height*len(walk.strips)*2*g.Taps(), y.Height, func(top, bottom int) []call {
+	p.shareRows(y.Height*len(walk.strips)*2*g.Taps(), y, func(top, bottom int) []call {
 		largest := p.call(p.largest, walk.rows(top, bottom), 2, 1)
 		largest.constants, largest.depth, largest.ending = constants, walk.depth, saturate(least, least, y.Max, y)
 		return []call{largest}

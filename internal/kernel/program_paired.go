@@ -129,6 +129,7 @@ func (q *pairing) excess(p *Program, rows []spot, at int) []call {
 	}
 	c := p.call(p.words[q.word].excess, spots(0, len(rows), 1, func(i, _ int) spot { return spot{src: rows[i].src, dst: at + 4*i} }), 2, excessRows)
 	c.constants, c.depth = q.masks, q.stretches
+	c.srcStride, c.flags = regularity(rows, excessRows, 0)
 	return []call{c}
 }
 

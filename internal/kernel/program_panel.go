@@ -133,25 +133,30 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 
 // product returns the call that multiplies the rows by a panel, and ends them so.
 // A paired one needs the place of their excess.
-func (p *Program) product(w Word, n panel, rows []spot, excess int, e ending) call {
+func (p *Program) product(n panel, rows []spot, excess int, e ending) call {
 	t, _ := fastestTile(n.tiles, len(rows), n.vectors)
-	stride, width := rows[min(1, len(rows)-1)].src-rows[0].src, n.vectors*p.bytes()
+	width := n.vectors * p.bytes()
 	if e.flags&flagCodes != 0 {
 		width /= 4
 	}
-	// Fetching each row's place takes a narrow tile as long as its products.
-	if len(rows)%t.rows == 0 {
-		e.flags |= flagEven | flagAdjacent
-	}
-	for i := 1; i < len(rows); i++ {
-		if i%t.rows != 0 {
-			e.flags &^= uint32(flagEven*flag(rows[i].src-rows[i-1].src != stride) | flagAdjacent*flag(rows[i].dst-rows[i-1].dst != width))
-		}
-	}
-	if n.paired {
+	stride, flags := regularity(rows, t.rows, width)
+	if e.flags |= flags; n.paired {
 		rows, t.rows = withExcess(rows, t.rows, excess), t.rows+1
 	}
 	c := p.call(t.run, rows, 2, t.rows)
 	c.constants, c.header, c.depth, c.srcStride, c.ending = n.constants, n.header, n.depth, stride, e
 	return c
+}
+
+// regularity returns the stride and the flags that hold for all tiles of rows, which store
+// so many bytes each. Fetching each row's places takes a narrow tile as long as its products.
+func regularity(rows []spot, height, width int) (stride int, flags uint32) {
+	stride = rows[min(1, len(rows)-1)].src - rows[0].src
+	even, adjacent := len(rows)%height == 0, len(rows)%height == 0
+	for i := 1; i < len(rows); i++ {
+		if i%height != 0 {
+			even, adjacent = even && rows[i].src-rows[i-1].src == stride, adjacent && rows[i].dst-rows[i-1].dst == width
+		}
+	}
+	return stride, uint32(flagEven*flag(even) | flagAdjacent*flag(adjacent))
 }

@@ -20,6 +20,7 @@ func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
 		slices.Reverse(x[:])
 		slices.Reverse(factors[:])
 	}
+	y.needs = p.needsOf(y.Width*x[0].pitch >= p.bytes(), x[:]...) // or a vector would reach into the next row
 	y = p.flatOutput(y, x[0].pitch)
 
 	constants := p.constants((6 + 2*len(c.OneLess)) * p.bytes())
@@ -40,7 +41,7 @@ func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
 	}
 	Fill(View[int32](vector(0)), start)
 	Fill(vector(5), 1)
-	p.shareRows(16*y.bytes()/p.bytes(), y.Height, func(top, bottom int) []call {
+	p.shareRows(16*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
 		all := runs(spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} }), y.pitch, spot{1, 1, 1})
 		stretch := 16 * p.bytes()
 		for stretch > p.bytes() && slices.ContainsFunc(all, func(r run) bool { return r.n%stretch != 0 }) {

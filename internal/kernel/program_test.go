@@ -3,8 +3,11 @@ package kernel
 import (
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
+	"unsafe"
 )
 
 // A tensor is an image with the codes that it should hold.
@@ -16,8 +19,9 @@ type tensor struct {
 // A trial builds a random program, and works out each result directly.
 type trial struct {
 	*rand.Rand
-	program *Program
-	narrow  bool
+	program    *Program
+	narrow     bool
+	weightBits int // if not 0, weights take the ends of that width
 }
 
 func (r trial) between(lo, hi int) int32 { return int32(lo + r.IntN(hi-lo+1)) }
@@ -45,6 +49,25 @@ func (r trial) codes(n int, lo, hi int32) []int8 {
 	return codes
 }
 
+// uses counts the program's calls of each routine that has conditions of its own.
+func (r trial) uses(counts map[string]int) {
+	p, address := r.program, func(f routine) uintptr { return *(*uintptr)(unsafe.Pointer(&f)) }
+	for name, routines := range map[string][]routine{
+		"pairs of bytes": {p.words[Uint8].excess}, "pairs of Int16": {p.words[Int16].excess}, "sparse": {p.nonzeros},
+		"nibbles": {p.words[p.word.bytes()].packed.run}, "packed bytes": {p.words[Int16].packed.run}, "narrow": p.words[narrowUint8].slide[:],
+	} {
+		if routines[0] == nil || p.words[Uint8].paired == nil && strings.HasPrefix(name, "pairs") {
+			continue
+		}
+		counts[name] += 0
+		for _, s := range p.steps {
+			for _, c := range s[grains-1].parts[0] {
+				counts[name] += flag(slices.ContainsFunc(routines, func(f routine) bool { return address(f) == address(c.run) }))
+			}
+		}
+	}
+}
+
 // conv returns a convolution of x whose results spread over y's codes.
 func (r trial) conv(g Geometry, x tensor) (*CodeConv, tensor) {
 	largest, out := int32(127), g.output()
@@ -52,6 +75,13 @@ func (r trial) conv(g Geometry, x tensor) (*CodeConv, tensor) {
 		largest = r.between(6, 9)
 	}
 	weights, bias := r.codes(g.Taps()*g.Channels/g.Groups*g.Filters, -largest-1, largest), whole[int32](r.Rand, g.Filters, -300, 300)
+	if r.weightBits > 0 {
+		largest = 1<<(r.weightBits-1) - 1
+		weights = r.codes(len(weights), max(-largest-1, -127), largest)
+		for i := 0; i < len(weights); i += g.Filters {
+			weights[i], weights[i+1] = int8(largest), int8(max(-largest-1, -127))
+		}
+	}
 	sums := slices.Repeat(bias, g.Pixels())
 	eachProduct(g, 1, func(i, j, k int) { sums[k] += (int32(x.codes[i]) - x.Zero) * int32(weights[j]) })
 
@@ -137,10 +167,10 @@ func TestWinogradAtItsLimit(t *testing.T) {
 			x := Image{Height: 6, Width: 6, Channels: channels, Zero: -128, Min: -128, Max: 127}.At(0)
 			y := Image{Height: 4, Width: 4, Channels: g.Filters, Min: -128, Max: 127}.At(1 << 13)
 			forms := conv.winograds(p, x)
-			if (forms != nil) != (exact && p.word != Int8) {
+			if (len(forms) == 2) != (exact && p.word != Int8) {
 				t.Fatalf("%d channels have %d exact forms", channels, len(forms))
 			}
-			if forms == nil {
+			if len(forms) < 2 {
 				continue
 			}
 			forms[0].emit(y, x)
@@ -165,7 +195,7 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		var floats, winograds [3]int
 		for range trials {
-			r := trial{rng, NewProgram(4*room, 0), rng.IntN(3) == 0}
+			r := trial{Rand: rng, program: NewProgram(4*room, 0), narrow: rng.IntN(3) == 0}
 			if rng.IntN(2) == 0 {
 				r.program.threads, r.program.grains[0] = 3, 1
 			}
@@ -236,6 +266,95 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 		}
 		if !testing.Short() && (min(floats[0], floats[1]) == 0 || winograds[1] == 0 && Path() != "avx2" && Path() != "neon" || winograds[2] == 0 && Path() != "dotprod") {
 			t.Errorf("some form was not tried: integer and float rescales %v, Winograd by axes %v", floats[:2], winograds[1:])
+		}
+	})
+}
+
+// TestLayersAtTheirLimits gives the routines for wide and deep layers the extreme
+// codes and weights of each width, at which their sums are nearest to overflowing.
+func TestLayersAtTheirLimits(t *testing.T) {
+	const room = 1 << 15
+	window := Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: [2][2]int{{1, 1}, {1, 1}}}
+	shapes := []Geometry{
+		{Point, 3, 3, 301, 70, 1}, {Point, 4, 4, 64, 64, 1}, {Point, 1, 1, 700, 192, 1}, {Point, 1, 1, 130, 129, 1},
+		{window, 8, 16, 64, 64, 1}, {window, 4, 4, 40, 40, 40},
+	}
+	widths := [][2]int{{4, 4}, {8, 4}, {4, 8}, {8, 8}, {7, 7}, {4, 5}, {5, 7}}
+	if testing.Short() {
+		widths = widths[:2]
+	}
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		counts := map[string]int{}
+		for _, g := range shapes {
+			for _, bits := range widths {
+				r := trial{Rand: rng, program: NewProgram(2*room, 0), weightBits: bits[1]}
+				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels, Min: 128 - 1<<bits[0], Max: 127}}
+				x.Zero, x.codes = x.Min, r.codes(g.Height*g.Width*g.Channels, x.Min, x.Max)
+				if rng.IntN(2) == 0 {
+					Fill(x.codes, int8(x.Max))
+				}
+				conv, y := r.conv(g, x)
+				framed, _ := r.program.staged(x.At(0), conv.Frame(), g.Channels, 1)
+				r.program.Append(conv, y.At(room), framed)
+				runner := r.program.NewRunner()
+				copy(runner.Memory, View[byte](x.codes))
+				if runner.Run(0, r.program.Len()); !slices.Equal(View[int8](runner.Memory[room:][:len(y.codes)]), y.codes) {
+					t.Errorf("%+v differs at %v bits", g, bits)
+				}
+				r.uses(counts)
+			}
+		}
+		for name, n := range counts {
+			if n == 0 && !testing.Short() {
+				t.Errorf("no layer tried %s", name)
+			}
+		}
+	})
+}
+
+// TestThreadsWaitWhereTheyMust runs separable blocks with sums, many of whose
+// steps follow each other without waiting. The race detector sees any that should not.
+func TestThreadsWaitWhereTheyMust(t *testing.T) {
+	const room, side, channels = 1 << 13, 12, 16
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	window := Window{Size: [2]int{3, 1}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: [2][2]int{{1, 1}}}
+	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		r := trial{Rand: rng, program: NewProgram(2*room, 0), narrow: true}
+		p := r.program
+		p.grains[0] = 1
+		first := tensor{Image: r.image(side, side, channels).At(0)}
+		first.codes = r.codes(side*side*channels, first.Min, first.Max)
+		layer := func(w Window, groups int, x tensor, frame Frame) tensor {
+			conv, y := r.conv(Geometry{w, side, side, channels, channels, groups}, x)
+			y.Frame = frame
+			y.Image = p.Append(conv, y.Image, x.Image)
+			return y
+		}
+		x := layer(Point, 1, first, Frame{pad: window.Pad})
+		for block := range 6 {
+			wide := layer(window, []int{1, channels}[block%2], x, Frame{})
+			skip, mixed := layer(Point, 1, x, Frame{}), layer(Point, 1, wide, Frame{})
+			p.Release(x.Image)
+			p.Release(wide.Image)
+			var sum *CodeSum
+			if sum, x = r.sum(skip, mixed); block == 5 {
+				x.Image = x.At(room)
+			} else {
+				x.pad = window.Pad
+			}
+			x.Image = p.Append(sum, x.Image, skip.Image, mixed.Image)
+			p.Release(skip.Image)
+			p.Release(mixed.Image)
+		}
+		if !slices.ContainsFunc(p.steps, func(s step) bool { return s[0].follows }) {
+			t.Error("every step waits")
+		}
+		runner := p.NewRunner()
+		copy(runner.Memory, View[byte](first.codes))
+		for runner.grain = 0; runner.shared.before < 40*int64(p.Len()); {
+			if runner.Run(0, p.Len()); !slices.Equal(View[int8](runner.Memory[room:][:len(x.codes)]), x.codes) {
+				t.Fatal("the codes differ")
+			}
 		}
 	})
 }

@@ -21,8 +21,8 @@ const (
 )
 
 // A winograd convolves by F(4, 3) down the columns, with half the products. Narrow
-// codes and weights still fit bytes then. Others need Int16, so they are also
-// transformed along the rows, for a quarter of the products.
+// codes and weights still fit bytes then. Others need Int16, so they are mostly
+// transformed along the rows too, for a quarter of the products and twice the weights.
 type winograd struct {
 	*CodeConv
 	p       *Program
@@ -31,6 +31,9 @@ type winograd struct {
 	across  int // the columns of results in a tile, which has four rows
 	abreast int // the tiles that are finished as one
 	time    int
+	// rescale is the convolution's requantizer, which may take the 24 off too.
+	rescale Requantizer
+	divides bool // it does not
 	x, y    Image
 
 	// The weights for each column of the transform, for each panel. A panel's
@@ -45,9 +48,17 @@ func (c *CodeConv) minimal() bool {
 	return c.Size == [2]int{3, 3} && c.Stride == Point.Stride && c.Dilation == Point.Dilation && c.Groups == 1 && c.Channels >= 8 && 2*c.Filters > active.codes.lanes
 }
 
-// So many constants are expected to stay in the last-level cache. A line takes
-// as long as so many vector instructions to come from there, and from memory.
-const cachedBytes, cacheTime, memoryTime = 16 << 20, 5, 25
+// fetchTime returns how many vector instructions a line takes to come from wherever so
+// many constants stay. Other programs take their share of the last cache.
+func fetchTime(bytes int) int {
+	switch {
+	case bytes <= 768<<10:
+		return 3
+	case bytes <= 16<<20:
+		return 8
+	}
+	return 25
+}
 
 // winograds returns the forms that are exact for x, with their times.
 func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
@@ -59,11 +70,12 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 	// Each tile takes so many words of products, and so long to transform for
 	// each vector of its inputs and of its results.
 	try := func(w Word, axes, across, words, inputs, results int) {
-		tiles, fetch := ceilDiv(out[0], 4)*ceilDiv(out[1], across), cacheTime
-		if p.packed+words*vectors*p.bytes() > cachedBytes {
-			fetch = memoryTime
+		tiles, fetch := ceilDiv(out[0], 4)*ceilDiv(out[1], across), fetchTime(p.packed+words*vectors*p.bytes())
+		products := tiles
+		if p.words[w].paired != nil && vectors >= p.widest() && tiles >= excessRows {
+			products -= tiles / 5
 		}
-		time := words*vectors*max(tiles, fetch*p.bytes()/cacheLine) + tiles*(inputs*ceilDiv(c.Channels*w.size(), p.bytes())+results*vectors)
+		time := words*vectors*max(products, fetch*p.bytes()/cacheLine) + tiles*(inputs*ceilDiv(c.Channels*w.size(), p.bytes())+results*vectors)
 		if bound < 1<<(31-3*axes) {
 			forms = append(forms, &winograd{CodeConv: c, p: p, word: w, axes: axes, across: across, time: time})
 		}
@@ -74,6 +86,7 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 	}
 	if p.word != Int8 { // whose Int16 products are four times slower
 		try(Int16, 2, 4, 36*ceilDiv(c.Channels, 2), 120, 200)
+		try(Int16, 1, 1, 6*ceilDiv(3*c.Channels, 2), 12, 20)
 	}
 	return forms
 }
@@ -81,7 +94,7 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 func (w *winograd) emit(y, x Image) Image {
 	p := w.p
 	var release func()
-	if w.axes == 1 && !x.borrowed { // and so is not in the middle of its bytes
+	if w.word != Int16 && !x.borrowed { // and so is not in the middle of its bytes
 		w.x, release = p.staged(x, w.Frame(), x.pitch, 1)
 	} else {
 		w.x, release = p.input(x, w.Frame(), w.p.word.bytes())
@@ -91,15 +104,19 @@ func (w *winograd) emit(y, x Image) Image {
 	weights := w.pack()
 
 	rows, panels := ceilDiv(y.Height, 4), len(w.finishes)
+	byPanels := func(parts int) bool {
+		return panels >= parts && (y.Height*y.Width < 8*4*w.across*parts && weights > 2*bandBytes || rows < parts)
+	}
 	p.share(w.time, max(rows, panels), func(parts, part int) []call {
 		top, bottom, first, end := 0, rows, 0, panels
-		if few := y.Height*y.Width < 8*4*w.across*parts; panels >= parts && (few && weights > 2*bandBytes || rows < parts) {
+		if byPanels(parts) {
 			first, end = Split(panels, parts, part)
 		} else {
 			top, bottom = Split(rows, parts, part)
 		}
 		return w.newBlock(part, bottom-top, first, end, weights).sweep(top, bottom)
 	})
+	p.dealtRows(w.y, func(parts int) bool { return !byPanels(parts) && y.Height%(4*parts) == 0 })
 	return w.y
 }
 
@@ -119,6 +136,8 @@ func (x interval) spread(position int) (y interval) {
 func (w *winograd) pack() int {
 	p, before := w.p, w.p.packed
 	w.finishes = p.panels(w.Filters, w.Filters, max(w.Pixels()/4/w.across, 2))
+	w.rescale = w.requantizer
+	w.divides = w.axes == 2 || !w.rescale.fit(24, 4)
 	size := len(w.weights) / 3
 	// mix returns a position of the transform of three matrices.
 	mix := func(position int, taps []int16) []int16 {
@@ -148,10 +167,10 @@ func (w *winograd) pack() int {
 	}
 	for i := range w.finishes {
 		n := &w.finishes[i]
-		n.constants = p.constants(w.requantizer.headerRows() * w.abreast * n.vectors * p.bytes())
+		n.constants = p.constants(w.rescale.headerRows() * w.abreast * n.vectors * p.bytes())
 		for j := n.first; j < min(n.first+n.vectors*p.lanes, w.Filters); j++ {
 			for pixel := range w.abreast {
-				w.requantizer.setColumn(n.constants, pixel*w.y.pitch+packedColumn(p.lanes, n.vectors, j-n.first), j, 0)
+				w.rescale.setColumn(n.constants, pixel*w.y.pitch+packedColumn(p.lanes, n.vectors, j-n.first), j, 0)
 			}
 		}
 	}
@@ -179,6 +198,9 @@ func (w *winograd) packPositions(factor int32, inputs interval, matrix func(posi
 	}
 	for f := range starts[1] {
 		starts[1][f] += factor * (w.start(f, w.x) + w.lift()*w.totals[f])
+		if !w.divides {
+			starts[1][f] += w.rescale.floats[f].start / 4
+		}
 	}
 	pairs := newPairing(p, w.word, terms[0], sums.plus(interval{w.lift(), w.lift()}), w.finishes[0].rows, ceilDiv(w.Filters, p.lanes))
 	panels := slices.Clone(w.finishes)

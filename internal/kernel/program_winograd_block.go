@@ -83,7 +83,7 @@ func (b *winogradBlock) calls(top, left, rows, columns int) (calls []call) {
 		}
 	}
 	multiply := func(n panel, at []spot, from planes) {
-		c := p.product(b.word, n, at, from.at+from.excess, ending{})
+		c := p.product(n, at, from.at+from.excess, ending{})
 		c.again, c.step.src, c.step.dst, c.step.constants = 5, from.stride, b.sums.stride, n.size
 		calls = append(calls, c)
 	}
@@ -138,8 +138,8 @@ func (b *winogradBlock) finish(n panel, from planes, top, left, rows, columns in
 		}
 	}
 	c := p.call(p.gather[b.abreast*n.vectors-1], at, 2, 4)
-	c.constants, c.srcStride, c.ending = n.constants, b.across*from.stride, b.requantizer.ending(b.y)
-	c.flags |= flagAbreast * uint32(flag(b.abreast > 1))
+	c.constants, c.srcStride, c.ending = n.constants, b.across*from.stride, b.rescale.ending(b.y)
+	c.flags |= uint32(flagAbreast*flag(b.abreast > 1) | flagDivide*flag(b.divides))
 	c.inverse = 1
 	for range b.axes {
 		c.inverse, c.shift = c.inverse*inverseOf3, c.shift+3

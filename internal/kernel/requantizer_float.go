@@ -28,36 +28,38 @@ func scaleBits(sum int32, factor, offset float32) int32 {
 
 func (f *floatRescaling) apply(sum int32) int32 { return scaleBits(f.start+sum, f.factor, f.offset) }
 
-// fit gives the requantizer its floats, if each channel has one.
-func (r *Requantizer) fit() {
+// fit reports whether each channel has floats for sums that come multiplied by a
+// gain, with a start that is a multiple of unit. If so, the requantizer gets them.
+func (r *Requantizer) fit(gain, unit int32) bool {
 	floats, steps := make([]floatRescaling, len(r.Channels)), make([]int32, 0, 255)
 	for c := range r.Channels {
 		k := &r.Channels[c]
-		if k.Bound >= 1<<29 { // which could make an infinity
-			return
+		if k.Bound >= 1<<29/gain { // which could make an infinity
+			return false
 		}
 		ideal := math.Ldexp(float64(k.Pre)*float64(k.Multiplier), -32-int(k.Shift))
-		s := r.staircase(k, ideal, steps)
+		s := r.staircase(k, ideal, gain, steps)
 		// A factor that is a little too large takes halves away from zero.
 		found := slices.ContainsFunc([]float64{1.0 / 4, 1.0 / 64, 0}, func(excess float64) bool {
-			return s.solve(&floats[c], ideal*(1+excess/s.reach())) && s.equals(&floats[c])
+			return s.solve(&floats[c], float64(unit), ideal/float64(gain)*(1+excess/s.reach())) && s.equals(&floats[c])
 		})
 		if !found {
-			return
+			return false
 		}
 	}
 	r.floats = floats
+	return true
 }
 
-// A staircase is a channel's code, less Min, for the sums within bound. It
-// starts at least and rises by one at each of the steps, at most to top.
+// A staircase is a channel's code, less Min, for the multiples of gain within bound.
+// It starts at least and rises by one at each of the steps, at most to top.
 type staircase struct {
-	bound, least, top int32
-	steps             []int32
+	gain, bound, least, top int32
+	steps                   []int32
 }
 
 // staircase appends to steps. The channel's factor is about ideal.
-func (r *Requantizer) staircase(k *Rescaling, ideal float64, steps []int32) staircase {
+func (r *Requantizer) staircase(k *Rescaling, ideal float64, gain int32, steps []int32) staircase {
 	code := func(sum int32) int32 { return min(max(k.apply(sum, r.Carry)+r.Zero, r.Min), r.Max) }
 	for y, greatest, period := code(-k.Bound)+1, code(k.Bound), 1/ideal; y <= greatest; y++ {
 		sum := int32(min(max(math.Ceil((float64(y-r.Zero)-0.5)*period), float64(-k.Bound)), float64(k.Bound)))
@@ -67,9 +69,9 @@ func (r *Requantizer) staircase(k *Rescaling, ideal float64, steps []int32) stai
 		for code(sum-1) >= y {
 			sum--
 		}
-		steps = append(steps, sum)
+		steps = append(steps, gain*sum)
 	}
-	return staircase{k.Bound, code(-k.Bound) - r.Min, r.Max - r.Min, steps}
+	return staircase{gain, gain * k.Bound, code(-k.Bound) - r.Min, r.Max - r.Min, steps}
 }
 
 // reach returns the largest magnitude of a step, and at least 1.
@@ -81,7 +83,7 @@ func (s staircase) reach() float64 {
 }
 
 // solve looks for a start and an offset with which the factor climbs the stairs.
-func (s staircase) solve(f *floatRescaling, factor float64) bool {
+func (s staircase) solve(f *floatRescaling, unit, factor float64) bool {
 	if len(s.steps) == 0 {
 		*f = floatRescaling{start: magicBits, offset: float32(magic + s.least)}
 		return true
@@ -91,13 +93,13 @@ func (s staircase) solve(f *floatRescaling, factor float64) bool {
 	lo, hi := math.Inf(-1), math.Inf(1)
 	for i, sum := range s.steps {
 		shift := (float64(s.least)+float64(i)+0.5)*period - float64(sum)
-		lo, hi = max(lo, shift), min(hi, shift+1)
+		lo, hi = max(lo, shift), min(hi, shift+float64(s.gain))
 	}
 	// The shift is start − n × period, where both start and n must be whole.
 	middle := math.Round((magic - float64(s.steps[0]/2+s.steps[len(s.steps)-1]/2) - lo) / period)
 	for try := 0; try < 4096 && lo < hi; try++ {
 		n := middle + float64((try+1)/2*(1-try%2*2))
-		if start := math.Floor(n*period+lo) + 1; start < n*period+hi && math.Abs(start-magic) < 1<<23 && float64(float32(magic-n)) == magic-n {
+		if start := unit * (math.Floor((n*period+lo)/unit) + 1); start < n*period+hi && math.Abs(start-magic) < 1<<23 && float64(float32(magic-n)) == magic-n {
 			*f = floatRescaling{start: magicBits + int32(start-magic), factor: float32(factor), offset: float32(magic - n)}
 			return true
 		}
@@ -109,7 +111,7 @@ func (s staircase) solve(f *floatRescaling, factor float64) bool {
 // the staircase it never falls, so the ends and the steps are all there is to check.
 func (s staircase) equals(f *floatRescaling) bool {
 	for i, sum := range s.steps {
-		if y := s.least + int32(i) + 1; f.apply(sum-1) >= y || f.apply(sum) < y {
+		if y := s.least + int32(i) + 1; f.apply(sum-s.gain) >= y || f.apply(sum) < y {
 			return false
 		}
 	}

@@ -17,7 +17,7 @@ func TestFloatsEqualIntegers(t *testing.T) {
 		k := Rescaling{Pre: 128, Multiplier: int32(fraction * (1 << 31)), Sign: 32, Shift: int32(-exponent - 1), Bound: 1 << rng.IntN(17)}
 		k.Half = 1 << k.Shift >> 1
 		r := Requantizer{Channels: []Rescaling{k}, Zero: -128 + rng.Int32N(2)*rng.Int32N(255), Min: -128, Max: 127}
-		if r.fit(); r.floats == nil {
+		if r.fit(1, 1); r.floats == nil {
 			continue
 		}
 		fitted++

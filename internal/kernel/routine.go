@@ -134,6 +134,7 @@ const (
 	flagAdjacent             // a tile's rows follow each other in dst
 	flagAbreast              // a row of four vectors holds several pixels, so its columns are not interleaved
 	flagLift                 // some operand of a sum is not yet unsigned
+	flagDivide               // Winograd's sums need their exact division, and then their start
 )
 
 // A call runs a routine on places in a [Program]'s memory, and then again so

@@ -277,7 +277,7 @@ func plainSpread[From, To uint8 | int16]() routine {
 }
 
 // plainGather makes each four rows by winogradOutput from six rows of sums,
-// srcStride apart from the first's. For codes it divides them exactly first.
+// srcStride apart from the first's.
 func plainGather(vectors int) routine {
 	return plain(func(a *arguments, dst, src, constants []byte) {
 		var space [plainBytes]int32
@@ -290,7 +290,7 @@ func plainGather(vectors int) routine {
 						sums[j] += factor * sum
 					}
 				}
-				for j := 0; j < len(sums) && a.flags&flagCodes != 0; j++ {
+				for j := 0; j < len(sums) && a.flags&flagDivide != 0; j++ {
 					sums[j] = sums[j]*a.inverse>>a.shift + header[j]
 				}
 				a.finish(dst[row[2*i+1]:], sums, header)

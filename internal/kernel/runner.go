@@ -51,7 +51,7 @@ func (p *Program) NewRunner() *Runner {
 func (r *Runner) Run(first, end int) {
 	steps, parts := r.program.steps[first:end], 1
 	for i := 0; i < len(steps) && r.grain < grains-1; i++ {
-		parts = max(parts, len(steps[i][r.grain]))
+		parts = max(parts, len(steps[i][r.grain].parts))
 	}
 	if e := r.shared; parts > 1 {
 		e.before += int64(len(e.steps))
@@ -60,32 +60,47 @@ func (r *Runner) Run(first, end int) {
 		}
 	}
 	for i := range steps {
-		runCalls(steps[i][grains-1][0], r.Memory)
+		runCalls(steps[i][grains-1].parts[0], r.Memory)
 	}
 }
 
-// work does one part of each step that has so many.
+// work does one part of each step that has so many. Steps that follow count with the one before.
 func (e *errand) work(seats []seat, part int) {
 	var late uint64 // a bit for each seat whose last part the caller took over
-	for k := range e.steps {
-		parts := e.steps[k][e.grain]
-		if part >= len(parts) {
+	last := -1
+	for k := 0; k < len(e.steps); last, k = k, e.next(k) {
+		if part >= len(e.steps[k][e.grain].parts) {
 			continue
 		}
 		if k > 0 {
-			late = e.await(seats, k-1, part, late)
+			late = e.await(seats, last, part, late)
 		}
 		if part > 0 {
 			e.try(seats, k, part)
 			continue
 		}
-		runCalls(parts[0], e.memory)
-		if k+1 < len(e.steps) && len(e.steps[k+1][e.grain]) > 1 {
+		e.do(k, 0)
+		if next := e.next(k); next < len(e.steps) && len(e.steps[next][e.grain].parts) > 1 {
 			seats[0].done.Store(e.number(k))
 		}
 	}
 	if part == 0 {
-		e.await(seats, len(e.steps)-1, part, late)
+		e.await(seats, last, part, late)
+	}
+}
+
+// next returns the first step after k that does not follow.
+func (e *errand) next(k int) int {
+	for k++; k < len(e.steps) && e.steps[k][e.grain].follows; {
+		k++
+	}
+	return k
+}
+
+// do runs a part of step k, and of those that follow.
+func (e *errand) do(k, part int) {
+	for end := e.next(k); k < end; k++ {
+		runCalls(e.steps[k][e.grain].parts[part], e.memory)
 	}
 }
 
@@ -97,7 +112,7 @@ func (e *errand) try(seats []seat, k, part int) bool {
 	if last := s.begun.Load(); last >= e.number(k) || !s.begun.CompareAndSwap(last, e.number(k)) {
 		return false
 	}
-	runCalls(e.steps[k][e.grain][part], e.memory)
+	e.do(k, part)
 	s.done.Store(e.number(k))
 	return true
 }
@@ -106,7 +121,7 @@ func (e *errand) try(seats []seat, k, part int) bool {
 // also returns which seats are late.
 func (e *errand) await(seats []seat, k, part int, late uint64) uint64 {
 	const patience = 1 << 12 // looks, which take a microsecond or two
-	for other := range e.steps[k][e.grain] {
+	for other := range e.steps[k][e.grain].parts {
 		bit := uint64(1) << (other % 64)
 		wasLate := late&bit != 0
 		late &^= bit

@@ -236,11 +236,14 @@ func (c *coder) copyWide() {
 
 // lifted has each entry's vector stored from t0, with the call's lift added.
 func (c *coder) lifted(store func(dst memory)) {
+	src, dst := row(1), row(2)
 	c.splat(t1, callLift)
+	c.set(src, srcParameter)
+	c.set(dst, dstParameter)
 	c.walk(entry, callRows, 2, func() {
-		c.plus(offset, srcParameter)
-		c.point(row(0), dstParameter, 1)
-		c.do(add8, t0, t1, offset.at(0))
+		c.set32(row(0), entry.at(4))
+		c.plus(row(0), dst)
+		c.do(add8, t0, t1, src.by(offset))
 		store(row(0).at(0))
 	})
 }

@@ -81,7 +81,7 @@ func (c *coder) excess(w codeWord) {
 	c.walk(entry, callRows, 2*rows, func() {
 		c.clear(sums)
 		c.set(constants, constantsParameter)
-		c.pointRows(rows, srcParameter, 0)
+		c.pointSources(rows)
 		c.walk(cursor, callDepth, 2, func() {
 			c.load(t0, constants.at(0))
 			c.plus(constants, c.bytes())

@@ -16,15 +16,18 @@ func (c *coder) spread(from, to int) {
 		}
 		c.splat(lift, callLift)
 	}
-	src, dst := row(6), row(7)
+	src, dst, stride, base := row(6), row(7), cursor, constants
 	put := func(i int, op operation, x, y vec) {
 		c.do(op, t2, x, y)
 		c.store(row(i).by(dst), t2)
 	}
 	c.set(row(0), dstParameter)
 	c.fan(6, callDstStride)
+	c.set(stride, callSrcStride)
+	c.set(base, srcParameter)
 	c.walk(entry, callRows, 2, func() {
-		c.point(src, srcParameter, 0)
+		c.set(src, base)
+		c.plus(src, offset)
 		c.set32(dst, entry.at(4))
 		for _, v := range d {
 			if from < to {
@@ -32,7 +35,7 @@ func (c *coder) spread(from, to int) {
 			} else {
 				c.load(v, src.at(0))
 			}
-			c.plus(src, callSrcStride)
+			c.plus(src, stride)
 		}
 		if to == 1 { // each result has exactly one of these
 			c.do(plus, d[4], d[4], lift)
@@ -89,11 +92,13 @@ func (c *coder) gather(vectors int) {
 			c.do(add32, y[1], y[1], t0)
 		}
 		c.finishTile(g, func() {
-			c.eachWith(mul32, g.sums, callInverse)
-			c.eachWith(rightSigned, g.sums, callShift)
-			for j := range vectors {
-				c.each(add32, g.column(j), c.constant(g, 0, j))
-			}
+			c.when(flagDivide, func() {
+				c.eachWith(mul32, g.sums, callInverse)
+				c.eachWith(rightSigned, g.sums, callShift)
+				for j := range vectors {
+					c.each(add32, g.column(j), c.constant(g, 0, j))
+				}
+			})
 		})
 	})
 }

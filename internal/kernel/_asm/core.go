@@ -122,6 +122,7 @@ const (
 	flagAdjacent
 	flagAbreast
 	flagLift
+	flagDivide
 )
 
 // A coder describes one routine.
