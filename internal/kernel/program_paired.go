@@ -45,7 +45,7 @@ func weightsOf[W int8 | int16](terms []term[W]) (r interval) {
 // newPairing returns nil unless pairs are exact and faster for a product of so many
 // rows and vectors. All its columns have each term, and an input plus a weight lies in sums.
 func newPairing[W int8 | int16](p *Program, w Word, terms []term[W], sums interval, rows, vectors int) *pairing {
-	if p.words[w].paired == nil || !sums.within(w.limits()) || rows < excessRows {
+	if p.words[w].paired == nil || !sums.within(w.limits()) || rows < excessRows || p.size > 1<<30 { // past which offsets could not reach the excess
 		return nil
 	}
 	// Words with a gap stay single, since what lies there may be anything.

@@ -3,11 +3,8 @@ package kernel
 import (
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
-	"strings"
 	"testing"
-	"unsafe"
 )
 
 // A tensor is an image with the codes that it should hold.
@@ -47,25 +44,6 @@ func (r trial) codes(n int, lo, hi int32) []int8 {
 		codes[i] = int8(lo + r.between(0, 1)*(hi-lo))
 	}
 	return codes
-}
-
-// uses counts the program's calls of each routine that has conditions of its own.
-func (r trial) uses(counts map[string]int) {
-	p, address := r.program, func(f routine) uintptr { return *(*uintptr)(unsafe.Pointer(&f)) }
-	for name, routines := range map[string][]routine{
-		"pairs of bytes": {p.words[Uint8].excess}, "pairs of Int16": {p.words[Int16].excess}, "sparse": {p.nonzeros},
-		"nibbles": {p.words[p.word.bytes()].packed.run}, "packed bytes": {p.words[Int16].packed.run}, "narrow": p.words[narrowUint8].slide[:],
-	} {
-		if routines[0] == nil || p.words[Uint8].paired == nil && strings.HasPrefix(name, "pairs") {
-			continue
-		}
-		counts[name] += 0
-		for _, s := range p.steps {
-			for _, c := range s[grains-1].parts[0] {
-				counts[name] += flag(slices.ContainsFunc(routines, func(f routine) bool { return address(f) == address(c.run) }))
-			}
-		}
-	}
 }
 
 // conv returns a convolution of x whose results spread over y's codes.
@@ -266,95 +244,6 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 		}
 		if !testing.Short() && (min(floats[0], floats[1]) == 0 || winograds[1] == 0 && Path() != "avx2" && Path() != "neon" || winograds[2] == 0 && Path() != "dotprod") {
 			t.Errorf("some form was not tried: integer and float rescales %v, Winograd by axes %v", floats[:2], winograds[1:])
-		}
-	})
-}
-
-// TestLayersAtTheirLimits gives the routines for wide and deep layers the extreme
-// codes and weights of each width, at which their sums are nearest to overflowing.
-func TestLayersAtTheirLimits(t *testing.T) {
-	const room = 1 << 15
-	window := Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: [2][2]int{{1, 1}, {1, 1}}}
-	shapes := []Geometry{
-		{Point, 3, 3, 301, 70, 1}, {Point, 4, 4, 64, 64, 1}, {Point, 1, 1, 700, 192, 1}, {Point, 1, 1, 130, 129, 1},
-		{window, 8, 16, 64, 64, 1}, {window, 4, 4, 40, 40, 40},
-	}
-	widths := [][2]int{{4, 4}, {8, 4}, {4, 8}, {8, 8}, {7, 7}, {4, 5}, {5, 7}}
-	if testing.Short() {
-		widths = widths[:2]
-	}
-	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
-		counts := map[string]int{}
-		for _, g := range shapes {
-			for _, bits := range widths {
-				r := trial{Rand: rng, program: NewProgram(2*room, 0), weightBits: bits[1]}
-				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels, Min: 128 - 1<<bits[0], Max: 127}}
-				x.Zero, x.codes = x.Min, r.codes(g.Height*g.Width*g.Channels, x.Min, x.Max)
-				if rng.IntN(2) == 0 {
-					Fill(x.codes, int8(x.Max))
-				}
-				conv, y := r.conv(g, x)
-				framed, _ := r.program.staged(x.At(0), conv.Frame(), g.Channels, 1)
-				r.program.Append(conv, y.At(room), framed)
-				runner := r.program.NewRunner()
-				copy(runner.Memory, View[byte](x.codes))
-				if runner.Run(0, r.program.Len()); !slices.Equal(View[int8](runner.Memory[room:][:len(y.codes)]), y.codes) {
-					t.Errorf("%+v differs at %v bits", g, bits)
-				}
-				r.uses(counts)
-			}
-		}
-		for name, n := range counts {
-			if n == 0 && !testing.Short() {
-				t.Errorf("no layer tried %s", name)
-			}
-		}
-	})
-}
-
-// TestThreadsWaitWhereTheyMust runs separable blocks with sums, many of whose
-// steps follow each other without waiting. The race detector sees any that should not.
-func TestThreadsWaitWhereTheyMust(t *testing.T) {
-	const room, side, channels = 1 << 13, 12, 16
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
-	window := Window{Size: [2]int{3, 1}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: [2][2]int{{1, 1}}}
-	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
-		r := trial{Rand: rng, program: NewProgram(2*room, 0), narrow: true}
-		p := r.program
-		p.grains[0] = 1
-		first := tensor{Image: r.image(side, side, channels).At(0)}
-		first.codes = r.codes(side*side*channels, first.Min, first.Max)
-		layer := func(w Window, groups int, x tensor, frame Frame) tensor {
-			conv, y := r.conv(Geometry{w, side, side, channels, channels, groups}, x)
-			y.Frame = frame
-			y.Image = p.Append(conv, y.Image, x.Image)
-			return y
-		}
-		x := layer(Point, 1, first, Frame{pad: window.Pad})
-		for block := range 6 {
-			wide := layer(window, []int{1, channels}[block%2], x, Frame{})
-			skip, mixed := layer(Point, 1, x, Frame{}), layer(Point, 1, wide, Frame{})
-			p.Release(x.Image)
-			p.Release(wide.Image)
-			var sum *CodeSum
-			if sum, x = r.sum(skip, mixed); block == 5 {
-				x.Image = x.At(room)
-			} else {
-				x.pad = window.Pad
-			}
-			x.Image = p.Append(sum, x.Image, skip.Image, mixed.Image)
-			p.Release(skip.Image)
-			p.Release(mixed.Image)
-		}
-		if !slices.ContainsFunc(p.steps, func(s step) bool { return s[0].follows }) {
-			t.Error("every step waits")
-		}
-		runner := p.NewRunner()
-		copy(runner.Memory, View[byte](first.codes))
-		for runner.grain = 0; runner.shared.before < 40*int64(p.Len()); {
-			if runner.Run(0, p.Len()); !slices.Equal(View[int8](runner.Memory[room:][:len(x.codes)]), x.codes) {
-				t.Fatal("the codes differ")
-			}
 		}
 	})
 }

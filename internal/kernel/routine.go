@@ -3,7 +3,7 @@ package kernel
 import "unsafe"
 
 // A routine is a kernel of the integer engine. It is given its call's
-// [arguments], and memory that has Slack. routine_plain.go defines each one.
+// [arguments], and memory that has Slack. The plainKernels define them.
 type routine func(arguments *byte, dst, src, constants []byte)
 
 // codeKernels are the routines of one path.
