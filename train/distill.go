@@ -74,7 +74,8 @@ func newTeacher(ctx context.Context, m *layers.Model, source data.Source, object
 	// Stored statistics are often stale. With the batch's own, the float model
 	// gives better answers, and the student learns half a point more.
 	t.program.BatchStatistics = unlabelled < 0 && source.Len() >= statisticsSamples
-	if t.answers = t.program.Outputs; !t.nearlyBytes {
+	// A student with 16-bit values can tell finer differences than an 8-bit teacher shows.
+	if t.answers = t.program.Outputs; !t.nearlyBytes && m.Quantization().ActivationBits <= 8 {
 		return t, t.freeze(ctx, float, outputs, source, o)
 	}
 	return t, nil

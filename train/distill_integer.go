@@ -30,20 +30,22 @@ type frozenTeacher struct {
 }
 
 // freeze replaces the teacher's program, which gives these values of the float model,
-// if 8 bits serve as well. Each rank does so by itself, and they agree on the outcome.
+// if 8 bits serve as well. The ranks measure the batch norms together, since a shard
+// may be too small to have statistics. Each then freezes by itself, and they agree on the outcome.
 func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, o Options) error {
 	b, live := newBatch(source, t.program.Inputs, t.program.Batch), t.program.BatchStatistics
 	drawn := draw(source.Len(), calibrationSamples)
 	if live {
-		err := measureStatistics(t.program, slices.Chunk(drawn, t.program.Batch), func(indices []int) (int, error) {
-			return len(indices), errors.Join(ctx.Err(), b.read(indices, o.Augment, o.Seed))
+		err := measureStatistics(t.program, slices.Chunk(drawn, o.BatchSize), func(indices []int) (int, error) {
+			indices = shard(o.Team, t.program, indices)
+			return len(indices), agree(o.Team, errors.Join(ctx.Err(), b.read(indices, o.Augment, o.Seed)))
 		})
-		if err := agree(o.Team, err); err != nil {
+		if t.program.Shard = (graph.Shard{}); err != nil {
 			return err
 		}
 	}
 
-	frozen := newFrozenTeacher(ctx, float, values, data.Subset(source, drawn[:min(len(drawn), calibrationSamples/4)]), t.program.Batch)
+	frozen := newFrozenTeacher(WithProgress(ctx, nil), float, values, source, t.program.Batch)
 	rows := min(len(drawn), t.program.Batch)
 	t.program.Pace, t.program.BatchStatistics = nil, false
 	err := agree(o.Team, errors.Join(ctx.Err(), b.read(drawn[len(drawn)-rows:], data.Augmentation{}, 0), t.program.Forward(rows)))
@@ -63,7 +65,8 @@ func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*gra
 // newFrozenTeacher returns nil if the model has no 8-bit form that gives the values.
 func newFrozenTeacher(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, rows int) *frozenTeacher {
 	q, err := layers.Quantize(float, quantizers.Config{WeightBits: 8, ActivationBits: 8, Ranges: "minmax"})
-	if err != nil || equalize(ctx, q, source) != nil || calibrate(ctx, q, source, 0, alone{}) != nil {
+	// The ranges come from all the samples that showed the teacher's skill: fewer may lack a rare class.
+	if err != nil || equalize(ctx, q, Sample(source, calibrationSamples/4)) != nil || calibrate(ctx, q, source, 0, alone{}) != nil {
 		return nil
 	}
 	m, err := convert.Freeze(q)
@@ -91,6 +94,7 @@ func newFrozenTeacher(ctx context.Context, float *layers.Model, values []*graph.
 }
 
 // matches reports whether the teacher gives nearly the outputs that the program has.
+// It spoils the answers.
 func (t *frozenTeacher) matches(p *graph.Program, rows int) bool {
 	t.answer(p.Inputs, rows)
 	for i, answers := range t.answers {

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -69,5 +70,75 @@ func TestATeacherThatBytesWouldSpoilStaysInFloat(t *testing.T) {
 	})
 	if r.teacher.frozen != nil {
 		t.Error("the teacher is frozen")
+	}
+}
+
+// detector returns a trained model of one input, and its 512 samples. Those for
+// which positive is true stand out, and have the label 1.
+func detector(t *testing.T, middle layers.Layer, positive func(sample int) bool) (*layers.Model, data.Source) {
+	const n = calibrationSamples
+	in := layers.Input(1)
+	m, err := layers.Functional([]*layers.InputLayer{in}, layers.Chain(in,
+		&layers.Dense{Units: 8}, &layers.Dense{Units: 8}, middle, &layers.Dense{Units: 1, Activation: "sigmoid"}))
+	toy.Check(t, err)
+	x, y := noise(inputsOf(m), n, rand.New(rand.NewPCG(1, 1))), make([]float32, n)
+	for i := range n {
+		if positive(i) {
+			x[0][i], y[i] = 10, 1
+		}
+	}
+	source, err := data.FromTensors(tensors(x, inputsOf(m), n), tensors([][]float32{y}, inputsOf(m), n))
+	toy.Check(t, err)
+	_, err = Fit(t.Context(), m, &data.Set{Train: source}, Options{Epochs: 100, BatchSize: n, LearningRate: 0.05})
+	toy.Check(t, err)
+	return m, source
+}
+
+// verdict returns the frozen teacher's score for a detector's positive sample.
+func verdict(t *testing.T, m *layers.Model, source data.Source, o Options) float32 {
+	r, err := newRun(t.Context(), m, source, o, new(keeper))
+	if err != nil || r.teacher == nil || r.teacher.frozen == nil {
+		t.Errorf("want a frozen teacher, got none and the error %v", err)
+		return 0
+	}
+	r.teacher.frozen.answer([][]float32{{10}}, 1)
+	return r.teacher.answers[0][0]
+}
+
+func TestAFrozenTeacherKnowsARareClass(t *testing.T) {
+	// The run draws its samples, and the teacher draws from those.
+	drawn := draw(calibrationSamples, calibrationSamples)
+	m, source := detector(t, &layers.ReLU{}, func(sample int) bool { return sample == drawn[drawn[200]] || sample == drawn[drawn[300]] })
+	if score := verdict(t, toy.Quantized(t, m), source, Options{}); score < 2 {
+		t.Errorf("a positive sample scores %v", score)
+	}
+}
+
+func TestATeamHasTheTeacherOfOneProcess(t *testing.T) {
+	m, source := detector(t, &layers.BatchNormalization{Momentum: 0.8}, func(sample int) bool { return sample%2 == 0 })
+	want := verdict(t, toy.Quantized(t, m), source, Options{BatchSize: 4})
+	together(t, 5, toy.Quantized(t, m), func(team *member, m *layers.Model) {
+		if got := verdict(t, m, source, Options{BatchSize: 4, Team: team}); max(got-want, want-got) > want/50 {
+			t.Errorf("rank %d: want the score %v, got %v", team.rank, want, got)
+		}
+	})
+}
+
+func TestAStudentOfWideValuesHasAFloatTeacher(t *testing.T) {
+	m, source := detector(t, &layers.ReLU{}, func(sample int) bool { return sample%2 == 0 })
+	m, err := layers.Quantize(m, quantizers.Config{Target: "micro", WeightBits: 4, ActivationBits: 16})
+	toy.Check(t, err)
+	r, err := newRun(t.Context(), m, source, Options{}, new(keeper))
+	if toy.Check(t, err); r.teacher.frozen != nil {
+		t.Error("the teacher is frozen")
+	}
+}
+
+func TestOnlyTheStudentsCalibrationShowsProgress(t *testing.T) {
+	set, finished := toy.Data(t, 129), 0
+	ctx := WithProgress(t.Context(), func(_ string, done, total int) { finished += done / total })
+	r, err := newRun(ctx, student(t, set), set.Train, Options{}, new(keeper))
+	if toy.Check(t, err); r.teacher == nil || finished != 1 {
+		t.Errorf("want a teacher and one stage, got %d stages", finished)
 	}
 }
