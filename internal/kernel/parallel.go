@@ -37,6 +37,7 @@ type job struct {
 	_       [32]byte
 }
 
+// claim is one task that is left, in a job's claims.
 const claim = 1 << 32
 
 var scratches = sync.Pool{New: func() any { return new(Scratch) }}
@@ -44,16 +45,17 @@ var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 // Parallel calls task for each i below n, on up to GOMAXPROCS threads, and
 // returns when all have. Callers choose n from the data alone, so that results
 // do not depend on the number of threads. While the workers serve one call,
-// others, nested ones included, run on their caller's thread.
+// others, nested ones included, run on their caller's thread, as all do once a
+// task's panic has been recovered from.
 func Parallel(n int, task func(i int, s *Scratch)) {
 	s := scratches.Get().(*Scratch)
-	defer scratches.Put(s)
 	if s.Reset(); n < 2 || !tryParallel(n, task, s) {
 		for i := range n {
 			s.Reset()
 			task(i, s)
 		}
 	}
+	scratches.Put(s)
 }
 
 // tryParallel runs the tasks unless the workers are serving another call. The
@@ -62,10 +64,10 @@ func tryParallel(n int, task func(i int, s *Scratch), s *Scratch) bool {
 	if !pool.owner.TryLock() {
 		return false
 	}
-	defer pool.owner.Unlock()
 	s.side = (*pool.sides.Load())[0]
 	pool.main.run(n, task, s)
 	s.side = nil
+	pool.owner.Unlock() // not after a panic, when workers may still be at the job
 	return true
 }
 
