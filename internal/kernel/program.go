@@ -17,6 +17,7 @@ type Program struct {
 	grains  [grains]int // the least time of a part, from the finest to one that never shares
 	times   [grains]int // of the longest parts of all steps
 	steps   []step
+	settled int // the step from which the reserved memory is as the steps so far leave it
 
 	size      int           // of its memory
 	bordered  []Image       // whose borders never change
@@ -64,7 +65,9 @@ func (p *Program) Append(op CodeOp, y Image, x ...Image) Image {
 		p.Release(result)
 		result = y
 	}
-	result.made = len(p.steps)
+	if result.made = len(p.steps); y.placed {
+		p.settled = result.made
+	}
 	return result
 }
 

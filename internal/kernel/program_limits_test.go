@@ -116,3 +116,20 @@ func TestThreadsWaitWhereTheyMust(t *testing.T) {
 		}
 	})
 }
+
+// TestThreadsWaitForAReshapedImage adds a result that it knows by its place alone, in another shape.
+func TestThreadsWaitForAReshapedImage(t *testing.T) {
+	const room, channels = 1 << 13, 16
+	r := trial{Rand: rand.New(rand.NewPCG(1, 2)), program: NewProgram(2*room, 0)}
+	p := r.program
+	p.threads, p.grains[0] = 2, 1
+	x := tensor{r.image(12, 12, channels).At(0), make([]int8, 12*12*channels)}
+	conv, y := r.conv(Geometry{Point, 12, 12, channels, channels, 1}, x)
+	p.Append(conv, y.At(room), x.Image)
+	y.Height, y.Width = 9, 16
+	sum, z := r.sum(y, y)
+	p.Append(sum, z.Image, y.At(room), y.At(room))
+	if p.steps[p.Len()-1][0].follows {
+		t.Error("a thread does not wait for rows that another makes")
+	}
+}

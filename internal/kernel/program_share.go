@@ -10,7 +10,7 @@ const grains = 4
 // A deal has lists of calls that can run at the same time.
 type deal struct {
 	parts [][]call
-	rows  int // if the parts split so many rows of the result evenly
+	rows  int // of the result, if the parts split them evenly, and otherwise 0
 	// follows says that each part needs only the same part of the step before.
 	follows bool
 }
@@ -49,6 +49,9 @@ type needs struct {
 func (p *Program) needsOf(pixelwise bool, x ...Image) needs {
 	n := needs{pixelwise: pixelwise}
 	for _, m := range x {
+		if !m.borrowed { // any result in the reserved memory may be this one, in another shape
+			m.made = p.settled
+		}
 		n.inputs = max(n.inputs, m.made)
 	}
 	n.eager = p.threads > 1 && (pixelwise || n.inputs <= p.stretch(len(p.steps)-1, 0))

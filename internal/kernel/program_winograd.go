@@ -33,7 +33,7 @@ type winograd struct {
 	time    int
 	// rescale is the convolution's requantizer, which may take the 24 off too.
 	rescale Requantizer
-	divides bool // it does not
+	divides bool // rescale does not, so the 24 is divided out first
 	x, y    Image
 
 	// The weights for each column of the transform, for each panel. A panel's

@@ -12,8 +12,7 @@ type winogradBlock struct {
 	gathered    planes // 24 for each panel: those after the transform back along the rows
 }
 
-// planes lie a stride apart.
-// Each ends with room for the excess of its rows.
+// planes lie a stride apart. Each ends with room for the excess of its rows.
 type planes struct{ at, stride, excess int }
 
 func (s planes) plane(i int) int { return s.at + i*s.stride }

@@ -99,9 +99,9 @@ func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int
 }
 
 // plainAdd makes dstStride bytes for each row, and finds its second operand at the
-// third offset from srcStride. Its constants are a vector each of the start, the factors' low seven bits, their
-// other bits, what makes either operand unsigned, and ones. Then come count
-// pairs of operands whose result is one less.
+// third offset from srcStride. Its constants are a vector each of the start, the
+// factors' low seven bits, their other bits, what makes either operand unsigned,
+// and ones. Then come count pairs of operands whose result is one less.
 func plainAdd(a *arguments, dst, src, constants []byte) {
 	low, high := View[int16](constants[plainBytes:]), View[int16](constants[2*plainBytes:])
 	for row := a.rows; row[0] >= 0; row = row[3:] {
