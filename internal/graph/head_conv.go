@@ -55,8 +55,8 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	if !s.Float || s.Coarse {
 		forward, backward = kernel.GradientWord(), kernel.GradientWord()
 	}
-	if s.Train && backward == kernel.BFloat16 && g.Groups < g.Filters {
-		chunkUnits = max(chunkUnits, 2)
+	if s.Train && backward == kernel.BFloat16 && (g.Groups == 1 || g.Groups < g.Filters) {
+		chunkUnits = max(chunkUnits, 2) // whose gradients share words
 	}
 	s.divide(units, chunkUnits, lanes)
 

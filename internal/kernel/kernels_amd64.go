@@ -98,7 +98,7 @@ func product4x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func product1x2_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
-func product1x4_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+func product1x8_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func lanewise_Int16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -114,7 +114,7 @@ func product4x2_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []by
 
 func product1x2_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
-func product1x4_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+func product1x8_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func lanewise_narrowUint8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 

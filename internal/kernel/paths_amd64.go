@@ -64,10 +64,10 @@ var avx2 = path{
 					{6, 2, product6x2_Int16_AVX2},
 					{4, 2, product4x2_Int16_AVX2},
 					{1, 2, product1x2_Int16_AVX2},
-					{1, 4, product1x4_Int16_AVX2},
+					{1, 8, product1x8_Int16_AVX2},
 				},
 				lanewise: lanewise_Int16_AVX2,
-				packed:   codeTile{1, 4, bytePairs_AVX2},
+				packed:   codeTile{1, 8, bytePairs_AVX2},
 			},
 			narrowUint8: {
 				products: []codeTile{
@@ -76,7 +76,7 @@ var avx2 = path{
 					{6, 2, product6x2_narrowUint8_AVX2},
 					{4, 2, product4x2_narrowUint8_AVX2},
 					{1, 2, product1x2_narrowUint8_AVX2},
-					{1, 4, product1x4_narrowUint8_AVX2},
+					{1, 8, product1x8_narrowUint8_AVX2},
 				},
 				lanewise: lanewise_narrowUint8_AVX2,
 				slide:    [2]routine{slide1_narrowUint8_AVX2, slide2_narrowUint8_AVX2},

@@ -22,6 +22,9 @@ type panel struct {
 	depth        []int32
 }
 
+// loneRowVectors is the width of the widest product of one row.
+const loneRowVectors = 8
+
 // panels deals out the columns of a product with so many rows. Each group of
 // them reads inputs of its own.
 func (p *Program) panels(columns, group, rows int) (all []panel) {
@@ -30,8 +33,8 @@ func (p *Program) panels(columns, group, rows int) (all []panel) {
 		// Panels are equally wide, since a narrow one is slow.
 		left := total - done
 		vectors := ceilDiv(left, ceilDiv(left, widest))
-		if double, _ := fastestTile(p.words[p.word].products, 1, 2*p.widest()); rows == 1 && group == columns && double.run != nil && left >= double.vectors {
-			vectors = double.vectors
+		if rows == 1 && group == columns && left >= loneRowVectors {
+			vectors = loneRowVectors
 		}
 		all = append(all, panel{first: done * p.lanes, vectors: vectors, rows: rows})
 		done += vectors

@@ -32,7 +32,7 @@ type wordKernels struct {
 	// vectors of weights. The second's sums belong to each lane's neighbour.
 	crossed []codeTile
 	// packed, if there is one, is a product of one row that fetches half as much. An element
-	// holds a weight of the first half of the vectors high, and one of the others low. For
+	// holds a weight of the first four vectors high, and one of the others low. For
 	// Int16 the two are added, and the depth has segments.
 	packed codeTile
 	// paired, if there are any, are products for a [pairing]. A tile's rows are

@@ -16,7 +16,7 @@ const int16Word, uint8Word, int8Word codeWord = "Int16", "Uint8", "Int8"
 var (
 	codeWords   = map[isa][]codeWord{avx2: {int16Word, narrowWord}, avx512: {int16Word, uint8Word}, neonISA: {int16Word, int8Word}}
 	roomyShapes = []shape{{8, 1}, {1, 1}, {8, 2}, {4, 2}, {1, 2}, {8, 3}, {4, 3}, {1, 3}, {6, 4}, {4, 4}, {3, 4}, {2, 4}, {1, 4}, {1, 8}}
-	codeShapes  = map[isa][]shape{avx2: {{8, 1}, {1, 1}, {6, 2}, {4, 2}, {1, 2}, {1, 4}}, avx512: roomyShapes, neonISA: roomyShapes}
+	codeShapes  = map[isa][]shape{avx2: {{8, 1}, {1, 1}, {6, 2}, {4, 2}, {1, 2}, {1, 8}}, avx512: roomyShapes, neonISA: roomyShapes}
 )
 
 // eachRoutine emits an instruction set's kernel.codeKernels, and lists them in
@@ -62,7 +62,7 @@ func eachRoutine(paths *strings.Builder, v isa, target core) {
 			list("lanewise: %s,", emit("lanewise_"+string(w), func(c *coder) { c.lanewise(w) }))
 		}
 		if w == int16Word && v == avx2 {
-			list("packed: codeTile{1, 4, %s},", emit("bytePairs", (*coder).bytePairs))
+			list("packed: codeTile{1, 8, %s},", emit("bytePairs", (*coder).bytePairs))
 		} else if w != int16Word && w != narrowWord {
 			list("packed: codeTile{1, 8, %s},", emit("nibbles_"+string(w), func(c *coder) { c.nibbles(w) }))
 		}
@@ -130,7 +130,10 @@ func (c *coder) product(w codeWord, s shape, words int) {
 	if c.registers() > 16 {
 		inputs, weights = []vec{t0, t1, t2}, nil
 	}
-	weights = append(weights, c.take(max(s.vectors-len(weights), 0))...)
+	streams := s.rows == 1 && c.isa == avx2 // whose weights are used once, and need no registers
+	if !streams {
+		weights = append(weights, c.take(max(s.vectors-len(weights), 0))...)
+	}
 	g := c.grid(s)
 	step := func() {
 		for j := range s.vectors {
@@ -147,6 +150,15 @@ func (c *coder) product(w codeWord, s shape, words int) {
 		}
 		c.plus(constants, s.vectors*c.bytes())
 	}
+	if streams {
+		step = func() {
+			c.loadWords(t0, row(0).by(offset), 1)
+			for j, sum := range g.sums {
+				c.dot(w, sum, t0, c.constant(g, 0, j))
+			}
+			c.plus(constants, s.vectors*c.bytes())
+		}
+	}
 	c.walk(entry, callRows, 2*s.rows, func() {
 		c.set(constants, constantsParameter)
 		if words == 2 {
@@ -161,7 +173,7 @@ func (c *coder) product(w codeWord, s shape, words int) {
 		if w == narrowWord {
 			c.set(offset, constantsParameter)
 			c.end(w, g.sums, c.vectorsAt(offset, g.vectors))
-			c.furtherSegments(g.sums, step)
+			c.furtherSegments(g.sums, step, func(starts []any) { c.end(w, g.sums, starts) })
 		}
 		result := g
 		if words == 2 {

@@ -1,10 +1,6 @@
 package main
 
-import (
-	"slices"
-
-	"github.com/mmcloughlin/avo/build"
-)
+import "github.com/mmcloughlin/avo/build"
 
 // narrowWord is four bytes whose products are summed in two halves of 16 bits. That
 // doubles the pace of AVX2, which has no instruction that sums bytes in 32.
@@ -37,9 +33,9 @@ func (c *coder) end(w codeWord, sums []vec, starts []any) {
 	}
 }
 
-// furtherSegments adds to narrow sums those of each further table in the depth.
-// The sums so far wait on the stack.
-func (c *coder) furtherSegments(sums []vec, step func()) {
+// furtherSegments adds to the sums those of each further table in the depth, which
+// end completes. The sums so far wait on the stack.
+func (c *coder) furtherSegments(sums []vec, step func(), end func(starts []any)) {
 	var waiting []any
 	for range sums {
 		waiting = append(waiting, stack.at(build.AllocLocal(c.bytes()).Disp))
@@ -50,43 +46,44 @@ func (c *coder) furtherSegments(sums []vec, step func()) {
 		}
 		c.clear(sums)
 		c.walk(cursor, cursor, 1, step)
-		c.end(narrowWord, sums, waiting)
+		end(waiting)
 	})
 }
 
 // bytePairs is a product of one row and Int16 words. An element of its weights is 256
-// times one of the first two vectors plus one of the others, which a shift leaves alone.
+// times one of the first four vectors plus one of the others, which a shift leaves alone.
 func (c *coder) bytePairs() {
-	g, both, low := c.grid(shape{1, 4}), c.take(2), c.take(2)
-	segment := func() {
-		c.clear(slices.Concat(both, low))
-		c.walk(cursor, cursor, 1, func() {
-			c.loadWords(t0, row(0).by(offset), 1)
-			for j := range both {
-				c.load(t1, constants.at(j*c.bytes()))
-				c.dot(int16Word, both[j], t0, t1)
-				c.do(left16, t1, t1, 8)
-				c.dot(int16Word, low[j], t0, t1)
-			}
-			c.plus(constants, 2*c.bytes())
-		})
+	g := c.grid(shape{1, 8})
+	both, low := g.sums[:4], g.sums[4:]
+	step := func() {
+		c.loadWords(t0, row(0).by(offset), 1)
+		for j := range both {
+			c.load(t1, constants.at(j*c.bytes()))
+			c.dot(int16Word, both[j], t0, t1)
+			c.do(left16, t1, t1, 8)
+			c.dot(int16Word, low[j], t0, t1)
+		}
+		c.plus(constants, len(both)*c.bytes())
+	}
+	end := func(starts []any) {
 		for j := range both {
 			c.do(rightSignedFixed, low[j], low[j], 8)
 			c.do(sub32, both[j], both[j], low[j])
 			c.do(rightSignedFixed, both[j], both[j], 8)
 		}
-		for j, part := range slices.Concat(both, low) {
-			c.do(add32, g.sums[j], g.sums[j], part)
+		for j, sum := range g.sums {
+			c.do(add32, sum, sum, starts[j])
 		}
 	}
 	c.walk(entry, callRows, 2, func() {
+		c.clear(g.sums)
 		c.set(constants, constantsParameter)
-		c.begin(int16Word, g.sums, c.vectorsAt(constants, g.vectors))
 		c.plus(constants, callHeader)
 		c.pointSources(1)
-		c.set(cursor, callDepth)
-		c.plus(cursor, -4)
-		c.walkOn(cursor, segment)
+		c.walk(cursor, callDepth, 1, step)
+		c.set(offset, constantsParameter)
+		end(c.vectorsAt(offset, g.vectors))
+		c.furtherSegments(g.sums, step, end)
 		c.finishTile(g, nil)
 	})
 }
