@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 )
 
 // onEachPath runs a test on every path that the machine has.
@@ -123,7 +122,7 @@ func TestConvAndItsGradients(t *testing.T) {
 
 func TestIdleThreadsChangeNoBitOfAProduct(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
-	time.Sleep(10 * spin) // after which the pool counts its threads again
+	pool.threads.Store(8) // which it would notice only once its workers slept
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		const rows, depth, columns = 101, 150, 150
 		a, b, want := Make[float32](rows*depth), Make[float32](depth*columns), Make[float32](rows*columns)

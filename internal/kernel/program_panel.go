@@ -52,7 +52,7 @@ func depthOf[W int8 | int16](terms []term[W], bytes int) (depth []int32) {
 	return depth
 }
 
-// choose gives a panel the depth for its terms, and any special tile that suits
+// choose gives a panel the depth for its terms, and the tiles that suit
 // them. It returns the bytes of weights at each offset of the depth.
 func choose[W int8 | int16](p *Program, n *panel, w Word, terms []term[W]) int {
 	kernels, row, depth := p.words[w], n.vectors*p.bytes(), depthOf(terms, 4)
