@@ -7,6 +7,11 @@ type interval struct{ lo, hi int32 }
 
 func (a interval) plus(b interval) interval { return interval{a.lo + b.lo, a.hi + b.hi} }
 
+func (a interval) union(b interval) interval { return interval{min(a.lo, b.lo), max(a.hi, b.hi)} }
+
+// reach returns the largest magnitude.
+func (a interval) reach() int32 { return max(-a.lo, a.hi) }
+
 func (a interval) within(b interval) bool { return a.lo >= b.lo && a.hi <= b.hi }
 
 // limits returns the range of an integer word's input elements.
@@ -14,10 +19,15 @@ func (w Word) limits() interval {
 	return [words]interval{Uint8: {0, 255}, Int8: {-128, 127}, Int16: {-1 << 15, 1<<15 - 1}}[w]
 }
 
-// weightsOf returns the range of the weights, and of the zeros that pad them.
+// rangeOf returns the range of some weights, and of the zeros that pad them.
+func rangeOf[W int8 | int16](weights []W) interval {
+	return interval{min(int32(slices.Min(weights)), 0), max(int32(slices.Max(weights)), 0)}
+}
+
+// weightsOf is rangeOf for the weights of all the terms.
 func weightsOf[W int8 | int16](terms []term[W]) (r interval) {
 	for _, t := range terms {
-		r = interval{min(r.lo, int32(slices.Min(t.weights))), max(r.hi, int32(slices.Max(t.weights)))}
+		r = r.union(rangeOf(t.weights))
 	}
 	return r
 }

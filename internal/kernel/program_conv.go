@@ -9,6 +9,7 @@ import (
 type CodeConv struct {
 	Geometry
 	weights     []int8
+	weightRange interval
 	bias        []int32
 	totals      []int32 // of each filter's weights
 	requantizer Requantizer
@@ -17,7 +18,7 @@ type CodeConv struct {
 // NewCodeConv prepares a convolution. The weights are laid out as for
 // [Conv.Pack] and must not change, and the sums start from bias.
 func NewCodeConv(g Geometry, weights []int8, bias []int32, r Requantizer) *CodeConv {
-	c := &CodeConv{g, weights, bias, make([]int32, g.Filters), r}
+	c := &CodeConv{g, weights, rangeOf(weights), bias, make([]int32, g.Filters), r}
 	for row := range slices.Chunk(weights, g.Filters) {
 		for f, w := range row {
 			c.totals[f] += int32(w)
@@ -49,7 +50,7 @@ func (c *CodeConv) emit(p *Program, y Image, x []Image) Image {
 		return c.emitSparse(p, y, x[0])
 	}
 	var fastest *winograd
-	word := p.wordFor(x[0], c.weights, leastSegment)
+	word := p.wordFor(x[0], c.weightRange, leastSegment)
 	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, word.elements()) * ceilDiv(c.Filters, p.lanes)
 	for _, w := range c.winograds(p, x[0]) {
 		if w.time < least {
@@ -92,7 +93,7 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 	panels := p.panels(columns, columns/c.Groups, len(pixels))
 	var pairs *pairing
 	if c.Groups == 1 && abreast == 1 {
-		pairs = newPairing(p, word, terms, x.elements().plus(weightsOf(terms)), len(pixels), ceilDiv(columns, p.lanes))
+		pairs = newPairing(p, word, terms, x.elements().plus(c.weightRange), len(pixels), ceilDiv(columns, p.lanes))
 	}
 	for i := range panels {
 		n := &panels[i]

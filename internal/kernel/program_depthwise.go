@@ -2,7 +2,7 @@ package kernel
 
 // emitDepthwise has weights for each channel that a vector starts at.
 func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
-	word := p.wordFor(x, c.weights, max(ceilDiv(c.Taps(), 4), 3))
+	word := p.wordFor(x, c.weightRange, max(ceilDiv(c.Taps(), 4), 3))
 	x, release := p.input(x, c.flatFrameFor(x), word.bytes())
 	defer release()
 	y = p.flatOutput(y, x.pitch)

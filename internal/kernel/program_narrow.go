@@ -7,13 +7,12 @@ import (
 
 // wordFor returns narrowUint8 if the path has it and so many words of x, times
 // any of the weights, fit its halves. Otherwise it returns the program's word.
-func (p *Program) wordFor(x Image, weights []int8, words int) Word {
+func (p *Program) wordFor(x Image, weights interval, words int) Word {
 	codes := x.elements()
 	if codes.lo < 0 { // it will be copied, with its least code as 0
 		codes.hi -= codes.lo
 	}
-	largest := max(-int(slices.Min(weights)), int(slices.Max(weights)))
-	if p.words[narrowUint8].products == nil || 2*words*int(codes.hi)*largest > math.MaxInt16 {
+	if p.words[narrowUint8].products == nil || 2*words*int(codes.hi*weights.reach()) > math.MaxInt16 {
 		return p.word
 	}
 	return narrowUint8

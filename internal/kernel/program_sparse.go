@@ -7,7 +7,7 @@ const leastSparse = 1 << 14
 // waits for its weights, and after a ReLU it needs only about half their rows.
 func (c *CodeConv) skipsZeros(p *Program, x Image) bool {
 	return p.nonzeros != nil && c.Window == Point && c.Pixels()*c.Groups == 1 && x.Zero == x.Min && len(c.weights) >= leastSparse &&
-		c.Filters >= p.bytes() && !packs(Uint8, weightsOf([]term[int8]{{weights: c.weights}}), ceilDiv(c.Channels, 4))
+		c.Filters >= p.bytes() && !packs(Uint8, c.weightRange, ceilDiv(c.Channels, 4))
 }
 
 // emitSparse lists the inputs that are not zero, and adds up their rows of weights.

@@ -81,7 +81,7 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 		}
 	}
 	lo, hi := x.span()
-	if p.word != Int16 && (hi-lo+1)*inputGain < 256 && max(-int(slices.Min(c.weights)), int(slices.Max(c.weights)))*weightGain < 128 {
+	if p.word != Int16 && (hi-lo+1)*inputGain < 256 && c.weightRange.reach()*weightGain < 128 {
 		try(p.word, 1, 1, 6*ceilDiv(3*c.Channels, 4), 12, 20)
 	}
 	if p.word != Int8 { // whose Int16 products are four times slower
@@ -193,8 +193,7 @@ func (w *winograd) packPositions(factor int32, inputs interval, matrix func(posi
 				starts[position][f] -= w.lift() * int32(row[f])
 			}
 		}
-		s := inputs.spread(position).plus(weightsOf(terms[position]))
-		sums = interval{min(sums.lo, s.lo), max(sums.hi, s.hi)}
+		sums = sums.union(inputs.spread(position).plus(weightsOf(terms[position])))
 	}
 	for f := range starts[1] {
 		starts[1][f] += factor * (w.start(f, w.x) + w.lift()*w.totals[f])
