@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 )
 
 // onEachPath runs a test on every path that the machine has.
@@ -149,37 +148,4 @@ func TestIdleThreadsChangeNoBitOfAProduct(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAPanicInATaskSpoilsNoLaterCall(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
-	begun, resume := make(chan struct{}), make(chan struct{})
-	func() {
-		defer func() { _ = recover() }()
-		Parallel(2, func(i int, _ *Scratch) {
-			if i == 0 {
-				<-begun
-				panic("a source's fault")
-			}
-			close(begun)
-			<-resume
-		})
-	}()
-	var done atomic.Bool
-	Parallel(2, func(i int, _ *Scratch) {
-		if i == 0 {
-			close(resume) // the straggler now counts its task as done
-			time.Sleep(5 * time.Millisecond)
-			return
-		}
-		time.Sleep(20 * time.Millisecond)
-		done.Store(true)
-	})
-	if !done.Load() {
-		t.Fatal("the call returned before its tasks did")
-	}
-	for pool.main.running.Load() > 1 {
-		runtime.Gosched()
-	}
-	pool.owner.Unlock() // for other tests
 }

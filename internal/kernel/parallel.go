@@ -1,7 +1,9 @@
 package kernel
 
 import (
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,9 +34,10 @@ func init() { pool.sides.Store(&[]*job{new(job)}) }
 type job struct {
 	task    func(i int, s *Scratch)
 	count   int
-	claims  atomic.Int64 // tasks that are left, × claim, plus those that others took
-	running atomic.Int64 // tasks that are not done
-	_       [32]byte
+	claims  atomic.Int64           // tasks that are left, × claim, plus those that others took
+	running atomic.Int64           // tasks that are not done
+	failure atomic.Pointer[string] // set once a task has panicked
+	_       [24]byte
 }
 
 // claim is one task that is left, in a job's claims.
@@ -45,8 +48,10 @@ var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 // Parallel calls task for each i below n, on up to GOMAXPROCS threads, and
 // returns when all have. Callers choose n from the data alone, so that results
 // do not depend on the number of threads. While the workers serve one call,
-// others, nested ones included, run on their caller's thread, as all do once a
-// task's panic has been recovered from.
+// others, nested ones included, run on their caller's thread.
+//
+// If a task panics, on whichever thread, Parallel drops those that have not begun,
+// waits for the others, and panics on the caller's.
 func Parallel(n int, task func(i int, s *Scratch)) {
 	s := scratches.Get().(*Scratch)
 	if s.Reset(); n < 2 || !tryParallel(n, task, s) {
@@ -65,9 +70,11 @@ func tryParallel(n int, task func(i int, s *Scratch), s *Scratch) bool {
 		return false
 	}
 	s.side = (*pool.sides.Load())[0]
+	defer func() {
+		s.side = nil
+		pool.owner.Unlock()
+	}()
 	pool.main.run(n, task, s)
-	s.side = nil
-	pool.owner.Unlock() // not after a panic, when workers may still be at the job
 	return true
 }
 
@@ -98,9 +105,27 @@ func (j *job) run(n int, task func(i int, s *Scratch), s *Scratch) {
 	} else {
 		recruit(n*int(pool.main.running.Load()) - 1)
 	}
-	for i := 0; i == 0 || j.claims.Load() >= claim && j.claims.Add(-claim) >= 0; i++ {
+	returned := false
+	defer func() {
+		if !returned { // the panic goes on, with its own value and stack
+			j.fail("")
+			j.join(s)
+		}
+	}()
+	for i := 0; i == 0 || j.claimNext(); i++ {
 		j.do(i, s)
 	}
+	returned = true
+	if failure := j.join(s); failure != nil {
+		panic(*failure)
+	}
+}
+
+// claimNext takes a task for the job's owner, and reports whether one was left.
+func (j *job) claimNext() bool { return j.claims.Load() >= claim && j.claims.Add(-claim) >= 0 }
+
+// join waits until no thread is at the job, and returns its failure or nil.
+func (j *job) join(s *Scratch) *string {
 	for tries := 1; j.running.Load() > 0; tries++ {
 		if j == pool.main {
 			helpSides(s)
@@ -110,6 +135,22 @@ func (j *job) run(n int, task func(i int, s *Scratch), s *Scratch) {
 		}
 	}
 	j.task = nil
+	failure := j.failure.Load()
+	if failure != nil {
+		j.failure.Store(nil)
+	}
+	return failure
+}
+
+// fail ends a task that has panicked, and those that no thread has claimed.
+func (j *job) fail(message string) {
+	j.failure.CompareAndSwap(nil, &message)
+	for claims := j.claims.Load(); claims >= claim; claims = j.claims.Load() {
+		if j.claims.CompareAndSwap(claims, claims%claim) {
+			j.running.Add(-claims / claim)
+		}
+	}
+	j.running.Add(-1)
 }
 
 func (j *job) do(i int, s *Scratch) {
@@ -119,11 +160,23 @@ func (j *job) do(i int, s *Scratch) {
 	j.running.Add(-1)
 }
 
+// doForOwner is do on another thread than the owner's, to which it passes a panic.
+func (j *job) doForOwner(i int, s *Scratch) {
+	mark := s.Mark()
+	defer func() {
+		if value := recover(); value != nil {
+			s.Release(mark)
+			j.fail(fmt.Sprintf("%v\n\n%s", value, debug.Stack()))
+		}
+	}()
+	j.do(i, s)
+}
+
 // help does tasks of another thread's job, and reports whether there were any.
 func (j *job) help(s *Scratch) (worked bool) {
 	for j.claims.Load() >= claim {
 		if claims := j.claims.Add(1 - claim); claims >= 0 {
-			j.do(j.count-int(claims%claim), s)
+			j.doForOwner(j.count-int(claims%claim), s)
 			worked = true
 		}
 	}

@@ -129,6 +129,9 @@ func (e *errand) await(seats []seat, k, part int, late uint64) uint64 {
 			if part == 0 && (looks == patience || looks == 1 && wasLate) && e.try(seats, k, other) {
 				late |= bit
 			} else if looks%(16*patience) == 0 {
+				if pool.main.failure.Load() != nil {
+					panic("the part that was awaited has panicked")
+				}
 				runtime.Gosched()
 			}
 		}
