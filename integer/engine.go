@@ -159,18 +159,40 @@ func (s *Session) Run() {
 	s.runner.End()
 }
 
-// SetInput sets Inputs[i] to the codes of one sample's real values.
-func (s *Session) SetInput(i int, reals []float32) {
-	t := s.engine.model.Inputs[i]
+// SetInput sets Inputs[i] to the codes of one sample's real values. Any other
+// number of values is an error.
+func (s *Session) SetInput(i int, reals []float32) error {
+	t, err := sampleOf("input", s.engine.model.Inputs, i, len(reals))
+	if err != nil {
+		return err
+	}
 	s.scratch.Reset()
-	t.quantize(s.Inputs[i], reals[:t.Size()], s.engine.rules, &s.scratch)
+	t.quantize(s.Inputs[i], reals, s.engine.rules, &s.scratch)
+	return nil
 }
 
-// ReadOutput sets reals to the values that Outputs[i] stands for.
-func (s *Session) ReadOutput(i int, reals []float32) {
-	t := s.engine.model.Outputs[i]
+// ReadOutput sets reals, which must have the size of one sample, to the values
+// that Outputs[i] stands for.
+func (s *Session) ReadOutput(i int, reals []float32) error {
+	t, err := sampleOf("output", s.engine.model.Outputs, i, len(reals))
+	if err != nil {
+		return err
+	}
 	s.scratch.Reset()
-	t.dequantize(reals[:t.Size()], s.Outputs[i], &s.scratch)
+	t.dequantize(reals, s.Outputs[i], &s.scratch)
+	return nil
+}
+
+// sampleOf returns tensors[i], if a sample of it has the given size.
+func sampleOf(kind string, tensors []*Tensor, i, size int) (*Tensor, error) {
+	if i < 0 || i >= len(tensors) {
+		return nil, fmt.Errorf("want an %s from 0 to %d, got %d", kind, len(tensors)-1, i)
+	}
+	t := tensors[i]
+	if size != t.Size() {
+		return nil, fmt.Errorf("%s %q: want the %d values of one sample of shape %v, got %d", kind, t.Name, t.Size(), t.Shape, size)
+	}
+	return t, nil
 }
 
 // RunLayer computes layer i of the model, once those before it have been.

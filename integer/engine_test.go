@@ -2,6 +2,7 @@ package integer_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"gorgonia.org/tensor"
@@ -117,7 +118,9 @@ func TestSessionTakesAndGivesReals(t *testing.T) {
 		s, inputs := engine.NewSession(), nettest.Inputs(seed, m, 1)
 		for i, in := range m.Inputs {
 			inputs[i] = in.Real(inputs[i])
-			s.SetInput(i, inputs[i].(*tensor.Dense).Float32s())
+			if err := s.SetInput(i, inputs[i].(*tensor.Dense).Float32s()); err != nil {
+				t.Fatal(err)
+			}
 		}
 		s.Run()
 		outputs, err := engine.Predict(inputs...)
@@ -126,8 +129,35 @@ func TestSessionTakesAndGivesReals(t *testing.T) {
 		}
 		for i, want := range outputs {
 			got := make([]float32, m.Outputs[i].Size())
-			if s.ReadOutput(i, got); !slices.Equal(got, want.(*tensor.Dense).Float32s()) {
-				t.Errorf("seed %d: output %d differs from Predict's", seed, i)
+			if err := s.ReadOutput(i, got); err != nil || !slices.Equal(got, want.(*tensor.Dense).Float32s()) {
+				t.Errorf("seed %d: output %d differs from Predict's: %v", seed, i, err)
+			}
+		}
+	}
+}
+
+func TestSessionRefusesOtherLengths(t *testing.T) {
+	m := nettest.Network(0, quantizers.Targets()[0], nettest.Options{})
+	engine, err := integer.NewEngine(m)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := engine.NewSession()
+	for _, side := range []struct {
+		tensors []*integer.Tensor
+		call    func(int, []float32) error
+	}{{m.Inputs, s.SetInput}, {m.Outputs, s.ReadOutput}} {
+		first := side.tensors[0]
+		for _, n := range []int{0, first.Size() - 1, first.Size() + 1, 2 * first.Size()} {
+			// Spare capacity must not pass for values.
+			err := side.call(0, make([]float32, n, 2*first.Size()))
+			if err == nil || !strings.Contains(err.Error(), first.Name) {
+				t.Errorf("%d values for the %d of %q: got error %v", n, first.Size(), first.Name, err)
+			}
+		}
+		for _, i := range []int{-1, len(side.tensors)} {
+			if side.call(i, make([]float32, first.Size())) == nil {
+				t.Errorf("took tensor %d of %d", i, len(side.tensors))
 			}
 		}
 	}

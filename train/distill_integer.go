@@ -117,11 +117,11 @@ func (t *frozenTeacher) answerPart(part int, _ *kernel.Scratch) {
 	session := t.sessions[part]
 	for row, end := kernel.Split(t.rows, len(t.sessions), part); row < end; row++ {
 		for i, in := range t.model.Inputs {
-			session.SetInput(i, t.inputs[i][row*in.Size():][:in.Size()])
+			_ = session.SetInput(i, t.inputs[i][row*in.Size():][:in.Size()]) // only another size is an error
 		}
 		session.Run()
 		for i, out := range t.model.Outputs {
-			session.ReadOutput(i, t.answers[i][row*out.Size():][:out.Size()])
+			_ = session.ReadOutput(i, t.answers[i][row*out.Size():][:out.Size()])
 		}
 	}
 }
