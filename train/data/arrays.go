@@ -44,6 +44,12 @@ func (o *opener) fromArrays(path string, arrays []array) (parts, error) {
 	if len(bySplit[unsplit]) < len(arrays) && !slices.ContainsFunc(bySplit[unsplit], isInput) {
 		bySplit[unsplit] = nil // notes on the splits, such as a mean
 	}
+	isTested := func(a array) bool {
+		return slices.ContainsFunc(bySplit[testSplit], func(b array) bool { return strings.EqualFold(a.field, b.field) })
+	}
+	if bySplit[testSplit] != nil && !slices.ContainsFunc(bySplit[validation], isTested) {
+		bySplit[validation] = nil // such as val_loss
+	}
 	return openSplits(func(s split) (Source, error) {
 		if len(bySplit[s]) == 0 {
 			return nil, nil
@@ -112,5 +118,10 @@ func (o *opener) arrayTable(inputs, targets []array) (Source, error) {
 		}
 		columns = append(columns, o.arrayColumn(a))
 	}
-	return newTable(columns[:len(inputs)], columns[len(inputs):])
+	t, err := newTable(columns[:len(inputs)], columns[len(inputs):])
+	if err != nil {
+		return nil, err
+	}
+	t.(*table).unordered = slices.ContainsFunc(targets, func(a array) bool { return roleOf(a.field) != numberedTarget })
+	return t, nil
 }

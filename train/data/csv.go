@@ -31,7 +31,7 @@ func (o *opener) openCSV(path string) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := Field{"x", []int{rows.width}}
+	f := Field{Name: "x", Shape: []int{rows.width}}
 	start, samples, labels := consecutive(f), rows.count, rows.labels
 	if o.Window > 0 {
 		starts := windowStarts(rows.count, rows.labels, o.Window, cmp.Or(o.Stride, o.Window))

@@ -65,7 +65,7 @@ func (o *opener) openFolder(dir string) (p parts, err error) {
 		}
 		unused = slices.DeleteFunc(unused, func(name string) bool { return l.path(name) == paths[s] })
 		inner, err := o.open(paths[s])
-		return cmp.Or(inner.train, inner.test), err
+		return cmp.Or(inner.train, inner.test, inner.validation), err
 	})
 	if len(unused) > 0 {
 		o.notes = append(o.notes, fmt.Sprintf("%s: left out the folders %s", dir, someOf(unused)))

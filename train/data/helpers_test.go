@@ -58,10 +58,13 @@ func show(s Source, err error) string {
 		return show(nil, err)
 	}
 	inputs, _ := s.Fields()
+	if weights := Weights(s); weights != nil {
+		return fmt.Sprint(inputs, x, y, " weights ", weights)
+	}
 	return fmt.Sprint(inputs, x, y)
 }
 
-// showSet prints the classes and both parts of the data set at path.
+// showSet prints the classes and the parts of the data set at path.
 func showSet(t *testing.T, path string, options Options) string {
 	t.Helper()
 	set, err := Open(path, options)
@@ -69,7 +72,11 @@ func showSet(t *testing.T, path string, options Options) string {
 		return show(nil, err)
 	}
 	defer func() { check(t, set.Close()) }()
-	return fmt.Sprint(set.Classes, " ", show(set.Train, nil), " | ", show(set.Test, nil))
+	text := fmt.Sprint(set.Classes, " ", show(set.Train, nil), " | ", show(set.Test, nil))
+	if set.Validation != nil {
+		text += " | " + show(set.Validation, nil)
+	}
+	return text
 }
 
 // expect compares what show printed: exactly, or in part if want begins with "error: ".

@@ -48,7 +48,8 @@ func imageShape(want, have []int) ([]int, bool) {
 	return shape, slices.Min(shape) > 0 && slices.Contains([]int{1, 3, 4}, shape[2])
 }
 
-func (s images) resized(want []int) Source {
+func (s images) resized(f Field) Source {
+	want := f.Shape
 	if len(want) == 2 {
 		want = []int{want[0], want[1], 1}
 	}
@@ -59,7 +60,7 @@ func (s images) resized(want []int) Source {
 }
 
 func (s images) withShape(shape []int) images {
-	f := Field{"x", shape}
+	f := Field{Name: "x", Shape: shape}
 	size := f.Size()
 	pixels := column{f, "image", len(s.paths), func(indices []int, dst []float32) error {
 		var group errgroup.Group

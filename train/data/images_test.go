@@ -27,7 +27,7 @@ func TestImagesMatchKeras(t *testing.T) {
 		"webp 3": 2, "webp 4": 2, "webp 1": 2, // libwebp rounds the chroma it interpolates, and then doubles it
 	} {
 		want := golden["x "+key]
-		s, err := Match(open(t, filepath.Join(dir, strings.Fields(key)[0])).Train, []Field{{"image", want.Shape[1:]}})
+		s, err := Match(open(t, filepath.Join(dir, strings.Fields(key)[0])).Train, []Field{{Name: "image", Shape: want.Shape[1:]}})
 		check(t, err)
 		x, y, err := readAll(s)
 		check(t, err)
@@ -83,10 +83,10 @@ func TestImageFolders(t *testing.T) {
 	}
 
 	set := open(t, "pets")
-	expect(t, show(Match(Scaled(Subset(set.Train, []int{1}), 2), []Field{{"in", []int{2, 1}}})), "[in (2, 1)] [[4 4]] [[1]]")
-	rgb, err := Normalized(resize(set.Train, []int{1, 1, 3}), []float32{1, 2, 3}, []float32{0})
+	expect(t, show(Match(Scaled(Subset(set.Train, []int{1}), 2), []Field{{Name: "in", Shape: []int{2, 1}}})), "[in (2, 1)] [[4 4]] [[1]]")
+	rgb, err := Normalized(resize(set.Train, Field{Shape: []int{1, 1, 3}}), []float32{1, 2, 3}, []float32{0})
 	check(t, err)
-	if _, err := Match(rgb, []Field{{"in", []int{2, 2, 1}}}); err == nil {
+	if _, err := Match(rgb, []Field{{Name: "in", Shape: []int{2, 2, 1}}}); err == nil {
 		t.Error("grey images took the scales of three channels")
 	}
 	if len(set.Notes) != 1 || !strings.Contains(set.Notes[0], "left out 1 images") {

@@ -16,7 +16,7 @@ import (
 // flat row of the right size. Images from a folder are resized.
 func Match(s Source, inputs []Field) (Source, error) {
 	if len(inputs) == 1 {
-		s = resize(s, inputs[0].Shape)
+		s = resize(s, inputs[0])
 	}
 	found, _ := s.Fields()
 	m := matched{Source: s, order: pair(inputs, found)}
@@ -33,24 +33,49 @@ func Match(s Source, inputs []Field) (Source, error) {
 			return nil, fmt.Errorf("input %q wants samples of shape %s, but %q in the data has %s%s",
 				want.Name, npy.FormatShape(want.Shape), got.Name, npy.FormatShape(got.Shape), shapeHint(want.Shape, got.Shape))
 		}
-		m.inputs = append(m.inputs, Field{want.Name, shape})
+		m.inputs = append(m.inputs, Field{Name: want.Name, Shape: shape, ChannelsFirst: want.ChannelsFirst})
 	}
 	return m, nil
 }
 
-// pair returns the place in found of each wanted field, or nil.
-func pair(wanted, found []Field) []int {
-	var order []int
+// resize asks s for samples like want. Only folders of images oblige.
+func resize(s Source, want Field) Source {
+	switch s := s.(type) {
+	case images:
+		return s.resized(want)
+	case matched:
+		return s
+	case scaled:
+		// Scales for each channel hold the source to those channels.
+		if n := len(s.scales); n > 1 && (len(want.Shape) != 3 || want.channels() != n) {
+			return s
+		}
+	}
+	if v, ok := s.(view); ok {
+		return v.over(resize(v.base(), want))
+	}
+	return s
+}
+
+// pairByName returns the place in found of each wanted field, or -1 where none has its name.
+func pairByName(wanted, found []Field) (order []int) {
 	for _, want := range wanted {
 		i := slices.IndexFunc(found, func(f Field) bool { return f.Name == want.Name })
 		if i < 0 {
 			i = slices.IndexFunc(found, func(f Field) bool { return sameName(f.Name, want.Name) })
 		}
-		if i >= 0 && !slices.Contains(order, i) {
-			order = append(order, i)
+		if slices.Contains(order, i) {
+			i = -1
 		}
+		order = append(order, i)
 	}
-	if len(order) == len(wanted) {
+	return order
+}
+
+// pair returns the place in found of each wanted input, or nil.
+func pair(wanted, found []Field) []int {
+	order := pairByName(wanted, found)
+	if !slices.Contains(order, -1) {
 		return order
 	}
 	if len(wanted) == 1 && len(found) == 1 {
@@ -126,13 +151,22 @@ func (m matched) Read(indices []int, x, y [][]float32) error {
 	if len(found) == 1 {
 		return m.Source.Read(indices, x, y)
 	}
-	inner := make([][]float32, len(found))
-	for place, f := range found {
-		if i := slices.Index(m.order, place); i >= 0 {
-			inner[place] = x[i]
+	return m.Source.Read(indices, rearrange(x, m.order, found, len(indices)), y)
+}
+
+func (m matched) base() Source { return m.Source }
+
+func (m matched) over(base Source) Source { return matched{base, m.inputs, m.order} }
+
+// rearrange returns room for n samples of each field, with buffers[i] at order[i].
+func rearrange(buffers [][]float32, order []int, fields []Field, n int) [][]float32 {
+	all := make([][]float32, len(fields))
+	for place, f := range fields {
+		if i := slices.Index(order, place); i >= 0 {
+			all[place] = buffers[i]
 		} else {
-			inner[place] = make([]float32, len(indices)*f.Size())
+			all[place] = make([]float32, n*f.Size())
 		}
 	}
-	return m.Source.Read(indices, inner, y)
+	return all
 }

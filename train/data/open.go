@@ -18,6 +18,9 @@ type Set struct {
 	Train Source
 	// Test is nil when the data has no test split.
 	Test Source
+	// Validation is nil unless [Options.ValidationPath] names it, or the data has
+	// both a validation and a test split. A validation split alone is Test.
+	Validation Source
 	// Classes names each class number, if the data does.
 	Classes []string
 	// Columns names the values of a row of CSV, in order, if the file has a header.
@@ -42,6 +45,8 @@ func (s *Set) Close() error {
 type Options struct {
 	// TestPath names a separate test set, which replaces any test split.
 	TestPath string
+	// ValidationPath names a separate validation set, which replaces any beside the test split.
+	ValidationPath string
 	// Outputs names a model's outputs. If there is an array named after each,
 	// those are the targets, in this order.
 	Outputs []string
@@ -89,37 +94,62 @@ func Open(path string, options ...Options) (*Set, error) {
 	if o.classes = o.Classes; len(slices.Compact(slices.Sorted(slices.Values(o.classes)))) < len(o.classes) {
 		return nil, fmt.Errorf("want each class named once, got %s", someOf(o.classes))
 	}
-	p, err := o.open(path)
-	if err == nil && o.TestPath != "" {
-		p.train = cmp.Or(p.train, p.test)
-		o.labelsTaken = true
-		var separate parts
-		separate, err = o.open(o.TestPath)
-		p.test = cmp.Or(separate.test, separate.train)
-	}
+	p, err := o.openAll(path)
 	if err == nil && o.csvColumns == nil && (o.Window > 0 || len(o.Columns) > 0) {
 		err = fmt.Errorf("%s: a window or a choice of columns needs a CSV file", path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, o.close())
 	}
-	return &Set{Train: p.train, Test: p.test, Classes: o.classes, Columns: o.headings, Files: o.files, Notes: o.notes, opener: o}, nil
+	return &Set{
+		Train: p.train, Test: p.test, Validation: p.validation,
+		Classes: o.classes, Columns: o.headings, Files: o.files, Notes: o.notes, opener: o,
+	}, nil
 }
 
-// parts are the sources found at one path. Either may be nil.
-type parts struct{ train, test Source }
-
-// openSplits takes each part from the best split that is present. For an
-// absent split, open returns nil.
-func openSplits(open func(split) (Source, error)) (p parts, err error) {
-	either := func(first, second split) (Source, error) {
-		if s, err := open(first); s != nil || err != nil {
-			return s, err
-		}
-		return open(second)
+// openAll opens the data at path, and any separate test and validation sets.
+func (o *opener) openAll(path string) (parts, error) {
+	p, err := o.open(path)
+	if err != nil {
+		return p, err
 	}
-	if p.train, err = either(training, unsplit); err == nil {
-		p.test, err = either(testSplit, validation)
+	o.labelsTaken = true
+	if p.train == nil && o.TestPath != "" {
+		p = parts{train: cmp.Or(p.test, p.validation)}
+	}
+	if o.TestPath != "" {
+		separate, err := o.open(o.TestPath)
+		if err != nil {
+			return p, err
+		}
+		p.test = cmp.Or(separate.test, separate.validation, separate.train)
+	}
+	if p.test == nil {
+		p.test, p.validation = p.validation, nil
+	}
+	if o.ValidationPath != "" {
+		separate, err := o.open(o.ValidationPath)
+		if err != nil {
+			return p, err
+		}
+		p.validation = cmp.Or(separate.validation, separate.test, separate.train)
+	}
+	return p, nil
+}
+
+// parts are the sources found at one path. Any may be nil.
+type parts struct{ train, validation, test Source }
+
+// openSplits opens each part. For an absent split, open returns nil.
+func openSplits(open func(split) (Source, error)) (p parts, err error) {
+	if p.train, err = open(training); p.train == nil && err == nil {
+		p.train, err = open(unsplit)
+	}
+	if err == nil {
+		p.test, err = open(testSplit)
+	}
+	if err == nil {
+		p.validation, err = open(validation)
 	}
 	return p, err
 }

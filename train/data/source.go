@@ -2,7 +2,6 @@ package data
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -13,6 +12,19 @@ import (
 type Field struct {
 	Name  string
 	Shape []int // of one sample; empty for a scalar label
+	// ChannelsFirst says that the channels are on the first axis, and not the last.
+	ChannelsFirst bool
+}
+
+// channels returns the size of the axis of channels. A scalar has one.
+func (f Field) channels() int {
+	switch {
+	case len(f.Shape) == 0:
+		return 1
+	case f.ChannelsFirst:
+		return f.Shape[0]
+	}
+	return f.Shape[len(f.Shape)-1]
 }
 
 // Size returns the number of values in one sample of the field.
@@ -49,6 +61,14 @@ func Buffers(fields []Field, n int) [][]float32 {
 	return buffers
 }
 
+// A view is a source that presents another in some other way.
+type view interface {
+	// base returns the source that it presents.
+	base() Source
+	// over returns the same view of another source.
+	over(Source) Source
+}
+
 // Subset returns the samples of s at indices, in that order.
 func Subset(s Source, indices []int) Source {
 	return subset{s, slices.Clone(indices)}
@@ -72,73 +92,9 @@ func (s subset) Read(indices []int, x, y [][]float32) error {
 	return s.Source.Read(inner, x, y)
 }
 
-func (s subset) resized(shape []int) Source {
-	return subset{resize(s.Source, shape), s.indices}
-}
+func (s subset) base() Source { return s.Source }
 
-// Scaled returns s with every input multiplied by factor. Targets stay as they are.
-func Scaled(s Source, factor float32) Source {
-	if factor == 1 {
-		return s
-	}
-	return scaled{s, []float32{factor}, []float32{negativeZero}}
-}
-
-// Normalized returns s with every input x replaced by x × scale + offset. Each
-// list has one value, or one for each channel.
-func Normalized(s Source, scales, offsets []float32) (Source, error) {
-	inputs, _ := s.Fields()
-	for _, f := range inputs {
-		channels := Field{Shape: f.Shape[max(len(f.Shape)-1, 0):]}.Size()
-		for _, n := range []int{len(scales), len(offsets)} {
-			if n != 1 && n != channels {
-				return nil, fmt.Errorf("input %s: want one scale and one offset, or one for each of its %d channels, got %d and %d", f, channels, len(scales), len(offsets))
-			}
-		}
-	}
-	n := max(len(scales), len(offsets))
-	return scaled{s, slices.Repeat(scales, n/len(scales)), slices.Repeat(offsets, n/len(offsets))}, nil
-}
-
-// negativeZero is the offset that changes no bit of any value.
-var negativeZero = float32(math.Copysign(0, -1))
-
-type scaled struct {
-	Source
-	scales, offsets []float32 // of one length
-}
-
-func (s scaled) Read(indices []int, x, y [][]float32) error {
-	if err := s.Source.Read(indices, x, y); err != nil {
-		return err
-	}
-	inputs, _ := s.Fields()
-	for i, f := range inputs {
-		values := x[i][:len(indices)*f.Size()]
-		for c, scale := range s.scales {
-			for j, offset := c, s.offsets[c]; j < len(values); j += len(s.scales) {
-				values[j] = float32(values[j]*scale) + offset // the conversion forbids a fused multiply-add
-			}
-		}
-	}
-	return nil
-}
-
-func (s scaled) resized(shape []int) Source {
-	// Scales for each channel hold the source to those channels.
-	if n := len(s.scales); n == 1 || len(shape) == 3 && shape[2] == n {
-		s.Source = resize(s.Source, shape)
-	}
-	return s
-}
-
-// resize asks s for samples of the given shape. Only folders of images oblige.
-func resize(s Source, shape []int) Source {
-	if r, ok := s.(interface{ resized([]int) Source }); ok {
-		return r.resized(shape)
-	}
-	return s
-}
+func (s subset) over(base Source) Source { return subset{base, s.indices} }
 
 func checkIndices(indices []int, n int) error {
 	for _, index := range indices {

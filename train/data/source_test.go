@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -57,7 +58,7 @@ func TestMatchShapes(t *testing.T) {
 		{[]int{4, 4, 3}, []int{3, 4, 4}, "error: channels must come last"},
 		{[]int{26, 3}, []int{3}, "error: a window of 26"},
 	} {
-		s, err := Match(&table{inputs: []Field{{"x", test.found}}}, []Field{{"in", test.wanted}})
+		s, err := Match(&table{inputs: []Field{{Name: "x", Shape: test.found}}}, []Field{{Name: "in", Shape: test.wanted}})
 		if err != nil {
 			expect(t, show(nil, err), test.want)
 			continue
@@ -78,6 +79,52 @@ func TestMatchNames(t *testing.T) {
 	expect(t, show(Match(numbered, pair)), "[right () left ()] [[1] [2]] []")
 	expect(t, show(Match(numbered, pair[:1])), "error: but the data has [x0 () x1 ()]")
 	expect(t, show(Match(named, []Field{{Name: "a"}, {Name: "b"}})), "error: name the arrays after the inputs")
+}
+
+func TestChannelsFirst(t *testing.T) {
+	s, err := FromTensors([]tensor.Tensor{dense([]float32{1, 2, 3, 4, 5, 6, 7, 8}, 2, 2, 2)}, nil)
+	check(t, err)
+	s, err = Match(s, []Field{{Name: "in", Shape: []int{2, 2}, ChannelsFirst: true}})
+	check(t, err)
+	expect(t, show(Normalized(s, []float32{1, 10}, []float32{0, 1})), "[in (2, 2)] [[1 2 31 41 5 6 71 81]] []")
+}
+
+func TestMatchTargets(t *testing.T) {
+	a, b, c := vector(1), vector(2), vector(3)
+	outputs := []Field{{Name: "temperature"}, {Name: "humidity"}}
+	for name, test := range map[string]struct {
+		arrays arrays
+		want   string
+	}{
+		"named":       {arrays{"x": a, "y_temperature": b, "y_humidity": c, "y_wind": a}, "[x ()] [[1]] [[2] [3]]"},
+		"numbered":    {arrays{"x": a, "y1": b, "y0": c}, "[x ()] [[1]] [[3] [2]]"},
+		"unlabelled":  {arrays{"x": a}, "[x ()] [[1]] []"},
+		"other names": {arrays{"x": a, "y_heat": b, "y_wetness": c}, `error: ["y_heat" "y_wetness"] is for which of the outputs`},
+		"too few":     {arrays{"x": a, "y": b}, "error: want labels for 2 outputs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFolder(t, map[string]string{"d.npz": npzFile(t, test.arrays)})
+			s, err := MatchTargets(Scaled(Subset(open(t, "d.npz").Train, []int{0}), 1), outputs)
+			if expect(t, show(s, err), test.want); err == nil {
+				expect(t, show(MatchTargets(s, outputs)), test.want)
+				expect(t, show(MatchTargets(s, []Field{{Name: "a"}, {Name: "b"}})), test.want)
+			}
+		})
+	}
+}
+
+func TestWeights(t *testing.T) {
+	plain, err := FromTensors([]tensor.Tensor{dense([]int{1, 2, 3}, 3)}, []tensor.Tensor{dense([]int{4, 5, 6}, 3)})
+	check(t, err)
+	expect(t, show(Weighted(plain, []float32{1, 2})), "error: want a weight for each of 3 samples, got 2")
+	expect(t, show(Weighted(plain, []float32{1, -2, 3})), "error: sample 1 has the weight -2")
+	expect(t, show(Weighted(plain, []float32{1, 2, float32(math.NaN())})), "error: sample 2 has the weight NaN")
+	expect(t, show(Weighted(plain, []float32{0, 0, 0})), "error: all 3 weights are 0")
+	s, err := Weighted(plain, []float32{0, 0.5, 7})
+	check(t, err)
+	s, err = Match(Scaled(Subset(s, []int{2, 0, 2}), 2), []Field{{Name: "in"}})
+	check(t, err)
+	expect(t, show(MatchTargets(s, []Field{{Name: "out"}})), "[in ()] [[6 2 6]] [[6 4 6]] weights [7 0 7]")
 }
 
 // Each augmented sample must be one of the allowed moves, and each move must occur.

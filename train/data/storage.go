@@ -30,7 +30,7 @@ type storage struct {
 // arrayColumn returns a column that keeps the array in its stored type, and
 // does not touch its elements before the first read.
 func (o *opener) arrayColumn(a array) column {
-	f := Field{cmp.Or(a.field, "x"), a.Shape[1:]}
+	f := Field{Name: cmp.Or(a.field, "x"), Shape: a.Shape[1:]}
 	load := sync.OnceValues(func() (storage, error) { return o.load(a.Stored) })
 	return column{f, a.origin, a.rows(), rowReader(f, a.Type, load, consecutive(f))}
 }

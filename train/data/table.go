@@ -18,6 +18,7 @@ type column struct {
 type table struct {
 	columns         []column // the inputs, then the targets
 	inputs, targets []Field
+	unordered       bool // only their names say which output each target is for
 }
 
 func tableOf(inputs, targets []column) *table {

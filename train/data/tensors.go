@@ -42,7 +42,7 @@ func tensorColumns(prefix string, tensors []tensor.Tensor) ([]column, error) {
 		if err != nil {
 			return nil, fmt.Errorf("tensor %s: %w", name, err)
 		}
-		f := Field{name, slices.Clone([]int(t.Shape()[1:]))}
+		f := Field{Name: name, Shape: slices.Clone([]int(t.Shape()[1:]))}
 		load := func() (storage, error) { return storage{memory: raw}, nil }
 		columns[i] = column{f, "tensor " + name, t.Shape()[0], rowReader(f, typ, load, consecutive(f))}
 	}
