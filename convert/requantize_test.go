@@ -1,0 +1,89 @@
+package convert_test
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+func retargeted(m *layers.Model, target string) *layers.Model {
+	c := *m.Quantization()
+	c.Target = target
+	return must(layers.Requantize(m, c))
+}
+
+// narrowCodes returns the codes of each kernel that has learned steps.
+func narrowCodes(m *integer.Model) (codes [][]int8) {
+	for _, l := range m.Layers {
+		if w := l.Weights(); w != nil && w.Bits < 8 && slices.Min(w.Codes) < 0 {
+			codes = append(codes, w.Codes)
+		}
+	}
+	return codes
+}
+
+func TestAnotherTargetKeepsTheCodes(t *testing.T) {
+	for _, name := range []string{"image-portable3", "image-ternary", "image-micro4", "image-fixedpoint4", "series-micro4"} {
+		m := must(keras.Load(oracle.Root("testdata", "stored", "1", name+".keras")))
+		before := must(convert.Freeze(m))
+		if same := must(convert.Freeze(retargeted(m, m.Quantization().Target))); !reflect.DeepEqual(same, before) {
+			t.Errorf("%s: its own target changes it", name)
+		}
+		for _, target := range []string{"portable", "micro"} {
+			want, got := narrowCodes(before), narrowCodes(must(convert.Freeze(retargeted(m, target))))
+			if len(want) == 0 || !reflect.DeepEqual(got, want) {
+				t.Errorf("%s on %s: the codes of its %d narrow kernels differ", name, target, len(want))
+			}
+		}
+		if !reflect.DeepEqual(must(convert.Freeze(m)), before) {
+			t.Errorf("%s: the source has changed", name)
+		}
+	}
+}
+
+func TestRequantizeLeavesOtherWidthsToCalibration(t *testing.T) {
+	m := must(keras.Load(oracle.Root("testdata", "stored", "1", "image-micro4.keras")))
+	narrower, byExtremes := *m.Quantization(), *m.Quantization()
+	narrower.WeightBits, byExtremes.Ranges = 3, "minmax"
+	for _, c := range []quantizers.Config{narrower, byExtremes} {
+		for _, b := range must(layers.Requantize(m, c)).Plan().Blocks {
+			if b.Weights == nil || b.Weights.Bits == 8 {
+				continue
+			}
+			if kept := b.Weights.Steps != nil; kept != (c.WeightBits == 4) || kept == (b.Output.Step != 0) {
+				t.Errorf("%+v: layer %q has the weight steps %v and the step %v", c, b.Name(), b.Weights.Steps, b.Output.Step)
+			}
+		}
+	}
+}
+
+// Its depthwise layers sum nine products of two bits, so it feels each threshold.
+func TestAnotherTargetKeepsTheAccuracyOfTwoBits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it trains a model")
+	}
+	float, set := must(keras.Load(oracle.Corpus(t, "mlperf-tiny/kws.h5"))), must(data.Open(oracle.Corpus(t, "mlperf-tiny/kws_eval.npz")))
+	if set.Train == nil {
+		set.Train = set.Test
+	}
+	set.Test = set.Train
+	m := must(layers.Quantize(float, quantizers.Config{WeightBits: 2, ActivationBits: 2}))
+	must(train.Fit(t.Context(), m, set, train.Options{Epochs: 8}))
+	trained := accuracy(t, m, set)
+	for _, target := range []string{"micro", "k210"} {
+		// Of 1,000 answers, those that the 8-bit layers' rounding changes are worth up to two points.
+		got := accuracy(t, retargeted(m, target), set)
+		if t.Logf("%.1f%% on portable, %.1f%% on %s", 100*trained, 100*got, target); trained < 0.6 || got < trained-0.04 {
+			t.Error("want 60%, and at most four points less")
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package graph
+
+import (
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/recorders"
+)
+
+// twins returns, for each block, the one of another plan of the same graph that
+// computes the same tensor.
+func (p *Plan) twins(other *Plan) map[*Block]*Block {
+	named := map[string]*Block{}
+	for _, b := range other.Blocks {
+		named[b.Out.Name] = b
+	}
+	twins := map[*Block]*Block{}
+	for _, b := range p.Blocks {
+		twins[b] = named[b.Out.Name]
+	}
+	return twins
+}
+
+// KeepWidths gives each tensor that may have either of two widths the one that it
+// has in another plan of the same graph.
+func (p *Plan) KeepWidths(trained *Plan) {
+	for b, twin := range p.twins(trained) {
+		if twin.Output.Bits == b.OtherBits && twin.OtherBits != 0 {
+			b.Output.Bits = b.OtherBits
+		}
+	}
+}
+
+// KeepWeightSteps gives each kernel the steps that it has in a calibrated plan of
+// the same graph and weights, if it has the same width there.
+func (p *Plan) KeepWeightSteps(trained *Plan) {
+	twins, uses := p.twins(trained), p.uses()
+	for _, b := range p.Blocks {
+		old := twins[b].Weights
+		if old == nil || old.Steps == nil || old.Bits != b.Weights.Bits {
+			continue
+		}
+		weights, _ := b.Kernel()
+		steps := slices.Clone(old.Steps)
+		old.StepsFor(steps, weights.Data)
+		b.Weights.Steps = steps
+
+		// A weight that was clipped must not reach a code that only the new quantizer has.
+		oldLeast, top := old.Limits()
+		if least, _ := b.Weights.Limits(); least < oldLeast && uses[weights] == 1 {
+			for i, w := range weights.Data {
+				limit := float32(top) * steps[i%len(steps)]
+				weights.Data[i] = min(max(w, -limit), limit)
+			}
+		}
+	}
+}
+
+// uses counts the blocks that hold each weight.
+func (p *Plan) uses() map[*Param]int {
+	uses := map[*Param]int{}
+	for _, b := range p.Blocks {
+		weights, bias := b.Kernel()
+		for _, w := range []*Param{weights, bias, b.norm().Gamma, b.norm().Beta, b.norm().Mean} {
+			uses[w]++
+		}
+	}
+	return uses
+}
+
+// KeepRanges gives each tensor the levels that it has in a calibrated plan of the
+// same graph and weights, if it has the same width there. If that leaves nothing
+// to calibrate, it also makes up for how the two targets round.
+func (p *Plan) KeepRanges(trained *Plan) error {
+	before, err := trained.Deploy()
+	if err != nil {
+		return err
+	}
+	twins := p.twins(trained)
+	ranges := map[*quantizers.OutputQuantizer]*recorders.Histogram{}
+	for _, b := range p.Blocks {
+		if ranges[b.Output] == nil {
+			ranges[b.Output] = new(recorders.Histogram)
+		}
+		if f := before.Formats[twins[b].Out]; b.Op.Role() != Preserving {
+			ranges[b.Output].Record([]float32{f.Dequantize(f.Min), f.Dequantize(f.Max), f.Scale})
+		}
+	}
+	for _, b := range p.Blocks {
+		q, old := b.Output, twins[b].Output
+		if q.Fixed && !b.IsInput() || q.Indices > 0 || q.Bits != old.Bits || ranges[q] == nil {
+			continue
+		}
+		grid := old.Format(trained.Target)
+		grid.Scale = before.Formats[twins[b].Out].Scale
+		keepGrid(q, grid, ranges[q], p.Target, trained.Target)
+		delete(ranges, q)
+	}
+	if !p.Calibrated() {
+		return nil
+	}
+	after, err := p.Deploy()
+	if err != nil {
+		return err
+	}
+	uses := p.uses()
+	for _, b := range p.Blocks {
+		matchThresholds(deployed{b, p.Target, after}, deployed{twins[b], trained.Target, before}, uses)
+	}
+	return p.Settle()
+}
+
+// keepGrid gives q a grid of the old target, or the nearest that t has. The
+// histogram holds the ends of the range that was in use.
+func keepGrid(q *quantizers.OutputQuantizer, grid quantizers.Format, ends *recorders.Histogram, t, old quantizers.Target) {
+	q.Step, q.Below = grid.Scale, grid.Zero-grid.Min
+	f := q.Format(t)
+	switch {
+	case q.Fixed && t.Rules().CameraInputs && !old.Rules().CameraInputs:
+		q.Calibrate(t, ends)
+	case f.Zero-f.Min != q.Below, q.Bits == 8 && !sameScale(f, grid), q.Bits == 8 && !q.Fixed && t.Rules().SignedBytes && q.Below == 0:
+		// A byte has levels to spare, so it clips nothing. Narrower codes take the nearest step.
+		q.CalibratePercentile(t, ends, 0)
+	}
+}
+
+// sameScale reports whether two scales differ by no more than a target adjusts that of a sum.
+func sameScale(a, b quantizers.Format) bool { return math.Abs(float64(a.Scale/b.Scale)-1) < 0x1p-8 }

@@ -1,0 +1,33 @@
+package layers
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/go-qat/qat/quantizers"
+)
+
+// Requantize returns a copy of m with other settings, such as another target,
+// that keeps what m has learned. Each kernel and tensor whose width is the same
+// keeps its steps, or gets the nearest that the target has. The others are left
+// to calibration, as are all tensors if c chooses ranges by another method.
+//
+// If m is not quantized and calibrated, Requantize is [Quantize].
+func Requantize(m *Model, c quantizers.Config) (*Model, error) {
+	q, err := Quantize(m, c)
+	if err != nil || !m.plan.Calibrated() {
+		return q, err
+	}
+	old := m.quantization
+	if cmp.Or(c.ActivationBits, 8) == cmp.Or(old.ActivationBits, 8) && maps.Equal(c.Layers, old.Layers) {
+		q.plan.KeepWidths(m.plan)
+	}
+	q.plan.KeepWeightSteps(m.plan)
+	if cmp.Or(c.Ranges, "mse") != cmp.Or(old.Ranges, "mse") {
+		return q, nil
+	}
+	if err := q.plan.KeepRanges(m.plan); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
