@@ -73,6 +73,7 @@ func parseArchive(data []byte) (*contents, error) {
 	return &contents{
 		config: members[configMember], weights: weights, quantization: members[quantizationMember], history: members[historyMember],
 		version: metadata.text("keras_version"), ours: metadata[writerKey] == writer, origin: members[originMember],
+		iterations: iterations(weights),
 	}, nil
 }
 
@@ -95,9 +96,14 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 	weights := s.layout().weightTree(m.Network())
 	if compiled := encodeCompiled(m.Compiled); compiled != nil {
 		root["compile_config"] = compiled
-		if rate := m.Compiled.Optimizer.LearningRate; rate != 0 { // the state of an optimizer before its first step
-			weights.SetDataset("optimizer/vars/0", hdf5.NewNumbers(nil, []int32{0}))
-			weights.SetDataset("optimizer/vars/1", hdf5.NewNumbers(nil, []float32{float32(rate)}))
+		// Of the optimizer's state, only its count of steps and its rate are kept.
+		o := m.Compiled.Optimizer
+		scheduled := o.Settings["learning_rate"] != nil
+		if scheduled || o.LearningRate != 0 {
+			weights.SetDataset("optimizer/vars/0", hdf5.NewNumbers(nil, []int32{int32(o.Iterations)}))
+		}
+		if !scheduled && o.LearningRate != 0 {
+			weights.SetDataset("optimizer/vars/1", hdf5.NewNumbers(nil, []float32{float32(o.LearningRate)}))
 		}
 	}
 	documents := map[string]any{configMember: root, metadataMember: object{"keras_version": writtenVersion, writerKey: writer}}

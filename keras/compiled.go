@@ -2,51 +2,134 @@ package keras
 
 import (
 	"cmp"
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/hdf5"
 	"github.com/go-qat/qat/layers"
 )
 
-// lossAliases holds the short names of losses, and the odd names of classes.
-var lossAliases = map[string]string{
-	"mse": "mean_squared_error", "mae": "mean_absolute_error", "bce": "binary_crossentropy",
-	"mape": "mean_absolute_percentage_error", "msle": "mean_squared_logarithmic_error",
-	"kld": "kl_divergence", "huber_loss": "huber",
+// lossClasses holds Keras's own losses. Those from CTC on came with Keras 3.
+var lossClasses = []string{
+	"SparseCategoricalCrossentropy", "CategoricalCrossentropy", "BinaryCrossentropy", "BinaryFocalCrossentropy",
+	"CategoricalFocalCrossentropy", "KLDivergence", "Poisson", "Hinge", "SquaredHinge", "CategoricalHinge", "MeanSquaredError",
+	"MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "CosineSimilarity", "LogCosh", "Huber",
+	"CTC", "Dice", "Tversky", "Circle", "SparseCategoricalFocalCrossentropy", "CategoricalGeneralizedCrossEntropy",
 }
 
-// lossClasses holds the losses that we write back.
-var lossClasses = []string{
-	"SparseCategoricalCrossentropy", "CategoricalCrossentropy", "BinaryCrossentropy", "MeanSquaredError", "MeanAbsoluteError",
+// lossAliases holds the short and the old names of losses.
+var lossAliases = map[string]string{
+	"mse": "mean_squared_error", "mae": "mean_absolute_error", "bce": "binary_crossentropy",
+	"mape": "mean_absolute_percentage_error", "msle": "mean_squared_logarithmic_error", "logcosh": "log_cosh",
+	"kld": "kl_divergence", "kullback_leibler_divergence": "kl_divergence", "huber_loss": "huber",
 }
 
 // optimizerClasses holds the optimizers that we write back.
-var optimizerClasses = []string{"SGD", "Adam", "AdamW", "RMSprop", "Nadam", "Adamax", "Adagrad", "Adadelta", "Lion"}
+var optimizerClasses = []string{"SGD", "Adam", "AdamW", "RMSprop", "Nadam", "Adamax", "Adagrad", "Adadelta", "Lion", "Lamb", "Ftrl", "Adafactor"}
 
-func decodeCompiled(config object, outputs []string) layers.Compiled {
-	var c layers.Compiled
-	// perOutput reads one value for all outputs, a list, or a table by name.
+// lossesKey, beside the model's config, holds losses that stock Keras could not load.
+const lossesKey = "qat_losses"
+
+func lossClass(name string) int {
+	return slices.IndexFunc(lossClasses, func(class string) bool { return layers.SnakeCase(class) == name })
+}
+
+// compiled returns what m, whose config is root, was compiled with.
+func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Compiled {
+	config, _ := parseJSON(c.training) // these are only defaults
+	if config == nil {
+		config = root.object("compile_config")
+	}
+	compiled := layers.Compiled{Optimizer: decodeOptimizer(config)}
+	compiled.Optimizer.Iterations = c.iterations
+	names := m.OutputNames()
+	if keys := sortedKeys(root.object("config").object("output_layers")); len(keys) == len(names) {
+		compiled.OutputKeys = keys
+	}
+	// perOutput reads one value for all outputs, a list, or a table by key or by name.
 	perOutput := func(value any, i int) any {
-		if list, ok := value.([]any); ok && i < len(list) {
+		if entry := asObject(value); entry["class_name"] == "__tuple__" {
+			value = entry.object("config")["value"]
+		}
+		if list, ok := value.([]any); ok && len(list) == len(names) {
 			return list[i]
 		}
-		if table := asObject(value); table != nil && table["class_name"] == nil {
-			return table[outputs[i]]
+		table := asObject(value)
+		if table == nil || table["class_name"] != nil {
+			return value
 		}
-		return value
+		if compiled.OutputKeys != nil && table[compiled.OutputKeys[i]] != nil {
+			return table[compiled.OutputKeys[i]]
+		}
+		return table[names[i]]
 	}
-	for i := range outputs {
-		loss := decodeLoss(perOutput(config["loss"], i))
-		if loss.Name == "" {
-			c.Losses = nil
-			break
+	for i := range names {
+		loss := d.loss(perOutput(config["loss"], i))
+		if weight, ok := perOutput(config["loss_weights"], i).(float64); ok && loss.Name != "" {
+			loss.Weight = cmp.Or(weight, layers.Zero)
 		}
-		if weight, ok := perOutput(config["loss_weights"], i).(float64); ok {
-			loss.Weight = weight
+		// Keras 2 reads the logits behind an activation, whatever it is told.
+		if activation, _ := m.FloatPlan().Activation(m.FloatPlan().Outputs[i]); d.keras2 && activation != "" {
+			loss.FromLogits = false
 		}
-		c.Losses = append(c.Losses, loss)
+		compiled.Losses = append(compiled.Losses, loss)
 	}
+	if !slices.ContainsFunc(compiled.Losses, func(loss layers.Loss) bool { return loss.Name != "" }) {
+		compiled.Losses = nil
+	}
+	if ours := root.list(lossesKey); len(ours) == len(names) {
+		text, _ := json.Marshal(ours) // it came from JSON
+		if json.Unmarshal(text, &compiled.Losses) != nil {
+			compiled.Losses = nil
+		}
+	}
+	return compiled
+}
 
+func (d *decoder) loss(value any) layers.Loss {
+	if value == nil {
+		return layers.Loss{Weight: layers.Zero}
+	}
+	name, _ := value.(string)
+	entry := asObject(value)
+	name = cmp.Or(name, entry.text("config"), entry.text("class_name"), "unnamed")
+	loss := layers.Loss{Name: layers.SnakeCase(name), Weight: 1}
+	loss.Name = cmp.Or(lossAliases[loss.Name], loss.Name)
+
+	class := lossClass(loss.Name)
+	module, hasModule := entry["module"]
+	if text, _ := module.(string); class < 0 || hasModule && !strings.Contains(text, "keras") || d.keras2 && class >= lossClass("ctc") {
+		return layers.Loss{Name: name[strings.LastIndex(name, ">")+1:], Weight: 1, Custom: true}
+	}
+	config := entry.object("config")
+	loss.FromLogits, loss.LabelSmoothing = config["from_logits"] == true, config.number("label_smoothing")
+	loss.Settings = otherSettings(config, "name", "fn", "dtype", "from_logits", "label_smoothing")
+	if reduction := config["reduction"]; reduction == "auto" || reduction == "sum_over_batch_size" {
+		loss.Settings = otherSettings(loss.Settings, "reduction")
+	}
+	return loss
+}
+
+// otherSettings returns the settings that are neither null nor among those taken.
+func otherSettings(config object, taken ...string) (others map[string]any) {
+	for key, value := range config {
+		if entry := asObject(value); strings.HasPrefix(entry.text("class_name"), "__") { // a tuple, an array or a tensor
+			value = entry.object("config")["value"]
+		}
+		if value == nil || slices.Contains(taken, key) {
+			continue
+		}
+		if others == nil {
+			others = map[string]any{}
+		}
+		others[key] = value
+	}
+	return others
+}
+
+func decodeOptimizer(config object) layers.Optimizer {
 	optimizer := config.object("optimizer")
 	if optimizer == nil {
 		optimizer = config.object("optimizer_config")
@@ -55,47 +138,71 @@ func decodeCompiled(config object, outputs []string) layers.Compiled {
 		optimizer = inner // of mixed precision
 	}
 	class, o := cmp.Or(optimizer.text("class_name"), config.text("optimizer")), optimizer.object("config")
-	c.Optimizer = layers.Optimizer{
+	taken := []string{"name", "lr", "momentum", "nesterov", "weight_decay", "beta_1", "beta_2", "epsilon", "jit_compile", "is_legacy_optimizer"}
+	schedule := o.object("learning_rate")
+	if schedule == nil {
+		taken = append(taken, "learning_rate")
+	}
+	return layers.Optimizer{
 		Name:         strings.ToLower(class[strings.LastIndex(class, ">")+1:]),
-		LearningRate: cmp.Or(o.number("learning_rate"), o.number("lr"), o.object("learning_rate").object("config").number("initial_learning_rate")),
+		LearningRate: cmp.Or(o.number("learning_rate"), o.number("lr"), schedule.object("config").number("initial_learning_rate")),
 		Momentum:     o.number("momentum"), Nesterov: o["nesterov"] == true, WeightDecay: o.number("weight_decay"),
 		Beta1: o.number("beta_1"), Beta2: o.number("beta_2"), Epsilon: o.number("epsilon"),
+		Settings: otherSettings(o, taken...),
 	}
-	return c
 }
 
-func decodeLoss(value any) layers.Loss {
-	name, _ := value.(string)
-	entry := asObject(value)
-	name = layers.SnakeCase(cmp.Or(name, entry.text("config"), entry.text("class_name")))
-	config := entry.object("config")
-	return layers.Loss{
-		Name:       cmp.Or(lossAliases[name], name),
-		FromLogits: config["from_logits"] == true, LabelSmoothing: config.number("label_smoothing"), Weight: 1,
+// iterations returns the steps that a file's optimizer has taken, which are the first of its state.
+func iterations(file *hdf5.Group) int {
+	count := file.Dataset("optimizer/vars/0")
+	if state := file.Group("optimizer_weights"); state != nil {
+		if all, _ := names(state, "weight_names"); len(all) > 0 {
+			count = state.Dataset(all[0])
+		}
 	}
+	if count == nil || count.Len() != 1 {
+		return 0
+	}
+	values, err := count.Float32s()
+	if err != nil || !(values[0] >= 0 && values[0] < 1<<31) {
+		return 0
+	}
+	return int(values[0])
 }
 
 // encodeCompiled returns nil unless stock Keras knows the losses and the optimizer.
 func encodeCompiled(c layers.Compiled) object {
 	var losses, weights []any
 	for _, loss := range c.Losses {
-		i := slices.IndexFunc(lossClasses, func(class string) bool { return layers.SnakeCase(class) == loss.Name })
-		if i < 0 {
+		class := lossClass(loss.Name)
+		if class < 0 || loss.Custom {
 			return nil
 		}
 		config := object{}
+		maps.Copy(config, loss.Settings)
 		if loss.FromLogits {
 			config["from_logits"] = true
 		}
 		if loss.LabelSmoothing != 0 {
 			config["label_smoothing"] = loss.LabelSmoothing
 		}
-		losses = append(losses, object{"module": "keras.losses", "class_name": lossClasses[i], "config": config})
-		weights = append(weights, loss.Weight)
+		weight := cmp.Or(loss.Weight, 1)
+		if weight == layers.Zero {
+			weight = 0
+		}
+		losses = append(losses, object{"module": "keras.losses", "class_name": lossClasses[class], "config": config})
+		weights = append(weights, weight)
 	}
-	o := c.Optimizer
+	optimizer := encodeOptimizer(c.Optimizer)
+	if losses == nil || optimizer == nil {
+		return nil
+	}
+	return object{"loss": bare(losses), "loss_weights": weights, "optimizer": optimizer}
+}
+
+func encodeOptimizer(o layers.Optimizer) object {
 	i := slices.IndexFunc(optimizerClasses, func(class string) bool { return strings.EqualFold(class, cmp.Or(o.Name, "rmsprop")) })
-	if losses == nil || i < 0 {
+	if i < 0 {
 		return nil
 	}
 	config := object{}
@@ -110,8 +217,15 @@ func encodeCompiled(c layers.Compiled) object {
 	if o.Nesterov {
 		config["nesterov"] = true
 	}
-	return object{
-		"loss": bare(losses), "loss_weights": weights,
-		"optimizer": object{"module": "keras.optimizers", "class_name": optimizerClasses[i], "config": config},
+	maps.Copy(config, o.Settings)
+	// Keras 3 has neither of these settings of Keras 2.
+	delete(config, "decay")
+	delete(config, "schedule_decay")
+	if schedule := asObject(o.Settings["learning_rate"]); schedule != nil {
+		if module := schedule.text("module"); !strings.Contains(module, "keras") && (module != "" || schedule["registered_name"] != nil) {
+			return nil // the user's own
+		}
+		config["learning_rate"] = object{"module": "keras.optimizers.schedules", "class_name": schedule["class_name"], "config": schedule["config"]}
 	}
+	return object{"module": "keras.optimizers", "class_name": optimizerClasses[i], "config": config}
 }

@@ -24,6 +24,9 @@ func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
 	if n := s.stock(m.Network()).(*layers.Network); err == nil && n.Sequential {
 		root["build_config"] = object{"input_shape": e.batchShape(n.Inputs[0])}
 	}
+	if err == nil && m.Compiled.Losses != nil && encodeCompiled(m.Compiled) == nil {
+		root[lossesKey] = m.Compiled.Losses
+	}
 	return root, err
 }
 

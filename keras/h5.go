@@ -28,7 +28,7 @@ func parseH5(data []byte) (*contents, error) {
 	}
 	c := &contents{
 		config: text("model_config"), training: text("training_config"), quantization: text("quantization"), history: text("history"),
-		version: string(text("keras_version")), ours: string(text(writerKey)) == writer, weights: root,
+		version: string(text("keras_version")), ours: string(text(writerKey)) == writer, weights: root, iterations: iterations(root),
 	}
 	if g := root.Group("model_weights"); g != nil {
 		c.weights = g

@@ -50,6 +50,7 @@ type contents struct {
 	version      string // of the Keras that wrote it
 	ours         bool   // this package wrote it
 	training     []byte // the loss and the optimizer, if they are not in config
+	iterations   int    // of the optimizer
 	weights      *hdf5.Group
 	quantization []byte
 	history      []byte
@@ -210,11 +211,7 @@ func (c *contents) model(o Options) (*layers.Model, error) {
 			return nil, err
 		}
 	}
-	training, _ := parseJSON(c.training) // these are only defaults
-	if training == nil {
-		training = root.object("compile_config")
-	}
-	m.Compiled = decodeCompiled(training, m.OutputNames())
+	m.Compiled = d.compiled(c, root, m)
 	if c.quantizeML != nil {
 		return c.quantizeML.apply(m)
 	}

@@ -3,7 +3,6 @@ package layers
 import (
 	"maps"
 	"reflect"
-	"slices"
 )
 
 // Clone returns a copy that shares no weight, layer or quantizer with m. It
@@ -29,7 +28,7 @@ func (m *Model) rebuild(quantizing bool) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	clone.Compiled = Compiled{slices.Clone(m.Compiled.Losses), m.Compiled.Optimizer}
+	clone.Compiled = m.Compiled.clone()
 	return clone, nil
 }
 

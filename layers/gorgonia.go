@@ -35,6 +35,9 @@ func Apply(l Layer, inputs ...*gorgonia.Node) (*Applied, error) {
 			return nil, err
 		}
 	}
+	if err := m.UpdateFrozen(); err != nil {
+		return nil, err
+	}
 	applied, err := graph.Embed(m.plan, inputs...)
 	if err != nil {
 		return nil, fmt.Errorf("layer %q: %w", l.Common().Name, err)

@@ -22,8 +22,7 @@ type Layer interface {
 type Base struct {
 	// Name is unique in a model. If empty, it is made from the class.
 	Name string `keras:"name"`
-	// Frozen keeps training from changing the weights, as of the next time
-	// that a model is built or cloned.
+	// Frozen keeps training from changing the weights.
 	Frozen bool `keras:"trainable,not"`
 	// Trained is the grid that the layer's kernel was trained on elsewhere, if any.
 	Trained WeightGrid

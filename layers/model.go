@@ -31,33 +31,6 @@ type Model struct {
 	origin       origin
 }
 
-// Compiled is what Keras's compile was given. Its zero value is nothing.
-type Compiled struct {
-	// Losses has one for each output, or is empty.
-	Losses    []Loss
-	Optimizer Optimizer
-}
-
-// A Loss is a saved loss.
-type Loss struct {
-	// Name is that of Keras's function, such as "mean_squared_error".
-	Name           string
-	FromLogits     bool
-	LabelSmoothing float64
-	// Weight is the loss's share of the total.
-	Weight float64
-}
-
-// An Optimizer is a saved optimizer. What the file does not say is zero.
-type Optimizer struct {
-	// Name is the class in lower case, such as "adam".
-	Name                  string
-	LearningRate          float64
-	Momentum, WeightDecay float64
-	Nesterov              bool
-	Beta1, Beta2, Epsilon float64
-}
-
 // BuildOptions are the settings of [Build].
 type BuildOptions struct {
 	// Seed determines the initial weights.

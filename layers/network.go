@@ -286,9 +286,6 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 		}
 	}
 	b.graph.Layer = outer
-	if b.depth == 1 && slices.ContainsFunc(values(n.Outputs), func(y *Value) bool { return b.masks[y] != nil }) {
-		b.Notef("the loss includes the padding of its output")
-	}
 	return b.Outputs(values(n.Outputs)...)
 }
 
