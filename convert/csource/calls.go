@@ -20,7 +20,10 @@ func (f *file) banded(id string, p *pass) error {
 	f.statement("for (int32_t i = 0; i < %d; i++) {", p.bands[0].count)
 	for i, b := range p.bands {
 		for j, x := range p.layers[i].Inputs {
-			if n := b.Inputs[j].Size(); !f.plan.chained(p, i, j) {
+			switch n := b.Inputs[j].Size(); {
+			case x.Constant != nil:
+				f.statement(indent+"copy_flash(%s, SKIP(%s, i * %d), %[3]d);", address(b.Inputs[j]), f.address(x), n)
+			case !f.plan.chained(p, i, j):
 				f.statement(indent+"%s(%s, %d, (i > 0) * %d, %s, i * %d%s, %d, %d, %d, %d);", f.need("load_band"),
 					address(b.Inputs[j]), n, max(n-b.step, 0), f.address(x), b.step, plus(int64(b.start)), x.Size(), f.plan.bits(x), f.plan.Home(x).Min, b.fill)
 			}
@@ -61,7 +64,7 @@ func (f *file) statement(format string, args ...any) {
 // the layer, followed by the arguments that come before its tensors.
 func (f *file) operation(id string, l *integer.Layer) ([]string, error) {
 	if w, ok := weightedOf(l); ok {
-		return f.weighted(id, w), nil
+		return []string{f.weighted(id, w)}, nil
 	}
 	switch op := l.Op.(type) {
 	case *integer.MaxPool:
@@ -97,8 +100,8 @@ func window(w integer.Window, in, out []int, indent string) string {
 
 func (f *file) pool(id string, l *integer.Layer, name string, w integer.Window) []string {
 	y := l.Output
-	f.define("static const window_t %s = %s;\n", id, window(w, l.Inputs[0].Shape, y.Shape, ""))
-	return []string{f.need(name, y.Type), "&" + id, fmt.Sprint(y.Min), fmt.Sprint(y.Max)}
+	f.define("static const window_t %s IN_FLASH = %s;\n", id, window(w, l.Inputs[0].Shape, y.Shape, ""))
+	return []string{f.need(name, y.Type), at(id), fmt.Sprint(y.Min), fmt.Sprint(y.Max)}
 }
 
 func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []string {
@@ -107,7 +110,7 @@ func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []strin
 		last--
 	}
 	array(f, codeType(integer.Int32), id+"_powers", op.Exp[:last+1])
-	return []string{f.need("softmax"), id + "_powers", fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n)}
+	return []string{f.need("softmax"), at(id + "_powers"), fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n)}
 }
 
 func (f *file) softmax16(id string, l *integer.Layer, op *integer.Softmax16) []string {
@@ -118,5 +121,5 @@ func (f *file) softmax16(id string, l *integer.Layer, op *integer.Softmax16) []s
 		twice = 1
 	}
 	numbers := []int{int(op.Rescale.Multiplier), op.Rescale.Shift, twice, l.Output.Size() / n, n}
-	return []string{f.need("softmax16"), id + "_powers", id + "_reciprocals", join(numbers, ", ")}
+	return []string{f.need("softmax16"), at(id + "_powers"), at(id + "_reciprocals"), join(numbers, ", ")}
 }

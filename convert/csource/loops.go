@@ -40,7 +40,7 @@ func (f *file) loops(id string, l *integer.Layer) error {
 		least, _ := x.Type.Limits()
 		array(f, codeType(y.Type), id+"_table", op.Codes)
 		lines = nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
-			return []string{fmt.Sprintf("%s_table[(int32_t)%s%s]", id, at[0], plus(-int64(least)))}
+			return []string{read(codeType(y.Type), "AT("+id+"_table)", "(int32_t)"+at[0]+plus(-int64(least)))}
 		})
 	case *integer.Pad:
 		inside := whole("y", y)
@@ -50,7 +50,8 @@ func (f *file) loops(id string, l *integer.Layer) error {
 		lines = nest(y.Shape, []view{whole("y", y)}, func([]string) []string { return []string{fmt.Sprint(y.Zero)} })
 		lines = append(lines, move(x.Shape, inside, whole("x0", x))...)
 	case *integer.Transpose:
-		from := view{array: "x0"}
+		from := whole("x0", x)
+		from.strides = nil
 		for _, axis := range op.Order {
 			from.strides = append(from.strides, kernel.Size(x.Shape[axis+1:]))
 		}
@@ -75,7 +76,11 @@ func (f *file) loops(id string, l *integer.Layer) error {
 func (f *file) defineHead(id string, l *integer.Layer) {
 	f.define("static void %s(", id)
 	for i, t := range l.Inputs {
-		f.define("const %v_t *x%d, ", t.Type, i)
+		if t.Constant != nil {
+			f.define("flash_t x%d, ", i)
+		} else {
+			f.define("const %v_t *x%d, ", t.Type, i)
+		}
 	}
 	f.define("%v_t *restrict y", l.Output.Type)
 }
@@ -109,7 +114,7 @@ func (f *file) take(id string, l *integer.Layer, op *integer.Take) []string {
 	}
 	for i, index := range op.Indices {
 		if index != first+i*step {
-			from.lookup = map[int]string{op.Axis: id + "_positions"}
+			from.lookup = map[int]*table{op.Axis: {id + "_positions", narrowest(op.Indices)}}
 			array(f, narrowest(op.Indices), id+"_positions", op.Indices)
 			return move(l.Output.Shape, whole("y", l.Output), from)
 		}

@@ -15,11 +15,21 @@ type view struct {
 	array   string
 	offset  int
 	strides []int
-	lookup  map[int]string // by axis, an array through which its positions pass
+	lookup  map[int]*table // by axis, an array through which its positions pass
+	flash   *cType         // of the elements, if the array is a flash_t
+}
+
+// A table is a constant array.
+type table struct {
+	id string
+	cType
 }
 
 func whole(array string, t *integer.Tensor) view {
 	v := view{array: array}
+	if t.Constant != nil {
+		v.flash = new(codeType(t.Type))
+	}
 	for axis := range t.Shape {
 		v.strides = append(v.strides, kernel.Size(t.Shape[axis+1:]))
 	}
@@ -67,7 +77,7 @@ func nest(shape []int, views []view, body func(elements []string) []string) []st
 
 // runsOn reports whether a step on the outer axis equals n steps on the inner.
 func (v view) runsOn(outer, inner, n int) bool {
-	return v.strides[outer] == n*v.strides[inner] && v.lookup[outer] == "" && v.lookup[inner] == ""
+	return v.strides[outer] == n*v.strides[inner] && v.lookup[outer] == nil && v.lookup[inner] == nil
 }
 
 func (v view) element(loops []loop) string {
@@ -77,8 +87,8 @@ func (v view) element(loops []loop) string {
 	}
 	for depth, l := range loops {
 		term := fmt.Sprint("i", depth)
-		if table := v.lookup[l.axis]; table != "" {
-			term = fmt.Sprintf("(int32_t)%s[%s]", table, term)
+		if table := v.lookup[l.axis]; table != nil {
+			term = "(int32_t)" + read(table.cType, at(table.id), term)
 		}
 		switch stride := v.strides[l.axis]; stride {
 		case 0:
@@ -88,5 +98,9 @@ func (v view) element(loops []loop) string {
 			terms = append(terms, fmt.Sprint(stride, " * ", term))
 		}
 	}
-	return fmt.Sprintf("%s[%s]", v.array, cmp.Or(strings.ReplaceAll(strings.Join(terms, " + "), "+ -", "- "), "0"))
+	index := cmp.Or(strings.ReplaceAll(strings.Join(terms, " + "), "+ -", "- "), "0")
+	if v.flash != nil {
+		return read(*v.flash, v.array, index)
+	}
+	return fmt.Sprintf("%s[%s]", v.array, index)
 }

@@ -24,31 +24,23 @@ type printer struct {
 	sizeOnly  bool // count the arrays without printing them
 }
 
-type arrayKind struct {
-	cType
-	length int
-}
-
-type definedArray struct {
-	id     string
-	values any
-}
-
 func newPrinter(f *file, sizeOnly bool) printer {
 	p := printer{printed: map[string]bool{}, arrays: map[arrayKind][]definedArray{}, sizeOnly: sizeOnly}
 	p.templates = template.Must(template.New("").Funcs(template.FuncMap{
-		"file":        func() *file { return f },
-		"storage":     func() storage { return f.storage },
-		"need":        func(name string, t ...fmt.Stringer) string { f.need(name, t...); return "" },
-		"pooling":     func(name string, t integer.Type) any { return map[string]any{"Name": name, "Type": t} },
-		"lanes":       func() int { return lanes },
-		"wide":        func(t integer.Type) cType { return codeType(min(t+1, integer.Int32)) }, // holds a code less its zero point
-		"sum":         func(t integer.Type) cType { return cType{bytes: min(4*t.Bytes(), 8)} },
-		"newtonStart": func() int { return integer.NewtonStart },
-		"newtonSteps": func() int { return integer.NewtonSteps },
-		"quote":       quote,
-		"literal":     literal,
-		"join":        func(values []int) string { return join(values, ", ") },
+		"file":         func() *file { return f },
+		"storage":      func() storage { return f.storage },
+		"need":         func(name string, t ...fmt.Stringer) string { f.need(name, t...); return "" },
+		"pooling":      func(name string, t integer.Type) any { return map[string]any{"Name": name, "Type": t} },
+		"lanes":        func() int { return lanes },
+		"chunk":        func() int { return chunk },
+		"chunkFilters": func() int { return chunkFilters },
+		"wide":         func(t integer.Type) cType { return codeType(min(t+1, integer.Int32)) }, // holds a code less its zero point
+		"sum":          func(t integer.Type) cType { return cType{bytes: min(4*t.Bytes(), 8)} },
+		"newtonStart":  func() int { return integer.NewtonStart },
+		"newtonSteps":  func() int { return integer.NewtonSteps },
+		"quote":        quote,
+		"literal":      literal,
+		"join":         func(values []int) string { return join(values, ", ") },
 	}).ParseFS(templates, "templates/*.tmpl"))
 	return p
 }
@@ -113,41 +105,6 @@ func narrowest[T number](values []T) cType {
 		}
 	}
 	return cType{bytes: 8}
-}
-
-// array defines a constant array and counts its bytes. A long one that repeats
-// an earlier one, as in the steps of a recurrent layer, only gets another name.
-func array[T number](f *file, t cType, id string, values []T) {
-	if kind := (arrayKind{t, len(values)}); len(values) >= 16 {
-		for _, earlier := range f.arrays[kind] {
-			if same, ok := earlier.values.([]T); ok && slices.Equal(same, values) {
-				f.define("#define %s %s\n", id, earlier.id)
-				return
-			}
-		}
-		f.arrays[kind] = append(f.arrays[kind], definedArray{id, values})
-	}
-	f.Constants += t.bytes * len(values)
-	if !f.sizeOnly {
-		f.define("static const %v %s[%d] = %s;\n", t, id, len(values), list(values, ""))
-	}
-}
-
-// list returns an initializer, on indented lines of its own if it is long.
-func list[T number](values []T, indent string) string {
-	const width = 100
-	if len(values) <= 4 {
-		return "{" + join(values, ", ") + "}"
-	}
-	text, line := []byte("{"), -width
-	for _, v := range values {
-		if len(text)-line > width {
-			line = len(text)
-			text = append(append(append(text, '\n'), indent...), "   "...)
-		}
-		text = append(strconv.AppendInt(append(text, ' '), int64(v), 10), ',')
-	}
-	return string(text) + "\n" + indent + "}"
 }
 
 func join[T number](values []T, separator string) string {

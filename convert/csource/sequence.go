@@ -12,7 +12,7 @@ import (
 func (f *file) lookup(id string, l *integer.Layer, op *integer.Lookup) []string {
 	y := l.Output
 	array(f, codeType(y.Type), id+"_table", op.Codes)
-	return []string{f.need("lookup", y.Type), id + "_table", join([]int{len(op.Codes) / y.Channels(), y.Channels(), l.Inputs[0].Size()}, ", ")}
+	return []string{f.need("lookup", y.Type), at(id + "_table"), join([]int{len(op.Codes) / y.Channels(), y.Channels(), l.Inputs[0].Size()}, ", ")}
 }
 
 func (f *file) multiply(l *integer.Layer, op *integer.MatMul) []string {
@@ -23,13 +23,13 @@ func (f *file) multiply(l *integer.Layer, op *integer.MatMul) []string {
 
 func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize) []string {
 	y, name := l.Output, f.need("standardize", l.Output.Type)
-	f.define("static const standardize_t %s = {\n    .rows = %d, .n = %d,", id, y.Size()/y.Channels(), y.Channels())
+	f.define("static const standardize_t %s IN_FLASH = {\n    .rows = %d, .n = %d,", id, y.Size()/y.Channels(), y.Channels())
 	if !op.Uncentred {
 		f.define(" .centred = 1,")
 	}
 	f.define(" .up = %d, .down = %d, .epsilon = %d, .multiplier = %d, .divisor = %d,\n", op.Up, op.Down, op.Epsilon, op.Multiplier, op.Divisor)
 	f.define("    .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n};\n", l.Inputs[0].Zero, y.Zero, y.Min, y.Max)
-	return []string{name, "&" + id}
+	return []string{name, at(id)}
 }
 
 // gates returns a dense layer for each gate's share of the recurrent kernel.
@@ -51,7 +51,7 @@ func registerBytes(l *integer.Layer, op *integer.Recurrent) int {
 // of the cell's instructions.
 func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 	p, units, initial := op.Program(), l.Output.Channels(), len(op.Initial(l))
-	var projections [][]string
+	var projections []string
 	for gate, w := range gates(l, op) {
 		projections = append(projections, f.weighted(fmt.Sprint(id, "_gate", gate), w))
 	}
@@ -74,8 +74,7 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 		case cell.Mask:
 			step = append(step, each(at, "x1[step]"))
 		case cell.Project:
-			call := projections[i.Part]
-			step = append(step, fmt.Sprintf("%s(%s, v[%d], v[%d], work + %d);", call[0], call[1], i.A, at, registerBytes(l, op)))
+			step = append(step, fmt.Sprintf("%s(v[%d], v[%d], work + %d);", projections[i.Part], i.A, at, registerBytes(l, op)))
 		case cell.Gate, cell.Activate:
 			s := op.Squash(i)
 			if squashes[s] == "" {
@@ -109,8 +108,8 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 func (f *file) squash(id string, s *integer.Squash, bits int) string {
 	if s.Function == "" {
 		array(f, codeType(integer.Int32), id, s.Curve)
-		return f.need("curve") + "(" + id + ", %s)"
+		return f.need("curve") + "(" + at(id) + ", %s)"
 	}
 	array(f, cType{2, true}, id, sigmoid16.Table[:])
-	return fmt.Sprintf("%s16(%s, (int64_t)%%s * %d)", f.need(s.Function), id, sigmoid16.Binary(bits).Multiplier)
+	return fmt.Sprintf("%s16(%s, (int64_t)%%s * %d)", f.need(s.Function), at(id), sigmoid16.Binary(bits).Multiplier)
 }

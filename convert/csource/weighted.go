@@ -11,6 +11,10 @@ import (
 // lanes is the number of channels that the depthwise kernel takes together.
 const lanes = 16
 
+// The dense kernel takes a vector of more than longVector codes a chunk at a time,
+// for so many output channels. Widened whole, it would take more RAM than all else.
+const longVector, chunk, chunkFilters = 1024, 256, 32
+
 // A weighted is a convolution, or a dense layer seen as one with a single tap.
 type weighted struct {
 	*integer.Layer
@@ -49,23 +53,32 @@ func (w weighted) depthwise() bool {
 	return w.Groups > 1 && w.Groups == w.in[2] && w.Groups == w.out[2]
 }
 
+// chunked reports whether the layer multiplies one long vector by a matrix.
+func (w weighted) chunked() bool {
+	return w.depth() > longVector && w.Inputs[0].Size() == w.depth() && w.Output.Size() == w.out[2] &&
+		w.Groups == 1 && w.Pad == [2][2]int{} && w.Span(0)*w.Span(1) == w.Taps()
+}
+
 // workspace returns the bytes of the work parameter of the layer's kernel.
 func (w weighted) workspace() int {
-	code, spare := w.Inputs[0].Type.Bytes(), 0
+	code, depth, spare := w.Inputs[0].Type.Bytes(), w.depth(), 0
+	if w.chunked() {
+		depth = chunk
+	}
 	if w.Bits < 8 {
-		spare = w.depth()
+		spare = depth
 	}
 	if w.depthwise() {
-		return 2*lanes*w.depth() + spare
+		return 2*lanes*depth + spare
 	}
 	if w.Taps() > 1 || w.Pad != [2][2]int{} {
-		spare = code * w.depth()
+		spare = code * depth
 	}
 	columns := 1
 	if w.out[0]*w.out[1] >= 4 {
 		columns = 4
 	}
-	return columns*2*code*w.depth() + spare
+	return columns*2*code*depth + spare
 }
 
 // storage is how a model's weighted layers keep their constants. They share
@@ -127,8 +140,8 @@ func (t codeTypes) String() string {
 	return t.In.String() + "_to_" + t.Out.String()
 }
 
-// weighted defines the layer's constants and returns the start of its call.
-func (f *file) weighted(id string, w weighted) []string {
+// weighted defines the layer's constants and a function that runs it, which is named id.
+func (f *file) weighted(id string, w weighted) string {
 	channels := w.Channels
 	if !slices.ContainsFunc(channels, func(c quantizers.Channel) bool { return store(c) != store(channels[0]) }) {
 		channels = channels[:1]
@@ -150,26 +163,32 @@ func (f *file) weighted(id string, w weighted) []string {
 		array(f, byteType, id+"_factors", factors)
 	}
 
-	y := w.Output
-	f.define("static const layer_t %s = {\n    .window = %s,\n", id, window(w.Window, w.in, w.out, "    "))
-	f.define("    .filters = %d, .groups = %d, .depth = %d, .row_bytes = %d,", w.out[2], w.Groups, w.depth(), w.rowBytes())
+	x, y, name := w.Inputs[0], w.Output, "convolve"
+	if w.depthwise() {
+		name = "depthwise"
+	} else if w.chunked() {
+		name = "dense"
+	}
+	name = f.need(name, codeTypes{x.Type, y.Type})
+	const indent = "        "
+	f.define("static void %s(const %v_t *x, %v_t *y, void *work)\n{\n", id, x.Type, y.Type)
+	f.define("    DESCRIPTION layer_t l = {\n"+indent+".window = %s,\n", window(w.Window, w.in, w.out, indent))
+	f.define(indent+".filters = %d, .groups = %d, .depth = %d, .row_bytes = %d,", w.out[2], w.Groups, w.depth(), w.rowBytes())
 	if f.storage.Packed {
 		f.define(" .bits = %d,", w.Bits)
 	}
 	if f.Scratch != 0 {
 		f.define(" .slice = %d,", w.slicing(f.storage, f.Scratch).Channels)
 	}
-	f.define("\n    .step = %d, .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n",
-		min(len(channels)-1, 1), w.Inputs[0].Zero, y.Zero, y.Min-y.Zero, y.Max-y.Zero)
-	f.define("    .weights = %[1]s_weights, .biases = %[1]s_biases, .multipliers = %[1]s_multipliers, .shifts = %[1]s_shifts,\n", id)
+	f.define("\n"+indent+".step = %d, .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n",
+		min(len(channels)-1, 1), x.Zero, y.Zero, y.Min-y.Zero, y.Max-y.Zero)
+	f.define(indent+".weights = AT(%[1]s_weights), .biases = AT(%[1]s_biases),\n", id)
+	f.define(indent+".multipliers = AT(%[1]s_multipliers), .shifts = AT(%[1]s_shifts),", id)
 	if f.storage.Factors {
-		f.define("    .factors = %s_factors,\n", id)
+		f.define(" .factors = AT(%s_factors),", id)
 	}
-	f.define("};\n")
-	if w.depthwise() {
-		return []string{f.need("depthwise", codeTypes{w.Inputs[0].Type, y.Type}), "&" + id}
-	}
-	return []string{f.need("convolve", codeTypes{w.Inputs[0].Type, y.Type}), "&" + id}
+	f.define("\n    };\n\n    %s(&l, x, y, work);\n}\n", name)
+	return id
 }
 
 // rows returns the weights of one output channel after another.

@@ -66,7 +66,7 @@ func Size(m *integer.Model) (Footprint, error) {
 }
 
 // RAM returns the bytes of a valid model's arena, inputs and outputs.
-func RAM(m *integer.Model) int { return layOut(m).arena() + m.PortBytes() }
+func RAM(m *integer.Model) int { return layOut(staged(m)).arena() + m.PortBytes() }
 
 // A file is a model on its way to C. The templates read its exported fields.
 type file struct {
@@ -116,6 +116,7 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{}, used: map[*integer.Tensor]bool{},
 	}
 	f.printer = newPrinter(f, sizeOnly)
+	m = staged(m)
 	f.addPorts("input", m.Inputs)
 	f.addPorts("output", m.Outputs)
 
@@ -134,7 +135,9 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	for _, p := range slices.Backward(f.Ports) {
 		if p.Input && !f.used[p.Tensor] {
 			f.Calls = slices.Insert(f.Calls, 0, fmt.Sprintf("(void)%s;", p.ID))
-		} else if from := f.address(p.Tensor); from != p.ID {
+		} else if from := f.address(p.Tensor); p.Constant != nil {
+			f.Calls = append(f.Calls, fmt.Sprintf("copy_flash(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
+		} else if from != p.ID {
 			f.Calls = append(f.Calls, fmt.Sprintf("memcpy(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
 		}
 	}
@@ -154,7 +157,7 @@ func (f *file) addPorts(kind string, tensors []*integer.Tensor) {
 	}
 }
 
-// address returns a C expression for the memory of t.
+// address returns a C expression for the memory of t, which for a constant is a flash_t.
 func (f *file) address(t *integer.Tensor) string {
 	t = f.plan.Home(t)
 	f.used[t] = true
@@ -165,9 +168,10 @@ func (f *file) address(t *integer.Tensor) string {
 		return fmt.Sprintf("(void *)(memory + %d)", offset)
 	}
 	if f.addresses[t] == "" {
-		f.addresses[t] = fmt.Sprint("constant", len(f.addresses))
+		id := fmt.Sprint("constant", len(f.addresses))
+		f.addresses[t] = at(id)
 		f.define("\n/* %s */\n", quote(t.Name))
-		array(f, codeType(t.Type), f.addresses[t], t.Constant)
+		array(f, codeType(t.Type), id, t.Constant)
 	}
 	return f.addresses[t]
 }

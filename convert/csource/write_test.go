@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -204,7 +205,7 @@ func TestSelfTestNoticesAWrongWeight(t *testing.T) {
 	dir := t.TempDir()
 	c, h := withVectors(dense(8, 2, 8, quantizers.Rescale{Multiplier: 1, Shift: 9}), "model").text(t)
 	writeFile(t, dir, "model.h", h)
-	c = regexp.MustCompile(`(_weights\[\d+\] = \{\s+)0,`).ReplaceAllString(c, "${1}100,") + `
+	c = regexp.MustCompile(`(_weights\[\] IN_FLASH = \{\s+)0,`).ReplaceAllString(c, "${1}100,") + `
 #include <stdio.h>
 int main(void) { static char arena[MODEL_ARENA_BYTES]; return printf("%d", (int)model_self_test(arena)) < 0; }
 `
@@ -238,4 +239,30 @@ func TestWriteReportsItsWriters(t *testing.T) {
 			t.Error("a failed write went unnoticed")
 		}
 	}
+}
+
+// vector returns a dense layer of one row, with random weights.
+func vector(depth, n, bits int) *integer.Model {
+	m := dense(depth, n, bits, quantizers.Rescale{Multiplier: 1, Shift: bits + 4})
+	m.Inputs[0].Shape, m.Outputs[0].Shape = []int{depth}, []int{n}
+	r, codes := rand.New(rand.NewPCG(1, 2)), m.Layers[0].Weights().Codes
+	for i := range codes {
+		codes[i] = int8(r.Int()) >> (8 - bits)
+	}
+	return m
+}
+
+func TestLongVectorsNeedLittleRAM(t *testing.T) {
+	var exports []export
+	for bits := 2; bits <= 8; bits++ {
+		m := vector(1021+bits*50, 35, bits)
+		if arena := must(csource.Size(m)).Arena; arena > 800 {
+			t.Errorf("%d bits: the arena has %d bytes", bits, arena)
+		}
+		e := withVectors(m, fmt.Sprint("bits", bits))
+		e.Scratch = bits % 2 * 5000
+		exports = append(exports, e)
+	}
+	compare(t, sanitized, exports)
+	compare(t, cortexM4, exports[4:])
 }
