@@ -121,15 +121,18 @@ func (portable) Product(a, b, out Format) (Rescale, float32, error) {
 	return Rescale{}, 0, errors.New("found no output scale at which all runtimes multiply alike")
 }
 
-// Sum raises the output's scale until no pair of codes comes near a tie.
+// Sum raises the output's scale until no pair of codes comes near a tie. The sums
+// of two bytes can lie too densely for that between a few narrow codes. It is then
+// enough that TFLite's runtimes agree, since the ONNX export can add in integers.
 func (portable) Sum(a, b, out Format) (Sum, float32, error) {
 	if max(a.Scale, b.Scale) >= 255*out.Scale {
 		out.Scale = max(a.Scale, b.Scale) / 254 // XNNPACK refuses ratios from 256
 	}
 	first := out.Scale
-	for try := range 1 << 16 {
-		out.Scale = math.Float32frombits(math.Float32bits(first) + uint32(16*try))
-		if !clearOfTies(a, b, out) {
+	const tries = 1 << 16
+	for try := range 2 * tries {
+		out.Scale = math.Float32frombits(math.Float32bits(first) + uint32(16*(try%tries)))
+		if try < tries && !clearOfTies(a, b, out) {
 			continue
 		}
 		if sum := NewSum(a.Scale, b.Scale, out.Scale, 20); sumsAgree(sum, a, b, out) {
