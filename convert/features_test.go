@@ -1,7 +1,6 @@
 package convert_test
 
 import (
-	"bytes"
 	"io"
 	"math/rand/v2"
 	"path/filepath"
@@ -12,9 +11,9 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/onnx"
-	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/oracle/lite"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
@@ -58,20 +57,96 @@ func TestFeaturesInUnlikeUnitsSurvive(t *testing.T) {
 }
 
 func TestWideInputsExportExactly(t *testing.T) {
-	_, q, x := features(t, quantizers.Config{})
-	m := must(convert.Freeze(q))
-	codes := must(m.Quantize(x))
-	want := must(must(integer.NewEngine(m)).Run(codes...))
-	var file bytes.Buffer
-	if err := tflite.Write(&file, m, tflite.Options{}); err != nil {
-		t.Fatal(err)
+	var all []exported
+	add := func(_, q *layers.Model, x tensor.Tensor) {
+		m := must(convert.Freeze(q))
+		all = append(all, exported{m, must(m.Quantize(x))}, exported{m, nettest.Inputs(1, m, samples)})
 	}
-	for runtime, got := range lite.Run(t, lite.Job{File: file.Bytes(), Inputs: codes, Runtimes: []string{lite.Micro, lite.Default, lite.Reference}})[0] {
-		if got.Err != nil || !slices.Equal(nettest.Codes(got.Outputs[0]), nettest.Codes(want[0])) {
-			t.Errorf("%s differs: %v", runtime, got.Err)
+	add(features(t, quantizers.Config{}))
+	for _, moments := range [][2][]float64{{{0, 0, 0}, {1, 1000, 0.01}}, {{5, -2000, 0.3}, {1, 1000, 0.01}}, {{1e4, 1}, {1, 1e-5}}} {
+		m, q, x := normalized(t, quantizers.Config{}, moments[0], moments[1])
+		add(m, q, x)
+		if err := withinRounding(t, m, quantizers.Config{}, x); err != nil {
+			t.Errorf("means and deviations %v: %v", moments, err)
 		}
 	}
-	c := nettest.NewCase(t, m, 1, func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) })
-	c.Inputs, c.Want = codes, want
-	nettest.Agree(t, "onnx/testdata/run.py", []nettest.Case{c})
+	checkExports(t, all...)
+}
+
+// An exported is a model and codes to run it on.
+type exported struct {
+	model *integer.Model
+	codes []tensor.Tensor
+}
+
+// checkExports compares TFLite's runtimes and ONNX Runtime with the engine.
+func checkExports(t *testing.T, all ...exported) {
+	t.Helper()
+	var jobs []lite.Job
+	var cases []nettest.Case
+	for _, e := range all {
+		jobs = append(jobs, lite.Job{File: tfliteOf(t, e.model), Inputs: e.codes, Runtimes: []string{lite.Micro, lite.Default, lite.Reference}})
+		c := nettest.NewCase(t, e.model, 1, func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) })
+		c.Inputs, c.Want = e.codes, must(must(integer.NewEngine(e.model)).Run(e.codes...))
+		cases = append(cases, c)
+	}
+	for i, results := range lite.Run(t, jobs...) {
+		for runtime, got := range results {
+			if got.Err != nil || !slices.EqualFunc(got.Outputs, cases[i].Want, func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
+				t.Errorf("model %d: %s differs: %v", i, runtime, got.Err)
+			}
+		}
+	}
+	nettest.Agree(t, "onnx/testdata/run.py", cases)
+}
+
+// normalized returns a Normalization of features with these moments, calibrated, and its samples.
+func normalized(t *testing.T, c quantizers.Config, means, deviations []float64) (float, quantized *layers.Model, x *tensor.Dense) {
+	n, rng := len(means), rand.New(rand.NewPCG(2, 2))
+	variances, values := make([]float64, n), make([]float32, n*samples)
+	for i := range values {
+		variances[i%n], values[i] = deviations[i%n]*deviations[i%n], float32(means[i%n]+deviations[i%n]*rng.NormFloat64())
+	}
+	m := must(layers.Sequential(layers.Input(n), &layers.Normalization{Mean: means, Variance: variances}))
+	x, quantized = tensor.New(tensor.WithShape(samples, n), tensor.WithBacking(values)), must(layers.Quantize(m, c))
+	if err := train.Calibrate(t.Context(), quantized, must(data.FromTensors([]tensor.Tensor{x}, nil))); err != nil {
+		t.Fatal(err)
+	}
+	return m, quantized, x
+}
+
+func TestFeaturesFarFromZeroSurvive(t *testing.T) {
+	for _, target := range []string{"portable", "micro"} {
+		for _, moments := range [][2][]float64{{{97}, {2}}, {{1013, 21, 3}, {4, 3, 2}}, {{-5000, 5000}, {10, 20}}, {{0, 0, 40}, {1, 300, 1}}} {
+			m, q, x := normalized(t, quantizers.Config{Target: target}, moments[0], moments[1])
+			// Rounding the result to a byte alone leaves 41 dB.
+			if db := decibels(floats(must(m.Predict(x))), floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x)))); !(db > 36) {
+				t.Errorf("%s, means and deviations %v: %.1f dB from the float model", target, moments, db)
+			}
+		}
+	}
+}
+
+func TestWeatherKeepsItsError(t *testing.T) {
+	m, set := must(keras.Load(oracle.Corpus(t, "../cases/precision/weather.keras"))), must(data.Open(oracle.Corpus(t, "../cases/precision/weather.npz")))
+	q := must(layers.Quantize(m, quantizers.Config{}))
+	if err := train.Calibrate(t.Context(), q, set.Train); err != nil {
+		t.Fatal(err)
+	}
+	// Four tensors of bytes add about a tenth of the float model's error.
+	if float, got := must(train.Evaluate(t.Context(), m, set.Test))["mse"], must(train.Evaluate(t.Context(), q, set.Test))["mse"]; !(got < 1.5*float) {
+		t.Errorf("the squared error goes from %v to %v", float, got)
+	}
+}
+
+// The sums of two bytes lie so densely among four codes that one is always near a tie.
+func TestNarrowSumsOfBytesExportExactly(t *testing.T) {
+	m := must(keras.Load(oracle.Corpus(t, "../cases/precision/prelu_first.keras")))
+	set := must(data.Open(oracle.Corpus(t, "../cases/precision/prelu_first.npz")))
+	q := must(layers.Quantize(m, quantizers.Config{WeightBits: 2, ActivationBits: 2}))
+	if err := train.Calibrate(t.Context(), q, set.Train); err != nil {
+		t.Fatal(err)
+	}
+	frozen := must(convert.Freeze(q))
+	checkExports(t, exported{frozen, nettest.Inputs(1, frozen, samples)})
 }

@@ -208,32 +208,3 @@ func (w *widening) recurrent(source graph.Recurrent, in []*integer.Tensor, out *
 	}
 	return w.layer(op, w.tensor(out.Shape, op.Format(code[op.Yield.State()].Scale)), inputs...)
 }
-
-// normalize brings a 16-bit input to bytes, with a gain and an offset for each
-// channel. Its scales differ by powers of two, which every runtime multiplies alike.
-func (f *freezer) normalize(b *graph.Block, x, out *integer.Tensor) *integer.Tensor {
-	w, n := &widening{freezer: f, block: b}, x.Channels()
-	shape := append(slices.Repeat([]int{1}, len(x.Shape)-1), n)
-	steepest, farthest := 0x1p-60, 0.0
-	for c := range n {
-		if gain, offset := b.Affine(c); b.Varies(c) {
-			steepest, farthest = max(steepest, math.Abs(gain)), max(farthest, math.Abs(offset))
-		}
-	}
-	gains := w.tensor(shape, quantizers.WideFormat(quantizers.WideBits(steepest*1.001)))
-	step := x.Scale * float32(math.Exp2(math.Ceil(math.Log2(1.1*(farthest+reach(out))/reach(x)))))
-	offsets := w.tensor(shape, wideFormat(step))
-	for c := range n {
-		gain, offset := b.Affine(c)
-		if gains.Constant = append(gains.Constant, 0); b.Varies(c) {
-			gains.Constant[c] = gains.Quantize(float32(gain))
-		}
-		// What the gain lost in rounding is made up for at the channel's mean.
-		lost := gain - float64(gains.Dequantize(gains.Constant[c]))
-		offsets.Constant = append(offsets.Constant, offsets.Quantize(float32(offset+lost*float64(b.Norm.Mean.Data[c]))))
-	}
-	product := &integer.Mul{Rescale: quantizers.NewRescale(float64(x.Scale/step*gains.Scale), 31, quantizers.Double)}
-	y := w.layer(product, w.tensor(x.Shape, offsets.Format), x, gains)
-	y = w.layer(&integer.Add{Sum: quantizers.NewSum(step, step, step, 15)}, w.tensor(x.Shape, offsets.Format), y, offsets)
-	return w.layer(integer.NewRequantize(y.Format, out.Format), out, w.shaped(y, out.Shape...))
-}

@@ -20,6 +20,8 @@ type TensorState struct {
 	Output  quantizers.OutputQuantizer  `json:"output"`
 	Weights *quantizers.WeightQuantizer `json:"weights,omitempty"`
 	Shifts  [2][]int                    `json:"shifts,omitzero"`
+	// Refined has a norm or a mean frozen with finer constants, where it needs them.
+	Refined bool `json:"refined,omitempty"`
 }
 
 // QuantizerState returns a copy of every quantizer, by the name of its tensor.
@@ -32,7 +34,7 @@ func (m *Model) QuantizerState() map[string]TensorState {
 	for _, b := range m.plan.Blocks {
 		s := TensorState{
 			Layers: slices.Clone(b.Layers), Shape: slices.Clone(b.Out.Shape), Output: *b.Output,
-			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()},
+			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined,
 		}
 		if b.Weights != nil {
 			s.Weights = new(copyOf(b.Weights))
@@ -76,6 +78,7 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		if *b.Output = s.Output; b.Weights != nil {
 			*b.Weights = copyOf(s.Weights)
 		}
+		b.Refined = s.Refined
 		for i, shifts := range s.Shifts {
 			b.Shifts[i].Record(shifts...)
 		}
@@ -90,6 +93,8 @@ func (s TensorState) fits(b *graph.Block) error {
 		return fmt.Errorf("it has shape %v and comes from %q, but was saved with shape %v from %q", b.Out.Shape, b.Layers, s.Shape, s.Layers)
 	case out.Bits != b.Output.Bits && (b.OtherBits == 0 || out.Bits != b.OtherBits):
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
+	case s.Refined && (b.Op.Role() != graph.Rescaling || b.IsInput()):
+		return errors.New("it is saved as refined, which only a norm or a mean can be")
 	case out.Indices != b.Output.Indices:
 		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)
 	case out.Step != 0 && invalid(out.Step):

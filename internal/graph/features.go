@@ -3,19 +3,37 @@ package graph
 import (
 	"cmp"
 	"math"
+
+	"github.com/go-qat/qat/internal/kernel"
 )
 
-// maxSpread is how far the deviations of an input's channels may differ before the
-// weakest would be left with under 16 of a byte's levels.
-const maxSpread = 16
+const (
+	// deviations is how far from its mean a channel is taken to reach.
+	deviations = 4
+	// leastLevels is how many of a byte's levels the narrowest channel of an input
+	// must span. Its rounding is then 29 dB below it.
+	leastLevels = 64
+)
 
-// placeWideInputs gives 16 bits to each input that holds raw features in
-// unlike units, as the norm that alone reads it shows. One 8-bit scale for a
-// weight in kilograms and a flag would erase the flag.
+// placeWideInputs gives 16 bits to each input that holds raw features, in unlike
+// units or far from zero, as the norm that alone reads it shows. One 8-bit scale
+// would erase a flag beside a weight in kilograms, or a pressure of 1013 ± 2.
 func (p *Plan) placeWideInputs(groups map[*Value]*group) {
 	if !p.Target.Rules().WideInputs {
 		return
 	}
+	for input, norm := range p.inputNorms() {
+		g := groups[input.Out]
+		if g.bits == 0 && 256*norm.narrowestShare() < leastLevels {
+			g.bits = 16
+		}
+		g.otherBits = 8 + 16 - cmp.Or(g.bits, 8) // the weights may have changed since
+	}
+}
+
+// inputNorms returns, by an input's block, the norm that alone reads it, as it is
+// or with its axes rearranged.
+func (p *Plan) inputNorms() map[*Block]*Block {
 	readers := map[*Value][]*Block{}
 	for _, b := range p.Blocks {
 		for _, v := range b.In {
@@ -25,32 +43,42 @@ func (p *Plan) placeWideInputs(groups map[*Value]*group) {
 	for _, v := range p.Outputs {
 		readers[v] = nil
 	}
-	for _, b := range p.Blocks {
-		if !b.IsInput() || len(readers[b.Out]) != 1 {
-			continue
-		}
-		norm := readers[b.Out][0]
-		if _, lone := norm.Op.(identity); lone && norm.Norm != nil && norm.Norm.Mean != nil {
-			g := groups[b.Out]
-			if g.bits == 0 && norm.spread() > maxSpread {
-				g.bits = 16
+	norms := map[*Block]*Block{}
+	for _, input := range p.Blocks {
+		for b := input; input.IsInput() && len(readers[b.Out]) == 1; {
+			b = readers[b.Out][0]
+			if _, lone := b.Op.(identity); lone && b.norm().Mean != nil {
+				norms[input] = b
 			}
-			g.otherBits = 8 + 16 - cmp.Or(g.bits, 8) // the weights may have changed since
+			if !b.rearranges() {
+				break
+			}
 		}
 	}
+	return norms
 }
 
-// spread returns the ratio of the largest deviation of a norm's input channels
-// to the smallest.
-func (b *Block) spread() float64 {
-	least, most := math.Inf(1), 0.0
-	for c, variance := range b.Norm.Variance.Data {
-		if b.Varies(c) {
-			least, most = min(least, float64(variance)), max(most, float64(variance))
+func (b *Block) rearranges() bool {
+	_, reshapes := b.Op.(Reshape)
+	move, _ := b.Op.(Move)
+	_, transposes := move.Layout.(kernel.Transpose)
+	return reshapes || transposes
+}
+
+// narrowestShare returns the least share that a channel of a norm's input spans of
+// the range that holds them all, and zero.
+func (b *Block) narrowestShare() float64 {
+	lo, hi, narrowest := 0.0, 0.0, math.Inf(1)
+	for c := range b.Norm.Variance.Data {
+		mean, reach := float64(b.Norm.Mean.Data[c]), deviations*b.deviation(c)
+		if lo, hi = min(lo, mean-reach), max(hi, mean+reach); b.Varies(c) {
+			narrowest = min(narrowest, 2*reach)
 		}
 	}
-	return math.Sqrt(most / least)
+	return narrowest / (hi - lo)
 }
+
+func (b *Block) deviation(c int) float64 { return math.Sqrt(float64(b.Norm.Variance.Data[c])) }
 
 // Varies reports whether a channel has ever differed from its mean, as far as
 // the block's norm has seen. The gain of one that has not is meaningless.

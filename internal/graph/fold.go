@@ -149,6 +149,9 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 			}
 		}
 	}
+	if f.block.Refined {
+		f.refine(t, in, out)
+	}
 	f.rounder.Spread()
 }
 

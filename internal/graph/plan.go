@@ -27,6 +27,9 @@ type Block struct {
 	// OtherBits, if not zero, is a second width that a saved model may give the
 	// output, since its own follows from more than the model's configuration.
 	OtherBits int
+	// Refined has a rescaling block frozen to within half a code of its function,
+	// where the target can. A model that was saved without it keeps its integers.
+	Refined bool
 	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.

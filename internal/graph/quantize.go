@@ -44,7 +44,8 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(c.Layers)) {
 		named := func(layer string) bool { return quantizers.Matches(pattern, layer) }
-		if !slices.ContainsFunc(p.Blocks, func(b *Block) bool { return slices.ContainsFunc(b.Layers, named) }) {
+		input := slices.ContainsFunc(p.Inputs, func(v *Value) bool { return named(v.Name) })
+		if !input && !slices.ContainsFunc(p.Blocks, func(b *Block) bool { return slices.ContainsFunc(b.Layers, named) }) {
 			return fmt.Errorf("the configuration names %q, which matches no layer that computes", pattern)
 		}
 	}
@@ -151,6 +152,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 			g.quantizer = q
 		}
 		b.Output, b.OtherBits, b.AccumulatorBits = g.quantizer, g.otherBits, c.AccumulatorBits
+		b.Refined = b.Op.Role() == Rescaling && !b.IsInput()
 	}
 }
 
