@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -49,6 +50,13 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 		}
 		out.Name = name
 		f.model.Outputs = append(f.model.Outputs, out)
+	}
+	if m.Compiled.Losses != nil {
+		losses, err := json.Marshal(m.Compiled.Losses)
+		if err != nil {
+			return nil, fmt.Errorf("the saved losses: %w", err)
+		}
+		f.model.Losses = string(losses)
 	}
 	if err := f.model.Validate(); err != nil {
 		return nil, err

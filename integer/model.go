@@ -16,6 +16,8 @@ type Model struct {
 	Target          string // the name of its [quantizers.Target]
 	Inputs, Outputs []*Tensor
 	Layers          []*Layer // in the order that they run
+	// Losses is what the model was trained with, as JSON, so that its files score as it does. It may be empty.
+	Losses string
 	// Compact has the C export save RAM, at some cost in speed.
 	Compact bool
 	// Source is the file of QuantizeML that the model was read from, if any. It

@@ -94,7 +94,7 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 		}
 		return picked
 	}
-	m := &integer.Model{Name: g.Name, Target: g.Target, Compact: g.Compact, Inputs: pick(g.Inputs...), Outputs: pick(g.Outputs...)}
+	m := &integer.Model{Name: g.Name, Target: g.Target, Compact: g.Compact, Losses: g.Losses, Inputs: pick(g.Inputs...), Outputs: pick(g.Outputs...)}
 	for i, record := range g.Layers {
 		if ops[record.Op] == nil {
 			return nil, fmt.Errorf("layer %q: unknown op %q", record.Name, record.Op)

@@ -15,7 +15,7 @@ func Write(w io.Writer, m *integer.Model) error {
 	if err := m.Validate(); err != nil {
 		return err
 	}
-	g := graph{Name: m.Name, Target: m.Target, Compact: m.Compact, Layers: []layerRecord{}}
+	g := graph{Name: m.Name, Target: m.Target, Compact: m.Compact, Losses: m.Losses, Layers: []layerRecord{}}
 	arrays := map[string]npy.Array{versionArray: {Data: []int32{plainVersion}}}
 	known := map[*integer.Tensor]int{}
 	index := func(tensors ...*integer.Tensor) (indices []int) {

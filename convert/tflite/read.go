@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
@@ -30,8 +31,9 @@ func Read(data []byte) (*integer.Model, error) {
 	if err := g.Refuse(refusal); err != nil {
 		return nil, err
 	}
+	_, losses, _ := strings.Cut(g.Description, lossesMark)
 	r := &reader{
-		model:     &integer.Model{Name: g.Name, Target: microTarget},
+		model:     &integer.Model{Name: g.Name, Losses: losses, Target: microTarget},
 		tensors:   map[*dataflow.Value]*integer.Tensor{},
 		lookUps:   map[*dataflow.Value]lookUp{},
 		producers: map[*dataflow.Value]*dataflow.Node{},
@@ -163,3 +165,6 @@ func (r *reader) output(v *dataflow.Value) {
 	}
 	r.model.Outputs = append(r.model.Outputs, t)
 }
+
+// lossesMark comes before [integer.Model.Losses] in the description of a file.
+const lossesMark = "; losses: "

@@ -33,6 +33,9 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	}
 	b := &builder{micro: target.Name() == microTarget, index: map[*integer.Tensor]int32{}}
 	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}
+	if m.Losses != "" {
+		b.model.Description += lossesMark + m.Losses
+	}
 	b.graph.Name = m.Name
 	for _, t := range m.Inputs {
 		b.input(t, o.FloatIO)

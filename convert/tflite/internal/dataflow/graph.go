@@ -20,6 +20,7 @@ const (
 // A Graph is the main graph of a file.
 type Graph struct {
 	Name            string
+	Description     string // of the file
 	Inputs, Outputs []*Value
 	Nodes           []*Node // in the order that they run
 }
@@ -67,7 +68,7 @@ func Load(data []byte) (*Graph, error) {
 		}
 		return found
 	}
-	g := &Graph{Name: main.Name, Inputs: all(main.Inputs), Outputs: all(main.Outputs)}
+	g := &Graph{Name: main.Name, Description: file.Description, Inputs: all(main.Inputs), Outputs: all(main.Outputs)}
 	for _, op := range slices.Backward(main.Operators) {
 		// So far values holds just what later operators need.
 		if !slices.ContainsFunc(op.Outputs, func(i int32) bool { return values[i] != nil }) {
