@@ -133,6 +133,11 @@ func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
 		if byOwner := orderByOwner(l, s.names); byOwner != nil {
 			variables = byOwner
 		}
+		if root.Attr(writerKey) == nil { // or else they are in the order of the Go layers
+			if err := orderRegistered(l, variables, s); err != nil {
+				return fmt.Errorf("layer %q: %w", l.Common().Name, err)
+			}
+		}
 		for j, v := range variables {
 			if err := a.add(l, v, s.group.Dataset(s.names[j])); err != nil {
 				return err

@@ -56,11 +56,7 @@ func read(array *hdf5.Array, shape []int) ([]float32, error) {
 	if array == nil {
 		return nil, errors.New("it is missing from the file")
 	}
-	// Keras has moved axes of length 1 between versions, as in Conv1D's kernel.
-	squeeze := func(shape []int) []int {
-		return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
-	}
-	if !slices.Equal(array.Shape, shape) && (len(array.Shape) == len(shape) || !slices.Equal(squeeze(array.Shape), squeeze(shape))) {
+	if !fits(array.Shape, shape) {
 		return nil, fmt.Errorf("want shape %v, got %v", shape, array.Shape)
 	}
 	values, err := array.Float32s()
@@ -68,6 +64,15 @@ func read(array *hdf5.Array, shape []int) ([]float32, error) {
 		return nil, fmt.Errorf("want finite numbers, got %v", values[i])
 	}
 	return values, err
+}
+
+// fits reports whether a stored shape is the wanted one. Keras has moved axes of
+// length 1 between versions, as in Conv1D's kernel.
+func fits(stored, wanted []int) bool {
+	squeeze := func(shape []int) []int {
+		return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
+	}
+	return slices.Equal(stored, wanted) || len(stored) != len(wanted) && slices.Equal(squeeze(stored), squeeze(wanted))
 }
 
 // groups calls visit for g and each group below it, with a slash after each step of its path.
