@@ -44,6 +44,16 @@ type Stored struct {
 	Open func() (io.ReadCloser, error)
 	// At gives the same bytes by position. It is nil if they are compressed.
 	At io.ReaderAt
+
+	summed bool // Open checks a checksum, which At cannot
+}
+
+// Verify reads the elements once, if the file has a checksum to compare them with.
+func (s *Stored) Verify() error {
+	if !s.summed {
+		return s.Err
+	}
+	return s.CopyTo(struct{ io.Writer }{io.Discard}) // whose own ReadFrom reads only 8 KiB at a time
 }
 
 // CopyTo writes the elements as they are stored, checking their number and any checksum.
@@ -61,7 +71,9 @@ func (s *Stored) CopyTo(w io.Writer) error {
 	}
 	defer r.Close() //nolint:errcheck // only read
 	n, err := io.Copy(w, io.LimitReader(r, size+1))
-	if err != nil {
+	if errors.Is(err, zip.ErrChecksum) {
+		return fmt.Errorf("the file is damaged: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("reading the elements: %w", err)
 	}
 	return s.CheckSize(n)
@@ -126,10 +138,12 @@ func open(r io.ReaderAt, size int64, free uint64) ([]*Stored, error) {
 			continue
 		}
 		s, err := openMember(r, f)
-		if err != nil {
+		if errors.Is(err, zip.ErrChecksum) { // a small array is read whole with its header
+			return nil, fmt.Errorf("array %q: the file is damaged: %w", name, err)
+		} else if err != nil {
 			s = &Stored{Err: err}
 		}
-		s.Name = name
+		s.Name, s.summed = name, true
 		arrays = append(arrays, s)
 	}
 	if len(arrays) == 0 && len(archive.File) > 0 {

@@ -26,22 +26,47 @@ func (o *opener) openArrayFile(path string) (parts, error) {
 	if len(arrays) != 1 || arrays[0].Name != "" {
 		return o.fromArrays(path, arrays)
 	}
-	labelPath := o.Label
-	if labelPath == "" || o.labelsTaken {
-		labelPath = labelsBeside(path)
-	}
-	var labels []array
-	if labelPath != "" {
-		if labels, err = o.readArrays(labelPath); err != nil {
-			return parts{}, fmt.Errorf("labels of %s: %w", path, err)
+	labelPaths := []string{o.Label}
+	if o.Label == "" || o.separate {
+		labelPaths = labelsBeside(path)
+	} else {
+		if _, err := os.Stat(o.Label); err != nil {
+			labelPaths = cutList(o.Label)
 		}
-		if len(labels) != 1 {
-			return parts{}, fmt.Errorf("%s: want one array of labels, got %d", labelPath, len(labels))
-		}
-		labels[0].field = "y"
+		o.Label, o.labelFound = "", true // the files belong to this part alone
 	}
-	source, err := o.arrayTable(arrays, labels)
+	c := choice{inputs: arrays}
+	if c.targets, err = o.readEach(labelPaths); err != nil {
+		return parts{}, fmt.Errorf("labels of %s: %w", path, err)
+	}
+	for i := range c.targets {
+		c.targets[i].field = fieldName("y", i, len(c.targets))
+	}
+	weights, err := o.readEach(weightsBeside(path))
+	if err == nil {
+		c.weights, err = o.chooseWeights(weights, arrays[0].rows())
+	}
+	if err != nil {
+		return parts{}, fmt.Errorf("weights of %s: %w", path, err)
+	}
+	source, err := o.arrayTable(c)
 	return parts{train: source}, err
+}
+
+// readEach returns the one array in each file, under the file's name.
+func (o *opener) readEach(paths []string) (all []array, err error) {
+	for _, path := range paths {
+		arrays, err := o.readArrays(path)
+		if err != nil {
+			return nil, err
+		}
+		if len(arrays) != 1 {
+			return nil, fmt.Errorf("%s: want one array, got %d", path, len(arrays))
+		}
+		arrays[0].Name = arraySuffix.ReplaceAllString(filepath.Base(path), "")
+		all = append(all, newArray(arrays[0].Stored, path))
+	}
+	return all, nil
 }
 
 var (
@@ -50,19 +75,30 @@ var (
 	xToY       = strings.NewReplacer("x", "y", "X", "Y")
 )
 
-// labelsBeside returns the file that is named like path but for labels, or "".
-func labelsBeside(path string) string {
-	dir, name := filepath.Split(path)
-	for _, sibling := range []string{
-		labelWords.Replace(name),
-		loneX.ReplaceAllStringFunc(name, xToY.Replace),
-		loneX.ReplaceAllString(name, "${1}y$2"),
-	} {
-		if _, err := os.Stat(dir + sibling); err == nil && sibling != name {
-			return dir + sibling
+// labelsBeside returns the file, if any, that is named like path but for labels.
+func labelsBeside(path string) []string {
+	name := filepath.Base(path)
+	return firstBeside(path, labelWords.Replace(name), loneX.ReplaceAllStringFunc(name, xToY.Replace), loneX.ReplaceAllString(name, "${1}y$2"))
+}
+
+// weightsBeside returns the file, if any, that is named like path but for weights.
+func weightsBeside(path string) []string {
+	var names []string
+	for _, word := range []string{"sample_weight", "sample_weights", "w"} {
+		names = append(names, loneX.ReplaceAllString(filepath.Base(path), "${1}"+word+"$2"))
+	}
+	return firstBeside(path, names...)
+}
+
+// firstBeside returns a list of the first other file in path's folder that has one of the names.
+func firstBeside(path string, names ...string) []string {
+	dir, own := filepath.Split(path)
+	for _, name := range names {
+		if _, err := os.Stat(dir + name); err == nil && name != own {
+			return []string{dir + name}
 		}
 	}
-	return ""
+	return nil
 }
 
 // arrayFiles returns the .npy and IDX files among names, by the name of their array.

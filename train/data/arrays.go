@@ -1,10 +1,8 @@
 package data
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-qat/qat/internal/npy"
 )
@@ -35,18 +33,18 @@ func (o *opener) fromArrays(path string, arrays []array) (parts, error) {
 		return parts{}, fmt.Errorf("%s holds no arrays", path)
 	}
 	var bySplit [splitCount][]array
-	var names []string
 	for _, a := range arrays {
 		bySplit[a.split] = append(bySplit[a.split], a)
-		names = append(names, a.Name)
 	}
 	isInput := func(a array) bool { return roleOf(a.field).isInput() }
 	if len(bySplit[unsplit]) < len(arrays) && !slices.ContainsFunc(bySplit[unsplit], isInput) {
-		bySplit[unsplit] = nil // notes on the splits, such as a mean
+		// These are notes on the splits, such as a mean, but for the weights of the training samples.
+		if bySplit[training] != nil {
+			bySplit[training] = append(bySplit[training], withRole(bySplit[unsplit], sampleWeights, someWeights)...)
+		}
+		bySplit[unsplit] = nil
 	}
-	isTested := func(a array) bool {
-		return slices.ContainsFunc(bySplit[testSplit], func(b array) bool { return strings.EqualFold(a.field, b.field) })
-	}
+	isTested := func(a array) bool { return placeOf(arrayFields(bySplit[testSplit]), "", a.field) >= 0 }
 	if bySplit[testSplit] != nil && !slices.ContainsFunc(bySplit[validation], isTested) {
 		bySplit[validation] = nil // such as val_loss
 	}
@@ -54,62 +52,36 @@ func (o *opener) fromArrays(path string, arrays []array) (parts, error) {
 		if len(bySplit[s]) == 0 {
 			return nil, nil
 		}
-		inputs, targets := o.chooseArrays(bySplit[s])
-		if len(inputs) == 0 {
-			return nil, fmt.Errorf("%s: want inputs named x, or x_train and x_test, got only %s", path, someOf(names))
+		c, err := o.chooseArrays(bySplit[s])
+		if err == nil && len(c.inputs) == 0 {
+			err = fmt.Errorf("want inputs named x, or x_train and x_test, got only %s", arrayNames(arrays))
 		}
-		return o.arrayTable(inputs, targets)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		return o.arrayTable(c)
 	})
 }
 
-// chooseArrays picks the inputs and targets among the arrays of one split.
-func (o *opener) chooseArrays(arrays []array) (inputs, targets []array) {
-	// Shorter names first, so that x2 comes before x10.
-	slices.SortFunc(arrays, func(a, b array) int {
-		return cmp.Or(cmp.Compare(len(a.field), len(b.field)), strings.Compare(a.field, b.field))
-	})
-	withRole := func(r role) []array {
-		return slices.DeleteFunc(slices.Clone(arrays), func(a array) bool { return roleOf(a.field) != r })
+func arrayFields(arrays []array) (fields []string) {
+	for _, a := range arrays {
+		fields = append(fields, a.field)
 	}
-	outputs := o.Outputs
-	if o.Label != "" {
-		outputs = []string{o.Label}
-	}
-	for _, name := range outputs {
-		if i := slices.IndexFunc(arrays, func(a array) bool { return sameName(a.field, name) }); i >= 0 {
-			targets = append(targets, arrays[i])
-		}
-	}
-	if len(targets) == 0 || len(targets) < len(outputs) {
-		if targets = withRole(numberedTarget); len(targets) == 0 {
-			targets = withRole(namedTarget)
-		}
-	}
-	if inputs = withRole(numberedInput); len(inputs) > 0 {
-		return inputs, targets
-	}
-	// Any other array with a row for each sample may be named after an input.
-	inputs = withRole(namedInput)
-	others := withRole(unknownRole)
-	rows := 0
-	if known := slices.Concat(inputs, targets); len(known) > 0 {
-		rows = known[0].rows()
-	} else {
-		for _, a := range others {
-			rows = max(rows, a.rows())
-		}
-	}
-	for _, a := range others {
-		if a.Err == nil && a.rows() == rows && !slices.Contains(targets, a) {
-			inputs = append(inputs, a)
-		}
-	}
-	return inputs, targets
+	return fields
 }
 
-func (o *opener) arrayTable(inputs, targets []array) (Source, error) {
+// arrayNames lists arrays for a message.
+func arrayNames(arrays []array) string {
+	var names []string
+	for _, a := range arrays {
+		names = append(names, a.Name)
+	}
+	return someOf(names)
+}
+
+func (o *opener) arrayTable(c choice) (Source, error) {
 	var columns []column
-	for _, a := range slices.Concat(inputs, targets) {
+	for _, a := range slices.Concat(c.inputs, c.targets, c.weights) {
 		if a.Err != nil {
 			return nil, fmt.Errorf("%s: %w", a.origin, a.Err)
 		}
@@ -118,10 +90,14 @@ func (o *opener) arrayTable(inputs, targets []array) (Source, error) {
 		}
 		columns = append(columns, o.arrayColumn(a))
 	}
-	t, err := newTable(columns[:len(inputs)], columns[len(inputs):])
+	inputs, rest := columns[:len(c.inputs)], columns[len(c.inputs):]
+	t, err := newTable(inputs, rest[:len(c.targets)])
 	if err != nil {
 		return nil, err
 	}
-	t.(*table).unordered = slices.ContainsFunc(targets, func(a array) bool { return roleOf(a.field) != numberedTarget })
-	return t, nil
+	t.unordered = c.unordered
+	if len(c.weights) == 0 {
+		return t, nil
+	}
+	return weightedBy(t, rest[len(c.targets)])
 }

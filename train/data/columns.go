@@ -11,7 +11,8 @@ import (
 )
 
 var (
-	labelPattern = regexp.MustCompile(`(?i)^(labels?|class|target)$`)
+	labelPattern  = regexp.MustCompile(`(?i)^(labels?|class|target)$`)
+	weightPattern = regexp.MustCompile(`(?i)^sample[-_ ]?weights?$`)
 	// bookkeepingPattern matches the names of columns that place a row and do not describe it.
 	bookkeepingPattern = regexp.MustCompile(`(?i)^(id|index|unnamed: \d+|date|datetime|(time|time_?stamp)(_[mun]?s| ?[(\[].*)?)$`)
 )
@@ -20,13 +21,15 @@ func sameHeading(a, b string) bool {
 	return strings.EqualFold(norm.NFC.String(a), norm.NFC.String(strings.TrimSpace(b)))
 }
 
-// isLabel reports whether a cell is the name of the label column.
+// isLabel reports whether a cell is the name of a label column.
 func (o *opener) isLabel(cell string) bool {
 	if o.Label == "" {
 		return labelPattern.MatchString(cell)
 	}
-	_, err := strconv.Atoi(o.Label)
-	return err != nil && sameHeading(cell, o.Label)
+	return slices.ContainsFunc(append(cutList(o.Label), o.Label), func(name string) bool {
+		_, err := strconv.Atoi(name)
+		return err != nil && filled(name) && sameHeading(cell, name)
+	})
 }
 
 // name returns the heading of column i, or else its number.
@@ -58,27 +61,60 @@ func (s *sheet) column(name string) (int, error) {
 	return 0, fmt.Errorf("no column %q among %s", name, someOf(s.header.cells))
 }
 
-// findLabel returns the place of the label column, or -1 if none is asked for or evident.
-func (o *opener) findLabel(s *sheet) (int, error) {
-	if o.Label != "" {
-		return s.column(o.Label)
-	}
-	if s.header.count(o.isLabel) > 1 {
-		return 0, fmt.Errorf("several columns may hold the labels; name one of %s", someOf(s.header.cells))
-	}
-	return slices.IndexFunc(s.header.cells, o.isLabel), nil
-}
-
-// findFeatures returns the places of the columns that make a sample.
-func (o *opener) findFeatures(s *sheet, path string, label int) (places []int, err error) {
-	var skipped []string
-	for _, name := range o.Columns {
+// columns returns the places of the columns that have the given headings or numbers.
+func (s *sheet) columns(names []string) (places []int, err error) {
+	for _, name := range names {
 		i, err := s.column(name)
 		if err != nil {
 			return nil, err
 		}
 		places = append(places, i)
 	}
+	return places, nil
+}
+
+// findLabels returns the places of the label columns that are asked for, or of one that is evident.
+func (o *opener) findLabels(s *sheet) ([]int, error) {
+	if o.Label != "" {
+		o.labelFound = true
+		if s.header.count(func(cell string) bool { return sameHeading(cell, o.Label) }) > 0 { // a heading may hold a comma
+			return s.columns([]string{o.Label})
+		}
+		return s.columns(cutList(o.Label))
+	}
+	switch s.header.count(o.isLabel) {
+	case 0:
+		return nil, nil
+	case 1:
+		return []int{slices.IndexFunc(s.header.cells, o.isLabel)}, nil
+	}
+	return nil, fmt.Errorf("several columns may hold the labels; name one of %s", someOf(s.header.cells))
+}
+
+// findWeights returns the place of the column of sample weights, or -1. It is none of those taken.
+func findWeights(s *sheet, taken []int) (int, error) {
+	place := -1
+	for i, heading := range s.header.cells {
+		if !weightPattern.MatchString(heading) || slices.Contains(taken, i) {
+			continue
+		}
+		if place >= 0 {
+			return 0, fmt.Errorf("want one weight for each sample, got the columns %q and %q", s.name(place), heading)
+		}
+		place = i
+	}
+	return place, nil
+}
+
+// findFeatures returns the places of the columns that make a sample, and of that of its weight or -1.
+func (o *opener) findFeatures(s *sheet, path string, labels []int) (places []int, weight int, err error) {
+	if places, err = s.columns(o.Columns); err != nil {
+		return nil, 0, err
+	}
+	if weight, err = findWeights(s, slices.Concat(labels, places)); err != nil {
+		return nil, 0, err
+	}
+	var skipped []string
 	for i := 0; i < s.width && len(o.Columns) == 0; i++ {
 		has := func(f func(string) bool) bool {
 			return slices.ContainsFunc(s.preview, func(row record) bool { return f(row.cell(i)) })
@@ -87,7 +123,7 @@ func (o *opener) findFeatures(s *sheet, path string, label int) (places []int, e
 		rowNumbers := i == 0 && heading == "" && s.header.cells != nil // as pandas and R write them
 		isText := func(cell string) bool { return !missingPattern.MatchString(cell) }
 		switch {
-		case i == label, heading == "" && !has(filled):
+		case slices.Contains(labels, i), i == weight, heading == "" && !has(filled):
 		case rowNumbers, bookkeepingPattern.MatchString(heading), !has(isNumeric) && has(isText):
 			skipped = append(skipped, s.name(i))
 		default:
@@ -95,12 +131,13 @@ func (o *opener) findFeatures(s *sheet, path string, label int) (places []int, e
 		}
 	}
 	if len(places) == 0 {
-		return nil, fmt.Errorf("want columns of numbers beside the label, got only %s", someOf(skipped))
+		return nil, 0, fmt.Errorf("want columns of numbers beside the label, got only %s", someOf(skipped))
 	}
 	if len(skipped) > 0 {
-		o.notes = append(o.notes, fmt.Sprintf("%s: left out the columns %s, which hold text, times or row numbers", path, someOf(skipped)))
+		o.notef("%s: left out the columns %s, which hold text, times or row numbers", path, someOf(skipped))
 	}
-	return o.inTrainingOrder(s, places)
+	places, err = o.inTrainingOrder(s, places)
+	return places, weight, err
 }
 
 // inTrainingOrder puts the columns of a test file in the order of the first file.

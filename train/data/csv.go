@@ -23,7 +23,8 @@ func isCSV(name string) bool {
 type csvRows struct {
 	features     spool // little-endian float32, row after row
 	count, width int
-	labels       []float32 // nil without a label column
+	labels       []rowLabels
+	weights      []float32 // nil without a column of them
 }
 
 func (o *opener) openCSV(path string) (Source, error) {
@@ -32,41 +33,35 @@ func (o *opener) openCSV(path string) (Source, error) {
 		return nil, err
 	}
 	f := Field{Name: "x", Shape: []int{rows.width}}
-	start, samples, labels := consecutive(f), rows.count, rows.labels
+	start, samples := consecutive(f), rows.count
+	ofSamples := func(ofRows []float32) []float32 { return ofRows }
 	if o.Window > 0 {
-		starts := windowStarts(rows.count, rows.labels, o.Window, cmp.Or(o.Stride, o.Window))
-		if len(starts) == 0 {
-			return nil, fmt.Errorf("a window needs %d consecutive rows of one class, and the %d rows have no such run", o.Window, rows.count)
+		starts, err := o.windows(rows, path)
+		if err != nil {
+			return nil, err
 		}
-		f.Shape = []int{o.Window, rows.width}
+		f.Shape, samples = []int{o.Window, rows.width}, len(starts)
 		start = func(sample int) int64 { return int64(starts[sample]) * int64(rows.width) }
-		samples, labels = len(starts), nil
-		for i := 0; i < len(starts) && rows.labels != nil; i++ {
-			labels = append(labels, rows.labels[starts[i]+o.Window-1])
+		ofSamples = func(ofRows []float32) (values []float32) {
+			for _, first := range starts {
+				values = append(values, ofRows[first+o.Window-1])
+			}
+			return values
 		}
 	}
 	var targets []column
-	if labels != nil {
-		targets = append(targets, labelColumn(path, labels))
+	for _, l := range rows.labels {
+		targets = append(targets, labelColumn(l.name, path, ofSamples(l.values)))
 	}
 	read := rowReader(f, npy.Type{Kind: 'f', Size: 4}, rows.features.storage, start)
-	return newTable([]column{{f, path, samples, read}}, targets)
-}
-
-// windowStarts returns the first row of each window. Whole-number labels are
-// classes, and no window spans a change of class.
-func windowStarts(rows int, labels []float32, window, stride int) (starts []int) {
-	classes := labels != nil && !slices.ContainsFunc(labels, func(v float32) bool { return v != float32(int64(v)) })
-	run := 0 // where the current class began
-	for row := range rows {
-		if classes && labels[row] != labels[run] {
-			run = row
-		}
-		if start := row + 1 - window; start >= run && (start-run)%stride == 0 {
-			starts = append(starts, start)
-		}
+	t, err := newTable([]column{{f, path, samples, read}}, targets)
+	if err != nil {
+		return nil, err
 	}
-	return starts
+	if rows.weights != nil {
+		return Weighted(t, ofSamples(rows.weights))
+	}
+	return t, nil
 }
 
 func (o *opener) readCSV(path string) (*csvRows, error) {
@@ -78,18 +73,18 @@ func (o *opener) readCSV(path string) (*csvRows, error) {
 	if err != nil {
 		return nil, err
 	}
-	label, err := o.findLabel(s)
+	labels, err := o.findLabels(s)
 	if err != nil {
 		return nil, err
 	}
-	features, err := o.findFeatures(s, path, label)
+	features, weight, err := o.findFeatures(s, path, labels)
 	if err != nil {
 		return nil, err
 	}
 
 	rows := &csvRows{features: spool{opener: o}, width: len(features)}
 	w := bufio.NewWriterSize(&rows.features, 1<<16)
-	labels := labelList{places: map[string]int32{}}
+	lists := newLabelLists(s, labels)
 	var parser numberParser
 	for ; ; rows.count++ {
 		row, err := s.next()
@@ -113,14 +108,22 @@ func (o *opener) readCSV(path string) (*csvRows, error) {
 		if _, err := w.Write(raw); err != nil {
 			return nil, err
 		}
-		if label >= 0 {
-			labels.add(row.cell(label), row.line)
+		for i, label := range labels {
+			lists[i].add(row.cell(label), row.line)
+		}
+		if weight >= 0 {
+			v, err := parser.parse(row.cell(weight), row.line)
+			if err == nil && v < 0 {
+				err = fmt.Errorf("want a weight of 0 or more, got %v", v)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("line %d, column %.40q: %w", row.line, s.name(weight), err)
+			}
+			rows.weights = append(rows.weights, v)
 		}
 	}
-	if label >= 0 {
-		if rows.labels, err = o.labelValues(&labels, path, &parser); err != nil {
-			return nil, err
-		}
+	if rows.labels, err = o.labelValues(lists, path, &parser); err != nil {
+		return nil, err
 	}
 	return rows, cmp.Or(parser.check(s.reader.Comma), w.Flush())
 }

@@ -129,11 +129,11 @@ func (o *opener) openImages(l listing) (Source, error) {
 	if o.classes == nil {
 		o.classes = l.folders // as in Keras, an empty folder keeps its number
 	}
-	labels, err := o.classNumbers(classes)
+	labels, err := classNumbers(o.classes, classes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.dir, err)
 	}
-	return o.newImages(paths, []column{labelColumn(l.dir, labels)})
+	return o.newImages(paths, []column{labelColumn("y", l.dir, labels)})
 }
 
 // images returns the paths of the images directly in the folder.

@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,10 +15,23 @@ import (
 // A labelList collects the cells of a label column. Whether they are numbers or
 // names is known only when all are in.
 type labelList struct {
+	name     string // of the column
 	distinct []string
 	lines    []int // where each distinct cell first stands
 	places   map[string]int32
 	rows     []int32 // each row's place in distinct
+}
+
+// newLabelLists returns an empty list for each of the columns at places.
+func newLabelLists(s *sheet, places []int) (lists []*labelList) {
+	for i, place := range places {
+		name := s.header.cell(place)
+		if name == "" || len(places) == 1 {
+			name = fieldName("y", i, len(places))
+		}
+		lists = append(lists, &labelList{name: name, places: map[string]int32{}})
+	}
+	return lists
 }
 
 func (l *labelList) add(cell string, line int) {
@@ -39,43 +53,115 @@ func isClassName(cell string) bool {
 	return namePattern.MatchString(cell) || !isNumeric(cell) && !missingPattern.MatchString(cell)
 }
 
-// labelValues returns the number, or the class number, of each row.
-func (o *opener) labelValues(l *labelList, path string, parser *numberParser) (values []float32, err error) {
-	counts, named := make([]int, len(l.distinct)), 0
-	for _, place := range l.rows {
-		counts[place]++
+// A rowLabels is a label column as numbers.
+type rowLabels struct {
+	name   string
+	values []float32
+	named  bool // the values are the numbers of classes that have names
+}
+
+// labelValues returns the number, or the class number, of each row of each list.
+// The first list of names has the set's classes, and any other has its own.
+func (o *opener) labelValues(lists []*labelList, path string, parser *numberParser) (all []rowLabels, err error) {
+	for i, l := range lists {
+		counts := make([]int, len(l.distinct))
+		for _, place := range l.rows {
+			counts[place]++
+		}
+		named := l.namedRows(counts)
+		// Given classes may be numbers, or may only name the numbers in the file.
+		lone := len(lists) == 1
+		listed := lone && o.classes != nil && (o.Classes == nil || named > 0 || slices.Contains(o.classes, l.distinct[0]))
+		// One word in a column of numbers is a slip, and is reported as such.
+		isText := listed || named > 1 || named == len(l.rows)
+		var numbers []float32
+		switch {
+		case !isText:
+			numbers, err = l.numbers(parser)
+			if err == nil && lone && o.classes != nil {
+				err = l.checkClassNumbers(numbers, o.classes)
+			}
+		case slices.ContainsFunc(all, func(r rowLabels) bool { return r.named }):
+			o.moreClasses[i], numbers, err = o.numberNames(l, counts, o.moreClasses[i], path)
+			o.notef("the classes of the column %q are, from 0: %s", l.name, someOf(o.moreClasses[i]))
+		default:
+			o.classes, numbers, err = o.numberNames(l, counts, o.classes, path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		values := make([]float32, len(l.rows))
+		for row, place := range l.rows {
+			values[row] = numbers[place]
+		}
+		all = append(all, rowLabels{l.name, values, isText || lone && o.classes != nil})
 	}
+	return all, nil
+}
+
+// namedRows returns how many rows hold a name, given how many hold each distinct cell.
+func (l *labelList) namedRows(counts []int) (n int) {
 	for i, cell := range l.distinct {
 		if isClassName(cell) {
-			named += counts[i]
+			n += counts[i]
 		}
 	}
-	numbers := make([]float32, len(l.distinct))
-	// Given classes may be numbers, or may only name the numbers in the file.
-	listed := o.classes != nil && (named > 0 || o.Classes == nil || slices.Contains(o.classes, l.distinct[0]))
-	// One word in a column of numbers is a slip, and is reported as such.
-	if listed || named > 1 || named == len(l.rows) {
-		if err := l.checkNames(counts); err != nil {
-			return nil, err
-		}
-		if i := slices.Index(counts, 1); i >= 0 && o.classes == nil {
-			o.notes = append(o.notes, fmt.Sprintf("%s: only line %d has the label %.40q, which counts as a class", path, l.lines[i], l.distinct[i]))
-		}
-		if numbers, err = o.classNumbers(l.distinct); err != nil {
-			return nil, err
-		}
-	} else {
-		for i, cell := range l.distinct {
-			if numbers[i], err = parser.parse(cell, l.lines[i]); err != nil {
-				return nil, fmt.Errorf("line %d, label: %w", l.lines[i], err)
-			}
+	return n
+}
+
+// numbers returns the value of each distinct cell.
+func (l *labelList) numbers(parser *numberParser) (numbers []float32, err error) {
+	numbers = make([]float32, len(l.distinct))
+	for i, cell := range l.distinct {
+		if numbers[i], err = parser.parse(cell, l.lines[i]); err != nil {
+			return nil, fmt.Errorf("line %d, label: %w", l.lines[i], err)
 		}
 	}
-	values = make([]float32, len(l.rows))
-	for row, place := range l.rows {
-		values[row] = numbers[place]
+	return numbers, nil
+}
+
+// checkClassNumbers refuses the number of a distinct cell that none of the classes has.
+// A negative whole number may stand for no class.
+func (l *labelList) checkClassNumbers(numbers []float32, classes []string) error {
+	i := slices.IndexFunc(numbers, func(v float32) bool { return isFraction(v) || v >= float32(len(classes)) })
+	if i < 0 {
+		return nil
 	}
-	return values, nil
+	return fmt.Errorf("line %d: want one of the classes %s, or its number from 0, got %.40q", l.lines[i], someOf(classes), l.distinct[i])
+}
+
+func isFraction(v float32) bool { return float64(v) != math.Trunc(float64(v)) }
+
+// numberNames returns the class number of each distinct cell. If there are no
+// classes yet, it returns the cells in sorted order as the classes.
+func (o *opener) numberNames(l *labelList, counts []int, classes []string, path string) ([]string, []float32, error) {
+	if err := l.checkNames(counts); err != nil {
+		return nil, nil, err
+	}
+	if classes == nil {
+		classes = slices.Sorted(slices.Values(l.distinct))
+		if i := slices.Index(counts, 1); i >= 0 {
+			o.notef("%s: only line %d has the label %.40q, which counts as a class", path, l.lines[i], l.distinct[i])
+		}
+	}
+	numbers, err := classNumbers(classes, l.distinct)
+	return classes, numbers, err
+}
+
+// classNumbers returns the place in classes of each name.
+func classNumbers(classes, names []string) ([]float32, error) {
+	known, numbers := map[string]int{}, make([]float32, len(names))
+	for number, name := range classes {
+		known[norm.NFC.String(name)] = number // macOS decomposes the names of folders
+	}
+	for i, name := range names {
+		number, ok := known[norm.NFC.String(name)]
+		if !ok {
+			return nil, fmt.Errorf("class %q is not among those of the training data, %s", name, someOf(classes))
+		}
+		numbers[i] = float32(number)
+	}
+	return numbers, nil
 }
 
 // checkNames refuses cells that would become a class of their own by accident,

@@ -3,7 +3,6 @@ package data
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-qat/qat/internal/npy"
 )
@@ -57,13 +56,11 @@ func resize(s Source, want Field) Source {
 	return s
 }
 
-// pairByName returns the place in found of each wanted field, or -1 where none has its name.
-func pairByName(wanted, found []Field) (order []int) {
+// pairByName returns the place in found of each wanted field, or -1 where none
+// has its name, alone or behind prefix.
+func pairByName(wanted, found []Field, prefix string) (order []int) {
 	for _, want := range wanted {
-		i := slices.IndexFunc(found, func(f Field) bool { return f.Name == want.Name })
-		if i < 0 {
-			i = slices.IndexFunc(found, func(f Field) bool { return sameName(f.Name, want.Name) })
-		}
+		i := placeOf(fieldNames(found), prefix, want.Name)
 		if slices.Contains(order, i) {
 			i = -1
 		}
@@ -74,7 +71,7 @@ func pairByName(wanted, found []Field) (order []int) {
 
 // pair returns the place in found of each wanted input, or nil.
 func pair(wanted, found []Field) []int {
-	order := pairByName(wanted, found)
+	order := pairByName(wanted, found, "x_")
 	if !slices.Contains(order, -1) {
 		return order
 	}
@@ -93,12 +90,12 @@ func pair(wanted, found []Field) []int {
 	return order
 }
 
-// sameName reports whether an array is named after a model's input or output,
-// perhaps behind "x_" or "y_".
-func sameName(array, model string) bool {
-	return slices.ContainsFunc([]string{"", "x_", "y_"}, func(prefix string) bool {
-		return strings.EqualFold(array, prefix+model)
-	})
+func fieldNames(fields []Field) []string {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	return names
 }
 
 // align returns want with its free sizes filled in, if got is the same but for axes of size 1.
@@ -144,8 +141,8 @@ func (m matched) Fields() (inputs, targets []Field) {
 }
 
 func (m matched) Read(indices []int, x, y [][]float32) error {
-	if len(x) != len(m.inputs) {
-		return fmt.Errorf("want a buffer for each of %d inputs, got %d", len(m.inputs), len(x))
+	if err := checkBuffers(m.inputs, len(indices), x); err != nil {
+		return err
 	}
 	found, _ := m.Source.Fields()
 	if len(found) == 1 {

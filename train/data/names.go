@@ -3,6 +3,7 @@ package data
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -26,7 +27,7 @@ var splitWords = map[string]split{
 var (
 	wordPattern = regexp.MustCompile(`[^-_. ]+`)
 	// joinedPattern finds a split written against its x or y, as in trainX and ytest.
-	joinedPattern = regexp.MustCompile(`(?i)^([xy]\d*)?(train|test|val|valid)([xy]\d*)?$`)
+	joinedPattern = regexp.MustCompile(`(?i)^([xy]\d*|w)?(train|test|val|valid)([xy]\d*|w)?$`)
 )
 
 // cutSplit takes the word that names a split out of name, as "train" out of "X_train".
@@ -55,6 +56,8 @@ const (
 	namedInput          // images, x_audio
 	numberedTarget      // y, y0, y1
 	namedTarget         // labels, y_age
+	sampleWeights       // sample_weight
+	someWeights         // w, weights: of the samples if there is one for each
 )
 
 func (r role) isInput() bool { return r == numberedInput || r == namedInput }
@@ -64,13 +67,41 @@ var rolePatterns = [...]*regexp.Regexp{
 	namedInput:     regexp.MustCompile(`(?i)^x_|(^|[-_])(images?|imgs?|data|features?|inputs?|samples?|xs)$`),
 	numberedTarget: regexp.MustCompile(`(?i)^(y_?\d*|arr_1)$`),
 	namedTarget:    regexp.MustCompile(`(?i)^y_|(^|[-_])(labels?|targets?|outputs?|ys)$`),
+	sampleWeights:  regexp.MustCompile(`(?i)(^|[-_])samples?[-_ ]?weights?($|[-_])`),
+	someWeights:    regexp.MustCompile(`(?i)^(s?w|weights)$`),
 }
 
 func roleOf(name string) role {
-	for r := numberedInput; r <= namedTarget; r++ {
+	for _, r := range []role{sampleWeights, someWeights, numberedInput, namedInput, numberedTarget, namedTarget} {
 		if rolePatterns[r].MatchString(name) {
 			return r
 		}
 	}
 	return unknownRole
+}
+
+// numberOf returns the number that ends a name such as y_2, or -1.
+func numberOf(name string) int {
+	n, err := strconv.Atoi(name[len(strings.TrimRight(name, "0123456789")):])
+	if err != nil {
+		return -1
+	}
+	return n
+}
+
+// placeOf returns the place in names of the one that is called name, perhaps behind prefix, or -1.
+func placeOf(names []string, prefix, name string) int {
+	if i := slices.Index(names, name); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(names, func(s string) bool { return strings.EqualFold(s, name) || strings.EqualFold(s, prefix+name) })
+}
+
+// cutList returns the items of a list such as "a, b".
+func cutList(list string) []string {
+	items := strings.Split(list, ",")
+	for i, item := range items {
+		items[i] = strings.TrimSpace(item)
+	}
+	return items
 }

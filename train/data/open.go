@@ -7,8 +7,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // A Set is a data set, split for training and testing.
@@ -41,62 +39,25 @@ func (s *Set) Close() error {
 	return s.opener.close()
 }
 
-// Options say how to read a data set. The zero value suits most.
-type Options struct {
-	// TestPath names a separate test set, which replaces any test split.
-	TestPath string
-	// ValidationPath names a separate validation set, which replaces any beside the test split.
-	ValidationPath string
-	// Outputs names a model's outputs. If there is an array named after each,
-	// those are the targets, in this order.
-	Outputs []string
-
-	// Classes names each class number, for folders of images and for labels in a
-	// CSV file. The default is the training data's names, sorted.
-	Classes []string
-
-	// Label names the CSV column that holds the labels, or gives its number,
-	// counted from 1. The default is a column called label, class or target.
-	// For an .npz file it names an array, and for a lone .npy or IDX file it is
-	// the path of the labels.
-	Label string
-	// Columns names the CSV columns of a sample, in order. The default is all
-	// but the label, text, times and row numbers.
-	Columns []string
-	// Window makes each sample of a CSV file that many consecutive rows.
-	Window int
-	// Stride is the number of rows from one window to the next. The default is Window.
-	Stride int
-
-	// ImageShape is the height, width and channels that images are brought to.
-	// Sizes that are 0 or absent are those of the first image. [Match] overrides it.
-	ImageShape []int
-
-	// Progress, if not nil, is told how many bytes of a CSV file have been read.
-	Progress func(stage string, done, total int)
-}
-
 // Open opens the data set at path: an .npz, .npy, IDX, CSV or image file, or a
 // folder of them. It takes at most one Options.
 //
 // Arrays and images are not read until their samples are, so damage to them may
 // first be reported by [Source.Read].
 func Open(path string, options ...Options) (*Set, error) {
-	o := new(opener)
+	o := &opener{moreClasses: map[int][]string{}}
 	if len(options) > 1 {
 		return nil, fmt.Errorf("want at most one Options, got %d", len(options))
 	} else if len(options) == 1 {
 		o.Options = options[0]
 	}
-	if o.Window < 0 || o.Stride < 0 {
-		return nil, fmt.Errorf("want a positive window and stride, got %d and %d", o.Window, o.Stride)
+	if err := o.check(); err != nil {
+		return nil, err
 	}
-	if o.classes = o.Classes; len(slices.Compact(slices.Sorted(slices.Values(o.classes)))) < len(o.classes) {
-		return nil, fmt.Errorf("want each class named once, got %s", someOf(o.classes))
-	}
+	o.classes = o.Classes
 	p, err := o.openAll(path)
-	if err == nil && o.csvColumns == nil && (o.Window > 0 || len(o.Columns) > 0) {
-		err = fmt.Errorf("%s: a window or a choice of columns needs a CSV file", path)
+	if err == nil {
+		err = o.checkUsed(path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, o.close())
@@ -113,7 +74,7 @@ func (o *opener) openAll(path string) (parts, error) {
 	if err != nil {
 		return p, err
 	}
-	o.labelsTaken = true
+	o.separate = true
 	if p.train == nil && o.TestPath != "" {
 		p = parts{train: cmp.Or(p.test, p.validation)}
 	}
@@ -159,10 +120,12 @@ func openSplits(open func(split) (Source, error)) (p parts, err error) {
 type opener struct {
 	Options
 	classes      []string
-	csvColumns   []string // in lower case, and empty without a header
-	headings     []string // as they are spelled
+	moreClasses  map[int][]string // of further label columns that hold text, by their place in Label
+	csvColumns   []string         // in lower case, and empty without a header
+	headings     []string         // as they are spelled
 	imageShape   []int
-	labelsTaken  bool // Label, as a path, belongs to an earlier part
+	separate     bool // a separate test or validation set is being opened
+	labelFound   bool
 	notes, files []string
 
 	mu      sync.Mutex
@@ -189,24 +152,11 @@ func (o *opener) open(path string) (p parts, err error) {
 	return p, err
 }
 
-// classNumbers returns the number of each class in names. The first part to
-// call it settles the classes, in sorted order, unless they were given.
-func (o *opener) classNumbers(names []string) ([]float32, error) {
-	if o.classes == nil {
-		o.classes = slices.Compact(slices.Sorted(slices.Values(names)))
+// notef tells the user something, once.
+func (o *opener) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(o.notes, note) {
+		o.notes = append(o.notes, note)
 	}
-	known, numbers := map[string]int{}, make([]float32, len(names))
-	for number, name := range o.classes {
-		known[norm.NFC.String(name)] = number // macOS decomposes the names of folders
-	}
-	for i, name := range names {
-		number, ok := known[norm.NFC.String(name)]
-		if !ok {
-			return nil, fmt.Errorf("class %q is not among those of the training data, %s", name, someOf(o.classes))
-		}
-		numbers[i] = float32(number)
-	}
-	return numbers, nil
 }
 
 // someOf quotes a list that may be long.

@@ -104,3 +104,16 @@ func checkIndices(indices []int, n int) error {
 	}
 	return nil
 }
+
+// checkBuffers returns an error unless there is room for n samples of each field.
+func checkBuffers(fields []Field, n int, buffers [][]float32) error {
+	if len(buffers) != len(fields) {
+		return fmt.Errorf("want a buffer for each of %d fields, got %d", len(fields), len(buffers))
+	}
+	for i, f := range fields {
+		if len(buffers[i]) < n*f.Size() {
+			return fmt.Errorf("%s: want a buffer of %d values, got %d", f, n*f.Size(), len(buffers[i]))
+		}
+	}
+	return nil
+}

@@ -41,7 +41,7 @@ func (o *opener) load(s *npy.Stored) (storage, error) {
 	case err != nil:
 		return storage{}, err
 	case !s.Fortran && s.At != nil && size > maxLoaded:
-		return storage{disk: s.At}, nil
+		return storage{disk: s.At}, s.Verify()
 	case size <= maxExpanded:
 		memory, err := s.Bytes()
 		return storage{memory: memory}, err
@@ -49,6 +49,8 @@ func (o *opener) load(s *npy.Stored) (storage, error) {
 	disk := s.At
 	if disk == nil {
 		disk, err = o.onDisk(s.CopyTo)
+	} else {
+		err = s.Verify()
 	}
 	if stored := disk; s.Fortran && err == nil {
 		disk, err = o.onDisk(func(w io.Writer) error { return s.Reorder(w, stored, maxLoaded) })

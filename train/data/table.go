@@ -33,7 +33,7 @@ func tableOf(inputs, targets []column) *table {
 }
 
 // newTable is tableOf for columns that may be empty or unequal.
-func newTable(inputs, targets []column) (Source, error) {
+func newTable(inputs, targets []column) (*table, error) {
 	t := tableOf(inputs, targets)
 	for _, c := range t.columns {
 		if c.rows == 0 || c.Size() == 0 {
@@ -54,22 +54,19 @@ func (t *table) Read(indices []int, x, y [][]float32) error {
 	if err := checkIndices(indices, t.Len()); err != nil {
 		return err
 	}
-	if err := readColumns(t.columns[:len(t.inputs)], indices, x); err != nil || y == nil {
+	if err := readColumns(t.columns, t.inputs, indices, x); err != nil || y == nil {
 		return err
 	}
-	return readColumns(t.columns[len(t.inputs):], indices, y)
+	return readColumns(t.columns[len(t.inputs):], t.targets, indices, y)
 }
 
-func readColumns(columns []column, indices []int, buffers [][]float32) error {
-	if len(buffers) != len(columns) {
-		return fmt.Errorf("want a buffer for each of %d fields, got %d", len(columns), len(buffers))
+// readColumns reads the first columns, which have the given fields.
+func readColumns(columns []column, fields []Field, indices []int, buffers [][]float32) error {
+	if err := checkBuffers(fields, len(indices), buffers); err != nil {
+		return err
 	}
-	for i, c := range columns {
-		n := len(indices) * c.Size()
-		if len(buffers[i]) < n {
-			return fmt.Errorf("%s: want a buffer of %d values, got %d", c.origin, n, len(buffers[i]))
-		}
-		if err := c.read(indices, buffers[i][:n]); err != nil {
+	for i, c := range columns[:len(fields)] {
+		if err := c.read(indices, buffers[i][:len(indices)*c.Size()]); err != nil {
 			return fmt.Errorf("%s: %w", c.origin, err)
 		}
 	}
@@ -77,11 +74,19 @@ func readColumns(columns []column, indices []int, buffers [][]float32) error {
 }
 
 // labelColumn returns a target of one number a sample.
-func labelColumn(origin string, labels []float32) column {
-	return column{Field{Name: "y"}, origin, len(labels), func(indices []int, dst []float32) error {
+func labelColumn(name, origin string, labels []float32) column {
+	return column{Field{Name: name}, origin, len(labels), func(indices []int, dst []float32) error {
 		for i, index := range indices {
 			dst[i] = labels[index]
 		}
 		return nil
 	}}
+}
+
+// fieldName returns the name of field i of n that have no names: x alone, or x0, x1 and so on.
+func fieldName(prefix string, i, n int) string {
+	if n == 1 {
+		return prefix
+	}
+	return fmt.Sprint(prefix, i)
 }

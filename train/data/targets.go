@@ -10,6 +10,7 @@ import (
 //
 // Targets are paired with outputs by name, or else by position. Arrays have a
 // position only if they are called y0, y1 and so on, or listed in [Options.Label].
+// Targets of one number each are joined, in order, for an output that has several.
 // Masks from a folder are brought to the height and width of their output. Other
 // targets keep their shapes, which are not checked.
 func MatchTargets(s Source, outputs []Field) (Source, error) {
@@ -17,28 +18,29 @@ func MatchTargets(s Source, outputs []Field) (Source, error) {
 	if len(found) == 0 {
 		return s, nil
 	}
-	order := pairByName(outputs, found)
-	if slices.Contains(order, -1) {
-		if len(found) != len(outputs) {
-			return nil, fmt.Errorf("want labels for %d outputs, %s, got %d: %s", len(outputs), namesOf(outputs), len(found), namesOf(found))
+	order := pairByName(outputs, found, "y_")
+	if !slices.Contains(order, -1) {
+		return matchedTargets{s, slices.Clone(outputs), order}, nil
+	}
+	wanted, got := someOf(fieldNames(outputs)), someOf(fieldNames(found))
+	const fix = "list them as the label in the outputs' order, or name them after the outputs, or y0, y1 and so on"
+	switch {
+	case len(found) > 1 && len(outputs) == 1 && unordered(s):
+		return nil, fmt.Errorf("want labels for the one output, got %s; name the right array as the label, or list its parts in order", got)
+	case len(found) > 1 && unordered(s):
+		return nil, fmt.Errorf("cannot tell which of the labels %s is for which of the outputs %s; %s", got, wanted, fix)
+	case canJoin(found, outputs):
+		return joinedTargets{s, slices.Clone(outputs)}, nil
+	case len(found) != len(outputs):
+		return nil, fmt.Errorf("want labels for %d outputs, %v, got %d: %v", len(outputs), outputs, len(found), found)
+	}
+	for i, place := range order {
+		if place >= 0 && place != i && roleOf(found[place].Name) != numberedTarget {
+			return nil, fmt.Errorf("the labels %s are not in the order of the outputs %s; %s", got, wanted, fix)
 		}
-		if len(found) > 1 && unordered(s) {
-			return nil, fmt.Errorf("cannot tell which of the labels %s is for which of the outputs %s; "+
-				"list them in the outputs' order as the label, or name them after the outputs, or y0, y1 and so on", namesOf(found), namesOf(outputs))
-		}
-		for i := range order {
-			order[i] = i
-		}
+		order[i] = i
 	}
 	return matchedTargets{s, slices.Clone(outputs), order}, nil
-}
-
-func namesOf(fields []Field) string {
-	names := make([]string, len(fields))
-	for i, f := range fields {
-		names[i] = f.Name
-	}
-	return someOf(names)
 }
 
 // unordered reports whether the order of the targets of s means nothing.
@@ -46,7 +48,7 @@ func unordered(s Source) bool {
 	switch s := s.(type) {
 	case *table:
 		return s.unordered
-	case matchedTargets:
+	case matchedTargets, joinedTargets:
 		return false
 	case view:
 		return unordered(s.base())
@@ -75,8 +77,9 @@ func (m matchedTargets) Read(indices []int, x, y [][]float32) error {
 	if y == nil {
 		return m.Source.Read(indices, x, nil)
 	}
-	if len(y) != len(m.outputs) {
-		return fmt.Errorf("want a buffer for each of %d targets, got %d", len(m.outputs), len(y))
+	_, targets := m.Fields()
+	if err := checkBuffers(targets, len(indices), y); err != nil {
+		return err
 	}
 	_, found := m.Source.Fields()
 	return m.Source.Read(indices, x, rearrange(y, m.order, found, len(indices)))
@@ -85,3 +88,51 @@ func (m matchedTargets) Read(indices []int, x, y [][]float32) error {
 func (m matchedTargets) base() Source { return m.Source }
 
 func (m matchedTargets) over(base Source) Source { return matchedTargets{base, m.outputs, m.order} }
+
+// canJoin reports whether targets of one number each make up fewer outputs.
+func canJoin(targets, outputs []Field) bool {
+	size := 0
+	for _, out := range outputs {
+		size += out.Size()
+	}
+	return len(targets) > len(outputs) && len(targets) == size && !slices.ContainsFunc(targets, func(f Field) bool { return f.Size() != 1 })
+}
+
+// joinedTargets has a target of Source for each number of each output.
+type joinedTargets struct {
+	Source
+	outputs []Field
+}
+
+func (j joinedTargets) Fields() (inputs, targets []Field) {
+	inputs, _ = j.Source.Fields()
+	return inputs, j.outputs
+}
+
+func (j joinedTargets) Read(indices []int, x, y [][]float32) error {
+	if y == nil {
+		return j.Source.Read(indices, x, nil)
+	}
+	if err := checkBuffers(j.outputs, len(indices), y); err != nil {
+		return err
+	}
+	_, found := j.Source.Fields()
+	columns := Buffers(found, len(indices))
+	if err := j.Source.Read(indices, x, columns); err != nil {
+		return err
+	}
+	for i, out := range j.outputs {
+		size := out.Size()
+		for c, values := range columns[:size] {
+			for row, v := range values {
+				y[i][row*size+c] = v
+			}
+		}
+		columns = columns[size:]
+	}
+	return nil
+}
+
+func (j joinedTargets) base() Source { return j.Source }
+
+func (j joinedTargets) over(base Source) Source { return joinedTargets{base, j.outputs} }

@@ -25,16 +25,17 @@ func FromTensors(x, y []tensor.Tensor) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newTable(inputs, targets)
+	t, err := newTable(inputs, targets)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 func tensorColumns(prefix string, tensors []tensor.Tensor) ([]column, error) {
 	columns := make([]column, len(tensors))
 	for i, t := range tensors {
-		name := prefix
-		if len(tensors) > 1 {
-			name += fmt.Sprint(i)
-		}
+		name := fieldName(prefix, i, len(tensors))
 		if t == nil || t.Dims() == 0 || t.Shape().TotalSize() == 0 {
 			return nil, fmt.Errorf("tensor %s has no samples", name)
 		}

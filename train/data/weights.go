@@ -3,6 +3,8 @@ package data
 import (
 	"fmt"
 	"slices"
+
+	"github.com/go-qat/qat/internal/npy"
 )
 
 // Weighted returns s with a weight for each sample, in place of any that it had.
@@ -43,6 +45,25 @@ func Weights(s Source) []float32 {
 		return Weights(s.base())
 	}
 	return nil
+}
+
+// weightedBy is Weighted for the weights in a column of a file.
+func weightedBy(s Source, c column) (Source, error) {
+	if c.Size() != 1 {
+		return nil, fmt.Errorf("%s: want one weight for each sample, got %d, of shape %s", c.origin, c.Size(), npy.FormatShape(c.Shape))
+	}
+	indices, weights := make([]int, c.rows), make([]float32, c.rows)
+	for i := range indices {
+		indices[i] = i
+	}
+	err := c.read(indices, weights)
+	if err == nil {
+		s, err = Weighted(s, weights)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.origin, err)
+	}
+	return s, nil
 }
 
 type weighted struct {

@@ -1,0 +1,77 @@
+package data
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Options say how to read a data set. The zero value suits most. An option that
+// does not apply to the data is an error, except those that describe the model.
+type Options struct {
+	// TestPath names a separate test set, which replaces any test split.
+	TestPath string
+	// ValidationPath names a separate validation set, which replaces any beside the test split.
+	ValidationPath string
+
+	// Outputs names a model's outputs. If there is an array named after each,
+	// those are the targets, in this order.
+	Outputs []string
+	// Regression says for each of a model's outputs whether it gives measurements,
+	// and not classes. It is nil if that is not known. It settles what whole
+	// numbers in a CSV label column are: no window spans a change of class.
+	Regression []bool
+	// Classes names each of a model's class numbers. Folders of images and labels in
+	// a CSV file get their numbers from it. The default is the training data's names, sorted.
+	Classes []string
+
+	// Label says where the labels are. For a CSV file it is a column's name, or its
+	// number from 1; the default is a column called label, class or target. For an
+	// .npz file or a folder of arrays it names an array, and for a lone .npy or IDX
+	// file it is the path of another. Each of these may be a list with commas, in
+	// the order of a model's outputs. For images it is the folder of their masks.
+	Label string
+	// Columns names the CSV columns of a sample, in order. The default is all
+	// but the labels, weights, text, times and row numbers.
+	Columns []string
+	// Window makes each sample of a CSV file that many consecutive rows.
+	Window int
+	// Stride is the number of rows from one window to the next. The default is Window.
+	Stride int
+
+	// ImageShape is the height, width and channels that images are brought to.
+	// Sizes that are 0 or absent are those of the first image. [Match] overrides it.
+	ImageShape []int
+
+	// Progress, if not nil, is told how many bytes of a CSV file, or how many masks, have been read.
+	Progress func(stage string, done, total int)
+}
+
+// check refuses options that suit no data.
+func (o *Options) check() error {
+	switch {
+	case o.Window < 0 || o.Stride < 0:
+		return fmt.Errorf("want a positive window and stride, got %d and %d", o.Window, o.Stride)
+	case o.Window == 0 && o.Stride > 0:
+		return fmt.Errorf("a stride of %d needs a window", o.Stride)
+	case hasRepeats(o.Classes):
+		return fmt.Errorf("want each class named once, got %s", someOf(o.Classes))
+	}
+	return nil
+}
+
+func hasRepeats(names []string) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
+}
+
+// checkUsed refuses options that had no effect on the data at path.
+func (o *opener) checkUsed(path string) error {
+	switch {
+	case o.csvColumns == nil && (o.Window > 0 || len(o.Columns) > 0):
+		return fmt.Errorf("%s: a window or a choice of columns needs a CSV file", path)
+	case o.imageShape == nil && len(o.ImageShape) > 0:
+		return fmt.Errorf("%s: an image shape needs image files", path)
+	case o.Label != "" && !o.labelFound:
+		return fmt.Errorf("%s: the label of images is the folder of their masks, and %q is no such folder", path, o.Label)
+	}
+	return nil
+}
