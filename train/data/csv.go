@@ -8,15 +8,12 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/go-qat/qat/internal/npy"
 )
 
 func isCSV(name string) bool {
-	return slices.Contains([]string{".csv", ".tsv", ".txt"}, strings.ToLower(filepath.Ext(name)))
+	return hasExtension(name, []string{".csv", ".tsv", ".txt"})
 }
 
 // csvRows are the numbers of a CSV file.

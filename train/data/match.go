@@ -30,7 +30,7 @@ func Match(s Source, inputs []Field) (Source, error) {
 		}
 		if !ok {
 			return nil, fmt.Errorf("input %q wants samples of shape %s, but %q in the data has %s%s",
-				want.Name, npy.FormatShape(want.Shape), got.Name, npy.FormatShape(got.Shape), shapeHint(want.Shape, got.Shape))
+				want.Name, npy.FormatShape(want.Shape), got.Name, npy.FormatShape(got.Shape), shapeHint(want, got.Shape))
 		}
 		m.inputs = append(m.inputs, Field{Name: want.Name, Shape: shape, ChannelsFirst: want.ChannelsFirst})
 	}
@@ -119,10 +119,18 @@ func align(want, got []int) ([]int, bool) {
 	return append([]int{size}, rest...), ok
 }
 
-func shapeHint(want, got []int) string {
+func shapeHint(f Field, got []int) string {
+	want := f.Shape
+	fits := func(shape []int) bool {
+		_, ok := align(want, shape)
+		return ok
+	}
+	last := len(got) - 1
 	switch {
-	case len(got) > 1 && slices.Equal(want, slices.Concat(got[1:], got[:1])):
+	case last > 0 && !f.ChannelsFirst && fits(slices.Concat(got[1:], got[:1])):
 		return "; channels must come last"
+	case last > 0 && fits(slices.Concat(got[last:], got[:last])):
+		return "; the model takes its channels first"
 	case len(got) == 1 && len(want) > 1 && want[0] > 0 && got[0] == (Field{Shape: want[1:]}).Size():
 		return fmt.Sprintf("; if each row of a CSV file is one time step, use a window of %d", want[0])
 	}

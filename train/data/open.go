@@ -45,7 +45,7 @@ func (s *Set) Close() error {
 // Arrays and images are not read until their samples are, so damage to them may
 // first be reported by [Source.Read].
 func Open(path string, options ...Options) (*Set, error) {
-	o := &opener{moreClasses: map[int][]string{}}
+	o := &opener{path: path, moreClasses: map[int][]string{}}
 	if len(options) > 1 {
 		return nil, fmt.Errorf("want at most one Options, got %d", len(options))
 	} else if len(options) == 1 {
@@ -55,9 +55,12 @@ func Open(path string, options ...Options) (*Set, error) {
 		return nil, err
 	}
 	o.classes = o.Classes
-	p, err := o.openAll(path)
+	p, err := o.openAll()
 	if err == nil {
-		err = o.checkUsed(path)
+		err = o.checkUsed()
+	}
+	if err == nil && o.masks != nil {
+		err = o.settleMasks()
 	}
 	if err != nil {
 		return nil, errors.Join(err, o.close())
@@ -68,9 +71,9 @@ func Open(path string, options ...Options) (*Set, error) {
 	}, nil
 }
 
-// openAll opens the data at path, and any separate test and validation sets.
-func (o *opener) openAll(path string) (parts, error) {
-	p, err := o.open(path)
+// openAll opens the data, and any separate test and validation sets.
+func (o *opener) openAll() (parts, error) {
+	p, err := o.open(o.path)
 	if err != nil {
 		return p, err
 	}
@@ -119,12 +122,14 @@ func openSplits(open func(split) (Source, error)) (p parts, err error) {
 // opened settles the classes, columns and image shape for the others.
 type opener struct {
 	Options
+	path         string // of the data, but for any separate sets
 	classes      []string
 	moreClasses  map[int][]string // of further label columns that hold text, by their place in Label
 	csvColumns   []string         // in lower case, and empty without a header
 	headings     []string         // as they are spelled
 	imageShape   []int
-	separate     bool // a separate test or validation set is being opened
+	masks        *maskCoding // nil until there are any
+	separate     bool        // a separate test or validation set is being opened
 	labelFound   bool
 	notes, files []string
 
@@ -141,7 +146,7 @@ func (o *opener) open(path string) (p parts, err error) {
 	case !info.Mode().IsRegular():
 		err = fmt.Errorf("%s: want a file or folder, got a pipe or device", path)
 	case isImage(path):
-		p.train, err = o.newImages([]string{path}, nil)
+		p.train, err = o.newImages(images{paths: []string{path}})
 	case isCSV(path):
 		if p.train, err = o.openCSV(path); err != nil {
 			err = fmt.Errorf("%s: %w", path, err)

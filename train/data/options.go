@@ -63,15 +63,15 @@ func hasRepeats(names []string) bool {
 	return len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
 }
 
-// checkUsed refuses options that had no effect on the data at path.
-func (o *opener) checkUsed(path string) error {
+// checkUsed refuses options that had no effect on the data.
+func (o *opener) checkUsed() error {
 	switch {
 	case o.csvColumns == nil && (o.Window > 0 || len(o.Columns) > 0):
-		return fmt.Errorf("%s: a window or a choice of columns needs a CSV file", path)
+		return fmt.Errorf("%s: a window or a choice of columns needs a CSV file", o.path)
 	case o.imageShape == nil && len(o.ImageShape) > 0:
-		return fmt.Errorf("%s: an image shape needs image files", path)
+		return fmt.Errorf("%s: an image shape needs image files", o.path)
 	case o.Label != "" && !o.labelFound:
-		return fmt.Errorf("%s: the label of images is the folder of their masks, and %q is no such folder", path, o.Label)
+		return fmt.Errorf("%s: the label of images is the folder of their masks, and %q is no such folder", o.path, o.Label)
 	}
 	return nil
 }

@@ -1,58 +1,33 @@
 package data
 
 import (
-	"fmt"
 	"image"
 	"image/color"
-	_ "image/gif" // these register their decoders
-	_ "image/jpeg"
-	_ "image/png"
-	"io"
-	"os"
-
-	_ "golang.org/x/image/bmp"
-	_ "golang.org/x/image/webp"
-)
-
-// An image may have freePixels, and pixelsPerByte more for each byte of its file.
-const (
-	freePixels    = 1 << 24
-	pixelsPerByte = 256
-	maxPixels     = 1 << 27
+	"math"
 )
 
 // A picture is a decoded image file.
 type picture struct {
-	image.Image
-	format string
+	image.Image // as stored, which may not be upright
+	format      string
+	orientation orientation
+	white       uint16 // the largest value of a channel
 }
 
-func readPicture(path string) (picture, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return picture{}, err
+// size returns the width and height of the upright picture.
+func (p picture) size() (width, height int) {
+	size := p.Bounds().Size()
+	if p.orientation.transposed() {
+		return size.Y, size.X
 	}
-	defer f.Close() //nolint:errcheck // only read
-	info, err := f.Stat()
-	if err != nil {
-		return picture{}, err
-	}
-	config, _, err := image.DecodeConfig(io.NewSectionReader(f, 0, info.Size()))
-	if err != nil {
-		return picture{}, fmt.Errorf("%s: not a readable image: %w", path, err)
-	}
-	limit := int(min(freePixels+pixelsPerByte*info.Size(), maxPixels))
-	if min(config.Width, config.Height) < 1 || config.Width > limit/config.Height {
-		return picture{}, fmt.Errorf("%s: want from 1 to %d pixels in a file of its size, got %d by %d", path, limit, config.Width, config.Height)
-	}
-	img, format, err := image.Decode(f)
-	if err == nil && img.Bounds().Empty() {
-		err = io.ErrUnexpectedEOF
-	}
-	if err != nil {
-		return picture{}, fmt.Errorf("%s: damaged image: %w", path, err)
-	}
-	return picture{img, format}, nil
+	return size.X, size.Y
+}
+
+// stored returns where a pixel of the upright picture is in p.Image.
+func (p picture) stored(x, y int) (int, int) {
+	bounds := p.Bounds()
+	x, y = p.orientation.stored(x, y, bounds.Dx(), bounds.Dy())
+	return bounds.Min.X + x, bounds.Min.Y + y
 }
 
 // shape returns the height, the width, and 1 or 3 channels.
@@ -62,7 +37,8 @@ func (p picture) shape() []int {
 	case *image.Gray, *image.Gray16:
 		channels = 1
 	}
-	return []int{p.Bounds().Dy(), p.Bounds().Dx(), channels}
+	width, height := p.size()
+	return []int{height, width, channels}
 }
 
 // A tap is a position between two neighbouring pixels on one axis.
@@ -80,63 +56,87 @@ func newTap(i int, scale float32, n int) tap {
 
 // blend interpolates between the corners of a square. Its conversions forbid
 // fused multiply-adds, so that all processors give the same bits.
-func blend(x, y tap, topLeft, topRight, bottomLeft, bottomRight uint8) float32 {
+func blend[T uint8 | uint16](x, y tap, topLeft, topRight, bottomLeft, bottomRight T) float32 {
 	top := float32(topLeft) + float32((float32(topRight)-float32(topLeft))*x.weight)
 	bottom := float32(bottomLeft) + float32((float32(bottomRight)-float32(bottomLeft))*x.weight)
 	return top + float32((bottom-top)*y.weight)
 }
 
-// resize fills dst with values from 0 to 255, as tf.image.resize does by
-// default: bilinear between pixel centres, with no antialiasing or rounding.
-func (p picture) resize(dst []float32, shape []int) {
-	height, width, channels := shape[0], shape[1], shape[2]
-	bounds := p.Bounds()
-	at := func(x, y int) [4]uint8 {
-		c := p.pixel(bounds.Min.X+x, bounds.Min.Y+y)
+// resize fills dst with a sample of the field f, in values from 0 to 255. It works as
+// tf.image.resize does by default: bilinear between pixel centres, with no antialiasing or rounding.
+func (p picture) resize(dst []float32, f Field) {
+	height, width, channels := imageSizes(f)
+	pixelStep, channelStep := channels, 1
+	if f.ChannelsFirst {
+		pixelStep, channelStep = 1, height*width
+	}
+	ownWidth, ownHeight := p.size()
+	at := func(x, y int) rgba {
+		c := p.pixel(p.stored(x, y))
 		if channels == 1 {
-			c.R = uint8((299*int(c.R) + 587*int(c.G) + 114*int(c.B) + 500) / 1000)
+			c[0] = uint16((299*int(c[0]) + 587*int(c[1]) + 114*int(c[2]) + 500) / 1000)
 		}
-		return [4]uint8{c.R, c.G, c.B, c.A}
+		return c
 	}
 	for row := range height {
-		y := newTap(row, float32(bounds.Dy())/float32(height), bounds.Dy())
+		y := newTap(row, float32(ownHeight)/float32(height), ownHeight)
 		for col := range width {
-			x := newTap(col, float32(bounds.Dx())/float32(width), bounds.Dx())
+			x := newTap(col, float32(ownWidth)/float32(width), ownWidth)
 			a := at(x.low, y.low)
 			b, c, d := a, a, a
 			if x.weight != 0 || y.weight != 0 {
 				b, c, d = at(x.high, y.low), at(x.low, y.high), at(x.high, y.high)
 			}
 			for k := range channels {
-				dst[k] = blend(x, y, a[k], b[k], c[k], d[k])
+				dst[(row*width+col)*pixelStep+k*channelStep] = blend(x, y, a[k], b[k], c[k], d[k])
 			}
-			dst = dst[channels:]
+		}
+	}
+	if p.white != math.MaxUint8 {
+		for i, v := range dst {
+			dst[i] = float32(float64(v) * math.MaxUint8 / float64(p.white))
 		}
 	}
 }
 
-// pixel returns a colour as it is stored: never multiplied by its alpha.
-func (p picture) pixel(x, y int) color.NRGBA {
+// An rgba is red, green, blue and alpha, each from 0 to a picture's white.
+type rgba [4]uint16
+
+func fromNRGBA(c color.NRGBA) rgba { return rgba{uint16(c.R), uint16(c.G), uint16(c.B), uint16(c.A)} }
+
+func fromNRGBA64(c color.NRGBA64) rgba { return rgba{c.R, c.G, c.B, c.A} }
+
+// pixel returns a stored colour, never multiplied by its alpha.
+func (p picture) pixel(x, y int) rgba {
 	switch img := p.Image.(type) {
+	case *image.Gray:
+		v := uint16(img.GrayAt(x, y).Y)
+		return rgba{v, v, v, p.white}
+	case *image.Gray16:
+		v := img.Gray16At(x, y).Y
+		return rgba{v, v, v, p.white}
 	case *image.NRGBA:
-		return img.NRGBAAt(x, y)
-	case *image.RGBA: // decoders use it only for opaque images
-		return color.NRGBA(img.RGBAAt(x, y))
+		return fromNRGBA(img.NRGBAAt(x, y))
+	case *image.RGBA:
+		if c := img.RGBAAt(x, y); c.A == math.MaxUint8 {
+			return fromNRGBA(color.NRGBA(c))
+		}
 	case *image.NRGBA64:
-		c := img.NRGBA64At(x, y)
-		return color.NRGBA{uint8(c.R >> 8), uint8(c.G >> 8), uint8(c.B >> 8), uint8(c.A >> 8)}
+		return fromNRGBA64(img.NRGBA64At(x, y))
+	case *image.RGBA64:
+		return fromNRGBA64(color.NRGBA64Model.Convert(img.RGBA64At(x, y)).(color.NRGBA64))
 	case *image.YCbCr:
 		return p.fromYCbCr(img, x, y, 0xff)
 	case *image.NYCbCrA:
 		return p.fromYCbCr(&img.YCbCr, x, y, img.A[img.AOffset(x, y)])
 	}
-	return color.NRGBAModel.Convert(p.At(x, y)).(color.NRGBA)
+	return fromNRGBA(color.NRGBAModel.Convert(p.At(x, y)).(color.NRGBA))
 }
 
 // fromYCbCr converts a pixel as libjpeg and libwebp do. Package image differs
 // from them: it repeats halved chroma where they interpolate it, and takes
 // WebP's video range for JPEG's full range.
-func (p picture) fromYCbCr(img *image.YCbCr, x, y int, alpha uint8) color.NRGBA {
+func (p picture) fromYCbCr(img *image.YCbCr, x, y int, alpha uint8) rgba {
 	across, down := tap{low: x, high: x}, tap{low: y, high: y}
 	halved := func(i, n int) tap {
 		t := newTap(i, 0.5, (n+1)/2)
@@ -157,8 +157,8 @@ func (p picture) fromYCbCr(img *image.YCbCr, x, y int, alpha uint8) color.NRGBA 
 	if p.format == "webp" {
 		luma, cb, cr = (luma-16)*255/219, cb*255/224, cr*255/224
 	}
-	channel := func(ofBlue, ofRed float32) uint8 {
-		return uint8(min(max(luma+float32(ofBlue*cb)+float32(ofRed*cr)+0.5, 0), 255))
+	channel := func(ofBlue, ofRed float32) uint16 {
+		return uint16(min(max(luma+float32(ofBlue*cb)+float32(ofRed*cr)+0.5, 0), 255))
 	}
-	return color.NRGBA{channel(0, 1.402), channel(-0.344136, -0.714136), channel(1.772, 0), alpha}
+	return rgba{channel(0, 1.402), channel(-0.344136, -0.714136), channel(1.772, 0), uint16(alpha)}
 }

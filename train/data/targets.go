@@ -18,6 +18,9 @@ func MatchTargets(s Source, outputs []Field) (Source, error) {
 	if len(found) == 0 {
 		return s, nil
 	}
+	if len(outputs) == 1 {
+		s = resizeMasks(s, outputs[0])
+	}
 	order := pairByName(outputs, found, "y_")
 	if !slices.Contains(order, -1) {
 		return matchedTargets{s, slices.Clone(outputs), order}, nil
@@ -41,6 +44,18 @@ func MatchTargets(s Source, outputs []Field) (Source, error) {
 		order[i] = i
 	}
 	return matchedTargets{s, slices.Clone(outputs), order}, nil
+}
+
+// resizeMasks asks s for masks that fit an output. Only folders of images oblige.
+func resizeMasks(s Source, output Field) Source {
+	switch s := s.(type) {
+	case images:
+		s.output = output
+		return s.withInput(s.inputs[0])
+	case view:
+		return s.over(resizeMasks(s.base(), output))
+	}
+	return s
 }
 
 // unordered reports whether the order of the targets of s means nothing.

@@ -12,9 +12,7 @@ rng = np.random.default_rng(0)
 
 def picture(mode, size):
     coarse = Image.fromarray(rng.integers(0, 256, (5, 6, 4), dtype=np.uint8))
-    rgba = Image.merge(
-        "RGBA", [band.resize(size, Image.BICUBIC) for band in coarse.split()]
-    )
+    rgba = Image.merge("RGBA", [band.resize(size, Image.BICUBIC) for band in coarse.split()])
     if mode == "I;16":
         return Image.fromarray(np.asarray(rgba)[..., 0].astype(np.uint16) * 256 + 200)
     return rgba.convert(mode)
@@ -34,7 +32,7 @@ for name, mode in [
     ("b/deep-x/a.png", "LA"),
     ("b/z.png", "P"),
     ("B2/a.png", "L"),
-    ("10/a.png", "I;16"),
+    ("10/a.png", "RGB"),
     ("2/a.png", "RGB"),
     ("é/a.png", "RGB"),
 ]:
@@ -60,3 +58,7 @@ for name, mode, lossless in [
     path = save(f"webp/a/{name}.webp", mode, lossless=lossless)
     (root / "webp-as-png/a").mkdir(parents=True, exist_ok=True)
     Image.open(path).save(root / f"webp-as-png/a/{name}.png")
+
+save("deep/a/a.png", "I;16")
+save("elsewhere/linked.png", "RGB")
+(root / "lossless/b/link").symlink_to(root / "elsewhere")

@@ -8,13 +8,15 @@ import numpy as np
 
 root = Path(sys.argv[1])
 arrays = {}
-for folder, modes in [("lossless", 3), ("jpeg", 2), ("colour", 1), ("webp-as-png", 3)]:
+folders = {"lossless": 3, "deep": 2, "jpeg": 2, "colour": 1, "webp-as-png": 3}
+for folder, modes in folders.items():
     for mode in ["rgb", "grayscale", "rgba"][:modes]:
         images = keras.utils.image_dataset_from_directory(
             root / folder,
             image_size=(16, 24),
             color_mode=mode,
             shuffle=False,
+            follow_links=True,
             batch_size=100,
         )
         x, y = next(images.as_numpy_iterator())
