@@ -11,7 +11,8 @@ import (
 // The words that folders and files of images, and of masks, are named with.
 const (
 	imageWords = `(jpeg)?images?|imgs?|frames?|photos?|inputs?|leftimg8bit`
-	maskWords  = `(seg(mentation)?[-_ ]?)?(masks?|labels?)|seg(s|mentations?)?([-_]?(class|maps?))?|ann(ots?|otations?)?|gt(fine)?|ground[-_ ]?truths?|trimaps?|targets?`
+	maskWords  = `(seg(mentation)?[-_ ]?)?(masks?|labels?)|seg(s|mentations?)?([-_]?(class|maps?))?|` +
+		`ann(ots?|otations?)?|gt(fine)?|ground[-_ ]?truths?|trimaps?|targets?`
 )
 
 var (
