@@ -102,10 +102,16 @@ func hasType(values []*dataflow.Value, types ...schema.Type) bool {
 
 var codeTypes = []schema.Type{schema.Int4, schema.Int8, schema.Uint8, schema.Int16}
 
+// isFloat reports whether a model has float32 tensors, and none that is quantized.
 func isFloat(g *dataflow.Graph) bool {
-	return hasType(g.Inputs, schema.Float32) && !slices.ContainsFunc(g.Nodes, func(n *dataflow.Node) bool {
-		return hasType(n.Inputs, codeTypes...) || hasType(n.Outputs, codeTypes...)
-	})
+	values := slices.Concat(g.Inputs, g.Outputs)
+	for _, n := range g.Nodes {
+		values = append(append(values, n.Inputs...), n.Outputs...)
+	}
+	quantized := func(v *dataflow.Value) bool {
+		return v != nil && len(v.Scale) > 0 && slices.Contains(codeTypes, v.Type)
+	}
+	return hasType(values, schema.Float32) && !slices.ContainsFunc(values, quantized)
 }
 
 // refusal says what is wrong with a node's kind or types, if anything.
@@ -136,7 +142,7 @@ func (r *reader) node(n *dataflow.Node) {
 		r.fail("want %d operands", op.inputs)
 		return
 	}
-	if r.name = n.Outputs[0].Name; !r.deferred(n) {
+	if r.name = n.Outputs[0].Name; r.ok(n.Unread()) && !r.deferred(n) {
 		op.read(r, n)
 	}
 }

@@ -102,9 +102,6 @@ func (r *reader) conv(n *dataflow.Node) {
 func (r *reader) dense(n *dataflow.Node) {
 	x, y, filter := r.operand(n.Inputs[0]), r.result(n), n.Inputs[1]
 	d := &integer.Dense{Weights: r.weights(y, x, filter, n.Input(2), 2, 0, accumulates64(n, x))}
-	if n.Shuffled {
-		r.fail("cannot read shuffled weights")
-	}
 	if r.err == nil {
 		x = r.view(x, with(y.Shape, len(y.Shape)-1, filter.Shape[1])...)
 		r.define(n.Outputs[0], r.layer(d, y, x))

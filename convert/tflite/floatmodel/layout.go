@@ -129,6 +129,10 @@ func (r *reader) pick(n *dataflow.Node) {
 }
 
 func (r *reader) gather(n *dataflow.Node) {
+	if n.Inputs[1].Data == nil {
+		r.embedding(n, n.Inputs[0], n.Inputs[1])
+		return
+	}
 	if axis, positions, err := n.Gathered(); r.ok(err) {
 		r.define(n, n.Outputs[0], r.taken(r.columns(r.operand(n.Inputs[0]), n.Inputs[0].Shape, axis), positions))
 	}

@@ -18,6 +18,7 @@ var operators = map[schema.Builtin]operator{
 	schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv}, schema.FullyConnected: {2, (*reader).dense},
 	schema.TransposeConv: {2, (*reader).transposeConv}, schema.SequenceLSTM: {1, (*reader).lstm},
 	schema.Dequantize: {1, (*reader).dequantize}, schema.Prelu: {2, (*reader).prelu},
+	schema.EmbeddingLookup: {2, (*reader).lookUp}, schema.Cast: {1, (*reader).cast},
 
 	schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
 	schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},

@@ -20,12 +20,13 @@ func Read(data []byte) (*layers.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	dropWrapping(g)
 	if err := g.Refuse(refusal); err != nil {
 		return nil, err
 	}
 	r := &reader{
 		tensors: map[*dataflow.Value]tensor{}, halves: map[*dataflow.Value]*dataflow.Value{},
-		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, budget: 1<<22 + 2*len(data),
+		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, truncated: map[*dataflow.Value]bool{}, budget: 1<<22 + 2*len(data),
 	}
 	network := &layers.Network{Base: layers.Base{Name: g.Name}}
 	for _, v := range g.Inputs {
@@ -37,7 +38,7 @@ func Read(data []byte) (*layers.Model, error) {
 		op := operators[n.Op]
 		if len(n.Inputs) < op.inputs || slices.Contains(n.Inputs[:op.inputs], nil) {
 			r.fail("want %d operands", op.inputs)
-		} else {
+		} else if r.followTruncation(n); r.ok(n.Unread()) {
 			op.read(r, n)
 		}
 		if r.err != nil {
@@ -45,6 +46,9 @@ func Read(data []byte) (*layers.Model, error) {
 		}
 	}
 	for _, v := range g.Outputs {
+		if r.truncated[v] {
+			r.fail("output %q: cannot round to whole numbers", v.Name)
+		}
 		network.Outputs = append(network.Outputs, r.operand(v).Tensor)
 	}
 	if r.err != nil {
@@ -58,6 +62,9 @@ func refusal(n *dataflow.Node) string {
 		return n.Kind() + " in a float model"
 	}
 	for _, v := range slices.Concat(n.Inputs, n.Outputs) {
+		if isIndices(v) && slices.Contains(movers, n.Op) {
+			continue
+		}
 		if v != nil && v.Type != schema.Float32 && (v.Data == nil || len(v.Scale) > 0) {
 			return fmt.Sprint(v.Type, " ", n.Kind(), " in a float model")
 		}
@@ -70,6 +77,7 @@ type reader struct {
 	tensors          map[*dataflow.Value]tensor
 	halves           map[*dataflow.Value]*dataflow.Value // the float16 constants behind float32 ones
 	weights          map[layers.Layer][][]float32        // to set once the model is built
+	truncated        map[*dataflow.Value]bool            // indices that still have their fractions
 	names            map[string]int
 	elements, budget int // since a short file can describe a vast model
 	err              error

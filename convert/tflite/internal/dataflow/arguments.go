@@ -234,9 +234,6 @@ func Ramp(first, n int) []int {
 
 // Gathered returns the axis and the constant positions of a GATHER.
 func (n *Node) Gathered() (axis int, positions []int, err error) {
-	if n.BatchDims != 0 {
-		return 0, nil, errors.New("cannot gather by batch")
-	}
 	if axis, err = Axis(int(n.Axis), len(n.Inputs[0].Shape)); err == nil {
 		positions, err = n.Arguments(1, 0)
 	}

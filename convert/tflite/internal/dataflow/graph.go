@@ -33,6 +33,8 @@ type Value struct {
 	Data     []byte // of a constant, and long enough for its shape
 	Variable bool
 	schema.Quantization
+
+	open bool // some size beside the batch is only a placeholder
 }
 
 // A Node is an operator. Its inputs may be nil, and it has an output.
@@ -41,6 +43,10 @@ type Node struct {
 	Custom string
 	schema.Options
 	Inputs, Outputs []*Value
+
+	// The operand that states the output's shape is either a constant, or computed.
+	stated   *Value
+	computed bool
 }
 
 // Load parses a file.
@@ -77,12 +83,18 @@ func Load(data []byte) (*Graph, error) {
 		code := file.Codes[op.Code]
 		n := &Node{Op: max(code.Builtin, schema.Builtin(code.ShortBuiltin)), Custom: code.Custom, Options: op.Options, Outputs: all(op.Outputs)}
 		if i, ok := shapeInputs[n.Op]; ok && i < len(op.Inputs) {
+			if operand := op.Inputs[i]; operand >= 0 && len(file.Buffers[main.Tensors[operand].Buffer].Data) > 0 {
+				n.stated = value(operand)
+			} else {
+				n.computed = operand >= 0
+			}
 			op.Inputs = slices.Delete(op.Inputs, i, i+1)
 		}
 		n.Inputs = all(op.Inputs)
 		g.Nodes = append(g.Nodes, n)
 	}
 	slices.Reverse(g.Nodes)
+	err = cmp.Or(err, g.checkStates())
 	for _, s := range file.Signatures {
 		for _, port := range slices.Concat(s.Outputs, s.Inputs) {
 			if i := int(port.Tensor); s.Graph == 0 && i >= 0 && i < len(values) && values[i] != nil {
@@ -109,6 +121,7 @@ func newValue(t schema.Tensor, data []byte) (*Value, error) {
 	// The converter joins the names of all the layers that it has fused.
 	name, _, _ := strings.Cut(t.Name, ";")
 	v := &Value{Name: name, Type: t.Type, Variable: t.Variable, Quantization: t.Quantization}
+	v.open = len(t.Signature) > 1 && slices.Contains(t.Signature[1:], -1)
 	size := 1
 	for _, n := range t.Shape {
 		if n < 1 || n > maxLength || int(n) > maxElements/size || len(t.Shape) > maxRank {

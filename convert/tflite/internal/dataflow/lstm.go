@@ -28,6 +28,11 @@ func (n *Node) Sequence() (steps, depth int, err error) {
 	if !plain {
 		return 0, 0, errors.New("want four gates and tanh, with no peephole, projection or layer normalization")
 	}
+	for _, state := range n.Inputs[LSTMHidden : LSTMCell+1] {
+		if !state.Variable || state.Data != nil {
+			return 0, 0, fmt.Errorf("want a state that starts at zero, got %q", state.Name)
+		}
+	}
 	shape, batch := n.Inputs[0].Shape, 0
 	if n.TimeMajor {
 		batch = 1
@@ -36,4 +41,21 @@ func (n *Node) Sequence() (steps, depth int, err error) {
 		return 0, 0, fmt.Errorf("want one sequence, got shape %v", shape)
 	}
 	return shape[1-batch], shape[2], nil
+}
+
+// checkStates returns an error for a variable that one node changes and another reads.
+func (g *Graph) checkStates() error {
+	seen := map[*Value]bool{}
+	for _, n := range g.Nodes {
+		for _, v := range n.Inputs {
+			if v == nil || !v.Variable {
+				continue
+			}
+			if seen[v] {
+				return fmt.Errorf("the state %q is shared, which is not supported", v.Name)
+			}
+			seen[v] = true
+		}
+	}
+	return nil
 }

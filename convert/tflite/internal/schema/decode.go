@@ -116,6 +116,14 @@ func (d *decoder) table(at int64, t table) {
 			d.field(at+offset, field)
 		}
 	}
+	if o, ok := t.(*Options); ok {
+		const mostFields = 64 // far above those of any table of options
+		for slot := int64(len(o.fields())); slot < min(slots, mostFields); slot++ {
+			if d.unsigned(layout+4+2*slot, 2) != 0 {
+				o.UnknownField = int(slot) + 1
+			}
+		}
+	}
 }
 
 func (d *decoder) field(at int64, field any) {

@@ -50,11 +50,13 @@ type Tensor struct {
 	Name     string
 	Variable bool
 	Sparse   bool // read only
+	// Signature, if not empty, is Shape with −1 for each size that is set at run time.
+	Signature []int32
 	Quantization
 }
 
 func (t *Tensor) fields() []any {
-	return []any{&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, presence{&t.Sparse}}
+	return []any{&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, presence{&t.Sparse}, &t.Signature}
 }
 
 // Quantization has one scale and zero point, or one for each position on Axis.

@@ -34,6 +34,7 @@ const (
 	DepthwiseConv2D       Builtin = 4
 	DepthToSpace          Builtin = 5
 	Dequantize            Builtin = 6
+	EmbeddingLookup       Builtin = 7
 	FullyConnected        Builtin = 9
 	Logistic              Builtin = 14
 	MaxPool2D             Builtin = 17
@@ -61,8 +62,10 @@ const (
 	Prelu                 Builtin = 54
 	Maximum               Builtin = 55
 	Minimum               Builtin = 57
+	Less                  Builtin = 58
 	Neg                   Builtin = 59
 	PadV2                 Builtin = 60
+	Select                Builtin = 64
 	Slice                 Builtin = 65
 	Sin                   Builtin = 66
 	TransposeConv         Builtin = 67
@@ -84,6 +87,7 @@ const (
 	Elu                   Builtin = 111
 	Quantize              Builtin = 114
 	HardSwish             Builtin = 117
+	SelectV2              Builtin = 123
 	BatchMatMul           Builtin = 126
 )
 

@@ -25,6 +25,9 @@ type Options struct {
 
 	CellClip            float32
 	TimeMajor, Diagonal bool
+
+	// UnknownField counts from 1 the last field that the file has past the known ones, if any.
+	UnknownField int
 }
 
 // An OptionsKind is a member of the schema's BuiltinOptions.
@@ -47,8 +50,10 @@ const (
 	ReducerOptions       OptionsKind = 27
 	SubOptions           OptionsKind = 28
 	DivOptions           OptionsKind = 29
+	SqueezeOptions       OptionsKind = 30
 	SliceOptions         OptionsKind = 32
 	SplitOptions         OptionsKind = 35
+	CastOptions          OptionsKind = 37
 	TransposeConvOptions OptionsKind = 49
 	PackOptions          OptionsKind = 59
 	UnpackOptions        OptionsKind = 64
@@ -56,10 +61,16 @@ const (
 	NearestOptions       OptionsKind = 74
 	LeakyOptions         OptionsKind = 75
 	MirrorOptions        OptionsKind = 77
+	SplitVOptions        OptionsKind = 79
 	DepthToSpaceOptions  OptionsKind = 94
 	BatchMatMulOptions   OptionsKind = 101
 )
 
+// HasFields reports whether the options are a table of which some field is known.
+func (o *Options) HasFields() bool { return o.fields() != nil }
+
+// fields has a nil for each that cannot change what the readers take: it is
+// deprecated, serves hybrid kernels or a projection, or repeats the tensors.
 func (o *Options) fields() []any {
 	activation, biasType := (*int8)(&o.Activation), (*int8)(&o.BiasType)
 	window := []any{&o.Valid, &o.Stride[1], &o.Stride[0]}
@@ -90,7 +101,11 @@ func (o *Options) fields() []any {
 	case ReshapeOptions:
 		return []any{&o.Shape}
 	case BatchMatMulOptions:
-		return []any{&o.TransposeFirst, &o.TransposeSecond}
+		return []any{&o.TransposeFirst, &o.TransposeSecond, nil}
+	case SqueezeOptions, SplitVOptions:
+		return []any{nil}
+	case CastOptions:
+		return []any{nil, nil}
 	case SpaceToDepthOptions, DepthToSpaceOptions, SplitOptions:
 		return []any{&o.Count}
 	case GatherOptions:

@@ -1,0 +1,90 @@
+package floatmodel
+
+import (
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/layers"
+)
+
+// Indices are held as float32, as those of a Keras model are. So they may only be
+// moved on their way to an embedding, which truncates them as a CAST does.
+
+// movers are the operators that may take indices or give them.
+var movers = []schema.Builtin{
+	schema.Cast, schema.Gather, schema.EmbeddingLookup, schema.Reshape, schema.Squeeze, schema.ExpandDims,
+	schema.Slice, schema.StridedSlice, schema.Split, schema.SplitV, schema.Unpack,
+}
+
+func isIndices(v *dataflow.Value) bool {
+	return v != nil && v.Data == nil && len(v.Scale) == 0 && (v.Type == schema.Int32 || v.Type == schema.Int64)
+}
+
+// dropWrapping takes out the nodes by which Keras 3 counts a negative index from
+// the end of a table: select(x < 0, x + rows, x). An embedding refuses such an index.
+func dropWrapping(g *dataflow.Graph) {
+	producers, reads := map[*dataflow.Value]*dataflow.Node{}, map[*dataflow.Value]int{}
+	for _, n := range g.Nodes {
+		producers[n.Outputs[0]] = n
+		for _, v := range n.Inputs {
+			reads[v]++
+		}
+	}
+	for _, v := range g.Outputs {
+		reads[v]++
+	}
+	// only returns the node of such a kind that computes v for one reader, or nil.
+	only := func(v *dataflow.Value, operands int, kinds ...schema.Builtin) *dataflow.Node {
+		if n := producers[v]; n != nil && reads[v] == 1 && len(n.Inputs) == operands && slices.Contains(kinds, n.Op) {
+			return n
+		}
+		return nil
+	}
+	dropped := map[*dataflow.Node]bool{}
+	for _, n := range g.Nodes {
+		choice := only(n.Input(1), 3, schema.Select, schema.SelectV2)
+		if n.Op != schema.Gather || choice == nil {
+			continue
+		}
+		x, less, sum := choice.Inputs[2], only(choice.Inputs[0], 2, schema.Less), only(choice.Inputs[1], 2, schema.Add)
+		if isIndices(x) && less != nil && sum != nil && less.Inputs[0] == x && slices.Equal(less.Inputs[1].Integers(), []int64{0}) {
+			n.Inputs[1], dropped[choice], dropped[less], dropped[sum] = x, true, true, true
+		}
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *dataflow.Node) bool { return dropped[n] })
+}
+
+// cast passes a tensor on. One that it would truncate may then reach only embeddings.
+func (r *reader) cast(n *dataflow.Node) {
+	in, out := n.Inputs[0], n.Outputs[0]
+	r.truncated[out] = r.truncated[in] || in.Type == schema.Float32 && isIndices(out)
+	r.define(n, out, r.operand(in))
+}
+
+// followTruncation refuses any other use of such a tensor, before a node is read.
+func (r *reader) followTruncation(n *dataflow.Node) {
+	if !slices.ContainsFunc(n.Inputs, func(v *dataflow.Value) bool { return r.truncated[v] }) {
+		return
+	}
+	for _, v := range n.Outputs {
+		r.truncated[v] = isIndices(v)
+		if !isIndices(v) && n.Op == schema.Cast {
+			r.fail("cannot round to whole numbers")
+		}
+	}
+}
+
+// embedding reads the rows of a constant matrix.
+func (r *reader) embedding(n *dataflow.Node, table, indices *dataflow.Value) {
+	rows := r.constant(table)
+	if axis, err := dataflow.Axis(int(n.Axis), len(table.Shape)); rows == nil || err != nil || axis != 0 {
+		r.fail("want constant positions, or the rows of a constant table")
+		return
+	}
+	x, l := r.operand(indices), &layers.Embedding{InputDim: table.Shape[0], OutputDim: table.Size() / table.Shape[0]}
+	r.weights[l] = [][]float32{rows}
+	r.define(n, n.Outputs[0], r.apply(l, append(slices.Clone(x.shape), l.OutputDim), x))
+}
+
+func (r *reader) lookUp(n *dataflow.Node) { r.embedding(n, n.Inputs[1], n.Inputs[0]) }

@@ -1,0 +1,233 @@
+"""sweep.py DIR writes a file of one operator for each setting of its options, with what the runtimes compute.
+
+NAME.tflite is in float32, run by LiteRT's reference kernels, or in int8, run by TFLite Micro. NAME.npz has x0, x1, ... and y0, y1, ...
+"""
+
+import itertools
+import sys
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from tflite_micro.python.tflite_micro import runtime
+
+rng = np.random.default_rng(1)
+TYPES = {"float32": 0, "int32": 2, "int64": 4, "bool": 6, "int8": 9}
+SCALE, WEIGHT_SCALE = 1 / 32, 1 / 128
+IMAGE = (1, 5, 6, 4)
+ACTIVATIONS = range(4)
+
+
+class Shaped:
+    """An operand of random numbers, whose role is input, constant, weights, bias or indices."""
+
+    def __init__(self, role, *shape, dtype=None):
+        self.role, self.shape, self.dtype = role, shape, dtype
+
+
+def given(*shape):
+    return Shaped("input", *shape)
+
+
+def grid(**choices):
+    return [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
+
+
+def pack(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+class Case:
+    def __init__(self, quantized):
+        self.quantized, self.inputs = quantized, []
+        self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
+        self.model = schema.ModelT(version=3, subgraphs=[self.graph], buffers=[schema.BufferT()], operatorCodes=[])
+
+    def tensor(self, values, constant, scale=None, zero=0):
+        t = schema.TensorT(shape=list(values.shape), type=TYPES[values.dtype.name], name=f"t{len(self.graph.tensors)}")
+        if scale:
+            t.quantization = schema.QuantizationParametersT(scale=[scale], zeroPoint=[zero])
+        if constant:
+            t.buffer = len(self.model.buffers)
+            self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), "uint8")))
+        self.graph.tensors.append(t)
+        return len(self.graph.tensors) - 1
+
+    def operand(self, spec):
+        if spec is None:
+            return -1
+        if not isinstance(spec, Shaped):
+            return self.tensor(np.array(spec, "int32"), True)
+        scale, zero = {"weights": (WEIGHT_SCALE, 0), "bias": (SCALE * WEIGHT_SCALE, 0)}.get(spec.role, (SCALE, 3))
+        codes = rng.integers(-127, 128, spec.shape)
+        if spec.role == "indices":
+            values, scale = (codes % 7 + (0.6 if spec.dtype == "float32" else 0)).astype(spec.dtype), None
+        elif self.quantized:
+            values = codes.astype("int32" if spec.role == "bias" else "int8")
+        else:
+            values, scale = np.asarray(codes * scale, "float32"), None
+        index = self.tensor(values, spec.role not in ("input", "indices"), scale, zero)
+        if spec.role in ("input", "indices"):
+            self.graph.inputs.append(index)
+            self.inputs.append(values)
+        return index
+
+    def add(self, name, inputs, table=None, outputs=1, dtype=None, **options):
+        """Adds an operator, whose outputs get their shapes once LiteRT has run it."""
+        rescales = name in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD", "SUB", "MUL", "SUM")
+        scale, zero = (1 / 256, -128) if name == "SOFTMAX" else (0.09, -7) if rescales else (SCALE, 3)
+        empty = np.zeros((), dtype or ("int8" if self.quantized else "float32"))
+        self.graph.outputs = [self.tensor(empty, False, scale if self.quantized else None, zero) for _ in range(outputs)]
+        code = getattr(schema.BuiltinOperator, name)
+        op = schema.OperatorT(opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=self.graph.outputs)
+        if table:
+            op.builtinOptionsType, op.builtinOptions = getattr(schema.BuiltinOptions, table), getattr(schema, table + "T")(**options)
+        self.model.operatorCodes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
+        self.graph.operators.append(op)
+        return self.graph.outputs[0]
+
+    def save(self, name):
+        lite = Interpreter(
+            model_content=pack(self.model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF, experimental_preserve_all_tensors=True
+        )
+        lite.allocate_tensors()
+        for index, x in zip(self.graph.inputs, self.inputs, strict=True):
+            lite.set_tensor(index, x)
+        lite.invoke()
+        for op in self.graph.operators:
+            for index in op.outputs:
+                self.graph.tensors[index].shape = list(lite.get_tensor(index).shape)
+        file, outputs = pack(self.model), [lite.get_tensor(index) for index in self.graph.outputs]
+        if self.quantized:
+            micro = runtime.Interpreter.from_bytes(file, arena_size=1 << 18)
+            for i, x in enumerate(self.inputs):
+                micro.set_input(x, i)
+            micro.invoke()
+            outputs = [micro.get_output(i) for i in range(len(outputs))]
+        with open(f"{sys.argv[1]}/{name}.tflite", "wb") as f:
+            f.write(file)
+        np.savez(f"{sys.argv[1]}/{name}.npz", **{f"x{i}": x for i, x in enumerate(self.inputs)}, **{f"y{i}": y for i, y in enumerate(outputs)})
+
+
+counts = {}
+
+
+def case(name, operands, table=None, kinds=("float32", "int8"), **options):
+    counts[name] = counts.get(name, 0) + 1
+    for kind in kinds:
+        c = Case(kind == "int8")
+        c.add(name, [c.operand(spec) for spec in operands], table, **options)
+        print(name, kind, options, file=sys.stderr, flush=True)  # shown if a runtime fails
+        c.save(f"{name}-{kind}-{counts[name]}")
+
+
+def weighted():
+    windows = grid(padding=(0, 1), strideH=(1, 2), strideW=(1, 3))
+    for i, window in enumerate(windows):
+        for dilation in ((1, 1), (2, 1), (1, 2)):
+            options = {**window, "dilationHFactor": dilation[0], "dilationWFactor": dilation[1], "fusedActivationFunction": i % 4}
+            depth, multiplier = rng.choice([2, 4]), int(rng.choice([1, 2]))
+            case("CONV_2D", [given(*IMAGE), Shaped("weights", 6, 2, 3, depth), Shaped("bias", 6)], "Conv2DOptions", **options)
+            operands = [given(*IMAGE), Shaped("weights", 1, 3, 2, 4 * multiplier), Shaped("bias", 4 * multiplier)]
+            case("DEPTHWISE_CONV_2D", operands, "DepthwiseConv2DOptions", depthMultiplier=multiplier, **options)
+        for name, size in itertools.product(("MAX_POOL_2D", "AVERAGE_POOL_2D"), ((1, 2), (3, 3), (4, 5))):
+            case(name, [given(*IMAGE)], "Pool2DOptions", filterHeight=size[0], filterWidth=size[1], fusedActivationFunction=i % 4, **window)
+        for size, short in itertools.product((1, 2, 5), (0, 1)):
+            strides = (window["strideH"], window["strideW"])
+            sizes = [n * s + window["padding"] * (size - 1) - short * (s - 1) for n, s in zip(IMAGE[1:3], strides, strict=True)]
+            operands = [[1, *sizes, 3], Shaped("weights", 3, size, size, 4), given(*IMAGE), Shaped("bias", 3)][: 3 + short]
+            case("TRANSPOSE_CONV", operands, "TransposeConvOptions", fusedActivationFunction=i % 4, **window)
+    for options in grid(keepNumDims=(False, True), asymmetricQuantizeInputs=(False, True), fusedActivationFunction=ACTIVATIONS):
+        for shape in ((1, 4), (1, 3, 4)) + ((1, 2, 2),) * (not options["keepNumDims"]):
+            bias = Shaped("bias", 5) if len(shape) > 2 else None
+            case("FULLY_CONNECTED", [given(*shape), Shaped("weights", 5, 4), bias], "FullyConnectedOptions", **options)
+
+
+def elementwise():
+    shapes = (IMAGE, (4,), (), (1, 1, 6, 1), (1, 5, 1, 4), (6, 4))
+    for i, (shape, role, order) in enumerate(itertools.product(shapes, ("input", "constant"), (1, -1))):
+        operands = [given(*IMAGE), Shaped(role, *shape)][::order]
+        for name in ("Add", "Sub", "Mul"):
+            case(name.upper(), operands, name + "Options", fusedActivationFunction=i % 4)
+        if role == "input":
+            case("MAXIMUM", operands)
+            case("MINIMUM", operands)
+        elif order == 1:
+            case("PRELU", operands)
+    for beta in (0.3, 1, 2):
+        case("SOFTMAX", [given(*IMAGE)], "SoftmaxOptions", beta=beta)
+    for alpha in (-0.5, 0, 0.2, 1.5):
+        case("LEAKY_RELU", [given(*IMAGE)], "LeakyReluOptions", alpha=alpha)
+    for name, keep, axes in itertools.product(("MEAN", "SUM", "REDUCE_MAX"), (False, True), ([1, 2], [-1], [0], [3, 1], [2, 2], [0, 1, 2, 3], 1)):
+        case(name, [given(*IMAGE), axes], "ReducerOptions", keepDims=keep)
+
+
+def moving():
+    for options in grid(alignCorners=(False, True), halfPixelCenters=(False, True))[:3]:
+        for size in ((10, 12), (9, 11), (3, 4), (1, 7)):
+            case("RESIZE_NEAREST_NEIGHBOR", [given(*IMAGE), size], "ResizeNearestNeighborOptions", **options)
+            case("RESIZE_BILINEAR", [given(*IMAGE), size], "ResizeBilinearOptions", kinds=["int8"], **options)
+    for _ in range(40):
+        strides = [1, *rng.choice([1, 2, -1, -2], 3)]
+        begin, end = ([0, *[rng.choice([0, 1, -n]) if s > 0 else rng.choice([-1, n - 2]) for n, s in zip(IMAGE[1:], strides[1:], strict=True)]],
+                      [1, *[rng.choice([-1, 99]) if s > 0 else rng.choice([0, -99]) for s in strides[1:]]])  # fmt: skip
+        shrink = sum(1 << axis for axis, s in enumerate(strides) if s > 0 and rng.random() < 0.3)
+        masks = {"beginMask": rng.integers(16), "endMask": rng.integers(16), "shrinkAxisMask": shrink}
+        case("STRIDED_SLICE", [given(*IMAGE), begin, end, strides], "StridedSliceOptions", **masks)
+    case("SLICE", [given(*IMAGE), [0, 1, 2, 0], [-1, 2, -1, 3]])
+    for amounts in ([[0, 0], [1, 2], [0, 3], [0, 0]], [[0, 0], [0, 0], [1, 0], [2, 1]]):
+        case("PAD", [given(*IMAGE), amounts])
+        case("PADV2", [given(*IMAGE), amounts, Shaped("constant")], kinds=["int8"])
+        for mode in (0, 1):
+            case("MIRROR_PAD", [given(*IMAGE), amounts], "MirrorPadOptions", mode=mode)
+    for order in itertools.permutations(range(4)):
+        case("TRANSPOSE", [given(*IMAGE), order])
+    for axis in range(-4, 4):
+        length = IMAGE[axis]
+        case("CONCATENATION", [given(*IMAGE), given(*IMAGE)], "ConcatenationOptions", axis=axis)
+        case("PACK", [given(1, 3, 2), given(1, 3, 2)], "PackOptions", valuesCount=2, axis=axis)
+        case("UNPACK", [given(*IMAGE)], "UnpackOptions", outputs=length, num=length, axis=axis)
+        case("SPLIT", [axis, given(*IMAGE)], "SplitOptions", outputs=length, numSplits=length)
+        case("EXPAND_DIMS", [given(1, 3, 2), axis])
+        case("GATHER", [given(*IMAGE), [[length - 1, 0], [0, length // 2]]], "GatherOptions", axis=axis)
+        case("REVERSE_V2", [given(*IMAGE), [axis % 4]])
+        if length > 1:
+            case("SPLIT_V", [given(*IMAGE), [1, length - 1], axis], "SplitVOptions", outputs=2, numSplits=2)
+    case("TILE", [given(*IMAGE), [1, 2, 1, 3]], kinds=["float32"])
+    for shape in ([1, -1], [5, 24], [-1, 2, 2]):
+        case("RESHAPE", [given(*IMAGE), shape])
+        case("RESHAPE", [given(*IMAGE)], "ReshapeOptions", kinds=["float32"], newShape=shape)
+    for axes in ([], [2], [0, -2]):
+        case("SQUEEZE", [given(1, 3, 1, 2)], "SqueezeOptions", squeezeDims=axes)
+    for name, table in (("SPACE_TO_DEPTH", "SpaceToDepthOptions"), ("DEPTH_TO_SPACE", "DepthToSpaceOptions")):
+        case(name, [given(1, 4, 6, 8)], table, kinds=["int8"], blockSize=2)
+
+
+def embeddings():
+    case("EMBEDDING_LOOKUP", [Shaped("indices", 3, dtype="int32"), Shaped("constant", 7, 4)], kinds=["float32"])
+    for dtype, wraps in itertools.product(("int32", "int64", "float32"), (False, True)):
+        c = Case(False)
+        x = c.operand(Shaped("indices", 1, 5, dtype=dtype))
+        if dtype != "int32":
+            x = c.add("CAST", [x], dtype="int32")
+        if wraps:  # as Keras 3 does
+            less, total = c.add("LESS", [x, c.operand(0)], dtype="bool"), c.add("ADD", [x, c.operand(7)], "AddOptions", dtype="int32")
+            x = c.add("SELECT_V2", [less, total, x], dtype="int32")
+        c.add("GATHER", [c.operand(Shaped("constant", 7, 4)), x], "GatherOptions")
+        c.save(f"embedding-float32-{dtype}{wraps}")
+
+
+def newer():
+    c = Case(False)
+    c.add("FULLY_CONNECTED", [c.operand(given(1, 4)), c.operand(Shaped("weights", 5, 4))], "FullyConnectedOptions", quantSpec=[])
+    c.save("newer-float32-1")
+
+
+newer()
+weighted()
+elementwise()
+moving()
+embeddings()
