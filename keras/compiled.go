@@ -29,8 +29,9 @@ var lossAliases = map[string]string{
 // optimizerClasses holds the optimizers that we write back.
 var optimizerClasses = []string{"SGD", "Adam", "AdamW", "RMSprop", "Nadam", "Adamax", "Adagrad", "Adadelta", "Lion", "Lamb", "Ftrl", "Adafactor"}
 
-// lossesKey, beside the model's config, holds losses that stock Keras could not load.
-const lossesKey = "qat_losses"
+// Beside the model's config, we keep losses that stock Keras could not load, and the keys
+// of outputs that were a dict and are written as a list.
+const lossesKey, outputKeysKey = "qat_losses", "qat_output_keys"
 
 func lossClass(name string) int {
 	return slices.IndexFunc(lossClasses, func(class string) bool { return layers.SnakeCase(class) == name })
@@ -79,13 +80,20 @@ func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Com
 	if !slices.ContainsFunc(compiled.Losses, func(loss layers.Loss) bool { return loss.Name != "" }) {
 		compiled.Losses = nil
 	}
-	if ours := root.list(lossesKey); len(ours) == len(names) {
-		text, _ := json.Marshal(ours) // it came from JSON
-		if json.Unmarshal(text, &compiled.Losses) != nil {
-			compiled.Losses = nil
-		}
+	if ours, ok := reread[layers.Loss](root.list(lossesKey)); ok && len(ours) == len(names) {
+		compiled.Losses = ours
+	}
+	if ours, ok := reread[string](root.list(outputKeysKey)); ok && len(ours) == len(names) {
+		compiled.OutputKeys = ours
 	}
 	return compiled
+}
+
+// reread gives a list from JSON its type.
+func reread[T any](list []any) (typed []T, ok bool) {
+	text, err := json.Marshal(list)
+	ok = err == nil && json.Unmarshal(text, &typed) == nil
+	return typed, ok
 }
 
 func (d *decoder) loss(value any) layers.Loss {
@@ -108,6 +116,9 @@ func (d *decoder) loss(value any) layers.Loss {
 	loss.Settings = otherSettings(config, "name", "fn", "dtype", "from_logits", "label_smoothing")
 	if reduction := config["reduction"]; reduction == "auto" || reduction == "sum_over_batch_size" {
 		loss.Settings = otherSettings(loss.Settings, "reduction")
+	}
+	if config["axis"] == -1.0 && loss.Name != "dice" && loss.Name != "tversky" { // their default is all axes
+		loss.Settings = otherSettings(loss.Settings, "axis")
 	}
 	return loss
 }

@@ -27,6 +27,9 @@ func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
 	if err == nil && m.Compiled.Losses != nil && encodeCompiled(m.Compiled) == nil {
 		root[lossesKey] = m.Compiled.Losses
 	}
+	if err == nil && m.Compiled.OutputKeys != nil {
+		root[outputKeysKey] = m.Compiled.OutputKeys
+	}
 	return root, err
 }
 
