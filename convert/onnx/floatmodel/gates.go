@@ -57,7 +57,7 @@ func (r *reader) gate(x, gate tensor) bool {
 func (r *reader) scaled(x tensor, scale, offset float64) tensor {
 	f := x.asForm()
 	if f.scale, f.offset = f.scale*scale, f.offset*scale+offset; f == (form{source: f.source, scale: 1}) {
-		return tensor{Tensor: f.source, shape: x.shape, last: x.last}
+		return tensor{Tensor: f.source, shape: x.shape, unbatched: x.unbatched, last: x.last}
 	}
 	y := r.apply(&layers.Rescaling{Scale: []float64{scale}, Offset: []float64{offset}}, x)
 	y.form = f

@@ -91,33 +91,14 @@ func (m message) ints(field protowire.Number) (all []int) {
 
 func (m message) int(field protowire.Number) int { return append(m.ints(field), 0)[0] }
 
-// A constant is a tensor that does not depend on the inputs.
-type constant struct {
-	shape  []int
-	values []float32
-	whole  bool // its type is known to be an integer
-}
-
-func (c *constant) ints() []int {
-	all := make([]int, len(c.values))
-	for i, v := range c.values {
-		all[i] = int(min(max(v, math.MinInt32), 1<<30))
-	}
-	return all
-}
-
-func numbers[T int | float32](shape []int, values []T) *constant {
-	c := &constant{shape: shape, values: make([]float32, len(values))}
-	for i, v := range values {
-		c.values[i] = float32(v)
-	}
-	return c
-}
-
 const (
-	typeFloat = 1
-	typeInt32 = 6
-	typeInt64 = 7
+	typeFloat   = 1
+	typeUint8   = 2
+	typeInt32   = 6
+	typeInt64   = 7
+	typeBool    = 9
+	typeFloat16 = 10
+	typeDouble  = 11
 )
 
 var le = binary.LittleEndian
@@ -131,12 +112,12 @@ type encoding struct {
 }
 
 var encodings = map[int]encoding{
-	typeFloat: {4, 4, false, func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) }},
-	typeInt32: {4, 5, true, func(b []byte) float32 { return float32(int32(le.Uint32(b))) }},
-	typeInt64: {8, 7, true, func(b []byte) float32 { return float32(int64(le.Uint64(b))) }},
-	9:         {1, 5, true, func(b []byte) float32 { return float32(b[0]) }},
-	10:        {2, 5, true, func(b []byte) float32 { return float16.Frombits(le.Uint16(b)).Float32() }},
-	11:        {8, 10, false, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) }},
+	typeFloat:   {4, 4, false, func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) }},
+	typeInt32:   {4, 5, true, func(b []byte) float32 { return float32(int32(le.Uint32(b))) }},
+	typeInt64:   {8, 7, true, func(b []byte) float32 { return float32(int64(le.Uint64(b))) }},
+	typeBool:    {1, 5, true, func(b []byte) float32 { return float32(b[0]) }},
+	typeFloat16: {2, 5, true, func(b []byte) float32 { return float16.Frombits(le.Uint16(b)).Float32() }},
+	typeDouble:  {8, 10, false, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) }},
 }
 
 // decodeTensor reads a TensorProto, whose data may lie in a file of dir.

@@ -32,6 +32,7 @@ func Read(data []byte, dir fs.FS) (*layers.Model, error) {
 	}
 	r := &reader{
 		dir: dir, stored: map[string]message{}, constants: map[string]*constant{}, tensors: map[string]tensor{},
+		bytes: map[string]bool{}, multiplied: map[string]bool{}, unsupported: map[string]string{},
 		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, limit: weightLimit(data, g, dir),
 	}
 	for set := range message(data).messages(8) {
@@ -45,25 +46,22 @@ func Read(data []byte, dir fs.FS) (*layers.Model, error) {
 	for t := range g.messages(5) {
 		r.stored[t.text(8)] = t
 	}
-	network := &layers.Network{Base: layers.Base{Name: r.unique(cmp.Or(g.text(2), "model"))}}
-	for v := range g.messages(11) {
-		if r.stored[v.text(1)] == nil {
-			input, err := r.input(v)
-			if err != nil {
-				return nil, fmt.Errorf("input %q: %w", v.text(1), err)
-			}
-			network.Inputs = append(network.Inputs, input)
+	for n := range g.messages(1) {
+		if inputs := n.texts(1); len(inputs) > 0 && (n.text(4) == "Gemm" || n.text(4) == "MatMul") {
+			r.multiplied[inputs[0]] = true
 		}
 	}
+	network := &layers.Network{Base: layers.Base{Name: r.unique(cmp.Or(g.text(2), "model"))}}
+	if err := r.readInputs(g, network); err != nil {
+		return nil, err
+	}
 	for n := range g.messages(1) {
-		r.node, r.inputs = n, n.texts(1)
-		operators[n.text(4)](r)
-		if r.err != nil {
-			return nil, fmt.Errorf("%s %q: %w", n.text(4), cmp.Or(n.text(3), r.output()), r.err)
+		if r.read(n); r.err != nil {
+			return nil, fmt.Errorf("%s %q: %w", r.op, cmp.Or(n.text(3), r.output()), r.err)
 		}
 	}
 	for v := range g.messages(12) {
-		r.inputs = []string{v.text(1)}
+		r.node = node{op: "Identity", inputs: []string{v.text(1)}, used: []bool{false}}
 		y := layers.Call(layers.Named(r.unique(v.text(1)), &layers.Identity{}), r.first(r.tensor(0)).Tensor)
 		if network.Outputs = append(network.Outputs, y); r.err != nil {
 			return nil, fmt.Errorf("output %q: %w", v.text(1), r.err)
@@ -106,33 +104,32 @@ func refuse(g message) error {
 
 // A reader joins layers, a node at a time. It keeps its first error.
 type reader struct {
-	node   message
-	inputs []string // of the node
+	node
 
 	dir             fs.FS
 	opset           int
+	batch           int                // its size in the file, or openBatch
 	stored          map[string]message // initializers
 	constants       map[string]*constant
 	tensors         map[string]tensor
+	bytes           map[string]bool              // the tensors of uint8
+	multiplied      map[string]bool              // the tensors that a matrix multiplies
+	unsupported     map[string]string            // outputs that are not computed, and whose they are
 	weights         map[layers.Layer][][]float32 // to set once the model is built
 	names           map[string]int
 	elements, limit int
 	err             error
 }
 
-// A tensor is a value that depends on the inputs.
-type tensor struct {
-	layers.Tensor
-	shape    []int // of a sample, as ONNX has it
-	last     bool  // the first axis is stored last
-	positive bool  // no element is negative
-	// image is the tensor with channels last that this one flattens, or nil. A
-	// dense layer reads that, and reorders its weights.
-	image *tensor
-	form  form // if it is a simple one of another tensor, stored alike
-}
-
 func (r *reader) fail(format string, args ...any) { r.err = cmp.Or(r.err, fmt.Errorf(format, args...)) }
+
+// spend reports whether the reader may go on and hold so many more numbers.
+func (r *reader) spend(elements int) bool {
+	if r.elements += min(elements, maxElements+1); r.elements > r.limit {
+		r.fail("the model is past the limit of %d weights for a file of its size", r.limit)
+	}
+	return r.err == nil
+}
 
 // unique returns a name that Keras allows and no other layer has.
 func (r *reader) unique(name string) string {
@@ -143,154 +140,41 @@ func (r *reader) unique(name string) string {
 	return name
 }
 
-func (r *reader) input(v message) (*layers.InputLayer, error) {
-	var shape []int
-	for dim := range v.at(2, 1, 2).messages(1) {
-		shape = append(shape, dim.int(1))
-	}
-	if typ := v.at(2, 1).int(1); typ != typeFloat && typ != 2 || len(shape) < 2 || len(shape) > maxRank || kernel.CheckShape(shape[1:]) != nil {
-		return nil, fmt.Errorf("want a batch of float32 or uint8 samples of a fixed shape, got type %d and shape %v, in which 0 is open", typ, shape)
-	}
-	input := layers.Input(shape[1:]...)
-	input.Name, r.tensors[v.text(1)] = r.unique(v.text(1)), tensor{Tensor: input, shape: shape[1:]}
-	return input, nil
-}
-
-func (r *reader) output() string { return append(r.node.texts(2), "")[0] }
-
-func (r *reader) name(i int) string {
-	if i < len(r.inputs) {
-		return r.inputs[i]
-	}
-	return ""
-}
-
-// isTensor reports whether the node's i-th input depends on the model's.
-func (r *reader) isTensor(i int) bool { return r.tensors[r.name(i)].Tensor != nil }
-
-func (r *reader) tensor(i int) tensor {
-	if !r.isTensor(i) {
-		r.fail("want an operand %d that depends on the model's inputs", i)
-		return tensor{Tensor: layers.Input(1), shape: []int{1}}
-	}
-	return r.tensors[r.name(i)]
-}
-
-// constant returns the node's i-th input, which has no values if it is absent.
-func (r *reader) constant(i int) *constant {
-	name := r.name(i)
-	if m := r.stored[name]; m != nil && r.constants[name] == nil {
-		c, err := decodeTensor(m, r.dir)
-		if r.constants[name] = c; err != nil {
-			r.fail("tensor %q: %w", name, err)
+// readInputs adds the graph's inputs to the network, and finds the size of the batch.
+func (r *reader) readInputs(g message, network *layers.Network) error {
+	var names []string
+	var shapes [][]int
+	for v := range g.messages(11) {
+		if r.stored[v.text(1)] != nil {
+			continue
 		}
-	}
-	c := r.constants[name]
-	if c == nil && name != "" {
-		r.fail("want a constant as operand %d, got %q", i, name)
-	}
-	c = cmp.Or(c, new(constant))
-	if r.elements += len(c.values); r.elements > r.limit {
-		r.fail("the model is past the limit of %d weights for a file of its size", r.limit)
-	}
-	return c
-}
-
-func (r *reader) attribute(name string) message {
-	for a := range r.node.messages(5) {
-		if a.text(1) == name {
-			return a
+		var shape []int
+		for dim := range v.at(2, 1, 2).messages(1) {
+			shape = append(shape, dim.int(1))
 		}
+		typ := v.at(2, 1).int(1)
+		if typ != typeFloat && typ != typeUint8 || len(shape) == 0 || len(shape) > maxRank || kernel.CheckShape(shape[1:]) != nil {
+			return fmt.Errorf("input %q: want a batch of float32 or uint8 samples of a fixed shape, got type %d and shape %v, in which 0 is open",
+				v.text(1), typ, shape)
+		}
+		if shape[0] < 1 {
+			shape[0] = openBatch
+		}
+		names, shapes = append(names, v.text(1)), append(shapes, shape)
+		r.bytes[v.text(1)], r.batch = typ == typeUint8, min(cmp.Or(r.batch, shape[0]), shape[0])
+	}
+	for i, shape := range shapes {
+		x := tensor{shape: shape[1:]}
+		switch {
+		case shape[0] == r.batch || r.batch == openBatch:
+		case r.batch == 1:
+			x = tensor{shape: shape, unbatched: true}
+		default:
+			return fmt.Errorf("input %q: want a batch of %d as the others have, got shape %v", names[i], r.batch, shape)
+		}
+		input := layers.Input(kerasShape(x.shape)...)
+		input.Name, x.Tensor = r.unique(names[i]), input
+		r.tensors[names[i]], network.Inputs = x, append(network.Inputs, input)
 	}
 	return nil
 }
-
-func (r *reader) int(name string, byDefault int) int {
-	if a := r.attribute(name); a != nil {
-		return a.int(3)
-	}
-	return byDefault
-}
-
-func (r *reader) float(name string, byDefault float32) float32 {
-	if a := r.attribute(name); a != nil {
-		return encodings[typeFloat].decode(append(a.packed(2), 0, 0, 0, 0))
-	}
-	return byDefault
-}
-
-// list returns an attribute that later opsets make the i-th input.
-func (r *reader) list(name string, i int) []int {
-	if a := r.attribute(name); a != nil {
-		return a.ints(8)
-	}
-	return r.constant(i).ints()
-}
-
-// axis turns one of ONNX's axes of a batch of the given rank into an index of a sample's shape.
-func (r *reader) axis(axis, rank int) int {
-	if axis < 0 {
-		axis += rank + 1
-	}
-	if axis < 1 || axis > rank {
-		r.fail("want an axis of the %d beside the batch, got %d", rank, axis)
-		return 0
-	}
-	return axis - 1
-}
-
-// apply calls a layer, named after the node, and returns a result like x.
-func (r *reader) apply(l layers.Layer, x tensor, others ...tensor) tensor {
-	inputs := []layers.Tensor{x.Tensor}
-	for _, other := range others {
-		inputs = append(inputs, other.Tensor)
-	}
-	l.Common().Name = r.unique(cmp.Or(r.node.text(3), strings.ToLower(r.node.text(4))))
-	return tensor{Tensor: layers.Call(l, inputs...), shape: x.shape, last: x.last}
-}
-
-// arrange calls a layer that only moves elements, and keeps the node's name free.
-func (r *reader) arrange(l layers.Layer, x tensor) tensor {
-	l.Common().Name = r.unique(layers.SnakeCase(layers.Class(l)))
-	x.Tensor, x.image, x.form = layers.Call(l, x.Tensor), nil, form{}
-	return x
-}
-
-func (r *reader) define(y tensor) {
-	if err := kernel.CheckShape(y.shape); err != nil || len(y.shape) == 0 || len(y.shape) > maxRank {
-		r.fail("cannot hold samples of shape %v", y.shape)
-	}
-	r.tensors[r.output()] = y
-}
-
-// stored returns Keras's axis for an index of x's shape.
-func (x tensor) stored(axis int) int {
-	if x.last {
-		return (axis+len(x.shape)-1)%len(x.shape) + 1
-	}
-	return axis + 1
-}
-
-// permute returns the tensor whose axis i is x's order[i], stored as asked.
-func (r *reader) permute(x tensor, order []int, last bool) tensor {
-	y := x
-	y.shape, y.last = make([]int, len(order)), last
-	dims := make([]int, len(order))
-	for i, axis := range order {
-		y.shape[i], dims[y.stored(i)-1] = x.shape[axis], x.stored(axis)
-	}
-	if slices.IsSorted(dims) {
-		return y
-	}
-	return r.arrange(&layers.Permute{Dims: dims}, y)
-}
-
-func (r *reader) layout(x tensor, last bool) tensor {
-	order := make([]int, len(x.shape))
-	for i := range order {
-		order[i] = i
-	}
-	return r.permute(x, order, last)
-}
-
-func (r *reader) first(x tensor) tensor { return r.layout(x, false) }

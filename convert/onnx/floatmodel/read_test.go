@@ -37,7 +37,7 @@ func TestPyTorchModels(t *testing.T) {
 				t.Fatal(err)
 			}
 			arrays := must(npy.ReadFile(filepath.Join(dir, name+".npz")))
-			x := tensor.New(tensor.WithShape(arrays["x"].Shape...), tensor.WithBacking(arrays["x"].Data))
+			x := tensor.New(tensor.WithShape(arrays["x0"].Shape...), tensor.WithBacking(arrays["x0"].Data))
 			for i, y := range must(opened.Model.Predict(x)) {
 				want := arrays[fmt.Sprint("y", i)]
 				if !slices.Equal(y.Shape(), want.Shape) {

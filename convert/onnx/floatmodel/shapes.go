@@ -1,150 +1,66 @@
 package floatmodel
 
 import (
-	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
 )
 
-// Besides moving tensors, these operators work out the constant shapes that
-// PyTorch derives from them, in which the batch is −1.
-
-func (r *reader) constantNode() {
-	var c *constant
-	switch a := r.node.at(5); a.text(1) {
-	case "value":
-		c, r.err = decodeTensor(a.at(5), r.dir)
-	case "value_float":
-		c = numbers(nil, []float32{r.float("value_float", 0)})
-	case "value_int":
-		c = numbers(nil, []int{a.int(3)})
-	case "value_ints":
-		c = numbers([]int{len(a.ints(8))}, a.ints(8))
-	default:
-		r.fail("its attribute %q is not supported", a.text(1))
-	}
-	r.constants[r.output()] = c
-}
-
-func (r *reader) shape() {
-	shape := append([]int{-1}, r.tensors[r.name(0)].shape...)
-	if !r.isTensor(0) {
-		shape = r.constant(0).shape
-	}
-	limit := func(i int) int { return min(max(i+len(shape)*min(max(-i, 0), 1), 0), len(shape)) }
-	start := limit(r.int("start", 0))
-	shape = shape[start:max(limit(r.int("end", len(shape))), start)]
-	c := numbers([]int{len(shape)}, shape)
-	c.whole, r.constants[r.output()] = true, c
-}
-
-func (r *reader) gather() {
-	list, indices := r.constant(0), r.constant(1)
-	c := &constant{shape: indices.shape, whole: list.whole}
-	for _, i := range indices.ints() {
-		if n := len(list.values); len(list.shape) != 1 || i < -n || i >= n {
-			r.fail("cannot take element %d of shape %v", i, list.shape)
-			return
-		}
-		c.values = append(c.values, list.values[(i+len(list.values))%len(list.values)])
-	}
-	r.constants[r.output()] = c
-}
-
-// calculate does arithmetic on two constants, of which one may be a single number.
-func (r *reader) calculate(op string) {
-	a, b := r.constant(0), r.constant(1)
-	c := &constant{shape: a.shape, values: make([]float32, max(len(a.values), len(b.values))), whole: a.whole || b.whole}
-	if len(b.values) > len(a.values) || len(b.values) == len(a.values) && len(b.shape) > len(a.shape) {
-		c.shape = b.shape
-	}
-	if n := min(len(a.values), len(b.values)); n == 0 || n > 1 && !slices.Equal(a.shape, b.shape) {
-		r.fail("cannot combine constants of shapes %v and %v", a.shape, b.shape)
-		return
-	}
-	for i := range c.values {
-		switch x, y := a.values[i%len(a.values)], b.values[i%len(b.values)]; {
-		case op == "Add":
-			c.values[i] = x + y
-		case op == "Sub":
-			c.values[i] = x - y
-		case op == "Mul":
-			c.values[i] = x * y
-		case c.whole:
-			c.values[i] = float32(math.Trunc(float64(x / y)))
-		default:
-			c.values[i] = x / y
-		}
-	}
-	r.constants[r.output()] = c
-}
-
-// filled reads a short list of one number, such as the zeros among the sizes of a padding.
-func (r *reader) filled() {
-	shape, fill := r.constant(0).ints(), numbers(nil, []int{0})
-	if t := r.attribute("value").at(5); t != nil {
-		var err error
-		if fill, err = decodeTensor(t, r.dir); err != nil {
-			r.fail("%w", err)
-			return
-		}
-	}
-	if len(shape) != 1 || shape[0] < 0 || shape[0] > 2*maxRank || len(fill.values) != 1 {
-		r.fail("want a list of up to %d numbers, got shape %v", 2*maxRank, shape)
-		return
-	}
-	r.constants[r.output()] = &constant{shape, slices.Repeat(fill.values, shape[0]), fill.whole}
-}
-
 func (r *reader) identity() {
 	if r.isTensor(0) {
 		r.define(r.tensor(0))
 	} else {
-		r.constants[r.output()] = r.constant(0)
+		r.defineConstant(r.constant(0))
 	}
 }
 
-func (r *reader) cast() {
-	if r.isTensor(0) && r.int("to", 0) != typeFloat {
-		r.fail("want a cast to float32, got one to type %d", r.int("to", 0))
+func (r *reader) dropout() {
+	r.irrelevant("seed", "is_test")
+	if ratio := r.number("ratio", 1, 0.5); slices.Contains(r.numbers(2).values, 1) && ratio != 0 {
+		r.fail("want it in inference, got training_mode")
 	}
-	if r.identity(); !r.isTensor(0) {
-		c, to := *r.constant(0), r.int("to", 0)
-		if c.whole = to == typeInt32 || to == typeInt64; c.whole {
-			c.values = numbers(nil, c.ints()).values
-		}
-		r.constants[r.output()] = &c
+	r.identity()
+}
+
+func (r *reader) cast() {
+	r.irrelevant("saturate", "round_mode") // which are for floats of 8 bits
+	switch to := r.int("to", 0); {
+	case !r.isTensor(0):
+		r.castConstant(to)
+	case to != typeFloat:
+		r.fail("want a cast to float32, got one to type %d", to)
+	default:
+		r.identity()
 	}
 }
 
 func (r *reader) concat() {
+	given := r.int("axis", 1)
 	if !r.isTensor(0) {
-		var values []float32
-		for i := range r.inputs {
-			if values = append(values, r.constant(i).values...); len(values) > 2*maxRank {
-				r.fail("want tensors, or the parts of a shape")
-				return
-			}
-		}
-		r.constants[r.output()] = &constant{shape: []int{len(values)}, values: values}
+		r.concatConstants(given)
 		return
 	}
-	var parts []tensor
-	var shapes [][]int
+	parts, axis := make([]tensor, len(r.inputs)), 0
 	last, positive := false, true
-	for i := range r.inputs {
-		x := r.tensor(i)
-		parts, shapes, last, positive = append(parts, x), append(shapes, x.shape), last || x.last, positive && x.positive
+	for i := range parts {
+		parts[i], axis = r.alongOne(r.tensor(i), given)
+		last, positive = last || parts[i].last, positive && parts[i].positive
 	}
-	for i, x := range parts {
-		parts[i] = r.layout(x, last)
+	var shapes [][]int
+	for _, x := range parts {
+		if x.unbatched != parts[0].unbatched {
+			r.fail("cannot join shapes %s and %s", shapeText(r.full(parts[0])), shapeText(r.full(x)))
+		}
+		shapes = append(shapes, x.shape)
 	}
-	axis := r.axis(r.int("axis", 1), len(shapes[0]))
 	shape, err := kernel.ConcatShape(axis, shapes)
 	if err != nil {
 		r.fail("%w", err)
+		return
+	}
+	for i, x := range parts {
+		parts[i] = r.layout(x, last)
 	}
 	y := r.apply(&layers.Concatenate{Axis: parts[0].stored(axis)}, parts[0], parts[1:]...).shaped(shape)
 	y.positive = positive
@@ -152,110 +68,122 @@ func (r *reader) concat() {
 }
 
 func (r *reader) transpose() {
-	perm := r.attribute("perm").ints(8)
-	if !r.isTensor(0) {
-		r.constants[r.output()] = r.move(r.constant(0), kernel.Transpose{Order: perm})
-		return
+	order, rank := r.ints("perm"), len(r.shapeOf())
+	if order == nil {
+		order = ramp(rank)
+		slices.Reverse(order)
 	}
-	x := r.tensor(0)
-	if len(perm) == 0 || perm[0] != 0 {
-		r.fail("want the batch to stay first, got the order %v", perm)
-		return
+	switch {
+	case !slices.Equal(slices.Sorted(slices.Values(order)), ramp(rank)):
+		r.fail("want an order of %d axes, got %v", rank, order[:min(len(order), 2*maxRank)])
+	case slices.IsSorted(order):
+		r.identity()
+	case !r.isTensor(0):
+		r.defineConstant(r.move(r.constant(0), kernel.Transpose{Order: order}))
+	default:
+		x := r.tensor(0)
+		if order[0] == 0 && !x.unbatched {
+			order = order[1:]
+		}
+		x, order = r.along(x, order...)
+		x.image, x.form = nil, form{}
+		r.define(r.permute(x, order, x.stored(order[0]) == len(order)))
 	}
-	var order []int
-	for _, axis := range perm[1:] {
-		order = append(order, axis-1)
-	}
-	if _, err := (kernel.Transpose{Order: order}).Shape(x.shape); err != nil {
-		r.fail("%w", err)
-		return
-	}
-	x.image, x.form = nil, form{}
-	r.define(r.permute(x, order, x.stored(order[0]) == len(order)))
 }
 
-// view gives the first operand another shape, in which one size may be −1.
-func (r *reader) view(shape []int) {
-	x := r.tensor(0)
-	kernel.FillOpen(shape, kernel.Size(x.shape))
-	if kernel.CheckShape(shape) != nil || kernel.Size(shape) != kernel.Size(x.shape) {
-		r.fail("cannot reshape samples of shape %v to %v", x.shape, shape)
+// defineView defines the first operand, whether it is constant or not, with another shape.
+func (r *reader) defineView(shape []int) {
+	if r.err != nil {
 		return
 	}
-	if slices.Equal(shape, x.shape) {
-		r.define(x)
+	if r.isTensor(0) {
+		r.define(r.reshaped(r.tensor(0), shape))
 		return
 	}
-	y := r.arrange(&layers.Reshape{TargetShape: shape}, r.first(x)).shaped(shape)
-	if x.last && len(shape) == 1 {
-		y.image = &x
+	c := r.constant(0)
+	if kernel.CheckShape(shape) != nil || kernel.Size(shape) != len(c.values) {
+		r.fail("cannot reshape a constant of shape %v to %s", c.shape, shapeText(shape))
 	}
-	r.define(y)
+	r.defineConstant(&constant{shape, c.values, c.whole})
 }
 
 func (r *reader) flatten() {
-	if x := r.tensor(0); r.axis(r.int("axis", 1), len(x.shape)) != 0 {
-		r.fail("want each sample flattened, got the axis %d", r.int("axis", 1))
+	old, axis := r.shapeOf(), r.int("axis", 1)
+	if axis < -len(old) || axis > len(old) {
+		r.fail("want an axis of shape %s, got %d", shapeText(old), axis)
+		return
 	}
-	r.view([]int{-1})
+	if axis < 0 {
+		axis += len(old)
+	}
+	size := func(shape []int) int {
+		if len(shape) == 0 || shape[0] != openBatch {
+			return kernel.Size(shape)
+		}
+		if kernel.Size(shape[1:]) > 1 {
+			r.fail("want each sample of shape %s flattened alone, got the axis %d", shapeText(old), axis)
+		}
+		return openBatch
+	}
+	r.defineView([]int{size(old[:axis]), size(old[axis:])})
 }
 
 func (r *reader) reshape() {
-	shape := r.constant(1).ints()
-	if !r.isTensor(0) {
-		c := r.constant(0)
-		kernel.FillOpen(shape, len(c.values))
-		if kernel.CheckShape(shape) != nil || kernel.Size(shape) != len(c.values) {
-			r.fail("cannot reshape a constant of shape %v to %v", c.shape, shape)
-		}
-		r.constants[r.output()] = &constant{shape: shape, values: c.values}
+	old, shape, copies := r.shapeOf(), r.list("shape", 1), !r.flag("allowzero", 0)
+	if len(shape) > maxRank+1 {
+		r.fail("want at most %d axes, got %d", maxRank+1, len(shape))
 		return
 	}
-	shape, old := shape[min(1, len(shape)):], r.tensor(0).shape
 	for i, n := range shape[:min(len(shape), len(old))] {
-		if n == 0 {
+		if n == 0 && copies {
 			shape[i] = old[i]
 		}
 	}
-	r.view(shape)
-}
-
-func (r *reader) squeeze() {
-	if !r.isTensor(0) {
-		r.constants[r.output()] = &constant{values: r.constant(0).values}
-		if len(r.constant(0).values) != 1 {
-			r.fail("want a tensor or one number")
-		}
+	if !r.isTensor(0) || r.batch == 1 || len(shape) == 0 {
+		kernel.FillOpen(shape, kernel.Size(old))
+		r.defineView(shape)
 		return
 	}
-	old, axes := r.tensor(0).shape, r.list("axes", 1)
+	// If the other sizes make a sample, the first can only be that of the batch. A
+	// matrix that multiplies the rows says how long they are.
+	size, rest := kernel.Size(old[1:]), shape[1:]
+	stated := shape[0] > 0 && r.batch == openBatch
+	if stated && len(rest) == 1 && r.multiplied[r.output()] {
+		kernel.FillOpen(rest, size)
+	}
+	if kernel.CheckShape(rest) == nil && kernel.Size(rest) == size && (shape[0] == -1 || stated) {
+		shape[0] = r.batch
+	}
+	if shape[0] == r.batch {
+		kernel.FillOpen(rest, size)
+	}
+	r.defineView(shape)
+}
+
+// squeeze without axes also drops a batch that is fixed at 1. An open one stays.
+func (r *reader) squeeze() {
+	old := r.shapeOf()
+	axes := r.resolve(r.list("axes", 1), len(old))
 	var shape []int
 	for i, n := range old {
-		if len(axes) == 0 && n != 1 || len(axes) > 0 && !slices.ContainsFunc(axes, func(axis int) bool { return r.axis(axis, len(old)) == i }) {
+		switch listed := slices.Contains(axes, i); {
+		case listed && n != 1:
+			r.fail("cannot drop axis %d of shape %s", i, shapeText(old))
+		case !listed && (len(axes) > 0 || n != 1):
 			shape = append(shape, n)
 		}
 	}
-	if shape == nil {
-		shape = []int{1}
-	}
-	r.view(shape)
+	r.defineView(shape)
 }
 
 func (r *reader) unsqueeze() {
-	insert := func(shape []int) []int {
-		axes := r.list("axes", 1)
-		rank := len(shape) + len(axes)
-		for i := range min(rank, maxRank) {
-			if (slices.Contains(axes, i) || slices.Contains(axes, i-rank)) && i <= len(shape) {
-				shape = slices.Insert(slices.Clone(shape), i, 1)
-			}
-		}
-		return shape
+	shape, axes := r.shapeOf(), r.list("axes", 1)
+	if len(shape)+len(axes) > maxRank+1 {
+		r.fail("want at most %d axes, got %d", maxRank+1, len(shape)+len(axes))
+		return
 	}
-	if r.isTensor(0) {
-		shape := insert(append([]int{0}, r.tensor(0).shape...))
-		r.view(shape[1:])
-	} else {
-		r.constants[r.output()] = &constant{shape: insert(r.constant(0).shape), values: r.constant(0).values}
+	for _, axis := range slices.Sorted(slices.Values(r.resolve(axes, len(shape)+len(axes)))) {
+		shape = slices.Insert(shape, axis, 1)
 	}
+	r.defineView(shape)
 }

@@ -10,76 +10,14 @@ import (
 // A slide is a node's window over an image, or over a sequence as an image of one row.
 type slide struct {
 	kernel.Window
-	x             tensor // with channels last
-	rank          int
-	height, width int
+	x       tensor // with channels last
+	rank    int
+	extent  [2]int
+	autoPad string
 }
 
-// image returns the first operand with channels last.
-func (r *reader) image() tensor {
-	x := r.tensor(0)
-	if len(x.shape) != 2 && len(x.shape) != 3 {
-		r.fail("want a sequence or an image, got shape %v", x.shape)
-		x.shape = []int{1, 1}
-	}
-	return r.layout(x, true)
-}
-
-func (r *reader) slide(size []int) slide {
-	s := slide{Window: kernel.Point, x: r.image()}
-	s.rank = len(s.x.shape) - 1
-	extent := [2]int{1, 1}
-	pads := r.attribute("pads").ints(8)
-	for into, list := range map[*[2]int][]int{
-		&extent: s.x.shape[1:], &s.Size: size, &s.Stride: r.attribute("strides").ints(8), &s.Dilation: r.attribute("dilations").ints(8),
-	} {
-		if list != nil && len(list) != s.rank || pads != nil && len(pads) != 2*s.rank {
-			r.fail("want a window of %d axes", s.rank)
-			return s
-		}
-		copy(into[2-s.rank:], list)
-	}
-	for i, amount := range pads {
-		s.Pad[2-s.rank+i%s.rank][i/s.rank] = amount
-	}
-	s.height, s.width = extent[0], extent[1]
-	if mode := r.attribute("auto_pad").text(4); mode == "SAME_UPPER" || mode == "SAME_LOWER" {
-		if s.Window = s.Same(s.height, s.width); mode == "SAME_LOWER" {
-			slices.Reverse(s.Pad[0][:])
-			slices.Reverse(s.Pad[1][:])
-		}
-	}
-	return s
-}
-
-func (s slide) axes(pair [2]int) []int { return pair[2-s.rank:] }
-
-// padded returns Keras's padding for the window, after padding s.x with zeros
-// if there is none, and the shape of the result.
-func (r *reader) padded(s *slide, channels int, zeros bool) (padding string, shape []int) {
-	out, err := s.Output(s.height, s.width)
-	switch shape = append([]int{channels}, s.axes(out)...); {
-	case err != nil:
-		r.fail("%w", err)
-	case s.Pad == [2][2]int{}:
-	case s.Pad == s.Same(s.height, s.width).Pad:
-		return "same", shape
-	case !zeros:
-		r.fail("cannot leave a padding of %v out of a pool", s.Pad)
-	default:
-		s.x = r.pad(s.x, s.Pad[2-s.rank:])
-	}
-	return "valid", shape
-}
-
-func (r *reader) pad(x tensor, amounts [][2]int) tensor {
-	l := &layers.ZeroPadding2D{}
-	x.shape = slices.Clone(x.shape)
-	for axis, pair := range amounts {
-		l.Padding, x.shape[1+axis] = append(l.Padding, pair[:]...), x.shape[1+axis]+pair[0]+pair[1]
-	}
-	return r.arrange(ofRank(x, (*layers.ZeroPadding1D)(l), l), x)
-}
+// isImage reports whether x is a batch of sequences or of images.
+func (x tensor) isImage() bool { return !x.unbatched && (len(x.shape) == 2 || len(x.shape) == 3) }
 
 func ofRank(x tensor, sequence, image layers.Layer) layers.Layer {
 	if len(x.shape) == 2 {
@@ -88,24 +26,88 @@ func ofRank(x tensor, sequence, image layers.Layer) layers.Layer {
 	return image
 }
 
-// transposed returns the values of a constant with its axes in the given order.
-func transposed(c *constant, order ...int) []float32 {
-	values := make([]float32, len(c.values))
-	kernel.Move(values, c.values, kernel.Transpose{Order: order}.Moves(c.shape), 0)
-	return values
+// slide reads a window of some size over the first operand. Its padding is that of
+// the attribute pads.
+func (r *reader) slide(size []int) slide {
+	x := r.tensor(0)
+	if !x.isImage() {
+		r.fail("want a batch of sequences or of images, got shape %s", shapeText(r.full(x)))
+		x = placeholder(1, 1)
+	}
+	s := slide{Window: kernel.Point, x: r.layout(x, true), rank: len(x.shape) - 1, extent: [2]int{1, 1}}
+	s.autoPad = r.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+	if stated := r.ints("kernel_shape"); len(size) != s.rank || stated != nil && !slices.Equal(stated, size) {
+		r.fail("want a window of %d axes, got one of %v with the kernel_shape %v", s.rank, size, stated)
+		return s
+	}
+	copy(s.extent[2-s.rank:], x.shape[1:])
+	copy(s.Size[2-s.rank:], size)
+	copy(s.Stride[2-s.rank:], r.sizes("strides", s.rank, 1))
+	copy(s.Dilation[2-s.rank:], r.sizes("dilations", s.rank, 1))
+	for i, amount := range r.sizes("pads", 2*s.rank, 0) {
+		s.Pad[2-s.rank+i%s.rank][i/s.rank] = amount
+	}
+	if slices.Min(size) < 1 || slices.Max(size) > kernel.MaxElements {
+		r.fail("want a window of positive sizes, got %v", size)
+	}
+	if s.autoPad != "NOTSET" && s.Pad != [2][2]int{} {
+		r.fail("want either pads or auto_pad, got %v and %s", s.Pad[2-s.rank:], s.autoPad)
+	}
+	return s
 }
 
-// filters returns the node's kernel and its window, and the kernel's values with
+// sizes returns an attribute of n numbers from least up, or nil if it is absent.
+func (r *reader) sizes(name string, n, least int) []int {
+	all := r.ints(name)
+	if all != nil && (len(all) != n || slices.Min(all) < least || slices.Max(all) > kernel.MaxElements) {
+		r.fail("want %d numbers from %d as its %s, got %v", n, least, name, all[:min(len(all), 2*maxRank)])
+		return nil
+	}
+	return all
+}
+
+func (s slide) axes(pair [2]int) []int { return pair[2-s.rank:] }
+
+// amounts returns the padding of each axis of s.x.
+func (s slide) amounts() [][2]int { return append([][2]int{{}}, s.Pad[2-s.rank:]...) }
+
+func (s slide) keepsSize() bool { return s.autoPad == "SAME_UPPER" || s.autoPad == "SAME_LOWER" }
+
+// samePadding returns that which Keras calls "same".
+func (s slide) samePadding() [2][2]int { return s.Same(s.extent[0], s.extent[1]).Pad }
+
+// applyAutoPad sets the padding of a convolution or a pool that has auto_pad.
+func (s *slide) applyAutoPad() {
+	if s.keepsSize() {
+		s.Pad = s.samePadding()
+	}
+	if s.autoPad == "SAME_LOWER" {
+		slices.Reverse(s.Pad[0][:])
+		slices.Reverse(s.Pad[1][:])
+	}
+}
+
+// outputShape returns that of a sample that the window leaves.
+func (r *reader) outputShape(s slide, channels int) []int {
+	out, err := s.Output(s.extent[0], s.extent[1])
+	if err != nil {
+		r.fail("%w", err)
+	}
+	return append([]int{channels}, s.axes(out)...)
+}
+
+// filters returns the shape of the node's kernel, its window, and its values with
 // the pixels first and the two axes of channels swapped.
-func (r *reader) filters() (w *constant, s slide, values []float32) {
-	if w = r.constant(1); len(w.shape) < 3 || len(w.values) == 0 {
+func (r *reader) filters() (shape []int, s slide, values []float32) {
+	w := r.numbers(1)
+	if len(w.shape) < 3 || len(w.values) == 0 {
 		r.fail("want a kernel, got shape %v", w.shape)
 		return nil, s, nil
 	}
 	if s = r.slide(w.shape[2:]); r.err != nil {
 		return nil, s, nil
 	}
-	return w, s, transposed(&constant{shape: []int{w.shape[0], w.shape[1], s.Taps()}, values: w.values}, 2, 1, 0)
+	return w.shape, s, transposed(w.values, []int{w.shape[0], w.shape[1], s.Taps()}, 2, 1, 0)
 }
 
 func (r *reader) conv() {
@@ -113,8 +115,18 @@ func (r *reader) conv() {
 	if r.err != nil {
 		return
 	}
-	bias, groups, filters := r.constant(2).values, r.int("group", 1), w.shape[0]
-	padding, shape := r.padded(&s, filters, true)
+	bias, groups, filters := r.numbers(2).values, r.int("group", 1), w[0]
+	if groups < 1 || filters%groups != 0 || w[1]*groups != s.x.shape[0] {
+		r.fail("a kernel of shape %v in %d groups does not fit %d channels", w, groups, s.x.shape[0])
+		return
+	}
+	s.applyAutoPad()
+	shape, padding := r.outputShape(s, filters), "valid"
+	if s.Pad != [2][2]int{} && s.Pad == s.samePadding() {
+		padding = "same"
+	} else {
+		s.x = r.pad(s.x, s.amounts())
+	}
 	var l layers.Layer
 	if groups > 1 && groups == s.x.shape[0] {
 		d := &layers.DepthwiseConv2D{
@@ -133,117 +145,48 @@ func (r *reader) conv() {
 	r.define(r.apply(l, s.x).shaped(shape))
 }
 
-func (x tensor) shaped(shape []int) tensor {
-	x.shape = shape
-	return x
-}
-
 // convTranspose computes every pixel that the kernel reaches, and crops the padding.
 func (r *reader) convTranspose() {
 	w, s, values := r.filters()
-	extra := append(r.attribute("output_padding").ints(8), 0, 0)
-	if s.rank != 2 || r.int("group", 1) != 1 || r.attribute("output_shape") != nil {
-		r.fail("want an image, one group and no output_shape")
+	if groups := r.int("group", 1); r.err == nil && (groups != 1 || w[0] != s.x.shape[0]) {
+		r.fail("want one group, and a kernel for %d channels, got %d groups and shape %v", s.x.shape[0], groups, w)
 	}
 	if r.err != nil {
 		return
 	}
-	bias, shape, crop := r.constant(2).values, []int{w.shape[1]}, &layers.Cropping2D{}
-	for axis, n := range s.x.shape[1:] {
-		full := n*s.Stride[axis] + max(s.Span(axis)-s.Stride[axis], 0)
-		shape = append(shape, (n-1)*s.Stride[axis]+s.Span(axis)-s.Pad[axis][0]-s.Pad[axis][1]+extra[axis])
-		crop.Cropping = append(crop.Cropping, s.Pad[axis][0], full-s.Pad[axis][0]-shape[1+axis])
+	extra, wanted := r.sizes("output_padding", s.rank, 0), r.sizes("output_shape", s.rank, 1)
+	shape, crops, zeros := []int{w[1]}, layers.Margins{}, make([][2]int, 1+s.rank)
+	for i, n := range s.x.shape[1:] {
+		axis := 2 - s.rank + i
+		stride, before := s.Stride[axis], s.Pad[axis][0]
+		reached := (n-1)*stride + s.Span(axis)
+		if extra != nil {
+			reached += extra[i]
+		}
+		size := reached - before - s.Pad[axis][1]
+		if wanted != nil || s.keepsSize() {
+			size = n * stride
+			if wanted != nil {
+				size = wanted[i]
+			} else if size > reached {
+				r.fail("runtimes differ on auto_pad for a kernel of %v that is shorter than its strides %v", s.axes(s.Size), s.axes(s.Stride))
+			}
+			total := max(reached-size, 0)
+			if before = total - total/2; s.autoPad == "SAME_UPPER" {
+				before = total / 2
+			}
+		}
+		// Zeros after the input give the pixels past the layer's own, which hold only the bias.
+		own := n*stride + max(s.Span(axis)-stride, 0)
+		zeros[1+i][1] = (max(before+size-own, 0) + stride - 1) / stride
+		shape, crops = append(shape, size), append(crops, before, own+zeros[1+i][1]*stride-before-size)
 	}
-	l := &layers.Conv2DTranspose{Filters: w.shape[1], KernelSize: s.Size[:], Strides: s.Stride[:], DilationRate: s.Dilation[:], NoBias: bias == nil}
+	bias := r.numbers(2).values
+	c := &layers.Conv2DTranspose{
+		Filters: w[1], KernelSize: s.axes(s.Size), Strides: s.axes(s.Stride), DilationRate: s.axes(s.Dilation), NoBias: bias == nil,
+	}
+	l := ofRank(s.x, (*layers.Conv1DTranspose)(c), c)
 	r.weights[l] = [][]float32{values, bias}
-	r.define(r.arrange(crop, r.apply(l, s.x)).shaped(shape))
-}
-
-func (r *reader) pool() {
-	s, average := r.slide(r.attribute("kernel_shape").ints(8)), r.node.text(4) == "AveragePool"
-	if _, err := s.Output(s.height, s.width); err != nil || s.Dilation != kernel.Point.Dilation {
-		r.fail("want a window that fits, without dilation")
-		return
-	}
-	counted := average && r.int("count_include_pad", 0) == 1
-	if counted && s.Pad != [2][2]int{} {
-		s.x = r.pad(s.x, s.Pad[2-s.rank:])
-		s.height, s.width, s.Pad = s.height+s.Pad[0][0]+s.Pad[0][1], s.width+s.Pad[1][0]+s.Pad[1][1], [2][2]int{}
-	}
-	for axis, n := range [2]int{s.height, s.width} {
-		// A last window may hang over the end, if it starts before it.
-		room := n + s.Pad[axis][0] + s.Pad[axis][1] - s.Size[axis]
-		if rest := room % s.Stride[axis]; r.int("ceil_mode", 0) == 1 && rest > 0 && room-rest+s.Stride[axis] < n+s.Pad[axis][0] {
-			s.Pad[axis][1] += s.Stride[axis] - rest
-		}
-	}
-	// Zeros change no maximum of what is not negative.
-	padding, shape := r.padded(&s, s.x.shape[0], !average && s.x.positive)
-	p := &layers.MaxPooling2D{PoolSize: s.axes(s.Size), Strides: s.axes(s.Stride), Padding: padding}
-	l := ofRank(s.x, (*layers.MaxPooling1D)(p), p)
-	if average {
-		l = ofRank(s.x, (*layers.AveragePooling1D)(p), (*layers.AveragePooling2D)(p))
-	}
-	y := r.apply(l, s.x).shaped(shape)
-	y.positive = s.x.positive
-	r.define(y)
-}
-
-func (r *reader) globalPool() {
-	x, op := r.image(), r.node.text(4)
-	p := &layers.GlobalMaxPooling2D{KeepDims: r.int("keepdims", 1) == 1}
-	if op == "ReduceMean" || op == "ReduceMax" {
-		axes := r.list("axes", 1)
-		if len(axes) != len(x.shape)-1 || slices.ContainsFunc(axes, func(axis int) bool { return r.axis(axis, len(x.shape)) == 0 }) {
-			r.fail("want a reduction over all the pixels, got the axes %v", axes)
-		}
-	}
-	l := ofRank(x, (*layers.GlobalMaxPooling1D)(p), p)
-	if op == "ReduceMean" || op == "GlobalAveragePool" {
-		l = ofRank(x, (*layers.GlobalAveragePooling1D)(p), (*layers.GlobalAveragePooling2D)(p))
-	}
-	shape := []int{x.shape[0], 1, 1}[:len(x.shape)]
-	if !p.KeepDims {
-		shape = shape[:1]
-	}
-	r.define(r.apply(l, x).shaped(shape))
-}
-
-func (r *reader) padNode() {
-	x, pads := r.image(), r.list("pads", 1)
-	rank, value := len(x.shape)+1, append(r.constant(2).values, r.float("value", 0))[0]
-	if mode := r.attribute("mode").text(4); len(pads) != 2*rank || value != 0 || mode != "" && mode != "constant" || r.name(3) != "" || pads[0]|pads[rank] != 0 {
-		r.fail("want zeros around the pixels or the channels, got %v of %v", pads, value)
-		return
-	}
-	var amounts [][2]int
-	for axis := 2; axis < rank; axis++ {
-		amounts = append(amounts, [2]int{pads[axis], pads[rank+axis]})
-	}
-	if x = r.pad(x, amounts); pads[1]|pads[rank+1] != 0 {
-		l := layers.New("ops.Pad").(*layers.Operation)
-		l.Settings = map[string]any{"pad_width": append(slices.Repeat([]any{[]any{0.0, 0.0}}, rank-1), []any{float64(pads[1]), float64(pads[rank+1])})}
-		x = r.arrange(l, x)
-		x.shape[0] += pads[1] + pads[rank+1]
-	}
-	r.define(x)
-}
-
-// resize reads PyTorch's upsampling by whole factors.
-func (r *reader) resize() {
-	x, factors := r.image(), r.constant(2).values
-	if sizes := r.constant(3).values; len(sizes) == 4 && len(x.shape) == 3 {
-		factors = []float32{1, 1, sizes[2] / float32(x.shape[1]), sizes[3] / float32(x.shape[2])}
-	}
-	mode, transform := r.attribute("mode").text(4), r.attribute("coordinate_transformation_mode").text(4)
-	interpolation := map[[3]string]string{
-		{"nearest", "asymmetric", "floor"}: "nearest", {"linear", "half_pixel", ""}: "bilinear", {"linear", "pytorch_half_pixel", ""}: "bilinear",
-	}[[3]string{mode, transform, map[string]string{"nearest": r.attribute("nearest_mode").text(4)}[mode]}]
-	size := numbers(nil, factors).ints()
-	if interpolation == "" || len(x.shape) != 3 || len(size) != 4 || size[1] != 1 || !slices.Equal(numbers(nil, size).values, factors) {
-		r.fail("want nearest or half-pixel linear upsampling of an image by whole factors, got %s, %s and %v", mode, transform, factors)
-		return
-	}
-	y := r.apply(&layers.UpSampling2D{Size: size[2:], Interpolation: interpolation}, x)
-	r.define(y.shaped([]int{x.shape[0], x.shape[1] * size[2], x.shape[2] * size[3]}))
+	crop := ofRank(s.x, &layers.Cropping1D{Cropping: crops}, &layers.Cropping2D{Cropping: crops})
+	r.define(r.arrange(crop, r.apply(l, r.pad(s.x, zeros))).shaped(shape))
 }

@@ -14,6 +14,8 @@ for path in Path(sys.argv[1]).glob("*.onnx"):
     if path.stem == "medley":
         onnx.save(onnx.load(path), path, save_as_external_data=True, location="medley.onnx.data")
     session = onnxruntime.InferenceSession(path)
-    x = np.random.default_rng(1).normal(size=[4, *session.get_inputs()[0].shape[1:]]).astype("float32")
-    outputs = session.run(None, {"x": x})
-    np.savez(path.with_suffix(".npz"), x=x, **{f"y{i}": y for i, y in enumerate(outputs)})
+    port = session.get_inputs()[0]
+    batch = port.shape[0] if isinstance(port.shape[0], int) else 4
+    x = np.random.default_rng(1).normal(size=[batch, *port.shape[1:]]).astype("float32")
+    outputs = session.run(None, {port.name: x})
+    np.savez(path.with_suffix(".npz"), x0=x, **{f"y{i}": y for i, y in enumerate(outputs)})

@@ -1,0 +1,212 @@
+package floatmodel_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert/onnx/floatmodel"
+	"github.com/go-qat/qat/internal/npy"
+	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
+)
+
+var (
+	listRefusals = flag.Bool("refusals", false, "log why each file is refused")
+	damage       = flag.Int("damage", 50, "damaged copies to read of each file that is saved and quantized")
+)
+
+// agrees returns an error unless the model computes the arrays y0, y1, … from x0, x1, ….
+func agrees(m *layers.Model, arrays map[string]npy.Array, tolerance float64) error {
+	var inputs []tensor.Tensor
+	for i, shape := range m.InputShapes() {
+		x := arrays[fmt.Sprint("x", i)].Float32()
+		batch := len(x) / tensor.Shape(shape).TotalSize()
+		inputs = append(inputs, tensor.New(tensor.WithShape(append([]int{batch}, shape...)...), tensor.WithBacking(x)))
+	}
+	outputs, err := m.Predict(inputs...)
+	for i, y := range outputs {
+		want, shape := arrays[fmt.Sprint("y", i)], []int(y.Shape())
+		// A sample of one number has an axis, and a result without the batch of 1 gets it back.
+		shapes := [][]int{want.Shape, append(slices.Clone(want.Shape), 1), append([]int{1}, want.Shape...), {1, 1}}
+		if !slices.ContainsFunc(shapes, func(s []int) bool { return slices.Equal(s, shape) }) || y.Size() != len(want.Float32()) {
+			return fmt.Errorf("output %d has shape %v, want %v", i, shape, want.Shape)
+		}
+		for j, got := range y.(*tensor.Dense).Float32s() {
+			if w := want.Float32()[j]; got != w && !(math.Abs(float64(got-w)) <= tolerance*max(1, math.Abs(float64(w)))) {
+				return fmt.Errorf("element %d of output %d is %v, want %v", j, i, got, w)
+			}
+		}
+	}
+	return err
+}
+
+// checkFolder reads each file, which must compute its arrays or be refused for one of
+// the reasons. It returns the models by their files' names.
+func checkFolder(t *testing.T, dir string, tolerance float64, reasons []string) map[string]*layers.Model {
+	models, paths := map[string]*layers.Model{}, must(filepath.Glob(filepath.Join(dir, "*.onnx")))
+	for _, path := range paths {
+		name := strings.TrimSuffix(filepath.Base(path), ".onnx")
+		m, err := floatmodel.Read(must(os.ReadFile(path)), nil)
+		switch {
+		case err == nil:
+			if err := agrees(m, must(npy.ReadFile(filepath.Join(dir, name+".npz"))), tolerance); err != nil {
+				t.Errorf("%s is misread: %v", name, err)
+			}
+			models[name] = m
+		case !slices.ContainsFunc(reasons, func(reason string) bool { return strings.Contains(err.Error(), reason) }):
+			t.Errorf("%s is refused: %v", name, err)
+		case *listRefusals:
+			t.Logf("%s: %v", name, err)
+		}
+	}
+	t.Logf("%d of %d files are read", len(models), len(paths))
+	return models
+}
+
+// mixesSamples has the reasons against a file that does not compute each sample alone.
+var mixesSamples = []string{
+	"along the batch", "the batch to stay the first axis", "flattened alone", "size of the batch", "on axis 0 of shape [batch",
+	"the same for each sample", "biases for each row",
+}
+
+func TestNodeTestsOfONNX(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, oracle.Runtimes, "testdata/nodes.py", append([]string{dir}, floatmodel.Operators()...)...)
+	// Some results are written to four digits.
+	models := checkFolder(t, dir, 1e-4, append([]string{
+		"data type", "got uint8", "cast to float32", "cast a constant", "as the others have", "in inference", "is output 1 of",
+		"sequences or of images", "without dilation", "want one group", "with one matrix", "padding with zeros", "part of a GELU",
+		`"cubic"`, "tf_crop_and_resize", "antialias", "want linear resizing",
+		"depends on the model's inputs", "parts of a shape", "want matrices",
+	}, mixesSamples...))
+	if len(models) < 480 {
+		t.Errorf("want at least 480 files read, got %d", len(models))
+	}
+	read := map[string]bool{"Erf": true} // which TestPyTorchModels has within a GELU
+	for name := range models {
+		operator, _, _ := strings.Cut(name, "-")
+		read[operator] = true
+		checkAdditionsAreRefused(t, name, must(os.ReadFile(filepath.Join(dir, name+".onnx"))))
+	}
+	for _, operator := range floatmodel.Operators() {
+		if !read[operator] {
+			t.Errorf("no test of %s was read", operator)
+		}
+	}
+}
+
+// field returns the encoding of a field of bytes.
+func field(number protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), value)
+}
+
+// edited returns a message with each occurrence of a field passed through f.
+func edited(m []byte, number protowire.Number, f func(value []byte) []byte) (result []byte) {
+	for len(m) > 0 {
+		found, _, n := protowire.ConsumeField(m)
+		encoding := m[:n]
+		if found == number {
+			value, _ := protowire.ConsumeBytes(encoding[protowire.SizeTag(number):])
+			encoding = field(number, f(slices.Clone(value)))
+		}
+		result, m = append(result, encoding...), m[n:]
+	}
+	return result
+}
+
+// checkAdditionsAreRefused gives each node in turn an attribute, or an input, that no operator has yet.
+func checkAdditionsAreRefused(t *testing.T, name string, file []byte) {
+	const graphField, nodeField, inputField, attributeField, nameField = 7, 1, 1, 5, 1
+	attribute := field(attributeField, field(nameField, []byte("novel")))
+	input := append(slices.Repeat(field(inputField, nil), 5), field(inputField, []byte("novel"))...)
+	for _, addition := range [][]byte{attribute, input} {
+		for at, nodes := 0, 1; at < nodes; at++ {
+			nodes = 0
+			changed := edited(file, graphField, func(graph []byte) []byte {
+				return edited(graph, nodeField, func(node []byte) []byte {
+					if nodes++; nodes == at+1 {
+						return append(node, addition...)
+					}
+					return node
+				})
+			})
+			if _, err := floatmodel.Read(changed, nil); err == nil || !strings.Contains(err.Error(), "novel") && !strings.HasPrefix(name, "Concat") {
+				t.Errorf("%s, with more in node %d: got error %v, want one that names it", name, at, err)
+			}
+		}
+	}
+}
+
+func TestEveryAttribute(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, oracle.Runtimes, "testdata/sweep.py", dir)
+	// Short sums in float32 depend on their order, and curves on their approximation.
+	const tolerance = 2e-5
+	reasons := []string{"runtimes differ", "in inference", "with one matrix", "antialias", "want linear resizing"}
+	models := checkFolder(t, dir, tolerance, append(reasons, mixesSamples...))
+	if len(models) < 2700 {
+		t.Errorf("want at least 2,700 files read, got %d", len(models))
+	}
+
+	// What is read can be saved and quantized. Every tenth model is quick to try.
+	saved := filepath.Join(dir, "saved.keras")
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(models)), 10) {
+		name, m := names[0], models[names[0]]
+		if _, err := train.Rehearse(t.Context(), m, quantizers.Config{Target: "micro"}); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+		checkDamage(t, must(os.ReadFile(filepath.Join(dir, name+".onnx"))))
+		if err := keras.Save(m, saved); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if err := agrees(must(keras.Load(saved)), must(npy.ReadFile(filepath.Join(dir, name+".npz"))), tolerance); err != nil {
+			t.Errorf("%s, once saved: %v", name, err)
+		}
+	}
+}
+
+// checkDamage changes bytes of a file, which must then be refused or give a model.
+func checkDamage(t *testing.T, file []byte) {
+	rng := rand.New(rand.NewPCG(uint64(len(file)), 1))
+	for range *damage {
+		damaged := slices.Clone(file)
+		for range 1 + rng.IntN(2) {
+			damaged[rng.IntN(len(file))] = byte(rng.IntN(1 << (1 + rng.IntN(8))))
+		}
+		if m, err := floatmodel.Read(damaged, nil); err == nil && len(m.Plan().Outputs) == 0 {
+			t.Error("the model has no output")
+		}
+	}
+}
+
+func TestPublishedModels(t *testing.T) {
+	dir := t.TempDir()
+	names := []string{
+		"published/fastestdet", "published/seeed_fomo", "published/ultraface_rfb", "frameworks/keras_unet_kaggle", "training/channels_first",
+	}
+	for _, name := range names {
+		file := must(os.ReadFile(oracle.Corpus(t, "../cases/"+name+".onnx")))
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(name)+".onnx"), file, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	oracle.Python(t, oracle.Runtimes, "testdata/run.py", dir)
+	// Sums of thousands of float32 terms, through up to 70 layers.
+	if models := checkFolder(t, dir, 1e-3, nil); len(models) != len(names) {
+		t.Errorf("want %d models, got %d", len(names), len(models))
+	}
+}
