@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"gorgonia.org/tensor"
@@ -90,9 +91,10 @@ func checkExports(t *testing.T, all ...exported) {
 		c.Inputs, c.Want = e.codes, must(must(integer.NewEngine(e.model)).Run(e.codes...))
 		cases = append(cases, c)
 	}
+	same := func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }
 	for i, results := range lite.Run(t, jobs...) {
 		for runtime, got := range results {
-			if got.Err != nil || !slices.EqualFunc(got.Outputs, cases[i].Want, func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
+			if got.Err != nil || !slices.EqualFunc(got.Outputs, cases[i].Want, same) {
 				t.Errorf("model %d: %s differs: %v", i, runtime, got.Err)
 			}
 		}
@@ -127,8 +129,26 @@ func TestFeaturesFarFromZeroSurvive(t *testing.T) {
 	}
 }
 
+func TestBlurredFeaturesAreNamed(t *testing.T) {
+	for _, c := range []struct {
+		target            string
+		means, deviations []float64
+		want              string
+	}{
+		{"portable", []float64{0, 0, 0}, []float64{1, 1000, 0.01}, "features [2]"},
+		{"k210", []float64{1013, 400}, []float64{4, 30}, "features [0]"},
+		{"portable", []float64{1013, 400}, []float64{4, 30}, ""},
+	} {
+		_, q, _ := normalized(t, quantizers.Config{Target: c.target}, c.means, c.deviations)
+		if got := strings.Join(q.Plan().BlurredFeatures(), ""); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s, deviations %v: got %q, want %q", c.target, c.deviations, got, c.want)
+		}
+	}
+}
+
 func TestWeatherKeepsItsError(t *testing.T) {
-	m, set := must(keras.Load(oracle.Corpus(t, "../cases/precision/weather.keras"))), must(data.Open(oracle.Corpus(t, "../cases/precision/weather.npz")))
+	m := must(keras.Load(oracle.Corpus(t, "../cases/precision/weather.keras")))
+	set := must(data.Open(oracle.Corpus(t, "../cases/precision/weather.npz")))
 	q := must(layers.Quantize(m, quantizers.Config{}))
 	if err := train.Calibrate(t.Context(), q, set.Train); err != nil {
 		t.Fatal(err)

@@ -177,6 +177,6 @@ func (w *fileWeight) unplaced(candidates []*holder) error {
 	for _, h := range candidates {
 		titles = append(titles, h.title)
 	}
-	return fmt.Errorf("the weight %q of shape %v could belong to any of %q: give the weights, and with layers.Named the layers inside, the file's names",
+	return fmt.Errorf("the weight %q of shape %v could belong to any of %q: use the file's names in Emit, for a layer by layers.Named",
 		w.name, w.shape, titles)
 }

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -29,6 +30,33 @@ func (p *Plan) placeWideInputs(groups map[*Value]*group) {
 		}
 		g.otherBits = 8 + 16 - cmp.Or(g.bits, 8) // the weights may have changed since
 	}
+}
+
+// BlurredFeatures returns a line for each input of a calibrated plan that has a
+// channel whose deviation, as its norm knows it, is under two of the input's steps.
+func (p *Plan) BlurredFeatures() (lines []string) {
+	if !p.Calibrated() {
+		return nil
+	}
+	norms := p.inputNorms()
+	for _, input := range p.Blocks {
+		norm := norms[input]
+		if norm == nil {
+			continue
+		}
+		step := input.Output.Format(p.Target).Scale
+		var blurred []int
+		for c := range norm.Norm.Variance.Data {
+			if norm.Varies(c) && norm.deviation(c) < 2*float64(step) {
+				blurred = append(blurred, c)
+			}
+		}
+		if blurred != nil {
+			lines = append(lines, fmt.Sprintf("input %q has %d bits with a step of %.3g, too coarse for its features %v: scale them before the model",
+				input.Name(), input.Output.Bits, step, blurred))
+		}
+	}
+	return lines
 }
 
 // inputNorms returns, by an input's block, the norm that alone reads it, as it is
