@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
@@ -201,7 +203,7 @@ func encodeCompiled(c layers.Compiled) object {
 		if weight == layers.Zero {
 			weight = 0
 		}
-		losses = append(losses, object{"module": "keras.losses", "class_name": lossClasses[class], "config": config})
+		losses = append(losses, object{"module": "keras.losses", "class_name": lossClasses[class], "config": withPoints(config)})
 		weights = append(weights, weight)
 	}
 	optimizer := encodeOptimizer(c.Optimizer)
@@ -238,5 +240,16 @@ func encodeOptimizer(o layers.Optimizer) object {
 		}
 		config["learning_rate"] = object{"module": "keras.optimizers.schedules", "class_name": schedule["class_name"], "config": schedule["config"]}
 	}
-	return object{"module": "keras.optimizers", "class_name": optimizerClasses[i], "config": config}
+	return object{"module": "keras.optimizers", "class_name": optimizerClasses[i], "config": withPoints(config)}
+}
+
+// withPoints makes Python read a config's whole numbers as floats, which Keras insists on for all but counts and indices.
+func withPoints(config object) object {
+	whole := []string{"axis", "ignore_class", "ema_overwrite_frequency", "gradient_accumulation_steps"}
+	for key, value := range config {
+		if n, ok := value.(float64); ok && n == math.Trunc(n) && !slices.Contains(whole, key) {
+			config[key] = json.Number(strconv.FormatFloat(n, 'f', 1, 64))
+		}
+	}
+	return config
 }
