@@ -22,7 +22,8 @@ type Applied = graph.Embedding
 // and run it on a tape machine. A solver that steps its Learnables trains the
 // layer itself, which can then be saved, quantized or frozen.
 //
-// A quantized model must be calibrated, and keeps its quantizers' steps. The cost
+// A quantized model must be calibrated, and keeps its quantizers' steps. A final softmax or
+// sigmoid is not rounded, since a small probability would become 0 and its logarithm useless. The cost
 // is the caller's: regularizers are not added to it, nor constraints applied.
 func Apply(l Layer, inputs ...*gorgonia.Node) (*Applied, error) {
 	if l == nil || len(inputs) == 0 || slices.Contains(inputs, nil) {

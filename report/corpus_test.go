@@ -32,7 +32,7 @@ func TestReportOnRealModels(t *testing.T) {
 			if inputs, _ := set.Train.Fields(); err != nil { // its shape is open
 				m = sure(keras.Load(path, keras.Options{InputShapes: [][]int{inputs[0].Shape}}))
 			}
-			r := sure(report.New(t.Context(), calibrated(t, m, quantizers.Config{}, set.Train), set.Train, report.Options{Float: m}))
+			r := sure(report.New(t.Context(), calibrated(t, m, quantizers.Config{}, set.Train), unlabelled{set.Train}, report.Options{Float: m}))
 			// Every model of the corpus keeps about 20 dB, and its last layer must say so too.
 			if last := r.Layers[len(r.Layers)-1]; r.Error <= 0 || r.Error > 0.15 || last.Cumulative <= 0 || last.Cumulative > 0.3 {
 				t.Errorf("want a small error at the output:\n%v", r)
@@ -47,3 +47,13 @@ func TestReportOnRealModels(t *testing.T) {
 		})
 	}
 }
+
+// unlabelled hides the targets of a source, since those of a golden are outputs and no labels.
+type unlabelled struct{ data.Source }
+
+func (u unlabelled) Fields() (inputs, targets []data.Field) {
+	inputs, _ = u.Source.Fields()
+	return inputs, nil
+}
+
+func (u unlabelled) Read(indices []int, x, _ [][]float32) error { return u.Source.Read(indices, x, nil) }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/layers"
@@ -182,7 +181,7 @@ type score struct {
 }
 
 func (r *Report) scores() (all []score) {
-	for _, name := range slices.Sorted(maps.Keys(r.Integer)) {
+	for _, name := range r.Integer.Headlines() {
 		if float, ok := r.Float[name]; ok {
 			all = append(all, score{name, float, r.Integer[name]})
 		}

@@ -117,7 +117,7 @@ func TestReportFollowsEqualization(t *testing.T) {
 
 func TestReportOnATrainedClassifier(t *testing.T) {
 	m, set := sure(keras.Load(oracle.Root("testdata", "fashion.keras"))), sure(data.Open(oracle.Root("testdata", "fashion.npz")))
-	q := sure(layers.Quantize(m, quantizers.Config{WeightBits: 4}))
+	q := sure(layers.Quantize(m, quantizers.Config{WeightBits: 4, ActivationBits: 2}))
 	history := sure(train.Fit(t.Context(), q, &data.Set{Train: train.Sample(set.Train, 256)}, train.Options{Epochs: 2, ValidationSplit: 0.25}))
 	for _, name := range []string{"q.h5", "q.keras"} {
 		path := filepath.Join(t.TempDir(), name)

@@ -2,7 +2,6 @@ package train
 
 import (
 	"errors"
-	"math/rand/v2"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/train/data"
@@ -27,25 +26,17 @@ func newBatch(source data.Source, x [][]float32, size int) *batch {
 // readSamples is how many samples one thread reads at a time.
 const readSamples = 16
 
-// read fills the batch. Each sample's augmentation follows from the seed and its
-// index, and so not from the batch or the thread that it falls to.
-func (b *batch) read(indices []int, augment data.Augmentation, seed uint64) error {
+// read fills the batch, and varies it unless v is nil. Each sample's variation follows from the
+// seed and its index, and so not from the batch or the thread that it falls to.
+func (b *batch) read(indices []int, v *variation, seed uint64) error {
 	b.indices = indices
 	parts := (len(indices) + readSamples - 1) / readSamples
 	errs := make([]error, parts)
 	kernel.Parallel(parts, func(part int, _ *kernel.Scratch) {
 		lo, hi := kernel.Split(len(indices), parts, part)
-		x := rowsOf(b.x, b.inputs, lo, hi)
-		if errs[part] = b.source.Read(indices[lo:hi], x, rowsOf(b.y, b.targets, lo, hi)); augment == (data.Augmentation{}) {
-			return
-		}
-		pcg := new(rand.PCG)
-		rng := rand.New(pcg)
-		for row, index := range indices[lo:hi] {
-			for i, f := range b.inputs {
-				pcg.Seed(seed, uint64(index))
-				augment.Apply(x[i][row*f.Size():][:f.Size()], f.Shape, rng)
-			}
+		errs[part] = b.source.Read(indices[lo:hi], rowsOf(b.x, b.inputs, lo, hi), rowsOf(b.y, b.targets, lo, hi))
+		for row := lo; row < hi && v != nil && errs[part] == nil; row++ {
+			v.apply(rowsOf(b.x, b.inputs, row, row+1), rowsOf(b.y, b.targets, row, row+1), seed, indices[row])
 		}
 	})
 	for _, err := range errs {
@@ -79,6 +70,23 @@ func match(source data.Source, inputs []data.Field) (data.Source, error) {
 		return nil, errors.New("the data has no samples in the split that is needed")
 	}
 	return data.Match(source, inputs)
+}
+
+// matchBoth also pairs the source's targets with the outputs, by their names or their keys.
+func matchBoth(source data.Source, inputs []data.Field, outputs []output) (data.Source, error) {
+	source, err := match(source, inputs)
+	if err != nil {
+		return nil, err
+	}
+	fields := fieldsOf(outputs)
+	matched, err := data.MatchTargets(source, fields)
+	if err == nil || outputs[0].key == "" {
+		return matched, err
+	}
+	for i, out := range outputs {
+		fields[i].Name = out.key
+	}
+	return data.MatchTargets(source, fields)
 }
 
 func fields(names []string, shapes [][]int) []data.Field {

@@ -72,11 +72,13 @@ func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error)
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRun(ctx, m, source, Options{BatchSize: batchSize, Optimizer: Adam{}, LearningRate: 1e-4, Loss: loss, NoDistillation: true}, new(keeper))
+	o := Options{BatchSize: batchSize, Optimizer: Adam{}, LearningRate: 1e-4, Loss: loss}
+	c := course{Labels: true, Live: m.Plan().Target == nil || batchSize >= statisticsSamples}
+	r, err := newRun(ctx, m, &data.Set{Train: source}, o, new(keeper), &c)
 	if err != nil {
 		return nil, err
 	}
-	return r, r.read(r.samples, data.Augmentation{}, 0)
+	return r, r.read(r.samples, nil, 0)
 }
 
 // Runner returns a function that runs one random sample through the model in

@@ -126,7 +126,7 @@ func logits(ctx context.Context, plan *graph.Plan, source data.Source) (all []fl
 	program.BatchStatistics = true
 	b := newBatch(source, program.Inputs, program.Batch)
 	for indices := range slices.Chunk(spaced(source.Len(), source.Len()), program.Batch) {
-		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+		if err := errors.Join(ctx.Err(), b.read(indices, nil, 0)); err != nil {
 			return nil, err
 		}
 		if err := program.Forward(len(indices)); err != nil {

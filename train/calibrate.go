@@ -31,6 +31,9 @@ var clipped = map[string]float64{"percentile": 1e-4, "minmax": 0}
 // Steps that are set already, by training here or elsewhere, stay. To start
 // afresh, call [layers.Quantize] again.
 func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
+	if err := m.UpdateFrozen(); err != nil {
+		return err
+	}
 	plan := m.Plan()
 	if plan.Target == nil {
 		return errors.New("only a quantized model can be calibrated, and this one is float")
@@ -77,10 +80,10 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 	b := newBatch(source, program.Inputs, program.Batch)
 	for indices := range drawBatches(ctx, "calibrating", plan, source, calibrationSamples, batchSize) {
 		indices = shard(team, program, indices)
-		if err := agree(team, errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0))); err != nil {
+		if err := agree(team, errors.Join(ctx.Err(), b.read(indices, nil, 0))); err != nil {
 			return err
 		}
-		if err := program.Forward(len(indices)); err != nil {
+		if err := agree(team, program.Forward(len(indices))); err != nil {
 			return err
 		}
 	}
@@ -147,10 +150,15 @@ const (
 	leastSamples        = 32
 )
 
+// affordable returns how many of so many samples a plan gets.
+func affordable(plan *graph.Plan, samples int) int {
+	_, computed := plan.Elements()
+	return min(samples, max(calibrationElements/computed, leastSamples))
+}
+
 // drawBatches yields the indices of up to so many samples, and tells the progress.
 func drawBatches(ctx context.Context, stage string, plan *graph.Plan, source data.Source, samples, batchSize int) iter.Seq[[]int] {
-	_, computed := plan.Elements()
-	drawn := draw(source.Len(), min(samples, max(calibrationElements/computed, leastSamples)))
+	drawn := draw(source.Len(), affordable(plan, samples))
 	return func(yield func([]int) bool) {
 		advance := tracker(ctx, stage, len(drawn))
 		for indices := range slices.Chunk(drawn, batchSize) {
@@ -167,5 +175,3 @@ func drawBatches(ctx context.Context, stage string, plan *graph.Plan, source dat
 func draw(n, count int) []int {
 	return rand.New(rand.NewPCG(0, 0)).Perm(n)[:min(n, count)]
 }
-
-func inputsOf(m *layers.Model) []data.Field { return fields(m.InputNames(), m.InputShapes()) }

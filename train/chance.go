@@ -2,6 +2,7 @@ package train
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/go-qat/qat/layers"
@@ -21,12 +22,23 @@ func Sample(source data.Source, n int) data.Source {
 func Untrained(m *layers.Model) bool {
 	for _, v := range slices.Backward(layers.Variables(m)) {
 		if len(v.Shape) == 1 && !v.Statistic {
-			values := v.Values()
-			constant := len(values) > 1 && slices.Min(values) == slices.Max(values)
-			return constant || !slices.ContainsFunc(values, func(x float32) bool { return x != 0 && x != 1 })
+			return asInitialized(v)
 		}
 	}
 	return false
+}
+
+// isBlank reports whether that holds for all of them, so that no part of the model has been trained.
+func isBlank(m *layers.Model) bool {
+	return Untrained(m) && !slices.ContainsFunc(layers.Variables(m), func(v *layers.Variable) bool {
+		return len(v.Shape) == 1 && !v.Statistic && !asInitialized(v)
+	})
+}
+
+func asInitialized(v *layers.Variable) bool {
+	values := v.Values()
+	constant := len(values) > 1 && slices.Min(values) == slices.Max(values)
+	return constant || !slices.ContainsFunc(values, func(x float32) bool { return x != 0 && x != 1 })
 }
 
 // BestScale returns the factor for the source's inputs, of those given, at which
@@ -36,7 +48,7 @@ func (p *Predictor) BestScale(ctx context.Context, source data.Source, loss stri
 	best = 1
 	for _, factor := range factors {
 		skill, err := p.Skill(ctx, data.Scaled(source, factor), loss)
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrNoLabels) { // an autoencoder is one only at the right scale
 			return 0, 0, err
 		}
 		if skill > most {

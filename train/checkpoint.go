@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,7 +27,7 @@ const checkpointName = "checkpoint.npz"
 func (r *run) state() map[string]any {
 	return map[string]any{
 		"model":           snapshot(mutable(r.model)),
-		"optimizer":       r.perWeight(func(p *piece) [][]float32 { return p.slots[:] }),
+		"optimizer":       r.perWeight((*piece).state),
 		"optimizer_steps": &r.taken,
 		"last_epoch":      r.last,
 		"best_epoch":      r.best,
@@ -53,26 +54,32 @@ type keeper struct {
 	path     string // empty without checkpoints
 	lock     *flock.Flock
 	settings settings
-	start    snapshot // the model as it came, which is the teacher
-	weights  string   // its digest
-	found    *checkpoint
+	start    modelState // the model as it came
+	weights  string     // its digest
 	saved    time.Time
+
+	// These are of the run that is resumed, if any.
+	found          *checkpoint
+	course         *course
+	quantizers     map[string]layers.TensorState
+	plainOptimizer bool
 }
 
-// open checks that the ranks were given one job, and claims the folder. If there
-// is a run to resume, it gives m that run's quantizers and its teacher's weights,
-// so that the run is set up as it first was.
-func (k *keeper) open(m *layers.Model, source data.Source, o *Options) (err error) {
+// open completes the options for so many samples, checks that the ranks were given one job, and claims
+// the folder. If there is a run to resume, it puts m as that found it, so that the run is set up as it first was.
+func (k *keeper) open(m *layers.Model, source data.Source, given Options, samples int) (Options, error) {
+	o, unfit := given.withDefaults(m, m.Compiled.Optimizer, samples)
 	if o.Checkpoint == "" && o.Team.Size() == 1 {
-		return nil
+		return o, unfit
 	}
-	k.start, k.weights = takeSnapshot(m), digest(mutable(m))
-	k.settings, err = describe(m, source, *o)
+	k.start, k.weights = stateOf(m), digest(mutable(m))
+	var err error
+	k.settings, err = describe(m, source, o)
 	if err := agree(o.Team, err); err != nil {
-		return err
+		return o, err
 	}
-	if err := k.settings.checkTeam(k.weights, *o); err != nil || o.Checkpoint == "" {
-		return err
+	if err := k.settings.checkTeam(k.weights, o); err != nil || o.Checkpoint == "" {
+		return o, cmp.Or(err, unfit)
 	}
 
 	k.path = filepath.Join(o.Checkpoint, checkpointName)
@@ -81,15 +88,26 @@ func (k *keeper) open(m *layers.Model, source data.Source, o *Options) (err erro
 		file, err = k.claim(o.Resume)
 	}
 	if err := agree(o.Team, err); err != nil {
-		return err
+		return o, err
 	}
 	if file = o.Team.Broadcast(0, file); len(file) == 0 {
-		return nil
+		return o, unfit
 	}
+	var was origin
 	if k.found, err = parseCheckpoint(file); err == nil {
-		err = k.rewind(m, o)
+		err = k.found.load("origin", &was)
 	}
-	return k.explain(err)
+	if err == nil && k.found.version == 1 {
+		was.migrate(k.found, m, source)
+	}
+	if err == nil && was.PlainOptimizer {
+		o, err = withPlainOptimizer(given, m, samples)
+		k.settings, unfit = describe(m, source, o)
+	}
+	if err = cmp.Or(err, unfit); err == nil {
+		err = k.rewind(m, was, &o)
+	}
+	return o, k.explain(err)
 }
 
 // claim locks the folder, and returns the checkpoint in it, if any.
@@ -126,40 +144,38 @@ func (k *keeper) claim(resume bool) ([]byte, error) {
 // An origin is what a run is set up from, before its state is restored.
 type origin struct {
 	Settings     settings
-	Quantizers   map[string]layers.TensorState
-	Distilled    bool
+	Course       course
 	LearningRate float64
+	// StartQuantizers are those of the model as it came, and Quantizers those that the run gave it.
+	StartQuantizers, Quantizers map[string]layers.TensorState
 	// Either of these weights may resume the run: those that it began with, or
 	// those that it left in the model.
 	StartWeights, SavedWeights string
+
+	// Distilled is all that version 1 says of the course, and PlainOptimizer marks a run that began then.
+	Distilled, PlainOptimizer bool
 }
 
-func (k *keeper) rewind(m *layers.Model, o *Options) error {
-	var was origin
-	if err := k.found.load("origin", &was); err != nil {
-		return err
-	}
+func (k *keeper) rewind(m *layers.Model, was origin, o *Options) error {
 	if err := was.Settings.compare(k.settings, "the checkpoint", "this run"); err != nil {
 		return err
 	}
 	if k.weights != was.StartWeights && k.weights != was.SavedWeights {
 		return errors.New("the model's weights are not those that the run began with")
 	}
-	o.LearningRate = was.LearningRate
-	if k.weights, o.NoDistillation = was.StartWeights, !was.Distilled; was.Distilled {
-		if err := k.found.load("teacher", floats(m)); err != nil {
-			return err
+	o.LearningRate, o.rateIsDefault = was.LearningRate, false
+	k.weights, k.course, k.quantizers, k.plainOptimizer = was.StartWeights, &was.Course, was.Quantizers, was.PlainOptimizer
+	if err := k.found.load("start", snapshot(mutable(m)[:len(m.Weights())])); err != nil {
+		return err
+	}
+	if m.Plan().Target != nil {
+		if err := m.SetQuantizerState(was.StartQuantizers); err != nil {
+			return damaged(err)
 		}
-		k.start = takeSnapshot(m)
 	}
-	if m.Plan().Target == nil {
-		return nil
-	}
-	return damaged(m.SetQuantizerState(was.Quantizers))
+	k.start = stateOf(m)
+	return nil
 }
-
-// floats lists the model's weights, without its quantizers' steps.
-func floats(m *layers.Model) snapshot { return mutable(m)[:len(m.Weights())] }
 
 // restore puts a run that has been set up where the checkpoint left it.
 func (k *keeper) restore(r *run) error {
@@ -192,9 +208,11 @@ func (k *keeper) save(r *run, age time.Duration) error {
 		return nil
 	}
 	entries := r.state()
-	entries["origin"] = &origin{k.settings, r.model.QuantizerState(), r.history.Distilled, r.LearningRate, k.weights, digest(mutable(r.model))}
-	if r.history.Distilled {
-		entries["teacher"] = k.start[:len(r.model.Weights())]
+	entries["start"] = k.start.Weights
+	entries["origin"] = &origin{
+		Settings: k.settings, Course: r.course, LearningRate: r.LearningRate, PlainOptimizer: k.plainOptimizer,
+		StartQuantizers: k.start.Quantizers, Quantizers: r.model.QuantizerState(),
+		StartWeights: k.weights, SavedWeights: digest(mutable(r.model)),
 	}
 	file, err := formatCheckpoint(entries)
 	if err == nil {

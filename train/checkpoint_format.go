@@ -11,28 +11,35 @@ import (
 )
 
 // checkpointVersion rises when an entry is added or changes its meaning.
-const checkpointVersion = 1
+const checkpointVersion = 2
 
 // A checkpoint is a parsed file: an .npz archive, whose checksums catch damage.
 // A snapshot is one float32 array in it, and any other entry the bytes of a gob.
-type checkpoint struct{ arrays map[string]npy.Array }
+type checkpoint struct {
+	version int32
+	arrays  map[string]npy.Array
+}
+
+func (c *checkpoint) set(name string, s snapshot) {
+	values := slices.Concat(s...)
+	c.arrays[name] = npy.Array{Shape: []int{len(values)}, Data: values}
+}
 
 func formatCheckpoint(entries map[string]any) ([]byte, error) {
-	arrays := map[string]npy.Array{"version": {Data: []int32{checkpointVersion}}}
+	c := checkpoint{arrays: map[string]npy.Array{"version": {Data: []int32{checkpointVersion}}}}
 	for name, value := range entries {
 		if s, ok := value.(snapshot); ok {
-			values := slices.Concat(s...)
-			arrays[name] = npy.Array{Shape: []int{len(values)}, Data: values}
+			c.set(name, s)
 			continue
 		}
 		encoded, err := encode(value)
 		if err != nil {
 			return nil, fmt.Errorf("entry %q: %w", name, err)
 		}
-		arrays[name] = npy.Array{Shape: []int{len(encoded)}, Data: encoded}
+		c.arrays[name] = npy.Array{Shape: []int{len(encoded)}, Data: encoded}
 	}
 	var file bytes.Buffer
-	err := npy.Write(&file, arrays)
+	err := npy.Write(&file, c.arrays)
 	return file.Bytes(), err
 }
 
@@ -41,13 +48,14 @@ func parseCheckpoint(file []byte) (*checkpoint, error) {
 	if err != nil {
 		return nil, damaged(err)
 	}
-	switch version, _ := arrays["version"].Data.([]int32); {
+	version, _ := arrays["version"].Data.([]int32)
+	switch {
 	case len(version) != 1:
 		return nil, damaged(errors.New("it has no format version"))
-	case version[0] != checkpointVersion:
-		return nil, fmt.Errorf("want format version %d, got %d: resume with the release that wrote it", checkpointVersion, version[0])
+	case version[0] < 1 || version[0] > checkpointVersion:
+		return nil, fmt.Errorf("want format version %d or less, got %d: resume with the release that wrote it", checkpointVersion, version[0])
 	}
-	return &checkpoint{arrays}, nil
+	return &checkpoint{version[0], arrays}, nil
 }
 
 // load sets value, a snapshot or a pointer, to the named entry.

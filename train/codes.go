@@ -25,7 +25,7 @@ func InputCodes(ctx context.Context, m *integer.Model, source data.Source) ([]te
 	}
 	b, all := newBatch(source, data.Buffers(inputs, size), size), make([]tensor.Tensor, len(inputs))
 	for indices := range slices.Chunk(spaced(source.Len(), source.Len()), size) {
-		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+		if err := errors.Join(ctx.Err(), b.read(indices, nil, 0)); err != nil {
 			return nil, err
 		}
 		codes, err := m.Quantize(tensors(b.x, inputs, len(indices))...)

@@ -2,81 +2,59 @@ package train
 
 import (
 	"context"
-	"fmt"
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
-	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
 
-const (
-	// teacherSkill is the least [Predictor.Skill] at which a float model is worth imitating.
-	teacherSkill = 0.5
-	// teacherShare of each output's gradient comes from the teacher, if there are labels too.
-	teacherShare = 0.5
-)
+// teacherShare of each output's gradient comes from the teacher, if there are labels too.
+const teacherShare = 0.5
 
-// A teacher is the float form of a quantized model, as it was before training.
+// A teacher is the specification of a quantized model: as a rule its float form, as it was before training.
 type teacher struct {
 	recipe
 	program *graph.Program // nil if it is frozen
 	frozen  *frozenTeacher
 	// answers are the scores of each objective, and then the features if there is a hint.
-	answers [][]float32
-	hint    *hint
-	soft    []float32 // room for one objective's scores and their gradient
+	answers    [][]float32
+	imitations []imitation
+	hint       *hint
+
+	pull    []float32 // room for one objective's gradient
+	norms   [2]float64
+	scratch kernel.Scratch
 }
 
-// newTeacher returns nil if m has nothing to learn from its float form. A run that
-// is resumed keeps the teacher that it had.
-func newTeacher(ctx context.Context, m *layers.Model, source data.Source, objectives []objective, o Options, resumed bool) (*teacher, error) {
-	unlabelled := slices.IndexFunc(objectives, func(o objective) bool { return o.labels == absent })
-	if m.Plan().Target == nil || o.NoDistillation {
-		if unlabelled >= 0 {
-			return nil, fmt.Errorf("output %q: the data has no labels, and only a quantized model can learn from its float form", objectives[unlabelled].Name)
-		}
-		return nil, nil
-	}
-	t, classifies := &teacher{recipe: recipeFor(m)}, !slices.ContainsFunc(objectives, func(o objective) bool { return !o.kind.classifies() })
-	if t.nearlyBytes && unlabelled < 0 && !resumed {
-		return nil, nil
-	}
-	float, err := m.Clone()
+func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, error) {
+	t := &teacher{recipe: recipeFor(r.model), imitations: newImitations(r.objectives, r.outputGains)}
+	float, err := r.model.Clone()
 	if err != nil {
 		return nil, err
 	}
-	rows := shardSize(o.Team, o.BatchSize)
-	if unlabelled < 0 {
-		p, err := floatPredictor(float, rows)
-		if err != nil {
-			return nil, err
-		}
-		p.Team = o.Team
-		if skill, err := p.Skill(ctx, source, o.Loss); err != nil || skill < teacherSkill {
-			return nil, err
+	rows, plan := shardSize(r.Team, r.BatchSize), float.FloatPlan()
+	outputs := scoresOf(plan, r.objectives)
+	if hasLearnedItsCodes(float) {
+		if t.frozen = frozenAsItIs(float, outputs, rows); t.frozen != nil {
+			t.answers = t.frozen.answers
+			return t, nil
 		}
 	}
-
-	plan := float.FloatPlan()
-	outputs := scoresOf(plan, objectives)
-	for _, v := range outputs {
-		t.soft = make([]float32, max(len(t.soft), 2*rows*v.Size()))
-	}
+	classifies := !slices.ContainsFunc(t.imitations, func(im imitation) bool { return im.activation == "" })
 	// Per axis, the student's features may have other scales than the teacher's.
-	if features := plan.Features(); t.hintWeight > 0 && features != nil && classifies && !perAxis(m) {
+	if features := plan.Features(); t.hintWeight > 0 && features != nil && classifies && !perAxis(r.model) {
 		t.hint, outputs = newHint(features.Shape, t.hintWeight), append(outputs, features)
 	}
-	if t.program, err = graph.Compile(plan.WithOutputs(outputs...), graph.Options{Batch: rows, Coarse: true}); err != nil {
+	// A teacher may be rough only beside labels, and for a student that is rougher.
+	rough := r.course.Labels && classifies && !t.nearlyBytes && r.model.Quantization().ActivationBits <= 8
+	if t.program, err = graph.Compile(plan.WithOutputs(outputs...), graph.Options{Batch: rows, Coarse: rough}); err != nil {
 		return nil, err
 	}
-	// Stored statistics are often stale. With the batch's own, the float model
-	// gives better answers, and the student learns half a point more.
-	t.program.BatchStatistics = unlabelled < 0 && source.Len() >= statisticsSamples
-	// A student with 16-bit values can tell finer differences than an 8-bit teacher shows.
-	if t.answers = t.program.Outputs; !t.nearlyBytes && m.Quantization().ActivationBits <= 8 {
-		return t, t.freeze(ctx, float, outputs, source, o)
+	t.program.BatchStatistics, t.answers = r.course.Live, t.program.Outputs
+	if rough {
+		return t, t.freeze(ctx, float, outputs, source, r)
 	}
 	return t, nil
 }
@@ -94,26 +72,28 @@ func (t *teacher) answer(student *graph.Program, rows int) error {
 	return t.program.Forward(rows)
 }
 
-// teach mixes into grad, the gradient of objective i by its labels, the pull of
-// the teacher's answers. It returns the loss by those.
-func (t *teacher) teach(i int, o *objective, grad, scores, weights []float32) float64 {
-	answers, soft, pull := t.answers[i][:len(scores)], t.soft[:len(scores)], t.soft[len(scores):][:len(scores)]
-	temperature := float32(1)
-	if o.kind.classifies() {
-		temperature = t.temperature
+// teach sets grad to the pull of the teacher's answers on an objective's batch, and returns the loss by those.
+func (t *teacher) teach(o *objective, grad []float32) (float64, error) {
+	return t.imitations[o.index].measure(o, grad, t.answers[o.index], t.temperature)
+}
+
+// mix gives the teacher its share of the gradient that the labels have set. Unless both
+// losses are cross entropies their units differ, so its pull is made as strong as theirs.
+func (t *teacher) mix(o *objective, team Team, idle bool) error {
+	grad := o.batch.Gradient
+	t.pull = resized(t.pull, len(grad))
+	_, err := t.teach(o, t.pull)
+	strength := 1.0
+	if !o.entropy {
+		t.scratch.Reset()
+		if t.norms = [2]float64{}; !idle {
+			t.norms = [2]float64{kernel.SumSquares(grad, &t.scratch), kernel.SumSquares(t.pull, &t.scratch)}
+		}
+		team.Sum(t.norms[:])
+		strength = min(math.Sqrt(t.norms[0]/(t.norms[1]+math.SmallestNonzeroFloat32)), math.MaxFloat32)
 	}
-	kernel.Scale(answers, 1/temperature, answers)
-	for row := range slices.Chunk(answers, o.width) {
-		o.kind.predict(row, row)
-	}
-	kernel.Scale(soft, 1/temperature, scores)
-	loss := o.meter.measure(pull, soft, answers, weights)
-	if o.labels == absent {
-		kernel.Scale(grad, temperature, pull)
-	} else {
-		kernel.Combine(grad, 1-teacherShare, grad, teacherShare*temperature, pull)
-	}
-	return loss
+	kernel.Combine(grad, 1-teacherShare, grad, float32(teacherShare*strength), t.pull)
+	return err
 }
 
 // A hint pulls the student's last feature map towards the teacher's. It compares
@@ -145,7 +125,7 @@ func (h *hint) gradient(grad, got, want, weights []float32) {
 		h.pool(target, want[at:])
 		energy := float32(kernel.SumSquares(miss, s)+kernel.SumSquares(target, s))/2 + 0x1p-60
 		gain := 2 * h.weight / energy
-		if weights != nil {
+		if len(weights) == len(grad)/size {
 			gain *= weights[at/size]
 		}
 		kernel.Combine(miss, gain, miss, -gain, target)

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -32,13 +33,14 @@ type frozenTeacher struct {
 // freeze replaces the teacher's program, which gives these values of the float model,
 // if 8 bits serve as well. The ranks measure the batch norms together, since a shard
 // may be too small to have statistics. Each then freezes by itself, and they agree on the outcome.
-func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, o Options) error {
+func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, r *run) error {
+	o := r.Options
 	b, live := newBatch(source, t.program.Inputs, t.program.Batch), t.program.BatchStatistics
 	drawn := draw(source.Len(), calibrationSamples)
 	if live {
-		err := measureStatistics(t.program, slices.Chunk(drawn, o.BatchSize), func(indices []int) (int, error) {
+		err := measureStatistics(o.Team, t.program, slices.Chunk(drawn, o.BatchSize), func(indices []int) (int, error) {
 			indices = shard(o.Team, t.program, indices)
-			return len(indices), agree(o.Team, errors.Join(ctx.Err(), b.read(indices, o.Augment, o.Seed)))
+			return len(indices), agree(o.Team, errors.Join(ctx.Err(), b.read(indices, r.variation, o.Seed)))
 		})
 		if t.program.Shard = (graph.Shard{}); err != nil {
 			return err
@@ -48,7 +50,7 @@ func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*gra
 	frozen := newFrozenTeacher(WithProgress(ctx, nil), float, values, source, t.program.Batch)
 	rows := min(len(drawn), t.program.Batch)
 	t.program.Pace, t.program.BatchStatistics = nil, false
-	err := agree(o.Team, errors.Join(ctx.Err(), b.read(drawn[len(drawn)-rows:], data.Augmentation{}, 0), t.program.Forward(rows)))
+	err := agree(o.Team, errors.Join(ctx.Err(), b.read(drawn[len(drawn)-rows:], nil, 0), t.program.Forward(rows)))
 	if t.program.BatchStatistics = live; err != nil {
 		return err
 	}
@@ -69,14 +71,24 @@ func newFrozenTeacher(ctx context.Context, float *layers.Model, values []*graph.
 	if err != nil || equalize(ctx, q, Sample(source, calibrationSamples/4)) != nil || calibrate(ctx, q, source, 0, alone{}) != nil {
 		return nil
 	}
+	return frozenAsItIs(q, values, rows)
+}
+
+// frozenAsItIs returns nil unless the integers of a calibrated model give the values.
+func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeacher {
 	m, err := convert.Freeze(q)
 	if err != nil {
 		return nil
 	}
 	t := &frozenTeacher{model: m}
+	names := map[string]string{} // freezing names an output after its layer
+	for i, v := range q.Plan().Outputs {
+		names[v.Name] = m.Outputs[i].Name
+	}
 	m.Outputs = nil
 	for _, v := range values {
-		i := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Name == v.Name && l.Output.Size() == v.Size() })
+		name := cmp.Or(names[v.Name], v.Name)
+		i := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Name == name && l.Output.Size() == v.Size() })
 		if i < 0 {
 			return nil
 		}

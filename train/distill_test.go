@@ -23,9 +23,9 @@ func lesson(t *testing.T, bits int, change func(*layers.Model)) *run {
 	change(m)
 	m, err = layers.Quantize(m, quantizers.Config{WeightBits: bits, ActivationBits: bits})
 	toy.Check(t, err)
-	r, err := newRun(t.Context(), m, set.Train, Options{}, new(keeper))
+	r, err := newRun(t.Context(), m, set, Options{}, new(keeper), nil)
 	toy.Check(t, err)
-	toy.Check(t, r.read(r.samples[:r.BatchSize], data.Augmentation{}, 0))
+	toy.Check(t, r.read(r.samples[:r.BatchSize], nil, 0))
 	toy.Check(t, r.teacher.answer(r.program, r.BatchSize))
 	return r
 }
@@ -96,7 +96,7 @@ func detector(t *testing.T, middle layers.Layer, positive func(sample int) bool)
 
 // verdict returns the frozen teacher's score for a detector's positive sample.
 func verdict(t *testing.T, m *layers.Model, source data.Source, o Options) float32 {
-	r, err := newRun(t.Context(), m, source, o, new(keeper))
+	r, err := newRun(t.Context(), m, &data.Set{Train: source}, o, new(keeper), &course{Labels: true, Teacher: true, Live: true})
 	if err != nil || r.teacher == nil || r.teacher.frozen == nil {
 		t.Errorf("want a frozen teacher, got none and the error %v", err)
 		return 0
@@ -128,7 +128,7 @@ func TestAStudentOfWideValuesHasAFloatTeacher(t *testing.T) {
 	m, source := detector(t, &layers.ReLU{}, func(sample int) bool { return sample%2 == 0 })
 	m, err := layers.Quantize(m, quantizers.Config{Target: "micro", WeightBits: 4, ActivationBits: 16})
 	toy.Check(t, err)
-	r, err := newRun(t.Context(), m, source, Options{}, new(keeper))
+	r, err := newRun(t.Context(), m, &data.Set{Train: source}, Options{}, new(keeper), nil)
 	if toy.Check(t, err); r.teacher.frozen != nil {
 		t.Error("the teacher is frozen")
 	}
@@ -136,8 +136,12 @@ func TestAStudentOfWideValuesHasAFloatTeacher(t *testing.T) {
 
 func TestOnlyTheStudentsCalibrationShowsProgress(t *testing.T) {
 	set, finished := toy.Data(t, 129), 0
-	ctx := WithProgress(t.Context(), func(_ string, done, total int) { finished += done / total })
-	r, err := newRun(ctx, student(t, set), set.Train, Options{}, new(keeper))
+	ctx := WithProgress(t.Context(), func(stage string, done, total int) {
+		if stage == "calibrating" {
+			finished += done / total
+		}
+	})
+	r, err := newRun(ctx, student(t, set), set, Options{}, new(keeper), nil)
 	if toy.Check(t, err); r.teacher == nil || finished != 1 {
 		t.Errorf("want a teacher and one stage, got %d stages", finished)
 	}

@@ -1,24 +1,46 @@
 package train
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
+	"strings"
+
+	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
 
-// Metrics are a model's scores on some data. They always hold "loss", without
-// regularization. A classifier adds "accuracy", from 0 to 1, with "top5_accuracy"
-// if it has over ten classes or "auc" if it has two; any other model adds "mse"
-// and "mae". With several outputs each name but "loss" follows "output/".
+// Metrics are a model's scores on some data. Shares run from 0 to 1.
+//
+//   - "loss" is what Keras's evaluate gives, without regularization. It is absent if the
+//     model was saved with a loss of the user's own, and no other is given.
+//   - A classifier has "accuracy", "precision", "recall" and "f1", with "top5_accuracy" if
+//     it has over ten classes, "auc" if it has two, and "iou" if it gives masks.
+//   - Any other model has "mse" and "mae". An autoencoder whose samples are labelled 0 or 1
+//     has the "auc" of its error.
+//
+// With several outputs each name but "loss" follows "output/".
 type Metrics map[string]float64
+
+// Headlines returns the names that are worth showing, sorted. It leaves out precision, recall
+// and F1 where all are within two points of the accuracy, as for classes of like size.
+func (m Metrics) Headlines() []string {
+	byClass := []string{"precision", "recall", "f1"}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(name string) bool {
+		prefix := name[:strings.LastIndex(name, "/")+1]
+		differs := func(other string) bool { return math.Abs(m[prefix+other]-m[prefix+"accuracy"]) > 0.02 }
+		return slices.Contains(byClass, name[len(prefix):]) && !slices.ContainsFunc(byClass, differs)
+	})
+}
+
+// A Metric scores a model by its outputs for all samples, and the data's targets as they are stored.
+type Metric func(outputs, targets []tensor.Tensor) float64
 
 // ErrNoLabels is the cause when an output cannot be scored for lack of labels.
 var ErrNoLabels = errors.New("the data has no labels to score it against")
@@ -34,219 +56,156 @@ func Evaluate(ctx context.Context, m *layers.Model, source data.Source) (Metrics
 
 // Evaluate scores the model on a source. The loss is chosen as [Options.Loss] is.
 func (p *Predictor) Evaluate(ctx context.Context, source data.Source, loss string) (Metrics, error) {
-	metrics, _, err := p.Score(ctx, source, loss)
-	return metrics, err
+	a, err := p.Assess(ctx, source, loss)
+	return a.Metrics, err
 }
 
 // Score returns the metrics and the [Predictor.Skill] on all of a source.
 func (p *Predictor) Score(ctx context.Context, source data.Source, loss string) (metrics Metrics, skill float64, err error) {
-	source, err = match(source, p.inputs)
+	a, err := p.Assess(ctx, source, loss)
+	return a.Metrics, a.Skill, err
+}
+
+// Assess scores the model on all of a source, and says how well it knows the task. Without labels,
+// an output is scored against the input only if it does reproduce that, or a loss is given.
+func (p *Predictor) Assess(ctx context.Context, source data.Source, loss string) (Assessment, error) {
+	source, err := p.match(source)
 	if err != nil {
-		return nil, 0, err
+		return Assessment{}, err
 	}
-	objectives, err := newObjectives(p.outputs, source, loss)
+	objectives, err := newObjectives(p.outputs, source, request{loss: loss, custom: p.Losses, predictor: p.self})
 	if err != nil {
-		return nil, 0, err
+		return Assessment{}, err
 	}
-	tallies, err := p.tally(ctx, source, objectives)
+	tallies, err := p.tally(ctx, source, objectives, nil)
 	if err != nil {
-		return nil, 0, err
+		return Assessment{}, err
 	}
-	metrics, skill = Metrics{}, 1
+	for _, t := range tallies {
+		if t.labels == firstInput && loss == "" && p.Losses == nil && !p.blank && !t.reproduces() {
+			return Assessment{}, fmt.Errorf("output %q: %w", t.Name, ErrNoLabels)
+		}
+	}
+	a := assess(tallies)
+	return a, p.addMetrics(ctx, source, a.Metrics)
+}
+
+func (p *Predictor) self() (*Predictor, error) { return p, nil }
+
+// addMetrics adds the user's own.
+func (p *Predictor) addMetrics(ctx context.Context, source data.Source, metrics Metrics) error {
+	if len(p.Metrics) == 0 {
+		return nil
+	}
+	_, fields := source.Fields()
+	outputs, targets := make([][]float32, len(p.outputs)), make([][]float32, len(fields))
+	err := p.each(ctx, source, nil, func(b *batch, results [][]float32) error {
+		for i, out := range p.outputs {
+			outputs[i] = append(outputs[i], results[i][:len(b.indices)*out.Size()]...)
+		}
+		for i, y := range rowsOf(b.y, fields, 0, len(b.indices)) {
+			targets[i] = append(targets[i], y...)
+		}
+		return nil
+	})
+	if err = agree(orAlone(p.Team), err); err != nil {
+		return err
+	}
+	for name, metric := range p.Metrics {
+		metrics[name] = metric(tensors(outputs, fieldsOf(p.outputs), source.Len()), tensors(targets, fields, source.Len()))
+	}
+	return nil
+}
+
+// groupSamples is the batch of Keras's evaluate. Some losses depend on which samples share one.
+const groupSamples = 32
+
+// tally runs the model on a matched source, whose samples are varied unless v is nil.
+func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []objective, v *variation) ([]*tally, error) {
+	tallies := make([]*tally, len(objectives))
+	for i := range objectives {
+		if o := &objectives[i]; o.labels == absent {
+			return nil, fmt.Errorf("output %q: %w", o.Name, ErrNoLabels)
+		}
+		tallies[i] = newTally(&objectives[i])
+	}
+	team := orAlone(p.Team)
+	lo, hi := kernel.Split((source.Len()+groupSamples-1)/groupSamples, team.Size(), team.Rank())
+	part := data.Subset(source, spaced(source.Len(), source.Len())[min(lo*groupSamples, source.Len()):min(hi*groupSamples, source.Len())])
+	weights, done := data.Weights(part), 0
+	err := p.each(ctx, part, v, func(b *batch, results [][]float32) error {
+		all, err := p.padding.label(b, weights)
+		for lo, hi := 0, 0; lo < len(b.indices) && err == nil; lo = hi {
+			hi = min(lo+groupSamples-done%groupSamples, len(b.indices))
+			done += hi - lo
+			l, outputs := all.part(b, p.outputs, lo, hi), rowsOf(results, slices.Repeat(fieldsOf(p.outputs), 2), lo, hi)
+			for _, t := range tallies {
+				if err == nil {
+					err = t.add(l, outputs, done%groupSamples == 0 || done == part.Len())
+				}
+			}
+		}
+		return err
+	})
+	if err := agree(team, err); err != nil {
+		return nil, err
+	}
+	for _, t := range tallies {
+		t.pool(team)
+	}
+	return tallies, nil
+}
+
+// part returns the samples from lo to hi of the batch b.
+func (l labelled) part(b *batch, outputs []output, lo, hi int) labelled {
+	l.indices, l.x, l.y = l.indices[lo:hi], rowsOf(l.x, b.inputs, lo, hi), rowsOf(l.y, b.targets, lo, hi)
+	l.padding = slices.Clone(l.padding)
+	for i, mask := range l.padding {
+		if shape := outputs[i].Shape; mask != nil {
+			l.padding[i] = mask[lo*kernel.Size(shape[:len(shape)-1]):]
+		}
+	}
+	return l
+}
+
+// An Assessment says how well a model knows the task of some data. Outputs whose
+// loss has no weight have no say in it.
+type Assessment struct {
+	Metrics Metrics
+	// Skill is that of [Predictor.Skill].
+	Skill float64
+	// Association says how closely the worst output follows the labels, whatever its threshold,
+	// offset or scale: from 1 down to 0 for not at all.
+	Association float64
+	// Unrelated says that there are samples enough to tell that no output follows its labels.
+	Unrelated bool
+	// Classifies says that every output is known to choose classes.
+	Classifies bool
+}
+
+func assess(tallies []*tally) Assessment {
+	a := Assessment{Metrics: Metrics{"loss": 0}, Skill: 1, Association: 1, Unrelated: true, Classifies: true}
 	for _, t := range tallies {
 		prefix := ""
 		if len(tallies) > 1 {
 			prefix = t.Name + "/"
 		}
-		metrics["loss"] += t.loss / float64(source.Len())
+		a.Metrics["loss"] += t.total / t.samples
 		for name, value := range t.metrics() {
-			metrics[prefix+name] = value
+			a.Metrics[prefix+name] = value
 		}
-		if skill = min(skill, t.skill()); math.IsInf(skill, 0) {
-			skill = math.NaN()
-		}
-	}
-	return metrics, skill, nil
-}
-
-func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []objective) ([]tally, error) {
-	tallies := make([]tally, len(objectives))
-	for i, o := range objectives {
-		if o.labels == absent {
-			return nil, fmt.Errorf("output %q: %w", o.Name, ErrNoLabels)
-		}
-		tallies[i] = tally{objective: o, targetSums: make([]float64, o.width)}
-	}
-	targets, grads := data.Buffers(p.outputFields(), p.size), data.Buffers(p.outputFields(), p.size)
-	team := orAlone(p.Team)
-	lo, hi := kernel.Split(source.Len(), team.Size(), team.Rank())
-	err := p.each(ctx, data.Subset(source, spaced(source.Len(), source.Len())[lo:hi]), func(b *batch, results [][]float32) error {
-		for i := range tallies {
-			t := &tallies[i]
-			n := len(b.indices) * t.Size()
-			if err := t.targets(targets[i][:n], b); err != nil {
-				return err
-			}
-			t.loss += t.meter.measure(grads[i], t.scores(results)[:n], targets[i], nil)
-			t.add(results[i][:n], targets[i])
-		}
-		return nil
-	})
-	if err := agree(team, err); err != nil {
-		return nil, err
-	}
-	for i := range tallies {
-		tallies[i].pool(team)
-	}
-	return tallies, nil
-}
-
-// scores returns what the loss reads among a predictor's results.
-func (o *objective) scores(results [][]float32) []float32 {
-	if o.onLogits {
-		return results[len(results)/2+o.field]
-	}
-	return results[o.field]
-}
-
-// A tally sums one output's scores.
-type tally struct {
-	objective
-	loss, right, inTop, squares, sizes float64
-	rows, targetSquares                float64
-	targetSums                         []float64
-	ranked                             []ranked // of a choice between two classes
-	random                             rand.PCG
-}
-
-type ranked struct {
-	score    float32
-	positive bool
-}
-
-// add scores the model's very outputs, so that ties among codes count as they
-// would on the device.
-func (t *tally) add(outputs, targets []float32) {
-	for at := 0; at < len(outputs); at += t.width {
-		y, target := outputs[at:][:t.width], targets[at:][:t.width]
-		t.rows++
-		for i, v := range y {
-			miss, want := float64(v-target[i]), float64(target[i])
-			t.squares, t.sizes = t.squares+miss*miss, t.sizes+math.Abs(miss)
-			t.targetSquares, t.targetSums[i] = t.targetSquares+want*want, t.targetSums[i]+want
-		}
-		switch {
-		case !t.chooses():
+		if t.weight == 0 {
 			continue
-		case t.kind == binaryCrossEntropy && t.labels != classNumber:
-			threshold := float32(0)
-			if t.onLogits {
-				threshold = 0.5
-			}
-			for i, v := range y {
-				if (v > threshold) == (target[i] > 0.5) {
-					t.right += 1 / float64(t.width)
-				}
-			}
-		default:
-			class, ahead := classOf(target), 0
-			for i, v := range y {
-				if !(v <= y[class]) || v == y[class] && i < class {
-					ahead++
-				}
-			}
-			t.right, t.inTop = t.right+float64(1-min(ahead, 1)), t.inTop+float64(1-min(ahead/5, 1))
 		}
-		if t.width == 1 {
-			t.rank(ranked{y[0], classOf(target) == 1})
-		} else if t.width == 2 && t.kind == crossEntropy {
-			t.rank(ranked{y[1] - y[0], classOf(target) == 1})
+		if a.Skill = min(a.Skill, t.skill()); math.IsInf(a.Skill, 0) {
+			a.Skill = math.NaN()
 		}
+		association, unrelated := t.association()
+		a.Association, a.Unrelated = min(a.Association, association), a.Unrelated && unrelated
+		a.Classifies = a.Classifies && t.chooses() && (t.activation != "" || t.origin < evidentLoss)
 	}
-}
-
-// maxRanked bounds the memory for "auc". A mask has a choice for each pixel.
-const maxRanked = 1 << 20
-
-// rank keeps all choices, or else a uniform sample of them.
-func (t *tally) rank(r ranked) {
-	if len(t.ranked) < maxRanked {
-		t.ranked = append(t.ranked, r)
-	} else if i := t.random.Uint64() % uint64(t.rows); i < maxRanked {
-		t.ranked[i] = r
+	if slices.ContainsFunc(tallies, func(t *tally) bool { return t.origin == unknownLoss && t.weight != 0 }) {
+		delete(a.Metrics, "loss")
 	}
-}
-
-// chooses reports whether the output picks classes.
-func (o *objective) chooses() bool {
-	return o.labels == classNumber || o.labels == dense && (o.kind.classifies() || o.activation == "softmax")
-}
-
-func (t *tally) metrics() Metrics {
-	if !t.chooses() {
-		n := t.rows * float64(t.width)
-		return Metrics{"mse": t.squares / n, "mae": t.sizes / n}
-	}
-	m := Metrics{"accuracy": t.right / t.rows}
-	if t.width > 10 && t.kind == crossEntropy {
-		m["top5_accuracy"] = t.inTop / t.rows
-	}
-	if auc := areaUnderCurve(t.ranked); !math.IsNaN(auc) {
-		m["auc"] = auc
-	}
-	return m
-}
-
-// areaUnderCurve returns the chance that a positive outscores a negative, a tie
-// counting half. It is NaN unless there are both.
-func areaUnderCurve(all []ranked) float64 {
-	slices.SortFunc(all, func(a, b ranked) int { return cmp.Compare(a.score, b.score) })
-	var wins, positives, negatives, tiedPositives, tiedNegatives float64
-	for i, r := range all {
-		if r.positive {
-			tiedPositives++
-		} else {
-			tiedNegatives++
-		}
-		if i+1 == len(all) || all[i+1].score != r.score {
-			wins += tiedPositives * (negatives + tiedNegatives/2)
-			positives, negatives, tiedPositives, tiedNegatives = positives+tiedPositives, negatives+tiedNegatives, 0, 0
-		}
-	}
-	return wins / (positives * negatives)
-}
-
-// skill returns how much of the gap from the best constant answer to a perfect
-// one the output closes: 0 is chance, and 1 is no error.
-func (t *tally) skill() float64 {
-	if t.chooses() {
-		chance := slices.Max(t.targetSums) / t.rows
-		if t.kind == binaryCrossEntropy && t.labels != classNumber {
-			chance = 0
-			for _, sum := range t.targetSums {
-				chance += max(sum/t.rows, 1-sum/t.rows) / float64(t.width)
-			}
-		}
-		return (t.right/t.rows - chance) / (1 - chance)
-	}
-	// One constant for all elements: on samples that are much alike, such as the
-	// windows of one recording, a constant for each would beat a good model.
-	total := 0.0
-	for _, sum := range t.targetSums {
-		total += sum
-	}
-	return 1 - t.squares/(t.targetSquares-total*total/(t.rows*float64(t.width)))
-}
-
-// Skill returns how much of the gap between the best constant answer and a
-// perfect one the model closes on some samples of the source, for its worst
-// output. A model at chance scores about 0 or less, and a perfect one 1. It is
-// NaN if the labels are all alike.
-func (p *Predictor) Skill(ctx context.Context, source data.Source, loss string) (float64, error) {
-	source, err := match(source, p.inputs)
-	if err != nil {
-		return 0, err
-	}
-	_, skill, err := p.Score(ctx, Sample(source, calibrationSamples), loss)
-	return skill, err
+	return a
 }

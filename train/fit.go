@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"iter"
-	"math"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
-	"github.com/go-qat/qat/internal/graph"
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -19,12 +18,20 @@ import (
 // then holds the weights of the last finished epoch.
 var ErrDiverged = errors.New("training diverged")
 
+// ErrStop, from a [Callback], ends a run early and well: [Fit] finishes the model, and returns no error.
+var ErrStop = errors.New("training was stopped")
+
 // Fit trains a model on the set's training split, and never reads the test
 // split. A quantized model is calibrated first, if it has not been.
+//
+// A trained model is the specification of its quantized form. That learns from the labels only if
+// their loss is known and they ask for what the model already does, and otherwise from the float
+// model alone; [History.Objective] says which. It ends as [Calibrate] would have left it, unless
+// training does better on the validation samples, or on those of [HoldOut].
 func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*History, error) {
 	k := new(keeper)
 	defer k.close()
-	r, err := newRun(ctx, m, set.Train, o, k)
+	r, err := newRun(ctx, m, set, o, k, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -39,96 +46,61 @@ func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*Histo
 			return r.history, err
 		}
 	}
-	if r.Patience > 0 {
+	return r.history, r.finish(context.WithoutCancel(ctx))
+}
+
+// finish leaves the best that the run has found in the model.
+func (r *run) finish(ctx context.Context) error {
+	m := r.model
+	r.takeAverages()
+	if r.Patience > 0 && len(r.history.Epochs) > 0 {
 		r.best.restore(m)
+	} else if m.Plan().Target != nil && !r.program.Deployed && r.stopped {
+		if err := r.deploy(); err != nil {
+			return err
+		}
+	}
+	if r.course.Guarded {
+		err := lead(r.Team, &r.history.Reverted, func() error {
+			helped, err := r.helped(ctx)
+			r.history.Reverted = !helped
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if r.history.Reverted {
+			return adopt(m, r.calibrated)
+		}
 	}
 	m.History = r.history.Curves()
-	return r.history, nil
+	r.record(&m.Compiled)
+	return nil
 }
 
-// A run is a call of Fit.
-type run struct {
-	*trainer
-	samples    []int // of the training split, less those held out
-	validation data.Source
-	progress   Progress
-	history    *History
-	lossSum    float64 // over the epoch so far
-	last, best snapshot
-	keeper     *keeper
-	ahead      lookahead
-}
-
-func newRun(ctx context.Context, m *layers.Model, source data.Source, o Options, k *keeper) (*run, error) {
-	o, err := o.withDefaults(m)
-	if err != nil {
-		return nil, err
+// record notes what the model has now been trained with, for the next run and for Keras.
+func (r *run) record(c *layers.Compiled) {
+	if r.continues {
+		c.Optimizer.Iterations += r.taken
 	}
-	if source, err = match(source, inputsOf(m)); err != nil {
-		return nil, err
+	if !r.course.Labels || r.Loss == "" && r.Losses == nil {
+		return
 	}
-	if o.SampleWeights != nil && len(o.SampleWeights) != source.Len() {
-		return nil, fmt.Errorf("want %d sample weights, got %d", source.Len(), len(o.SampleWeights))
+	c.Losses = nil
+	for i := range r.objectives {
+		c.Losses = append(c.Losses, r.objectives[i].forKeras())
 	}
-	objectives, err := newObjectives(outputsOf(m), source, o.Loss)
-	if err != nil {
-		return nil, err
-	}
-	r := &run{samples: draw(source.Len(), source.Len()), history: new(History), keeper: k}
-	if held := int(math.Ceil(o.ValidationSplit * float64(source.Len()))); held >= source.Len() {
-		return nil, fmt.Errorf("a validation split of %v leaves none of %d samples to train on", o.ValidationSplit, source.Len())
-	} else if held > 0 {
-		r.samples, r.validation = r.samples[held:], data.Subset(source, r.samples[:held])
-	}
-	o.BatchSize = min(o.BatchSize, len(r.samples))
-	if err := k.open(m, source, &o); err != nil {
-		return nil, err
-	}
-
-	liveBatch := o.BatchSize
-	if m.Plan().Target != nil && len(r.samples) < statisticsSamples {
-		liveBatch = 0
-	}
-	teacher, err := newTeacher(ctx, m, data.Subset(source, r.samples), objectives, o, k.found != nil)
-	if err != nil {
-		return nil, err
-	}
-	if plan := m.Plan(); plan.Target != nil && !plan.Calibrated() {
-		if perAxis(m) {
-			if err := equalize(ctx, m, data.Subset(source, r.samples)); err != nil {
-				return nil, err
-			}
-		}
-		if err := calibrate(ctx, m, data.Subset(source, r.samples), liveBatch, o.Team); err != nil {
-			return nil, err
-		}
-	}
-	widenTinyRanges(m.Plan())
-	if r.trainer, err = newTrainer(m, source, objectives, teacher, o); err != nil {
-		return nil, err
-	}
-	r.program.BatchStatistics = liveBatch > 0
-	for _, objective := range objectives {
-		r.history.Losses = append(r.history.Losses, objective.kind.String())
-	}
-	r.history.Distilled, r.last = teacher != nil, takeSnapshot(m)
-	if o.Patience > 0 {
-		r.best = takeSnapshot(m)
-	}
-	r.progress = Progress{Model: m, History: r.history, First: true, Epoch: 1, Epochs: o.Epochs, Steps: o.Epochs * r.stepsPerEpoch()}
-	return r, k.restore(r)
 }
 
 func (r *run) stepsPerEpoch() int { return (len(r.samples) + r.BatchSize - 1) / r.BatchSize }
 
 // augmentation returns that of a step. A student that is fine-tuned briefly
 // underfits, so it ends on samples that lie where those it will be given do.
-func (r *run) augmentation(step int) data.Augmentation {
-	a, left := r.Augment, r.progress.Steps-step
-	if r.teacher != nil && left <= min(int(plainShare*float64(r.progress.Steps)), plainEpochs*r.stepsPerEpoch()) {
-		a.Shift = false
+func (r *run) augmentation(step int) *variation {
+	if r.teacher != nil && r.progress.Steps-step <= min(int(plainShare*float64(r.progress.Steps)), plainEpochs*r.stepsPerEpoch()) {
+		return r.variation.withoutShifts()
 	}
-	return a
+	return r.variation
 }
 
 // epoch trains to the end of the current epoch. The order of its samples follows
@@ -141,8 +113,8 @@ func (r *run) epoch(ctx context.Context) error {
 	rng.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 
 	defer r.ahead.done.Wait()
-	for seen := p.Step % r.stepsPerEpoch() * r.BatchSize; seen < len(order); {
-		if r.model.Plan().Target != nil && !r.program.Deployed && p.Step >= int((1-deployedShare)*float64(p.Steps)) {
+	for seen := p.Step % r.stepsPerEpoch() * r.BatchSize; seen < len(order) && !r.stopped; {
+		if r.model.Plan().Target != nil && !r.program.Deployed && p.Step >= r.deployedFrom {
 			if err := r.deploy(); err != nil {
 				return err
 			}
@@ -171,51 +143,31 @@ func (r *run) epoch(ctx context.Context) error {
 	return nil
 }
 
-// deploy ends the live part of training. It fixes the steps, measures the batch
-// norms' statistics afresh, since the moving ones lag behind weights that jump
-// between codes, and folds them.
+// deploy ends the first part of training. It fixes the steps and folds the batch norms. Live
+// ones are measured afresh, since the moving statistics lag behind weights that jump between codes.
 func (r *run) deploy() error {
 	if err := r.model.Plan().Settle(); err != nil {
 		return err
 	}
-	r.program.Noise = 0
-	err := measureStatistics(r.program, slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize), func(indices []int) (int, error) {
-		err := r.read(indices, r.augmentation(r.progress.Step), r.Seed)
-		return len(r.batch.indices), err
-	})
-	if err == nil {
-		r.program.BatchStatistics, r.program.Deployed = false, true
-	}
-	return err
-}
-
-// measureStatistics sets a program's batch norms to their mean statistics over some
-// batches. read fills the inputs, and returns the rows that it has filled.
-func measureStatistics(p *graph.Program, batches iter.Seq[[]int], read func(indices []int) (int, error)) error {
-	seen := 0
-	for indices := range batches {
-		rows, err := read(indices)
+	if r.program.Noise = 0; r.program.BatchStatistics {
+		batches := slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize)
+		err := measureStatistics(r.Team, r.program, batches, func(indices []int) (int, error) {
+			err := r.read(indices, r.augmentation(r.progress.Step), r.Seed)
+			return len(r.batch.indices), err
+		})
 		if err != nil {
 			return err
 		}
-		seen += len(indices)
-		p.Pace = func(float32) float32 { return float32(len(indices)) / float32(seen) }
-		if err := p.Forward(rows); err != nil {
-			return err
-		}
 	}
+	r.program.BatchStatistics, r.program.Deployed = false, true
 	return nil
 }
 
 func (r *run) finishEpoch(ctx context.Context) error {
 	epoch := Epoch{Loss: r.progress.Loss}
 	if r.validation != nil {
-		p, err := NewPredictor(r.model)
-		if err == nil {
-			p.Team = r.Team
-			epoch.Validation, err = p.Evaluate(ctx, r.validation, r.Loss)
-		}
-		if err != nil {
+		var err error
+		if epoch.Validation, err = r.validate(ctx); err != nil {
 			return err
 		}
 	}
@@ -227,7 +179,32 @@ func (r *run) finishEpoch(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) done() bool { return r.progress.Step == r.progress.Steps || r.patienceSpent() }
+// validate scores the model on the validation samples. Its "loss" is the one that the run lowers.
+func (r *run) validate(ctx context.Context) (Metrics, error) {
+	p, err := NewPredictor(r.model)
+	if err := agree(r.Team, err); err != nil {
+		return nil, err
+	}
+	p.Team, p.Losses, p.Metrics = r.Team, r.Losses, r.Metrics
+	p.blank = r.course.Labels // so the input is the target, if there is no other
+	metrics, err := p.Evaluate(ctx, r.validation, r.Loss)
+	if r.course.Labels || err != nil && !errors.Is(err, ErrNoLabels) {
+		return metrics, err
+	}
+	metrics = maps.Collect(maps.All(metrics))
+	var loss float64
+	err = lead(r.Team, &loss, func() error {
+		s, err := r.stand(ctx, r.model, r.start)
+		loss = floats.Sum(s.distance) / float64(r.held.Len())
+		return err
+	})
+	metrics["loss"] = loss
+	return metrics, err
+}
+
+func (r *run) done() bool {
+	return r.progress.Step == r.progress.Steps || r.stopped || r.patienceSpent()
+}
 
 func (r *run) patienceSpent() bool {
 	return r.Patience > 0 && len(r.history.Epochs)-1-r.history.best() >= r.Patience
@@ -246,18 +223,24 @@ func (h *History) best() (best int) {
 // notify runs between steps, the only place where a run is saved or stopped.
 // The callbacks come first, so that logs are never behind the checkpoint.
 func (r *run) notify(ctx context.Context) (err error) {
+	stops := 0.0
 	for _, callback := range r.Callbacks {
 		if err == nil && r.Team.Rank() == 0 {
 			err = callback(&r.progress)
 		}
+		if errors.Is(err, ErrStop) {
+			stops, err = 1, nil
+		}
 	}
-	if r.progress.First = false; err == nil && !r.done() {
+	add(r.Team, &stops)
+	r.stopped, r.progress.First = stops > 0, false
+	if err == nil && !r.done() {
 		err = ctx.Err()
 	}
 	age := r.CheckpointInterval
 	if err = agree(r.Team, err); err != nil && r.progress.Step == 0 && !errors.Is(err, context.Canceled) {
 		return err // a run that is refused must not stand in the next one's way
-	} else if err != nil || r.progress.Finished != nil {
+	} else if err != nil || r.progress.Finished != nil || r.stopped {
 		age = 0
 	}
 	// A failure to save comes first: a run that was merely stopped is safe.

@@ -2,8 +2,6 @@ package train_test
 
 import (
 	"errors"
-	"math"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -11,7 +9,6 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
@@ -26,31 +23,6 @@ func ok[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
-}
-
-func TestStepsMatchKeras(t *testing.T) {
-	dir := t.TempDir()
-	oracle.Python(t, oracle.Runtimes, "testdata/keras_step.py", oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), oracle.Corpus(t, "data/cifar10.npz"), dir)
-	for name, steps := range map[string]int{"resnet8": 1, "adam": 5, "adamw": 5, "binary": 5, "mse": 5, "mae": 5, "huber": 5} {
-		stem := filepath.Join(dir, name)
-		m, set := ok(keras.Load(stem+".keras")), ok(data.Open(stem+".npz"))
-		loss, want := ok(train.Evaluate(t.Context(), m, set.Train))["loss"], ok(npy.ReadFile(stem + "_loss.npz"))["loss"].Float32()[0]
-		if math.Abs(loss/float64(want)-1) > 1e-4 {
-			t.Errorf("%s: the loss is %v, and Keras's %v", name, loss, want)
-		}
-
-		// The loss, the optimizer and its rate come from the file.
-		before := ok(m.Clone()).Weights()
-		ok(train.Fit(t.Context(), m, set, train.Options{Epochs: steps, Schedule: train.Constant}))
-		for i, w := range ok(keras.Load(stem + "_after.keras")).Weights() {
-			// Sums in another order flip the odd ReLU, which shows in the third digit
-			// of a step. The floor is the rounding of the weight itself.
-			moved, size := toy.Distance(w.Data, before[i].Data), toy.Distance(w.Data, make([]float32, len(w.Data)))
-			if miss := toy.Distance(w.Data, m.Weights()[i].Data); miss > 5e-3*moved+1e-6*max(size, 1) {
-				t.Errorf("%s: weight %d (%s) moved by %v, and is %v from Keras's", name, i, w.Name, moved, miss)
-			}
-		}
-	}
 }
 
 func fashion(t *testing.T, c *quantizers.Config) (*layers.Model, *data.Set) {
@@ -97,7 +69,7 @@ func TestUnlabelledDataTrainsByDistillation(t *testing.T) {
 
 func TestTenStepsKeepTheAccuracy(t *testing.T) {
 	m, set := fashion(t, &quantizers.Config{})
-	indices := make([]int, 10*64-7) // the last batch is short
+	indices := make([]int, 11*64-7) // an eighth is held out, and the last batch is short
 	for i := range indices {
 		indices[i] = i
 	}

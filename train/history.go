@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/chart"
+	"github.com/go-qat/qat/train/data"
 )
 
 // Curves returns each metric by epoch, as Keras's History does: "loss", and with
@@ -23,6 +24,9 @@ func (h *History) Curves() map[string][]float64 {
 	})
 	return curves
 }
+
+// HeldOut returns the samples that the run judged by and did not train on, or nil if there are none.
+func (h *History) HeldOut() data.Source { return h.held }
 
 // HTML draws the curves, which is how a notebook shows a history.
 func (h *History) HTML() string { return "<div>" + chart.Curves(h.Curves()) + "</div>" }

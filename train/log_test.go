@@ -16,12 +16,13 @@ import (
 // and is resumed. The logs must be those of an unbroken run.
 func TestLogs(t *testing.T) {
 	set, m, logs := toy.Data(t, 90), toy.Model(t, 8), t.TempDir()
-	wantTable, wantScalars := "epoch,loss,val_accuracy,val_auc,val_loss\n", map[string][][2]float32{}
+	wantTable, wantScalars := "epoch,loss,val_accuracy,val_auc,val_f1,val_loss,val_precision,val_recall\n", map[string][][2]float32{}
 	o := resumable("")
 	o.Callbacks = []Callback{func(p *Progress) error {
 		scalars := map[string]float64{"loss": p.Loss, "learning_rate": p.LearningRate}
 		if e := p.Finished; e != nil {
-			wantTable += fmt.Sprintf("%d,%v,%v,%v,%v\n", p.Epoch, e.Loss, e.Validation["accuracy"], e.Validation["auc"], e.Validation["loss"])
+			v := e.Validation
+			wantTable += fmt.Sprintf("%d,%v,%v,%v,%v,%v,%v,%v\n", p.Epoch, e.Loss, v["accuracy"], v["auc"], v["f1"], v["loss"], v["precision"], v["recall"])
 			scalars["epoch/loss"] = e.Loss
 			for name, v := range e.Validation {
 				scalars["validation/"+name] = v

@@ -46,7 +46,7 @@ func (r *run) readAhead(indices, next []int, seed uint64) error {
 	return nil
 }
 
-func (a *lookahead) time(b *batch, indices []int, augment data.Augmentation, seed uint64) {
+func (a *lookahead) time(b *batch, indices []int, augment *variation, seed uint64) {
 	start := time.Now()
 	a.err = b.read(indices, augment, seed)
 	a.took = time.Since(start)

@@ -3,29 +3,35 @@ package train
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
 )
 
-// An output describes one of a model's outputs.
-type output struct {
-	data.Field
-	activation string // "softmax", "sigmoid" or ""
-	saved      layers.Loss
-}
-
-// An objective is what one output is held to.
+// An objective is what one output is held to: its labels, by a loss.
 type objective struct {
 	output
-	kind   lossKind
+	index  int // of the output, and of its target in the data
 	labels labelForm
-	width  int // of a row of the output
-	// onLogits says that the loss reads what goes into the output's activation.
-	onLogits bool
-	field    int // the data's target
-	meter    *meter
+	// anomalies says that beside firstInput, each sample has a label of 1 if it is odd, and else 0.
+	anomalies bool
+	answers   answerKind
+	origin    lossOrigin
+	given     bool           // by the caller, as text
+	chosen    layers.Loss    // as it was saved or given, or is inferred
+	form      losses.Builtin // says how the loss takes its labels
+	loss      losses.Loss    // of the scores
+	weight    float32
+	// onLogits says that the scores are what goes into the output's activation, and not the output.
+	onLogits     bool
+	entropy      bool // the loss is a plain cross entropy
+	classWeights []float32
+
+	rows
+	targets
 }
 
 // A labelForm says where an objective's targets come from.
@@ -35,110 +41,273 @@ const (
 	absent      labelForm = iota
 	dense                 // a target for each element of the output
 	classNumber           // a class for each row
-	firstInput            // the output is to reproduce the input
+	firstInput            // the output may be meant to reproduce the input
+	verbatim              // a shape that only the loss understands
 )
+
+// An answerKind says how an output is read.
+type answerKind int
+
+const (
+	numbers  answerKind = iota
+	oneClass            // the highest of each row
+	yesOrNo             // for each element
+	opaque              // only by its loss
+)
+
+// A lossOrigin says how sure it is that a loss is the model's.
+type lossOrigin int
+
+const (
+	ownLoss     lossOrigin = iota // saved, or given where none or the same was saved
+	otherLoss                     // given in place of the saved one, or written in Go
+	evidentLoss                   // none was saved, and the labels are classes
+	assumedLoss                   // none was saved, and the labels are numbers
+	unknownLoss                   // the saved one is the user's code, so another stands in for it
+)
+
+// A request says how a caller wants outputs measured.
+type request struct {
+	loss         string
+	custom       []losses.Loss
+	smoothing    float64
+	classWeights []float32
+	// training puts every loss behind its output's activation.
+	training bool
+	// predictor runs the model, if what its outputs look like must settle a doubt.
+	predictor func() (*Predictor, error)
+}
 
 // probeSamples is how many labels are looked at to tell their form.
 const probeSamples = 512
 
-// newObjectives pairs outputs with the source's targets. Where loss is empty and
-// none was saved, it follows from the output's activation and the labels.
-func newObjectives(outputs []output, source data.Source, loss string) ([]objective, error) {
-	inputs, targets := source.Fields()
-	if len(targets) != 0 && len(targets) != len(outputs) {
-		return nil, fmt.Errorf("want labels for %d outputs, got %d: %v", len(outputs), len(targets), targets)
+// newObjectives pairs outputs with the targets of a source that is matched to them.
+func newObjectives(outputs []output, source data.Source, r request) ([]objective, error) {
+	var given []layers.Loss
+	if r.loss != "" {
+		var err error
+		if given, err = losses.Parse(r.loss); err != nil {
+			return nil, err
+		}
 	}
+	if n := max(len(given), len(r.custom)); n > 1 && n != len(outputs) {
+		return nil, fmt.Errorf("want one loss, or one for each of %d outputs, got %d", len(outputs), n)
+	}
+	inputs, targets := source.Fields()
 	indices := spaced(source.Len(), min(probeSamples, max(1<<22/inputs[0].Size(), 8)))
-	labels := data.Buffers(targets, len(indices))
-	if err := source.Read(indices, data.Buffers(inputs, len(indices)), labels); err != nil {
+	seen := data.Buffers(targets, len(indices))
+	if err := source.Read(indices, data.Buffers(inputs, len(indices)), seen); err != nil {
 		return nil, err
 	}
 	objectives := make([]objective, len(outputs))
 	for i, out := range outputs {
-		o := objective{output: out, width: out.Shape[len(out.Shape)-1], field: i}
-		var target *data.Field
-		var seen []float32
-		if len(targets) > 0 {
-			target, seen = &targets[i], labels[i]
+		o := &objectives[i]
+		*o = objective{output: out, index: i, chosen: out.saved}
+		if given != nil {
+			o.give(given[i%len(given)])
 		}
-		if err := o.settle(cmp.Or(loss, out.saved.Name), inputs[0], target, seen); err != nil {
+		if r.custom != nil {
+			o.loss, o.origin = r.custom[i%len(r.custom)], otherLoss
+		}
+		l := labelSample{input: inputs[0]}
+		if len(targets) > 0 {
+			l.field, l.values = &targets[i], seen[i]
+		}
+		if err := o.settle(l, r, source); err != nil {
 			return nil, fmt.Errorf("output %q: %w", out.Name, err)
 		}
-		o.meter = newMeter(o)
-		objectives[i] = o
 	}
-	return objectives, nil
+	return objectives, setClassWeights(objectives, r.classWeights)
 }
 
-// settle chooses the loss and the form of the labels, given some of them.
-func (o *objective) settle(loss string, input data.Field, target *data.Field, seen []float32) (err error) {
-	reproduces := o.Size() == input.Size() && o.Size() > 1 && o.activation != "softmax"
-	switch {
-	case target != nil && target.Size() == o.Size():
-		o.labels = dense
-	case target != nil && target.Size() == o.Size()/o.width:
-		o.labels = classNumber
-	case target != nil && !reproduces:
-		return fmt.Errorf("want labels of shape %v, or one class number for each row, got %v", o.Shape, target.Shape)
+// give replaces the saved loss. The mere name of that one keeps its settings.
+func (o *objective) give(loss layers.Loss) {
+	same := !o.saved.Custom && losses.Name(loss) == losses.Name(o.saved)
+	if same && losses.Format(loss) == losses.Name(loss) && loss.Settings["from_logits"] == nil {
+		return
 	}
-	// Few classes beside many outputs are notes on an autoencoder's data, not its targets.
-	if reproduces && (o.labels == absent || o.labels == classNumber && 2*int(slices.Max(seen))+2 < o.width) {
-		o.labels = firstInput
+	if o.saved.Name != "" && losses.Format(loss) != losses.Format(o.saved) {
+		o.origin = otherLoss
 	}
+	o.chosen, o.chosen.Settings = loss, maps.Collect(maps.All(loss.Settings))
+	o.given = true
+}
 
+// settle completes the objective, given some of its labels.
+func (o *objective) settle(l labelSample, r request, source data.Source) (err error) {
+	custom := o.loss != nil
 	switch {
-	case loss != "":
-		o.kind, err = parseLoss(loss)
-	case o.activation == "softmax":
-		o.kind = crossEntropy
-	case o.activation == "sigmoid" && (o.labels != dense || slices.Min(seen) >= 0 && slices.Max(seen) <= 1):
-		o.kind = binaryCrossEntropy
-	case o.labels == classNumber || o.labels == dense && oneHot(seen, o.width):
-		o.kind = crossEntropy
-	case o.labels == dense && !slices.ContainsFunc(seen, func(v float32) bool { return v != 0 && v != 1 }):
-		o.kind = binaryCrossEntropy
+	case custom:
+		o.chosen, o.form = layers.Loss{Name: "custom", Custom: true}, losses.Builtin{Axis: -1, Coupled: true}
+	case o.chosen.Name == "":
+		o.origin = evidentLoss
+	default:
+		known, err := losses.New(o.chosen, o.Shape)
+		if err != nil && o.given {
+			return err
+		} else if err != nil {
+			o.origin = unknownLoss
+		} else {
+			o.form = *known
+		}
 	}
-	switch {
-	case err != nil:
+	o.weight = float32(cmp.Or(o.chosen.Weight, 1))
+	o.chooseAxis()
+	if o.labels, err = l.form(o); err != nil {
 		return err
-	case o.kind == crossEntropy && o.width == 1:
-		o.kind = binaryCrossEntropy
-	case o.kind == binaryCrossEntropy && o.activation == "softmax" && o.width == 2:
-		o.kind = crossEntropy // the same loss
-	case o.kind == binaryCrossEntropy && o.activation == "softmax":
-		return fmt.Errorf("the loss %v does not fit a softmax over %d classes", o.kind, o.width)
-	case !o.kind.classifies() && o.labels == classNumber && reproduces:
-		o.labels = firstInput
 	}
-	o.onLogits = o.kind.classifies() && o.activation != ""
+	o.anomalies = o.labels == firstInput && l.field != nil && l.field.Size() == 1 && l.binary()
+	if o.origin >= evidentLoss {
+		o.chosen = layers.Loss{Name: l.inferLoss(o)}
+		if o.origin == evidentLoss && o.chosen.Name == "mse" {
+			o.origin = assumedLoss
+		}
+	}
+	if o.targetShape = o.shape; o.labels == verbatim {
+		o.targetShape = l.field.Shape
+	}
+	if !custom {
+		if err := o.makeLoss(r, source); err != nil {
+			return err
+		}
+	}
+	o.onLogits = o.activation != "" && (r.training || o.cut || o.form.Activation() == o.activation && !o.form.FromLogits)
+	if o.onLogits {
+		o.loss = losses.Behind(o.activation, o.loss)
+	}
+	o.answers = l.answers(o)
+	name := losses.Name(o.chosen)
+	o.entropy = name == "crossentropy" && o.chances() == "softmax" || name == "binary_crossentropy" && o.chances() == "sigmoid"
+	return l.check(o)
+}
+
+// chooseAxis finds the axis of the classes. A saved loss says where they are.
+func (o *objective) chooseAxis() {
+	axis := len(o.Shape) - 1
+	_, stated := o.chosen.Settings["axis"]
+	switch {
+	case o.form.Axis != 0 && (stated || !o.given || o.chosen.Custom):
+		axis = (o.form.Axis+len(o.Shape)+1)%(len(o.Shape)+1) - 1
+	case o.ChannelsFirst && !stated && o.form.Task != losses.Transcript:
+		axis = 0
+	}
+	o.rows = newRows(o.Shape, axis)
+	// Logits are of no use if they lie along another axis.
+	if o.turned && axis != 0 || !o.turned && o.activation == "softmax" && o.inner > 1 {
+		o.activation, o.turned = "", false
+	}
+}
+
+// makeLoss makes the chosen loss, one of Keras's.
+func (o *objective) makeLoss(r request, source data.Source) error {
+	if losses.Name(o.chosen) == "crossentropy" && o.width == 1 {
+		o.chosen.Name, o.chosen.Settings = "binary_crossentropy", nil
+	}
+	loss, err := losses.New(o.chosen, o.Shape)
+	if err != nil {
+		return err
+	}
+	if r.smoothing != 0 && loss.Activation() != "" {
+		o.chosen.LabelSmoothing = r.smoothing
+	}
+	// Only a saved loss says whether the output is logits.
+	open := (o.given || o.carried || o.origin >= evidentLoss) && o.chosen.Settings["from_logits"] == nil
+	if open && loss.Activation() != "" && o.activation == "" && o.labels != absent {
+		bounded, err := o.looksLikeChances(loss.Activation(), r, source)
+		if err != nil {
+			return err
+		}
+		o.chosen.FromLogits = !bounded
+	}
+	if loss, err = losses.New(o.chosen, o.Shape); err == nil {
+		o.form, o.loss = *loss, loss
+	}
+	return err
+}
+
+// looksLikeChances reports whether an output without an activation of its own, such as the mean
+// of two sigmoids, stays from 0 to 1, and for a softmax adds up to 1.
+func (o *objective) looksLikeChances(activation string, r request, source data.Source) (bool, error) {
+	if o.linear {
+		return false, nil
+	}
+	p, err := r.predictor()
+	if err != nil {
+		return false, err
+	}
+	b := newBatch(source, p.x, p.size)
+	if err := b.read(spaced(source.Len(), p.size), nil, 0); err != nil {
+		return false, err
+	}
+	results, err := p.run(len(b.indices))
+	if err != nil {
+		return false, err
+	}
+	const slack = 0.05 // for rounding
+	for row := range slices.Chunk(o.turn(nil, results[o.index][:len(b.indices)*o.Size()]), o.width) {
+		sum := float32(0)
+		for _, v := range row {
+			sum += v
+		}
+		if slices.Min(row) < -slack || slices.Max(row) > 1+slack || activation == "softmax" && max(sum-1, 1-sum) > slack+float32(o.width)/256 {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// setClassWeights gives the weights to each output that chooses among so many classes.
+func setClassWeights(objectives []objective, weights []float32) error {
+	if weights == nil {
+		return nil
+	}
+	taken := false
+	for i := range objectives {
+		o := &objectives[i]
+		oneLabel := o.answers == oneClass || o.answers == yesOrNo && o.width == 1
+		// A loss of overlap has no term for each row.
+		byRow := o.count == 1 || !slices.Contains([]string{"dice", "tversky", "custom"}, losses.Name(o.chosen))
+		if oneLabel && byRow && max(o.width, 2) == len(weights) {
+			o.classWeights, taken = weights, true
+		}
+	}
+	if o := &objectives[0]; !taken {
+		return fmt.Errorf("output %q: class weights need one class for each sample or pixel, a loss for each, and %d weights, got %d for the loss %s",
+			o.Name, max(o.width, 2), len(weights), losses.Name(o.chosen))
+	}
 	return nil
 }
 
-func oneHot(labels []float32, width int) bool {
-	for row := range slices.Chunk(labels, width) {
-		if class := classOf(row); width == 1 || row[class] != 1 || slices.ContainsFunc(slices.Concat(row[:class], row[class+1:]), func(v float32) bool { return v != 0 }) {
-			return false
-		}
+// forKeras returns the loss as Keras would need it, for these labels and this output.
+func (o *objective) forKeras() layers.Loss {
+	loss := o.chosen
+	if loss.Custom {
+		return loss
 	}
-	return true
+	loss.Settings, loss.FromLogits = maps.Collect(maps.All(loss.Settings)), o.form.FromLogits
+	delete(loss.Settings, "from_logits")
+	if o.form.Activation() == "softmax" && o.inner > 1 && loss.Settings["axis"] == nil {
+		loss.Settings["axis"] = 1.0
+	}
+	loss.Name = losses.KerasName(loss, o.labels == classNumber)
+	return loss
 }
 
-// targets sets a target for each element of the output, from a batch.
-func (o *objective) targets(dst []float32, b *batch) error {
-	switch o.labels {
-	case dense:
-		copy(dst, b.y[o.field])
-	case firstInput:
-		copy(dst, b.x[0])
-	case classNumber:
-		clear(dst)
-		for row, label := range b.y[o.field][:len(dst)/o.width] {
-			class := int(label)
-			if float32(class) != label || class < 0 || class >= o.width {
-				return fmt.Errorf("output %q: want class numbers from 0 to %d, got %v in sample %d", o.Name, o.width-1, label, b.indices[row*o.width/o.Size()])
-			}
-			dst[row*o.width+class] = 1
-		}
+// chances returns "softmax" or "sigmoid" if that turns the scores into probabilities, and else "".
+func (o *objective) chances() string {
+	switch {
+	case o.onLogits:
+		return o.activation
+	case o.form.FromLogits && o.activation == "":
+		return o.form.Activation()
 	}
-	return nil
+	return ""
+}
+
+// threshold is the output above which an answer is yes.
+func (o *objective) threshold() float32 {
+	if o.cut || o.activation == "" && (o.form.FromLogits || o.form.Task == losses.Margins) {
+		return 0
+	}
+	return 0.5
 }

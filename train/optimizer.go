@@ -7,10 +7,27 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 )
 
-// An Optimizer moves weights against their gradients. It is [Adam] or [SGD].
+// An Optimizer moves weights against their gradients. [Adam] and [SGD] are two, and
+// [NewOptimizer] makes the rest of Keras's. It must keep its state in the slots, so that
+// checkpoints hold it.
 type Optimizer interface {
-	// update takes step number t, from 1. The slots are its memory of these weights.
-	update(w, grad []float32, slots [2][]float32, rate float64, t int)
+	// Slots returns how many values it keeps for each element of a weight.
+	Slots() int
+	// Update takes a step for one weight. Calls come one at a time.
+	Update(w *Update)
+}
+
+// An Update is one weight at one step.
+type Update struct {
+	Name  string
+	Shape []int
+	// Values are changed in place. Gradient may be too.
+	Values, Gradient []float32
+	// Slots are as long as Values, and start as zeros.
+	Slots [][]float32
+	Rate  float64
+	// Step counts from 1.
+	Step int
 }
 
 // Adam is Keras's Adam, and with WeightDecay its AdamW. Zero fields take its defaults.
@@ -26,37 +43,45 @@ type SGD struct {
 	WeightDecay float64
 }
 
-func (a Adam) update(w, grad []float32, slots [2][]float32, rate float64, t int) {
-	decay(w, rate*a.WeightDecay)
+// isDivisible reports whether an optimizer treats each element by itself, so that threads
+// may update pieces of a weight at once.
+func isDivisible(o Optimizer) bool {
+	switch o.(type) {
+	case Adam, SGD, *elementRule:
+		return true
+	}
+	return false
+}
+
+// Slots implements [Optimizer].
+func (Adam) Slots() int { return 2 }
+
+// Update implements [Optimizer].
+func (a Adam) Update(w *Update) {
+	decay(w, a.WeightDecay)
 	beta1, beta2 := cmp.Or(a.Beta1, 0.9), cmp.Or(a.Beta2, 0.999)
-	rate *= math.Sqrt(1-math.Pow(beta2, float64(t))) / (1 - math.Pow(beta1, float64(t)))
-	kernel.Adam(w, grad, slots[0], slots[1], beta1, beta2, float32(rate), float32(cmp.Or(a.Epsilon, 1e-7)))
+	rate := w.Rate * (math.Sqrt(1-math.Pow(beta2, float64(w.Step))) / (1 - math.Pow(beta1, float64(w.Step))))
+	kernel.Adam(w.Values, w.Gradient, w.Slots[0], w.Slots[1], beta1, beta2, float32(rate), float32(cmp.Or(a.Epsilon, 1e-7)))
 }
 
-func (s SGD) update(w, grad []float32, slots [2][]float32, rate float64, _ int) {
-	decay(w, rate*s.WeightDecay)
-	velocity := slots[0]
-	kernel.Combine(velocity, float32(s.Momentum), velocity, float32(-rate), grad)
+// Slots implements [Optimizer].
+func (SGD) Slots() int { return 1 }
+
+// Update implements [Optimizer].
+func (s SGD) Update(w *Update) {
+	decay(w, s.WeightDecay)
+	velocity := w.Slots[0]
+	kernel.Combine(velocity, float32(s.Momentum), velocity, float32(-w.Rate), w.Gradient)
 	if s.Nesterov {
-		kernel.Combine(w, 1, w, float32(-rate), grad)
-		kernel.Combine(w, 1, w, float32(s.Momentum), velocity)
+		kernel.Combine(w.Values, 1, w.Values, float32(-w.Rate), w.Gradient)
+		kernel.Combine(w.Values, 1, w.Values, float32(s.Momentum), velocity)
 	} else {
-		kernel.Add(w, w, velocity)
+		kernel.Add(w.Values, w.Values, velocity)
 	}
 }
 
-func decay(w []float32, share float64) {
-	if share != 0 {
-		kernel.Combine(w, 1, w, float32(-share), w)
+func decay(w *Update, weightDecay float64) {
+	if weightDecay != 0 {
+		kernel.Combine(w.Values, 1, w.Values, float32(-w.Rate*weightDecay), w.Values)
 	}
 }
-
-// A Schedule returns the share of the learning rate to use when so much of the
-// training, from 0 to 1, is done.
-type Schedule func(done float64) float64
-
-// Cosine falls from the whole rate to zero along half a cosine.
-func Cosine(done float64) float64 { return (1 + math.Cos(math.Pi*done)) / 2 }
-
-// Constant keeps the whole rate.
-func Constant(float64) float64 { return 1 }

@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
 )
 
 // Options say how to train. The zero value is one epoch with the default recipe.
@@ -17,33 +21,38 @@ type Options struct {
 	// LearningRate defaults to 1e-3 for a float model. For a quantized one it is
 	// higher the fewer bits there are.
 	LearningRate float64
-	// Optimizer defaults to Adam. A float model that was saved with Adam, AdamW
-	// or SGD goes on with that and its learning rate.
+	// Optimizer defaults to Adam, and Schedule to Cosine. A float model that was saved
+	// with an optimizer goes on with that, and with its rate, its schedule and its clipping.
 	Optimizer Optimizer
-	Schedule  Schedule // the default is Cosine
-	// Loss is crossentropy, binary_crossentropy, mse, mae or huber, or Keras's
-	// name for one. The default is the model's saved loss, or else follows from
-	// its last activation and the labels.
+	Schedule  Schedule
+	// Loss names one of Keras's losses, or one for each output, as [losses.Parse] reads
+	// them. The default is the model's saved loss, or else follows from its last activation and the labels.
 	Loss string
-	// Augment varies the samples. A distilled model ends on samples without shifts.
+	// Losses has a loss of one's own in its place, or one for each output. Where the labels
+	// are class numbers or have the output's size, the targets get the output's shape.
+	Losses []losses.Loss
+	// Metrics are scored on the validation samples, beside the usual ones.
+	Metrics map[string]Metric `resume:"free"`
+	// Augment varies the samples, and moves masks with them. A distilled model ends on samples without shifts.
 	Augment data.Augmentation
-	Seed    uint64
+	// Vary, if not nil, then changes each training sample's inputs and targets in place. If it
+	// draws only from rng, runs repeat and resume to the bit. It is called from several goroutines.
+	Vary func(x, y [][]float32, rng *rand.Rand)
+	Seed uint64
 
-	// NoDistillation trains a quantized model on the labels alone. By default
-	// it learns as much from the float model's answers, if that model has learned
-	// the task, and from them alone if the data has no labels. A model of 7 or 8
-	// bits needs no teacher beside its labels.
+	// NoDistillation trains a quantized model on the labels alone, whatever they ask of it.
+	// By default it keeps to what the float model does, as [Fit] describes.
 	NoDistillation bool
 	// LabelSmoothing moves so much of each class target to the other classes.
 	LabelSmoothing float64
-	// ClassWeights weighs each sample's loss by its class, and SampleWeights by
-	// its index in the training split.
+	// ClassWeights weighs the loss of each sample, or of each pixel of a mask, by its class. SampleWeights
+	// goes by a sample's index in the training split, and replaces the data's own weights.
 	ClassWeights, SampleWeights []float32
 	// ClipNorm, if not zero, bounds the norm of all gradients together.
 	ClipNorm float64
 
 	// ValidationSplit is the share of the training split that is held out and
-	// scored after each epoch.
+	// scored after each epoch. It replaces the set's Validation.
 	ValidationSplit float64
 	// Patience, if not zero, stops after so many epochs without a lower
 	// validation loss, and returns to the weights that had the lowest.
@@ -63,12 +72,14 @@ type Options struct {
 	Team Team `resume:"free"`
 
 	rateIsDefault bool
+	continues     bool // with the saved optimizer
+	treatment     treatment
 
 	Callbacks []Callback `resume:"free"`
 }
 
 // A Callback is called once before the first step, and after each. An error
-// stops the training.
+// stops the training, and is returned unless it is [ErrStop].
 type Callback func(*Progress) error
 
 // Progress is the state of a training run.
@@ -77,7 +88,7 @@ type Progress struct {
 	History       *History // of the finished epochs, those before a resumption included
 	Epoch, Epochs int      // Epoch counts from 1
 	Step, Steps   int      // taken so far, and in all
-	// Loss is the mean over the epoch so far, by the labels if there are any, and
+	// Loss is the mean over the epoch so far, by the labels if the run learns from them, and
 	// without regularization.
 	Loss         float64
 	LearningRate float64
@@ -95,6 +106,12 @@ type History struct {
 	Losses []string
 	// Distilled reports whether the float model's answers were among the targets.
 	Distilled bool
+	// Objective says in a line what is optimized, and why if that is not the labels.
+	Objective string
+	// Reverted reports that training did not help, so that the model is left as calibrated.
+	Reverted bool
+
+	held data.Source
 }
 
 // An Epoch records one pass over the data.
@@ -111,28 +128,32 @@ func (o Options) Validate() error {
 			o.Epochs, o.BatchSize, o.Patience, o.LearningRate, o.ClipNorm)
 	case !(min(o.ValidationSplit, o.LabelSmoothing) >= 0 && max(o.ValidationSplit, o.LabelSmoothing) < 1):
 		return fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v", o.ValidationSplit, o.LabelSmoothing)
-	case o.Patience > 0 && o.ValidationSplit == 0:
-		return errors.New("early stopping needs a validation split")
+	case o.Loss != "" && o.Losses != nil || slices.Contains(o.Losses, nil):
+		return errors.New("want a loss by name or losses of one's own, none of them nil, and not both")
+	case slices.ContainsFunc(o.ClassWeights, func(w float32) bool { return !(w >= 0 && w <= math.MaxFloat32) }):
+		return fmt.Errorf("want no negative class weights, got %v", o.ClassWeights)
 	case o.Resume && o.Checkpoint == "":
 		return errors.New("resuming needs a checkpoint folder")
 	}
 	if o.Loss == "" {
 		return nil
 	}
-	_, err := parseLoss(o.Loss)
+	_, err := losses.Parse(o.Loss)
 	return err
 }
 
-func (o Options) withDefaults(m *layers.Model) (Options, error) {
-	if err := o.Validate(); err != nil {
-		return o, err
-	}
+// withDefaults completes the options for a model, which was saved with that optimizer, and so many samples.
+func (o Options) withDefaults(m *layers.Model, saved layers.Optimizer, samples int) (_ Options, err error) {
 	o.Team, o.CheckpointInterval = orAlone(o.Team), cmp.Or(o.CheckpointInterval, time.Minute)
-	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), cmp.Or(o.BatchSize, 64)
+	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), min(cmp.Or(o.BatchSize, 64), samples)
+	// A quantized model's optimizer was chosen for training from scratch.
+	if o.continues = o.Optimizer == nil && saved.Name != "" && m.Plan().Target == nil; o.continues {
+		if err := o.goOnWith(saved, o.Epochs*((samples+o.BatchSize-1)/o.BatchSize)); err != nil {
+			return o, err
+		}
+	}
 	if o.Optimizer == nil {
-		var rate float64
-		o.Optimizer, rate = savedOptimizer(m)
-		o.LearningRate = cmp.Or(o.LearningRate, rate)
+		o.Optimizer = Adam{}
 	}
 	if o.rateIsDefault = o.LearningRate == 0; o.rateIsDefault {
 		o.LearningRate = defaultRate(m)
@@ -143,23 +164,33 @@ func (o Options) withDefaults(m *layers.Model) (Options, error) {
 	return o, nil
 }
 
-func savedOptimizer(m *layers.Model) (o Optimizer, rate float64) {
-	switch saved := m.Compiled.Optimizer; {
-	case m.Plan().Target != nil: // its rate was chosen for training from scratch
-	case saved.Name == "sgd":
-		return SGD{saved.Momentum, saved.Nesterov, saved.WeightDecay}, saved.LearningRate
-	case saved.Name == "adam" || saved.Name == "adamw":
-		return Adam{saved.Beta1, saved.Beta2, saved.Epsilon, saved.WeightDecay}, saved.LearningRate
+// goOnWith takes what the options leave open from a saved optimizer, for so many more steps.
+func (o *Options) goOnWith(saved layers.Optimizer, steps int) (err error) {
+	if o.Optimizer, err = NewOptimizer(saved); err != nil {
+		return fmt.Errorf("cannot go on with the saved optimizer, so name another: %w", err)
 	}
-	return Adam{}, 0
-}
-
-// savedLoss returns the loss that an output was saved with, if we have it.
-func savedLoss(m *layers.Model, output int) layers.Loss {
-	if output < len(m.Compiled.Losses) {
-		if _, err := parseLoss(m.Compiled.Losses[output].Name); err == nil {
-			return m.Compiled.Losses[output]
-		}
+	if o.treatment = savedTreatment(saved); o.ClipNorm == 0 {
+		o.ClipNorm = settingsOf(saved.Settings).number("global_clipnorm", 0)
+	} else {
+		o.treatment.ClipEach, o.treatment.ClipValue = 0, 0
 	}
-	return layers.Loss{}
+	if o.LearningRate != 0 {
+		return nil
+	}
+	rateAt, err := savedRate(saved)
+	if err != nil {
+		return err
+	}
+	each := max(o.treatment.Accumulate, 1)
+	rate := func(step int) float64 { return rateAt(float64((saved.Iterations + step) / each)) }
+	for step := range steps {
+		o.LearningRate = max(o.LearningRate, rate(step))
+	}
+	if !(o.LearningRate > 0 && o.LearningRate <= math.MaxFloat32) {
+		return fmt.Errorf("the saved schedule has come to the rate %v after %d steps: give a learning rate", o.LearningRate, saved.Iterations)
+	}
+	if peak := o.LearningRate; o.Schedule == nil {
+		o.Schedule = func(done float64) float64 { return rate(int(math.Round(done*float64(steps)))) / peak }
+	}
+	return nil
 }

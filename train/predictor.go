@@ -12,6 +12,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
 )
 
 // A Predictor runs a model over a source, as it was when the predictor was
@@ -22,12 +23,17 @@ type Predictor struct {
 	// Team, if not nil, shares the samples of Evaluate and Skill among its ranks.
 	// All call them alike, and get the same result.
 	Team Team
+	// Losses, if not nil, replace the model's, and Metrics are scored beside the usual ones.
+	// They are as in [Options].
+	Losses  []losses.Loss
+	Metrics map[string]Metric
 
 	inputs  []data.Field
 	outputs []output
 	x       [][]float32 // a batch of inputs
 	size    int
-	program *graph.Program // nil for a frozen model
+	padding *padding
+	blank   bool // the model has never been trained
 	// run returns each output, and then what went into each one's activation.
 	run func(rows int) ([][]float32, error)
 }
@@ -42,48 +48,47 @@ func NewPredictor(m *layers.Model) (*Predictor, error) {
 		return nil, err
 	}
 	p, err := NewFrozenPredictor(frozen)
-	if err == nil {
-		p.outputs = outputsOf(m)
-	}
-	return p, err
-}
-
-// NewFloatPredictor prepares a model to run in float, whether or not it is quantized.
-func NewFloatPredictor(m *layers.Model) (*Predictor, error) { return floatPredictor(m, 0) }
-
-// floatPredictor with a batch size trades the last digits for speed.
-func floatPredictor(m *layers.Model, batchSize int) (*Predictor, error) {
-	plan := m.FloatPlan()
-	values := slices.Clone(plan.Outputs)
-	for _, v := range plan.Outputs {
-		_, logits := plan.Activation(v)
-		values = append(values, logits)
-	}
-	o := graph.Options{Batch: batchSize, Coarse: true}
-	if batchSize == 0 {
-		o = graph.Options{Batch: plan.BatchFor(128)}
-	}
-	program, err := graph.Compile(plan.WithOutputs(values...), o)
 	if err != nil {
 		return nil, err
 	}
-	return &Predictor{inputs: inputsOf(m), outputs: outputsOf(m), x: program.Inputs, size: o.Batch, program: program, run: func(rows int) ([][]float32, error) {
-		return program.Outputs, program.Forward(rows)
-	}}, nil
+	// The model has the names, and the frozen one knows where its logits are.
+	p.inputs = inputsOf(m)
+	for i, out := range outputsOf(m) {
+		own := &p.outputs[i]
+		own.Name, own.saved, own.key, own.linear, own.carried = out.Name, out.saved, out.key, out.linear, false
+	}
+	return p, p.learnFrom(m)
+}
+
+// learnFrom takes from the model what scoring needs beside its ports.
+func (p *Predictor) learnFrom(m *layers.Model) (err error) {
+	p.blank = isBlank(m)
+	p.padding, err = newPadding(m, p.size)
+	return err
+}
+
+// NewFloatPredictor prepares a model to run in float, whether or not it is quantized.
+func NewFloatPredictor(m *layers.Model) (*Predictor, error) {
+	plan := m.FloatPlan()
+	_, logits := planOutputs(plan)
+	program, err := graph.Compile(plan.WithOutputs(slices.Concat(plan.Outputs, logits)...), graph.Options{Batch: plan.BatchFor(128)})
+	if err != nil {
+		return nil, err
+	}
+	p := &Predictor{inputs: inputsOf(m), outputs: outputsOf(m), x: program.Inputs, size: program.Batch}
+	p.run = func(rows int) ([][]float32, error) { return program.Outputs, program.Forward(rows) }
+	return p, p.learnFrom(m)
 }
 
 // NewFrozenPredictor prepares a frozen model.
 func NewFrozenPredictor(m *integer.Model) (*Predictor, error) {
 	p, extended := new(Predictor), *m
-	extended.Outputs = slices.Clone(m.Outputs)
+	outputs, logits := frozenOutputs(m)
+	extended.Outputs = slices.Concat(m.Outputs, logits)
+	p.inputs, p.outputs = FrozenPorts(m).Inputs, outputs
 	largest := 1
-	for _, t := range m.Inputs {
-		p.inputs, largest = append(p.inputs, data.Field{Name: t.Name, Shape: t.Shape}), max(largest, t.Size())
-	}
-	for _, t := range m.Outputs {
-		activation, logits := m.Activation(t)
-		p.outputs, largest = append(p.outputs, output{Field: data.Field{Name: t.Name, Shape: t.Shape}, activation: activation}), max(largest, t.Size())
-		extended.Outputs = append(extended.Outputs, logits)
+	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
+		largest = max(largest, t.Size())
 	}
 	engine, err := integer.NewEngine(&extended)
 	if err != nil {
@@ -101,13 +106,9 @@ func NewFrozenPredictor(m *integer.Model) (*Predictor, error) {
 	return p, nil
 }
 
-func outputsOf(m *layers.Model) []output {
-	var outputs []output
-	for i, f := range fields(m.OutputNames(), m.OutputShapes()) {
-		activation, _ := m.FloatPlan().Activation(m.FloatPlan().Outputs[i])
-		outputs = append(outputs, output{f, activation, savedLoss(m, i)})
-	}
-	return outputs
+// match checks a source against the model's inputs and outputs.
+func (p *Predictor) match(source data.Source) (data.Source, error) {
+	return matchBoth(source, p.inputs, p.outputs)
 }
 
 func tensors(buffers [][]float32, fields []data.Field, rows int) []tensor.Tensor {
@@ -119,10 +120,11 @@ func tensors(buffers [][]float32, fields []data.Field, rows int) []tensor.Tensor
 }
 
 // each runs a matched source in order, and calls f with each batch and its results.
-func (p *Predictor) each(ctx context.Context, source data.Source, f func(b *batch, results [][]float32) error) error {
+// The samples are varied unless v is nil.
+func (p *Predictor) each(ctx context.Context, source data.Source, v *variation, f func(b *batch, results [][]float32) error) error {
 	b, done := newBatch(source, p.x, p.size), 0
 	for indices := range slices.Chunk(spaced(source.Len(), source.Len()), p.size) {
-		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+		if err := errors.Join(ctx.Err(), b.read(indices, v, 0)); err != nil {
 			return err
 		}
 		results, err := p.run(len(indices))
@@ -146,8 +148,8 @@ func (p *Predictor) Batches(ctx context.Context, source data.Source, f func(inpu
 	if err != nil {
 		return err
 	}
-	return p.each(ctx, source, func(b *batch, results [][]float32) error {
-		return f(tensors(b.x, p.inputs, len(b.indices)), tensors(results, p.outputFields(), len(b.indices)))
+	return p.each(ctx, source, nil, func(b *batch, results [][]float32) error {
+		return f(tensors(b.x, p.inputs, len(b.indices)), tensors(results, fieldsOf(p.outputs), len(b.indices)))
 	})
 }
 
@@ -163,14 +165,7 @@ func (p *Predictor) Predict(ctx context.Context, source data.Source) ([]tensor.T
 	if err != nil {
 		return nil, err
 	}
-	return tensors(all, p.outputFields(), source.Len()), nil
-}
-
-func (p *Predictor) outputFields() (all []data.Field) {
-	for _, out := range p.outputs {
-		all = append(all, out.Field)
-	}
-	return all
+	return tensors(all, fieldsOf(p.outputs), source.Len()), nil
 }
 
 // WithoutSoftmax returns a predictor that gives the logits in place of each
@@ -180,8 +175,8 @@ func (p *Predictor) WithoutSoftmax() *Predictor {
 	cut.outputs = slices.Clone(p.outputs)
 	var replaced []int
 	for i, out := range p.outputs {
-		if out.activation == "softmax" {
-			cut.outputs[i].activation, replaced = "", append(replaced, i)
+		if out.activation == "softmax" && out.direct {
+			cut.outputs[i].cut, replaced = true, append(replaced, i)
 		}
 	}
 	cut.run = func(rows int) ([][]float32, error) {

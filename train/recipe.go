@@ -10,10 +10,11 @@ const (
 	deployedShare = 0.1
 	// statisticsBatches re-estimate the batch norms before they are folded.
 	statisticsBatches = 32
-	// With fewer than statisticsSamples, a quantized model keeps its stored statistics.
-	statisticsSamples = 32
 	// stepRate is Adam's rate for the logarithms of the quantizers' steps.
 	stepRate = 1e-2
+	// A run that keeps the stored statistics has at least leastDeployed steps on the target's
+	// arithmetic, and the whole stepRate only from longRun steps on.
+	leastDeployed, longRun = 100, 1500
 )
 
 // A recipe holds the defaults that depend on how narrow a model is. The fewer its

@@ -25,7 +25,7 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 	program.Observe = f
 	b := newBatch(source, program.Inputs, program.Batch)
 	for indices := range drawBatches(ctx, "fitting the weights", m.Plan(), source, samples, program.Batch) {
-		if err := errors.Join(ctx.Err(), b.read(indices, data.Augmentation{}, 0)); err != nil {
+		if err := errors.Join(ctx.Err(), b.read(indices, nil, 0)); err != nil {
 			return err
 		}
 		if err := program.Forward(len(indices)); err != nil {
@@ -78,8 +78,10 @@ func round(ctx context.Context, m *layers.Model, source data.Source, blocks []*g
 		return err
 	}
 	rounders, readers := map[*graph.Block]*graph.Rounder{}, map[*graph.Value][]*graph.Rounder{}
+	pruned := m.Pruned()
 	for _, b := range blocks {
-		rounders[b] = graph.NewRounder(b)
+		weights, _ := b.Kernel()
+		rounders[b] = graph.NewRounder(b, slices.Contains(pruned, weights))
 		readers[b.In[0]] = append(readers[b.In[0]], rounders[b])
 	}
 	err = watch(ctx, m, source, calibrationSamples, func(b *graph.Block, values []float32) {

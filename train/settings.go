@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
 )
 
 // settings put into words all that decides a run's result, so that a difference
@@ -27,19 +29,42 @@ func (s *settings) add(name string, value any) { *s = append(*s, setting{name, f
 // comparedSamples is how many samples stand for the data's content.
 const comparedSamples = 16
 
+// anyValue is the value of a setting that equals any other.
+const anyValue = "random"
+
+const savedLossSetting, axesSetting = "the model's saved loss", "the use of a binary point for each channel"
+
 func describe(m *layers.Model, source data.Source, o Options) (settings, error) {
 	var s settings
 	s.addModel(m)
 
 	inputs, targets := source.Fields()
 	s.add("the number of samples", source.Len())
+	// A source that augments at random gives other values at each reading.
+	var digests [2][2]string
 	indices := spaced(source.Len(), comparedSamples)
 	x, y := data.Buffers(inputs, len(indices)), data.Buffers(targets, len(indices))
-	if err := source.Read(indices, x, y); err != nil {
-		return nil, err
+	for i := range digests {
+		if err := source.Read(indices, x, y); err != nil {
+			return nil, err
+		}
+		digests[i] = [2]string{digest(x), digest(y)}
 	}
-	s.add("the data's content or scale", digest(x))
-	s.add("the data's labels", digest(y))
+	for i, name := range []string{"the data's content or scale", "the data's labels"} {
+		if digests[0][i] != digests[1][i] {
+			digests[0][i] = anyValue
+		}
+		s.add(name, digests[0][i])
+	}
+	if weights := data.Weights(source); weights != nil && o.SampleWeights == nil {
+		s.add("the data's weights", optionText(weights))
+	}
+	if o.Loss == "" && o.Losses == nil {
+		s.add(savedLossSetting, jsonText(m.Compiled.Losses))
+	}
+	if o.treatment != (treatment{}) {
+		s.add("the saved optimizer", optionText(o.treatment))
+	}
 
 	if o.rateIsDefault {
 		o.LearningRate = 0 // it follows from the weights, which a run changes
@@ -75,12 +100,12 @@ func (s *settings) addModel(m *layers.Model) {
 	c := m.Quantization()
 	if c != nil {
 		for name, layer := range c.Layers {
-			layer.PerAxis = false // only Calibrate reads it, and what that did shows in the weights
+			layer.PerAxis = false
 			c.Layers[name] = layer
 		}
 	}
 	s.add("the quantization", jsonText(c))
-	s.add("the model's saved loss", jsonText(m.Compiled.Losses))
+	s.add(axesSetting, c != nil && perAxis(m))
 }
 
 func jsonText(value any) string {
@@ -94,8 +119,18 @@ func optionText(value any) string {
 		return fmt.Sprintf("%.4g", []float64{value(0), value(0.01), value(0.1), value(0.3), value(0.5), value(0.7), value(0.9), value(0.99)})
 	case []float32:
 		return fmt.Sprintf("%d values with %s", len(value), digest([][]float32{value}))
-	case Optimizer:
+	case Adam, SGD, lamb, adafactor:
 		return fmt.Sprintf("%T%+[1]v", value)
+	case *elementRule:
+		saved := value.saved
+		saved.Iterations = 0 // a run moves it
+		return jsonText(saved)
+	case Optimizer: // one's own may hold addresses, as may losses and functions
+		return fmt.Sprintf("%T", value)
+	case []losses.Loss:
+		return fmt.Sprint(len(value))
+	case func(x, y [][]float32, rng *rand.Rand):
+		return fmt.Sprint(value != nil)
 	}
 	return fmt.Sprintf("%+v", value)
 }
@@ -113,7 +148,7 @@ func digest(all [][]float32) string {
 func (s settings) compare(others settings, here, there string) error {
 	ours, theirs := s.byName(), others.byName()
 	for _, item := range slices.Concat(s, others) {
-		if a, b := ours[item.Name], theirs[item.Name]; a != b && (a != "" || !isUnset(b)) {
+		if a, b := ours[item.Name], theirs[item.Name]; a != b && a != anyValue && b != anyValue && (a != "" || !isUnset(b)) {
 			return fmt.Errorf("%s differs: %s in %s, %s in %s", item.Name, cmp.Or(a, "none"), here, cmp.Or(b, "none"), there)
 		}
 	}

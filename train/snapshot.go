@@ -38,3 +38,23 @@ func (s snapshot) restore(m *layers.Model) {
 		copy(values, s[i])
 	}
 }
+
+// A modelState is a quantized model's weights with all that its quantizers hold.
+type modelState struct {
+	Weights    snapshot
+	Quantizers map[string]layers.TensorState
+}
+
+func stateOf(m *layers.Model) modelState {
+	return modelState{takeSnapshot(m)[:len(m.Weights())], m.QuantizerState()}
+}
+
+func (s modelState) restore(m *layers.Model) error {
+	for i, w := range m.Weights() {
+		copy(w.Data, s.Weights[i])
+	}
+	return m.SetQuantizerState(s.Quantizers)
+}
+
+// adopt gives m the weights and the quantizers of a copy of it.
+func adopt(m, from *layers.Model) error { return stateOf(from).restore(m) }

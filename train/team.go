@@ -90,6 +90,27 @@ func agree(t Team, err error) error {
 	return fmt.Errorf("rank %d: %s", first, message)
 }
 
+// lead runs f on rank 0 alone, and gives every rank what it has left in result.
+func lead(t Team, result any, f func() error) error {
+	if t.Size() == 1 {
+		return f()
+	}
+	var encoded []byte
+	var err error
+	if t.Rank() == 0 {
+		if err = f(); err == nil {
+			encoded, err = encode(result)
+		}
+	}
+	if err := agree(t, err); err != nil {
+		return err
+	}
+	if encoded = t.Broadcast(0, encoded); t.Rank() != 0 {
+		err = decode(encoded, result)
+	}
+	return agree(t, err)
+}
+
 // add replaces each number by its sum over the ranks.
 func add(t Team, numbers ...*float64) {
 	if t.Size() == 1 {
@@ -107,8 +128,11 @@ func add(t Team, numbers ...*float64) {
 
 // pool turns the tally of a rank's samples into that of all.
 func (t *tally) pool(team Team) {
-	add(team, &t.loss, &t.right, &t.inTop, &t.squares, &t.sizes, &t.rows, &t.targetSquares)
-	team.Sum(t.targetSums)
+	add(team, &t.samples, &t.total, &t.seen, &t.right, &t.inTop, &t.soft)
+	add(team, &t.sumY, &t.sumT, &t.sumYY, &t.sumTT, &t.sumYT, &t.squares, &t.sizes)
+	for _, sums := range t.byChannel() {
+		team.Sum(*sums)
+	}
 
 	// Each rank's scores fill their own stretch of one long sum.
 	counts := make([]float64, team.Size())

@@ -223,3 +223,36 @@ func TestTeamStopsTogether(t *testing.T) {
 		})
 	}
 }
+
+func TestOneRanksFailedStepReachesAll(t *testing.T) {
+	// One index lies past the table, and falls to one rank.
+	m, err := layers.Sequential(layers.Input(1), &layers.Embedding{InputDim: 4, OutputDim: 2}, &layers.Flatten{}, &layers.Dense{Units: 1})
+	toy.Check(t, err)
+	x := []float32{0, 1, 2, 3, 9, 1}
+	source, err := data.FromTensors(tensors([][]float32{x}, inputsOf(m), 6), tensors([][]float32{x}, inputsOf(m), 6))
+	toy.Check(t, err)
+	for _, m := range []*layers.Model{m, toy.Quantized(t, m)} {
+		together(t, 3, m, func(team *member, m *layers.Model) {
+			_, err := newRun(t.Context(), m, &data.Set{Train: source}, Options{Team: team}, new(keeper), &course{Labels: true})
+			if err == nil {
+				_, err = Fit(t.Context(), m, &data.Set{Train: source}, Options{Team: team})
+			}
+			wantFailure(t, err, "embedding")
+		})
+	}
+}
+
+func TestTeamEndsWithOneGuardedModel(t *testing.T) {
+	set := toy.Data(t, 200)
+	together(t, 3, student(t, set), func(team *member, m *layers.Model) {
+		history, err := Fit(t.Context(), m, set, Options{Epochs: 2, Team: team, Callbacks: []Callback{func(p *Progress) error {
+			if p.Step == 4 {
+				return ErrStop
+			}
+			return nil
+		}}})
+		if all := exchange(team, toy.Bits(t, m, history)); err != nil || all[0] != all[team.rank] || len(history.Epochs) != 1 {
+			t.Errorf("rank %d: got the error %v, or other bits than rank 0, in %+v", team.rank, err, history)
+		}
+	})
+}

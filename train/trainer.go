@@ -15,85 +15,86 @@ import (
 // A trainer takes steps of the optimizer.
 type trainer struct {
 	Options
+	course     course
 	model      *layers.Model
 	program    *graph.Program
 	batch      *batch
 	objectives []objective
 	teacher    *teacher // nil without distillation
-	targets    [][]float32
-	weights    []float32 // of the batch's samples; nil if all are 1
+	padding    *padding
+	weights    []float32 // of the source's samples; nil if all are 1
 	pieces     []piece
+	penalized  bool // the regularizers apply
+	stepRate   float64
 	taken      int // steps
 
-	loss, rate, norm float64 // of the step under way
+	// These are of the step under way.
+	loss, rate, norm float64
+	gains            []float64 // for each objective, from the sum of its losses to the batch's mean
+	failure          error     // of a loss
+
+	room    []float32
+	scratch kernel.Scratch
 	// These are bound once, so that a step allocates nothing.
 	regularizeTask, updateTask func(i int, s *kernel.Scratch)
 }
 
-// A piece is the part of a variable that one thread updates.
-type piece struct {
-	*graph.Variable
-	w, grad []float32
-	slots   [2][]float32
-	squares float64 // of grad
-}
-
-const pieceSize = 1 << 14
-
 // scoresOf returns the value that each objective reads.
 func scoresOf(plan *graph.Plan, objectives []objective) []*graph.Value {
 	scores := slices.Clone(plan.Outputs)
-	for i, objective := range objectives {
-		if objective.onLogits {
-			_, scores[i] = plan.Activation(scores[i])
+	_, logits := planOutputs(plan)
+	for i := range objectives {
+		if objectives[i].onLogits {
+			scores[i] = logits[i]
 		}
 	}
 	return scores
 }
 
-func newTrainer(m *layers.Model, source data.Source, objectives []objective, teacher *teacher, o Options) (*trainer, error) {
-	plan := m.Plan()
-	scores := scoresOf(plan, objectives)
-	if teacher != nil && teacher.hint != nil {
+// compile completes a trainer that has its model, its objectives and its teacher.
+func (t *trainer) compile(source data.Source) (err error) {
+	plan := t.model.Plan()
+	scores := scoresOf(plan, t.objectives)
+	if t.teacher != nil && t.teacher.hint != nil {
 		scores = append(scores, plan.Features())
 	}
-	rows := shardSize(o.Team, o.BatchSize)
-	program, err := graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: rows, Train: true, Seed: o.Seed})
-	if err != nil {
-		return nil, err
+	rows := shardSize(t.Team, t.BatchSize)
+	if t.program, err = graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: rows, Train: true, Seed: t.Seed}); err != nil {
+		return err
 	}
-	program.Pace = graph.OwnPace
-	t := &trainer{Options: o, model: m, program: program, batch: newBatch(source, program.Inputs, rows), objectives: objectives, teacher: teacher}
+	t.program.Pace, t.program.BatchStatistics = graph.OwnPace, t.course.Live
+	t.batch, t.weights, t.gains = newBatch(source, t.program.Inputs, rows), data.Weights(source), make([]float64, len(t.objectives))
 	t.regularizeTask, t.updateTask = t.regularizePiece, t.updatePiece
-	for _, out := range program.Outputs[:len(objectives)] {
-		t.targets = append(t.targets, make([]float32, len(out)))
-	}
-	if o.ClassWeights != nil || o.SampleWeights != nil {
-		t.weights = make([]float32, rows)
-	}
-	for _, v := range program.Variables {
-		for lo := 0; lo < len(v.Data); lo += pieceSize {
-			hi := min(lo+pieceSize, len(v.Data))
-			t.pieces = append(t.pieces, piece{Variable: v, w: v.Data[lo:hi], grad: v.Grad[lo:hi], slots: [2][]float32{kernel.Make[float32](hi - lo), kernel.Make[float32](hi - lo)}})
-		}
-	}
-	return t, nil
+	// The float model has paid its penalties already, and they would only draw the student away from it.
+	t.penalized = t.course.Labels
+	t.padding, err = newPadding(t.model, rows)
+	return err
 }
 
 // read reads this rank's shard of a batch.
-func (t *trainer) read(indices []int, augment data.Augmentation, seed uint64) error {
-	return agree(t.Team, t.batch.read(shard(t.Team, t.program, indices), augment, seed))
+func (t *trainer) read(indices []int, v *variation, seed uint64) error {
+	return agree(t.Team, t.batch.read(shard(t.Team, t.program, indices), v, seed))
 }
 
-// step trains on the batch that has been read, and returns the sum of its
-// samples' losses. If it fails, no weight has changed.
+// step trains on the batch that has been read, and returns its loss times its
+// number of samples. If it fails, no weight has changed.
 func (t *trainer) step(rate float64) (loss float64, err error) {
 	rows := len(t.batch.indices)
-	if err := agree(t.Team, t.setTargets(rows)); err != nil {
+	if err := agree(t.Team, t.setTargets()); err != nil {
 		return 0, err
 	}
-	t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
-	if err := t.program.Backward(rows, t.measure); err != nil {
+	if t.teacher != nil {
+		if err := agree(t.Team, t.teacher.answer(t.program, rows)); err != nil {
+			return 0, err
+		}
+	}
+	t.setGains()
+	// Dropout would make a student unlike a teacher that has none.
+	if t.course.Labels {
+		t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
+	}
+	err = t.program.Backward(rows, t.measure)
+	if err := agree(t.Team, cmp.Or(err, t.failure)); err != nil {
 		return 0, err
 	}
 	if t.program.Shard.Idle() {
@@ -104,115 +105,74 @@ func (t *trainer) step(rate float64) (loss float64, err error) {
 		return 0, t.diverged(rows)
 	}
 	t.taken++
-	kernel.Parallel(len(t.pieces), t.updateTask)
-	t.model.Constrain()
-	return t.loss, nil
+	t.update()
+	return t.loss * t.samples(), nil
+}
+
+// samples returns the size of the whole batch.
+func (t *trainer) samples() float64 {
+	return float64(cmp.Or(t.program.Shard.Total, len(t.batch.indices)))
+}
+
+func (t *trainer) setTargets() error {
+	l, err := t.padding.label(t.batch, t.weights)
+	for i := 0; i < len(t.objectives) && err == nil; i++ {
+		err = t.objectives[i].prepare(l, t.course.Labels)
+	}
+	return err
+}
+
+func (t *trainer) setGains() {
+	for i := range t.objectives {
+		if t.gains[i] = t.objectives[i].share(); t.program.Shard.Idle() {
+			t.gains[i] = 0
+		}
+	}
+	t.Team.Sum(t.gains)
+	for i, share := range t.gains {
+		if t.gains[i] = t.objectives[i].gain(share); !t.course.Labels {
+			t.gains[i] = 1 / t.samples()
+		}
+	}
 }
 
 // measure is the program's [graph.Loss].
 func (t *trainer) measure(scores, grads [][]float32) {
-	t.loss = 0
+	t.loss, t.failure = 0, nil
 	for i := range t.objectives {
 		o := &t.objectives[i]
-		if o.labels != absent {
-			t.loss += o.meter.measure(grads[i], scores[i], t.targets[i], t.weights)
+		o.setScores(scores[i])
+		if o.batch.Gradient = grads[i]; o.mustTurn() {
+			t.room = resized(t.room, len(grads[i]))
+			o.batch.Gradient = t.room
 		}
-		if t.teacher == nil {
-			continue
+		sum, err := t.measureOutput(o)
+		if err != nil && t.failure == nil {
+			t.failure = fmt.Errorf("output %q: %w", o.Name, err)
 		}
-		if loss := t.teacher.teach(i, o, grads[i], scores[i], t.weights); o.labels == absent {
-			t.loss += loss
+		if o.mustTurn() {
+			transpose(grads[i], t.room, o.inner, o.width)
 		}
+		t.loss += sum * t.gains[i]
+		kernel.Scale(grads[i], float32(t.gains[i]), grads[i])
 	}
 	if last := len(t.objectives); last < len(scores) {
-		t.teacher.hint.gradient(grads[last], scores[last], t.teacher.answers[last], t.weights)
-	}
-	for _, grad := range grads {
-		kernel.Scale(grad, 1/float32(cmp.Or(t.program.Shard.Total, len(t.batch.indices))), grad)
+		t.teacher.hint.gradient(grads[last], scores[last], t.teacher.answers[last], t.objectives[0].batch.Weights)
+		kernel.Scale(grads[last], float32(1/t.samples()), grads[last])
 	}
 }
 
-func (t *trainer) setTargets(rows int) error {
-	for i, o := range t.objectives {
-		if err := o.targets(t.targets[i][:rows*o.Size()], t.batch); err != nil {
-			return err
-		}
+// measureOutput sets the gradient of an objective's batch. It returns the loss by the
+// labels or, if the course does without them, by the teacher.
+func (t *trainer) measureOutput(o *objective) (float64, error) {
+	if !t.course.Labels {
+		return t.teacher.teach(o, o.batch.Gradient)
 	}
-	if err := t.weigh(); err != nil {
-		return err
+	sum, err := o.loss.Measure(&o.batch)
+	if t.teacher != nil {
+		err = cmp.Or(err, t.teacher.mix(o, t.Team, t.program.Shard.Idle()))
 	}
-	for i, o := range t.objectives {
-		if smoothing := cmp.Or(t.LabelSmoothing, o.saved.LabelSmoothing); smoothing > 0 && o.kind.classifies() {
-			classes := [...]int{crossEntropy: o.width, binaryCrossEntropy: 2}[o.kind]
-			for j, v := range t.targets[i] {
-				t.targets[i][j] += float32(smoothing) * (1/float32(classes) - v)
-			}
-		}
-	}
-	if t.teacher == nil {
-		return nil
-	}
-	return t.teacher.answer(t.program, rows)
-}
-
-func (t *trainer) weigh() error {
-	o := t.objectives[0]
-	for row, index := range t.batch.indices[:min(len(t.weights), len(t.batch.indices))] {
-		t.weights[row] = 1
-		if t.SampleWeights != nil {
-			t.weights[row] = t.SampleWeights[index]
-		}
-		if t.ClassWeights == nil {
-			continue
-		}
-		if classes := max(o.width, 2); !o.chooses() || o.Size() != o.width || len(t.ClassWeights) != classes {
-			return fmt.Errorf("output %q: class weights need one class for each sample and %d weights, got %d", o.Name, classes, len(t.ClassWeights))
-		}
-		t.weights[row] *= t.ClassWeights[classOf(t.targets[0][row*o.width:][:o.width])]
-	}
-	return nil
-}
-
-// regularize adds the penalties' gradients, and returns the norm of the weights' gradients.
-func (t *trainer) regularize() float64 {
-	kernel.Parallel(len(t.pieces), t.regularizeTask)
-	sum := 0.0
-	for i := range t.pieces {
-		if p := &t.pieces[i]; p.Param != nil || math.IsNaN(p.squares*0) {
-			sum += p.squares
-		}
-	}
-	return math.Sqrt(sum)
-}
-
-func (t *trainer) regularizePiece(i int, s *kernel.Scratch) {
-	p := &t.pieces[i]
-	if w := p.Param; w != nil && w.L2 != 0 {
-		kernel.Combine(p.grad, 1, p.grad, 2*w.L2, p.w)
-	}
-	if w := p.Param; w != nil && w.L1 != 0 {
-		for j, v := range p.w {
-			p.grad[j] += w.L1 * v / max(v, -v, math.SmallestNonzeroFloat32)
-		}
-	}
-	p.squares = kernel.SumSquares(p.grad, s)
-}
-
-func (t *trainer) updatePiece(i int, s *kernel.Scratch) {
-	switch p := &t.pieces[i]; {
-	case p.Param != nil:
-		if t.ClipNorm > 0 && t.norm > t.ClipNorm {
-			kernel.Scale(p.grad, float32(t.ClipNorm/t.norm), p.grad)
-		}
-		t.Optimizer.update(p.w, p.grad, p.slots, t.rate, t.taken)
-	case !t.program.Deployed:
-		change := kernel.Borrow[float32](s, len(p.w))
-		clear(change)
-		Adam{}.update(change, p.grad, p.slots, stepRate*t.rate/t.LearningRate, t.taken)
-		for j, c := range change {
-			p.w[j] *= 1 + c + c*c/2
-		}
-	}
+	return sum, err
 }
 
 // diverged names the first layer whose result is not finite, or else the last

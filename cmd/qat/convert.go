@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
@@ -35,10 +37,11 @@ func (j *job) convert(ctx context.Context, path string) error {
 	case j.data.path != "":
 	case !j.model.quantized():
 		return fmt.Errorf("%s is a float model: give --data to calibrate it on, or use \"qat train\"", path)
-	case j.anew:
-		return fmt.Errorf("%s is quantized for %s: other settings need --data", path, configText(*j.model.layers.Quantization()))
 	default:
 		if err := refuse(j.cmd, "without --data", dataFlagNames...); err != nil {
+			return err
+		}
+		if err := j.retarget(); err != nil {
 			return err
 		}
 		return j.export(ctx, nil)
@@ -52,8 +55,26 @@ func (j *job) convert(ctx context.Context, path string) error {
 		}
 		// The split that calibration reads anyway is the quickest to score.
 		e := exam{source: train.Sample(cmp.Or(set.Train, set.Test), max(glance, j.outputs.vectors)), kind: "calibration samples", raw: cmp.Or(j.data.raw.Train, j.data.raw.Test)}
-		return j.run(ctx, set, e, true, func() error { return j.calibrate(ctx, set) })
+		return j.run(ctx, set, e, true, j.calibrate)
 	})
+}
+
+// retarget gives a quantized model the job's settings, if they are others and need no data. The
+// fixedpoint target has only powers of two for steps, so a model must be scored there.
+func (j *job) retarget() error {
+	if !j.anew {
+		return nil
+	}
+	q, err := layers.Requantize(j.model.layers, j.config)
+	if err != nil {
+		return fmt.Errorf("%s: %w", j.model.path, err)
+	}
+	was, now := spelledOut(*j.model.layers.Quantization()), spelledOut(j.config)
+	if was.Target = now.Target; !reflect.DeepEqual(was, now) || !q.Plan().Calibrated() || now.Target == "fixedpoint" {
+		return fmt.Errorf("%s is quantized for %s: other settings need --data", j.model.path, configText(*j.model.layers.Quantization()))
+	}
+	j.model.layers = q
+	return nil
 }
 
 // export writes a model that is quantized already.

@@ -34,17 +34,21 @@ func (f *dataFlags) register(cmd *cobra.Command) {
 	flags.Var((*factors)(&f.scaling.scales), "input-scale", "multiply the inputs by `FACTOR`, as in 1/255, or by a list with one for each channel")
 	flags.Var(&f.scaling.offsets, "input-offset", "then add `NUMBER`, as in -1, or a list with one for each channel")
 	flags.StringSliceVar(&f.options.Classes, "classes", nil, "`NAMES` of the classes, in the order of the model's outputs (default: the data's, sorted)")
-	flags.StringVar(&f.options.Label, "label", "", "`NAME` of the CSV column, the array or the file with the labels")
+	flags.StringVar(&f.options.Label, "label", "", "`NAME` of the CSV column, the array, the file or the folder of masks with the labels; a list for several")
 	flags.StringSliceVar(&f.options.Columns, "columns", nil, "`NAMES` of the CSV columns of a sample (default: all numbers but the label)")
 	flags.IntVar(&f.options.Window, "window", 0, "make each sample `N` consecutive CSV rows")
 	flags.IntVar(&f.options.Stride, "stride", 0, "start a window every `N` rows (default: the window)")
 }
 
-func (f *dataFlags) files() []string { return []string{f.path, f.options.TestPath, f.options.Label} }
+func (f *dataFlags) files() []string {
+	return []string{f.path, f.options.TestPath, f.options.ValidationPath, f.options.Label}
+}
 
 // shapes returns the inputs' shapes, with the data's sizes for those that are open.
 func (f *dataFlags) shapes(inputs []data.Field) (shapes [][]int, err error) {
-	set, err := data.Open(f.path, f.options)
+	o := f.options
+	o.Regression = []bool{true} // which keeps every window, and only their shape counts
+	set, err := data.Open(f.path, o)
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +66,14 @@ func (f *dataFlags) shapes(inputs []data.Field) (shapes [][]int, err error) {
 
 // use calls work with the data, fitted to the model's inputs and scaled.
 func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err error) {
-	inputs, outputs := m.ports()
-	f.options.Outputs, f.options.Progress = outputs, c.stages()
-	set, err := data.Open(f.path, f.options)
+	ports := m.ports()
+	f.options.Outputs, f.options.Regression, f.options.Progress = nil, ports.Regression, c.stages()
+	for _, out := range ports.Outputs {
+		f.options.Outputs = append(f.options.Outputs, out.Name)
+	}
+	o := f.options
+	o.Regression = []bool{true} // which keeps every window, and only their shape counts
+	set, err := data.Open(f.path, o)
 	if err != nil {
 		return err
 	}
@@ -77,11 +86,15 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 	for _, split := range []struct {
 		source, raw *data.Source
 		path        string
-	}{{&set.Train, &f.raw.Train, f.path}, {&set.Test, &f.raw.Test, cmp.Or(f.options.TestPath, f.path)}} {
+	}{
+		{&set.Train, &f.raw.Train, f.path},
+		{&set.Validation, &f.raw.Validation, cmp.Or(f.options.ValidationPath, f.path)},
+		{&set.Test, &f.raw.Test, cmp.Or(f.options.TestPath, f.path)},
+	} {
 		if *split.source == nil {
 			continue
 		}
-		if *split.raw, err = data.Match(*split.source, inputs); err == nil {
+		if *split.raw, err = data.Match(*split.source, ports.Inputs); err == nil {
 			*split.source, err = f.scaling.apply(*split.raw)
 		}
 		if err != nil {

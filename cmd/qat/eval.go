@@ -72,7 +72,7 @@ func evalCommand(c *console) *cobra.Command {
 					c.note(hint)
 				}
 			}
-			return c.finish(e.sign(s.object()))
+			return c.finish(e.sign(metricsObject(s.Metrics)))
 		})
 	})
 	f.register(cmd)

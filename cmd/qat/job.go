@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,9 @@ type job struct {
 	model  *model
 	config quantizers.Config
 	anew   bool // the model is still to be quantized, as config says
+	afresh bool // and keeps no step that it has learned
+
+	unrelated bool // the model's outputs do not follow the labels
 }
 
 func (j *job) register(c *console, cmd *cobra.Command) {
@@ -68,20 +72,26 @@ func (j *job) open(path string, float bool) (err error) {
 	return j.outputs.checkTarget(spelledOut(j.config).Target)
 }
 
+// A work calibrates or trains the job's model. It adds to the result's object, and
+// returns the samples that it has held out, if any.
+type work func(ctx context.Context, set *data.Set, object map[string]any) (held data.Source, err error)
+
 // run scores the model, quantizes it if that is due, lets work calibrate or
-// train it, scores it again and writes it.
-func (j *job) run(ctx context.Context, set *data.Set, e exam, trained bool, work func() error) error {
+// train it, scores it again, compares it with what it was, and writes it.
+func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, work work) error {
 	if err := j.fitBudget(ctx, set); err != nil {
 		return err
 	}
-	m, fit := j.model, j.model.layers
-	if j.anew {
-		var err error
-		if fit, err = layers.Quantize(m.layers, j.config); err != nil {
-			return fmt.Errorf("%s: %w", m.path, err)
-		}
+	m := j.model
+	fit, err := j.quantized()
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.path, err)
 	}
-	before, err := j.opening(ctx, e, trained)
+	original, err := m.predictor()
+	if err != nil {
+		return err
+	}
+	before, err := j.opening(ctx, e, original, quantizes)
 	if err != nil {
 		return err
 	}
@@ -89,29 +99,60 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, trained bool, work
 	if m.quantized() {
 		key = "before"
 	}
-	if j.anew && m.quantized() {
-		j.note(m.path + " is quantized already: starting afresh from its float weights")
-	}
 	if m.layers = fit; j.anew {
 		j.progressf("quantizing for %s", configText(j.config))
 	}
-	if err := work(); err != nil {
+	object := map[string]any{}
+	held, err := work(ctx, set, object)
+	if err != nil {
 		return err
+	}
+	if quantizes {
+		j.note(m.layers.Plan().BlurredFeatures()...)
 	}
 	outputs, err := j.encode(ctx, e.source)
 	if err != nil {
 		return err
 	}
-	if before.metrics == nil {
-		return j.deliver(outputs, map[string]any{})
-	}
-	after, err := j.closing(ctx, e, before)
+	result, err := m.predictor()
 	if err != nil {
 		return err
 	}
-	object := after.object()
-	object[key] = before.object()
-	return j.deliver(outputs, e.sign(object))
+	worse := false
+	if before.Metrics != nil {
+		after, err := e.take(ctx, j.console, m.kind(), result)
+		if err != nil && !errors.Is(err, train.ErrNoLabels) { // an autoencoder may have ceased to be one
+			return err
+		}
+		worse = before.Skill > train.ChanceSkill && after.Skill < before.Skill-train.ChanceSkill
+		maps.Copy(e.sign(object), metricsObject(after.Metrics))
+		object[key] = metricsObject(before.Metrics)
+	}
+	if quantizes {
+		strays, err := j.compare(ctx, result, original, key, unseen(set, held, e.loss), object)
+		if err != nil {
+			return err
+		}
+		worse = worse || strays && before.Metrics == nil
+	}
+	if worse {
+		j.note(`the model has become much worse; more bits, or "qat train" with more data or epochs, may mend that`)
+	}
+	return j.deliver(outputs, object)
+}
+
+// quantized returns the model with the job's settings.
+func (j *job) quantized() (*layers.Model, error) {
+	switch m := j.model; {
+	case !j.anew:
+		return m.layers, nil
+	case m.quantized() && !j.afresh:
+		j.note(m.path + " is quantized already: it keeps its steps where the widths stay")
+		return layers.Requantize(m.layers, j.config)
+	case m.quantized():
+		j.note(m.path + " is quantized already: starting afresh from its float weights")
+	}
+	return layers.Quantize(j.model.layers, j.config)
 }
 
 // encode prepares the outputs, with what the data says about the model's two ends.
@@ -127,51 +168,38 @@ func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error)
 	return j.outputs.encode(ctx, j.console, j.model, vectors)
 }
 
-// closing scores the model as it will be written.
-func (j *job) closing(ctx context.Context, e exam, before score) (score, error) {
-	p, err := j.model.predictor()
-	if err != nil {
-		return score{}, err
+// opening scores the model as it came. If it is to be quantized, it should have been trained,
+// and the job stops if it is at chance. There are no metrics if the data lacks labels.
+func (j *job) opening(ctx context.Context, e exam, p *train.Predictor, quantizes bool) (train.Assessment, error) {
+	a, err := e.take(ctx, j.console, j.model.kind(), p)
+	if errors.Is(err, train.ErrNoLabels) {
+		j.note("there are no labels to score the " + e.kind + " by; " + labelHint)
+	} else if err != nil {
+		return a, fmt.Errorf("%s: %w", j.data.path, err)
 	}
-	after, err := e.take(ctx, j.console, j.model.kind(), p)
-	if err == nil && before.skill > train.ChanceSkill && after.skill < before.skill-train.ChanceSkill {
-		j.note(`the model has become much worse; more bits, or "qat train" with more data or epochs or a lower --learning-rate, may mend that`)
+	if j.unrelated = a.Unrelated; !quantizes || train.Untrained(j.model.layers) {
+		return a, nil
 	}
-	return after, err
-}
-
-// opening scores the model as it came, and stops if one that should have been
-// trained is at chance. The score is empty if the data lacks labels.
-func (j *job) opening(ctx context.Context, e exam, trained bool) (score, error) {
-	p, err := j.model.predictor()
-	if err != nil {
-		return score{}, err
-	}
-	s, err := e.take(ctx, j.console, j.model.kind(), p)
-	switch {
-	case errors.Is(err, train.ErrNoLabels):
-		j.note("nothing is scored: there are no labels for the " + e.kind + "; " + labelHint)
-		return score{}, nil
-	case err != nil:
-		return s, fmt.Errorf("%s: %w", j.data.path, err)
-	case !trained || train.Untrained(j.model.layers):
-		return s, nil
-	}
-	hint, chance, err := e.diagnose(ctx, p, s)
+	hint, chance, err := e.diagnose(ctx, p, a)
 	if err == nil && chance && !j.allowChance {
 		err = fmt.Errorf("%s; --allow-chance goes on regardless, as for a new task", hint)
 	} else if hint != "" {
 		j.note(hint)
 	}
-	return s, err
+	return a, err
 }
 
-// calibrate sets the ranges from the training split, or the test split if that is all.
-func (j *job) calibrate(ctx context.Context, set *data.Set) error {
+// calibrate is the work that sets the ranges: from the training split, or the test split if
+// that is all. It holds out the samples that training would, so that both start alike.
+func (j *job) calibrate(ctx context.Context, set *data.Set, _ map[string]any) (held data.Source, _ error) {
 	if set.Train == nil {
 		j.note("the data has no training split, so the test split sets the ranges")
 	}
-	return train.Calibrate(ctx, j.model.layers, cmp.Or(set.Train, set.Test))
+	source := cmp.Or(set.Train, set.Test)
+	if set.Validation == nil {
+		source, held = train.HoldOut(source)
+	}
+	return cmp.Or(held, set.Validation), train.Calibrate(ctx, j.model.layers, source)
 }
 
 // deliver writes the outputs, and prints the result.

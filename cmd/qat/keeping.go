@@ -45,19 +45,30 @@ func (j *trainJob) parseKeeping(inputs []string) error {
 	return checkPaths([]string{table}, inputs)
 }
 
-// fit trains the model, and says where the run is taken up and where it is left.
-func (j *trainJob) fit(ctx context.Context, set *data.Set) error {
+// fit is the work that trains the model. It says what that learns from, where
+// the run is taken up and where it is left, and if it was of no help.
+func (j *trainJob) fit(ctx context.Context, set *data.Set, object map[string]any) (data.Source, error) {
 	o, last := j.options, new(train.Progress)
 	o.Team = j.team
+	o.NoDistillation = o.NoDistillation || j.allowChance && j.unrelated && !j.float
 	o.Callbacks = append([]train.Callback{func(p *train.Progress) error {
-		if last = p; p.First && p.Step > 0 {
+		if last = p; p.First {
+			j.progressf("optimizing: %s", p.History.Objective)
+		}
+		if p.First && p.Step > 0 {
 			j.progressf("resuming at step %d of %d", p.Step, p.Steps)
 		}
 		return nil
 	}}, o.Callbacks...)
-	_, err := train.Fit(ctx, j.model.layers, set, o)
+	history, err := train.Fit(ctx, j.model.layers, set, o)
 	if errors.Is(err, context.Canceled) && o.Checkpoint != "" && last.Step > 0 {
 		j.progressf("saved step %d of %d in %s: --resume goes on from there", last.Step, last.Steps, o.Checkpoint)
 	}
-	return err
+	if err != nil {
+		return nil, err
+	}
+	if object["objective"], object["training_helped"] = history.Objective, !history.Reverted; history.Reverted {
+		j.resultf("training did not help on the held-out samples, so the model is written as it was before it")
+	}
+	return history.HeldOut(), nil
 }

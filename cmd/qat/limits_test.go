@@ -72,7 +72,7 @@ func kerasFile(stack ...layers.Layer) []byte {
 // frozenFile returns a frozen max pool whose tensors have that shape.
 func frozenFile(t *testing.T, shape string) []byte {
 	must(0, os.WriteFile("pool.keras", kerasFile(layers.Input(8, 8, 3), &layers.MaxPooling2D{PoolSize: []int{1}}), 0o600))
-	qat(t, "convert", "pool.keras", "--data", stored("image_data.npz"), "--allow-chance", "--label", "none", "-o", "pool.npz")
+	qat(t, "convert", "pool.keras", "--data", stored("image_data.npz"), "--allow-chance", "-o", "pool.npz")
 	arrays := must(npy.ReadFile("pool.npz"))
 	graph := bytes.ReplaceAll(arrays["graph"].Data.([]byte), []byte("[8,8,3]"), []byte(shape))
 	arrays["graph"] = npy.Array{Shape: []int{len(graph)}, Data: graph}

@@ -107,35 +107,25 @@ func fields(names []string, shapes [][]int) (all []data.Field) {
 	return all
 }
 
-// ports returns the model's inputs, and the names of its outputs.
-func (m *model) ports() (inputs []data.Field, outputs []string) {
+// ports returns the model's inputs and outputs.
+func (m *model) ports() train.Ports {
 	if m.layers != nil {
-		return fields(m.layers.InputNames(), m.layers.InputShapes()), m.layers.OutputNames()
+		return train.PortsOf(m.layers)
 	}
-	for _, t := range m.frozen.Inputs {
-		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape})
-	}
-	for _, t := range m.frozen.Outputs {
-		outputs = append(outputs, t.Name)
-	}
-	return inputs, outputs
+	return train.FrozenPorts(m.frozen)
 }
 
 // classes returns how many classes the model would choose among, or 0 if it has
 // several outputs. A lone score chooses between two.
 func (m *model) classes() int {
-	var shapes [][]int
-	if m.layers != nil {
-		shapes = m.layers.OutputShapes()
-	} else {
-		for _, t := range m.frozen.Outputs {
-			shapes = append(shapes, t.Shape)
-		}
-	}
-	if len(shapes) != 1 || len(shapes[0]) == 0 {
+	outputs := m.ports().Outputs
+	if len(outputs) != 1 || len(outputs[0].Shape) == 0 {
 		return 0
 	}
-	return max(shapes[0][len(shapes[0])-1], 2)
+	if shape := outputs[0].Shape; !outputs[0].ChannelsFirst {
+		return max(shape[len(shape)-1], 2)
+	}
+	return max(outputs[0].Shape[0], 2)
 }
 
 func (m *model) quantized() bool { return m.layers == nil || m.layers.Quantization() != nil }

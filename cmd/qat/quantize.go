@@ -23,9 +23,9 @@ func quantizeCommand(c *console) *cobra.Command {
 		if err := j.model.needLayers("quantizing"); err != nil {
 			return err
 		}
-		j.anew = true
+		j.anew, j.afresh = true, true
 		return j.data.use(c, j.model, func(set *data.Set) error {
-			return j.run(ctx, set, newExam(set, noTestSplit, loss, &j.data), true, func() error { return j.calibrate(ctx, set) })
+			return j.run(ctx, set, newExam(set, noTestSplit, loss, &j.data), true, j.calibrate)
 		})
 	})
 	j.register(c, cmd)

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/go-qat/qat/convert"
-	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
@@ -114,8 +113,8 @@ func (j *reporting) prepare(ctx context.Context, set *data.Set, e exam) error {
 		return err
 	}
 	// An error here, such as a lack of labels, is for the report to meet.
-	if skill, err := p.Skill(ctx, e.source, e.loss); err == nil && !train.Untrained(j.model.layers) {
-		if hint, _, _ := e.diagnose(ctx, p, score{skill: skill}); hint != "" {
+	if a, err := p.Assess(ctx, train.Sample(e.source, triedSamples), e.loss); err == nil && !train.Untrained(j.model.layers) {
+		if hint, _, _ := e.diagnose(ctx, p, a); hint != "" {
 			j.note(hint)
 		}
 	}
@@ -123,10 +122,11 @@ func (j *reporting) prepare(ctx context.Context, set *data.Set, e exam) error {
 		return nil
 	}
 	j.progressf("quantizing for %s", configText(j.config))
-	if j.model.layers, err = layers.Quantize(j.model.layers, j.config); err != nil {
+	if j.model.layers, err = j.quantized(); err != nil {
 		return err
 	}
-	return j.calibrate(ctx, set)
+	_, err = j.calibrate(ctx, set, nil)
+	return err
 }
 
 func (j *reporting) present(r *report.Report) error {

@@ -38,6 +38,8 @@ func (s scaling) String() string {
 	return fmt.Sprint("with --input-scale ", s.scales, " --input-offset ", s.offsets)
 }
 
+var plainScalings = []scaling{{numbers{1}, numbers{0}}, {numbers{1.0 / 255}, numbers{0}}, {numbers{255}, numbers{0}}}
+
 // centredScalings are the usual ways to centre pixels: those of Keras's MobileNets and
 // Inceptions, of int8 cameras, and by ImageNet's statistics, as in torchvision and DenseNet.
 var centredScalings = []scaling{
@@ -46,22 +48,30 @@ var centredScalings = []scaling{
 	{numbers{1 / 58.395, 1 / 57.12, 1 / 57.375}, numbers{-2.118, -2.036, -1.804}},
 }
 
-// bestScaling returns the usual scaling of the raw data at which the model has the most skill.
-func bestScaling(ctx context.Context, p *train.Predictor, raw data.Source, loss string) (best scaling, most float64, err error) {
-	factor, most, err := p.BestScale(ctx, raw, loss, 1, 1.0/255, 255)
-	best = scaling{numbers{factor}, numbers{0}}
-	inputs, _ := raw.Fields()
-	for _, s := range centredScalings {
-		source, unfit := s.apply(raw)
-		if err != nil || unfit != nil || len(inputs[0].Shape) != 3 {
+// triedSamples is how many samples each scaling is tried on.
+const triedSamples = 512
+
+// bestScaling returns the usual scaling of the raw data at which the model has the most skill, and how it does there.
+func bestScaling(ctx context.Context, p *train.Predictor, raw data.Source, loss string) (best scaling, most train.Assessment, _ error) {
+	scalings := plainScalings
+	if inputs, _ := raw.Fields(); len(inputs[0].Shape) == 3 {
+		scalings = slices.Concat(scalings, centredScalings)
+	}
+	for _, s := range scalings {
+		source, unfit := s.apply(train.Sample(raw, triedSamples))
+		if unfit != nil {
 			continue
 		}
-		var skill float64
-		if skill, err = p.Skill(ctx, source, loss); skill > most {
-			best, most = s, skill
+		// An autoencoder is known for one only at the right scale.
+		a, err := p.Assess(ctx, source, loss)
+		if err != nil && !errors.Is(err, train.ErrNoLabels) {
+			return best, most, err
+		}
+		if a.Skill > most.Skill {
+			best, most = s, a
 		}
 	}
-	return best, most, err
+	return best, most, nil
 }
 
 // numbers is a flag that lists decimals or fractions.

@@ -3,15 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
 )
 
 // An exam is the samples that models are scored on.
@@ -36,56 +35,48 @@ func (e exam) sign(object map[string]any) map[string]any {
 	return object
 }
 
-// A score is how a model did in an exam.
-type score struct {
-	metrics train.Metrics
-	skill   float64
-}
-
 // take scores a model, and prints the result after the label.
-func (e exam) take(ctx context.Context, c *console, label string, p *train.Predictor) (s score, err error) {
+func (e exam) take(ctx context.Context, c *console, label string, p *train.Predictor) (train.Assessment, error) {
 	show := c.progress()
 	p.Team = c.team
 	p.Progress = func(done, total int) { show("scoring", done, total) }
 	defer func() { p.Progress = nil }()
-	if s.metrics, s.skill, err = p.Score(ctx, e.source, e.loss); err != nil {
-		return s, err
+	a, err := p.Assess(ctx, e.source, e.loss)
+	if err == nil {
+		c.resultf("%-8s %s on %s %s", label+":", metricsText(a.Metrics), countText(e.source.Len()), e.kind)
 	}
-	c.resultf("%-8s %s on %s %s", label+":", metricsText(s.metrics), countText(e.source.Len()), e.kind)
-	return s, nil
+	return a, err
 }
 
 // doubtfulSkill is that below which other scales of the data are tried.
 const doubtfulSkill = 0.5
 
-// diagnose says what seems wrong with the data, if anything, given the score of
-// a trained model. Chance reports that the model does no better than guessing.
-func (e exam) diagnose(ctx context.Context, p *train.Predictor, s score) (hint string, chance bool, err error) {
-	if !(s.skill < doubtfulSkill) {
+// diagnose says what seems wrong with the data, if anything, given how a trained model does
+// on it. Chance reports that the model is of no use as it is fed.
+func (e exam) diagnose(ctx context.Context, p *train.Predictor, a train.Assessment) (hint string, chance bool, err error) {
+	if !(a.Skill < doubtfulSkill) {
 		return "", false, nil
 	}
-	best, skill, err := bestScaling(ctx, p, e.raw, e.loss)
-	better := skill > max(s.skill, 0)+2*train.ChanceSkill
-	remedy := best.String()
-	// A regression can be right and yet no better than the mean of a narrow sample.
-	classifies := slices.ContainsFunc(slices.Collect(maps.Keys(s.metrics)), func(name string) bool { return strings.HasSuffix(name, "accuracy") })
-	switch chance = s.skill < train.ChanceSkill && (classifies || better); {
-	case chance && better:
-		hint = "the model is at chance level on this data, and does much better " + remedy
-	case chance:
-		hint = "the model is at chance level on this data: check that the inputs are scaled as in its training (--input-scale, --input-offset), " +
-			"and that the labels are in its order (--classes)"
+	best, there, err := bestScaling(ctx, p, e.raw, e.loss)
+	// A model whose threshold is not the usual one gains skill from any scale that moves its scores.
+	better := there.Skill > max(a.Skill, 0)+2*train.ChanceSkill && !(there.Association < a.Association-0.01)
+	switch {
+	case better && a.Skill < train.ChanceSkill:
+		return "the model is at chance level on this data, and does much better " + best.String(), true, err
 	case better:
-		hint = "the model does much better " + remedy
-	case s.skill < train.ChanceSkill:
-		hint = "the model does no better on this data than its mean would: check that the inputs are scaled as in its training (--input-scale)"
+		return "the model does much better " + best.String(), false, err
+	case a.Unrelated && a.Classifies:
+		return "the model is at chance level on this data, and no usual scale of the inputs helps: " +
+			"check that the labels are those of its task, in its order (--classes)", true, err
+	case a.Unrelated:
+		return "the model's outputs do not follow these labels", false, err
 	}
-	return hint, chance, err
+	return "", false, err
 }
 
 func metricsText(m train.Metrics) string {
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(m)) {
+	for _, name := range m.Headlines() {
 		if strings.HasSuffix(name, "accuracy") {
 			parts = append(parts, fmt.Sprintf("%s %.2f%%", nameText(name), 100*m[name]))
 		} else {
@@ -95,10 +86,10 @@ func metricsText(m train.Metrics) string {
 	return strings.Join(parts, ", ")
 }
 
-// object returns the metrics for JSON, which has null for what is not finite.
-func (s score) object() map[string]any {
+// metricsObject returns the metrics for JSON, which has null for what is not finite.
+func metricsObject(m train.Metrics) map[string]any {
 	object := map[string]any{}
-	for name, value := range s.metrics {
+	for name, value := range m {
 		if object[name] = value; math.IsNaN(value) || math.IsInf(value, 0) {
 			object[name] = nil
 		}
@@ -110,9 +101,8 @@ func (s score) object() map[string]any {
 type lossName string
 
 func registerLoss(cmd *cobra.Command, loss *string) {
-	names := []string{"crossentropy", "binary_crossentropy", "mse", "mae", "huber"}
-	cmd.Flags().Var((*lossName)(loss), "loss", "`NAME` of the loss: "+strings.Join(names, ", ")+" (default: the saved one, or what fits)")
-	offer(cmd, "loss", names...)
+	cmd.Flags().Var((*lossName)(loss), "loss", "`NAME` of one of Keras's losses, as in mse or \"huber(delta=0.5)\", or a list with one for each output (default: the saved one)")
+	offer(cmd, "loss", losses.Names()...)
 }
 
 func (l *lossName) Type() string   { return "name" }

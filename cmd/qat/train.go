@@ -10,17 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
 
-var (
-	optimizers = map[string]train.Optimizer{
-		"adam": train.Adam{}, "adamw": train.Adam{WeightDecay: 0.004}, "sgd": train.SGD{Momentum: 0.9},
-	}
-	schedules = map[string]train.Schedule{"cosine": train.Cosine, "constant": train.Constant}
-)
+var schedules = map[string]train.Schedule{"cosine": train.Cosine, "constant": train.Constant}
 
 type trainJob struct {
 	job
@@ -47,19 +43,21 @@ func trainCommand(c *console) *cobra.Command {
 	flags.IntVar(&o.Epochs, "epochs", 5, "pass over the data `N` times")
 	flags.IntVar(&o.BatchSize, "batch-size", 64, "take `N` samples a step")
 	flags.Float64Var(&o.LearningRate, "learning-rate", 0, "start at `RATE` (default: from 1e-4 at 8 bits to 2e-3 at 2; at least 1e-3 if untrained; in float the saved one)")
-	flags.StringVar(&j.optimizer, "optimizer", "", "`NAME` of the optimizer: adam, adamw or sgd (default: adam; in float the saved one)")
-	flags.StringVar(&j.schedule, "schedule", "cosine", "`NAME` of the learning rate's schedule: cosine or constant")
+	flags.StringVar(&j.optimizer, "optimizer", "", "`NAME` of one of Keras's optimizers, such as adam, adamw, sgd or rmsprop (default: adam; in float the saved one)")
+	flags.StringVar(&j.schedule, "schedule", "", "`NAME` of the learning rate's schedule: cosine or constant (default: cosine; in float the saved one)")
 	registerLoss(cmd, &o.Loss)
 	flags.StringVar(&j.augment, "augment", "", "vary the samples by a `LIST` of flip and shift")
-	flags.BoolVar(&o.NoDistillation, "no-distillation", false, "learn from the labels alone, and not from the float model too")
+	flags.BoolVar(&o.NoDistillation, "no-distillation", false, "learn from the labels alone, even where they ask for another task than the float model's")
 	flags.Float64Var(&o.LabelSmoothing, "label-smoothing", 0, "move a `SHARE` of each label to the other classes")
 	flags.Float32SliceVar(&o.ClassWeights, "class-weights", nil, "weigh the classes' losses by a `LIST` such as 1,5")
 	flags.Float64Var(&o.ClipNorm, "clip-norm", 0, "limit the gradient's norm to `NORM`")
 	flags.Float64Var(&o.ValidationSplit, "validation-split", 0, "hold out a `SHARE` of the training samples, and score it after each epoch")
+	flags.StringVar(&j.data.options.ValidationPath, "validation-data", "", "score the data at `PATH` after each epoch, and hold out none")
 	flags.IntVar(&o.Patience, "patience", 0, "stop after `N` epochs without a lower validation loss, and keep the best")
 	j.registerKeeping(cmd)
 	flags.Lookup("class-weights").DefValue = ""
-	offer(cmd, "optimizer", slices.Sorted(maps.Keys(optimizers))...)
+	cmd.MarkFlagsMutuallyExclusive("validation-split", "validation-data")
+	offer(cmd, "optimizer", train.OptimizerNames()...)
 	offer(cmd, "schedule", slices.Sorted(maps.Keys(schedules))...)
 	offer(cmd, "augment", "flip", "shift", "flip,shift")
 	return cmd
@@ -68,13 +66,20 @@ func trainCommand(c *console) *cobra.Command {
 // parse completes the options from the flags.
 func (j *trainJob) parse() (err error) {
 	o := &j.options
-	o.Seed, o.Optimizer, o.Schedule = j.seed, optimizers[strings.ToLower(j.optimizer)], schedules[strings.ToLower(j.schedule)]
+	o.Seed, o.Schedule = j.seed, schedules[strings.ToLower(j.schedule)]
+	if j.optimizer != "" {
+		named := layers.Optimizer{Name: j.optimizer}
+		if strings.EqualFold(named.Name, "sgd") {
+			named.Momentum = 0.9
+		}
+		if o.Optimizer, err = train.NewOptimizer(named); err != nil {
+			return usagef("--optimizer: %w", err)
+		}
+	}
 	switch o.Augment, err = data.ParseAugmentation(j.augment); {
 	case err != nil:
 		return usagef("--augment: %w", err)
-	case o.Optimizer == nil && j.optimizer != "":
-		return usagef("--optimizer: want adam, adamw or sgd, got %q", j.optimizer)
-	case o.Schedule == nil:
+	case o.Schedule == nil && j.schedule != "":
 		return usagef("--schedule: want cosine or constant, got %q", j.schedule)
 	case o.Epochs < 1:
 		return usagef("--epochs: want at least 1, got %d; \"qat quantize\" does without training", o.Epochs)
@@ -113,11 +118,12 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 		if set.Train == nil {
 			return fmt.Errorf("%s has only a test split, and nothing to train on", j.data.path)
 		}
+		if j.options.Patience > 0 && j.options.ValidationSplit == 0 && set.Validation == nil {
+			return usagef("--patience: early stopping needs a validation split or --validation-data")
+		}
 		e := newExam(set, noTestSplit, j.options.Loss, &j.data)
 		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
-		return j.run(ctx, set, e, !j.float, func() error {
-			return j.fit(ctx, set)
-		})
+		return j.run(ctx, set, e, !j.float, j.fit)
 	})
 }
 

@@ -37,7 +37,7 @@ func Embed(plan *Plan, inputs ...*gorgonia.Node) (*Embedding, error) {
 		}
 	}
 	g := inputs[0].Graph()
-	p, err := Compile(plan, Options{Batch: inputs[0].Shape()[0], Train: true, InputGradients: true, Seed: uint64(g.Nodes().Len())})
+	p, err := Compile(plan, Options{Batch: inputs[0].Shape()[0], Train: true, InputGradients: true, Unrounded: true, Seed: uint64(g.Nodes().Len())})
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ import (
 type Custom struct {
 	Build   func(inputs, weights gorgonia.Nodes) (*gorgonia.Node, error)
 	Weights []*Param
+	// Batch, if not zero, is the only batch size that it takes.
+	Batch int
 }
 
 // Role implements [Op]. Nothing is fused with a custom op.
@@ -26,7 +28,7 @@ func (Custom) Role() Role { return Lookup }
 const leastBatch = 2
 
 func (c Custom) shape(in [][]int) ([]int, error) {
-	e, err := c.express(leastBatch, in)
+	e, err := c.express(max(c.Batch, leastBatch), in)
 	if err != nil {
 		return nil, err
 	}

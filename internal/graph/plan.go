@@ -198,6 +198,19 @@ func (p *Plan) Activation(v *Value) (name string, logits *Value) {
 	return "", v
 }
 
+// endsIn reports whether the block is a softmax or a sigmoid whose result is at most rearranged on its way out.
+func (p *Plan) endsIn(b *Block) bool {
+	function, _ := b.Op.(Function)
+	_, softmax := b.Op.(Softmax)
+	return (softmax || function.Name == "sigmoid") && p.onlyLeaves(b.Out)
+}
+
+func (p *Plan) onlyLeaves(v *Value) bool {
+	return !slices.ContainsFunc(p.Blocks, func(b *Block) bool {
+		return slices.Contains(b.In, v) && (b.Op.Role() != Preserving || len(b.In) > 1 || !p.onlyLeaves(b.Out))
+	})
+}
+
 // Features returns the last image that is averaged into one pixel, or nil.
 func (p *Plan) Features() *Value {
 	for _, b := range slices.Backward(p.Blocks) {

@@ -21,6 +21,8 @@ type Options struct {
 	InputGradients bool
 	// Float leaves out the quantizers of a quantized plan.
 	Float bool
+	// Unrounded leaves out the rounding of a softmax or a sigmoid that ends the plan.
+	Unrounded bool
 	// Coarse lets a float program multiply with 8 significant bits, if faster.
 	Coarse bool
 	// Unread also runs the blocks that nothing reads, for [Mode.Observe].
@@ -156,10 +158,9 @@ func (p *Program) Backward(rows int, loss Loss) error {
 			return err
 		}
 	}
-	if p.failure != nil {
+	if p.receive(); p.failure != nil {
 		return p.failure
 	}
-	p.receive()
 	kernel.Parallel(len(p.steps), p.finishStep)
 	for _, v := range p.Variables {
 		for _, share := range v.shares {

@@ -28,6 +28,7 @@ type Rounder struct {
 	depth   int // inputs of one output
 	sources []int32
 	rng     *rand.Rand
+	pruned  bool
 
 	count    int
 	sums     [][]float32 // for each group
@@ -35,10 +36,11 @@ type Rounder struct {
 }
 
 // NewRounder returns a rounder for a block with quantized weights. Rounding to
-// the nearest of 8 bits leaves too little error to look for better.
-func NewRounder(b *Block) *Rounder {
+// the nearest of 8 bits leaves too little error to look for better. If the kernel is pruned, its zeros stay.
+func NewRounder(b *Block, pruned bool) *Rounder {
 	g := b.Geometry()
-	r := &Rounder{block: b, g: g, depth: g.Taps() * g.Channels / g.Groups, sources: g.Sources(g.Height, g.Width), rng: rand.New(rand.NewPCG(1, 1))}
+	r := &Rounder{block: b, g: g, depth: g.Taps() * g.Channels / g.Groups, sources: g.Sources(g.Height, g.Width), pruned: pruned}
+	r.rng = rand.New(rand.NewPCG(1, 1))
 	for range g.Groups {
 		r.sums = append(r.sums, make([]float32, r.depth))
 		if b.Weights.Steps != nil && r.depth <= maxDepth {
@@ -107,19 +109,29 @@ func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 			miss[i] = code[i] - weights.Data[i*n+c]/step
 		}
 		if r.products != nil {
-			descend(code, miss, r.products[group], float32(lo), float32(hi), s)
+			fixed := func(i int) bool { return r.pruned && weights.Data[i*n+c] == 0 }
+			descend(code, miss, r.products[group], float32(lo), float32(hi), fixed, s)
 		}
 		drift := 0.0
 		for i, mean := range r.sums[group] {
 			// Steps that are not learned follow the weights, so those must stay.
 			if drift += float64(mean * miss[i]); b.Weights.Steps != nil {
-				weights.Data[i*n+c] = code[i] * step
+				weights.Data[i*n+c] = settled(weights.Data[i*n+c], code[i], step)
 			}
 		}
 		if offset != nil {
 			offset.Data[c] -= sign * float32(drift) * step
 		}
 	})
+}
+
+// settled returns the weight that stands for a code. Only one that was exactly zero is so
+// afterwards, since that marks it as pruned.
+func settled(weight, code, step float32) float32 {
+	if reach := max(step, -step) / 4; code == 0 {
+		return min(max(weight, -reach), reach)
+	}
+	return code * step
 }
 
 // offset returns a weight of the block that, times sign, is added to its op's result.
@@ -152,8 +164,8 @@ func (r *Rounder) weigh(h, means []float32, centre bool) {
 	}
 }
 
-// descend lowers missᵀ H miss by changing one code at a time.
-func descend(code, miss, h []float32, lo, hi float32, s *kernel.Scratch) {
+// descend lowers missᵀ H miss by changing one code at a time, but none that is fixed.
+func descend(code, miss, h []float32, lo, hi float32, fixed func(i int) bool, s *kernel.Scratch) {
 	n := len(code)
 	slope := kernel.Borrow[float32](s, n)
 	clear(slope)
@@ -163,7 +175,7 @@ func descend(code, miss, h []float32, lo, hi float32, s *kernel.Scratch) {
 	for range sweeps {
 		for i := range code {
 			best := min(max(code[i]-float32(math.RoundToEven(float64(slope[i]/h[i*n+i]))), lo), hi)
-			if change := best - code[i]; math.Abs(float64(change)) >= 1 {
+			if change := best - code[i]; math.Abs(float64(change)) >= 1 && !fixed(i) {
 				code[i], miss[i] = best, miss[i]+change
 				kernel.Combine(slope, 1, slope, change, h[i*n:])
 			}

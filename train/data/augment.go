@@ -3,6 +3,7 @@ package data
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 )
 
@@ -35,37 +36,65 @@ func ParseAugmentation(list string) (Augmentation, error) {
 // Apply varies one sample in place. The shape is (height, width, channels) for
 // an image and (steps, channels) for a series. Other samples stay as they are.
 func (a Augmentation) Apply(sample []float32, shape []int, rng *rand.Rand) {
-	if len(shape) != 2 && len(shape) != 3 {
-		return
-	}
-	sample = sample[:Field{Shape: shape}.Size()]
-	if len(sample) == 0 {
-		return
-	}
-	rowSize := len(sample) / shape[0]
-	if a.Shift {
-		shift(sample, rowSize, randomOffset(shape[0], rng))
-	}
-	if len(shape) == 2 {
-		return
-	}
-	flipped := a.Flip && rng.IntN(2) == 1
-	offset := 0
-	if a.Shift {
-		offset = randomOffset(shape[1], rng)
-	}
-	for start := 0; start < len(sample); start += rowSize {
-		row := sample[start : start+rowSize]
-		if flipped {
-			mirror(row, shape[2])
-		}
-		shift(row, shape[2], offset)
-	}
+	f := Field{Shape: shape}
+	a.Draw(f.Grid(), rng).Apply(sample, f)
 }
 
-func randomOffset(side int, rng *rand.Rand) int {
-	reach := (side + 5) / 10
-	return rng.IntN(2*reach+1) - reach
+// Grid returns the height and width of an image, or the steps of a series. It is nil for any other field.
+func (f Field) Grid() []int {
+	switch {
+	case len(f.Shape) != 2 && len(f.Shape) != 3 || f.Size() == 0:
+		return nil
+	case f.ChannelsFirst:
+		return f.Shape[1:]
+	}
+	return f.Shape[:len(f.Shape)-1]
+}
+
+// A Motion is one draw of an augmentation. It moves an image and its masks alike.
+type Motion struct {
+	grid    []int
+	offsets [2]int // in cells of the grid
+	flipped bool
+}
+
+// Draw returns a motion that shifts by whole cells of a grid, as [Field.Grid] gives it.
+func (a Augmentation) Draw(grid []int, rng *rand.Rand) Motion {
+	m := Motion{grid: grid}
+	for axis, side := range grid {
+		m.flipped = axis == 1 && a.Flip && rng.IntN(2) == 1
+		if reach := (side + 5) / 10; a.Shift {
+			m.offsets[axis] = rng.IntN(2*reach+1) - reach
+		}
+	}
+	return m
+}
+
+// Apply moves one sample of a field in place. The sides of the field's grid must be
+// multiples of those that the motion was drawn for.
+func (m Motion) Apply(sample []float32, f Field) {
+	grid := f.Grid()
+	if grid == nil {
+		return
+	}
+	pixels := Field{Shape: grid}.Size()
+	channels := f.Size() / pixels // that lie together
+	if f.ChannelsFirst {
+		channels = 1
+	}
+	for plane := range slices.Chunk(sample[:f.Size()], pixels*channels) {
+		rowSize := len(plane) / grid[0]
+		shift(plane, rowSize, m.offsets[0]*grid[0]/m.grid[0])
+		if len(grid) == 1 {
+			continue
+		}
+		for row := range slices.Chunk(plane, rowSize) {
+			if m.flipped {
+				mirror(row, channels)
+			}
+			shift(row, channels, m.offsets[1]*grid[1]/m.grid[1])
+		}
+	}
 }
 
 // shift moves the items of s, each of the given size, by offset places. The

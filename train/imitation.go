@@ -1,0 +1,102 @@
+package train
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
+)
+
+// An imitation is the loss by which one output follows the float model's: the cross entropy of
+// their probabilities, or else their squared error with each channel in units of its spread.
+type imitation struct {
+	activation string
+	loss       losses.Loss
+	gains      []float32 // for each element of a sample, if the error is squared
+
+	batch losses.Batch
+	room  []float32
+}
+
+const (
+	spreadSamples = 256
+	// A channel that spans fewer than leastCodes of its output counts as if it had so many. It
+	// could not do better, and would drown the others.
+	leastCodes = 8
+)
+
+// outputGains returns the inverse spread of each channel of each output that is no probability.
+// The plan is that of the calibrated model.
+func outputGains(ctx context.Context, float *Predictor, plan *graph.Plan, source data.Source, objectives []objective) ([][]float32, error) {
+	gains, spreads := make([][]float32, len(objectives)), make([]spread, len(objectives))
+	if !slices.ContainsFunc(objectives, func(o objective) bool { return o.chances() == "" }) {
+		return gains, nil
+	}
+	for i := range objectives {
+		spreads[i] = newSpread(objectives[i].rows)
+	}
+	err := float.each(ctx, Sample(source, affordable(plan, spreadSamples)), nil, func(b *batch, results [][]float32) error {
+		for i := range objectives {
+			o := &objectives[i]
+			o.setScores(o.scores(results)[:len(b.indices)*o.Size()])
+			spreads[i].add(o.batch.Outputs)
+		}
+		return nil
+	})
+	for i, v := range plan.Outputs {
+		floor := leastCodes * float64(plan.Producer(v).Output.Step)
+		for _, variance := range spreads[i].variances() {
+			gains[i] = append(gains[i], float32(1/math.Sqrt(variance+floor*floor)))
+		}
+	}
+	return gains, err
+}
+
+// newImitations takes what outputGains returns. Without gains all channels count alike.
+func newImitations(objectives []objective, gains [][]float32) []imitation {
+	names := map[string]string{"softmax": "crossentropy", "sigmoid": "binary_crossentropy", "": "mse"}
+	all := make([]imitation, len(objectives))
+	for i := range objectives {
+		o, im := &objectives[i], &all[i]
+		im.activation = o.chances()
+		im.loss, _ = losses.New(layers.Loss{Name: names[im.activation], FromLogits: im.activation != ""}, nil) // these exist
+		if im.activation == "" && gains != nil {
+			im.gains = slices.Repeat(gains[i], o.count)
+		}
+	}
+	return all
+}
+
+// measure returns the sum of the samples' losses for the objective's batch, and sets grad to its
+// gradient. The answers are the float model's scores. Probabilities are softened by the temperature.
+func (im *imitation) measure(o *objective, grad, answers []float32, temperature float32) (float64, error) {
+	n := len(o.batch.Outputs)
+	im.room = resized(im.room, 2*n)
+	b := &im.batch
+	*b = losses.Batch{Samples: o.batch.Samples, Shape: o.shape, Weights: o.batch.Weights, Outputs: im.room[:n], Targets: im.room[n:], Gradient: grad}
+	if answers = answers[:n]; o.mustTurn() {
+		answers = o.turn(b.Targets, answers)
+	}
+	if im.activation == "" {
+		temperature = 1
+	}
+	kernel.Scale(b.Outputs, 1/temperature, o.batch.Outputs)
+	kernel.Scale(b.Targets, 1/temperature, answers)
+	losses.Activate(im.activation, b.Targets, b.Targets, o.width)
+	im.weigh(im.room)
+	sum, err := im.loss.Measure(b)
+	im.weigh(grad)
+	kernel.Scale(grad, temperature, grad)
+	return sum, err
+}
+
+func (im *imitation) weigh(values []float32) {
+	for at := 0; im.gains != nil && at < len(values); at += len(im.gains) {
+		kernel.Multiply(values[at:][:len(im.gains)], values[at:], im.gains)
+	}
+}

@@ -1,0 +1,231 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+	"github.com/go-qat/qat/train/losses"
+)
+
+// A run is a call of Fit.
+type run struct {
+	trainer
+	source     data.Source // the training split
+	samples    []int       // of it, less those held out
+	validation data.Source
+	variation  *variation
+
+	// A guarded run ends with the calibrated model unless it does better on the held samples.
+	start, calibrated *layers.Model
+	held              data.Source
+	outputGains       [][]float32
+
+	deployedFrom int // the first step on the target's arithmetic
+	progress     Progress
+	history      *History
+	lossSum      float64 // over the epoch so far
+	stopped      bool    // by a callback
+	last, best   snapshot
+	keeper       *keeper
+	ahead        lookahead
+}
+
+// newRun sets a run up, and puts it where its checkpoint left it, if it has one. A
+// preset course takes the place of the one that the model and the data call for.
+func newRun(ctx context.Context, m *layers.Model, set *data.Set, given Options, k *keeper, preset *course) (*run, error) {
+	r := &run{trainer: trainer{model: m}, history: new(History), keeper: k}
+	if err := given.Validate(); err != nil {
+		return nil, err
+	}
+	if err := m.UpdateFrozen(); err != nil {
+		return nil, err
+	}
+	if err := r.split(set, given); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.Options, err = k.open(m, r.source, given, len(r.samples)); err != nil {
+		return nil, err
+	}
+	r.objectives, err = newObjectives(outputsOf(m), r.source, request{
+		loss: r.Loss, custom: r.Losses, smoothing: r.LabelSmoothing, classWeights: r.ClassWeights, training: true,
+		predictor: sync.OnceValues(func() (*Predictor, error) { return NewFloatPredictor(m) }),
+	})
+	if err := agree(r.Team, err); err != nil {
+		return nil, err
+	}
+	if err := r.chooseCourse(ctx, preset); err != nil {
+		return nil, err
+	}
+	if err := r.prepareModel(ctx); err != nil {
+		return nil, err
+	}
+	if err := agree(r.Team, r.compile(r.source)); err != nil {
+		return nil, err
+	}
+	r.setRates()
+
+	for i := range r.objectives {
+		r.history.Losses = append(r.history.Losses, losses.Name(r.objectives[i].chosen))
+	}
+	r.history.Distilled, r.last = r.course.Teacher, takeSnapshot(m)
+	if r.Patience > 0 {
+		r.best = takeSnapshot(m)
+	}
+	r.progress = Progress{Model: m, History: r.history, First: true, Epoch: 1, Epochs: r.Epochs, Steps: r.Epochs * r.stepsPerEpoch()}
+	err = k.restore(r)
+	r.history.Objective = r.course.describe(r.objectives)
+	if r.history.held = r.validation; len(r.samples) < r.source.Len() && r.validation == nil {
+		r.history.held = r.held
+	}
+	return r, err
+}
+
+// split matches the data to the model, and sets the validation samples apart.
+func (r *run) split(set *data.Set, o Options) (err error) {
+	inputs, outputs := inputsOf(r.model), outputsOf(r.model)
+	if r.source, err = matchBoth(set.Train, inputs, outputs); err != nil {
+		return err
+	}
+	n := r.source.Len()
+	if o.SampleWeights != nil {
+		if r.source, err = data.Weighted(r.source, o.SampleWeights); err != nil {
+			return err
+		}
+	}
+	r.samples = draw(n, n)
+	switch held := int(math.Ceil(o.ValidationSplit * float64(n))); {
+	case held >= n:
+		return fmt.Errorf("a validation split of %v leaves none of %d samples to train on", o.ValidationSplit, n)
+	case held > 0:
+		r.samples, r.validation = r.samples[held:], data.Subset(r.source, r.samples[:held])
+	case set.Validation != nil:
+		r.validation, err = matchBoth(set.Validation, inputs, outputs)
+	case o.Patience > 0:
+		return errors.New("early stopping needs a validation split or validation data")
+	}
+	return err
+}
+
+// chooseCourse settles the course, and holds out the samples that a guarded one is judged on.
+func (r *run) chooseCourse(ctx context.Context, preset *course) (err error) {
+	if preset = cmp.Or(preset, r.keeper.course); preset != nil {
+		r.course = *preset
+	} else {
+		q := inquiry{r.Options, r.model, part(r.source, r.samples), r.objectives}
+		err = lead(r.Team, &r.course, func() (err error) {
+			r.course, err = q.course(ctx)
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	switch fitted, held := holdOut(r.source.Len()); {
+	case !r.course.Guarded:
+	case r.validation != nil:
+		r.held = Sample(r.validation, 4*mostHeld)
+	case len(held) == 0:
+		r.held = r.source
+	default:
+		r.samples, r.held = fitted, data.Subset(r.source, held)
+	}
+	r.BatchSize = min(r.BatchSize, len(r.samples))
+	labelled := r.objectives
+	if !r.course.Labels {
+		labelled = nil
+	}
+	r.variation, err = newVariation(r.Options, inputsOf(r.model), labelled)
+	return err
+}
+
+// prepareModel calibrates a quantized model, and gives it its teacher.
+func (r *run) prepareModel(ctx context.Context) (err error) {
+	m, source := r.model, part(r.source, r.samples)
+	if m.Plan().Target == nil {
+		return nil
+	}
+	if r.course.Guarded {
+		if err := r.calibrateCopy(ctx, source); err != nil {
+			return err
+		}
+	}
+	if r.course.Teacher {
+		if r.teacher, err = r.newTeacher(ctx, source); err != nil {
+			return err
+		}
+	}
+	switch {
+	case m.Plan().Calibrated():
+	case r.course.Guarded && !r.course.Live:
+		err = adopt(m, r.calibrated)
+	default:
+		err = r.setRanges(ctx, source)
+	}
+	widenTinyRanges(m.Plan())
+	if q := r.keeper.quantizers; q != nil && err == nil {
+		err = r.keeper.explain(damaged(m.SetQuantizerState(q)))
+	}
+	return err
+}
+
+// setRanges calibrates the model's quantizers for training, and leaves its weights as they are.
+func (r *run) setRanges(ctx context.Context, source data.Source) error {
+	if perAxis(r.model) {
+		if err := agree(r.Team, equalize(ctx, r.model, source)); err != nil {
+			return err
+		}
+	}
+	liveBatch := 0
+	if r.course.Live {
+		liveBatch = r.BatchSize
+	}
+	return calibrate(ctx, r.model, source, liveBatch, r.Team)
+}
+
+// calibrateCopy keeps the model as it came, and as [Calibrate] leaves it.
+func (r *run) calibrateCopy(ctx context.Context, source data.Source) (err error) {
+	if r.start, err = r.model.Clone(); err != nil {
+		return err
+	}
+	if r.calibrated, err = r.model.Clone(); err != nil {
+		return err
+	}
+	var result struct {
+		State modelState
+		Gains [][]float32
+	}
+	err = lead(r.Team, &result, func() error {
+		if err := Calibrate(ctx, r.calibrated, source); err != nil {
+			return err
+		}
+		spec, err := specification(r.start)
+		if err == nil {
+			result.State = stateOf(r.calibrated)
+			result.Gains, err = outputGains(ctx, spec, r.calibrated.Plan(), source, r.objectives)
+		}
+		return err
+	})
+	if r.outputGains = result.Gains; err != nil {
+		return err
+	}
+	return result.State.restore(r.calibrated)
+}
+
+// setRates cuts the weights into pieces, each with its pace, and plans the phases of the run.
+func (r *run) setRates() {
+	r.cutPieces(paces(r.model, r.course.Guarded))
+	steps := r.Epochs * r.stepsPerEpoch()
+	r.stepRate, r.deployedFrom = stepRate, int((1-deployedShare)*float64(steps))
+	// Weights that start from calibration fit their steps, and a short run cannot fit them to others.
+	if r.course.Guarded && !r.course.Live {
+		r.stepRate *= min(float64(steps)/longRun, 1)
+		r.deployedFrom = min(r.deployedFrom, steps-leastDeployed)
+	}
+}

@@ -1,0 +1,206 @@
+package train
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/losses"
+)
+
+// targets is an objective's state for the samples at hand, with the classes last.
+type targets struct {
+	targetShape []int
+	batch       losses.Batch
+	// counted is 1 for each row, or 0 if it is padding or its class is ignored. It is nil if all count.
+	counted []float32
+
+	targetRoom, weightRoom, countedRoom, scoreRoom []float32
+}
+
+// A labelled is some samples as objectives need them.
+type labelled struct {
+	indices []int
+	x, y    [][]float32
+	weights []float32   // of the source's samples; nil if all are 1
+	padding [][]float32 // the mask of each output, or nil
+}
+
+// prepare sets the batch's weights, and with labels its targets.
+func (o *objective) prepare(l labelled, labels bool) error {
+	n, b := len(l.indices), &o.batch
+	b.Samples, b.Shape, b.TargetShape, o.counted = n, o.shape, o.targetShape, nil
+	if l.padding != nil && l.padding[o.index] != nil && o.inPlace() && o.labels != verbatim {
+		o.countedRoom = append(o.countedRoom[:0], l.padding[o.index][:n*o.count]...)
+		o.counted = o.countedRoom
+	}
+	if labels {
+		if err := o.setTargets(l); err != nil {
+			return fmt.Errorf("output %q: %w", o.Name, err)
+		}
+	}
+	o.setWeights(l)
+	return nil
+}
+
+func (o *objective) setTargets(l labelled) error {
+	b := &o.batch
+	size := b.Samples * kernel.Size(o.targetShape)
+	if o.labels == classNumber || !o.inPlace() {
+		o.targetRoom = resized(o.targetRoom, size)
+	}
+	switch o.labels {
+	case verbatim:
+		b.Targets = l.y[o.index][:size]
+		return nil
+	case classNumber:
+		return o.spreadClasses(l)
+	case firstInput:
+		b.Targets = o.turn(o.targetRoom, l.x[0][:size])
+		return nil
+	}
+	b.Targets = o.turn(o.targetRoom, l.y[o.index][:size])
+	if o.form.Task == losses.Values {
+		return nil
+	}
+	least := float32(0)
+	if o.form.Task == losses.Margins {
+		least = -1
+	}
+	// Resized or noisy images stray a little from their range.
+	if slices.ContainsFunc(b.Targets, func(v float32) bool { return v < least-0.5 || v > 1.5 }) {
+		return labelError(b.Targets, least)
+	}
+	return nil
+}
+
+// spreadClasses makes a row of targets from each class number.
+func (o *objective) spreadClasses(l labelled) error {
+	o.batch.Targets = o.targetRoom
+	clear(o.targetRoom)
+	if o.form.IgnoreClass != nil && o.counted == nil {
+		o.countedRoom = resized(o.countedRoom, len(l.indices)*o.count)
+		o.counted = o.countedRoom
+		kernel.Fill(o.counted, 1)
+	}
+	for row, label := range l.y[o.index][:len(l.indices)*o.count] {
+		switch class := int(label); {
+		case o.form.IgnoreClass != nil && label == float32(*o.form.IgnoreClass), o.counted != nil && o.counted[row] == 0:
+			o.counted[row] = 0
+		case !isWhole(label) || class < 0 || class >= o.width:
+			return fmt.Errorf("want class numbers from 0 to %d, got %v in sample %d", o.width-1, label, l.indices[row/o.count])
+		default:
+			o.targetRoom[row*o.width+class] = 1
+		}
+	}
+	return nil
+}
+
+func (o *objective) setWeights(l labelled) {
+	b, each := &o.batch, 1
+	if o.counted != nil || o.classWeights != nil {
+		each = o.count
+	} else if b.Weights = nil; l.weights == nil {
+		return
+	}
+	o.weightRoom = resized(o.weightRoom, b.Samples*each)
+	b.Weights = o.weightRoom
+	for i := range b.Weights {
+		weight := float32(1)
+		if l.weights != nil {
+			weight = l.weights[l.indices[i/each]]
+		}
+		if o.counted != nil {
+			weight *= o.counted[i]
+		}
+		if o.classWeights != nil {
+			weight *= o.classWeights[classOf(b.Targets[i*o.width:][:o.width])]
+		}
+		b.Weights[i] = weight
+	}
+}
+
+// share returns what Keras divides the loss of the samples by: their number, less the
+// rows that do not count. That of a batch is the sum of its parts'.
+func (o *objective) share() float64 {
+	terms := o.counted
+	if o.form.Reduction == "mean_with_sample_weight" {
+		terms = o.batch.Weights
+	}
+	if terms == nil {
+		return float64(o.batch.Samples)
+	}
+	sum := 0.0
+	for _, v := range terms {
+		sum += float64(v)
+	}
+	return sum * float64(o.batch.Samples) / float64(len(terms))
+}
+
+// gain returns the factor that takes the sum of a batch's losses to the output's part of Keras's loss.
+func (o *objective) gain(share float64) float64 {
+	switch {
+	case o.form.Reduction == "sum":
+		return float64(o.weight) * float64(o.form.Terms)
+	case share == 0:
+		return 0
+	}
+	return float64(o.weight) / share
+}
+
+// mustTurn reports whether the scores come with their classes elsewhere than last.
+func (o *objective) mustTurn() bool { return !o.inPlace() && !(o.onLogits && o.turned) }
+
+// setScores gives the batch its outputs, from the value that the loss reads.
+func (o *objective) setScores(scores []float32) {
+	if o.batch.Outputs = scores; o.mustTurn() {
+		o.scoreRoom = o.turn(o.scoreRoom, scores)
+		o.batch.Outputs = o.scoreRoom
+	}
+}
+
+// scores returns what the loss reads among a predictor's results.
+func (o *objective) scores(results [][]float32) []float32 {
+	if o.onLogits {
+		return results[len(results)/2+o.index]
+	}
+	return results[o.index]
+}
+
+// A padding computes the masks of a model's outputs.
+type padding struct {
+	program *graph.Program
+	masks   [][]float32 // of each output, or nil
+}
+
+// newPadding returns nil if no output has a mask.
+func newPadding(m *layers.Model, batchSize int) (*padding, error) {
+	plan, outputs := m.PaddingPlan()
+	if plan == nil {
+		return nil, nil
+	}
+	program, err := graph.Compile(plan, graph.Options{Batch: batchSize})
+	if err != nil {
+		return nil, err
+	}
+	p := &padding{program, make([][]float32, len(m.OutputNames()))}
+	for i, output := range outputs {
+		p.masks[output] = program.Outputs[i]
+	}
+	return p, nil
+}
+
+// label returns a batch with its weights, and with its masks unless p is nil.
+func (p *padding) label(b *batch, weights []float32) (labelled, error) {
+	l := labelled{indices: b.indices, x: b.x, y: b.y, weights: weights}
+	if p == nil {
+		return l, nil
+	}
+	for i, x := range b.x {
+		copy(p.program.Inputs[i], x)
+	}
+	l.padding = p.masks
+	return l, p.program.Forward(len(b.indices))
+}
