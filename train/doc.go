@@ -1,7 +1,7 @@
 // Package train calibrates, trains and evaluates models.
 //
 // [Fit] trains a float or a quantized model. A quantized one is calibrated
-// first, trains with live batch norm and learned steps, and takes its last
+// first, learns to do what its float form does, and takes its last
 // steps with batch norm folded, on the arithmetic of its target. [Evaluate]
 // freezes a quantized model and runs the integers, so the figure that it gives
 // is the device's.
