@@ -20,6 +20,10 @@ type Options struct {
 	Wide bool
 	// Softmax ends the first output with a softmax.
 	Softmax bool
+	// Shape is that of the first input, which is drawn if this is nil.
+	Shape []int
+	// Coarse lets windows reach 10 taps and strides 5.
+	Coarse bool
 	// Skip reports a layer that the network must not contain.
 	Skip func(*integer.Layer) bool
 }
@@ -49,6 +53,9 @@ func Network(seed int, target quantizers.Target, o Options) *integer.Model {
 	shape := []int{b.between(1, 13), b.between(1, 13), b.channels()}
 	if b.oneIn(8) {
 		shape = shape[b.between(1, 2):]
+	}
+	if o.Shape != nil {
+		shape = o.Shape
 	}
 	x := b.input(shape, b.format(-b.Float64()*4, 0.5+b.Float64()*4, 8))
 

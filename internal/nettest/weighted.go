@@ -15,18 +15,25 @@ func (b *builder) window(x *integer.Tensor, conv bool) (w integer.Window, out [2
 		return w, out, false
 	}
 	dilated, strided := conv && b.oneIn(4), b.oneIn(3)
+	taps, stride := 5, 3
+	if b.Coarse {
+		taps, stride = 10, 5
+	}
 	for axis := range 2 {
-		w.Size[axis], w.Stride[axis], w.Dilation[axis] = b.between(1, 5), 1, 1
+		w.Size[axis], w.Stride[axis], w.Dilation[axis] = b.between(1, taps), 1, 1
 		if dilated {
 			w.Dilation[axis] = b.between(1, 3)
 		}
 		if strided {
-			w.Stride[axis] = b.between(1, 3)
+			w.Stride[axis] = b.between(1, stride)
 		}
 	}
 	if b.oneIn(2) {
 		n := []int{1, 2, 3, 3}[b.IntN(4)]
 		w.Size = [2]int{n, n}
+	}
+	if b.Coarse && x.Shape[0] == 1 { // as in a layer of one dimension
+		w.Size[0], w.Stride[0], w.Dilation[0] = 1, 1, 1
 	}
 	switch padding := b.IntN(4); {
 	case padding < 2:

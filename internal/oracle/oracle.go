@@ -17,8 +17,11 @@ const (
 	Torch      = "torch" // PyTorch, torchvision
 )
 
-// K210 is the Python environment with nncase 1.9, which .ci/run installs.
-const K210 = "k210"
+// The Python environments that .ci/run installs.
+const (
+	K210 = "k210" // nncase 1.9
+	Vela = "vela" // Arm's compiler for Ethos-U
+)
 
 // Root returns the path of a file in the module.
 func Root(elem ...string) string {
