@@ -158,24 +158,23 @@ func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error)
 }
 
 // Exactness returns where the model's file in this format computes the engine's
-// integers, and the exception to that if there is one.
+// integers, and the exceptions to that if there are any.
 func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 	target, err := quantizers.NewTarget(quantizers.Config{Target: m.Target})
 	if err != nil {
 		return nil, ""
 	}
-	runtimes = target.Runtimes(f.Extension)
 	softmax := slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { _, ok := l.Op.(*integer.Softmax); return ok })
-	if softmax && f.Extension == ".kmodel" {
+	switch {
+	case f.Extension == ".tflite":
+		runtimes, exceptions, _ := tflite.Exactness(m) // a model that cannot be written is exact nowhere
+		return runtimes, strings.Join(exceptions, "; ")
+	case softmax && f.Extension == ".kmodel":
 		caveat = "the board's float softmax can differ by one code"
-	}
-	if names := tflite.Inexact(m); names != nil && slices.ContainsFunc(runtimes, func(name string) bool { return strings.HasPrefix(name, "LiteRT") }) {
-		caveat = "LiteRT's default kernels can differ by one code in a softmax, here in " + strings.Trim(fmt.Sprintf("%q", names), "[]")
-	}
-	if softmax && f.Extension == ".h5" {
+	case softmax && f.Extension == ".h5":
 		caveat = "QuantizeML computes a softmax in float"
 	}
-	return runtimes, caveat
+	return target.Runtimes(f.Extension), caveat
 }
 
 // Memory returns what the model's file needs on a device. Flash is that of the

@@ -148,15 +148,13 @@ func TestSequenceLayersExportExactly(t *testing.T) {
 			if c.Target == "" && tflite.Inexact(m) == nil {
 				job.Runtimes = append(job.Runtimes, lite.Default, lite.Reference)
 			}
-			if c.ActivationBits == 0 || name != "masks" { // an embedding of int16 is not read
-				back, err := tflite.Read(job.File)
-				if err != nil {
-					t.Fatalf("%s, %+v: %v", name, c, err)
-				}
-				want, got := must(must(integer.NewEngine(m)).Run(codes...)), must(must(integer.NewEngine(back)).Run(codes...))
-				if !slices.EqualFunc(got, want, func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
-					t.Errorf("%s, %+v: the file reads back as another function", name, c)
-				}
+			back, err := tflite.Read(job.File)
+			if err != nil {
+				t.Fatalf("%s, %+v: %v", name, c, err)
+			}
+			want, got := must(must(integer.NewEngine(m)).Run(codes...)), must(must(integer.NewEngine(back)).Run(codes...))
+			if !slices.EqualFunc(got, want, func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
+				t.Errorf("%s, %+v: the file reads back as another function", name, c)
 			}
 			jobs, models = append(jobs, job), append(models, m)
 		}

@@ -20,7 +20,7 @@ func (k210) MaxActivationBits() int { return 8 }
 func (k210) Rules() Rules           { return Rules{CameraInputs: true} }
 
 func (k210) Runtimes(extension string) []string {
-	return map[string][]string{".kmodel": {"the K210's runtime, as emulated"}, ".c": {"any C99 compiler"}}[extension]
+	return map[string][]string{".kmodel": {"the K210's runtime, as emulated"}, ".c": {checkedC}}[extension]
 }
 
 // ScaleBias returns nncase's description of unsigned codes that span the reals

@@ -11,8 +11,13 @@ func (micro) MaxActivationBits() int { return 16 }
 func (micro) Rules() Rules           { return Rules{WideInputs: true, ByteConstants: true} }
 
 func (micro) Runtimes(extension string) []string {
-	return map[string][]string{".tflite": {"TFLite Micro"}, ".c": {"any C99 compiler"}}[extension]
+	return map[string][]string{".tflite": {"TFLite Micro"}, ".c": {checkedC}}[extension]
 }
+
+// ethosU is the same arithmetic, in a .tflite file of the forms that Arm's NPUs run.
+type ethosU struct{ micro }
+
+func (ethosU) Name() string { return "ethos-u" }
 
 func (micro) Format(step float32, below int32, bits int) Format {
 	return affineFormat(step, below, bits)

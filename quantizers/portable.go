@@ -18,7 +18,7 @@ func (portable) Runtimes(extension string) []string {
 	return map[string][]string{
 		".tflite": {"TFLite Micro", "LiteRT (default and reference kernels)"},
 		".onnx":   {"ONNX Runtime"},
-		".c":      {"any C99 compiler"},
+		".c":      {checkedC},
 	}[extension]
 }
 

@@ -14,7 +14,8 @@ type Target interface {
 	Name() string
 	// Exports lists the file extensions that can hold its frozen models.
 	Exports() []string
-	// Runtimes lists where such a file computes the same integers.
+	// Runtimes lists where its arithmetic gives the same integers in such a file.
+	// A model's own layers can add to the list, or take from it.
 	Runtimes(extension string) []string
 	// MaxActivationBits returns the widest activation that it supports.
 	MaxActivationBits() int
@@ -33,6 +34,9 @@ type Target interface {
 	Product(a, b, out Format) (Rescale, float32, error)
 }
 
+// checkedC says where the tests run the C export.
+const checkedC = "C99 (GCC for x86-64, Cortex-M and AVR)"
+
 // A Specializer is a [Target] whose channels depend on the layer that they are in.
 type Specializer interface {
 	// Specialize returns the target to ask for the channels of such a layer.
@@ -50,7 +54,7 @@ type LayerProfile struct {
 
 // Targets returns every target with its default settings, the default first.
 func Targets() []Target {
-	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}, k210{shift: K210Shift}}
+	return []Target{portable{}, fixedPoint{DefaultBufferBits}, micro{}, k210{shift: K210Shift}, ethosU{}}
 }
 
 // NewTarget returns the target that the configuration names.

@@ -217,11 +217,15 @@ func write(c *console, outputs []output) error {
 		if o.RAM > 0 {
 			line += ", " + bytesText(o.RAM) + " of RAM"
 		}
-		if len(o.Runtimes) > 0 {
-			line += "; exact on " + strings.Join(o.Runtimes, " and ")
+		if last := len(o.Runtimes) - 1; last > 0 {
+			line += "; exact on " + strings.Join(o.Runtimes[:last], ", ") + " and " + o.Runtimes[last]
+		} else if last == 0 {
+			line += "; exact on " + o.Runtimes[0]
 		}
-		if o.Caveat != "" {
-			line += "\n  (" + o.Caveat + "; --logits leaves out a final one)"
+		if strings.Contains(o.Caveat, "softmax") {
+			line += "\n  (" + o.Caveat + "; --logits leaves out a final softmax)"
+		} else if o.Caveat != "" {
+			line += "\n  (" + o.Caveat + ")"
 		}
 		c.resultf("%s", line)
 	}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,16 +78,7 @@ func TestResNetOnMicro(t *testing.T) {
 	}
 	const images = 1000
 	cifar := must(npy.ReadFile(oracle.Corpus(t, "data/cifar10.npz")))
-	var file bytes.Buffer
-	data := filepath.Join(t.TempDir(), "images.npz")
-	if err := npy.Write(&file, map[string]npy.Array{
-		"x": {Shape: []int{images, 32, 32, 3}, Data: cifar["x_test"].Data.([]uint8)[:images*32*32*3]},
-	}); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(data, file.Bytes(), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	data := saveInputs(t, npy.Array{Shape: []int{images, 32, 32, 3}, Data: cifar["x_test"].Data.([]uint8)[:images*32*32*3]})
 	var trials []trial
 	for _, bits := range []string{"8", "4"} {
 		trials = append(trials, newTrial(t, bits+" bits", oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), data, "1", "--weight-bits", bits, "--activation-bits", bits))
@@ -114,4 +107,48 @@ func TestMLPerfTinyOnEveryRuntime(t *testing.T) {
 	}
 	agreeOnLite(t, trials, lite.Micro, lite.Default, lite.Reference)
 	nettest.Agree(t, oracle.Root("convert", "onnx", "testdata", "run.py"), cases)
+}
+
+func TestEthosRunsEveryOperator(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	// noise returns the path of two pictures to calibrate on.
+	noise := func(side, channels int) string {
+		r, pixels := rand.New(rand.NewPCG(1, 2)), make([]float32, 2*side*side*channels)
+		for i := range pixels {
+			pixels[i] = r.Float32()
+		}
+		return saveInputs(t, npy.Array{Shape: []int{2, side, side, channels}, Data: pixels})
+	}
+	resnet := []string{oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), "--data", oracle.Corpus(t, "mlperf-tiny/resnet8_eval.npz")}
+	commands := [][]string{
+		resnet,
+		{oracle.Corpus(t, "../cases/published/unet_stm32.h5"), "--data", noise(64, 1)},
+		{oracle.Corpus(t, "../cases/published/seeed_yolov5.tflite"), "--data", noise(192, 3)},
+		slices.Concat(resnet, []string{"--weight-bits", "4"}),
+		slices.Concat(resnet, []string{"--weight-bits", "4", "--target", "ethos-u"}),
+	}
+	var files [][]byte
+	for _, args := range commands {
+		path := filepath.Join(t.TempDir(), "model.tflite")
+		qat(t, append([]string{"convert", "-o", path}, args...)...)
+		files = append(files, must(os.ReadFile(path)))
+	}
+	for i, left := range lite.OnCPU(t, files...) {
+		if left != "" {
+			t.Errorf("%v: Vela: %s", commands[i], left)
+		}
+	}
+}
+
+// saveInputs returns the path of a data file with these samples.
+func saveInputs(t *testing.T, x npy.Array) string {
+	t.Helper()
+	var file bytes.Buffer
+	path := filepath.Join(t.TempDir(), "inputs.npz")
+	if err := cmp.Or(npy.Write(&file, map[string]npy.Array{"x": x}), os.WriteFile(path, file.Bytes(), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

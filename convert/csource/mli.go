@@ -20,20 +20,18 @@ func MLIFallback(m *integer.Model, l *integer.Layer) string {
 		switch {
 		case packedInTFLite(m, &op.Weights):
 			reason = int4Reason
-		case !oneScale(&op.Weights):
-			reason = "it has a weight scale for each channel, and MLI would apply one to all"
+		case !oneScale(&op.Weights) || len(x.Shape) > 1: // it is written as a convolution
 		case y.Min != math.MinInt8 || y.Max != math.MaxInt8:
 			reason = fmt.Sprintf("its activation limits the codes to %d..%d, and MLI 1.1 needs all of -128..127", y.Min, y.Max)
 		}
 	case *integer.Conv:
+		depthwise := op.Groups > 1 && op.Groups == x.Channels()
 		switch {
-		case packedInTFLite(m, &op.Weights):
+		case packedInTFLite(m, &op.Weights) && !depthwise:
 			reason = int4Reason
 		case op.Dilation != [2]int{1, 1}:
 			reason = fmt.Sprintf("its dilation is %s, and MLI needs 1", dimensions(op.Dilation[:]))
-		case op.Groups > 1 && op.Groups < x.Channels():
-			reason = fmt.Sprintf("it has %d groups, and MLI has only plain and depthwise convolutions", op.Groups)
-		case op.Groups > 1 && y.Channels() > op.Groups:
+		case depthwise && y.Channels() > op.Groups:
 			reason = fmt.Sprintf("its depth multiplier is %d, and MLI 1.1 needs 1", y.Channels()/op.Groups)
 		}
 	case *integer.MaxPool, *integer.AveragePool:

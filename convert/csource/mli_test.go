@@ -15,7 +15,7 @@ func TestMLIFallback(t *testing.T) {
 		return &integer.Tensor{Shape: []int{3, 3, 4}, Type: typ, Format: quantizers.Format{Min: least, Max: 127}}
 	}
 	full, clamped, wide := codes(integer.Int8, -128), codes(integer.Int8, 0), codes(integer.Int16, -128)
-	two := &integer.Tensor{Shape: []int{3, 3, 2}}
+	two, vector := &integer.Tensor{Shape: []int{3, 3, 2}}, &integer.Tensor{Shape: []int{4}}
 	weights := func(bits int, last float32) integer.Weights {
 		return integer.Weights{Bits: bits, Channels: []quantizers.Channel{{Scale: 1}, {Scale: 1}, {Scale: 1}, {Scale: last}}}
 	}
@@ -33,14 +33,16 @@ func TestMLIFallback(t *testing.T) {
 		{"micro", &integer.Dense{Weights: weights(8, 1)}, clamped, full, ""},
 		{"portable", &integer.Dense{Weights: weights(4, 1)}, full, full, ""},
 		{"micro", &integer.Dense{Weights: weights(4, 1)}, full, full, "int4"},
-		{"micro", &integer.Dense{Weights: weights(8, 2)}, full, full, "scale for each channel"},
-		{"micro", &integer.Dense{Weights: weights(8, 1)}, full, clamped, "0..127"},
+		{"micro", &integer.Dense{Weights: weights(8, 2)}, vector, clamped, ""},
+		{"micro", &integer.Dense{Weights: weights(8, 1)}, vector, clamped, "0..127"},
+		{"micro", &integer.Dense{Weights: weights(8, 1)}, full, clamped, ""},
 		{"micro", &integer.Dense{Weights: weights(8, 1)}, wide, wide, "int16"},
 		{"micro", conv(1, 1, weights(5, 2)), full, clamped, ""},
 		{"micro", conv(4, 1, weights(8, 2)), full, full, ""},
 		{"micro", conv(1, 1, weights(2, 2)), full, full, "int4"},
 		{"micro", conv(1, 2, weights(8, 2)), full, full, "dilation is 1x2"},
-		{"micro", conv(2, 1, weights(8, 2)), full, full, "2 groups"},
+		{"micro", conv(2, 1, weights(8, 2)), full, full, ""},
+		{"micro", conv(4, 1, weights(4, 2)), full, full, ""},
 		{"micro", conv(2, 1, weights(8, 2)), two, full, "multiplier is 2"},
 		{"micro", conv(1, 1, weights(8, 1)), full, full, ""},
 		{"micro", &integer.MaxPool{}, clamped, clamped, ""},

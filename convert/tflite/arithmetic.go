@@ -10,7 +10,7 @@ import (
 )
 
 // This file derives multipliers and limits from scales as TFLite Micro does.
-// It widens the scales to float64 first; older releases do not always.
+// It widens the scales to float64 first; releases up to August 2026 do not always.
 
 // unit leaves a number as it is, and plainSum adds two.
 var (
@@ -68,15 +68,46 @@ func sameCodes(a, b quantizers.Rescale, out quantizers.Format) bool {
 // sameSums reports whether two sums give the same code for every pair of
 // operands. Pairs of int16 are too many to try.
 func sameSums(a, b *integer.Add, y, p, q *integer.Tensor) bool {
-	if a.Sum == b.Sum || y.Type != integer.Int8 {
-		return a.Sum == b.Sum
-	}
+	return a.Sum == b.Sum || y.Type == integer.Int8 && samePairs(y, p, q, a.Apply, b.Apply)
+}
+
+// samePairs reports whether two functions of int8 operands, less their zero points, give the same codes.
+func samePairs(y, p, q *integer.Tensor, f, g func(a, b int64) int64) bool {
 	for i := int64(p.Min - p.Zero); i <= int64(p.Max-p.Zero); i++ {
 		for j := int64(q.Min - q.Zero); j <= int64(q.Max-q.Zero); j++ {
-			if y.Saturate(a.Apply(i, j)) != y.Saturate(b.Apply(i, j)) {
+			if y.Saturate(f(i, j)) != y.Saturate(g(i, j)) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+// whole returns a tensor like t with all the codes of its type.
+func whole(t *integer.Tensor) *integer.Tensor {
+	w := like(t, t.Shape)
+	w.Format = activated(t, schema.FusedNone)
+	return w
+}
+
+// denseKeeps reports whether a FULLY_CONNECTED has the same codes in older releases.
+func denseKeeps(y, x *integer.Tensor, scale float32) bool {
+	older := rescale(float64(float32(x.Scale*scale)) / float64(y.Scale))
+	return sameCodes(productRescale(x.Scale, scale, y.Scale), older, whole(y).Format)
+}
+
+// differenceKeeps is to SUB what denseKeeps is to FULLY_CONNECTED.
+func differenceKeeps(y, p, q *integer.Tensor) bool {
+	now := sumOf(y, p, q, true)
+	older, top := *now, 2*max(p.Scale, q.Scale)
+	older.A, older.B = rescale(float64(float32(p.Scale/top))), rescale(float64(float32(q.Scale/top)))
+	older.Out = rescale(math.Ldexp(float64(float32(top/y.Scale)), -now.LeftShift))
+	return sameSums(now, &older, whole(y), whole(p), whole(q))
+}
+
+// hardSwishKeeps is to HARD_SWISH what denseKeeps is to FULLY_CONNECTED.
+func hardSwishKeeps(y, x *integer.Tensor) bool {
+	fine := float64(x.Scale) / 128
+	keeps := func(m float64) bool { return rescale(m).Narrow() == rescale(float64(float32(m))).Narrow() }
+	return keeps(fine/float64(y.Scale)) && keeps(fine/(3.0/32768))
 }

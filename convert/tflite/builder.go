@@ -15,7 +15,12 @@ type builder struct {
 	model schema.Model
 	graph schema.Graph
 	index map[*integer.Tensor]int32
-	micro bool // only TFLite Micro has to agree
+	// target is the model's. On portable LiteRT has to agree, micro packs weights,
+	// and ethos-u prefers what the NPU runs to what every processor does.
+	target string
+	// reshaped has the tensor whose codes each result of a RESHAPE holds.
+	reshaped map[int32]int32
+	made     map[*integer.Tensor]*integer.Layer
 }
 
 var fileTypes = [...]schema.Type{integer.Int8: schema.Int8, integer.Int16: schema.Int16, integer.Int32: schema.Int32}
@@ -40,7 +45,7 @@ func (b *builder) vector(values ...int32) int32 {
 // tensor returns the index of t, adding it when it is first seen.
 func (b *builder) tensor(t *integer.Tensor) int32 {
 	if _, ok := b.index[t]; !ok {
-		described := schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: fileTypes[t.Type], Quantization: affine(t.Format)}
+		described := schema.Tensor{Name: t.Name, Shape: fileShape(t.Shape), Type: fileTypes[t.Type], Quantization: affine(t.Format)}
 		if t.Type == integer.Int32 {
 			described.Quantization = schema.Quantization{}
 		}
@@ -90,7 +95,7 @@ func version(t *integer.Tensor, forInt8, forInt16 int32) int32 {
 
 // fused has compute fill y with the activation that comes nearest to y's
 // limits, and clamps the rest of the way.
-func (b *builder) fused(y *integer.Tensor, compute func(y int32, a schema.Activation)) {
+func (b *builder) fused(y *integer.Tensor, compute func(y *integer.Tensor, a schema.Activation)) {
 	best, fewest := schema.FusedNone, math.MaxInt
 	for _, a := range []schema.Activation{schema.FusedNone, schema.FusedRelu, schema.FusedRelu6, schema.FusedRelu1} {
 		f := activated(y, a)
@@ -99,7 +104,7 @@ func (b *builder) fused(y *integer.Tensor, compute func(y int32, a schema.Activa
 		}
 	}
 	f := activated(y, best)
-	b.clamped(y, f.Min, f.Max, func(y *integer.Tensor) { compute(b.tensor(y), best) })
+	b.clamped(y, f.Min, f.Max, func(y *integer.Tensor) { compute(y, best) })
 }
 
 // clamped fills y with the codes from lo to hi that compute gives, saturated.
@@ -116,18 +121,43 @@ func (b *builder) clamped(y *integer.Tensor, lo, hi int32, compute func(y *integ
 		return
 	}
 	b.clamped(loose, lo, hi, compute)
-	b.emit(op, version(y, 2, 4), schema.Options{}, b.tensor(y), b.tensor(loose), b.scalar(y, bound))
+	limit := like(y, []int{1})
+	limit.Constant = []int32{bound}
+	b.compare(y, loose, limit, op)
 }
 
 // clamp fills y with the codes of x, saturated.
 func (b *builder) clamp(y, x *integer.Tensor) {
 	b.clamped(y, x.Min, x.Max, func(loose *integer.Tensor) {
-		if loose == y {
-			b.reshape(y, x)
-		} else {
-			b.index[loose] = b.tensor(x)
-		}
+		b.reshape(loose, x)
 	})
+}
+
+// floats returns a tensor of float32, which holds every int16 and every index exactly.
+func (b *builder) floats(shape []int) *integer.Tensor {
+	t := plain(shape)
+	b.index[t] = b.add(schema.Tensor{Shape: fileShape(shape), Type: schema.Float32})
+	return t
+}
+
+// moved has an operator that only moves or compares codes fill y. Not every
+// runtime has it for more than a byte, so such codes pass through float32.
+func (b *builder) moved(y *integer.Tensor, emit func(y int32, operands ...int32), operands ...*integer.Tensor) {
+	direct := y.Type == integer.Int8 || y.Type == integer.Int16 && b.target == npuTarget
+	var inputs []int32
+	for _, x := range operands {
+		if !direct {
+			x = b.cast(b.floats(x.Shape), x)
+		}
+		inputs = append(inputs, b.tensor(x))
+	}
+	if direct {
+		emit(b.tensor(y), inputs...)
+		return
+	}
+	result := b.floats(y.Shape)
+	emit(b.tensor(result), inputs...)
+	b.cast(y, result)
 }
 
 // like returns a nameless tensor with the type and format of t.
@@ -140,6 +170,12 @@ func affine(f quantizers.Format) schema.Quantization {
 }
 
 func batched(shape []int) []int32 { return append([]int32{1}, convert[int32](shape)...) }
+
+// lead returns how many axes come before those of a shape in the file: the
+// batch, unless that would be a fifth.
+func lead(shape []int) int { return count(len(shape) != maxAxes) }
+
+func fileShape(shape []int) []int32 { return batched(shape)[1-lead(shape):] }
 
 type integral interface {
 	int | int8 | uint8 | int16 | int32 | int64

@@ -71,6 +71,11 @@ func TestChoiceOfOperators(t *testing.T) {
 	lopsided := integer.Window{Size: [2]int{2, 2}, Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}, Pad: [2][2]int{{1, 0}, {1, 0}}}
 	repeated := take(2, 1, 0)
 	repeated.Outputs = append(repeated.Outputs, repeated.Outputs[0], repeated.Inputs[0])
+	doubled := take(0, 0, 1, 1, 2, 2)
+	doubled.Layers = append(doubled.Layers, &integer.Layer{Op: &integer.Take{Indices: []int{0, 0, 1, 1}}, Inputs: doubled.Outputs, Output: codes(signed, 4, 6, 3)})
+	doubled.Outputs = []*integer.Tensor{doubled.Layers[1].Output}
+	rows := single("portable", &integer.Extremum{}, codes(signed, 5, 4, 2), codes(signed, 5, 4, 2), codes(signed, 5, 1, 1))
+	rows.Inputs = rows.Layers[0].Inputs
 	fiveAxes := codes(signed, 2, 3, 2, 3)
 	sum, scale, _ := target("portable").Sum(signed, signed, quantizers.Format{Scale: 0.11, Min: -128, Max: 127})
 
@@ -81,18 +86,24 @@ func TestChoiceOfOperators(t *testing.T) {
 	}{
 		{"LOGISTIC", table(integer.Probability, sigmoid)},
 		{"TANH", table(quantizers.Format{Scale: 1.0 / 128, Min: -128, Max: 127}, math.Tanh)},
-		{"CAST ADD GATHER", table(signed, sigmoid)},
+		{"CAST QUANTIZE GATHER", table(signed, sigmoid)},
 		{"MINIMUM MAXIMUM", table(signed.Clamp(0, 2), func(v float64) float64 { return v })},
 		{"STRIDED_SLICE", take(2, 0)},
-		{"RESIZE_NEAREST_NEIGHBOR", take(0, 0, 1, 1, 2, 2)},
+		{"RESHAPE CONCATENATION RESHAPE", take(0, 0, 1, 1, 2, 2)},
+		{"RESIZE_NEAREST_NEIGHBOR", doubled},
+		{"RESHAPE RESIZE_NEAREST_NEIGHBOR RESHAPE", single("portable", &integer.Take{Indices: []int{0, 0, 1, 1}}, codes(signed, 4, 3), codes(signed, 2, 3))},
+		{"RESHAPE", single("portable", &integer.Transpose{Order: []int{0, 1, 2}}, codes(signed, 2, 3, 4), codes(signed, 2, 3, 4))},
+		{"RESHAPE RESHAPE MAXIMUM RESHAPE", rows},
+		{"RESHAPE SOFTMAX RESHAPE", softmax("portable", 0.1, 2, 3, 40)},
 		{"GATHER", take(2, 0, 1)},
 		{"STRIDED_SLICE RESHAPE RESHAPE", repeated},
 		{"PADV2 MAX_POOL_2D", single("portable", &integer.MaxPool{Window: lopsided}, codes(signed, 3, 3, 2), codes(signed, 3, 3, 2))},
 		{"CONCATENATION CONCATENATION CONCATENATION", single("portable", &integer.Concat{}, codes(signed, 24), slices.Repeat([]*integer.Tensor{codes(signed, 2)}, 12)...)},
-		{"TRANSPOSE", single("portable", &integer.Transpose{Order: []int{1, 0, 3, 2}}, codes(signed, 3, 2, 3, 2), codes(signed, 2, 3, 2, 3))},
-		{"ADD MINIMUM", single("portable", &integer.Add{Sum: sum}, codes(quantizers.Format{Scale: scale, Max: 15}, 2, 3, 2, 3), fiveAxes, fiveAxes)},
-		{"FULLY_CONNECTED", dense("portable", 8, 9, 0.7, 1, 3.3)},        // multipliers above 1/2
-		{"FULLY_CONNECTED", dense("micro", 8, 1<<30, 1e-9, 3e-8, 1e-12)}, // a bias that dwarfs the weights
+		{"RESHAPE TRANSPOSE RESHAPE", single("portable", &integer.Transpose{Order: []int{1, 0, 3, 2}}, codes(signed, 3, 2, 3, 2), codes(signed, 2, 3, 2, 3))},
+		{"RESHAPE ADD MINIMUM RESHAPE", single("portable", &integer.Add{Sum: sum}, codes(quantizers.Format{Scale: scale, Max: 15}, 2, 3, 2, 3), fiveAxes, fiveAxes)},
+		{"FULLY_CONNECTED", dense("portable", 8, 9, 0.01, 0.01, 0.01)},
+		{"RESHAPE CONV_2D RESHAPE", dense("portable", 8, 9, 0.7, 1, 3.3)},        // multipliers above 1/2
+		{"RESHAPE CONV_2D RESHAPE", dense("micro", 8, 1<<30, 1e-9, 3e-8, 1e-12)}, // a bias that dwarfs the weights
 		{"FULLY_CONNECTED int4", dense("micro", 4, 9, 0.0625, 0.0625, 0.0625)},
 		{"RESHAPE CONV_2D RESHAPE int4", dense("micro", 4, 9, 0.05, 0.06, 0.07)},
 	} {
@@ -157,10 +168,11 @@ func TestSignature(t *testing.T) {
 	}
 }
 
+// The dense layers of "ad" have one scale each, and become convolutions with one for each channel.
 func TestRewrittenCorpusIsSmaller(t *testing.T) {
 	for _, name := range []string{"resnet8", "kws", "vww", "ad", "sww"} {
 		file := must(os.ReadFile(oracle.Corpus(t, "mlperf-tiny/"+name+"_int8.tflite")))
-		if got := len(written(t, must(tflite.Read(file)), tflite.Options{})); got > len(file) {
+		if got := len(written(t, must(tflite.Read(file)), tflite.Options{})); got > len(file)*(100+map[string]int{"ad": 3}[name])/100 {
 			t.Errorf("%s grew from %d to %d bytes", name, len(file), got)
 		} else {
 			t.Logf("%s: from %d to %d bytes", name, len(file), got)

@@ -1,6 +1,7 @@
 package tflite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,19 +29,23 @@ func Read(data []byte) (*integer.Model, error) {
 	if isFloat(g) {
 		return nil, ErrFloat
 	}
-	if err := g.Refuse(refusal); err != nil {
-		return nil, err
-	}
 	_, losses, _ := strings.Cut(g.Description, lossesMark)
 	r := &reader{
 		model:     &integer.Model{Name: g.Name, Losses: losses, Target: microTarget},
 		tensors:   map[*dataflow.Value]*integer.Tensor{},
+		made:      map[*integer.Tensor]*integer.Layer{},
 		lookUps:   map[*dataflow.Value]lookUp{},
 		producers: map[*dataflow.Value]*dataflow.Node{},
 		derived:   map[derivation][]int32{},
 		tables:    map[*int32][2]int32{}, functions: map[tabulation]*integer.Table{},
 		islands: map[*dataflow.Value]island{},
 		budget:  1<<26 + 8*len(data),
+	}
+	r.forms = newForms(g, r)
+	r.forms.undoSoftmaxes()
+	r.forms.undo()
+	if err := cmp.Or(r.err, g.Refuse(refusal)); err != nil {
+		return nil, err
 	}
 	for _, v := range g.Inputs {
 		r.input(v, g)
@@ -56,7 +61,7 @@ func Read(data []byte) (*integer.Model, error) {
 	for _, v := range g.Outputs {
 		r.output(v)
 	}
-	if r.ok(r.err) && r.ok(r.model.Validate()) {
+	if r.dropUnused(); r.ok(r.err) && r.ok(r.model.Validate()) {
 		return r.model, nil
 	}
 	return nil, r.err
@@ -68,32 +73,37 @@ type operator struct {
 	read   func(r *reader, n *dataflow.Node)
 }
 
-var operators = map[schema.Builtin]operator{
-	schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv},
-	schema.TransposeConv: {2, (*reader).transposeConv}, schema.FullyConnected: {2, (*reader).dense},
-	schema.SequenceLSTM: {1, (*reader).lstm}, schema.BatchMatMul: {2, (*reader).matMul},
+// operators is filled by init, since reading some of them consults it.
+var operators map[schema.Builtin]operator
 
-	schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
-	schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},
-	schema.ResizeBilinear: {1, (*reader).bilinear},
+func init() {
+	operators = map[schema.Builtin]operator{
+		schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv},
+		schema.TransposeConv: {2, (*reader).transposeConv}, schema.FullyConnected: {2, (*reader).dense},
+		schema.SequenceLSTM: {1, (*reader).lstm}, schema.BatchMatMul: {2, (*reader).matMul},
 
-	schema.Add: {2, (*reader).binary}, schema.Sub: {2, (*reader).binary}, schema.Mul: {2, (*reader).binary},
-	schema.Maximum: {2, (*reader).binary}, schema.Minimum: {2, (*reader).binary},
-	schema.Prelu: {2, (*reader).prelu}, schema.Softmax: {1, (*reader).softmax},
+		schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
+		schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},
+		schema.ResizeBilinear: {1, (*reader).bilinear},
 
-	schema.Logistic: {1, (*reader).function}, schema.Tanh: {1, (*reader).function}, schema.HardSwish: {1, (*reader).function},
-	schema.Relu: {1, (*reader).function}, schema.Relu6: {1, (*reader).function}, schema.LeakyRelu: {1, (*reader).function},
-	schema.Elu: {1, (*reader).function}, schema.Quantize: {1, (*reader).quantize}, schema.Dequantize: {1, (*reader).dequantize},
-	schema.Cast: {1, (*reader).cast}, schema.Div: {2, nil}, // of int32, and so deferred
+		schema.Add: {2, (*reader).binary}, schema.Sub: {2, (*reader).binary}, schema.Mul: {2, (*reader).binary},
+		schema.Maximum: {2, (*reader).binary}, schema.Minimum: {2, (*reader).binary},
+		schema.Prelu: {2, (*reader).prelu}, schema.Softmax: {1, (*reader).softmax},
 
-	schema.Reshape: {1, (*reader).reshape}, schema.Squeeze: {1, (*reader).reshape}, schema.ExpandDims: {1, (*reader).reshape},
-	schema.Pad: {2, (*reader).pad}, schema.PadV2: {3, (*reader).pad}, schema.Fill: {1, (*reader).fill},
-	schema.Transpose: {2, (*reader).transpose}, schema.Gather: {2, (*reader).gather},
-	schema.Concatenation: {1, (*reader).join}, schema.Pack: {1, (*reader).join},
-	schema.Split: {2, (*reader).split}, schema.SplitV: {2, (*reader).split}, schema.Unpack: {1, (*reader).split},
-	schema.SpaceToDepth: {1, (*reader).blocks}, schema.DepthToSpace: {1, (*reader).blocks},
-	schema.Slice: {2, (*reader).pick}, schema.StridedSlice: {4, (*reader).pick}, schema.ReverseV2: {2, (*reader).pick},
-	schema.Tile: {1, (*reader).pick}, schema.MirrorPad: {2, (*reader).pick}, schema.ResizeNearestNeighbor: {1, (*reader).pick},
+		schema.Logistic: {1, (*reader).function}, schema.Tanh: {1, (*reader).function}, schema.HardSwish: {1, (*reader).function},
+		schema.Relu: {1, (*reader).function}, schema.Relu6: {1, (*reader).function}, schema.LeakyRelu: {1, (*reader).function},
+		schema.Elu: {1, (*reader).function}, schema.Quantize: {1, (*reader).quantize}, schema.Dequantize: {1, (*reader).dequantize},
+		schema.Cast: {1, (*reader).cast}, schema.Div: {2, nil}, // of int32, and so deferred
+
+		schema.Reshape: {1, (*reader).reshape}, schema.Squeeze: {1, (*reader).reshape}, schema.ExpandDims: {1, (*reader).reshape},
+		schema.Pad: {2, (*reader).pad}, schema.PadV2: {3, (*reader).pad}, schema.Fill: {1, (*reader).fill},
+		schema.Transpose: {2, (*reader).transpose}, schema.Gather: {2, (*reader).gather},
+		schema.Concatenation: {1, (*reader).join}, schema.Pack: {1, (*reader).join},
+		schema.Split: {2, (*reader).split}, schema.SplitV: {2, (*reader).split}, schema.Unpack: {1, (*reader).split},
+		schema.SpaceToDepth: {1, (*reader).blocks}, schema.DepthToSpace: {1, (*reader).blocks},
+		schema.Slice: {2, (*reader).pick}, schema.StridedSlice: {4, (*reader).pick}, schema.ReverseV2: {2, (*reader).pick},
+		schema.Tile: {1, (*reader).pick}, schema.MirrorPad: {2, (*reader).pick}, schema.ResizeNearestNeighbor: {1, (*reader).pick},
+	}
 }
 
 func hasType(values []*dataflow.Value, types ...schema.Type) bool {

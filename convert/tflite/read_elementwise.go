@@ -35,7 +35,7 @@ func (r *reader) binary(n *dataflow.Node) {
 	case schema.Minimum:
 		op, y.Min, y.Max = &integer.Extremum{Minimum: true}, min(p.Min, q.Min), min(p.Max, q.Max)
 	default:
-		op = sumOf(y, p, q, n.Op == schema.Sub)
+		op, q = r.subtraction(sumOf(y, p, q, n.Op == schema.Sub), y, p, q)
 	}
 	r.define(n.Outputs[0], r.layer(op, y, p, q))
 }
@@ -61,6 +61,10 @@ func (r *reader) softmax(n *dataflow.Node) {
 	}
 	if y.Type == integer.Int16 {
 		y.Format = integer.Probability16
+	}
+	// The reshapes around a softmax change nothing if they keep its axis.
+	if shaped := r.unshaped(x); shaped.Channels() == x.Channels() && slices.Equal(x.Shape, y.Shape) {
+		x, y.Shape = shaped, shaped.Shape
 	}
 	if r.spend(4096) {
 		r.define(n.Outputs[0], r.layer(softmaxOf(x, n.Beta), y, x))

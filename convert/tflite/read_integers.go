@@ -1,10 +1,7 @@
 package tflite
 
 import (
-	"bytes"
-	"cmp"
 	"math"
-	"reflect"
 	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
@@ -93,7 +90,7 @@ func (r *reader) saturated(n *dataflow.Node) {
 		return
 	}
 	op, x := r.standardization(v)
-	if r.tensors[x] == nil || !r.spend(1<<16) || !r.spellsOut(op, y, n, x) {
+	if r.tensors[x] == nil || !r.spellsOut(op, y, n, x) {
 		r.fail("cannot compute with int32 tensors")
 		return
 	}
@@ -124,36 +121,11 @@ func (r *reader) standardization(v *dataflow.Value) (op *integer.Standardize, x 
 
 // spellsOut reports whether the nodes from x to last are those that an op is written as.
 func (r *reader) spellsOut(op integer.Op, y *integer.Tensor, last *dataflow.Node, x *dataflow.Value) bool {
-	in, out := like(r.tensors[x], r.tensors[x].Shape), like(y, y.Shape)
-	in.Name, out.Name = "x", "y"
-	var file bytes.Buffer
-	err := Write(&file, &integer.Model{
-		Target: microTarget, Inputs: []*integer.Tensor{in}, Outputs: []*integer.Tensor{out},
-		Layers: []*integer.Layer{{Name: out.Name, Op: op, Inputs: []*integer.Tensor{in}, Output: out}},
-	}, Options{})
-	g, errLoad := dataflow.Load(file.Bytes())
-	if cmp.Or(err, errLoad) != nil {
-		return false
+	layer := r.spelled(op, y, r.tensors[x])
+	if layer != nil {
+		layer.undo()
 	}
-	// Each written value, from the last back, must have one twin in the file.
-	twins := map[*dataflow.Value]*dataflow.Value{g.Inputs[0]: x}
-	for i, want := range slices.Backward(g.Nodes) {
-		got := r.producers[twins[want.Outputs[0]]]
-		if i == len(g.Nodes)-1 {
-			got = last
-		}
-		if got == nil || got.Op != want.Op || !reflect.DeepEqual(got.Options, want.Options) || len(got.Inputs) != len(want.Inputs) {
-			return false
-		}
-		for j, v := range want.Inputs {
-			twin := got.Inputs[j]
-			if twin == nil || twin.Type != v.Type || !slices.Equal(twin.Shape, v.Shape) || !bytes.Equal(twin.Data, v.Data) || v.Data == nil && cmp.Or(twins[v], twin) != twin {
-				return false
-			}
-			twins[v] = twin
-		}
-	}
-	return true
+	return r.forms.match(layer, last.Outputs[0], x) != nil
 }
 
 func (r *reader) matMul(n *dataflow.Node) {

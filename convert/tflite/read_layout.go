@@ -31,6 +31,9 @@ func (r *reader) taken(x *integer.Tensor, axis int, indices []int) *integer.Tens
 	if r.spend(8 * len(indices)); len(indices) == x.Shape[axis] && slices.Equal(indices, dataflow.Ramp(0, len(indices))) {
 		return x
 	}
+	if y := r.strided(x, axis, indices); y != nil {
+		return y
+	}
 	return r.layer(&integer.Take{Axis: axis, Indices: indices}, like(x, with(x.Shape, axis, len(indices))), x)
 }
 
@@ -43,6 +46,11 @@ func (r *reader) permuted(x *integer.Tensor, order []int) *integer.Tensor {
 }
 
 func (r *reader) joined(axis int, parts ...*integer.Tensor) *integer.Tensor {
+	if axis == 2 && len(parts[0].Shape) == 3 {
+		if y := r.grouped(parts); y != nil {
+			return y
+		}
+	}
 	y := like(parts[0], with(parts[0].Shape, axis, 0))
 	for _, part := range parts {
 		y.Shape[axis] += part.Shape[axis]

@@ -13,6 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert/tflite"
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/oracle/lite"
@@ -67,7 +68,7 @@ func TestReadCorpus(t *testing.T) {
 }
 
 func TestReadBack(t *testing.T) {
-	for i, m := range slices.Concat(random("portable"), random("micro")) {
+	for i, m := range slices.Concat(random("portable"), random("micro"), awkward("micro"), awkward("ethos-u")) {
 		back, err := tflite.Read(written(t, m, tflite.Options{FloatIO: i%2 == 1}))
 		if err != nil {
 			t.Errorf("%s %s: %v", m.Target, m.Name, err)
@@ -140,6 +141,9 @@ func TestReadRefuses(t *testing.T) {
 
 func seeds(t testing.TB) [][]byte {
 	files := [][]byte{written(t, nettest.Network(3, target("micro"), nettest.Options{Steps: 20}), tflite.Options{FloatIO: true})}
+	for _, m := range []*integer.Model{sequences("micro")[4], softmax("micro", 0.1, 600), nettest.Network(5, target("ethos-u"), nettest.Options{Steps: 20, Coarse: true})} {
+		files = append(files, written(t, m, tflite.Options{}))
+	}
 	for _, path := range must(filepath.Glob("testdata/*.tflite")) {
 		files = append(files, must(os.ReadFile(path)))
 	}

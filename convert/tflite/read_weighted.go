@@ -76,12 +76,16 @@ func (r *reader) window(n *dataflow.Node, x *integer.Tensor, size []int) integer
 		r.fail("want one image, got shape %v", x.Shape)
 		return point
 	}
+	return windowOf(n, x.Shape, size)
+}
+
+func windowOf(n *dataflow.Node, image, size []int) integer.Window {
 	w := point
 	for axis := range 2 {
 		w.Size[axis], w.Stride[axis], w.Dilation[axis] = size[axis], int(n.Stride[axis]), max(int(n.Dilation[axis]), 1)
 	}
 	if !n.Valid {
-		return w.Same(x.Shape[0], x.Shape[1])
+		return w.Same(image[0], image[1])
 	}
 	return w
 }
@@ -96,7 +100,7 @@ func (r *reader) conv(n *dataflow.Node) {
 	if c.Window = r.window(n, x, filter.Shape[1:]); n.Op == schema.Conv2D {
 		c.Groups /= filter.Shape[3]
 	}
-	r.define(n.Outputs[0], r.layer(c, y, x))
+	r.define(n.Outputs[0], r.convolution(c, y, x))
 }
 
 func (r *reader) dense(n *dataflow.Node) {

@@ -19,6 +19,8 @@ import (
 type reader struct {
 	model     *integer.Model
 	tensors   map[*dataflow.Value]*integer.Tensor
+	made      map[*integer.Tensor]*integer.Layer
+	forms     *forms
 	lookUps   map[*dataflow.Value]lookUp
 	producers map[*dataflow.Value]*dataflow.Node // of int32 tensors
 	// The steps of an unrolled recurrent layer share their tables.
@@ -126,13 +128,18 @@ func (r *reader) layer(op integer.Op, y *integer.Tensor, inputs ...*integer.Tens
 		cost += len(op.Codes) / 8
 	}
 	if y.Name = r.name; r.spend(cost) {
-		r.model.Layers = append(r.model.Layers, &integer.Layer{Name: r.name, Op: op, Inputs: inputs, Output: y})
+		r.made[y] = &integer.Layer{Name: r.name, Op: op, Inputs: inputs, Output: y}
+		r.model.Layers = append(r.model.Layers, r.made[y])
 	}
 	return y
 }
 
 // mapped fills y with f of x, both less their zero points.
 func (r *reader) mapped(y, x *integer.Tensor, f func(v int64) int64) *integer.Tensor {
+	if x.Type == integer.Int32 {
+		r.fail("want codes, got the int32 %q", x.Name)
+		return like(y, x.Shape)
+	}
 	return r.table(y, x, tabulate("", y, x, f))
 }
 
@@ -159,6 +166,9 @@ func (r *reader) view(x *integer.Tensor, shape ...int) *integer.Tensor {
 	case x.Constant != nil:
 		y.Name, y.Constant = x.Name, x.Constant
 		return y
+	}
+	if source := r.unshaped(x); source != x {
+		return r.view(source, shape...)
 	}
 	return r.layer(&integer.Reshape{}, y, x)
 }

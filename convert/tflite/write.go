@@ -31,7 +31,7 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	if !slices.Contains(target.Exports(), ".tflite") {
 		return fmt.Errorf("the %s target cannot be written as .tflite: want one of %v", target.Name(), target.Exports())
 	}
-	b := &builder{micro: target.Name() == microTarget, index: map[*integer.Tensor]int32{}}
+	b := &builder{target: target.Name(), index: map[*integer.Tensor]int32{}, reshaped: map[int32]int32{}, made: map[*integer.Tensor]*integer.Layer{}}
 	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}
 	if m.Losses != "" {
 		b.model.Description += lossesMark + m.Losses
@@ -44,6 +44,7 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 		if failure := b.layer(l); failure != nil {
 			err = errors.Join(err, fmt.Errorf("layer %q: %w", l.Name, failure))
 		}
+		b.made[l.Output] = l
 	}
 	if err != nil {
 		return err
@@ -51,6 +52,7 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	for _, t := range m.Outputs {
 		b.output(t, o.FloatIO)
 	}
+	b.prune()
 	b.model.Signatures = []schema.Signature{{
 		Key: "serving_default", Inputs: b.ports("input", b.graph.Inputs), Outputs: b.ports("output", b.graph.Outputs),
 	}}
@@ -59,58 +61,52 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	return err
 }
 
-// Inexact returns the names of the layers that LiteRT can compute one code off,
-// though it agrees with the engine on the model's others. All hold a softmax. Its
-// reference kernels have the engine's softmax of int8, but not that of int16.
-func Inexact(m *integer.Model) (layers []string) {
-	for _, l := range m.Layers {
-		switch l.Op.(type) {
-		case *integer.Softmax, *integer.Softmax16:
-			if !slices.Contains(layers, l.Name) {
-				layers = append(layers, l.Name)
-			}
-		}
-	}
-	return layers
-}
-
 const (
-	microTarget = "micro"
-	maxAxes     = 4 // beside the batch, in the kernels of TFLite Micro
+	portableTarget = "portable"
+	microTarget    = "micro"
+	npuTarget      = "ethos-u"
+
+	maxAxes = 4 // in the kernels of TFLite Micro
 )
+
+// port adds an input or an output with the codes of t, which always has a batch.
+func (b *builder) port(t *integer.Tensor, name string) *integer.Tensor {
+	port := like(t, t.Shape)
+	b.graph.Tensors[b.tensor(port)].Shape, b.graph.Tensors[b.tensor(port)].Name = batched(t.Shape), name
+	return port
+}
 
 func (b *builder) input(t *integer.Tensor, float bool) {
 	if !float || t.Type == integer.Int32 {
-		b.graph.Inputs = append(b.graph.Inputs, b.tensor(t))
+		port := b.port(t, t.Name)
+		b.graph.Inputs = append(b.graph.Inputs, b.tensor(port))
+		b.index[t] = b.tensor(b.view(port, t.Shape...))
 		return
 	}
-	reals := b.add(schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: schema.Float32})
+	reals, codes := b.add(schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: schema.Float32}), b.port(t, "")
 	b.graph.Inputs = append(b.graph.Inputs, reals)
-	codes := like(t, t.Shape)
-	b.index[t] = b.tensor(codes)
-	lo, hi := t.Type.Limits()
-	b.clamped(codes, lo, hi, func(y *integer.Tensor) {
-		b.emit(schema.Quantize, 1, schema.Options{}, b.tensor(y), reals)
-	})
+	b.emit(schema.Quantize, 1, schema.Options{}, b.tensor(codes), reals)
+	codes.Min, codes.Max = t.Type.Limits()
+	inside := like(t, t.Shape)
+	b.clamp(inside, b.view(codes, t.Shape...))
+	b.index[t] = b.tensor(inside)
 }
 
 func (b *builder) output(t *integer.Tensor, float bool) {
 	y := b.tensor(t)
-	switch {
-	case float && t.Type != integer.Int32:
-		codes := y
-		if !slices.Contains(b.graph.Inputs, codes) {
-			b.graph.Tensors[codes].Name = ""
-		}
-		y = b.add(schema.Tensor{Name: t.Name, Shape: batched(t.Shape), Type: schema.Float32})
-		b.emit(schema.Dequantize, version(t, 2, 3), schema.Options{}, y, codes)
-	case t.Constant != nil || slices.Contains(b.graph.Inputs, y) || slices.Contains(b.graph.Outputs, y):
-		// Runtimes expect each output to be a tensor of its own.
-		twin := like(t, t.Shape)
-		twin.Name = t.Name
+	shared := slices.Contains(b.graph.Inputs, y) || slices.Contains(b.graph.Outputs, y)
+	// Runtimes expect each output to be a tensor of its own.
+	if shared || b.graph.Tensors[y].Buffer != 0 || lead(t.Shape) == 0 {
+		twin := b.port(t, "")
 		b.reshape(twin, t)
 		y = b.tensor(twin)
 	}
+	if float && t.Type != integer.Int32 {
+		codes := y
+		y, b.graph.Tensors[codes].Name = b.add(schema.Tensor{Shape: batched(t.Shape), Type: schema.Float32}), ""
+		b.emit(schema.Dequantize, version(t, 2, 3), schema.Options{}, y, codes)
+	}
+	b.graph.Tensors[y].Name = t.Name
 	b.graph.Outputs = append(b.graph.Outputs, y)
 }
 
@@ -187,7 +183,9 @@ func (b *builder) layer(l *integer.Layer) error {
 	case *integer.Transpose:
 		b.transpose(y, x, op.Order)
 	case *integer.Take:
-		b.take(y, x, op.Axis, op.Indices)
+		if !b.enlarged(y, x, op) {
+			b.take(y, x, op.Axis, op.Indices)
+		}
 	case *integer.Concat:
 		b.concat(y, l.Inputs, op.Axis)
 	default:

@@ -1,8 +1,9 @@
 package tflite
 
 import (
+	"cmp"
 	"fmt"
-	"reflect"
+	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
@@ -26,19 +27,34 @@ func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 	if !sameSums(derived, op, y, p, q) {
 		return fmt.Errorf("want the sum %v that TFLite derives from the scales, got %v", derived.Sum, op.Sum)
 	}
+	if op.Subtract && !differenceKeeps(y, p, q) && y.Type == integer.Int8 {
+		negative := like(q, q.Shape)
+		negative.Zero, negative.Min, negative.Max = -1-q.Zero, -1-q.Max, -1-q.Min
+		if sum := sumOf(y, p, negative, false); samePairs(y, p, q, op.Apply, func(i, j int64) int64 { return sum.Apply(i, -j) }) {
+			return cmp.Or(b.pointwise(negative, q, negation(q.Channels())), b.sum(y, p, negative, sum))
+		}
+	}
 	builtin, o, v := schema.Add, schema.Options{Kind: schema.AddOptions}, version(y, 2, 3)
 	if op.Subtract {
-		builtin, o.Kind, v = schema.Sub, schema.SubOptions, max(version(y, 2, 5), int32(3*count(len(y.Shape) == maxAxes)))
+		builtin, o.Kind, v = schema.Sub, schema.SubOptions, version(y, 2, 5)
 	}
 	b.binary(y, p, q, builtin, v, o)
 	return nil
 }
 
+// negation returns the convolution that changes each sign.
+func negation(channels int) *integer.Conv {
+	c := summing(point, channels, quantizers.Channel{Factor: 1, Scale: 1, Rescale: rescale(1)})
+	c.Codes = slices.Repeat([]int8{-1}, channels)
+	return c
+}
+
 func (b *builder) product(y, p, q *integer.Tensor, op *integer.Mul) error {
-	if p == q && !b.micro {
+	if b.source(p) == b.source(q) && b.target == portableTarget && y.Type == integer.Int8 {
 		// XNNPACK squares with a kernel that rounds otherwise.
-		b.lookUp(y, p, tabulate("", y, p, func(v int64) int64 { return int64(y.Saturate(op.Rescale.Apply(v*v)) - y.Zero) }).Codes)
-		return nil
+		twin := like(q, q.Shape)
+		b.compare(twin, q, q, schema.Maximum)
+		q = twin
 	}
 	derived := productRescale(p.Scale, q.Scale, y.Scale)
 	if !sameCodes(derived, op.Rescale, y.Format) {
@@ -52,9 +68,9 @@ func (b *builder) product(y, p, q *integer.Tensor, op *integer.Mul) error {
 }
 
 func (b *builder) binary(y, p, q *integer.Tensor, op schema.Builtin, version int32, o schema.Options) {
-	b.fused(y, func(y int32, a schema.Activation) {
+	b.fused(y, func(y *integer.Tensor, a schema.Activation) {
 		o.Activation = a
-		b.emit(op, version, o, y, b.tensor(p), b.tensor(q))
+		b.emit(op, version, o, b.tensor(y), b.tensor(p), b.tensor(q))
 	})
 }
 
@@ -63,21 +79,22 @@ func (b *builder) extremum(y, p, q *integer.Tensor, minimum bool) {
 	if minimum {
 		op, lo, hi = schema.Minimum, min(p.Min, q.Min), min(p.Max, q.Max)
 	}
-	v := version(y, int32(2+count(len(y.Shape) == maxAxes)), 4)
-	b.clamped(y, lo, hi, func(y *integer.Tensor) { b.emit(op, v, schema.Options{}, b.tensor(y), b.tensor(p), b.tensor(q)) })
+	b.clamped(y, lo, hi, func(y *integer.Tensor) { b.compare(y, p, q, op) })
 }
 
-func (b *builder) softmax(y, x *integer.Tensor, op integer.Op) error {
-	if !reflect.DeepEqual(op, softmaxOf(x, 1)) {
-		return fmt.Errorf("want the softmax that TFLite derives from the scale %v", x.Scale)
+// compare writes a MAXIMUM or a MINIMUM.
+func (b *builder) compare(y, p, q *integer.Tensor, op schema.Builtin) {
+	if y.Type == integer.Int8 && spreadsRows(p.Shape, q.Shape) {
+		joined := func(t *integer.Tensor) []int {
+			rows := len(t.Shape) - 2
+			return append(slices.Clone(t.Shape[:rows]), t.Shape[rows]*t.Shape[rows+1])
+		}
+		result := like(y, joined(y))
+		b.compare(result, b.view(p, joined(p)...), b.view(q, joined(q)...), op)
+		b.reshape(y, result)
+		return
 	}
-	b.emit(schema.Softmax, version(x, 2, 3), schema.Options{Kind: schema.SoftmaxOptions, Beta: 1}, b.tensor(y), b.tensor(x))
-	return nil
-}
-
-func softmaxOf(x *integer.Tensor, beta float32) integer.Op {
-	if x.Type == integer.Int16 {
-		return integer.NewSoftmax16(float64(x.Scale) * float64(beta))
-	}
-	return integer.NewSoftmax(float64(x.Scale) * float64(beta))
+	b.moved(y, func(result int32, operands ...int32) {
+		b.emit(op, version(y, 2, 4), schema.Options{}, result, operands...)
+	}, p, q)
 }

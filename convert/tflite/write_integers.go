@@ -8,9 +8,11 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
 )
 
-// This file computes on plain int32 tensors, where no runtime rounds.
+// This file computes on plain int32 tensors, where no runtime rounds. It subtracts
+// nothing, which older releases cannot.
 
 func plain(shape []int) *integer.Tensor { return &integer.Tensor{Shape: shape, Type: integer.Int32} }
 
@@ -22,7 +24,7 @@ func number(value int32, x *integer.Tensor) *integer.Tensor {
 }
 
 var plainOptions = map[schema.Builtin]schema.OptionsKind{
-	schema.Add: schema.AddOptions, schema.Sub: schema.SubOptions, schema.Mul: schema.MulOptions, schema.Div: schema.DivOptions,
+	schema.Add: schema.AddOptions, schema.Mul: schema.MulOptions, schema.Div: schema.DivOptions,
 }
 
 // compute applies an operator of two operands. Division truncates.
@@ -61,11 +63,7 @@ func (b *builder) total(x *integer.Tensor) *integer.Tensor {
 	if n == 1 {
 		return x
 	}
-	part := func(first, n int) *integer.Tensor {
-		y := plain(with(x.Shape, last, n))
-		b.slice(y, x, last, dataflow.Ramp(first, n))
-		return y
-	}
+	part := func(first, n int) *integer.Tensor { return b.part(x, last, dataflow.Ramp(first, n)) }
 	sum := b.total(b.compute(schema.Add, part(0, n/2), part(n/2, n/2)))
 	if n%2 == 1 {
 		return b.compute(schema.Add, sum, part(n-1, 1))
@@ -76,7 +74,7 @@ func (b *builder) total(x *integer.Tensor) *integer.Tensor {
 func (b *builder) standardize(y, x *integer.Tensor, op *integer.Standardize) {
 	e := b.by(schema.Div, b.by(schema.Mul, b.by(schema.Add, b.cast(plain(x.Shape), x), -x.Zero), op.Up), op.Down)
 	if !op.Uncentred {
-		e = b.compute(schema.Sub, e, b.by(schema.Div, b.total(e), int32(x.Channels())))
+		e = b.compute(schema.Add, e, b.by(schema.Div, b.total(e), -int32(x.Channels())))
 	}
 	squares := b.by(schema.Add, b.total(b.compute(schema.Mul, e, e)), op.Epsilon)
 	root := number(integer.NewtonStart, squares)
@@ -84,23 +82,30 @@ func (b *builder) standardize(y, x *integer.Tensor, op *integer.Standardize) {
 		root = b.by(schema.Div, b.compute(schema.Add, b.compute(schema.Div, squares, root), root), 2)
 	}
 	twice := b.compute(schema.Div, b.by(schema.Mul, e, op.Multiplier), b.by(schema.Mul, root, op.Divisor))
-	b.saturate(y, b.compute(schema.Sub, twice, b.by(schema.Div, twice, 2)))
+	b.saturate(y, b.compute(schema.Add, twice, b.by(schema.Div, twice, -2)))
 }
 
 func (b *builder) lookUpRows(y, x *integer.Tensor, op *integer.Lookup) {
 	rows := len(op.Codes) / y.Channels()
-	b.gather(y, b.limit(x, 0, int32(rows-1)), convert[int32](op.Codes), rows, y.Channels())
+	if lead(y.Shape) == 0 {
+		x = b.view(x, x.Size())
+	}
+	result := like(y, append(slices.Clone(x.Shape), y.Channels()))
+	result.Name = y.Name
+	b.gather(result, b.limit(x, 0, int32(rows-1)), convert[int32](op.Codes), rows, y.Channels())
+	b.reshape(y, result)
 }
 
 // gather fills y from a table of the given shape. TFLite Micro gathers only
 // bytes, so int16 is gathered in two halves.
 func (b *builder) gather(y, positions *integer.Tensor, codes []int32, shape ...int) {
-	bytes := func(result int32, q schema.Quantization, codes []int32) {
-		table := b.codes(schema.Tensor{Shape: convert[int32](shape), Type: schema.Int8, Quantization: q}, codes)
-		b.emit(schema.Gather, 2, schema.Options{Kind: schema.GatherOptions}, result, table, b.tensor(positions))
+	bytes := func(y *integer.Tensor, codes []int32) *integer.Tensor {
+		table := b.codes(schema.Tensor{Shape: convert[int32](shape), Type: schema.Int8, Quantization: affine(y.Format)}, codes)
+		b.emit(schema.Gather, 2, schema.Options{Kind: schema.GatherOptions}, b.tensor(y), table, b.tensor(positions))
+		return y
 	}
 	if y.Type == integer.Int8 {
-		bytes(b.tensor(y), affine(y.Format), codes)
+		bytes(y, codes)
 		return
 	}
 	// A code is 256 × high + low + 128, with both halves in an int8.
@@ -108,13 +113,22 @@ func (b *builder) gather(y, positions *integer.Tensor, codes []int32, shape ...i
 	for i, code := range codes {
 		high[i], low[i] = code>>8, code&255-128
 	}
-	half := func(codes []int32) *integer.Tensor {
-		narrow := &integer.Tensor{}
-		b.index[narrow] = b.add(schema.Tensor{Shape: batched(y.Shape), Type: schema.Int8})
-		bytes(b.index[narrow], schema.Quantization{}, codes)
-		return b.cast(plain(y.Shape), narrow)
+	half := func(f quantizers.Format, codes []int32) int32 {
+		return b.tensor(b.quantize(like(y, y.Shape), bytes(&integer.Tensor{Shape: y.Shape, Format: f}, codes)))
 	}
-	b.cast(y, b.by(schema.Add, b.compute(schema.Add, b.by(schema.Mul, half(high), 256), half(low)), 128))
+	b.emit(schema.Add, 3, schema.Options{Kind: schema.AddOptions}, b.tensor(y),
+		half(quantizers.Format{Scale: 256 * y.Scale}, high), half(quantizers.Format{Scale: y.Scale, Zero: -128}, low))
+}
+
+// pick fills y from a table of the given shape, whose numbers a float32 holds exactly.
+func (b *builder) pick(y, positions *integer.Tensor, values []int32, shape ...int) *integer.Tensor {
+	reals := make([]float32, len(values))
+	for i, v := range values {
+		reals[i] = float32(v)
+	}
+	table, picked := b.constant(schema.Tensor{Shape: convert[int32](shape), Type: schema.Float32}, reals), b.floats(y.Shape)
+	b.emit(schema.Gather, 1, schema.Options{Kind: schema.GatherOptions}, b.tensor(picked), table, b.tensor(positions))
+	return b.cast(y, picked)
 }
 
 func (b *builder) requantize(y, x *integer.Tensor, op *integer.Requantize) error {
@@ -124,12 +138,17 @@ func (b *builder) requantize(y, x *integer.Tensor, op *integer.Requantize) error
 		b.saturate(y, x)
 	case x.Type == integer.Int32 || !sameCodes(derived, op.Rescale, y.Format):
 		return fmt.Errorf("want int8 or int16 and the rescale %v that TFLite derives from the scales, got %v and %v", derived, x.Type, op.Rescale)
-	case x.Type == integer.Int8 && y.Type == integer.Int8 || x.Reach() >= 1<<min(derived.Shift, 31):
+	case x.Type == integer.Int8 && y.Type == integer.Int8 && b.target == portableTarget || x.Reach() >= 1<<min(derived.Shift, 31):
 		// LiteRT rounds the first in a way of its own, and the second overflows.
 		b.lookUp(y, x, tabulate("", y, x, func(v int64) int64 { return int64(y.Saturate(derived.Apply(v)) - y.Zero) }).Codes)
 	default:
-		lo, hi := y.Type.Limits()
-		b.clamped(y, lo, hi, func(y *integer.Tensor) { b.emit(schema.Quantize, 2, schema.Options{}, b.tensor(y), b.tensor(x)) })
+		limit := func(code int32) int32 { return whole(y).Saturate(derived.Apply(int64(code - x.Zero))) }
+		b.clamped(y, limit(x.Min), limit(x.Max), func(y *integer.Tensor) { b.quantize(y, x) })
 	}
 	return nil
+}
+
+func (b *builder) quantize(y, x *integer.Tensor) *integer.Tensor {
+	b.emit(schema.Quantize, 2, schema.Options{}, b.tensor(y), b.tensor(x))
+	return y
 }

@@ -3,7 +3,6 @@ package tflite
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
@@ -24,28 +23,12 @@ func (b *builder) matMul(y, p, q *integer.Tensor, op *integer.MatMul) error {
 	return nil
 }
 
-// split cuts x into vectors of n codes.
-func (b *builder) split(x *integer.Tensor, n int) (parts []*integer.Tensor) {
-	flat := like(x, []int{x.Size()})
-	if b.reshape(flat, x); x.Size() == n {
-		return []*integer.Tensor{flat}
-	}
-	var outputs []int32
-	for range x.Size() / n {
-		parts = append(parts, like(x, []int{n}))
-		outputs = append(outputs, b.tensor(parts[len(parts)-1]))
-	}
-	b.emit(schema.Split, 3, schema.Options{Kind: schema.SplitOptions, Count: int32(len(parts))}, 0, b.vector(1), b.tensor(flat))
-	b.graph.Operators[len(b.graph.Operators)-1].Outputs = outputs
-	return parts
-}
-
 // An unrolling writes the steps of a recurrent layer, which share their constants.
 type unrolling struct {
 	*builder
 	*integer.Recurrent
 	layer   *integer.Layer
-	weights [][]int32 // the operands of each gate
+	weights [][]int32 // the parameters of each gate
 	ones    map[cell.Scale]*integer.Tensor
 	tables  map[*integer.Squash]*integer.Table
 }
@@ -59,19 +42,23 @@ func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error)
 	for gate := range op.Cell.Gates() {
 		f := b.newFilter(hidden, new(op.Part(gate)))
 		err = cmp.Or(err, f.check(op.Vector(l, cell.Sum), hidden))
-		u.weights = append(u.weights, b.parameters(hidden, f, 0, units, units))
+		u.weights = append(u.weights, b.parameters(hidden, f.byChannel(), 0, units, 1, 1, units))
 	}
 	values := make([]*integer.Tensor, len(p.Code))
-	if copy(values, op.Initial(l)) == 0 {
-		for state := range p.Next {
-			values[state] = op.Vector(l, p.Code[state].Scale)
-			values[state].Constant = make([]int32, units)
-		}
+	for state := range p.Next {
+		values[state] = u.pixel(p.Code[state].Scale)
+		values[state].Constant = make([]int32, units)
+	}
+	for state, t := range op.Initial(l) {
+		values[state] = b.view(t, 1, 1, units)
+	}
+	vectors := func(x *integer.Tensor, n int) []*integer.Tensor {
+		return b.split(b.view(x, 1, 1, x.Size()), x.Size()/n)
 	}
 	var flags, outputs []*integer.Tensor
-	inputs := b.split(l.Inputs[0], units)
+	inputs := vectors(l.Inputs[0], units)
 	if op.Masked {
-		flags = b.split(l.Inputs[1], 1)
+		flags = vectors(l.Inputs[1], 1)
 	}
 	for step := 0; step < l.Inputs[0].Shape[0] && err == nil; step++ {
 		for at, i := range p.Code {
@@ -82,7 +69,7 @@ func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error)
 			case cell.Mask:
 				values[at] = flags[step]
 			default:
-				values[at] = op.Vector(l, i.Scale)
+				values[at] = u.pixel(i.Scale)
 				err = cmp.Or(err, u.instruction(values[at], values[i.A], values[i.B], p, i))
 			}
 		}
@@ -96,21 +83,28 @@ func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error)
 	}
 	flat := outputs[len(outputs)-1]
 	if op.Yield == cell.Sequence {
-		flat = like(l.Output, []int{l.Output.Size()})
-		b.concat(flat, outputs, 0)
+		flat = like(l.Output, []int{1, 1, l.Output.Size()})
+		b.concat(flat, outputs, 2)
 	}
 	b.reshape(l.Output, flat)
 	return nil
 }
 
+// pixel returns a new value of the cell, as an image of one pixel, which a convolution can read.
+func (u *unrolling) pixel(s cell.Scale) *integer.Tensor {
+	v := u.Vector(u.layer, s)
+	return like(v, []int{1, 1, v.Size()})
+}
+
 func (u *unrolling) instruction(y, p, q *integer.Tensor, program *cell.Program, i cell.Instruction) error {
 	switch i.Op {
 	case cell.Project:
-		u.emit(schema.FullyConnected, 7, schema.Options{Kind: schema.DenseOptions}, u.tensor(y), slices.Insert(slices.Clone(u.weights[i.Part]), 0, u.tensor(p))...)
+		o, _ := named(point, p)
+		u.convolve(y, p, o, filter{}, u.weights[i.Part])
 	case cell.Gate, cell.Activate:
 		u.squash(y, p, u.Squash(i))
 	case cell.Complement:
-		one := cmp.Or(u.ones[i.Scale], like(y, []int{1}))
+		one := cmp.Or(u.ones[i.Scale], like(y, []int{1, 1, 1}))
 		one.Constant, u.ones[i.Scale], y.Shape = []int32{u.One(i.Scale)}, one, p.Shape
 		err := u.sum(y, one, p, sumOf(y, one, p, true))
 		if i.Scale == cell.Flag {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // table writes the cheapest operators that give the table's codes.
@@ -28,7 +29,10 @@ func (b *builder) table(y, x *integer.Tensor, codes []int32) {
 	}
 	for _, f := range functions {
 		table, err := f.table(y, x)
-		if err == nil && matches(func(code int32) int32 { return table.Codes[code-least] }) && (b.micro || f.roundsClearly(y, x, codes)) {
+		if err != nil || f.op == schema.HardSwish && !hardSwishKeeps(y, x) {
+			continue
+		}
+		if matches(func(code int32) int32 { return table.Codes[code-least] }) && (b.target != portableTarget || f.roundsClearly(y, x, codes)) {
 			b.emit(f.op, version(x, f.version, 3), schema.Options{}, b.tensor(y), b.tensor(x))
 			return
 		}
@@ -71,5 +75,27 @@ func (f function) roundsClearly(y, x *integer.Tensor, codes []int32) bool {
 func (b *builder) lookUp(y, x *integer.Tensor, codes []int32) {
 	least, _ := x.Type.Limits()
 	codes = codes[x.Min-least : x.Max-least+1]
-	b.gather(y, b.by(schema.Add, b.cast(plain(x.Shape), x), -x.Min), codes, len(codes))
+	if b.target != npuTarget || x.Type != integer.Int8 || y.Type != integer.Int8 || !b.ramps(y, x, codes) {
+		b.gather(y, b.positions(x), codes, len(codes))
+	}
+}
+
+// positions returns each code of x less the least, as int32.
+func (b *builder) positions(x *integer.Tensor) *integer.Tensor {
+	if x.Min == 0 {
+		return b.cast(plain(x.Shape), x)
+	}
+	codes := x
+	if x.Type == integer.Int8 {
+		codes = b.cast(counts(x.Shape), x)
+	}
+	// A QUANTIZE adds its output's zero point, where the Arduino library has no ADD.
+	y := plain(x.Shape)
+	b.graph.Tensors[b.tensor(y)].Quantization = affine(quantizers.Format{Scale: codes.Scale, Zero: -x.Min})
+	return b.quantize(y, codes)
+}
+
+// counts returns an int16 whose codes are its values.
+func counts(shape []int) *integer.Tensor {
+	return &integer.Tensor{Shape: shape, Type: integer.Int16, Format: quantizers.WideFormat(0)}
 }

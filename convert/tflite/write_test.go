@@ -76,6 +76,7 @@ func exact(t *testing.T, models []*integer.Model, runtimes ...string) {
 	for i, results := range lite.Run(t, jobs...) {
 		m := models[i]
 		want := run(m, jobs[i].Inputs)
+		onBoards(t, m, jobs[i], want)
 		softmax := m.Outputs[0].Format == integer.Probability && is[*integer.Softmax](m.Layers[len(m.Layers)-1])
 		for runtime, got := range results {
 			if softmax && got.Err == nil && (runtime == lite.Default || runtime == lite.Optimized) {
@@ -122,18 +123,26 @@ func weights(l *integer.Layer) integer.Weights {
 	return integer.Weights{}
 }
 
-// random returns the networks of a target; a third of the micro ones are int16.
-func random(name string) []*integer.Model {
-	var models []*integer.Model
+// options gives every fourth network a softmax, and every third int16 if the target has it.
+func options(name string, seed int) nettest.Options {
+	wide := name != "portable" && seed%3 == 0
+	// On an input that never varies, the generator draws multipliers in the
+	// thousands, which overflow on int16 and are refused.
+	return nettest.Options{Softmax: seed%4 == 0, Wide: wide, Skip: func(l *integer.Layer) bool {
+		return wide && slices.ContainsFunc(weights(l).Channels, func(c quantizers.Channel) bool { return c.Rescale.Real() > 16 })
+	}}
+}
+
+func random(name string) (models []*integer.Model) {
 	for seed := range *networks {
-		o := nettest.Options{Softmax: seed%4 == 0, Wide: name == "micro" && seed%3 == 0}
-		// On an input that never varies, the generator draws multipliers in the
-		// thousands, which overflow on int16 and are refused.
-		o.Skip = func(l *integer.Layer) bool {
-			return o.Wide && slices.ContainsFunc(weights(l).Channels, func(c quantizers.Channel) bool { return c.Rescale.Real() > 16 })
-		}
-		m := nettest.Network(seed, target(name), o)
-		models = append(models, m)
+		models = append(models, nettest.Network(seed, target(name), options(name, seed)))
+	}
+	return models
+}
+
+func sequences(name string) (models []*integer.Model) {
+	for seed := range *networks / 2 {
+		models = append(models, nettest.Sequence(seed, target(name), nettest.Options{Wide: name != "portable" && seed/4%2 == 1}))
 	}
 	return models
 }
@@ -143,18 +152,25 @@ func TestPortableNetworks(t *testing.T) {
 }
 
 func TestSequences(t *testing.T) {
-	var portable, micro []*integer.Model
-	for seed := range *networks / 2 {
-		m := nettest.Sequence(seed, target("portable"), nettest.Options{})
-		if got := tflite.Inexact(m); len(got) != 1 || got[0] != m.Layers[len(m.Layers)-3].Name {
-			t.Errorf("%s: got the inexact layers %q, want the softmax", m.Name, got)
-		}
-		m.Outputs = m.Outputs[:len(m.Outputs)-1]
-		portable = append(portable, m)
-		micro = append(micro, nettest.Sequence(seed, target("micro"), nettest.Options{Wide: seed/4%2 == 1}))
+	portable, micro := sequences("portable"), sequences("micro")[:*networks/5]
+	for _, m := range slices.Concat(portable, micro) {
+		readsBack(t, m, false)
 	}
 	exact(t, portable, lite.Micro, lite.Default, lite.Reference, lite.Optimized)
-	exact(t, micro[:8], lite.Micro)
+	exact(t, micro, lite.Micro)
+}
+
+// Without the layers around it, a recurrent layer runs on the Arduino library too.
+func TestRecurrentLayersAlone(t *testing.T) {
+	models := sequences("portable")[:*networks/5]
+	for _, m := range models {
+		m.Layers = m.Layers[2 : 1+slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == m.Outputs[2] })]
+		m.Inputs[0], m.Outputs = m.Outputs[1], m.Outputs[2:3]
+		if got := exactOn(m); !slices.Contains(got, tflite.Arduino) {
+			t.Errorf("%s is exact only on %q", m.Name, got)
+		}
+	}
+	exact(t, models, lite.Micro)
 }
 
 func TestMicroNetworks(t *testing.T) {

@@ -1,16 +1,13 @@
 package tflite
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
 )
-
-// point is the window of one pixel.
-var point = integer.Window{Size: [2]int{1, 1}, Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}}
 
 // A filter is a layer's weights with the way that they are stored.
 type filter struct {
@@ -21,7 +18,7 @@ type filter struct {
 }
 
 func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
-	f := filter{Weights: w, packed: b.micro && w.Bits <= 4 && x.Type == integer.Int8, bias: schema.Int32}
+	f := filter{Weights: w, packed: b.target == microTarget && w.Bits <= 4 && x.Type == integer.Int8, bias: schema.Int32}
 	for _, c := range w.Channels {
 		f.scales, f.packed = append(f.scales, c.Scale), f.packed && c.Factor == 1
 	}
@@ -31,6 +28,12 @@ func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
 	if x.Type == integer.Int16 {
 		f.bias = schema.Int64
 	}
+	return f
+}
+
+// byChannel returns f with a scale for each channel, without which ARC's kernels take no convolution.
+func (f filter) byChannel() filter {
+	f.scales = slices.Repeat(f.scales, len(f.Channels)/len(f.scales))
 	return f
 }
 
@@ -122,97 +125,110 @@ func transposed[T any](matrix []T, columns int) []T {
 
 func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {
 	f := b.newFilter(x, &c.Weights)
-	f.scales = slices.Repeat(f.scales, len(f.Channels)/len(f.scales)) // ARC's kernels take no single scale
 	if err := f.check(y, x); err != nil {
 		return err
 	}
-	x, o := b.windowed(y, x, c.Window, x.Zero)
-	n, depth := y.Channels(), x.Channels()/c.Groups
-	op, v, axis, shape := schema.Conv2D, version(x, 3, 4), 0, []int{n, c.Size[0], c.Size[1], depth}
-	o.Kind = schema.ConvOptions
-	switch {
-	case c.Groups > 1 && depth == 1:
-		op, v, axis, shape = schema.DepthwiseConv2D, version(x, 3, 5), 3, []int{1, c.Size[0], c.Size[1], n}
-		o.Kind, o.DepthMultiplier = schema.DepthwiseOptions, int32(n/c.Groups)
-	case c.Groups > 1:
-		v = 6
+	if c.Groups > 1 && c.Groups == x.Channels() {
+		b.depthwise(y, x, c.Window, f)
+		return nil
 	}
-	if f.packed {
-		v = 7
-	}
-	inputs := b.operands(x, f, axis, shape...)
-	b.fused(y, func(y int32, a schema.Activation) {
+	depth, n := x.Channels()/c.Groups, y.Channels()/c.Groups
+	x, o := b.windowed(y, x, c.Window, x.Zero, func(w integer.Window, image []int) bool {
+		return x.Type == integer.Int8 && (missesRow(w, with(image, 2, depth), f.packed) || !f.packed && lopsided(w, depth))
+	})
+	b.fused(y, func(y *integer.Tensor, a schema.Activation) {
 		o.Activation = a
-		b.emit(op, v, o, y, inputs...)
+		var parts []*integer.Tensor
+		for group, x := range b.split(x, c.Groups) {
+			part, own := like(y, with(y.Shape, 2, n)), b.newFilter(x, columns(&c.Weights, group*n, n))
+			part.Name, own.packed, parts = y.Name, f.packed, append(parts, part)
+			b.convolve(part, x, o, own, b.parameters(x, own.byChannel(), 0, n, c.Size[0], c.Size[1], depth))
+		}
+		b.concat(y, parts, 2)
 	})
 	return nil
 }
 
+// convolve emits a CONV_2D with the parameters of a filter.
+func (b *builder) convolve(y, x *integer.Tensor, o schema.Options, f filter, parameters []int32) {
+	v := version(x, 3, 4)
+	if f.packed {
+		v = 7
+	}
+	o.Kind = schema.ConvOptions
+	b.emit(schema.Conv2D, v, o, b.tensor(y), slices.Concat([]int32{b.tensor(x)}, parameters)...)
+}
+
+// columns returns n output channels of w.
+func columns(w *integer.Weights, first, n int) *integer.Weights {
+	part := &integer.Weights{Bits: w.Bits, Bias: w.Bias[first:][:n], Channels: w.Channels[first:][:n]}
+	for row := range slices.Chunk(w.Codes, len(w.Channels)) {
+		part.Codes = append(part.Codes, row[first:][:n]...)
+	}
+	return part
+}
+
+func (b *builder) depthwise(y, x *integer.Tensor, w integer.Window, f filter) {
+	f.packed = false
+	x, o := b.windowed(y, x, w, x.Zero, func(w integer.Window, _ []int) bool {
+		return y.Shape[0] == 1 && w.Stride[0] > npuStride || y.Shape[1] == 1 && w.Stride[1] > npuStride
+	})
+	o.Kind, o.DepthMultiplier = schema.DepthwiseOptions, int32(y.Channels()/x.Channels())
+	// The NPU takes a long stride in shorter steps, of which a slice keeps some.
+	steps, shape := [2]int{1, 1}, slices.Clone(y.Shape)
+	for axis, stride := range o.Stride {
+		for b.target == npuTarget && (o.Stride[axis] > npuStride || stride%o.Stride[axis] != 0) {
+			o.Stride[axis]--
+		}
+		if steps[axis] = int(stride / o.Stride[axis]); steps[axis] > 1 {
+			shape[axis] = (x.Shape[axis]-w.Span(axis))/int(o.Stride[axis]) + 1
+		}
+	}
+	inputs := b.operands(x, f.byChannel(), 3, 1, w.Size[0], w.Size[1], y.Channels())
+	b.fused(y, func(y *integer.Tensor, a schema.Activation) {
+		result := like(y, shape)
+		result.Name, o.Activation = y.Name, a
+		b.emit(schema.DepthwiseConv2D, version(x, 3, 5), o, b.tensor(result), inputs...)
+		for axis, step := range steps {
+			kept := dataflow.Ramp(0, y.Shape[axis])
+			for i := range kept {
+				kept[i] *= step
+			}
+			result = b.part(result, axis, kept)
+		}
+		b.reshape(y, result)
+	})
+}
+
+// dense writes a FULLY_CONNECTED only for a vector of bytes with one weight scale.
 func (b *builder) dense(y, x *integer.Tensor, d *integer.Dense) error {
 	f := b.newFilter(x, &d.Weights)
-	if f.packed && len(f.scales) > 1 {
-		// Only a convolution takes int4 with a scale for each channel.
+	if len(f.scales) > 1 || len(x.Shape) > 1 || x.Type != integer.Int8 || !denseKeeps(y, x, f.scales[0]) {
 		return b.pointwise(y, x, &integer.Conv{Window: point, Groups: 1, Weights: d.Weights})
 	}
-	if err := f.check(y, x); err != nil {
-		return err
-	}
-	o := schema.Options{Kind: schema.DenseOptions, KeepDims: len(x.Shape) > 1}
-	v := version(x, int32(4+count(o.KeepDims)), 7)
+	v := int32(4)
 	if f.packed {
 		v = 10
 	}
 	inputs := b.operands(x, f, 0, y.Channels(), x.Channels())
-	b.fused(y, func(y int32, a schema.Activation) {
-		o.Activation = a
-		b.emit(schema.FullyConnected, v, o, y, inputs...)
+	b.fused(y, func(y *integer.Tensor, a schema.Activation) {
+		b.emit(schema.FullyConnected, v, schema.Options{Kind: schema.DenseOptions, Activation: a}, b.tensor(y), inputs...)
 	})
-	return nil
+	return f.check(y, x)
 }
 
 // pointwise applies a 1×1 convolution to a tensor of any rank.
 func (b *builder) pointwise(y, x *integer.Tensor, c *integer.Conv) error {
-	if len(x.Shape) == 3 {
-		return b.conv(y, x, c)
-	}
-	rows := x.Size() / x.Channels()
-	image, result := like(x, []int{rows, 1, x.Channels()}), like(y, []int{rows, 1, y.Channels()})
-	b.reshape(image, x)
+	image := b.image(x)
+	result := like(y, with(image.Shape, 2, y.Channels()))
+	result.Name = y.Name
 	err := b.conv(result, image, c)
 	b.reshape(y, result)
 	return err
 }
 
-// windowed returns the options that slide w over x, and x itself or, if TFLite
-// has no name for the padding, a copy padded with fill.
-func (b *builder) windowed(y, x *integer.Tensor, w integer.Window, fill int32) (*integer.Tensor, schema.Options) {
-	o := schema.Options{
-		Size: [2]int32(convert[int32](w.Size[:])), Stride: [2]int32(convert[int32](w.Stride[:])), Dilation: [2]int32(convert[int32](w.Dilation[:])),
-	}
-	valid := w
-	valid.Pad = [2][2]int{}
-	alike := func(named integer.Window) bool {
-		out, err := named.Output(x.Shape[0], x.Shape[1])
-		return err == nil && out == [2]int(y.Shape) && named.Pad[0][0] == w.Pad[0][0] && named.Pad[1][0] == w.Pad[1][0]
-	}
-	if o.Valid = alike(valid); o.Valid || alike(w.Same(x.Shape[0], x.Shape[1])) {
-		return x, o
-	}
-	padded := like(x, []int{x.Shape[0] + w.Pad[0][0] + w.Pad[0][1], x.Shape[1] + w.Pad[1][0] + w.Pad[1][1], x.Channels()})
-	b.pad(padded, x, [][2]int{w.Pad[0], w.Pad[1], {}}, fill)
-	o.Valid = true
-	return padded, o
-}
-
-func (b *builder) pool(y, x *integer.Tensor, op schema.Builtin, w integer.Window) error {
-	if w.Span(0)*w.Span(1) != w.Taps() {
-		return fmt.Errorf("want a pool without dilation, got %v", w.Dilation)
-	}
-	padded, o := b.windowed(y, x, w, x.Min)
-	if padded != x && op == schema.AveragePool2D {
-		return errors.New(`an average pool needs "same" or "valid" padding`)
-	}
-	o.Kind = schema.PoolOptions
-	b.clamped(y, x.Min, x.Max, func(y *integer.Tensor) { b.emit(op, version(x, 2, 3), o, b.tensor(y), b.tensor(padded)) })
-	return nil
+// image returns x with three axes, of which the last two are its own.
+func (b *builder) image(x *integer.Tensor) *integer.Tensor {
+	last := slices.Concat([]int{1}, x.Shape)[len(x.Shape)-1:]
+	return b.view(x, x.Size()/(last[0]*last[1]), last[0], last[1])
 }

@@ -1,0 +1,123 @@
+package tflite
+
+import (
+	"bytes"
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
+)
+
+// A layer that is spelled out in many nodes is known by writing it again.
+
+// spelled returns the forms of the file that [Write] makes of one layer, or nil.
+func (r *reader) spelled(op integer.Op, y, x *integer.Tensor) *forms {
+	in, out := like(x, x.Shape), like(y, y.Shape)
+	in.Name, out.Name = "x", "y"
+	var file bytes.Buffer
+	if !r.spend(1<<16+64*x.Channels()) || Write(&file, &integer.Model{
+		Target: microTarget, Inputs: []*integer.Tensor{in}, Outputs: []*integer.Tensor{out},
+		Layers: []*integer.Layer{{Name: out.Name, Op: op, Inputs: []*integer.Tensor{in}, Output: out}},
+	}, Options{}) != nil {
+		return nil
+	}
+	g, err := dataflow.Load(file.Bytes())
+	if err != nil {
+		return nil
+	}
+	return newForms(g, r)
+}
+
+// source returns the value of which v is a reshaped copy, or else v. The writer joins reshapes.
+func (f *forms) source(v *dataflow.Value) *dataflow.Value {
+	if n := f.maker(v, schema.Reshape); n != nil && sameFormat(n.Inputs[0], v) && n.Inputs[0].Size() == v.Size() {
+		return n.Inputs[0]
+	}
+	return v
+}
+
+// match returns the nodes that compute y from x if, but for reshapes, they are those of a spelled layer.
+func (f *forms) match(layer *forms, y, x *dataflow.Value) (nodes []*dataflow.Node) {
+	if layer == nil {
+		return nil
+	}
+	// Each written value, from the last back, must have one twin in the file.
+	twins := map[*dataflow.Value]*dataflow.Value{layer.graph.Inputs[0]: f.source(x), layer.source(layer.graph.Outputs[0]): y}
+	alike := func(got, want *dataflow.Value) bool {
+		return sameFormat(got, want) && slices.Equal(got.Shape, want.Shape) && bytes.Equal(got.Data, want.Data)
+	}
+	for _, want := range slices.Backward(layer.graph.Nodes) {
+		if want.Op == schema.Reshape {
+			continue
+		}
+		got := f.maker(twins[want.Outputs[0]], want.Op)
+		if got == nil || !reflect.DeepEqual(got.Options, want.Options) || len(got.Inputs) != len(want.Inputs) || !alike(got.Outputs[0], want.Outputs[0]) {
+			return nil
+		}
+		for i, v := range want.Inputs {
+			twin, source := f.source(got.Inputs[i]), layer.source(v)
+			if known := twins[source]; !alike(got.Inputs[i], v) || v.Data == nil && known != nil && known != twin {
+				return nil
+			}
+			twins[source] = twin
+		}
+		nodes = append(nodes, got)
+	}
+	return nodes
+}
+
+// softmaxes returns the logits of each node that ends a form of [builder.softmax], and all the forms' nodes.
+func (f *forms) softmaxes() (logits map[*dataflow.Node]*dataflow.Value, parts map[*dataflow.Node]bool) {
+	logits, parts = map[*dataflow.Node]*dataflow.Value{}, map[*dataflow.Node]bool{}
+	for _, n := range slices.Backward(f.graph.Nodes) {
+		if parts[n] {
+			continue
+		}
+		x, probe := f.logits(n), new(reader)
+		if x == nil {
+			continue
+		}
+		in, out := probe.describe(x), probe.describe(n.Outputs[0])
+		if out.Type == integer.Int16 {
+			out.Format = integer.Probability16
+		}
+		if probe.err != nil {
+			continue
+		}
+		for _, part := range f.match(f.spelled(softmaxOf(in, 1), out, in), n.Outputs[0], x) {
+			logits[n], parts[part] = x, true
+		}
+	}
+	return logits, parts
+}
+
+// logits returns what they would be if n ended the form of a softmax, or nil. The
+// first operands that vary lead back to them.
+func (f *forms) logits(n *dataflow.Node) *dataflow.Value {
+	y, passes := n.Outputs[0], n.Op == schema.Concatenation
+	if passes {
+		n = f.maker(n.Input(0), schema.Cast)
+	}
+	wide := n != nil && n.Op == schema.Cast && quantizedAs(y, schema.Int16, 0x1p-15, 0) && f.maker(n.Input(0), schema.Minimum) != nil
+	guarded := !passes && n.Op == schema.Minimum && quantizedAs(y, schema.Int8, 0x1p-8, math.MinInt8) && y.Size() >= flatClasses
+	const longest = 32
+	for step := 0; (wide || guarded) && n != nil && step < longest; step++ {
+		i := slices.IndexFunc(n.Inputs, func(v *dataflow.Value) bool { return v != nil && v.Data == nil })
+		if i < 0 {
+			break
+		}
+		v := n.Inputs[i]
+		if step == 0 || v.Type != y.Type || n.Op != schema.Cast && n.Op != schema.Minimum {
+			n = f.makers[v]
+			continue
+		}
+		if slice := f.maker(v, schema.StridedSlice); passes && slice != nil {
+			return slice.Inputs[0]
+		}
+		return v
+	}
+	return nil
+}
