@@ -45,15 +45,11 @@ type cell struct{ class, stage string }
 // declared holds every gap. One that is found and is not here fails the harness,
 // and so does one that is here and is not found.
 var declared = map[cell]string{
-	{"Activation", onLiteRT}:             "but for `softmax`",
-	{"AdditiveAttention", onLiteRT}:      "not exact",
-	{"Attention", onLiteRT}:              "not exact",
-	{"Dense", onLiteRT}:                  "but for `softmax`",
-	{"Conv2D", onLiteRT}:                 "but for `softmax`",
-	{"GlobalAveragePooling1D", onLiteRT}: "but with a mask",
-	{"MultiHeadAttention", onLiteRT}:     "not exact",
-	{"Softmax", onLiteRT}:                "not exact",
-	{"ops.Softmax", onLiteRT}:            "not exact",
+	{"Activation", onLiteRT}:  "but for `softmax`",
+	{"Dense", onLiteRT}:       "but for `softmax`",
+	{"Conv2D", onLiteRT}:      "but for `softmax`",
+	{"Softmax", onLiteRT}:     "not exact",
+	{"ops.Softmax", onLiteRT}: "not exact",
 }
 
 // A ledger holds whether each class has passed each stage, in all models so far.
