@@ -174,7 +174,7 @@ func (r *reader) output(v *dataflow.Value) {
 	if r.islands[v].functions != nil {
 		r.fail("output %q is computed in float32", v.Name)
 	}
-	t := r.operand(v)
+	t := r.softmaxLast(r.operand(v))
 	if t.Name != v.Name {
 		r.name = v.Name
 		t = r.layer(&integer.Reshape{}, like(t, t.Shape), t)

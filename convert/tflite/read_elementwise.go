@@ -62,10 +62,6 @@ func (r *reader) softmax(n *dataflow.Node) {
 	if y.Type == integer.Int16 {
 		y.Format = integer.Probability16
 	}
-	// The reshapes around a softmax change nothing if they keep its axis.
-	if shaped := r.unshaped(x); shaped.Channels() == x.Channels() && slices.Equal(x.Shape, y.Shape) {
-		x, y.Shape = shaped, shaped.Shape
-	}
 	if r.spend(4096) {
 		r.define(n.Outputs[0], r.layer(softmaxOf(x, n.Beta), y, x))
 	}

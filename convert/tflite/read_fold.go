@@ -47,10 +47,13 @@ func (r *reader) convolution(c *integer.Conv, y, x *integer.Tensor) *integer.Ten
 	if table := r.polyline(c, y, x); table != nil {
 		return table
 	}
-	if flat := r.unshaped(x); flat != x && flat.Channels() == x.Channels() {
+	switch flat := r.unshaped(x); {
+	case flat != x && flat.Channels() == x.Channels():
 		x = flat
-	} else if x.Size() > x.Channels() {
+	case x.Size() > x.Channels():
 		return r.layer(c, y, x)
+	case flat != x:
+		x = r.view(x, x.Size())
 	}
 	y.Shape = with(x.Shape, len(x.Shape)-1, y.Channels())
 	return r.layer(&integer.Dense{Weights: c.Weights}, y, x)
@@ -177,6 +180,18 @@ func (r *reader) subtraction(sum *integer.Add, y, p, q *integer.Tensor) (*intege
 		return sum, q
 	}
 	return difference, r.view(x, q.Shape...)
+}
+
+// softmaxLast undoes the reshape after a softmax, so that a model is seen to end with one.
+func (r *reader) softmaxLast(t *integer.Tensor) *integer.Tensor {
+	if l := r.made[r.unshaped(t)]; l != nil && l.Output != t && l.Output.Channels() == t.Channels() {
+		switch l.Op.(type) {
+		case *integer.Softmax, *integer.Softmax16:
+			r.name = t.Name
+			return r.layer(l.Op, like(t, t.Shape), r.view(l.Inputs[0], t.Shape...))
+		}
+	}
+	return t
 }
 
 // dropUnused removes the layers that no output needs.

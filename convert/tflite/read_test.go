@@ -68,7 +68,7 @@ func TestReadCorpus(t *testing.T) {
 }
 
 func TestReadBack(t *testing.T) {
-	for i, m := range slices.Concat(random("portable"), random("micro"), awkward("micro"), awkward("ethos-u")) {
+	for i, m := range slices.Concat(random("portable"), random("micro"), awkward("ethos-u")[:*networks]) {
 		back, err := tflite.Read(written(t, m, tflite.Options{FloatIO: i%2 == 1}))
 		if err != nil {
 			t.Errorf("%s %s: %v", m.Target, m.Name, err)

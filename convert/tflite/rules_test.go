@@ -119,6 +119,9 @@ func TestManualHasTheRules(t *testing.T) {
 }
 
 func TestAwkwardNetworks(t *testing.T) {
+	for _, m := range slices.Concat(random("portable"), awkward("micro")) {
+		readsBack(t, m, false)
+	}
 	exact(t, awkward("portable"), lite.Micro, lite.Default, lite.Reference)
 	exact(t, awkward("micro"), lite.Micro)
 }
@@ -226,6 +229,10 @@ func readsBack(t *testing.T, m *integer.Model, alike bool) {
 	inputs := nettest.Inputs(1, m, 8)
 	if err := compare(lite.Result{Outputs: run(back, inputs)}, run(m, inputs)); err != nil {
 		t.Errorf("%s: %v", m.Name, err)
+	}
+	softmax := func(m *integer.Model) bool { name, _ := m.Activation(m.Outputs[0]); return name == "softmax" }
+	if softmax(m) && !softmax(back) {
+		t.Errorf("%s no longer ends with a softmax", m.Name)
 	}
 	work := func(m *integer.Model) (layers []string) {
 		for _, l := range m.Layers {
