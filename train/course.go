@@ -68,13 +68,18 @@ func (q *inquiry) tally(ctx context.Context, m *layers.Model, v *variation) ([]*
 
 func (q *inquiry) course(ctx context.Context) (course, error) {
 	quantized := q.model.Plan().Target != nil
-	needsLabels := !quantized || q.NoDistillation || q.ClassWeights != nil || q.LabelSmoothing != 0
-	if o, reason, err := q.obstacle(ctx, needsLabels); err != nil {
+	needsLabels := !quantized || q.NoDistillation || q.ClassWeights != nil
+	o, reason, err := q.obstacle(ctx, needsLabels)
+	switch {
+	case err != nil:
 		return course{}, err
-	} else if o != nil && needsLabels {
+	case o == nil:
+	case o.origin == unknownLoss && o.labels != absent && (needsLabels || Untrained(q.model)):
+		return course{}, fmt.Errorf("output %q: %s, so give the loss to train by", o.Name, reason)
+	case needsLabels:
 		return course{}, fmt.Errorf("output %q: %s, and only a quantized model can learn from its float form alone", o.Name, reason)
-	} else if o != nil {
-		return course{Teacher: true, Reason: reason, Guarded: true}, nil
+	default:
+		return q.floatAlone(reason), nil
 	}
 	if !quantized {
 		return course{Labels: true, NewTask: true, Live: true}, nil
@@ -88,10 +93,20 @@ func (q *inquiry) course(ctx context.Context) (course, error) {
 	switch live := q.source.Len() >= statisticsSamples; {
 	case Untrained(q.model) && !(a.Skill >= teacherSkill):
 		return course{Labels: true, NewTask: true, Live: live, Reason: "the model is not trained yet"}, nil
-	case a.Unrelated && (a.Classifies || q.NoDistillation):
+	case a.Unrelated && q.NoDistillation:
 		return course{Labels: true, NewTask: true, Live: live, Guarded: true, Reason: "the model is at chance on them"}, nil
+	case a.Unrelated && a.Classifies:
+		return course{}, ErrOtherTask
 	}
 	return q.weighLabels(ctx, tallies)
+}
+
+// floatAlone returns the course that does without labels.
+func (q *inquiry) floatAlone(reason string) course {
+	if q.LabelSmoothing != 0 {
+		reason += "; label smoothing has no effect on that"
+	}
+	return course{Teacher: true, Reason: reason, Guarded: true}
 }
 
 // obstacle returns an output that cannot learn from labels, and why. With need, the input may serve as labels.
@@ -136,11 +151,12 @@ func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, 
 		c.Teacher, c.NewTask = false, true
 	case gap+shift+spoiled == "":
 		easy := recipeFor(q.model).nearlyBytes || assess(tallies).Skill < teacherSkill
-		c.Teacher = !hasLearnedItsCodes(q.model) && !(easy && q.source.Len() >= plentySamples)
-	case asked || q.LabelSmoothing != 0:
+		suffice := easy && q.source.Len() >= plentySamples
+		c.Teacher = !suffice && !hasLearnedItsCodes(q.model)
+	case asked:
 		c.Live = false
 	default:
-		c = course{Teacher: true, Guarded: true, Reason: cmp.Or(gap, shift, spoiled)}
+		c = q.floatAlone(cmp.Or(gap, shift, spoiled))
 	}
 	return c, nil
 }
@@ -164,16 +180,22 @@ func labelGap(tallies []*tally) string {
 }
 
 // operatingShift says if the labels would move the model's operating point, as they do if it was
-// trained with class weights, by another loss, or on another mix of classes.
+// trained with class weights, by another loss, on another mix of classes, or on labels in another order or unit.
 func operatingShift(tallies []*tally) string {
 	for _, t := range tallies {
 		// With more classes, more of their offsets are a little off.
 		most, mostOfOne := 0.1, 0.1
 		if t.chooses() && t.width > 2 {
 			most, mostOfOne = 0.25, 1.0/3
+			if t.origin == evidentLoss { // which may not be the one that it was trained with
+				mostOfOne = 0.2
+			}
 		}
-		overall, worst := t.imbalance()
-		if t.answers != opaque && (overall > most || worst > mostOfOne) {
+		switch overall, worst := t.imbalance(); {
+		case t.answers == opaque:
+		case t.answers == numbers && t.form.Axis == 0 && math.Abs(t.slope()-1) > 0.1, t.missesAClass():
+			return "the labels ask for other answers than the model gives"
+		case overall > most || worst > mostOfOne:
 			return "the labels would move the model's operating point"
 		}
 	}

@@ -135,8 +135,8 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 	weights, done := data.Weights(part), 0
 	err := p.each(ctx, part, v, func(b *batch, results [][]float32) error {
 		all, err := p.padding.label(b, weights)
-		for lo, hi := 0, 0; lo < len(b.indices) && err == nil; lo = hi {
-			hi = min(lo+groupSamples-done%groupSamples, len(b.indices))
+		for lo := 0; lo < len(b.indices) && err == nil; {
+			hi := min(lo+groupSamples-done%groupSamples, len(b.indices))
 			done += hi - lo
 			l, outputs := all.part(b, p.outputs, lo, hi), rowsOf(results, slices.Repeat(fieldsOf(p.outputs), 2), lo, hi)
 			for _, t := range tallies {
@@ -144,6 +144,7 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 					err = t.add(l, outputs, done%groupSamples == 0 || done == part.Len())
 				}
 			}
+			lo = hi
 		}
 		return err
 	})
@@ -184,7 +185,8 @@ type Assessment struct {
 }
 
 func assess(tallies []*tally) Assessment {
-	a := Assessment{Metrics: Metrics{"loss": 0}, Skill: 1, Association: 1, Unrelated: true, Classifies: true}
+	a := Assessment{Metrics: Metrics{"loss": 0}, Skill: 1, Association: 1, Classifies: true}
+	a.Unrelated = slices.ContainsFunc(tallies, func(t *tally) bool { return t.weight != 0 })
 	for _, t := range tallies {
 		prefix := ""
 		if len(tallies) > 1 {

@@ -18,6 +18,10 @@ import (
 // then holds the weights of the last finished epoch.
 var ErrDiverged = errors.New("training diverged")
 
+// ErrOtherTask is returned for a trained classifier that is at chance on the training labels,
+// unless [Options.NoDistillation] asks for a new task.
+var ErrOtherTask = errors.New("the model is at chance level on the training labels: check them, or train without distillation for a new task")
+
 // ErrStop, from a [Callback], ends a run early and well: [Fit] finishes the model, and returns no error.
 var ErrStop = errors.New("training was stopped")
 
@@ -188,7 +192,7 @@ func (r *run) validate(ctx context.Context) (Metrics, error) {
 	p.Team, p.Losses, p.Metrics = r.Team, r.Losses, r.Metrics
 	p.blank = r.course.Labels // so the input is the target, if there is no other
 	metrics, err := p.Evaluate(ctx, r.validation, r.Loss)
-	if r.course.Labels || err != nil && !errors.Is(err, ErrNoLabels) {
+	if r.course.Labels || !r.course.Guarded || err != nil && !errors.Is(err, ErrNoLabels) {
 		return metrics, err
 	}
 	metrics = maps.Collect(maps.All(metrics))

@@ -106,7 +106,7 @@ func newObjectives(outputs []output, source data.Source, r request) ([]objective
 		if given != nil {
 			o.give(given[i%len(given)])
 		}
-		if r.custom != nil {
+		if len(r.custom) > 0 {
 			o.loss, o.origin = r.custom[i%len(r.custom)], otherLoss
 		}
 		l := labelSample{input: inputs[0]}
@@ -116,6 +116,9 @@ func newObjectives(outputs []output, source data.Source, r request) ([]objective
 		if err := o.settle(l, r, source); err != nil {
 			return nil, fmt.Errorf("output %q: %w", out.Name, err)
 		}
+	}
+	if r.smoothing != 0 && !slices.ContainsFunc(objectives, func(o objective) bool { return o.form.Activation() != "" }) {
+		return nil, fmt.Errorf("label smoothing needs a cross entropy, and the loss is %s", losses.Name(objectives[0].chosen))
 	}
 	return objectives, setClassWeights(objectives, r.classWeights)
 }
@@ -254,28 +257,6 @@ func (o *objective) looksLikeChances(activation string, r request, source data.S
 		}
 	}
 	return true, nil
-}
-
-// setClassWeights gives the weights to each output that chooses among so many classes.
-func setClassWeights(objectives []objective, weights []float32) error {
-	if weights == nil {
-		return nil
-	}
-	taken := false
-	for i := range objectives {
-		o := &objectives[i]
-		oneLabel := o.answers == oneClass || o.answers == yesOrNo && o.width == 1
-		// A loss of overlap has no term for each row.
-		byRow := o.count == 1 || !slices.Contains([]string{"dice", "tversky", "custom"}, losses.Name(o.chosen))
-		if oneLabel && byRow && max(o.width, 2) == len(weights) {
-			o.classWeights, taken = weights, true
-		}
-	}
-	if o := &objectives[0]; !taken {
-		return fmt.Errorf("output %q: class weights need one class for each sample or pixel, a loss for each, and %d weights, got %d for the loss %s",
-			o.Name, max(o.width, 2), len(weights), losses.Name(o.chosen))
-	}
-	return nil
 }
 
 // forKeras returns the loss as Keras would need it, for these labels and this output.

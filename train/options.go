@@ -144,6 +144,9 @@ func (o Options) Validate() error {
 
 // withDefaults completes the options for a model, which was saved with that optimizer, and so many samples.
 func (o Options) withDefaults(m *layers.Model, saved layers.Optimizer, samples int) (_ Options, err error) {
+	if len(o.Losses) == 0 {
+		o.Losses = nil
+	}
 	o.Team, o.CheckpointInterval = orAlone(o.Team), cmp.Or(o.CheckpointInterval, time.Minute)
 	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), min(cmp.Or(o.BatchSize, 64), samples)
 	// A quantized model's optimizer was chosen for training from scratch.

@@ -107,8 +107,8 @@ func (r *run) split(set *data.Set, o Options) (err error) {
 		r.samples, r.validation = r.samples[held:], data.Subset(r.source, r.samples[:held])
 	case set.Validation != nil:
 		r.validation, err = matchBoth(set.Validation, inputs, outputs)
-	case o.Patience > 0:
-		return errors.New("early stopping needs a validation split or validation data")
+	case o.Patience > 0 || len(o.Metrics) > 0:
+		return errors.New("early stopping and metrics need a validation split or validation data")
 	}
 	return err
 }

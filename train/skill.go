@@ -55,7 +55,8 @@ func (t *tally) skill() float64 {
 // for two classes, by Cohen's kappa for more, and by correlation for numbers. It also reports
 // whether that is as little as chance gives, on samples enough to have shown more.
 func (t *tally) association() (strength float64, unrelated bool) {
-	least, noise := ChanceSkill, 0.0
+	var noise float64
+	least := ChanceSkill
 	switch {
 	case t.answers == opaque:
 		return math.NaN(), false
@@ -120,5 +121,27 @@ func (t *tally) classCounts() []float64 {
 	if t.width == 1 {
 		return []float64{t.actual[0], t.seen - t.actual[0]}
 	}
+	if ignored := t.form.IgnoreClass; ignored != nil && *ignored >= 0 && *ignored < t.width {
+		return slices.Delete(slices.Clone(t.actual), *ignored, *ignored+1)
+	}
 	return t.actual
+}
+
+// slope returns the factor on the output that would fit the labels best.
+func (t *tally) slope() float64 {
+	n := t.seen * float64(t.width)
+	return (t.sumYT - t.sumY*t.sumT/n) / (t.sumYY - t.sumY*t.sumY/n)
+}
+
+// missesAClass reports whether a classifier that is well above chance is hardly ever right about some class.
+func (t *tally) missesAClass() bool {
+	if !t.chooses() || t.count > 1 || t.skill() < 2*ChanceSkill {
+		return false
+	}
+	for c, actual := range t.actual {
+		if actual >= 20 && t.hits[c] < actual/10 {
+			return true
+		}
+	}
+	return false
 }

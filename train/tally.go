@@ -222,7 +222,8 @@ func (t *tally) metrics() Metrics {
 	}
 	sums, present := Metrics{}, 0.0
 	for c, hit := range hits {
-		if actual[c]+said[c] == 0 {
+		ignored := len(hits) > 2 && t.form.IgnoreClass != nil && c == *t.form.IgnoreClass
+		if ignored || actual[c]+said[c] == 0 {
 			continue
 		}
 		present++

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
-	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/losses"
 )
 
@@ -98,6 +96,28 @@ func (o *objective) spreadClasses(l labelled) error {
 	return nil
 }
 
+// setClassWeights gives the weights to each output that chooses among so many classes.
+func setClassWeights(objectives []objective, weights []float32) error {
+	if weights == nil {
+		return nil
+	}
+	taken := false
+	for i := range objectives {
+		o := &objectives[i]
+		oneLabel := o.answers == oneClass || o.answers == yesOrNo && o.width == 1
+		// A loss of overlap has no term for each row.
+		byRow := o.count == 1 || !slices.Contains([]string{"dice", "tversky", "custom"}, losses.Name(o.chosen))
+		if oneLabel && byRow && max(o.width, 2) == len(weights) {
+			o.classWeights, taken = weights, true
+		}
+	}
+	if o := &objectives[0]; !taken {
+		return fmt.Errorf("output %q: class weights need one class for each sample or pixel, a loss for each, and %d weights, got %d for the loss %s",
+			o.Name, max(o.width, 2), len(weights), losses.Name(o.chosen))
+	}
+	return nil
+}
+
 func (o *objective) setWeights(l labelled) {
 	b, each := &o.batch, 1
 	if o.counted != nil || o.classWeights != nil {
@@ -151,7 +171,7 @@ func (o *objective) gain(share float64) float64 {
 }
 
 // mustTurn reports whether the scores come with their classes elsewhere than last.
-func (o *objective) mustTurn() bool { return !o.inPlace() && !(o.onLogits && o.turned) }
+func (o *objective) mustTurn() bool { return !o.inPlace() && (!o.onLogits || !o.turned) }
 
 // setScores gives the batch its outputs, from the value that the loss reads.
 func (o *objective) setScores(scores []float32) {
@@ -167,40 +187,4 @@ func (o *objective) scores(results [][]float32) []float32 {
 		return results[len(results)/2+o.index]
 	}
 	return results[o.index]
-}
-
-// A padding computes the masks of a model's outputs.
-type padding struct {
-	program *graph.Program
-	masks   [][]float32 // of each output, or nil
-}
-
-// newPadding returns nil if no output has a mask.
-func newPadding(m *layers.Model, batchSize int) (*padding, error) {
-	plan, outputs := m.PaddingPlan()
-	if plan == nil {
-		return nil, nil
-	}
-	program, err := graph.Compile(plan, graph.Options{Batch: batchSize})
-	if err != nil {
-		return nil, err
-	}
-	p := &padding{program, make([][]float32, len(m.OutputNames()))}
-	for i, output := range outputs {
-		p.masks[output] = program.Outputs[i]
-	}
-	return p, nil
-}
-
-// label returns a batch with its weights, and with its masks unless p is nil.
-func (p *padding) label(b *batch, weights []float32) (labelled, error) {
-	l := labelled{indices: b.indices, x: b.x, y: b.y, weights: weights}
-	if p == nil {
-		return l, nil
-	}
-	for i, x := range b.x {
-		copy(p.program.Inputs[i], x)
-	}
-	l.padding = p.masks
-	return l, p.program.Forward(len(b.indices))
 }

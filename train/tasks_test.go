@@ -1,6 +1,7 @@
 package train_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -34,6 +35,7 @@ type task struct {
 	Saved, Labelled  bool
 	Samples, Bits    int
 	FewClasses       bool
+	Mislabelled      bool // the training labels are in another unit, or two classes are swapped
 
 	rng   *rand.Rand
 	mix   []float64
@@ -68,6 +70,7 @@ func newTask(seed uint64) *task {
 	if k.Classes > 0 && often(0.5) {
 		k.Rarity, k.Weighted = 1+2*rng.Float64(), often(0.6)
 	}
+	k.Mislabelled = k.Classes != 2 && often(0.15)
 	for range features * max(k.Classes, 1) {
 		k.mix = append(k.mix, rng.NormFloat64()/2)
 	}
@@ -97,6 +100,11 @@ func (k *task) draw(n int, scaled, labelled, few bool) data.Source {
 		}
 		if scaled {
 			label *= k.Outside
+		}
+		if n == k.Samples && k.Mislabelled && k.Classes == 0 {
+			label *= 0.6
+		} else if n == k.Samples && k.Mislabelled && label < 2 {
+			label = 1 - label
 		}
 		x, y = append(x, sample...), append(y, label)
 	}
@@ -192,8 +200,11 @@ func TestTrainingNeverEndsBelowCalibration(t *testing.T) {
 		calibrated, trained := ok(layers.Quantize(k.model, config)), ok(layers.Quantize(k.model, config))
 		fit, _ := train.HoldOut(source)
 		toy.Check(t, train.Calibrate(t.Context(), calibrated, fit))
-		history := ok(train.Fit(t.Context(), trained, &data.Set{Train: source}, train.Options{Epochs: 5, Seed: seed}))
-		if !history.Reverted {
+		history, err := train.Fit(t.Context(), trained, &data.Set{Train: source}, train.Options{Epochs: 5, Seed: seed})
+		if k.Mislabelled && errors.Is(err, train.ErrOtherTask) {
+			continue
+		}
+		if toy.Check(t, err); !history.Reverted {
 			helped++
 		}
 		float, before := k.scores(t, k.model, test), k.scores(t, calibrated, test)

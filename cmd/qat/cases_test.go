@@ -81,6 +81,8 @@ func TestTrainingKeepsEachTask(t *testing.T) {
 		check("the recall of "+name, r.Recall, r.Float.Recall-2.01/146) // two of its 146 positives
 		check("the accuracy of "+name, r.Accuracy, r.Float.Accuracy-0.01)
 	}
+	r = train("rare_class.keras", "rare_class", "--label-smoothing", "0.05")
+	check("the recall with label smoothing", r.Recall, 0.93)
 	r = train("squares.keras", "squares", "--augment", "flip,shift", "--weight-bits", "4", "--activation-bits", "4")
 	check("the squares' IoU", r.IoU, r.Float.IoU-0.01)
 	r = train("adc_counts.keras", "adc_counts")

@@ -71,9 +71,7 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 	for _, out := range ports.Outputs {
 		f.options.Outputs = append(f.options.Outputs, out.Name)
 	}
-	o := f.options
-	o.Regression = []bool{true} // which keeps every window, and only their shape counts
-	set, err := data.Open(f.path, o)
+	set, err := data.Open(f.path, f.options)
 	if err != nil {
 		return err
 	}

@@ -26,21 +26,43 @@ func unseen(set *data.Set, held data.Source, loss string) exam {
 	return e
 }
 
-// compare prints how close each output of a model is to the original's, which goes by the
-// key, and adds that to the object. It reports whether any is far from it.
-func (j *job) compare(ctx context.Context, p, original *train.Predictor, key string, e exam, object map[string]any) (strays bool, _ error) {
+// A specification is what a result should be like, with the word for it.
+type specification struct {
+	*train.Predictor
+	name string
+}
+
+// specification returns the model's float form or, if it has been trained with quantizers, its
+// integers. That stays as it is while the model changes. P runs the model as it came.
+func (m *model) specification(p *train.Predictor) (specification, error) {
+	switch {
+	case !m.quantized():
+		return specification{p, "float"}, nil
+	case m.layers.History != nil:
+		return specification{p, "before"}, nil
+	}
+	float, err := m.layers.Clone()
+	if err == nil {
+		p, err = m.ending(train.NewFloatPredictor(float))
+	}
+	return specification{p, "float"}, err
+}
+
+// compare prints how close each output of a model is to the specification's, and adds
+// that to the object. It reports whether any is far from it.
+func (j *job) compare(ctx context.Context, p *train.Predictor, spec specification, e exam, object map[string]any) (strays bool, _ error) {
 	if !j.leads() {
 		return false, nil
 	}
-	all, err := p.Compare(ctx, original, e.source, e.loss)
+	all, err := p.Compare(ctx, spec.Predictor, e.source, e.loss)
 	if err != nil {
 		return false, err
 	}
 	for _, f := range all {
-		j.resultf("%s against %s: %s on %s %s", nameText(f.Output), key, fidelityText(f), countText(e.source.Len()), e.kind)
+		j.resultf("%s against %s: %s on %s %s", nameText(f.Output), spec.name, fidelityText(f), countText(e.source.Len()), e.kind)
 		strays = strays || f.Error > 0.5 || f.Agreement != nil && *f.Agreement < 0.8
 	}
-	object["fidelity"] = map[string]any{"against": key, "outputs": all, "samples": e.source.Len(), "measured_on": e.kind}
+	object["fidelity"] = map[string]any{"against": spec.name, "outputs": all, "samples": e.source.Len(), "measured_on": e.kind}
 	return strays, nil
 }
 

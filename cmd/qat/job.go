@@ -99,6 +99,10 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 	if m.quantized() {
 		key = "before"
 	}
+	spec, err := m.specification(original)
+	if err != nil {
+		return err
+	}
 	if m.layers = fit; j.anew {
 		j.progressf("quantizing for %s", configText(j.config))
 	}
@@ -129,7 +133,7 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 		object[key] = metricsObject(before.Metrics)
 	}
 	if quantizes {
-		strays, err := j.compare(ctx, result, original, key, unseen(set, held, e.loss), object)
+		strays, err := j.compare(ctx, result, spec, unseen(set, held, e.loss), object)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -64,7 +65,9 @@ func (j *trainJob) fit(ctx context.Context, set *data.Set, object map[string]any
 	if errors.Is(err, context.Canceled) && o.Checkpoint != "" && last.Step > 0 {
 		j.progressf("saved step %d of %d in %s: --resume goes on from there", last.Step, last.Steps, o.Checkpoint)
 	}
-	if err != nil {
+	if errors.Is(err, train.ErrOtherTask) {
+		return nil, fmt.Errorf("%s: %w (--no-distillation)", j.data.path, err)
+	} else if err != nil {
 		return nil, err
 	}
 	if object["objective"], object["training_helped"] = history.Objective, !history.Reverted; history.Reverted {

@@ -38,8 +38,6 @@ func (s scaling) String() string {
 	return fmt.Sprint("with --input-scale ", s.scales, " --input-offset ", s.offsets)
 }
 
-var plainScalings = []scaling{{numbers{1}, numbers{0}}, {numbers{1.0 / 255}, numbers{0}}, {numbers{255}, numbers{0}}}
-
 // centredScalings are the usual ways to centre pixels: those of Keras's MobileNets and
 // Inceptions, of int8 cameras, and by ImageNet's statistics, as in torchvision and DenseNet.
 var centredScalings = []scaling{
@@ -53,7 +51,11 @@ const triedSamples = 512
 
 // bestScaling returns the usual scaling of the raw data at which the model has the most skill, and how it does there.
 func bestScaling(ctx context.Context, p *train.Predictor, raw data.Source, loss string) (best scaling, most train.Assessment, _ error) {
-	scalings := plainScalings
+	factor, _, err := p.BestScale(ctx, raw, loss, 1, 1.0/255, 255)
+	if err != nil {
+		return best, most, err
+	}
+	scalings := []scaling{{numbers{factor}, numbers{0}}}
 	if inputs, _ := raw.Fields(); len(inputs[0].Shape) == 3 {
 		scalings = slices.Concat(scalings, centredScalings)
 	}

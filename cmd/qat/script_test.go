@@ -74,14 +74,17 @@ func truncate(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(data[:len(data)/2]), 0o600))
 }
 
-// newmodel FILE CLASSES SIZE... saves an untrained classifier for inputs of that shape.
+// newmodel FILE CLASSES SIZE... saves an untrained classifier for inputs of that shape, or with 1 a regression.
 func newModel(ts *testscript.TestScript, _ bool, args []string) {
 	var sizes []int
 	for _, arg := range args[1:] {
 		sizes = append(sizes, must(strconv.Atoi(arg)))
 	}
-	m := must(layers.Sequential(layers.Input(sizes[1:]...), &layers.Flatten{},
-		&layers.Dense{Units: 32, Activation: "relu"}, &layers.Dense{Units: sizes[0], Activation: "softmax"}))
+	head := &layers.Dense{Units: sizes[0]}
+	if head.Units > 1 {
+		head.Activation = "softmax"
+	}
+	m := must(layers.Sequential(layers.Input(sizes[1:]...), &layers.Flatten{}, &layers.Dense{Units: 32, Activation: "relu"}, head))
 	ts.Check(keras.Save(m, ts.MkAbs(args[0])))
 }
 

@@ -102,7 +102,8 @@ func (p *Program) newStep(b, source *Block, wanted []bool, offGrid bool) *step {
 	s.forwardPass, s.maskPass, s.backwardPass = s.pass(s.forwardChunk), s.pass(s.maskChunk), s.pass(s.backwardChunk)
 
 	_, averages := b.Op.(AveragePool)
-	s.rounds = !p.Float && (b.Op.Role() != Preserving || averages) && b.Output.Indices == 0 && !(p.Unrounded && p.plan.endsIn(b))
+	exempt := p.Float || p.Unrounded && p.plan.endsIn(b)
+	s.rounds = !exempt && (b.Op.Role() != Preserving || averages) && b.Output.Indices == 0
 	if s.rounds || b.Norm != nil || bias != nil || b.Clamp != unbounded {
 		s.out.activation = &kernel.Activation{Table: kernel.NewTable[float32](2, n), Min: b.Clamp.Min, Max: b.Clamp.Max, Scale: 1, Round: s.rounds}
 		s.mix = kernel.NewTable[float32](3, n)

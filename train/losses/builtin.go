@@ -131,7 +131,7 @@ func New(saved layers.Loss, shape []int) (*Builtin, error) {
 	b := makers[name](s)
 	b.FromLogits = s.flag("from_logits", saved.FromLogits)
 	b.Reduction = s.reduction()
-	if shape != nil {
+	if shape != nil && s.err == nil {
 		b.countTerms(shape)
 	}
 	switch {

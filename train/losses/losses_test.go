@@ -142,6 +142,14 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestAnAxisMustExist(t *testing.T) {
+	for _, text := range []string{"crossentropy(axis=2)", "cosine_similarity(axis=-3)", "crossentropy(axis=-2)", "dice(axis=[1, 5])"} {
+		if _, err := losses.New(must(losses.Parse(text))[0], []int{3}); err == nil || !strings.Contains(err.Error(), "axis") {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
+
 func ExampleFunc() {
 	// The pinball loss makes a model predict the 90th percentile.
 	pinball := losses.Func(func(gradient, output, target []float32) float64 {
