@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/go-qat/qat/layers"
@@ -58,6 +57,13 @@ func specification(m *layers.Model) (*Predictor, error) {
 
 func hasLearnedItsCodes(m *layers.Model) bool { return m.History != nil && m.Plan().Calibrated() }
 
+// A model's History has its loss under one of these names too, if that was not by plain labels.
+const distillationCurve, weightedCurve = "distillation_loss", "weighted_loss"
+
+func taughtByLabels(m *layers.Model) bool {
+	return hasLearnedItsCodes(m) && m.History[distillationCurve] == nil && m.History[weightedCurve] == nil
+}
+
 func (q *inquiry) tally(ctx context.Context, m *layers.Model, v *variation) ([]*tally, error) {
 	p, err := specification(m)
 	if err != nil {
@@ -106,6 +112,9 @@ func (q *inquiry) floatAlone(reason string) course {
 	if q.LabelSmoothing != 0 {
 		reason += "; label smoothing has no effect on that"
 	}
+	if hasLearnedItsCodes(q.model) {
+		reason += "; this model has been trained, and is its own teacher, so train the float model instead"
+	}
 	return course{Teacher: true, Reason: reason, Guarded: true}
 }
 
@@ -136,13 +145,19 @@ func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, 
 	for _, t := range tallies {
 		asked = asked || t.origin == otherLoss
 	}
-	gap := labelGap(tallies)
+	gap, shift := labelGap(tallies), operatingShift(tallies, mostOfOneClass)
+	if taughtByLabels(q.model) { // so they are its task, however far it has come
+		shift = ""
+	}
 	if gap == "" {
-		if c.Live, tallies, err = q.tryFreshStatistics(ctx, tallies); err != nil {
+		fresh, err := q.tryFreshStatistics(ctx, tallies)
+		if err != nil {
 			return c, err
 		}
+		if c.Live = fresh != nil; c.Live {
+			tallies, shift = fresh, ""
+		}
 	}
-	shift := operatingShift(tallies)
 	spoiled, err := q.spoilsLabels(ctx, tallies)
 	switch {
 	case err != nil:
@@ -159,93 +174,6 @@ func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, 
 		c = q.floatAlone(cmp.Or(gap, shift, spoiled))
 	}
 	return c, nil
-}
-
-// labelGap says what the labels leave open about the model's task, if anything.
-func labelGap(tallies []*tally) string {
-	for _, t := range tallies {
-		seen, expected, all := t.classesSeen()
-		switch {
-		case t.origin == assumedLoss:
-			return "the model was saved without a loss"
-		case t.weight == 0:
-			return fmt.Sprintf("the loss gives output %q no weight", t.Name)
-		case t.chooses() && float64(seen) < 0.95*float64(expected):
-			return fmt.Sprintf("the labels have only %d of the %d classes", seen, all)
-		case t.chooses() && t.count == 1 && t.hasRareClass():
-			return "a class is rare, so that the labels would move the model's operating point"
-		}
-	}
-	return ""
-}
-
-// operatingShift says if the labels would move the model's operating point, as they do if it was
-// trained with class weights, by another loss, on another mix of classes, or on labels in another order or unit.
-func operatingShift(tallies []*tally) string {
-	for _, t := range tallies {
-		// With more classes, more of their offsets are a little off.
-		most, mostOfOne := 0.1, 0.1
-		if t.chooses() && t.width > 2 {
-			most, mostOfOne = 0.25, 1.0/3
-			if t.origin == evidentLoss { // which may not be the one that it was trained with
-				mostOfOne = 0.2
-			}
-		}
-		switch overall, worst := t.imbalance(); {
-		case t.answers == opaque:
-		case t.answers == numbers && t.form.Axis == 0 && math.Abs(t.slope()-1) > 0.1, t.missesAClass():
-			return "the labels ask for other answers than the model gives"
-		case overall > most || worst > mostOfOne:
-			return "the labels would move the model's operating point"
-		}
-	}
-	return ""
-}
-
-// spoilsLabels says if the augmentation makes the labels wrong, as a flip does to a box, or to left and right.
-func (q *inquiry) spoilsLabels(ctx context.Context, plain []*tally) (string, error) {
-	if q.Augment == (data.Augmentation{}) {
-		return "", nil
-	}
-	v, err := newVariation(Options{Augment: q.Augment}, inputsOf(q.model), q.objectives)
-	if err != nil {
-		return "the labels cannot be shifted with the inputs", nil //nolint:nilerr // the float model's answers can
-	}
-	varied, err := q.tally(ctx, q.model, v)
-	for i, t := range varied {
-		before, after := plain[i].skill(), t.skill()
-		if after < before/2 || t.answers == numbers && v.targets[i].Shape == nil && 1-after > 2*(1-before) {
-			return "the augmentation does not keep the labels true", nil
-		}
-	}
-	return "", err
-}
-
-// tryFreshStatistics reports whether the batch norms may be measured afresh, and returns how the model
-// then does. They must rest on many samples and make the model better or, at few bits, leave it as good.
-func (q *inquiry) tryFreshStatistics(ctx context.Context, stored []*tally) (bool, []*tally, error) {
-	if q.source.Len() < freshSamples || q.BatchSize < freshBatch || !hasStatistics(q.model) {
-		return false, stored, nil
-	}
-	if hasLearnedItsCodes(q.model) { // they are its last run's
-		return !recipeFor(q.model).nearlyBytes && operatingShift(stored) == "", stored, nil
-	}
-	fresh, err := withFreshStatistics(ctx, q.model, q.source, q.BatchSize)
-	if err != nil {
-		return false, nil, err
-	}
-	tallies, err := q.tally(ctx, fresh, nil)
-	if err != nil {
-		return false, nil, err
-	}
-	before, after, slack := assess(stored).Metrics["loss"], assess(tallies).Metrics["loss"], 0.1
-	if recipeFor(q.model).nearlyBytes {
-		slack = -0.05
-	}
-	if !(after <= before+slack*math.Abs(before)) || operatingShift(tallies) != "" {
-		return false, stored, nil
-	}
-	return true, tallies, nil
 }
 
 // describe says in a line what is optimized.

@@ -65,19 +65,18 @@ func (r *run) finish(ctx context.Context) error {
 		}
 	}
 	if r.course.Guarded {
-		err := lead(r.Team, &r.history.Reverted, func() error {
-			helped, err := r.helped(ctx)
-			r.history.Reverted = !helped
-			return err
-		})
-		if err != nil {
+		if err := r.judge(ctx); err != nil {
 			return err
 		}
 		if r.history.Reverted {
 			return adopt(m, r.calibrated)
 		}
 	}
-	m.History = r.history.Curves()
+	if m.History = r.history.Curves(); !r.course.Labels {
+		m.History[distillationCurve] = m.History["loss"]
+	} else if r.ClassWeights != nil || r.weights != nil {
+		m.History[weightedCurve] = m.History["loss"]
+	}
 	r.record(&m.Compiled)
 	return nil
 }

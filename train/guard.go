@@ -3,11 +3,9 @@ package train
 import (
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -45,10 +43,26 @@ func part(source data.Source, indices []int) data.Source {
 	return data.Subset(source, placed)
 }
 
-// A standing is how a model does on each fold of the held samples.
-type standing struct {
-	distance []float64 // from the specification
-	loss     []float64 // by the labels, if the course uses them
+// judge gives a student its teacher's thresholds, and notes in the history if calibration is better even so.
+func (r *run) judge(ctx context.Context) error {
+	var verdict struct {
+		State  modelState
+		Helped bool
+	}
+	err := lead(r.Team, &verdict, func() (err error) {
+		if r.course.Teacher && !r.course.Live {
+			if err := r.keepThresholds(ctx); err != nil {
+				return err
+			}
+		}
+		verdict.State = stateOf(r.model)
+		verdict.Helped, err = r.helped(ctx)
+		return err
+	})
+	if r.history.Reverted = !verdict.Helped; err != nil {
+		return err
+	}
+	return verdict.State.restore(r.model)
 }
 
 // helped reports whether training has improved on the calibrated model. Few samples tell
@@ -76,6 +90,14 @@ func (r *run) helped(ctx context.Context) (bool, error) {
 			return gain > 0, nil
 		}
 	}
+	// Scores that are nearer on the whole may yet lose a rare class. Calibration has the benefit of the doubt.
+	worse := func(before, after []float64) bool {
+		gain, noise := improvement(before, after)
+		return gain < -noise
+	}
+	if worse(before.discord, after.discord) || worse(before.mistakes, after.mistakes) {
+		return false, nil
+	}
 	gain, _ := improvement(before.distance, after.distance)
 	return gain > 0, nil
 }
@@ -88,46 +110,4 @@ func improvement(before, after []float64) (gain, noise float64) {
 	}
 	mean, deviation := stat.MeanStdDev(falls, nil)
 	return mean, deviation / math.Sqrt(float64(len(falls)))
-}
-
-// stand measures m against the specification of start.
-func (r *run) stand(ctx context.Context, m, start *layers.Model) (s standing, err error) {
-	spec, err := specification(start)
-	if err != nil {
-		return s, err
-	}
-	p, err := NewPredictor(m)
-	if err != nil {
-		return s, err
-	}
-	imitations, n := newImitations(r.objectives, r.outputGains), r.held.Len()
-	var grad []float32
-	for indices := range slices.Chunk(spaced(n, n), (n+folds-1)/folds) {
-		fold := data.Subset(r.held, indices)
-		var distance, loss float64
-		err := p.beside(ctx, spec, fold, func(b *batch, got, want [][]float32) error {
-			l, err := p.padding.label(b, data.Weights(fold))
-			for i := 0; i < len(r.objectives) && err == nil; i++ {
-				o := &r.objectives[i]
-				if err := o.prepare(l, r.course.Labels); err != nil {
-					return err
-				}
-				o.setScores(o.scores(got))
-				grad = resized(grad, len(o.batch.Outputs))
-				var sum float64
-				sum, err = imitations[i].measure(o, grad, o.scores(want), 1)
-				if distance += sum; r.course.Labels && err == nil {
-					o.batch.Gradient = grad
-					sum, err = o.loss.Measure(&o.batch)
-					loss += float64(o.weight) * sum
-				}
-			}
-			return err
-		})
-		if err != nil {
-			return s, err
-		}
-		s.distance, s.loss = append(s.distance, distance), append(s.loss, loss)
-	}
-	return s, nil
 }

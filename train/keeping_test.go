@@ -241,3 +241,55 @@ func TestAFrozenModelKeepsItsLoss(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmbeddingIsNoClassifier(t *testing.T) {
+	k := &task{rng: rand.New(rand.NewPCG(1, 1)), mix: []float64{1, -1, 0.5, 0, 0, 0.3}, Loss: "mse", InScale: 1, Outside: 1}
+	k.trainFloat(t)
+	// The regression's last hidden layer serves as one, and is as wide as the labels have classes.
+	all := k.model.Layers()
+	m := ok(layers.Sequential(slices.Concat([]layers.Layer{layers.Input(features)}, all[len(all)-6:len(all)-1], []layers.Layer{&layers.UnitNormalization{}})...))
+	k.Classes, k.mix = 16, nil
+	for range features * k.Classes {
+		k.mix = append(k.mix, k.rng.NormFloat64())
+	}
+	history := ok(train.Fit(t.Context(), toy.Quantized(t, m), &data.Set{Train: k.draw(2000, false, true, false)}, train.Options{}))
+	if !strings.Contains(history.Objective, "alone, since the model was saved without a loss") {
+		t.Errorf("got %q", history.Objective)
+	}
+}
+
+func TestAHalfTrainedModelGoesOnWithItsLabels(t *testing.T) {
+	m, set := toy.Quantized(t, toy.Model(t, 8)), toy.Data(t, 400)
+	ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 2}))
+	before := accuracy(t, m, set)
+	history := ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 30}))
+	if after := accuracy(t, m, set); history.Distilled || after < before+0.05 {
+		t.Errorf("from %v to %v by %q", before, after, history.Objective)
+	}
+}
+
+func TestANarrowStudentSaysYesAsOftenAsFloat(t *testing.T) {
+	k := &task{rng: rand.New(rand.NewPCG(2, 1)), mix: make([]float64, 2*features), Loss: "bce", Classes: 2, Rarity: 1.5, InScale: 1, Outside: 1}
+	for i := range k.mix {
+		k.mix[i] = k.rng.NormFloat64() / 2
+	}
+	k.trainFloat(t)
+	q, test := ok(layers.Quantize(k.model, quantizers.Config{WeightBits: 2, ActivationBits: 2})), k.draw(20_000, false, false, false)
+	// The student ends its training hedging, as that of a deep network does.
+	hedge := func(p *train.Progress) error {
+		if weights := q.Weights(); p.Step == p.Steps {
+			weights[len(weights)-1].Data[0]--
+		}
+		return nil
+	}
+	set := &data.Set{Train: k.draw(6000, false, false, false)}
+	history := ok(train.Fit(t.Context(), q, set, train.Options{Epochs: 2, Callbacks: []train.Callback{hedge}}))
+	yeses := func(m *layers.Model) float64 {
+		scores := ok(ok(train.NewPredictor(m)).Predict(t.Context(), test))[0].Data().([]float32)
+		return float64(len(slices.DeleteFunc(scores, func(p float32) bool { return p <= 0.5 })))
+	}
+	// The threshold is set on 4,096 samples, of which some hundreds are a yes.
+	if got, want := yeses(q), yeses(k.model); history.Reverted || math.Abs(got/want-1) > 0.06 {
+		t.Errorf("%v say yes, and %v in float; reverted: %v", got, want, history.Reverted)
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/train/losses"
 )
 
@@ -26,6 +27,8 @@ type tally struct {
 	actual, said, hits []float64
 	// For each channel, the sums of the loss's gradient, of its size and of its square.
 	pull, strain, jitter []float64
+	// Over the rows, the sums of its gradient by a factor on the scores, and of the size of that.
+	damping, dampingStrain float64
 
 	ranked  []ranked // of choices between two classes
 	offered uint64
@@ -91,7 +94,10 @@ func (t *tally) addLoss(endsGroup bool) error {
 	t.room = resized(t.room, len(b.Outputs))
 	b.Gradient = t.room
 	sum, err := t.loss.Measure(&b)
-	for row := range slices.Chunk(b.Gradient, t.width) {
+	for at := 0; at < len(b.Gradient); at += t.width {
+		row := b.Gradient[at:][:t.width]
+		damping := float64(kernel.Dot(row, b.Outputs[at:][:t.width]))
+		t.damping, t.dampingStrain = t.damping+damping, t.dampingStrain+math.Abs(damping)
 		for c, v := range row {
 			slope := float64(v)
 			t.pull[c], t.strain[c], t.jitter[c] = t.pull[c]+slope, t.strain[c]+math.Abs(slope), t.jitter[c]+slope*slope

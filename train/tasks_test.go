@@ -35,6 +35,7 @@ type task struct {
 	Saved, Labelled  bool
 	Samples, Bits    int
 	FewClasses       bool
+	Noisy            bool // a fifth of the training labels are drawn at random
 	Mislabelled      bool // the training labels are in another unit, or two classes are swapped
 
 	rng   *rand.Rand
@@ -70,7 +71,7 @@ func newTask(seed uint64) *task {
 	if k.Classes > 0 && often(0.5) {
 		k.Rarity, k.Weighted = 1+2*rng.Float64(), often(0.6)
 	}
-	k.Mislabelled = k.Classes != 2 && often(0.15)
+	k.Mislabelled, k.Noisy = k.Classes != 2 && often(0.15), k.Classes > 0 && often(0.2)
 	for range features * max(k.Classes, 1) {
 		k.mix = append(k.mix, rng.NormFloat64()/2)
 	}
@@ -101,7 +102,9 @@ func (k *task) draw(n int, scaled, labelled, few bool) data.Source {
 		if scaled {
 			label *= k.Outside
 		}
-		if n == k.Samples && k.Mislabelled && k.Classes == 0 {
+		if n == k.Samples && k.Noisy && k.rng.IntN(5) == 0 {
+			label = float32(k.rng.IntN(k.Classes))
+		} else if n == k.Samples && k.Mislabelled && k.Classes == 0 {
 			label *= 0.6
 		} else if n == k.Samples && k.Mislabelled && label < 2 {
 			label = 1 - label

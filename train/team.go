@@ -129,7 +129,7 @@ func add(t Team, numbers ...*float64) {
 // pool turns the tally of a rank's samples into that of all.
 func (t *tally) pool(team Team) {
 	add(team, &t.samples, &t.total, &t.seen, &t.right, &t.inTop, &t.soft)
-	add(team, &t.sumY, &t.sumT, &t.sumYY, &t.sumTT, &t.sumYT, &t.squares, &t.sizes)
+	add(team, &t.sumY, &t.sumT, &t.sumYY, &t.sumTT, &t.sumYT, &t.squares, &t.sizes, &t.damping, &t.dampingStrain)
 	for _, sums := range t.byChannel() {
 		team.Sum(*sums)
 	}

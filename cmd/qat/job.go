@@ -177,7 +177,7 @@ func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error)
 func (j *job) opening(ctx context.Context, e exam, p *train.Predictor, quantizes bool) (train.Assessment, error) {
 	a, err := e.take(ctx, j.console, j.model.kind(), p)
 	if errors.Is(err, train.ErrNoLabels) {
-		j.note("there are no labels to score the " + e.kind + " by; " + labelHint)
+		j.note("there are no labels in the form of the outputs to score the " + e.kind + " by; " + labelHint)
 	} else if err != nil {
 		return a, fmt.Errorf("%s: %w", j.data.path, err)
 	}

@@ -72,6 +72,9 @@ func (j *trainJob) fit(ctx context.Context, set *data.Set, object map[string]any
 	}
 	if object["objective"], object["training_helped"] = history.Objective, !history.Reverted; history.Reverted {
 		j.resultf("training did not help on the held-out samples, so the model is written as it was before it")
+		if history.Distilled {
+			j.note("more --epochs or a smaller --batch-size give it more steps; --no-distillation adapts a model to new labels")
+		}
 	}
 	return history.HeldOut(), nil
 }
