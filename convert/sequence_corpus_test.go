@@ -65,9 +65,15 @@ func TestSequenceCorpus(t *testing.T) {
 			for _, model := range []*layers.Model{m, q} {
 				before := slices.Clone(model.Weights()[0].Data)
 				labelled := must(data.FromTensors(unseen, must(m.Predict(likeGolden(golden, 16, 3)...))))
-				must(train.Fit(t.Context(), model, &data.Set{Train: labelled}, train.Options{Epochs: 1, BatchSize: 8, Loss: "mse"}))
+				// A run that does not help ends where it began, so its last step is what shows.
+				var after []float32
+				o := train.Options{Epochs: 1, BatchSize: 8, Loss: "mse", Callbacks: []train.Callback{func(*train.Progress) error {
+					after = slices.Clone(model.Weights()[0].Data)
+					return nil
+				}}}
+				must(train.Fit(t.Context(), model, &data.Set{Train: labelled}, o))
 				// The transformer normalizes one channel, so nothing before that learns.
-				if slices.Equal(before, model.Weights()[0].Data) && name != "ecg_transformer.keras" {
+				if slices.Equal(before, after) && name != "ecg_transformer.keras" {
 					t.Error("training left the first layer as it was")
 				}
 			}

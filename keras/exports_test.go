@@ -91,9 +91,14 @@ func (s *subject) takesSteps(t *testing.T) {
 				last = v
 			}
 		}
-		before := last.Values()
-		must(train.Fit(t.Context(), m, set, train.Options{BatchSize: 2, Loss: "mse", NoDistillation: true}))(t)
-		if slices.Equal(before, last.Values()) {
+		// The weight is watched on the way, since a run that does not help ends where it began.
+		before, moved := last.Values(), false
+		watch := func(*train.Progress) error {
+			moved = !slices.Equal(before, last.Values())
+			return nil
+		}
+		must(train.Fit(t.Context(), m, set, train.Options{BatchSize: 2, Loss: "mse", NoDistillation: true, Callbacks: []train.Callback{watch}}))(t)
+		if !moved {
 			t.Errorf("training left the weight %q as it was", last.Name)
 		}
 	}

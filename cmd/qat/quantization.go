@@ -31,11 +31,11 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.given.Target, "target", targets[0], "`NAME` of the device's arithmetic: "+strings.Join(targets, ", "))
 	flags.IntVar(&f.given.WeightBits, "weight-bits", 8, "`N` bits, 1 to 8, for the weights of all but the first and last layers")
-	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8, "`N` bits, 2 to 8, for what feeds a weighted layer; micro also takes 16")
+	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8, "`N` bits, 2 to 8, for what feeds a weighted layer; micro and ethos-u also take 16")
 	flags.BoolVar(&f.given.Ternary, "ternary", false, "limit 2-bit weights to -1, 0 and 1, and make 2 the default weight bits")
 	flags.IntVar(&f.given.AccumulatorBits, "accumulator-bits", 0, "keep weights so small that no input can overflow a sum of `N` bits")
 	flags.StringVar(&f.given.Ranges, "ranges", "mse", "`METHOD` that calibration chooses ranges by: mse, percentile or minmax")
-	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false, "give each dense layer one weight scale, for older runtimes")
+	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false, "give each dense layer one weight scale, which keeps it a FULLY_CONNECTED in a .tflite file")
 	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers, ours or QuantizeML's")
 	offer(cmd, "target", targets...)
 }

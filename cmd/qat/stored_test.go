@@ -65,8 +65,11 @@ func TestStoredCheckpointsResume(t *testing.T) {
 	checkRecorded(t, model, "finished")
 
 	// Further training rounds its sums as the processor does, so no bits are recorded.
-	_, printed := resume(t, "stopped", "200")
-	if !strings.Contains(printed, "resuming at step 64 ") || !strings.Contains(printed, "epoch 200/200") || strings.Contains(printed, "epoch 20/200") {
-		t.Errorf("want the run to go on from step 64 to its end, got:\n%s", printed)
+	for run, step := range map[string]string{"stopped": "64", "../2/stopped": "63"} {
+		_, printed := resume(t, run, "200")
+		resumed := strings.Contains(printed, "resuming at step "+step+" ")
+		if !resumed || !strings.Contains(printed, "epoch 200/200") || strings.Contains(printed, "epoch 20/200") {
+			t.Errorf("%s: want the run to go on from step %s to its end, got:\n%s", run, step, printed)
+		}
 	}
 }
