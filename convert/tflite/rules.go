@@ -68,6 +68,11 @@ var rules = []rule{
 			}
 			return n.Op == schema.HardSwish && !hardSwishKeeps(n.codes(n.y), n.codes(n.x))
 		}},
+	{"a multiplier of 128 or more on sums of int16", everyMicro, "internal/common.cc",
+		func(n node) bool {
+			return n.of(schema.Int16, schema.Conv2D, schema.DepthwiseConv2D, schema.BatchMatMul) &&
+				productRescale(n.x.Scale[0], slices.Max(n.Inputs[1].Scale), n.y.Scale[0]).Real() >= wideMultiplierLimit
+		}},
 	{"a grouped convolution", cmsisNN | espNN | micro2024 | arduino, "arm_convolve_s4.c, arm_convolve_s16.c, esp_nn/conv.cc",
 		func(n node) bool { return n.Op == schema.Conv2D && n.x.Shape[3] != n.Inputs[1].Shape[3] }},
 	{"a depthwise convolution of int4", cmsisNN | micro2024, "arm_depthwise_conv_s4.c, arm_depthwise_conv_s4_opt.c",
@@ -152,6 +157,8 @@ const (
 
 	// The kernels shift by 32 bits once the exponentials of a softmax add up to this.
 	flatClasses = 512
+	// The kernels assert that the multiplier of a 64-bit accumulator is less than this.
+	wideMultiplierLimit = 128
 	// npuStride is the longest stride of an Ethos-U. Vela makes some longer ones of it.
 	npuStride = 3
 )

@@ -147,6 +147,35 @@ func TestExactness(t *testing.T) {
 	}
 }
 
+// steep returns a dense layer of int16, whose channels have one weight and these multipliers.
+func steep(weight int8, multipliers ...float64) *integer.Model {
+	f := quantizers.WideFormat(0)
+	x, y := codes(f, 50, 1), codes(f, 50, len(multipliers))
+	x.Type, y.Type = integer.Int16, integer.Int16
+	x.Min, x.Max = -100, 100
+	d := &integer.Dense{Weights: integer.Weights{Bits: 8}}
+	for i, multiplier := range multipliers {
+		d.Codes, d.Bias = append(d.Codes, weight), append(d.Bias, int64(i-2))
+		d.Channels = append(d.Channels, target("micro").Channel(f, f, multiplier, math.MaxInt8))
+	}
+	return single("micro", d, y, x)
+}
+
+// A norm of a channel with little variance has such a multiplier, at which the kernels abort.
+func TestLargeMultipliersOfInt16(t *testing.T) {
+	models := []*integer.Model{steep(1, 0.3, 127.9, 128, 141.7, 5000.3), steep(-3, 200.1, 1000.7)}
+	for _, m := range models {
+		if broken := must(tflite.BrokenRules(written(t, m, tflite.Options{}), false)); broken != nil {
+			t.Errorf("the file has %q", broken)
+		}
+		readsBack(t, m, true)
+	}
+	if runtimes := exactOn(steep(100, 141.7)); runtimes != nil {
+		t.Errorf("weights that cannot be doubled are said to be exact on %q", runtimes)
+	}
+	exact(t, models, lite.Micro)
+}
+
 func softmax(target string, scale float32, shape ...int) *integer.Model {
 	x := codes(quantizers.Format{Scale: scale, Zero: 5, Min: -128, Max: 127}, shape...)
 	m := single(target, integer.NewSoftmax(float64(scale)), codes(integer.Probability, shape...), x)

@@ -2,11 +2,13 @@ package tflite
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // A filter is a layer's weights with the way that they are stored.
@@ -18,6 +20,9 @@ type filter struct {
 }
 
 func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
+	if x.Type == integer.Int16 {
+		w = withSmallMultipliers(w)
+	}
 	f := filter{Weights: w, packed: b.target == microTarget && w.Bits <= 4 && x.Type == integer.Int8, bias: schema.Int32}
 	for _, c := range w.Channels {
 		f.scales, f.packed = append(f.scales, c.Scale), f.packed && c.Factor == 1
@@ -29,6 +34,29 @@ func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
 		f.bias = schema.Int64
 	}
 	return f
+}
+
+// withSmallMultipliers returns weights that give the same codes. Each channel whose
+// multiplier is too large for int16 has it halved and its weights doubled, while they fit a byte.
+func withSmallMultipliers(w *integer.Weights) *integer.Weights {
+	scaled := *w
+	scaled.Channels = slices.Clone(w.Channels)
+	for i := range scaled.Channels {
+		c := &scaled.Channels[i]
+		if c.Rescale.Real() < wideMultiplierLimit || c.Rescale.Rounding != quantizers.HalfUp {
+			continue
+		}
+		largest := int32(1)
+		for _, code := range columns(w, i, 1).Codes {
+			largest = max(largest, int32(code), -int32(code))
+		}
+		for c.Rescale.Real() >= wideMultiplierLimit && 2*c.Factor*largest <= math.MaxInt8 {
+			c.Factor *= 2
+			c.Scale /= 2
+			c.Rescale.Shift++
+		}
+	}
+	return &scaled
 }
 
 // byChannel returns f with a scale for each channel, without which ARC's kernels take no convolution.
