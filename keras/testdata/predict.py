@@ -3,6 +3,7 @@
 The inputs and outputs of the i-th model go to FOLDER/i.npz. The environment "tf" has Keras 2.
 """
 
+import gc
 import os
 import sys
 
@@ -16,7 +17,10 @@ else:
 
 for i, (path, inputs) in enumerate(zip(sys.argv[3::2], sys.argv[4::2], strict=True)):
     print(path, file=sys.stderr)
+    # Keras 3 knows a Bidirectional's parts by id() as it loads, and takes a new object at a freed one's address for that one.
+    gc.disable()
     model = keras.models.load_model(path)
+    gc.enable()
     arrays = {k: a for k, a in np.load(inputs).items() if k.startswith("x")}
     x = [arrays[k] for k in sorted(arrays, key=lambda k: (len(k), k))]
     y = model(x if len(x) > 1 else x[0], training=False)
