@@ -11,7 +11,8 @@ import (
 	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -33,7 +34,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	}
 	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: m.Quantization().Compact}}
 	weights := make([]integer.Weights, len(plan.Blocks))
-	kernel.Parallel(len(weights), func(i int, s *kernel.Scratch) {
+	parallel.For(len(weights), func(i int, s *parallel.Scratch) {
 		if b := plan.Blocks[i]; folds(b) {
 			weights[i] = foldWeights(b, f.target, f.Formats[b.In[0]], f.Formats[b.Out], s)
 		}
@@ -94,7 +95,7 @@ func folds(b *graph.Block) bool {
 	return !b.IsInput() && (b.Op.Role() == graph.Weighted || b.Op.Role() == graph.Rescaling)
 }
 
-func foldWeights(b *graph.Block, t quantizers.Target, in, out quantizers.Format, s *kernel.Scratch) integer.Weights {
+func foldWeights(b *graph.Block, t quantizers.Target, in, out quantizers.Format, s *parallel.Scratch) integer.Weights {
 	fold := graph.NewFold(b)
 	fold.Deploy(t, in, out)
 	fold.Record(t.Rules(), in)
@@ -184,7 +185,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 			return fmt.Errorf("%T has no integer form", source)
 		}
 		// A scale and offset for each channel is a depthwise convolution of one pixel.
-		op = &integer.Conv{Window: kernel.Point, Groups: out.Channels(), Weights: weights}
+		op = &integer.Conv{Window: shapes.Point, Groups: out.Channels(), Weights: weights}
 		if len(out.Shape) != 3 {
 			out.Shape = []int{1, out.Size() / out.Channels(), out.Channels()}
 			in[0] = f.reshape(in[0], out.Name+"/image", out.Shape)
@@ -228,14 +229,14 @@ func like(t *integer.Tensor, name string, shape []int) *integer.Tensor {
 	return &integer.Tensor{Name: name, Shape: shape, Type: t.Type, Format: t.Format, Scales: t.Scales}
 }
 
-func move(layout kernel.Layout) integer.Op {
+func move(layout shapes.Layout) integer.Op {
 	switch layout := layout.(type) {
-	case kernel.Pad:
+	case shapes.Pad:
 		return (*integer.Pad)(&layout)
-	case kernel.Transpose:
+	case shapes.Transpose:
 		return (*integer.Transpose)(&layout)
 	}
-	take := layout.(kernel.Take)
+	take := layout.(shapes.Take)
 	return (*integer.Take)(&take)
 }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -164,7 +165,7 @@ func (w *widening) seen(op graph.Attention, masks []*integer.Tensor, scores *int
 		if seen == nil {
 			return given
 		}
-		shape, _ := kernel.Broadcast(seen.Shape, given.Shape) // both fit the scores
+		shape, _ := shapes.Broadcast(seen.Shape, given.Shape) // both fit the scores
 		seen = w.layer(&integer.Extremum{Minimum: true}, w.tensor(shape, sign), seen, given)
 	}
 	return seen
@@ -191,7 +192,7 @@ func (w *widening) recurrent(source graph.Recurrent, in []*integer.Tensor, out *
 	op.Gate = integer.NewSquash(source.Gate.Name, source.Gate.F, op.SumBits, 0)
 
 	state := op.Format(cell.Hidden)
-	op.Weights = foldWeights(w.block, quantizers.Wide, state, op.Format(cell.Sum), new(kernel.Scratch))
+	op.Weights = foldWeights(w.block, quantizers.Wide, state, op.Format(cell.Sum), new(parallel.Scratch))
 	op.Channels = slices.Repeat(op.Channels, op.Cell.Gates())
 	if op.Bias = make([]int64, len(op.Channels)); source.Bias != nil {
 		for c, bias := range source.Bias.Data {

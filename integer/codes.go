@@ -4,6 +4,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -17,11 +18,11 @@ func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	rules := quantizers.RulesOf(m.Target)
 	for i, t := range m.Inputs {
 		codes = append(codes, t.newBatch(batch))
-		reals, raw := kernel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
+		reals, raw := parallel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
 		const chunk = 1 << 15 // elements
 		parts := min(batch, (len(reals)+chunk-1)/chunk)
-		kernel.Parallel(parts, func(part int, s *kernel.Scratch) {
-			first, end := kernel.Split(batch, parts, part)
+		parallel.For(parts, func(part int, s *parallel.Scratch) {
+			first, end := parallel.Split(batch, parts, part)
 			t.quantize(raw[first*t.Bytes():], reals[first*t.Size():end*t.Size()], rules, s)
 		})
 	}
@@ -29,12 +30,12 @@ func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 }
 
 // quantize stores the codes of whole samples of an input.
-func (t *Tensor) quantize(codes []byte, reals []float32, rules quantizers.Rules, s *kernel.Scratch) {
+func (t *Tensor) quantize(codes []byte, reals []float32, rules quantizers.Rules, s *parallel.Scratch) {
 	if t.Type == Int8 && t.Scales == nil && !rules.InputsToEven {
-		kernel.Quantize(kernel.View[int8](codes), reals, t.Scale, t.Zero, t.Min, t.Max)
+		kernel.Quantize(parallel.View[int8](codes), reals, t.Scale, t.Zero, t.Min, t.Max)
 		return
 	}
-	wide := kernel.Borrow[int32](s, len(reals))
+	wide := parallel.Borrow[int32](s, len(reals))
 	for j, x := range reals {
 		wide[j] = rules.Input(t.Channel(j), x)
 	}
@@ -44,12 +45,12 @@ func (t *Tensor) quantize(codes []byte, reals []float32, rules quantizers.Rules,
 // Real returns the float32 values of a batch of the tensor's codes.
 func (t *Tensor) Real(codes tensor.Tensor) tensor.Tensor {
 	reals := make([]float32, codes.Shape().TotalSize())
-	t.dequantize(reals, bytesOf(codes), new(kernel.Scratch))
+	t.dequantize(reals, bytesOf(codes), new(parallel.Scratch))
 	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
 }
 
-func (t *Tensor) dequantize(reals []float32, codes []byte, s *kernel.Scratch) {
-	wide := kernel.Borrow[int32](s, len(reals))
+func (t *Tensor) dequantize(reals []float32, codes []byte, s *parallel.Scratch) {
+	wide := parallel.Borrow[int32](s, len(reals))
 	t.Type.load(wide, codes)
 	formats := max(len(t.Scales), 1)
 	for c := range formats {
@@ -76,26 +77,26 @@ func bytesOf(t tensor.Tensor) []byte {
 func (t Type) load(dst []int32, src []byte) {
 	switch t {
 	case Int8:
-		convert(dst, kernel.View[int8](src))
+		convert(dst, parallel.View[int8](src))
 	case Int16:
-		convert(dst, kernel.View[int16](src))
+		convert(dst, parallel.View[int16](src))
 	default:
-		copy(dst, kernel.View[int32](src))
+		copy(dst, parallel.View[int32](src))
 	}
 }
 
 func (t Type) store(dst []byte, src []int32) {
 	switch t {
 	case Int8:
-		convert(kernel.View[int8](dst), src)
+		convert(parallel.View[int8](dst), src)
 	case Int16:
-		convert(kernel.View[int16](dst), src)
+		convert(parallel.View[int16](dst), src)
 	default:
-		copy(kernel.View[int32](dst), src)
+		copy(parallel.View[int32](dst), src)
 	}
 }
 
-func convert[To, From kernel.Number](dst []To, src []From) {
+func convert[To, From parallel.Number](dst []To, src []From) {
 	dst = dst[:len(src)]
 	for i, v := range src {
 		dst[i] = To(v)
@@ -104,14 +105,14 @@ func convert[To, From kernel.Number](dst []To, src []From) {
 
 // widened adapts f, written once for int32 codes, to the layer's types. The
 // layer has at most three inputs.
-func widened(l *Layer, f func(y []int32, x [][]int32, s *kernel.Scratch)) routine {
-	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+func widened(l *Layer, f func(y []int32, x [][]int32, s *parallel.Scratch)) routine {
+	return func(y []byte, x [][]byte, s *parallel.Scratch) {
 		operands := s.Operands[:len(x)]
 		for i, t := range l.Inputs {
-			operands[i] = kernel.Borrow[int32](s, t.Size())
+			operands[i] = parallel.Borrow[int32](s, t.Size())
 			t.Type.load(operands[i], x[i])
 		}
-		result := kernel.Borrow[int32](s, l.Output.Size())
+		result := parallel.Borrow[int32](s, l.Output.Size())
 		f(result, operands, s)
 		l.Output.Type.store(y, result)
 	}

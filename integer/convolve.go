@@ -5,11 +5,12 @@ import (
 	"math/bits"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
 func (c *Conv) geometry(l *Layer) kernel.Geometry { return geometryOf(l, c.Window, c.Groups) }
-func (*Dense) geometry(l *Layer) kernel.Geometry  { return geometryOf(l, kernel.Point, 1) }
+func (*Dense) geometry(l *Layer) kernel.Geometry  { return geometryOf(l, shapes.Point, 1) }
 
 func geometryOf(l *Layer, w Window, groups int) kernel.Geometry {
 	in := l.Inputs[0].image()

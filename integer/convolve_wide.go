@@ -1,10 +1,13 @@
 package integer
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // A windowSum sets sums to the products of a layer's weights with the pixels of x
 // under a window, which are −1 in the padding.
-type windowSum func(sums []int64, x, sources []int32, s *kernel.Scratch)
+type windowSum func(sums []int64, x, sources []int32, s *parallel.Scratch)
 
 // convolveWide accumulates in 64 bits, which 16-bit codes need.
 func (w *Weights) convolveWide(l *Layer, g kernel.Geometry) routine {
@@ -14,8 +17,8 @@ func (w *Weights) convolveWide(l *Layer, g kernel.Geometry) routine {
 	if g.Groups == 1 && taps*g.Channels <= kernel.MaxWideDepth && (in.Type == Int8 || in.Type == Int16 && in.Zero == 0) {
 		sum = w.vectorSum(g, in.Zero)
 	}
-	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
-		sums := kernel.Borrow[int64](s, n)
+	return widened(l, func(y []int32, x [][]int32, s *parallel.Scratch) {
+		sums := parallel.Borrow[int64](s, n)
 		for pixel := range len(y) / n {
 			sum(sums, x[0], sources[pixel*taps:][:taps], s)
 			for c := range w.Channels {
@@ -28,7 +31,7 @@ func (w *Weights) convolveWide(l *Layer, g kernel.Geometry) routine {
 
 func (w *Weights) plainSum(g kernel.Geometry, zero int64) windowSum {
 	n, depth, filters := g.Filters, g.Channels/g.Groups, g.Filters/g.Groups
-	return func(sums []int64, x, sources []int32, _ *kernel.Scratch) {
+	return func(sums []int64, x, sources []int32, _ *parallel.Scratch) {
 		clear(sums)
 		for tap, source := range sources {
 			if source < 0 {
@@ -55,9 +58,9 @@ func (w *Weights) plainSum(g kernel.Geometry, zero int64) windowSum {
 func (w *Weights) vectorSum(g kernel.Geometry, zero int32) windowSum {
 	depth := g.Taps() * g.Channels
 	product := kernel.NewWideDense(w.Codes, g.Filters, depth, g.Filters)
-	return func(sums []int64, x, sources []int32, s *kernel.Scratch) {
+	return func(sums []int64, x, sources []int32, s *parallel.Scratch) {
 		defer s.Release(s.Mark())
-		patch := kernel.Borrow[int16](s, depth)
+		patch := parallel.Borrow[int16](s, depth)
 		for tap, source := range sources {
 			part := patch[tap*g.Channels:][:g.Channels]
 			if source < 0 {

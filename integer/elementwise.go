@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -40,7 +41,7 @@ func broadcastShape(l *Layer, err error) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kernel.Broadcast(l.Inputs[0].Shape, l.Inputs[1].Shape)
+	return shapes.Broadcast(l.Inputs[0].Shape, l.Inputs[1].Shape)
 }
 
 func checkRescales(rescales ...quantizers.Rescale) error {
@@ -75,16 +76,16 @@ func (op *Add) Apply(a, b int64) int64 {
 
 // bytewise applies f to int8 operands, broadcast to the output's shape.
 func bytewise(l *Layer, f func(y, a, b []int8)) routine {
-	stretch := [2]kernel.Moves{kernel.Stretch(l.Inputs[0].Shape, l.Output.Shape), kernel.Stretch(l.Inputs[1].Shape, l.Output.Shape)}
-	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+	stretch := [2]shapes.Moves{shapes.Stretch(l.Inputs[0].Shape, l.Output.Shape), shapes.Stretch(l.Inputs[1].Shape, l.Output.Shape)}
+	return func(y []byte, x [][]byte, s *parallel.Scratch) {
 		var operands [2][]int8
 		for i := range operands {
-			if operands[i] = kernel.View[int8](x[i]); len(x[i]) < len(y) {
-				operands[i] = kernel.Borrow[int8](s, len(y))
-				kernel.Move(operands[i], kernel.View[int8](x[i]), stretch[i], 0)
+			if operands[i] = parallel.View[int8](x[i]); len(x[i]) < len(y) {
+				operands[i] = parallel.Borrow[int8](s, len(y))
+				shapes.Move(operands[i], parallel.View[int8](x[i]), stretch[i], 0)
 			}
 		}
-		f(kernel.View[int8](y), operands[0], operands[1])
+		f(parallel.View[int8](y), operands[0], operands[1])
 	}
 }
 
@@ -114,11 +115,11 @@ func binary(l *Layer, f func(a, b int64) int64) routine {
 			}
 		})
 	}
-	stretchA, stretchB := kernel.Stretch(a.Shape, out.Shape), kernel.Stretch(b.Shape, out.Shape)
-	return widened(l, func(y []int32, x [][]int32, s *kernel.Scratch) {
-		second := kernel.Borrow[int32](s, len(y))
-		kernel.Move(y, x[0], stretchA, 0)
-		kernel.Move(second, x[1], stretchB, 0)
+	stretchA, stretchB := shapes.Stretch(a.Shape, out.Shape), shapes.Stretch(b.Shape, out.Shape)
+	return widened(l, func(y []int32, x [][]int32, s *parallel.Scratch) {
+		second := parallel.Borrow[int32](s, len(y))
+		shapes.Move(y, x[0], stretchA, 0)
+		shapes.Move(second, x[1], stretchB, 0)
 		for i := range y {
 			y[i] = out.Saturate(f(int64(y[i]-a.Zero), int64(second[i]-b.Zero)))
 		}
@@ -159,14 +160,14 @@ func (t *Table) compile(l *Layer) routine {
 		for i, code := range t.Codes {
 			table[i^128] = byte(code)
 		}
-		return func(y []byte, x [][]byte, _ *kernel.Scratch) {
+		return func(y []byte, x [][]byte, _ *parallel.Scratch) {
 			for i, code := range x[0][:len(y)] {
 				y[i] = table[code]
 			}
 		}
 	}
 	least, _ := l.Inputs[0].Type.Limits()
-	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for i, code := range x[0] {
 			y[i] = t.Codes[code-least]
 		}

@@ -3,7 +3,7 @@ package integer
 import (
 	"errors"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // Emulated is a part of a device's own program, which an emulator runs. It lets
@@ -41,5 +41,5 @@ func (e *Emulated) shape(l *Layer) ([]int, error) {
 }
 
 func (e *Emulated) compile(l *Layer) routine {
-	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) { e.Run(y, x[0]) })
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) { e.Run(y, x[0]) })
 }

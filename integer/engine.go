@@ -9,6 +9,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -27,7 +29,7 @@ func NewEngine(m *Model) (*Engine, error) {
 	if err := m.Validate(); err != nil {
 		return nil, err
 	}
-	if err := kernel.CheckGrowth(m.elements()); err != nil {
+	if err := shapes.CheckGrowth(m.elements()); err != nil {
 		return nil, err
 	}
 	e := &Engine{model: m, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(m)}
@@ -72,10 +74,10 @@ func (e *Engine) Run(codes ...tensor.Tensor) ([]tensor.Tensor, error) {
 // runAll runs so many samples, of which the memory may hold only a part of the last.
 func (e *Engine) runAll(y, x [][]byte, samples int) {
 	tasks := min(samples, 8*runtime.GOMAXPROCS(0))
-	kernel.Parallel(tasks, func(task int, _ *kernel.Scratch) {
+	parallel.For(tasks, func(task int, _ *parallel.Scratch) {
 		s := e.sessions.Get().(*Session)
 		defer e.sessions.Put(s)
-		for sample, end := kernel.Split(samples, tasks, task); sample < end; sample++ {
+		for sample, end := parallel.Split(samples, tasks, task); sample < end; sample++ {
 			for i, in := range s.Inputs {
 				copy(in, x[i][sample*len(in):])
 			}
@@ -125,7 +127,7 @@ type Session struct {
 	runner  *kernel.Runner
 	x       [][][]byte
 	y       [][]byte
-	scratch kernel.Scratch
+	scratch parallel.Scratch
 }
 
 // NewSession returns a session with its own memory.

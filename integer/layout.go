@@ -3,7 +3,8 @@ package integer
 import (
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Reshape gives the codes the output's shape.
@@ -11,13 +12,13 @@ type Reshape struct{}
 
 // Pad surrounds a tensor with its zero point: Amounts holds how many go before
 // and after on each axis.
-type Pad kernel.Pad
+type Pad shapes.Pad
 
 // Transpose makes axis Order[i] of the input axis i of the output.
-type Transpose kernel.Transpose
+type Transpose shapes.Transpose
 
 // Take picks the positions Indices on one Axis.
-type Take kernel.Take
+type Take shapes.Take
 
 // Concat joins aligned tensors along an axis.
 type Concat struct{ Axis int }
@@ -35,21 +36,21 @@ func (*Reshape) shape(l *Layer) ([]int, error) {
 // compile returns nothing to run: the plan gives both tensors the same memory.
 func (*Reshape) compile(*Layer) routine { return nil }
 
-func (p *Pad) shape(l *Layer) ([]int, error)       { return layoutShape(l, kernel.Pad(*p)) }
-func (t *Transpose) shape(l *Layer) ([]int, error) { return layoutShape(l, kernel.Transpose(*t)) }
-func (t *Take) shape(l *Layer) ([]int, error)      { return layoutShape(l, kernel.Take(*t)) }
-func (p *Pad) compile(l *Layer) routine            { return move(l, kernel.Pad(*p)) }
-func (t *Transpose) compile(l *Layer) routine      { return move(l, kernel.Transpose(*t)) }
-func (t *Take) compile(l *Layer) routine           { return move(l, kernel.Take(*t)) }
+func (p *Pad) shape(l *Layer) ([]int, error)       { return layoutShape(l, shapes.Pad(*p)) }
+func (t *Transpose) shape(l *Layer) ([]int, error) { return layoutShape(l, shapes.Transpose(*t)) }
+func (t *Take) shape(l *Layer) ([]int, error)      { return layoutShape(l, shapes.Take(*t)) }
+func (p *Pad) compile(l *Layer) routine            { return move(l, shapes.Pad(*p)) }
+func (t *Transpose) compile(l *Layer) routine      { return move(l, shapes.Transpose(*t)) }
+func (t *Take) compile(l *Layer) routine           { return move(l, shapes.Take(*t)) }
 
-func layoutShape(l *Layer, layout kernel.Layout) ([]int, error) {
+func layoutShape(l *Layer, layout shapes.Layout) ([]int, error) {
 	if err := l.expectAligned(1); err != nil {
 		return nil, err
 	}
 	return layout.Shape(l.Inputs[0].Shape)
 }
 
-func move(l *Layer, layout kernel.Layout) routine {
+func move(l *Layer, layout shapes.Layout) routine {
 	moves := layout.Moves(l.Inputs[0].Shape)
 	switch l.Output.Type {
 	case Int8:
@@ -60,9 +61,9 @@ func move(l *Layer, layout kernel.Layout) routine {
 	return moveAs(moves, l.Output.Zero)
 }
 
-func moveAs[T kernel.Number](moves kernel.Moves, fill T) routine {
-	return func(y []byte, x [][]byte, _ *kernel.Scratch) {
-		kernel.Move(kernel.View[T](y), kernel.View[T](x[0]), moves, fill)
+func moveAs[T parallel.Number](moves shapes.Moves, fill T) routine {
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		shapes.Move(parallel.View[T](y), parallel.View[T](x[0]), moves, fill)
 	}
 }
 
@@ -70,16 +71,16 @@ func (c *Concat) shape(l *Layer) ([]int, error) {
 	if err := l.expectAligned(len(l.Inputs)); err != nil {
 		return nil, err
 	}
-	var shapes [][]int
+	var operands [][]int
 	for _, t := range l.Inputs {
-		shapes = append(shapes, t.Shape)
+		operands = append(operands, t.Shape)
 	}
-	return kernel.ConcatShape(c.Axis, shapes)
+	return shapes.Concat(c.Axis, operands)
 }
 
 func (c *Concat) compile(l *Layer) routine {
-	rows := kernel.Size(l.Output.Shape[:c.Axis])
-	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+	rows := shapes.Size(l.Output.Shape[:c.Axis])
+	return func(y []byte, x [][]byte, s *parallel.Scratch) {
 		joining[byte]{parts: x, rows: rows, width: len(y) / rows}.fill(y, region{0, rows, 0, len(y) / rows}, s)
 	}
 }

@@ -3,7 +3,7 @@ package integer
 import (
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // Lookup replaces each int32 by a row of a table, whose codes have the output's
@@ -29,14 +29,14 @@ func (op *Lookup) shape(l *Layer) ([]int, error) {
 }
 
 func (op *Lookup) compile(l *Layer) routine {
-	table, size := kernel.View[byte](op.Codes), l.Output.Channels()*l.Output.Type.Bytes()
+	table, size := parallel.View[byte](op.Codes), l.Output.Channels()*l.Output.Type.Bytes()
 	if l.Output.Type == Int8 {
 		table = make([]byte, len(op.Codes))
 		convert(table, op.Codes)
 	}
 	last := len(table)/size - 1
-	return func(y []byte, x [][]byte, _ *kernel.Scratch) {
-		for i, index := range kernel.View[int32](x[0]) {
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		for i, index := range parallel.View[int32](x[0]) {
 			copy(y[i*size:][:size], table[min(max(int(index), 0), last)*size:])
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -50,12 +51,12 @@ func (op *MatMul) compile(l *Layer) routine {
 	stack, rows, columns, depth := l.Output.Shape[0], l.Output.Shape[1], l.Output.Shape[2], l.Inputs[0].Channels()
 	product := kernel.NewProduct(rows, min(depth, exactDepth), columns, kernel.Strides{RowA: depth, DepthA: 1, B: columns, C: columns})
 	rescale, out := newScaler(op.Rescale), l.Output.Format
-	return func(y []byte, x [][]byte, s *kernel.Scratch) {
+	return func(y []byte, x [][]byte, s *parallel.Scratch) {
 		for i := range stack {
 			s.Reset()
-			a, bytesA := split(kernel.View[int16](x[0])[i*rows*depth:][:rows*depth], s)
-			b, bytesB := split(kernel.View[int16](x[1])[i*columns*depth:][:columns*depth], s)
-			flipped, partial, sums := kernel.Borrow[float32](s, depth*columns), kernel.Borrow[float32](s, rows*columns), kernel.Borrow[int64](s, rows*columns)
+			a, bytesA := split(parallel.View[int16](x[0])[i*rows*depth:][:rows*depth], s)
+			b, bytesB := split(parallel.View[int16](x[1])[i*columns*depth:][:columns*depth], s)
+			flipped, partial, sums := parallel.Borrow[float32](s, depth*columns), parallel.Borrow[float32](s, rows*columns), parallel.Borrow[int64](s, rows*columns)
 			clear(sums)
 			for q, b := range b[:bytesB] {
 				kernel.Flip(flipped, columns, b, depth, columns, depth)
@@ -68,7 +69,7 @@ func (op *MatMul) compile(l *Layer) routine {
 					}
 				}
 			}
-			codes := kernel.View[int16](y)[i*len(sums):]
+			codes := parallel.View[int16](y)[i*len(sums):]
 			for j, sum := range sums {
 				codes[j] = int16(out.Saturate(rescale.apply(sum)))
 			}
@@ -78,13 +79,13 @@ func (op *MatMul) compile(l *Layer) routine {
 
 // split returns the low and high bytes of codes, or the codes alone if none
 // exceeds a byte in magnitude.
-func split(codes []int16, s *kernel.Scratch) (parts [2][]float32, n int) {
-	parts[0] = kernel.Borrow[float32](s, len(codes))
+func split(codes []int16, s *parallel.Scratch) (parts [2][]float32, n int) {
+	parts[0] = parallel.Borrow[float32](s, len(codes))
 	if slices.Min(codes) >= -255 && slices.Max(codes) <= 255 {
 		convert(parts[0], codes)
 		return parts, 1
 	}
-	parts[1] = kernel.Borrow[float32](s, len(codes))
+	parts[1] = parallel.Borrow[float32](s, len(codes))
 	for i, code := range codes {
 		parts[0][i], parts[1][i] = float32(int32(code&255)), float32(int32(code>>8))
 	}

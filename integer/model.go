@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -59,7 +59,7 @@ type Tensor struct {
 }
 
 // Size returns the number of codes in one sample.
-func (t *Tensor) Size() int { return kernel.Size(t.Shape) }
+func (t *Tensor) Size() int { return shapes.Size(t.Shape) }
 
 // Bytes returns the memory that one sample takes.
 func (t *Tensor) Bytes() int { return t.Size() * t.Type.Bytes() }
@@ -170,7 +170,7 @@ const maxRank = 16
 
 func (t *Tensor) validate() error {
 	lo, hi := t.Type.Limits()
-	switch err := kernel.CheckShape(t.Shape); {
+	switch err := shapes.Check(t.Shape); {
 	case err != nil:
 		return fmt.Errorf("tensor %q: %w", t.Name, err)
 	case len(t.Shape) == 0 || len(t.Shape) > maxRank:
@@ -220,7 +220,7 @@ func (l *Layer) slide(w Window, channels int) ([]int, error) {
 	}
 	out, err := w.Output(in[0], in[1])
 	if err == nil {
-		err = kernel.CheckShape([]int{out[0], out[1], w.Size[0], w.Size[1]})
+		err = shapes.Check([]int{out[0], out[1], w.Size[0], w.Size[1]})
 	}
 	return []int{out[0], out[1], channels}, err
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -77,8 +79,8 @@ func (p *AveragePool) compile(l *Layer) routine {
 func pool(l *Layer, w Window, start int32, gather func(y, x []int32), finish func(total, count int32) int32) routine {
 	in, out := l.Inputs[0], l.Output
 	sources, taps, n := w.Sources(in.Shape[0], in.Shape[1]), w.Taps(), in.Channels()
-	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
-		kernel.Fill(y, start)
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
+		shapes.Fill(y, start)
 		for pixel := range len(y) / n {
 			totals, count := y[pixel*n:][:n], int32(0)
 			for _, source := range sources[pixel*taps:][:taps] {

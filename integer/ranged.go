@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A RangedTensor is a quantized tensor as TensorFlow passes it: the least code
@@ -39,13 +41,13 @@ func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (Ra
 		return RangedTensor{}, errors.New("want at least one input")
 	}
 	out := RangedTensor{Codes: earlier.Codes, Max: inputs[0].Max}
-	var shapes [][]int
+	var operands [][]int
 	for _, t := range inputs {
-		shapes = append(shapes, t.Shape)
+		operands = append(operands, t.Shape)
 		out.Min, out.Max = min(out.Min, t.Min), max(out.Max, t.Max)
 	}
 	var err error
-	if out.Shape, err = kernel.ConcatShape(c.Axis, shapes); err != nil {
+	if out.Shape, err = shapes.Concat(c.Axis, operands); err != nil {
 		return RangedTensor{}, err
 	}
 	switch codes := inputs[0].Codes.(type) {
@@ -78,7 +80,7 @@ func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis i
 			return nil, fmt.Errorf("input %d: want a %T that fills shape %v, got a %T", i, codes, t.Shape, t.Codes)
 		}
 		r := rerange(t, out, least, steps)
-		r.Around = kernel.Size(out.Shape) > cachedCodes
+		r.Around = shapes.Size(out.Shape) > cachedCodes
 		if t.Min > t.Max || !kernel.Finite([]float32{r.Step, r.Offset, r.Gain, r.Base}) {
 			return nil, fmt.Errorf("input %d: cannot requantize the range %v to %v to the range %v to %v", i, t.Min, t.Max, out.Min, out.Max)
 		}
@@ -90,13 +92,13 @@ func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis i
 		}
 	}
 	y, _ := out.Codes.([]T)
-	if n := kernel.Size(out.Shape); y == nil || cap(y) < n {
-		y = kernel.Unset[T](n)
+	if n := shapes.Size(out.Shape); y == nil || cap(y) < n {
+		y = parallel.Make[T](n)[:n:n]
 	} else {
 		y = y[:n]
 	}
 	if len(y) > 0 {
-		rows := kernel.Size(out.Shape[:axis])
+		rows := shapes.Size(out.Shape[:axis])
 		joining[T]{parts, recode, rows, len(y) / rows}.fillAll(y)
 	}
 	return y, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func ExampleQuantizedConcat() {
@@ -69,7 +70,7 @@ func TestQuantizedConcatEqualsTensorFlow(t *testing.T) {
 }
 
 func TestQuantizedConcatRefuses(t *testing.T) {
-	zeros := func(shape ...int) RangedTensor { return RangedTensor{shape, make([]uint8, kernel.Size(shape)), 0, 1} }
+	zeros := func(shape ...int) RangedTensor { return RangedTensor{shape, make([]uint8, shapes.Size(shape)), 0, 1} }
 	for _, c := range []struct {
 		want   string
 		axis   int

@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -67,7 +69,7 @@ func (op *Recurrent) Squash(i cell.Instruction) *Squash {
 func (op *Recurrent) Part(gate int) Weights {
 	units := len(op.Channels) / op.Cell.Gates()
 	w := Weights{make([]int8, units*units), op.Bits, op.Bias[gate*units:][:units], op.Channels[gate*units:][:units]}
-	kernel.CopyRows(w.Codes, units, op.Codes[gate*units:], len(op.Channels), units, units)
+	shapes.CopyRows(w.Codes, units, op.Codes[gate*units:], len(op.Channels), units, units)
 	return w
 }
 
@@ -119,7 +121,7 @@ func (op *Recurrent) shape(l *Layer) ([]int, error) {
 func saturate16(x int64) int16 { return int16(min(max(x, math.MinInt16), math.MaxInt16)) }
 
 // A vectorOp computes an instruction that has operands.
-type vectorOp func(y, a, b []int16, s *kernel.Scratch)
+type vectorOp func(y, a, b []int16, s *parallel.Scratch)
 
 func (op *Recurrent) compile(l *Layer) routine {
 	p, units, steps := op.Program(), l.Output.Channels(), l.Inputs[0].Shape[0]
@@ -128,12 +130,12 @@ func (op *Recurrent) compile(l *Layer) routine {
 		run[at] = op.instruction(p, i, tables)
 	}
 	initial := len(op.Initial(l))
-	return func(y []byte, x [][]byte, s *kernel.Scratch) {
-		registers, inputs, out := kernel.Borrow[int16](s, len(p.Code)*units), kernel.View[int16](x[0]), kernel.View[int16](y)
+	return func(y []byte, x [][]byte, s *parallel.Scratch) {
+		registers, inputs, out := parallel.Borrow[int16](s, len(p.Code)*units), parallel.View[int16](x[0]), parallel.View[int16](y)
 		register := func(i int) []int16 { return registers[i*units:][:units] }
 		clear(registers)
 		for state, codes := range x[len(x)-initial:] {
-			copy(register(state), kernel.View[int16](codes))
+			copy(register(state), parallel.View[int16](codes))
 		}
 		for step := range steps {
 			for at, i := range p.Code {
@@ -142,7 +144,7 @@ func (op *Recurrent) compile(l *Layer) routine {
 				case cell.Input:
 					copy(register(at), inputs[step*len(op.Channels)+i.Part*units:])
 				case cell.Mask:
-					kernel.Fill(register(at), kernel.View[int16](x[1])[step])
+					shapes.Fill(register(at), parallel.View[int16](x[1])[step])
 				default:
 					run[at](register(at), register(i.A), register(i.B), s)
 				}
@@ -166,27 +168,27 @@ func (op *Recurrent) instruction(p *cell.Program, i cell.Instruction, tables map
 			convert(tables[f][:], f.Table(op.SumBits))
 		}
 		table := tables[f]
-		return func(y, a, _ []int16, _ *kernel.Scratch) {
+		return func(y, a, _ []int16, _ *parallel.Scratch) {
 			for j, code := range a[:len(y)] {
 				y[j] = table[uint16(code)^1<<15]
 			}
 		}
 	case cell.Complement:
 		one := int64(op.One(i.Scale))
-		return func(y, a, _ []int16, _ *kernel.Scratch) {
+		return func(y, a, _ []int16, _ *parallel.Scratch) {
 			for j, code := range a[:len(y)] {
 				y[j] = saturate16(one - int64(code))
 			}
 		}
 	case cell.Add:
-		return func(y, a, b []int16, _ *kernel.Scratch) {
+		return func(y, a, b []int16, _ *parallel.Scratch) {
 			for j, code := range a[:len(y)] {
 				y[j] = saturate16(int64(code) + int64(b[j]))
 			}
 		}
 	case cell.Mul:
 		rescale := newScaler(op.Product(p, i))
-		return func(y, a, b []int16, _ *kernel.Scratch) {
+		return func(y, a, b []int16, _ *parallel.Scratch) {
 			for j, code := range a[:len(y)] {
 				y[j] = saturate16(rescale.apply(int64(code) * int64(b[j])))
 			}
@@ -201,9 +203,9 @@ func project(w Weights) vectorOp {
 	for c, channel := range w.Channels {
 		rescales[c] = newScaler(channel.Rescale)
 	}
-	return func(y, a, _ []int16, s *kernel.Scratch) {
+	return func(y, a, _ []int16, s *parallel.Scratch) {
 		defer s.Release(s.Mark())
-		sums := kernel.Borrow[int64](s, units)
+		sums := parallel.Borrow[int64](s, units)
 		product.Run(sums, a, s)
 		for c, sum := range sums {
 			y[c] = saturate16(rescales[c].apply(sum + w.Bias[c]))

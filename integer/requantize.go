@@ -1,7 +1,7 @@
 package integer
 
 import (
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -24,7 +24,7 @@ func (op *Requantize) shape(l *Layer) ([]int, error) {
 
 func (op *Requantize) compile(l *Layer) routine {
 	zero, out, rescale := int64(l.Inputs[0].Zero), l.Output.Format, newScaler(op.Rescale)
-	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for i, code := range x[0][:len(y)] {
 			y[i] = out.Saturate(rescale.apply(int64(code) - zero))
 		}

@@ -5,10 +5,11 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A routine computes one sample of a layer on the raw memory of its tensors.
-type routine func(y []byte, x [][]byte, s *kernel.Scratch)
+type routine func(y []byte, x [][]byte, s *parallel.Scratch)
 
 // A coded op can be steps of a [kernel.Program], which is faster than a routine.
 type coded interface {
@@ -35,7 +36,7 @@ type task struct {
 func newSchedule(m *Model) *schedule {
 	s := &schedule{tasks: make([]task, len(m.Layers))}
 	ops := make([]kernel.CodeOp, len(m.Layers))
-	kernel.Parallel(len(m.Layers), func(i int, _ *kernel.Scratch) {
+	parallel.For(len(m.Layers), func(i int, _ *parallel.Scratch) {
 		l := m.Layers[i]
 		if op, ok := l.Op.(coded); ok {
 			ops[i] = op.codeOp(l)

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -74,7 +74,7 @@ func (s *Softmax16) shape(l *Layer) ([]int, error) {
 
 func (s *Softmax16) compile(l *Layer) routine {
 	n := l.Output.Channels()
-	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for at := 0; at < len(y); at += n {
 			row, powers := x[0][at:][:n], y[at:][:n]
 			top, sum := slices.Max(row), int64(0)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -72,7 +72,7 @@ func (op *Standardize) shape(l *Layer) ([]int, error) {
 
 func (op *Standardize) compile(l *Layer) routine {
 	n, zero, out := l.Output.Channels(), l.Inputs[0].Zero, l.Output.Format
-	return widened(l, func(y []int32, x [][]int32, _ *kernel.Scratch) {
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for at := 0; at < len(y); at += n {
 			e, sum := y[at:][:n], int32(0)
 			for i, code := range x[0][at:][:n] {

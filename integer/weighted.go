@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
 // A Window slides over the rows (axis 0) and columns (axis 1) of an image. It
 // has Size, Stride and Dilation, each [2]int, and Pad, [2][2]int, before and
 // after on each axis.
-type Window = kernel.Window
+type Window = shapes.Window
 
 // Weights are the constants of a convolution or a dense layer. With x the input
 // less its zero point, output channel c is

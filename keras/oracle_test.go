@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"gorgonia.org/tensor"
@@ -155,7 +155,7 @@ func TestMLPerfTiny(t *testing.T) {
 		path := oracle.Corpus(t, "mlperf-tiny/"+name+".h5")
 		m := must(keras.Load(path))(t)
 		shape := append([]int{4}, m.InputShapes()[0]...)
-		x := make([]float32, kernel.Size(shape))
+		x := make([]float32, shapes.Size(shape))
 		for i := range x {
 			x[i] = scale * random.Float32()
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&Dot{}, &MultiHeadAttention{}) }
@@ -73,7 +73,7 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	query, value := b.tensor(0, "query"), b.tensor(1, "value")
 	key := cmp.Or(b.tensor(2, "key"), value)
 	if query == nil || value == nil || len(query.Shape) < 2 || len(key.Shape) != len(query.Shape) || len(value.Shape) != len(query.Shape) {
-		return b.Errorf("want a query and a value that are sequences of one rank, got shapes %v", shapes(b.inputs))
+		return b.Errorf("want a query and a value that are sequences of one rank, got shapes %v", shapesOf(b.inputs))
 	}
 	last := len(query.Shape) - 1
 	axes := count(last)
@@ -96,11 +96,11 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	for i, x := range in {
 		x = b.transpose(x, order)
 		moved[i] = x.Shape
-		in[i] = b.reshape(x, kernel.Size(x.Shape[:len(axes)]), kernel.Size(x.Shape[len(axes):]))
+		in[i] = b.reshape(x, shapes.Size(x.Shape[:len(axes)]), shapes.Size(x.Shape[len(axes):]))
 	}
 	scores := b.Argument(-1, "return_attention_scores") == true
 	op := graph.Attention{
-		Heads: l.NumHeads * kernel.Size(moved[0][len(axes):last]), Causal: b.Argument(-1, "use_causal_mask") == true,
+		Heads: l.NumHeads * shapes.Size(moved[0][len(axes):last]), Causal: b.Argument(-1, "use_causal_mask") == true,
 	}
 	queryMask := cmp.Or(b.tensor(-1, "query_mask"), b.masks[query])
 	b.masking.attended = [3]*Value{queryMask, cmp.Or(b.tensor(-1, "value_mask"), b.masks[value]), cmp.Or(b.tensor(-1, "key_mask"), b.masks[key])}
@@ -123,7 +123,7 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	if !b.inference {
 		op.Rate = float32(l.Dropout)
 	}
-	y := b.reshape(b.apply(op, in...), append(moved[0][:last:last], kernel.Size(valueShape))...)
+	y := b.reshape(b.apply(op, in...), append(moved[0][:last:last], shapes.Size(valueShape))...)
 	outputShape := l.OutputShape
 	if outputShape == nil {
 		outputShape = []int{query.Channels()}
@@ -153,7 +153,7 @@ func (l *MultiHeadAttention) project(b *Builder, name string, x *Value, from, to
 		from = []int{x.Channels()}
 	}
 	return b.finish(b.apply(graph.Dense{
-		Units:  kernel.Size(to),
+		Units:  shapes.Size(to),
 		Kernel: b.Weight(Weight{name + "_dense/kernel", slices.Concat(from, to), l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint, false}),
 		Bias:   b.weightUnless(l.NoBias, Weight{name + "_dense/bias", to, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint, false}),
 	}, x), nil, l.ActivityRegularizer)

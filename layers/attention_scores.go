@@ -2,7 +2,7 @@ package layers
 
 import (
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&Attention{}, &AdditiveAttention{}) }
@@ -84,7 +84,7 @@ func (b *Builder) asProduct(scores *Value) (query, key *Value) {
 		identity[i*n+i] = 1
 	}
 	// A constant tensor is any other one times zero, with an offset.
-	filler := b.move(kernel.Take{Indices: make([]int, n*n)}, b.reshape(scores, scores.Size()))
+	filler := b.move(shapes.Take{Indices: make([]int, n*n)}, b.reshape(scores, scores.Size()))
 	return scores, b.reshape(b.rescale(filler, 0, identity), n, n)
 }
 
@@ -92,7 +92,7 @@ func (b *Builder) asProduct(scores *Value) (query, key *Value) {
 func (b *Builder) attend(dropout float64, score func(query, key *Value) (*Value, *Value)) *Value {
 	in := b.Inputs()
 	if len(in) < 2 || len(in) > 3 || len(in[0].Shape) != 2 || len(in[1].Shape) != 2 || len(in[len(in)-1].Shape) != 2 {
-		return b.Errorf("want a query, a value and perhaps a key, each a sequence of vectors, got shapes %v", shapes(in))
+		return b.Errorf("want a query, a value and perhaps a key, each a sequence of vectors, got shapes %v", shapesOf(in))
 	}
 	queryMask, valueMask := b.masks[in[0]], b.masks[in[1]]
 	query, key := score(in[0], in[len(in)-1])

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Limits on a model, far above those that people make.
@@ -196,13 +196,13 @@ func (b *Builder) reshape(x *Value, shape ...int) *Value {
 	return b.apply(graph.Reshape{Shape: shape}, x)
 }
 
-func (b *Builder) move(layout kernel.Layout, x *Value) *Value {
+func (b *Builder) move(layout shapes.Layout, x *Value) *Value {
 	return b.apply(graph.Move{Layout: layout}, x)
 }
 
 // transpose makes axis order[i] of x axis i of the result.
 func (b *Builder) transpose(x *Value, order []int) *Value {
-	t := kernel.Transpose{Order: order}
+	t := shapes.Transpose{Order: order}
 	shape, err := t.Shape(x.Shape)
 	if err != nil {
 		return b.Errorf("%w", err)
@@ -234,7 +234,7 @@ func (b *Builder) along(x *Value, axes []int, f func(*Value) *Value) *Value {
 		return x
 	}
 	kept := len(x.Shape) - len(axes)
-	y := f(b.reshape(x, append(x.Shape[:kept:kept], kernel.Size(x.Shape[kept:]))...))
+	y := f(b.reshape(x, append(x.Shape[:kept:kept], shapes.Size(x.Shape[kept:]))...))
 	return b.transpose(b.reshape(y, x.Shape...), inverse(order))
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&Rescaling{}) }
@@ -45,17 +45,17 @@ func align(shape []int, rank int) []int {
 // constant returns c, broadcast to a shape, as a weight that is no variable.
 func (b *Builder) constant(name string, c Constant, shape []int) *graph.Param {
 	own, values, ok := flatten(c)
-	if own = align(own, len(shape)); len(values) == kernel.Size(shape) {
+	if own = align(own, len(shape)); len(values) == shapes.Size(shape) {
 		own = shape
 	}
-	if both, err := kernel.Broadcast(own, shape); !ok || err != nil || !slices.Equal(both, shape) {
+	if both, err := shapes.Broadcast(own, shape); !ok || err != nil || !slices.Equal(both, shape) {
 		b.Errorf("want numbers that fit shape %v as the %s, got %s", shape, name, brief(c))
 	}
-	if !b.afford(kernel.Size(shape)) {
+	if !b.afford(shapes.Size(shape)) {
 		return nil
 	}
-	p := &graph.Param{Name: b.prefix + "/" + name, Shape: shape, Data: make([]float32, kernel.Size(shape)), Frozen: true}
-	kernel.Move(p.Data, values, kernel.Stretch(own, shape), 0)
+	p := &graph.Param{Name: b.prefix + "/" + name, Shape: shape, Data: make([]float32, shapes.Size(shape)), Frozen: true}
+	shapes.Move(p.Data, values, shapes.Stretch(own, shape), 0)
 	return p
 }
 
@@ -82,11 +82,11 @@ func (b *Builder) rescale(x *Value, scale, offset Constant) *Value {
 	shape := align([]int{x.Channels()}, len(x.Shape))
 	for _, c := range []Constant{scale, offset} {
 		own, _, _ := flatten(c)
-		both, err := kernel.Broadcast(align(own, len(shape)), x.Shape)
+		both, err := shapes.Broadcast(align(own, len(shape)), x.Shape)
 		if err != nil || !slices.Equal(both, x.Shape) {
 			return b.Errorf("a constant of shape %v does not fit shape %v", own, x.Shape)
 		}
-		shape, _ = kernel.Broadcast(align(own, len(shape)), shape)
+		shape, _ = shapes.Broadcast(align(own, len(shape)), shape)
 	}
 	op := graph.Norm{Gamma: b.constant("scale", scale, shape), Beta: b.constant("offset", offset, shape)}
 	return b.along(x, varying(shape, x.Shape), func(x *Value) *Value { return b.apply(op, x) })

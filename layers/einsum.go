@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&EinsumDense{}) }
@@ -45,7 +45,7 @@ func (e equation) shape(letters string) []int {
 	return shape
 }
 
-func (e equation) size(letters string) int { return kernel.Size(e.shape(letters)) }
+func (e equation) size(letters string) int { return shapes.Size(e.shape(letters)) }
 
 // among returns the letters that are in a set, or those that are not.
 func among(letters, set string, in bool) string {
@@ -87,7 +87,7 @@ func (l *EinsumDense) parse(shape []int) (e equation, ok bool) {
 		}
 	}
 	for _, term := range []string{e.input, e.weights, e.output} {
-		if len(slices.Compact(slices.Sorted(slices.Values([]byte(term))))) != len(term) || kernel.CheckShape(e.shape(term)) != nil {
+		if len(slices.Compact(slices.Sorted(slices.Values([]byte(term))))) != len(term) || shapes.Check(e.shape(term)) != nil {
 			return e, false
 		}
 	}
@@ -125,7 +125,7 @@ func (l *EinsumDense) Emit(b *Builder, x *Value) *Value {
 	if shared == "" {
 		x = b.apply(op, b.reshape(x, append(e.shape(kept), e.size(summed))...))
 	} else { // each position on the shared axes has a matrix of its own
-		conv := graph.Conv{Window: kernel.Point, Groups: e.size(shared), Filters: op.Units, Kernel: op.Kernel, Bias: op.Bias}
+		conv := graph.Conv{Window: shapes.Point, Groups: e.size(shared), Filters: op.Units, Kernel: op.Kernel, Bias: op.Bias}
 		x = b.apply(conv, b.reshape(x, 1, e.size(kept), e.size(met)))
 	}
 	y := b.transpose(b.reshape(x, e.shape(kept+shared+free)...), places(e.output, kept+shared+free))
@@ -140,12 +140,12 @@ func (b *Builder) reordered(v *Variable, shape, order []int) *graph.Param {
 	if b.Failed() || slices.IsSorted(order) {
 		return v.whole
 	}
-	t := kernel.Transpose{Order: order}
-	offsets, from := make([]int32, kernel.Size(shape)), make([]int32, kernel.Size(shape))
+	t := shapes.Transpose{Order: order}
+	offsets, from := make([]int32, shapes.Size(shape)), make([]int32, shapes.Size(shape))
 	for i := range offsets {
 		offsets[i] = int32(i)
 	}
-	kernel.Move(from, offsets, t.Moves(shape), 0)
+	shapes.Move(from, offsets, t.Moves(shape), 0)
 	moved, _ := t.Shape(shape) // the order is a permutation
 	return v.piece("reordered", moved, from)
 }

@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"gonum.org/v1/gonum/mat"
 )
 
@@ -140,7 +140,7 @@ func truncatedNormal(random *rand.Rand) float64 {
 }
 
 func varianceScaling(shape []int, scale float64, mode, distribution any, random *rand.Rand) func() float64 {
-	size := float64(kernel.Size(shape))
+	size := float64(shapes.Size(shape))
 	fanIn, fanOut := size, size
 	if n := len(shape); n > 1 {
 		fanIn, fanOut = size/float64(shape[n-1]), size/float64(shape[n-2])

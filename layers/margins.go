@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&ZeroPadding1D{}, &ZeroPadding2D{}, &Cropping1D{}, &Cropping2D{}) }
@@ -76,7 +76,7 @@ func (b *Builder) pad(image *Value, m [2][2]int) *Value {
 	if m == [2][2]int{} {
 		return image
 	}
-	return b.move(kernel.Pad{Amounts: [][2]int{m[0], m[1], {}}}, image)
+	return b.move(shapes.Pad{Amounts: [][2]int{m[0], m[1], {}}}, image)
 }
 
 // Cropping2D cuts the margins off an image.

@@ -178,10 +178,10 @@ func (m *Model) OutputNames() []string {
 }
 
 // InputShapes returns the shape of one sample of each input.
-func (m *Model) InputShapes() [][]int { return shapes(m.float.Inputs) }
+func (m *Model) InputShapes() [][]int { return shapesOf(m.float.Inputs) }
 
 // OutputShapes returns the shape of one sample of each output.
-func (m *Model) OutputShapes() [][]int { return shapes(m.float.Outputs) }
+func (m *Model) OutputShapes() [][]int { return shapesOf(m.float.Outputs) }
 
 // Notes returns a line for each way in which training differs from Keras's.
 func (m *Model) Notes() []string { return slices.Clone(m.built.notes) }

@@ -289,7 +289,7 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 	return b.Outputs(values(n.Outputs)...)
 }
 
-func shapes(values []*Value) [][]int {
+func shapesOf(values []*Value) [][]int {
 	all := make([][]int, len(values))
 	for i, v := range values {
 		all[i] = slices.Clone(v.Shape)

@@ -61,7 +61,7 @@ func matmul(o operation, _ *Value) *Value {
 		return o.apply(graph.Dense{Units: shape[1], Kernel: o.constant("matrix", second, []int{x.Channels(), shape[1]})}, x)
 	}
 	if !isTensor || !both || len(x.Shape) != 2 || len(y.Shape) != 2 {
-		return o.Errorf("want two matrices beside the batch, or a tensor and a constant matrix, got shapes %v", shapes(o.inputs))
+		return o.Errorf("want two matrices beside the batch, or a tensor and a constant matrix, got shapes %v", shapesOf(o.inputs))
 	}
 	return o.apply(graph.MatMul{}, x, o.transpose(y, []int{1, 0}))
 }

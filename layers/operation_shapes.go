@@ -3,7 +3,7 @@ package layers
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() {
@@ -123,7 +123,7 @@ func padOperation(o operation, x *Value) *Value {
 		amounts = append(amounts, [2]int{int(pair[0]), int(pair[1])})
 	}
 	if mode == nil || mode == "constant" {
-		return o.move(kernel.Pad{Amounts: amounts}, x)
+		return o.move(shapes.Pad{Amounts: amounts}, x)
 	}
 	if mode != "reflect" && mode != "symmetric" {
 		return o.Errorf("the mode %s is not supported", brief(mode))

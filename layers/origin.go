@@ -3,7 +3,7 @@ package layers
 import (
 	"hash/crc32"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // An origin is a file, and a checksum of the weights that came from it.
@@ -27,7 +27,7 @@ func (m *Model) Origin() []byte {
 
 func (m *Model) checksum() (sum uint32) {
 	for _, w := range m.Weights() {
-		sum = crc32.Update(sum, crc32.IEEETable, kernel.View[byte](w.Data))
+		sum = crc32.Update(sum, crc32.IEEETable, parallel.View[byte](w.Data))
 	}
 	return sum
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() {
@@ -131,7 +131,7 @@ func (b *Builder) reduce(x *Value, axes []int, r reducer, keep bool) *Value {
 	if shape == nil {
 		shape = []int{1}
 	}
-	w := kernel.Point
+	w := shapes.Point
 	if len(x.Shape) == 3 && slices.Equal(axes, []int{0, 1}) {
 		w.Size = [2]int(x.Shape)
 		return b.reshape(b.apply(r(w), x), shape...)
@@ -141,7 +141,7 @@ func (b *Builder) reduce(x *Value, axes []int, r reducer, keep bool) *Value {
 		x, _ = b.last(x, axes)
 		first, end = len(x.Shape)-len(axes), len(x.Shape)
 	}
-	w.Size[1] = kernel.Size(x.Shape[first:end])
-	x = b.reshape(x, kernel.Size(x.Shape[:first]), w.Size[1], kernel.Size(x.Shape[end:]))
+	w.Size[1] = shapes.Size(x.Shape[first:end])
+	x = b.reshape(x, shapes.Size(x.Shape[:first]), w.Size[1], shapes.Size(x.Shape[end:]))
 	return b.reshape(b.apply(r(w), x), shape...)
 }

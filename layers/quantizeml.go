@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // QuantizeML's own float layers. There, buffers and states last from one call to
@@ -30,7 +30,7 @@ func (l *ExtractToken) Emit(b *Builder, x *Value) *Value {
 	if err := assign(reflect.ValueOf(&positions).Elem(), l.Token); err != nil {
 		return b.Errorf("token: %w", err)
 	}
-	y := b.move(kernel.Take{Axis: axis, Indices: positions}, x)
+	y := b.move(shapes.Take{Axis: axis, Indices: positions}, x)
 	if reflect.ValueOf(l.Token).Kind() != reflect.Slice && !b.Failed() {
 		return b.reshape(y, slices.Delete(slices.Clone(y.Shape), axis, axis+1)...)
 	}
@@ -69,7 +69,7 @@ func (b *Builder) temporal(x *Value, taps, groups int, biased bool, kernelShape 
 		return b.Errorf("want a clip of frames, rows, columns and channels, got shape %v", x.Shape)
 	}
 	n := kernelShape[len(kernelShape)-1]
-	op := graph.Conv{Window: kernel.Point, Groups: groups, Filters: n, Kernel: b.Weight(Weight{Name: "kernel", Shape: kernelShape, Initializer: Initializer{Class: "GlorotUniform"}})}
+	op := graph.Conv{Window: shapes.Point, Groups: groups, Filters: n, Kernel: b.Weight(Weight{Name: "kernel", Shape: kernelShape, Initializer: Initializer{Class: "GlorotUniform"}})}
 	op.Size[0], op.Pad[0][0], op.Bias = taps, taps-1, b.weightUnless(!biased, Weight{Name: "bias", Shape: []int{n}, Initializer: Initializer{Class: "Zeros"}})
 	y := b.apply(op, b.reshape(x, x.Shape[0], x.Shape[1]*x.Shape[2], x.Channels()))
 	return b.reshape(y, x.Shape[0], x.Shape[1], x.Shape[2], n)

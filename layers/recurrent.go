@@ -6,6 +6,7 @@ import (
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&SimpleRNN{}, &LSTM{}, &GRU{}) }
@@ -75,7 +76,7 @@ func (l *LSTM) Emit(b *Builder, x *Value) *Value {
 	fresh := l.variables == nil && b.options.Loading == 0
 	y := l.emit(b, x, cell.LSTM, l.RecurrentActivation)
 	if fresh && !l.NoBias && !l.NoUnitForgetBias && !b.Failed() {
-		kernel.Fill(l.variables[2].whole.Data[l.Units:2*l.Units], 1)
+		shapes.Fill(l.variables[2].whole.Data[l.Units:2*l.Units], 1)
 	}
 	return y
 }

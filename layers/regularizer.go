@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Regularizer adds L1 × Σ|w| + L2 × Σw² to the loss.
@@ -119,9 +119,9 @@ func (c Constraint) apply(w []float32, shape []int) []float32 {
 			reduced[axis] = 1
 		}
 	}
-	spread := kernel.Stretch(reduced, shape)
+	spread := shapes.Stretch(reduced, shape)
 	group := func(i int) int { return int(spread.From[i/spread.Run]) + i%spread.Run }
-	squares := make([]float64, kernel.Size(reduced))
+	squares := make([]float64, shapes.Size(reduced))
 	for i, x := range w {
 		squares[group(i)] += float64(x) * float64(x)
 	}

@@ -3,7 +3,7 @@ package layers
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&Flatten{}, &Reshape{}, &Permute{}, &RepeatVector{}, &Identity{}) }
@@ -37,8 +37,8 @@ type Reshape struct {
 // Emit implements [Layer].
 func (l *Reshape) Emit(b *Builder, x *Value) *Value {
 	shape := slices.Clone(l.TargetShape)
-	kernel.FillOpen(shape, x.Size())
-	if kernel.CheckShape(shape) != nil || kernel.Size(shape) != x.Size() {
+	shapes.FillOpen(shape, x.Size())
+	if shapes.Check(shape) != nil || shapes.Size(shape) != x.Size() {
 		return b.Errorf("cannot reshape %v to %v", x.Shape, l.TargetShape)
 	}
 	return b.withDims(x, shape)
@@ -88,7 +88,7 @@ func (b *Builder) take(x *Value, axis, n int, source func(i int) int) *Value {
 	if n == x.Shape[axis] && slices.Equal(indices, count(n)) {
 		return x
 	}
-	return b.move(kernel.Take{Axis: axis, Indices: indices}, x)
+	return b.move(shapes.Take{Axis: axis, Indices: indices}, x)
 }
 
 // slice takes n positions of an axis, step apart.

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&UpSampling1D{}, &UpSampling2D{}, &Resizing{}, &CenterCrop{}) }
@@ -132,13 +132,13 @@ func (b *Builder) resize(x *Value, size [2]int, interpolation string) *Value {
 // a moving mean as wide as the factor, which a second of width 2 centres if the
 // factor is even.
 func (b *Builder) enlarge(x *Value, factor [2]int) *Value {
-	shape, wide, narrow := x.Shape, kernel.Point, kernel.Point
+	shape, wide, narrow := x.Shape, shapes.Point, shapes.Point
 	for axis, f := range factor {
 		x = b.take(x, axis, shape[axis]*f+f/2*2, func(i int) int { return min(max(i-f/2, 0)/f, shape[axis]-1) })
 		wide.Size[axis], narrow.Size[axis] = f, 2-f%2
 	}
 	for _, w := range []graph.Window{wide, narrow} {
-		if w != kernel.Point {
+		if w != shapes.Point {
 			x = b.apply(mean(w), x)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func init() { register(&Conv1DTranspose{}, &Conv2DTranspose{}) }
@@ -129,7 +129,7 @@ func (l *Conv2DTranspose) scatters(b *Builder, w graph.Window, x *Value, rank in
 func (b *Builder) spread(x *Value, stride [2]int) *Value {
 	height, width, channels := x.Shape[0], x.Shape[1]*stride[1], x.Channels()
 	if stride[1] > 1 {
-		x = b.reshape(b.move(kernel.Pad{Amounts: [][2]int{{}, {}, {0, (stride[1] - 1) * channels}}}, x), height, width, channels)
+		x = b.reshape(b.move(shapes.Pad{Amounts: [][2]int{{}, {}, {0, (stride[1] - 1) * channels}}}, x), height, width, channels)
 	}
 	return b.reshape(b.pad(x, [2][2]int{{}, {0, (stride[0] - 1) * width}}), height*stride[0], width, channels)
 }
@@ -140,7 +140,7 @@ func (b *Builder) phase(x *Value, axes [2]scatter, position, spread [2]int, weig
 		return x
 	}
 	filters, channels := weights.Shape[len(weights.Shape)-2], x.Channels()
-	op := graph.Conv{Window: kernel.Point, Groups: 1, Filters: filters, Bias: bias}
+	op := graph.Conv{Window: shapes.Point, Groups: 1, Filters: filters, Bias: bias}
 	var taps [2][]int
 	var cut [2][2]int
 	for axis, s := range axes {

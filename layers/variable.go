@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Weight describes a weight that a layer asks its [Builder] for.
@@ -52,7 +52,7 @@ func (v *Variable) SetValues(values []float32) error {
 	}
 	copy(v.whole.Data, values)
 	for _, p := range v.pieces {
-		kernel.Move(p.param.Data, values, kernel.Moves{Run: 1, From: p.from}, 0)
+		shapes.Move(p.param.Data, values, shapes.Moves{Run: 1, From: p.from}, 0)
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ func (v *Variable) piece(name string, shape []int, from []int32) *graph.Param {
 	if i < 0 {
 		i = len(v.pieces)
 		v.pieces = append(v.pieces, piece{&graph.Param{Data: make([]float32, len(from))}, from})
-		kernel.Move(v.pieces[i].param.Data, v.whole.Data, kernel.Moves{Run: 1, From: from}, 0)
+		shapes.Move(v.pieces[i].param.Data, v.whole.Data, shapes.Moves{Run: 1, From: from}, 0)
 	}
 	p := v.pieces[i].param
 	p.Name, p.Shape, p.Frozen, p.L1, p.L2 = name, shape, v.whole.Frozen, v.whole.L1, v.whole.L2
@@ -103,7 +103,7 @@ func (b *Builder) weightUnless(absent bool, w Weight) *graph.Param {
 
 func (b *Builder) variable(w Weight) *Variable {
 	failed := &Variable{whole: new(graph.Param)}
-	if err := kernel.CheckShape(w.Shape); err != nil {
+	if err := shapes.Check(w.Shape); err != nil {
 		b.Errorf("weight %q: %w", w.Name, err)
 	}
 	if b.Failed() {
@@ -112,11 +112,11 @@ func (b *Builder) variable(w Weight) *Variable {
 	base := b.layer.Common()
 	i := slices.IndexFunc(base.variables, func(v *Variable) bool { return v.Name == w.Name })
 	if i < 0 {
-		if b.created += kernel.Size(w.Shape); b.options.Loading > 0 && b.created > b.options.Loading {
+		if b.created += shapes.Size(w.Shape); b.options.Loading > 0 && b.created > b.options.Loading {
 			b.Errorf("weight %q of shape %v makes the model larger than its stored weights", w.Name, w.Shape)
 			return failed
 		}
-		data := make([]float32, kernel.Size(w.Shape))
+		data := make([]float32, shapes.Size(w.Shape))
 		if b.options.Loading == 0 {
 			if err := w.Initializer.fill(data, w.Shape, b.random); err != nil {
 				b.Errorf("weight %q: %w", w.Name, err)

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A FixedPoint is a tensor of integers with a binary point: each stands for
@@ -42,7 +42,7 @@ func NewFixedPoint(reals []float32, shape []int, valueBits int, fracBits ...int)
 // Validate reports fields that do not fit together. The zero FixedPoint, like
 // any without fractional bits, is not quantized.
 func (x FixedPoint) Validate() error {
-	size, channels := kernel.Size(x.Shape), x.channels()
+	size, channels := shapes.Size(x.Shape), x.channels()
 	switch {
 	case len(x.FracBits) == 0:
 		return errors.New("want a quantized tensor, got one without fractional bits")
@@ -75,7 +75,7 @@ func zip(a, b []int, f func(a, b int) int) []int {
 
 func plus(a, b int) int { return a + b }
 
-func (x FixedPoint) channels() int { return kernel.Size(x.Shape[max(len(x.Shape)-1, 0):]) }
+func (x FixedPoint) channels() int { return shapes.Size(x.Shape[max(len(x.Shape)-1, 0):]) }
 
 // round returns the value nearest to a real, halves to even, saturated.
 func (x FixedPoint) round(v float32, fracBits int) int64 {

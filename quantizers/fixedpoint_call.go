@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // NewOutputQuantizer returns a fixed-point quantizer of so many bits, the sign
@@ -64,7 +64,7 @@ func (q *WeightQuantizer) Call(w []float32, shape []int) (QFloat, error) {
 	if q.Bits < 2 || q.Bits > 8 {
 		return QFloat{}, fmt.Errorf("want 2 to 8 weight bits, got %d", q.Bits)
 	}
-	if len(shape) == 0 || len(w) == 0 || kernel.Size(shape) != len(w) {
+	if len(shape) == 0 || len(w) == 0 || shapes.Size(shape) != len(w) {
 		return QFloat{}, fmt.Errorf("%d weights do not fill shape %v", len(w), shape)
 	}
 	scales := make([]float32, shape[len(shape)-1])

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Add returns the sum of two aligned tensors of one shape, in x's container.
@@ -58,19 +58,19 @@ func (x FixedPoint) Concat(other FixedPoint, axis int) (FixedPoint, error) {
 	if axis < 0 {
 		axis += len(x.Shape)
 	}
-	shape, err := kernel.ConcatShape(axis, [][]int{x.Shape, other.Shape})
+	shape, err := shapes.Concat(axis, [][]int{x.Shape, other.Shape})
 	if err != nil {
 		return FixedPoint{}, err
 	}
-	y := FixedPoint{make([]int64, kernel.Size(shape)), shape, x.FracBits, max(x.ValueBits, other.ValueBits)}
+	y := FixedPoint{make([]int64, shapes.Size(shape)), shape, x.FracBits, max(x.ValueBits, other.ValueBits)}
 	if axis == len(shape)-1 {
 		spread := func(x FixedPoint) []int { return slices.Repeat(x.FracBits, x.channels()/len(x.FracBits)) }
 		y.FracBits = append(spread(x), spread(other)...)
 	} else if !x.alignedWith(other) {
 		return FixedPoint{}, fmt.Errorf("want aligned tensors, got %v and %v fractional bits", x.FracBits, other.FracBits)
 	}
-	rows, left, right := kernel.Size(shape[:axis]), kernel.Size(x.Shape[axis:]), kernel.Size(other.Shape[axis:])
-	kernel.CopyRows(y.Values, left+right, x.Values, left, rows, left)
-	kernel.CopyRows(y.Values[min(left, len(y.Values)):], left+right, other.Values, right, rows, right)
+	rows, left, right := shapes.Size(shape[:axis]), shapes.Size(x.Shape[axis:]), shapes.Size(other.Shape[axis:])
+	shapes.CopyRows(y.Values, left+right, x.Values, left, rows, left)
+	shapes.CopyRows(y.Values[min(left, len(y.Values)):], left+right, other.Values, right, rows, right)
 	return y, nil
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A WeightQuantizer rounds a kernel, whose last axis is the output channel, to
@@ -51,7 +53,7 @@ func (q *WeightQuantizer) StepsFor(steps, w []float32) {
 		return
 	}
 	if q.Bits == 1 {
-		kernel.Fill(steps, minStep)
+		shapes.Fill(steps, minStep)
 		for i, v := range w {
 			steps[i%len(steps)] += max(v, -v) * float32(len(steps)) / float32(len(w))
 		}
@@ -95,8 +97,8 @@ func (q *WeightQuantizer) Calibrate(w, signs []float32) {
 	steps := make([]float32, len(signs))
 	q.StepsFor(steps, w)
 	lo, hi := q.Limits()
-	kernel.Parallel(len(steps), func(c int, s *kernel.Scratch) {
-		column := kernel.Borrow[float32](s, len(w)/len(steps))
+	parallel.For(len(steps), func(c int, s *parallel.Scratch) {
+		column := parallel.Borrow[float32](s, len(w)/len(steps))
 		for i := range column {
 			column[i] = w[i*len(steps)+c] * float32(math.Copysign(1, float64(signs[c])))
 		}

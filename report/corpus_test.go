@@ -56,4 +56,6 @@ func (u unlabelled) Fields() (inputs, targets []data.Field) {
 	return inputs, nil
 }
 
-func (u unlabelled) Read(indices []int, x, _ [][]float32) error { return u.Source.Read(indices, x, nil) }
+func (u unlabelled) Read(indices []int, x, _ [][]float32) error {
+	return u.Source.Read(indices, x, nil)
+}

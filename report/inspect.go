@@ -9,7 +9,7 @@ import (
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -96,7 +96,7 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 func stepCosts(program *integer.Emulated) (rows []LayerCost) {
 	for _, s := range program.Steps {
 		rows = append(rows, LayerCost{
-			Name: s.Name, Op: s.Op, Shape: s.Shape, OutputBits: s.Bits, OutputBytes: kernel.Size(s.Shape) * s.Bits / 8,
+			Name: s.Name, Op: s.Op, Shape: s.Shape, OutputBits: s.Bits, OutputBytes: shapes.Size(s.Shape) * s.Bits / 8,
 			Weights: s.Weights, WeightBits: s.WeightBits, WeightBytes: s.Weights * s.WeightBits / 8, MACs: s.MACs,
 		})
 	}

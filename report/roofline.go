@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train"
 )
@@ -115,7 +116,7 @@ func (r *Roofline) rate(l *LayerTime) {
 // layerTimes returns the least time of each layer, less that of reading the clock.
 func layerTimes(ctx context.Context, layers int, s *integer.Session, d time.Duration) ([]time.Duration, error) {
 	least, start := make([]time.Duration, layers+1), time.Now()
-	kernel.Fill(least, time.Hour)
+	shapes.Fill(least, time.Hour)
 	for runs := 0; (runs < 3 || time.Since(start) < d) && ctx.Err() == nil; runs++ {
 		before := time.Since(start)
 		for i := range least {

@@ -3,7 +3,7 @@ package train
 import (
 	"errors"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -32,8 +32,8 @@ func (b *batch) read(indices []int, v *variation, seed uint64) error {
 	b.indices = indices
 	parts := (len(indices) + readSamples - 1) / readSamples
 	errs := make([]error, parts)
-	kernel.Parallel(parts, func(part int, _ *kernel.Scratch) {
-		lo, hi := kernel.Split(len(indices), parts, part)
+	parallel.For(parts, func(part int, _ *parallel.Scratch) {
+		lo, hi := parallel.Split(len(indices), parts, part)
 		errs[part] = b.source.Read(indices[lo:hi], rowsOf(b.x, b.inputs, lo, hi), rowsOf(b.y, b.targets, lo, hi))
 		for row := lo; row < hi && v != nil && errs[part] == nil; row++ {
 			v.apply(rowsOf(b.x, b.inputs, row, row+1), rowsOf(b.y, b.targets, row, row+1), seed, indices[row])

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
@@ -105,7 +105,7 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 	dropNoise(plan, histograms)
 	unset = slices.DeleteFunc(unset, func(q *quantizers.OutputQuantizer) bool { return q.Step != 0 })
 	tail, byShare := clipped[m.Quantization().Ranges]
-	kernel.Parallel(len(unset), func(i int, _ *kernel.Scratch) {
+	parallel.For(len(unset), func(i int, _ *parallel.Scratch) {
 		if q := unset[i]; byShare && !q.Fixed {
 			q.CalibratePercentile(plan.Target, histograms[q], tail)
 		} else {

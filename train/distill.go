@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -25,7 +26,7 @@ type teacher struct {
 
 	pull    []float32 // room for one objective's gradient
 	norms   [2]float64
-	scratch kernel.Scratch
+	scratch parallel.Scratch
 }
 
 func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, error) {
@@ -102,7 +103,7 @@ type hint struct {
 	weight          float32
 	channels, cells int
 	cellOf          []int // for each pixel
-	scratch         kernel.Scratch
+	scratch         parallel.Scratch
 }
 
 func newHint(shape []int, weight float32) *hint {
@@ -119,7 +120,7 @@ func newHint(shape []int, weight float32) *hint {
 func (h *hint) gradient(grad, got, want, weights []float32) {
 	size, s := len(h.cellOf)*h.channels, &h.scratch
 	s.Reset()
-	miss, target := kernel.Borrow[float32](s, h.cells*h.channels), kernel.Borrow[float32](s, h.cells*h.channels)
+	miss, target := parallel.Borrow[float32](s, h.cells*h.channels), parallel.Borrow[float32](s, h.cells*h.channels)
 	for at := 0; at < len(grad); at += size {
 		h.pool(miss, got[at:])
 		h.pool(target, want[at:])

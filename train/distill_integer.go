@@ -11,6 +11,7 @@ import (
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train/data"
@@ -27,7 +28,7 @@ type frozenTeacher struct {
 	inputs   [][]float32
 	answers  [][]float32
 	rows     int
-	task     func(part int, s *kernel.Scratch)
+	task     func(part int, s *parallel.Scratch)
 }
 
 // freeze replaces the teacher's program, which gives these values of the float model,
@@ -92,7 +93,7 @@ func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeach
 		if i < 0 {
 			return nil
 		}
-		m.Outputs, t.answers = append(m.Outputs, m.Layers[i].Output), append(t.answers, kernel.Make[float32](rows*v.Size()))
+		m.Outputs, t.answers = append(m.Outputs, m.Layers[i].Output), append(t.answers, parallel.Make[float32](rows*v.Size()))
 	}
 	engine, err := integer.NewEngine(m)
 	if err != nil {
@@ -110,7 +111,7 @@ func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeach
 func (t *frozenTeacher) matches(p *graph.Program, rows int) bool {
 	t.answer(p.Inputs, rows)
 	for i, answers := range t.answers {
-		got, s := answers[:rows*t.model.Outputs[i].Size()], new(kernel.Scratch)
+		got, s := answers[:rows*t.model.Outputs[i].Size()], new(parallel.Scratch)
 		want := p.Outputs[i][:len(got)]
 		kernel.Combine(got, 1, got, -1, want)
 		if !(kernel.SumSquares(got, s) <= mostNoise*kernel.SumSquares(want, s)) {
@@ -122,12 +123,12 @@ func (t *frozenTeacher) matches(p *graph.Program, rows int) bool {
 
 func (t *frozenTeacher) answer(inputs [][]float32, rows int) {
 	t.inputs, t.rows = inputs, rows
-	kernel.Parallel(len(t.sessions), t.task)
+	parallel.For(len(t.sessions), t.task)
 }
 
-func (t *frozenTeacher) answerPart(part int, _ *kernel.Scratch) {
+func (t *frozenTeacher) answerPart(part int, _ *parallel.Scratch) {
 	session := t.sessions[part]
-	for row, end := kernel.Split(t.rows, len(t.sessions), part); row < end; row++ {
+	for row, end := parallel.Split(t.rows, len(t.sessions), part); row < end; row++ {
 		for i, in := range t.model.Inputs {
 			_ = session.SetInput(i, t.inputs[i][row*in.Size():][:in.Size()]) // only another size is an error
 		}

@@ -11,7 +11,8 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -130,7 +131,7 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 		tallies[i] = newTally(&objectives[i])
 	}
 	team := orAlone(p.Team)
-	lo, hi := kernel.Split((source.Len()+groupSamples-1)/groupSamples, team.Size(), team.Rank())
+	lo, hi := parallel.Split((source.Len()+groupSamples-1)/groupSamples, team.Size(), team.Rank())
 	part := data.Subset(source, spaced(source.Len(), source.Len())[min(lo*groupSamples, source.Len()):min(hi*groupSamples, source.Len())])
 	weights, done := data.Weights(part), 0
 	err := p.each(ctx, part, v, func(b *batch, results [][]float32) error {
@@ -163,7 +164,7 @@ func (l labelled) part(b *batch, outputs []output, lo, hi int) labelled {
 	l.padding = slices.Clone(l.padding)
 	for i, mask := range l.padding {
 		if shape := outputs[i].Shape; mask != nil {
-			l.padding[i] = mask[lo*kernel.Size(shape[:len(shape)-1]):]
+			l.padding[i] = mask[lo*shapes.Size(shape[:len(shape)-1]):]
 		}
 	}
 	return l

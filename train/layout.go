@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A hop is a layer that rearranges a tensor, or maps each element by itself. T is the type of tensors.
@@ -24,7 +24,7 @@ func planHops(plan *graph.Plan) (all hops[*graph.Value]) {
 		switch op := b.Op.(type) {
 		case graph.Reshape:
 		case graph.Move:
-			transpose, ok := op.Layout.(kernel.Transpose)
+			transpose, ok := op.Layout.(shapes.Transpose)
 			if !ok {
 				continue
 			}
@@ -51,7 +51,7 @@ func frozenHops(m *integer.Model) (all hops[*integer.Tensor]) {
 		case *integer.Table, *integer.Requantize:
 			h.pointwise = true
 		case *integer.Conv:
-			if h.pointwise = op.Window == kernel.Point && op.Groups == h.in[2] && slices.Equal(h.in, h.out); !h.pointwise {
+			if h.pointwise = op.Window == shapes.Point && op.Groups == h.in[2] && slices.Equal(h.in, h.out); !h.pointwise {
 				continue
 			}
 		default:
@@ -96,7 +96,7 @@ func (h *hop[T]) putsChannelsFirst() bool {
 	}
 	channels := h.in[last]
 	return len(h.out) > 1 && len(h.in) > 1 && h.out[0] == channels && h.out[len(h.out)-1] != channels &&
-		slices.Equal(long(h.in), long(h.out)) && (channels == 1 || channels == kernel.Size(h.in))
+		slices.Equal(long(h.in), long(h.out)) && (channels == 1 || channels == shapes.Size(h.in))
 }
 
 // long returns the sizes above 1.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -85,7 +86,7 @@ func round(ctx context.Context, m *layers.Model, source data.Source, blocks []*g
 		readers[b.In[0]] = append(readers[b.In[0]], rounders[b])
 	}
 	err = watch(ctx, m, source, calibrationSamples, func(b *graph.Block, values []float32) {
-		kernel.Parallel(len(readers[b.Out]), func(i int, s *kernel.Scratch) { readers[b.Out][i].Record(values, s) })
+		parallel.For(len(readers[b.Out]), func(i int, s *parallel.Scratch) { readers[b.Out][i].Record(values, s) })
 	})
 	for _, b := range blocks {
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // rows sees a sample of an output as rows along one of its axes, which has the
@@ -17,7 +18,7 @@ type rows struct {
 func newRows(shape []int, axis int) rows {
 	return rows{
 		shape: append(slices.Concat(shape[:axis], shape[axis+1:]), shape[axis]),
-		count: kernel.Size(shape) / shape[axis], width: shape[axis], inner: kernel.Size(shape[axis+1:]),
+		count: shapes.Size(shape) / shape[axis], width: shape[axis], inner: shapes.Size(shape[axis+1:]),
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/train/losses"
 )
 
@@ -45,7 +45,7 @@ func (o *objective) prepare(l labelled, labels bool) error {
 
 func (o *objective) setTargets(l labelled) error {
 	b := &o.batch
-	size := b.Samples * kernel.Size(o.targetShape)
+	size := b.Samples * shapes.Size(o.targetShape)
 	if o.labels == classNumber || !o.inPlace() {
 		o.targetRoom = resized(o.targetRoom, size)
 	}
@@ -81,7 +81,7 @@ func (o *objective) spreadClasses(l labelled) error {
 	if o.form.IgnoreClass != nil && o.counted == nil {
 		o.countedRoom = resized(o.countedRoom, len(l.indices)*o.count)
 		o.counted = o.countedRoom
-		kernel.Fill(o.counted, 1)
+		shapes.Fill(o.counted, 1)
 	}
 	for row, label := range l.y[o.index][:len(l.indices)*o.count] {
 		switch class := int(label); {

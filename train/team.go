@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A Team is the processes, or ranks, that train one model together. Package
@@ -53,14 +53,14 @@ func shard(t Team, p *graph.Program, indices []int) []int {
 	if t.Size() == 1 {
 		return indices
 	}
-	lo, hi := kernel.Split(len(indices), t.Size(), t.Rank())
+	lo, hi := parallel.Split(len(indices), t.Size(), t.Rank())
 	p.Shard = graph.Shard{Team: t, First: lo, Rows: hi - lo, Total: len(indices)}
 	return share(t, indices)
 }
 
 // share returns this rank's samples of a batch, or a stand-in if it has none.
 func share(t Team, indices []int) []int {
-	lo, hi := kernel.Split(len(indices), t.Size(), t.Rank())
+	lo, hi := parallel.Split(len(indices), t.Size(), t.Rank())
 	return indices[lo:max(hi, lo+1)]
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -34,9 +35,9 @@ type trainer struct {
 	failure          error     // of a loss
 
 	room    []float32
-	scratch kernel.Scratch
+	scratch parallel.Scratch
 	// These are bound once, so that a step allocates nothing.
-	regularizeTask, updateTask func(i int, s *kernel.Scratch)
+	regularizeTask, updateTask func(i int, s *parallel.Scratch)
 }
 
 // scoresOf returns the value that each objective reads.

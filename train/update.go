@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -55,7 +56,7 @@ func (t *trainer) cutPieces(paces map[*graph.Param][]float32) {
 			hi := min(lo+size, len(v.Data))
 			p := piece{variable: v, Update: Update{Name: v.Name, Values: v.Data[lo:hi], Gradient: v.Grad[lo:hi]}}
 			for range max(t.Optimizer.Slots(), Adam{}.Slots()) { // which the quantizers' steps use
-				p.Slots = append(p.Slots, kernel.Make[float32](hi-lo))
+				p.Slots = append(p.Slots, parallel.Make[float32](hi-lo))
 			}
 			if v.Param != nil {
 				p.Shape = v.Param.Shape
@@ -91,7 +92,7 @@ func (t *trainer) updates(steps int) (n int, due bool) {
 
 // regularize completes the gradients, and returns the norm of the weights'.
 func (t *trainer) regularize() float64 {
-	kernel.Parallel(len(t.pieces), t.regularizeTask)
+	parallel.For(len(t.pieces), t.regularizeTask)
 	sum := 0.0
 	for i := range t.pieces {
 		if p := &t.pieces[i]; p.variable.Param != nil || math.IsNaN(p.squares*0) {
@@ -101,7 +102,7 @@ func (t *trainer) regularize() float64 {
 	return math.Sqrt(sum)
 }
 
-func (t *trainer) regularizePiece(i int, s *kernel.Scratch) {
+func (t *trainer) regularizePiece(i int, s *parallel.Scratch) {
 	p := &t.pieces[i]
 	if w := p.variable.Param; w != nil && t.penalized {
 		if w.L2 != 0 {
@@ -125,7 +126,7 @@ func (t *trainer) update() {
 		return
 	}
 	if isDivisible(t.Optimizer) {
-		kernel.Parallel(len(t.pieces), t.updateTask)
+		parallel.For(len(t.pieces), t.updateTask)
 	} else {
 		for i := range t.pieces {
 			t.scratch.Reset()
@@ -135,7 +136,7 @@ func (t *trainer) update() {
 	t.model.Constrain()
 }
 
-func (t *trainer) updatePiece(i int, s *kernel.Scratch) {
+func (t *trainer) updatePiece(i int, s *parallel.Scratch) {
 	p := &t.pieces[i]
 	p.Step, _ = t.updates(t.taken)
 	if p.variable.Param == nil {
@@ -146,7 +147,7 @@ func (t *trainer) updatePiece(i int, s *kernel.Scratch) {
 	if p.Rate = t.rate; p.pace == nil {
 		t.Optimizer.Update(&p.Update)
 	} else {
-		before := kernel.Borrow[float32](s, len(p.Values))
+		before := parallel.Borrow[float32](s, len(p.Values))
 		copy(before, p.Values)
 		t.Optimizer.Update(&p.Update)
 		kernel.Combine(p.Values, 1, p.Values, -1, before)
@@ -182,11 +183,11 @@ func (t *trainer) clip(p *piece) {
 }
 
 // updateSteps moves the logarithms of a quantizer's steps, until those are fixed.
-func (t *trainer) updateSteps(p *piece, s *kernel.Scratch) {
+func (t *trainer) updateSteps(p *piece, s *parallel.Scratch) {
 	if t.program.Deployed {
 		return
 	}
-	change := kernel.Borrow[float32](s, len(p.Values))
+	change := parallel.Borrow[float32](s, len(p.Values))
 	clear(change)
 	Adam{}.Update(&Update{Values: change, Gradient: p.Gradient, Slots: p.Slots, Rate: t.stepRate * t.rate / t.LearningRate, Step: p.Step})
 	for j, c := range change {

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -66,7 +66,7 @@ func (o *objective) mapOver(image []int) (f data.Field, ok bool) {
 		return f, false
 	}
 	grid, first := o.shape[:len(o.shape)-1], o.inner > 1
-	switch pixels := kernel.Size(image); {
+	switch pixels := shapes.Size(image); {
 	case len(grid) == len(image) && o.count > 1 && (len(image) == 2 || o.count == pixels || o.chooses()):
 	case o.count == pixels: // a map in one row
 		grid = image

@@ -22,7 +22,8 @@ import (
 	"time"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 var envs = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
@@ -68,11 +69,11 @@ func must[T any](v T, err error) T {
 func (j job) inputs() (inputs []integer.RangedTensor) {
 	random := rand.NewChaCha8([32]byte{})
 	for _, r := range j.Ranges {
-		noise := make([]byte, 4*kernel.Size(j.Shape))
+		noise := make([]byte, 4*shapes.Size(j.Shape))
 		must(random.Read(noise))
 		t := integer.RangedTensor{Shape: j.Shape, Codes: noise[:len(noise)/4], Min: r[0], Max: r[1]}
 		if j.Type == "qint32" {
-			t.Codes = kernel.View[int32](noise)
+			t.Codes = parallel.View[int32](noise)
 		}
 		inputs = append(inputs, t)
 	}

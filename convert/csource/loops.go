@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -53,7 +53,7 @@ func (f *file) loops(id string, l *integer.Layer) error {
 		from := whole("x0", x)
 		from.strides = nil
 		for _, axis := range op.Order {
-			from.strides = append(from.strides, kernel.Size(x.Shape[axis+1:]))
+			from.strides = append(from.strides, shapes.Size(x.Shape[axis+1:]))
 		}
 		lines = move(y.Shape, whole("y", y), from)
 	case *integer.Take:

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -20,7 +20,7 @@ func TestMLIFallback(t *testing.T) {
 		return integer.Weights{Bits: bits, Channels: []quantizers.Channel{{Scale: 1}, {Scale: 1}, {Scale: 1}, {Scale: last}}}
 	}
 	conv := func(groups, dilation int, w integer.Weights) *integer.Conv {
-		c := &integer.Conv{Window: kernel.Point, Groups: groups, Weights: w}
+		c := &integer.Conv{Window: shapes.Point, Groups: groups, Weights: w}
 		c.Dilation[1] = dilation
 		return c
 	}

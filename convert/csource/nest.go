@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A view says where in a C array each position of a shape lies.
@@ -31,7 +31,7 @@ func whole(array string, t *integer.Tensor) view {
 		v.flash = new(codeType(t.Type))
 	}
 	for axis := range t.Shape {
-		v.strides = append(v.strides, kernel.Size(t.Shape[axis+1:]))
+		v.strides = append(v.strides, shapes.Size(t.Shape[axis+1:]))
 	}
 	return v
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -28,7 +28,7 @@ func weightedOf(l *integer.Layer) (weighted, bool) {
 		return weighted{l, op, l.Inputs[0].Shape, l.Output.Shape}, true
 	case *integer.Dense:
 		rows := l.Output.Size() / l.Output.Channels()
-		conv := &integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}
+		conv := &integer.Conv{Window: shapes.Point, Groups: 1, Weights: op.Weights}
 		return weighted{l, conv, []int{1, rows, l.Inputs[0].Channels()}, []int{1, rows, l.Output.Channels()}}, true
 	}
 	return weighted{}, false

@@ -3,7 +3,8 @@ package kmodel
 import (
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // The KPU's limits.
@@ -133,15 +134,15 @@ func (l *Conv) checkLimits() error {
 	return nil
 }
 
-func (l *Conv) compute(y []byte, x [][]byte, s *kernel.Scratch) {
+func (l *Conv) compute(y []byte, x [][]byte, s *parallel.Scratch) {
 	// With its border on each plane, a tap is one shifted run of memory.
 	width, height, border := int(l.From.Width), int(l.From.Height), l.Side/2
 	pitch := width + 2*border
 	plane, run := pitch*(height+2*border), (height-1)*pitch+width
-	padded := kernel.Borrow[uint8](s, plane*int(l.From.Channels))
-	kernel.Fill(padded, l.Padding)
+	padded := parallel.Borrow[uint8](s, plane*int(l.From.Channels))
+	shapes.Fill(padded, l.Padding)
 	for c := range int(l.From.Channels) {
-		kernel.CopyRows(padded[c*plane+border*pitch+border:], pitch, x[0][c*width*height:], width, height, width)
+		shapes.CopyRows(padded[c*plane+border*pitch+border:], pitch, x[0][c*width*height:], width, height, width)
 	}
 	convolve := func(sums []int64, planes []uint8, weights []uint16, zero uint16) {
 		clear(sums)
@@ -157,9 +158,9 @@ func (l *Conv) compute(y []byte, x [][]byte, s *kernel.Scratch) {
 	}
 
 	const usual = 128 // our code for zero, which is skipped and then made up for
-	products, inputs, activated := kernel.Borrow[int64](s, run), kernel.Borrow[int64](s, run), kernel.Borrow[uint8](s, run)
-	ones := kernel.Borrow[uint16](s, l.depth())
-	kernel.Fill(ones, 1)
+	products, inputs, activated := parallel.Borrow[int64](s, run), parallel.Borrow[int64](s, run), parallel.Borrow[uint8](s, run)
+	ones := parallel.Borrow[uint16](s, l.depth())
+	shapes.Fill(ones, 1)
 	for c, norm := range l.Norms {
 		planes, weights := padded, l.Weights[c*len(ones):][:len(ones)]
 		if l.Depthwise {

@@ -3,7 +3,7 @@ package kmodel
 import (
 	"reflect"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A Layer is one step of a file. Its fields are those of the SDK's argument
@@ -12,7 +12,7 @@ type Layer interface {
 	// spans returns the operands. Where there are two outputs, they are copies.
 	spans() (in, out []span)
 	// compute sets y from the operands, each one channel after another.
-	compute(y []byte, x [][]byte, s *kernel.Scratch)
+	compute(y []byte, x [][]byte, s *parallel.Scratch)
 }
 
 // layerTypes has each type that the SDK's runtime implements, by its number.

@@ -3,7 +3,7 @@ package kmodel
 import (
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // The KPU has its own memory, which is addressed by line.
@@ -98,7 +98,7 @@ func (s span) check(mainBytes uint32) error {
 type Machine struct {
 	file      *File
 	main, kpu []byte
-	scratch   kernel.Scratch
+	scratch   parallel.Scratch
 }
 
 // NewMachine returns a machine for the file, which must not change afterwards.
@@ -110,7 +110,7 @@ func NewMachine(f *File) (*Machine, error) {
 }
 
 func newMachine(f *File) *Machine {
-	return &Machine{file: f, main: kernel.Make[byte](int(f.MainBytes)), kpu: make([]byte, kpuBytes)}
+	return &Machine{file: f, main: parallel.Make[byte](int(f.MainBytes)), kpu: make([]byte, kpuBytes)}
 }
 
 // Run is kpu_run_kmodel. It takes the bytes that a board would be given, and
@@ -157,9 +157,9 @@ func (m *Machine) run(layers []Layer) {
 // room returns scratch memory for the elements of a span.
 func (m *Machine) room(s span) []byte {
 	if s.storage == floats {
-		return kernel.Borrow[byte](&m.scratch, s.bytes())
+		return parallel.Borrow[byte](&m.scratch, s.bytes())
 	}
-	return kernel.Borrow[byte](&m.scratch, s.size())
+	return parallel.Borrow[byte](&m.scratch, s.size())
 }
 
 // load returns the elements of a span, one channel after another.

@@ -1,6 +1,6 @@
 package kmodel
 
-import "github.com/go-qat/qat/internal/kernel"
+import "github.com/go-qat/qat/internal/parallel"
 
 // splitPasses deals the filters of each convolution that is too much for the KPU
 // among several passes, and joins their results. A pool that alone reads it is
@@ -47,7 +47,7 @@ func split(n *node, pool *QuantizedMaxPool) (nodes []*node) {
 	var x *buffer
 	var parts gather
 	for i := range count {
-		lo, hi := kernel.Split(int(conv.To.Channels), count, i)
+		lo, hi := parallel.Split(int(conv.To.Channels), count, i)
 		part := conv.filters(lo, hi)
 		if conv.Depthwise || i == 0 {
 			x = load(lo, part.From)

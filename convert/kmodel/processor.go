@@ -5,13 +5,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // This file computes the layers that the runtime leaves to the processor. Each
 // float32 operation is rounded by itself.
 
-func reals(data []byte) []float32 { return kernel.View[float32](data) }
+func reals(data []byte) []float32 { return parallel.View[float32](data) }
 
 func saturate(x int64) uint8 { return uint8(min(max(x, 0), math.MaxUint8)) }
 
@@ -43,26 +43,26 @@ func each[To, From any](y []To, x []From, f func(From) To) {
 	}
 }
 
-func (l *Quantize) compute(y []byte, x [][]byte, _ *kernel.Scratch)   { each(y, reals(x[0]), l.code) }
-func (l *Dequantize) compute(y []byte, x [][]byte, _ *kernel.Scratch) { each(reals(y), x[0], l.real) }
-func (*Upload) compute(y []byte, x [][]byte, _ *kernel.Scratch)       { copy(y, x[0]) }
+func (l *Quantize) compute(y []byte, x [][]byte, _ *parallel.Scratch)   { each(y, reals(x[0]), l.code) }
+func (l *Dequantize) compute(y []byte, x [][]byte, _ *parallel.Scratch) { each(reals(y), x[0], l.real) }
+func (*Upload) compute(y []byte, x [][]byte, _ *parallel.Scratch)       { copy(y, x[0]) }
 
-func (l *ChannelDequantize) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *ChannelDequantize) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for c, a := range l.Channels {
 		at := c * int(l.Pixels)
 		each(reals(y)[at:][:l.Pixels], x[0][at:], a.real)
 	}
 }
 
-func (l *Requantize) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *Requantize) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	each(y, x[0], func(code uint8) uint8 { return l.Table[code] })
 }
 
-func (*Logistic) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*Logistic) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	each(reals(y), reals(x[0]), func(v float32) float32 { return 1 / (1 + exp(-v)) })
 }
 
-func (*Softmax) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*Softmax) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	const leastNormal = 0x1p-126 // where the runtime starts its maximum
 	top, sum := max(slices.Max(reals(x[0])), leastNormal), float32(0)
 	for i, v := range reals(x[0]) {
@@ -79,19 +79,19 @@ func dot(a, b []float32) (sum float32) {
 	return sum
 }
 
-func (*L2Normalize) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*L2Normalize) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	v := reals(x[0])
 	gain := 1 / float32(math.Sqrt(float64(max(dot(v, v), 1e-10))))
 	each(reals(y), v, func(v float32) float32 { return v * gain })
 }
 
-func (*Add) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*Add) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for i, a := range reals(x[0]) {
 		reals(y)[i] = a + reals(x[1])[i]
 	}
 }
 
-func (l *QuantizedAdd) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *QuantizedAdd) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	a, b, out := l.ScaleA, l.ScaleB, l.ScaleOut
 	for i := range y {
 		p := (int64(x[0][i]) + int64(a.Offset)) * int64(a.Multiplier)
@@ -111,7 +111,7 @@ func mean(x []float32) (sum float32) {
 	return sum / float32(len(x))
 }
 
-func (l *GlobalAveragePool) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *GlobalAveragePool) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for c := range reals(y) {
 		reals(y)[c] = mean(reals(x[0])[c*int(l.Pixels):][:l.Pixels])
 	}
@@ -137,15 +137,15 @@ func pool[T any](l *QuantizedMaxPool, y, x []T, reduce func([]T) T) {
 	}
 }
 
-func (l *QuantizedMaxPool) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *QuantizedMaxPool) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	pool(l, y, x[0], func(window []uint8) uint8 { return slices.Max(append(window, 0)) })
 }
 
-func (l *AveragePool) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *AveragePool) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	pool(&l.QuantizedMaxPool, reals(y), reals(x[0]), mean)
 }
 
-func (*QuantizedConcat) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*QuantizedConcat) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for _, part := range x {
 		y = y[copy(y, part):]
 	}
@@ -158,7 +158,7 @@ func (l *FullyConnected) check() error {
 	return nil
 }
 
-func (l *FullyConnected) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *FullyConnected) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	const relu, relu6 = 1, 2
 	for i, bias := range l.Bias {
 		v := dot(reals(x[0]), l.Weights[i*int(l.Inputs):]) + bias
@@ -180,7 +180,7 @@ func transpose[T any](y, x []T, rows int) {
 	}
 }
 
-func (l *Flatten) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *Flatten) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	transpose(reals(y), reals(x[0]), int(l.Channels))
 }
 
@@ -197,20 +197,20 @@ func resize[T any](l *QuantizedResize, y, x []T) {
 	}
 }
 
-func (l *QuantizedResize) compute(y []byte, x [][]byte, _ *kernel.Scratch) { resize(l, y, x[0]) }
+func (l *QuantizedResize) compute(y []byte, x [][]byte, _ *parallel.Scratch) { resize(l, y, x[0]) }
 
-func (l *Resize) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (l *Resize) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	resize(&l.QuantizedResize, reals(y), reals(x[0]))
 }
 
 // compute leaves the other pixels to chance, as the runtime does.
-func (*AddPadding) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*AddPadding) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for c, code := range x[0] {
 		y[c*minSide*minSide] = code
 	}
 }
 
-func (*RemovePadding) compute(y []byte, x [][]byte, _ *kernel.Scratch) {
+func (*RemovePadding) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for c := range y {
 		y[c] = x[0][c*minSide*minSide]
 	}

@@ -9,7 +9,8 @@ import (
 	"sync"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -162,7 +163,7 @@ func (r *reader) after(layer int, name string) stop {
 
 func (r *reader) model() (*integer.Model, error) {
 	start := stop{r.inputTensor(), r.input(), 0}
-	if kernel.CheckShape(start.Shape) != nil || start.Size() > start.span.size() || start.Size()%int(start.span.Channels) != 0 {
+	if shapes.Check(start.Shape) != nil || start.Size() > start.span.size() || start.Size()%int(start.span.Channels) != 0 {
 		return nil, fmt.Errorf("the notes give an input of shape %v to a layer that reads %+v", start.Shape, start.span.Shape)
 	}
 	m := &integer.Model{Name: r.notes.Name, Target: target, Inputs: []*integer.Tensor{start.Tensor}}
@@ -172,7 +173,7 @@ func (r *reader) model() (*integer.Model, error) {
 			return nil, fmt.Errorf("output %d: want the floats that a layer writes, got %d other bytes at %d", i, out.Size, out.Address)
 		}
 		end := r.after(layer, fmt.Sprint("output", i))
-		if i < len(r.notes.Outputs) && len(r.notes.Outputs[i].Shape) > 0 && kernel.Size(r.notes.Outputs[i].Shape) == end.Size() {
+		if i < len(r.notes.Outputs) && len(r.notes.Outputs[i].Shape) > 0 && shapes.Size(r.notes.Outputs[i].Shape) == end.Size() {
 			end.Name, end.Shape = r.notes.Outputs[i].Name, r.notes.Outputs[i].Shape
 		}
 		// A final softmax is a layer of its own, so that a loss can read its logits.
@@ -238,7 +239,7 @@ func (r *reader) layer(from, to stop, function string) *integer.Layer {
 
 func (s stop) store(m *Machine, x []int32) {
 	m.scratch.Reset()
-	planar, data := kernel.Borrow[int32](&m.scratch, len(x)), m.room(s.span)
+	planar, data := parallel.Borrow[int32](&m.scratch, len(x)), m.room(s.span)
 	channels := s.Channels()
 	if s.next == 0 { // an input of any shape can come as one channel
 		channels = int(s.span.Channels)
@@ -253,7 +254,7 @@ func (s stop) store(m *Machine, x []int32) {
 }
 
 func (s stop) load(m *Machine, y []int32) {
-	planar := kernel.Borrow[int32](&m.scratch, len(y))
+	planar := parallel.Borrow[int32](&m.scratch, len(y))
 	each(planar, reals(m.load(s.span)), s.Quantize)
 	transpose(y, planar, s.Channels())
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -79,7 +79,7 @@ func (c *compiler) normalizedAverage(op *integer.Conv, x *buffer) (*buffer, erro
 		}
 	}
 
-	window, codes := kernel.Point, quantizers.Format{Zero: zero - 128, Min: math.MinInt8, Max: math.MaxInt8}
+	window, codes := shapes.Point, quantizers.Format{Zero: zero - 128, Min: math.MinInt8, Max: math.MaxInt8}
 	window.Size[0] = 3
 	in, out := &integer.Tensor{Shape: []int{3, pixels, n}, Format: codes}, &integer.Tensor{Shape: []int{1, pixels, n}, Format: l.Output.Format}
 	return c.slide(&integer.Conv{Window: window, Groups: n, Weights: w}, in, out, c.gathered(&rows))

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -147,7 +147,7 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 	in, out := c.layer.Inputs[0], c.layer.Output
 	inputs, n := in.Channels(), out.Channels()
 	if in.Size() > inputs {
-		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}, in, out, c.codes[in])
+		return c.slide(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: op.Weights}, in, out, c.codes[in])
 	}
 	// Flattening costs nothing if the weights take the board's order instead.
 	image := cmp.Or(c.unshaped[in], in)
@@ -159,7 +159,7 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 		}
 	}
 	if inputs <= maxChannels {
-		return c.slide(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: w}, in, out, x)
+		return c.slide(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: w}, in, out, x)
 	}
 	if inputs > 9*maxChannels {
 		return nil, fmt.Errorf("a dense layer on the KPU has at most %d inputs, got %d: pool before it", 9*maxChannels, inputs)

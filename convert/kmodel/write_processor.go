@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func (c *compiler) dequantize(x *buffer, n int, a Affine) *buffer {
@@ -98,7 +98,7 @@ func (c *compiler) gathered(g *gather) *buffer {
 func (c *compiler) concat(op *integer.Concat, x []*buffer) *buffer {
 	out, rows := c.layer.Output, 1
 	if op.Axis < len(out.Shape)-1 {
-		rows = out.Channels() * kernel.Size(out.Shape[:op.Axis])
+		rows = out.Channels() * shapes.Size(out.Shape[:op.Axis])
 	}
 	var g gather
 	for row := range rows {

@@ -6,8 +6,8 @@ import (
 	"sort"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -29,9 +29,9 @@ func fuse(o *operator, w *integer.Weights, out *integer.Tensor, shape, order []i
 	if !o.limits(out) || out.Type != integer.Int8 {
 		return nil
 	}
-	f, transpose := &fusedWeights{kernel: make([]int8, len(w.Codes)), bias: convert[int32](w.Bias, 0)}, kernel.Transpose{Order: order}
+	f, transpose := &fusedWeights{kernel: make([]int8, len(w.Codes)), bias: convert[int32](w.Bias, 0)}, shapes.Transpose{Order: order}
 	f.shape, _ = transpose.Shape(shape)
-	kernel.Move(f.kernel, w.Codes, transpose.Moves(shape), 0)
+	shapes.Move(f.kernel, w.Codes, transpose.Moves(shape), 0)
 	o.biased = o.base == baseInputConv || !all(w.Bias, 0)
 	for _, c := range w.Channels {
 		r, top := c.Rescale, int64(out.Max-out.Zero)
@@ -89,7 +89,7 @@ type convolution struct {
 func (f *fuser) convolution(op *integer.Conv, in, out *integer.Tensor) *convolution {
 	c, n := &convolution{operator: operator{base: baseConv}, op: op}, out.Channels()
 	switch {
-	case op.Dilation != kernel.Point.Dilation || planeType(in) == 0:
+	case op.Dilation != shapes.Point.Dilation || planeType(in) == 0:
 		return nil
 	case op.Groups == 1 && (planeType(in) == typeUint8 || f.entering[in] && len(f.readers[in]) == 1):
 		c.base = baseInputConv
@@ -191,7 +191,7 @@ func identity(n, groups int) *integer.Conv {
 	if groups == 1 {
 		w.Codes = qmlfile.Ungroup(w.Codes, 1, n, n)
 	}
-	return &integer.Conv{Window: kernel.Point, Groups: groups, Weights: w}
+	return &integer.Conv{Window: shapes.Point, Groups: groups, Weights: w}
 }
 
 // bytesLike returns a tensor like t, with all of a signed byte's codes.
@@ -233,7 +233,7 @@ func (f *fuser) pool(t *integer.Tensor) (w integer.Window, last *integer.Layer) 
 		zeros, last = [3][2]int(pad.Amounts), f.next(last.Output)
 	}
 	pool, ok := last.Op.(*integer.MaxPool)
-	if !ok || pool.Dilation != kernel.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != typeInt8 {
+	if !ok || pool.Dilation != shapes.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != typeInt8 {
 		return w, nil
 	}
 	w = pool.Window

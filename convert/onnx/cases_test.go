@@ -14,8 +14,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -159,7 +159,7 @@ func TestNamesAndOddOutputs(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	micro := quantizers.Targets()[2]
-	wide := single("pool", &integer.AveragePool{Window: kernel.Point}, codes(1, 0, 1, 1, 1), codes(1, 0, 1, 1, 1))
+	wide := single("pool", &integer.AveragePool{Window: shapes.Point}, codes(1, 0, 1, 1, 1), codes(1, 0, 1, 1, 1))
 	wide.Inputs[0].Type, wide.Outputs[0].Type = integer.Int16, integer.Int16
 	huge := quantizers.Rescale{Multiplier: math.MaxInt32}
 	overflow := &integer.Add{Sum: quantizers.Sum{LeftShift: 20, A: huge, B: huge, Out: huge}, Subtract: true}

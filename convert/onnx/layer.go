@@ -11,7 +11,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Kind is the base name of a [Layer]'s operator.
@@ -76,7 +77,7 @@ func (l *Layer) errorf(format string, args ...any) error {
 
 func (l *Layer) weight(name string) []float32 {
 	if w := l.weights[name]; w != nil {
-		return kernel.View[float32](w.Raw)
+		return parallel.View[float32](w.Raw)
 	}
 	return nil
 }
@@ -106,7 +107,7 @@ func (l *Layer) Build(downscale bool, inputs ...*Layer) error {
 	switch {
 	case (o.maxPool || o.globalPool) && !convolves || o.relu && want != 1 || o.clipped && len(l.weight("max_value")) != 1:
 		err = errors.New("only a convolution has pools, and only a layer with a kernel a ReLU, with one max_value")
-	case l.Kind == InputQuantizer && (len(l.Shape) == 0 || kernel.CheckShape(l.Shape) != nil):
+	case l.Kind == InputQuantizer && (len(l.Shape) == 0 || shapes.Check(l.Shape) != nil):
 		err = fmt.Errorf("want a shape, got %v", l.Shape)
 	case l.Kind == Add && !slices.Equal(inputs[0].Shape, inputs[1].Shape):
 		err = fmt.Errorf("want inputs of one shape, got %v and %v", inputs[0].Shape, inputs[1].Shape)
@@ -130,7 +131,7 @@ func (l *Layer) infer(in []int) ([]int, error) {
 	k := []int(l.weights["kernel"].Shape())
 	fits := len(k) == 4 && len(in) == 3 && (l.Kind == Conv2D && k[1] == in[0] || l.Kind == Depthwise2D && k[0] == in[0] && k[1] == 1)
 	if l.Kind == Dense1D {
-		fits = len(k) == 2 && k[1] == kernel.Size(in)
+		fits = len(k) == 2 && k[1] == shapes.Size(in)
 	}
 	if bias := l.weight("bias"); !fits || bias != nil && len(bias) != k[0] {
 		return nil, fmt.Errorf("a kernel of shape %v and %d biases do not fit an input of shape %v", k, len(bias), in)
@@ -138,11 +139,11 @@ func (l *Layer) infer(in []int) ([]int, error) {
 	if l.Kind == Dense1D {
 		return k[:1:1], nil
 	}
-	l.Strides = cmp.Or(l.Strides, kernel.Point.Stride)
-	size, err := kernel.Window{Size: [2]int(k[2:]), Stride: l.Strides, Dilation: kernel.Point.Dilation, Pad: l.Pad}.Output(in[1], in[2])
+	l.Strides = cmp.Or(l.Strides, shapes.Point.Stride)
+	size, err := shapes.Window{Size: [2]int(k[2:]), Stride: l.Strides, Dilation: shapes.Point.Dilation, Pad: l.Pad}.Output(in[1], in[2])
 	if err == nil && l.MaxPool != nil {
 		pool := *l.MaxPool
-		pool.Dilation = kernel.Point.Dilation
+		pool.Dilation = shapes.Point.Dilation
 		size, err = pool.Output(size[0], size[1])
 	}
 	if l.pixels = 1; l.GlobalAvgPool {

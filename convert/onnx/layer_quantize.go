@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Quantize sets a built layer's integers from the scales of its inputs, which are
@@ -64,7 +65,7 @@ func fracBits(x float64, bits int) int {
 func (l *Layer) quantizeFilter(c int) float64 {
 	w, in := l.integers, l.inputs[0].scale
 	w.shape = l.weights["kernel"].Shape()
-	size := kernel.Size(w.shape[1:])
+	size := shapes.Size(w.shape[1:])
 	if l.Kind == Depthwise2D {
 		in = in[c : c+1]
 	}

@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -42,7 +42,7 @@ func (g *graph) dense(op *integer.Dense, in, out *integer.Tensor) string {
 	if in.Type == integer.Int8 && out.Type == integer.Int8 && fitsQLinear(op.Channels, in.Format, out.Format) {
 		// QLinearMatMul has no bias. The whole batch becomes one column of pixels.
 		column := g.reshape(g.value(in), 1, -1, 1, in.Channels())
-		y := g.qLinearConv(&integer.Conv{Window: kernel.Point, Groups: 1, Weights: op.Weights}, column, in.Format, out.Format)
+		y := g.qLinearConv(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: op.Weights}, column, in.Format, out.Format)
 		return g.reshape(y, batchOf(-1, out.Shape)...)
 	}
 	matrix := g.constant(typeUint8, []int{in.Channels(), out.Channels()}, weightBytes(&op.Weights))
@@ -63,7 +63,7 @@ func (g *graph) filters(op *integer.Conv) string {
 	n := len(op.Channels)
 	shape := []int{op.Size[0], op.Size[1], len(op.Codes) / n / op.Taps(), n}
 	moved := make([]uint8, len(op.Codes))
-	kernel.Move(moved, weightBytes(&op.Weights), kernel.Transpose{Order: []int{3, 2, 0, 1}}.Moves(shape), 0)
+	shapes.Move(moved, weightBytes(&op.Weights), shapes.Transpose{Order: []int{3, 2, 0, 1}}.Moves(shape), 0)
 	return g.constant(typeUint8, []int{n, shape[2], shape[0], shape[1]}, moved)
 }
 

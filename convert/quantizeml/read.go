@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -179,7 +179,7 @@ func (r *reader) input() (value, error) {
 	if shape == nil {
 		shape = r.Shape[min(1, len(r.Shape)):]
 	}
-	if len(shape) == 0 || kernel.CheckShape(shape) != nil {
+	if len(shape) == 0 || shapes.Check(shape) != nil {
 		return value{}, fmt.Errorf("want an input of known shape, got %v", shape)
 	}
 	t := &integer.Tensor{Name: r.Name, Shape: shape, Format: quantizers.Format{Scale: 1, Min: math.MinInt8, Max: math.MaxInt8}}

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -43,7 +43,7 @@ func (r *reader) globalPool(v value) (value, error) {
 		return v, fmt.Errorf("want an image, got shape %v", v.shape)
 	}
 	v = r.expand(v, r.buffer()+1)
-	n, w := v.channels(), kernel.Point
+	n, w := v.channels(), shapes.Point
 	w.Size = [2]int(v.shape)
 	v.scales = each(n, func(c int) float32 { return v.scale(c) / float32(w.Taps()) })
 	if v.shape, v.valueBits = []int{1, 1, n}, r.buffer()+1; !r.KeepDims {
@@ -60,7 +60,7 @@ func (r *reader) merge(in []value) (value, error) {
 	if r.Class == "QuantizedConcatenate" {
 		return r.concatenate(a, b)
 	}
-	shape, err := kernel.Broadcast(a.shape, b.shape)
+	shape, err := shapes.Broadcast(a.shape, b.shape)
 	if err != nil || a.channels() != b.channels() {
 		return a, fmt.Errorf("cannot add shapes %v and %v", a.shape, b.shape)
 	}
@@ -87,7 +87,7 @@ func (r *reader) axis(v value) int {
 
 func (r *reader) concatenate(a, b value) (value, error) {
 	axis := r.axis(a)
-	shape, err := kernel.ConcatShape(axis, [][]int{a.shape, b.shape})
+	shape, err := shapes.Concat(axis, [][]int{a.shape, b.shape})
 	if err != nil {
 		return a, err
 	}
@@ -116,13 +116,13 @@ func (r *reader) rearrange(v value) (_ value, err error) {
 	t := r.tensor(v)
 	if r.Class == "QuantizedPermute" {
 		op := integer.Transpose{Order: each(len(r.Dims), func(i int) int { return r.Dims[i] - 1 })}
-		if shape, err = kernel.Transpose(op).Shape(v.shape); err != nil || !uniform(t.Scales) && op.Order[len(shape)-1] != len(shape)-1 {
+		if shape, err = shapes.Transpose(op).Shape(v.shape); err != nil || !uniform(t.Scales) && op.Order[len(shape)-1] != len(shape)-1 {
 			return v, cmp.Or(err, errors.New("want an input with one format, or its channels to stay last"))
 		}
 		t = r.add(&op, like(t, shape), t)
 	}
-	kernel.FillOpen(shape, t.Size())
-	if len(shape) == 0 || kernel.CheckShape(shape) != nil || kernel.Size(shape) != t.Size() || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
+	shapes.FillOpen(shape, t.Size())
+	if len(shape) == 0 || shapes.Check(shape) != nil || shapes.Size(shape) != t.Size() || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
 		return v, fmt.Errorf("cannot reshape %v to %v", v.shape, shape)
 	}
 	return v.heldIn(r.reshape(t, shape)), nil

@@ -9,15 +9,15 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
 // take picks positions on an axis of v. With single it drops that axis.
 func (r *reader) take(v value, axis int, positions []int, single bool) (value, error) {
 	op := integer.Take{Axis: axis, Indices: positions}
-	shape, err := kernel.Take(op).Shape(v.shape)
+	shape, err := shapes.Take(op).Shape(v.shape)
 	if err != nil {
 		return v, err
 	}
@@ -140,10 +140,10 @@ func (r *reader) anomalies(in []value) (value, error) {
 	}
 	misses := r.add(&integer.Extremum{}, v.holder(), subtract(v.source, truth), subtract(truth, v.source))
 
-	steps, n, w := v.shape[0], v.channels(), kernel.Point
+	steps, n, w := v.shape[0], v.channels(), shapes.Point
 	w.Size[0] = steps
 	flags := value{shape: []int{n}, frac: v.frac, valueBits: 1}
 	flags = summed(flags, r.reshape(misses, []int{steps, 1, n}), channelSum(w, n))
-	kernel.Fill(flags.bias, 1-int64(math.Ceil(r.Threshold))*int64(steps))
+	shapes.Fill(flags.bias, 1-int64(math.Ceil(r.Threshold))*int64(steps))
 	return flags.clamp(func(int) (lo, hi int64) { return 0, 1 }), nil
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -139,7 +139,7 @@ func (r *reader) product(v value, w *qmlfile.Weight, groups int, config *quantiz
 // spread turns a transposed convolution into an ordinary one: it puts zeros
 // between and around the pixels, and flips the kernel.
 func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, error) {
-	if len(v.shape) != 3 || r.Config["output_padding"] != nil || r.Dilation != kernel.Point.Dilation {
+	if len(v.shape) != 3 || r.Config["output_padding"] != nil || r.Dilation != shapes.Point.Dilation {
 		return v, nil, errors.New("want an image, and no output_padding or dilation")
 	}
 	t := r.tensor(v)
@@ -153,7 +153,7 @@ func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, err
 		}
 		shape := slices.Clone(t.Shape)
 		shape[axis] = length + size - 1
-		if err := kernel.CheckShape(append([]int{stride}, shape...)); err != nil {
+		if err := shapes.Check(append([]int{stride}, shape...)); err != nil {
 			return v, nil, err
 		}
 		t = r.add(&integer.Take{Axis: axis, Indices: each(shape[axis], func(i int) int {
@@ -163,7 +163,7 @@ func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, err
 			return min(i/stride, n)
 		})}, like(t, shape), t)
 	}
-	r.Strides, r.Padding = kernel.Point.Stride, "valid"
+	r.Strides, r.Padding = shapes.Point.Stride, "valid"
 	taps, filters, inputs := w.Shape[0]*w.Shape[1], w.Shape[2], w.Shape[3]
 	flipped := each(len(w.Values), func(i int) float32 {
 		return w.Values[((taps-1-i/(inputs*filters))*filters+i%filters)*inputs+i/filters%inputs]

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -116,7 +116,7 @@ func (r *reader) identity(v value) value {
 	if len(v.shape) != 3 {
 		t = r.reshape(t, []int{1, t.Size() / n, n})
 	}
-	return summed(v, t, channelSum(kernel.Point, n))
+	return summed(v, t, channelSum(shapes.Point, n))
 }
 
 // channelSum adds up each channel in a window.

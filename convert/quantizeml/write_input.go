@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -67,7 +67,7 @@ func (w *writer) inputStage(op *integer.Conv) error {
 	n, filters := in.Channels(), out.Channels()
 	third := quantizers.Channel{Factor: 1, Rescale: quantizers.NewRescale(1.0/3/math.MaxInt8, 8, quantizers.HalfUp)}
 	parts := &integer.Tensor{Shape: []int{in.Shape[0], in.Shape[1], 3 * n}, Format: quantizers.Format{Scale: max(in.Scale, 0x1p-7), Max: math.MaxInt8}}
-	split := &integer.Conv{Window: kernel.Point, Groups: n, Weights: integer.Weights{
+	split := &integer.Conv{Window: shapes.Point, Groups: n, Weights: integer.Weights{
 		Codes: slices.Repeat([]int8{math.MaxInt8}, 3*n), Bits: 8, Bias: slices.Repeat([]int64{-128, 0, 128}, n), Channels: slices.Repeat([]quantizers.Channel{third}, 3*n),
 	}}
 	w.Layer = &integer.Layer{Name: l.Name + "_thirds", Inputs: l.Inputs, Output: parts}

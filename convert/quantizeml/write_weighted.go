@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -93,7 +93,7 @@ func (w *writer) finishWeighted(l *qmlfile.Layer, op *integer.Weights) error {
 // input stage takes any square one.
 func akidaTakes(size [2]int, w integer.Window, depthwise, inputStage bool) bool {
 	n, stride := size[0], w.Stride[0]
-	return size[1] == n && w.Stride[1] == stride && w.Dilation == kernel.Point.Dilation &&
+	return size[1] == n && w.Stride[1] == stride && w.Dilation == shapes.Point.Dilation &&
 		(inputStage || stride == 1 && n%2 == 1 || stride == 2 && (n == 3 || n == 1 && !depthwise))
 }
 
@@ -111,7 +111,7 @@ func fit(op *integer.Conv, in *integer.Tensor, wanted func(size [2]int) bool) (w
 		if window, margins := enlarge(op.Window, size, in); margins != nil {
 			rest := len(op.Codes) / op.Taps()
 			codes = make([]int8, window.Taps()*rest)
-			kernel.Move(codes, op.Codes, kernel.Pad{Amounts: append(margins, [2]int{})}.Moves([]int{op.Size[0], op.Size[1], rest}), 0)
+			shapes.Move(codes, op.Codes, shapes.Pad{Amounts: append(margins, [2]int{})}.Moves([]int{op.Size[0], op.Size[1], rest}), 0)
 			return window, codes, "same"
 		}
 	}
@@ -142,7 +142,7 @@ func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*qmlfile.La
 	op, in := l.Op.(*integer.MaxPool), l.Inputs[0]
 	pads := map[string][2][2]int{"valid": {}, "same": op.Same(in.Shape[0], in.Shape[1]).Pad}
 	for _, padding := range []string{preferred, "valid", "same"} {
-		if pads[padding] == op.Pad && op.Dilation == kernel.Point.Dilation {
+		if pads[padding] == op.Pad && op.Dilation == shapes.Point.Dilation {
 			if op.Size[0] != op.Size[1] || op.Stride[0] != op.Stride[1] {
 				w.notef("Akida takes square pools and strides, not %v and %v", op.Size, op.Stride)
 			}
@@ -201,7 +201,7 @@ func (w *writer) weigh(l *qmlfile.Layer, op *integer.Weights, codes []int8, name
 // identity adds a convolution that changes nothing but to multiply by the largest
 // code of so many bits, since Akida applies a ReLU or a pool only after one.
 func (w *writer) identity(class, input string, n, bits int) *qmlfile.Layer {
-	c := config{"kernel_size": kernel.Point.Size, "use_bias": false, "trainable": false}
+	c := config{"kernel_size": shapes.Point.Size, "use_bias": false, "trainable": false}
 	weight := &qmlfile.Weight{Name: "depthwise_kernel", Shape: []int{1, 1, n, 1}, Values: slices.Repeat([]float32{1}, n)}
 	if class == "QuantizedConv2D" {
 		c["filters"], weight = n, &qmlfile.Weight{Name: "kernel", Shape: []int{1, 1, n, n}, Values: qmlfile.Ungroup(weight.Values, 1, n, n)}

@@ -7,7 +7,7 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -29,7 +29,7 @@ var plainOptions = map[schema.Builtin]schema.OptionsKind{
 
 // compute applies an operator of two operands. Division truncates.
 func (b *builder) compute(op schema.Builtin, p, q *integer.Tensor) *integer.Tensor {
-	shape, _ := kernel.Broadcast(p.Shape, q.Shape) // the callers' shapes fit
+	shape, _ := shapes.Broadcast(p.Shape, q.Shape) // the callers' shapes fit
 	y := plain(shape)
 	b.emit(op, 1, schema.Options{Kind: plainOptions[op]}, b.tensor(y), b.tensor(p), b.tensor(q))
 	return y

@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // enlarged writes a RESIZE_NEAREST_NEIGHBOR, and reports so, if op upsamples a
@@ -41,7 +41,7 @@ func (b *builder) take(y, x *integer.Tensor, axis int, indices []int) {
 	case b.progression(indices) == len(indices):
 		b.slice(y, x, axis, indices)
 	case times > 1:
-		rows := b.view(x, kernel.Size(x.Shape[:axis+1]), kernel.Size(x.Shape[axis+1:]))
+		rows := b.view(x, shapes.Size(x.Shape[:axis+1]), shapes.Size(x.Shape[axis+1:]))
 		joined := like(y, with(rows.Shape, 1, times*rows.Shape[1]))
 		b.concat(joined, slices.Repeat([]*integer.Tensor{rows}, times), 1)
 		b.reshape(y, joined)
@@ -94,7 +94,7 @@ func (b *builder) slice(y, x *integer.Tensor, axis int, indices []int) {
 	}
 	// The NPU skips only the rows and the columns of an image.
 	if b.target == npuTarget && stride > 1 && (len(x.Shape) != 3 || axis == 2) {
-		rows := b.view(x, kernel.Size(x.Shape[:axis]), x.Shape[axis], kernel.Size(x.Shape[axis+1:]))
+		rows := b.view(x, shapes.Size(x.Shape[:axis]), x.Shape[axis], shapes.Size(x.Shape[axis+1:]))
 		b.reshape(y, b.part(rows, 1, indices))
 		return
 	}

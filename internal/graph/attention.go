@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Attention computes softmax(query × keyᵀ) × value for each of Heads heads. Its
@@ -34,11 +36,11 @@ func (op Attention) shape(in [][]int) ([]int, error) {
 		return nil, fmt.Errorf("want sequences of %d heads, with as many keys as values, got shapes %v", op.Heads, in[:3])
 	}
 	weights := []int{op.Heads, q[0], k[0]}
-	if err := kernel.CheckShape(weights); err != nil {
+	if err := shapes.Check(weights); err != nil {
 		return nil, err
 	}
 	for _, mask := range in[3:] {
-		if both, err := kernel.Broadcast(weights, mask); err != nil || kernel.Size(both) != kernel.Size(weights) {
+		if both, err := shapes.Broadcast(weights, mask); err != nil || shapes.Size(both) != shapes.Size(weights) {
 			return nil, fmt.Errorf("a mask of shape %v does not fit weights of shape %v", mask, weights)
 		}
 	}
@@ -100,14 +102,14 @@ func (op Attention) routine(s *step) routine {
 }
 
 func (a *attention) matrix(c *call) []float32 {
-	return kernel.Borrow[float32](c.Scratch, a.keys*a.stride)
+	return parallel.Borrow[float32](c.Scratch, a.keys*a.stride)
 }
 
 // see sets seen to 1 where a query sees a key, and else to 0.
 func (a *attention) see(seen []float32, c *call, head int) {
 	for key := range a.keys {
 		row := seen[key*a.stride:][:a.stride]
-		if kernel.Fill(row, 1); a.Causal {
+		if shapes.Fill(row, 1); a.Causal {
 			clear(row[:min(key, len(row))])
 		}
 		if a.mask == nil {
@@ -125,7 +127,7 @@ func (a *attention) see(seen []float32, c *call, head int) {
 // against returns the product of each key's or value's row with each query's.
 func (a *attention) against(kind int, rows, queries []float32, c *call) []float32 {
 	n := [2]int{a.depth, a.width}[kind]
-	result, flipped := a.matrix(c), kernel.Borrow[float32](c.Scratch, n*a.stride)
+	result, flipped := a.matrix(c), parallel.Borrow[float32](c.Scratch, n*a.stride)
 	clear(flipped)
 	kernel.Flip(flipped, a.stride, queries, n*a.Heads, a.queries, n)
 	a.score[kind].Run(result, rows, flipped, false, c.Scratch)
@@ -146,7 +148,7 @@ func (a *attention) weights(c *call, head int, seen []float32) []float32 {
 		kernel.Max(top, w[at:])
 	}
 	kernel.Scale(top, -1, top)
-	kernel.Fill(each.Row(0), 1)
+	shapes.Fill(each.Row(0), 1)
 	each.Spread()
 	kernel.Mix(w, w, w, each)
 	kernel.Exp(w, 1, w)
@@ -203,7 +205,7 @@ func (a *attention) backward(c *call, head int, w, seen []float32) {
 	// The scores' gradient is w × dw − w × Σ w × dw.
 	kernel.Multiply(dw, dw, w)
 	each := kernel.BorrowTable(c.Scratch, 3, a.stride)
-	kernel.Fill(each.Row(0), 1)
+	shapes.Fill(each.Row(0), 1)
 	kernel.Scale(each.Row(1), -1, a.total(dw, c))
 	each.Spread()
 	if kernel.Mix(dw, dw, w, each); seen != nil {

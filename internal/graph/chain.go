@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A chain trains consecutive blocks without weights, of which only the last is
@@ -22,7 +23,7 @@ type chain struct {
 	walks   []walk
 	dy      []float32
 
-	forwardLane, backwardLane func(lane int, s *kernel.Scratch)
+	forwardLane, backwardLane func(lane int, s *parallel.Scratch)
 }
 
 // A link is a step in a chain.
@@ -111,8 +112,8 @@ func (p *Program) newChain(steps []*step, inputs []*Value, wanted []bool) *chain
 	for i := range c.walks {
 		c.walks[i] = newWalk(c, i)
 	}
-	c.forwardLane = func(lane int, s *kernel.Scratch) { c.walks[lane].run((*walk).forward, s) }
-	c.backwardLane = func(lane int, s *kernel.Scratch) { c.walks[lane].run((*walk).backward, s) }
+	c.forwardLane = func(lane int, s *parallel.Scratch) { c.walks[lane].run((*walk).forward, s) }
+	c.backwardLane = func(lane int, s *parallel.Scratch) { c.walks[lane].run((*walk).backward, s) }
 	return c
 }
 
@@ -124,7 +125,7 @@ func (c *chain) keep() {
 		k, t := &c.links[i], len(c.in)+i
 		needed[t] = needed[t] || k.flows && (k.out.activation != nil || !k.passes && !k.routine.blind)
 		if k.out == c.out || needed[t] && !k.passes {
-			k.out.data = kernel.Make[float32](c.Batch * c.sizes[t])
+			k.out.data = parallel.Make[float32](c.Batch * c.sizes[t])
 		}
 		for _, from := range k.reads {
 			needed[from] = needed[from] || needed[t] && k.out.data == nil || k.routine.nonlinear && k.passesBack()
@@ -145,7 +146,7 @@ func (c *chain) forward() {
 			c.links[i].seen = c.memory.get(c.rows * k.block.Out.Size())
 		}
 	}
-	kernel.Parallel(c.links[0].busyLanes(), c.forwardLane)
+	parallel.For(c.links[0].busyLanes(), c.forwardLane)
 	for i := 0; i < len(c.links) && c.Observe != nil; i++ {
 		c.Observe(c.links[i].block, c.links[i].seen)
 		c.memory.put(c.links[i].seen)
@@ -157,7 +158,7 @@ func (c *chain) forward() {
 func (c *chain) backward(dy []float32) {
 	for _, dx := range c.dx {
 		if dx != nil {
-			dx.data = c.memory.get(kernel.Size(dx.shape))
+			dx.data = c.memory.get(shapes.Size(dx.shape))
 		}
 	}
 	for _, k := range c.links {
@@ -166,7 +167,7 @@ func (c *chain) backward(dy []float32) {
 		}
 	}
 	c.dy = dy
-	kernel.Parallel(c.links[0].busyLanes(), c.backwardLane)
+	parallel.For(c.links[0].busyLanes(), c.backwardLane)
 	for _, k := range c.links {
 		if k.out.activation != nil && k.flows {
 			k.collect()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A walk takes one lane's samples through a chain.
@@ -31,8 +32,8 @@ func newWalk(c *chain, lane int) walk {
 	return walk{chain: c, lane: lane, held: make([]loan, len(c.tensors)), room: slices.Max(c.sizes), took: make([]time.Duration, len(c.links))}
 }
 
-func (w *walk) run(pass func(*walk), s *kernel.Scratch) {
-	first, end := kernel.Split(w.rows, w.links[0].busyLanes(), w.lane)
+func (w *walk) run(pass func(*walk), s *parallel.Scratch) {
+	first, end := parallel.Split(w.rows, w.links[0].busyLanes(), w.lane)
 	w.call.Scratch, w.free = s, w.free[:0]
 	for _, k := range w.links {
 		if k.sums != nil {
@@ -48,7 +49,7 @@ func (w *walk) run(pass func(*walk), s *kernel.Scratch) {
 // borrow returns a buffer for tensor t.
 func (w *walk) borrow(t int) loan {
 	if len(w.free) == 0 {
-		return loan{kernel.Borrow[float32](w.call.Scratch, w.room)[:w.sizes[t]], true}
+		return loan{parallel.Borrow[float32](w.call.Scratch, w.room)[:w.sizes[t]], true}
 	}
 	b := w.free[len(w.free)-1]
 	w.free = w.free[:len(w.free)-1]

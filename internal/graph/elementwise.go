@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // The rows of a softmax are short, so its passes go over many of them at once.
@@ -39,12 +41,12 @@ func (Softmax) routine(s *step) routine {
 
 // mild reports whether there are many logits, all so near zero that their
 // exponentials are accurate without a shift.
-func mild(logits []float32, s *kernel.Scratch) bool {
+func mild(logits []float32, s *parallel.Scratch) bool {
 	const width, limit = 256, 16
 	if len(logits) < 4*width {
 		return false
 	}
-	peaks, whole := kernel.Borrow[float32](s, 2*width), len(logits)/width*width
+	peaks, whole := parallel.Borrow[float32](s, 2*width), len(logits)/width*width
 	kernel.Peaks(peaks[:width], logits[:whole])
 	kernel.Peaks(peaks[width:], logits[len(logits)-width:])
 	return largest(peaks) < limit
@@ -54,7 +56,7 @@ func mild(logits []float32, s *kernel.Scratch) bool {
 func largest(x []float32) float32 {
 	ordered := func(bits int32) int32 { return bits ^ bits>>31&math.MaxInt32 }
 	top := int32(math.MinInt32)
-	for _, bits := range kernel.View[int32](x) {
+	for _, bits := range parallel.View[int32](x) {
 		top = max(top, ordered(bits))
 	}
 	return math.Float32frombits(uint32(ordered(top)))
@@ -115,7 +117,7 @@ func (d Dropout) routine(s *step) routine {
 	if shape == nil {
 		shape = s.block.Shape
 	}
-	masks, stretch := s.newDropMasks(d.Rate, kernel.Size(shape), s.block.Out.Name), newBroadcast(shape, s.block.Shape)
+	masks, stretch := s.newDropMasks(d.Rate, shapes.Size(shape), s.block.Out.Name), newBroadcast(shape, s.block.Shape)
 	apply := func(dst, src []float32, c *call) {
 		if factors := masks.draw(c.sample, 0); factors != nil {
 			kernel.Multiply(dst, src, stretch.read(factors, c))
@@ -134,17 +136,17 @@ func (d Dropout) routine(s *step) routine {
 type broadcast struct{ *mover }
 
 func newBroadcast(in, out []int) broadcast {
-	if kernel.Size(in) == kernel.Size(out) {
+	if shapes.Size(in) == shapes.Size(out) {
 		return broadcast{}
 	}
-	return broadcast{newMover(kernel.Stretch(in, out), kernel.Size(in))}
+	return broadcast{newMover(shapes.Stretch(in, out), shapes.Size(in))}
 }
 
 func (b broadcast) read(x []float32, c *call) []float32 { return b.moved(x, 1, c.Scratch) }
 
 // binaryRoutine makes the routine of an op on two operands of one shape. Its gradient
 // sets the dx of operand i, and is given a and b if the op is nonlinear.
-func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32, s *kernel.Scratch), gradient func(i int, dx, dy, a, b []float32)) routine {
+func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32, s *parallel.Scratch), gradient func(i int, dx, dy, a, b []float32)) routine {
 	in := s.block.In
 	stretch := [2]broadcast{newBroadcast(in[0].Shape, s.block.Shape), newBroadcast(in[1].Shape, s.block.Shape)}
 	return routine{
@@ -158,7 +160,7 @@ func binaryRoutine(s *step, nonlinear bool, forward func(y, a, b []float32, s *k
 				if len(dx) == len(c.dy) {
 					gradient(i, dx, c.dy, a, b)
 				} else if dx != nil {
-					stretched := kernel.Borrow[float32](c.Scratch, len(c.dy))
+					stretched := parallel.Borrow[float32](c.Scratch, len(c.dy))
 					gradient(i, stretched, c.dy, a, b)
 					stretch[i].backward(dx, stretched)
 				}
@@ -175,13 +177,13 @@ func (op Add) routine(s *step) routine {
 		weights[1] *= -1
 	}
 	return binaryRoutine(s, false,
-		func(y, a, b []float32, _ *kernel.Scratch) { kernel.Combine(y, weights[0], a, weights[1], b) },
+		func(y, a, b []float32, _ *parallel.Scratch) { kernel.Combine(y, weights[0], a, weights[1], b) },
 		func(i int, dx, dy, _, _ []float32) { kernel.Scale(dx, weights[i], dy) })
 }
 
 func (Mul) routine(s *step) routine {
 	return binaryRoutine(s, true,
-		func(y, a, b []float32, _ *kernel.Scratch) { kernel.Multiply(y, a, b) },
+		func(y, a, b []float32, _ *parallel.Scratch) { kernel.Multiply(y, a, b) },
 		func(i int, dx, dy, a, b []float32) { kernel.Multiply(dx, dy, [2][]float32{b, a}[i]) })
 }
 
@@ -192,13 +194,13 @@ func (op Extremum) routine(s *step) routine {
 		sign = -1
 	}
 	return binaryRoutine(s, true,
-		func(y, a, b []float32, c *kernel.Scratch) {
+		func(y, a, b []float32, c *parallel.Scratch) {
 			if !op.Minimum {
 				copy(y, a)
 				kernel.Max(y, b)
 				return
 			}
-			other := kernel.Borrow[float32](c, len(y))
+			other := parallel.Borrow[float32](c, len(y))
 			kernel.Scale(y, sign, a)
 			kernel.Scale(other, sign, b)
 			kernel.Max(y, other)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 const (
@@ -89,7 +89,7 @@ func (p *Plan) inputNorms() map[*Block]*Block {
 func (b *Block) rearranges() bool {
 	_, reshapes := b.Op.(Reshape)
 	move, _ := b.Op.(Move)
-	_, transposes := move.Layout.(kernel.Transpose)
+	_, transposes := move.Layout.(shapes.Transpose)
 	return reshapes || transposes
 }
 

@@ -10,6 +10,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A flow is a batch on its way from one node to the next. A block's flow holds
@@ -23,11 +25,11 @@ type flow struct {
 }
 
 // read returns the final values of the elements from lo to hi.
-func (f *flow) read(lo, hi int, s *kernel.Scratch) []float32 {
+func (f *flow) read(lo, hi int, s *parallel.Scratch) []float32 {
 	if f.activation == nil {
 		return f.data[lo:hi]
 	}
-	values := kernel.Borrow[float32](s, hi-lo)
+	values := parallel.Borrow[float32](s, hi-lo)
 	f.activation.Apply(values, f.data[lo:hi])
 	return values
 }
@@ -43,7 +45,7 @@ func (f *flow) readInto(dst []float32, lo int) {
 
 // copier returns a function that writes the final values of the first rows samples to dst.
 func (f *flow) copier(dst []float32) func(rows int) {
-	size := kernel.Size(f.shape[1:])
+	size := shapes.Size(f.shape[1:])
 	write := inParts(func(lo, hi int) { f.readInto(dst[lo*size:hi*size], lo*size) })
 	return func(rows int) { write(rows, min(rows, rows*size/chunkElements+1)) }
 }
@@ -52,10 +54,10 @@ func (f *flow) copier(dst []float32) func(rows int) {
 // parallel and with no allocation.
 func inParts(f func(lo, hi int)) func(n, parts int) {
 	var items, count int
-	task := func(i int, _ *kernel.Scratch) { f(kernel.Split(items, count, i)) }
+	task := func(i int, _ *parallel.Scratch) { f(parallel.Split(items, count, i)) }
 	return func(n, parts int) {
 		items, count = n, parts
-		kernel.Parallel(parts, task)
+		parallel.For(parts, task)
 	}
 }
 
@@ -86,9 +88,9 @@ type pool struct {
 func byCapacity(b []float32, n int) int { return cap(b) - n }
 
 func (p *pool) get(n int) []float32 {
-	i, _ := slices.BinarySearchFunc(p.free, n+kernel.Slack/4, byCapacity)
+	i, _ := slices.BinarySearchFunc(p.free, n+parallel.Slack/4, byCapacity)
 	if i == len(p.free) {
-		return kernel.Make[float32](n)
+		return parallel.Make[float32](n)
 	}
 	b := p.free[i]
 	p.free = slices.Delete(p.free, i, i+1)

@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -89,7 +91,7 @@ func NewFold(b *Block) *Fold {
 	} else {
 		taps := b.constantTaps()
 		f.weights = make([]float32, taps*n)
-		kernel.Fill(f.weights, 1/float32(taps))
+		shapes.Fill(f.weights, 1/float32(taps))
 		f.WeightQuantizer = &quantizers.WeightQuantizer{Bits: 2}
 	}
 	f.rounder = kernel.Activation{Table: kernel.NewTable[float32](2, n), Scale: 1, Round: f.Bits > 1}
@@ -200,8 +202,8 @@ func (f *Fold) Round(codes []float32) {
 }
 
 // Codes returns the weights' codes as the device holds them, after Deploy.
-func (f *Fold) Codes(s *kernel.Scratch) []int8 {
-	rounded := kernel.Borrow[float32](s, len(f.weights))
+func (f *Fold) Codes(s *parallel.Scratch) []int8 {
+	rounded := parallel.Borrow[float32](s, len(f.weights))
 	f.Round(rounded)
 	f.Stretch(rounded, f.weights, len(f.Steps))
 	codes := make([]int8, len(rounded))
@@ -213,7 +215,7 @@ func (f *Fold) Codes(s *kernel.Scratch) []int8 {
 
 // gradient turns grad from the codes' gradient into the weights', and sets
 // logSteps, if not nil, to that of the logarithm of each step.
-func (f *Fold) gradient(grad, logSteps []float32, s *kernel.Scratch) {
+func (f *Fold) gradient(grad, logSteps []float32, s *parallel.Scratch) {
 	sums := kernel.BorrowTable(s, 3, len(f.Steps))
 	f.rounder.Gradient(grad, f.weights, sums)
 	copy(logSteps, kernel.Fold(sums, 2))

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -77,15 +78,15 @@ func (e Gather) head(s *step) head {
 	return h
 }
 
-func (*gatherHead) prepare(*kernel.Scratch) {}
-func (*gatherHead) finish(*kernel.Scratch)  {}
+func (*gatherHead) prepare(*parallel.Scratch) {}
+func (*gatherHead) finish(*parallel.Scratch)  {}
 
 // row truncates an index as Keras does, and returns its row of a table.
 func (h *gatherHead) row(table []float32, index float32) []float32 {
 	return table[min(max(int(index), 0), h.height()-1)*h.Width:][:h.Width]
 }
 
-func (h *gatherHead) forward(z []float32, c chunk, s *kernel.Scratch) {
+func (h *gatherHead) forward(z []float32, c chunk, s *parallel.Scratch) {
 	size, rows := h.block.In[0].Size(), float32(h.height())
 	for i, index := range h.in[0].read(c.lo*size, c.hi*size, s) {
 		if !(index > -1 && index < rows) {
@@ -97,7 +98,7 @@ func (h *gatherHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 	}
 }
 
-func (h *gatherHead) backward(dz []float32, c chunk, _ *kernel.Scratch) {
+func (h *gatherHead) backward(dz []float32, c chunk, _ *parallel.Scratch) {
 	if c.lo == 0 {
 		h.dz = dz[:h.rows*h.block.Out.Size()]
 	}

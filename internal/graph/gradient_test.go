@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/cell"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -52,7 +52,7 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"conv":      func(s *sketch, x *Value) *Value { return s.conv(x, window(3, 2, 1, x), 1, 5) },
 	"dilated":   func(s *sketch, x *Value) *Value { return s.conv(x, window(2, 1, 2, x), 2, 6) },
 	"depthwise": func(s *sketch, x *Value) *Value { return s.norm(s.conv(x, window(3, 1, 1, x), 4, 4)) },
-	"pointwise": func(s *sketch, x *Value) *Value { return s.Apply(Clamp{0, 1}, s.norm(s.conv(x, kernel.Point, 1, 7))) },
+	"pointwise": func(s *sketch, x *Value) *Value { return s.Apply(Clamp{0, 1}, s.norm(s.conv(x, shapes.Point, 1, 7))) },
 	"dense":     func(s *sketch, x *Value) *Value { return s.dense(s.Apply(Reshape{[]int{15, 8}}, x), 3) },
 	"norm":      func(s *sketch, x *Value) *Value { return s.norm(x) },
 	"clamp":     func(s *sketch, x *Value) *Value { return s.Apply(Clamp{-0.5, 1}, x) },
@@ -64,15 +64,15 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"add":      func(s *sketch, x *Value) *Value { return s.Apply(Add{Average: true}, x, s.dense(x, 4)) },
 	"subtract": func(s *sketch, x *Value) *Value { return s.Apply(Add{Subtract: true}, x, s.dense(x, 1)) },
 	"mul": func(s *sketch, x *Value) *Value {
-		return s.Apply(Mul{}, s.Apply(Move{kernel.Take{Axis: 1, Indices: []int{2}}}, x), x)
+		return s.Apply(Mul{}, s.Apply(Move{shapes.Take{Axis: 1, Indices: []int{2}}}, x), x)
 	},
 	"extremum":  func(s *sketch, x *Value) *Value { return s.Apply(Extremum{true}, s.dense(x, 4), s.norm(x)) },
 	"max pool":  func(s *sketch, x *Value) *Value { return s.Apply(MaxPool{window(3, 2, 1, x)}, x) },
 	"mean":      func(s *sketch, x *Value) *Value { return s.Apply(AveragePool{window(3, 2, 1, x)}, x) },
 	"concat":    func(s *sketch, x *Value) *Value { return s.Apply(Concat{2}, s.dense(x, 2), x, s.norm(x)) },
-	"transpose": func(s *sketch, x *Value) *Value { return s.Apply(Move{kernel.Transpose{Order: []int{2, 0, 1}}}, x) },
+	"transpose": func(s *sketch, x *Value) *Value { return s.Apply(Move{shapes.Transpose{Order: []int{2, 0, 1}}}, x) },
 	"pad": func(s *sketch, x *Value) *Value {
-		return s.conv(s.Apply(Move{kernel.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x), kernel.Point, 1, 3)
+		return s.conv(s.Apply(Move{shapes.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x), shapes.Point, 1, 3)
 	},
 	"silu":        swept("silu"),
 	"gelu":        swept("gelu"),
@@ -96,8 +96,8 @@ var sketches = map[string]func(s *sketch, x *Value) *Value{
 	"scaled rows":       scaleRows(2, 0, 1),
 	"scaled and turned": scaleRows(2, 1, 0),
 	"moves": func(s *sketch, x *Value) *Value {
-		x = s.Apply(Move{kernel.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x)
-		return s.Apply(Move{kernel.Transpose{Order: []int{0, 2, 1}}}, s.Apply(Move{kernel.Take{Axis: 1, Indices: []int{7, 2, 2, 0}}}, x))
+		x = s.Apply(Move{shapes.Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}, x)
+		return s.Apply(Move{shapes.Transpose{Order: []int{0, 2, 1}}}, s.Apply(Move{shapes.Take{Axis: 1, Indices: []int{7, 2, 2, 0}}}, x))
 	},
 	"chain": func(s *sketch, x *Value) *Value {
 		y := s.Apply(Norm{Gamma: s.param(4, 1, 0.3), Beta: s.param(4, 0, 0.3)}, s.Apply(Mul{}, x, x))

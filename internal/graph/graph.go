@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Graph is a list of nodes, each after those that it reads. It is built by
@@ -27,7 +27,7 @@ type Value struct {
 }
 
 // Size returns the number of elements in one sample.
-func (v *Value) Size() int { return kernel.Size(v.Shape) }
+func (v *Value) Size() int { return shapes.Size(v.Shape) }
 
 // Channels returns the length of the last axis.
 func (v *Value) Channels() int { return v.Shape[len(v.Shape)-1] }
@@ -86,7 +86,7 @@ func (g *Graph) Input(shape ...int) *Value {
 // Apply adds a node and returns its result. After an error it adds nothing, and
 // returns a value of shape (1).
 func (g *Graph) Apply(op Op, in ...*Value) *Value {
-	out := g.value(op.shape(shapes(in)))
+	out := g.value(op.shape(shapesOf(in)))
 	if g.err == nil {
 		g.Nodes = append(g.Nodes, &Node{g.Layer, op, in, out})
 	}
@@ -98,7 +98,7 @@ func (g *Graph) value(shape []int, err error) *Value {
 		err = errors.New("want at least one axis beside the batch")
 	}
 	if err == nil {
-		err = kernel.CheckShape(shape)
+		err = shapes.Check(shape)
 	}
 	if err != nil {
 		return g.Errorf("%w", err)
@@ -132,7 +132,7 @@ func (g *Graph) Errorf(format string, args ...any) *Value {
 // Err returns the first error in building the graph.
 func (g *Graph) Err() error { return g.err }
 
-func shapes(values []*Value) [][]int {
+func shapesOf(values []*Value) [][]int {
 	all := make([][]int, len(values))
 	for i, v := range values {
 		all[i] = v.Shape

@@ -1,6 +1,9 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // A convHead computes a convolution or a dense layer. When quantized it
 // multiplies codes: the weights' always, and the inputs' if they are bytes.
@@ -36,7 +39,7 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	if cut := h.strips; cut != nil {
 		g, units = cut.Geometry, cut.count
 		if s.dx[0] != nil {
-			cut.shared = kernel.Make[float32](s.Batch * units * (cut.size - cut.step))
+			cut.shared = parallel.Make[float32](s.Batch * units * (cut.size - cut.step))
 			h.addShared = inParts(func(lo, hi int) { cut.addShared(s.dx[0].data, lo, hi) })
 		}
 	}
@@ -85,7 +88,7 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	if h.dw = s.learn(b.Name(), h.weights); h.dw != nil {
 		s.learns, h.weight = true, fewer.weight(backward, g, s.chunkUnits)
 		if need := (s.lanes - 1) * h.partialSize(); need > len(s.partials) {
-			s.partials = kernel.Make[float32](need)
+			s.partials = parallel.Make[float32](need)
 		}
 		if s.fold != nil && !b.Weights.PerTensor {
 			h.dSteps = s.variable(b.Name()+"/steps", b.Weights.Steps, nil)
@@ -94,7 +97,7 @@ func newConvHead(s *step, offGrid bool) *convHead {
 	return h
 }
 
-func (h *convHead) prepare(s *kernel.Scratch) {
+func (h *convHead) prepare(s *parallel.Scratch) {
 	weights, zero := h.weights.Data, int32(0)
 	if h.fold != nil {
 		in, inputUnit := h.inputFormat(), float32(1)
@@ -104,7 +107,7 @@ func (h *convHead) prepare(s *kernel.Scratch) {
 			h.fold.Free()
 			h.fold.Bound(in)
 		}
-		weights = kernel.Borrow[float32](s, len(weights))
+		weights = parallel.Borrow[float32](s, len(weights))
 		h.fold.Round(weights)
 		if h.integer {
 			inputUnit, zero = in.Scale, in.Zero-in.Min
@@ -119,7 +122,7 @@ func (h *convHead) prepare(s *kernel.Scratch) {
 	}
 }
 
-func (h *convHead) forward(z []float32, c chunk, s *kernel.Scratch) {
+func (h *convHead) forward(z []float32, c chunk, s *parallel.Scratch) {
 	step := float32(1)
 	if h.integer {
 		step = h.inputFormat().Scale
@@ -128,20 +131,20 @@ func (h *convHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 }
 
 // read returns the inputs of a chunk's units.
-func (h *convHead) read(c chunk, s *kernel.Scratch) []float32 {
+func (h *convHead) read(c chunk, s *parallel.Scratch) []float32 {
 	if h.strips != nil {
 		return h.strips.read(h.in[0], c, s)
 	}
 	return h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s)
 }
 
-func (h *convHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
+func (h *convHead) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	lo, hi := c.lo*h.inSize, c.hi*h.inSize
 	dz = h.recast.resultGradient(dz, s)
 	if h.input != nil && h.strips == nil {
 		h.recast.inputGradient(h.input, h.dx[0].data[lo:hi], dz, s)
 	} else if h.input != nil {
-		mark, grads := s.Mark(), kernel.Borrow[float32](s, hi-lo)
+		mark, grads := s.Mark(), parallel.Borrow[float32](s, hi-lo)
 		h.recast.inputGradient(h.input, grads, dz, s)
 		h.strips.write(h.dx[0].data, grads, c)
 		s.Release(mark)
@@ -176,7 +179,7 @@ func (h *convHead) addPartials(lo, hi int) {
 	}
 }
 
-func (h *convHead) finish(s *kernel.Scratch) {
+func (h *convHead) finish(s *parallel.Scratch) {
 	if h.fold != nil && h.dw != nil {
 		h.fold.gradient(h.dw, h.dSteps, s)
 	}

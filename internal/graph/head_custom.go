@@ -9,7 +9,8 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Custom is a function written in gorgonia's own ops. Build is given a batch for
@@ -48,7 +49,7 @@ func (c Custom) express(batch int, in [][]int) (e *expression, err error) {
 	g := gorgonia.NewGraph()
 	e = new(expression)
 	add := func(shape []int) {
-		data := make([]float32, kernel.Size(shape))
+		data := make([]float32, shapes.Size(shape))
 		e.leaves, e.values = append(e.leaves, newLeaf(g, fmt.Sprint("operand ", len(e.leaves)), shape, data)), append(e.values, data)
 	}
 	for _, shape := range in {
@@ -101,7 +102,7 @@ func (h *customHead) fail(err error) {
 func (h *customHead) compile(batch int) (err error) {
 	defer recoverTo(&err)
 	b := h.block
-	if h.value, err = h.op.express(batch, shapes(b.In)); err != nil {
+	if h.value, err = h.op.express(batch, shapesOf(b.In)); err != nil {
 		return err
 	}
 	h.y = make([]float32, batch*b.Out.Size())
@@ -126,7 +127,7 @@ func (h *customHead) compile(batch int) (err error) {
 
 // differentiate builds the graph that fills each gradient that is not nil.
 func (h *customHead) differentiate(batch int, grads [][]float32) (err error) {
-	if h.slope, err = h.op.express(batch, shapes(h.block.In)); err != nil {
+	if h.slope, err = h.op.express(batch, shapesOf(h.block.In)); err != nil {
 		return err
 	}
 	var wanted gorgonia.Nodes
@@ -157,7 +158,7 @@ func (h *customHead) differentiate(batch int, grads [][]float32) (err error) {
 
 // run gives an expression copies of its operands, which gorgonia may overwrite.
 // A short batch is filled up with its own samples, since zeros can give NaN.
-func (h *customHead) run(e *expression, s *kernel.Scratch) {
+func (h *customHead) run(e *expression, s *parallel.Scratch) {
 	for i, v := range h.block.In {
 		x := h.in[i].read(0, h.rows*v.Size(), s)
 		for rest := e.values[i]; len(rest) > 0; {
@@ -171,12 +172,12 @@ func (h *customHead) run(e *expression, s *kernel.Scratch) {
 	h.fail(e.machine.RunAll())
 }
 
-func (h *customHead) forward(z []float32, _ chunk, s *kernel.Scratch) {
+func (h *customHead) forward(z []float32, _ chunk, s *parallel.Scratch) {
 	h.run(h.value, s)
 	copy(z, h.y)
 }
 
-func (h *customHead) backward(dz []float32, _ chunk, s *kernel.Scratch) {
+func (h *customHead) backward(dz []float32, _ chunk, s *parallel.Scratch) {
 	clear(h.dy[copy(h.dy, dz):])
 	h.run(h.slope, s)
 	for i, grad := range h.inputGradients {
@@ -186,9 +187,9 @@ func (h *customHead) backward(dz []float32, _ chunk, s *kernel.Scratch) {
 	}
 }
 
-func (*customHead) prepare(*kernel.Scratch) {}
-func (*customHead) finish(*kernel.Scratch)  {}
-func (*customHead) reduce()                 {}
+func (*customHead) prepare(*parallel.Scratch) {}
+func (*customHead) finish(*parallel.Scratch)  {}
+func (*customHead) reduce()                   {}
 
 // newMachine returns a tape machine without its finalizer, which only CUDA needs.
 // Our ops refer to what holds their machine, and such a cycle is never collected

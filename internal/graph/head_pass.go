@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import "github.com/go-qat/qat/internal/parallel"
 
 // A passHead is that of an op which changes no element. It copies only where it
 // must: in training, a final input is its raw result as it lies, and the step
@@ -15,7 +15,7 @@ func (identity) head(s *step) head {
 
 func (Reshape) head(s *step) head { return identity{}.head(s) }
 
-func (h passHead) forward(z []float32, c chunk, _ *kernel.Scratch) {
+func (h passHead) forward(z []float32, c chunk, _ *parallel.Scratch) {
 	if !h.borrows() {
 		h.in[0].readInto(z, c.lo*h.block.Out.Size())
 	}
@@ -24,7 +24,7 @@ func (h passHead) forward(z []float32, c chunk, _ *kernel.Scratch) {
 // borrows reports whether the step's raw result is its input's memory.
 func (s *step) borrows() bool { return s.passes && s.Train && s.in[0].activation == nil }
 
-func (passHead) prepare(*kernel.Scratch)                    {}
-func (passHead) finish(*kernel.Scratch)                     {}
-func (passHead) backward([]float32, chunk, *kernel.Scratch) {}
-func (passHead) reduce()                                    {}
+func (passHead) prepare(*parallel.Scratch)                    {}
+func (passHead) finish(*parallel.Scratch)                     {}
+func (passHead) backward([]float32, chunk, *parallel.Scratch) {}
+func (passHead) reduce()                                      {}

@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import "github.com/go-qat/qat/internal/parallel"
 
 // A sampler is an op without weights, computed one sample at a time.
 type sampler interface {
@@ -24,7 +24,7 @@ type call struct {
 	x, dx  [][]float32
 	y, dy  []float32
 	sample int
-	*kernel.Scratch
+	*parallel.Scratch
 }
 
 // A sampleHead runs a routine over the batch.
@@ -47,17 +47,17 @@ func newSampleHead(s *step) *sampleHead {
 	return h
 }
 
-func (h *sampleHead) prepare(*kernel.Scratch) {
+func (h *sampleHead) prepare(*parallel.Scratch) {
 	if h.routine.prepare != nil {
 		h.routine.prepare()
 	}
 }
 
-func (*sampleHead) finish(*kernel.Scratch) {}
-func (*sampleHead) reduce()                {}
+func (*sampleHead) finish(*parallel.Scratch) {}
+func (*sampleHead) reduce()                  {}
 
 // start sets up the call for a sample.
-func (h *sampleHead) start(lane, sample int, readInputs bool, s *kernel.Scratch) *call {
+func (h *sampleHead) start(lane, sample int, readInputs bool, s *parallel.Scratch) *call {
 	c, size := &h.calls[lane], h.block.Out.Size()
 	s.Reset()
 	c.sample, c.Scratch, c.y = sample, s, h.out.data[sample*size:][:size]
@@ -69,13 +69,13 @@ func (h *sampleHead) start(lane, sample int, readInputs bool, s *kernel.Scratch)
 	return c
 }
 
-func (h *sampleHead) forward(_ []float32, c chunk, s *kernel.Scratch) {
+func (h *sampleHead) forward(_ []float32, c chunk, s *parallel.Scratch) {
 	for sample := c.lo; sample < c.hi; sample++ {
 		h.routine.forward(h.start(c.lane, sample, true, s))
 	}
 }
 
-func (h *sampleHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
+func (h *sampleHead) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	for sample := c.lo; sample < c.hi; sample++ {
 		call, wanted := h.start(c.lane, sample, h.routine.nonlinear, s), false
 		call.dy = dz[(sample-c.lo)*len(call.y):][:len(call.y)]

@@ -8,6 +8,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A lowering builds a program's gorgonia graphs. It keeps the first error.
@@ -169,7 +171,7 @@ func (l *lowering) blocks(blocks []*Block, readers int) *wire {
 		c := l.newChain(steps, inputs, wrt)
 		s, forward, backward = c.ports, c.forward, c.backward
 	} else if l.Train {
-		s.out.data = kernel.Make[float32](l.Batch * b.Out.Size())
+		s.out.data = parallel.Make[float32](l.Batch * b.Out.Size())
 	}
 	if slices.ContainsFunc(steps, func(s *step) bool { return s.learns }) {
 		children, wrt = append(children, l.leaf(b.Out.Name, true)), append(wrt, true)
@@ -271,7 +273,7 @@ func (p *Program) joiner(grads []*flow) func([]gorgonia.Value) gorgonia.Value {
 		}
 	})
 	return func([]gorgonia.Value) gorgonia.Value {
-		n := p.rows * kernel.Size(grads[0].shape[1:])
+		n := p.rows * shapes.Size(grads[0].shape[1:])
 		add(n, n/chunkElements+1)
 		for _, g := range grads[1:] {
 			p.memory.put(g.data)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // MatMul multiplies two matrices, the second transposed: shapes (rows, depth)
@@ -29,7 +30,7 @@ func (MatMul) routine(s *step) routine {
 	}
 	return routine{
 		forward: func(c *call) {
-			flipped := kernel.Borrow[float32](c.Scratch, depth*columns)
+			flipped := parallel.Borrow[float32](c.Scratch, depth*columns)
 			kernel.Flip(flipped, columns, c.x[1], depth, columns, depth)
 			product.Run(c.y, c.x[0], flipped, false, c.Scratch)
 		},

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A span is n elements that go from one offset to another.
@@ -18,9 +19,9 @@ func extend(spans []span, s span) []span {
 	return append(spans, s)
 }
 
-// A mover carries out [kernel.Moves] and their gradient, in spans as long as can be.
+// A mover carries out [shapes.Moves] and their gradient, in spans as long as can be.
 type mover struct {
-	kernel.Moves
+	shapes.Moves
 	spans         []span // nil if single elements move
 	pads, repeats bool
 	skips         bool // some of the source is not read
@@ -29,7 +30,7 @@ type mover struct {
 // leastSpan is the mean length from which copying spans is quicker than indexing.
 const leastSpan = 3
 
-func newMover(m kernel.Moves, sourceSize int) *mover {
+func newMover(m shapes.Moves, sourceSize int) *mover {
 	v, taken, read := &mover{Moves: m}, make([]bool, sourceSize), 0
 	for i, from := range m.From {
 		if from < 0 {
@@ -54,7 +55,7 @@ func (v *mover) size() int { return v.Run * len(v.From) }
 
 func (v *mover) forward(y, x []float32) {
 	if v.spans == nil && v.pads {
-		kernel.Move(y, x, v.Moves, 0)
+		shapes.Move(y, x, v.Moves, 0)
 		return
 	}
 	if v.spans == nil {
@@ -117,7 +118,7 @@ func newFlipper(shape, order []int) func(y, x []float32) {
 		}
 	}
 	last := len(shape) - 1
-	from := func(axis int) int { return kernel.Size(shape[axis+1:]) }
+	from := func(axis int) int { return shapes.Size(shape[axis+1:]) }
 	to := func(axis int) int {
 		n := 1
 		for _, later := range order[slices.Index(order, axis)+1:] {

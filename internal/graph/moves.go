@@ -1,6 +1,9 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 func (m Move) routine(s *step) routine {
 	in, r := s.block.In[0], m.byRuns(s)
@@ -25,7 +28,7 @@ func (m Move) routine(s *step) routine {
 
 func (m Move) byRuns(s *step) routine {
 	in := s.block.In[0]
-	if t, ok := m.Layout.(kernel.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
+	if t, ok := m.Layout.(shapes.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
 		inverse := make([]int, len(t.Order))
 		for i, axis := range t.Order {
 			inverse[axis] = i
@@ -38,14 +41,14 @@ func (m Move) byRuns(s *step) routine {
 }
 
 func (op Concat) routine(s *step) routine {
-	rows := kernel.Size(s.block.Shape[:op.Axis])
+	rows := shapes.Size(s.block.Shape[:op.Axis])
 	stride := s.block.Out.Size() / rows
 	return routine{
 		forward: func(c *call) {
 			column := 0
 			for _, x := range c.x {
 				n := len(x) / rows
-				kernel.CopyRows(c.y[column:], stride, x, n, rows, n)
+				shapes.CopyRows(c.y[column:], stride, x, n, rows, n)
 				column += n
 			}
 		},
@@ -54,7 +57,7 @@ func (op Concat) routine(s *step) routine {
 			for i, v := range s.block.In {
 				n := v.Size() / rows
 				if c.dx[i] != nil {
-					kernel.CopyRows(c.dx[i], n, c.dy[column:], stride, rows, n)
+					shapes.CopyRows(c.dx[i], n, c.dy[column:], stride, rows, n)
 				}
 				column += n
 			}

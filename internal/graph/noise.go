@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Noise is a random map that a [Dropout] applies to each sample in training.
@@ -49,7 +50,7 @@ func noiseRoutine(n Noise, s *step) routine {
 type Jitter func(*rand.Rand) (gain, offset float32)
 
 func (j Jitter) prepare(shape []int, random *rand.Rand) noiseMap {
-	n := kernel.Size(shape) + maskPlaces
+	n := shapes.Size(shape) + maskPlaces
 	gains, offsets := make([]float32, n), make([]float32, n)
 	for i := range n {
 		gains[i], offsets[i] = j(random)

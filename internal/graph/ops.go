@@ -3,11 +3,11 @@ package graph
 import (
 	"fmt"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Window slides over the rows and columns of an image.
-type Window = kernel.Window
+type Window = shapes.Window
 
 // Conv convolves an image of height, width and channels. Kernel is laid out as
 // height, width, input channel of the group, output channel, which is also how
@@ -81,8 +81,8 @@ type Reshape struct{ Shape []int }
 // Concat joins tensors along an axis.
 type Concat struct{ Axis int }
 
-// Move rearranges elements by a [kernel.Pad], [kernel.Transpose] or [kernel.Take].
-type Move struct{ kernel.Layout }
+// Move rearranges elements by a [shapes.Pad], [shapes.Transpose] or [shapes.Take].
+type Move struct{ shapes.Layout }
 
 // identity heads a block that has only a normalization, a clamp or a quantizer.
 type identity struct{}
@@ -183,7 +183,7 @@ func (d Dropout) shape(in [][]int) ([]int, error) {
 	case !(d.Rate >= 0 && d.Rate < 1):
 		return nil, fmt.Errorf("want a rate from 0 to below 1, got %v", d.Rate)
 	case d.Mask != nil:
-		if both, err := kernel.Broadcast(x, d.Mask); err != nil || kernel.Size(both) != kernel.Size(x) {
+		if both, err := shapes.Broadcast(x, d.Mask); err != nil || shapes.Size(both) != shapes.Size(x) {
 			return nil, fmt.Errorf("a mask of shape %v does not fit shape %v", d.Mask, x)
 		}
 	}
@@ -192,7 +192,7 @@ func (d Dropout) shape(in [][]int) ([]int, error) {
 
 func (r Reshape) shape(in [][]int) ([]int, error) {
 	x, err := only(in)
-	if err == nil && kernel.Size(x) != kernel.Size(r.Shape) {
+	if err == nil && shapes.Size(x) != shapes.Size(r.Shape) {
 		err = fmt.Errorf("cannot reshape %v to %v", x, r.Shape)
 	}
 	return r.Shape, err
@@ -215,13 +215,13 @@ func (Mul) shape(in [][]int) ([]int, error)           { return pair(in) }
 func (Extremum) shape(in [][]int) ([]int, error)      { return pair(in) }
 func (p MaxPool) shape(in [][]int) ([]int, error)     { return slide(p.Window, in) }
 func (p AveragePool) shape(in [][]int) ([]int, error) { return slide(p.Window, in) }
-func (c Concat) shape(in [][]int) ([]int, error)      { return kernel.ConcatShape(c.Axis, in) }
+func (c Concat) shape(in [][]int) ([]int, error)      { return shapes.Concat(c.Axis, in) }
 
 func pair(in [][]int) ([]int, error) {
 	if len(in) != 2 {
 		return nil, fmt.Errorf("want 2 inputs, got %d", len(in))
 	}
-	return kernel.Broadcast(in[0], in[1])
+	return shapes.Broadcast(in[0], in[1])
 }
 
 func slide(w Window, in [][]int) ([]int, error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
 )
@@ -112,7 +113,7 @@ func (b *Block) absorb(n *Node) bool {
 	case Conv:
 		// Padding before a convolution becomes the convolution's own.
 		move, _ := b.Op.(Move)
-		pad, ok := move.Layout.(kernel.Pad)
+		pad, ok := move.Layout.(shapes.Pad)
 		if !ok || !slices.Equal(b.Shape, b.Out.Shape) || pad.Amounts[2] != [2]int{} {
 			return false
 		}
@@ -146,11 +147,11 @@ func (b *Block) Kernel() (weights, bias *Param) {
 // given for one pixel.
 func (b *Block) Geometry() kernel.Geometry {
 	in := b.In[0]
-	g := kernel.Geometry{Window: kernel.Point, Height: 1, Width: 1, Channels: in.Channels(), Filters: b.Out.Channels(), Groups: 1}
+	g := kernel.Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: in.Channels(), Filters: b.Out.Channels(), Groups: 1}
 	if conv, ok := b.Op.(Conv); ok {
 		g.Window, g.Groups = conv.Window, conv.Groups
 	}
-	if g.Window != kernel.Point {
+	if g.Window != shapes.Point {
 		g.Height, g.Width = in.Shape[0], in.Shape[1]
 	}
 	return g

@@ -9,6 +9,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Options say what a [Program] is compiled for.
@@ -89,7 +91,7 @@ type Program struct {
 	rows      int
 	failure   error // of a custom op or an embedding
 
-	prepareStep, finishStep func(i int, s *kernel.Scratch)
+	prepareStep, finishStep func(i int, s *parallel.Scratch)
 }
 
 // Compile prepares a plan to run.
@@ -100,20 +102,20 @@ func Compile(plan *Plan, o Options) (*Program, error) {
 	if o.Float = o.Float || plan.Target == nil; !o.Float && !plan.Calibrated() {
 		return nil, errors.New("the model is not calibrated")
 	}
-	if err := kernel.CheckGrowth(plan.Elements()); err != nil {
+	if err := shapes.CheckGrowth(plan.Elements()); err != nil {
 		return nil, err
 	}
 	p := &Program{Options: o, plan: plan, variables: map[*float32]*Variable{}}
-	p.prepareStep = func(i int, s *kernel.Scratch) { p.steps[i].prepare(s) }
-	p.finishStep = func(i int, s *kernel.Scratch) { p.steps[i].head.finish(s) }
+	p.prepareStep = func(i int, s *parallel.Scratch) { p.steps[i].prepare(s) }
+	p.finishStep = func(i int, s *parallel.Scratch) { p.steps[i].head.finish(s) }
 	for _, v := range plan.Inputs {
-		p.Inputs = append(p.Inputs, kernel.Make[float32](o.Batch*v.Size()))
+		p.Inputs = append(p.Inputs, parallel.Make[float32](o.Batch*v.Size()))
 		if o.InputGradients {
-			p.InputGradients = append(p.InputGradients, kernel.Make[float32](o.Batch*v.Size()))
+			p.InputGradients = append(p.InputGradients, parallel.Make[float32](o.Batch*v.Size()))
 		}
 	}
 	for _, v := range plan.Outputs {
-		p.Outputs = append(p.Outputs, kernel.Make[float32](o.Batch*v.Size()))
+		p.Outputs = append(p.Outputs, parallel.Make[float32](o.Batch*v.Size()))
 	}
 	if err := p.lower(); err != nil {
 		return nil, fmt.Errorf("building the gorgonia graph: %w", err)
@@ -131,7 +133,7 @@ func (p *Program) Forward(rows int) error {
 	}
 	p.rows = rows
 	if p.Train || !p.prepared {
-		kernel.Parallel(len(p.steps), p.prepareStep)
+		parallel.For(len(p.steps), p.prepareStep)
 		p.prepared = true
 	}
 	p.failure = nil
@@ -161,7 +163,7 @@ func (p *Program) Backward(rows int, loss Loss) error {
 	if p.receive(); p.failure != nil {
 		return p.failure
 	}
-	kernel.Parallel(len(p.steps), p.finishStep)
+	parallel.For(len(p.steps), p.finishStep)
 	for _, v := range p.Variables {
 		for _, share := range v.shares {
 			kernel.Add(v.Grad, v.Grad, share)
@@ -201,7 +203,7 @@ func (p *Program) variable(name string, data []float32, w *Param) []float32 {
 	if !p.Train || len(data) == 0 {
 		return nil
 	}
-	grad := kernel.Make[float32](len(data))
+	grad := parallel.Make[float32](len(data))
 	p.grads = append(p.grads, grad)
 	if v := p.variables[&data[0]]; v != nil {
 		v.shares = append(v.shares, grad)

@@ -1,6 +1,10 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // A recast computes a convolution as another that the kernels run faster, by
 // moving its input, its weights and its result. A nil mover leaves its tensor be.
@@ -16,7 +20,7 @@ func newRecast(b *Block, g kernel.Geometry) recast {
 	r := recast{Geometry: g, sizes: [2]int{g.Height * g.Width * g.Channels, g.Pixels() * g.Filters}}
 	conv, _ := b.Op.(Conv)
 	switch {
-	case conv.Spread[0]*conv.Spread[1] > 1 && g.Window != kernel.Point:
+	case conv.Spread[0]*conv.Spread[1] > 1 && g.Window != shapes.Point:
 		r.byPhases(conv.Spread)
 	case g.Groups > 1 && g.Groups == g.Channels && g.Filters > g.Groups:
 		// A depth multiplier is a plain depthwise convolution of repeated channels.
@@ -24,7 +28,7 @@ func newRecast(b *Block, g kernel.Geometry) recast {
 		for i := range repeated {
 			repeated[i] = i * g.Channels / g.Filters
 		}
-		r.input = newMover(kernel.Take{Axis: 1, Indices: repeated}.Moves([]int{g.Height * g.Width, g.Channels}), r.sizes[0])
+		r.input = newMover(shapes.Take{Axis: 1, Indices: repeated}.Moves([]int{g.Height * g.Width, g.Channels}), r.sizes[0])
 		r.Channels, r.Groups = g.Filters, g.Filters
 	}
 	return r
@@ -45,7 +49,7 @@ func (r *recast) byPhases(stride [2]int) {
 	r.Height, r.Width, r.Filters = size[0], size[1], phases*g.Filters
 
 	moves := func(run, runs, sourceSize int, from func(i int) int) *mover {
-		m := kernel.Moves{Run: run, From: make([]int32, runs)}
+		m := shapes.Moves{Run: run, From: make([]int32, runs)}
 		for i := range m.From {
 			m.From[i] = int32(max(from(i)*run, -1))
 		}
@@ -71,11 +75,11 @@ func (r *recast) byPhases(stride [2]int) {
 }
 
 // moved returns so many tensors, end to end, as the mover leaves them.
-func (v *mover) moved(x []float32, count int, s *kernel.Scratch) []float32 {
+func (v *mover) moved(x []float32, count int, s *parallel.Scratch) []float32 {
 	if v == nil {
 		return x
 	}
-	y := kernel.Borrow[float32](s, count*v.size())
+	y := parallel.Borrow[float32](s, count*v.size())
 	for i := range count {
 		v.forward(y[i*v.size():], x[i*len(x)/count:])
 	}
@@ -90,10 +94,10 @@ func (v *mover) restore(dx, dy []float32, count int) {
 	}
 }
 
-func (r *recast) forward(conv forwardProduct, z, x []float32, step float32, s *kernel.Scratch) {
+func (r *recast) forward(conv forwardProduct, z, x []float32, step float32, s *parallel.Scratch) {
 	units, raw := len(x)/r.sizes[0], z
 	if r.result != nil {
-		raw = kernel.Borrow[float32](s, units*r.Pixels()*r.Filters)
+		raw = parallel.Borrow[float32](s, units*r.Pixels()*r.Filters)
 	}
 	conv.Forward(raw, r.input.moved(x, units, s), step, s)
 	for i := 0; i < units && r.result != nil; i++ {
@@ -102,34 +106,34 @@ func (r *recast) forward(conv forwardProduct, z, x []float32, step float32, s *k
 }
 
 // resultGradient returns the other convolution's, for the two methods below.
-func (r *recast) resultGradient(dz []float32, s *kernel.Scratch) []float32 {
+func (r *recast) resultGradient(dz []float32, s *parallel.Scratch) []float32 {
 	if r.result == nil {
 		return dz
 	}
 	units := len(dz) / r.sizes[1]
-	raw := kernel.Borrow[float32](s, units*r.Pixels()*r.Filters)
+	raw := parallel.Borrow[float32](s, units*r.Pixels()*r.Filters)
 	r.result.restore(raw, dz, units)
 	return raw
 }
 
-func (r *recast) inputGradient(d inputProduct, dx, dz []float32, s *kernel.Scratch) {
+func (r *recast) inputGradient(d inputProduct, dx, dz []float32, s *parallel.Scratch) {
 	if r.input == nil {
 		d.Run(dx, dz, s)
 		return
 	}
 	units := len(dx) / r.sizes[0]
-	raw := kernel.Borrow[float32](s, units*r.input.size())
+	raw := parallel.Borrow[float32](s, units*r.input.size())
 	d.Run(raw, dz, s)
 	r.input.restore(dx, raw, units)
 }
 
-func (r *recast) weightGradient(d weightProduct, dw, x, dz []float32, accumulate bool, s *kernel.Scratch) {
+func (r *recast) weightGradient(d weightProduct, dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
 	x = r.input.moved(x, len(x)/r.sizes[0], s)
 	if r.weights == nil {
 		d.Run(dw, x, dz, accumulate, s)
 		return
 	}
-	raw := kernel.Borrow[float32](s, r.weights.size())
+	raw := parallel.Borrow[float32](s, r.weights.size())
 	if d.Run(raw, x, dz, false, s); !accumulate {
 		clear(dw)
 	}

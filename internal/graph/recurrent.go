@@ -6,6 +6,8 @@ import (
 
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Recurrent runs a cell over a sequence that a [Dense] has multiplied by the
@@ -68,7 +70,7 @@ func (op Recurrent) head(s *step) head {
 		step: s, Recurrent: op, Program: cell.New(op.Cell, cell.Options{Masked: op.Masked, Dropout: s.Train && op.Rate > 0}),
 		steps: b.In[0].Shape[0], units: b.Out.Channels(), width: b.In[0].Channels(), firstState: 1,
 		sweeps:  map[cell.Op]*Sweep{cell.Gate: op.Gate.sweep(), cell.Activate: op.Activation.sweep()},
-		weights: kernel.Make[float32](len(op.Kernel.Data)),
+		weights: parallel.Make[float32](len(op.Kernel.Data)),
 	}
 	if op.Masked {
 		h.firstState++
@@ -85,7 +87,7 @@ func (op Recurrent) head(s *step) head {
 	return h
 }
 
-func (h *recurrentHead) prepare(*kernel.Scratch) {
+func (h *recurrentHead) prepare(*parallel.Scratch) {
 	copy(h.weights, h.Kernel.Data)
 	if h.rounder != nil {
 		h.rounder.Free()
@@ -107,9 +109,9 @@ type tape struct {
 	spare      []float32 // for the values that are not kept
 }
 
-func (h *recurrentHead) newTape(c chunk, s *kernel.Scratch) tape {
+func (h *recurrentHead) newTape(c chunk, s *parallel.Scratch) tape {
 	size := (c.hi - c.lo) * h.units
-	return tape{h, c, c.hi - c.lo, size, kernel.Borrow[float32](s, len(h.Code)*size)}
+	return tape{h, c, c.hi - c.lo, size, parallel.Borrow[float32](s, len(h.Code)*size)}
 }
 
 func (t *tape) value(at, step int) []float32 {
@@ -128,9 +130,9 @@ func (h *recurrentHead) result(step int) (offset, stride int, ok bool) {
 	return 0, h.units, step == h.steps-1
 }
 
-func (h *recurrentHead) forward(z []float32, c chunk, s *kernel.Scratch) {
+func (h *recurrentHead) forward(z []float32, c chunk, s *parallel.Scratch) {
 	t := h.newTape(c, s)
-	inputs := kernel.Borrow[float32](s, t.rows*h.width)
+	inputs := parallel.Borrow[float32](s, t.rows*h.width)
 	var mask []float32
 	if h.Masked {
 		mask = h.in[1].read(c.lo*h.steps, c.hi*h.steps, s)
@@ -145,19 +147,19 @@ func (h *recurrentHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 			case cell.State:
 				t.recall(y, i.Part, step)
 			case cell.Input:
-				kernel.CopyRows(y, h.units, inputs[i.Part*h.units:], h.width, t.rows, h.units)
+				shapes.CopyRows(y, h.units, inputs[i.Part*h.units:], h.width, t.rows, h.units)
 			case cell.Mask:
 				for row := range t.rows {
-					kernel.Fill(y[row*h.units:][:h.units], float32(int(mask[row*h.steps+step]+0.5)))
+					shapes.Fill(y[row*h.units:][:h.units], float32(int(mask[row*h.steps+step]+0.5)))
 				}
 			case cell.Noise:
-				kernel.Fill(y, 1)
+				shapes.Fill(y, 1)
 				for row := range t.rows {
 					copy(y[row*h.units:], h.noise.draw(c.lo+row, 0))
 				}
 			case cell.Project:
 				if h.Bias != nil {
-					kernel.CopyRows(y, h.units, h.Bias.Data[i.Part*h.units:], 0, t.rows, h.units)
+					shapes.CopyRows(y, h.units, h.Bias.Data[i.Part*h.units:], 0, t.rows, h.units)
 				}
 				h.project.RunPart(t.rows, h.units, y, a, h.weights[i.Part*h.units:], h.Bias != nil, s)
 			case cell.Gate, cell.Activate:
@@ -171,7 +173,7 @@ func (h *recurrentHead) forward(z []float32, c chunk, s *kernel.Scratch) {
 			}
 		}
 		if offset, stride, ok := h.result(step); ok {
-			kernel.CopyRows(z[offset:], stride, t.value(h.Next[h.Yield.State()], step), h.units, t.rows, h.units)
+			shapes.CopyRows(z[offset:], stride, t.value(h.Next[h.Yield.State()], step), h.units, t.rows, h.units)
 		}
 	}
 }

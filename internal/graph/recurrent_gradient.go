@@ -3,13 +3,15 @@ package graph
 import (
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func (h *recurrentHead) prepareGradient() {
 	keep := func(instructions ...int) {
 		for _, at := range instructions {
 			if h.kept[at] == nil {
-				h.kept[at] = kernel.Make[float32](h.Batch * h.steps * h.units)
+				h.kept[at] = parallel.Make[float32](h.Batch * h.steps * h.units)
 			}
 		}
 	}
@@ -24,7 +26,7 @@ func (h *recurrentHead) prepareGradient() {
 		}
 	}
 	n, depth := h.units, h.chunkUnits*h.steps
-	h.flipped = kernel.Make[float32](len(h.weights))
+	h.flipped = parallel.Make[float32](len(h.weights))
 	h.projectBack = kernel.NewProduct(h.chunkUnits, n, n, kernel.Strides{RowA: n, DepthA: 1, B: n, C: n})
 	h.toKernel = kernel.NewProduct(n, depth, n, kernel.Strides{RowA: 1, DepthA: n, B: n, C: h.width})
 	h.toBias = kernel.NewProduct(1, depth, n, kernel.Strides{B: n})
@@ -35,7 +37,7 @@ func (h *recurrentHead) prepareGradient() {
 		return
 	}
 	for range h.lanes {
-		h.partials = append(h.partials, kernel.Make[float32](len(h.weights)+h.width))
+		h.partials = append(h.partials, parallel.Make[float32](len(h.weights)+h.width))
 	}
 	if h.rounder != nil && h.dKernel != nil && !b.Weights.PerTensor {
 		h.dSteps = h.variable(b.Name()+"/recurrent_steps", b.Weights.Steps, nil)
@@ -72,12 +74,12 @@ func (t *backTape) add(at, step int, compute func(term []float32)) {
 }
 
 // one is a matrix whose product with another sums its rows.
-var one = append(kernel.Make[float32](1)[:0], 1)
+var one = append(parallel.Make[float32](1)[:0], 1)
 
-func (h *recurrentHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
+func (h *recurrentHead) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	t := backTape{tape: h.newTape(c, s)}
-	t.grads, t.term = t.spare, kernel.Borrow[float32](s, t.size)
-	t.projected = kernel.Borrow[float32](s, t.rows*h.steps*h.width)
+	t.grads, t.term = t.spare, parallel.Borrow[float32](s, t.size)
+	t.projected = parallel.Borrow[float32](s, t.rows*h.steps*h.width)
 	clear(t.grads[:len(h.Next)*t.size])
 	for step := h.steps - 1; step >= 0; step-- {
 		t.started = 0
@@ -85,7 +87,7 @@ func (h *recurrentHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
 			t.add(next, step, func(term []float32) { copy(term, t.grad(state, step)) })
 		}
 		if offset, stride, ok := h.result(step); ok {
-			t.add(h.Next[h.Yield.State()], step, func(term []float32) { kernel.CopyRows(term, h.units, dz[offset:], stride, t.rows, h.units) })
+			t.add(h.Next[h.Yield.State()], step, func(term []float32) { shapes.CopyRows(term, h.units, dz[offset:], stride, t.rows, h.units) })
 		}
 		for at := len(h.Code) - 1; at >= len(h.Next); at-- {
 			t.instruction(at, step, s)
@@ -110,12 +112,12 @@ func (h *recurrentHead) backward(dz []float32, c chunk, s *kernel.Scratch) {
 }
 
 // instruction passes an instruction's gradient on to its operands.
-func (t *backTape) instruction(at, step int, s *kernel.Scratch) {
+func (t *backTape) instruction(at, step int, s *parallel.Scratch) {
 	i, dy := t.Code[at], t.grad(at, step)
 	switch i.Op {
 	case cell.Input:
 		if dx := t.dx[0]; dx != nil {
-			kernel.CopyRows(dx.data[(t.lo*t.steps+step)*t.width+i.Part*t.units:], t.steps*t.width, dy, t.units, t.rows, t.units)
+			shapes.CopyRows(dx.data[(t.lo*t.steps+step)*t.width+i.Part*t.units:], t.steps*t.width, dy, t.units, t.rows, t.units)
 		}
 	case cell.Project:
 		t.projectBack.RunPart(t.rows, t.units, t.grad(i.A, step), dy, t.flipped[i.Part*t.units*t.units:], t.has(i.A), s)
@@ -145,7 +147,7 @@ func (h *recurrentHead) reduce() {
 	copy(h.dOwnBias, total[len(h.weights):])
 }
 
-func (h *recurrentHead) finish(s *kernel.Scratch) {
+func (h *recurrentHead) finish(s *parallel.Scratch) {
 	if h.rounder != nil && h.dKernel != nil {
 		kernel.Mix(h.dKernel, h.dKernel, h.dKernel, h.weightSteps)
 		h.rounder.gradient(h.dKernel, h.dSteps, s)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -83,7 +83,7 @@ func matchThresholds(b, twin deployed, uses map[*Param]int) {
 		shifts = []int64{0, -1, 1, -2, 2}
 	}
 
-	old, scratch := twin.fold(), new(kernel.Scratch)
+	old, scratch := twin.fold(), new(parallel.Scratch)
 	if !slices.Equal(old.Codes(scratch), b.fold().Codes(scratch)) {
 		return
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -44,25 +46,25 @@ func NewRounder(b *Block, pruned bool) *Rounder {
 	for range g.Groups {
 		r.sums = append(r.sums, make([]float32, r.depth))
 		if b.Weights.Steps != nil && r.depth <= maxDepth {
-			r.products = append(r.products, kernel.Make[float32](r.depth*r.depth))
+			r.products = append(r.products, parallel.Make[float32](r.depth*r.depth))
 		}
 	}
 	return r
 }
 
 // Record takes a batch of the block's input.
-func (r *Rounder) Record(x []float32, s *kernel.Scratch) {
+func (r *Rounder) Record(x []float32, s *parallel.Scratch) {
 	g, pixels := r.g, r.g.Pixels()
 	image, channels := g.Height*g.Width*g.Channels, g.Channels/g.Groups
 	windows := len(x) / image * pixels
-	picks := kernel.Borrow[int32](s, min(windows, maxPatches/min(g.Groups, 8)))
+	picks := parallel.Borrow[int32](s, min(windows, maxPatches/min(g.Groups, 8)))
 	for i := range picks {
-		lo, hi := kernel.Split(windows, len(picks), i)
+		lo, hi := parallel.Split(windows, len(picks), i)
 		picks[i] = int32(lo + r.rng.IntN(hi-lo))
 	}
 	r.count += len(picks)
-	patches := kernel.Borrow[float32](s, len(picks)*r.depth)
-	gram := kernel.NewWeightGradient(kernel.Geometry{Window: kernel.Point, Height: 1, Width: 1, Channels: r.depth, Filters: r.depth, Groups: 1}, kernel.Float32, len(picks))
+	patches := parallel.Borrow[float32](s, len(picks)*r.depth)
+	gram := kernel.NewWeightGradient(kernel.Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: r.depth, Filters: r.depth, Groups: 1}, kernel.Float32, len(picks))
 	for group, sums := range r.sums {
 		clear(patches)
 		for i, pick := range picks {
@@ -101,9 +103,9 @@ func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 		}
 	}
 	lo, hi := fold.Limits()
-	kernel.Parallel(n, func(c int, s *kernel.Scratch) {
+	parallel.For(n, func(c int, s *parallel.Scratch) {
 		group, step := c/(n/r.g.Groups), fold.Steps[c]
-		code, miss := kernel.Borrow[float32](s, r.depth), kernel.Borrow[float32](s, r.depth)
+		code, miss := parallel.Borrow[float32](s, r.depth), parallel.Borrow[float32](s, r.depth)
 		for i := range code {
 			code[i] = codes[i*n+c]
 			miss[i] = code[i] - weights.Data[i*n+c]/step
@@ -165,9 +167,9 @@ func (r *Rounder) weigh(h, means []float32, centre bool) {
 }
 
 // descend lowers missᵀ H miss by changing one code at a time, but none that is fixed.
-func descend(code, miss, h []float32, lo, hi float32, fixed func(i int) bool, s *kernel.Scratch) {
+func descend(code, miss, h []float32, lo, hi float32, fixed func(i int) bool, s *parallel.Scratch) {
 	n := len(code)
-	slope := kernel.Borrow[float32](s, n)
+	slope := parallel.Borrow[float32](s, n)
 	clear(slope)
 	for i, e := range miss {
 		kernel.Combine(slope, 1, slope, e, h[i*n:])

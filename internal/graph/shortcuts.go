@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // shortcuts returns blocks that train as these do, and move less. They round the
@@ -39,7 +40,7 @@ func scaleInPlace(blocks []*Block, readers map[*Value]int) []*Block {
 }
 
 // stays reports whether each run is left in its place.
-func stays(m kernel.Moves) bool {
+func stays(m shapes.Moves) bool {
 	for i, from := range m.From {
 		if int(from) != i*m.Run {
 			return false
@@ -51,7 +52,7 @@ func stays(m kernel.Moves) bool {
 // A movedNorm is a norm without statistics, for a tensor that has had some moves.
 type movedNorm struct {
 	Norm
-	moves kernel.Moves
+	moves shapes.Moves
 }
 
 func (op movedNorm) routine(s *step) routine {
@@ -61,7 +62,7 @@ func (op movedNorm) routine(s *step) routine {
 		for i := range unmoved {
 			unmoved[i] = float32(entryOr(p, i%out.Channels(), absent))
 		}
-		kernel.Move(moved, unmoved, op.moves, 0)
+		shapes.Move(moved, unmoved, op.moves, 0)
 		return moved
 	}
 	var gains, offsets, gamma, beta []float32 // for each element, and what they were made from
@@ -114,8 +115,8 @@ func joinMoves(blocks []*Block, readers map[*Value]int) (joined []*Block) {
 // listed is a layout whose moves are already worked out.
 type listed struct {
 	shape []int
-	moves kernel.Moves
+	moves shapes.Moves
 }
 
 func (l listed) Shape([]int) ([]int, error) { return l.shape, nil }
-func (l listed) Moves([]int) kernel.Moves   { return l.moves }
+func (l listed) Moves([]int) shapes.Moves   { return l.moves }

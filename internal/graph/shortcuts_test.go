@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // scaleRows scales the first axis, and leaves the axes in an order.
@@ -13,8 +13,8 @@ func scaleRows(order ...int) func(*sketch, *Value) *Value {
 	return func(s *sketch, x *Value) *Value {
 		gamma, beta := s.param(5, 1, 0.3), s.param(5, 0, 0.3)
 		gamma.Frozen, beta.Frozen = true, true
-		x = s.Apply(Norm{Gamma: gamma, Beta: beta}, s.Apply(Move{kernel.Transpose{Order: []int{1, 2, 0}}}, x))
-		return s.Apply(Move{kernel.Transpose{Order: order}}, x)
+		x = s.Apply(Norm{Gamma: gamma, Beta: beta}, s.Apply(Move{shapes.Transpose{Order: []int{1, 2, 0}}}, x))
+		return s.Apply(Move{shapes.Transpose{Order: order}}, x)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Standardize computes Gain × (x − mean) / √(variance + Epsilon) along the last
@@ -25,8 +27,8 @@ func (op Standardize) routine(s *step) routine {
 	if s.Train {
 		factors = make([]float32, s.Batch*rows)
 	}
-	ones := kernel.Make[float32](n)
-	kernel.Fill(ones, 1)
+	ones := parallel.Make[float32](n)
+	shapes.Fill(ones, 1)
 	centre := func(dst, x []float32) {
 		if op.Uncentred {
 			copy(dst, x)

@@ -7,16 +7,17 @@ import (
 	"unsafe"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
 
 // A head computes the op of a block, on a chunk of the step's units at a time.
 type head interface {
 	// prepare runs once the weights have changed, and finish after a backward pass.
-	prepare(s *kernel.Scratch)
-	finish(s *kernel.Scratch)
-	forward(z []float32, c chunk, s *kernel.Scratch)
-	backward(dz []float32, c chunk, s *kernel.Scratch)
+	prepare(s *parallel.Scratch)
+	finish(s *parallel.Scratch)
+	forward(z []float32, c chunk, s *parallel.Scratch)
+	backward(dz []float32, c chunk, s *parallel.Scratch)
 	// reduce runs after backward has seen every chunk.
 	reduce()
 }
@@ -141,17 +142,17 @@ func (s *step) divide(units, chunkUnits, lanes int) {
 
 // pass returns a function that calls f for each chunk, with its part of a tensor
 // shaped as the result.
-func (s *step) pass(f func(c chunk, lo, hi int, scratch *kernel.Scratch)) func() {
+func (s *step) pass(f func(c chunk, lo, hi int, scratch *parallel.Scratch)) func() {
 	size := s.block.Out.Size() / s.units
-	run := func(lane int, scratch *kernel.Scratch) {
-		first, end := kernel.Split(s.rows*s.units, s.busyLanes(), lane)
+	run := func(lane int, scratch *parallel.Scratch) {
+		first, end := parallel.Split(s.rows*s.units, s.busyLanes(), lane)
 		for lo := first; lo < end; lo += s.chunkUnits {
 			scratch.Reset()
 			hi := min(lo+s.chunkUnits, end)
 			f(chunk{lo, hi, lane, lo == first}, lo*size, hi*size, scratch)
 		}
 	}
-	return func() { kernel.Parallel(s.busyLanes(), run) }
+	return func() { parallel.For(s.busyLanes(), run) }
 }
 
 func (p *Program) now() (t time.Time) {
@@ -169,7 +170,7 @@ func (s *step) timed(start time.Time) {
 
 func (s *step) busyLanes() int { return min(s.lanes, s.rows*s.units) }
 
-func (s *step) prepare(scratch *kernel.Scratch) {
+func (s *step) prepare(scratch *parallel.Scratch) {
 	if b := s.block; !s.Float {
 		s.format = b.Output.Format(s.plan.Target).Clamp(b.Clamp.Min, b.Clamp.Max)
 	}
@@ -200,7 +201,7 @@ func (s *step) forward() {
 	}
 }
 
-func (s *step) forwardChunk(c chunk, lo, hi int, scratch *kernel.Scratch) {
+func (s *step) forwardChunk(c chunk, lo, hi int, scratch *parallel.Scratch) {
 	z := s.out.data[lo:hi]
 	s.head.forward(z, c, scratch)
 	if !s.live {
@@ -222,7 +223,7 @@ func (s *step) measure() {
 	clear(squares)
 	pixels, origin := s.block.Out.Size()/s.units/len(mean), s.sums[0].Row(0)
 	for lane, t := range s.sums[:s.busyLanes()] {
-		lo, hi := kernel.Split(s.rows*s.units, s.busyLanes(), lane)
+		lo, hi := parallel.Split(s.rows*s.units, s.busyLanes(), lane)
 		n, first, second := float64((hi-lo)*pixels), kernel.Fold(t, 1), kernel.Fold(t, 2)
 		for c, pivot := range t.Row(0) {
 			d := float64(pivot) - float64(origin[c])

@@ -1,6 +1,10 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // backward takes over dy, the gradient of the block's result.
 func (s *step) backward(dy []float32) {
@@ -9,7 +13,7 @@ func (s *step) backward(dy []float32) {
 		if dx != nil && s.passes {
 			dx.data = dy
 		} else if dx != nil {
-			dx.data = s.memory.get(kernel.Size(dx.shape))
+			dx.data = s.memory.get(shapes.Size(dx.shape))
 		}
 	}
 	act := s.out.activation
@@ -39,14 +43,14 @@ func (s *step) setMix() {
 	s.mix.Spread()
 }
 
-func (s *step) maskChunk(c chunk, lo, hi int, _ *kernel.Scratch) {
+func (s *step) maskChunk(c chunk, lo, hi int, _ *parallel.Scratch) {
 	if c.first {
 		s.sums[c.lane].Clear()
 	}
 	s.out.activation.Gradient(s.dy[lo:hi], s.out.data[lo:hi], s.sums[c.lane])
 }
 
-func (s *step) backwardChunk(c chunk, lo, hi int, scratch *kernel.Scratch) {
+func (s *step) backwardChunk(c chunk, lo, hi int, scratch *parallel.Scratch) {
 	if s.out.activation != nil && !s.live {
 		s.maskChunk(c, lo, hi, scratch)
 	}

@@ -1,6 +1,9 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 const (
 	// An image whose input and result have over wholeElements does not stay in the
@@ -64,8 +67,8 @@ func (s *strips) part(strip, lo, hi int) (from, to, skipped int) {
 }
 
 // read returns the inputs of a chunk's strips, end to end.
-func (s *strips) read(x *flow, c chunk, scratch *kernel.Scratch) []float32 {
-	all := kernel.Borrow[float32](scratch, (c.hi-c.lo)*s.size)
+func (s *strips) read(x *flow, c chunk, scratch *parallel.Scratch) []float32 {
+	all := parallel.Borrow[float32](scratch, (c.hi-c.lo)*s.size)
 	for strip := c.lo; strip < c.hi; strip++ {
 		values := all[(strip-c.lo)*s.size:][:s.size]
 		from, to, skipped := s.part(strip, 0, s.size)

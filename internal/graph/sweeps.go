@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A Sweep computes a [Function] and its gradient on whole slices. Each may
@@ -17,23 +18,23 @@ type Sweep struct {
 // sweepElements is how many go through all of a sweep's passes together, in the cache.
 const sweepElements = 1 << 10
 
-func (w *Sweep) apply(y, x []float32, s *kernel.Scratch) {
+func (w *Sweep) apply(y, x []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	spare := kernel.Borrow[float32](s, sweepElements)
+	spare := parallel.Borrow[float32](s, sweepElements)
 	for lo := 0; lo < len(x); lo += sweepElements {
 		hi := min(lo+sweepElements, len(x))
 		w.forward(y[lo:hi], x[lo:hi], spare[:hi-lo])
 	}
 }
 
-func (w *Sweep) differentiate(dx, dy, x, y []float32, s *kernel.Scratch) {
+func (w *Sweep) differentiate(dx, dy, x, y []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	if !w.needsX {
 		x = y
 	} else if y == nil {
 		y = x
 	}
-	spare := kernel.Borrow[float32](s, sweepElements)
+	spare := parallel.Borrow[float32](s, sweepElements)
 	for lo := 0; lo < len(y); lo += sweepElements {
 		hi := min(lo+sweepElements, len(y))
 		w.backward(dx[lo:hi], dy[lo:hi], x[lo:hi], y[lo:hi], spare[:hi-lo])

@@ -1,19 +1,22 @@
 package graph
 
-import "github.com/go-qat/qat/internal/kernel"
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // These are the three products of a convolution, as the kernels or [winograd] make them.
 type (
 	forwardProduct interface {
-		Pack(weights []float32, zero int32, s *kernel.Scratch)
-		Forward(z, x []float32, step float32, s *kernel.Scratch)
+		Pack(weights []float32, zero int32, s *parallel.Scratch)
+		Forward(z, x []float32, step float32, s *parallel.Scratch)
 	}
 	inputProduct interface {
-		Pack(weights []float32, s *kernel.Scratch)
-		Run(dx, dz []float32, s *kernel.Scratch)
+		Pack(weights []float32, s *parallel.Scratch)
+		Run(dx, dz []float32, s *parallel.Scratch)
 	}
 	weightProduct interface {
-		Run(dw, x, dz []float32, accumulate bool, s *kernel.Scratch)
+		Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch)
 	}
 )
 
@@ -61,8 +64,8 @@ type mixer struct {
 }
 
 // borrow returns room for one component of so many images.
-func (m mixer) borrow(images int, s *kernel.Scratch) []float32 {
-	return kernel.Borrow[float32](s, images*m.tiles*m.size)
+func (m mixer) borrow(images int, s *parallel.Scratch) []float32 {
+	return parallel.Borrow[float32](s, images*m.tiles*m.size)
 }
 
 func (m mixer) count(images []float32) int { return len(images) / (m.rows * m.size) }
@@ -79,7 +82,7 @@ func (m mixer) each(k int, component, images []float32, f func(tile, row []float
 }
 
 // mix returns component k of the images.
-func (m mixer) mix(k int, images []float32, s *kernel.Scratch) []float32 {
+func (m mixer) mix(k int, images []float32, s *parallel.Scratch) []float32 {
 	component := m.borrow(m.count(images), s)
 	clear(component)
 	m.each(k, component, images, func(tile, row []float32, share float32) { kernel.Combine(tile, 1, tile, share, row) })
@@ -92,7 +95,7 @@ func (m mixer) spread(k int, images, component []float32) {
 }
 
 // eachComponent gives each call of f the same scratch memory.
-func eachComponent(s *kernel.Scratch, f func(k int)) {
+func eachComponent(s *parallel.Scratch, f func(k int)) {
 	for k := range components {
 		mark := s.Mark()
 		f(k)
@@ -116,11 +119,11 @@ func (w *winograd) forward(word kernel.Word, g kernel.Geometry, images int) forw
 	return p
 }
 
-func (p *winogradForward) Pack(weights []float32, _ int32, s *kernel.Scratch) {
+func (p *winogradForward) Pack(weights []float32, _ int32, s *parallel.Scratch) {
 	eachComponent(s, func(k int) { p.parts[k].Pack(p.w.mix(k, weights, s), 0, s) })
 }
 
-func (p *winogradForward) Forward(z, x []float32, step float32, s *kernel.Scratch) {
+func (p *winogradForward) Forward(z, x []float32, step float32, s *parallel.Scratch) {
 	clear(z)
 	eachComponent(s, func(k int) {
 		part := p.z.borrow(p.z.count(z), s)
@@ -145,11 +148,11 @@ func (w *winograd) input(word kernel.Word, g kernel.Geometry, images int) inputP
 	return p
 }
 
-func (p *winogradInput) Pack(weights []float32, s *kernel.Scratch) {
+func (p *winogradInput) Pack(weights []float32, s *parallel.Scratch) {
 	eachComponent(s, func(k int) { p.parts[k].Pack(p.w.mix(k, weights, s), s) })
 }
 
-func (p *winogradInput) Run(dx, dz []float32, s *kernel.Scratch) {
+func (p *winogradInput) Run(dx, dz []float32, s *parallel.Scratch) {
 	clear(dx)
 	eachComponent(s, func(k int) {
 		part := p.x.borrow(p.x.count(dx), s)
@@ -170,7 +173,7 @@ func (w *winograd) weight(word kernel.Word, g kernel.Geometry, images int) weigh
 	return &winogradWeight{w, kernel.NewWeightGradient(w.Geometry, word, images)}
 }
 
-func (p *winogradWeight) Run(dw, x, dz []float32, accumulate bool, s *kernel.Scratch) {
+func (p *winogradWeight) Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
 	if !accumulate {
 		clear(dw)
 	}

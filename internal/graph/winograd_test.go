@@ -7,10 +7,11 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 func TestWinogradEqualsThePlainProducts(t *testing.T) {
-	s, scratch := sketch{Rand: rand.New(rand.NewPCG(1, 1))}, new(kernel.Scratch)
+	s, scratch := sketch{Rand: rand.New(rand.NewPCG(1, 1))}, new(parallel.Scratch)
 	for tested := 0; tested < 30; {
 		window := Window{Size: [2]int{3, 1 + s.IntN(4)}, Stride: [2]int{1, 1 + s.IntN(2)}, Dilation: [2]int{1, 1 + s.IntN(2)}, Pad: [2][2]int{{s.IntN(3), s.IntN(3)}, {1, s.IntN(2)}}}
 		g := kernel.Geometry{Window: window, Height: 4 + s.IntN(12), Width: 7 + s.IntN(4), Channels: 16 + s.IntN(40), Filters: 16 + s.IntN(40), Groups: 1}
@@ -19,7 +20,7 @@ func TestWinogradEqualsThePlainProducts(t *testing.T) {
 			continue
 		}
 		tested++
-		random := func(n int) []float32 { return s.fill(kernel.Make[float32](n), 0, 1) }
+		random := func(n int) []float32 { return s.fill(parallel.Make[float32](n), 0, 1) }
 		x, weights, dz := random(images*g.Height*g.Width*g.Channels), random(g.Taps()*g.Channels*g.Filters), random(images*g.Pixels()*g.Filters)
 		products := func(w *winograd) []float32 {
 			z, dx, dw := random(len(dz)), random(len(x)), random(len(weights))

@@ -1,5 +1,10 @@
 package kernel
 
+import (
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
 // A Conv convolves up to a fixed number of images at a time. Once packed, it is
 // safe for concurrent use.
 type Conv struct {
@@ -34,14 +39,14 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 			c.depth = append(c.depth, g.tap(c.frame, tap)+int32(i*word.size()))
 		}
 	}
-	c.packed, c.init = Make[uint32](len(c.depth)*c.stride), Make[int32](g.Filters)
+	c.packed, c.init = parallel.Make[uint32](len(c.depth)*c.stride), parallel.Make[int32](g.Filters)
 	return c
 }
 
 // Pack takes the weights, laid out as height, width, input channel of the
 // group, filter. With an integer word they are whole numbers of 8 bits, and
 // zero is the unsigned input code that stands for 0.
-func (c *Conv) Pack(weights []float32, zero int32, s *Scratch) {
+func (c *Conv) Pack(weights []float32, zero int32, s *parallel.Scratch) {
 	n, elements := c.Filters, c.word.elements()
 	perSegment := (c.segment + elements - 1) / elements
 	clear(c.packed)
@@ -55,10 +60,10 @@ func (c *Conv) Pack(weights []float32, zero int32, s *Scratch) {
 	}
 	// The sums of an input that is zero throughout are what to start below by.
 	defer s.Release(s.Mark())
-	blank, depth := Borrow[uint32](s, n), Borrow[int32](s, len(c.depth))
-	Fill(blank, c.fill())
+	blank, depth := parallel.Borrow[uint32](s, n), parallel.Borrow[int32](s, len(c.depth))
+	shapes.Fill(blank, c.fill())
 	clear(depth)
-	p := product{word: c.word, a: View[byte](blank), b: View[byte](c.packed), c: View[byte](c.init),
+	p := product{word: c.word, a: parallel.View[byte](blank), b: parallel.View[byte](c.packed), c: parallel.View[byte](c.init),
 		rowsA: zeros[:1], rowsC: zeros[:1], depth: depth, strideB: 4 * c.stride, columns: n}
 	p.run(s)
 	for j, sum := range c.init {
@@ -79,20 +84,20 @@ func (c *Conv) fill() uint32 {
 
 // Forward sets z to the convolution of the images x. With an integer word, x
 // must be multiples of step, and z is in units of it.
-func (c *Conv) Forward(z, x []float32, step float32, s *Scratch) {
+func (c *Conv) Forward(z, x []float32, step float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	framed := c.frame.stage(c.word.encode(x, 1/step, float32(c.zero), s), c.fill(), s)
-	c.multiply(View[byte](z), framed, c.rowsA[:len(z)/c.Filters], true, s)
+	c.multiply(parallel.View[byte](z), framed, c.rowsA[:len(z)/c.Filters], true, s)
 }
 
 // multiply computes the pixels whose windows start at the origins.
-func (c *Conv) multiply(sums, framed []byte, origins []int32, toFloat bool, s *Scratch) {
+func (c *Conv) multiply(sums, framed []byte, origins []int32, toFloat bool, s *parallel.Scratch) {
 	p := product{word: c.word, rowsA: origins, rowsC: c.rowsC, depth: c.depth, strideB: 4 * c.stride, toFloat: toFloat}
 	groups := c.products()
 	p.columns = c.Filters / groups
 	for group := range groups {
 		first := group * p.columns
-		p.a, p.b, p.c, p.init = framed[group*c.frame.pixel/groups:], View[byte](c.packed[first:]), sums[4*first:], c.init[first:]
+		p.a, p.b, p.c, p.init = framed[group*c.frame.pixel/groups:], parallel.View[byte](c.packed[first:]), sums[4*first:], c.init[first:]
 		p.run(s)
 	}
 }

@@ -1,5 +1,10 @@
 package kernel
 
+import (
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
 // An InputGradient carries gradients back through a convolution, for up to a
 // fixed number of images at a time. Once packed, it is safe for concurrent use.
 type InputGradient struct {
@@ -33,7 +38,7 @@ func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
 		d.frame.pad[axis] = [2]int{max((g.Span(axis)-1)/stride-before/stride, 0), max((size[axis]-1+before)/stride-out[axis]+1, 0)}
 	}
 	d.perTap = (g.Filters/g.Groups + word.elements() - 1) / word.elements()
-	d.packed = Make[uint32](g.Taps() * d.perTap * d.stride)
+	d.packed = parallel.Make[uint32](g.Taps() * d.perTap * d.stride)
 	for y := range min(g.Stride[0], g.Height) {
 		for x := range min(g.Stride[1], g.Width) {
 			d.phases = append(d.phases, d.phaseAt(y, x, images))
@@ -68,17 +73,17 @@ func (d *InputGradient) phaseAt(y0, x0, images int) phase {
 }
 
 // Pack takes the weights, laid out as for [Conv.Pack].
-func (d *InputGradient) Pack(weights []float32, s *Scratch) {
+func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	channels, filters := d.Channels/d.Groups, d.Filters/d.Groups
 	if filters%d.word.elements() != 0 {
 		// A zero completes the last word of each group's filters.
-		even := Borrow[float32](s, len(weights)/filters*(filters+1))
+		even := parallel.Borrow[float32](s, len(weights)/filters*(filters+1))
 		clear(even)
-		CopyRows(even, filters+1, weights, filters, len(weights)/filters, filters)
+		shapes.CopyRows(even, filters+1, weights, filters, len(weights)/filters, filters)
 		weights = even
 	}
-	words, dst := View[uint32](d.word.encode(weights, 1, 0, s)), d.packed
+	words, dst := parallel.View[uint32](d.word.encode(weights, 1, 0, s)), d.packed
 	row := d.Groups * d.perTap
 	for _, p := range d.phases {
 		for _, tap := range p.taps {
@@ -111,16 +116,16 @@ func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, colum
 }
 
 // Run sets dx from dz, the gradient of the convolution's result.
-func (d *InputGradient) Run(dx, dz []float32, s *Scratch) {
+func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	framed := d.frame.stage(d.word.encode(dz, 1, 0, s), 0, s)
 	images, groups, weights := len(dx)/(d.Height*d.Width*d.Channels), d.products(), d.packed
 	for _, ph := range d.phases {
 		p := product{word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth, strideB: 4 * d.stride, columns: d.Channels / groups}
 		for group := range groups {
-			p.a, p.c = framed[group*d.frame.pixel/groups:], View[byte](dx[group*p.columns:])
+			p.a, p.c = framed[group*d.frame.pixel/groups:], parallel.View[byte](dx[group*p.columns:])
 			if len(p.depth) > 0 {
-				p.b = View[byte](weights[group*p.columns:])
+				p.b = parallel.View[byte](weights[group*p.columns:])
 			}
 			p.run(s)
 		}
@@ -155,9 +160,9 @@ func NewWeightGradient(g Geometry, word Word, images int) *WeightGradient {
 
 // Run sets dw, which needs Slack, from the images x and the gradient dz of
 // their convolution. With accumulate it adds to dw.
-func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *Scratch) {
+func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	a, b, pixels := View[byte](x), View[byte](dz), d.Pixels()
+	a, b, pixels := parallel.View[byte](x), parallel.View[byte](dz), d.Pixels()
 	if d.word == BFloat16 {
 		// A word holds one place in two images.
 		images := len(dz) / (pixels * d.Filters)
@@ -169,7 +174,7 @@ func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *Scratch) {
 	p := product{word: d.word, rowsA: d.rowsA, rowsC: d.rowsC, depth: d.depth[:len(b)/(4*d.Filters)],
 		strideB: 4 * d.Filters, columns: d.Filters / groups, accumulate: accumulate}
 	for group := range groups {
-		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*group*p.columns:], View[byte](dw[group*p.columns:])
+		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*group*p.columns:], parallel.View[byte](dw[group*p.columns:])
 		p.run(s)
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // onEachPath runs a test on every path that the machine has.
@@ -21,10 +24,10 @@ func onEachPath(t *testing.T, test func(t *testing.T, rng *rand.Rand)) {
 }
 
 // guarded returns a slice at an odd alignment whose neighbours must not change.
-func guarded[T Number](t *testing.T, n int) []T {
-	const guard, margin = 77, Slack + 3
+func guarded[T parallel.Number](t *testing.T, n int) []T {
+	const guard, margin = 77, parallel.Slack + 3
 	all := make([]T, n+2*margin)
-	Fill(all, guard)
+	shapes.Fill(all, guard)
 	t.Cleanup(func() {
 		if slices.ContainsFunc(slices.Concat(all[:margin], all[margin+n:]), func(v T) bool { return v != guard }) {
 			t.Errorf("a kernel wrote outside a slice of %d", n)
@@ -34,7 +37,7 @@ func guarded[T Number](t *testing.T, n int) []T {
 }
 
 // whole returns small whole numbers, whose sums are exact in every word.
-func whole[T Number](rng *rand.Rand, n, lo, hi int) []T {
+func whole[T parallel.Number](rng *rand.Rand, n, lo, hi int) []T {
 	values := make([]T, n)
 	for i := range values {
 		values[i] = T(lo + rng.IntN(hi-lo+1))
@@ -56,7 +59,7 @@ func randomGeometry(rng *rand.Rand) Geometry {
 			g.Groups = 2 + rng.IntN(3)
 			g.Channels, g.Filters = g.Groups*(1+rng.IntN(5)), g.Groups*(1+rng.IntN(20))
 		case 2:
-			g.Window = Point
+			g.Window = shapes.Point
 		}
 		if _, err := g.Output(g.Height, g.Width); err == nil {
 			return g
@@ -81,7 +84,7 @@ func eachProduct(g Geometry, images int, f func(x, w, z int)) {
 
 func TestConvAndItsGradients(t *testing.T) {
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
-		s := new(Scratch)
+		s := new(parallel.Scratch)
 		for range 150 {
 			g, images, zero := randomGeometry(rng), 1+rng.IntN(3), rng.IntN(256)
 			x := whole[float32](rng, images*g.Height*g.Width*g.Channels, -zero, 255-zero)
@@ -122,26 +125,26 @@ func TestConvAndItsGradients(t *testing.T) {
 
 func TestIdleThreadsChangeNoBitOfAProduct(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
-	pool.threads.Store(8) // which it would notice only once its workers slept
+	parallel.For(8, func(int, *parallel.Scratch) {}) // the pool notices the change when it looks for workers
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		const rows, depth, columns = 101, 150, 150
-		a, b, want := Make[float32](rows*depth), Make[float32](depth*columns), Make[float32](rows*columns)
+		a, b, want := parallel.Make[float32](rows*depth), parallel.Make[float32](depth*columns), parallel.Make[float32](rows*columns)
 		for i := range b {
 			a[i%len(a)], b[i] = rng.Float32(), rng.Float32()
 		}
 		p := NewProduct(rows, depth, columns, Strides{depth, 1, columns, columns})
 		for row := range rows {
-			p.RunPart(1, depth, want[row*columns:], a[row*depth:], b, false, new(Scratch))
+			p.RunPart(1, depth, want[row*columns:], a[row*depth:], b, false, new(parallel.Scratch))
 		}
 		for tasks := 1; tasks <= 3; tasks++ {
 			var shared atomic.Bool
-			Parallel(tasks, func(_ int, s *Scratch) {
-				got := Make[float32](len(want))
-				s.shared.parts = 0
+			parallel.For(tasks, func(_ int, s *parallel.Scratch) {
+				got := parallel.Make[float32](len(want))
+				stateOf(s).shared.parts = 0
 				if p.Run(got, a, b, false, s); !slices.Equal(got, want) {
-					t.Errorf("the product differs in %d parts", s.shared.parts)
+					t.Errorf("the product differs in %d parts", stateOf(s).shared.parts)
 				}
-				shared.CompareAndSwap(false, s.shared.parts > 1)
+				shared.CompareAndSwap(false, stateOf(s).shared.parts > 1)
 			})
 			if !shared.Load() {
 				t.Errorf("none of %d tasks took help", tasks)

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 func TestCurvesFollowTheLibrary(t *testing.T) {
@@ -46,7 +48,7 @@ func TestWideDenseIsExact(t *testing.T) {
 			depth, columns := 1+rng.IntN(700), 1+rng.IntN(70)
 			weights, x := whole[int8](rng, depth*(columns+3), -128, 127), whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
 			sums := make([]int64, columns)
-			NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(Scratch))
+			NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(parallel.Scratch))
 			for j, got := range sums {
 				want := int64(0)
 				for k, code := range x {

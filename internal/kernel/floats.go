@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 var bits = math.Float32bits
 
@@ -168,7 +172,7 @@ func Claim(dx, dy, x, y []float32) {
 // Finite reports whether no element is NaN or infinite.
 func Finite(x []float32) bool {
 	const exponent = 0xff << 23
-	for _, v := range View[uint32](x) {
+	for _, v := range parallel.View[uint32](x) {
 		if v&exponent == exponent {
 			return false
 		}
@@ -177,7 +181,7 @@ func Finite(x []float32) bool {
 }
 
 // SumSquares returns the sum of the squares of x.
-func SumSquares(x []float32, s *Scratch) float64 {
+func SumSquares(x []float32, s *parallel.Scratch) float64 {
 	defer s.Release(s.Mark())
 	t := BorrowTable(s, 3, 1)
 	Moments(t, x)

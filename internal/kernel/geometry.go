@@ -1,9 +1,14 @@
 package kernel
 
+import (
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
 // A Geometry is the shape of a convolution over one image. A dense layer is a
 // [Point] window on a column of pixels.
 type Geometry struct {
-	Window
+	shapes.Window
 	Height, Width, Channels int
 	Filters, Groups         int
 }
@@ -67,26 +72,26 @@ func (f frame) offset(image, y, x int) int32 {
 
 // stage returns the images in their frames, with Slack, and with the border
 // filled by a repeated word.
-func (f frame) stage(images []byte, fill uint32, s *Scratch) []byte {
-	if f.pad == [2][2]int{} && cap(images)-len(images) >= Slack {
+func (f frame) stage(images []byte, fill uint32, s *parallel.Scratch) []byte {
+	if f.pad == [2][2]int{} && cap(images)-len(images) >= parallel.Slack {
 		return images
 	}
 	row := f.width * f.pixel
 	count := len(images) / (f.height * row)
-	framed := Borrow[byte](s, int(f.offset(count, 0, 0)))
+	framed := parallel.Borrow[byte](s, int(f.offset(count, 0, 0)))
 	// No stretch of border is longer than that between two images.
-	border := Borrow[uint32](s, int(f.offset(0, f.pad[0][0]+f.pad[0][1], f.pad[1][0]+f.pad[1][1]))/4+2)
-	Fill(border, fill)
+	border := parallel.Borrow[uint32](s, int(f.offset(0, f.pad[0][0]+f.pad[0][1], f.pad[1][0]+f.pad[1][1]))/4+2)
+	shapes.Fill(border, fill)
 	end, stride := 0, int(f.offset(0, 1, 0))
 	for image := range count {
 		start := int(f.offset(image, f.pad[0][0], f.pad[1][0]))
 		for range f.height {
-			copy(framed[end:start], View[byte](border))
+			copy(framed[end:start], parallel.View[byte](border))
 			end = start + copy(framed[start:], images[:row])
 			images, start = images[row:], start+stride
 		}
 	}
-	copy(framed[end:len(framed)+4], View[byte](border))
+	copy(framed[end:len(framed)+4], parallel.View[byte](border))
 	return framed
 }
 

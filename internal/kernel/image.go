@@ -1,5 +1,7 @@
 package kernel
 
+import "github.com/go-qat/qat/internal/parallel"
+
 // An Image is a tensor of int8 codes in a [Program]'s memory.
 type Image struct {
 	Height, Width, Channels int
@@ -52,7 +54,7 @@ func (m Image) arranged(elements, size int) Image {
 	m.size, m.pitch = size, elements*size
 	m.phase = ceilDiv(m.pad[1][0]+m.Width+m.pad[1][1], phases) * m.pitch
 	if m.Frame != (Frame{}) {
-		m.phase = roundUp(m.phase, cacheLine)
+		m.phase = roundUp(m.phase, parallel.CacheLine)
 	}
 	m.stride = phases * m.phase
 	return m

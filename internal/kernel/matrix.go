@@ -1,5 +1,10 @@
 package kernel
 
+import (
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
 // A Product multiplies float32 matrices where they lie. It is safe for
 // concurrent use.
 type Product struct {
@@ -17,20 +22,20 @@ func NewProduct(rows, depth, columns int, s Strides) *Product {
 }
 
 // Run sets c, or with accumulate adds to it. All three need Slack.
-func (p *Product) Run(c, a, b []float32, accumulate bool, s *Scratch) {
+func (p *Product) Run(c, a, b []float32, accumulate bool, s *parallel.Scratch) {
 	p.RunPart(len(p.rowsA), len(p.depth), c, a, b, accumulate, s)
 }
 
 // RunPart is Run for the first rows of a and the first depth rows of b.
-func (p *Product) RunPart(rows, depth int, c, a, b []float32, accumulate bool, s *Scratch) {
-	run := product{word: Float32, a: View[byte](a), b: View[byte](b), c: View[byte](c),
+func (p *Product) RunPart(rows, depth int, c, a, b []float32, accumulate bool, s *parallel.Scratch) {
+	run := product{word: Float32, a: parallel.View[byte](a), b: parallel.View[byte](b), c: parallel.View[byte](c),
 		rowsA: p.rowsA[:rows], rowsC: p.rowsC, depth: p.depth[:depth], strideB: p.strideB, columns: p.columns, accumulate: accumulate}
 	run.run(s)
 }
 
 // Flip writes the transpose of a matrix of so many rows and columns to dst.
 func Flip(dst []float32, dstStride int, src []float32, srcStride, rows, columns int) {
-	transpose(View[uint32](dst), dstStride, View[uint32](src), srcStride, rows, columns)
+	transpose(parallel.View[uint32](dst), dstStride, parallel.View[uint32](src), srcStride, rows, columns)
 }
 
 // A WideDense multiplies a vector of int16 by a matrix of int8, exactly. It
@@ -50,20 +55,20 @@ func NewWideDense(weights []int8, stride, depth, columns int) WideDense {
 		reals[i] = float32(weights[i/columns*stride+i%columns])
 		lift[i%columns] += 128 * int64(reals[i])
 	}
-	c := NewConv(Geometry{Window: Point, Height: 2, Width: 1, Channels: depth, Filters: columns, Groups: 1}, IntegerWord(), 1)
-	c.Pack(reals, 128, new(Scratch))
+	c := NewConv(Geometry{Window: shapes.Point, Height: 2, Width: 1, Channels: depth, Filters: columns, Groups: 1}, IntegerWord(), 1)
+	c.Pack(reals, 128, new(parallel.Scratch))
 	return WideDense{c, lift}
 }
 
 // Run sets sums to the product with x. It is safe for concurrent use.
-func (d WideDense) Run(sums []int64, x []int16, s *Scratch) {
+func (d WideDense) Run(sums []int64, x []int16, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	c := d.conv
-	halves, partial := Borrow[int8](s, 2*len(x)), Borrow[int32](s, 2*len(sums))
+	halves, partial := parallel.Borrow[int8](s, 2*len(x)), parallel.Borrow[int32](s, 2*len(sums))
 	for i, code := range x {
 		halves[i], halves[len(x)+i] = int8(code>>8), int8(code^128)
 	}
-	c.multiply(View[byte](partial), c.word.offset(halves, s), c.rowsA, false, s)
+	c.multiply(parallel.View[byte](partial), c.word.offset(halves, s), c.rowsA, false, s)
 	// The low bytes lost 128 to become signed, and need it back.
 	for j := range sums {
 		sums[j] = int64(partial[j])<<8 + int64(partial[len(sums)+j]) + d.lift[j]

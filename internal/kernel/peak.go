@@ -1,6 +1,11 @@
 package kernel
 
-import "time"
+import (
+	"time"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // PeakMACs returns the multiply-adds of 8-bit codes that one core does in a
 // second, measured for so long on a product that stays in the first-level cache.
@@ -21,12 +26,12 @@ func Bandwidth(bytes int, d time.Duration) float64 {
 func productRate(rows, depth, columns int, d time.Duration) float64 {
 	p := NewProgram(4*(depth+columns), depth*columns)
 	terms, weights := make([]term[int8], depth), make([]int8, columns)
-	Fill(weights, 1)
+	shapes.Fill(weights, 1)
 	for i := range terms {
 		terms[i] = term[int8]{offset: i * p.word.size(), weights: weights}
 	}
 	at := make([]spot, rows)
-	Fill(at, spot{dst: roundUp(depth*p.word.size(), cacheLine)})
+	shapes.Fill(at, spot{dst: roundUp(depth*p.word.size(), parallel.CacheLine)})
 	var calls []call
 	for _, n := range p.panels(columns, columns, rows) {
 		pack(p, &n, p.word, 1, terms)
@@ -39,8 +44,8 @@ func productRate(rows, depth, columns int, d time.Duration) float64 {
 // PeakFloatMACs is [PeakMACs] for a word that holds floats.
 func PeakFloatMACs(word Word, d time.Duration) float64 {
 	const rows, depth, columns = 96, 128, 64
-	c := NewConv(Geometry{Window: Point, Height: 1, Width: 1, Channels: depth, Filters: columns, Groups: 1}, word, rows)
-	x, sums, s := Make[byte](4*rows*depth), Make[byte](4*rows*columns), new(Scratch)
+	c := NewConv(Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: depth, Filters: columns, Groups: 1}, word, rows)
+	x, sums, s := parallel.Make[byte](4*rows*depth), parallel.Make[byte](4*rows*columns), new(parallel.Scratch)
 	return bestRate(rows*depth*columns, d, func() { c.multiply(sums, x, c.rowsA, false, s) })
 }
 

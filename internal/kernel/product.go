@@ -3,6 +3,8 @@ package kernel
 import (
 	"math"
 	"unsafe"
+
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A product multiplies matrices of words:
@@ -42,37 +44,50 @@ type tileArgs struct {
 	tailA, tailC [maxTileRows]int32
 }
 
-var zeros [Slack / 4]int32
+var zeros [parallel.Slack / 4]int32
 
 // A sharedProduct is dealt by rows, which changes no sum.
 type sharedProduct struct {
 	product
 	parts int
-	task  func(part int, s *Scratch) // runPart, bound once
+	task  func(part int, s *parallel.Scratch) // runPart, bound once
 }
 
 // A part of a product takes so many rows at a time, which fill most tiles, and at
 // least so many words of products, which repay another core's fetching them.
 const sharedRows, sharedWords = 24, 1 << 19
 
-func (p *sharedProduct) runPart(part int, s *Scratch) {
-	lo, hi := Split(ceilDiv(len(p.rowsA), sharedRows), p.parts, part)
+func (p *sharedProduct) runPart(part int, s *parallel.Scratch) {
+	lo, hi := parallel.Split(ceilDiv(len(p.rowsA), sharedRows), p.parts, part)
 	rows := p.product
 	rows.rowsA, rows.rowsC = p.rowsA[lo*sharedRows:min(hi*sharedRows, len(p.rowsA))], p.rowsC[lo*sharedRows:]
 	rows.runAlone(s)
 }
 
+// A threadState holds the arguments of a thread's products, which would otherwise escape to the heap.
+type threadState struct {
+	tile   tileArgs
+	shared sharedProduct
+}
+
+func stateOf(s *parallel.Scratch) *threadState {
+	if s.Kernel == nil {
+		s.Kernel = new(threadState)
+	}
+	return s.Kernel.(*threadState)
+}
+
 // run takes help from idle threads, if the product is large.
-func (p *product) run(s *Scratch) {
+func (p *product) run(s *parallel.Scratch) {
 	parts := min(len(p.rowsA)/sharedRows, len(p.rowsA)*len(p.depth)*p.columns/sharedWords)
 	if parts > 1 {
-		parts = min(parts, s.idleShare())
+		parts = min(parts, s.IdleThreads())
 	}
-	if shared := &s.shared; parts > 1 {
+	if shared := &stateOf(s).shared; parts > 1 {
 		if shared.product, shared.parts = *p, parts; shared.task == nil {
 			shared.task = shared.runPart
 		}
-		done := s.share(parts, shared.task)
+		done := s.Share(parts, shared.task)
 		if shared.product = (product{}); done {
 			return
 		}
@@ -80,13 +95,13 @@ func (p *product) run(s *Scratch) {
 	p.runAlone(s)
 }
 
-func (p *product) runAlone(s *Scratch) {
+func (p *product) runAlone(s *parallel.Scratch) {
 	tiles := active.tiles[p.word]
 	if tiles == nil {
 		p.plain(s)
 		return
 	}
-	args := &s.tile
+	args := &stateOf(s).tile
 	args.depth, args.depthLen, args.strideB = unsafe.SliceData(p.depth), len(p.depth), p.strideB
 	args.accumulate, args.toFloat = flag(p.accumulate), flag(p.toFloat)
 	args.a, args.init = unsafe.Pointer(&p.a[0]), unsafe.Pointer(&zeros)
@@ -145,11 +160,11 @@ func flag(b bool) int {
 	return 0
 }
 
-func (p *product) plain(s *Scratch) {
+func (p *product) plain(s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	sums := Borrow[int32](s, p.columns)
+	sums := parallel.Borrow[int32](s, p.columns)
 	for i, row := range p.rowsA {
-		out := View[int32](p.c[p.rowsC[i]:][:4*p.columns])
+		out := parallel.View[int32](p.c[p.rowsC[i]:][:4*p.columns])
 		switch {
 		case p.accumulate:
 			copy(sums, out)
@@ -159,7 +174,7 @@ func (p *product) plain(s *Scratch) {
 			clear(sums)
 		}
 		for k, offset := range p.depth {
-			p.word.multiplyAdd(sums, p.a[row+offset:], View[uint32](p.b[k*p.strideB:][:4*p.columns]))
+			p.word.multiplyAdd(sums, p.a[row+offset:], parallel.View[uint32](p.b[k*p.strideB:][:4*p.columns]))
 		}
 		if p.toFloat && p.word.integer() {
 			for j, sum := range sums {
@@ -173,21 +188,21 @@ func (p *product) plain(s *Scratch) {
 // multiplyAdd adds the product of the word at a and each word of b to sums,
 // which hold float32 bits unless the word is an integer one.
 func (w Word) multiplyAdd(sums []int32, a []byte, b []uint32) {
-	reals := View[float32](sums)[:len(b)]
+	reals := parallel.View[float32](sums)[:len(b)]
 	sums = sums[:len(b)]
 	switch w {
 	case Float32:
-		x := View[float32](a[:4])[0]
+		x := parallel.View[float32](a[:4])[0]
 		for j, word := range b {
 			reals[j] += x * math.Float32frombits(word)
 		}
 	case BFloat16:
-		x := View[uint16](a[:4])
+		x := parallel.View[uint16](a[:4])
 		for j, word := range b {
 			reals[j] += fromBFloat16(uint32(x[0]))*fromBFloat16(word) + fromBFloat16(uint32(x[1]))*fromBFloat16(word>>16)
 		}
 	case Int16:
-		x := View[int16](a[:4])
+		x := parallel.View[int16](a[:4])
 		x0, x1 := int32(x[0]), int32(x[1])
 		for j, word := range b {
 			sums[j] += x0*int32(int16(word)) + x1*(int32(word)>>16)
@@ -203,7 +218,7 @@ func (w Word) multiplyAdd(sums []int32, a []byte, b []uint32) {
 			}
 		}
 	case laneFloat32:
-		for j, x := range View[float32](a[:4*len(b)]) {
+		for j, x := range parallel.View[float32](a[:4*len(b)]) {
 			reals[j] += x * math.Float32frombits(b[j])
 		}
 	case laneUint8:

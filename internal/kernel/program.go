@@ -5,6 +5,9 @@ import (
 	"math"
 	"runtime"
 	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Program is the calls that compute images from each other, with every offset
@@ -42,8 +45,8 @@ func NewProgram(reserved, weights int) *Program {
 	p := &Program{
 		codeKernels: &active.codes, word: IntegerWord(),
 		threads: runtime.GOMAXPROCS(0), grains: [grains]int{1 << 9, 1 << 12, 1 << 15, math.MaxInt},
-		size: roundUp(reserved, cacheLine), scratches: map[int]Image{},
-		slab: Make[byte](weights + weights/2), tables: map[string][]int32{},
+		size: roundUp(reserved, parallel.CacheLine), scratches: map[int]Image{},
+		slab: parallel.Make[byte](weights + weights/2), tables: map[string][]int32{},
 	}
 	if active.lanes == 0 { // plain Go, which has no tiles to name its word
 		p.word = Uint8
@@ -84,12 +87,12 @@ func (p *Program) Len() int { return len(p.steps) }
 
 // newMemory returns memory for the program to run in.
 func (p *Program) newMemory() []byte {
-	memory := Make[byte](p.size + Slack)
+	memory := parallel.Make[byte](p.size + parallel.Slack)
 	for _, m := range p.bordered {
 		if region := memory[m.at:][:m.bytes()]; m.size == 2 {
-			Fill(View[int16](region), int16(m.Zero+m.lift))
+			shapes.Fill(parallel.View[int16](region), int16(m.Zero+m.lift))
 		} else {
-			Fill(region, byte(m.Zero+m.lift))
+			shapes.Fill(region, byte(m.Zero+m.lift))
 		}
 	}
 	return memory
@@ -130,17 +133,17 @@ func (p *Program) scratch(part, bytes int) int {
 
 // extend gives m so many bytes of new memory.
 func (p *Program) extend(m Image, bytes int) Image {
-	m.at, m.room, m.idleFrom = p.size, roundUp(bytes, cacheLine), 0
-	p.size += m.room + cacheLine
+	m.at, m.room, m.idleFrom = p.size, roundUp(bytes, parallel.CacheLine), 0
+	p.size += m.room + parallel.CacheLine
 	return m
 }
 
 // constants returns n zeros. They follow the last ones where they can, so that
 // a run reads them as one stream.
 func (p *Program) constants(n int) []byte {
-	padded := roundUp(n, cacheLine)
+	padded := roundUp(n, parallel.CacheLine)
 	if len(p.slab) < padded {
-		p.slab = Make[byte](max(padded, min(p.packed, 1<<24)))
+		p.slab = parallel.Make[byte](max(padded, min(p.packed, 1<<24)))
 	}
 	block := p.slab[:n]
 	p.slab, p.packed = p.slab[padded:], p.packed+padded
@@ -150,7 +153,7 @@ func (p *Program) constants(n int) []byte {
 // table returns the offsets with the mark that ends them. Equal tables are one.
 func (p *Program) table(offsets []int32) []int32 {
 	offsets = append(offsets, -1)
-	key := string(View[byte](offsets))
+	key := string(parallel.View[byte](offsets))
 	if p.tables[key] == nil {
 		p.tables[key] = slices.Clone(offsets)
 	}

@@ -3,6 +3,9 @@ package kernel
 import (
 	"cmp"
 	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A CodeConv is the [CodeOp] that convolves an image.
@@ -81,7 +84,7 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 		y.split = 0
 	}
 	columns, across := abreast*c.Filters, ceilDiv(y.Width, abreast)
-	y.needs = p.needsOf(c.Window == Point && x.pitch%8 == 0, x) // or a word could reach into the next row
+	y.needs = p.needsOf(c.Window == shapes.Point && x.pitch%8 == 0, x) // or a word could reach into the next row
 	y = p.output(y, roundUp(columns, p.lanes)/abreast)
 	pixels := spots(0, y.Height, across, func(i, j int) spot {
 		j = min(j*abreast, y.Width-abreast)
@@ -127,10 +130,10 @@ func (c *CodeConv) emitProduct(p *Program, word Word, y, x Image) Image {
 	// from each other, but with few rows they would wait for the weights.
 	byRows := func(parts int) bool { return len(panels) < parts || len(pixels) >= 8*parts && y.Height >= parts }
 	p.share(time, max(len(panels), y.Height), func(parts, part int) []call {
-		if first, end := Split(len(panels), parts, part); !byRows(parts) {
+		if first, end := parallel.Split(len(panels), parts, part); !byRows(parts) {
 			return multiply(part, panels[first:end], pixels)
 		}
-		top, bottom := Split(y.Height, parts, part)
+		top, bottom := parallel.Split(y.Height, parts, part)
 		return multiply(part, panels, pixels[top*across:bottom*across])
 	})
 	p.dealtRows(y, byRows)

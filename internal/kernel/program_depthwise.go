@@ -1,5 +1,7 @@
 package kernel
 
+import "github.com/go-qat/qat/internal/parallel"
+
 // emitDepthwise has weights for each channel that a vector starts at.
 func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 	word := p.wordFor(x, c.weightRange, max(ceilDiv(c.Taps(), 4), 3))
@@ -39,7 +41,7 @@ func (c *CodeConv) emitDepthwise(p *Program, y, x Image) Image {
 			calls = append(calls, p.call(kernels.lanewise, walk.rows(top, bottom), 3, 1))
 		}
 		for i, bands := 0, ceilDiv(bottom-top, band); slides && i < bands; i++ {
-			from, to := Split(bottom-top, bands, i)
+			from, to := parallel.Split(bottom-top, bands, i)
 			calls = append(calls, p.call(kernels.slide[c.Stride[0]-1], walk.rows(top+from, top+from+1), 3, 1))
 			calls[i].count, calls[i].srcStride, calls[i].dstStride = to-from, x.stride, y.stride
 		}

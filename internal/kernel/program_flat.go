@@ -1,6 +1,10 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // A flatWalk slides a window over each channel alone. It takes a row of the
 // image as one run of bytes, whatever the number of channels.
@@ -63,9 +67,9 @@ func (c CodeMax) emit(p *Program, y Image, operands []Image) Image {
 		defer release()
 	}
 	y = p.flatOutput(y, x.pitch)
-	walk, constants := g.flatWalk(p, y, x, ramp(g.Taps(), 1)), p.constants(2*p.bytes())
-	Fill(constants, byte(-least-x.lift))
-	Fill(constants[p.bytes():], byte(y.Min-least))
+	walk, constants := g.flatWalk(p, y, x, shapes.Ramp(g.Taps(), 1)), p.constants(2*p.bytes())
+	shapes.Fill(constants, byte(-least-x.lift))
+	shapes.Fill(constants[p.bytes():], byte(y.Min-least))
 	p.shareRows(y.Height*len(walk.strips)*2*g.Taps(), y, func(top, bottom int) []call {
 		largest := p.call(p.largest, walk.rows(top, bottom), 2, 1)
 		largest.constants, largest.depth, largest.ending = constants, walk.depth, saturate(least, least, y.Max, y)

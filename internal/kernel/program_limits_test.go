@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 	"unsafe"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // uses counts the program's calls of each routine that has conditions of its own.
@@ -32,9 +35,9 @@ func (r trial) uses(counts map[string]int) {
 // codes and weights of each width, at which their sums are nearest to overflowing.
 func TestLayersAtTheirLimits(t *testing.T) {
 	const room = 1 << 15
-	window := Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: [2][2]int{{1, 1}, {1, 1}}}
-	shapes := []Geometry{
-		{Point, 3, 3, 301, 70, 1}, {Point, 4, 4, 64, 64, 1}, {Point, 1, 1, 700, 192, 1}, {Point, 1, 1, 130, 129, 1},
+	window := shapes.Window{Size: [2]int{3, 3}, Stride: shapes.Point.Stride, Dilation: shapes.Point.Dilation, Pad: [2][2]int{{1, 1}, {1, 1}}}
+	geometries := []Geometry{
+		{shapes.Point, 3, 3, 301, 70, 1}, {shapes.Point, 4, 4, 64, 64, 1}, {shapes.Point, 1, 1, 700, 192, 1}, {shapes.Point, 1, 1, 130, 129, 1},
 		{window, 8, 16, 64, 64, 1}, {window, 4, 4, 40, 40, 40},
 	}
 	widths := [][2]int{{4, 4}, {8, 4}, {4, 8}, {8, 8}, {7, 7}, {4, 5}, {5, 7}}
@@ -43,20 +46,20 @@ func TestLayersAtTheirLimits(t *testing.T) {
 	}
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		counts := map[string]int{}
-		for _, g := range shapes {
+		for _, g := range geometries {
 			for _, bits := range widths {
 				r := trial{Rand: rng, program: NewProgram(2*room, 0), weightBits: bits[1]}
 				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels, Min: 128 - 1<<bits[0], Max: 127}}
 				x.Zero, x.codes = x.Min, r.codes(g.Height*g.Width*g.Channels, x.Min, x.Max)
 				if rng.IntN(2) == 0 {
-					Fill(x.codes, int8(x.Max))
+					shapes.Fill(x.codes, int8(x.Max))
 				}
 				conv, y := r.conv(g, x)
 				framed, _ := r.program.staged(x.At(0), conv.Frame(), g.Channels, 1)
 				r.program.Append(conv, y.At(room), framed)
 				runner := r.program.NewRunner()
-				copy(runner.Memory, View[byte](x.codes))
-				if runner.Run(0, r.program.Len()); !slices.Equal(View[int8](runner.Memory[room:][:len(y.codes)]), y.codes) {
+				copy(runner.Memory, parallel.View[byte](x.codes))
+				if runner.Run(0, r.program.Len()); !slices.Equal(parallel.View[int8](runner.Memory[room:][:len(y.codes)]), y.codes) {
 					t.Errorf("%+v differs at %v bits", g, bits)
 				}
 				r.uses(counts)
@@ -75,23 +78,23 @@ func TestLayersAtTheirLimits(t *testing.T) {
 func TestThreadsWaitWhereTheyMust(t *testing.T) {
 	const room, side, channels = 1 << 13, 12, 16
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
-	window := Window{Size: [2]int{3, 1}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: [2][2]int{{1, 1}}}
+	window := shapes.Window{Size: [2]int{3, 1}, Stride: shapes.Point.Stride, Dilation: shapes.Point.Dilation, Pad: [2][2]int{{1, 1}}}
 	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		r := trial{Rand: rng, program: NewProgram(2*room, 0), narrow: true}
 		p := r.program
 		p.grains[0] = 1
 		first := tensor{Image: r.image(side, side, channels).At(0)}
 		first.codes = r.codes(side*side*channels, first.Min, first.Max)
-		layer := func(w Window, groups int, x tensor, frame Frame) tensor {
+		layer := func(w shapes.Window, groups int, x tensor, frame Frame) tensor {
 			conv, y := r.conv(Geometry{w, side, side, channels, channels, groups}, x)
 			y.Frame = frame
 			y.Image = p.Append(conv, y.Image, x.Image)
 			return y
 		}
-		x := layer(Point, 1, first, Frame{pad: window.Pad})
+		x := layer(shapes.Point, 1, first, Frame{pad: window.Pad})
 		for block := range 6 {
 			wide := layer(window, []int{1, channels}[block%2], x, Frame{})
-			skip, mixed := layer(Point, 1, x, Frame{}), layer(Point, 1, wide, Frame{})
+			skip, mixed := layer(shapes.Point, 1, x, Frame{}), layer(shapes.Point, 1, wide, Frame{})
 			p.Release(x.Image)
 			p.Release(wide.Image)
 			var sum *CodeSum
@@ -108,9 +111,9 @@ func TestThreadsWaitWhereTheyMust(t *testing.T) {
 			t.Error("every step waits")
 		}
 		runner := p.NewRunner()
-		copy(runner.Memory, View[byte](first.codes))
+		copy(runner.Memory, parallel.View[byte](first.codes))
 		for runner.grain = 0; runner.shared.before < 40*int64(p.Len()); {
-			if runner.Run(0, p.Len()); !slices.Equal(View[int8](runner.Memory[room:][:len(x.codes)]), x.codes) {
+			if runner.Run(0, p.Len()); !slices.Equal(parallel.View[int8](runner.Memory[room:][:len(x.codes)]), x.codes) {
 				t.Fatal("the codes differ")
 			}
 		}
@@ -124,7 +127,7 @@ func TestThreadsWaitForAReshapedImage(t *testing.T) {
 	p := r.program
 	p.threads, p.grains[0] = 2, 1
 	x := tensor{r.image(12, 12, channels).At(0), make([]int8, 12*12*channels)}
-	conv, y := r.conv(Geometry{Point, 12, 12, channels, channels, 1}, x)
+	conv, y := r.conv(Geometry{shapes.Point, 12, 12, channels, channels, 1}, x)
 	p.Append(conv, y.At(room), x.Image)
 	y.Height, y.Width = 9, 16
 	sum, z := r.sum(y, y)

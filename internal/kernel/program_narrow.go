@@ -3,6 +3,8 @@ package kernel
 import (
 	"math"
 	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // wordFor returns narrowUint8 if the path has it and so many words of x, times
@@ -35,7 +37,7 @@ func (p *Program) segment(n *panel, greatest int32) {
 		}
 		return fits
 	}
-	for weights := range slices.Chunk(View[int8](n.constants[n.header:]), 2*len(halves)) {
+	for weights := range slices.Chunk(parallel.View[int8](n.constants[n.header:]), 2*len(halves)) {
 		if !add(weights) {
 			clear(halves)
 			add(weights)

@@ -1,6 +1,11 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // A pairing makes two products with one multiplication, by Winograd's identity
 // for inner products:
@@ -61,7 +66,7 @@ func newPairing[W int8 | int16](p *Program, w Word, terms []term[W], sums interv
 	q.order, q.depth = append(q.order, singles...), p.table(slices.Concat(runs, []int32{-1}, rest))
 	q.stretches, q.masks = p.table(q.stretches), p.constants(len(counts)*p.bytes())
 	for i, n := range counts {
-		Fill(q.masks[i*p.bytes():][:4*n], 0xff)
+		shapes.Fill(q.masks[i*p.bytes():][:4*n], 0xff)
 	}
 	return q
 }
@@ -74,7 +79,7 @@ func (q *pairing) arrange(p *Program, n *panel) {
 	n.paired, n.tiles, n.depth = true, p.words[q.word].paired, q.depth
 	columns := n.vectors * p.lanes
 	for matrix := range slices.Chunk(n.constants, n.size) {
-		starts, weights := View[int32](matrix), View[uint32](matrix[n.header:])
+		starts, weights := parallel.View[int32](matrix), parallel.View[uint32](matrix[n.header:])
 		words := slices.Collect(slices.Chunk(slices.Clone(weights), columns))
 		for i, k := range q.order {
 			copy(weights[i*columns:], words[k])

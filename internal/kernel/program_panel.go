@@ -1,6 +1,10 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // A term is the weights by which some columns of a product, from the first,
 // multiply the input at an offset.
@@ -112,7 +116,7 @@ func pack[W int8 | int16](p *Program, n *panel, w Word, headerRows int, matrices
 			for j, weight := range t.weights {
 				switch column := columns[t.first+j]; {
 				case row < 4*len(columns) && w == Int16:
-					View[int16](vectors)[2*column%(row/2)+element] += int16(weight) << (8 * flag(4*column < row))
+					parallel.View[int16](vectors)[2*column%(row/2)+element] += int16(weight) << (8 * flag(4*column < row))
 				case row < 4*len(columns) && 4*column < row:
 					vectors[4*column+element] |= byte(weight) << 4
 				case row < 4*len(columns):

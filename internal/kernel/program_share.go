@@ -1,6 +1,10 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // A step is dealt out in a way of its own for each grain.
 type step [grains]deal
@@ -34,7 +38,7 @@ func (p *Program) share(time, most int, calls func(parts, part int) []call) {
 
 // shareRows is share for a step whose parts make some rows of y each.
 func (p *Program) shareRows(time int, y Image, calls func(top, bottom int) []call) {
-	p.share(time, y.Height, func(parts, part int) []call { return calls(Split(y.Height, parts, part)) })
+	p.share(time, y.Height, func(parts, part int) []call { return calls(parallel.Split(y.Height, parts, part)) })
 	p.dealtRows(y, func(int) bool { return true })
 }
 

@@ -1,12 +1,17 @@
 package kernel
 
+import (
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
 // leastSparse is the weights from which a layer gains more by skipping rows than it spends on finding them.
 const leastSparse = 1 << 14
 
 // skipsZeros reports whether the layer is better off with emitSparse. A dense layer
 // waits for its weights, and after a ReLU it needs only about half their rows.
 func (c *CodeConv) skipsZeros(p *Program, x Image) bool {
-	return p.nonzeros != nil && c.Window == Point && c.Pixels()*c.Groups == 1 && x.Zero == x.Min && len(c.weights) >= leastSparse &&
+	return p.nonzeros != nil && c.Window == shapes.Point && c.Pixels()*c.Groups == 1 && x.Zero == x.Min && len(c.weights) >= leastSparse &&
 		c.Filters >= p.bytes() && !packs(Uint8, c.weightRange, ceilDiv(c.Channels, 4))
 }
 
@@ -16,7 +21,7 @@ func (c *CodeConv) emitSparse(p *Program, y, x Image) Image {
 	y = p.output(y, columns)
 	list := call{run: p.nonzeros, src: x.offset(0, 0), constants: p.constants(3 * p.bytes())}
 	list.count, list.dstStride, list.orders = rows, 4*(rows+p.lanes), &packOrders[p.lanes][0]
-	for i, words := 0, View[int32](list.constants); i < p.lanes; i++ {
+	for i, words := 0, parallel.View[int32](list.constants); i < p.lanes; i++ {
 		words[i], words[p.lanes+i], words[2*p.lanes+i] = int32(byte(x.Zero+x.lift)), int32(i*row), int32(p.lanes*row)
 	}
 
@@ -30,12 +35,12 @@ func (c *CodeConv) emitSparse(p *Program, y, x Image) Image {
 		for j := range filters {
 			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, 4, j), first+j, c.bias[first+j])
 		}
-		CopyRows(View[int8](n.constants[n.header:]), row, c.weights[first:], c.Filters, c.Channels, filters)
+		shapes.CopyRows(parallel.View[int8](n.constants[n.header:]), row, c.weights[first:], c.Filters, c.Channels, filters)
 		panels = append(panels, n)
 	}
 	p.share(rows*columns/p.bytes(), len(panels), func(parts, part int) []call {
 		list.dst = p.scratch(part, list.dstStride+rows+p.lanes)
-		first, end := Split(len(panels), parts, part)
+		first, end := parallel.Split(len(panels), parts, part)
 		for i := first; i < end; i++ {
 			panels[i].src = list.dst
 		}

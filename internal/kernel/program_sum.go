@@ -1,6 +1,11 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // Frame implements [CodeOp].
 func (*CodeSum) Frame() Frame { return Frame{} }
@@ -34,13 +39,13 @@ func (c *CodeSum) emit(p *Program, y Image, operands []Image) Image {
 			p.setWeight(vector(1), Int16, lane, i, int16(factor&127))
 			p.setWeight(vector(2), Int16, lane, i, int16(factor>>7))
 		}
-		Fill(vector(3+i), byte(lift))
+		shapes.Fill(vector(3+i), byte(lift))
 		for k, pair := range c.OneLess {
-			Fill(vector(6+2*k+i), byte(int32(pair[i^first])+x[i].lift))
+			shapes.Fill(vector(6+2*k+i), byte(int32(pair[i^first])+x[i].lift))
 		}
 	}
-	Fill(View[int32](vector(0)), start)
-	Fill(vector(5), 1)
+	shapes.Fill(parallel.View[int32](vector(0)), start)
+	shapes.Fill(vector(5), 1)
 	p.shareRows(16*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
 		all := runs(spots(top, bottom, y.Width, func(i, j int) spot { return spot{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} }), y.pitch, spot{1, 1, 1})
 		stretch := 16 * p.bytes()

@@ -5,6 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A tensor is an image with the codes that it should hold.
@@ -116,14 +119,14 @@ func (r trial) geometry(x Image) Geometry {
 		g.Height, g.Width, g.Channels = x.Height, x.Width, x.Channels
 		switch r.IntN(6) {
 		case 0, 3:
-			g.Window, g.Groups = Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation, Pad: g.Pad}, 1
+			g.Window, g.Groups = shapes.Window{Size: [2]int{3, 3}, Stride: shapes.Point.Stride, Dilation: shapes.Point.Dilation, Pad: g.Pad}, 1
 		case 1:
 			g.Size[0], g.Dilation[0], g.Groups, g.Filters = 3, 1, g.Channels, g.Channels
 		case 2:
 			g.Groups, g.Filters = 1, 1<<r.IntN(7)
 		}
 		if x.Height*x.Width == 1 && r.IntN(4) > 0 {
-			g.Window, g.Groups, g.Filters = Point, 1, 1+r.IntN(400)
+			g.Window, g.Groups, g.Filters = shapes.Point, 1, 1+r.IntN(400)
 		}
 		if _, err := g.Output(g.Height, g.Width); err == nil && g.Channels%g.Groups == 0 {
 			return g
@@ -136,7 +139,7 @@ func (r trial) geometry(x Image) Geometry {
 func TestWinogradAtItsLimit(t *testing.T) {
 	onEachPath(t, func(t *testing.T, _ *rand.Rand) {
 		for channels, exact := range map[int]bool{114: true, 115: false} {
-			g := Geometry{Window{Size: [2]int{3, 3}, Stride: Point.Stride, Dilation: Point.Dilation}, 6, 6, channels, 80, 1}
+			g := Geometry{shapes.Window{Size: [2]int{3, 3}, Stride: shapes.Point.Stride, Dilation: shapes.Point.Dilation}, 6, 6, channels, 80, 1}
 			bound := int32(9 * channels * 255 * 128)
 			q := Requantizer{Channels: slices.Repeat([]Rescaling{{1, 1 << 30, 1 << 16, 32, 17, bound}}, g.Filters), Min: -128, Max: 127}
 			conv := NewCodeConv(g, slices.Repeat([]int8{-128}, 9*channels*g.Filters), make([]int32, g.Filters), q)
@@ -153,9 +156,9 @@ func TestWinogradAtItsLimit(t *testing.T) {
 			}
 			forms[0].emit(y, x)
 			r := p.NewRunner()
-			Fill(r.Memory[:x.bytes()], 127)
+			shapes.Fill(r.Memory[:x.bytes()], 127)
 			r.Run(0, p.Len())
-			if got := View[int8](r.Memory[y.at:][:y.bytes()]); slices.Min(got) != -64 || slices.Max(got) != -64 {
+			if got := parallel.View[int8](r.Memory[y.at:][:y.bytes()]); slices.Min(got) != -64 || slices.Max(got) != -64 {
 				t.Errorf("want codes of -64, got %d to %d", slices.Min(got), slices.Max(got))
 			}
 		}
@@ -184,10 +187,10 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 			x.codes = r.codes(x.Height*x.Width*x.Channels, x.Min, x.Max)
 			placed, g := []tensor{x}, r.geometry(x.Image)
 			conv, y := r.conv(g, x)
-			shapes := []Geometry{g}
+			geometries := []Geometry{g}
 			for range rng.IntN(3) {
-				shapes = append(shapes, r.geometry(y.Image))
-				next, z := r.conv(shapes[len(shapes)-1], y)
+				geometries = append(geometries, r.geometry(y.Image))
+				next, z := r.conv(geometries[len(geometries)-1], y)
 				y.Frame = next.Frame()
 				y.Image = r.program.Append(conv, y.Image, x.Image)
 				r.program.Release(x.Image)
@@ -220,26 +223,26 @@ func TestProgramsEqualTheirDefinitions(t *testing.T) {
 
 			runner := r.program.NewRunner()
 			memory := runner.Memory
-			Fill(memory[:4*room], guard)
-			Fill(memory[r.program.size:], guard)
-			copy(memory, View[byte](placed[0].codes))
-			copy(memory[other.at:], View[byte](other.codes))
+			shapes.Fill(memory[:4*room], guard)
+			shapes.Fill(memory[r.program.size:], guard)
+			copy(memory, parallel.View[byte](placed[0].codes))
+			copy(memory[other.at:], parallel.View[byte](other.codes))
 			// The second run finds what the first did to the borders.
 			for _, runner.grain = range []int{rng.IntN(grains), rng.IntN(2) * (grains - 1)} {
 				for _, m := range placed[1:3] {
-					Fill(memory[m.at:][:len(m.codes)], guard)
+					shapes.Fill(memory[m.at:][:len(m.codes)], guard)
 				}
 				runner.Run(0, r.program.Len())
 			}
 			rest := [][]byte{memory[r.program.size:]}
 			for i, m := range placed {
-				if !slices.Equal(View[int8](memory[m.at:][:len(m.codes)]), m.codes) {
-					t.Fatalf("tensor %d differs after %+v", i, shapes)
+				if !slices.Equal(parallel.View[int8](memory[m.at:][:len(m.codes)]), m.codes) {
+					t.Fatalf("tensor %d differs after %+v", i, geometries)
 				}
-				rest = append(rest, memory[m.at:][roundUp(len(m.codes), cacheLine):room])
+				rest = append(rest, memory[m.at:][roundUp(len(m.codes), parallel.CacheLine):room])
 			}
 			if slices.ContainsFunc(slices.Concat(rest...), func(b byte) bool { return b != guard }) {
-				t.Fatalf("a routine wrote outside its image in %+v", shapes)
+				t.Fatalf("a routine wrote outside its image in %+v", geometries)
 			}
 		}
 		if !testing.Short() && (min(floats[0], floats[1]) == 0 || winograds[1] == 0 && Path() != "avx2" && Path() != "neon" || winograds[2] == 0 && Path() != "dotprod") {

@@ -1,6 +1,11 @@
 package kernel
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // Winograd's F(4, 3) makes four results of three taps with six products:
 //
@@ -45,7 +50,7 @@ type winograd struct {
 
 // minimal reports whether minimal filtering could pay for the convolution.
 func (c *CodeConv) minimal() bool {
-	return c.Size == [2]int{3, 3} && c.Stride == Point.Stride && c.Dilation == Point.Dilation && c.Groups == 1 && c.Channels >= 8 && 2*c.Filters > active.codes.lanes
+	return c.Size == [2]int{3, 3} && c.Stride == shapes.Point.Stride && c.Dilation == shapes.Point.Dilation && c.Groups == 1 && c.Channels >= 8 && 2*c.Filters > active.codes.lanes
 }
 
 // fetchTime returns how many vector instructions a line takes to come from wherever so
@@ -75,7 +80,7 @@ func (c *CodeConv) winograds(p *Program, x Image) (forms []*winograd) {
 		if p.words[w].paired != nil && vectors >= p.widest() && tiles >= excessRows {
 			products -= tiles / 5
 		}
-		time := words*vectors*max(products, fetch*p.bytes()/cacheLine) + tiles*(inputs*ceilDiv(c.Channels*w.size(), p.bytes())+results*vectors)
+		time := words*vectors*max(products, fetch*p.bytes()/parallel.CacheLine) + tiles*(inputs*ceilDiv(c.Channels*w.size(), p.bytes())+results*vectors)
 		if bound < 1<<(31-3*axes) {
 			forms = append(forms, &winograd{CodeConv: c, p: p, word: w, axes: axes, across: across, time: time})
 		}
@@ -110,9 +115,9 @@ func (w *winograd) emit(y, x Image) Image {
 	p.share(w.time, max(rows, panels), func(parts, part int) []call {
 		top, bottom, first, end := 0, rows, 0, panels
 		if byPanels(parts) {
-			first, end = Split(panels, parts, part)
+			first, end = parallel.Split(panels, parts, part)
 		} else {
-			top, bottom = Split(rows, parts, part)
+			top, bottom = parallel.Split(rows, parts, part)
 		}
 		return w.newBlock(part, bottom-top, first, end, weights).sweep(top, bottom)
 	})
@@ -208,7 +213,7 @@ func (w *winograd) packPositions(factor int32, inputs interval, matrix func(posi
 		pack(p, n, w.word, 1, terms[:]...)
 		for position, start := range starts {
 			for j, sum := range start[n.first:min(n.first+n.vectors*p.lanes, w.Filters)] {
-				View[int32](n.constants[position*n.size:])[packedColumn(p.lanes, n.vectors, j)] = sum
+				parallel.View[int32](n.constants[position*n.size:])[packedColumn(p.lanes, n.vectors, j)] = sum
 			}
 		}
 		pairs.arrange(p, n)

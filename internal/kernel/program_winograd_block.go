@@ -1,5 +1,7 @@
 package kernel
 
+import "github.com/go-qat/qat/internal/parallel"
+
 // A winogradBlock takes a rectangle of tiles at a time from inputs to results,
 // for some panels. Between the passes they lie in planes, one for each position.
 type winogradBlock struct {
@@ -33,8 +35,8 @@ func (w *winograd) newBlock(part, rows, first, end, weights int) *winogradBlock 
 	size := 0
 	take := func(n, bytes int) planes {
 		// The odd line absorbs overruns, and spreads the planes over the cache.
-		s := planes{at: size, excess: roundUp(bytes, p.widest()*cacheLine) + cacheLine}
-		s.stride = s.excess + roundUp(excessBytes(tiles), 2*cacheLine)
+		s := planes{at: size, excess: roundUp(bytes, p.widest()*parallel.CacheLine) + parallel.CacheLine}
+		s.stride = s.excess + roundUp(excessBytes(tiles), 2*parallel.CacheLine)
 		size += n * s.stride
 		return s
 	}

@@ -3,6 +3,8 @@ package kernel
 import (
 	"math"
 	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A Requantizer turns each channel's 32-bit sums into int8 codes. With the
@@ -43,7 +45,7 @@ func (r *Requantizer) setColumn(header []byte, column, c int, start int32) {
 		f := r.floats[c]
 		rows = append(rows[:0], start+f.start, int32(bits(f.factor)), int32(bits(f.offset)))
 	}
-	entries := View[int32](header)
+	entries := parallel.View[int32](header)
 	for i, v := range rows {
 		entries[i*len(entries)/len(rows)+column] = v
 	}

@@ -1,6 +1,11 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // A Rerange moves codes from one range of reals to another, as TensorFlow does:
 //
@@ -19,14 +24,14 @@ type Rerange struct {
 const maxFloatInt32 = 1<<31 - 128
 
 // Uint8 writes the new codes of x, in rows of n, to rows of dst that lie stride apart.
-func (r Rerange) Uint8(dst []uint8, stride int, x []uint8, n int, s *Scratch) {
+func (r Rerange) Uint8(dst []uint8, stride int, x []uint8, n int, s *parallel.Scratch) {
 	reranger[uint8]{r, active.rerangeUint8, 0, math.MaxUint8}.rows(dst, stride, x, n, s)
 }
 
 // Int32 is [Rerange.Uint8] for wider codes.
-func (r Rerange) Int32(dst []int32, stride int, x []int32, n int, s *Scratch) {
+func (r Rerange) Int32(dst []int32, stride int, x []int32, n int, s *parallel.Scratch) {
 	vector := active.rerangeInt32
-	if r.Around && toLine(dst) == 0 && 4*(n|stride)%cacheLine == 0 {
+	if r.Around && parallel.ToLine(dst) == 0 && 4*(n|stride)%parallel.CacheLine == 0 {
 		vector = active.rerangeAround
 	}
 	reranger[int32]{r, vector, math.MinInt32, maxFloatInt32}.rows(dst, stride, x, n, s)
@@ -38,12 +43,12 @@ type reranger[T uint8 | int32] struct {
 	lo, hi float32
 }
 
-func (r reranger[T]) rows(dst []T, stride int, x []T, n int, s *Scratch) {
+func (r reranger[T]) rows(dst []T, stride int, x []T, n int, s *parallel.Scratch) {
 	const lanes = 16
 	rows, whole := len(x)/n, vectors(n, lanes)
 	switch {
 	case whole > 0:
-		strides := Borrow[int64](s, 2)
+		strides := parallel.Borrow[int64](s, 2)
 		strides[0], strides[1] = int64(stride), int64(n)
 		columns := func(first, count int) {
 			bits := math.Float32bits
@@ -54,9 +59,9 @@ func (r reranger[T]) rows(dst []T, stride int, x []T, n int, s *Scratch) {
 			columns(n-lanes, lanes) // some for the second time
 		}
 	case rows > 1:
-		packed := Borrow[T](s, len(x))
+		packed := parallel.Borrow[T](s, len(x))
 		r.rows(packed, 0, x, len(x), s)
-		CopyRows(dst, stride, packed, n, rows, n)
+		shapes.CopyRows(dst, stride, packed, n, rows, n)
 	default:
 		for i, code := range x {
 			scaled := (float32(float32(code)*r.Step) + r.Offset) * r.Gain

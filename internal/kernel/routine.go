@@ -1,6 +1,10 @@
 package kernel
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // A routine is a kernel of the integer engine. It is given its call's
 // [arguments], and memory that has Slack. The plainKernels define them.
@@ -74,9 +78,9 @@ func (k *codeKernels) setWeight(vectors []byte, w Word, column, element int, wei
 	case w != Int16:
 		vectors[4*column+element] = byte(weight)
 	case k.planar:
-		View[int16](vectors)[2*column-lane+element*k.lanes] = weight
+		parallel.View[int16](vectors)[2*column-lane+element*k.lanes] = weight
 	default:
-		View[int16](vectors)[2*column+element] = weight
+		parallel.View[int16](vectors)[2*column+element] = weight
 	}
 }
 
@@ -93,7 +97,7 @@ func packedColumn(lanes, vectors, j int) int {
 // packOrders has, by the number of lanes, the vector of lanes that undoes the
 // interleaving of packs. For 16 it also has the halves that a pack takes.
 var packOrders = [...][]int32{4: {0}, 8: {0, 4, 1, 5, 2, 6, 3, 7}, 16: func() []int32 {
-	orders := Make[int32](32)
+	orders := parallel.Make[int32](32)
 	for i := range 16 {
 		first := int32(i/4*8 + i/2%2*32 + i%2*4)
 		orders[i], orders[16+i] = int32(i%4*4+i/4), first|(first+2)<<16

@@ -3,6 +3,9 @@ package kernel
 import (
 	"math"
 	"unsafe"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 const plainLanes, plainBytes = 8, 4 * plainLanes
@@ -43,7 +46,7 @@ func plain(f func(a *arguments, dst, src, constants []byte)) routine {
 
 func (e *ending) finish(dst []byte, sums, header []int32) {
 	if e.flags&flagCodes == 0 {
-		copy(View[int32](dst), sums)
+		copy(parallel.View[int32](dst), sums)
 		return
 	}
 	n := len(sums)
@@ -53,7 +56,7 @@ func (e *ending) finish(dst []byte, sums, header []int32) {
 			i = packedColumn(plainLanes, n/plainLanes, j)
 		}
 		if column := header[i:]; e.flags&flagFloat != 0 {
-			dst[j] = e.trim(scaleBits(sums[i], View[float32](column)[n], View[float32](column)[2*n]))
+			dst[j] = e.trim(scaleBits(sums[i], parallel.View[float32](column)[n], parallel.View[float32](column)[2*n]))
 		} else {
 			r := Rescaling{Pre: column[n], Multiplier: column[2*n], Half: column[3*n], Sign: column[4*n], Shift: column[5*n]}
 			dst[j] = e.trim(min(max(r.apply(sums[i], uint32(e.carry)), math.MinInt16), math.MaxInt16) + int32(int16(e.zero)))
@@ -86,7 +89,7 @@ func plainSlide(stride int) routine {
 }
 
 func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int) []byte) {
-	header := View[int32](constants)
+	header := parallel.View[int32](constants)
 	sums := [plainBytes]int32(header)
 	for tap := range taps {
 		weights := constants[a.header+tap/4*4*plainBytes+tap%4:]
@@ -103,10 +106,10 @@ func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int
 // factors' low seven bits, their other bits, what makes either operand unsigned,
 // and ones. Then come count pairs of operands whose result is one less.
 func plainAdd(a *arguments, dst, src, constants []byte) {
-	low, high := View[int16](constants[plainBytes:]), View[int16](constants[2*plainBytes:])
+	low, high := parallel.View[int16](constants[plainBytes:]), parallel.View[int16](constants[2*plainBytes:])
 	for row := a.rows; row[0] >= 0; row = row[3:] {
 		for i := range a.dstStride {
-			sum, pair := View[int32](constants)[0], [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
+			sum, pair := parallel.View[int32](constants)[0], [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
 			for k, x := range pair {
 				sum += int32(x+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
 			}
@@ -148,7 +151,7 @@ func plainCopy(n, size int) routine {
 				continue
 			}
 			for i, code := range from {
-				View[uint16](to)[i] = uint16(code + lift)
+				parallel.View[uint16](to)[i] = uint16(code + lift)
 			}
 		}
 	})
@@ -160,10 +163,10 @@ func plainSpread[From, To uint8 | int16]() routine {
 	return plain(func(a *arguments, dst, src, _ []byte) {
 		for row := a.rows; row[0] >= 0; row = row[2:] {
 			for i, factors := range &winogradInput {
-				to := View[To](dst[int(row[1])+i*a.dstStride:][:plainBytes])
-				Fill(to, To(byte(a.lift)))
+				to := parallel.View[To](dst[int(row[1])+i*a.dstStride:][:plainBytes])
+				shapes.Fill(to, To(byte(a.lift)))
 				for k, factor := range factors {
-					for j, x := range View[From](src[int(row[0])+k*a.srcStride:])[:len(to)] {
+					for j, x := range parallel.View[From](src[int(row[0])+k*a.srcStride:])[:len(to)] {
 						to[j] += To(factor) * To(x)
 					}
 				}
@@ -177,12 +180,12 @@ func plainSpread[From, To uint8 | int16]() routine {
 func plainGather(vectors int) routine {
 	return plain(func(a *arguments, dst, src, constants []byte) {
 		var space [plainBytes]int32
-		sums, header := space[:vectors*plainLanes], View[int32](constants)
+		sums, header := space[:vectors*plainLanes], parallel.View[int32](constants)
 		for row := a.rows; row[0] >= 0; row = row[8:] {
 			for i := 3; i >= 0; i-- {
 				clear(sums)
 				for k, factor := range &winogradOutput[i] {
-					for j, sum := range View[int32](src[int(row[0])+k*a.srcStride:])[:len(sums)] {
+					for j, sum := range parallel.View[int32](src[int(row[0])+k*a.srcStride:])[:len(sums)] {
 						sums[j] += factor * sum
 					}
 				}

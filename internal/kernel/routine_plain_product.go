@@ -1,17 +1,21 @@
 package kernel
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // plainProducts multiply the words at each row's depth by a matrix.
 func plainProducts(w Word) (tiles []codeTile) {
 	for vectors := 1; vectors <= 8; vectors++ {
 		tiles = append(tiles, codeTile{1, vectors, plain(func(a *arguments, dst, src, constants []byte) {
 			var space [2 * plainBytes]int32
-			sums, header := space[:vectors*plainLanes], View[int32](constants)
+			sums, header := space[:vectors*plainLanes], parallel.View[int32](constants)
 			for row := a.rows; row[0] >= 0; row = row[2:] {
 				copy(sums, header)
 				for k, offset := range a.depth[:len(a.depth)-1] {
-					w.multiplyAdd(sums, src[row[0]+offset:], View[uint32](constants[a.header:])[k*len(sums):][:len(sums)])
+					w.multiplyAdd(sums, src[row[0]+offset:], parallel.View[uint32](constants[a.header:])[k*len(sums):][:len(sums)])
 				}
 				a.finish(dst[row[1]:], sums, header)
 			}
@@ -22,7 +26,7 @@ func plainProducts(w Word) (tiles []codeTile) {
 
 func plainCrossed(w Word) []codeTile {
 	return []codeTile{{1, 1, plain(func(a *arguments, dst, src, constants []byte) {
-		header, weights := View[int32](constants), View[uint32](constants[a.header:])
+		header, weights := parallel.View[int32](constants), parallel.View[uint32](constants[a.header:])
 		for row := a.rows; row[0] >= 0; row = row[2:] {
 			sums := [plainLanes]int32(header)
 			for k, offset := range a.depth[:len(a.depth)-1] {
@@ -40,20 +44,20 @@ func plainPaired[A uint8 | int16, B int8 | int16](w Word) (tiles []codeTile) {
 	for vectors := 2; vectors <= 4; vectors++ {
 		tiles = append(tiles, codeTile{1, vectors, plain(func(a *arguments, dst, src, constants []byte) {
 			var space [plainBytes]int32
-			sums, header, n := space[:vectors*plainLanes], View[int32](constants), w.elements()
+			sums, header, n := space[:vectors*plainLanes], parallel.View[int32](constants), w.elements()
 			for row := a.rows; row[0] >= 0; row = row[4:] {
 				for j := range sums {
-					sums[j] = header[j] - View[int32](src[row[2]:])[0]
+					sums[j] = header[j] - parallel.View[int32](src[row[2]:])[0]
 				}
 				x, depth, weights := src[row[0]:], a.depth, constants[a.header:]
 				single := func(offset int32) {
-					w.multiplyAdd(sums, x[offset:], View[uint32](weights)[:len(sums)])
+					w.multiplyAdd(sums, x[offset:], parallel.View[uint32](weights)[:len(sums)])
 					weights = weights[4*len(sums):]
 				}
 				for ; depth[0] >= 0; depth = depth[2:] {
 					for offset, length := depth[0], depth[1]; offset < depth[0]+length; offset += 4 {
-						x0, x1 := View[A](x[offset:]), View[B](x[offset+length:])
-						w1, w0 := View[A](weights), View[B](weights[4*len(sums):])
+						x0, x1 := parallel.View[A](x[offset:]), parallel.View[B](x[offset+length:])
+						w1, w0 := parallel.View[A](weights), parallel.View[B](weights[4*len(sums):])
 						for i := range n * len(sums) {
 							sums[i/n] += int32(x0[i%n]+w1[i]) * int32(x1[i%n]+w0[i])
 						}
@@ -79,20 +83,20 @@ func plainExcess[A uint8 | int16, B int8 | int16]() routine {
 		for row := a.rows; row[0] >= 0; row = row[2:] {
 			sum := int32(0)
 			for depth, masks := a.depth, constants; depth[0] >= 0; depth, masks = depth[2:], masks[plainBytes:] {
-				x0, x1 := View[A](src[row[0]+depth[0]:]), View[A](src[row[0]+depth[1]:])
-				for i, mask := range View[A](masks[:plainBytes]) {
+				x0, x1 := parallel.View[A](src[row[0]+depth[0]:]), parallel.View[A](src[row[0]+depth[1]:])
+				for i, mask := range parallel.View[A](masks[:plainBytes]) {
 					if mask != 0 {
 						sum += int32(x0[i]) * int32(B(x1[i]-flip))
 					}
 				}
 			}
-			View[int32](dst[row[1]:])[0] = sum
+			parallel.View[int32](dst[row[1]:])[0] = sum
 		}
 	})
 }
 
 func plainNibbles(a *arguments, dst, src, constants []byte) {
-	header, weights := View[int32](constants), View[int8](constants[a.header:])
+	header, weights := parallel.View[int32](constants), parallel.View[int8](constants[a.header:])
 	for row := a.rows; row[0] >= 0; row = row[2:] {
 		sums := [2 * plainBytes]int32(header)
 		for k, offset := range a.depth[:len(a.depth)-1] {
@@ -111,7 +115,7 @@ func plainNibbles(a *arguments, dst, src, constants []byte) {
 // multiple of four, and a mark ends the offsets. Its constants are a vector each of the
 // zero, the first offsets, and the step from each to that of the next vector.
 func plainNonzeros(a *arguments, dst, src, constants []byte) {
-	words, offsets, values := View[int32](constants), View[int32](dst)[:0], dst[a.dstStride:a.dstStride]
+	words, offsets, values := parallel.View[int32](constants), parallel.View[int32](dst)[:0], dst[a.dstStride:a.dstStride]
 	for i, code := range src[:a.count] {
 		if value := code - byte(words[0]); value != 0 {
 			offsets, values = append(offsets, words[plainLanes+i%plainLanes]+int32(i/plainLanes)*words[2*plainLanes]), append(values, value)
@@ -127,10 +131,10 @@ func plainNonzeros(a *arguments, dst, src, constants []byte) {
 func plainSparse(vectors int) routine {
 	return plain(func(a *arguments, dst, src, constants []byte) {
 		var space [2 * plainBytes]int32
-		sums, header := space[:vectors*plainLanes], View[int32](constants)
+		sums, header := space[:vectors*plainLanes], parallel.View[int32](constants)
 		copy(sums, header)
-		for i, offsets := 0, View[int32](src); offsets[i] >= 0; i++ {
-			for j, weight := range View[int8](constants[a.header+int(offsets[i]):])[:len(sums)] {
+		for i, offsets := 0, parallel.View[int32](src); offsets[i] >= 0; i++ {
+			for j, weight := range parallel.View[int8](constants[a.header+int(offsets[i]):])[:len(sums)] {
 				sums[packedColumn(plainLanes, vectors, j)] += int32(src[a.srcStride+i]) * int32(weight)
 			}
 		}

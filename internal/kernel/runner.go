@@ -3,6 +3,8 @@ package kernel
 import (
 	"runtime"
 	"sync/atomic"
+
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A Runner runs a [Program] in memory of its own, without allocating. It is not
@@ -17,8 +19,8 @@ type Runner struct {
 
 	program *Program
 	seats   []seat
-	task    func(part int, _ *Scratch)
-	scratch Scratch
+	task    func(part int, _ *parallel.Scratch)
+	scratch parallel.Scratch
 	shared  *errand
 }
 
@@ -28,7 +30,7 @@ type errand struct {
 	grain  int
 	before int64 // the steps of earlier runs, which seats also count
 	memory []byte
-	_      [2*cacheLine - 64]byte
+	_      [2*parallel.CacheLine - 64]byte
 }
 
 // A seat has the last step whose part was begun, and the last that was done.
@@ -36,7 +38,7 @@ type errand struct {
 type seat struct {
 	begun, done struct {
 		atomic.Int64
-		_ [2*cacheLine - 8]byte
+		_ [2*parallel.CacheLine - 8]byte
 	}
 }
 
@@ -44,7 +46,7 @@ type seat struct {
 func (p *Program) NewRunner() *Runner {
 	memory, seats := p.newMemory(), make([]seat, p.threads)
 	e := &errand{memory: memory}
-	return &Runner{Memory: memory, tuner: newTuner(p), program: p, seats: seats, shared: e, task: func(part int, _ *Scratch) { e.work(seats, part) }}
+	return &Runner{Memory: memory, tuner: newTuner(p), program: p, seats: seats, shared: e, task: func(part int, _ *parallel.Scratch) { e.work(seats, part) }}
 }
 
 // Run runs the steps from first up to end.
@@ -55,7 +57,7 @@ func (r *Runner) Run(first, end int) {
 	}
 	if e := r.shared; parts > 1 {
 		e.before += int64(len(e.steps))
-		if e.steps, e.grain = steps, r.grain; tryParallel(parts, r.task, &r.scratch) {
+		if e.steps, e.grain = steps, r.grain; parallel.Try(parts, r.task, &r.scratch) {
 			return
 		}
 	}
@@ -129,7 +131,7 @@ func (e *errand) await(seats []seat, k, part int, late uint64) uint64 {
 			if part == 0 && (looks == patience || looks == 1 && wasLate) && e.try(seats, k, other) {
 				late |= bit
 			} else if looks%(16*patience) == 0 {
-				if pool.main.failure.Load() != nil {
+				if parallel.Failed() {
 					panic("the part that was awaited has panicked")
 				}
 				runtime.Gosched()

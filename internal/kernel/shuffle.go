@@ -3,6 +3,9 @@ package kernel
 import (
 	"cmp"
 	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A Shuffle carries out [Moves] of short runs, or their gradient, a vector at a
@@ -20,7 +23,7 @@ const (
 
 // NewShuffles returns the moves from a source of some size and their gradient.
 // Either is nil if it would not be quicker than moving each run.
-func NewShuffles(m Moves, sourceSize int) (there, back Shuffle) {
+func NewShuffles(m shapes.Moves, sourceSize int) (there, back Shuffle) {
 	size := m.Run * len(m.From)
 	if active.lanes == 0 || 2*m.Run > active.lanes || max(size, sourceSize) > maxShuffle {
 		return nil, nil
@@ -45,7 +48,7 @@ func newShuffle(to, from []int32, size int) (all Shuffle) {
 		terms[at/lanes] = append(terms[at/lanes], from[i]*lanes+at%lanes)
 	}
 	// In the order of their sources, vectors that read the same cache lines are neighbours.
-	origins, order := make([]int32, len(terms)), ramp(len(terms), 1)
+	origins, order := make([]int32, len(terms)), shapes.Ramp(len(terms), 1)
 	for v, each := range terms {
 		if len(each) > 0 {
 			origins[v] = slices.Min(each) / lanes
@@ -58,7 +61,7 @@ func newShuffle(to, from []int32, size int) (all Shuffle) {
 			terms[v][i] -= origins[v] * lanes
 		}
 		columns := min(active.lanes, size-v*active.lanes)
-		key := append(View[byte](terms[v]), byte(columns))
+		key := append(parallel.View[byte](terms[v]), byte(columns))
 		i, known := alike[string(key)]
 		if !known {
 			if i = len(all); i*leastAlike >= len(terms) {
@@ -73,8 +76,8 @@ func newShuffle(to, from []int32, size int) (all Shuffle) {
 
 // newSelection returns a product, as yet without rows, that adds up a vector's terms.
 func newSelection(terms []int32, columns int) product {
-	lanes, ones := active.lanes, Make[float32](len(terms)*active.lanes)
-	p := product{word: Float32, b: View[byte](ones), strideB: 4 * lanes, columns: columns}
+	lanes, ones := active.lanes, parallel.Make[float32](len(terms)*active.lanes)
+	p := product{word: Float32, b: parallel.View[byte](ones), strideB: 4 * lanes, columns: columns}
 	for k, term := range terms {
 		p.depth, ones[k*lanes+int(term)%lanes] = append(p.depth, term/int32(lanes)*4), 1
 	}
@@ -83,12 +86,12 @@ func newSelection(terms []int32, columns int) product {
 
 // Run sets dst from src. It returns false, and dst is of no use, if the shuffle
 // is nil or has met an element that is not finite, which spreads over its vector.
-func (all Shuffle) Run(dst, src []float32, s *Scratch) bool {
+func (all Shuffle) Run(dst, src []float32, s *parallel.Scratch) bool {
 	if all == nil {
 		return false
 	}
 	for _, p := range all {
-		p.a, p.c = View[byte](src), View[byte](dst)
+		p.a, p.c = parallel.View[byte](src), parallel.View[byte](dst)
 		p.run(s)
 	}
 	for i, lanes := 0, active.lanes; i < len(dst); i += lanes {

@@ -5,8 +5,9 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
-	"sync/atomic"
 	"testing"
+
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // TestSweepsEqualPlainGo uses quarters and small whole numbers, so that fused
@@ -56,12 +57,12 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			(&CodeSum{700, -300, 99, 9, [2]int32{-120, 127}, nil}).Apply(outCodes(), p, q)
 			rerange, row := Rerange{0.75, -20, 2, 9, true}, 1+rng.IntN(50)
 			narrow, wide := guarded[uint8](t, 3*(row+5)), guarded[int32](t, 3*(row+5))
-			rerange.Uint8(narrow, row+5, whole[uint8](rng, 3*row, 0, 255), row, new(Scratch))
-			rerange.Int32(wide, row+5, whole[int32](rng, 3*row, -math.MaxInt32, math.MaxInt32), row, new(Scratch))
-			lines := Make[int32](3 * 64)
-			rerange.Int32(lines, 64, whole[int32](rng, 3*48, -math.MaxInt32, math.MaxInt32), 48, new(Scratch))
-			codes = append(codes, View[int8](narrow), View[int8](wide), View[int8](lines))
-			codes = append(codes, View[int8](Uint8.offset(p, new(Scratch))), View[int8](Int16.offset(p, new(Scratch))))
+			rerange.Uint8(narrow, row+5, whole[uint8](rng, 3*row, 0, 255), row, new(parallel.Scratch))
+			rerange.Int32(wide, row+5, whole[int32](rng, 3*row, -math.MaxInt32, math.MaxInt32), row, new(parallel.Scratch))
+			lines := parallel.Make[int32](3 * 64)
+			rerange.Int32(lines, 64, whole[int32](rng, 3*48, -math.MaxInt32, math.MaxInt32), 48, new(parallel.Scratch))
+			codes = append(codes, parallel.View[int8](narrow), parallel.View[int8](wide), parallel.View[int8](lines))
+			codes = append(codes, parallel.View[int8](Uint8.offset(p, new(parallel.Scratch))), parallel.View[int8](Int16.offset(p, new(parallel.Scratch))))
 		}
 		return all, codes
 	}
@@ -94,18 +95,4 @@ func TestVectorPathsHaveEveryKernel(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestParallelRunsEachTaskOnce(t *testing.T) {
-	for n := range 200 {
-		counts := make([]atomic.Int32, n)
-		Parallel(n, func(i int, _ *Scratch) {
-			Parallel(3, func(int, *Scratch) { counts[i].Add(1) })
-		})
-		for i := range counts {
-			if got := counts[i].Load(); got != 3 {
-				t.Fatalf("task %d of %d ran %d nested tasks, want 3", i, n, got)
-			}
-		}
-	}
 }

@@ -1,9 +1,11 @@
 package kernel
 
+import "github.com/go-qat/qat/internal/parallel"
+
 // A Table holds rows of numbers, one for each channel, for a sweep over a
 // tensor whose channels come last. Each row repeats until it fills whole
 // vectors, so the sweep needs no loop over pixels.
-type Table[T Number] struct {
+type Table[T parallel.Number] struct {
 	channels, period int
 	data             []T
 }
@@ -19,13 +21,13 @@ func period(channels int) int {
 }
 
 // NewTable returns a table of zeros.
-func NewTable[T Number](rows, channels int) Table[T] {
-	return Table[T]{channels, period(channels), Make[T](rows * period(channels))}
+func NewTable[T parallel.Number](rows, channels int) Table[T] {
+	return Table[T]{channels, period(channels), parallel.Make[T](rows * period(channels))}
 }
 
 // BorrowTable returns a table of zeros in scratch memory.
-func BorrowTable(s *Scratch, rows, channels int) Table[float32] {
-	t := Table[float32]{channels, period(channels), Borrow[float32](s, rows*period(channels))}
+func BorrowTable(s *parallel.Scratch, rows, channels int) Table[float32] {
+	t := Table[float32]{channels, period(channels), parallel.Borrow[float32](s, rows*period(channels))}
 	clear(t.data)
 	return t
 }

@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // A Word says what 32 bits of a matrix product's operands hold.
 type Word int
@@ -50,13 +54,13 @@ func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == Int8 || 
 
 // encode returns x as the word's input elements, which for an integer word
 // are x×inverse + zero, rounded; those must lie in 0 to 255.
-func (w Word) encode(x []float32, inverse, zero float32, s *Scratch) []byte {
+func (w Word) encode(x []float32, inverse, zero float32, s *parallel.Scratch) []byte {
 	if w.size() == 4 {
-		return View[byte](x)
+		return parallel.View[byte](x)
 	}
-	raw := Borrow[byte](s, len(x)*w.size())
+	raw := parallel.Borrow[byte](s, len(x)*w.size())
 	clear(raw[len(raw):][:4]) // a last word's excess meets a zero weight, and must not be NaN
-	n, halves, kernel := vectors(len(x), 16), View[uint16](raw), active.encodeUint8
+	n, halves, kernel := vectors(len(x), 16), parallel.View[uint16](raw), active.encodeUint8
 	switch w {
 	case BFloat16:
 		kernel = active.toBFloat16
@@ -85,15 +89,15 @@ func (w Word) encode(x []float32, inverse, zero float32, s *Scratch) []byte {
 }
 
 // offset returns the codes plus 128, as an integer word's input elements.
-func (w Word) offset(codes []int8, s *Scratch) []byte {
+func (w Word) offset(codes []int8, s *parallel.Scratch) []byte {
 	if w == Int8 {
-		return View[byte](codes)
+		return parallel.View[byte](codes)
 	}
-	raw := Borrow[byte](s, len(codes)*w.size())
+	raw := parallel.Borrow[byte](s, len(codes)*w.size())
 	n, kernel := vectors(len(codes), 64), active.offsetUint8
 	if w == Int16 {
 		kernel = active.offsetInt16
-		for i, halves := n, View[int16](raw); i < len(codes); i++ {
+		for i, halves := n, parallel.View[int16](raw); i < len(codes); i++ {
 			halves[i] = int16(codes[i]) + 128
 		}
 	} else {
@@ -126,7 +130,7 @@ func (w Word) insert(row []uint32, x []float32, k int) {
 			row[i] |= uint32(int32(x[i])) & mask << shift
 		}
 	default:
-		copy(View[float32](row), x)
+		copy(parallel.View[float32](row), x)
 	}
 }
 
@@ -136,8 +140,8 @@ func fromBFloat16(x uint32) float32 { return math.Float32frombits(x << 16) }
 
 // pair returns words that hold the first n elements of x in their low halves
 // and the others, then zeros, in their high halves.
-func pair(x []float32, n int, s *Scratch) []byte {
-	paired, y := Borrow[uint32](s, n), x[n:]
+func pair(x []float32, n int, s *parallel.Scratch) []byte {
+	paired, y := parallel.Borrow[uint32](s, n), x[n:]
 	done := vectors(len(y), 16)
 	if done > 0 {
 		active.pairBFloat16(at(paired, done), at(x, done), at(y, done), nil, done, 0, 0, 0, 0, 0)
@@ -148,5 +152,5 @@ func pair(x []float32, n int, s *Scratch) []byte {
 			paired[i] |= uint32(bfloat16(y[i])) << 16
 		}
 	}
-	return View[byte](paired)
+	return parallel.View[byte](paired)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -38,7 +38,7 @@ func (b *builder) operands(x *integer.Tensor, aligned bool) (p, q *integer.Tenso
 	if q == nil {
 		return nil, nil, nil
 	}
-	shape = must(kernel.Broadcast(x.Shape, q.Shape))
+	shape = must(shapes.Broadcast(x.Shape, q.Shape))
 	if b.oneIn(3) {
 		return q, x, shape
 	}
@@ -49,7 +49,7 @@ func (b *builder) operands(x *integer.Tensor, aligned bool) (p, q *integer.Tenso
 func (b *builder) earlier(x *integer.Tensor, aligned bool) *integer.Tensor {
 	for _, l := range b.model.Layers {
 		for _, t := range l.Inputs {
-			if _, err := kernel.Broadcast(x.Shape, t.Shape); err == nil && (!aligned || t.Format == x.Format) {
+			if _, err := shapes.Broadcast(x.Shape, t.Shape); err == nil && (!aligned || t.Format == x.Format) {
 				return t
 			}
 		}

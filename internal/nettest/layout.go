@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 func (b *builder) concat(x *integer.Tensor) *integer.Tensor {
@@ -45,7 +45,7 @@ func (b *builder) reshape(x *integer.Tensor) *integer.Tensor {
 	return b.try(&integer.Reshape{}, append(shape, rest), x.Format, x)
 }
 
-func (b *builder) move(op integer.Op, layout kernel.Layout, x *integer.Tensor) *integer.Tensor {
+func (b *builder) move(op integer.Op, layout shapes.Layout, x *integer.Tensor) *integer.Tensor {
 	return b.try(op, must(layout.Shape(x.Shape)), x.Format, x)
 }
 
@@ -54,12 +54,12 @@ func (b *builder) pad(x *integer.Tensor) *integer.Tensor {
 	for range 2 {
 		op.Amounts[b.IntN(len(x.Shape))] = [2]int{b.IntN(3), b.IntN(3)}
 	}
-	return b.move(op, kernel.Pad(*op), x)
+	return b.move(op, shapes.Pad(*op), x)
 }
 
 func (b *builder) transpose(x *integer.Tensor) *integer.Tensor {
 	op := &integer.Transpose{Order: b.Perm(len(x.Shape))}
-	return b.move(op, kernel.Transpose(*op), x)
+	return b.move(op, shapes.Transpose(*op), x)
 }
 
 // take crops, strides, reverses, repeats or shuffles an axis.
@@ -76,5 +76,5 @@ func (b *builder) take(x *integer.Tensor) *integer.Tensor {
 	case 1:
 		op.Indices = b.Perm(n)
 	}
-	return b.move(op, kernel.Take(*op), x)
+	return b.move(op, shapes.Take(*op), x)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-qat/qat/internal/hdf5"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -200,7 +201,7 @@ func (l *Layer) decode(g *hdf5.Group) error {
 	if !l.IsQuantized() && l.Class != "InputLayer" {
 		return nil
 	}
-	l.Strides, l.Dilation = kernel.Point.Stride, kernel.Point.Dilation
+	l.Strides, l.Dilation = shapes.Point.Stride, shapes.Point.Dilation
 	text, err := json.Marshal(l.Config)
 	if err == nil {
 		err = json.Unmarshal(text, &l.Settings)
@@ -254,7 +255,7 @@ func (l *Layer) widenTranspose() error {
 	w := l.Weight("depthwise_kernel")
 	n := w.Shape[2]
 	shape := []int{w.Shape[0], w.Shape[1], n, n}
-	if err := kernel.CheckShape(shape); err != nil {
+	if err := shapes.Check(shape); err != nil {
 		return err
 	}
 	*w = Weight{"kernel", shape, Ungroup(w.Values, 1, n, n)}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -154,9 +154,9 @@ func (b *Builtin) countTerms(shape []int) {
 	switch l := b.Loss.(type) {
 	case *rowLoss:
 		rank := len(shape) + 1
-		b.Terms = kernel.Size(shape) / shape[(cmp.Or(b.Axis, -1)+rank)%rank-1]
+		b.Terms = shapes.Size(shape) / shape[(cmp.Or(b.Axis, -1)+rank)%rank-1]
 	case overlap:
-		if b.Terms = kernel.Size(l.reduce(append([]int{1}, shape...))); l.axes == nil {
+		if b.Terms = shapes.Size(l.reduce(append([]int{1}, shape...))); l.axes == nil {
 			b.Reduction = "mean" // of one term for the whole batch
 		}
 	default:

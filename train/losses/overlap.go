@@ -3,7 +3,7 @@ package losses
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // An overlap is 1 − I / (I + α FP + β FN + ε), where I sums output × target over
@@ -28,11 +28,11 @@ func (o overlap) reduce(shape []int) []int {
 func (o overlap) Measure(b *Batch) (float64, error) {
 	shape := append([]int{b.Samples}, b.Shape...)
 	reduced := o.reduce(shape)
-	spread := kernel.Stretch(reduced, shape)
+	spread := shapes.Stretch(reduced, shape)
 	group := func(i int) int { return int(spread.From[i/spread.Run]) + i%spread.Run }
 
 	// Sums that span the batch take its mean weight.
-	n := kernel.Size(reduced)
+	n := shapes.Size(reduced)
 	weight := func(g int) float64 {
 		if b.Weights != nil && reduced[0] == 1 {
 			return float64(mean(b.Weights))

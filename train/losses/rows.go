@@ -2,6 +2,7 @@ package losses
 
 import (
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A rowFunc returns the loss of the outputs y of one row, and sets grad to its gradient.
@@ -18,7 +19,7 @@ type rowLoss struct {
 	batch  *Batch
 	length int       // of a row, once joined
 	sums   []float64 // of each part
-	task   func(part int, s *kernel.Scratch)
+	task   func(part int, s *parallel.Scratch)
 }
 
 const (
@@ -43,21 +44,21 @@ func (l *rowLoss) Measure(b *Batch) (sum float64, _ error) {
 	}
 	parts := min(len(b.Outputs)/max(l.length, partElements)+1, mostParts)
 	l.sums = append(l.sums[:0], make([]float64, parts)...)
-	kernel.Parallel(parts, l.task)
+	parallel.For(parts, l.task)
 	for _, part := range l.sums {
 		sum += part
 	}
 	return sum, nil
 }
 
-func (l *rowLoss) measurePart(part int, s *kernel.Scratch) {
+func (l *rowLoss) measurePart(part int, s *parallel.Scratch) {
 	b, rows := l.batch, len(l.batch.Outputs)/l.length
-	smoothed, classes := kernel.Borrow[float32](s, l.length), float32(l.length)
+	smoothed, classes := parallel.Borrow[float32](s, l.length), float32(l.length)
 	if l.elementwise {
 		classes = 2
 	}
 	sum := 0.0
-	for row, end := kernel.Split(rows, len(l.sums), part); row < end; row++ {
+	for row, end := parallel.Split(rows, len(l.sums), part); row < end; row++ {
 		weight := 1 / float32(rows/b.Samples)
 		if b.Weights != nil {
 			weight *= b.Weights[row/(rows/len(b.Weights))]

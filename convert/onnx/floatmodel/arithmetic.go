@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -30,7 +31,7 @@ func (r *reader) combine(a, b tensor) {
 		return
 	}
 	l := map[string]layers.Layer{"Add": &layers.Add{}, "Sub": &layers.Subtract{}, "Mul": &layers.Multiply{}}[r.op]
-	shape, err := kernel.Broadcast(a.shape, b.shape)
+	shape, err := shapes.Broadcast(a.shape, b.shape)
 	switch last := a.last || b.last; {
 	case l == nil:
 		r.fail("cannot divide by a tensor")
@@ -50,7 +51,7 @@ func (r *reader) beside(x tensor, c *constant) (tensor, *constant) {
 	if !x.unbatched && shape[0] == 1 {
 		shape = shape[1:]
 	}
-	if both, err := kernel.Broadcast(shape, x.shape); err != nil || !slices.Equal(both, x.shape) || len(c.values) == 0 {
+	if both, err := shapes.Broadcast(shape, x.shape); err != nil || !slices.Equal(both, x.shape) || len(c.values) == 0 {
 		r.fail("want a constant that is the same for each sample and broadcasts to shape %s, got shape %v", shapeText(r.full(x)), c.shape)
 		return placeholder(1), &constant{shape: []int{1}, values: []float32{1}}
 	}
@@ -59,7 +60,7 @@ func (r *reader) beside(x tensor, c *constant) (tensor, *constant) {
 	}
 	c = &constant{shape: kerasShape(shape), values: c.values}
 	if x.last {
-		c = r.move(c, kernel.Transpose{Order: append(ramp(len(shape))[1:], 0)})
+		c = r.move(c, shapes.Transpose{Order: append(ramp(len(shape))[1:], 0)})
 	}
 	return x, c
 }
@@ -117,7 +118,7 @@ func (r *reader) matMul() {
 		r.define(r.reshaped(y, full[:len(full)-1]))
 	case rank == 2:
 		r.define(r.dense(x, w, nil))
-	case rank > 2 && kernel.Size(w.shape[:rank-2]) == 1 && len(r.full(x)) > 1:
+	case rank > 2 && shapes.Size(w.shape[:rank-2]) == 1 && len(r.full(x)) > 1:
 		r.define(r.raised(r.dense(x, &constant{shape: w.shape[rank-2:], values: w.values}, nil), rank))
 	default:
 		r.fail("want a product with one matrix, got shape %v", w.shape)
@@ -137,7 +138,7 @@ func (r *reader) gemm() {
 	}
 	w = &constant{shape: w.shape, values: slices.Clone(w.values)}
 	if r.flag("transB", 0) {
-		w = r.move(w, kernel.Transpose{Order: []int{1, 0}})
+		w = r.move(w, shapes.Transpose{Order: []int{1, 0}})
 	}
 	kernel.Scale(w.values, r.float("alpha", 1), w.values)
 	beta, units := r.float("beta", 1), w.shape[1]

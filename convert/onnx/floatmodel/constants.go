@@ -6,7 +6,7 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // These operators work out constants as the file is read, such as the shapes that
@@ -100,11 +100,11 @@ func (r *reader) filled() {
 	if r.attributes["value"] != nil {
 		fill = r.tensorAttribute("value")
 	}
-	if !slices.Equal(shape, []int{0}) && kernel.CheckShape(shape) != nil || len(shape) > maxRank || len(fill.values) != 1 {
+	if !slices.Equal(shape, []int{0}) && shapes.Check(shape) != nil || len(shape) > maxRank || len(fill.values) != 1 {
 		r.fail("want one number and a fixed shape, got %d and %s", len(fill.values), shapeText(shape[:min(len(shape), 2*maxRank)]))
 	}
-	if r.err == nil && r.spend(kernel.Size(shape)) {
-		r.defineConstant(&constant{shape, slices.Repeat(fill.values, kernel.Size(shape)), fill.whole})
+	if r.err == nil && r.spend(shapes.Size(shape)) {
+		r.defineConstant(&constant{shape, slices.Repeat(fill.values, shapes.Size(shape)), fill.whole})
 	}
 }
 
@@ -112,11 +112,11 @@ func (r *reader) filled() {
 func (r *reader) calculate() {
 	a, b := r.constant(0), r.constant(1)
 	rank := max(len(a.shape), len(b.shape))
-	shape, err := kernel.Broadcast(raise(a.shape, rank), raise(b.shape, rank))
-	if err != nil || kernel.CheckShape(shape) != nil || min(len(a.values), len(b.values)) == 0 {
+	shape, err := shapes.Broadcast(raise(a.shape, rank), raise(b.shape, rank))
+	if err != nil || shapes.Check(shape) != nil || min(len(a.values), len(b.values)) == 0 {
 		r.fail("cannot combine constants of shapes %v and %v", a.shape, b.shape)
 	}
-	if r.err != nil || !r.spend(2*kernel.Size(shape)) {
+	if r.err != nil || !r.spend(2*shapes.Size(shape)) {
 		return
 	}
 	c := &constant{shape, a.stretched(shape), a.whole || b.whole}
@@ -152,11 +152,11 @@ func (r *reader) keeps(x, y float32) bool {
 
 // stretched returns the values, broadcast to a shape.
 func (c *constant) stretched(shape []int) []float32 {
-	values := make([]float32, kernel.Size(shape))
+	values := make([]float32, shapes.Size(shape))
 	if len(c.values) == 1 {
-		kernel.Fill(values, c.values[0])
+		shapes.Fill(values, c.values[0])
 	} else {
-		kernel.Move(values, c.values, kernel.Stretch(raise(c.shape, len(shape)), shape), 0)
+		shapes.Move(values, c.values, shapes.Stretch(raise(c.shape, len(shape)), shape), 0)
 	}
 	return values
 }
@@ -197,22 +197,22 @@ func (r *reader) concatConstants(axis int) {
 }
 
 // move rearranges a constant.
-func (r *reader) move(c *constant, layout kernel.Layout) *constant {
+func (r *reader) move(c *constant, layout shapes.Layout) *constant {
 	shape, err := layout.Shape(c.shape)
-	if err != nil || kernel.CheckShape(shape) != nil || kernel.Size(c.shape) != len(c.values) {
+	if err != nil || shapes.Check(shape) != nil || shapes.Size(c.shape) != len(c.values) {
 		r.fail("cannot rearrange a constant of shape %v", c.shape)
 	}
-	if r.err != nil || !r.spend(kernel.Size(shape)-len(c.values)) {
+	if r.err != nil || !r.spend(shapes.Size(shape)-len(c.values)) {
 		return c
 	}
-	moved := &constant{shape: shape, values: make([]float32, kernel.Size(shape)), whole: c.whole}
-	kernel.Move(moved.values, c.values, layout.Moves(c.shape), 0)
+	moved := &constant{shape: shape, values: make([]float32, shapes.Size(shape)), whole: c.whole}
+	shapes.Move(moved.values, c.values, layout.Moves(c.shape), 0)
 	return moved
 }
 
 // transposed returns values of a shape with their axes in the given order.
 func transposed(values []float32, shape []int, order ...int) []float32 {
 	moved := make([]float32, len(values))
-	kernel.Move(moved, values, kernel.Transpose{Order: order}.Moves(shape), 0)
+	shapes.Move(moved, values, shapes.Transpose{Order: order}.Moves(shape), 0)
 	return moved
 }

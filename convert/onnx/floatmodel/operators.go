@@ -3,7 +3,7 @@ package floatmodel
 import (
 	"math"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -118,11 +118,11 @@ func (r *reader) softmax() {
 	}
 	// Earlier opsets take all the axes from that one as one.
 	x, axis := r.alongOne(r.tensor(0), r.int("axis", 1))
-	if kernel.Size(x.shape[axis+1:]) == 1 {
+	if shapes.Size(x.shape[axis+1:]) == 1 {
 		r.define(r.normalize(x, axis))
 		return
 	}
-	flat := r.view(x, append(x.shape[:axis:axis], kernel.Size(x.shape[axis:])), x.unbatched)
+	flat := r.view(x, append(x.shape[:axis:axis], shapes.Size(x.shape[axis:])), x.unbatched)
 	r.define(r.view(r.normalize(flat, axis), x.shape, x.unbatched))
 }
 

@@ -3,7 +3,7 @@ package floatmodel
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -25,7 +25,7 @@ func (r *reader) padNode() {
 	if len(axes) == 0 {
 		axes = ramp(len(r.full(x)))
 	}
-	if len(pads) != 2*len(axes) || slices.ContainsFunc(pads, func(n int) bool { return n < -kernel.MaxElements || n > kernel.MaxElements }) {
+	if len(pads) != 2*len(axes) || slices.ContainsFunc(pads, func(n int) bool { return n < -shapes.MaxElements || n > shapes.MaxElements }) {
 		r.fail("want two margins for each of %d axes, got %s", len(axes), shapeText(pads[:min(len(pads), 2*maxRank)]))
 		return
 	}

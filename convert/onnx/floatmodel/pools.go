@@ -3,14 +3,14 @@ package floatmodel
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
 // poolWindow returns the window of a pool, with the padding that its last positions
 // need, and the part of that padding which the file states.
 func (r *reader) poolWindow() (s slide, stated [2][2]int) {
-	if s = r.slide(r.ints("kernel_shape")); s.Dilation != kernel.Point.Dilation {
+	if s = r.slide(r.ints("kernel_shape")); s.Dilation != shapes.Point.Dilation {
 		r.fail("want a window without dilation, got %v", s.axes(s.Dilation))
 	}
 	ceil := r.flag("ceil_mode", 0)
@@ -85,7 +85,7 @@ func (r *reader) averagePool() {
 
 // uncount turns means over whole windows into means over the image and the padding that counts.
 func (r *reader) uncount(y tensor, s slide, counted [2][2]int) tensor {
-	if kernel.CheckShape(y.shape) != nil || !r.spend(kernel.Size(y.shape[1:])) {
+	if shapes.Check(y.shape) != nil || !r.spend(shapes.Size(y.shape[1:])) {
 		return y
 	}
 	for axis := range s.Pad {

@@ -13,7 +13,7 @@ import (
 	"github.com/x448/float16"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A message is an encoded protocol buffer. The field numbers in this package are
@@ -130,10 +130,10 @@ func decodeTensor(m message, dir fs.FS) (*constant, error) {
 	if len(c.shape) == 1 && c.shape[0] == 0 {
 		return c, nil
 	}
-	if err := kernel.CheckShape(c.shape); err != nil {
+	if err := shapes.Check(c.shape); err != nil {
 		return nil, err
 	}
-	raw, size := []byte(m.at(9)), kernel.Size(c.shape)*e.size
+	raw, size := []byte(m.at(9)), shapes.Size(c.shape)*e.size
 	switch {
 	case m.int(14) == 1:
 		var err error

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -143,7 +143,7 @@ func (r *reader) unique(name string) string {
 // readInputs adds the graph's inputs to the network, and finds the size of the batch.
 func (r *reader) readInputs(g message, network *layers.Network) error {
 	var names []string
-	var shapes [][]int
+	var dims [][]int
 	for v := range g.messages(11) {
 		if r.stored[v.text(1)] != nil {
 			continue
@@ -153,17 +153,17 @@ func (r *reader) readInputs(g message, network *layers.Network) error {
 			shape = append(shape, dim.int(1))
 		}
 		typ := v.at(2, 1).int(1)
-		if typ != typeFloat && typ != typeUint8 || len(shape) == 0 || len(shape) > maxRank || kernel.CheckShape(shape[1:]) != nil {
+		if typ != typeFloat && typ != typeUint8 || len(shape) == 0 || len(shape) > maxRank || shapes.Check(shape[1:]) != nil {
 			return fmt.Errorf("input %q: want a batch of float32 or uint8 samples of a fixed shape, got type %d and shape %v, in which 0 is open",
 				v.text(1), typ, shape)
 		}
 		if shape[0] < 1 {
 			shape[0] = openBatch
 		}
-		names, shapes = append(names, v.text(1)), append(shapes, shape)
+		names, dims = append(names, v.text(1)), append(dims, shape)
 		r.bytes[v.text(1)], r.batch = typ == typeUint8, min(cmp.Or(r.batch, shape[0]), shape[0])
 	}
-	for i, shape := range shapes {
+	for i, shape := range dims {
 		x := tensor{shape: shape[1:]}
 		switch {
 		case shape[0] == r.batch || r.batch == openBatch:

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -85,7 +85,7 @@ func (r *reader) stretches(x tensor) []stretch {
 		return nil
 	}
 	for _, s := range all[1:] {
-		if s.to < 1 || s.to > kernel.MaxElements || !r.spend(s.to) {
+		if s.to < 1 || s.to > shapes.MaxElements || !r.spend(s.to) {
 			r.fail("cannot resize a length of %d by %v", s.from, s.scale)
 		}
 	}

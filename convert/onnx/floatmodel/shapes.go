@@ -3,7 +3,7 @@ package floatmodel
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -47,14 +47,14 @@ func (r *reader) concat() {
 		parts[i], axis = r.alongOne(r.tensor(i), given)
 		last, positive = last || parts[i].last, positive && parts[i].positive
 	}
-	var shapes [][]int
+	var operands [][]int
 	for _, x := range parts {
 		if x.unbatched != parts[0].unbatched {
 			r.fail("cannot join shapes %s and %s", shapeText(r.full(parts[0])), shapeText(r.full(x)))
 		}
-		shapes = append(shapes, x.shape)
+		operands = append(operands, x.shape)
 	}
-	shape, err := kernel.ConcatShape(axis, shapes)
+	shape, err := shapes.Concat(axis, operands)
 	if err != nil {
 		r.fail("%w", err)
 		return
@@ -79,7 +79,7 @@ func (r *reader) transpose() {
 	case slices.IsSorted(order):
 		r.identity()
 	case !r.isTensor(0):
-		r.defineConstant(r.move(r.constant(0), kernel.Transpose{Order: order}))
+		r.defineConstant(r.move(r.constant(0), shapes.Transpose{Order: order}))
 	default:
 		x := r.tensor(0)
 		if order[0] == 0 && !x.unbatched {
@@ -101,7 +101,7 @@ func (r *reader) defineView(shape []int) {
 		return
 	}
 	c := r.constant(0)
-	if kernel.CheckShape(shape) != nil || kernel.Size(shape) != len(c.values) {
+	if shapes.Check(shape) != nil || shapes.Size(shape) != len(c.values) {
 		r.fail("cannot reshape a constant of shape %v to %s", c.shape, shapeText(shape))
 	}
 	r.defineConstant(&constant{shape, c.values, c.whole})
@@ -118,9 +118,9 @@ func (r *reader) flatten() {
 	}
 	size := func(shape []int) int {
 		if len(shape) == 0 || shape[0] != openBatch {
-			return kernel.Size(shape)
+			return shapes.Size(shape)
 		}
-		if kernel.Size(shape[1:]) > 1 {
+		if shapes.Size(shape[1:]) > 1 {
 			r.fail("want each sample of shape %s flattened alone, got the axis %d", shapeText(old), axis)
 		}
 		return openBatch
@@ -140,22 +140,22 @@ func (r *reader) reshape() {
 		}
 	}
 	if !r.isTensor(0) || r.batch == 1 || len(shape) == 0 {
-		kernel.FillOpen(shape, kernel.Size(old))
+		shapes.FillOpen(shape, shapes.Size(old))
 		r.defineView(shape)
 		return
 	}
 	// If the other sizes make a sample, the first can only be that of the batch. A
 	// matrix that multiplies the rows says how long they are.
-	size, rest := kernel.Size(old[1:]), shape[1:]
+	size, rest := shapes.Size(old[1:]), shape[1:]
 	stated := shape[0] > 0 && r.batch == openBatch
 	if stated && len(rest) == 1 && r.multiplied[r.output()] {
-		kernel.FillOpen(rest, size)
+		shapes.FillOpen(rest, size)
 	}
-	if kernel.CheckShape(rest) == nil && kernel.Size(rest) == size && (shape[0] == -1 || stated) {
+	if shapes.Check(rest) == nil && shapes.Size(rest) == size && (shape[0] == -1 || stated) {
 		shape[0] = r.batch
 	}
 	if shape[0] == r.batch {
-		kernel.FillOpen(rest, size)
+		shapes.FillOpen(rest, size)
 	}
 	r.defineView(shape)
 }

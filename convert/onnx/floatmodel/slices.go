@@ -3,7 +3,7 @@ package floatmodel
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -123,7 +123,7 @@ func (r *reader) sliceConstant(cuts map[int]cut) {
 		case ok && span.n == 0 && len(c.shape) == 1:
 			c = &constant{shape: []int{0}, whole: c.whole}
 		case ok:
-			c = r.move(c, kernel.Take{Axis: axis, Indices: span.positions()})
+			c = r.move(c, shapes.Take{Axis: axis, Indices: span.positions()})
 		}
 	}
 	r.defineConstant(c)
@@ -173,6 +173,6 @@ func (r *reader) gather() {
 		}
 		return
 	}
-	c := r.move(r.constant(0), kernel.Take{Axis: given, Indices: positions})
+	c := r.move(r.constant(0), shapes.Take{Axis: given, Indices: positions})
 	r.defineConstant(&constant{shape, c.values, c.whole})
 }

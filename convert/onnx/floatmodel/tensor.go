@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -95,7 +95,7 @@ func operation(class string, settings map[string]any) layers.Layer {
 func (r *reader) define(y tensor) { r.defineAs(r.output(), y) }
 
 func (r *reader) defineAs(name string, y tensor) {
-	if kernel.CheckShape(y.shape) != nil || len(y.shape) > maxRank {
+	if shapes.Check(y.shape) != nil || len(y.shape) > maxRank {
 		r.fail("cannot hold samples of shape %v", y.shape)
 		return
 	}
@@ -157,7 +157,7 @@ func (r *reader) reshaped(x tensor, full []int) tensor {
 	switch {
 	case unbatched && r.batch != 1 || slices.Contains(shape, openBatch):
 		r.fail("want the batch to stay the first axis, unless it is fixed at 1, got shape %s from %s", shapeText(full), shapeText(r.full(x)))
-	case kernel.CheckShape(shape) != nil || kernel.Size(shape) != kernel.Size(x.shape):
+	case shapes.Check(shape) != nil || shapes.Size(shape) != shapes.Size(x.shape):
 		r.fail("cannot reshape %s to %s", shapeText(r.full(x)), shapeText(full))
 	default:
 		return r.view(x, shape, unbatched)

@@ -3,13 +3,13 @@ package floatmodel
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
 // A slide is a node's window over an image, or over a sequence as an image of one row.
 type slide struct {
-	kernel.Window
+	shapes.Window
 	x       tensor // with channels last
 	rank    int
 	extent  [2]int
@@ -34,7 +34,7 @@ func (r *reader) slide(size []int) slide {
 		r.fail("want a batch of sequences or of images, got shape %s", shapeText(r.full(x)))
 		x = placeholder(1, 1)
 	}
-	s := slide{Window: kernel.Point, x: r.layout(x, true), rank: len(x.shape) - 1, extent: [2]int{1, 1}}
+	s := slide{Window: shapes.Point, x: r.layout(x, true), rank: len(x.shape) - 1, extent: [2]int{1, 1}}
 	s.autoPad = r.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 	if stated := r.ints("kernel_shape"); len(size) != s.rank || stated != nil && !slices.Equal(stated, size) {
 		r.fail("want a window of %d axes, got one of %v with the kernel_shape %v", s.rank, size, stated)
@@ -47,7 +47,7 @@ func (r *reader) slide(size []int) slide {
 	for i, amount := range r.sizes("pads", 2*s.rank, 0) {
 		s.Pad[2-s.rank+i%s.rank][i/s.rank] = amount
 	}
-	if slices.Min(size) < 1 || slices.Max(size) > kernel.MaxElements {
+	if slices.Min(size) < 1 || slices.Max(size) > shapes.MaxElements {
 		r.fail("want a window of positive sizes, got %v", size)
 	}
 	if s.autoPad != "NOTSET" && s.Pad != [2][2]int{} {
@@ -59,7 +59,7 @@ func (r *reader) slide(size []int) slide {
 // sizes returns an attribute of n numbers from least up, or nil if it is absent.
 func (r *reader) sizes(name string, n, least int) []int {
 	all := r.ints(name)
-	if all != nil && (len(all) != n || slices.Min(all) < least || slices.Max(all) > kernel.MaxElements) {
+	if all != nil && (len(all) != n || slices.Min(all) < least || slices.Max(all) > shapes.MaxElements) {
 		r.fail("want %d numbers from %d as its %s, got %v", n, least, name, all[:min(len(all), 2*maxRank)])
 		return nil
 	}

@@ -1,4 +1,4 @@
-package kernel
+package shapes
 
 import (
 	"math/rand/v2"

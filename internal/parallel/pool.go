@@ -1,4 +1,4 @@
-package kernel
+package parallel
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ import (
 // Waking a thread takes longer than a small layer does.
 const spin = 300 * time.Microsecond
 
-// pool is the one team of workers. It serves one call of [Parallel] at a time.
+// pool is the one team of workers. It serves one call of [For] at a time.
 var pool = struct {
 	owner sync.Mutex // held by the caller whose job is running
 	main  *job
@@ -45,16 +45,16 @@ const claim = 1 << 32
 
 var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 
-// Parallel calls task for each i below n, on up to GOMAXPROCS threads, and
+// For calls task for each i below n, on up to GOMAXPROCS threads, and
 // returns when all have. Callers choose n from the data alone, so that results
 // do not depend on the number of threads. While the workers serve one call,
 // others, nested ones included, run on their caller's thread.
 //
-// If a task panics, on whichever thread, Parallel drops those that have not begun,
+// If a task panics, on whichever thread, For drops those that have not begun,
 // waits for the others, and panics on the caller's.
-func Parallel(n int, task func(i int, s *Scratch)) {
+func For(n int, task func(i int, s *Scratch)) {
 	s := scratches.Get().(*Scratch)
-	if s.Reset(); n < 2 || !tryParallel(n, task, s) {
+	if s.Reset(); n < 2 || !Try(n, task, s) {
 		for i := range n {
 			s.Reset()
 			task(i, s)
@@ -63,9 +63,9 @@ func Parallel(n int, task func(i int, s *Scratch)) {
 	scratches.Put(s)
 }
 
-// tryParallel runs the tasks unless the workers are serving another call. The
+// Try runs the tasks unless the workers are serving another call. The
 // caller does the first, and its share of the others, in s.
-func tryParallel(n int, task func(i int, s *Scratch), s *Scratch) bool {
+func Try(n int, task func(i int, s *Scratch), s *Scratch) bool {
 	if !pool.owner.TryLock() {
 		return false
 	}
@@ -78,19 +78,19 @@ func tryParallel(n int, task func(i int, s *Scratch), s *Scratch) bool {
 	return true
 }
 
-// idleShare returns the threads that could work on the task which has s, its own included.
-func (s *Scratch) idleShare() int {
+// IdleThreads returns the threads that could work on the task which has s, its own included.
+func (s *Scratch) IdleThreads() int {
 	if s.side == nil {
 		return runtime.GOMAXPROCS(0)
 	}
 	return max(int(pool.threads.Load())/int(max(pool.main.running.Load(), 1)), 1)
 }
 
-// share is [Parallel] within the task that has s, on threads that have no task of
+// Share is [For] within the task that has s, on threads that have no task of
 // their own. Results must not depend on n. It reports false if it ran nothing.
-func (s *Scratch) share(n int, task func(i int, s *Scratch)) bool {
+func (s *Scratch) Share(n int, task func(i int, s *Scratch)) bool {
 	if s.side == nil {
-		return tryParallel(n, task, s)
+		return Try(n, task, s)
 	}
 	s.side.run(n, task, s)
 	return true
@@ -228,3 +228,7 @@ func work(s *Scratch) {
 func Split(n, parts, i int) (lo, hi int) {
 	return i * n / parts, (i + 1) * n / parts
 }
+
+// Failed reports whether a task of the call that the workers serve has panicked.
+// A task that waits for another must then give up.
+func Failed() bool { return pool.main.failure.Load() != nil }

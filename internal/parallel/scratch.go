@@ -1,7 +1,6 @@
-package kernel
+package parallel
 
 import (
-	"strings"
 	"unsafe"
 )
 
@@ -18,25 +17,14 @@ func Make[T Number](n int) []T {
 	size := n * int(unsafe.Sizeof(T(0)))
 	raw := make([]byte, size+Slack+64)
 	adviseHuge(raw)
-	return View[T](raw[toLine(raw):][:size])
+	return View[T](raw[ToLine(raw):][:size])
 }
 
-// Unset returns n elements of unspecified value, for a result that is about to
-// be written whole. Clearing a large one can take as long as computing it.
-func Unset[T Number](n int) []T {
-	var memory strings.Builder // which alone allocates without clearing
-	size := n * int(unsafe.Sizeof(T(0)))
-	memory.Grow(size + cacheLine)
-	memory.WriteByte(0)
-	raw := unsafe.Slice(unsafe.StringData(memory.String()), size+cacheLine)
-	adviseHuge(raw)
-	return View[T](raw[toLine(raw):][:size:size])
-}
+// CacheLine is the size of a cache line, in bytes.
+const CacheLine = 64
 
-const cacheLine = 64
-
-// toLine returns the number of bytes from the start of s to that of a cache line.
-func toLine[T any](s []T) int { return int(-uintptr(unsafe.Pointer(unsafe.SliceData(s))) % cacheLine) }
+// ToLine returns the number of bytes from the start of s to that of a cache line.
+func ToLine[T any](s []T) int { return int(-uintptr(unsafe.Pointer(unsafe.SliceData(s))) % CacheLine) }
 
 // View returns the memory of s, spare capacity included, as another type.
 func View[To, From Number](s []From) []To {
@@ -49,12 +37,12 @@ func View[To, From Number](s []From) []To {
 type Scratch struct {
 	// Operands is room for a task to list slices without allocating.
 	Operands [3][]int32
+	// Kernel is what the kernels keep with a thread between their calls.
+	Kernel any
 
 	memory []byte
 	used   int
-	tile   tileArgs
 	side   *job // nil unless the thread works for the pool
-	shared sharedProduct
 }
 
 // Reset takes back all that was borrowed.

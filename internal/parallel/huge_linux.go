@@ -1,4 +1,4 @@
-package kernel
+package parallel
 
 import "golang.org/x/sys/unix"
 

@@ -1,4 +1,4 @@
-package kernel
+package parallel
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 func onTwoThreads() bool {
 	begun := make(chan struct{})
 	met := false
-	Parallel(2, func(i int, _ *Scratch) {
+	For(2, func(i int, _ *Scratch) {
 		if i == 1 {
 			close(begun)
 			return
@@ -40,7 +40,7 @@ func TestAPanicReachesTheCallerAndSpoilsNoLaterCall(t *testing.T) {
 		var finished atomic.Bool
 		begun := make(chan struct{})
 		got := recovered(func() {
-			Parallel(2, func(i int, _ *Scratch) {
+			For(2, func(i int, _ *Scratch) {
 				if i == faulty {
 					<-begun
 					panic("a source's fault")
@@ -65,10 +65,10 @@ func TestPanicsAtAnyTaskLeaveNoneRunning(t *testing.T) {
 	for round := range 20 * tasks {
 		var running atomic.Int32
 		got := recovered(func() {
-			Parallel(tasks, func(i int, s *Scratch) {
+			For(tasks, func(i int, s *Scratch) {
 				running.Add(1)
 				defer running.Add(-1)
-				s.share(3, func(part int, _ *Scratch) {
+				s.Share(3, func(part int, _ *Scratch) {
 					if i%(1+round%tasks) == round%tasks && part == round%3 {
 						panic("fault")
 					}
@@ -82,5 +82,19 @@ func TestPanicsAtAnyTaskLeaveNoneRunning(t *testing.T) {
 	}
 	if !onTwoThreads() {
 		t.Error("tasks run on one thread")
+	}
+}
+
+func TestParallelRunsEachTaskOnce(t *testing.T) {
+	for n := range 200 {
+		counts := make([]atomic.Int32, n)
+		For(n, func(i int, _ *Scratch) {
+			For(3, func(int, *Scratch) { counts[i].Add(1) })
+		})
+		for i := range counts {
+			if got := counts[i].Load(); got != 3 {
+				t.Fatalf("task %d of %d ran %d nested tasks, want 3", i, n, got)
+			}
+		}
 	}
 }
