@@ -32,7 +32,8 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: m.Quantization().Compact}}
+	frozen := &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: m.Quantization().Compact}
+	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, integer.Builder{Model: frozen}}
 	weights := make([]integer.Weights, len(plan.Blocks))
 	parallel.For(len(weights), func(i int, s *parallel.Scratch) {
 		if b := plan.Blocks[i]; folds(b) {
@@ -45,24 +46,19 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 		}
 	}
 	for i, v := range plan.Outputs {
-		out, name := f.tensors[v], m.OutputNames()[i]
-		if slices.Contains(f.model.Outputs, out) || slices.Contains(f.model.Inputs, out) {
-			out = f.add(name, &integer.Reshape{}, like(out, name, out.Shape), out)
-		}
-		out.Name = name
-		f.model.Outputs = append(f.model.Outputs, out)
+		f.Output(m.OutputNames()[i], f.tensors[v])
 	}
 	if m.Compiled.Losses != nil {
 		losses, err := json.Marshal(m.Compiled.Losses)
 		if err != nil {
 			return nil, fmt.Errorf("the saved losses: %w", err)
 		}
-		f.model.Losses = string(losses)
+		f.Model.Losses = string(losses)
 	}
-	if err := f.model.Validate(); err != nil {
+	if err := f.Model.Validate(); err != nil {
 		return nil, err
 	}
-	return f.model, nil
+	return f.Model, nil
 }
 
 // WithoutSoftmax returns the model with each final softmax left out, so that it
@@ -77,7 +73,8 @@ func WithoutSoftmax(m *integer.Model) *integer.Model {
 		}
 		// A reshape costs nothing, and keeps the output's name.
 		at := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == out })
-		cut.Outputs[i], cut.Source = like(logits, out.Name, out.Shape), nil
+		cut.Outputs[i], cut.Source = logits.Like(out.Shape), nil
+		cut.Outputs[i].Name = out.Name
 		cut.Layers[at] = &integer.Layer{Name: m.Layers[at].Name, Op: &integer.Reshape{}, Inputs: []*integer.Tensor{logits}, Output: cut.Outputs[i]}
 	}
 	return &cut
@@ -87,7 +84,7 @@ type freezer struct {
 	target quantizers.Target
 	*graph.Deployment
 	tensors map[*graph.Value]*integer.Tensor
-	model   *integer.Model
+	integer.Builder
 }
 
 // folds reports whether a block becomes a layer with weights.
@@ -114,14 +111,14 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		return err
 	}
 	out := &integer.Tensor{Name: b.Out.Name, Shape: b.Shape, Format: f.Formats[b.Out]}
-	out.Clipped = b.Clamp.Max <= math.MaxFloat32 && f.model.Target == "fixedpoint" // whose ONNX operators are named after it
+	out.Clipped = b.Clamp.Max <= math.MaxFloat32 && f.Model.Target == "fixedpoint" // whose ONNX operators are named after it
 	if b.Output.Indices > 0 {
 		out.Type = integer.Int32
 	} else if b.Output.Bits > 8 {
 		out.Type = integer.Int16
 	}
 	if b.IsInput() {
-		f.tensors[b.Out], f.model.Inputs = out, append(f.model.Inputs, out)
+		f.tensors[b.Out], f.Model.Inputs = out, append(f.Model.Inputs, out)
 		return nil
 	}
 	var in []*integer.Tensor
@@ -143,7 +140,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	var op integer.Op
 	switch source := b.Op.(type) {
 	case graph.Dropout, graph.Reshape:
-		f.tensors[b.Out] = f.reshape(in[0], b.Out.Name, b.Out.Shape)
+		f.tensors[b.Out] = f.Reshape(b.Out.Name, in[0], b.Out.Shape)
 		return nil
 	case graph.Conv:
 		op = &integer.Conv{Window: source.Window, Groups: source.Groups, Weights: weights}
@@ -188,13 +185,13 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		op = &integer.Conv{Window: shapes.Point, Groups: out.Channels(), Weights: weights}
 		if len(out.Shape) != 3 {
 			out.Shape = []int{1, out.Size() / out.Channels(), out.Channels()}
-			in[0] = f.reshape(in[0], out.Name+"/image", out.Shape)
+			in[0] = f.Reshape(out.Name+"/image", in[0], out.Shape)
 		}
 	}
 	if !slices.Equal(out.Shape, b.Out.Shape) {
 		out.Name += "/unshaped"
 	}
-	f.tensors[b.Out] = f.reshape(f.add(b.Name(), op, out, in...), b.Out.Name, b.Out.Shape)
+	f.tensors[b.Out] = f.Reshape(b.Out.Name, f.Add(b.Name(), op, out, in...), b.Out.Shape)
 	return nil
 }
 
@@ -212,23 +209,6 @@ func (f *freezer) sum(b *graph.Block) quantizers.Sum {
 	return sum
 }
 
-func (f *freezer) add(name string, op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
-	f.model.Layers = append(f.model.Layers, &integer.Layer{Name: name, Op: op, Inputs: in, Output: out})
-	return out
-}
-
-func (f *freezer) reshape(t *integer.Tensor, name string, shape []int) *integer.Tensor {
-	if slices.Equal(t.Shape, shape) {
-		return t
-	}
-	return f.add(name, &integer.Reshape{}, like(t, name, shape), t)
-}
-
-// like returns a tensor with the codes of t.
-func like(t *integer.Tensor, name string, shape []int) *integer.Tensor {
-	return &integer.Tensor{Name: name, Shape: shape, Type: t.Type, Format: t.Format, Scales: t.Scales}
-}
-
 func move(layout shapes.Layout) integer.Op {
 	switch layout := layout.(type) {
 	case shapes.Pad:
@@ -241,10 +221,7 @@ func move(layout shapes.Layout) integer.Op {
 }
 
 func tabulate(function graph.Function, in, out *integer.Tensor) *integer.Table {
-	lo, hi := in.Type.Limits()
-	table := &integer.Table{Function: function.Name}
-	for code := lo; code <= hi; code++ {
-		table.Codes = append(table.Codes, out.Quantize(function.F(in.Dequantize(code))))
-	}
-	return table
+	return integer.NewTable(function.Name, in.Type, func(code int32) int32 {
+		return out.Quantize(function.F(in.Dequantize(code)))
+	})
 }

@@ -50,7 +50,7 @@ func (f *freezer) differs(b *graph.Block, value float32, x, out *integer.Tensor)
 			return nil, nil, fmt.Errorf("want to compare indices with a whole number within ±127, got %v", value)
 		}
 		near := &integer.Tensor{Name: out.Name + "/near", Shape: x.Shape, Format: quantizers.Format{Scale: 1, Zero: -int32(value), Min: math.MinInt8, Max: math.MaxInt8}}
-		x = f.add(b.Name(), integer.NewRequantize(x.Format, near.Format), near, x)
+		x = f.Add(b.Name(), integer.NewRequantize(x.Format, near.Format), near, x)
 	}
 	code := x.Dequantize(x.Quantize(value))
 	return tabulate(graph.Function{F: func(v float32) float32 {
@@ -77,12 +77,18 @@ func (w *widening) tensor(shape []int, f quantizers.Format) *integer.Tensor {
 	return &integer.Tensor{Name: w.name(), Shape: shape, Type: integer.Int16, Format: f}
 }
 
+func (w *widening) like(x *integer.Tensor, shape []int) *integer.Tensor {
+	y := x.Like(shape)
+	y.Name = w.name()
+	return y
+}
+
 func (w *widening) layer(op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
-	return w.add(w.block.Name(), op, out, in...)
+	return w.Add(w.block.Name(), op, out, in...)
 }
 
 func (w *widening) shaped(x *integer.Tensor, shape ...int) *integer.Tensor {
-	return w.reshape(x, w.name(), shape)
+	return w.Reshape(w.name(), x, shape)
 }
 
 func (w *widening) requantize(x *integer.Tensor, f quantizers.Format) *integer.Tensor {
@@ -98,7 +104,7 @@ func (w *widening) transpose(x *integer.Tensor, order ...int) *integer.Tensor {
 	if slices.IsSorted(slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return x.Shape[axis] == 1 })) {
 		return w.shaped(x, shape...)
 	}
-	return w.layer(&integer.Transpose{Order: order}, like(x, w.name(), shape), x)
+	return w.layer(&integer.Transpose{Order: order}, w.like(x, shape), x)
 }
 
 // heads cuts a sequence into positions, heads and channels, and reorders those.
@@ -128,7 +134,7 @@ func (w *widening) attention(op graph.Attention, in []*integer.Tensor, out *inte
 	scores := w.matMul(q, k, min(max(step, 0x1p-10), 0.25))
 	seen := w.seen(op, in[3:], scores)
 	limit := func(x *integer.Tensor) *integer.Tensor {
-		return w.layer(&integer.Extremum{Minimum: true}, like(x, w.name(), x.Shape), x, w.requantize(seen, x.Format))
+		return w.layer(&integer.Extremum{Minimum: true}, w.like(x, x.Shape), x, w.requantize(seen, x.Format))
 	}
 	if seen != nil {
 		scores = limit(scores)

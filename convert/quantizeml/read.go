@@ -24,7 +24,7 @@ func Read(data []byte, shapes ...[]int) (*integer.Model, error) {
 		return nil, err
 	}
 	r := &reader{
-		model:  &integer.Model{Name: f.Name, Target: target, Source: data},
+		build:  integer.Builder{Model: &integer.Model{Name: f.Name, Target: target, Source: data}, Numbered: true},
 		shapes: map[string][]int{}, inputs: map[string]*integer.Tensor{}, values: map[string]value{}, buffers: map[string][]*integer.Tensor{},
 	}
 	for i, shape := range shapes[:min(len(shapes), len(f.Inputs))] {
@@ -42,15 +42,12 @@ func Read(data []byte, shapes ...[]int) (*integer.Model, error) {
 		if r.inputs[name] == nil {
 			return nil, fmt.Errorf("want an InputLayer as input %q", name)
 		}
-		r.model.Inputs = append(r.model.Inputs, r.inputs[name])
+		r.build.Model.Inputs = append(r.build.Model.Inputs, r.inputs[name])
 	}
 	for i, out := range outputs {
-		if r.Name = f.Outputs[i]; slices.Contains(r.model.Inputs, out) || slices.Contains(r.model.Outputs, out) {
-			out = r.add(&integer.Reshape{}, like(out, out.Shape), out)
-		}
-		out.Name, r.model.Outputs = r.Name, append(r.model.Outputs, out)
+		r.build.Output(f.Outputs[i], out)
 	}
-	return r.model, r.model.Validate()
+	return r.build.Model, r.build.Model.Validate()
 }
 
 // sample reads layers, and returns the results of those that are named.
@@ -104,11 +101,11 @@ func (r *reader) clip(layers []*qmlfile.Layer, names []string) (results []*integ
 			return nil, err
 		}
 		for i, t := range results {
-			frames[i] = append(frames[i], r.reshape(t, append([]int{1}, t.Shape...)))
+			frames[i] = append(frames[i], r.build.Reshape(r.Name, t, append([]int{1}, t.Shape...)))
 		}
 	}
 	for i, t := range results {
-		results[i] = r.add(&integer.Concat{}, like(t, append([]int{len(frames[i])}, t.Shape...)), frames[i]...)
+		results[i] = r.build.Add(r.Name, &integer.Concat{}, t.Like(append([]int{len(frames[i])}, t.Shape...)), frames[i]...)
 	}
 	return results, nil
 }
@@ -117,7 +114,7 @@ const target = "fixedpoint"
 
 type reader struct {
 	qmlfile.Layer // a copy of that being read
-	model         *integer.Model
+	build         integer.Builder
 	values        map[string]value
 	shapes        map[string][]int // of the inputs
 	inputs        map[string]*integer.Tensor
@@ -245,13 +242,13 @@ func (r *reader) float(v value) (value, error) {
 	var op integer.Op
 	switch step := float64(logits.Channel(0).Scale); {
 	case function == "sigmoid":
-		op = tabulate(function, logits.Type, func(code int32) int32 { return out.Quantize(sigmoid(logits.Channel(0).Dequantize(code))) })
+		op = integer.NewTable(function, logits.Type, func(code int32) int32 { return out.Quantize(sigmoid(logits.Channel(0).Dequantize(code))) })
 	case logits.Type == integer.Int8:
 		op = integer.NewSoftmax(step)
 	default:
 		op = integer.NewSoftmax16(step)
 	}
-	return plain(r.add(op, out, logits), nil, 0), nil
+	return plain(r.build.Add(r.Name, op, out, logits), nil, 0), nil
 }
 
 // narrow returns logits in 16 bits, from −128 to 128.
@@ -262,5 +259,5 @@ func (r *reader) narrow(t *integer.Tensor) *integer.Tensor {
 	op.Channels = each(n, func(c int) quantizers.Channel {
 		return quantizers.Channel{Factor: 1, Scale: 1, Rescale: quantizers.NewRescale(math.Ldexp(float64(t.Channel(c).Scale), frac), 24, quantizers.HalfUp)}
 	})
-	return r.add(op, plain(t, slices.Repeat([]int{frac}, n), 15).holder(), t)
+	return r.build.Add(r.Name, op, plain(t, slices.Repeat([]int{frac}, n), 15).holder(), t)
 }

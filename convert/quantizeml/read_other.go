@@ -72,7 +72,7 @@ func (r *reader) merge(in []value) (value, error) {
 		sum.frac = each(len(frac), func(c int) int { return frac[c] + 1 })
 	}
 	one := rescale(1, 0)
-	sum.source = r.add(&integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}}, sum.holder(), a.source, b.source)
+	sum.source = r.build.Add(r.Name, &integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}}, sum.holder(), a.source, b.source)
 	return sum, nil
 }
 
@@ -104,7 +104,7 @@ func (r *reader) concatenate(a, b value) (value, error) {
 		}
 		parts = append(parts, v.source)
 	}
-	out.source = r.add(&integer.Concat{Axis: axis}, t, parts...)
+	out.source = r.build.Add(r.Name, &integer.Concat{Axis: axis}, t, parts...)
 	return out, nil
 }
 
@@ -119,11 +119,11 @@ func (r *reader) rearrange(v value) (_ value, err error) {
 		if shape, err = shapes.Transpose(op).Shape(v.shape); err != nil || !uniform(t.Scales) && op.Order[len(shape)-1] != len(shape)-1 {
 			return v, cmp.Or(err, errors.New("want an input with one format, or its channels to stay last"))
 		}
-		t = r.add(&op, like(t, shape), t)
+		t = r.build.Add(r.Name, &op, t.Like(shape), t)
 	}
 	shapes.FillOpen(shape, t.Size())
 	if len(shape) == 0 || shapes.Check(shape) != nil || shapes.Size(shape) != t.Size() || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
 		return v, fmt.Errorf("cannot reshape %v to %v", v.shape, shape)
 	}
-	return v.heldIn(r.reshape(t, shape)), nil
+	return v.heldIn(r.build.Reshape(r.Name, t, shape)), nil
 }

@@ -25,8 +25,8 @@ func (r *reader) take(v value, axis int, positions []int, single bool) (value, e
 	if axis == len(shape)-1 && !uniform(t.Scales) || single && len(shape) == 1 {
 		return v, errors.New("want another axis than the channels, or one format for all of them")
 	}
-	if t = r.add(&op, like(t, shape), t); single {
-		t = r.reshape(t, slices.Delete(slices.Clone(shape), axis, axis+1))
+	if t = r.build.Add(r.Name, &op, t.Like(shape), t); single {
+		t = r.build.Reshape(r.Name, t, slices.Delete(slices.Clone(shape), axis, axis+1))
 	}
 	return v.heldIn(t), nil
 }
@@ -65,15 +65,15 @@ func (r *reader) buffered(v value, w *qmlfile.Weight) (_ value, _ *qmlfile.Weigh
 	frames := append(r.buffers[r.Name], r.tensor(v))
 	frames = frames[max(len(frames)-taps, 0):]
 	r.buffers[r.Name] = frames
-	wide := func(frames int) *integer.Tensor { return like(v.source, []int{v.shape[0], v.shape[1], frames * n}) }
-	t := r.add(&integer.Concat{Axis: 2}, wide(len(frames)), frames...)
+	wide := func(frames int) *integer.Tensor { return v.source.Like([]int{v.shape[0], v.shape[1], frames * n}) }
+	t := r.build.Add(r.Name, &integer.Concat{Axis: 2}, wide(len(frames)), frames...)
 	if missing := taps - len(frames); missing > 0 {
-		t = r.add(&integer.Pad{Amounts: [][2]int{{}, {}, {missing * n, 0}}}, wide(taps), t)
+		t = r.build.Add(r.Name, &integer.Pad{Amounts: [][2]int{{}, {}, {missing * n, 0}}}, wide(taps), t)
 	}
 	if !depthwise {
 		return v.heldIn(t), w, 1, nil
 	}
-	t = r.add(&integer.Take{Axis: 2, Indices: each(taps*n, func(i int) int { return i%taps*n + i/taps })}, wide(taps), t)
+	t = r.build.Add(r.Name, &integer.Take{Axis: 2, Indices: each(taps*n, func(i int) int { return i%taps*n + i/taps })}, wide(taps), t)
 	return v.heldIn(t), &qmlfile.Weight{Shape: []int{1, 1, taps, n}, Values: w.Values}, n, nil
 }
 
@@ -119,7 +119,7 @@ func (r *reader) recurrent(v value) (value, error) {
 		}
 	}
 	step := integer.Step{Name: r.Name, Op: "StatefulRecurrent", Shape: out.shape, Bits: q.Bits, Weights: 2 * n, WeightBits: a[0].ValueBits + 1, MACs: 2 * t.Size()}
-	out.source = r.add(&integer.Emulated{Run: run, Steps: []integer.Step{step}}, t, v.source)
+	out.source = r.build.Add(r.Name, &integer.Emulated{Run: run, Steps: []integer.Step{step}}, t, v.source)
 	return out, nil
 }
 
@@ -136,14 +136,14 @@ func (r *reader) anomalies(in []value) (value, error) {
 	}
 	one, truth := rescale(1, 0), r.shifted(in[1], in[1].frac, valueBits).source
 	subtract := func(a, b *integer.Tensor) *integer.Tensor {
-		return r.add(&integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}, Subtract: true}, v.holder(), a, b)
+		return r.build.Add(r.Name, &integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}, Subtract: true}, v.holder(), a, b)
 	}
-	misses := r.add(&integer.Extremum{}, v.holder(), subtract(v.source, truth), subtract(truth, v.source))
+	misses := r.build.Add(r.Name, &integer.Extremum{}, v.holder(), subtract(v.source, truth), subtract(truth, v.source))
 
 	steps, n, w := v.shape[0], v.channels(), shapes.Point
 	w.Size[0] = steps
 	flags := value{shape: []int{n}, frac: v.frac, valueBits: 1}
-	flags = summed(flags, r.reshape(misses, []int{steps, 1, n}), channelSum(w, n))
+	flags = summed(flags, r.build.Reshape(r.Name, misses, []int{steps, 1, n}), channelSum(w, n))
 	shapes.Fill(flags.bias, 1-int64(math.Ceil(r.Threshold))*int64(steps))
 	return flags.clamp(func(int) (lo, hi int64) { return 0, 1 }), nil
 }

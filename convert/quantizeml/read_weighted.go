@@ -143,7 +143,7 @@ func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, err
 		return v, nil, errors.New("want an image, and no output_padding or dilation")
 	}
 	t := r.tensor(v)
-	t = r.add(&integer.Pad{Amounts: [][2]int{{0, 1}, {0, 1}, {}}}, like(t, []int{v.shape[0] + 1, v.shape[1] + 1, v.shape[2]}), t)
+	t = r.build.Add(r.Name, &integer.Pad{Amounts: [][2]int{{0, 1}, {0, 1}, {}}}, t.Like([]int{v.shape[0] + 1, v.shape[1] + 1, v.shape[2]}), t)
 	for axis := range 2 {
 		n, size, stride := v.shape[axis], w.Shape[axis], r.Strides[axis]
 		excess := max(size-stride, 0)
@@ -156,12 +156,12 @@ func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, err
 		if err := shapes.Check(append([]int{stride}, shape...)); err != nil {
 			return v, nil, err
 		}
-		t = r.add(&integer.Take{Axis: axis, Indices: each(shape[axis], func(i int) int {
+		t = r.build.Add(r.Name, &integer.Take{Axis: axis, Indices: each(shape[axis], func(i int) int {
 			if i -= before; i < 0 || i%stride != 0 {
 				return n
 			}
 			return min(i/stride, n)
-		})}, like(t, shape), t)
+		})}, t.Like(shape), t)
 	}
 	r.Strides, r.Padding = shapes.Point.Stride, "valid"
 	taps, filters, inputs := w.Shape[0]*w.Shape[1], w.Shape[2], w.Shape[3]

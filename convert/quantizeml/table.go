@@ -43,13 +43,8 @@ func (r *reader) activation(v value) (value, error) {
 	entry, scale := lookup(f, v.valueBits, v.frac[0], valueBits)
 	out := value{shape: v.shape, frac: make([]int, v.channels()), scales: each(v.channels(), func(int) float32 { return scale }), valueBits: valueBits}
 	in, t := r.tensor(v), out.holder()
-	out.source = r.add(tabulate(r.Activation, in.Type, func(code int32) int32 { return t.Saturate(entry(code - in.Zero)) }), t, in)
+	out.source = r.build.Add(r.Name, integer.NewTable(r.Activation, in.Type, func(code int32) int32 { return t.Saturate(entry(code - in.Zero)) }), t, in)
 	return out, nil
-}
-
-func tabulate(function string, in integer.Type, f func(code int32) int32) *integer.Table {
-	lo, hi := in.Limits()
-	return &integer.Table{Function: function, Codes: each(int(hi-lo)+1, func(i int) int32 { return f(lo + int32(i)) })}
 }
 
 // wideScaleBits is the width of the multiplier after a table that we write.

@@ -80,15 +80,6 @@ func (v value) holder() *integer.Tensor {
 	return t
 }
 
-// like returns a tensor for the codes of t in another shape.
-func like(t *integer.Tensor, shape []int) *integer.Tensor {
-	out := &integer.Tensor{Shape: shape, Type: t.Type, Format: t.Format}
-	if t.Scales != nil {
-		out.Scales = each(out.Channels(), func(c int) float32 { return at(t.Scales, c) })
-	}
-	return out
-}
-
 // clamp narrows the bounds of a value that is not computed yet.
 func (v value) clamp(bounds func(c int) (lo, hi int64)) value {
 	v.lo, v.hi = slices.Clone(v.lo), slices.Clone(v.hi)
@@ -114,7 +105,7 @@ func (r *reader) identity(v value) value {
 	}
 	n, t := v.channels(), v.source
 	if len(v.shape) != 3 {
-		t = r.reshape(t, []int{1, t.Size() / n, n})
+		t = r.build.Reshape(r.Name, t, []int{1, t.Size() / n, n})
 	}
 	return summed(v, t, channelSum(shapes.Point, n))
 }
@@ -179,7 +170,7 @@ func (r *reader) emit(v, result value, rescale func(c int) quantizers.Rescale) *
 
 	var t *integer.Tensor
 	if sum.Groups == 0 {
-		t = r.add(&integer.Dense{Weights: sum.Weights}, out, v.source)
+		t = r.build.Add(r.Name, &integer.Dense{Weights: sum.Weights}, out, v.source)
 	} else {
 		t = r.slide(&sum, sum.Window, out, v.source)
 	}
@@ -188,29 +179,16 @@ func (r *reader) emit(v, result value, rescale func(c int) quantizers.Rescale) *
 	}
 	for i, limits := range [][]int32{lo, hi} {
 		if !uniform(limits) {
-			constant := like(t, append(slices.Repeat([]int{1}, len(t.Shape)-1), n))
+			constant := t.Like(append(slices.Repeat([]int{1}, len(t.Shape)-1), n))
 			constant.Name, constant.Constant = fmt.Sprint(t.Name, "/limits"), limits
-			t = r.add(&integer.Extremum{Minimum: i == 1}, like(t, t.Shape), t, constant)
+			t = r.build.Add(r.Name, &integer.Extremum{Minimum: i == 1}, t.Like(t.Shape), t, constant)
 		}
 	}
-	return r.reshape(t, v.shape)
+	return r.build.Reshape(r.Name, t, v.shape)
 }
 
 // slide adds an op with a window, which is known to fit, and an output like out.
 func (r *reader) slide(op integer.Op, w integer.Window, out, in *integer.Tensor) *integer.Tensor {
 	size, _ := w.Output(in.Shape[0], in.Shape[1])
-	return r.add(op, like(out, []int{size[0], size[1], out.Channels()}), in)
-}
-
-func (r *reader) reshape(t *integer.Tensor, shape []int) *integer.Tensor {
-	if slices.Equal(t.Shape, shape) {
-		return t
-	}
-	return r.add(&integer.Reshape{}, like(t, shape), t)
-}
-
-func (r *reader) add(op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
-	out.Name = fmt.Sprint(r.Name, ":", len(r.model.Layers))
-	r.model.Layers = append(r.model.Layers, &integer.Layer{Name: r.Name, Op: op, Inputs: in, Output: out})
-	return out
+	return r.build.Add(r.Name, op, out.Like([]int{size[0], size[1], out.Channels()}), in)
 }

@@ -85,7 +85,7 @@ func samePairs(y, p, q *integer.Tensor, f, g func(a, b int64) int64) bool {
 
 // whole returns a tensor like t with all the codes of its type.
 func whole(t *integer.Tensor) *integer.Tensor {
-	w := like(t, t.Shape)
+	w := t.Like(t.Shape)
 	w.Format = activated(t, schema.FusedNone)
 	return w
 }

@@ -109,7 +109,7 @@ func (b *builder) fused(y *integer.Tensor, compute func(y *integer.Tensor, a sch
 
 // clamped fills y with the codes from lo to hi that compute gives, saturated.
 func (b *builder) clamped(y *integer.Tensor, lo, hi int32, compute func(y *integer.Tensor)) {
-	loose := like(y, y.Shape)
+	loose := y.Like(y.Shape)
 	op, bound := schema.Maximum, y.Min
 	switch {
 	case lo < y.Min:
@@ -121,7 +121,7 @@ func (b *builder) clamped(y *integer.Tensor, lo, hi int32, compute func(y *integ
 		return
 	}
 	b.clamped(loose, lo, hi, compute)
-	limit := like(y, []int{1})
+	limit := y.Like([]int{1})
 	limit.Constant = []int32{bound}
 	b.compare(y, loose, limit, op)
 }
@@ -158,11 +158,6 @@ func (b *builder) moved(y *integer.Tensor, emit func(y int32, operands ...int32)
 	result := b.floats(y.Shape)
 	emit(b.tensor(result), inputs...)
 	b.cast(y, result)
-}
-
-// like returns a nameless tensor with the type and format of t.
-func like(t *integer.Tensor, shape []int) *integer.Tensor {
-	return &integer.Tensor{Shape: shape, Type: t.Type, Format: t.Format}
 }
 
 func affine(f quantizers.Format) schema.Quantization {

@@ -13,12 +13,8 @@ import (
 
 // tabulate returns the table of f, which works on codes less their zero points.
 func tabulate(name string, y, x *integer.Tensor, f func(v int64) int64) *integer.Table {
-	lo, hi := x.Type.Limits()
-	t, full := &integer.Table{Function: name, Codes: make([]int32, hi-lo+1)}, activated(y, schema.FusedNone)
-	for i := range t.Codes {
-		t.Codes[i] = full.Saturate(f(int64(lo-x.Zero) + int64(i)))
-	}
-	return t
+	full := activated(y, schema.FusedNone)
+	return integer.NewTable(name, x.Type, func(code int32) int32 { return full.Saturate(f(int64(code - x.Zero))) })
 }
 
 // expectOutput checks the format that a kernel takes for granted.

@@ -31,7 +31,7 @@ func Read(data []byte) (*integer.Model, error) {
 	}
 	_, losses, _ := strings.Cut(g.Description, lossesMark)
 	r := &reader{
-		model:     &integer.Model{Name: g.Name, Losses: losses, Target: microTarget},
+		Builder:   integer.Builder{Model: &integer.Model{Name: g.Name, Losses: losses, Target: microTarget}},
 		tensors:   map[*dataflow.Value]*integer.Tensor{},
 		made:      map[*integer.Tensor]*integer.Layer{},
 		lookUps:   map[*dataflow.Value]lookUp{},
@@ -61,8 +61,8 @@ func Read(data []byte) (*integer.Model, error) {
 	for _, v := range g.Outputs {
 		r.output(v)
 	}
-	if r.dropUnused(); r.ok(r.err) && r.ok(r.model.Validate()) {
-		return r.model, nil
+	if r.dropUnused(); r.ok(r.err) && r.ok(r.Model.Validate()) {
+		return r.Model, nil
 	}
 	return nil, r.err
 }
@@ -167,7 +167,7 @@ func (r *reader) input(v *dataflow.Value, g *dataflow.Graph) {
 	}
 	t := r.describe(codes)
 	t.Name, r.tensors[v] = v.Name, t
-	r.model.Inputs = append(r.model.Inputs, t)
+	r.Model.Inputs = append(r.Model.Inputs, t)
 }
 
 func (r *reader) output(v *dataflow.Value) {
@@ -177,9 +177,9 @@ func (r *reader) output(v *dataflow.Value) {
 	t := r.softmaxLast(r.operand(v))
 	if t.Name != v.Name {
 		r.name = v.Name
-		t = r.layer(&integer.Reshape{}, like(t, t.Shape), t)
+		t = r.layer(&integer.Reshape{}, t.Like(t.Shape), t)
 	}
-	r.model.Outputs = append(r.model.Outputs, t)
+	r.Model.Outputs = append(r.Model.Outputs, t)
 }
 
 // lossesMark comes before [integer.Model.Losses] in the description of a file.

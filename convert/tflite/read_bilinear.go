@@ -19,18 +19,18 @@ func (r *reader) bilinear(n *dataflow.Node) {
 		return
 	}
 	wide := &integer.Tensor{Type: integer.Int16, Format: quantizers.Format{Scale: y.Scale, Min: math.MinInt16, Max: math.MaxInt16}}
-	x := r.mapped(like(wide, nil), narrow, func(v int64) int64 { return v + int64(narrow.Zero) })
+	x := r.mapped(wide.Like(nil), narrow, func(v int64) int64 { return v + int64(narrow.Zero) })
 	fractional := 0
 	for axis := range 2 {
 		sources, weights, used := neighbours(n, x.Shape[axis], y.Shape[axis])
 		var terms [2]*integer.Tensor
 		for side := range terms {
-			factor := like(wide, with([]int{1, 1, 1}, axis, y.Shape[axis]))
+			factor := wide.Like(with([]int{1, 1, 1}, axis, y.Shape[axis]))
 			factor.Name, factor.Constant = r.name, weights[side]
 			source := r.taken(x, axis, sources[side])
-			terms[side] = r.layer(&integer.Mul{Rescale: unit}, like(wide, source.Shape), source, factor)
+			terms[side] = r.layer(&integer.Mul{Rescale: unit}, wide.Like(source.Shape), source, factor)
 		}
-		x, fractional = r.layer(&integer.Add{Sum: plainSum}, like(wide, terms[0].Shape), terms[:]...), fractional+used
+		x, fractional = r.layer(&integer.Add{Sum: plainSum}, wide.Like(terms[0].Shape), terms[:]...), fractional+used
 	}
 	if fractional > 8 {
 		r.fail("can only resize by powers of two, up to 8, got %v to %v", narrow.Shape, y.Shape)

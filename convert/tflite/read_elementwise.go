@@ -48,9 +48,9 @@ func (r *reader) prelu(n *dataflow.Node) {
 		slopes = &integer.Tensor{Name: slopes.Name, Shape: slopes.Shape, Type: x.Type, Format: slopes.Format, Constant: slopes.Constant}
 	}
 	up := rescale(float64(x.Scale) / float64(y.Scale))
-	positive := r.mapped(like(y, nil), x, func(v int64) int64 { return up.Apply(max(v, 0)) })
-	negative := r.mapped(like(x, nil), x, func(v int64) int64 { return min(v, 0) })
-	sloped := r.layer(&integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}, like(y, y.Shape), negative, slopes)
+	positive := r.mapped(y.Like(nil), x, func(v int64) int64 { return up.Apply(max(v, 0)) })
+	negative := r.mapped(x.Like(nil), x, func(v int64) int64 { return min(v, 0) })
+	sloped := r.layer(&integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}, y.Like(y.Shape), negative, slopes)
 	r.define(n.Outputs[0], r.layer(&integer.Add{Sum: plainSum}, y, positive, sloped))
 }
 

@@ -142,7 +142,7 @@ func (r *reader) grouped(parts []*integer.Tensor) *integer.Tensor {
 			all.Codes = append(all.Codes, c.Codes[row*len(c.Channels):][:len(c.Channels)]...)
 		}
 	}
-	return r.convolution(all, like(parts[0], with(parts[0].Shape, 2, len(all.Channels))), r.taken(source, 2, channels))
+	return r.convolution(all, parts[0].Like(with(parts[0].Shape, 2, len(all.Channels))), r.taken(source, 2, channels))
 }
 
 // strided undoes the slice by which [builder.depthwise] lengthens a stride, or returns nil.
@@ -156,7 +156,7 @@ func (r *reader) strided(x *integer.Tensor, axis int, indices []int) *integer.Te
 			return nil
 		}
 	}
-	longer, y := *c, like(x, with(x.Shape, axis, len(indices)))
+	longer, y := *c, x.Like(with(x.Shape, axis, len(indices)))
 	if longer.Stride[axis] *= indices[1]; !gives(longer.Window, y, image) {
 		return nil
 	}
@@ -188,7 +188,7 @@ func (r *reader) softmaxLast(t *integer.Tensor) *integer.Tensor {
 		switch l.Op.(type) {
 		case *integer.Softmax, *integer.Softmax16:
 			r.name = t.Name
-			return r.layer(l.Op, like(t, t.Shape), r.view(l.Inputs[0], t.Shape...))
+			return r.layer(l.Op, t.Like(t.Shape), r.view(l.Inputs[0], t.Shape...))
 		}
 	}
 	return t
@@ -197,13 +197,13 @@ func (r *reader) softmaxLast(t *integer.Tensor) *integer.Tensor {
 // dropUnused removes the layers that no output needs.
 func (r *reader) dropUnused() {
 	needed := map[*integer.Tensor]bool{}
-	for _, t := range r.model.Outputs {
+	for _, t := range r.Model.Outputs {
 		needed[t] = true
 	}
-	for _, l := range slices.Backward(r.model.Layers) {
+	for _, l := range slices.Backward(r.Model.Layers) {
 		for _, t := range l.Inputs {
 			needed[t] = needed[t] || needed[l.Output]
 		}
 	}
-	r.model.Layers = slices.DeleteFunc(r.model.Layers, func(l *integer.Layer) bool { return !needed[l.Output] })
+	r.Model.Layers = slices.DeleteFunc(r.Model.Layers, func(l *integer.Layer) bool { return !needed[l.Output] })
 }

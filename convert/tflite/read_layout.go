@@ -19,7 +19,7 @@ func (r *reader) whole(v, out *dataflow.Value, touchesBatch bool) (x *integer.Te
 }
 
 func (r *reader) padded(x *integer.Tensor, amounts [][2]int) *integer.Tensor {
-	y := like(x, slices.Clone(x.Shape))
+	y := x.Like(slices.Clone(x.Shape))
 	y.Min, y.Max = min(y.Min, y.Zero), max(y.Max, y.Zero)
 	for axis, a := range amounts {
 		y.Shape[axis] += a[0] + a[1]
@@ -34,11 +34,11 @@ func (r *reader) taken(x *integer.Tensor, axis int, indices []int) *integer.Tens
 	if y := r.strided(x, axis, indices); y != nil {
 		return y
 	}
-	return r.layer(&integer.Take{Axis: axis, Indices: indices}, like(x, with(x.Shape, axis, len(indices))), x)
+	return r.layer(&integer.Take{Axis: axis, Indices: indices}, x.Like(with(x.Shape, axis, len(indices))), x)
 }
 
 func (r *reader) permuted(x *integer.Tensor, order []int) *integer.Tensor {
-	y := like(x, nil)
+	y := x.Like(nil)
 	for _, axis := range order {
 		y.Shape = append(y.Shape, x.Shape[axis])
 	}
@@ -51,7 +51,7 @@ func (r *reader) joined(axis int, parts ...*integer.Tensor) *integer.Tensor {
 			return y
 		}
 	}
-	y := like(parts[0], with(parts[0].Shape, axis, 0))
+	y := parts[0].Like(with(parts[0].Shape, axis, 0))
 	for _, part := range parts {
 		y.Shape[axis] += part.Shape[axis]
 		y.Min, y.Max = min(y.Min, part.Min), max(y.Max, part.Max)
@@ -61,7 +61,7 @@ func (r *reader) joined(axis int, parts ...*integer.Tensor) *integer.Tensor {
 
 // filled returns a constant of t's kind that is code throughout.
 func (r *reader) filled(t *integer.Tensor, shape []int, code int32) *integer.Tensor {
-	y := like(t, shape)
+	y := t.Like(shape)
 	if y.Name, y.Min, y.Max = r.name, code, code; r.spend(4 * y.Size()) {
 		y.Constant = slices.Repeat([]int32{code}, y.Size())
 	}

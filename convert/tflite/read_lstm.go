@@ -24,7 +24,7 @@ func (r *reader) lstm(n *dataflow.Node) {
 		r.fail("want an int16 cell, got %v", cell.Type)
 	}
 	linear := &integer.Tensor{Type: integer.Int16, Format: quantizers.Format{Scale: 1.0 / 4096, Min: math.MinInt16, Max: math.MaxInt16}}
-	squashed := like(linear, []int{1, units})
+	squashed := linear.Like([]int{1, units})
 	squashed.Scale = 1.0 / 32768
 	fromInput := r.gates(n, linear, in, dataflow.LSTMWeights, units)
 	fromHidden := r.gates(n, linear, hidden, dataflow.LSTMRecurrent, units)
@@ -38,29 +38,29 @@ func (r *reader) lstm(n *dataflow.Node) {
 	tanhGate := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{Multiplier: 3}))
 	tanhCell := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{Multiplier: 3 << max(doublings, 0), Shift: max(-doublings, 0)}))
 	hidden.Type, hidden.Shape, cell.Shape = integer.Int16, squashed.Shape, squashed.Shape
-	clipped := like(cell, cell.Shape)
+	clipped := cell.Like(cell.Shape)
 	if n.CellClip > 0 {
 		clipped.Max = int32(min(float64(n.CellClip)/float64(cell.Scale), math.MaxInt16))
 		clipped.Min = -clipped.Max
 	}
 	times := func(kind, p, q *integer.Tensor) *integer.Tensor {
-		return r.layer(&integer.Mul{Rescale: productRescale(p.Scale, q.Scale, kind.Scale)}, like(kind, kind.Shape), p, q)
+		return r.layer(&integer.Mul{Rescale: productRescale(p.Scale, q.Scale, kind.Scale)}, kind.Like(kind.Shape), p, q)
 	}
 	squash := func(f *integer.Table, x *integer.Tensor) *integer.Tensor {
-		return r.layer(f, like(squashed, x.Shape), x)
+		return r.layer(f, squashed.Like(x.Shape), x)
 	}
 
 	x := r.retyped(r.view(in, steps, depth), integer.Int16)
-	driven := r.layer(fromInput, like(linear, []int{steps, 4 * units}), x)
+	driven := r.layer(fromInput, linear.Like([]int{steps, 4 * units}), x)
 	h, c := r.filled(hidden, hidden.Shape, hidden.Zero), r.filled(cell, cell.Shape, 0)
 	var sequence []*integer.Tensor
 	for step := 0; step < steps && r.err == nil; step++ {
-		recurrent := r.layer(fromHidden, like(linear, []int{1, 4 * units}), h)
-		sums := r.layer(&integer.Add{Sum: plainSum}, like(linear, recurrent.Shape), r.taken(driven, 0, []int{step}), recurrent)
+		recurrent := r.layer(fromHidden, linear.Like([]int{1, 4 * units}), h)
+		sums := r.layer(&integer.Add{Sum: plainSum}, linear.Like(recurrent.Shape), r.taken(driven, 0, []int{step}), recurrent)
 		opened := squash(sigmoid, sums)
 		gate := func(x *integer.Tensor, i int) *integer.Tensor { return r.taken(x, 1, dataflow.Ramp(i*units, units)) }
 		kept, added := times(cell, gate(opened, 1), c), times(cell, gate(opened, 0), squash(tanhGate, gate(sums, 2)))
-		c = r.layer(&integer.Add{Sum: plainSum}, like(clipped, cell.Shape), kept, added)
+		c = r.layer(&integer.Add{Sum: plainSum}, clipped.Like(cell.Shape), kept, added)
 		h = times(hidden, gate(opened, 3), squash(tanhCell, c))
 		sequence = append(sequence, h)
 	}

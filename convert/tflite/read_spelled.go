@@ -15,7 +15,7 @@ import (
 
 // spelled returns the forms of the file that [Write] makes of one layer, or nil.
 func (r *reader) spelled(op integer.Op, y, x *integer.Tensor) *forms {
-	in, out := like(x, x.Shape), like(y, y.Shape)
+	in, out := x.Like(x.Shape), y.Like(y.Shape)
 	in.Name, out.Name = "x", "y"
 	var file bytes.Buffer
 	if !r.spend(1<<16+64*x.Channels()) || Write(&file, &integer.Model{

@@ -17,7 +17,7 @@ import (
 // its methods return usable tensors even then. Shapes are checked at the end,
 // by the model's Validate.
 type reader struct {
-	model     *integer.Model
+	integer.Builder
 	tensors   map[*dataflow.Value]*integer.Tensor
 	made      map[*integer.Tensor]*integer.Layer
 	forms     *forms
@@ -115,7 +115,7 @@ func (r *reader) aligned(v, to *dataflow.Value) *integer.Tensor {
 	if x.Scale == y.Scale && x.Zero == y.Zero {
 		return x
 	}
-	return r.mapped(like(y, x.Shape), x, func(v int64) int64 { return v + int64(x.Zero-y.Zero) })
+	return r.mapped(y.Like(x.Shape), x, func(v int64) int64 { return v + int64(x.Zero-y.Zero) })
 }
 
 // layer appends a layer and returns its output.
@@ -127,9 +127,10 @@ func (r *reader) layer(op integer.Op, y *integer.Tensor, inputs ...*integer.Tens
 	case *integer.Dense:
 		cost += len(op.Codes) / 8
 	}
-	if y.Name = r.name; r.spend(cost) {
-		r.made[y] = &integer.Layer{Name: r.name, Op: op, Inputs: inputs, Output: y}
-		r.model.Layers = append(r.model.Layers, r.made[y])
+	y.Name = r.name
+	if r.spend(cost) {
+		r.Add(r.name, op, y, inputs...)
+		r.made[y] = r.Model.Layers[len(r.Model.Layers)-1]
 	}
 	return y
 }
@@ -138,7 +139,7 @@ func (r *reader) layer(op integer.Op, y *integer.Tensor, inputs ...*integer.Tens
 func (r *reader) mapped(y, x *integer.Tensor, f func(v int64) int64) *integer.Tensor {
 	if x.Type == integer.Int32 {
 		r.fail("want codes, got the int32 %q", x.Name)
-		return like(y, x.Shape)
+		return y.Like(x.Shape)
 	}
 	return r.table(y, x, tabulate("", y, x, f))
 }
@@ -156,7 +157,7 @@ func (r *reader) table(y, x *integer.Tensor, t *integer.Table) *integer.Tensor {
 
 // view returns x in the given shape.
 func (r *reader) view(x *integer.Tensor, shape ...int) *integer.Tensor {
-	y := like(x, shape)
+	y := x.Like(shape)
 	switch {
 	case slices.Equal(x.Shape, shape):
 		return x

@@ -71,7 +71,7 @@ const (
 
 // port adds an input or an output with the codes of t, which always has a batch.
 func (b *builder) port(t *integer.Tensor, name string) *integer.Tensor {
-	port := like(t, t.Shape)
+	port := t.Like(t.Shape)
 	b.graph.Tensors[b.tensor(port)].Shape, b.graph.Tensors[b.tensor(port)].Name = batched(t.Shape), name
 	return port
 }
@@ -87,7 +87,7 @@ func (b *builder) input(t *integer.Tensor, float bool) {
 	b.graph.Inputs = append(b.graph.Inputs, reals)
 	b.emit(schema.Quantize, 1, schema.Options{}, b.tensor(codes), reals)
 	codes.Min, codes.Max = t.Type.Limits()
-	inside := like(t, t.Shape)
+	inside := t.Like(t.Shape)
 	b.clamp(inside, b.view(codes, t.Shape...))
 	b.index[t] = b.tensor(inside)
 }

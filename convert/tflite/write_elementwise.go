@@ -13,7 +13,7 @@ import (
 func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 	if op.Average {
 		// An average has the codes of a sum at twice the scale.
-		total := like(y, y.Shape)
+		total := y.Like(y.Shape)
 		total.Scale *= 2
 		if err := b.sum(total, p, q, &integer.Add{Sum: op.Sum, Subtract: op.Subtract}); err != nil {
 			return err
@@ -28,7 +28,7 @@ func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 		return fmt.Errorf("want the sum %v that TFLite derives from the scales, got %v", derived.Sum, op.Sum)
 	}
 	if op.Subtract && !differenceKeeps(y, p, q) && y.Type == integer.Int8 {
-		negative := like(q, q.Shape)
+		negative := q.Like(q.Shape)
 		negative.Zero, negative.Min, negative.Max = -1-q.Zero, -1-q.Max, -1-q.Min
 		if sum := sumOf(y, p, negative, false); samePairs(y, p, q, op.Apply, func(i, j int64) int64 { return sum.Apply(i, -j) }) {
 			return cmp.Or(b.pointwise(negative, q, negation(q.Channels())), b.sum(y, p, negative, sum))
@@ -52,7 +52,7 @@ func negation(channels int) *integer.Conv {
 func (b *builder) product(y, p, q *integer.Tensor, op *integer.Mul) error {
 	if b.source(p) == b.source(q) && b.target == portableTarget && y.Type == integer.Int8 {
 		// XNNPACK squares with a kernel that rounds otherwise.
-		twin := like(q, q.Shape)
+		twin := q.Like(q.Shape)
 		b.compare(twin, q, q, schema.Maximum)
 		q = twin
 	}
@@ -89,7 +89,7 @@ func (b *builder) compare(y, p, q *integer.Tensor, op schema.Builtin) {
 			rows := len(t.Shape) - 2
 			return append(slices.Clone(t.Shape[:rows]), t.Shape[rows]*t.Shape[rows+1])
 		}
-		result := like(y, joined(y))
+		result := y.Like(joined(y))
 		b.compare(result, b.view(p, joined(p)...), b.view(q, joined(q)...), op)
 		b.reshape(y, result)
 		return

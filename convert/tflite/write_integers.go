@@ -90,7 +90,7 @@ func (b *builder) lookUpRows(y, x *integer.Tensor, op *integer.Lookup) {
 	if lead(y.Shape) == 0 {
 		x = b.view(x, x.Size())
 	}
-	result := like(y, append(slices.Clone(x.Shape), y.Channels()))
+	result := y.Like(append(slices.Clone(x.Shape), y.Channels()))
 	result.Name = y.Name
 	b.gather(result, b.limit(x, 0, int32(rows-1)), convert[int32](op.Codes), rows, y.Channels())
 	b.reshape(y, result)
@@ -114,7 +114,7 @@ func (b *builder) gather(y, positions *integer.Tensor, codes []int32, shape ...i
 		high[i], low[i] = code>>8, code&255-128
 	}
 	half := func(f quantizers.Format, codes []int32) int32 {
-		return b.tensor(b.quantize(like(y, y.Shape), bytes(&integer.Tensor{Shape: y.Shape, Format: f}, codes)))
+		return b.tensor(b.quantize(y.Like(y.Shape), bytes(&integer.Tensor{Shape: y.Shape, Format: f}, codes)))
 	}
 	b.emit(schema.Add, 3, schema.Options{Kind: schema.AddOptions}, b.tensor(y),
 		half(quantizers.Format{Scale: 256 * y.Scale}, high), half(quantizers.Format{Scale: y.Scale, Zero: -128}, low))

@@ -32,7 +32,7 @@ func (b *builder) reshape(y, x *integer.Tensor) {
 
 // view returns x in the given shape.
 func (b *builder) view(x *integer.Tensor, shape ...int) *integer.Tensor {
-	y := like(x, shape)
+	y := x.Like(shape)
 	if y.Constant = x.Constant; y.Constant == nil {
 		b.reshape(y, x)
 	}
@@ -76,7 +76,7 @@ func (b *builder) concat(y *integer.Tensor, parts []*integer.Tensor, axis int) {
 			for _, part := range group {
 				length += part.Shape[axis]
 			}
-			groups = append(groups, like(y, with(y.Shape, axis, length)))
+			groups = append(groups, y.Like(with(y.Shape, axis, length)))
 			b.concat(groups[len(groups)-1], group, axis)
 		}
 		b.concat(y, groups, axis)
@@ -101,7 +101,7 @@ func (b *builder) split(x *integer.Tensor, n int) (parts []*integer.Tensor) {
 	}
 	var outputs []int32
 	for i := range n {
-		parts = append(parts, like(x, with(x.Shape, 2, x.Channels()/n)))
+		parts = append(parts, x.Like(with(x.Shape, 2, x.Channels()/n)))
 		outputs = append(outputs, b.tensor(parts[i]))
 	}
 	b.emit(schema.Split, version(x, 2, 3), schema.Options{Kind: schema.SplitOptions, Count: int32(n)}, 0, b.vector(3), b.tensor(x))

@@ -78,7 +78,7 @@ func (b *builder) ramps(y, x *integer.Tensor, codes []int32) bool {
 		rows = x.Shape[0]
 	}
 	image := b.view(x, rows, x.Size()/rows, 1)
-	risen, result := whole(like(x, with(image.Shape, 2, len(p.knots)))), whole(like(y, image.Shape))
+	risen, result := whole(x.Like(with(image.Shape, 2, len(p.knots)))), whole(y.Like(image.Shape))
 	risen.Zero, result.Name = math.MinInt8, y.Name
 	if b.conv(risen, image, first) != nil || b.conv(result, risen, second) != nil {
 		return false

@@ -83,7 +83,7 @@ func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error)
 	}
 	flat := outputs[len(outputs)-1]
 	if op.Yield == cell.Sequence {
-		flat = like(l.Output, []int{1, 1, l.Output.Size()})
+		flat = l.Output.Like([]int{1, 1, l.Output.Size()})
 		b.concat(flat, outputs, 2)
 	}
 	b.reshape(l.Output, flat)
@@ -93,7 +93,7 @@ func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error)
 // pixel returns a new value of the cell, as an image of one pixel, which a convolution can read.
 func (u *unrolling) pixel(s cell.Scale) *integer.Tensor {
 	v := u.Vector(u.layer, s)
-	return like(v, []int{1, 1, v.Size()})
+	return v.Like([]int{1, 1, v.Size()})
 }
 
 func (u *unrolling) instruction(y, p, q *integer.Tensor, program *cell.Program, i cell.Instruction) error {
@@ -104,7 +104,7 @@ func (u *unrolling) instruction(y, p, q *integer.Tensor, program *cell.Program, 
 	case cell.Gate, cell.Activate:
 		u.squash(y, p, u.Squash(i))
 	case cell.Complement:
-		one := cmp.Or(u.ones[i.Scale], like(y, []int{1, 1, 1}))
+		one := cmp.Or(u.ones[i.Scale], y.Like([]int{1, 1, 1}))
 		one.Constant, u.ones[i.Scale], y.Shape = []int32{u.One(i.Scale)}, one, p.Shape
 		err := u.sum(y, one, p, sumOf(y, one, p, true))
 		if i.Scale == cell.Flag {
@@ -127,7 +127,7 @@ func (u *unrolling) squash(y, x *integer.Tensor, s *integer.Squash) {
 	if u.tables[s] == nil {
 		u.tables[s] = &integer.Table{Codes: s.Table(u.SumBits)}
 	}
-	varying := like(x, x.Shape)
+	varying := x.Like(x.Shape)
 	varying.Min, varying.Max = u.tables[s].Span(x)
 	u.clamp(varying, x)
 	u.table(y, varying, u.tables[s].Codes)

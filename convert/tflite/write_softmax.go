@@ -32,7 +32,7 @@ func (b *builder) softmax(y, x *integer.Tensor, op integer.Op) (err error) {
 	// The forms depend on the scales and sizes alone, by which a reader knows them.
 	x = b.view(x, x.Size()/n, n)
 	x.Format = whole(x).Format
-	result := like(y, x.Shape)
+	result := y.Like(x.Shape)
 	result.Name = y.Name
 	switch op := op.(type) {
 	case *integer.Softmax:
@@ -42,7 +42,7 @@ func (b *builder) softmax(y, x *integer.Tensor, op integer.Op) (err error) {
 		passes := min(max(int(math.Sqrt(float64(x.Size()/1024))), 1), maxParts, x.Shape[0])
 		var parts []*integer.Tensor
 		for rows := range slices.Chunk(dataflow.Ramp(0, x.Shape[0]), (x.Shape[0]+passes-1)/passes) {
-			part := like(y, []int{len(rows), n})
+			part := y.Like([]int{len(rows), n})
 			part.Name, parts = y.Name, append(parts, part)
 			err = cmp.Or(err, b.softmax16(part, b.part(x, 0, rows), op))
 		}
@@ -72,7 +72,7 @@ func (b *builder) plainSoftmax(y, x *integer.Tensor) {
 
 // tops returns the largest code of each row of a matrix.
 func (b *builder) tops(x *integer.Tensor) (*integer.Tensor, error) {
-	w, y := point, like(x, []int{x.Shape[0], 1, 1})
+	w, y := point, x.Like([]int{x.Shape[0], 1, 1})
 	w.Size[1] = x.Shape[1]
 	err := b.pool(y, b.view(x, x.Shape[0], x.Shape[1], 1), schema.MaxPool2D, w)
 	return b.view(y, x.Shape[0], 1), err
@@ -85,7 +85,7 @@ func (b *builder) guardedSoftmax(y, x *integer.Tensor, op *integer.Softmax) erro
 	const flat = flatClasses << 19
 	rows, n := x.Shape[0], x.Shape[1]
 	constant := func(t *integer.Tensor, codes ...int32) *integer.Tensor {
-		c := like(t, []int{1, len(codes)})
+		c := t.Like([]int{1, len(codes)})
 		c.Constant = codes
 		return c
 	}
@@ -97,7 +97,7 @@ func (b *builder) guardedSoftmax(y, x *integer.Tensor, op *integer.Softmax) erro
 		digits = append(digits, int32(least/127), int32(least%127))
 	}
 	if 1<<19+(n-1)*least >= flat { // even the steepest row is flat
-		b.compare(y, b.cast(like(y, y.Shape), x), constant(y, math.MinInt8), schema.Minimum)
+		b.compare(y, b.cast(y.Like(y.Shape), x), constant(y, math.MinInt8), schema.Minimum)
 		return nil
 	}
 	difference := func(p, q *integer.Tensor, shape ...int) *integer.Tensor {
@@ -117,18 +117,18 @@ func (b *builder) guardedSoftmax(y, x *integer.Tensor, op *integer.Softmax) erro
 		Channels: []quantizers.Channel{{Factor: 1, Scale: 0x1p-10, Rescale: rescale(0x1p-10).Narrow()}},
 	}}))
 	// A mask has the greatest code where a number is positive, and else the least.
-	mask := func(number *integer.Tensor) *integer.Tensor { return b.quantize(like(y, room.Shape), number) }
+	mask := func(number *integer.Tensor) *integer.Tensor { return b.quantize(y.Like(room.Shape), number) }
 	steep, notSteep := mask(room), mask(difference(constant(room, 1), room, rows, 1))
 	extremum := func(op schema.Builtin, p, q *integer.Tensor) *integer.Tensor {
-		y := like(x, x.Shape)
+		y := x.Like(x.Shape)
 		b.compare(y, p, q, op)
 		return y
 	}
 	steepest := constant(x, append([]int32{math.MaxInt8}, slices.Repeat([]int32{math.MinInt8}, n-1)...)...)
 	safe := extremum(schema.Maximum,
-		extremum(schema.Minimum, x, b.cast(like(x, room.Shape), steep)),
-		extremum(schema.Minimum, steepest, b.cast(like(x, room.Shape), notSteep)))
-	unmasked := like(y, y.Shape)
+		extremum(schema.Minimum, x, b.cast(x.Like(room.Shape), steep)),
+		extremum(schema.Minimum, steepest, b.cast(x.Like(room.Shape), notSteep)))
+	unmasked := y.Like(y.Shape)
 	b.plainSoftmax(unmasked, safe)
 	b.compare(y, unmasked, steep, schema.Minimum)
 	return err

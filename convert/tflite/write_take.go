@@ -22,7 +22,7 @@ func (b *builder) enlarged(y, x *integer.Tensor, op *integer.Take) bool {
 		x = before.Inputs[0]
 	}
 	image := b.image(x)
-	result := like(y, slices.Concat([]int{1}, y.Shape)[len(y.Shape)-2:])
+	result := y.Like(slices.Concat([]int{1}, y.Shape)[len(y.Shape)-2:])
 	if !enlarges(result.Shape, image.Shape) {
 		return false
 	}
@@ -42,7 +42,7 @@ func (b *builder) take(y, x *integer.Tensor, axis int, indices []int) {
 		b.slice(y, x, axis, indices)
 	case times > 1:
 		rows := b.view(x, shapes.Size(x.Shape[:axis+1]), shapes.Size(x.Shape[axis+1:]))
-		joined := like(y, with(rows.Shape, 1, times*rows.Shape[1]))
+		joined := y.Like(with(rows.Shape, 1, times*rows.Shape[1]))
 		b.concat(joined, slices.Repeat([]*integer.Tensor{rows}, times), 1)
 		b.reshape(y, joined)
 	case x.Type == integer.Int8 && b.target != npuTarget: // TFLite Micro gathers only bytes, and the NPU nothing
@@ -60,7 +60,7 @@ func (b *builder) take(y, x *integer.Tensor, axis int, indices []int) {
 
 // part returns some positions of an axis of x.
 func (b *builder) part(x *integer.Tensor, axis int, indices []int) *integer.Tensor {
-	y := like(x, with(x.Shape, axis, len(indices)))
+	y := x.Like(with(x.Shape, axis, len(indices)))
 	b.take(y, x, axis, indices)
 	return y
 }

@@ -168,7 +168,7 @@ func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {
 		o.Activation = a
 		var parts []*integer.Tensor
 		for group, x := range b.split(x, c.Groups) {
-			part, own := like(y, with(y.Shape, 2, n)), b.newFilter(x, columns(&c.Weights, group*n, n))
+			part, own := y.Like(with(y.Shape, 2, n)), b.newFilter(x, columns(&c.Weights, group*n, n))
 			part.Name, own.packed, parts = y.Name, f.packed, append(parts, part)
 			b.convolve(part, x, o, own, b.parameters(x, own.byChannel(), 0, n, c.Size[0], c.Size[1], depth))
 		}
@@ -214,7 +214,7 @@ func (b *builder) depthwise(y, x *integer.Tensor, w integer.Window, f filter) {
 	}
 	inputs := b.operands(x, f.byChannel(), 3, 1, w.Size[0], w.Size[1], y.Channels())
 	b.fused(y, func(y *integer.Tensor, a schema.Activation) {
-		result := like(y, shape)
+		result := y.Like(shape)
 		result.Name, o.Activation = y.Name, a
 		b.emit(schema.DepthwiseConv2D, version(x, 3, 5), o, b.tensor(result), inputs...)
 		for axis, step := range steps {
@@ -248,7 +248,7 @@ func (b *builder) dense(y, x *integer.Tensor, d *integer.Dense) error {
 // pointwise applies a 1×1 convolution to a tensor of any rank.
 func (b *builder) pointwise(y, x *integer.Tensor, c *integer.Conv) error {
 	image := b.image(x)
-	result := like(y, with(image.Shape, 2, y.Channels()))
+	result := y.Like(with(image.Shape, 2, y.Channels()))
 	result.Name = y.Name
 	err := b.conv(result, image, c)
 	b.reshape(y, result)

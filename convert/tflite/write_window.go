@@ -77,11 +77,11 @@ func (b *builder) windowed(y, x *integer.Tensor, w integer.Window, fill int32, u
 func (b *builder) margined(x *integer.Tensor, amounts [2][2]int, fill int32, asRows bool) *integer.Tensor {
 	rows, columns, n := x.Shape[0]+amounts[0][0]+amounts[0][1], x.Shape[1]+amounts[1][0]+amounts[1][1], x.Channels()
 	if !asRows {
-		y := like(x, []int{rows, columns, n})
+		y := x.Like([]int{rows, columns, n})
 		b.pad(y, x, [][2]int{amounts[0], amounts[1], {}}, fill)
 		return y
 	}
-	y := like(x, []int{rows, columns * n})
+	y := x.Like([]int{rows, columns * n})
 	b.pad(y, b.view(x, x.Shape[0], x.Shape[1]*n), [][2]int{amounts[0], {amounts[1][0] * n, amounts[1][1] * n}}, fill)
 	return b.view(y, rows, columns, n)
 }
