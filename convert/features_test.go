@@ -16,6 +16,7 @@ import (
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/oracle/lite"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -27,7 +28,7 @@ import (
 func features(t *testing.T, c quantizers.Config) (float, quantized *layers.Model, x tensor.Tensor) {
 	means, deviations := []float32{3000, 76, 0.4, 1}, []float32{850, 3.7, 0.5, 0}
 	m := must(layers.Sequential(layers.Input(4), layers.Named("norm", &layers.BatchNormalization{}), &layers.Dense{Units: 8}))
-	norm, rng, values := m.Plan().Blocks[0].Norm, rand.New(rand.NewPCG(1, 1)), make([]float32, 4*samples)
+	norm, rng, values := plans.Of(m).Blocks[0].Norm, rand.New(rand.NewPCG(1, 1)), make([]float32, 4*samples)
 	for i := range values {
 		c := i % 4
 		values[i], norm.Mean.Data[c], norm.Variance.Data[c] = means[c]+deviations[c]*float32(rng.NormFloat64()), means[c], deviations[c]*deviations[c]
@@ -47,7 +48,7 @@ func TestFeaturesInUnlikeUnitsSurvive(t *testing.T) {
 	}
 
 	// The width is saved, and does not follow the weights once they have moved.
-	copy(q.Plan().Blocks[1].Norm.Variance.Data, []float32{1, 1, 1, 1})
+	copy(plans.Of(q).Blocks[1].Norm.Variance.Data, []float32{1, 1, 1, 1})
 	path := filepath.Join(t.TempDir(), "q.keras")
 	if err := keras.Save(q, path); err != nil {
 		t.Fatal(err)
@@ -140,7 +141,7 @@ func TestBlurredFeaturesAreNamed(t *testing.T) {
 		{"portable", []float64{1013, 400}, []float64{4, 30}, ""},
 	} {
 		_, q, _ := normalized(t, quantizers.Config{Target: c.target}, c.means, c.deviations)
-		if got := strings.Join(q.Plan().BlurredFeatures(), ""); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+		if got := strings.Join(plans.Of(q).BlurredFeatures(), ""); !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s, deviations %v: got %q, want %q", c.target, c.deviations, got, c.want)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -24,7 +25,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	if file := m.Origin(); file != nil {
 		return quantizeml.Read(file, m.InputShapes()...)
 	}
-	plan := m.Plan()
+	plan := plans.Of(m)
 	if plan.Target == nil {
 		return nil, errors.New("only a quantized model can be frozen, and this one is float")
 	}

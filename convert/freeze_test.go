@@ -18,6 +18,7 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle/lite"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -37,7 +38,7 @@ func conv(name string, filters int) layers.Layer {
 
 // weight returns a layer's kernel or gamma (index 0), or its bias or beta (1).
 func weight(m *layers.Model, layer string, index int) []float32 {
-	b := m.Plan().Blocks[slices.IndexFunc(m.Plan().Blocks, func(b *graph.Block) bool { return slices.Contains(b.Layers, layer) })]
+	b := plans.Of(m).Blocks[slices.IndexFunc(plans.Of(m).Blocks, func(b *graph.Block) bool { return slices.Contains(b.Layers, layer) })]
 	first, second := b.Kernel()
 	if _, norm := m.Layer(layer).(*layers.BatchNormalization); norm {
 		first, second = b.Norm.Gamma, b.Norm.Beta
@@ -227,7 +228,7 @@ func TestRecastConvolutionsFollowTheEngine(t *testing.T) {
 
 func followsTheEngine(t *testing.T, m *layers.Model, target string) {
 	q := calibrated(t, m, quantizers.Config{Target: target, WeightBits: 3, ActivationBits: 3})
-	program := must(graph.Compile(q.Plan(), graph.Options{Batch: samples}))
+	program := must(graph.Compile(plans.Of(q), graph.Options{Batch: samples}))
 	program.Deployed = true
 	copy(program.Inputs[0], floats([]tensor.Tensor{inputs()}))
 	if err := program.Forward(samples); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -55,7 +56,7 @@ func TestRequantizeLeavesOtherWidthsToCalibration(t *testing.T) {
 	narrower, byExtremes := *m.Quantization(), *m.Quantization()
 	narrower.WeightBits, byExtremes.Ranges = 3, "minmax"
 	for _, c := range []quantizers.Config{narrower, byExtremes} {
-		for _, b := range must(layers.Requantize(m, c)).Plan().Blocks {
+		for _, b := range plans.Of(must(layers.Requantize(m, c))).Blocks {
 			if b.Weights == nil || b.Weights.Bits == 8 {
 				continue
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -65,7 +66,7 @@ func offCentre(rng *rand.Rand) *tensor.Dense {
 
 // adapt gives the model's norm the moments of what reaches it, and gains of both signs.
 func adapt(m *layers.Model, x *tensor.Dense, rng *rand.Rand) {
-	plan := m.Plan()
+	plan := plans.Of(m)
 	for _, b := range plan.Blocks {
 		if b.Norm == nil || b.Norm.Mean == nil {
 			continue
@@ -165,7 +166,7 @@ func withinRounding(t *testing.T, m *layers.Model, c quantizers.Config, x *tenso
 	}
 	rounded := frozen.Inputs[0].Real(must(frozen.Quantize(x))[0])
 	got, out := floats(must(must(integer.NewEngine(frozen)).Predict(x))), frozen.Outputs[0]
-	blocks := q.Plan().Blocks
+	blocks := plans.Of(q).Blocks
 	allowed := allowance(frozen, blocks[slices.IndexFunc(blocks, func(b *graph.Block) bool { return !b.IsInput() })])
 	for i, want := range floats(must(m.Predict(rounded))) {
 		want = min(max(want, out.Dequantize(out.Min)), out.Dequantize(out.Max))

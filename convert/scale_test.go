@@ -16,6 +16,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -72,7 +73,7 @@ func stages(t *testing.T, blocks int) []stage {
 			return train.Calibrate(t.Context(), q, source)
 		}},
 		{"compile", func() (err error) {
-			program, err = graph.Compile(q.Plan(), graph.Options{Batch: 2, Train: true})
+			program, err = graph.Compile(plans.Of(q), graph.Options{Batch: 2, Train: true})
 			return err
 		}},
 		{"run", func() error {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/naming"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -36,7 +38,7 @@ var optimizerClasses = []string{"SGD", "Adam", "AdamW", "RMSprop", "Nadam", "Ada
 const lossesKey, outputKeysKey = "qat_losses", "qat_output_keys"
 
 func lossClass(name string) int {
-	return slices.IndexFunc(lossClasses, func(class string) bool { return layers.SnakeCase(class) == name })
+	return slices.IndexFunc(lossClasses, func(class string) bool { return naming.SnakeCase(class) == name })
 }
 
 // compiled returns what m, whose config is root, was compiled with.
@@ -74,7 +76,7 @@ func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Com
 			loss.Weight = cmp.Or(weight, layers.Zero)
 		}
 		// Keras 2 reads the logits behind an activation, whatever it is told.
-		if activation, _ := m.FloatPlan().Activation(m.FloatPlan().Outputs[i]); d.keras2 && activation != "" {
+		if activation, _ := plans.Float(m).Activation(plans.Float(m).Outputs[i]); d.keras2 && activation != "" {
 			loss.FromLogits = false
 		}
 		compiled.Losses = append(compiled.Losses, loss)
@@ -105,7 +107,7 @@ func (d *decoder) loss(value any) layers.Loss {
 	name, _ := value.(string)
 	entry := asObject(value)
 	name = cmp.Or(name, entry.text("config"), entry.text("class_name"), "unnamed")
-	loss := layers.Loss{Name: layers.SnakeCase(name), Weight: 1}
+	loss := layers.Loss{Name: naming.SnakeCase(name), Weight: 1}
 	loss.Name = cmp.Or(lossAliases[loss.Name], loss.Name)
 
 	class := lossClass(loss.Name)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -89,7 +90,7 @@ func holdersOf(l layers.Layer, order []*layers.Variable) (holders []*holder) {
 		h.variables = slices.DeleteFunc(slices.Clone(order), func(v *layers.Variable) bool { return !slices.Contains(own, v) })
 
 		// Keras numbers the layers that have no name, so such a name says nothing unless it was given.
-		numbered := regexp.MustCompile("^" + regexp.QuoteMeta(layers.SnakeCase(layers.Class(p.Layer))) + `(_\d+)?$`)
+		numbered := regexp.MustCompile("^" + regexp.QuoteMeta(naming.SnakeCase(layers.Class(p.Layer))) + `(_\d+)?$`)
 		_, network := p.Layer.(*layers.Network)
 		if name := p.Layer.Common().Name; name != "" && (!network || !numbered.MatchString(name)) {
 			h.label = name

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -26,7 +27,7 @@ func TestQuantizedModelReloadsExactly(t *testing.T) {
 		Losses:    []layers.Loss{{Name: "categorical_crossentropy", FromLogits: true, Weight: 1}},
 		Optimizer: layers.Optimizer{Name: "sgd", LearningRate: 0.1, Momentum: 0.9},
 	}
-	for i, b := range q.Plan().Blocks {
+	for i, b := range plans.Of(q).Blocks {
 		b.Output.Step, b.Output.Below = 1/float32(i+3), int32(i)
 		b.Shifts[0].Record(i)
 		if b.Weights != nil {
@@ -106,7 +107,7 @@ func TestTrainedGrids(t *testing.T) {
 	if conv.OutputQuantizer.Bits != 4 {
 		t.Errorf("got %+v, want the configured 4 bits", conv.OutputQuantizer)
 	}
-	if q := must(layers.Quantize(must(keras.Load(oracle.Corpus(t, "keras/tfmot_mnist.h5")))(t), quantizers.Config{}))(t); !q.Plan().Calibrated() {
+	if q := must(layers.Quantize(must(keras.Load(oracle.Corpus(t, "keras/tfmot_mnist.h5")))(t), quantizers.Config{}))(t); !plans.Of(q).Calibrated() {
 		t.Errorf("the ranges of TFMOT leave quantizers unset: %+v", q.QuantizerState())
 	}
 }
@@ -116,7 +117,7 @@ func TestTrainedGrids(t *testing.T) {
 func TestFormatVersion1(t *testing.T) {
 	m := must(keras.Load("testdata/format1.keras"))(t)
 	dense := m.Layer("dense").(*layers.Quantized)
-	if w := dense.WeightQuantizers[0]; !m.Plan().Calibrated() || w.Bits != 3 || len(w.Steps) != 5 || dense.OutputQuantizer.Bits != 4 {
+	if w := dense.WeightQuantizers[0]; !plans.Of(m).Calibrated() || w.Bits != 3 || len(w.Steps) != 5 || dense.OutputQuantizer.Bits != 4 {
 		t.Errorf("got %+v", m.QuantizerState())
 	}
 }

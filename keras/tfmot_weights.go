@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
-	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/internal/naming"
 )
 
 // weightOrder is the order in which the layers that TFMOT wraps create weights.
@@ -57,7 +57,7 @@ func (d *decoder) nextGroup(class string) *hdf5.Group {
 	if d.waiting[class] == nil {
 		byCounter := map[int]*hdf5.Group{}
 		groups(d.weights, func(prefix string, g *hdf5.Group) {
-			rest, ok := strings.CutPrefix(path.Base(prefix), layers.SnakeCase(class))
+			rest, ok := strings.CutPrefix(path.Base(prefix), naming.SnakeCase(class))
 			if counter, err := strconv.Atoi(cmp.Or(strings.TrimPrefix(rest, "_"), "0")); ok && err == nil {
 				byCounter[counter] = g
 			}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -127,7 +128,7 @@ func (f layout) walkTree(root layers.Layer, visit func(path string, l layers.Lay
 				if isOperation(f.class(p.Layer)) {
 					continue
 				}
-				stem := layers.SnakeCase(f.class(p.Layer))
+				stem := naming.SnakeCase(f.class(p.Layer))
 				if place += "/" + stem; counts[stem] > 0 {
 					place += "_" + strconv.Itoa(counts[stem])
 				}

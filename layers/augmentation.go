@@ -9,7 +9,7 @@ func init() {
 	register(&RandomCrop{}, &RandomShear{}, &ActivityRegularization{})
 	for class := range strings.FieldsSeq(`RandomColorDegeneration RandomColorJitter RandomElasticTransform RandomErasing RandomGaussianBlur
 		RandomGrayscale RandomHue RandomInvert RandomPerspective RandomPosterization RandomSaturation RandomSharpness RandAugment AugMix`) {
-		Register(class, &OmittedAugmentation{})
+		Register(class, &omittedAugmentation{})
 	}
 }
 
@@ -72,15 +72,15 @@ func (l *RandomShear) Emit(b *Builder, x *Value) *Value {
 	})
 }
 
-// An OmittedAugmentation is one of Keras's that changes nothing outside training,
+// An omittedAugmentation is one of Keras's that changes nothing outside training,
 // and that training here leaves out, with a note. [New] makes one for its class.
-type OmittedAugmentation struct {
+type omittedAugmentation struct {
 	Base
 	Settings map[string]any `keras:",rest"`
 }
 
 // Emit implements [Layer].
-func (l *OmittedAugmentation) Emit(b *Builder, x *Value) *Value {
+func (l *omittedAugmentation) Emit(b *Builder, x *Value) *Value {
 	b.Notef("training leaves out this %s", Class(l))
 	return x
 }

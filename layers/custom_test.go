@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -22,7 +23,7 @@ func TestQuantizedForm(t *testing.T) {
 		return layers.Quantize(sure(layers.Functional([]*layers.InputLayer{x}, layers.Call(&second{}, a, b), a, b)), quantizers.Config{})
 	}
 	for _, form := range []layers.QuantizedForm{{}, {AlignedInputs: true}, {NoOutputQuantizer: true}, {AlignedInputs: true, NoOutputQuantizer: true}} {
-		plan := sure(quantize(form)).Plan()
+		plan := plans.Of(sure(quantize(form)))
 		of := func(i int) *graph.Block { return plan.Producer(plan.Outputs[i]) }
 		if aligned := of(1).Output == of(2).Output; aligned != form.AlignedInputs {
 			t.Errorf("%+v: the inputs are aligned: %t", form, aligned)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
 )
@@ -55,5 +56,5 @@ func call(l Layer, a, b quantizers.FixedPoint, f func() (quantizers.FixedPoint, 
 	} else if y, err = f(); err == nil {
 		return y, nil
 	}
-	return quantizers.FixedPoint{}, fmt.Errorf("layer %q: %w", cmp.Or(l.Common().Name, SnakeCase(Class(l))), err)
+	return quantizers.FixedPoint{}, fmt.Errorf("layer %q: %w", cmp.Or(l.Common().Name, naming.SnakeCase(Class(l))), err)
 }

@@ -39,7 +39,7 @@ func Apply(l Layer, inputs ...*gorgonia.Node) (*Applied, error) {
 	if err := m.UpdateFrozen(); err != nil {
 		return nil, err
 	}
-	applied, err := graph.Embed(m.plan, inputs...)
+	applied, err := graph.Embed(m.plans.Plan, inputs...)
 	if err != nil {
 		return nil, fmt.Errorf("layer %q: %w", l.Common().Name, err)
 	}

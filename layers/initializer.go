@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/internal/shapes"
 	"gonum.org/v1/gonum/mat"
 )
@@ -100,7 +101,7 @@ func (in Initializer) fill(data []float32, shape []int, random *rand.Rand) error
 		return n
 	}
 	var draw func() float64
-	switch family, kind, _ := strings.Cut(SnakeCase(known.Class), "_"); known.Class {
+	switch family, kind, _ := strings.Cut(naming.SnakeCase(known.Class), "_"); known.Class {
 	case "":
 		return fmt.Errorf("unknown initializer %q", in.Class)
 	case "Zeros", "Constant":

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/go-qat/qat/internal/naming"
 )
 
 // A maskedCall is what became of masks in a node's first call.
@@ -140,7 +142,7 @@ func (w *rewrittenNetwork) tensors(old []Tensor) (all []Tensor) {
 
 func (w *rewrittenNetwork) name() string {
 	for i := len(w.names); ; i++ {
-		if name := numbered("mask", i); !w.names[name] {
+		if name := naming.Numbered("mask", i); !w.names[name] {
 			w.names[name] = true
 			return name
 		}

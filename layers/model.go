@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/naming"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -23,13 +25,17 @@ type Model struct {
 	// such as "loss" and "val_accuracy". It is saved, and dropped by [Quantize].
 	History map[string][]float64
 
+	plansHolder
 	network      *Network
 	built        *build
-	plan, float  *graph.Plan
+	plans        *plans.Set
 	quantization *quantizers.Config
 	wrappers     map[*Base]Layer
 	origin       origin
 }
+
+// plansHolder lets the module's other packages reach a model's plans.
+type plansHolder = plans.Holder
 
 // BuildOptions are the settings of [Build].
 type BuildOptions struct {
@@ -77,7 +83,7 @@ func Build(n *Network, options BuildOptions) (*Model, error) {
 }
 
 func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error) {
-	n.Name = cmp.Or(n.Name, SnakeCase(n.className()))
+	n.Name = cmp.Or(n.Name, naming.SnakeCase(n.className()))
 	g := new(graph.Graph)
 	b := &Builder{prefix: n.Name, build: &build{
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
@@ -99,7 +105,8 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 		return nil, g.Err()
 	}
 	plan := graph.NewPlan(g)
-	return &Model{Base: &n.Base, network: n, built: b.build, plan: plan, float: plan}, nil
+	set := &plans.Set{Graph: g, Masks: b.masks, Kernels: prunableKernels(n), Plan: plan, Float: plan}
+	return &Model{Base: &n.Base, plansHolder: plans.Hold(set), network: n, built: b.build, plans: set}, nil
 }
 
 // Emit implements [Layer].
@@ -144,9 +151,10 @@ func (m *Model) Layer(name string) Layer {
 	return found
 }
 
-// Weights returns every weight, as the plan's ops hold them.
-func (m *Model) Weights() []*graph.Param {
-	var all []*graph.Param
+// Weights returns every weight as training holds it, so that a change to one
+// changes the model. [Variables] has them as Keras lays them out.
+func (m *Model) Weights() []*Param {
+	var all []*Param
 	for _, v := range Variables(m.network) {
 		all = append(all, v.params()...)
 	}
@@ -170,7 +178,7 @@ func (m *Model) OutputNames() []string {
 		node, _ := t.Source()
 		name := node.Layer.Common().Name
 		for i := 1; slices.Contains(names, name); i++ {
-			name = numbered(node.Layer.Common().Name, i)
+			name = naming.Numbered(node.Layer.Common().Name, i)
 		}
 		names = append(names, name)
 	}
@@ -178,18 +186,10 @@ func (m *Model) OutputNames() []string {
 }
 
 // InputShapes returns the shape of one sample of each input.
-func (m *Model) InputShapes() [][]int { return shapesOf(m.float.Inputs) }
+func (m *Model) InputShapes() [][]int { return shapesOf(m.plans.Float.Inputs) }
 
 // OutputShapes returns the shape of one sample of each output.
-func (m *Model) OutputShapes() [][]int { return shapesOf(m.float.Outputs) }
+func (m *Model) OutputShapes() [][]int { return shapesOf(m.plans.Float.Outputs) }
 
 // Notes returns a line for each way in which training differs from Keras's.
 func (m *Model) Notes() []string { return slices.Clone(m.built.notes) }
-
-// Plan returns the blocks that are trained and frozen, with their quantizers if
-// the model is quantized.
-func (m *Model) Plan() *graph.Plan { return m.plan }
-
-// FloatPlan returns the blocks without quantizers. It shares its weights with
-// Plan, and all its values but the inputs' quantized forms.
-func (m *Model) FloatPlan() *graph.Plan { return m.float }

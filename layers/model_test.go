@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -42,7 +43,7 @@ func TestFusion(t *testing.T) {
 		"transposed": {[]Layer{Input(4, 4, 2), &Conv2DTranspose{Filters: 5, KernelSize: three, Strides: two}, &BatchNormalization{}}, true, infinity},
 		"other axis": {[]Layer{Input(4, 4), &Dense{Units: 4}, &BatchNormalization{Axis: 1}}, false, infinity},
 	} {
-		blocks := slices.DeleteFunc(slices.Clone(stacked(t, c.layers...).Plan().Blocks), func(b *graph.Block) bool { return b.MACs() == 0 })
+		blocks := slices.DeleteFunc(slices.Clone(plans.Of(stacked(t, c.layers...)).Blocks), func(b *graph.Block) bool { return b.MACs() == 0 })
 		if b := blocks[0]; len(blocks) != 1 || (b.Norm != nil) != c.folded || b.Clamp.Max != c.top {
 			t.Errorf("%s: got %d weighted blocks, the first %+v", name, len(blocks), b)
 		}
@@ -51,7 +52,7 @@ func TestFusion(t *testing.T) {
 
 func TestTransposedWastesNoMultiply(t *testing.T) {
 	macs := 0
-	for _, b := range stacked(t, Input(8, 8, 3), &Conv2DTranspose{Filters: 4, KernelSize: []int{5}, Strides: []int{2}, Padding: "same"}).Plan().Blocks {
+	for _, b := range plans.Of(stacked(t, Input(8, 8, 3), &Conv2DTranspose{Filters: 4, KernelSize: []int{5}, Strides: []int{2}, Padding: "same"})).Blocks {
 		macs += b.MACs()
 	}
 	if want := 8 * 8 * 3 * 5 * 5 * 4; macs != want {
@@ -62,7 +63,7 @@ func TestTransposedWastesNoMultiply(t *testing.T) {
 func TestCloneIsDeep(t *testing.T) {
 	shared := &Dense{Units: 2, KernelRegularizer: Regularizer{L2: 0.5}}
 	m := quantizedCopy(t, stacked(t, Input(2), shared, Stack(shared, &BatchNormalization{Base: Base{Frozen: true}})), quantizers.Config{})
-	m.Plan().Blocks[0].Output.Step = 0.25
+	plans.Of(m).Blocks[0].Output.Step = 0.25
 	clone, err := m.Clone()
 	if err != nil || !reflect.DeepEqual(clone.Weights(), m.Weights()) || !reflect.DeepEqual(clone.QuantizerState(), m.QuantizerState()) {
 		t.Fatalf("the clone differs: %v", err)
@@ -72,11 +73,11 @@ func TestCloneIsDeep(t *testing.T) {
 		t.Errorf("want one shared, regularized dense layer and a frozen batch norm, got %+v", w)
 	}
 	w[0].Data[0]++
-	clone.Plan().Blocks[0].Output.Step++
-	if m.Weights()[0].Data[0] == w[0].Data[0] || m.Plan().Blocks[0].Output.Step != 0.25 {
+	plans.Of(clone).Blocks[0].Output.Step++
+	if m.Weights()[0].Data[0] == w[0].Data[0] || plans.Of(m).Blocks[0].Output.Step != 0.25 {
 		t.Error("the clone shares memory")
 	}
-	if again := quantizedCopy(t, m, quantizers.Config{}); again.Plan().Blocks[0].Output.Step != 0 {
+	if again := quantizedCopy(t, m, quantizers.Config{}); plans.Of(again).Blocks[0].Output.Step != 0 {
 		t.Error("quantizing again kept a step")
 	}
 }
@@ -166,7 +167,7 @@ func TestNoise(t *testing.T) {
 		&RandomTranslation{HeightFactor: 0.5, WidthFactor: 0.5, FillMode: "wrap"}, &RandomContrast{Factor: 0.5}, &RandomBrightness{Factor: 0.1},
 	} {
 		const batch = 4
-		p, err := graph.Compile(stacked(t, Input(5, 4, 2), l).Plan(), graph.Options{Batch: batch, Train: true, InputGradients: true})
+		p, err := graph.Compile(plans.Of(stacked(t, Input(5, 4, 2), l)), graph.Options{Batch: batch, Train: true, InputGradients: true})
 		if err != nil {
 			t.Fatal(err)
 		}

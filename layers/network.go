@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/go-qat/qat/internal/naming"
 )
 
 // A Tensor stands for an input of a model, or a result of a call, while layers
@@ -215,8 +217,8 @@ func (n *Network) enrol(b *Builder) ([]*Node, error) {
 	for _, l := range n.Layers {
 		base := l.Common()
 		for base.Name == "" {
-			stem := SnakeCase(Class(l))
-			if name := numbered(stem, next[stem]); !named[name] {
+			stem := naming.SnakeCase(Class(l))
+			if name := naming.Numbered(stem, next[stem]); !named[name] {
 				base.Name, named[name] = name, true
 			}
 			next[stem]++
@@ -231,13 +233,6 @@ func (n *Network) enrol(b *Builder) ([]*Node, error) {
 		}
 	}
 	return nodes, nil
-}
-
-func numbered(stem string, n int) string {
-	if n == 0 {
-		return stem
-	}
-	return fmt.Sprintf("%s_%d", stem, n)
 }
 
 // Emit implements [Layer].

@@ -19,7 +19,7 @@ func (m *Model) SetOrigin(file []byte) { m.origin = origin{file, m.checksum()} }
 // Origin returns that file for as long as it describes the model: until the
 // model is calibrated or a weight changes. Otherwise it returns nil.
 func (m *Model) Origin() []byte {
-	if m.origin.file == nil || m.plan.Calibrated() || m.checksum() != m.origin.checksum {
+	if m.origin.file == nil || m.plans.Plan.Calibrated() || m.checksum() != m.origin.checksum {
 		return nil
 	}
 	return m.origin.file

@@ -13,5 +13,5 @@ func (m *Model) Predict(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	if m.quantization != nil {
 		return nil, fmt.Errorf("model %q is quantized: freeze it with convert.Freeze, and run the integer model", m.Name)
 	}
-	return graph.Predict(m.plan, inputs...)
+	return graph.Predict(m.plans.Plan, inputs...)
 }

@@ -32,6 +32,13 @@ func (m *Model) Quantization() *quantizers.Config {
 	return &c
 }
 
+// Calibrated reports whether the model is quantized and every quantizer has a range.
+func (m *Model) Calibrated() bool { return m.plans.Plan.Calibrated() }
+
+// QuantizationNotes returns a warning for each input of a calibrated model that
+// has a feature which varies by too little for the input's step.
+func (m *Model) QuantizationNotes() []string { return m.plans.Plan.BlurredFeatures() }
+
 func (m *Model) quantize(c quantizers.Config) error {
 	plan := graph.NewPlan(m.built.graph)
 	if err := plan.Quantize(m.built.withTrainedBits(c, plan)); err != nil {
@@ -39,7 +46,7 @@ func (m *Model) quantize(c quantizers.Config) error {
 	}
 	m.built.setTrainedSteps(plan)
 	c.Layers = maps.Clone(c.Layers)
-	m.plan, m.quantization, m.wrappers = plan, &c, map[*Base]Layer{}
+	m.plans.Plan, m.quantization, m.wrappers = plan, &c, map[*Base]Layer{}
 	blocks := map[string][]*graph.Block{}
 	for _, b := range plan.Blocks {
 		for _, name := range b.Layers {

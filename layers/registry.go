@@ -3,9 +3,7 @@ package layers
 import (
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -80,16 +78,4 @@ func Class(l Layer) string {
 		return class
 	}
 	return t.Name()
-}
-
-var (
-	nonWord   = regexp.MustCompile(`^.*[>.]|\W+`)
-	wordStart = regexp.MustCompile(`(.)([A-Z][a-z]+)`)
-	caseStep  = regexp.MustCompile(`([a-z])([A-Z])`)
-)
-
-// SnakeCase spells a class as Keras does in names: "ReLU" is "re_lu".
-func SnakeCase(class string) string {
-	name := wordStart.ReplaceAllString(nonWord.ReplaceAllString(class, ""), "${1}_$2")
-	return strings.ToLower(caseStep.ReplaceAllString(name, "${1}_$2"))
 }

@@ -15,18 +15,18 @@ import (
 // If m is not quantized and calibrated, Requantize is [Quantize].
 func Requantize(m *Model, c quantizers.Config) (*Model, error) {
 	q, err := Quantize(m, c)
-	if err != nil || !m.plan.Calibrated() {
+	if err != nil || !m.plans.Plan.Calibrated() {
 		return q, err
 	}
 	old := m.quantization
 	if cmp.Or(c.ActivationBits, 8) == cmp.Or(old.ActivationBits, 8) && maps.Equal(c.Layers, old.Layers) {
-		q.plan.KeepWidths(m.plan)
+		q.plans.Plan.KeepWidths(m.plans.Plan)
 	}
-	q.plan.KeepWeightSteps(m.plan)
+	q.plans.Plan.KeepWeightSteps(m.plans.Plan)
 	if cmp.Or(c.Ranges, "mse") != cmp.Or(old.Ranges, "mse") {
 		return q, nil
 	}
-	if err := q.plan.KeepRanges(m.plan); err != nil {
+	if err := q.plans.Plan.KeepRanges(m.plans.Plan); err != nil {
 		return nil, err
 	}
 	return q, nil

@@ -31,7 +31,7 @@ func (m *Model) QuantizerState() map[string]TensorState {
 		return nil
 	}
 	state := map[string]TensorState{}
-	for _, b := range m.plan.Blocks {
+	for _, b := range m.plans.Plan.Blocks {
 		s := TensorState{
 			Layers: slices.Clone(b.Layers), Shape: slices.Clone(b.Out.Shape), Output: *b.Output,
 			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined,
@@ -57,7 +57,7 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		return errors.New("the model is not quantized")
 	}
 	shared := map[*quantizers.OutputQuantizer]quantizers.OutputQuantizer{}
-	for _, b := range m.plan.Blocks {
+	for _, b := range m.plans.Plan.Blocks {
 		s, ok := state[b.Out.Name]
 		if !ok {
 			return fmt.Errorf("tensor %q has no saved quantizer", b.Out.Name)
@@ -70,10 +70,10 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		}
 		shared[b.Output] = s.Output
 	}
-	if len(state) != len(m.plan.Blocks) {
-		return fmt.Errorf("want quantizers for %d tensors, got %d", len(m.plan.Blocks), len(state))
+	if len(state) != len(m.plans.Plan.Blocks) {
+		return fmt.Errorf("want quantizers for %d tensors, got %d", len(m.plans.Plan.Blocks), len(state))
 	}
-	for _, b := range m.plan.Blocks {
+	for _, b := range m.plans.Plan.Blocks {
 		s := state[b.Out.Name]
 		if *b.Output = s.Output; b.Weights != nil {
 			*b.Weights = copyOf(s.Weights)

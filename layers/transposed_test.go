@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 )
 
 // Before a batch norm, a transposed convolution is one over a spread input, whose
@@ -25,7 +26,7 @@ func TestTransposedConvolutionIsTheSameEitherWay(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			p, err := graph.Compile(m.Plan(), graph.Options{Batch: 3, Train: true, InputGradients: true})
+			p, err := graph.Compile(plans.Of(m), graph.Options{Batch: 3, Train: true, InputGradients: true})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -91,7 +91,7 @@ func (v *Variable) clone() *Variable {
 }
 
 // Weight returns a weight of the current layer, which its first call creates.
-func (b *Builder) Weight(w Weight) *graph.Param { return b.variable(w).whole }
+func (b *Builder) Weight(w Weight) *Param { return b.variable(w).whole }
 
 // weightUnless returns nil for a weight that the layer is set to do without.
 func (b *Builder) weightUnless(absent bool, w Weight) *graph.Param {

@@ -8,6 +8,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
@@ -33,7 +34,7 @@ func (s *study) confusion(ctx context.Context, p *train.Predictor) (*Confusion, 
 		return nil, nil
 	}
 	threshold := float32(0)
-	if activation, _ := s.model.Plan().Activation(s.model.Plan().Outputs[0]); activation != "" {
+	if activation, _ := plans.Of(s.model).Activation(plans.Of(s.model).Outputs[0]); activation != "" {
 		threshold = 0.5
 	}
 	pairs, next, exclusive := map[[2]int]int{}, 0, true

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -67,7 +68,7 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model) ([]*La
 
 // reference returns the model's blocks with the float weights to hold them against.
 func (s *study) reference() (*graph.Plan, error) {
-	own := s.model.Plan()
+	own := plans.Of(s.model)
 	if s.Float == s.model {
 		return own, nil
 	}
@@ -75,7 +76,7 @@ func (s *study) reference() (*graph.Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the float model: %w", err)
 	}
-	plan := twin.Plan()
+	plan := plans.Of(twin)
 	if !slices.EqualFunc(plan.Blocks, own.Blocks, func(a, b *graph.Block) bool {
 		return a.Out.Name == b.Out.Name && slices.Equal(a.Out.Shape, b.Out.Shape)
 	}) {

@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
@@ -91,7 +92,7 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 	if err != nil {
 		return nil, err
 	}
-	_, computed := m.Plan().Elements()
+	_, computed := plans.Of(m).Elements()
 	s.probed = train.Sample(source, cmp.Or(s.Samples, min(max(probedElements/computed, 4), 256)))
 	r := &Report{
 		Name: m.Name, Target: frozen.Target, Samples: source.Len(), Probed: s.probed.Len(),

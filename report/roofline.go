@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train"
@@ -75,7 +76,7 @@ func MeasureTraining(ctx context.Context, m *layers.Model, batchSize int, d time
 	// Each tensor of floats is passed over three times, and each product is made three times.
 	const passes, floatBytes = 3, 4
 	r, bytes := &Roofline{Total: LayerTime{Name: "total"}}, 0
-	for _, b := range m.Plan().Blocks {
+	for _, b := range plans.Of(m).Blocks {
 		took, timed := times[b.Out.Name]
 		row := LayerTime{Name: b.Name(), Op: reflect.TypeOf(b.Op).Name(), Shape: b.Out.Shape, Microseconds: took.Seconds() * 1e6, MACs: passes * batchSize * b.MACs()}
 		for _, v := range append(slices.Clip(b.In), b.Out) {
@@ -86,7 +87,7 @@ func MeasureTraining(ctx context.Context, m *layers.Model, batchSize int, d time
 		}
 	}
 	r.Layers = append(r.Layers, LayerTime{Name: "weights", Op: "Adam", Microseconds: rest.Seconds() * 1e6})
-	if m.Plan().Target == nil {
+	if plans.Of(m).Target == nil {
 		r.Peak = kernel.PeakFloatMACs(kernel.Float32, d/8)
 	} else {
 		r.Peak = passes / (1/kernel.PeakMACs(d/8) + 2/kernel.PeakFloatMACs(kernel.GradientWord(), d/8))

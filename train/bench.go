@@ -11,6 +11,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
@@ -73,7 +74,7 @@ func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error)
 		return nil, err
 	}
 	o := Options{BatchSize: batchSize, Optimizer: Adam{}, LearningRate: 1e-4, Loss: loss}
-	c := course{Labels: true, Live: m.Plan().Target == nil || batchSize >= statisticsSamples}
+	c := course{Labels: true, Live: plans.Of(m).Target == nil || batchSize >= statisticsSamples}
 	r, err := newRun(ctx, m, &data.Set{Train: source}, o, new(keeper), &c)
 	if err != nil {
 		return nil, err
@@ -84,7 +85,7 @@ func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error)
 // Runner returns a function that runs one random sample through the model in
 // float, for timing.
 func Runner(m *layers.Model) (func() error, error) {
-	program, err := graph.Compile(m.FloatPlan(), graph.Options{Batch: 1})
+	program, err := graph.Compile(plans.Float(m), graph.Options{Batch: 1})
 	if err != nil {
 		return nil, err
 	}
@@ -108,8 +109,8 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
 	var source data.Source
-	if _, computed := q.Plan().Elements(); computed > rehearsedElements {
-		err = assumeRanges(q.Plan(), rng)
+	if _, computed := plans.Of(q).Elements(); computed > rehearsedElements {
+		err = assumeRanges(plans.Of(q), rng)
 	} else if source, err = data.FromTensors(tensors(randomInputs(m, samples, rng), inputsOf(m), samples), nil); err == nil {
 		err = calibrate(ctx, q, source, 0, alone{})
 	}
@@ -145,8 +146,8 @@ func assumeRanges(plan *graph.Plan, rng *rand.Rand) error {
 // randomInputs returns noise for a model, or any indices that its embeddings have.
 func randomInputs(m *layers.Model, n int, rng *rand.Rand) [][]float32 {
 	all := noise(inputsOf(m), n, rng)
-	for input, v := range m.FloatPlan().Inputs {
-		if rows := m.FloatPlan().Vocabulary(v); rows > 0 {
+	for input, v := range plans.Float(m).Inputs {
+		if rows := plans.Float(m).Vocabulary(v); rows > 0 {
 			for i := range all[input] {
 				all[input][i] = float32(rng.IntN(rows))
 			}

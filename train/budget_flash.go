@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train/data"
@@ -59,7 +60,7 @@ func fitFlash(ctx context.Context, m *layers.Model, c quantizers.Config, source 
 		return c, err
 	}
 	choices, least := map[string]*choice{}, need.Flash
-	for _, block := range q.Plan().Blocks {
+	for _, block := range plans.Of(q).Blocks {
 		if name := block.Name(); block.Weights != nil && block.Weights.Bits > 2 && c.Layer(name).WeightBits == 0 {
 			if choices[name] == nil {
 				choices[name] = &choice{bits: block.Weights.Bits}
@@ -111,7 +112,7 @@ func allocate(choices []*choice, spare int) {
 // measureSensitivity rounds the weights of one choice at a time in the float
 // form of q, which it leaves as it was.
 func measureSensitivity(ctx context.Context, q *layers.Model, source data.Source, choices []*choice) error {
-	want, err := logits(ctx, q.FloatPlan(), source)
+	want, err := logits(ctx, plans.Float(q), source)
 	if err != nil {
 		return err
 	}
@@ -120,7 +121,7 @@ func measureSensitivity(ctx context.Context, q *layers.Model, source data.Source
 		for _, b := range c.blocks {
 			b.RoundWeights(probeBits)
 		}
-		if c.sensitivity, err = squaredDistance(ctx, q.FloatPlan(), source, want); err != nil {
+		if c.sensitivity, err = squaredDistance(ctx, plans.Float(q), source, want); err != nil {
 			return err
 		}
 		original.restore(q)

@@ -11,6 +11,7 @@ import (
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train/data"
@@ -47,7 +48,7 @@ func fitRAM(ctx context.Context, m *layers.Model, c quantizers.Config, source da
 	if err != nil {
 		return c, err
 	}
-	all := narrowings(q.Plan(), c, frozen)
+	all := narrowings(plans.Of(q), c, frozen)
 	// widen gives each tensor in turn the most bits at which the limit allows the RAM.
 	widen := func(limit func() int) {
 		for _, wider := range []int{halfByte, 8} {
@@ -129,18 +130,18 @@ func narrowings(plan *graph.Plan, c quantizers.Config, frozen *integer.Model) (a
 
 // measureNarrowings calibrates q, and then narrows one tensor at a time.
 func measureNarrowings(ctx context.Context, q *layers.Model, source data.Source, all []*narrowing) error {
-	batch := q.Plan().BatchFor(64)
+	batch := plans.Of(q).BatchFor(64)
 	if err := calibrate(ctx, q, source, batch, alone{}); err != nil {
 		return err
 	}
-	want, err := logits(ctx, q.Plan(), source)
+	want, err := logits(ctx, plans.Of(q), source)
 	for _, n := range all {
 		wide := *n.quantizer
 		*n.quantizer = quantizers.OutputQuantizer{Bits: quarterByte}
 		if err = cmp.Or(err, calibrate(ctx, q, source, batch, alone{})); err != nil {
 			break
 		}
-		n.sensitivity, err = squaredDistance(ctx, q.Plan(), source, want)
+		n.sensitivity, err = squaredDistance(ctx, plans.Of(q), source, want)
 		*n.quantizer = wide
 	}
 	return err

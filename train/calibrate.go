@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
@@ -34,7 +35,7 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	if err := m.UpdateFrozen(); err != nil {
 		return err
 	}
-	plan := m.Plan()
+	plan := plans.Of(m)
 	if plan.Target == nil {
 		return errors.New("only a quantized model can be calibrated, and this one is float")
 	}
@@ -54,7 +55,7 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 // calibrate normalizes by the statistics of batches of the given size, as
 // training will, or by the stored ones if that is 0.
 func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int, team Team) error {
-	plan := m.Plan()
+	plan := plans.Of(m)
 	source, err := match(source, inputsOf(m))
 	if err != nil {
 		return err

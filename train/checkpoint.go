@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -168,7 +169,7 @@ func (k *keeper) rewind(m *layers.Model, was origin, o *Options) error {
 	if err := k.found.load("start", snapshot(mutable(m)[:len(m.Weights())])); err != nil {
 		return err
 	}
-	if m.Plan().Target != nil {
+	if plans.Of(m).Target != nil {
 		if err := m.SetQuantizerState(was.StartQuantizers); err != nil {
 			return damaged(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -33,7 +34,7 @@ func (was *origin) migrate(c *checkpoint, m *layers.Model, source data.Source) {
 // rule and the rate of a saved Adam or SGD, and with nothing else.
 func withPlainOptimizer(given Options, m *layers.Model, samples int) (Options, error) {
 	saved := m.Compiled.Optimizer
-	if given.Optimizer == nil && m.Plan().Target == nil && slices.Contains([]string{"sgd", "adam", "adamw"}, saved.Name) {
+	if given.Optimizer == nil && plans.Of(m).Target == nil && slices.Contains([]string{"sgd", "adam", "adamw"}, saved.Name) {
 		saved.Settings = map[string]any{}
 		given.Optimizer, _ = NewOptimizer(saved) // these exist
 		given.LearningRate = cmp.Or(given.LearningRate, saved.LearningRate)

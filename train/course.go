@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -55,7 +56,7 @@ func specification(m *layers.Model) (*Predictor, error) {
 	return NewFloatPredictor(m)
 }
 
-func hasLearnedItsCodes(m *layers.Model) bool { return m.History != nil && m.Plan().Calibrated() }
+func hasLearnedItsCodes(m *layers.Model) bool { return m.History != nil && plans.Of(m).Calibrated() }
 
 // A model's History has its loss under one of these names too, if that was not by plain labels.
 const distillationCurve, weightedCurve = "distillation_loss", "weighted_loss"
@@ -69,11 +70,11 @@ func (q *inquiry) tally(ctx context.Context, m *layers.Model, v *variation) ([]*
 	if err != nil {
 		return nil, err
 	}
-	return p.tally(ctx, Sample(q.source, affordable(m.Plan(), evidenceSamples)), q.objectives, v)
+	return p.tally(ctx, Sample(q.source, affordable(plans.Of(m), evidenceSamples)), q.objectives, v)
 }
 
 func (q *inquiry) course(ctx context.Context) (course, error) {
-	quantized := q.model.Plan().Target != nil
+	quantized := plans.Of(q.model).Target != nil
 	needsLabels := !quantized || q.NoDistillation || q.ClassWeights != nil
 	o, reason, err := q.obstacle(ctx, needsLabels)
 	switch {

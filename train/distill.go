@@ -8,6 +8,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -35,7 +36,7 @@ func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, err
 	if err != nil {
 		return nil, err
 	}
-	rows, plan := shardSize(r.Team, r.BatchSize), float.FloatPlan()
+	rows, plan := shardSize(r.Team, r.BatchSize), plans.Float(float)
 	outputs := scoresOf(plan, r.objectives)
 	if hasLearnedItsCodes(float) {
 		if t.frozen = frozenAsItIs(float, outputs, rows); t.frozen != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train/data"
@@ -83,7 +84,7 @@ func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeach
 	}
 	t := &frozenTeacher{model: m}
 	names := map[string]string{} // freezing names an output after its layer
-	for i, v := range q.Plan().Outputs {
+	for i, v := range plans.Of(q).Outputs {
 		names[v.Name] = m.Outputs[i].Name
 	}
 	m.Outputs = nil

@@ -10,6 +10,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -59,7 +60,7 @@ func (r *run) finish(ctx context.Context) error {
 	r.takeAverages()
 	if r.Patience > 0 && len(r.history.Epochs) > 0 {
 		r.best.restore(m)
-	} else if m.Plan().Target != nil && !r.program.Deployed && r.stopped {
+	} else if plans.Of(m).Target != nil && !r.program.Deployed && r.stopped {
 		if err := r.deploy(); err != nil {
 			return err
 		}
@@ -117,7 +118,7 @@ func (r *run) epoch(ctx context.Context) error {
 
 	defer r.ahead.done.Wait()
 	for seen := p.Step % r.stepsPerEpoch() * r.BatchSize; seen < len(order) && !r.stopped; {
-		if r.model.Plan().Target != nil && !r.program.Deployed && p.Step >= r.deployedFrom {
+		if plans.Of(r.model).Target != nil && !r.program.Deployed && p.Step >= r.deployedFrom {
 			if err := r.deploy(); err != nil {
 				return err
 			}
@@ -149,7 +150,7 @@ func (r *run) epoch(ctx context.Context) error {
 // deploy ends the first part of training. It fixes the steps and folds the batch norms. Live
 // ones are measured afresh, since the moving statistics lag behind weights that jump between codes.
 func (r *run) deploy() error {
-	if err := r.model.Plan().Settle(); err != nil {
+	if err := plans.Of(r.model).Settle(); err != nil {
 		return err
 	}
 	if r.program.Noise = 0; r.program.BatchStatistics {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -103,7 +104,7 @@ func TestPrunedZerosStay(t *testing.T) {
 
 	// Codes of zero do not make a model pruned.
 	m, _ := fashion(t, &quantizers.Config{WeightBits: 2})
-	if toy.Check(t, train.Calibrate(t.Context(), m, small.Train)); m.Pruned() != nil {
+	if toy.Check(t, train.Calibrate(t.Context(), m, small.Train)); plans.Pruned(m) != nil {
 		t.Error("calibration has pruned the model")
 	}
 }

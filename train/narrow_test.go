@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
 )
@@ -59,7 +60,7 @@ func TestRangeMethodsClipInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 		sum := 0.0
-		for _, b := range m.Plan().Blocks {
+		for _, b := range plans.Of(m).Blocks {
 			if b.Output.Bits == 3 {
 				sum += float64(b.Output.Step)
 			}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -150,7 +151,7 @@ func (o Options) withDefaults(m *layers.Model, saved layers.Optimizer, samples i
 	o.Team, o.CheckpointInterval = orAlone(o.Team), cmp.Or(o.CheckpointInterval, time.Minute)
 	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), min(cmp.Or(o.BatchSize, 64), samples)
 	// A quantized model's optimizer was chosen for training from scratch.
-	if o.continues = o.Optimizer == nil && saved.Name != "" && m.Plan().Target == nil; o.continues {
+	if o.continues = o.Optimizer == nil && saved.Name != "" && plans.Of(m).Target == nil; o.continues {
 		if err := o.goOnWith(saved, o.Epochs*((samples+o.BatchSize-1)/o.BatchSize)); err != nil {
 			return o, err
 		}

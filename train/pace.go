@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -36,11 +37,11 @@ func paces(m *layers.Model, sized bool) map[*graph.Param][]float32 {
 				all[w] = kernelPace(w)
 			}
 		}
-		for _, b := range m.Plan().Blocks {
+		for _, b := range plans.Of(m).Blocks {
 			setChannelPaces(all, b)
 		}
 	}
-	for _, w := range m.Pruned() {
+	for _, w := range plans.Pruned(m) {
 		if all[w] == nil {
 			all[w] = slices.Repeat([]float32{1}, len(w.Data))
 		}

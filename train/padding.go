@@ -2,6 +2,7 @@ package train
 
 import (
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -13,7 +14,7 @@ type padding struct {
 
 // newPadding returns nil if no output has a mask.
 func newPadding(m *layers.Model, batchSize int) (*padding, error) {
-	plan, outputs := m.PaddingPlan()
+	plan, outputs := plans.Padding(m)
 	if plan == nil {
 		return nil, nil
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -67,15 +68,15 @@ func fieldsOf(outputs []output) (all []data.Field) {
 }
 
 func inputsOf(m *layers.Model) []data.Field {
-	inputs, hops := fields(m.InputNames(), m.InputShapes()), planHops(m.FloatPlan())
-	for i, v := range m.FloatPlan().Inputs {
+	inputs, hops := fields(m.InputNames(), m.InputShapes()), planHops(plans.Float(m))
+	for i, v := range plans.Float(m).Inputs {
 		inputs[i].ChannelsFirst = hops.movesChannelsFrom(v)
 	}
 	return inputs
 }
 
 func outputsOf(m *layers.Model) []output {
-	outputs, _ := planOutputs(m.FloatPlan())
+	outputs, _ := planOutputs(plans.Float(m))
 	for i, name := range m.OutputNames() {
 		if outputs[i].Name = name; i < len(m.Compiled.Losses) {
 			outputs[i].saved = m.Compiled.Losses[i]

@@ -10,6 +10,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -40,7 +41,7 @@ type Predictor struct {
 
 // NewPredictor prepares a model. A quantized one is frozen, and runs on integers.
 func NewPredictor(m *layers.Model) (*Predictor, error) {
-	if m.Plan().Target == nil {
+	if plans.Of(m).Target == nil {
 		return NewFloatPredictor(m)
 	}
 	frozen, err := convert.Freeze(m)
@@ -69,7 +70,7 @@ func (p *Predictor) learnFrom(m *layers.Model) (err error) {
 
 // NewFloatPredictor prepares a model to run in float, whether or not it is quantized.
 func NewFloatPredictor(m *layers.Model) (*Predictor, error) {
-	plan := m.FloatPlan()
+	plan := plans.Float(m)
 	_, logits := planOutputs(plan)
 	program, err := graph.Compile(plan.WithOutputs(slices.Concat(plan.Outputs, logits)...), graph.Options{Batch: plan.BatchFor(128)})
 	if err != nil {

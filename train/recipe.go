@@ -1,6 +1,9 @@
 package train
 
-import "github.com/go-qat/qat/layers"
+import (
+	"github.com/go-qat/qat/internal/plans"
+	"github.com/go-qat/qat/layers"
+)
 
 const (
 	// plainShare of a distilled model's steps, the last and at most plainEpochs,
@@ -43,7 +46,7 @@ var recipes = [...]recipe{
 // recipeFor goes by the narrowest tensor or kernel of a quantized model.
 func recipeFor(m *layers.Model) recipe {
 	bits := 8
-	for _, b := range m.Plan().Blocks {
+	for _, b := range plans.Of(m).Blocks {
 		if bits = min(bits, b.Output.Bits); b.Weights != nil {
 			bits = min(bits, b.Weights.Bits)
 		}
@@ -53,7 +56,7 @@ func recipeFor(m *layers.Model) recipe {
 
 func defaultRate(m *layers.Model) float64 {
 	const fromScratch = 1e-3
-	if m.Plan().Target == nil {
+	if plans.Of(m).Target == nil {
 		return fromScratch
 	} else if Untrained(m) {
 		return max(recipeFor(m).rate, fromScratch)

@@ -8,6 +8,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -19,13 +20,13 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 	if err != nil {
 		return err
 	}
-	program, err := graph.Compile(m.Plan(), graph.Options{Batch: m.Plan().BatchFor(64), Float: true})
+	program, err := graph.Compile(plans.Of(m), graph.Options{Batch: plans.Of(m).BatchFor(64), Float: true})
 	if err != nil {
 		return err
 	}
 	program.Observe = f
 	b := newBatch(source, program.Inputs, program.Batch)
-	for indices := range drawBatches(ctx, "fitting the weights", m.Plan(), source, samples, program.Batch) {
+	for indices := range drawBatches(ctx, "fitting the weights", plans.Of(m), source, samples, program.Batch) {
 		if err := errors.Join(ctx.Err(), b.read(indices, nil, 0)); err != nil {
 			return err
 		}
@@ -38,7 +39,7 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 
 // equalize evens out the channels of each tensor where the float model allows it.
 func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
-	pairs, peaks := slices.DeleteFunc(m.Plan().Pairs(*m.Quantization()), graph.Pair.Stepped), map[*graph.Block][]float32{}
+	pairs, peaks := slices.DeleteFunc(plans.Of(m).Pairs(*m.Quantization()), graph.Pair.Stepped), map[*graph.Block][]float32{}
 	if len(pairs) == 0 {
 		return nil
 	}
@@ -73,13 +74,13 @@ func perAxis(m *layers.Model) bool {
 
 // round adapts the rounding of some blocks' weights to their inputs.
 func round(ctx context.Context, m *layers.Model, source data.Source, blocks []*graph.Block) error {
-	plan := m.Plan()
+	plan := plans.Of(m)
 	deployment, err := plan.Deploy()
 	if err != nil {
 		return err
 	}
 	rounders, readers := map[*graph.Block]*graph.Rounder{}, map[*graph.Value][]*graph.Rounder{}
-	pruned := m.Pruned()
+	pruned := plans.Pruned(m)
 	for _, b := range blocks {
 		weights, _ := b.Kernel()
 		rounders[b] = graph.NewRounder(b, slices.Contains(pruned, weights))

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/naming"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -71,7 +73,7 @@ func describe(m *layers.Model, source data.Source, o Options) (settings, error) 
 	}
 	for f, field := range reflect.ValueOf(o).Fields() {
 		if f.IsExported() && f.Tag.Get("resume") != "free" {
-			s.add(strings.ReplaceAll(layers.SnakeCase(f.Name), "_", " "), optionText(field.Interface()))
+			s.add(strings.ReplaceAll(naming.SnakeCase(f.Name), "_", " "), optionText(field.Interface()))
 		}
 	}
 	return s, nil
@@ -90,7 +92,7 @@ func (s *settings) addModel(m *layers.Model) {
 			}
 		}
 	})
-	for _, b := range m.FloatPlan().Blocks {
+	for _, b := range plans.Float(m).Blocks {
 		var inputs []string
 		for _, v := range b.In {
 			inputs = append(inputs, v.Name)

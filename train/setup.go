@@ -8,6 +8,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -148,7 +149,7 @@ func (r *run) chooseCourse(ctx context.Context, preset *course) (err error) {
 // prepareModel calibrates a quantized model, and gives it its teacher.
 func (r *run) prepareModel(ctx context.Context) (err error) {
 	m, source := r.model, part(r.source, r.samples)
-	if m.Plan().Target == nil {
+	if plans.Of(m).Target == nil {
 		return nil
 	}
 	if r.course.Guarded {
@@ -162,13 +163,13 @@ func (r *run) prepareModel(ctx context.Context) (err error) {
 		}
 	}
 	switch {
-	case m.Plan().Calibrated():
+	case plans.Of(m).Calibrated():
 	case r.course.Guarded && !r.course.Live:
 		err = adopt(m, r.calibrated)
 	default:
 		err = r.setRanges(ctx, source)
 	}
-	widenTinyRanges(m.Plan())
+	widenTinyRanges(plans.Of(m))
 	if q := r.keeper.quantizers; q != nil && err == nil {
 		err = r.keeper.explain(damaged(m.SetQuantizerState(q)))
 	}
@@ -208,7 +209,7 @@ func (r *run) calibrateCopy(ctx context.Context, source data.Source) (err error)
 		spec, err := specification(r.start)
 		if err == nil {
 			result.State = stateOf(r.calibrated)
-			result.Gains, err = outputGains(ctx, spec, r.calibrated.Plan(), source, r.objectives)
+			result.Gains, err = outputGains(ctx, spec, plans.Of(r.calibrated), source, r.objectives)
 		}
 		return err
 	})

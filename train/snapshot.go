@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -15,7 +16,7 @@ func mutable(m *layers.Model) (all [][]float32) {
 	for _, w := range m.Weights() {
 		all = append(all, w.Data)
 	}
-	for _, b := range m.Plan().Blocks {
+	for _, b := range plans.Of(m).Blocks {
 		if b.Output != nil {
 			all = append(all, unsafe.Slice(&b.Output.Step, 1))
 		}

@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
 
 // hasStatistics reports whether the model has a batch norm that training may measure.
 func hasStatistics(m *layers.Model) bool {
-	return slices.ContainsFunc(m.Plan().Blocks, func(b *graph.Block) bool { return b.Norm != nil && b.Norm.Mean != nil && !b.Norm.Mean.Frozen })
+	return slices.ContainsFunc(plans.Of(m).Blocks, func(b *graph.Block) bool { return b.Norm != nil && b.Norm.Mean != nil && !b.Norm.Mean.Frozen })
 }
 
 // measureStatistics sets a program's batch norms to their mean statistics over some
@@ -40,7 +41,7 @@ func withFreshStatistics(ctx context.Context, m *layers.Model, source data.Sourc
 	if err != nil {
 		return nil, err
 	}
-	program, err := graph.Compile(fresh.FloatPlan(), graph.Options{Batch: batchSize, Coarse: true})
+	program, err := graph.Compile(plans.Float(fresh), graph.Options{Batch: batchSize, Coarse: true})
 	if err != nil {
 		return nil, err
 	}

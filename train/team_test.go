@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -148,7 +149,7 @@ func TestTeamOnRealModels(t *testing.T) {
 	tried, slow := 0, func(b *graph.Block) bool { return b.MACs() > 1<<24 }
 	for _, path := range paths {
 		start, err := keras.Load(path)
-		if err != nil || start.Plan().Target != nil || slices.ContainsFunc(start.Plan().Blocks, slow) {
+		if err != nil || plans.Of(start).Target != nil || slices.ContainsFunc(plans.Of(start).Blocks, slow) {
 			continue
 		}
 		inputs, outputs, rng := inputsOf(start), fields(start.OutputNames(), start.OutputShapes()), rand.New(rand.NewPCG(1, 1))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 )
 
 // mostMargins bounds the choices of one channel that keepThresholds looks at.
@@ -19,7 +20,7 @@ type margins struct {
 // keepThresholds moves the last biases of a trained student until it says yes as often as its
 // teacher. Noise makes a student hedge towards the common class, which costs the rare one its recall.
 func (r *run) keepThresholds(ctx context.Context) error {
-	plan := r.model.Plan()
+	plan := plans.Of(r.model)
 	_, logits := planOutputs(plan)
 	blocks, all := make([]*graph.Block, len(r.objectives)), make([][]margins, len(r.objectives))
 	for i := range r.objectives {
@@ -61,7 +62,7 @@ func (r *run) gatherMargins(ctx context.Context, all [][]margins) error {
 	if err != nil {
 		return err
 	}
-	samples := affordable(r.model.Plan(), plentySamples)
+	samples := affordable(plans.Of(r.model), plentySamples)
 	for i := range r.objectives {
 		samples = min(samples, max(mostMargins/r.objectives[i].Size(), leastSamples))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 )
@@ -54,7 +55,7 @@ func scoresOf(plan *graph.Plan, objectives []objective) []*graph.Value {
 
 // compile completes a trainer that has its model, its objectives and its teacher.
 func (t *trainer) compile(source data.Source) (err error) {
-	plan := t.model.Plan()
+	plan := plans.Of(t.model)
 	scores := scoresOf(plan, t.objectives)
 	if t.teacher != nil && t.teacher.hint != nil {
 		scores = append(scores, plan.Features())

@@ -70,7 +70,7 @@ func (j *job) retarget() error {
 		return fmt.Errorf("%s: %w", j.model.path, err)
 	}
 	was, now := spelledOut(*j.model.layers.Quantization()), spelledOut(j.config)
-	if was.Target = now.Target; !reflect.DeepEqual(was, now) || !q.Plan().Calibrated() || now.Target == "fixedpoint" {
+	if was.Target = now.Target; !reflect.DeepEqual(was, now) || !q.Calibrated() || now.Target == "fixedpoint" {
 		return fmt.Errorf("%s is quantized for %s: other settings need --data", j.model.path, configText(*j.model.layers.Quantization()))
 	}
 	j.model.layers = q

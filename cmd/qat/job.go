@@ -112,7 +112,7 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 		return err
 	}
 	if quantizes {
-		j.note(m.layers.Plan().BlurredFeatures()...)
+		j.note(m.layers.QuantizationNotes()...)
 	}
 	outputs, err := j.encode(ctx, e.source)
 	if err != nil {

@@ -18,7 +18,7 @@ const (
 	module = "github.com/go-qat/qat/"
 	public = "recorders quantizers layers keras integer convert train report "
 	// Any library package may use these, which import only each other.
-	leaves = "internal/shapes internal/parallel internal/kernel internal/cell internal/sigmoid16 internal/npy internal/display internal/chart "
+	leaves = "internal/shapes internal/parallel internal/kernel internal/cell internal/sigmoid16 internal/npy internal/display internal/naming internal/chart "
 )
 
 // mayImport gives the folders that each folder may import, besides those within
@@ -27,14 +27,15 @@ const (
 var mayImport = map[string]string{
 	"quantizers":       leaves + "recorders",
 	"internal/graph":   leaves + "recorders quantizers",
-	"layers":           leaves + "recorders quantizers internal/graph",
-	"keras":            leaves + "quantizers layers internal/hdf5 internal/qmlfile",
+	"internal/plans":   "internal/graph",
+	"layers":           leaves + "recorders quantizers internal/graph internal/plans",
+	"keras":            leaves + "quantizers layers internal/hdf5 internal/qmlfile internal/plans",
 	"internal/qmlfile": leaves + "quantizers internal/hdf5",
 	"integer":          leaves + "quantizers",
-	"convert":          leaves + "quantizers integer layers internal/graph",
-	"train":            leaves + "recorders quantizers layers keras integer convert internal/graph",
+	"convert":          leaves + "quantizers integer layers internal/graph internal/plans",
+	"train":            leaves + "recorders quantizers layers keras integer convert internal/graph internal/plans",
 	"train/data":       leaves,
-	"report":           leaves + public + "internal/graph",
+	"report":           leaves + public + "internal/graph internal/plans",
 	"cmd":              public,
 	"examples":         public,
 	"bench":            public + "internal",

@@ -15,6 +15,7 @@ import (
 	"github.com/go-qat/qat/convert/onnx/floatmodel"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
 )
@@ -77,7 +78,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(must(os.ReadFile("testdata/tiny.onnx")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		defer oracle.Frugal(t)()
-		if m, err := floatmodel.Read(data, nil); err == nil && len(m.Plan().Outputs) == 0 {
+		if m, err := floatmodel.Read(data, nil); err == nil && len(plans.Of(m).Outputs) == 0 {
 			t.Error("the model has no output")
 		}
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/go-qat/qat/convert/onnx/floatmodel"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -187,7 +188,7 @@ func checkDamage(t *testing.T, file []byte) {
 		for range 1 + rng.IntN(2) {
 			damaged[rng.IntN(len(file))] = byte(rng.IntN(1 << (1 + rng.IntN(8))))
 		}
-		if m, err := floatmodel.Read(damaged, nil); err == nil && len(m.Plan().Outputs) == 0 {
+		if m, err := floatmodel.Read(damaged, nil); err == nil && len(plans.Of(m).Outputs) == 0 {
 			t.Error("the model has no output")
 		}
 	}

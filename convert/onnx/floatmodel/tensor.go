@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
@@ -79,7 +80,7 @@ func (r *reader) apply(l layers.Layer, x tensor, others ...tensor) tensor {
 
 // arrange calls a layer that only moves elements, and keeps the node's name free.
 func (r *reader) arrange(l layers.Layer, x tensor) tensor {
-	l.Common().Name = r.unique(layers.SnakeCase(layers.Class(l)))
+	l.Common().Name = r.unique(naming.SnakeCase(layers.Class(l)))
 	x.Tensor, x.image, x.form = layers.Call(l, x.Tensor), nil, form{}
 	return x
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -146,7 +147,7 @@ func (r *reader) apply(l layers.Layer, shape []int, inputs ...tensor) tensor {
 	if r.budget -= layerCost; r.budget < r.elements {
 		r.fail("the model is too large for the size of its file")
 	}
-	l.Common().Name = r.unique(layers.SnakeCase(layers.Class(l)))
+	l.Common().Name = r.unique(naming.SnakeCase(layers.Class(l)))
 	return tensor{layers.Call(l, tensors...), shape}
 }
 

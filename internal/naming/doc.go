@@ -1,0 +1,2 @@
+// Package naming makes the names that Keras gives to layers.
+package naming
