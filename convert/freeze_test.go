@@ -14,6 +14,7 @@ import (
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/nettest"
@@ -228,7 +229,7 @@ func TestRecastConvolutionsFollowTheEngine(t *testing.T) {
 
 func followsTheEngine(t *testing.T, m *layers.Model, target string) {
 	q := calibrated(t, m, quantizers.Config{Target: target, WeightBits: 3, ActivationBits: 3})
-	program := must(graph.Compile(plans.Of(q), graph.Options{Batch: samples}))
+	program := must(cpu.Compile(plans.Of(q), cpu.Options{Batch: samples}))
 	program.Deployed = true
 	copy(program.Inputs[0], floats([]tensor.Tensor{inputs()}))
 	if err := program.Forward(samples); err != nil {

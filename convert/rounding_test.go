@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -73,7 +74,7 @@ func adapt(m *layers.Model, x *tensor.Dense, rng *rand.Rand) {
 		}
 		norm, clamp := b.Norm, b.Clamp
 		b.Norm, b.Clamp = nil, graph.Clamp{Min: float32(math.Inf(-1)), Max: float32(math.Inf(1))}
-		program := must(graph.Compile(plan.WithOutputs(b.Out), graph.Options{Batch: samples, Float: true}))
+		program := must(cpu.Compile(plan.WithOutputs(b.Out), cpu.Options{Batch: samples, Float: true}))
 		copy(program.Inputs[0], x.Float32s())
 		if err := program.Forward(samples); err != nil {
 			panic(err)

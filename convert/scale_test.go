@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
@@ -60,7 +60,7 @@ func stages(t *testing.T, blocks int) []stage {
 	m, _, source := residual(t, blocks)
 	path := filepath.Join(t.TempDir(), "model.keras")
 	var q *layers.Model
-	var program *graph.Program
+	var program *cpu.Program
 	var frozen *integer.Model
 	return []stage{
 		{"save", func() error { return keras.Save(m, path) }},
@@ -73,7 +73,7 @@ func stages(t *testing.T, blocks int) []stage {
 			return train.Calibrate(t.Context(), q, source)
 		}},
 		{"compile", func() (err error) {
-			program, err = graph.Compile(plans.Of(q), graph.Options{Batch: 2, Train: true})
+			program, err = cpu.Compile(plans.Of(q), cpu.Options{Batch: 2, Train: true})
 			return err
 		}},
 		{"run", func() error {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/convert/tflite"
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/plans"
@@ -147,7 +147,7 @@ func recordCases(t *testing.T) (paths []string) {
 func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weightGradients string) {
 	m := must(keras.Load(path))(t)
 	x, seeds := inputsFor(t, m, arrays), batches(arrays, "dy")
-	p := must(graph.Compile(plans.Of(m), graph.Options{Batch: x[0].Shape()[0], Train: true, InputGradients: true}))(t)
+	p := must(cpu.Compile(plans.Of(m), cpu.Options{Batch: x[0].Shape()[0], Train: true, InputGradients: true}))(t)
 	p.BatchStatistics = arrays["training"].Float32()[0] == 1
 	for j := range x {
 		copy(p.Inputs[j], floats(x[j]))

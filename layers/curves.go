@@ -15,14 +15,14 @@ type curve struct {
 // leaky returns the function that multiplies negative values by a slope.
 func leaky(name string, slope float64) graph.Function {
 	f := rectifier(slope, 0, math.Inf(1)).function(name)
-	f.Sweep = graph.Leaky(float32(slope))
+	f.Formula = graph.Leaky{Slope: float32(slope)}
 	return f
 }
 
 // exponentialUnit returns an ELU.
 func exponentialUnit(name string, alpha, scale float64) graph.Function {
 	f := elu(alpha, scale).function(name)
-	f.Sweep = graph.Exponential(float32(scale), float32(scale*alpha))
+	f.Formula = graph.Exponential{Scale: float32(scale), Depth: float32(scale * alpha)}
 	return f
 }
 
@@ -48,7 +48,7 @@ func (b *Builder) curve(name string, c curve, x *Value) *Value {
 
 func (c curve) function(name string) graph.Function {
 	return graph.Function{
-		Name: name, Sweep: graph.Sweeps[name],
+		Name: name, Formula: graph.Builtin(name),
 		F:     func(x float32) float32 { return float32(c.f(float64(x))) },
 		Slope: func(x, y float32) float32 { return float32(c.slope(float64(x), float64(y))) },
 	}

@@ -7,6 +7,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 )
 
@@ -15,7 +16,7 @@ import (
 //	Outputs    gorgonia.Nodes // one for each result
 //	Learnables gorgonia.Nodes // one for each trainable weight, sharing its memory
 //	Training   bool           // as Keras's training argument; may change between runs
-type Applied = graph.Embedding
+type Applied = cpu.Embedding
 
 // Apply adds a layer or a model to the gorgonia graph of its inputs, which are
 // batches of float32 with channels last. Differentiate it with [gorgonia.Grad],
@@ -39,7 +40,7 @@ func Apply(l Layer, inputs ...*gorgonia.Node) (*Applied, error) {
 	if err := m.UpdateFrozen(); err != nil {
 		return nil, err
 	}
-	applied, err := graph.Embed(m.plans.Plan, inputs...)
+	applied, err := cpu.Embed(m.plans.Plan, inputs...)
 	if err != nil {
 		return nil, fmt.Errorf("layer %q: %w", l.Common().Name, err)
 	}
@@ -81,5 +82,5 @@ func (b *Builder) Gorgonia(f func(inputs, weights gorgonia.Nodes) (*gorgonia.Nod
 	if b.Failed() || len(inputs) == 0 {
 		return b.Errorf("want an input for its gorgonia function, got none")
 	}
-	return b.apply(graph.Custom{Build: f, Weights: weights}, inputs...)
+	return b.apply(graph.Custom{Definition: cpu.Definition{Build: f, Weights: weights}}, inputs...)
 }

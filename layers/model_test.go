@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/quantizers"
@@ -167,7 +168,7 @@ func TestNoise(t *testing.T) {
 		&RandomTranslation{HeightFactor: 0.5, WidthFactor: 0.5, FillMode: "wrap"}, &RandomContrast{Factor: 0.5}, &RandomBrightness{Factor: 0.1},
 	} {
 		const batch = 4
-		p, err := graph.Compile(plans.Of(stacked(t, Input(5, 4, 2), l)), graph.Options{Batch: batch, Train: true, InputGradients: true})
+		p, err := cpu.Compile(plans.Of(stacked(t, Input(5, 4, 2), l)), cpu.Options{Batch: batch, Train: true, InputGradients: true})
 		if err != nil {
 			t.Fatal(err)
 		}

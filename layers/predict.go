@@ -3,8 +3,9 @@ package layers
 import (
 	"fmt"
 
-	"github.com/go-qat/qat/internal/graph"
 	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/internal/cpu"
 )
 
 // Predict runs a float model on a batch for each input, and returns a batch for
@@ -13,5 +14,5 @@ func (m *Model) Predict(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	if m.quantization != nil {
 		return nil, fmt.Errorf("model %q is quantized: freeze it with convert.Freeze, and run the integer model", m.Name)
 	}
-	return graph.Predict(m.plans.Plan, inputs...)
+	return cpu.Predict(m.plans.Plan, inputs...)
 }

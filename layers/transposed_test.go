@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/plans"
 )
 
@@ -26,7 +26,7 @@ func TestTransposedConvolutionIsTheSameEitherWay(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			p, err := graph.Compile(plans.Of(m), graph.Options{Batch: 3, Train: true, InputGradients: true})
+			p, err := cpu.Compile(plans.Of(m), cpu.Options{Batch: 3, Train: true, InputGradients: true})
 			if err != nil {
 				t.Fatal(err)
 			}

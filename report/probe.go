@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -20,8 +21,8 @@ import (
 type probe struct {
 	meters []*meter
 	engine *integer.Engine // with every layer's result as an output
-	whole  *graph.Program  // the float model
-	apart  *graph.Program  // its blocks, each with inputs of its own
+	whole  *cpu.Program    // the float model
+	apart  *cpu.Program    // its blocks, each with inputs of its own
 }
 
 // probeElements bounds the size of all tensors of a batch together.
@@ -131,10 +132,10 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 		exposed.Outputs = append(exposed.Outputs, t)
 	}
 	var errs [3]error
-	o := graph.Options{Batch: min(max(probeElements/size, 1), 64), Float: true, Unread: true}
+	o := cpu.Options{Batch: min(max(probeElements/size, 1), 64), Float: true, Unread: true}
 	p.engine, errs[0] = integer.NewEngine(&exposed)
-	p.whole, errs[1] = graph.Compile(plan, o)
-	p.apart, errs[2] = graph.Compile(apart, o)
+	p.whole, errs[1] = cpu.Compile(plan, o)
+	p.apart, errs[2] = cpu.Compile(apart, o)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

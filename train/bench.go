@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -85,7 +86,7 @@ func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error)
 // Runner returns a function that runs one random sample through the model in
 // float, for timing.
 func Runner(m *layers.Model) (func() error, error) {
-	program, err := graph.Compile(plans.Float(m), graph.Options{Batch: 1})
+	program, err := cpu.Compile(plans.Float(m), cpu.Options{Batch: 1})
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -118,7 +119,7 @@ func logits(ctx context.Context, plan *graph.Plan, source data.Source) (all []fl
 	for i, v := range values {
 		_, values[i] = plan.Activation(v)
 	}
-	program, err := graph.Compile(plan.WithOutputs(values...), graph.Options{Batch: plan.BatchFor(64), Coarse: true})
+	program, err := cpu.Compile(plan.WithOutputs(values...), cpu.Options{Batch: plan.BatchFor(64), Coarse: true})
 	if err != nil {
 		return nil, err
 	}

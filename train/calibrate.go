@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/plans"
@@ -68,7 +69,7 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 		histograms[b.Output] = new(recorders.Histogram)
 	}
 	batchSize, live := max(plan.BatchFor(64), batchSize), batchSize > 0
-	program, err := graph.Compile(plan, graph.Options{Batch: shardSize(team, batchSize), Float: true})
+	program, err := cpu.Compile(plan, cpu.Options{Batch: shardSize(team, batchSize), Float: true})
 	if err != nil {
 		return err
 	}

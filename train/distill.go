@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/plans"
@@ -18,7 +18,7 @@ const teacherShare = 0.5
 // A teacher is the specification of a quantized model: as a rule its float form, as it was before training.
 type teacher struct {
 	recipe
-	program *graph.Program // nil if it is frozen
+	program *cpu.Program // nil if it is frozen
 	frozen  *frozenTeacher
 	// answers are the scores of each objective, and then the features if there is a hint.
 	answers    [][]float32
@@ -51,7 +51,7 @@ func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, err
 	}
 	// A teacher may be rough only beside labels, and for a student that is rougher.
 	rough := r.course.Labels && classifies && !t.nearlyBytes && r.model.Quantization().ActivationBits <= 8
-	if t.program, err = graph.Compile(plan.WithOutputs(outputs...), graph.Options{Batch: rows, Coarse: rough}); err != nil {
+	if t.program, err = cpu.Compile(plan.WithOutputs(outputs...), cpu.Options{Batch: rows, Coarse: rough}); err != nil {
 		return nil, err
 	}
 	t.program.BatchStatistics, t.answers = r.course.Live, t.program.Outputs
@@ -62,7 +62,7 @@ func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, err
 }
 
 // answer runs the teacher on the student's batch.
-func (t *teacher) answer(student *graph.Program, rows int) error {
+func (t *teacher) answer(student *cpu.Program, rows int) error {
 	if t.frozen != nil {
 		t.frozen.answer(student.Inputs, rows)
 		return nil

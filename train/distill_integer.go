@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
@@ -44,7 +45,7 @@ func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*gra
 			indices = shard(o.Team, t.program, indices)
 			return len(indices), agree(o.Team, errors.Join(ctx.Err(), b.read(indices, r.variation, o.Seed)))
 		})
-		if t.program.Shard = (graph.Shard{}); err != nil {
+		if t.program.Shard = (cpu.Shard{}); err != nil {
 			return err
 		}
 	}
@@ -109,7 +110,7 @@ func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeach
 
 // matches reports whether the teacher gives nearly the outputs that the program has.
 // It spoils the answers.
-func (t *frozenTeacher) matches(p *graph.Program, rows int) bool {
+func (t *frozenTeacher) matches(p *cpu.Program, rows int) bool {
 	t.answer(p.Inputs, rows)
 	for i, answers := range t.answers {
 		got, s := answers[:rows*t.model.Outputs[i].Size()], new(parallel.Scratch)

@@ -1,14 +1,14 @@
 package train
 
 import (
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 )
 
 // A padding computes the masks of a model's outputs.
 type padding struct {
-	program *graph.Program
+	program *cpu.Program
 	masks   [][]float32 // of each output, or nil
 }
 
@@ -18,7 +18,7 @@ func newPadding(m *layers.Model, batchSize int) (*padding, error) {
 	if plan == nil {
 		return nil, nil
 	}
-	program, err := graph.Compile(plan, graph.Options{Batch: batchSize})
+	program, err := cpu.Compile(plan, cpu.Options{Batch: batchSize})
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -72,7 +72,7 @@ func (p *Predictor) learnFrom(m *layers.Model) (err error) {
 func NewFloatPredictor(m *layers.Model) (*Predictor, error) {
 	plan := plans.Float(m)
 	_, logits := planOutputs(plan)
-	program, err := graph.Compile(plan.WithOutputs(slices.Concat(plan.Outputs, logits)...), graph.Options{Batch: plan.BatchFor(128)})
+	program, err := cpu.Compile(plan.WithOutputs(slices.Concat(plan.Outputs, logits)...), cpu.Options{Batch: plan.BatchFor(128)})
 	if err != nil {
 		return nil, err
 	}

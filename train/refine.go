@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
@@ -20,7 +21,7 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 	if err != nil {
 		return err
 	}
-	program, err := graph.Compile(plans.Of(m), graph.Options{Batch: plans.Of(m).BatchFor(64), Float: true})
+	program, err := cpu.Compile(plans.Of(m), cpu.Options{Batch: plans.Of(m).BatchFor(64), Float: true})
 	if err != nil {
 		return err
 	}

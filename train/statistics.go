@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -19,7 +20,7 @@ func hasStatistics(m *layers.Model) bool {
 
 // measureStatistics sets a program's batch norms to their mean statistics over some
 // batches. read fills the inputs, and returns the rows that it has filled.
-func measureStatistics(team Team, p *graph.Program, batches iter.Seq[[]int], read func(indices []int) (int, error)) error {
+func measureStatistics(team Team, p *cpu.Program, batches iter.Seq[[]int], read func(indices []int) (int, error)) error {
 	seen := 0
 	for indices := range batches {
 		rows, err := read(indices)
@@ -41,7 +42,7 @@ func withFreshStatistics(ctx context.Context, m *layers.Model, source data.Sourc
 	if err != nil {
 		return nil, err
 	}
-	program, err := graph.Compile(plans.Float(fresh), graph.Options{Batch: batchSize, Coarse: true})
+	program, err := cpu.Compile(plans.Float(fresh), cpu.Options{Batch: batchSize, Coarse: true})
 	if err != nil {
 		return nil, err
 	}

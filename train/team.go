@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/parallel"
 )
 
@@ -49,12 +49,12 @@ func orAlone(t Team) Team {
 func shardSize(t Team, batchSize int) int { return (batchSize + t.Size() - 1) / t.Size() }
 
 // shard tells a program its part of a batch, and returns the samples to run it on.
-func shard(t Team, p *graph.Program, indices []int) []int {
+func shard(t Team, p *cpu.Program, indices []int) []int {
 	if t.Size() == 1 {
 		return indices
 	}
 	lo, hi := parallel.Split(len(indices), t.Size(), t.Rank())
-	p.Shard = graph.Shard{Team: t, First: lo, Rows: hi - lo, Total: len(indices)}
+	p.Shard = cpu.Shard{Team: t, First: lo, Rows: hi - lo, Total: len(indices)}
 	return share(t, indices)
 }
 

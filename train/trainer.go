@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
@@ -19,7 +20,7 @@ type trainer struct {
 	Options
 	course     course
 	model      *layers.Model
-	program    *graph.Program
+	program    *cpu.Program
 	batch      *batch
 	objectives []objective
 	teacher    *teacher // nil without distillation
@@ -61,10 +62,10 @@ func (t *trainer) compile(source data.Source) (err error) {
 		scores = append(scores, plan.Features())
 	}
 	rows := shardSize(t.Team, t.BatchSize)
-	if t.program, err = graph.Compile(plan.WithOutputs(scores...), graph.Options{Batch: rows, Train: true, Seed: t.Seed}); err != nil {
+	if t.program, err = cpu.Compile(plan.WithOutputs(scores...), cpu.Options{Batch: rows, Train: true, Seed: t.Seed}); err != nil {
 		return err
 	}
-	t.program.Pace, t.program.BatchStatistics = graph.OwnPace, t.course.Live
+	t.program.Pace, t.program.BatchStatistics = cpu.OwnPace, t.course.Live
 	t.batch, t.weights, t.gains = newBatch(source, t.program.Inputs, rows), data.Weights(source), make([]float64, len(t.objectives))
 	t.regularizeTask, t.updateTask = t.regularizePiece, t.updatePiece
 	// The float model has paid its penalties already, and they would only draw the student away from it.
@@ -138,7 +139,7 @@ func (t *trainer) setGains() {
 	}
 }
 
-// measure is the program's [graph.Loss].
+// measure is the program's [cpu.Loss].
 func (t *trainer) measure(scores, grads [][]float32) {
 	t.loss, t.failure = 0, nil
 	for i := range t.objectives {

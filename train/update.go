@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
@@ -34,7 +35,7 @@ func savedTreatment(o layers.Optimizer) treatment {
 // A piece is the part of a variable that one thread updates.
 type piece struct {
 	Update
-	variable *graph.Variable
+	variable *cpu.Variable
 	// pace multiplies each element's change. It is nil if all are 1.
 	pace         []float32
 	sum, average []float32 // for the treatment, if it needs them

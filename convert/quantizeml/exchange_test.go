@@ -17,7 +17,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/plans"
@@ -86,7 +86,7 @@ func TestKeepsItsIntegers(t *testing.T) {
 // fit trains m for a few steps to give the first output of the float model.
 func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
 	t.Helper()
-	source := must(data.FromTensors([]tensor.Tensor{batch(x)}, must(graph.Predict(plans.Float(float), batch(x)))))
+	source := must(data.FromTensors([]tensor.Tensor{batch(x)}, must(cpu.Predict(plans.Float(float), batch(x)))))
 	must(train.Fit(t.Context(), m, &data.Set{Train: source}, train.Options{Epochs: 2, BatchSize: 16, Loss: "mse"}))
 }
 
@@ -114,8 +114,8 @@ func TestExchange(t *testing.T) {
 			}
 			// Undoing QuantizeML's calibration gives the float model back, but for float32's rounding.
 			float := must(keras.Load(path + ".float.h5"))
-			want := must(graph.Predict(plans.Float(float), batch(x)))[0]
-			if d := distance(must(graph.Predict(plans.Float(m), batch(x)))[0], npy.Array{Data: want.Data()}); !(d < 1e-4) {
+			want := must(cpu.Predict(plans.Float(float), batch(x)))[0]
+			if d := distance(must(cpu.Predict(plans.Float(m), batch(x)))[0], npy.Array{Data: want.Data()}); !(d < 1e-4) {
 				t.Errorf("the float model is off by %g of its range", d)
 			}
 

@@ -14,7 +14,7 @@ import (
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/onnx"
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
@@ -52,7 +52,7 @@ func TestEveryLayer(t *testing.T) {
 				t.Fatal(err)
 			}
 			// The float layers differ from QuantizeML's only in the order of their sums.
-			if f := arrays["f0"]; f.Data != nil && !(distance(must(graph.Predict(plans.Float(m), x...))[0], f) < 1e-5) {
+			if f := arrays["f0"]; f.Data != nil && !(distance(must(cpu.Predict(plans.Float(m), x...))[0], f) < 1e-5) {
 				t.Error("the float model differs from QuantizeML's")
 			}
 			if want == nil {

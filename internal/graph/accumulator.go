@@ -9,7 +9,7 @@ import (
 // Bound raises the steps, after Free, until each channel's sums fit the block's
 // accumulator. Weights then train on a grid that the device can hold.
 func (f *Fold) Bound(in quantizers.Format) {
-	if !f.yields() {
+	if !f.canShrink() {
 		return
 	}
 	for c := range f.Steps {
@@ -26,9 +26,9 @@ func (f *Fold) Bound(in quantizers.Format) {
 	f.rounder.Spread()
 }
 
-// yields reports whether the block has a narrow accumulator, and codes that
-// shrink as their step grows. Freezing refuses any other that overflows.
-func (f *Fold) yields() bool {
+// canShrink reports whether the block has a narrow accumulator, and codes that
+// shrink as their step grows. Freezing refuses any other block that overflows.
+func (f *Fold) canShrink() bool {
 	return f.block.AccumulatorBits != 0 && f.block.Weights != nil && f.Bits > 1
 }
 
@@ -47,8 +47,9 @@ func (f *Fold) load(c int, in quantizers.Format, bias float64) float64 {
 	return max(-least, most) / (math.Ldexp(1, f.block.AccumulatorBits-1) - 1)
 }
 
-// leastLargest returns a magnitude of code which, told to [quantizers.Target.Channel],
-// leaves no room for a factor that would overflow the accumulator.
+// leastLargest returns the least value to pass to [quantizers.Target.Channel] as the
+// largest code. The target multiplies codes by a factor that keeps the largest within
+// a byte, so this keeps it from a factor that would overflow the accumulator.
 func (f *Fold) leastLargest(c int, in quantizers.Format, step float64) int32 {
 	if f.block.AccumulatorBits == 0 {
 		return 0
@@ -63,5 +64,5 @@ func (f *Fold) leastLargest(c int, in quantizers.Format, step float64) int32 {
 
 // fits reports whether a deployed channel needs no larger step.
 func (f *Fold) fits(c int, in quantizers.Format) bool {
-	return !f.yields() || !(float64(f.Channels[c].Factor)*f.load(c, in, float64(f.Bias[c])) > 1)
+	return !f.canShrink() || !(float64(f.Channels[c].Factor)*f.load(c, in, float64(f.Bias[c])) > 1)
 }

@@ -17,27 +17,19 @@ type Pair struct {
 }
 
 // Pairs finds the blocks that [Pair.Equalize] may change: those before a depthwise
-// convolution, and those that c wants per axis. Frozen and shared weights stay out.
-// So does a clamp that is not at zero, but for the upper limit of one per axis,
-// which is then the end of each channel's range.
+// convolution, and those that c wants per axis. It leaves out blocks with frozen or
+// shared weights, and those that clamp anywhere but at zero. A block that is per axis
+// may have an upper limit, which then becomes the end of each channel's range.
 func (p *Plan) Pairs(c quantizers.Config) (pairs []Pair) {
-	readers, uses := map[*Value][]*Block{}, map[*Param]int{}
-	for _, b := range p.Blocks {
-		for _, v := range b.In {
-			readers[v] = append(readers[v], b)
-		}
-		weights, bias := b.Kernel()
-		for _, w := range []*Param{weights, bias, b.norm().Gamma, b.norm().Beta} {
-			uses[w]++
-		}
-	}
+	readers, uses := p.readers(), p.uses()
 	owned := func(w *Param) bool { return w == nil || uses[w] == 1 && !w.Frozen }
 	// weighted returns the blocks in which v ends, or nil unless all can scale its channels.
 	var weighted func(v *Value) []*Block
 	weighted = func(v *Value) (ends []*Block) {
 		for _, b := range readers[v] {
 			found := []*Block{b}
-			if weights, _ := b.Kernel(); b.keepsGains() {
+			weights, _ := b.Kernel()
+			if b.keepsGains() {
 				found = weighted(b.Out)
 			} else if b.Op.Role() != Weighted || !owned(weights) {
 				return nil
@@ -50,8 +42,8 @@ func (p *Plan) Pairs(c quantizers.Config) (pairs []Pair) {
 		return ends
 	}
 	for _, b := range p.Blocks {
-		gain, offset := b.knobs()
-		if gain == nil || !owned(gain) || !owned(offset) || b.Clamp.Min != 0 && b.Clamp.Min != unbounded.Min {
+		gain, offset := b.gainAndOffset()
+		if gain == nil || !owned(gain) || !owned(offset) || b.Clamp.Min != 0 && b.Clamp.Min != Unbounded.Min {
 			continue
 		}
 		ends := weighted(b.Out)
@@ -59,8 +51,9 @@ func (p *Plan) Pairs(c quantizers.Config) (pairs []Pair) {
 			continue
 		}
 		conv, _ := readers[b.Out][0].Op.(Conv)
-		free := len(readers[b.Out]) == 1 && conv.Groups == b.Out.Channels() && b.Clamp.Max == unbounded.Max
-		if free || b.Op.Role() != Wide && slices.ContainsFunc(b.Layers, func(name string) bool { return c.Layer(name).PerAxis }) {
+		free := len(readers[b.Out]) == 1 && conv.Groups == b.Out.Channels() && b.Clamp.Max == Unbounded.Max
+		perAxis := slices.ContainsFunc(b.Layers, func(name string) bool { return c.Layer(name).PerAxis })
+		if free || perAxis && b.Op.Role() != Wide {
 			pairs = append(pairs, Pair{b, ends})
 		}
 	}
@@ -74,7 +67,7 @@ func (b *Block) keepsGains() bool {
 	case Dropout:
 		return op.Noise == nil
 	case MaxPool, AveragePool, Reshape:
-		return b.Norm == nil && b.Clamp == unbounded && b.Out.Channels()%b.In[0].Channels() == 0
+		return b.Norm == nil && b.Clamp == Unbounded && b.Out.Channels()%b.In[0].Channels() == 0
 	}
 	return false
 }
@@ -86,8 +79,8 @@ func (p Pair) Stepped() bool {
 	})
 }
 
-// knobs returns the weights that scale and shift the block's result, or nil.
-func (b *Block) knobs() (gain, offset *Param) {
+// gainAndOffset returns the weights that scale and shift the block's result, or nil.
+func (b *Block) gainAndOffset() (gain, offset *Param) {
 	if b.Norm != nil {
 		return b.Norm.Gamma, b.Norm.Beta
 	}
@@ -104,11 +97,12 @@ const maxEqualization = 16
 func (p Pair) Equalize(peaks []float32) {
 	factors, top := make([]float32, len(peaks)), slices.Max(peaks)
 	for c, peak := range peaks {
-		for factors[c] = 1; peak > 0 && 2*factors[c] <= min(top/peak, maxEqualization); {
+		factors[c] = 1
+		for peak > 0 && 2*factors[c] <= min(top/peak, maxEqualization) {
 			factors[c] *= 2
 		}
 	}
-	gain, offset := p.Producer.knobs()
+	gain, offset := p.Producer.gainAndOffset()
 	for _, w := range []*Param{gain, offset} {
 		for at := 0; w != nil && at < len(w.Data); at += len(factors) {
 			kernel.Multiply(w.Data[at:][:len(factors)], w.Data[at:], factors)
@@ -119,7 +113,9 @@ func (p Pair) Equalize(peaks []float32) {
 		g := reader.Geometry()
 		depth, filters := g.Channels/g.Groups, g.Filters/g.Groups
 		for i := range weights.Data {
-			weights.Data[i] /= factors[(i%g.Filters/filters*depth+i/g.Filters%depth)%len(factors)]
+			group := i % g.Filters / filters
+			channel := group*depth + i/g.Filters%depth
+			weights.Data[i] /= factors[channel%len(factors)]
 		}
 	}
 }
@@ -128,14 +124,15 @@ func (p Pair) Equalize(peaks []float32) {
 // the model that has been equalized, so that their results can be compared.
 func (p Pair) Imitate(twin Pair) {
 	peaks := func(b *Block) []float32 {
-		gain, _ := b.knobs()
+		gain, _ := b.gainAndOffset()
 		all := make([]float32, b.Out.Channels())
 		kernel.Peaks(all, gain.Data)
 		return all
 	}
 	inverses, scaled := peaks(p.Producer), peaks(twin.Producer)
 	for c, own := range inverses {
-		if inverses[c] = 1; own > 0 && scaled[c] > own {
+		inverses[c] = 1
+		if own > 0 && scaled[c] > own {
 			inverses[c] = float32(math.Exp2(-math.Round(math.Log2(float64(scaled[c] / own)))))
 		}
 	}

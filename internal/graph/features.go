@@ -52,8 +52,9 @@ func (p *Plan) BlurredFeatures() (lines []string) {
 			}
 		}
 		if blurred != nil {
-			lines = append(lines, fmt.Sprintf("input %q has %d bits with a step of %.3g, too coarse for its features %v: scale them before the model",
-				input.Name(), input.Output.Bits, step, blurred))
+			const format = "input %q has %d bits with a step of %.3g, too coarse for its features %v: " +
+				"scale them before the model"
+			lines = append(lines, fmt.Sprintf(format, input.Name(), input.Output.Bits, step, blurred))
 		}
 	}
 	return lines
@@ -62,12 +63,7 @@ func (p *Plan) BlurredFeatures() (lines []string) {
 // inputNorms returns, by an input's block, the norm that alone reads it, as it is
 // or with its axes rearranged.
 func (p *Plan) inputNorms() map[*Block]*Block {
-	readers := map[*Value][]*Block{}
-	for _, b := range p.Blocks {
-		for _, v := range b.In {
-			readers[v] = append(readers[v], b)
-		}
-	}
+	readers := p.readers()
 	for _, v := range p.Outputs {
 		readers[v] = nil
 	}
@@ -75,7 +71,7 @@ func (p *Plan) inputNorms() map[*Block]*Block {
 	for _, input := range p.Blocks {
 		for b := input; input.IsInput() && len(readers[b.Out]) == 1; {
 			b = readers[b.Out][0]
-			if _, lone := b.Op.(identity); lone && b.norm().Mean != nil {
+			if _, ok := b.Op.(Identity); ok && b.Normalization().Mean != nil {
 				norms[input] = b
 			}
 			if !b.rearranges() {
@@ -93,13 +89,14 @@ func (b *Block) rearranges() bool {
 	return reshapes || transposes
 }
 
-// narrowestShare returns the least share that a channel of a norm's input spans of
-// the range that holds them all, and zero.
+// narrowestShare returns the range of the narrowest channel of a norm's input, as a
+// share of the range that holds all channels and zero.
 func (b *Block) narrowestShare() float64 {
 	lo, hi, narrowest := 0.0, 0.0, math.Inf(1)
 	for c := range b.Norm.Variance.Data {
 		mean, reach := float64(b.Norm.Mean.Data[c]), deviations*b.deviation(c)
-		if lo, hi = min(lo, mean-reach), max(hi, mean+reach); b.Varies(c) {
+		lo, hi = min(lo, mean-reach), max(hi, mean+reach)
+		if b.Varies(c) {
 			narrowest = min(narrowest, 2*reach)
 		}
 	}

@@ -10,44 +10,8 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-// entryOr returns a weight's entry for a channel, or a default if it is absent.
-func entryOr(p *Param, c int, otherwise float64) float64 {
-	if p == nil {
-		return otherwise
-	}
-	return float64(p.Data[c])
-}
-
-// stored returns the mean and the inverse deviation that inference uses.
-func (n *Norm) stored(c int) (mean, inverse float64) {
-	if n.Mean == nil {
-		return 0, 1
-	}
-	return float64(n.Mean.Data[c]), 1 / math.Sqrt(float64(n.Variance.Data[c])+float64(n.Epsilon))
-}
-
-// norm returns the block's normalization; the zero Norm changes nothing.
-func (b *Block) norm() *Norm {
-	if b.Norm == nil {
-		return &noNorm
-	}
-	return b.Norm
-}
-
-var noNorm Norm
-
-// Affine returns what the block's bias and normalization do to a channel of
-// its op's result at inference: gain × result + offset.
-func (b *Block) Affine(c int) (gain, offset float64) {
-	n := b.norm()
-	_, bias := b.Kernel()
-	mean, inverse := n.stored(c)
-	gain = entryOr(n.Gamma, c, 1) * inverse
-	return gain, entryOr(n.Beta, c, 0) + float64(gain*(entryOr(bias, c, 0)-mean))
-}
-
-// A Fold is a weighted or rescaling block as the device holds it. Training and
-// freezing both round weights through it.
+// A Fold is a weighted or rescaling block with its normalization folded into its
+// weights, as the device holds them. Training and freezing both round through it.
 type Fold struct {
 	// Steps holds the signed value of a code in each channel of the op's own kernel.
 	Steps    []float32
@@ -75,8 +39,13 @@ const (
 )
 
 func (b *Block) checkConstants() error {
-	if n := b.Out.Channels(); b.Op.Role() == Rescaling && !b.IsInput() && (n > maxRescaledChannels || n*b.constantTaps() > maxConstantWeights) {
-		return fmt.Errorf("layer %q: %d channels of %d values each are past the limit of %d channels or %d values", b.Name(), n, b.constantTaps(), maxRescaledChannels, maxConstantWeights)
+	if b.Op.Role() != Rescaling || b.IsInput() {
+		return nil
+	}
+	channels, taps := b.Out.Channels(), b.constantTaps()
+	if channels > maxRescaledChannels || channels*taps > maxConstantWeights {
+		return fmt.Errorf("layer %q: %d channels of %d values each are past the limit of %d channels or %d values",
+			b.Name(), channels, taps, maxRescaledChannels, maxConstantWeights)
 	}
 	return nil
 }
@@ -86,7 +55,8 @@ func (b *Block) checkConstants() error {
 func NewFold(b *Block) *Fold {
 	n := b.Out.Channels()
 	f := &Fold{Steps: make([]float32, n), Channels: make([]quantizers.Channel, n), Bias: make([]int64, n), block: b}
-	if weights, _ := b.Kernel(); weights != nil {
+	weights, _ := b.Kernel()
+	if weights != nil {
 		f.weights, f.WeightQuantizer = weights.Data, b.Weights
 	} else {
 		taps := b.constantTaps()
@@ -113,7 +83,8 @@ func (f *Fold) Free() {
 	}
 	inverses := f.rounder.Row(0)
 	for c := range f.Steps {
-		if gain, _ := f.block.Affine(c); f.PerTensor && gain != 0 {
+		gain, _ := f.block.Affine(c)
+		if f.PerTensor && gain != 0 {
 			f.Steps[c] = float32(shared / gain)
 		}
 		inverses[c] = 1 / f.Steps[c]
@@ -129,10 +100,13 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 	f.Free()
 	f.Bound(in)
 	lo, hi := f.Limits()
-	// ideal leaves the bias room in an accumulator, even times a factor.
+	// ideal returns the step of a channel's folded weights. It is raised where the bias
+	// would overflow an accumulator, or the multiplier would vanish.
 	ideal := func(c int) float64 {
 		gain, offset := f.block.Affine(c)
-		return max(math.Abs(gain*float64(f.Steps[c])), math.Abs(offset)/float64(in.Scale)/t.Rules().MaxBias()*float64(127/hi), 0x1p-28*float64(out.Scale/in.Scale))
+		forBias := math.Abs(offset) / float64(in.Scale) / t.Rules().MaxBias() * float64(127/hi)
+		forMultiplier := 0x1p-28 * float64(out.Scale/in.Scale)
+		return max(math.Abs(gain*float64(f.Steps[c])), forBias, forMultiplier)
 	}
 	shared := 0.0
 	for c := range f.Steps {
@@ -146,7 +120,8 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 	for c := range f.Steps {
 		for step := max(ideal(c), shared); ; step *= 1.03 {
 			f.Channels[c] = t.Channel(in, out, step, max(-lo, hi, f.leastLargest(c, in, step)))
-			if f.settle(c, in, t.Rules()); f.fits(c, in) {
+			f.settle(c, in, t.Rules())
+			if f.fits(c, in) {
 				break
 			}
 		}
@@ -179,14 +154,16 @@ func (f *Fold) settle(c int, in quantizers.Format, rules quantizers.Rules) {
 	step, inverse := f.Channels[c].Step(), &f.rounder.Row(0)[c]
 	// Trained weights crowd the edges of their codes, so rounding them anew does
 	// more harm than a gain that is a little off, about the channel's mean.
-	if ratio := step * math.Abs(float64(*inverse)/gain); f.WeightQuantizer.Steps == nil || !(math.Abs(ratio-1) < 0.1) {
+	ratio, mean := step*math.Abs(float64(*inverse)/gain), f.block.Normalization().Mean
+	if f.WeightQuantizer.Steps == nil || !(math.Abs(ratio-1) < 0.1) {
 		*inverse = float32(gain / step)
-	} else if mean := f.block.norm().Mean; mean != nil {
+	} else if mean != nil {
 		_, bias := f.block.Kernel()
-		offset += (ratio - 1) * gain * (entryOr(bias, c, 0) - float64(mean.Data[c]))
+		offset += (ratio - 1) * gain * (bias.At(c, 0) - float64(mean.Data[c]))
 	}
 	f.Bias[c] = rules.Bias(offset/(float64(in.Scale)*step), in)
-	if exact := step / gain; math.Abs(exact) < 0x1p60 {
+	exact := step / gain
+	if math.Abs(exact) < 0x1p60 {
 		f.Steps[c] = float32(exact)
 	}
 }
@@ -213,35 +190,12 @@ func (f *Fold) Codes(s *parallel.Scratch) []int8 {
 	return codes
 }
 
-// gradient turns grad from the codes' gradient into the weights', and sets
+// Gradient turns grad from the codes' gradient into the weights', and sets
 // logSteps, if not nil, to that of the logarithm of each step.
-func (f *Fold) gradient(grad, logSteps []float32, s *parallel.Scratch) {
+func (f *Fold) Gradient(grad, logSteps []float32, s *parallel.Scratch) {
 	sums := kernel.BorrowTable(s, 3, len(f.Steps))
 	f.rounder.Gradient(grad, f.weights, sums)
 	copy(logSteps, kernel.Fold(sums, 2))
-	divide := kernel.Activation{Table: f.rounder.Table, Min: unbounded.Min, Max: unbounded.Max, Scale: 1}
+	divide := kernel.Activation{Table: f.rounder.Table, Min: Unbounded.Min, Max: Unbounded.Max, Scale: 1}
 	divide.Apply(grad, grad)
-}
-
-// CheckFinite reports a weight of the block that is NaN or infinite.
-func (b *Block) CheckFinite() error {
-	weights, bias := b.Kernel()
-	n := b.norm()
-	switch op := b.Op.(type) {
-	case Gather:
-		weights = op.Table
-	case Recurrent:
-		bias = op.Bias
-	}
-	for _, p := range []*Param{weights, bias, n.Gamma, n.Beta, n.Mean, n.Variance} {
-		if p != nil && !kernel.Finite(p.Data) {
-			return fmt.Errorf("weight %q holds a value that is not finite", p.Name)
-		}
-	}
-	for c := range b.Out.Channels() {
-		if gain, _ := b.Affine(c); math.IsNaN(gain * 0) {
-			return fmt.Errorf("want a positive variance in channel %d, got %v", c, n.Variance.Data[c])
-		}
-	}
-	return nil
 }

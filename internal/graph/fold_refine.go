@@ -57,9 +57,9 @@ func (k constantChannel) affine(taps float64) AffineMap {
 	return AffineMap{k.code * taps * k.unit(), float64(k.bias) * k.unit()}
 }
 
-// refine mends each channel of a rescaling block that is over half a code off. It
-// sets the bias to be right where the result is zero, and lets the one tap of a
-// norm fill its byte.
+// refine corrects each channel of a rescaling block that is over half a code off. It
+// first chooses the bias that is exact where the result is zero. If that is not
+// enough, a norm's one weight may take any 8-bit code, and not only ±1.
 func (f *Fold) refine(t quantizers.Target, in, out quantizers.Format) {
 	const tolerance, largestCode = 0.5, 127
 	taps := float64(f.block.constantTaps())
@@ -80,14 +80,16 @@ func (f *Fold) refine(t quantizers.Target, in, out quantizers.Format) {
 				return
 			}
 			k.bias = t.Rules().Bias(bias, in)
-			if miss := exact.Distance(k.affine(taps), in, out); miss < least {
+			miss := exact.Distance(k.affine(taps), in, out)
+			if miss < least {
 				best, least = k, miss
 			}
 		}
 		try(best)
 		gain, _ := f.block.Affine(c)
 		for size := float64(largestCode); widens && gain != 0 && size >= 1 && least > tolerance/2; size-- {
-			try(constantChannel{Channel: t.Channel(in, out, math.Abs(gain)/size, largestCode), code: math.Copysign(size, gain)})
+			channel := t.Channel(in, out, math.Abs(gain)/size, largestCode)
+			try(constantChannel{Channel: channel, code: math.Copysign(size, gain)})
 		}
 		f.Channels[c], f.Bias[c] = best.Channel, best.bias
 		if best.code != code {

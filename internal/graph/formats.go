@@ -33,10 +33,11 @@ func (p *Plan) Deploy() (*Deployment, error) {
 		var err error
 		switch op := b.Op.(type) {
 		case Add:
-			weight := op.weight()
+			weight := op.Weight()
 			out.Scale /= weight
 			var sum quantizers.Sum
-			if x, y := d.Formats[b.In[0]], d.Formats[b.In[1]]; op.Subtract {
+			x, y := d.Formats[b.In[0]], d.Formats[b.In[1]]
+			if op.Subtract {
 				sum, out.Scale, err = quantizers.Difference(p.Target, x, y, out)
 			} else {
 				sum, out.Scale, err = p.Target.Sum(x, y, out)
@@ -69,8 +70,8 @@ func (p *Plan) Settle() error {
 	return nil
 }
 
-// weight returns the factor of the first operand.
-func (a Add) weight() float32 {
+// Weight returns the factor of the first operand.
+func (a Add) Weight() float32 {
 	if a.Average {
 		return 0.5
 	}

@@ -86,7 +86,7 @@ func (g *Graph) Input(shape ...int) *Value {
 // Apply adds a node and returns its result. After an error it adds nothing, and
 // returns a value of shape (1).
 func (g *Graph) Apply(op Op, in ...*Value) *Value {
-	out := g.value(op.shape(shapesOf(in)))
+	out := g.value(op.shape(ShapesOf(in)))
 	if g.err == nil {
 		g.Nodes = append(g.Nodes, &Node{g.Layer, op, in, out})
 	}
@@ -114,8 +114,8 @@ func (g *Graph) unique(name string) string {
 		g.names = map[string]int{}
 	}
 	g.names[name]++
-	if n := g.names[name]; n > 1 {
-		return g.unique(fmt.Sprintf("%s:%d", name, n))
+	if g.names[name] > 1 {
+		return g.unique(fmt.Sprintf("%s:%d", name, g.names[name]))
 	}
 	return name
 }
@@ -132,28 +132,11 @@ func (g *Graph) Errorf(format string, args ...any) *Value {
 // Err returns the first error in building the graph.
 func (g *Graph) Err() error { return g.err }
 
-func shapesOf(values []*Value) [][]int {
+// ShapesOf returns the shape of each value.
+func ShapesOf(values []*Value) [][]int {
 	all := make([][]int, len(values))
 	for i, v := range values {
 		all[i] = v.Shape
 	}
 	return all
-}
-
-// only returns the shape of an op's one input.
-func only(in [][]int) ([]int, error) {
-	if len(in) != 1 {
-		return nil, fmt.Errorf("want 1 input, got %d", len(in))
-	}
-	return in[0], nil
-}
-
-// expect checks that each weight that is present has n elements.
-func expect(n int, params ...*Param) error {
-	for _, p := range params {
-		if p != nil && len(p.Data) != n {
-			return fmt.Errorf("weight %q: want %d values, got %d", p.Name, n, len(p.Data))
-		}
-	}
-	return nil
 }

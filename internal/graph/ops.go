@@ -1,8 +1,6 @@
 package graph
 
 import (
-	"fmt"
-
 	"github.com/go-qat/qat/internal/shapes"
 )
 
@@ -44,8 +42,25 @@ type Function struct {
 	Name  string // as Keras calls it; "sigmoid" and "tanh" get their usual formats
 	F     func(x float32) float32
 	Slope func(x, y float32) float32
-	Sweep *Sweep // the same on slices, or nil
+	// Formula, if not nil, says what F is, so that it can run on vector kernels.
+	Formula Formula
 }
+
+// A Formula is a [Builtin], a [Leaky] or an [Exponential].
+type Formula interface{ formula() }
+
+// Builtin is the Keras activation of that name, with its default settings.
+type Builtin string
+
+// Leaky is x above zero, and Slope × x below.
+type Leaky struct{ Slope float32 }
+
+// Exponential is Scale × x above zero, and Depth × (eˣ − 1) below.
+type Exponential struct{ Scale, Depth float32 }
+
+func (Builtin) formula()     {}
+func (Leaky) formula()       {}
+func (Exponential) formula() {}
 
 // Softmax normalizes the last axis.
 type Softmax struct{}
@@ -84,8 +99,16 @@ type Concat struct{ Axis int }
 // Move rearranges elements by a [shapes.Pad], [shapes.Transpose] or [shapes.Take].
 type Move struct{ shapes.Layout }
 
-// identity heads a block that has only a normalization, a clamp or a quantizer.
-type identity struct{}
+// Custom is an op that a user has written in gorgonia's own. This package knows
+// only its shape. It has no integer form.
+type Custom struct {
+	Definition interface {
+		Shape(in [][]int) ([]int, error)
+	}
+}
+
+// Identity is the op of a block that has only a normalization, a clamp or a quantizer.
+type Identity struct{}
 
 // Role implements [Op].
 func (Conv) Role() Role { return Weighted }
@@ -137,101 +160,8 @@ func (Concat) Role() Role { return Preserving }
 // Role implements [Op].
 func (Move) Role() Role { return Preserving }
 
-func (identity) Role() Role { return Rescaling }
+// Role implements [Op]. Nothing is fused with a custom op.
+func (Custom) Role() Role { return Lookup }
 
-func (c Conv) shape(in [][]int) ([]int, error) {
-	out, err := slide(c.Window, in)
-	if err != nil {
-		return nil, err
-	}
-	channels := out[2]
-	if c.Groups < 1 || channels%c.Groups != 0 || c.Filters%c.Groups != 0 {
-		return nil, fmt.Errorf("%d groups do not divide %d input channels and %d filters", c.Groups, channels, c.Filters)
-	}
-	out[2] = c.Filters
-	if err := expect(c.Taps()*channels/c.Groups*c.Filters, c.Kernel); err != nil {
-		return nil, err
-	}
-	return out, expect(c.Filters, c.Bias)
-}
-
-func (d Dense) shape(in [][]int) ([]int, error) {
-	x, err := only(in)
-	if err != nil {
-		return nil, err
-	}
-	last := len(x) - 1
-	if err := expect(x[last]*d.Units, d.Kernel); err != nil {
-		return nil, err
-	}
-	return append(x[:last:last], d.Units), expect(d.Units, d.Bias)
-}
-
-func (n Norm) shape(in [][]int) ([]int, error) {
-	x, err := only(in)
-	if err != nil {
-		return nil, err
-	}
-	return x, expect(x[len(x)-1], n.Gamma, n.Beta, n.Mean, n.Variance)
-}
-
-func (d Dropout) shape(in [][]int) ([]int, error) {
-	x, err := only(in)
-	switch {
-	case err != nil:
-		return nil, err
-	case !(d.Rate >= 0 && d.Rate < 1):
-		return nil, fmt.Errorf("want a rate from 0 to below 1, got %v", d.Rate)
-	case d.Mask != nil:
-		if both, err := shapes.Broadcast(x, d.Mask); err != nil || shapes.Size(both) != shapes.Size(x) {
-			return nil, fmt.Errorf("a mask of shape %v does not fit shape %v", d.Mask, x)
-		}
-	}
-	return x, nil
-}
-
-func (r Reshape) shape(in [][]int) ([]int, error) {
-	x, err := only(in)
-	if err == nil && shapes.Size(x) != shapes.Size(r.Shape) {
-		err = fmt.Errorf("cannot reshape %v to %v", x, r.Shape)
-	}
-	return r.Shape, err
-}
-
-func (m Move) shape(in [][]int) ([]int, error) {
-	x, err := only(in)
-	if err != nil {
-		return nil, err
-	}
-	return m.Shape(x)
-}
-
-func (Clamp) shape(in [][]int) ([]int, error)         { return only(in) }
-func (Function) shape(in [][]int) ([]int, error)      { return only(in) }
-func (Softmax) shape(in [][]int) ([]int, error)       { return only(in) }
-func (identity) shape(in [][]int) ([]int, error)      { return only(in) }
-func (Add) shape(in [][]int) ([]int, error)           { return pair(in) }
-func (Mul) shape(in [][]int) ([]int, error)           { return pair(in) }
-func (Extremum) shape(in [][]int) ([]int, error)      { return pair(in) }
-func (p MaxPool) shape(in [][]int) ([]int, error)     { return slide(p.Window, in) }
-func (p AveragePool) shape(in [][]int) ([]int, error) { return slide(p.Window, in) }
-func (c Concat) shape(in [][]int) ([]int, error)      { return shapes.Concat(c.Axis, in) }
-
-func pair(in [][]int) ([]int, error) {
-	if len(in) != 2 {
-		return nil, fmt.Errorf("want 2 inputs, got %d", len(in))
-	}
-	return shapes.Broadcast(in[0], in[1])
-}
-
-func slide(w Window, in [][]int) ([]int, error) {
-	x, err := only(in)
-	if err != nil {
-		return nil, err
-	}
-	if len(x) != 3 {
-		return nil, fmt.Errorf("want an input of height, width and channels, got shape %v", x)
-	}
-	out, err := w.Output(x[0], x[1])
-	return []int{out[0], out[1], x[2]}, err
-}
+// Role implements [Op].
+func (Identity) Role() Role { return Rescaling }

@@ -1,43 +1,10 @@
 package graph
 
 import (
-	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
-	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
-	"github.com/go-qat/qat/recorders"
 )
-
-// A Block is what training fuses and freezing folds: an op, then a
-// normalization, a clamp and an output quantizer, each if present.
-type Block struct {
-	Op     Op
-	In     []*Value
-	Shape  []int // of the op's result, which has the size and channels of Out
-	Norm   *Norm
-	Clamp  Clamp
-	Out    *Value
-	Layers []string // that emitted its nodes, the op's first
-
-	// Weights is set on a quantized block with a weighted op.
-	Weights *quantizers.WeightQuantizer
-	// Output is the quantizer whose format Out has. Aligned tensors share one.
-	Output *quantizers.OutputQuantizer
-	// OtherBits, if not zero, is a second width that a saved model may give the
-	// output, since its own follows from more than the model's configuration.
-	OtherBits int
-	// Refined has a rescaling block frozen to within half a code of its function,
-	// where the target can. A model that was saved without it keeps its integers.
-	Refined bool
-	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
-	AccumulatorBits int
-	// Shifts records how a quantized sum aligned each operand.
-	Shifts [2]recorders.TensorRecorder
-	// Records are the other shifts, and the multipliers, as of the last freezing.
-	Records Records
-}
 
 // A Plan is a graph cut into blocks, in the order that they run.
 type Plan struct {
@@ -46,8 +13,6 @@ type Plan struct {
 	// Target is nil unless the plan is quantized.
 	Target quantizers.Target
 }
-
-var unbounded = Clamp{float32(math.Inf(-1)), float32(math.Inf(1))}
 
 // NewPlan finds the blocks of the part of g that its outputs need.
 func NewPlan(g *Graph) *Plan {
@@ -83,102 +48,38 @@ func NewPlan(g *Graph) *Plan {
 	return p
 }
 
-func newBlock(n *Node) *Block {
-	b := &Block{Op: identity{}, In: slices.Clone(n.In), Shape: n.Out.Shape, Clamp: unbounded, Out: n.Out}
-	if _, reshapes := n.Op.(Reshape); reshapes || !b.absorb(n) {
-		b.Op = n.Op
-	}
-	return b
-}
-
-// absorb adds a node that alone reads the block's result, if the device can do
-// both with one rounding.
-func (b *Block) absorb(n *Node) bool {
-	role := b.Op.Role()
-	switch op := n.Op.(type) {
-	case Norm:
-		if b.Norm != nil || b.Clamp != unbounded || role != Weighted && role != Rescaling {
-			return false
-		}
-		b.Norm = &op
-		return true
-	case Clamp:
-		if role == Lookup || role == Preserving {
-			return false
-		}
-		b.Clamp = Clamp{min(max(b.Clamp.Min, op.Min), op.Max), max(min(b.Clamp.Max, op.Max), op.Min)}
-		return true
-	case Reshape:
-		return n.Out.Channels() == b.Out.Channels()
-	case Conv:
-		// Padding before a convolution becomes the convolution's own.
-		move, _ := b.Op.(Move)
-		pad, ok := move.Layout.(shapes.Pad)
-		if !ok || !slices.Equal(b.Shape, b.Out.Shape) || pad.Amounts[2] != [2]int{} {
-			return false
-		}
-		for axis := range op.Pad {
-			op.Pad[axis][0] += pad.Amounts[axis][0]
-			op.Pad[axis][1] += pad.Amounts[axis][1]
-		}
-		b.Op, b.Shape, b.Layers = op, n.Out.Shape, slices.Insert(b.Layers, 0, n.Layer)
-		return true
-	}
-	return false
-}
-
-// Name returns the name of the layer that emitted the block's op.
-func (b *Block) Name() string { return b.Layers[0] }
-
-// Kernel returns the weights of a weighted block, or nil. The bias may be nil.
-func (b *Block) Kernel() (weights, bias *Param) {
-	switch op := b.Op.(type) {
-	case Conv:
-		return op.Kernel, op.Bias
-	case Dense:
-		return op.Kernel, op.Bias
-	case Recurrent:
-		return op.Kernel, nil // its bias is not one for each channel
-	}
-	return nil, nil
-}
-
-// Geometry returns the shape of a weighted block's product. A pointwise one is
-// given for one pixel.
-func (b *Block) Geometry() kernel.Geometry {
-	in := b.In[0]
-	g := kernel.Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: in.Channels(), Filters: b.Out.Channels(), Groups: 1}
-	if conv, ok := b.Op.(Conv); ok {
-		g.Window, g.Groups = conv.Window, conv.Groups
-	}
-	if g.Window != shapes.Point {
-		g.Height, g.Width = in.Shape[0], in.Shape[1]
-	}
-	return g
-}
-
-// MACs returns the multiply-accumulates that one sample costs.
-func (b *Block) MACs() int {
-	switch op := b.Op.(type) {
-	case Recurrent:
-		return b.In[0].Shape[0] * len(op.Kernel.Data)
-	case MatMul:
-		return b.Out.Size() * b.In[0].Channels()
-	case Attention:
-		return b.In[0].Shape[0] * (b.In[1].Size() + b.In[2].Size())
-	}
-	if weights, _ := b.Kernel(); weights != nil {
-		return len(weights.Data) * (b.Out.Size() / b.Out.Channels())
-	}
-	return 0
-}
-
 // Producer returns the block that computes v, or nil.
 func (p *Plan) Producer(v *Value) *Block {
-	if i := slices.IndexFunc(p.Blocks, func(b *Block) bool { return b.Out == v }); i >= 0 {
-		return p.Blocks[i]
+	for _, b := range p.Blocks {
+		if b.Out == v {
+			return b
+		}
 	}
 	return nil
+}
+
+// readers returns the blocks that read each value.
+func (p *Plan) readers() map[*Value][]*Block {
+	readers := map[*Value][]*Block{}
+	for _, b := range p.Blocks {
+		for _, v := range b.In {
+			readers[v] = append(readers[v], b)
+		}
+	}
+	return readers
+}
+
+// uses counts the blocks that hold each weight.
+func (p *Plan) uses() map[*Param]int {
+	uses := map[*Param]int{}
+	for _, b := range p.Blocks {
+		weights, bias := b.Kernel()
+		norm := b.Normalization()
+		for _, w := range []*Param{weights, bias, norm.Gamma, norm.Beta, norm.Mean} {
+			uses[w]++
+		}
+	}
+	return uses
 }
 
 // Activation returns the name of the softmax or the sigmoid that computes v,
@@ -199,13 +100,14 @@ func (p *Plan) Activation(v *Value) (name string, logits *Value) {
 	return "", v
 }
 
-// endsIn reports whether the block is a softmax or a sigmoid whose result is at most rearranged on its way out.
-func (p *Plan) endsIn(b *Block) bool {
+// EndsIn reports whether the block is a softmax or a sigmoid whose result is at most rearranged on its way out.
+func (p *Plan) EndsIn(b *Block) bool {
 	function, _ := b.Op.(Function)
 	_, softmax := b.Op.(Softmax)
 	return (softmax || function.Name == "sigmoid") && p.onlyLeaves(b.Out)
 }
 
+// onlyLeaves reports whether v is at most rearranged on its way to the outputs.
 func (p *Plan) onlyLeaves(v *Value) bool {
 	return !slices.ContainsFunc(p.Blocks, func(b *Block) bool {
 		return slices.Contains(b.In, v) && (b.Op.Role() != Preserving || len(b.In) > 1 || !p.onlyLeaves(b.Out))
@@ -246,11 +148,31 @@ func (p *Plan) WithOutputs(outputs ...*Value) *Plan {
 	return &Plan{p.Inputs, outputs, blocks, p.Target}
 }
 
-// entry is the op of a block that quantizes one of the model's inputs.
-type entry struct{ identity }
+// Elements counts the elements that are given for one sample, which are the inputs
+// and the kernels, and those that the blocks compute.
+func (p *Plan) Elements() (given, computed int) {
+	for _, v := range p.Inputs {
+		given += v.Size()
+	}
+	for _, b := range p.Blocks {
+		computed += b.Out.Size()
+		if conv, ok := b.Op.(Conv); ok {
+			computed += conv.Margin(b.In[0].Shape[0], b.In[0].Shape[1], b.In[0].Channels())
+		}
+		given += b.kernelSize()
+	}
+	return given, computed
+}
 
-// IsInput reports whether the block quantizes one of the model's inputs.
-func (b *Block) IsInput() bool {
-	_, ok := b.Op.(entry)
-	return ok
+// BatchFor returns the batch, at most limit, at which inference keeps its
+// tensors of moderate size.
+func (p *Plan) BatchFor(limit int) int {
+	largest := 1
+	for _, v := range p.Inputs {
+		largest = max(largest, v.Size())
+	}
+	for _, b := range p.Blocks {
+		largest = max(largest, b.Out.Size())
+	}
+	return min(max(1<<21/largest, 2), limit)
 }

@@ -34,20 +34,8 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 	if err := c.Validate(); err != nil {
 		return err
 	}
-	for _, b := range p.Blocks {
-		if _, ok := b.Op.(Custom); ok {
-			return fmt.Errorf("layer %q is written in gorgonia's ops, which have no integer form: write it with the Builder's Call and Function", b.Name())
-		}
-		if err := b.checkConstants(); err != nil {
-			return err
-		}
-	}
-	for _, pattern := range slices.Sorted(maps.Keys(c.Layers)) {
-		named := func(layer string) bool { return quantizers.Matches(pattern, layer) }
-		input := slices.ContainsFunc(p.Inputs, func(v *Value) bool { return named(v.Name) })
-		if !input && !slices.ContainsFunc(p.Blocks, func(b *Block) bool { return slices.ContainsFunc(b.Layers, named) }) {
-			return fmt.Errorf("the configuration names %q, which matches no layer that computes", pattern)
-		}
+	if err := p.checkQuantizable(c); err != nil {
+		return err
 	}
 	p.Target, _ = quantizers.NewTarget(c)
 	groups := p.align()
@@ -59,6 +47,30 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 	return nil
 }
 
+// checkQuantizable reports a block with no integer form, or a pattern of c that matches no layer.
+func (p *Plan) checkQuantizable(c quantizers.Config) error {
+	var layers []string
+	for _, v := range p.Inputs {
+		layers = append(layers, v.Name)
+	}
+	for _, b := range p.Blocks {
+		if _, ok := b.Op.(Custom); ok {
+			return fmt.Errorf("layer %q is written in gorgonia's ops, which have no integer form: "+
+				"write it with the Builder's Call and Function", b.Name())
+		}
+		if err := b.checkConstants(); err != nil {
+			return err
+		}
+		layers = append(layers, b.Layers...)
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(c.Layers)) {
+		if !slices.ContainsFunc(layers, func(layer string) bool { return quantizers.Matches(pattern, layer) }) {
+			return fmt.Errorf("the configuration names %q, which matches no layer that computes", pattern)
+		}
+	}
+	return nil
+}
+
 // align groups the tensors. It adds a block to quantize each input, and one to
 // requantize each rigid operand that must be aligned with another.
 func (p *Plan) align() map[*Value]*group {
@@ -66,7 +78,8 @@ func (p *Plan) align() map[*Value]*group {
 	var blocks []*Block
 	requantize := func(op Op, v *Value, name, layer string, g *group) *Value {
 		out := &Value{name, v.Shape}
-		blocks = append(blocks, &Block{Op: op, In: []*Value{v}, Shape: v.Shape, Clamp: unbounded, Out: out, Layers: []string{layer}})
+		b := &Block{Op: op, In: []*Value{v}, Shape: v.Shape, Clamp: Unbounded, Out: out, Layers: []string{layer}}
+		blocks = append(blocks, b)
 		groups[out] = g
 		return out
 	}
@@ -79,7 +92,8 @@ func (p *Plan) align() map[*Value]*group {
 			b.In[i] = cmp.Or(quantized[v], v)
 		}
 		first := groups[b.In[0]].root()
-		switch role := b.Op.Role(); {
+		role := b.Op.Role()
+		switch {
 		case role != Preserving:
 			_, flags := b.Op.(Differs)
 			groups[b.Out] = &group{rigid: role == Combining || fixedRange(b.Op) != nil || flags}
@@ -89,8 +103,9 @@ func (p *Plan) align() map[*Value]*group {
 		default:
 			joined := new(group)
 			for i, v := range b.In {
-				if g := groups[v].root(); g.rigid {
-					b.In[i] = requantize(identity{}, v, fmt.Sprintf("%s/%d", b.Out.Name, i), b.Name(), joined)
+				g := groups[v].root()
+				if g.rigid {
+					b.In[i] = requantize(Identity{}, v, fmt.Sprintf("%s/%d", b.Out.Name, i), b.Name(), joined)
 				} else if g != joined {
 					g.merged, joined.feedsWeighted = joined, joined.feedsWeighted || g.feedsWeighted
 				}
@@ -110,7 +125,8 @@ func (p *Plan) align() map[*Value]*group {
 // fixedRange returns the range that runtimes prescribe for an op's result, or nil.
 func fixedRange(op Op) *Clamp {
 	function, _ := op.(Function)
-	if _, softmax := op.(Softmax); softmax || function.Name == "sigmoid" {
+	_, softmax := op.(Softmax)
+	if softmax || function.Name == "sigmoid" {
 		return &Clamp{0, 1}
 	}
 	if function.Name == "tanh" {
@@ -127,7 +143,8 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 			g.bits = max(g.bits, c.Layer(layer).OutputBits)
 		}
 		// An input that is only rescaled or rearranged is still the input.
-		raw[b.Out] = b.IsInput() || len(b.In) == 1 && raw[b.In[0]] && (b.Op.Role() == Rescaling || b.Op.Role() == Preserving)
+		linear := b.Op.Role() == Rescaling || b.Op.Role() == Preserving
+		raw[b.Out] = b.IsInput() || linear && len(b.In) == 1 && raw[b.In[0]]
 		g.edge = g.edge || raw[b.Out]
 	}
 	p.placeWideInputs(groups)
@@ -135,25 +152,31 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
 		if g.quantizer == nil {
-			wide := max(c.ActivationBits, 8)
-			q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.IsInput()}
-			if g.bits == 0 && g.feedsWeighted && !g.edge {
-				q.Bits = cmp.Or(c.ActivationBits, 8)
-			}
-			if _, softmax := b.Op.(Softmax); softmax {
-				q.Bits = wide
-			}
-			if r := fixedRange(b.Op); r != nil && q.Bits == wide {
-				q.Prescribe(r.Min < 0)
-			}
-			if _, flags := b.Op.(Differs); flags {
-				*q = quantizers.OutputQuantizer{Bits: wide, Step: 1.0 / 128, Fixed: true} // on which 1 is exact
-			}
-			g.quantizer = q
+			g.quantizer = newOutputQuantizer(b, g, c)
 		}
 		b.Output, b.OtherBits, b.AccumulatorBits = g.quantizer, g.otherBits, c.AccumulatorBits
 		b.Refined = b.Op.Role() == Rescaling && !b.IsInput()
 	}
+}
+
+// newOutputQuantizer returns the quantizer of a group, whose first tensor b computes.
+func newOutputQuantizer(b *Block, g *group, c quantizers.Config) *quantizers.OutputQuantizer {
+	wide := max(c.ActivationBits, 8)
+	if _, ok := b.Op.(Differs); ok {
+		return &quantizers.OutputQuantizer{Bits: wide, Step: 1.0 / 128, Fixed: true} // on which 1 is exact
+	}
+	q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.IsInput()}
+	if g.bits == 0 && g.feedsWeighted && !g.edge {
+		q.Bits = cmp.Or(c.ActivationBits, 8)
+	}
+	if _, ok := b.Op.(Softmax); ok {
+		q.Bits = wide
+	}
+	prescribed := fixedRange(b.Op)
+	if prescribed != nil && q.Bits == wide {
+		q.Prescribe(prescribed.Min < 0)
+	}
+	return q
 }
 
 // placePooledFeatures keeps 8 bits for the averages that only last layers read.
@@ -166,7 +189,8 @@ func (p *Plan) placePooledFeatures(c quantizers.Config, groups map[*Value]*group
 		}
 	}
 	for _, b := range p.Blocks {
-		if g := groups[b.Out].root(); b.poolsFeatures() && g.bits == 0 && !inner[g] && c.ActivationBits < 8 {
+		g := groups[b.Out].root()
+		if b.poolsFeatures() && g.bits == 0 && !inner[g] && c.ActivationBits < 8 {
 			g.bits, g.otherBits = 8, c.ActivationBits
 		}
 	}
@@ -191,7 +215,8 @@ func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 	// no other, and last if some path to an output does.
 	fromInput, toOutput := map[*Value]bool{}, p.toOutput()
 	for _, b := range p.Blocks {
-		fromInput[b.Out] = b.IsInput() || !b.hasKernel() && slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
+		reached := slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
+		fromInput[b.Out] = b.IsInput() || reached && !b.hasKernel()
 	}
 	for _, b := range p.Blocks {
 		if !b.hasKernel() {

@@ -48,25 +48,14 @@ func (p *Plan) KeepWeightSteps(trained *Plan) {
 
 		// A weight that was clipped must not reach a code that only the new quantizer has.
 		oldLeast, top := old.Limits()
-		if least, _ := b.Weights.Limits(); least < oldLeast && uses[weights] == 1 {
+		least, _ := b.Weights.Limits()
+		if least < oldLeast && uses[weights] == 1 {
 			for i, w := range weights.Data {
 				limit := float32(top) * steps[i%len(steps)]
 				weights.Data[i] = min(max(w, -limit), limit)
 			}
 		}
 	}
-}
-
-// uses counts the blocks that hold each weight.
-func (p *Plan) uses() map[*Param]int {
-	uses := map[*Param]int{}
-	for _, b := range p.Blocks {
-		weights, bias := b.Kernel()
-		for _, w := range []*Param{weights, bias, b.norm().Gamma, b.norm().Beta, b.norm().Mean} {
-			uses[w]++
-		}
-	}
-	return uses
 }
 
 // KeepRanges gives each tensor the levels that it has in a calibrated plan of the
@@ -83,7 +72,8 @@ func (p *Plan) KeepRanges(trained *Plan) error {
 		if ranges[b.Output] == nil {
 			ranges[b.Output] = new(recorders.Histogram)
 		}
-		if f := before.Formats[twins[b].Out]; b.Op.Role() != Preserving {
+		if b.Op.Role() != Preserving {
+			f := before.Formats[twins[b].Out]
 			ranges[b.Output].Record([]float32{f.Dequantize(f.Min), f.Dequantize(f.Max), f.Scale})
 		}
 	}
@@ -113,13 +103,17 @@ func (p *Plan) KeepRanges(trained *Plan) error {
 
 // keepGrid gives q a grid of the old target, or the nearest that t has. The
 // histogram holds the ends of the range that was in use.
-func keepGrid(q *quantizers.OutputQuantizer, grid quantizers.Format, ends *recorders.Histogram, t, old quantizers.Target) {
+func keepGrid(
+	q *quantizers.OutputQuantizer, grid quantizers.Format, ends *recorders.Histogram, t, old quantizers.Target,
+) {
 	q.Step, q.Below = grid.Scale, grid.Zero-grid.Min
 	f := q.Format(t)
+	zeroMoved := f.Zero-f.Min != q.Below
+	losesSign := !q.Fixed && t.Rules().SignedBytes && q.Below == 0
 	switch {
 	case q.Fixed && t.Rules().CameraInputs && !old.Rules().CameraInputs:
 		q.Calibrate(t, ends)
-	case f.Zero-f.Min != q.Below, q.Bits == 8 && !sameScale(f, grid), q.Bits == 8 && !q.Fixed && t.Rules().SignedBytes && q.Below == 0:
+	case zeroMoved, q.Bits == 8 && (!sameScale(f, grid) || losesSign):
 		// A byte has levels to spare, so it clips nothing. Narrower codes take the nearest step.
 		q.CalibratePercentile(t, ends, 0)
 	}

@@ -44,8 +44,10 @@ type point struct {
 func thresholds(c quantizers.Channel, bias int64, out quantizers.Format) (points []point) {
 	const reach = 1 << 23 // times a factor it fits an accumulator
 	for wanted := out.Min - out.Zero + 1; wanted <= out.Max-out.Zero; wanted++ {
-		first := int64(sort.Search(2*reach, func(i int) bool { return level(c, int64(i-reach), out) >= wanted }) - reach)
-		points = append(points, point{first - 1 - bias, level(c, first-1, out)}, point{first - bias, level(c, first, out)})
+		reaches := func(i int) bool { return level(c, int64(i-reach), out) >= wanted }
+		first := int64(sort.Search(2*reach, reaches) - reach)
+		below, above := point{first - 1 - bias, level(c, first-1, out)}, point{first - bias, level(c, first, out)}
+		points = append(points, below, above)
 	}
 	return points
 }
@@ -113,7 +115,8 @@ func matchThresholds(b, twin deployed, uses map[*Param]int) {
 			for _, shift := range shifts {
 				bias := fold.Bias[c] + shift
 				held := shift == 0 || b.target.Rules().Bias(float64(bias), b.in()) == bias
-				if n := misses(points[c], channel, bias, b.out()); held && n < best[c].misses {
+				n := misses(points[c], channel, bias, b.out())
+				if held && n < best[c].misses {
 					best[c] = adjustment{factors[c], bias, n}
 				}
 			}
@@ -128,7 +131,8 @@ func matchThresholds(b, twin deployed, uses map[*Param]int) {
 	}
 	fold := scaled()
 	for c, a := range best {
-		if gain, now := b.Affine(c); a.bias != fold.Bias[c] && gain != 0 && len(shifts) > 1 {
+		gain, now := b.Affine(c)
+		if a.bias != fold.Bias[c] && gain != 0 && len(shifts) > 1 {
 			wanted := float64(a.bias) * float64(b.in().Scale) * fold.Channels[c].Step()
 			offset.Data[c] += sign * float32((wanted-now)/gain)
 		}

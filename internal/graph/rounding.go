@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
-	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -19,7 +18,8 @@ const (
 	// damping is the share of the mean variance that is added to each input's, so
 	// that rounding does not lean on what few samples happen to show.
 	damping = 0.02
-	sweeps  = 4
+	// descents is how many times each code is reconsidered.
+	descents = 4
 )
 
 // A Rounder records the inputs of a weighted block, and then rounds its weights
@@ -38,11 +38,16 @@ type Rounder struct {
 }
 
 // NewRounder returns a rounder for a block with quantized weights. Rounding to
-// the nearest of 8 bits leaves too little error to look for better. If the kernel is pruned, its zeros stay.
+// the nearest of 8 bits leaves too little error to look for better. If the kernel
+// is pruned, its zeros stay.
 func NewRounder(b *Block, pruned bool) *Rounder {
 	g := b.Geometry()
-	r := &Rounder{block: b, g: g, depth: g.Taps() * g.Channels / g.Groups, sources: g.Sources(g.Height, g.Width), pruned: pruned}
-	r.rng = rand.New(rand.NewPCG(1, 1))
+	r := &Rounder{
+		block: b, g: g, pruned: pruned,
+		depth:   g.Taps() * g.Channels / g.Groups,
+		sources: g.Sources(g.Height, g.Width),
+		rng:     rand.New(rand.NewPCG(1, 1)),
+	}
 	for range g.Groups {
 		r.sums = append(r.sums, make([]float32, r.depth))
 		if b.Weights.Steps != nil && r.depth <= maxDepth {
@@ -64,7 +69,7 @@ func (r *Rounder) Record(x []float32, s *parallel.Scratch) {
 	}
 	r.count += len(picks)
 	patches := parallel.Borrow[float32](s, len(picks)*r.depth)
-	gram := kernel.NewWeightGradient(kernel.Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: r.depth, Filters: r.depth, Groups: 1}, kernel.Float32, len(picks))
+	gram := kernel.NewWeightGradient(pointwise(r.depth, r.depth), kernel.Float32, len(picks))
 	for group, sums := range r.sums {
 		clear(patches)
 		for i, pick := range picks {
@@ -116,8 +121,9 @@ func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 		}
 		drift := 0.0
 		for i, mean := range r.sums[group] {
+			drift += float64(mean * miss[i])
 			// Steps that are not learned follow the weights, so those must stay.
-			if drift += float64(mean * miss[i]); b.Weights.Steps != nil {
+			if b.Weights.Steps != nil {
 				weights.Data[i*n+c] = settled(weights.Data[i*n+c], code[i], step)
 			}
 		}
@@ -130,7 +136,8 @@ func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 // settled returns the weight that stands for a code. Only one that was exactly zero is so
 // afterwards, since that marks it as pruned.
 func settled(weight, code, step float32) float32 {
-	if reach := max(step, -step) / 4; code == 0 {
+	if code == 0 {
+		reach := max(step, -step) / 4
 		return min(max(weight, -reach), reach)
 	}
 	return code * step
@@ -138,10 +145,12 @@ func settled(weight, code, step float32) float32 {
 
 // offset returns a weight of the block that, times sign, is added to its op's result.
 func (b *Block) offset() (offset *Param, sign float32) {
-	if _, bias := b.Kernel(); bias != nil && !bias.Frozen {
+	_, bias := b.Kernel()
+	if bias != nil && !bias.Frozen {
 		return bias, 1
 	}
-	if mean := b.norm().Mean; mean != nil && !mean.Frozen {
+	mean := b.Normalization().Mean
+	if mean != nil && !mean.Frozen {
 		return mean, -1
 	}
 	return nil, 0
@@ -174,10 +183,11 @@ func descend(code, miss, h []float32, lo, hi float32, fixed func(i int) bool, s 
 	for i, e := range miss {
 		kernel.Combine(slope, 1, slope, e, h[i*n:])
 	}
-	for range sweeps {
+	for range descents {
 		for i := range code {
 			best := min(max(code[i]-float32(math.RoundToEven(float64(slope[i]/h[i*n+i]))), lo), hi)
-			if change := best - code[i]; math.Abs(float64(change)) >= 1 && !fixed(i) {
+			change := best - code[i]
+			if math.Abs(float64(change)) >= 1 && !fixed(i) {
 				code[i], miss[i] = best, miss[i]+change
 				kernel.Combine(slope, 1, slope, change, h[i*n:])
 			}

@@ -3,7 +3,7 @@ package losses
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/kernel"
 )
 
@@ -25,7 +25,7 @@ func Activate(activation string, dst, logits []float32, width int) {
 	switch activation {
 	case "softmax":
 		for at := 0; at < len(logits); at += width {
-			graph.Normalize(dst[at:], logits[at:][:width])
+			cpu.Softmax(dst[at:], logits[at:][:width])
 		}
 	case "sigmoid":
 		for i, x := range logits {

@@ -3,13 +3,13 @@ package losses
 import (
 	"math"
 
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/kernel"
 )
 
 // softmaxCrossEntropy is the cross entropy of the softmax of logits.
 func softmaxCrossEntropy(grad, logits, target []float32) (loss float64) {
-	total, mass := graph.Normalize(grad, logits), float32(0)
+	total, mass := cpu.Softmax(grad, logits), float32(0)
 	for i, t := range target {
 		if t != 0 {
 			loss, mass = loss+float64(t)*(total-float64(logits[i])), mass+t

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/cpu"
 )
 
 // ctc is connectionist temporal classification: minus the logarithm of the chance that
@@ -39,7 +39,7 @@ func spell(grad, logits, target []float32, classes int) float64 {
 	}
 	totals := make([]float64, len(logits)/classes)
 	for t := range totals {
-		totals[t] = graph.Normalize(grad[t*classes:], logits[t*classes:][:classes])
+		totals[t] = cpu.Softmax(grad[t*classes:], logits[t*classes:][:classes])
 	}
 	logChance := func(t, class int) float64 { return float64(logits[t*classes+class]) - totals[t] }
 	steps, last := len(totals), len(states)-1

@@ -7,6 +7,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
 )
 
@@ -27,7 +28,7 @@ type expression struct {
 
 // A program computes an expression for batches of one shape.
 type program struct {
-	*graph.Program
+	*cpu.Program
 	shape   []int
 	targets *graph.Param
 }
@@ -45,12 +46,12 @@ func (e *expression) compile(b *Batch) (*program, error) {
 	p := &program{shape: shape}
 	p.targets = &graph.Param{Shape: targetShape, Data: make([]float32, len(b.Targets)/b.Samples*rows), Frozen: true}
 	g := &graph.Graph{Layer: "the loss"}
-	op := graph.Custom{Build: e.bySample, Weights: []*graph.Param{p.targets}, Batch: rows}
+	op := graph.Custom{Definition: cpu.Definition{Build: e.bySample, Weights: []*graph.Param{p.targets}, Batch: rows}}
 	if g.Outputs = []*graph.Value{g.Apply(op, g.Input(b.Shape...))}; g.Err() != nil {
 		return nil, g.Err()
 	}
 	var err error
-	if p.Program, err = graph.Compile(graph.NewPlan(g), graph.Options{Batch: rows, Train: true, InputGradients: true}); err != nil {
+	if p.Program, err = cpu.Compile(graph.NewPlan(g), cpu.Options{Batch: rows, Train: true, InputGradients: true}); err != nil {
 		return nil, err
 	}
 	e.programs = append(e.programs, p)

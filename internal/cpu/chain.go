@@ -1,0 +1,194 @@
+package cpu
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
+// A chain trains consecutive blocks without weights, of which only the last is
+// read from outside. It takes each sample through all of them while that is in
+// the cache, and keeps for the whole batch only what the way back needs.
+//
+// Its tensors are numbered: first its inputs, and then each link's result.
+type chain struct {
+	*Program
+	ports
+	links   []link
+	tensors []*flow
+	sizes   []int // of a sample of each tensor
+	walks   []walk
+	dy      []float32
+
+	forwardLane, backwardLane func(lane int, s *parallel.Scratch)
+}
+
+// A link is a step in a chain.
+type link struct {
+	*step
+	routine routine   // unless the step passes
+	reads   []int     // the tensors
+	ends    []int     // those that no later link reads
+	flows   bool      // its result has a gradient
+	seen    []float32 // its final values, while they are observed
+}
+
+// chains cuts blocks into runs that can be chains, and single blocks.
+func chains(blocks []*graph.Block, outputs []*graph.Value) (runs [][]*graph.Block) {
+	lastReader := map[*graph.Value]int{}
+	for i, b := range blocks {
+		for _, v := range b.In {
+			lastReader[v] = i
+		}
+	}
+	for _, v := range outputs {
+		lastReader[v] = len(blocks)
+	}
+	fits := func(i, end int) bool {
+		last, read := lastReader[blocks[i].Out]
+		return read && links(blocks[i]) && (i == end-1 || last < end)
+	}
+	for end := len(blocks); end > 0; {
+		start := end - 1
+		for start > 0 && fits(start, end) && fits(start-1, end) {
+			start--
+		}
+		runs, end = append(runs, blocks[start:end]), start
+	}
+	slices.Reverse(runs)
+	return runs
+}
+
+// links reports whether the block works on each sample alone, with no weights in its op.
+func links(b *graph.Block) bool {
+	switch b.Op.(type) {
+	case graph.Conv, graph.Dense, graph.Gather, graph.Recurrent, graph.Custom:
+		return false
+	}
+	return b.Normalization().Mean == nil
+}
+
+// outside returns what the blocks read and do not compute.
+func outside(blocks []*graph.Block) (inputs []*graph.Value) {
+	known := map[*graph.Value]bool{}
+	for _, b := range blocks {
+		for _, v := range b.In {
+			if !known[v] {
+				known[v], inputs = true, append(inputs, v)
+			}
+		}
+		known[b.Out] = true
+	}
+	return inputs
+}
+
+func (p *Program) newChain(steps []*step, inputs []*graph.Value, wanted []bool) *chain {
+	c := &chain{Program: p, ports: p.newPorts(inputs, wanted), tensors: make([]*flow, len(inputs))}
+	number, total := map[*graph.Value]int{}, 0
+	for i, v := range inputs {
+		number[v], c.sizes = i, append(c.sizes, v.Size())
+	}
+	for _, s := range steps {
+		k := link{step: s, flows: s.learns || s.passesBack()}
+		if h, ok := s.head.(*sampleHead); ok {
+			k.routine = h.routine
+		}
+		for _, v := range s.block.In {
+			k.reads = append(k.reads, number[v])
+		}
+		number[s.block.Out], total = len(c.tensors), total+s.block.Out.Size()
+		c.links, c.tensors, c.sizes = append(c.links, k), append(c.tensors, s.out), append(c.sizes, s.block.Out.Size())
+	}
+	c.out = c.tensors[len(c.tensors)-1]
+	c.keep()
+	for _, s := range steps {
+		s.divide(1, max(chunkElements/total, 1), maxLanes)
+		s.makeSums()
+	}
+	c.walks = make([]walk, steps[0].lanes)
+	for i := range c.walks {
+		c.walks[i] = newWalk(c, i)
+	}
+	c.forwardLane = func(lane int, s *parallel.Scratch) { c.walks[lane].run((*walk).forward, s) }
+	c.backwardLane = func(lane int, s *parallel.Scratch) { c.walks[lane].run((*walk).backward, s) }
+	return c
+}
+
+// keep gives memory to the last result, and to those that the way back needs. A
+// link that passes has its input kept instead.
+func (c *chain) keep() {
+	needed, read := make([]bool, len(c.tensors)), make([]bool, len(c.tensors))
+	for i := len(c.links) - 1; i >= 0; i-- {
+		k, t := &c.links[i], len(c.in)+i
+		needed[t] = needed[t] || k.flows && (k.out.activation != nil || !k.passes && !k.routine.blind)
+		if k.out == c.out || needed[t] && !k.passes {
+			k.out.data = parallel.Make[float32](c.Batch * c.sizes[t])
+		}
+		for _, from := range k.reads {
+			needed[from] = needed[from] || needed[t] && k.out.data == nil || k.routine.nonlinear && k.passesBack()
+			if !read[from] {
+				read[from], k.ends = true, append(k.ends, from)
+			}
+		}
+	}
+}
+
+func (c *chain) forward() {
+	copy(c.tensors, c.in)
+	for i, k := range c.links {
+		if k.out.activation != nil {
+			k.setActivation()
+		}
+		if c.Observe != nil {
+			c.links[i].seen = c.memory.get(c.rows * k.block.Out.Size())
+		}
+	}
+	parallel.For(c.links[0].busyLanes(), c.forwardLane)
+	for i := 0; i < len(c.links) && c.Observe != nil; i++ {
+		c.Observe(c.links[i].block, c.links[i].seen)
+		c.memory.put(c.links[i].seen)
+	}
+	c.timed()
+}
+
+// backward takes over dy, the gradient of the last result.
+func (c *chain) backward(dy []float32) {
+	for _, dx := range c.dx {
+		if dx != nil {
+			dx.data = c.memory.get(shapes.Size(dx.shape))
+		}
+	}
+	for _, k := range c.links {
+		if k.out.activation != nil {
+			k.setMix()
+		}
+	}
+	c.dy = dy
+	parallel.For(c.links[0].busyLanes(), c.backwardLane)
+	for _, k := range c.links {
+		if k.out.activation != nil && k.flows {
+			k.collect()
+		}
+	}
+	c.memory.put(dy)
+	c.timed()
+}
+
+// timed reports the time that the lanes spent on each link, for each thread.
+func (c *chain) timed() {
+	if c.Time == nil {
+		return
+	}
+	threads := time.Duration(min(runtime.GOMAXPROCS(0), c.links[0].busyLanes()))
+	for i, k := range c.links {
+		var took time.Duration
+		for _, w := range c.walks {
+			took, w.took[i] = took+w.took[i], 0
+		}
+		c.Time(k.block, took/threads)
+	}
+}

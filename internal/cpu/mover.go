@@ -1,0 +1,151 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
+// A span is n elements that go from one offset to another.
+type span struct{ to, from, n int }
+
+// extend adds a span to a list, as part of the last one if it goes on from that.
+func extend(spans []span, s span) []span {
+	if i := len(spans) - 1; i >= 0 && spans[i].to+spans[i].n == s.to && spans[i].from+spans[i].n == s.from {
+		spans[i].n += s.n
+		return spans
+	}
+	return append(spans, s)
+}
+
+// A mover carries out [shapes.Moves] and their gradient, in spans as long as can be.
+type mover struct {
+	shapes.Moves
+	spans         []span // nil if single elements move
+	pads, repeats bool
+	skips         bool // some of the source is not read
+}
+
+// leastSpan is the mean length from which copying spans is quicker than indexing.
+const leastSpan = 3
+
+func newMover(m shapes.Moves, sourceSize int) *mover {
+	v, taken, read := &mover{Moves: m}, make([]bool, sourceSize), 0
+	for i, from := range m.From {
+		if from < 0 {
+			v.pads = true
+			continue
+		}
+		if taken[from] {
+			v.repeats = true
+		} else {
+			taken[from], read = true, read+m.Run
+		}
+		v.spans = extend(v.spans, span{i * m.Run, int(from), m.Run})
+	}
+	if v.skips = read < sourceSize; m.Run == 1 && len(v.spans)*leastSpan > len(m.From) {
+		v.spans = nil
+	}
+	return v
+}
+
+// size returns that of the result.
+func (v *mover) size() int { return v.Run * len(v.From) }
+
+func (v *mover) forward(y, x []float32) {
+	if v.spans == nil && v.pads {
+		shapes.Move(y, x, v.Moves, 0)
+		return
+	}
+	if v.spans == nil {
+		y = y[:len(v.From)]
+		for i, from := range v.From {
+			y[i] = x[from]
+		}
+		return
+	}
+	if v.pads {
+		clear(y[:v.size()])
+	}
+	for _, s := range v.spans {
+		copy(y[s.to:][:s.n], x[s.from:])
+	}
+}
+
+// backward sets dx from dy.
+func (v *mover) backward(dx, dy []float32) {
+	if v.skips || v.repeats || v.spans == nil {
+		clear(dx)
+	}
+	if v.repeats || v.spans == nil {
+		v.accumulate(dx, dy)
+		return
+	}
+	for _, s := range v.spans {
+		copy(dx[s.from:][:s.n], dy[s.to:])
+	}
+}
+
+// accumulate is backward, but adds to dx.
+func (v *mover) accumulate(dx, dy []float32) {
+	for _, s := range v.spans {
+		kernel.Add(dx[s.from:][:s.n], dx[s.from:], dy[s.to:])
+	}
+	if v.spans != nil {
+		return
+	}
+	dy = dy[:len(v.From)]
+	for i, from := range v.From {
+		if from >= 0 {
+			dx[from] += dy[i]
+		}
+	}
+}
+
+// newFlipper returns a transposition that moves the last axis, as many of a matrix.
+func newFlipper(shape, order []int) func(y, x []float32) {
+	shape, order = slices.Clone(shape), slices.Clone(order)
+	for i := len(order) - 1; i > 0; i-- { // axes that stay side by side are one
+		if axis := order[i]; axis == order[i-1]+1 {
+			shape[axis-1] *= shape[axis]
+			shape, order = slices.Delete(shape, axis, axis+1), slices.Delete(order, i, i+1)
+			for j := range order {
+				if order[j] > axis {
+					order[j]--
+				}
+			}
+		}
+	}
+	last := len(shape) - 1
+	from := func(axis int) int { return shapes.Size(shape[axis+1:]) }
+	to := func(axis int) int {
+		n := 1
+		for _, later := range order[slices.Index(order, axis)+1:] {
+			n *= shape[later]
+		}
+		return n
+	}
+	// A matrix goes in strips, whose rows in the result stay in the cache together.
+	const strip = 8
+	rows, strips := order[last], []span{{}}
+	for axis, n := range shape {
+		var next []span
+		for _, s := range strips {
+			for i := 0; i < n && axis != rows; i++ {
+				if axis != last || i%strip == 0 {
+					next = append(next, span{s.to + i*to(axis), s.from + i*from(axis), min(strip, n-i)})
+				}
+			}
+		}
+		if axis != rows {
+			strips = next
+		}
+	}
+	toStride, fromStride := to(last), from(rows)
+	return func(y, x []float32) {
+		for _, s := range strips {
+			kernel.Flip(y[s.to:], toStride, x[s.from:], fromStride, shape[rows], s.n)
+		}
+	}
+}

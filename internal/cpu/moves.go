@@ -1,0 +1,68 @@
+package cpu
+
+import (
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
+func moveRoutine(m graph.Move, s *step) routine {
+	in, r := s.block.In[0], moveByRuns(m, s)
+	if !s.Train {
+		return r
+	}
+	there, back := kernel.NewShuffles(m.Moves(in.Shape), in.Size())
+	return routine{
+		forward: func(c *call) {
+			if !there.Run(c.y, c.x[0], c.Scratch) {
+				r.forward(c)
+			}
+		},
+		backward: func(c *call) {
+			if !back.Run(c.dx[0], c.dy, c.Scratch) {
+				r.backward(c)
+			}
+		},
+		blind: true,
+	}
+}
+
+func moveByRuns(m graph.Move, s *step) routine {
+	in := s.block.In[0]
+	if t, ok := m.Layout.(shapes.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
+		inverse := make([]int, len(t.Order))
+		for i, axis := range t.Order {
+			inverse[axis] = i
+		}
+		there, back := newFlipper(in.Shape, t.Order), newFlipper(s.block.Shape, inverse)
+		return routine{forward: func(c *call) { there(c.y, c.x[0]) }, backward: func(c *call) { back(c.dx[0], c.dy) }}
+	}
+	v := newMover(m.Moves(in.Shape), in.Size())
+	return routine{forward: func(c *call) { v.forward(c.y, c.x[0]) }, backward: func(c *call) { v.backward(c.dx[0], c.dy) }}
+}
+
+func concatRoutine(op graph.Concat, s *step) routine {
+	rows := shapes.Size(s.block.Shape[:op.Axis])
+	stride := s.block.Out.Size() / rows
+	return routine{
+		forward: func(c *call) {
+			column := 0
+			for _, x := range c.x {
+				n := len(x) / rows
+				shapes.CopyRows(c.y[column:], stride, x, n, rows, n)
+				column += n
+			}
+		},
+		backward: func(c *call) {
+			column := 0
+			for i, v := range s.block.In {
+				n := v.Size() / rows
+				if c.dx[i] != nil {
+					shapes.CopyRows(c.dx[i], n, c.dy[column:], stride, rows, n)
+				}
+				column += n
+			}
+		},
+		blind: true,
+	}
+}
