@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/kernel"
 )
 
@@ -14,7 +15,7 @@ func (op *Add) compile(l *Layer) routine {
 	return binary(l, op.Apply)
 }
 
-func (op *Add) codeOp(l *Layer) kernel.CodeOp {
+func (op *Add) engineOp(l *Layer) engine.Op {
 	if !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape) {
 		return nil
 	}
@@ -28,7 +29,7 @@ func (op *Add) codeOp(l *Layer) kernel.CodeOp {
 // linear returns a sum with one rounding that equals op on every pair of int8
 // codes, with at most so many exceptions, or nil if it finds none. The targets
 // other than micro need no exception.
-func (op *Add) linear(l *Layer, exceptions int) *kernel.CodeSum {
+func (op *Add) linear(l *Layer, exceptions int) *engine.Sum {
 	out := l.Output
 	if out.Type != Int8 {
 		return nil
@@ -45,10 +46,10 @@ func (op *Add) linear(l *Layer, exceptions int) *kernel.CodeSum {
 		return nil
 	}
 	// Where op rounds twice, the nearest factors may miss more than their neighbours.
-	var best *kernel.CodeSum
+	var best *engine.Sum
 	for _, nudge := range [][2]int32{{0, 0}, {1, 1}, {1, -1}, {-1, 1}, {-1, -1}, {0, 1}, {1, 0}, {0, -1}, {-1, 0}} {
 		a, b := int32(math.Round(math.Ldexp(ra, shift))), int32(math.Round(math.Ldexp(rb, shift)))
-		sum := &kernel.CodeSum{A: a + nudge[0], B: b + nudge[1], Shift: int32(shift), Limits: [2]int32{out.Min, out.Max}}
+		sum := &engine.Sum{CodeSum: kernel.CodeSum{A: a + nudge[0], B: b + nudge[1], Shift: int32(shift), Limits: [2]int32{out.Min, out.Max}}}
 		if want.fit(sum, exceptions) {
 			best, exceptions = sum, len(sum.OneLess)-1
 		}
@@ -73,7 +74,7 @@ func tabulate(l *Layer, f func(a, b int64) int64) *pairTable {
 
 // fit gives the sum the least Offset with which it is never below the table, and
 // lists where it is above. It reports whether that takes at most so many exceptions.
-func (t *pairTable) fit(sum *kernel.CodeSum, exceptions int) bool {
+func (t *pairTable) fit(sum *engine.Sum, exceptions int) bool {
 	a, b := int64(sum.A), int64(sum.B)
 	product := func(i int) int64 { return int64(int8(i>>8))*a + int64(int8(i))*b }
 	room := math.MaxInt32 - 128*(max(a, -a)+max(b, -b)+1<<sum.Shift)

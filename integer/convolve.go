@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -19,15 +20,15 @@ func geometryOf(l *Layer, w Window, groups int) kernel.Geometry {
 
 func (c *Conv) compile(l *Layer) routine  { return c.convolveWide(l, c.geometry(l)) }
 func (d *Dense) compile(l *Layer) routine { return d.convolveWide(l, d.geometry(l)) }
-func (c *Conv) codeOp(l *Layer) kernel.CodeOp {
+func (c *Conv) engineOp(l *Layer) engine.Op {
 	return c.convolve(l.Inputs[0], l.Output, c.geometry(l))
 }
-func (d *Dense) codeOp(l *Layer) kernel.CodeOp {
+func (d *Dense) engineOp(l *Layer) engine.Op {
 	return d.convolve(l.Inputs[0], l.Output, d.geometry(l))
 }
 
 // convolve returns nil if the sums or their rescales do not fit the kernel's 32 bits.
-func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) kernel.CodeOp {
+func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) engine.Op {
 	rounding := w.Channels[0].Rescale.Rounding
 	if in.Type != Int8 || out.Type != Int8 || rounding == quantizers.Float32 {
 		return nil
@@ -46,10 +47,10 @@ func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) kernel.CodeOp {
 		}
 		lean = lean && (normalized(channel.Rescale).Shift > 32 || code(c, 0) == code(c, 1))
 	}
-	k, bias := kernel.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}, make([]int32, len(w.Bias))
+	k, bias := engine.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}, make([]int32, len(w.Bias))
 	for c, channel := range w.Channels {
 		// A dead channel's bias is often vast, and its code is all that matters.
-		r := kernel.Rescaling{Pre: 1, Half: code(c, 0) - out.Zero, Sign: 32}
+		r := engine.Rescaling{Pre: 1, Half: code(c, 0) - out.Zero, Sign: 32}
 		if code(c, 0) != code(c, 1) {
 			bias[c] = int32(w.Bias[c])
 			r, k.Carry = rescaling(channel, lean)
@@ -61,7 +62,7 @@ func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) kernel.CodeOp {
 		r.Bound = int32(bound)
 		k.Channels = append(k.Channels, r)
 	}
-	return kernel.NewCodeConv(g, w.Codes, bias, k)
+	return engine.NewConv(g, w.Codes, bias, k)
 }
 
 // normalized returns r with as wide a multiplier as leaves it the same.
@@ -75,7 +76,7 @@ func normalized(r quantizers.Rescale) quantizers.Rescale {
 
 // rescaling returns a channel in the form of the kernel, which shifts by 32 and
 // then rounds the rest. Its Pre is 0 if that would overflow.
-func rescaling(c quantizers.Channel, lean bool) (k kernel.Rescaling, carry uint32) {
+func rescaling(c quantizers.Channel, lean bool) (k engine.Rescaling, carry uint32) {
 	r, leastLeft, leastShift := normalized(c.Rescale), 1, 33
 	if lean {
 		leastLeft = 0
@@ -85,7 +86,7 @@ func rescaling(c quantizers.Channel, lean bool) (k kernel.Rescaling, carry uint3
 	}
 	left := max(leastShift-r.Shift, leastLeft)
 	rest := r.Shift + left - 32
-	k = kernel.Rescaling{Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest)}
+	k = engine.Rescaling{Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest)}
 	if pre := int64(c.Factor) << left; pre <= math.MaxInt32 {
 		k.Pre = int32(pre)
 	}

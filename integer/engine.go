@@ -8,7 +8,7 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -124,7 +124,7 @@ type Session struct {
 	Inputs, Outputs [][]byte
 
 	engine  *Engine
-	runner  *kernel.Runner
+	runner  *engine.Runner
 	x       [][][]byte
 	y       [][]byte
 	scratch parallel.Scratch
@@ -132,7 +132,7 @@ type Session struct {
 
 // NewSession returns a session with its own memory.
 func (e *Engine) NewSession() *Session {
-	s := &Session{engine: e, runner: e.program.NewRunner()}
+	s := &Session{engine: e, runner: e.pipeline.NewRunner()}
 	for t, offset := range e.offsets {
 		t.Type.store(s.runner.Memory[offset:], t.Constant)
 	}

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -27,17 +27,17 @@ func poolShape(l *Layer, w Window) ([]int, error) {
 func (p *MaxPool) shape(l *Layer) ([]int, error)     { return poolShape(l, p.Window) }
 func (p *AveragePool) shape(l *Layer) ([]int, error) { return poolShape(l, p.Window) }
 
-func (p *MaxPool) codeOp(l *Layer) kernel.CodeOp {
+func (p *MaxPool) engineOp(l *Layer) engine.Op {
 	// Padding takes memory here, and a file may ask for any amount.
 	g := geometryOf(l, p.Window, l.Output.Channels())
 	if l.Output.Type != Int8 || p.Margin(g.Height, g.Width, g.Channels) > 8*l.Inputs[0].Size() {
 		return nil
 	}
-	return kernel.CodeMax(g)
+	return engine.MaxPool(g)
 }
 
-// codeOp is a depthwise convolution by ones, where no window holds padding.
-func (p *AveragePool) codeOp(l *Layer) kernel.CodeOp {
+// engineOp is a depthwise convolution by ones, where no window holds padding.
+func (p *AveragePool) engineOp(l *Layer) engine.Op {
 	// The ones take memory, the more so where the window moves.
 	const mostTaps, mostMoving = 1 << 16, 1 << 10
 	if p.Pad != [2][2]int{} || p.Taps() > mostTaps || p.Taps() > mostMoving && l.Output.Shape[1] > 1 {

@@ -4,29 +4,29 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A routine computes one sample of a layer on the raw memory of its tensors.
 type routine func(y []byte, x [][]byte, s *parallel.Scratch)
 
-// A coded op can be steps of a [kernel.Program], which is faster than a routine.
+// A coded op can be steps of a [engine.Pipeline], which is faster than a routine.
 type coded interface {
-	// codeOp returns nil if the layer needs its routine.
-	codeOp(l *Layer) kernel.CodeOp
+	// engineOp returns nil if the layer needs its routine.
+	engineOp(l *Layer) engine.Op
 }
 
 // A schedule says how each layer runs, and where each tensor is.
 type schedule struct {
-	program *kernel.Program
-	tasks   []task
-	// offsets places the tensors in the program's memory. One that passes only
-	// between the program's steps is not there, but framed as its readers like.
+	pipeline *engine.Pipeline
+	tasks    []task
+	// offsets places the tensors in the pipeline's memory. One that passes only
+	// between the pipeline's steps is not there, but framed as its readers like.
 	offsets map[*Tensor]int
 }
 
-// A task is a layer's routine, or else its steps in the program.
+// A task is a layer's routine, or else its steps in the pipeline.
 type task struct {
 	routine    routine
 	first, end int
@@ -35,18 +35,18 @@ type task struct {
 
 func newSchedule(m *Model) *schedule {
 	s := &schedule{tasks: make([]task, len(m.Layers))}
-	ops := make([]kernel.CodeOp, len(m.Layers))
+	ops := make([]engine.Op, len(m.Layers))
 	parallel.For(len(m.Layers), func(i int, _ *parallel.Scratch) {
 		l := m.Layers[i]
 		if op, ok := l.Op.(coded); ok {
-			ops[i] = op.codeOp(l)
+			ops[i] = op.engineOp(l)
 		}
 		if ops[i] == nil {
 			s.tasks[i].routine = l.Op.compile(l)
 		}
 	})
 
-	frames, exposed, lastUse, weights := map[*Tensor]kernel.Frame{}, map[*Tensor]bool{}, map[*Tensor]int{}, 0
+	frames, exposed, lastUse, weights := map[*Tensor]engine.Frame{}, map[*Tensor]bool{}, map[*Tensor]int{}, 0
 	for _, t := range m.Outputs {
 		exposed[t] = true
 	}
@@ -66,14 +66,14 @@ func newSchedule(m *Model) *schedule {
 		}
 	}
 
-	s.program = kernel.NewProgram(s.place(m), weights)
-	images := map[*Tensor]kernel.Image{}
+	s.pipeline = engine.NewPipeline(s.place(m), weights)
+	images := map[*Tensor]engine.Image{}
 	for i, l := range m.Layers {
-		s.tasks[i].first, s.tasks[i].end = s.program.Len(), s.program.Len()
+		s.tasks[i].first, s.tasks[i].end = s.pipeline.Len(), s.pipeline.Len()
 		if ops[i] == nil {
 			continue
 		}
-		var x []kernel.Image
+		var x []engine.Image
 		for _, t := range l.Inputs {
 			image, ok := images[t]
 			if !ok {
@@ -85,11 +85,11 @@ func newSchedule(m *Model) *schedule {
 		if y.Frame, y.Min, y.Max = frames[l.Output], l.Output.Min, l.Output.Max; exposed[l.Output] {
 			y = y.At(s.offsets[l.Output])
 		}
-		images[l.Output] = s.program.Append(ops[i], y, x...)
-		s.tasks[i].end = s.program.Len()
+		images[l.Output] = s.pipeline.Append(ops[i], y, x...)
+		s.tasks[i].end = s.pipeline.Len()
 		for _, t := range l.Inputs {
 			if lastUse[t] == i {
-				s.program.Release(images[t])
+				s.pipeline.Release(images[t])
 				delete(images, t)
 			}
 		}
@@ -123,10 +123,10 @@ func (s *schedule) place(m *Model) int {
 
 // image returns the shape of an int8 tensor that may hold any code: a caller's
 // inputs, and what is copied from them, need not keep to the format's range.
-func (t *Tensor) image() kernel.Image {
+func (t *Tensor) image() engine.Image {
 	width := 1
 	if len(t.Shape) > 1 {
 		width = t.Shape[len(t.Shape)-2]
 	}
-	return kernel.Image{Height: t.Size() / width / t.Channels(), Width: width, Channels: t.Channels(), Zero: t.Zero, Min: math.MinInt8, Max: math.MaxInt8}
+	return engine.Image{Height: t.Size() / width / t.Channels(), Width: width, Channels: t.Channels(), Zero: t.Zero, Min: math.MinInt8, Max: math.MaxInt8}
 }

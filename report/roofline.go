@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/internal/shapes"
@@ -60,7 +61,7 @@ func MeasureRoofline(ctx context.Context, m *integer.Model, s *integer.Session, 
 		}
 	}
 	threads := float64(runtime.GOMAXPROCS(0))
-	r.Peak, r.Bandwidth = threads*kernel.PeakMACs(d/8), threads*kernel.Bandwidth(weights, d/8)
+	r.Peak, r.Bandwidth = threads*engine.PeakMACs(d/8), threads*engine.Bandwidth(weights, d/8)
 	r.sum()
 	return r, nil
 }
@@ -90,10 +91,10 @@ func MeasureTraining(ctx context.Context, m *layers.Model, batchSize int, d time
 	if plans.Of(m).Target == nil {
 		r.Peak = kernel.PeakFloatMACs(kernel.Float32, d/8)
 	} else {
-		r.Peak = passes / (1/kernel.PeakMACs(d/8) + 2/kernel.PeakFloatMACs(kernel.GradientWord(), d/8))
+		r.Peak = passes / (1/engine.PeakMACs(d/8) + 2/kernel.PeakFloatMACs(kernel.GradientWord(), d/8))
 	}
 	threads := float64(runtime.GOMAXPROCS(0))
-	r.Peak, r.Bandwidth = threads*r.Peak, threads*kernel.Bandwidth(bytes, d/8)
+	r.Peak, r.Bandwidth = threads*r.Peak, threads*engine.Bandwidth(bytes, d/8)
 	r.sum()
 	return r, nil
 }

@@ -18,16 +18,13 @@ func Quantize(dst []int8, x []float32, scale float32, zero, lo, hi int32) {
 }
 
 // A CodeSum adds codes as (x×A + y×B + Offset) >> Shift, saturated to Limits.
-// The sum must fit in 32 bits. As a [CodeOp] it must do so with 128 << Shift to
-// spare, and each factor must fit in 23.
+// The sum must fit in 32 bits.
 type CodeSum struct {
 	A, B, Offset, Shift int32
 	Limits              [2]int32
-	// OneLess lists the pairs whose result is one less than that.
-	OneLess [][2]int8
 }
 
-// Apply sets dst to the sums of x and y, leaving OneLess aside.
+// Apply sets dst to the sums of x and y.
 func (c *CodeSum) Apply(dst, x, y []int8) {
 	n := vectors(len(dst), 16)
 	if n > 0 {

@@ -24,9 +24,9 @@ type Conv struct {
 func NewConv(g Geometry, word Word, images int) *Conv {
 	taps := 1 // in each segment
 	switch {
-	case g.depthwise() && word.integer():
+	case g.Depthwise() && word.integer():
 		word = laneUint8
-	case g.depthwise():
+	case g.Depthwise():
 		word = laneFloat32
 	case g.Groups == 1 && g.Dilation[1] == 1:
 		taps = g.Size[1]

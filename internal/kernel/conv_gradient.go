@@ -27,10 +27,10 @@ type phase struct {
 
 // NewInputGradient prepares a gradient that multiplies Float32 or BFloat16 words.
 func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
-	if g.depthwise() {
+	if g.Depthwise() {
 		word = laneFloat32
 	}
-	out, size := g.output(), [2]int{g.Height, g.Width}
+	out, size := g.OutputSize(), [2]int{g.Height, g.Width}
 	d := &InputGradient{Geometry: g, word: word, stride: wordStride(g.Channels)}
 	d.frame = frame{height: out[0], width: out[1], pixel: g.Filters * word.size()}
 	for axis, stride := range g.Stride {
@@ -145,7 +145,7 @@ type WeightGradient struct {
 // NewWeightGradient prepares a gradient that multiplies Float32 or BFloat16
 // words. It is the convolution with the roles of pixels and taps exchanged.
 func NewWeightGradient(g Geometry, word Word, images int) *WeightGradient {
-	if g.depthwise() {
+	if g.Depthwise() {
 		word = laneFloat32
 	}
 	d := &WeightGradient{Geometry: g, word: word, frame: g.input(4)}

@@ -1,10 +1,12 @@
-package kernel
+package kernel_test
 
 import (
 	"math"
 	"math/rand/v2"
 	"testing"
 
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/kernel/kerneltest"
 	"github.com/go-qat/qat/internal/parallel"
 )
 
@@ -13,24 +15,38 @@ func TestCurvesFollowTheLibrary(t *testing.T) {
 		sweep func(dst, x []float32)
 		exact func(x float64) float64
 	}{
-		"exp":       {func(dst, x []float32) { Exp(dst, 0.5, x) }, func(x float64) float64 { return math.Exp(x / 2) }},
-		"sigmoid":   {Sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
-		"tanh":      {Tanh, math.Tanh},
-		"normal":    {Normal, func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }},
-		"quadratic": {func(dst, x []float32) { Quadratic(dst, x, x, 1, 2, 3) }, func(x float64) float64 { return x * (1 + 2*x + 3*x*x) }},
-		"ramp":      {func(dst, x []float32) { Ramp(dst, x, 0.2, 0.5, 0, 1) }, func(x float64) float64 { return min(max(0.2*x+0.5, 0), 1) }},
+		"exp": {
+			func(dst, x []float32) { kernel.Exp(dst, 0.5, x) },
+			func(x float64) float64 { return math.Exp(x / 2) },
+		},
+		"sigmoid": {kernel.Sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
+		"tanh":    {kernel.Tanh, math.Tanh},
+		"normal":  {kernel.Normal, func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }},
+		"quadratic": {
+			func(dst, x []float32) { kernel.Quadratic(dst, x, x, 1, 2, 3) },
+			func(x float64) float64 { return x * (1 + 2*x + 3*x*x) },
+		},
+		"ramp": {
+			func(dst, x []float32) { kernel.Ramp(dst, x, 0.2, 0.5, 0, 1) },
+			func(x float64) float64 { return min(max(0.2*x+0.5, 0), 1) },
+		},
 		"ramp gradient": {
-			func(dst, x []float32) { RampGradient(dst, x, x, 2, -1, 1) },
-			func(x float64) float64 { return 2 * x * float64(flag(math.Abs(x) < 1)) },
+			func(dst, x []float32) { kernel.RampGradient(dst, x, x, 2, -1, 1) },
+			func(x float64) float64 {
+				if math.Abs(x) < 1 {
+					return 2 * x
+				}
+				return 0
+			},
 		},
 	}
-	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		for name, c := range curves {
 			x := make([]float32, 1000+rng.IntN(16))
 			for i := range x {
 				x[i] = float32(rng.NormFloat64() * math.Ldexp(8, -rng.IntN(8)))
 			}
-			y := guarded[float32](t, len(x))
+			y := kerneltest.Guarded[float32](t, len(x))
 			c.sweep(y, x)
 			for i := range x {
 				// Some ten roundings of float32, the first magnified by the exponent.
@@ -43,12 +59,12 @@ func TestCurvesFollowTheLibrary(t *testing.T) {
 }
 
 func TestWideDenseIsExact(t *testing.T) {
-	onEachPath(t, func(t *testing.T, rng *rand.Rand) {
+	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		for range 50 {
 			depth, columns := 1+rng.IntN(700), 1+rng.IntN(70)
-			weights, x := whole[int8](rng, depth*(columns+3), -128, 127), whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
+			weights, x := kerneltest.Whole[int8](rng, depth*(columns+3), -128, 127), kerneltest.Whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
 			sums := make([]int64, columns)
-			NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(parallel.Scratch))
+			kernel.NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(parallel.Scratch))
 			for j, got := range sums {
 				want := int64(0)
 				for k, code := range x {

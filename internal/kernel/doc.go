@@ -1,13 +1,16 @@
-// Package kernel holds the loops over slices that everything else runs on.
+// Package kernel holds the loops over slices that training runs on, and the few
+// that inference needs outside the engine.
 //
-// Each has a plain Go form, which is its definition, and vector forms generated
-// by _asm for x86 and arm64. Integer results are the same on every path. There
-// are two shapes of kernel: a sweep works element by element, and a tile
-// multiplies matrices whose rows are found through tables of offsets, which is
-// how one of them serves a convolution and both its gradients.
+// Each has a plain Go form, which is its definition, and vector forms that _asm
+// generates for x86 and arm64. A path is the forms for one instruction set.
+// Integer results are the same on every path.
 //
-// Inference on int8 codes has a [Program] of its own: a list of calls, worked
-// out once, to routines that go from codes to codes within their registers.
+// There are two shapes of kernel. A sweep works element by element. A tile
+// multiplies matrices whose rows are found through tables of offsets, so that
+// one kernel serves a convolution and both its gradients.
+//
+// The destination is the first argument. Products may read [parallel.Slack]
+// bytes past an operand, which [parallel.Make] and [parallel.Borrow] leave.
 package kernel
 
-//go:generate go -C _asm run . -out ../kernels_amd64.s -stubs ../kernels_amd64.go -pkg kernel
+//go:generate go -C _asm run . -pkg kernel -out ../kernels_amd64.s -stubs ../kernels_amd64.go

@@ -13,26 +13,27 @@ type Geometry struct {
 	Filters, Groups         int
 }
 
-func (g Geometry) depthwise() bool {
+// Depthwise reports whether each of several channels has one filter to itself.
+func (g Geometry) Depthwise() bool {
 	return g.Groups > 1 && g.Groups == g.Channels && g.Groups == g.Filters
 }
 
 // products returns the number of matrix products that the groups need.
 func (g Geometry) products() int {
-	if g.depthwise() {
+	if g.Depthwise() {
 		return 1
 	}
 	return g.Groups
 }
 
-// output returns the height and width of the result.
-func (g Geometry) output() [2]int {
+// OutputSize returns the height and width of the result.
+func (g Geometry) OutputSize() [2]int {
 	out, _ := g.Output(g.Height, g.Width)
 	return out
 }
 
 // Pixels returns the number of pixels in the result.
-func (g Geometry) Pixels() int { return g.output()[0] * g.output()[1] }
+func (g Geometry) Pixels() int { return g.OutputSize()[0] * g.OutputSize()[1] }
 
 // input returns the padded input, with elements of size bytes.
 func (g Geometry) input(size int) frame {
@@ -41,7 +42,7 @@ func (g Geometry) input(size int) frame {
 
 // origins returns where each output pixel's window starts in padded images.
 func (g Geometry) origins(f frame, images int) []int32 {
-	out := g.output()
+	out := g.OutputSize()
 	origins := make([]int32, 0, images*out[0]*out[1])
 	for image := range images {
 		for y := range out[0] {
@@ -94,6 +95,8 @@ func (f frame) stage(images []byte, fill uint32, s *parallel.Scratch) []byte {
 	copy(framed[end:len(framed)+4], parallel.View[byte](border))
 	return framed
 }
+
+func ceilDiv(n, by int) int { return (n + by - 1) / by }
 
 func ramp32(n, stride int) []int32 {
 	offsets := make([]int32, n)

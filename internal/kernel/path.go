@@ -14,7 +14,6 @@ type path struct {
 	lanes int
 	dot   reduction
 	tiles [words][]tile // by width in vectors, from 1
-	codes codeKernels
 
 	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep
 	maxFloats, claim                                                         sweep
@@ -32,7 +31,7 @@ type sweep func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
 type reduction func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
 
 var (
-	paths  = append(vectorPaths(), &path{name: "go", codes: plainKernels})
+	paths  = append(vectorPaths(), &path{name: "go"})
 	active = paths[0]
 	// ErrPath is set if the variable QAT_KERNELS names no path of this machine.
 	ErrPath = Use(os.Getenv("QAT_KERNELS"))

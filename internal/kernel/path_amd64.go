@@ -11,10 +11,6 @@ func vectorPaths() []*path {
 		if !x.HasAVX512BF16 || x.HasAMXBF16 {
 			avx512.tiles[BFloat16] = nil
 		}
-		// Only AMD's, which alone have this set, add vectors on units that cannot multiply.
-		if avx512.tiles[BFloat16] == nil || !x.HasAVX512VBMI {
-			avx512.codes.words[Uint8].paired, avx512.codes.words[Int16].paired = nil, nil
-		}
 		found = append(found, &avx512)
 	}
 	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {

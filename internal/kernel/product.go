@@ -174,7 +174,7 @@ func (p *product) plain(s *parallel.Scratch) {
 			clear(sums)
 		}
 		for k, offset := range p.depth {
-			p.word.multiplyAdd(sums, p.a[row+offset:], parallel.View[uint32](p.b[k*p.strideB:][:4*p.columns]))
+			p.word.MultiplyAdd(sums, p.a[row+offset:], parallel.View[uint32](p.b[k*p.strideB:][:4*p.columns]))
 		}
 		if p.toFloat && p.word.integer() {
 			for j, sum := range sums {
@@ -185,9 +185,9 @@ func (p *product) plain(s *parallel.Scratch) {
 	}
 }
 
-// multiplyAdd adds the product of the word at a and each word of b to sums,
+// MultiplyAdd adds the product of the word at a and each word of b to sums,
 // which hold float32 bits unless the word is an integer one.
-func (w Word) multiplyAdd(sums []int32, a []byte, b []uint32) {
+func (w Word) MultiplyAdd(sums []int32, a []byte, b []uint32) {
 	reals := parallel.View[float32](sums)[:len(b)]
 	sums = sums[:len(b)]
 	switch w {

@@ -18,7 +18,6 @@ const (
 	Int8        // holds each input less 128, for processors that multiply only like signs
 	laneFloat32 // depthwise: each column of the product has its own input
 	laneUint8
-	narrowUint8 // is Uint8 with two sums of 16 bits, which must not overflow
 	words
 )
 
@@ -36,18 +35,10 @@ func fastest(choice, otherwise Word) Word {
 }
 
 // size returns the bytes of one input element.
-func (w Word) size() int { return [...]int{4, 2, 2, 1, 1, 4, 1, 1}[w] }
+func (w Word) size() int { return [...]int{4, 2, 2, 1, 1, 4, 1}[w] }
 
 // elements returns how many products one word sums.
-func (w Word) elements() int { return [...]int{1, 2, 2, 4, 4, 1, 1, 4}[w] }
-
-// bytes returns the word of bytes with the same sign as this integer one.
-func (w Word) bytes() Word {
-	if w == Int8 {
-		return Int8
-	}
-	return Uint8
-}
+func (w Word) elements() int { return [...]int{1, 2, 2, 4, 4, 1, 1}[w] }
 
 func (w Word) lanewise() bool { return w == laneFloat32 || w == laneUint8 }
 func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == Int8 || w == laneUint8 }

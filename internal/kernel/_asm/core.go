@@ -2,10 +2,10 @@ package main
 
 import "fmt"
 
-// A core emits the routines of kernel.codeKernels. They need every register, so
+// A core emits the microkernels of engine.kernelSet. They need every register, so
 // unlike a sweep they name their own.
 type core interface {
-	// enter starts a function with the signature of kernel.routine.
+	// enter starts a function with the signature of engine.microkernel.
 	enter(name string)
 	leave()
 	label(name string)
@@ -56,7 +56,7 @@ type core interface {
 type (
 	general   int // one of 13 registers
 	vec       int // a vector register; the last one is the core's own
-	parameter int // the offset of a routine's pointer argument
+	parameter int // the offset of a microkernel's pointer argument
 )
 
 // The temporaries are the first vector registers.
@@ -65,8 +65,8 @@ const t0, t1, t2, temporaries vec = 0, 1, 2, 3
 const (
 	callParameter, dstParameter, srcParameter, constantsParameter parameter = 0, 8, 32, 56
 
-	routineSignature = "(c *byte, dst, src, constants []byte)"
-	routineBytes     = 80
+	microkernelSignature = "(c *byte, dst, src, constants []byte)"
+	microkernelBytes     = 80
 )
 
 // The general registers. Those from firstRow point to rows of operands.
@@ -91,7 +91,7 @@ func (r general) by(index general) memory { return memory{base: r, index: index}
 
 func row(i int) general { return firstRow + general(i) }
 
-// The fields of kernel.call.
+// The fields of engine.arguments.
 var (
 	callRows      = theCall.at(0)
 	callDepth     = theCall.at(24)
@@ -110,7 +110,7 @@ var (
 	callOnes      = theCall.at(120)
 )
 
-// The bits of kernel.call's flags.
+// The bits of engine.arguments's flags.
 const (
 	flagCodes = iota
 	flagFloat
@@ -120,18 +120,18 @@ const (
 	flagExcept
 	flagEven
 	flagAdjacent
-	flagAbreast
+	flagUnrolled
 	flagLift
 	flagDivide
 )
 
-// A coder describes one routine.
+// A coder describes one microkernel.
 type coder struct {
 	core
 	isa
 	taken  vec
 	labels int
-	asides []func() // code for after the routine's end
+	asides []func() // code for after the microkernel's end
 }
 
 // take returns n vector registers that are not in use.
@@ -142,7 +142,7 @@ func (c *coder) take(n int) []vec {
 		c.taken++
 	}
 	if c.free() < 0 {
-		panic("a routine needs too many vector registers")
+		panic("a microkernel needs too many vector registers")
 	}
 	return all
 }

@@ -1,16 +1,19 @@
-// Command _asm generates the kernels' assembly. It is a module of its own, so
-// that avo stays out of users' builds. Run go generate in the parent folder.
+// Command _asm generates the assembly of the packages kernel and engine. It is a
+// module of its own, so that avo stays out of users' builds. Run go generate in
+// either package.
 //
 // A sweep is described once, for a [machine] that has an x86 and an arm64 form.
-// So is a routine of the integer engine, for a [core]. The tiles of training
-// share their shapes and arguments, and are written for each.
+// So is a microkernel of the engine, for a [core]. The tiles of training share
+// their shapes and arguments, and are written for each architecture.
 package main
 
 import (
+	"flag"
 	"fmt"
 	"go/format"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
@@ -21,19 +24,28 @@ const (
 	sweepSignature = "(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)"
 )
 
+// generators has a function for each package. It emits the kernels of an
+// instruction set, and returns the Go value that lists them.
+var generators = map[string]func(v isa, a assembler) string{"kernel": kernelPath, "engine": engineKernelSet}
+
 func main() {
-	build.ConstraintExpr("!purego")
-	var paths string
-	for _, v := range []isa{avx2, avx512} {
-		paths += v.path(v)
+	flag.Parse() // the flags are avo's
+	pkg := flag.Lookup("pkg").Value.String()
+	if generators[pkg] == nil {
+		log.Fatalf("want -pkg kernel or -pkg engine, got %q", pkg)
 	}
+	declare := func(v isa, a assembler) string {
+		return fmt.Sprintf("\nvar %s = %s\n", strings.ToLower(v.name), generators[pkg](v, a))
+	}
+
+	build.ConstraintExpr("!purego")
+	writeGo(pkg, "paths_amd64.go", declare(avx2, avx2)+declare(avx512, avx512))
 	build.Generate()
-	writeGo("paths_amd64.go", paths)
 
 	var a arm
-	paths = neonISA.path(&a)
-	write("kernels_arm64.s", []byte(header+"#include \"textflag.h\"\n"+a.text.String()))
-	writeGo("paths_arm64.go", paths+"\n"+a.declarations.String())
+	variable := declare(neonISA, &a)
+	write(pkg, "kernels_arm64.s", []byte(header+"#include \"textflag.h\"\n"+a.text.String()))
+	writeGo(pkg, "paths_arm64.go", variable+"\n"+a.declarations.String())
 }
 
 // An assembler emits the kernels of one architecture.
@@ -43,25 +55,24 @@ type assembler interface {
 	core() core
 }
 
-// path emits an instruction set's kernels, and returns their kernel.path.
-func (v isa) path(a assembler) string {
+// kernelPath emits the tiles and the sweeps, and returns their kernel.path.
+func kernelPath(v isa, a assembler) string {
 	var fields strings.Builder
 	eachTile(&fields, v, a.tile)
 	eachSweep(&fields, v, a.sweep)
-	eachRoutine(&fields, v, a.core())
-	return fmt.Sprintf("\nvar %s = path{\nname: %[1]q,\nlanes: %d,\n%s}\n", strings.ToLower(v.name), v.lanes, &fields)
+	return fmt.Sprintf("path{\nname: %q,\nlanes: %d,\n%s}", strings.ToLower(v.name), v.lanes, &fields)
 }
 
-func writeGo(name, declarations string) {
-	source, err := format.Source([]byte(header + "package kernel\n" + declarations))
+func writeGo(pkg, name, declarations string) {
+	source, err := format.Source([]byte(header + "package " + pkg + "\n" + declarations))
 	if err != nil {
 		log.Fatal(err)
 	}
-	write(name, source)
+	write(pkg, name, source)
 }
 
-func write(name string, content []byte) {
-	if err := os.WriteFile("../"+name, content, 0o644); err != nil {
+func write(pkg, name string, content []byte) {
+	if err := os.WriteFile(filepath.Join("..", "..", pkg, name), content, 0o644); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -15,7 +15,7 @@ var parameterRegisters = map[parameter]general{callParameter: theCall, dstParame
 func (a *arm) core() core { return neonCore{a} }
 
 func (c neonCore) enter(name string) {
-	c.function(name, routineSignature, routineBytes)
+	c.function(name, microkernelSignature, microkernelBytes)
 	for _, p := range []parameter{callParameter, dstParameter, srcParameter, constantsParameter} {
 		c.line("MOVD %s+%d(FP), R%d", parameterNames[p], p, parameterRegisters[p])
 	}

@@ -10,7 +10,7 @@ import (
 // neon is the [machine] for arm64. Its loop takes 16 elements at a time, the
 // least that any sweep is given, by repeating the body.
 type neon struct {
-	program
+	listing
 	generals int      // registers taken so far
 	cursors  []string // the lines that find each stream's and row's current elements
 	periodic bool     // some cursor follows the place in a row

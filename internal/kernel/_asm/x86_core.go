@@ -43,7 +43,7 @@ func part(v vec, bytes int) Op {
 func (c x86Core) spare() vec { return vec(c.registers() - 1) }
 
 func (c x86Core) enter(name string) {
-	TEXT(name, NOSPLIT, "func"+routineSignature)
+	TEXT(name, NOSPLIT, "func"+microkernelSignature)
 	c.set(theCall, callParameter)
 	MOVL(c.op(callFlags), reg.R14L) // testing them in memory takes a turn from the vectors' loads
 	if c.isa == avx512 {            // for lowHalves, whose calls have no other use for the register

@@ -1,0 +1,82 @@
+package engine
+
+import "slices"
+
+// input returns x as the word's elements, in a frame that is as good as f, and
+// a function to call when it has been read. It copies x only if it must.
+func (p *Pipeline) input(x Image, f Frame, w wordType) (Image, func()) {
+	if x.has(f) && x.size == w.size() && x.elements().within(w.bytes().limits()) {
+		return x, func() {}
+	}
+	return p.copied(x, f, x.pitch, w.size())
+}
+
+// copied returns a copy of x that is arranged anew, and a function that releases it.
+func (p *Pipeline) copied(x Image, f Frame, elements, size int) (Image, func()) {
+	y := x
+	y.Frame, y.dependencies = f, dependencies{}
+	y = p.place(y.arranged(elements, size))
+	p.copyImage(y, x)
+	y.made = len(p.stages)
+	return y, func() { p.Release(y) }
+}
+
+// output returns the image to write in place of y, for an op that stores so
+// many bytes of each pixel.
+func (p *Pipeline) output(y Image, pitch int) Image {
+	if y.placed && (y.pitch == pitch || y.Height*y.Width == 1) {
+		return y
+	}
+	return p.place(y.arranged(pitch, 1))
+}
+
+// flatOutput is output for an op that stores whole vectors along each row.
+func (p *Pipeline) flatOutput(y Image, pitch int) Image {
+	y.split = 0
+	switch long := y.Width*pitch >= p.bytes(); {
+	case y.placed && y.pitch == pitch && (long || y.Height == 1):
+		return y
+	case long:
+		return p.place(y.arranged(pitch, 1))
+	}
+	// Short rows are overrun, so they can have no border.
+	y.Frame = Frame{}
+	y = y.arranged(pitch, 1)
+	y.stride = p.bytes()
+	return p.place(y)
+}
+
+// copyImage appends a stage that copies an image of bytes to another arrangement.
+func (p *Pipeline) copyImage(y, x Image) {
+	n := x.Channels
+	if y.pitch == x.pitch*y.size {
+		n = x.pitch
+	}
+	p.shareRows(4*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
+		all := runs(addresses(top, bottom, x.Width, func(i, j int) address { return address{src: x.offset(i, j), dst: y.offset(i, j)} }), n, address{src: 1, dst: y.size})
+		shortest := slices.MinFunc(all, func(a, b run) int { return a.n - b.n }).n
+		microkernels, width := p.copy, p.bytes()/y.size
+		if y.size == 2 {
+			microkernels = []microkernel{p.widen}
+		}
+		for ; len(microkernels) > 1 && width > shortest; width /= 2 {
+			microkernels = microkernels[1:]
+		}
+		// Runs that are shorter still may overrun onto what is written after them.
+		vectored := len(all)
+		for end := y.offset(bottom, 0); width > shortest && vectored > 0 && (y.Frame != Frame{} || all[vectored-1].dst+width*y.size > end); {
+			vectored--
+		}
+		var calls []call
+		if vectored > 0 {
+			calls = append(calls, p.call(microkernels[0], cover(all[:vectored], width), 2, 1))
+		}
+		if vectored < len(all) {
+			calls = append(calls, p.call(plainCopy(shortest, y.size), cover(all[vectored:], shortest), 2, 1))
+		}
+		for i := range calls {
+			calls[i].lift = repeated(y.lift - x.lift)
+		}
+		return calls
+	})
+}

@@ -1,0 +1,23 @@
+// Package engine compiles layers on int8 codes to a [Pipeline], and runs it.
+//
+// A pipeline is a list of stages, and a stage is calls of microkernels with
+// every offset and constant worked out beforehand. A microkernel goes from codes
+// to codes within its registers. Each has a plain Go form, which defines it, and
+// vector forms that the generator in ../kernel/_asm writes for x86 and arm64.
+// All give the same integers. The instruction set is that of [kernel.Path].
+//
+// The code uses these words:
+//
+//   - A word is 32 bits of a product's operand: four bytes or two int16. A lane
+//     of a vector holds one word, or one sum.
+//   - A tile is the rows × vectors of sums that a product keeps in registers.
+//   - A panel is a few vectors of a product's columns, with their packed weights.
+//   - The depth of a product lists the offsets of the words that a row sums over.
+//   - The epilogue is what a microkernel does with its sums: requantize, saturate, store.
+//   - An image's [Frame] is its border and the order of its columns. Its lift is
+//     what is added to each code in memory, as a rule to make it unsigned.
+//   - A part is one thread's share of a stage. A granularity is one of several
+//     ways to cut the stages into parts, from the finest to one that uses one thread.
+package engine
+
+//go:generate go -C ../kernel/_asm run . -pkg engine -out ../../engine/kernels_amd64.s -stubs ../../engine/kernels_amd64.go

@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
+)
+
+// leastSparse is the weights from which a layer gains more by skipping rows than it spends on finding them.
+const leastSparse = 1 << 14
+
+// skipsZeros reports whether the layer is better off with emitSparse. A dense layer
+// waits for its weights, and after a ReLU it needs only about half their rows.
+func (c *Conv) skipsZeros(p *Pipeline, x Image) bool {
+	return p.nonzeros != nil && c.Window == shapes.Point && c.Pixels()*c.Groups == 1 && x.Zero == x.Min && len(c.weights) >= leastSparse &&
+		c.Filters >= p.bytes() && !packs(uint8Word, c.weightRange, ceilDiv(c.Channels, 4))
+}
+
+// emitSparse lists the inputs that are not zero, and adds up their rows of weights.
+func (c *Conv) emitSparse(p *Pipeline, y, x Image) Image {
+	columns, rows, row := roundUp(c.Filters, p.bytes()), roundUp(c.Channels, p.lanes), len(p.sparse)*p.bytes()
+	y = p.output(y, columns)
+	list := call{run: p.nonzeros, src: x.offset(0, 0), constants: p.constants(3 * p.bytes())}
+	list.count, list.dstStride, list.orders = rows, 4*(rows+p.lanes), &packOrders[p.lanes][0]
+	for i, words := 0, parallel.View[int32](list.constants); i < p.lanes; i++ {
+		words[i], words[p.lanes+i], words[2*p.lanes+i] = int32(byte(x.Zero+x.lift)), int32(i*row), int32(p.lanes*row)
+	}
+
+	var panels []call
+	for first := 0; first < columns; first += row {
+		width := min(row, columns-first)
+		n := p.call(p.sparse[width/p.bytes()-1], []address{{dst: y.offset(0, 0) + first}}, 2, 1)
+		n.header, n.srcStride, n.epilogue = c.requantizer.headerRows()*4*width, list.dstStride, c.requantizer.epilogue(y)
+		n.constants = p.constants(n.header + rows*row)
+		filters := min(width, c.Filters-first)
+		for j := range filters {
+			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, 4, j), first+j, c.bias[first+j])
+		}
+		shapes.CopyRows(parallel.View[int8](n.constants[n.header:]), row, c.weights[first:], c.Filters, c.Channels, filters)
+		panels = append(panels, n)
+	}
+	p.share(rows*columns/p.bytes(), len(panels), func(parts, part int) []call {
+		list.dst = p.scratch(part, list.dstStride+rows+p.lanes)
+		first, end := parallel.Split(len(panels), parts, part)
+		for i := first; i < end; i++ {
+			panels[i].src = list.dst
+		}
+		return append([]call{list}, panels[first:end]...)
+	})
+	return y
+}

@@ -1,0 +1,2 @@
+// Package kerneltest helps to test kernels against their definitions, on every instruction set.
+package kerneltest
