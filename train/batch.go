@@ -26,9 +26,9 @@ func newBatch(source data.Source, x [][]float32, size int) *batch {
 // readSamples is how many samples one thread reads at a time.
 const readSamples = 16
 
-// read fills the batch, and varies it unless v is nil. Each sample's variation follows from the
-// seed and its index, and so not from the batch or the thread that it falls to.
-func (b *batch) read(indices []int, v *variation, seed uint64) error {
+// read fills the batch, and augments it unless v is nil. A sample's augmentation depends only on
+// the seed and its index, not on the batch or the thread that it falls to.
+func (b *batch) read(indices []int, v *augmenter, seed uint64) error {
 	b.indices = indices
 	parts := (len(indices) + readSamples - 1) / readSamples
 	errs := make([]error, parts)
@@ -54,6 +54,9 @@ func rowsOf(buffers [][]float32, fields []data.Field, lo, hi int) (rows [][]floa
 	}
 	return rows
 }
+
+// upTo returns the indices from 0 to below n.
+func upTo(n int) []int { return spaced(n, n) }
 
 // spaced returns up to count indices spread evenly below n.
 func spaced(n, count int) []int {

@@ -32,10 +32,12 @@ func Stepper(ctx context.Context, m *layers.Model, batchSize int) (func() error,
 	}, nil
 }
 
-// TimeLayers takes the steps of [Stepper] for about so long. It returns the least
-// time that one spent on each tensor with its gradient, and on the rest: rounding,
+// TimeLayers takes the steps of [Stepper] for about the duration d. It returns the least
+// time that a step spent on each tensor and its gradient, and on the rest: rounding,
 // packing and updating the weights.
-func TimeLayers(ctx context.Context, m *layers.Model, batchSize int, d time.Duration) (byTensor map[string]time.Duration, rest time.Duration, err error) {
+func TimeLayers(
+	ctx context.Context, m *layers.Model, batchSize int, d time.Duration,
+) (byTensor map[string]time.Duration, rest time.Duration, err error) {
 	r, err := benchRun(ctx, m, batchSize)
 	if err != nil {
 		return nil, 0, err
@@ -75,8 +77,8 @@ func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error)
 		return nil, err
 	}
 	o := Options{BatchSize: batchSize, Optimizer: Adam{}, LearningRate: 1e-4, Loss: loss}
-	c := course{Labels: true, Live: plans.Of(m).Target == nil || batchSize >= statisticsSamples}
-	r, err := newRun(ctx, m, &data.Set{Train: source}, o, new(keeper), &c)
+	c := strategy{Labels: true, Live: plans.Of(m).Target == nil || batchSize >= statisticsSamples}
+	r, err := newRun(ctx, m, &data.Set{Train: source}, o, new(checkpointer), &c)
 	if err != nil {
 		return nil, err
 	}
@@ -103,22 +105,31 @@ const rehearsedElements = 1 << 21
 // Rehearse quantizes and freezes a model with ranges from random values. The
 // result has the layers, size and speed of the real one, but not its accuracy.
 func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integer.Model, error) {
-	const samples = 4
 	q, err := layers.Quantize(m, c)
 	if err != nil {
 		return nil, err
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
-	var source data.Source
-	if _, computed := plans.Of(q).Elements(); computed > rehearsedElements {
+	_, computed := plans.Of(q).Elements()
+	if computed > rehearsedElements {
 		err = assumeRanges(plans.Of(q), rng)
-	} else if source, err = data.FromTensors(tensors(randomInputs(m, samples, rng), inputsOf(m), samples), nil); err == nil {
-		err = calibrate(ctx, q, source, 0, alone{})
+	} else {
+		err = calibrateOnNoise(ctx, q, rng)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return convert.Freeze(q)
+}
+
+// calibrateOnNoise calibrates a quantized model on a few random samples.
+func calibrateOnNoise(ctx context.Context, m *layers.Model, rng *rand.Rand) error {
+	const samples = 4
+	source, err := data.FromTensors(tensors(randomInputs(m, samples, rng), inputsOf(m), samples), nil)
+	if err != nil {
+		return err
+	}
+	return calibrate(ctx, m, source, 0, alone{})
 }
 
 // assumeRanges calibrates a plan as if each tensor held noise, which takes no
@@ -148,7 +159,8 @@ func assumeRanges(plan *graph.Plan, rng *rand.Rand) error {
 func randomInputs(m *layers.Model, n int, rng *rand.Rand) [][]float32 {
 	all := noise(inputsOf(m), n, rng)
 	for input, v := range plans.Float(m).Inputs {
-		if rows := plans.Float(m).Vocabulary(v); rows > 0 {
+		rows := plans.Float(m).Vocabulary(v)
+		if rows > 0 {
 			for i := range all[input] {
 				all[input][i] = float32(rng.IntN(rows))
 			}

@@ -23,7 +23,8 @@ func TestAStepAllocatesNothing(t *testing.T) {
 		for _, m := range []*layers.Model{ok(layers.Quantize(float, quantizers.Config{WeightBits: 4})), float} {
 			step := ok(train.Stepper(t.Context(), m, 4))
 			toy.Check(t, step())
-			if n := testing.AllocsPerRun(5, func() { toy.Check(t, step()) }); n != 0 {
+			n := testing.AllocsPerRun(5, func() { toy.Check(t, step()) })
+			if n != 0 {
 				t.Errorf("%s, quantized %t: a step allocates %v times", name, m != float, n)
 			}
 		}

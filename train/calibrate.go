@@ -43,7 +43,9 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	if plan.Calibrated() {
 		return nil
 	}
-	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool { return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil })
+	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool {
+		return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil
+	})
 	if err := equalize(ctx, m, source); err != nil {
 		return err
 	}
@@ -53,8 +55,8 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	return round(ctx, m, source, untrained)
 }
 
-// calibrate normalizes by the statistics of batches of the given size, as
-// training will, or by the stored ones if that is 0.
+// calibrate sets the steps that are not set yet. Batch norms use the statistics of batches of
+// batchSize, as they will in training, or their stored statistics if batchSize is 0.
 func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int, team Team) error {
 	plan := plans.Of(m)
 	source, err := match(source, inputsOf(m))
@@ -82,10 +84,10 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 	b := newBatch(source, program.Inputs, program.Batch)
 	for indices := range drawBatches(ctx, "calibrating", plan, source, calibrationSamples, batchSize) {
 		indices = shard(team, program, indices)
-		if err := agree(team, errors.Join(ctx.Err(), b.read(indices, nil, 0))); err != nil {
+		if err := shareError(team, errors.Join(ctx.Err(), b.read(indices, nil, 0))); err != nil {
 			return err
 		}
-		if err := agree(team, program.Forward(len(indices))); err != nil {
+		if err := shareError(team, program.Forward(len(indices))); err != nil {
 			return err
 		}
 	}
@@ -108,7 +110,8 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 	unset = slices.DeleteFunc(unset, func(q *quantizers.OutputQuantizer) bool { return q.Step != 0 })
 	tail, byShare := clipped[m.Quantization().Ranges]
 	parallel.For(len(unset), func(i int, _ *parallel.Scratch) {
-		if q := unset[i]; byShare && !q.Fixed {
+		q := unset[i]
+		if byShare && !q.Fixed {
 			q.CalibratePercentile(plan.Target, histograms[q], tail)
 		} else {
 			q.Calibrate(plan.Target, histograms[q])
@@ -120,18 +123,19 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 // tinyRange is far below what one step of an optimizer moves a bias by.
 const tinyRange = 0x1p-20
 
-// widenTinyRanges gives each tensor that training would throw out of its range,
-// as in a deep model that is not trained yet, that of a tensor of zeros.
+// widenTinyRanges resets each range that is so small that one step of training would leave it, as
+// happens in a deep model that is not trained yet. The tensor gets the range of a tensor of zeros.
 func widenTinyRanges(plan *graph.Plan) {
 	for _, b := range plan.Blocks {
-		if q := b.Output; q != nil && !q.Fixed && math.Ldexp(float64(q.Step), q.Bits) < tinyRange {
+		q := b.Output
+		if q != nil && !q.Fixed && math.Ldexp(float64(q.Step), q.Bits) < tinyRange {
 			q.Calibrate(plan.Target, new(recorders.Histogram))
 		}
 	}
 }
 
-// dropNoise forgets the values of each tensor that are tiny beside those it is
-// computed from, and so no more than what rounding left of zeros.
+// dropNoise empties the histogram of each tensor whose values are tiny beside those of its inputs.
+// Such values are rounding errors around zero, and must not set a range.
 func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*recorders.Histogram) {
 	spans := map[*graph.Value]float32{}
 	for _, b := range plan.Blocks {
@@ -139,7 +143,8 @@ func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*rec
 		for _, v := range b.In {
 			source = min(source, spans[v])
 		}
-		if spans[b.Out] = h.Max - h.Min; spans[b.Out] < tinyRange*source {
+		spans[b.Out] = h.Max - h.Min
+		if spans[b.Out] < tinyRange*source {
 			*h, spans[b.Out] = recorders.Histogram{}, 1
 		}
 	}
@@ -152,14 +157,16 @@ const (
 	leastSamples        = 32
 )
 
-// affordable returns how many of so many samples a plan gets.
+// affordable reduces a number of samples to what the plan can compute in reasonable time.
 func affordable(plan *graph.Plan, samples int) int {
 	_, computed := plan.Elements()
 	return min(samples, max(calibrationElements/computed, leastSamples))
 }
 
-// drawBatches yields the indices of up to so many samples, and tells the progress.
-func drawBatches(ctx context.Context, stage string, plan *graph.Plan, source data.Source, samples, batchSize int) iter.Seq[[]int] {
+// drawBatches yields batches of random indices, up to samples in all, and reports the progress.
+func drawBatches(
+	ctx context.Context, stage string, plan *graph.Plan, source data.Source, samples, batchSize int,
+) iter.Seq[[]int] {
 	drawn := draw(source.Len(), affordable(plan, samples))
 	return func(yield func([]int) bool) {
 		advance := tracker(ctx, stage, len(drawn))

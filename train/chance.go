@@ -28,7 +28,8 @@ func Untrained(m *layers.Model) bool {
 	return false
 }
 
-// isBlank reports whether that holds for all of them, so that no part of the model has been trained.
+// isBlank reports whether every bias and offset is as an initializer leaves it, so that no part of
+// the model has been trained.
 func isBlank(m *layers.Model) bool {
 	return Untrained(m) && !slices.ContainsFunc(layers.Variables(m), func(v *layers.Variable) bool {
 		return len(v.Shape) == 1 && !v.Statistic && !asInitialized(v)
@@ -44,7 +45,9 @@ func asInitialized(v *layers.Variable) bool {
 // BestScale returns the factor for the source's inputs, of those given, at which
 // the model has the most [Predictor.Skill], and that skill. It is 1 and 0 if the
 // model has no skill at any.
-func (p *Predictor) BestScale(ctx context.Context, source data.Source, loss string, factors ...float32) (best float32, most float64, err error) {
+func (p *Predictor) BestScale(
+	ctx context.Context, source data.Source, loss string, factors ...float32,
+) (best float32, most float64, err error) {
 	best = 1
 	for _, factor := range factors {
 		skill, err := p.Skill(ctx, data.Scaled(source, factor), loss)

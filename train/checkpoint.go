@@ -50,8 +50,8 @@ func (t *trainer) perWeight(of func(*piece) [][]float32) (s snapshot) {
 	return s
 }
 
-// A keeper saves a run, and brings it back. Only rank 0 touches the folder.
-type keeper struct {
+// A checkpointer saves a run, and brings it back. Only rank 0 touches the folder.
+type checkpointer struct {
 	path     string // empty without checkpoints
 	lock     *flock.Flock
 	settings settings
@@ -61,14 +61,15 @@ type keeper struct {
 
 	// These are of the run that is resumed, if any.
 	found          *checkpoint
-	course         *course
+	strategy       *strategy
 	quantizers     map[string]layers.TensorState
 	plainOptimizer bool
 }
 
-// open completes the options for so many samples, checks that the ranks were given one job, and claims
-// the folder. If there is a run to resume, it puts m as that found it, so that the run is set up as it first was.
-func (k *keeper) open(m *layers.Model, source data.Source, given Options, samples int) (Options, error) {
+// open fills in the options' defaults, checks that all ranks were given the same job, and locks the
+// folder. If there is a run to resume, it resets m to the state in which that run began, so that
+// setting up gives the same result again.
+func (k *checkpointer) open(m *layers.Model, source data.Source, given Options, samples int) (Options, error) {
 	o, unfit := given.withDefaults(m, m.Compiled.Optimizer, samples)
 	if o.Checkpoint == "" && o.Team.Size() == 1 {
 		return o, unfit
@@ -76,7 +77,7 @@ func (k *keeper) open(m *layers.Model, source data.Source, given Options, sample
 	k.start, k.weights = stateOf(m), digest(mutable(m))
 	var err error
 	k.settings, err = describe(m, source, o)
-	if err := agree(o.Team, err); err != nil {
+	if err := shareError(o.Team, err); err != nil {
 		return o, err
 	}
 	if err := k.settings.checkTeam(k.weights, o); err != nil || o.Checkpoint == "" {
@@ -88,10 +89,11 @@ func (k *keeper) open(m *layers.Model, source data.Source, given Options, sample
 	if o.Team.Rank() == 0 {
 		file, err = k.claim(o.Resume)
 	}
-	if err := agree(o.Team, err); err != nil {
+	if err := shareError(o.Team, err); err != nil {
 		return o, err
 	}
-	if file = o.Team.Broadcast(0, file); len(file) == 0 {
+	file = o.Team.Broadcast(0, file)
+	if len(file) == 0 {
 		return o, unfit
 	}
 	var was origin
@@ -112,7 +114,7 @@ func (k *keeper) open(m *layers.Model, source data.Source, given Options, sample
 }
 
 // claim locks the folder, and returns the checkpoint in it, if any.
-func (k *keeper) claim(resume bool) ([]byte, error) {
+func (k *checkpointer) claim(resume bool) ([]byte, error) {
 	folder := filepath.Dir(k.path)
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return nil, fmt.Errorf("making the checkpoint's folder: %w", err)
@@ -142,10 +144,11 @@ func (k *keeper) claim(resume bool) ([]byte, error) {
 	}
 }
 
-// An origin is what a run is set up from, before its state is restored.
+// An origin is what a run is set up from, before its state is restored. Its fields' names are part
+// of the file format.
 type origin struct {
 	Settings     settings
-	Course       course
+	Course       strategy
 	LearningRate float64
 	// StartQuantizers are those of the model as it came, and Quantizers those that the run gave it.
 	StartQuantizers, Quantizers map[string]layers.TensorState
@@ -153,11 +156,12 @@ type origin struct {
 	// those that it left in the model.
 	StartWeights, SavedWeights string
 
-	// Distilled is all that version 1 says of the course, and PlainOptimizer marks a run that began then.
+	// Distilled is all that version 1 stored of the strategy. PlainOptimizer marks a run that began
+	// under version 1.
 	Distilled, PlainOptimizer bool
 }
 
-func (k *keeper) rewind(m *layers.Model, was origin, o *Options) error {
+func (k *checkpointer) rewind(m *layers.Model, was origin, o *Options) error {
 	if err := was.Settings.compare(k.settings, "the checkpoint", "this run"); err != nil {
 		return err
 	}
@@ -165,7 +169,10 @@ func (k *keeper) rewind(m *layers.Model, was origin, o *Options) error {
 		return errors.New("the model's weights are not those that the run began with")
 	}
 	o.LearningRate, o.rateIsDefault = was.LearningRate, false
-	k.weights, k.course, k.quantizers, k.plainOptimizer = was.StartWeights, &was.Course, was.Quantizers, was.PlainOptimizer
+	k.weights = was.StartWeights
+	k.strategy = &was.Course
+	k.quantizers = was.Quantizers
+	k.plainOptimizer = was.PlainOptimizer
 	if err := k.found.load("start", snapshot(mutable(m)[:len(m.Weights())])); err != nil {
 		return err
 	}
@@ -179,7 +186,7 @@ func (k *keeper) rewind(m *layers.Model, was origin, o *Options) error {
 }
 
 // restore puts a run that has been set up where the checkpoint left it.
-func (k *keeper) restore(r *run) error {
+func (k *checkpointer) restore(r *run) error {
 	if k.found == nil {
 		return nil
 	}
@@ -189,14 +196,16 @@ func (k *keeper) restore(r *run) error {
 			return k.explain(err)
 		}
 	}
-	if p := r.progress; p.Step < 0 || p.Step > p.Steps || len(r.history.Epochs) != p.Step/r.stepsPerEpoch() {
-		return k.explain(damaged(fmt.Errorf("it has %d epochs at step %d of %d", len(r.history.Epochs), p.Step, p.Steps)))
+	p := r.progress
+	if p.Step < 0 || p.Step > p.Steps || len(r.history.Epochs) != p.Step/r.stepsPerEpoch() {
+		return k.explain(damaged(fmt.Errorf("it has %d epochs at step %d of %d",
+			len(r.history.Epochs), p.Step, p.Steps)))
 	}
 	k.saved = time.Now()
 	return nil
 }
 
-func (k *keeper) explain(err error) error {
+func (k *checkpointer) explain(err error) error {
 	if err != nil {
 		err = fmt.Errorf("cannot resume from %s: %w", k.path, err)
 	}
@@ -204,14 +213,14 @@ func (k *keeper) explain(err error) error {
 }
 
 // save replaces the checkpoint, if it is older than age.
-func (k *keeper) save(r *run, age time.Duration) error {
+func (k *checkpointer) save(r *run, age time.Duration) error {
 	if k.path == "" || r.Team.Rank() != 0 || time.Since(k.saved) < age {
 		return nil
 	}
 	entries := r.state()
 	entries["start"] = k.start.Weights
 	entries["origin"] = &origin{
-		Settings: k.settings, Course: r.course, LearningRate: r.LearningRate, PlainOptimizer: k.plainOptimizer,
+		Settings: k.settings, Course: r.strategy, LearningRate: r.LearningRate, PlainOptimizer: k.plainOptimizer,
 		StartQuantizers: k.start.Quantizers, Quantizers: r.model.QuantizerState(),
 		StartWeights: k.weights, SavedWeights: digest(mutable(r.model)),
 	}
@@ -226,7 +235,7 @@ func (k *keeper) save(r *run, age time.Duration) error {
 	return nil
 }
 
-func (k *keeper) close() {
+func (k *checkpointer) close() {
 	if k.lock != nil {
 		_ = k.lock.Close() // it ends with the process anyway
 	}

@@ -53,7 +53,8 @@ func parseCheckpoint(file []byte) (*checkpoint, error) {
 	case len(version) != 1:
 		return nil, damaged(errors.New("it has no format version"))
 	case version[0] < 1 || version[0] > checkpointVersion:
-		return nil, fmt.Errorf("want format version %d or less, got %d: resume with the release that wrote it", checkpointVersion, version[0])
+		return nil, fmt.Errorf("want format version %d or less, got %d: resume with the release that wrote it",
+			checkpointVersion, version[0])
 	}
 	return &checkpoint{version[0], arrays}, nil
 }

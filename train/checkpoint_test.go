@@ -71,7 +71,9 @@ func TestResumeAfterEveryStep(t *testing.T) {
 		check  func(*History) bool
 	}{
 		"distilled": {student(t, set), func(*Options) {}, func(h *History) bool { return h.Distilled }},
-		"untrained": {toy.Quantized(t, toy.Model(t, 8)), func(o *Options) { o.Optimizer = SGD{Momentum: 0.9} }, func(h *History) bool { return !h.Distilled }},
+		"untrained": {toy.Quantized(t, toy.Model(t, 8)), func(o *Options) {
+			o.Optimizer = SGD{Momentum: 0.9}
+		}, func(h *History) bool { return !h.Distilled }},
 		"stops early": {
 			toy.Model(t, 8), func(o *Options) { o.Epochs, o.Patience, o.LearningRate = 30, 2, 0.1 },
 			func(h *History) bool { return len(h.Epochs) < 30 },
@@ -111,7 +113,8 @@ func TestResumeAfterEveryStep(t *testing.T) {
 func TestKills(t *testing.T) {
 	set := toy.Data(t, 90)
 	m := student(t, set)
-	if folder := os.Getenv("QAT_TEST_VICTIM"); folder != "" {
+	if os.Getenv("QAT_TEST_VICTIM") != "" {
+		folder := os.Getenv("QAT_TEST_VICTIM")
 		o := resumable(folder)
 		o.CheckpointInterval = time.Nanosecond
 		fmt.Println("ready")
@@ -133,7 +136,8 @@ func TestKills(t *testing.T) {
 		finished, took = err == nil, time.Since(start)
 		rest, _ := io.ReadAll(out)
 		_ = cmd.Wait()
-		if killed := !timer.Stop(); finished && result != want+"\n" || !finished && !killed {
+		killed := !timer.Stop()
+		if finished && result != want+"\n" || !finished && !killed {
 			t.Fatalf("want the bits of the unbroken run, got %.300s%.300s", result, rest)
 		}
 		return finished, took
@@ -144,11 +148,13 @@ func TestKills(t *testing.T) {
 		folder := t.TempDir()
 		for tries := 1; ; tries, kills = tries+1, kills+1 {
 			// Lives grow, so that a run ends even if the machine has slowed down.
-			if finished, _ := attempt(folder, time.Duration(rng.Int64N(int64(whole)*int64(tries)/16))); finished {
+			finished, _ := attempt(folder, time.Duration(rng.Int64N(int64(whole)*int64(tries)/16)))
+			if finished {
 				break
 			}
 		}
-		if left, _ := filepath.Glob(filepath.Join(folder, ".tmp*")); left != nil {
+		left, _ := filepath.Glob(filepath.Join(folder, ".tmp*"))
+		if left != nil {
 			t.Errorf("killed saves remain: %v", left)
 		}
 	}
@@ -192,17 +198,20 @@ func TestResumeRefusesAnotherRun(t *testing.T) {
 		"optimizer differs":                                  func(j *job) { j.Optimizer = SGD{} },
 		"class weights differs":                              func(j *job) { j.ClassWeights = []float32{1, 2} },
 		"number of samples differs: 90":                      func(j *job) { j.set = toy.Data(t, 91) },
-		"content or scale differs":                           func(j *job) { j.set = &data.Set{Train: data.Scaled(set.Train, 2)} },
-		`units of layer "dense" differs: 8`:                  func(j *job) { j.m = toy.Quantized(t, toy.Model(t, 9)) },
-		"quantization differs":                               func(j *job) { j.m = toy.Model(t, 8) },
-		"weights are not those that the run ":                func(j *job) { j.m.Weights()[0].Data[0]++ },
+		"content or scale differs": func(j *job) {
+			j.set = &data.Set{Train: data.Scaled(set.Train, 2)}
+		},
+		`units of layer "dense" differs: 8`:   func(j *job) { j.m = toy.Quantized(t, toy.Model(t, 9)) },
+		"quantization differs":                func(j *job) { j.m = toy.Model(t, 8) },
+		"weights are not those that the run ": func(j *job) { j.m.Weights()[0].Data[0]++ },
 	} {
 		j := job{resumable(folder), cloneOf(t, m), set}
 		change(&j)
 		_, err := Fit(t.Context(), j.m, j.set, j.Options)
 		wantFailure(t, err, words)
 	}
-	if now, _ := os.ReadFile(filepath.Join(folder, checkpointName)); !bytes.Equal(now, file) {
+	now, _ := os.ReadFile(filepath.Join(folder, checkpointName))
+	if !bytes.Equal(now, file) {
 		t.Error("a refused run changed the checkpoint")
 	}
 
@@ -215,7 +224,9 @@ func TestResumeRefusesAnotherRun(t *testing.T) {
 	wantFailure(t, err, "still going")
 
 	// A run that is refused before its first step leaves nothing in the next one's way.
-	o.Checkpoint, o.Resume, o.Callbacks = t.TempDir(), false, []Callback{func(*Progress) error { return errors.New("no such op") }}
+	o.Checkpoint = t.TempDir()
+	o.Resume = false
+	o.Callbacks = []Callback{func(*Progress) error { return errors.New("no such op") }}
 	for range 2 {
 		_, err = Fit(t.Context(), cloneOf(t, m), set, o)
 		wantFailure(t, err, "no such op")
@@ -233,7 +244,8 @@ func TestDamagedCheckpoint(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	for i := range 100 {
 		broken := bytes.Clone(file)
-		if at := rng.IntN(len(file)); i%4 == 0 {
+		at := rng.IntN(len(file))
+		if i%4 == 0 {
 			broken = broken[:min(at, i*len(file))]
 		} else {
 			broken[at] ^= 1 << rng.IntN(8)
@@ -269,7 +281,8 @@ func FuzzCheckpoint(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, entry string, content []byte) {
 		defer oracle.Frugal(t)()
-		if c, _ := parseCheckpoint(file); c.arrays[entry].Data != nil {
+		c, _ := parseCheckpoint(file)
+		if c.arrays[entry].Data != nil {
 			c.arrays[entry] = npy.Array{Shape: []int{len(content)}, Data: content}
 			var b bytes.Buffer
 			toy.Check(t, npy.Write(&b, c.arrays))
@@ -277,7 +290,8 @@ func FuzzCheckpoint(f *testing.F) {
 		}
 		folder := t.TempDir()
 		toy.Check(t, os.WriteFile(filepath.Join(folder, checkpointName), content, 0o644))
-		if _, err := fitUntil(t, 8, cloneOf(t, m), set, resumable(folder)); !errors.Is(err, context.Canceled) && !errors.Is(err, ErrDiverged) {
+		_, err := fitUntil(t, 8, cloneOf(t, m), set, resumable(folder))
+		if !errors.Is(err, context.Canceled) && !errors.Is(err, ErrDiverged) {
 			wantFailure(t, err, "cannot resume from")
 		}
 	})

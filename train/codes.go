@@ -24,7 +24,7 @@ func InputCodes(ctx context.Context, m *integer.Model, source data.Source) ([]te
 		return nil, err
 	}
 	b, all := newBatch(source, data.Buffers(inputs, size), size), make([]tensor.Tensor, len(inputs))
-	for indices := range slices.Chunk(spaced(source.Len(), source.Len()), size) {
+	for indices := range slices.Chunk(upTo(source.Len()), size) {
 		if err := errors.Join(ctx.Err(), b.read(indices, nil, 0)); err != nil {
 			return nil, err
 		}
@@ -34,7 +34,8 @@ func InputCodes(ctx context.Context, m *integer.Model, source data.Source) ([]te
 		}
 		for i, t := range m.Inputs {
 			if all[i] == nil {
-				all[i] = tensor.New(tensor.Of(codes[i].Dtype()), tensor.WithShape(append([]int{source.Len()}, t.Shape...)...))
+				shape := append([]int{source.Len()}, t.Shape...)
+				all[i] = tensor.New(tensor.Of(codes[i].Dtype()), tensor.WithShape(shape...))
 			}
 			copy(all[i].(*tensor.Dense).Raw[indices[0]*t.Bytes():], codes[i].(*tensor.Dense).Raw)
 		}

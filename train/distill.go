@@ -15,46 +15,50 @@ import (
 // teacherShare of each output's gradient comes from the teacher, if there are labels too.
 const teacherShare = 0.5
 
-// A teacher is the specification of a quantized model: as a rule its float form, as it was before training.
+// A teacher gives the answers that a quantized model learns to match. As a rule it is the model's
+// float form, as it was before training.
 type teacher struct {
 	recipe
 	program *cpu.Program // nil if it is frozen
 	frozen  *frozenTeacher
 	// answers are the scores of each objective, and then the features if there is a hint.
-	answers    [][]float32
-	imitations []imitation
-	hint       *hint
+	answers       [][]float32
+	teacherLosses []teacherLoss
+	hint          *hint
 
-	pull    []float32 // room for one objective's gradient
-	norms   [2]float64
-	scratch parallel.Scratch
+	gradient []float32 // a buffer for one objective's gradient
+	norms    [2]float64
+	scratch  parallel.Scratch
 }
 
 func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, error) {
-	t := &teacher{recipe: recipeFor(r.model), imitations: newImitations(r.objectives, r.outputGains)}
+	t := &teacher{recipe: recipeFor(r.model), teacherLosses: newTeacherLosses(r.objectives, r.outputGains)}
 	float, err := r.model.Clone()
 	if err != nil {
 		return nil, err
 	}
 	rows, plan := shardSize(r.Team, r.BatchSize), plans.Float(float)
 	outputs := scoresOf(plan, r.objectives)
-	if hasLearnedItsCodes(float) {
-		if t.frozen = frozenAsItIs(float, outputs, rows); t.frozen != nil {
+	if isFineTuned(float) {
+		t.frozen = freezeTeacher(float, outputs, rows)
+		if t.frozen != nil {
 			t.answers = t.frozen.answers
 			return t, nil
 		}
 	}
-	classifies := !slices.ContainsFunc(t.imitations, func(im imitation) bool { return im.activation == "" })
+	classifies := !slices.ContainsFunc(t.teacherLosses, func(tl teacherLoss) bool { return tl.activation == "" })
 	// Per axis, the student's features may have other scales than the teacher's.
-	if features := plan.Features(); t.hintWeight > 0 && features != nil && classifies && !perAxis(r.model) {
+	features := plan.Features()
+	if t.hintWeight > 0 && features != nil && classifies && !perAxis(r.model) {
 		t.hint, outputs = newHint(features.Shape, t.hintWeight), append(outputs, features)
 	}
-	// A teacher may be rough only beside labels, and for a student that is rougher.
-	rough := r.course.Labels && classifies && !t.nearlyBytes && r.model.Quantization().ActivationBits <= 8
-	if t.program, err = cpu.Compile(plan.WithOutputs(outputs...), cpu.Options{Batch: rows, Coarse: rough}); err != nil {
+	// A teacher of lower precision will do only beside labels, and for a student that is less precise still.
+	rough := r.strategy.Labels && classifies && !t.nearlyEightBits && r.model.Quantization().ActivationBits <= 8
+	t.program, err = cpu.Compile(plan.WithOutputs(outputs...), cpu.Options{Batch: rows, Coarse: rough})
+	if err != nil {
 		return nil, err
 	}
-	t.program.BatchStatistics, t.answers = r.course.Live, t.program.Outputs
+	t.program.BatchStatistics, t.answers = r.strategy.Live, t.program.Outputs
 	if rough {
 		return t, t.freeze(ctx, float, outputs, source, r)
 	}
@@ -74,27 +78,28 @@ func (t *teacher) answer(student *cpu.Program, rows int) error {
 	return t.program.Forward(rows)
 }
 
-// teach sets grad to the pull of the teacher's answers on an objective's batch, and returns the loss by those.
+// teach returns the distillation loss of an objective's batch, and sets grad to its gradient.
 func (t *teacher) teach(o *objective, grad []float32) (float64, error) {
-	return t.imitations[o.index].measure(o, grad, t.answers[o.index], t.temperature)
+	return t.teacherLosses[o.index].measure(o, grad, t.answers[o.index], t.temperature)
 }
 
-// mix gives the teacher its share of the gradient that the labels have set. Unless both
-// losses are cross entropies their units differ, so its pull is made as strong as theirs.
+// mix blends the gradient of the distillation loss into that of the labels. Unless both losses are
+// cross entropies their units differ, so the teacher's gradient is first scaled to the same norm.
 func (t *teacher) mix(o *objective, team Team, idle bool) error {
 	grad := o.batch.Gradient
-	t.pull = resized(t.pull, len(grad))
-	_, err := t.teach(o, t.pull)
+	t.gradient = resized(t.gradient, len(grad))
+	_, err := t.teach(o, t.gradient)
 	strength := 1.0
 	if !o.entropy {
 		t.scratch.Reset()
-		if t.norms = [2]float64{}; !idle {
-			t.norms = [2]float64{kernel.SumSquares(grad, &t.scratch), kernel.SumSquares(t.pull, &t.scratch)}
+		t.norms = [2]float64{}
+		if !idle {
+			t.norms = [2]float64{kernel.SumSquares(grad, &t.scratch), kernel.SumSquares(t.gradient, &t.scratch)}
 		}
 		team.Sum(t.norms[:])
 		strength = min(math.Sqrt(t.norms[0]/(t.norms[1]+math.SmallestNonzeroFloat32)), math.MaxFloat32)
 	}
-	kernel.Combine(grad, 1-teacherShare, grad, float32(teacherShare*strength), t.pull)
+	kernel.Combine(grad, 1-teacherShare, grad, float32(teacherShare*strength), t.gradient)
 	return err
 }
 

@@ -33,19 +33,22 @@ type frozenTeacher struct {
 	task     func(part int, s *parallel.Scratch)
 }
 
-// freeze replaces the teacher's program, which gives these values of the float model,
-// if 8 bits serve as well. The ranks measure the batch norms together, since a shard
-// may be too small to have statistics. Each then freezes by itself, and they agree on the outcome.
-func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, r *run) error {
+// freeze replaces the teacher's float program by an 8-bit model, if that computes the same values
+// closely enough. The ranks measure the batch norms together, since one rank's shard may be too
+// small for statistics. Each then freezes by itself, and all must succeed.
+func (t *teacher) freeze(
+	ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, r *run,
+) error {
 	o := r.Options
 	b, live := newBatch(source, t.program.Inputs, t.program.Batch), t.program.BatchStatistics
 	drawn := draw(source.Len(), calibrationSamples)
 	if live {
 		err := measureStatistics(o.Team, t.program, slices.Chunk(drawn, o.BatchSize), func(indices []int) (int, error) {
 			indices = shard(o.Team, t.program, indices)
-			return len(indices), agree(o.Team, errors.Join(ctx.Err(), b.read(indices, r.variation, o.Seed)))
+			return len(indices), shareError(o.Team, errors.Join(ctx.Err(), b.read(indices, r.augmenter, o.Seed)))
 		})
-		if t.program.Shard = (cpu.Shard{}); err != nil {
+		t.program.Shard = (cpu.Shard{})
+		if err != nil {
 			return err
 		}
 	}
@@ -53,32 +56,43 @@ func (t *teacher) freeze(ctx context.Context, float *layers.Model, values []*gra
 	frozen := newFrozenTeacher(WithProgress(ctx, nil), float, values, source, t.program.Batch)
 	rows := min(len(drawn), t.program.Batch)
 	t.program.Pace, t.program.BatchStatistics = nil, false
-	err := agree(o.Team, errors.Join(ctx.Err(), b.read(drawn[len(drawn)-rows:], nil, 0), t.program.Forward(rows)))
-	if t.program.BatchStatistics = live; err != nil {
+	err := shareError(o.Team, errors.Join(ctx.Err(), b.read(drawn[len(drawn)-rows:], nil, 0), t.program.Forward(rows)))
+	t.program.BatchStatistics = live
+	if err != nil {
 		return err
 	}
 	unfit := 0.0
 	if frozen == nil || !frozen.matches(t.program, rows) {
 		unfit = 1
 	}
-	if add(o.Team, &unfit); unfit == 0 {
+	sumOverRanks(o.Team, &unfit)
+	if unfit == 0 {
 		t.program, t.frozen, t.answers = nil, frozen, frozen.answers
 	}
 	return nil
 }
 
 // newFrozenTeacher returns nil if the model has no 8-bit form that gives the values.
-func newFrozenTeacher(ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, rows int) *frozenTeacher {
+func newFrozenTeacher(
+	ctx context.Context, float *layers.Model, values []*graph.Value, source data.Source, rows int,
+) *frozenTeacher {
 	q, err := layers.Quantize(float, quantizers.Config{WeightBits: 8, ActivationBits: 8, Ranges: "minmax"})
-	// The ranges come from all the samples that showed the teacher's skill: fewer may lack a rare class.
-	if err != nil || equalize(ctx, q, Sample(source, calibrationSamples/4)) != nil || calibrate(ctx, q, source, 0, alone{}) != nil {
+	if err != nil {
 		return nil
 	}
-	return frozenAsItIs(q, values, rows)
+	if equalize(ctx, q, Sample(source, calibrationSamples/4)) != nil {
+		return nil
+	}
+	// The ranges come from all the samples that showed the teacher's skill: fewer may lack a rare class.
+	if calibrate(ctx, q, source, 0, alone{}) != nil {
+		return nil
+	}
+	return freezeTeacher(q, values, rows)
 }
 
-// frozenAsItIs returns nil unless the integers of a calibrated model give the values.
-func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeacher {
+// freezeTeacher freezes a calibrated model, with the values as its outputs. It returns nil if that
+// fails, or if the frozen model does not compute one of them.
+func freezeTeacher(q *layers.Model, values []*graph.Value, rows int) *frozenTeacher {
 	m, err := convert.Freeze(q)
 	if err != nil {
 		return nil
@@ -91,11 +105,14 @@ func frozenAsItIs(q *layers.Model, values []*graph.Value, rows int) *frozenTeach
 	m.Outputs = nil
 	for _, v := range values {
 		name := cmp.Or(names[v.Name], v.Name)
-		i := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Name == name && l.Output.Size() == v.Size() })
+		i := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool {
+			return l.Output.Name == name && l.Output.Size() == v.Size()
+		})
 		if i < 0 {
 			return nil
 		}
-		m.Outputs, t.answers = append(m.Outputs, m.Layers[i].Output), append(t.answers, parallel.Make[float32](rows*v.Size()))
+		m.Outputs = append(m.Outputs, m.Layers[i].Output)
+		t.answers = append(t.answers, parallel.Make[float32](rows*v.Size()))
 	}
 	engine, err := integer.NewEngine(m)
 	if err != nil {

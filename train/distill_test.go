@@ -23,7 +23,7 @@ func lesson(t *testing.T, bits int, change func(*layers.Model)) *run {
 	change(m)
 	m, err = layers.Quantize(m, quantizers.Config{WeightBits: bits, ActivationBits: bits})
 	toy.Check(t, err)
-	r, err := newRun(t.Context(), m, set, Options{}, new(keeper), nil)
+	r, err := newRun(t.Context(), m, set, Options{}, new(checkpointer), nil)
 	toy.Check(t, err)
 	toy.Check(t, r.read(r.samples[:r.BatchSize], nil, 0))
 	toy.Check(t, r.teacher.answer(r.program, r.BatchSize))
@@ -45,14 +45,16 @@ func TestANarrowStudentLearnsFromIntegers(t *testing.T) {
 	toy.Check(t, err)
 	// The teacher has measured its batch norms afresh, so it strays by more than rounding.
 	want := frozen.objectives[0].scores(results)[:len(frozen.teacher.answers[0])]
-	if miss, size := toy.Distance(frozen.teacher.answers[0], want), toy.Distance(want, make([]float32, len(want))); miss > 0.1*size {
+	miss, size := toy.Distance(frozen.teacher.answers[0], want), toy.Distance(want, make([]float32, len(want)))
+	if miss > 0.1*size {
 		t.Errorf("scores of size %v are %v apart", size, miss)
 	}
 	step := func() {
 		_, err := frozen.step(frozen.LearningRate)
 		toy.Check(t, err)
 	}
-	if step(); !testing.Short() && testing.AllocsPerRun(5, step) != 0 { // the race detector allocates
+	step()
+	if !testing.Short() && testing.AllocsPerRun(5, step) != 0 { // the race detector allocates
 		t.Error("a distilled step allocates")
 	}
 }
@@ -96,7 +98,8 @@ func detector(t *testing.T, middle layers.Layer, positive func(sample int) bool)
 
 // verdict returns the frozen teacher's score for a detector's positive sample.
 func verdict(t *testing.T, m *layers.Model, source data.Source, o Options) float32 {
-	r, err := newRun(t.Context(), m, &data.Set{Train: source}, o, new(keeper), &course{Labels: true, Teacher: true, Live: true})
+	c := strategy{Labels: true, Teacher: true, Live: true}
+	r, err := newRun(t.Context(), m, &data.Set{Train: source}, o, new(checkpointer), &c)
 	if err != nil || r.teacher == nil || r.teacher.frozen == nil {
 		t.Errorf("want a frozen teacher, got none and the error %v", err)
 		return 0
@@ -108,8 +111,11 @@ func verdict(t *testing.T, m *layers.Model, source data.Source, o Options) float
 func TestAFrozenTeacherKnowsARareClass(t *testing.T) {
 	// The run draws its samples, and the teacher draws from those.
 	drawn := draw(calibrationSamples, calibrationSamples)
-	m, source := detector(t, &layers.ReLU{}, func(sample int) bool { return sample == drawn[drawn[200]] || sample == drawn[drawn[300]] })
-	if score := verdict(t, toy.Quantized(t, m), source, Options{}); score < 2 {
+	m, source := detector(t, &layers.ReLU{}, func(sample int) bool {
+		return sample == drawn[drawn[200]] || sample == drawn[drawn[300]]
+	})
+	score := verdict(t, toy.Quantized(t, m), source, Options{})
+	if score < 2 {
 		t.Errorf("a positive sample scores %v", score)
 	}
 }
@@ -118,7 +124,8 @@ func TestATeamHasTheTeacherOfOneProcess(t *testing.T) {
 	m, source := detector(t, &layers.BatchNormalization{Momentum: 0.8}, func(sample int) bool { return sample%2 == 0 })
 	want := verdict(t, toy.Quantized(t, m), source, Options{BatchSize: 4})
 	together(t, 5, toy.Quantized(t, m), func(team *member, m *layers.Model) {
-		if got := verdict(t, m, source, Options{BatchSize: 4, Team: team}); max(got-want, want-got) > want/50 {
+		got := verdict(t, m, source, Options{BatchSize: 4, Team: team})
+		if max(got-want, want-got) > want/50 {
 			t.Errorf("rank %d: want the score %v, got %v", team.rank, want, got)
 		}
 	})
@@ -128,8 +135,9 @@ func TestAStudentOfWideValuesHasAFloatTeacher(t *testing.T) {
 	m, source := detector(t, &layers.ReLU{}, func(sample int) bool { return sample%2 == 0 })
 	m, err := layers.Quantize(m, quantizers.Config{Target: "micro", WeightBits: 4, ActivationBits: 16})
 	toy.Check(t, err)
-	r, err := newRun(t.Context(), m, &data.Set{Train: source}, Options{}, new(keeper), nil)
-	if toy.Check(t, err); r.teacher.frozen != nil {
+	r, err := newRun(t.Context(), m, &data.Set{Train: source}, Options{}, new(checkpointer), nil)
+	toy.Check(t, err)
+	if r.teacher.frozen != nil {
 		t.Error("the teacher is frozen")
 	}
 }
@@ -141,8 +149,9 @@ func TestOnlyTheStudentsCalibrationShowsProgress(t *testing.T) {
 			finished += done / total
 		}
 	})
-	r, err := newRun(ctx, student(t, set), set, Options{}, new(keeper), nil)
-	if toy.Check(t, err); r.teacher == nil || finished != 1 {
+	r, err := newRun(ctx, student(t, set), set, Options{}, new(checkpointer), nil)
+	toy.Check(t, err)
+	if r.teacher == nil || finished != 1 {
 		t.Errorf("want a teacher and one stage, got %d stages", finished)
 	}
 }

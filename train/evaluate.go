@@ -62,7 +62,9 @@ func (p *Predictor) Evaluate(ctx context.Context, source data.Source, loss strin
 }
 
 // Score returns the metrics and the [Predictor.Skill] on all of a source.
-func (p *Predictor) Score(ctx context.Context, source data.Source, loss string) (metrics Metrics, skill float64, err error) {
+func (p *Predictor) Score(
+	ctx context.Context, source data.Source, loss string,
+) (metrics Metrics, skill float64, err error) {
 	a, err := p.Assess(ctx, source, loss)
 	return a.Metrics, a.Skill, err
 }
@@ -109,11 +111,12 @@ func (p *Predictor) addMetrics(ctx context.Context, source data.Source, metrics 
 		}
 		return nil
 	})
-	if err = agree(orAlone(p.Team), err); err != nil {
+	if err = shareError(orAlone(p.Team), err); err != nil {
 		return err
 	}
+	n := source.Len()
 	for name, metric := range p.Metrics {
-		metrics[name] = metric(tensors(outputs, fieldsOf(p.outputs), source.Len()), tensors(targets, fields, source.Len()))
+		metrics[name] = metric(tensors(outputs, fieldsOf(p.outputs), n), tensors(targets, fields, n))
 	}
 	return nil
 }
@@ -122,17 +125,21 @@ func (p *Predictor) addMetrics(ctx context.Context, source data.Source, metrics 
 const groupSamples = 32
 
 // tally runs the model on a matched source, whose samples are varied unless v is nil.
-func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []objective, v *variation) ([]*tally, error) {
+func (p *Predictor) tally(
+	ctx context.Context, source data.Source, objectives []objective, v *augmenter,
+) ([]*tally, error) {
 	tallies := make([]*tally, len(objectives))
 	for i := range objectives {
-		if o := &objectives[i]; o.labels == absent {
+		o := &objectives[i]
+		if o.labels == absent {
 			return nil, fmt.Errorf("output %q: %w", o.Name, ErrNoLabels)
 		}
 		tallies[i] = newTally(&objectives[i])
 	}
 	team := orAlone(p.Team)
-	lo, hi := parallel.Split((source.Len()+groupSamples-1)/groupSamples, team.Size(), team.Rank())
-	part := data.Subset(source, spaced(source.Len(), source.Len())[min(lo*groupSamples, source.Len()):min(hi*groupSamples, source.Len())])
+	n := source.Len()
+	lo, hi := parallel.Split((n+groupSamples-1)/groupSamples, team.Size(), team.Rank())
+	part := data.Subset(source, upTo(n)[min(lo*groupSamples, n):min(hi*groupSamples, n)])
 	weights, done := data.Weights(part), 0
 	err := p.each(ctx, part, v, func(b *batch, results [][]float32) error {
 		all, err := p.padding.label(b, weights)
@@ -149,7 +156,7 @@ func (p *Predictor) tally(ctx context.Context, source data.Source, objectives []
 		}
 		return err
 	})
-	if err := agree(team, err); err != nil {
+	if err := shareError(team, err); err != nil {
 		return nil, err
 	}
 	for _, t := range tallies {
@@ -163,7 +170,8 @@ func (l labelled) part(b *batch, outputs []output, lo, hi int) labelled {
 	l.indices, l.x, l.y = l.indices[lo:hi], rowsOf(l.x, b.inputs, lo, hi), rowsOf(l.y, b.targets, lo, hi)
 	l.padding = slices.Clone(l.padding)
 	for i, mask := range l.padding {
-		if shape := outputs[i].Shape; mask != nil {
+		shape := outputs[i].Shape
+		if mask != nil {
 			l.padding[i] = mask[lo*shapes.Size(shape[:len(shape)-1]):]
 		}
 	}
@@ -200,7 +208,8 @@ func assess(tallies []*tally) Assessment {
 		if t.weight == 0 {
 			continue
 		}
-		if a.Skill = min(a.Skill, t.skill()); math.IsInf(a.Skill, 0) {
+		a.Skill = min(a.Skill, t.skill())
+		if math.IsInf(a.Skill, 0) {
 			a.Skill = math.NaN()
 		}
 		association, unrelated := t.association()

@@ -8,18 +8,19 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-// These bound the share of a loss's gradient that does not cancel over the samples.
+// A model that was trained to the end on some labels has gradients that cancel over the samples.
+// These bound the share that may remain before the labels count as those of another task.
 const (
 	mostImbalance = 0.1
-	// With more than two classes, more of the offsets are a little off.
+	// With more than two classes, more of the biases are a little off.
 	mostOfManyClasses, mostOfOneClass = 0.25, 0.2
 	// Fresh statistics in place of stale ones move the offsets by themselves.
 	mostOfOneWhenStale = 1.0 / 3
 	// Wrong labels pull all scores towards zero.
-	mostDamping = 0.5
+	mostScaleGradient = 0.5
 )
 
-// labelGap says what the labels leave open about the model's task, if anything.
+// labelGap returns why the labels do not define the model's whole task, or "" if they do.
 func labelGap(tallies []*tally) string {
 	for _, t := range tallies {
 		seen, expected, all := t.classesSeen()
@@ -37,8 +38,9 @@ func labelGap(tallies []*tally) string {
 	return ""
 }
 
-// operatingShift says if the labels would move the model's operating point, as they do if it was
-// trained with class weights, by another loss, on another mix of classes, or on labels in another order or unit.
+// operatingShift returns how training on the labels would move the model's operating point, or ""
+// if it would not. It would if the model was trained with class weights, by another loss, on
+// another mix of classes, or on labels in another order or unit.
 func operatingShift(tallies []*tally, ofOneClass float64) string {
 	for _, t := range tallies {
 		most, mostOfOne := mostImbalance, mostImbalance
@@ -49,7 +51,7 @@ func operatingShift(tallies []*tally, ofOneClass float64) string {
 		case t.answers == opaque:
 		case t.answers == numbers && t.form.Axis == 0 && math.Abs(t.slope()-1) > 0.1, t.missesAClass():
 			return "the labels ask for other answers than the model gives"
-		case t.chances() != "" && t.damping > mostDamping*t.dampingStrain:
+		case t.probabilities() != "" && t.scaleGradient > mostScaleGradient*t.scaleGradientSizes:
 			return "the labels contradict answers that the model is sure of"
 		case overall > most || worst > mostOfOne:
 			return "the labels would move the model's operating point"
@@ -58,12 +60,13 @@ func operatingShift(tallies []*tally, ofOneClass float64) string {
 	return ""
 }
 
-// spoilsLabels says if the augmentation makes the labels wrong, as a flip does to a box, or to left and right.
-func (q *inquiry) spoilsLabels(ctx context.Context, plain []*tally) (string, error) {
+// spoilsLabels returns how the augmentation makes the labels wrong, or "" if it does not. A flip,
+// for one, spoils a bounding box and the classes left and right.
+func (q *survey) spoilsLabels(ctx context.Context, plain []*tally) (string, error) {
 	if q.Augment == (data.Augmentation{}) {
 		return "", nil
 	}
-	v, err := newVariation(Options{Augment: q.Augment}, inputsOf(q.model), q.objectives)
+	v, err := newAugmenter(Options{Augment: q.Augment}, inputsOf(q.model), q.objectives)
 	if err != nil {
 		return "the labels cannot be shifted with the inputs", nil //nolint:nilerr // the float model's answers can
 	}
@@ -77,16 +80,17 @@ func (q *inquiry) spoilsLabels(ctx context.Context, plain []*tally) (string, err
 	return "", err
 }
 
-// tryFreshStatistics returns how the model does with its batch norms measured afresh, or nil if they
-// must stay. They need many samples, and must make the model better or, at few bits, leave it as good.
-func (q *inquiry) tryFreshStatistics(ctx context.Context, stored []*tally) ([]*tally, error) {
-	narrow := !recipeFor(q.model).nearlyBytes
+// tryFreshStatistics scores the model with its batch norms measured again on this data. It returns
+// nil if the stored statistics must stay. New ones need many samples, and must make the model better
+// or, at few bits, leave it about as good.
+func (q *survey) tryFreshStatistics(ctx context.Context, stored []*tally) ([]*tally, error) {
+	narrow := !recipeFor(q.model).nearlyEightBits
 	switch {
 	case q.source.Len() < freshSamples || q.BatchSize < freshBatch || !hasStatistics(q.model):
 		return nil, nil
-	case hasLearnedItsCodes(q.model) && narrow && operatingShift(stored, mostOfOneClass) == "":
-		return stored, nil // which its last run measured, on these very codes
-	case hasLearnedItsCodes(q.model):
+	case isFineTuned(q.model) && narrow && operatingShift(stored, mostOfOneClass) == "":
+		return stored, nil // its last run measured them on the quantized model
+	case isFineTuned(q.model):
 		return nil, nil
 	}
 	m, err := withFreshStatistics(ctx, q.model, q.source, q.BatchSize)
@@ -99,7 +103,9 @@ func (q *inquiry) tryFreshStatistics(ctx context.Context, stored []*tally) ([]*t
 	}
 	before := assess(stored).Metrics["loss"]
 	change := (assess(fresh).Metrics["loss"] - before) / math.Abs(before)
-	if change <= -0.05 && operatingShift(fresh, mostOfOneWhenStale) == "" || narrow && change <= 0.1 && operatingShift(fresh, mostOfOneClass) == "" {
+	better := change <= -0.05 && operatingShift(fresh, mostOfOneWhenStale) == ""
+	asGood := change <= 0.1 && operatingShift(fresh, mostOfOneClass) == ""
+	if better || narrow && asGood {
 		return fresh, nil
 	}
 	return nil, nil

@@ -33,6 +33,7 @@ func ExampleFit() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("%v, distilled: %v, accuracy of the integers: %.1f\n", history.Losses, history.Distilled, metrics["accuracy"])
+	fmt.Printf("%v, distilled: %v, accuracy of the integers: %.1f\n",
+		history.Losses, history.Distilled, metrics["accuracy"])
 	// Output: [crossentropy], distilled: true, accuracy of the integers: 0.9
 }

@@ -37,7 +37,8 @@ func TestOwnLossMetricAndOptimizer(t *testing.T) {
 	// The pinball loss is 0.4 of a miss and half of its size.
 	ninety := losses.Gorgonia(func(y, target *G.Node) (*G.Node, error) {
 		miss := G.Must(G.Sub(target, y))
-		return G.Add(G.Must(G.Mul(miss, G.NewConstant(float32(0.4)))), G.Must(G.Mul(G.Must(G.Abs(miss)), G.NewConstant(float32(0.5)))))
+		slope, bend := G.NewConstant(float32(0.4)), G.NewConstant(float32(0.5))
+		return G.Add(G.Must(G.Mul(miss, slope)), G.Must(G.Mul(G.Must(G.Abs(miss)), bend)))
 	})
 	coverage := func(outputs, targets []tensor.Tensor) (share float64) {
 		labels := targets[0].Data().([]float32)
@@ -50,20 +51,34 @@ func TestOwnLossMetricAndOptimizer(t *testing.T) {
 	}
 	k := &task{rng: rand.New(rand.NewPCG(1, 1)), mix: []float64{1, -1, 0.5, 0, 0, 0.3}}
 	set := &data.Set{Train: k.draw(4000, false, true, false), Validation: k.draw(2000, false, true, false)}
-	m := ok(layers.Sequential(layers.Input(features), &layers.Dense{Units: 200, Activation: "relu"}, &layers.Dense{Units: 100, Activation: "relu"}, &layers.Dense{Units: 1}))
+	m := ok(layers.Sequential(
+		layers.Input(features),
+		&layers.Dense{Units: 200, Activation: "relu"},
+		&layers.Dense{Units: 100, Activation: "relu"},
+		&layers.Dense{Units: 1},
+	))
 	optimizer := signDescent{map[string]int{}}
-	o := train.Options{Epochs: 5, Losses: []losses.Loss{ninety}, Metrics: map[string]train.Metric{"coverage": coverage}, Optimizer: optimizer}
+	o := train.Options{
+		Epochs:    5,
+		Losses:    []losses.Loss{ninety},
+		Metrics:   map[string]train.Metric{"coverage": coverage},
+		Optimizer: optimizer,
+	}
 	for _, stage := range []string{"float", "quantized"} {
 		history := ok(train.Fit(t.Context(), m, set, o))
-		if got := history.Epochs[4].Validation["coverage"]; math.Abs(got-0.9) > 0.04 || history.Reverted || !strings.HasPrefix(history.Objective, "custom") {
+		got := history.Epochs[4].Validation["coverage"]
+		if math.Abs(got-0.9) > 0.04 || history.Reverted || !strings.HasPrefix(history.Objective, "custom") {
 			t.Errorf("%s: coverage %v by %q, reverted: %v", stage, got, history.Objective, history.Reverted)
 		}
 		m = ok(layers.Quantize(m, quantizers.Config{WeightBits: 3, ActivationBits: 4}))
 	}
-	if !slices.ContainsFunc(m.Weights(), func(w *layers.Param) bool { return len(w.Data) == 20_000 }) || len(optimizer.seen) != 6 {
+	if !slices.ContainsFunc(m.Weights(), func(w *layers.Param) bool {
+		return len(w.Data) == 20_000
+	}) || len(optimizer.seen) != 6 {
 		t.Errorf("want six whole weights, got %v", optimizer.seen)
 	}
-	if _, err := train.Fit(t.Context(), m, set, train.Options{NoDistillation: true}); err == nil || !strings.Contains(err.Error(), "not one of Keras's") {
+	_, err := train.Fit(t.Context(), m, set, train.Options{NoDistillation: true})
+	if err == nil || !strings.Contains(err.Error(), "not one of Keras's") {
 		t.Errorf("without its loss, got %v", err)
 	}
 }
@@ -71,13 +86,16 @@ func TestOwnLossMetricAndOptimizer(t *testing.T) {
 func TestACallbackStopsARunCleanly(t *testing.T) {
 	m, set := fashion(t, &quantizers.Config{WeightBits: 3, ActivationBits: 3})
 	last := 0
-	history := ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 3, Callbacks: []train.Callback{func(p *train.Progress) error {
-		if last = p.Step; p.Step == 100 {
+	stop := func(p *train.Progress) error {
+		last = p.Step
+		if p.Step == 100 {
 			return train.ErrStop
 		}
 		return nil
-	}}}))
-	if got := accuracy(t, m, set); last != 100 || len(history.Epochs) != 1 || got < 0.85 {
+	}
+	history := ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 3, Callbacks: []train.Callback{stop}}))
+	got := accuracy(t, m, set)
+	if last != 100 || len(history.Epochs) != 1 || got < 0.85 {
 		t.Errorf("stopped at step %d, after %d epochs, with accuracy %v", last, len(history.Epochs), got)
 	}
 }
@@ -115,7 +133,8 @@ func TestRandomSamplesResume(t *testing.T) {
 	o := train.Options{Epochs: 3, Vary: func(x, _ [][]float32, rng *rand.Rand) { x[0][0] += rng.Float32() }}
 	varied, plain := toy.Model(t, 8), toy.Model(t, 8)
 	want := toy.Bits(t, varied, ok(train.Fit(t.Context(), varied, set, o)))
-	if interrupted(set, o) != want || toy.Bits(t, plain, ok(train.Fit(t.Context(), plain, set, train.Options{Epochs: 3}))) == want {
+	plainBits := toy.Bits(t, plain, ok(train.Fit(t.Context(), plain, set, train.Options{Epochs: 3})))
+	if interrupted(set, o) != want || plainBits == want {
 		t.Error("a varied run must resume to the bit, and differ from a plain one")
 	}
 }
@@ -126,7 +145,8 @@ func TestApplyTrainsThroughAFinalSoftmax(t *testing.T) {
 	before := accuracy(t, m, set)
 	const size = 64
 	g := G.NewGraph()
-	images, targets := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(size, 28, 28, 1)), tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(size, 10))
+	images := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(size, 28, 28, 1))
+	targets := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(size, 10))
 	x, y := G.NodeFromAny(g, images, G.WithName("x")), G.NodeFromAny(g, targets, G.WithName("y"))
 	applied := ok(layers.Apply(m, x))
 	applied.Training = true
@@ -134,17 +154,20 @@ func TestApplyTrainsThroughAFinalSoftmax(t *testing.T) {
 	ok(G.Grad(G.Must(G.Neg(G.Must(G.Mean(G.Must(G.HadamardProd(y, logs)))))), applied.Learnables...))
 	machine, solver := G.NewTapeMachine(g), G.NewAdamSolver(G.WithLearnRate(1e-3))
 	labels := make([]float32, size)
-	for indices := range slices.Chunk(slices.Repeat(rand.New(rand.NewPCG(1, 1)).Perm(set.Train.Len())[:60*size], 2), size) {
+	order := rand.New(rand.NewPCG(1, 1)).Perm(set.Train.Len())[:60*size]
+	for indices := range slices.Chunk(slices.Repeat(order, 2), size) {
 		toy.Check(t, set.Train.Read(indices, [][]float32{images.Float32s()}, [][]float32{labels}))
 		targets.Zero()
 		for row, label := range labels {
 			targets.Float32s()[10*row+int(label)] = 1
 		}
-		toy.Check(t, errors.Join(G.Let(x, images), G.Let(y, targets), machine.RunAll(), solver.Step(G.NodesToValueGrads(applied.Learnables))))
+		toy.Check(t, errors.Join(G.Let(x, images), G.Let(y, targets), machine.RunAll()))
+		toy.Check(t, solver.Step(G.NodesToValueGrads(applied.Learnables)))
 		machine.Reset()
 	}
 	// A point is the standard error on these 1,000 images. A rounded softmax loses several.
-	if after := accuracy(t, m, set); after < before-0.02 {
+	after := accuracy(t, m, set)
+	if after < before-0.02 {
 		t.Errorf("the accuracy went from %v to %v", before, after)
 	}
 }

@@ -22,13 +22,16 @@ type Fidelity struct {
 	WorstChannel *int    `json:"worst_channel,omitempty"`
 	// Agreement, for a classifier, is the share of its answers that are the reference's.
 	Agreement *float64 `json:"agreement,omitempty"`
-	// Overlap, for answers of yes and no, is the share of those where either says yes that both do.
+	// Overlap, for answers of yes and no, is the intersection over union of the two models' yeses.
 	Overlap *float64 `json:"overlap,omitempty"`
 }
 
-// Compare runs the model and a reference on a source, which needs no labels. If it has some, they
-// and the loss, which is chosen as [Options.Loss] is, tell a classifier that ends in logits.
-func (p *Predictor) Compare(ctx context.Context, reference *Predictor, source data.Source, loss string) ([]Fidelity, error) {
+// Compare runs the model and a reference on a source, which needs no labels. Any labels, and the
+// loss, only serve to recognize a classifier that ends in logits. The loss is chosen as
+// [Options.Loss] is.
+func (p *Predictor) Compare(
+	ctx context.Context, reference *Predictor, source data.Source, loss string,
+) ([]Fidelity, error) {
 	source, err := reference.match(source)
 	if err != nil {
 		return nil, err
@@ -39,11 +42,15 @@ func (p *Predictor) Compare(ctx context.Context, reference *Predictor, source da
 	}
 	all := make([]comparison, len(objectives))
 	for i := range all {
-		all[i] = comparison{objective: &objectives[i], spread: newSpread(objectives[i].rows), squares: make([]float64, objectives[i].width)}
+		all[i] = comparison{
+			objective: &objectives[i],
+			spread:    newSpread(objectives[i].rows),
+			squares:   make([]float64, objectives[i].width),
+		}
 	}
-	err = p.beside(ctx, reference, source, func(_ *batch, got, want [][]float32) error {
+	err = p.runBoth(ctx, reference, source, func(_ *batch, got, want [][]float32) error {
 		for i := range all {
-			all[i].add(all[i].turn(nil, got[i]), all[i].turn(nil, want[i]))
+			all[i].add(all[i].channelsLast(nil, got[i]), all[i].channelsLast(nil, want[i]))
 		}
 		return nil
 	})
@@ -57,8 +64,10 @@ func (p *Predictor) Compare(ctx context.Context, reference *Predictor, source da
 	return fidelities, nil
 }
 
-// beside runs two models on a matched source, and calls f with each batch and the results of both.
-func (p *Predictor) beside(ctx context.Context, other *Predictor, source data.Source, f func(b *batch, ours, theirs [][]float32) error) error {
+// runBoth runs two models on a matched source, and calls f with each batch and the results of both.
+func (p *Predictor) runBoth(
+	ctx context.Context, other *Predictor, source data.Source, f func(b *batch, ours, theirs [][]float32) error,
+) error {
 	fields := slices.Repeat(fieldsOf(p.outputs), 2)
 	if !slices.EqualFunc(p.outputs, other.outputs, func(a, b output) bool { return a.Size() == b.Size() }) {
 		return errors.New("the two models have different outputs")
@@ -130,7 +139,8 @@ func (c *comparison) fidelity() Fidelity {
 	variances := c.variances()
 	// relative is an error as a share of a variance, which may be none.
 	relative := func(squares, variance float64) float64 {
-		return min(math.Sqrt(squares/(c.samples*float64(c.count))/cmp.Or(variance, math.SmallestNonzeroFloat32)), mostError)
+		meanSquare := squares / (c.samples * float64(c.count))
+		return min(math.Sqrt(meanSquare/cmp.Or(variance, math.SmallestNonzeroFloat32)), mostError)
 	}
 	f := Fidelity{Output: c.Name, Error: relative(floats.Sum(c.squares), floats.Sum(variances))}
 	if c.pairs > 0 {
@@ -140,7 +150,8 @@ func (c *comparison) fidelity() Fidelity {
 		f.Overlap = new(c.both / c.either)
 	}
 	for channel, squares := range c.squares {
-		if e := relative(squares, variances[channel]); c.pairs == 0 && c.width > 1 && variances[channel] > 0 && e >= f.WorstError {
+		e := relative(squares, variances[channel])
+		if c.pairs == 0 && c.width > 1 && variances[channel] > 0 && e >= f.WorstError {
 			f.WorstError, f.WorstChannel = e, &channel
 		}
 	}

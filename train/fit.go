@@ -21,7 +21,8 @@ var ErrDiverged = errors.New("training diverged")
 
 // ErrOtherTask is returned for a trained classifier that is at chance on the training labels,
 // unless [Options.NoDistillation] asks for a new task.
-var ErrOtherTask = errors.New("the model is at chance level on the training labels: check them, or train without distillation for a new task")
+var ErrOtherTask = errors.New("the model is at chance level on the training labels: " +
+	"check them, or train without distillation for a new task")
 
 // ErrStop, from a [Callback], ends a run early and well: [Fit] finishes the model, and returns no error.
 var ErrStop = errors.New("training was stopped")
@@ -29,12 +30,12 @@ var ErrStop = errors.New("training was stopped")
 // Fit trains a model on the set's training split, and never reads the test
 // split. A quantized model is calibrated first, if it has not been.
 //
-// A trained model is the specification of its quantized form. That learns from the labels only if
+// A quantized model is trained to do what its float form does. It learns from the labels only if
 // their loss is known and they ask for what the model already does, and otherwise from the float
 // model alone; [History.Objective] says which. It ends as [Calibrate] would have left it, unless
 // training does better on the validation samples, or on those of [HoldOut].
 func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*History, error) {
-	k := new(keeper)
+	k := new(checkpointer)
 	defer k.close()
 	r, err := newRun(ctx, m, set, o, k, nil)
 	if err != nil {
@@ -65,7 +66,7 @@ func (r *run) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.course.Guarded {
+	if r.strategy.Guarded {
 		if err := r.judge(ctx); err != nil {
 			return err
 		}
@@ -73,7 +74,8 @@ func (r *run) finish(ctx context.Context) error {
 			return adopt(m, r.calibrated)
 		}
 	}
-	if m.History = r.history.Curves(); !r.course.Labels {
+	m.History = r.history.Curves()
+	if !r.strategy.Labels {
 		m.History[distillationCurve] = m.History["loss"]
 	} else if r.ClassWeights != nil || r.weights != nil {
 		m.History[weightedCurve] = m.History["loss"]
@@ -87,7 +89,7 @@ func (r *run) record(c *layers.Compiled) {
 	if r.continues {
 		c.Optimizer.Iterations += r.taken
 	}
-	if !r.course.Labels || r.Loss == "" && r.Losses == nil {
+	if !r.strategy.Labels || r.Loss == "" && r.Losses == nil {
 		return
 	}
 	c.Losses = nil
@@ -98,13 +100,14 @@ func (r *run) record(c *layers.Compiled) {
 
 func (r *run) stepsPerEpoch() int { return (len(r.samples) + r.BatchSize - 1) / r.BatchSize }
 
-// augmentation returns that of a step. A student that is fine-tuned briefly
-// underfits, so it ends on samples that lie where those it will be given do.
-func (r *run) augmentation(step int) *variation {
-	if r.teacher != nil && r.progress.Steps-step <= min(int(plainShare*float64(r.progress.Steps)), plainEpochs*r.stepsPerEpoch()) {
-		return r.variation.withoutShifts()
+// augmentation returns the augmentation of a step. A student that is fine-tuned briefly underfits,
+// so its last steps see samples without shifts, like those that it will be given.
+func (r *run) augmentation(step int) *augmenter {
+	plainSteps := min(int(plainShare*float64(r.progress.Steps)), plainEpochs*r.stepsPerEpoch())
+	if r.teacher != nil && r.progress.Steps-step <= plainSteps {
+		return r.augmenter.withoutShifts()
 	}
-	return r.variation
+	return r.augmenter
 }
 
 // epoch trains to the end of the current epoch. The order of its samples follows
@@ -153,7 +156,8 @@ func (r *run) deploy() error {
 	if err := plans.Of(r.model).Settle(); err != nil {
 		return err
 	}
-	if r.program.Noise = 0; r.program.BatchStatistics {
+	r.program.Noise = 0
+	if r.program.BatchStatistics {
 		batches := slices.Chunk(r.samples[:min(statisticsBatches*r.BatchSize, len(r.samples))], r.BatchSize)
 		err := measureStatistics(r.Team, r.program, batches, func(indices []int) (int, error) {
 			err := r.read(indices, r.augmentation(r.progress.Step), r.Seed)
@@ -186,19 +190,19 @@ func (r *run) finishEpoch(ctx context.Context) error {
 // validate scores the model on the validation samples. Its "loss" is the one that the run lowers.
 func (r *run) validate(ctx context.Context) (Metrics, error) {
 	p, err := NewPredictor(r.model)
-	if err := agree(r.Team, err); err != nil {
+	if err := shareError(r.Team, err); err != nil {
 		return nil, err
 	}
 	p.Team, p.Losses, p.Metrics = r.Team, r.Losses, r.Metrics
-	p.blank = r.course.Labels // so the input is the target, if there is no other
+	p.blank = r.strategy.Labels // so the input is the target, if there is no other
 	metrics, err := p.Evaluate(ctx, r.validation, r.Loss)
-	if r.course.Labels || !r.course.Guarded || err != nil && !errors.Is(err, ErrNoLabels) {
+	if r.strategy.Labels || !r.strategy.Guarded || err != nil && !errors.Is(err, ErrNoLabels) {
 		return metrics, err
 	}
 	metrics = maps.Collect(maps.All(metrics))
 	var loss float64
-	err = lead(r.Team, &loss, func() error {
-		s, err := r.stand(ctx, r.model, r.start)
+	err = onRankZero(r.Team, &loss, func() error {
+		s, err := r.scoreFolds(ctx, r.model, r.start)
 		loss = floats.Sum(s.distance) / float64(r.held.Len())
 		return err
 	})
@@ -236,17 +240,17 @@ func (r *run) notify(ctx context.Context) (err error) {
 			stops, err = 1, nil
 		}
 	}
-	add(r.Team, &stops)
+	sumOverRanks(r.Team, &stops)
 	r.stopped, r.progress.First = stops > 0, false
 	if err == nil && !r.done() {
 		err = ctx.Err()
 	}
 	age := r.CheckpointInterval
-	if err = agree(r.Team, err); err != nil && r.progress.Step == 0 && !errors.Is(err, context.Canceled) {
+	if err = shareError(r.Team, err); err != nil && r.progress.Step == 0 && !errors.Is(err, context.Canceled) {
 		return err // a run that is refused must not stand in the next one's way
 	} else if err != nil || r.progress.Finished != nil || r.stopped {
 		age = 0
 	}
 	// A failure to save comes first: a run that was merely stopped is safe.
-	return cmp.Or(agree(r.Team, r.keeper.save(r, age)), err)
+	return cmp.Or(shareError(r.Team, r.checkpointer.save(r, age)), err)
 }

@@ -26,7 +26,8 @@ func ok[T any](v T, err error) T {
 }
 
 func fashion(t *testing.T, c *quantizers.Config) (*layers.Model, *data.Set) {
-	m, set := ok(keras.Load(oracle.Root("testdata", "fashion.keras"))), ok(data.Open(oracle.Root("testdata", "fashion.npz")))
+	m := ok(keras.Load(oracle.Root("testdata", "fashion.keras")))
+	set := ok(data.Open(oracle.Root("testdata", "fashion.npz")))
 	t.Cleanup(func() { toy.Check(t, set.Close()) })
 	if c != nil {
 		m = ok(layers.Quantize(m, *c))
@@ -42,7 +43,8 @@ func TestTrainingRecoversLowBits(t *testing.T) {
 	for _, target := range []string{"portable", "fixedpoint", "micro"} {
 		m, set := fashion(t, &quantizers.Config{Target: target, WeightBits: 3, ActivationBits: 3})
 		ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 2}))
-		if got := accuracy(t, m, set); got < 0.86 {
+		got := accuracy(t, m, set)
+		if got < 0.86 {
 			t.Errorf("%s: accuracy %v, from 0.897 in float", target, got)
 		}
 	}
@@ -57,12 +59,14 @@ func TestUnlabelledDataTrainsByDistillation(t *testing.T) {
 	}
 	x := data.Buffers(inputs, len(indices))
 	toy.Check(t, set.Train.Read(indices, x, nil))
-	unlabelled := ok(data.FromTensors([]tensor.Tensor{tensor.New(tensor.WithShape(len(indices), 28, 28, 1), tensor.WithBacking(x[0]))}, nil))
+	images := tensor.New(tensor.WithShape(len(indices), 28, 28, 1), tensor.WithBacking(x[0]))
+	unlabelled := ok(data.FromTensors([]tensor.Tensor{images}, nil))
 
 	untrained := ok(m.Clone())
 	toy.Check(t, train.Calibrate(t.Context(), untrained, unlabelled))
 	history := ok(train.Fit(t.Context(), m, &data.Set{Train: unlabelled}, train.Options{Epochs: 3}))
-	if before, after := accuracy(t, untrained, set), accuracy(t, m, set); !history.Distilled || after < before+0.01 {
+	before, after := accuracy(t, untrained, set), accuracy(t, m, set)
+	if !history.Distilled || after < before+0.01 {
 		t.Errorf("distilled %v, from %v to %v", history.Distilled, before, after)
 	}
 }
@@ -77,7 +81,8 @@ func TestTenStepsKeepTheAccuracy(t *testing.T) {
 	ok(train.Fit(t.Context(), m, &data.Set{Train: data.Subset(set.Train, indices)}, train.Options{
 		Callbacks: []train.Callback{func(p *train.Progress) error { steps = p.Step; return nil }},
 	}))
-	if got := accuracy(t, m, set); steps != 10 || got < 0.88 {
+	got := accuracy(t, m, set)
+	if steps != 10 || got < 0.88 {
 		t.Errorf("accuracy %v after %d steps", got, steps)
 	}
 }
@@ -88,7 +93,8 @@ func TestThreadsDoNotChangeTheBits(t *testing.T) {
 	for _, threads := range []int{1, 2, 5} {
 		runtime.GOMAXPROCS(threads)
 		m, set := fashion(t, &quantizers.Config{WeightBits: 4, ActivationBits: 4})
-		history := ok(train.Fit(t.Context(), m, &data.Set{Train: set.Test}, train.Options{Augment: data.Augmentation{Flip: true, Shift: true}}))
+		o := train.Options{Augment: data.Augmentation{Flip: true, Shift: true}}
+		history := ok(train.Fit(t.Context(), m, &data.Set{Train: set.Test}, o))
 		runs = append(runs, toy.Bits(t, m, history))
 	}
 	if len(slices.Compact(runs)) != 1 {
@@ -99,8 +105,13 @@ func TestThreadsDoNotChangeTheBits(t *testing.T) {
 func TestDivergenceNamesTheLayerAndKeepsTheWeights(t *testing.T) {
 	m := toy.Model(t, 8)
 	before := toy.Weights(m)
-	_, err := train.Fit(t.Context(), m, toy.Data(t, 2000), train.Options{Optimizer: train.SGD{}, LearningRate: 1e30, Loss: "mse"})
-	if !errors.Is(err, train.ErrDiverged) || !strings.Contains(err.Error(), `"`) || !slices.Equal(before, toy.Weights(m)) {
+	_, err := train.Fit(t.Context(), m, toy.Data(t, 2000), train.Options{
+		Optimizer:    train.SGD{},
+		LearningRate: 1e30,
+		Loss:         "mse",
+	})
+	unchanged := slices.Equal(before, toy.Weights(m))
+	if !errors.Is(err, train.ErrDiverged) || !strings.Contains(err.Error(), `"`) || !unchanged {
 		t.Errorf("got %v; weights kept: %v", err, slices.Equal(before, toy.Weights(m)))
 	}
 }
@@ -117,7 +128,8 @@ func TestEarlyStoppingReturnsToTheBestEpoch(t *testing.T) {
 			return nil
 		}},
 	}))
-	if n := len(history.Epochs); n == 400 || !slices.Equal(toy.Weights(m), weights[n-4]) {
+	n := len(history.Epochs)
+	if n == 400 || !slices.Equal(toy.Weights(m), weights[n-4]) {
 		t.Errorf("stopped after %d epochs, and not with the weights of three before", n)
 	}
 }
@@ -135,7 +147,8 @@ func TestWeightsOfZeroHideSamples(t *testing.T) {
 		}
 		return ones
 	}
-	if plain, weighted := predicted(train.Options{}), predicted(train.Options{ClassWeights: []float32{1, 0}}); plain < 64 || weighted > 8 {
+	plain, weighted := predicted(train.Options{}), predicted(train.Options{ClassWeights: []float32{1, 0}})
+	if plain < 64 || weighted > 8 {
 		t.Errorf("class 1 is predicted %d times, and %d with no weight", plain, weighted)
 	}
 }

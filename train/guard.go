@@ -33,8 +33,8 @@ func holdOut(n int) (fitted, held []int) {
 	return drawn[:keep], drawn[keep:]
 }
 
-// part returns the samples at indices, placed so that [Sample] draws them in their order. Holding
-// out the last that are drawn then leaves calibration the same samples.
+// part returns the samples at indices, arranged so that [Sample] draws them in that order. So
+// calibration sees the same samples whether or not the last ones are held out.
 func part(source data.Source, indices []int) data.Source {
 	placed := make([]int, len(indices))
 	for i, place := range draw(len(indices), len(indices)) {
@@ -43,14 +43,15 @@ func part(source data.Source, indices []int) data.Source {
 	return data.Subset(source, placed)
 }
 
-// judge gives a student its teacher's thresholds, and notes in the history if calibration is better even so.
+// judge ends a guarded run. It restores the teacher's decision thresholds, and then sets
+// [History.Reverted] if the calibrated model is still the better one.
 func (r *run) judge(ctx context.Context) error {
 	var verdict struct {
 		State  modelState
 		Helped bool
 	}
-	err := lead(r.Team, &verdict, func() (err error) {
-		if r.course.Teacher && !r.course.Live {
+	err := onRankZero(r.Team, &verdict, func() (err error) {
+		if r.strategy.Teacher && !r.strategy.Live {
 			if err := r.keepThresholds(ctx); err != nil {
 				return err
 			}
@@ -59,43 +60,44 @@ func (r *run) judge(ctx context.Context) error {
 		verdict.Helped, err = r.helped(ctx)
 		return err
 	})
-	if r.history.Reverted = !verdict.Helped; err != nil {
+	r.history.Reverted = !verdict.Helped
+	if err != nil {
 		return err
 	}
 	return verdict.State.restore(r.model)
 }
 
-// helped reports whether training has improved on the calibrated model. Few samples tell
-// reliably which model is nearer to float, and seldom which is better by the labels. So
-// the labels decide where they show a clear difference, or are all that counts.
+// helped reports whether training has improved on the calibrated model. A few samples show reliably
+// which model is nearer to float, but seldom which is better by the labels. So the labels decide
+// only if their difference is significant, or if the task is new.
 func (r *run) helped(ctx context.Context) (bool, error) {
 	start := r.start
-	if r.course.Live && !r.course.NewTask && !hasLearnedItsCodes(start) {
+	if r.strategy.Live && !r.strategy.NewTask && !isFineTuned(start) {
 		var err error
 		if start, err = withFreshStatistics(ctx, start, part(r.source, r.samples), r.BatchSize); err != nil {
 			return false, err
 		}
 	}
-	before, err := r.stand(ctx, r.calibrated, start)
+	before, err := r.scoreFolds(ctx, r.calibrated, start)
 	if err != nil {
 		return false, err
 	}
-	after, err := r.stand(ctx, r.model, start)
+	after, err := r.scoreFolds(ctx, r.model, start)
 	if err != nil {
 		return false, err
 	}
-	if r.course.Labels {
+	if r.strategy.Labels {
 		gain, noise := improvement(before.loss, after.loss)
-		if r.course.NewTask || math.Abs(gain) > significant*noise {
+		if r.strategy.NewTask || math.Abs(gain) > significant*noise {
 			return gain > 0, nil
 		}
 	}
-	// Scores that are nearer on the whole may yet lose a rare class. Calibration has the benefit of the doubt.
+	// Scores that are nearer on the whole may still lose a rare class. In doubt, calibration wins.
 	worse := func(before, after []float64) bool {
 		gain, noise := improvement(before, after)
 		return gain < -noise
 	}
-	if worse(before.discord, after.discord) || worse(before.mistakes, after.mistakes) {
+	if worse(before.disagreement, after.disagreement) || worse(before.mistakes, after.mistakes) {
 		return false, nil
 	}
 	gain, _ := improvement(before.distance, after.distance)

@@ -20,7 +20,9 @@ func (h *History) Curves() map[string][]float64 {
 		}
 	}
 	maps.DeleteFunc(curves, func(_ string, values []float64) bool {
-		return len(values) < len(h.Epochs) || slices.ContainsFunc(values, func(v float64) bool { return math.IsNaN(v * 0) })
+		return len(values) < len(h.Epochs) || slices.ContainsFunc(values, func(v float64) bool {
+			return math.IsNaN(v * 0)
+		})
 	})
 	return curves
 }

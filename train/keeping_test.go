@@ -25,24 +25,33 @@ func TestStatisticsSurviveLittleData(t *testing.T) {
 	var few []int
 	for i := range set.Train.Len() {
 		label := data.Buffers(targets, 1)
-		if toy.Check(t, set.Train.Read([]int{i}, data.Buffers(inputs, 1), label)); label[0][0] < 3 {
+		toy.Check(t, set.Train.Read([]int{i}, data.Buffers(inputs, 1), label))
+		if label[0][0] < 3 {
 			few = append(few, i)
 		}
 	}
-	for name, source := range map[string]data.Source{"small": train.Sample(set.Train, 300), "three classes": data.Subset(set.Train, few)} {
+	sources := map[string]data.Source{
+		"small":         train.Sample(set.Train, 300),
+		"three classes": data.Subset(set.Train, few),
+	}
+	for name, source := range sources {
 		m, _ := fashion(t, &quantizers.Config{WeightBits: 4, ActivationBits: 4})
 		calibrated := ok(m.Clone())
 		fit, _ := train.HoldOut(source)
 		toy.Check(t, train.Calibrate(t.Context(), calibrated, fit))
 		kept := true
 		// The callback sees the trained model, whether or not the run ends with it.
-		ok(train.Fit(t.Context(), m, &data.Set{Train: source}, train.Options{Epochs: 3, Callbacks: []train.Callback{func(*train.Progress) error {
-			kept = kept && slices.EqualFunc(layers.Variables(m), layers.Variables(calibrated), func(v, w *layers.Variable) bool {
-				return !v.Statistic || slices.Equal(v.Values(), w.Values())
-			})
+		sameStatistics := func(v, w *layers.Variable) bool {
+			return !v.Statistic || slices.Equal(v.Values(), w.Values())
+		}
+		watch := func(*train.Progress) error {
+			kept = kept && slices.EqualFunc(layers.Variables(m), layers.Variables(calibrated), sameStatistics)
 			return nil
-		}}}))
-		if got, start := accuracy(t, m, set), accuracy(t, calibrated, set); !kept || got < start-0.01 { // a standard error
+		}
+		o := train.Options{Epochs: 3, Callbacks: []train.Callback{watch}}
+		ok(train.Fit(t.Context(), m, &data.Set{Train: source}, o))
+		got, start := accuracy(t, m, set), accuracy(t, calibrated, set)
+		if !kept || got < start-0.01 { // a standard error
 			t.Errorf("%s: accuracy %v from %v; statistics kept: %v", name, got, start, kept)
 		}
 	}
@@ -60,7 +69,8 @@ func TestFrozenTakesEffectAtOnce(t *testing.T) {
 			for _, name := range names {
 				for i, v := range layers.Variables(m.Layer(name)) {
 					// The second run of the quantized model may keep its statistics.
-					if same := slices.Equal(v.Values(), layers.Variables(before.Layer(name))[i].Values()); same != frozen && (frozen || !v.Statistic) {
+					same := slices.Equal(v.Values(), layers.Variables(before.Layer(name))[i].Values())
+					if same != frozen && (frozen || !v.Statistic) {
 						t.Errorf("%s/%s: frozen %v, unchanged %v", name, v.Name, frozen, same)
 					}
 				}
@@ -94,7 +104,8 @@ func TestPrunedZerosStay(t *testing.T) {
 	small := &data.Set{Train: train.Sample(set.Train, 1500)}
 	ok(train.Fit(t.Context(), float, small, train.Options{}))
 	check("float", float)
-	calibrated, trained := ok(layers.Quantize(float, quantizers.Config{WeightBits: 3})), ok(layers.Quantize(float, quantizers.Config{WeightBits: 2}))
+	calibrated := ok(layers.Quantize(float, quantizers.Config{WeightBits: 3}))
+	trained := ok(layers.Quantize(float, quantizers.Config{WeightBits: 2}))
 	toy.Check(t, train.Calibrate(t.Context(), calibrated, small.Train))
 	check("calibrated", calibrated)
 	if ok(train.Fit(t.Context(), trained, small, train.Options{Epochs: 2, NoDistillation: true})).Reverted {
@@ -104,7 +115,8 @@ func TestPrunedZerosStay(t *testing.T) {
 
 	// Codes of zero do not make a model pruned.
 	m, _ := fashion(t, &quantizers.Config{WeightBits: 2})
-	if toy.Check(t, train.Calibrate(t.Context(), m, small.Train)); plans.Pruned(m) != nil {
+	toy.Check(t, train.Calibrate(t.Context(), m, small.Train))
+	if plans.Pruned(m) != nil {
 		t.Error("calibration has pruned the model")
 	}
 }
@@ -118,12 +130,14 @@ func TestMasksMoveWithTheirImages(t *testing.T) {
 		shape []int
 		stack []layers.Layer
 	}{
-		"same size":      {[]int{side, side, 2}, nil},
-		"flattened":      {[]int{side, side, 2}, []layers.Layer{&layers.Reshape{TargetShape: []int{side * side, 2}}}},
-		"coarser":        {[]int{side, side, 2}, []layers.Layer{pool}},
-		"finer":          {[]int{side, side, 2}, []layers.Layer{&layers.UpSampling2D{}}},
-		"channels first": {[]int{2, side, side}, []layers.Layer{&layers.Permute{Dims: []int{2, 3, 1}}, &layers.Permute{Dims: []int{3, 1, 2}}}},
-		"series":         {[]int{side, 2}, nil},
+		"same size": {[]int{side, side, 2}, nil},
+		"flattened": {[]int{side, side, 2}, []layers.Layer{&layers.Reshape{TargetShape: []int{side * side, 2}}}},
+		"coarser":   {[]int{side, side, 2}, []layers.Layer{pool}},
+		"finer":     {[]int{side, side, 2}, []layers.Layer{&layers.UpSampling2D{}}},
+		"channels first": {[]int{2, side, side}, []layers.Layer{
+			&layers.Permute{Dims: []int{2, 3, 1}}, &layers.Permute{Dims: []int{3, 1, 2}},
+		}},
+		"series": {[]int{side, 2}, nil},
 	} {
 		// A PReLU gives the model weights, and passes these inputs as they are.
 		stack := slices.Insert(c.stack, len(c.stack)/2, layers.Layer(&layers.PReLU{}))
@@ -131,14 +145,19 @@ func TestMasksMoveWithTheirImages(t *testing.T) {
 		// Each 2×2 cell is of one value, so that a shift's repeated edge is the same at either size.
 		x := make([]float32, n*data.Field{Shape: c.shape}.Size())
 		for i := range x {
-			if x[i] = 1 + rng.Float32(); name == "coarser" {
+			x[i] = 1 + rng.Float32()
+			if name == "coarser" {
 				x[i] = x[i-i/2%2*2-i/(2*side)%2*2*side]
 			}
 		}
 		inputs := dense(x, append([]int{n}, c.shape...)...)
 		set := &data.Set{Train: ok(data.FromTensors(inputs, ok(m.Predict(inputs...))))}
-		history := ok(train.Fit(t.Context(), m, set, train.Options{Loss: "mse", Augment: data.Augmentation{Flip: true, Shift: true}}))
-		if loss := history.Epochs[0].Loss; loss != 0 {
+		history := ok(train.Fit(t.Context(), m, set, train.Options{
+			Loss:    "mse",
+			Augment: data.Augmentation{Flip: true, Shift: true},
+		}))
+		loss := history.Epochs[0].Loss
+		if loss != 0 {
 			t.Errorf("%s: the loss is %v", name, loss)
 		}
 	}
@@ -146,11 +165,19 @@ func TestMasksMoveWithTheirImages(t *testing.T) {
 
 func TestChannelsFirstIsFoundInBothForms(t *testing.T) {
 	for _, channels := range []int{1, 3} {
-		m := ok(layers.Sequential(layers.Input(channels, 4, 5), &layers.Rescaling{Scale: 2}, &layers.Permute{Dims: []int{2, 3, 1}},
-			&layers.Conv2D{Filters: channels, KernelSize: []int{1}}, &layers.Permute{Dims: []int{3, 1, 2}}, &layers.Activation{Activation: "sigmoid"}))
-		plain := ok(layers.Sequential(layers.Input(channels, 4, 5), &layers.Conv2D{Filters: channels, KernelSize: []int{1}}))
+		m := ok(layers.Sequential(
+			layers.Input(channels, 4, 5),
+			&layers.Rescaling{Scale: 2},
+			&layers.Permute{Dims: []int{2, 3, 1}},
+			&layers.Conv2D{Filters: channels, KernelSize: []int{1}},
+			&layers.Permute{Dims: []int{3, 1, 2}},
+			&layers.Activation{Activation: "sigmoid"},
+		))
+		pointwise := &layers.Conv2D{Filters: channels, KernelSize: []int{1}}
+		plain := ok(layers.Sequential(layers.Input(channels, 4, 5), pointwise))
 		for want, m := range map[bool]*layers.Model{true: m, false: plain} {
-			for _, p := range []train.Ports{train.PortsOf(m), train.FrozenPorts(ok(train.Rehearse(t.Context(), m, quantizers.Config{})))} {
+			frozen := ok(train.Rehearse(t.Context(), m, quantizers.Config{}))
+			for _, p := range []train.Ports{train.PortsOf(m), train.FrozenPorts(frozen)} {
 				if p.Inputs[0].ChannelsFirst != want || p.Outputs[0].ChannelsFirst != want {
 					t.Errorf("%d channels, first %v: got %#v", channels, want, p)
 				}
@@ -169,11 +196,13 @@ func TestLabelsThatAFlipSpoilsAreLeftOut(t *testing.T) {
 		x[i*side*side+pixel], y[i] = 1, float32(pixel%side)+float32(rng.NormFloat64())/4
 	}
 	set := &data.Set{Train: ok(data.FromTensors(dense(x, n, side, side, 1), dense(y, n)))}
-	m := ok(layers.Sequential(layers.Input(side, side, 1), &layers.Flatten{}, &layers.Dense{Units: 16, Activation: "relu"}, &layers.Dense{Units: 1}))
+	m := ok(layers.Sequential(layers.Input(side, side, 1),
+		&layers.Flatten{}, &layers.Dense{Units: 16, Activation: "relu"}, &layers.Dense{Units: 1}))
 	ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 20, LearningRate: 0.02, Loss: "mse"}))
 	q := toy.Quantized(t, m)
 	history := ok(train.Fit(t.Context(), q, set, train.Options{Augment: data.Augmentation{Flip: true}}))
-	if mse := ok(train.Evaluate(t.Context(), q, set.Train))["mse"]; mse > 0.15 || !strings.Contains(history.Objective, "augmentation") {
+	mse := ok(train.Evaluate(t.Context(), q, set.Train))["mse"]
+	if mse > 0.15 || !strings.Contains(history.Objective, "augmentation") {
 		t.Errorf("mse %v by %q", mse, history.Objective)
 	}
 }
@@ -193,10 +222,12 @@ func TestAnAutoencoderIsKnownByWhatItDoes(t *testing.T) {
 			y[i] = 1
 		}
 	}
-	labelled, bare := ok(data.FromTensors(dense(x, n, width), dense(y, n))), ok(data.FromTensors(dense(x, n, width), nil))
+	labelled := ok(data.FromTensors(dense(x, n, width), dense(y, n)))
+	bare := ok(data.FromTensors(dense(x, n, width), nil))
 	m := ok(layers.Sequential(layers.Input(width), &layers.Dense{Units: 1}, &layers.Dense{Units: width}))
 	ok(train.Fit(t.Context(), m, &data.Set{Train: bare}, train.Options{Epochs: 20, LearningRate: 0.05}))
-	if got := ok(train.Evaluate(t.Context(), m, labelled)); got["auc"] < 0.99 || got["mse"] > 0.1 {
+	got := ok(train.Evaluate(t.Context(), m, labelled))
+	if got["auc"] < 0.99 || got["mse"] > 0.1 {
 		t.Errorf("got %v", got)
 	}
 
@@ -207,7 +238,8 @@ func TestAnAutoencoderIsKnownByWhatItDoes(t *testing.T) {
 	}
 	_, scoring := train.Evaluate(t.Context(), m, bare)
 	_, training := train.Fit(t.Context(), m, &data.Set{Train: bare}, train.Options{})
-	if scoring == nil || training == nil || !strings.Contains(scoring.Error(), "no labels") || !strings.Contains(training.Error(), "no labels") {
+	lacksLabels := func(err error) bool { return err != nil && strings.Contains(err.Error(), "no labels") }
+	if !lacksLabels(scoring) || !lacksLabels(training) {
 		t.Errorf("got %v, and %v", scoring, training)
 	}
 }
@@ -222,13 +254,21 @@ func TestClassWeightsGoByThePixel(t *testing.T) {
 	set := &data.Set{Train: ok(data.FromTensors(dense(make([]float32, n*pixels), n, 4, 4, 1), dense(y, n, 4, 4)))}
 	m := ok(layers.Sequential(layers.Input(4, 4, 1), &layers.Dense{Units: 2, Activation: "softmax"}))
 	ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 200, LearningRate: 0.05, ClassWeights: []float32{1, 9}}))
-	if p := ok(m.Predict(dense(make([]float32, pixels), 1, 4, 4, 1)...))[0].Data().([]float32)[1]; math.Abs(float64(p)-0.75) > 0.01 {
+	p := ok(m.Predict(dense(make([]float32, pixels), 1, 4, 4, 1)...))[0].Data().([]float32)[1]
+	if math.Abs(float64(p)-0.75) > 0.01 {
 		t.Errorf("want 9 of 12, got %v", p)
 	}
 }
 
 func TestAFrozenModelKeepsItsLoss(t *testing.T) {
-	k := &task{rng: rand.New(rand.NewPCG(1, 1)), mix: make([]float64, features), Loss: "huber(delta=0.05)", InScale: 1, Outside: 1, Saved: true}
+	k := &task{
+		rng:     rand.New(rand.NewPCG(1, 1)),
+		mix:     make([]float64, features),
+		Loss:    "huber(delta=0.05)",
+		InScale: 1,
+		Outside: 1,
+		Saved:   true,
+	}
 	k.trainFloat(t)
 	source, q := k.draw(100, false, true, false), toy.Quantized(t, k.model)
 	toy.Check(t, train.Calibrate(t.Context(), q, source))
@@ -244,16 +284,24 @@ func TestAFrozenModelKeepsItsLoss(t *testing.T) {
 }
 
 func TestAnEmbeddingIsNoClassifier(t *testing.T) {
-	k := &task{rng: rand.New(rand.NewPCG(1, 1)), mix: []float64{1, -1, 0.5, 0, 0, 0.3}, Loss: "mse", InScale: 1, Outside: 1}
+	k := &task{
+		rng:     rand.New(rand.NewPCG(1, 1)),
+		mix:     []float64{1, -1, 0.5, 0, 0, 0.3},
+		Loss:    "mse",
+		InScale: 1,
+		Outside: 1,
+	}
 	k.trainFloat(t)
 	// The regression's last hidden layer serves as one, and is as wide as the labels have classes.
 	all := k.model.Layers()
-	m := ok(layers.Sequential(slices.Concat([]layers.Layer{layers.Input(features)}, all[len(all)-6:len(all)-1], []layers.Layer{&layers.UnitNormalization{}})...))
+	stack := append([]layers.Layer{layers.Input(features)}, all[len(all)-6:len(all)-1]...)
+	m := ok(layers.Sequential(append(stack, &layers.UnitNormalization{})...))
 	k.Classes, k.mix = 16, nil
 	for range features * k.Classes {
 		k.mix = append(k.mix, k.rng.NormFloat64())
 	}
-	history := ok(train.Fit(t.Context(), toy.Quantized(t, m), &data.Set{Train: k.draw(2000, false, true, false)}, train.Options{}))
+	student := toy.Quantized(t, m)
+	history := ok(train.Fit(t.Context(), student, &data.Set{Train: k.draw(2000, false, true, false)}, train.Options{}))
 	if !strings.Contains(history.Objective, "alone, since the model was saved without a loss") {
 		t.Errorf("got %q", history.Objective)
 	}
@@ -264,21 +312,32 @@ func TestAHalfTrainedModelGoesOnWithItsLabels(t *testing.T) {
 	ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 2}))
 	before := accuracy(t, m, set)
 	history := ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 30}))
-	if after := accuracy(t, m, set); history.Distilled || after < before+0.05 {
+	after := accuracy(t, m, set)
+	if history.Distilled || after < before+0.05 {
 		t.Errorf("from %v to %v by %q", before, after, history.Objective)
 	}
 }
 
 func TestANarrowStudentSaysYesAsOftenAsFloat(t *testing.T) {
-	k := &task{rng: rand.New(rand.NewPCG(2, 1)), mix: make([]float64, 2*features), Loss: "bce", Classes: 2, Rarity: 1.5, InScale: 1, Outside: 1}
+	k := &task{
+		rng:     rand.New(rand.NewPCG(2, 1)),
+		mix:     make([]float64, 2*features),
+		Loss:    "bce",
+		Classes: 2,
+		Rarity:  1.5,
+		InScale: 1,
+		Outside: 1,
+	}
 	for i := range k.mix {
 		k.mix[i] = k.rng.NormFloat64() / 2
 	}
 	k.trainFloat(t)
-	q, test := ok(layers.Quantize(k.model, quantizers.Config{WeightBits: 2, ActivationBits: 2})), k.draw(20_000, false, false, false)
+	q := ok(layers.Quantize(k.model, quantizers.Config{WeightBits: 2, ActivationBits: 2}))
+	test := k.draw(20_000, false, false, false)
 	// The student ends its training hedging, as that of a deep network does.
 	hedge := func(p *train.Progress) error {
-		if weights := q.Weights(); p.Step == p.Steps {
+		weights := q.Weights()
+		if p.Step == p.Steps {
 			weights[len(weights)-1].Data[0]--
 		}
 		return nil
@@ -290,7 +349,8 @@ func TestANarrowStudentSaysYesAsOftenAsFloat(t *testing.T) {
 		return float64(len(slices.DeleteFunc(scores, func(p float32) bool { return p <= 0.5 })))
 	}
 	// The threshold is set on 4,096 samples, of which some hundreds are a yes.
-	if got, want := yeses(q), yeses(k.model); history.Reverted || math.Abs(got/want-1) > 0.06 {
+	got, want := yeses(q), yeses(k.model)
+	if history.Reverted || math.Abs(got/want-1) > 0.06 {
 		t.Errorf("%v say yes, and %v in float; reverted: %v", got, want, history.Reverted)
 	}
 }

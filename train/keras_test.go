@@ -22,8 +22,10 @@ func TestStepsMatchKeras(t *testing.T) {
 		Steps   int
 		Metrics train.Metrics
 	}
-	printed := oracle.Python(t, oracle.Runtimes, "testdata/keras_step.py", oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), oracle.Corpus(t, "data/cifar10.npz"), dir)
-	if toy.Check(t, json.Unmarshal(printed, &cases)); len(cases) < 60 {
+	resnet, cifar := oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), oracle.Corpus(t, "data/cifar10.npz")
+	printed := oracle.Python(t, oracle.Runtimes, "testdata/keras_step.py", resnet, cifar, dir)
+	toy.Check(t, json.Unmarshal(printed, &cases))
+	if len(cases) < 60 {
 		t.Fatalf("only %d cases", len(cases))
 	}
 	for name, c := range cases {
@@ -33,7 +35,8 @@ func TestStepsMatchKeras(t *testing.T) {
 			m, set := ok(keras.Load(stem+"_ours.keras")), ok(data.Open(stem+".npz"))
 			got := ok(train.Evaluate(t.Context(), m, set.Test))
 			for metric, want := range c.Metrics {
-				if value, found := got[metric]; !found || !(math.Abs(value-want) <= 1e-4*math.Abs(want)) { // float32 sums
+				value, found := got[metric]
+				if !found || !(math.Abs(value-want) <= 1e-4*math.Abs(want)) { // float32 sums
 					t.Errorf("%s is %v, and Keras's %v", metric, value, want)
 				}
 			}
@@ -44,7 +47,8 @@ func TestStepsMatchKeras(t *testing.T) {
 				// Sums in another order flip the odd ReLU, which shows in the third digit
 				// of a step. The floor is the rounding of the weight itself.
 				moved, size := toy.Distance(w.Data, before[i].Data), toy.Distance(w.Data, make([]float32, len(w.Data)))
-				if miss := toy.Distance(w.Data, m.Weights()[i].Data); !(miss <= 5e-3*moved+1e-6*max(size, 1)) {
+				miss := toy.Distance(w.Data, m.Weights()[i].Data)
+				if !(miss <= 5e-3*moved+1e-6*max(size, 1)) {
 					t.Errorf("weight %d (%s) moved by %v, and is %v from Keras's", i, w.Name, moved, miss)
 				}
 			}

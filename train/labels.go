@@ -24,6 +24,10 @@ func (l labelSample) binary() bool { return l.all(func(v float32) bool { return 
 
 func (l labelSample) whole() bool { return l.all(isWhole) }
 
+func (l labelSample) inUnitRange() bool {
+	return slices.Min(l.values) >= 0 && slices.Max(l.values) <= 1
+}
+
 func isWhole(v float32) bool { return v == float32(int64(v)) }
 
 // oneHot reports whether each row has a single 1, among zeros or among −1.
@@ -31,8 +35,9 @@ func (l labelSample) oneHot(r rows) bool {
 	if r.width == 1 || !l.all(func(v float32) bool { return v == 0 || v == 1 || v == -1 }) {
 		return false
 	}
-	for row := range slices.Chunk(r.turn(nil, l.values), r.width) {
-		if first := slices.Index(row, 1); first < 0 || slices.Contains(row[first+1:], 1) {
+	for row := range slices.Chunk(r.channelsLast(nil, l.values), r.width) {
+		first := slices.Index(row, 1)
+		if first < 0 || slices.Contains(row[first+1:], 1) {
 			return false
 		}
 	}
@@ -51,20 +56,21 @@ func (l labelSample) form(o *objective) (labelForm, error) {
 	case task == losses.Transcript || task == losses.Identity:
 		return verbatim, nil
 	case l.field.Size() == o.Size():
-		if !slices.Equal(long(l.field.Shape), long(o.Shape)) && len(long(l.field.Shape)) == len(long(o.Shape)) {
+		got, want := squeeze(l.field.Shape), squeeze(o.Shape)
+		if !slices.Equal(got, want) && len(got) == len(want) {
 			break // the same axes in another order
 		}
 		return dense, nil
 	case l.field.Size() == o.count:
 		regresses := o.origin < evidentLoss && !o.chosen.Custom && task == losses.Values
-		// Few classes beside many outputs are notes on an autoencoder's data, not its targets.
+		// A few classes beside many outputs annotate an autoencoder's data, and are not its targets.
 		if reproduces && (regresses || 2*int(slices.Max(l.values))+2 < o.width) {
 			return firstInput, nil
 		}
 		if !o.chosen.Custom || l.all(func(v float32) bool { return isWhole(v) && v >= 0 && int(v) < o.width }) {
 			return classNumber, nil
 		}
-	case reproduces && o.loss == nil && len(long(l.field.Shape)) < 2:
+	case reproduces && o.loss == nil && len(squeeze(l.field.Shape)) < 2:
 		return firstInput, nil
 	}
 	switch {
@@ -73,7 +79,8 @@ func (l labelSample) form(o *objective) (labelForm, error) {
 	case o.origin == unknownLoss:
 		return absent, nil // only that loss knows what they mean
 	}
-	return absent, fmt.Errorf("want labels of shape %v, or one class number for each row, got %v", o.Shape, l.field.Shape)
+	return absent, fmt.Errorf("want labels of shape %v, or one class number for each row, got %v",
+		o.Shape, l.field.Shape)
 }
 
 // inferLoss returns the loss that goes with the output's activation and its labels.
@@ -81,7 +88,7 @@ func (l labelSample) inferLoss(o *objective) string {
 	switch {
 	case o.activation == "softmax":
 		return "crossentropy"
-	case o.activation == "sigmoid" && (o.labels != dense || l.whole() || slices.Min(l.values) >= 0 && slices.Max(l.values) <= 1):
+	case o.activation == "sigmoid" && (o.labels != dense || l.whole() || l.inUnitRange()):
 		return "binary_crossentropy"
 	case o.labels == classNumber || o.labels == dense && l.binary() && l.oneHot(o.rows):
 		return "crossentropy"
@@ -120,9 +127,11 @@ func (l labelSample) check(o *objective) error {
 func labelError(values []float32, least float32) error {
 	distinct := slices.Compact(slices.Sorted(slices.Values(values)))
 	if len(distinct) > 4 {
-		return fmt.Errorf("want labels from %v to 1, got values from %v to %v", least, distinct[0], distinct[len(distinct)-1])
+		return fmt.Errorf("want labels from %v to 1, got values from %v to %v",
+			least, distinct[0], distinct[len(distinct)-1])
 	}
-	return fmt.Errorf("want labels from %v to 1, got the labels %s", least, strings.ReplaceAll(strings.Trim(fmt.Sprint(distinct), "[]"), " ", ", "))
+	return fmt.Errorf("want labels from %v to 1, got the labels %s",
+		least, strings.ReplaceAll(strings.Trim(fmt.Sprint(distinct), "[]"), " ", ", "))
 }
 
 // classOf returns the class that a row of probabilities or targets chooses.

@@ -8,19 +8,19 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// A hop is a layer that rearranges a tensor, or maps each element by itself. T is the type of tensors.
-type hop[T comparable] struct {
+// A layoutOp is a layer that rearranges a tensor, or maps each element by itself. T is the type of tensors.
+type layoutOp[T comparable] struct {
 	from, to  T
 	in, out   []int // shapes
 	order     []int // of the axes, if it transposes
 	pointwise bool
 }
 
-type hops[T comparable] []hop[T]
+type layoutOps[T comparable] []layoutOp[T]
 
-func planHops(plan *graph.Plan) (all hops[*graph.Value]) {
+func planLayoutOps(plan *graph.Plan) (all layoutOps[*graph.Value]) {
 	for _, b := range plan.Blocks {
-		h := hop[*graph.Value]{from: b.In[0], to: b.Out, in: b.In[0].Shape, out: b.Shape}
+		h := layoutOp[*graph.Value]{from: b.In[0], to: b.Out, in: b.In[0].Shape, out: b.Shape}
 		switch op := b.Op.(type) {
 		case graph.Reshape:
 		case graph.Move:
@@ -32,7 +32,8 @@ func planHops(plan *graph.Plan) (all hops[*graph.Value]) {
 		case graph.Function, graph.Dropout:
 			h.pointwise = true
 		default:
-			if h.pointwise = b.Op.Role() == graph.Rescaling && slices.Equal(h.in, h.out); !h.pointwise {
+			h.pointwise = b.Op.Role() == graph.Rescaling && slices.Equal(h.in, h.out)
+			if !h.pointwise {
 				continue
 			}
 		}
@@ -41,9 +42,9 @@ func planHops(plan *graph.Plan) (all hops[*graph.Value]) {
 	return all
 }
 
-func frozenHops(m *integer.Model) (all hops[*integer.Tensor]) {
+func frozenLayoutOps(m *integer.Model) (all layoutOps[*integer.Tensor]) {
 	for _, l := range m.Layers {
-		h := hop[*integer.Tensor]{from: l.Inputs[0], to: l.Output, in: l.Inputs[0].Shape, out: l.Output.Shape}
+		h := layoutOp[*integer.Tensor]{from: l.Inputs[0], to: l.Output, in: l.Inputs[0].Shape, out: l.Output.Shape}
 		switch op := l.Op.(type) {
 		case *integer.Reshape:
 		case *integer.Transpose:
@@ -51,7 +52,8 @@ func frozenHops(m *integer.Model) (all hops[*integer.Tensor]) {
 		case *integer.Table, *integer.Requantize:
 			h.pointwise = true
 		case *integer.Conv:
-			if h.pointwise = op.Window == shapes.Point && op.Groups == h.in[2] && slices.Equal(h.in, h.out); !h.pointwise {
+			h.pointwise = op.Window == shapes.Point && op.Groups == h.in[2] && slices.Equal(h.in, h.out)
+			if !h.pointwise {
 				continue
 			}
 		default:
@@ -62,44 +64,46 @@ func frozenHops(m *integer.Model) (all hops[*integer.Tensor]) {
 	return all
 }
 
-// into returns the hop that gives t, or nil.
-func (all hops[T]) into(t T) *hop[T] {
-	if i := slices.IndexFunc(all, func(h hop[T]) bool { return h.to == t }); i >= 0 {
+// into returns the layoutOp that gives t, or nil.
+func (all layoutOps[T]) into(t T) *layoutOp[T] {
+	i := slices.IndexFunc(all, func(h layoutOp[T]) bool { return h.to == t })
+	if i >= 0 {
 		return &all[i]
 	}
 	return nil
 }
 
 // movesChannelsFrom reports whether the first axis of the input t is moved last before anything mixes its elements.
-func (all hops[T]) movesChannelsFrom(t T) bool {
-	return slices.ContainsFunc(all, func(h hop[T]) bool {
+func (all layoutOps[T]) movesChannelsFrom(t T) bool {
+	return slices.ContainsFunc(all, func(h layoutOp[T]) bool {
 		if h.from != t {
 			return false
 		}
-		undone := hop[T]{in: h.out, out: h.in}
+		undone := layoutOp[T]{in: h.out, out: h.in}
 		if h.order != nil {
 			undone.order = make([]int, len(h.order))
 			for i, axis := range h.order {
 				undone.order[axis] = i
 			}
 		}
-		return undone.putsChannelsFirst() || h.order == nil && slices.Equal(long(h.in), long(h.out)) && all.movesChannelsFrom(h.to)
+		keepsOrder := h.order == nil && slices.Equal(squeeze(h.in), squeeze(h.out))
+		return undone.putsChannelsFirst() || keepsOrder && all.movesChannelsFrom(h.to)
 	})
 }
 
-// putsChannelsFirst reports whether the hop moves the last axis to the front. Where
+// putsChannelsFirst reports whether the layoutOp moves the last axis to the front. Where
 // that moves no element it is a reshape.
-func (h *hop[T]) putsChannelsFirst() bool {
+func (h *layoutOp[T]) putsChannelsFirst() bool {
 	last := len(h.in) - 1
 	if h.order != nil {
 		return h.order[0] == last && slices.IsSorted(h.order[1:])
 	}
 	channels := h.in[last]
 	return len(h.out) > 1 && len(h.in) > 1 && h.out[0] == channels && h.out[len(h.out)-1] != channels &&
-		slices.Equal(long(h.in), long(h.out)) && (channels == 1 || channels == shapes.Size(h.in))
+		slices.Equal(squeeze(h.in), squeeze(h.out)) && (channels == 1 || channels == shapes.Size(h.in))
 }
 
-// long returns the sizes above 1.
-func long(shape []int) []int {
+// squeeze returns the sizes above 1.
+func squeeze(shape []int) []int {
 	return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
 }

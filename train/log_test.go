@@ -16,13 +16,16 @@ import (
 // and is resumed. The logs must be those of an unbroken run.
 func TestLogs(t *testing.T) {
 	set, m, logs := toy.Data(t, 90), toy.Model(t, 8), t.TempDir()
-	wantTable, wantScalars := "epoch,loss,val_accuracy,val_auc,val_f1,val_loss,val_precision,val_recall\n", map[string][][2]float32{}
+	wantTable := "epoch,loss,val_accuracy,val_auc,val_f1,val_loss,val_precision,val_recall\n"
+	wantScalars := map[string][][2]float32{}
 	o := resumable("")
 	o.Callbacks = []Callback{func(p *Progress) error {
 		scalars := map[string]float64{"loss": p.Loss, "learning_rate": p.LearningRate}
-		if e := p.Finished; e != nil {
+		e := p.Finished
+		if e != nil {
 			v := e.Validation
-			wantTable += fmt.Sprintf("%d,%v,%v,%v,%v,%v,%v,%v\n", p.Epoch, e.Loss, v["accuracy"], v["auc"], v["f1"], v["loss"], v["precision"], v["recall"])
+			wantTable += fmt.Sprintf("%d,%v,%v,%v,%v,%v,%v,%v\n",
+				p.Epoch, e.Loss, v["accuracy"], v["auc"], v["f1"], v["loss"], v["precision"], v["recall"])
 			scalars["epoch/loss"] = e.Loss
 			for name, v := range e.Validation {
 				scalars["validation/"+name] = v
@@ -62,7 +65,8 @@ func TestLogFailsBeforeTraining(t *testing.T) {
 		m := toy.Model(t, 8)
 		before := toy.Weights(m)
 		_, err := Fit(t.Context(), m, toy.Data(t, 20), Options{Callbacks: []Callback{logger}})
-		if wantFailure(t, err, file); toy.Distance(before, toy.Weights(m)) != 0 {
+		wantFailure(t, err, file)
+		if toy.Distance(before, toy.Weights(m)) != 0 {
 			t.Error("a step was taken")
 		}
 	}

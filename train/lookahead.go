@@ -7,8 +7,8 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-// slowRead is the time for a batch from which reading it beside the step before
-// gains more than the second buffer costs. Arrays in memory stay well below it.
+// slowRead is the time to read a batch from which prefetching gains more than its second buffer
+// costs. Arrays in memory stay well below it.
 const slowRead = 2 * time.Millisecond
 
 // A lookahead reads the next batch while the trainer takes a step.
@@ -20,8 +20,8 @@ type lookahead struct {
 	err   error
 }
 
-// readAhead is read for a run of the epoch's order. If that is slow, it also
-// begins on the run that is next.
+// readAhead reads the batch at indices, a part of the epoch's order. If reading is slow, it also
+// starts to read the next batch in the background.
 func (r *run) readAhead(indices, next []int, seed uint64) error {
 	a := &r.ahead
 	a.done.Wait()
@@ -34,7 +34,7 @@ func (r *run) readAhead(indices, next []int, seed uint64) error {
 	} else {
 		a.time(r.batch, mine, r.augmentation(r.progress.Step), seed)
 	}
-	if err := agree(r.Team, a.err); err != nil || len(next) == 0 || a.took < slowRead {
+	if err := shareError(r.Team, a.err); err != nil || len(next) == 0 || a.took < slowRead {
 		return err
 	}
 	if a.batch == nil {
@@ -46,7 +46,7 @@ func (r *run) readAhead(indices, next []int, seed uint64) error {
 	return nil
 }
 
-func (a *lookahead) time(b *batch, indices []int, augment *variation, seed uint64) {
+func (a *lookahead) time(b *batch, indices []int, augment *augmenter, seed uint64) {
 	start := time.Now()
 	a.err = b.read(indices, augment, seed)
 	a.took = time.Since(start)

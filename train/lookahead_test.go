@@ -24,7 +24,8 @@ func (s *slowSource) Read(indices []int, x, y [][]float32) error {
 
 func TestSlowDataIsReadAheadToTheSameBits(t *testing.T) {
 	const batch = 16
-	set, options := toy.Data(t, 100), train.Options{Epochs: 2, BatchSize: batch, Augment: data.Augmentation{Shift: true}}
+	set := toy.Data(t, 100)
+	options := train.Options{Epochs: 2, BatchSize: batch, Augment: data.Augmentation{Shift: true}}
 	plain := toy.Quantized(t, toy.Model(t, 8))
 	want := toy.Bits(t, plain, ok(train.Fit(t.Context(), plain, set, options)))
 
@@ -42,7 +43,8 @@ func TestSlowDataIsReadAheadToTheSameBits(t *testing.T) {
 		return nil
 	}}
 	m := toy.Quantized(t, toy.Model(t, 8))
-	if got := toy.Bits(t, m, ok(train.Fit(t.Context(), m, &data.Set{Train: slow}, options))); got != want {
+	got := toy.Bits(t, m, ok(train.Fit(t.Context(), m, &data.Set{Train: slow}, options)))
+	if got != want {
 		t.Error("reading ahead changed the result")
 	}
 }

@@ -22,12 +22,15 @@ func TestBinaryAndTernaryWeightsTrain(t *testing.T) {
 		ok(train.Fit(t.Context(), m, set, train.Options{Epochs: 2}))
 		var codes []int8
 		for _, l := range ok(convert.Freeze(m)).Layers {
-			if w := l.Weights(); w != nil && w.Bits == c.WeightBits {
+			w := l.Weights()
+			if w != nil && w.Bits == c.WeightBits {
 				codes = append(codes, w.Codes...)
 			}
 		}
 		slices.Sort(codes)
-		if codes, got := slices.Compact(codes), accuracy(t, m, set); !slices.Equal(codes, c.codes) || got < 0.84 {
+		codes = slices.Compact(codes)
+		got := accuracy(t, m, set)
+		if !slices.Equal(codes, c.codes) || got < 0.84 {
 			t.Errorf("%+v: codes %v, accuracy %v", c.Config, codes, got)
 		}
 	}
@@ -36,17 +39,24 @@ func TestBinaryAndTernaryWeightsTrain(t *testing.T) {
 func TestNarrowAccumulatorsHold(t *testing.T) {
 	for _, target := range []string{"portable", "micro"} {
 		widest := func(bits int) (widest int, score float64) {
-			m, set := fashion(t, &quantizers.Config{Target: target, WeightBits: 4, ActivationBits: 4, AccumulatorBits: bits})
+			m, set := fashion(t, &quantizers.Config{
+				Target:          target,
+				WeightBits:      4,
+				ActivationBits:  4,
+				AccumulatorBits: bits,
+			})
 			ok(train.Fit(t.Context(), m, set, train.Options{}))
 			for _, l := range ok(convert.Freeze(m)).Layers {
-				if w := l.Weights(); w != nil {
+				w := l.Weights()
+				if w != nil {
 					widest = max(widest, w.AccumulatorBits(l.Inputs[0].Format))
 				}
 			}
 			return widest, accuracy(t, m, set)
 		}
 		free, _ := widest(0)
-		if bits, score := widest(16); free <= 16 || bits > 16 || score < 0.87 {
+		bits, score := widest(16)
+		if free <= 16 || bits > 16 || score < 0.87 {
 			t.Errorf("%s: %d bits with accuracy %v, and %d bits when free", target, bits, score, free)
 		}
 	}

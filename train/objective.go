@@ -11,12 +11,12 @@ import (
 	"github.com/go-qat/qat/train/losses"
 )
 
-// An objective is what one output is held to: its labels, by a loss.
+// An objective is one output with its labels and its loss.
 type objective struct {
 	output
 	index  int // of the output, and of its target in the data
 	labels labelForm
-	// anomalies says that beside firstInput, each sample has a label of 1 if it is odd, and else 0.
+	// anomalies says that the target is the input, and each sample is labelled 1 if it is an anomaly.
 	anomalies bool
 	answers   answerKind
 	origin    lossOrigin
@@ -55,7 +55,7 @@ const (
 	opaque              // only by its loss
 )
 
-// A lossOrigin says how sure it is that a loss is the model's.
+// A lossOrigin says where a loss comes from. The surest come first.
 type lossOrigin int
 
 const (
@@ -74,7 +74,7 @@ type request struct {
 	classWeights []float32
 	// training puts every loss behind its output's activation.
 	training bool
-	// predictor runs the model, if what its outputs look like must settle a doubt.
+	// predictor runs the model. It is called only to see whether an output is logits or probabilities.
 	predictor func() (*Predictor, error)
 }
 
@@ -90,7 +90,8 @@ func newObjectives(outputs []output, source data.Source, r request) ([]objective
 			return nil, err
 		}
 	}
-	if n := max(len(given), len(r.custom)); n > 1 && n != len(outputs) {
+	n := max(len(given), len(r.custom))
+	if n > 1 && n != len(outputs) {
 		return nil, fmt.Errorf("want one loss, or one for each of %d outputs, got %d", len(outputs), n)
 	}
 	inputs, targets := source.Fields()
@@ -117,13 +118,17 @@ func newObjectives(outputs []output, source data.Source, r request) ([]objective
 			return nil, fmt.Errorf("output %q: %w", out.Name, err)
 		}
 	}
-	if r.smoothing != 0 && !slices.ContainsFunc(objectives, func(o objective) bool { return o.form.Activation() != "" }) {
-		return nil, fmt.Errorf("label smoothing needs a cross entropy, and the loss is %s", losses.Name(objectives[0].chosen))
+	if r.smoothing != 0 && !slices.ContainsFunc(objectives, func(o objective) bool {
+		return o.form.Activation() != ""
+	}) {
+		return nil, fmt.Errorf("label smoothing needs a cross entropy, and the loss is %s",
+			losses.Name(objectives[0].chosen))
 	}
 	return objectives, setClassWeights(objectives, r.classWeights)
 }
 
-// give replaces the saved loss. The mere name of that one keeps its settings.
+// give replaces the saved loss by one that the caller gave. If that is only the saved loss's name,
+// the saved settings stay.
 func (o *objective) give(loss layers.Loss) {
 	same := !o.saved.Custom && losses.Name(loss) == losses.Name(o.saved)
 	if same && losses.Format(loss) == losses.Name(loss) && loss.Settings["from_logits"] == nil {
@@ -166,7 +171,8 @@ func (o *objective) settle(l labelSample, r request, source data.Source) (err er
 			o.origin = assumedLoss
 		}
 	}
-	if o.targetShape = o.shape; o.labels == verbatim {
+	o.targetShape = o.shape
+	if o.labels == verbatim {
 		o.targetShape = l.field.Shape
 	}
 	if !custom {
@@ -180,7 +186,8 @@ func (o *objective) settle(l labelSample, r request, source data.Source) (err er
 	}
 	o.answers = l.answers(o)
 	name := losses.Name(o.chosen)
-	o.entropy = name == "crossentropy" && o.chances() == "softmax" || name == "binary_crossentropy" && o.chances() == "sigmoid"
+	o.entropy = name == "crossentropy" && o.probabilities() == "softmax" ||
+		name == "binary_crossentropy" && o.probabilities() == "sigmoid"
 	return l.check(o)
 }
 
@@ -216,7 +223,7 @@ func (o *objective) makeLoss(r request, source data.Source) error {
 	// Only a saved loss says whether the output is logits.
 	open := (o.given || o.carried || o.origin >= evidentLoss) && o.chosen.Settings["from_logits"] == nil
 	if open && loss.Activation() != "" && o.activation == "" && o.labels != absent {
-		bounded, err := o.looksLikeChances(loss.Activation(), r, source)
+		bounded, err := o.looksLikeProbabilities(loss.Activation(), r, source)
 		if err != nil {
 			return err
 		}
@@ -228,9 +235,9 @@ func (o *objective) makeLoss(r request, source data.Source) error {
 	return err
 }
 
-// looksLikeChances reports whether an output without an activation of its own, such as the mean
+// looksLikeProbabilities reports whether an output without an activation of its own, such as the mean
 // of two sigmoids, stays from 0 to 1, and for a softmax adds up to 1.
-func (o *objective) looksLikeChances(activation string, r request, source data.Source) (bool, error) {
+func (o *objective) looksLikeProbabilities(activation string, r request, source data.Source) (bool, error) {
 	if o.linear {
 		return false, nil
 	}
@@ -247,12 +254,15 @@ func (o *objective) looksLikeChances(activation string, r request, source data.S
 		return false, err
 	}
 	const slack = 0.05 // for rounding
-	for row := range slices.Chunk(o.turn(nil, results[o.index][:len(b.indices)*o.Size()]), o.width) {
+	for row := range slices.Chunk(o.channelsLast(nil, results[o.index][:len(b.indices)*o.Size()]), o.width) {
 		sum := float32(0)
 		for _, v := range row {
 			sum += v
 		}
-		if slices.Min(row) < -slack || slices.Max(row) > 1+slack || activation == "softmax" && max(sum-1, 1-sum) > slack+float32(o.width)/256 {
+		if slices.Min(row) < -slack || slices.Max(row) > 1+slack {
+			return false, nil
+		}
+		if activation == "softmax" && max(sum-1, 1-sum) > slack+float32(o.width)/256 {
 			return false, nil
 		}
 	}
@@ -274,8 +284,8 @@ func (o *objective) forKeras() layers.Loss {
 	return loss
 }
 
-// chances returns "softmax" or "sigmoid" if that turns the scores into probabilities, and else "".
-func (o *objective) chances() string {
+// probabilities returns the activation that makes probabilities of the scores: "softmax", "sigmoid" or "".
+func (o *objective) probabilities() string {
 	switch {
 	case o.onLogits:
 		return o.activation

@@ -61,7 +61,8 @@ func (a Adam) Update(w *Update) {
 	decay(w, a.WeightDecay)
 	beta1, beta2 := cmp.Or(a.Beta1, 0.9), cmp.Or(a.Beta2, 0.999)
 	rate := w.Rate * (math.Sqrt(1-math.Pow(beta2, float64(w.Step))) / (1 - math.Pow(beta1, float64(w.Step))))
-	kernel.Adam(w.Values, w.Gradient, w.Slots[0], w.Slots[1], beta1, beta2, float32(rate), float32(cmp.Or(a.Epsilon, 1e-7)))
+	epsilon := float32(cmp.Or(a.Epsilon, 1e-7))
+	kernel.Adam(w.Values, w.Gradient, w.Slots[0], w.Slots[1], beta1, beta2, float32(rate), epsilon)
 }
 
 // Slots implements [Optimizer].

@@ -26,17 +26,21 @@ var optimizers = map[string]struct {
 	rate float64
 	make func(o layers.Optimizer, s settingsOf) Optimizer
 }{
-	"sgd":       {0.01, func(o layers.Optimizer, _ settingsOf) Optimizer { return SGD{o.Momentum, o.Nesterov, o.WeightDecay} }},
-	"adam":      {0.001, newAdam},
-	"adamw":     {0.001, newAdam},
-	"rmsprop":   {0.001, newRMSprop},
-	"nadam":     {0.001, newNadam},
-	"adamax":    {0.001, newAdamax},
-	"adagrad":   {0.001, newAdagrad},
-	"adadelta":  {0.001, newAdadelta},
-	"lion":      {0.001, newLion},
-	"ftrl":      {0.001, newFtrl},
-	"lamb":      {0.001, func(o layers.Optimizer, _ settingsOf) Optimizer { return lamb{newMoments(o), o.WeightDecay} }},
+	"sgd": {0.01, func(o layers.Optimizer, _ settingsOf) Optimizer {
+		return SGD{o.Momentum, o.Nesterov, o.WeightDecay}
+	}},
+	"adam":     {0.001, newAdam},
+	"adamw":    {0.001, newAdam},
+	"rmsprop":  {0.001, newRMSprop},
+	"nadam":    {0.001, newNadam},
+	"adamax":   {0.001, newAdamax},
+	"adagrad":  {0.001, newAdagrad},
+	"adadelta": {0.001, newAdadelta},
+	"lion":     {0.001, newLion},
+	"ftrl":     {0.001, newFtrl},
+	"lamb": {0.001, func(o layers.Optimizer, _ settingsOf) Optimizer {
+		return lamb{newMoments(o), o.WeightDecay}
+	}},
 	"adafactor": {0.001, newAdafactor},
 }
 
@@ -120,7 +124,8 @@ func newRMSprop(o layers.Optimizer, s settingsOf) Optimizer {
 	rho, centred, epsilon := s.number("rho", 0.9), s["centered"] == true, epsilonOf(o)
 	return &elementRule{o, 3, func(rate, _ float64) elementStep {
 		return func(w, g float64, s *[3]float64) float64 {
-			if s[0] = average(s[0], g*g, rho); centred {
+			s[0] = average(s[0], g*g, rho)
+			if centred {
 				s[1] = average(s[1], g, rho)
 			}
 			s[2] = o.Momentum*s[2] + rate*g/math.Sqrt(max(s[0]-s[1]*s[1], 0)+epsilon)
@@ -192,7 +197,9 @@ func newLion(o layers.Optimizer, _ settingsOf) Optimizer {
 }
 
 func newFtrl(o layers.Optimizer, s settingsOf) Optimizer {
-	power, start, beta := -s.number("learning_rate_power", -0.5), s.number("initial_accumulator_value", 0.1), s.number("beta", 0)
+	power := -s.number("learning_rate_power", -0.5)
+	start := s.number("initial_accumulator_value", 0.1)
+	beta := s.number("beta", 0)
 	l1, l2 := s.number("l1_regularization_strength", 0), s.number("l2_regularization_strength", 0)
 	shrinkage := s.number("l2_shrinkage_regularization_strength", 0)
 	return &elementRule{o, 2, func(rate, _ float64) elementStep {

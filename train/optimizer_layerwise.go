@@ -35,7 +35,8 @@ func (l lamb) Update(w *Update) {
 		direction[i] = float32(mean / first / (math.Sqrt(square/second) + l.epsilon))
 	}
 	trust := 1.0
-	if size, length := rootMeanSquare(w.Values), rootMeanSquare(direction); size > 0 && length > 0 {
+	size, length := rootMeanSquare(w.Values), rootMeanSquare(direction)
+	if size > 0 && length > 0 {
 		trust = size / length
 	}
 	kernel.Combine(w.Values, 1, w.Values, float32(-w.Rate*trust), direction)
@@ -44,7 +45,13 @@ func (l lamb) Update(w *Update) {
 type adafactor struct{ decay, floor, leastSize, clip, weightDecay float64 }
 
 func newAdafactor(o layers.Optimizer, s settingsOf) Optimizer {
-	return adafactor{s.number("beta_2_decay", -0.8), s.number("epsilon_1", 1e-30), s.number("epsilon_2", 1e-3), s.number("clip_threshold", 1), o.WeightDecay}
+	return adafactor{
+		decay:       s.number("beta_2_decay", -0.8),
+		floor:       s.number("epsilon_1", 1e-30),
+		leastSize:   s.number("epsilon_2", 1e-3),
+		clip:        s.number("clip_threshold", 1),
+		weightDecay: o.WeightDecay,
+	}
 }
 
 // Slots gives it the mean square of each element, whose rows and columns it factors anew at each step.
@@ -57,7 +64,8 @@ func (a adafactor) Update(w *Update) {
 		squares[i] = float32(average(float64(squares[i]), float64(g)*float64(g)+a.floor, keep))
 	}
 	rows, columns := 1, len(squares)
-	if n := len(w.Shape); n >= 2 {
+	n := len(w.Shape)
+	if n >= 2 {
 		rows, columns = w.Shape[n-2], w.Shape[n-1]
 	}
 	direction := w.Gradient

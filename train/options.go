@@ -74,7 +74,7 @@ type Options struct {
 
 	rateIsDefault bool
 	continues     bool // with the saved optimizer
-	treatment     treatment
+	updateRules   updateRules
 
 	Callbacks []Callback `resume:"free"`
 }
@@ -125,10 +125,12 @@ type Epoch struct {
 func (o Options) Validate() error {
 	switch {
 	case min(o.Epochs, o.BatchSize, o.Patience) < 0 || !(min(o.LearningRate, o.ClipNorm) >= 0):
-		return fmt.Errorf("want no negative epochs, batch size, patience, learning rate or clip norm, got %d, %d, %d, %v and %v",
+		return fmt.Errorf("want no negative epochs, batch size, patience, learning rate or clip norm, "+
+			"got %d, %d, %d, %v and %v",
 			o.Epochs, o.BatchSize, o.Patience, o.LearningRate, o.ClipNorm)
 	case !(min(o.ValidationSplit, o.LabelSmoothing) >= 0 && max(o.ValidationSplit, o.LabelSmoothing) < 1):
-		return fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v", o.ValidationSplit, o.LabelSmoothing)
+		return fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v",
+			o.ValidationSplit, o.LabelSmoothing)
 	case o.Loss != "" && o.Losses != nil || slices.Contains(o.Losses, nil):
 		return errors.New("want a loss by name or losses of one's own, none of them nil, and not both")
 	case slices.ContainsFunc(o.ClassWeights, func(w float32) bool { return !(w >= 0 && w <= math.MaxFloat32) }):
@@ -143,7 +145,7 @@ func (o Options) Validate() error {
 	return err
 }
 
-// withDefaults completes the options for a model, which was saved with that optimizer, and so many samples.
+// withDefaults fills in the defaults, given the model, its saved optimizer and the number of samples.
 func (o Options) withDefaults(m *layers.Model, saved layers.Optimizer, samples int) (_ Options, err error) {
 	if len(o.Losses) == 0 {
 		o.Losses = nil
@@ -151,15 +153,17 @@ func (o Options) withDefaults(m *layers.Model, saved layers.Optimizer, samples i
 	o.Team, o.CheckpointInterval = orAlone(o.Team), cmp.Or(o.CheckpointInterval, time.Minute)
 	o.Epochs, o.BatchSize = cmp.Or(o.Epochs, 1), min(cmp.Or(o.BatchSize, 64), samples)
 	// A quantized model's optimizer was chosen for training from scratch.
-	if o.continues = o.Optimizer == nil && saved.Name != "" && plans.Of(m).Target == nil; o.continues {
-		if err := o.goOnWith(saved, o.Epochs*((samples+o.BatchSize-1)/o.BatchSize)); err != nil {
+	o.continues = o.Optimizer == nil && saved.Name != "" && plans.Of(m).Target == nil
+	if o.continues {
+		if err := o.continueWith(saved, o.Epochs*((samples+o.BatchSize-1)/o.BatchSize)); err != nil {
 			return o, err
 		}
 	}
 	if o.Optimizer == nil {
 		o.Optimizer = Adam{}
 	}
-	if o.rateIsDefault = o.LearningRate == 0; o.rateIsDefault {
+	o.rateIsDefault = o.LearningRate == 0
+	if o.rateIsDefault {
 		o.LearningRate = defaultRate(m)
 	}
 	if o.Schedule == nil {
@@ -168,15 +172,16 @@ func (o Options) withDefaults(m *layers.Model, saved layers.Optimizer, samples i
 	return o, nil
 }
 
-// goOnWith takes what the options leave open from a saved optimizer, for so many more steps.
-func (o *Options) goOnWith(saved layers.Optimizer, steps int) (err error) {
+// continueWith continues a saved optimizer for a number of steps. Options that are set take precedence.
+func (o *Options) continueWith(saved layers.Optimizer, steps int) (err error) {
 	if o.Optimizer, err = NewOptimizer(saved); err != nil {
 		return fmt.Errorf("cannot go on with the saved optimizer, so name another: %w", err)
 	}
-	if o.treatment = savedTreatment(saved); o.ClipNorm == 0 {
+	o.updateRules = savedUpdateRules(saved)
+	if o.ClipNorm == 0 {
 		o.ClipNorm = settingsOf(saved.Settings).number("global_clipnorm", 0)
 	} else {
-		o.treatment.ClipEach, o.treatment.ClipValue = 0, 0
+		o.updateRules.ClipEach, o.updateRules.ClipValue = 0, 0
 	}
 	if o.LearningRate != 0 {
 		return nil
@@ -185,15 +190,17 @@ func (o *Options) goOnWith(saved layers.Optimizer, steps int) (err error) {
 	if err != nil {
 		return err
 	}
-	each := max(o.treatment.Accumulate, 1)
+	each := max(o.updateRules.Accumulate, 1)
 	rate := func(step int) float64 { return rateAt(float64((saved.Iterations + step) / each)) }
 	for step := range steps {
 		o.LearningRate = max(o.LearningRate, rate(step))
 	}
 	if !(o.LearningRate > 0 && o.LearningRate <= math.MaxFloat32) {
-		return fmt.Errorf("the saved schedule has come to the rate %v after %d steps: give a learning rate", o.LearningRate, saved.Iterations)
+		return fmt.Errorf("the saved schedule has come to the rate %v after %d steps: give a learning rate",
+			o.LearningRate, saved.Iterations)
 	}
-	if peak := o.LearningRate; o.Schedule == nil {
+	peak := o.LearningRate
+	if o.Schedule == nil {
 		o.Schedule = func(done float64) float64 { return rate(int(math.Round(done*float64(steps)))) / peak }
 	}
 	return nil

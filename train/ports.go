@@ -25,9 +25,9 @@ func PortsOf(m *layers.Model) Ports { return newPorts(inputsOf(m), outputsOf(m))
 // FrozenPorts returns those of a frozen model.
 func FrozenPorts(m *integer.Model) Ports {
 	var inputs []data.Field
-	hops := frozenHops(m)
+	layoutOps := frozenLayoutOps(m)
 	for _, t := range m.Inputs {
-		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape, ChannelsFirst: hops.movesChannelsFrom(t)})
+		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape, ChannelsFirst: layoutOps.movesChannelsFrom(t)})
 	}
 	outputs, _ := frozenOutputs(m)
 	return newPorts(inputs, outputs)
@@ -68,9 +68,9 @@ func fieldsOf(outputs []output) (all []data.Field) {
 }
 
 func inputsOf(m *layers.Model) []data.Field {
-	inputs, hops := fields(m.InputNames(), m.InputShapes()), planHops(plans.Float(m))
+	inputs, layoutOps := fields(m.InputNames(), m.InputShapes()), planLayoutOps(plans.Float(m))
 	for i, v := range plans.Float(m).Inputs {
-		inputs[i].ChannelsFirst = hops.movesChannelsFrom(v)
+		inputs[i].ChannelsFirst = layoutOps.movesChannelsFrom(v)
 	}
 	return inputs
 }
@@ -78,7 +78,8 @@ func inputsOf(m *layers.Model) []data.Field {
 func outputsOf(m *layers.Model) []output {
 	outputs, _ := planOutputs(plans.Float(m))
 	for i, name := range m.OutputNames() {
-		if outputs[i].Name = name; i < len(m.Compiled.Losses) {
+		outputs[i].Name = name
+		if i < len(m.Compiled.Losses) {
 			outputs[i].saved = m.Compiled.Losses[i]
 		}
 		if i < len(m.Compiled.OutputKeys) {
@@ -91,11 +92,12 @@ func outputsOf(m *layers.Model) []output {
 // planOutputs returns a plan's outputs, and what goes into the activation of each.
 // That is the output itself if it has none.
 func planOutputs(plan *graph.Plan) (outputs []output, logits []*graph.Value) {
-	hops := planHops(plan)
+	layoutOps := planLayoutOps(plan)
 	for _, v := range plan.Outputs {
-		out, last := describeOutput(hops, v, v.Shape)
+		out, last := describeOutput(layoutOps, v, v.Shape)
 		activation, before := plan.Activation(last)
-		if b := plan.Producer(last); b != nil {
+		b := plan.Producer(last)
+		if b != nil {
 			out.linear = b.Op.Role() == graph.Weighted && !(b.Clamp.Min >= 0 && b.Clamp.Max <= 1)
 		}
 		if !out.setActivation(activation, last.Shape) {
@@ -108,18 +110,19 @@ func planOutputs(plan *graph.Plan) (outputs []output, logits []*graph.Value) {
 
 // frozenOutputs is planOutputs for a frozen model.
 func frozenOutputs(m *integer.Model) (outputs []output, logits []*integer.Tensor) {
-	hops := frozenHops(m)
+	layoutOps := frozenLayoutOps(m)
 	var saved []layers.Loss
 	if json.Unmarshal([]byte(m.Losses), &saved) != nil {
 		saved = nil
 	}
 	for i, t := range m.Outputs {
-		out, last := describeOutput(hops, t, t.Shape)
+		out, last := describeOutput(layoutOps, t, t.Shape)
 		if len(saved) == len(m.Outputs) {
 			out.saved, out.carried = saved[i], true
 		}
 		activation, before := m.Activation(last)
-		if out.Name = t.Name; !out.setActivation(activation, last.Shape) {
+		out.Name = t.Name
+		if !out.setActivation(activation, last.Shape) {
 			before = t
 		}
 		outputs, logits = append(outputs, out), append(logits, before)
@@ -128,7 +131,7 @@ func frozenOutputs(m *integer.Model) (outputs []output, logits []*integer.Tensor
 }
 
 // describeOutput returns the output t, and the tensor of which it is a mere rearrangement.
-func describeOutput[T comparable](all hops[T], t T, shape []int) (out output, last T) {
+func describeOutput[T comparable](all layoutOps[T], t T, shape []int) (out output, last T) {
 	out.Shape, out.direct, last = shape, true, t
 	rearranged := true
 	for h := all.into(t); h != nil; h = all.into(h.from) {
@@ -137,7 +140,8 @@ func describeOutput[T comparable](all hops[T], t T, shape []int) (out output, la
 			break
 		}
 		out.ChannelsFirst = out.ChannelsFirst || turns
-		if rearranged = rearranged && !h.pointwise; rearranged {
+		rearranged = rearranged && !h.pointwise
+		if rearranged {
 			last, out.direct, out.turned = h.from, false, out.ChannelsFirst
 		}
 	}

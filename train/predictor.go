@@ -72,7 +72,8 @@ func (p *Predictor) learnFrom(m *layers.Model) (err error) {
 func NewFloatPredictor(m *layers.Model) (*Predictor, error) {
 	plan := plans.Float(m)
 	_, logits := planOutputs(plan)
-	program, err := cpu.Compile(plan.WithOutputs(slices.Concat(plan.Outputs, logits)...), cpu.Options{Batch: plan.BatchFor(128)})
+	plan = plan.WithOutputs(slices.Concat(plan.Outputs, logits)...)
+	program, err := cpu.Compile(plan, cpu.Options{Batch: plans.Float(m).BatchFor(128)})
 	if err != nil {
 		return nil, err
 	}
@@ -115,16 +116,19 @@ func (p *Predictor) match(source data.Source) (data.Source, error) {
 func tensors(buffers [][]float32, fields []data.Field, rows int) []tensor.Tensor {
 	var all []tensor.Tensor
 	for i, f := range fields {
-		all = append(all, tensor.New(tensor.WithShape(append([]int{rows}, f.Shape...)...), tensor.WithBacking(buffers[i][:rows*f.Size()])))
+		shape := append([]int{rows}, f.Shape...)
+		all = append(all, tensor.New(tensor.WithShape(shape...), tensor.WithBacking(buffers[i][:rows*f.Size()])))
 	}
 	return all
 }
 
 // each runs a matched source in order, and calls f with each batch and its results.
 // The samples are varied unless v is nil.
-func (p *Predictor) each(ctx context.Context, source data.Source, v *variation, f func(b *batch, results [][]float32) error) error {
+func (p *Predictor) each(
+	ctx context.Context, source data.Source, v *augmenter, f func(b *batch, results [][]float32) error,
+) error {
 	b, done := newBatch(source, p.x, p.size), 0
-	for indices := range slices.Chunk(spaced(source.Len(), source.Len()), p.size) {
+	for indices := range slices.Chunk(upTo(source.Len()), p.size) {
 		if err := errors.Join(ctx.Err(), b.read(indices, v, 0)); err != nil {
 			return err
 		}
@@ -135,7 +139,8 @@ func (p *Predictor) each(ctx context.Context, source data.Source, v *variation, 
 		if err != nil {
 			return err
 		}
-		if done += len(indices); p.Progress != nil {
+		done += len(indices)
+		if p.Progress != nil {
 			p.Progress(done, source.Len())
 		}
 	}
@@ -144,7 +149,9 @@ func (p *Predictor) each(ctx context.Context, source data.Source, v *variation, 
 
 // Batches calls f with the float32 inputs and outputs of each batch of the
 // source in turn. The tensors are valid until f returns.
-func (p *Predictor) Batches(ctx context.Context, source data.Source, f func(inputs, outputs []tensor.Tensor) error) error {
+func (p *Predictor) Batches(
+	ctx context.Context, source data.Source, f func(inputs, outputs []tensor.Tensor) error,
+) error {
 	source, err := match(source, p.inputs)
 	if err != nil {
 		return err

@@ -16,7 +16,8 @@ func tracker(ctx context.Context, stage string, total int) (advance func(n int))
 	f, _ := ctx.Value(progressKey{}).(func(string, int, int))
 	done := 0
 	return func(n int) {
-		if done += n; f != nil {
+		done += n
+		if f != nil {
 			f(stage, done, total)
 		}
 	}

@@ -6,8 +6,7 @@ import (
 )
 
 const (
-	// plainShare of a distilled model's steps, the last and at most plainEpochs,
-	// see their samples without shifts.
+	// The last plainShare of a distilled model's steps, at most plainEpochs, see samples without shifts.
 	plainShare, plainEpochs = 0.3, 2
 	// deployedShare of a quantized model's steps, the last, run on the target's arithmetic.
 	deployedShare = 0.1
@@ -15,8 +14,8 @@ const (
 	statisticsBatches = 32
 	// stepRate is Adam's rate for the logarithms of the quantizers' steps.
 	stepRate = 1e-2
-	// A run that keeps the stored statistics has at least leastDeployed steps on the target's
-	// arithmetic, and the whole stepRate only from longRun steps on.
+	// A run that keeps the stored statistics takes at least leastDeployed steps on the target's
+	// arithmetic. Its stepRate is reduced in proportion if it has fewer than longRun steps.
 	leastDeployed, longRun = 100, 1500
 )
 
@@ -27,9 +26,9 @@ type recipe struct {
 	rate        float64
 	temperature float32 // divides the scores of teacher and student before they are compared
 	hintWeight  float32
-	// nearlyBytes says that an 8-bit teacher would be no better than the student, and
-	// that beside labels even a float one adds nothing.
-	nearlyBytes bool
+	// nearlyEightBits says that the student has about 8 bits. An 8-bit teacher would then be no better
+	// than it, and even a float teacher adds nothing to labels.
+	nearlyEightBits bool
 }
 
 var recipes = [...]recipe{
@@ -39,15 +38,16 @@ var recipes = [...]recipe{
 	4: {rate: 6e-4, temperature: 2.5},
 	5: {rate: 3e-4, temperature: 1},
 	6: {rate: 2e-4, temperature: 1},
-	7: {rate: 1e-4, temperature: 1, nearlyBytes: true},
-	8: {rate: 1e-4, temperature: 1, nearlyBytes: true},
+	7: {rate: 1e-4, temperature: 1, nearlyEightBits: true},
+	8: {rate: 1e-4, temperature: 1, nearlyEightBits: true},
 }
 
 // recipeFor goes by the narrowest tensor or kernel of a quantized model.
 func recipeFor(m *layers.Model) recipe {
 	bits := 8
 	for _, b := range plans.Of(m).Blocks {
-		if bits = min(bits, b.Output.Bits); b.Weights != nil {
+		bits = min(bits, b.Output.Bits)
+		if b.Weights != nil {
 			bits = min(bits, b.Weights.Bits)
 		}
 	}

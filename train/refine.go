@@ -16,7 +16,9 @@ import (
 
 // watch runs a quantized model in float on some samples, and shows f each
 // block's result.
-func watch(ctx context.Context, m *layers.Model, source data.Source, samples int, f func(b *graph.Block, values []float32)) error {
+func watch(
+	ctx context.Context, m *layers.Model, source data.Source, samples int, f func(b *graph.Block, values []float32),
+) error {
 	source, err := match(source, inputsOf(m))
 	if err != nil {
 		return err
@@ -40,7 +42,8 @@ func watch(ctx context.Context, m *layers.Model, source data.Source, samples int
 
 // equalize evens out the channels of each tensor where the float model allows it.
 func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
-	pairs, peaks := slices.DeleteFunc(plans.Of(m).Pairs(*m.Quantization()), graph.Pair.Stepped), map[*graph.Block][]float32{}
+	pairs := slices.DeleteFunc(plans.Of(m).Pairs(*m.Quantization()), graph.Pair.Stepped)
+	peaks := map[*graph.Block][]float32{}
 	if len(pairs) == 0 {
 		return nil
 	}
@@ -48,7 +51,8 @@ func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
 		peaks[pair.Producer] = make([]float32, pair.Producer.Out.Channels())
 	}
 	err := watch(ctx, m, source, calibrationSamples/2, func(b *graph.Block, values []float32) {
-		if all := peaks[b]; all != nil {
+		all := peaks[b]
+		if all != nil {
 			batch := make([]float32, len(all))
 			kernel.Peaks(batch, values)
 			kernel.Max(all, batch)

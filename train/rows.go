@@ -25,8 +25,8 @@ func newRows(shape []int, axis int) rows {
 // inPlace reports whether moving the axis moves no element.
 func (r rows) inPlace() bool { return r.inner == 1 || r.width == 1 }
 
-// turn returns values with the axis last. It uses the room in buffer if they must move.
-func (r rows) turn(buffer, values []float32) []float32 {
+// channelsLast returns values with the axis last. It uses the room in buffer if they must move.
+func (r rows) channelsLast(buffer, values []float32) []float32 {
 	if r.inPlace() {
 		return values
 	}

@@ -73,11 +73,13 @@ func savedRate(o layers.Optimizer) (func(step float64) float64, error) {
 		}, nil
 	case "PiecewiseConstantDecay":
 		boundaries, _ := s["boundaries"].([]any)
-		if values, _ := s["values"].([]any); len(values) == len(boundaries)+1 {
+		values, _ := s["values"].([]any)
+		if len(values) == len(boundaries)+1 {
 			return func(step float64) float64 {
 				piece := 0
 				for _, boundary := range boundaries {
-					if last, _ := boundary.(float64); step > last {
+					last, _ := boundary.(float64)
+					if step > last {
 						piece++
 					}
 				}
@@ -86,5 +88,6 @@ func savedRate(o layers.Optimizer) (func(step float64) float64, error) {
 			}, nil
 		}
 	}
-	return nil, fmt.Errorf("the saved schedule %q is not one of Keras's: give a learning rate", fmt.Sprint(schedule["class_name"]))
+	return nil, fmt.Errorf("the saved schedule %q is not one of Keras's: give a learning rate",
+		fmt.Sprint(schedule["class_name"]))
 }

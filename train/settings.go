@@ -58,14 +58,15 @@ func describe(m *layers.Model, source data.Source, o Options) (settings, error) 
 		}
 		s.add(name, digests[0][i])
 	}
-	if weights := data.Weights(source); weights != nil && o.SampleWeights == nil {
+	weights := data.Weights(source)
+	if weights != nil && o.SampleWeights == nil {
 		s.add("the data's weights", optionText(weights))
 	}
 	if o.Loss == "" && o.Losses == nil {
 		s.add(savedLossSetting, jsonText(m.Compiled.Losses))
 	}
-	if o.treatment != (treatment{}) {
-		s.add("the saved optimizer", optionText(o.treatment))
+	if o.updateRules != (updateRules{}) {
+		s.add("the saved optimizer", optionText(o.updateRules))
 	}
 
 	if o.rateIsDefault {
@@ -87,7 +88,8 @@ func (s *settings) addModel(m *layers.Model) {
 		name, config := fmt.Sprintf("layer %q", l.Common().Name), layers.Config(l)
 		s.add(name, layers.Class(l))
 		for _, key := range slices.Sorted(maps.Keys(config)) {
-			if _, inner := config[key].(layers.Layer); !inner {
+			_, inner := config[key].(layers.Layer)
+			if !inner {
 				s.add(key+" of "+name, jsonText(config[key]))
 			}
 		}
@@ -118,7 +120,8 @@ func jsonText(value any) string {
 func optionText(value any) string {
 	switch value := value.(type) {
 	case Schedule:
-		return fmt.Sprintf("%.4g", []float64{value(0), value(0.01), value(0.1), value(0.3), value(0.5), value(0.7), value(0.9), value(0.99)})
+		return fmt.Sprintf("%.4g",
+			[]float64{value(0), value(0.01), value(0.1), value(0.3), value(0.5), value(0.7), value(0.9), value(0.99)})
 	case []float32:
 		return fmt.Sprintf("%d values with %s", len(value), digest([][]float32{value}))
 	case Adam, SGD, lamb, adafactor:
@@ -150,8 +153,10 @@ func digest(all [][]float32) string {
 func (s settings) compare(others settings, here, there string) error {
 	ours, theirs := s.byName(), others.byName()
 	for _, item := range slices.Concat(s, others) {
-		if a, b := ours[item.Name], theirs[item.Name]; a != b && a != anyValue && b != anyValue && (a != "" || !isUnset(b)) {
-			return fmt.Errorf("%s differs: %s in %s, %s in %s", item.Name, cmp.Or(a, "none"), here, cmp.Or(b, "none"), there)
+		a, b := ours[item.Name], theirs[item.Name]
+		if a != b && a != anyValue && b != anyValue && (a != "" || !isUnset(b)) {
+			return fmt.Errorf("%s differs: %s in %s, %s in %s",
+				item.Name, cmp.Or(a, "none"), here, cmp.Or(b, "none"), there)
 		}
 	}
 	return nil
@@ -183,5 +188,5 @@ func (s settings) checkTeam(weights string, o Options) error {
 	if err = cmp.Or(err, decode(o.Team.Broadcast(0, encoded), &first)); err == nil {
 		err = first.compare(s, "rank 0", fmt.Sprint("rank ", o.Team.Rank()))
 	}
-	return agree(o.Team, err)
+	return shareError(o.Team, err)
 }

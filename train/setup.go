@@ -20,9 +20,9 @@ type run struct {
 	source     data.Source // the training split
 	samples    []int       // of it, less those held out
 	validation data.Source
-	variation  *variation
+	augmenter  *augmenter
 
-	// A guarded run ends with the calibrated model unless it does better on the held samples.
+	// A guarded run ends with the calibrated model, unless training does better on the held samples.
 	start, calibrated *layers.Model
 	held              data.Source
 	outputGains       [][]float32
@@ -33,14 +33,16 @@ type run struct {
 	lossSum      float64 // over the epoch so far
 	stopped      bool    // by a callback
 	last, best   snapshot
-	keeper       *keeper
+	checkpointer *checkpointer
 	ahead        lookahead
 }
 
 // newRun sets a run up, and puts it where its checkpoint left it, if it has one. A
-// preset course takes the place of the one that the model and the data call for.
-func newRun(ctx context.Context, m *layers.Model, set *data.Set, given Options, k *keeper, preset *course) (*run, error) {
-	r := &run{trainer: trainer{model: m}, history: new(History), keeper: k}
+// preset strategy takes the place of the one that the model and the data call for.
+func newRun(
+	ctx context.Context, m *layers.Model, set *data.Set, given Options, k *checkpointer, preset *strategy,
+) (*run, error) {
+	r := &run{trainer: trainer{model: m}, history: new(History), checkpointer: k}
 	if err := given.Validate(); err != nil {
 		return nil, err
 	}
@@ -58,16 +60,16 @@ func newRun(ctx context.Context, m *layers.Model, set *data.Set, given Options, 
 		loss: r.Loss, custom: r.Losses, smoothing: r.LabelSmoothing, classWeights: r.ClassWeights, training: true,
 		predictor: sync.OnceValues(func() (*Predictor, error) { return NewFloatPredictor(m) }),
 	})
-	if err := agree(r.Team, err); err != nil {
+	if err := shareError(r.Team, err); err != nil {
 		return nil, err
 	}
-	if err := r.chooseCourse(ctx, preset); err != nil {
+	if err := r.chooseStrategy(ctx, preset); err != nil {
 		return nil, err
 	}
 	if err := r.prepareModel(ctx); err != nil {
 		return nil, err
 	}
-	if err := agree(r.Team, r.compile(r.source)); err != nil {
+	if err := shareError(r.Team, r.compile(r.source)); err != nil {
 		return nil, err
 	}
 	r.setRates()
@@ -75,14 +77,22 @@ func newRun(ctx context.Context, m *layers.Model, set *data.Set, given Options, 
 	for i := range r.objectives {
 		r.history.Losses = append(r.history.Losses, losses.Name(r.objectives[i].chosen))
 	}
-	r.history.Distilled, r.last = r.course.Teacher, takeSnapshot(m)
+	r.history.Distilled, r.last = r.strategy.Teacher, takeSnapshot(m)
 	if r.Patience > 0 {
 		r.best = takeSnapshot(m)
 	}
-	r.progress = Progress{Model: m, History: r.history, First: true, Epoch: 1, Epochs: r.Epochs, Steps: r.Epochs * r.stepsPerEpoch()}
+	r.progress = Progress{
+		Model:   m,
+		History: r.history,
+		First:   true,
+		Epoch:   1,
+		Epochs:  r.Epochs,
+		Steps:   r.Epochs * r.stepsPerEpoch(),
+	}
 	err = k.restore(r)
-	r.history.Objective = r.course.describe(r.objectives)
-	if r.history.held = r.validation; len(r.samples) < r.source.Len() && r.validation == nil {
+	r.history.Objective = r.strategy.describe(r.objectives)
+	r.history.held = r.validation
+	if len(r.samples) < r.source.Len() && r.validation == nil {
 		r.history.held = r.held
 	}
 	return r, err
@@ -114,14 +124,15 @@ func (r *run) split(set *data.Set, o Options) (err error) {
 	return err
 }
 
-// chooseCourse settles the course, and holds out the samples that a guarded one is judged on.
-func (r *run) chooseCourse(ctx context.Context, preset *course) (err error) {
-	if preset = cmp.Or(preset, r.keeper.course); preset != nil {
-		r.course = *preset
+// chooseStrategy settles the strategy, and holds out the samples that a guarded one is judged on.
+func (r *run) chooseStrategy(ctx context.Context, preset *strategy) (err error) {
+	preset = cmp.Or(preset, r.checkpointer.strategy)
+	if preset != nil {
+		r.strategy = *preset
 	} else {
-		q := inquiry{r.Options, r.model, part(r.source, r.samples), r.objectives}
-		err = lead(r.Team, &r.course, func() (err error) {
-			r.course, err = q.course(ctx)
+		q := survey{r.Options, r.model, part(r.source, r.samples), r.objectives}
+		err = onRankZero(r.Team, &r.strategy, func() (err error) {
+			r.strategy, err = q.strategy(ctx)
 			return err
 		})
 	}
@@ -129,7 +140,7 @@ func (r *run) chooseCourse(ctx context.Context, preset *course) (err error) {
 		return err
 	}
 	switch fitted, held := holdOut(r.source.Len()); {
-	case !r.course.Guarded:
+	case !r.strategy.Guarded:
 	case r.validation != nil:
 		r.held = Sample(r.validation, 4*mostHeld)
 	case len(held) == 0:
@@ -139,10 +150,10 @@ func (r *run) chooseCourse(ctx context.Context, preset *course) (err error) {
 	}
 	r.BatchSize = min(r.BatchSize, len(r.samples))
 	labelled := r.objectives
-	if !r.course.Labels {
+	if !r.strategy.Labels {
 		labelled = nil
 	}
-	r.variation, err = newVariation(r.Options, inputsOf(r.model), labelled)
+	r.augmenter, err = newAugmenter(r.Options, inputsOf(r.model), labelled)
 	return err
 }
 
@@ -152,26 +163,27 @@ func (r *run) prepareModel(ctx context.Context) (err error) {
 	if plans.Of(m).Target == nil {
 		return nil
 	}
-	if r.course.Guarded {
+	if r.strategy.Guarded {
 		if err := r.calibrateCopy(ctx, source); err != nil {
 			return err
 		}
 	}
-	if r.course.Teacher {
+	if r.strategy.Teacher {
 		if r.teacher, err = r.newTeacher(ctx, source); err != nil {
 			return err
 		}
 	}
 	switch {
 	case plans.Of(m).Calibrated():
-	case r.course.Guarded && !r.course.Live:
+	case r.strategy.Guarded && !r.strategy.Live:
 		err = adopt(m, r.calibrated)
 	default:
 		err = r.setRanges(ctx, source)
 	}
 	widenTinyRanges(plans.Of(m))
-	if q := r.keeper.quantizers; q != nil && err == nil {
-		err = r.keeper.explain(damaged(m.SetQuantizerState(q)))
+	q := r.checkpointer.quantizers
+	if q != nil && err == nil {
+		err = r.checkpointer.explain(damaged(m.SetQuantizerState(q)))
 	}
 	return err
 }
@@ -179,12 +191,12 @@ func (r *run) prepareModel(ctx context.Context) (err error) {
 // setRanges calibrates the model's quantizers for training, and leaves its weights as they are.
 func (r *run) setRanges(ctx context.Context, source data.Source) error {
 	if perAxis(r.model) {
-		if err := agree(r.Team, equalize(ctx, r.model, source)); err != nil {
+		if err := shareError(r.Team, equalize(ctx, r.model, source)); err != nil {
 			return err
 		}
 	}
 	liveBatch := 0
-	if r.course.Live {
+	if r.strategy.Live {
 		liveBatch = r.BatchSize
 	}
 	return calibrate(ctx, r.model, source, liveBatch, r.Team)
@@ -202,30 +214,31 @@ func (r *run) calibrateCopy(ctx context.Context, source data.Source) (err error)
 		State modelState
 		Gains [][]float32
 	}
-	err = lead(r.Team, &result, func() error {
+	err = onRankZero(r.Team, &result, func() error {
 		if err := Calibrate(ctx, r.calibrated, source); err != nil {
 			return err
 		}
-		spec, err := specification(r.start)
+		spec, err := referenceModel(r.start)
 		if err == nil {
 			result.State = stateOf(r.calibrated)
 			result.Gains, err = outputGains(ctx, spec, plans.Of(r.calibrated), source, r.objectives)
 		}
 		return err
 	})
-	if r.outputGains = result.Gains; err != nil {
+	r.outputGains = result.Gains
+	if err != nil {
 		return err
 	}
 	return result.State.restore(r.calibrated)
 }
 
-// setRates cuts the weights into pieces, each with its pace, and plans the phases of the run.
+// setRates gives each weight its learning rate, and chooses the step at which batch norms are folded.
 func (r *run) setRates() {
-	r.cutPieces(paces(r.model, r.course.Guarded))
+	r.cutPieces(rateScales(r.model, r.strategy.Guarded))
 	steps := r.Epochs * r.stepsPerEpoch()
 	r.stepRate, r.deployedFrom = stepRate, int((1-deployedShare)*float64(steps))
-	// Weights that start from calibration fit their steps, and a short run cannot fit them to others.
-	if r.course.Guarded && !r.course.Live {
+	// Calibration fitted the weights to their steps, and a short run cannot fit them to other steps.
+	if r.strategy.Guarded && !r.strategy.Live {
 		r.stepRate *= min(float64(steps)/longRun, 1)
 		r.deployedFrom = min(r.deployedFrom, steps-leastDeployed)
 	}

@@ -37,8 +37,9 @@ func (t *tally) skill() float64 {
 	for c, actual := range t.actual {
 		switch rest := t.seen - actual; {
 		case t.answers == yesOrNo:
-			if constant += max(actual, rest) / float64(t.width); actual > 0 && rest > 0 {
-				recalls, present = recalls+t.hits[c]/actual+1-(t.said[c]-t.hits[c])/rest, present+2
+			constant += max(actual, rest) / float64(t.width)
+			if actual > 0 && rest > 0 {
+				recalls, present = recalls+t.hits[c]/actual+1-(t.predicted[c]-t.hits[c])/rest, present+2
 			}
 		case actual > 0:
 			constant, recalls, present = max(constant, actual), recalls+t.hits[c]/actual, present+1
@@ -63,7 +64,8 @@ func (t *tally) association() (strength float64, unrelated bool) {
 	case t.answers == numbers:
 		n := t.seen * float64(t.width)
 		spread := math.Sqrt((t.sumYY - t.sumY*t.sumY/n) * (t.sumTT - t.sumT*t.sumT/n))
-		if noise = 1 / math.Sqrt(n); spread > 0 {
+		noise = 1 / math.Sqrt(n)
+		if spread > 0 {
 			strength = (t.sumYT - t.sumY*t.sumT/n) / spread
 		}
 	case len(t.ranked) > 0:
@@ -73,31 +75,32 @@ func (t *tally) association() (strength float64, unrelated bool) {
 		if slices.Max(t.actual) == t.seen {
 			return math.NaN(), false
 		}
-		luck := floats.Dot(t.actual, t.said) / (t.seen * t.seen)
+		luck := floats.Dot(t.actual, t.predicted) / (t.seen * t.seen)
 		strength, noise = (t.right/t.seen-luck)/(1-luck), math.Sqrt(luck/(1-luck)/t.seen)
 		least = min(least, luck/(1-luck)) // among many classes, twice the luck is no accident
 	}
 	return strength, strength < max(least, 2*noise) && strength+2*noise < 0.5 && !(t.skill() >= ChanceSkill+2*noise)
 }
 
-// reproduces reports whether an output that is scored against the input is near enough to be meant so.
+// reproduces reports whether an output is near enough to the input to be an autoencoder's.
 func (t *tally) reproduces() bool { return t.skill() > 0.5 }
 
-// imbalance returns how hard the labels pull the output's offsets: the share of the loss's
-// gradient that does not cancel over the samples. It is 0 for a model that was trained to the end on
-// this loss and such data, and 1/3 if one of two classes then weighed twice as much.
-// Worst is that of a single channel, less what chance explains.
+// imbalance returns the share of the loss's gradient by the output's biases that does not cancel
+// over the samples. It is 0 for a model that was trained to the end on this loss and such data, and
+// 1/3 if one of two classes then weighed twice as much. worst is the largest share of a single
+// channel, less what chance explains.
 func (t *tally) imbalance() (overall, worst float64) {
-	for c, strain := range t.strain {
-		if overall += math.Abs(t.pull[c]); strain > 0 {
-			worst = max(worst, (math.Abs(t.pull[c])-2*math.Sqrt(t.jitter[c]))/strain)
+	for c, gradientSizes := range t.gradientSizes {
+		overall += math.Abs(t.gradientSums[c])
+		if gradientSizes > 0 {
+			worst = max(worst, (math.Abs(t.gradientSums[c])-2*math.Sqrt(t.gradientSquares[c]))/gradientSizes)
 		}
 	}
-	return overall / (floats.Sum(t.strain) + math.SmallestNonzeroFloat64), worst
+	return overall / (floats.Sum(t.gradientSizes) + math.SmallestNonzeroFloat64), worst
 }
 
-// classesSeen returns how many of a classifier's classes the labels have, how many
-// so many labels would have if all were as likely, and how many there are.
+// classesSeen returns how many of a classifier's classes occur in the labels, how many would be
+// expected to if all were equally likely, and how many there are.
 func (t *tally) classesSeen() (seen, expected, all int) {
 	counts := t.classCounts()
 	for _, n := range counts {
@@ -121,7 +124,8 @@ func (t *tally) classCounts() []float64 {
 	if t.width == 1 {
 		return []float64{t.actual[0], t.seen - t.actual[0]}
 	}
-	if ignored := t.form.IgnoreClass; ignored != nil && *ignored >= 0 && *ignored < t.width {
+	ignored := t.form.IgnoreClass
+	if ignored != nil && *ignored >= 0 && *ignored < t.width {
 		return slices.Delete(slices.Clone(t.actual), *ignored, *ignored+1)
 	}
 	return t.actual

@@ -15,12 +15,16 @@ import (
 
 // hasStatistics reports whether the model has a batch norm that training may measure.
 func hasStatistics(m *layers.Model) bool {
-	return slices.ContainsFunc(plans.Of(m).Blocks, func(b *graph.Block) bool { return b.Norm != nil && b.Norm.Mean != nil && !b.Norm.Mean.Frozen })
+	return slices.ContainsFunc(plans.Of(m).Blocks, func(b *graph.Block) bool {
+		return b.Norm != nil && b.Norm.Mean != nil && !b.Norm.Mean.Frozen
+	})
 }
 
 // measureStatistics sets a program's batch norms to their mean statistics over some
 // batches. read fills the inputs, and returns the rows that it has filled.
-func measureStatistics(team Team, p *cpu.Program, batches iter.Seq[[]int], read func(indices []int) (int, error)) error {
+func measureStatistics(
+	team Team, p *cpu.Program, batches iter.Seq[[]int], read func(indices []int) (int, error),
+) error {
 	seen := 0
 	for indices := range batches {
 		rows, err := read(indices)
@@ -29,7 +33,7 @@ func measureStatistics(team Team, p *cpu.Program, batches iter.Seq[[]int], read 
 		}
 		seen += len(indices)
 		p.Pace = func(float32) float32 { return float32(len(indices)) / float32(seen) }
-		if err := agree(team, p.Forward(rows)); err != nil {
+		if err := shareError(team, p.Forward(rows)); err != nil {
 			return err
 		}
 	}
@@ -37,7 +41,9 @@ func measureStatistics(team Team, p *cpu.Program, batches iter.Seq[[]int], read 
 }
 
 // withFreshStatistics returns a copy of m whose batch norms are measured in float on the source.
-func withFreshStatistics(ctx context.Context, m *layers.Model, source data.Source, batchSize int) (*layers.Model, error) {
+func withFreshStatistics(
+	ctx context.Context, m *layers.Model, source data.Source, batchSize int,
+) (*layers.Model, error) {
 	fresh, err := m.Clone()
 	if err != nil {
 		return nil, err
@@ -48,7 +54,8 @@ func withFreshStatistics(ctx context.Context, m *layers.Model, source data.Sourc
 	}
 	program.BatchStatistics = true
 	b := newBatch(source, program.Inputs, batchSize)
-	return fresh, measureStatistics(alone{}, program, slices.Chunk(draw(source.Len(), freshSamples), batchSize), func(indices []int) (int, error) {
+	read := func(indices []int) (int, error) {
 		return len(indices), errors.Join(ctx.Err(), b.read(indices, nil, 0))
-	})
+	}
+	return fresh, measureStatistics(alone{}, program, slices.Chunk(draw(source.Len(), freshSamples), batchSize), read)
 }

@@ -23,17 +23,17 @@ type tally struct {
 	// These are sums over elements, of y and of its target t.
 	sumY, sumT, sumYY, sumTT, sumYT, squares, sizes float64
 	soft                                            float64 // targets of a yes or no that lie between
-	// For each class, or each column of yes and no: how often it is so, is said, and both.
-	actual, said, hits []float64
+	// For each class, or each column of yes and no: how often it is the label, the answer, and both.
+	actual, predicted, hits []float64
 	// For each channel, the sums of the loss's gradient, of its size and of its square.
-	pull, strain, jitter []float64
-	// Over the rows, the sums of its gradient by a factor on the scores, and of the size of that.
-	damping, dampingStrain float64
+	gradientSums, gradientSizes, gradientSquares []float64
+	// The sums over the rows of the loss's gradient by a factor on all scores, and of its size.
+	scaleGradient, scaleGradientSizes float64
 
 	ranked  []ranked // of choices between two classes
 	offered uint64
 	random  rand.PCG
-	room    []float32
+	buffer  []float32
 }
 
 // A group is the samples that Keras would measure as one batch.
@@ -57,7 +57,7 @@ func newTally(o *objective) *tally {
 }
 
 func (t *tally) byChannel() []*[]float64 {
-	return []*[]float64{&t.actual, &t.said, &t.hits, &t.pull, &t.strain, &t.jitter}
+	return []*[]float64{&t.actual, &t.predicted, &t.hits, &t.gradientSums, &t.gradientSizes, &t.gradientSquares}
 }
 
 // add scores some samples, given a predictor's results. It scores the model's very
@@ -67,8 +67,8 @@ func (t *tally) add(l labelled, results [][]float32, endsGroup bool) error {
 		return err
 	}
 	if t.answers != opaque {
-		t.room = resized(t.room, len(results[t.index]))
-		outputs := t.turn(t.room, results[t.index])
+		t.buffer = resized(t.buffer, len(results[t.index]))
+		outputs := t.channelsLast(t.buffer, results[t.index])
 		t.addRows(outputs)
 		if t.anomalies {
 			t.rankErrors(outputs, l.y[t.index])
@@ -84,26 +84,33 @@ func (t *tally) add(l labelled, results [][]float32, endsGroup bool) error {
 func (t *tally) addLoss(endsGroup bool) error {
 	g, b := &t.group, t.batch
 	g.samples, g.share = g.samples+b.Samples, g.share+t.share()
-	if w := &g.waiting; t.form.Coupled {
-		w.Outputs, w.Targets, w.Weights = append(w.Outputs, b.Outputs...), append(w.Targets, b.Targets...), append(w.Weights, b.Weights...)
+	w := &g.waiting
+	if t.form.Coupled {
+		w.Outputs = append(w.Outputs, b.Outputs...)
+		w.Targets = append(w.Targets, b.Targets...)
+		w.Weights = append(w.Weights, b.Weights...)
 		if !endsGroup {
 			return nil
 		}
 		b.Samples, b.Outputs, b.Targets, b.Weights = g.samples, w.Outputs, w.Targets, w.Weights
 	}
-	t.room = resized(t.room, len(b.Outputs))
-	b.Gradient = t.room
+	t.buffer = resized(t.buffer, len(b.Outputs))
+	b.Gradient = t.buffer
 	sum, err := t.loss.Measure(&b)
 	for at := 0; at < len(b.Gradient); at += t.width {
 		row := b.Gradient[at:][:t.width]
-		damping := float64(kernel.Dot(row, b.Outputs[at:][:t.width]))
-		t.damping, t.dampingStrain = t.damping+damping, t.dampingStrain+math.Abs(damping)
+		scaleGradient := float64(kernel.Dot(row, b.Outputs[at:][:t.width]))
+		t.scaleGradient = t.scaleGradient + scaleGradient
+		t.scaleGradientSizes = t.scaleGradientSizes + math.Abs(scaleGradient)
 		for c, v := range row {
 			slope := float64(v)
-			t.pull[c], t.strain[c], t.jitter[c] = t.pull[c]+slope, t.strain[c]+math.Abs(slope), t.jitter[c]+slope*slope
+			t.gradientSums[c] = t.gradientSums[c] + slope
+			t.gradientSizes[c] = t.gradientSizes[c] + math.Abs(slope)
+			t.gradientSquares[c] = t.gradientSquares[c] + slope*slope
 		}
 	}
-	if g.sum += sum; endsGroup {
+	g.sum += sum
+	if endsGroup {
 		if t.weight != 0 {
 			t.total += g.sum * t.gain(g.share) * float64(g.samples)
 		}
@@ -142,7 +149,7 @@ func (t *tally) addChoice(y []float32, class int) {
 		}
 	}
 	t.actual[class]++
-	t.said[classOf(y)%t.width]++
+	t.predicted[classOf(y)%t.width]++
 	if ahead == 0 {
 		t.right++
 		t.hits[class]++
@@ -158,17 +165,17 @@ func (t *tally) addChoice(y []float32, class int) {
 func (t *tally) addFlags(y, target []float32) {
 	threshold := t.threshold()
 	for i, v := range y {
-		said, actual := v > threshold, target[i] > 0.5
-		if said == actual {
+		predicted, actual := v > threshold, target[i] > 0.5
+		if predicted == actual {
 			t.right += 1 / float64(t.width)
 		}
-		if said {
-			t.said[i]++
+		if predicted {
+			t.predicted[i]++
 		}
 		if actual {
 			t.actual[i]++
 		}
-		if said && actual {
+		if predicted && actual {
 			t.hits[i]++
 		}
 		if !isWhole(target[i]) {
@@ -178,7 +185,7 @@ func (t *tally) addFlags(y, target []float32) {
 	}
 }
 
-// rankErrors takes each sample's squared error for its score as an anomaly.
+// rankErrors ranks the samples as anomalies by their squared error.
 func (t *tally) rankErrors(outputs, labels []float32) {
 	for i, label := range labels {
 		sum := float32(0)
@@ -194,9 +201,13 @@ const maxRanked = 1 << 20
 
 // rank keeps all choices, or else a uniform sample of them.
 func (t *tally) rank(score float32, positive bool) {
-	if t.offered++; len(t.ranked) < maxRanked {
+	t.offered++
+	if len(t.ranked) < maxRanked {
 		t.ranked = append(t.ranked, ranked{score, positive})
-	} else if i := t.random.Uint64() % t.offered; i < maxRanked {
+		return
+	}
+	i := t.random.Uint64() % t.offered
+	if i < maxRanked {
 		t.ranked[i] = ranked{score, positive}
 	}
 }
@@ -210,34 +221,38 @@ func (t *tally) metrics() Metrics {
 		n := t.seen * float64(t.width)
 		m["mse"], m["mae"] = t.squares/n, t.sizes/n
 	}
-	if auc, _ := areaUnderCurve(t.ranked); !math.IsNaN(auc) {
+	auc, _ := areaUnderCurve(t.ranked)
+	if !math.IsNaN(auc) {
 		m["auc"] = auc
 	}
 	if !t.chooses() {
 		return m
 	}
-	if m["accuracy"] = t.right / t.seen; t.width > 10 && t.answers == oneClass {
+	m["accuracy"] = t.right / t.seen
+	if t.width > 10 && t.answers == oneClass {
 		m["top5_accuracy"] = t.inTop / t.seen
 	}
 	// Of two classes only the second counts, and each yes counts alike. More classes are averaged.
-	actual, said, hits := t.actual, t.said, t.hits
+	actual, predicted, hits := t.actual, t.predicted, t.hits
 	if t.answers == yesOrNo {
-		actual, said, hits = []float64{floats.Sum(actual)}, []float64{floats.Sum(said)}, []float64{floats.Sum(hits)}
+		actual = []float64{floats.Sum(actual)}
+		predicted = []float64{floats.Sum(predicted)}
+		hits = []float64{floats.Sum(hits)}
 	} else if t.width == 2 {
-		actual, said, hits = actual[1:], said[1:], hits[1:]
+		actual, predicted, hits = actual[1:], predicted[1:], hits[1:]
 	}
 	sums, present := Metrics{}, 0.0
 	for c, hit := range hits {
 		ignored := len(hits) > 2 && t.form.IgnoreClass != nil && c == *t.form.IgnoreClass
-		if ignored || actual[c]+said[c] == 0 {
+		if ignored || actual[c]+predicted[c] == 0 {
 			continue
 		}
 		present++
-		sums["precision"] += hit / max(said[c], 1)
+		sums["precision"] += hit / max(predicted[c], 1)
 		sums["recall"] += hit / max(actual[c], 1)
-		sums["f1"] += 2 * hit / (actual[c] + said[c])
+		sums["f1"] += 2 * hit / (actual[c] + predicted[c])
 		if t.count > 1 {
-			sums["iou"] += hit / (actual[c] + said[c] - hit)
+			sums["iou"] += hit / (actual[c] + predicted[c] - hit)
 		}
 	}
 	for name, sum := range sums {

@@ -15,7 +15,7 @@ type targets struct {
 	// counted is 1 for each row, or 0 if it is padding or its class is ignored. It is nil if all count.
 	counted []float32
 
-	targetRoom, weightRoom, countedRoom, scoreRoom []float32
+	targetBuffer, weightBuffer, countedBuffer, scoreBuffer []float32
 }
 
 // A labelled is some samples as objectives need them.
@@ -31,8 +31,8 @@ func (o *objective) prepare(l labelled, labels bool) error {
 	n, b := len(l.indices), &o.batch
 	b.Samples, b.Shape, b.TargetShape, o.counted = n, o.shape, o.targetShape, nil
 	if l.padding != nil && l.padding[o.index] != nil && o.inPlace() && o.labels != verbatim {
-		o.countedRoom = append(o.countedRoom[:0], l.padding[o.index][:n*o.count]...)
-		o.counted = o.countedRoom
+		o.countedBuffer = append(o.countedBuffer[:0], l.padding[o.index][:n*o.count]...)
+		o.counted = o.countedBuffer
 	}
 	if labels {
 		if err := o.setTargets(l); err != nil {
@@ -47,7 +47,7 @@ func (o *objective) setTargets(l labelled) error {
 	b := &o.batch
 	size := b.Samples * shapes.Size(o.targetShape)
 	if o.labels == classNumber || !o.inPlace() {
-		o.targetRoom = resized(o.targetRoom, size)
+		o.targetBuffer = resized(o.targetBuffer, size)
 	}
 	switch o.labels {
 	case verbatim:
@@ -56,10 +56,10 @@ func (o *objective) setTargets(l labelled) error {
 	case classNumber:
 		return o.spreadClasses(l)
 	case firstInput:
-		b.Targets = o.turn(o.targetRoom, l.x[0][:size])
+		b.Targets = o.channelsLast(o.targetBuffer, l.x[0][:size])
 		return nil
 	}
-	b.Targets = o.turn(o.targetRoom, l.y[o.index][:size])
+	b.Targets = o.channelsLast(o.targetBuffer, l.y[o.index][:size])
 	if o.form.Task == losses.Values {
 		return nil
 	}
@@ -76,11 +76,11 @@ func (o *objective) setTargets(l labelled) error {
 
 // spreadClasses makes a row of targets from each class number.
 func (o *objective) spreadClasses(l labelled) error {
-	o.batch.Targets = o.targetRoom
-	clear(o.targetRoom)
+	o.batch.Targets = o.targetBuffer
+	clear(o.targetBuffer)
 	if o.form.IgnoreClass != nil && o.counted == nil {
-		o.countedRoom = resized(o.countedRoom, len(l.indices)*o.count)
-		o.counted = o.countedRoom
+		o.countedBuffer = resized(o.countedBuffer, len(l.indices)*o.count)
+		o.counted = o.countedBuffer
 		shapes.Fill(o.counted, 1)
 	}
 	for row, label := range l.y[o.index][:len(l.indices)*o.count] {
@@ -88,9 +88,10 @@ func (o *objective) spreadClasses(l labelled) error {
 		case o.form.IgnoreClass != nil && label == float32(*o.form.IgnoreClass), o.counted != nil && o.counted[row] == 0:
 			o.counted[row] = 0
 		case !isWhole(label) || class < 0 || class >= o.width:
-			return fmt.Errorf("want class numbers from 0 to %d, got %v in sample %d", o.width-1, label, l.indices[row/o.count])
+			return fmt.Errorf("want class numbers from 0 to %d, got %v in sample %d",
+				o.width-1, label, l.indices[row/o.count])
 		default:
-			o.targetRoom[row*o.width+class] = 1
+			o.targetBuffer[row*o.width+class] = 1
 		}
 	}
 	return nil
@@ -111,8 +112,10 @@ func setClassWeights(objectives []objective, weights []float32) error {
 			o.classWeights, taken = weights, true
 		}
 	}
-	if o := &objectives[0]; !taken {
-		return fmt.Errorf("output %q: class weights need one class for each sample or pixel, a loss for each, and %d weights, got %d for the loss %s",
+	o := &objectives[0]
+	if !taken {
+		return fmt.Errorf("output %q: class weights need one class for each sample or pixel, a loss for each, "+
+			"and %d weights, got %d for the loss %s",
 			o.Name, max(o.width, 2), len(weights), losses.Name(o.chosen))
 	}
 	return nil
@@ -122,11 +125,12 @@ func (o *objective) setWeights(l labelled) {
 	b, each := &o.batch, 1
 	if o.counted != nil || o.classWeights != nil {
 		each = o.count
-	} else if b.Weights = nil; l.weights == nil {
+	} else if l.weights == nil {
+		b.Weights = nil
 		return
 	}
-	o.weightRoom = resized(o.weightRoom, b.Samples*each)
-	b.Weights = o.weightRoom
+	o.weightBuffer = resized(o.weightBuffer, b.Samples*each)
+	b.Weights = o.weightBuffer
 	for i := range b.Weights {
 		weight := float32(1)
 		if l.weights != nil {
@@ -170,14 +174,15 @@ func (o *objective) gain(share float64) float64 {
 	return float64(o.weight) / share
 }
 
-// mustTurn reports whether the scores come with their classes elsewhere than last.
-func (o *objective) mustTurn() bool { return !o.inPlace() && (!o.onLogits || !o.turned) }
+// needsTranspose reports whether the scores come with their classes elsewhere than last.
+func (o *objective) needsTranspose() bool { return !o.inPlace() && (!o.onLogits || !o.turned) }
 
 // setScores gives the batch its outputs, from the value that the loss reads.
 func (o *objective) setScores(scores []float32) {
-	if o.batch.Outputs = scores; o.mustTurn() {
-		o.scoreRoom = o.turn(o.scoreRoom, scores)
-		o.batch.Outputs = o.scoreRoom
+	o.batch.Outputs = scores
+	if o.needsTranspose() {
+		o.scoreBuffer = o.channelsLast(o.scoreBuffer, scores)
+		o.batch.Outputs = o.scoreBuffer
 	}
 }
 

@@ -46,7 +46,8 @@ type task struct {
 const features = 6
 
 var pinball = losses.Func(func(gradient, output, target []float32) float64 {
-	if gradient[0] = 0.1; output[0] < target[0] {
+	gradient[0] = 0.1
+	if output[0] < target[0] {
 		gradient[0] = -0.9
 	}
 	return float64(gradient[0] * (output[0] - target[0]))
@@ -57,9 +58,14 @@ func newTask(seed uint64) *task {
 	often := func(share float64) bool { return rng.Float64() < share }
 	k := &task{
 		Norm: often(0.5), Saved: often(0.8), Labelled: often(0.75), rng: rng, Outside: 1,
-		InScale: []float32{1, 1, 0.02, 3000}[rng.IntN(4)], Samples: []int{24, 200, 1500, 6000}[rng.IntN(4)], Bits: []int{8, 8, 4, 3}[rng.IntN(4)],
+		InScale: []float32{1, 1, 0.02, 3000}[rng.IntN(4)],
+		Samples: []int{24, 200, 1500, 6000}[rng.IntN(4)],
+		Bits:    []int{8, 8, 4, 3}[rng.IntN(4)],
 	}
-	all := []string{"mse", "mae", "huber", "pinball", "bce", "binary_focal_crossentropy", "hinge", "crossentropy", "crossentropy", "categorical_focal_crossentropy"}
+	all := []string{
+		"mse", "mae", "huber", "pinball", "bce", "binary_focal_crossentropy", "hinge",
+		"crossentropy", "crossentropy", "categorical_focal_crossentropy",
+	}
 	switch i := rng.IntN(len(all)); {
 	case i < 4:
 		k.Loss, k.Outside = all[i], []float32{1, 0.01, 200}[rng.IntN(3)]
@@ -86,11 +92,13 @@ func (k *task) draw(n int, scaled, labelled, few bool) data.Source {
 		for i := range sample {
 			sample[i] = float32(k.rng.NormFloat64())
 			for c := range scores {
-				scores[c] += float32(k.mix[c*features+i]*float64(sample[i]+sample[i]*sample[0]/2) + 0.1*k.rng.NormFloat64())
+				feature := float64(sample[i] + sample[i]*sample[0]/2)
+				scores[c] += float32(k.mix[c*features+i]*feature + 0.1*k.rng.NormFloat64())
 			}
 		}
 		label := scores[0]
-		if scores[len(scores)-1] -= float32(k.Rarity); k.Classes > 0 {
+		scores[len(scores)-1] -= float32(k.Rarity)
+		if k.Classes > 0 {
 			label = float32(slices.Index(scores, slices.Max(scores)))
 		}
 		if few && label > 1 {
@@ -207,15 +215,19 @@ func TestTrainingNeverEndsBelowCalibration(t *testing.T) {
 		if k.Mislabelled && errors.Is(err, train.ErrOtherTask) {
 			continue
 		}
-		if toy.Check(t, err); !history.Reverted {
+		toy.Check(t, err)
+		if !history.Reverted {
 			helped++
 		}
 		float, before := k.scores(t, k.model, test), k.scores(t, calibrated, test)
 		for name, after := range k.scores(t, trained, test) {
-			// Rounding anew moves a score by a point or so. A recall or a coverage hangs on one threshold, and moves more.
+			// Rounding anew moves a score by a point or so. A recall or a coverage hangs on one threshold, and
+			// moves more.
 			noise := map[string]float64{"accuracy": 0.01, "R²": 0.01, "recall": 0.03, "coverage": 0.02}[name]
-			summary := fmt.Sprintf("task %d: %s %.3f in float, %.3f calibrated, %.3f trained", seed, name, float[name], before[name], after)
-			if t.Log(summary); after < min(before[name], float[name])-noise || math.IsNaN(after) {
+			summary := fmt.Sprintf("task %d: %s %.3f in float, %.3f calibrated, %.3f trained",
+				seed, name, float[name], before[name], after)
+			t.Log(summary)
+			if after < min(before[name], float[name])-noise || math.IsNaN(after) {
 				k.rng, k.mix, k.model = nil, nil, nil
 				t.Errorf("%s by %s\n%+v", summary, history.Objective, *k)
 			}

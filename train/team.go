@@ -64,9 +64,9 @@ func share(t Team, indices []int) []int {
 	return indices[lo:max(hi, lo+1)]
 }
 
-// agree returns an error on every rank if any has one, so that none is left
+// shareError returns an error on every rank if any has one, so that none is left
 // waiting for another.
-func agree(t Team, err error) error {
+func shareError(t Team, err error) error {
 	if t.Size() == 1 {
 		return err
 	}
@@ -74,14 +74,16 @@ func agree(t Team, err error) error {
 	if err != nil {
 		failed[0], message = float64(t.Size()-t.Rank()), err.Error()
 	}
-	if t.Max(failed); failed[0] == 0 {
+	t.Max(failed)
+	if failed[0] == 0 {
 		return nil
 	}
 	if errors.Is(err, context.Canceled) {
 		message = ""
 	}
 	first := t.Size() - int(failed[0])
-	switch message = string(t.Broadcast(first, []byte(message))); {
+	message = string(t.Broadcast(first, []byte(message)))
+	switch {
 	case err != nil:
 		return err
 	case message == "":
@@ -90,8 +92,8 @@ func agree(t Team, err error) error {
 	return fmt.Errorf("rank %d: %s", first, message)
 }
 
-// lead runs f on rank 0 alone, and gives every rank what it has left in result.
-func lead(t Team, result any, f func() error) error {
+// onRankZero runs f on rank 0 alone, and gives every rank what it has left in result.
+func onRankZero(t Team, result any, f func() error) error {
 	if t.Size() == 1 {
 		return f()
 	}
@@ -102,17 +104,18 @@ func lead(t Team, result any, f func() error) error {
 			encoded, err = encode(result)
 		}
 	}
-	if err := agree(t, err); err != nil {
+	if err := shareError(t, err); err != nil {
 		return err
 	}
-	if encoded = t.Broadcast(0, encoded); t.Rank() != 0 {
+	encoded = t.Broadcast(0, encoded)
+	if t.Rank() != 0 {
 		err = decode(encoded, result)
 	}
-	return agree(t, err)
+	return shareError(t, err)
 }
 
-// add replaces each number by its sum over the ranks.
-func add(t Team, numbers ...*float64) {
+// sumOverRanks replaces each number by its sum over the ranks.
+func sumOverRanks(t Team, numbers ...*float64) {
 	if t.Size() == 1 {
 		return
 	}
@@ -128,8 +131,9 @@ func add(t Team, numbers ...*float64) {
 
 // pool turns the tally of a rank's samples into that of all.
 func (t *tally) pool(team Team) {
-	add(team, &t.samples, &t.total, &t.seen, &t.right, &t.inTop, &t.soft)
-	add(team, &t.sumY, &t.sumT, &t.sumYY, &t.sumTT, &t.sumYT, &t.squares, &t.sizes, &t.damping, &t.dampingStrain)
+	sumOverRanks(team, &t.samples, &t.total, &t.seen, &t.right, &t.inTop, &t.soft)
+	sumOverRanks(team, &t.sumY, &t.sumT, &t.sumYY, &t.sumTT, &t.sumYT, &t.squares, &t.sizes)
+	sumOverRanks(team, &t.scaleGradient, &t.scaleGradientSizes)
 	for _, sums := range t.byChannel() {
 		team.Sum(*sums)
 	}
@@ -145,7 +149,8 @@ func (t *tally) pool(team Team) {
 			continue
 		}
 		for _, r := range t.ranked {
-			if all = append(all, float64(r.score), 0); r.positive {
+			all = append(all, float64(r.score), 0)
+			if r.positive {
 				all[len(all)-1] = 1
 			}
 		}

@@ -97,14 +97,17 @@ func TestTeamMatchesOneProcess(t *testing.T) {
 				t.Error(err)
 				return
 			}
-			if all := exchange(team, toy.Bits(t, m, got)); all[0] != all[team.rank] {
+			all := exchange(team, toy.Bits(t, m, got))
+			if all[0] != all[team.rank] {
 				t.Errorf("rank %d of %d ends with other bits than rank 0", team.rank, size)
 			}
 			// Only the order of float32 sums differs. Training moves weights by over 0.1.
-			if d := toy.Distance(toy.Weights(m), toy.Weights(single)); !(d < 1e-5) {
+			d := toy.Distance(toy.Weights(m), toy.Weights(single))
+			if !(d < 1e-5) {
 				t.Errorf("%d ranks end %v from one", size, d)
 			}
-			if a, b := got.Epochs[1].Loss, history.Epochs[1].Loss; !(math.Abs(a-b) < 1e-5) {
+			a, b := got.Epochs[1].Loss, history.Epochs[1].Loss
+			if !(math.Abs(a-b) < 1e-5) {
 				t.Errorf("%d ranks: want loss %v, got %v", size, b, a)
 			}
 			if team.buckets < 2 {
@@ -134,7 +137,8 @@ func TestTeamCalibratesAndScoresAsOneProcess(t *testing.T) {
 			}
 		}
 		for name, s := range single.QuantizerState() {
-			if a, b := s.Output, m.QuantizerState()[name].Output; a.Below != b.Below || math.Abs(float64(a.Step/b.Step)-1) > 1e-5 {
+			a, b := s.Output, m.QuantizerState()[name].Output
+			if a.Below != b.Below || math.Abs(float64(a.Step/b.Step)-1) > 1e-5 {
 				t.Errorf("%s: want the quantizer %+v, got %+v", name, a, b)
 			}
 		}
@@ -152,17 +156,26 @@ func TestTeamOnRealModels(t *testing.T) {
 		if err != nil || plans.Of(start).Target != nil || slices.ContainsFunc(plans.Of(start).Blocks, slow) {
 			continue
 		}
-		inputs, outputs, rng := inputsOf(start), fields(start.OutputNames(), start.OutputShapes()), rand.New(rand.NewPCG(1, 1))
+		inputs := inputsOf(start)
+		outputs := fields(start.OutputNames(), start.OutputShapes())
+		rng := rand.New(rand.NewPCG(1, 1))
 		x := noise(inputs, samples, rng)
 		for _, values := range x {
 			for i, v := range values {
 				values[i] = float32(math.Round(math.Abs(float64(v)))) // as embeddings need
 			}
 		}
-		source, err := data.FromTensors(tensors(x, inputs, samples), tensors(noise(outputs, samples, rng), outputs, samples))
+		y := noise(outputs, samples, rng)
+		source, err := data.FromTensors(tensors(x, inputs, samples), tensors(y, outputs, samples))
 		toy.Check(t, err)
 		step := func(m *layers.Model, team Team) []float32 {
-			if _, err := Fit(t.Context(), m, &data.Set{Train: source}, Options{Loss: "mse", Optimizer: SGD{}, LearningRate: 1, Team: team}); err != nil {
+			_, err := Fit(t.Context(), m, &data.Set{Train: source}, Options{
+				Loss:         "mse",
+				Optimizer:    SGD{},
+				LearningRate: 1,
+				Team:         team,
+			})
+			if err != nil {
 				t.Errorf("%s: %v", path, err)
 			}
 			return toy.Weights(m)
@@ -171,7 +184,8 @@ func TestTeamOnRealModels(t *testing.T) {
 		moved := toy.Distance(want, toy.Weights(start))
 		together(t, 2, start, func(team *member, m *layers.Model) {
 			// Rounding can tip a ReLU or a maximum, which a batch so small does not average out.
-			if d := toy.Distance(step(m, team), want); !(d <= moved/1000) {
+			d := toy.Distance(step(m, team), want)
+			if !(d <= moved/1000) {
 				t.Errorf("%s: a step of %v ends %v from one process's", filepath.Base(path), moved, d)
 			}
 		})
@@ -191,7 +205,8 @@ type flaky struct {
 }
 
 func (f flaky) Read(indices []int, x, y [][]float32) error {
-	if *f.reads--; *f.reads < 0 {
+	*f.reads--
+	if *f.reads < 0 {
 		return errors.New("the disk is gone")
 	}
 	return f.Source.Read(indices, x, y)
@@ -213,7 +228,8 @@ func TestTeamStopsTogether(t *testing.T) {
 	} {
 		together(t, 3, toy.Model(t, 8), func(team *member, m *layers.Model) {
 			j := job{Options{BatchSize: 16, Team: team}, t.Context(), *set}
-			if j.Callbacks = []Callback{func(*Progress) error { return fmt.Errorf("called on rank %d", team.rank) }}; team.rank == 0 {
+			j.Callbacks = []Callback{func(*Progress) error { return fmt.Errorf("called on rank %d", team.rank) }}
+			if team.rank == 0 {
 				j.Callbacks = nil
 			}
 			if team.rank == 1 {
@@ -227,14 +243,16 @@ func TestTeamStopsTogether(t *testing.T) {
 
 func TestOneRanksFailedStepReachesAll(t *testing.T) {
 	// One index lies past the table, and falls to one rank.
-	m, err := layers.Sequential(layers.Input(1), &layers.Embedding{InputDim: 4, OutputDim: 2}, &layers.Flatten{}, &layers.Dense{Units: 1})
+	m, err := layers.Sequential(layers.Input(1),
+		&layers.Embedding{InputDim: 4, OutputDim: 2}, &layers.Flatten{}, &layers.Dense{Units: 1})
 	toy.Check(t, err)
 	x := []float32{0, 1, 2, 3, 9, 1}
 	source, err := data.FromTensors(tensors([][]float32{x}, inputsOf(m), 6), tensors([][]float32{x}, inputsOf(m), 6))
 	toy.Check(t, err)
 	for _, m := range []*layers.Model{m, toy.Quantized(t, m)} {
 		together(t, 3, m, func(team *member, m *layers.Model) {
-			_, err := newRun(t.Context(), m, &data.Set{Train: source}, Options{Team: team}, new(keeper), &course{Labels: true})
+			o := Options{Team: team}
+			_, err := newRun(t.Context(), m, &data.Set{Train: source}, o, new(checkpointer), &strategy{Labels: true})
 			if err == nil {
 				_, err = Fit(t.Context(), m, &data.Set{Train: source}, Options{Team: team})
 			}
@@ -246,13 +264,15 @@ func TestOneRanksFailedStepReachesAll(t *testing.T) {
 func TestTeamEndsWithOneGuardedModel(t *testing.T) {
 	set := toy.Data(t, 200)
 	together(t, 3, student(t, set), func(team *member, m *layers.Model) {
-		history, err := Fit(t.Context(), m, set, Options{Epochs: 2, Team: team, Callbacks: []Callback{func(p *Progress) error {
+		stop := func(p *Progress) error {
 			if p.Step == 4 {
 				return ErrStop
 			}
 			return nil
-		}}})
-		if all := exchange(team, toy.Bits(t, m, history)); err != nil || all[0] != all[team.rank] || len(history.Epochs) != 1 {
+		}
+		history, err := Fit(t.Context(), m, set, Options{Epochs: 2, Team: team, Callbacks: []Callback{stop}})
+		all := exchange(team, toy.Bits(t, m, history))
+		if err != nil || all[0] != all[team.rank] || len(history.Epochs) != 1 {
 			t.Errorf("rank %d: got the error %v, or other bits than rank 0, in %+v", team.rank, err, history)
 		}
 	})

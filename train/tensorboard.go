@@ -30,15 +30,18 @@ func TensorBoard(folder string) Callback {
 				return err
 			}
 			now := time.Now() // files are read in the order of their names
-			path = filepath.Join(folder, fmt.Sprintf("events.out.tfevents.%010d.%09d.qat", now.Unix(), now.Nanosecond()))
+			path = filepath.Join(folder, fmt.Sprintf("events.out.tfevents.%010d.%09d.qat",
+				now.Unix(), now.Nanosecond()))
 			start := protowire.AppendVarint(protowire.AppendTag(nil, sessionStatus, protowire.VarintType), statusStart)
-			return appendTo(path, append(event(0, eventFileVersion, []byte("brain.Event:2")), event(p.Step+1, eventSessionLog, start)...))
+			version := event(0, eventFileVersion, []byte("brain.Event:2"))
+			return appendTo(path, append(version, event(p.Step+1, eventSessionLog, start)...))
 		}
 		if p.Finished == nil && p.Step%max(p.Steps/curvePoints, 1) != 0 {
 			return nil
 		}
 		summary := appendScalar(appendScalar(nil, "loss", p.Loss), "learning_rate", p.LearningRate)
-		if e := p.Finished; e != nil {
+		e := p.Finished
+		if e != nil {
 			summary = appendScalar(summary, "epoch/loss", e.Loss)
 			for _, name := range slices.Sorted(maps.Keys(e.Validation)) {
 				summary = appendScalar(summary, "validation/"+name, e.Validation[name])

@@ -27,10 +27,10 @@ func (r *run) keepThresholds(ctx context.Context) error {
 		o, b := &r.objectives[i], plan.Producer(logits[i])
 		_, bias := b.Kernel()
 		switch {
-		case bias == nil || bias.Frozen || b.Out.Channels() != o.width || o.mustTurn():
-		case o.chances() == "sigmoid":
+		case bias == nil || bias.Frozen || b.Out.Channels() != o.width || o.needsTranspose():
+		case o.probabilities() == "sigmoid":
 			blocks[i], all[i] = b, make([]margins, o.width)
-		case o.chances() == "softmax" && o.width == 2:
+		case o.probabilities() == "softmax" && o.width == 2:
 			blocks[i], all[i] = b, make([]margins, 1)
 		}
 	}
@@ -44,7 +44,8 @@ func (r *run) keepThresholds(ctx context.Context) error {
 		for c, m := range all[i] {
 			c += b.Out.Channels() - len(all[i]) // of two classes, the second
 			_, bias := b.Kernel()
-			if gain, _ := b.Affine(c); gain != 0 {
+			gain, _ := b.Affine(c)
+			if gain != 0 {
 				bias.Data[c] += float32(m.shift(float64(b.Output.Step)) / gain)
 			}
 		}
@@ -58,7 +59,7 @@ func (r *run) gatherMargins(ctx context.Context, all [][]margins) error {
 	if err != nil {
 		return err
 	}
-	teacher, err := specification(r.start)
+	teacher, err := referenceModel(r.start)
 	if err != nil {
 		return err
 	}
@@ -66,7 +67,8 @@ func (r *run) gatherMargins(ctx context.Context, all [][]margins) error {
 	for i := range r.objectives {
 		samples = min(samples, max(mostMargins/r.objectives[i].Size(), leastSamples))
 	}
-	return student.beside(ctx, teacher, Sample(part(r.source, r.samples), samples), func(_ *batch, got, want [][]float32) error {
+	sample := Sample(part(r.source, r.samples), samples)
+	return student.runBoth(ctx, teacher, sample, func(_ *batch, got, want [][]float32) error {
 		for i, channels := range all {
 			o := &r.objectives[i]
 			ours, theirs := o.scores(got), o.scores(want)
@@ -76,7 +78,8 @@ func (r *run) gatherMargins(ctx context.Context, all [][]margins) error {
 					if len(channels) < o.width {
 						a, b = ours[at+1]-a, theirs[at+1]-b
 					}
-					channels[c].student, channels[c].teacher = append(channels[c].student, a), append(channels[c].teacher, b)
+					channels[c].student = append(channels[c].student, a)
+					channels[c].teacher = append(channels[c].teacher, b)
 				}
 			}
 		}
@@ -84,25 +87,26 @@ func (r *run) gatherMargins(ctx context.Context, all [][]margins) error {
 	})
 }
 
-// shift returns what to add to the student's margins, which are rounded to a step, for as many
-// to be a yes as the teacher's. It is 0 if chance explains the difference.
+// shift returns the offset that makes as many of the student's margins positive as the teacher's.
+// The student's are multiples of step. It is 0 if chance explains the difference.
 func (m margins) shift(step float64) float64 {
 	var wanted, gained, lost int
 	for i, v := range m.teacher {
-		switch said := m.student[i] > 0; {
-		case v > 0 && !said:
+		switch predicted := m.student[i] > 0; {
+		case v > 0 && !predicted:
 			wanted, lost = wanted+1, lost+1
 		case v > 0:
 			wanted++
-		case said:
+		case predicted:
 			gained++
 		}
 	}
-	if wanted == 0 || wanted == len(m.teacher) || math.Abs(float64(gained-lost)) <= significant*math.Sqrt(float64(gained+lost)) {
+	byChance := math.Abs(float64(gained-lost)) <= significant*math.Sqrt(float64(gained+lost))
+	if wanted == 0 || wanted == len(m.teacher) || byChance {
 		return 0
 	}
 	slices.Sort(m.student)
-	// The last margin that is to be a yes shares its code with others, of which only a part may rise.
+	// Several margins may share the code at the boundary, and only some of them should become positive.
 	place := len(m.student) - wanted
 	last := m.student[place]
 	first, _ := slices.BinarySearch(m.student, last-float32(step/2))

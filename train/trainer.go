@@ -18,7 +18,7 @@ import (
 // A trainer takes steps of the optimizer.
 type trainer struct {
 	Options
-	course     course
+	strategy   strategy
 	model      *layers.Model
 	program    *cpu.Program
 	batch      *batch
@@ -36,7 +36,7 @@ type trainer struct {
 	gains            []float64 // for each objective, from the sum of its losses to the batch's mean
 	failure          error     // of a loss
 
-	room    []float32
+	buffer  []float32
 	scratch parallel.Scratch
 	// These are bound once, so that a step allocates nothing.
 	regularizeTask, updateTask func(i int, s *parallel.Scratch)
@@ -62,49 +62,53 @@ func (t *trainer) compile(source data.Source) (err error) {
 		scores = append(scores, plan.Features())
 	}
 	rows := shardSize(t.Team, t.BatchSize)
-	if t.program, err = cpu.Compile(plan.WithOutputs(scores...), cpu.Options{Batch: rows, Train: true, Seed: t.Seed}); err != nil {
+	t.program, err = cpu.Compile(plan.WithOutputs(scores...), cpu.Options{Batch: rows, Train: true, Seed: t.Seed})
+	if err != nil {
 		return err
 	}
-	t.program.Pace, t.program.BatchStatistics = cpu.OwnPace, t.course.Live
-	t.batch, t.weights, t.gains = newBatch(source, t.program.Inputs, rows), data.Weights(source), make([]float64, len(t.objectives))
+	t.program.Pace, t.program.BatchStatistics = cpu.OwnPace, t.strategy.Live
+	t.batch = newBatch(source, t.program.Inputs, rows)
+	t.weights = data.Weights(source)
+	t.gains = make([]float64, len(t.objectives))
 	t.regularizeTask, t.updateTask = t.regularizePiece, t.updatePiece
-	// The float model has paid its penalties already, and they would only draw the student away from it.
-	t.penalized = t.course.Labels
+	// The float model was trained with the regularizers, which would only draw a student away from it.
+	t.penalized = t.strategy.Labels
 	t.padding, err = newPadding(t.model, rows)
 	return err
 }
 
 // read reads this rank's shard of a batch.
-func (t *trainer) read(indices []int, v *variation, seed uint64) error {
-	return agree(t.Team, t.batch.read(shard(t.Team, t.program, indices), v, seed))
+func (t *trainer) read(indices []int, v *augmenter, seed uint64) error {
+	return shareError(t.Team, t.batch.read(shard(t.Team, t.program, indices), v, seed))
 }
 
 // step trains on the batch that has been read, and returns its loss times its
 // number of samples. If it fails, no weight has changed.
 func (t *trainer) step(rate float64) (loss float64, err error) {
 	rows := len(t.batch.indices)
-	if err := agree(t.Team, t.setTargets()); err != nil {
+	if err := shareError(t.Team, t.setTargets()); err != nil {
 		return 0, err
 	}
 	if t.teacher != nil {
-		if err := agree(t.Team, t.teacher.answer(t.program, rows)); err != nil {
+		if err := shareError(t.Team, t.teacher.answer(t.program, rows)); err != nil {
 			return 0, err
 		}
 	}
 	t.setGains()
 	// Dropout would make a student unlike a teacher that has none.
-	if t.course.Labels {
+	if t.strategy.Labels {
 		t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
 	}
 	err = t.program.Backward(rows, t.measure)
-	if err := agree(t.Team, cmp.Or(err, t.failure)); err != nil {
+	if err := shareError(t.Team, cmp.Or(err, t.failure)); err != nil {
 		return 0, err
 	}
 	if t.program.Shard.Idle() {
 		t.loss = 0
 	}
-	add(t.Team, &t.loss)
-	if t.rate, t.norm = rate, t.regularize(); math.IsNaN(t.loss*0) || math.IsNaN(t.norm*0) {
+	sumOverRanks(t.Team, &t.loss)
+	t.rate, t.norm = rate, t.regularize()
+	if math.IsNaN(t.loss*0) || math.IsNaN(t.norm*0) {
 		return 0, t.diverged(rows)
 	}
 	t.taken++
@@ -120,20 +124,22 @@ func (t *trainer) samples() float64 {
 func (t *trainer) setTargets() error {
 	l, err := t.padding.label(t.batch, t.weights)
 	for i := 0; i < len(t.objectives) && err == nil; i++ {
-		err = t.objectives[i].prepare(l, t.course.Labels)
+		err = t.objectives[i].prepare(l, t.strategy.Labels)
 	}
 	return err
 }
 
 func (t *trainer) setGains() {
 	for i := range t.objectives {
-		if t.gains[i] = t.objectives[i].share(); t.program.Shard.Idle() {
+		t.gains[i] = t.objectives[i].share()
+		if t.program.Shard.Idle() {
 			t.gains[i] = 0
 		}
 	}
 	t.Team.Sum(t.gains)
 	for i, share := range t.gains {
-		if t.gains[i] = t.objectives[i].gain(share); !t.course.Labels {
+		t.gains[i] = t.objectives[i].gain(share)
+		if !t.strategy.Labels {
 			t.gains[i] = 1 / t.samples()
 		}
 	}
@@ -145,30 +151,32 @@ func (t *trainer) measure(scores, grads [][]float32) {
 	for i := range t.objectives {
 		o := &t.objectives[i]
 		o.setScores(scores[i])
-		if o.batch.Gradient = grads[i]; o.mustTurn() {
-			t.room = resized(t.room, len(grads[i]))
-			o.batch.Gradient = t.room
+		o.batch.Gradient = grads[i]
+		if o.needsTranspose() {
+			t.buffer = resized(t.buffer, len(grads[i]))
+			o.batch.Gradient = t.buffer
 		}
 		sum, err := t.measureOutput(o)
 		if err != nil && t.failure == nil {
 			t.failure = fmt.Errorf("output %q: %w", o.Name, err)
 		}
-		if o.mustTurn() {
-			transpose(grads[i], t.room, o.inner, o.width)
+		if o.needsTranspose() {
+			transpose(grads[i], t.buffer, o.inner, o.width)
 		}
 		t.loss += sum * t.gains[i]
 		kernel.Scale(grads[i], float32(t.gains[i]), grads[i])
 	}
-	if last := len(t.objectives); last < len(scores) {
+	last := len(t.objectives)
+	if last < len(scores) {
 		t.teacher.hint.gradient(grads[last], scores[last], t.teacher.answers[last], t.objectives[0].batch.Weights)
 		kernel.Scale(grads[last], float32(1/t.samples()), grads[last])
 	}
 }
 
 // measureOutput sets the gradient of an objective's batch. It returns the loss by the
-// labels or, if the course does without them, by the teacher.
+// labels or, if the strategy does without them, by the teacher.
 func (t *trainer) measureOutput(o *objective) (float64, error) {
-	if !t.course.Labels {
+	if !t.strategy.Labels {
 		return t.teacher.teach(o, o.batch.Gradient)
 	}
 	sum, err := o.loss.Measure(&o.batch)
@@ -198,5 +206,6 @@ func (t *trainer) diverged(rows int) error {
 	if where == "" {
 		where = "the loss"
 	}
-	return fmt.Errorf("%w at step %d: %s is not finite; try a lower learning rate, or check the data's scale", ErrDiverged, t.taken+1, where)
+	return fmt.Errorf("%w at step %d: %s is not finite; try a lower learning rate, or check the data's scale",
+		ErrDiverged, t.taken+1, where)
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/go-qat/qat/layers"
 )
 
-// A treatment is what a saved optimizer does around its own rule. Zero fields do nothing.
-type treatment struct {
+// updateRules are the clipping, accumulation and averaging that Keras does around any optimizer's
+// rule. Zero fields do nothing.
+type updateRules struct {
 	// ClipEach bounds the norm of each weight's gradient, and ClipValue each element.
 	ClipEach, ClipValue float64
 	// Accumulate is the number of steps whose gradients are averaged for one update.
@@ -23,9 +24,13 @@ type treatment struct {
 	Overwrite int
 }
 
-func savedTreatment(o layers.Optimizer) treatment {
+func savedUpdateRules(o layers.Optimizer) updateRules {
 	s := settingsOf(o.Settings)
-	t := treatment{ClipEach: s.number("clipnorm", 0), ClipValue: s.number("clipvalue", 0), Accumulate: int(s.number("gradient_accumulation_steps", 0))}
+	t := updateRules{
+		ClipEach:   s.number("clipnorm", 0),
+		ClipValue:  s.number("clipvalue", 0),
+		Accumulate: int(s.number("gradient_accumulation_steps", 0)),
+	}
 	if s["use_ema"] == true {
 		t.Average, t.Overwrite = s.number("ema_momentum", 0.99), int(s.number("ema_overwrite_frequency", 0))
 	}
@@ -36,17 +41,17 @@ func savedTreatment(o layers.Optimizer) treatment {
 type piece struct {
 	Update
 	variable *cpu.Variable
-	// pace multiplies each element's change. It is nil if all are 1.
-	pace         []float32
-	sum, average []float32 // for the treatment, if it needs them
+	// rateScale multiplies each element's change. It is nil if all are 1.
+	rateScale    []float32
+	sum, average []float32 // for the updateRules, if they need them
 	squares      float64   // of the gradient
 	whole        []piece   // all the pieces of the variable
 }
 
 const pieceSize = 1 << 14
 
-// cutPieces gives the trainer its pieces, with the pace of each weight that has one.
-func (t *trainer) cutPieces(paces map[*graph.Param][]float32) {
+// cutPieces gives the trainer its pieces, with the rate scale of each weight that has one.
+func (t *trainer) cutPieces(rateScales map[*graph.Param][]float32) {
 	ends := []int{0}
 	for _, v := range t.program.Variables {
 		size := pieceSize
@@ -62,13 +67,14 @@ func (t *trainer) cutPieces(paces map[*graph.Param][]float32) {
 			if v.Param != nil {
 				p.Shape = v.Param.Shape
 			}
-			if pace := paces[v.Param]; pace != nil {
-				p.pace = pace[lo:hi]
+			rateScale := rateScales[v.Param]
+			if rateScale != nil {
+				p.rateScale = rateScale[lo:hi]
 			}
-			if t.treatment.Accumulate > 1 {
+			if t.updateRules.Accumulate > 1 {
 				p.sum = make([]float32, hi-lo)
 			}
-			if t.treatment.Average > 0 {
+			if t.updateRules.Average > 0 {
 				p.average = slices.Clone(p.Values)
 			}
 			t.pieces = append(t.pieces, p)
@@ -87,7 +93,7 @@ func (p *piece) state() [][]float32 { return append(slices.Clip(p.Slots), p.sum,
 
 // updates returns the number of updates after so many steps, and whether the last made one.
 func (t *trainer) updates(steps int) (n int, due bool) {
-	each := max(t.treatment.Accumulate, 1)
+	each := max(t.updateRules.Accumulate, 1)
 	return steps / each, steps%each == 0
 }
 
@@ -96,7 +102,8 @@ func (t *trainer) regularize() float64 {
 	parallel.For(len(t.pieces), t.regularizeTask)
 	sum := 0.0
 	for i := range t.pieces {
-		if p := &t.pieces[i]; p.variable.Param != nil || math.IsNaN(p.squares*0) {
+		p := &t.pieces[i]
+		if p.variable.Param != nil || math.IsNaN(p.squares*0) {
 			sum += p.squares
 		}
 	}
@@ -105,7 +112,8 @@ func (t *trainer) regularize() float64 {
 
 func (t *trainer) regularizePiece(i int, s *parallel.Scratch) {
 	p := &t.pieces[i]
-	if w := p.variable.Param; w != nil && t.penalized {
+	w := p.variable.Param
+	if w != nil && t.penalized {
 		if w.L2 != 0 {
 			kernel.Combine(p.Gradient, 1, p.Gradient, 2*w.L2, p.Values)
 		}
@@ -115,7 +123,7 @@ func (t *trainer) regularizePiece(i int, s *parallel.Scratch) {
 		}
 	}
 	if p.sum != nil {
-		kernel.Combine(p.sum, 1, p.sum, 1/float32(t.treatment.Accumulate), p.Gradient)
+		kernel.Combine(p.sum, 1, p.sum, 1/float32(t.updateRules.Accumulate), p.Gradient)
 		copy(p.Gradient, p.sum)
 	}
 	p.squares = kernel.SumSquares(p.Gradient, s)
@@ -123,7 +131,8 @@ func (t *trainer) regularizePiece(i int, s *parallel.Scratch) {
 
 // update takes the optimizer's step, if one is due.
 func (t *trainer) update() {
-	if _, due := t.updates(t.taken); !due {
+	_, due := t.updates(t.taken)
+	if !due {
 		return
 	}
 	if isDivisible(t.Optimizer) {
@@ -145,40 +154,43 @@ func (t *trainer) updatePiece(i int, s *parallel.Scratch) {
 		return
 	}
 	t.clip(p)
-	if p.Rate = t.rate; p.pace == nil {
+	p.Rate = t.rate
+	if p.rateScale == nil {
 		t.Optimizer.Update(&p.Update)
 	} else {
 		before := parallel.Borrow[float32](s, len(p.Values))
 		copy(before, p.Values)
 		t.Optimizer.Update(&p.Update)
 		kernel.Combine(p.Values, 1, p.Values, -1, before)
-		kernel.Multiply(p.Values, p.Values, p.pace)
+		kernel.Multiply(p.Values, p.Values, p.rateScale)
 		kernel.Add(p.Values, p.Values, before)
 	}
 	clear(p.sum)
 	if p.average == nil {
 		return
 	}
-	keep := float32(t.treatment.Average) * float32(min(p.Step-1, 1))
+	keep := float32(t.updateRules.Average) * float32(min(p.Step-1, 1))
 	kernel.Combine(p.average, keep, p.average, 1-keep, p.Values)
-	if every := t.treatment.Overwrite; every > 0 && p.Step%every == 0 {
+	every := t.updateRules.Overwrite
+	if every > 0 && p.Step%every == 0 {
 		copy(p.Values, p.average)
 	}
 }
 
 func (t *trainer) clip(p *piece) {
 	limit, norm := t.ClipNorm, t.norm
-	if t.treatment.ClipEach > 0 {
+	if t.updateRules.ClipEach > 0 {
 		squares := 0.0
 		for i := range p.whole {
 			squares += p.whole[i].squares
 		}
-		limit, norm = t.treatment.ClipEach, math.Sqrt(squares)
+		limit, norm = t.updateRules.ClipEach, math.Sqrt(squares)
 	}
 	if limit > 0 && norm > limit {
 		kernel.Scale(p.Gradient, float32(limit/norm), p.Gradient)
 	}
-	if most := float32(t.treatment.ClipValue); most > 0 {
+	most := float32(t.updateRules.ClipValue)
+	if most > 0 {
 		kernel.Ramp(p.Gradient, p.Gradient, 1, 0, -most, most)
 	}
 }
@@ -190,13 +202,19 @@ func (t *trainer) updateSteps(p *piece, s *parallel.Scratch) {
 	}
 	change := parallel.Borrow[float32](s, len(p.Values))
 	clear(change)
-	Adam{}.Update(&Update{Values: change, Gradient: p.Gradient, Slots: p.Slots, Rate: t.stepRate * t.rate / t.LearningRate, Step: p.Step})
+	Adam{}.Update(&Update{
+		Values:   change,
+		Gradient: p.Gradient,
+		Slots:    p.Slots,
+		Rate:     t.stepRate * t.rate / t.LearningRate,
+		Step:     p.Step,
+	})
 	for j, c := range change {
 		p.Values[j] *= 1 + c + c*c/2
 	}
 }
 
-// takeAverages replaces the weights by their means, if the treatment keeps those.
+// takeAverages replaces the weights by their means, if the updateRules keep those.
 func (t *trainer) takeAverages() {
 	for i := range t.pieces {
 		copy(t.pieces[i].Values, t.pieces[i].average)

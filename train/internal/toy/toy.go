@@ -21,11 +21,13 @@ func Model(t testing.TB, units int) *layers.Model {
 		return &layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same", NoBias: true}
 	}
 	in := layers.Input(side, side, 1)
-	stem := layers.Chain(in, &layers.GaussianNoise{Stddev: 0.1}, conv(), &layers.BatchNormalization{Momentum: 0.8}, &layers.ReLU{})
+	stem := layers.Chain(in,
+		&layers.GaussianNoise{Stddev: 0.1}, conv(), &layers.BatchNormalization{Momentum: 0.8}, &layers.ReLU{})
 	left := layers.Chain(stem, conv(), &layers.BatchNormalization{Momentum: 0.8})
 	right := layers.Chain(stem, conv(), &layers.BatchNormalization{Momentum: 0.8})
 	m, err := layers.Functional([]*layers.InputLayer{in}, layers.Chain(layers.Call(&layers.Add{}, stem, left, right),
-		&layers.Flatten{}, &layers.Dropout{Rate: 0.2}, &layers.Dense{Units: units, Activation: "tanh"}, &layers.Dense{Units: 2, Activation: "softmax"}))
+		&layers.Flatten{}, &layers.Dropout{Rate: 0.2},
+		&layers.Dense{Units: units, Activation: "tanh"}, &layers.Dense{Units: 2, Activation: "softmax"}))
 	Check(t, err)
 	return m
 }
@@ -45,7 +47,8 @@ func Data(t testing.TB, samples int) *data.Set {
 		x, y := make([]float32, n*side*side), make([]float32, n)
 		for i := range x {
 			sample := i / (side * side)
-			if x[i], y[sample] = float32(rng.NormFloat64()), float32(sample%2); i%(side*side)/(side*side/2) == sample%2 {
+			x[i], y[sample] = float32(rng.NormFloat64()), float32(sample%2)
+			if i%(side*side)/(side*side/2) == sample%2 {
 				x[i] += 0.7
 			}
 		}

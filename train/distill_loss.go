@@ -12,15 +12,15 @@ import (
 	"github.com/go-qat/qat/train/losses"
 )
 
-// An imitation is the loss by which one output follows the float model's: the cross entropy of
+// A teacherLoss is the loss by which one output follows the float model's: the cross entropy of
 // their probabilities, or else their squared error with each channel in units of its spread.
-type imitation struct {
+type teacherLoss struct {
 	activation string
 	loss       losses.Loss
 	gains      []float32 // for each element of a sample, if the error is squared
 
-	batch losses.Batch
-	room  []float32
+	batch  losses.Batch
+	buffer []float32
 }
 
 const (
@@ -32,15 +32,18 @@ const (
 
 // outputGains returns the inverse spread of each channel of each output that is no probability.
 // The plan is that of the calibrated model.
-func outputGains(ctx context.Context, float *Predictor, plan *graph.Plan, source data.Source, objectives []objective) ([][]float32, error) {
+func outputGains(
+	ctx context.Context, float *Predictor, plan *graph.Plan, source data.Source, objectives []objective,
+) ([][]float32, error) {
 	gains, spreads := make([][]float32, len(objectives)), make([]spread, len(objectives))
-	if !slices.ContainsFunc(objectives, func(o objective) bool { return o.chances() == "" }) {
+	if !slices.ContainsFunc(objectives, func(o objective) bool { return o.probabilities() == "" }) {
 		return gains, nil
 	}
 	for i := range objectives {
 		spreads[i] = newSpread(objectives[i].rows)
 	}
-	err := float.each(ctx, Sample(source, affordable(plan, spreadSamples)), nil, func(b *batch, results [][]float32) error {
+	sample := Sample(source, affordable(plan, spreadSamples))
+	err := float.each(ctx, sample, nil, func(b *batch, results [][]float32) error {
 		for i := range objectives {
 			o := &objectives[i]
 			o.setScores(o.scores(results)[:len(b.indices)*o.Size()])
@@ -57,16 +60,17 @@ func outputGains(ctx context.Context, float *Predictor, plan *graph.Plan, source
 	return gains, err
 }
 
-// newImitations takes what outputGains returns. Without gains all channels count alike.
-func newImitations(objectives []objective, gains [][]float32) []imitation {
+// newTeacherLosses takes what outputGains returns. Without gains all channels count alike.
+func newTeacherLosses(objectives []objective, gains [][]float32) []teacherLoss {
 	names := map[string]string{"softmax": "crossentropy", "sigmoid": "binary_crossentropy", "": "mse"}
-	all := make([]imitation, len(objectives))
+	all := make([]teacherLoss, len(objectives))
 	for i := range objectives {
-		o, im := &objectives[i], &all[i]
-		im.activation = o.chances()
-		im.loss, _ = losses.New(layers.Loss{Name: names[im.activation], FromLogits: im.activation != ""}, nil) // these exist
-		if im.activation == "" && gains != nil {
-			im.gains = slices.Repeat(gains[i], o.count)
+		o, tl := &objectives[i], &all[i]
+		tl.activation = o.probabilities()
+		loss := layers.Loss{Name: names[tl.activation], FromLogits: tl.activation != ""}
+		tl.loss, _ = losses.New(loss, nil) // these exist
+		if tl.activation == "" && gains != nil {
+			tl.gains = slices.Repeat(gains[i], o.count)
 		}
 	}
 	return all
@@ -74,29 +78,37 @@ func newImitations(objectives []objective, gains [][]float32) []imitation {
 
 // measure returns the sum of the samples' losses for the objective's batch, and sets grad to its
 // gradient. The answers are the float model's scores. Probabilities are softened by the temperature.
-func (im *imitation) measure(o *objective, grad, answers []float32, temperature float32) (float64, error) {
+func (tl *teacherLoss) measure(o *objective, grad, answers []float32, temperature float32) (float64, error) {
 	n := len(o.batch.Outputs)
-	im.room = resized(im.room, 2*n)
-	b := &im.batch
-	*b = losses.Batch{Samples: o.batch.Samples, Shape: o.shape, Weights: o.batch.Weights, Outputs: im.room[:n], Targets: im.room[n:], Gradient: grad}
-	if answers = answers[:n]; o.mustTurn() {
-		answers = o.turn(b.Targets, answers)
+	tl.buffer = resized(tl.buffer, 2*n)
+	b := &tl.batch
+	*b = losses.Batch{
+		Samples:  o.batch.Samples,
+		Shape:    o.shape,
+		Weights:  o.batch.Weights,
+		Outputs:  tl.buffer[:n],
+		Targets:  tl.buffer[n:],
+		Gradient: grad,
 	}
-	if im.activation == "" {
+	answers = answers[:n]
+	if o.needsTranspose() {
+		answers = o.channelsLast(b.Targets, answers)
+	}
+	if tl.activation == "" {
 		temperature = 1
 	}
 	kernel.Scale(b.Outputs, 1/temperature, o.batch.Outputs)
 	kernel.Scale(b.Targets, 1/temperature, answers)
-	losses.Activate(im.activation, b.Targets, b.Targets, o.width)
-	im.weigh(im.room)
-	sum, err := im.loss.Measure(b)
-	im.weigh(grad)
+	losses.Activate(tl.activation, b.Targets, b.Targets, o.width)
+	tl.weigh(tl.buffer)
+	sum, err := tl.loss.Measure(b)
+	tl.weigh(grad)
 	kernel.Scale(grad, temperature, grad)
 	return sum, err
 }
 
-func (im *imitation) weigh(values []float32) {
-	for at := 0; im.gains != nil && at < len(values); at += len(im.gains) {
-		kernel.Multiply(values[at:][:len(im.gains)], values[at:], im.gains)
+func (tl *teacherLoss) weigh(values []float32) {
+	for at := 0; tl.gains != nil && at < len(values); at += len(tl.gains) {
+		kernel.Multiply(values[at:][:len(tl.gains)], values[at:], tl.gains)
 	}
 }

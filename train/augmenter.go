@@ -10,9 +10,9 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-// A variation varies samples at random: by an augmentation, which moves masks with
+// An augmenter varies samples at random: by an augmentation, which moves masks with
 // their images, and then by the user's function.
-type variation struct {
+type augmenter struct {
 	data.Augmentation
 	vary func(x, y [][]float32, rng *rand.Rand)
 
@@ -20,17 +20,18 @@ type variation struct {
 	grid            []int        // the coarsest of those that move together
 }
 
-// newVariation returns nil if the options vary nothing. The objectives are those that learn from their labels.
-func newVariation(o Options, inputs []data.Field, objectives []objective) (*variation, error) {
+// newAugmenter returns nil if the options vary nothing. The objectives are those that learn from their labels.
+func newAugmenter(o Options, inputs []data.Field, objectives []objective) (*augmenter, error) {
 	if o.Augment == (data.Augmentation{}) && o.Vary == nil {
 		return nil, nil
 	}
-	v := &variation{Augmentation: o.Augment, vary: o.Vary, inputs: inputs, targets: make([]data.Field, len(objectives))}
+	v := &augmenter{Augmentation: o.Augment, vary: o.Vary, inputs: inputs, targets: make([]data.Field, len(objectives))}
 	if o.Augment == (data.Augmentation{}) {
 		return v, nil
 	}
 	for _, f := range inputs {
-		if grid := f.Grid(); len(grid) > len(v.grid) || proportional(grid, v.grid) && grid[0] < v.grid[0] {
+		grid := f.Grid()
+		if len(grid) > len(v.grid) || proportional(grid, v.grid) && grid[0] < v.grid[0] {
 			v.grid = grid
 		}
 	}
@@ -47,7 +48,8 @@ func newVariation(o Options, inputs []data.Field, objectives []objective) (*vari
 		case proportional(grid, v.grid) && (len(grid) == 2 || grid[0] == image[0]):
 			v.grid = []int{min(grid[0], v.grid[0]), min(grid[len(grid)-1], v.grid[len(grid)-1])}[:len(grid)]
 		case v.Shift:
-			return nil, fmt.Errorf("output %q: its labels of size %v cannot be shifted with an input of size %v", o.Name, grid, image)
+			return nil, fmt.Errorf("output %q: its labels of size %v cannot be shifted with an input of size %v",
+				o.Name, grid, image)
 		}
 		v.targets[i] = f
 	}
@@ -84,8 +86,8 @@ func (o *objective) mapOver(image []int) (f data.Field, ok bool) {
 	return data.Field{Shape: append(slices.Clone(grid), o.width)}, true
 }
 
-// withoutShifts returns the same variation with samples left where they lie.
-func (v *variation) withoutShifts() *variation {
+// withoutShifts returns the same augmenter with samples left where they lie.
+func (v *augmenter) withoutShifts() *augmenter {
 	if v == nil {
 		return nil
 	}
@@ -95,7 +97,7 @@ func (v *variation) withoutShifts() *variation {
 }
 
 // apply varies one sample. Its draws follow from the seed and its index alone.
-func (v *variation) apply(x, y [][]float32, seed uint64, index int) {
+func (v *augmenter) apply(x, y [][]float32, seed uint64, index int) {
 	pcg := new(rand.PCG)
 	rng := rand.New(pcg)
 	move := func(sample []float32, f data.Field) {

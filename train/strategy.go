@@ -12,22 +12,23 @@ import (
 	"github.com/go-qat/qat/train/losses"
 )
 
-// A course is what a run learns from, and how. It is settled before the first step, from
-// what the model does on the data, and is kept in the checkpoint.
-type course struct {
+// A strategy says what a run learns from, and how. It is chosen before the first step, from how the
+// model does on the data. It is kept in the checkpoint, so its fields' names must not change.
+type strategy struct {
 	Labels, Teacher bool
 	// NewTask says that the model as it came is no guide to what it should do.
 	NewTask bool
 	// Reason says why it does without the labels, or takes them for a new task.
 	Reason string
-	// Live says that batch norms go by each batch, and are measured afresh.
+	// Live says that batch norms use each batch's statistics, and are measured again at the end.
 	Live bool
-	// Guarded says that the model has something to lose. It is paced, and is judged against calibration.
+	// Guarded says that the model is trained already, so that training could make it worse. Its
+	// learning rates are scaled to its weights, and the result must beat calibration alone.
 	Guarded bool
 }
 
 const (
-	// evidenceSamples show what the model does on the data.
+	// evidenceSamples is how many samples are scored to choose a strategy.
 	evidenceSamples = 2048
 	// With fewer than plentySamples, labels alone would be learned by heart.
 	plentySamples = 4096
@@ -39,88 +40,94 @@ const (
 	teacherSkill = 0.5
 )
 
-// An inquiry finds a run's course.
-type inquiry struct {
+// A survey chooses a run's strategy.
+type survey struct {
 	Options
 	model      *layers.Model
 	source     data.Source // the samples that are trained on
 	objectives []objective
 }
 
-// specification returns what a quantized model is to be like: its float form or, once it has been trained, itself.
-// Training at few bits leaves the float weights of no use alone.
-func specification(m *layers.Model) (*Predictor, error) {
-	if hasLearnedItsCodes(m) {
+// referenceModel returns the model whose answers a quantized one should give. That is its float
+// form, unless it has been trained at few bits. Then it is the quantized model itself, since such
+// training leaves float weights that are of no use without their quantizers.
+func referenceModel(m *layers.Model) (*Predictor, error) {
+	if isFineTuned(m) {
 		return NewPredictor(m)
 	}
 	return NewFloatPredictor(m)
 }
 
-func hasLearnedItsCodes(m *layers.Model) bool { return m.History != nil && plans.Of(m).Calibrated() }
+// isFineTuned reports whether the model has been through quantization-aware training.
+func isFineTuned(m *layers.Model) bool { return m.History != nil && plans.Of(m).Calibrated() }
 
-// A model's History has its loss under one of these names too, if that was not by plain labels.
+// A model's History repeats its loss under one of these names if it was trained without labels, or
+// with class or sample weights.
 const distillationCurve, weightedCurve = "distillation_loss", "weighted_loss"
 
-func taughtByLabels(m *layers.Model) bool {
-	return hasLearnedItsCodes(m) && m.History[distillationCurve] == nil && m.History[weightedCurve] == nil
+func trainedByLabels(m *layers.Model) bool {
+	return isFineTuned(m) && m.History[distillationCurve] == nil && m.History[weightedCurve] == nil
 }
 
-func (q *inquiry) tally(ctx context.Context, m *layers.Model, v *variation) ([]*tally, error) {
-	p, err := specification(m)
+func (q *survey) tally(ctx context.Context, m *layers.Model, v *augmenter) ([]*tally, error) {
+	p, err := referenceModel(m)
 	if err != nil {
 		return nil, err
 	}
 	return p.tally(ctx, Sample(q.source, affordable(plans.Of(m), evidenceSamples)), q.objectives, v)
 }
 
-func (q *inquiry) course(ctx context.Context) (course, error) {
+func (q *survey) strategy(ctx context.Context) (strategy, error) {
 	quantized := plans.Of(q.model).Target != nil
 	needsLabels := !quantized || q.NoDistillation || q.ClassWeights != nil
 	o, reason, err := q.obstacle(ctx, needsLabels)
 	switch {
 	case err != nil:
-		return course{}, err
+		return strategy{}, err
 	case o == nil:
 	case o.origin == unknownLoss && o.labels != absent && (needsLabels || Untrained(q.model)):
-		return course{}, fmt.Errorf("output %q: %s, so give the loss to train by", o.Name, reason)
+		return strategy{}, fmt.Errorf("output %q: %s, so give the loss to train by", o.Name, reason)
 	case needsLabels:
-		return course{}, fmt.Errorf("output %q: %s, and only a quantized model can learn from its float form alone", o.Name, reason)
+		return strategy{}, fmt.Errorf("output %q: %s, and only a quantized model can learn from its float form alone",
+			o.Name, reason)
 	default:
 		return q.floatAlone(reason), nil
 	}
 	if !quantized {
-		return course{Labels: true, NewTask: true, Live: true}, nil
+		return strategy{Labels: true, NewTask: true, Live: true}, nil
 	}
 
 	tallies, err := q.tally(ctx, q.model, nil)
 	if err != nil {
-		return course{}, err
+		return strategy{}, err
 	}
 	a := assess(tallies)
 	switch live := q.source.Len() >= statisticsSamples; {
 	case Untrained(q.model) && !(a.Skill >= teacherSkill):
-		return course{Labels: true, NewTask: true, Live: live, Reason: "the model is not trained yet"}, nil
+		return strategy{Labels: true, NewTask: true, Live: live, Reason: "the model is not trained yet"}, nil
 	case a.Unrelated && q.NoDistillation:
-		return course{Labels: true, NewTask: true, Live: live, Guarded: true, Reason: "the model is at chance on them"}, nil
+		const reason = "the model is at chance on them"
+		return strategy{Labels: true, NewTask: true, Live: live, Guarded: true, Reason: reason}, nil
 	case a.Unrelated && a.Classifies:
-		return course{}, ErrOtherTask
+		return strategy{}, ErrOtherTask
 	}
 	return q.weighLabels(ctx, tallies)
 }
 
-// floatAlone returns the course that does without labels.
-func (q *inquiry) floatAlone(reason string) course {
+// floatAlone returns the strategy that does without labels.
+func (q *survey) floatAlone(reason string) strategy {
 	if q.LabelSmoothing != 0 {
 		reason += "; label smoothing has no effect on that"
 	}
-	if hasLearnedItsCodes(q.model) {
+	if isFineTuned(q.model) {
 		reason += "; this model has been trained, and is its own teacher, so train the float model instead"
 	}
-	return course{Teacher: true, Reason: reason, Guarded: true}
+	return strategy{Teacher: true, Reason: reason, Guarded: true}
 }
 
-// obstacle returns an output that cannot learn from labels, and why. With need, the input may serve as labels.
-func (q *inquiry) obstacle(ctx context.Context, need bool) (_ *objective, reason string, err error) {
+// obstacle returns an output that cannot learn from labels, and the reason. If need is set, an
+// output may take the input for its labels.
+func (q *survey) obstacle(ctx context.Context, need bool) (_ *objective, reason string, err error) {
 	for i := range q.objectives {
 		switch o := &q.objectives[i]; {
 		case o.origin == unknownLoss && o.weight != 0:
@@ -139,15 +146,15 @@ func (q *inquiry) obstacle(ctx context.Context, need bool) (_ *objective, reason
 	return nil, "", nil
 }
 
-// weighLabels settles the course of a trained model, given how it does by its labels.
-func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, err error) {
-	c = course{Labels: true, Teacher: !q.NoDistillation, Guarded: true}
+// weighLabels settles the strategy of a trained model, given how it does by its labels.
+func (q *survey) weighLabels(ctx context.Context, tallies []*tally) (c strategy, err error) {
+	c = strategy{Labels: true, Teacher: !q.NoDistillation, Guarded: true}
 	asked := q.NoDistillation || q.ClassWeights != nil || q.SampleWeights != nil
 	for _, t := range tallies {
 		asked = asked || t.origin == otherLoss
 	}
 	gap, shift := labelGap(tallies), operatingShift(tallies, mostOfOneClass)
-	if taughtByLabels(q.model) { // so they are its task, however far it has come
+	if trainedByLabels(q.model) { // so they are its task, however far it has come
 		shift = ""
 	}
 	if gap == "" {
@@ -155,7 +162,8 @@ func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, 
 		if err != nil {
 			return c, err
 		}
-		if c.Live = fresh != nil; c.Live {
+		c.Live = fresh != nil
+		if c.Live {
 			tallies, shift = fresh, ""
 		}
 	}
@@ -166,9 +174,9 @@ func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, 
 	case q.NoDistillation || asked && shift != "":
 		c.Teacher, c.NewTask = false, true
 	case gap+shift+spoiled == "":
-		easy := recipeFor(q.model).nearlyBytes || assess(tallies).Skill < teacherSkill
+		easy := recipeFor(q.model).nearlyEightBits || assess(tallies).Skill < teacherSkill
 		suffice := easy && q.source.Len() >= plentySamples
-		c.Teacher = !suffice && !hasLearnedItsCodes(q.model)
+		c.Teacher = !suffice && !isFineTuned(q.model)
 	case asked:
 		c.Live = false
 	default:
@@ -178,7 +186,7 @@ func (q *inquiry) weighLabels(ctx context.Context, tallies []*tally) (c course, 
 }
 
 // describe says in a line what is optimized.
-func (c course) describe(objectives []objective) string {
+func (c strategy) describe(objectives []objective) string {
 	var parts []string
 	for i := range objectives {
 		o := &objectives[i]
