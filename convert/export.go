@@ -32,6 +32,9 @@ type Options struct {
 	TestVectors []tensor.Tensor
 	// Classes and Remarks go into a C header, as in [csource.Options]. Other formats leave them out.
 	Classes, Remarks []string
+	// Origin is the [quantizeml.Origin] of the model that was frozen, if it has one.
+	// It is what an .h5 file then holds. Other formats leave it out.
+	Origin []byte
 }
 
 // A Format is a kind of file that holds a frozen model.
@@ -53,7 +56,12 @@ var formats = []Format{
 	{Extension: ".c", Scratch: true},
 	{Extension: ".kmodel", write: func(w io.Writer, m *integer.Model, _ Options) error { return kmodel.Write(w, m) }},
 	{Extension: ".npz", write: func(w io.Writer, m *integer.Model, _ Options) error { return npz.Write(w, m) }},
-	{Extension: ".h5", write: func(w io.Writer, m *integer.Model, _ Options) error { return quantizeml.Write(w, m) }},
+	{Extension: ".h5", write: func(w io.Writer, m *integer.Model, o Options) error {
+		if o.Origin != nil {
+			return quantizeml.WriteOrigin(w, m, o.Origin)
+		}
+		return quantizeml.Write(w, m)
+	}},
 }
 
 // Formats returns every format that [Export] writes.

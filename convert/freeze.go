@@ -22,7 +22,7 @@ import (
 // that no input can overflow their accumulators. A model that is still as
 // QuantizeML saved it gives the integers of that file.
 func Freeze(m *layers.Model) (*integer.Model, error) {
-	if file := m.Origin(); file != nil {
+	if file := quantizeml.Origin(m); file != nil {
 		return quantizeml.Read(file, m.InputShapes()...)
 	}
 	plan := plans.Of(m)
@@ -74,7 +74,7 @@ func WithoutSoftmax(m *integer.Model) *integer.Model {
 		}
 		// A reshape costs nothing, and keeps the output's name.
 		at := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == out })
-		cut.Outputs[i], cut.Source = logits.Like(out.Shape), nil
+		cut.Outputs[i] = logits.Like(out.Shape)
 		cut.Outputs[i].Name = out.Name
 		cut.Layers[at] = &integer.Layer{Name: m.Layers[at].Name, Op: &integer.Reshape{}, Inputs: []*integer.Tensor{logits}, Output: cut.Outputs[i]}
 	}

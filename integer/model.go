@@ -20,9 +20,6 @@ type Model struct {
 	Losses string
 	// Compact has the C export save RAM, at some cost in speed.
 	Compact bool
-	// Source is the file of QuantizeML that the model was read from, if any. It
-	// must be nil once the model is changed.
-	Source []byte
 }
 
 // A Layer computes one tensor from others.
@@ -48,8 +45,8 @@ type Tensor struct {
 	Type  Type
 	quantizers.Format
 	// Scales, if not nil, stands in for Scale, with an entry for each channel.
-	// Only models read from QuantizeML have them. A layer with such an output may
-	// also change the type of its codes, and round as [quantizers.Float32].
+	// A layer with such an output may also change the type of its codes, and round
+	// as [quantizers.Float32].
 	Scales []float32
 	// Clipped notes that the float model limits the tensor from above, even if
 	// that is beyond Max.

@@ -10,7 +10,9 @@ import (
 	"path"
 	"strings"
 
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -21,7 +23,14 @@ const (
 	weightsMember      = "model.weights.h5"
 	quantizationMember = "quantization.json"
 	historyMember      = "history.json"
-	originMember       = "quantizeml.h5" // see [layers.Model.Origin]
+	originMember       = "quantizeml.h5" // see [quantizeml.Origin]
+)
+
+// Limits on a file, far above those that people make.
+const (
+	maxFile      = 1 << 31 // bytes, also of an archive's weights
+	freeConfig   = 1 << 25 // bytes of JSON that any archive may hold; a larger one may hold its own size
+	maxExpansion = 100     // of compressed weights, past 32 MiB
 )
 
 // What our files say about who wrote them.
@@ -57,7 +66,7 @@ func parseArchive(data []byte) (*contents, error) {
 			return nil, fmt.Errorf("%s is damaged: %w", name, err)
 		}
 		if path.Ext(name) == ".json" {
-			if err := checkJSON(members[name], len(data)); err != nil {
+			if err := kerasfile.CheckJSON(members[name], len(data)); err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -69,10 +78,10 @@ func parseArchive(data []byte) (*contents, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", weightsMember, err)
 	}
-	metadata, _ := parseJSON(members[metadataMember]) // without it, the config tells the version
+	metadata, _ := kerasfile.ParseJSON(members[metadataMember]) // without it, the config tells the version
 	return &contents{
 		config: members[configMember], weights: weights, quantization: members[quantizationMember], history: members[historyMember],
-		version: metadata.text("keras_version"), ours: metadata[writerKey] == writer, origin: members[originMember],
+		version: metadata.Text("keras_version"), ours: metadata[writerKey] == writer, origin: members[originMember],
 		iterations: iterations(weights),
 	}, nil
 }
@@ -124,7 +133,7 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if origin := m.Origin(); origin != nil {
+	if origin := quantizeml.Origin(m); origin != nil {
 		member, err := create(originMember)
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -43,25 +44,25 @@ func lossClass(name string) int {
 
 // compiled returns what m, whose config is root, was compiled with.
 func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Compiled {
-	config, _ := parseJSON(c.training) // these are only defaults
+	config, _ := kerasfile.ParseJSON(c.training) // these are only defaults
 	if config == nil {
-		config = root.object("compile_config")
+		config = root.Object("compile_config")
 	}
 	compiled := layers.Compiled{Optimizer: decodeOptimizer(config)}
 	compiled.Optimizer.Iterations = c.iterations
 	names := m.OutputNames()
-	if keys := sortedKeys(root.object("config").object("output_layers")); len(keys) == len(names) {
+	if keys := sortedKeys(root.Object("config").Object("output_layers")); len(keys) == len(names) {
 		compiled.OutputKeys = keys
 	}
 	// perOutput reads one value for all outputs, a list, or a table by key or by name.
 	perOutput := func(value any, i int) any {
-		if entry := asObject(value); entry["class_name"] == "__tuple__" {
-			value = entry.object("config")["value"]
+		if entry := kerasfile.AsObject(value); entry["class_name"] == "__tuple__" {
+			value = entry.Object("config")["value"]
 		}
 		if list, ok := value.([]any); ok && len(list) == len(names) {
 			return list[i]
 		}
-		table := asObject(value)
+		table := kerasfile.AsObject(value)
 		if table == nil || table["class_name"] != nil {
 			return value
 		}
@@ -84,10 +85,10 @@ func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Com
 	if !slices.ContainsFunc(compiled.Losses, func(loss layers.Loss) bool { return loss.Name != "" }) {
 		compiled.Losses = nil
 	}
-	if ours, ok := reread[layers.Loss](root.list(lossesKey)); ok && len(ours) == len(names) {
+	if ours, ok := reread[layers.Loss](root.List(lossesKey)); ok && len(ours) == len(names) {
 		compiled.Losses = ours
 	}
-	if ours, ok := reread[string](root.list(outputKeysKey)); ok && len(ours) == len(names) {
+	if ours, ok := reread[string](root.List(outputKeysKey)); ok && len(ours) == len(names) {
 		compiled.OutputKeys = ours
 	}
 	return compiled
@@ -105,8 +106,8 @@ func (d *decoder) loss(value any) layers.Loss {
 		return layers.Loss{Weight: layers.Zero}
 	}
 	name, _ := value.(string)
-	entry := asObject(value)
-	name = cmp.Or(name, entry.text("config"), entry.text("class_name"), "unnamed")
+	entry := kerasfile.AsObject(value)
+	name = cmp.Or(name, entry.Text("config"), entry.Text("class_name"), "unnamed")
 	loss := layers.Loss{Name: naming.SnakeCase(name), Weight: 1}
 	loss.Name = cmp.Or(lossAliases[loss.Name], loss.Name)
 
@@ -115,8 +116,8 @@ func (d *decoder) loss(value any) layers.Loss {
 	if text, _ := module.(string); class < 0 || hasModule && !strings.Contains(text, "keras") || d.keras2 && class >= lossClass("ctc") {
 		return layers.Loss{Name: name[strings.LastIndex(name, ">")+1:], Weight: 1, Custom: true}
 	}
-	config := entry.object("config")
-	loss.FromLogits, loss.LabelSmoothing = config["from_logits"] == true, config.number("label_smoothing")
+	config := entry.Object("config")
+	loss.FromLogits, loss.LabelSmoothing = config["from_logits"] == true, config.Number("label_smoothing")
 	loss.Settings = otherSettings(config, "name", "fn", "dtype", "from_logits", "label_smoothing")
 	if reduction := config["reduction"]; reduction == "auto" || reduction == "sum_over_batch_size" {
 		loss.Settings = otherSettings(loss.Settings, "reduction")
@@ -130,8 +131,8 @@ func (d *decoder) loss(value any) layers.Loss {
 // otherSettings returns the settings that are neither null nor among those taken.
 func otherSettings(config object, taken ...string) (others map[string]any) {
 	for key, value := range config {
-		if entry := asObject(value); strings.HasPrefix(entry.text("class_name"), "__") { // a tuple, an array or a tensor
-			value = entry.object("config")["value"]
+		if entry := kerasfile.AsObject(value); strings.HasPrefix(entry.Text("class_name"), "__") { // a tuple, an array or a tensor
+			value = entry.Object("config")["value"]
 		}
 		if value == nil || slices.Contains(taken, key) {
 			continue
@@ -145,24 +146,24 @@ func otherSettings(config object, taken ...string) (others map[string]any) {
 }
 
 func decodeOptimizer(config object) layers.Optimizer {
-	optimizer := config.object("optimizer")
+	optimizer := config.Object("optimizer")
 	if optimizer == nil {
-		optimizer = config.object("optimizer_config")
+		optimizer = config.Object("optimizer_config")
 	}
-	if inner := optimizer.object("config").object("inner_optimizer"); inner != nil {
+	if inner := optimizer.Object("config").Object("inner_optimizer"); inner != nil {
 		optimizer = inner // of mixed precision
 	}
-	class, o := cmp.Or(optimizer.text("class_name"), config.text("optimizer")), optimizer.object("config")
+	class, o := cmp.Or(optimizer.Text("class_name"), config.Text("optimizer")), optimizer.Object("config")
 	taken := []string{"name", "lr", "momentum", "nesterov", "weight_decay", "beta_1", "beta_2", "epsilon", "jit_compile", "is_legacy_optimizer"}
-	schedule := o.object("learning_rate")
+	schedule := o.Object("learning_rate")
 	if schedule == nil {
 		taken = append(taken, "learning_rate")
 	}
 	return layers.Optimizer{
 		Name:         strings.ToLower(class[strings.LastIndex(class, ">")+1:]),
-		LearningRate: cmp.Or(o.number("learning_rate"), o.number("lr"), schedule.object("config").number("initial_learning_rate")),
-		Momentum:     o.number("momentum"), Nesterov: o["nesterov"] == true, WeightDecay: o.number("weight_decay"),
-		Beta1: o.number("beta_1"), Beta2: o.number("beta_2"), Epsilon: o.number("epsilon"),
+		LearningRate: cmp.Or(o.Number("learning_rate"), o.Number("lr"), schedule.Object("config").Number("initial_learning_rate")),
+		Momentum:     o.Number("momentum"), Nesterov: o["nesterov"] == true, WeightDecay: o.Number("weight_decay"),
+		Beta1: o.Number("beta_1"), Beta2: o.Number("beta_2"), Epsilon: o.Number("epsilon"),
 		Settings: otherSettings(o, taken...),
 	}
 }
@@ -171,7 +172,7 @@ func decodeOptimizer(config object) layers.Optimizer {
 func iterations(file *hdf5.Group) int {
 	count := file.Dataset("optimizer/vars/0")
 	if state := file.Group("optimizer_weights"); state != nil {
-		if all, _ := names(state, "weight_names"); len(all) > 0 {
+		if all, _ := kerasfile.Names(state, "weight_names"); len(all) > 0 {
 			count = state.Dataset(all[0])
 		}
 	}
@@ -236,8 +237,8 @@ func encodeOptimizer(o layers.Optimizer) object {
 	// Keras 3 has neither of these settings of Keras 2.
 	delete(config, "decay")
 	delete(config, "schedule_decay")
-	if schedule := asObject(o.Settings["learning_rate"]); schedule != nil {
-		if module := schedule.text("module"); !strings.Contains(module, "keras") && (module != "" || schedule["registered_name"] != nil) {
+	if schedule := kerasfile.AsObject(o.Settings["learning_rate"]); schedule != nil {
+		if module := schedule.Text("module"); !strings.Contains(module, "keras") && (module != "" || schedule["registered_name"] != nil) {
 			return nil // the user's own
 		}
 		config["learning_rate"] = object{"module": "keras.optimizers.schedules", "class_name": schedule["class_name"], "config": schedule["config"]}

@@ -11,8 +11,14 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
+
+type object = kerasfile.Object
+
+// maxNesting bounds the depth of layers and models within each other.
+const maxNesting = 32
 
 // A decoder turns a config of Keras 2 or 3 into layers.
 type decoder struct {
@@ -35,7 +41,7 @@ type decoder struct {
 }
 
 func newDecoder(c *contents, root object) *decoder {
-	version := cmp.Or(c.version, root.text("keras_version"))
+	version := cmp.Or(c.version, root.Text("keras_version"))
 	return &decoder{
 		version: version,
 		keras2:  version < "3" && (version != "" || !bytes.Contains(c.config, []byte(`"batch_shape"`))), ours: c.ours,
@@ -46,10 +52,10 @@ func newDecoder(c *contents, root object) *decoder {
 }
 
 func (d *decoder) model(root object) (*layers.Network, error) {
-	switch class := root.text("class_name"); {
+	switch class := root.Text("class_name"); {
 	case class == "":
 		return nil, errors.New("want the config of a Keras model, got JSON with no class_name")
-	case strings.HasPrefix(cmp.Or(root.text("keras_version"), "2"), "1."):
+	case strings.HasPrefix(cmp.Or(root.Text("keras_version"), "2"), "1."):
 		return nil, errors.New("it is from Keras 1: load it in Keras 2 and save it again")
 	case !isNetwork(root):
 		return nil, fmt.Errorf("the model is of class %s, whose layers are joined in Python code: rebuild it as a Sequential or functional model", class)
@@ -78,12 +84,12 @@ func (d *decoder) model(root object) (*layers.Network, error) {
 
 // isNetwork also accepts a subclass that kept the config of a functional model.
 func isNetwork(entry object) bool {
-	return entry["class_name"] == "Sequential" || entry.object("config")["output_layers"] != nil
+	return entry["class_name"] == "Sequential" || entry.Object("config")["output_layers"] != nil
 }
 
 // layer decodes an object with a class_name and a config.
 func (d *decoder) layer(entry object) (layers.Layer, error) {
-	id := entry.number("shared_object_id")
+	id := entry.Number("shared_object_id")
 	if l := d.shared[id]; l != nil && id != 0 {
 		return l, nil
 	}
@@ -93,14 +99,14 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	defer func() { d.depth-- }()
 
 	source := entry
-	if original := entry.object(originalKey); original != nil {
+	if original := entry.Object(originalKey); original != nil {
 		source = original
 	}
-	class, config := source.text("class_name"), maps.Clone(source.object("config"))
+	class, config := source.Text("class_name"), maps.Clone(source.Object("config"))
 	if config == nil {
 		config = object{"layers": entry["config"]} // a Sequential before Keras 2.2.3
 	}
-	name := cmp.Or(entry.text("name"), config.text("name"))
+	name := cmp.Or(entry.Text("name"), config.Text("name"))
 	var l layers.Layer
 	var err error
 	switch {
@@ -125,7 +131,7 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	default:
 		// An .h5 file names no module, but only a layer says whether it is trainable.
 		_, trainable := config["trainable"]
-		if strings.HasPrefix(entry.text("module"), "keras.src.ops") || entry["module"] == nil && !d.keras2 && !trainable && layers.New(opsPrefix+class) != nil {
+		if strings.HasPrefix(entry.Text("module"), "keras.src.ops") || entry["module"] == nil && !d.keras2 && !trainable && layers.New(opsPrefix+class) != nil {
 			class = opsPrefix + class
 		}
 		l, err = d.leaf(class, name, config)
@@ -140,7 +146,7 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	if n, ok := l.(*layers.Network); ok {
 		d.setMaskRules(n, entry)
 	}
-	if original := entry.text(nameKey); original != "" {
+	if original := entry.Text(nameKey); original != "" {
 		d.renamed[l] = original
 	}
 	if grid := entry[trainedKey]; grid != nil {
@@ -157,7 +163,7 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 		})
 	}
 	if d.shared[id], d.classes[l] = l, class; entry[originalKey] != nil {
-		d.classes[l] = entry.text("class_name")
+		d.classes[l] = entry.Text("class_name")
 	}
 	return l, nil
 }
@@ -179,7 +185,7 @@ func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) 
 	for _, key := range sortedKeys(config) {
 		if strings.HasSuffix(key, "activation") {
 			config[key], err = d.activation(config[key])
-		} else if inner := config.object(key); strings.HasSuffix(key, "layer") && inner != nil {
+		} else if inner := config.Object(key); strings.HasSuffix(key, "layer") && inner != nil {
 			config[key], err = d.layer(inner)
 		}
 		if err != nil {
@@ -198,10 +204,10 @@ func (d *decoder) unsupported(class, name string) layers.Layer {
 
 // activation decodes a name, a serialized function, or a layer.
 func (d *decoder) activation(value any) (any, error) {
-	switch entry := asObject(value); {
+	switch entry := kerasfile.AsObject(value); {
 	case entry["class_name"] == "function":
-		return d.activation(strings.TrimSuffix(entry.text("config"), "_v2")) // as TensorFlow names its softmax
-	case entry.object("config")["name"] == layers.HardSigmoidKeras2, value == "hard_sigmoid" && d.keras2:
+		return d.activation(strings.TrimSuffix(entry.Text("config"), "_v2")) // as TensorFlow names its softmax
+	case entry.Object("config")["name"] == layers.HardSigmoidKeras2, value == "hard_sigmoid" && d.keras2:
 		return layers.HardSigmoidKeras2, nil
 	case entry != nil:
 		return d.layer(entry)
@@ -214,12 +220,12 @@ func (d *decoder) input(config object) (*layers.InputLayer, error) {
 		return nil, errors.New("sparse and ragged inputs are not supported")
 	}
 	input := &layers.InputLayer{}
-	if dtype := config.text("dtype"); strings.Contains(dtype, "int") || dtype == "bool" {
+	if dtype := config.Text("dtype"); strings.Contains(dtype, "int") || dtype == "bool" {
 		input.DType = dtype
 	} else if dtype == "string" {
 		return nil, errors.New("want an input of numbers, got one of strings")
 	}
-	shape := append(config.list("batch_shape"), config.list("batch_input_shape")...)
+	shape := append(config.List("batch_shape"), config.List("batch_input_shape")...)
 	for _, size := range shape[min(len(shape), 1):] {
 		n, ok := size.(float64)
 		if size != nil && (!ok || n < 1 || n != float64(int32(n))) {
@@ -237,7 +243,7 @@ func (d *decoder) input(config object) (*layers.InputLayer, error) {
 }
 
 func (d *decoder) sequential(config object) (*layers.Network, error) {
-	entries := config.list("layers")
+	entries := config.List("layers")
 	if len(entries) == 0 {
 		return nil, errors.New("the Sequential model has no layers")
 	}
@@ -251,7 +257,7 @@ func (d *decoder) sequential(config object) (*layers.Network, error) {
 		n.Layers = slices.Insert(stack, 0, layers.Layer(n.Inputs[0]))
 	}
 	// Without an input layer, the shape is with the first layer or with the model.
-	first := asObject(entries[0]).object("config")
+	first := kerasfile.AsObject(entries[0]).Object("config")
 	for _, source := range []object{first, {"batch_shape": config["build_input_shape"]}} {
 		if input, err := d.input(source); err == nil && n.Inputs[0].Shape == nil {
 			n.Inputs[0].Shape, n.Inputs[0].Scalar = input.Shape, input.Scalar
@@ -266,7 +272,7 @@ func (d *decoder) sequential(config object) (*layers.Network, error) {
 // layers goes on after an error, so as to find every unknown class.
 func (d *decoder) layers(entries []any) (all []layers.Layer, first error) {
 	for _, entry := range entries {
-		l, err := d.layer(asObject(entry))
+		l, err := d.layer(kerasfile.AsObject(entry))
 		all, first = append(all, l), cmp.Or(first, err)
 	}
 	return all, first

@@ -14,10 +14,10 @@ var inert = []string{"dtype", "seed", "batch_input_shape", "autocast"}
 
 // modernize turns a layer's config into what Keras 3 would write, and returns its class there.
 func (d *decoder) modernize(class string, config object) (string, error) {
-	cell := config.object("cell")
-	if kind, ok := strings.CutSuffix(cell.text("class_name"), "Cell"); class == "RNN" && ok && slices.Contains([]string{"SimpleRNN", "LSTM", "GRU"}, kind) {
+	cell := config.Object("cell")
+	if kind, ok := strings.CutSuffix(cell.Text("class_name"), "Cell"); class == "RNN" && ok && slices.Contains([]string{"SimpleRNN", "LSTM", "GRU"}, kind) {
 		delete(config, "cell")
-		for key, value := range cell.object("config") {
+		for key, value := range cell.Object("config") {
 			if class = kind; key != "name" && key != "trainable" {
 				config[key] = value
 			}
@@ -28,7 +28,7 @@ func (d *decoder) modernize(class string, config object) (string, error) {
 			return "", errors.New("it is stateful, and here no state lasts from one batch to the next: to start each sample from zeros, give --reset-states or Options.ResetStates")
 		}
 	}
-	if policy := config.object("dtype").object("config"); policy["mode"] != nil || strings.Contains(config.text("dtype")+policy.text("name"), "_from_") {
+	if policy := config.Object("dtype").Object("config"); policy["mode"] != nil || strings.Contains(config.Text("dtype")+policy.Text("name"), "_from_") {
 		return "", errors.New("it was quantized by Keras's own quantize: load the float model")
 	}
 	for _, key := range inert {

@@ -5,46 +5,26 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
-
-// A reference names a result of one of a layer's calls.
-type reference struct {
-	layer        string
-	node, result int
-}
-
-// asReference reads a tensor as Keras 3 writes it, or as ["layer", node, result].
-func asReference(value any) (r reference, keywords object, ok bool) {
-	if o := asObject(value); o["class_name"] == "__keras_tensor__" {
-		value = o.object("config")["keras_history"]
-	}
-	list, _ := value.([]any)
-	if len(list) != 3 && len(list) != 4 {
-		return r, nil, false
-	}
-	layer, named := list[0].(string)
-	node, numbered := list[1].(float64)
-	result, indexed := list[2].(float64)
-	return reference{layer, int(node), int(result)}, asObject(list[len(list)-1]), named && numbered && indexed
-}
 
 // A call is a node whose inputs are not yet resolved.
 type call struct {
 	*layers.Node
-	references []reference
+	references []kerasfile.Reference
 	keywords   object // which Keras 2 attaches to the tensors
 }
 
 // collect copies an argument, replacing each tensor by its index among the inputs.
 func (c *call) collect(value any) any {
 	if list, _ := value.([]any); len(list) >= 3 && list[0] == "_CONSTANT_VALUE" {
-		if keywords := asObject(list[len(list)-1]); keywords != nil {
+		if keywords := kerasfile.AsObject(list[len(list)-1]); keywords != nil {
 			c.keywords = keywords
 		}
 		return list[2]
 	}
-	if r, keywords, ok := asReference(value); ok {
+	if r, keywords, ok := kerasfile.AsReference(value); ok {
 		if keywords != nil {
 			c.keywords = keywords
 		}
@@ -70,9 +50,9 @@ func (c *call) collect(value any) any {
 
 func (d *decoder) call(l layers.Layer, inbound any) *call {
 	c := &call{Node: &layers.Node{Layer: l}}
-	if node := asObject(inbound); node["args"] != nil {
+	if node := kerasfile.AsObject(inbound); node["args"] != nil {
 		c.Args, _ = c.collect(node["args"]).([]any)
-		c.keywords = node.object("kwargs")
+		c.keywords = node.Object("kwargs")
 		if !d.ours && !d.since(16) {
 			delete(c.keywords, "training") // Keras 3 recorded the default, and overrode it in fit
 		}
@@ -83,12 +63,12 @@ func (d *decoder) call(l layers.Layer, inbound any) *call {
 		}
 		c.Args = []any{first}
 	}
-	c.Keywords = asObject(c.collect(map[string]any(c.keywords)))
+	c.Keywords = kerasfile.AsObject(c.collect(map[string]any(c.keywords)))
 	return c
 }
 
 func (d *decoder) functional(config object) (*layers.Network, error) {
-	entries := withoutBatchSizes(config.list("layers"))
+	entries := withoutBatchSizes(config.List("layers"))
 	all, err := d.layers(entries)
 	if err != nil {
 		return nil, err
@@ -110,7 +90,7 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 			nodes[name] = []*layers.Node{node}
 			continue
 		}
-		for _, inbound := range asObject(entries[i]).list("inbound_nodes") {
+		for _, inbound := range kerasfile.AsObject(entries[i]).List("inbound_nodes") {
 			c := d.call(l, inbound)
 			if t, ok := d.translations[l]; ok {
 				if err := t.apply(c.Node); err != nil {
@@ -123,8 +103,8 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 		}
 	}
 	for i, r := range outputs.references {
-		if candidates := nodes[r.layer]; !d.keras2 && len(candidates) > 0 && countsFromOne(candidates[0].Layer) {
-			outputs.references[i].node = max(r.node-1, 0)
+		if candidates := nodes[r.Layer]; !d.keras2 && len(candidates) > 0 && countsFromOne(candidates[0].Layer) {
+			outputs.references[i].Node = max(r.Node-1, 0)
 		}
 	}
 	if err := resolve(calls, nodes); err != nil {
@@ -156,7 +136,7 @@ func resolve(calls []*call, nodes map[string][]*layers.Node) error {
 	used := map[string][]int{}
 	for _, c := range calls {
 		for _, r := range c.references {
-			used[r.layer] = append(used[r.layer], r.node)
+			used[r.Layer] = append(used[r.Layer], r.Node)
 		}
 	}
 	for name, numbers := range used {
@@ -165,16 +145,16 @@ func resolve(calls []*call, nodes map[string][]*layers.Node) error {
 	}
 	for _, c := range calls {
 		for _, r := range c.references {
-			candidates, i := nodes[r.layer], r.node
+			candidates, i := nodes[r.Layer], r.Node
 			if len(candidates) == 1 {
 				i = 0
-			} else if len(used[r.layer]) == len(candidates) {
-				i, _ = slices.BinarySearch(used[r.layer], r.node)
+			} else if len(used[r.Layer]) == len(candidates) {
+				i, _ = slices.BinarySearch(used[r.Layer], r.Node)
 			}
 			if i < 0 || i >= len(candidates) {
-				return fmt.Errorf("the config refers to call %d of layer %q, which has %d", r.node, r.layer, len(candidates))
+				return fmt.Errorf("the config refers to call %d of layer %q, which has %d", r.Node, r.Layer, len(candidates))
 			}
-			c.Inputs = append(c.Inputs, candidates[i].Output(r.result))
+			c.Inputs = append(c.Inputs, candidates[i].Output(r.Result))
 		}
 	}
 	return nil

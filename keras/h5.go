@@ -1,69 +1,45 @@
 package keras
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
 func parseH5(data []byte) (*contents, error) {
-	root, err := hdf5.Parse(data)
+	f, err := kerasfile.ParseH5(data)
 	if err != nil {
 		return nil, err
 	}
-	text := func(name string) []byte {
-		if root.Attr(name) == nil || err != nil {
-			return nil
-		}
-		var values []string
-		if values, err = root.Attr(name).Strings(); err != nil {
-			err = fmt.Errorf("attribute %s: %w", name, err)
-		}
-		return []byte(strings.Join(values, ""))
-	}
-	c := &contents{
-		config: text("model_config"), training: text("training_config"), quantization: text("quantization"), history: text("history"),
-		version: string(text("keras_version")), ours: string(text(writerKey)) == writer, weights: root, iterations: iterations(root),
-	}
-	if g := root.Group("model_weights"); g != nil {
-		c.weights = g
-	}
-	return c, err
-}
-
-// names returns a list attribute, which Keras splits when it is long.
-func names(g *hdf5.Group, attribute string) ([]string, error) {
-	if a := g.Attr(attribute); a != nil {
-		return a.Strings()
-	}
-	var all []string
-	for i := 0; ; i++ {
-		a := g.Attr(fmt.Sprint(attribute, i))
-		if a == nil {
-			return all, nil
-		}
-		some, err := a.Strings()
-		if err != nil {
+	texts := map[string][]byte{}
+	for _, name := range []string{"quantization", "history", "keras_version", writerKey} {
+		if texts[name], err = f.Text(name); err != nil {
 			return nil, err
 		}
-		all = append(all, some...)
 	}
-}
-
-func setNames(g *hdf5.Group, attribute string, all []string) {
-	const fit = 4000 // in one attribute
-	if len(all) <= fit {
-		g.SetAttr(attribute, hdf5.NewStrings(all))
-		return
+	c := &contents{
+		config: f.Config, training: f.Training, weights: f.Weights, iterations: iterations(f.Root),
+		quantization: texts["quantization"], history: texts["history"],
+		version: string(texts["keras_version"]), ours: string(texts[writerKey]) == writer,
 	}
-	for i, some := range slices.Collect(slices.Chunk(all, fit)) {
-		g.SetAttr(fmt.Sprint(attribute, i), hdf5.NewStrings(some))
+	if !quantizeml.Recognize(f.Config) {
+		return c, nil
 	}
+	float, widths, err := quantizeml.Float(data)
+	if err != nil {
+		return nil, err
+	}
+	if f, err = kerasfile.ParseH5(float); err != nil {
+		return nil, err
+	}
+	c.config, c.weights, c.origin, c.widths = f.Config, f.Weights, data, &widths
+	return c, nil
 }
 
 // listed returns a layer's weights in the order of an .h5 file: the trainable
@@ -98,7 +74,7 @@ type stored struct {
 // matchList matches the layers with weights, by name if all are there and
 // otherwise in order.
 func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
-	layerNames, err := names(root, "layer_names")
+	layerNames, err := kerasfile.Names(root, "layer_names")
 	if err != nil {
 		return fmt.Errorf("layer_names: %w", err)
 	}
@@ -109,7 +85,7 @@ func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
 		if _, twice := byName[name]; twice {
 			return fmt.Errorf("the weights of layer %q are listed twice", name)
 		}
-		if s.names, err = names(s.group, "weight_names"); err != nil {
+		if s.names, err = kerasfile.Names(s.group, "weight_names"); err != nil {
 			return fmt.Errorf("weight_names of layer %q: %w", name, err)
 		}
 		if byName[name] = s; len(s.names) > 0 {
@@ -197,32 +173,19 @@ func writeH5(w io.Writer, m *layers.Model, s standIns) error {
 	if m.History != nil {
 		documents["history"] = m.History
 	}
-	root := new(hdf5.Group)
-	for name, document := range documents {
-		text, err := json.Marshal(document)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		root.SetAttr(name, hdf5.NewString(string(text)))
-	}
-	weights := root.MakeGroup("model_weights")
-	for _, g := range []*hdf5.Group{root, weights} {
-		g.SetAttr("keras_version", hdf5.NewString(writtenVersion))
-		g.SetAttr(writerKey, hdf5.NewString(writer))
-	}
-	weights.SetAttr("name", hdf5.NewString(kerasName(m.Network())))
-	var layerNames []string
+	var weights []kerasfile.LayerWeights
 	for _, l := range s.layout().layers(m.Network()) {
-		name := kerasName(l)
-		g := weights.MakeGroup(name)
-		var weightNames []string
+		own := kerasfile.LayerWeights{Layer: kerasName(l)}
 		for i, v := range s.layout().listed(l) {
-			weightNames = append(weightNames, fmt.Sprintf("%d_%s", i, strings.ReplaceAll(v.Name, "/", "_")))
-			g.SetDataset(weightNames[i], hdf5.NewNumbers(v.Shape, v.Values()))
+			own.Paths = append(own.Paths, fmt.Sprintf("%d_%s", i, strings.ReplaceAll(v.Name, "/", "_")))
+			own.Arrays = append(own.Arrays, hdf5.NewNumbers(v.Shape, v.Values()))
 		}
-		setNames(g, "weight_names", weightNames)
-		layerNames = append(layerNames, name)
+		weights = append(weights, own)
 	}
-	setNames(weights, "layer_names", layerNames)
+	root, err := kerasfile.NewH5(documents, map[string]string{"keras_version": writtenVersion, writerKey: writer}, weights)
+	if err != nil {
+		return err
+	}
+	root.Group("model_weights").SetAttr("name", hdf5.NewString(kerasName(m.Network())))
 	return hdf5.Write(w, root)
 }

@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/internal/hdf5"
-	"github.com/go-qat/qat/internal/qmlfile"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // Options are the settings of [Load].
@@ -54,8 +56,8 @@ type contents struct {
 	weights      *hdf5.Group
 	quantization []byte
 	history      []byte
-	quantizeML   *quantizeML
-	origin       []byte
+	origin       []byte             // the file of QuantizeML that the model comes from
+	widths       *quantizers.Config // of the origin, if that is this very file
 }
 
 // Load reads a model. It tells the format by the file's content.
@@ -77,7 +79,7 @@ func Load(path string, options ...Options) (*layers.Model, error) {
 		}
 	}
 	if o.Weights != "" {
-		if c.quantizeML != nil {
+		if c.widths != nil {
 			return nil, fmt.Errorf("%s is from QuantizeML, and takes no other weights", path)
 		}
 		if c.weights, err = openWeights(o.Weights); err != nil {
@@ -154,20 +156,13 @@ func parse(data []byte) (*contents, error) {
 	case bytes.HasPrefix(data, []byte("PK")):
 		return parseArchive(data)
 	case bytes.HasPrefix(data, []byte(hdf5.Signature)):
-		c, err := parseH5(data)
-		if err == nil {
-			err = errors.Join(checkJSON(c.config, len(data)), checkJSON(c.training, len(data)))
-		}
-		if err == nil && qmlfile.Recognize(c.config) {
-			err = c.fromQuantizeML(data)
-		}
-		return c, err
+		return parseH5(data)
 	case bytes.HasPrefix(text, []byte("{")):
-		return &contents{config: text}, checkJSON(text, len(data))
+		return &contents{config: text}, kerasfile.CheckJSON(text, len(data))
 	case bytes.HasPrefix(text, []byte(`"{`)): // json.dump(model.to_json(), file)
 		var inner string
 		err := json.Unmarshal(text, &inner)
-		return &contents{config: []byte(inner)}, errors.Join(err, checkJSON([]byte(inner), len(data)))
+		return &contents{config: []byte(inner)}, errors.Join(err, kerasfile.CheckJSON([]byte(inner), len(data)))
 	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
 		return nil, errors.New(`this is a Git LFS pointer, not the model: run "git lfs pull"`)
 	case len(data) == 0:
@@ -177,7 +172,7 @@ func parse(data []byte) (*contents, error) {
 }
 
 func (c *contents) model(o Options) (*layers.Model, error) {
-	root, err := parseJSON(c.config)
+	root, err := kerasfile.ParseJSON(c.config)
 	if err != nil {
 		return nil, fmt.Errorf("the model's config: %w", err)
 	}
@@ -212,16 +207,17 @@ func (c *contents) model(o Options) (*layers.Model, error) {
 		}
 	}
 	m.Compiled = d.compiled(c, root, m)
-	if c.quantizeML != nil {
-		return c.quantizeML.apply(m)
+	switch {
+	case c.widths != nil:
+		m, err = layers.Quantize(m, *c.widths)
+	case c.quantization != nil:
+		m, err = decodeQuantization(m, c.quantization)
 	}
-	if c.quantization != nil {
-		if m, err = decodeQuantization(m, c.quantization); err != nil {
-			return nil, err
-		}
-		if c.origin != nil {
-			m.SetOrigin(c.origin)
-		}
+	if err != nil {
+		return nil, err
+	}
+	if c.origin != nil && m.Quantization() != nil {
+		quantizeml.SetOrigin(m, c.origin)
 	}
 	if c.ours && len(c.history) > 0 {
 		if err := json.Unmarshal(c.history, &m.History); err != nil {

@@ -3,6 +3,7 @@ package keras
 import (
 	"strconv"
 
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -29,7 +30,7 @@ var nodeAttributes = map[string]string{
 }
 
 func (d *decoder) tensorFlowNode(name string, config object) layers.Layer {
-	op := config.object("node_def").text("op")
+	op := config.Object("node_def").Text("op")
 	form := nodeOps[op]
 	if form == nil {
 		return d.unsupported("TensorFlowOpLayer "+op, name)
@@ -48,7 +49,7 @@ func asFunctionCall(n *layers.Node, config object, form []string) {
 		tensors = list
 	}
 	var operands []any
-	for constants := config.object("constants"); ; {
+	for constants := config.Object("constants"); ; {
 		if c, ok := constants[strconv.Itoa(len(operands))]; ok {
 			operands = append(operands, c)
 		} else if len(tensors) > 0 {
@@ -58,7 +59,7 @@ func asFunctionCall(n *layers.Node, config object, form []string) {
 		}
 	}
 	keywords := object{}
-	for key, attribute := range config.object("node_def").object("attr") {
+	for key, attribute := range config.Object("node_def").Object("attr") {
 		if renamed, ok := nodeAttributes[key]; ok {
 			key = renamed
 		}
@@ -85,7 +86,7 @@ func asFunctionCall(n *layers.Node, config object, form []string) {
 
 // attributeValue reads an attribute as Protocol Buffers write it in JSON.
 func attributeValue(attribute any) any {
-	for kind, value := range asObject(attribute) {
+	for kind, value := range kerasfile.AsObject(attribute) {
 		switch text, _ := value.(string); {
 		case kind == "list":
 			return attributeValue(value)
@@ -96,7 +97,7 @@ func attributeValue(attribute any) any {
 			return n
 		case kind == "i":
 			var all []any
-			for _, item := range object(asObject(attribute)).list(kind) {
+			for _, item := range object(kerasfile.AsObject(attribute)).List(kind) {
 				all = append(all, attributeValue(map[string]any{kind: item}))
 			}
 			return all
@@ -108,13 +109,13 @@ func attributeValue(attribute any) any {
 
 // stridedIndex returns the index that the operands and the bit masks of a StridedSlice stand for.
 func stridedIndex(op object) (index []any) {
-	for i := range min(len(op.list("begin")), len(op.list("end")), len(op.list("strides"))) {
-		has := func(mask string) bool { return int(op.number(mask+"_mask"))>>i&1 == 1 }
+	for i := range min(len(op.List("begin")), len(op.List("end")), len(op.List("strides"))) {
+		has := func(mask string) bool { return int(op.Number(mask+"_mask"))>>i&1 == 1 }
 		bound := func(key string) any {
 			if has(key) {
 				return nil
 			}
-			return op.list(key)[i]
+			return op.List(key)[i]
 		}
 		switch {
 		case has("ellipsis"):
@@ -122,11 +123,11 @@ func stridedIndex(op object) (index []any) {
 		case has("new_axis"):
 			index = append(index, nil)
 		case has("shrink_axis"):
-			index = append(index, op.list("begin")[i])
-		case op.list("strides")[i] == 1.0:
+			index = append(index, op.List("begin")[i])
+		case op.List("strides")[i] == 1.0:
 			index = append(index, map[string]any{"start": bound("begin"), "stop": bound("end"), "step": nil})
 		default:
-			index = append(index, map[string]any{"start": bound("begin"), "stop": bound("end"), "step": op.list("strides")[i]})
+			index = append(index, map[string]any{"start": bound("begin"), "stop": bound("end"), "step": op.List("strides")[i]})
 		}
 	}
 	return index

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -78,7 +79,7 @@ var translations = map[string]translation{
 // tensorFlowOperation decodes a TFOpLambda or a SlicingOpLambda of Keras 2. Its
 // settings come with its call.
 func (d *decoder) tensorFlowOperation(name string, config object) layers.Layer {
-	function := config.text("function")
+	function := config.Text("function")
 	t, ok := translations[function[strings.LastIndex(function, ".")+1:]]
 	if !ok {
 		return d.unsupported("tf."+function, name)
@@ -110,10 +111,10 @@ func (t translation) apply(n *layers.Node) error {
 			settings[key] = value
 		}
 	}
-	if mode := settings.text("mode"); mode != "" {
+	if mode := settings.Text("mode"); mode != "" {
 		settings["mode"] = strings.ToLower(mode)
 	}
-	if sizes := settings.list("indices_or_sections"); sizes != nil {
+	if sizes := settings.List("indices_or_sections"); sizes != nil {
 		cuts, sum := []any{}, 0.0
 		for _, size := range sizes[:max(len(sizes)-1, 0)] {
 			n, _ := size.(float64)
@@ -146,17 +147,17 @@ func transposeOperands(c *call) {
 func withoutBatchSizes(entries []any) []any {
 	shapes, sizes := map[string]bool{}, map[string]bool{}
 	return slices.DeleteFunc(slices.Clone(entries), func(item any) bool {
-		entry := asObject(item)
-		config, name := entry.object("config"), entry.text("name")
-		source, keywords, _ := asReference(append(entry.list("inbound_nodes"), nil)[0])
-		switch function := config.text("function"); {
+		entry := kerasfile.AsObject(item)
+		config, name := entry.Object("config"), entry.Text("name")
+		source, keywords, _ := kerasfile.AsReference(append(entry.List("inbound_nodes"), nil)[0])
+		switch function := config.Text("function"); {
 		case function == "shape" || function == "compat.v1.shape":
 			shapes[name] = true
-		case shapes[source.layer] && keywords["slice_spec"] == 0.0:
+		case shapes[source.Layer] && keywords["slice_spec"] == 0.0:
 			sizes[name] = true
 		case function == "reshape":
-			if shape := keywords.list("shape"); len(shape) > 0 {
-				if r, _, _ := asReference(shape[0]); sizes[r.layer] {
+			if shape := keywords.List("shape"); len(shape) > 0 {
+				if r, _, _ := kerasfile.AsReference(shape[0]); sizes[r.Layer] {
 					shape[0] = -1.0
 				}
 			}
@@ -168,7 +169,7 @@ func withoutBatchSizes(entries []any) []any {
 // openBatch has −1 stand for a fixed size of the batch in a reshape's shape.
 func (d *decoder) openBatch(l layers.Layer) {
 	if op, ok := l.(*layers.Operation); ok {
-		if shape := object(op.Settings).list("newshape"); len(shape) > 0 && shape[0] == d.batch {
+		if shape := object(op.Settings).List("newshape"); len(shape) > 0 && shape[0] == d.batch {
 			shape[0] = -1.0
 		}
 	}
@@ -216,7 +217,7 @@ func (e *encoder) operands(node *layers.Node, args []any) []any {
 // spellOut replaces the ellipsis in an index, which Keras 3 cannot read from an
 // .h5 file, by whole slices.
 func spellOut(index []any, rank int) []any {
-	i := slices.IndexFunc(index, func(item any) bool { return asObject(item)["class_name"] == "__ellipsis__" })
+	i := slices.IndexFunc(index, func(item any) bool { return kerasfile.AsObject(item)["class_name"] == "__ellipsis__" })
 	if i < 0 {
 		return index
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -36,7 +37,7 @@ func (d *decoder) qkerasLayer(class, name string, config object) (layers.Layer, 
 			}
 			quantizers[stem] = q
 			delete(config, key)
-		case strings.HasSuffix(key, "_range"), config.object(key)["class_name"] == "Clip", config.object(key)["class_name"] == "QInitializer":
+		case strings.HasSuffix(key, "_range"), config.Object(key)["class_name"] == "Clip", config.Object(key)["class_name"] == "QInitializer":
 			delete(config, key) // the quantizer's range, again
 		}
 	}
@@ -100,7 +101,7 @@ func (d *decoder) foldBatchNorm(name string, config object) error {
 		return cmp.Or(err, errKernel, errors.New("its batch norm has no channel"))
 	}
 	for c := range n {
-		gain[c] /= float32(math.Sqrt(float64(variance[c]) + config.number("epsilon")))
+		gain[c] /= float32(math.Sqrt(float64(variance[c]) + config.Number("epsilon")))
 		bias[c] = gain[c]*(bias[c]-mean[c]) + beta[c]
 	}
 	for i := range kernel {
@@ -108,7 +109,7 @@ func (d *decoder) foldBatchNorm(name string, config object) error {
 	}
 	g.SetDataset("folded_kernel", hdf5.NewNumbers(weights.Shape, kernel))
 	g.SetDataset("folded_bias", hdf5.NewNumbers([]int{n}, bias))
-	setNames(g, "weight_names", []string{"folded_kernel", "folded_bias"})
+	kerasfile.SetNames(g, "weight_names", []string{"folded_kernel", "folded_bias"})
 
 	for key := range layers.Config(&layers.BatchNormalization{}) {
 		if key != "name" && key != "trainable" {

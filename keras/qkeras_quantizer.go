@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -43,12 +44,12 @@ var qkerasParameters = map[string]string{
 // "quantized_relu(4, 2)". It returns no class for anything else.
 func parseQKeras(value any) (class string, config object) {
 	text, _ := value.(string)
-	match := qkerasCall.FindStringSubmatch(strings.ReplaceAll(cmp.Or(text, asObject(value).text("class_name")), " ", ""))
+	match := qkerasCall.FindStringSubmatch(strings.ReplaceAll(cmp.Or(text, kerasfile.AsObject(value).Text("class_name")), " ", ""))
 	if match == nil {
 		return "", nil
 	}
 	if text == "" {
-		return match[1], asObject(value).object("config")
+		return match[1], kerasfile.AsObject(value).Object("config")
 	}
 	config = object{}
 	for i, argument := range strings.FieldsFunc(match[2], func(r rune) bool { return r == ',' }) {
@@ -80,7 +81,7 @@ func newQKerasQuantizer(class string, config object) (q qkerasQuantizer, err err
 		isOne := value == 1.0 || value == true
 		switch _, isNumber := value.(float64); {
 		case key == "alpha" && (value == "auto" || value == "auto_po2"):
-			q.auto = config.text(key)
+			q.auto = config.Text(key)
 		case !isOn(value) && key != "qnoise_factor" && key != "is_quantized_clip" || isOne && (key == "qnoise_factor" || key == "is_quantized_clip"):
 		case !slices.Contains(known, key), key == "alpha" && !isOne && (!isNumber || class == "quantized_bits"):
 			if value != nil {
@@ -88,7 +89,7 @@ func newQKerasQuantizer(class string, config object) (q qkerasQuantizer, err err
 			}
 		}
 	}
-	q.class, q.config, q.bits = strings.TrimPrefix(class, "stochastic_"), config, int(cmp.Or(config.number("bits"), 8))
+	q.class, q.config, q.bits = strings.TrimPrefix(class, "stochastic_"), config, int(cmp.Or(config.Number("bits"), 8))
 	integer, isNumber := config["integer"].(float64)
 	if q.bits < 2 || q.bits > 24 || math.Abs(integer) > 64 || !isNumber && config["integer"] != nil {
 		return q, fmt.Errorf("want 2 to 24 bits and one number of integer bits, got %v and %v", config["bits"], config["integer"])
@@ -106,8 +107,8 @@ func newQKerasQuantizer(class string, config object) (q qkerasQuantizer, err err
 	return q, nil
 }
 
-func (q qkerasQuantizer) alpha() float64     { return cmp.Or(q.config.number("alpha"), 1) }
-func (q qkerasQuantizer) threshold() float64 { return cmp.Or(q.config.number("threshold"), 0.33) }
+func (q qkerasQuantizer) alpha() float64     { return cmp.Or(q.config.Number("alpha"), 1) }
+func (q qkerasQuantizer) threshold() float64 { return cmp.Or(q.config.Number("threshold"), 0.33) }
 
 // activation returns the layers that do to an activation what the quantizer does.
 func (q qkerasQuantizer) activation() ([]layers.Layer, error) {
@@ -221,7 +222,7 @@ func (q qkerasQuantizer) ternary(column []float64, _ int) float64 {
 		if threshold = peak(column) / 3; q.auto == "auto_po2" {
 			threshold = nearestPowerOfTwo(2*threshold) / 2
 		}
-		for range int(min(cmp.Or(q.config.number("number_of_unrolls"), 5), 100)) - 1 {
+		for range int(min(cmp.Or(q.config.Number("number_of_unrolls"), 5), 100)) - 1 {
 			threshold = q.fitted(column, code) / 2
 		}
 	}
@@ -242,7 +243,7 @@ func (q qkerasQuantizer) signs(column []float64, code func(x float64) float64) f
 
 // powers rounds the logarithm of each weight.
 func (q qkerasQuantizer) powers(column []float64, _ int) float64 {
-	signed, limit, bits := q.class == "quantized_po2", cmp.Or(q.config.number("max_value"), math.Inf(1)), q.bits
+	signed, limit, bits := q.class == "quantized_po2", cmp.Or(q.config.Number("max_value"), math.Inf(1)), q.bits
 	if signed {
 		bits--
 	}

@@ -1,10 +1,10 @@
 package keras
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 
+	"github.com/go-qat/qat/internal/strictjson"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -42,9 +42,7 @@ func decodeQuantization(float *layers.Model, text []byte) (m *layers.Model, err 
 		return nil, fmt.Errorf("want a format_version from 1, got %d", header.Version)
 	}
 	var q quantization
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&q); err != nil {
+	if err := strictjson.Unmarshal(text, &q); err != nil {
 		return nil, err
 	}
 	if m, err = layers.Quantize(float, q.Config); err != nil {

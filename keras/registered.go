@@ -2,12 +2,12 @@ package keras
 
 import (
 	"fmt"
-	"path"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/internal/naming"
 	"github.com/go-qat/qat/layers"
 )
@@ -38,7 +38,7 @@ type fileWeight struct {
 }
 
 func leafOf(name string) string {
-	return strings.TrimPrefix(path.Base(strings.TrimSuffix(name, ":0")), "depthwise_")
+	return strings.TrimPrefix(kerasfile.ShortName(name), "depthwise_")
 }
 
 // orderRegistered rearranges the variables of each registered layer within l, so

@@ -14,7 +14,7 @@ func (d *decoder) setMaskRules(n *layers.Network, entry object) {
 	if d.keras2 {
 		text = "2.0"
 	} else if d.ours {
-		text = entry.text(masksKey)
+		text = entry.Text(masksKey)
 		// What the first release saved keeps the rules that it was trained by.
 		if n.FirstMasks = entry[laterMasksKey] != true; n.FirstMasks && text == "3.7" {
 			text = "3.8"

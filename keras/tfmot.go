@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -43,7 +44,7 @@ func tfmotGrids(arrays map[string]*hdf5.Array, stem string, bits int, narrow boo
 }
 
 func (d *decoder) tfmotInput(name string, config object) (layers.Layer, error) {
-	q := config.object("quantizer").object("config")
+	q := config.Object("quantizer").Object("config")
 	if q == nil {
 		return &layers.Identity{}, nil
 	}
@@ -51,7 +52,7 @@ func (d *decoder) tfmotInput(name string, config object) (layers.Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	grids, err := tfmotGrids(arrays, name, int(q.number("num_bits")), q["narrow_range"] == true)
+	grids, err := tfmotGrids(arrays, name, int(q.Number("num_bits")), q["narrow_range"] == true)
 	if len(grids) != 1 {
 		return nil, cmp.Or(err, errors.New("want one range for all channels"))
 	}
@@ -65,12 +66,12 @@ func (d *decoder) tfmotAnnotation(class string, config object) (layers.Layer, er
 			*g = *g.Group("layer")
 		}
 	}
-	return d.layer(config.object("layer"))
+	return d.layer(config.Object("layer"))
 }
 
 // tfmotStems returns the names of a wrapper's ranges in their order, and how many are of kernels.
 func tfmotStems(scheme object, activation any) (stems []string, kernels int) {
-	for _, weight := range scheme.list("weight_attrs") {
+	for _, weight := range scheme.List("weight_attrs") {
 		stems = append(stems, fmt.Sprint(weight))
 	}
 	switch kernels = len(stems); activation {
@@ -87,19 +88,19 @@ func tfmotStems(scheme object, activation any) (stems []string, kernels int) {
 }
 
 func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer, error) {
-	scheme := config.object("quantize_config")
+	scheme := config.Object("quantize_config")
 	if scheme["class_name"] == "OutputOnlyConfig" { // for a layer before one that is annotated
-		if scheme = scheme.object("config").object("quantize_config"); scheme.object("config") != nil {
-			delete(scheme.object("config"), "weight_attrs")
+		if scheme = scheme.Object("config").Object("quantize_config"); scheme.Object("config") != nil {
+			delete(scheme.Object("config"), "weight_attrs")
 		}
 	}
-	if class := scheme.text("class_name"); !slices.Contains(tfmotConfigs, strings.TrimPrefix(strings.TrimPrefix(class, "Default8Bit"), "DefaultNBit")) || class == "QuantizeConfig" {
+	if class := scheme.Text("class_name"); !slices.Contains(tfmotConfigs, strings.TrimPrefix(strings.TrimPrefix(class, "Default8Bit"), "DefaultNBit")) || class == "QuantizeConfig" {
 		return d.unsupported(class, name), nil
 	}
-	bits := func(key string) int { return int(cmp.Or(scheme.object("config").number(key), 8)) }
-	inner := config.object("layer").object("config")
-	activation := inner.object("activation").object("config")["activation"]
-	if class := asObject(activation)["class_name"]; class != nil {
+	bits := func(key string) int { return int(cmp.Or(scheme.Object("config").Number(key), 8)) }
+	inner := config.Object("layer").Object("config")
+	activation := inner.Object("activation").Object("config")["activation"]
+	if class := kerasfile.AsObject(activation)["class_name"]; class != nil {
 		activation = class
 	}
 	if _, named := activation.(string); named {
@@ -107,15 +108,15 @@ func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer,
 	} else if activation != nil {
 		return nil, fmt.Errorf("want the name of an activation, got %v", activation)
 	}
-	if strings.HasSuffix(scheme.text("class_name"), "ActivationQuantizeConfig") && scheme.object("config") != nil {
-		scheme.object("config")["quantize_output"] = slices.Contains([]string{"relu", "relu6", "swish", "gelu"}, inner.text("activation"))
+	if strings.HasSuffix(scheme.Text("class_name"), "ActivationQuantizeConfig") && scheme.Object("config") != nil {
+		scheme.Object("config")["quantize_output"] = slices.Contains([]string{"relu", "relu6", "swish", "gelu"}, inner.Text("activation"))
 	}
-	stems, kernels := tfmotStems(scheme.object("config"), activation)
+	stems, kernels := tfmotStems(scheme.Object("config"), activation)
 	arrays, err := d.tfmotRanges(class, name, stems, kernels)
 	if err != nil {
 		return nil, err
 	}
-	l, err := d.layer(config.object("layer"))
+	l, err := d.layer(config.Object("layer"))
 	if err != nil {
 		return nil, err
 	}

@@ -9,20 +9,19 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/kerasfile"
 	"github.com/go-qat/qat/internal/naming"
 )
 
 // weightOrder is the order in which the layers that TFMOT wraps create weights.
 var weightOrder = []string{"depthwise_kernel", "pointwise_kernel", "kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance"}
 
-func shortName(weight string) string { return strings.TrimSuffix(path.Base(weight), ":0") }
-
 // weightsByName returns a layer's weights in an .h5 file by their short names, and their list.
 func weightsByName(g *hdf5.Group) (map[string]*hdf5.Array, []string, error) {
-	all, err := names(g, "weight_names")
+	all, err := kerasfile.Names(g, "weight_names")
 	arrays := map[string]*hdf5.Array{}
 	for _, name := range all {
-		arrays[shortName(name)] = g.Dataset(name)
+		arrays[kerasfile.ShortName(name)] = g.Dataset(name)
 	}
 	return arrays, all, err
 }
@@ -45,10 +44,10 @@ func (d *decoder) tfmotRanges(class, name string, stems []string, kernels int) (
 	if err != nil || len(all) == 0 {
 		return nil, cmp.Or(err, errors.New("want its ranges under its name"))
 	}
-	rank := func(name string) int { return slices.Index(weightOrder, shortName(name)) }
+	rank := func(name string) int { return slices.Index(weightOrder, kerasfile.ShortName(name)) }
 	all = slices.DeleteFunc(all, func(name string) bool { return rank(name) < 0 })
 	slices.SortFunc(all, func(a, b string) int { return rank(a) - rank(b) })
-	setNames(g, "weight_names", all)
+	kerasfile.SetNames(g, "weight_names", all)
 	return arrays, nil
 }
 

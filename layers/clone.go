@@ -12,13 +12,13 @@ func (m *Model) Clone() (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if clone.History = maps.Clone(m.History); m.quantization == nil {
+	clone.History, clone.Attachment = maps.Clone(m.History), m.Attachment
+	if m.quantization == nil {
 		return clone, nil
 	}
 	if err := clone.quantize(*m.quantization); err != nil {
 		return nil, err
 	}
-	clone.origin = m.origin
 	return clone, clone.SetQuantizerState(m.QuantizerState())
 }
 

@@ -24,6 +24,9 @@ type Model struct {
 	// History has each metric of the last training by epoch, under Keras's names
 	// such as "loss" and "val_accuracy". It is saved, and dropped by [Quantize].
 	History map[string][]float64
+	// Attachment is what the package that read the model keeps with it. [Model.Clone]
+	// copies it, and [Quantize] drops it.
+	Attachment any
 
 	plansHolder
 	network      *Network
@@ -31,7 +34,6 @@ type Model struct {
 	plans        *plans.Set
 	quantization *quantizers.Config
 	wrappers     map[*Base]Layer
-	origin       origin
 }
 
 // plansHolder lets the module's other packages reach a model's plans.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"path"
 	"slices"
+
+	"github.com/go-qat/qat/internal/strictjson"
 )
 
 // Config says how to quantize a model. The zero value is 8 bits throughout,
@@ -108,3 +110,6 @@ func (c Config) Validate() error {
 	}
 	return nil
 }
+
+// Parse sets the fields that JSON gives. An unknown key is an error.
+func (c *Config) Parse(text []byte) error { return strictjson.Unmarshal(text, c) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
 )
@@ -43,7 +44,7 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	anew = anew || m.layers != nil && m.layers.Origin() != nil // only our formats show what Akida would take after training
+	anew = anew || m.layers != nil && quantizeml.Origin(m.layers) != nil // only our formats show what Akida would take after training
 	result := struct {
 		*report.Inspection
 		Quantized bool             `json:"quantized"`

@@ -14,6 +14,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
@@ -180,6 +181,9 @@ func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source d
 
 func (f *outputFlags) export(m *model, format convert.Format, path string, vectors []tensor.Tensor) (o output, err error) {
 	options := convert.Options{FloatIO: f.floatIO && format.FloatIO, TestVectors: vectors, Classes: f.classes, Remarks: f.remarks}
+	if m.layers != nil {
+		options.Origin = quantizeml.Origin(m.layers)
+	}
 	if format.Scratch {
 		options.Scratch = f.scratch
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -84,7 +85,12 @@ func readConfig(path string, c *quantizers.Config, m *layers.Model) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Parse(text, func(name string) bool { return m.Layer(name) != nil }); err != nil {
+	if quantizeml.IsConfig(text) {
+		*c, err = quantizeml.ParseConfig(text, m)
+	} else {
+		err = c.Parse(text)
+	}
+	if err != nil {
 		return fmt.Errorf(`%s: %w: want JSON such as {"layers": {"conv2d_*": {"weight_bits": 4, "output_bits": 4}}}`, path, err)
 	}
 	return nil

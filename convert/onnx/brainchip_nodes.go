@@ -6,7 +6,6 @@ import (
 	"sort"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -189,7 +188,7 @@ func (c *convolution) average(mean *integer.Layer) []message {
 func identity(n, groups int) *integer.Conv {
 	w := integer.Weights{Codes: slices.Repeat([]int8{1}, n), Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1}}}, n)}
 	if groups == 1 {
-		w.Codes = qmlfile.Ungroup(w.Codes, 1, n, n)
+		w.Codes = shapes.Ungroup(w.Codes, 1, n, n)
 	}
 	return &integer.Conv{Window: shapes.Point, Groups: groups, Weights: w}
 }

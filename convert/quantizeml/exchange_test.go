@@ -77,9 +77,40 @@ func TestKeepsItsIntegers(t *testing.T) {
 	if err := keras.Save(m, path); err != nil {
 		t.Fatal(err)
 	}
-	files := must(convert.Encode(must(convert.Freeze(must(keras.Load(path)))), "m.h5", convert.Options{}))
+	m = must(keras.Load(path))
+	files := must(convert.Encode(must(convert.Freeze(m)), "m.h5", convert.Options{Origin: quantizeml.Origin(m)}))
 	if !bytes.Equal(files[0].Data, must(os.ReadFile("testdata/residual-4-axis.h5"))) {
 		t.Error("the .h5 file changed on its way through a .keras file")
+	}
+}
+
+func TestChangedModelCannotExportTheOldFile(t *testing.T) {
+	m := must(keras.Load("testdata/residual-4-axis.h5"))
+	file := quantizeml.Origin(m)
+	for name, change := range map[string]func(*integer.Model){
+		"a weight":  func(m *integer.Model) { m.Layers[0].Weights().Codes[0] ^= 1 },
+		"a scale":   func(m *integer.Model) { m.Outputs[0].Scales[0] *= 2 },
+		"an output": func(m *integer.Model) { m.Outputs[0] = m.Layers[0].Output },
+	} {
+		frozen := must(convert.Freeze(m))
+		change(frozen)
+		for _, o := range []convert.Options{{}, {Origin: file}} {
+			if _, err := convert.Encode(frozen, "m.h5", o); err == nil || !strings.Contains(err.Error(), "again whole") {
+				t.Errorf("after a change of %s: got error %v, want a refusal", name, err)
+			}
+		}
+	}
+
+	clone := must(m.Clone())
+	if !bytes.Equal(quantizeml.Origin(clone), file) {
+		t.Error("a clone lost the file")
+	}
+	kernel := layers.Variables(clone)[0]
+	if err := kernel.SetValues(make([]float32, len(kernel.Values()))); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := convert.Freeze(clone); err == nil || quantizeml.Origin(clone) != nil {
+		t.Error("a model with other weights still gives the file's integers")
 	}
 }
 
@@ -119,15 +150,12 @@ func TestExchange(t *testing.T) {
 				t.Errorf("the float model is off by %g of its range", d)
 			}
 
-			var config quantizers.Config
-			if err := config.Parse(must(os.ReadFile(path+".json")), func(name string) bool { return float.Layer(name) != nil }); err != nil {
-				t.Fatal(err)
-			}
+			config := must(quantizeml.ParseConfig(must(os.ReadFile(path+".json")), float))
 			// Half of the models go on from QuantizeML's, and half from its configuration.
 			if strings.HasSuffix(name, "tensor") {
 				m = must(layers.Quantize(float, config))
 			}
-			if fit(t, m, float, x); m.Origin() != nil {
+			if fit(t, m, float, x); quantizeml.Origin(m) != nil {
 				t.Error("training left the model as in the file")
 			}
 			export()

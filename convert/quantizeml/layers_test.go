@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/onnx"
+	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/nettest"
@@ -73,7 +74,7 @@ func TestEveryLayer(t *testing.T) {
 			}
 
 			must(train.Fit(t.Context(), m, &data.Set{Train: must(data.FromTensors(x, want))}, train.Options{Epochs: 1, Loss: "mse"}))
-			if _, err := convert.Freeze(m); err != nil || m.Origin() != nil {
+			if _, err := convert.Freeze(m); err != nil || quantizeml.Origin(m) != nil {
 				t.Errorf("after training: error %v, or the model is as in the file", err)
 			}
 		})

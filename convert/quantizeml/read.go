@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -19,19 +18,19 @@ import (
 // Shapes, if given, has that of a sample of each input. A model with temporal
 // buffers needs it: its sample is a clip, with the frames on a new first axis.
 func Read(data []byte, shapes ...[]int) (*integer.Model, error) {
-	f, err := qmlfile.Parse(data)
+	f, err := parse(data)
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{
-		build:  integer.Builder{Model: &integer.Model{Name: f.Name, Target: target, Source: data}, Numbered: true},
+		build:  integer.Builder{Model: &integer.Model{Name: f.Name, Target: target}, Numbered: true},
 		shapes: map[string][]int{}, inputs: map[string]*integer.Tensor{}, values: map[string]value{}, buffers: map[string][]*integer.Tensor{},
 	}
 	for i, shape := range shapes[:min(len(shapes), len(f.Inputs))] {
 		r.shapes[f.Inputs[i]] = shape
 	}
 	read := r.sample
-	if f.Buffered() {
+	if f.isBuffered() {
 		read = r.clip
 	}
 	outputs, err := read(f.Layers, f.Outputs)
@@ -51,13 +50,13 @@ func Read(data []byte, shapes ...[]int) (*integer.Model, error) {
 }
 
 // sample reads layers, and returns the results of those that are named.
-func (r *reader) sample(layers []*qmlfile.Layer, names []string) (results []*integer.Tensor, err error) {
+func (r *reader) sample(layers []*savedLayer, names []string) (results []*integer.Tensor, err error) {
 	for _, l := range layers {
 		var in []value
 		for _, name := range l.Inputs {
 			in = append(in, r.values[name])
 		}
-		r.Layer = *l
+		r.savedLayer = *l
 		if r.values[l.Name], err = r.layer(in); err != nil {
 			return nil, fmt.Errorf("layer %q: %w", l.Name, err)
 		}
@@ -72,8 +71,8 @@ func (r *reader) sample(layers []*qmlfile.Layer, names []string) (results []*int
 }
 
 // clip is sample for each frame in turn. The inputs are quantized whole.
-func (r *reader) clip(layers []*qmlfile.Layer, names []string) (results []*integer.Tensor, err error) {
-	var entry, rest []*qmlfile.Layer
+func (r *reader) clip(layers []*savedLayer, names []string) (results []*integer.Tensor, err error) {
+	var entry, rest []*savedLayer
 	for _, l := range layers {
 		if l.Class == "InputLayer" || l.Class == "InputQuantizer" {
 			entry = append(entry, l)
@@ -113,12 +112,12 @@ func (r *reader) clip(layers []*qmlfile.Layer, names []string) (results []*integ
 const target = "fixedpoint"
 
 type reader struct {
-	qmlfile.Layer // a copy of that being read
-	build         integer.Builder
-	values        map[string]value
-	shapes        map[string][]int // of the inputs
-	inputs        map[string]*integer.Tensor
-	buffers       map[string][]*integer.Tensor // the last frames that each temporal layer read
+	savedLayer // a copy of the one being read
+	build      integer.Builder
+	values     map[string]value
+	shapes     map[string][]int // of the inputs
+	inputs     map[string]*integer.Tensor
+	buffers    map[string][]*integer.Tensor // the last frames that each temporal layer read
 }
 
 var errFloat = errors.New("QuantizeML left it in float: quantize or train the model with data first")
@@ -129,7 +128,7 @@ func (r *reader) layer(in []value) (v value, err error) {
 		return r.input()
 	case len(in) == 0 || slices.ContainsFunc(in, func(v value) bool { return v.shape == nil }):
 		return v, errors.New("want inputs from the layers before it")
-	case !r.IsQuantized():
+	case !r.isQuantized():
 		return r.float(in[0])
 	case r.Class == "InputQuantizer":
 		return r.inputQuantizer(in[0])
@@ -196,7 +195,7 @@ func (r *reader) input() (value, error) {
 
 func (r *reader) inputQuantizer(in value) (value, error) {
 	t, n, valueBits := in.source, in.channels(), r.Bits
-	least, most := r.Weight("range_min").Values, r.Weight("range_max").Values
+	least, most := r.weight("range_min").Values, r.weight("range_max").Values
 	if r.Signed {
 		valueBits--
 	}
@@ -255,7 +254,7 @@ func (r *reader) float(v value) (value, error) {
 func (r *reader) narrow(t *integer.Tensor) *integer.Tensor {
 	const frac = 8
 	n := t.Channels()
-	op := &integer.Dense{Weights: integer.Weights{Codes: qmlfile.Ungroup(slices.Repeat([]int8{1}, n), 1, n, n), Bits: 2, Bias: make([]int64, n)}}
+	op := &integer.Dense{Weights: integer.Weights{Codes: shapes.Ungroup(slices.Repeat([]int8{1}, n), 1, n, n), Bits: 2, Bias: make([]int64, n)}}
 	op.Channels = each(n, func(c int) quantizers.Channel {
 		return quantizers.Channel{Factor: 1, Scale: 1, Rescale: quantizers.NewRescale(math.Ldexp(float64(t.Channel(c).Scale), frac), 24, quantizers.HalfUp)}
 	})

@@ -17,7 +17,7 @@ func (r *reader) relu(v value) (_ value, err error) {
 	v.scales, v.valueBits = each(v.channels(), v.scale), r.buffer()+1
 	ceilings := []int64{math.MaxInt32}
 	if r.MaxValue != nil {
-		if ceilings, err = aligned(r.Quant.MaxValue.Width(), true, []float32{*r.MaxValue}, v); err != nil {
+		if ceilings, err = aligned(r.Quant.MaxValue.width(), true, []float32{*r.MaxValue}, v); err != nil {
 			return v, err
 		}
 	}

@@ -18,16 +18,16 @@ func (r *reader) quantize(v value) (value, error) {
 	return r.round(r.equalized(v), q.FracBits(), q.ValueBits(), cmp.Or(c.ScaleBits, 8), c.BufferBits)
 }
 
-func (r *reader) outputQuantizer(c *quantizers.QuantizerConfig) (*quantizers.OutputQuantizer, error) {
-	if c.Width() < 1 || c.Width() > 24 || c.ScaleBits < 0 || c.ScaleBits > 24 {
-		return nil, fmt.Errorf("want an output of 1 to 24 bits with as many scale_bits, got %d and %d", c.Width(), c.ScaleBits)
+func (r *reader) outputQuantizer(c *quantizerConfig) (*quantizers.OutputQuantizer, error) {
+	if c.width() < 1 || c.width() > 24 || c.ScaleBits < 0 || c.ScaleBits > 24 {
+		return nil, fmt.Errorf("want an output of 1 to 24 bits with as many scale_bits, got %d and %d", c.width(), c.ScaleBits)
 	}
-	return quantizers.NewOutputQuantizer(c.Width(), !c.Unsigned(), r.Weight("range_max").Values...), nil
+	return quantizers.NewOutputQuantizer(c.width(), !c.unsigned(), r.weight("range_max").Values...), nil
 }
 
 // equalized returns a QFloat times the layer's rescaling rate.
 func (r *reader) equalized(v value) value {
-	if rate := r.Weight("rescaling_rate"); rate != nil && v.scales != nil {
+	if rate := r.weight("rescaling_rate"); rate != nil && v.scales != nil {
 		v.scales = each(v.channels(), func(c int) float32 { return v.scales[c] * at(rate.Values, c) })
 	}
 	return v

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -53,7 +52,7 @@ func (r *reader) subsample(v value) (value, error) {
 
 // buffered returns the last frames of v side by side, with zeros for those
 // before the first, and the kernel and the groups of a pointwise convolution of them.
-func (r *reader) buffered(v value, w *qmlfile.Weight) (_ value, _ *qmlfile.Weight, groups int, err error) {
+func (r *reader) buffered(v value, w *savedWeight) (_ value, _ *savedWeight, groups int, err error) {
 	n, depthwise := v.channels(), len(w.Shape) == 2
 	taps := len(w.Values) / w.Shape[len(w.Shape)-1]
 	if !depthwise {
@@ -74,15 +73,15 @@ func (r *reader) buffered(v value, w *qmlfile.Weight) (_ value, _ *qmlfile.Weigh
 		return v.heldIn(t), w, 1, nil
 	}
 	t = r.build.Add(r.Name, &integer.Take{Axis: 2, Indices: each(taps*n, func(i int) int { return i%taps*n + i/taps })}, wide(taps), t)
-	return v.heldIn(t), &qmlfile.Weight{Shape: []int{1, 1, taps, n}, Values: w.Values}, n, nil
+	return v.heldIn(t), &savedWeight{Shape: []int{1, 1, taps, n}, Values: w.Values}, n, nil
 }
 
 // recurrent turns a complex state at each step. Its products have 31 bits, of
 // which QuantizeML's float32 keeps 24, so only an emulator gives its integers.
 func (r *reader) recurrent(v value) (value, error) {
 	n, c := v.channels(), r.Quant.Output
-	factors := [2]*qmlfile.Weight{r.Weight("A_real"), r.Weight("A_imag")}
-	if len(v.shape) != 2 || c == nil || len(r.Weight("range_max").Values) != 1 || len(factors[0].Values) != n || len(factors[1].Values) != n {
+	factors := [2]*savedWeight{r.weight("A_real"), r.weight("A_imag")}
+	if len(v.shape) != 2 || c == nil || len(r.weight("range_max").Values) != 1 || len(factors[0].Values) != n || len(factors[1].Values) != n {
 		return v, fmt.Errorf("want a sequence with a factor for each channel and one output format, got shape %v", v.shape)
 	}
 	q, err := r.outputQuantizer(c)
@@ -91,7 +90,7 @@ func (r *reader) recurrent(v value) (value, error) {
 	}
 	var a [2]quantizers.FixedPoint
 	for i, w := range factors {
-		if a[i], err = binaryWeights(cmp.Or(r.Quant.Factors, &quantizers.QuantizerConfig{Bits: 16}).Width(), w.Values, 1); err != nil {
+		if a[i], err = binaryWeights(cmp.Or(r.Quant.Factors, &quantizerConfig{Bits: 16}).width(), w.Values, 1); err != nil {
 			return v, err
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -38,7 +37,7 @@ func (r *reader) weighted(v value) (_ value, err error) {
 	}
 	var padding []int64
 	if r.PaddingValue != nil {
-		if padding, err = aligned(r.Quant.Weights.Width(), false, r.PaddingValue, v); err != nil {
+		if padding, err = aligned(r.Quant.Weights.width(), false, r.PaddingValue, v); err != nil {
 			return v, err
 		}
 		// Less the padding value, the input is padded with zero.
@@ -46,7 +45,7 @@ func (r *reader) weighted(v value) (_ value, err error) {
 		v = r.identity(v)
 		v.bias = each(len(padding), func(c int) int64 { return -padding[c] })
 	}
-	w, config := cmp.Or(r.Weight("depthwise_kernel"), r.Weight("kernel")), cmp.Or(r.Quant.Weights, r.Quant.Depthwise)
+	w, config := cmp.Or(r.weight("depthwise_kernel"), r.weight("kernel")), cmp.Or(r.Quant.Weights, r.Quant.Depthwise)
 	groups := 1
 	switch r.Class {
 	case "QuantizedConv2DTranspose":
@@ -56,7 +55,7 @@ func (r *reader) weighted(v value) (_ value, err error) {
 	case "QuantizedStatefulProjection":
 		v, err = r.subsample(v)
 	case "QuantizedDepthwiseConv2D", "QuantizedSeparableConv2D":
-		w, groups = &qmlfile.Weight{Shape: []int{w.Shape[0], w.Shape[1], 1, w.Shape[2]}, Values: w.Values}, w.Shape[2]
+		w, groups = &savedWeight{Shape: []int{w.Shape[0], w.Shape[1], 1, w.Shape[2]}, Values: w.Values}, w.Shape[2]
 	}
 	if err != nil {
 		return v, err
@@ -64,14 +63,14 @@ func (r *reader) weighted(v value) (_ value, err error) {
 	if v, err = r.product(v, w, groups, config); err != nil {
 		return v, err
 	}
-	if w := r.Weight("pointwise_kernel"); w != nil {
-		if v, err = r.product(v, &qmlfile.Weight{Shape: w.Shape[2:], Values: w.Values}, 1, r.Quant.Pointwise); err != nil {
+	if w := r.weight("pointwise_kernel"); w != nil {
+		if v, err = r.product(v, &savedWeight{Shape: w.Shape[2:], Values: w.Values}, 1, r.Quant.Pointwise); err != nil {
 			return v, err
 		}
 	}
 	n := v.channels()
-	if bias := r.Weight("bias"); bias != nil {
-		if v.bias, err = aligned(r.Quant.Bias.Width(), false, bias.Values, v); err != nil {
+	if bias := r.weight("bias"); bias != nil {
+		if v.bias, err = aligned(r.Quant.Bias.width(), false, bias.Values, v); err != nil {
 			return v, err
 		}
 	}
@@ -95,7 +94,7 @@ func aligned(bits int, unsigned bool, w []float32, v value) ([]int64, error) {
 }
 
 // product applies a dense or a convolutional kernel.
-func (r *reader) product(v value, w *qmlfile.Weight, groups int, config *quantizers.QuantizerConfig) (_ value, err error) {
+func (r *reader) product(v value, w *savedWeight, groups int, config *quantizerConfig) (_ value, err error) {
 	rank := len(w.Shape)
 	filters := w.Shape[rank-1]
 	if w.Shape[rank-2]*groups != v.channels() {
@@ -108,24 +107,24 @@ func (r *reader) product(v value, w *qmlfile.Weight, groups int, config *quantiz
 		}
 		sum.Groups = groups
 	}
-	config = cmp.Or(config, new(quantizers.QuantizerConfig))
+	config = cmp.Or(config, new(quantizerConfig))
 	axis := string(config.Axis)
-	if config.Unsigned() || config.Width() > 8 || !strings.Contains(r.Class, "Depthwise") && !slices.Contains([]string{"", "null", "-1", fmt.Sprint(rank - 1)}, axis) {
+	if config.unsigned() || config.width() > 8 || !strings.Contains(r.Class, "Depthwise") && !slices.Contains([]string{"", "null", "-1", fmt.Sprint(rank - 1)}, axis) {
 		return v, errors.New("want signed weights of up to 8 bits with one scale, or one for each output channel")
 	}
 	var weights quantizers.QFloat
 	switch {
 	case !config.PowerOfTwo:
-		weights, err = (&quantizers.WeightQuantizer{Bits: config.Width(), PerTensor: axis == "null"}).Call(w.Values, []int{len(w.Values) / filters, filters})
+		weights, err = (&quantizers.WeightQuantizer{Bits: config.width(), PerTensor: axis == "null"}).Call(w.Values, []int{len(w.Values) / filters, filters})
 	case axis == "null":
-		weights.FP, err = binaryWeights(config.Width(), w.Values, 1)
+		weights.FP, err = binaryWeights(config.width(), w.Values, 1)
 	default:
-		weights.FP, err = binaryWeights(config.Width(), w.Values, filters)
+		weights.FP, err = binaryWeights(config.width(), w.Values, filters)
 	}
 	if err != nil {
 		return v, err
 	}
-	sum.Bits, sum.Codes = config.Width(), each(len(w.Values), func(i int) int8 { return int8(weights.FP.Values[i]) })
+	sum.Bits, sum.Codes = config.width(), each(len(w.Values), func(i int) int8 { return int8(weights.FP.Values[i]) })
 	out.shape[len(out.shape)-1] = filters
 	out.frac = each(filters, func(c int) int { return at(v.frac, c) + at(weights.FP.FracBits, c) })
 	if weights.Scales != nil {
@@ -138,7 +137,7 @@ func (r *reader) product(v value, w *qmlfile.Weight, groups int, config *quantiz
 
 // spread turns a transposed convolution into an ordinary one: it puts zeros
 // between and around the pixels, and flips the kernel.
-func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, error) {
+func (r *reader) spread(v value, w *savedWeight) (value, *savedWeight, error) {
 	if len(v.shape) != 3 || r.Config["output_padding"] != nil || r.Dilation != shapes.Point.Dilation {
 		return v, nil, errors.New("want an image, and no output_padding or dilation")
 	}
@@ -169,5 +168,5 @@ func (r *reader) spread(v value, w *qmlfile.Weight) (value, *qmlfile.Weight, err
 		return w.Values[((taps-1-i/(inputs*filters))*filters+i%filters)*inputs+i/filters%inputs]
 	})
 	v.source, v.sum, v.shape = t, nil, t.Shape
-	return v, &qmlfile.Weight{Shape: []int{w.Shape[0], w.Shape[1], inputs, filters}, Values: flipped}, nil
+	return v, &savedWeight{Shape: []int{w.Shape[0], w.Shape[1], inputs, filters}, Values: flipped}, nil
 }

@@ -116,11 +116,8 @@ func TestPerAxis(t *testing.T) {
 	}
 	x, misses := npy.Array{Shape: []int{64, 6, 6, 2}, Data: values}, map[string]float64{}
 	for _, axis := range []string{"per-tensor", "per-axis"} {
-		var c quantizers.Config
 		dump := `{"conv2d": {"output_quantizer": {"bitwidth": 4, "signed": false, "axis": "` + axis + `"}}}`
-		if err := c.Parse([]byte(dump), func(string) bool { return true }); err != nil {
-			t.Fatal(err)
-		}
+		c := must(quantizeml.ParseConfig([]byte(dump), m))
 		misses[axis] = distance(predict(calibrated(t, m, c, x), x)[0], npy.Array{Data: must(m.Predict(batch(x)))[0].Data()})
 		roundTrip(t, axis, m, c, x)
 		trained := must(layers.Quantize(m, c))

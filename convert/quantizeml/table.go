@@ -67,15 +67,15 @@ func (w *writer) table(op *integer.Table) error {
 				continue
 			}
 			w.notef("Akida's tables are too narrow to give the same codes")
-			l, valueBits := w.add("QuantizedActivation", w.Name, config{"activation": name, "alpha": alpha}, w.names[in]), bits.Len32(uint32(out.Max-out.Zero))
+			l, valueBits := w.add("QuantizedActivation", w.Name, object{"activation": name, "alpha": alpha}, w.names[in]), bits.Len32(uint32(out.Max-out.Zero))
 			if l.Quant.TableBits = tableBits + 1; out.Min == out.Zero {
-				l = w.add("QuantizedReLU", w.Name+"_relu", config{"max_value": nil}, l.Name)
+				l = w.add("QuantizedReLU", w.Name+"_relu", object{"max_value": nil}, l.Name)
 				quantize(l, out, valueBits, false)
 			} else {
 				quantize(l, out, valueBits+1, true)
 			}
 			l.Quant.Output.ScaleBits, l.Quant.Output.BufferBits = wideScaleBits, tableBits+wideScaleBits+1
-			l.Weight("rescaling_rate").Values[0], w.names[out] = rate, l.Name
+			l.weight("rescaling_rate").Values[0], w.names[out] = rate, l.Name
 			return nil
 		}
 	}
@@ -117,7 +117,7 @@ func (w *writer) valueBits(name string) (widest int) {
 	case l.Class == "InputQuantizer":
 		return l.Config["bitwidth"].(int) - 1
 	case l.Quant.Output != nil:
-		return quantizers.NewOutputQuantizer(l.Quant.Output.Bits, !l.Quant.Output.Unsigned()).ValueBits()
+		return quantizers.NewOutputQuantizer(l.Quant.Output.Bits, !l.Quant.Output.unsigned()).ValueBits()
 	default:
 		for _, input := range l.Inputs {
 			widest = max(widest, w.valueBits(input))

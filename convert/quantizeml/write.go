@@ -11,24 +11,18 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
-	"github.com/go-qat/qat/quantizers"
 )
 
 // Write writes a model of the fixedpoint target as a file of QuantizeML. A final
 // softmax or sigmoid stays in float there. Nothing is written if QuantizeML has
-// no layer that gives some layer's integers. A model that [Read] gave is written
-// as the file that it came from.
+// no layer that gives some layer's integers. For a model that [Read] gave, see
+// [WriteOrigin].
 func Write(w io.Writer, m *integer.Model) error {
-	if m.Source != nil {
-		_, err := w.Write(m.Source)
-		return err
-	}
 	t, err := translate(m)
 	if err != nil {
 		return err
 	}
-	return t.file.Write(w)
+	return t.file.write(w)
 }
 
 // Akida returns a line for each layer of a fixedpoint model that QuantizeML cannot
@@ -45,16 +39,14 @@ func Akida(m *integer.Model) []string {
 type writer struct {
 	*integer.Layer // being written
 	model          *integer.Model
-	file           qmlfile.File
+	file           savedModel
 	names          map[*integer.Tensor]string // of the layers that compute them
 	readers        map[*integer.Tensor][]*integer.Layer
 	scaled         map[*integer.Tensor]bool // those that are a QFloat
-	layers         map[string]*qmlfile.Layer
+	layers         map[string]*savedLayer
 	notes          []string
 	noted          map[string]bool
 }
-
-type config = map[string]any
 
 func translate(m *integer.Model) (*writer, error) {
 	if m.Target != target {
@@ -64,11 +56,11 @@ func translate(m *integer.Model) (*writer, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Scales != nil }) {
-		return nil, errors.New("its integers were read from a file of QuantizeML, which can only be written again whole: convert that file, or train it first")
+		return nil, errOnlyWhole
 	}
 	w := &writer{
 		model: m, names: map[*integer.Tensor]string{}, readers: map[*integer.Tensor][]*integer.Layer{},
-		scaled: map[*integer.Tensor]bool{}, layers: map[string]*qmlfile.Layer{}, noted: map[string]bool{},
+		scaled: map[*integer.Tensor]bool{}, layers: map[string]*savedLayer{}, noted: map[string]bool{},
 	}
 	w.file.Name = w.unique(cmp.Or(m.Name, "model"))
 	for _, l := range m.Layers {
@@ -94,9 +86,9 @@ func translate(m *integer.Model) (*writer, error) {
 	}
 	for _, t := range m.Outputs {
 		function, logits := m.Activation(t)
-		name := w.add("Dequantizer", "dequantizer", config{}, w.names[logits]).Name
+		name := w.add("Dequantizer", "dequantizer", object{}, w.names[logits]).Name
 		if function != "" {
-			name = w.add("Activation", t.Name, config{"activation": function}, name).Name
+			name = w.add("Activation", t.Name, object{"activation": function}, name).Name
 		}
 		w.file.Outputs = append(w.file.Outputs, name)
 	}
@@ -124,23 +116,23 @@ func (w *writer) unique(wanted string) string {
 	return name
 }
 
-func (w *writer) add(class, name string, c config, inputs ...string) *qmlfile.Layer {
-	l := &qmlfile.Layer{Name: w.unique(name), Class: class, Config: c, Inputs: inputs}
-	if l.IsQuantized() && class != "QuantizedFlatten" && class != "QuantizedReshape" && class != "QuantizedPermute" {
+func (w *writer) add(class, name string, c object, inputs ...string) *savedLayer {
+	l := &savedLayer{Name: w.unique(name), Class: class, Config: c, Inputs: inputs}
+	if l.isQuantized() && class != "QuantizedFlatten" && class != "QuantizedReshape" && class != "QuantizedPermute" {
 		c["quant_config"] = &l.Quant
 	}
 	w.file.Layers, w.layers[l.Name] = append(w.file.Layers, l), l
 	return l
 }
 
-func scalar(name string, v float32) *qmlfile.Weight {
-	return &qmlfile.Weight{Name: name, Values: []float32{v}}
+func scalar(name string, v float32) *savedWeight {
+	return &savedWeight{Name: name, Values: []float32{v}}
 }
 
 func fracBits(t *integer.Tensor) int { return -math.Ilogb(float64(t.Scale)) }
 
 // reach returns a range_max that gives a format of so many value bits t's binary point.
-func reach(t *integer.Tensor, valueBits int) *qmlfile.Weight {
+func reach(t *integer.Tensor, valueBits int) *savedWeight {
 	return scalar("range_max", float32(math.Ldexp(0.99, valueBits-fracBits(t))))
 }
 
@@ -152,7 +144,7 @@ func (w *writer) layer() (err error) {
 		return errors.New("no layer of QuantizeML takes a constant")
 	}
 	in, out := w.Inputs[0], w.Output
-	var last *qmlfile.Layer
+	var last *savedLayer
 	switch op := w.Op.(type) {
 	case *integer.Conv:
 		if w.isPicture(in) && out.Min != out.Zero {
@@ -177,7 +169,7 @@ func (w *writer) layer() (err error) {
 		last = w.reshape()
 	case *integer.Transpose:
 		w.notef("Akida cannot permute axes")
-		last = w.add("QuantizedPermute", w.Name, config{"dims": each(len(op.Order), func(i int) int { return op.Order[i] + 1 })}, w.names[in])
+		last = w.add("QuantizedPermute", w.Name, object{"dims": each(len(op.Order), func(i int) int { return op.Order[i] + 1 })}, w.names[in])
 	case *integer.Table:
 		return w.table(op)
 	default:
@@ -198,8 +190,8 @@ func (w *writer) only(t *integer.Tensor) *integer.Layer {
 }
 
 // quantize gives l the output quantizer of t's binary point and so many bits.
-func quantize(l *qmlfile.Layer, t *integer.Tensor, bits int, signed bool) {
-	l.Quant.Output = &quantizers.QuantizerConfig{Bits: bits, Signed: &signed, Axis: []byte(`"per-tensor"`), BufferBits: 32}
+func quantize(l *savedLayer, t *integer.Tensor, bits int, signed bool) {
+	l.Quant.Output = &quantizerConfig{Bits: bits, Signed: &signed, Axis: []byte(`"per-tensor"`), BufferBits: 32}
 	if signed {
 		bits--
 	}
@@ -207,13 +199,13 @@ func quantize(l *qmlfile.Layer, t *integer.Tensor, bits int, signed bool) {
 }
 
 // finish ends a block at l with the ReLU, if any, and the quantizer that give t its limits.
-func (w *writer) finish(l *qmlfile.Layer, t *integer.Tensor) error {
+func (w *writer) finish(l *savedLayer, t *integer.Tensor) error {
 	lo, hi := int64(t.Min-t.Zero), int64(t.Max-t.Zero)
 	valueBits := max(bits.Len64(uint64(hi)), fracBits(t), 1)
 	width, signed := valueBits+1, true
 	switch {
 	case lo == 0:
-		c := config{"max_value": nil}
+		c := object{"max_value": nil}
 		if hi != 1<<valueBits-1 {
 			// Any width that holds the limit will do, and Akida has 4 and 8.
 			if c["max_value"], valueBits = float32(hi)*t.Scale, max(valueBits, 4); valueBits > 4 {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -17,13 +16,13 @@ func (w *writer) input(t *integer.Tensor) {
 		w.notef("Akida takes vectors and images, not shape %v", t.Shape)
 	}
 	shape := append([]any{nil}, each(len(t.Shape), func(i int) any { return t.Shape[i] })...)
-	name := w.add("InputLayer", t.Name, config{"batch_input_shape": shape, "dtype": "float32"}).Name
+	name := w.add("InputLayer", t.Name, object{"batch_input_shape": shape, "dtype": "float32"}).Name
 	w.file.Inputs = append(w.file.Inputs, name)
 
 	// An unsigned input is a QFloat, which only products take. Others get a sign bit.
 	valueBits := max(bits.Len64(uint64(t.Reach()-1)), fracBits(t))
 	w.scaled[t] = t.Min == t.Zero && w.onlyMultiplied(t)
-	c := config{"bitwidth": valueBits + 1, "signed": !w.scaled[t], "axis": "per-tensor"}
+	c := object{"bitwidth": valueBits + 1, "signed": !w.scaled[t], "axis": "per-tensor"}
 	if w.scaled[t] {
 		c["bitwidth"] = valueBits
 	}
@@ -31,7 +30,7 @@ func (w *writer) input(t *integer.Tensor) {
 		w.notef("Akida takes an input that is never negative only as 1 or 3 channels into one convolution")
 	}
 	q := w.add("InputQuantizer", "input_quantizer", c, name)
-	q.Weights, w.names[t] = []*qmlfile.Weight{scalar("range_min", 0), reach(t, valueBits)}, q.Name
+	q.Weights, w.names[t] = []*savedWeight{scalar("range_min", 0), reach(t, valueBits)}, q.Name
 }
 
 func (w *writer) onlyMultiplied(t *integer.Tensor) bool {
@@ -76,7 +75,7 @@ func (w *writer) inputStage(op *integer.Conv) error {
 	}
 	joined := *op
 	joined.Groups, joined.Codes = 1, nil
-	for row := range slices.Chunk(qmlfile.Ungroup(op.Codes, n/op.Groups, op.Groups, filters), filters) {
+	for row := range slices.Chunk(shapes.Ungroup(op.Codes, n/op.Groups, op.Groups, filters), filters) {
 		joined.Codes = append(joined.Codes, slices.Repeat(row, 3)...)
 	}
 	l.Inputs, w.Layer = []*integer.Tensor{parts}, &l

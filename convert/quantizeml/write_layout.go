@@ -5,34 +5,32 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
-	"github.com/go-qat/qat/quantizers"
 )
 
-func (w *writer) reshape() *qmlfile.Layer {
+func (w *writer) reshape() *savedLayer {
 	in, out := w.Inputs[0], w.Output
 	w.scaled[out] = w.scaled[in]
 	long := func(t *integer.Tensor) []int {
 		return slices.DeleteFunc(slices.Clone(t.Shape), func(n int) bool { return n == 1 })
 	}
 	if slices.Equal(in.Shape, out.Shape) {
-		return &qmlfile.Layer{Name: w.names[in]}
+		return &savedLayer{Name: w.names[in]}
 	}
 	if moves := !slices.Equal(long(in), long(out)); moves {
 		if _, dense := w.only(out).Op.(*integer.Dense); !dense || len(out.Shape) != 1 {
 			w.notef("Akida reshapes only to flatten the input of a dense layer")
 		}
 		if len(out.Shape) == 1 && !w.scaled[in] {
-			return w.add("QuantizedFlatten", w.Name, config{}, w.names[in])
+			return w.add("QuantizedFlatten", w.Name, object{}, w.names[in])
 		}
 	}
-	return w.add("QuantizedReshape", w.Name, config{"target_shape": out.Shape}, w.names[in])
+	return w.add("QuantizedReshape", w.Name, object{"target_shape": out.Shape}, w.names[in])
 }
 
-func (w *writer) concat(op *integer.Concat) *qmlfile.Layer {
-	out, l := w.Output, &qmlfile.Layer{Name: w.names[w.Inputs[0]]}
+func (w *writer) concat(op *integer.Concat) *savedLayer {
+	out, l := w.Output, &savedLayer{Name: w.names[w.Inputs[0]]}
 	for _, t := range w.Inputs[1:] {
-		l = w.add("QuantizedConcatenate", w.Name, config{"axis": op.Axis - len(out.Shape)}, l.Name, w.names[t])
+		l = w.add("QuantizedConcatenate", w.Name, object{"axis": op.Axis - len(out.Shape)}, l.Name, w.names[t])
 	}
 	if op.Axis != len(out.Shape)-1 {
 		w.notef("Akida concatenates only channels")
@@ -62,33 +60,33 @@ func (w *writer) keepsChannels(t *integer.Tensor) bool {
 }
 
 // perTensor gives l's result one binary point, which only flattening does.
-func (w *writer) perTensor(l *qmlfile.Layer, shape []int) *qmlfile.Layer {
-	flat := w.add("QuantizedFlatten", w.Name+"_flat", config{}, l.Name)
-	return w.add("QuantizedReshape", w.Name+"_aligned", config{"target_shape": shape}, flat.Name)
+func (w *writer) perTensor(l *savedLayer, shape []int) *savedLayer {
+	flat := w.add("QuantizedFlatten", w.Name+"_flat", object{}, l.Name)
+	return w.add("QuantizedReshape", w.Name+"_aligned", object{"target_shape": shape}, flat.Name)
 }
 
-func (w *writer) take(input string, axis int, positions []int) *qmlfile.Layer {
-	return w.add("QuantizedExtractToken", w.Name+"_take", config{"axis": axis + 1, "token": positions}, input)
+func (w *writer) take(input string, axis int, positions []int) *savedLayer {
+	return w.add("QuantizedExtractToken", w.Name+"_take", object{"axis": axis + 1, "token": positions}, input)
 }
 
 // pad returns the layer that gives t among zeros. QuantizeML has none, so on each
 // axis it joins t to a product that is zero, and picks from the two.
-func (w *writer) pad(t *integer.Tensor, amounts [][2]int) *qmlfile.Layer {
+func (w *writer) pad(t *integer.Tensor, amounts [][2]int) *savedLayer {
 	w.notef("Akida pads only as part of a convolution or a pool, and then as TensorFlow's \"same\" does")
-	l, shape := &qmlfile.Layer{Name: w.names[t]}, slices.Clone(t.Shape)
+	l, shape := &savedLayer{Name: w.names[t]}, slices.Clone(t.Shape)
 	for axis, margins := range amounts {
 		if margins == [2]int{} {
 			continue
 		}
 		size, n := shape[axis], shape[len(shape)-1]
-		zeros := w.add("QuantizedDense", w.Name+"_zeros", config{"units": 1, "use_bias": false, "trainable": false}, l.Name)
-		zeros.Quant = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: 8}, BufferBits: 28}
-		zeros.Weights = []*qmlfile.Weight{{Name: "kernel", Shape: []int{n, 1}, Values: make([]float32, n)}}
+		zeros := w.add("QuantizedDense", w.Name+"_zeros", object{"units": 1, "use_bias": false, "trainable": false}, l.Name)
+		zeros.Quant = quantConfig{Weights: &quantizerConfig{Bits: 8}, BufferBits: 28}
+		zeros.Weights = []*savedWeight{{Name: "kernel", Shape: []int{n, 1}, Values: make([]float32, n)}}
 		quantize(zeros, t, max(bits.Len64(uint64(t.Reach()-1)), fracBits(t), 1)+1, true)
 		if axis < len(shape)-1 {
 			zeros = w.take(zeros.Name, len(shape)-1, make([]int, n))
 		}
-		l = w.add("QuantizedConcatenate", w.Name+"_pad", config{"axis": axis + 1}, l.Name, zeros.Name)
+		l = w.add("QuantizedConcatenate", w.Name+"_pad", object{"axis": axis + 1}, l.Name, zeros.Name)
 		if axis == len(shape)-1 {
 			l = w.perTensor(l, append(slices.Clone(shape[:axis]), n+1))
 		}

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/qmlfile"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -19,7 +18,7 @@ func (w *writer) dense(op *integer.Dense) error {
 	if in.Size() != in.Channels() {
 		w.notef("Akida's dense layers take a vector, not shape %v", in.Shape)
 	}
-	l := w.add("QuantizedDense", w.Name, config{"units": n}, w.names[in])
+	l := w.add("QuantizedDense", w.Name, object{"units": n}, w.names[in])
 	if err := w.weigh(l, &op.Weights, op.Codes, "kernel", in.Channels(), n); err != nil {
 		return err
 	}
@@ -47,11 +46,11 @@ func (w *writer) conv(op *integer.Conv) error {
 	if op.Bits != 4 && op.Bits != 8 {
 		w.notef("Akida takes weights of 4 or 8 bits, not %d", op.Bits)
 	}
-	c := config{"kernel_size": window.Size, "strides": window.Stride, "dilation_rate": window.Dilation, "padding": padding}
+	c := object{"kernel_size": window.Size, "strides": window.Stride, "dilation_rate": window.Dilation, "padding": padding}
 	class, name, filters := "QuantizedDepthwiseConv2D", "depthwise_kernel", 1
 	if !depthwise {
 		class, name, filters, c["filters"] = "QuantizedConv2D", "kernel", n, n
-		codes = qmlfile.Ungroup(codes, in.Channels()/op.Groups, op.Groups, n)
+		codes = shapes.Ungroup(codes, in.Channels()/op.Groups, op.Groups, n)
 	}
 	l := w.add(class, w.Name, c, input)
 	err := w.weigh(l, &op.Weights, codes, name, window.Size[0], window.Size[1], in.Channels(), filters)
@@ -77,7 +76,7 @@ func (w *writer) conv(op *integer.Conv) error {
 
 // finishWeighted ends a block with weights. QuantizeML limits a ReLU before it
 // rescales, which can miss the limit by a code: then the limit comes afterwards.
-func (w *writer) finishWeighted(l *qmlfile.Layer, op *integer.Weights) error {
+func (w *writer) finishWeighted(l *savedLayer, op *integer.Weights) error {
 	out := w.Output
 	hi := uint32(out.Max - out.Zero)
 	misses := slices.ContainsFunc(op.Channels, func(c quantizers.Channel) bool {
@@ -86,7 +85,7 @@ func (w *writer) finishWeighted(l *qmlfile.Layer, op *integer.Weights) error {
 	if limited := hi&(hi+1) != 0 || bits.Len32(hi) < fracBits(out); out.Min != out.Zero || !limited || !misses {
 		return w.finish(l, out)
 	}
-	return w.clampAfter(w.add("QuantizedReLU", w.Name+"_relu", config{"max_value": nil}, l.Name))
+	return w.clampAfter(w.add("QuantizedReLU", w.Name+"_relu", object{"max_value": nil}, l.Name))
 }
 
 // akidaTakes reports whether Akida has a kernel of a size with w's strides. Its
@@ -138,7 +137,7 @@ func enlarge(w integer.Window, size [2]int, in *integer.Tensor) (large integer.W
 }
 
 // maxPool adds a pool, with the given padding if that is equivalent to its own.
-func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*qmlfile.Layer, error) {
+func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*savedLayer, error) {
 	op, in := l.Op.(*integer.MaxPool), l.Inputs[0]
 	pads := map[string][2][2]int{"valid": {}, "same": op.Same(in.Shape[0], in.Shape[1]).Pad}
 	for _, padding := range []string{preferred, "valid", "same"} {
@@ -146,7 +145,7 @@ func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*qmlfile.La
 			if op.Size[0] != op.Size[1] || op.Stride[0] != op.Stride[1] {
 				w.notef("Akida takes square pools and strides, not %v and %v", op.Size, op.Stride)
 			}
-			return w.add("QuantizedMaxPool2D", l.Name, config{"pool_size": op.Size, "strides": op.Stride, "padding": padding}, input), nil
+			return w.add("QuantizedMaxPool2D", l.Name, object{"pool_size": op.Size, "strides": op.Stride, "padding": padding}, input), nil
 		}
 	}
 	return nil, fmt.Errorf("QuantizeML cannot pad a pool by %v", op.Pad)
@@ -164,7 +163,7 @@ func (w *writer) step(r quantizers.Rescale) float32 {
 }
 
 // weigh gives l the float kernel and bias that stand for op's, and checks that they do.
-func (w *writer) weigh(l *qmlfile.Layer, op *integer.Weights, codes []int8, name string, shape ...int) error {
+func (w *writer) weigh(l *savedLayer, op *integer.Weights, codes []int8, name string, shape ...int) error {
 	in, n := w.Inputs[0], len(op.Channels)
 	steps := each(n, func(c int) float32 { return w.step(op.Channels[c].Rescale) })
 	values := each(len(codes), func(i int) float32 { return float32(codes[i]) * steps[i%n] })
@@ -175,8 +174,8 @@ func (w *writer) weigh(l *qmlfile.Layer, op *integer.Weights, codes []int8, name
 		}
 		return float32(b) * steps[c] * in.Scale
 	})
-	l.Quant = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: op.Bits}, BufferBits: 28}
-	l.Weights = []*qmlfile.Weight{{Name: name, Shape: shape, Values: values}, {Name: "bias", Shape: []int{n}, Values: bias}}
+	l.Quant = quantConfig{Weights: &quantizerConfig{Bits: op.Bits}, BufferBits: 28}
+	l.Weights = []*savedWeight{{Name: name, Shape: shape, Values: values}, {Name: "bias", Shape: []int{n}, Values: bias}}
 
 	derived, err := (&quantizers.WeightQuantizer{Bits: op.Bits}).Call(values, []int{len(values) / n, n})
 	if err != nil {
@@ -200,14 +199,14 @@ func (w *writer) weigh(l *qmlfile.Layer, op *integer.Weights, codes []int8, name
 
 // identity adds a convolution that changes nothing but to multiply by the largest
 // code of so many bits, since Akida applies a ReLU or a pool only after one.
-func (w *writer) identity(class, input string, n, bits int) *qmlfile.Layer {
-	c := config{"kernel_size": shapes.Point.Size, "use_bias": false, "trainable": false}
-	weight := &qmlfile.Weight{Name: "depthwise_kernel", Shape: []int{1, 1, n, 1}, Values: slices.Repeat([]float32{1}, n)}
+func (w *writer) identity(class, input string, n, bits int) *savedLayer {
+	c := object{"kernel_size": shapes.Point.Size, "use_bias": false, "trainable": false}
+	weight := &savedWeight{Name: "depthwise_kernel", Shape: []int{1, 1, n, 1}, Values: slices.Repeat([]float32{1}, n)}
 	if class == "QuantizedConv2D" {
-		c["filters"], weight = n, &qmlfile.Weight{Name: "kernel", Shape: []int{1, 1, n, n}, Values: qmlfile.Ungroup(weight.Values, 1, n, n)}
+		c["filters"], weight = n, &savedWeight{Name: "kernel", Shape: []int{1, 1, n, n}, Values: shapes.Ungroup(weight.Values, 1, n, n)}
 	}
 	l := w.add(class, w.Name+"_identity_conv", c, input)
-	l.Quant, l.Weights = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: bits}, BufferBits: 28}, []*qmlfile.Weight{weight}
+	l.Quant, l.Weights = quantConfig{Weights: &quantizerConfig{Bits: bits}, BufferBits: 28}, []*savedWeight{weight}
 	return l
 }
 
@@ -224,16 +223,16 @@ func (w *writer) globalPool(op *integer.Conv) error {
 	in, out := w.Inputs[0], w.Output
 	l := w.identity("QuantizedConv2D", w.names[in], in.Channels(), op.Bits)
 	if in.Min == in.Zero {
-		l = w.add("QuantizedReLU", w.Name+"_relu", config{"max_value": nil}, l.Name)
+		l = w.add("QuantizedReLU", w.Name+"_relu", object{"max_value": nil}, l.Name)
 	}
-	l = w.add("QuantizedGlobalAveragePooling2D", w.Name, config{"keepdims": true}, l.Name)
+	l = w.add("QuantizedGlobalAveragePooling2D", w.Name, object{"keepdims": true}, l.Name)
 	valueBits := bits.Len32(uint32(out.Max - out.Zero))
 	if signed := out.Min < out.Zero || valueBits == 7; signed {
 		quantize(l, out, valueBits+1, true)
 	} else {
 		quantize(l, out, valueBits, false)
 	}
-	l.Weight("rescaling_rate").Values[0] = w.step(op.Channels[0].Rescale) * float32(op.Taps()*int(op.Codes[0]))
+	l.weight("rescaling_rate").Values[0] = w.step(op.Channels[0].Rescale) * float32(op.Taps()*int(op.Codes[0]))
 	w.names[out] = l.Name
 	return nil
 }
@@ -246,7 +245,7 @@ func (w *writer) sum(op *integer.Add) error {
 	if !slices.Equal(a.Shape, b.Shape) {
 		w.notef("Akida adds tensors of one shape, not %v and %v", a.Shape, b.Shape)
 	}
-	l := w.add("QuantizedAdd", w.Name, config{"average": op.Average}, w.names[a], w.names[b])
+	l := w.add("QuantizedAdd", w.Name, object{"average": op.Average}, w.names[a], w.names[b])
 	l.Quant.BufferBits = 32
 	if out.Min != out.Zero {
 		return w.finish(l, out)
@@ -255,15 +254,15 @@ func (w *writer) sum(op *integer.Add) error {
 }
 
 // clampAfter rounds l's result to a signed byte, and clamps that in a block of its own.
-func (w *writer) clampAfter(l *qmlfile.Layer) error {
+func (w *writer) clampAfter(l *savedLayer) error {
 	out := w.Output
 	quantize(l, out, max(bits.Len32(uint32(out.Max-out.Zero)), 7)+1, true)
 	n := out.Channels()
 	if len(out.Shape) == 3 {
 		return w.finish(w.identity("QuantizedDepthwiseConv2D", l.Name, n, 8), out)
 	}
-	l = w.add("QuantizedDense", w.Name+"_identity", config{"units": n, "use_bias": false, "trainable": false}, l.Name)
-	l.Quant = quantizers.QuantConfig{Weights: &quantizers.QuantizerConfig{Bits: 8}, BufferBits: 28}
-	l.Weights = []*qmlfile.Weight{{Name: "kernel", Shape: []int{n, n}, Values: qmlfile.Ungroup(slices.Repeat([]float32{1}, n), 1, n, n)}}
+	l = w.add("QuantizedDense", w.Name+"_identity", object{"units": n, "use_bias": false, "trainable": false}, l.Name)
+	l.Quant = quantConfig{Weights: &quantizerConfig{Bits: 8}, BufferBits: 28}
+	l.Weights = []*savedWeight{{Name: "kernel", Shape: []int{n, n}, Values: shapes.Ungroup(slices.Repeat([]float32{1}, n), 1, n, n)}}
 	return w.finish(l, out)
 }

@@ -18,39 +18,42 @@ const (
 	module = "github.com/go-qat/qat/"
 	public = "recorders quantizers layers keras integer convert train report "
 	// Any library package may use these, which import only each other.
-	leaves = "internal/shapes internal/parallel internal/kernel internal/engine internal/cell internal/sigmoid16 internal/npy internal/display internal/naming internal/chart "
+	leaves = "internal/shapes internal/parallel internal/kernel internal/engine internal/cell internal/sigmoid16 internal/npy internal/display internal/naming internal/chart internal/strictjson "
 )
 
 // mayImport gives the folders that each folder may import, besides those within
 // it. The row of the nearest folder above a package applies to it,
 // and a package without one may import only the leaves.
 var mayImport = map[string]string{
-	"quantizers":       leaves + "recorders",
-	"internal/graph":   leaves + "recorders quantizers",
-	"internal/cpu":     leaves + "quantizers internal/graph",
-	"internal/plans":   "internal/graph",
-	"layers":           leaves + "recorders quantizers internal/graph internal/cpu internal/plans",
-	"keras":            leaves + "quantizers layers internal/hdf5 internal/qmlfile internal/plans",
-	"internal/qmlfile": leaves + "quantizers internal/hdf5",
-	"integer":          leaves + "quantizers",
-	"convert":          leaves + "quantizers integer layers internal/graph internal/plans",
-	"train":            leaves + "recorders quantizers layers keras integer convert internal/graph internal/cpu internal/plans",
-	"train/data":       leaves,
-	"report":           leaves + public + "internal/graph internal/cpu internal/plans",
-	"cmd":              public,
-	"examples":         public,
-	"bench":            public + "internal",
-	"internal/oracle":  leaves,
-	"internal/nettest": leaves + "quantizers integer internal/oracle",
+	"quantizers":         leaves + "recorders",
+	"internal/graph":     leaves + "recorders quantizers",
+	"internal/cpu":       leaves + "quantizers internal/graph",
+	"internal/plans":     "internal/graph",
+	"layers":             leaves + "recorders quantizers internal/graph internal/cpu internal/plans",
+	"keras":              leaves + "quantizers layers internal/hdf5 internal/kerasfile convert/quantizeml internal/plans",
+	"internal/kerasfile": "internal/hdf5",
+	"integer":            leaves + "quantizers",
+	"convert":            leaves + "quantizers integer layers internal/graph internal/plans",
+	"train":              leaves + "recorders quantizers layers keras integer convert internal/graph internal/cpu internal/plans",
+	"train/data":         leaves,
+	"report":             leaves + public + "internal/graph internal/cpu internal/plans",
+	"cmd":                public,
+	"examples":           public,
+	"bench":              public + "internal",
+	"internal/oracle":    leaves,
+	"internal/nettest":   leaves + "quantizers integer internal/oracle",
 }
 
 // allowed returns the folders that the package in dir may import.
 func allowed(dir string) []string {
 	// A format sees only the integer model, except where it reads float ones.
 	if parts := strings.Split(dir, "/"); parts[0] == "convert" && len(parts) > 1 {
-		row := leaves + "quantizers integer internal/qmlfile convert/internal " + path.Join(parts[:2]...)
+		row := leaves + "quantizers integer convert/internal " + path.Join(parts[:2]...)
 		if path.Base(dir) == "floatmodel" {
 			row += " layers"
+		}
+		if parts[1] == "quantizeml" {
+			row += " layers internal/hdf5 internal/kerasfile"
 		}
 		return strings.Fields(row)
 	}

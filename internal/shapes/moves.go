@@ -112,3 +112,15 @@ func CopyRows[T any](dst []T, dstStride int, src []T, srcStride, rows, n int) {
 		copy(dst[r*dstStride:][:n], src[r*srcStride:])
 	}
 }
+
+// Ungroup returns the kernel of a grouped convolution, whose groups each read
+// depth channels, as that of an ordinary convolution.
+func Ungroup[T any](w []T, depth, groups, filters int) []T {
+	full := make([]T, len(w)*groups)
+	for i, v := range w {
+		row, c := i/filters, i%filters
+		input := c/(filters/groups)*depth + row%depth
+		full[(row/depth*depth*groups+input)*filters+c] = v
+	}
+	return full
+}

@@ -1,25 +1,35 @@
-package qmlfile
+package quantizeml
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-qat/qat/internal/hdf5"
 	"github.com/go-qat/qat/quantizers"
 )
 
-// Widths returns the configuration that quantizes the float model as f is.
-func (f *File) Widths() quantizers.Config {
-	c := quantizers.Config{Target: "fixedpoint", Layers: map[string]quantizers.LayerConfig{}}
+// Float returns the float model that a file stands for, as an .h5 file of Keras 2,
+// and the configuration that gives it the file's widths again.
+func Float(file []byte) (float []byte, c quantizers.Config, err error) {
+	f, err := parse(file)
+	if err != nil {
+		return nil, c, err
+	}
+	c = quantizers.Config{Target: target, Layers: map[string]quantizers.LayerConfig{}}
 	for _, l := range f.Layers {
-		if widths := l.Quant.Widths(); widths != (quantizers.LayerConfig{}) {
+		if widths := l.Quant.widths(); widths != (quantizers.LayerConfig{}) {
 			c.Layers[l.Name] = widths
 		}
 	}
-	return c
+	if err := f.unquantize(); err != nil {
+		return nil, c, err
+	}
+	var out bytes.Buffer
+	err = f.encode(&out)
+	return out.Bytes(), c, err
 }
 
 // A distortion says how a tensor of the file differs from the float model's: it
@@ -29,50 +39,43 @@ func (f *File) Widths() quantizers.Config {
 type distortion struct {
 	gain, offset []float32
 	// shifter is the Rescaling of the float model that the tensor comes from.
-	shifter *Layer
+	shifter *savedLayer
 }
 
-func at(list []float32, i int) float32 { return list[i%len(list)] }
-
-// Float returns the config and the weights of the model of stock Keras layers that
-// f stands for. It uses f up.
-func (f *File) Float() (config []byte, weights *hdf5.Group, err error) {
+// unquantize replaces the quantized layers by float ones.
+func (f *savedModel) unquantize() (err error) {
 	f.rectifyBeforePooling()
 	tensors := map[string]distortion{}
-	var entries []any
 	for _, l := range f.Layers {
 		d := distortion{gain: []float32{1}, offset: []float32{0}}
-		if l.IsQuantized() {
+		if l.isQuantized() {
 			if len(l.Inputs) == 1 && tensors[l.Inputs[0]].gain != nil {
 				d = tensors[l.Inputs[0]]
 			}
 			if d, err = l.unquantize(d); err != nil {
-				return nil, nil, fmt.Errorf("layer %q: %w", l.Name, err)
+				return fmt.Errorf("layer %q: %w", l.Name, err)
 			}
 		}
 		if l.Class == "Activation" && l.Config["alpha"] != nil { // QuantizeML's own
 			if l.Config["activation"] == "leaky_relu" {
-				l.Class, l.Config = "LeakyReLU", map[string]any{"name": l.Name, "alpha": l.Config["alpha"]}
+				l.Class, l.Config = "LeakyReLU", object{"name": l.Name, "alpha": l.Config["alpha"]}
 			} else {
 				delete(l.Config, "alpha")
 			}
 		}
 		l.entry["class_name"], l.entry["config"] = l.Class, l.Config
-		tensors[l.Name], entries = d, append(entries, l.entry)
+		tensors[l.Name] = d
 	}
-	if f.Buffered() {
+	if f.isBuffered() {
 		for _, l := range f.Layers {
 			l.distribute()
 		}
 	}
-	f.config["layers"], weights = entries, new(hdf5.Group)
-	f.store(weights)
-	config, err = encode(f.config)
-	return config, weights, err
+	return nil
 }
 
 // distribute makes a float layer that takes a frame take a clip of any length.
-func (l *Layer) distribute() {
+func (l *savedLayer) distribute() {
 	switch l.Class {
 	case "InputLayer":
 		if shape, _ := l.Config["batch_input_shape"].([]any); len(shape) > 0 {
@@ -84,14 +87,14 @@ func (l *Layer) distribute() {
 		}
 	case "Identity", "Rescaling", "Add", "BufferTempConv", "DepthwiseBufferTempConv":
 	default:
-		l.entry["config"] = map[string]any{"name": l.Name, "layer": map[string]any{"class_name": l.Class, "config": l.Config}}
+		l.entry["config"] = object{"name": l.Name, "layer": object{"class_name": l.Class, "config": l.Config}}
 		l.entry["class_name"] = "TimeDistributed"
 	}
 }
 
 // rectifyBeforePooling puts each ReLU back before the max pool that QuantizeML
 // moved ahead of it, so that it fuses with its convolution.
-func (f *File) rectifyBeforePooling() {
+func (f *savedModel) rectifyBeforePooling() {
 	readers, places, pools := map[string]int{}, map[string]int{}, map[string][]string{}
 	for i, l := range f.Layers {
 		places[l.Name] = i
@@ -106,7 +109,7 @@ func (f *File) rectifyBeforePooling() {
 		}
 		at := places[l.Inputs[0]]
 		if pool := f.Layers[at]; pool.Class == "QuantizedMaxPool2D" && pool.Name == l.Inputs[0] {
-			l.entry["inbound_nodes"], pool.entry["inbound_nodes"] = pool.entry["inbound_nodes"], []any{[]any{[]any{l.Name, 0, 0}}}
+			l.entry["inbound_nodes"], pool.entry["inbound_nodes"] = pool.entry["inbound_nodes"], []any{[]any{reference(l.Name)}}
 			l.Inputs, pool.Inputs = pool.Inputs, []string{l.Name}
 			f.Layers[at], f.Layers[i], pools[l.Name] = l, pool, []string{pool.Name}
 		}
@@ -115,15 +118,15 @@ func (f *File) rectifyBeforePooling() {
 
 // unquantize makes l a float layer, given the distortion of its input, and
 // returns that of its result.
-func (l *Layer) unquantize(in distortion) (distortion, error) {
+func (l *savedLayer) unquantize(in distortion) (distortion, error) {
 	out := distortion{gain: in.gain, offset: in.offset}
 	l.Class = strings.TrimPrefix(l.Class, "Quantized")
 	switch l.Class {
 	case "InputQuantizer":
 		if out.offset = []float32{0}; !l.Signed {
-			out.offset = scaled(l.Weight("range_min").Values, -1)
+			out.offset = scaled(l.weight("range_min").Values, -1)
 		}
-		l.Class, l.Config, out.shifter = "Identity", map[string]any{"name": l.Name}, l
+		l.Class, l.Config, out.shifter = "Identity", object{"name": l.Name}, l
 	case "Rescaling":
 		out.offset, out.shifter = scaled(in.offset, l.Scale), l
 	case "Dense", "Conv2D", "Conv2DTranspose", "DepthwiseConv2D", "SeparableConv2D", "BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection":
@@ -140,7 +143,7 @@ func (l *Layer) unquantize(in distortion) (distortion, error) {
 	}
 	// Only a lone weighted reader makes up for a rate. Others ignore the few
 	// thousandths that bring a multiplier about.
-	if rate := l.Weight("rescaling_rate"); rate != nil && l.Class != "Add" {
+	if rate := l.weight("rescaling_rate"); rate != nil && l.Class != "Add" {
 		gain := make([]float32, max(len(out.gain), len(rate.Values)))
 		for c := range gain {
 			gain[c] = at(out.gain, c) * at(rate.Values, c)
@@ -148,7 +151,7 @@ func (l *Layer) unquantize(in distortion) (distortion, error) {
 		out.gain = gain
 	}
 	delete(l.Config, "quant_config")
-	l.Weights = slices.DeleteFunc(l.Weights, func(w *Weight) bool { return strings.HasPrefix(w.Name, "range_") || w.Name == "rescaling_rate" })
+	l.Weights = slices.DeleteFunc(l.Weights, func(w *savedWeight) bool { return strings.HasPrefix(w.Name, "range_") || w.Name == "rescaling_rate" })
 	return out, nil
 }
 
@@ -161,13 +164,13 @@ func scaled(list []float32, factor float32) []float32 {
 }
 
 // absorb changes the weights so that the layer can do without a distortion.
-func (l *Layer) absorb(in distortion) error {
+func (l *savedLayer) absorb(in distortion) error {
 	if l.PaddingValue != nil {
 		if err := l.padWithZero(&in); err != nil {
 			return err
 		}
 	}
-	w, bias := cmp.Or(l.Weight("depthwise_kernel"), l.Weight("kernel")), l.Weight("bias")
+	w, bias := cmp.Or(l.weight("depthwise_kernel"), l.weight("kernel")), l.weight("bias")
 	inputs, filters := w.Shape[len(w.Shape)-2], w.Shape[len(w.Shape)-1]
 	shifted := slices.ContainsFunc(in.offset, func(v float32) bool { return v != 0 })
 	if shifted && (bias == nil || len(bias.Values) != filters || !slices.Contains([]string{"Dense", "Conv2D", "BufferTempConv", "StatefulProjection"}, l.Class)) {
@@ -186,7 +189,7 @@ func (l *Layer) absorb(in distortion) error {
 }
 
 // padWithZero shifts the float model's input so that the padding value is its zero.
-func (l *Layer) padWithZero(in *distortion) error {
+func (l *savedLayer) padWithZero(in *distortion) error {
 	if len(l.PaddingValue) == 0 {
 		return errors.New("its padding_value is empty")
 	}
