@@ -12,13 +12,16 @@ type Reshape struct{}
 
 // Pad surrounds a tensor with its zero point: Amounts holds how many go before
 // and after on each axis.
-type Pad shapes.Pad
+type Pad struct{ Amounts [][2]int }
 
 // Transpose makes axis Order[i] of the input axis i of the output.
-type Transpose shapes.Transpose
+type Transpose struct{ Order []int }
 
 // Take picks the positions Indices on one Axis.
-type Take shapes.Take
+type Take struct {
+	Axis    int
+	Indices []int
+}
 
 // Concat joins aligned tensors along an axis.
 type Concat struct{ Axis int }

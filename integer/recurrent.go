@@ -18,9 +18,9 @@ import (
 // for each step; then all the initial states, or none for zeros.
 type Recurrent struct {
 	// Cell is "simple", "lstm", "gru" or, for a reset before the product, "early_gru".
-	Cell cell.Kind
+	Cell CellKind
 	// Yield is "sequence", "last" or, for an LSTM's second state, "memory".
-	Yield  cell.Yield
+	Yield  CellYield
 	Masked bool
 	// SumBits is the number of fractional bits of the steps, of the sums and of
 	// an LSTM's memory. The output state has those of Activation.
@@ -34,31 +34,31 @@ type Recurrent struct {
 const minSumBits, maxSumBits = -2, 10
 
 // Program returns the instructions of one step.
-func (op *Recurrent) Program() *cell.Program {
+func (op *Recurrent) Program() *CellProgram {
 	return cell.New(op.Cell, cell.Options{Masked: op.Masked})
 }
 
 // Format returns the format of a class of the cell's values.
-func (op *Recurrent) Format(s cell.Scale) quantizers.Format {
+func (op *Recurrent) Format(s CellScale) quantizers.Format {
 	return quantizers.WideFormat([...]int{cell.Hidden: op.Activation.Bits, cell.Sum: op.SumBits, cell.Share: op.Gate.Bits, cell.Flag: 0}[s])
 }
 
 // Vector returns a new tensor for one of the layer's values of a class.
-func (op *Recurrent) Vector(l *Layer, s cell.Scale) *Tensor {
+func (op *Recurrent) Vector(l *Layer, s CellScale) *Tensor {
 	return &Tensor{Shape: []int{l.Output.Channels()}, Type: Int16, Format: op.Format(s)}
 }
 
 // One returns the code from which a Complement instruction subtracts.
-func (op *Recurrent) One(s cell.Scale) int32 { return op.Format(s).Quantize(1) }
+func (op *Recurrent) One(s CellScale) int32 { return op.Format(s).Quantize(1) }
 
 // Product returns the rescale of a Mul instruction of the program.
-func (op *Recurrent) Product(p *cell.Program, i cell.Instruction) quantizers.Rescale {
+func (op *Recurrent) Product(p *CellProgram, i CellInstruction) quantizers.Rescale {
 	r, _, _ := quantizers.Wide.Product(op.Format(p.Code[i.A].Scale), op.Format(p.Code[i.B].Scale), op.Format(i.Scale)) // it cannot fail
 	return r
 }
 
 // Squash returns the function of a Gate or an Activate instruction.
-func (op *Recurrent) Squash(i cell.Instruction) *Squash {
+func (op *Recurrent) Squash(i CellInstruction) *Squash {
 	if i.Op == cell.Gate {
 		return &op.Gate
 	}

@@ -74,7 +74,7 @@ func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Com
 	for i := range names {
 		loss := d.loss(perOutput(config["loss"], i))
 		if weight, ok := perOutput(config["loss_weights"], i).(float64); ok && loss.Name != "" {
-			loss.Weight = cmp.Or(weight, layers.Zero)
+			loss.Weight = weight
 		}
 		// Keras 2 reads the logits behind an activation, whatever it is told.
 		if activation, _ := plans.Float(m).Activation(plans.Float(m).Outputs[i]); d.keras2 && activation != "" {
@@ -103,18 +103,18 @@ func reread[T any](list []any) (typed []T, ok bool) {
 
 func (d *decoder) loss(value any) layers.Loss {
 	if value == nil {
-		return layers.Loss{Weight: layers.Zero}
+		return layers.Loss{Weight: 0.0}
 	}
 	name, _ := value.(string)
 	entry := kerasfile.AsObject(value)
 	name = cmp.Or(name, entry.Text("config"), entry.Text("class_name"), "unnamed")
-	loss := layers.Loss{Name: naming.SnakeCase(name), Weight: 1}
+	loss := layers.Loss{Name: naming.SnakeCase(name), Weight: 1.0}
 	loss.Name = cmp.Or(lossAliases[loss.Name], loss.Name)
 
 	class := lossClass(loss.Name)
 	module, hasModule := entry["module"]
 	if text, _ := module.(string); class < 0 || hasModule && !strings.Contains(text, "keras") || d.keras2 && class >= lossClass("ctc") {
-		return layers.Loss{Name: name[strings.LastIndex(name, ">")+1:], Weight: 1, Custom: true}
+		return layers.Loss{Name: name[strings.LastIndex(name, ">")+1:], Weight: 1.0, Custom: true}
 	}
 	config := entry.Object("config")
 	loss.FromLogits, loss.LabelSmoothing = config["from_logits"] == true, config.Number("label_smoothing")
@@ -202,12 +202,8 @@ func encodeCompiled(c layers.Compiled) object {
 		if loss.LabelSmoothing != 0 {
 			config["label_smoothing"] = loss.LabelSmoothing
 		}
-		weight := cmp.Or(loss.Weight, 1)
-		if weight == layers.Zero {
-			weight = 0
-		}
 		losses = append(losses, object{"module": "keras.losses", "class_name": lossClasses[class], "config": withPoints(config)})
-		weights = append(weights, weight)
+		weights = append(weights, loss.Share())
 	}
 	optimizer := encodeOptimizer(c.Optimizer)
 	if losses == nil || optimizer == nil {

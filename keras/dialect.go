@@ -40,8 +40,6 @@ func (d *decoder) modernize(class string, config object) (string, error) {
 	case class == "LeakyReLU" && config["alpha"] != nil:
 		config["negative_slope"] = config["alpha"]
 		delete(config, "alpha")
-	case class == "ReLU" && config["max_value"] == 0.0:
-		config["max_value"] = layers.Zero
 	case class == "GRU" && config["reset_after"] == nil:
 		config["reset_after"] = false
 	case class == "Bidirectional" && config["merge_mode"] == nil:
@@ -85,7 +83,8 @@ func (s standIns) stock(l layers.Layer) layers.Layer {
 			same = l.Resizing()
 		}
 	case *layers.ThresholdedReLU:
-		same = &layers.ReLU{Threshold: float64(float32(l.Theta))}
+		theta, _ := layers.Config(l)["theta"].(float64)
+		same = &layers.ReLU{Threshold: float64(float32(theta))}
 	case *layers.FakeQuant:
 		same = layers.Stack(
 			&layers.Rescaling{Scale: 1 / l.Step}, &layers.Activation{Activation: roundFunction},

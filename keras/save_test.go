@@ -24,7 +24,7 @@ func sameWeights(a, b *layers.Model) bool {
 func TestQuantizedModelReloadsExactly(t *testing.T) {
 	q := must(layers.Quantize(small(t), quantizers.Config{Target: "fixedpoint", WeightBits: 3, Layers: map[string]quantizers.LayerConfig{"re_*": {OutputBits: 5}}}))(t)
 	q.Compiled = layers.Compiled{
-		Losses:    []layers.Loss{{Name: "categorical_crossentropy", FromLogits: true, Weight: 1}},
+		Losses:    []layers.Loss{{Name: "categorical_crossentropy", FromLogits: true, Weight: 1.0}},
 		Optimizer: layers.Optimizer{Name: "sgd", LearningRate: 0.1, Momentum: 0.9},
 	}
 	for i, b := range plans.Of(q).Blocks {
@@ -132,7 +132,7 @@ func TestResetStates(t *testing.T) {
 
 func TestArrayAsKeras22WritesIt(t *testing.T) {
 	data := edited(t, encoded(t, small(t), ".keras"), "config.json", replace(t, `"threshold":0`, `"max_value":{"type":"ndarray","value":6.0}`))
-	if l := must(keras.Load(file(t, "m.keras", data)))(t).Layer("re_lu").(*layers.ReLU); l.MaxValue != 6 {
+	if l := must(keras.Load(file(t, "m.keras", data)))(t).Layer("re_lu").(*layers.ReLU); l.MaxValue != 6.0 {
 		t.Errorf("got %+v", l)
 	}
 }

@@ -1,7 +1,6 @@
 package layers
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -62,7 +61,10 @@ func (b *Builder) logSoftmax(x *Value) *Value {
 	x = b.apply(graph.Add{Subtract: true}, x, b.reduce(x, last, largest, true))
 	share := b.reduce(b.activate("exponential", x), last, mean, true)
 	// The mean is at least 1/n, though its quantizer's range reaches down to 0.
-	logSum := curve{func(x float64) float64 { return math.Log(max(n*x, 1)) }, func(x, _ float64) float64 { return 1 / max(x, 1/n) }}
+	logSum := curve{
+		func(x float64) float64 { return math.Log(max(n*x, 1)) },
+		func(x, _ float64) float64 { return 1 / max(x, 1/n) },
+	}
 	return b.apply(graph.Add{Subtract: true}, x, b.curve("log_sum", logSum, share))
 }
 
@@ -79,21 +81,24 @@ func (l *Activation) Emit(b *Builder, x *Value) *Value { return b.activate(l.Act
 // Threshold) below it.
 type ReLU struct {
 	Base
-	// MaxValue is no limit if 0.
-	MaxValue      float64 `keras:"max_value,omitzero"`
+	// MaxValue is no limit if nil.
+	MaxValue      Number  `keras:"max_value,omitzero"`
 	NegativeSlope float64 `keras:"negative_slope"`
 	Threshold     float64 `keras:"threshold"`
 }
 
 // Emit implements [Layer].
 func (l *ReLU) Emit(b *Builder, x *Value) *Value {
-	top := cmp.Or(l.MaxValue, math.Inf(1))
+	top := math.Inf(1)
+	if l.MaxValue != nil {
+		top = b.float(l.MaxValue)
+	}
 	switch {
 	case top < 0:
 		return b.Errorf("want a max_value of at least 0, got %v", top)
 	case l.NegativeSlope == 0 && l.Threshold == 0:
 		return b.apply(graph.Clamp{Max: float32(top)}, x)
-	case l.MaxValue == 0 && l.Threshold == 0:
+	case l.MaxValue == nil && l.Threshold == 0:
 		return b.apply(leaky("rectifier", l.NegativeSlope), x)
 	}
 	return b.curve("rectifier", rectifier(l.NegativeSlope, l.Threshold, top), x)
@@ -102,34 +107,34 @@ func (l *ReLU) Emit(b *Builder, x *Value) *Value {
 // LeakyReLU multiplies negative values by NegativeSlope, by default 0.3.
 type LeakyReLU struct {
 	Base
-	NegativeSlope float64 `keras:"negative_slope,default=0.3"`
+	NegativeSlope Number `keras:"negative_slope,default=0.3"`
 }
 
 // Emit implements [Layer].
 func (l *LeakyReLU) Emit(b *Builder, x *Value) *Value {
-	return b.apply(leaky("leaky_relu", l.NegativeSlope), x)
+	return b.apply(leaky("leaky_relu", b.float(l.NegativeSlope)), x)
 }
 
 // ThresholdedReLU zeroes values up to Theta, by default 1.
 type ThresholdedReLU struct {
 	Base
-	Theta float64 `keras:"theta,default=1"`
+	Theta Number `keras:"theta,default=1"`
 }
 
 // Emit implements [Layer].
 func (l *ThresholdedReLU) Emit(b *Builder, x *Value) *Value {
-	return (&ReLU{Threshold: float64(float32(l.Theta))}).Emit(b, x)
+	return (&ReLU{Threshold: float64(float32(b.float(l.Theta)))}).Emit(b, x)
 }
 
 // ELU gives Alpha × (eˣ − 1) for negative x. Alpha is 1 by default.
 type ELU struct {
 	Base
-	Alpha float64 `keras:"alpha,default=1"`
+	Alpha Number `keras:"alpha,default=1"`
 }
 
 // Emit implements [Layer].
 func (l *ELU) Emit(b *Builder, x *Value) *Value {
-	return b.apply(exponentialUnit("elu", l.Alpha, 1), x)
+	return b.apply(exponentialUnit("elu", b.float(l.Alpha), 1), x)
 }
 
 // PReLU multiplies negative values by learned slopes, one for each element of a
@@ -148,7 +153,7 @@ func (l *PReLU) Emit(b *Builder, x *Value) *Value {
 	for _, axis := range l.SharedAxes {
 		shape[b.axis(x, axis)] = 1
 	}
-	alpha := b.Weight(Weight{"alpha", shape, l.AlphaInitializer, l.AlphaRegularizer, l.AlphaConstraint, false})
+	alpha := b.Weight(learned("alpha", shape, l.AlphaInitializer, l.AlphaRegularizer, l.AlphaConstraint))
 	negative := b.along(b.apply(graph.Clamp{Min: -infinity}, x), varying(shape, x.Shape), func(x *Value) *Value {
 		return b.apply(graph.Norm{Gamma: alpha}, x)
 	})

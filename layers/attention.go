@@ -27,9 +27,10 @@ func (l *Dot) Emit(b *Builder, _ *Value) *Value {
 	var shape []int
 	var matrices []*Value
 	for i, x := range b.inputs {
-		x, _ = b.last(x, []int{b.axis(x, l.Axes[i%len(l.Axes)])})
+		x, _ = b.moveLast(x, []int{b.axis(x, l.Axes[i%len(l.Axes)])})
 		shape = append(shape, x.Shape[:len(x.Shape)-1]...)
-		if x = b.reshape(x, x.Size()/x.Channels(), x.Channels()); l.Normalize {
+		x = b.reshape(x, x.Size()/x.Channels(), x.Channels())
+		if l.Normalize {
 			x = b.unitLength(x)
 		}
 		matrices = append(matrices, x)
@@ -72,7 +73,8 @@ func (*MultiHeadAttention) Positional() {}
 func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	query, value := b.tensor(0, "query"), b.tensor(1, "value")
 	key := cmp.Or(b.tensor(2, "key"), value)
-	if query == nil || value == nil || len(query.Shape) < 2 || len(key.Shape) != len(query.Shape) || len(value.Shape) != len(query.Shape) {
+	if query == nil || value == nil || len(query.Shape) < 2 ||
+		len(key.Shape) != len(query.Shape) || len(value.Shape) != len(query.Shape) {
 		return b.Errorf("want a query and a value that are sequences of one rank, got shapes %v", shapesOf(b.inputs))
 	}
 	last := len(query.Shape) - 1
@@ -91,7 +93,7 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	}
 
 	// The axes that attend become one, and any others count as more heads.
-	order := append(slices.Clone(axes), slices.DeleteFunc(count(last+1), func(axis int) bool { return slices.Contains(axes, axis) })...)
+	order := slices.Concat(axes, otherAxes(last+1, axes))
 	var moved [3][]int
 	for i, x := range in {
 		x = b.transpose(x, order)
@@ -103,22 +105,27 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 		Heads: l.NumHeads * shapes.Size(moved[0][len(axes):last]), Causal: b.Argument(-1, "use_causal_mask") == true,
 	}
 	queryMask := cmp.Or(b.tensor(-1, "query_mask"), b.masks[query])
-	b.masking.attended = [3]*Value{queryMask, cmp.Or(b.tensor(-1, "value_mask"), b.masks[value]), cmp.Or(b.tensor(-1, "key_mask"), b.masks[key])}
-	in = append(in, l.mask(b, queryMask, b.masking.attended[1], b.masking.attended[2])...)
+	valueMask := cmp.Or(b.tensor(-1, "value_mask"), b.masks[value])
+	keyMask := cmp.Or(b.tensor(-1, "key_mask"), b.masks[key])
+	b.masking.attended = [3]*Value{queryMask, valueMask, keyMask}
+	in = append(in, l.mask(b, queryMask, valueMask, keyMask)...)
 	if len(in) > 3 && (l.Dropout > 0 || scores) {
-		// Keras takes a path of its own for these, which now ends in other numbers.
-		b.masking.equalWeights = b.before(3, 13)
-		if op.Blank = !b.masking.equalWeights; scores && !op.Blank {
+		// With dropout or scores, a query whose keys are all masked gets equal weights
+		// before Keras 3.13, and zeros from then on.
+		b.masking.equalWeights = b.kerasBefore(3, 13)
+		op.Blank = !b.masking.equalWeights
+		if scores && !op.Blank {
 			b.Notef("written back, it gives other results from Keras 3.13 on for a query that sees no key")
 		}
 	}
 	for _, x := range []*Value{query, key, value} {
-		if b.masks[x] != nil && !b.before(3, 8) {
-			delete(b.masks, x) // for later readers too, as Keras does
+		if b.masks[x] != nil && !b.kerasBefore(3, 8) {
+			delete(b.masks, x) // Keras takes the mask off the tensor, so later layers lose it too
 		}
 	}
 	if (op.Causal || len(in) > 3) && last > 1 || scores && len(axes) < last {
-		return b.Errorf("masks and scores are not supported with attention_axes %v of shape %v", l.AttentionAxes, query.Shape)
+		return b.Errorf("masks and scores are not supported with attention_axes %v of shape %v",
+			l.AttentionAxes, query.Shape)
 	}
 	if !b.inference {
 		op.Rate = float32(l.Dropout)
@@ -130,10 +137,12 @@ func (l *MultiHeadAttention) Emit(b *Builder, _ *Value) *Value {
 	}
 	y = l.project(b, "output", b.transpose(y, inverse(order)), valueShape, outputShape)
 	y = b.masked(b.reshape(y, slices.Concat(query.Shape[:last], outputShape)...), queryMask)
-	if op.Weights = scores; !scores {
+	if !scores {
 		return y
 	}
-	return b.Outputs(y, b.reshape(b.apply(op, in...), slices.Concat([]int{l.NumHeads}, query.Shape[:last], key.Shape[:last])...))
+	op.Weights = true
+	scoreShape := slices.Concat([]int{l.NumHeads}, query.Shape[:last], key.Shape[:last])
+	return b.Outputs(y, b.reshape(b.apply(op, in...), scoreShape...))
 }
 
 // tensor returns an argument that is a tensor or absent.
@@ -146,20 +155,21 @@ func (b *Builder) tensor(position int, keyword string) *Value {
 	return x
 }
 
-// project applies one of the layer's kernels, which Keras gives the shape from,
-// or else that of the last axis of x, followed by to.
+// project applies one of the layer's four kernels. Its shape in Keras is from followed
+// by to, where a nil from stands for the last axis of x.
 func (l *MultiHeadAttention) project(b *Builder, name string, x *Value, from, to []int) *Value {
 	if from == nil {
 		from = []int{x.Channels()}
 	}
-	return b.finish(b.apply(graph.Dense{
-		Units:  shapes.Size(to),
-		Kernel: b.Weight(Weight{name + "_dense/kernel", slices.Concat(from, to), l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint, false}),
-		Bias:   b.weightUnless(l.NoBias, Weight{name + "_dense/bias", to, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint, false}),
-	}, x), nil, l.ActivityRegularizer)
+	shape := slices.Concat(from, to)
+	kernel := learned(name+"_dense/kernel", shape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint)
+	bias := learned(name+"_dense/bias", to, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
+	op := graph.Dense{Units: shapes.Size(to), Kernel: b.Weight(kernel), Bias: b.weightUnless(l.NoBias, bias)}
+	return b.finish(b.apply(op, x), nil, l.ActivityRegularizer)
 }
 
-// mask returns what all the masks leave of heads, queries and keys, if there are any.
+// mask combines all the call's masks into one of shape (heads, queries, keys), in
+// which an axis may be 1. The result has that one value, or none if there is no mask.
 func (*MultiHeadAttention) mask(b *Builder, queries *Value, keys ...*Value) []*Value {
 	var masks []*Value
 	for _, mask := range slices.Compact(keys) {
@@ -170,7 +180,8 @@ func (*MultiHeadAttention) mask(b *Builder, queries *Value, keys ...*Value) []*V
 	if queries != nil {
 		masks = append(masks, b.reshape(queries, 1, queries.Size(), 1))
 	}
-	if given := b.tensor(-1, "attention_mask"); given != nil {
+	given := b.tensor(-1, "attention_mask")
+	if given != nil {
 		masks = append(masks, b.reshape(b.apply(graph.Differs{}, given), align(given.Shape, 3)...))
 	}
 	if masks == nil {

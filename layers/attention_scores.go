@@ -26,7 +26,7 @@ func (l *Attention) Emit(b *Builder, _ *Value) *Value {
 		if !present {
 			return x
 		}
-		factor := b.Weight(Weight{Name: name, Initializer: Initializer{Class: "Ones"}})
+		factor := b.Weight(Weight{Name: name, Initializer: ones})
 		return b.along(x, nil, func(x *Value) *Value { return b.apply(graph.Norm{Gamma: factor}, x) })
 	}
 	return b.attend(l.Dropout, func(query, key *Value) (*Value, *Value) {
@@ -55,7 +55,7 @@ type AdditiveAttention struct {
 func (l *AdditiveAttention) Emit(b *Builder, _ *Value) *Value {
 	return b.attend(l.Dropout, func(query, key *Value) (*Value, *Value) {
 		shape := []int{query.Channels()}
-		scale := b.weightUnless(l.NoScale, Weight{Name: "scale", Shape: shape, Initializer: Initializer{Class: "GlorotUniform"}})
+		scale := b.weightUnless(l.NoScale, Weight{Name: "scale", Shape: shape, Initializer: glorotUniform})
 		if l.NoScale {
 			scale = b.constant("scale", 1, shape)
 		}
@@ -69,14 +69,15 @@ func (l *AdditiveAttention) Emit(b *Builder, _ *Value) *Value {
 
 // pairs returns the sum of each query and each key.
 func (b *Builder) pairs(query, key *Value) *Value {
-	return b.apply(graph.Add{}, b.reshape(query, query.Shape[0], 1, query.Channels()), b.reshape(key, align(key.Shape, 3)...))
+	queries, keys := b.reshape(query, query.Shape[0], 1, query.Channels()), b.reshape(key, align(key.Shape, 3)...)
+	return b.apply(graph.Add{}, queries, keys)
 }
 
 // asProduct returns queries and keys whose products are the scores, so that these
 // get the wide softmax, the masks and the dropout of the op for attention.
 func (b *Builder) asProduct(scores *Value) (query, key *Value) {
 	n := scores.Channels()
-	if !b.afford(n * n) {
+	if !b.reserveConstants(n * n) {
 		return scores, scores
 	}
 	identity := make([]float32, n*n)
@@ -92,23 +93,25 @@ func (b *Builder) asProduct(scores *Value) (query, key *Value) {
 func (b *Builder) attend(dropout float64, score func(query, key *Value) (*Value, *Value)) *Value {
 	in := b.Inputs()
 	if len(in) < 2 || len(in) > 3 || len(in[0].Shape) != 2 || len(in[1].Shape) != 2 || len(in[len(in)-1].Shape) != 2 {
-		return b.Errorf("want a query, a value and perhaps a key, each a sequence of vectors, got shapes %v", shapesOf(in))
+		return b.Errorf("want a query, a value and perhaps a key, each a sequence of vectors, got shapes %v",
+			shapesOf(in))
 	}
 	queryMask, valueMask := b.masks[in[0]], b.masks[in[1]]
 	query, key := score(in[0], in[len(in)-1])
 	operands := []*Value{query, key, in[1]}
 	op := graph.Attention{Heads: 1, Causal: b.Argument(-1, "use_causal_mask") == true}
 	if valueMask != nil {
-		operands, op.Blank = append(operands, b.reshape(valueMask, 1, 1, valueMask.Size())), !b.before(3, 16)
+		operands, op.Blank = append(operands, b.reshape(valueMask, 1, 1, valueMask.Size())), !b.kerasBefore(3, 16)
 	}
 	if !b.inference {
 		op.Rate = float32(dropout)
 	}
 	y := b.apply(op, operands...)
 	if queryMask != nil && !b.Failed() {
-		y = b.masked(b.blank(y, queryMask), queryMask)
+		y = b.masked(b.zeroMasked(y, queryMask), queryMask)
 	}
-	if op.Weights = b.Argument(-1, "return_attention_scores") == true; !op.Weights {
+	op.Weights = b.Argument(-1, "return_attention_scores") == true
+	if !op.Weights {
 		return y
 	}
 	return b.Outputs(y, b.reshape(b.apply(op, operands...), in[0].Shape[0], in[1].Shape[0]))

@@ -50,12 +50,13 @@ func (l *Bidirectional) Emit(b *Builder, x *Value) *Value {
 	}
 	f.ZeroOutputForMask, r.ZeroOutputForMask = f.ReturnSequences, f.ReturnSequences
 
-	b.stepMask() // as its layers will
+	b.stepMask() // only to record whether the two layers read the mask
 	states := b.Inputs()[1:]
 	run := func(attribute string, l Layer, states []*Value) []*Value {
 		return b.part(attribute, &Node{Layer: l}, append([]*Value{x}, states...))
 	}
-	there, back := run("forward_layer", forward, states[:len(states)/2]), run("backward_layer", backward, states[len(states)/2:])
+	there := run("forward_layer", forward, states[:len(states)/2])
+	back := run("backward_layer", backward, states[len(states)/2:])
 	if b.Failed() {
 		return x
 	}
@@ -63,7 +64,8 @@ func (l *Bidirectional) Emit(b *Builder, x *Value) *Value {
 	if f.ReturnSequences {
 		ends[1] = b.reverse(ends[1])
 	}
-	switch op := map[MergeMode]graph.Op{"sum": graph.Add{}, "ave": graph.Add{Average: true}, "mul": graph.Mul{}}[l.MergeMode]; {
+	merges := map[MergeMode]graph.Op{"sum": graph.Add{}, "ave": graph.Add{Average: true}, "mul": graph.Mul{}}
+	switch op := merges[l.MergeMode]; {
 	case op != nil:
 		ends = []*Value{b.apply(op, ends...)}
 	case l.MergeMode == "concat":
@@ -83,7 +85,8 @@ func opposite(l recurrent) Layer {
 	v.Elem().Set(reflect.ValueOf(l).Elem())
 	other := v.Interface().(recurrent)
 	*other.Common() = Base{Frozen: l.Common().Frozen}
-	if name := l.Common().Name; name != "" {
+	name := l.Common().Name
+	if name != "" {
 		other.Common().Name = "backward_" + name
 	}
 	other.recurrence().GoBackwards = !l.recurrence().GoBackwards

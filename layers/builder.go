@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Limits on a model, far above those that people make.
@@ -27,11 +26,11 @@ type Builder struct {
 	frozen    bool
 	inference bool // the layer or one around it was called with training=False
 
-	keras      [2]int // as in the network around it
-	firstMasks bool   // the same
+	keras      [2]int // Network.Keras of the network that holds the layer
+	firstMasks bool   // its Network.FirstMasks
 	masking    *maskedCall
 	normalized bool           // a batch norm reads the result
-	normalizes map[*Node]bool // the same, for each call that a network makes
+	normalizes map[*Node]bool // in a network's own Builder, the calls whose results a batch norm reads
 
 	inputs, outputs []*Value
 	tookInputs      bool
@@ -44,18 +43,18 @@ type build struct {
 	graph     *graph.Graph
 	options   BuildOptions
 	random    *rand.Rand
-	calls     int
+	calls     int // counted against maxCalls
+	constants int // counted against maxConstants
 	created   int // elements of new weights
-	constants int
 	used      map[*Variable]bool
-	names     map[*Base]string // of layers in the graph
-	masks     map[*Value]*Value
-	scalars   map[*Value]bool
-	taken     map[string]bool
-	shapes    map[*Base][][]int // of the first call's results
+	names     map[*Base]string  // each layer's name in the graph
+	taken     map[string]bool   // those names as a set
+	masks     map[*Value]*Value // the padding mask of each value that has one
+	scalars   map[*Value]bool   // values that have no axis in Keras
+	shapes    map[*Base][][]int // of the results of each layer's first call
 
-	maskedCalls map[*Node]*maskedCall
-	datedMasks  bool // a mask went by a rule that Keras no longer has
+	maskedCalls  map[*Node]*maskedCall
+	oldMaskRules bool // some mask followed a rule of an older version of Keras
 
 	quantizing  bool                  // the graph is for a quantized plan
 	outputGrids map[string]*FakeQuant // by the layer's name in the graph
@@ -108,6 +107,7 @@ func (b *Builder) Call(attribute string, l Layer, inputs ...*Value) *Value {
 	return b.part(attribute, &Node{Layer: l}, inputs)[0]
 }
 
+// part is Call for a layer that may have several results.
 func (b *Builder) part(attribute string, n *Node, inputs []*Value) []*Value {
 	if n.Layer == nil {
 		return []*Value{b.Errorf("want a layer as its %s, got none", attribute)}
@@ -116,8 +116,9 @@ func (b *Builder) part(attribute string, n *Node, inputs []*Value) []*Value {
 	if attribute == "" {
 		return b.call(n, b.prefix, inputs)
 	}
-	// A layer that makes its part anew in each call shares the first one's weights.
-	if i := slices.IndexFunc(base.parts, func(p Part) bool { return p.Attribute == attribute }); i >= 0 {
+	// Emit may make a new part in each call. Keeping the first one shares its weights among the calls.
+	i := slices.IndexFunc(base.parts, func(p Part) bool { return p.Attribute == attribute })
+	if i >= 0 {
 		n.Layer = base.parts[i].Layer
 	} else {
 		base.parts = append(base.parts, Part{attribute, unwrap(n.Layer)})
@@ -140,7 +141,8 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	}
 	c := &Builder{
 		build: b.build, layer: n.Layer, prefix: prefix, depth: b.depth + 1,
-		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference, keras: b.keras, firstMasks: b.firstMasks, normalized: b.normalizes[n],
+		frozen: b.frozen || n.Layer.Common().Frozen, inference: b.inference,
+		keras: b.keras, firstMasks: b.firstMasks, normalized: b.normalizes[n],
 		inputs: inputs, args: n.Args, keywords: maps.Clone(n.Keywords),
 	}
 	if n.Args == nil && n.Keywords == nil {
@@ -161,7 +163,8 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 	c.masking = &maskedCall{in: c.masksOf(c.inputs), handed: handed}
 	y := c.emit(c.inputs[0])
 	for _, keyword := range slices.Sorted(maps.Keys(c.keywords)) {
-		if value := c.keywords[keyword]; value != nil {
+		value := c.keywords[keyword]
+		if value != nil {
 			b.Errorf("the argument %q is not supported", keyword)
 		}
 	}
@@ -175,7 +178,8 @@ func (b *Builder) call(n *Node, prefix string, inputs []*Value) []*Value {
 		c.passScalar(y)
 		c.outputs = []*Value{c.passMasks(y)}
 	}
-	if c.masking.results, c.masking.out = c.outputs, c.masksOf(c.outputs); b.maskedCalls[n] == nil {
+	c.masking.results, c.masking.out = c.outputs, c.masksOf(c.outputs)
+	if b.maskedCalls[n] == nil {
 		b.maskedCalls[n] = c.masking
 	}
 	return c.outputs
@@ -187,78 +191,4 @@ func (b *Builder) apply(op graph.Op, in ...*Value) *Value { return b.graph.Apply
 // f(x). In a quantized model it becomes a table.
 func (b *Builder) Function(name string, f func(x float32) float32, slope func(x, y float32) float32, x *Value) *Value {
 	return b.apply(graph.Function{Name: name, F: f, Slope: slope}, x)
-}
-
-func (b *Builder) reshape(x *Value, shape ...int) *Value {
-	if slices.Equal(x.Shape, shape) {
-		return x
-	}
-	return b.apply(graph.Reshape{Shape: shape}, x)
-}
-
-func (b *Builder) move(layout shapes.Layout, x *Value) *Value {
-	return b.apply(graph.Move{Layout: layout}, x)
-}
-
-// transpose makes axis order[i] of x axis i of the result.
-func (b *Builder) transpose(x *Value, order []int) *Value {
-	t := shapes.Transpose{Order: order}
-	shape, err := t.Shape(x.Shape)
-	if err != nil {
-		return b.Errorf("%w", err)
-	}
-	if slices.IsSorted(slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return x.Shape[axis] == 1 })) {
-		return b.reshape(x, shape...)
-	}
-	return b.move(t, x)
-}
-
-// axis turns one of Keras's axes into an index of x.Shape.
-func (b *Builder) axis(x *Value, axis int) int {
-	index := axis - 1
-	if axis < 0 {
-		index = axis + len(x.Shape)
-	}
-	if index < 0 || index >= len(x.Shape) {
-		b.Errorf("want an axis of shape %v other than the batch, got %d", x.Shape, axis)
-		return 0
-	}
-	return index
-}
-
-// along moves some axes to the end as one, applies f, which keeps the shape,
-// and moves them back.
-func (b *Builder) along(x *Value, axes []int, f func(*Value) *Value) *Value {
-	x, order := b.last(x, axes)
-	if b.Failed() {
-		return x
-	}
-	kept := len(x.Shape) - len(axes)
-	y := f(b.reshape(x, append(x.Shape[:kept:kept], shapes.Size(x.Shape[kept:]))...))
-	return b.transpose(b.reshape(y, x.Shape...), inverse(order))
-}
-
-// inverse returns the order of axes that undoes another.
-func inverse(order []int) []int {
-	back := make([]int, len(order))
-	for i, axis := range order {
-		back[axis] = i
-	}
-	return back
-}
-
-// last moves some axes to the end, and returns the order that all then have.
-func (b *Builder) last(x *Value, axes []int) (*Value, []int) {
-	order := slices.DeleteFunc(count(len(x.Shape)), func(axis int) bool { return slices.Contains(axes, axis) })
-	order = append(order, axes...)
-	return b.transpose(x, order), order
-}
-
-// count returns 0 to n−1.
-func count(n int) []int {
-	all := make([]int, n)
-	for i := range all {
-		all[i] = i
-	}
-	return all
 }

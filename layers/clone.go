@@ -40,7 +40,7 @@ type cloner struct {
 
 func (c cloner) layer(l Layer) Layer {
 	l = unwrap(l)
-	if clone := c.layers[l.Common()]; clone != nil {
+	if clone, ok := c.layers[l.Common()]; ok {
 		return clone
 	}
 	v := reflect.New(reflect.TypeOf(l).Elem())

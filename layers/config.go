@@ -5,25 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
 )
 
-// Zero is 0 in a setting whose zero value stands for another default, such as
-// a Momentum of 0.
-const Zero = math.SmallestNonzeroFloat64
-
 // A setting is a tagged field of a layer.
 type setting struct {
 	key                 string
 	field               reflect.Value
-	blank               bool
-	not, omitZero, rest bool
+	blank               bool   // the field is named _, so the key is read and dropped
+	not, omitZero, rest bool   // the options of the tag, as [Register] describes them
 	byDefault, only     string // JSON
 }
 
+func (s setting) isNumber() bool { return s.field.Type() == reflect.TypeFor[Number]() }
+
+// settings returns a layer's tagged fields, and those of the structs that it embeds.
 func settings(l Layer) []setting {
 	var all []setting
 	v := reflect.ValueOf(l).Elem()
@@ -66,13 +64,21 @@ func parse(text string) (value any) {
 	return value
 }
 
-// applyDefaults replaces each zero value by the default that it stands for.
+// applyDefaults replaces each zero value by the default that it stands for, and
+// makes each [Number] a float64.
 func applyDefaults(l Layer) error {
 	for _, s := range settings(l) {
 		if s.byDefault != "" && s.field.IsZero() {
 			if err := assign(s.field, parse(s.byDefault)); err != nil {
 				return fmt.Errorf("default of %s: %w", s.key, err)
 			}
+		}
+		if s.isNumber() && !s.field.IsNil() {
+			value, err := floatOf(s.field.Interface())
+			if err != nil {
+				return fmt.Errorf("%s: %w", s.key, err)
+			}
+			s.field.Set(reflect.ValueOf(value))
 		}
 	}
 	return nil
@@ -91,13 +97,21 @@ func Config(l Layer) map[string]any {
 			config[s.key] = !s.field.Bool()
 		case s.byDefault != "" && s.field.IsZero():
 			config[s.key] = parse(s.byDefault)
-		case s.field.CanFloat() && s.field.Float() == Zero:
-			config[s.key] = 0.0
 		default:
-			config[s.key] = s.field.Interface()
+			config[s.key] = s.value()
 		}
 	}
 	return config
+}
+
+// value returns the field's value, with a number of any type as the float64 that it stands for.
+func (s setting) value() any {
+	value := s.field.Interface()
+	number, err := floatOf(value)
+	if err == nil && (s.isNumber() || value == Zero) {
+		return number
+	}
+	return value
 }
 
 // Configure sets a layer's fields from a Keras config, as [json.Unmarshal]
@@ -110,7 +124,8 @@ func Configure(l Layer, config map[string]any) error {
 			continue
 		}
 		i := slices.IndexFunc(known, func(s setting) bool { return s.key == key })
-		if last := known[len(known)-1]; i < 0 && last.rest {
+		last := known[len(known)-1]
+		if i < 0 && last.rest {
 			if last.field.IsNil() {
 				last.field.Set(reflect.ValueOf(map[string]any{}))
 			}
@@ -133,6 +148,12 @@ func (s setting) set(value any) error {
 			return fmt.Errorf("only %s is supported", s.only)
 		}
 		return nil
+	}
+	if s.isNumber() {
+		var number float64
+		err := assign(reflect.ValueOf(&number).Elem(), value)
+		s.field.Set(reflect.ValueOf(number))
+		return err
 	}
 	if err := assign(s.field, value); err != nil {
 		return err
@@ -172,7 +193,7 @@ func assign(field reflect.Value, value any) error {
 		return err
 	}
 	err = json.Unmarshal(text, field.Addr().Interface())
-	if _, mismatch := errors.AsType[*json.UnmarshalTypeError](err); mismatch {
+	if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("want a value of type %s", field.Type())
 	}
 	return err

@@ -45,13 +45,14 @@ func align(shape []int, rank int) []int {
 // constant returns c, broadcast to a shape, as a weight that is no variable.
 func (b *Builder) constant(name string, c Constant, shape []int) *graph.Param {
 	own, values, ok := flatten(c)
-	if own = align(own, len(shape)); len(values) == shapes.Size(shape) {
+	own = align(own, len(shape))
+	if len(values) == shapes.Size(shape) {
 		own = shape
 	}
 	if both, err := shapes.Broadcast(own, shape); !ok || err != nil || !slices.Equal(both, shape) {
 		b.Errorf("want numbers that fit shape %v as the %s, got %s", shape, name, brief(c))
 	}
-	if !b.afford(shapes.Size(shape)) {
+	if !b.reserveConstants(shapes.Size(shape)) {
 		return nil
 	}
 	p := &graph.Param{Name: b.prefix + "/" + name, Shape: shape, Data: make([]float32, shapes.Size(shape)), Frozen: true}
@@ -59,9 +60,10 @@ func (b *Builder) constant(name string, c Constant, shape []int) *graph.Param {
 	return p
 }
 
-// afford reports whether the model may have n more constants.
-func (b *Builder) afford(n int) bool {
-	if b.constants += min(n, maxConstants+1); b.constants > maxConstants {
+// reserveConstants counts n more constants against the limit, and reports whether building can go on.
+func (b *Builder) reserveConstants(n int) bool {
+	b.constants += min(n, maxConstants+1)
+	if b.constants > maxConstants {
 		b.Errorf("the model is past the limit of %d constant scales, offsets and positions", maxConstants)
 	}
 	return !b.Failed()
@@ -90,4 +92,26 @@ func (b *Builder) rescale(x *Value, scale, offset Constant) *Value {
 	}
 	op := graph.Norm{Gamma: b.constant("scale", scale, shape), Beta: b.constant("offset", offset, shape)}
 	return b.along(x, varying(shape, x.Shape), func(x *Value) *Value { return b.apply(op, x) })
+}
+
+// integers reads a whole number, or a list of them.
+func integers(value any) (all []int, ok bool) {
+	switch value := value.(type) {
+	case int:
+		return []int{value}, true
+	case []int:
+		return value, true
+	case float64:
+		return []int{int(value)}, value == float64(int32(value))
+	case []any:
+		for _, item := range value {
+			one, ok := integers(item)
+			if !ok || len(one) != 1 {
+				return nil, false
+			}
+			all = append(all, one[0])
+		}
+		return all, true
+	}
+	return nil, false
 }

@@ -1,6 +1,9 @@
 package layers
 
-import "github.com/go-qat/qat/internal/graph"
+import (
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 func init() {
 	register(&Conv1D{}, &Conv2D{}, &DepthwiseConv1D{}, &DepthwiseConv2D{}, &SeparableConv1D{}, &SeparableConv2D{})
@@ -43,16 +46,16 @@ func (l *Conv2D) emit(b *Builder, x *Value, rank int) *Value {
 		if l.Groups < 1 || x.Channels()%l.Groups != 0 {
 			return b.Errorf("%d groups do not divide %d input channels", l.Groups, x.Channels())
 		}
-		return b.apply(graph.Conv{
-			Window: b.window(s, x), Groups: l.Groups, Filters: l.Filters,
-			Kernel: b.Weight(Weight{"kernel", s.kernelShape(x.Channels()/l.Groups, l.Filters), l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint, false}),
-			Bias:   b.bias(l.NoBias, l.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint),
-		}, x)
+		window := b.window(s, x)
+		shape := s.kernelShape(x.Channels()/l.Groups, l.Filters)
+		kernel := b.Weight(learned("kernel", shape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint))
+		bias := b.bias(l.NoBias, l.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
+		return b.apply(graph.Conv{Window: window, Groups: l.Groups, Filters: l.Filters, Kernel: kernel, Bias: bias}, x)
 	}), l.Activation, l.ActivityRegularizer)
 }
 
 func (b *Builder) bias(absent bool, n int, in Initializer, r Regularizer, c Constraint) *graph.Param {
-	return b.weightUnless(absent, Weight{"bias", []int{n}, in, r, c, false})
+	return b.weightUnless(absent, learned("bias", []int{n}, in, r, c))
 }
 
 // DepthwiseConv2D convolves each channel of an image with DepthMultiplier
@@ -99,7 +102,8 @@ func (l *DepthwiseConv1D) Emit(b *Builder, x *Value) *Value {
 func (l *DepthwiseConv2D) emit(b *Builder, x *Value, rank int) *Value {
 	s := slide{rank, &l.KernelSize, &l.Strides, &l.DilationRate, l.Padding}
 	return b.finish(b.spatial(x, rank, l.DataFormat, func(x *Value) *Value {
-		op := b.depthwise(s, x, l.DepthMultiplier, Weight{"kernel", nil, l.DepthwiseInitializer, l.DepthwiseRegularizer, l.DepthwiseConstraint, false})
+		kernel := learned("kernel", nil, l.DepthwiseInitializer, l.DepthwiseRegularizer, l.DepthwiseConstraint)
+		op := b.depthwise(s, x, l.DepthMultiplier, kernel)
 		op.Bias = b.bias(l.NoBias, op.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
 		return b.apply(op, x)
 	}), l.Activation, l.ActivityRegularizer)
@@ -150,11 +154,14 @@ func (l *SeparableConv1D) Emit(b *Builder, x *Value) *Value {
 func (l *SeparableConv2D) emit(b *Builder, x *Value, rank int) *Value {
 	s := slide{rank, &l.KernelSize, &l.Strides, &l.DilationRate, l.Padding}
 	return b.finish(b.spatial(x, rank, l.DataFormat, func(x *Value) *Value {
-		x = b.apply(b.depthwise(s, x, l.DepthMultiplier, Weight{"depthwise_kernel", nil, l.DepthwiseInitializer, l.DepthwiseRegularizer, l.DepthwiseConstraint, false}), x)
-		one := [2]int{1, 1}
+		depthwise := learned("depthwise_kernel", nil,
+			l.DepthwiseInitializer, l.DepthwiseRegularizer, l.DepthwiseConstraint)
+		x = b.apply(b.depthwise(s, x, l.DepthMultiplier, depthwise), x)
+		pointwise := learned("pointwise_kernel", align([]int{x.Channels(), l.Filters}, rank+2),
+			l.PointwiseInitializer, l.PointwiseRegularizer, l.PointwiseConstraint)
 		return b.apply(graph.Conv{
-			Window: graph.Window{Size: one, Stride: one, Dilation: one}, Groups: 1, Filters: l.Filters,
-			Kernel: b.Weight(Weight{"pointwise_kernel", append(one[:rank:rank], x.Channels(), l.Filters), l.PointwiseInitializer, l.PointwiseRegularizer, l.PointwiseConstraint, false}),
+			Window: shapes.Point, Groups: 1, Filters: l.Filters,
+			Kernel: b.Weight(pointwise),
 			Bias:   b.bias(l.NoBias, l.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint),
 		}, x)
 	}), l.Activation, l.ActivityRegularizer)

@@ -26,7 +26,7 @@ func exponentialUnit(name string, alpha, scale float64) graph.Function {
 	return f
 }
 
-// activationFunction returns one of the activations that are no clamp and no softmax.
+// activationFunction returns the named activation, unless that is a clamp or a softmax.
 func activationFunction(name string) (graph.Function, bool) {
 	switch name {
 	case "leaky_relu":

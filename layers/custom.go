@@ -43,7 +43,9 @@ func (b *Builder) emit(x *Value) *Value {
 	}
 	first := len(b.graph.Nodes)
 	y := form.Emit(b.layer, b, b.inputs[0])
-	rounds := slices.ContainsFunc(b.graph.Nodes[first:], func(n *graph.Node) bool { return n.Op.Role() != graph.Preserving })
+	rounds := slices.ContainsFunc(b.graph.Nodes[first:], func(n *graph.Node) bool {
+		return n.Op.Role() != graph.Preserving
+	})
 	switch {
 	case y == nil || b.outputs != nil:
 	case form.NoOutputQuantizer && rounds:

@@ -19,22 +19,29 @@ func TestQuantizedForm(t *testing.T) {
 	quantize := func(form layers.QuantizedForm) (*layers.Model, error) {
 		layers.RegisterQuantized(&second{}, form)
 		x := layers.Input(3)
-		a, b := layers.Call(layers.Named("a", &layers.Dense{Units: 2}), x), layers.Call(layers.Named("b", &layers.Dense{Units: 4}), x)
-		return layers.Quantize(sure(layers.Functional([]*layers.InputLayer{x}, layers.Call(&second{}, a, b), a, b)), quantizers.Config{})
+		a := layers.Call(layers.Named("a", &layers.Dense{Units: 2}), x)
+		b := layers.Call(layers.Named("b", &layers.Dense{Units: 4}), x)
+		m := sure(layers.Functional([]*layers.InputLayer{x}, layers.Call(&second{}, a, b), a, b))
+		return layers.Quantize(m, quantizers.Config{})
 	}
-	for _, form := range []layers.QuantizedForm{{}, {AlignedInputs: true}, {NoOutputQuantizer: true}, {AlignedInputs: true, NoOutputQuantizer: true}} {
+	for _, form := range []layers.QuantizedForm{
+		{}, {AlignedInputs: true}, {NoOutputQuantizer: true}, {AlignedInputs: true, NoOutputQuantizer: true},
+	} {
 		plan := plans.Of(sure(quantize(form)))
 		of := func(i int) *graph.Block { return plan.Producer(plan.Outputs[i]) }
-		if aligned := of(1).Output == of(2).Output; aligned != form.AlignedInputs {
+		aligned := of(1).Output == of(2).Output
+		if aligned != form.AlignedInputs {
 			t.Errorf("%+v: the inputs are aligned: %t", form, aligned)
 		}
-		if passed := of(0).Output == of(2).Output; passed != form.NoOutputQuantizer {
+		passed := of(0).Output == of(2).Output
+		if passed != form.NoOutputQuantizer {
 			t.Errorf("%+v: the format is passed on: %t", form, passed)
 		}
 	}
-	_, err := quantize(layers.QuantizedForm{NoOutputQuantizer: true, Emit: func(_ layers.Layer, b *layers.Builder, _ *layers.Value) *layers.Value {
+	rounding := func(_ layers.Layer, b *layers.Builder, _ *layers.Value) *layers.Value {
 		return b.Call("", &layers.ReLU{}, b.Inputs()[1])
-	}})
+	}
+	_, err := quantize(layers.QuantizedForm{NoOutputQuantizer: true, Emit: rounding})
 	if err == nil || !strings.Contains(err.Error(), `layer "second": its quantized form is to have no output quantizer`) {
 		t.Errorf("got error %v", err)
 	}

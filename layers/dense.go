@@ -21,9 +21,9 @@ type Dense struct {
 
 // Emit implements [Layer].
 func (l *Dense) Emit(b *Builder, x *Value) *Value {
-	return b.finish(b.apply(graph.Dense{
-		Units:  l.Units,
-		Kernel: b.Weight(Weight{"kernel", []int{x.Channels(), l.Units}, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint, false}),
-		Bias:   b.bias(l.NoBias, l.Units, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint),
-	}, x), l.Activation, l.ActivityRegularizer)
+	shape := []int{x.Channels(), l.Units}
+	kernel := b.Weight(learned("kernel", shape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint))
+	bias := b.bias(l.NoBias, l.Units, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
+	y := b.apply(graph.Dense{Units: l.Units, Kernel: kernel, Bias: bias}, x)
+	return b.finish(y, l.Activation, l.ActivityRegularizer)
 }

@@ -22,17 +22,22 @@ func (l *Dropout) Emit(b *Builder, x *Value) *Value {
 	if l.NoiseShape == nil {
 		return b.dropout(x, l.Rate, nil)
 	}
+	// The shapes are aligned at their ends, as in broadcasting.
 	mask := slices.Repeat([]int{1}, len(x.Shape))
-	if batch := len(l.NoiseShape) - len(mask) - 1; batch > 0 {
+	leading := len(l.NoiseShape) - len(mask) // 1 if the batch has a size
+	switch {
+	case leading > 1:
 		return b.Errorf("a noise_shape of %d axes does not fit shape %v", len(l.NoiseShape), x.Shape)
-	} else if batch < 0 || l.NoiseShape[0] != nil && *l.NoiseShape[0] == 1 {
+	case leading < 1 || l.NoiseShape[0] != nil && *l.NoiseShape[0] == 1:
 		b.Notef("each sample of a batch gets a dropout mask of its own")
 	}
 	for i, n := range l.NoiseShape {
-		if axis := i + len(mask) - len(l.NoiseShape); axis >= 0 {
-			if mask[axis] = x.Shape[axis]; n != nil {
-				mask[axis] = *n
-			}
+		switch axis := i - leading; {
+		case axis < 0:
+		case n == nil:
+			mask[axis] = x.Shape[axis]
+		default:
+			mask[axis] = *n
 		}
 	}
 	return b.dropout(x, l.Rate, mask)

@@ -73,7 +73,11 @@ func (l *EinsumDense) parse(shape []int) (e equation, ok bool) {
 	}
 	elided := unnamed[:max(len(shape)+1-len(strings.Replace(terms[1], "...", "", 1)), 0)]
 	input, output := strings.Replace(terms[1], "...", elided, 1), strings.Replace(terms[3], "...", elided, 1)
-	if len(input) != len(shape)+1 || len(output) < 2 || input[0] != output[0] || strings.Contains(terms[2], input[:1]) || strings.Contains(input+output, ".") {
+	if len(input) != len(shape)+1 || len(output) < 2 || strings.Contains(input+output, ".") {
+		return e, false
+	}
+	// The batch comes first on both sides, and the kernel has no axis for it.
+	if input[0] != output[0] || strings.Contains(terms[2], input[:1]) {
 		return e, false
 	}
 	e = equation{input[1:], terms[2], output[1:], map[rune]int{}}
@@ -82,28 +86,40 @@ func (l *EinsumDense) parse(shape []int) (e equation, ok bool) {
 	}
 	named := among(e.output, unnamed, false)
 	for i, letter := range named {
-		if at := i + len(l.OutputShape) - len(named); e.sizes[letter] == 0 && at >= 0 && l.OutputShape[at] != nil {
+		at := i + len(l.OutputShape) - len(named)
+		if e.sizes[letter] == 0 && at >= 0 && l.OutputShape[at] != nil {
 			e.sizes[letter] = *l.OutputShape[at]
 		}
 	}
 	for _, term := range []string{e.input, e.weights, e.output} {
-		if len(slices.Compact(slices.Sorted(slices.Values([]byte(term))))) != len(term) || shapes.Check(e.shape(term)) != nil {
+		letters := slices.Compact(slices.Sorted(slices.Values([]byte(term))))
+		if len(letters) != len(term) || shapes.Check(e.shape(term)) != nil {
 			return e, false
 		}
 	}
-	return e, among(e.output, e.input+e.weights, false)+among(e.input, e.output+e.weights, false)+among(l.BiasAxes, e.output, false) == ""
+	unmatched := among(e.output, e.input+e.weights, false) + among(e.input, e.output+e.weights, false) +
+		among(l.BiasAxes, e.output, false)
+	return e, unmatched == ""
 }
 
 // Emit implements [Layer].
 func (l *EinsumDense) Emit(b *Builder, x *Value) *Value {
 	e, ok := l.parse(x.Shape)
 	if !ok {
-		return b.Errorf("the equation %q with the bias axes %q does not fit shape %v and an output_shape of %d axes", l.Equation, l.BiasAxes, x.Shape, len(l.OutputShape))
+		return b.Errorf("the equation %q with the bias axes %q does not fit shape %v and an output_shape of %d axes",
+			l.Equation, l.BiasAxes, x.Shape, len(l.OutputShape))
 	}
-	kept, met, free := among(e.input, e.weights, false), among(e.input, e.weights, true), among(e.weights, e.input, false)
+	// An axis is the input's alone (kept), the kernel's alone (free), or common to both.
+	// A common axis either reaches the result (shared) or is summed.
+	kept, free := among(e.input, e.weights, false), among(e.weights, e.input, false)
+	met := among(e.input, e.weights, true)
 	shared, summed := among(met, e.output, true), among(met, e.output, false)
-	weights := b.variable(Weight{"kernel", e.shape(e.weights), l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint, false})
-	op := graph.Dense{Units: e.size(shared + free), Kernel: b.reordered(weights, e.shape(e.weights), places(summed+shared+free, e.weights))}
+	kernelShape := e.shape(e.weights)
+	kernel := b.variable(learned("kernel", kernelShape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint))
+	op := graph.Dense{
+		Units:  e.size(shared + free),
+		Kernel: b.reordered(kernel, kernelShape, places(summed+shared+free, e.weights)),
+	}
 
 	// The bias has an axis for each of the result's, from its own first on.
 	var bias *Variable
@@ -115,7 +131,7 @@ func (l *EinsumDense) Emit(b *Builder, x *Value) *Value {
 				shape[i] = 1
 			}
 		}
-		bias = b.variable(Weight{"bias", shape, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint, false})
+		bias = b.variable(learned("bias", shape, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint))
 	}
 	if bias != nil && len(biased) == len(shared+free) && among(biased, shared+free, false) == "" {
 		op.Bias, bias = b.reordered(bias, e.shape(biased), places(shared+free, biased)), nil
@@ -125,12 +141,15 @@ func (l *EinsumDense) Emit(b *Builder, x *Value) *Value {
 	if shared == "" {
 		x = b.apply(op, b.reshape(x, append(e.shape(kept), e.size(summed))...))
 	} else { // each position on the shared axes has a matrix of its own
-		conv := graph.Conv{Window: shapes.Point, Groups: e.size(shared), Filters: op.Units, Kernel: op.Kernel, Bias: op.Bias}
+		conv := graph.Conv{
+			Window: shapes.Point, Groups: e.size(shared), Filters: op.Units, Kernel: op.Kernel, Bias: op.Bias,
+		}
 		x = b.apply(conv, b.reshape(x, 1, e.size(kept), e.size(met)))
 	}
 	y := b.transpose(b.reshape(x, e.shape(kept+shared+free)...), places(e.output, kept+shared+free))
 	if bias != nil {
-		y = b.along(y, places(biased, e.output), func(y *Value) *Value { return b.apply(graph.Norm{Beta: bias.whole}, y) })
+		addBias := func(y *Value) *Value { return b.apply(graph.Norm{Beta: bias.whole}, y) }
+		y = b.along(y, places(biased, e.output), addBias)
 	}
 	return b.finish(y, l.Activation, l.ActivityRegularizer)
 }

@@ -22,7 +22,8 @@ type Embedding struct {
 
 // Emit implements [Layer].
 func (l *Embedding) Emit(b *Builder, x *Value) *Value {
-	table := b.Weight(Weight{"embeddings", []int{l.InputDim, l.OutputDim}, l.EmbeddingsInitializer, l.EmbeddingsRegularizer, l.EmbeddingsConstraint, false})
+	table := b.Weight(learned("embeddings", []int{l.InputDim, l.OutputDim},
+		l.EmbeddingsInitializer, l.EmbeddingsRegularizer, l.EmbeddingsConstraint))
 	y := b.finish(b.apply(graph.Gather{Table: table, Width: l.OutputDim}, x), nil, l.ActivityRegularizer)
 	if b.scalars[x] {
 		return b.reshape(y, l.OutputDim)

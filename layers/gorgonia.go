@@ -70,15 +70,14 @@ func enclose(l Layer, inputs gorgonia.Nodes) (*Model, error) {
 	return Build(n, options)
 }
 
-// A Param is what [Builder.Weight] returns. Its Data holds the elements.
-type Param = graph.Param
-
 // Gorgonia applies a function written in gorgonia's own ops. It is given a batch
 // for each input and a node for each weight, and returns a batch. It must treat
 // each sample on its own, and is called again for each batch size.
 //
 // A model with such a layer predicts and trains in float, and cannot be quantized.
-func (b *Builder) Gorgonia(f func(inputs, weights gorgonia.Nodes) (*gorgonia.Node, error), inputs []*Value, weights ...*Param) *Value {
+func (b *Builder) Gorgonia(
+	f func(inputs, weights gorgonia.Nodes) (*gorgonia.Node, error), inputs []*Value, weights ...*Param,
+) *Value {
 	if b.Failed() || len(inputs) == 0 {
 		return b.Errorf("want an input for its gorgonia function, got none")
 	}

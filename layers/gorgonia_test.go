@@ -25,7 +25,8 @@ func init() { layers.Register("Gated", &gated{}) }
 
 func (*gated) Emit(b *layers.Builder, x *layers.Value) *layers.Value {
 	n := x.Channels()
-	kernel := b.Weight(layers.Weight{Name: "kernel", Shape: []int{n, n}, Initializer: layers.Initializer{Class: "GlorotUniform"}})
+	glorot := layers.Initializer{Class: "GlorotUniform"}
+	kernel := b.Weight(layers.Weight{Name: "kernel", Shape: []int{n, n}, Initializer: glorot})
 	return b.Gorgonia(func(x, w G.Nodes) (*G.Node, error) {
 		return G.HadamardProd(x[0], G.Must(G.Sigmoid(G.Must(G.Mul(x[0], w[0])))))
 	}, []*layers.Value{x}, kernel)
@@ -122,7 +123,8 @@ func TestApplyGradients(t *testing.T) {
 					}
 					// Central differences in float32 are good to about a part in a hundred.
 					const h = 1.0 / 128
-					if want := (at(x[j]+h) - at(x[j]-h)) / (2 * h); math.Abs(float64(got)-want) > 0.01*max(math.Abs(want), 0.1) {
+					want := (at(x[j]+h) - at(x[j]-h)) / (2 * h)
+					if math.Abs(float64(got)-want) > 0.01*max(math.Abs(want), 0.1) {
 						t.Errorf("%s[%d]: gradient %v, but differences give %v", leaf.Name(), j, got, want)
 					}
 				}
@@ -151,7 +153,8 @@ func TestApplyTrainsWithStockSolvers(t *testing.T) {
 	} {
 		for _, variant := range []string{"float", "float, dual", "float, all dual", "quantized", "quantized, dual"} {
 			t.Run(name+", "+variant, func(t *testing.T) {
-				m := sure(layers.Sequential(layers.Input(4), &layers.Dense{Units: 16, Activation: "relu"}, &layers.Dense{Units: 1}))
+				hidden := &layers.Dense{Units: 16, Activation: "relu"}
+				m := sure(layers.Sequential(layers.Input(4), hidden, &layers.Dense{Units: 1}))
 				if strings.Contains(variant, "quantized") {
 					m = sure(layers.Quantize(m, quantizers.Config{}))
 					sure(0, train.Calibrate(t.Context(), m, source))
@@ -175,7 +178,8 @@ func TestApplyTrainsWithStockSolvers(t *testing.T) {
 					sure(0, solver.Step(G.NodesToValueGrads(applied.Learnables)))
 				}
 				// The model itself has learned, on the integer engine if it is quantized.
-				if after := sure(train.Evaluate(t.Context(), m, source))["mse"]; after > before/10 {
+				after := sure(train.Evaluate(t.Context(), m, source))["mse"]
+				if after > before/10 {
 					t.Errorf("the squared error went from %v to %v", before, after)
 				}
 			})
@@ -186,8 +190,10 @@ func TestApplyTrainsWithStockSolvers(t *testing.T) {
 func TestApplySharesOnlySharedWeights(t *testing.T) {
 	g := G.NewGraph()
 	x, shared := nodeOf(g, "x", normalBatch(0, 2, 3)), &layers.Dense{Units: 3}
-	first, second, other := sure(layers.Apply(shared, x)), sure(layers.Apply(shared, x)), sure(layers.Apply(&layers.Dense{Units: 3}, x))
-	if !slices.Equal(first.Learnables, second.Learnables) || slices.ContainsFunc(other.Learnables, first.Learnables.Contains) {
+	first, second := sure(layers.Apply(shared, x)), sure(layers.Apply(shared, x))
+	other := sure(layers.Apply(&layers.Dense{Units: 3}, x))
+	sharesWithOther := slices.ContainsFunc(other.Learnables, first.Learnables.Contains)
+	if !slices.Equal(first.Learnables, second.Learnables) || sharesWithOther {
 		t.Fatalf("got the nodes %v, %v and %v", first.Learnables, second.Learnables, other.Learnables)
 	}
 	runTape(t, G.NewTapeMachine(g))
@@ -199,12 +205,14 @@ func TestApplySharesOnlySharedWeights(t *testing.T) {
 
 func TestApplyMovesStatisticsOnceARun(t *testing.T) {
 	g, norm := G.NewGraph(), &layers.BatchNormalization{Momentum: 0.5}
-	applied := sure(layers.Apply(norm, nodeOf(g, "x", tensor.New(tensor.WithShape(2, 1), tensor.WithBacking([]float32{7, 9})))))
+	x := tensor.New(tensor.WithShape(2, 1), tensor.WithBacking([]float32{7, 9}))
+	applied := sure(layers.Apply(norm, nodeOf(g, "x", x)))
 	sure(G.Grad(G.Must(G.Sum(applied.Outputs[0])), applied.Learnables...))
 	machine := G.NewTapeMachine(g)
 	for _, want := range []float32{0, 4, 6} {
 		runTape(t, machine)
-		if got := norm.Variables()[2].Values()[0]; got != want {
+		got := norm.Variables()[2].Values()[0]
+		if got != want {
 			t.Errorf("moving mean %v, want %v", got, want)
 		}
 		applied.Training = true
@@ -218,7 +226,8 @@ func TestCustomLayerTrainsAndLoads(t *testing.T) {
 	m := sure(layers.Sequential(layers.Input(4), custom, &layers.Dense{Units: 1}))
 	initial := custom.Variables()[0].Values()
 	h := sure(train.Fit(t.Context(), m, set, train.Options{Epochs: 60, BatchSize: 20, LearningRate: 0.05}))
-	if first, last := h.Epochs[0].Loss, h.Epochs[59].Loss; last > first/10 || slices.Equal(initial, custom.Variables()[0].Values()) {
+	first, last := h.Epochs[0].Loss, h.Epochs[59].Loss
+	if last > first/10 || slices.Equal(initial, custom.Variables()[0].Values()) {
 		t.Errorf("the loss went from %v to %v", first, last)
 	}
 	for _, name := range []string{"m.keras", "m.h5"} {
@@ -228,7 +237,8 @@ func TestCustomLayerTrainsAndLoads(t *testing.T) {
 			t.Errorf("%s predicts differently", name)
 		}
 	}
-	if _, err := layers.Quantize(m, quantizers.Config{}); err == nil || !strings.Contains(err.Error(), `"mine" is written in gorgonia's ops`) {
+	_, err := layers.Quantize(m, quantizers.Config{})
+	if err == nil || !strings.Contains(err.Error(), `"mine" is written in gorgonia's ops`) {
 		t.Errorf("Quantize: got the error %v", err)
 	}
 }

@@ -21,6 +21,11 @@ type Initializer struct {
 	Config map[string]any `json:"config"`
 }
 
+var (
+	ones          = Initializer{Class: "Ones"}
+	glorotUniform = Initializer{Class: "GlorotUniform"}
+)
+
 // initializers holds the default config of each class.
 var initializers = map[string]map[string]any{
 	"Zeros":           {},
@@ -134,7 +139,8 @@ func (in Initializer) fill(data []float32, shape []int, random *rand.Rand) error
 
 func truncatedNormal(random *rand.Rand) float64 {
 	for {
-		if x := random.NormFloat64(); math.Abs(x) <= 2 {
+		x := random.NormFloat64()
+		if math.Abs(x) <= 2 {
 			return x
 		}
 	}
@@ -143,7 +149,8 @@ func truncatedNormal(random *rand.Rand) float64 {
 func varianceScaling(shape []int, scale float64, mode, distribution any, random *rand.Rand) func() float64 {
 	size := float64(shapes.Size(shape))
 	fanIn, fanOut := size, size
-	if n := len(shape); n > 1 {
+	n := len(shape)
+	if n > 1 {
 		fanIn, fanOut = size/float64(shape[n-1]), size/float64(shape[n-2])
 	}
 	switch mode {

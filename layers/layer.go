@@ -6,7 +6,11 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 )
 
-// A Value is a tensor in the graph that a [Builder] builds. It has a Shape.
+// A Value is a tensor in the graph that a [Builder] builds. It has
+//
+//	Shape []int    // of one sample
+//	Size() int     // the number of elements in one sample
+//	Channels() int // the length of the last axis
 type Value = graph.Value
 
 // A Layer is a pointer to a struct that embeds [Base]. Its settings are the
@@ -78,8 +82,8 @@ func Variables(l Layer) []*Variable {
 	return all
 }
 
-// Positional is a layer whose inputs are separate arguments in Keras, and not
-// one list.
+// Positional marks a layer that Keras calls as layer(a, b), and not as layer([a, b]).
+// That decides how a call with several inputs is saved.
 type Positional interface {
 	Layer
 	Positional()

@@ -2,24 +2,23 @@ package layers
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/go-qat/qat/internal/naming"
 )
 
-// A maskedCall is what became of masks in a node's first call.
+// A maskedCall records what a node's first call did with masks.
 type maskedCall struct {
 	in, out []*Value // the mask of each input and result, or nil
 	results []*Value
 	handed  bool // it was given masks as an argument
-	unread  bool // by a recurrent layer
+	unread  bool // it is a recurrent layer that ignored its input's mask
 	// attended is the masks of an attention's query, value and key.
 	attended [3]*Value
-	// The rules that applied: the result's padding was made zero; a step was kept
-	// only if all inputs keep it; a query that sees no key got equal weights,
-	// which with dropout it no longer would.
-	blanked, allKeep, equalWeights bool
+
+	blanked      bool // the result was set to zero at the padding
+	allKeep      bool // a step is kept only if every input keeps it, and not if any does
+	equalWeights bool // a query whose keys are all masked got equal weights, and not zeros
 }
 
 func (b *Builder) masksOf(values []*Value) []*Value {
@@ -36,7 +35,7 @@ func (b *Builder) masksOf(values []*Value) []*Value {
 // its readers as an argument. The stand-ins share the model's layers, and are
 // only for writing. There are none if today's rules give the same.
 func (m *Model) ExplicitMasks() (map[Layer]Layer, error) {
-	if !m.built.datedMasks {
+	if !m.built.oldMaskRules {
 		return nil, nil
 	}
 	r := &maskRewriter{calls: m.built.maskedCalls, standIns: map[Layer]Layer{}, nested: map[*Network]*rewrittenNetwork{}}
@@ -44,6 +43,7 @@ func (m *Model) ExplicitMasks() (map[Layer]Layer, error) {
 	return r.standIns, r.err
 }
 
+// A maskRewriter makes the stand-ins of one model.
 type maskRewriter struct {
 	calls    map[*Node]*maskedCall
 	standIns map[Layer]Layer
@@ -63,13 +63,16 @@ type rewrittenNetwork struct {
 }
 
 func (r *maskRewriter) network(n *Network, given []*Value, givesMasks bool) *rewrittenNetwork {
-	if w := r.nested[n]; w != nil {
+	if w, ok := r.nested[n]; ok {
 		if !slices.EqualFunc(w.given, given, func(a, b *Value) bool { return (a == nil) == (b == nil) }) {
 			r.err = fmt.Errorf("layer %q is called with and without a mask, under rules that Keras no longer has", n.Name)
 		}
 		return w
 	}
-	w := &rewrittenNetwork{maskRewriter: r, given: given, results: map[*Node][]Tensor{}, masks: map[*Value]Tensor{}, names: map[string]bool{}}
+	w := &rewrittenNetwork{
+		maskRewriter: r, given: given,
+		results: map[*Node][]Tensor{}, masks: map[*Value]Tensor{}, names: map[string]bool{},
+	}
 	r.nested[n] = w
 	for _, l := range n.Layers {
 		w.names[l.Common().Name] = true
@@ -77,7 +80,8 @@ func (r *maskRewriter) network(n *Network, given []*Value, givesMasks bool) *rew
 	ports := make([]*InputLayer, len(given))
 	for i, input := range n.Inputs {
 		node, _ := input.Source()
-		if w.results[node] = []Tensor{input}; given[i] != nil {
+		w.results[node] = []Tensor{input}
+		if given[i] != nil {
 			ports[i] = &InputLayer{Base: Base{Name: w.name()}, Shape: given[i].Shape, DType: "bool"}
 			w.masks[given[i]] = ports[i]
 		}
@@ -87,9 +91,12 @@ func (r *maskRewriter) network(n *Network, given []*Value, givesMasks bool) *rew
 		w.node(node, r.calls[node])
 	}
 
-	explicit := &Network{Base: Base{Name: n.Name, Frozen: n.Frozen}, Inputs: slices.Clone(n.Inputs), Outputs: w.tensors(n.Outputs)}
+	explicit := &Network{
+		Base: Base{Name: n.Name, Frozen: n.Frozen}, Inputs: slices.Clone(n.Inputs), Outputs: w.tensors(n.Outputs),
+	}
 	for _, t := range n.Outputs {
-		if mask := w.maskOf(n, t); mask != nil && givesMasks {
+		mask := w.maskOf(n, t)
+		if mask != nil && givesMasks {
 			explicit.Outputs = append(explicit.Outputs, w.masks[mask])
 		}
 	}
@@ -125,7 +132,8 @@ func (w *rewrittenNetwork) maskOf(n *Network, t Tensor) *Value {
 func needs(tensors []Tensor, input *InputLayer) bool {
 	seen := map[*Node]bool{}
 	for queue := slices.Clone(tensors); len(queue) > 0; queue = queue[1:] {
-		if node, _ := queue[0].Source(); !seen[node] {
+		node, _ := queue[0].Source()
+		if !seen[node] {
 			seen[node], queue = true, append(queue, node.Inputs...)
 		}
 	}
@@ -140,164 +148,13 @@ func (w *rewrittenNetwork) tensors(old []Tensor) (all []Tensor) {
 	return all
 }
 
+// name returns a layer name that the network does not have yet.
 func (w *rewrittenNetwork) name() string {
 	for i := len(w.names); ; i++ {
-		if name := naming.Numbered("mask", i); !w.names[name] {
+		name := naming.Numbered("mask", i)
+		if !w.names[name] {
 			w.names[name] = true
 			return name
 		}
 	}
-}
-
-// operation applies a function of keras.ops to tensors, lists of them and numbers.
-func (w *rewrittenNetwork) operation(class string, settings map[string]any, operands ...any) Tensor {
-	l := New("ops." + class).(*Operation)
-	l.Name, l.Settings = w.name(), settings
-	node := &Node{Layer: l}
-	for _, operand := range operands {
-		node.Args = append(node.Args, node.argument(operand))
-	}
-	return node
-}
-
-// argument makes the tensors in a value inputs of the node.
-func (n *Node) argument(value any) any {
-	switch value := value.(type) {
-	case Tensor:
-		n.Inputs = append(n.Inputs, value)
-		return InputIndex(len(n.Inputs) - 1)
-	case []Tensor:
-		var list []any
-		for _, t := range value {
-			list = append(list, n.argument(t))
-		}
-		return list
-	}
-	return value
-}
-
-func onAxis(axis int) map[string]any { return map[string]any{"axis": axis} }
-
-// join folds a logical operation over masks.
-func (w *rewrittenNetwork) join(class string, masks []Tensor) Tensor {
-	for _, mask := range masks[1:] {
-		masks[0] = w.operation(class, nil, masks[0], mask)
-	}
-	return masks[0]
-}
-
-func (w *rewrittenNetwork) node(old *Node, c *maskedCall) {
-	node := &Node{Layer: old.Layer, Inputs: w.tensors(old.Inputs[:len(c.in)]), Args: old.Args, Keywords: maps.Clone(old.Keywords)}
-	delete(node.Keywords, "mask")
-	for i, v := range c.results {
-		w.results[old] = append(w.results[old], node.Output(i))
-		if w.masks[v] == nil {
-			w.masks[v] = node.Output(i) // a mask that the model makes itself
-		}
-	}
-	w.handMasks(node, c)
-	if mask := c.out[0]; mask != nil && w.masks[mask] == nil {
-		w.masks[mask] = w.newMask(node, c)
-	}
-	y := &w.results[old][0]
-	switch old.Layer.(type) {
-	case *Embedding, *Masking, *Attention, *AdditiveAttention:
-		if c.out[0] != nil {
-			*y = w.operation("Multiply", nil, *y, 1.0) // an operation passes no mask on
-		}
-	}
-	if c.blanked {
-		column := w.operation("ExpandDims", onAxis(-1), w.masks[c.out[0]])
-		*y = w.operation("Multiply", nil, *y, w.operation("Cast", map[string]any{"dtype": "float32"}, column))
-	}
-}
-
-// handMasks gives a call the masks that it reads.
-func (w *rewrittenNetwork) handMasks(node *Node, c *maskedCall) {
-	hand := func(keyword string, mask any) {
-		if node.Args == nil && len(node.Keywords) == 0 {
-			for i := range node.Inputs {
-				node.Args = append(node.Args, InputIndex(i))
-			}
-			if _, separate := node.Layer.(Positional); !separate && len(node.Args) > 1 {
-				node.Args = []any{node.Args}
-			}
-		}
-		keywords := map[string]any{}
-		maps.Copy(keywords, node.Keywords)
-		keywords[keyword], node.Keywords = node.argument(mask), keywords
-	}
-	switch l := node.Layer.(type) {
-	case recurrent, *Bidirectional, *GlobalAveragePooling1D:
-		if c.in[0] != nil && !c.unread {
-			hand("mask", w.masks[c.in[0]])
-		}
-	case *Attention, *AdditiveAttention:
-		if c.in[0] != nil || c.in[1] != nil {
-			hand("mask", []Tensor{w.masks[c.in[0]], w.masks[c.in[1]]})
-		}
-	case *MultiHeadAttention:
-		var masks []Tensor
-		for i, mask := range c.attended {
-			if mask != nil {
-				masks = append(masks, w.operation("ExpandDims", onAxis(2-min(i, 1)), w.masks[mask]))
-			}
-		}
-		if given, ok := node.Keywords["attention_mask"].(InputIndex); ok {
-			masks = append(masks, node.Inputs[given])
-		}
-		if c.attended != [3]*Value{} {
-			hand("attention_mask", w.join("LogicalAnd", masks))
-		}
-		if c.equalWeights {
-			plain := *l
-			plain.Dropout, w.standIns[l] = 0, &plain
-		}
-	case *TimeDistributed:
-		if inner, ok := unwrap(l.Layer).(*Network); ok {
-			w.network(inner, make([]*Value, len(inner.Inputs)), false)
-		}
-	case *Network:
-		for _, i := range w.network(l, c.in, true).reads {
-			node.argument(w.masks[c.in[i]])
-		}
-		next := len(c.out)
-		for _, mask := range c.out {
-			if mask != nil {
-				w.masks[mask], next = node.Output(next), next+1
-			}
-		}
-	}
-}
-
-// newMask returns the mask that a call makes for its result.
-func (w *rewrittenNetwork) newMask(node *Node, c *maskedCall) Tensor {
-	kept := func(x Tensor, padding float64) Tensor {
-		return w.operation("Any", onAxis(-1), w.operation("NotEqual", nil, x, padding))
-	}
-	var masks []Tensor
-	switch l := node.Layer.(type) {
-	case *Embedding:
-		return w.operation("NotEqual", nil, node.Inputs[0], 0.0)
-	case *Masking:
-		return kept(node.Inputs[0], l.MaskValue)
-	case *Concatenate:
-		if rank := len(c.results[0].Shape); l.Axis != -1 && l.Axis != rank {
-			for i, mask := range c.in {
-				if masks = append(masks, w.masks[mask]); mask == nil {
-					masks[i] = w.operation("OnesLike", nil, kept(node.Inputs[i], 0))
-				}
-			}
-			return w.operation("Concatenate", onAxis((l.Axis+rank+1)%(rank+1)), masks)
-		}
-	}
-	for _, mask := range c.in {
-		if mask != nil {
-			masks = append(masks, w.masks[mask])
-		}
-	}
-	if c.allKeep {
-		return w.join("LogicalAnd", masks)
-	}
-	return w.join("LogicalOr", masks)
 }

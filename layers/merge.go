@@ -58,7 +58,8 @@ func (*Minimum) Emit(b *Builder, _ *Value) *Value {
 }
 
 func (b *Builder) mergeTwo(op graph.Op) *Value {
-	if n := len(b.Inputs()); n != 2 {
+	n := len(b.Inputs())
+	if n != 2 {
 		return b.Errorf("want 2 inputs, got %d", n)
 	}
 	return b.merge(op, b.inputs)

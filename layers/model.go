@@ -89,10 +89,11 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 	g := new(graph.Graph)
 	b := &Builder{prefix: n.Name, build: &build{
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
-		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, masks: map[*Value]*Value{}, shapes: map[*Base][][]int{},
-		scalars: map[*Value]bool{}, outputGrids: map[string]*FakeQuant{}, maskedCalls: map[*Node]*maskedCall{},
+		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
+		masks: map[*Value]*Value{}, maskedCalls: map[*Node]*maskedCall{}, scalars: map[*Value]bool{},
+		outputGrids: map[string]*FakeQuant{},
 	}}
-	if _, err := n.enrol(b); err != nil {
+	if _, err := n.collectLayers(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)
 	}
 	for _, input := range n.Inputs {
@@ -103,7 +104,8 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 		b.scalars[g.Input(slices.Clone(input.Shape)...)] = input.Scalar
 	}
 	g.Layer = n.Name
-	if g.Outputs = b.call(&Node{Layer: n}, n.Name, g.Inputs); b.Failed() {
+	g.Outputs = b.call(&Node{Layer: n}, n.Name, g.Inputs)
+	if b.Failed() {
 		return nil, g.Err()
 	}
 	plan := graph.NewPlan(g)

@@ -39,13 +39,22 @@ func TestFusion(t *testing.T) {
 		folded bool
 		top    float32
 	}{
-		"dilated":    {[]Layer{Input(9, 9, 2), &Conv2D{Filters: 4, KernelSize: three, DilationRate: two, NoBias: true}, &BatchNormalization{}, &ReLU{}}, true, infinity},
-		"ReLU6":      {[]Layer{Input(9, 2), &Conv1D{Filters: 4, KernelSize: three}, &BatchNormalization{}, &ReLU{MaxValue: 6}, &ReLU{}}, true, 6},
-		"transposed": {[]Layer{Input(4, 4, 2), &Conv2DTranspose{Filters: 5, KernelSize: three, Strides: two}, &BatchNormalization{}}, true, infinity},
+		"dilated": {[]Layer{
+			Input(9, 9, 2), &Conv2D{Filters: 4, KernelSize: three, DilationRate: two, NoBias: true},
+			&BatchNormalization{}, &ReLU{},
+		}, true, infinity},
+		"ReLU6": {[]Layer{
+			Input(9, 2), &Conv1D{Filters: 4, KernelSize: three}, &BatchNormalization{}, &ReLU{MaxValue: 6}, &ReLU{},
+		}, true, 6},
+		"transposed": {[]Layer{
+			Input(4, 4, 2), &Conv2DTranspose{Filters: 5, KernelSize: three, Strides: two}, &BatchNormalization{},
+		}, true, infinity},
 		"other axis": {[]Layer{Input(4, 4), &Dense{Units: 4}, &BatchNormalization{Axis: 1}}, false, infinity},
 	} {
-		blocks := slices.DeleteFunc(slices.Clone(plans.Of(stacked(t, c.layers...)).Blocks), func(b *graph.Block) bool { return b.MACs() == 0 })
-		if b := blocks[0]; len(blocks) != 1 || (b.Norm != nil) != c.folded || b.Clamp.Max != c.top {
+		all := slices.Clone(plans.Of(stacked(t, c.layers...)).Blocks)
+		blocks := slices.DeleteFunc(all, func(b *graph.Block) bool { return b.MACs() == 0 })
+		b := blocks[0]
+		if len(blocks) != 1 || (b.Norm != nil) != c.folded || b.Clamp.Max != c.top {
 			t.Errorf("%s: got %d weighted blocks, the first %+v", name, len(blocks), b)
 		}
 	}
@@ -53,21 +62,28 @@ func TestFusion(t *testing.T) {
 
 func TestTransposedWastesNoMultiply(t *testing.T) {
 	macs := 0
-	for _, b := range plans.Of(stacked(t, Input(8, 8, 3), &Conv2DTranspose{Filters: 4, KernelSize: []int{5}, Strides: []int{2}, Padding: "same"})).Blocks {
+	l := &Conv2DTranspose{Filters: 4, KernelSize: []int{5}, Strides: []int{2}, Padding: "same"}
+	for _, b := range plans.Of(stacked(t, Input(8, 8, 3), l)).Blocks {
 		macs += b.MACs()
 	}
-	if want := 8 * 8 * 3 * 5 * 5 * 4; macs != want {
+	want := 8 * 8 * 3 * 5 * 5 * 4
+	if macs != want {
 		t.Errorf("got %d multiplies, want %d", macs, want)
 	}
 }
 
 func TestCloneIsDeep(t *testing.T) {
 	shared := &Dense{Units: 2, KernelRegularizer: Regularizer{L2: 0.5}}
-	m := quantizedCopy(t, stacked(t, Input(2), shared, Stack(shared, &BatchNormalization{Base: Base{Frozen: true}})), quantizers.Config{})
+	nested := Stack(shared, &BatchNormalization{Base: Base{Frozen: true}})
+	m := quantizedCopy(t, stacked(t, Input(2), shared, nested), quantizers.Config{})
 	plans.Of(m).Blocks[0].Output.Step = 0.25
 	clone, err := m.Clone()
-	if err != nil || !reflect.DeepEqual(clone.Weights(), m.Weights()) || !reflect.DeepEqual(clone.QuantizerState(), m.QuantizerState()) {
-		t.Fatalf("the clone differs: %v", err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(clone.Weights(), m.Weights()) ||
+		!reflect.DeepEqual(clone.QuantizerState(), m.QuantizerState()) {
+		t.Fatal("the clone differs")
 	}
 	w := clone.Weights()
 	if len(w) != 6 || w[0].L2 != 0.5 || w[0].Frozen || !w[4].Frozen {
@@ -78,7 +94,8 @@ func TestCloneIsDeep(t *testing.T) {
 	if m.Weights()[0].Data[0] == w[0].Data[0] || plans.Of(m).Blocks[0].Output.Step != 0.25 {
 		t.Error("the clone shares memory")
 	}
-	if again := quantizedCopy(t, m, quantizers.Config{}); plans.Of(again).Blocks[0].Output.Step != 0 {
+	again := quantizedCopy(t, m, quantizers.Config{})
+	if plans.Of(again).Blocks[0].Output.Step != 0 {
 		t.Error("quantizing again kept a step")
 	}
 }
@@ -102,7 +119,7 @@ func TestBuildErrors(t *testing.T) {
 		"not an input of the model":                   join(&Add{}, x, Input(2)),
 		`two layers are named "a"`:                    join(Named("a", &ReLU{}), Call(Named("a", &ReLU{}), x)),
 		"but this input needs [3 3]":                  join(shared, Call(shared, x)),
-		`unknown initializer "Best"`:                  join(&Dense{Units: 1, KernelInitializer: Initializer{Class: "Best"}}, x),
+		`unknown initializer "Best"`:                  join(&PReLU{AlphaInitializer: Initializer{Class: "Best"}}, x),
 		"freeze it":                                   predictErr,
 		"not fully known":                             noInput,
 	} {
@@ -119,7 +136,8 @@ func TestInitializers(t *testing.T) {
 		"LecunNormal": 1.0 / in, "VarianceScaling": 1.0 / in, "Orthogonal": 1.0 / in,
 		"RandomNormal": 0.05 * 0.05, "RandomUniform": 0.05 * 0.05 / 3, "Ones": 1,
 	} {
-		w := stacked(t, Input(3, 3, 20), &Conv2D{Filters: 40, KernelSize: []int{3}, KernelInitializer: Initializer{Class: class}}).Weights()[0].Data
+		l := &Conv2D{Filters: 40, KernelSize: []int{3}, KernelInitializer: Initializer{Class: class}}
+		w := stacked(t, Input(3, 3, 20), l).Weights()[0].Data
 		got := 0.0
 		for _, x := range w {
 			got += float64(x*x) / float64(len(w))
@@ -131,7 +149,8 @@ func TestInitializers(t *testing.T) {
 }
 
 func TestConstrain(t *testing.T) {
-	l := &Dense{Units: 2, KernelConstraint: Constraint{"MaxNorm", map[string]any{"max_value": 5}}, BiasConstraint: Constraint{Class: "NonNeg"}}
+	maxNorm := Constraint{"MaxNorm", map[string]any{"max_value": 5}}
+	l := &Dense{Units: 2, KernelConstraint: maxNorm, BiasConstraint: Constraint{Class: "NonNeg"}}
 	m := stacked(t, Input(2), l)
 	kernel, bias := m.Weights()[0].Data, m.Weights()[1].Data
 	copy(kernel, []float32{6, 1, 8, 2})
@@ -151,7 +170,8 @@ func TestSlopes(t *testing.T) {
 	for name, c := range all {
 		for x := -4.05; x < 4; x += 0.2 { // clear of every corner
 			const h = 1e-6
-			if want, got := (c.f(x+h)-c.f(x-h))/(2*h), c.slope(x, c.f(x)); math.Abs(got-want) > 1e-6 {
+			want, got := (c.f(x+h)-c.f(x-h))/(2*h), c.slope(x, c.f(x))
+			if math.Abs(got-want) > 1e-6 {
 				t.Errorf("%s at %g: got a slope of %g, want %g", name, x, got, want)
 			}
 		}
@@ -164,11 +184,14 @@ func TestNoise(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, l := range []Layer{
 		&GaussianNoise{Stddev: 1}, &GaussianDropout{Rate: 0.5}, &AlphaDropout{Rate: 0.5}, &SpatialDropout2D{Rate: 0.5},
-		&RandomCrop{Height: 3, Width: 2}, &RandomShear{XFactor: 0.3}, &RandomFlip{}, &RandomRotation{Factor: 0.2}, &RandomZoom{HeightFactor: 0.5, FillMode: "constant", FillValue: 1},
-		&RandomTranslation{HeightFactor: 0.5, WidthFactor: 0.5, FillMode: "wrap"}, &RandomContrast{Factor: 0.5}, &RandomBrightness{Factor: 0.1},
+		&RandomCrop{Height: 3, Width: 2}, &RandomShear{XFactor: 0.3}, &RandomFlip{}, &RandomRotation{Factor: 0.2},
+		&RandomZoom{HeightFactor: 0.5, FillMode: "constant", FillValue: 1},
+		&RandomTranslation{HeightFactor: 0.5, WidthFactor: 0.5, FillMode: "wrap"},
+		&RandomContrast{Factor: 0.5}, &RandomBrightness{Factor: 0.1},
 	} {
 		const batch = 4
-		p, err := cpu.Compile(plans.Of(stacked(t, Input(5, 4, 2), l)), cpu.Options{Batch: batch, Train: true, InputGradients: true})
+		plan := plans.Of(stacked(t, Input(5, 4, 2), l))
+		p, err := cpu.Compile(plan, cpu.Options{Batch: batch, Train: true, InputGradients: true})
 		if err != nil {
 			t.Fatal(err)
 		}

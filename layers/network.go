@@ -8,103 +8,6 @@ import (
 	"github.com/go-qat/qat/internal/naming"
 )
 
-// A Tensor stands for an input of a model, or a result of a call, while layers
-// are being joined.
-type Tensor interface {
-	// Source returns the call that computes it, and which of its results it is.
-	Source() (*Node, int)
-}
-
-// A Node is one call of a layer. As a [Tensor] it is the call's first result.
-type Node struct {
-	Layer  Layer
-	Inputs []Tensor
-	// Args and Keywords are the arguments as Keras records them: JSON values, with
-	// an [InputIndex] for each tensor. Without either, the Inputs are all.
-	Args     []any
-	Keywords map[string]any
-}
-
-// An InputIndex stands for one of a node's Inputs among its arguments.
-type InputIndex int
-
-// MapArguments copies an argument, replacing each [InputIndex] by f of it.
-func MapArguments(argument any, f func(InputIndex) any) any {
-	switch argument := argument.(type) {
-	case InputIndex:
-		return f(argument)
-	case []any:
-		list := make([]any, len(argument))
-		for i, item := range argument {
-			list[i] = MapArguments(item, f)
-		}
-		return list
-	case map[string]any:
-		table := map[string]any{}
-		for key, item := range argument {
-			table[key] = MapArguments(item, f)
-		}
-		return table
-	}
-	return argument
-}
-
-// Call applies a layer, or a model, to tensors. Calling one layer several times
-// shares its weights. Errors come when the model is built.
-func Call(l Layer, inputs ...Tensor) *Node { return &Node{Layer: unwrap(l), Inputs: inputs} }
-
-// Chain applies layers one after another.
-func Chain(x Tensor, layers ...Layer) Tensor {
-	for _, l := range layers {
-		x = Call(l, x)
-	}
-	return x
-}
-
-// Source implements [Tensor].
-func (n *Node) Source() (*Node, int) { return n, 0 }
-
-// Output returns one of the results of a layer that has several.
-func (n *Node) Output(i int) Tensor { return output{n, i} }
-
-type output struct {
-	node  *Node
-	index int
-}
-
-func (o output) Source() (*Node, int) { return o.node, o.index }
-
-// InputLayer is an input of a model, and the [Tensor] that stands for it.
-type InputLayer struct {
-	Base
-	// Shape has 0 for a size that is not known, as only a nested model's may be.
-	Shape []int
-	// Scalar says that a sample, of shape (1), is in Keras a number without an axis.
-	Scalar bool
-	// DType is what Keras converts the data to. The default is "float32".
-	DType string
-
-	node Node
-}
-
-func init() { register(&InputLayer{}) }
-
-// Input returns an input whose samples have the given shape.
-func Input(shape ...int) *InputLayer { return &InputLayer{Shape: shape} }
-
-// Source implements [Tensor].
-func (l *InputLayer) Source() (*Node, int) {
-	if l.node.Layer == nil {
-		l.node.Layer = l
-	}
-	return &l.node, 0
-}
-
-// Emit implements [Layer].
-func (l *InputLayer) Emit(b *Builder, _ *Value) *Value {
-	return b.Errorf("an input cannot be applied to a tensor")
-}
-
 // A Network is layers and how they are joined. [Build] makes it a [Model]. It is
 // also a layer, which is how models nest.
 type Network struct {
@@ -119,9 +22,10 @@ type Network struct {
 	// Keras is the major and minor version whose rules for masks it follows. The
 	// zero value is 3.16.
 	Keras [2]int
-	// FirstMasks keeps two rules by which the first release differed from Keras 3,
-	// for the models that it saved: a mask that a network is given as an argument
-	// does not stay on its input, and a recurrent layer with initial states reads its mask.
+	// FirstMasks is set when a file written by qat's first release is loaded. Such a
+	// model was trained with two rules that differ from Keras 3's: a mask that a
+	// network is given as an argument does not stay on its input, and a recurrent
+	// layer with initial states reads its input's mask.
 	FirstMasks bool
 }
 
@@ -173,7 +77,8 @@ func (n *Network) Nodes() ([]*Node, error) {
 			case seen:
 				return fmt.Errorf("layer %q depends on its own result", node.Layer.Common().Name)
 			case len(node.Inputs) == 0:
-				return fmt.Errorf("the outputs depend on %s %q, which has no input and is not an input of the model", Class(node.Layer), node.Layer.Common().Name)
+				return fmt.Errorf("the outputs depend on %s %q, which has no input and is not an input of the model",
+					Class(node.Layer), node.Layer.Common().Name)
 			}
 			done[node] = false
 			if err := visit(node.Inputs); err != nil {
@@ -187,8 +92,8 @@ func (n *Network) Nodes() ([]*Node, error) {
 	return nodes, err
 }
 
-// enrol completes n.Layers, names the layers, and returns the nodes.
-func (n *Network) enrol(b *Builder) ([]*Node, error) {
+// collectLayers completes n.Layers, gives each layer a name, and returns the nodes.
+func (n *Network) collectLayers(b *Builder) ([]*Node, error) {
 	nodes, err := n.Nodes()
 	if err != nil {
 		return nil, err
@@ -218,7 +123,8 @@ func (n *Network) enrol(b *Builder) ([]*Node, error) {
 		base := l.Common()
 		for base.Name == "" {
 			stem := naming.SnakeCase(Class(l))
-			if name := naming.Numbered(stem, next[stem]); !named[name] {
+			name := naming.Numbered(stem, next[stem])
+			if !named[name] {
 				base.Name, named[name] = name, true
 			}
 			next[stem]++
@@ -237,7 +143,7 @@ func (n *Network) enrol(b *Builder) ([]*Node, error) {
 
 // Emit implements [Layer].
 func (n *Network) Emit(b *Builder, _ *Value) *Value {
-	nodes, err := n.enrol(b)
+	nodes, err := n.collectLayers(b)
 	if err != nil {
 		return b.Errorf("%w", err)
 	}
@@ -254,10 +160,12 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 	values := func(tensors []Tensor) []*Value {
 		all := make([]*Value, len(tensors))
 		for i, t := range tensors {
-			if node, index := t.Source(); index >= 0 && index < len(results[node]) {
+			node, index := t.Source()
+			if index >= 0 && index < len(results[node]) {
 				all[i] = results[node][index]
 			} else {
-				all[i] = b.Errorf("want result %d of layer %q, which has %d", index, node.Layer.Common().Name, len(results[node]))
+				name := node.Layer.Common().Name
+				all[i] = b.Errorf("want result %d of layer %q, which has %d", index, name, len(results[node]))
 			}
 		}
 		return all

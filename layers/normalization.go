@@ -1,50 +1,18 @@
 package layers
 
 import (
-	"encoding/json"
-	"slices"
-
 	"github.com/go-qat/qat/internal/graph"
 )
 
 func init() { register(&BatchNormalization{}, &Normalization{}) }
-
-// Axes is one or more of Keras's axes.
-type Axes []int
-
-// MarshalJSON implements [json.Marshaler]. One axis is written as a number.
-func (a Axes) MarshalJSON() ([]byte, error) {
-	if len(a) == 1 {
-		return json.Marshal(a[0])
-	}
-	return json.Marshal([]int(a))
-}
-
-// axes turns Keras's axes into sorted indices of x.Shape.
-func (b *Builder) axes(x *Value, axes []int) []int {
-	indices := make([]int, len(axes))
-	for i, axis := range axes {
-		indices[i] = b.axis(x, axis)
-	}
-	slices.Sort(indices)
-	return slices.Compact(indices)
-}
-
-// sizes returns the lengths of some axes of x.
-func sizes(x *Value, axes []int) (shape []int) {
-	for _, axis := range axes {
-		shape = append(shape, x.Shape[axis])
-	}
-	return shape
-}
 
 // BatchNormalization normalizes each position on Axis, by default the last, over
 // the batch and the other axes. Momentum is 0.99 by default and Epsilon 0.001.
 type BatchNormalization struct {
 	Base
 	Axis                      int         `keras:"axis,default=-1"`
-	Momentum                  float64     `keras:"momentum,default=0.99"`
-	Epsilon                   float64     `keras:"epsilon,default=0.001"`
+	Momentum                  Number      `keras:"momentum,default=0.99"`
+	Epsilon                   Number      `keras:"epsilon,default=0.001"`
 	NoCenter                  bool        `keras:"center,not"`
 	NoScale                   bool        `keras:"scale,not"`
 	BetaInitializer           Initializer `keras:"beta_initializer,default=Zeros"`
@@ -63,17 +31,20 @@ type BatchNormalization struct {
 
 // Emit implements [Layer].
 func (l *BatchNormalization) Emit(b *Builder, x *Value) *Value {
-	if l.Epsilon < 0 || l.Momentum < 0 || l.Momentum > 1 {
-		return b.Errorf("want a momentum from 0 to 1 and an epsilon of at least 0, got %v and %v", l.Momentum, l.Epsilon)
+	momentum, epsilon := b.float(l.Momentum), b.float(l.Epsilon)
+	if epsilon < 0 || momentum < 0 || momentum > 1 {
+		return b.Errorf("want a momentum from 0 to 1 and an epsilon of at least 0, got %v and %v", momentum, epsilon)
 	}
 	return b.along(x, []int{b.axis(x, l.Axis)}, func(x *Value) *Value {
 		shape := []int{x.Channels()}
+		gamma := learned("gamma", shape, l.GammaInitializer, l.GammaRegularizer, l.GammaConstraint)
+		beta := learned("beta", shape, l.BetaInitializer, l.BetaRegularizer, l.BetaConstraint)
 		op := graph.Norm{
-			Gamma:    b.weightUnless(l.NoScale, Weight{"gamma", shape, l.GammaInitializer, l.GammaRegularizer, l.GammaConstraint, false}),
-			Beta:     b.weightUnless(l.NoCenter, Weight{"beta", shape, l.BetaInitializer, l.BetaRegularizer, l.BetaConstraint, false}),
-			Mean:     b.Weight(Weight{Name: "moving_mean", Shape: shape, Initializer: l.MovingMeanInitializer, Statistic: true}),
-			Variance: b.Weight(Weight{Name: "moving_variance", Shape: shape, Initializer: l.MovingVarianceInitializer, Statistic: true}),
-			Momentum: float32(l.Momentum), Epsilon: float32(l.Epsilon),
+			Gamma:    b.weightUnless(l.NoScale, gamma),
+			Beta:     b.weightUnless(l.NoCenter, beta),
+			Mean:     b.Weight(statistic("moving_mean", shape, l.MovingMeanInitializer)),
+			Variance: b.Weight(statistic("moving_variance", shape, l.MovingVarianceInitializer)),
+			Momentum: float32(momentum), Epsilon: float32(epsilon),
 		}
 		if b.inference {
 			op.Mean.Frozen, op.Variance.Frozen = true, true
@@ -104,12 +75,12 @@ func (l *Normalization) Emit(b *Builder, x *Value) *Value {
 		if l.Mean != nil || l.Variance != nil {
 			op.Mean, op.Variance = b.constant("mean", l.Mean, shape), b.constant("variance", l.Variance, shape)
 		} else {
-			op.Mean = b.Weight(Weight{Name: "mean", Shape: shape, Statistic: true})
-			op.Variance = b.Weight(Weight{Name: "variance", Shape: shape, Initializer: Initializer{Class: "Ones"}, Statistic: true})
-			b.Weight(Weight{Name: "count", Statistic: true})
+			op.Mean = b.Weight(statistic("mean", shape, Initializer{}))
+			op.Variance = b.Weight(statistic("variance", shape, ones))
+			b.Weight(statistic("count", nil, Initializer{}))
 			op.Mean.Frozen, op.Variance.Frozen = true, true
 		}
-		if l.Invert { // the variance over its root is the deviation
+		if l.Invert { // x × variance ÷ √variance + mean
 			op.Gamma, op.Beta, op.Mean = op.Variance, op.Mean, b.constant("zero", 0, shape)
 		}
 		return b.apply(op, x)

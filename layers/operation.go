@@ -2,11 +2,8 @@ package layers
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"strings"
-
-	"github.com/go-qat/qat/internal/graph"
 )
 
 // An Operation is a function of keras.ops that a model recorded as a layer, as
@@ -27,9 +24,10 @@ type operator func(o operation, x *Value) *Value
 // An operation is one call of an [Operation].
 type operation struct {
 	*Builder
-	unread map[string]any
+	unread map[string]any // the settings that the operator has not asked for, which are an error
 }
 
+// setting returns a setting, and marks it as read.
 func (o operation) setting(key string) any {
 	defer delete(o.unread, key)
 	return o.unread[key]
@@ -49,9 +47,11 @@ func (o operation) numbers(key string) []int {
 // number reads a setting of one number.
 func (o operation) number(key string, byDefault float64) float64 {
 	value := o.setting(key)
-	if _, one, _ := flatten(value); len(one) == 1 {
+	_, one, _ := flatten(value)
+	if len(one) == 1 {
 		return float64(one[0])
-	} else if value != nil {
+	}
+	if value != nil {
 		o.Errorf("want a number as %s, got %s", key, brief(value))
 	}
 	return byDefault
@@ -80,138 +80,3 @@ func (l *Operation) Emit(b *Builder, x *Value) *Value {
 	}
 	return y
 }
-
-func init() {
-	unary := func(name string, c curve) operator {
-		return func(o operation, x *Value) *Value { return o.curve(name, c, x) }
-	}
-	all := map[string]operator{
-		"Add":        arithmetic(graph.Add{}, func(o operation, x *Value, c Constant, _ bool) *Value { return o.rescale(x, 1, c) }),
-		"Multiply":   arithmetic(graph.Mul{}, func(o operation, x *Value, c Constant, _ bool) *Value { return o.rescale(x, c, 0) }),
-		"Subtract":   arithmetic(graph.Add{Subtract: true}, subtractConstant),
-		"Maximum":    arithmetic(graph.Extremum{}, func(o operation, x *Value, c Constant, _ bool) *Value { return o.clip(x, c, infinity) }),
-		"Minimum":    arithmetic(graph.Extremum{Minimum: true}, func(o operation, x *Value, c Constant, _ bool) *Value { return o.clip(x, -infinity, c) }),
-		"Divide":     divide,
-		"TrueDivide": divide,
-		"Negative":   func(o operation, x *Value) *Value { return o.rescale(x, -1, 0) },
-		"Clip":       func(o operation, x *Value) *Value { return o.clip(x, o.setting("x_min"), o.setting("x_max")) },
-		"Absolute":   unary("abs", rectifier(-1, 0, math.Inf(1))),
-		"Abs":        unary("abs", rectifier(-1, 0, math.Inf(1))),
-		"Square":     unary("square", power(2)),
-		"Sqrt":       unary("sqrt", power(0.5)),
-		"Rsqrt":      unary("rsqrt", power(-0.5)),
-		"Log":        unary("log", curve{math.Log, func(x, _ float64) float64 { return 1 / x }}),
-		"Log1p":      unary("log1p", curve{math.Log1p, func(x, _ float64) float64 { return 1 / (1 + x) }}),
-		"Sin":        unary("sin", curve{math.Sin, func(x, _ float64) float64 { return math.Cos(x) }}),
-		"Cos":        unary("cos", curve{math.Cos, func(x, _ float64) float64 { return -math.Sin(x) }}),
-		"Elu":        func(o operation, x *Value) *Value { return o.Call("", &ELU{Alpha: max(o.number("alpha", 1), Zero)}, x) },
-		"LogSoftmax": func(o operation, x *Value) *Value {
-			return o.along(x, []int{o.axis(x, int(o.number("axis", -1)))}, o.logSoftmax)
-		},
-		"Power": func(o operation, x *Value) *Value {
-			_, exponent, _ := flatten(o.Argument(1, "x2"))
-			if len(exponent) != 1 {
-				return o.Errorf("want one number as the exponent")
-			}
-			return o.curve("power", power(float64(exponent[0])), x)
-		},
-		"Cast": func(o operation, x *Value) *Value {
-			if dtype, _ := o.setting("dtype").(string); !strings.Contains(dtype, "float") {
-				return o.Errorf("want a cast to a float, got one to %q", dtype)
-			}
-			return x
-		},
-		"Softmax": func(o operation, x *Value) *Value {
-			return o.Call("", &Softmax{Axis: Axes{int(o.number("axis", -1))}}, x)
-		},
-		"LeakyRelu": func(o operation, x *Value) *Value {
-			return o.Call("", &LeakyReLU{NegativeSlope: max(o.number("negative_slope", 0.2), Zero)}, x)
-		},
-		"Gelu": func(o operation, x *Value) *Value {
-			if o.setting("approximate") == false {
-				return o.activate("gelu", x)
-			}
-			return o.curve("gelu_tanh", approximateGELU, x)
-		},
-	}
-	for class, name := range map[string]string{
-		"Relu": "relu", "Relu6": "relu6", "Sigmoid": "sigmoid", "Tanh": "tanh", "Silu": "silu", "Exp": "exponential",
-		"Selu": "selu", "Softplus": "softplus", "HardSigmoid": "hard_sigmoid", "HardSilu": "hard_silu",
-	} {
-		all[class] = func(o operation, x *Value) *Value { return o.activate(name, x) }
-	}
-	registerOperators(all)
-}
-
-// arithmetic makes an operator of two operands, of which one may be a constant.
-func arithmetic(op graph.Op, withConstant func(o operation, x *Value, c Constant, constantFirst bool) *Value) operator {
-	return func(o operation, _ *Value) *Value {
-		first, second := o.Argument(0, "x1"), o.Argument(1, "x2")
-		x, firstIsTensor := first.(*Value)
-		y, secondIsTensor := second.(*Value)
-		switch {
-		case firstIsTensor && secondIsTensor:
-			return o.apply(op, x, y)
-		case firstIsTensor:
-			return withConstant(o, x, second, false)
-		case secondIsTensor:
-			return withConstant(o, y, first, true)
-		}
-		return o.Errorf("want a tensor as an operand")
-	}
-}
-
-func subtractConstant(o operation, x *Value, c Constant, constantFirst bool) *Value {
-	if constantFirst {
-		return o.rescale(x, -1, c)
-	}
-	return o.rescale(x, 1, mapConstant(c, func(c float64) float64 { return -c }))
-}
-
-func divide(o operation, _ *Value) *Value {
-	first, second := o.Argument(0, "x1"), o.Argument(1, "x2")
-	if y, ok := second.(*Value); ok {
-		second = o.curve("reciprocal", power(-1), y)
-	} else {
-		second = mapConstant(second, power(-1).f)
-	}
-	o.args = []any{first, second}
-	return operators["Multiply"](o, nil)
-}
-
-// mapConstant applies f to each number of a constant from a file.
-func mapConstant(c Constant, f func(float64) float64) Constant {
-	if list, ok := c.([]any); ok {
-		mapped := make([]any, len(list))
-		for i, item := range list {
-			mapped[i] = mapConstant(item, f)
-		}
-		return mapped
-	}
-	if shape, values, ok := flatten(c); ok && shape == nil {
-		return f(float64(values[0]))
-	}
-	return nil
-}
-
-func (o operation) clip(x *Value, lo, hi Constant) *Value {
-	_, bottom, _ := flatten(lo)
-	_, top, _ := flatten(hi)
-	if len(bottom) != 1 || len(top) != 1 || bottom[0] > top[0] {
-		return o.Errorf("want one number as each limit, the lower first")
-	}
-	return o.apply(graph.Clamp{Min: bottom[0], Max: top[0]}, x)
-}
-
-func power(exponent float64) curve {
-	return curve{
-		func(x float64) float64 { return math.Pow(x, exponent) },
-		func(x, _ float64) float64 { return exponent * math.Pow(x, exponent-1) },
-	}
-}
-
-// approximateGELU is the default of keras.ops.gelu, though not of the activation.
-var approximateGELU = gated(curve{
-	func(x float64) float64 { return sigmoid(2 * math.Sqrt2 / math.SqrtPi * (x + 0.044715*x*x*x)) },
-	func(x, y float64) float64 { return y * (1 - y) * 2 * math.Sqrt2 / math.SqrtPi * (1 + 3*0.044715*x*x) },
-})

@@ -11,7 +11,8 @@ func init() {
 		"Matmul": matmul, "Tile": tile, "DepthToSpace": depthToSpace, "Var": variance,
 		"Std": func(o operation, x *Value) *Value { return o.curve("sqrt", power(0.5), variance(o, x)) },
 		"Normalize": func(o operation, x *Value) *Value {
-			if o.setting("epsilon"); o.number("order", 2) != 2 {
+			o.setting("epsilon") // accepted, and unused
+			if o.number("order", 2) != 2 {
 				return o.Errorf("want the order 2")
 			}
 			return o.along(x, o.axes(x, o.numbers("axis")), o.unitLength)
@@ -35,8 +36,9 @@ func init() {
 			o.setting("num")
 			axis := o.axis(x, int(o.number("axis", 0)))
 			var parts []*Value
-			for i := 0; i == 0 || i < x.Shape[axis] && o.afford(1<<10); i++ {
-				parts = append(parts, o.withDims(o.slice(x, axis, i, 1, 1), slices.Delete(slices.Clone(x.Shape), axis, axis+1)))
+			for i := 0; i == 0 || i < x.Shape[axis] && o.reserveConstants(1<<10); i++ {
+				dims := slices.Delete(slices.Clone(x.Shape), axis, axis+1)
+				parts = append(parts, o.withDims(o.slice(x, axis, i, 1, 1), dims))
 			}
 			return o.Outputs(parts...)
 		},
@@ -57,11 +59,14 @@ func matmul(o operation, _ *Value) *Value {
 	x, isTensor := o.Argument(0, "x1").(*Value)
 	second := o.Argument(1, "x2")
 	y, both := second.(*Value)
-	if shape, _, _ := flatten(second); isTensor && !both && len(shape) == 2 {
-		return o.apply(graph.Dense{Units: shape[1], Kernel: o.constant("matrix", second, []int{x.Channels(), shape[1]})}, x)
+	shape, _, _ := flatten(second)
+	if isTensor && !both && len(shape) == 2 {
+		matrix := o.constant("matrix", second, []int{x.Channels(), shape[1]})
+		return o.apply(graph.Dense{Units: shape[1], Kernel: matrix}, x)
 	}
 	if !isTensor || !both || len(x.Shape) != 2 || len(y.Shape) != 2 {
-		return o.Errorf("want two matrices beside the batch, or a tensor and a constant matrix, got shapes %v", shapesOf(o.inputs))
+		return o.Errorf("want two matrices beside the batch, or a tensor and a constant matrix, got shapes %v",
+			shapesOf(o.inputs))
 	}
 	return o.apply(graph.MatMul{}, x, o.transpose(y, []int{1, 0}))
 }
@@ -83,7 +88,8 @@ func depthToSpace(o operation, x *Value) *Value {
 		return o.Errorf("want an image with channels last and a multiple of %d×%[1]d of them, got shape %v", n, x.Shape)
 	}
 	height, width, channels := x.Shape[0], x.Shape[1], x.Channels()/(n*n)
-	return o.reshape(o.transpose(o.reshape(x, height, width, n, n*channels), []int{0, 2, 1, 3}), height*n, width*n, channels)
+	blocks := o.transpose(o.reshape(x, height, width, n, n*channels), []int{0, 2, 1, 3})
+	return o.reshape(blocks, height*n, width*n, channels)
 }
 
 func variance(o operation, x *Value) *Value {

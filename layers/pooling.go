@@ -138,7 +138,7 @@ func (b *Builder) reduce(x *Value, axes []int, r reducer, keep bool) *Value {
 	}
 	first, end := axes[0], axes[len(axes)-1]+1
 	if end-first != len(axes) {
-		x, _ = b.last(x, axes)
+		x, _ = b.moveLast(x, axes)
 		first, end = len(x.Shape)-len(axes), len(x.Shape)
 	}
 	w.Size[1] = shapes.Size(x.Shape[first:end])

@@ -104,7 +104,8 @@ func wrap(l Layer, name string, blocks []*graph.Block, bufferBits int) Layer {
 		if b.Op.Role() != graph.Preserving {
 			q.OutputQuantizer = b.Output
 		}
-		if role := b.Op.Role(); !b.IsInput() && (role == graph.Weighted || role == graph.Rescaling) {
+		role := b.Op.Role()
+		if !b.IsInput() && (role == graph.Weighted || role == graph.Rescaling) {
 			q.Multiplier, q.OutputShift, q.BiasShift = &b.Records.Multiplier, &b.Records.OutputShift, &b.Records.BiasShift
 		}
 	}
@@ -142,5 +143,6 @@ func (q *QuantizedAdd) Emit(b *Builder, _ *Value) *Value { return refuseFloat(b,
 func (q *QuantizedConcatenate) Emit(b *Builder, _ *Value) *Value { return refuseFloat(b, q) }
 
 func refuseFloat(b *Builder, l Layer) *Value {
-	return b.Errorf("%s only accepts quantized inputs, got float: build the model from float layers, and call Quantize", Class(l))
+	return b.Errorf("%s only accepts quantized inputs, got float: build the model from float layers, and call Quantize",
+		Class(l))
 }

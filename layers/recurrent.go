@@ -102,15 +102,19 @@ func (l *GRU) Emit(b *Builder, x *Value) *Value {
 // weights returns the product with the input, and the recurrent op's weights.
 func (r *Recurrence) weights(b *Builder, kind cell.Kind, channels int) (graph.Dense, graph.Recurrent) {
 	n := kind.Gates() * r.Units
-	input := graph.Dense{Units: n, Kernel: b.Weight(Weight{"cell/kernel", []int{channels, n}, r.KernelInitializer, r.KernelRegularizer, r.KernelConstraint, false})}
-	op := graph.Recurrent{Cell: kind, Kernel: b.Weight(Weight{"cell/recurrent_kernel", []int{r.Units, n}, r.RecurrentInitializer, r.RecurrentRegularizer, r.RecurrentConstraint, false})}
-	bias := Weight{"cell/bias", []int{n}, r.BiasInitializer, r.BiasRegularizer, r.BiasConstraint, false}
+	kernel := learned("cell/kernel", []int{channels, n}, r.KernelInitializer, r.KernelRegularizer, r.KernelConstraint)
+	recurrentKernel := learned("cell/recurrent_kernel", []int{r.Units, n},
+		r.RecurrentInitializer, r.RecurrentRegularizer, r.RecurrentConstraint)
+	input := graph.Dense{Units: n, Kernel: b.Weight(kernel)}
+	op := graph.Recurrent{Cell: kind, Kernel: b.Weight(recurrentKernel)}
+	bias := learned("cell/bias", []int{n}, r.BiasInitializer, r.BiasRegularizer, r.BiasConstraint)
 	if r.NoBias || kind != cell.GRU {
 		input.Bias = b.weightUnless(r.NoBias, bias)
 		return input, op
 	}
 	bias.Shape = []int{2, n}
-	if both := b.variable(bias); !b.Failed() {
+	both := b.variable(bias)
+	if !b.Failed() {
 		offsets := make([]int32, 2*n)
 		for i := range offsets {
 			offsets[i] = int32(i)
@@ -123,11 +127,13 @@ func (r *Recurrence) weights(b *Builder, kind cell.Kind, channels int) (graph.De
 func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearity) *Value {
 	b.Argument(-1, "initial_state")
 	if len(x.Shape) != 2 || r.Units < 1 || r.Units > kernel.MaxWideDepth {
-		return b.Errorf("want a sequence of vectors and 1 to %d units, got shape %v and %d", kernel.MaxWideDepth, x.Shape, r.Units)
+		return b.Errorf("want a sequence of vectors and 1 to %d units, got shape %v and %d",
+			kernel.MaxWideDepth, x.Shape, r.Units)
 	}
 	steps, mask, ordered := x.Shape[0], b.masks[x], b.stepMask()
 	if r.GoBackwards {
-		if x = b.reverse(x); ordered != nil {
+		x = b.reverse(x)
+		if ordered != nil {
 			ordered = b.reverse(ordered)
 		}
 	}
@@ -137,10 +143,12 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 		op.Rate = float32(r.RecurrentDropout)
 	}
 	in := []*Value{b.apply(input, b.dropout(x, r.Dropout, []int{1, x.Channels()}))}
-	if op.Masked = ordered != nil; op.Masked {
+	op.Masked = ordered != nil
+	if op.Masked {
 		in = append(in, ordered)
 	}
-	if in = append(in, b.Inputs()[1:]...); r.ReturnSequences {
+	in = append(in, b.Inputs()[1:]...)
+	if r.ReturnSequences {
 		op.Yield = cell.Sequence
 	}
 	y := b.apply(op, in...)
@@ -154,7 +162,8 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 		if r.ReturnSequences {
 			results[1] = b.reshape(b.slice(y, 0, steps-1, 1, 1), r.Units)
 		}
-		if op.Yield = cell.Memory; kind == cell.LSTM {
+		if kind == cell.LSTM {
+			op.Yield = cell.Memory
 			results = append(results, b.apply(op, in...))
 		}
 	}
@@ -162,9 +171,10 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 		if !r.ReturnSequences {
 			ordered = b.slice(ordered, 0, steps-1, 1, 1)
 		}
-		y = b.blank(y, ordered)
+		y = b.zeroMasked(y, ordered)
 	}
-	if results[0] = b.finish(y, nil, r.ActivityRegularizer); r.ReturnSequences {
+	results[0] = b.finish(y, nil, r.ActivityRegularizer)
+	if r.ReturnSequences {
 		results[0] = b.masked(results[0], b.sequenceMask(mask))
 	}
 	return b.Outputs(results...)
@@ -176,7 +186,7 @@ func (b *Builder) reverse(x *Value) *Value { return b.slice(x, 0, x.Shape[0]-1, 
 func (b *Builder) cellFunction(activation Nonlinearity) graph.Function {
 	name, _ := activation.(string)
 	if l, ok := activation.(*LeakyReLU); ok && applyDefaults(l) == nil {
-		return leaky("leaky_relu", l.NegativeSlope)
+		return leaky("leaky_relu", b.float(l.NegativeSlope))
 	}
 	switch name {
 	case "linear":

@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -22,11 +23,14 @@ var registry = struct {
 // ",omitzero" for a key that is written only when set. A blank field stands for
 // a key that is read and dropped, or with ",only=JSON" must have that value. A
 // last field of type map[string]any tagged ",rest" takes all other keys.
+//
+// Give a setting the type [Number] if 0 is a valid value and is not its default.
 func Register(class string, example Layer) {
 	registry.Lock()
 	defer registry.Unlock()
 	registry.examples[class] = example
-	if t := reflect.TypeOf(example).Elem(); registry.classes[t] == "" {
+	t := reflect.TypeOf(example).Elem()
+	if registry.classes[t] == "" {
 		registry.classes[t] = class
 	}
 }
@@ -56,8 +60,9 @@ func New(class string) Layer {
 	}
 	l := cloner{map[*Base]Layer{}, map[*Node]*Node{}}.layer(example)
 	*l.Common() = Base{class: class}
-	if t := reflect.TypeOf(l).Elem(); registry.classes[t] == t.Name() {
-		l.Common().class = "" // the type is a class itself, whose config says the rest
+	t := reflect.TypeOf(l).Elem()
+	if registry.classes[t] == t.Name() {
+		l.Common().class = "" // it was registered as a preset of a built-in class, and is saved as that class
 	}
 	return l
 }
@@ -68,14 +73,11 @@ func Class(l Layer) string {
 	if named, ok := l.(interface{ className() string }); ok {
 		return named.className()
 	}
-	if class := l.Common().class; class != "" {
-		return class
+	if l.Common().class != "" {
+		return l.Common().class
 	}
 	registry.RLock()
 	defer registry.RUnlock()
 	t := reflect.TypeOf(l).Elem()
-	if class := registry.classes[t]; class != "" {
-		return class
-	}
-	return t.Name()
+	return cmp.Or(registry.classes[t], t.Name())
 }

@@ -23,7 +23,7 @@ type Flatten struct {
 // Emit implements [Layer].
 func (l *Flatten) Emit(b *Builder, x *Value) *Value {
 	if l.DataFormat == "channels_first" {
-		x, _ = b.last(x, []int{0})
+		x, _ = b.moveLast(x, []int{0})
 	}
 	return b.withDims(x, []int{x.Size()})
 }
@@ -78,7 +78,7 @@ func (b *Builder) take(x *Value, axis, n int, source func(i int) int) *Value {
 	if n < 1 {
 		return b.Errorf("want at least 1 position on axis %d of shape %v, got %d", axis+1, x.Shape, n)
 	}
-	if !b.afford(n) {
+	if !b.reserveConstants(n) {
 		return x
 	}
 	indices := make([]int, n)

@@ -2,7 +2,6 @@ package layers
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/go-qat/qat/internal/graph"
 )
@@ -30,11 +29,15 @@ func (b *Builder) withDims(x *Value, dims []int) *Value {
 }
 
 // setsRank lists the classes that say themselves whether their result is a scalar.
-var setsRank = strings.Fields("Sequential Functional Flatten Reshape Embedding ops.Reshape ops.ExpandDims ops.Stack ops.GetItem")
+var setsRank = []string{
+	"Sequential", "Functional", "Flatten", "Reshape", "Embedding",
+	"ops.Reshape", "ops.ExpandDims", "ops.Stack", "ops.GetItem",
+}
 
 // passScalar marks what a call computes from scalars alone as one.
 func (b *Builder) passScalar(y *Value) {
-	if y.Size() == 1 && !slices.ContainsFunc(b.inputs, func(x *Value) bool { return !b.scalars[x] }) && !slices.Contains(setsRank, Class(b.layer)) {
+	hasAxes := func(x *Value) bool { return !b.scalars[x] }
+	if y.Size() == 1 && !slices.ContainsFunc(b.inputs, hasAxes) && !slices.Contains(setsRank, Class(b.layer)) {
 		b.scalars[y] = true
 	}
 }

@@ -21,7 +21,7 @@ func (b *Builder) spatial(x *Value, rank int, format string, f func(image *Value
 	case len(x.Shape) != rank+1:
 		return b.Errorf("want an input of %d axes beside the batch, got shape %v", rank+1, x.Shape)
 	case first:
-		x, _ = b.last(x, []int{0})
+		x, _ = b.moveLast(x, []int{0})
 	}
 	if rank == 1 {
 		x = b.reshape(x, append([]int{1}, x.Shape...)...)
@@ -37,7 +37,7 @@ func (b *Builder) spatial(x *Value, rank int, format string, f func(image *Value
 		y = b.reshape(y, y.Shape[1:]...)
 	}
 	if first {
-		y, _ = b.last(y, count(rank))
+		y, _ = b.moveLast(y, count(rank))
 	}
 	return y
 }
@@ -55,7 +55,7 @@ func (b *Builder) pair(key string, setting *[]int, rank int) [2]int {
 	return [2]int(append([]int{1}, *setting...)[rank-1:])
 }
 
-// A slide is the settings of a sliding window.
+// A slide holds the settings of a sliding window.
 type slide struct {
 	rank                    int
 	size, strides, dilation *[]int

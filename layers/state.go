@@ -20,7 +20,7 @@ type TensorState struct {
 	Output  quantizers.OutputQuantizer  `json:"output"`
 	Weights *quantizers.WeightQuantizer `json:"weights,omitempty"`
 	Shifts  [2][]int                    `json:"shifts,omitzero"`
-	// Refined has a norm or a mean frozen with finer constants, where it needs them.
+	// Refined says that freezing may give this norm or mean more precise constants.
 	Refined bool `json:"refined,omitempty"`
 }
 
@@ -66,7 +66,8 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 			return fmt.Errorf("tensor %q: %w", b.Out.Name, err)
 		}
 		if other, ok := shared[b.Output]; ok && !reflect.DeepEqual(other, s.Output) {
-			return fmt.Errorf("tensor %q: want the quantizer %+v of the tensors aligned with it, got %+v", b.Out.Name, other, s.Output)
+			return fmt.Errorf("tensor %q: want the quantizer %+v of the tensors aligned with it, got %+v",
+				b.Out.Name, other, s.Output)
 		}
 		shared[b.Output] = s.Output
 	}
@@ -75,7 +76,8 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 	}
 	for _, b := range m.plans.Plan.Blocks {
 		s := state[b.Out.Name]
-		if *b.Output = s.Output; b.Weights != nil {
+		*b.Output = s.Output
+		if b.Weights != nil {
 			*b.Weights = copyOf(s.Weights)
 		}
 		b.Refined = s.Refined
@@ -90,7 +92,8 @@ func (s TensorState) fits(b *graph.Block) error {
 	invalid := func(step float32) bool { return !(step >= 0x1p-126 && step <= math.MaxFloat32) }
 	switch out, w := s.Output, s.Weights; {
 	case !slices.Equal(s.Layers, b.Layers) || !slices.Equal(s.Shape, b.Out.Shape):
-		return fmt.Errorf("it has shape %v and comes from %q, but was saved with shape %v from %q", b.Out.Shape, b.Layers, s.Shape, s.Layers)
+		return fmt.Errorf("it has shape %v and comes from %q, but was saved with shape %v from %q",
+			b.Out.Shape, b.Layers, s.Shape, s.Layers)
 	case out.Bits != b.Output.Bits && (b.OtherBits == 0 || out.Bits != b.OtherBits):
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
 	case s.Refined && (b.Op.Role() != graph.Rescaling || b.IsInput()):

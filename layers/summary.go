@@ -51,7 +51,8 @@ func (m *Model) LayerShapes(l Layer) [][]int {
 
 func countWeights(l Layer) (total, trainable int) {
 	for _, v := range Variables(l) {
-		if total += len(v.whole.Data); v.Trainable() {
+		total += len(v.whole.Data)
+		if v.Trainable() {
 			trainable += len(v.whole.Data)
 		}
 	}
@@ -68,7 +69,8 @@ func shapeText(shape []int) string {
 	}
 	sizes := make([]string, len(shape))
 	for i, n := range shape {
-		if sizes[i] = strconv.Itoa(n); n == 0 {
+		sizes[i] = strconv.Itoa(n)
+		if n == 0 {
 			sizes[i] = "?"
 		}
 	}

@@ -36,7 +36,8 @@ type Conv2DTranspose struct {
 	BiasConstraint      Constraint   `keras:"bias_constraint"`
 	_                   struct{}     `keras:"groups,only=1"`
 
-	// spread is decided in the first call, as all calls share the kernel's pieces.
+	// spread says whether the input is spread out with zeros. The first call decides,
+	// because the two forms cut the kernel differently and all calls share it.
 	spread *bool
 }
 
@@ -57,7 +58,8 @@ type scatter struct{ taps, stride, dilation, crop, outputs int }
 
 func (l *Conv2DTranspose) emit(b *Builder, x *Value, rank int) *Value {
 	s := slide{rank, &l.KernelSize, &l.Strides, &l.DilationRate, "valid"}
-	// A clamp is cheapest where it fuses into each convolution.
+	// A ReLU is applied to each phase, where it fuses into the convolution. Any other
+	// activation is applied once, to the joined result.
 	var early, late Nonlinearity = nil, l.Activation
 	if late == "relu" || late == "relu6" {
 		early, late = late, nil
@@ -65,7 +67,8 @@ func (l *Conv2DTranspose) emit(b *Builder, x *Value, rank int) *Value {
 	return b.finish(b.spatial(x, rank, l.DataFormat, func(x *Value) *Value {
 		w := b.window(s, x)
 		axes := l.scatters(b, w, x, rank)
-		weights := b.variable(Weight{"kernel", s.kernelShape(l.Filters, x.Channels()), l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint, false})
+		shape := s.kernelShape(l.Filters, x.Channels())
+		weights := b.variable(learned("kernel", shape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint))
 		bias := b.bias(l.NoBias, l.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
 		if l.spread == nil {
 			const maxPhases = 64
@@ -111,12 +114,14 @@ func (l *Conv2DTranspose) scatters(b *Builder, w graph.Window, x *Value, rank in
 		if same {
 			outputs = x.Shape[axis] * stride
 		}
-		if i := axis + rank - 2; i >= 0 && len(l.OutputPadding) > 0 {
+		i := axis + rank - 2
+		if i >= 0 && len(l.OutputPadding) > 0 {
 			extra := l.OutputPadding[min(i, len(l.OutputPadding)-1)]
 			if extra < 0 || extra >= stride {
 				b.Errorf("want an output_padding below the strides %v, got %v", l.Strides, l.OutputPadding)
 			}
-			if outputs = full + extra; same {
+			outputs = full + extra
+			if same {
 				outputs -= span / 2 * 2
 			}
 		}
@@ -129,7 +134,8 @@ func (l *Conv2DTranspose) scatters(b *Builder, w graph.Window, x *Value, rank in
 func (b *Builder) spread(x *Value, stride [2]int) *Value {
 	height, width, channels := x.Shape[0], x.Shape[1]*stride[1], x.Channels()
 	if stride[1] > 1 {
-		x = b.reshape(b.move(shapes.Pad{Amounts: [][2]int{{}, {}, {0, (stride[1] - 1) * channels}}}, x), height, width, channels)
+		padded := b.move(shapes.Pad{Amounts: [][2]int{{}, {}, {0, (stride[1] - 1) * channels}}}, x)
+		x = b.reshape(padded, height, width, channels)
 	}
 	return b.reshape(b.pad(x, [2][2]int{{}, {0, (stride[0] - 1) * width}}), height*stride[0], width, channels)
 }
@@ -146,7 +152,8 @@ func (b *Builder) phase(x *Value, axes [2]scatter, position, spread [2]int, weig
 	for axis, s := range axes {
 		var offsets []int // of the input that each tap reads
 		for t := s.taps - 1; t >= 0; t-- {
-			if reach := position[axis] + s.crop - t*s.dilation; reach%s.stride == 0 {
+			reach := position[axis] + s.crop - t*s.dilation
+			if reach%s.stride == 0 {
 				taps[axis], offsets = append(taps[axis], t), append(offsets, reach/s.stride)
 			}
 		}
@@ -165,7 +172,8 @@ func (b *Builder) phase(x *Value, axes [2]scatter, position, spread [2]int, weig
 			}
 		}
 	}
-	op.Kernel = weights.piece(fmt.Sprint(position[0], "_", position[1]), []int{op.Size[0], op.Size[1], channels, filters}, from)
+	name := fmt.Sprint(position[0], "_", position[1])
+	op.Kernel = weights.piece(name, []int{op.Size[0], op.Size[1], channels, filters}, from)
 	if op.Dilation == [2]int{1, 1} && cut[0][0]+cut[1][0] == 0 && op.Pad[0][0] < op.Size[0] && op.Pad[1][0] < op.Size[1] {
 		op.Spread = spread
 	}

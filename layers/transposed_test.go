@@ -16,13 +16,17 @@ func TestTransposedConvolutionIsTheSameEitherWay(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 5))
 	for range 60 {
 		pair := func(n int) []int { return []int{1 + r.IntN(n), 1 + r.IntN(n)} }
-		l := Conv2DTranspose{Filters: 1 + r.IntN(3), KernelSize: pair(5), Strides: pair(3), Padding: []string{"same", "valid"}[r.IntN(2)]}
+		l := Conv2DTranspose{
+			Filters: 1 + r.IntN(3), KernelSize: pair(5), Strides: pair(3),
+			Padding: []string{"same", "valid"}[r.IntN(2)],
+		}
 		if r.IntN(3) == 0 {
 			l.OutputPadding = []int{r.IntN(l.Strides[0]), r.IntN(l.Strides[1])}
 		}
 		shape := []int{2 + r.IntN(3), 2 + r.IntN(3), 2}
 		run := func(between ...Layer) []float32 {
-			m, err := Sequential(slices.Concat([]Layer{Input(shape...), new(l)}, between, []Layer{&BatchNormalization{}})...)
+			all := slices.Concat([]Layer{Input(shape...), new(l)}, between, []Layer{&BatchNormalization{}})
+			m, err := Sequential(all...)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -46,7 +50,8 @@ func TestTransposedConvolutionIsTheSameEitherWay(t *testing.T) {
 		}
 		// The sums have some fifty terms near 1, in another order.
 		if !slices.EqualFunc(run(), run(&Identity{}), func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-4 }) {
-			t.Errorf("kernel %v, strides %v, %s padding and %v more, on shape %v: the results or gradients differ", l.KernelSize, l.Strides, l.Padding, l.OutputPadding, shape)
+			t.Errorf("kernel %v, strides %v, %s padding and %v more, on shape %v: the results or gradients differ",
+				l.KernelSize, l.Strides, l.Padding, l.OutputPadding, shape)
 		}
 	}
 }

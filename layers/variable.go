@@ -20,6 +20,25 @@ type Weight struct {
 	Statistic bool
 }
 
+// learned describes a weight that training changes.
+func learned(name string, shape []int, in Initializer, r Regularizer, c Constraint) Weight {
+	return Weight{Name: name, Shape: shape, Initializer: in, Regularizer: r, Constraint: c}
+}
+
+// statistic describes a weight that no gradient changes.
+func statistic(name string, shape []int, in Initializer) Weight {
+	return Weight{Name: name, Shape: shape, Initializer: in, Statistic: true}
+}
+
+// A Param is a weight as training holds it. It has the fields
+//
+//	Name   string
+//	Shape  []int
+//	Data   []float32 // the elements, in row-major order
+//	Frozen bool      // training leaves it as it is
+//	L1, L2 float32   // the factors of its regularizer
+type Param = graph.Param
+
 // A Variable is a weight as Keras lays it out. Ops read it whole, or in pieces
 // that are laid out for them.
 type Variable struct {
@@ -48,7 +67,8 @@ func (v *Variable) Values() []float32 {
 // SetValues replaces the elements.
 func (v *Variable) SetValues(values []float32) error {
 	if len(values) != len(v.whole.Data) {
-		return fmt.Errorf("weight %q: want %d values for shape %v, got %d", v.whole.Name, len(v.whole.Data), v.Shape, len(values))
+		return fmt.Errorf("weight %q: want %d values for shape %v, got %d",
+			v.whole.Name, len(v.whole.Data), v.Shape, len(values))
 	}
 	copy(v.whole.Data, values)
 	for _, p := range v.pieces {
@@ -112,7 +132,8 @@ func (b *Builder) variable(w Weight) *Variable {
 	base := b.layer.Common()
 	i := slices.IndexFunc(base.variables, func(v *Variable) bool { return v.Name == w.Name })
 	if i < 0 {
-		if b.created += shapes.Size(w.Shape); b.options.Loading > 0 && b.created > b.options.Loading {
+		b.created += shapes.Size(w.Shape)
+		if b.options.Loading > 0 && b.created > b.options.Loading {
 			b.Errorf("weight %q of shape %v makes the model larger than its stored weights", w.Name, w.Shape)
 			return failed
 		}

@@ -1,9 +1,9 @@
 package train
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/layers"
@@ -159,7 +159,10 @@ func (o *objective) settle(l labelSample, r request, source data.Source) (err er
 			o.form = *known
 		}
 	}
-	o.weight = float32(cmp.Or(o.chosen.Weight, 1))
+	if math.IsNaN(o.chosen.Share()) {
+		return fmt.Errorf("want a number as the weight of a loss, got %#v", o.chosen.Weight)
+	}
+	o.weight = float32(o.chosen.Share())
 	o.chooseAxis()
 	if o.labels, err = l.form(o); err != nil {
 		return err

@@ -27,7 +27,11 @@ func init() { layers.Register("Siren", &Siren{}) }
 
 // Emit implements [layers.Layer].
 func (l *Siren) Emit(b *layers.Builder, x *layers.Value) *layers.Value {
-	kernel := b.Weight(layers.Weight{Name: "kernel", Shape: []int{x.Channels(), l.Units}, Initializer: layers.Initializer{Class: "GlorotUniform"}})
+	kernel := b.Weight(layers.Weight{
+		Name:        "kernel",
+		Shape:       []int{x.Channels(), l.Units},
+		Initializer: layers.Initializer{Class: "GlorotUniform"},
+	})
 	return b.Gorgonia(func(inputs, weights G.Nodes) (*G.Node, error) {
 		product := G.Must(G.Mul(inputs[0], weights[0]))
 		return G.Sin(G.Must(G.Mul(product, G.NewConstant(float32(l.Frequency)))))
@@ -49,7 +53,9 @@ func ripples(side int) (points, heights *tensor.Dense) {
 		a, b := 2*float64(i/side)/float64(side)-1, 2*float64(i%side)/float64(side)-1
 		x, y = append(x, float32(a), float32(b)), append(y, float32(math.Sin(3*a)*math.Cos(2*b)))
 	}
-	return tensor.New(tensor.WithShape(len(y), 2), tensor.WithBacking(x)), tensor.New(tensor.WithShape(len(y), 1), tensor.WithBacking(y))
+	points = tensor.New(tensor.WithShape(len(y), 2), tensor.WithBacking(x))
+	heights = tensor.New(tensor.WithShape(len(y), 1), tensor.WithBacking(y))
+	return points, heights
 }
 
 // largestError runs the model outside any graph, on another grid than it trains on.

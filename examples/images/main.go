@@ -28,7 +28,8 @@ func main() {
 	size := flag.Int("size", 64, "the side that images are resized to")
 	epochs := flag.Int("epochs", 20, "epochs in float; a quarter as many follow with quantization")
 	output := flag.String("o", ".", "the folder to write to")
-	if flag.Parse(); *folder == "" {
+	flag.Parse()
+	if *folder == "" {
 		log.Fatal("usage: images -data FOLDER")
 	}
 	if err := run(context.Background(), *folder, *size, *epochs, *output); err != nil {
@@ -43,7 +44,8 @@ func classifier(size, classes int) (*layers.Model, error) {
 		conv := &layers.Conv2D{Filters: filters, KernelSize: []int{3}, Strides: []int{2}, Padding: "same", NoBias: true}
 		stack = append(stack, conv, &layers.BatchNormalization{Momentum: 0.9}, &layers.ReLU{})
 	}
-	return layers.Sequential(append(stack, &layers.Flatten{}, &layers.Dropout{Rate: 0.3}, &layers.Dense{Units: classes, Activation: "softmax"})...)
+	scores := &layers.Dense{Units: classes, Activation: "softmax"}
+	return layers.Sequential(append(stack, &layers.Flatten{}, &layers.Dropout{Rate: 0.3}, scores)...)
 }
 
 // holdOut makes every fifth sample a test sample.

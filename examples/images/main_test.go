@@ -28,7 +28,8 @@ func wardrobe(t *testing.T, source data.Source) string {
 	folder, names := t.TempDir(), map[float32]string{1: "trousers", 7: "sneakers", 8: "bags"}
 	x, y := [][]float32{make([]float32, 28*28)}, [][]float32{{0}}
 	for i := range 1000 {
-		if check(t, source.Read([]int{i}, x, y)); names[y[0][0]] == "" {
+		check(t, source.Read([]int{i}, x, y))
+		if names[y[0][0]] == "" {
 			continue
 		}
 		picture, class := image.NewGray(image.Rect(0, 0, 28, 28)), filepath.Join(folder, names[y[0][0]])
@@ -57,7 +58,8 @@ func TestRun(t *testing.T) {
 	metrics, err := p.Evaluate(t.Context(), unseen.Train, "")
 	check(t, err, unseen.Close())
 	labels, err := os.ReadFile(filepath.Join(output, "labels.txt"))
-	if check(t, err); metrics["accuracy"] < 0.9 || string(labels) != "bags\nsneakers\ntrousers\n" {
+	check(t, err)
+	if metrics["accuracy"] < 0.9 || string(labels) != "bags\nsneakers\ntrousers\n" {
 		t.Errorf("got the scores %v and the labels %q", metrics, labels)
 	}
 }

@@ -46,7 +46,8 @@ func spotter(classes int) (*layers.Model, error) {
 		add(&layers.DepthwiseConv2D{KernelSize: []int{3}, Padding: "same", NoBias: true})
 		add(&layers.Conv2D{Filters: 32, KernelSize: []int{1}, NoBias: true})
 	}
-	return layers.Sequential(append(stack, &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: classes, Activation: "softmax"})...)
+	stack = append(stack, &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: classes, Activation: "softmax"})
+	return layers.Sequential(stack...)
 }
 
 // run returns the accuracy that the board will have.

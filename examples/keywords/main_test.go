@@ -16,7 +16,8 @@ func TestRun(t *testing.T) {
 	}
 	t.Run("board", func(t *testing.T) {
 		oracle.Run(t, "cc", "-std=c99", "-Wall", "-Werror", "-I", dir, "-o", program, "board/main.c", source)
-		if out := string(oracle.Run(t, program)); !strings.HasPrefix(out, "self-test passed") {
+		out := string(oracle.Run(t, program))
+		if !strings.HasPrefix(out, "self-test passed") {
 			t.Errorf("the board printed %q", out)
 		}
 	})

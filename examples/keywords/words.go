@@ -24,10 +24,12 @@ func (w words) Read(indices []int, x, y [][]float32) error {
 	const length = 24 // frames
 	for row, index := range indices {
 		rng, word := rand.New(rand.NewPCG(w.seed, uint64(index))), index%w.classes
-		middle, slope, start := features*(float64(word/2*2)+1)/float64(w.classes+1), float64(word%2*2-1)/6, rng.IntN(frames-length)
+		middle := features * (float64(word/2*2) + 1) / float64(w.classes+1)
+		slope, start := float64(word%2*2-1)/6, rng.IntN(frames-length)
 		for i := range frames * features {
 			value := rng.NormFloat64() / 4
-			if t := i/features - start; t >= 0 && t < length {
+			t := i/features - start
+			if t >= 0 && t < length {
 				off := float64(i%features) - middle - slope*float64(t-length/2)
 				value += math.Exp(-off * off)
 			}

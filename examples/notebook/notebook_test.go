@@ -102,7 +102,10 @@ func TestCells(t *testing.T) {
 	cells := write(t, translate(t))
 	shown := oracle.Run(t, "go", "run", cells)
 	for what, want := range map[string]string{
-		"the model": "<td>Conv2D</td>", "the history": "<div><svg", "the report": `<div class="qat-report">`, "the FixedPoint": "<td>127 (3.96875)</td>",
+		"the model":      "<td>Conv2D</td>",
+		"the history":    "<div><svg",
+		"the report":     `<div class="qat-report">`,
+		"the FixedPoint": "<td>127 (3.96875)</td>",
 	} {
 		if !bytes.Contains(shown, []byte(want)) {
 			t.Errorf("%s is not shown with %q", what, want)
@@ -119,7 +122,8 @@ func TestCells(t *testing.T) {
 		t.Setenv("CGO_ENABLED", "1")
 		library := filepath.Join(t.TempDir(), "cells.so")
 		oracle.Run(t, "go", "build", "-buildmode=plugin", "-o", library, cells)
-		if got := oracle.Run(t, "go", "run", write(t, loader), library); !bytes.Equal(got, shown) {
+		got := oracle.Run(t, "go", "run", write(t, loader), library)
+		if !bytes.Equal(got, shown) {
 			t.Errorf("as a plugin the cells show %d bytes that differ from the program's %d", len(got), len(shown))
 		}
 	})

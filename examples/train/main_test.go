@@ -25,7 +25,8 @@ func TestExportedModelKeepsItsAccuracy(t *testing.T) {
 	set := must(data.Open(dataPath))
 	predictor := must(train.NewFrozenPredictor(must(convert.Open(output)).Frozen))
 	// The float model scores 0.897, with a standard error of 0.01 on these 1,000 images.
-	if accuracy := must(predictor.Evaluate(t.Context(), set.Test, ""))["accuracy"]; accuracy < 0.87 {
+	accuracy := must(predictor.Evaluate(t.Context(), set.Test, ""))["accuracy"]
+	if accuracy < 0.87 {
 		t.Errorf("accuracy %v", accuracy)
 	}
 	if err := set.Close(); err != nil {

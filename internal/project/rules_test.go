@@ -78,7 +78,7 @@ func eachFile(t *testing.T, visit func(name string, file *ast.File)) {
 		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), oracle.Root(name), nil, parser.SkipObjectResolution)
+		file, err := parser.ParseFile(token.NewFileSet(), oracle.Root(name), nil, parser.SkipObjectResolution|parser.ParseComments)
 		if count++; err == nil {
 			visit(name, file)
 		}

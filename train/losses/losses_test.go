@@ -114,9 +114,9 @@ func TestOwnLossesMatchABuiltinOne(t *testing.T) {
 func TestParse(t *testing.T) {
 	got := must(losses.Parse(`MSE, Dice(axis=(1, 2), weight=0), SparseCategoricalCrossentropy(from_logits=True, reduction='sum', label_smoothing=0.1)`))
 	want := []layers.Loss{
-		{Name: "mean_squared_error", Weight: 1, Settings: map[string]any{}},
-		{Name: "dice", Weight: layers.Zero, Settings: map[string]any{"axis": []any{1.0, 2.0}}},
-		{Name: "categorical_crossentropy", Weight: 1, LabelSmoothing: 0.1, Settings: map[string]any{"from_logits": true, "reduction": "sum"}},
+		{Name: "mean_squared_error", Weight: 1.0, Settings: map[string]any{}},
+		{Name: "dice", Weight: 0.0, Settings: map[string]any{"axis": []any{1.0, 2.0}}},
+		{Name: "categorical_crossentropy", Weight: 1.0, LabelSmoothing: 0.1, Settings: map[string]any{"from_logits": true, "reduction": "sum"}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

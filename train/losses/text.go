@@ -71,7 +71,7 @@ func Parse(text string) (all []layers.Loss, err error) {
 			return nil, fmt.Errorf("loss %s: want settings such as delta=0.5, got %q", loss.Name, call[2])
 		}
 		s := settings{values: loss.Settings}
-		loss.Weight, loss.LabelSmoothing = cmp.Or(s.number("weight", 1), layers.Zero), s.number("label_smoothing", 0)
+		loss.Weight, loss.LabelSmoothing = s.number("weight", 1), s.number("label_smoothing", 0)
 		if s.err != nil {
 			return nil, fmt.Errorf("loss %s: %w", loss.Name, s.err)
 		}
@@ -108,10 +108,8 @@ func Format(loss layers.Loss) string {
 	if loss.LabelSmoothing != 0 {
 		values["label_smoothing"] = loss.LabelSmoothing
 	}
-	if loss.Weight == layers.Zero {
-		values["weight"] = 0
-	} else if cmp.Or(loss.Weight, 1) != 1 {
-		values["weight"] = loss.Weight
+	if loss.Share() != 1 {
+		values["weight"] = loss.Share()
 	}
 	var arguments []string
 	for _, key := range slices.Sorted(maps.Keys(values)) {

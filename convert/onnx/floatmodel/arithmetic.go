@@ -184,7 +184,7 @@ func (r *reader) batchNorm() {
 	if axis == 0 {
 		x = r.layout(x, true)
 	}
-	l := &layers.BatchNormalization{Epsilon: setting(r.float("epsilon", 1e-5)), Momentum: setting(r.float("momentum", 0.9))}
+	l := &layers.BatchNormalization{Epsilon: r.float("epsilon", 1e-5), Momentum: r.float("momentum", 0.9)}
 	if x.stored(axis) != len(x.shape) {
 		l.Axis = x.stored(axis)
 	}

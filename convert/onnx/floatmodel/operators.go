@@ -49,20 +49,12 @@ func (r *reader) prelu() {
 	r.define(r.apply(l, x))
 }
 
-// setting keeps a layer from taking 0 for its default.
-func setting(v float32) float64 {
-	if v == 0 {
-		return layers.Zero
-	}
-	return float64(v)
-}
-
 func (r *reader) leaky() {
-	r.define(r.apply(&layers.LeakyReLU{NegativeSlope: setting(r.float("alpha", 0.01))}, r.tensor(0)))
+	r.define(r.apply(&layers.LeakyReLU{NegativeSlope: r.float("alpha", 0.01)}, r.tensor(0)))
 }
 
 func (r *reader) elu() {
-	r.define(r.apply(&layers.ELU{Alpha: setting(r.float("alpha", 1))}, r.tensor(0)))
+	r.define(r.apply(&layers.ELU{Alpha: r.float("alpha", 1)}, r.tensor(0)))
 }
 
 func (r *reader) gelu() {

@@ -1,0 +1,17 @@
+package integer
+
+import "github.com/go-qat/qat/internal/cell"
+
+type (
+	// A CellKind names the cell of a [Recurrent] layer.
+	CellKind = cell.Kind
+	// A CellYield names the result that a [Recurrent] layer returns.
+	CellYield = cell.Yield
+	// A CellProgram is one step of a cell as a list of instructions, which the
+	// engine runs and the writers of formats print.
+	CellProgram = cell.Program
+	// A CellInstruction is one operation on vectors in a [CellProgram].
+	CellInstruction = cell.Instruction
+	// A CellScale is a class of a cell's values that share one format.
+	CellScale = cell.Scale
+)
