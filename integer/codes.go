@@ -1,33 +1,10 @@
 package integer
 
 import (
-	"gorgonia.org/tensor"
-
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
-
-// Quantize returns the codes of batches of float32 inputs.
-func (m *Model) Quantize(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
-	batch, err := m.batchOf(inputs, func(*Tensor) tensor.Dtype { return tensor.Float32 })
-	if err != nil {
-		return nil, err
-	}
-	var codes []tensor.Tensor
-	rules := quantizers.RulesOf(m.Target)
-	for i, t := range m.Inputs {
-		codes = append(codes, t.newBatch(batch))
-		reals, raw := parallel.View[float32](bytesOf(inputs[i])), bytesOf(codes[i])
-		const chunk = 1 << 15 // elements
-		parts := min(batch, (len(reals)+chunk-1)/chunk)
-		parallel.For(parts, func(part int, s *parallel.Scratch) {
-			first, end := parallel.Split(batch, parts, part)
-			t.quantize(raw[first*t.Bytes():], reals[first*t.Size():end*t.Size()], rules, s)
-		})
-	}
-	return codes, nil
-}
 
 // quantize stores the codes of whole samples of an input.
 func (t *Tensor) quantize(codes []byte, reals []float32, rules quantizers.Rules, s *parallel.Scratch) {
@@ -42,13 +19,6 @@ func (t *Tensor) quantize(codes []byte, reals []float32, rules quantizers.Rules,
 	t.Type.store(codes, wide)
 }
 
-// Real returns the float32 values of a batch of the tensor's codes.
-func (t *Tensor) Real(codes tensor.Tensor) tensor.Tensor {
-	reals := make([]float32, codes.Shape().TotalSize())
-	t.dequantize(reals, bytesOf(codes), new(parallel.Scratch))
-	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(reals))
-}
-
 func (t *Tensor) dequantize(reals []float32, codes []byte, s *parallel.Scratch) {
 	wide := parallel.Borrow[int32](s, len(reals))
 	t.Type.load(wide, codes)
@@ -58,20 +28,6 @@ func (t *Tensor) dequantize(reals []float32, codes []byte, s *parallel.Scratch) 
 			reals[i] = f.Dequantize(wide[i])
 		}
 	}
-}
-
-func (t *Tensor) newBatch(n int) tensor.Tensor {
-	return tensor.New(tensor.Of(t.Type.dtype()), tensor.WithShape(append([]int{n}, t.Shape...)...))
-}
-
-func (t Type) dtype() tensor.Dtype {
-	return [...]tensor.Dtype{tensor.Int8, tensor.Int16, tensor.Int32}[t]
-}
-
-// bytesOf returns a tensor's memory in row-major order; a view's is a copy.
-func bytesOf(t tensor.Tensor) []byte {
-	dense := tensor.Materialize(t).(*tensor.Dense)
-	return dense.Raw
 }
 
 func (t Type) load(dst []int32, src []byte) {

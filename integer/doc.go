@@ -6,4 +6,9 @@
 // to give the codes a meaning, and for formats that derive multipliers anew.
 //
 // Shapes leave out the batch axis, and channels come last.
+//
+// A [Session] works on plain slices. The methods on batches ([Engine.Predict],
+// [Engine.Run], [Model.Quantize] and [Tensor.Real]) take gorgonia's tensors,
+// which link several large libraries. A program that needs only a Session can
+// leave them out with the build tag notensor.
 package integer
