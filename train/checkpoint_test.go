@@ -113,8 +113,7 @@ func TestResumeAfterEveryStep(t *testing.T) {
 func TestKills(t *testing.T) {
 	set := toy.Data(t, 90)
 	m := student(t, set)
-	if os.Getenv("QAT_TEST_VICTIM") != "" {
-		folder := os.Getenv("QAT_TEST_VICTIM")
+	if folder, ok := os.LookupEnv("QAT_TEST_VICTIM"); ok {
 		o := resumable(folder)
 		o.CheckpointInterval = time.Nanosecond
 		fmt.Println("ready")

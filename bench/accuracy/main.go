@@ -46,7 +46,8 @@ type task struct {
 }
 
 func load(model, set string) task {
-	return task{must(keras.Load(filepath.Join(*corpus, model))), must(data.Open(filepath.Join(*corpus, set))), train.Options{Epochs: 5}}
+	m := must(keras.Load(filepath.Join(*corpus, model)))
+	return task{m, must(data.Open(filepath.Join(*corpus, set))), train.Options{Epochs: 5}}
 }
 
 func (t task) score(m *layers.Model) float64 {
@@ -71,7 +72,8 @@ func (t task) rowOf(seeds int, name string, c quantizers.Config) {
 		slices.Sort(each)
 		each = []string{"least " + each[0], "tenth " + each[seeds/10], "median " + each[seeds/2]}
 	}
-	fmt.Printf("| %s | %.2f | %.2f | %.2f | %s |\n", name, t.score(t.model), t.score(calibrated), mean, strings.Join(each, ", "))
+	fmt.Printf("| %s | %.2f | %.2f | %.2f | %s |\n",
+		name, t.score(t.model), t.score(calibrated), mean, strings.Join(each, ", "))
 }
 
 func bits(n int) quantizers.Config { return quantizers.Config{WeightBits: n, ActivationBits: n} }
@@ -100,18 +102,25 @@ func main() {
 				resnet.row(fmt.Sprint(n, " bits"), bits(n))
 			}
 			resnet.row("4 bits, micro", quantizers.Config{Target: "micro", WeightBits: 4, ActivationBits: 4})
-			resnet.row("4 bits, 16-bit accumulators", quantizers.Config{WeightBits: 4, ActivationBits: 4, AccumulatorBits: 16})
+			resnet.row("4 bits, 16-bit accumulators", quantizers.Config{
+				WeightBits:      4,
+				ActivationBits:  4,
+				AccumulatorBits: 16,
+			})
 		case "budget":
 			uniform := quantizers.Config{WeightBits: 3}
 			flash := must(train.Footprint(ctx, resnet.model, uniform)).Flash
 			many := max(*seeds, 8) // the two differ by less than seeds do
 			resnet.rowOf(many, "3-bit weights", uniform)
-			resnet.rowOf(many, fmt.Sprint("a budget of the same ", flash, " bytes"), must(train.Budget{Flash: flash}.Choose(ctx, resnet.model, quantizers.Config{}, resnet.set.Train)))
+			config := must(train.Budget{Flash: flash}.Choose(ctx, resnet.model, quantizers.Config{}, resnet.set.Train))
+			resnet.rowOf(many, fmt.Sprint("a budget of the same ", flash, " bytes"), config)
 		case "others":
-			fromScratch(dscnn(), must(data.Open(filepath.Join(*corpus, "data/fsdd_mfcc.npz"))), 30).row("DS-CNN, spoken digits, 4 bits", bits(4))
+			digits := must(data.Open(filepath.Join(*corpus, "data/fsdd_mfcc.npz")))
+			fromScratch(dscnn(), digits, 30).row("DS-CNN, spoken digits, 4 bits", bits(4))
 			fromScratch(mobileNet(), must(data.Open(*fashion)), 5).row("MobileNet, Fashion-MNIST, 4 bits", bits(4))
 			// Many of its test windows are alike and near a boundary, so a few seeds say little.
-			load("keras/har_conv1d.h5", "data/har_accel.npz").rowOf(max(*seeds, 200), "Conv1D, activities, 4 bits", bits(4))
+			activities := load("keras/har_conv1d.h5", "data/har_accel.npz")
+			activities.rowOf(max(*seeds, 200), "Conv1D, activities, 4 bits", bits(4))
 		default:
 			log.Fatalf("unknown task %q", name)
 		}

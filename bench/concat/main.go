@@ -44,7 +44,8 @@ func main() {
 			jobs = append(jobs, job{kind, shape, [][2]float32{{-1, 2}, {0, 6}, {-3, 1}}})
 		}
 	}
-	fmt.Println("| Each input | TensorFlow, ms | `Apply` | Faster by | `Reuse` | Faster by | A plain copy |\n|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| Each input | TensorFlow, ms | `Apply` | Faster by | `Reuse` | Faster by | A plain copy |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|--:|")
 	for i, theirs := range tensorFlow(jobs) {
 		inputs, concat := jobs[i].inputs(), integer.QuantizedConcat{Axis: len(jobs[i].Shape) - 1}
 		var y integer.RangedTensor

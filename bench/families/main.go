@@ -27,7 +27,7 @@ import (
 )
 
 var (
-	envs    = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
+	envs    = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the Python environments")
 	pattern = flag.String("run", "", "time only the families that match this `regexp`")
 	budget  = flag.Duration("time", 200*time.Millisecond, "how long to repeat each step, of which the quickest counts")
 )
@@ -49,7 +49,8 @@ func main() {
 		log.Fatal(err)
 	}
 	jax, tensorFlow := theirs("rt", "jax", folder), theirs("tf", "tensorflow", folder)
-	fmt.Println("| Family | Keras on JAX, ms | Keras on TensorFlow, ms | qat, float | Gain | qat, 8 bits | Gain |\n|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| Family | Keras on JAX, ms | Keras on TensorFlow, ms | qat, float | Gain | qat, 8 bits | Gain |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|--:|")
 	for i, t := range jax {
 		m, best := must(keras.Load(t.Path)), min(t.Seconds, tensorFlow[i].Seconds)
 		fmt.Printf("| %s | %.1f | %.1f |", t.Family, 1e3*t.Seconds, 1e3*tensorFlow[i].Seconds)
@@ -82,7 +83,8 @@ func ours(m *layers.Model) float64 {
 
 func theirs(environment, backend, folder string) (all []timing) {
 	var stderr bytes.Buffer
-	cmd := exec.Command(filepath.Join(*envs, environment, "bin", "python"), "bench/families/families.py", folder, fmt.Sprint(budget.Seconds()), *pattern)
+	python := filepath.Join(*envs, environment, "bin", "python")
+	cmd := exec.Command(python, "bench/families/families.py", folder, fmt.Sprint(budget.Seconds()), *pattern)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "KERAS_BACKEND="+backend), &stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -18,7 +18,9 @@ func shapes([]string) {
 		python("tf", "bench/peers/make_shapes.py", work(""))
 	}
 	t := newTable("Other shapes: quantized training, samples/s", "8 bits")
-	for _, c := range [][2]string{{"resnet8", "1"}, {"resnet8", "8"}, {"resnet8", "256"}, {"autoencoder", "1"}, {extra[0], "64"}, {extra[1], "8"}} {
+	for _, c := range [][2]string{
+		{"resnet8", "1"}, {"resnet8", "8"}, {"resnet8", "256"}, {"autoencoder", "1"}, {extra[0], "64"}, {extra[1], "8"},
+	} {
 		model, batch := work(c[0]+".h5"), c[1]
 		_, best, _ := trainPeers(model, batch, "TORCH_MODES=qat", "TF_MODES=tfmot tfmot+xla")
 		t.add(c[0]+", batch "+batch, best, bench(model, "--train", "--batch-size", batch).Rate)
@@ -30,7 +32,8 @@ func shapes([]string) {
 // corpus times real models. The quantizing peers refuse most of them, so ours train
 // beside Keras in float, and LiteRT runs our own export.
 func corpus([]string) {
-	training, latency := newTable("Real models: training, samples/s", "8 bits"), newTable("Real models: inference on one thread, µs", "int8")
+	training := newTable("Real models: training, samples/s", "8 bits")
+	latency := newTable("Real models: inference on one thread, µs", "int8")
 	latency.lowerIsBetter = true
 	goldens, _ := filepath.Glob(filepath.Join(*shared, "corpus/keras/*.golden.npz")) // the pattern is valid
 	for _, golden := range goldens {
@@ -43,9 +46,12 @@ func corpus([]string) {
 
 		// TensorFlow's oneDNN kernels crash on some models, whose users turn them off.
 		const either = `"$@" || TF_ENABLE_ONEDNN_OPTS=0 "$@"`
-		cells := strings.Fields(string(output("bash", "-c", either, "-", interpreter("tf"), "bench/peers/train_keras.py", model, golden)))
-		if batch := cells[0]; cells[1] != "refused" {
-			training.add(name+", batch "+batch, figure{"keras-float", number(cells[1])}, bench(quantized, "--train", "--batch-size", batch, "--time", "1s").Rate)
+		printed := output("bash", "-c", either, "-", interpreter("tf"), "bench/peers/train_keras.py", model, golden)
+		cells := strings.Fields(string(printed))
+		batch := cells[0]
+		if cells[1] != "refused" {
+			rate := bench(quantized, "--train", "--batch-size", batch, "--time", "1s").Rate
+			training.add(name+", batch "+batch, figure{"keras-float", number(cells[1])}, rate)
 		}
 		cells = strings.Fields(string(python("rt", script("infer_litert.py"), "1", exported)))
 		latency.add(name, figure{cells[1], number(cells[2])}, bench(quantized, "--threads", "1", "--time", "1s").Latency)
@@ -55,17 +61,21 @@ func corpus([]string) {
 
 // commands times whole jobs on ResNet-8 and CIFAR-10, from the start of the process.
 func commands([]string) {
-	model, images := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5"), filepath.Join(*shared, "corpus/data/cifar10.npz")
+	model := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5")
+	images := filepath.Join(*shared, "corpus/data/cifar10.npz")
 	qat := func(args ...string) float64 {
 		return seconds(func() { output(work("qat"), append(args, "--data", images)...) })
 	}
 	t := newTable("Whole commands, seconds", "int8")
 	t.lowerIsBetter = true
 	t.add("convert: calibrate and export",
-		figure{"tf-converter", seconds(func() { python("tf", "bench/peers/convert_tf.py", model, images, work("peer.tflite")) })},
+		figure{"tf-converter", seconds(func() {
+			python("tf", "bench/peers/convert_tf.py", model, images, work("peer.tflite"))
+		})},
 		qat("convert", model, "-o", work("ours.tflite")))
 	peer := figure{"litert-xnnpack", seconds(func() {
-		python("rt", "bench/peers/predict_litert.py", strconv.Itoa(runtime.NumCPU()), work("peer.tflite"), images, work("peer.npz"))
+		python("rt", "bench/peers/predict_litert.py", strconv.Itoa(runtime.NumCPU()),
+			work("peer.tflite"), images, work("peer.npz"))
 	})}
 	t.add("predict: 10,000 images", peer, qat("predict", work("ours.tflite"), "-o", work("ours.npz")))
 	t.add("eval: the same", peer, qat("eval", work("ours.tflite")))

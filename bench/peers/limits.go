@@ -13,7 +13,10 @@ import (
 
 // limits sets qat beside the processor's peak, and beside itself on one thread.
 func limits(names []string) {
-	fmt.Printf("\n### Limits\n\n| Network | Training, share of the peak | %d threads against one | Inference, share of the peak | At 4 bits | Of the bandwidth |\n|---|--:|--:|--:|--:|--:|\n", runtime.NumCPU())
+	fmt.Print("\n### Limits\n\n")
+	fmt.Printf("| Network | Training, share of the peak | %d threads against one ", runtime.NumCPU())
+	fmt.Println("| Inference, share of the peak | At 4 bits | Of the bandwidth |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|")
 	for _, name := range names {
 		model := work(name + ".h5")
 		train := func(flags ...string) result {
@@ -25,7 +28,8 @@ func limits(names []string) {
 		rates := inTurn(func() float64 { return train().Rate }, func() float64 { return train("--threads", "1").Rate })
 		eight := infer()
 		fmt.Printf("| %s | %.0f%% | %.2f× | %.0f%% | %.0f%% | %.0f%% |\n",
-			name, 100*train("--layers").Roofline.Total.OfPeak, rates[0]/rates[1], 100*eight.OfPeak, 100*infer(fourBits...).OfPeak, 100*eight.OfBandwidth)
+			name, 100*train("--layers").Roofline.Total.OfPeak, rates[0]/rates[1],
+			100*eight.OfPeak, 100*infer(fourBits...).OfPeak, 100*eight.OfBandwidth)
 	}
 }
 
@@ -33,17 +37,23 @@ var epochLine = regexp.MustCompile(`(?m)^epoch 1/2, loss [^,:]+, (\S+)$`)
 
 // epochs sets a real epoch of ResNet-8, with all that qat train does, beside qat bench.
 func epochs([]string) {
-	model, images := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5"), filepath.Join(*shared, "corpus/data/cifar10.npz")
+	model := filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5")
+	images := filepath.Join(*shared, "corpus/data/cifar10.npz")
 	set, err := data.Open(images)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print("\n### A real epoch, samples/s\n\n| Bits | qat bench --train | qat train | Slower by |\n|---|--:|--:|--:|\n")
+	fmt.Print("\n### A real epoch, samples/s\n\n")
+	fmt.Print("| Bits | qat bench --train | qat train | Slower by |\n|---|--:|--:|--:|\n")
 	for _, bits := range []string{"8", "4"} {
 		flags := []string{model, "--weight-bits", bits, "--activation-bits", bits, "--batch-size", "64"}
 		rates := inTurn(func() float64 { return bench(append(flags, "--train")...).Rate }, func() float64 {
-			command := []string{"-c", `"$@" 2>&1`, "-", work("qat"), "train", "--data", images, "--epochs", "2", "--augment", "flip,shift", "-o", work("trained.keras")}
-			took, err := time.ParseDuration(string(epochLine.FindSubmatch(output("bash", append(command, flags...)...))[1]))
+			command := []string{
+				"-c", `"$@" 2>&1`, "-", work("qat"), "train", "--data", images,
+				"--epochs", "2", "--augment", "flip,shift", "-o", work("trained.keras"),
+			}
+			printed := output("bash", append(command, flags...)...)
+			took, err := time.ParseDuration(string(epochLine.FindSubmatch(printed)[1]))
 			if err != nil {
 				log.Fatal(err)
 			}

@@ -27,11 +27,14 @@ import (
 
 var (
 	shared   = flag.String("shared", "../shared", "the folder with the peers' scripts and the corpus")
-	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
-	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide", "the networks to time")
+	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the Python environments")
+	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide",
+		"the networks to time")
 	measures = flag.String("measures", "training,inference,shapes,corpus,commands,epochs,limits", "what to time")
 	avx2     = flag.Bool("avx2", false, "hide AVX-512 and VNNI from qat and the peers alike")
 )
+
+var processorLine = regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`)
 
 func main() {
 	log.SetFlags(0)
@@ -52,9 +55,14 @@ func main() {
 	}
 
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // the peers install on Linux only
-	fmt.Printf("%s, %d cores\n", bytes.Join(regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`).FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
+	fmt.Printf("%s, %d cores\n",
+		bytes.Join(processorLine.FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
+	byName := map[string]func([]string){
+		"training": training, "inference": inference, "shapes": shapes, "corpus": corpus,
+		"commands": commands, "epochs": epochs, "limits": limits,
+	}
 	for _, measure := range strings.Split(*measures, ",") {
-		f, ok := map[string]func([]string){"training": training, "inference": inference, "shapes": shapes, "corpus": corpus, "commands": commands, "epochs": epochs, "limits": limits}[measure]
+		f, ok := byName[measure]
 		if !ok {
 			log.Fatalf("unknown measure %q", measure)
 		}
@@ -68,7 +76,8 @@ var peerLine = regexp.MustCompile(`\w+\.h5\t(\S+)\t(\w+)\t(\d*)`)
 // trainPeers returns the best rates of the peers that the settings leave, and the
 // memory of the best that quantizes.
 func trainPeers(model, batch string, settings ...string) (float, quantized, memory figure) {
-	for _, cells := range peerLine.FindAllStringSubmatch(string(output("env", append(settings, "bash", script("train_all.sh"), *envs, model, batch)...)), -1) {
+	printed := output("env", append(settings, "bash", script("train_all.sh"), *envs, model, batch)...)
+	for _, cells := range peerLine.FindAllStringSubmatch(string(printed), -1) {
 		log.Print(cells[0])
 		rate, err := strconv.ParseFloat(cells[2], 64)
 		switch isFloat := strings.Contains(cells[1], "float"); {
@@ -123,7 +132,8 @@ func inference(names []string) {
 					return bench(append(flags, work(name+".h5"), "--threads", threads, "--time", "1s")...).Latency
 				}
 			}
-			times := inTurn(peer(script("infer_litert.py"), work(name+".tflite")), peer("bench/peers/infer_onnx.py", onnx(name)),
+			times := inTurn(
+				peer(script("infer_litert.py"), work(name+".tflite")), peer("bench/peers/infer_onnx.py", onnx(name)),
 				ours(), ours(fourBits...), ours("--weight-bits", "4"))
 			best := figure{"litert-xnnpack", times[0]}
 			if times[1] < best.value {

@@ -30,7 +30,8 @@ var (
 
 func main() {
 	log.SetFlags(0)
-	if flag.Parse(); flag.NArg() == 0 || min(*steps, *rounds) < 1 {
+	flag.Parse()
+	if flag.NArg() == 0 || min(*steps, *rounds) < 1 {
 		log.Fatal("usage: ranks [-steps N] [-rounds N] MODEL:BATCH...")
 	}
 	var err error
@@ -62,7 +63,9 @@ func (n network) efficiency(step float64, traffic figures, machines float64) flo
 }
 
 func report(jobs []string) error {
-	fmt.Println("| Model | Batch | One rank, ms a step | Two ranks | Speed-up | Gradients, kB | Buckets | Small sums | Their kB |\n|---|---|---|---|---|---|---|---|---|")
+	fmt.Println("| Model | Batch | One rank, ms a step | Two ranks | Speed-up | " +
+		"Gradients, kB | Buckets | Small sums | Their kB |")
+	fmt.Println("|---|---|---|---|---|---|---|---|---|")
 	projection := "\n| Model | Machine | Network | 2 machines | 8 | 64 |\n|---|---|---|---|---|---|\n"
 	for _, job := range jobs {
 		path, batch, _ := strings.Cut(job, ":")
@@ -75,7 +78,8 @@ func report(jobs []string) error {
 		}
 		name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 		fmt.Printf("| `%s` | %s | %.1f | %.1f | %.2f | %.0f | %.0f | %.0f | %.0f |\n", name, batch,
-			one.Seconds*1e3, two.Seconds*1e3, one.Seconds/two.Seconds, two.GradientBytes/1e3, two.Buckets, two.Sums, two.SumBytes/1e3)
+			one.Seconds*1e3, two.Seconds*1e3, one.Seconds/two.Seconds,
+			two.GradientBytes/1e3, two.Buckets, two.Sums, two.SumBytes/1e3)
 		for _, cores := range []float64{1, 16} {
 			for _, n := range networks {
 				projection += fmt.Sprintf("| `%s` | %.0f × one core | %s |", name, cores, n.name)
@@ -103,7 +107,8 @@ func compare(path, batch string) (one, two figures, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(site.Folder)) }()
 	var best [2]figures
 	for i := range 2 * *rounds {
-		cmd := site.Command(context.Background(), i%2+1, "-steps", strconv.Itoa(*steps), "-as-rank", batch, filepath.Base(path))
+		cmd := site.Command(context.Background(), i%2+1,
+			"-steps", strconv.Itoa(*steps), "-as-rank", batch, filepath.Base(path))
 		cmd.Stderr = os.Stderr
 		var f figures
 		out, err := cmd.Output()

@@ -64,15 +64,20 @@ func measure(team train.Team, path string, batch int) error {
 	defer stop()
 	var all []figures
 	counter, last := &meter{Team: team}, time.Now()
-	o := train.Options{Epochs: warmUp + *steps, BatchSize: batch, NoDistillation: true, Callbacks: []train.Callback{func(p *train.Progress) error {
-		if counter.Seconds = time.Since(last).Seconds(); p.Step > warmUp {
+	record := func(p *train.Progress) error {
+		counter.Seconds = time.Since(last).Seconds()
+		if p.Step > warmUp {
 			all = append(all, counter.figures)
 		}
-		if counter.figures, last = (figures{}), time.Now(); len(all) == *steps {
+		counter.figures, last = (figures{}), time.Now()
+		if len(all) == *steps {
 			stop()
 		}
 		return nil
-	}}}
+	}
+	o := train.Options{
+		Epochs: warmUp + *steps, BatchSize: batch, NoDistillation: true, Callbacks: []train.Callback{record},
+	}
 	if team != nil {
 		o.Team = counter
 	}

@@ -76,7 +76,12 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 	}
 	kernels, _ := integer.Kernels() // checked at the start
 	threads := runtime.GOMAXPROCS(0)
-	object := map[string]any{"peak_mib": float64(peak) / (1 << 20), "kernels": kernels, "threads": threads, "arithmetic": arithmetic}
+	object := map[string]any{
+		"peak_mib":   float64(peak) / (1 << 20),
+		"kernels":    kernels,
+		"threads":    threads,
+		"arithmetic": arithmetic,
+	}
 	figure := fmt.Sprintf("inference: %.1f µs a sample", seconds*1e6)
 	if j.train {
 		object["samples_per_second"], object["batch_size"] = float64(j.batchSize)/seconds, j.batchSize
@@ -107,7 +112,8 @@ func (j *benchmark) printRoofline(r *report.Roofline) {
 	rows := "Layer\tOp\tOutput\tµs\tMACs\tOf peak\tBytes\tOf bandwidth"
 	for _, l := range append(slices.Clip(r.Layers), r.Total) {
 		rows += fmt.Sprintf("\n%s\t%s\t%s\t%.2f\t%s\t%.0f%%\t%s\t%.0f%%",
-			nameText(l.Name), l.Op, shapeText(l.Shape), l.Microseconds, countText(l.MACs), 100*l.OfPeak, countText(l.Bytes), 100*l.OfBandwidth)
+			nameText(l.Name), l.Op, shapeText(l.Shape), l.Microseconds,
+			countText(l.MACs), 100*l.OfPeak, countText(l.Bytes), 100*l.OfBandwidth)
 	}
 	j.table(rows)
 	j.resultf("peak: %.0f G multiply-adds a second; bandwidth: %.0f GB a second", r.Peak/1e9, r.Bandwidth/1e9)
@@ -132,12 +138,12 @@ func (j *benchmark) prepare(ctx context.Context, m *model) (step func() error, a
 		}
 		return step, "float", err
 	}
-	config, anew, err := j.quantization.config(m)
+	config, mustQuantize, err := j.quantization.config(m)
 	if err != nil {
 		return nil, "", err
 	}
 	if j.train {
-		if anew {
+		if mustQuantize {
 			m.layers, err = layers.Quantize(m.layers, config)
 		}
 		if err == nil {
@@ -145,7 +151,7 @@ func (j *benchmark) prepare(ctx context.Context, m *model) (step func() error, a
 		}
 		return step, "quantized", err
 	}
-	if anew {
+	if mustQuantize {
 		var frozen *integer.Model
 		if frozen, err = train.Rehearse(ctx, m.layers, config); err == nil {
 			m.setFrozen(frozen)
@@ -193,7 +199,8 @@ func medianSeconds(ctx context.Context, step func() error, duration time.Duratio
 		case took < shortest:
 			group *= 2
 		case i >= warmUp:
-			if times = append(times, took.Seconds()/float64(group)); len(times) == 1 {
+			times = append(times, took.Seconds()/float64(group))
+			if len(times) == 1 {
 				end = start.Add(duration)
 			}
 		}

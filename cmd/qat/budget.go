@@ -31,8 +31,10 @@ func (b *byteCount) Set(text string) error {
 }
 
 func registerBudget(cmd *cobra.Command, b *train.Budget) {
-	cmd.Flags().Var((*byteCount)(&b.Flash), "max-flash", "choose each layer's weight bits so that the C export fits `SIZE`, as in 32KiB")
-	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram", "make the C export compact and choose each layer's activation bits, so that it needs at most `SIZE` of RAM")
+	cmd.Flags().Var((*byteCount)(&b.Flash), "max-flash",
+		"choose each layer's weight bits so that the C export fits `SIZE`, as in 32KiB")
+	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram",
+		"make the C export compact and choose each layer's activation bits, so that it needs at most `SIZE` of RAM")
 }
 
 // holdBudget holds a model that is quantized already to the job's budget.
@@ -44,7 +46,8 @@ func (j *job) holdBudget() error {
 		return err
 	}
 	if err := j.budget.Hold(j.model.frozen); err != nil {
-		return fmt.Errorf("%s: %w; give the budget with the float model and --data, to choose narrower ones", j.model.path, err)
+		return fmt.Errorf("%s: %w; give the budget with the float model and --data, to choose narrower ones",
+			j.model.path, err)
 	}
 	return nil
 }
@@ -54,7 +57,7 @@ func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
 	if j.budget == (train.Budget{}) {
 		return nil
 	}
-	if !j.anew {
+	if !j.mustQuantize {
 		return usagef("--max-flash and --max-ram apply when a model is quantized")
 	}
 	if j.config, err = j.budget.Choose(ctx, j.model.layers, j.config, cmp.Or(set.Train, set.Test)); err != nil {
@@ -62,18 +65,20 @@ func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
 	}
 	var weights, outputs []string
 	for _, name := range slices.Sorted(maps.Keys(j.config.Layers)) {
-		if bits := j.config.Layers[name].WeightBits; bits != 0 {
-			weights = append(weights, fmt.Sprint(nameText(name), " ", bits))
+		layer := j.config.Layers[name]
+		if layer.WeightBits != 0 {
+			weights = append(weights, fmt.Sprint(nameText(name), " ", layer.WeightBits))
 		}
-		if bits := j.config.Layers[name].OutputBits; bits != 0 {
-			outputs = append(outputs, fmt.Sprint(nameText(name), " ", bits))
+		if layer.OutputBits != 0 {
+			outputs = append(outputs, fmt.Sprint(nameText(name), " ", layer.OutputBits))
 		}
 	}
 	if len(weights) > 0 {
 		j.progressf("weight bits for the budget of the C export: %s", strings.Join(weights, ", "))
 	}
 	if j.config.Compact {
-		j.progressf("the C export is compact, with these output bits for the budget: %s", cmp.Or(strings.Join(outputs, ", "), "as configured"))
+		j.progressf("the C export is compact, with these output bits for the budget: %s",
+			cmp.Or(strings.Join(outputs, ", "), "as configured"))
 	}
 	return nil
 }

@@ -87,12 +87,14 @@ func TestTrainingKeepsEachTask(t *testing.T) {
 	check("the squares' IoU", r.IoU, r.Float.IoU-0.01)
 	r = train("adc_counts.keras", "adc_counts")
 	check("float's share of the counts' error", r.Float.MSE/r.MSE, 0.8)
-	r = train("channels_first.onnx", "channels_first", "--augment", "flip", "--weight-bits", "4", "--learning-rate", "1e-3")
+	r = train("channels_first.onnx", "channels_first",
+		"--augment", "flip", "--weight-bits", "4", "--learning-rate", "1e-3")
 	if r.Accuracy != 1 || !r.Helped {
 		t.Errorf("channels first: %+v", r)
 	}
 	r = train("edges.keras", "edges", "--weight-bits", "4")
-	if r.Float != nil || r.Fidelity.MeasuredOn != "held-out samples" || !strings.Contains(r.Objective, "float model alone") {
+	byFloatAlone := strings.Contains(r.Objective, "float model alone")
+	if r.Float != nil || r.Fidelity.MeasuredOn != "held-out samples" || !byFloatAlone {
 		t.Errorf("edges: %+v", r)
 	}
 	check("the edges' overlap with float", r.Fidelity.Outputs[0].Overlap, 0.96)
@@ -105,23 +107,27 @@ func TestFewSamplesKeepTheKeywords(t *testing.T) {
 		"x_train": {Shape: []int{500, 490}, Data: x[:500*490]}, "y_train": {Shape: []int{500}, Data: y[:500]},
 		"x_test": {Shape: []int{500, 490}, Data: x[500*490:]}, "y_test": {Shape: []int{500}, Data: y[500:]},
 	})
-	if r := runJob(t, "train", oracle.Corpus(t, "mlperf-tiny/kws.h5"), data); r.Accuracy < r.Float.Accuracy-0.01 {
+	r := runJob(t, "train", oracle.Corpus(t, "mlperf-tiny/kws.h5"), data)
+	if r.Accuracy < r.Float.Accuracy-0.01 {
 		t.Errorf("accuracy %v, from %v", r.Accuracy, r.Float.Accuracy)
 	}
 }
 
 func TestWrongBinaryLabelsAreNamed(t *testing.T) {
 	all := must(npy.ReadFile(sharedCase(t, "training/binary.npz")))
-	for want, pair := range map[string][2]float32{"labels 1, 2": {1, 2}, "labels -1, 1": {-1, 1}, "labels 0, 255": {0, 255}} {
+	pairs := map[string][2]float32{"labels 1, 2": {1, 2}, "labels -1, 1": {-1, 1}, "labels 0, 255": {0, 255}}
+	for want, pair := range pairs {
 		y := all["y_test"].Float32()
 		for i, label := range y {
 			y[i] = pair[int(label)]
 		}
 		data := writeArrays(t, map[string]npy.Array{"x": all["x_test"], "y": {Shape: []int{len(y)}, Data: y}})
-		for _, flags := range [][]string{{"eval"}, {"train", "-o", data + ".tflite"}, {"train", "--loss", "mse", "-o", data + ".tflite"}} {
+		out := data + ".tflite"
+		for _, flags := range [][]string{{"eval"}, {"train", "-o", out}, {"train", "--loss", "mse", "-o", out}} {
 			var printed strings.Builder
 			args := append(flags, sharedCase(t, "training/binary.keras"), "--data", data)
-			if run(t.Context(), args, &console{stdout: &printed, stderr: &printed}) != 1 || !strings.Contains(printed.String(), want) {
+			status := run(t.Context(), args, &console{stdout: &printed, stderr: &printed})
+			if status != 1 || !strings.Contains(printed.String(), want) {
 				t.Errorf("%v: want an error with %q, got %s", flags, want, &printed)
 			}
 		}
@@ -141,7 +147,8 @@ func TestADetectorLearnsWithoutLabels(t *testing.T) {
 		}
 	}
 	data := writeArrays(t, map[string]npy.Array{
-		"x_train": {Shape: []int{192, side, side, 3}, Data: x[:192*size]}, "x_test": {Shape: []int{64, side, side, 3}, Data: x[192*size:]},
+		"x_train": {Shape: []int{192, side, side, 3}, Data: x[:192*size]},
+		"x_test":  {Shape: []int{64, side, side, 3}, Data: x[192*size:]},
 	})
 	model := sharedCase(t, "published/seeed_yolov5.tflite")
 	float := predictions(t, model, data, "--input-scale", "1/255")
@@ -159,7 +166,8 @@ func TestADetectorLearnsWithoutLabels(t *testing.T) {
 		return 2 * both / (2*both + either)
 	}
 	calibrated, trained := f1("quantize"), f1("train")
-	if t.Logf("F1 %.3f, and %.3f by calibration alone", trained, calibrated); trained < calibrated || trained < 0.7 {
+	t.Logf("F1 %.3f, and %.3f by calibration alone", trained, calibrated)
+	if trained < calibrated || trained < 0.7 {
 		t.Fail()
 	}
 }

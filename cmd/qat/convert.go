@@ -13,8 +13,8 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-// glance is how many samples convert scores a model on.
-const glance = 256
+// quickSamples is how many samples convert scores a model on.
+const quickSamples = 256
 
 func convertCommand(c *console) *cobra.Command {
 	j := new(job)
@@ -47,22 +47,27 @@ func (j *job) convert(ctx context.Context, path string) error {
 		return j.export(ctx, nil)
 	}
 	return j.data.use(j.console, j.model, func(set *data.Set) error {
-		if !j.anew {
+		if !j.mustQuantize {
 			if j.outputs.vectors == 0 {
 				j.note(path + " is quantized already, so its ranges stay; \"qat quantize\" sets them anew")
 			}
 			return j.export(ctx, cmp.Or(set.Test, set.Train))
 		}
 		// The split that calibration reads anyway is the quickest to score.
-		e := exam{source: train.Sample(cmp.Or(set.Train, set.Test), max(glance, j.outputs.vectors)), kind: "calibration samples", raw: cmp.Or(j.data.raw.Train, j.data.raw.Test)}
+		e := testSet{
+			source: train.Sample(cmp.Or(set.Train, set.Test), max(quickSamples, j.outputs.vectors)),
+			kind:   "calibration samples",
+			raw:    cmp.Or(j.data.raw.Train, j.data.raw.Test),
+		}
 		return j.run(ctx, set, e, true, j.calibrate)
 	})
 }
 
-// retarget gives a quantized model the job's settings, if they are others and need no data. The
-// fixedpoint target has only powers of two for steps, so a model must be scored there.
+// retarget gives a quantized model the job's settings, if they differ from its own and need no data.
+// A change to the fixedpoint target does need data: its steps are powers of two, so the model must
+// be scored again.
 func (j *job) retarget() error {
-	if !j.anew {
+	if !j.mustQuantize {
 		return nil
 	}
 	q, err := layers.Requantize(j.model.layers, j.config)
@@ -70,8 +75,10 @@ func (j *job) retarget() error {
 		return fmt.Errorf("%s: %w", j.model.path, err)
 	}
 	was, now := spelledOut(*j.model.layers.Quantization()), spelledOut(j.config)
-	if was.Target = now.Target; !reflect.DeepEqual(was, now) || !q.Calibrated() || now.Target == "fixedpoint" {
-		return fmt.Errorf("%s is quantized for %s: other settings need --data", j.model.path, configText(*j.model.layers.Quantization()))
+	was.Target = now.Target
+	if !reflect.DeepEqual(was, now) || !q.Calibrated() || now.Target == "fixedpoint" {
+		return fmt.Errorf("%s is quantized for %s: other settings need --data",
+			j.model.path, configText(*j.model.layers.Quantization()))
 	}
 	j.model.layers = q
 	return nil

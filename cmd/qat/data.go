@@ -31,11 +31,15 @@ func (f *dataFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.path, "data", "", "`PATH` of the data: an .npz, .npy, IDX or CSV file, or a folder of images")
 	flags.StringVar(&f.options.TestPath, "test-data", "", "`PATH` of a separate test set")
-	flags.Var((*factors)(&f.scaling.scales), "input-scale", "multiply the inputs by `FACTOR`, as in 1/255, or by a list with one for each channel")
+	flags.Var((*factors)(&f.scaling.scales), "input-scale",
+		"multiply the inputs by `FACTOR`, as in 1/255, or by a list with one for each channel")
 	flags.Var(&f.scaling.offsets, "input-offset", "then add `NUMBER`, as in -1, or a list with one for each channel")
-	flags.StringSliceVar(&f.options.Classes, "classes", nil, "`NAMES` of the classes, in the order of the model's outputs (default: the data's, sorted)")
-	flags.StringVar(&f.options.Label, "label", "", "`NAME` of the CSV column, the array, the file or the folder of masks with the labels; a list for several")
-	flags.StringSliceVar(&f.options.Columns, "columns", nil, "`NAMES` of the CSV columns of a sample (default: all numbers but the label)")
+	flags.StringSliceVar(&f.options.Classes, "classes", nil,
+		"`NAMES` of the classes, in the order of the model's outputs (default: the data's, sorted)")
+	flags.StringVar(&f.options.Label, "label", "",
+		"`NAME` of the CSV column, the array, the file or the folder of masks with the labels; a list for several")
+	flags.StringSliceVar(&f.options.Columns, "columns", nil,
+		"`NAMES` of the CSV columns of a sample (default: all numbers but the label)")
 	flags.IntVar(&f.options.Window, "window", 0, "make each sample `N` consecutive CSV rows")
 	flags.IntVar(&f.options.Stride, "stride", 0, "start a window every `N` rows (default: the window)")
 }
@@ -117,8 +121,10 @@ func (f *dataFlags) announce(c *console, m *model) {
 	if named > 0 {
 		c.progressf("classes, from 0: %s", listText(f.raw.Classes))
 	}
-	if scores := m.classes(); named > 0 && scores > 0 && named != scores {
-		c.note(fmt.Sprintf("the model has %d classes, but %d are named here, so their numbers may be wrong; --classes names all of them in the model's order", scores, named))
+	scores := m.classes()
+	if named > 0 && scores > 0 && named != scores {
+		c.note(fmt.Sprintf("the model has %d classes, but %d are named here, so their numbers may be wrong; "+
+			"--classes names all of them in the model's order", scores, named))
 	}
 }
 
@@ -128,7 +134,8 @@ func (f *dataFlags) remarks() (lines []string) {
 		lines = append(lines, "The values of a row are "+strings.Join(f.raw.Columns, ", "))
 	}
 	if !f.scaling.isIdentity() {
-		lines = append(lines, fmt.Sprintf("The model takes the data's values times %v, plus %v", f.scaling.scales, f.scaling.offsets))
+		lines = append(lines, fmt.Sprintf("The model takes the data's values times %v, plus %v",
+			f.scaling.scales, f.scaling.offsets))
 	}
 	return lines
 }

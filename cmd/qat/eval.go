@@ -24,9 +24,11 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	require(cmd, "data")
 }
 
-// use loads the model and the data, and calls work with what runs the one on the
-// other, and the word for its arithmetic. Memory is taken only once they fit.
-func (f *runFlags) use(c *console, path string, work func(m *model, p *train.Predictor, kind string, set *data.Set) error) error {
+// use loads the model and the data, and calls work with a predictor and the name of its arithmetic.
+// The predictor's memory is allocated only once the data is known to fit the model.
+func (f *runFlags) use(
+	c *console, path string, work func(m *model, p *train.Predictor, kind string, set *data.Set) error,
+) error {
 	m, err := f.model.load(path, &f.data)
 	if err == nil && f.float {
 		err = m.needLayers("--float")
@@ -39,7 +41,7 @@ func (f *runFlags) use(c *console, path string, work func(m *model, p *train.Pre
 		kind := m.kind()
 		if f.float {
 			kind = "float"
-			p, err = m.ending(train.NewFloatPredictor(m.layers))
+			p, err = m.applyLogits(train.NewFloatPredictor(m.layers))
 		} else {
 			p, err = m.predictor()
 		}
@@ -60,8 +62,8 @@ func evalCommand(c *console) *cobra.Command {
   qat eval model.tflite --data photos/ --input-scale 1/255 --json`,
 	}, func(ctx context.Context, path string) error {
 		return f.use(c, path, func(m *model, p *train.Predictor, kind string, set *data.Set) error {
-			e := newExam(set, "samples", loss, &f.data)
-			s, err := e.take(ctx, c, kind, p)
+			e := newTestSet(set, "samples", loss, &f.data)
+			s, err := e.score(ctx, c, kind, p)
 			if err != nil {
 				return fmt.Errorf("%s: %w", f.data.path, err)
 			}
@@ -72,7 +74,7 @@ func evalCommand(c *console) *cobra.Command {
 					c.note(hint)
 				}
 			}
-			return c.finish(e.sign(metricsObject(s.Metrics)))
+			return c.finish(e.describe(metricsObject(s.Metrics)))
 		})
 	})
 	f.register(cmd)

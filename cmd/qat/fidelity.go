@@ -13,10 +13,10 @@ import (
 // comparedSamples is the most samples that two models are compared on.
 const comparedSamples = 1000
 
-// unseen returns samples that a model has not been fitted to: of the test split, or else
-// those that were held out. Data without either has only those that it has seen.
-func unseen(set *data.Set, held data.Source, loss string) exam {
-	e := exam{source: cmp.Or(set.Train, set.Test), kind: "samples that it was fitted to", loss: loss}
+// unseen returns samples that the model has not been fitted to: those of the test split, or else
+// those that were held out. If there are neither, it returns training samples.
+func unseen(set *data.Set, held data.Source, loss string) testSet {
+	e := testSet{source: cmp.Or(set.Train, set.Test), kind: "samples that it was fitted to", loss: loss}
 	if set.Train != nil && set.Test != nil {
 		e.source, e.kind = set.Test, "test samples"
 	} else if held != nil {
@@ -26,31 +26,33 @@ func unseen(set *data.Set, held data.Source, loss string) exam {
 	return e
 }
 
-// A specification is what a result should be like, with the word for it.
-type specification struct {
+// A reference is the model that a result is compared with, and its name in messages.
+type reference struct {
 	*train.Predictor
 	name string
 }
 
-// specification returns the model's float form or, if it has been trained with quantizers, its
-// integers. That stays as it is while the model changes. P runs the model as it came.
-func (m *model) specification(p *train.Predictor) (specification, error) {
+// reference returns the model's float form or, if it has been trained with quantizers, its
+// integers. Later changes to the model do not affect the result. p runs the model as it was loaded.
+func (m *model) reference(p *train.Predictor) (reference, error) {
 	switch {
 	case !m.quantized():
-		return specification{p, "float"}, nil
+		return reference{p, "float"}, nil
 	case m.layers.History != nil:
-		return specification{p, "before"}, nil
+		return reference{p, "before"}, nil
 	}
 	float, err := m.layers.Clone()
 	if err == nil {
-		p, err = m.ending(train.NewFloatPredictor(float))
+		p, err = m.applyLogits(train.NewFloatPredictor(float))
 	}
-	return specification{p, "float"}, err
+	return reference{p, "float"}, err
 }
 
-// compare prints how close each output of a model is to the specification's, and adds
+// compare prints how close each output of a model is to the reference's, and adds
 // that to the object. It reports whether any is far from it.
-func (j *job) compare(ctx context.Context, p *train.Predictor, spec specification, e exam, object map[string]any) (strays bool, _ error) {
+func (j *job) compare(
+	ctx context.Context, p *train.Predictor, spec reference, e testSet, object map[string]any,
+) (strays bool, _ error) {
 	if !j.leads() {
 		return false, nil
 	}
@@ -59,10 +61,16 @@ func (j *job) compare(ctx context.Context, p *train.Predictor, spec specificatio
 		return false, err
 	}
 	for _, f := range all {
-		j.resultf("%s against %s: %s on %s %s", nameText(f.Output), spec.name, fidelityText(f), countText(e.source.Len()), e.kind)
+		j.resultf("%s against %s: %s on %s %s",
+			nameText(f.Output), spec.name, fidelityText(f), countText(e.source.Len()), e.kind)
 		strays = strays || f.Error > 0.5 || f.Agreement != nil && *f.Agreement < 0.8
 	}
-	object["fidelity"] = map[string]any{"against": spec.name, "outputs": all, "samples": e.source.Len(), "measured_on": e.kind}
+	object["fidelity"] = map[string]any{
+		"against":     spec.name,
+		"outputs":     all,
+		"samples":     e.source.Len(),
+		"measured_on": e.kind,
+	}
 	return strays, nil
 }
 

@@ -28,10 +28,10 @@ type job struct {
 	budget       train.Budget
 	allowChance  bool
 
-	model  *model
-	config quantizers.Config
-	anew   bool // the model is still to be quantized, as config says
-	afresh bool // and keeps no step that it has learned
+	model        *model
+	config       quantizers.Config
+	mustQuantize bool // the model is still to be quantized, as config says
+	afresh       bool // and keeps no step that it has learned
 
 	unrelated bool // the model's outputs do not follow the labels
 }
@@ -66,7 +66,7 @@ func (j *job) open(path string, float bool) (err error) {
 	if float {
 		return j.outputs.checkTarget("")
 	}
-	if j.config, j.anew, err = j.quantization.config(j.model); err != nil {
+	if j.config, j.mustQuantize, err = j.quantization.config(j.model); err != nil {
 		return err
 	}
 	return j.outputs.checkTarget(spelledOut(j.config).Target)
@@ -78,7 +78,7 @@ type work func(ctx context.Context, set *data.Set, object map[string]any) (held 
 
 // run scores the model, quantizes it if that is due, lets work calibrate or
 // train it, scores it again, compares it with what it was, and writes it.
-func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, work work) error {
+func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool, work work) error {
 	if err := j.fitBudget(ctx, set); err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 	if err != nil {
 		return err
 	}
-	before, err := j.opening(ctx, e, original, quantizes)
+	before, err := j.scoreOriginal(ctx, e, original, quantizes)
 	if err != nil {
 		return err
 	}
@@ -99,11 +99,12 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 	if m.quantized() {
 		key = "before"
 	}
-	spec, err := m.specification(original)
+	spec, err := m.reference(original)
 	if err != nil {
 		return err
 	}
-	if m.layers = fit; j.anew {
+	m.layers = fit
+	if j.mustQuantize {
 		j.progressf("quantizing for %s", configText(j.config))
 	}
 	object := map[string]any{}
@@ -124,12 +125,12 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 	}
 	worse := false
 	if before.Metrics != nil {
-		after, err := e.take(ctx, j.console, m.kind(), result)
+		after, err := e.score(ctx, j.console, m.kind(), result)
 		if err != nil && !errors.Is(err, train.ErrNoLabels) { // an autoencoder may have ceased to be one
 			return err
 		}
 		worse = before.Skill > train.ChanceSkill && after.Skill < before.Skill-train.ChanceSkill
-		maps.Copy(e.sign(object), metricsObject(after.Metrics))
+		maps.Copy(e.describe(object), metricsObject(after.Metrics))
 		object[key] = metricsObject(before.Metrics)
 	}
 	if quantizes {
@@ -148,7 +149,7 @@ func (j *job) run(ctx context.Context, set *data.Set, e exam, quantizes bool, wo
 // quantized returns the model with the job's settings.
 func (j *job) quantized() (*layers.Model, error) {
 	switch m := j.model; {
-	case !j.anew:
+	case !j.mustQuantize:
 		return m.layers, nil
 	case m.quantized() && !j.afresh:
 		j.note(m.path + " is quantized already: it keeps its steps where the widths stay")
@@ -159,12 +160,15 @@ func (j *job) quantized() (*layers.Model, error) {
 	return layers.Quantize(j.model.layers, j.config)
 }
 
-// encode prepares the outputs, with what the data says about the model's two ends.
+// encode prepares the outputs, with what the data says about the model's inputs and outputs.
 func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error) {
 	j.outputs.remarks, j.outputs.classes = j.data.remarks(), j.data.raw.Classes
-	if given := j.data.options.Classes; given != nil {
-		if j.outputs.classes = given; len(given) != j.model.classes() {
-			return nil, fmt.Errorf("--classes: the model has %d classes, and %d are named", j.model.classes(), len(given))
+	given := j.data.options.Classes
+	if given != nil {
+		j.outputs.classes = given
+		if len(given) != j.model.classes() {
+			return nil, fmt.Errorf("--classes: the model has %d classes, and %d are named",
+				j.model.classes(), len(given))
 		}
 	} else if len(j.outputs.classes) != j.model.classes() {
 		j.outputs.classes = nil
@@ -172,16 +176,19 @@ func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error)
 	return j.outputs.encode(ctx, j.console, j.model, vectors)
 }
 
-// opening scores the model as it came. If it is to be quantized, it should have been trained,
-// and the job stops if it is at chance. There are no metrics if the data lacks labels.
-func (j *job) opening(ctx context.Context, e exam, p *train.Predictor, quantizes bool) (train.Assessment, error) {
-	a, err := e.take(ctx, j.console, j.model.kind(), p)
+// scoreOriginal scores the model as it was loaded. A model that is to be quantized should be trained
+// already, so the job stops if it is at chance. There are no metrics if the data lacks labels.
+func (j *job) scoreOriginal(
+	ctx context.Context, e testSet, p *train.Predictor, quantizes bool,
+) (train.Assessment, error) {
+	a, err := e.score(ctx, j.console, j.model.kind(), p)
 	if errors.Is(err, train.ErrNoLabels) {
 		j.note("there are no labels in the form of the outputs to score the " + e.kind + " by; " + labelHint)
 	} else if err != nil {
 		return a, fmt.Errorf("%s: %w", j.data.path, err)
 	}
-	if j.unrelated = a.Unrelated; !quantizes || train.Untrained(j.model.layers) {
+	j.unrelated = a.Unrelated
+	if !quantizes || train.Untrained(j.model.layers) {
 		return a, nil
 	}
 	hint, chance, err := e.diagnose(ctx, p, a)
@@ -215,5 +222,5 @@ func (j *job) deliver(outputs []output, object map[string]any) error {
 	return j.finish(object)
 }
 
-// noTestSplit is what train and quantize call samples that they have also used.
+// noTestSplit names the samples that a model is scored on when it was also fitted to them.
 const noTestSplit = "training samples (the data has no test split)"

@@ -124,7 +124,8 @@ func TestSmallFilesCostLittle(t *testing.T) {
 	const side = 1 << 14
 	inspect, eval := "inspect {}", "eval {} --data DATA"
 	asData, resume := "eval MODEL --data {}", "train MODEL --data DATA --checkpoint run --resume -o out.npz"
-	vast, grown := layers.Input(side, side, 1), kerasFile(layers.Input(8, 8, 3), &layers.UpSampling2D{Size: []int{1024}})
+	vast := layers.Input(side, side, 1)
+	grown := kerasFile(layers.Input(8, 8, 3), &layers.UpSampling2D{Size: []int{1024}})
 	bomb := zipped(map[string]io.Reader{
 		"x.npy":           io.MultiReader(arrayHeader("(136314880,)"), zeros(130)),
 		"qat_version.npy": io.MultiReader(arrayHeader("()"), strings.NewReader("\x01")),
@@ -163,9 +164,12 @@ func TestSmallFilesCostLittle(t *testing.T) {
 		t.Run(fmt.Sprint(i, " ", c.name), func(t *testing.T) {
 			command := strings.Fields(c.command)
 			for i, word := range command {
-				command[i] = strings.NewReplacer("{}", c.name, "MODEL", stored("image.keras"), "DATA", stored("image_data.npz")).Replace(word)
+				paths := strings.NewReplacer("{}", c.name,
+					"MODEL", stored("image.keras"), "DATA", stored("image_data.npz"))
+				command[i] = paths.Replace(word)
 			}
-			if got := frugally(t, c.name, c.content, command...); !strings.Contains(got, c.want) {
+			got := frugally(t, c.name, c.content, command...)
+			if !strings.Contains(got, c.want) {
 				t.Errorf("qat %s: want %q, got:\n%s", c.command, c.want, got)
 			}
 		})
@@ -175,7 +179,8 @@ func TestSmallFilesCostLittle(t *testing.T) {
 // inflated yields copies of a binary file with one of its small 32-bit numbers made large.
 func inflated(file []byte, yield func([]byte)) {
 	for at := 0; at+4 <= len(file); at += 4 {
-		if n := binary.LittleEndian.Uint32(file[at:]); n > 0 && n <= 8 {
+		n := binary.LittleEndian.Uint32(file[at:])
+		if n > 0 && n <= 8 {
 			for _, large := range []uint32{1 << 13, 1 << 19, 1 << 26} {
 				changed := slices.Clone(file)
 				binary.LittleEndian.PutUint32(changed[at:], large)
@@ -197,13 +202,17 @@ func inflatedText(file []byte, yield func([]byte)) {
 // Any count or size in a file may be false. Whatever the reader makes of it must cost little.
 func TestInflatedNumbersCostLittle(t *testing.T) {
 	t.Chdir(t.TempDir())
-	small := kerasFile(layers.Input(8, 8, 3), &layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same"}, &layers.MaxPooling2D{},
+	small := kerasFile(layers.Input(8, 8, 3),
+		&layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same"}, &layers.MaxPooling2D{},
 		&layers.UpSampling2D{}, &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 3, Activation: "softmax"})
 	must(0, os.WriteFile("m.keras", small, 0o600))
 	qat(t, "quantize", "m.keras", "--data", stored("image_data.npz"), "-o", "m.h5", "-o", "m.tflite")
 	qat(t, "quantize", "m.keras", "--data", stored("image_data.npz"), "--target", "k210", "-o", "m.kmodel")
-	must(0, os.WriteFile("m.json", must(io.ReadAll(must(must(zip.NewReader(bytes.NewReader(small), int64(len(small)))).Open("config.json")))), 0o600))
-	for path, alter := range map[string]func([]byte, func([]byte)){"m.json": inflatedText, "m.h5": inflated, "m.tflite": inflated, "m.kmodel": inflated} {
+	archive := must(zip.NewReader(bytes.NewReader(small), int64(len(small))))
+	must(0, os.WriteFile("m.json", must(io.ReadAll(must(archive.Open("config.json")))), 0o600))
+	for path, alter := range map[string]func([]byte, func([]byte)){
+		"m.json": inflatedText, "m.h5": inflated, "m.tflite": inflated, "m.kmodel": inflated,
+	} {
 		t.Run(path, func(t *testing.T) {
 			name, command := "altered"+filepath.Ext(path), []string{"eval", "--data", stored("image_data.npz")}
 			if path == "m.json" {
@@ -213,7 +222,8 @@ func TestInflatedNumbersCostLittle(t *testing.T) {
 			alter(must(os.ReadFile(path)), func(file []byte) {
 				failed := t.Failed()
 				printed := frugally(t, name, file, append(command, name)...)
-				if tried++; strings.Contains(printed, "qat: ") {
+				tried++
+				if strings.Contains(printed, "qat: ") {
 					refused++
 				}
 				if t.Failed() && !failed {

@@ -34,7 +34,8 @@ func run(ctx context.Context, args []string, c *console) int {
 	var cmd *cobra.Command
 	stderr := c.stderr
 	err := mpi.Run(func(team train.Team) (err error) {
-		if c.team = team; !c.leads() {
+		c.team = team
+		if !c.leads() {
 			c.stdout, c.stderr = io.Discard, io.Discard
 		}
 		root.SetOut(c.stdout)
@@ -75,14 +76,17 @@ func rootCommand(c *console) *cobra.Command {
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          func(*cobra.Command, []string) error { return usagef("want a command, such as train or convert") },
+		RunE: func(*cobra.Command, []string) error {
+			return usagef("want a command, such as train or convert")
+		},
 	}
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		root.Version = info.Main.Version
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print the result as one JSON object")
 	root.PersistentFlags().IntVar(&c.threads, "threads", 0, "use at most `N` threads (default: all cores)")
-	root.PersistentFlags().Uint64Var(&c.seed, "seed", 0, "seed `N` for data order, augmentation, dropout and random inputs")
+	root.PersistentFlags().Uint64Var(&c.seed, "seed", 0,
+		"seed `N` for data order, augmentation, dropout and random inputs")
 	root.AddCommand(
 		trainCommand(c),
 		quantizeCommand(c),
@@ -134,7 +138,8 @@ func require(cmd *cobra.Command, names ...string) {
 
 // offer gives the shell the values of a flag.
 func offer(cmd *cobra.Command, name string, values ...string) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+	complete := cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
 }
 
 // refuse returns a usage error if one of the named flags was given.

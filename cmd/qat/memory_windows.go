@@ -14,7 +14,8 @@ func peakMemory() (int, error) {
 		_                [7]uintptr
 	}
 	get := windows.NewLazySystemDLL("kernel32.dll").NewProc("K32GetProcessMemoryInfo")
-	if ok, _, err := get.Call(uintptr(windows.CurrentProcess()), uintptr(unsafe.Pointer(&counters)), unsafe.Sizeof(counters)); ok == 0 {
+	ok, _, err := get.Call(uintptr(windows.CurrentProcess()), uintptr(unsafe.Pointer(&counters)), unsafe.Sizeof(counters))
+	if ok == 0 {
 		return 0, err
 	}
 	return int(counters.peakWorkingSet), nil

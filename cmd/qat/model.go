@@ -29,7 +29,8 @@ type modelFlags struct {
 func (f *modelFlags) register(cmd *cobra.Command) {
 	f.cmd = cmd
 	cmd.Flags().StringVar(&f.weights, "weights", "", "take the model's weights from `FILE`")
-	cmd.Flags().StringArrayVar(&f.shapes, "input-shape", nil, "`SHAPE` of one sample, as in 96,96,3, if the model leaves it open; once for each input")
+	cmd.Flags().StringArrayVar(&f.shapes, "input-shape", nil,
+		"`SHAPE` of one sample, as in 96,96,3, if the model leaves it open; once for each input")
 	cmd.Flags().BoolVar(&f.reset, "reset-states", false, "start a stateful recurrent layer from zeros for each sample")
 	cmd.Flags().BoolVar(&f.logits, "logits", false, "leave out a final softmax")
 }
@@ -56,17 +57,20 @@ type model struct {
 func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 	m := &model{path: path, logits: f.logits}
 	if convert.CanOpen(path) {
-		if err := refuse(f.cmd, "on a "+filepath.Ext(path)+" file", "weights", "input-shape", "reset-states"); err != nil {
+		where := "on a " + filepath.Ext(path) + " file"
+		if err := refuse(f.cmd, where, "weights", "input-shape", "reset-states"); err != nil {
 			return nil, err
 		}
 		opened, err := convert.Open(path)
-		if m.layers = opened.Model; opened.Frozen != nil {
+		m.layers = opened.Model
+		if opened.Frozen != nil {
 			m.setFrozen(opened.Frozen)
 		}
 		return m, err
 	}
 	if format, ok := exportFormat(path, ""); ok {
-		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model", path, format.Extension)
+		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model",
+			path, format.Extension)
 	}
 	o := keras.Options{Weights: f.weights, ResetStates: f.reset}
 	for _, text := range f.shapes {
@@ -122,7 +126,8 @@ func (m *model) classes() int {
 	if len(outputs) != 1 || len(outputs[0].Shape) == 0 {
 		return 0
 	}
-	if shape := outputs[0].Shape; !outputs[0].ChannelsFirst {
+	shape := outputs[0].Shape
+	if !outputs[0].ChannelsFirst {
 		return max(shape[len(shape)-1], 2)
 	}
 	return max(outputs[0].Shape[0], 2)
@@ -153,7 +158,8 @@ func (m *model) freeze() error {
 }
 
 func (m *model) setFrozen(frozen *integer.Model) {
-	if m.frozen = frozen; m.logits {
+	m.frozen = frozen
+	if m.logits {
 		m.frozen = convert.WithoutSoftmax(frozen)
 	}
 }
@@ -161,13 +167,13 @@ func (m *model) setFrozen(frozen *integer.Model) {
 // predictor returns what runs the model as it now is.
 func (m *model) predictor() (*train.Predictor, error) {
 	if m.layers == nil {
-		return m.ending(train.NewFrozenPredictor(m.frozen))
+		return m.applyLogits(train.NewFrozenPredictor(m.frozen))
 	}
-	return m.ending(train.NewPredictor(m.layers))
+	return m.applyLogits(train.NewPredictor(m.layers))
 }
 
-// ending applies --logits to a new predictor, and names the file in its error.
-func (m *model) ending(p *train.Predictor, err error) (*train.Predictor, error) {
+// applyLogits applies --logits to a new predictor, and names the file in its error.
+func (m *model) applyLogits(p *train.Predictor, err error) (*train.Predictor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", m.path, err)
 	}

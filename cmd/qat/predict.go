@@ -32,7 +32,8 @@ func predictCommand(c *console) *cobra.Command {
 		Example: `  qat predict model.keras --data data.npz -o y.npz
   qat predict model.tflite --data data.npz --codes -o y.npz`,
 	}, j.predict)
-	cmd.Flags().StringVarP(&j.output, "output", "o", "", "write the float32 array y, or y0, y1 and so on, to `FILE`.npz")
+	cmd.Flags().StringVarP(&j.output, "output", "o", "",
+		"write the float32 array y, or y0, y1 and so on, to `FILE`.npz")
 	cmd.Flags().BoolVar(&j.codes, "codes", false, "also write the device's integers, as x_codes and y_codes")
 	j.register(cmd)
 	require(cmd, "output")

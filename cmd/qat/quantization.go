@@ -21,7 +21,9 @@ type quantizationFlags struct {
 	file  string
 }
 
-var quantizationFlagNames = []string{"target", "weight-bits", "activation-bits", "ternary", "accumulator-bits", "ranges", "per-tensor-dense", "config"}
+var quantizationFlagNames = []string{
+	"target", "weight-bits", "activation-bits", "ternary", "accumulator-bits", "ranges", "per-tensor-dense", "config",
+}
 
 func (f *quantizationFlags) register(cmd *cobra.Command) {
 	f.cmd = cmd
@@ -30,22 +32,30 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 		targets = append(targets, t.Name())
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.given.Target, "target", targets[0], "`NAME` of the device's arithmetic: "+strings.Join(targets, ", "))
-	flags.IntVar(&f.given.WeightBits, "weight-bits", 8, "`N` bits, 1 to 8, for the weights of all but the first and last layers")
-	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8, "`N` bits, 2 to 8, for what feeds a weighted layer; micro and ethos-u also take 16")
-	flags.BoolVar(&f.given.Ternary, "ternary", false, "limit 2-bit weights to -1, 0 and 1, and make 2 the default weight bits")
-	flags.IntVar(&f.given.AccumulatorBits, "accumulator-bits", 0, "keep weights so small that no input can overflow a sum of `N` bits")
-	flags.StringVar(&f.given.Ranges, "ranges", "mse", "`METHOD` that calibration chooses ranges by: mse, percentile or minmax")
-	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false, "give each dense layer one weight scale, which keeps it a FULLY_CONNECTED in a .tflite file")
+	flags.StringVar(&f.given.Target, "target", targets[0],
+		"`NAME` of the device's arithmetic: "+strings.Join(targets, ", "))
+	flags.IntVar(&f.given.WeightBits, "weight-bits", 8,
+		"`N` bits, 1 to 8, for the weights of all but the first and last layers")
+	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8,
+		"`N` bits, 2 to 8, for what feeds a weighted layer; micro and ethos-u also take 16")
+	flags.BoolVar(&f.given.Ternary, "ternary", false,
+		"limit 2-bit weights to -1, 0 and 1, and make 2 the default weight bits")
+	flags.IntVar(&f.given.AccumulatorBits, "accumulator-bits", 0,
+		"keep weights so small that no input can overflow a sum of `N` bits")
+	flags.StringVar(&f.given.Ranges, "ranges", "mse",
+		"`METHOD` that calibration chooses ranges by: mse, percentile or minmax")
+	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false,
+		"give each dense layer one weight scale, which keeps it a FULLY_CONNECTED in a .tflite file")
 	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers, ours or QuantizeML's")
 	offer(cmd, "target", targets...)
 }
 
 // config returns the settings for m: its own if it is quantized, then those in
 // --config, then the flags. It also reports whether m must be quantized for them.
-func (f *quantizationFlags) config(m *model) (c quantizers.Config, anew bool, err error) {
+func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize bool, err error) {
 	if m.layers == nil {
-		return quantizers.Config{Target: m.frozen.Target}, false, refuse(f.cmd, "on "+m.path+", which holds only integers", quantizationFlagNames...)
+		err := refuse(f.cmd, "on "+m.path+", which holds only integers", quantizationFlagNames...)
+		return quantizers.Config{Target: m.frozen.Target}, false, err
 	}
 	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 { // to a Config that is the default
 		return c, false, usagef("want a positive number of bits, got 0")
@@ -91,7 +101,8 @@ func readConfig(path string, c *quantizers.Config, m *layers.Model) error {
 		err = c.Parse(text)
 	}
 	if err != nil {
-		return fmt.Errorf(`%s: %w: want JSON such as {"layers": {"conv2d_*": {"weight_bits": 4, "output_bits": 4}}}`, path, err)
+		return fmt.Errorf(`%s: %w: want JSON such as {"layers": {"conv2d_*": {"weight_bits": 4, "output_bits": 4}}}`,
+			path, err)
 	}
 	return nil
 }
@@ -99,13 +110,16 @@ func readConfig(path string, c *quantizers.Config, m *layers.Model) error {
 // spelledOut fills in the defaults, so that settings which mean the same are equal.
 func spelledOut(c quantizers.Config) quantizers.Config {
 	c.Target = strings.ToLower(cmp.Or(c.Target, quantizers.Targets()[0].Name()))
-	c.WeightBits, c.ActivationBits, c.Ranges = cmp.Or(c.WeightBits, 8), cmp.Or(c.ActivationBits, 8), cmp.Or(c.Ranges, "mse")
+	c.WeightBits = cmp.Or(c.WeightBits, 8)
+	c.ActivationBits = cmp.Or(c.ActivationBits, 8)
+	c.Ranges = cmp.Or(c.Ranges, "mse")
 	return c
 }
 
 func configText(c quantizers.Config) string {
 	c = spelledOut(c)
-	text := fmt.Sprintf("the %s target, %d-bit weights and %d-bit activations", c.Target, c.WeightBits, c.ActivationBits)
+	text := fmt.Sprintf("the %s target, %d-bit weights and %d-bit activations",
+		c.Target, c.WeightBits, c.ActivationBits)
 	if len(c.Layers) > 0 {
 		text += ", with widths by layer"
 	}

@@ -23,9 +23,9 @@ func quantizeCommand(c *console) *cobra.Command {
 		if err := j.model.needLayers("quantizing"); err != nil {
 			return err
 		}
-		j.anew, j.afresh = true, true
+		j.mustQuantize, j.afresh = true, true
 		return j.data.use(c, j.model, func(set *data.Set) error {
-			return j.run(ctx, set, newExam(set, noTestSplit, loss, &j.data), true, j.calibrate)
+			return j.run(ctx, set, newTestSet(set, noTestSplit, loss, &j.data), true, j.calibrate)
 		})
 	})
 	j.register(c, cmd)

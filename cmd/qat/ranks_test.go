@@ -17,10 +17,12 @@ import (
 )
 
 func TestRanks(t *testing.T) {
-	site := must(launch.NewSite(must(exec.LookPath("qat")), oracle.Root("testdata", "fashion.keras"), oracle.Root("testdata", "fashion.npz")))
+	model, data := oracle.Root("testdata", "fashion.keras"), oracle.Root("testdata", "fashion.npz")
+	site := must(launch.NewSite(must(exec.LookPath("qat")), model, data))
 	t.Cleanup(func() { must(0, os.RemoveAll(site.Folder)) })
 	command := func(ranks int, args ...string) *exec.Cmd {
-		return site.Command(t.Context(), ranks, append([]string{"train", "fashion.keras", "--data", "fashion.npz", "--json", "-o", "m.tflite"}, args...)...)
+		common := []string{"train", "fashion.keras", "--data", "fashion.npz", "--json", "-o", "m.tflite"}
+		return site.Command(t.Context(), ranks, append(common, args...)...)
 	}
 	accuracy := func(cmd *exec.Cmd) (float64, string) {
 		var printed strings.Builder
@@ -47,7 +49,8 @@ func TestRanks(t *testing.T) {
 	once(printed, "wrote m.tflite")
 	once(string(must(os.ReadFile(filepath.Join(site.Folder, "run", "history.csv")))), "\n5,")
 	// Rounding sends training down another path. The bound is two standard errors on 1000 samples.
-	if want, _ := accuracy(command(1, "--epochs", "5")); math.Abs(got-want) > 0.02 {
+	want, _ := accuracy(command(1, "--epochs", "5"))
+	if math.Abs(got-want) > 0.02 {
 		t.Errorf("want the accuracy %v of one process, got %v", want, got)
 	}
 

@@ -32,8 +32,10 @@ func reportCommand(c *console) *cobra.Command {
 	j.console, j.cmd = c, cmd
 	cmd.Flags().StringVarP(&j.page, "output", "o", "", "also write the report as a web page, to `FILE`.html")
 	j.data.register(cmd)
-	cmd.Flags().StringVar(&j.original, "float-model", "", "compare a quantized model with the `FILE` that it was made from")
-	cmd.Flags().IntVar(&j.options.Samples, "samples", 0, "measure the layers on `N` samples (default: 256, or fewer for a large model)")
+	cmd.Flags().StringVar(&j.original, "float-model", "",
+		"compare a quantized model with the `FILE` that it was made from")
+	cmd.Flags().IntVar(&j.options.Samples, "samples", 0,
+		"measure the layers on `N` samples (default: 256, or fewer for a large model)")
 	j.quantization.register(cmd)
 	j.modelFlags.register(cmd)
 	registerLoss(cmd, &j.options.Loss)
@@ -45,13 +47,15 @@ func (j *reporting) check(path string) error {
 	if j.options.Samples < 1 && j.cmd.Flags().Changed("samples") {
 		return usagef("--samples: want a positive number, got %d", j.options.Samples)
 	}
-	if err := refuse(j.cmd, "on a report, which shows the error both before and after a softmax", "logits"); err != nil || j.page == "" {
+	err := refuse(j.cmd, "on a report, which shows the error both before and after a softmax", "logits")
+	if err != nil || j.page == "" {
 		return err
 	}
 	if !slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(j.page))) {
 		return usagef("-o %s: want the extension .html", j.page)
 	}
-	return checkPaths([]string{j.page}, slices.Concat(j.modelFlags.files(path), j.data.files(), []string{j.quantization.file, j.original}))
+	inputs := slices.Concat(j.modelFlags.files(path), j.data.files(), []string{j.quantization.file, j.original})
+	return checkPaths([]string{j.page}, inputs)
 }
 
 // load reads the model, and the float one to compare it with.
@@ -62,7 +66,7 @@ func (j *reporting) load(path string) (err error) {
 	if err := j.model.needLayers("a report"); err != nil {
 		return err
 	}
-	if j.config, j.anew, err = j.quantization.config(j.model); err != nil {
+	if j.config, j.mustQuantize, err = j.quantization.config(j.model); err != nil {
 		return err
 	}
 	if !j.model.quantized() {
@@ -78,7 +82,8 @@ func (j *reporting) load(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	if j.options.Float = original.layers; original.quantized() {
+	j.options.Float = original.layers
+	if original.quantized() {
 		return fmt.Errorf("--float-model: want a float model, but %s is quantized", j.original)
 	}
 	return nil
@@ -92,7 +97,7 @@ func (j *reporting) report(ctx context.Context, path string) error {
 		return err
 	}
 	return j.data.use(j.console, j.model, func(set *data.Set) error {
-		e := newExam(set, "samples", j.options.Loss, &j.data)
+		e := newTestSet(set, "samples", j.options.Loss, &j.data)
 		if err := j.prepare(ctx, set, e); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
@@ -107,18 +112,20 @@ func (j *reporting) report(ctx context.Context, path string) error {
 
 // prepare warns of data that the model does not understand, and quantizes the
 // model if that is due.
-func (j *reporting) prepare(ctx context.Context, set *data.Set, e exam) error {
+func (j *reporting) prepare(ctx context.Context, set *data.Set, e testSet) error {
 	p, err := j.model.predictor()
 	if err != nil {
 		return err
 	}
-	// An error here, such as a lack of labels, is for the report to meet.
-	if a, err := p.Assess(ctx, train.Sample(e.source, triedSamples), e.loss); err == nil && !train.Untrained(j.model.layers) {
-		if hint, _, _ := e.diagnose(ctx, p, a); hint != "" {
+	// The report itself shows any error here, such as a lack of labels.
+	a, err := p.Assess(ctx, train.Sample(e.source, triedSamples), e.loss)
+	if err == nil && !train.Untrained(j.model.layers) {
+		hint, _, _ := e.diagnose(ctx, p, a)
+		if hint != "" {
 			j.note(hint)
 		}
 	}
-	if !j.anew {
+	if !j.mustQuantize {
 		return nil
 	}
 	j.progressf("quantizing for %s", configText(j.config))

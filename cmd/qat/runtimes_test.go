@@ -23,7 +23,8 @@ import (
 func qat(t *testing.T, args ...string) string {
 	t.Helper()
 	var printed strings.Builder
-	if status := run(t.Context(), args, &console{stdout: &printed, stderr: &printed}); status != 0 {
+	status := run(t.Context(), args, &console{stdout: &printed, stderr: &printed})
+	if status != 0 {
 		t.Fatalf("qat %v: status %d\n%s", args, status, &printed)
 	}
 	return printed.String()
@@ -40,14 +41,16 @@ func newTrial(t *testing.T, name, model, data, scale string, flags ...string) tr
 	dir := t.TempDir()
 	path := func(extension string) string { return filepath.Join(dir, "model"+extension) }
 	shared := []string{"--data", data, "--input-scale", scale, "--logits"}
-	qat(t, slices.Concat([]string{"convert", model, "-o", path(".keras"), "-o", path(".tflite"), "-o", path(".onnx"), "-o", path(".c")}, shared, flags)...)
+	outputs := []string{"-o", path(".keras"), "-o", path(".tflite"), "-o", path(".onnx"), "-o", path(".c")}
+	qat(t, slices.Concat([]string{"convert", model}, outputs, shared, flags)...)
 	qat(t, append([]string{"predict", path(".keras"), "--codes", "-o", path(".npz")}, shared...)...)
 	arrays := must(npy.ReadFile(path(".npz")))
 	batch := func(a npy.Array) tensor.Tensor {
 		return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(a.Data))
 	}
 	r := trial{name, dir, batch(arrays["x_codes"]), batch(arrays["y_codes"])}
-	if codes := slices.Compact(slices.Sorted(slices.Values(nettest.Codes(r.y)))); len(codes) < 32 {
+	codes := slices.Compact(slices.Sorted(slices.Values(nettest.Codes(r.y))))
+	if len(codes) < 32 {
 		t.Fatalf("%s: only %d different output codes, which would hide faults", name, len(codes))
 	}
 	return r
@@ -65,7 +68,8 @@ func agreeOnLite(t *testing.T, trials []trial, runtimes ...string) {
 	}
 	for i, results := range lite.Run(t, jobs...) {
 		for _, runtime := range runtimes {
-			if got := results[runtime]; got.Err != nil || !slices.Equal(nettest.Codes(got.Outputs[0]), nettest.Codes(trials[i].y)) {
+			got := results[runtime]
+			if got.Err != nil || !slices.Equal(nettest.Codes(got.Outputs[0]), nettest.Codes(trials[i].y)) {
 				t.Errorf("%s differs from the engine on %s (error: %v)", trials[i].name, runtime, got.Err)
 			}
 		}
@@ -78,10 +82,15 @@ func TestResNetOnMicro(t *testing.T) {
 	}
 	const images = 1000
 	cifar := must(npy.ReadFile(oracle.Corpus(t, "data/cifar10.npz")))
-	data := saveInputs(t, npy.Array{Shape: []int{images, 32, 32, 3}, Data: cifar["x_test"].Data.([]uint8)[:images*32*32*3]})
+	data := saveInputs(t, npy.Array{
+		Shape: []int{images, 32, 32, 3},
+		Data:  cifar["x_test"].Data.([]uint8)[:images*32*32*3],
+	})
 	var trials []trial
 	for _, bits := range []string{"8", "4"} {
-		trials = append(trials, newTrial(t, bits+" bits", oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), data, "1", "--weight-bits", bits, "--activation-bits", bits))
+		model := oracle.Corpus(t, "mlperf-tiny/resnet8.h5")
+		trials = append(trials, newTrial(t, bits+" bits", model, data, "1",
+			"--weight-bits", bits, "--activation-bits", bits))
 	}
 	agreeOnLite(t, trials, lite.Micro)
 }
@@ -93,9 +102,15 @@ func TestMLPerfTinyOnEveryRuntime(t *testing.T) {
 	var trials []trial
 	var cases []nettest.Case
 	for name, scale := range map[string]string{"ad": "1", "kws": "1", "resnet8": "1", "sww": "1", "vww": "1/255"} {
-		r := newTrial(t, name, oracle.Corpus(t, "mlperf-tiny/"+name+".h5"), oracle.Corpus(t, "mlperf-tiny/"+name+"_eval.npz"), scale)
+		stem := "mlperf-tiny/" + name
+		r := newTrial(t, name, oracle.Corpus(t, stem+".h5"), oracle.Corpus(t, stem+"_eval.npz"), scale)
 		trials = append(trials, r)
-		cases = append(cases, nettest.Case{Name: name, File: r.file(".onnx"), Inputs: []tensor.Tensor{r.x}, Want: []tensor.Tensor{r.y}})
+		cases = append(cases, nettest.Case{
+			Name:   name,
+			File:   r.file(".onnx"),
+			Inputs: []tensor.Tensor{r.x},
+			Want:   []tensor.Tensor{r.y},
+		})
 
 		program := filepath.Join(r.dir, "filter")
 		oracle.Run(t, "gcc", "-O2", "-I", r.dir, filepath.Join(r.dir, "model.c"), "testdata/filter.c", "-o", program)
@@ -121,7 +136,9 @@ func TestEthosRunsEveryOperator(t *testing.T) {
 		}
 		return saveInputs(t, npy.Array{Shape: []int{2, side, side, channels}, Data: pixels})
 	}
-	resnet := []string{oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), "--data", oracle.Corpus(t, "mlperf-tiny/resnet8_eval.npz")}
+	resnet := []string{
+		oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), "--data", oracle.Corpus(t, "mlperf-tiny/resnet8_eval.npz"),
+	}
 	commands := [][]string{
 		resnet,
 		{oracle.Corpus(t, "../cases/published/unet_stm32.h5"), "--data", noise(64, 1)},
@@ -147,7 +164,8 @@ func saveInputs(t *testing.T, x npy.Array) string {
 	t.Helper()
 	var file bytes.Buffer
 	path := filepath.Join(t.TempDir(), "inputs.npz")
-	if err := cmp.Or(npy.Write(&file, map[string]npy.Array{"x": x}), os.WriteFile(path, file.Bytes(), 0o600)); err != nil {
+	err := cmp.Or(npy.Write(&file, map[string]npy.Array{"x": x}), os.WriteFile(path, file.Bytes(), 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return path

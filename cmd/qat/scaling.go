@@ -50,13 +50,16 @@ var centredScalings = []scaling{
 const triedSamples = 512
 
 // bestScaling returns the usual scaling of the raw data at which the model has the most skill, and how it does there.
-func bestScaling(ctx context.Context, p *train.Predictor, raw data.Source, loss string) (best scaling, most train.Assessment, _ error) {
+func bestScaling(
+	ctx context.Context, p *train.Predictor, raw data.Source, loss string,
+) (best scaling, most train.Assessment, _ error) {
 	factor, _, err := p.BestScale(ctx, raw, loss, 1, 1.0/255, 255)
 	if err != nil {
 		return best, most, err
 	}
 	scalings := []scaling{{numbers{factor}, numbers{0}}}
-	if inputs, _ := raw.Fields(); len(inputs[0].Shape) == 3 {
+	inputs, _ := raw.Fields()
+	if len(inputs[0].Shape) == 3 {
 		scalings = slices.Concat(scalings, centredScalings)
 	}
 	for _, s := range scalings {
@@ -64,7 +67,7 @@ func bestScaling(ctx context.Context, p *train.Predictor, raw data.Source, loss 
 		if unfit != nil {
 			continue
 		}
-		// An autoencoder is known for one only at the right scale.
+		// Without labels, only the right scale shows that the model is an autoencoder.
 		a, err := p.Assess(ctx, source, loss)
 		if err != nil && !errors.Is(err, train.ErrNoLabels) {
 			return best, most, err
@@ -102,7 +105,8 @@ func (n *numbers) Set(text string) error {
 		}
 		a, errA := strconv.ParseFloat(strings.TrimSpace(above), 64)
 		b, errB := strconv.ParseFloat(strings.TrimSpace(below), 64)
-		if *n = append(*n, float32(a/b)); errA != nil || errB != nil || !(math.Abs(a/b) <= math.MaxFloat32) {
+		*n = append(*n, float32(a/b))
+		if errA != nil || errB != nil || !(math.Abs(a/b) <= math.MaxFloat32) {
 			return errors.New("want a number or a fraction, such as 1/255")
 		}
 	}

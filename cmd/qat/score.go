@@ -13,30 +13,30 @@ import (
 	"github.com/go-qat/qat/train/losses"
 )
 
-// An exam is the samples that models are scored on.
-type exam struct {
+// A testSet is the samples that models are scored on.
+type testSet struct {
 	source data.Source
 	kind   string // what to call the samples
 	loss   string
 	raw    data.Source // the split that they are from, before its scaling
 }
 
-// newExam takes the test split, or else all the samples under the given name.
-func newExam(set *data.Set, otherwise, loss string, f *dataFlags) exam {
+// newTestSet takes the test split, or else all the samples under the given name.
+func newTestSet(set *data.Set, otherwise, loss string, f *dataFlags) testSet {
 	if set.Test != nil {
-		return exam{set.Test, "test samples", loss, f.raw.Test}
+		return testSet{set.Test, "test samples", loss, f.raw.Test}
 	}
-	return exam{set.Train, otherwise, loss, f.raw.Train}
+	return testSet{set.Train, otherwise, loss, f.raw.Train}
 }
 
-// sign adds to a JSON object what it was scored on.
-func (e exam) sign(object map[string]any) map[string]any {
+// describe records in a JSON object which samples were scored.
+func (e testSet) describe(object map[string]any) map[string]any {
 	object["samples"], object["scored_on"] = e.source.Len(), e.kind
 	return object
 }
 
-// take scores a model, and prints the result after the label.
-func (e exam) take(ctx context.Context, c *console, label string, p *train.Predictor) (train.Assessment, error) {
+// score scores a model, and prints the result after the label.
+func (e testSet) score(ctx context.Context, c *console, label string, p *train.Predictor) (train.Assessment, error) {
 	show := c.progress()
 	p.Team = c.team
 	p.Progress = func(done, total int) { show("scoring", done, total) }
@@ -48,12 +48,14 @@ func (e exam) take(ctx context.Context, c *console, label string, p *train.Predi
 	return a, err
 }
 
-// doubtfulSkill is that below which other scales of the data are tried.
+// doubtfulSkill is the skill below which other scales of the data are tried.
 const doubtfulSkill = 0.5
 
-// diagnose says what seems wrong with the data, if anything, given how a trained model does
-// on it. Chance reports that the model is of no use as it is fed.
-func (e exam) diagnose(ctx context.Context, p *train.Predictor, a train.Assessment) (hint string, chance bool, err error) {
+// diagnose says what seems wrong with the data, if anything, given how a trained model does on it.
+// chance reports that the model does no better than guessing on the data as it is read.
+func (e testSet) diagnose(
+	ctx context.Context, p *train.Predictor, a train.Assessment,
+) (hint string, chance bool, err error) {
 	if !(a.Skill < doubtfulSkill) {
 		return "", false, nil
 	}
@@ -90,7 +92,8 @@ func metricsText(m train.Metrics) string {
 func metricsObject(m train.Metrics) map[string]any {
 	object := map[string]any{}
 	for name, value := range m {
-		if object[name] = value; math.IsNaN(value) || math.IsInf(value, 0) {
+		object[name] = value
+		if math.IsNaN(value) || math.IsInf(value, 0) {
 			object[name] = nil
 		}
 	}
@@ -101,7 +104,9 @@ func metricsObject(m train.Metrics) map[string]any {
 type lossName string
 
 func registerLoss(cmd *cobra.Command, loss *string) {
-	cmd.Flags().Var((*lossName)(loss), "loss", "`NAME` of one of Keras's losses, as in mse or \"huber(delta=0.5)\", or a list with one for each output (default: the saved one)")
+	cmd.Flags().Var((*lossName)(loss), "loss",
+		"`NAME` of one of Keras's losses, as in mse or \"huber(delta=0.5)\", "+
+			"or a list with one for each output (default: the saved one)")
 	offer(cmd, "loss", losses.Names()...)
 }
 

@@ -34,7 +34,8 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "between": between, "arrays": arrays, "truncate": truncate, "newmodel": newModel, "only": only,
+			"exits": exits, "between": between, "arrays": arrays, "truncate": truncate,
+			"newmodel": newModel, "only": only,
 		},
 	})
 }
@@ -54,7 +55,8 @@ func between(ts *testscript.TestScript, _ bool, args []string) {
 	for key := range strings.SplitSeq(args[0], ".") {
 		value = value.(map[string]any)[key]
 	}
-	if x, ok := value.(float64); !ok || x < must(strconv.ParseFloat(args[1], 64)) || x > must(strconv.ParseFloat(args[2], 64)) {
+	x, ok := value.(float64)
+	if !ok || x < must(strconv.ParseFloat(args[1], 64)) || x > must(strconv.ParseFloat(args[2], 64)) {
 		ts.Fatalf("%s: want %s to %s, got %v", args[0], args[1], args[2], value)
 	}
 }
@@ -84,7 +86,8 @@ func newModel(ts *testscript.TestScript, _ bool, args []string) {
 	if head.Units > 1 {
 		head.Activation = "softmax"
 	}
-	m := must(layers.Sequential(layers.Input(sizes[1:]...), &layers.Flatten{}, &layers.Dense{Units: 32, Activation: "relu"}, head))
+	m := must(layers.Sequential(layers.Input(sizes[1:]...),
+		&layers.Flatten{}, &layers.Dense{Units: 32, Activation: "relu"}, head))
 	ts.Check(keras.Save(m, ts.MkAbs(args[0])))
 }
 
@@ -121,14 +124,16 @@ func TestInterruptLeavesNoFile(t *testing.T) {
 	}
 	last, sent := "", false
 	for lines.Scan() {
-		if last = lines.Text(); !sent && strings.HasPrefix(last, "epoch") {
+		last = lines.Text()
+		if !sent && strings.HasPrefix(last, "epoch") {
 			sent = cmd.Process.Signal(os.Interrupt) == nil
 		}
 	}
 	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(last, "interrupted") {
 		t.Errorf("want status 1 and word of the interruption, got %v and %q", err, last)
 	}
-	if left := must(os.ReadDir(dir)); len(left) > 0 {
+	left := must(os.ReadDir(dir))
+	if len(left) > 0 {
 		t.Errorf("left behind %v", left)
 	}
 }

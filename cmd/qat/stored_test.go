@@ -23,8 +23,9 @@ func checkRecorded(t *testing.T, model, name string) {
 	family, _, _ := strings.Cut(strings.Replace(name, "finished", "image", 1), "-")
 	codes, frozen := filepath.Join(t.TempDir(), "codes.npz"), filepath.Join(t.TempDir(), "frozen.npz")
 	qat(t, "predict", model, "--data", stored(family+"_data.npz"), "--codes", "-o", codes)
-	if got, want := must(npy.ReadFile(codes)), must(npy.ReadFile(stored(name+".codes.npz"))); !reflect.DeepEqual(got, want) {
-		t.Errorf("got the codes %v, want %v", got["y_codes"], want["y_codes"])
+	predicted, recorded := must(npy.ReadFile(codes)), must(npy.ReadFile(stored(name+".codes.npz")))
+	if !reflect.DeepEqual(predicted, recorded) {
+		t.Errorf("got the codes %v, want %v", predicted["y_codes"], recorded["y_codes"])
 	}
 
 	qat(t, "convert", model, "-o", frozen)
@@ -42,7 +43,8 @@ func TestStoredModelsGiveTheirIntegers(t *testing.T) {
 		t.Fatalf("found %d stored files", len(paths))
 	}
 	for _, path := range paths {
-		if name, extension, _ := strings.Cut(filepath.Base(path), "."); extension != "codes.npz" {
+		name, extension, _ := strings.Cut(filepath.Base(path), ".")
+		if extension != "codes.npz" {
 			t.Run(filepath.Base(path), func(t *testing.T) { checkRecorded(t, path, name) })
 		}
 	}
@@ -56,7 +58,8 @@ func resume(t *testing.T, run, epochs string) (model, printed string) {
 		t.Fatal(err)
 	}
 	model = filepath.Join(dir, "model.npz")
-	return model, qat(t, "train", stored("image.keras"), "--data", stored("image_data.npz"), "--weight-bits", "4", "--batch-size", "16",
+	return model, qat(t, "train", stored("image.keras"), "--data", stored("image_data.npz"),
+		"--weight-bits", "4", "--batch-size", "16",
 		"--validation-split", "0.25", "--epochs", epochs, "--checkpoint", dir, "--resume", "-o", model)
 }
 

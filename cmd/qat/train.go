@@ -42,19 +42,26 @@ func trainCommand(c *console) *cobra.Command {
 	flags.BoolVar(&j.float, "float", false, "train without quantization")
 	flags.IntVar(&o.Epochs, "epochs", 5, "pass over the data `N` times")
 	flags.IntVar(&o.BatchSize, "batch-size", 64, "take `N` samples a step")
-	flags.Float64Var(&o.LearningRate, "learning-rate", 0, "start at `RATE` (default: from 1e-4 at 8 bits to 2e-3 at 2; at least 1e-3 if untrained; in float the saved one)")
-	flags.StringVar(&j.optimizer, "optimizer", "", "`NAME` of one of Keras's optimizers, such as adam, adamw, sgd or rmsprop (default: adam; in float the saved one)")
-	flags.StringVar(&j.schedule, "schedule", "", "`NAME` of the learning rate's schedule: cosine or constant (default: cosine; in float the saved one)")
+	flags.Float64Var(&o.LearningRate, "learning-rate", 0,
+		"start at `RATE` (default: from 1e-4 at 8 bits to 2e-3 at 2; at least 1e-3 if untrained; in float the saved one)")
+	flags.StringVar(&j.optimizer, "optimizer", "",
+		"`NAME` of one of Keras's optimizers, such as adam, adamw, sgd or rmsprop "+
+			"(default: adam; in float the saved one)")
+	flags.StringVar(&j.schedule, "schedule", "",
+		"`NAME` of the learning rate's schedule: cosine or constant (default: cosine; in float the saved one)")
 	registerLoss(cmd, &o.Loss)
 	flags.StringVar(&j.augment, "augment", "", "vary the samples by a `LIST` of flip and shift")
-	flags.BoolVar(&o.NoDistillation, "no-distillation", false, "learn from the labels alone, even where they ask for another task than the float model's")
+	flags.BoolVar(&o.NoDistillation, "no-distillation", false,
+		"learn from the labels alone, even where they ask for another task than the float model's")
 	flags.Float64Var(&o.LabelSmoothing, "label-smoothing", 0, "move a `SHARE` of each label to the other classes")
 	flags.Float32SliceVar(&o.ClassWeights, "class-weights", nil, "weigh the classes' losses by a `LIST` such as 1,5")
 	flags.Float64Var(&o.ClipNorm, "clip-norm", 0, "limit the gradient's norm to `NORM`")
-	flags.Float64Var(&o.ValidationSplit, "validation-split", 0, "hold out a `SHARE` of the training samples, and score it after each epoch")
-	flags.StringVar(&j.data.options.ValidationPath, "validation-data", "", "score the data at `PATH` after each epoch, and hold out none")
+	flags.Float64Var(&o.ValidationSplit, "validation-split", 0,
+		"hold out a `SHARE` of the training samples, and score it after each epoch")
+	flags.StringVar(&j.data.options.ValidationPath, "validation-data", "",
+		"score the data at `PATH` after each epoch, and hold out none")
 	flags.IntVar(&o.Patience, "patience", 0, "stop after `N` epochs without a lower validation loss, and keep the best")
-	j.registerKeeping(cmd)
+	j.registerCheckpoints(cmd)
 	flags.Lookup("class-weights").DefValue = ""
 	cmd.MarkFlagsMutuallyExclusive("validation-split", "validation-data")
 	offer(cmd, "optimizer", train.OptimizerNames()...)
@@ -98,7 +105,7 @@ func (j *trainJob) parse() (err error) {
 }
 
 func (j *trainJob) train(ctx context.Context, path string) error {
-	if err := j.parseKeeping(j.inputs(path)); err != nil {
+	if err := j.parseCheckpoints(j.inputs(path)); err != nil {
 		return err
 	}
 	if err := j.parse(); err != nil {
@@ -121,7 +128,7 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 		if j.options.Patience > 0 && j.options.ValidationSplit == 0 && set.Validation == nil {
 			return usagef("--patience: early stopping needs a validation split or --validation-data")
 		}
-		e := newExam(set, noTestSplit, j.options.Loss, &j.data)
+		e := newTestSet(set, noTestSplit, j.options.Loss, &j.data)
 		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
 		return j.run(ctx, set, e, !j.float, j.fit)
 	})
@@ -129,7 +136,7 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 
 // rehearsal returns a callback that encodes the outputs before the first step,
 // so that a refusal costs no training. The target's other formats get a note.
-func (j *trainJob) rehearsal(ctx context.Context, e exam) train.Callback {
+func (j *trainJob) rehearsal(ctx context.Context, e testSet) train.Callback {
 	done := false
 	return func(*train.Progress) (err error) {
 		if !done {

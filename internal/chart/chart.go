@@ -82,7 +82,8 @@ func SVG(p *plot.Plot, width, height vg.Length) string {
 	_, _ = canvas.WriteTo(&file) // a strings.Builder does not fail
 	_, element, _ := strings.Cut(file.String(), "<svg")
 	// Text is laid out in Liberation Sans, whose letters are as wide as these fonts'.
-	return "<svg" + strings.ReplaceAll(element, "font-family:Liberation Sans", "font-family:Liberation Sans,Arial,Helvetica,sans-serif")
+	const font = "font-family:Liberation Sans"
+	return "<svg" + strings.ReplaceAll(element, font, font+",Arial,Helvetica,sans-serif")
 }
 
 // Curves draws a plot for each metric of a training run. As in Keras, those of

@@ -34,7 +34,8 @@ func NewSite(program string, files ...string) (*Site, error) {
 	}
 	if os.Geteuid() == 0 {
 		id := strconv.Itoa(nobody)
-		s.prefix, err = []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups"}, errors.Join(err, os.Chown(folder, nobody, nobody))
+		s.prefix = []string{"setpriv", "--reuid", id, "--regid", id, "--clear-groups"}
+		err = errors.Join(err, os.Chown(folder, nobody, nobody))
 	}
 	// mpirun listens on every interface, whatever it is told. Where we may, we give
 	// it a network that has only the loopback.

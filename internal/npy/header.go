@@ -73,14 +73,17 @@ func readHeader(r io.Reader) (h Header, length int64, err error) {
 	if len(start) < 12 || string(start[:6]) != magic || start[6] < 1 || start[6] > 3 {
 		return h, 0, errHeader
 	}
-	if length = 12 + int64(binary.LittleEndian.Uint32(start[8:])); start[6] == 1 {
+	length = 12 + int64(binary.LittleEndian.Uint32(start[8:]))
+	if start[6] == 1 {
 		length = 10 + int64(binary.LittleEndian.Uint16(start[8:]))
 	}
 	if length > int64(len(start)) {
 		return h, 0, errHeader
 	}
 	text := string(start[:length])
-	typ, order, shape := typeEntry.FindStringSubmatch(text), orderEntry.FindStringSubmatch(text), shapeEntry.FindStringSubmatch(text)
+	typ := typeEntry.FindStringSubmatch(text)
+	order := orderEntry.FindStringSubmatch(text)
+	shape := shapeEntry.FindStringSubmatch(text)
 	if typ == nil || order == nil || shape == nil {
 		return h, 0, errHeader
 	}
@@ -110,7 +113,8 @@ func (h Header) toC(raw []byte) []byte {
 		copy(dst[to:to+size], raw[from:])
 		for axis := len(index) - 1; axis >= 0; axis-- {
 			from += strides[axis]
-			if index[axis]++; index[axis] < h.Shape[axis] {
+			index[axis]++
+			if index[axis] < h.Shape[axis] {
 				break
 			}
 			from -= index[axis] * strides[axis]

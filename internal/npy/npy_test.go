@@ -36,7 +36,9 @@ func TestReadsWhatNumPyWrites(t *testing.T) {
 		for name, a := range arrays {
 			shape, want := []int{2, 3, 4}, make([]float32, 24)
 			for i := range want {
-				want[i] = map[byte]float32{'b': float32(i % 2), 'u': float32(i * 10), 'i': float32(i - 12), 'f': float32(i)/4 - 3}[name[0]]
+				want[i] = map[byte]float32{
+					'b': float32(i % 2), 'u': float32(i * 10), 'i': float32(i - 12), 'f': float32(i)/4 - 3,
+				}[name[0]]
 			}
 			switch name {
 			case "scalar":
@@ -52,7 +54,8 @@ func TestReadsWhatNumPyWrites(t *testing.T) {
 			t.Errorf("%s: int16 read as %T", file, arrays["i2>F"].Data)
 		}
 	}
-	if _, err := npy.ReadFile(filepath.Join(dir, "object.npz")); err == nil || !strings.Contains(err.Error(), "pickled") {
+	_, err := npy.ReadFile(filepath.Join(dir, "object.npz"))
+	if err == nil || !strings.Contains(err.Error(), "pickled") {
 		t.Errorf("object array: %v", err)
 	}
 }
@@ -113,7 +116,8 @@ func TestOtherWritersHeaders(t *testing.T) {
 		`{"shape":(2,3,),"fortran_order":True,"descr":"<i2"}`,
 	} {
 		b := withHeader(text, 12)
-		if arrays, err := npy.Read(bytes.NewReader(b), int64(len(b))); err != nil || npy.FormatShape(arrays[""].Shape) != "(2, 3)" {
+		arrays, err := npy.Read(bytes.NewReader(b), int64(len(b)))
+		if err != nil || npy.FormatShape(arrays[""].Shape) != "(2, 3)" {
 			t.Errorf("%s: got %v, %v", text, arrays, err)
 		}
 	}
@@ -143,7 +147,8 @@ func TestRefuses(t *testing.T) {
 		{"cut short", sound.Bytes()[:100]},
 		{"checksum", bytes.Replace(sound.Bytes(), []byte("abcd"), []byte("abce"), 1)},
 	} {
-		if _, err := npy.Read(bytes.NewReader(c.file), int64(len(c.file))); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, err := npy.Read(bytes.NewReader(c.file), int64(len(c.file)))
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.40q: got %v, want %q", c.file, err, c.want)
 		}
 	}

@@ -27,8 +27,10 @@ func CheckExpansion(compressed int64, expanded uint64) error {
 }
 
 func checkExpansion(compressed int64, expanded, free uint64) error {
-	if limit := max(free, maxRatio*uint64(compressed)); expanded > limit {
-		return fmt.Errorf("its %d bytes expand past the limit of %d; if it is real data, save it uncompressed", compressed, limit)
+	limit := max(free, maxRatio*uint64(compressed))
+	if expanded > limit {
+		return fmt.Errorf("its %d bytes expand past the limit of %d; if it is real data, save it uncompressed",
+			compressed, limit)
 	}
 	return nil
 }

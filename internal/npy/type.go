@@ -48,7 +48,8 @@ func integer[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64](
 
 // parseType reads a NumPy type string such as "<f4".
 func parseType(descr string) (Type, error) {
-	if name := strings.TrimLeft(descr, "<>|="); name != "" {
+	name := strings.TrimLeft(descr, "<>|=")
+	if name != "" {
 		size, _ := strconv.Atoi(name[1:]) // no type has size 0
 		t := Type{Kind: name[0], Size: size, BigEndian: descr[0] == '>'}
 		if _, ok := elements[t.code()]; ok {
@@ -56,7 +57,8 @@ func parseType(descr string) (Type, error) {
 		}
 		switch t.Kind {
 		case 'O':
-			return Type{}, fmt.Errorf("want numbers, got pickled Python objects; save a rectangular array of numbers instead")
+			return Type{}, fmt.Errorf("want numbers, got pickled Python objects; " +
+				"save a rectangular array of numbers instead")
 		case 'U', 'S':
 			return Type{}, fmt.Errorf("want numbers, got text (type %q)", descr)
 		}

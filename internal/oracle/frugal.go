@@ -18,7 +18,8 @@ func Frugal(t testing.TB) (end func()) {
 	before, start := allocated(), time.Now()
 	return func() {
 		t.Helper()
-		if bytes, took := allocated()-before, time.Since(start); bytes > 200<<20 || took > 5*time.Second {
+		bytes, took := allocated()-before, time.Since(start)
+		if bytes > 200<<20 || took > 5*time.Second {
 			t.Errorf("it took %v and %d MiB", took, bytes>>20)
 		}
 	}

@@ -78,7 +78,8 @@ var (
 // labelsBeside returns the file, if any, that is named like path but for labels.
 func labelsBeside(path string) []string {
 	name := filepath.Base(path)
-	return firstBeside(path, labelWords.Replace(name), loneX.ReplaceAllStringFunc(name, xToY.Replace), loneX.ReplaceAllString(name, "${1}y$2"))
+	return firstBeside(path,
+		labelWords.Replace(name), loneX.ReplaceAllStringFunc(name, xToY.Replace), loneX.ReplaceAllString(name, "${1}y$2"))
 }
 
 // weightsBeside returns the file, if any, that is named like path but for weights.
@@ -141,7 +142,8 @@ func (o *opener) readArrays(path string) ([]array, error) {
 	arrays := make([]array, len(stored))
 	for i, s := range stored {
 		if s.Name == "arr_2" {
-			return nil, fmt.Errorf("%s: the arrays have no names; save them as in numpy.savez(file, x_train=..., y_train=...)", path)
+			return nil, fmt.Errorf("%s: the arrays have no names; "+
+				"save them as in numpy.savez(file, x_train=..., y_train=...)", path)
 		}
 		arrays[i] = newArray(s, path)
 		if s.Name != "" {

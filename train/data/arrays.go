@@ -38,13 +38,13 @@ func (o *opener) fromArrays(path string, arrays []array) (parts, error) {
 	}
 	isInput := func(a array) bool { return roleOf(a.field).isInput() }
 	if len(bySplit[unsplit]) < len(arrays) && !slices.ContainsFunc(bySplit[unsplit], isInput) {
-		// These are notes on the splits, such as a mean, but for the weights of the training samples.
+		// Arrays without a split, such as a mean, only describe the data. The exception is sample weights.
 		if bySplit[training] != nil {
 			bySplit[training] = append(bySplit[training], withRole(bySplit[unsplit], sampleWeights, someWeights)...)
 		}
 		bySplit[unsplit] = nil
 	}
-	isTested := func(a array) bool { return placeOf(arrayFields(bySplit[testSplit]), "", a.field) >= 0 }
+	isTested := func(a array) bool { return indexOf(arrayFields(bySplit[testSplit]), "", a.field) >= 0 }
 	if bySplit[testSplit] != nil && !slices.ContainsFunc(bySplit[validation], isTested) {
 		bySplit[validation] = nil // such as val_loss
 	}

@@ -26,44 +26,131 @@ func TestArrayNames(t *testing.T) {
 		options Options
 		want    string
 	}{
-		"splits":                       {arrays{"x_train": a, "y_train": b, "x_test": c, "y_test": d, "val_loss": a, "mean": a}, Options{}, "[] [x ()] [[1]] [[2]] | [x ()] [[3]] [[4]]"},
-		"three splits":                 {arrays{"x_train": a, "x_val": b, "x_test": c}, Options{}, "[] [x ()] [[1]] [] | [x ()] [[3]] [] | [x ()] [[2]] []"},
-		"validation":                   {arrays{"X_train": a, "Y_TRAIN": b, "valX": c, "valY": d}, Options{}, "[] [X ()] [[1]] [[2]] | [X ()] [[3]] [[4]]"},
-		"words":                        {arrays{"train_images": a, "train_labels": b, "test_images": c}, Options{}, "[] [images ()] [[1]] [[2]] | [images ()] [[3]] []"},
-		"whole":                        {arrays{"x": a, "y": b, "y_codes": c}, Options{}, "[] [x ()] [[1]] [[2]] | none"},
-		"test only":                    {arrays{"x_test": a, "classes": b}, Options{}, "[] none | [x ()] [[1]] []"},
-		"numbered":                     {arrays{"x10": a, "x2": b, "y1": c, "y0": d}, Options{}, "[] [x2 () x10 ()] [[2] [1]] [[4] [3]] | none"},
-		"positional":                   {arrays{"arr_0": a, "arr_1": b}, Options{}, "[] [arr_0 ()] [[1]] [[2]] | none"},
-		"by name":                      {arrays{"audio": a, "age": b, "y_word": c, "table": vector(1, 2)}, Options{Outputs: []string{"word", "age"}}, "[] [audio ()] [[1]] [[3] [2]] | none"},
-		"label":                        {arrays{"x": a, "y": b, "coarse": c}, Options{Label: "coarse"}, "[] [x ()] [[1]] [[3]] | none"},
-		"label with its split":         {arrays{"x_train": a, "z_train": b, "x_test": c}, Options{Label: "z_train"}, "[] [x ()] [[1]] [[2]] | [x ()] [[3]] []"},
-		"labels":                       {arrays{"x": a, "y_b": b, "y_a": c}, Options{Label: "y_b,a"}, "[] [x ()] [[1]] [[2] [3]] | none"},
-		"label like an input":          {arrays{"noisy_images": a, "clean_images": b}, Options{Label: "clean_images"}, "[] [noisy_images ()] [[1]] [[2]] | none"},
-		"output like an input":         {arrays{"noisy_images": a, "clean_images": b}, Options{Outputs: []string{"clean_images"}}, "[] [noisy_images ()] [[1]] [[2]] | none"},
-		"input as label":               {arrays{"x": a}, Options{Label: "x"}, "[] [x ()] [[1]] [[1]] | none"},
-		"mistyped label":               {arrays{"x": a, "y": b, "coarse": c}, Options{Label: "corase"}, `error: no array "corase" for the labels among ["coarse" "x" "y"]`},
-		"label not tested":             {arrays{"x_train": a, "z_train": b, "x_test": c, "y_test": d}, Options{Label: "z"}, `error: no array "z"`},
-		"input and output of one name": {arrays{"x_audio": a, "y_audio": b}, Options{Outputs: []string{"audio"}}, "[] [x_audio ()] [[1]] [[2]] | none"},
-		"output named as the input":    {arrays{"features": a, "labels": b}, Options{Outputs: []string{"features"}}, "[] [features ()] [[1]] [[2]] | none"},
-		"numbered unevenly":            {arrays{"x_0": a, "x1": b, "y_00": c, "y1": d}, Options{}, "[] [x_0 () x1 ()] [[1] [2]] [[3] [4]] | none"},
-		"numbered twice":               {arrays{"x": a, "y_1": b, "y1": c}, Options{}, `error: cannot tell the order of ["y1" "y_1"]`},
-		"weights":                      {arrays{"audio": a, "y": b, "sample_weight": c, "w": d}, Options{}, "[] [audio ()] [[1]] [[2]] weights [3] | none"},
-		"weights of splits":            {arrays{"x_train": a, "w_train": b, "x_test": c, "test_sample_weights": d}, Options{}, "[] [x ()] [[1]] [] weights [2] | [x ()] [[3]] [] weights [4]"},
-		"weights of no split":          {arrays{"x_train": a, "sample_weight": b, "x_test": c}, Options{}, "[] [x ()] [[1]] [] weights [2] | [x ()] [[3]] []"},
-		"weights of classes":           {arrays{"x": a, "weights": vector(1, 2)}, Options{}, "[] [x ()] [[1]] [] | none"},
-		"too many weights":             {arrays{"x": a, "sample_weight": vector(1, 2)}, Options{}, "error: want a weight for each of 1 samples, got 2"},
-		"negative weight":              {arrays{"x": a, "sample_weight": vector(-1)}, Options{}, `error: array "sample_weight": sample 0 has the weight -1`},
-		"weights of pixels":            {arrays{"x": a, "sample_weight": {Shape: []int{1, 2}, Data: []float32{1, 2}}}, Options{}, "error: want one weight for each sample, got 2"},
-		"weights of outputs":           {arrays{"x": a, "sample_weight_a": b, "sample_weight_b": c}, Options{}, "error: want one weight for each sample, got the arrays"},
-		"image shape":                  {arrays{"x": a}, Options{ImageShape: []int{2, 2}}, "error: needs image files"},
-		"no names":                     {arrays{"arr_0": a, "arr_1": b, "arr_2": c}, Options{}, "error: have no names"},
-		"no arrays":                    {arrays{}, Options{}, "error: holds no arrays"},
-		"no inputs":                    {arrays{"y_train": a}, Options{}, `error: got only ["y_train"]`},
-		"lengths":                      {arrays{"x": a, "y": vector(1, 2)}, Options{}, `error: "x" has 1 samples, but d.npz: array "y" has 2`},
-		"empty":                        {arrays{"x": vector()}, Options{}, "error: is empty"},
-		"NaN":                          {arrays{"x_train": vector(0, float32(math.NaN()))}, Options{}, `error: array "x_train": row 1 holds NaN`},
-		"overflow":                     {arrays{"x": a, "y": {Shape: []int{1}, Data: []float64{1e39}}}, Options{}, `error: array "y": row 0 holds +Inf`},
-		"window":                       {arrays{"x": a}, Options{Window: 2}, "error: needs a CSV file"},
+		"splits": {
+			arrays{"x_train": a, "y_train": b, "x_test": c, "y_test": d, "val_loss": a, "mean": a}, Options{},
+			"[] [x ()] [[1]] [[2]] | [x ()] [[3]] [[4]]",
+		},
+		"three splits": {
+			arrays{"x_train": a, "x_val": b, "x_test": c}, Options{},
+			"[] [x ()] [[1]] [] | [x ()] [[3]] [] | [x ()] [[2]] []",
+		},
+		"validation": {
+			arrays{"X_train": a, "Y_TRAIN": b, "valX": c, "valY": d}, Options{},
+			"[] [X ()] [[1]] [[2]] | [X ()] [[3]] [[4]]",
+		},
+		"words": {
+			arrays{"train_images": a, "train_labels": b, "test_images": c}, Options{},
+			"[] [images ()] [[1]] [[2]] | [images ()] [[3]] []",
+		},
+		"whole": {
+			arrays{"x": a, "y": b, "y_codes": c}, Options{},
+			"[] [x ()] [[1]] [[2]] | none",
+		},
+		"test only": {arrays{"x_test": a, "classes": b}, Options{}, "[] none | [x ()] [[1]] []"},
+		"numbered": {
+			arrays{"x10": a, "x2": b, "y1": c, "y0": d}, Options{},
+			"[] [x2 () x10 ()] [[2] [1]] [[4] [3]] | none",
+		},
+		"positional": {arrays{"arr_0": a, "arr_1": b}, Options{}, "[] [arr_0 ()] [[1]] [[2]] | none"},
+		"by name": {
+			arrays{"audio": a, "age": b, "y_word": c, "table": vector(1, 2)}, Options{Outputs: []string{"word", "age"}},
+			"[] [audio ()] [[1]] [[3] [2]] | none",
+		},
+		"label": {
+			arrays{"x": a, "y": b, "coarse": c}, Options{Label: "coarse"},
+			"[] [x ()] [[1]] [[3]] | none",
+		},
+		"label with its split": {
+			arrays{"x_train": a, "z_train": b, "x_test": c}, Options{Label: "z_train"},
+			"[] [x ()] [[1]] [[2]] | [x ()] [[3]] []",
+		},
+		"labels": {
+			arrays{"x": a, "y_b": b, "y_a": c}, Options{Label: "y_b,a"},
+			"[] [x ()] [[1]] [[2] [3]] | none",
+		},
+		"label like an input": {
+			arrays{"noisy_images": a, "clean_images": b}, Options{Label: "clean_images"},
+			"[] [noisy_images ()] [[1]] [[2]] | none",
+		},
+		"output like an input": {
+			arrays{"noisy_images": a, "clean_images": b}, Options{Outputs: []string{"clean_images"}},
+			"[] [noisy_images ()] [[1]] [[2]] | none",
+		},
+		"input as label": {arrays{"x": a}, Options{Label: "x"}, "[] [x ()] [[1]] [[1]] | none"},
+		"mistyped label": {
+			arrays{"x": a, "y": b, "coarse": c}, Options{Label: "corase"},
+			`error: no array "corase" for the labels among ["coarse" "x" "y"]`,
+		},
+		"label not tested": {
+			arrays{"x_train": a, "z_train": b, "x_test": c, "y_test": d}, Options{Label: "z"},
+			`error: no array "z"`,
+		},
+		"input and output of one name": {
+			arrays{"x_audio": a, "y_audio": b}, Options{Outputs: []string{"audio"}},
+			"[] [x_audio ()] [[1]] [[2]] | none",
+		},
+		"output named as the input": {
+			arrays{"features": a, "labels": b}, Options{Outputs: []string{"features"}},
+			"[] [features ()] [[1]] [[2]] | none",
+		},
+		"numbered unevenly": {
+			arrays{"x_0": a, "x1": b, "y_00": c, "y1": d}, Options{},
+			"[] [x_0 () x1 ()] [[1] [2]] [[3] [4]] | none",
+		},
+		"numbered twice": {
+			arrays{"x": a, "y_1": b, "y1": c}, Options{},
+			`error: cannot tell the order of ["y1" "y_1"]`,
+		},
+		"weights": {
+			arrays{"audio": a, "y": b, "sample_weight": c, "w": d}, Options{},
+			"[] [audio ()] [[1]] [[2]] weights [3] | none",
+		},
+		"weights of splits": {
+			arrays{"x_train": a, "w_train": b, "x_test": c, "test_sample_weights": d}, Options{},
+			"[] [x ()] [[1]] [] weights [2] | [x ()] [[3]] [] weights [4]",
+		},
+		"weights of no split": {
+			arrays{"x_train": a, "sample_weight": b, "x_test": c}, Options{},
+			"[] [x ()] [[1]] [] weights [2] | [x ()] [[3]] []",
+		},
+		"weights of classes": {
+			arrays{"x": a, "weights": vector(1, 2)}, Options{},
+			"[] [x ()] [[1]] [] | none",
+		},
+		"too many weights": {
+			arrays{"x": a, "sample_weight": vector(1, 2)}, Options{},
+			"error: want a weight for each of 1 samples, got 2",
+		},
+		"negative weight": {
+			arrays{"x": a, "sample_weight": vector(-1)}, Options{},
+			`error: array "sample_weight": sample 0 has the weight -1`,
+		},
+		"weights of pixels": {
+			arrays{"x": a, "sample_weight": {Shape: []int{1, 2}, Data: []float32{1, 2}}}, Options{},
+			"error: want one weight for each sample, got 2",
+		},
+		"weights of outputs": {
+			arrays{"x": a, "sample_weight_a": b, "sample_weight_b": c}, Options{},
+			"error: want one weight for each sample, got the arrays",
+		},
+		"image shape": {arrays{"x": a}, Options{ImageShape: []int{2, 2}}, "error: needs image files"},
+		"no names":    {arrays{"arr_0": a, "arr_1": b, "arr_2": c}, Options{}, "error: have no names"},
+		"no arrays":   {arrays{}, Options{}, "error: holds no arrays"},
+		"no inputs":   {arrays{"y_train": a}, Options{}, `error: got only ["y_train"]`},
+		"lengths": {
+			arrays{"x": a, "y": vector(1, 2)}, Options{},
+			`error: "x" has 1 samples, but d.npz: array "y" has 2`,
+		},
+		"empty": {arrays{"x": vector()}, Options{}, "error: is empty"},
+		"NaN": {
+			arrays{"x_train": vector(0, float32(math.NaN()))}, Options{},
+			`error: array "x_train": row 1 holds NaN`,
+		},
+		"overflow": {
+			arrays{"x": a, "y": {Shape: []int{1}, Data: []float64{1e39}}}, Options{},
+			`error: array "y": row 0 holds +Inf`,
+		},
+		"window": {arrays{"x": a}, Options{Window: 2}, "error: needs a CSV file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFolder(t, map[string]string{"d.npz": npzFile(t, test.arrays)})
@@ -120,7 +207,10 @@ func TestFilesOfOneArray(t *testing.T) {
 			{"npy", Options{}, "[] [X ()] [[1 2]] [[3 4]] | [x ()] [[5]] [[6]]"},
 			{"npy/X_train.npy", Options{}, "[] [x ()] [[1 2]] [[3 4]] | none"},
 			{"other.npy", Options{}, "[] [x ()] [[7 8]] [] | none"},
-			{"other.npy", Options{Label: "npy/y_train.npy", TestPath: "npy/x_test.npy"}, "[] [x ()] [[7 8]] [[3 4]] | [x ()] [[5]] [[6]]"},
+			{
+				"other.npy", Options{Label: "npy/y_train.npy", TestPath: "npy/x_test.npy"},
+				"[] [x ()] [[7 8]] [[3 4]] | [x ()] [[5]] [[6]]",
+			},
 			{"other.npy", Options{Label: "npy/y_train.npy,npy/X_train.npy"}, "[] [x ()] [[7 8]] [[3 4] [1 2]] | none"},
 			{"npy", Options{Label: "z"}, `error: no array "z" for the labels among ["X_train" "y_train"]`},
 			{"weighed", Options{}, "[] [x ()] [[1 2]] [] weights [3 4] | none"},
@@ -155,7 +245,8 @@ func TestFortranOrder(t *testing.T) {
 	inFolder(t, map[string]string{"x.npy": file, "x.npz": packed.String()})
 	run := func(t *testing.T) {
 		for _, path := range []string{"x.npy", "x.npz"} {
-			expect(t, showSet(t, path, Options{}), fmt.Sprintf("[] [x (2, 3)] [%v] [] | none", slices.Sorted(slices.Values(stored))))
+			expect(t, showSet(t, path, Options{}), fmt.Sprintf("[] [x (2, 3)] [%v] [] | none",
+				slices.Sorted(slices.Values(stored))))
 		}
 	}
 	t.Run("in memory", run)

@@ -63,7 +63,8 @@ func (a Augmentation) Draw(grid []int, rng *rand.Rand) Motion {
 	m := Motion{grid: grid}
 	for axis, side := range grid {
 		m.flipped = axis == 1 && a.Flip && rng.IntN(2) == 1
-		if reach := (side + 5) / 10; a.Shift {
+		reach := (side + 5) / 10
+		if a.Shift {
 			m.offsets[axis] = rng.IntN(2*reach+1) - reach
 		}
 	}

@@ -14,7 +14,9 @@ type choice struct {
 }
 
 func withRole(arrays []array, roles ...role) []array {
-	return slices.DeleteFunc(slices.Clone(arrays), func(a array) bool { return !slices.Contains(roles, roleOf(a.field)) })
+	return slices.DeleteFunc(slices.Clone(arrays), func(a array) bool {
+		return !slices.Contains(roles, roleOf(a.field))
+	})
 }
 
 func without(arrays, others []array) []array {
@@ -30,7 +32,8 @@ func (o *opener) chooseArrays(arrays []array) (c choice, err error) {
 		return c, err
 	}
 	rest := without(arrays, c.targets)
-	if c.inputs = chooseInputs(rest, c.targets); len(c.inputs) == 0 {
+	c.inputs = chooseInputs(rest, c.targets)
+	if len(c.inputs) == 0 {
 		c.inputs = withRole(c.targets, numberedInput, namedInput) // an autoencoder's
 	}
 	if len(c.inputs) > 0 {
@@ -59,10 +62,12 @@ func (o *opener) chooseTargets(arrays []array) (targets []array, unordered bool,
 	}
 	for _, name := range o.Outputs {
 		// Of "image" and "y_image", the second is the target.
-		if i := placeOf(arrayFields(named), "y_", name); i >= 0 {
-			targets = append(targets, named[i])
-		} else if i := placeOf(arrayFields(candidates), "y_", name); i >= 0 {
-			targets = append(targets, candidates[i])
+		for _, among := range [][]array{named, candidates} {
+			i := indexOf(arrayFields(among), "y_", name)
+			if i >= 0 {
+				targets = append(targets, among[i])
+				break
+			}
 		}
 	}
 	switch {
@@ -78,9 +83,10 @@ func (o *opener) chooseTargets(arrays []array) (targets []array, unordered bool,
 func labelArrays(arrays []array, list string) (found []array, missing []string) {
 	fields := arrayFields(arrays)
 	for _, name := range cutList(list) {
-		i := placeOf(fields, "y_", name)
-		if field, _ := cutSplit(arraySuffix.ReplaceAllString(name, "")); i < 0 && field != "" {
-			i = placeOf(fields, "y_", field)
+		i := indexOf(fields, "y_", name)
+		field, _ := cutSplit(arraySuffix.ReplaceAllString(name, ""))
+		if i < 0 && field != "" {
+			i = indexOf(fields, "y_", field)
 		}
 		if i < 0 || name == "" {
 			missing = append(missing, name)
@@ -103,12 +109,14 @@ func checkNumbers(arrays []array) error {
 
 // chooseInputs returns the numbered inputs, or else all the arrays that may be named after an input.
 func chooseInputs(arrays, targets []array) []array {
-	if inputs := withRole(arrays, numberedInput); len(inputs) > 0 {
-		return inputs
+	numbered := withRole(arrays, numberedInput)
+	if len(numbered) > 0 {
+		return numbered
 	}
 	inputs, others := withRole(arrays, namedInput), withRole(arrays, unknownRole)
 	rows := 0
-	if known := slices.Concat(inputs, targets); len(known) > 0 {
+	known := slices.Concat(inputs, targets)
+	if len(known) > 0 {
 		rows = known[0].rows()
 	} else {
 		for _, a := range others {
@@ -127,7 +135,8 @@ func withRows(arrays []array, rows int) []array {
 func (o *opener) chooseWeights(arrays []array, samples int) ([]array, error) {
 	weights := withRole(arrays, sampleWeights)
 	if len(weights) == 0 {
-		if weights = withRows(withRole(arrays, someWeights), samples); len(weights) == 1 {
+		weights = withRows(withRole(arrays, someWeights), samples)
+		if len(weights) == 1 {
 			o.notef("%s is taken for the weights of the samples", weights[0].origin)
 		}
 	}

@@ -133,7 +133,8 @@ func (o *opener) settleMasks() error {
 		return err
 	}
 	if census.repainted != "" && census.coloured != "" {
-		return fmt.Errorf("%s has another palette than earlier masks, so an index may not be the same class in all; %s", census.repainted, maskAdvice)
+		return fmt.Errorf("%s has another palette than earlier masks, so an index may not be the same class in all; %s",
+			census.repainted, maskAdvice)
 	}
 	// Programs that shrink files turn some grey masks into palettes, each with its own order.
 	hasGreys := census.greys.white || census.greys.between != nil || census.lossy != ""
@@ -154,12 +155,14 @@ func (o *opener) settleMasks() error {
 	first, _ := slices.BinarySearch(values, light)
 	switch {
 	case o.masks.indices && census.inverted():
-		return fmt.Errorf("index 0 of the palette of %s is white, so either black or white may be class 0; save the masks as grey", o.masks.masks[0])
+		return fmt.Errorf("index 0 of the palette of %s is white, so either black or white may be class 0; "+
+			"save the masks as grey", o.masks.masks[0])
 	case white && len(values)-first > 2:
 		return fmt.Errorf("the masks have soft edges, such as the value %d in %s, and so are not class numbers; "+
 			"threshold them, and resize them only by nearest neighbour", values[first], between[values[first]])
 	case census.lossy != "" && !o.masks.binary:
-		return fmt.Errorf("%s is black and white, but %s has the class %d; %s", census.lossy, between[values[0]], values[0], maskAdvice)
+		return fmt.Errorf("%s is black and white, but %s has the class %d; %s",
+			census.lossy, between[values[0]], values[0], maskAdvice)
 	case o.masks.binary && (white || census.lossy != ""):
 		o.notef("the masks are black and white, which are read as the classes 0 and 1")
 	}

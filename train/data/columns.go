@@ -14,7 +14,8 @@ var (
 	labelPattern  = regexp.MustCompile(`(?i)^(labels?|class|target)$`)
 	weightPattern = regexp.MustCompile(`(?i)^sample[-_ ]?weights?$`)
 	// bookkeepingPattern matches the names of columns that place a row and do not describe it.
-	bookkeepingPattern = regexp.MustCompile(`(?i)^(id|index|unnamed: \d+|date|datetime|(time|time_?stamp)(_[mun]?s| ?[(\[].*)?)$`)
+	bookkeepingPattern = regexp.MustCompile(
+		`(?i)^(id|index|unnamed: \d+|date|datetime|(time|time_?stamp)(_[mun]?s| ?[(\[].*)?)$`)
 )
 
 func sameHeading(a, b string) bool {
@@ -34,7 +35,8 @@ func (o *opener) isLabel(cell string) bool {
 
 // name returns the heading of column i, or else its number.
 func (s *sheet) name(i int) string {
-	if heading := s.header.cell(i); heading != "" {
+	heading := s.header.cell(i)
+	if heading != "" {
 		return heading
 	}
 	return strconv.Itoa(i + 1)
@@ -46,7 +48,8 @@ func (s *sheet) column(name string) (int, error) {
 		func(cell string) bool { return cell == name },
 		func(cell string) bool { return sameHeading(cell, name) },
 	} {
-		if n := s.header.count(same); n == 1 {
+		n := s.header.count(same)
+		if n == 1 {
 			return slices.IndexFunc(s.header.cells, same), nil
 		} else if n > 1 {
 			return 0, fmt.Errorf("%d columns are called %q; give the number of one", n, name)
@@ -77,7 +80,9 @@ func (s *sheet) columns(names []string) (places []int, err error) {
 func (o *opener) findLabels(s *sheet) ([]int, error) {
 	if o.Label != "" {
 		o.labelFound = true
-		if s.header.count(func(cell string) bool { return sameHeading(cell, o.Label) }) > 0 { // a heading may hold a comma
+		if s.header.count(func(cell string) bool {
+			return sameHeading(cell, o.Label)
+		}) > 0 { // a heading may hold a comma
 			return s.columns([]string{o.Label})
 		}
 		return s.columns(cutList(o.Label))
@@ -162,7 +167,8 @@ func (o *opener) inTrainingOrder(s *sheet, places []int) ([]int, error) {
 	for _, name := range o.csvColumns {
 		place, ok := byName[name]
 		if !ok {
-			return nil, fmt.Errorf("want the columns of the training data, %s, got %s", someOf(o.csvColumns), someOf(names))
+			return nil, fmt.Errorf("want the columns of the training data, %s, got %s",
+				someOf(o.csvColumns), someOf(names))
 		}
 		delete(byName, name)
 		ordered = append(ordered, place)

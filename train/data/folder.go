@@ -15,12 +15,14 @@ func (o *opener) openFolder(dir string) (p parts, err error) {
 	}
 	arrays := arrayFiles(l.files)
 	for name := range arrays {
-		if field, _ := cutSplit(name); roleOf(field).isInput() {
+		field, _ := cutSplit(name)
+		if roleOf(field).isInput() {
 			return o.openArrayFolder(dir, arrays)
 		}
 	}
 	table := o.Label != "" || o.Window > 0
-	if paths := l.splits(table); !slices.ContainsFunc(paths[:], isTable) || slices.Contains(l.folders, filepath.Clean(o.Label)) {
+	splits := l.splits(table)
+	if !slices.ContainsFunc(splits[:], isTable) || slices.Contains(l.folders, filepath.Clean(o.Label)) {
 		layout, err := o.findLayout(l)
 		switch {
 		case err != nil:
@@ -32,7 +34,9 @@ func (o *opener) openFolder(dir string) (p parts, err error) {
 			return o.open(layout.images[0])
 		case layout.images != nil:
 			o.noteUnused(l, layout.images)
-			l.folders = slices.DeleteFunc(l.folders, func(name string) bool { return !slices.Contains(layout.images, l.path(name)) })
+			l.folders = slices.DeleteFunc(l.folders, func(name string) bool {
+				return !slices.Contains(layout.images, l.path(name))
+			})
 		}
 	}
 	paths := l.splits(table)
@@ -56,11 +60,14 @@ func isTable(name string) bool { return hasExtension(name, []string{".csv", ".ts
 
 // noteUnused names the folders of l that are not among the paths, and counts its loose images.
 func (o *opener) noteUnused(l listing, paths []string) {
-	unused := slices.DeleteFunc(slices.Clone(l.folders), func(name string) bool { return slices.Contains(paths, l.path(name)) })
+	unused := slices.DeleteFunc(slices.Clone(l.folders), func(name string) bool {
+		return slices.Contains(paths, l.path(name))
+	})
 	if len(unused) > 0 {
 		o.notef("%s: left out the folders %s", l.dir, someOf(unused))
 	}
-	if n := len(l.images()); n > 0 {
+	n := len(l.images())
+	if n > 0 {
 		o.notef("%s: left out %d images that are in no folder", l.dir, n)
 	}
 }
@@ -84,12 +91,14 @@ func (l listing) splits(table bool) (paths [splitCount]string) {
 			continue
 		}
 		// Beside "bus", a "train" that holds nothing but images is a class.
-		if inner, err := list(l.path(name)); err != nil || onlySplits || len(inner.folders)+len(arrayFiles(inner.files)) > 0 {
+		inner, err := list(l.path(name))
+		if err != nil || onlySplits || len(inner.folders)+len(arrayFiles(inner.files)) > 0 {
 			offer(name, s)
 		}
 	}
 	for _, name := range l.files {
-		if _, s := cutSplit(name); (table || len(l.folders) == 0) && isTable(name) {
+		_, s := cutSplit(name)
+		if (table || len(l.folders) == 0) && isTable(name) {
 			offer(name, s)
 		}
 	}
@@ -105,8 +114,10 @@ func (o *opener) openImages(l listing) (p parts, err error) {
 		if err != nil {
 			return p, err
 		}
-		if _, masks := siftMasks(found); masks != nil && o.Classes == nil {
-			return p, fmt.Errorf("%s seems to be a mask; move the masks into a folder of their own or, if it is a sample, name the classes", masks[0])
+		_, masks := siftMasks(found)
+		if masks != nil && o.Classes == nil {
+			return p, fmt.Errorf("%s seems to be a mask; move the masks into a folder of their own or, "+
+				"if it is a sample, name the classes", masks[0])
 		}
 		paths = append(paths, found...)
 		classes = append(classes, slices.Repeat([]string{class}, len(found))...)
@@ -116,10 +127,12 @@ func (o *opener) openImages(l listing) (p parts, err error) {
 	}
 	switch {
 	case len(paths) == 0 && len(loose) == 0:
-		return p, fmt.Errorf("%s: no data here; want a subfolder of images for each class, or .npy or IDX files; images may be %s", l.dir, imageFormats)
+		return p, fmt.Errorf("%s: no data here; want a subfolder of images for each class, or .npy or IDX files; "+
+			"images may be %s", l.dir, imageFormats)
 	case len(paths) == 0:
-		if pictures, masks := siftMasks(loose); masks != nil {
-			return o.pairMasks(placeAll(l.dir, unsplit, pictures), placeAll(l.dir, unsplit, masks))
+		pictures, masks := siftMasks(loose)
+		if masks != nil {
+			return o.pairMasks(describeFiles(l.dir, unsplit, pictures), describeFiles(l.dir, unsplit, masks))
 		}
 		if o.masks != nil {
 			o.notef("the images in %s have no masks", l.dir)

@@ -58,7 +58,8 @@ func show(s Source, err error) string {
 		return show(nil, err)
 	}
 	inputs, _ := s.Fields()
-	if weights := Weights(s); weights != nil {
+	weights := Weights(s)
+	if weights != nil {
 		return fmt.Sprint(inputs, x, y, " weights ", weights)
 	}
 	return fmt.Sprint(inputs, x, y)
@@ -82,7 +83,8 @@ func showSet(t *testing.T, path string, options Options) string {
 // expect compares what show printed: exactly, or in part if want begins with "error: ".
 func expect(t *testing.T, got, want string) {
 	t.Helper()
-	if part, ok := strings.CutPrefix(want, "error: "); ok && strings.Contains(got, "error: ") && strings.Contains(got, part) {
+	part, ok := strings.CutPrefix(want, "error: ")
+	if ok && strings.Contains(got, "error: ") && strings.Contains(got, part) {
 		return
 	}
 	if got != want {

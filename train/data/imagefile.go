@@ -29,11 +29,13 @@ const (
 const imageFormats = "PNG, JPEG, BMP, GIF, WebP, TIFF, PPM, PGM or PBM"
 
 var (
-	imageExtensions = strings.Fields(".png .apng .jpg .jpeg .jpe .jfif .jfi .jif .pjpeg .pjp .mpo .bmp .dib .gif .webp .tif .tiff .ppm .pgm .pbm .pnm")
+	imageExtensions = strings.Fields(".png .apng .jpg .jpeg .jpe .jfif .jfi .jif .pjpeg .pjp .mpo " +
+		".bmp .dib .gif .webp .tif .tiff .ppm .pgm .pbm .pnm")
 	// foreignExtensions are those of images that have no decoder here.
-	foreignExtensions = strings.Fields(".heic .heif .hif .avif .jxl .jxr .jp2 .j2k .jpf .jpx .tga .pcx .psd .exr .hdr .qoi .pam .pfm " +
-		".ras .sgi .xbm .xpm .dds .svg .dcm .dicom .fits .dng .cr2 .cr3 .nef .arw .raf .orf .rw2")
-	// sidecarExtensions are those of files that often stand beside each image, and are none.
+	foreignExtensions = strings.Fields(".heic .heif .hif .avif .jxl .jxr .jp2 .j2k .jpf .jpx .tga .pcx .psd " +
+		".exr .hdr .qoi .pam .pfm .ras .sgi .xbm .xpm .dds .svg .dcm .dicom .fits " +
+		".dng .cr2 .cr3 .nef .arw .raf .orf .rw2")
+	// sidecarExtensions are those of files that often stand beside each image, but are not images.
 	sidecarExtensions = strings.Fields(".txt .csv .tsv .xml .json .npy .npz .mat .wav .bak")
 )
 
@@ -105,7 +107,9 @@ func readImageHeader(r *io.SectionReader) (f imageFile, err error) {
 		}
 		f = imageFile{format: "tiff", decode: func() (image.Image, error) { return decodeTIFF(whole()) }}
 	case hasPrefix(r, "II+\x00"), hasPrefix(r, "MM\x00+"), // BigTIFF
-		slices.ContainsFunc(foreignBrands, func(brand string) bool { return hasPrefix(io.NewSectionReader(r, 4, 8), brand) }):
+		slices.ContainsFunc(foreignBrands, func(brand string) bool {
+			return hasPrefix(io.NewSectionReader(r, 4, 8), brand)
+		}):
 		err = errForeign
 	default:
 		config, f.format, err = image.DecodeConfig(whole())
@@ -119,7 +123,8 @@ func readImageHeader(r *io.SectionReader) (f imageFile, err error) {
 	}
 	limit := int(min(freePixels+pixelsPerByte*r.Size(), maxPixels))
 	if min(config.Width, config.Height) < 1 || config.Width > limit/config.Height {
-		return f, fmt.Errorf("want from 1 to %d pixels in a file of its size, got %d by %d", limit, config.Width, config.Height)
+		return f, fmt.Errorf("want from 1 to %d pixels in a file of its size, got %d by %d",
+			limit, config.Width, config.Height)
 	}
 	f.width, f.height, f.orientation = config.Width, config.Height, readOrientation(r, f.format)
 	return f, nil
@@ -138,7 +143,8 @@ func (f imageFile) picture() (picture, error) {
 	if err == nil && img.Bounds().Empty() {
 		err = io.ErrUnexpectedEOF
 	}
-	if _, unsupported := errors.AsType[tiff.UnsupportedError](err); unsupported {
+	_, unsupported := errors.AsType[tiff.UnsupportedError](err)
+	if unsupported {
 		return picture{}, explainTIFF(err)
 	} else if err != nil {
 		return picture{}, fmt.Errorf("damaged image: %w", err)

@@ -34,7 +34,8 @@ func (o *opener) newImages(s images) (Source, error) {
 			return nil, err
 		}
 		if first.white > math.MaxUint8 {
-			o.notef("%s has values from 0 to %d, which are brought to 0 to 255 and keep their fractions", s.paths[0], first.white)
+			o.notef("%s has values from 0 to %d, which are brought to 0 to 255 and keep their fractions",
+				s.paths[0], first.white)
 		}
 		var ok bool
 		if o.imageShape, ok = imageShape(o.ImageShape, first.shape()); !ok {
@@ -90,7 +91,9 @@ func (s images) withInput(f Field) images {
 	if s.masks != nil {
 		height, width := maskSize(f, s.output)
 		mask := Field{Name: "y", Shape: []int{height, width}}
-		targets = []column{pictureColumn(mask, "mask", s.masks, func(p picture, dst []float32) { s.coding.resize(dst, p, height, width) })}
+		targets = []column{pictureColumn(mask, "mask", s.masks, func(p picture, dst []float32) {
+			s.coding.resize(dst, p, height, width)
+		})}
 	}
 	s.table = tableOf([]column{pixels}, targets)
 	return s

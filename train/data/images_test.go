@@ -30,11 +30,13 @@ func TestImagesMatchKeras(t *testing.T) {
 		"webp 3": 2, "webp 4": 2, "webp 1": 2, // libwebp rounds the chroma it interpolates, and then doubles it
 	} {
 		want := golden["x "+key]
-		s, err := Match(open(t, filepath.Join(dir, strings.Fields(key)[0])).Train, []Field{{Name: "image", Shape: want.Shape[1:]}})
+		source := open(t, filepath.Join(dir, strings.Fields(key)[0])).Train
+		s, err := Match(source, []Field{{Name: "image", Shape: want.Shape[1:]}})
 		check(t, err)
 		x, y, err := readAll(s)
 		check(t, err)
-		if labels := golden["y "+key].Float32(); !slices.Equal(y[0], labels) {
+		labels := golden["y "+key].Float32()
+		if !slices.Equal(y[0], labels) {
 			t.Fatalf("%s: labels %v, want %v", key, y[0], labels)
 		}
 		worst := largestDifference(want.Float32(), x[0])
@@ -74,7 +76,10 @@ func TestImageFolders(t *testing.T) {
 		want    string
 	}{
 		{"pets", Options{}, "[cat dog] [x (1, 1, 1)] [[1 2]] [[0 1]] | [x (1, 1, 1)] [[3]] [[1]]"},
-		{"pets/train", Options{TestPath: "pets/val"}, "[cat dog] [x (1, 1, 1)] [[1 2]] [[0 1]] | [x (1, 1, 1)] [[3]] [[1]]"},
+		{
+			"pets/train", Options{TestPath: "pets/val"},
+			"[cat dog] [x (1, 1, 1)] [[1 2]] [[0 1]] | [x (1, 1, 1)] [[3]] [[1]]",
+		},
 		{"pets/train", Options{TestPath: "vehicles"}, `error: class "bus" is not among those of the training data`},
 		{"vehicles", Options{}, "[bus train] [x (1, 1, 1)] [[1 2]] [[0 1]] | none"},
 		{"flat", Options{}, "[] [x (1, 1, 1)] [[1]] [] | [x (1, 1, 1)] [[2]] []"},
@@ -95,7 +100,8 @@ func TestImageFolders(t *testing.T) {
 	}
 
 	set := open(t, "pets")
-	expect(t, show(Match(Scaled(Subset(set.Train, []int{1}), 2), []Field{{Name: "in", Shape: []int{2, 1}}})), "[in (2, 1)] [[4 4]] [[1]]")
+	doubled := Scaled(Subset(set.Train, []int{1}), 2)
+	expect(t, show(Match(doubled, []Field{{Name: "in", Shape: []int{2, 1}}})), "[in (2, 1)] [[4 4]] [[1]]")
 	rgb, err := Normalized(resize(set.Train, Field{Shape: []int{1, 1, 3}}), []float32{1, 2, 3}, []float32{0})
 	check(t, err)
 	if _, err := Match(rgb, []Field{{Name: "in", Shape: []int{2, 2, 1}}}); err == nil {
@@ -136,17 +142,20 @@ func TestFormatsMatchPillow(t *testing.T) {
 		check(t, err)
 		x, y, err := readAll(s)
 		check(t, err)
-		if inputs, _ := s.Fields(); kind == "masks" {
+		inputs, _ := s.Fields()
+		if kind == "masks" {
 			x = y
 		} else if !slices.Equal(inputs[0].Shape, want.Shape) {
 			t.Fatalf("%s: shape %v, want %v", name, inputs[0].Shape, want.Shape)
 		}
 		d := largestDifference(want.Float32(), x[0])
-		if worst[kind] = max(worst[kind], d); d > tolerances[kind] {
+		worst[kind] = max(worst[kind], d)
+		if d > tolerances[kind] {
 			t.Errorf("%s: differs by %g", name, d)
 		}
 	}
-	if t.Logf("%d cases differ by up to %v", len(golden), worst); len(worst) != len(tolerances) {
+	t.Logf("%d cases differ by up to %v", len(golden), worst)
+	if len(worst) != len(tolerances) {
 		t.Error("a kind of file is missing")
 	}
 	for name, want := range map[string]string{
@@ -204,7 +213,12 @@ func FuzzImageHeader(f *testing.F) {
 }
 
 func TestLinks(t *testing.T) {
-	inFolder(t, map[string]string{"set/a/1.png": greyPNG(t, 1), "more/2.png": greyPNG(t, 2), "b/3.png": greyPNG(t, 3), "4.png": greyPNG(t, 4)})
+	inFolder(t, map[string]string{
+		"set/a/1.png": greyPNG(t, 1),
+		"more/2.png":  greyPNG(t, 2),
+		"b/3.png":     greyPNG(t, 3),
+		"4.png":       greyPNG(t, 4),
+	})
 	for link, target := range map[string]string{
 		"set/a/more": "../../more", "set/a/again": "../../more", "set/b": "../b", "b/4.png": "../4.png",
 		"set/self": ".", "set/a/up": "..", "more/back": "../set",
@@ -232,7 +246,8 @@ func TestImagesChannelsFirst(t *testing.T) {
 
 	for _, shape := range [][]int{{4, 4, 3}, {4, 3, 4}} {
 		_, err := Match(&table{inputs: []Field{{Shape: shape}}}, []Field{{Shape: []int{3, 4, 4}, ChannelsFirst: true}})
-		if got := show(nil, err); strings.Contains(got, "last") || strings.Contains(got, "channels first") != (shape[2] == 3) {
+		got := show(nil, err)
+		if strings.Contains(got, "last") || strings.Contains(got, "channels first") != (shape[2] == 3) {
 			t.Errorf("%v: %s", shape, got)
 		}
 	}

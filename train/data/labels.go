@@ -127,7 +127,8 @@ func (l *labelList) checkClassNumbers(numbers []float32, classes []string) error
 	if i < 0 {
 		return nil
 	}
-	return fmt.Errorf("line %d: want one of the classes %s, or its number from 0, got %.40q", l.lines[i], someOf(classes), l.distinct[i])
+	return fmt.Errorf("line %d: want one of the classes %s, or its number from 0, got %.40q",
+		l.lines[i], someOf(classes), l.distinct[i])
 }
 
 func isFraction(v float32) bool { return float64(v) != math.Trunc(float64(v)) }
@@ -140,7 +141,8 @@ func (o *opener) numberNames(l *labelList, counts []int, classes []string, path 
 	}
 	if classes == nil {
 		classes = slices.Sorted(slices.Values(l.distinct))
-		if i := slices.Index(counts, 1); i >= 0 {
+		i := slices.Index(counts, 1)
+		if i >= 0 {
 			o.notef("%s: only line %d has the label %.40q, which counts as a class", path, l.lines[i], l.distinct[i])
 		}
 	}
@@ -169,7 +171,9 @@ func classNumbers(classes, names []string) ([]float32, error) {
 func (l *labelList) checkNames(counts []int) error {
 	spellings := map[string]string{}
 	for i, name := range l.distinct {
-		words := strings.FieldsFunc(norm.NFKC.String(name), func(c rune) bool { return unicode.IsSpace(c) || unicode.Is(unicode.C, c) })
+		words := strings.FieldsFunc(norm.NFKC.String(name), func(c rune) bool {
+			return unicode.IsSpace(c) || unicode.Is(unicode.C, c)
+		})
 		key := strings.ToLower(strings.TrimRight(strings.Join(words, " "), ".,;"))
 		switch other, ok := spellings[key]; {
 		case slices.Contains([]string{"", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL"}, name):
@@ -177,7 +181,8 @@ func (l *labelList) checkNames(counts []int) error {
 		case key == "total" && counts[i] == 1 && l.rows[len(l.rows)-1] == int32(i):
 			return fmt.Errorf("line %d: want a sample, got a row of totals", l.lines[i])
 		case ok && utf8.ValidString(name) && utf8.RuneCountInString(name) > 1: // "a" and "A" may well be two classes
-			return fmt.Errorf("line %d: labels %.40q and %.40q are nearly the same; spell each class one way", l.lines[i], other, name)
+			return fmt.Errorf("line %d: labels %.40q and %.40q are nearly the same; spell each class one way",
+				l.lines[i], other, name)
 		}
 		spellings[key] = name
 	}

@@ -34,7 +34,8 @@ const (
 
 func kindOfFolder(name string) (folderKind, split) {
 	rest, s := cutSplit(name)
-	if m := joinedFolderPattern.FindStringSubmatch(name); m != nil {
+	m := joinedFolderPattern.FindStringSubmatch(name)
+	if m != nil {
 		rest, s = m[3], splitWords[strings.ToLower(m[1])]
 	}
 	switch {
@@ -71,9 +72,11 @@ func (o *opener) findLayout(l listing) (layout, error) {
 		byKind[kind] = append(byKind[kind], l.path(name))
 	}
 	found := layout{listing: l, images: byKind[imageFolder]}
-	if label := o.labelFolder(l); label != "" {
+	label := o.labelFolder(l)
+	if label != "" {
 		found.masks, o.labelFound = []string{label}, true
-		if found.images = slices.DeleteFunc(found.images, func(path string) bool { return path == label }); len(found.images) == 0 {
+		found.images = slices.DeleteFunc(found.images, func(path string) bool { return path == label })
+		if len(found.images) == 0 {
 			found.images = []string{l.dir}
 		}
 		return found, nil
@@ -120,11 +123,13 @@ func haveSameNames(dir, maskDir string) bool {
 	if err != nil || maskErr != nil { // which is reported when they are opened as classes
 		return false
 	}
-	_, n := bestKey(placeAll(dir, unsplit, pictures), placeAll(maskDir, unsplit, masks))
+	_, n := bestKey(describeFiles(dir, unsplit, pictures), describeFiles(maskDir, unsplit, masks))
 	return 2*n > max(len(pictures), len(masks))
 }
 
-// labelFolder returns the folder that Label names for the images of l, or "".
+// labelFolder returns the folder of masks that Label names for the images of l, or "". In a later
+// split it has the same relative place as in the first: inside the images' folder, beside it, or
+// beside the first split's masks.
 func (o *opener) labelFolder(l listing) string {
 	if o.Label == "" {
 		return ""
@@ -148,7 +153,9 @@ func (o *opener) labelFolder(l listing) string {
 		paths = append(paths, filepath.Join(label, "..", filepath.Base(l.dir)))
 	}
 	for _, path := range paths {
-		taken := slices.ContainsFunc([]string{label, l.dir, o.path}, func(other string) bool { return isSameFolder(path, other) })
+		taken := slices.ContainsFunc([]string{label, l.dir, o.path}, func(other string) bool {
+			return isSameFolder(path, other)
+		})
 		if o.masks != nil && isFolder(path) && !taken {
 			return path
 		}

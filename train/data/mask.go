@@ -35,7 +35,8 @@ func surveyMask(path, picturePath string) (maskSurvey, error) {
 			f.width, f.height = f.height, f.width
 		}
 		if width != height && f.width == height && f.height == width {
-			return fmt.Errorf("upright, as any EXIF data says, it is %d wide and %d high, but its mask %s lies on its side", f.width, f.height, path)
+			return fmt.Errorf("upright, as any EXIF data says, it is %d wide and %d high, "+
+				"but its mask %s lies on its side", f.width, f.height, path)
 		}
 		return nil
 	})
@@ -72,7 +73,8 @@ func usedPalette(p picture, img *image.Paletted) map[uint8]rgba {
 	var seen [math.MaxUint8 + 1]bool
 	palette := map[uint8]rgba{}
 	for x, y := range p.points {
-		if index := img.ColorIndexAt(x, y); !seen[index] {
+		index := img.ColorIndexAt(x, y)
+		if !seen[index] {
 			seen[index], palette[index] = true, p.pixel(x, y)
 		}
 	}
@@ -116,13 +118,15 @@ func checkLossyMask(p picture) error {
 			return errColour(c)
 		}
 		brightest = max(brightest, c[1])
-		if depths[column]++; c[1] < noise || c[1] > math.MaxUint8-noise {
+		depths[column]++
+		if c[1] < noise || c[1] > math.MaxUint8-noise {
 			depths[column] = 0
 		}
 		if column == 0 {
 			run = 0
 		}
-		if run++; depths[column] < patch {
+		run++
+		if depths[column] < patch {
 			run = 0
 		}
 		if run == patch {

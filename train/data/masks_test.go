@@ -35,21 +35,50 @@ func TestMaskLayouts(t *testing.T) {
 		{files: "train2017/a val2017/b annotations/train2017/a annotations/val2017/b", want: divided},
 		{files: "images/train/a images/test/b masks/a masks/b", want: divided},
 		{files: "train/a test/a train_masks/a", want: "[] [x (1, 1, 1)] [[1]] [[3]] | [x (1, 1, 1)] [[2]] []"},
-		{files: "train/images/a test/images/a train/masks/a", want: "[] [x (1, 1, 1)] [[1]] [[3]] | [x (1, 1, 1)] [[2]] []"},
+		{
+			files: "train/images/a test/images/a train/masks/a",
+			want:  "[] [x (1, 1, 1)] [[1]] [[3]] | [x (1, 1, 1)] [[2]] []",
+		},
 
 		{files: "images/a images/b roads/a roads/b masks/a", options: Options{Label: "roads"}, want: whole},
 		{files: "a b roads/a roads/b", options: Options{Label: "d/roads/"}, want: whole},
 		{files: "val/a val/b q/a q/b", path: "d/val", options: Options{Label: "d/q"}, want: whole},
-		{files: "train/images/a val/images/a train/roads/a val/roads/a", options: Options{Label: "roads"}, want: divided},
+		{
+			files:   "train/images/a val/images/a train/roads/a val/roads/a",
+			options: Options{Label: "roads"},
+			want:    divided,
+		},
 		{files: "p/train/a p/test/a q/train/a q/test/a", path: "d/p", options: Options{Label: "d/q"}, want: divided},
-		{files: "p/u/a p/v/a q/u/a q/v/a", path: "d/p/u", options: Options{Label: "d/q/u", TestPath: "d/p/v"}, want: divided},
-		{files: "u/p/a v/p/a u/q/a v/q/a", path: "d/u/p", options: Options{Label: "d/u/q", TestPath: "d/v/p"}, want: divided},
-		{files: "u/images/a v/images/a u/masks/a v/masks/a", path: "d/u", options: Options{TestPath: "d/v"}, want: divided},
+		{
+			files:   "p/u/a p/v/a q/u/a q/v/a",
+			path:    "d/p/u",
+			options: Options{Label: "d/q/u", TestPath: "d/p/v"},
+			want:    divided,
+		},
+		{
+			files:   "u/p/a v/p/a u/q/a v/q/a",
+			path:    "d/u/p",
+			options: Options{Label: "d/u/q", TestPath: "d/v/p"},
+			want:    divided,
+		},
+		{
+			files:   "u/images/a v/images/a u/masks/a v/masks/a",
+			path:    "d/u",
+			options: Options{TestPath: "d/v"},
+			want:    divided,
+		},
 
-		{files: "images/train/a images/val/a labels/train/a.txt", want: "[] [x (1, 1, 1)] [[1]] [] | [x (1, 1, 1)] [[2]] []"},
+		{
+			files: "images/train/a images/val/a labels/train/a.txt",
+			want:  "[] [x (1, 1, 1)] [[1]] [] | [x (1, 1, 1)] [[2]] []",
+		},
 		{files: "masks/a no_masks/a", want: "[masks no_masks] [x (1, 1, 1)] [[1 2]] [[0 1]] | none"},
 		{files: "boxes/a labels/b", want: "[boxes labels] [x (1, 1, 1)] [[1 2]] [[0 1]] | none"},
-		{files: "labels/a photos/b", options: Options{Classes: []string{"photos", "labels"}}, want: "[photos labels] [x (1, 1, 1)] [[1 2]] [[1 0]] | none"},
+		{
+			files:   "labels/a photos/b",
+			options: Options{Classes: []string{"photos", "labels"}},
+			want:    "[photos labels] [x (1, 1, 1)] [[1 2]] [[1 0]] | none",
+		},
 
 		{files: "images/a images/b masks/a", want: "error: b.pgm has no mask (1 of 2 images have none)"},
 		{files: "images/a masks/a masks/b", want: "error: b.pgm is the mask of no image"},
@@ -57,7 +86,11 @@ func TestMaskLayouts(t *testing.T) {
 		{files: "images/a images/a.pnm images/b masks/a masks/b", want: "error: is the mask of two images"},
 		{files: "images/a images/train/b masks/a masks/train/b", want: "error: is in no split"},
 		{files: "images/a masks/a.heic", want: "error: a.heic: its format cannot be decoded"},
-		{files: "images/a masks/a", options: Options{Label: "msks"}, want: `error: no folder "msks" of masks among ["images" "masks"]`},
+		{
+			files:   "images/a masks/a",
+			options: Options{Label: "msks"},
+			want:    `error: no folder "msks" of masks among ["images" "masks"]`,
+		},
 		{files: "images/a labels/a.txt", options: Options{Label: "labels"}, want: "error: labels has no images"},
 		{files: "benign/a benign/a_mask normal/a", want: "error: a_mask.pgm seems to be a mask"},
 	} {

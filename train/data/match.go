@@ -20,12 +20,14 @@ func Match(s Source, inputs []Field) (Source, error) {
 	found, _ := s.Fields()
 	m := matched{Source: s, order: pair(inputs, found)}
 	if m.order == nil {
-		return nil, fmt.Errorf("the model takes inputs %v, but the data has %v; name the arrays after the inputs, or x0, x1 and so on", inputs, found)
+		return nil, fmt.Errorf("the model takes inputs %v, but the data has %v; "+
+			"name the arrays after the inputs, or x0, x1 and so on", inputs, found)
 	}
 	for i, want := range inputs {
 		got := found[m.order[i]]
 		shape, ok := align(want.Shape, got.Shape)
-		if flat := len(got.Shape) == 1 || len(want.Shape) == 1; !ok && flat && got.Size() == want.Size() {
+		flat := len(got.Shape) == 1 || len(want.Shape) == 1
+		if !ok && flat && got.Size() == want.Size() {
 			shape, ok = want.Shape, true
 		}
 		if !ok {
@@ -37,7 +39,7 @@ func Match(s Source, inputs []Field) (Source, error) {
 	return m, nil
 }
 
-// resize asks s for samples like want. Only folders of images oblige.
+// resize asks s for samples of the shape of want. Only folders of images can resize theirs.
 func resize(s Source, want Field) Source {
 	switch s := s.(type) {
 	case images:
@@ -45,8 +47,9 @@ func resize(s Source, want Field) Source {
 	case matched:
 		return s
 	case scaled:
-		// Scales for each channel hold the source to those channels.
-		if n := len(s.scales); n > 1 && (len(want.Shape) != 3 || want.channels() != n) {
+		// A source with a scale for each channel must keep its number of channels.
+		n := len(s.scales)
+		if n > 1 && (len(want.Shape) != 3 || want.channels() != n) {
 			return s
 		}
 	}
@@ -60,7 +63,7 @@ func resize(s Source, want Field) Source {
 // has its name, alone or behind prefix.
 func pairByName(wanted, found []Field, prefix string) (order []int) {
 	for _, want := range wanted {
-		i := placeOf(fieldNames(found), prefix, want.Name)
+		i := indexOf(fieldNames(found), prefix, want.Name)
 		if slices.Contains(order, i) {
 			i = -1
 		}
@@ -167,7 +170,8 @@ func (m matched) over(base Source) Source { return matched{base, m.inputs, m.ord
 func rearrange(buffers [][]float32, order []int, fields []Field, n int) [][]float32 {
 	all := make([][]float32, len(fields))
 	for place, f := range fields {
-		if i := slices.Index(order, place); i >= 0 {
+		i := slices.Index(order, place)
+		if i >= 0 {
 			all[place] = buffers[i]
 		} else {
 			all[place] = make([]float32, n*f.Size())

@@ -32,7 +32,8 @@ var (
 
 // cutSplit takes the word that names a split out of name, as "train" out of "X_train".
 func cutSplit(name string) (rest string, s split) {
-	if m := joinedPattern.FindStringSubmatch(name); m != nil {
+	m := joinedPattern.FindStringSubmatch(name)
+	if m != nil {
 		return m[1] + m[3], splitWords[strings.ToLower(m[2])]
 	}
 	words := wordPattern.FindAllStringIndex(name, -1)
@@ -89,12 +90,15 @@ func numberOf(name string) int {
 	return n
 }
 
-// placeOf returns the place in names of the one that is called name, perhaps behind prefix, or -1.
-func placeOf(names []string, prefix, name string) int {
-	if i := slices.Index(names, name); i >= 0 {
+// indexOf returns the place in names of the one that is called name, perhaps behind prefix, or -1.
+func indexOf(names []string, prefix, name string) int {
+	i := slices.Index(names, name)
+	if i >= 0 {
 		return i
 	}
-	return slices.IndexFunc(names, func(s string) bool { return strings.EqualFold(s, name) || strings.EqualFold(s, prefix+name) })
+	return slices.IndexFunc(names, func(s string) bool {
+		return strings.EqualFold(s, name) || strings.EqualFold(s, prefix+name)
+	})
 }
 
 // cutList returns the items of a list such as "a, b".

@@ -50,13 +50,15 @@ func (n *netpbm) isBitmap() bool { return n.kind == '1' || n.kind == '4' }
 func (n *netpbm) char() (c byte, err error) {
 	for inComment := false; ; {
 		c, err = n.r.ReadByte()
-		if inComment = inComment || c == '#'; err != nil || !inComment || c == '\n' || c == '\r' {
+		inComment = inComment || c == '#'
+		if err != nil || !inComment || c == '\n' || c == '\r' {
 			return c, err
 		}
 	}
 }
 
-// number reads a decimal number, with any spaces before it and one after. The pixels of a bitmap need none between them.
+// number reads a decimal number, with any spaces before it and one after. The pixels of a bitmap
+// need none between them.
 func (n *netpbm) number(most int) (int, error) {
 	c, err := n.char()
 	for err == nil && c <= ' ' {
@@ -67,7 +69,8 @@ func (n *netpbm) number(most int) (int, error) {
 	}
 	var v int64
 	for ; err == nil && c > ' '; c, err = n.char() {
-		if v = 10*v + int64(c-'0'); c < '0' || c > '9' || v > int64(most) {
+		v = 10*v + int64(c-'0')
+		if c < '0' || c > '9' || v > int64(most) {
 			return 0, fmt.Errorf("want a number from 0 to %d", most)
 		}
 		if n.kind == '1' && most == 1 {

@@ -73,7 +73,8 @@ func (p *numberParser) check(delimiter rune) error {
 		unusual = p.point
 	}
 	if unusual.example != "" && !unusual.decimal {
-		return fmt.Errorf("%s may be a fraction or thousands; save the file with commas between cells, decimal points and no thousands separators", unusual.example)
+		return fmt.Errorf("%s may be a fraction or thousands; "+
+			"save the file with commas between cells, decimal points and no thousands separators", unusual.example)
 	}
 	return nil
 }

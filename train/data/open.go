@@ -159,7 +159,8 @@ func (o *opener) open(path string) (p parts, err error) {
 
 // notef tells the user something, once.
 func (o *opener) notef(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(o.notes, note) {
+	note := fmt.Sprintf(format, args...)
+	if !slices.Contains(o.notes, note) {
 		o.notes = append(o.notes, note)
 	}
 }

@@ -71,7 +71,8 @@ func (o *opener) checkUsed() error {
 	case o.imageShape == nil && len(o.ImageShape) > 0:
 		return fmt.Errorf("%s: an image shape needs image files", o.path)
 	case o.Label != "" && !o.labelFound:
-		return fmt.Errorf("%s: the label of images is the folder of their masks, and %q is no such folder", o.path, o.Label)
+		return fmt.Errorf("%s: the label of images is the folder of their masks, and %q is no such folder",
+			o.path, o.Label)
 	}
 	return nil
 }

@@ -78,7 +78,8 @@ func jpegEXIF(file io.ReaderAt) *io.SectionReader {
 			continue
 		}
 		size := int64(binary.BigEndian.Uint16(head[2:]))
-		if segment := io.NewSectionReader(file, at+4, max(size-2, 0)); head[1] == app1 && hasPrefix(segment, exifPrefix) {
+		segment := io.NewSectionReader(file, at+4, max(size-2, 0))
+		if head[1] == app1 && hasPrefix(segment, exifPrefix) {
 			return segment
 		}
 		at += 2 + size
@@ -87,7 +88,9 @@ func jpegEXIF(file io.ReaderAt) *io.SectionReader {
 
 // findChunk returns the chunk of a PNG or WebP file that has the wanted name, or nil.
 // Each has a head of 8 bytes, from which parse takes its name, its size, and the bytes that follow it.
-func findChunk(file io.ReaderAt, at int64, want string, parse func(head []byte) (name string, size, trailer int64)) *io.SectionReader {
+func findChunk(
+	file io.ReaderAt, at int64, want string, parse func(head []byte) (name string, size, trailer int64),
+) *io.SectionReader {
 	var head [8]byte
 	for {
 		if _, err := file.ReadAt(head[:], at); err != nil {

@@ -9,24 +9,24 @@ import (
 	"strings"
 )
 
-// A placed is an image or a mask, with what pairs it with the other.
-type placed struct {
+// A pairable is an image or a mask, with what pairs it with the other.
+type pairable struct {
 	path   string
 	split  split
 	folder string // below that of all the images, or masks, and of the split
 	stem   string // its name without the extension, in lower case
 }
 
-// placeAll places files that lie under dir. If dir holds no one split, its subfolders may.
-func placeAll(dir string, s split, paths []string) []placed {
-	files := make([]placed, len(paths))
+// describeFiles describes the files under dir. If dir is not one split, its subfolders may name splits.
+func describeFiles(dir string, s split, paths []string) []pairable {
+	files := make([]pairable, len(paths))
 	for i, path := range paths {
 		folder, _ := filepath.Rel(dir, filepath.Dir(path)) // path begins with dir
-		f := placed{path, s, filepath.ToSlash(folder), stem(path)}
-		if top, rest, _ := strings.Cut(f.folder, "/"); s == unsplit {
-			if kind, s := kindOfFolder(top); s != unsplit && kind != otherFolder {
-				f.split, f.folder = s, cmp.Or(rest, ".")
-			}
+		f := pairable{path, s, filepath.ToSlash(folder), stem(path)}
+		top, rest, _ := strings.Cut(f.folder, "/")
+		kind, named := kindOfFolder(top)
+		if s == unsplit && named != unsplit && kind != otherFolder {
+			f.split, f.folder = named, cmp.Or(rest, ".")
 		}
 		files[i] = f
 	}
@@ -45,22 +45,23 @@ func stem(path string) string {
 var (
 	affixWords = `(` + imageWords + `|` + maskWords + `)`
 	// affixPattern finds the words that tell an image's name from its mask's, as in img_7 and 7_mask.
-	affixPattern = regexp.MustCompile(`^` + affixWords + `([-_. ]+|(?P<digit>\d))|([-_. ]+(` + affixWords + `|labelids|labeltrainids|sat|l|m))+$`)
+	affixPattern = regexp.MustCompile(`^` + affixWords + `([-_. ]+|(?P<digit>\d))|` +
+		`([-_. ]+(` + affixWords + `|labelids|labeltrainids|sat|l|m))+$`)
 )
 
-func (f placed) bareStem() string { return affixPattern.ReplaceAllString(f.stem, "${digit}") }
+func (f pairable) bareStem() string { return affixPattern.ReplaceAllString(f.stem, "${digit}") }
 
 // pairingKeys are the ways in which an image and its mask may be named alike, from the strictest.
-var pairingKeys = []func(placed) string{
-	func(f placed) string { return fmt.Sprint(f.split, "/", f.folder, "/", f.stem) },
-	func(f placed) string { return fmt.Sprint(f.split, "/", f.folder, "/", f.bareStem()) },
-	func(f placed) string { return fmt.Sprint(f.split, "/", f.stem) },
-	func(f placed) string { return fmt.Sprint(f.split, "/", f.bareStem()) },
-	func(f placed) string { return f.stem },
-	placed.bareStem,
+var pairingKeys = []func(pairable) string{
+	func(f pairable) string { return fmt.Sprint(f.split, "/", f.folder, "/", f.stem) },
+	func(f pairable) string { return fmt.Sprint(f.split, "/", f.folder, "/", f.bareStem()) },
+	func(f pairable) string { return fmt.Sprint(f.split, "/", f.stem) },
+	func(f pairable) string { return fmt.Sprint(f.split, "/", f.bareStem()) },
+	func(f pairable) string { return f.stem },
+	pairable.bareStem,
 }
 
-func byKey(files []placed, key func(placed) string) map[string][]string {
+func byKey(files []pairable, key func(pairable) string) map[string][]string {
 	paths := map[string][]string{}
 	for _, f := range files {
 		k := key(f)
@@ -69,8 +70,9 @@ func byKey(files []placed, key func(placed) string) map[string][]string {
 	return paths
 }
 
-// bestKey returns the first of the keys that finds a mask for the most images that it tells apart, and their number.
-func bestKey(pictures, masks []placed) (best func(placed) string, most int) {
+// bestKey returns the first of the keys that pairs the most images with masks unambiguously, and
+// the number of those images.
+func bestKey(pictures, masks []pairable) (best func(pairable) string, most int) {
 	best = pairingKeys[0]
 	for _, key := range pairingKeys {
 		maskPaths, n := byKey(masks, key), 0
@@ -103,7 +105,9 @@ func siftMasks(paths []string) (pictures, masks []string) {
 			pictures = append(pictures, path)
 		}
 	}
-	if masks == nil || !slices.ContainsFunc(pictures, func(path string) bool { return names[filepath.Join(filepath.Dir(path), stem(path))] }) {
+	if masks == nil || !slices.ContainsFunc(pictures, func(path string) bool {
+		return names[filepath.Join(filepath.Dir(path), stem(path))]
+	}) {
 		return paths, nil
 	}
 	return pictures, masks
@@ -111,7 +115,7 @@ func siftMasks(paths []string) (pictures, masks []string) {
 
 // openMasked opens the images of a layout with their masks.
 func (o *opener) openMasked(l layout) (parts, error) {
-	gather := func(dirs, except []string) (files []placed, err error) {
+	gather := func(dirs, except []string) (files []pairable, err error) {
 		for _, dir := range dirs {
 			paths, err := imagesUnder(dir, except...)
 			if err != nil {
@@ -121,7 +125,7 @@ func (o *opener) openMasked(l layout) (parts, error) {
 			if dir == l.dir {
 				s = unsplit
 			}
-			files = append(files, placeAll(dir, s, paths)...)
+			files = append(files, describeFiles(dir, s, paths)...)
 		}
 		if files == nil {
 			return nil, fmt.Errorf("%s has no images; want %s files", dirs[0], imageFormats)
@@ -143,7 +147,7 @@ func (o *opener) openMasked(l layout) (parts, error) {
 }
 
 // pairMasks gives each image its mask. A test or validation split may have none at all.
-func (o *opener) pairMasks(pictures, masks []placed) (parts, error) {
+func (o *opener) pairMasks(pictures, masks []pairable) (parts, error) {
 	key, paired := bestKey(pictures, masks)
 	picturePaths, maskPaths := byKey(pictures, key), byKey(masks, key)
 	var bySplit [splitCount]images
@@ -155,9 +159,12 @@ func (o *opener) pairMasks(pictures, masks []placed) (parts, error) {
 		case found == nil:
 			lacking[f.split] = append(lacking[f.split], f.path)
 		case len(found) > 1:
-			return parts{}, fmt.Errorf("%s has two masks, %s and %s; give a folder with one for each image as the label", f.path, found[0], found[1])
+			return parts{}, fmt.Errorf("%s has two masks, %s and %s; "+
+				"give a folder with one for each image as the label",
+				f.path, found[0], found[1])
 		case len(picturePaths[k]) > 1:
-			return parts{}, fmt.Errorf("%s is the mask of two images, %s and %s", found[0], picturePaths[k][0], picturePaths[k][1])
+			return parts{}, fmt.Errorf("%s is the mask of two images, %s and %s",
+				found[0], picturePaths[k][0], picturePaths[k][1])
 		default:
 			s.masks = append(s.masks, found[0])
 		}
@@ -168,12 +175,14 @@ func (o *opener) pairMasks(pictures, masks []placed) (parts, error) {
 	}
 	for s, paths := range lacking {
 		if paths != nil && (bySplit[s].masks != nil || split(s) == unsplit || split(s) == training) {
-			return parts{}, fmt.Errorf("%s has no mask (%d of %d images have none); %s", paths[0], len(paths), len(bySplit[s].paths), rule)
+			return parts{}, fmt.Errorf("%s has no mask (%d of %d images have none); %s",
+				paths[0], len(paths), len(bySplit[s].paths), rule)
 		} else if paths != nil {
 			o.notef("the images in %s have no masks", filepath.Dir(paths[0]))
 		}
 	}
-	if i := slices.IndexFunc(masks, func(f placed) bool { return picturePaths[key(f)] == nil }); i >= 0 {
+	i := slices.IndexFunc(masks, func(f pairable) bool { return picturePaths[key(f)] == nil })
+	if i >= 0 {
 		return parts{}, fmt.Errorf("%s is the mask of no image; %s", masks[i].path, rule)
 	}
 	if bySplit[training].paths != nil && bySplit[unsplit].paths != nil {

@@ -118,7 +118,8 @@ func (p picture) pixel(x, y int) rgba {
 	case *image.NRGBA:
 		return fromNRGBA(img.NRGBAAt(x, y))
 	case *image.RGBA:
-		if c := img.RGBAAt(x, y); c.A == math.MaxUint8 {
+		c := img.RGBAAt(x, y)
+		if c.A == math.MaxUint8 {
 			return fromNRGBA(color.NRGBA(c))
 		}
 	case *image.NRGBA64:

@@ -21,7 +21,8 @@ func Normalized(s Source, scales, offsets []float32) (Source, error) {
 	for _, f := range inputs {
 		for _, n := range []int{len(scales), len(offsets)} {
 			if n != 1 && n != f.channels() {
-				return nil, fmt.Errorf("input %s: want one scale and one offset, or one for each of its %d channels, got %d and %d",
+				return nil, fmt.Errorf("input %s: want one scale and one offset, "+
+					"or one for each of its %d channels, got %d and %d",
 					f, f.channels(), len(scales), len(offsets))
 			}
 		}

@@ -155,7 +155,8 @@ func readPreview(reader *csv.Reader) (rows []record) {
 func usualWidth(rows []record) (width, n int) {
 	counts := map[int]int{}
 	for _, row := range rows {
-		if counts[len(row.cells)]++; counts[len(row.cells)] >= n {
+		counts[len(row.cells)]++
+		if counts[len(row.cells)] >= n {
 			width, n = len(row.cells), counts[len(row.cells)]
 		}
 	}
@@ -190,10 +191,12 @@ func (s *sheet) findHeader(isLabel func(string) bool) error {
 	if at >= 0 {
 		s.header, first = rows[at], at+1
 		s.width = max(s.width, len(s.header.cells))
-	} else if row := rows[first]; s.width > 2 && countsFromZero(row.cells) {
-		return fmt.Errorf("line %d counts from 0, so it may be a header or data; give the columns names that are not numbers", row.line)
+	} else if s.width > 2 && countsFromZero(rows[first].cells) {
+		return fmt.Errorf("line %d counts from 0, so it may be a header or data; "+
+			"give the columns names that are not numbers", rows[first].line)
 	}
-	if s.preview = rows[first:]; len(s.preview) == 0 {
+	s.preview = rows[first:]
+	if len(s.preview) == 0 {
 		return errors.New("want rows below the header, got none")
 	}
 	return nil

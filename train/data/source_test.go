@@ -58,7 +58,8 @@ func TestMatchShapes(t *testing.T) {
 		{[]int{4, 4, 3}, []int{3, 4, 4}, "error: channels must come last"},
 		{[]int{26, 3}, []int{3}, "error: a window of 26"},
 	} {
-		s, err := Match(&table{inputs: []Field{{Name: "x", Shape: test.found}}}, []Field{{Name: "in", Shape: test.wanted}})
+		found := &table{inputs: []Field{{Name: "x", Shape: test.found}}}
+		s, err := Match(found, []Field{{Name: "in", Shape: test.wanted}})
 		if err != nil {
 			expect(t, show(nil, err), test.want)
 			continue
@@ -96,16 +97,20 @@ func TestMatchTargets(t *testing.T) {
 		arrays arrays
 		want   string
 	}{
-		"named":       {arrays{"x": a, "y_temperature": b, "y_humidity": c, "y_wind": a}, "[x ()] [[1]] [[2] [3]]"},
-		"numbered":    {arrays{"x": a, "y1": b, "y0": c}, "[x ()] [[1]] [[3] [2]]"},
-		"unlabelled":  {arrays{"x": a}, "[x ()] [[1]] []"},
-		"other names": {arrays{"x": a, "y_heat": b, "y_wetness": c}, `error: ["y_heat" "y_wetness"] is for which of the outputs`},
-		"too few":     {arrays{"x": a, "y": b}, "error: want labels for 2 outputs"},
+		"named":      {arrays{"x": a, "y_temperature": b, "y_humidity": c, "y_wind": a}, "[x ()] [[1]] [[2] [3]]"},
+		"numbered":   {arrays{"x": a, "y1": b, "y0": c}, "[x ()] [[1]] [[3] [2]]"},
+		"unlabelled": {arrays{"x": a}, "[x ()] [[1]] []"},
+		"other names": {
+			arrays{"x": a, "y_heat": b, "y_wetness": c},
+			`error: ["y_heat" "y_wetness"] is for which of the outputs`,
+		},
+		"too few": {arrays{"x": a, "y": b}, "error: want labels for 2 outputs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFolder(t, map[string]string{"d.npz": npzFile(t, test.arrays)})
 			s, err := MatchTargets(Scaled(Subset(open(t, "d.npz").Train, []int{0}), 1), outputs)
-			if expect(t, show(s, err), test.want); err == nil {
+			expect(t, show(s, err), test.want)
+			if err == nil {
 				expect(t, show(MatchTargets(s, outputs)), test.want)
 				expect(t, show(MatchTargets(s, []Field{{Name: "a"}, {Name: "b"}})), test.want)
 			}
@@ -168,7 +173,8 @@ func TestAugmentation(t *testing.T) {
 		if seen[-1] || len(seen) != len(moves) {
 			t.Errorf("%v: saw moves %v of %d", test, seen, len(moves))
 		}
-		if n := testing.AllocsPerRun(10, func() { test.Apply(moves[0], test.shape, rng) }); n > 0 {
+		n := testing.AllocsPerRun(10, func() { test.Apply(moves[0], test.shape, rng) })
+		if n > 0 {
 			t.Errorf("%v: %v allocations", test, n)
 		}
 	}

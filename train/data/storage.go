@@ -52,7 +52,8 @@ func (o *opener) load(s *npy.Stored) (storage, error) {
 	} else {
 		err = s.Verify()
 	}
-	if stored := disk; s.Fortran && err == nil {
+	stored := disk
+	if s.Fortran && err == nil {
 		disk, err = o.onDisk(func(w io.Writer) error { return s.Reorder(w, stored, maxLoaded) })
 	}
 	return storage{disk: disk}, err
@@ -93,7 +94,8 @@ func (s *spool) Write(p []byte) (n int, err error) {
 		return s.file.Write(p)
 	}
 	// Growing a slice takes a multiple of its size.
-	if s.memory = append(s.memory, p...); int64(len(s.memory)) > maxExpanded/4 {
+	s.memory = append(s.memory, p...)
+	if int64(len(s.memory)) > maxExpanded/4 {
 		if s.file, err = s.opener.temporaryFile(); err == nil {
 			_, err = s.file.Write(s.memory)
 		}
@@ -116,7 +118,9 @@ func consecutive(f Field) func(row int) int64 {
 }
 
 // rowReader returns a column's read function. Rows begin start(row) elements into the storage.
-func rowReader(f Field, typ npy.Type, load func() (storage, error), start func(row int) int64) func([]int, []float32) error {
+func rowReader(
+	f Field, typ npy.Type, load func() (storage, error), start func(row int) int64,
+) func([]int, []float32) error {
 	size := f.Size()
 	scratch := sync.Pool{New: func() any { return new(make([]byte, size*typ.Size)) }}
 	return func(indices []int, dst []float32) error {
@@ -131,7 +135,8 @@ func rowReader(f Field, typ npy.Type, load func() (storage, error), start func(r
 			raw = *buf
 		}
 		for i, index := range indices {
-			if offset := start(index) * int64(typ.Size); s.disk == nil {
+			offset := start(index) * int64(typ.Size)
+			if s.disk == nil {
 				raw = s.memory[offset:]
 			} else if _, err := s.disk.ReadAt(raw, offset); err != nil {
 				return fmt.Errorf("reading row %d: %w", index, err)
@@ -141,7 +146,8 @@ func rowReader(f Field, typ npy.Type, load func() (storage, error), start func(r
 			if typ.Kind != 'f' {
 				continue
 			}
-			if j := slices.IndexFunc(row, notFinite); j >= 0 {
+			j := slices.IndexFunc(row, notFinite)
+			if j >= 0 {
 				return fmt.Errorf("row %d holds %v; want finite float32 values", index, row[j])
 			}
 		}

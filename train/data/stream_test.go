@@ -67,7 +67,8 @@ var forms = map[string]func(path string, n int) error{
 	"x.idx.gz": func(path string, n int) error {
 		file := must(os.Create(path))
 		w := must(gzip.NewWriterLevel(file, gzip.BestSpeed))
-		must(w.Write(slices.Concat(must(binary.Append(nil, binary.BigEndian, []int32{0x803, int32(n), side, side})), pixels(n))))
+		header := must(binary.Append(nil, binary.BigEndian, []int32{0x803, int32(n), side, side}))
+		must(w.Write(slices.Concat(header, pixels(n))))
 		return errors.Join(w.Close(), file.Close())
 	},
 	"rows.csv": func(path string, n int) error {
@@ -75,7 +76,11 @@ var forms = map[string]func(path string, n int) error{
 	},
 	"images": func(path string, n int) error {
 		var file bytes.Buffer
-		err := errors.Join(os.Mkdir(path, 0o700), png.Encode(&file, &image.Gray{Pix: pixels(1), Stride: side, Rect: image.Rect(0, 0, side, side)}))
+		err := errors.Join(os.Mkdir(path, 0o700), png.Encode(&file, &image.Gray{
+			Pix:    pixels(1),
+			Stride: side,
+			Rect:   image.Rect(0, 0, side, side),
+		}))
 		for i := 0; i < n && err == nil; i++ {
 			err = os.WriteFile(filepath.Join(path, fmt.Sprint(i, ".png")), file.Bytes(), 0o600)
 		}
@@ -89,19 +94,19 @@ func stream(t *testing.T, path string) (took time.Duration, memory float64) {
 	m := must(layers.Sequential(layers.Input(side, side, 1), &layers.Flatten{}, &layers.Dense{Units: 4}))
 	start := time.Now()
 	set := must(data.Open(path))
-	must(train.Fit(t.Context(), must(layers.Quantize(m, quantizers.Config{})), set, train.Options{Epochs: 1, Callbacks: []train.Callback{
-		func(p *train.Progress) error {
-			if p.Step == p.Steps && took == 0 {
-				var stats runtime.MemStats
-				took = time.Since(start)
-				runtime.GC()
-				runtime.GC() // which empties the pools
-				runtime.ReadMemStats(&stats)
-				memory = float64(stats.HeapAlloc)
-			}
-			return nil
-		},
-	}}))
+	measure := func(p *train.Progress) error {
+		if p.Step == p.Steps && took == 0 {
+			var stats runtime.MemStats
+			took = time.Since(start)
+			runtime.GC()
+			runtime.GC() // which empties the pools
+			runtime.ReadMemStats(&stats)
+			memory = float64(stats.HeapAlloc)
+		}
+		return nil
+	}
+	o := train.Options{Epochs: 1, Callbacks: []train.Callback{measure}}
+	must(train.Fit(t.Context(), must(layers.Quantize(m, quantizers.Config{})), set, o))
 	must(0, set.Close())
 	return took, memory
 }
@@ -126,7 +131,8 @@ func TestStreaming(t *testing.T) {
 			b, after := stream(t, large)
 			ratio, each = min(ratio, float64(b)/float64(a)), min(each, (after-before)/float64(9**samples))
 		}
-		if t.Logf("%s: %.1f times as long, and %.0f bytes for each sample", name, ratio, each); ratio > mostRatio || each > mostBytes {
+		t.Logf("%s: %.1f times as long, and %.0f bytes for each sample", name, ratio, each)
+		if ratio > mostRatio || each > mostBytes {
 			t.Fail()
 		}
 	}

@@ -39,7 +39,8 @@ func newTable(inputs, targets []column) (*table, error) {
 		if c.rows == 0 || c.Size() == 0 {
 			return nil, fmt.Errorf("%s is empty", c.origin)
 		}
-		if first := t.columns[0]; c.rows != first.rows {
+		first := t.columns[0]
+		if c.rows != first.rows {
 			return nil, fmt.Errorf("%s has %d samples, but %s has %d", first.origin, first.rows, c.origin, c.rows)
 		}
 	}

@@ -29,9 +29,11 @@ func MatchTargets(s Source, outputs []Field) (Source, error) {
 	const fix = "list them as the label in the outputs' order, or name them after the outputs, or y0, y1 and so on"
 	switch {
 	case len(found) > 1 && len(outputs) == 1 && unordered(s):
-		return nil, fmt.Errorf("want labels for the one output, got %s; name the right array as the label, or list its parts in order", got)
+		return nil, fmt.Errorf("want labels for the one output, got %s; "+
+			"name the right array as the label, or list its parts in order", got)
 	case len(found) > 1 && unordered(s):
-		return nil, fmt.Errorf("cannot tell which of the labels %s is for which of the outputs %s; %s", got, wanted, fix)
+		return nil, fmt.Errorf("cannot tell which of the labels %s is for which of the outputs %s; %s",
+			got, wanted, fix)
 	case canJoin(found, outputs):
 		return joinedTargets{s, slices.Clone(outputs)}, nil
 	case len(found) != len(outputs):
@@ -46,7 +48,7 @@ func MatchTargets(s Source, outputs []Field) (Source, error) {
 	return matchedTargets{s, slices.Clone(outputs), order}, nil
 }
 
-// resizeMasks asks s for masks that fit an output. Only folders of images oblige.
+// resizeMasks asks s for masks that fit an output. Only folders of images can resize theirs.
 func resizeMasks(s Source, output Field) Source {
 	switch s := s.(type) {
 	case images:
@@ -83,7 +85,11 @@ func (m matchedTargets) Fields() (inputs, targets []Field) {
 	for i, out := range m.outputs {
 		shape := found[m.order[i]].Shape
 		// Class numbers lack the output's axis of channels.
-		targets[i] = Field{Name: out.Name, Shape: shape, ChannelsFirst: out.ChannelsFirst && len(shape) == len(out.Shape)}
+		targets[i] = Field{
+			Name:          out.Name,
+			Shape:         shape,
+			ChannelsFirst: out.ChannelsFirst && len(shape) == len(out.Shape),
+		}
 	}
 	return inputs, targets
 }
@@ -110,7 +116,9 @@ func canJoin(targets, outputs []Field) bool {
 	for _, out := range outputs {
 		size += out.Size()
 	}
-	return len(targets) > len(outputs) && len(targets) == size && !slices.ContainsFunc(targets, func(f Field) bool { return f.Size() != 1 })
+	return len(targets) > len(outputs) && len(targets) == size && !slices.ContainsFunc(targets, func(f Field) bool {
+		return f.Size() != 1
+	})
 }
 
 // joinedTargets has a target of Source for each number of each output.

@@ -92,7 +92,8 @@ func decodeTIFF(file *io.SectionReader) (image.Image, error) {
 	}
 	for tags := range tiffDirectories(file) {
 		// Package tiff takes the zeros of a fax for white, even where the file says otherwise.
-		if c := tags[tagCompression]; (c == 3 || c == 4) && tags[tagPhotometric] == 1 {
+		c := tags[tagCompression]
+		if (c == 3 || c == 4) && tags[tagPhotometric] == 1 {
 			for i := range grey.Pix {
 				grey.Pix[i] ^= 0xff
 			}
@@ -105,7 +106,8 @@ func decodeTIFF(file *io.SectionReader) (image.Image, error) {
 // explainTIFF says what to do about a sound TIFF file that cannot be decoded.
 func explainTIFF(err error) error {
 	if _, ok := errors.AsType[tiff.UnsupportedError](err); ok {
-		return fmt.Errorf("%w; want grey, palette, RGB or RGBA pixels of 1, 8 or 16 bits without JPEG compression, so save it as PNG or as an array", err)
+		return fmt.Errorf("%w; want grey, palette, RGB or RGBA pixels of 1, 8 or 16 bits without JPEG compression, "+
+			"so save it as PNG or as an array", err)
 	}
 	return err
 }

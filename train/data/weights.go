@@ -50,7 +50,8 @@ func Weights(s Source) []float32 {
 // weightedBy is Weighted for the weights in a column of a file.
 func weightedBy(s Source, c column) (Source, error) {
 	if c.Size() != 1 {
-		return nil, fmt.Errorf("%s: want one weight for each sample, got %d, of shape %s", c.origin, c.Size(), npy.FormatShape(c.Shape))
+		return nil, fmt.Errorf("%s: want one weight for each sample, got %d, of shape %s",
+			c.origin, c.Size(), npy.FormatShape(c.Shape))
 	}
 	indices, weights := make([]int, c.rows), make([]float32, c.rows)
 	for i := range indices {

@@ -25,9 +25,11 @@ func (o *opener) windows(rows *csvRows, path string) ([]int, error) {
 	switch {
 	case guessed && 2*len(starts) < all:
 		return nil, fmt.Errorf("the labels are whole numbers, but change within %d of the %d windows; "+
-			"if they are measurements, give the model a loss for regression, and if they are classes, name the classes", all-len(starts), all)
+			"if they are measurements, give the model a loss for regression, "+
+			"and if they are classes, name the classes", all-len(starts), all)
 	case len(starts) == 0:
-		return nil, fmt.Errorf("a window needs %d consecutive rows of one class, and the %d rows have no such run", o.Window, rows.count)
+		return nil, fmt.Errorf("a window needs %d consecutive rows of one class, and the %d rows have no such run",
+			o.Window, rows.count)
 	case len(starts) < all:
 		o.notef("%s: left out %d of %d windows, so that none spans a change of class", path, all-len(starts), all)
 	}
@@ -52,7 +54,8 @@ func windowStarts(rows int, classes [][]float32, window, stride int) (starts []i
 		if slices.ContainsFunc(classes, func(labels []float32) bool { return labels[row] != labels[run] }) {
 			run = row
 		}
-		if start := row + 1 - window; start >= run && (start-run)%stride == 0 {
+		start := row + 1 - window
+		if start >= run && (start-run)%stride == 0 {
 			starts = append(starts, start)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 // Behind returns the loss of the logits that a "softmax" or a "sigmoid" turns into
 // the outputs that l measures. With any other activation it returns l.
 func Behind(activation string, l Loss) Loss {
-	if builtin, ok := l.(*Builtin); ok && activation == builtin.activation && builtin.fused != nil && !builtin.FromLogits {
+	builtin, ok := l.(*Builtin)
+	if ok && activation == builtin.activation && builtin.fused != nil && !builtin.FromLogits {
 		return builtin.fused
 	}
 	if activation != "softmax" && activation != "sigmoid" {

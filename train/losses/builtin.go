@@ -49,18 +49,22 @@ type Builtin struct {
 
 // makers holds Keras's losses by the names of their functions, without any "sparse_".
 var makers = map[string]func(s *settings) Builtin{
-	"mean_squared_error":             func(*settings) Builtin { return Builtin{Loss: newRowLoss(squaredError, true, 0)} },
+	"mean_squared_error": func(*settings) Builtin {
+		return Builtin{Loss: newRowLoss(squaredError, true, 0)}
+	},
 	"mean_absolute_error":            func(*settings) Builtin { return byElement(Values, absoluteError) },
 	"mean_absolute_percentage_error": func(*settings) Builtin { return byElement(Values, percentageError) },
 	"mean_squared_logarithmic_error": func(*settings) Builtin { return byElement(Values, logarithmicError) },
 	"log_cosh":                       func(*settings) Builtin { return byElement(Values, logCosh) },
 	"poisson":                        func(*settings) Builtin { return byElement(Values, poisson) },
-	"huber":                          func(s *settings) Builtin { return byElement(Values, huber(s.positive("delta", 1))) },
-	"hinge":                          func(*settings) Builtin { return byElement(Margins, hinge) },
-	"squared_hinge":                  func(*settings) Builtin { return byElement(Margins, squaredHinge) },
-	"categorical_hinge":              func(*settings) Builtin { return byRow(Classes, categoricalHinge, -1) },
-	"kl_divergence":                  func(*settings) Builtin { return byRow(Classes, klDivergence, -1) },
-	"cosine_similarity":              func(s *settings) Builtin { return byRow(Values, cosineSimilarity, s.axis()) },
+	"huber": func(s *settings) Builtin {
+		return byElement(Values, huber(s.positive("delta", 1)))
+	},
+	"hinge":             func(*settings) Builtin { return byElement(Margins, hinge) },
+	"squared_hinge":     func(*settings) Builtin { return byElement(Margins, squaredHinge) },
+	"categorical_hinge": func(*settings) Builtin { return byRow(Classes, categoricalHinge, -1) },
+	"kl_divergence":     func(*settings) Builtin { return byRow(Classes, klDivergence, -1) },
+	"cosine_similarity": func(s *settings) Builtin { return byRow(Values, cosineSimilarity, s.axis()) },
 	"categorical_generalized_cross_entropy": func(s *settings) Builtin {
 		return byRow(Classes, generalizedCrossEntropy(s.positive("q", 0.5)), -1)
 	},
@@ -156,7 +160,8 @@ func (b *Builtin) countTerms(shape []int) {
 		rank := len(shape) + 1
 		b.Terms = shapes.Size(shape) / shape[(cmp.Or(b.Axis, -1)+rank)%rank-1]
 	case overlap:
-		if b.Terms = shapes.Size(l.reduce(append([]int{1}, shape...))); l.axes == nil {
+		b.Terms = shapes.Size(l.reduce(append([]int{1}, shape...)))
+		if l.axes == nil {
 			b.Reduction = "mean" // of one term for the whole batch
 		}
 	default:

@@ -29,7 +29,8 @@ func (c circle) pair(distance float64, alike bool) (score, slope float64) {
 
 func (c circle) Measure(b *Batch) (float64, error) {
 	if len(b.Targets) != b.Samples || len(b.Shape) != 1 {
-		return 0, fmt.Errorf("want a vector and one class number for each sample, got shapes %v and %v", b.Shape, b.TargetShape)
+		return 0, fmt.Errorf("want a vector and one class number for each sample, got shapes %v and %v",
+			b.Shape, b.TargetShape)
 	}
 	clear(b.Gradient)
 	sum, counted := 0.0, 0
@@ -50,16 +51,20 @@ func (c circle) Measure(b *Batch) (float64, error) {
 			if distance <= 0 {
 				slope = 0
 			}
-			partners[kind], scores[kind], slopes[kind] = append(partners[kind], j), append(scores[kind], score), append(slopes[kind], slope)
+			partners[kind] = append(partners[kind], j)
+			scores[kind] = append(scores[kind], score)
+			slopes[kind] = append(slopes[kind], slope)
 		}
 		if partners[0] == nil || partners[1] == nil {
 			continue
 		}
-		totals, weight := [2]float64{floats.LogSumExp(scores[0]), floats.LogSumExp(scores[1])}, float64(b.sampleWeight(i))
+		totals := [2]float64{floats.LogSumExp(scores[0]), floats.LogSumExp(scores[1])}
+		weight := float64(b.sampleWeight(i))
 		sum, counted = sum+weight*softplus(totals[0]+totals[1]), counted+1
 		for kind, total := range totals {
 			for k, j := range partners[kind] {
-				gain := float32(-weight * sigmoid(totals[0]+totals[1]) * math.Exp(scores[kind][k]-total) * slopes[kind][k])
+				share := math.Exp(scores[kind][k] - total)
+				gain := float32(-weight * sigmoid(totals[0]+totals[1]) * share * slopes[kind][k])
 				kernel.Combine(b.sample(b.Gradient, i), 1, b.sample(b.Gradient, i), gain, b.sample(b.Outputs, j))
 				kernel.Combine(b.sample(b.Gradient, j), 1, b.sample(b.Gradient, j), gain, anchor)
 			}

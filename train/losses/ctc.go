@@ -21,7 +21,9 @@ func (ctc) Measure(b *Batch) (float64, error) {
 			return 0, fmt.Errorf("want class numbers from 0 to %d, got %v", b.width()-1, label)
 		}
 	}
-	sum, _ := Func(func(grad, logits, target []float32) float64 { return spell(grad, logits, target, b.width()) }).Measure(b)
+	sum, _ := Func(func(grad, logits, target []float32) float64 {
+		return spell(grad, logits, target, b.width())
+	}).Measure(b)
 	if math.IsInf(sum, 1) {
 		return 0, fmt.Errorf("a target is too long for %d steps", b.Shape[0])
 	}
@@ -41,27 +43,28 @@ func spell(grad, logits, target []float32, classes int) float64 {
 	for t := range totals {
 		totals[t] = cpu.Softmax(grad[t*classes:], logits[t*classes:][:classes])
 	}
-	logChance := func(t, class int) float64 { return float64(logits[t*classes+class]) - totals[t] }
+	logProbability := func(t, class int) float64 { return float64(logits[t*classes+class]) - totals[t] }
 	steps, last := len(totals), len(states)-1
 
-	forward := pathChances(states, steps, logChance)
+	forward := pathProbabilities(states, steps, logProbability)
 	reversed := slices.Clone(states)
 	slices.Reverse(reversed)
-	backward := pathChances(reversed, steps, func(t, class int) float64 { return logChance(steps-1-t, class) })
+	backward := pathProbabilities(reversed, steps, func(t, class int) float64 { return logProbability(steps-1-t, class) })
 	total := forward[steps-1][last]
 	if last > 0 {
 		total = logAdd(total, forward[steps-1][last-1])
 	}
 	for t := range steps {
 		for s, class := range states {
-			grad[t*classes+class] -= float32(math.Exp(forward[t][s] + backward[steps-1-t][last-s] - logChance(t, class) - total))
+			through := forward[t][s] + backward[steps-1-t][last-s] - logProbability(t, class)
+			grad[t*classes+class] -= float32(math.Exp(through - total))
 		}
 	}
 	return -total
 }
 
-// pathChances returns, for each step and state, the logarithm of the chance of all paths that end there.
-func pathChances(states []int, steps int, logChance func(t, class int) float64) [][]float64 {
+// pathProbabilities returns, for each step and state, the logarithm of the chance of all paths that end there.
+func pathProbabilities(states []int, steps int, logProbability func(t, class int) float64) [][]float64 {
 	before := slices.Repeat([]float64{math.Inf(-1)}, len(states))
 	before[0] = 0
 	all := make([][]float64, steps)
@@ -74,7 +77,7 @@ func pathChances(states []int, steps int, logChance func(t, class int) float64) 
 			if s > 1 && class != states[s-2] { // a blank between unlike classes may be left out
 				all[t][s] = logAdd(all[t][s], before[s-2])
 			}
-			all[t][s] += logChance(t, class)
+			all[t][s] += logProbability(t, class)
 		}
 		before = all[t]
 	}

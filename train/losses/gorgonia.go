@@ -47,11 +47,13 @@ func (e *expression) compile(b *Batch) (*program, error) {
 	p.targets = &graph.Param{Shape: targetShape, Data: make([]float32, len(b.Targets)/b.Samples*rows), Frozen: true}
 	g := &graph.Graph{Layer: "the loss"}
 	op := graph.Custom{Definition: cpu.Definition{Build: e.bySample, Weights: []*graph.Param{p.targets}, Batch: rows}}
-	if g.Outputs = []*graph.Value{g.Apply(op, g.Input(b.Shape...))}; g.Err() != nil {
+	g.Outputs = []*graph.Value{g.Apply(op, g.Input(b.Shape...))}
+	if g.Err() != nil {
 		return nil, g.Err()
 	}
 	var err error
-	if p.Program, err = cpu.Compile(graph.NewPlan(g), cpu.Options{Batch: rows, Train: true, InputGradients: true}); err != nil {
+	p.Program, err = cpu.Compile(graph.NewPlan(g), cpu.Options{Batch: rows, Train: true, InputGradients: true})
+	if err != nil {
 		return nil, err
 	}
 	e.programs = append(e.programs, p)

@@ -55,7 +55,10 @@ func randomBatch(rng *rand.Rand, task losses.Task, samples int, shape ...int) *l
 
 func TestGradientsAreTheSlopes(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	for _, text := range append(losses.Names(), "huber(delta=0.1)", "dice(axis=(1,2))", "circle(gamma=2)", "crossentropy(label_smoothing=0.2)") {
+	withSettings := []string{
+		"huber(delta=0.1)", "dice(axis=(1,2))", "circle(gamma=2)", "crossentropy(label_smoothing=0.2)",
+	}
+	for _, text := range append(losses.Names(), withSettings...) {
 		for _, activation := range []string{"", "sigmoid", "softmax"} {
 			shape := []int{5, 3}
 			if strings.HasPrefix(text, "circle") {
@@ -72,7 +75,8 @@ func TestGradientsAreTheSlopes(t *testing.T) {
 				b.Outputs[i] = v - step
 				slope := (above - must(loss.Measure(b))) / (2 * step)
 				// The outputs are float32, whose rounding the step magnifies.
-				if b.Outputs[i] = v; math.Abs(slope-float64(gradient[i])) > 0.01*math.Abs(slope)+2e-4*max(math.Abs(above), 1) {
+				b.Outputs[i] = v
+				if math.Abs(slope-float64(gradient[i])) > 0.01*math.Abs(slope)+2e-4*max(math.Abs(above), 1) {
 					wrong++
 				}
 			}
@@ -87,8 +91,10 @@ func TestOwnLossesMatchABuiltinOne(t *testing.T) {
 	squares := func(y, target *G.Node) *G.Node { return G.Must(G.Square(G.Must(G.Sub(y, target)))) }
 	for name, own := range map[string]losses.Loss{
 		"by element": losses.Gorgonia(func(y, target *G.Node) (*G.Node, error) { return squares(y, target), nil }),
-		"by sample":  losses.Gorgonia(func(y, target *G.Node) (*G.Node, error) { return G.Mean(squares(y, target), 1) }),
-		"scalar":     losses.Gorgonia(func(y, target *G.Node) (*G.Node, error) { return G.Mean(squares(y, target)) }),
+		"by sample": losses.Gorgonia(func(y, target *G.Node) (*G.Node, error) {
+			return G.Mean(squares(y, target), 1)
+		}),
+		"scalar": losses.Gorgonia(func(y, target *G.Node) (*G.Node, error) { return G.Mean(squares(y, target)) }),
 		"function": losses.Func(func(gradient, y, target []float32) (sum float64) {
 			for i, v := range y {
 				sum, gradient[i] = sum+float64((v-target[i])*(v-target[i]))/3, 2*(v-target[i])/3
@@ -104,7 +110,8 @@ func TestOwnLossesMatchABuiltinOne(t *testing.T) {
 			want := must(builtin("mse", 3).Measure(b))
 			wanted := slices.Clone(b.Gradient)
 			near := func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-6 } // float32 rounding
-			if got := must(own.Measure(b)); !near(float32(got), float32(want)) || !slices.EqualFunc(b.Gradient, wanted, near) {
+			got := must(own.Measure(b))
+			if !near(float32(got), float32(want)) || !slices.EqualFunc(b.Gradient, wanted, near) {
 				t.Errorf("%s, %d samples: got %v and %v, want %v and %v", name, samples, got, b.Gradient, want, wanted)
 			}
 		}
@@ -112,17 +119,24 @@ func TestOwnLossesMatchABuiltinOne(t *testing.T) {
 }
 
 func TestParse(t *testing.T) {
-	got := must(losses.Parse(`MSE, Dice(axis=(1, 2), weight=0), SparseCategoricalCrossentropy(from_logits=True, reduction='sum', label_smoothing=0.1)`))
+	got := must(losses.Parse(`MSE, Dice(axis=(1, 2), weight=0), ` +
+		`SparseCategoricalCrossentropy(from_logits=True, reduction='sum', label_smoothing=0.1)`))
 	want := []layers.Loss{
 		{Name: "mean_squared_error", Weight: 1.0, Settings: map[string]any{}},
 		{Name: "dice", Weight: 0.0, Settings: map[string]any{"axis": []any{1.0, 2.0}}},
-		{Name: "categorical_crossentropy", Weight: 1.0, LabelSmoothing: 0.1, Settings: map[string]any{"from_logits": true, "reduction": "sum"}},
+		{
+			Name:           "categorical_crossentropy",
+			Weight:         1.0,
+			LabelSmoothing: 0.1,
+			Settings:       map[string]any{"from_logits": true, "reduction": "sum"},
+		},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 	for _, loss := range want[:2] {
-		if again := must(losses.Parse(losses.Format(loss)))[0]; !reflect.DeepEqual(again, loss) {
+		again := must(losses.Parse(losses.Format(loss)))[0]
+		if !reflect.DeepEqual(again, loss) {
 			t.Errorf("%s came back as %+v", losses.Format(loss), again)
 		}
 	}
@@ -143,8 +157,11 @@ func TestParse(t *testing.T) {
 }
 
 func TestAnAxisMustExist(t *testing.T) {
-	for _, text := range []string{"crossentropy(axis=2)", "cosine_similarity(axis=-3)", "crossentropy(axis=-2)", "dice(axis=[1, 5])"} {
-		if _, err := losses.New(must(losses.Parse(text))[0], []int{3}); err == nil || !strings.Contains(err.Error(), "axis") {
+	for _, text := range []string{
+		"crossentropy(axis=2)", "cosine_similarity(axis=-3)", "crossentropy(axis=-2)", "dice(axis=[1, 5])",
+	} {
+		_, err := losses.New(must(losses.Parse(text))[0], []int{3})
+		if err == nil || !strings.Contains(err.Error(), "axis") {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}
@@ -153,12 +170,19 @@ func TestAnAxisMustExist(t *testing.T) {
 func ExampleFunc() {
 	// The pinball loss makes a model predict the 90th percentile.
 	pinball := losses.Func(func(gradient, output, target []float32) float64 {
-		if gradient[0] = 0.1; output[0] < target[0] {
+		gradient[0] = 0.1
+		if output[0] < target[0] {
 			gradient[0] = -0.9
 		}
 		return float64(gradient[0] * (output[0] - target[0]))
 	})
-	b := &losses.Batch{Samples: 2, Shape: []int{1}, Outputs: []float32{1, 1}, Targets: []float32{0, 2}, Gradient: make([]float32, 2)}
+	b := &losses.Batch{
+		Samples:  2,
+		Shape:    []int{1},
+		Outputs:  []float32{1, 1},
+		Targets:  []float32{0, 2},
+		Gradient: make([]float32, 2),
+	}
 	sum, err := pinball.Measure(b)
 	fmt.Printf("%.1f %v %v\n", sum, b.Gradient, err)
 	// Output: 1.0 [0.1 -0.9] <nil>

@@ -29,7 +29,8 @@ func squeeze(name string) string {
 func canonical(name string) string {
 	name = squeeze(name)
 	for key := range makers {
-		if name == squeeze(key) || name == shortNames[key] && name != "" || strings.HasPrefix(key, "categorical") && name == "sparse"+squeeze(key) {
+		sparse := strings.HasPrefix(key, "categorical") && name == "sparse"+squeeze(key)
+		if name == squeeze(key) || name == shortNames[key] && name != "" || sparse {
 			return key
 		}
 	}
@@ -49,8 +50,8 @@ var (
 	callPattern    = regexp.MustCompile(`^\s*([\w-]+)\s*(?:\(((?:[^()]|\([^()]*\))*)\))?\s*(?:,|$)`)
 	keywordPattern = regexp.MustCompile(`(\w+)\s*=\s*`)
 	wordPattern    = regexp.MustCompile(`:'?([A-Za-z_]+)'?`)
-	pythonWords    = strings.NewReplacer("(", "[", ",)", "]", ")", "]", `"True"`, "true", `"False"`, "false", `"None"`, "null",
-		`"true"`, "true", `"false"`, "false")
+	pythonWords    = strings.NewReplacer("(", "[", ",)", "]", ")", "]",
+		`"True"`, "true", `"False"`, "false", `"None"`, "null", `"true"`, "true", `"false"`, "false")
 )
 
 // Parse reads a list of losses, each written as a call in Python:
@@ -85,7 +86,8 @@ func Parse(text string) (all []layers.Loss, err error) {
 
 // Name returns the short name of a loss.
 func Name(loss layers.Loss) string {
-	if name := canonical(loss.Name); name != "" && !loss.Custom {
+	name := canonical(loss.Name)
+	if name != "" && !loss.Custom {
 		return cmp.Or(shortNames[name], name)
 	}
 	return loss.Name

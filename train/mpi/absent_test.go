@@ -15,7 +15,8 @@ func TestSeveralRanksAreRefused(t *testing.T) {
 			calls := 0
 			work := func(train.Team) error { calls++; return nil }
 			t.Setenv(variable, "8")
-			if err := Run(work); calls != 0 || err == nil || !strings.Contains(err.Error(), "one of 8 ranks, but built without MPI") {
+			err := Run(work)
+			if calls != 0 || err == nil || !strings.Contains(err.Error(), "one of 8 ranks, but built without MPI") {
 				t.Errorf("want a refusal, got %d calls and %v", calls, err)
 			}
 			t.Setenv(variable, "1")

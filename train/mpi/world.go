@@ -67,7 +67,8 @@ func join(j job, work func(train.Team) error) error {
 		return errors.New("this MPI library cannot be called from several threads in turn")
 	}
 	if int(size) != j.ranks {
-		return fmt.Errorf("%s says %d ranks, but MPI finds %d: use Open MPI's own mpirun, or srun --mpi=pmix", j.variable, j.ranks, size)
+		return fmt.Errorf("%s says %d ranks, but MPI finds %d: use Open MPI's own mpirun, or srun --mpi=pmix",
+			j.variable, j.ranks, size)
 	}
 	err := work(&world{rank: rank, size: size})
 	switch {
@@ -117,7 +118,8 @@ func (w *world) Wait() {
 
 func (w *world) Broadcast(root int, data []byte) []byte {
 	size := int64(len(data))
-	if C.broadcast(unsafe.Pointer(&size), 8, C.int(root)); w.Rank() != root {
+	C.broadcast(unsafe.Pointer(&size), 8, C.int(root))
+	if w.Rank() != root {
 		data = make([]byte, size)
 	}
 	each(data, func(part unsafe.Pointer, n C.int) { C.broadcast(part, n, C.int(root)) })

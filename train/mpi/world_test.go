@@ -45,7 +45,9 @@ func work(t *testing.T, job string, team train.Team) (result outcome, err error)
 		o.Epochs, o.LearningRate = 5, 0.01
 	} else {
 		m, set = toy.Model(t, 2000), toy.Data(t, 97) // wide enough for two buckets
-		o.Optimizer, o.LearningRate, o.Augment = train.SGD{Momentum: 0.5}, 0.02, data.Augmentation{Flip: true, Shift: true}
+		o.Optimizer = train.SGD{Momentum: 0.5}
+		o.LearningRate = 0.02
+		o.Augment = data.Augmentation{Flip: true, Shift: true}
 	}
 	if job == "die" || job == "resume" {
 		o.Checkpoint, o.Resume = "checkpoints", true
@@ -71,7 +73,8 @@ type mortal struct {
 }
 
 func (m *mortal) Wait() {
-	if m.steps--; m.steps == 0 {
+	m.steps--
+	if m.steps == 0 {
 		self, _ := os.FindProcess(os.Getpid())
 		_ = self.Kill()
 	}
@@ -79,7 +82,7 @@ func (m *mortal) Wait() {
 }
 
 func TestRanks(t *testing.T) {
-	if job := os.Getenv("QAT_TEST_JOB"); job != "" {
+	if job, ok := os.LookupEnv("QAT_TEST_JOB"); ok {
 		toy.Check(t, Run(func(team train.Team) error {
 			result, err := work(t, job, team)
 			text, _ := json.Marshal(result)
@@ -123,7 +126,8 @@ func TestRanks(t *testing.T) {
 	matchesFloat := func(t *testing.T, got outcome) {
 		// Only the order of float32 sums differs.
 		d := toy.Distance(got.Weights, float.Weights)
-		if t.Logf("weights are within %.2g of one process's", d); !(d < 1e-5) {
+		t.Logf("weights are within %.2g of one process's", d)
+		if !(d < 1e-5) {
 			t.Fail()
 		}
 	}
@@ -133,7 +137,8 @@ func TestRanks(t *testing.T) {
 			// A rounding that falls the other way sends training down another path, so
 			// the bound is two standard errors of a difference on 1000 samples.
 			got := finish(t, "quantized", ranks).Accuracy
-			if t.Logf("accuracy %v, and %v in one process", got, quantized.Accuracy); got < 0.9 || math.Abs(got-quantized.Accuracy) > 0.015 {
+			t.Logf("accuracy %v, and %v in one process", got, quantized.Accuracy)
+			if got < 0.9 || math.Abs(got-quantized.Accuracy) > 0.015 {
 				t.Fail()
 			}
 		})
@@ -143,12 +148,14 @@ func TestRanks(t *testing.T) {
 			t.Fatalf("want the job to fail, got\n%s", out)
 		}
 		got := finish(t, "resume", 2)
-		if matchesFloat(t, got); got.Start != 4 {
+		matchesFloat(t, got)
+		if got.Start != 4 {
 			t.Errorf("want to resume after the first epoch's 4 steps, got %d", got.Start)
 		}
 	})
 	t.Run("a rank fails alone", func(t *testing.T) {
-		if out, err := start(t, "fail", 2); err == nil || !strings.Contains(string(out), "rank 1: no data on this machine") {
+		out, err := start(t, "fail", 2)
+		if err == nil || !strings.Contains(string(out), "rank 1: no data on this machine") {
 			t.Errorf("want rank 1's error, got %v\n%s", err, out)
 		}
 	})

@@ -22,7 +22,8 @@ import (
 // writes OUTPUTS alike.
 func Boards(t testing.TB) (programs []string) {
 	t.Helper()
-	if dir := os.Getenv("QAT_BOARDS"); dir != "" {
+	dir := os.Getenv("QAT_BOARDS")
+	if dir != "" {
 		programs, _ = filepath.Glob(filepath.Join(dir, "*")) // a bad pattern gives none
 		if len(programs) == 0 {
 			t.Fatalf("QAT_BOARDS: found no program in %s", dir)

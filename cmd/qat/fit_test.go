@@ -24,7 +24,8 @@ func interrupt(t *testing.T, cmd *exec.Cmd) string {
 	}
 	var printed strings.Builder
 	for sent := false; lines.Scan(); {
-		if printed.WriteString(lines.Text() + "\n"); !sent && strings.HasPrefix(lines.Text(), "epoch") {
+		printed.WriteString(lines.Text() + "\n")
+		if !sent && strings.HasPrefix(lines.Text(), "epoch") {
 			sent = cmd.Process.Signal(os.Interrupt) == nil
 		}
 	}
@@ -38,17 +39,20 @@ func TestInterruptSaves(t *testing.T) {
 	dir := t.TempDir()
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), "qat", append([]string{
-			"train", oracle.Root("testdata", "fashion.keras"), "--data", oracle.Root("testdata", "fashion.npz"), "--epochs", "4", "--weight-bits", "4",
+			"train", oracle.Root("testdata", "fashion.keras"), "--data", oracle.Root("testdata", "fashion.npz"),
+			"--epochs", "4", "--weight-bits", "4",
 		}, args...)...)
 		cmd.Dir = dir
 		return cmd
 	}
-	if printed := interrupt(t, command("--checkpoint", "run", "-o", "resumed.tflite")); !strings.Contains(printed, "saved step") {
+	printed := interrupt(t, command("--checkpoint", "run", "-o", "resumed.tflite"))
+	if !strings.Contains(printed, "saved step") {
 		t.Errorf("want word of the checkpoint, got\n%s", printed)
 	}
 	must(command("--checkpoint", "run", "--resume", "-o", "resumed.tflite").Output())
 	must(command("-o", "unbroken.tflite").Output())
-	if !bytes.Equal(must(os.ReadFile(filepath.Join(dir, "resumed.tflite"))), must(os.ReadFile(filepath.Join(dir, "unbroken.tflite")))) {
+	read := func(name string) []byte { return must(os.ReadFile(filepath.Join(dir, name))) }
+	if !bytes.Equal(read("resumed.tflite"), read("unbroken.tflite")) {
 		t.Error("the resumed run wrote another model than the unbroken one")
 	}
 }

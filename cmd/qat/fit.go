@@ -14,18 +14,20 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-// registerKeeping adds the flags that say what is kept of a run on the way.
-func (j *trainJob) registerKeeping(cmd *cobra.Command) {
+// registerCheckpoints adds the flags for checkpoints and logs.
+func (j *trainJob) registerCheckpoints(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &j.options
-	flags.StringVar(&o.Checkpoint, "checkpoint", "", "save the run in `DIR` after each epoch, now and then, and on Ctrl-C")
-	flags.DurationVar(&o.CheckpointInterval, "checkpoint-interval", time.Minute, "save at least once in this `DURATION`")
+	flags.StringVar(&o.Checkpoint, "checkpoint", "",
+		"save the run in `DIR` after each epoch, now and then, and on Ctrl-C")
+	flags.DurationVar(&o.CheckpointInterval, "checkpoint-interval", time.Minute,
+		"save at least once in this `DURATION`")
 	flags.BoolVar(&o.Resume, "resume", false, "go on from the checkpoint, if there is one")
 	flags.StringVar(&j.log, "log", "", "write history.csv and TensorBoard's events to `DIR`")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("checkpoint"), cmd.MarkFlagDirname("log")))
 }
 
-// parseKeeping checks those flags, and adds the loggers. Inputs are the files that are read.
-func (j *trainJob) parseKeeping(inputs []string) error {
+// parseCheckpoints checks those flags, and adds the loggers. Inputs are the files that are read.
+func (j *trainJob) parseCheckpoints(inputs []string) error {
 	o := &j.options
 	if o.CheckpointInterval <= 0 {
 		return usagef("--checkpoint-interval: want a positive duration such as 30s, got %v", o.CheckpointInterval)
@@ -46,14 +48,15 @@ func (j *trainJob) parseKeeping(inputs []string) error {
 	return checkPaths([]string{table}, inputs)
 }
 
-// fit is the work that trains the model. It says what that learns from, where
-// the run is taken up and where it is left, and if it was of no help.
+// fit is the work that trains the model. It reports what the model learns from, where a run is
+// resumed or interrupted, and whether training failed to help.
 func (j *trainJob) fit(ctx context.Context, set *data.Set, object map[string]any) (data.Source, error) {
 	o, last := j.options, new(train.Progress)
 	o.Team = j.team
 	o.NoDistillation = o.NoDistillation || j.allowChance && j.unrelated && !j.float
 	o.Callbacks = append([]train.Callback{func(p *train.Progress) error {
-		if last = p; p.First {
+		last = p
+		if p.First {
 			j.progressf("optimizing: %s", p.History.Objective)
 		}
 		if p.First && p.Step > 0 {
@@ -70,10 +73,12 @@ func (j *trainJob) fit(ctx context.Context, set *data.Set, object map[string]any
 	} else if err != nil {
 		return nil, err
 	}
-	if object["objective"], object["training_helped"] = history.Objective, !history.Reverted; history.Reverted {
+	object["objective"], object["training_helped"] = history.Objective, !history.Reverted
+	if history.Reverted {
 		j.resultf("training did not help on the held-out samples, so the model is written as it was before it")
 		if history.Distilled {
-			j.note("more --epochs or a smaller --batch-size give it more steps; --no-distillation adapts a model to new labels")
+			j.note("more --epochs or a smaller --batch-size give it more steps; " +
+				"--no-distillation adapts a model to new labels")
 		}
 	}
 	return history.HeldOut(), nil
