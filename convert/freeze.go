@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/go-qat/qat/convert/quantizeml"
@@ -19,8 +18,8 @@ import (
 )
 
 // Freeze folds a quantized, calibrated model into integer layers, and proves
-// that no input can overflow their accumulators. A model that is still as
-// QuantizeML saved it gives the integers of that file.
+// that no input can overflow their accumulators. It does not change m. A model that
+// is still as QuantizeML saved it gives the integers of that file.
 func Freeze(m *layers.Model) (*integer.Model, error) {
 	if file := quantizeml.Origin(m); file != nil {
 		return quantizeml.Read(file, m.InputShapes()...)
@@ -37,7 +36,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, integer.Builder{Model: frozen}}
 	weights := make([]integer.Weights, len(plan.Blocks))
 	parallel.For(len(weights), func(i int, s *parallel.Scratch) {
-		if b := plan.Blocks[i]; folds(b) {
+		if b := plan.Blocks[i]; b.Folds() {
 			weights[i] = foldWeights(b, f.target, f.Formats[b.In[0]], f.Formats[b.Out], s)
 		}
 	})
@@ -88,18 +87,9 @@ type freezer struct {
 	integer.Builder
 }
 
-// folds reports whether a block becomes a layer with weights.
-func folds(b *graph.Block) bool {
-	return !b.IsInput() && (b.Op.Role() == graph.Weighted || b.Op.Role() == graph.Rescaling)
-}
-
 func foldWeights(b *graph.Block, t quantizers.Target, in, out quantizers.Format, s *parallel.Scratch) integer.Weights {
 	fold := graph.NewFold(b)
 	fold.Deploy(t, in, out)
-	fold.Record(t.Rules(), in)
-	for c, r := range b.Records.Rescales(fold.Channels[0].Rescale.Rounding) {
-		fold.Channels[c].Rescale = r
-	}
 	w := integer.Weights{Codes: fold.Codes(s), Bits: fold.Bits, Bias: fold.Bias, Channels: fold.Channels}
 	if b.Weights == nil && t.Rules().ByteConstants {
 		w.Bits = 8
@@ -132,7 +122,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		f.tensors[b.Out] = f.normalize(b, in[0], out)
 		return nil
 	}
-	if limit := b.AccumulatorBits; limit != 0 && folds(b) {
+	if limit := b.AccumulatorBits; limit != 0 && b.Folds() {
 		if need := weights.AccumulatorBits(in[0].Format); need > limit {
 			return fmt.Errorf("want sums of at most %d bits, but they can need %d", limit, need)
 		}
@@ -149,13 +139,13 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		op = &integer.Dense{Weights: weights}
 	case graph.AveragePool:
 		op = &integer.AveragePool{Window: source.Window}
-		if folds(b) {
+		if b.Folds() {
 			op = &integer.Conv{Window: source.Window, Groups: out.Channels(), Weights: weights}
 		}
 	case graph.MaxPool:
 		op = &integer.MaxPool{Window: source.Window}
 	case graph.Add:
-		op = &integer.Add{Sum: f.sum(b), Subtract: source.Subtract, Average: source.Average}
+		op = &integer.Add{Sum: f.Sums[b], Subtract: source.Subtract, Average: source.Average}
 	case graph.Mul:
 		op = &integer.Mul{Rescale: f.Products[b]}
 	case graph.Extremum:
@@ -179,7 +169,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 			op, out.Format = integer.NewSoftmax16(float64(in[0].Scale)), integer.Probability16
 		}
 	default:
-		if !folds(b) {
+		if !b.Folds() {
 			return fmt.Errorf("%T has no integer form", source)
 		}
 		// A scale and offset for each channel is a depthwise convolution of one pixel.
@@ -194,20 +184,6 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	}
 	f.tensors[b.Out] = f.Reshape(b.Out.Name, f.Add(b.Name(), op, out, in...), b.Out.Shape)
 	return nil
-}
-
-// sum returns a sum as its recorders have it. An operand that takes more than a
-// left shift to align keeps its rescale.
-func (f *freezer) sum(b *graph.Block) quantizers.Sum {
-	sum := f.Sums[b]
-	b.Records.Record(1, sum.Out)
-	sum.Out = b.Records.Rescales(sum.Out.Rounding)[0]
-	for i, r := range []*quantizers.Rescale{&sum.A, &sum.B} {
-		if r.Shift == 0 && sum.LeftShift == 0 && bits.OnesCount32(uint32(r.Multiplier)) == 1 {
-			r.Multiplier = 1 << b.Shifts[i].Value()[0]
-		}
-	}
-	return sum
 }
 
 func move(layout shapes.Layout) integer.Op {

@@ -15,18 +15,13 @@ import (
 // shift. A value that the buffer cannot hold is an error that wraps
 // [quantizers.ErrOverflow].
 func (q *QuantizedAdd) Call(a, b quantizers.FixedPoint) (quantizers.FixedPoint, error) {
-	return call(q, a, b, func() (sum quantizers.FixedPoint, err error) {
-		valueBits := cmp.Or(q.BufferBits, quantizers.DefaultBufferBits) - 1
-		alignedA, shiftA, errA := a.Align(b, valueBits)
-		alignedB, shiftB, errB := b.Align(a, valueBits)
-		if err := cmp.Or(errA, errB); err != nil {
+	return call(q, a, b, func() (quantizers.FixedPoint, error) {
+		sum, shifts, err := a.AlignAndAdd(b, cmp.Or(q.BufferBits, quantizers.DefaultBufferBits))
+		if err != nil {
 			return sum, err
 		}
-		if sum, err = alignedA.Add(alignedB); err != nil {
-			return sum, err
-		}
-		record(&q.AShift, shiftA)
-		record(&q.BShift, shiftB)
+		record(&q.AShift, shifts[0])
+		record(&q.BShift, shifts[1])
 		if q.Average {
 			sum = sum.ShiftPoint(1)
 		}
@@ -50,11 +45,14 @@ func (q *QuantizedConcatenate) Call(a, b quantizers.FixedPoint) (quantizers.Fixe
 }
 
 // call runs f if both inputs are quantized, and names the layer in any error.
-func call(l Layer, a, b quantizers.FixedPoint, f func() (quantizers.FixedPoint, error)) (y quantizers.FixedPoint, err error) {
-	if err = errors.Join(a.Validate(), b.Validate()); err != nil {
-		err = fmt.Errorf("%s only accepts FixedPoint inputs: %w", Class(l), err)
-	} else if y, err = f(); err == nil {
-		return y, nil
+func call(l Layer, a, b quantizers.FixedPoint, f func() (quantizers.FixedPoint, error)) (quantizers.FixedPoint, error) {
+	name := cmp.Or(l.Common().Name, naming.SnakeCase(Class(l)))
+	if err := errors.Join(a.Validate(), b.Validate()); err != nil {
+		return quantizers.FixedPoint{}, fmt.Errorf("layer %q: %s only accepts FixedPoint inputs: %w", name, Class(l), err)
 	}
-	return quantizers.FixedPoint{}, fmt.Errorf("layer %q: %w", cmp.Or(l.Common().Name, naming.SnakeCase(Class(l))), err)
+	y, err := f()
+	if err != nil {
+		return quantizers.FixedPoint{}, fmt.Errorf("layer %q: %w", name, err)
+	}
+	return y, nil
 }

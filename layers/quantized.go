@@ -72,7 +72,8 @@ type Quantized struct {
 	OutputQuantizer *quantizers.OutputQuantizer
 	// Multiplier, OutputShift and BiasShift record, for each channel, what the
 	// device multiplies the last accumulator by and how far it shifts that and the
-	// bias to the left. Freezing fills them. They are nil if it has no accumulator.
+	// bias to the left. Calibration, training and prediction fill them. They are nil
+	// if it has no accumulator.
 	Multiplier, OutputShift, BiasShift *recorders.TensorRecorder
 }
 
@@ -104,8 +105,7 @@ func wrap(l Layer, name string, blocks []*graph.Block, bufferBits int) Layer {
 		if b.Op.Role() != graph.Preserving {
 			q.OutputQuantizer = b.Output
 		}
-		role := b.Op.Role()
-		if !b.IsInput() && (role == graph.Weighted || role == graph.Rescaling) {
+		if b.Folds() {
 			q.Multiplier, q.OutputShift, q.BiasShift = &b.Records.Multiplier, &b.Records.OutputShift, &b.Records.BiasShift
 		}
 	}

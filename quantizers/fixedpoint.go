@@ -34,7 +34,7 @@ func NewFixedPoint(reals []float32, shape []int, valueBits int, fracBits ...int)
 		return FixedPoint{}, err
 	}
 	for i, v := range reals {
-		x.Values[i] = x.round(v, entry(fracBits, i))
+		x.Values[i] = x.round(math.Ldexp(float64(v), entry(fracBits, i)))
 	}
 	return x, nil
 }
@@ -77,14 +77,13 @@ func plus(a, b int) int { return a + b }
 
 func (x FixedPoint) channels() int { return shapes.Size(x.Shape[max(len(x.Shape)-1, 0):]) }
 
-// round returns the value nearest to a real, halves to even, saturated.
-func (x FixedPoint) round(v float32, fracBits int) int64 {
-	return x.saturate(math.RoundToEven(math.Ldexp(float64(v), fracBits)))
-}
-
-func (x FixedPoint) saturate(v float64) int64 {
-	limit := math.Ldexp(1, x.ValueBits)
-	return min(int64(min(max(v, -limit), limit)), 1<<x.ValueBits-1)
+// round returns the whole number nearest to v, halves to even, saturated to x's value bits.
+func (x FixedPoint) round(v float64) int64 {
+	limit := int64(1) << x.ValueBits
+	if !(v > float64(-limit)) {
+		return -limit
+	}
+	return min(int64(math.RoundToEven(min(v, float64(limit)))), limit-1)
 }
 
 // Float32 returns the real numbers that x stands for.
@@ -114,10 +113,9 @@ func (x FixedPoint) Rescale(valueBits int, fracBits ...int) (y FixedPoint, shift
 	}
 	shift = zip(fracBits, x.FracBits, func(to, from int) int { return to - from })
 	for i, v := range x.Values {
-		if n := -entry(shift, i); n > 0 {
-			v = (v>>(n-1) + 1) >> 1
-		}
-		y.Values[i] = y.shiftLeft(v, max(entry(shift, i), 0))
+		n := entry(shift, i)
+		right := Rescale{Multiplier: 1, Shift: min(max(-n, 0), maxValueBits+1), Rounding: HalfUp}
+		y.Values[i] = y.shiftLeft(right.Apply(v), max(n, 0))
 	}
 	return y, shift, nil
 }
@@ -125,7 +123,7 @@ func (x FixedPoint) Rescale(valueBits int, fracBits ...int) (y FixedPoint, shift
 // shiftLeft returns v × 2^n, saturated to x's value bits.
 func (x FixedPoint) shiftLeft(v int64, n int) int64 {
 	if v != 0 && (n > x.ValueBits || v>>(x.ValueBits-n) != v>>63) {
-		return x.saturate(math.Inf(int(v>>63 | 1)))
+		return x.round(math.Inf(int(v>>63 | 1)))
 	}
 	return v << n
 }

@@ -3,6 +3,7 @@ package quantizers
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/shapes"
@@ -113,7 +114,8 @@ func (q AlignedWeightQuantizer) Call(w []float32, other QFloat) (y QFloat, shift
 		scale, frac := entry(other.Scales, c), entry(y.FP.FracBits, c)
 		own := min(MaxFracBits(narrow.ValueBits, magnitude/scale), frac)
 		shift[c] = frac - own
-		y.FP.Values[c] = FixedPoint{ValueBits: maxValueBits}.shiftLeft(narrow.round(entry(w, c)/scale, own), shift[c])
+		code := narrow.round(math.Ldexp(float64(entry(w, c)/scale), own))
+		y.FP.Values[c] = FixedPoint{ValueBits: maxValueBits}.shiftLeft(code, shift[c])
 	}
 	return y, shift, y.Validate()
 }

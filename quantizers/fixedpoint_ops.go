@@ -1,6 +1,7 @@
 package quantizers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -22,6 +23,19 @@ func (x FixedPoint) Add(other FixedPoint) (FixedPoint, error) {
 		x.Values[i] += v
 	}
 	return x, x.Validate()
+}
+
+// AlignAndAdd aligns x and other in a buffer of so many bits, the sign included, and
+// adds them. It also returns the left shift that each took. A value that the buffer
+// cannot hold is an [ErrOverflow].
+func (x FixedPoint) AlignAndAdd(other FixedPoint, bufferBits int) (sum FixedPoint, shifts [2][]int, err error) {
+	a, shiftA, errA := x.Align(other, bufferBits-1)
+	b, shiftB, errB := other.Align(x, bufferBits-1)
+	if err := cmp.Or(errA, errB); err != nil {
+		return sum, shifts, err
+	}
+	sum, err = a.Add(b)
+	return sum, [2][]int{shiftA, shiftB}, err
 }
 
 func (x FixedPoint) alignedWith(other FixedPoint) bool {

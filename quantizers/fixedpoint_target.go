@@ -12,8 +12,8 @@ const (
 	scaleBits         = 8 // of a channel's multiplier
 )
 
-// fixedPoint is QuantizeML's arithmetic: activations have a binary point and
-// no offset, and shifts align them.
+// fixedPoint is QuantizeML's arithmetic: each activation is a [FixedPoint], with a
+// binary point and no offset, and shifts align them.
 type fixedPoint struct {
 	bufferBits int
 }
@@ -36,11 +36,11 @@ func (fixedPoint) Runtimes(extension string) []string {
 // Format stores unsigned values in an int8 too, less 128. No format has more
 // fractional bits than value bits.
 func (fixedPoint) Format(step float32, below int32, bits int) Format {
-	f := Format{Scale: stepOf(min(fracBits(step), bits-int(min(below, 1))))}
+	q := OutputQuantizer{Bits: bits, Step: step, Below: below}
+	limit := int32(1) << q.ValueBits()
+	f := Format{Scale: stepOf(min(fracBits(step), q.ValueBits())), Min: -limit, Max: limit - 1}
 	if below == 0 {
-		f.Zero, f.Min, f.Max = -128, -128, 1<<bits-129
-	} else {
-		f.Min, f.Max = -1<<(bits-1), 1<<(bits-1)-1
+		f.Zero, f.Min, f.Max = -128, -128, f.Max-128
 	}
 	return f
 }
@@ -70,19 +70,28 @@ func (fixedPoint) Channel(in, out Format, step float64, largest int32) Channel {
 	return Channel{1, float32(r.Real() / ratio), r}
 }
 
+// Sum adds the extremes of both formats as FixedPoint tensors. That proves that every
+// sum fits the buffer, and gives the shifts that the device applies.
 func (t fixedPoint) Sum(a, b, out Format) (Sum, float32, error) {
-	finest := max(fracBits(a.Scale), fracBits(b.Scale))
-	shiftA, shiftB := finest-fracBits(a.Scale), finest-fracBits(b.Scale)
-	if reach := math.Ldexp(float64(a.Reach()), shiftA) + math.Ldexp(float64(b.Reach()), shiftB); reach > math.Ldexp(1, t.bufferBits-1) {
-		return Sum{}, 0, fmt.Errorf("operands aligned by shifts of %d and %d need %.0f bits, but the buffer has %d",
-			shiftA, shiftB, math.Ceil(math.Log2(reach))+1, t.bufferBits)
+	sum, shifts, err := extremes(a).AlignAndAdd(extremes(b), t.bufferBits)
+	if err != nil {
+		return Sum{}, 0, fmt.Errorf("a buffer of %d bits cannot hold every sum: %w", t.bufferBits, err)
 	}
-	return Sum{
-		A:   Rescale{Multiplier: 1 << shiftA},
-		B:   Rescale{Multiplier: 1 << shiftB},
-		Out: NewRescale(math.Ldexp(1, fracBits(out.Scale)-finest), 1, HalfUp),
-	}, out.Scale, nil
+	_, outputShift, err := (&OutputQuantizer{Bits: t.MaxActivationBits(), Step: out.Scale}).Call(sum)
+	if err != nil {
+		return Sum{}, 0, err
+	}
+	return Sum{A: leftShift(shifts[0][0]), B: leftShift(shifts[1][0]), Out: leftShift(outputShift[0])}, out.Scale, nil
 }
+
+// extremes returns the least and the greatest value of a format.
+func extremes(f Format) FixedPoint {
+	values := []int64{int64(f.Min - f.Zero), int64(f.Max - f.Zero)}
+	return FixedPoint{Values: values, Shape: []int{2}, FracBits: []int{fracBits(f.Scale)}, ValueBits: maxValueBits}
+}
+
+// leftShift multiplies by 2^n, which may be a fraction.
+func leftShift(n int) Rescale { return NewRescale(math.Ldexp(1, n), 1, HalfUp) }
 
 func (fixedPoint) Product(a, b, out Format) (Rescale, float32, error) {
 	return NewRescale(float64(a.Scale)*float64(b.Scale)/float64(out.Scale), 1, HalfUp), out.Scale, nil

@@ -12,7 +12,7 @@ type Rules struct {
 	BiasBits int
 	// SignedBytes gives each 8-bit tensor that a layer computes a sign, even after a ReLU.
 	SignedBytes bool
-	// InputsToEven rounds the halves of a model's inputs to even.
+	// InputsToEven rounds a model's inputs as [NewFixedPoint] does, halves to even.
 	InputsToEven bool
 	// WideInputs lets an input have 16 bits where its channels are in unlike units.
 	WideInputs bool
@@ -59,7 +59,7 @@ func (r Rules) BiasShift(units float64, in Format) int {
 // Input returns the code of an input of a model.
 func (r Rules) Input(f Format, x float32) int32 {
 	if r.InputsToEven {
-		x = f.Scale * float32(math.RoundToEven(float64(x/f.Scale)))
+		return f.Saturate(FixedPoint{ValueBits: 32}.round(float64(x / f.Scale)))
 	}
 	return f.Quantize(x)
 }

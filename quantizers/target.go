@@ -34,6 +34,11 @@ type Target interface {
 	Product(a, b, out Format) (Rescale, float32, error)
 }
 
+// Difference is to subtracting b from a what [Target.Sum] is to adding them.
+func Difference(t Target, a, b, out Format) (Sum, float32, error) {
+	return t.Sum(a, Format{Scale: b.Scale, Zero: -b.Zero, Min: -b.Max, Max: -b.Min}, out)
+}
+
 // checkedC says where the tests run the C export.
 const checkedC = "C99 (GCC for x86-64, Cortex-M and AVR)"
 

@@ -8,9 +8,12 @@ type TensorRecorder struct {
 	values []int
 }
 
-// Record replaces the recorded values.
+// Record replaces the recorded values. It writes nothing if they are the same, so a
+// model that does not change can run in several goroutines.
 func (r *TensorRecorder) Record(values ...int) {
-	r.values = append(r.values[:0], values...)
+	if !slices.Equal(r.values, values) {
+		r.values = append([]int(nil), values...)
+	}
 }
 
 // Value returns the recorded values, or nil if there are none yet.

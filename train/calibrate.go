@@ -41,7 +41,7 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 		return errors.New("only a quantized model can be calibrated, and this one is float")
 	}
 	if plan.Calibrated() {
-		return nil
+		return plan.Record()
 	}
 	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool {
 		return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil
@@ -52,7 +52,10 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	if err := calibrate(ctx, m, source, 0, alone{}); err != nil {
 		return err
 	}
-	return round(ctx, m, source, untrained)
+	if err := round(ctx, m, source, untrained); err != nil {
+		return err
+	}
+	return plan.Record()
 }
 
 // calibrate sets the steps that are not set yet. Batch norms use the statistics of batches of

@@ -52,7 +52,10 @@ func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*Histo
 			return r.history, err
 		}
 	}
-	return r.history, r.finish(context.WithoutCancel(ctx))
+	if err := r.finish(context.WithoutCancel(ctx)); err != nil {
+		return r.history, err
+	}
+	return r.history, plans.Of(m).Record()
 }
 
 // finish leaves the best that the run has found in the model.

@@ -48,6 +48,9 @@ func NewPredictor(m *layers.Model) (*Predictor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := plans.Of(m).Record(); err != nil {
+		return nil, err
+	}
 	p, err := NewFrozenPredictor(frozen)
 	if err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ type Block struct {
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.
 	Shifts [2]recorders.TensorRecorder
-	// Records are the other shifts, and the multipliers, as of the last freezing.
+	// Records are the other shifts, and the multipliers, as of the last [Plan.Record].
 	Records Records
 }
 

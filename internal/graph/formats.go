@@ -3,7 +3,6 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 
 	"github.com/go-qat/qat/quantizers"
 )
@@ -15,8 +14,7 @@ type Deployment struct {
 	Products map[*Block]quantizers.Rescale
 }
 
-// Deploy fixes the formats in the order that the blocks run, and records the
-// shifts that align each sum's operands.
+// Deploy fixes the formats in the order that the blocks run. It does not change the plan.
 func (p *Plan) Deploy() (*Deployment, error) {
 	if !p.Calibrated() {
 		return nil, errors.New("the model is not quantized and calibrated")
@@ -44,9 +42,6 @@ func (p *Plan) Deploy() (*Deployment, error) {
 			}
 			out.Scale *= weight
 			d.Sums[b] = sum
-			for i, r := range [2]quantizers.Rescale{sum.A, sum.B} {
-				b.Shifts[i].Record(sum.LeftShift + bits.Len32(uint32(r.Multiplier)) - 1 - r.Shift)
-			}
 		case Mul:
 			d.Products[b], out.Scale, err = p.Target.Product(d.Formats[b.In[0]], d.Formats[b.In[1]], out)
 		}

@@ -3,12 +3,13 @@ package graph
 import (
 	"math/bits"
 
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
 )
 
 // Records hold what the device multiplies and shifts by, as QuantizeML's recorders
-// do: a positive shift is to the left. Freezing builds its layers from them.
+// do: a positive shift is to the left. They are for users, and freezing reads none.
 type Records struct {
 	// Multiplier and OutputShift take an accumulator or a sum to the output's
 	// format. A block with weights has an entry for each channel.
@@ -17,36 +18,57 @@ type Records struct {
 	BiasShift recorders.TensorRecorder
 }
 
-// Record notes rescales, of which a multiplier keeps so many bits before the rest
-// becomes a left shift.
-func (r *Records) Record(multiplierBits int, rescales ...quantizers.Rescale) {
+// Record fills the recorders of every block with what the plan now computes by.
+// Whatever runs a quantized model calls it. It passes over a plan that is not calibrated.
+func (p *Plan) Record() error {
+	if !p.Calibrated() {
+		return nil
+	}
+	d, err := p.Deploy()
+	if err != nil {
+		return err
+	}
+	for b, sum := range d.Sums {
+		for i, r := range [2]quantizers.Rescale{sum.A, sum.B} {
+			b.Shifts[i].Record(sum.LeftShift + bits.Len32(uint32(r.Multiplier)) - 1 - r.Shift)
+		}
+		b.Records.recordRescales(1, sum.Out)
+	}
+	parallel.For(len(p.Blocks), func(i int, _ *parallel.Scratch) {
+		if b := p.Blocks[i]; b.Folds() {
+			b.recordFold(p.Target, d.Formats[b.In[0]], d.Formats[b.Out])
+		}
+	})
+	return nil
+}
+
+// Folds reports whether the block becomes an integer layer with weights.
+func (b *Block) Folds() bool {
+	return !b.IsInput() && (b.Op.Role() == Weighted || b.Op.Role() == Rescaling)
+}
+
+func (b *Block) recordFold(t quantizers.Target, in, out quantizers.Format) {
+	f := NewFold(b)
+	f.Deploy(t, in, out)
+	rescales, shifts := make([]quantizers.Rescale, len(f.Channels)), make([]int, len(f.Channels))
+	for c, channel := range f.Channels {
+		rescales[c], shifts[c] = channel.Rescale, t.Rules().BiasShift(float64(f.Bias[c]), in)
+	}
+	b.Records.recordRescales(8, rescales...)
+	b.Records.BiasShift.Record(shifts...)
+}
+
+// recordRescales shows the zeros that end a multiplier wider than multiplierBits as a left shift.
+func (r *Records) recordRescales(multiplierBits int, rescales ...quantizers.Rescale) {
 	multipliers, shifts := make([]int, len(rescales)), make([]int, len(rescales))
 	for i, rescale := range rescales {
 		left := 0
-		if m := uint32(rescale.Multiplier); rescale.Shift == 0 && rescale.Multiplier > 0 {
+		if rescale.Shift == 0 && rescale.Multiplier > 0 {
+			m := uint32(rescale.Multiplier)
 			left = max(min(bits.Len32(m)-multiplierBits, bits.TrailingZeros32(m)), 0)
 		}
 		multipliers[i], shifts[i] = int(rescale.Multiplier>>left), left-rescale.Shift
 	}
 	r.Multiplier.Record(multipliers...)
 	r.OutputShift.Record(shifts...)
-}
-
-// Rescales returns those that were recorded, with a rounding.
-func (r *Records) Rescales(rounding quantizers.Rounding) (rescales []quantizers.Rescale) {
-	shifts := r.OutputShift.Value()
-	for i, multiplier := range r.Multiplier.Value() {
-		rescales = append(rescales, quantizers.Rescale{Multiplier: int32(multiplier << max(shifts[i], 0)), Shift: max(-shifts[i], 0), Rounding: rounding})
-	}
-	return rescales
-}
-
-// Record notes in the block's Records what Deploy chose for an input's format.
-func (f *Fold) Record(rules quantizers.Rules, in quantizers.Format) {
-	rescales, shifts := make([]quantizers.Rescale, len(f.Channels)), make([]int, len(f.Channels))
-	for c, channel := range f.Channels {
-		rescales[c], shifts[c] = channel.Rescale, rules.BiasShift(float64(f.Bias[c]), in)
-	}
-	f.block.Records.Record(8, rescales...)
-	f.block.Records.BiasShift.Record(shifts...)
 }
