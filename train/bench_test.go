@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -11,7 +12,8 @@ import (
 	"github.com/go-qat/qat/train/internal/toy"
 )
 
-func TestAStepAllocatesNothing(t *testing.T) {
+// Gorgonia's machine allocates a list of operands for each node. Nothing else may.
+func TestAStepAllocatesNoTensors(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the race detector, which runs the short tests, allocates")
 	}
@@ -21,11 +23,9 @@ func TestAStepAllocatesNothing(t *testing.T) {
 	} {
 		float := ok(keras.Load(oracle.Corpus(t, name)))
 		for _, m := range []*layers.Model{ok(layers.Quantize(float, quantizers.Config{WeightBits: 4})), float} {
-			step := ok(train.Stepper(t.Context(), m, 4))
-			toy.Check(t, step())
-			n := testing.AllocsPerRun(5, func() { toy.Check(t, step()) })
-			if n != 0 {
-				t.Errorf("%s, quantized %t: a step allocates %v times", name, m != float, n)
+			bytes := toy.BytesPerStep(t, ok(train.Stepper(t.Context(), m, 4)))
+			if bytes > uint64(toy.BytesPerBlock*len(plans.Of(m).Blocks)) {
+				t.Errorf("%s, quantized %t: a step allocates %d bytes", name, m != float, bytes)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -49,13 +50,13 @@ func TestANarrowStudentLearnsFromIntegers(t *testing.T) {
 	if miss > 0.1*size {
 		t.Errorf("scores of size %v are %v apart", size, miss)
 	}
-	step := func() {
+	bytes := toy.BytesPerStep(t, func() error {
 		_, err := frozen.step(frozen.LearningRate)
-		toy.Check(t, err)
-	}
-	step()
-	if !testing.Short() && testing.AllocsPerRun(5, step) != 0 { // the race detector allocates
-		t.Error("a distilled step allocates")
+		return err
+	})
+	// The race detector, which runs the short tests, allocates.
+	if !testing.Short() && bytes > uint64(toy.BytesPerBlock*len(plans.Of(frozen.model).Blocks)) {
+		t.Errorf("a distilled step allocates %d bytes", bytes)
 	}
 }
 

@@ -26,6 +26,14 @@ type adapter struct {
 
 var lastAdapter atomic.Uint32
 
+// inPlace returns an op whose value is always result, which do fills.
+func inPlace(name string, result gorgonia.Value, do func(in []gorgonia.Value)) *adapter {
+	return &adapter{name: name, shape: result.Shape(), do: func(in []gorgonia.Value) (gorgonia.Value, error) {
+		do(in)
+		return result, nil
+	}}
+}
+
 // apply adds the op to its children's graph.
 func (a *adapter) apply(children ...*gorgonia.Node) (*gorgonia.Node, error) {
 	// gorgonia merges nodes whose ops have one Hashcode, so each has its own.

@@ -17,14 +17,19 @@ type attention struct {
 	mask                  []int
 	noise                 dropMasks
 
-	// Products of a head's rows with a flipped operand, and of the weights, by
-	// query and by key, with a head's rows. Index 0 is for depth, and 1 for width.
-	score, byQuery, byKey [2]*kernel.Product
+	// Each has a product for vectors of depth elements, and one for vectors of width.
+	score   [2]*kernel.Product // (keys × n) by (n × queries)
+	byQuery [2]*kernel.Product // (queries × keys) by (keys × n)
+	byKey   [2]*kernel.Product // (keys × queries) by (queries × n)
 }
 
-func attentionRoutine(op graph.Attention, s *step) routine {
+func attentionRoutine(op graph.Attention, s *stage) routine {
 	in := s.block.In
-	a := &attention{Attention: op, queries: in[0].Shape[0], keys: in[1].Shape[0], depth: in[0].Channels() / op.Heads, width: in[2].Channels() / op.Heads}
+	a := &attention{
+		Attention: op,
+		queries:   in[0].Shape[0], keys: in[1].Shape[0],
+		depth: in[0].Channels() / op.Heads, width: in[2].Channels() / op.Heads,
+	}
 	a.stride = (a.queries + 15) &^ 15
 	if len(in) > 3 {
 		a.mask = in[3].Shape
@@ -32,9 +37,12 @@ func attentionRoutine(op graph.Attention, s *step) routine {
 	a.noise = s.newDropMasks(op.Rate, a.keys*a.stride, s.block.Out.Name)
 	for i, n := range [2]int{a.depth, a.width} {
 		all := n * op.Heads
-		a.score[i] = kernel.NewProduct(a.keys, n, a.stride, kernel.Strides{RowA: all, DepthA: 1, B: a.stride, C: a.stride})
-		a.byQuery[i] = kernel.NewProduct(a.queries, a.keys, n, kernel.Strides{RowA: 1, DepthA: a.stride, B: all, C: all})
-		a.byKey[i] = kernel.NewProduct(a.keys, a.queries, n, kernel.Strides{RowA: a.stride, DepthA: 1, B: all, C: all})
+		score := kernel.Strides{RowA: all, DepthA: 1, B: a.stride, C: a.stride}
+		byQuery := kernel.Strides{RowA: 1, DepthA: a.stride, B: all, C: all}
+		byKey := kernel.Strides{RowA: a.stride, DepthA: 1, B: all, C: all}
+		a.score[i] = kernel.NewProduct(a.keys, n, a.stride, score)
+		a.byQuery[i] = kernel.NewProduct(a.queries, a.keys, n, byQuery)
+		a.byKey[i] = kernel.NewProduct(a.keys, a.queries, n, byKey)
 	}
 	heads := func(f func(c *call, head int, weights, seen []float32)) func(*call) {
 		return func(c *call) {
@@ -55,7 +63,7 @@ func attentionRoutine(op graph.Attention, s *step) routine {
 			}
 		}
 	}
-	return routine{forward: heads(a.forward), backward: heads(a.backward), nonlinear: true}
+	return routine{forward: heads(a.forward), backward: heads(a.backward), needsX: true}
 }
 
 func (a *attention) matrix(c *call) []float32 {
@@ -66,15 +74,16 @@ func (a *attention) matrix(c *call) []float32 {
 func (a *attention) see(seen []float32, c *call, head int) {
 	for key := range a.keys {
 		row := seen[key*a.stride:][:a.stride]
-		if shapes.Fill(row, 1); a.Causal {
+		shapes.Fill(row, 1)
+		if a.Causal {
 			clear(row[:min(key, len(row))])
 		}
 		if a.mask == nil {
 			continue
 		}
-		at, step := head%a.mask[0]*a.mask[1]*a.mask[2]+key%a.mask[2], min(a.mask[1]-1, 1)*a.mask[2]
+		at, stride := head%a.mask[0]*a.mask[1]*a.mask[2]+key%a.mask[2], min(a.mask[1]-1, 1)*a.mask[2]
 		for query := range a.queries {
-			if c.x[3][at+query*step] < 0.5 {
+			if c.x[3][at+query*stride] < 0.5 {
 				row[query] = 0
 			}
 		}
@@ -91,6 +100,7 @@ func (a *attention) against(kind int, rows, queries []float32, c *call) []float3
 	return result
 }
 
+// weights returns the softmax, over the keys, of one head's scores.
 func (a *attention) weights(c *call, head int, seen []float32) []float32 {
 	w := a.against(0, c.x[1][head*a.depth:], c.x[0][head*a.depth:], c)
 	if seen != nil {
@@ -116,7 +126,8 @@ func (a *attention) weights(c *call, head int, seen []float32) []float32 {
 		each.Row(0)[query] = 1 / sum
 	}
 	each.Spread()
-	if kernel.Mix(w, w, w, each); seen != nil && a.Blank {
+	kernel.Mix(w, w, w, each)
+	if seen != nil && a.Blank {
 		kernel.Multiply(w, w, seen)
 	}
 	return w
@@ -134,7 +145,8 @@ func (a *attention) forward(c *call, head int, w, _ []float32) {
 		kernel.Flip(c.y[head*a.queries*a.keys:], a.keys, w, a.stride, a.keys, a.queries)
 		return
 	}
-	if factors := a.noise.draw(c.sample, head); factors != nil {
+	factors := a.noise.draw(c.sample, head)
+	if factors != nil {
 		kernel.Multiply(w, w, factors)
 	}
 	a.byQuery[1].Run(c.y[head*a.width:], w, c.x[2][head*a.width:], false, c.Scratch)
@@ -150,7 +162,8 @@ func (a *attention) backward(c *call, head int, w, seen []float32) {
 	} else {
 		dy, kept := c.dy[head*a.width:], w
 		dw = a.against(1, c.x[2][head*a.width:], dy, c)
-		if factors := a.noise.draw(c.sample, head); factors != nil {
+		factors := a.noise.draw(c.sample, head)
+		if factors != nil {
 			kept = a.matrix(c)
 			kernel.Multiply(kept, w, factors)
 			kernel.Multiply(dw, dw, factors)
@@ -165,7 +178,8 @@ func (a *attention) backward(c *call, head int, w, seen []float32) {
 	shapes.Fill(each.Row(0), 1)
 	kernel.Scale(each.Row(1), -1, a.total(dw, c))
 	each.Spread()
-	if kernel.Mix(dw, dw, w, each); seen != nil {
+	kernel.Mix(dw, dw, w, each)
+	if seen != nil {
 		kernel.Multiply(dw, dw, seen)
 	}
 	if c.dx[0] != nil {

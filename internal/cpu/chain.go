@@ -12,29 +12,29 @@ import (
 
 // A chain trains consecutive blocks without weights, of which only the last is
 // read from outside. It takes each sample through all of them while that is in
-// the cache, and keeps for the whole batch only what the way back needs.
+// the cache, and keeps for the whole batch only what the backward pass needs.
 //
 // Its tensors are numbered: first its inputs, and then each link's result.
 type chain struct {
 	*Program
 	ports
 	links   []link
-	tensors []*flow
+	tensors []*lazyTensor
 	sizes   []int // of a sample of each tensor
-	walks   []walk
+	walkers []walker
 	dy      []float32
 
-	forwardLane, backwardLane func(lane int, s *parallel.Scratch)
+	forwardWorker, backwardWorker func(worker int, s *parallel.Scratch)
 }
 
-// A link is a step in a chain.
+// A link is a stage in a chain.
 type link struct {
-	*step
-	routine routine   // unless the step passes
-	reads   []int     // the tensors
-	ends    []int     // those that no later link reads
-	flows   bool      // its result has a gradient
-	seen    []float32 // its final values, while they are observed
+	*stage
+	routine     routine   // unless the stage is an identity
+	reads       []int     // the tensors that it reads
+	ends        []int     // those of them that no later link reads
+	hasGradient bool      // for its result
+	seen        []float32 // its final values, while they are observed
 }
 
 // chains cuts blocks into runs that can be chains, and single blocks.
@@ -86,50 +86,53 @@ func outside(blocks []*graph.Block) (inputs []*graph.Value) {
 	return inputs
 }
 
-func (p *Program) newChain(steps []*step, inputs []*graph.Value, wanted []bool) *chain {
-	c := &chain{Program: p, ports: p.newPorts(inputs, wanted), tensors: make([]*flow, len(inputs))}
+func (p *Program) newChain(stages []*stage, inputs []*graph.Value, wanted []bool) *chain {
+	c := &chain{Program: p, ports: p.newPorts(inputs, wanted), tensors: make([]*lazyTensor, len(inputs))}
 	number, total := map[*graph.Value]int{}, 0
 	for i, v := range inputs {
 		number[v], c.sizes = i, append(c.sizes, v.Size())
 	}
-	for _, s := range steps {
-		k := link{step: s, flows: s.learns || s.passesBack()}
-		if h, ok := s.head.(*sampleHead); ok {
-			k.routine = h.routine
+	for _, s := range stages {
+		k := link{stage: s, hasGradient: s.learns || s.needsInputGradient()}
+		if o, ok := s.operator.(*sampleOperator); ok {
+			k.routine = o.routine
 		}
 		for _, v := range s.block.In {
 			k.reads = append(k.reads, number[v])
 		}
 		number[s.block.Out], total = len(c.tensors), total+s.block.Out.Size()
-		c.links, c.tensors, c.sizes = append(c.links, k), append(c.tensors, s.out), append(c.sizes, s.block.Out.Size())
+		c.links = append(c.links, k)
+		c.tensors, c.sizes = append(c.tensors, s.out), append(c.sizes, s.block.Out.Size())
 	}
 	c.out = c.tensors[len(c.tensors)-1]
 	c.keep()
-	for _, s := range steps {
-		s.divide(1, max(chunkElements/total, 1), maxLanes)
+	for _, s := range stages {
+		s.divide(1, max(chunkElements/total, 1), maxWorkers)
 		s.makeSums()
 	}
-	c.walks = make([]walk, steps[0].lanes)
-	for i := range c.walks {
-		c.walks[i] = newWalk(c, i)
+	c.walkers = make([]walker, stages[0].workers)
+	for i := range c.walkers {
+		c.walkers[i] = newWalker(c, i)
 	}
-	c.forwardLane = func(lane int, s *parallel.Scratch) { c.walks[lane].run((*walk).forward, s) }
-	c.backwardLane = func(lane int, s *parallel.Scratch) { c.walks[lane].run((*walk).backward, s) }
+	c.forwardWorker = func(worker int, s *parallel.Scratch) { c.walkers[worker].run((*walker).forward, s) }
+	c.backwardWorker = func(worker int, s *parallel.Scratch) { c.walkers[worker].run((*walker).backward, s) }
 	return c
 }
 
-// keep gives memory to the last result, and to those that the way back needs. A
-// link that passes has its input kept instead.
+// keep gives memory for the whole batch to the last result, and to those that the
+// backward pass needs. An identity has its input kept instead.
 func (c *chain) keep() {
 	needed, read := make([]bool, len(c.tensors)), make([]bool, len(c.tensors))
 	for i := len(c.links) - 1; i >= 0; i-- {
 		k, t := &c.links[i], len(c.in)+i
-		needed[t] = needed[t] || k.flows && (k.out.activation != nil || !k.passes && !k.routine.blind)
-		if k.out == c.out || needed[t] && !k.passes {
+		readsY := k.out.activation != nil || !k.identity && !k.routine.ignoresY
+		needed[t] = needed[t] || k.hasGradient && readsY
+		if k.out == c.out || needed[t] && !k.identity {
 			k.out.data = parallel.Make[float32](c.Batch * c.sizes[t])
 		}
+		readsX := needed[t] && k.out.data == nil || k.routine.needsX && k.needsInputGradient()
 		for _, from := range k.reads {
-			needed[from] = needed[from] || needed[t] && k.out.data == nil || k.routine.nonlinear && k.passesBack()
+			needed[from] = needed[from] || readsX
 			if !read[from] {
 				read[from], k.ends = true, append(k.ends, from)
 			}
@@ -147,7 +150,7 @@ func (c *chain) forward() {
 			c.links[i].seen = c.memory.get(c.rows * k.block.Out.Size())
 		}
 	}
-	parallel.For(c.links[0].busyLanes(), c.forwardLane)
+	parallel.For(c.links[0].busyWorkers(), c.forwardWorker)
 	for i := 0; i < len(c.links) && c.Observe != nil; i++ {
 		c.Observe(c.links[i].block, c.links[i].seen)
 		c.memory.put(c.links[i].seen)
@@ -168,9 +171,9 @@ func (c *chain) backward(dy []float32) {
 		}
 	}
 	c.dy = dy
-	parallel.For(c.links[0].busyLanes(), c.backwardLane)
+	parallel.For(c.links[0].busyWorkers(), c.backwardWorker)
 	for _, k := range c.links {
-		if k.out.activation != nil && k.flows {
+		if k.out.activation != nil && k.hasGradient {
 			k.collect()
 		}
 	}
@@ -178,15 +181,15 @@ func (c *chain) backward(dy []float32) {
 	c.timed()
 }
 
-// timed reports the time that the lanes spent on each link, for each thread.
+// timed reports the time that the workers spent on each link, for each thread.
 func (c *chain) timed() {
 	if c.Time == nil {
 		return
 	}
-	threads := time.Duration(min(runtime.GOMAXPROCS(0), c.links[0].busyLanes()))
+	threads := time.Duration(min(runtime.GOMAXPROCS(0), c.links[0].busyWorkers()))
 	for i, k := range c.links {
 		var took time.Duration
-		for _, w := range c.walks {
+		for _, w := range c.walkers {
 			took, w.took[i] = took+w.took[i], 0
 		}
 		c.Time(k.block, took/threads)

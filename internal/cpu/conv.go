@@ -6,13 +6,13 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A convHead computes a convolution or a dense layer. When quantized it
+// A convOperator computes a convolution or a dense layer. When quantized it
 // multiplies codes: the weights' always, and the inputs' if they are bytes.
-type convHead struct {
-	*step
+type convOperator struct {
+	*stage
 	weights *graph.Param
-	integer bool
-	inSize  int // of a unit
+	integer bool // it multiplies the inputs' codes
+	inSize  int  // of a unit
 
 	recast     recast
 	conv       forwardProduct
@@ -21,167 +21,189 @@ type convHead struct {
 	dw, dSteps []float32
 	strips     *strips // nil if the units are whole images
 
-	addLanes, addShared func(n, parts int)
+	addWorkers, addShared func(n, parts int)
 }
 
-// maxPartials bounds the elements of the lanes' copies of a gradient.
+// maxPartials bounds the elements of the workers' copies of a gradient.
 const maxPartials = 1 << 23
 
-func newConvHead(s *step, offGrid bool) *convHead {
+func newConvOperator(s *stage, offGrid bool) *convOperator {
 	b := s.block
-	h := &convHead{step: s}
-	h.weights, _ = b.Kernel()
-	h.addLanes = inParts(h.addPartials)
-	g := b.Geometry()
-	units := b.In[0].Size() / (g.Height * g.Width * g.Channels)
-	if conv, _ := b.Op.(graph.Conv); conv.Spread[0]*conv.Spread[1] <= 1 {
-		h.strips = newStrips(g, s.Batch)
-	}
-	if cut := h.strips; cut != nil {
-		g, units = cut.Geometry, cut.count
-		if s.dx[0] != nil {
-			cut.shared = parallel.Make[float32](s.Batch * units * (cut.size - cut.step))
-			h.addShared = inParts(func(lo, hi int) { cut.addShared(s.dx[0].data, lo, hi) })
-		}
-	}
-	h.inSize = g.Height * g.Width * g.Channels
+	o := &convOperator{stage: s}
+	o.weights, _ = b.Kernel()
+	o.addWorkers = inParts(o.addPartials)
+	g, units := o.cutUnits(b.Geometry())
+	o.inSize = g.Height * g.Width * g.Channels
 
-	// A chunk needs enough pixels to repay a pass over the weights.
-	pixels, size := g.Pixels(), len(h.weights.Data)
-	chunkUnits := max(2*chunkElements/(h.inSize+pixels*g.Filters), (min(size/64, 256)+pixels-1)/pixels, 1)
-	// A lane needs twelve times the cycles that its own sums and copy of their gradient cost.
-	work, overhead := s.Batch*units*(pixels*size/24+2*(h.inSize+pixels*g.Filters)), size/2+16*g.Filters+4000
-	lanes := max(min(work/overhead/12, maxPartials/size, maxLanes), 2)
-	if s.Batch*units*pixels*size >= 1<<18 {
-		chunkUnits = min(chunkUnits, (s.Batch*units+lanes-1)/lanes)
-	}
 	forward, backward := kernel.Float32, kernel.Float32
 	if !s.Float || s.Coarse {
 		forward, backward = kernel.GradientWord(), kernel.GradientWord()
 	}
-	if s.Train && backward == kernel.BFloat16 && (g.Groups == 1 || g.Groups < g.Filters) {
-		chunkUnits = max(chunkUnits, 2) // whose gradients share words
-	}
-	s.divide(units, chunkUnits, lanes)
-
+	o.divideUnits(g, units, backward)
 	if !s.Float {
 		s.fold = graph.NewFold(b)
 		// Floats hold a depthwise sum exactly, and multiply as fast.
-		switch wide := s.source.Output.Bits > 8; {
-		case wide:
+		depthwise := g.Groups > 1 && len(o.weights.Data) <= g.Taps()*g.Filters
+		switch {
+		case s.source.Output.Bits > 8:
 			forward = kernel.Float32
-		case !offGrid && len(h.weights.Data) > g.Taps()*g.Filters || !offGrid && g.Groups == 1:
-			forward, h.integer = kernel.IntegerWord(), true
+		case !offGrid && !depthwise:
+			forward, o.integer = kernel.IntegerWord(), true
 		}
 	}
-	h.recast = newRecast(b, g)
-	g = h.recast.Geometry
-	fewer := newWinograd(g)
-	// Inference keeps all its digits, and sums of codes must be exact.
-	if s.Float && (s.Train || s.Coarse) {
-		h.conv = fewer.forward(forward, g, s.chunkUnits)
-	} else {
-		h.conv = kernel.NewConv(g, forward, s.chunkUnits)
-	}
-	if s.dx[0] != nil {
-		h.input = fewer.input(backward, g, s.chunkUnits)
-	}
-	if h.dw = s.learn(b.Name(), h.weights); h.dw != nil {
-		s.learns, h.weight = true, fewer.weight(backward, g, s.chunkUnits)
-		if need := (s.lanes - 1) * h.partialSize(); need > len(s.partials) {
-			s.partials = parallel.Make[float32](need)
-		}
-		if s.fold != nil && !b.Weights.PerTensor {
-			h.dSteps = s.variable(b.Name()+"/steps", b.Weights.Steps, nil)
-		}
-	}
-	return h
+	o.recast = newRecast(b, g)
+	o.makeProducts(o.recast.Geometry, forward, backward)
+	return o
 }
 
-func (h *convHead) prepare(s *parallel.Scratch) {
-	weights, zero := h.weights.Data, int32(0)
-	if h.fold != nil {
-		in, inputUnit := h.inputFormat(), float32(1)
-		if h.Deployed {
-			h.fold.Deploy(h.plan.Target, in, h.format)
+// cutUnits cuts large images into strips. It returns the geometry of a unit, and
+// the number of units in a sample.
+func (o *convOperator) cutUnits(g kernel.Geometry) (kernel.Geometry, int) {
+	conv, _ := o.block.Op.(graph.Conv)
+	if conv.Spread[0]*conv.Spread[1] <= 1 {
+		o.strips = newStrips(g, o.Batch)
+	}
+	cut := o.strips
+	if cut == nil {
+		return g, o.block.In[0].Size() / (g.Height * g.Width * g.Channels)
+	}
+	if o.dx[0] != nil {
+		cut.shared = parallel.Make[float32](o.Batch * cut.count * (cut.size - cut.advance))
+		o.addShared = inParts(func(lo, hi int) { cut.addShared(o.dx[0].data, lo, hi) })
+	}
+	return cut.Geometry, cut.count
+}
+
+// divideUnits chooses the size of a chunk and the number of workers.
+func (o *convOperator) divideUnits(g kernel.Geometry, units int, backward kernel.Word) {
+	pixels, size, total := g.Pixels(), len(o.weights.Data), o.Batch*units
+	elements := o.inSize + pixels*g.Filters
+	// A chunk needs enough pixels to repay a pass over the weights.
+	chunkUnits := max(2*chunkElements/elements, (min(size/64, 256)+pixels-1)/pixels, 1)
+	// Each worker clears and adds up its own sums and its own copy of the weights'
+	// gradient. It is worth having for twelve times the cycles which that costs.
+	cycles, overhead := total*(pixels*size/24+2*elements), size/2+16*g.Filters+4000
+	workers := max(min(cycles/overhead/12, maxPartials/size, maxWorkers), 2)
+	if total*pixels*size >= 1<<18 {
+		chunkUnits = min(chunkUnits, (total+workers-1)/workers)
+	}
+	if o.Train && backward == kernel.BFloat16 && (g.Groups == 1 || g.Groups < g.Filters) {
+		chunkUnits = max(chunkUnits, 2) // the gradients of two units share each word
+	}
+	o.divide(units, chunkUnits, workers)
+}
+
+// makeProducts makes the forward product, and that of each gradient that is wanted.
+func (o *convOperator) makeProducts(g kernel.Geometry, forward, backward kernel.Word) {
+	b, winograd := o.block, newWinograd(g)
+	// Inference keeps all its digits, and sums of codes must be exact.
+	if o.Float && (o.Train || o.Coarse) {
+		o.conv = winograd.forward(forward, g, o.chunkUnits)
+	} else {
+		o.conv = kernel.NewConv(g, forward, o.chunkUnits)
+	}
+	if o.dx[0] != nil {
+		o.input = winograd.input(backward, g, o.chunkUnits)
+	}
+	o.dw = o.learn(b.Name(), o.weights)
+	if o.dw == nil {
+		return
+	}
+	o.learns, o.weight = true, winograd.weight(backward, g, o.chunkUnits)
+	need := (o.workers - 1) * o.partialSize()
+	if need > len(o.partials) {
+		o.partials = parallel.Make[float32](need)
+	}
+	if o.fold != nil && !b.Weights.PerTensor {
+		o.dSteps = o.variable(b.Name()+"/steps", b.Weights.Steps, nil)
+	}
+}
+
+func (o *convOperator) prepare(s *parallel.Scratch) {
+	weights, zero := o.weights.Data, int32(0)
+	if o.fold != nil {
+		in, inputUnit := o.inputFormat(), float32(1)
+		if o.Deployed {
+			o.fold.Deploy(o.plan.Target, in, o.format)
 		} else {
-			h.fold.Free()
-			h.fold.Bound(in)
+			o.fold.Free()
+			o.fold.Bound(in)
 		}
 		weights = parallel.Borrow[float32](s, len(weights))
-		h.fold.Round(weights)
-		if h.integer {
+		o.fold.Round(weights)
+		if o.integer {
 			inputUnit, zero = in.Scale, in.Zero-in.Min
 		}
-		copy(h.toHead, h.fold.Steps)
-		kernel.Scale(h.unit, inputUnit, h.fold.Steps)
+		copy(o.toOperator, o.fold.Steps)
+		kernel.Scale(o.unit, inputUnit, o.fold.Steps)
 	}
-	weights = h.recast.weights.moved(weights, 1, s)
-	h.conv.Pack(weights, zero, s)
-	if h.input != nil {
-		h.input.Pack(weights, s)
+	weights = o.recast.weights.moved(weights, 1, s)
+	o.conv.Pack(weights, zero, s)
+	if o.input != nil {
+		o.input.Pack(weights, s)
 	}
 }
 
-func (h *convHead) forward(z []float32, c chunk, s *parallel.Scratch) {
+func (o *convOperator) forward(z []float32, c chunk, s *parallel.Scratch) {
 	step := float32(1)
-	if h.integer {
-		step = h.inputFormat().Scale
+	if o.integer {
+		step = o.inputFormat().Scale
 	}
-	h.recast.forward(h.conv, z, h.read(c, s), step, s)
+	o.recast.forward(o.conv, z, o.read(c, s), step, s)
 }
 
 // read returns the inputs of a chunk's units.
-func (h *convHead) read(c chunk, s *parallel.Scratch) []float32 {
-	if h.strips != nil {
-		return h.strips.read(h.in[0], c, s)
+func (o *convOperator) read(c chunk, s *parallel.Scratch) []float32 {
+	if o.strips != nil {
+		return o.strips.read(o.in[0], c, s)
 	}
-	return h.in[0].read(c.lo*h.inSize, c.hi*h.inSize, s)
+	return o.in[0].read(c.lo*o.inSize, c.hi*o.inSize, s)
 }
 
-func (h *convHead) backward(dz []float32, c chunk, s *parallel.Scratch) {
-	lo, hi := c.lo*h.inSize, c.hi*h.inSize
-	dz = h.recast.resultGradient(dz, s)
-	if h.input != nil && h.strips == nil {
-		h.recast.inputGradient(h.input, h.dx[0].data[lo:hi], dz, s)
-	} else if h.input != nil {
+func (o *convOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
+	lo, hi := c.lo*o.inSize, c.hi*o.inSize
+	dz = o.recast.resultGradient(dz, s)
+	if o.input != nil && o.strips == nil {
+		o.recast.inputGradient(o.input, o.dx[0].data[lo:hi], dz, s)
+	} else if o.input != nil {
 		mark, grads := s.Mark(), parallel.Borrow[float32](s, hi-lo)
-		h.recast.inputGradient(h.input, grads, dz, s)
-		h.strips.write(h.dx[0].data, grads, c)
+		o.recast.inputGradient(o.input, grads, dz, s)
+		o.strips.write(o.dx[0].data, grads, c)
 		s.Release(mark)
 	}
-	if h.weight != nil {
-		h.recast.weightGradient(h.weight, h.partial(c.lane), h.read(c, s), dz, !c.first, s)
+	if o.weight != nil {
+		o.recast.weightGradient(o.weight, o.partial(c.worker), o.read(c, s), dz, !c.first, s)
 	}
 }
 
-// partialSize keeps the lanes' gradients off each other's cache lines.
-func (h *convHead) partialSize() int { return (len(h.dw) + 31) &^ 15 }
+// partialSize keeps the workers' gradients off each other's cache lines.
+func (o *convOperator) partialSize() int { return (len(o.dw) + 31) &^ 15 }
 
-func (h *convHead) partial(lane int) []float32 {
-	if lane == 0 {
-		return h.dw
+func (o *convOperator) partial(worker int) []float32 {
+	if worker == 0 {
+		return o.dw
 	}
-	return h.partials[(lane-1)*h.partialSize():][:len(h.dw)]
+	return o.partials[(worker-1)*o.partialSize():][:len(o.dw)]
 }
 
-func (h *convHead) reduce() {
-	if h.addShared != nil {
-		h.addShared(h.rows*h.units, h.busyLanes())
+func (o *convOperator) reduce() {
+	if o.addShared != nil {
+		o.addShared(o.rows*o.units, o.busyWorkers())
 	}
-	if lanes := h.busyLanes(); h.weight != nil && lanes > 1 {
-		h.addLanes(len(h.dw), min(len(h.dw)*lanes/chunkElements, len(h.dw)/256)+1)
-	}
-}
-
-func (h *convHead) addPartials(lo, hi int) {
-	for lane := 1; lane < h.busyLanes(); lane++ {
-		kernel.Add(h.dw[lo:hi], h.dw[lo:hi], h.partial(lane)[lo:hi])
+	workers := o.busyWorkers()
+	if o.weight != nil && workers > 1 {
+		o.addWorkers(len(o.dw), min(len(o.dw)*workers/chunkElements, len(o.dw)/256)+1)
 	}
 }
 
-func (h *convHead) finish(s *parallel.Scratch) {
-	if h.fold != nil && h.dw != nil {
-		h.fold.Gradient(h.dw, h.dSteps, s)
+func (o *convOperator) addPartials(lo, hi int) {
+	for worker := 1; worker < o.busyWorkers(); worker++ {
+		kernel.Add(o.dw[lo:hi], o.dw[lo:hi], o.partial(worker)[lo:hi])
+	}
+}
+
+func (o *convOperator) finish(s *parallel.Scratch) {
+	if o.fold != nil && o.dw != nil {
+		o.fold.Gradient(o.dw, o.dSteps, s)
 	}
 }

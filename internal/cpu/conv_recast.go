@@ -8,7 +8,7 @@ import (
 )
 
 // A recast computes a convolution as another that the kernels run faster, by
-// moving its input, its weights and its result. A nil mover leaves its tensor be.
+// moving its input, its weights and its result. A nil mover moves nothing.
 type recast struct {
 	kernel.Geometry
 	input, weights *mover // to the other convolution's
@@ -29,14 +29,16 @@ func newRecast(b *graph.Block, g kernel.Geometry) recast {
 		for i := range repeated {
 			repeated[i] = i * g.Channels / g.Filters
 		}
-		r.input = newMover(shapes.Take{Axis: 1, Indices: repeated}.Moves([]int{g.Height * g.Width, g.Channels}), r.sizes[0])
+		repeat := shapes.Take{Axis: 1, Indices: repeated}
+		r.input = newMover(repeat.Moves([]int{g.Height * g.Width, g.Channels}), r.sizes[0])
 		r.Channels, r.Groups = g.Filters, g.Filters
 	}
 	return r
 }
 
-// byPhases leaves out the zeros of an input that is spread. The result's pixels
-// within a stride become the channels of one.
+// byPhases computes a transposed convolution without the zeros between its input's
+// pixels. Each position within a stride (a phase) gets its own filters, so the
+// result's pixels within a stride become the channels of one pixel.
 func (r *recast) byPhases(stride [2]int) {
 	g := r.Geometry
 	var size, skipped [2]int // of the input without zeros, and of the result before its first pixel
@@ -135,7 +137,8 @@ func (r *recast) weightGradient(d weightProduct, dw, x, dz []float32, accumulate
 		return
 	}
 	raw := parallel.Borrow[float32](s, r.weights.size())
-	if d.Run(raw, x, dz, false, s); !accumulate {
+	d.Run(raw, x, dz, false, s)
+	if !accumulate {
 		clear(dw)
 	}
 	r.weights.accumulate(dw, raw)

@@ -9,10 +9,10 @@ const (
 	// An image whose input and result have over wholeElements does not stay in the
 	// cache, and is cut into strips of about stripElements.
 	wholeElements, stripElements = 1 << 18, 1 << 16
-	// Strips overlap, which costs little from stripRows of the result on.
+	// Strips overlap, which costs little if each has at least stripRows rows of the result.
 	stripRows = 8
-	// A batch of fewer images than leastUnits is cut to fill two lanes with pairs,
-	// if an image takes splitMACs.
+	// A small batch is cut into at least leastUnits, a pair for each of two workers,
+	// if an image takes at least splitMACs.
 	leastUnits, splitMACs = 4, 1 << 20
 )
 
@@ -22,9 +22,11 @@ const (
 type strips struct {
 	kernel.Geometry // of one
 	count           int
-	// In elements of the input:
-	image, size, step int // of a whole one; of a strip; from one strip to the next
-	padding           int // above the first row
+	// These count elements of the input.
+	image   int // of a whole image
+	size    int // of a strip
+	advance int // from one strip to the next
+	padding int // above the first row
 
 	// shared has each strip's gradient for the rows that it shares, until they are added.
 	shared []float32
@@ -54,20 +56,20 @@ func newStrips(g kernel.Geometry, batch int) *strips {
 	s := &strips{Geometry: g, count: best, image: g.Height * row, padding: g.Pad[0][0] * row}
 	advance := out[0] / best * g.Stride[0]
 	s.Height, s.Pad[0] = advance+max(g.Span(0)-g.Stride[0], 0), [2]int{}
-	s.size, s.step = s.Height*row, advance*row
+	s.size, s.advance = s.Height*row, advance*row
 	return s
 }
 
-// part returns where the elements of a strip from lo to hi lie in the batch, less
-// those in the padding, and how many of those come first.
+// part returns where a strip's elements from lo to hi lie in the batch. Those in the
+// padding lie nowhere, and skipped says how many of them come before from.
 func (s *strips) part(strip, lo, hi int) (from, to, skipped int) {
-	start, base := strip%s.count*s.step-s.padding, strip/s.count*s.image
+	start, base := strip%s.count*s.advance-s.padding, strip/s.count*s.image
 	from, to = min(max(start+lo, 0), s.image), min(max(start+hi, 0), s.image)
 	return base + from, base + to, min(max(-start-lo, 0), hi-lo)
 }
 
 // read returns the inputs of a chunk's strips, end to end.
-func (s *strips) read(x *flow, c chunk, scratch *parallel.Scratch) []float32 {
+func (s *strips) read(x *lazyTensor, c chunk, scratch *parallel.Scratch) []float32 {
 	all := parallel.Borrow[float32](scratch, (c.hi-c.lo)*s.size)
 	for strip := c.lo; strip < c.hi; strip++ {
 		values := all[(strip-c.lo)*s.size:][:s.size]
@@ -84,9 +86,9 @@ func (s *strips) read(x *flow, c chunk, scratch *parallel.Scratch) []float32 {
 func (s *strips) write(dx, grads []float32, c chunk) {
 	for strip := c.lo; strip < c.hi; strip++ {
 		grad := grads[(strip-c.lo)*s.size:][:s.size]
-		from, to, skipped := s.part(strip, 0, s.step)
+		from, to, skipped := s.part(strip, 0, s.advance)
 		copy(dx[from:to], grad[skipped:])
-		copy(s.shared[strip*(s.size-s.step):], grad[s.step:])
+		copy(s.shared[strip*(s.size-s.advance):], grad[s.advance:])
 		if strip%s.count == s.count-1 {
 			clear(dx[to : (strip/s.count+1)*s.image])
 		}
@@ -96,7 +98,7 @@ func (s *strips) write(dx, grads []float32, c chunk) {
 // addShared completes dx for the strips from lo to hi, once all are written.
 func (s *strips) addShared(dx []float32, lo, hi int) {
 	for strip := lo; strip < hi; strip++ {
-		from, to, skipped := s.part(strip, s.step, s.size)
-		kernel.Add(dx[from:to], dx[from:to], s.shared[strip*(s.size-s.step)+skipped:])
+		from, to, skipped := s.part(strip, s.advance, s.size)
+		kernel.Add(dx[from:to], dx[from:to], s.shared[strip*(s.size-s.advance)+skipped:])
 	}
 }

@@ -17,9 +17,12 @@ func TestStripsEqualWholeImages(t *testing.T) {
 		s.Graph = graph.Graph{}
 		x := s.Input(36+s.IntN(30), 24, 16)
 		size, stride := 1+s.IntN(5), 1+s.IntN(2)
-		w := graph.Window{Size: [2]int{size, 3}, Stride: [2]int{stride, 1}, Dilation: [2]int{1 + s.IntN(2), 1}, Pad: [2][2]int{{s.IntN(4), s.IntN(4)}, {1, 0}}}
+		w := graph.Window{
+			Size: [2]int{size, 3}, Stride: [2]int{stride, 1}, Dilation: [2]int{1 + s.IntN(2), 1},
+			Pad: [2][2]int{{s.IntN(4), s.IntN(4)}, {1, 0}},
+		}
 		s.Outputs = []*graph.Value{s.conv(s.Apply(graph.Clamp{Min: -1, Max: 1}, x), w, 1+s.IntN(2), 40)}
-		image, grad := s.fill(make([]float32, x.Size()), 0, 1), s.fill(make([]float32, s.Outputs[0].Size()), 0, 1)
+		image, grad := s.normal(x.Size()), s.normal(s.Outputs[0].Size())
 
 		var results [][]float32
 		for _, batch := range []int{1, leastUnits} {
@@ -27,9 +30,10 @@ func TestStripsEqualWholeImages(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if h := p.steps[1].head.(*convHead); h.strips != nil && batch == 1 {
+			conv := p.stages[1].operator.(*convOperator)
+			if conv.strips != nil && batch == 1 {
 				cut++
-			} else if h.strips != nil {
+			} else if conv.strips != nil {
 				t.Fatalf("%+v: a full batch of small images is cut", w)
 			}
 			for range 2 { // the second run meets used memory
@@ -38,11 +42,13 @@ func TestStripsEqualWholeImages(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			results = append(results, slices.Concat(p.Outputs[0][:len(grad)], p.InputGradients[0][:len(image)], p.Variables[0].Grad))
+			y, dx := p.Outputs[0][:len(grad)], p.InputGradients[0][:len(image)]
+			results = append(results, slices.Concat(y, dx, p.Variables[0].Grad))
 		}
 		for i, want := range results[1] {
 			// Sums of over a thousand terms of size 1 are taken in another order.
-			if got := results[0][i]; !(math.Abs(float64(got-want)) < 1e-3) {
+			got := results[0][i]
+			if !(math.Abs(float64(got-want)) < 1e-3) {
 				t.Fatalf("%+v on %v: value %d is %v, want %v", w, x.Shape, i, got, want)
 			}
 		}
@@ -54,7 +60,8 @@ func TestStripsEqualWholeImages(t *testing.T) {
 
 func TestLargeImagesAreCut(t *testing.T) {
 	w := graph.Window{Size: [2]int{3, 3}, Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}}.Same(400, 600)
-	if s := newStrips(kernel.Geometry{Window: w, Height: 400, Width: 600, Channels: 16, Filters: 16, Groups: 1}, 64); s == nil || s.Height != stripRows+2 {
+	s := newStrips(kernel.Geometry{Window: w, Height: 400, Width: 600, Channels: 16, Filters: 16, Groups: 1}, 64)
+	if s == nil || s.Height != stripRows+2 {
 		t.Errorf("got %+v", s)
 	}
 }

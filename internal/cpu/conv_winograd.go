@@ -26,9 +26,30 @@ type (
 const tileRows, components = 4, 6
 
 var (
-	inputMixes  = [components][]float32{{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0}, {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}}
-	kernelMixes = [components][]float32{{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6}, {1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1}}
-	resultMixes = [components][]float32{{1, 0, 0, 0}, {1, 1, 1, 1}, {1, -1, 1, -1}, {1, 2, 4, 8}, {1, -2, 4, -8}, {0, 0, 0, 1}}
+	inputMixes = [components][]float32{
+		{4, 0, -5, 0, 1, 0},
+		{0, -4, -4, 1, 1, 0},
+		{0, 4, -4, -1, 1, 0},
+		{0, -2, -1, 2, 1, 0},
+		{0, 2, -1, -2, 1, 0},
+		{0, 4, 0, -5, 0, 1},
+	}
+	kernelMixes = [components][]float32{
+		{1. / 4, 0, 0},
+		{-1. / 6, -1. / 6, -1. / 6},
+		{-1. / 6, 1. / 6, -1. / 6},
+		{1. / 24, 1. / 12, 1. / 6},
+		{1. / 24, -1. / 12, 1. / 6},
+		{0, 0, 1},
+	}
+	resultMixes = [components][]float32{
+		{1, 0, 0, 0},
+		{1, 1, 1, 1},
+		{1, -1, 1, -1},
+		{1, 2, 4, 8},
+		{1, -2, 4, -8},
+		{0, 0, 0, 1},
+	}
 )
 
 // A winograd computes a convolution of three rows as six of one row, for half the
@@ -42,8 +63,10 @@ type winograd struct {
 func newWinograd(g kernel.Geometry) *winograd {
 	out, _ := g.Output(g.Height, g.Width)
 	tiles := (out[0] + tileRows - 1) / tileRows
-	if g.Size[0] != 3 || g.Stride[0] != 1 || g.Dilation[0] != 1 || g.Groups != 1 || 2*tiles*components > 5*out[0] ||
-		g.Size[1]*min(g.Channels, g.Filters) < 48 || g.Width*g.Channels < 128 {
+	applies := g.Size[0] == 3 && g.Stride[0] == 1 && g.Dilation[0] == 1 && g.Groups == 1
+	fillsTiles := 2*tiles*components <= 5*out[0]
+	wide := g.Size[1]*min(g.Channels, g.Filters) >= 48 && g.Width*g.Channels >= 128
+	if !applies || !fillsTiles || !wide {
 		return nil
 	}
 	w := &winograd{
@@ -74,7 +97,8 @@ func (m mixer) count(images []float32) int { return len(images) / (m.rows * m.si
 func (m mixer) each(k int, component, images []float32, f func(tile, row []float32, share float32)) {
 	for t := range len(component) / m.size {
 		for i, share := range m.mixes[k] {
-			if row := t%m.tiles*tileRows + i - m.padding; share != 0 && row >= 0 && row < m.rows {
+			row := t%m.tiles*tileRows + i - m.padding
+			if share != 0 && row >= 0 && row < m.rows {
 				f(component[t*m.size:][:m.size], images[(t/m.tiles*m.rows+row)*m.size:][:m.size], share)
 			}
 		}
@@ -85,13 +109,17 @@ func (m mixer) each(k int, component, images []float32, f func(tile, row []float
 func (m mixer) mix(k int, images []float32, s *parallel.Scratch) []float32 {
 	component := m.borrow(m.count(images), s)
 	clear(component)
-	m.each(k, component, images, func(tile, row []float32, share float32) { kernel.Combine(tile, 1, tile, share, row) })
+	m.each(k, component, images, func(tile, row []float32, share float32) {
+		kernel.Combine(tile, 1, tile, share, row)
+	})
 	return component
 }
 
 // spread is the transpose of mix, and adds to the images.
 func (m mixer) spread(k int, images, component []float32) {
-	m.each(k, component, images, func(tile, row []float32, share float32) { kernel.Combine(row, 1, row, share, tile) })
+	m.each(k, component, images, func(tile, row []float32, share float32) {
+		kernel.Combine(row, 1, row, share, tile)
+	})
 }
 
 // eachComponent gives each call of f the same scratch memory.

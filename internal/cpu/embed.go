@@ -39,7 +39,10 @@ func Embed(plan *graph.Plan, inputs ...*gorgonia.Node) (*Embedding, error) {
 		}
 	}
 	g := inputs[0].Graph()
-	p, err := Compile(plan, Options{Batch: inputs[0].Shape()[0], Train: true, InputGradients: true, Unrounded: true, Seed: uint64(g.Nodes().Len())})
+	p, err := Compile(plan, Options{
+		Batch: inputs[0].Shape()[0], Seed: uint64(g.Nodes().Len()),
+		Train: true, InputGradients: true, Unrounded: true,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +81,8 @@ func learnable(g *gorgonia.ExprGraph, w *graph.Param) *gorgonia.Node {
 		if len(namesakes) == 0 {
 			return newLeaf(g, name, w.Shape, w.Data)
 		}
-		if t, ok := namesakes[0].Value().(*tensor.Dense); ok && t.Dtype() == tensor.Float32 && &t.Float32s()[0] == &w.Data[0] {
+		t, ok := namesakes[0].Value().(*tensor.Dense)
+		if ok && t.Dtype() == tensor.Float32 && &t.Float32s()[0] == &w.Data[0] {
 			return namesakes[0]
 		}
 		name = fmt.Sprintf("%s:%d", w.Name, n)
@@ -87,7 +91,8 @@ func learnable(g *gorgonia.ExprGraph, w *graph.Param) *gorgonia.Node {
 
 func newLeaf(g *gorgonia.ExprGraph, name string, shape []int, data []float32) *gorgonia.Node {
 	value := tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
-	return gorgonia.NewTensor(g, tensor.Float32, len(shape), gorgonia.WithName(name), gorgonia.WithShape(shape...), gorgonia.WithValue(value))
+	return gorgonia.NewTensor(g, tensor.Float32, len(shape),
+		gorgonia.WithName(name), gorgonia.WithShape(shape...), gorgonia.WithValue(value))
 }
 
 func (e *Embedding) forward(in []gorgonia.Value) (gorgonia.Value, error) {
@@ -98,7 +103,8 @@ func (e *Embedding) forward(in []gorgonia.Value) (gorgonia.Value, error) {
 	}
 	p := e.program
 	p.Mode = Mode{Deployed: true}
-	if e.runs++; e.Training {
+	e.runs++
+	if e.Training {
 		p.Mode = Mode{Noise: e.runs, BatchStatistics: true, Pace: OwnPace}
 	}
 	return token(), p.Forward(p.Batch)
@@ -144,7 +150,9 @@ func fetch(name string, shape []int, data []float32) *adapter {
 
 // store returns an op that copies its operand to dst.
 func store(dst []float32) *adapter {
-	return &adapter{name: "store", do: func(in []gorgonia.Value) (gorgonia.Value, error) { return token(), copyValue(dst, in[0]) }}
+	return &adapter{name: "store", do: func(in []gorgonia.Value) (gorgonia.Value, error) {
+		return token(), copyValue(dst, in[0])
+	}}
 }
 
 // copyValue copies the elements of v, in row-major order.

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -8,43 +9,44 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A sweep computes a [Function] and its gradient on whole slices. Each may
+// A curve computes a [Function] and its gradient on whole slices. Each may
 // overwrite spare, which is as long as the others.
-type sweep struct {
+type curve struct {
 	forward  func(y, x, spare []float32)
 	backward func(dx, dy, x, y, spare []float32)
-	needsX   bool // and then a vector kernel does not need y
+	needsX   bool // backward reads x; vector kernels that do so ignore y
 }
 
-// sweepElements is how many go through all of a sweep's passes together, in the cache.
-const sweepElements = 1 << 10
+// curveElements is how many elements go through all of a curve's kernels together,
+// so that they stay in the cache.
+const curveElements = 1 << 10
 
-func (w *sweep) apply(y, x []float32, s *parallel.Scratch) {
+func (w *curve) apply(y, x []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	spare := parallel.Borrow[float32](s, sweepElements)
-	for lo := 0; lo < len(x); lo += sweepElements {
-		hi := min(lo+sweepElements, len(x))
+	spare := parallel.Borrow[float32](s, curveElements)
+	for lo := 0; lo < len(x); lo += curveElements {
+		hi := min(lo+curveElements, len(x))
 		w.forward(y[lo:hi], x[lo:hi], spare[:hi-lo])
 	}
 }
 
-func (w *sweep) differentiate(dx, dy, x, y []float32, s *parallel.Scratch) {
+func (w *curve) differentiate(dx, dy, x, y []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	if !w.needsX {
 		x = y
 	} else if y == nil {
 		y = x
 	}
-	spare := parallel.Borrow[float32](s, sweepElements)
-	for lo := 0; lo < len(y); lo += sweepElements {
-		hi := min(lo+sweepElements, len(y))
+	spare := parallel.Borrow[float32](s, curveElements)
+	for lo := 0; lo < len(y); lo += curveElements {
+		hi := min(lo+curveElements, len(y))
 		w.backward(dx[lo:hi], dy[lo:hi], x[lo:hi], y[lo:hi], spare[:hi-lo])
 	}
 }
 
 // logistic is a curve whose slope is a + b×y + c×y².
-func logistic(f func(y, x []float32), a, b, c float32) *sweep {
-	return &sweep{
+func logistic(f func(y, x []float32), a, b, c float32) *curve {
+	return &curve{
 		forward:  func(y, x, _ []float32) { f(y, x) },
 		backward: func(dx, dy, _, y, _ []float32) { kernel.Quadratic(dx, dy, y, a, b, c) },
 	}
@@ -53,7 +55,7 @@ func logistic(f func(y, x []float32), a, b, c float32) *sweep {
 var (
 	sigmoid     = logistic(kernel.Sigmoid, 0, 1, -1)
 	hardSigmoid = ramp(1.0/6, 0.5, graph.Clamp{Max: 1})
-	normal      = &sweep{
+	normal      = &curve{
 		forward: func(y, x, _ []float32) { kernel.Normal(y, x) },
 		backward: func(dx, dy, x, _, _ []float32) {
 			kernel.Multiply(dx, x, x)
@@ -64,7 +66,7 @@ var (
 )
 
 // builtins holds Keras's activations that have vector kernels and no settings.
-var builtins = map[graph.Builtin]*sweep{
+var builtins = map[graph.Builtin]*curve{
 	"sigmoid":             sigmoid,
 	"tanh":                logistic(kernel.Tanh, 1, 0, -1),
 	"hard_sigmoid":        hardSigmoid,
@@ -80,16 +82,16 @@ var builtins = map[graph.Builtin]*sweep{
 	}, true},
 }
 
-func ramp(slope, offset float32, c graph.Clamp) *sweep {
-	return &sweep{
+func ramp(slope, offset float32, c graph.Clamp) *curve {
+	return &curve{
 		forward:  func(y, x, _ []float32) { kernel.Ramp(y, x, slope, offset, c.Min, c.Max) },
 		backward: func(dx, dy, _, y, _ []float32) { kernel.RampGradient(dx, dy, y, slope, c.Min, c.Max) },
 	}
 }
 
 // gated is x × gate(x), for a gate that needs no spare.
-func gated(gate *sweep) *sweep {
-	return &sweep{
+func gated(gate *curve) *curve {
+	return &curve{
 		forward: func(y, x, _ []float32) {
 			gate.forward(y, x, nil)
 			kernel.Multiply(y, y, x)
@@ -107,9 +109,9 @@ func gated(gate *sweep) *sweep {
 func positive(dst, x []float32) { kernel.Ramp(dst, x, 1, 0, 0, graph.Unbounded.Max) }
 func negative(dst, x []float32) { kernel.Ramp(dst, x, 1, 0, graph.Unbounded.Min, 0) }
 
-// leaky returns the sweep that multiplies negative values by a slope.
-func leaky(slope float32) *sweep {
-	return &sweep{
+// leaky returns the curve that multiplies negative values by a slope.
+func leaky(slope float32) *curve {
+	return &curve{
 		forward: func(y, x, below []float32) {
 			negative(below, x)
 			positive(y, x)
@@ -123,9 +125,9 @@ func leaky(slope float32) *sweep {
 	}
 }
 
-// exponential returns the sweep of scale × x above zero, and depth × (eˣ − 1) below.
-func exponential(scale, depth float32) *sweep {
-	return &sweep{
+// exponential returns the curve of scale × x above zero, and depth × (eˣ − 1) below.
+func exponential(scale, depth float32) *curve {
+	return &curve{
 		forward: func(y, x, below []float32) {
 			negative(below, x)
 			kernel.Exp(below, 1, below)
@@ -146,7 +148,10 @@ func exponential(scale, depth float32) *sweep {
 
 // log1p holds Abramowitz and Stegun's formula 4.1.44, highest power first. It is
 // good to 3e-8 from 0 to 1.
-var log1p = [...]float32{-0.0064535442, 0.0360884937, -0.0953293897, 0.1676540711, -0.2407338084, 0.3317990258, -0.4998741238, 0.9999964239}
+var log1p = [...]float32{
+	-0.0064535442, 0.0360884937, -0.0953293897, 0.1676540711,
+	-0.2407338084, 0.3317990258, -0.4998741238, 0.9999964239,
+}
 
 // softplus is max(x, 0) + log(1 + exp(−|x|)).
 func softplus(y, x, t []float32) {
@@ -161,8 +166,8 @@ func softplus(y, x, t []float32) {
 	kernel.Add(y, y, t)
 }
 
-// vectorSweep returns the vector kernels of a formula, or nil if it has none.
-func vectorSweep(formula graph.Formula) *sweep {
+// vectorCurve returns the vector kernels of a formula, or nil if it has none.
+func vectorCurve(formula graph.Formula) *curve {
 	switch f := formula.(type) {
 	case graph.Builtin:
 		return builtins[f]
@@ -174,12 +179,9 @@ func vectorSweep(formula graph.Formula) *sweep {
 	return nil
 }
 
-// newSweep returns the function's vector kernels, or else plain loops.
-func newSweep(f graph.Function) *sweep {
-	if w := vectorSweep(f.Formula); w != nil {
-		return w
-	}
-	return &sweep{
+// newCurve returns the function's vector kernels, or else plain loops.
+func newCurve(f graph.Function) *curve {
+	return cmp.Or(vectorCurve(f.Formula), &curve{
 		forward: func(y, x, _ []float32) {
 			for i, v := range x {
 				y[i] = f.F(v)
@@ -187,26 +189,30 @@ func newSweep(f graph.Function) *sweep {
 		},
 		backward: func(dx, dy, x, y, _ []float32) {
 			for i, v := range x {
+				dx[i] = dy[i] * f.Slope(v, y[i])
 				// Rounding can land on a pole, such as a root's at zero.
-				if dx[i] = dy[i] * f.Slope(v, y[i]); dx[i]*0 != 0 && dy[i]*0 == 0 {
+				if !finite(dx[i]) && finite(dy[i]) {
 					dx[i] = 0
 				}
 			}
 		},
 		needsX: true,
-	}
+	})
 }
 
-func functionRoutine(f graph.Function, s *step) routine {
-	w, vector := newSweep(f), vectorSweep(f.Formula) != nil
+func finite(x float32) bool { return x*0 == 0 }
+
+func functionRoutine(f graph.Function, s *stage) routine {
+	w, vector := newCurve(f), vectorCurve(f.Formula) != nil
 	return routine{
 		forward: func(c *call) {
-			if w.apply(c.y, c.x[0], c.Scratch); !s.Float && !vector {
+			w.apply(c.y, c.x[0], c.Scratch)
+			if !s.Float && !vector {
 				kernel.Ramp(c.y, c.y, 1, 0, -0x1p60, 0x1p60) // a pole saturates, as in the table
 			}
 		},
-		backward:  func(c *call) { w.differentiate(c.dx[0], c.dy, c.x[0], c.y, c.Scratch) },
-		nonlinear: w.needsX,
-		blind:     w.needsX && vector,
+		backward: func(c *call) { w.differentiate(c.dx[0], c.dy, c.x[0], c.y, c.Scratch) },
+		needsX:   w.needsX,
+		ignoresY: w.needsX && vector,
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-func differsRoutine(d graph.Differs, s *step) routine {
+func differsRoutine(d graph.Differs, s *stage) routine {
 	return routine{
 		forward: func(c *call) {
 			value, tolerance := d.Value, float32(0)
@@ -19,7 +19,8 @@ func differsRoutine(d graph.Differs, s *step) routine {
 				value, tolerance = f.Dequantize(f.Quantize(value)), f.Scale/2
 			}
 			for i, x := range c.x[0] {
-				if c.y[i] = 1; math.Abs(float64(x-value)) <= float64(tolerance) {
+				c.y[i] = 1
+				if math.Abs(float64(x-value)) <= float64(tolerance) {
 					c.y[i] = 0
 				}
 			}
@@ -28,61 +29,61 @@ func differsRoutine(d graph.Differs, s *step) routine {
 	}
 }
 
-// A gatherHead copies rows, and adds up their gradients.
-type gatherHead struct {
-	*step
+// A gatherOperator copies rows, and adds up their gradients.
+type gatherOperator struct {
+	*stage
 	graph.Gather
 	dTable []float32
 	dz     []float32  // of the whole batch
-	stray  sync.Mutex // guards the program's failure
+	mu     sync.Mutex // guards the program's failure
 }
 
-func newGatherHead(e graph.Gather, s *step) head {
-	s.divide(1, max(chunkElements/s.block.Out.Size(), 1), maxLanes)
-	h := &gatherHead{step: s, Gather: e, dTable: s.learn(s.block.Name(), e.Table)}
-	s.learns = h.dTable != nil
-	return h
+func newGatherOperator(e graph.Gather, s *stage) operator {
+	s.divide(1, max(chunkElements/s.block.Out.Size(), 1), maxWorkers)
+	o := &gatherOperator{stage: s, Gather: e, dTable: s.learn(s.block.Name(), e.Table)}
+	s.learns = o.dTable != nil
+	return o
 }
 
-func (*gatherHead) prepare(*parallel.Scratch) {}
-func (*gatherHead) finish(*parallel.Scratch)  {}
+func (*gatherOperator) prepare(*parallel.Scratch) {}
+func (*gatherOperator) finish(*parallel.Scratch)  {}
 
 // row truncates an index as Keras does, and returns its row of a table.
-func (h *gatherHead) row(table []float32, index float32) []float32 {
-	return table[min(max(int(index), 0), h.Rows()-1)*h.Width:][:h.Width]
+func (o *gatherOperator) row(table []float32, index float32) []float32 {
+	return table[min(max(int(index), 0), o.Rows()-1)*o.Width:][:o.Width]
 }
 
-func (h *gatherHead) forward(z []float32, c chunk, s *parallel.Scratch) {
-	size, rows := h.block.In[0].Size(), float32(h.Rows())
-	for i, index := range h.in[0].read(c.lo*size, c.hi*size, s) {
+func (o *gatherOperator) forward(z []float32, c chunk, s *parallel.Scratch) {
+	size, rows := o.block.In[0].Size(), float32(o.Rows())
+	for i, index := range o.in[0].read(c.lo*size, c.hi*size, s) {
 		if !(index > -1 && index < rows) {
-			h.stray.Lock()
-			h.failure = fmt.Errorf("layer %q: want indices from 0 to %.0f, got %v", h.block.Name(), rows-1, index)
-			h.stray.Unlock()
+			o.mu.Lock()
+			o.failure = fmt.Errorf("layer %q: want indices from 0 to %.0f, got %v", o.block.Name(), rows-1, index)
+			o.mu.Unlock()
 		}
-		copy(z[i*h.Width:], h.row(h.Table.Data, index))
+		copy(z[i*o.Width:], o.row(o.Table.Data, index))
 	}
 }
 
-func (h *gatherHead) backward(dz []float32, c chunk, _ *parallel.Scratch) {
+func (o *gatherOperator) backward(dz []float32, c chunk, _ *parallel.Scratch) {
 	if c.lo == 0 {
-		h.dz = dz[:h.rows*h.block.Out.Size()]
+		o.dz = dz[:o.rows*o.block.Out.Size()]
 	}
 }
 
-func (h *gatherHead) reduce() {
-	if h.dx[0] != nil {
-		clear(h.dx[0].data)
+func (o *gatherOperator) reduce() {
+	if o.dx[0] != nil {
+		clear(o.dx[0].data)
 	}
-	if h.dTable == nil {
+	if o.dTable == nil {
 		return
 	}
-	clear(h.dTable)
-	indices := h.memory.get(len(h.dz) / h.Width)
-	h.in[0].readInto(indices[:h.rows*h.block.In[0].Size()], 0)
+	clear(o.dTable)
+	indices := o.memory.get(len(o.dz) / o.Width)
+	o.in[0].readInto(indices[:o.rows*o.block.In[0].Size()], 0)
 	for i, index := range indices {
-		row := h.row(h.dTable, index)
-		kernel.Add(row, row, h.dz[i*h.Width:])
+		row := o.row(o.dTable, index)
+		kernel.Add(row, row, o.dz[i*o.Width:])
 	}
-	h.memory.put(indices)
+	o.memory.put(indices)
 }

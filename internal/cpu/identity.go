@@ -2,27 +2,27 @@ package cpu
 
 import "github.com/go-qat/qat/internal/parallel"
 
-// A passHead is that of an op which changes no element. It copies only where it
-// must: in training, a final input is its raw result as it lies, and the step
-// hands the gradient on in place.
-type passHead struct{ *step }
+// An identityOperator computes an op that changes no element. It copies only where it
+// must: in training, an input with no activation due serves as the raw result, and
+// the stage hands the gradient on in place.
+type identityOperator struct{ *stage }
 
-func newPassHead(s *step) head {
-	s.divide(1, max(chunkElements/s.block.Out.Size(), 1), maxLanes)
-	s.passes = true
-	return passHead{s}
+func newIdentityOperator(s *stage) operator {
+	s.divide(1, max(chunkElements/s.block.Out.Size(), 1), maxWorkers)
+	s.identity = true
+	return identityOperator{s}
 }
 
-func (h passHead) forward(z []float32, c chunk, _ *parallel.Scratch) {
-	if !h.borrows() {
-		h.in[0].readInto(z, c.lo*h.block.Out.Size())
+func (o identityOperator) forward(z []float32, c chunk, _ *parallel.Scratch) {
+	if !o.borrows() {
+		o.in[0].readInto(z, c.lo*o.block.Out.Size())
 	}
 }
 
-// borrows reports whether the step's raw result is its input's memory.
-func (s *step) borrows() bool { return s.passes && s.Train && s.in[0].activation == nil }
+// borrows reports whether the stage's raw result is its input's memory.
+func (s *stage) borrows() bool { return s.identity && s.Train && s.in[0].activation == nil }
 
-func (passHead) prepare(*parallel.Scratch)                    {}
-func (passHead) finish(*parallel.Scratch)                     {}
-func (passHead) backward([]float32, chunk, *parallel.Scratch) {}
-func (passHead) reduce()                                      {}
+func (identityOperator) prepare(*parallel.Scratch)                    {}
+func (identityOperator) finish(*parallel.Scratch)                     {}
+func (identityOperator) backward([]float32, chunk, *parallel.Scratch) {}
+func (identityOperator) reduce()                                      {}

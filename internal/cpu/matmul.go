@@ -5,9 +5,10 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-func matMulRoutine(s *step) routine {
+func matMulRoutine(s *stage) routine {
 	rows, columns, depth := s.block.Shape[0], s.block.Shape[1], s.block.In[0].Channels()
-	product := kernel.NewProduct(rows, depth, columns, kernel.Strides{RowA: depth, DepthA: 1, B: columns, C: columns})
+	strides := kernel.Strides{RowA: depth, DepthA: 1, B: columns, C: columns}
+	product := kernel.NewProduct(rows, depth, columns, strides)
 	gradients := [2]*kernel.Product{
 		kernel.NewProduct(rows, columns, depth, kernel.Strides{RowA: columns, DepthA: 1, B: depth, C: depth}),
 		kernel.NewProduct(columns, rows, depth, kernel.Strides{RowA: 1, DepthA: columns, B: depth, C: depth}),
@@ -25,6 +26,6 @@ func matMulRoutine(s *step) routine {
 				}
 			}
 		},
-		nonlinear: true,
+		needsX: true,
 	}
 }

@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/shapes"
 )
@@ -10,10 +8,14 @@ import (
 // A span is n elements that go from one offset to another.
 type span struct{ to, from, n int }
 
+// precedes reports whether next goes on from where s ends, in both tensors.
+func (s span) precedes(next span) bool { return s.to+s.n == next.to && s.from+s.n == next.from }
+
 // extend adds a span to a list, as part of the last one if it goes on from that.
 func extend(spans []span, s span) []span {
-	if i := len(spans) - 1; i >= 0 && spans[i].to+spans[i].n == s.to && spans[i].from+spans[i].n == s.from {
-		spans[i].n += s.n
+	last := len(spans) - 1
+	if last >= 0 && spans[last].precedes(s) {
+		spans[last].n += s.n
 		return spans
 	}
 	return append(spans, s)
@@ -44,7 +46,8 @@ func newMover(m shapes.Moves, sourceSize int) *mover {
 		}
 		v.spans = extend(v.spans, span{i * m.Run, int(from), m.Run})
 	}
-	if v.skips = read < sourceSize; m.Run == 1 && len(v.spans)*leastSpan > len(m.From) {
+	v.skips = read < sourceSize
+	if m.Run == 1 && len(v.spans)*leastSpan > len(m.From) {
 		v.spans = nil
 	}
 	return v
@@ -99,53 +102,6 @@ func (v *mover) accumulate(dx, dy []float32) {
 	for i, from := range v.From {
 		if from >= 0 {
 			dx[from] += dy[i]
-		}
-	}
-}
-
-// newFlipper returns a transposition that moves the last axis, as many of a matrix.
-func newFlipper(shape, order []int) func(y, x []float32) {
-	shape, order = slices.Clone(shape), slices.Clone(order)
-	for i := len(order) - 1; i > 0; i-- { // axes that stay side by side are one
-		if axis := order[i]; axis == order[i-1]+1 {
-			shape[axis-1] *= shape[axis]
-			shape, order = slices.Delete(shape, axis, axis+1), slices.Delete(order, i, i+1)
-			for j := range order {
-				if order[j] > axis {
-					order[j]--
-				}
-			}
-		}
-	}
-	last := len(shape) - 1
-	from := func(axis int) int { return shapes.Size(shape[axis+1:]) }
-	to := func(axis int) int {
-		n := 1
-		for _, later := range order[slices.Index(order, axis)+1:] {
-			n *= shape[later]
-		}
-		return n
-	}
-	// A matrix goes in strips, whose rows in the result stay in the cache together.
-	const strip = 8
-	rows, strips := order[last], []span{{}}
-	for axis, n := range shape {
-		var next []span
-		for _, s := range strips {
-			for i := 0; i < n && axis != rows; i++ {
-				if axis != last || i%strip == 0 {
-					next = append(next, span{s.to + i*to(axis), s.from + i*from(axis), min(strip, n-i)})
-				}
-			}
-		}
-		if axis != rows {
-			strips = next
-		}
-	}
-	toStride, fromStride := to(last), from(rows)
-	return func(y, x []float32) {
-		for _, s := range strips {
-			kernel.Flip(y[s.to:], toStride, x[s.from:], fromStride, shape[rows], s.n)
 		}
 	}
 }

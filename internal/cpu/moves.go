@@ -6,7 +6,8 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-func moveRoutine(m graph.Move, s *step) routine {
+// moveRoutine trains with vector shuffles where the kernels have them.
+func moveRoutine(m graph.Move, s *stage) routine {
 	in, r := s.block.In[0], moveByRuns(m, s)
 	if !s.Train {
 		return r
@@ -23,25 +24,32 @@ func moveRoutine(m graph.Move, s *step) routine {
 				r.backward(c)
 			}
 		},
-		blind: true,
+		ignoresY: true,
 	}
 }
 
-func moveByRuns(m graph.Move, s *step) routine {
+func moveByRuns(m graph.Move, s *stage) routine {
 	in := s.block.In[0]
 	if t, ok := m.Layout.(shapes.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
 		inverse := make([]int, len(t.Order))
 		for i, axis := range t.Order {
 			inverse[axis] = i
 		}
-		there, back := newFlipper(in.Shape, t.Order), newFlipper(s.block.Shape, inverse)
-		return routine{forward: func(c *call) { there(c.y, c.x[0]) }, backward: func(c *call) { back(c.dx[0], c.dy) }}
+		there, back := newTransposer(in.Shape, t.Order), newTransposer(s.block.Shape, inverse)
+		return linearRoutine(there, back)
 	}
 	v := newMover(m.Moves(in.Shape), in.Size())
-	return routine{forward: func(c *call) { v.forward(c.y, c.x[0]) }, backward: func(c *call) { v.backward(c.dx[0], c.dy) }}
+	return linearRoutine(v.forward, v.backward)
 }
 
-func concatRoutine(op graph.Concat, s *step) routine {
+func linearRoutine(forward, backward func(dst, src []float32)) routine {
+	return routine{
+		forward:  func(c *call) { forward(c.y, c.x[0]) },
+		backward: func(c *call) { backward(c.dx[0], c.dy) },
+	}
+}
+
+func concatRoutine(op graph.Concat, s *stage) routine {
 	rows := shapes.Size(s.block.Shape[:op.Axis])
 	stride := s.block.Out.Size() / rows
 	return routine{
@@ -63,6 +71,6 @@ func concatRoutine(op graph.Concat, s *step) routine {
 				column += n
 			}
 		},
-		blind: true,
+		ignoresY: true,
 	}
 }

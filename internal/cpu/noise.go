@@ -3,7 +3,6 @@ package cpu
 import (
 	"fmt"
 	"hash/crc32"
-	"math"
 	"math/rand/v2"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -11,10 +10,11 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// A noiseMap maps src to dst, or if backward its gradient. Both draw alike.
+// A noiseMap sets dst to the noisy form of src, or if backward to the gradient from
+// that of the result. Both directions make the same draws.
 type noiseMap func(dst, src []float32, shape []int, random *rand.Rand, backward bool)
 
-func noiseRoutine(n graph.Noise, s *step) routine {
+func noiseRoutine(n graph.Noise, s *stage) routine {
 	id := uint64(crc32.ChecksumIEEE([]byte(s.block.Out.Name)))
 	sources := make([]rand.PCG, s.Batch)
 	randoms := make([]*rand.Rand, s.Batch)
@@ -36,7 +36,7 @@ func noiseRoutine(n graph.Noise, s *step) routine {
 	return routine{
 		forward:  func(c *call) { apply(c.y, c.x[0], c, false) },
 		backward: func(c *call) { apply(c.dx[0], c.dy, c, true) },
-		blind:    true,
+		ignoresY: true,
 	}
 }
 
@@ -68,7 +68,8 @@ func newJitter(j graph.Jitter, shape []int, random *rand.Rand) noiseMap {
 	}
 	return func(dst, src []float32, _ []int, random *rand.Rand, backward bool) {
 		at := random.IntN(maskPlaces)
-		if kernel.Multiply(dst, src, gains[at:]); !backward {
+		kernel.Multiply(dst, src, gains[at:])
+		if !backward {
 			kernel.Add(dst, dst, offsets[at:])
 		}
 	}
@@ -88,57 +89,6 @@ func (t tone) apply(dst, src []float32, shape []int, random *rand.Rand, backward
 		offset := (1-contrast)*float32(sum/float64(len(src)/channels)) + brightness
 		for i := c; i < len(src); i += channels {
 			dst[i] = min(max(contrast*src[i]+offset, limits.Min), limits.Max)
-		}
-	}
-}
-
-func (w warp) apply(dst, src []float32, shape []int, random *rand.Rand, backward bool) {
-	m, height, width, channels := w.Draw(random), shape[0], shape[1], shape[2]
-	clear(dst)
-	centre := [2]float64{float64(height-1) / 2, float64(width-1) / 2}
-	for pixel, y, x := 0, 0, 0; y < height; pixel++ {
-		var at [2][2]int
-		var share [2]float32 // of the later neighbour
-		for axis, row := range &m {
-			position := row[0]*(float64(y)-centre[0]) + row[1]*(float64(x)-centre[1]) + row[2] + centre[axis]
-			if w.Nearest {
-				position = math.Floor(position + 0.5)
-			}
-			low := math.Floor(position)
-			i, n := int(low), shape[axis]
-			if at[axis], share[axis] = [2]int{i, i + 1}, float32(position-low); i < 0 || i+1 >= n {
-				at[axis] = [2]int{w.Edge(i, n), w.Edge(i+1, n)}
-			}
-		}
-		if x++; x == width {
-			y, x = y+1, 0
-		}
-		weights := [4]float32{(1 - share[0]) * (1 - share[1]), (1 - share[0]) * share[1], share[0] * (1 - share[1]), share[0] * share[1]}
-		if !backward && at[0][0]|at[0][1]|at[1][0]|at[1][1] >= 0 {
-			pixelAt := func(row, column int) []float32 { return src[(at[0][row]*width+at[1][column])*channels:][:channels] }
-			out, a, b, c, d := dst[pixel*channels:][:channels], pixelAt(0, 0), pixelAt(0, 1), pixelAt(1, 0), pixelAt(1, 1)
-			for i := range out {
-				out[i] = weights[0]*a[i] + weights[1]*b[i] + weights[2]*c[i] + weights[3]*d[i]
-			}
-			continue
-		}
-		for corner, weight := range weights {
-			row, column := at[0][corner/2], at[1][corner%2]
-			to, from := pixel*channels, (row*width+column)*channels
-			switch outside := min(row, column) < 0; {
-			case weight == 0 || outside && backward:
-			case outside:
-				for c := range channels {
-					dst[to+c] += weight * w.Fill
-				}
-			default:
-				if backward {
-					to, from = from, to
-				}
-				for c, v := range src[from:][:channels] {
-					dst[to+c] += weight * v
-				}
-			}
 		}
 	}
 }

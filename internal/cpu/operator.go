@@ -4,30 +4,45 @@ import (
 	"fmt"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/parallel"
 )
 
-// newHead returns what computes the op of a block.
-func newHead(s *step, offGrid bool) head {
+// An operator computes the op of a block, one chunk at a time.
+type operator interface {
+	// prepare runs once the weights have changed.
+	prepare(s *parallel.Scratch)
+	// forward sets z, the op's raw result for a chunk.
+	forward(z []float32, c chunk, s *parallel.Scratch)
+	// backward takes the gradient of z to the inputs and the weights.
+	backward(dz []float32, c chunk, s *parallel.Scratch)
+	// reduce runs after backward has seen every chunk, to add up the workers' sums.
+	reduce()
+	// finish runs after the whole backward pass, once a team has summed the gradients.
+	finish(s *parallel.Scratch)
+}
+
+// newOperator returns what computes the op of a block.
+func newOperator(s *stage, offGrid bool) operator {
 	switch op := s.block.Op.(type) {
 	case graph.Conv, graph.Dense:
-		return newConvHead(s, offGrid)
+		return newConvOperator(s, offGrid)
 	case graph.Gather:
-		return newGatherHead(op, s)
+		return newGatherOperator(op, s)
 	case graph.Recurrent:
-		return newRecurrentHead(op, s)
+		return newRecurrentOperator(op, s)
 	case graph.Custom:
-		return newCustomHead(op.Definition.(Definition), s)
+		return newCustomOperator(op.Definition.(Definition), s)
 	case graph.Identity, graph.Reshape:
-		return newPassHead(s)
+		return newIdentityOperator(s)
 	}
 	if s.block.IsInput() {
-		return newPassHead(s)
+		return newIdentityOperator(s)
 	}
-	return newSampleHead(s)
+	return newSampleOperator(s)
 }
 
 // newRoutine returns the routine of an op that has no weights.
-func newRoutine(s *step) routine {
+func newRoutine(s *stage) routine {
 	switch op := s.block.Op.(type) {
 	case graph.Function:
 		return functionRoutine(op, s)

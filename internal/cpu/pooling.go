@@ -10,8 +10,20 @@ import (
 // A pooled is a span of the input that one tap gives to a span of the result.
 type pooled struct {
 	span
-	first bool    // of its windows' taps
-	share float32 // in their mean
+	first bool    // it is the first tap of its windows
+	share float32 // its weight in their mean
+}
+
+// extendPooled adds p to a list, as part of the last entry if it goes on from that.
+func extendPooled(all []pooled, p pooled) []pooled {
+	if len(all) > 0 {
+		last := &all[len(all)-1]
+		if last.precedes(p.span) && last.first == p.first && last.share == p.share {
+			last.n += p.n
+			return all
+		}
+	}
+	return append(all, p)
 }
 
 // poolSpans returns the taps of all windows, a row of the result at a time and
@@ -34,11 +46,7 @@ func poolSpans(w graph.Window, in *graph.Value) (all []pooled) {
 					continue
 				}
 				p := pooled{span{(pixel + column) * n, source * n, n}, !begun[column], 1 / float32(count)}
-				if last := len(all) - 1; last >= 0 && p == (pooled{span{all[last].to + all[last].n, all[last].from + all[last].n, n}, all[last].first, all[last].share}) {
-					all[last].n += n
-				} else {
-					all = append(all, p)
-				}
+				all = extendPooled(all, p)
 				begun[column] = true
 			}
 		}
@@ -47,12 +55,13 @@ func poolSpans(w graph.Window, in *graph.Value) (all []pooled) {
 	return all
 }
 
-func maxPoolRoutine(p graph.MaxPool, s *step) routine {
+func maxPoolRoutine(p graph.MaxPool, s *stage) routine {
 	all := poolSpans(p.Window, s.block.In[0])
 	return routine{
 		forward: func(c *call) {
 			for _, p := range all {
-				if y := c.y[p.to:][:p.n]; p.first {
+				y := c.y[p.to:][:p.n]
+				if p.first {
 					copy(y, c.x[0][p.from:])
 				} else {
 					kernel.Max(y, c.x[0][p.from:])
@@ -65,20 +74,22 @@ func maxPoolRoutine(p graph.MaxPool, s *step) routine {
 				kernel.Claim(c.dx[0][p.from:][:p.n], c.dy[p.to:], c.x[0][p.from:], c.y[p.to:])
 			}
 		},
-		nonlinear: true,
+		needsX: true,
 	}
 }
 
-func averagePoolRoutine(p graph.AveragePool, s *step) routine {
+func averagePoolRoutine(p graph.AveragePool, s *stage) routine {
 	in := s.block.In[0]
-	if p.Pad == [2][2]int{} && p.Size[1] == in.Shape[1] && (p.Size[0] == in.Shape[0] || p.Size[0] == 1 && p.Stride[0] == 1) {
+	wholeRows := p.Pad == [2][2]int{} && p.Size[1] == in.Shape[1]
+	if wholeRows && (p.Size[0] == in.Shape[0] || p.Size[0] == 1 && p.Stride[0] == 1) {
 		return meanRoutine(p.Taps(), in.Channels())
 	}
 	all := poolSpans(p.Window, in)
 	return routine{
 		forward: func(c *call) {
 			for _, p := range all {
-				if y := c.y[p.to:][:p.n]; p.first {
+				y := c.y[p.to:][:p.n]
+				if p.first {
 					kernel.Scale(y, p.share, c.x[0][p.from:])
 				} else {
 					kernel.Combine(y, 1, y, p.share, c.x[0][p.from:])
@@ -92,7 +103,7 @@ func averagePoolRoutine(p graph.AveragePool, s *step) routine {
 				kernel.Combine(dx, 1, dx, p.share, c.dy[p.to:])
 			}
 		},
-		blind: true,
+		ignoresY: true,
 	}
 }
 
@@ -117,6 +128,6 @@ func meanRoutine(pixels, channels int) routine {
 				}
 			}
 		},
-		blind: true,
+		ignoresY: true,
 	}
 }

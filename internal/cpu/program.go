@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"gorgonia.org/tensor"
-
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
@@ -45,7 +43,8 @@ type Mode struct {
 	Pace func(momentum float32) float32
 	// Deployed rounds weights, biases and multipliers as the target will.
 	Deployed bool
-	// Observe, if not nil, is given each block's result. In training the blocks are those of [shortcuts].
+	// Observe, if not nil, is given each block's result. Training joins blocks
+	// that only move elements, and may leave a tensor in another order.
 	Observe func(b *graph.Block, values []float32)
 	// Time, if not nil, is told how long each block took, forward and then backward.
 	Time func(b *graph.Block, d time.Duration)
@@ -53,16 +52,6 @@ type Mode struct {
 
 // OwnPace is the [Mode.Pace] of ordinary training.
 func OwnPace(momentum float32) float32 { return 1 - momentum }
-
-// A Variable is a slice that training changes, with its gradient.
-type Variable struct {
-	Name       string
-	Data, Grad []float32
-	// Param is nil for a quantizer's steps. Their Grad is that of their logarithm.
-	Param *graph.Param
-
-	shares [][]float32 // the gradients from its other uses
-}
 
 // A Loss sets the gradient of each output. It may not keep the slices.
 type Loss func(outputs, gradients [][]float32)
@@ -79,10 +68,10 @@ type Program struct {
 
 	Options
 	plan      *graph.Plan
-	steps     []*step
+	stages    []*stage
 	variables map[*float32]*Variable
-	parts     []*part
-	seeds     []seed      // the gradient of each output
+	subgraphs []*subgraph
+	outputs   []output
 	y, dy     [][]float32 // what the loss is given
 	memory    pool
 	partials  []float32   // of the weight gradient under way
@@ -92,7 +81,15 @@ type Program struct {
 	rows      int
 	failure   error // of a custom op or an embedding
 
-	prepareStep, finishStep func(i int, s *parallel.Scratch)
+	prepareStage, finishStage func(i int, s *parallel.Scratch)
+}
+
+// An output is one of a program's results.
+type output struct {
+	tensor *lazyTensor
+	write  func(rows int) // copies it to Program.Outputs
+	grad   *lazyTensor    // as the loss sets it
+	learns bool           // or else nothing reads grad
 }
 
 // Compile prepares a plan to run.
@@ -100,15 +97,16 @@ func Compile(plan *graph.Plan, o Options) (*Program, error) {
 	if kernel.ErrPath != nil {
 		return nil, kernel.ErrPath
 	}
-	if o.Float = o.Float || plan.Target == nil; !o.Float && !plan.Calibrated() {
+	o.Float = o.Float || plan.Target == nil
+	if !o.Float && !plan.Calibrated() {
 		return nil, errors.New("the model is not calibrated")
 	}
 	if err := shapes.CheckGrowth(plan.Elements()); err != nil {
 		return nil, err
 	}
 	p := &Program{Options: o, plan: plan, variables: map[*float32]*Variable{}}
-	p.prepareStep = func(i int, s *parallel.Scratch) { p.steps[i].prepare(s) }
-	p.finishStep = func(i int, s *parallel.Scratch) { p.steps[i].head.finish(s) }
+	p.prepareStage = func(i int, s *parallel.Scratch) { p.stages[i].prepare(s) }
+	p.finishStage = func(i int, s *parallel.Scratch) { p.stages[i].operator.finish(s) }
 	for _, v := range plan.Inputs {
 		p.Inputs = append(p.Inputs, parallel.Make[float32](o.Batch*v.Size()))
 		if o.InputGradients {
@@ -134,21 +132,25 @@ func (p *Program) Forward(rows int) error {
 	}
 	p.rows = rows
 	if p.Train || !p.prepared {
-		parallel.For(len(p.steps), p.prepareStep)
+		parallel.For(len(p.stages), p.prepareStage)
 		p.prepared = true
 	}
 	p.failure = nil
-	for _, part := range p.parts {
-		if err := part.forward.run(); err != nil {
+	for _, g := range p.subgraphs {
+		if err := g.forward(); err != nil {
 			return err
 		}
+	}
+	for _, out := range p.outputs {
+		out.write(rows)
+		p.release(out.tensor)
 	}
 	return p.failure
 }
 
 // Backward is Forward, followed by the gradient of every variable.
 func (p *Program) Backward(rows int, loss Loss) error {
-	if !slices.ContainsFunc(p.seeds, func(s seed) bool { return s.learns }) {
+	if !slices.ContainsFunc(p.outputs, func(out output) bool { return out.learns }) {
 		return errors.New("the model has no trainable weights")
 	}
 	// A failure of one rank's samples must not keep it from the sums that the others wait for.
@@ -156,15 +158,16 @@ func (p *Program) Backward(rows int, loss Loss) error {
 		return err
 	}
 	p.applyLoss(loss)
-	for _, part := range slices.Backward(p.parts) {
-		if err := part.backward.run(); err != nil {
+	for _, g := range slices.Backward(p.subgraphs) {
+		if err := g.backward(); err != nil {
 			return err
 		}
 	}
-	if p.receive(); p.failure != nil {
+	p.receive()
+	if p.failure != nil {
 		return p.failure
 	}
-	parallel.For(len(p.steps), p.finishStep)
+	parallel.For(len(p.stages), p.finishStage)
 	for _, v := range p.Variables {
 		for _, share := range v.shares {
 			kernel.Add(v.Grad, v.Grad, share)
@@ -173,89 +176,15 @@ func (p *Program) Backward(rows int, loss Loss) error {
 	return nil
 }
 
-// A seed is the gradient of an output, which nothing reads unless it learns.
-type seed struct {
-	*flow
-	learns bool
-}
-
 func (p *Program) applyLoss(loss Loss) {
 	p.y, p.dy = p.y[:0], p.dy[:0]
-	for i, s := range p.seeds {
-		if s.learns || s.data == nil {
-			s.data = p.memory.get(len(p.Outputs[i]))
+	for i, out := range p.outputs {
+		// The backward pass takes over the memory of each gradient that it reads.
+		if out.learns || out.grad.data == nil {
+			out.grad.data = p.memory.get(len(p.Outputs[i]))
 		}
 		n := p.rows * p.plan.Outputs[i].Size()
-		p.y, p.dy = append(p.y, p.Outputs[i][:n]), append(p.dy, s.data[:n])
+		p.y, p.dy = append(p.y, p.Outputs[i][:n]), append(p.dy, out.grad.data[:n])
 	}
 	loss(p.y, p.dy)
-}
-
-// learn returns where one use of a weight puts its gradient, or nil if the
-// weight is absent or does not train.
-func (p *Program) learn(layer string, w *graph.Param) []float32 {
-	if w == nil || w.Frozen {
-		return nil
-	}
-	return p.variable(layer+"/"+w.Name, w.Data, w)
-}
-
-func (p *Program) variable(name string, data []float32, w *graph.Param) []float32 {
-	if !p.Train || len(data) == 0 {
-		return nil
-	}
-	grad := parallel.Make[float32](len(data))
-	p.grads = append(p.grads, grad)
-	if v := p.variables[&data[0]]; v != nil {
-		v.shares = append(v.shares, grad)
-		return grad
-	}
-	v := &Variable{Name: name, Data: data, Grad: grad, Param: w}
-	p.variables[&data[0]], p.Variables = v, append(p.Variables, v)
-	return grad
-}
-
-// checkBatch checks what is given for an input, beside the shape given for the first.
-func checkBatch(v *graph.Value, dtype tensor.Dtype, shape, first tensor.Shape) error {
-	if dtype != tensor.Float32 || len(shape) == 0 || !slices.Equal(shape[1:], v.Shape) || shape[0] != first[0] {
-		return fmt.Errorf("input %q: want a batch of float32 with shape %v, got %v with shape %v", v.Name, v.Shape, dtype, shape)
-	}
-	return nil
-}
-
-// Predict runs a float plan on batches of float32 inputs.
-func Predict(plan *graph.Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
-	if len(inputs) != len(plan.Inputs) {
-		return nil, fmt.Errorf("want %d inputs, got %d", len(plan.Inputs), len(inputs))
-	}
-	var x, y [][]float32
-	for i, v := range plan.Inputs {
-		got := inputs[i]
-		if err := checkBatch(v, got.Dtype(), got.Shape(), inputs[0].Shape()); err != nil {
-			return nil, err
-		}
-		x = append(x, tensor.Materialize(got).(*tensor.Dense).Float32s())
-	}
-	samples := inputs[0].Shape()[0]
-	p, err := Compile(plan, Options{Batch: plan.BatchFor(min(samples, 256)), Float: true})
-	if err != nil {
-		return nil, err
-	}
-	var outputs []tensor.Tensor
-	for i, v := range plan.Outputs {
-		y = append(y, make([]float32, samples*v.Size()))
-		outputs = append(outputs, tensor.New(tensor.WithShape(append([]int{samples}, v.Shape...)...), tensor.WithBacking(y[i])))
-	}
-	for done := 0; done < samples; done += p.Batch {
-		for i, v := range plan.Inputs {
-			copy(p.Inputs[i], x[i][done*v.Size():])
-		}
-		if err := p.Forward(min(p.Batch, samples-done)); err != nil {
-			return nil, err
-		}
-		for i, v := range plan.Outputs {
-			copy(y[i][done*v.Size():], p.Outputs[i])
-		}
-	}
-	return outputs, nil
 }

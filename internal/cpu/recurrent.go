@@ -8,131 +8,135 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// A recurrentHead interprets the cell's program. Each instruction's value is a
+// A recurrentOperator runs the cell's instructions at each position of a sequence.
+// Each instruction's value is a
 // matrix with a row for each sample of the chunk.
-type recurrentHead struct {
-	*step
+type recurrentOperator struct {
+	*stage
 	graph.Recurrent
 	*cell.Program
-	steps, units, width int // width is that of all gates
-	firstState          int // among the inputs
-	sweeps              map[cell.Op]*sweep
-	noise               dropMasks
+	length, units, width int // of the sequence, of a state, and of all gates
+	firstState           int // among the inputs
+	curves               map[cell.Op]*curve
+	noise                dropMasks
 
-	rounder          *graph.Fold
+	weightFold       *graph.Fold
 	weightSteps      kernel.Table[float32]
 	weights, flipped []float32
-	// kept has each step's value of the instructions that gradients need.
+	// kept has the value at each position of the instructions that gradients need.
 	kept [][]float32
 
 	project, projectBack, toKernel, toBias *kernel.Product
 	dKernel, dOwnBias, dSteps              []float32
-	partials                               [][]float32 // each lane's gradient of the kernel, then of the bias
+	partials                               [][]float32 // each worker's gradient of the kernel, then of the bias
 }
 
-// cellRows is the number of samples that go through the steps together.
+// cellRows is the number of samples that go through the sequence together.
 const cellRows = 16
 
-func newRecurrentHead(op graph.Recurrent, s *step) head {
+func newRecurrentOperator(op graph.Recurrent, s *stage) operator {
 	b := s.block
-	h := &recurrentHead{
-		step: s, Recurrent: op, Program: cell.New(op.Cell, cell.Options{Masked: op.Masked, Dropout: s.Train && op.Rate > 0}),
-		steps: b.In[0].Shape[0], units: b.Out.Channels(), width: b.In[0].Channels(), firstState: 1,
-		sweeps:  map[cell.Op]*sweep{cell.Gate: newSweep(op.Gate), cell.Activate: newSweep(op.Activation)},
+	o := &recurrentOperator{
+		stage: s, Recurrent: op,
+		Program: cell.New(op.Cell, cell.Options{Masked: op.Masked, Dropout: s.Train && op.Rate > 0}),
+		length:  b.In[0].Shape[0], units: b.Out.Channels(), width: b.In[0].Channels(), firstState: 1,
+		curves:  map[cell.Op]*curve{cell.Gate: newCurve(op.Gate), cell.Activate: newCurve(op.Activation)},
 		weights: parallel.Make[float32](len(op.Kernel.Data)),
 	}
 	if op.Masked {
-		h.firstState++
+		o.firstState++
 	}
-	s.divide(1, cellRows, maxLanes)
-	h.noise = s.newDropMasks(op.Rate, h.units, op.Kernel.Name)
-	h.project = kernel.NewProduct(s.chunkUnits, h.units, h.units, kernel.Strides{RowA: h.units, DepthA: 1, B: h.width, C: h.units})
+	s.divide(1, cellRows, maxWorkers)
+	o.noise = s.newDropMasks(op.Rate, o.units, op.Kernel.Name)
+	strides := kernel.Strides{RowA: o.units, DepthA: 1, B: o.width, C: o.units}
+	o.project = kernel.NewProduct(s.chunkUnits, o.units, o.units, strides)
 	if !s.Float {
-		h.rounder, h.weightSteps = graph.NewFold(b), kernel.NewTable[float32](3, h.units)
+		o.weightFold, o.weightSteps = graph.NewFold(b), kernel.NewTable[float32](3, o.units)
 	}
-	if h.kept = make([][]float32, len(h.Code)); s.Train {
-		h.prepareGradient()
+	o.kept = make([][]float32, len(o.Code))
+	if s.Train {
+		o.prepareGradient()
 	}
-	return h
+	return o
 }
 
-func (h *recurrentHead) prepare(*parallel.Scratch) {
-	copy(h.weights, h.Kernel.Data)
-	if h.rounder != nil {
-		h.rounder.Free()
-		h.rounder.Round(h.weights)
-		copy(h.weightSteps.Row(0), h.rounder.Steps)
-		h.weightSteps.Spread()
-		kernel.Mix(h.weights, h.weights, h.weights, h.weightSteps)
+func (o *recurrentOperator) prepare(*parallel.Scratch) {
+	copy(o.weights, o.Kernel.Data)
+	if o.weightFold != nil {
+		o.weightFold.Free()
+		o.weightFold.Round(o.weights)
+		copy(o.weightSteps.Row(0), o.weightFold.Steps)
+		o.weightSteps.Spread()
+		kernel.Mix(o.weights, o.weights, o.weights, o.weightSteps)
 	}
-	if h.flipped != nil {
-		kernel.Flip(h.flipped, h.units, h.weights, h.width, h.units, h.width)
+	if o.flipped != nil {
+		kernel.Flip(o.flipped, o.units, o.weights, o.width, o.units, o.width)
 	}
 }
 
-// A tape finds the instructions' values for one chunk.
-type tape struct {
-	*recurrentHead
+// cellValues finds the instructions' values for one chunk.
+type cellValues struct {
+	*recurrentOperator
 	chunk
 	rows, size int       // size is that of one value
 	spare      []float32 // for the values that are not kept
 }
 
-func (h *recurrentHead) newTape(c chunk, s *parallel.Scratch) tape {
-	size := (c.hi - c.lo) * h.units
-	return tape{h, c, c.hi - c.lo, size, parallel.Borrow[float32](s, len(h.Code)*size)}
+func (o *recurrentOperator) newCellValues(c chunk, s *parallel.Scratch) cellValues {
+	size := (c.hi - c.lo) * o.units
+	return cellValues{o, c, c.hi - c.lo, size, parallel.Borrow[float32](s, len(o.Code)*size)}
 }
 
-func (t *tape) value(at, step int) []float32 {
+func (t *cellValues) value(at, pos int) []float32 {
 	if t.kept[at] == nil {
 		return t.spare[at*t.size:][:t.size]
 	}
-	return t.kept[at][t.lo*t.steps*t.units+step*t.size:][:t.size]
+	return t.kept[at][t.lo*t.length*t.units+pos*t.size:][:t.size]
 }
 
-// result returns where a step lies in the block's result, and the stride of its
+// result returns where a position lies in the block's result, and the stride of its
 // samples, or false if it is not part of it.
-func (h *recurrentHead) result(step int) (offset, stride int, ok bool) {
-	if h.Yield == cell.Sequence {
-		return step * h.units, h.steps * h.units, true
+func (o *recurrentOperator) result(pos int) (offset, stride int, ok bool) {
+	if o.Yield == cell.Sequence {
+		return pos * o.units, o.length * o.units, true
 	}
-	return 0, h.units, step == h.steps-1
+	return 0, o.units, pos == o.length-1
 }
 
-func (h *recurrentHead) forward(z []float32, c chunk, s *parallel.Scratch) {
-	t := h.newTape(c, s)
-	inputs := parallel.Borrow[float32](s, t.rows*h.width)
+func (o *recurrentOperator) forward(z []float32, c chunk, s *parallel.Scratch) {
+	t := o.newCellValues(c, s)
+	inputs := parallel.Borrow[float32](s, t.rows*o.width)
 	var mask []float32
-	if h.Masked {
-		mask = h.in[1].read(c.lo*h.steps, c.hi*h.steps, s)
+	if o.Masked {
+		mask = o.in[1].read(c.lo*o.length, c.hi*o.length, s)
 	}
-	for step := range h.steps {
+	for pos := range o.length {
 		for row := range t.rows {
-			h.in[0].readInto(inputs[row*h.width:][:h.width], ((c.lo+row)*h.steps+step)*h.width)
+			o.in[0].readInto(inputs[row*o.width:][:o.width], ((c.lo+row)*o.length+pos)*o.width)
 		}
-		for at, i := range h.Code {
-			y, a, b := t.value(at, step), t.value(i.A, step), t.value(i.B, step)
+		for at, i := range o.Code {
+			y, a, b := t.value(at, pos), t.value(i.A, pos), t.value(i.B, pos)
 			switch i.Op {
 			case cell.State:
-				t.recall(y, i.Part, step)
+				t.recall(y, i.Part, pos)
 			case cell.Input:
-				shapes.CopyRows(y, h.units, inputs[i.Part*h.units:], h.width, t.rows, h.units)
+				shapes.CopyRows(y, o.units, inputs[i.Part*o.units:], o.width, t.rows, o.units)
 			case cell.Mask:
 				for row := range t.rows {
-					shapes.Fill(y[row*h.units:][:h.units], float32(int(mask[row*h.steps+step]+0.5)))
+					shapes.Fill(y[row*o.units:][:o.units], float32(int(mask[row*o.length+pos]+0.5)))
 				}
 			case cell.Noise:
 				shapes.Fill(y, 1)
 				for row := range t.rows {
-					copy(y[row*h.units:], h.noise.draw(c.lo+row, 0))
+					copy(y[row*o.units:], o.noise.draw(c.lo+row, 0))
 				}
 			case cell.Project:
-				if h.Bias != nil {
-					shapes.CopyRows(y, h.units, h.Bias.Data[i.Part*h.units:], 0, t.rows, h.units)
+				if o.Bias != nil {
+					shapes.CopyRows(y, o.units, o.Bias.Data[i.Part*o.units:], 0, t.rows, o.units)
 				}
-				h.project.RunPart(t.rows, h.units, y, a, h.weights[i.Part*h.units:], h.Bias != nil, s)
+				o.project.RunPart(t.rows, o.units, y, a, o.weights[i.Part*o.units:], o.Bias != nil, s)
 			case cell.Gate, cell.Activate:
-				h.sweeps[i.Op].apply(y, a, s)
+				o.curves[i.Op].apply(y, a, s)
 			case cell.Complement:
 				kernel.Ramp(y, a, -1, 1, graph.Unbounded.Min, graph.Unbounded.Max)
 			case cell.Add:
@@ -141,17 +145,17 @@ func (h *recurrentHead) forward(z []float32, c chunk, s *parallel.Scratch) {
 				kernel.Multiply(y, a, b)
 			}
 		}
-		if offset, stride, ok := h.result(step); ok {
-			shapes.CopyRows(z[offset:], stride, t.value(h.Next[h.Yield.State()], step), h.units, t.rows, h.units)
+		if offset, stride, ok := o.result(pos); ok {
+			shapes.CopyRows(z[offset:], stride, t.value(o.Next[o.Yield.State()], pos), o.units, t.rows, o.units)
 		}
 	}
 }
 
-// recall sets y to a state as a step finds it.
-func (t *tape) recall(y []float32, state, step int) {
+// recall sets y to a state as it is before a position.
+func (t *cellValues) recall(y []float32, state, pos int) {
 	switch {
-	case step > 0:
-		copy(y, t.value(t.Next[state], step-1))
+	case pos > 0:
+		copy(y, t.value(t.Next[state], pos-1))
 	case len(t.in) > t.firstState:
 		t.in[t.firstState+state].readInto(y, t.lo*t.units)
 	default:

@@ -7,64 +7,68 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-func (h *recurrentHead) prepareGradient() {
+func (o *recurrentOperator) prepareGradient() {
 	keep := func(instructions ...int) {
 		for _, at := range instructions {
-			if h.kept[at] == nil {
-				h.kept[at] = parallel.Make[float32](h.Batch * h.steps * h.units)
+			if o.kept[at] == nil {
+				o.kept[at] = parallel.Make[float32](o.Batch * o.length * o.units)
 			}
 		}
 	}
-	for at, i := range h.Code {
+	for at, i := range o.Code {
 		switch i.Op {
 		case cell.Project, cell.Mul:
 			keep(i.Operands()...)
 		case cell.Gate, cell.Activate:
-			if keep(at); h.sweeps[i.Op].needsX {
+			keep(at)
+			if o.curves[i.Op].needsX {
 				keep(i.A)
 			}
 		}
 	}
-	n, depth := h.units, h.chunkUnits*h.steps
-	h.flipped = parallel.Make[float32](len(h.weights))
-	h.projectBack = kernel.NewProduct(h.chunkUnits, n, n, kernel.Strides{RowA: n, DepthA: 1, B: n, C: n})
-	h.toKernel = kernel.NewProduct(n, depth, n, kernel.Strides{RowA: 1, DepthA: n, B: n, C: h.width})
-	h.toBias = kernel.NewProduct(1, depth, n, kernel.Strides{B: n})
+	n, depth := o.units, o.chunkUnits*o.length
+	o.flipped = parallel.Make[float32](len(o.weights))
+	o.projectBack = kernel.NewProduct(o.chunkUnits, n, n, kernel.Strides{RowA: n, DepthA: 1, B: n, C: n})
+	o.toKernel = kernel.NewProduct(n, depth, n, kernel.Strides{RowA: 1, DepthA: n, B: n, C: o.width})
+	o.toBias = kernel.NewProduct(1, depth, n, kernel.Strides{B: n})
 
-	b := h.block
-	h.dKernel, h.dOwnBias = h.learn(b.Name(), h.Kernel), h.learn(b.Name(), h.Bias)
-	if h.learns = h.dKernel != nil || h.dOwnBias != nil; !h.learns {
+	b := o.block
+	o.dKernel, o.dOwnBias = o.learn(b.Name(), o.Kernel), o.learn(b.Name(), o.Bias)
+	o.learns = o.dKernel != nil || o.dOwnBias != nil
+	if !o.learns {
 		return
 	}
-	for range h.lanes {
-		h.partials = append(h.partials, parallel.Make[float32](len(h.weights)+h.width))
+	for range o.workers {
+		o.partials = append(o.partials, parallel.Make[float32](len(o.weights)+o.width))
 	}
-	if h.rounder != nil && h.dKernel != nil && !b.Weights.PerTensor {
-		h.dSteps = h.variable(b.Name()+"/recurrent_steps", b.Weights.Steps, nil)
+	if o.weightFold != nil && o.dKernel != nil && !b.Weights.PerTensor {
+		o.dSteps = o.variable(b.Name()+"/recurrent_steps", b.Weights.Steps, nil)
 	}
 }
 
-// A backTape holds the gradients of one step's instructions.
-type backTape struct {
-	tape
+// cellGradients holds the gradients of the instructions at one position.
+type cellGradients struct {
+	cellValues
 	grads, term []float32
-	// projected has every step's gradient of each gate's projection.
+	// projected has the gradient of each gate's projection at every position.
 	projected []float32
 	started   uint64 // a bit for each instruction whose gradient has a term
 }
 
-func (t *backTape) grad(at, step int) []float32 {
-	if i := t.Code[at]; i.Op == cell.Project {
-		return t.projected[(i.Part*t.steps+step)*t.size:][:t.size]
+func (t *cellGradients) grad(at, pos int) []float32 {
+	i := t.Code[at]
+	if i.Op == cell.Project {
+		return t.projected[(i.Part*t.length+pos)*t.size:][:t.size]
 	}
 	return t.grads[at*t.size:][:t.size]
 }
 
-func (t *backTape) has(at int) bool { return t.started>>at&1 == 1 }
+func (t *cellGradients) has(at int) bool { return t.started>>at&1 == 1 }
 
 // add has compute write a term of an instruction's gradient.
-func (t *backTape) add(at, step int, compute func(term []float32)) {
-	if grad := t.grad(at, step); t.has(at) {
+func (t *cellGradients) add(at, pos int, compute func(term []float32)) {
+	grad := t.grad(at, pos)
+	if t.has(at) {
 		compute(t.term)
 		kernel.Add(grad, grad, t.term)
 	} else {
@@ -76,80 +80,86 @@ func (t *backTape) add(at, step int, compute func(term []float32)) {
 // one is a matrix whose product with another sums its rows.
 var one = append(parallel.Make[float32](1)[:0], 1)
 
-func (h *recurrentHead) backward(dz []float32, c chunk, s *parallel.Scratch) {
-	t := backTape{tape: h.newTape(c, s)}
+func (o *recurrentOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
+	t := cellGradients{cellValues: o.newCellValues(c, s)}
 	t.grads, t.term = t.spare, parallel.Borrow[float32](s, t.size)
-	t.projected = parallel.Borrow[float32](s, t.rows*h.steps*h.width)
-	clear(t.grads[:len(h.Next)*t.size])
-	for step := h.steps - 1; step >= 0; step-- {
+	t.projected = parallel.Borrow[float32](s, t.rows*o.length*o.width)
+	clear(t.grads[:len(o.Next)*t.size])
+	for pos := o.length - 1; pos >= 0; pos-- {
 		t.started = 0
-		for state, next := range h.Next {
-			t.add(next, step, func(term []float32) { copy(term, t.grad(state, step)) })
+		for state, next := range o.Next {
+			t.add(next, pos, func(term []float32) { copy(term, t.grad(state, pos)) })
 		}
-		if offset, stride, ok := h.result(step); ok {
-			t.add(h.Next[h.Yield.State()], step, func(term []float32) { shapes.CopyRows(term, h.units, dz[offset:], stride, t.rows, h.units) })
+		if offset, stride, ok := o.result(pos); ok {
+			t.add(o.Next[o.Yield.State()], pos, func(term []float32) {
+				shapes.CopyRows(term, o.units, dz[offset:], stride, t.rows, o.units)
+			})
 		}
-		for at := len(h.Code) - 1; at >= len(h.Next); at-- {
-			t.instruction(at, step, s)
+		for at := len(o.Code) - 1; at >= len(o.Next); at-- {
+			t.instruction(at, pos, s)
 		}
 	}
-	for i, dx := range h.dx {
-		if dx != nil && i >= h.firstState {
-			copy(dx.data[c.lo*h.units:], t.grad(i-h.firstState, 0))
+	for i, dx := range o.dx {
+		if dx != nil && i >= o.firstState {
+			copy(dx.data[c.lo*o.units:], t.grad(i-o.firstState, 0))
 		} else if dx != nil && i > 0 {
-			clear(dx.data[c.lo*h.steps : c.hi*h.steps])
+			clear(dx.data[c.lo*o.length : c.hi*o.length])
 		}
 	}
-	for at, i := range h.Code {
-		if i.Op == cell.Project && h.partials != nil {
-			partial, depth := h.partials[c.lane][i.Part*h.units:], t.rows*h.steps
-			h.toKernel.RunPart(h.units, depth, partial, t.value(i.A, 0), t.grad(at, 0), !c.first, s)
-			if h.dOwnBias != nil {
-				h.toBias.RunPart(1, depth, partial[len(h.weights):], one, t.grad(at, 0), !c.first, s)
+	for at, i := range o.Code {
+		if i.Op == cell.Project && o.partials != nil {
+			partial, depth := o.partials[c.worker][i.Part*o.units:], t.rows*o.length
+			o.toKernel.RunPart(o.units, depth, partial, t.value(i.A, 0), t.grad(at, 0), !c.first, s)
+			if o.dOwnBias != nil {
+				o.toBias.RunPart(1, depth, partial[len(o.weights):], one, t.grad(at, 0), !c.first, s)
 			}
 		}
 	}
 }
 
 // instruction passes an instruction's gradient on to its operands.
-func (t *backTape) instruction(at, step int, s *parallel.Scratch) {
-	i, dy := t.Code[at], t.grad(at, step)
+func (t *cellGradients) instruction(at, pos int, s *parallel.Scratch) {
+	i, dy := t.Code[at], t.grad(at, pos)
 	switch i.Op {
 	case cell.Input:
-		if dx := t.dx[0]; dx != nil {
-			shapes.CopyRows(dx.data[(t.lo*t.steps+step)*t.width+i.Part*t.units:], t.steps*t.width, dy, t.units, t.rows, t.units)
+		if t.dx[0] != nil {
+			dx := t.dx[0].data[(t.lo*t.length+pos)*t.width+i.Part*t.units:]
+			shapes.CopyRows(dx, t.length*t.width, dy, t.units, t.rows, t.units)
 		}
 	case cell.Project:
-		t.projectBack.RunPart(t.rows, t.units, t.grad(i.A, step), dy, t.flipped[i.Part*t.units*t.units:], t.has(i.A), s)
+		weights := t.flipped[i.Part*t.units*t.units:]
+		t.projectBack.RunPart(t.rows, t.units, t.grad(i.A, pos), dy, weights, t.has(i.A), s)
 		t.started |= 1 << i.A
 	case cell.Gate, cell.Activate:
-		t.add(i.A, step, func(dx []float32) { t.sweeps[i.Op].differentiate(dx, dy, t.value(i.A, step), t.value(at, step), s) })
+		t.add(i.A, pos, func(dx []float32) {
+			t.curves[i.Op].differentiate(dx, dy, t.value(i.A, pos), t.value(at, pos), s)
+		})
 	case cell.Complement:
-		t.add(i.A, step, func(dx []float32) { kernel.Scale(dx, -1, dy) })
+		t.add(i.A, pos, func(dx []float32) { kernel.Scale(dx, -1, dy) })
 	case cell.Add:
-		t.add(i.A, step, func(dx []float32) { copy(dx, dy) })
-		t.add(i.B, step, func(dx []float32) { copy(dx, dy) })
+		t.add(i.A, pos, func(dx []float32) { copy(dx, dy) })
+		t.add(i.B, pos, func(dx []float32) { copy(dx, dy) })
 	case cell.Mul:
-		t.add(i.A, step, func(dx []float32) { kernel.Multiply(dx, dy, t.value(i.B, step)) })
-		t.add(i.B, step, func(dx []float32) { kernel.Multiply(dx, dy, t.value(i.A, step)) })
+		t.add(i.A, pos, func(dx []float32) { kernel.Multiply(dx, dy, t.value(i.B, pos)) })
+		t.add(i.B, pos, func(dx []float32) { kernel.Multiply(dx, dy, t.value(i.A, pos)) })
 	}
 }
 
-func (h *recurrentHead) reduce() {
-	if h.partials == nil {
+func (o *recurrentOperator) reduce() {
+	if o.partials == nil {
 		return
 	}
-	total := h.partials[0]
-	for _, partial := range h.partials[1:h.busyLanes()] {
+	total := o.partials[0]
+	for _, partial := range o.partials[1:o.busyWorkers()] {
 		kernel.Add(total, total, partial)
 	}
-	copy(h.dKernel, total)
-	copy(h.dOwnBias, total[len(h.weights):])
+	copy(o.dKernel, total)
+	copy(o.dOwnBias, total[len(o.weights):])
 }
 
-func (h *recurrentHead) finish(s *parallel.Scratch) {
-	if h.rounder != nil && h.dKernel != nil {
-		kernel.Mix(h.dKernel, h.dKernel, h.dKernel, h.weightSteps)
-		h.rounder.Gradient(h.dKernel, h.dSteps, s)
+func (o *recurrentOperator) finish(s *parallel.Scratch) {
+	if o.weightFold != nil && o.dKernel != nil {
+		kernel.Mix(o.dKernel, o.dKernel, o.dKernel, o.weightSteps)
+		o.weightFold.Gradient(o.dKernel, o.dSteps, s)
 	}
 }

@@ -2,7 +2,7 @@ package cpu
 
 import "github.com/go-qat/qat/internal/parallel"
 
-// A routine computes an op and its gradient.
+// A routine computes an op without weights, and its gradient, on one sample.
 type routine struct {
 	// prepare, if not nil, runs once the weights have changed.
 	prepare func()
@@ -10,8 +10,8 @@ type routine struct {
 	forward func(c *call)
 	// backward sets each dx that is not nil from dy, which it may overwrite, and y.
 	backward func(c *call)
-	// nonlinear says that backward also needs x, and blind that it does not need y.
-	nonlinear, blind bool
+	// needsX says that backward reads x, and ignoresY that it does not read y.
+	needsX, ignoresY bool
 }
 
 // A call is the operands of a routine.
@@ -22,65 +22,65 @@ type call struct {
 	*parallel.Scratch
 }
 
-// A sampleHead runs a routine over the batch.
-type sampleHead struct {
-	*step
+// A sampleOperator runs a routine over the batch.
+type sampleOperator struct {
+	*stage
 	routine routine
-	calls   []call // for each lane
+	calls   []call // for each worker
 }
 
-func newSampleHead(s *step) *sampleHead {
+func newSampleOperator(s *stage) *sampleOperator {
 	size := s.block.Out.Size()
 	for _, v := range s.block.In {
 		size += v.Size()
 	}
-	s.divide(1, max(chunkElements/size, 1), maxLanes)
-	h := &sampleHead{s, newRoutine(s), make([]call, s.lanes)}
-	for i := range h.calls {
-		h.calls[i].x, h.calls[i].dx = make([][]float32, len(s.in)), make([][]float32, len(s.in))
+	s.divide(1, max(chunkElements/size, 1), maxWorkers)
+	o := &sampleOperator{s, newRoutine(s), make([]call, s.workers)}
+	for i := range o.calls {
+		o.calls[i].x, o.calls[i].dx = make([][]float32, len(s.in)), make([][]float32, len(s.in))
 	}
-	return h
+	return o
 }
 
-func (h *sampleHead) prepare(*parallel.Scratch) {
-	if h.routine.prepare != nil {
-		h.routine.prepare()
+func (o *sampleOperator) prepare(*parallel.Scratch) {
+	if o.routine.prepare != nil {
+		o.routine.prepare()
 	}
 }
 
-func (*sampleHead) finish(*parallel.Scratch) {}
-func (*sampleHead) reduce()                  {}
+func (*sampleOperator) finish(*parallel.Scratch) {}
+func (*sampleOperator) reduce()                  {}
 
 // start sets up the call for a sample.
-func (h *sampleHead) start(lane, sample int, readInputs bool, s *parallel.Scratch) *call {
-	c, size := &h.calls[lane], h.block.Out.Size()
+func (o *sampleOperator) start(worker, sample int, readInputs bool, s *parallel.Scratch) *call {
+	c, size := &o.calls[worker], o.block.Out.Size()
 	s.Reset()
-	c.sample, c.Scratch, c.y = sample, s, h.out.data[sample*size:][:size]
-	for i, v := range h.block.In {
+	c.sample, c.Scratch, c.y = sample, s, o.out.data[sample*size:][:size]
+	for i, v := range o.block.In {
 		if readInputs {
-			c.x[i] = h.in[i].read(sample*v.Size(), (sample+1)*v.Size(), s)
+			c.x[i] = o.in[i].read(sample*v.Size(), (sample+1)*v.Size(), s)
 		}
 	}
 	return c
 }
 
-func (h *sampleHead) forward(_ []float32, c chunk, s *parallel.Scratch) {
+func (o *sampleOperator) forward(_ []float32, c chunk, s *parallel.Scratch) {
 	for sample := c.lo; sample < c.hi; sample++ {
-		h.routine.forward(h.start(c.lane, sample, true, s))
+		o.routine.forward(o.start(c.worker, sample, true, s))
 	}
 }
 
-func (h *sampleHead) backward(dz []float32, c chunk, s *parallel.Scratch) {
+func (o *sampleOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	for sample := c.lo; sample < c.hi; sample++ {
-		call, wanted := h.start(c.lane, sample, h.routine.nonlinear, s), false
+		call, wanted := o.start(c.worker, sample, o.routine.needsX, s), false
 		call.dy = dz[(sample-c.lo)*len(call.y):][:len(call.y)]
-		for i, v := range h.block.In {
-			if h.dx[i] != nil {
-				call.dx[i], wanted = h.dx[i].data[sample*v.Size():][:v.Size()], true
+		for i, v := range o.block.In {
+			if o.dx[i] != nil {
+				call.dx[i], wanted = o.dx[i].data[sample*v.Size():][:v.Size()], true
 			}
 		}
 		if wanted {
-			h.routine.backward(call)
+			o.routine.backward(call)
 		}
 	}
 }

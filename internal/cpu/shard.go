@@ -1,6 +1,6 @@
 package cpu
 
-// A Team adds up values across processes that run the same program in step.
+// A Team adds up values across processes that run the same program together.
 type Team interface {
 	Sum(values []float64)
 	StartSum(sums, values []float32)
@@ -24,11 +24,11 @@ func (s *Shard) share() float64 { return float64(s.Rows) / float64(s.Total) }
 
 // place returns the index of a sample in the whole batch. Random draws
 // follow from it, and so not from the size of the team.
-func (s *step) place(sample int) uint64 { return uint64(s.Shard.First + sample) }
+func (s *stage) place(sample int) uint64 { return uint64(s.Shard.First + sample) }
 
-// poolMoments turns the shard's means and variances into the batch's. The
-// moments come from float32 values, so float64 has digits to lose here.
-func (s *step) poolMoments(mean, variance []float64) {
+// poolMoments turns the shard's means and variances into the batch's. It subtracts
+// squares, which is safe since they come from float32 values and are summed in float64.
+func (s *stage) poolMoments(mean, variance []float64) {
 	if s.Shard.Team == nil {
 		return
 	}
@@ -45,7 +45,7 @@ func (s *step) poolMoments(mean, variance []float64) {
 
 // poolSums deals the batch's sums out to the shards in proportion to their
 // rows. Each then has the batch's means, and the total is unchanged.
-func (s *step) poolSums(a, b []float32) {
+func (s *stage) poolSums(a, b []float32) {
 	if s.Shard.Team == nil {
 		return
 	}
@@ -102,7 +102,8 @@ func (p *Program) post(grads [][]float32) {
 }
 
 func (p *Program) startBucket() {
-	if e := &p.exchange; e.started < len(e.buckets) {
+	e := &p.exchange
+	if e.started < len(e.buckets) {
 		p.Shard.Team.StartSum(e.totals[e.started:len(e.buckets)], e.buckets[e.started:])
 		e.started = len(e.buckets)
 	}

@@ -6,24 +6,13 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/shapes"
 )
-
-// scaleRows scales the first axis, and leaves the axes in an order.
-func scaleRows(order ...int) func(*sketch, *graph.Value) *graph.Value {
-	return func(s *sketch, x *graph.Value) *graph.Value {
-		gamma, beta := s.param(5, 1, 0.3), s.param(5, 0, 0.3)
-		gamma.Frozen, beta.Frozen = true, true
-		x = s.Apply(graph.Norm{Gamma: gamma, Beta: beta}, s.Apply(graph.Move{Layout: shapes.Transpose{Order: []int{1, 2, 0}}}, x))
-		return s.Apply(graph.Move{Layout: shapes.Transpose{Order: order}}, x)
-	}
-}
 
 // Inference takes no shortcuts and makes no chains.
 func TestTrainingComputesWhatInferenceDoes(t *testing.T) {
 	for name, build := range sketches {
 		s := &sketch{Rand: rand.New(rand.NewPCG(1, 1))}
-		plan, x := s.plan(t, build), s.fill(make([]float32, 120), 0, 1)
+		plan, x := s.plan(t, build), s.normal(inputSize)
 		var results [2][]float32
 		for i := range results {
 			p, err := Compile(plan, Options{Batch: 1, Train: i == 1})
@@ -41,7 +30,8 @@ func TestTrainingComputesWhatInferenceDoes(t *testing.T) {
 			}
 		}
 		for i, want := range results[0] {
-			if got := results[1][i]; !(math.Abs(float64(got-want)) < 1e-4) { // sums go in other orders
+			got := results[1][i]
+			if !(math.Abs(float64(got-want)) < 1e-4) { // sums go in other orders
 				t.Fatalf("%s: element %d is %v in training, and else %v", name, i, got, want)
 			}
 		}

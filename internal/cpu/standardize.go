@@ -9,7 +9,7 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-func standardizeRoutine(op graph.Standardize, s *step) routine {
+func standardizeRoutine(op graph.Standardize, s *stage) routine {
 	n := s.block.Out.Channels()
 	rows := s.block.Out.Size() / n
 	var factors []float32 // that took each centred vector to the result
@@ -31,7 +31,8 @@ func standardizeRoutine(op graph.Standardize, s *step) routine {
 				y := c.y[row*n:][:n]
 				centre(y, c.x[0][row*n:][:n])
 				factor := float32(op.Gain / math.Sqrt(float64(kernel.Dot(y, y))/float64(n)+op.Epsilon))
-				if kernel.Scale(y, factor, y); factors != nil {
+				kernel.Scale(y, factor, y)
+				if factors != nil {
 					factors[c.sample*rows+row] = factor
 				}
 			}

@@ -1,72 +1,66 @@
 package cpu
 
-import "gorgonia.org/gorgonia"
+import (
+	"fmt"
+	"slices"
 
-// partNodes is how many nodes of the forward pass fill a part.
-const partNodes = 128
+	"gorgonia.org/gorgonia"
+)
 
-// A part is the gorgonia graph of some consecutive blocks. Building and compiling
-// a graph takes time quadratic in its nodes, so a large program is a chain of parts.
-type part struct {
-	graph  *gorgonia.ExprGraph
-	leaves gorgonia.Nodes // what it is differentiated by
-	// The way back begins at ends, whose gradients the loss or a later part has left in grads.
-	ends  gorgonia.Nodes
-	grads []gorgonia.Value
+// subgraphNodes is how many nodes of the forward pass fill a subgraph.
+const subgraphNodes = 128
 
-	forward, backward script
+// A subgraph is the gorgonia graph of some consecutive blocks. Gorgonia builds and
+// compiles a graph in time quadratic in its nodes, so a large program is a list of
+// subgraphs, run forward in order and backward in reverse.
+type subgraph struct {
+	graph *gorgonia.ExprGraph
+	// wrt has the leaves by which the graph is differentiated.
+	wrt gorgonia.Nodes
+	// results has the nodes where the backward pass begins, and grads their gradients.
+	results gorgonia.Nodes
+	grads   []gorgonia.Value
+
+	forward, backward machine
 }
 
-// A script is ops in the order that they were added to a graph, which is one in which
-// they can run. It stands in for gorgonia's machine, which allocates for every op.
-// The nodes that gorgonia adds itself only sum tokens, and are left out.
-type script []*instruction
-
-type instruction struct {
-	*adapter
-	from   []*instruction // nil for a token
-	in     []gorgonia.Value
-	result gorgonia.Value
+// leaf adds a node for a value that is filled outside the graph.
+func (g *subgraph) leaf(name string, v gorgonia.Value) *gorgonia.Node {
+	unique := fmt.Sprint(len(g.graph.AllNodes()), ":", name) // gorgonia merges leaves of one name
+	return gorgonia.NodeFromAny(g.graph, v, gorgonia.WithName(unique))
 }
 
-func (t script) run() (err error) {
-	for _, op := range t {
-		for i, from := range op.from {
-			if from != nil {
-				op.in[i] = from.result
-			}
-		}
-		if op.result, err = op.do(op.in); err != nil {
-			return err
-		}
-	}
-	return nil
+// variable adds a leaf by which the graph is differentiated.
+func (g *subgraph) variable(name string, v gorgonia.Value) *gorgonia.Node {
+	n := g.leaf(name, v)
+	g.wrt = append(g.wrt, n)
+	return n
 }
 
-func (p *part) end(n *gorgonia.Node, grad gorgonia.Value) {
-	p.ends, p.grads = append(p.ends, n), append(p.grads, grad)
-}
-
-// makeRoom begins a part, unless there is one that is not full.
-func (l *lowering) makeRoom() {
-	if l.part == nil || len(l.part.graph.AllNodes()) >= partNodes {
-		l.part = &part{graph: gorgonia.NewGraph()}
-		l.parts, l.script = append(l.parts, l.part), &l.part.forward
+// result has the backward pass begin at n, with a gradient that is filled before it runs.
+func (g *subgraph) result(n *gorgonia.Node, grad gorgonia.Value) {
+	if !slices.Contains(g.results, n) {
+		g.results, g.grads = append(g.results, n), append(g.grads, grad)
 	}
 }
 
-// differentiate adds the way back to the current part.
-func (l *lowering) differentiate() {
-	p := l.part
-	if l.script = &p.backward; len(p.ends) == 0 {
-		return
+// compile differentiates the graph, and makes a machine for each pass. No node of
+// the backward pass reads one of the forward pass: each stage keeps what it needs.
+func (g *subgraph) compile() error {
+	g.forward = newMachine(g.graph)
+	if len(g.results) == 0 {
+		g.backward = func() error { return nil }
+		return nil
 	}
+	forwardNodes := len(g.graph.AllNodes())
 	var grads gorgonia.Nodes
-	outside := l.leaf("gradients", false)
-	for _, grad := range p.grads {
-		grads = append(grads, l.pick(outside, grad))
+	for _, grad := range g.grads {
+		grads = append(grads, g.leaf("gradient", grad))
 	}
-	if l.err == nil {
-		_, l.err = gorgonia.Backpropagate(p.ends, grads, p.leaves)
+	if _, err := gorgonia.Backpropagate(g.results, grads, g.wrt); err != nil {
+		return err
 	}
+	backwardNodes := slices.Clone(g.graph.AllNodes()[forwardNodes:])
+	g.backward = newMachine(g.graph.Subgraph(backwardNodes...))
+	return nil
 }

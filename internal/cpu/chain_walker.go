@@ -8,13 +8,13 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A walk takes one lane's samples through a chain.
-type walk struct {
+// A walker takes one worker's samples through a chain.
+type walker struct {
 	*chain
-	lane int
-	call call
-	// held is the sample's part of each tensor: its final values, or on the way
-	// back its gradient.
+	worker int
+	call   call
+	// held is the sample's part of each tensor: its final values, or in the
+	// backward pass its gradient.
 	held []loan
 	free [][]float32     // the last is the likeliest to be in the cache
 	lent []loan          // until the link is done
@@ -22,22 +22,28 @@ type walk struct {
 	took []time.Duration // by each link
 }
 
-// A loan is a sample's elements, in a buffer that is to be given back or where they lie.
+// A loan is one sample's elements. They are in a borrowed buffer, which must be given
+// back, or else in the memory of a whole batch.
 type loan struct {
 	data     []float32
 	borrowed bool
 }
 
-func newWalk(c *chain, lane int) walk {
-	return walk{chain: c, lane: lane, held: make([]loan, len(c.tensors)), room: slices.Max(c.sizes), took: make([]time.Duration, len(c.links))}
+func newWalker(c *chain, worker int) walker {
+	return walker{
+		chain: c, worker: worker,
+		held: make([]loan, len(c.tensors)),
+		room: slices.Max(c.sizes),
+		took: make([]time.Duration, len(c.links)),
+	}
 }
 
-func (w *walk) run(pass func(*walk), s *parallel.Scratch) {
-	first, end := parallel.Split(w.rows, w.links[0].busyLanes(), w.lane)
+func (w *walker) run(pass func(*walker), s *parallel.Scratch) {
+	first, end := parallel.Split(w.rows, w.links[0].busyWorkers(), w.worker)
 	w.call.Scratch, w.free = s, w.free[:0]
 	for _, k := range w.links {
 		if k.sums != nil {
-			k.sums[w.lane].Clear()
+			k.sums[w.worker].Clear()
 		}
 	}
 	for w.call.sample = first; w.call.sample < end; w.call.sample++ {
@@ -47,7 +53,7 @@ func (w *walk) run(pass func(*walk), s *parallel.Scratch) {
 }
 
 // borrow returns a buffer for tensor t.
-func (w *walk) borrow(t int) loan {
+func (w *walker) borrow(t int) loan {
 	if len(w.free) == 0 {
 		return loan{parallel.Borrow[float32](w.call.Scratch, w.room)[:w.sizes[t]], true}
 	}
@@ -56,20 +62,21 @@ func (w *walk) borrow(t int) loan {
 	return loan{b[:w.sizes[t]], true}
 }
 
-func (w *walk) giveBack(l loan) {
+func (w *walker) giveBack(l loan) {
 	if l.borrowed {
 		w.free = append(w.free, l.data)
 	}
 }
 
 // within returns the sample's part of a batch that is shaped as tensor t.
-func (w *walk) within(batch []float32, t int) loan {
+func (w *walker) within(batch []float32, t int) loan {
 	return loan{data: batch[w.call.sample*w.sizes[t]:][:w.sizes[t]]}
 }
 
 // raw returns tensor t before its activation. It, or what it passes on, must be kept.
-func (w *walk) raw(t int) loan {
-	if batch := w.tensors[t].data; batch != nil {
+func (w *walker) raw(t int) loan {
+	batch := w.tensors[t].data
+	if batch != nil {
 		return w.within(batch, t)
 	}
 	from := w.links[t-len(w.in)].reads[0]
@@ -77,7 +84,7 @@ func (w *walk) raw(t int) loan {
 }
 
 // activate exchanges z, the raw tensor t, for its final values.
-func (w *walk) activate(z loan, t int) loan {
+func (w *walker) activate(z loan, t int) loan {
 	act, y := w.tensors[t].activation, z
 	if act == nil {
 		return z
@@ -90,18 +97,18 @@ func (w *walk) activate(z loan, t int) loan {
 }
 
 // do runs half of a routine, and takes back the scratch memory that it used.
-func (w *walk) do(f func(*call)) {
+func (w *walker) do(f func(*call)) {
 	defer w.call.Release(w.call.Mark())
 	f(&w.call)
 }
 
-func (w *walk) spent(link int, start time.Time) {
+func (w *walker) spent(link int, start time.Time) {
 	if w.Time != nil {
 		w.took[link] += time.Since(start)
 	}
 }
 
-func (w *walk) forward() {
+func (w *walker) forward() {
 	c := &w.call
 	for i := range w.links {
 		k, t, start := &w.links[i], len(w.in)+i, w.now()
@@ -113,15 +120,17 @@ func (w *walk) forward() {
 			c.x = append(c.x, w.held[from].data)
 		}
 		var z loan
-		switch x := &w.held[k.reads[0]]; {
+		x := &w.held[k.reads[0]]
+		switch {
 		case k.out.data != nil:
 			z = w.within(k.out.data, t)
-		case k.passes && (!x.borrowed || len(k.ends) > 0):
+		case k.identity && (!x.borrowed || len(k.ends) > 0):
 			z, x.borrowed = *x, false
 		default:
 			z = w.borrow(t)
 		}
-		if c.y = z.data; !k.passes {
+		c.y = z.data
+		if !k.identity {
 			w.do(k.routine.forward)
 		} else if &c.y[0] != &c.x[0][0] {
 			copy(c.y, c.x[0])
@@ -139,33 +148,35 @@ func (w *walk) forward() {
 	}
 }
 
-func (w *walk) observe(k *link, t int) {
-	if seen := w.within(k.seen, t).data; k.out == w.out {
+func (w *walker) observe(k *link, t int) {
+	seen := w.within(k.seen, t).data
+	if k.out == w.out {
 		k.out.readInto(seen, w.call.sample*len(seen))
 	} else {
 		copy(seen, w.held[t].data)
 	}
 }
 
-func (w *walk) backward() {
+func (w *walker) backward() {
 	w.held[len(w.held)-1] = w.within(w.dy, len(w.held)-1)
 	for i := len(w.links) - 1; i >= 0; i-- {
 		k, t, start := &w.links[i], len(w.in)+i, w.now()
-		if !k.flows {
+		if !k.hasGradient {
 			continue
 		}
 		dy := w.held[t]
-		if act := k.out.activation; act != nil {
+		if k.out.activation != nil {
 			z := w.raw(t)
-			if act.Gradient(dy.data, z.data, k.sums[w.lane]); k.block.Norm != nil {
+			k.out.activation.Gradient(dy.data, z.data, k.sums[w.worker])
+			if k.block.Norm != nil {
 				kernel.Mix(dy.data, dy.data, z.data, k.mix)
 			}
 			w.giveBack(z)
 		}
 		switch {
-		case !k.passesBack():
+		case !k.needsInputGradient():
 			w.giveBack(dy)
-		case k.passes:
+		case k.identity:
 			w.contribute(dy, k.reads[0])
 		default:
 			w.differentiate(k, t)
@@ -176,18 +187,20 @@ func (w *walk) backward() {
 }
 
 // differentiate takes the gradient of a link's raw result, tensor t, to those that it reads.
-func (w *walk) differentiate(k *link, t int) {
+func (w *walker) differentiate(k *link, t int) {
 	c := &w.call
 	c.x, c.dx, c.y, c.dy, w.lent = c.x[:0], c.dx[:0], nil, w.held[t].data, w.lent[:0]
-	if !k.routine.blind {
+	if !k.routine.ignoresY {
 		c.y = w.raw(t).data
 	}
 	for i, from := range k.reads {
 		var x, dx loan
-		if k.routine.nonlinear {
+		if k.routine.needsX {
 			x = w.activate(w.raw(from), from)
 		}
-		if k.dx[i] != nil && from < len(w.in) && w.held[from].data == nil && slices.Index(k.reads, from) == i {
+		// The first share of the gradient of one of the chain's inputs is written in place.
+		first := from < len(w.in) && w.held[from].data == nil && slices.Index(k.reads, from) == i
+		if k.dx[i] != nil && first {
 			dx = w.within(w.dx[from].data, from)
 		} else if k.dx[i] != nil {
 			dx = w.borrow(from)
@@ -196,22 +209,25 @@ func (w *walk) differentiate(k *link, t int) {
 	}
 	w.do(k.routine.backward)
 	for i, from := range k.reads {
-		if w.giveBack(w.lent[2*i]); k.dx[i] != nil {
+		w.giveBack(w.lent[2*i])
+		if k.dx[i] != nil {
 			w.contribute(w.lent[2*i+1], from)
 		}
 	}
 }
 
 // contribute takes over a share of the gradient of tensor t.
-func (w *walk) contribute(share loan, t int) {
-	switch sum := &w.held[t]; {
+func (w *walker) contribute(share loan, t int) {
+	sum := &w.held[t]
+	switch {
 	case sum.data != nil:
 		kernel.Add(sum.data, sum.data, share.data)
 	case t >= len(w.in):
 		*sum = share
 		return
 	default:
-		if *sum = w.within(w.dx[t].data, t); &sum.data[0] != &share.data[0] {
+		*sum = w.within(w.dx[t].data, t)
+		if &sum.data[0] != &share.data[0] {
 			copy(sum.data, share.data)
 		}
 	}
