@@ -4,7 +4,7 @@
 //	go run ./bench/concat
 //
 // Both use every core that the process may. TensorFlow must be installed, by
-// ../shared/peers/setup.sh DIR tf.
+// scripts/install-oracles tf.
 package main
 
 import (

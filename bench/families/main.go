@@ -3,7 +3,7 @@
 //
 //	go run ./bench/families
 //
-// The peers must be installed, by ../shared/peers/setup.sh DIR rt tf.
+// The peers must be installed, by scripts/install-oracles rt tf.
 package main
 
 import (

@@ -3,7 +3,7 @@
 //
 //	go run ./bench/peers
 //
-// It installs the peers from ../shared/peers if they are absent. All takes
+// It needs ../shared, and installs the peers if they are absent. All takes
 // about 40 minutes on two cores; -measures and -networks pick less.
 package main
 
@@ -39,7 +39,7 @@ var processorLine = regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`)
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	output("bash", script("setup.sh"), *envs)
+	output("env", "QAT_PEERS="+*envs, "scripts/install-oracles", "rt", "tf", "brevitas")
 	output("go", "build", "-o", work("qat"), "./cmd/qat")
 	names := strings.Split(*networks, ",")
 	for _, name := range names {

@@ -4,7 +4,7 @@
 //
 //	go run ./bench/quantizeml
 //
-// QuantizeML must be installed, by ../shared/peers/setup.sh DIR tf.
+// QuantizeML must be installed, by scripts/install-oracles tf.
 package main
 
 import (
