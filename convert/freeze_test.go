@@ -11,7 +11,6 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert"
-	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
@@ -251,7 +250,7 @@ func TestMLITakesAMicroModelWithPerTensorDense(t *testing.T) {
 	m := single(x, layers.Chain(x, conv("conv", 4), &layers.ReLU{}, &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 5, Activation: "relu"}, &layers.Dense{Units: 2}))
 	frozen := must(convert.Freeze(calibrated(t, m, quantizers.Config{Target: "micro", PerTensorDense: true})))
 	for _, l := range frozen.Layers {
-		if reason := csource.MLIFallback(frozen, l); l.Weights() != nil && reason != "" {
+		if reason := tflite.MLIFallback(frozen, l); l.Weights() != nil && reason != "" {
 			t.Errorf("layer %q: %s", l.Name, reason)
 		}
 	}

@@ -1,19 +1,13 @@
 package convert
 
 import (
-	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/go-qat/qat/convert/kmodel"
-	"github.com/go-qat/qat/convert/npz"
-	onnxmodel "github.com/go-qat/qat/convert/onnx/floatmodel"
-	"github.com/go-qat/qat/convert/tflite"
-	"github.com/go-qat/qat/convert/tflite/floatmodel"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/layers"
 )
@@ -26,39 +20,32 @@ type Opened struct {
 	Frozen *integer.Model
 }
 
-var readers = map[string]func(path string) (Opened, error){
-	".tflite": parsing(parseTFLite),
-	".kmodel": parsing(func(data []byte) (Opened, error) {
-		m, err := kmodel.Read(data)
-		return Opened{Frozen: m}, err
-	}),
-	".onnx": openONNX,
-	".npz": func(path string) (Opened, error) {
-		m, err := npz.Read(path)
-		return Opened{Frozen: m}, err
-	},
-}
-
 // CanOpen reports whether [Open] knows the path's extension.
-func CanOpen(path string) bool { return readers[strings.ToLower(filepath.Ext(path))] != nil }
+func CanOpen(path string) bool {
+	f, _ := FormatOf(path)
+	return f.read != nil
+}
 
 // Open reads a model in the format that the path's extension names. Keras's
 // files are for the package keras.
 func Open(path string) (Opened, error) {
-	if !CanOpen(path) {
-		return Opened{}, fmt.Errorf("%s: want one of the extensions %s", path, strings.Join(slices.Sorted(maps.Keys(readers)), ", "))
+	f, _ := FormatOf(path)
+	if f.read == nil {
+		known := Extensions(func(f Format) bool { return f.read != nil })
+		slices.Sort(known)
+		return Opened{}, fmt.Errorf("%s: want one of the extensions %s", path, strings.Join(known, ", "))
 	}
-	return readers[strings.ToLower(filepath.Ext(path))](path)
+	return f.read(path)
 }
 
-// parsing returns a reader that gives parse the whole file.
-func parsing(parse func(data []byte) (Opened, error)) func(path string) (Opened, error) {
+// parsing returns a reader that gives parse the whole file, and the folder that it is in.
+func parsing(parse func(data []byte, dir fs.FS) (Opened, error)) func(path string) (Opened, error) {
 	return func(path string) (Opened, error) {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return Opened{}, err
 		}
-		o, err := parse(data)
+		o, err := parse(data, folder(filepath.Dir(path)))
 		if err != nil {
 			return Opened{}, fmt.Errorf("%s: %w", path, err)
 		}
@@ -66,21 +53,12 @@ func parsing(parse func(data []byte) (Opened, error)) func(path string) (Opened,
 	}
 }
 
-func parseTFLite(data []byte) (o Opened, err error) {
-	if o.Frozen, err = tflite.Read(data); errors.Is(err, tflite.ErrFloat) {
-		o.Model, err = floatmodel.Read(data)
-	}
-	return o, err
-}
+// A folder opens the files within it. Unlike [os.DirFS], it follows no link that leads outside.
+type folder string
 
-// openONNX reads a float model, whose weights may be in other files of its folder.
-func openONNX(path string) (Opened, error) {
-	return parsing(func(data []byte) (o Opened, err error) {
-		dir, err := os.OpenRoot(filepath.Dir(path))
-		if err != nil {
-			return o, err
-		}
-		o.Model, err = onnxmodel.Read(data, dir.FS())
-		return o, errors.Join(err, dir.Close())
-	})(path)
+func (f folder) Open(name string) (fs.File, error) {
+	if !fs.ValidPath(name) {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+	}
+	return os.OpenInRoot(string(f), name)
 }

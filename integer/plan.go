@@ -3,6 +3,8 @@ package integer
 import (
 	"cmp"
 	"slices"
+
+	"github.com/go-qat/qat/internal/arena"
 )
 
 // A Plan places tensors in one arena so that those alive together do not overlap.
@@ -36,63 +38,30 @@ func (m *Model) Plan(align int) *Plan { return m.PlanWork(align, nil) }
 // while they run.
 func (m *Model) PlanWork(align int, work map[*Layer]int) *Plan {
 	p := &Plan{Offset: map[*Tensor]int{}, Owner: m.owners(), Work: map[*Layer]int{}}
-	var blocks []*block
-	open := func(at, bytes int) *block {
-		blocks = append(blocks, &block{first: at, last: at, bytes: (bytes + align - 1) / align * align})
-		return blocks[len(blocks)-1]
-	}
-	tensors, spaces := map[*Tensor]*block{}, map[*Layer]*block{}
-	for at, l := range m.Layers {
+	memory := arena.New(align)
+	tensors, spaces := map[*Tensor]*arena.Buffer{}, map[*Layer]*arena.Buffer{}
+	for step, l := range m.Layers {
 		t := p.Home(l.Output)
 		if tensors[t] == nil && t.Constant == nil && !slices.Contains(m.Inputs, t) && !slices.Contains(m.Outputs, t) {
-			tensors[t] = open(at, t.Bytes())
+			tensors[t] = memory.Open(step, t.Bytes())
 		}
 		if work[l] > 0 {
-			spaces[l] = open(at, work[l])
+			spaces[l] = memory.Open(step, work[l])
 		}
 		for _, in := range l.Inputs {
 			if b := tensors[p.Home(in)]; b != nil {
-				b.last = at
+				b.Hold(step, in.Bytes())
 			}
 		}
 	}
-	p.Bytes = place(blocks, len(m.Layers))
+	p.Bytes = memory.Place()
 	for t, b := range tensors {
-		p.Offset[t] = b.offset
+		p.Offset[t] = b.Offset
 	}
 	for l, b := range spaces {
-		p.Work[l] = b.offset
+		p.Work[l] = b.Offset
 	}
 	return p
-}
-
-// A block is memory that is in use from one layer to another.
-type block struct {
-	first, last   int
-	offset, bytes int
-}
-
-// place puts the blocks, the largest first, each into the lowest gap that fits,
-// and returns the bytes that they span.
-func place(blocks []*block, layers int) (bytes int) {
-	slices.SortStableFunc(blocks, func(a, b *block) int { return b.bytes - a.bytes })
-	// The blocks placed so far, by the layers that they live through and begin at.
-	alive, begun := make([][]*block, layers), make([][]*block, layers)
-	for _, b := range blocks {
-		neighbours := append(slices.Concat(begun[b.first+1:b.last+1]...), alive[b.first]...)
-		slices.SortFunc(neighbours, func(a, b *block) int { return a.offset - b.offset })
-		for _, other := range neighbours {
-			if other.offset < b.offset+b.bytes {
-				b.offset = max(b.offset, other.offset+other.bytes)
-			}
-		}
-		bytes = max(bytes, b.offset+b.bytes)
-		begun[b.first] = append(begun[b.first], b)
-		for at := b.first; at <= b.last; at++ {
-			alive[at] = append(alive[at], b)
-		}
-	}
-	return bytes
 }
 
 // owners joins the ends of each Reshape. An input or a constant owns its

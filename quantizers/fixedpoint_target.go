@@ -19,18 +19,10 @@ type fixedPoint struct {
 }
 
 func (fixedPoint) Name() string           { return "fixedpoint" }
-func (fixedPoint) Exports() []string      { return []string{".onnx", ".c", ".npz", ".h5"} }
 func (fixedPoint) MaxActivationBits() int { return 8 }
 
 func (fixedPoint) Rules() Rules {
 	return Rules{FullRange: true, BiasBits: 8, SignedBytes: true, InputsToEven: true}
-}
-
-func (fixedPoint) Runtimes(extension string) []string {
-	if extension == ".h5" {
-		return []string{"QuantizeML"}
-	}
-	return portable{}.Runtimes(extension)
 }
 
 // Format stores unsigned values in an int8 too, less 128. No format has more

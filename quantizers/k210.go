@@ -15,13 +15,8 @@ type k210 struct {
 }
 
 func (k210) Name() string           { return "k210" }
-func (k210) Exports() []string      { return []string{".kmodel", ".c", ".npz"} }
 func (k210) MaxActivationBits() int { return 8 }
 func (k210) Rules() Rules           { return Rules{CameraInputs: true} }
-
-func (k210) Runtimes(extension string) []string {
-	return map[string][]string{".kmodel": {"the K210's runtime, as emulated"}, ".c": {checkedC}}[extension]
-}
 
 // ScaleBias returns nncase's description of unsigned codes that span the reals
 // lo to hi: real = (code + bias) / scale.

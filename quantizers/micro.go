@@ -6,13 +6,8 @@ import "math"
 type micro struct{}
 
 func (micro) Name() string           { return "micro" }
-func (micro) Exports() []string      { return []string{".tflite", ".c", ".npz"} }
 func (micro) MaxActivationBits() int { return 16 }
 func (micro) Rules() Rules           { return Rules{WideInputs: true, ByteConstants: true} }
-
-func (micro) Runtimes(extension string) []string {
-	return map[string][]string{".tflite": {"TFLite Micro"}, ".c": {checkedC}}[extension]
-}
 
 // ethosU is the same arithmetic, in a .tflite file of the forms that Arm's NPUs run.
 type ethosU struct{ micro }

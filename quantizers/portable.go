@@ -10,17 +10,8 @@ import (
 type portable struct{}
 
 func (portable) Name() string           { return "portable" }
-func (portable) Exports() []string      { return []string{".tflite", ".onnx", ".c", ".npz"} }
 func (portable) MaxActivationBits() int { return 8 }
 func (portable) Rules() Rules           { return Rules{WideInputs: true} }
-
-func (portable) Runtimes(extension string) []string {
-	return map[string][]string{
-		".tflite": {"TFLite Micro", "LiteRT (default and reference kernels)"},
-		".onnx":   {"ONNX Runtime"},
-		".c":      {checkedC},
-	}[extension]
-}
 
 func (portable) Format(step float32, below int32, bits int) Format {
 	return affineFormat(step, below, bits)

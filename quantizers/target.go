@@ -12,11 +12,6 @@ import (
 type Target interface {
 	// Name returns the name that selects the target in a [Config].
 	Name() string
-	// Exports lists the file extensions that can hold its frozen models.
-	Exports() []string
-	// Runtimes lists where its arithmetic gives the same integers in such a file.
-	// A model's own layers can add to the list, or take from it.
-	Runtimes(extension string) []string
 	// MaxActivationBits returns the widest activation that it supports.
 	MaxActivationBits() int
 	// Rules returns its other constraints.
@@ -38,9 +33,6 @@ type Target interface {
 func Difference(t Target, a, b, out Format) (Sum, float32, error) {
 	return t.Sum(a, Format{Scale: b.Scale, Zero: -b.Zero, Min: -b.Max, Max: -b.Min}, out)
 }
-
-// checkedC says where the tests run the C export.
-const checkedC = "C99 (GCC for x86-64, Cortex-M and AVR)"
 
 // A Specializer is a [Target] whose channels depend on the layer that they are in.
 type Specializer interface {

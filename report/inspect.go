@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/csource"
-	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
@@ -59,8 +58,6 @@ type LayerCost struct {
 	AccumulatorBits int `json:"accumulator_bits"`
 	// Slices is how many times the weights fill the scratch memory, if one was given.
 	Slices int `json:"slices,omitempty"`
-	// MLIFallback says why the ARC MLI kernels would not run the layer.
-	MLIFallback string `json:"mli_fallback,omitempty"`
 }
 
 // Inspect measures a frozen model. Scratch is the size of a fast memory that the
@@ -84,7 +81,7 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 			continue
 		}
 		row := costOf(l)
-		row.Slices, row.MLIFallback = slicings[l].Slices, csource.MLIFallback(m, l)
+		row.Slices = slicings[l].Slices
 		in.Layers = append(in.Layers, row)
 	}
 	for _, row := range in.Layers {
@@ -157,11 +154,6 @@ func TryExports(m *integer.Model) Verdict {
 			v.Refusals = append(v.Refusals, fmt.Sprint(f.Extension, ": ", err))
 		} else {
 			v.Exports = append(v.Exports, f.Extension)
-		}
-		if f.Extension == ".h5" {
-			for _, reason := range quantizeml.Akida(m) {
-				v.Refusals = append(v.Refusals, "for Akida: "+reason)
-			}
 		}
 	}
 	return v

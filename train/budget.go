@@ -25,10 +25,6 @@ type Budget struct {
 }
 
 const (
-	// The kernels take under 4 KiB on a Cortex-M4, and each layer a record and a call.
-	codeBytes, layerBytes = 4 << 10, 128
-	// A compact export also loads and stores each layer's bands.
-	compactCodeBytes, compactLayerBytes = 512, 128
 	// Training can move the biases into a wider type.
 	channelBytes = 2
 
@@ -76,15 +72,11 @@ func Footprint(ctx context.Context, m *layers.Model, c quantizers.Config) (Budge
 }
 
 func footprint(frozen *integer.Model) (Budget, error) {
-	size, err := csource.Size(frozen)
+	flash, err := csource.CortexM4.Flash(frozen)
 	if err != nil {
 		return Budget{}, err
 	}
-	need := Budget{size.Constants + codeBytes + layerBytes*len(frozen.Layers), csource.RAM(frozen)}
-	if frozen.Compact {
-		need.Flash += compactCodeBytes + compactLayerBytes*len(frozen.Layers)
-	}
-	return need, nil
+	return Budget{flash, csource.RAM(frozen)}, nil
 }
 
 // Hold makes a frozen model compact if its RAM is short, and fails if it does not

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
@@ -18,6 +19,7 @@ type inspection struct {
 	model        modelFlags
 	quantization quantizationFlags
 	scratch      int
+	device       string
 }
 
 func inspectCommand(c *console) *cobra.Command {
@@ -32,10 +34,15 @@ func inspectCommand(c *console) *cobra.Command {
 	j.quantization.register(cmd)
 	j.model.register(cmd)
 	cmd.Flags().Var((*byteCount)(&j.scratch), "scratch", "count the slices in which weights pass through a fast memory of this `SIZE`")
+	devices := strings.Join(convert.Devices(), " or ")
+	cmd.Flags().StringVar(&j.device, "device", "", "say which layers the device of this `NAME` would run: "+devices)
 	return cmd
 }
 
 func (j *inspection) inspect(ctx context.Context, path string) error {
+	if j.device != "" && !slices.Contains(convert.Devices(), j.device) {
+		return usagef("--device: want one of %s, got %q", strings.Join(convert.Devices(), ", "), j.device)
+	}
 	m, err := j.model.load(path, nil)
 	if err != nil {
 		return err
@@ -49,6 +56,7 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 		*report.Inspection
 		Quantized bool             `json:"quantized"`
 		Targets   []report.Verdict `json:"targets"`
+		Device    []string         `json:"device,omitempty"`
 	}{Quantized: m.quantized()}
 
 	if m.layers != nil {
@@ -66,6 +74,13 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 		result.Targets = slices.Insert(result.Targets, 0, own)
 	} else if frozen, err := train.Rehearse(ctx, m.layers, config); err == nil { // else the verdict has the reason
 		m.setFrozen(frozen)
+	} else if j.device != "" {
+		return err
+	}
+	if j.device != "" {
+		if result.Device, err = convert.Review(m.frozen, j.device); err != nil {
+			return err
+		}
 	}
 	if m.frozen != nil {
 		if result.Inspection, err = report.Inspect(m.frozen, j.scratch); err != nil {
@@ -95,6 +110,9 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 			j.resultf("%s refuses %s", v.Target, refusal)
 		}
 	}
+	for _, sentence := range result.Device {
+		j.resultf("%s", sentence)
+	}
 	return nil
 }
 
@@ -104,8 +122,6 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	if j.scratch > 0 {
 		rows += "\tSlices"
 	}
-	var taken, reasons []string
-	fallbacks := map[string][]string{}
 	for _, l := range in.Layers {
 		rows += fmt.Sprintf("\n%s\t%s\t%s\t%d\t", nameText(l.Name), l.Op, shapeText(l.Shape), l.OutputBits)
 		if l.Weights > 0 {
@@ -119,13 +135,6 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 		}
 		if l.Slices > 0 {
 			rows += fmt.Sprint(l.Slices)
-		}
-		if why := l.MLIFallback; why != "" {
-			if fallbacks[why] = append(fallbacks[why], nameText(l.Name)); len(fallbacks[why]) == 1 {
-				reasons = append(reasons, why)
-			}
-		} else if !in.Emulated {
-			taken = append(taken, nameText(l.Name))
 		}
 	}
 	j.table(rows)
@@ -141,11 +150,5 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 			line += fmt.Sprintf(", scale %v, zero point %d", p.Scale, p.Zero)
 		}
 		j.resultf("%s", line)
-	}
-	if taken != nil {
-		j.resultf("ARC MLI kernels take %s", strings.Join(taken, ", "))
-	}
-	for _, why := range reasons {
-		j.resultf("ARC MLI kernels leave out %s: %s", strings.Join(fallbacks[why], ", "), why)
 	}
 }

@@ -23,6 +23,12 @@ import (
 // kerasExtensions name the files that keep a model's layers, for more training.
 var kerasExtensions = []string{".keras", ".h5", ".hdf5"}
 
+// The formats that take --float-io and --scratch, for messages.
+var (
+	floatIOFormats = strings.Join(convert.Extensions(func(f convert.Format) bool { return f.FloatIO }), " or ")
+	scratchFormats = strings.Join(convert.Extensions(func(f convert.Format) bool { return f.Scratch }), " or ")
+)
+
 // outputFlags say which models to write.
 type outputFlags struct {
 	paths   []string
@@ -36,9 +42,9 @@ type outputFlags struct {
 func (f *outputFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.paths, "output", "o", nil, "write `FILE`, which may be repeated: "+extensionsText())
-	flags.BoolVar(&f.floatIO, "float-io", false, "give .tflite and .onnx files float32 inputs and outputs")
+	flags.BoolVar(&f.floatIO, "float-io", false, "give a "+floatIOFormats+" file float32 inputs and outputs")
 	flags.IntVar(&f.vectors, "test-vectors", 0, "also write `N` inputs and their outputs, to check a board with")
-	flags.Var((*byteCount)(&f.scratch), "scratch", "make a .c file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
+	flags.Var((*byteCount)(&f.scratch), "scratch", "make a "+scratchFormats+" file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
 	require(cmd, "output")
 }
 
@@ -75,9 +81,9 @@ func (f *outputFlags) check(inputs []string) error {
 	case f.vectors < 0:
 		return usagef("--test-vectors: want a positive number, got %d", f.vectors)
 	case f.floatIO && !floatIO:
-		return usagef("--float-io has no effect without a .tflite or .onnx output")
+		return usagef("--float-io has no effect without a %s output", floatIOFormats)
 	case f.scratch > 0 && !scratch:
-		return usagef("--scratch has no effect without a .c output")
+		return usagef("--scratch has no effect without a %s output", scratchFormats)
 	case f.vectors > 0 && !exports:
 		return usagef("--test-vectors has no effect on a Keras file")
 	}

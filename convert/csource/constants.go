@@ -21,13 +21,11 @@ type definedArray struct {
 	values any
 }
 
-// partBytes is the most of an array that is one object on an AVR, whose limit is 32767.
-const partBytes = 1<<15 - 8
-
 // array defines a constant array and counts its bytes. A long one that repeats
 // an earlier one, as in the steps of a recurrent layer, only gets another name.
 func array[T number](f *file, t cType, id string, values []T) {
-	if kind := (arrayKind{t, len(values)}); len(values) >= 16 {
+	if len(values) >= 16 {
+		kind := arrayKind{t, len(values)}
 		for _, earlier := range f.arrays[kind] {
 			if same, ok := earlier.values.([]T); ok && slices.Equal(same, values) {
 				f.define("#define %s %s\n", id, earlier.id)
@@ -41,6 +39,7 @@ func array[T number](f *file, t cType, id string, values []T) {
 		return
 	}
 	f.define("static const %v %s[] IN_FLASH = ", t, id)
+	partBytes := objectBytes()
 	if len(values)*t.bytes <= partBytes {
 		f.define("%s;\n", list(values, ""))
 		return
@@ -95,7 +94,8 @@ func staged(m *integer.Model) *integer.Model {
 			if x.Constant != nil && !readsFlash(&l) {
 				inRAM := *x
 				inRAM.Constant, l.Inputs[i] = nil, &inRAM
-				s.Layers = append(s.Layers, &integer.Layer{Name: l.Name, Op: &integer.Concat{}, Inputs: []*integer.Tensor{x}, Output: &inRAM})
+				layer := integer.Layer{Name: l.Name, Op: &integer.Concat{}, Inputs: []*integer.Tensor{x}, Output: &inRAM}
+				s.Layers = append(s.Layers, &layer)
 			}
 		}
 		s.Layers = append(s.Layers, &l)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/arena"
 )
 
 // alignment suits the widest value that lives in the arena.
@@ -137,37 +138,34 @@ func (m *memory) placeBands(p *pass) {
 
 // place gives each pass's result and workspace its offset. It counts reads down to zero.
 func (m *memory) place(reads map[*integer.Tensor]int) {
-	var all []*buffer
-	buffers, spaces := map[*integer.Tensor]*buffer{}, map[*pass]*buffer{}
-	open := func(at int) *buffer {
-		all = append(all, &buffer{first: at})
-		return all[len(all)-1]
-	}
+	all := arena.New(alignment)
+	buffers, spaces := map[*integer.Tensor]*arena.Buffer{}, map[*pass]*arena.Buffer{}
 	bytes := func(t *integer.Tensor) int { return (t.Bytes()*m.bits(t) + 7) / 8 }
 	for at, p := range m.passes {
 		for _, l := range p.layers {
 			for _, t := range l.Inputs {
 				t = m.Home(t)
-				if reads[t]--; buffers[t] != nil {
-					buffers[t].hold(at, bytes(t))
+				reads[t]--
+				if buffers[t] != nil {
+					buffers[t].Hold(at, bytes(t))
 				}
 			}
 		}
 		if y := m.Home(p.output()); m.inArena(y) {
-			if buffers[y] = buffers[m.overwritten(p, reads)]; buffers[y] == nil {
-				buffers[y] = open(at)
+			buffers[y] = buffers[m.overwritten(p, reads)]
+			if buffers[y] == nil {
+				buffers[y] = all.Open(at, bytes(y))
 			}
-			buffers[y].hold(at, bytes(y))
+			buffers[y].Hold(at, bytes(y))
 		}
-		spaces[p] = open(at)
-		spaces[p].hold(at, p.bytes)
+		spaces[p] = all.Open(at, p.bytes)
 	}
-	m.Plan = &integer.Plan{Bytes: arrange(all, len(m.passes)), Owner: m.Owner, Offset: map[*integer.Tensor]int{}}
+	m.Plan = &integer.Plan{Bytes: all.Search(), Owner: m.Owner, Offset: map[*integer.Tensor]int{}}
 	for t, b := range buffers {
-		m.Offset[t] = b.offset
+		m.Offset[t] = b.Offset
 	}
 	for p, b := range spaces {
-		p.work = b.offset
+		p.work = b.Offset
 	}
 }
 

@@ -28,13 +28,14 @@ func newPrinter(f *file, sizeOnly bool) printer {
 	p := printer{printed: map[string]bool{}, arrays: map[arrayKind][]definedArray{}, sizeOnly: sizeOnly}
 	p.templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"file":         func() *file { return f },
+		"paths":        func(kernel string, data any) string { return f.paths(kernel, data) },
 		"storage":      func() storage { return f.storage },
 		"need":         func(name string, t ...fmt.Stringer) string { f.need(name, t...); return "" },
 		"pooling":      func(name string, t integer.Type) any { return map[string]any{"Name": name, "Type": t} },
 		"lanes":        func() int { return lanes },
 		"chunk":        func() int { return chunk },
 		"chunkFilters": func() int { return chunkFilters },
-		"wide":         func(t integer.Type) cType { return codeType(min(t+1, integer.Int32)) }, // holds a code less its zero point
+		"wide":         wideType,
 		"sum":          func(t integer.Type) cType { return cType{bytes: min(4*t.Bytes(), 8)} },
 		"newtonStart":  func() int { return integer.NewtonStart },
 		"newtonSteps":  func() int { return integer.NewtonSteps },
@@ -82,6 +83,9 @@ type cType struct {
 var byteType = cType{1, true}
 
 func codeType(t integer.Type) cType { return cType{bytes: t.Bytes()} }
+
+// wideType holds a code less its zero point.
+func wideType(t integer.Type) cType { return codeType(min(t+1, integer.Int32)) }
 
 func (t cType) String() string {
 	if t.unsigned {

@@ -50,7 +50,7 @@ func Write(c, h io.Writer, m *integer.Model, o Options) error {
 // A Footprint is the memory that a model's C needs, in bytes.
 type Footprint struct {
 	// Constants is the flash that weights, biases, multipliers and tables take.
-	// The code and the layers' descriptions add a few kilobytes.
+	// The code adds a few kilobytes, which [Processor.Flash] counts.
 	Constants int
 	// Arena is the working memory. The inputs and outputs lie outside it.
 	Arena int

@@ -164,7 +164,7 @@ func TestRefusals(t *testing.T) {
 	huge := quantizers.Rescale{Multiplier: math.MaxInt32}
 	overflow := &integer.Add{Sum: quantizers.Sum{LeftShift: 20, A: huge, B: huge, Out: huge}, Subtract: true}
 	refused := map[string]*integer.Model{
-		"the micro target exports to":       nettest.Network(0, micro, nettest.Options{}),
+		"the micro target cannot be":        nettest.Network(0, micro, nettest.Options{}),
 		`layer "pool": tensor`:              wide,
 		`layer "big": its arithmetic could`: single("big", overflow, codes(1, 0, 1), codes(1, 0, 1), codes(1, 0, 1)),
 		`layer "bad": cannot reshape`:       single("bad", &integer.Reshape{}, codes(1, 0, 2), codes(1, 0, 3)),

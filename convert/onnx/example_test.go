@@ -23,5 +23,5 @@ func ExampleWrite() {
 	fmt.Println(onnx.Write(&file, model, onnx.Options{}))
 	// Output:
 	// <nil>
-	// the micro target exports to [.tflite .c .npz], not to ONNX
+	// the micro target cannot be written as ONNX: want one of [portable fixedpoint]
 }

@@ -19,6 +19,9 @@ type Options struct {
 	Unfused bool
 }
 
+// Targets returns the names of those whose models [Write] can write.
+func Targets() []string { return []string{"portable", "fixedpoint"} }
+
 // Write writes m as an ONNX model. Its target must be one that exports to ONNX.
 // Nothing is written if a layer cannot be computed exactly.
 func Write(w io.Writer, m *integer.Model, o Options) error {
@@ -67,8 +70,8 @@ func check(m *integer.Model) error {
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(target.Exports(), ".onnx") {
-		return fmt.Errorf("the %s target exports to %v, not to ONNX", target.Name(), target.Exports())
+	if !slices.Contains(Targets(), target.Name()) {
+		return fmt.Errorf("the %s target cannot be written as ONNX: want one of %v", target.Name(), Targets())
 	}
 	if err := m.Validate(); err != nil {
 		return err

@@ -18,6 +18,9 @@ type Options struct {
 	FloatIO bool
 }
 
+// Targets returns the names of those whose models [Write] can write.
+func Targets() []string { return []string{portableTarget, microTarget, npuTarget} }
+
 // Write writes m as a .tflite file with a batch of one. It writes nothing if
 // the format cannot hold some layers exactly, and the error names them all.
 func Write(w io.Writer, m *integer.Model, o Options) error {
@@ -28,8 +31,8 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(target.Exports(), ".tflite") {
-		return fmt.Errorf("the %s target cannot be written as .tflite: want one of %v", target.Name(), target.Exports())
+	if !slices.Contains(Targets(), target.Name()) {
+		return fmt.Errorf("the %s target cannot be written as .tflite: want one of %v", target.Name(), Targets())
 	}
 	b := &builder{target: target.Name(), index: map[*integer.Tensor]int32{}, reshaped: map[int32]int32{}, made: map[*integer.Tensor]*integer.Layer{}}
 	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}

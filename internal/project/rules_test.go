@@ -18,7 +18,7 @@ const (
 	module = "github.com/go-qat/qat/"
 	public = "recorders quantizers layers keras integer convert train report "
 	// Any library package may use these, which import only each other.
-	leaves = "internal/shapes internal/parallel internal/kernel internal/engine internal/cell internal/sigmoid16 internal/npy internal/display internal/naming internal/chart internal/strictjson "
+	leaves = "internal/arena internal/shapes internal/parallel internal/kernel internal/engine internal/cell internal/sigmoid16 internal/npy internal/display internal/naming internal/chart internal/strictjson "
 )
 
 // mayImport gives the folders that each folder may import, besides those within

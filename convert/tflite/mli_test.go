@@ -1,10 +1,10 @@
-package csource_test
+package tflite_test
 
 import (
 	"strings"
 	"testing"
 
-	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -49,7 +49,7 @@ func TestMLIFallback(t *testing.T) {
 		{"micro", &integer.AveragePool{}, full, clamped, "fused activation"},
 		{"micro", &integer.Softmax{}, full, full, "no kernel for Softmax"},
 	} {
-		got := csource.MLIFallback(&integer.Model{Target: test.target}, &integer.Layer{Op: test.op, Inputs: []*integer.Tensor{test.x}, Output: test.y})
+		got := tflite.MLIFallback(&integer.Model{Target: test.target}, &integer.Layer{Op: test.op, Inputs: []*integer.Tensor{test.x}, Output: test.y})
 		if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
 			t.Errorf("case %d: got reason %q, want %q", i, got, test.want)
 		}

@@ -1,0 +1,88 @@
+package csource
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// A Processor is a family of cores for which the C has code of its own. One file
+// holds the code of all, and the compiler's macros choose among them.
+//
+// A kernel that can differ is printed by {{paths "KERNEL" .}}. Its portable form
+// is the template "portable/KERNEL". A processor replaces that by defining
+// "NAME/KERNEL" in templates/NAME.tmpl, and prints nothing there for the types
+// that it leaves to the portable form.
+type Processor struct {
+	Name string
+	// Macro is defined in C that is compiled for the processor.
+	Macro string
+
+	objectBytes int // the most that one array may take, if there is a limit
+	// The machine code at most, where it has been measured. A compact export also
+	// loads and stores each layer's bands.
+	code, compactCode codeSize
+}
+
+// A codeSize is the bytes of the shared kernels, and of each layer's record and call.
+type codeSize struct{ kernels, layer int }
+
+func (c codeSize) of(m *integer.Model) int { return c.kernels + c.layer*len(m.Layers) }
+
+var (
+	// CortexM4 stands for the Arm cores with the DSP extension.
+	CortexM4 = Processor{
+		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS",
+		code: codeSize{4 << 10, 128}, compactCode: codeSize{512, 128},
+	}
+	// An AVR's pointers do not reach its flash, and its objects end at 32767 bytes.
+	avr = Processor{Name: "avr", Macro: "__AVR__", objectBytes: 1<<15 - 8}
+
+	processors = []Processor{CortexM4, avr}
+)
+
+// Flash returns the bytes that a model's constants and code take on the processor.
+func (p Processor) Flash(m *integer.Model) (int, error) {
+	size, err := Size(m)
+	if err != nil {
+		return 0, err
+	}
+	bytes := size.Constants + p.code.of(m)
+	if m.Compact {
+		bytes += p.compactCode.of(m)
+	}
+	return bytes, nil
+}
+
+// objectBytes returns the size of the largest array that every processor takes whole.
+func objectBytes() (least int) {
+	for _, p := range processors {
+		if p.objectBytes != 0 {
+			least = min(cmp.Or(least, p.objectBytes), p.objectBytes)
+		}
+	}
+	return least
+}
+
+// paths returns each processor's form of a kernel under its #ifdef, and last the portable form.
+func (p printer) paths(kernel string, data any) string {
+	var text, ends string
+	for _, processor := range processors {
+		name := processor.Name + "/" + kernel
+		if p.templates.Lookup(name) == nil {
+			continue
+		}
+		form := p.render(name, data)
+		if form == "" {
+			continue
+		}
+		gap := "" // a form that begins with a blank line is set off by more
+		if strings.HasPrefix(form, "\n") {
+			gap = "\n"
+		}
+		text += gap + "#ifdef " + processor.Macro + "\n" + form + gap + "#else\n"
+		ends = gap + "#endif\n" + ends
+	}
+	return text + p.render("portable/"+kernel, data) + ends
+}
