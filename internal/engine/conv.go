@@ -20,7 +20,7 @@ type Conv struct {
 }
 
 // NewConv prepares a convolution. The weights are laid out as for
-// [Conv.Pack] and must not change, and the sums start from bias.
+// [kernel.Conv.Pack] and must not change, and the sums start from bias.
 func NewConv(g kernel.Geometry, weights []int8, bias []int32, r Requantizer) *Conv {
 	c := &Conv{g, weights, rangeOf(weights), bias, make([]int32, g.Filters), r}
 	for row := range slices.Chunk(weights, g.Filters) {
@@ -38,7 +38,7 @@ func (c *Conv) Frame() Frame {
 		return flatFrame(c.Geometry)
 	}
 	f := Frame{pad: c.Pad}
-	if c.minimal() {
+	if c.suitsWinograd() {
 		for axis, n := range c.OutputSize() {
 			f.pad[axis][1] += roundUp(n, 4) - n
 		}
@@ -72,8 +72,8 @@ func (c *Conv) start(filter int, x Image) int32 {
 	return c.bias[filter] - (x.Zero+x.lift)*c.totals[filter]
 }
 
-// bandBytes is how much of its images a layer goes over for each panel in turn,
-// so that they stay in the second-level cache.
+// bandBytes is the size of a band of pixels. A layer multiplies one band by all its
+// panels before it goes on, so that the band stays in the second-level cache.
 const bandBytes = 256 << 10
 
 // emitProduct multiplies each pixel's window by the matrix of weights.
@@ -85,7 +85,8 @@ func (c *Conv) emitProduct(p *Pipeline, word wordType, y, x Image) Image {
 		y.split = 0
 	}
 	columns, across := unroll*c.Filters, ceilDiv(y.Width, unroll)
-	y.dependencies = p.dependenciesOf(c.Window == shapes.Point && x.pitch%8 == 0, x) // or a word could reach into the next row
+	// With any other pitch, a load of two words could reach into the next row.
+	y.dependencies = p.dependenciesOf(c.Window == shapes.Point && x.pitch%8 == 0, x)
 	y = p.output(y, roundUp(columns, p.lanes)/unroll)
 	pixels := addresses(0, y.Height, across, func(i, j int) address {
 		j = min(j*unroll, y.Width-unroll)
@@ -93,56 +94,64 @@ func (c *Conv) emitProduct(p *Pipeline, word wordType, y, x Image) Image {
 	})
 	slices.SortStableFunc(pixels, func(a, b address) int { return cmp.Compare(a.dst, b.dst) })
 
-	terms, time := c.terms(x, unroll), 0
-	panels := p.panels(columns, columns/c.Groups, len(pixels))
-	var pairs *pairing
-	if c.Groups == 1 && unroll == 1 {
-		pairs = newPairing(p, word, terms, x.elements().plus(c.weightRange), len(pixels), ceilDiv(columns, p.lanes))
-	}
-	for i := range panels {
-		n := &panels[i]
-		pack(p, n, word, c.requantizer.headerRows(), terms)
-		for j := n.first; j < min(n.first+n.vectors*p.lanes, columns); j++ {
-			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, n.vectors, j-n.first), j%c.Filters, c.start(j%c.Filters, x))
-		}
-		pairs.arrange(p, n)
-		_, cost := fastestTile(n.tiles, len(pixels), n.vectors)
-		time += cost * (n.words*len(n.depth) + 2)
-		if word == narrowWord {
-			p.segment(n, x.elements().hi)
-		}
-	}
-
-	band := roundUp(ceilDiv(bandBytes, x.pitch+y.pitch), 24) // whole tiles of any height
+	panels, pairs, time := c.packPanels(p, word, x, unroll, len(pixels))
+	band := roundUp(ceilDiv(bandBytes, x.pitch+y.pitch), 24) // a multiple of most tiles' rows
 	epilogue := c.requantizer.epilogue(y)
 	multiply := func(part int, panels []panel, pixels []address) (calls []call) {
 		correction := p.scratch(part, flag(pairs != nil)*correctionBytes(min(band, len(pixels))))
 		for rows := range slices.Chunk(pixels, band) {
 			calls = append(calls, pairs.correction(p, rows, correction)...)
-			for _, n := range panels {
-				product := p.product(n, rows, correction, epilogue)
-				product.dst += n.first
+			for _, pn := range panels {
+				product := p.product(pn, rows, correction, epilogue)
+				product.dst += pn.first
 				calls = append(calls, product)
 			}
 		}
 		return calls
 	}
-	// Threads that keep to their rows from layer to layer have little to fetch
-	// from each other, but with few rows they would wait for the weights.
+	// Threads that keep to their rows from layer to layer have little to fetch from each
+	// other. But each reads all the weights, so with few rows they split the panels.
 	byRows := func(parts int) bool { return len(panels) < parts || len(pixels) >= 8*parts && y.Height >= parts }
-	p.share(time, max(len(panels), y.Height), func(parts, part int) []call {
-		if first, end := parallel.Split(len(panels), parts, part); !byRows(parts) {
+	p.addStage(time, max(len(panels), y.Height), func(parts, part int) []call {
+		if !byRows(parts) {
+			first, end := parallel.Split(len(panels), parts, part)
 			return multiply(part, panels[first:end], pixels)
 		}
 		top, bottom := parallel.Split(y.Height, parts, part)
 		return multiply(part, panels, pixels[top*across:bottom*across])
 	})
-	p.dealtRows(y, byRows)
+	p.dropBarriers(y, byRows)
 	return y
 }
 
-// unroll returns for how many adjacent pixels the filters are repeated: to fill
-// a vector, or to fill two if their windows take no more words.
+// packPanels packs the weights for a product with that many rows. It also returns
+// their pairing, which may be nil, and the time that the product takes.
+func (c *Conv) packPanels(p *Pipeline, word wordType, x Image, unroll, rows int) ([]panel, *pairing, int) {
+	columns, terms := unroll*c.Filters, c.terms(x, unroll)
+	var pairs *pairing
+	if c.Groups == 1 && unroll == 1 {
+		pairs = newPairing(p, word, terms, x.elements().plus(c.weightRange), rows, ceilDiv(columns, p.lanes))
+	}
+	panels, time := p.panels(columns, columns/c.Groups, rows), 0
+	for i := range panels {
+		pn := &panels[i]
+		pack(p, pn, word, c.requantizer.headerRows(), terms)
+		for j := pn.first; j < min(pn.first+pn.vectors*p.lanes, columns); j++ {
+			column, filter := packedColumn(p.lanes, pn.vectors, j-pn.first), j%c.Filters
+			c.requantizer.setColumn(pn.constants[:pn.header], column, filter, c.start(filter, x))
+		}
+		pairs.arrange(p, pn)
+		_, cost := fastestTile(pn.tiles, rows, pn.vectors)
+		time += cost * (pn.words*len(pn.depth) + 2)
+		if word == narrowWord {
+			p.segment(pn, x.elements().hi)
+		}
+	}
+	return panels, pairs, time
+}
+
+// unroll returns how many adjacent pixels one row of the product makes. A layer with few
+// filters repeats them to fill a vector, or two if the wider window takes no more words.
 func (c *Conv) unroll(p *Pipeline, y, x Image) int {
 	const mostRepeated = 1 << 14 // weights
 	n := p.lanes / c.Filters
@@ -155,7 +164,7 @@ func (c *Conv) unroll(p *Pipeline, y, x Image) int {
 	return n
 }
 
-// terms returns the matrix that makes so many adjacent pixels from the first's window.
+// terms returns the matrix that makes unroll adjacent pixels, with offsets from the first one's window.
 func (c *Conv) terms(x Image, unroll int) []term[int8] {
 	channels, filters := c.Channels/c.Groups, c.Filters/c.Groups
 	terms := make([]term[int8], 0, unroll*c.Taps()*c.Channels)
@@ -164,7 +173,8 @@ func (c *Conv) terms(x Image, unroll int) []term[int8] {
 			offset := x.tap(c.Window, 0, pixel, tap) - x.tap(c.Window, 0, 0, 0)
 			for i := range c.Channels {
 				first := i / channels * filters
-				terms = append(terms, term[int8]{offset + i*x.size, pixel*c.Filters + first, c.weights[(tap*channels+i%channels)*c.Filters+first:][:filters]})
+				weights := c.weights[(tap*channels+i%channels)*c.Filters+first:][:filters]
+				terms = append(terms, term[int8]{offset + i*x.size, pixel*c.Filters + first, weights})
 			}
 		}
 	}

@@ -21,8 +21,8 @@ func (p *Pipeline) copied(x Image, f Frame, elements, size int) (Image, func()) 
 	return y, func() { p.Release(y) }
 }
 
-// output returns the image to write in place of y, for an op that stores so
-// many bytes of each pixel.
+// output returns the image to write in place of y, for an op that stores pitch
+// bytes of each pixel. That is y itself if it has memory and is arranged so.
 func (p *Pipeline) output(y Image, pitch int) Image {
 	if y.placed && (y.pitch == pitch || y.Height*y.Width == 1) {
 		return y
@@ -33,7 +33,8 @@ func (p *Pipeline) output(y Image, pitch int) Image {
 // flatOutput is output for an op that stores whole vectors along each row.
 func (p *Pipeline) flatOutput(y Image, pitch int) Image {
 	y.split = 0
-	switch long := y.Width*pitch >= p.bytes(); {
+	long := y.Width*pitch >= p.bytes()
+	switch {
 	case y.placed && y.pitch == pitch && (long || y.Height == 1):
 		return y
 	case long:
@@ -52,8 +53,11 @@ func (p *Pipeline) copyImage(y, x Image) {
 	if y.pitch == x.pitch*y.size {
 		n = x.pitch
 	}
-	p.shareRows(4*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
-		all := runs(addresses(top, bottom, x.Width, func(i, j int) address { return address{src: x.offset(i, j), dst: y.offset(i, j)} }), n, address{src: 1, dst: y.size})
+	p.addRowStage(4*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
+		pixels := addresses(top, bottom, x.Width, func(i, j int) address {
+			return address{src: x.offset(i, j), dst: y.offset(i, j)}
+		})
+		all := runs(pixels, n, address{src: 1, dst: y.size})
 		shortest := slices.MinFunc(all, func(a, b run) int { return a.n - b.n }).n
 		microkernels, width := p.copy, p.bytes()/y.size
 		if y.size == 2 {
@@ -62,9 +66,11 @@ func (p *Pipeline) copyImage(y, x Image) {
 		for ; len(microkernels) > 1 && width > shortest; width /= 2 {
 			microkernels = microkernels[1:]
 		}
-		// Runs that are shorter still may overrun onto what is written after them.
+		// A run that is shorter than any microkernel is overrun. That is harmless where a
+		// later run overwrites the excess, but not in a frame or past this part's rows.
 		vectored := len(all)
-		for end := y.offset(bottom, 0); width > shortest && vectored > 0 && (y.Frame != Frame{} || all[vectored-1].dst+width*y.size > end); {
+		harms := func(r run) bool { return y.Frame != Frame{} || r.dst+width*y.size > y.offset(bottom, 0) }
+		for width > shortest && vectored > 0 && harms(all[vectored-1]) {
 			vectored--
 		}
 		var calls []call

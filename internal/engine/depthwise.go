@@ -2,7 +2,8 @@ package engine
 
 import "github.com/go-qat/qat/internal/parallel"
 
-// emitDepthwise has weights for each channel that a vector starts at.
+// emitDepthwise convolves each row as one run of bytes. A vector of that run may
+// start at any channel, so there is a block of constants for each one that occurs.
 func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 	word := p.wordFor(x, c.weightRange, max(ceilDiv(c.Taps(), 4), 3))
 	x, release := p.input(x, flatFrameFor(c.Geometry, x), word.bytes())
@@ -10,7 +11,8 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 	y = p.flatOutput(y, x.pitch)
 
 	kernels := p.words[word]
-	slides := kernels.slide[0] != nil && c.Size[0] == 3 && c.Size[1] <= 3 && c.Dilation[0] == 1 && c.Stride[0] <= len(kernels.slide)
+	threeRows := c.Size[0] == 3 && c.Size[1] <= 3 && c.Dilation[0] == 1
+	slides := threeRows && kernels.slide[0] != nil && c.Stride[0] <= len(kernels.slide)
 	taps := c.tapOrder(word, slides)
 	read := taps
 	if slides {
@@ -32,10 +34,12 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 		c.packLanewise(p, word, constants[at:][:header], constants[at+header:], x, channel, taps)
 	}
 
-	p.shareRows(y.Height*len(strips)*2*(len(taps)+2), y, func(top, bottom int) (calls []call) {
-		band := 64 // rows to slide down, whose lines the next strip finds in the cache
+	p.addRowStage(y.Height*len(strips)*2*(len(taps)+2), y, func(top, bottom int) (calls []call) {
+		// A band is short enough that the next strip finds its lines in the cache. With
+		// several threads it is shorter, or a core would prefetch rows that another is writing.
+		band := 64
 		if bottom-top < y.Height {
-			band = 4 // or the core would prefetch far into the rows that another is writing
+			band = 4
 		}
 		if !slides {
 			calls = append(calls, p.call(kernels.lanewise, walk.rows(top, bottom), 3, 1))
@@ -72,6 +76,7 @@ func (c *Conv) tapOrder(w wordType, slides bool) (taps []int) {
 
 // packLanewise fills the constants for a vector that starts at a channel of x.
 func (c *Conv) packLanewise(p *Pipeline, word wordType, header, weights []byte, x Image, first int, taps []int) {
+	n := word.elements()
 	for j := range p.bytes() {
 		column, channel := packedColumn(p.lanes, 4, j), (first+j)%x.pitch
 		if channel >= c.Channels {
@@ -79,8 +84,9 @@ func (c *Conv) packLanewise(p *Pipeline, word wordType, header, weights []byte, 
 		}
 		c.requantizer.setColumn(header, column, channel, c.start(channel, x))
 		for i, tap := range taps {
-			if n := word.elements(); tap >= 0 {
-				p.setWeight(weights[i/n*4*p.bytes():], word, column, i%n, int16(c.weights[tap*c.Filters+channel]))
+			if tap >= 0 {
+				weight := int16(c.weights[tap*c.Filters+channel])
+				p.setWeight(weights[i/n*4*p.bytes():], word, column, i%n, weight)
 			}
 		}
 	}

@@ -20,4 +20,4 @@
 //     ways to cut the stages into parts, from the finest to one that uses one thread.
 package engine
 
-//go:generate go -C ../kernel/_asm run . -pkg engine -out ../../engine/kernels_amd64.s -stubs ../../engine/kernels_amd64.go
+//go:generate go -C ../kernel/_asm run . -pkg engine

@@ -12,24 +12,24 @@ type Image struct {
 	Zero, Min, Max int32
 
 	Frame
-	placed, borrowed bool // it has memory; that goes back to the pipeline's pool
-	at, room         int  // where that memory is, and its size
-	// The stages from which no other image uses that memory, and from which this one is complete.
-	idleFrom, made int
+	placed   bool // it has memory
+	borrowed bool // that memory goes back to the pipeline's pool
+	at, room int  // the offset of that memory, and its size
+	idleFrom int  // the stage from which no other image uses that memory
+	made     int  // the stage from which this image is complete
 	dependencies
 
-	// An element is a code plus lift, in so many bytes.
-	lift int32
-	size int
+	lift int32 // an element in memory is a code plus lift
+	size int   // the bytes of an element
 	// The bytes to the next pixel of a phase, to the next phase, and to the next row.
 	pitch, phase, stride int
 }
 
 // A Frame is the arrangement in which an op would like to find its input.
 type Frame struct {
-	pad [2][2]int
-	// split, if not 0, is a number of phases: a row holds every so many columns
-	// together, so that a window with that stride moves through adjacent memory.
+	pad [2][2]int // the border, before and after on each axis
+	// split, if not 0, is the number of phases of a row. Phase i holds the columns i,
+	// i+split, i+2×split and so on, so a window with that stride reads adjacent memory.
 	split int
 }
 
@@ -51,7 +51,7 @@ func (m Image) At(offset int) Image {
 	return m.arranged(m.Channels, 1)
 }
 
-// arranged returns m with so many elements of this size in each pixel.
+// arranged returns m with the strides for pixels of that many elements, of size bytes each.
 func (m Image) arranged(elements, size int) Image {
 	phases := max(m.split, 1)
 	m.size, m.pitch = size, elements*size
@@ -95,54 +95,6 @@ func (m Image) span() (lo, hi int32) { return min(m.Min, m.Zero), max(m.Max, m.Z
 func (m Image) elements() interval {
 	lo, hi := m.span()
 	return interval{lo + m.lift, hi + m.lift}
-}
-
-// A address is where a microkernel works once: offsets in memory, and a third that some need.
-type address struct{ src, dst, third int }
-
-// addresses returns those of the pixels in rows top to bottom of an image so wide.
-func addresses(top, bottom, width int, at func(y, x int) address) []address {
-	all := make([]address, 0, (bottom-top)*width)
-	for y := top; y < bottom; y++ {
-		for x := range width {
-			all = append(all, at(y, x))
-		}
-	}
-	return all
-}
-
-// A run is so many adjacent elements from a address, each a unit further on.
-type run struct {
-	address
-	n    int
-	unit address
-}
-
-func (r run) element(i int) address {
-	return address{r.src + i*r.unit.src, r.dst + i*r.unit.dst, r.third + i*r.unit.third}
-}
-
-// runs joins those pixels of n elements that follow each other in memory.
-func runs(pixels []address, n int, unit address) (all []run) {
-	for _, s := range pixels {
-		if last := len(all) - 1; last >= 0 && all[last].element(all[last].n) == s {
-			all[last].n += n
-		} else {
-			all = append(all, run{s, n, unit})
-		}
-	}
-	return all
-}
-
-// cover returns addresses for a microkernel that takes so many elements at a time. The
-// last in a run overlaps the one before, or overruns if there is none.
-func cover(all []run, width int) (covering []address) {
-	for _, r := range all {
-		for i := 0; i < r.n; i += width {
-			covering = append(covering, r.element(max(min(i, r.n-width), 0)))
-		}
-	}
-	return covering
 }
 
 // tap returns the offset of the pixel that a tap of the window reads for the result at row i and column j.

@@ -18,16 +18,21 @@ import (
 func (r trial) uses(counts map[string]int) {
 	p, address := r.pipeline, func(f microkernel) uintptr { return *(*uintptr)(unsafe.Pointer(&f)) }
 	for name, microkernels := range map[string][]microkernel{
-		"pairs of bytes": {p.words[uint8Word].correction}, "pairs of int16Word": {p.words[int16Word].correction}, "sparse": {p.nonzeros},
-		"nibbles": {p.words[p.word.bytes()].packed.run}, "packed bytes": {p.words[int16Word].packed.run}, "narrow": p.words[narrowWord].slide[:],
+		"pairs of bytes": {p.words[uint8Word].correction},
+		"pairs of int16": {p.words[int16Word].correction},
+		"sparse":         {p.nonzeros},
+		"nibbles":        {p.words[p.word.bytes()].packed.run},
+		"packed bytes":   {p.words[int16Word].packed.run},
+		"narrow":         p.words[narrowWord].slide[:],
 	} {
 		if microkernels[0] == nil || p.words[uint8Word].paired == nil && strings.HasPrefix(name, "pairs") {
 			continue
 		}
 		counts[name] += 0
 		for _, s := range p.stages {
-			for _, c := range s[granularities-1].parts[0] {
-				counts[name] += flag(slices.ContainsFunc(microkernels, func(f microkernel) bool { return address(f) == address(c.run) }))
+			for _, c := range s[serial].parts[0] {
+				called := func(f microkernel) bool { return address(f) == address(c.run) }
+				counts[name] += flag(slices.ContainsFunc(microkernels, called))
 			}
 		}
 	}
@@ -54,7 +59,8 @@ func TestLayersAtTheirLimits(t *testing.T) {
 		for _, g := range geometries {
 			for _, bits := range widths {
 				r := trial{Rand: rng, pipeline: NewPipeline(2*room, 0), weightBits: bits[1]}
-				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels, Min: 128 - 1<<bits[0], Max: 127}}
+				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels}}
+				x.Min, x.Max = 128-1<<bits[0], 127
 				x.Zero, x.codes = x.Min, r.codes(g.Height*g.Width*g.Channels, x.Min, x.Max)
 				if rng.IntN(2) == 0 {
 					shapes.Fill(x.codes, int8(x.Max))
@@ -64,7 +70,8 @@ func TestLayersAtTheirLimits(t *testing.T) {
 				r.pipeline.Append(conv, y.At(room), framed)
 				runner := r.pipeline.NewRunner()
 				copy(runner.Memory, parallel.View[byte](x.codes))
-				if runner.Run(0, r.pipeline.Len()); !slices.Equal(parallel.View[int8](runner.Memory[room:][:len(y.codes)]), y.codes) {
+				runner.Run(0, r.pipeline.Len())
+				if !slices.Equal(parallel.View[int8](runner.Memory[room:][:len(y.codes)]), y.codes) {
 					t.Errorf("%+v differs at %v bits", g, bits)
 				}
 				r.uses(counts)
@@ -79,7 +86,7 @@ func TestLayersAtTheirLimits(t *testing.T) {
 }
 
 // TestThreadsWaitWhereTheyMust runs separable blocks with sums, many of whose
-// stages follow each other without waiting. The race detector sees any that should not.
+// stages have no barrier. The race detector sees any that needs one.
 func TestThreadsWaitWhereTheyMust(t *testing.T) {
 	const room, side, channels = 1 << 13, 12, 16
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
@@ -104,7 +111,8 @@ func TestThreadsWaitWhereTheyMust(t *testing.T) {
 			p.Release(x.Image)
 			p.Release(wide.Image)
 			var sum *Sum
-			if sum, x = r.sum(skip, mixed); block == 5 {
+			sum, x = r.sum(skip, mixed)
+			if block == 5 {
 				x.Image = x.At(room)
 			} else {
 				x.pad = window.Pad
@@ -113,13 +121,14 @@ func TestThreadsWaitWhereTheyMust(t *testing.T) {
 			p.Release(skip.Image)
 			p.Release(mixed.Image)
 		}
-		if !slices.ContainsFunc(p.stages, func(s stage) bool { return s[0].follows }) {
+		if !slices.ContainsFunc(p.stages, func(s stage) bool { return s[0].noBarrier }) {
 			t.Error("every stage waits")
 		}
 		runner := p.NewRunner()
 		copy(runner.Memory, parallel.View[byte](first.codes))
 		for runner.granularity = 0; runner.shared.before < 40*int64(p.Len()); {
-			if runner.Run(0, p.Len()); !slices.Equal(parallel.View[int8](runner.Memory[room:][:len(x.codes)]), x.codes) {
+			runner.Run(0, p.Len())
+			if !slices.Equal(parallel.View[int8](runner.Memory[room:][:len(x.codes)]), x.codes) {
 				t.Fatal("the codes differ")
 			}
 		}
@@ -138,7 +147,7 @@ func TestThreadsWaitForAReshapedImage(t *testing.T) {
 	y.Height, y.Width = 9, 16
 	sum, z := r.sum(y, y)
 	p.Append(sum, z.Image, y.At(room), y.At(room))
-	if p.stages[p.Len()-1][0].follows {
+	if p.stages[p.Len()-1][0].noBarrier {
 		t.Error("a thread does not wait for rows that another makes")
 	}
 }

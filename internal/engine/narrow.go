@@ -7,8 +7,8 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// wordFor returns narrowWord if the path has it and so many words of x, times
-// any of the weights, fit its halves. Otherwise it returns the pipeline's word.
+// wordFor returns narrowWord if the path has it, and if that many words of x times any
+// weights in the range can be summed in 16 bits. Otherwise it returns the path's own word.
 func (p *Pipeline) wordFor(x Image, weights interval, words int) wordType {
 	codes := x.elements()
 	if codes.lo < 0 { // it will be copied, with its least code as 0
@@ -20,14 +20,14 @@ func (p *Pipeline) wordFor(x Image, weights interval, words int) wordType {
 	return narrowWord
 }
 
-// leastSegment is the words that narrow sums must hold to repay widening them.
+// leastSegment is the least number of words in a segment that repays widening its sums.
 const leastSegment = 4
 
-// segment puts marks in a packed panel's depth, so that no inputs up to the greatest can
-// overflow a narrow sum between them.
-func (p *Pipeline) segment(n *panel, greatest int32) {
+// segment cuts a packed panel's depth into segments, each ended by −1, within which
+// no inputs from 0 to greatest can overflow a 16-bit sum.
+func (p *Pipeline) segment(pn *panel, greatest int32) {
 	var depth []int32
-	halves := make([]interval, 2*n.vectors*p.lanes)
+	halves := make([]interval, 2*pn.vectors*p.lanes)
 	add := func(weights []int8) (fits bool) {
 		fits = true
 		for i, weight := range weights {
@@ -37,13 +37,13 @@ func (p *Pipeline) segment(n *panel, greatest int32) {
 		}
 		return fits
 	}
-	for weights := range slices.Chunk(parallel.View[int8](n.constants[n.header:]), 2*len(halves)) {
+	for weights := range slices.Chunk(parallel.View[int8](pn.constants[pn.header:]), 2*len(halves)) {
 		if !add(weights) {
 			clear(halves)
 			add(weights)
 			depth = append(depth, -1)
 		}
-		depth, n.depth = append(depth, n.depth[0]), n.depth[1:]
+		depth, pn.depth = append(depth, pn.depth[0]), pn.depth[1:]
 	}
-	n.depth = p.table(append(depth, -1))
+	pn.depth = p.table(append(depth, -1))
 }

@@ -12,25 +12,30 @@ import (
 //
 //	x₀w₀ + x₁w₁ = (x₀ + w₁)(x₁ + w₀) − x₀x₁ − w₀w₁.
 //
-// The last term joins the bias. The one before is a row's correction, which all its
-// columns share. Each sum must fit an element, and for uint8Word words the second is
-// made signed by taking 128 off x₁.
+// The last term is constant, and joins the bias. The one before is a row's correction,
+// which all its columns share. Each sum must fit an element, and for uint8Word the
+// second is made signed by taking 128 off x₁.
+//
+// Words are taken in threes, a pair and a single one, which is two multiplications
+// and two additions for three products.
 type pairing struct {
 	word  wordType
 	pairs int
 	order []int // of the words: each pair with a single one, and then the rest
-	// depth has an offset and a length for each run of words. So many bytes there are the
-	// firsts of pairs, as many their seconds, and as many single. After a mark it lists the rest.
+	// depth has an offset and a length for each run of words. The run has three pieces of that
+	// length: the x₀, the x₁ and the single words. After a −1 come the offsets of the other words.
 	depth []int32
 
-	stretches []int32 // the offsets of a vector of first words, and of their seconds
-	masks     []byte  // a vector for each, set where it has pairs
+	// For the correction: the offsets of a vector of x₀ and of its x₁, and a mask of the lanes that count.
+	operands []int32
+	masks    []byte
 }
 
-// newPairing returns nil unless pairs are exact and faster for a product of so many
-// rows and vectors. All its columns have each term, and an input plus a weight lies in sums.
-func newPairing[W int8 | int16](p *Pipeline, w wordType, terms []term[W], sums interval, rows, vectors int) *pairing {
-	if p.words[w].paired == nil || !sums.within(w.limits()) || rows < correctionRows || p.size > 1<<30 { // past which offsets could not reach the correction
+// newPairing returns nil unless pairs are exact and faster for a product of rows × vectors.
+// Each term must cover all its columns, and sums is the range of an input plus a weight.
+func newPairing[W weight](p *Pipeline, w wordType, terms []term[W], sums interval, rows, vectors int) *pairing {
+	const reachable = 1 << 30 // past which a 32-bit offset might not reach the corrections
+	if p.words[w].paired == nil || !sums.within(w.limits()) || rows < correctionRows || p.size > reachable {
 		return nil
 	}
 	// Words with a gap stay single, since what lies there may be anything.
@@ -48,23 +53,28 @@ func newPairing[W int8 | int16](p *Pipeline, w wordType, terms []term[W], sums i
 		for k+n < len(depth) && filled[k+n] == w.elements() && int(depth[k+n]-depth[k]) == 4*n {
 			n++
 		}
-		if n /= 3; n == 0 {
+		n /= 3
+		if n == 0 {
 			singles, rest, k = append(singles, k), append(rest, depth[k]), k+1
 			continue
 		}
 		for i := range n {
-			if q.order = append(q.order, k+i, k+n+i, k+2*n+i); i%p.lanes == 0 {
-				q.stretches, counts = append(q.stretches, depth[k+i], depth[k+n+i]), append(counts, min(n-i, p.lanes))
+			q.order = append(q.order, k+i, k+n+i, k+2*n+i)
+			if i%p.lanes == 0 {
+				q.operands = append(q.operands, depth[k+i], depth[k+n+i])
+				counts = append(counts, min(n-i, p.lanes))
 			}
 		}
 		runs, k = append(runs, depth[k], int32(4*n)), k+3*n
 	}
-	// What the pairs save must pay for a slower start and for the correction. Narrow tiles wait for their loads.
-	if q.pairs = len(q.order) / 3; (vectors-1)*q.pairs < 6*len(counts)+4 {
+	// What the pairs save must pay for the corrections and for a slower start.
+	// A tile of one vector saves nothing, since it waits for its loads.
+	q.pairs = len(q.order) / 3
+	if (vectors-1)*q.pairs < 6*len(counts)+4 {
 		return nil
 	}
 	q.order, q.depth = append(q.order, singles...), p.table(slices.Concat(runs, []int32{-1}, rest))
-	q.stretches, q.masks = p.table(q.stretches), p.constants(len(counts)*p.bytes())
+	q.operands, q.masks = p.table(q.operands), p.constants(len(counts)*p.bytes())
 	for i, n := range counts {
 		shapes.Fill(q.masks[i*p.bytes():][:4*n], 0xff)
 	}
@@ -72,14 +82,14 @@ func newPairing[W int8 | int16](p *Pipeline, w wordType, terms []term[W], sums i
 }
 
 // arrange turns a packed panel, with its starts, into one that takes pairs.
-func (q *pairing) arrange(p *Pipeline, n *panel) {
+func (q *pairing) arrange(p *Pipeline, pn *panel) {
 	if q == nil {
 		return
 	}
-	n.paired, n.tiles, n.depth = true, p.words[q.word].paired, q.depth
-	columns := n.vectors * p.lanes
-	for matrix := range slices.Chunk(n.constants, n.size) {
-		starts, weights := parallel.View[int32](matrix), parallel.View[uint32](matrix[n.header:])
+	pn.paired, pn.tiles, pn.depth = true, p.words[q.word].paired, q.depth
+	columns := pn.vectors * p.lanes
+	for matrix := range slices.Chunk(pn.constants, pn.size) {
+		starts, weights := parallel.View[int32](matrix), parallel.View[uint32](matrix[pn.header:])
 		words := slices.Collect(slices.Chunk(slices.Clone(weights), columns))
 		for i, k := range q.order {
 			copy(weights[i*columns:], words[k])
@@ -88,7 +98,8 @@ func (q *pairing) arrange(p *Pipeline, n *panel) {
 			first, second := weights[3*i*columns:], weights[(3*i+1)*columns:]
 			for j := range columns {
 				w0, w1 := first[j], second[j]
-				if first[j], second[j] = w1, w0; q.word == int16Word {
+				first[j], second[j] = w1, w0
+				if q.word == int16Word {
 					starts[j] -= int32(int16(w0))*int32(int16(w1)) + int32(w0)>>16*(int32(w1)>>16)
 					continue
 				}
@@ -104,7 +115,7 @@ func (q *pairing) arrange(p *Pipeline, n *panel) {
 // correctionRows is how many rows have their correction worked out at a time.
 const correctionRows = 8
 
-// correctionBytes returns the room for the correction of so many rows.
+// correctionBytes returns the room for the rows' corrections.
 func correctionBytes(rows int) int { return 4 * roundUp(rows+correctionRows, correctionRows) }
 
 // correction returns the call, if any is needed, that stores the rows' correction at a place.
@@ -112,13 +123,14 @@ func (q *pairing) correction(p *Pipeline, rows []address, at int) []call {
 	if q == nil {
 		return nil
 	}
-	c := p.call(p.words[q.word].correction, addresses(0, len(rows), 1, func(i, _ int) address { return address{src: rows[i].src, dst: at + 4*i} }), 2, correctionRows)
-	c.constants, c.depth = q.masks, q.stretches
+	places := addresses(0, len(rows), 1, func(i, _ int) address { return address{src: rows[i].src, dst: at + 4*i} })
+	c := p.call(p.words[q.word].correction, places, 2, correctionRows)
+	c.constants, c.depth = q.masks, q.operands
 	c.srcStride, c.flags = regularity(rows, correctionRows, 0)
 	return []call{c}
 }
 
-// withCorrections returns the rows in tiles of so many, each followed by the place of its correction.
+// withCorrections returns the rows in tiles of that height, each followed by the address of its corrections.
 func withCorrections(rows []address, height, at int) (tiles []address) {
 	for first := 0; first < len(rows); first += height {
 		for i := range height {

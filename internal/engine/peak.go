@@ -9,13 +9,13 @@ import (
 )
 
 // PeakMACs returns the multiply-adds of 8-bit codes that one core does in a
-// second, measured for so long on a product that stays in the first-level cache.
+// second, measured for the duration on a product that stays in the first-level cache.
 func PeakMACs(d time.Duration) float64 {
 	return productRate(96, 1024, 2*active().lanes, d)
 }
 
 // Bandwidth returns the bytes that one core reads in a second from whichever
-// cache holds so many, measured for so long on a matrix times a vector.
+// cache holds that many, measured for the duration on a matrix times a vector.
 func Bandwidth(bytes int, d time.Duration) float64 {
 	const filters, least, beyondCaches = 128, 1 << 15, 1 << 27
 	size := active().word.size()

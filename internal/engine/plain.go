@@ -41,10 +41,14 @@ var plainKernels = kernelSet{
 	winogradIn16To16: plainWinogradIn[int16, int16](),
 }
 
+// plain gives a Go function the signature of the assembly.
 func plain(f func(a *arguments, dst, src, constants []byte)) microkernel {
-	return func(a *byte, dst, src, constants []byte) { f((*arguments)(unsafe.Pointer(a)), dst, src, constants) }
+	return func(a *byte, dst, src, constants []byte) {
+		f((*arguments)(unsafe.Pointer(a)), dst, src, constants)
+	}
 }
 
+// finish stores a row of sums, or their codes.
 func (e *epilogue) finish(dst []byte, sums, header []int32) {
 	if e.flags&flagCodes == 0 {
 		copy(parallel.View[int32](dst), sums)
@@ -56,12 +60,15 @@ func (e *epilogue) finish(dst []byte, sums, header []int32) {
 		if e.flags&flagUnrolled == 0 {
 			i = packedColumn(plainLanes, n/plainLanes, j)
 		}
-		if column := header[i:]; e.flags&flagFloat != 0 {
-			dst[j] = e.trim(scaleBits(sums[i], parallel.View[float32](column)[n], parallel.View[float32](column)[2*n]))
-		} else {
-			r := Rescaling{Pre: column[n], Multiplier: column[2*n], Half: column[3*n], Sign: column[4*n], Shift: column[5*n]}
-			dst[j] = e.trim(min(max(r.apply(sums[i], uint32(e.carry)), math.MinInt16), math.MaxInt16) + int32(int16(e.zero)))
+		column := header[i:]
+		if e.flags&flagFloat != 0 {
+			floats := parallel.View[float32](column)
+			dst[j] = e.trim(scaleBits(sums[i], floats[n], floats[2*n]))
+			continue
 		}
+		r := Rescaling{column[n], column[2*n], column[3*n], column[4*n], column[5*n], 0}
+		y := min(max(r.apply(sums[i], uint32(e.carry)), math.MinInt16), math.MaxInt16)
+		dst[j] = e.trim(y + int32(int16(e.zero)))
 	}
 }
 
@@ -71,7 +78,9 @@ func (e *epilogue) trim(y int32) byte { return byte(min(max(y, 0), int32(byte(e.
 // third offset of a row is that of its constants.
 func plainLanewise(a *arguments, dst, src, constants []byte) {
 	for row := a.rows; row[0] >= 0; row = row[3:] {
-		a.lanewise(dst[row[1]:], constants[row[2]:], len(a.depth)-1, func(tap int) []byte { return src[row[0]+a.depth[tap]:] })
+		a.lanewise(dst[row[1]:], constants[row[2]:], len(a.depth)-1, func(tap int) []byte {
+			return src[row[0]+a.depth[tap]:]
+		})
 	}
 }
 
@@ -102,15 +111,20 @@ func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int
 	a.finish(dst, sums[:], header)
 }
 
-// plainAdd makes dstStride bytes for each row, and finds its second operand at the
-// third offset from srcStride. Its constants are a vector each of the start, the
-// factors' low seven bits, their other bits, what makes either operand unsigned,
-// and ones. Then come count pairs of operands whose result is one less.
+// plainAdd makes dstStride bytes for each row. Its second operand lies at srcStride
+// plus the row's third offset. Its constants are vectors:
+//
+//	0     the sum's start
+//	1, 2  the low seven bits of the two factors, and their other bits
+//	3, 4  what makes each operand unsigned
+//	5     ones
+//	6…    count pairs of operands whose result is one less
 func plainAdd(a *arguments, dst, src, constants []byte) {
 	low, high := parallel.View[int16](constants[plainBytes:]), parallel.View[int16](constants[2*plainBytes:])
 	for row := a.rows; row[0] >= 0; row = row[3:] {
 		for i := range a.dstStride {
-			sum, pair := parallel.View[int32](constants)[0], [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
+			sum := parallel.View[int32](constants)[0]
+			pair := [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
 			for k, x := range pair {
 				sum += int32(x+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
 			}

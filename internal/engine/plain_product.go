@@ -12,10 +12,11 @@ func plainProducts(w wordType) (tiles []tile) {
 		tiles = append(tiles, tile{1, vectors, plain(func(a *arguments, dst, src, constants []byte) {
 			var space [2 * plainBytes]int32
 			sums, header := space[:vectors*plainLanes], parallel.View[int32](constants)
+			weights := parallel.View[uint32](constants[a.header:])
 			for row := a.rows; row[0] >= 0; row = row[2:] {
 				copy(sums, header)
 				for k, offset := range a.depth[:len(a.depth)-1] {
-					w.multiplyAdd(sums, src[row[0]+offset:], parallel.View[uint32](constants[a.header:])[k*len(sums):][:len(sums)])
+					w.multiplyAdd(sums, src[row[0]+offset:], weights[k*len(sums):][:len(sums)])
 				}
 				a.finish(dst[row[1]:], sums, header)
 			}
@@ -24,6 +25,7 @@ func plainProducts(w wordType) (tiles []tile) {
 	return tiles
 }
 
+// plainCrossed defines [wordKernels.crossed].
 func plainCrossed(w wordType) []tile {
 	return []tile{{1, 1, plain(func(a *arguments, dst, src, constants []byte) {
 		header, weights := parallel.View[int32](constants), parallel.View[uint32](constants[a.header:])
@@ -31,7 +33,8 @@ func plainCrossed(w wordType) []tile {
 			sums := [plainLanes]int32(header)
 			for k, offset := range a.depth[:len(a.depth)-1] {
 				for i := range 2 * plainLanes {
-					w.multiplyAdd(sums[i%plainLanes^i/plainLanes:], src[int(row[0]+offset)+i%2*4:], weights[2*k*plainLanes+i:][:1])
+					column := i%plainLanes ^ i/plainLanes
+					w.multiplyAdd(sums[column:], src[int(row[0]+offset)+i%2*4:], weights[2*k*plainLanes+i:][:1])
 				}
 			}
 			a.finish(dst[row[1]:], sums[:], header)
@@ -95,6 +98,7 @@ func plainCorrection[A uint8 | int16, B int8 | int16]() microkernel {
 	})
 }
 
+// plainNibbles defines [wordKernels.packed] for bytes.
 func plainNibbles(a *arguments, dst, src, constants []byte) {
 	header, weights := parallel.View[int32](constants), parallel.View[int8](constants[a.header:])
 	for row := a.rows; row[0] >= 0; row = row[2:] {
@@ -113,12 +117,15 @@ func plainNibbles(a *arguments, dst, src, constants []byte) {
 // plainNonzeros lists those of count inputs that differ from a zero: at dst the offsets of
 // their rows, and at dstStride the differences. Both are padded with zeros to the next
 // multiple of four, and a mark ends the offsets. Its constants are a vector each of the
-// zero, the first offsets, and the step from each to that of the next vector.
+// zero, the first offsets, and the distance from each to that of the next vector.
 func plainNonzeros(a *arguments, dst, src, constants []byte) {
-	words, offsets, values := parallel.View[int32](constants), parallel.View[int32](dst)[:0], dst[a.dstStride:a.dstStride]
+	words := parallel.View[int32](constants)
+	offsets, values := parallel.View[int32](dst)[:0], dst[a.dstStride:a.dstStride]
 	for i, code := range src[:a.count] {
-		if value := code - byte(words[0]); value != 0 {
-			offsets, values = append(offsets, words[plainLanes+i%plainLanes]+int32(i/plainLanes)*words[2*plainLanes]), append(values, value)
+		value := code - byte(words[0])
+		if value != 0 {
+			offset := words[plainLanes+i%plainLanes] + int32(i/plainLanes)*words[2*plainLanes]
+			offsets, values = append(offsets, offset), append(values, value)
 		}
 	}
 	end := len(offsets) | 3 + 1

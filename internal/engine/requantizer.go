@@ -29,7 +29,7 @@ func (r *Rescaling) apply(sum int32, carry uint32) int32 {
 	return (y + r.Half - int32(uint32(y)>>r.Sign)) >> r.Shift
 }
 
-// headerRows returns the rows of a header that has the requantizer's.
+// headerRows returns the rows of a panel's header: the sums' starts, and then the requantizer's constants.
 func (r *Requantizer) headerRows() int {
 	if r.floats != nil {
 		return 3
@@ -68,7 +68,9 @@ func (r *Requantizer) epilogue(y Image) epilogue {
 
 // saturate returns the epilogue that adds zero, saturates, and stores the code in y.
 func saturate(zero, lo, hi int32, y Image) epilogue {
-	e := epilogue{flags: flagCodes, zero: uint32(uint16(zero-lo)) * 0x00010001, top: repeated(hi - lo), lift: repeated(lo + y.lift)}
+	// The microkernel saturates code − lo to 0 and top, as an unsigned byte.
+	e := epilogue{flags: flagCodes, zero: uint32(uint16(zero-lo)) * 0x00010001}
+	e.top, e.lift = repeated(hi-lo), repeated(lo+y.lift)
 	if e.top != math.MaxUint32 || e.lift != 0 {
 		e.flags |= flagTrim
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// TestFloatsEqualIntegers tries every sum, where the fit checked only the steps.
+// TestFloatsEqualIntegers tries every sum, where the fit checked only the thresholds.
 func TestFloatsEqualIntegers(t *testing.T) {
 	const trials = 300
 	rng, fitted := rand.New(rand.NewPCG(1, 2)), 0
@@ -14,10 +14,10 @@ func TestFloatsEqualIntegers(t *testing.T) {
 		// A ratio of whole numbers, made a little too large, as the portable target has them.
 		ratio := float64(1+rng.IntN(30)) / float64(int(2)<<rng.IntN(9)+2*rng.IntN(9)) * (1 + 0x1p-23)
 		fraction, exponent := math.Frexp(ratio / 128)
-		k := Rescaling{Pre: 128, Multiplier: int32(fraction * (1 << 31)), Sign: 32, Shift: int32(-exponent - 1), Bound: 1 << rng.IntN(17)}
-		k.Half = 1 << k.Shift >> 1
+		k := Rescaling{Pre: 128, Multiplier: int32(fraction * (1 << 31)), Sign: 32, Shift: int32(-exponent - 1)}
+		k.Half, k.Bound = 1<<k.Shift>>1, 1<<rng.IntN(17)
 		r := Requantizer{Channels: []Rescaling{k}, Zero: -128 + rng.Int32N(2)*rng.Int32N(255), Min: -128, Max: 127}
-		if r.fit(1, 1); r.floats == nil {
+		if !r.fit(1, 1) {
 			continue
 		}
 		fitted++
@@ -26,7 +26,8 @@ func TestFloatsEqualIntegers(t *testing.T) {
 			if f.short {
 				y = int32(int16(y))
 			}
-			if want := k.apply(sum, 0) + r.Zero - r.Min; min(max(y, 0), 255) != min(max(want, 0), 255) {
+			want := k.apply(sum, 0) + r.Zero - r.Min
+			if min(max(y, 0), 255) != min(max(want, 0), 255) {
 				t.Fatalf("%+v takes %d to %d, and %+v to %d", k, sum, want, f, y)
 			}
 		}

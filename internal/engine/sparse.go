@@ -5,14 +5,16 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// leastSparse is the weights from which a layer gains more by skipping rows than it spends on finding them.
+// leastSparse is the least number of weights at which skipping rows repays finding them.
 const leastSparse = 1 << 14
 
 // skipsZeros reports whether the layer is better off with emitSparse. A dense layer
 // waits for its weights, and after a ReLU it needs only about half their rows.
 func (c *Conv) skipsZeros(p *Pipeline, x Image) bool {
-	return p.nonzeros != nil && c.Window == shapes.Point && c.Pixels()*c.Groups == 1 && x.Zero == x.Min && len(c.weights) >= leastSparse &&
-		c.Filters >= p.bytes() && !packs(uint8Word, c.weightRange, ceilDiv(c.Channels, 4))
+	dense := c.Window == shapes.Point && c.Pixels()*c.Groups == 1
+	large := len(c.weights) >= leastSparse && c.Filters >= p.bytes()
+	nibbles := packs(uint8Word, c.weightRange, ceilDiv(c.Channels, 4)) // which halve the weights' bytes already
+	return p.nonzeros != nil && dense && large && x.Zero == x.Min && !nibbles
 }
 
 // emitSparse lists the inputs that are not zero, and adds up their rows of weights.
@@ -28,17 +30,19 @@ func (c *Conv) emitSparse(p *Pipeline, y, x Image) Image {
 	var panels []call
 	for first := 0; first < columns; first += row {
 		width := min(row, columns-first)
-		n := p.call(p.sparse[width/p.bytes()-1], []address{{dst: y.offset(0, 0) + first}}, 2, 1)
-		n.header, n.srcStride, n.epilogue = c.requantizer.headerRows()*4*width, list.dstStride, c.requantizer.epilogue(y)
-		n.constants = p.constants(n.header + rows*row)
+		pn := p.call(p.sparse[width/p.bytes()-1], []address{{dst: y.offset(0, 0) + first}}, 2, 1)
+		pn.header = c.requantizer.headerRows() * 4 * width
+		pn.srcStride, pn.epilogue = list.dstStride, c.requantizer.epilogue(y)
+		pn.constants = p.constants(pn.header + rows*row)
 		filters := min(width, c.Filters-first)
 		for j := range filters {
-			c.requantizer.setColumn(n.constants[:n.header], packedColumn(p.lanes, 4, j), first+j, c.bias[first+j])
+			c.requantizer.setColumn(pn.constants[:pn.header], packedColumn(p.lanes, 4, j), first+j, c.bias[first+j])
 		}
-		shapes.CopyRows(parallel.View[int8](n.constants[n.header:]), row, c.weights[first:], c.Filters, c.Channels, filters)
-		panels = append(panels, n)
+		weights := parallel.View[int8](pn.constants[pn.header:])
+		shapes.CopyRows(weights, row, c.weights[first:], c.Filters, c.Channels, filters)
+		panels = append(panels, pn)
 	}
-	p.share(rows*columns/p.bytes(), len(panels), func(parts, part int) []call {
+	p.addStage(rows*columns/p.bytes(), len(panels), func(parts, part int) []call {
 		list.dst = p.scratch(part, list.dstStride+rows+p.lanes)
 		first, end := parallel.Split(len(panels), parts, part)
 		for i := first; i < end; i++ {

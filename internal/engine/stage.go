@@ -6,26 +6,32 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A stage is dealt out in a way of its own for each granularity.
+// A stage is one pass over an image, cut into parts at each granularity.
 type stage [granularities]partition
 
-const granularities = 4
+// The granularities go from the finest, 0, to the one that never cuts a stage.
+const (
+	granularities = 4
+	serial        = granularities - 1
+)
 
 // A partition has lists of calls that can run at the same time.
 type partition struct {
 	parts [][]call
 	rows  int // of the result, if the parts split them evenly, and otherwise 0
-	// follows says that each part needs only the same part of the stage before.
-	follows bool
+	// noBarrier says that each part needs only the same part of the stage before,
+	// so that its thread does not wait for the others.
+	noBarrier bool
 }
 
-// share appends a stage that takes so long, in vector instructions. For each
-// number of parts that some granularity deals it into, calls gives each part's.
-func (p *Pipeline) share(time, most int, calls func(parts, part int) []call) {
+// addStage appends a stage that takes time vector instructions, in at most maxParts
+// parts. calls returns those of one part, when the stage is cut into that many.
+func (p *Pipeline) addStage(time, maxParts int, calls func(parts, part int) []call) {
 	var s stage
-	for g, granularity := range p.minPartTime {
-		parts := max(min(time/granularity, most, p.threads), 1)
-		if p.times[g] += time / parts; g > 0 && parts == len(s[g-1].parts) {
+	for g, least := range p.minPartTime {
+		parts := max(min(time/least, maxParts, p.threads), 1)
+		p.times[g] += time / parts
+		if g > 0 && parts == len(s[g-1].parts) {
 			s[g] = s[g-1]
 			continue
 		}
@@ -36,54 +42,62 @@ func (p *Pipeline) share(time, most int, calls func(parts, part int) []call) {
 	p.stages = append(p.stages, s)
 }
 
-// shareRows is share for a stage whose parts make some rows of y each.
-func (p *Pipeline) shareRows(time int, y Image, calls func(top, bottom int) []call) {
-	p.share(time, y.Height, func(parts, part int) []call { return calls(parallel.Split(y.Height, parts, part)) })
-	p.dealtRows(y, func(int) bool { return true })
+// addRowStage is addStage for a stage whose parts make some rows of y each.
+func (p *Pipeline) addRowStage(time int, y Image, calls func(top, bottom int) []call) {
+	p.addStage(time, y.Height, func(parts, part int) []call { return calls(parallel.Split(y.Height, parts, part)) })
+	p.dropBarriers(y, func(int) bool { return true })
 }
 
-// needs says what the stage that makes an image must wait for. The zero value is for everything.
+// dependencies say what the stage that makes an image must wait for. The zero value waits for everything.
 type dependencies struct {
-	eager     bool // it may do without waiting, so it wants memory that has long been idle
-	inputs    int  // the stage from which they are complete
-	pixelwise bool // each pixel is made from the same one of the inputs
+	// eager says that the stage may need no barrier. Its result then takes only
+	// memory that was idle at the last one.
+	eager     bool
+	inputs    int  // the stage from which its inputs are complete
+	pixelwise bool // each pixel is made from the same pixel of the inputs
 }
 
 // dependenciesOf returns those of the next stage, which reads x.
 func (p *Pipeline) dependenciesOf(pixelwise bool, x ...Image) dependencies {
-	n := dependencies{pixelwise: pixelwise}
+	d := dependencies{pixelwise: pixelwise}
 	for _, m := range x {
 		if !m.borrowed { // any result in the reserved memory may be this one, in another shape
 			m.made = p.settled
 		}
-		n.inputs = max(n.inputs, m.made)
+		d.inputs = max(d.inputs, m.made)
 	}
-	n.eager = p.threads > 1 && (pixelwise || n.inputs <= p.lastBarrier(len(p.stages)-1, 0))
-	return n
+	d.eager = p.threads > 1 && (pixelwise || d.inputs <= p.lastBarrier(len(p.stages)-1, 0))
+	return d
 }
 
-// dealtRows notes for which numbers of parts the last stage split the rows of y. Its
-// threads need not wait, if each reads only what is complete or what it made itself,
-// and writes nothing that another may still be reading.
-func (p *Pipeline) dealtRows(y Image, byRows func(parts int) bool) {
+// maxWithoutBarrier is the most stages between barriers. It bounds the memory that waits to be used again.
+const maxWithoutBarrier = 8
+
+// dropBarriers finds the granularities at which the last stage, which makes y, needs
+// no barrier before it. byRows reports whether that many parts split the rows of y.
+//
+// A thread need not wait if it reads only what was complete at the last barrier or what
+// it has made itself, and if it writes nothing that another may still be reading.
+func (p *Pipeline) dropBarriers(y Image, byRows func(parts int) bool) {
 	k := len(p.stages) - 1
 	for g := range granularities {
 		d := &p.stages[k][g]
-		if d.rows = y.Height * flag(byRows(len(d.parts))); k == 0 || !y.eager || !y.borrowed {
+		d.rows = y.Height * flag(byRows(len(d.parts)))
+		if k == 0 || !y.eager || !y.borrowed {
 			continue
 		}
-		first := p.lastBarrier(k-1, g)
-		own := y.pixelwise && d.rows > 0 && !slices.ContainsFunc(p.stages[first:k], func(s stage) bool { return s[g].rows != d.rows })
-		d.follows = len(p.stages[first][g].parts) == len(d.parts) && y.idleFrom <= first && (own || y.inputs <= first) && k-first < longestStretch
+		barrier := p.lastBarrier(k-1, g)
+		otherRows := func(s stage) bool { return s[g].rows != d.rows }
+		readsOwn := y.pixelwise && d.rows > 0 && !slices.ContainsFunc(p.stages[barrier:k], otherRows)
+		safe := (readsOwn || y.inputs <= barrier) && y.idleFrom <= barrier
+		sameThreads := len(p.stages[barrier][g].parts) == len(d.parts)
+		d.noBarrier = safe && sameThreads && k-barrier < maxWithoutBarrier
 	}
 }
 
-// longestStretch bounds the memory that waits to be used again.
-const longestStretch = 8
-
-// stretch returns the last stage up to k before which threads wait for each other.
+// lastBarrier returns the last stage up to k before which threads wait for each other.
 func (p *Pipeline) lastBarrier(k, granularity int) int {
-	for k > 0 && p.stages[k][granularity].follows {
+	for k > 0 && p.stages[k][granularity].noBarrier {
 		k--
 	}
 	return k

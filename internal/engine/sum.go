@@ -22,21 +22,24 @@ func (*Sum) Frame() Frame { return Frame{} }
 // emit adds two images of one shape.
 func (c *Sum) emit(p *Pipeline, y Image, operands []Image) Image {
 	x, factors := [2]Image(operands), [2]int32{c.A, c.B}
+	pitch := max(x[0].pitch, x[1].pitch)
 	for i, m := range x {
-		if pitch := max(x[0].pitch, x[1].pitch); m.pitch != pitch {
+		if m.pitch != pitch {
 			var release func()
 			x[i], release = p.copied(m, Frame{}, pitch, 1)
 			defer release()
 		}
 	}
 	first := flag(x[0].at > x[1].at)
-	if first == 1 { // a microkernel cannot reach back from its source
+	if first == 1 { // offsets are not negative, so the operand that lies first comes first
 		slices.Reverse(x[:])
 		slices.Reverse(factors[:])
 	}
-	y.dependencies = p.dependenciesOf(y.Width*x[0].pitch >= p.bytes(), x[:]...) // or a vector would reach into the next row
-	y = p.flatOutput(y, x[0].pitch)
+	// In a shorter row, a vector would reach into the next.
+	y.dependencies = p.dependenciesOf(y.Width*pitch >= p.bytes(), x[:]...)
+	y = p.flatOutput(y, pitch)
 
+	// These are laid out as plainAdd describes.
 	constants := p.constants((6 + 2*len(c.OneLess)) * p.bytes())
 	vector := func(i int) []byte { return constants[i*p.bytes():][:p.bytes()] }
 	start, e := c.Offset-c.Limits[0]<<c.Shift, saturate(c.Limits[0], c.Limits[0], c.Limits[1], y)
@@ -55,14 +58,19 @@ func (c *Sum) emit(p *Pipeline, y Image, operands []Image) Image {
 	}
 	shapes.Fill(parallel.View[int32](vector(0)), start)
 	shapes.Fill(vector(5), 1)
-	p.shareRows(16*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
-		all := runs(addresses(top, bottom, y.Width, func(i, j int) address { return address{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at} }), y.pitch, address{1, 1, 1})
-		stretch := 16 * p.bytes()
-		for stretch > p.bytes() && slices.ContainsFunc(all, func(r run) bool { return r.n%stretch != 0 }) {
-			stretch /= 2
+	p.addRowStage(16*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
+		pixels := addresses(top, bottom, y.Width, func(i, j int) address {
+			return address{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at}
+		})
+		all := runs(pixels, y.pitch, address{1, 1, 1})
+		// Each address stands for as many vectors as divide every run, up to 16.
+		length := 16 * p.bytes()
+		for length > p.bytes() && slices.ContainsFunc(all, func(r run) bool { return r.n%length != 0 }) {
+			length /= 2
 		}
-		sum := p.call(p.add, cover(all, stretch), 3, 1)
-		sum.constants, sum.srcStride, sum.dstStride, sum.count, sum.epilogue = constants, x[1].at-sum.src, stretch, len(c.OneLess), e
+		sum := p.call(p.add, cover(all, length), 3, 1)
+		sum.constants, sum.count, sum.epilogue = constants, len(c.OneLess), e
+		sum.srcStride, sum.dstStride = x[1].at-sum.src, length
 		return []call{sum}
 	})
 	return y

@@ -12,18 +12,19 @@ type tuner struct {
 	granularity int
 	choices     []int // the granularities that could be the fastest
 
-	trying int           // which choice, or their number between trials
+	trying int           // the choice being timed, or len(choices) between trials
 	left   int           // runs to time for this choice, or to make before the next trial
 	trial  time.Duration // how long this trial has run
-	start  time.Time
-	warm   time.Duration                // how long this choice has run
-	spent  [granularities]time.Duration // by each choice, once warm
+	warm   time.Duration // how long this choice has run
+	start  time.Time     // of this run
+
+	spent [granularities]time.Duration // by each choice, once warm
 }
 
 const (
-	// A choice is timed so many times, once it has run long enough to wake the workers.
+	// A choice is timed trialRuns times, after a warmUp that wakes the workers.
 	trialRuns, warmUp = 3, 200 * time.Microsecond
-	// Trials are so many times their own length apart.
+	// The time between trials is restRatio times the length of one.
 	restRatio = 40
 	// The least that a pipeline takes, in vector instructions, to be worth sharing,
 	// and the most that sharing a stage can cost.
@@ -31,10 +32,10 @@ const (
 )
 
 func newTuner(p *Pipeline) tuner {
-	t := tuner{granularity: granularities - 1, left: trialRuns}
-	for g := 0; g < granularities && p.times[granularities-1] >= leastShared; g++ {
+	t := tuner{granularity: serial, left: trialRuns}
+	for g := 0; g < granularities && p.times[serial] >= leastShared; g++ {
 		// One thread is always a choice, since the other cores may be busy.
-		if g == granularities-1 || p.times[g] != p.times[g+1] && p.times[g] <= p.times[0]+len(p.stages)*mostOverhead {
+		if g == serial || p.times[g] != p.times[g+1] && p.times[g] <= p.times[0]+len(p.stages)*mostOverhead {
 			t.choices = append(t.choices, g)
 		}
 	}
@@ -64,10 +65,13 @@ func (t *tuner) timing() bool { return len(t.choices) > 1 && t.trying < len(t.ch
 
 func (t *tuner) record(took time.Duration) {
 	took = max(took, time.Microsecond) // the clock may be coarse
-	if t.trial, t.warm = t.trial+took, t.warm+took; t.warm < warmUp {
+	t.trial += took
+	t.warm += took
+	if t.warm < warmUp {
 		return
 	}
-	if t.spent[t.trying] += took; t.trying > 0 && t.spent[t.trying] > slices.Min(t.spent[:t.trying]) {
+	t.spent[t.trying] += took
+	if t.trying > 0 && t.spent[t.trying] > slices.Min(t.spent[:t.trying]) {
 		t.left = 1 // it has lost already
 	}
 	t.advance()
@@ -75,15 +79,18 @@ func (t *tuner) record(took time.Duration) {
 
 // advance counts a run, and after the last moves on to the next choice or to the best.
 func (t *tuner) advance() {
-	if t.left--; t.left > 0 {
+	t.left--
+	if t.left > 0 {
 		return
 	}
-	if t.trying = (t.trying + 1) % (len(t.choices) + 1); t.timing() {
+	t.trying = (t.trying + 1) % (len(t.choices) + 1)
+	if t.timing() {
 		t.granularity, t.left, t.warm = t.choices[t.trying], trialRuns, 0
 		return
 	}
 	spent := t.spent[:len(t.choices)]
 	least := slices.Min(spent)
-	t.granularity, t.left, t.trial = t.choices[slices.Index(spent, least)], int(restRatio*trialRuns*t.trial/least), 0
+	t.granularity = t.choices[slices.Index(spent, least)]
+	t.left, t.trial = int(restRatio*trialRuns*t.trial/least), 0
 	clear(spent)
 }

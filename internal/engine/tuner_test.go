@@ -6,8 +6,9 @@ import (
 )
 
 func TestTunerFollowsTheFastestGranularity(t *testing.T) {
-	tuner := newTuner(&Pipeline{times: [granularities]int{1 << 16, 1<<16 + 1, 1 << 17, 1 << 17}, stages: make([]stage, 10)})
-	for _, fastest := range []int{1, granularities - 1, 0} {
+	times := [granularities]int{1 << 16, 1<<16 + 1, 1 << 17, 1 << 17}
+	tuner := newTuner(&Pipeline{times: times, stages: make([]stage, 10)})
+	for _, fastest := range []int{1, serial, 0} {
 		const runs = 20000
 		chosen := 0
 		for range runs {
@@ -25,7 +26,8 @@ func TestTunerFollowsTheFastestGranularity(t *testing.T) {
 }
 
 func TestTunerLeavesSmallPipelinesAlone(t *testing.T) {
-	if tuner := newTuner(&Pipeline{times: [granularities]int{500, 1000, 1000, 1000}}); tuner.timing() || tuner.granularity != granularities-1 {
+	tuner := newTuner(&Pipeline{times: [granularities]int{500, 1000, 1000, 1000}})
+	if tuner.timing() || tuner.granularity != serial {
 		t.Errorf("a small pipeline is timed or shared: %+v", tuner)
 	}
 }

@@ -5,13 +5,14 @@ import "math"
 // Quantize sets dst to x / scale, rounded with halves away from zero, plus
 // zero, and saturated to lo and hi. A NaN becomes lo.
 func Quantize(dst []int8, x []float32, scale float32, zero, lo, hi int32) {
-	n := vectors(len(x), 16)
+	n := swept(len(x))
 	if n > 0 {
-		active.quantize(at(dst, n), at(x, n), nil, nil, n, 0, bits(scale), bits(float32(zero-lo)), bits(float32(hi-lo)), uint32(lo))
+		active.quantize(first(dst, n), first(x, n), scale, float32(zero-lo), float32(hi-lo), lo)
 	}
 	for i := n; i < len(x); i++ {
 		dst[i] = int8(lo)
-		if code := math.Round(float64(x[i]/scale)) + float64(zero); code > float64(lo) {
+		code := math.Round(float64(x[i]/scale)) + float64(zero)
+		if code > float64(lo) {
 			dst[i] = int8(min(code, float64(hi)))
 		}
 	}
@@ -26,11 +27,12 @@ type CodeSum struct {
 
 // Apply sets dst to the sums of x and y.
 func (c *CodeSum) Apply(dst, x, y []int8) {
-	n := vectors(len(dst), 16)
+	n, lo, hi := swept(len(dst)), c.Limits[0], c.Limits[1]
 	if n > 0 {
-		active.addCodes(at(dst, n), at(x, n), at(y, n), at(c.Limits[:], 2), n, 0, uint32(c.A), uint32(c.B), uint32(c.Offset), uint32(c.Shift))
+		active.addCodes(first(dst, n), first(x, n), first(y, n), c.A, c.B, c.Offset, c.Shift, lo, hi)
 	}
 	for i := n; i < len(dst); i++ {
-		dst[i] = int8(min(max((int32(x[i])*c.A+int32(y[i])*c.B+c.Offset)>>c.Shift, c.Limits[0]), c.Limits[1]))
+		sum := int32(x[i])*c.A + int32(y[i])*c.B + c.Offset
+		dst[i] = int8(min(max(sum>>c.Shift, lo), hi))
 	}
 }

@@ -13,11 +13,11 @@ type Conv struct {
 	frame        frame
 	rowsA, rowsC []int32
 	depth        []int32
-	segment      int // kernel rows whose inputs are adjacent in memory
+	segment      int // rows of the weights whose inputs are adjacent in memory, and so share words
 	stride       int // words between the rows of packed
 	packed       []uint32
-	zero         int32
-	init         []int32
+	zero         int32   // the input code that stands for 0
+	init         []int32 // each filter's sum starts here, which makes up for zero
 }
 
 // NewConv prepares a convolution that multiplies the given words.
@@ -31,7 +31,8 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 	case g.Groups == 1 && g.Dilation[1] == 1:
 		taps = g.Size[1]
 	}
-	c := &Conv{Geometry: g, word: word, frame: g.input(word.size()), segment: taps * g.Channels / g.Groups, stride: wordStride(g.Filters)}
+	c := &Conv{Geometry: g, word: word, frame: g.input(word.size())}
+	c.segment, c.stride = taps*g.Channels/g.Groups, wordStride(g.Filters)
 	c.rowsA = g.origins(c.frame, images)
 	c.rowsC = ramp32(len(c.rowsA), 4*g.Filters)
 	for tap := 0; tap < g.Taps(); tap += taps {
@@ -48,23 +49,27 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 // zero is the unsigned input code that stands for 0.
 func (c *Conv) Pack(weights []float32, zero int32, s *parallel.Scratch) {
 	n, elements := c.Filters, c.word.elements()
-	perSegment := (c.segment + elements - 1) / elements
+	perSegment := ceilDiv(c.segment, elements)
 	clear(c.packed)
 	for row := range len(weights) / n {
 		i := row % c.segment
-		c.word.insert(c.packed[(row/c.segment*perSegment+i/elements)*c.stride:][:n], weights[row*n:][:n], i%elements)
+		packedRow := row/c.segment*perSegment + i/elements
+		c.word.insert(c.packed[packedRow*c.stride:][:n], weights[row*n:][:n], i%elements)
 	}
 	clear(c.init)
-	if c.zero = zero; c.fill() == 0 {
+	c.zero = zero
+	if c.fill() == 0 {
 		return
 	}
-	// The sums of an input that is zero throughout are what to start below by.
+	// Σ (x − zero)×w = Σ x×w − Σ zero×w, and the last sum is the product of a blank input.
 	defer s.Release(s.Mark())
 	blank, depth := parallel.Borrow[uint32](s, n), parallel.Borrow[int32](s, len(c.depth))
 	shapes.Fill(blank, c.fill())
 	clear(depth)
-	p := product{word: c.word, a: parallel.View[byte](blank), b: parallel.View[byte](c.packed), c: parallel.View[byte](c.init),
-		rowsA: zeros[:1], rowsC: zeros[:1], depth: depth, strideB: 4 * c.stride, columns: n}
+	p := product{
+		word: c.word, rowsA: zeros[:1], rowsC: zeros[:1], depth: depth, strideB: 4 * c.stride, columns: n,
+		a: parallel.View[byte](blank), b: parallel.View[byte](c.packed), c: parallel.View[byte](c.init),
+	}
 	p.run(s)
 	for j, sum := range c.init {
 		c.init[j] = -sum
@@ -86,7 +91,7 @@ func (c *Conv) fill() uint32 {
 // must be multiples of step, and z is in units of it.
 func (c *Conv) Forward(z, x []float32, step float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	framed := c.frame.stage(c.word.encode(x, 1/step, float32(c.zero), s), c.fill(), s)
+	framed := c.frame.surround(c.word.encode(x, 1/step, float32(c.zero), s), c.fill(), s)
 	c.multiply(parallel.View[byte](z), framed, c.rowsA[:len(z)/c.Filters], true, s)
 }
 
@@ -97,7 +102,8 @@ func (c *Conv) multiply(sums, framed []byte, origins []int32, toFloat bool, s *p
 	p.columns = c.Filters / groups
 	for group := range groups {
 		first := group * p.columns
-		p.a, p.b, p.c, p.init = framed[group*c.frame.pixel/groups:], parallel.View[byte](c.packed[first:]), sums[4*first:], c.init[first:]
+		p.a, p.b = framed[group*c.frame.pixel/groups:], parallel.View[byte](c.packed[first:])
+		p.c, p.init = sums[4*first:], c.init[first:]
 		p.run(s)
 	}
 }

@@ -17,8 +17,8 @@ type InputGradient struct {
 	packed []uint32
 }
 
-// A phase is the input pixels that lie alike on the stride's grid, and so meet
-// the same taps. Their gradient is a plain convolution of the output's.
+// A phase is the input pixels whose coordinates are equal modulo the stride. The same
+// taps reach them all, so their gradient is a convolution of the output's with stride 1.
 type phase struct {
 	taps                []int
 	rowsA, rowsC, depth []int32
@@ -35,9 +35,10 @@ func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
 	d.frame = frame{height: out[0], width: out[1], pixel: g.Filters * word.size()}
 	for axis, stride := range g.Stride {
 		before := g.Pad[axis][0]
-		d.frame.pad[axis] = [2]int{max((g.Span(axis)-1)/stride-before/stride, 0), max((size[axis]-1+before)/stride-out[axis]+1, 0)}
+		d.frame.pad[axis][0] = max((g.Span(axis)-1)/stride-before/stride, 0)
+		d.frame.pad[axis][1] = max((size[axis]-1+before)/stride-out[axis]+1, 0)
 	}
-	d.perTap = (g.Filters/g.Groups + word.elements() - 1) / word.elements()
+	d.perTap = ceilDiv(g.Filters/g.Groups, word.elements())
 	d.packed = parallel.Make[uint32](g.Taps() * d.perTap * d.stride)
 	for y := range min(g.Stride[0], g.Height) {
 		for x := range min(g.Stride[1], g.Width) {
@@ -56,8 +57,9 @@ func (d *InputGradient) phaseAt(y0, x0, images int) phase {
 			continue
 		}
 		p.taps = append(p.taps, tap)
+		offset := d.frame.offset(0, y/d.Stride[0]+d.frame.pad[0][0], x/d.Stride[1]+d.frame.pad[1][0])
 		for i := range d.perTap {
-			p.depth = append(p.depth, d.frame.offset(0, y/d.Stride[0]+d.frame.pad[0][0], x/d.Stride[1]+d.frame.pad[1][0])+int32(4*i))
+			p.depth = append(p.depth, offset+int32(4*i))
 		}
 	}
 	for image := range images {
@@ -87,7 +89,8 @@ func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 	row := d.Groups * d.perTap
 	for _, p := range d.phases {
 		for _, tap := range p.taps {
-			if src := words[tap*channels*row:]; d.word.lanewise() {
+			src := words[tap*channels*row:]
+			if d.word.lanewise() {
 				copy(dst[:d.Channels], src)
 			} else {
 				for group := range d.Groups {
@@ -102,7 +105,8 @@ func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, columns int) {
 	i := 0
 	for ; i+4 <= rows; i += 4 {
-		r0, r1, r2, r3 := src[i*srcStride:][:columns], src[(i+1)*srcStride:][:columns], src[(i+2)*srcStride:][:columns], src[(i+3)*srcStride:][:columns]
+		row := func(k int) []uint32 { return src[(i+k)*srcStride:][:columns] }
+		r0, r1, r2, r3 := row(0), row(1), row(2), row(3)
 		for j := range r0 {
 			out := (*[4]uint32)(dst[j*dstStride+i:])
 			out[0], out[1], out[2], out[3] = r0[j], r1[j], r2[j], r3[j]
@@ -118,10 +122,13 @@ func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, colum
 // Run sets dx from dz, the gradient of the convolution's result.
 func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	framed := d.frame.stage(d.word.encode(dz, 1, 0, s), 0, s)
+	framed := d.frame.surround(d.word.encode(dz, 1, 0, s), 0, s)
 	images, groups, weights := len(dx)/(d.Height*d.Width*d.Channels), d.products(), d.packed
 	for _, ph := range d.phases {
-		p := product{word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth, strideB: 4 * d.stride, columns: d.Channels / groups}
+		p := product{
+			word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth,
+			strideB: 4 * d.stride, columns: d.Channels / groups,
+		}
 		for group := range groups {
 			p.a, p.c = framed[group*d.frame.pixel/groups:], parallel.View[byte](dx[group*p.columns:])
 			if len(p.depth) > 0 {
@@ -164,17 +171,20 @@ func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *parallel.S
 	defer s.Release(s.Mark())
 	a, b, pixels := parallel.View[byte](x), parallel.View[byte](dz), d.Pixels()
 	if d.word == BFloat16 {
-		// A word holds one place in two images.
+		// The two halves of a word are the same element of two images.
 		images := len(dz) / (pixels * d.Filters)
 		half := (images + 1) / 2
 		a, b = pair(x, len(x)/images*half, s), pair(dz, len(dz)/images*half, s)
 	}
-	a, b = d.frame.stage(a, 0, s), frame{height: 1, width: 1, pixel: len(b)}.stage(b, 0, s)
+	a, b = d.frame.surround(a, 0, s), frame{height: 1, width: 1, pixel: len(b)}.surround(b, 0, s)
 	groups := d.products()
-	p := product{word: d.word, rowsA: d.rowsA, rowsC: d.rowsC, depth: d.depth[:len(b)/(4*d.Filters)],
-		strideB: 4 * d.Filters, columns: d.Filters / groups, accumulate: accumulate}
+	p := product{
+		word: d.word, rowsA: d.rowsA, rowsC: d.rowsC, depth: d.depth[:len(b)/(4*d.Filters)],
+		strideB: 4 * d.Filters, columns: d.Filters / groups, accumulate: accumulate,
+	}
 	for group := range groups {
-		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*group*p.columns:], parallel.View[byte](dw[group*p.columns:])
+		first := group * p.columns
+		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*first:], parallel.View[byte](dw[first:])
 		p.run(s)
 	}
 }

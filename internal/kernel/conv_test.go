@@ -13,6 +13,7 @@ import (
 )
 
 func TestConvAndItsGradients(t *testing.T) {
+	words := []kernel.Word{kernel.Float32, kernel.BFloat16, kernel.Int16, kernel.Uint8, kernel.Int8}
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		s := new(parallel.Scratch)
 		for range 150 {
@@ -31,7 +32,7 @@ func TestConvAndItsGradients(t *testing.T) {
 					t.Fatalf("%s in word %d differs for %d images of %+v", what, word, images, g)
 				}
 			}
-			for _, word := range []kernel.Word{kernel.Float32, kernel.BFloat16, kernel.Int16, kernel.Uint8, kernel.Int8} {
+			for _, word := range words {
 				c, got := kernel.NewConv(g, word, images+1), kerneltest.Guarded[float32](t, len(z))
 				isInteger := word != kernel.Float32 && word != kernel.BFloat16
 				if isInteger {

@@ -50,7 +50,8 @@ func TestCurvesFollowTheLibrary(t *testing.T) {
 			c.sweep(y, x)
 			for i := range x {
 				// Some ten roundings of float32, the first magnified by the exponent.
-				if want := c.exact(float64(x[i])); !(math.Abs(float64(y[i])-want) <= 2e-6*max(math.Abs(want), 0.5)) {
+				want := c.exact(float64(x[i]))
+				if !(math.Abs(float64(y[i])-want) <= 2e-6*max(math.Abs(want), 0.5)) {
 					t.Fatalf("%s(%v) is %v, want %v", name, x[i], y[i], want)
 				}
 			}
@@ -62,7 +63,8 @@ func TestWideDenseIsExact(t *testing.T) {
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		for range 50 {
 			depth, columns := 1+rng.IntN(700), 1+rng.IntN(70)
-			weights, x := kerneltest.Whole[int8](rng, depth*(columns+3), -128, 127), kerneltest.Whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
+			weights := kerneltest.Whole[int8](rng, depth*(columns+3), -128, 127)
+			x := kerneltest.Whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
 			sums := make([]int64, columns)
 			kernel.NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(parallel.Scratch))
 			for j, got := range sums {

@@ -13,4 +13,4 @@
 // bytes past an operand, which [parallel.Make] and [parallel.Borrow] leave.
 package kernel
 
-//go:generate go -C _asm run . -pkg kernel -out ../kernels_amd64.s -stubs ../kernels_amd64.go
+//go:generate go -C _asm run . -pkg kernel

@@ -6,8 +6,6 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-var bits = math.Float32bits
-
 // An Activation maps z to Scale × clamp(z×a + b), where a and b are the two rows
 // of its table. With Round, the clamped value is first rounded, halves to even.
 type Activation struct {
@@ -16,7 +14,8 @@ type Activation struct {
 	Round           bool
 }
 
-// magic, added and taken off again, rounds a float32 below 2^22 to an integer.
+// magic returns a number that, added and taken off again, rounds a float32 below
+// 2^22 to an integer. Without Round it returns 0.
 func (a *Activation) magic() float32 {
 	if a.Round {
 		return 3 << 22
@@ -26,23 +25,29 @@ func (a *Activation) magic() float32 {
 
 // Apply sets dst to the activation of z.
 func (a *Activation) Apply(dst, z []float32) {
-	n, magic := vectors(len(z), 16), a.magic()
+	n, magic := swept(len(z)), a.magic()
 	if n > 0 {
-		active.activate(at(dst, n), at(z, n), a.address(2), nil, n, a.period, bits(a.Min), bits(a.Max), bits(magic), bits(a.Scale))
+		active.activate(first(dst, n), first(z, n), a.rows(2), a.period, a.Min, a.Max, magic, a.Scale)
 	}
 	gain, offset := a.repeated(0), a.repeated(1)
 	for i, j := n, n%a.period; i < len(z); i, j = i+1, a.next(j) {
-		dst[i] = (float32(min(max(z[i]*gain[j]+offset[j], a.Min), a.Max)+magic) - magic) * a.Scale
+		clamped := min(max(z[i]*gain[j]+offset[j], a.Min), a.Max)
+		dst[i] = (float32(clamped+magic) - magic) * a.Scale
 	}
 }
 
-// Gradient clears the elements of grad at which z is clamped. To the three rows
-// of sums it adds what remains of grad, that times z, and the gradient with
-// respect to the logarithm of the step, over Scale.
+// Gradient clears the elements of grad at which z is clamped. With v = z×a + b,
+// and q the activation over Scale, it adds to each channel's three sums:
+//
+//	row 0: grad, where v is not clamped        (the gradient of b)
+//	row 1: grad × z, where v is not clamped    (the gradient of a)
+//	row 2: grad × (q − v) there, else grad × q (that of the logarithm of the quantizer's step)
+//
+// All leave out the factor Scale.
 func (a *Activation) Gradient(grad, z []float32, sums Table[float32]) {
-	n, magic := vectors(len(z), 16), a.magic()
+	n, magic := swept(len(z)), a.magic()
 	if n > 0 {
-		active.activateGradient(at(grad, n), at(z, n), a.address(2), sums.address(3), n, a.period, bits(a.Min), bits(a.Max), bits(magic), 0)
+		active.activateGradient(first(grad, n), first(z, n), a.rows(2), sums.rows(3), a.period, a.Min, a.Max, magic)
 	}
 	gain, offset := a.repeated(0), a.repeated(1)
 	plain, weighted, step := sums.repeated(0), sums.repeated(1), sums.repeated(2)
@@ -63,9 +68,9 @@ func (a *Activation) Gradient(grad, z []float32, sums Table[float32]) {
 // Moments adds z − pivot to row 1 of t and its square to row 2, where the pivot
 // is row 0.
 func Moments(t Table[float32], z []float32) {
-	n := vectors(len(z), 16)
+	n := swept(len(z))
 	if n > 0 {
-		active.moments(at(z, n), t.address(3), nil, nil, n, t.period, 0, 0, 0, 0)
+		active.moments(first(z, n), t.rows(3), t.period)
 	}
 	pivot, sum, squares := t.repeated(0), t.repeated(1), t.repeated(2)
 	for i, j := n, n%t.period; i < len(z); i, j = i+1, t.next(j) {
@@ -77,9 +82,9 @@ func Moments(t Table[float32], z []float32) {
 
 // Mix sets dst to a×x + b×y + c, where a, b and c are the rows of t.
 func Mix(dst, x, y []float32, t Table[float32]) {
-	n := vectors(len(dst), 16)
+	n := swept(len(dst))
 	if n > 0 {
-		active.mix(at(dst, n), at(x, n), at(y, n), t.address(3), n, t.period, 0, 0, 0, 0)
+		active.mix(first(dst, n), first(x, n), first(y, n), t.rows(3), t.period)
 	}
 	a, b, c := t.repeated(0), t.repeated(1), t.repeated(2)
 	for i, j := n, n%t.period; i < len(dst); i, j = i+1, t.next(j) {
@@ -89,9 +94,9 @@ func Mix(dst, x, y []float32, t Table[float32]) {
 
 // Combine sets dst to a×x + b×y.
 func Combine(dst []float32, a float32, x []float32, b float32, y []float32) {
-	n := vectors(len(dst), 16)
+	n := swept(len(dst))
 	if n > 0 {
-		active.combine(at(dst, n), at(x, n), at(y, n), nil, n, 0, bits(a), bits(b), 0, 0)
+		active.combine(first(dst, n), first(x, n), first(y, n), a, b)
 	}
 	for i := n; i < len(dst); i++ {
 		dst[i] = a*x[i] + b*y[i]
@@ -106,9 +111,9 @@ func Scale(dst []float32, a float32, x []float32) { Combine(dst, a, x, 0, x) }
 
 // Multiply sets dst to x×y.
 func Multiply(dst, x, y []float32) {
-	n := vectors(len(dst), 16)
+	n := swept(len(dst))
 	if n > 0 {
-		active.multiply(at(dst, n), at(x, n), at(y, n), nil, n, 0, 0, 0, 0, 0)
+		active.multiply(first(dst, n), first(x, n), first(y, n))
 	}
 	for i := n; i < len(dst); i++ {
 		dst[i] = x[i] * y[i]
@@ -118,9 +123,9 @@ func Multiply(dst, x, y []float32) {
 // Peaks sets dst to the largest magnitude in each column of the matrix x.
 func Peaks(dst, x []float32) {
 	clear(dst)
-	for n := vectors(len(dst), 16); len(x) > 0; x = x[len(dst):] {
+	for n := swept(len(dst)); len(x) > 0; x = x[len(dst):] {
 		if n > 0 {
-			active.peaks(at(dst, n), at(x, n), nil, nil, n, 0, 0, 0, 0, 0)
+			active.maxAbs(first(dst, n), first(x, n))
 		}
 		for i := n; i < len(dst); i++ {
 			dst[i] = max(dst[i], x[i], -x[i])
@@ -131,9 +136,9 @@ func Peaks(dst, x []float32) {
 // Adam moves the moments m and v towards grad and its square, by 1 − beta, and
 // takes rate × m / (√v + epsilon) from w.
 func Adam(w, grad, m, v []float32, beta1, beta2 float64, rate, epsilon float32) {
-	n, pace1, pace2 := vectors(len(w), 16), float32(1-beta1), float32(1-beta2)
+	n, pace1, pace2 := swept(len(w)), float32(1-beta1), float32(1-beta2)
 	if n > 0 {
-		active.adam(at(w, n), at(grad, n), at(m, n), at(v, n), n, 0, bits(pace1), bits(pace2), bits(rate), bits(epsilon))
+		active.adam(first(w, n), first(grad, n), first(m, n), first(v, n), pace1, pace2, rate, epsilon)
 	}
 	const tiny = 0x1p-100 // keeps idle moments from decaying into slow denormals
 	for i := n; i < len(w); i++ {
@@ -146,9 +151,9 @@ func Adam(w, grad, m, v []float32, beta1, beta2 float64, rate, epsilon float32) 
 
 // Max raises each element of dst to that of x.
 func Max(dst, x []float32) {
-	n := vectors(len(dst), 16)
+	n := swept(len(dst))
 	if n > 0 {
-		active.maxFloats(at(dst, n), at(x, n), nil, nil, n, 0, 0, 0, 0, 0)
+		active.max(first(dst, n), first(x, n))
 	}
 	for i := n; i < len(dst); i++ {
 		dst[i] = max(dst[i], x[i])
@@ -158,9 +163,9 @@ func Max(dst, x []float32) {
 // Claim moves dy onto dx wherever x equals y. It is the gradient of [Max], of
 // which the first input to reach the maximum takes all.
 func Claim(dx, dy, x, y []float32) {
-	n := vectors(len(dx), 16)
+	n := swept(len(dx))
 	if n > 0 {
-		active.claim(at(dx, n), at(dy, n), at(x, n), at(y, n), n, 0, 0, 0, 0, 0)
+		active.maxGradient(first(dx, n), first(dy, n), first(x, n), first(y, n))
 	}
 	for i := n; i < len(dx); i++ {
 		if x[i] == y[i] {
@@ -186,4 +191,16 @@ func SumSquares(x []float32, s *parallel.Scratch) float64 {
 	t := BorrowTable(s, 3, 1)
 	Moments(t, x)
 	return float64(Fold(t, 2)[0])
+}
+
+// Dot returns the sum of the products of x and y.
+func Dot(x, y []float32) (sum float32) {
+	n := swept(len(x))
+	if n > 0 {
+		sum = active.dot(first(x, n), first(y, n))
+	}
+	for i := n; i < len(x); i++ {
+		sum += x[i] * y[i]
+	}
+	return sum
 }

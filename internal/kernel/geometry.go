@@ -68,12 +68,13 @@ type frame struct {
 
 // offset returns the place of a pixel, counted from the border's corner.
 func (f frame) offset(image, y, x int) int32 {
-	return int32(((image*(f.height+f.pad[0][0]+f.pad[0][1])+y)*(f.width+f.pad[1][0]+f.pad[1][1]) + x) * f.pixel)
+	height, width := f.pad[0][0]+f.height+f.pad[0][1], f.pad[1][0]+f.width+f.pad[1][1]
+	return int32(((image*height+y)*width + x) * f.pixel)
 }
 
-// stage returns the images in their frames, with Slack, and with the border
+// surround returns the images in their frames, with Slack, and with the border
 // filled by a repeated word.
-func (f frame) stage(images []byte, fill uint32, s *parallel.Scratch) []byte {
+func (f frame) surround(images []byte, fill uint32, s *parallel.Scratch) []byte {
 	if f.pad == [2][2]int{} && cap(images)-len(images) >= parallel.Slack {
 		return images
 	}
@@ -98,6 +99,7 @@ func (f frame) stage(images []byte, fill uint32, s *parallel.Scratch) []byte {
 
 func ceilDiv(n, by int) int { return (n + by - 1) / by }
 
+// ramp32 returns the first n multiples of stride, from zero.
 func ramp32(n, stride int) []int32 {
 	offsets := make([]int32, n)
 	for i := range offsets {

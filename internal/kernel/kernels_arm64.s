@@ -4573,19 +4573,51 @@ next:
 	BLO tile
 	RET
 
-TEXT ·activateNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
+TEXT ·dotNEON(SB), NOSPLIT, $0-52
+	MOVD x_len+8(FP), R21
+	MOVD x_base+0(FP), R0
+	MOVD y_base+24(FP), R2
+	MOVD $0x0, R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R1), F1
+	FMOVQ 0(R3), F2
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	FMOVQ 16(R1), F1
+	FMOVQ 16(R3), F2
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	FMOVQ 32(R1), F1
+	FMOVQ 32(R3), F2
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	FMOVQ 48(R1), F1
+	FMOVQ 48(R3), F2
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
+	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
+	FMOVS F0, sum+48(FP)
+	RET
+
+TEXT ·activateNEON(SB), NOSPLIT, $0-96
+	MOVD dst_len+8(FP), R21
+	MOVD period+72(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD z_base+24(FP), R2
+	MOVD table_base+48(FP), R4
+	MOVWU lo+80(FP), R23
+	VDUP R23, V0.S4
+	MOVWU hi+84(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU magic+88(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVWU scale+92(FP), R23
 	VDUP R23, V3.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -4643,18 +4675,18 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·activateGradientNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVD p3+24(FP), R7
-	MOVWU s0+48(FP), R23
+TEXT ·activateGradientNEON(SB), NOSPLIT, $0-116
+	MOVD grad_len+8(FP), R21
+	MOVD period+96(FP), R22
+	MOVD grad_base+0(FP), R0
+	MOVD z_base+24(FP), R2
+	MOVD table_base+48(FP), R4
+	MOVD sums_base+72(FP), R7
+	MOVWU lo+104(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU hi+108(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU magic+112(FP), R23
 	VDUP R23, V2.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -4775,11 +4807,11 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·momentsNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
+TEXT ·momentsNEON(SB), NOSPLIT, $0-56
+	MOVD z_len+8(FP), R21
+	MOVD period+48(FP), R22
+	MOVD z_base+0(FP), R0
+	MOVD table_base+24(FP), R2
 	MOVD ZR, R19
 	MOVD ZR, R20
 
@@ -4832,13 +4864,13 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·mixNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVD p3+24(FP), R6
+TEXT ·mixNEON(SB), NOSPLIT, $0-104
+	MOVD dst_len+8(FP), R21
+	MOVD period+96(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVD table_base+72(FP), R6
 	MOVD ZR, R19
 	MOVD ZR, R20
 
@@ -4889,15 +4921,14 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·combineNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
+TEXT ·combineNEON(SB), NOSPLIT, $0-80
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVWU a+72(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU b+76(FP), R23
 	VDUP R23, V1.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -4931,12 +4962,11 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·multiplyNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
+TEXT ·multiplyNEON(SB), NOSPLIT, $0-72
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
@@ -4965,11 +4995,10 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·peaksNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
+TEXT ·maxAbsNEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
 	MOVD $0x7fffffff, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
@@ -5003,11 +5032,10 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·maxFloatsNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
+TEXT ·maxNEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
 	MOVD ZR, R19
 	MOVD ZR, R20
 
@@ -5035,13 +5063,12 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·claimNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVD p3+24(FP), R6
+TEXT ·maxGradientNEON(SB), NOSPLIT, $0-96
+	MOVD dx_len+8(FP), R21
+	MOVD dx_base+0(FP), R0
+	MOVD dy_base+24(FP), R2
+	MOVD x_base+48(FP), R4
+	MOVD y_base+72(FP), R6
 	MOVD ZR, R19
 	MOVD ZR, R20
 
@@ -5099,20 +5126,19 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·adamNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVD p3+24(FP), R6
-	MOVWU s0+48(FP), R23
+TEXT ·adamNEON(SB), NOSPLIT, $0-112
+	MOVD w_len+8(FP), R21
+	MOVD w_base+0(FP), R0
+	MOVD grad_base+24(FP), R2
+	MOVD m_base+48(FP), R4
+	MOVD v_base+72(FP), R6
+	MOVWU pace1+96(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU pace2+100(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU rate+104(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVWU epsilon+108(FP), R23
 	VDUP R23, V3.S4
 	MOVD $0xd800000, R23
 	VDUP R23, V4.S4
@@ -5205,22 +5231,681 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·rerangeUint8NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p2+16(FP), R1
-	MOVD (R1), R1
-	MOVD p1+8(FP), R3
-	MOVD p3+24(FP), R4
-	MOVD (R4), R4
-	MOVWU s0+48(FP), R23
+TEXT ·expNEON(SB), NOSPLIT, $0-76
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD coefficients_base+48(FP), R4
+	MOVWU rate+72(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R3), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 0(R4), F2
+	FMOVQ 256(R4), F3
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
+	FMOVQ 512(R4), F1
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FMOVQ 512(R4), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 768(R4), F2
+	FMOVQ 1024(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1280(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 1536(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1792(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 2048(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 2304(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	FMOVQ F2, 0(R1)
+	FMOVQ 16(R3), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 0(R4), F2
+	FMOVQ 256(R4), F3
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
+	FMOVQ 512(R4), F1
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FMOVQ 512(R4), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 768(R4), F2
+	FMOVQ 1024(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1280(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 1536(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1792(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 2048(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 2304(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	FMOVQ F2, 16(R1)
+	FMOVQ 32(R3), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 0(R4), F2
+	FMOVQ 256(R4), F3
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
+	FMOVQ 512(R4), F1
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FMOVQ 512(R4), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 768(R4), F2
+	FMOVQ 1024(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1280(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 1536(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1792(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 2048(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 2304(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	FMOVQ F2, 32(R1)
+	FMOVQ 48(R3), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	FMOVQ 0(R4), F2
+	FMOVQ 256(R4), F3
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
+	FMOVQ 512(R4), F1
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FMOVQ 512(R4), F2
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	FMOVQ 768(R4), F2
+	FMOVQ 1024(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1280(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 1536(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 1792(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	FMOVQ 2048(R4), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	FMOVQ 2304(R4), F2
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	FMOVQ F2, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·logisticNEON(SB), NOSPLIT, $0-84
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD coefficients_base+48(FP), R4
+	MOVWU rate+72(FP), R23
+	VDUP R23, V0.S4
+	MOVWU height+76(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU floor+80(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	FMOVQ 0(R4), F4
+	FMOVQ 256(R4), F5
+	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
+	FMOVQ 512(R4), F3
+	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
+	FMOVQ 512(R4), F4
+	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	FMOVQ 768(R4), F4
+	FMOVQ 1024(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1280(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 1536(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1792(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 2048(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 2304(R4), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	FMOVQ 0(R4), F4
+	FMOVQ 256(R4), F5
+	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
+	FMOVQ 512(R4), F3
+	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
+	FMOVQ 512(R4), F4
+	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	FMOVQ 768(R4), F4
+	FMOVQ 1024(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1280(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 1536(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1792(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 2048(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 2304(R4), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	FMOVQ 0(R4), F4
+	FMOVQ 256(R4), F5
+	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
+	FMOVQ 512(R4), F3
+	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
+	FMOVQ 512(R4), F4
+	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	FMOVQ 768(R4), F4
+	FMOVQ 1024(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1280(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 1536(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1792(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 2048(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 2304(R4), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	FMOVQ 0(R4), F4
+	FMOVQ 256(R4), F5
+	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
+	FMOVQ 512(R4), F3
+	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
+	FMOVQ 512(R4), F4
+	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	FMOVQ 768(R4), F4
+	FMOVQ 1024(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1280(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 1536(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 1792(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	FMOVQ 2048(R4), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ 2304(R4), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·normalNEON(SB), NOSPLIT, $0-72
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD coefficients_base+48(FP), R4
+	MOVD $0xbf38aa3b, R23
+	VDUP R23, V0.S4
+	MOVD $0x3f000000, R23
+	VDUP R23, V1.S4
+	MOVD $0x80000000, R23
+	VDUP R23, V2.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R3), F3
+	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
+	FMOVQ 2560(R4), F5
+	FMOVQ 2304(R4), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	FMOVQ 0(R4), F6
+	FMOVQ 256(R4), F7
+	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
+	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
+	FMOVQ 512(R4), F5
+	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
+	FMOVQ 512(R4), F6
+	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	FMOVQ 768(R4), F6
+	FMOVQ 1024(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1280(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 1536(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1792(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 2048(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 2304(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	FMOVQ 2816(R4), F5
+	FMOVQ 3072(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3328(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 3584(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3840(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
+	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R3), F3
+	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
+	FMOVQ 2560(R4), F5
+	FMOVQ 2304(R4), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	FMOVQ 0(R4), F6
+	FMOVQ 256(R4), F7
+	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
+	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
+	FMOVQ 512(R4), F5
+	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
+	FMOVQ 512(R4), F6
+	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	FMOVQ 768(R4), F6
+	FMOVQ 1024(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1280(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 1536(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1792(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 2048(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 2304(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	FMOVQ 2816(R4), F5
+	FMOVQ 3072(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3328(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 3584(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3840(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
+	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R3), F3
+	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
+	FMOVQ 2560(R4), F5
+	FMOVQ 2304(R4), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	FMOVQ 0(R4), F6
+	FMOVQ 256(R4), F7
+	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
+	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
+	FMOVQ 512(R4), F5
+	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
+	FMOVQ 512(R4), F6
+	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	FMOVQ 768(R4), F6
+	FMOVQ 1024(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1280(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 1536(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1792(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 2048(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 2304(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	FMOVQ 2816(R4), F5
+	FMOVQ 3072(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3328(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 3584(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3840(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
+	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R3), F3
+	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
+	FMOVQ 2560(R4), F5
+	FMOVQ 2304(R4), F6
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 2304(R4), F4
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	FMOVQ 0(R4), F6
+	FMOVQ 256(R4), F7
+	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
+	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
+	FMOVQ 512(R4), F5
+	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
+	FMOVQ 512(R4), F6
+	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	FMOVQ 768(R4), F6
+	FMOVQ 1024(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1280(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 1536(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 1792(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	FMOVQ 2048(R4), F8
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	FMOVQ 2304(R4), F6
+	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	FMOVQ 2816(R4), F5
+	FMOVQ 3072(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3328(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 3584(R4), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 3840(R4), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
+	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	FMOVQ F4, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·quadraticNEON(SB), NOSPLIT, $0-88
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVWU a+72(FP), R23
+	VDUP R23, V0.S4
+	MOVWU b+76(FP), R23
+	VDUP R23, V1.S4
+	MOVWU c+80(FP), R23
+	VDUP R23, V2.S4
+	MOVWU tiny+84(FP), R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	FMOVQ 0(R5), F4
+	VMOV V2.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	VMOV V3.B16, V4.B16
+	FMOVQ 0(R3), F6
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R5), F4
+	VMOV V2.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	VMOV V3.B16, V4.B16
+	FMOVQ 16(R3), F6
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R5), F4
+	VMOV V2.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	VMOV V3.B16, V4.B16
+	FMOVQ 32(R3), F6
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R5), F4
+	VMOV V2.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	VMOV V3.B16, V4.B16
+	FMOVQ 48(R3), F6
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·rampNEON(SB), NOSPLIT, $0-64
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVWU a+48(FP), R23
+	VDUP R23, V0.S4
+	MOVWU b+52(FP), R23
+	VDUP R23, V1.S4
+	MOVWU lo+56(FP), R23
+	VDUP R23, V2.S4
+	MOVWU hi+60(FP), R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	VMOV V1.B16, V4.B16
+	FMOVQ 0(R3), F5
+	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
+	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
+	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 0(R1)
+	VMOV V1.B16, V4.B16
+	FMOVQ 16(R3), F5
+	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
+	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
+	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 16(R1)
+	VMOV V1.B16, V4.B16
+	FMOVQ 32(R3), F5
+	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
+	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
+	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 32(R1)
+	VMOV V1.B16, V4.B16
+	FMOVQ 48(R3), F5
+	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
+	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
+	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·rampGradientNEON(SB), NOSPLIT, $0-84
+	MOVD dx_len+8(FP), R21
+	MOVD dx_base+0(FP), R0
+	MOVD dy_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVWU a+72(FP), R23
+	VDUP R23, V0.S4
+	MOVWU lo+76(FP), R23
+	VDUP R23, V1.S4
+	MOVWU hi+80(FP), R23
+	VDUP R23, V2.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	FMOVQ 0(R5), F3
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ 0(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R5), F3
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ 16(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R5), F3
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ 32(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R5), F3
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ 48(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
+	FMOVQ F4, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·rerangeUint8NEON(SB), NOSPLIT, $0-96
+	MOVD n+48(FP), R21
+	MOVD period+56(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD dstStride+64(FP), R1
+	MOVD x_base+24(FP), R3
+	MOVD xStride+72(FP), R4
+	MOVWU step+80(FP), R23
+	VDUP R23, V0.S4
+	MOVWU offset+84(FP), R23
+	VDUP R23, V1.S4
+	MOVWU gain+88(FP), R23
+	VDUP R23, V2.S4
+	MOVWU base+92(FP), R23
 	VDUP R23, V3.S4
 	MOVD $0x0, R23
 	VDUP R23, V4.S4
@@ -5320,22 +6005,20 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·rerangeInt32NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p2+16(FP), R1
-	MOVD (R1), R1
-	MOVD p1+8(FP), R3
-	MOVD p3+24(FP), R4
-	MOVD (R4), R4
-	MOVWU s0+48(FP), R23
+TEXT ·rerangeInt32NEON(SB), NOSPLIT, $0-96
+	MOVD n+48(FP), R21
+	MOVD period+56(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD dstStride+64(FP), R1
+	MOVD x_base+24(FP), R3
+	MOVD xStride+72(FP), R4
+	MOVWU step+80(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU offset+84(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU gain+88(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVWU base+92(FP), R23
 	VDUP R23, V3.S4
 	MOVD $0xcf000000, R23
 	VDUP R23, V4.S4
@@ -5419,22 +6102,20 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·rerangeAroundNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p2+16(FP), R1
-	MOVD (R1), R1
-	MOVD p1+8(FP), R3
-	MOVD p3+24(FP), R4
-	MOVD (R4), R4
-	MOVWU s0+48(FP), R23
+TEXT ·rerangeAroundNEON(SB), NOSPLIT, $0-96
+	MOVD n+48(FP), R21
+	MOVD period+56(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD dstStride+64(FP), R1
+	MOVD x_base+24(FP), R3
+	MOVD xStride+72(FP), R4
+	MOVWU step+80(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU offset+84(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU gain+88(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVWU base+92(FP), R23
 	VDUP R23, V3.S4
 	MOVD $0xcf000000, R23
 	VDUP R23, V4.S4
@@ -5518,681 +6199,13 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·expNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
+TEXT ·encodeUint8NEON(SB), NOSPLIT, $0-56
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVWU inverse+48(FP), R23
 	VDUP R23, V0.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F1
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
-	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 0(R1)
-	FMOVQ 16(R3), F1
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
-	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 16(R1)
-	FMOVQ 32(R3), F1
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
-	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 32(R1)
-	FMOVQ 48(R3), F1
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
-	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
-	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·logisticNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
-	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
-	VDUP R23, V2.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
-	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
-	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
-	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
-	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
-	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
-	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 0(R1)
-	FMOVQ 16(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
-	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
-	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
-	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
-	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
-	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
-	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
-	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
-	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
-	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
-	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
-	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
-	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
-	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
-	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
-	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
-	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
-	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
-	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
-	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·normalNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
-	VDUP R23, V1.S4
-	MOVD $0x80000000, R23
-	VDUP R23, V2.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F3
-	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
-	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
-	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
-	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
-	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
-	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
-	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
-	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R3), F3
-	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
-	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
-	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
-	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
-	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
-	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
-	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
-	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R3), F3
-	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
-	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
-	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
-	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
-	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
-	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
-	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
-	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R3), F3
-	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
-	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
-	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
-	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
-	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
-	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
-	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
-	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
-	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
-	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
-	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
-	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·quadraticNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
-	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
-	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
-	VDUP R23, V3.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R5), F4
-	VMOV V2.B16, V5.B16
-	VMOV V1.B16, V6.B16
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	VMOV V0.B16, V5.B16
-	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
-	VMOV V3.B16, V4.B16
-	FMOVQ 0(R3), F6
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R5), F4
-	VMOV V2.B16, V5.B16
-	VMOV V1.B16, V6.B16
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	VMOV V0.B16, V5.B16
-	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
-	VMOV V3.B16, V4.B16
-	FMOVQ 16(R3), F6
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R5), F4
-	VMOV V2.B16, V5.B16
-	VMOV V1.B16, V6.B16
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	VMOV V0.B16, V5.B16
-	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
-	VMOV V3.B16, V4.B16
-	FMOVQ 32(R3), F6
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R5), F4
-	VMOV V2.B16, V5.B16
-	VMOV V1.B16, V6.B16
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	VMOV V0.B16, V5.B16
-	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
-	VMOV V3.B16, V4.B16
-	FMOVQ 48(R3), F6
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·rampNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
-	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
-	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
-	VDUP R23, V3.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	VMOV V1.B16, V4.B16
-	FMOVQ 0(R3), F5
-	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
-	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
-	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 0(R1)
-	VMOV V1.B16, V4.B16
-	FMOVQ 16(R3), F5
-	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
-	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
-	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 16(R1)
-	VMOV V1.B16, V4.B16
-	FMOVQ 32(R3), F5
-	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
-	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
-	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 32(R1)
-	VMOV V1.B16, V4.B16
-	FMOVQ 48(R3), F5
-	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
-	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
-	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·rampGradientNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	MOVWU s2+56(FP), R23
-	VDUP R23, V1.S4
-	MOVWU s3+60(FP), R23
-	VDUP R23, V2.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R5), F3
-	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
-	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 0(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R5), F3
-	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
-	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 16(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R5), F3
-	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
-	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 32(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R5), F3
-	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
-	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 48(R3), F3
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·encodeUint8NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVWU s0+48(FP), R23
-	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU zero+52(FP), R23
 	VDUP R23, V1.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -6233,14 +6246,13 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·encodeInt8NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVWU s0+48(FP), R23
+TEXT ·encodeInt8NEON(SB), NOSPLIT, $0-56
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVWU inverse+48(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU zero+52(FP), R23
 	VDUP R23, V1.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -6281,14 +6293,13 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·encodeInt16NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVWU s0+48(FP), R23
+TEXT ·encodeInt16NEON(SB), NOSPLIT, $0-56
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVWU inverse+48(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU zero+52(FP), R23
 	VDUP R23, V1.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -6325,11 +6336,10 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·toBFloat16NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
+TEXT ·toBFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
 	MOVD $0x8000, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
@@ -6363,12 +6373,11 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·pairBFloat16NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
+TEXT ·pairBFloat16NEON(SB), NOSPLIT, $0-72
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
 	MOVD $0x8000, R23
 	VDUP R23, V0.S4
 	MOVD $0xffff0000, R23
@@ -6417,14 +6426,13 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·insertNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVWU s0+48(FP), R23
+TEXT ·insertNEON(SB), NOSPLIT, $0-56
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVWU mask+48(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU shift+52(FP), R23
 	VDUP R23, V1.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -6465,11 +6473,10 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·offsetUint8NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
+TEXT ·offsetUint8NEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
 	MOVD $0x80808080, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
@@ -6486,11 +6493,10 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·offsetInt16NEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
+TEXT ·offsetInt16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
 	MOVD $0x800080, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
@@ -6513,17 +6519,16 @@ loop:
 	RET
 
 TEXT ·quantizeNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVWU s0+48(FP), R23
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVWU scale+48(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU zero+52(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU top+56(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVWU lo+60(FP), R23
 	VDUP R23, V3.S4
 	MOVD $0x80000000, R23
 	VDUP R23, V4.S4
@@ -6602,24 +6607,22 @@ loop:
 	BLO loop
 	RET
 
-TEXT ·addCodesNEON(SB), NOSPLIT, $0-64
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD p2+16(FP), R4
-	MOVD p3+24(FP), R6
-	MOVWU s0+48(FP), R23
+TEXT ·addCodesNEON(SB), NOSPLIT, $0-96
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVWU a+72(FP), R23
 	VDUP R23, V0.S4
-	MOVWU s1+52(FP), R23
+	MOVWU b+76(FP), R23
 	VDUP R23, V1.S4
-	MOVWU s2+56(FP), R23
+	MOVWU offset+80(FP), R23
 	VDUP R23, V2.S4
-	MOVWU s3+60(FP), R23
+	MOVWU shift+84(FP), R23
 	VDUP R23, V3.S4
-	MOVWU 0(R6), R23
+	MOVWU lo+88(FP), R23
 	VDUP R23, V4.S4
-	MOVWU 4(R6), R23
+	MOVWU hi+92(FP), R23
 	VDUP R23, V5.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
@@ -6699,37 +6702,4 @@ loop:
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
-	RET
-
-TEXT ·dotNEON(SB), NOSPLIT, $0-68
-	MOVD n+32(FP), R21
-	MOVD period+40(FP), R22
-	MOVD p0+0(FP), R0
-	MOVD p1+8(FP), R2
-	MOVD $0x0, R23
-	VDUP R23, V0.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R1), F1
-	FMOVQ 0(R3), F2
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	FMOVQ 16(R1), F1
-	FMOVQ 16(R3), F2
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	FMOVQ 32(R1), F1
-	FMOVQ 32(R3), F2
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	FMOVQ 48(R1), F1
-	FMOVQ 48(R3), F2
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
-	WORD $0x6e20d400 // faddp v0.4s, v0.4s, v0.4s
-	FMOVS F0, ret+64(FP)
 	RET

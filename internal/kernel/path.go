@@ -4,31 +4,16 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unsafe"
 )
 
 // A path is the kernels for one instruction set. The plain Go path has no
 // tiles or sweeps.
 type path struct {
 	name  string
-	lanes int
-	dot   reduction
+	lanes int           // of 32 bits, in a vector
 	tiles [words][]tile // by width in vectors, from 1
-
-	activate, activateGradient, moments, mix, combine, multiply, peaks, adam sweep
-	maxFloats, claim                                                         sweep
-	exp, logistic, normal, quadratic, ramp, rampGradient                     sweep
-	encodeUint8, encodeInt8, encodeInt16, toBFloat16, pairBFloat16, insert   sweep
-	offsetUint8, offsetInt16, addCodes, quantize                             sweep
-	rerangeUint8, rerangeInt32, rerangeAround                                sweep
+	sweeps
 }
-
-// A sweep visits n elements, a positive multiple of its vector's. Each pointer
-// is a stream of them or a [Table] with the given period; each s is a scalar.
-type sweep func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-
-// A reduction is a sweep that returns a sum.
-type reduction func(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
 
 var (
 	paths  = append(vectorPaths(), &path{name: "go"})
@@ -59,18 +44,4 @@ func Use(name string) error {
 		}
 	}
 	return fmt.Errorf("QAT_KERNELS: want one of %s, got %q", strings.Join(Paths(), ", "), name)
-}
-
-// vectors returns how many of n elements a sweep that takes width at a time
-// can do. The plain loop does the rest.
-func vectors(n, width int) int {
-	if active.lanes == 0 {
-		return 0
-	}
-	return n &^ (width - 1)
-}
-
-// at returns the address of s, which must have n elements.
-func at[T any](s []T, n int) *byte {
-	return (*byte)(unsafe.Pointer(&s[:n:len(s)][0]))
 }

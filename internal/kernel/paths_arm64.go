@@ -35,36 +35,38 @@ var neon = path{
 			{9, tile9x2_laneUint8_NEON, tile1x2_laneUint8_NEON},
 		},
 	},
-	activate:         activateNEON,
-	activateGradient: activateGradientNEON,
-	moments:          momentsNEON,
-	mix:              mixNEON,
-	combine:          combineNEON,
-	multiply:         multiplyNEON,
-	peaks:            peaksNEON,
-	maxFloats:        maxFloatsNEON,
-	claim:            claimNEON,
-	adam:             adamNEON,
-	rerangeUint8:     rerangeUint8NEON,
-	rerangeInt32:     rerangeInt32NEON,
-	rerangeAround:    rerangeAroundNEON,
-	exp:              expNEON,
-	logistic:         logisticNEON,
-	normal:           normalNEON,
-	quadratic:        quadraticNEON,
-	ramp:             rampNEON,
-	rampGradient:     rampGradientNEON,
-	encodeUint8:      encodeUint8NEON,
-	encodeInt8:       encodeInt8NEON,
-	encodeInt16:      encodeInt16NEON,
-	toBFloat16:       toBFloat16NEON,
-	pairBFloat16:     pairBFloat16NEON,
-	insert:           insertNEON,
-	offsetUint8:      offsetUint8NEON,
-	offsetInt16:      offsetInt16NEON,
-	quantize:         quantizeNEON,
-	addCodes:         addCodesNEON,
-	dot:              dotNEON,
+	sweeps: sweeps{
+		dot:              dotNEON,
+		activate:         activateNEON,
+		activateGradient: activateGradientNEON,
+		moments:          momentsNEON,
+		mix:              mixNEON,
+		combine:          combineNEON,
+		multiply:         multiplyNEON,
+		maxAbs:           maxAbsNEON,
+		max:              maxNEON,
+		maxGradient:      maxGradientNEON,
+		adam:             adamNEON,
+		exp:              expNEON,
+		logistic:         logisticNEON,
+		normal:           normalNEON,
+		quadratic:        quadraticNEON,
+		ramp:             rampNEON,
+		rampGradient:     rampGradientNEON,
+		rerangeUint8:     rerangeUint8NEON,
+		rerangeInt32:     rerangeInt32NEON,
+		rerangeAround:    rerangeAroundNEON,
+		encodeUint8:      encodeUint8NEON,
+		encodeInt8:       encodeInt8NEON,
+		encodeInt16:      encodeInt16NEON,
+		toBFloat16:       toBFloat16NEON,
+		pairBFloat16:     pairBFloat16NEON,
+		insert:           insertNEON,
+		offsetUint8:      offsetUint8NEON,
+		offsetInt16:      offsetInt16NEON,
+		quantize:         quantizeNEON,
+		addCodes:         addCodesNEON,
+	},
 }
 
 func tile10x1_Float32_NEON(args *byte)
@@ -99,33 +101,33 @@ func tile9x1_laneUint8_NEON(args *byte)
 func tile1x1_laneUint8_NEON(args *byte)
 func tile9x2_laneUint8_NEON(args *byte)
 func tile1x2_laneUint8_NEON(args *byte)
-func activateNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func activateGradientNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func momentsNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func mixNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func combineNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func multiplyNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func peaksNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func maxFloatsNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func claimNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func adamNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func rerangeUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func rerangeInt32NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func rerangeAroundNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func expNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func logisticNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func normalNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func quadraticNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func rampNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func rampGradientNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func encodeUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func encodeInt8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func encodeInt16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func toBFloat16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func pairBFloat16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func insertNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func offsetUint8NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func offsetInt16NEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func quantizeNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func addCodesNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32)
-func dotNEON(p0, p1, p2, p3 *byte, n, period int, s0, s1, s2, s3 uint32) float32
+func dotNEON(x, y []float32) (sum float32)
+func activateNEON(dst, z, table []float32, period int, lo, hi, magic, scale float32)
+func activateGradientNEON(grad, z, table, sums []float32, period int, lo, hi, magic float32)
+func momentsNEON(z, table []float32, period int)
+func mixNEON(dst, x, y, table []float32, period int)
+func combineNEON(dst, x, y []float32, a, b float32)
+func multiplyNEON(dst, x, y []float32)
+func maxAbsNEON(dst, x []float32)
+func maxNEON(dst, x []float32)
+func maxGradientNEON(dx, dy, x, y []float32)
+func adamNEON(w, grad, m, v []float32, pace1, pace2, rate, epsilon float32)
+func expNEON(dst, x, coefficients []float32, rate float32)
+func logisticNEON(dst, x, coefficients []float32, rate, height, floor float32)
+func normalNEON(dst, x, coefficients []float32)
+func quadraticNEON(dst, x, y []float32, a, b, c, tiny float32)
+func rampNEON(dst, x []float32, a, b, lo, hi float32)
+func rampGradientNEON(dx, dy, y []float32, a, lo, hi float32)
+func rerangeUint8NEON(dst, x []uint8, n, period, dstStride, xStride int, step, offset, gain, base float32)
+func rerangeInt32NEON(dst, x []int32, n, period, dstStride, xStride int, step, offset, gain, base float32)
+func rerangeAroundNEON(dst, x []int32, n, period, dstStride, xStride int, step, offset, gain, base float32)
+func encodeUint8NEON(dst []uint8, x []float32, inverse, zero float32)
+func encodeInt8NEON(dst []int8, x []float32, inverse, zero float32)
+func encodeInt16NEON(dst []uint16, x []float32, inverse, zero float32)
+func toBFloat16NEON(dst []uint16, x []float32)
+func pairBFloat16NEON(dst []uint32, x, y []float32)
+func insertNEON(dst []uint32, x []float32, mask, shift uint32)
+func offsetUint8NEON(dst []uint8, x []int8)
+func offsetInt16NEON(dst []int16, x []int8)
+func quantizeNEON(dst []int8, x []float32, scale, zero, top float32, lo int32)
+func addCodesNEON(dst, x, y []int8, a, b, offset, shift, lo, hi int32)

@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"math"
 	"unsafe"
 
 	"github.com/go-qat/qat/internal/parallel"
@@ -23,10 +22,11 @@ type product struct {
 	toFloat             bool    // store an integer word's sums as float32
 }
 
-// A tile runs down a panel of a product's columns, so many rows at a time or one.
+// A tile is the kernel for a panel, which is a few vectors of a product's columns.
+// full goes down the panel rows at a time, and single one row at a time.
 type tile struct {
 	rows         int
-	full, single func(args *byte)
+	full, single func(args *byte) // of a tileArgs, which avo has no type for
 }
 
 const maxTileRows = 12
@@ -41,21 +41,24 @@ type tileArgs struct {
 	lastLanes           int      // a bit for each lane of the last vector that is stored
 	laneMask            [8]int32 // the same, as a vector
 
-	tailA, tailC [maxTileRows]int32
+	tailA, tailC [maxTileRows]int32 // room for rowsA and rowsC of the last rows
 }
 
 var zeros [parallel.Slack / 4]int32
 
-// A sharedProduct is dealt by rows, which changes no sum.
+// A sharedProduct is split among threads by rows, which changes no sum.
 type sharedProduct struct {
 	product
 	parts int
 	task  func(part int, s *parallel.Scratch) // runPart, bound once
 }
 
-// A part of a product takes so many rows at a time, which fill most tiles, and at
-// least so many words of products, which repay another core's fetching them.
-const sharedRows, sharedWords = 24, 1 << 19
+const (
+	// A thread takes a multiple of sharedRows, which most heights of tile divide.
+	sharedRows = 24
+	// It takes at least sharedWords multiplications, to repay fetching the operands to its core.
+	sharedWords = 1 << 19
+)
 
 func (p *sharedProduct) runPart(part int, s *parallel.Scratch) {
 	lo, hi := parallel.Split(ceilDiv(len(p.rowsA), sharedRows), p.parts, part)
@@ -83,12 +86,15 @@ func (p *product) run(s *parallel.Scratch) {
 	if parts > 1 {
 		parts = min(parts, s.IdleThreads())
 	}
-	if shared := &stateOf(s).shared; parts > 1 {
-		if shared.product, shared.parts = *p, parts; shared.task == nil {
+	if parts > 1 {
+		shared := &stateOf(s).shared
+		shared.product, shared.parts = *p, parts
+		if shared.task == nil {
 			shared.task = shared.runPart
 		}
 		done := s.Share(parts, shared.task)
-		if shared.product = (product{}); done {
+		shared.product = product{} // lets go of the operands
+		if done {
 			return
 		}
 	}
@@ -105,13 +111,11 @@ func (p *product) runAlone(s *parallel.Scratch) {
 	args.depth, args.depthLen, args.strideB = unsafe.SliceData(p.depth), len(p.depth), p.strideB
 	args.accumulate, args.toFloat = flag(p.accumulate), flag(p.toFloat)
 	args.a, args.init = unsafe.Pointer(&p.a[0]), unsafe.Pointer(&zeros)
-	lanes, rows := active.lanes, len(p.rowsA)
+	lanes := active.lanes
 	for column := 0; column < p.columns; {
 		// Panels are equally wide, since a narrow one is slow.
-		left := (p.columns - column + lanes - 1) / lanes
-		panels := (left + len(tiles) - 1) / len(tiles)
-		width := (left + panels - 1) / panels
-		t := tiles[width-1]
+		left := ceilDiv(p.columns-column, lanes)
+		width := ceilDiv(left, ceilDiv(left, len(tiles)))
 
 		last := min(p.columns-column-(width-1)*lanes, lanes)
 		args.lastLanes = 1<<last - 1
@@ -130,100 +134,40 @@ func (p *product) runAlone(s *parallel.Scratch) {
 		if p.word.lanewise() {
 			args.a = unsafe.Pointer(&p.a[column*p.word.size()])
 		}
-
-		call := func(f func(*byte), rowsA, rowsC []int32) {
-			args.rowsA, args.rowsC, args.rows = &rowsA[0], &rowsC[0], len(rowsA)
-			f((*byte)(unsafe.Pointer(args)))
-		}
-		whole := rows - rows%t.rows
-		if whole > 0 {
-			call(t.full, p.rowsA[:whole], p.rowsC)
-		}
-		if tail := rows - whole; tail > 2 {
-			// The last row stands in for those that the tile lacks.
-			for i := range t.rows {
-				row := min(whole+i, rows-1)
-				args.tailA[i], args.tailC[i] = p.rowsA[row], p.rowsC[row]
-			}
-			call(t.full, args.tailA[:t.rows], args.tailC[:])
-		} else if tail > 0 {
-			call(t.single, p.rowsA[whole:], p.rowsC[whole:])
-		}
+		tiles[width-1].run(args, p.rowsA, p.rowsC)
 		column += width * lanes
 	}
 }
 
+// run computes the rows of the panel that args describe.
+func (t tile) run(args *tileArgs, rowsA, rowsC []int32) {
+	call := func(kernel func(*byte), rowsA, rowsC []int32) {
+		args.rowsA, args.rowsC, args.rows = &rowsA[0], &rowsC[0], len(rowsA)
+		kernel((*byte)(unsafe.Pointer(args)))
+	}
+	rows := len(rowsA)
+	whole := rows - rows%t.rows
+	if whole > 0 {
+		call(t.full, rowsA[:whole], rowsC)
+	}
+	tail := rows - whole
+	switch {
+	case tail > 2:
+		// The last row stands in for those that the tile lacks.
+		for i := range t.rows {
+			row := min(whole+i, rows-1)
+			args.tailA[i], args.tailC[i] = rowsA[row], rowsC[row]
+		}
+		call(t.full, args.tailA[:t.rows], args.tailC[:])
+	case tail > 0:
+		call(t.single, rowsA[whole:], rowsC[whole:])
+	}
+}
+
+// flag returns 1 for true and 0 for false.
 func flag(b bool) int {
 	if b {
 		return 1
 	}
 	return 0
-}
-
-func (p *product) plain(s *parallel.Scratch) {
-	defer s.Release(s.Mark())
-	sums := parallel.Borrow[int32](s, p.columns)
-	for i, row := range p.rowsA {
-		out := parallel.View[int32](p.c[p.rowsC[i]:][:4*p.columns])
-		switch {
-		case p.accumulate:
-			copy(sums, out)
-		case p.init != nil:
-			copy(sums, p.init)
-		default:
-			clear(sums)
-		}
-		for k, offset := range p.depth {
-			p.word.MultiplyAdd(sums, p.a[row+offset:], parallel.View[uint32](p.b[k*p.strideB:][:4*p.columns]))
-		}
-		if p.toFloat && p.word.integer() {
-			for j, sum := range sums {
-				sums[j] = int32(bits(float32(sum)))
-			}
-		}
-		copy(out, sums)
-	}
-}
-
-// MultiplyAdd adds the product of the word at a and each word of b to sums,
-// which hold float32 bits unless the word is an integer one.
-func (w Word) MultiplyAdd(sums []int32, a []byte, b []uint32) {
-	reals := parallel.View[float32](sums)[:len(b)]
-	sums = sums[:len(b)]
-	switch w {
-	case Float32:
-		x := parallel.View[float32](a[:4])[0]
-		for j, word := range b {
-			reals[j] += x * math.Float32frombits(word)
-		}
-	case BFloat16:
-		x := parallel.View[uint16](a[:4])
-		for j, word := range b {
-			reals[j] += fromBFloat16(uint32(x[0]))*fromBFloat16(word) + fromBFloat16(uint32(x[1]))*fromBFloat16(word>>16)
-		}
-	case Int16:
-		x := parallel.View[int16](a[:4])
-		x0, x1 := int32(x[0]), int32(x[1])
-		for j, word := range b {
-			sums[j] += x0*int32(int16(word)) + x1*(int32(word)>>16)
-		}
-	case Uint8, Int8:
-		for k, code := range a[:4] {
-			x := int32(code)
-			if w == Int8 {
-				x = int32(int8(code))
-			}
-			for j, word := range b {
-				sums[j] += x * int32(int8(word>>(8*k)))
-			}
-		}
-	case laneFloat32:
-		for j, x := range parallel.View[float32](a[:4*len(b)]) {
-			reals[j] += x * math.Float32frombits(b[j])
-		}
-	case laneUint8:
-		for j, x := range a[:len(b)] {
-			sums[j] += int32(x) * int32(b[j])
-		}
-	}
 }

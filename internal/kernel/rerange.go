@@ -16,7 +16,7 @@ type Rerange struct {
 	Step, Offset, Gain, Base float32
 	// Around lets [Rerange.Int32] write whole cache lines to memory without reading
 	// them first. Other threads see them after the next atomic operation, such as
-	// the one that ends a task of [Parallel].
+	// the one that ends a task of [parallel.For].
 	Around bool
 }
 
@@ -30,35 +30,32 @@ func (r Rerange) Uint8(dst []uint8, stride int, x []uint8, n int, s *parallel.Sc
 
 // Int32 is [Rerange.Uint8] for wider codes.
 func (r Rerange) Int32(dst []int32, stride int, x []int32, n int, s *parallel.Scratch) {
-	vector := active.rerangeInt32
+	sweep := active.rerangeInt32
 	if r.Around && parallel.ToLine(dst) == 0 && 4*(n|stride)%parallel.CacheLine == 0 {
-		vector = active.rerangeAround
+		sweep = active.rerangeAround
 	}
-	reranger[int32]{r, vector, math.MinInt32, maxFloatInt32}.rows(dst, stride, x, n, s)
+	reranger[int32]{r, sweep, math.MinInt32, maxFloatInt32}.rows(dst, stride, x, n, s)
 }
 
 type reranger[T uint8 | int32] struct {
 	Rerange
-	vector sweep
+	sweep  func(dst, x []T, n, period, dstStride, xStride int, step, offset, gain, base float32)
 	lo, hi float32
 }
 
 func (r reranger[T]) rows(dst []T, stride int, x []T, n int, s *parallel.Scratch) {
-	const lanes = 16
-	rows, whole := len(x)/n, vectors(n, lanes)
+	rows, whole := len(x)/n, swept(n)
 	switch {
 	case whole > 0:
-		strides := parallel.Borrow[int64](s, 2)
-		strides[0], strides[1] = int64(stride), int64(n)
-		columns := func(first, count int) {
-			bits := math.Float32bits
-			r.vector(at(dst[first:], (rows-1)*stride+count), at(x[first:], count), at(strides, 1), at(strides[1:], 1),
-				rows*count, count, bits(r.Step), bits(r.Offset), bits(r.Gain), bits(r.Base))
+		columns := func(left, count int) {
+			to := first(dst[left:], (rows-1)*stride+count)
+			r.sweep(to, x[left:], rows*count, count, stride, n, r.Step, r.Offset, r.Gain, r.Base)
 		}
-		if columns(0, whole); whole < n {
-			columns(n-lanes, lanes) // some for the second time
+		columns(0, whole)
+		if whole < n {
+			columns(n-sweepWidth, sweepWidth) // which does some columns a second time
 		}
-	case rows > 1:
+	case rows > 1: // short rows, which one long row does faster
 		packed := parallel.Borrow[T](s, len(x))
 		r.rows(packed, 0, x, len(x), s)
 		shapes.CopyRows(dst, stride, packed, n, rows, n)

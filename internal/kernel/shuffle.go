@@ -8,9 +8,11 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// A Shuffle carries out [Moves] of short runs, or their gradient, a vector at a
-// time: each vector of the result is the product of its sources with a matrix of
-// zeros and ones, which the vectors whose sources lie alike have in common.
+// A Shuffle carries out [shapes.Moves] of short runs, or their gradient, as
+// matrix products. Each vector of the result is its source elements times a
+// matrix of zeros and ones. Vectors whose sources lie in the same pattern share
+// that matrix, and are the rows of one product.
+//
 // It is safe for concurrent use.
 type Shuffle []product
 
@@ -30,14 +32,15 @@ func NewShuffles(m shapes.Moves, sourceSize int) (there, back Shuffle) {
 	}
 	to, from := make([]int32, 0, size), make([]int32, 0, size)
 	for i := range size {
-		if start := m.From[i/m.Run]; start >= 0 {
+		start := m.From[i/m.Run]
+		if start >= 0 {
 			to, from = append(to, int32(i)), append(from, start+int32(i%m.Run))
 		}
 	}
 	return newShuffle(to, from, size), newShuffle(from, to, sourceSize)
 }
 
-// newShuffle prepares the sums, in a result of some size, of each element from[i] at to[i].
+// newShuffle prepares dst[to[i]] += src[from[i]], for a dst of that size that starts as zeros.
 func newShuffle(to, from []int32, size int) (all Shuffle) {
 	lanes := int32(active.lanes)
 	terms := make([][]int32, ceilDiv(size, active.lanes)) // of each vector: source × lanes + lane
@@ -64,7 +67,8 @@ func newShuffle(to, from []int32, size int) (all Shuffle) {
 		key := append(parallel.View[byte](terms[v]), byte(columns))
 		i, known := alike[string(key)]
 		if !known {
-			if i = len(all); i*leastAlike >= len(terms) {
+			i = len(all)
+			if i*leastAlike >= len(terms) {
 				return nil
 			}
 			alike[string(key)], all = i, append(all, newSelection(terms[v], columns))

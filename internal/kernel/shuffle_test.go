@@ -14,8 +14,10 @@ func TestShufflesEqualMoves(t *testing.T) {
 	shape := []int{97, 20, 1, 2}
 	for _, active = range paths[:len(paths)-1] {
 		for _, layout := range []shapes.Layout{
-			shapes.Transpose{Order: []int{0, 3, 2, 1}}, shapes.Transpose{Order: []int{1, 2, 3, 0}},
-			shapes.Take{Axis: 1, Indices: []int{0, 0, 3, 19, 7, 7, 7, 1}}, shapes.Pad{Amounts: [][2]int{{3, 0}, {}, {1, 0}, {0, 2}}},
+			shapes.Transpose{Order: []int{0, 3, 2, 1}},
+			shapes.Transpose{Order: []int{1, 2, 3, 0}},
+			shapes.Take{Axis: 1, Indices: []int{0, 0, 3, 19, 7, 7, 7, 1}},
+			shapes.Pad{Amounts: [][2]int{{3, 0}, {}, {1, 0}, {0, 2}}},
 		} {
 			m, x := layout.Moves(shape), parallel.Make[float32](shapes.Size(shape))
 			for i := range x {
@@ -35,7 +37,8 @@ func TestShufflesEqualMoves(t *testing.T) {
 			if !there.Run(y, x, s) || !back.Run(dx, want, s) || !slices.Equal(y, want) || !slices.Equal(dx, wantBack) {
 				t.Errorf("%s: %v differs from its moves", active.name, layout)
 			}
-			if x[0] = float32(math.Inf(-1)); there.Run(y, x, s) {
+			x[0] = float32(math.Inf(-1))
+			if there.Run(y, x, s) {
 				t.Errorf("%s: %v multiplied an infinity", active.name, layout)
 			}
 		}

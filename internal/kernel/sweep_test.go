@@ -38,7 +38,9 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			copy(grad, y)
 			a.Gradient(grad, x, sums)
 			kernel.Moments(moments, x)
-			all = append(all, kernel.Fold(sums, 0), kernel.Fold(sums, 1), kernel.Fold(sums, 2), kernel.Fold(moments, 1), kernel.Fold(moments, 2))
+			for row := range 3 {
+				all = append(all, kernel.Fold(sums, row), kernel.Fold(moments, row))
+			}
 			kernel.Mix(out(n), x, y, table(3))
 			kernel.Combine(out(n), 3, x, -0.5, y)
 			kernel.Multiply(out(n), x, y)
@@ -53,7 +55,8 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 				return codes[len(codes)-1]
 			}
 			reals := slices.Clone(x)
-			reals[rng.IntN(n)] = []float32{float32(math.NaN()), float32(math.Inf(1)), -1e30, math.Nextafter32(1, 0)}[rng.IntN(4)]
+			awkward := []float32{float32(math.NaN()), float32(math.Inf(1)), -1e30, math.Nextafter32(1, 0)}
+			reals[rng.IntN(n)] = awkward[rng.IntN(len(awkward))]
 			kernel.Quantize(outCodes(), reals, 2, -3, -10, 4) // half of them are halves
 			p, q := kerneltest.Whole[int8](rng, n, -128, 127), kerneltest.Whole[int8](rng, n, -128, 127)
 			sum := kernel.CodeSum{A: 700, B: -300, Offset: 99, Shift: 9, Limits: [2]int32{-120, 127}}
@@ -79,7 +82,8 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 	})
 	plain := len(reals) - 1
 	for i, name := range kernel.Paths()[:plain] {
-		if !slices.EqualFunc(reals[i], reals[plain], slices.Equal) || !slices.EqualFunc(codes[i], codes[plain], slices.Equal) {
+		sameReals := slices.EqualFunc(reals[i], reals[plain], slices.Equal)
+		if !sameReals || !slices.EqualFunc(codes[i], codes[plain], slices.Equal) {
 			t.Errorf("%s differs from plain Go", name)
 		}
 	}
@@ -87,7 +91,8 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 
 func TestVectorPathsHaveEveryKernel(t *testing.T) {
 	kerneltest.OnEachPath(t, func(t *testing.T, _ *rand.Rand) {
-		if missing := kernel.Missing(); missing != nil && kernel.Path() != "go" {
+		missing := kernel.Missing()
+		if missing != nil && kernel.Path() != "go" {
 			t.Errorf("the path lacks %v", missing)
 		}
 	})

@@ -10,8 +10,9 @@ type Table[T parallel.Number] struct {
 	data             []T
 }
 
-// period is a multiple of the most that a sweep takes at a time, which is also
-// long enough that sums in memory do not wait for their own stores.
+// period returns the length of a row with its repeats: a multiple of the
+// channels and of 64. That is several vectors, so a sweep that adds into a row
+// does not have to wait for its own last store.
 func period(channels int) int {
 	n := channels
 	for n%64 != 0 {
@@ -35,6 +36,7 @@ func BorrowTable(s *parallel.Scratch, rows, channels int) Table[float32] {
 // Row returns a row's entry for each channel. After setting it, call Spread.
 func (t Table[T]) Row(r int) []T { return t.data[r*t.period:][:t.channels] }
 
+// repeated returns a row with its repeats.
 func (t Table[T]) repeated(r int) []T { return t.data[r*t.period:][:t.period] }
 
 // Spread repeats each row over its period.
@@ -70,4 +72,5 @@ func (t Table[T]) next(j int) int {
 	return j + 1
 }
 
-func (t Table[T]) address(rows int) *byte { return at(t.data, rows*t.period) }
+// rows returns the first n rows with their repeats, for a sweep.
+func (t Table[T]) rows(n int) []T { return first(t.data, n*t.period) }

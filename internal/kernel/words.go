@@ -11,13 +11,16 @@ type Word int
 
 // The words. The integer ones multiply unsigned inputs by signed weights.
 const (
-	Float32 Word = iota
-	BFloat16
-	Int16
-	Uint8
-	Int8        // holds each input less 128, for processors that multiply only like signs
-	laneFloat32 // depthwise: each column of the product has its own input
+	Float32  Word = iota
+	BFloat16      // two
+	Int16         // two
+	Uint8         // four
+	Int8          // four, each input less 128, for processors that multiply only like signs
+
+	// In a depthwise product each column, and so each lane of a vector, has an input of its own.
+	laneFloat32
 	laneUint8
+
 	words
 )
 
@@ -50,31 +53,39 @@ func (w Word) encode(x []float32, inverse, zero float32, s *parallel.Scratch) []
 		return parallel.View[byte](x)
 	}
 	raw := parallel.Borrow[byte](s, len(x)*w.size())
-	clear(raw[len(raw):][:4]) // a last word's excess meets a zero weight, and must not be NaN
-	n, halves, kernel := vectors(len(x), 16), parallel.View[uint16](raw), active.encodeUint8
+	// The last word may reach past the end. What it finds there meets a zero weight, but must not be NaN.
+	clear(raw[len(raw):][:4])
+	n, halves := swept(len(x)), parallel.View[uint16](raw)
+	code := func(i int) int32 { return int32(x[i]*inverse + zero + 0.5) }
 	switch w {
 	case BFloat16:
-		kernel = active.toBFloat16
+		if n > 0 {
+			active.toBFloat16(halves[:n], x)
+		}
 		for i := n; i < len(x); i++ {
 			halves[i] = bfloat16(x[i])
 		}
 	case Int16:
-		kernel = active.encodeInt16
+		if n > 0 {
+			active.encodeInt16(halves[:n], x, inverse, zero)
+		}
 		for i := n; i < len(x); i++ {
-			halves[i] = uint16(int32(x[i]*inverse + zero + 0.5))
+			halves[i] = uint16(code(i))
 		}
 	case Int8:
-		for i := n; i < len(x); i++ {
-			raw[i] = uint8(int32(x[i]*inverse+zero+0.5) - 128)
+		if n > 0 {
+			active.encodeInt8(parallel.View[int8](raw[:n]), x, inverse, zero-128)
 		}
-		kernel, zero = active.encodeInt8, zero-128
+		for i := n; i < len(x); i++ {
+			raw[i] = uint8(code(i) - 128)
+		}
 	default:
-		for i := n; i < len(x); i++ {
-			raw[i] = uint8(int32(x[i]*inverse + zero + 0.5))
+		if n > 0 {
+			active.encodeUint8(raw[:n], x, inverse, zero)
 		}
-	}
-	if n > 0 {
-		kernel(&raw[0], at(x, n), nil, nil, n, 0, bits(inverse), bits(zero), 0, 0)
+		for i := n; i < len(x); i++ {
+			raw[i] = uint8(code(i))
+		}
 	}
 	return raw
 }
@@ -85,19 +96,22 @@ func (w Word) offset(codes []int8, s *parallel.Scratch) []byte {
 		return parallel.View[byte](codes)
 	}
 	raw := parallel.Borrow[byte](s, len(codes)*w.size())
-	n, kernel := vectors(len(codes), 64), active.offsetUint8
+	n := swept(len(codes)) &^ 63
 	if w == Int16 {
-		kernel = active.offsetInt16
-		for i, halves := n, parallel.View[int16](raw); i < len(codes); i++ {
+		halves := parallel.View[int16](raw)
+		if n > 0 {
+			active.offsetInt16(halves[:n], codes)
+		}
+		for i := n; i < len(codes); i++ {
 			halves[i] = int16(codes[i]) + 128
 		}
-	} else {
-		for i := n; i < len(codes); i++ {
-			raw[i] = uint8(codes[i]) + 128
-		}
+		return raw
 	}
 	if n > 0 {
-		kernel(&raw[0], at(codes, n), nil, nil, n, 0, 0, 0, 0, 0)
+		active.offsetUint8(raw[:n], codes)
+	}
+	for i := n; i < len(codes); i++ {
+		raw[i] = uint8(codes[i]) + 128
 	}
 	return raw
 }
@@ -113,9 +127,9 @@ func (w Word) insert(row []uint32, x []float32, k int) {
 			row[i] |= uint32(bfloat16(v)) << shift
 		}
 	case w.integer():
-		n := vectors(len(x), 16)
+		n := swept(len(x))
 		if n > 0 {
-			active.insert(at(row, n), at(x, n), nil, nil, n, 0, mask, shift, 0, 0)
+			active.insert(first(row, n), first(x, n), mask, shift)
 		}
 		for i := n; i < len(x); i++ {
 			row[i] |= uint32(int32(x[i])) & mask << shift
@@ -125,7 +139,8 @@ func (w Word) insert(row []uint32, x []float32, k int) {
 	}
 }
 
-func bfloat16(x float32) uint16 { return uint16((bits(x) + 1<<15) >> 16) }
+// bfloat16 returns the upper half of x's bits, rounded.
+func bfloat16(x float32) uint16 { return uint16((math.Float32bits(x) + 1<<15) >> 16) }
 
 func fromBFloat16(x uint32) float32 { return math.Float32frombits(x << 16) }
 
@@ -133,9 +148,9 @@ func fromBFloat16(x uint32) float32 { return math.Float32frombits(x << 16) }
 // and the others, then zeros, in their high halves.
 func pair(x []float32, n int, s *parallel.Scratch) []byte {
 	paired, y := parallel.Borrow[uint32](s, n), x[n:]
-	done := vectors(len(y), 16)
+	done := swept(len(y))
 	if done > 0 {
-		active.pairBFloat16(at(paired, done), at(x, done), at(y, done), nil, done, 0, 0, 0, 0, 0)
+		active.pairBFloat16(first(paired, done), first(x, done), first(y, done))
 	}
 	for i := done; i < n; i++ {
 		paired[i] = uint32(bfloat16(x[i]))

@@ -53,7 +53,9 @@ func (k *catalog) emit(name string, describe func(c *coder)) string {
 func (k *catalog) line(format string, args ...any) { fmt.Fprintf(&k.source, format+"\n", args...) }
 
 // element emits a microkernel as the next of a list.
-func (k *catalog) element(name string, describe func(c *coder)) { k.line("%s,", k.emit(name, describe)) }
+func (k *catalog) element(name string, describe func(c *coder)) {
+	k.line("%s,", k.emit(name, describe))
+}
 
 // field emits a microkernel as the field of its name.
 func (k *catalog) field(name string, describe func(c *coder)) {

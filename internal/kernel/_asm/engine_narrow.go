@@ -50,8 +50,11 @@ func (c *coder) furtherSegments(sums []vec, step func(), end func(starts []any))
 	})
 }
 
-// bytePairs is a product of one row and Int16 words. An element of its weights is 256
-// times one of the first four vectors plus one of the others, which a shift leaves alone.
+// bytePairs is a product of one row and int16 words, with two weights in each element:
+//
+//	element = 256×high + low, and element << 8 = 256×low in 16 bits.
+//
+// It sums the products with both of those, and separates Σ x×high and Σ x×low at the end.
 func (c *coder) bytePairs() {
 	g := c.grid(shape{1, 8})
 	both, low := g.sums[:4], g.sums[4:]

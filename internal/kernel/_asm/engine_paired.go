@@ -73,7 +73,7 @@ func (c *coder) paired(w codeWord, s shape) {
 	})
 }
 
-// correction multiplies stretches of each row by others, for eight rows at a time.
+// correction sums x₀x₁ over the pairs of each row, for eight rows at a time.
 func (c *coder) correction(w codeWord) {
 	const rows = 8
 	sums, firsts, flip := c.take(rows), c.take(rows), c.take(1)[0]

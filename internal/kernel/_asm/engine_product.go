@@ -30,14 +30,15 @@ func (c *coder) vectorsAt(base general, n int) (places []any) {
 	return places
 }
 
-// product takes so many words of each row at a time. With two, it is engine.wordKernels.crossed.
+// product emits a tile that multiplies the words at each row's depth by a panel. It
+// fetches one word of a row at a time or, for engine.wordKernels.crossed, two.
 func (c *coder) product(w codeWord, s shape, words int) {
 	// Registers permitting, inputs are fetched early, for processors that run in order.
 	inputs, weights := []vec{t0}, []vec{t1, t2}
 	if c.registers() > 16 {
 		inputs, weights = []vec{t0, t1, t2}, nil
 	}
-	streams := s.rows == 1 && c.isa == avx2 // whose weights are used once, and need no registers
+	streams := s.rows == 1 && c.isa == avx2 // each weight is used once, so it needs no register
 	if !streams {
 		weights = append(weights, c.take(max(s.vectors-len(weights), 0))...)
 	}
@@ -93,7 +94,8 @@ func (c *coder) product(w codeWord, s shape, words int) {
 	})
 }
 
-// nibbles multiplies each weight in the high half of a byte, and so by 16.
+// nibbles is a product of one row with two weights in each byte. It moves each
+// to the high half, which multiplies it by 16, and divides the sums at the end.
 func (c *coder) nibbles(w codeWord) {
 	g, mask := c.grid(shape{1, 8}), c.take(1)[0]
 	c.fill(mask, 0xf0f0f0f0)

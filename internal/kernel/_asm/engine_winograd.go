@@ -1,7 +1,7 @@
 package main
 
-// winogradIn applies engine.winogradInput to elements of so many bytes, making ones
-// of so many.
+// winogradIn applies engine.winogradInput to six vectors. from and to are the
+// bytes of an element before and after.
 func (c *coder) winogradIn(from, to int) {
 	d, lift := c.take(6), c.take(1)[0]
 	plus, minus := add16, sub16

@@ -43,7 +43,11 @@ func (v isa) register(i int) reg.Register {
 // vdpbf16ps emits, for 512-bit registers, an instruction that Go's assembler lacks.
 func vdpbf16ps(x, y, sum reg.Register) {
 	rm, vvvv, r := index(x), index(y), index(sum)
-	evex := 0x62 | (^r>>3&1<<7|^rm>>4&1<<6|^rm>>3&1<<5|^r>>4&1<<4|0x02)<<8 | (^vvvv&15<<3|0x06)<<16 | (0x40|^vvvv>>4&1<<3)<<24
+	// The three bytes that follow 0x62 in an EVEX prefix.
+	p0 := ^r>>3&1<<7 | ^rm>>4&1<<6 | ^rm>>3&1<<5 | ^r>>4&1<<4 | 0x02
+	p1 := ^vvvv&15<<3 | 0x06
+	p2 := 0x40 | ^vvvv>>4&1<<3
+	evex := 0x62 | p0<<8 | p1<<16 | p2<<24
 	build.Instruction(&ir.Instruction{Opcode: "LONG", Operands: []operand.Op{operand.U32(evex)}})
 	build.Instruction(&ir.Instruction{Opcode: "WORD", Operands: []operand.Op{operand.U16(0x52 | (0xc0|r&7<<3|rm&7)<<8)}})
 }

@@ -8,29 +8,27 @@ import (
 // A value is a vector in a register or in memory, or an immediate number.
 type value = operand.Op
 
-// A machine emits one element-wise kernel, whose arguments kernel.sweep gives.
+// A machine emits one element-wise kernel, whose arguments kernel.sweeps names.
 // Of an operation's operands, only the last may be in memory.
 type machine interface {
 	// bytes returns the size of a vector.
 	bytes() int
 
-	// stream returns the current elements of pointer argument p, of size bytes each.
-	stream(p, size int) value
-	// strided is stream for rows as long as the period. Pointer argument stride
-	// gives the number of elements from each to the next.
-	strided(p, size, stride int) value
-	// table returns the current elements of each row of pointer argument p.
-	table(p, rows int) []value
-	// fixed returns the first elements of pointer argument p.
-	fixed(p int) value
+	// stream returns the current elements of a slice.
+	stream(slice string) value
+	// strided is stream for rows as long as the period. The argument named by
+	// stride is the number of elements from each row to the next.
+	strided(slice, stride string) value
+	// table returns the current elements of each of the first rows of a table.
+	table(slice string, rows int) []value
+	// fixed returns the first elements of a slice.
+	fixed(slice string) value
 	// beyond returns the memory so many bytes after m.
 	beyond(m value, bytes int) value
 
-	// scalar, constant and broadcast put 32 bits in every lane: those of scalar
-	// argument n, the given ones, and the first of m.
-	scalar(n int) value
+	// scalar and constant put 32 bits in every lane: those of an argument, or the given ones.
+	scalar(name string) value
 	constant(bits uint32) value
-	broadcast(m value) value
 
 	// load copies x to a new register.
 	load(x value) value
@@ -52,7 +50,7 @@ type machine interface {
 
 	// loop runs body, which handles so many elements, over all of them.
 	loop(elements int, body func())
-	// total returns the sum of x's lanes from the kernel, which is a kernel.reduction.
+	// total returns the sum of x's lanes as the kernel's result.
 	total(x value)
 }
 

@@ -10,7 +10,9 @@ const (
 	spareVec     vec     = 31
 )
 
-var parameterRegisters = map[parameter]general{callParameter: theCall, dstParameter: 15, srcParameter: 16, constantsParameter: 17}
+var parameterRegisters = map[parameter]general{
+	callParameter: theCall, dstParameter: 15, srcParameter: 16, constantsParameter: 17,
+}
 
 func (a *arm) core() core { return neonCore{a} }
 

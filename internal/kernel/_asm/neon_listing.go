@@ -11,7 +11,7 @@ type listing struct {
 	vectors []*vector
 }
 
-// A asmLine gives a line of assembly from the numbers of its registers. Only the
+// An asmLine gives a line of assembly from the numbers of its registers. Only the
 // first of them can be new.
 type asmLine struct {
 	line      func(registers ...any) string
@@ -19,14 +19,15 @@ type asmLine struct {
 	label     string
 }
 
-// A vector is a register that is needed from one asmLine to another.
+// A vector is a register that is needed from one line to another.
 type vector struct{ first, last, number int }
 
 func (v *vector) Asm() string { return fmt.Sprint("V", v.number) }
 
 func (p *listing) add(line func(...any) string, registers ...*vector) {
 	for _, v := range registers {
-		if v.last = len(p.lines); !slices.Contains(p.vectors, v) {
+		v.last = len(p.lines)
+		if !slices.Contains(p.vectors, v) {
 			v.first, p.vectors = v.last, append(p.vectors, v)
 		}
 	}
@@ -82,7 +83,8 @@ func (p *listing) writeTo(a *arm) {
 			}
 			numbers = append(numbers, v.number)
 		}
-		if line := s.line(numbers...); line != "" {
+		line := s.line(numbers...)
+		if line != "" {
 			a.line("%s", line)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 // least that any sweep is given, by repeating the body.
 type neon struct {
 	listing
+	signature
 	generals int      // registers taken so far
 	cursors  []string // the lines that find each stream's and row's current elements
-	periodic bool     // some cursor follows the place in a row
 	nextRows []string // the lines that move strided pointers on, if the flags say equal
 	element  int      // at which this repeat of the body starts
 }
@@ -35,11 +35,13 @@ type place struct {
 
 func (p place) Asm() string { return fmt.Sprintf("%d(%s)", p.offset, p.base) }
 
-func (a *arm) sweep(name, result string, describe func(sweep)) {
-	a.function(name, sweepSignature+result, map[string]int{"": 64, "float32": 68}[result])
-	m := new(neon)
-	m.text("MOVD n+32(FP), " + neonN)
-	m.text("MOVD period+40(FP), " + neonPeriod)
+func (a *arm) sweep(name string, s signature, describe func(sweep)) {
+	a.function(name, s.source, s.frame.Bytes())
+	m := &neon{signature: s}
+	m.text("MOVD " + s.count().Asm() + ", " + neonN)
+	if s.periodic() {
+		m.text("MOVD " + s.argument("period").Asm() + ", " + neonPeriod)
+	}
 	describe(sweep{m})
 	m.text("RET")
 	m.writeTo(a)
@@ -54,15 +56,15 @@ func (m *neon) general() string {
 	return fmt.Sprint("R", m.generals-1)
 }
 
-func (m *neon) pointer(p int) string {
+func (m *neon) loadGeneral(from value) string {
 	r := m.general()
-	m.text(fmt.Sprintf("MOVD p%d+%d(FP), %s", p, 8*p, r))
+	m.text("MOVD " + from.Asm() + ", " + r)
 	return r
 }
 
 func (m *neon) cursor(base, index string, size int) value {
 	r := m.general()
-	m.cursors, m.periodic = append(m.cursors, addScaled(base, index, size, r)), m.periodic || index == neonJ
+	m.cursors = append(m.cursors, addScaled(base, index, size, r))
 	return place{base: r, size: size}
 }
 
@@ -71,18 +73,22 @@ func addScaled(base, index string, size int, to string) string {
 }
 
 func (*neon) bytes() int                 { return neonBytes }
-func (m *neon) stream(p, size int) value { return m.cursor(m.pointer(p), neonI, size) }
-func (m *neon) fixed(p int) value        { return place{base: m.pointer(p)} }
+func (m *neon) fixed(slice string) value { return place{base: m.loadGeneral(m.base(slice))} }
 
-func (m *neon) strided(p, size, stride int) value {
-	row, step := m.pointer(p), m.pointer(stride)
-	m.text(fmt.Sprintf("MOVD (%s), %[1]s", step))
-	m.nextRows = append(m.nextRows, addScaled(row, step, size, neonSpare), fmt.Sprintf("CSEL EQ, %s, %s, %[2]s", neonSpare, row))
+func (m *neon) stream(slice string) value {
+	return m.cursor(m.loadGeneral(m.base(slice)), neonI, m.elementSize(slice))
+}
+
+func (m *neon) strided(slice, stride string) value {
+	row, step, size := m.loadGeneral(m.base(slice)), m.loadGeneral(m.argument(stride)), m.elementSize(slice)
+	m.nextRows = append(m.nextRows,
+		addScaled(row, step, size, neonSpare),
+		fmt.Sprintf("CSEL EQ, %s, %s, %[2]s", neonSpare, row))
 	return m.cursor(row, neonJ, size)
 }
 
-func (m *neon) table(p, rows int) []value {
-	all := []value{m.cursor(m.pointer(p), neonJ, 4)}
+func (m *neon) table(slice string, rows int) []value {
+	all := []value{m.cursor(m.loadGeneral(m.base(slice)), neonJ, 4)}
 	for r := range rows - 1 {
 		all = append(all, m.cursor(all[r].(place).base, neonPeriod, 4))
 	}
@@ -97,9 +103,8 @@ func (*neon) beyond(from value, bytes int) value {
 
 func (m *neon) address(at value) string { return m.beyond(at, m.element*at.(place).size).Asm() }
 
-func (m *neon) scalar(n int) value         { return m.spread(fmt.Sprintf("MOVWU s%d+%d(FP)", n, 48+4*n)) }
+func (m *neon) scalar(name string) value   { return m.spread("MOVWU " + m.argument(name).Asm()) }
 func (m *neon) constant(bits uint32) value { return m.spread(fmt.Sprintf("MOVD $%#x", bits)) }
-func (m *neon) broadcast(from value) value { return m.spread("MOVWU " + m.address(from)) }
 
 // spread completes an instruction that fetches 32 bits, and puts them in every lane.
 func (m *neon) spread(fetch string) value {
@@ -140,7 +145,8 @@ func (m *neon) put(to, x value, bytes int) {
 }
 
 func (m *neon) narrow(to, x value, size int, _ bool) {
-	if x = xtn4h.emit(m, x); size == 1 {
+	x = xtn4h.emit(m, x)
+	if size == 1 {
 		x = xtn8b.emit(m, x)
 	}
 	m.put(to, x, 4*size)
@@ -180,7 +186,7 @@ func (m *neon) loop(elements int, body func()) {
 		for m.element = 0; m.element < neonElements; m.element += elements {
 			body()
 		}
-		if m.periodic {
+		if m.periodic() {
 			m.text(fmt.Sprintf("ADD $%d, %s", neonElements, neonJ))
 			m.text("CMP " + neonPeriod + ", " + neonJ)
 			m.text("CSEL EQ, ZR, " + neonJ + ", " + neonJ)
@@ -196,7 +202,7 @@ func (m *neon) loop(elements int, body func()) {
 
 func (m *neon) total(x value) {
 	pairs := faddp.emit(m, x, x)
-	m.text("FMOVS F%d, ret+64(FP)", m.register(faddp.emit(m, pairs, pairs)))
+	m.text("FMOVS F%d, "+m.result().Asm(), m.register(faddp.emit(m, pairs, pairs)))
 }
 
 // An emitter is the arm64 form of an [operation].

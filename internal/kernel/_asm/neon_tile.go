@@ -138,7 +138,8 @@ func (t neonTile) multiply() {
 	}
 	for n := range t.rows*perRow + ahead {
 		a := neonA + n%ahead
-		if done := n - ahead; done >= 0 {
+		done := n - ahead
+		if done >= 0 {
 			t.multiplyAdd(a, done/perRow, done%perRow)
 		}
 		if n < t.rows*perRow {

@@ -12,8 +12,13 @@ import (
 type x86Core struct{ isa }
 
 var (
-	generals       = []reg.Register{reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R15, reg.StackPointer}
-	parameterNames = map[parameter]string{callParameter: "c", dstParameter: "dst_base", srcParameter: "src_base", constantsParameter: "constants_base"}
+	generals = []reg.Register{
+		reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI,
+		reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R15, reg.StackPointer,
+	}
+	parameterNames = map[parameter]string{
+		callParameter: "c", dstParameter: "dst_base", srcParameter: "src_base", constantsParameter: "constants_base",
+	}
 )
 
 func (v isa) core() core { return x86Core{v} }
@@ -108,7 +113,8 @@ func (c x86Core) storeTotals(m memory, xs []vec) {
 		return func(operands ...Op) { VSHUFI32X4(append([]Op{U8(which)}, operands...)...) }
 	}
 	even, odd := quarters(0b10_00_10_00), quarters(0b11_01_11_01)
-	for _, pick := range [][2]func(...Op){{VPUNPCKLDQ, VPUNPCKHDQ}, {VPUNPCKLQDQ, VPUNPCKHQDQ}, {even, odd}, {even, odd}} {
+	rounds := [][2]func(...Op){{VPUNPCKLDQ, VPUNPCKHDQ}, {VPUNPCKLQDQ, VPUNPCKHQDQ}, {even, odd}, {even, odd}}
+	for _, pick := range rounds {
 		for pair := range slices.Chunk(xs, 2) {
 			x, y := pair[0], pair[len(pair)-1]
 			c.do(operation{x86: pick[0]}, t0, x, y)

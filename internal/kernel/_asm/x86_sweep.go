@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
@@ -12,36 +11,44 @@ import (
 // x86 is the [machine] for AVX2 and AVX-512.
 type x86 struct {
 	isa
+	signature
 	i, j, period reg.GPVirtual // the element, and its place in a table's row
 	nextRows     []func()      // move strided pointers on, if the flags say equal
 }
 
-func (v isa) sweep(name, result string, describe func(sweep)) {
-	TEXT(name, NOSPLIT, "func"+sweepSignature+result)
-	m := &x86{isa: v, i: GP64(), j: GP64(), period: GP64()}
-	Load(Param("period"), m.period)
+func (v isa) sweep(name string, s signature, describe func(sweep)) {
+	TEXT(name, NOSPLIT, "func"+s.source)
+	m := &x86{isa: v, signature: s, i: GP64(), j: GP64()}
+	if s.periodic() {
+		m.period = loadGeneral(s.argument("period"))
+	}
 	describe(sweep{m})
 	VZEROUPPER()
 	RET()
 }
 
-func pointer(p int) reg.Register { return Load(Param(fmt.Sprint("p", p)), GP64()) }
-
-func (m *x86) stream(p, size int) value { return Mem{Base: pointer(p), Index: m.i, Scale: uint8(size)} }
-
-func (m *x86) strided(p, size, stride int) value {
-	row, step := pointer(p), GP64()
-	MOVQ(m.fixed(stride), step)
-	m.nextRows = append(m.nextRows, func() {
-		next := GP64()
-		LEAQ(Mem{Base: row, Index: step, Scale: uint8(size)}, next)
-		CMOVQEQ(next, row)
-	})
-	return Mem{Base: row, Index: m.j, Scale: uint8(size)}
+func loadGeneral(from Mem) reg.GPVirtual {
+	r := GP64()
+	MOVQ(from, r)
+	return r
 }
 
-func (m *x86) table(p, rows int) []value {
-	row := pointer(p)
+func (m *x86) stream(slice string) value {
+	return Mem{Base: loadGeneral(m.base(slice)), Index: m.i, Scale: uint8(m.elementSize(slice))}
+}
+
+func (m *x86) strided(slice, stride string) value {
+	row, step, size := loadGeneral(m.base(slice)), loadGeneral(m.argument(stride)), uint8(m.elementSize(slice))
+	m.nextRows = append(m.nextRows, func() {
+		next := GP64()
+		LEAQ(Mem{Base: row, Index: step, Scale: size}, next)
+		CMOVQEQ(next, row)
+	})
+	return Mem{Base: row, Index: m.j, Scale: size}
+}
+
+func (m *x86) table(slice string, rows int) []value {
+	row := loadGeneral(m.base(slice))
 	all := []value{Mem{Base: row, Index: m.j, Scale: 4}}
 	for range rows - 1 {
 		next := GP64()
@@ -51,26 +58,19 @@ func (m *x86) table(p, rows int) []value {
 	return all
 }
 
-func (*x86) fixed(p int) value                  { return Mem{Base: pointer(p)} }
+func (m *x86) fixed(slice string) value         { return Mem{Base: loadGeneral(m.base(slice))} }
 func (*x86) beyond(from value, bytes int) value { return from.(Mem).Offset(bytes) }
-
-func (m *x86) scalar(n int) value { return m.spread(Load(Param(fmt.Sprint("s", n)), GP32())) }
+func (m *x86) scalar(name string) value         { return m.emit(VBROADCASTSS, m.argument(name)) }
 
 func (m *x86) constant(bits uint32) value {
-	r := GP32()
+	r, x := GP32(), XMM()
 	MOVL(U32(bits), r)
-	return m.spread(r)
-}
-
-func (m *x86) spread(r reg.Register) value {
-	x := XMM()
 	VMOVD(r, x)
-	return m.broadcast(x)
+	return m.emit(VPBROADCASTD, x)
 }
 
-func (m *x86) broadcast(x value) value { return m.emit(VPBROADCASTD, x) }
-func (m *x86) load(x value) value      { return m.emit(VMOVUPS, x) }
-func (*x86) store(to, x value)         { VMOVUPS(x, to) }
+func (m *x86) load(x value) value { return m.emit(VMOVUPS, x) }
+func (*x86) store(to, x value)    { VMOVUPS(x, to) }
 
 func (*x86) storeAround(to, x value) { VMOVNTPS(x, to) }
 
@@ -154,16 +154,20 @@ func (m *x86) truncate(x value) value {
 }
 
 func (m *x86) loop(elements int, body func()) {
-	n, zero := Load(Param("n"), GP64()), GP64()
-	XORQ(zero, zero)
+	n, zero := loadGeneral(m.count()), GP64()
 	XORQ(m.i, m.i)
-	XORQ(m.j, m.j)
+	if m.periodic() {
+		XORQ(zero, zero)
+		XORQ(m.j, m.j)
+	}
 	Label("loop")
 	body()
 	ADDQ(U8(uint8(elements)), m.i)
-	ADDQ(U8(uint8(elements)), m.j)
-	CMPQ(m.j, m.period)
-	CMOVQEQ(zero, m.j)
+	if m.periodic() {
+		ADDQ(U8(uint8(elements)), m.j)
+		CMPQ(m.j, m.period)
+		CMOVQEQ(zero, m.j)
+	}
 	for _, next := range m.nextRows {
 		next()
 	}
@@ -181,6 +185,5 @@ func (m *x86) total(x value) {
 	VADDPS(upper.AsX(), sum.AsX(), sum.AsX())
 	VHADDPS(sum.AsX(), sum.AsX(), sum.AsX())
 	VHADDPS(sum.AsX(), sum.AsX(), sum.AsX())
-	result, _ := ReturnIndex(0).Resolve()
-	VMOVSS(sum.AsX(), result.Addr)
+	VMOVSS(sum.AsX(), m.result())
 }

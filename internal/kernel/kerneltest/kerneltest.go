@@ -47,7 +47,8 @@ func Whole[T parallel.Number](rng *rand.Rand, n, lo, hi int) []T {
 // RandomGeometry returns a small convolution: plain, depthwise, grouped or pointwise.
 func RandomGeometry(rng *rand.Rand) kernel.Geometry {
 	for {
-		g := kernel.Geometry{Height: 1 + rng.IntN(9), Width: 1 + rng.IntN(9), Channels: 1 + rng.IntN(40), Filters: 1 + rng.IntN(90), Groups: 1}
+		g := kernel.Geometry{Height: 1 + rng.IntN(9), Width: 1 + rng.IntN(9), Groups: 1}
+		g.Channels, g.Filters = 1+rng.IntN(40), 1+rng.IntN(90)
 		for axis := range 2 {
 			g.Size[axis], g.Stride[axis], g.Dilation[axis] = 1+rng.IntN(3), 1+rng.IntN(3), 1+rng.IntN(2)
 			g.Pad[axis] = [2]int{rng.IntN(3), rng.IntN(3)}

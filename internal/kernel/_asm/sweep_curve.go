@@ -1,10 +1,14 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
+import (
+	"math"
 
-// coefficients returns the rows of kernel.coefficients, which is argument p2.
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// coefficients returns the rows of kernel.coefficients.
 func (s sweep) coefficients() (rows [16]value) {
-	first := s.fixed(2)
+	first := s.fixed("coefficients")
 	for r := range rows {
 		rows[r] = s.beyond(first, 256*r)
 	}
@@ -30,13 +34,13 @@ func (s sweep) power(x value, c [16]value) value {
 }
 
 func describeExp(s sweep) {
-	dst, x, c, rate := s.stream(0, 4), s.stream(1, 4), s.coefficients(), s.scalar(0)
+	dst, x, c, rate := s.stream("dst"), s.stream("x"), s.coefficients(), s.scalar("rate")
 	s.each(func() { s.store(dst, s.power(s.apply(mul, rate, x), c)) })
 }
 
 func describeLogistic(s sweep) {
-	dst, x, c := s.stream(0, 4), s.stream(1, 4), s.coefficients()
-	rate, height, floor := s.scalar(0), s.scalar(1), s.scalar(2)
+	dst, x, c := s.stream("dst"), s.stream("x"), s.coefficients()
+	rate, height, floor := s.scalar("rate"), s.scalar("height"), s.scalar("floor")
 	s.each(func() {
 		divisor := s.apply(add, s.power(s.apply(mul, rate, x), c), c[9])
 		s.store(dst, s.apply(add, s.apply(div, height, divisor), floor))
@@ -44,8 +48,8 @@ func describeLogistic(s sweep) {
 }
 
 func describeNormal(s sweep) {
-	dst, xs, c := s.stream(0, 4), s.stream(1, 4), s.coefficients()
-	rate, half, sign := s.scalar(0), s.scalar(1), s.constant(1<<31)
+	dst, xs, c := s.stream("dst"), s.stream("x"), s.coefficients()
+	rate, half, sign := s.float(-math.Log2E/2), s.float(0.5), s.constant(1<<31)
 	s.each(func() {
 		x := s.load(xs)
 		divisor := s.polynomial(s.apply(notAnd, sign, x), c[10], c[9])
@@ -58,20 +62,20 @@ func describeNormal(s sweep) {
 }
 
 func describeQuadratic(s sweep) {
-	dst, x, y := s.stream(0, 4), s.stream(1, 4), s.stream(2, 4)
-	a, b, c, tiny := s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
+	dst, x, y := s.stream("dst"), s.stream("x"), s.stream("y")
+	a, b, c, tiny := s.scalar("a"), s.scalar("b"), s.scalar("c"), s.scalar("tiny")
 	s.each(func() { s.store(dst, s.apply(sub, s.fma(s.polynomial(s.load(y), c, b, a), x, tiny), tiny)) })
 }
 
 func describeRamp(s sweep) {
-	dst, x := s.stream(0, 4), s.stream(1, 4)
-	a, b, lo, hi := s.scalar(0), s.scalar(1), s.scalar(2), s.scalar(3)
+	dst, x := s.stream("dst"), s.stream("x")
+	a, b, lo, hi := s.scalar("a"), s.scalar("b"), s.scalar("lo"), s.scalar("hi")
 	s.each(func() { s.store(dst, s.clamp(s.fma(a, x, b), lo, hi)) })
 }
 
 func describeRampGradient(s sweep) {
-	dx, dy, y := s.stream(0, 4), s.stream(1, 4), s.stream(2, 4)
-	a, lo, hi := s.scalar(0), s.scalar(2), s.scalar(3)
+	dx, dy, y := s.stream("dx"), s.stream("dy"), s.stream("y")
+	a, lo, hi := s.scalar("a"), s.scalar("lo"), s.scalar("hi")
 	s.each(func() {
 		s.store(dx, s.where(s.load(y), comparison{greater, lo}, comparison{less, hi})(s.apply(mul, a, dy)))
 	})

@@ -1,0 +1,87 @@
+package main
+
+// floatSweeps work on float32.
+var floatSweeps = []description{
+	{"dot", func(s sweep) {
+		x, y, sum := s.stream("x"), s.stream("y"), s.constant(0)
+		s.each(func() { s.accumulate(sum, s.load(x), y) })
+		s.total(sum)
+	}},
+	{"activate", func(s sweep) {
+		dst, z, t := s.stream("dst"), s.stream("z"), s.table("table", 2)
+		lo, hi, magic, scale := s.scalar("lo"), s.scalar("hi"), s.scalar("magic"), s.scalar("scale")
+		s.each(func() { s.store(dst, s.apply(mul, s.round(s.fma(s.load(z), t[0], t[1]), lo, hi, magic), scale)) })
+	}},
+	{"activateGradient", func(s sweep) {
+		grad, zs, t, sums := s.stream("grad"), s.stream("z"), s.table("table", 2), s.table("sums", 3)
+		lo, hi, magic := s.scalar("lo"), s.scalar("hi"), s.scalar("magic")
+		s.each(func() {
+			z, dy := s.load(zs), s.load(grad)
+			v := s.fma(z, t[0], t[1])
+			keep := s.where(v, comparison{greater, lo}, comparison{less, hi})
+			g := keep(dy)
+			s.store(grad, g)
+			s.store(sums[0], s.apply(add, g, sums[0]))
+			s.store(sums[1], s.fma(g, z, sums[1]))
+			kept := keep(v)
+			s.store(sums[2], s.fma(dy, s.apply(sub, s.round(v, lo, hi, magic), kept), sums[2]))
+		})
+	}},
+	{"moments", func(s sweep) {
+		z, t := s.stream("z"), s.table("table", 3)
+		s.each(func() {
+			d := s.apply(sub, s.load(z), t[0])
+			s.store(t[1], s.apply(add, d, t[1]))
+			s.store(t[2], s.fma(d, d, t[2]))
+		})
+	}},
+	{"mix", func(s sweep) {
+		dst, x, y, t := s.stream("dst"), s.stream("x"), s.stream("y"), s.table("table", 3)
+		s.each(func() { s.store(dst, s.fma(s.load(x), t[0], s.fma(s.load(y), t[1], t[2]))) })
+	}},
+	{"combine", func(s sweep) {
+		dst, x, y, a, b := s.stream("dst"), s.stream("x"), s.stream("y"), s.scalar("a"), s.scalar("b")
+		s.each(func() { s.store(dst, s.fma(a, x, s.apply(mul, b, y))) })
+	}},
+	{"multiply", func(s sweep) {
+		dst, x, y := s.stream("dst"), s.stream("x"), s.stream("y")
+		s.each(func() { s.store(dst, s.apply(mul, s.load(y), x)) })
+	}},
+	{"maxAbs", func(s sweep) {
+		dst, x, magnitude := s.stream("dst"), s.stream("x"), s.constant(1<<31-1)
+		s.each(func() { s.store(dst, s.apply(larger, s.apply(and, magnitude, x), dst)) })
+	}},
+	{"max", func(s sweep) {
+		dst, x := s.stream("dst"), s.stream("x")
+		s.each(func() { s.store(dst, s.apply(larger, s.load(x), dst)) })
+	}},
+	{"maxGradient", func(s sweep) {
+		dx, dy, x, y := s.stream("dx"), s.stream("dy"), s.stream("x"), s.stream("y")
+		s.each(func() {
+			share := s.where(s.load(x), comparison{equal, y})(dy)
+			s.store(dx, s.apply(add, share, dx))
+			s.store(dy, s.apply(sub, s.load(dy), share))
+		})
+	}},
+	{"adam", func(s sweep) {
+		w, grad, first, second := s.stream("w"), s.stream("grad"), s.stream("m"), s.stream("v")
+		pace1, pace2, rate, epsilon := s.scalar("pace1"), s.scalar("pace2"), s.scalar("rate"), s.scalar("epsilon")
+		tiny := s.constant(0x0d800000) // 2^-100
+		s.each(func() {
+			g, m, v := s.apply(add, tiny, grad), s.load(first), s.load(second)
+			s.accumulate(m, pace1, s.apply(sub, g, m))
+			s.accumulate(v, pace2, s.apply(sub, s.fma(g, g, tiny), v))
+			s.store(first, m)
+			s.store(second, v)
+			divisor := s.apply(add, s.apply(sqrt, v), epsilon)
+			step := s.apply(div, s.apply(mul, m, rate), divisor)
+			s.store(w, s.apply(sub, s.load(w), step))
+		})
+	}},
+	{"exp", describeExp},
+	{"logistic", describeLogistic},
+	{"normal", describeNormal},
+	{"quadratic", describeQuadratic},
+	{"ramp", describeRamp},
+	{"rampGradient", describeRampGradient},
+}
