@@ -206,7 +206,7 @@ func (w *widening) recurrent(source graph.Recurrent, in []*integer.Tensor, out *
 		}
 	}
 
-	inputs, code := []*integer.Tensor{w.requantize(in[0], op.Format(cell.Sum))}, op.Program().Code
+	inputs, code := []*integer.Tensor{w.requantize(in[0], op.Format(cell.Sum))}, op.Equations().Code
 	if op.Masked {
 		inputs = append(inputs, w.requantize(in[1], op.Format(cell.Flag).Clamp(0, 1)))
 	}

@@ -9,7 +9,7 @@ type (
 	CellYield = cell.Yield
 	// A CellProgram is one step of a cell as a list of instructions, which the
 	// engine runs and the writers of formats print.
-	CellProgram = cell.Program
+	CellProgram = cell.Equations
 	// A CellInstruction is one operation on vectors in a [CellProgram].
 	CellInstruction = cell.Instruction
 	// A CellScale is a class of a cell's values that share one format.

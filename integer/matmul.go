@@ -59,7 +59,7 @@ func (op *MatMul) compile(l *Layer) routine {
 			flipped, partial, sums := parallel.Borrow[float32](s, depth*columns), parallel.Borrow[float32](s, rows*columns), parallel.Borrow[int64](s, rows*columns)
 			clear(sums)
 			for q, b := range b[:bytesB] {
-				kernel.Flip(flipped, columns, b, depth, columns, depth)
+				kernel.Transpose(flipped, columns, b, depth, columns, depth)
 				for p, a := range a[:bytesA] {
 					for k := 0; k < depth; k += exactDepth {
 						product.RunPart(rows, min(depth-k, exactDepth), partial, a[k:], flipped[k*columns:], false, s)

@@ -33,8 +33,8 @@ type Recurrent struct {
 // The limits of SumBits are those within which TFLite's runtimes have one sigmoid.
 const minSumBits, maxSumBits = -2, 10
 
-// Program returns the instructions of one step.
-func (op *Recurrent) Program() *CellProgram {
+// Equations returns the instructions of one time step.
+func (op *Recurrent) Equations() *CellProgram {
 	return cell.New(op.Cell, cell.Options{Masked: op.Masked})
 }
 
@@ -51,7 +51,7 @@ func (op *Recurrent) Vector(l *Layer, s CellScale) *Tensor {
 // One returns the code from which a Complement instruction subtracts.
 func (op *Recurrent) One(s CellScale) int32 { return op.Format(s).Quantize(1) }
 
-// Product returns the rescale of a Mul instruction of the program.
+// Product returns the rescale of a Mul instruction.
 func (op *Recurrent) Product(p *CellProgram, i CellInstruction) quantizers.Rescale {
 	r, _, _ := quantizers.Wide.Product(op.Format(p.Code[i.A].Scale), op.Format(p.Code[i.B].Scale), op.Format(i.Scale)) // it cannot fail
 	return r
@@ -97,7 +97,7 @@ func (op *Recurrent) shape(l *Layer) ([]int, error) {
 	if units > kernel.MaxWideDepth || len(op.Channels) != l.Inputs[0].Channels() {
 		return nil, fmt.Errorf("want weights for %d gates of at most %d units, got %d for %d units", op.Cell.Gates(), kernel.MaxWideDepth, len(op.Channels), units)
 	}
-	code := op.Program().Code
+	code := op.Equations().Code
 	scales := map[*Tensor]cell.Scale{l.Inputs[0]: cell.Sum, l.Output: code[op.Yield.State()].Scale}
 	for state, t := range op.Initial(l) {
 		scales[t] = code[state].Scale
@@ -124,7 +124,7 @@ func saturate16(x int64) int16 { return int16(min(max(x, math.MinInt16), math.Ma
 type vectorOp func(y, a, b []int16, s *parallel.Scratch)
 
 func (op *Recurrent) compile(l *Layer) routine {
-	p, units, steps := op.Program(), l.Output.Channels(), l.Inputs[0].Shape[0]
+	p, units, steps := op.Equations(), l.Output.Channels(), l.Inputs[0].Shape[0]
 	run, tables := make([]vectorOp, len(p.Code)), map[*Squash]*[1 << 16]int16{}
 	for at, i := range p.Code {
 		run[at] = op.instruction(p, i, tables)
@@ -157,7 +157,7 @@ func (op *Recurrent) compile(l *Layer) routine {
 	}
 }
 
-func (op *Recurrent) instruction(p *cell.Program, i cell.Instruction, tables map[*Squash]*[1 << 16]int16) vectorOp {
+func (op *Recurrent) instruction(p *cell.Equations, i cell.Instruction, tables map[*Squash]*[1 << 16]int16) vectorOp {
 	switch i.Op {
 	case cell.Project:
 		return project(op.Part(i.Part))

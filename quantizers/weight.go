@@ -59,7 +59,7 @@ func (q *WeightQuantizer) StepsFor(steps, w []float32) {
 		}
 		return
 	}
-	kernel.Peaks(steps, w)
+	kernel.MaxAbs(steps, w)
 	_, hi := q.Limits()
 	for c, peak := range steps {
 		steps[c] = max(peak/float32(hi), minStep)

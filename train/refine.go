@@ -54,7 +54,7 @@ func equalize(ctx context.Context, m *layers.Model, source data.Source) error {
 		all := peaks[b]
 		if all != nil {
 			batch := make([]float32, len(all))
-			kernel.Peaks(batch, values)
+			kernel.MaxAbs(batch, values)
 			kernel.Max(all, batch)
 		}
 	})

@@ -38,7 +38,7 @@ func (r rows) channelsLast(buffer, values []float32) []float32 {
 // transpose sets dst to the transposes of a stack of matrices.
 func transpose(dst, src []float32, rows, columns int) {
 	for at := 0; at < len(src); at += rows * columns {
-		kernel.Flip(dst[at:], rows, src[at:], columns, rows, columns)
+		kernel.Transpose(dst[at:], rows, src[at:], columns, rows, columns)
 	}
 }
 

@@ -44,13 +44,13 @@ func gates(l *integer.Layer, op *integer.Recurrent) (all []weighted) {
 
 // registerBytes returns the workspace that holds a vector for each instruction.
 func registerBytes(l *integer.Layer, op *integer.Recurrent) int {
-	return (2*len(op.Program().Code)*l.Output.Channels() + alignment - 1) / alignment * alignment
+	return (2*len(op.Equations().Code)*l.Output.Channels() + alignment - 1) / alignment * alignment
 }
 
 // recurrent defines a function that loops over the steps, with a line for each
 // of the cell's instructions.
 func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
-	p, units, initial := op.Program(), l.Output.Channels(), len(op.Initial(l))
+	p, units, initial := op.Equations(), l.Output.Channels(), len(op.Initial(l))
 	var projections []string
 	for gate, w := range gates(l, op) {
 		projections = append(projections, f.weighted(fmt.Sprint(id, "_gate", gate), w))

@@ -59,7 +59,7 @@ func (g *graph) standardize(op *integer.Standardize, in, out *integer.Tensor) st
 
 // recurrent writes a Scan, whose body is one step.
 func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
-	p, units := op.Program(), l.Output.Channels()
+	p, units := op.Equations(), l.Output.Channels()
 	var inputs, results []string
 	var ports [2][]message // of the body
 	port := func(side int, name string, sample ...int) string {
@@ -125,7 +125,7 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 }
 
 // instruction adds one that works element by element, and gives codes like those of y.
-func (g *graph) instruction(op *integer.Recurrent, p *cell.Program, i cell.Instruction, values []string, y *integer.Tensor) string {
+func (g *graph) instruction(op *integer.Recurrent, p *cell.Equations, i cell.Instruction, values []string, y *integer.Tensor) string {
 	a, b := g.centred(values[i.A], y), g.centred(values[i.B], y)
 	switch i.Op {
 	case cell.Complement:

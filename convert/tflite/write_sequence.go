@@ -37,7 +37,7 @@ type unrolling struct {
 // has one weight scale for each gate, and differs between runtimes.
 func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error) {
 	u := &unrolling{b, op, l, nil, map[cell.Scale]*integer.Tensor{}, map[*integer.Squash]*integer.Table{}}
-	p, units := op.Program(), l.Output.Channels()
+	p, units := op.Equations(), l.Output.Channels()
 	hidden := op.Vector(l, cell.Hidden)
 	for gate := range op.Cell.Gates() {
 		f := b.newFilter(hidden, new(op.Part(gate)))
@@ -96,7 +96,7 @@ func (u *unrolling) pixel(s cell.Scale) *integer.Tensor {
 	return v.Like([]int{1, 1, v.Size()})
 }
 
-func (u *unrolling) instruction(y, p, q *integer.Tensor, program *cell.Program, i cell.Instruction) error {
+func (u *unrolling) instruction(y, p, q *integer.Tensor, program *cell.Equations, i cell.Instruction) error {
 	switch i.Op {
 	case cell.Project:
 		o, _ := named(point, p)

@@ -17,10 +17,10 @@ const (
 	EarlyGRU Kind = "early_gru"
 )
 
-// Gates returns how many vectors a step takes as input, or 0 for an unknown kind.
+// Gates returns how many vectors a time step takes as input, or 0 for an unknown kind.
 func (k Kind) Gates() int { return map[Kind]int{Simple: 1, LSTM: 4, GRU: 3, EarlyGRU: 3}[k] }
 
-// States returns how many vectors one step hands to the next.
+// States returns how many vectors one time step hands to the next.
 func (k Kind) States() int {
 	if k == LSTM {
 		return 2
@@ -33,9 +33,9 @@ type Op int
 
 // The ops. Those before Project have no operand, and those from Add have two.
 const (
-	State      Op = iota // state number Part, as the step before left it
-	Input                // gate number Part of this step's input
-	Mask                 // 1 if the step counts, and else 0
+	State      Op = iota // state number Part, as the time step before left it
+	Input                // gate number Part of this time step's input
+	Mask                 // 1 if the time step counts, and else 0
 	Noise                // the factors of recurrent dropout
 	Project              // A times gate number Part of the recurrent kernel, plus its bias
 	Gate                 // the recurrent activation of A
@@ -75,11 +75,11 @@ func (i Instruction) Operands() []int {
 	return nil
 }
 
-// A Program is one step. It starts with a State instruction for each state.
-type Program struct {
+// Equations compute one time step. They start with a State instruction for each state.
+type Equations struct {
 	Code []Instruction
 	// Next has the instruction that gives each state its new value. The first
-	// state is the step's output.
+	// state is the output.
 	Next []int
 }
 
@@ -91,14 +91,14 @@ type Options struct {
 	Dropout bool
 }
 
-// New returns the program of a known kind.
-func New(k Kind, o Options) *Program {
-	p := new(Program)
+// New returns the equations of a known kind.
+func New(k Kind, o Options) *Equations {
+	p := new(Equations)
 	for state := range k.States() {
 		p.emit(Instruction{Op: State, Part: state, Scale: []Scale{Hidden, Sum}[state]})
 	}
-	const h, c = 0, 1
-	seen := h
+	const h, c = 0, 1 // the states: the output, and an LSTM's memory
+	seen := h         // what the recurrent kernel multiplies
 	if o.Dropout {
 		seen = p.mul(p.emit(Instruction{Op: Noise, Scale: Share}), h, Hidden)
 	}
@@ -111,10 +111,10 @@ func New(k Kind, o Options) *Program {
 	switch k {
 	case Simple:
 		p.Next = []int{activate(sum(seen, 0))}
-	case LSTM:
+	case LSTM: // whose gates are input, forget, candidate and output
 		memory := p.add(p.mul(open(0), activate(sum(seen, 2)), Sum), p.mul(open(1), c, Sum))
 		p.Next = []int{p.mul(open(3), activate(memory), Hidden), memory}
-	case GRU:
+	case GRU: // whose gates are update, reset and candidate
 		candidate := activate(p.add(p.mul(open(1), project(seen, 2), Sum), input(2)))
 		p.Next = []int{p.blend(open(0), h, candidate)}
 	case EarlyGRU:
@@ -130,21 +130,21 @@ func New(k Kind, o Options) *Program {
 	return p
 }
 
-func (p *Program) emit(i Instruction) int {
+func (p *Equations) emit(i Instruction) int {
 	p.Code = append(p.Code, i)
 	return len(p.Code) - 1
 }
 
-func (p *Program) add(a, b int) int {
+func (p *Equations) add(a, b int) int {
 	return p.emit(Instruction{Op: Add, A: a, B: b, Scale: p.Code[a].Scale})
 }
 
-func (p *Program) mul(a, b int, s Scale) int {
+func (p *Equations) mul(a, b int, s Scale) int {
 	return p.emit(Instruction{Op: Mul, A: a, B: b, Scale: s})
 }
 
 // blend computes share × a + (1 − share) × b.
-func (p *Program) blend(share, a, b int) int {
+func (p *Equations) blend(share, a, b int) int {
 	s, rest := p.Code[a].Scale, p.emit(Instruction{Op: Complement, A: share, Scale: p.Code[share].Scale})
 	return p.add(p.mul(share, a, s), p.mul(rest, b, s))
 }
@@ -154,9 +154,9 @@ type Yield string
 
 // The yields.
 const (
-	Sequence Yield = "sequence" // the output of each step
+	Sequence Yield = "sequence" // the output of each time step
 	Last     Yield = "last"     // that of the last one
-	Memory   Yield = "memory"   // an LSTM's second state after the last step
+	Memory   Yield = "memory"   // an LSTM's second state after the last one
 )
 
 // State returns the number of the state that is given.
@@ -168,8 +168,8 @@ func (y Yield) State() int {
 }
 
 // Shape checks the shapes of a recurrent layer's inputs, and returns that of its
-// result. The inputs are the steps, with the gates side by side; then, if it is
-// masked, a flag for each step; then all the initial states, or none.
+// result. The inputs are the sequence, with the gates side by side; then, if it is
+// masked, a flag for each time step; then all the initial states, or none.
 func Shape(k Kind, y Yield, masked bool, in [][]int) ([]int, error) {
 	if k.Gates() == 0 || y != Sequence && y != Last && (y != Memory || k != LSTM) {
 		return nil, fmt.Errorf("want a known cell and what it can yield, got %q and %q", k, y)

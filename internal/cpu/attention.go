@@ -95,7 +95,7 @@ func (a *attention) against(kind int, rows, queries []float32, c *call) []float3
 	n := [2]int{a.depth, a.width}[kind]
 	result, flipped := a.matrix(c), parallel.Borrow[float32](c.Scratch, n*a.stride)
 	clear(flipped)
-	kernel.Flip(flipped, a.stride, queries, n*a.Heads, a.queries, n)
+	kernel.Transpose(flipped, a.stride, queries, n*a.Heads, a.queries, n)
 	a.score[kind].Run(result, rows, flipped, false, c.Scratch)
 	return result
 }
@@ -137,12 +137,12 @@ func (a *attention) weights(c *call, head int, seen []float32) []float32 {
 func (a *attention) total(w []float32, c *call) []float32 {
 	sums := kernel.BorrowTable(c.Scratch, 3, a.stride)
 	kernel.Moments(sums, w)
-	return kernel.Fold(sums, 1)
+	return kernel.Total(sums, 1)
 }
 
 func (a *attention) forward(c *call, head int, w, _ []float32) {
 	if a.Weights {
-		kernel.Flip(c.y[head*a.queries*a.keys:], a.keys, w, a.stride, a.keys, a.queries)
+		kernel.Transpose(c.y[head*a.queries*a.keys:], a.keys, w, a.stride, a.keys, a.queries)
 		return
 	}
 	factors := a.noise.draw(c.sample, head)
@@ -158,7 +158,7 @@ func (a *attention) backward(c *call, head int, w, seen []float32) {
 		dw = a.matrix(c)
 		clear(dw)
 		clear(c.dx[2])
-		kernel.Flip(dw, a.stride, c.dy[head*a.queries*a.keys:], a.keys, a.queries, a.keys)
+		kernel.Transpose(dw, a.stride, c.dy[head*a.queries*a.keys:], a.keys, a.queries, a.keys)
 	} else {
 		dy, kept := c.dy[head*a.width:], w
 		dw = a.against(1, c.x[2][head*a.width:], dy, c)

@@ -16,7 +16,7 @@ func matMulRoutine(s *stage) routine {
 	return routine{
 		forward: func(c *call) {
 			flipped := parallel.Borrow[float32](c.Scratch, depth*columns)
-			kernel.Flip(flipped, columns, c.x[1], depth, columns, depth)
+			kernel.Transpose(flipped, columns, c.x[1], depth, columns, depth)
 			product.Run(c.y, c.x[0], flipped, false, c.Scratch)
 		},
 		backward: func(c *call) {

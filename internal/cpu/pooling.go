@@ -71,7 +71,7 @@ func maxPoolRoutine(p graph.MaxPool, s *stage) routine {
 		backward: func(c *call) {
 			clear(c.dx[0])
 			for _, p := range all {
-				kernel.Claim(c.dx[0][p.from:][:p.n], c.dy[p.to:], c.x[0][p.from:], c.y[p.to:])
+				kernel.MaxGradient(c.dx[0][p.from:][:p.n], c.dy[p.to:], c.x[0][p.from:], c.y[p.to:])
 			}
 		},
 		needsX: true,
@@ -116,7 +116,7 @@ func meanRoutine(pixels, channels int) routine {
 			for i := range len(c.y) / channels {
 				sums.Clear()
 				kernel.Moments(sums, c.x[0][i*size:][:size])
-				kernel.Scale(c.y[i*channels:][:channels], share, kernel.Fold(sums, 1))
+				kernel.Scale(c.y[i*channels:][:channels], share, kernel.Total(sums, 1))
 			}
 		},
 		backward: func(c *call) {

@@ -14,7 +14,7 @@ import (
 type recurrentOperator struct {
 	*stage
 	graph.Recurrent
-	*cell.Program
+	*cell.Equations
 	length, units, width int // of the sequence, of a state, and of all gates
 	firstState           int // among the inputs
 	curves               map[cell.Op]*curve
@@ -38,8 +38,8 @@ func newRecurrentOperator(op graph.Recurrent, s *stage) operator {
 	b := s.block
 	o := &recurrentOperator{
 		stage: s, Recurrent: op,
-		Program: cell.New(op.Cell, cell.Options{Masked: op.Masked, Dropout: s.Train && op.Rate > 0}),
-		length:  b.In[0].Shape[0], units: b.Out.Channels(), width: b.In[0].Channels(), firstState: 1,
+		Equations: cell.New(op.Cell, cell.Options{Masked: op.Masked, Dropout: s.Train && op.Rate > 0}),
+		length:    b.In[0].Shape[0], units: b.Out.Channels(), width: b.In[0].Channels(), firstState: 1,
 		curves:  map[cell.Op]*curve{cell.Gate: newCurve(op.Gate), cell.Activate: newCurve(op.Activation)},
 		weights: parallel.Make[float32](len(op.Kernel.Data)),
 	}
@@ -70,7 +70,7 @@ func (o *recurrentOperator) prepare(*parallel.Scratch) {
 		kernel.Mix(o.weights, o.weights, o.weights, o.weightSteps)
 	}
 	if o.flipped != nil {
-		kernel.Flip(o.flipped, o.units, o.weights, o.width, o.units, o.width)
+		kernel.Transpose(o.flipped, o.units, o.weights, o.width, o.units, o.width)
 	}
 }
 

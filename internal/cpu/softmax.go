@@ -45,8 +45,8 @@ func mild(logits []float32, s *parallel.Scratch) bool {
 		return false
 	}
 	peaks, whole := parallel.Borrow[float32](s, 2*width), len(logits)/width*width
-	kernel.Peaks(peaks[:width], logits[:whole])
-	kernel.Peaks(peaks[width:], logits[len(logits)-width:])
+	kernel.MaxAbs(peaks[:width], logits[:whole])
+	kernel.MaxAbs(peaks[width:], logits[len(logits)-width:])
 	return largest(peaks) < limit
 }
 

@@ -69,8 +69,8 @@ func (s *stage) collect() {
 	for _, t := range s.sums[1:s.busyWorkers()] {
 		kernel.AddTable(s.sums[0], t)
 	}
-	plain, weighted, step := kernel.Fold(s.sums[0], 0), kernel.Fold(s.sums[0], 1), 0.0
-	for _, sum := range kernel.Fold(s.sums[0], 2) {
+	plain, weighted, step := kernel.Total(s.sums[0], 0), kernel.Total(s.sums[0], 1), 0.0
+	for _, sum := range kernel.Total(s.sums[0], 2) {
 		step += float64(sum)
 	}
 	if s.batchNorm {

@@ -15,7 +15,7 @@ func (s *stage) measure() {
 	pixels, origin := s.block.Out.Size()/s.units/len(mean), s.sums[0].Row(0)
 	for worker, t := range s.sums[:s.busyWorkers()] {
 		lo, hi := parallel.Split(s.rows*s.units, s.busyWorkers(), worker)
-		n, first, second := float64((hi-lo)*pixels), kernel.Fold(t, 1), kernel.Fold(t, 2)
+		n, first, second := float64((hi-lo)*pixels), kernel.Total(t, 1), kernel.Total(t, 2)
 		for c, pivot := range t.Row(0) {
 			d := float64(pivot) - float64(origin[c])
 			mean[c] += float64(first[c]) + n*d

@@ -58,7 +58,7 @@ func newTransposer(shape, order []int) func(y, x []float32) {
 	toStride, fromStride := to(last), from(rows)
 	return func(y, x []float32) {
 		for _, s := range strips {
-			kernel.Flip(y[s.to:], toStride, x[s.from:], fromStride, shape[rows], s.n)
+			kernel.Transpose(y[s.to:], toStride, x[s.from:], fromStride, shape[rows], s.n)
 		}
 	}
 }

@@ -126,7 +126,7 @@ func (p Pair) Imitate(twin Pair) {
 	peaks := func(b *Block) []float32 {
 		gain, _ := b.gainAndOffset()
 		all := make([]float32, b.Out.Channels())
-		kernel.Peaks(all, gain.Data)
+		kernel.MaxAbs(all, gain.Data)
 		return all
 	}
 	inverses, scaled := peaks(p.Producer), peaks(twin.Producer)

@@ -195,7 +195,7 @@ func (f *Fold) Codes(s *parallel.Scratch) []int8 {
 func (f *Fold) Gradient(grad, logSteps []float32, s *parallel.Scratch) {
 	sums := kernel.BorrowTable(s, 3, len(f.Steps))
 	f.rounder.Gradient(grad, f.weights, sums)
-	copy(logSteps, kernel.Fold(sums, 2))
+	copy(logSteps, kernel.Total(sums, 2))
 	divide := kernel.Activation{Table: f.rounder.Table, Min: Unbounded.Min, Max: Unbounded.Max, Scale: 1}
 	divide.Apply(grad, grad)
 }

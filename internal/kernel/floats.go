@@ -120,8 +120,8 @@ func Multiply(dst, x, y []float32) {
 	}
 }
 
-// Peaks sets dst to the largest magnitude in each column of the matrix x.
-func Peaks(dst, x []float32) {
+// MaxAbs sets dst to the largest magnitude in each column of the matrix x.
+func MaxAbs(dst, x []float32) {
 	clear(dst)
 	for n := swept(len(dst)); len(x) > 0; x = x[len(dst):] {
 		if n > 0 {
@@ -160,9 +160,9 @@ func Max(dst, x []float32) {
 	}
 }
 
-// Claim moves dy onto dx wherever x equals y. It is the gradient of [Max], of
-// which the first input to reach the maximum takes all.
-func Claim(dx, dy, x, y []float32) {
+// MaxGradient moves dy onto dx wherever x equals y, the result of [Max]. It clears
+// dy there, so that the first input to reach the maximum takes all the gradient.
+func MaxGradient(dx, dy, x, y []float32) {
 	n := swept(len(dx))
 	if n > 0 {
 		active.maxGradient(first(dx, n), first(dy, n), first(x, n), first(y, n))
@@ -190,7 +190,7 @@ func SumSquares(x []float32, s *parallel.Scratch) float64 {
 	defer s.Release(s.Mark())
 	t := BorrowTable(s, 3, 1)
 	Moments(t, x)
-	return float64(Fold(t, 2)[0])
+	return float64(Total(t, 2)[0])
 }
 
 // Dot returns the sum of the products of x and y.

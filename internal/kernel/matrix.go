@@ -35,7 +35,7 @@ func (p *Product) RunPart(rows, depth int, c, a, b []float32, accumulate bool, s
 	run.run(s)
 }
 
-// Flip writes the transpose of src, a matrix of rows × columns, to dst.
-func Flip(dst []float32, dstStride int, src []float32, srcStride, rows, columns int) {
+// Transpose writes the transpose of src, a matrix of rows × columns, to dst.
+func Transpose(dst []float32, dstStride int, src []float32, srcStride, rows, columns int) {
 	transpose(parallel.View[uint32](dst), dstStride, parallel.View[uint32](src), srcStride, rows, columns)
 }

@@ -39,15 +39,15 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			a.Gradient(grad, x, sums)
 			kernel.Moments(moments, x)
 			for row := range 3 {
-				all = append(all, kernel.Fold(sums, row), kernel.Fold(moments, row))
+				all = append(all, kernel.Total(sums, row), kernel.Total(moments, row))
 			}
 			kernel.Mix(out(n), x, y, table(3))
 			kernel.Combine(out(n), 3, x, -0.5, y)
 			kernel.Multiply(out(n), x, y)
 			out(1)[0] = kernel.Dot(x, y)
 			kernel.Max(out(n), x)
-			kernel.Claim(out(n), out(n), x, y)
-			kernel.Peaks(out(channels), x)
+			kernel.MaxGradient(out(n), out(n), x, y)
+			kernel.MaxAbs(out(channels), x)
 			kernel.Adam(out(n), x, out(n), out(n), 0.5, 0.75, 0.125, 1)
 
 			outCodes := func() []int8 {

@@ -55,8 +55,8 @@ func (t Table[T]) Clear() { clear(t.data) }
 // AddTable adds t to dst.
 func AddTable(dst, t Table[float32]) { Add(dst.data, dst.data, t.data) }
 
-// Fold adds up the repeats of a row of sums, and returns the row.
-func Fold(t Table[float32], r int) []float32 {
+// Total adds up the repeats of a row of sums, and returns the row.
+func Total(t Table[float32], r int) []float32 {
 	row := t.repeated(r)
 	for n := len(row) / 2; n >= t.channels; n /= 2 {
 		Add(row[:n], row[:n], row[n:2*n])

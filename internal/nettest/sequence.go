@@ -90,7 +90,7 @@ func (b *builder) recurrent(kind cell.Kind, x *integer.Tensor) *integer.Tensor {
 		return b.requantize(t, to)
 	}
 	b.typ = integer.Int16
-	inputs, code := []*integer.Tensor{b.requantize(x, sums)}, op.Program().Code
+	inputs, code := []*integer.Tensor{b.requantize(x, sums)}, op.Equations().Code
 	if op.Masked {
 		inputs = append(inputs, extra(steps, b.format(0, 1, 8), op.Format(cell.Flag).Clamp(0, 1)))
 	}
