@@ -1,9 +1,13 @@
 package npy
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"reflect"
+
+	npyio "codeberg.org/sbinet/npyio/npy"
 )
 
 // An Array is an array in memory, in C order.
@@ -49,15 +53,28 @@ func (a Array) Encode() (Type, []byte, error) {
 	return typ, raw, err
 }
 
-// decode returns raw as a slice of the Go type that matches t.
-func (t Type) decode(raw []byte) (any, error) {
-	n := len(raw) / t.Size
-	if t.Kind == 'f' && t.Size <= 4 {
-		data := make([]float32, n)
-		t.Convert(data, raw)
-		return data, nil
+// array reads the elements into a slice of the Go type that matches theirs.
+func (s *Stored) array() (Array, error) {
+	raw, err := s.Bytes()
+	if err != nil {
+		return Array{}, err
 	}
-	data := reflect.MakeSlice(elements[t.code()].slice, n, n).Interface()
-	_, err := binary.Decode(raw, t.order(), data)
-	return data, err
+	// These are the types of large arrays, which npyio would copy twice more.
+	switch s.Type.code() {
+	case code{'u', 1}:
+		return Array{s.Shape, raw}, nil
+	case code{'i', 1}:
+		data := make([]int8, len(raw))
+		_, err := binary.Decode(raw, binary.LittleEndian, data)
+		return Array{s.Shape, data}, err
+	case code{'f', 2}, code{'f', 4}:
+		data := make([]float32, len(raw)/s.Type.Size)
+		s.Type.Convert(data, raw)
+		return Array{s.Shape, data}, nil
+	}
+	// npyio gets a header of our own writing, so it never sees a type or a size that we have not checked.
+	header := Header{Shape: []int{len(raw) / s.Type.Size}, Type: s.Type}
+	var decoded npyio.Array
+	err = npyio.Read(io.MultiReader(bytes.NewReader(header.format()), bytes.NewReader(raw)), &decoded)
+	return Array{s.Shape, decoded.Data()}, err
 }

@@ -207,15 +207,9 @@ func Read(r io.ReaderAt, size int64) (map[string]Array, error) {
 	}
 	arrays := make(map[string]Array, len(stored))
 	for _, s := range stored {
-		a := Array{Shape: s.Shape}
-		raw, err := s.Bytes()
-		if err == nil {
-			a.Data, err = s.Type.decode(raw)
-		}
-		if err != nil {
+		if arrays[s.Name], err = s.array(); err != nil {
 			return nil, fmt.Errorf("array %q: %w", s.Name, err)
 		}
-		arrays[s.Name] = a
 	}
 	return arrays, nil
 }

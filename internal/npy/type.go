@@ -2,9 +2,9 @@ package npy
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -23,23 +23,20 @@ type code struct {
 	size int
 }
 
-// elements gives each type's Go slice, and the value of one element's bits.
-var elements = map[code]struct {
-	slice reflect.Type
-	value func(bits uint64) float32
-}{
-	{'b', 1}: {reflect.TypeFor[[]bool](), func(b uint64) float32 { return float32(min(b, 1)) }},
-	{'i', 1}: {reflect.TypeFor[[]int8](), integer[int8]},
-	{'i', 2}: {reflect.TypeFor[[]int16](), integer[int16]},
-	{'i', 4}: {reflect.TypeFor[[]int32](), integer[int32]},
-	{'i', 8}: {reflect.TypeFor[[]int64](), integer[int64]},
-	{'u', 1}: {reflect.TypeFor[[]uint8](), integer[uint8]},
-	{'u', 2}: {reflect.TypeFor[[]uint16](), integer[uint16]},
-	{'u', 4}: {reflect.TypeFor[[]uint32](), integer[uint32]},
-	{'u', 8}: {reflect.TypeFor[[]uint64](), integer[uint64]},
-	{'f', 2}: {reflect.TypeFor[[]float32](), func(b uint64) float32 { return float16.Frombits(uint16(b)).Float32() }},
-	{'f', 4}: {reflect.TypeFor[[]float32](), func(b uint64) float32 { return math.Float32frombits(uint32(b)) }},
-	{'f', 8}: {reflect.TypeFor[[]float64](), func(b uint64) float32 { return float32(math.Float64frombits(b)) }},
+// elements gives, for each type that can be read, the value of one element's bits.
+var elements = map[code]func(bits uint64) float32{
+	{'b', 1}: func(b uint64) float32 { return float32(min(b, 1)) },
+	{'i', 1}: integer[int8],
+	{'i', 2}: integer[int16],
+	{'i', 4}: integer[int32],
+	{'i', 8}: integer[int64],
+	{'u', 1}: integer[uint8],
+	{'u', 2}: integer[uint16],
+	{'u', 4}: integer[uint32],
+	{'u', 8}: integer[uint64],
+	{'f', 2}: func(b uint64) float32 { return float16.Frombits(uint16(b)).Float32() },
+	{'f', 4}: func(b uint64) float32 { return math.Float32frombits(uint32(b)) },
+	{'f', 8}: func(b uint64) float32 { return float32(math.Float64frombits(b)) },
 }
 
 func integer[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64](bits uint64) float32 {
@@ -57,7 +54,7 @@ func parseType(descr string) (Type, error) {
 		}
 		switch t.Kind {
 		case 'O':
-			return Type{}, fmt.Errorf("want numbers, got pickled Python objects; " +
+			return Type{}, errors.New("want numbers, got pickled Python objects; " +
 				"save a rectangular array of numbers instead")
 		case 'U', 'S':
 			return Type{}, fmt.Errorf("want numbers, got text (type %q)", descr)
@@ -98,7 +95,7 @@ func (t Type) Convert(dst []float32, raw []byte) {
 			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(raw[4*i:]))
 		}
 	default:
-		value, order := elements[t.code()].value, t.order()
+		value, order := elements[t.code()], t.order()
 		for i := range dst {
 			switch b := raw[i*t.Size:]; t.Size {
 			case 1:

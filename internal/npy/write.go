@@ -32,16 +32,21 @@ func WriteArray(w io.Writer, a Array) error {
 	if err != nil {
 		return err
 	}
-	if err := (Header{Shape: a.Shape, Type: typ}).CheckSize(int64(len(raw))); err != nil {
+	header := Header{Shape: a.Shape, Type: typ}
+	if err := header.CheckSize(int64(len(raw))); err != nil {
 		return err
 	}
-	const prefix, alignment = 10, 64
-	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': %s, }", typ, FormatShape(a.Shape))
-	text += strings.Repeat(" ", alignment-1-(prefix+len(text))%alignment) + "\n"
-	header := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text)))
-	if _, err := w.Write(append(header, text...)); err != nil {
+	if _, err := w.Write(header.format()); err != nil {
 		return err
 	}
 	_, err = w.Write(raw)
 	return err
+}
+
+// format returns the header of an array in C order, as NumPy spells it.
+func (h Header) format() []byte {
+	const prefix, alignment = 10, 64
+	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': %s, }", h.Type, FormatShape(h.Shape))
+	text += strings.Repeat(" ", alignment-1-(prefix+len(text))%alignment) + "\n"
+	return append(binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text))), text...)
 }

@@ -113,7 +113,7 @@ func npyFile(t *testing.T, a npy.Array) string {
 }
 
 // onDisk makes every array count as too large for memory.
-func onDisk(t *testing.T) {
+func onDisk(t testing.TB) {
 	loaded, expanded := maxLoaded, maxExpanded
 	maxLoaded, maxExpanded = 0, 0
 	t.Cleanup(func() { maxLoaded, maxExpanded = loaded, expanded })

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"image"
 	"image/png"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -17,7 +18,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/layers"
@@ -26,7 +26,7 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-var samples = flag.Int("samples", 600, "samples in the smaller set of TestStreaming")
+var samples = flag.Int("samples", 600, "samples in the smaller of the sets that are streamed")
 
 // A sample is 32 by 32 bytes, or as many cells of a CSV file.
 const side = 32
@@ -88,52 +88,68 @@ var forms = map[string]func(path string, n int) error{
 	},
 }
 
-// stream opens a set and trains on it for an epoch. It returns the time, and the
-// memory that is in use after the last step.
-func stream(t *testing.T, path string) (took time.Duration, memory float64) {
+// stream opens a set and trains on it for an epoch. It calls atEnd after the last step.
+func stream(t testing.TB, path string, atEnd func()) {
 	m := must(layers.Sequential(layers.Input(side, side, 1), &layers.Flatten{}, &layers.Dense{Units: 4}))
-	start := time.Now()
 	set := must(data.Open(path))
-	measure := func(p *train.Progress) error {
-		if p.Step == p.Steps && took == 0 {
-			var stats runtime.MemStats
-			took = time.Since(start)
-			runtime.GC()
-			runtime.GC() // which empties the pools
-			runtime.ReadMemStats(&stats)
-			memory = float64(stats.HeapAlloc)
+	watch := func(p *train.Progress) error {
+		if p.Step == p.Steps {
+			atEnd()
 		}
 		return nil
 	}
-	o := train.Options{Epochs: 1, Callbacks: []train.Callback{measure}}
+	o := train.Options{Epochs: 1, Callbacks: []train.Callback{watch}}
 	must(train.Fit(t.Context(), must(layers.Quantize(m, quantizers.Config{})), set, o))
 	must(0, set.Close())
-	return took, memory
 }
 
-// Ten times the data takes ten times as long, and adds only an index or a path
-// for each sample, whose own values would take 1,024 bytes or more.
+// memoryInUse returns the bytes on the heap after an epoch on the set at path.
+func memoryInUse(t *testing.T, path string) float64 {
+	var stats runtime.MemStats
+	stream(t, path, func() {
+		runtime.GC()
+		runtime.GC() // which empties the pools
+		runtime.ReadMemStats(&stats)
+	})
+	return float64(stats.HeapAlloc)
+}
+
+// More data adds only an index or a path for each sample, whose own values would take 1,024 bytes or more.
 func TestStreaming(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it measures time and memory")
+		t.Skip("it measures memory")
 	}
 	data.OnDisk(t)
 	t.Chdir(t.TempDir())
 	for name, write := range forms {
 		small, large := "small-"+name, "large-"+name
 		must(0, errors.Join(write(small, *samples), write(large, 10**samples)))
-		// Linear is 10 and quadratic 100. A busy machine adds to a ratio, and a buffer
-		// for reading ahead to the memory, so high figures are measured again.
-		const mostRatio, mostBytes = 20, 128
-		ratio, each := math.Inf(1), math.Inf(1)
-		for try := 0; try < 5 && (ratio > mostRatio || each > mostBytes); try++ {
-			a, before := stream(t, small)
-			b, after := stream(t, large)
-			ratio, each = min(ratio, float64(b)/float64(a)), min(each, (after-before)/float64(9**samples))
+		// A slow read adds a buffer for reading ahead, so a high figure is measured again.
+		const mostBytes = 128
+		each := math.Inf(1)
+		for try := 0; try < 5 && each > mostBytes; try++ {
+			before := memoryInUse(t, small)
+			each = (memoryInUse(t, large) - before) / float64(9**samples)
 		}
-		t.Logf("%s: %.1f times as long, and %.0f bytes for each sample", name, ratio, each)
-		if ratio > mostRatio || each > mostBytes {
-			t.Fail()
+		if each > mostBytes {
+			t.Errorf("%s: each sample takes %.0f bytes, want at most %d", name, each, mostBytes)
+		}
+	}
+}
+
+// The time for each sample should not grow with the size of the set.
+func BenchmarkStreaming(b *testing.B) {
+	data.OnDisk(b)
+	for _, name := range slices.Sorted(maps.Keys(forms)) {
+		for _, n := range []int{*samples, 10 * *samples} {
+			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
+				path := filepath.Join(b.TempDir(), name)
+				must(0, forms[name](path, n))
+				for b.Loop() {
+					stream(b, path, func() {})
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/sample")
+			})
 		}
 	}
 }
