@@ -38,7 +38,7 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	}
 	plan := plans.Of(m)
 	if plan.Target == nil {
-		return errors.New("only a quantized model can be calibrated, and this one is float")
+		return errFloatModel
 	}
 	if plan.Calibrated() {
 		return plan.Record()
@@ -58,8 +58,19 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	return plan.Record()
 }
 
-// calibrate sets the steps that are not set yet. Batch norms use the statistics of batches of
-// batchSize, as they will in training, or their stored statistics if batchSize is 0.
+// CalibrateRanges is the part of [Calibrate] that sets the steps, and moves no weight.
+// Batch norms use the statistics of batches of batchSize, as they do in training, or
+// their stored statistics if batchSize is 0.
+func CalibrateRanges(ctx context.Context, m *layers.Model, source data.Source, batchSize int) error {
+	if plans.Of(m).Target == nil {
+		return errFloatModel
+	}
+	return calibrate(ctx, m, source, batchSize, alone{})
+}
+
+var errFloatModel = errors.New("only a quantized model can be calibrated, and this one is float")
+
+// calibrate is [CalibrateRanges] for a team. Steps that are set already stay.
 func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int, team Team) error {
 	plan := plans.Of(m)
 	source, err := match(source, inputsOf(m))

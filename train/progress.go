@@ -5,8 +5,8 @@ import "context"
 type progressKey struct{}
 
 // WithProgress returns a context under which calibration, wherever it happens,
-// and [Budget.Choose] tell f how far each of their stages has come. A nil f
-// silences them. Training itself reports to [Options.Callbacks].
+// tells f how far each of its stages has come. A nil f silences it. Training
+// itself reports to [Options.Callbacks].
 func WithProgress(ctx context.Context, f func(stage string, done, total int)) context.Context {
 	return context.WithValue(ctx, progressKey{}, f)
 }

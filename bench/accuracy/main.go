@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/budget"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -109,10 +110,10 @@ func main() {
 			})
 		case "budget":
 			uniform := quantizers.Config{WeightBits: 3}
-			flash := must(train.Footprint(ctx, resnet.model, uniform)).Flash
+			flash := must(budget.Footprint(ctx, resnet.model, uniform)).Flash
 			many := max(*seeds, 8) // the two differ by less than seeds do
 			resnet.rowOf(many, "3-bit weights", uniform)
-			config := must(train.Budget{Flash: flash}.Choose(ctx, resnet.model, quantizers.Config{}, resnet.set.Train))
+			config := must(budget.Limits{Flash: flash}.Choose(ctx, resnet.model, quantizers.Config{}, resnet.set.Train))
 			resnet.rowOf(many, fmt.Sprint("a budget of the same ", flash, " bytes"), config)
 		case "others":
 			digits := must(data.Open(filepath.Join(*corpus, "data/fsdd_mfcc.npz")))

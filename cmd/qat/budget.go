@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/internal/budget"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -30,7 +30,7 @@ func (b *byteCount) Set(text string) error {
 	return nil
 }
 
-func registerBudget(cmd *cobra.Command, b *train.Budget) {
+func registerBudget(cmd *cobra.Command, b *budget.Limits) {
 	cmd.Flags().Var((*byteCount)(&b.Flash), "max-flash",
 		"choose each layer's weight bits so that the C export fits `SIZE`, as in 32KiB")
 	cmd.Flags().Var((*byteCount)(&b.RAM), "max-ram",
@@ -39,7 +39,7 @@ func registerBudget(cmd *cobra.Command, b *train.Budget) {
 
 // holdBudget holds a model that is quantized already to the job's budget.
 func (j *job) holdBudget() error {
-	if j.budget == (train.Budget{}) {
+	if j.budget == (budget.Limits{}) {
 		return nil
 	}
 	if err := j.model.freeze(); err != nil {
@@ -54,7 +54,7 @@ func (j *job) holdBudget() error {
 
 // fitBudget narrows the job's widths to its budget.
 func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
-	if j.budget == (train.Budget{}) {
+	if j.budget == (budget.Limits{}) {
 		return nil
 	}
 	if !j.mustQuantize {

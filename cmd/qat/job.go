@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/go-qat/qat/internal/budget"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -25,7 +26,7 @@ type job struct {
 	data         dataFlags
 	quantization quantizationFlags
 	outputs      outputFlags
-	budget       train.Budget
+	budget       budget.Limits
 	allowChance  bool
 
 	model        *model

@@ -1,4 +1,4 @@
-package train
+package budget
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -39,41 +40,19 @@ func (n *narrowing) set(bits int) {
 // fitRAM narrows the activations until the compact export fits so many bytes. It
 // begins with one width for all, and widens each while there is room, the most
 // sensitive first.
-func fitRAM(ctx context.Context, m *layers.Model, c quantizers.Config, source data.Source, bytes int) (quantizers.Config, error) {
+func fitRAM(
+	ctx context.Context, m *layers.Model, c quantizers.Config, source data.Source, bytes int,
+) (quantizers.Config, error) {
 	q, err := layers.Quantize(m, c)
 	if err != nil {
 		return c, err
 	}
-	frozen, err := Rehearse(ctx, m, c)
+	frozen, err := train.Rehearse(ctx, m, c)
 	if err != nil {
 		return c, err
 	}
 	all := narrowings(plans.Of(q), c, frozen)
-	// widen gives each tensor in turn the most bits at which the limit allows the RAM.
-	widen := func(limit func() int) {
-		for _, wider := range []int{halfByte, 8} {
-			for _, n := range all {
-				narrower, most := n.bits, limit()
-				if n.set(max(wider, narrower)); csource.RAM(frozen) > most {
-					n.set(narrower)
-				}
-			}
-		}
-	}
-	least := math.MaxInt
-	for _, bits := range []int{8, halfByte, quarterByte} {
-		if least <= bytes {
-			break
-		}
-		for _, n := range all {
-			n.set(bits)
-		}
-		// A wider tensor can need less, where it lets a result overwrite it.
-		if csource.RAM(frozen) > bytes {
-			widen(func() int { return csource.RAM(frozen) })
-		}
-		least = min(least, csource.RAM(frozen))
-	}
+	least := narrowAlike(all, frozen, bytes)
 	if least > bytes {
 		return c, fmt.Errorf("the model needs %d bytes of RAM at the least, and the budget is %d", least, bytes)
 	}
@@ -81,7 +60,7 @@ func fitRAM(ctx context.Context, m *layers.Model, c quantizers.Config, source da
 		return c, err
 	}
 	slices.SortStableFunc(all, func(a, b *narrowing) int { return cmp.Compare(b.sensitivity, a.sensitivity) })
-	widen(func() int { return bytes })
+	widen(all, frozen, func() int { return bytes })
 	for _, n := range all {
 		if n.bits < n.widest {
 			c = withLayer(c, n.layer, func(l *quantizers.LayerConfig) { l.OutputBits = n.bits })
@@ -90,14 +69,48 @@ func fitRAM(ctx context.Context, m *layers.Model, c quantizers.Config, source da
 	return c, nil
 }
 
-// narrowings returns the tensors whose width is free to choose, each by a layer
-// whose name selects it alone.
+// narrowAlike gives all tensors the greatest width at which the model fits so many
+// bytes of RAM. It returns the least RAM that any width needed.
+func narrowAlike(all []*narrowing, frozen *integer.Model, bytes int) int {
+	least := math.MaxInt
+	for _, bits := range []int{8, halfByte, quarterByte} {
+		for _, n := range all {
+			n.set(bits)
+		}
+		// A wider tensor can need less, where it lets a result overwrite it.
+		if csource.RAM(frozen) > bytes {
+			widen(all, frozen, func() int { return csource.RAM(frozen) })
+		}
+		least = min(least, csource.RAM(frozen))
+		if least <= bytes {
+			break
+		}
+	}
+	return least
+}
+
+// widen gives each tensor in turn the most bits at which the RAM stays within the limit.
+func widen(all []*narrowing, frozen *integer.Model, limit func() int) {
+	for _, wider := range []int{halfByte, 8} {
+		for _, n := range all {
+			narrower, most := n.bits, limit()
+			n.set(max(wider, narrower))
+			if csource.RAM(frozen) > most {
+				n.set(narrower)
+			}
+		}
+	}
+}
+
+// narrowings returns the tensors whose width is free to choose. Each is known by a
+// layer that gives no other tensor its width.
 func narrowings(plan *graph.Plan, c quantizers.Config, frozen *integer.Model) (all []*narrowing) {
 	tensors := map[string]*integer.Tensor{}
 	for _, l := range frozen.Layers {
 		tensors[l.Output.Name] = l.Output
 	}
-	groups, selected := map[*quantizers.OutputQuantizer][]*graph.Block{}, map[string]map[*quantizers.OutputQuantizer]bool{}
+	groups := map[*quantizers.OutputQuantizer][]*graph.Block{}
+	selected := map[string]map[*quantizers.OutputQuantizer]bool{} // by each layer's name
 	for _, b := range plan.Blocks {
 		groups[b.Output] = append(groups[b.Output], b)
 		for _, name := range b.Layers {
@@ -112,13 +125,14 @@ func narrowings(plan *graph.Plan, c quantizers.Config, frozen *integer.Model) (a
 	for _, first := range plan.Blocks {
 		q, group := first.Output, groups[first.Output]
 		alone := slices.IndexFunc(first.Layers, func(name string) bool { return len(selected[name]) == 1 })
-		if first != group[0] || alone < 0 || q.Fixed || q.Bits <= quarterByte || q.Bits > 8 || slices.ContainsFunc(group, bound) {
+		free := !q.Fixed && q.Bits > quarterByte && q.Bits <= 8 && !slices.ContainsFunc(group, bound)
+		if first != group[0] || alone < 0 || !free {
 			continue
 		}
 		n := &narrowing{layer: first.Layers[alone], widest: q.Bits, quantizer: q}
 		for _, b := range group {
 			for _, name := range []string{b.Out.Name, b.Out.Name + "/unshaped"} {
-				if t := tensors[name]; t != nil {
+				if t, ok := tensors[name]; ok {
 					n.tensors = append(n.tensors, t)
 				}
 			}
@@ -130,19 +144,25 @@ func narrowings(plan *graph.Plan, c quantizers.Config, frozen *integer.Model) (a
 
 // measureNarrowings calibrates q, and then narrows one tensor at a time.
 func measureNarrowings(ctx context.Context, q *layers.Model, source data.Source, all []*narrowing) error {
-	batch := plans.Of(q).BatchFor(64)
-	if err := calibrate(ctx, q, source, batch, alone{}); err != nil {
+	plan := plans.Of(q)
+	batch := plan.BatchFor(batchSize)
+	if err := train.CalibrateRanges(ctx, q, source, batch); err != nil {
 		return err
 	}
-	want, err := logits(ctx, plans.Of(q), source)
+	want, err := logits(ctx, plan, source)
+	if err != nil {
+		return err
+	}
 	for _, n := range all {
 		wide := *n.quantizer
 		*n.quantizer = quantizers.OutputQuantizer{Bits: quarterByte}
-		if err = cmp.Or(err, calibrate(ctx, q, source, batch, alone{})); err != nil {
-			break
+		if err := train.CalibrateRanges(ctx, q, source, batch); err != nil {
+			return err
 		}
-		n.sensitivity, err = squaredDistance(ctx, plans.Of(q), source, want)
+		if n.sensitivity, err = squaredDistance(ctx, plan, source, want); err != nil {
+			return err
+		}
 		*n.quantizer = wide
 	}
-	return err
+	return nil
 }

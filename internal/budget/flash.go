@@ -1,4 +1,4 @@
-package train
+package budget
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	// probeBits is the width at which each layer's sensitivity is measured.
 	probeBits = 3
 	// Each further bit divides a well-scaled quantizer's squared error by about this.
 	errorPerBit = 3.3
@@ -42,15 +43,35 @@ func (c *choice) cost() int { return c.bytes(c.bits+1) - c.bytes(c.bits) }
 
 // gain returns the error that each of those bytes saves.
 func (c *choice) gain() float64 {
-	saved := math.Pow(errorPerBit, float64(probeBits-c.bits)) - math.Pow(errorPerBit, float64(probeBits-c.bits-1))
+	errorAt := func(bits int) float64 { return math.Pow(errorPerBit, float64(probeBits-bits)) }
+	saved := errorAt(c.bits) - errorAt(c.bits+1)
 	if c.bits == 2 {
 		saved *= twoBitPenalty
 	}
 	return c.sensitivity * saved / (float64(c.cost()) + 1e-9)
 }
 
+// narrow rounds the choice's float weights to probeBits, until restore is called.
+func (c *choice) narrow() (restore func()) {
+	originals := map[*graph.Param][]float32{}
+	for _, b := range c.blocks {
+		weights, _ := b.Kernel()
+		if originals[weights] == nil {
+			originals[weights] = slices.Clone(weights.Data)
+		}
+		b.RoundWeights(probeBits)
+	}
+	return func() {
+		for weights, values := range originals {
+			copy(weights.Data, values)
+		}
+	}
+}
+
 // fitFlash narrows the weights until the export fits so many bytes, if that is not 0.
-func fitFlash(ctx context.Context, m *layers.Model, c quantizers.Config, source data.Source, bytes int) (quantizers.Config, error) {
+func fitFlash(
+	ctx context.Context, m *layers.Model, c quantizers.Config, source data.Source, bytes int,
+) (quantizers.Config, error) {
 	need, err := Footprint(ctx, m, c)
 	if err != nil || bytes == 0 || need.Flash <= bytes {
 		return c, err
@@ -61,7 +82,8 @@ func fitFlash(ctx context.Context, m *layers.Model, c quantizers.Config, source 
 	}
 	choices, least := map[string]*choice{}, need.Flash
 	for _, block := range plans.Of(q).Blocks {
-		if name := block.Name(); block.Weights != nil && block.Weights.Bits > 2 && c.Layer(name).WeightBits == 0 {
+		name := block.Name()
+		if block.Weights != nil && block.Weights.Bits > 2 && c.Layer(name).WeightBits == 0 {
 			if choices[name] == nil {
 				choices[name] = &choice{bits: block.Weights.Bits}
 			}
@@ -74,7 +96,8 @@ func fitFlash(ctx context.Context, m *layers.Model, c quantizers.Config, source 
 		least -= choices[name].bytes(choices[name].bits) - choices[name].bytes(2)
 	}
 	if least > bytes {
-		return c, fmt.Errorf("the model needs %d bytes of flash with 2-bit weights, and the budget is %d", least, bytes)
+		return c, fmt.Errorf("the model needs %d bytes of flash with 2-bit weights, and the budget is %d",
+			least, bytes)
 	}
 	if err := measureSensitivity(ctx, q, source, all); err != nil {
 		return c, err
@@ -116,15 +139,13 @@ func measureSensitivity(ctx context.Context, q *layers.Model, source data.Source
 	if err != nil {
 		return err
 	}
-	original := takeSnapshot(q)
 	for _, c := range choices {
-		for _, b := range c.blocks {
-			b.RoundWeights(probeBits)
-		}
-		if c.sensitivity, err = squaredDistance(ctx, plans.Float(q), source, want); err != nil {
+		restore := c.narrow()
+		c.sensitivity, err = squaredDistance(ctx, plans.Float(q), source, want)
+		restore()
+		if err != nil {
 			return err
 		}
-		original.restore(q)
 	}
 	return nil
 }
