@@ -26,7 +26,7 @@ type Advice struct {
 
 const (
 	mostAdvice = 3
-	// mostTrials of single layers are run, each calibrated on trialSamples.
+	// At most mostTrials changes of single layers are tried, each calibrated on trialSamples.
 	mostTrials   = 4
 	trialSamples = 128
 )
@@ -36,7 +36,8 @@ func (s *study) advise(ctx context.Context, r *Report) ([]Advice, error) {
 	if s.atChance {
 		return []Advice{{
 			Change: "Check the data first", How: "--input-scale 1/255",
-			Why: "Even the float model does no better than guessing, so the figures here say little. Scale the inputs as in its training, and put the labels in its order.",
+			Why: "Even the float model does no better than guessing, so the figures here say little. " +
+				"Scale the inputs as in its training, and put the labels in its order.",
 		}}, nil
 	}
 	c, all := *s.model.Quantization(), r.remedies()
@@ -45,7 +46,7 @@ func (s *study) advise(ctx context.Context, r *Report) ([]Advice, error) {
 		candidates = widenings(r, c)
 	}
 	if len(all) < mostAdvice && len(candidates) > 0 {
-		tried, err := s.rank(ctx, c, candidates, r.lossy())
+		tried, err := s.rank(ctx, candidates, r.lossy())
 		if err != nil {
 			return nil, err
 		}
@@ -69,20 +70,24 @@ func (r *Report) lossy() bool {
 // remedies returns the changes that leave the widths as they are.
 func (r *Report) remedies() []Advice {
 	all, trained := []Advice{}, r.History != nil
-	if i := slices.IndexFunc(r.Layers, func(l *Layer) bool {
+	clipping := slices.IndexFunc(r.Layers, func(l *Layer) bool {
 		return l.Clipped > 0.01 && (l.Inputs == nil || l.OutputBits >= 8 && !trained && r.lossy())
-	}); i >= 0 {
+	})
+	if clipping >= 0 {
+		l := r.Layers[clipping]
 		all = append(all, Advice{
 			Change: "Calibrate on data like this", How: "qat quantize --data … --input-scale …",
-			Why: fmt.Sprintf("%s of the values of %q lie outside its range.", percent(r.Layers[i].Clipped), r.Layers[i].Name),
+			Why: fmt.Sprintf("%s of the values of %q lie outside its range.", percent(l.Clipped), l.Name),
 		})
 	}
-	switch loss := r.History["loss"]; {
+	loss := r.History["loss"]
+	switch {
 	case !r.lossy():
 	case !trained:
 		all = append(all, Advice{
 			Change: "Train with quantization", How: "qat train --epochs 5",
-			Why: fmt.Sprintf("The model has only been calibrated, and its outputs are off by %s. Training lets the weights make up for the rounding.", percent(r.Error)),
+			Why: fmt.Sprintf("The model has only been calibrated, and its outputs are off by %s. "+
+				"Training lets the weights make up for the rounding.", percent(r.Error)),
 		})
 	case len(loss) == 1 || len(loss) > 1 && loss[len(loss)-1] < 0.98*loss[len(loss)-2]:
 		all = append(all, Advice{
@@ -93,14 +98,16 @@ func (r *Report) remedies() []Advice {
 	return all
 }
 
-// forLayer returns the advice to set one of a layer's widths.
-func forLayer(change, name string, widths quantizers.LayerConfig, c quantizers.Config) Advice {
+// forLayer returns the advice to set one of a layer's widths. The change is a format
+// with one verb, for the layer's name.
+func forLayer(change, name string, widths quantizers.LayerConfig, c quantizers.Config) *Advice {
 	layer := c.Layers[name]
 	c.Layers = maps.Collect(maps.All(c.Layers))
-	layer.WeightBits, layer.OutputBits = cmp.Or(widths.WeightBits, layer.WeightBits), cmp.Or(widths.OutputBits, layer.OutputBits)
+	layer.WeightBits = cmp.Or(widths.WeightBits, layer.WeightBits)
+	layer.OutputBits = cmp.Or(widths.OutputBits, layer.OutputBits)
 	c.Layers[name] = layer
 	text, _ := json.Marshal(quantizers.Config{Layers: c.Layers}) // it holds only strings and numbers
-	return Advice{Change: fmt.Sprintf(change, name), How: "--config FILE, holding " + string(text), Config: &c}
+	return &Advice{Change: fmt.Sprintf(change, name), How: "--config FILE, holding " + string(text), Config: &c}
 }
 
 // best returns the advice with the highest scores, each change once.
@@ -119,23 +126,38 @@ func best(scores map[*Advice]float64) (all []Advice) {
 func widenings(r *Report, c quantizers.Config) []Advice {
 	scores := map[*Advice]float64{}
 	for _, l := range r.Layers {
+		squared := l.Alone * l.Alone
 		if l.learned && l.WeightBits < 8 {
-			scores[new(forLayer("Give %q 8-bit weights", l.Name, quantizers.LayerConfig{WeightBits: 8}, c))] = l.Alone * l.Alone * l.WeightShare
+			a := forLayer("Give %q 8-bit weights", l.Name, quantizers.LayerConfig{WeightBits: 8}, c)
+			scores[a] = squared * l.WeightShare
 		}
 		if l.Alone > 0 && l.OutputBits < 8 {
-			scores[new(forLayer("Give %q 8-bit outputs", l.Name, quantizers.LayerConfig{OutputBits: 8}, c))] = l.Alone * l.Alone * (1 - l.WeightShare)
+			a := forLayer("Give %q 8-bit outputs", l.Name, quantizers.LayerConfig{OutputBits: 8}, c)
+			scores[a] = squared * (1 - l.WeightShare)
 		}
 	}
-	all, wider, finer := best(scores), c, c
-	if bits := cmp.Or(c.ActivationBits, 8); bits < 8 {
+	all, wider := best(scores), c
+	bits := cmp.Or(c.ActivationBits, 8)
+	if bits < 8 {
 		wider.ActivationBits = min(bits+2, 8)
-		all = append(all, Advice{Change: fmt.Sprintf("Use %d-bit activations", wider.ActivationBits), How: fmt.Sprint("--activation-bits ", wider.ActivationBits), Config: &wider})
+		all = append(all, Advice{
+			Change: fmt.Sprintf("Use %d-bit activations", wider.ActivationBits),
+			How:    fmt.Sprint("--activation-bits ", wider.ActivationBits), Config: &wider,
+		})
 	} else if bits == 8 {
 		wider.Target, wider.ActivationBits = "micro", 16
-		all = append(all, Advice{Change: "Use 16-bit activations", How: "--target micro --activation-bits 16", Config: &wider})
+		all = append(all, Advice{
+			Change: "Use 16-bit activations",
+			How:    "--target micro --activation-bits 16", Config: &wider,
+		})
 	}
-	if finer.PerTensorDense = false; c.PerTensorDense {
-		all = append(all, Advice{Change: "Give dense layers a scale for each channel", How: "--per-tensor-dense=false", Config: &finer})
+	if c.PerTensorDense {
+		finer := c
+		finer.PerTensorDense = false
+		all = append(all, Advice{
+			Change: "Give dense layers a scale for each channel",
+			How:    "--per-tensor-dense=false", Config: &finer,
+		})
 	}
 	return all
 }
@@ -144,8 +166,10 @@ func widenings(r *Report, c quantizers.Config) []Advice {
 func narrowings(r *Report, c quantizers.Config) []Advice {
 	scores := map[*Advice]float64{}
 	for _, l := range r.Layers {
-		if bits := max(l.WeightBits/2, 2); l.learned && bits < l.WeightBits && l.WeightBytes > r.Flash/100 {
-			scores[new(forLayer(fmt.Sprintf("Save flash: give %%q %d-bit weights", bits), l.Name, quantizers.LayerConfig{WeightBits: bits}, c))] = float64(l.WeightBytes)
+		bits := max(l.WeightBits/2, 2)
+		if l.learned && bits < l.WeightBits && l.WeightBytes > r.Flash/100 {
+			change := fmt.Sprintf("Save flash: give %%q %d-bit weights", bits)
+			scores[forLayer(change, l.Name, quantizers.LayerConfig{WeightBits: bits}, c)] = float64(l.WeightBytes)
 		}
 	}
 	return best(scores)
@@ -160,9 +184,9 @@ type trial struct {
 
 // rank tries each change, and returns those that pay, the best first: by the error
 // that remains, or else by the bytes saved for the error added.
-func (s *study) rank(ctx context.Context, c quantizers.Config, candidates []Advice, forAccuracy bool) ([]Advice, error) {
+func (s *study) rank(ctx context.Context, candidates []Advice, forAccuracy bool) ([]Advice, error) {
 	ctx = train.WithProgress(ctx, nil) // the trials are one stage
-	base, err := s.try(ctx, Advice{Config: &c})
+	base, err := s.try(ctx, Advice{Config: s.model.Quantization()})
 	if err != nil {
 		return nil, err
 	}
@@ -173,11 +197,8 @@ func (s *study) rank(ctx context.Context, c quantizers.Config, candidates []Advi
 		if err != nil {
 			continue // the target refuses the change, so it is no advice
 		}
-		cost := "at no cost in flash"
-		if change := t.flash - base.flash; change != 0 {
-			cost = fmt.Sprintf("with %s %s flash", size(max(change, -change)), map[bool]string{true: "more", false: "less"}[change > 0])
-		}
-		t.Why = fmt.Sprintf("In a trial without training, the output error went from %s to %s, %s.", percent(base.miss), percent(t.miss), cost)
+		t.Why = fmt.Sprintf("In a trial without training, the output error went from %s to %s, %s.",
+			percent(base.miss), percent(t.miss), flashChange(t.flash-base.flash))
 		if forAccuracy && t.miss < base.miss {
 			scores[&t.Advice] = -t.miss
 		} else if !forAccuracy && t.flash < base.flash {
@@ -185,6 +206,16 @@ func (s *study) rank(ctx context.Context, c quantizers.Config, candidates []Advi
 		}
 	}
 	return best(scores), ctx.Err()
+}
+
+func flashChange(bytes int) string {
+	switch {
+	case bytes > 0:
+		return fmt.Sprintf("with %s more flash", size(bytes))
+	case bytes < 0:
+		return fmt.Sprintf("with %s less flash", size(-bytes))
+	}
+	return "at no cost in flash"
 }
 
 func (s *study) try(ctx context.Context, a Advice) (t trial, err error) {

@@ -14,7 +14,8 @@ import (
 )
 
 // A Confusion counts the integer model's answers: Counts[i][j] samples of class i
-// were taken for class j. Of many classes it has those in the most mistakes.
+// were taken for class j. If there are over 20 classes, it has only those that
+// take part in the most mistakes.
 type Confusion struct {
 	Classes []string `json:"classes"`
 	Counts  [][]int  `json:"counts"`
@@ -34,7 +35,9 @@ func (s *study) confusion(ctx context.Context, p *train.Predictor) (*Confusion, 
 		return nil, nil
 	}
 	threshold := float32(0)
-	if activation, _ := plans.Of(s.model).Activation(plans.Of(s.model).Outputs[0]); activation != "" {
+	plan := plans.Of(s.model)
+	activation, _ := plan.Activation(plan.Outputs[0])
+	if activation != "" {
 		threshold = 0.5
 	}
 	pairs, next, exclusive := map[[2]int]int{}, 0, true
@@ -51,7 +54,7 @@ func (s *study) confusion(ctx context.Context, p *train.Predictor) (*Confusion, 
 			class := int(label[0] + 0.5)
 			if len(label) > 1 {
 				class = choice(label, 0)
-				exclusive = exclusive && label[class] > 0.5 && !slices.ContainsFunc(label[class+1:], func(v float32) bool { return v > 0.5 })
+				exclusive = exclusive && isSet(label[class]) && !slices.ContainsFunc(label[class+1:], isSet)
 			}
 			pairs[[2]int{class, choice(answers[i*width:][:width], threshold)}]++
 		}
@@ -62,6 +65,8 @@ func (s *study) confusion(ctx context.Context, p *train.Predictor) (*Confusion, 
 	}
 	return newConfusion(pairs, max(width, 2), s.Classes), nil
 }
+
+func isSet(label float32) bool { return label > 0.5 }
 
 // choice returns the class with the highest score. A lone score picks class 1 if
 // it is above the threshold.
@@ -75,7 +80,8 @@ func choice(scores []float32, threshold float32) int {
 func newConfusion(pairs map[[2]int]int, classes int, names []string) *Confusion {
 	totals, mistakes := map[int]int{}, map[int]int{}
 	for pair, n := range pairs {
-		if totals[pair[0]] += n; pair[0] != pair[1] {
+		totals[pair[0]] += n
+		if pair[0] != pair[1] {
 			mistakes[pair[0]], mistakes[pair[1]] = mistakes[pair[0]]+n, mistakes[pair[1]]+n
 		}
 	}
@@ -96,7 +102,8 @@ func newConfusion(pairs map[[2]int]int, classes int, names []string) *Confusion 
 		for j, answer := range shown {
 			row[j] = pairs[[2]int{class, answer}]
 		}
-		c.Classes, c.Counts, c.Totals = append(c.Classes, name), append(c.Counts, row), append(c.Totals, totals[class])
+		c.Classes, c.Counts = append(c.Classes, name), append(c.Counts, row)
+		c.Totals = append(c.Totals, totals[class])
 	}
 	return c
 }

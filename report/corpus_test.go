@@ -17,7 +17,10 @@ import (
 var large = flag.Bool("large", false, "also report on the corpus's model of 9 billion MACs")
 
 func TestReportOnRealModels(t *testing.T) {
-	ops := map[string]string{"traffic_gru": "Recurrent", "smog_bilstm": "Recurrent", "solar_attention": "Attention", "ncf_embedding": "Lookup"}
+	ops := map[string]string{
+		"traffic_gru": "Recurrent", "smog_bilstm": "Recurrent",
+		"solar_attention": "Attention", "ncf_embedding": "Lookup",
+	}
 	for _, golden := range sure(filepath.Glob(oracle.Corpus(t, "keras") + "/*.golden.npz")) {
 		stem := strings.TrimSuffix(golden, ".golden.npz")
 		name := filepath.Base(stem)
@@ -27,21 +30,26 @@ func TestReportOnRealModels(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			set := sure(data.Open(golden))
 			defer func() { sure(0, set.Close()) }()
-			path := slices.DeleteFunc(sure(filepath.Glob(stem+".*")), func(path string) bool { return path == golden })[0]
+			files := sure(filepath.Glob(stem + ".*"))
+			path := slices.DeleteFunc(files, func(path string) bool { return path == golden })[0]
 			m, err := keras.Load(path)
-			if inputs, _ := set.Train.Fields(); err != nil { // its shape is open
+			if err != nil { // its shape is open
+				inputs, _ := set.Train.Fields()
 				m = sure(keras.Load(path, keras.Options{InputShapes: [][]int{inputs[0].Shape}}))
 			}
-			r := sure(report.New(t.Context(), calibrated(t, m, quantizers.Config{}, set.Train), unlabelled{set.Train}, report.Options{Float: m}))
+			q := calibrated(t, m, quantizers.Config{}, set.Train)
+			r := sure(report.New(t.Context(), q, unlabelled{set.Train}, report.Options{Float: m}))
 			// Every model of the corpus keeps about 20 dB, and its last layer must say so too.
-			if last := r.Layers[len(r.Layers)-1]; r.Error <= 0 || r.Error > 0.15 || last.Cumulative <= 0 || last.Cumulative > 0.3 {
+			last := r.Layers[len(r.Layers)-1]
+			if r.Error <= 0 || r.Error > 0.15 || last.Cumulative <= 0 || last.Cumulative > 0.3 {
 				t.Errorf("want a small error at the output:\n%v", r)
 			}
 			i := slices.IndexFunc(r.Layers, func(l *report.Layer) bool { return l.Op == ops[name] })
 			if ops[name] != "" && (i < 0 || r.Layers[i].WeightBytes+r.Layers[i].MACs == 0) {
 				t.Errorf("want the cost of a layer of op %s:\n%v", ops[name], r)
 			}
-			if page := r.HTML(); strings.Contains(page, "NaN") || !strings.HasSuffix(page, "</html>\n") {
+			page := r.HTML()
+			if strings.Contains(page, "NaN") || !strings.HasSuffix(page, "</html>\n") {
 				t.Error("the page is not whole")
 			}
 		})

@@ -26,7 +26,8 @@ func ExampleNew() {
 		log.Fatal(err)
 	}
 	last := model.OutputNames()[0]
-	q, err := layers.Quantize(model, quantizers.Config{Layers: map[string]quantizers.LayerConfig{last: {WeightBits: 2}}})
+	widths := map[string]quantizers.LayerConfig{last: {WeightBits: 2}}
+	q, err := layers.Quantize(model, quantizers.Config{Layers: widths})
 	if err != nil {
 		log.Fatal(err)
 	}

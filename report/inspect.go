@@ -49,8 +49,8 @@ type LayerCost struct {
 	OutputBits  int    `json:"output_bits"`
 	OutputBytes int    `json:"output_bytes"`
 
-	// But for a product of matrices' MACs, the rest is zero for a layer without weights.
-	// WeightBytes counts them packed.
+	// The fields below are zero for a layer without weights, except that a product of
+	// two tensors has MACs. WeightBytes counts the weights as they are packed.
 	Weights         int `json:"weights"`
 	WeightBits      int `json:"weight_bits"`
 	WeightBytes     int `json:"weight_bytes"`
@@ -74,10 +74,14 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 			return nil, err
 		}
 	}
-	in := &Inspection{Name: m.Name, Target: m.Target, Inputs: ports(m.Inputs), Outputs: ports(m.Outputs), Flash: flash, RAM: ram}
+	in := &Inspection{
+		Name: m.Name, Target: m.Target,
+		Inputs: ports(m.Inputs), Outputs: ports(m.Outputs),
+		Flash: flash, RAM: ram,
+	}
 	for _, l := range m.Layers {
 		if program, ok := l.Op.(*integer.Emulated); ok {
-			in.Emulated, in.Layers = program.File != nil, append(in.Layers, stepCosts(program)...)
+			in.Emulated, in.Layers = program.File != nil, append(in.Layers, emulatedCosts(program)...)
 			continue
 		}
 		row := costOf(l)
@@ -90,7 +94,7 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 	return in, nil
 }
 
-func stepCosts(program *integer.Emulated) (rows []LayerCost) {
+func emulatedCosts(program *integer.Emulated) (rows []LayerCost) {
 	for _, s := range program.Steps {
 		rows = append(rows, LayerCost{
 			Name: s.Name, Op: s.Op, Shape: s.Shape, OutputBits: s.Bits, OutputBytes: shapes.Size(s.Shape) * s.Bits / 8,
@@ -130,7 +134,8 @@ func costOf(l *integer.Layer) LayerCost {
 		row.Op = "Depthwise"
 	}
 	weigh(len(w.Codes), w.Bits)
-	row.MACs, row.AccumulatorBits = len(w.Codes)*(l.Output.Size()/l.Output.Channels()), w.AccumulatorBits(l.Inputs[0].Format)
+	row.MACs = len(w.Codes) * (l.Output.Size() / l.Output.Channels())
+	row.AccumulatorBits = w.AccumulatorBits(l.Inputs[0].Format)
 	return row
 }
 
@@ -165,7 +170,8 @@ func TryTargets(ctx context.Context, m *layers.Model, c quantizers.Config) ([]Ve
 	var all []Verdict
 	for _, target := range quantizers.Targets() {
 		c.Target = target.Name()
-		if frozen, err := train.Rehearse(ctx, m, c); err != nil {
+		frozen, err := train.Rehearse(ctx, m, c)
+		if err != nil {
 			all = append(all, Verdict{c.Target, []string{}, []string{err.Error()}})
 		} else {
 			all = append(all, TryExports(frozen))

@@ -13,11 +13,11 @@ import (
 	"github.com/go-qat/qat/recorders"
 )
 
-// A Layer is one step of the device's work, such as a convolution with its batch
+// A Layer is one layer of the device's model, such as a convolution with its batch
 // norm and its activation, and what was measured there.
 type Layer struct {
 	LayerCost
-	// Fused names the model's layers that the step covers.
+	// Fused names the model's layers that it covers.
 	Fused []string `json:"fused"`
 	// Inputs has the index of each layer that it reads.
 	Inputs []int `json:"inputs"`
@@ -53,10 +53,14 @@ type meter struct {
 
 // newMeter takes the integer layer that computes t, which is nil for an input.
 func newMeter(b *graph.Block, t *integer.Tensor, l *integer.Layer) *meter {
-	m := &meter{Layer: &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max)}, tensor: t, slack: 0.5}
+	layer := &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max)}
+	m := &meter{Layer: layer, tensor: t, slack: 0.5}
 	if l == nil {
 		m.LayerCost = LayerCost{Op: "Input", OutputBits: t.Bits(), OutputBytes: t.Bytes()}
-	} else if m.LayerCost = costOf(l); m.AccumulatorBits > 0 {
+	} else {
+		m.LayerCost = costOf(l)
+	}
+	if m.AccumulatorBits > 0 {
 		m.Headroom = l.Inputs[0].Type.AccumulatorBits() - m.AccumulatorBits
 	}
 	m.Name, m.Shape, m.learned = b.Name(), b.Out.Shape, b.Weights != nil && m.Weights > 0
@@ -71,7 +75,7 @@ func newMeter(b *graph.Block, t *integer.Tensor, l *integer.Layer) *meter {
 // meter has the last.
 func (m *meter) addWide(b *graph.Block, producers map[*integer.Tensor]*integer.Layer) {
 	m.Op, m.MACs = strings.TrimPrefix(fmt.Sprintf("%T", b.Op), "graph."), b.MACs()
-	if _, recurs := b.Op.(graph.Recurrent); recurs {
+	if _, ok := b.Op.(graph.Recurrent); ok {
 		cost := costOf(producers[producers[m.tensor].Inputs[0]])
 		m.Weights, m.WeightBits, m.WeightBytes, m.learned = cost.Weights, cost.WeightBits, cost.WeightBytes, true
 	}
@@ -83,18 +87,19 @@ func (m *meter) actual(i int) float32 { return m.tensor.Channel(i).Dequantize(m.
 // mostMeasured is about how many of a batch's values are measured at one layer.
 const mostMeasured = 1 << 17
 
-// stride returns the step between them. It is prime to n, so that it visits every channel.
+// stride returns the distance between the measured ones of n values. It is prime to
+// n, so that every channel is visited.
 func stride(n int) int {
-	step := n/mostMeasured + 1
-	for new(big.Int).GCD(nil, nil, big.NewInt(int64(step)), big.NewInt(int64(n))).Int64() > 1 {
-		step++
+	gap := n/mostMeasured + 1
+	for new(big.Int).GCD(nil, nil, big.NewInt(int64(gap)), big.NewInt(int64(n))).Int64() > 1 {
+		gap++
 	}
-	return step
+	return gap
 }
 
 // addFloat takes the float model's results for the batch.
 func (m *meter) addFloat(float []float32) {
-	for i, step := 0, stride(len(float)); i < len(float); i += step {
+	for i, gap := 0, stride(len(float)); i < len(float); i += gap {
 		m.cumulative.add(m.actual(i), float[i])
 	}
 }
@@ -104,9 +109,10 @@ func (m *meter) addIdeal(ideal []float32) {
 	m.values.Record(ideal)
 	t := m.tensor
 	lo, hi := m.Min-m.slack*t.Scale, m.Max+m.slack*t.Scale
-	for i, step := 0, stride(len(ideal)); i < len(ideal); i += step {
+	for i, gap := 0, stride(len(ideal)); i < len(ideal); i += gap {
 		v := ideal[i]
-		if m.count++; v < lo || v > hi {
+		m.count++
+		if v < lo || v > hi {
 			m.clipped++
 		}
 		m.alone.add(m.actual(i), v)
@@ -115,7 +121,8 @@ func (m *meter) addIdeal(ideal []float32) {
 }
 
 func (m *meter) finish() *Layer {
-	m.Alone, m.Cumulative, m.Clipped = m.alone.relative(), m.cumulative.relative(), float64(m.clipped)/float64(m.count)
+	m.Alone, m.Cumulative = m.alone.relative(), m.cumulative.relative()
+	m.Clipped = float64(m.clipped) / float64(m.count)
 	if m.AccumulatorBits > 0 && m.alone.misses > 0 {
 		m.WeightShare = max(1-m.rounding.misses/m.alone.misses, 0)
 	}
@@ -147,7 +154,8 @@ func floats(tensors []tensor.Tensor) (all [][]float32) {
 
 // reader returns a function that gives each of a batch's codes.
 func reader(codes tensor.Tensor) func(i int) int32 {
-	switch dense := codes.(*tensor.Dense); dense.Dtype() {
+	dense := codes.(*tensor.Dense)
+	switch dense.Dtype() {
 	case tensor.Int8:
 		return readerOf(dense.Int8s())
 	case tensor.Int16:

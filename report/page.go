@@ -29,7 +29,8 @@ func (r *Report) HTML() string {
 		worst.Alone, worst.Cumulative = max(worst.Alone, l.Alone), max(worst.Cumulative, l.Cumulative)
 	}
 	page := template.Must(template.New("").Funcs(template.FuncMap{
-		"percent": percent, "size": size, "count": count, "shape": shape, "bits": (*Layer).bits, "join": strings.Join,
+		"percent": percent, "size": size, "count": count, "shape": shape,
+		"bits": (*Layer).bits, "join": strings.Join,
 		"errorPlot": errorPlot, "graphPlot": graphPlot, "histogram": histogram,
 		"curves": func(history map[string][]float64) template.HTML { return template.HTML(chart.Curves(history)) },
 		"next":   func(i int) int { return i + 1 },
@@ -40,9 +41,11 @@ func (r *Report) HTML() string {
 	}).Parse(pageText))
 
 	var b strings.Builder
-	if err := page.Execute(&b, map[string]any{
-		"R": r, "Style": template.CSS(pageStyle), "Scores": r.scores(), "Worst": worst, "Drawn": r.noisiest(mostHistograms),
-	}); err != nil {
+	fields := map[string]any{
+		"R": r, "Style": template.CSS(pageStyle), "Scores": r.scores(),
+		"Worst": worst, "Drawn": r.noisiest(mostHistograms),
+	}
+	if err := page.Execute(&b, fields); err != nil {
 		return "<pre>" + template.HTMLEscapeString(err.Error()) + "</pre>" // only if the fields were spoiled
 	}
 	return b.String()

@@ -33,7 +33,8 @@ func reportWithMarkup(t *testing.T) *report.Report {
 
 func TestNamesStayText(t *testing.T) {
 	r := reportWithMarkup(t)
-	if text := r.String(); strings.Contains(text, "\x1b") || !strings.Contains(text, `two\nlines\x1b[2J`) {
+	text := r.String()
+	if strings.Contains(text, "\x1b") || !strings.Contains(text, `two\nlines\x1b[2J`) {
 		t.Errorf("the table has a name's controls:\n%s", text)
 	}
 	m := sure(layers.Sequential(layers.Input(1), layers.Named(markup, &layers.Dense{Units: 1})))
@@ -43,7 +44,8 @@ func TestNamesStayText(t *testing.T) {
 			t.Errorf("a name is not text in:\n%s", page)
 		}
 	}
-	if outside := regexp.MustCompile(`<script|<link|\b(src|href)=|url\(|@import|NaN|ZgotmplZ`).FindString(r.HTML()); outside != "" {
+	outside := regexp.MustCompile(`<script|<link|\b(src|href)=|url\(|@import|NaN|ZgotmplZ`).FindString(r.HTML())
+	if outside != "" {
 		t.Errorf("the page holds %q", outside)
 	}
 }
@@ -65,15 +67,18 @@ func TestPageInABrowser(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "report.html")
 	sure(0, os.WriteFile(path, []byte(reportWithMarkup(t).HTML()+inspector), 0o600))
 	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--user-data-dir=" + t.TempDir(), "--window-size=600,800", "--dump-dom", "file://" + filepath.ToSlash(path),
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+		"--disable-background-networking", "--disable-component-update", "--disable-sync",
+		"--user-data-dir=" + t.TempDir(), "--window-size=600,800",
+		"--dump-dom", "file://" + filepath.ToSlash(path),
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // it does not start otherwise
 	}
 	title := regexp.MustCompile(`<title>(.*?)</title>`).FindSubmatch(oracle.Run(t, "chromium", args...))
 	// The plots are of the errors, of four layers' values and of two metrics.
-	if want := "planted 0, rows 4, nodes beside them 4, plots 7, overflow false"; title == nil || string(title[1]) != want {
+	const want = "planted 0, rows 4, nodes beside them 4, plots 7, overflow false"
+	if title == nil || string(title[1]) != want {
 		t.Errorf("got %q, want %q", title, want)
 	}
 }

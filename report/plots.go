@@ -19,13 +19,15 @@ import (
 func errorPlot(all []*Layer) template.HTML {
 	var alone, weights, cumulative []float64
 	for _, l := range all {
-		alone, weights, cumulative = append(alone, 100*l.Alone), append(weights, 100*l.Alone*l.WeightShare), append(cumulative, 100*l.Cumulative)
+		alone, weights = append(alone, 100*l.Alone), append(weights, 100*l.Alone*l.WeightShare)
+		cumulative = append(cumulative, 100*l.Cumulative)
 	}
 	p := chart.New()
 	line, dots := chart.Line(cumulative, chart.Ink)
 	whole, part := bars(alone, chart.Blue), bars(weights, chart.Orange)
 	p.Add(chart.Grid(), whole, part, line, dots)
-	p.X.Label.Text, p.Y.Label.Text, p.X.Tick.Marker = "layer, numbered as in the table", "error, %", chart.Counting(36)
+	p.X.Label.Text, p.Y.Label.Text = "layer, numbered as in the table", "error, %"
+	p.X.Tick.Marker = chart.Counting(36)
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0.4, float64(len(all))+0.6, 0, max(1.08*p.Y.Max, 0.01)
 	return template.HTML(chart.SVG(p, 810, 210))
 }
@@ -53,7 +55,8 @@ func histogram(l *Layer) template.HTML {
 	kept, clipped := make(plotter.XYs, bins+1), make(plotter.XYs, bins+1)
 	for i, n := range append(counts, 0) {
 		x := lo + float64(i)*width
-		if kept[i].X, clipped[i].X = x, x; x >= float64(l.Max) || x+width <= float64(l.Min) {
+		kept[i].X, clipped[i].X = x, x
+		if x >= float64(l.Max) || x+width <= float64(l.Min) {
 			clipped[i].Y = math.Log1p(n)
 		} else {
 			kept[i].Y = math.Log1p(n)
@@ -88,38 +91,43 @@ func area(steps plotter.XYs, fill color.Color) plot.Plotter {
 
 // The drawing of the graph stands beside the table of layers, a node to a row.
 const (
-	rowHeight = 26 // as in the style sheet
-	laneWidth = 9
-	mostLanes = 12
+	rowHeight  = 26 // as in the style sheet
+	trackWidth = 9
+	mostTracks = 12
 )
 
 // graphPlot joins each layer to those that it reads. An edge that passes other
-// layers takes the nearest lane that is free.
+// layers takes the nearest track that is free.
 func graphPlot(all []*Layer) template.HTML {
-	type edge struct{ from, to, lane int }
+	type edge struct{ from, to, track int }
 	var edges []edge
-	var busy [mostLanes]int // the row down to which each lane is taken
-	lanes := 0
+	var busy [mostTracks]int // the row down to which each track is taken
+	tracks := 0
 	for to, l := range all {
 		for _, from := range slices.Backward(slices.Sorted(slices.Values(l.Inputs))) {
 			e := edge{from, to, 0}
 			if from < to-1 {
-				free := slices.IndexFunc(busy[:mostLanes-1], func(row int) bool { return row <= from })
-				e.lane = (free+mostLanes)%mostLanes + 1
-				busy[e.lane-1] = to
+				free := slices.IndexFunc(busy[:mostTracks-1], func(row int) bool { return row <= from })
+				e.track = (free+mostTracks)%mostTracks + 1
+				busy[e.track-1] = to
 			}
-			edges, lanes = append(edges, e), max(lanes, e.lane)
+			edges, tracks = append(edges, e), max(tracks, e.track)
 		}
 	}
-	spine := 10 + laneWidth*lanes
+	spine := 10 + trackWidth*tracks
 	y := func(row int) int { return rowHeight*row + rowHeight/2 }
-	svg := fmt.Appendf(nil, `<svg role="img" aria-label="The graph of layers" width="%d" height="%d">`, spine+10, rowHeight*len(all))
+	svg := fmt.Appendf(nil, `<svg role="img" aria-label="The graph of layers" width="%d" height="%d">`,
+		spine+10, rowHeight*len(all))
 	for _, e := range edges {
-		dx, top, bottom := laneWidth*e.lane, y(e.from), y(e.to)
+		dx, top, bottom := trackWidth*e.track, y(e.from), y(e.to)
 		svg = fmt.Appendf(svg, `<path d="M%d %d q%d 2 %d 13 V%d q0 11 %d 13"/>`, spine, top, -dx, -dx, bottom-13, dx)
 	}
 	for row, l := range all {
-		svg = fmt.Appendf(svg, `<circle cx="%d" cy="%d" r="4.5" class="%s"/>`, spine, y(row), map[bool]string{true: "weighted"}[l.learned])
+		class := ""
+		if l.learned {
+			class = "weighted"
+		}
+		svg = fmt.Appendf(svg, `<circle cx="%d" cy="%d" r="4.5" class="%s"/>`, spine, y(row), class)
 	}
 	return template.HTML(append(svg, "</svg>"...))
 }

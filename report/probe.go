@@ -60,14 +60,16 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model) ([]*La
 	}
 	var all []*Layer
 	for _, m := range p.meters {
-		if all = append(all, m.finish()); m.values.NonFinite || math.IsNaN(m.Cumulative*0) {
+		all = append(all, m.finish())
+		if m.values.NonFinite || math.IsNaN(m.Cumulative*0) {
 			return nil, fmt.Errorf("layer %q: its float output is not finite on this data", m.Name)
 		}
 	}
 	return all, nil
 }
 
-// reference returns the model's blocks with the float weights to hold them against.
+// reference returns the plan with which the integer layers are compared: that of the
+// original float model, or the model's own if training has moved its weights.
 func (s *study) reference() (*graph.Plan, error) {
 	own := plans.Of(s.model)
 	if s.Float == s.model {
@@ -87,7 +89,8 @@ func (s *study) reference() (*graph.Plan, error) {
 		return own, nil
 	}
 	config := *s.model.Quantization()
-	if pairs, equalized := plan.Pairs(config), own.Pairs(config); len(pairs) == len(equalized) {
+	pairs, equalized := plan.Pairs(config), own.Pairs(config)
+	if len(pairs) == len(equalized) {
 		for i, pair := range pairs {
 			pair.Imitate(equalized[i])
 		}
@@ -100,7 +103,8 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 	exposed.Outputs = nil
 	tensors, producers := tensorsOf(plan, frozen), map[*integer.Tensor]*integer.Layer{}
 	for _, l := range frozen.Layers {
-		if producers[l.Output] = l; isReshape(l) {
+		producers[l.Output] = l
+		if isReshape(l) {
 			producers[l.Output] = producers[l.Inputs[0]]
 		}
 	}
@@ -140,7 +144,7 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 		return nil, err
 	}
 	p.whole.Observe = func(b *graph.Block, values []float32) {
-		if m := metered[b.Out]; m != nil {
+		if m, ok := metered[b.Out]; ok {
 			m.addFloat(values)
 		}
 	}
@@ -192,7 +196,8 @@ func tensorsOf(plan *graph.Plan, frozen *integer.Model) map[*graph.Value]*intege
 func (p *probe) run(rows int) error {
 	var inputs []tensor.Tensor
 	for i, t := range p.engine.Model().Inputs {
-		inputs = append(inputs, tensor.New(tensor.WithShape(append([]int{rows}, t.Shape...)...), tensor.WithBacking(p.whole.Inputs[i][:rows*t.Size()])))
+		shape, values := append([]int{rows}, t.Shape...), p.whole.Inputs[i][:rows*t.Size()]
+		inputs = append(inputs, tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values)))
 	}
 	codes, err := p.engine.Model().Quantize(inputs...)
 	if err == nil {

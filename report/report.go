@@ -100,9 +100,12 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 	}
 	if s.Float == nil {
 		s.Float = m
-		r.Notes = append(r.Notes, "The float side is this model's own weights, which calibration and training have moved, so what rounding them cost does not show. Give the original float model to see it.")
+		r.Notes = append(r.Notes,
+			"The float side is this model's own weights, which calibration and training have moved, "+
+				"so what rounding them cost does not show. Give the original float model to see it.")
 	} else if m.History != nil {
-		r.Notes = append(r.Notes, "Training has moved the weights, so each layer is compared with its own float form, and only the outputs with the original model.")
+		r.Notes = append(r.Notes, "Training has moved the weights, so each layer is compared with its own float form, "+
+			"and only the outputs with the original model.")
 	}
 	if r.Layers, err = s.measureLayers(ctx, frozen); err != nil {
 		return nil, err
@@ -133,27 +136,30 @@ func (s *study) score(ctx context.Context, r *Report) error {
 		return err
 	}
 	var skill float64
-	if r.Float, skill, err = s.evaluate(ctx, "scoring in float", float); errors.Is(err, train.ErrNoLabels) {
+	r.Float, skill, err = s.evaluate(ctx, "scoring in float", float)
+	if errors.Is(err, train.ErrNoLabels) {
 		r.Notes = append(r.Notes, "The data has no labels, so nothing is scored.")
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	s.atChance = skill < train.ChanceSkill
 	if r.Integer, _, err = s.evaluate(ctx, "scoring in integers", integer); err != nil {
 		return err
 	}
-	if _, classifies := r.Integer["accuracy"]; classifies {
+	if _, ok := r.Integer["accuracy"]; ok {
 		integer.Progress = func(done, total int) { s.Progress("counting confusions", done, total) }
 		r.Confusion, err = s.confusion(ctx, integer)
 	}
 	return err
 }
 
-// evaluate leaves out metrics that are not finite, which JSON cannot hold.
-func (s *study) evaluate(ctx context.Context, stage string, p *train.Predictor) (metrics train.Metrics, skill float64, err error) {
+// evaluate returns a predictor's metrics and its skill. It leaves out metrics that are
+// not finite, which JSON cannot hold.
+func (s *study) evaluate(ctx context.Context, stage string, p *train.Predictor) (train.Metrics, float64, error) {
 	p.Progress = func(done, total int) { s.Progress(stage, done, total) }
-	metrics, skill, err = p.Score(ctx, s.source, s.Loss)
+	metrics, skill, err := p.Score(ctx, s.source, s.Loss)
 	maps.DeleteFunc(metrics, func(_ string, v float64) bool { return math.IsNaN(v * 0) })
 	return metrics, skill, err
 }

@@ -57,7 +57,8 @@ func threeLayers() *layers.Model {
 
 func TestReportFindsAPlantedFault(t *testing.T) {
 	m, source := threeLayers(), sourceOf(noise(200, 16))
-	for kind, widths := range map[string]quantizers.LayerConfig{"weights": {WeightBits: 2}, "outputs": {OutputBits: 2}} {
+	faults := map[string]quantizers.LayerConfig{"weights": {WeightBits: 2}, "outputs": {OutputBits: 2}}
+	for kind, widths := range faults {
 		q := calibrated(t, m, quantizers.Config{Layers: map[string]quantizers.LayerConfig{"b": widths}}, source)
 		state := q.QuantizerState()
 		r := sure(report.New(t.Context(), q, source, report.Options{Float: m}))
@@ -71,7 +72,9 @@ func TestReportFindsAPlantedFault(t *testing.T) {
 		if len(r.Advice) < 2 || r.Advice[1].Change != `Give "b" 8-bit `+kind {
 			t.Fatalf("%s: got the advice %+v", kind, r.Advice)
 		}
-		if cured := sure(report.New(t.Context(), calibrated(t, m, *r.Advice[1].Config, source), source, report.Options{Float: m})); cured.Error > r.Error/5 {
+		advised := calibrated(t, m, *r.Advice[1].Config, source)
+		cured := sure(report.New(t.Context(), advised, source, report.Options{Float: m}))
+		if cured.Error > r.Error/5 {
 			t.Errorf("%s: following the advice took the error from %v to %v", kind, r.Error, cured.Error)
 		}
 		if r.Float != nil || r.Confusion != nil || !reflect.DeepEqual(state, q.QuantizerState()) {
@@ -86,8 +89,10 @@ func TestReportCountsClippedValues(t *testing.T) {
 	r := sure(report.New(t.Context(), q, sourceOf(x)))
 	in := r.Layers[0]
 	half := (in.Max - in.Min) / 255 / 2
-	inside := slices.DeleteFunc(slices.Clone(x.Float32s()), func(v float32) bool { return v < in.Min-half || v > in.Max+half })
-	if want := 1 - float64(len(inside))/float64(x.Size()); math.Abs(in.Clipped-want) > 1e-9 || want < 0.2 {
+	outside := func(v float32) bool { return v < in.Min-half || v > in.Max+half }
+	inside := slices.DeleteFunc(slices.Clone(x.Float32s()), outside)
+	want := 1 - float64(len(inside))/float64(x.Size())
+	if math.Abs(in.Clipped-want) > 1e-9 || want < 0.2 {
 		t.Errorf("got %v clipped, want %v", in.Clipped, want)
 	}
 	if !strings.HasPrefix(r.Advice[0].Change, "Calibrate") {
@@ -116,13 +121,16 @@ func TestReportFollowsEqualization(t *testing.T) {
 }
 
 func TestReportOnATrainedClassifier(t *testing.T) {
-	m, set := sure(keras.Load(oracle.Root("testdata", "fashion.keras"))), sure(data.Open(oracle.Root("testdata", "fashion.npz")))
+	m := sure(keras.Load(oracle.Root("testdata", "fashion.keras")))
+	set := sure(data.Open(oracle.Root("testdata", "fashion.npz")))
 	q := sure(layers.Quantize(m, quantizers.Config{WeightBits: 4, ActivationBits: 2}))
-	history := sure(train.Fit(t.Context(), q, &data.Set{Train: train.Sample(set.Train, 256)}, train.Options{Epochs: 2, ValidationSplit: 0.25}))
+	small := &data.Set{Train: train.Sample(set.Train, 256)}
+	history := sure(train.Fit(t.Context(), q, small, train.Options{Epochs: 2, ValidationSplit: 0.25}))
 	for _, name := range []string{"q.h5", "q.keras"} {
 		path := filepath.Join(t.TempDir(), name)
 		sure(0, keras.Save(q, path))
-		if q = sure(keras.Load(path)); len(q.History["val_accuracy"]) != 2 || !reflect.DeepEqual(q.History, history.Curves()) {
+		q = sure(keras.Load(path))
+		if len(q.History["val_accuracy"]) != 2 || !reflect.DeepEqual(q.History, history.Curves()) {
 			t.Fatalf("%s: got the history %v", name, q.History)
 		}
 	}
@@ -140,7 +148,8 @@ func TestReportOnATrainedClassifier(t *testing.T) {
 	if all != 1000 || float64(right)/1000 != r.Integer["accuracy"] {
 		t.Errorf("the confusion matrix has %d of %d right, but the accuracy is %v", right, all, r.Integer["accuracy"])
 	}
-	if i := slices.IndexFunc(r.Layers, func(l *report.Layer) bool { return l.Op == "Add" }); len(r.Layers[i].Inputs) != 2 {
+	i := slices.IndexFunc(r.Layers, func(l *report.Layer) bool { return l.Op == "Add" })
+	if len(r.Layers[i].Inputs) != 2 {
 		t.Errorf("the sum reads %v", r.Layers[i].Inputs)
 	}
 	for _, want := range []string{"T-shirt", "89.70%", "<h2>Training", ">validation</text>"} {
@@ -164,7 +173,8 @@ func TestConfusionOfOtherClassifiers(t *testing.T) {
 		m := sure(layers.Sequential(layers.Input(3), &layers.Dense{Units: c.units, Activation: c.activation}))
 		r := sure(report.New(t.Context(), calibrated(t, m, quantizers.Config{}, sourceOf(x)), sourceOf(x, y)))
 		n := r.Confusion.Counts
-		if len(n) != c.shown || r.Confusion.Totals[0] != 300/c.classes || c.classes == 2 && float64(n[0][0]+n[1][1])/300 != r.Integer["accuracy"] {
+		agrees := c.classes > 2 || float64(n[0][0]+n[1][1])/300 == r.Integer["accuracy"]
+		if len(n) != c.shown || r.Confusion.Totals[0] != 300/c.classes || !agrees {
 			t.Errorf("%+v: got %+v with the scores %v", c, r.Confusion, r.Integer)
 		}
 	}

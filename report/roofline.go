@@ -34,10 +34,10 @@ type LayerTime struct {
 	Shape        []int   `json:"shape"`
 	Microseconds float64 `json:"time_us"`
 	MACs         int     `json:"macs"`
-	// Bytes are those of its inputs, its output, and its weights at one each.
+	// Bytes counts its inputs, its output, and one byte for each weight.
 	Bytes int `json:"bytes"`
-	// The shares of the limits. A layer can pass 1 by Winograd's method, which
-	// needs fewer products, or where its bytes are in a nearer cache.
+	// These are shares of the machine's limits. A layer can pass 1 by Winograd's
+	// method, which needs fewer products, or where its bytes are in a nearer cache.
 	OfPeak      float64 `json:"share_of_peak"`
 	OfBandwidth float64 `json:"share_of_bandwidth"`
 }
@@ -52,11 +52,14 @@ func MeasureRoofline(ctx context.Context, m *integer.Model, s *integer.Session, 
 	r, weights := &Roofline{Total: LayerTime{Name: "total"}}, 0
 	for i, l := range m.Layers {
 		cost := costOf(l)
-		row := LayerTime{Name: l.Name, Op: cost.Op, Shape: cost.Shape, Microseconds: times[i].Seconds() * 1e6, MACs: cost.MACs, Bytes: cost.Weights + cost.OutputBytes}
+		row := LayerTime{
+			Name: l.Name, Op: cost.Op, Shape: cost.Shape,
+			Microseconds: times[i].Seconds() * 1e6, MACs: cost.MACs, Bytes: cost.Weights + cost.OutputBytes,
+		}
 		for _, t := range l.Inputs {
 			row.Bytes += t.Bytes()
 		}
-		if _, free := l.Op.(*integer.Reshape); !free {
+		if !isReshape(l) {
 			r.Layers, weights = append(r.Layers, row), weights+cost.Weights
 		}
 	}
@@ -79,7 +82,10 @@ func MeasureTraining(ctx context.Context, m *layers.Model, batchSize int, d time
 	r, bytes := &Roofline{Total: LayerTime{Name: "total"}}, 0
 	for _, b := range plans.Of(m).Blocks {
 		took, timed := times[b.Out.Name]
-		row := LayerTime{Name: b.Name(), Op: reflect.TypeOf(b.Op).Name(), Shape: b.Out.Shape, Microseconds: took.Seconds() * 1e6, MACs: passes * batchSize * b.MACs()}
+		row := LayerTime{
+			Name: b.Name(), Op: reflect.TypeOf(b.Op).Name(), Shape: b.Out.Shape,
+			Microseconds: took.Seconds() * 1e6, MACs: passes * batchSize * b.MACs(),
+		}
 		for _, v := range append(slices.Clip(b.In), b.Out) {
 			row.Bytes += passes * floatBytes * batchSize * v.Size()
 		}
@@ -104,13 +110,16 @@ func (r *Roofline) sum() {
 	for i := range r.Layers {
 		row := &r.Layers[i]
 		r.rate(row)
-		r.Total.Microseconds, r.Total.MACs, r.Total.Bytes = r.Total.Microseconds+row.Microseconds, r.Total.MACs+row.MACs, r.Total.Bytes+row.Bytes
+		r.Total.Microseconds += row.Microseconds
+		r.Total.MACs += row.MACs
+		r.Total.Bytes += row.Bytes
 	}
 	r.rate(&r.Total)
 }
 
 func (r *Roofline) rate(l *LayerTime) {
-	if seconds := l.Microseconds / 1e6; seconds > 0 { // the clock may be too coarse for it
+	seconds := l.Microseconds / 1e6
+	if seconds > 0 { // the clock may be too coarse for it
 		l.OfPeak, l.OfBandwidth = float64(l.MACs)/seconds/r.Peak, float64(l.Bytes)/seconds/r.Bandwidth
 	}
 }

@@ -14,14 +14,17 @@ import (
 func (r *Report) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Model %q for the %s target, on %s samples\n\n", r.Name, r.Target, count(r.Samples))
-	if scores := r.scores(); scores != nil {
+	scores := r.scores()
+	if scores != nil {
 		table := display.Table{{"", "Float", "Integer", "Change"}}
 		for _, s := range scores {
 			table = append(table, []string{s.Name, s.Format(s.Float), s.Format(s.Integer), s.Change()})
 		}
 		fmt.Fprintln(&b, table)
 	}
-	table := display.Table{{"Layer", "Op", "Output", "Bits", "Alone", "Cumulative", "Clipped", "Headroom", "Flash", "RAM"}}
+	table := display.Table{
+		{"Layer", "Op", "Output", "Bits", "Alone", "Cumulative", "Clipped", "Headroom", "Flash", "RAM"},
+	}
 	for _, l := range r.Layers {
 		headroom, flash := "", ""
 		if l.AccumulatorBits > 0 {
@@ -31,10 +34,12 @@ func (r *Report) String() string {
 			flash = size(l.WeightBytes)
 		}
 		table = append(table, []string{
-			l.Name, l.Op, shape(l.Shape), l.bits(), percent(l.Alone), percent(l.Cumulative), percent(l.Clipped), headroom, flash, size(l.OutputBytes),
+			l.Name, l.Op, shape(l.Shape), l.bits(),
+			percent(l.Alone), percent(l.Cumulative), percent(l.Clipped), headroom, flash, size(l.OutputBytes),
 		})
 	}
-	fmt.Fprintf(&b, "%vOutput error %s; %s MACs; as C, %s of constants and %s of peak RAM\n", table, percent(r.Error), count(r.MACs), size(r.Flash), size(r.RAM))
+	fmt.Fprintf(&b, "%vOutput error %s; %s MACs; as C, %s of constants and %s of peak RAM\n",
+		table, percent(r.Error), count(r.MACs), size(r.Flash), size(r.RAM))
 	for i, a := range r.Advice {
 		fmt.Fprintf(&b, "\n%d. %s\n   %s\n   %s\n", i+1, a.Change, a.Why, a.How)
 	}

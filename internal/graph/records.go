@@ -35,7 +35,8 @@ func (p *Plan) Record() error {
 		b.Records.recordRescales(1, sum.Out)
 	}
 	parallel.For(len(p.Blocks), func(i int, _ *parallel.Scratch) {
-		if b := p.Blocks[i]; b.Folds() {
+		b := p.Blocks[i]
+		if b.Folds() {
 			b.recordFold(p.Target, d.Formats[b.In[0]], d.Formats[b.Out])
 		}
 	})
