@@ -21,7 +21,8 @@ import (
 // that no input can overflow their accumulators. It does not change m. A model that
 // is still as QuantizeML saved it gives the integers of that file.
 func Freeze(m *layers.Model) (*integer.Model, error) {
-	if file := quantizeml.Origin(m); file != nil {
+	file := quantizeml.Origin(m)
+	if file != nil {
 		return quantizeml.Read(file, m.InputShapes()...)
 	}
 	plan := plans.Of(m)
@@ -36,7 +37,8 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, integer.Builder{Model: frozen}}
 	weights := make([]integer.Weights, len(plan.Blocks))
 	parallel.For(len(weights), func(i int, s *parallel.Scratch) {
-		if b := plan.Blocks[i]; b.Folds() {
+		b := plan.Blocks[i]
+		if b.Folds() {
 			weights[i] = foldWeights(b, f.target, f.Formats[b.In[0]], f.Formats[b.Out], s)
 		}
 	})
@@ -61,25 +63,6 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 	return f.Model, nil
 }
 
-// WithoutSoftmax returns the model with each final softmax left out, so that it
-// ends at the logits, which every runtime computes alike.
-func WithoutSoftmax(m *integer.Model) *integer.Model {
-	cut := *m
-	cut.Outputs, cut.Layers = slices.Clone(m.Outputs), slices.Clone(m.Layers)
-	for i, out := range m.Outputs {
-		name, logits := m.Activation(out)
-		if name != "softmax" || slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { return slices.Contains(l.Inputs, out) }) {
-			continue
-		}
-		// A reshape costs nothing, and keeps the output's name.
-		at := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == out })
-		cut.Outputs[i] = logits.Like(out.Shape)
-		cut.Outputs[i].Name = out.Name
-		cut.Layers[at] = &integer.Layer{Name: m.Layers[at].Name, Op: &integer.Reshape{}, Inputs: []*integer.Tensor{logits}, Output: cut.Outputs[i]}
-	}
-	return &cut
-}
-
 type freezer struct {
 	target quantizers.Target
 	*graph.Deployment
@@ -102,7 +85,8 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		return err
 	}
 	out := &integer.Tensor{Name: b.Out.Name, Shape: b.Shape, Format: f.Formats[b.Out]}
-	out.Clipped = b.Clamp.Max <= math.MaxFloat32 && f.Model.Target == "fixedpoint" // whose ONNX operators are named after it
+	// QuantizeML's ONNX operators have other names where a ReLU has an upper limit.
+	out.Clipped = b.Clamp.Max <= math.MaxFloat32 && f.Model.Target == "fixedpoint"
 	if b.Output.Indices > 0 {
 		out.Type = integer.Int32
 	} else if b.Output.Bits > 8 {
@@ -122,8 +106,10 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		f.tensors[b.Out] = f.normalize(b, in[0], out)
 		return nil
 	}
-	if limit := b.AccumulatorBits; limit != 0 && b.Folds() {
-		if need := weights.AccumulatorBits(in[0].Format); need > limit {
+	limit := b.AccumulatorBits
+	if limit != 0 && b.Folds() {
+		need := weights.AccumulatorBits(in[0].Format)
+		if need > limit {
 			return fmt.Errorf("want sums of at most %d bits, but they can need %d", limit, need)
 		}
 	}

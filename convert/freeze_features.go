@@ -17,16 +17,16 @@ type feature struct {
 }
 
 // normalize brings a 16-bit input to bytes, with a gain and an offset for each
-// channel. Its scales differ by powers of two, which every runtime multiplies alike.
+// channel. All its rescales are powers of two, on which every runtime agrees.
 func (f *freezer) normalize(b *graph.Block, x, out *integer.Tensor) *integer.Tensor {
-	w, features := &widening{freezer: f, block: b}, make([]feature, x.Channels())
+	w, features := &int16Freezer{freezer: f, block: b}, make([]feature, x.Channels())
 	for c := range features {
 		gain, offset := b.Affine(c)
 		features[c] = feature{gain, offset, float64(b.Norm.Mean.Data[c]), b.Varies(c)}
 	}
 	m := newMultiplyAdd(features, x, out)
 	if b.Refined && !m.suffices(b, x, out) {
-		x = w.spread(b, features, x, out)
+		x = w.centreAndScale(b, features, x, out)
 		m = newMultiplyAdd(features, x, out)
 	}
 	y := w.multiply(x, w.perChannel(x, m.gains, m.gainFormat), m.sumFormat)
@@ -79,10 +79,10 @@ func (m multiplyAdd) suffices(b *graph.Block, x, out *integer.Tensor) bool {
 	return x.Scale*m.gainFormat.Scale < m.sumFormat.Scale/2
 }
 
-// spread centres each channel of x, and multiplies it by a power of two, until the
+// centreAndScale centres each channel of x, and multiplies it by a power of two, until the
 // codes that the output tells apart fill an int16. Both are exact. It rewrites the
 // features for the result, where their gains are alike and their offsets small.
-func (w *widening) spread(b *graph.Block, features []feature, x, out *integer.Tensor) *integer.Tensor {
+func (w *int16Freezer) centreAndScale(b *graph.Block, features []feature, x, out *integer.Tensor) *integer.Tensor {
 	const largestFactor = 1 << 13
 	bottom, top := float64(out.Min-out.Zero), float64(out.Max-out.Zero)
 	shifts, factors := make([]int32, len(features)), make([]int32, len(features))
@@ -111,19 +111,19 @@ func (w *widening) spread(b *graph.Block, features []feature, x, out *integer.Te
 }
 
 // perChannel returns a constant that broadcasts to x.
-func (w *widening) perChannel(x *integer.Tensor, codes []int32, f quantizers.Format) *integer.Tensor {
+func (w *int16Freezer) perChannel(x *integer.Tensor, codes []int32, f quantizers.Format) *integer.Tensor {
 	t := w.tensor(append(slices.Repeat([]int{1}, len(x.Shape)-1), len(codes)), f)
 	t.Constant = codes
 	return t
 }
 
 // shift adds a code to each channel.
-func (w *widening) shift(x *integer.Tensor, codes []int32) *integer.Tensor {
+func (w *int16Freezer) shift(x *integer.Tensor, codes []int32) *integer.Tensor {
 	sum := &integer.Add{Sum: quantizers.NewSum(x.Scale, x.Scale, x.Scale, 15)}
 	return w.layer(sum, w.tensor(x.Shape, x.Format), x, w.perChannel(x, codes, x.Format))
 }
 
-func (w *widening) multiply(x, factors *integer.Tensor, out quantizers.Format) *integer.Tensor {
+func (w *int16Freezer) multiply(x, factors *integer.Tensor, out quantizers.Format) *integer.Tensor {
 	product := &integer.Mul{Rescale: quantizers.NewRescale(float64(x.Scale/out.Scale*factors.Scale), 31, quantizers.Double)}
 	return w.layer(product, w.tensor(x.Shape, out), x, factors)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-// A widening adds the layers of a block that works in int16.
-type widening struct {
+// An int16Freezer adds the layers of a block that works in int16.
+type int16Freezer struct {
 	*freezer
 	block *graph.Block
 	count int
@@ -22,7 +22,7 @@ type widening struct {
 
 // wide returns the op that ends a block of the role [graph.Wide], and its inputs.
 func (f *freezer) wide(b *graph.Block, in []*integer.Tensor, out *integer.Tensor) (integer.Op, []*integer.Tensor) {
-	w := &widening{freezer: f, block: b}
+	w := &int16Freezer{freezer: f, block: b}
 	var y *integer.Tensor
 	switch op := b.Op.(type) {
 	case graph.Gather:
@@ -49,7 +49,8 @@ func (f *freezer) differs(b *graph.Block, value float32, x, out *integer.Tensor)
 		if value != float32(int8(value)) || value == math.MinInt8 {
 			return nil, nil, fmt.Errorf("want to compare indices with a whole number within ±127, got %v", value)
 		}
-		near := &integer.Tensor{Name: out.Name + "/near", Shape: x.Shape, Format: quantizers.Format{Scale: 1, Zero: -int32(value), Min: math.MinInt8, Max: math.MaxInt8}}
+		format := quantizers.Format{Scale: 1, Zero: -int32(value), Min: math.MinInt8, Max: math.MaxInt8}
+		near := &integer.Tensor{Name: out.Name + "/near", Shape: x.Shape, Format: format}
 		x = f.Add(b.Name(), integer.NewRequantize(x.Format, near.Format), near, x)
 	}
 	code := x.Dequantize(x.Quantize(value))
@@ -68,30 +69,30 @@ func wideFormat(scale float32) quantizers.Format {
 	return quantizers.Format{Scale: scale, Min: math.MinInt16, Max: math.MaxInt16}
 }
 
-func (w *widening) name() string {
+func (w *int16Freezer) name() string {
 	w.count++
 	return fmt.Sprintf("%s/wide%d", w.block.Out.Name, w.count)
 }
 
-func (w *widening) tensor(shape []int, f quantizers.Format) *integer.Tensor {
+func (w *int16Freezer) tensor(shape []int, f quantizers.Format) *integer.Tensor {
 	return &integer.Tensor{Name: w.name(), Shape: shape, Type: integer.Int16, Format: f}
 }
 
-func (w *widening) like(x *integer.Tensor, shape []int) *integer.Tensor {
+func (w *int16Freezer) like(x *integer.Tensor, shape []int) *integer.Tensor {
 	y := x.Like(shape)
 	y.Name = w.name()
 	return y
 }
 
-func (w *widening) layer(op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
+func (w *int16Freezer) layer(op integer.Op, out *integer.Tensor, in ...*integer.Tensor) *integer.Tensor {
 	return w.Add(w.block.Name(), op, out, in...)
 }
 
-func (w *widening) shaped(x *integer.Tensor, shape ...int) *integer.Tensor {
+func (w *int16Freezer) shaped(x *integer.Tensor, shape ...int) *integer.Tensor {
 	return w.Reshape(w.name(), x, shape)
 }
 
-func (w *widening) requantize(x *integer.Tensor, f quantizers.Format) *integer.Tensor {
+func (w *int16Freezer) requantize(x *integer.Tensor, f quantizers.Format) *integer.Tensor {
 	if x.Type == integer.Int16 && x.Format == f {
 		return x
 	}
@@ -99,7 +100,7 @@ func (w *widening) requantize(x *integer.Tensor, f quantizers.Format) *integer.T
 }
 
 // transpose reorders the three axes of x.
-func (w *widening) transpose(x *integer.Tensor, order ...int) *integer.Tensor {
+func (w *int16Freezer) transpose(x *integer.Tensor, order ...int) *integer.Tensor {
 	shape := []int{x.Shape[order[0]], x.Shape[order[1]], x.Shape[order[2]]}
 	if slices.IsSorted(slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return x.Shape[axis] == 1 })) {
 		return w.shaped(x, shape...)
@@ -108,12 +109,13 @@ func (w *widening) transpose(x *integer.Tensor, order ...int) *integer.Tensor {
 }
 
 // heads cuts a sequence into positions, heads and channels, and reorders those.
-func (w *widening) heads(x *integer.Tensor, heads int, order ...int) *integer.Tensor {
+func (w *int16Freezer) heads(x *integer.Tensor, heads int, order ...int) *integer.Tensor {
 	return w.transpose(w.shaped(x, x.Shape[0], heads, x.Channels()/heads), order...)
 }
 
-// matMul multiplies to the least scale from step up that needs only a shift.
-func (w *widening) matMul(a, b *integer.Tensor, step float64) *integer.Tensor {
+// matMul multiplies a and b. The result has the smallest scale, no less than step,
+// that a shift alone can reach.
+func (w *int16Freezer) matMul(a, b *integer.Tensor, step float64) *integer.Tensor {
 	unit := float64(a.Scale) * float64(b.Scale)
 	exact := math.Ldexp(unit, max(int(math.Ceil(math.Log2(step/unit))), 0))
 	// A multiplier just under a power of two would not round to it in 15 bits.
@@ -126,13 +128,13 @@ func (w *widening) matMul(a, b *integer.Tensor, step float64) *integer.Tensor {
 	return w.layer(op, w.tensor([]int{a.Shape[0], a.Shape[1], b.Shape[1]}, wideFormat(scale)), a, b)
 }
 
-func (w *widening) attention(op graph.Attention, in []*integer.Tensor, out *integer.Tensor) *integer.Tensor {
+func (w *int16Freezer) attention(op graph.Attention, in []*integer.Tensor, out *integer.Tensor) *integer.Tensor {
 	q, k := w.heads(in[0], op.Heads, 1, 0, 2), w.heads(in[1], op.Heads, 1, 0, 2)
-	// No score passes half the range, and the rest puts a hidden one out of reach
-	// of the softmax. That overflows on TFLite at a coarser step than the limit.
+	// Scores use half of the int16 range, so that a masked score, at the bottom, gets
+	// no weight. A step above 0.25 would overflow the softmax of TFLite.
 	step := float64(q.Channels()) * reach(q) * reach(k) / (1 << 14)
 	scores := w.matMul(q, k, min(max(step, 0x1p-10), 0.25))
-	seen := w.seen(op, in[3:], scores)
+	seen := w.visibility(op, in[3:], scores)
 	limit := func(x *integer.Tensor) *integer.Tensor {
 		return w.layer(&integer.Extremum{Minimum: true}, w.like(x, x.Shape), x, w.requantize(seen, x.Format))
 	}
@@ -149,9 +151,10 @@ func (w *widening) attention(op graph.Attention, in []*integer.Tensor, out *inte
 	return w.transpose(w.matMul(weights, w.heads(in[2], op.Heads, 1, 2, 0), reach(out)/math.MaxInt16), 1, 0, 2)
 }
 
-// seen returns 1 where a query sees a key and else −1, at a scale that saturates
+// visibility returns 1 where a query sees a key and else −1, at a scale that saturates
 // the scores, or nil if all see all.
-func (w *widening) seen(op graph.Attention, masks []*integer.Tensor, scores *integer.Tensor) (seen *integer.Tensor) {
+func (w *int16Freezer) visibility(op graph.Attention, masks []*integer.Tensor, scores *integer.Tensor) *integer.Tensor {
+	var seen *integer.Tensor
 	sign := quantizers.Format{Scale: scores.Scale * (1 << 15), Min: -1, Max: 1}
 	if op.Causal {
 		ramp := func(shape []int, first, stride int32) *integer.Tensor {
@@ -163,11 +166,14 @@ func (w *widening) seen(op graph.Attention, masks []*integer.Tensor, scores *int
 		}
 		queries, keys := scores.Shape[1], scores.Shape[2]
 		sum := &integer.Add{Sum: quantizers.NewSum(sign.Scale, sign.Scale, sign.Scale, 15)}
-		seen = w.layer(sum, w.tensor([]int{1, queries, keys}, sign), ramp([]int{1, queries, 1}, 1, 2), ramp([]int{1, 1, keys}, 0, -2))
+		// 2 × (query − key) + 1 saturates at ±1.
+		visible := w.tensor([]int{1, queries, keys}, sign)
+		seen = w.layer(sum, visible, ramp([]int{1, queries, 1}, 1, 2), ramp([]int{1, 1, keys}, 0, -2))
 	}
 	for _, mask := range masks {
 		given := w.tensor(mask.Shape, sign)
-		w.layer(tabulate(graph.Function{F: func(v float32) float32 { return float32(math.Copysign(float64(sign.Scale), float64(v-0.5))) }}, mask, given), given, mask)
+		signOf := func(v float32) float32 { return float32(math.Copysign(float64(sign.Scale), float64(v-0.5))) }
+		w.layer(tabulate(graph.Function{F: signOf}, mask, given), given, mask)
 		if seen == nil {
 			return given
 		}
@@ -177,19 +183,21 @@ func (w *widening) seen(op graph.Attention, masks []*integer.Tensor, scores *int
 	return seen
 }
 
-func (w *widening) recurrent(source graph.Recurrent, in []*integer.Tensor, out *integer.Tensor) *integer.Tensor {
+func (w *int16Freezer) recurrent(source graph.Recurrent, in []*integer.Tensor, out *integer.Tensor) *integer.Tensor {
 	op := &integer.Recurrent{Cell: source.Cell, Yield: source.Yield, Masked: source.Masked}
 	initial := op.Initial(&integer.Layer{Inputs: in})
 
 	// The sums reach far past where tanh saturates. States that an activation
 	// does not bound get room beyond what calibration saw.
 	sums, hidden := max(32, 2*reach(in[0]), 2*reach(out)), 0.0
-	if f := source.Activation.F; max(f(64), -f(-64)) > 2 {
+	f := source.Activation.F
+	if max(f(64), -f(-64)) > 2 {
 		sums = max(2*sums, 8*reach(out))
 	}
 	for state, t := range initial {
 		// A state from another cell lies within ±1, though its format goes a little further.
-		if sums = max(sums, reach(t)); state == 0 {
+		sums = max(sums, reach(t))
+		if state == 0 {
 			hidden = reach(t) / 1.05
 		}
 	}
@@ -200,7 +208,8 @@ func (w *widening) recurrent(source graph.Recurrent, in []*integer.Tensor, out *
 	state := op.Format(cell.Hidden)
 	op.Weights = foldWeights(w.block, quantizers.Wide, state, op.Format(cell.Sum), new(parallel.Scratch))
 	op.Channels = slices.Repeat(op.Channels, op.Cell.Gates())
-	if op.Bias = make([]int64, len(op.Channels)); source.Bias != nil {
+	op.Bias = make([]int64, len(op.Channels))
+	if source.Bias != nil {
 		for c, bias := range source.Bias.Data {
 			op.Bias[c] = int64(math.Round(float64(bias) / (float64(state.Scale) * op.Channels[c].Step())))
 		}

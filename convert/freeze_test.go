@@ -38,9 +38,11 @@ func conv(name string, filters int) layers.Layer {
 
 // weight returns a layer's kernel or gamma (index 0), or its bias or beta (1).
 func weight(m *layers.Model, layer string, index int) []float32 {
-	b := plans.Of(m).Blocks[slices.IndexFunc(plans.Of(m).Blocks, func(b *graph.Block) bool { return slices.Contains(b.Layers, layer) })]
+	blocks := plans.Of(m).Blocks
+	b := blocks[slices.IndexFunc(blocks, func(b *graph.Block) bool { return slices.Contains(b.Layers, layer) })]
 	first, second := b.Kernel()
-	if _, norm := m.Layer(layer).(*layers.BatchNormalization); norm {
+	_, norm := m.Layer(layer).(*layers.BatchNormalization)
+	if norm {
 		first, second = b.Norm.Gamma, b.Norm.Beta
 	}
 	return []*graph.Param{first, second}[index].Data
@@ -79,7 +81,8 @@ var hardCases = map[string]func(x *layers.InputLayer) *layers.Model{
 	},
 	"a multiplier above a half": func(x *layers.InputLayer) *layers.Model {
 		// The output has finer steps than the products that make it.
-		m := single(x, layers.Chain(x, &layers.ReLU{MaxValue: 1}, layers.Named("dense", &layers.Dense{Units: 1}), &layers.ReLU{MaxValue: 0.07}))
+		dense := layers.Named("dense", &layers.Dense{Units: 1})
+		m := single(x, layers.Chain(x, &layers.ReLU{MaxValue: 1}, dense, &layers.ReLU{MaxValue: 0.07}))
 		copy(weight(m, "dense", 0), []float32{5, 0, 0})
 		return m
 	},
@@ -94,7 +97,8 @@ var hardCases = map[string]func(x *layers.InputLayer) *layers.Model{
 		y := layers.Chain(x, &layers.Rescaling{Scale: 0.5}, conv("first", 5), &layers.ReLU{MaxValue: 6})
 		sum := layers.Call(&layers.Add{Average: true}, y, layers.Chain(y, &layers.Dropout{Rate: 0.5}, conv("branch", 5)))
 		joined := layers.Call(&layers.Concatenate{}, sum, layers.Call(&layers.Add{}, sum, y))
-		return single(x, layers.Chain(joined, &layers.AveragePooling2D{}, conv("inner", 4), &layers.Flatten{}, &layers.Dense{Units: 7}))
+		pooled := layers.Call(&layers.AveragePooling2D{}, joined)
+		return single(x, layers.Chain(pooled, conv("inner", 4), &layers.Flatten{}, &layers.Dense{Units: 7}))
 	},
 }
 
@@ -144,7 +148,8 @@ func TestHardCasesKeepTheirFunction(t *testing.T) {
 			// Eight bits give a normal variable about 40 dB, and each layer adds its noise.
 			// The large multiplier makes a near step of the input, whose own rounding leaves 19 dB.
 			floor := map[bool]float64{false: 20, true: 15}[strings.Contains(name, "multiplier")]
-			if db := decibels(want, floats(must(engine.Predict(inputs())))); !(db > floor) {
+			db := decibels(want, floats(must(engine.Predict(inputs()))))
+			if !(db > floor) {
 				t.Errorf("%s, %s: %.1f dB from the float model", name, target, db)
 			}
 		}
@@ -157,19 +162,22 @@ func TestHardCasesAreExactOnTFLite(t *testing.T) {
 	var want [][]tensor.Tensor
 	for name, build := range hardCases {
 		for _, bits := range []int{8, 4, 2} {
-			frozen := must(convert.Freeze(calibrated(t, build(layers.Input(6, 6, 3)), quantizers.Config{WeightBits: bits, ActivationBits: bits})))
+			config := quantizers.Config{WeightBits: bits, ActivationBits: bits}
+			frozen := must(convert.Freeze(calibrated(t, build(layers.Input(6, 6, 3)), config)))
 			var file bytes.Buffer
 			if err := tflite.Write(&file, frozen, tflite.Options{}); err != nil {
 				t.Fatal(name, err)
 			}
 			codes := must(frozen.Quantize(inputs()))
 			names, want = append(names, name), append(want, must(must(integer.NewEngine(frozen)).Run(codes...)))
-			jobs = append(jobs, lite.Job{File: file.Bytes(), Inputs: codes, Runtimes: []string{lite.Micro, lite.Default, lite.Reference}})
+			runtimes := []string{lite.Micro, lite.Default, lite.Reference}
+			jobs = append(jobs, lite.Job{File: file.Bytes(), Inputs: codes, Runtimes: runtimes})
 		}
 	}
 	for i, results := range lite.Run(t, jobs...) {
 		for runtime, r := range results {
-			if r.Err != nil || !slices.EqualFunc(r.Outputs, want[i], func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
+			same := func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }
+			if r.Err != nil || !slices.EqualFunc(r.Outputs, want[i], same) {
 				t.Errorf("%s differs on %s: %v", names[i], runtime, r.Err)
 			}
 		}
@@ -177,28 +185,34 @@ func TestHardCasesAreExactOnTFLite(t *testing.T) {
 }
 
 func TestMultiplierAboveAHalfOccurs(t *testing.T) {
-	frozen := must(convert.Freeze(calibrated(t, hardCases["a multiplier above a half"](layers.Input(6, 6, 3)), quantizers.Config{})))
-	if m := frozen.Layers[len(frozen.Layers)-1].Op.(*integer.Dense).Channels[0].Rescale.Real(); m <= 0.5 {
+	float := hardCases["a multiplier above a half"](layers.Input(6, 6, 3))
+	frozen := must(convert.Freeze(calibrated(t, float, quantizers.Config{})))
+	m := frozen.Layers[len(frozen.Layers)-1].Op.(*integer.Dense).Channels[0].Rescale.Real()
+	if m <= 0.5 {
 		t.Errorf("the case has a multiplier of only %v", m)
 	}
 }
 
 func TestLowBitsKeepTheirLevels(t *testing.T) {
 	x := layers.Input(6, 6, 3)
-	m := single(x, layers.Chain(x, conv("first", 8), &layers.ReLU{}, conv("signed", 8), conv("inner", 8), &layers.ReLU{}, conv("last", 2)))
+	m := single(x, layers.Chain(x, conv("first", 8), &layers.ReLU{}, conv("signed", 8),
+		conv("inner", 8), &layers.ReLU{}, conv("last", 2)))
 	for _, target := range []string{"portable", "fixedpoint", "micro"} {
-		frozen := must(convert.Freeze(calibrated(t, m, quantizers.Config{Target: target, WeightBits: 4, ActivationBits: 2})))
+		config := quantizers.Config{Target: target, WeightBits: 4, ActivationBits: 2}
+		frozen := must(convert.Freeze(calibrated(t, m, config)))
 		frozen.Outputs = nil
 		for _, l := range frozen.Layers {
 			frozen.Outputs = append(frozen.Outputs, l.Output)
 		}
 		outputs := must(must(integer.NewEngine(frozen)).Run(must(frozen.Quantize(inputs()))...))
 		for i, l := range frozen.Layers {
-			levels, codes := slices.Compact(slices.Sorted(slices.Values(nettest.Codes(outputs[i])))), l.Op.(*integer.Conv).Codes
+			levels := slices.Compact(slices.Sorted(slices.Values(nettest.Codes(outputs[i]))))
+			codes := l.Op.(*integer.Conv).Codes
 			if (len(levels) == 4) == (l.Name == "last") {
 				t.Errorf("%s: layer %s has %d levels", target, l.Name, len(levels))
 			}
-			if narrow := slices.Min(codes) >= -8 && slices.Max(codes) <= 7; narrow == (l.Name == "first" || l.Name == "last") {
+			narrow := slices.Min(codes) >= -8 && slices.Max(codes) <= 7
+			if narrow == (l.Name == "first" || l.Name == "last") {
 				t.Errorf("%s: layer %s has weights from %d to %d", target, l.Name, slices.Min(codes), slices.Max(codes))
 			}
 		}
@@ -211,7 +225,8 @@ func TestDeployedTrainingFollowsTheEngine(t *testing.T) {
 	for _, target := range []string{"portable", "fixedpoint", "micro", "k210"} {
 		x := layers.Input(6, 6, 3)
 		y := layers.Chain(x, conv("first", 8), &layers.BatchNormalization{}, &layers.ReLU{})
-		m := single(x, layers.Chain(layers.Call(&layers.Add{}, y, layers.Call(conv("branch", 8), y)), &layers.ReLU{}, conv("last", 4)))
+		sum := layers.Call(&layers.Add{}, y, layers.Call(conv("branch", 8), y))
+		m := single(x, layers.Chain(sum, &layers.ReLU{}, conv("last", 4)))
 		followsTheEngine(t, m, target)
 	}
 }
@@ -220,7 +235,8 @@ func TestDeployedTrainingFollowsTheEngine(t *testing.T) {
 func TestRecastConvolutionsFollowTheEngine(t *testing.T) {
 	x := layers.Input(6, 6, 3)
 	m := single(x, layers.Chain(x, conv("first", 8), &layers.ReLU{},
-		&layers.Conv2DTranspose{Filters: 3, KernelSize: []int{3}, Strides: []int{2}}, &layers.BatchNormalization{}, &layers.ReLU{},
+		&layers.Conv2DTranspose{Filters: 3, KernelSize: []int{3}, Strides: []int{2}},
+		&layers.BatchNormalization{}, &layers.ReLU{},
 		&layers.DepthwiseConv2D{KernelSize: []int{2}, DepthMultiplier: 2}, &layers.ReLU{}, conv("last", 4)))
 	followsTheEngine(t, m, "portable")
 	followsTheEngine(t, m, "micro")
@@ -247,10 +263,12 @@ func followsTheEngine(t *testing.T, m *layers.Model, target string) {
 
 func TestMLITakesAMicroModelWithPerTensorDense(t *testing.T) {
 	x := layers.Input(6, 6, 3)
-	m := single(x, layers.Chain(x, conv("conv", 4), &layers.ReLU{}, &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 5, Activation: "relu"}, &layers.Dense{Units: 2}))
+	m := single(x, layers.Chain(x, conv("conv", 4), &layers.ReLU{}, &layers.GlobalAveragePooling2D{},
+		&layers.Dense{Units: 5, Activation: "relu"}, &layers.Dense{Units: 2}))
 	frozen := must(convert.Freeze(calibrated(t, m, quantizers.Config{Target: "micro", PerTensorDense: true})))
 	for _, l := range frozen.Layers {
-		if reason := tflite.MLIFallback(frozen, l); l.Weights() != nil && reason != "" {
+		reason := tflite.MLIFallback(frozen, l)
+		if l.Weights() != nil && reason != "" {
 			t.Errorf("layer %q: %s", l.Name, reason)
 		}
 	}

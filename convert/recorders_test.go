@@ -37,7 +37,7 @@ func TestRunningFillsTheRecorders(t *testing.T) {
 	predicted := must(calibrated(t, float, config).Clone()) // a copy has no multipliers yet
 	must(must(train.NewPredictor(predicted)).Predict(t.Context(), source))
 
-	models := map[string]*layers.Model{"calibrated": calibrated(t, float, config), "trained": trained, "predicted": predicted}
+	models := map[string]*layers.Model{"Calibrate": calibrated(t, float, config), "Fit": trained, "Predict": predicted}
 	for name, m := range models {
 		var multipliers, shifts []int
 		var want [][]int
@@ -104,7 +104,8 @@ func TestQuantizedAddIsTheFrozenSum(t *testing.T) {
 		}
 		for i, got := range must(m.Layer(l.Name).(*layers.QuantizedAdd).Call(operands[0], operands[1])).Values {
 			a, b := operands[0].Values[i], operands[1].Values[i]
-			if want := l.Output.Saturate(op.Apply(a, b)) - l.Output.Zero; got != int64(want) {
+			want := l.Output.Saturate(op.Apply(a, b)) - l.Output.Zero
+			if got != int64(want) {
 				t.Fatalf("%s of %d and %d: got %d, and the frozen layer gives %d", l.Name, a, b, got, want)
 			}
 		}
@@ -118,7 +119,8 @@ func TestFreezeRefusesASumBeyondTheBuffer(t *testing.T) {
 	config := quantizers.Config{Target: "fixedpoint", BufferBits: 16}
 	m := calibrated(t, hardCases["sums"](layers.Input(6, 6, 3)), config)
 	m.Layer("branch").(*layers.Quantized).OutputQuantizer.Step *= 1 << 12
-	if _, err := convert.Freeze(m); !errors.Is(err, quantizers.ErrOverflow) || !strings.Contains(err.Error(), `layer "add"`) {
+	_, err := convert.Freeze(m)
+	if !errors.Is(err, quantizers.ErrOverflow) || !strings.Contains(err.Error(), `layer "add"`) {
 		t.Errorf("got %v, want an overflow in the layer add", err)
 	}
 }

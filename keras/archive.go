@@ -80,7 +80,8 @@ func parseArchive(data []byte) (*contents, error) {
 	}
 	metadata, _ := kerasfile.ParseJSON(members[metadataMember]) // without it, the config tells the version
 	return &contents{
-		config: members[configMember], weights: weights, quantization: members[quantizationMember], history: members[historyMember],
+		config: members[configMember], weights: weights,
+		quantization: members[quantizationMember], history: members[historyMember],
 		version: metadata.Text("keras_version"), ours: metadata[writerKey] == writer, origin: members[originMember],
 		iterations: iterations(weights),
 	}, nil
@@ -103,7 +104,8 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 		return err
 	}
 	weights := s.layout().weightTree(m.Network())
-	if compiled := encodeCompiled(m.Compiled); compiled != nil {
+	compiled := encodeCompiled(m.Compiled)
+	if compiled != nil {
 		root["compile_config"] = compiled
 		// Of the optimizer's state, only its count of steps and its rate are kept.
 		o := m.Compiled.Optimizer
@@ -115,7 +117,8 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 			weights.SetDataset("optimizer/vars/1", hdf5.NewNumbers(nil, []float32{float32(o.LearningRate)}))
 		}
 	}
-	documents := map[string]any{configMember: root, metadataMember: object{"keras_version": writtenVersion, writerKey: writer}}
+	metadata := object{"keras_version": writtenVersion, writerKey: writer}
+	documents := map[string]any{configMember: root, metadataMember: metadata}
 	if m.Quantization() != nil {
 		documents[quantizationMember] = encodeQuantization(m)
 	}
@@ -133,7 +136,8 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if origin := quantizeml.Origin(m); origin != nil {
+	origin := quantizeml.Origin(m)
+	if origin != nil {
 		member, err := create(originMember)
 		if err != nil {
 			return err

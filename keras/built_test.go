@@ -20,8 +20,11 @@ func branches(t *testing.T, seed uint64) *layers.Model {
 	y := layers.Chain(fork(x),
 		&layers.Network{Inputs: []*layers.InputLayer{inner}, Outputs: []layers.Tensor{fork(inner)}},
 		// TensorFlow cannot run this one, so no case has it.
-		&layers.Conv2DTranspose{Filters: 2, KernelSize: []int{4}, Strides: []int{2}, Padding: "same", OutputPadding: []int{0, 1}})
-	return must(layers.Build(&layers.Network{Inputs: []*layers.InputLayer{x}, Outputs: []layers.Tensor{y}}, layers.BuildOptions{Seed: seed}))(t)
+		&layers.Conv2DTranspose{
+			Filters: 2, KernelSize: []int{4}, Strides: []int{2}, Padding: "same", OutputPadding: []int{0, 1},
+		})
+	network := &layers.Network{Inputs: []*layers.InputLayer{x}, Outputs: []layers.Tensor{y}}
+	return must(layers.Build(network, layers.BuildOptions{Seed: seed}))(t)
 }
 
 func TestModelBuiltInGoTradesWeightsWithKeras(t *testing.T) {
@@ -38,7 +41,8 @@ func TestModelBuiltInGoTradesWeightsWithKeras(t *testing.T) {
 			m := branches(t, 2)
 			check(t, keras.LoadWeights(m, path("theirs"+extension)))
 			matches(t, m, path("theirs.npz"))
-			if check(t, keras.LoadWeights(m, path("ours"+extension))); !sameWeights(m, ours) {
+			check(t, keras.LoadWeights(m, path("ours"+extension)))
+			if !sameWeights(m, ours) {
 				t.Error("our own weights came back changed")
 			}
 		})
@@ -49,7 +53,8 @@ func TestModelBuiltInGoTradesWeightsWithKeras(t *testing.T) {
 func TestWeightsOfFirstRelease(t *testing.T) {
 	for _, name := range []string{"branches1.weights.h5", "branches1.h5"} {
 		m := branches(t, 2)
-		if check(t, keras.LoadWeights(m, "testdata/"+name)); !sameWeights(m, branches(t, 1)) {
+		check(t, keras.LoadWeights(m, "testdata/"+name))
+		if !sameWeights(m, branches(t, 1)) {
 			t.Errorf("%s came back changed", name)
 		}
 	}

@@ -58,7 +58,8 @@ func (d *decoder) model(root object) (*layers.Network, error) {
 	case strings.HasPrefix(cmp.Or(root.Text("keras_version"), "2"), "1."):
 		return nil, errors.New("it is from Keras 1: load it in Keras 2 and save it again")
 	case !isNetwork(root):
-		return nil, fmt.Errorf("the model is of class %s, whose layers are joined in Python code: rebuild it as a Sequential or functional model", class)
+		return nil, fmt.Errorf("the model is of class %s, whose layers are joined in Python code: "+
+			"rebuild it as a Sequential or functional model", class)
 	}
 	l, err := d.layer(root)
 	if len(d.unknown) > 0 {
@@ -66,8 +67,8 @@ func (d *decoder) model(root object) (*layers.Network, error) {
 		for _, class := range sortedKeys(d.unknown) {
 			all = append(all, fmt.Sprintf("%s (%s)", class, strings.Join(d.unknown[class], ", ")))
 		}
-		return nil, fmt.Errorf("unsupported layers: %s; replace them in Keras, or write them in Go and call layers.Register with the class, or for a Lambda the layer's name",
-			strings.Join(all, "; "))
+		return nil, fmt.Errorf("unsupported layers: %s; replace them in Keras, or write them in Go and call "+
+			"layers.Register with the class, or for a Lambda the layer's name", strings.Join(all, "; "))
 	}
 	if err != nil {
 		return nil, err
@@ -90,17 +91,18 @@ func isNetwork(entry object) bool {
 // layer decodes an object with a class_name and a config.
 func (d *decoder) layer(entry object) (layers.Layer, error) {
 	id := entry.Number("shared_object_id")
-	if l := d.shared[id]; l != nil && id != 0 {
-		return l, nil
+	if d.shared[id] != nil && id != 0 {
+		return d.shared[id], nil
 	}
-	if d.depth++; d.depth > maxNesting {
+	d.depth++
+	if d.depth > maxNesting {
 		return nil, fmt.Errorf("layers are nested more than %d deep", maxNesting)
 	}
 	defer func() { d.depth-- }()
 
 	source := entry
-	if original := entry.Object(originalKey); original != nil {
-		source = original
+	if entry.Object(originalKey) != nil {
+		source = entry.Object(originalKey)
 	}
 	class, config := source.Text("class_name"), maps.Clone(source.Object("config"))
 	if config == nil {
@@ -131,7 +133,8 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	default:
 		// An .h5 file names no module, but only a layer says whether it is trainable.
 		_, trainable := config["trainable"]
-		if strings.HasPrefix(entry.Text("module"), "keras.src.ops") || entry["module"] == nil && !d.keras2 && !trainable && layers.New(opsPrefix+class) != nil {
+		unnamedOp := entry["module"] == nil && !d.keras2 && !trainable && layers.New(opsPrefix+class) != nil
+		if unnamedOp || strings.HasPrefix(entry.Text("module"), "keras.src.ops") {
 			class = opsPrefix + class
 		}
 		l, err = d.leaf(class, name, config)
@@ -146,10 +149,12 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	if n, ok := l.(*layers.Network); ok {
 		d.setMaskRules(n, entry)
 	}
-	if original := entry.Text(nameKey); original != "" {
+	original := entry.Text(nameKey)
+	if original != "" {
 		d.renamed[l] = original
 	}
-	if grid := entry[trainedKey]; grid != nil {
+	grid := entry[trainedKey]
+	if grid != nil {
 		text, _ := json.Marshal(grid) // it came from JSON
 		if err := json.Unmarshal(text, &l.Common().Trained); err != nil {
 			return nil, fmt.Errorf("layer %q: %s: %w", name, trainedKey, err)
@@ -162,7 +167,8 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 			return !l.Common().Frozen && !input && !isOperation(layers.Class(l))
 		})
 	}
-	if d.shared[id], d.classes[l] = l, class; entry[originalKey] != nil {
+	d.shared[id], d.classes[l] = l, class
+	if entry[originalKey] != nil {
 		d.classes[l] = entry.Text("class_name")
 	}
 	return l, nil
@@ -170,7 +176,8 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 
 func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) {
 	if class == "Lambda" {
-		if l := layers.New(name); l != nil {
+		l := layers.New(name)
+		if l != nil {
 			return l, nil
 		}
 	}
@@ -185,8 +192,8 @@ func (d *decoder) leaf(class, name string, config object) (layers.Layer, error) 
 	for _, key := range sortedKeys(config) {
 		if strings.HasSuffix(key, "activation") {
 			config[key], err = d.activation(config[key])
-		} else if inner := config.Object(key); strings.HasSuffix(key, "layer") && inner != nil {
-			config[key], err = d.layer(inner)
+		} else if strings.HasSuffix(key, "layer") && config.Object(key) != nil {
+			config[key], err = d.layer(config.Object(key))
 		}
 		if err != nil {
 			return nil, err
@@ -220,7 +227,8 @@ func (d *decoder) input(config object) (*layers.InputLayer, error) {
 		return nil, errors.New("sparse and ragged inputs are not supported")
 	}
 	input := &layers.InputLayer{}
-	if dtype := config.Text("dtype"); strings.Contains(dtype, "int") || dtype == "bool" {
+	dtype := config.Text("dtype")
+	if strings.Contains(dtype, "int") || dtype == "bool" {
 		input.DType = dtype
 	} else if dtype == "string" {
 		return nil, errors.New("want an input of numbers, got one of strings")
@@ -253,7 +261,8 @@ func (d *decoder) sequential(config object) (*layers.Network, error) {
 	}
 	stack := d.withFollowers(all)
 	n := layers.Stack(stack...)
-	if n.Layers = stack; stack[0] != n.Inputs[0] {
+	n.Layers = stack
+	if stack[0] != n.Inputs[0] {
 		n.Layers = slices.Insert(stack, 0, layers.Layer(n.Inputs[0]))
 	}
 	// Without an input layer, the shape is with the first layer or with the model.

@@ -2,6 +2,7 @@ package keras
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,20 +16,25 @@ var inert = []string{"dtype", "seed", "batch_input_shape", "autocast"}
 // modernize turns a layer's config into what Keras 3 would write, and returns its class there.
 func (d *decoder) modernize(class string, config object) (string, error) {
 	cell := config.Object("cell")
-	if kind, ok := strings.CutSuffix(cell.Text("class_name"), "Cell"); class == "RNN" && ok && slices.Contains([]string{"SimpleRNN", "LSTM", "GRU"}, kind) {
+	kind, isCell := strings.CutSuffix(cell.Text("class_name"), "Cell")
+	if class == "RNN" && isCell && slices.Contains([]string{"SimpleRNN", "LSTM", "GRU"}, kind) {
 		delete(config, "cell")
 		for key, value := range cell.Object("config") {
-			if class = kind; key != "name" && key != "trainable" {
+			class = kind
+			if key != "name" && key != "trainable" {
 				config[key] = value
 			}
 		}
 	}
 	if config["stateful"] == true {
-		if config["stateful"] = false; !d.resetStates {
-			return "", errors.New("it is stateful, and here no state lasts from one batch to the next: to start each sample from zeros, give --reset-states or Options.ResetStates")
+		config["stateful"] = false
+		if !d.resetStates {
+			return "", errors.New("it is stateful, and here no state lasts from one batch to the next: " +
+				"to start each sample from zeros, give --reset-states or Options.ResetStates")
 		}
 	}
-	if policy := config.Object("dtype").Object("config"); policy["mode"] != nil || strings.Contains(config.Text("dtype")+policy.Text("name"), "_from_") {
+	policy := config.Object("dtype").Object("config")
+	if policy["mode"] != nil || strings.Contains(config.Text("dtype")+policy.Text("name"), "_from_") {
 		return "", errors.New("it was quantized by Keras's own quantize: load the float model")
 	}
 	for _, key := range inert {
@@ -101,8 +107,23 @@ var roundFunction = object{"module": "keras.ops", "class_name": "function", "con
 
 // hardSigmoidKeras2 is that activation in layers that Keras 3 has.
 func hardSigmoidKeras2() layers.Layer {
-	return layers.Named(layers.HardSigmoidKeras2, layers.Stack(&layers.Rescaling{Scale: 0.2, Offset: 0.5}, &layers.ReLU{MaxValue: 1}))
+	stack := layers.Stack(&layers.Rescaling{Scale: 0.2, Offset: 0.5}, &layers.ReLU{MaxValue: 1})
+	return layers.Named(layers.HardSigmoidKeras2, stack)
 }
 
 // kerasName returns a layer's name without slashes, which Keras 3 refuses.
 func kerasName(l layers.Layer) string { return strings.ReplaceAll(l.Common().Name, "/", "_") }
+
+// parseVersion returns the major and the minor number, or zeros.
+func parseVersion(text string) (version [2]int) {
+	if _, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1]); err != nil {
+		return [2]int{}
+	}
+	return version
+}
+
+// since reports whether the file is from a version of Keras 3 or a later one.
+func (d *decoder) since(minor int) bool {
+	version := parseVersion(d.version)
+	return slices.Compare(version[:], []int{3, minor}) >= 0
+}

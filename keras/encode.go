@@ -21,7 +21,8 @@ type encoder struct {
 func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
 	e := &encoder{standIns: s, model: m, h5: h5, written: map[*layers.Base]object{}}
 	root, err := e.layer(m.Network())
-	if n := s.stock(m.Network()).(*layers.Network); err == nil && n.Sequential {
+	n := s.stock(m.Network()).(*layers.Network)
+	if err == nil && n.Sequential {
 		root["build_config"] = object{"input_shape": e.batchShape(n.Inputs[0])}
 	}
 	if err == nil && m.Compiled.Losses != nil && encodeCompiled(m.Compiled) == nil {
@@ -70,17 +71,20 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 			return nil, err
 		}
 	}
-	if name := l.Common().Name; name != kerasName(l) {
+	name := l.Common().Name
+	if name != kerasName(l) {
 		entry[nameKey] = name
 	}
-	if grid := l.Common().Trained; grid.Bits != 0 {
+	grid := l.Common().Trained
+	if grid.Bits != 0 {
 		entry[trainedKey] = grid
 	}
 	config["name"], entry["config"] = kerasName(l), config
 	if l.Common().Name == "" {
 		delete(config, "name")
 	}
-	if first := e.written[original.Common()]; first == nil {
+	first := e.written[original.Common()]
+	if first == nil {
 		e.written[original.Common()] = entry
 	} else {
 		if first["shared_object_id"] == nil {
@@ -129,7 +133,8 @@ func (e *encoder) leaf(l layers.Layer) (object, error) {
 				return nil, err
 			}
 			// Keras would build an activation only in its first call, after the weights are loaded.
-			if seen := e.model.LayerShapes(l); key == "activation" && seen != nil && len(layers.Variables(inner)) > 0 {
+			seen := e.model.LayerShapes(l)
+			if key == "activation" && seen != nil && len(layers.Variables(inner)) > 0 {
 				entry["build_config"] = object{"input_shape": e.batchShape(layers.Input(seen[0]...))}
 			}
 			config[key] = entry
@@ -141,7 +146,8 @@ func (e *encoder) leaf(l layers.Layer) (object, error) {
 // batchShape returns an input's shape, with nil for the batch and what is unknown.
 func (e *encoder) batchShape(input *layers.InputLayer) []any {
 	sizes := input.Shape
-	if seen := e.model.LayerShapes(input); sizes == nil && seen != nil {
+	seen := e.model.LayerShapes(input)
+	if sizes == nil && seen != nil {
 		sizes = seen[0]
 	}
 	if input.Scalar {
@@ -156,8 +162,8 @@ func (e *encoder) batchShape(input *layers.InputLayer) []any {
 	return shape
 }
 
-// network returns the config of a network with its layers in an order, for a
-// reader that takes each layer for what seen returns.
+// network returns the config of a network, with its layers in the given order.
+// seen maps each layer to the one that the file's reader will build.
 func (e *encoder) network(n *layers.Network, order []layers.Layer, seen func(layers.Layer) layers.Layer) (object, error) {
 	nodes, err := n.Nodes()
 	if err != nil {
@@ -166,7 +172,8 @@ func (e *encoder) network(n *layers.Network, order []layers.Layer, seen func(lay
 	config := object{"trainable": !n.Frozen}
 	var entries []object
 	if n.Sequential {
-		if input, _ := n.Inputs[0].Source(); len(e.batchShape(n.Inputs[0])) > 1 || n.Inputs[0].Scalar {
+		input, _ := n.Inputs[0].Source()
+		if len(e.batchShape(n.Inputs[0])) > 1 || n.Inputs[0].Scalar {
 			nodes = slices.Insert(nodes, 0, input)
 		}
 		for _, node := range nodes {
@@ -216,17 +223,18 @@ func (e *encoder) network(n *layers.Network, order []layers.Layer, seen func(lay
 	}
 	for _, t := range n.Outputs {
 		reference := history(t)
-		if node, _ := t.Source(); countsFromOne(seen(node.Layer)) {
+		node, _ := t.Source()
+		if countsFromOne(seen(node.Layer)) {
 			reference[1] = numbers[node] + 1
 		}
 		outputs = append(outputs, reference)
 	}
-	config["layers"], config["input_layers"], config["output_layers"] = entries, bare(inputs), bare(outputs)
+	config["layers"], config["input_layers"], config["output_layers"] = entries, singleOrList(inputs), singleOrList(outputs)
 	return config, nil
 }
 
-// bare returns the only item of a list, or else the list.
-func bare(list []any) any {
+// singleOrList returns the only item of a list, or else the list.
+func singleOrList(list []any) any {
 	if len(list) == 1 {
 		return list[0]
 	}
@@ -236,7 +244,8 @@ func bare(list []any) any {
 // arguments returns those of a call as Keras 3 takes them.
 func arguments(node *layers.Node) ([]any, map[string]any) {
 	args := node.Args
-	if _, nested := node.Layer.(*layers.Network); nested || args == nil && node.Keywords == nil {
+	_, nested := node.Layer.(*layers.Network)
+	if nested || args == nil && node.Keywords == nil {
 		args = nil
 		byKeyword := map[layers.InputIndex]bool{}
 		layers.MapArguments(node.Keywords, func(i layers.InputIndex) any { byKeyword[i] = true; return nil })
@@ -245,8 +254,9 @@ func arguments(node *layers.Node) ([]any, map[string]any) {
 				args = append(args, i)
 			}
 		}
-		if _, separate := node.Layer.(layers.Positional); !separate {
-			args = []any{bare(args)}
+		_, separate := node.Layer.(layers.Positional)
+		if !separate {
+			args = []any{singleOrList(args)}
 		}
 	}
 	return withStatesByKeyword(node, args)
@@ -254,7 +264,8 @@ func arguments(node *layers.Node) ([]any, map[string]any) {
 
 func (e *encoder) node(node *layers.Node, history func(layers.Tensor) []any) object {
 	tensor := func(i layers.InputIndex) any {
-		return object{"class_name": "__keras_tensor__", "config": object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}}
+		config := object{"shape": []any{}, "dtype": "float32", "keras_history": history(node.Inputs[i])}
+		return object{"class_name": "__keras_tensor__", "config": config}
 	}
 	args, keywords := arguments(node)
 	args, _ = layers.MapArguments(args, tensor).([]any)

@@ -68,7 +68,8 @@ func (s *subject) keepsEachOutput(t *testing.T) {
 	t.Helper()
 	got := must(must(integer.NewEngine(s.frozen))(t).Predict(s.x...))(t)
 	for i, want := range must(s.float.Predict(s.x...))(t) {
-		if db := decibels(floats(want), floats(got[i])); !(db >= 20) && !slices.Equal(floats(want), floats(got[i])) {
+		db := decibels(floats(want), floats(got[i]))
+		if !(db >= 20) && !slices.Equal(floats(want), floats(got[i])) {
 			t.Errorf("%s is %.1f dB from float", s.float.OutputNames()[i], db)
 		}
 	}
@@ -97,7 +98,8 @@ func (s *subject) takesSteps(t *testing.T) {
 			moved = !slices.Equal(before, last.Values())
 			return nil
 		}
-		must(train.Fit(t.Context(), m, set, train.Options{BatchSize: 2, Loss: "mse", NoDistillation: true, Callbacks: []train.Callback{watch}}))(t)
+		options := train.Options{BatchSize: 2, Loss: "mse", NoDistillation: true, Callbacks: []train.Callback{watch}}
+		must(train.Fit(t.Context(), m, set, options))(t)
 		if !moved {
 			t.Errorf("training left the weight %q as it was", last.Name)
 		}
@@ -118,7 +120,8 @@ func (s *subject) encode(t *testing.T, path string, o convert.Options) []convert
 func (s *subject) inexact(output int) bool {
 	names, tainted := tflite.Inexact(s.frozen), map[*integer.Tensor]bool{}
 	for _, l := range s.frozen.Layers {
-		tainted[l.Output] = slices.Contains(names, l.Name) || slices.ContainsFunc(l.Inputs, func(x *integer.Tensor) bool { return tainted[x] })
+		readsTainted := slices.ContainsFunc(l.Inputs, func(x *integer.Tensor) bool { return tainted[x] })
+		tainted[l.Output] = readsTainted || slices.Contains(names, l.Name)
 	}
 	return tainted[s.frozen.Outputs[output]]
 }
@@ -136,7 +139,8 @@ var runtimes = map[string]func(*testing.T, []*subject){
 func exactOnLite(t *testing.T, all []*subject, kernels ...string) {
 	var jobs []lite.Job
 	for _, s := range all {
-		jobs = append(jobs, lite.Job{File: s.encode(t, "m.tflite", convert.Options{})[0].Data, Inputs: s.codes, Runtimes: kernels})
+		file := s.encode(t, "m.tflite", convert.Options{})[0].Data
+		jobs = append(jobs, lite.Job{File: file, Inputs: s.codes, Runtimes: kernels})
 	}
 	for i, results := range lite.Run(t, jobs...) {
 		s := all[i]
@@ -171,7 +175,8 @@ func exactWhenRead(t *testing.T, all []*subject) {
 func exactOnONNX(t *testing.T, all []*subject) {
 	var cases []nettest.Case
 	for _, s := range all {
-		cases = append(cases, nettest.Case{Name: s.name, File: s.encode(t, "m.onnx", convert.Options{})[0].Data, Inputs: s.codes, Want: s.want})
+		file := s.encode(t, "m.onnx", convert.Options{})[0].Data
+		cases = append(cases, nettest.Case{Name: s.name, File: file, Inputs: s.codes, Want: s.want})
 	}
 	nettest.Agree(t, oracle.Root("convert", "onnx", "testdata", "run.py"), cases)
 }

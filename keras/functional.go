@@ -18,8 +18,9 @@ type call struct {
 
 // collect copies an argument, replacing each tensor by its index among the inputs.
 func (c *call) collect(value any) any {
-	if list, _ := value.([]any); len(list) >= 3 && list[0] == "_CONSTANT_VALUE" {
-		if keywords := kerasfile.AsObject(list[len(list)-1]); keywords != nil {
+	if list, ok := value.([]any); ok && len(list) >= 3 && list[0] == "_CONSTANT_VALUE" {
+		keywords := kerasfile.AsObject(list[len(list)-1])
+		if keywords != nil {
 			c.keywords = keywords
 		}
 		return list[2]
@@ -50,7 +51,8 @@ func (c *call) collect(value any) any {
 
 func (d *decoder) call(l layers.Layer, inbound any) *call {
 	c := &call{Node: &layers.Node{Layer: l}}
-	if node := kerasfile.AsObject(inbound); node["args"] != nil {
+	node := kerasfile.AsObject(inbound)
+	if node["args"] != nil {
 		c.Args, _ = c.collect(node["args"]).([]any)
 		c.keywords = node.Object("kwargs")
 		if !d.ours && !d.since(16) {
@@ -58,7 +60,8 @@ func (d *decoder) call(l layers.Layer, inbound any) *call {
 		}
 	} else {
 		first := c.collect(inbound)
-		if list, _ := first.([]any); len(list) == 1 && len(c.references) == 1 {
+		list, _ := first.([]any)
+		if len(list) == 1 && len(c.references) == 1 {
 			first = list[0]
 		}
 		c.Args = []any{first}
@@ -81,7 +84,8 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 	nodes := map[string][]*layers.Node{}
 	for i, l := range all {
 		name := l.Common().Name
-		if _, twice := nodes[name]; twice {
+		_, twice := nodes[name]
+		if twice {
 			return nil, fmt.Errorf("two layers are named %q", name)
 		}
 		nodes[name] = nil
@@ -103,7 +107,8 @@ func (d *decoder) functional(config object) (*layers.Network, error) {
 		}
 	}
 	for i, r := range outputs.references {
-		if candidates := nodes[r.Layer]; !d.keras2 && len(candidates) > 0 && countsFromOne(candidates[0].Layer) {
+		candidates := nodes[r.Layer]
+		if !d.keras2 && len(candidates) > 0 && countsFromOne(candidates[0].Layer) {
 			outputs.references[i].Node = max(r.Node-1, 0)
 		}
 	}
@@ -152,7 +157,8 @@ func resolve(calls []*call, nodes map[string][]*layers.Node) error {
 				i, _ = slices.BinarySearch(used[r.Layer], r.Node)
 			}
 			if i < 0 || i >= len(candidates) {
-				return fmt.Errorf("the config refers to call %d of layer %q, which has %d", r.Node, r.Layer, len(candidates))
+				return fmt.Errorf("the config refers to call %d of layer %q, which has %d",
+					r.Node, r.Layer, len(candidates))
 			}
 			c.Inputs = append(c.Inputs, candidates[i].Output(r.Result))
 		}

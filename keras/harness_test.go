@@ -104,7 +104,8 @@ func TestEveryClass(t *testing.T) {
 					check(t, layers.Variables(float)[i].SetValues(v.Values()))
 				}
 				back.add(float, saved, stem+".npz")
-				roundTrip(t, must(layers.Quantize(m, quantizers.Config{WeightBits: 4}))(t), filepath.Join(t.TempDir(), name))
+				q := must(layers.Quantize(m, quantizers.Config{WeightBits: 4}))(t)
+				roundTrip(t, q, filepath.Join(t.TempDir(), name))
 			})
 		})
 	}
@@ -138,7 +139,8 @@ func recordCases(t *testing.T) (paths []string) {
 			oracle.Python(t, oracle.TensorFlow, "testdata/cases.py", version, folder)
 		}
 	}
-	paths = append(must(filepath.Glob(filepath.Join(root, "*", "*.[kh]*")))(t), must(filepath.Glob("testdata/qkeras/*.h5"))(t)...)
+	paths = must(filepath.Glob(filepath.Join(root, "*", "*.[kh]*")))(t)
+	paths = append(paths, must(filepath.Glob("testdata/qkeras/*.h5"))(t)...)
 	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".weights.h5") })
 }
 
@@ -156,7 +158,8 @@ func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weig
 	backward := func(output int) {
 		check(t, p.Backward(p.Batch, func(_, dy [][]float32) {
 			for i := range dy {
-				if clear(dy[i]); i == output || output == all {
+				clear(dy[i])
+				if i == output || output == all {
 					copy(dy[i], floats(seeds[i]))
 				}
 			}
@@ -167,7 +170,8 @@ func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weig
 	for i, name := range m.OutputNames() {
 		backward(i)
 		for j, got := range p.InputGradients {
-			if want, real := arrays[fmt.Sprintf("d%d_x%d", i, j)]; real {
+			want, real := arrays[fmt.Sprintf("d%d_x%d", i, j)]
+			if real {
 				slopes := want.Float32()
 				for k, value := range floats(x[j]) {
 					if value == 0 { // padding, which Masking multiplies by 0 and we leave
@@ -205,7 +209,10 @@ func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weig
 var aliases = []string{"ops.Abs", "ops.ConvertToTensor"}
 
 // ofQuantizeML lists the classes that Keras lacks. The package convert/quantizeml tests them.
-var ofQuantizeML = []string{"ExtractToken", "BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection", "StatefulRecurrent", "PicoPostProcessing"}
+var ofQuantizeML = []string{
+	"ExtractToken", "BufferTempConv", "DepthwiseBufferTempConv",
+	"StatefulProjection", "StatefulRecurrent", "PicoPostProcessing",
+}
 
 // publish checks the ledger against the registry and the declared gaps, and the
 // manual's table against the ledger.

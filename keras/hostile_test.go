@@ -20,8 +20,10 @@ import (
 // small returns a model with a convolution, a batch norm, a sum and a dense layer.
 func small(t testing.TB) *layers.Model {
 	x := layers.Input(4, 4, 2)
-	y := layers.Chain(x, &layers.Conv2D{Filters: 2, KernelSize: []int{3}, Padding: "same"}, &layers.BatchNormalization{}, &layers.ReLU{})
-	y = layers.Chain(layers.Call(&layers.Add{Average: true}, x, y), &layers.Flatten{}, &layers.Dense{Units: 5}, &layers.Dense{Units: 3})
+	y := layers.Chain(x, &layers.Conv2D{Filters: 2, KernelSize: []int{3}, Padding: "same"},
+		&layers.BatchNormalization{}, &layers.ReLU{})
+	y = layers.Chain(layers.Call(&layers.Add{Average: true}, x, y),
+		&layers.Flatten{}, &layers.Dense{Units: 5}, &layers.Dense{Units: 3})
 	return must(layers.Functional([]*layers.InputLayer{x}, y))(t)
 }
 
@@ -67,8 +69,8 @@ func replace(t testing.TB, oldNew ...string) func(string) string {
 
 // sequential returns the config of a model with these layers.
 func sequential(shape string, entries ...string) string {
-	return fmt.Sprintf(`{"class_name":"Sequential","config":{"layers":[{"class_name":"InputLayer","config":{"batch_shape":[null,%s]}},%s]}}`,
-		shape, strings.Join(entries, ","))
+	input := entry("InputLayer", `"batch_shape":[null,`+shape+`]`)
+	return entry("Sequential", `"layers":[`+input+","+strings.Join(entries, ",")+`]`)
 }
 
 func entry(class, settings string) string {
@@ -94,7 +96,10 @@ func TestRefusals(t *testing.T) {
 		return edited(t, archive, "config.json", func(string) string { return text })
 	}
 	state := func(oldNew ...string) []byte { return edited(t, quantized, "quantization.json", replace(t, oldNew...)) }
-	nest := strings.Repeat(`{"class_name":"Sequential","config":{"layers":[`, 99) + entry("ReLU", "") + strings.Repeat("]}}", 99)
+	nest := entry("ReLU", "")
+	for range 99 {
+		nest = entry("Sequential", `"layers":[`+nest+`]`)
+	}
 	for name, c := range map[string]struct {
 		data  []byte
 		words []string
@@ -106,19 +111,23 @@ func TestRefusals(t *testing.T) {
 		"config only":  {[]byte(sequential("2", entry("ReLU", ""))), []string{"no weights", "m_weights.h5"}},
 		"subclass":     {whole(entry("MyNet", "")), []string{"MyNet", "functional"}},
 		"unknown classes": {
-			whole(sequential("2", entry("Lambda", `"name":"f"`), entry("Dense", `"units":"x"`), entry("TimeDistributed", `"layer":`+entry("Fancy", `"name":"g"`)),
+			whole(sequential("2", entry("Lambda", `"name":"f"`), entry("Dense", `"units":"x"`),
+				entry("TimeDistributed", `"layer":`+entry("Fancy", `"name":"g"`)),
 				entry("TFOpLambda", `"name":"h","function":"math.erf"`))),
 			[]string{`Lambda ("f")`, `Fancy ("g")`, `tf.math.erf ("h")`, "layers.Register"},
 		},
 		"no operand": {
 			whole(`{"class_name":"Functional","config":{"input_layers":[["x",0,0]],"output_layers":[["y",0,0]],"layers":[` +
 				entry("InputLayer", `"name":"x","batch_shape":[null,2]`) +
-				`,{"class_name":"TensorFlowOpLayer","name":"y","config":{"node_def":{"op":"Relu"}},"inbound_nodes":[{"args":[]}]}]}}`),
+				`,{"class_name":"TensorFlowOpLayer","name":"y","config":{"node_def":{"op":"Relu"}},` +
+				`"inbound_nodes":[{"args":[]}]}]}}`),
 			[]string{`"y"`},
 		},
-		"unknown key":        {config(`"units":5`, `"units":5,"lora_rank":2`), []string{`"dense"`, "lora_rank"}},
-		"unknown false key":  {config(`"units":5`, `"units":5,"use_kernel":false`), []string{"use_kernel"}},
-		"stateful":           {whole(sequential("3,2", entry("LSTM", `"units":2,"stateful":true`))), []string{"stateful", "--reset-states"}},
+		"unknown key":       {config(`"units":5`, `"units":5,"lora_rank":2`), []string{`"dense"`, "lora_rank"}},
+		"unknown false key": {config(`"units":5`, `"units":5,"use_kernel":false`), []string{"use_kernel"}},
+		"stateful": {
+			whole(sequential("3,2", entry("LSTM", `"units":2,"stateful":true`))), []string{"stateful", "--reset-states"},
+		},
 		"renorm":             {config(`"center":true`, `"center":true,"renorm":true`), []string{"renorm", "only false"}},
 		"batch axis":         {config(`"axis":-1`, `"axis":0`), []string{"axis"}},
 		"unknown activation": {config(`"linear"`, `"snake"`), []string{`"conv2d"`, "snake"}},
@@ -127,18 +136,20 @@ func TestRefusals(t *testing.T) {
 		"wrong type":         {config(`"units":5`, `"units":"five"`), []string{"units", "int"}},
 		"wrong weights":      {config(`"units":3`, `"units":4`), []string{`"dense_1"`, "want shape [5 4], got [5 3]"}},
 		"spare weights":      {config(`"use_bias":true`, `"use_bias":false`), []string{"no layer", "conv2d"}},
-		"cycle":              {config(`"keras_history":["input_layer"`, `"keras_history":["re_lu"`), []string{"its own result"}},
+		"cycle":              {config(`history":["input_layer"`, `history":["re_lu"`), []string{"its own result"}},
 		"dangling":           {config(`["conv2d",0,0]`, `["gone",0,0]`), []string{`"gone"`}},
 		"no such result":     {config(`["conv2d",0,0]`, `["conv2d",0,7]`), []string{"result 7"}},
 		"huge weight":        {config(`"units":5`, `"units":8000000`), []string{"larger than its stored weights"}},
 		"huge input":         {config(`[null,4,4,2]`, `[null,100000,100000,2]`), []string{"elements"}},
 		"huge constant":      {whole(sequential("200000000", entry("Rescaling", `"scale":2`))), []string{"limit"}},
 		"huge repeat":        {whole(sequential("1", entry("RepeatVector", `"n":200000000`))), []string{"limit"}},
-		"huge sequence":      {whole(sequential("200000000,1", entry("TimeDistributed", `"layer":`+entry("Flatten", "")))), []string{"limit"}},
-		"overflow":           {config(`"dilation_rate":[1,1]`, `"dilation_rate":[4611686018427387904,1]`), []string{"dilation_rate"}},
-		"deep":               {whole(nest), []string{"nested"}},
-		"exponential":        {whole(doubling(25)), []string{"limit"}},
-		"many values":        {whole(`{"a":[` + strings.Repeat("{},", 1<<21) + `0]}`), []string{"limit"}},
+		"huge sequence": {
+			whole(sequential("200000000,1", entry("TimeDistributed", `"layer":`+entry("Flatten", "")))), []string{"limit"},
+		},
+		"overflow":    {config(`n_rate":[1,1]`, `n_rate":[4611686018427387904,1]`), []string{"dilation_rate"}},
+		"deep":        {whole(nest), []string{"nested"}},
+		"exponential": {whole(doubling(25)), []string{"limit"}},
+		"many values": {whole(`{"a":[` + strings.Repeat("{},", 1<<21) + `0]}`), []string{"limit"}},
 		"bomb": {
 			edited(t, archive, "model.weights.h5", func(string) string { return strings.Repeat("\x00", 40<<20) }),
 			[]string{"expands"},
@@ -170,9 +181,11 @@ func TestTruncated(t *testing.T) {
 }
 
 func TestInputShapes(t *testing.T) {
-	path := file(t, "m.keras", edited(t, encoded(t, small(t), ".keras"), "config.json", replace(t, `[null,4,4,2]`, `[null,null,null,2]`)))
+	openSizes := replace(t, `[null,4,4,2]`, `[null,null,null,2]`)
+	path := file(t, "m.keras", edited(t, encoded(t, small(t), ".keras"), "config.json", openSizes))
 	_, err := keras.Load(path)
-	if e, ok := errors.AsType[*keras.ShapeError](err); !ok || fmt.Sprint(e.Shapes) != "[[0 0 2]]" || !errors.Is(err, layers.ErrUnknownShape) {
+	e, ok := errors.AsType[*keras.ShapeError](err)
+	if !ok || fmt.Sprint(e.Shapes) != "[[0 0 2]]" || !errors.Is(err, layers.ErrUnknownShape) {
 		t.Errorf("got %v, want a ShapeError", err)
 	}
 	_, err = keras.Load(path, keras.Options{InputShapes: [][]int{{4, 4, 3}}})

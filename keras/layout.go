@@ -9,16 +9,16 @@ import (
 	"github.com/go-qat/qat/layers"
 )
 
-// A layout is how a file sees a model. Its weights go by each layer's class and
-// place among the others, and not by name.
+// A layout gives the class and the order that a model's layers have in a file.
+// Keras finds weights by those, and not by name.
 type layout struct {
 	class  func(layers.Layer) string
 	layers func(*layers.Network) []layers.Layer
 }
 
-// asListed is the layout of a file whose config has the layers in the model's
+// configLayout is the layout of a file whose config has the layers in the model's
 // order, under these classes or else their own.
-func asListed(classes map[layers.Layer]string) layout {
+func configLayout(classes map[layers.Layer]string) layout {
 	return layout{
 		func(l layers.Layer) string { return cmp.Or(classes[l], layers.Class(standIns(nil).stock(l))) },
 		func(n *layers.Network) []layers.Layer { return n.Layers },
@@ -77,7 +77,8 @@ func byDepth(n *layers.Network) []layers.Layer {
 	var visit func(tensors []layers.Tensor)
 	visit = func(tensors []layers.Tensor) {
 		for _, t := range tensors {
-			if node, _ := t.Source(); !seen[node] {
+			node, _ := t.Source()
+			if !seen[node] {
 				seen[node], met[node.Layer] = true, cmp.Or(met[node.Layer], len(met)+1)
 				visit(operandsOf(node))
 				nodes = append(nodes, node)

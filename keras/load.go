@@ -100,7 +100,8 @@ func FindWeights(path string) (string, error) {
 	beside := []string{stem + "_weights.h5", stem + ".weights.h5", stem + ".h5"}
 	i := slices.IndexFunc(beside, func(path string) bool { _, err := os.Stat(path); return err == nil })
 	if i < 0 {
-		return "", fmt.Errorf("%s holds no weights, and none of %s exists: name the weights file", path, strings.Join(beside, ", "))
+		return "", fmt.Errorf("%s holds no weights, and none of %s exists: name the weights file",
+			path, strings.Join(beside, ", "))
 	}
 	return beside[i], nil
 }
@@ -114,7 +115,7 @@ func LoadWeights(m *layers.Model, path string) error {
 	}
 	f := standIns(nil).layout()
 	if isOfFirstRelease(root) {
-		f = asListed(nil)
+		f = configLayout(nil)
 	}
 	if err := setWeights(m.Network(), root, f, false); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -168,7 +169,8 @@ func parse(data []byte) (*contents, error) {
 	case len(data) == 0:
 		return nil, errors.New("the file is empty")
 	}
-	return nil, fmt.Errorf("want a .keras, .h5 or .json file of Keras, got one that starts with %q", data[:min(len(data), 12)])
+	return nil, fmt.Errorf("want a .keras, .h5 or .json file of Keras, got one that starts with %q",
+		data[:min(len(data), 12)])
 }
 
 func (c *contents) model(o Options) (*layers.Model, error) {
@@ -198,7 +200,7 @@ func (c *contents) model(o Options) (*layers.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := setWeights(network, c.weights, asListed(d.classes), true); err != nil {
+	if err := setWeights(network, c.weights, configLayout(d.classes), true); err != nil {
 		return nil, err
 	}
 	for _, r := range d.roundings {
@@ -236,7 +238,8 @@ func setInputShapes(n *layers.Network, shapes [][]int) error {
 		if shape == nil {
 			continue
 		}
-		if input.Shape != nil && !slices.EqualFunc(input.Shape, shape, func(saved, given int) bool { return saved == 0 || saved == given }) {
+		agree := func(saved, given int) bool { return saved == 0 || saved == given }
+		if input.Shape != nil && !slices.EqualFunc(input.Shape, shape, agree) {
 			return fmt.Errorf("input %q: want shape %v, in which 0 is any size, got %v", input.Name, input.Shape, shape)
 		}
 		input.Shape = slices.Clone(shape)

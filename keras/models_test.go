@@ -19,7 +19,7 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-var applications = flag.String("applications", "", "take the models from this `folder`, as testdata/applications.py fills it")
+var applications = flag.String("applications", "", "a `folder` that testdata/applications.py has filled")
 
 // throughEveryStage checks a model against its golden, calibrates it on the same
 // inputs, and trains it.
@@ -29,7 +29,8 @@ func throughEveryStage(t *testing.T, name string, m *layers.Model, golden string
 	if name == "sr_unet.h5" { // at its 400×600 pixels, TFLite Micro alone would take a minute
 		const side = 64
 		m.Network().Inputs[0].Shape = []int{side, side, 3}
-		m, x[0] = must(layers.Build(m.Network(), layers.BuildOptions{}))(t), tensor.Materialize(must(x[0].Slice(nil, tensor.S(0, side), tensor.S(0, side)))(t))
+		m = must(layers.Build(m.Network(), layers.BuildOptions{}))(t)
+		x[0] = tensor.Materialize(must(x[0].Slice(nil, tensor.S(0, side), tensor.S(0, side)))(t))
 	}
 	s := newSubject(t, name, m, x)
 	source := must(data.FromTensors(s.x, nil))(t)
@@ -44,7 +45,8 @@ func throughEveryStage(t *testing.T, name string, m *layers.Model, golden string
 		return all
 	}
 	db := decibels(predict(must(train.NewPredictor(m))(t)), predict(must(train.NewFrozenPredictor(s.frozen))(t)))
-	if t.Logf("%.1f dB", db); !(db >= 20) {
+	t.Logf("%.1f dB", db)
+	if !(db >= 20) {
 		t.Error("want 20 dB from the float model, after calibration alone")
 	}
 	s.choose(t, 1)
@@ -65,7 +67,8 @@ func TestCorpus(t *testing.T) {
 				refused(t, err, "Lambda")
 				return
 			}
-			if _, open := errors.AsType[*keras.ShapeError](err); open {
+			_, open := errors.AsType[*keras.ShapeError](err)
+			if open {
 				shape := must(npy.ReadFile(stem + ".golden.npz"))(t)["x"].Shape[1:]
 				m, err = keras.Load(path, keras.Options{InputShapes: [][]int{shape}})
 			}
@@ -88,7 +91,8 @@ func TestApplications(t *testing.T) {
 		oracle.Python(t, oracle.TensorFlow, "testdata/applications.py", folder)
 	}
 	var subjects []*subject
-	for _, name := range strings.Fields("MobileNet MobileNetV2 MobileNetV3Small EfficientNetB0 ResNet50 DenseNet121 Xception") {
+	const names = "MobileNet MobileNetV2 MobileNetV3Small EfficientNetB0 ResNet50 DenseNet121 Xception"
+	for name := range strings.FieldsSeq(names) {
 		t.Run(name, func(t *testing.T) {
 			stem := filepath.Join(folder, name)
 			s := throughEveryStage(t, name, must(keras.Load(stem+".keras"))(t), stem+".npz")

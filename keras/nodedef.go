@@ -14,11 +14,14 @@ import (
 var nodeOps = map[string][]string{
 	"Add": {"add", "y"}, "AddV2": {"add", "y"}, "BiasAdd": {"add", "y"}, "Sub": {"subtract", "y"}, "Mul": {"multiply", "y"},
 	"RealDiv": {"truediv", "y"}, "Pow": {"pow", "y"}, "Maximum": {"maximum", "y"}, "Minimum": {"minimum", "y"},
-	"Neg": {"negative"}, "Abs": {"abs"}, "Square": {"square"}, "Sqrt": {"sqrt"}, "Rsqrt": {"rsqrt"}, "Exp": {"exp"}, "Log": {"log"},
+	"Neg": {"negative"}, "Abs": {"abs"}, "Square": {"square"}, "Sqrt": {"sqrt"}, "Rsqrt": {"rsqrt"},
+	"Exp": {"exp"}, "Log": {"log"},
 	"Relu": {"relu"}, "Relu6": {"relu6"}, "LeakyRelu": {"leaky_relu"}, "Elu": {"elu"}, "Selu": {"selu"}, "Tanh": {"tanh"},
 	"Sigmoid": {"sigmoid"}, "Softplus": {"softplus"}, "Softmax": {"softmax"}, "Identity": {"identity"},
-	"Mean": {"reduce_mean", "axis"}, "Sum": {"reduce_sum", "axis"}, "Max": {"reduce_max", "axis"}, "Min": {"reduce_min", "axis"},
-	"Reshape": {"reshape", "shape"}, "Transpose": {"transpose", "perm"}, "ExpandDims": {"expand_dims", "axis"}, "Squeeze": {"squeeze"},
+	"Mean": {"reduce_mean", "axis"}, "Sum": {"reduce_sum", "axis"},
+	"Max": {"reduce_max", "axis"}, "Min": {"reduce_min", "axis"},
+	"Reshape": {"reshape", "shape"}, "Transpose": {"transpose", "perm"},
+	"ExpandDims": {"expand_dims", "axis"}, "Squeeze": {"squeeze"},
 	"Pad": {"pad", "paddings"}, "Tile": {"tile", "multiples"}, "DepthToSpace": {"depth_to_space"},
 	"ConcatV2": {"concat"}, "Pack": {"stack"}, "StridedSlice": {"getitem", "begin", "end", "strides"},
 }
@@ -26,7 +29,8 @@ var nodeOps = map[string][]string{
 // nodeAttributes renames the attributes that are settings, and drops those of types.
 var nodeAttributes = map[string]string{
 	"keep_dims": "keepdims", "squeeze_dims": "axis",
-	"T": "", "N": "", "Tidx": "", "Tshape": "", "Tperm": "", "Tdim": "", "Tpaddings": "", "Tmultiples": "", "Index": "", "_cloned": "",
+	"T": "", "N": "", "Tidx": "", "Tshape": "", "Tperm": "", "Tdim": "",
+	"Tpaddings": "", "Tmultiples": "", "Index": "", "_cloned": "",
 }
 
 func (d *decoder) tensorFlowNode(name string, config object) layers.Layer {
@@ -45,7 +49,7 @@ func (d *decoder) tensorFlowNode(name string, config object) layers.Layer {
 // asFunctionCall gives a node the arguments of the op's function.
 func asFunctionCall(n *layers.Node, config object, form []string) {
 	tensors := n.Args
-	if list, ok := bare(n.Args).([]any); ok {
+	if list, ok := singleOrList(n.Args).([]any); ok {
 		tensors = list
 	}
 	var operands []any
@@ -63,7 +67,8 @@ func asFunctionCall(n *layers.Node, config object, form []string) {
 		if renamed, ok := nodeAttributes[key]; ok {
 			key = renamed
 		}
-		if value := attributeValue(attribute); key != "" && value != nil {
+		value := attributeValue(attribute)
+		if key != "" && value != nil {
 			keywords[key] = value
 		}
 	}
@@ -127,7 +132,8 @@ func stridedIndex(op object) (index []any) {
 		case op.List("strides")[i] == 1.0:
 			index = append(index, map[string]any{"start": bound("begin"), "stop": bound("end"), "step": nil})
 		default:
-			index = append(index, map[string]any{"start": bound("begin"), "stop": bound("end"), "step": op.List("strides")[i]})
+			step := op.List("strides")[i]
+			index = append(index, map[string]any{"start": bound("begin"), "stop": bound("end"), "step": step})
 		}
 	}
 	return index

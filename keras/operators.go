@@ -55,13 +55,16 @@ var translations = map[string]translation{
 	"negative": {class: "Negative"}, "abs": {class: "Absolute"}, "square": {class: "Square"}, "sqrt": {class: "Sqrt"},
 	"exp": {class: "Exp"}, "tanh": {class: "Tanh"}, "sigmoid": {class: "Sigmoid"}, "softplus": {class: "Softplus"},
 	"relu": {class: "Relu"}, "relu6": {class: "Relu6"}, "silu": {class: "Silu"}, "softmax": {class: "Softmax"},
-	"reduce_mean": {class: "Mean"}, "reduce_sum": {class: "Sum"}, "reduce_max": {class: "Max"}, "reduce_min": {class: "Min"},
+	"reduce_mean": {class: "Mean"}, "reduce_sum": {class: "Sum"},
+	"reduce_max": {class: "Max"}, "reduce_min": {class: "Min"},
 	"concat": {class: "Concatenate"}, "stack": {class: "Stack"}, "cast": {class: "Cast"},
-	"log": {class: "Log"}, "log1p": {class: "Log1p"}, "rsqrt": {class: "Rsqrt"}, "sin": {class: "Sin"}, "cos": {class: "Cos"},
+	"log": {class: "Log"}, "log1p": {class: "Log1p"}, "rsqrt": {class: "Rsqrt"},
+	"sin": {class: "Sin"}, "cos": {class: "Cos"},
 	"elu": {class: "Elu"}, "selu": {class: "Selu"}, "log_softmax": {class: "LogSoftmax"}, "swish": {class: "Silu"},
 	"reduce_std": {class: "Std"}, "reduce_variance": {class: "Var"}, "l2_normalize": {class: "Normalize"},
-	"reverse": {class: "Flip"}, "repeat": {class: "Repeat"}, "unstack": {class: "Unstack"}, "depth_to_space": {class: "DepthToSpace"},
-	"expand_dims": {class: "ExpandDims"}, "squeeze": {class: "Squeeze"},
+	"reverse": {class: "Flip"}, "repeat": {class: "Repeat"}, "unstack": {class: "Unstack"},
+	"depth_to_space": {class: "DepthToSpace"},
+	"expand_dims":    {class: "ExpandDims"}, "squeeze": {class: "Squeeze"},
 
 	"identity":          {class: "Cast", defaults: object{"dtype": "float32"}},
 	"convert_to_tensor": {class: "Cast", defaults: object{"dtype": "float32"}},
@@ -111,10 +114,12 @@ func (t translation) apply(n *layers.Node) error {
 			settings[key] = value
 		}
 	}
-	if mode := settings.Text("mode"); mode != "" {
+	mode := settings.Text("mode")
+	if mode != "" {
 		settings["mode"] = strings.ToLower(mode)
 	}
-	if sizes := settings.List("indices_or_sections"); sizes != nil {
+	sizes := settings.List("indices_or_sections")
+	if sizes != nil {
 		cuts, sum := []any{}, 0.0
 		for _, size := range sizes[:max(len(sizes)-1, 0)] {
 			n, _ := size.(float64)
@@ -125,7 +130,8 @@ func (t translation) apply(n *layers.Node) error {
 	}
 	computed := false
 	layers.MapArguments(map[string]any(settings), func(layers.InputIndex) any { computed = true; return nil })
-	if n.Keywords = nil; computed {
+	n.Keywords = nil
+	if computed {
 		return fmt.Errorf("layer %q: want constant settings, got one that the model computes", n.Layer.Common().Name)
 	}
 	return layers.Configure(n.Layer, settings)
@@ -143,7 +149,7 @@ func transposeOperands(c *call) {
 }
 
 // withoutBatchSizes returns a network's entries without those that compute
-// tf.shape(x)[0], and has −1 stand for that at the start of each reshape's shape.
+// tf.shape(x)[0], and puts −1 in its place at the start of each reshape's shape.
 func withoutBatchSizes(entries []any) []any {
 	shapes, sizes := map[string]bool{}, map[string]bool{}
 	return slices.DeleteFunc(slices.Clone(entries), func(item any) bool {
@@ -156,8 +162,10 @@ func withoutBatchSizes(entries []any) []any {
 		case shapes[source.Layer] && keywords["slice_spec"] == 0.0:
 			sizes[name] = true
 		case function == "reshape":
-			if shape := keywords.List("shape"); len(shape) > 0 {
-				if r, _, _ := kerasfile.AsReference(shape[0]); sizes[r.Layer] {
+			shape := keywords.List("shape")
+			if len(shape) > 0 {
+				r, _, _ := kerasfile.AsReference(shape[0])
+				if sizes[r.Layer] {
 					shape[0] = -1.0
 				}
 			}
@@ -166,10 +174,11 @@ func withoutBatchSizes(entries []any) []any {
 	})
 }
 
-// openBatch has −1 stand for a fixed size of the batch in a reshape's shape.
+// openBatch replaces a fixed batch size by −1 in a reshape's shape.
 func (d *decoder) openBatch(l layers.Layer) {
 	if op, ok := l.(*layers.Operation); ok {
-		if shape := object(op.Settings).List("newshape"); len(shape) > 0 && shape[0] == d.batch {
+		shape := object(op.Settings).List("newshape")
+		if len(shape) > 0 && shape[0] == d.batch {
 			shape[0] = -1.0
 		}
 	}
@@ -206,7 +215,8 @@ func (e *encoder) operands(node *layers.Node, args []any) []any {
 			}
 			args[i] = spellOut(list, 1+len(e.model.LayerShapes(source.Layer)[result]))
 		default:
-			if _, tensors := list[0].(object); !tensors {
+			_, tensors := list[0].(object)
+			if !tensors {
 				args[i] = object{"class_name": "__numpy__", "config": object{"value": list, "dtype": "float32"}}
 			}
 		}

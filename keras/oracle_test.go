@@ -89,7 +89,8 @@ func matches(t *testing.T, m *layers.Model, golden string) {
 		t.Fatalf("got %d outputs, want %d", len(outputs), len(wanted))
 	}
 	for i, y := range wanted {
-		if got, want := outputs[i].Shape(), withAxis(y).Shape(); !slices.Equal(got, want) {
+		got, want := outputs[i].Shape(), withAxis(y).Shape()
+		if !slices.Equal(got, want) {
 			t.Errorf("%s: got shape %v, want %v", m.OutputNames()[i], got, want)
 		} else if err := near(floats(outputs[i]), floats(y), 0); err != nil {
 			t.Errorf("%s: %v", m.OutputNames()[i], err)

@@ -37,7 +37,8 @@ func (d *decoder) qkerasLayer(class, name string, config object) (layers.Layer, 
 			}
 			quantizers[stem] = q
 			delete(config, key)
-		case strings.HasSuffix(key, "_range"), config.Object(key)["class_name"] == "Clip", config.Object(key)["class_name"] == "QInitializer":
+		case strings.HasSuffix(key, "_range"),
+			config.Object(key)["class_name"] == "Clip", config.Object(key)["class_name"] == "QInitializer":
 			delete(config, key) // the quantizer's range, again
 		}
 	}
@@ -95,7 +96,8 @@ func (d *decoder) foldBatchNorm(name string, config object) error {
 		values, err = read(arrays[name], []int{n})
 		return values
 	}
-	gain, beta, mean, variance, bias := vector("gamma", 1), vector("beta", 0), vector("moving_mean", 0), vector("moving_variance", 1), vector("bias", 0)
+	gain, beta, bias := vector("gamma", 1), vector("beta", 0), vector("bias", 0)
+	mean, variance := vector("moving_mean", 0), vector("moving_variance", 1)
 	kernel, errKernel := read(weights, weights.Shape)
 	if err != nil || errKernel != nil || n == 0 {
 		return cmp.Or(err, errKernel, errors.New("its batch norm has no channel"))

@@ -44,7 +44,8 @@ var qkerasParameters = map[string]string{
 // "quantized_relu(4, 2)". It returns no class for anything else.
 func parseQKeras(value any) (class string, config object) {
 	text, _ := value.(string)
-	match := qkerasCall.FindStringSubmatch(strings.ReplaceAll(cmp.Or(text, kerasfile.AsObject(value).Text("class_name")), " ", ""))
+	call := cmp.Or(text, kerasfile.AsObject(value).Text("class_name"))
+	match := qkerasCall.FindStringSubmatch(strings.ReplaceAll(call, " ", ""))
 	if match == nil {
 		return "", nil
 	}
@@ -54,8 +55,10 @@ func parseQKeras(value any) (class string, config object) {
 	config = object{}
 	for i, argument := range strings.FieldsFunc(match[2], func(r rune) bool { return r == ',' }) {
 		key, value, named := strings.Cut(argument, "=")
-		if parameters := strings.Fields(qkerasParameters[match[1]]); !named {
-			if key, value = fmt.Sprint("argument ", i+1), argument; i < len(parameters) && parameters[i] != "-" {
+		parameters := strings.Fields(qkerasParameters[match[1]])
+		if !named {
+			key, value = fmt.Sprint("argument ", i+1), argument
+			if i < len(parameters) && parameters[i] != "-" {
 				key = parameters[i]
 			}
 		}
@@ -73,16 +76,21 @@ func isOn(value any) bool { return value != nil && value != false && value != 0.
 func newQKerasQuantizer(class string, config object) (q qkerasQuantizer, err error) {
 	parameters, ok := qkerasParameters[class]
 	if !ok {
-		return q, fmt.Errorf("want one of the quantizers %s, got %s", strings.Join(sortedKeys(qkerasParameters), ", "), class)
+		supported := strings.Join(sortedKeys(qkerasParameters), ", ")
+		return q, fmt.Errorf("want one of the quantizers %s, got %s", supported, class)
 	}
 	known := strings.Fields(parameters + " use_stochastic_rounding use_ste use_variables var_name")
 	for _, key := range sortedKeys(config) {
 		value := config[key]
 		isOne := value == 1.0 || value == true
+		isDefault := !isOn(value)
+		if key == "qnoise_factor" || key == "is_quantized_clip" {
+			isDefault = isOne
+		}
 		switch _, isNumber := value.(float64); {
 		case key == "alpha" && (value == "auto" || value == "auto_po2"):
 			q.auto = config.Text(key)
-		case !isOn(value) && key != "qnoise_factor" && key != "is_quantized_clip" || isOne && (key == "qnoise_factor" || key == "is_quantized_clip"):
+		case isDefault:
 		case !slices.Contains(known, key), key == "alpha" && !isOne && (!isNumber || class == "quantized_bits"):
 			if value != nil {
 				return q, fmt.Errorf("%s with %s = %v is not supported", class, key, value)
@@ -92,12 +100,15 @@ func newQKerasQuantizer(class string, config object) (q qkerasQuantizer, err err
 	q.class, q.config, q.bits = strings.TrimPrefix(class, "stochastic_"), config, int(cmp.Or(config.Number("bits"), 8))
 	integer, isNumber := config["integer"].(float64)
 	if q.bits < 2 || q.bits > 24 || math.Abs(integer) > 64 || !isNumber && config["integer"] != nil {
-		return q, fmt.Errorf("want 2 to 24 bits and one number of integer bits, got %v and %v", config["bits"], config["integer"])
+		return q, fmt.Errorf("want 2 to 24 bits and one number of integer bits, got %v and %v",
+			config["bits"], config["integer"])
 	}
 	magnitude := q.bits
-	if class == "quantized_tanh" || class == "quantized_bits" && (config["keep_negative"] == nil || isOn(config["keep_negative"])) {
+	keepsNegative := config["keep_negative"] == nil || isOn(config["keep_negative"])
+	if class == "quantized_tanh" || class == "quantized_bits" && keepsNegative {
 		magnitude--
-		if q.grid.Min = -1 << magnitude; isOn(config["symmetric"]) || q.auto != "" {
+		q.grid.Min = -1 << magnitude
+		if isOn(config["symmetric"]) || q.auto != "" {
 			q.grid.Min++
 		}
 	} else if q.auto != "" && class == "quantized_bits" {
@@ -219,7 +230,8 @@ func (q qkerasQuantizer) ternary(column []float64, _ int) float64 {
 		return math.Copysign(1, x)
 	}
 	if q.auto != "" {
-		if threshold = peak(column) / 3; q.auto == "auto_po2" {
+		threshold = peak(column) / 3
+		if q.auto == "auto_po2" {
 			threshold = nearestPowerOfTwo(2*threshold) / 2
 		}
 		for range int(min(cmp.Or(q.config.Number("number_of_unrolls"), 5), 100)) - 1 {
@@ -265,7 +277,8 @@ func (q qkerasQuantizer) powers(column []float64, _ int) float64 {
 		if math.Abs(x) >= kerasEpsilon {
 			exponent = unit * min(max(round(math.Log2(min(math.Abs(x), limit))/unit), least), most)
 		}
-		if column[i] = math.Exp2(exponent); x < 0 {
+		column[i] = math.Exp2(exponent)
+		if x < 0 {
 			column[i] *= -1
 		}
 	}

@@ -37,7 +37,8 @@ func decodeQuantization(float *layers.Model, text []byte) (m *layers.Model, err 
 	}
 	switch {
 	case header.Version > formatVersion:
-		return nil, fmt.Errorf("it has format version %d, from a newer qat: this one reads up to %d", header.Version, formatVersion)
+		return nil, fmt.Errorf("it has format version %d, from a newer qat: this one reads up to %d",
+			header.Version, formatVersion)
 	case header.Version < 1:
 		return nil, fmt.Errorf("want a format_version from 1, got %d", header.Version)
 	}

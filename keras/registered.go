@@ -43,7 +43,7 @@ func leafOf(name string) string {
 
 // orderRegistered rearranges the variables of each registered layer within l, so
 // that they follow the file's names.
-func orderRegistered(l layers.Layer, variables []*layers.Variable, s stored) (err error) {
+func orderRegistered(l layers.Layer, variables []*layers.Variable, s storedLayer) (err error) {
 	layers.Walk(l, func(l layers.Layer) {
 		if err == nil && !isBuiltIn(l) {
 			err = orderByName(l, variables, s)
@@ -52,7 +52,7 @@ func orderRegistered(l layers.Layer, variables []*layers.Variable, s stored) (er
 	return err
 }
 
-func orderByName(l layers.Layer, variables []*layers.Variable, s stored) error {
+func orderByName(l layers.Layer, variables []*layers.Variable, s storedLayer) error {
 	holders := holdersOf(l, variables)
 	var places []int
 	var weights []*fileWeight
@@ -87,12 +87,14 @@ func holdersOf(l layers.Layer, order []*layers.Variable) (holders []*holder) {
 	for _, p := range l.Common().Parts() {
 		own := layers.Variables(p.Layer)
 		h := &holder{owner: p.Layer, title: p.Attribute}
-		h.variables = slices.DeleteFunc(slices.Clone(order), func(v *layers.Variable) bool { return !slices.Contains(own, v) })
+		foreign := func(v *layers.Variable) bool { return !slices.Contains(own, v) }
+		h.variables = slices.DeleteFunc(slices.Clone(order), foreign)
 
 		// Keras numbers the layers that have no name, so such a name says nothing unless it was given.
 		numbered := regexp.MustCompile("^" + regexp.QuoteMeta(naming.SnakeCase(layers.Class(p.Layer))) + `(_\d+)?$`)
 		_, network := p.Layer.(*layers.Network)
-		if name := p.Layer.Common().Name; name != "" && (!network || !numbered.MatchString(name)) {
+		name := p.Layer.Common().Name
+		if name != "" && (!network || !numbered.MatchString(name)) {
 			h.label = name
 		} else if !numbered.MatchString(p.Attribute) {
 			h.label = p.Attribute
@@ -178,6 +180,6 @@ func (w *fileWeight) unplaced(candidates []*holder) error {
 	for _, h := range candidates {
 		titles = append(titles, h.title)
 	}
-	return fmt.Errorf("the weight %q of shape %v could belong to any of %q: use the file's names in Emit, for a layer by layers.Named",
-		w.name, w.shape, titles)
+	return fmt.Errorf("the weight %q of shape %v could belong to any of %q: "+
+		"use the file's names in Emit, for a layer by layers.Named", w.name, w.shape, titles)
 }

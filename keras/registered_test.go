@@ -10,7 +10,7 @@ import (
 	"github.com/go-qat/qat/layers"
 )
 
-var customKeras = flag.String("custom-keras", oracle.Runtimes, "the Python environment that saves the custom layers: rt, or tf for Keras 2")
+var customKeras = flag.String("custom-keras", oracle.Runtimes, "the Python environment: rt, or tf for Keras 2")
 
 // gated is the layer of testdata/registered.py.
 type gated struct {

@@ -28,7 +28,8 @@ type rounder func(column []float64, position int) (step float64)
 
 func roundTo(g layers.FakeQuant, column []float64) (step float64) {
 	for i, x := range column {
-		column[i] = float64(float32(g.Step) * float32(min(max(math.RoundToEven(float64(float32(x)/float32(g.Step))), float64(g.Min)), float64(g.Max))))
+		code := math.RoundToEven(float64(float32(x) / float32(g.Step)))
+		column[i] = float64(float32(g.Step) * float32(min(max(code, float64(g.Min)), float64(g.Max))))
 	}
 	return g.Step
 }
@@ -45,7 +46,8 @@ func (r rounding) apply() error {
 	v := variables[i]
 	values, steps := v.Values(), make([]float32, v.Shape[len(v.Shape)-1])
 	if r.ranges > 1 && r.ranges != len(steps) {
-		return fmt.Errorf("layer %q: want 1 or %d ranges for weight %q, got %d", r.layer.Common().Name, len(steps), r.weight, r.ranges)
+		return fmt.Errorf("layer %q: want 1 or %d ranges for weight %q, got %d",
+			r.layer.Common().Name, len(steps), r.weight, r.ranges)
 	}
 	column := make([]float64, len(values)/len(steps))
 	for c := range steps {
@@ -57,8 +59,10 @@ func (r rounding) apply() error {
 			values[row*len(steps)+c] = float32(x)
 		}
 	}
-	if trained := &r.layer.Common().Trained; strings.HasSuffix(r.weight, "kernel") {
-		if separable := trained.Bits != 0; separable || r.bits < 2 {
+	trained := &r.layer.Common().Trained
+	if strings.HasSuffix(r.weight, "kernel") {
+		separable := trained.Bits != 0
+		if separable || r.bits < 2 {
 			steps = nil
 		} else if slices.Min(steps) == slices.Max(steps) {
 			steps = steps[:1]

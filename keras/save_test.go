@@ -18,11 +18,13 @@ import (
 )
 
 func sameWeights(a, b *layers.Model) bool {
-	return slices.EqualFunc(layers.Variables(a), layers.Variables(b), func(v, w *layers.Variable) bool { return slices.Equal(v.Values(), w.Values()) })
+	same := func(v, w *layers.Variable) bool { return slices.Equal(v.Values(), w.Values()) }
+	return slices.EqualFunc(layers.Variables(a), layers.Variables(b), same)
 }
 
 func TestQuantizedModelReloadsExactly(t *testing.T) {
-	q := must(layers.Quantize(small(t), quantizers.Config{Target: "fixedpoint", WeightBits: 3, Layers: map[string]quantizers.LayerConfig{"re_*": {OutputBits: 5}}}))(t)
+	widths := map[string]quantizers.LayerConfig{"re_*": {OutputBits: 5}}
+	q := must(layers.Quantize(small(t), quantizers.Config{Target: "fixedpoint", WeightBits: 3, Layers: widths}))(t)
 	q.Compiled = layers.Compiled{
 		Losses:    []layers.Loss{{Name: "categorical_crossentropy", FromLogits: true, Weight: 1.0}},
 		Optimizer: layers.Optimizer{Name: "sgd", LearningRate: 0.1, Momentum: 0.9},
@@ -38,11 +40,13 @@ func TestQuantizedModelReloadsExactly(t *testing.T) {
 		path := filepath.Join(t.TempDir(), name)
 		check(t, keras.Save(q, path))
 		got := must(keras.Load(path))(t)
-		if !reflect.DeepEqual(got.QuantizerState(), q.QuantizerState()) || !reflect.DeepEqual(got.Quantization(), q.Quantization()) ||
-			!reflect.DeepEqual(got.Compiled, q.Compiled) || !sameWeights(got, q) || !got.Layer("add").(*layers.QuantizedAdd).Average {
+		state := func(m *layers.Model) []any { return []any{m.QuantizerState(), m.Quantization(), m.Compiled} }
+		averages := got.Layer("add").(*layers.QuantizedAdd).Average
+		if !reflect.DeepEqual(state(got), state(q)) || !sameWeights(got, q) || !averages {
 			t.Errorf("%s came back changed", name)
 		}
-		if mode := must(os.Stat(path))(t).Mode(); mode != 0o644 && runtime.GOOS != "windows" {
+		mode := must(os.Stat(path))(t).Mode()
+		if mode != 0o644 && runtime.GOOS != "windows" {
 			t.Errorf("%s has mode %v", name, mode)
 		}
 	}
@@ -52,22 +56,27 @@ func TestFailedSaveLeavesNothing(t *testing.T) {
 	type unregistered struct{ layers.ReLU }
 	folder := t.TempDir()
 	refused(t, keras.Save(small(t), filepath.Join(folder, "m.pb")), "want the extension")
-	refused(t, keras.Save(must(layers.Sequential(layers.Input(2), &unregistered{}))(t), filepath.Join(folder, "m.keras")), "layers.Register")
-	if left := must(os.ReadDir(folder))(t); len(left) > 0 {
+	m := must(layers.Sequential(layers.Input(2), &unregistered{}))(t)
+	refused(t, keras.Save(m, filepath.Join(folder, "m.keras")), "layers.Register")
+	left := must(os.ReadDir(folder))(t)
+	if len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
 }
 
 func TestLoadWeights(t *testing.T) {
 	build := func(seed uint64, units int) *layers.Model {
-		return must(layers.Build(layers.Stack(layers.Input(3), &layers.Dense{Units: 2}, &layers.Dense{Units: units}), layers.BuildOptions{Seed: seed}))(t)
+		stack := layers.Stack(layers.Input(3), &layers.Dense{Units: 2}, &layers.Dense{Units: units})
+		return must(layers.Build(stack, layers.BuildOptions{Seed: seed}))(t)
 	}
 	for _, extension := range []string{".weights.h5", ".h5", ".keras"} {
 		path, m, other := file(t, "m"+extension, encoded(t, build(1, 4), extension)), build(2, 4), build(2, 5)
-		if check(t, keras.LoadWeights(m, path)); !sameWeights(m, build(1, 4)) {
+		check(t, keras.LoadWeights(m, path))
+		if !sameWeights(m, build(1, 4)) {
 			t.Errorf("%s: the weights differ", extension)
 		}
-		if refused(t, keras.LoadWeights(other, path), "want shape [2 5], got [2 4]"); !sameWeights(other, build(2, 5)) {
+		refused(t, keras.LoadWeights(other, path), "want shape [2 5], got [2 4]")
+		if !sameWeights(other, build(2, 5)) {
 			t.Errorf("%s: a failed load changed the weights", extension)
 		}
 	}
@@ -100,14 +109,16 @@ func TestTrainedGrids(t *testing.T) {
 	m := must(keras.Load(oracle.Corpus(t, "keras/qkeras_mnist.json")))(t)
 	m = must(keras.Load(file(t, "m.keras", encoded(t, m, ".keras"))))(t)
 	conv := must(layers.Quantize(m, quantizers.Config{}))(t).Layer("q_conv2d").(*layers.Quantized)
-	if w := conv.WeightQuantizers[0]; w.Bits != 6 || w.Steps[0] != 1.0/32 || conv.OutputQuantizer.Bits != 6 || conv.OutputQuantizer.Step != 1.0/64 {
+	w := conv.WeightQuantizers[0]
+	if w.Bits != 6 || w.Steps[0] != 1.0/32 || conv.OutputQuantizer.Bits != 6 || conv.OutputQuantizer.Step != 1.0/64 {
 		t.Errorf("got %+v and %+v, want quantized_bits(6) and quantized_relu(6)", w, conv.OutputQuantizer)
 	}
 	conv = must(layers.Quantize(m, quantizers.Config{ActivationBits: 4}))(t).Layer("q_conv2d").(*layers.Quantized)
 	if conv.OutputQuantizer.Bits != 4 {
 		t.Errorf("got %+v, want the configured 4 bits", conv.OutputQuantizer)
 	}
-	if q := must(layers.Quantize(must(keras.Load(oracle.Corpus(t, "keras/tfmot_mnist.h5")))(t), quantizers.Config{}))(t); !plans.Of(q).Calibrated() {
+	q := must(layers.Quantize(must(keras.Load(oracle.Corpus(t, "keras/tfmot_mnist.h5")))(t), quantizers.Config{}))(t)
+	if !plans.Of(q).Calibrated() {
 		t.Errorf("the ranges of TFMOT leave quantizers unset: %+v", q.QuantizerState())
 	}
 }
@@ -117,7 +128,8 @@ func TestTrainedGrids(t *testing.T) {
 func TestFormatVersion1(t *testing.T) {
 	m := must(keras.Load("testdata/format1.keras"))(t)
 	dense := m.Layer("dense").(*layers.Quantized)
-	if w := dense.WeightQuantizers[0]; !plans.Of(m).Calibrated() || w.Bits != 3 || len(w.Steps) != 5 || dense.OutputQuantizer.Bits != 4 {
+	w := dense.WeightQuantizers[0]
+	if !plans.Of(m).Calibrated() || w.Bits != 3 || len(w.Steps) != 5 || dense.OutputQuantizer.Bits != 4 {
 		t.Errorf("got %+v", m.QuantizerState())
 	}
 }
@@ -131,8 +143,10 @@ func TestResetStates(t *testing.T) {
 }
 
 func TestArrayAsKeras22WritesIt(t *testing.T) {
-	data := edited(t, encoded(t, small(t), ".keras"), "config.json", replace(t, `"threshold":0`, `"max_value":{"type":"ndarray","value":6.0}`))
-	if l := must(keras.Load(file(t, "m.keras", data)))(t).Layer("re_lu").(*layers.ReLU); l.MaxValue != 6.0 {
+	asArray := replace(t, `"threshold":0`, `"max_value":{"type":"ndarray","value":6.0}`)
+	data := edited(t, encoded(t, small(t), ".keras"), "config.json", asArray)
+	l := must(keras.Load(file(t, "m.keras", data)))(t).Layer("re_lu").(*layers.ReLU)
+	if l.MaxValue != 6.0 {
 		t.Errorf("got %+v", l)
 	}
 }

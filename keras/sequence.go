@@ -1,7 +1,6 @@
 package keras
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -16,27 +15,15 @@ func (d *decoder) setMaskRules(n *layers.Network, entry object) {
 	} else if d.ours {
 		text = entry.Text(masksKey)
 		// What the first release saved keeps the rules that it was trained by.
-		if n.FirstMasks = entry[laterMasksKey] != true; n.FirstMasks && text == "3.7" {
+		n.FirstMasks = entry[laterMasksKey] != true
+		if n.FirstMasks && text == "3.7" {
 			text = "3.8"
 		}
 	}
-	if version := parseVersion(text); slices.Compare(version[:], []int{3, 16}) < 0 {
+	version := parseVersion(text)
+	if slices.Compare(version[:], []int{3, 16}) < 0 {
 		n.Keras = version
 	}
-}
-
-// parseVersion returns the major and the minor number, or zeros.
-func parseVersion(text string) (version [2]int) {
-	if _, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1]); err != nil {
-		return [2]int{}
-	}
-	return version
-}
-
-// since reports whether the file is from a version of Keras 3 or a later one.
-func (d *decoder) since(minor int) bool {
-	version := parseVersion(d.version)
-	return slices.Compare(version[:], []int{3, minor}) >= 0
 }
 
 // makesMasks reports whether some layer of the model marks padding.

@@ -19,7 +19,8 @@ import (
 
 // tfmotConfigs lists the schemes whose quantizers we know.
 var tfmotConfigs = []string{
-	"QuantizeConfig", "ConvQuantizeConfig", "ConvTransposeQuantizeConfig", "ActivationQuantizeConfig", "OutputQuantizeConfig", "NoOpQuantizeConfig",
+	"QuantizeConfig", "ConvQuantizeConfig", "ConvTransposeQuantizeConfig",
+	"ActivationQuantizeConfig", "OutputQuantizeConfig", "NoOpQuantizeConfig",
 }
 
 // tfmotGrids returns the grid of each range stem_min to stem_max, moved to hold
@@ -62,7 +63,8 @@ func (d *decoder) tfmotInput(name string, config object) (layers.Layer, error) {
 // tfmotAnnotation decodes the layer inside a wrapper that only marks it for TFMOT.
 func (d *decoder) tfmotAnnotation(class string, config object) (layers.Layer, error) {
 	if !isList(d.weights) {
-		if g := d.nextGroup(class); g.Group("layer") != nil {
+		g := d.nextGroup(class)
+		if g.Group("layer") != nil {
 			*g = *g.Group("layer")
 		}
 	}
@@ -90,26 +92,31 @@ func tfmotStems(scheme object, activation any) (stems []string, kernels int) {
 func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer, error) {
 	scheme := config.Object("quantize_config")
 	if scheme["class_name"] == "OutputOnlyConfig" { // for a layer before one that is annotated
-		if scheme = scheme.Object("config").Object("quantize_config"); scheme.Object("config") != nil {
+		scheme = scheme.Object("config").Object("quantize_config")
+		if scheme.Object("config") != nil {
 			delete(scheme.Object("config"), "weight_attrs")
 		}
 	}
-	if class := scheme.Text("class_name"); !slices.Contains(tfmotConfigs, strings.TrimPrefix(strings.TrimPrefix(class, "Default8Bit"), "DefaultNBit")) || class == "QuantizeConfig" {
-		return d.unsupported(class, name), nil
+	schemeClass := scheme.Text("class_name")
+	kind := strings.TrimPrefix(strings.TrimPrefix(schemeClass, "Default8Bit"), "DefaultNBit")
+	if !slices.Contains(tfmotConfigs, kind) || schemeClass == "QuantizeConfig" {
+		return d.unsupported(schemeClass, name), nil
 	}
 	bits := func(key string) int { return int(cmp.Or(scheme.Object("config").Number(key), 8)) }
 	inner := config.Object("layer").Object("config")
 	activation := inner.Object("activation").Object("config")["activation"]
-	if class := kerasfile.AsObject(activation)["class_name"]; class != nil {
+	if class, ok := kerasfile.AsObject(activation)["class_name"]; ok && class != nil {
 		activation = class
 	}
-	if _, named := activation.(string); named {
+	_, named := activation.(string)
+	if named {
 		inner["activation"] = "linear"
 	} else if activation != nil {
 		return nil, fmt.Errorf("want the name of an activation, got %v", activation)
 	}
 	if strings.HasSuffix(scheme.Text("class_name"), "ActivationQuantizeConfig") && scheme.Object("config") != nil {
-		scheme.Object("config")["quantize_output"] = slices.Contains([]string{"relu", "relu6", "swish", "gelu"}, inner.Text("activation"))
+		quantized := slices.Contains([]string{"relu", "relu6", "swish", "gelu"}, inner.Text("activation"))
+		scheme.Object("config")["quantize_output"] = quantized
 	}
 	stems, kernels := tfmotStems(scheme.Object("config"), activation)
 	arrays, err := d.tfmotRanges(class, name, stems, kernels)
@@ -123,7 +130,8 @@ func (d *decoder) tfmotWrapper(class, name string, config object) (layers.Layer,
 	l.Common().Frozen = l.Common().Frozen || config["trainable"] == false
 
 	for _, stem := range []string{"pre_activation", "activation", "post_activation", "output"} {
-		if function, ok := activation.(string); stem == "activation" && ok && function != "linear" && function != "NoOpActivation" {
+		function, named := activation.(string)
+		if stem == "activation" && named && function != "linear" && function != "NoOpActivation" {
 			d.follow(l, name+"_"+stem, &layers.Activation{Activation: function})
 		} else if arrays[stem+"_min"] != nil {
 			grids, err := tfmotGrids(arrays, stem, bits("num_bits_activation"), false)

@@ -14,7 +14,7 @@ import (
 )
 
 // weightOrder is the order in which the layers that TFMOT wraps create weights.
-var weightOrder = []string{"depthwise_kernel", "pointwise_kernel", "kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance"}
+var weightOrder = strings.Fields("depthwise_kernel pointwise_kernel kernel bias gamma beta moving_mean moving_variance")
 
 // weightsByName returns a layer's weights in an .h5 file by their short names, and their list.
 func weightsByName(g *hdf5.Group) (map[string]*hdf5.Array, []string, error) {
@@ -28,11 +28,13 @@ func weightsByName(g *hdf5.Group) (map[string]*hdf5.Array, []string, error) {
 
 // tfmotRanges returns a wrapper's weights by their short names, and leaves in the
 // file only those of the layer inside. Where the file has no names, stems gives
-// those of its ranges in their order, of which the first so many are of kernels.
+// those of its ranges in their order, and the first kernels of them
+// belong to kernels.
 func (d *decoder) tfmotRanges(class, name string, stems []string, kernels int) (map[string]*hdf5.Array, error) {
 	if !isList(d.weights) {
 		g := d.nextGroup(class)
-		if own := numberedArrays(g.Group("vars")); class == "QuantizeLayer" && len(own) == 3 { // its counter comes last
+		own := numberedArrays(g.Group("vars"))
+		if class == "QuantizeLayer" && len(own) == 3 { // its counter comes last
 			g.SetDataset("vars/0", own[2])
 			g.SetDataset("vars/1", own[0])
 			g.SetDataset("vars/2", own[1])

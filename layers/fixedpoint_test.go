@@ -79,7 +79,8 @@ func checkFixedPointCases(t *testing.T, lines []byte) {
 			t.Fatal(err)
 		}
 		got, err := c.run()
-		if diff := cmp.Diff(c.fixedPointResult, got); err != nil || diff != "" {
+		diff := cmp.Diff(c.fixedPointResult, got)
+		if err != nil || diff != "" {
 			t.Errorf("%s\nerror %v; -QuantizeML +ours:\n%s", line, err, diff)
 		}
 	}
@@ -114,7 +115,8 @@ func TestFixedPointLayersRefuse(t *testing.T) {
 		{add.Call, x.ShiftPoint(4), `layer "sum": fixed-point overflow: 2159 does not fit`},
 	} {
 		_, err := c.call(x, c.b)
-		if err == nil || !strings.Contains(err.Error(), c.want) || errors.Is(err, quantizers.ErrOverflow) != strings.Contains(c.want, "overflow") {
+		overflows := strings.Contains(c.want, "overflow")
+		if err == nil || !strings.Contains(err.Error(), c.want) || errors.Is(err, quantizers.ErrOverflow) != overflows {
 			t.Errorf("got error %v, want %q", err, c.want)
 		}
 	}

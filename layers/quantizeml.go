@@ -12,7 +12,8 @@ import (
 // QuantizeML's own float layers. There, buffers and states last from one call to
 // the next. Here a sample is a whole sequence, and they start from zero in each.
 func init() {
-	register(&ExtractToken{}, &BufferTempConv{}, &DepthwiseBufferTempConv{}, &StatefulProjection{}, &StatefulRecurrent{}, &PicoPostProcessing{})
+	register(&ExtractToken{}, &BufferTempConv{}, &DepthwiseBufferTempConv{},
+		&StatefulProjection{}, &StatefulRecurrent{}, &PicoPostProcessing{})
 }
 
 // ExtractToken picks positions on an axis.
@@ -69,8 +70,10 @@ func (b *Builder) temporal(x *Value, taps, groups int, biased bool, kernelShape 
 		return b.Errorf("want a clip of frames, rows, columns and channels, got shape %v", x.Shape)
 	}
 	n := kernelShape[len(kernelShape)-1]
-	op := graph.Conv{Window: shapes.Point, Groups: groups, Filters: n, Kernel: b.Weight(Weight{Name: "kernel", Shape: kernelShape, Initializer: Initializer{Class: "GlorotUniform"}})}
-	op.Size[0], op.Pad[0][0], op.Bias = taps, taps-1, b.weightUnless(!biased, Weight{Name: "bias", Shape: []int{n}, Initializer: Initializer{Class: "Zeros"}})
+	op := graph.Conv{Window: shapes.Point, Groups: groups, Filters: n}
+	op.Size[0], op.Pad[0][0] = taps, taps-1
+	op.Kernel = b.Weight(Weight{Name: "kernel", Shape: kernelShape, Initializer: Initializer{Class: "GlorotUniform"}})
+	op.Bias = b.weightUnless(!biased, Weight{Name: "bias", Shape: []int{n}, Initializer: Initializer{Class: "Zeros"}})
 	y := b.apply(op, b.reshape(x, x.Shape[0], x.Shape[1]*x.Shape[2], x.Channels()))
 	return b.reshape(y, x.Shape[0], x.Shape[1], x.Shape[2], n)
 }
@@ -83,7 +86,8 @@ type StatefulProjection struct {
 
 // Emit implements [Layer].
 func (l *StatefulProjection) Emit(b *Builder, x *Value) *Value {
-	if n := l.Subsample; n > 1 {
+	n := l.Subsample
+	if n > 1 {
 		if len(x.Shape) != 2 || x.Shape[0]%n != 0 {
 			return b.Errorf("want a sequence whose length is a multiple of %d, got shape %v", n, x.Shape)
 		}
@@ -104,7 +108,8 @@ func (*StatefulRecurrent) Emit(b *Builder, x *Value) *Value {
 	}
 	n := x.Channels()
 	factor := func(name string) graph.Norm {
-		return graph.Norm{Gamma: b.Weight(Weight{Name: name, Shape: []int{n}, Initializer: Initializer{Class: "GlorotUniform"}})}
+		weight := Weight{Name: name, Shape: []int{n}, Initializer: Initializer{Class: "GlorotUniform"}}
+		return graph.Norm{Gamma: b.Weight(weight)}
 	}
 	byReal, byImag := factor("A_real"), factor("A_imag")
 	re := b.slice(x, 0, 0, 1, 1)
@@ -112,7 +117,8 @@ func (*StatefulRecurrent) Emit(b *Builder, x *Value) *Value {
 	states := []*Value{re, im}
 	for t := 1; t < x.Shape[0] && !b.Failed(); t++ {
 		turned := b.apply(graph.Add{Subtract: true}, b.apply(byReal, re), b.apply(byImag, im))
-		re, im = b.apply(graph.Add{}, turned, b.slice(x, 0, t, 1, 1)), b.apply(graph.Add{}, b.apply(byImag, re), b.apply(byReal, im))
+		next := b.apply(graph.Add{}, turned, b.slice(x, 0, t, 1, 1))
+		re, im = next, b.apply(graph.Add{}, b.apply(byImag, re), b.apply(byReal, im))
 		states = append(states, re, im)
 	}
 	return b.transpose(b.reshape(b.concat(0, states), x.Shape[0], 2, n), []int{0, 2, 1})
@@ -135,8 +141,9 @@ func (l *PicoPostProcessing) Emit(b *Builder, x *Value) *Value {
 	if !ok {
 		return b.Errorf("want the true sequence as a second input")
 	}
-	misses := b.Function("abs", func(x float32) float32 { return max(x, -x) },
-		func(x, _ float32) float32 { return float32(math.Copysign(1, float64(x))) }, b.apply(graph.Add{Subtract: true}, x, truth))
+	sign := func(x, _ float32) float32 { return float32(math.Copysign(1, float64(x))) }
+	difference := b.apply(graph.Add{Subtract: true}, x, truth)
+	misses := b.Function("abs", func(x float32) float32 { return max(x, -x) }, sign, difference)
 	return b.Function("step", func(x float32) float32 {
 		if x >= float32(l.Threshold) {
 			return 1

@@ -36,11 +36,13 @@ func (l *FakeQuant) bits() int {
 // Emit implements [Layer].
 func (l *FakeQuant) Emit(b *Builder, x *Value) *Value {
 	step := float32(l.Step)
-	if !(step >= 0x1p-126 && step <= math.MaxFloat32) || l.Min > 0 || l.Max < 0 || l.Min == l.Max || max(-l.Min, l.Max) > 1<<24 {
+	aroundZero := l.Min <= 0 && l.Max >= 0 && l.Min != l.Max && max(-l.Min, l.Max) <= 1<<24
+	if !(step >= 0x1p-126 && step <= math.MaxFloat32) || !aroundZero {
 		return b.Errorf("want a positive step and a range around 0, got %v and %d to %d", l.Step, l.Min, l.Max)
 	}
 	x = b.apply(graph.Clamp{Min: step * float32(l.Min), Max: step * float32(l.Max)}, x)
-	if b.outputGrids[b.graph.Layer] = l; b.quantizing {
+	b.outputGrids[b.graph.Layer] = l
+	if b.quantizing {
 		return x
 	}
 	return b.Function("round",
@@ -48,7 +50,7 @@ func (l *FakeQuant) Emit(b *Builder, x *Value) *Value {
 		func(_, _ float32) float32 { return 1 }, x)
 }
 
-// withTrainedBits adds the widths that layers were trained with to c, where c is silent.
+// withTrainedBits adds the widths that layers were trained with, where c sets none.
 func (b *build) withTrainedBits(c quantizers.Config, plan *graph.Plan) quantizers.Config {
 	given, weightGrids := c, b.weightGrids()
 	c.Layers = map[string]quantizers.LayerConfig{}
@@ -57,10 +59,12 @@ func (b *build) withTrainedBits(c quantizers.Config, plan *graph.Plan) quantizer
 	for _, block := range plan.Blocks {
 		for _, name := range block.Layers {
 			layer := c.Layers[name]
-			if bits := weightGrids[name].Bits; (bits == 1 || narrow(bits)) && given.WeightBits+given.Layer(name).WeightBits == 0 {
+			bits := weightGrids[name].Bits
+			if (bits == 1 || narrow(bits)) && given.WeightBits+given.Layer(name).WeightBits == 0 {
 				layer.WeightBits = bits
 			}
-			if grid := b.outputGrids[name]; grid != nil && narrow(grid.bits()) && given.ActivationBits+given.Layer(name).OutputBits == 0 {
+			grid := b.outputGrids[name]
+			if grid != nil && narrow(grid.bits()) && given.ActivationBits+given.Layer(name).OutputBits == 0 {
 				layer.OutputBits = grid.bits()
 			}
 			if layer != (quantizers.LayerConfig{}) {
@@ -76,7 +80,9 @@ func (b *build) setTrainedSteps(plan *graph.Plan) {
 	weightGrids := b.weightGrids()
 	for _, block := range plan.Blocks {
 		grid, channels := weightGrids[block.Name()], block.Out.Channels()
-		if w := block.Weights; w != nil && w.Bits == grid.Bits && w.Bits < 8 && (len(grid.Steps) == 1 || len(grid.Steps) == channels) && slices.Min(grid.Steps) > 0 {
+		w := block.Weights
+		hasSteps := (len(grid.Steps) == 1 || len(grid.Steps) == channels) && slices.Min(grid.Steps) > 0
+		if w != nil && w.Bits == grid.Bits && w.Bits < 8 && hasSteps {
 			w.Steps = slices.Repeat(grid.Steps, channels/len(grid.Steps))
 		}
 		for _, name := range block.Layers {
@@ -88,7 +94,8 @@ func (b *build) setTrainedSteps(plan *graph.Plan) {
 				grid.preset(block.Output, plan.Target)
 			}
 			// A grid that comes first is also that of the model's input.
-			if source := plan.Producer(block.In[0]); len(block.Layers) == 1 && source.IsInput() {
+			source := plan.Producer(block.In[0])
+			if len(block.Layers) == 1 && source.IsInput() {
 				grid.preset(source.Output, plan.Target)
 			}
 		}
@@ -98,7 +105,8 @@ func (b *build) setTrainedSteps(plan *graph.Plan) {
 // preset gives q the grid, if the target has it at q's width.
 func (l *FakeQuant) preset(q *quantizers.OutputQuantizer, t quantizers.Target) {
 	step, below := float32(l.Step), int32(-l.Min)
-	if f := t.Format(step, below, q.Bits); q.Bits == l.bits() && f.Scale == step && f.Zero-f.Min == below {
+	f := t.Format(step, below, q.Bits)
+	if q.Bits == l.bits() && f.Scale == step && f.Zero-f.Min == below {
 		q.Step, q.Below = step, below
 	}
 }

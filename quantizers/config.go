@@ -86,7 +86,9 @@ func (c Config) Validate() error {
 		}
 		return nil
 	}
-	err = cmp.Or(within("weight bits", c.WeightBits, 1, 8), within("accumulator bits", c.AccumulatorBits, 12, 31), within("buffer bits", c.BufferBits, 9, 32))
+	err = cmp.Or(within("weight bits", c.WeightBits, 1, 8),
+		within("accumulator bits", c.AccumulatorBits, 12, 31),
+		within("buffer bits", c.BufferBits, 9, 32))
 	wide := c.ActivationBits > 8 && c.ActivationBits == target.MaxActivationBits()
 	if !wide {
 		err = cmp.Or(err, within("activation bits", c.ActivationBits, 2, 8))
@@ -96,7 +98,8 @@ func (c Config) Validate() error {
 		if wide && layer.OutputBits != 0 {
 			return fmt.Errorf("%soutput bits cannot be mixed with %d-bit activations", what, c.ActivationBits)
 		}
-		err = cmp.Or(err, within(what+"weight bits", layer.WeightBits, 1, 8), within(what+"output bits", layer.OutputBits, 2, 8))
+		err = cmp.Or(err, within(what+"weight bits", layer.WeightBits, 1, 8),
+			within(what+"output bits", layer.OutputBits, 2, 8))
 	}
 	switch {
 	case err != nil:
@@ -104,7 +107,8 @@ func (c Config) Validate() error {
 	case !slices.Contains([]string{"", "mse", "percentile", "minmax"}, c.Ranges):
 		return fmt.Errorf("ranges: want mse, percentile or minmax, got %q", c.Ranges)
 	case c.AccumulatorBits != 0 && target.Rules().FullRange:
-		return fmt.Errorf("accumulator bits shrink the weights' codes, and the %s target needs them to span their range", target.Name())
+		return fmt.Errorf("accumulator bits shrink the weights' codes, and the %s target needs them to span their range",
+			target.Name())
 	case c.AccumulatorBits != 0 && c.PerTensorDense:
 		return errors.New("accumulator bits need a weight scale for each channel, which per-tensor dense layers lack")
 	}

@@ -49,7 +49,8 @@ func (x FixedPoint) Validate() error {
 	case size != len(x.Values):
 		return fmt.Errorf("want %d values for shape %v, got %d", size, x.Shape, len(x.Values))
 	case len(x.FracBits) != 1 && len(x.FracBits) != channels:
-		return fmt.Errorf("want fractional bits for the tensor or for each of %d channels, got %d", channels, len(x.FracBits))
+		return fmt.Errorf("want fractional bits for the tensor or for each of %d channels, got %d",
+			channels, len(x.FracBits))
 	case x.ValueBits < 1 || x.ValueBits > maxValueBits:
 		return fmt.Errorf("want 1 to %d value bits, got %d", maxValueBits, x.ValueBits)
 	}
@@ -98,7 +99,8 @@ func (x FixedPoint) Float32() []float32 {
 // Promote returns x in a wider container.
 func (x FixedPoint) Promote(valueBits int) (FixedPoint, error) {
 	if valueBits < x.ValueBits {
-		return FixedPoint{}, fmt.Errorf("cannot promote %d value bits to %d; rescale to narrow a tensor", x.ValueBits, valueBits)
+		return FixedPoint{}, fmt.Errorf("cannot promote %d value bits to %d; rescale to narrow a tensor",
+			x.ValueBits, valueBits)
 	}
 	x.ValueBits = valueBits
 	return x, x.Validate()
@@ -135,13 +137,15 @@ func (x FixedPoint) Align(other FixedPoint, valueBits int) (y FixedPoint, shift 
 	if err := errors.Join(x.Validate(), other.Validate()); err != nil {
 		return FixedPoint{}, nil, err
 	}
-	if n := len(other.FracBits); n != 1 && n != x.channels() {
-		return FixedPoint{}, nil, fmt.Errorf("cannot align %d channels with %d", x.channels(), n)
+	if len(other.FracBits) != 1 && len(other.FracBits) != x.channels() {
+		return FixedPoint{}, nil, fmt.Errorf("cannot align %d channels with %d", x.channels(), len(other.FracBits))
 	}
 	y, shift, err = x.Rescale(valueBits, zip(x.FracBits, other.FracBits, func(a, b int) int { return max(a, b) })...)
 	for i, v := range y.Values {
-		if n := entry(shift, i); v>>n != x.Values[i] || v>>n<<n != v {
-			return FixedPoint{}, nil, fmt.Errorf("%w: %d shifted by %d does not fit %d value bits", ErrOverflow, x.Values[i], n, valueBits)
+		n := entry(shift, i)
+		if v>>n != x.Values[i] || v>>n<<n != v {
+			return FixedPoint{}, nil, fmt.Errorf("%w: %d shifted by %d does not fit %d value bits",
+				ErrOverflow, x.Values[i], n, valueBits)
 		}
 	}
 	return y, shift, err
@@ -174,5 +178,6 @@ func (x FixedPoint) ShiftPoint(n int) FixedPoint {
 }
 
 func (x FixedPoint) String() string {
-	return fmt.Sprintf("FixedPoint%v with %d value bits and %v fractional bits: %v", x.Shape, x.ValueBits, x.FracBits, x.Values)
+	return fmt.Sprintf("FixedPoint%v with %d value bits and %v fractional bits: %v",
+		x.Shape, x.ValueBits, x.FracBits, x.Values)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// NewOutputQuantizer returns a fixed-point quantizer of so many bits, the sign
+// NewOutputQuantizer returns a fixed-point quantizer of the given width, the sign
 // included, that reaches rangeMax: one magnitude for the tensor, or one for each
 // channel.
 func NewOutputQuantizer(bits int, signed bool, rangeMax ...float32) *OutputQuantizer {
@@ -96,8 +96,8 @@ func (q AlignedWeightQuantizer) Call(w []float32, other QFloat) (y QFloat, shift
 	if q.Bits < 2 || q.Bits > 32 {
 		return y, nil, fmt.Errorf("want 2 to 32 bits, got %d", q.Bits)
 	}
-	if n := other.FP.channels(); len(w) != 1 && len(w) != n {
-		return y, nil, fmt.Errorf("want 1 or %d weights, got %d", n, len(w))
+	if len(w) != 1 && len(w) != other.FP.channels() {
+		return y, nil, fmt.Errorf("want 1 or %d weights, got %d", other.FP.channels(), len(w))
 	}
 	n := max(len(w), len(other.Scales), len(other.FP.FracBits))
 	y = QFloat{FixedPoint{make([]int64, n), []int{n}, other.FP.FracBits, other.FP.ValueBits}, other.Scales}

@@ -16,7 +16,8 @@ func (x FixedPoint) Add(other FixedPoint) (FixedPoint, error) {
 		return FixedPoint{}, err
 	}
 	if !slices.Equal(x.Shape, other.Shape) || !x.alignedWith(other) {
-		return FixedPoint{}, fmt.Errorf("want aligned tensors of one shape, got %v with %v fractional bits and %v with %v", x.Shape, x.FracBits, other.Shape, other.FracBits)
+		const mismatch = "want aligned tensors of one shape, got %v with %v fractional bits and %v with %v"
+		return FixedPoint{}, fmt.Errorf(mismatch, x.Shape, x.FracBits, other.Shape, other.FracBits)
 	}
 	x.Values = slices.Clone(x.Values)
 	for i, v := range other.Values {
@@ -25,7 +26,7 @@ func (x FixedPoint) Add(other FixedPoint) (FixedPoint, error) {
 	return x, x.Validate()
 }
 
-// AlignAndAdd aligns x and other in a buffer of so many bits, the sign included, and
+// AlignAndAdd aligns x and other in a buffer of bufferBits, the sign included, and
 // adds them. It also returns the left shift that each took. A value that the buffer
 // cannot hold is an [ErrOverflow].
 func (x FixedPoint) AlignAndAdd(other FixedPoint, bufferBits int) (sum FixedPoint, shifts [2][]int, err error) {

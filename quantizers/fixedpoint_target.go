@@ -53,7 +53,8 @@ func (fixedPoint) Channel(in, out Format, step float64, largest int32) Channel {
 	r := NewRescale(max(ratio*max(step, minScale), 0x1p-31), scaleBits, HalfUp)
 	// QuantizeML multiplies in float32. Where weights are fine enough to make up for
 	// it, a shorter multiplier keeps every product that does not saturate exact.
-	if exact := 24 - bits.Len64(uint64(out.Reach()-1)); largest > 7 && r.Shift > exact {
+	exact := 24 - bits.Len64(uint64(out.Reach()-1))
+	if largest > 7 && r.Shift > exact {
 		r.Multiplier, r.Shift = int32(math.Round(math.Ldexp(r.Real(), exact))), exact
 	}
 	if r.Real() < ratio*minScale {

@@ -26,7 +26,7 @@ func ScaleBias(lo, hi float64, bits int) (scale, bias float64) {
 }
 
 // ValueAndShift returns nncase's multiplier and shift for v: the largest shift,
-// up to maxShift, at which v × 2^shift has at most so many bits with its sign.
+// up to maxShift, at which v × 2^shift fits the given bits with its sign.
 // Rounding can carry the multiplier to 2^(bits−1).
 func ValueAndShift(v float64, bits, maxShift int) (multiplier int64, shift int) {
 	if v == 0 {
@@ -77,7 +77,8 @@ func oddFraction(x float64) float64 {
 	const maxDenominator = 1023
 	best := 1 / (2*math.Floor(0.5/x) + 1)
 	for d := 1.0; d <= maxDenominator; d += 2 {
-		if m := math.Round(x*d) / d; m > 0 && math.Abs(m-x) < math.Abs(best-x) {
+		m := math.Round(x*d) / d
+		if m > 0 && math.Abs(m-x) < math.Abs(best-x) {
 			best = m
 		}
 	}
@@ -100,7 +101,8 @@ func (k210) Sum(a, b, out Format) (Sum, float32, error) {
 	for gcd(ma, mb) > 1 {
 		*larger--
 	}
-	return Sum{A: Rescale{Multiplier: int32(ma)}, B: Rescale{Multiplier: int32(mb)}, Out: Rescale{Multiplier: 1, Shift: shift}}, out.Scale, nil
+	byA, byB := Rescale{Multiplier: int32(ma)}, Rescale{Multiplier: int32(mb)}
+	return Sum{A: byA, B: byB, Out: Rescale{Multiplier: 1, Shift: shift}}, out.Scale, nil
 }
 
 func gcd(a, b int64) int64 {

@@ -35,8 +35,10 @@ func TestK210InputsAreTheCamerasBytes(t *testing.T) {
 		var h recorders.Histogram
 		h.Record([]float32{c.lo, c.hi})
 		q := quantizers.OutputQuantizer{Bits: 8, Fixed: true}
-		if q.Calibrate(k210, &h); q.Step != c.span/255 || q.Below != c.below {
-			t.Errorf("%v to %v: got a step of %v with %d below zero, want %v with %d", c.lo, c.hi, q.Step, q.Below, c.span/255, c.below)
+		q.Calibrate(k210, &h)
+		if q.Step != c.span/255 || q.Below != c.below {
+			t.Errorf("%v to %v: got a step of %v with %d below zero, want %v with %d",
+				c.lo, c.hi, q.Step, q.Below, c.span/255, c.below)
 		}
 	}
 }

@@ -85,7 +85,8 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 			miss := x - min(max(math.RoundToEven(x), bottom), top)
 			loss += counts[i] * miss * miss
 		}
-		if loss *= float64(f.Scale) * float64(f.Scale); loss >= least {
+		loss *= float64(f.Scale) * float64(f.Scale)
+		if loss >= least {
 			return false
 		}
 		least, best = loss, *q
@@ -95,7 +96,8 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	try(lo, hi)
 	for _, shrink := range [][2]float64{{0.92, 0.92}, {0.92, 1}, {1, 0.92}} {
 		for l, u, misses := lo, hi, 0; misses < 10 && u-l > minRange; misses++ {
-			if l, u = l*shrink[0], u*shrink[1]; try(l, u) {
+			l, u = l*shrink[0], u*shrink[1]
+			if try(l, u) {
 				lo, hi, misses = l, u, 0
 			}
 		}

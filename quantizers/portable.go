@@ -45,7 +45,8 @@ func (portable) Channel(in, out Format, step float64, largest int32) Channel {
 				continue
 			}
 			if c, ok := divide(in, out, d); ok {
-				if c.Factor = k; gap(c) < gap(best) {
+				c.Factor = k
+				if gap(c) < gap(best) {
 					best = c
 				}
 				break
@@ -126,7 +127,8 @@ func (portable) Sum(a, b, out Format) (Sum, float32, error) {
 		if try < tries && !clearOfTies(a, b, out) {
 			continue
 		}
-		if sum := NewSum(a.Scale, b.Scale, out.Scale, 20); sumsAgree(sum, a, b, out) {
+		sum := NewSum(a.Scale, b.Scale, out.Scale, 20)
+		if sumsAgree(sum, a, b, out) {
 			return sum, out.Scale, nil
 		}
 	}

@@ -35,7 +35,8 @@ func (x QFloat) Validate() error {
 	if err := x.FP.Validate(); err != nil {
 		return err
 	}
-	if n := len(x.Scales); n != 1 && n != x.FP.channels() {
+	n := len(x.Scales)
+	if n != 1 && n != x.FP.channels() {
 		return fmt.Errorf("want a scale for the tensor or for each of %d channels, got %d", x.FP.channels(), n)
 	}
 	for _, scale := range x.Scales {
@@ -64,7 +65,7 @@ func (x QFloat) Add(other QFloat) (QFloat, error) {
 	return QFloat{sum, x.Scales}, err
 }
 
-// ToFixedPoint rounds the scales to so many bits, and returns x multiplied by
+// ToFixedPoint rounds the scales to scaleBits, and returns x multiplied by
 // them, in x's container, with the rounded scales.
 func (x QFloat) ToFixedPoint(scaleBits int) (y, scales FixedPoint, err error) {
 	if err := x.Validate(); err != nil {
@@ -79,8 +80,8 @@ func (x QFloat) ToFixedPoint(scaleBits int) (y, scales FixedPoint, err error) {
 	return y, scales, err
 }
 
-// roundScale returns a positive scale as value / 2^frac, with a value of so many
-// bits. A power of two saturates: in 8 bits, 1 becomes 255/256.
+// roundScale returns a positive scale as value / 2^frac, with a value of the given
+// width. A power of two saturates: in 8 bits, 1 becomes 255/256.
 func roundScale(scale float32, bits int) (value int64, frac int) {
 	frac = bits - IntegerBits(scale)
 	return min(int64(math.RoundToEven(math.Ldexp(float64(scale), frac))), 1<<bits-1), frac
@@ -93,8 +94,8 @@ func IntegerBits(x float32) int {
 	return int(math.Ceil(float64(float32(math.Log(float64(x))) / float32(math.Ln2))))
 }
 
-// MaxFracBits returns the most fractional bits with which so many value bits
-// reach a magnitude, but no more than the value bits.
+// MaxFracBits returns the most fractional bits with which a format still reaches
+// a magnitude. The result is at most valueBits.
 func MaxFracBits(valueBits int, magnitude float32) int {
 	return valueBits - max(IntegerBits(magnitude), 0)
 }

@@ -8,7 +8,7 @@ type Rules struct {
 	// FullRange makes weights symmetric, and some weight of each channel take an
 	// end code, so that the channel's step can be told from its largest weight.
 	FullRange bool
-	// BiasBits, if not 0, makes each bias a number of so many bits, shifted left.
+	// BiasBits, if not 0, makes each bias a number of that width, shifted left.
 	BiasBits int
 	// SignedBytes gives each 8-bit tensor that a layer computes a sign, even after a ReLU.
 	SignedBytes bool

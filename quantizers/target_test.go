@@ -16,7 +16,8 @@ func TestDoubleRoundsTwice(t *testing.T) {
 		r, x := NewRescale(math.Exp2(4-20*rng.Float64()), 31, Double), rng.Int64N(1<<17)-1<<16
 		exponent := 31 - r.Shift
 		high := (x<<max(exponent, 0)*int64(r.Multiplier) + 1<<30) >> 31
-		if got, want := r.Apply(x), away(math.Ldexp(float64(high), min(exponent, 0))); got != want {
+		got, want := r.Apply(x), away(math.Ldexp(float64(high), min(exponent, 0)))
+		if got != want {
 			t.Fatalf("%+v of %d: got %d, want %d", r, x, got, want)
 		}
 	}
@@ -35,7 +36,10 @@ func TestPortableChannelsRoundAlikeEverywhere(t *testing.T) {
 		ideal := math.Exp2(3 - 16*rng.Float64())
 		step := ideal * float64(out.Scale) / float64(in.Scale)
 		c := portable{}.Channel(in, out, step, largest)
-		if growth := c.Step() / step; c.Factor*largest > 127 || largest == 127 && growth < 1-1e-5 || largest <= 8 && ideal < 0.01 && ideal > 1e-3 && math.Abs(growth-1) > 0.02 {
+		growth := c.Step() / step
+		clips := largest == 127 && growth < 1-1e-5
+		coarse := largest <= 8 && ideal < 0.01 && ideal > 1e-3 && math.Abs(growth-1) > 0.02
+		if c.Factor*largest > 127 || clips || coarse {
 			t.Fatalf("multiplier %v with codes to %d: factor %d, and the step grew by %v", ideal, largest, c.Factor, growth)
 		}
 		product := float32(in.Scale * c.Scale)
@@ -51,7 +55,8 @@ func TestPortableChannelsRoundAlikeEverywhere(t *testing.T) {
 					"float32 product":  NewRescale(float64(product)/float64(out.Scale), 31, Double).Apply(acc),
 					"float32 quotient": NewRescale(float64(m32), 31, Double).Apply(acc),
 				} {
-					if want := c.Rescale.Apply(acc); out.Saturate(got) != out.Saturate(want) {
+					want := c.Rescale.Apply(acc)
+					if out.Saturate(got) != out.Saturate(want) {
 						t.Fatalf("1/%v on %d: the %s rule gives %d, and ours %d", 1/m64, acc, rule, got, want)
 					}
 				}
@@ -70,24 +75,35 @@ func TestCalibration(t *testing.T) {
 	nothing.Record([]float32{0})
 	for _, target := range Targets()[:3] {
 		input := OutputQuantizer{Bits: 8, Fixed: true}
-		if input.Calibrate(target, &pixels); input.Format(target) != (Format{1, -128, -128, 127}) {
+		input.Calibrate(target, &pixels)
+		if input.Format(target) != (Format{1, -128, -128, 127}) {
 			t.Errorf("%s: pixels get the format %v, which does not keep them whole", target.Name(), input.Format(target))
 		}
 		// The best uniform step for a normal variable at 4 bits is 0.335 (Max, 1960).
-		narrow, tolerance := OutputQuantizer{Bits: 4}, map[bool]float64{false: 0.15, true: 0.5}[target.Name() == "fixedpoint"]
-		if narrow.Calibrate(target, &normal); math.Abs(float64(narrow.Step)/0.335-1) > tolerance {
+		narrow := OutputQuantizer{Bits: 4}
+		tolerance := map[bool]float64{false: 0.15, true: 0.5}[target.Name() == "fixedpoint"]
+		narrow.Calibrate(target, &normal)
+		if math.Abs(float64(narrow.Step)/0.335-1) > tolerance {
 			t.Errorf("%s: a normal variable gets the step %v", target.Name(), narrow.Step)
 		}
-		if narrow.Calibrate(target, &nothing); !(narrow.Step > 0) {
+		narrow.Calibrate(target, &nothing)
+		if !(narrow.Step > 0) {
 			t.Errorf("%s: zeros get the step %v", target.Name(), narrow.Step)
 		}
 	}
 }
 
 func TestConfigLayerPrefersTheMostExactName(t *testing.T) {
-	c := Config{Layers: map[string]LayerConfig{"*": {WeightBits: 2, OutputBits: 2}, "conv*": {WeightBits: 3}, "conv_1": {OutputBits: 5}}}
-	for name, want := range map[string]LayerConfig{"dense": {WeightBits: 2, OutputBits: 2}, "conv_2": {WeightBits: 3, OutputBits: 2}, "conv_1": {WeightBits: 3, OutputBits: 5}} {
-		if got := c.Layer(name); got != want {
+	c := Config{Layers: map[string]LayerConfig{
+		"*": {WeightBits: 2, OutputBits: 2}, "conv*": {WeightBits: 3}, "conv_1": {OutputBits: 5},
+	}}
+	for name, want := range map[string]LayerConfig{
+		"dense":  {WeightBits: 2, OutputBits: 2},
+		"conv_2": {WeightBits: 3, OutputBits: 2},
+		"conv_1": {WeightBits: 3, OutputBits: 5},
+	} {
+		got := c.Layer(name)
+		if got != want {
 			t.Errorf("%s: got %v, want %v", name, got, want)
 		}
 	}

@@ -36,7 +36,8 @@ func (q *WeightQuantizer) Limits() (lo, hi int32) {
 	return -hi - 1, hi
 }
 
-// Calibrated reports whether the quantizer is ready for so many channels.
+// Calibrated reports whether the quantizer has the steps that it needs for a kernel
+// with this number of channels.
 func (q *WeightQuantizer) Calibrated(channels int) bool {
 	return !q.learns() && q.Steps == nil || len(q.Steps) == channels
 }
@@ -110,7 +111,8 @@ func (q *WeightQuantizer) Calibrate(w, signs []float32) {
 				miss := scaled - float64(min(max(int32(math.RoundToEven(scaled)), lo), hi))
 				loss += miss * miss
 			}
-			if loss *= step * step; loss < least {
+			loss *= step * step
+			if loss < least {
 				least, steps[c], misses = loss, float32(step), 0
 			}
 		}

@@ -9,7 +9,7 @@ var Wide Target = wide{}
 
 type wide struct{ micro }
 
-// WideFormat returns the int16 format with so many fractional bits.
+// WideFormat returns the int16 format with the given fractional bits.
 func WideFormat(bits int) Format {
 	return Format{Scale: float32(math.Ldexp(1, -bits)), Min: math.MinInt16, Max: math.MaxInt16}
 }

@@ -48,7 +48,8 @@ func (h *Histogram) Record(values []float32) {
 	perBin := halfBins / h.limit
 	for i := 0; i < len(values); i += stride {
 		// Zero is exact in every format, so it has no say in choosing one.
-		if v := values[i]; v != 0 {
+		v := values[i]
+		if v != 0 {
 			h.counts[min(int(float64(v)*perBin+halfBins), 2*halfBins-1)] += float64(stride)
 			h.Fractional = h.Fractional || v != float32(int32(v))
 		}

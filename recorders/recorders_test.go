@@ -45,7 +45,8 @@ func TestHistogramOfLargeBatchSeesEveryChannel(t *testing.T) {
 func TestHistogramNotesWhatIsNotFinite(t *testing.T) {
 	for _, v := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
 		var h recorders.Histogram
-		if h.Record([]float32{1, float32(v), 2}); !h.NonFinite {
+		h.Record([]float32{1, float32(v), 2})
+		if !h.NonFinite {
 			t.Errorf("%v went unnoticed", v)
 		}
 	}

@@ -29,12 +29,12 @@ import (
 
 var (
 	envs    = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the peers' Python environments")
-	model   = flag.String("model", "../shared/corpus/mlperf-tiny/resnet8.h5", "a float classifier of Keras 2 that ends in a softmax")
+	model   = flag.String("model", "../shared/corpus/mlperf-tiny/resnet8.h5", "a Keras 2 classifier with a softmax")
 	samples = flag.String("data", "../shared/corpus/data/cifar10.npz", "its training and test data")
-	limit   = flag.Int("samples", 1<<30, "use only the first so many samples of each split")
+	limit   = flag.Int("samples", 1<<30, "use only the first `N` samples of each split")
 	epochs  = flag.Int("epochs", 1, "how long to train")
 	bits    = flag.Int("bits", 4, "the width of weights and activations")
-	rates   = flag.String("rates", "3e-5,1e-4", "QuantizeML's learning rates, for Adam with a cosine schedule; each gets a row")
+	rates   = flag.String("rates", "3e-5,1e-4", "QuantizeML's learning rates for Adam, each with a row of its own")
 )
 
 // A result is one toolkit's. Seconds covers quantizing, calibrating and training.

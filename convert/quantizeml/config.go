@@ -55,7 +55,8 @@ func (q *quantizerConfig) unsigned() bool { return q != nil && q.Signed != nil &
 // widths returns the widths that training takes from c. A wider tensor than 8
 // bits, as comes before a look-up table, gets 8.
 func (c quantConfig) widths() (l quantizers.LayerConfig) {
-	if w := cmp.Or(c.Weights, c.Pointwise); w != nil {
+	w := cmp.Or(c.Weights, c.Pointwise)
+	if w != nil {
 		l.WeightBits = w.width()
 	}
 	if c.Output != nil {

@@ -60,10 +60,12 @@ func checkTheirs(t *testing.T, path string) {
 	frozen := must(convert.Freeze(m))
 	for i, y := range predict(frozen, arrays["x"]) {
 		tolerance := 0.0
-		if function, _ := frozen.Activation(frozen.Outputs[i]); function != "" {
+		function, _ := frozen.Activation(frozen.Outputs[i])
+		if function != "" {
 			tolerance = 0.003 // its softmax is float, and ours takes logits in steps of 1/256
 		}
-		if d := distance(y, arrays["y"+string(rune('0'+i))]); !(d <= tolerance) {
+		d := distance(y, arrays["y"+string(rune('0'+i))])
+		if !(d <= tolerance) {
 			t.Errorf("output %d is off by %g of its range", i, d)
 		}
 	}
@@ -123,7 +125,8 @@ func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
 
 func TestExchange(t *testing.T) {
 	dir := t.TempDir()
-	theirs := []string{"dscnn-8-axis", "dscnn-4-tensor", "mobilenet-8-axis", "mobilenet-4-tensor", "residual-8-tensor", "residual-4-axis", "others-8-tensor"}
+	theirs := strings.Fields(`dscnn-8-axis dscnn-4-tensor mobilenet-8-axis mobilenet-4-tensor
+		residual-8-tensor residual-4-axis others-8-tensor`)
 	oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"quantize", dir}, theirs...)...)
 
 	ours, trained := map[string]*integer.Model{}, map[string]*layers.Model{}
@@ -146,7 +149,8 @@ func TestExchange(t *testing.T) {
 			// Undoing QuantizeML's calibration gives the float model back, but for float32's rounding.
 			float := must(keras.Load(path + ".float.h5"))
 			want := must(cpu.Predict(plans.Float(float), batch(x)))[0]
-			if d := distance(must(cpu.Predict(plans.Float(m), batch(x)))[0], npy.Array{Data: want.Data()}); !(d < 1e-4) {
+			d := distance(must(cpu.Predict(plans.Float(m), batch(x)))[0], npy.Array{Data: want.Data()})
+			if !(d < 1e-4) {
 				t.Errorf("the float model is off by %g of its range", d)
 			}
 
@@ -155,7 +159,8 @@ func TestExchange(t *testing.T) {
 			if strings.HasSuffix(name, "tensor") {
 				m = must(layers.Quantize(float, config))
 			}
-			if fit(t, m, float, x); quantizeml.Origin(m) != nil {
+			fit(t, m, float, x)
+			if quantizeml.Origin(m) != nil {
 				t.Error("training left the model as in the file")
 			}
 			export()
@@ -163,7 +168,8 @@ func TestExchange(t *testing.T) {
 	}
 
 	names := slices.Sorted(maps.Keys(ours))
-	t.Logf("cnn2snn refuses:\n%s", oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"run", dir}, names...)...))
+	refusals := oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"run", dir}, names...)...)
+	t.Logf("cnn2snn refuses:\n%s", refusals)
 	for _, name := range names {
 		t.Run("to/"+name, func(t *testing.T) {
 			path := filepath.Join(dir, name)
@@ -171,14 +177,17 @@ func TestExchange(t *testing.T) {
 			arrays := must(npy.ReadFile(path + ".npz"))
 			y := predict(ours[name], arrays["x"])
 			for i := range y {
-				if d := distance(y[i], arrays[fmt.Sprint("y", i)]); d != 0 {
+				d := distance(y[i], arrays[fmt.Sprint("y", i)])
+				if d != 0 {
 					t.Errorf("QuantizeML is off by %g of the range", d)
 				}
 			}
 			checkRecorders(t, trained[name], arrays)
 			// Akida lacks the first kernel of DS-CNN.
 			akida, converted := arrays["akida"]
-			if reasons := quantizeml.Akida(ours[name]); converted != (reasons == nil) || converted == (strings.HasPrefix(name, "others") || strings.HasPrefix(name, "dscnn")) {
+			reasons := quantizeml.Akida(ours[name])
+			beyondAkida := strings.HasPrefix(name, "others") || strings.HasPrefix(name, "dscnn")
+			if converted != (reasons == nil) || converted == beyondAkida {
 				t.Errorf("cnn2snn converts it: %t; we foresee %q", converted, reasons)
 			}
 			if converted && distance(y[0], akida) != 0 {
@@ -213,7 +222,8 @@ func checkRecorders(t *testing.T, m *layers.Model, records map[string]npy.Array)
 			if len(l.WeightQuantizers) != 1 {
 				continue
 			}
-			if check(name+".bias_shift", l.BiasShift.Value()); records[name+".shift"].Data == nil {
+			check(name+".bias_shift", l.BiasShift.Value())
+			if records[name+".shift"].Data == nil {
 				name += "_relu"
 			}
 			// QuantizeML gives a multiplier that was cut its 8 bits back, as zeros.
@@ -232,17 +242,20 @@ func checkRecorders(t *testing.T, m *layers.Model, records map[string]npy.Array)
 }
 
 func TestRefusesByLayer(t *testing.T) {
+	pool := &layers.AveragePooling2D{PoolSize: []int{3}, Padding: "same"}
 	for want, l := range map[string]layers.Layer{
 		`layer "odd": QuantizeML has no layer that gives the same table of tanh`: &layers.Activation{Activation: "tanh"},
-		`layer "odd": QuantizeML has no layer for *integer.AveragePool`:          &layers.AveragePooling2D{PoolSize: []int{3}, Padding: "same"},
+		`layer "odd": QuantizeML has no layer for *integer.AveragePool`:          pool,
 	} {
-		m := must(layers.Sequential(layers.Input(4, 4, 2), &layers.Conv2D{Filters: 2, KernelSize: []int{1}}, layers.Named("odd", l)))
+		conv := &layers.Conv2D{Filters: 2, KernelSize: []int{1}}
+		m := must(layers.Sequential(layers.Input(4, 4, 2), conv, layers.Named("odd", l)))
 		frozen := must(train.Rehearse(t.Context(), m, quantizers.Config{Target: "fixedpoint"}))
 		var file bytes.Buffer
 		if err := quantizeml.Write(&file, frozen); err == nil || err.Error() != want || file.Len() > 0 {
 			t.Errorf("got error %v and %d bytes, want %s", err, file.Len(), want)
 		}
-		if got := quantizeml.Akida(frozen); !slices.Contains(got, want) {
+		got := quantizeml.Akida(frozen)
+		if !slices.Contains(got, want) {
 			t.Errorf("got the reasons %q, want %s", got, want)
 		}
 	}

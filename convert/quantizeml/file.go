@@ -77,7 +77,8 @@ type savedWeight struct {
 
 // weight returns the named weight, or nil.
 func (l *savedLayer) weight(name string) *savedWeight {
-	if i := slices.IndexFunc(l.Weights, func(w *savedWeight) bool { return w.Name == name }); i >= 0 {
+	i := slices.IndexFunc(l.Weights, func(w *savedWeight) bool { return w.Name == name })
+	if i >= 0 {
 		return l.Weights[i]
 	}
 	return nil

@@ -32,8 +32,8 @@ func (f *savedModel) write(w io.Writer) error {
 	return f.encode(w)
 }
 
-// sort puts the layers in the order of Keras 2, which matches weights by it:
-// those farthest from the outputs first, and then as a search from there meets them.
+// sort puts the layers in the order by which Keras 2 matches their weights: those
+// farthest from the outputs first, and equals as a depth-first search meets them.
 func (f *savedModel) sort() {
 	named, depth, met := map[string]*savedLayer{}, map[string]int{}, map[string]int{}
 	for _, l := range slices.Backward(f.Layers) {
@@ -52,7 +52,9 @@ func (f *savedModel) sort() {
 		}
 	}
 	search(f.Outputs)
-	slices.SortStableFunc(f.Layers, func(a, b *savedLayer) int { return cmp.Or(depth[b.Name]-depth[a.Name], met[a.Name]-met[b.Name]) })
+	slices.SortStableFunc(f.Layers, func(a, b *savedLayer) int {
+		return cmp.Or(depth[b.Name]-depth[a.Name], met[a.Name]-met[b.Name])
+	})
 }
 
 // encode writes the model's config, with the entries and the weights of its layers.

@@ -20,7 +20,8 @@ func Float(file []byte) (float []byte, c quantizers.Config, err error) {
 	}
 	c = quantizers.Config{Target: target, Layers: map[string]quantizers.LayerConfig{}}
 	for _, l := range f.Layers {
-		if widths := l.Quant.widths(); widths != (quantizers.LayerConfig{}) {
+		widths := l.Quant.widths()
+		if widths != (quantizers.LayerConfig{}) {
 			c.Layers[l.Name] = widths
 		}
 	}
@@ -78,11 +79,13 @@ func (f *savedModel) unquantize() (err error) {
 func (l *savedLayer) distribute() {
 	switch l.Class {
 	case "InputLayer":
-		if shape, _ := l.Config["batch_input_shape"].([]any); len(shape) > 0 {
+		shape, _ := l.Config["batch_input_shape"].([]any)
+		if len(shape) > 0 {
 			l.Config["batch_input_shape"] = slices.Insert(shape, 1, nil)
 		}
 	case "Concatenate":
-		if axis, _ := l.Axis.(float64); axis > 0 {
+		axis, _ := l.Axis.(float64)
+		if axis > 0 {
 			l.Config["axis"] = axis + 1
 		}
 	case "Identity", "Rescaling", "Add", "BufferTempConv", "DepthwiseBufferTempConv":
@@ -104,12 +107,17 @@ func (f *savedModel) rectifyBeforePooling() {
 	}
 	for i, l := range f.Layers {
 		l.Inputs = references(l.entry["inbound_nodes"], pools)
-		if l.Class != "QuantizedReLU" || len(l.Inputs) != 1 || readers[l.Inputs[0]] != 1 || slices.Contains(f.Outputs, l.Name) || slices.Contains(f.Outputs, l.Inputs[0]) {
+		if l.Class != "QuantizedReLU" || len(l.Inputs) != 1 || readers[l.Inputs[0]] != 1 {
+			continue
+		}
+		if slices.Contains(f.Outputs, l.Name) || slices.Contains(f.Outputs, l.Inputs[0]) {
 			continue
 		}
 		at := places[l.Inputs[0]]
-		if pool := f.Layers[at]; pool.Class == "QuantizedMaxPool2D" && pool.Name == l.Inputs[0] {
-			l.entry["inbound_nodes"], pool.entry["inbound_nodes"] = pool.entry["inbound_nodes"], []any{[]any{reference(l.Name)}}
+		pool := f.Layers[at]
+		if pool.Class == "QuantizedMaxPool2D" && pool.Name == l.Inputs[0] {
+			l.entry["inbound_nodes"] = pool.entry["inbound_nodes"]
+			pool.entry["inbound_nodes"] = []any{[]any{reference(l.Name)}}
 			l.Inputs, pool.Inputs = pool.Inputs, []string{l.Name}
 			f.Layers[at], f.Layers[i], pools[l.Name] = l, pool, []string{pool.Name}
 		}
@@ -123,14 +131,16 @@ func (l *savedLayer) unquantize(in distortion) (distortion, error) {
 	l.Class = strings.TrimPrefix(l.Class, "Quantized")
 	switch l.Class {
 	case "InputQuantizer":
-		if out.offset = []float32{0}; !l.Signed {
+		out.offset = []float32{0}
+		if !l.Signed {
 			out.offset = scaled(l.weight("range_min").Values, -1)
 		}
 		l.Class, l.Config, out.shifter = "Identity", object{"name": l.Name}, l
 	case "Rescaling":
 		out.offset, out.shifter = scaled(in.offset, l.Scale), l
-	case "Dense", "Conv2D", "Conv2DTranspose", "DepthwiseConv2D", "SeparableConv2D", "BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection":
-		if err := l.absorb(in); err != nil {
+	case "Dense", "Conv2D", "Conv2DTranspose", "DepthwiseConv2D", "SeparableConv2D",
+		"BufferTempConv", "DepthwiseBufferTempConv", "StatefulProjection":
+		if err := l.foldIn(in); err != nil {
 			return out, err
 		}
 		out.gain, out.offset = []float32{1}, []float32{0}
@@ -141,9 +151,10 @@ func (l *savedLayer) unquantize(in distortion) (distortion, error) {
 	default:
 		return out, fmt.Errorf("QuantizeML's Quantized%s is not supported", l.Class)
 	}
-	// Only a lone weighted reader makes up for a rate. Others ignore the few
-	// thousandths that bring a multiplier about.
-	if rate := l.weight("rescaling_rate"); rate != nil && l.Class != "Add" {
+	// A rescaling rate is undone in the weights of the layer that reads the result.
+	// Where no such layer does, the rate is within a few thousandths of 1, and is ignored.
+	rate := l.weight("rescaling_rate")
+	if rate != nil && l.Class != "Add" {
 		gain := make([]float32, max(len(out.gain), len(rate.Values)))
 		for c := range gain {
 			gain[c] = at(out.gain, c) * at(rate.Values, c)
@@ -151,7 +162,9 @@ func (l *savedLayer) unquantize(in distortion) (distortion, error) {
 		out.gain = gain
 	}
 	delete(l.Config, "quant_config")
-	l.Weights = slices.DeleteFunc(l.Weights, func(w *savedWeight) bool { return strings.HasPrefix(w.Name, "range_") || w.Name == "rescaling_rate" })
+	l.Weights = slices.DeleteFunc(l.Weights, func(w *savedWeight) bool {
+		return strings.HasPrefix(w.Name, "range_") || w.Name == "rescaling_rate"
+	})
 	return out, nil
 }
 
@@ -163,8 +176,8 @@ func scaled(list []float32, factor float32) []float32 {
 	return list
 }
 
-// absorb changes the weights so that the layer can do without a distortion.
-func (l *savedLayer) absorb(in distortion) error {
+// foldIn changes the weights so that the layer takes the undistorted input.
+func (l *savedLayer) foldIn(in distortion) error {
 	if l.PaddingValue != nil {
 		if err := l.padWithZero(&in); err != nil {
 			return err
@@ -173,7 +186,8 @@ func (l *savedLayer) absorb(in distortion) error {
 	w, bias := cmp.Or(l.weight("depthwise_kernel"), l.weight("kernel")), l.weight("bias")
 	inputs, filters := w.Shape[len(w.Shape)-2], w.Shape[len(w.Shape)-1]
 	shifted := slices.ContainsFunc(in.offset, func(v float32) bool { return v != 0 })
-	if shifted && (bias == nil || len(bias.Values) != filters || !slices.Contains([]string{"Dense", "Conv2D", "BufferTempConv", "StatefulProjection"}, l.Class)) {
+	mixesChannels := slices.Contains([]string{"Dense", "Conv2D", "BufferTempConv", "StatefulProjection"}, l.Class)
+	if shifted && (bias == nil || len(bias.Values) != filters || !mixesChannels) {
 		return errors.New("its input has a zero point, which only the bias of a Conv2D or a Dense can take up")
 	}
 	for i, v := range w.Values {
@@ -181,7 +195,8 @@ func (l *savedLayer) absorb(in distortion) error {
 		if l.Class == "Conv2DTranspose" || l.Class == "DepthwiseBufferTempConv" {
 			input = i % filters
 		}
-		if w.Values[i] *= at(in.gain, input); shifted {
+		w.Values[i] *= at(in.gain, input)
+		if shifted {
 			bias.Values[i%filters] += v * at(in.offset, input)
 		}
 	}

@@ -53,7 +53,8 @@ func TestEveryLayer(t *testing.T) {
 				t.Fatal(err)
 			}
 			// The float layers differ from QuantizeML's only in the order of their sums.
-			if f := arrays["f0"]; f.Data != nil && !(distance(must(cpu.Predict(plans.Float(m), x...))[0], f) < 1e-5) {
+			f := arrays["f0"]
+			if f.Data != nil && !(distance(must(cpu.Predict(plans.Float(m), x...))[0], f) < 1e-5) {
 				t.Error("the float model differs from QuantizeML's")
 			}
 			if want == nil {
@@ -70,10 +71,12 @@ func TestEveryLayer(t *testing.T) {
 			}
 			checkRescales(t, frozen, arrays)
 			if !strings.Contains(path, "sequences") { // whose recurrence is emulated
-				cases = append(cases, nettest.NewCase(t, frozen, 4, func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) }))
+				write := func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) }
+				cases = append(cases, nettest.NewCase(t, frozen, 4, write))
 			}
 
-			must(train.Fit(t.Context(), m, &data.Set{Train: must(data.FromTensors(x, want))}, train.Options{Epochs: 1, Loss: "mse"}))
+			set := &data.Set{Train: must(data.FromTensors(x, want))}
+			must(train.Fit(t.Context(), m, set, train.Options{Epochs: 1, Loss: "mse"}))
 			if _, err := convert.Freeze(m); err != nil || quantizeml.Origin(m) != nil {
 				t.Errorf("after training: error %v, or the model is as in the file", err)
 			}
@@ -88,20 +91,23 @@ func checkRescales(t *testing.T, m *integer.Model, records map[string]npy.Array)
 	t.Helper()
 	last := map[string]*integer.Weights{}
 	for _, l := range m.Layers {
-		if w := l.Weights(); w != nil && records[l.Name+".shift"].Data != nil && !strings.Contains(l.Name, "recurrent") {
+		w := l.Weights()
+		if w != nil && records[l.Name+".shift"].Data != nil && !strings.Contains(l.Name, "recurrent") {
 			last[l.Name] = w
 		}
 	}
 	for name, w := range last {
 		shifts, multipliers := records[name+".shift"].Float32(), []float32{1}
-		if a := records[name+".multiplier"]; a.Data != nil {
+		a := records[name+".multiplier"]
+		if a.Data != nil {
 			multipliers = a.Float32()
 		}
 		for c, channel := range w.Channels {
 			// The device has no left shift, which goes into its multiplier.
 			shift, multiplier := int(shifts[c%len(shifts)]), uint32(multipliers[c%len(multipliers)])
-			if r := channel.Rescale; r.Shift != max(-shift, 0) || uint32(r.Multiplier) != multiplier<<max(shift, 0) {
-				t.Errorf("%s, channel %d: got %+v, want a multiplier of %d and a left shift of %d", name, c, r, multiplier, shift)
+			r := channel.Rescale
+			if r.Shift != max(-shift, 0) || uint32(r.Multiplier) != multiplier<<max(shift, 0) {
+				t.Errorf("%s, channel %d: got %+v, want %d shifted left by %d", name, c, r, multiplier, shift)
 			}
 		}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/shapes"
-	"github.com/go-qat/qat/quantizers"
 )
 
 func (r *reader) relu(v value) (_ value, err error) {
@@ -29,7 +28,8 @@ func (r *reader) maxPool(v value) (value, error) {
 	if err != nil {
 		return v, err
 	}
-	if v.shape = shape; v.sum == nil {
+	v.shape = shape
+	if v.sum == nil {
 		v.source = r.slide(&integer.MaxPool{Window: w}, w, v.source, v.source)
 	} else {
 		v.pools = append(slices.Clip(v.pools), w)
@@ -46,7 +46,8 @@ func (r *reader) globalPool(v value) (value, error) {
 	n, w := v.channels(), shapes.Point
 	w.Size = [2]int(v.shape)
 	v.scales = each(n, func(c int) float32 { return v.scale(c) / float32(w.Taps()) })
-	if v.shape, v.valueBits = []int{1, 1, n}, r.buffer()+1; !r.KeepDims {
+	v.shape, v.valueBits = []int{1, 1, n}, r.buffer()+1
+	if !r.KeepDims {
 		v.shape = v.shape[2:]
 	}
 	return summed(v, v.source, channelSum(w, n)), nil
@@ -71,8 +72,7 @@ func (r *reader) merge(in []value) (value, error) {
 	if r.Average {
 		sum.frac = each(len(frac), func(c int) int { return frac[c] + 1 })
 	}
-	one := rescale(1, 0)
-	sum.source = r.build.Add(r.Name, &integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}}, sum.holder(), a.source, b.source)
+	sum.source = r.build.Add(r.Name, &integer.Add{Sum: alignedSum}, sum.newTensor(), a.source, b.source)
 	return sum, nil
 }
 
@@ -97,7 +97,7 @@ func (r *reader) concatenate(a, b value) (value, error) {
 	} else if !slices.Equal(a.frac, b.frac) {
 		return a, fmt.Errorf("want aligned inputs, got %v and %v fractional bits", a.frac, b.frac)
 	}
-	t, parts := out.holder(), []*integer.Tensor(nil)
+	t, parts := out.newTensor(), []*integer.Tensor(nil)
 	for _, v := range []value{a, b} {
 		if v.sum != nil || v.source.Type != t.Type || v.source.Zero != 0 {
 			v = r.shifted(v, v.frac, out.valueBits)
@@ -111,18 +111,21 @@ func (r *reader) concatenate(a, b value) (value, error) {
 func (r *reader) rearrange(v value) (_ value, err error) {
 	shape := slices.Clone(r.TargetShape)
 	if r.Class == "QuantizedFlatten" {
-		v, shape = r.expand(v, v.valueBits), []int{-1} // which saturates
+		// QuantizeML aligns the channels without widening them, so they may saturate.
+		v, shape = r.expand(v, v.valueBits), []int{-1}
 	}
 	t := r.tensor(v)
 	if r.Class == "QuantizedPermute" {
 		op := integer.Transpose{Order: each(len(r.Dims), func(i int) int { return r.Dims[i] - 1 })}
-		if shape, err = shapes.Transpose(op).Shape(v.shape); err != nil || !uniform(t.Scales) && op.Order[len(shape)-1] != len(shape)-1 {
+		shape, err = shapes.Transpose(op).Shape(v.shape)
+		if err != nil || !uniform(t.Scales) && op.Order[len(shape)-1] != len(shape)-1 {
 			return v, cmp.Or(err, errors.New("want an input with one format, or its channels to stay last"))
 		}
 		t = r.build.Add(r.Name, &op, t.Like(shape), t)
 	}
 	shapes.FillOpen(shape, t.Size())
-	if len(shape) == 0 || shapes.Check(shape) != nil || shapes.Size(shape) != t.Size() || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
+	valid := len(shape) > 0 && shapes.Check(shape) == nil && shapes.Size(shape) == t.Size()
+	if !valid || shape[len(shape)-1] != v.channels() && !uniform(t.Scales) {
 		return v, fmt.Errorf("cannot reshape %v to %v", v.shape, shape)
 	}
 	return v.heldIn(r.build.Reshape(r.Name, t, shape)), nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -20,14 +19,15 @@ func (r *reader) quantize(v value) (value, error) {
 
 func (r *reader) outputQuantizer(c *quantizerConfig) (*quantizers.OutputQuantizer, error) {
 	if c.width() < 1 || c.width() > 24 || c.ScaleBits < 0 || c.ScaleBits > 24 {
-		return nil, fmt.Errorf("want an output of 1 to 24 bits with as many scale_bits, got %d and %d", c.width(), c.ScaleBits)
+		return nil, fmt.Errorf("want an output and scale_bits of 1 to 24 bits, got %d and %d", c.width(), c.ScaleBits)
 	}
 	return quantizers.NewOutputQuantizer(c.width(), !c.unsigned(), r.weight("range_max").Values...), nil
 }
 
 // equalized returns a QFloat times the layer's rescaling rate.
 func (r *reader) equalized(v value) value {
-	if rate := r.weight("rescaling_rate"); rate != nil && v.scales != nil {
+	rate := r.weight("rescaling_rate")
+	if rate != nil && v.scales != nil {
 		v.scales = each(v.channels(), func(c int) float32 { return v.scales[c] * at(rate.Values, c) })
 	}
 	return v
@@ -47,14 +47,15 @@ func (r *reader) round(v value, fracBits []int, valueBits, scaleBits, bufferBits
 			return -limit / at(multipliers.Values, c), limit / at(multipliers.Values, c)
 		})
 	}
-	out := plain(&integer.Tensor{Shape: v.shape}, each(v.channels(), func(c int) int { return at(fracBits, c) }), valueBits)
+	frac := each(v.channels(), func(c int) int { return at(fracBits, c) })
+	out := value{shape: v.shape, frac: frac, valueBits: valueBits}
 	out.source = r.emit(v, out, func(c int) quantizers.Rescale {
 		return rescale(at(multipliers.Values, c), out.frac[c]-v.frac[c]-at(multipliers.FracBits, c))
 	})
 	return out, nil
 }
 
-// binaryWeights rounds weights of so many bits to a binary point for each of n
+// binaryWeights rounds weights to a FixedPoint, with a binary point for each of n
 // interleaved channels.
 func binaryWeights(bits int, w []float32, n int) (quantizers.FixedPoint, error) {
 	peaks := make([]float32, n)

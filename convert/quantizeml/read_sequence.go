@@ -24,14 +24,16 @@ func (r *reader) take(v value, axis int, positions []int, single bool) (value, e
 	if axis == len(shape)-1 && !uniform(t.Scales) || single && len(shape) == 1 {
 		return v, errors.New("want another axis than the channels, or one format for all of them")
 	}
-	if t = r.build.Add(r.Name, &op, t.Like(shape), t); single {
+	t = r.build.Add(r.Name, &op, t.Like(shape), t)
+	if single {
 		t = r.build.Reshape(r.Name, t, slices.Delete(slices.Clone(shape), axis, axis+1))
 	}
 	return v.heldIn(t), nil
 }
 
 func (r *reader) extract(v value) (value, error) {
-	if token := 0; json.Unmarshal(r.Token, &token) == nil {
+	token := 0
+	if json.Unmarshal(r.Token, &token) == nil {
 		return r.take(v, r.axis(v), []int{token}, true)
 	}
 	var tokens []int
@@ -41,7 +43,7 @@ func (r *reader) extract(v value) (value, error) {
 	return r.take(v, r.axis(v), tokens, false)
 }
 
-// subsample keeps the last of every few steps.
+// subsample keeps the last of every Subsample steps.
 func (r *reader) subsample(v value) (value, error) {
 	n := r.Subsample
 	if n < 2 {
@@ -50,8 +52,8 @@ func (r *reader) subsample(v value) (value, error) {
 	return r.take(v, 0, each(v.shape[0]/n, func(i int) int { return i*n + n - 1 }), false)
 }
 
-// buffered returns the last frames of v side by side, with zeros for those
-// before the first, and the kernel and the groups of a pointwise convolution of them.
+// buffered turns a temporal convolution into a pointwise one. It returns the last
+// frames side by side, with zeros before the first, and the kernel and groups for them.
 func (r *reader) buffered(v value, w *savedWeight) (_ value, _ *savedWeight, groups int, err error) {
 	n, depthwise := v.channels(), len(w.Shape) == 2
 	taps := len(w.Values) / w.Shape[len(w.Shape)-1]
@@ -66,22 +68,26 @@ func (r *reader) buffered(v value, w *savedWeight) (_ value, _ *savedWeight, gro
 	r.buffers[r.Name] = frames
 	wide := func(frames int) *integer.Tensor { return v.source.Like([]int{v.shape[0], v.shape[1], frames * n}) }
 	t := r.build.Add(r.Name, &integer.Concat{Axis: 2}, wide(len(frames)), frames...)
-	if missing := taps - len(frames); missing > 0 {
+	missing := taps - len(frames)
+	if missing > 0 {
 		t = r.build.Add(r.Name, &integer.Pad{Amounts: [][2]int{{}, {}, {missing * n, 0}}}, wide(taps), t)
 	}
 	if !depthwise {
 		return v.heldIn(t), w, 1, nil
 	}
-	t = r.build.Add(r.Name, &integer.Take{Axis: 2, Indices: each(taps*n, func(i int) int { return i%taps*n + i/taps })}, wide(taps), t)
+	byChannel := each(taps*n, func(i int) int { return i%taps*n + i/taps })
+	t = r.build.Add(r.Name, &integer.Take{Axis: 2, Indices: byChannel}, wide(taps), t)
 	return v.heldIn(t), &savedWeight{Shape: []int{1, 1, taps, n}, Values: w.Values}, n, nil
 }
 
-// recurrent turns a complex state at each step. Its products have 31 bits, of
+// recurrent multiplies a complex state by a factor at each step, and adds the input.
+// Its products have 31 bits, of
 // which QuantizeML's float32 keeps 24, so only an emulator gives its integers.
 func (r *reader) recurrent(v value) (value, error) {
 	n, c := v.channels(), r.Quant.Output
 	factors := [2]*savedWeight{r.weight("A_real"), r.weight("A_imag")}
-	if len(v.shape) != 2 || c == nil || len(r.weight("range_max").Values) != 1 || len(factors[0].Values) != n || len(factors[1].Values) != n {
+	oneFormat := c != nil && len(r.weight("range_max").Values) == 1
+	if len(v.shape) != 2 || !oneFormat || len(factors[0].Values) != n || len(factors[1].Values) != n {
 		return v, fmt.Errorf("want a sequence with a factor for each channel and one output format, got shape %v", v.shape)
 	}
 	q, err := r.outputQuantizer(c)
@@ -102,7 +108,7 @@ func (r *reader) recurrent(v value) (value, error) {
 		return v, err
 	}
 	out := value{shape: []int{v.shape[0], n, 2}, frac: slices.Repeat(q.FracBits(), 2), valueBits: q.ValueBits()}
-	t, limit, down := out.holder(), float32(int64(1)<<r.buffer()), rescale(1, -frac)
+	t, limit, down := out.newTensor(), float32(int64(1)<<r.buffer()), rescale(1, -frac)
 	down.Rounding = quantizers.Float32
 	saturate := func(x float32) float32 { return min(max(x, -limit), limit-1) }
 	times := func(state int32, a int64) float32 { return saturate(float32(float32(state) * float32(a))) }
@@ -117,7 +123,10 @@ func (r *reader) recurrent(v value) (value, error) {
 			y[2*i+1] = t.Saturate(down.Apply(int64(saturate(times(re, byImag) + times(im, byReal)))))
 		}
 	}
-	step := integer.Step{Name: r.Name, Op: "StatefulRecurrent", Shape: out.shape, Bits: q.Bits, Weights: 2 * n, WeightBits: a[0].ValueBits + 1, MACs: 2 * t.Size()}
+	step := integer.Step{
+		Name: r.Name, Op: "StatefulRecurrent", Shape: out.shape, Bits: q.Bits,
+		Weights: 2 * n, WeightBits: a[0].ValueBits + 1, MACs: 2 * t.Size(),
+	}
 	out.source = r.build.Add(r.Name, &integer.Emulated{Run: run, Steps: []integer.Step{step}}, t, v.source)
 	return out, nil
 }
@@ -126,18 +135,19 @@ func (r *reader) recurrent(v value) (value, error) {
 // numbers and rounded down, reaches the threshold.
 func (r *reader) anomalies(in []value) (value, error) {
 	const valueBits = 15
-	if len(in) != 2 || len(in[0].shape) != 2 || !slices.Equal(in[0].shape, in[1].shape) || math.Abs(r.Threshold) > 1<<valueBits {
+	sequences := len(in) == 2 && len(in[0].shape) == 2 && slices.Equal(in[0].shape, in[1].shape)
+	if !sequences || math.Abs(r.Threshold) > 1<<valueBits {
 		return value{}, errors.New("want two sequences of one shape, and a threshold of 16 bits")
 	}
 	v, err := r.round(r.equalized(in[0]), []int{0}, valueBits, 16, r.Quant.BufferBits)
 	if err != nil {
 		return v, err
 	}
-	one, truth := rescale(1, 0), r.shifted(in[1], in[1].frac, valueBits).source
+	truth := r.shifted(in[1], in[1].frac, valueBits).source
 	subtract := func(a, b *integer.Tensor) *integer.Tensor {
-		return r.build.Add(r.Name, &integer.Add{Sum: quantizers.Sum{A: one, B: one, Out: one}, Subtract: true}, v.holder(), a, b)
+		return r.build.Add(r.Name, &integer.Add{Sum: alignedSum, Subtract: true}, v.newTensor(), a, b)
 	}
-	misses := r.build.Add(r.Name, &integer.Extremum{}, v.holder(), subtract(v.source, truth), subtract(truth, v.source))
+	misses := r.build.Add(r.Name, &integer.Extremum{}, v.newTensor(), subtract(v.source, truth), subtract(truth, v.source))
 
 	steps, n, w := v.shape[0], v.channels(), shapes.Point
 	w.Size[0] = steps

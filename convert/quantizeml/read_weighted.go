@@ -40,7 +40,7 @@ func (r *reader) weighted(v value) (_ value, err error) {
 		if padding, err = aligned(r.Quant.Weights.width(), false, r.PaddingValue, v); err != nil {
 			return v, err
 		}
-		// Less the padding value, the input is padded with zero.
+		// Subtract the padding value from the input, which can then be padded with zeros.
 		v.valueBits = min(max(v.valueBits, 15)+1, 31)
 		v = r.identity(v)
 		v.bias = each(len(padding), func(c int) int64 { return -padding[c] })
@@ -49,7 +49,7 @@ func (r *reader) weighted(v value) (_ value, err error) {
 	groups := 1
 	switch r.Class {
 	case "QuantizedConv2DTranspose":
-		v, w, err = r.spread(v, w)
+		v, w, err = r.insertZeros(v, w)
 	case "QuantizedBufferTempConv", "QuantizedDepthwiseBufferTempConv":
 		v, w, groups, err = r.buffered(v, w)
 	case "QuantizedStatefulProjection":
@@ -63,19 +63,24 @@ func (r *reader) weighted(v value) (_ value, err error) {
 	if v, err = r.product(v, w, groups, config); err != nil {
 		return v, err
 	}
-	if w := r.weight("pointwise_kernel"); w != nil {
-		if v, err = r.product(v, &savedWeight{Shape: w.Shape[2:], Values: w.Values}, 1, r.Quant.Pointwise); err != nil {
+	pointwise := r.weight("pointwise_kernel")
+	if pointwise != nil {
+		matrix := &savedWeight{Shape: pointwise.Shape[2:], Values: pointwise.Values}
+		if v, err = r.product(v, matrix, 1, r.Quant.Pointwise); err != nil {
 			return v, err
 		}
 	}
 	n := v.channels()
-	if bias := r.weight("bias"); bias != nil {
+	bias := r.weight("bias")
+	if bias != nil {
 		if v.bias, err = aligned(r.Quant.Bias.width(), false, bias.Values, v); err != nil {
 			return v, err
 		}
 	}
-	for i, code := range v.sum.Codes[:len(v.sum.Codes)*min(len(padding), 1)] {
-		v.bias[i%n] += int64(code) * at(padding, i/n)
+	if len(padding) > 0 { // the bias gives back what was taken off the input
+		for i, code := range v.sum.Codes {
+			v.bias[i%n] += int64(code) * at(padding, i/n)
+		}
 	}
 	return v, nil
 }
@@ -109,13 +114,15 @@ func (r *reader) product(v value, w *savedWeight, groups int, config *quantizerC
 	}
 	config = cmp.Or(config, new(quantizerConfig))
 	axis := string(config.Axis)
-	if config.unsigned() || config.width() > 8 || !strings.Contains(r.Class, "Depthwise") && !slices.Contains([]string{"", "null", "-1", fmt.Sprint(rank - 1)}, axis) {
+	lastAxis := slices.Contains([]string{"", "null", "-1", fmt.Sprint(rank - 1)}, axis)
+	if config.unsigned() || config.width() > 8 || !lastAxis && !strings.Contains(r.Class, "Depthwise") {
 		return v, errors.New("want signed weights of up to 8 bits with one scale, or one for each output channel")
 	}
 	var weights quantizers.QFloat
 	switch {
 	case !config.PowerOfTwo:
-		weights, err = (&quantizers.WeightQuantizer{Bits: config.width(), PerTensor: axis == "null"}).Call(w.Values, []int{len(w.Values) / filters, filters})
+		q := quantizers.WeightQuantizer{Bits: config.width(), PerTensor: axis == "null"}
+		weights, err = q.Call(w.Values, []int{len(w.Values) / filters, filters})
 	case axis == "null":
 		weights.FP, err = binaryWeights(config.width(), w.Values, 1)
 	default:
@@ -135,14 +142,16 @@ func (r *reader) product(v value, w *savedWeight, groups int, config *quantizerC
 	return summed(out, r.tensor(v), sum), nil
 }
 
-// spread turns a transposed convolution into an ordinary one: it puts zeros
+// insertZeros turns a transposed convolution into an ordinary one: it puts zeros
 // between and around the pixels, and flips the kernel.
-func (r *reader) spread(v value, w *savedWeight) (value, *savedWeight, error) {
+func (r *reader) insertZeros(v value, w *savedWeight) (value, *savedWeight, error) {
 	if len(v.shape) != 3 || r.Config["output_padding"] != nil || r.Dilation != shapes.Point.Dilation {
 		return v, nil, errors.New("want an image, and no output_padding or dilation")
 	}
 	t := r.tensor(v)
-	t = r.build.Add(r.Name, &integer.Pad{Amounts: [][2]int{{0, 1}, {0, 1}, {}}}, t.Like([]int{v.shape[0] + 1, v.shape[1] + 1, v.shape[2]}), t)
+	// A last row and a last column of zeros are what the gaps are taken from.
+	padded := t.Like([]int{v.shape[0] + 1, v.shape[1] + 1, v.shape[2]})
+	t = r.build.Add(r.Name, &integer.Pad{Amounts: [][2]int{{0, 1}, {0, 1}, {}}}, padded, t)
 	for axis := range 2 {
 		n, size, stride := v.shape[axis], w.Shape[axis], r.Strides[axis]
 		excess := max(size-stride, 0)
@@ -156,7 +165,8 @@ func (r *reader) spread(v value, w *savedWeight) (value, *savedWeight, error) {
 			return v, nil, err
 		}
 		t = r.build.Add(r.Name, &integer.Take{Axis: axis, Indices: each(shape[axis], func(i int) int {
-			if i -= before; i < 0 || i%stride != 0 {
+			i -= before
+			if i < 0 || i%stride != 0 {
 				return n
 			}
 			return min(i/stride, n)

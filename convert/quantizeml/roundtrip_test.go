@@ -26,11 +26,13 @@ func TestRoundTrip(t *testing.T) {
 		for i := range pixels {
 			pixels[i] = float32(rng.IntN(256))
 		}
-		x, relu6 := npy.Array{Shape: []int{32, 8, 8, 3}, Data: pixels}, func() layers.Layer { return &layers.ReLU{MaxValue: 6} }
+		x := npy.Array{Shape: []int{32, 8, 8, 3}, Data: pixels}
+		relu6 := func() layers.Layer { return &layers.ReLU{MaxValue: 6} }
 		m := must(layers.Build(layers.Stack(
 			layers.Input(8, 8, 3), &layers.Rescaling{Scale: 1 / float64(int(8)<<(seed%5)), Offset: -float64(seed / 30)},
 			&layers.Conv2D{Filters: 6, KernelSize: []int{3}, Strides: []int{2}, Padding: "same"}, relu6(),
-			&layers.DepthwiseConv2D{KernelSize: []int{3}, Padding: "same"}, relu6(), &layers.Conv2D{Filters: 8, KernelSize: []int{1}}, relu6(),
+			&layers.DepthwiseConv2D{KernelSize: []int{3}, Padding: "same"}, relu6(),
+			&layers.Conv2D{Filters: 8, KernelSize: []int{1}}, relu6(),
 			&layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 5},
 		), layers.BuildOptions{Seed: uint64(seed)}))
 		if seed%2 == 1 { // large weights give multipliers above 1, which step over the limit of a ReLU
@@ -45,9 +47,12 @@ func TestRoundTrip(t *testing.T) {
 			}
 		}
 		bits := []int{8, 4, 2}[seed%3]
-		roundTrip(t, fmt.Sprint("seed ", seed), m, quantizers.Config{Target: "fixedpoint", Layers: map[string]quantizers.LayerConfig{
-			"*conv*": {WeightBits: bits}, "re_lu*": {OutputBits: []int{8, 4}[seed/3%2]}, "global*": {OutputBits: []int{8, 4}[seed/6%2]},
-		}}, x)
+		widths := map[string]quantizers.LayerConfig{
+			"*conv*":  {WeightBits: bits},
+			"re_lu*":  {OutputBits: []int{8, 4}[seed/3%2]},
+			"global*": {OutputBits: []int{8, 4}[seed/6%2]},
+		}
+		roundTrip(t, fmt.Sprint("seed ", seed), m, quantizers.Config{Target: "fixedpoint", Layers: widths}, x)
 	}
 }
 
@@ -55,17 +60,21 @@ func TestRoundTrip(t *testing.T) {
 // leaves TestExchange to show that the real package takes such a file.
 func TestWritesWhatItLacks(t *testing.T) {
 	for i, l := range []layers.Layer{
-		&layers.Activation{Activation: "silu"}, &layers.Activation{Activation: "gelu"}, &layers.Activation{Activation: "hard_silu"},
-		&layers.LeakyReLU{NegativeSlope: 0.25}, &layers.LeakyReLU{NegativeSlope: 0.1}, &layers.UpSampling2D{}, &layers.ZeroPadding2D{},
+		&layers.Activation{Activation: "silu"}, &layers.Activation{Activation: "gelu"},
+		&layers.Activation{Activation: "hard_silu"},
+		&layers.LeakyReLU{NegativeSlope: 0.25}, &layers.LeakyReLU{NegativeSlope: 0.1},
+		&layers.UpSampling2D{}, &layers.ZeroPadding2D{},
 		&layers.Conv2DTranspose{Filters: 2, KernelSize: []int{3}, Strides: []int{2}},
 	} {
 		for _, bits := range []int{8, 4} {
-			m := must(layers.Sequential(layers.Input(6, 6, 2), &layers.Conv2D{Filters: 3, KernelSize: []int{1}}, l, &layers.Dense{Units: 4}))
+			conv := &layers.Conv2D{Filters: 3, KernelSize: []int{1}}
+			m := must(layers.Sequential(layers.Input(6, 6, 2), conv, l, &layers.Dense{Units: 4}))
 			rng, values := rand.New(rand.NewPCG(uint64(i), uint64(bits))), make([]float32, 16*6*6*2)
 			for j := range values {
 				values[j] = float32(rng.NormFloat64() * 3)
 			}
-			roundTrip(t, fmt.Sprintf("layer %d at %d bits", i, bits), m, quantizers.Config{Target: "fixedpoint", ActivationBits: bits}, npy.Array{Shape: []int{16, 6, 6, 2}, Data: values})
+			name, x := fmt.Sprintf("layer %d at %d bits", i, bits), npy.Array{Shape: []int{16, 6, 6, 2}, Data: values}
+			roundTrip(t, name, m, quantizers.Config{Target: "fixedpoint", ActivationBits: bits}, x)
 		}
 	}
 }
@@ -88,7 +97,8 @@ func roundTrip(t *testing.T, name string, m *layers.Model, c quantizers.Config, 
 		return
 	}
 	want := npy.Array{Data: predict(frozen, x)[0].Data()}
-	if d := distance(predict(must(quantizeml.Read(file.Bytes())), x)[0], want); d > 0 {
+	d := distance(predict(must(quantizeml.Read(file.Bytes())), x)[0], want)
+	if d > 0 {
 		t.Errorf("%s: off by %g of the range", name, d)
 	}
 }
@@ -118,11 +128,13 @@ func TestPerAxis(t *testing.T) {
 	for _, axis := range []string{"per-tensor", "per-axis"} {
 		dump := `{"conv2d": {"output_quantizer": {"bitwidth": 4, "signed": false, "axis": "` + axis + `"}}}`
 		c := must(quantizeml.ParseConfig([]byte(dump), m))
-		misses[axis] = distance(predict(calibrated(t, m, c, x), x)[0], npy.Array{Data: must(m.Predict(batch(x)))[0].Data()})
+		want := npy.Array{Data: must(m.Predict(batch(x)))[0].Data()}
+		misses[axis] = distance(predict(calibrated(t, m, c, x), x)[0], want)
 		roundTrip(t, axis, m, c, x)
 		trained := must(layers.Quantize(m, c))
-		must(train.Fit(t.Context(), trained, &data.Set{Train: must(data.FromTensors([]tensor.Tensor{batch(x)}, nil))}, train.Options{LearningRate: 1e-6}))
-		misses["trained "+axis] = distance(predict(must(convert.Freeze(trained)), x)[0], npy.Array{Data: must(m.Predict(batch(x)))[0].Data()})
+		set := &data.Set{Train: must(data.FromTensors([]tensor.Tensor{batch(x)}, nil))}
+		must(train.Fit(t.Context(), trained, set, train.Options{LearningRate: 1e-6}))
+		misses["trained "+axis] = distance(predict(must(convert.Freeze(trained)), x)[0], want)
 	}
 	if !(misses["per-axis"] < misses["per-tensor"]/3 && misses["trained per-axis"] < misses["trained per-tensor"]/3) {
 		t.Errorf("the outputs are off by %v of their range", misses)

@@ -27,19 +27,20 @@ type value struct {
 	pools  []integer.Window
 }
 
-func plain(t *integer.Tensor, frac []int, valueBits int) value {
+func computed(t *integer.Tensor, frac []int, valueBits int) value {
 	return value{shape: t.Shape, frac: frac, valueBits: valueBits, source: t}
 }
 
-// heldIn returns the value that t holds, whose codes are v's in other places.
+// heldIn returns v after a layer that rearranged its codes into t.
 func (v value) heldIn(t *integer.Tensor) value {
-	out := plain(t, each(t.Channels(), func(c int) int { return at(v.frac, c) }), v.valueBits)
+	out := computed(t, each(t.Channels(), func(c int) int { return at(v.frac, c) }), v.valueBits)
 	if v.scales != nil {
 		out.scales = each(t.Channels(), func(c int) float32 { return at(v.scales, c) })
 	}
 	return out
 }
 
+// each returns f(0), …, f(n−1).
 func each[T any](n int, f func(c int) T) []T {
 	list := make([]T, n)
 	for c := range list {
@@ -48,6 +49,7 @@ func each[T any](n int, f func(c int) T) []T {
 	return list
 }
 
+// at indexes a list that repeats, such as one with a single entry for all channels.
 func at[T any](list []T, i int) T { return list[i%len(list)] }
 
 func uniform[T comparable](list []T) bool {
@@ -66,11 +68,12 @@ func (v value) scale(c int) float32 {
 // format returns a pixel of zeros in v's format, with room for any bias.
 func (v value) format() quantizers.QFloat {
 	n := v.channels()
-	return quantizers.QFloat{FP: quantizers.FixedPoint{Values: make([]int64, n), Shape: []int{n}, FracBits: v.frac, ValueBits: 61}, Scales: each(n, v.scale)}
+	zeros := quantizers.FixedPoint{Values: make([]int64, n), Shape: []int{n}, FracBits: v.frac, ValueBits: 61}
+	return quantizers.QFloat{FP: zeros, Scales: each(n, v.scale)}
 }
 
-// holder returns a tensor that can hold v.
-func (v value) holder() *integer.Tensor {
+// newTensor returns a tensor that can hold v.
+func (v value) newTensor() *integer.Tensor {
 	limit := int64(1) << min(v.valueBits, 31)
 	t := &integer.Tensor{Shape: v.shape, Format: quantizers.Format{Scale: 1, Min: int32(-limit), Max: int32(limit - 1)}}
 	for t.Type < integer.Int32 && v.valueBits >= 8*t.Type.Bytes() {
@@ -112,8 +115,15 @@ func (r *reader) identity(v value) value {
 
 // channelSum adds up each channel in a window.
 func channelSum(w integer.Window, n int) *integer.Conv {
-	return &integer.Conv{Window: w, Groups: n, Weights: integer.Weights{Codes: slices.Repeat([]int8{1}, w.Taps()*n), Bits: 2}}
+	ones := integer.Weights{Codes: slices.Repeat([]int8{1}, w.Taps()*n), Bits: 2}
+	return &integer.Conv{Window: w, Groups: n, Weights: ones}
 }
+
+// diagonal returns the identity matrix of size n.
+func diagonal[T int8 | float32](n int) []T { return shapes.Ungroup(slices.Repeat([]T{1}, n), 1, n, n) }
+
+// alignedSum adds operands that have the format of their result.
+var alignedSum = quantizers.Sum{A: rescale(1, 0), B: rescale(1, 0), Out: rescale(1, 0)}
 
 // rescale multiplies and shifts left.
 func rescale(multiplier int64, shift int) quantizers.Rescale {
@@ -138,7 +148,7 @@ func (r *reader) shifted(v value, frac []int, valueBits int) value {
 	return out
 }
 
-// expand returns v, computed, with all channels aligned with the finest, in at most so many value bits.
+// expand returns v, computed, with all channels aligned with the finest, in at most valueBits.
 func (r *reader) expand(v value, valueBits int) value {
 	if uniform(v.frac) {
 		v.source, v.sum = r.tensor(v), nil
@@ -152,8 +162,11 @@ func (r *reader) expand(v value, valueBits int) value {
 // of values, so it can come before v's clamp and pools.
 func (r *reader) emit(v, result value, rescale func(c int) quantizers.Rescale) *integer.Tensor {
 	v = r.identity(v)
-	n, out, sum := v.channels(), result.holder(), *v.sum
-	sum.Bias, sum.Channels = v.bias, each(n, func(c int) quantizers.Channel { return quantizers.Channel{Factor: 1, Scale: 1, Rescale: rescale(c)} })
+	n, out, sum := v.channels(), result.newTensor(), *v.sum
+	sum.Bias = v.bias
+	sum.Channels = each(n, func(c int) quantizers.Channel {
+		return quantizers.Channel{Factor: 1, Scale: 1, Rescale: rescale(c)}
+	})
 	if slices.ContainsFunc(sum.Channels, func(c quantizers.Channel) bool {
 		exact := c.Rescale.Shift == 0 && bits.OnesCount32(uint32(c.Rescale.Multiplier)) == 1
 		return !exact && c.Rescale.Shift+result.valueBits > 24

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"math/bits"
 	"regexp"
 	"slices"
 
@@ -42,7 +40,7 @@ type writer struct {
 	file           savedModel
 	names          map[*integer.Tensor]string // of the layers that compute them
 	readers        map[*integer.Tensor][]*integer.Layer
-	scaled         map[*integer.Tensor]bool // those that are a QFloat
+	isQFloat       map[*integer.Tensor]bool
 	layers         map[string]*savedLayer
 	notes          []string
 	noted          map[string]bool
@@ -60,7 +58,7 @@ func translate(m *integer.Model) (*writer, error) {
 	}
 	w := &writer{
 		model: m, names: map[*integer.Tensor]string{}, readers: map[*integer.Tensor][]*integer.Layer{},
-		scaled: map[*integer.Tensor]bool{}, layers: map[string]*savedLayer{}, noted: map[string]bool{},
+		isQFloat: map[*integer.Tensor]bool{}, layers: map[string]*savedLayer{}, noted: map[string]bool{},
 	}
 	w.file.Name = w.unique(cmp.Or(m.Name, "model"))
 	for _, l := range m.Layers {
@@ -69,7 +67,8 @@ func translate(m *integer.Model) (*writer, error) {
 		}
 	}
 	if len(m.Inputs) > 1 || len(m.Outputs) > 1 {
-		w.notes = append(w.notes, fmt.Sprintf("Akida takes one input and one output, not %d and %d", len(m.Inputs), len(m.Outputs)))
+		note := fmt.Sprintf("Akida takes one input and one output, not %d and %d", len(m.Inputs), len(m.Outputs))
+		w.notes = append(w.notes, note)
 	}
 	for _, t := range m.Inputs {
 		w.input(t)
@@ -96,7 +95,8 @@ func translate(m *integer.Model) (*writer, error) {
 }
 
 func (w *writer) notef(format string, args ...any) {
-	if note := fmt.Sprintf("layer %q: ", w.Name) + fmt.Sprintf(format, args...); !w.noted[note] {
+	note := fmt.Sprintf("layer %q: ", w.Name) + fmt.Sprintf(format, args...)
+	if !w.noted[note] {
 		w.notes, w.noted[note] = append(w.notes, note), true
 	}
 }
@@ -111,7 +111,7 @@ func (w *writer) unique(wanted string) string {
 	}
 	name := wanted
 	for i := 1; w.layers[name] != nil; i++ {
-		name = fmt.Sprint(wanted, "-", i) // which Keras's own names never end in
+		name = fmt.Sprint(wanted, "-", i) // Keras's own names end in _1, so this cannot clash
 	}
 	return name
 }
@@ -125,19 +125,9 @@ func (w *writer) add(class, name string, c object, inputs ...string) *savedLayer
 	return l
 }
 
-func scalar(name string, v float32) *savedWeight {
-	return &savedWeight{Name: name, Values: []float32{v}}
-}
-
-func fracBits(t *integer.Tensor) int { return -math.Ilogb(float64(t.Scale)) }
-
-// reach returns a range_max that gives a format of so many value bits t's binary point.
-func reach(t *integer.Tensor, valueBits int) *savedWeight {
-	return scalar("range_max", float32(math.Ldexp(0.99, valueBits-fracBits(t))))
-}
-
 func (w *writer) layer() (err error) {
-	if function, _ := w.model.Activation(w.Output); function != "" && w.readers[w.Output] == nil {
+	function, _ := w.model.Activation(w.Output)
+	if function != "" && w.readers[w.Output] == nil {
 		return nil
 	}
 	if slices.ContainsFunc(w.Inputs, func(t *integer.Tensor) bool { return t.Constant != nil }) {
@@ -147,7 +137,7 @@ func (w *writer) layer() (err error) {
 	var last *savedLayer
 	switch op := w.Op.(type) {
 	case *integer.Conv:
-		if w.isPicture(in) && out.Min != out.Zero {
+		if w.isCameraInput(in) && out.Min != out.Zero {
 			return w.inputStage(op)
 		}
 		return w.conv(op)
@@ -169,7 +159,8 @@ func (w *writer) layer() (err error) {
 		last = w.reshape()
 	case *integer.Transpose:
 		w.notef("Akida cannot permute axes")
-		last = w.add("QuantizedPermute", w.Name, object{"dims": each(len(op.Order), func(i int) int { return op.Order[i] + 1 })}, w.names[in])
+		dims := each(len(op.Order), func(i int) int { return op.Order[i] + 1 })
+		last = w.add("QuantizedPermute", w.Name, object{"dims": dims}, w.names[in])
 	case *integer.Table:
 		return w.table(op)
 	default:
@@ -181,45 +172,10 @@ func (w *writer) layer() (err error) {
 	return err
 }
 
-// only returns the one layer that reads t, or an empty one.
-func (w *writer) only(t *integer.Tensor) *integer.Layer {
+// soleReader returns the one layer that reads t, or an empty one.
+func (w *writer) soleReader(t *integer.Tensor) *integer.Layer {
 	if len(w.readers[t]) == 1 && !slices.Contains(w.model.Outputs, t) {
 		return w.readers[t][0]
 	}
 	return new(integer.Layer)
-}
-
-// quantize gives l the output quantizer of t's binary point and so many bits.
-func quantize(l *savedLayer, t *integer.Tensor, bits int, signed bool) {
-	l.Quant.Output = &quantizerConfig{Bits: bits, Signed: &signed, Axis: []byte(`"per-tensor"`), BufferBits: 32}
-	if signed {
-		bits--
-	}
-	l.Weights = append(l.Weights, reach(t, bits), scalar("rescaling_rate", 1))
-}
-
-// finish ends a block at l with the ReLU, if any, and the quantizer that give t its limits.
-func (w *writer) finish(l *savedLayer, t *integer.Tensor) error {
-	lo, hi := int64(t.Min-t.Zero), int64(t.Max-t.Zero)
-	valueBits := max(bits.Len64(uint64(hi)), fracBits(t), 1)
-	width, signed := valueBits+1, true
-	switch {
-	case lo == 0:
-		c := object{"max_value": nil}
-		if hi != 1<<valueBits-1 {
-			// Any width that holds the limit will do, and Akida has 4 and 8.
-			if c["max_value"], valueBits = float32(hi)*t.Scale, max(valueBits, 4); valueBits > 4 {
-				valueBits = max(valueBits, 7)
-			}
-		}
-		l = w.add("QuantizedReLU", w.Name+"_relu", c, l.Name)
-		if width, signed = valueBits, valueBits == 7; signed {
-			width++
-		}
-	case lo != -1<<valueBits || hi != -lo-1:
-		return fmt.Errorf("QuantizeML cannot clamp to [%v, %v]", t.Dequantize(t.Min), t.Dequantize(t.Max))
-	}
-	quantize(l, t, width, signed)
-	w.names[t] = l.Name
-	return nil
 }

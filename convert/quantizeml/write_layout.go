@@ -9,18 +9,19 @@ import (
 
 func (w *writer) reshape() *savedLayer {
 	in, out := w.Inputs[0], w.Output
-	w.scaled[out] = w.scaled[in]
+	w.isQFloat[out] = w.isQFloat[in]
 	long := func(t *integer.Tensor) []int {
 		return slices.DeleteFunc(slices.Clone(t.Shape), func(n int) bool { return n == 1 })
 	}
 	if slices.Equal(in.Shape, out.Shape) {
 		return &savedLayer{Name: w.names[in]}
 	}
-	if moves := !slices.Equal(long(in), long(out)); moves {
-		if _, dense := w.only(out).Op.(*integer.Dense); !dense || len(out.Shape) != 1 {
+	if !slices.Equal(long(in), long(out)) {
+		_, dense := w.soleReader(out).Op.(*integer.Dense)
+		if !dense || len(out.Shape) != 1 {
 			w.notef("Akida reshapes only to flatten the input of a dense layer")
 		}
-		if len(out.Shape) == 1 && !w.scaled[in] {
+		if len(out.Shape) == 1 && !w.isQFloat[in] {
 			return w.add("QuantizedFlatten", w.Name, object{}, w.names[in])
 		}
 	}
@@ -69,8 +70,8 @@ func (w *writer) take(input string, axis int, positions []int) *savedLayer {
 	return w.add("QuantizedExtractToken", w.Name+"_take", object{"axis": axis + 1, "token": positions}, input)
 }
 
-// pad returns the layer that gives t among zeros. QuantizeML has none, so on each
-// axis it joins t to a product that is zero, and picks from the two.
+// pad surrounds t with zeros. QuantizeML has no such layer, so on each axis t is
+// concatenated with the result of a zero kernel, and positions are picked from that.
 func (w *writer) pad(t *integer.Tensor, amounts [][2]int) *savedLayer {
 	w.notef("Akida pads only as part of a convolution or a pool, and then as TensorFlow's \"same\" does")
 	l, shape := &savedLayer{Name: w.names[t]}, slices.Clone(t.Shape)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -19,7 +18,7 @@ func (w *writer) dense(op *integer.Dense) error {
 		w.notef("Akida's dense layers take a vector, not shape %v", in.Shape)
 	}
 	l := w.add("QuantizedDense", w.Name, object{"units": n}, w.names[in])
-	if err := w.weigh(l, &op.Weights, op.Codes, "kernel", in.Channels(), n); err != nil {
+	if err := w.setWeights(l, &op.Weights, op.Codes, "kernel", in.Channels(), n); err != nil {
 		return err
 	}
 	return w.finishWeighted(l, &op.Weights)
@@ -30,12 +29,12 @@ func (w *writer) conv(op *integer.Conv) error {
 	if w.isGlobalPool(op) {
 		return w.globalPool(op)
 	}
-	depthwise := op.Groups == n && n == in.Channels() && !w.scaled[in]
-	takes := func(size [2]int) bool { return akidaTakes(size, op.Window, depthwise, w.scaled[in]) }
-	window, codes, padding := fit(op, in, takes)
+	depthwise := op.Groups == n && n == in.Channels() && !w.isQFloat[in]
+	takes := func(size [2]int) bool { return akidaTakes(size, op.Window, depthwise, w.isQFloat[in]) }
+	window, codes, padding := withKerasPadding(op, in, takes)
 	input := w.names[in]
 	if padding == "" {
-		if w.scaled[in] {
+		if w.isQFloat[in] {
 			return fmt.Errorf("QuantizeML cannot pad an unsigned input by %v", op.Pad)
 		}
 		window, codes, padding, input = op.Window, op.Codes, "valid", w.pad(in, op.Pad[:]).Name
@@ -53,13 +52,14 @@ func (w *writer) conv(op *integer.Conv) error {
 		codes = shapes.Ungroup(codes, in.Channels()/op.Groups, op.Groups, n)
 	}
 	l := w.add(class, w.Name, c, input)
-	err := w.weigh(l, &op.Weights, codes, name, window.Size[0], window.Size[1], in.Channels(), filters)
+	err := w.setWeights(l, &op.Weights, codes, name, window.Size[0], window.Size[1], in.Channels(), filters)
 	if err != nil {
 		return err
 	}
 	// Akida pools before the ReLU, which gives the same.
-	next := w.only(out)
-	if _, pools := next.Op.(*integer.MaxPool); pools && out.Min == out.Zero {
+	next := w.soleReader(out)
+	_, pools := next.Op.(*integer.MaxPool)
+	if pools && out.Min == out.Zero {
 		if window.Taps() == 1 {
 			padding = "same"
 		}
@@ -82,7 +82,8 @@ func (w *writer) finishWeighted(l *savedLayer, op *integer.Weights) error {
 	misses := slices.ContainsFunc(op.Channels, func(c quantizers.Channel) bool {
 		return c.Rescale.Real() > 0.9 || hi > 100 && bits.OnesCount32(uint32(c.Rescale.Multiplier)) == 1
 	})
-	if limited := hi&(hi+1) != 0 || bits.Len32(hi) < fracBits(out); out.Min != out.Zero || !limited || !misses {
+	limited := hi&(hi+1) != 0 || bits.Len32(hi) < fracBits(out)
+	if out.Min != out.Zero || !limited || !misses {
 		return w.finish(l, out)
 	}
 	return w.clampAfter(w.add("QuantizedReLU", w.Name+"_relu", object{"max_value": nil}, l.Name))
@@ -96,10 +97,10 @@ func akidaTakes(size [2]int, w integer.Window, depthwise, inputStage bool) bool 
 		(inputStage || stride == 1 && n%2 == 1 || stride == 2 && (n == 3 || n == 1 && !depthwise))
 }
 
-// fit returns a convolution that equals op with the padding "valid" or "same". Its
-// kernel has zeros around it if that takes them, or gives it a size that is wanted.
-// The padding is "" if there is none.
-func fit(op *integer.Conv, in *integer.Tensor, wanted func(size [2]int) bool) (window integer.Window, codes []int8, padding string) {
+// withKerasPadding returns the window, the kernel and the padding, "valid" or "same", of
+// a convolution that equals op. It may surround the kernel with zeros, and prefers a
+// wanted size. The padding is "" if no such convolution exists.
+func withKerasPadding(op *integer.Conv, in *integer.Tensor, wanted func([2]int) bool) (integer.Window, []int8, string) {
 	if op.Pad == [2][2]int{} {
 		return op.Window, op.Codes, "valid"
 	}
@@ -107,14 +108,16 @@ func fit(op *integer.Conv, in *integer.Tensor, wanted func(size [2]int) bool) (w
 	squares := each(longer+2, func(i int) [2]int { return [2]int{longer + i, longer + i} })
 	best := slices.DeleteFunc(slices.Clone(squares), func(size [2]int) bool { return !wanted(size) })
 	for _, size := range slices.Concat(best, [][2]int{op.Size}, squares) {
-		if window, margins := enlarge(op.Window, size, in); margins != nil {
+		window, margins := enlarge(op.Window, size, in)
+		if margins != nil {
 			rest := len(op.Codes) / op.Taps()
-			codes = make([]int8, window.Taps()*rest)
-			shapes.Move(codes, op.Codes, shapes.Pad{Amounts: append(margins, [2]int{})}.Moves([]int{op.Size[0], op.Size[1], rest}), 0)
+			codes := make([]int8, window.Taps()*rest)
+			pad := shapes.Pad{Amounts: append(margins, [2]int{})}
+			shapes.Move(codes, op.Codes, pad.Moves([]int{op.Size[0], op.Size[1], rest}), 0)
 			return window, codes, "same"
 		}
 	}
-	return window, nil, ""
+	return integer.Window{}, nil, ""
 }
 
 // enlarge returns a window of the given size with the padding "same", and the taps
@@ -136,41 +139,27 @@ func enlarge(w integer.Window, size [2]int, in *integer.Tensor) (large integer.W
 	return large, margins
 }
 
-// maxPool adds a pool, with the given padding if that is equivalent to its own.
-func (w *writer) maxPool(l *integer.Layer, input, preferred string) (*savedLayer, error) {
-	op, in := l.Op.(*integer.MaxPool), l.Inputs[0]
-	pads := map[string][2][2]int{"valid": {}, "same": op.Same(in.Shape[0], in.Shape[1]).Pad}
-	for _, padding := range []string{preferred, "valid", "same"} {
-		if pads[padding] == op.Pad && op.Dilation == shapes.Point.Dilation {
-			if op.Size[0] != op.Size[1] || op.Stride[0] != op.Stride[1] {
-				w.notef("Akida takes square pools and strides, not %v and %v", op.Size, op.Stride)
-			}
-			return w.add("QuantizedMaxPool2D", l.Name, object{"pool_size": op.Size, "strides": op.Stride, "padding": padding}, input), nil
-		}
-	}
-	return nil, fmt.Errorf("QuantizeML cannot pad a pool by %v", op.Pad)
-}
-
-var errNotDerivable = errors.New("QuantizeML would derive other integers from its weights: freeze it for the fixedpoint target")
+var errNotDerivable = errors.New("QuantizeML would derive other integers from its weights: " +
+	"freeze it for the fixedpoint target")
 
 // step returns the scale of a weight that QuantizeML rounds to a multiplier.
 func (w *writer) step(r quantizers.Rescale) float32 {
 	step := float32(r.Real()) * w.Output.Scale / w.Inputs[0].Scale
 	if bits.OnesCount32(uint32(r.Multiplier)) == 1 {
-		step *= 1 + 0x1p-10 // or it would take 255/256 of it
+		step *= 1 + 0x1p-10 // QuantizeML would round an exact power of two down to 255/256 of it
 	}
 	return step
 }
 
-// weigh gives l the float kernel and bias that stand for op's, and checks that they do.
-func (w *writer) weigh(l *savedLayer, op *integer.Weights, codes []int8, name string, shape ...int) error {
+// setWeights gives l the float kernel and bias that stand for op's, and checks that they do.
+func (w *writer) setWeights(l *savedLayer, op *integer.Weights, codes []int8, name string, shape ...int) error {
 	in, n := w.Inputs[0], len(op.Channels)
 	steps := each(n, func(c int) float32 { return w.step(op.Channels[c].Rescale) })
 	values := each(len(codes), func(i int) float32 { return float32(codes[i]) * steps[i%n] })
 	bias := each(n, func(c int) float32 {
 		b := op.Bias[c]
 		if bits.OnesCount64(uint64(max(b, -b))) == 1 {
-			return float32(b) * (1 + 0x1p-9) * steps[c] * in.Scale // likewise
+			return float32(b) * (1 + 0x1p-9) * steps[c] * in.Scale // a power of two, as in step
 		}
 		return float32(b) * steps[c] * in.Scale
 	})
@@ -181,15 +170,18 @@ func (w *writer) weigh(l *savedLayer, op *integer.Weights, codes []int8, name st
 	if err != nil {
 		return err
 	}
-	sum := value{shape: []int{n}, frac: slices.Repeat([]int{fracBits(in)}, n), scales: derived.Scales, valueBits: 27, sum: new(integer.Conv)}
+	frac := slices.Repeat([]int{fracBits(in)}, n)
+	sum := value{shape: []int{n}, frac: frac, scales: derived.Scales, valueBits: 27, sum: new(integer.Conv)}
 	derivedBias, biasErr := aligned(8, false, bias, sum)
 	_, multipliers, err := sum.format().ToFixedPoint(8)
 	if err := cmp.Or(biasErr, err); err != nil {
 		return err
 	}
-	same := slices.Equal(derivedBias, op.Bias) && slices.EqualFunc(derived.FP.Values, codes, func(a int64, b int8) bool { return a == int64(b) })
+	sameCodes := slices.EqualFunc(derived.FP.Values, codes, func(a int64, b int8) bool { return a == int64(b) })
+	same := sameCodes && slices.Equal(derivedBias, op.Bias)
 	for c, multiplier := range multipliers.Float32() {
-		same = same && op.Channels[c].Factor == 1 && float64(multiplier*in.Scale/w.Output.Scale) == op.Channels[c].Rescale.Real()
+		factor := float64(multiplier * in.Scale / w.Output.Scale)
+		same = same && op.Channels[c].Factor == 1 && factor == op.Channels[c].Rescale.Real()
 	}
 	if !same {
 		return errNotDerivable
@@ -197,72 +189,16 @@ func (w *writer) weigh(l *savedLayer, op *integer.Weights, codes []int8, name st
 	return nil
 }
 
-// identity adds a convolution that changes nothing but to multiply by the largest
-// code of so many bits, since Akida applies a ReLU or a pool only after one.
+// identity adds a convolution with an identity kernel of the given width, since
+// Akida applies a ReLU or a pool only after a convolution.
 func (w *writer) identity(class, input string, n, bits int) *savedLayer {
 	c := object{"kernel_size": shapes.Point.Size, "use_bias": false, "trainable": false}
 	weight := &savedWeight{Name: "depthwise_kernel", Shape: []int{1, 1, n, 1}, Values: slices.Repeat([]float32{1}, n)}
 	if class == "QuantizedConv2D" {
-		c["filters"], weight = n, &savedWeight{Name: "kernel", Shape: []int{1, 1, n, n}, Values: shapes.Ungroup(weight.Values, 1, n, n)}
+		c["filters"] = n
+		weight = &savedWeight{Name: "kernel", Shape: []int{1, 1, n, n}, Values: diagonal[float32](n)}
 	}
 	l := w.add(class, w.Name+"_identity_conv", c, input)
 	l.Quant, l.Weights = quantConfig{Weights: &quantizerConfig{Bits: bits}, BufferBits: 28}, []*savedWeight{weight}
 	return l
-}
-
-// isGlobalPool reports whether op takes the mean of each channel, and nothing else.
-func (w *writer) isGlobalPool(op *integer.Conv) bool {
-	in, out := w.Inputs[0], w.Output
-	mean := float64(op.Taps()) * float64(op.Codes[0]) * float64(w.step(op.Channels[0].Rescale))
-	return op.Groups == in.Channels() && op.Groups == out.Channels() && op.Taps() > 1 && op.Size == [2]int(in.Shape) && op.Pad == [2][2]int{} &&
-		uniform(op.Codes) && op.Codes[0] == 1<<(op.Bits-1)-1 && uniform(op.Channels) && uniform(op.Bias) && op.Bias[0] == 0 && math.Abs(mean-1) < 0.01 &&
-		(out.Min < out.Zero || in.Min == in.Zero) && bits.OnesCount32(uint32(out.Max-out.Zero+1)) == 1
-}
-
-func (w *writer) globalPool(op *integer.Conv) error {
-	in, out := w.Inputs[0], w.Output
-	l := w.identity("QuantizedConv2D", w.names[in], in.Channels(), op.Bits)
-	if in.Min == in.Zero {
-		l = w.add("QuantizedReLU", w.Name+"_relu", object{"max_value": nil}, l.Name)
-	}
-	l = w.add("QuantizedGlobalAveragePooling2D", w.Name, object{"keepdims": true}, l.Name)
-	valueBits := bits.Len32(uint32(out.Max - out.Zero))
-	if signed := out.Min < out.Zero || valueBits == 7; signed {
-		quantize(l, out, valueBits+1, true)
-	} else {
-		quantize(l, out, valueBits, false)
-	}
-	l.weight("rescaling_rate").Values[0] = w.step(op.Channels[0].Rescale) * float32(op.Taps()*int(op.Codes[0]))
-	w.names[out] = l.Name
-	return nil
-}
-
-func (w *writer) sum(op *integer.Add) error {
-	a, b, out := w.Inputs[0], w.Inputs[1], w.Output
-	if op.Subtract {
-		return errors.New("QuantizeML cannot subtract")
-	}
-	if !slices.Equal(a.Shape, b.Shape) {
-		w.notef("Akida adds tensors of one shape, not %v and %v", a.Shape, b.Shape)
-	}
-	l := w.add("QuantizedAdd", w.Name, object{"average": op.Average}, w.names[a], w.names[b])
-	l.Quant.BufferBits = 32
-	if out.Min != out.Zero {
-		return w.finish(l, out)
-	}
-	return w.clampAfter(l) // Akida's sum has no ReLU
-}
-
-// clampAfter rounds l's result to a signed byte, and clamps that in a block of its own.
-func (w *writer) clampAfter(l *savedLayer) error {
-	out := w.Output
-	quantize(l, out, max(bits.Len32(uint32(out.Max-out.Zero)), 7)+1, true)
-	n := out.Channels()
-	if len(out.Shape) == 3 {
-		return w.finish(w.identity("QuantizedDepthwiseConv2D", l.Name, n, 8), out)
-	}
-	l = w.add("QuantizedDense", w.Name+"_identity", object{"units": n, "use_bias": false, "trainable": false}, l.Name)
-	l.Quant = quantConfig{Weights: &quantizerConfig{Bits: 8}, BufferBits: 28}
-	l.Weights = []*savedWeight{{Name: "kernel", Shape: []int{n, n}, Values: shapes.Ungroup(slices.Repeat([]float32{1}, n), 1, n, n)}}
-	return w.finish(l, out)
 }

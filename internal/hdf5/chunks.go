@@ -14,7 +14,9 @@ const (
 	filterShuffle = 2
 )
 
-var filterNames = map[int]string{3: "fletcher32", 4: "szip", 5: "nbit", 6: "scaleoffset", 32000: "lzf", 32001: "blosc", 32015: "zstd"}
+var filterNames = map[int]string{
+	3: "fletcher32", 4: "szip", 5: "nbit", 6: "scaleoffset", 32000: "lzf", 32001: "blosc", 32015: "zstd",
+}
 
 // The chunks of a file may together inflate to freeInflation bytes plus
 // maxInflation times its size. Trained weights shrink by less than half.
@@ -74,7 +76,8 @@ func (p *parser) chunked(a *Array, layout, filters *cursor) *tiling {
 	p.btree(tree, 16+8*rank, maxLevels, func(key *cursor, address int) {
 		p.count()
 		t.chunks = append(t.chunks, chunk{p.at(address).claim(key.int(4)).rest, key.int(4), readShape(key, rank, 8, 1)})
-		if p.inflated += t.tileBytes; p.inflated > freeInflation+maxInflation*len(p.data) {
+		p.inflated += t.tileBytes
+		if p.inflated > freeInflation+maxInflation*len(p.data) {
 			p.fail("too large: its compressed arrays inflate to over %d times its size", maxInflation)
 		}
 	})
@@ -92,8 +95,9 @@ func (t *tiling) assemble() ([]byte, error) {
 	}
 	whole := make([]byte, product(t.shape)*t.size)
 	for i, c := range t.chunks {
+		inOrder := i == 0 || slices.Compare(t.chunks[i-1].origin, c.origin) < 0
 		for axis, start := range c.origin {
-			if start >= t.shape[axis] || start%t.tile[axis] != 0 || i > 0 && slices.Compare(t.chunks[i-1].origin, c.origin) >= 0 {
+			if start >= t.shape[axis] || start%t.tile[axis] != 0 || !inOrder {
 				return nil, fmt.Errorf("damaged: a chunk is misplaced at %v", c.origin)
 			}
 		}

@@ -52,7 +52,8 @@ func (f *file) visit(address int, signature string) *cursor {
 // charge accounts for n bytes. Honest structures do not overlap, so together
 // they fit in the file; this keeps time and memory linear in its size.
 func (f *file) charge(n int) {
-	if f.budget -= n; f.budget < 0 {
+	f.budget -= n
+	if f.budget < 0 {
 		f.fail("damaged: structures overlap")
 	}
 }

@@ -25,7 +25,7 @@ func readDataspace(c *cursor, size int) []int {
 	c.skip(1)
 	if version == 1 {
 		c.skip(5)
-	} else if null := c.int(1) == 2; null {
+	} else if c.int(1) == 2 { // a null dataspace
 		return []int{0}
 	}
 	return readShape(c, rank, 8, size)
@@ -39,7 +39,8 @@ func readShape(c *cursor, rank, fieldSize, elementSize int) []int {
 	shape, room := make([]int, rank), maxBytes/max(elementSize, 1)
 	for i := range shape {
 		shape[i] = c.int(fieldSize)
-		if room /= max(shape[i], 1); shape[i] < 0 || room == 0 {
+		room /= max(shape[i], 1)
+		if shape[i] < 0 || room == 0 {
 			c.fail("damaged: an array has the impossible shape %v", shape[:i+1])
 		}
 	}
@@ -93,7 +94,8 @@ func (p *parser) dataset(parts map[int]*cursor, dtype *Array) *Array {
 	}
 	a := p.array(parts[msgDatatype], parts[msgDataspace])
 	if a.typ.class == classOpaque && a.typ.size == 2 && p.err == nil {
-		if name, _ := dtype.Strings(); slices.Equal(name, []string{"bfloat16"}) {
+		name, _ := dtype.Strings()
+		if slices.Equal(name, []string{"bfloat16"}) {
 			a.typ = datatype{class: classBfloat16, size: 2}
 		}
 	}
@@ -107,7 +109,8 @@ func (p *parser) dataset(parts map[int]*cursor, dtype *Array) *Array {
 	case class == layoutCompact:
 		a.take(c.sub(c.int(2)))
 	case class == layoutContiguous:
-		if address := c.int(8); address == undefined {
+		address := c.int(8)
+		if address == undefined {
 			a.refuse(errUnwritten)
 		} else {
 			a.take(p.at(address))

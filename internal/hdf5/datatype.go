@@ -53,7 +53,8 @@ func readDatatype(c *cursor) datatype {
 	t := datatype{class: class, size: c.int(4), bigEndian: flags&1 != 0, signed: flags&8 != 0}
 	switch class {
 	case classInteger:
-		if offset, precision := c.int(2), c.int(2); offset != 0 || precision != 8*t.size {
+		offset, precision := c.int(2), c.int(2)
+		if offset != 0 || precision != 8*t.size {
 			t.class = classOpaque
 		}
 	case classFloat:
@@ -114,7 +115,8 @@ func (t datatype) encode() []byte {
 		return pack([]byte{version | classVarying, 1, 1, 0}, uint32(t.size),
 			[]byte{version | classInteger, 0, 0, 0}, uint32(1), []uint16{0, 8})
 	case classFloat: // IEEE 754: the places of sign, exponent and mantissa, then the bias
-		return pack([]byte{version | classFloat, 0x20, 31, 0}, uint32(4), []uint16{0, 32}, []byte{23, 8, 0, 23}, uint32(127))
+		return pack([]byte{version | classFloat, 0x20, 31, 0}, uint32(4),
+			[]uint16{0, 32}, []byte{23, 8, 0, 23}, uint32(127))
 	}
 	return pack([]byte{version | classInteger, 8, 0, 0}, uint32(t.size), []uint16{0, uint16(8 * t.size)})
 }

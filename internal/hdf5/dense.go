@@ -34,7 +34,8 @@ func (f *file) btree2(address int, yield func(record *cursor)) {
 			c.skip((depth - 1) * totalSize)
 		}
 	}
-	if root, n := c.int(8), c.int(2); root != undefined {
+	root, n := c.int(8), c.int(2)
+	if root != undefined {
 		walk(root, n, depth)
 	}
 }
@@ -73,7 +74,10 @@ func (h fractalHeap) object(id *cursor) *cursor {
 	for row, size := 0, h.startSize; h.rows > 0 && h.err == nil; row++ {
 		if size > h.maxSize {
 			h.fail("unsupported: a group with nested blocks of links")
-		} else if column := offset / size; column < h.width {
+			break
+		}
+		column := offset / size
+		if column < h.width {
 			c := h.at(h.root)
 			c.skip(13 + h.offsetSize + 8*(row*h.width+column))
 			offset, block = offset%size, c.int(8)

@@ -33,7 +33,8 @@ func (g *Group) Group(path string) *Group {
 // Dataset returns the dataset at a slash-separated path below g, or nil.
 func (g *Group) Dataset(path string) *Array {
 	group, name := split(path)
-	if g = g.Group(group); g == nil {
+	g = g.Group(group)
+	if g == nil {
 		return nil
 	}
 	return g.Datasets[name]

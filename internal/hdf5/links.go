@@ -19,7 +19,8 @@ func (f *file) btree(address, keySize, above int, yield func(key *cursor, child 
 	}
 	c.skip(16)
 	for c = c.claim(n * (keySize + 8)); c.more(); {
-		if key, child := c.sub(keySize), c.int(8); level > 0 {
+		key, child := c.sub(keySize), c.int(8)
+		if level > 0 {
 			f.btree(child, keySize, level, yield)
 		} else {
 			yield(key, child)

@@ -41,7 +41,10 @@ func Parse(data []byte) (*Group, error) {
 	if len(data) < superblockSize {
 		return nil, fmt.Errorf("HDF5 file is truncated: it has only %d bytes", len(data))
 	}
-	p := parser{file: newFile(data), heap: &globalHeap{file: newFile(data)}, datasets: map[int]*Array{}, maxItems: max(freeItems, len(data)/itemBytes)}
+	p := parser{
+		file: newFile(data), heap: &globalHeap{file: newFile(data)},
+		datasets: map[int]*Array{}, maxItems: max(freeItems, len(data)/itemBytes),
+	}
 	root, _ := p.object(p.superblock(), 0)
 	if root == nil {
 		p.fail("damaged: the root is not a group")
@@ -68,11 +71,13 @@ func (p *parser) superblock() int {
 		p.fail("unsupported: superblock version %d; save it with h5py's default libver", version)
 	}
 	c.skip(4)
-	if offsets, lengths := c.int(1), c.int(1); offsets != 8 || lengths != 8 {
+	offsets, lengths := c.int(1), c.int(1)
+	if offsets != 8 || lengths != 8 {
 		p.fail("unsupported: offsets of %d bytes and lengths of %d", offsets, lengths)
 	}
 	c.skip(9 + 4*version + 16)
-	if size := c.int(8); size > len(p.data) {
+	size := c.int(8)
+	if size > len(p.data) {
 		p.fail("truncated: it has %d bytes of %d", len(p.data), size)
 	}
 	c.skip(16)
@@ -80,7 +85,8 @@ func (p *parser) superblock() int {
 }
 
 func (p *parser) count() {
-	if p.items++; p.items > p.maxItems {
+	p.items++
+	if p.items > p.maxItems {
 		p.fail("too large: it has over %d groups, datasets and attributes", p.maxItems)
 	}
 }
@@ -115,7 +121,8 @@ func (p *parser) messages(address int, yield func(kind int, body *cursor)) {
 
 // object returns the group or the dataset at an address.
 func (p *parser) object(address, depth int) (*Group, *Array) {
-	if a := p.datasets[address]; a != nil {
+	a := p.datasets[address]
+	if a != nil {
 		return nil, a
 	}
 	if depth > maxDepth {
@@ -124,7 +131,8 @@ func (p *parser) object(address, depth int) (*Group, *Array) {
 	g := new(Group)
 	link := func(name string, address int) {
 		p.count()
-		if group, dataset := p.object(address, depth+1); group != nil {
+		group, dataset := p.object(address, depth+1)
+		if group != nil {
 			set(&g.Groups, name, group)
 		} else {
 			set(&g.Datasets, name, dataset)
@@ -144,7 +152,8 @@ func (p *parser) object(address, depth int) (*Group, *Array) {
 			p.denseLinks(c, link)
 		case msgAttributeInfo:
 			c.skip(1)
-			if c.skip(c.int(1) & 1 * 2); c.int(8) != undefined {
+			c.skip(c.int(1) & 1 * 2)
+			if c.int(8) != undefined {
 				p.fail("unsupported: dense attribute storage")
 			}
 		case msgDataspace, msgDatatype, msgLayout, msgFilters, msgExternal:

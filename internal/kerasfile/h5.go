@@ -90,8 +90,8 @@ func ShortName(weight string) string { return strings.TrimSuffix(path.Base(weigh
 
 // Names returns a list attribute, which Keras splits when it is long.
 func Names(g *hdf5.Group, attribute string) ([]string, error) {
-	if a := g.Attr(attribute); a != nil {
-		return a.Strings()
+	if g.Attr(attribute) != nil {
+		return g.Attr(attribute).Strings()
 	}
 	var all []string
 	for i := 0; ; i++ {

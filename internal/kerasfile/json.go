@@ -52,7 +52,8 @@ var pythonWords = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|Infinity|NaN`)
 // CheckJSON refuses a document that would take far more memory than its file, once decoded.
 func CheckJSON(text []byte, fileSize int) error {
 	values := bytes.Count(text, []byte(",")) + bytes.Count(text, []byte("[")) + 3*bytes.Count(text, []byte("{"))
-	if limit := max(freeValues, fileSize/valueBytes); values > limit {
+	limit := max(freeValues, fileSize/valueBytes)
+	if values > limit {
 		return fmt.Errorf("its JSON is past the limit of %d values for a file of its size", limit)
 	}
 	if bytes.Count(text, []byte(`"trainable"`)) > maxLayers {
@@ -115,7 +116,8 @@ type Reference struct {
 // AsReference reads a tensor as Keras 3 writes it, or as the ["layer", node, result]
 // of Keras 2, which may end in the keywords of the call.
 func AsReference(value any) (r Reference, keywords Object, ok bool) {
-	if o := AsObject(value); o["class_name"] == "__keras_tensor__" {
+	o := AsObject(value)
+	if o["class_name"] == "__keras_tensor__" {
 		value = o.Object("config")["keras_history"]
 	}
 	list, _ := value.([]any)
