@@ -9,7 +9,8 @@ import (
 )
 
 func (op *Add) compile(l *Layer) routine {
-	if sum := op.linear(l, 0); sum != nil {
+	sum := op.linear(l, 0)
+	if sum != nil {
 		return bytewise(l, sum.Apply)
 	}
 	return binary(l, op.Apply)
@@ -20,14 +21,15 @@ func (op *Add) engineOp(l *Layer) engine.Op {
 		return nil
 	}
 	const exceptions = 32 // beyond which a table of all pairs is no slower
-	if sum := op.linear(l, exceptions); sum != nil {
-		return sum
+	sum := op.linear(l, exceptions)
+	if sum == nil {
+		return nil // as an interface, a nil sum would not be
 	}
-	return nil
+	return sum
 }
 
 // linear returns a sum with one rounding that equals op on every pair of int8
-// codes, with at most so many exceptions, or nil if it finds none. The targets
+// codes, with at most that many exceptions, or nil if it finds none. The targets
 // other than micro need no exception.
 func (op *Add) linear(l *Layer, exceptions int) *engine.Sum {
 	out := l.Output
@@ -47,9 +49,11 @@ func (op *Add) linear(l *Layer, exceptions int) *engine.Sum {
 	}
 	// Where op rounds twice, the nearest factors may miss more than their neighbours.
 	var best *engine.Sum
+	a, b := int32(math.Round(math.Ldexp(ra, shift))), int32(math.Round(math.Ldexp(rb, shift)))
 	for _, nudge := range [][2]int32{{0, 0}, {1, 1}, {1, -1}, {-1, 1}, {-1, -1}, {0, 1}, {1, 0}, {0, -1}, {-1, 0}} {
-		a, b := int32(math.Round(math.Ldexp(ra, shift))), int32(math.Round(math.Ldexp(rb, shift)))
-		sum := &engine.Sum{CodeSum: kernel.CodeSum{A: a + nudge[0], B: b + nudge[1], Shift: int32(shift), Limits: [2]int32{out.Min, out.Max}}}
+		sum := &engine.Sum{CodeSum: kernel.CodeSum{
+			A: a + nudge[0], B: b + nudge[1], Shift: int32(shift), Limits: [2]int32{out.Min, out.Max},
+		}}
 		if want.fit(sum, exceptions) {
 			best, exceptions = sum, len(sum.OneLess)-1
 		}
@@ -73,7 +77,7 @@ func tabulate(l *Layer, f func(a, b int64) int64) *pairTable {
 }
 
 // fit gives the sum the least Offset with which it is never below the table, and
-// lists where it is above. It reports whether that takes at most so many exceptions.
+// lists where it is above. It reports whether that takes at most that many exceptions.
 func (t *pairTable) fit(sum *engine.Sum, exceptions int) bool {
 	a, b := int64(sum.A), int64(sum.B)
 	product := func(i int) int64 { return int64(int8(i>>8))*a + int64(int8(i))*b }

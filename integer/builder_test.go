@@ -27,7 +27,8 @@ func TestBuilder(t *testing.T) {
 	if want := []string{"x", "not:0", "y", "again", "echo"}; !slices.Equal(names, want) {
 		t.Errorf("got the tensors %q, want %q", names, want)
 	}
-	if first, last := not.Codes[0], not.Codes[255]; first != 127 || last != -128 {
+	first, last := not.Codes[0], not.Codes[255]
+	if first != 127 || last != -128 {
 		t.Errorf("the table runs from %d to %d, want 127 to -128", first, last)
 	}
 }

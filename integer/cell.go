@@ -7,10 +7,10 @@ type (
 	CellKind = cell.Kind
 	// A CellYield names the result that a [Recurrent] layer returns.
 	CellYield = cell.Yield
-	// A CellProgram is one step of a cell as a list of instructions, which the
+	// CellEquations are one time step of a cell, as a list of instructions, which the
 	// engine runs and the writers of formats print.
-	CellProgram = cell.Equations
-	// A CellInstruction is one operation on vectors in a [CellProgram].
+	CellEquations = cell.Equations
+	// A CellInstruction is one operation on vectors in [CellEquations].
 	CellInstruction = cell.Instruction
 	// A CellScale is a class of a cell's values that share one format.
 	CellScale = cell.Scale

@@ -15,41 +15,49 @@ func (*Dense) geometry(l *Layer) kernel.Geometry  { return geometryOf(l, shapes.
 
 func geometryOf(l *Layer, w Window, groups int) kernel.Geometry {
 	in := l.Inputs[0].image()
-	return kernel.Geometry{Window: w, Height: in.Height, Width: in.Width, Channels: in.Channels, Filters: l.Output.Channels(), Groups: groups}
+	return kernel.Geometry{
+		Window: w, Height: in.Height, Width: in.Width, Channels: in.Channels,
+		Filters: l.Output.Channels(), Groups: groups,
+	}
 }
 
 func (c *Conv) compile(l *Layer) routine  { return c.convolveWide(l, c.geometry(l)) }
 func (d *Dense) compile(l *Layer) routine { return d.convolveWide(l, d.geometry(l)) }
+
 func (c *Conv) engineOp(l *Layer) engine.Op {
 	return c.convolve(l.Inputs[0], l.Output, c.geometry(l))
 }
+
 func (d *Dense) engineOp(l *Layer) engine.Op {
 	return d.convolve(l.Inputs[0], l.Output, d.geometry(l))
 }
 
-// convolve returns nil if the sums or their rescales do not fit the kernel's 32 bits.
+// convolve returns the engine's op for the weights, or nil if the sums or their rescales do not fit 32 bits.
 func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) engine.Op {
 	rounding := w.Channels[0].Rescale.Rounding
 	if in.Type != Int8 || out.Type != Int8 || rounding == quantizers.Float32 {
 		return nil
 	}
 	reaches := w.reaches(quantizers.Format{Zero: in.Zero, Min: math.MinInt8, Max: math.MaxInt8})
+	// code returns channel c's least result for end 0, and its greatest for end 1.
 	code := func(c, end int) int32 {
-		return out.Saturate(w.Channels[c].Rescale.Apply(int64(w.Channels[c].Factor) * (w.Bias[c] + int64(reaches[c][end]))))
+		channel := w.Channels[c]
+		return out.Saturate(channel.Rescale.Apply(int64(channel.Factor) * (w.Bias[c] + int64(reaches[c][end]))))
 	}
-	// Double differs from HalfUp by a carry, and on negative sums. Where none of
-	// those matter, the kernel can leave out two steps.
+	// A lean rescale leaves out the Pre and the Sign of an [engine.Rescaling]. It needs
+	// shifts of over 32 and, with Double rounding, that negative sums saturate.
 	lean := rounding != quantizers.Double || out.Min >= out.Zero
 	for c, channel := range w.Channels {
 		bias := float64(w.Bias[c])
-		if channel.Rescale.Rounding != rounding || float64(channel.Factor)*max(-reaches[c][0]-bias, reaches[c][1]+bias) >= math.MaxInt32 {
+		largest := float64(channel.Factor) * max(-reaches[c][0]-bias, reaches[c][1]+bias)
+		if channel.Rescale.Rounding != rounding || largest >= math.MaxInt32 {
 			return nil
 		}
 		lean = lean && (normalized(channel.Rescale).Shift > 32 || code(c, 0) == code(c, 1))
 	}
 	k, bias := engine.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}, make([]int32, len(w.Bias))
 	for c, channel := range w.Channels {
-		// A dead channel's bias is often vast, and its code is all that matters.
+		// A channel with only one possible code often has a vast bias. Half alone gives that code.
 		r := engine.Rescaling{Pre: 1, Half: code(c, 0) - out.Zero, Sign: 32}
 		if code(c, 0) != code(c, 1) {
 			bias[c] = int32(w.Bias[c])
@@ -87,10 +95,12 @@ func rescaling(c quantizers.Channel, lean bool) (k engine.Rescaling, carry uint3
 	left := max(leastShift-r.Shift, leastLeft)
 	rest := r.Shift + left - 32
 	k = engine.Rescaling{Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest)}
-	if pre := int64(c.Factor) << left; pre <= math.MaxInt32 {
+	pre := int64(c.Factor) << left
+	if pre <= math.MaxInt32 {
 		k.Pre = int32(pre)
 	}
-	if _, nudge := r.Offsets(); nudge != 0 && !lean {
+	_, nudge := r.Offsets()
+	if nudge != 0 && !lean {
 		k.Sign = 31
 	}
 	return k, carry

@@ -76,11 +76,15 @@ func (op *Add) Apply(a, b int64) int64 {
 
 // bytewise applies f to int8 operands, broadcast to the output's shape.
 func bytewise(l *Layer, f func(y, a, b []int8)) routine {
-	stretch := [2]shapes.Moves{shapes.Stretch(l.Inputs[0].Shape, l.Output.Shape), shapes.Stretch(l.Inputs[1].Shape, l.Output.Shape)}
+	var stretch [2]shapes.Moves
+	for i, t := range l.Inputs {
+		stretch[i] = shapes.Stretch(t.Shape, l.Output.Shape)
+	}
 	return func(y []byte, x [][]byte, s *parallel.Scratch) {
 		var operands [2][]int8
 		for i := range operands {
-			if operands[i] = parallel.View[int8](x[i]); len(x[i]) < len(y) {
+			operands[i] = parallel.View[int8](x[i])
+			if len(x[i]) < len(y) {
 				operands[i] = parallel.Borrow[int8](s, len(y))
 				shapes.Move(operands[i], parallel.View[int8](x[i]), stretch[i], 0)
 			}
@@ -130,7 +134,8 @@ func (t *Table) shape(l *Layer) ([]int, error) {
 	if len(l.Inputs) != 1 {
 		return nil, l.expect(1)
 	}
-	if want := 1 << (8 * l.Inputs[0].Type.Bytes()); len(t.Codes) != want {
+	want := 1 << (8 * l.Inputs[0].Type.Bytes())
+	if len(t.Codes) != want {
 		return nil, fmt.Errorf("want a table of %d codes, got %d", want, len(t.Codes))
 	}
 	for _, code := range t.Codes {

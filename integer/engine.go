@@ -27,10 +27,12 @@ func NewEngine(m *Model) (*Engine, error) {
 	}
 	e := &Engine{model: m, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(m)}
 	e.sessions.New = func() any { return e.NewSession() }
-	e.stacked = sync.OnceValue(func() (stacked *Engine) {
-		if s := m.stacked(); s != nil {
-			stacked, _ = NewEngine(s) // which may be too large, and is not needed
+	e.stacked = sync.OnceValue(func() *Engine {
+		s := m.stacked()
+		if s == nil {
+			return nil
 		}
+		stacked, _ := NewEngine(s) // if it is too large, batches run a sample at a time
 		return stacked
 	})
 	return e, nil

@@ -62,7 +62,8 @@ func TestBatchesEqualTheirSamples(t *testing.T) {
 	}
 	stacked := 0
 	for seed := 0; stacked < 6; seed++ {
-		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{Steps: 4, Skip: windowed, Softmax: seed%2 == 0})
+		options := nettest.Options{Steps: 4, Skip: windowed, Softmax: seed%2 == 0}
+		m := nettest.Network(seed, quantizers.Targets()[seed%3], options)
 		engine, err := integer.NewEngine(m)
 		if err != nil {
 			t.Fatal(err)
@@ -102,7 +103,8 @@ func TestSessionAllocatesNothing(t *testing.T) {
 		for range 8 {
 			s.Run() // the scratch memory grows to its size
 		}
-		if n := testing.AllocsPerRun(10, s.Run); n > 0 {
+		n := testing.AllocsPerRun(10, s.Run)
+		if n > 0 {
 			t.Errorf("seed %d: %v allocations in a run", seed, n)
 		}
 	}

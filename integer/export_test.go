@@ -6,7 +6,7 @@ func Uncoded(m *Model) *Model {
 	twin := *m
 	twin.Layers = nil
 	for _, l := range m.Layers {
-		if _, ok := l.Op.(coded); ok {
+		if _, ok := l.Op.(accelerated); ok {
 			l = &Layer{Name: l.Name, Op: struct{ Op }{l.Op}, Inputs: l.Inputs, Output: l.Output}
 		}
 		twin.Layers = append(twin.Layers, l)

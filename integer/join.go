@@ -5,7 +5,7 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// A joining puts matrices of so many rows side by side, which makes one of that
+// A joining puts matrices with the same rows side by side, to make one of the given
 // width. It is the work of both [Concat] and [QuantizedConcat].
 type joining[T parallel.Number] struct {
 	parts       [][]T

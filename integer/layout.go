@@ -30,7 +30,8 @@ func (*Reshape) shape(l *Layer) ([]int, error) {
 	if err := l.expectAligned(1); err != nil {
 		return nil, err
 	}
-	if in := l.Inputs[0]; in.Size() != l.Output.Size() {
+	in := l.Inputs[0]
+	if in.Size() != l.Output.Size() {
 		return nil, fmt.Errorf("cannot reshape %v to %v", in.Shape, l.Output.Shape)
 	}
 	return l.Output.Shape, nil

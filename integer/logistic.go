@@ -27,7 +27,8 @@ func sigmoidal(scale float32, lo, hi int64, upper, mirror func(int64) int64) fun
 	r := quantizers.NewRescale(float64(scale)*(1<<27), 31, quantizers.Double)
 	radius := int64(math.Ldexp(15, 27-(31-r.Shift)))
 	return func(v int64) int64 {
-		switch x := r.Apply(v); {
+		x := r.Apply(v)
+		switch {
 		case v <= -radius:
 			return lo
 		case v >= radius:

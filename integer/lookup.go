@@ -14,7 +14,8 @@ type Lookup struct {
 
 func (op *Lookup) shape(l *Layer) ([]int, error) {
 	if len(l.Inputs) != 1 || l.Inputs[0].Type != Int32 || l.Inputs[0].Zero != 0 || l.Output.Type == Int32 {
-		return nil, fmt.Errorf("want one input of int32 indices, and int8 or int16 rows, got %d inputs and %v", len(l.Inputs), l.Output.Type)
+		return nil, fmt.Errorf("want one input of int32 indices, and int8 or int16 rows, got %d inputs and %v",
+			len(l.Inputs), l.Output.Type)
 	}
 	in, out := l.Inputs[0], l.Output
 	if len(op.Codes) == 0 || len(op.Codes)%out.Channels() != 0 {

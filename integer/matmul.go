@@ -25,9 +25,11 @@ func (op *MatMul) shape(l *Layer) ([]int, error) {
 	}
 	a, b := l.Inputs[0].Shape, l.Inputs[1].Shape
 	if len(a) != 3 || len(b) != 3 || a[0] != b[0] || a[2] != b[2] || a[2] > maxMatMulDepth {
-		return nil, fmt.Errorf("want stacks of matrices with one depth of at most %d, got shapes %v and %v", maxMatMulDepth, a, b)
+		return nil, fmt.Errorf("want stacks of matrices with one depth of at most %d, got shapes %v and %v",
+			maxMatMulDepth, a, b)
 	}
-	if m := op.Rescale.Multiplier; m < 0 || m >= 1<<15 || op.Rescale.Rounding != quantizers.HalfUp {
+	m := op.Rescale.Multiplier
+	if m < 0 || m >= 1<<15 || op.Rescale.Rounding != quantizers.HalfUp {
 		return nil, fmt.Errorf("want a multiplier of 15 bits that rounds once, got %+v", op.Rescale)
 	}
 	return []int{a[0], a[1], b[1]}, nil
@@ -49,14 +51,16 @@ const exactDepth = 256
 // compile multiplies the codes as float32, a byte at a time.
 func (op *MatMul) compile(l *Layer) routine {
 	stack, rows, columns, depth := l.Output.Shape[0], l.Output.Shape[1], l.Output.Shape[2], l.Inputs[0].Channels()
-	product := kernel.NewProduct(rows, min(depth, exactDepth), columns, kernel.Strides{RowA: depth, DepthA: 1, B: columns, C: columns})
+	strides := kernel.Strides{RowA: depth, DepthA: 1, B: columns, C: columns}
+	product := kernel.NewProduct(rows, min(depth, exactDepth), columns, strides)
 	rescale, out := newScaler(op.Rescale), l.Output.Format
 	return func(y []byte, x [][]byte, s *parallel.Scratch) {
 		for i := range stack {
 			s.Reset()
 			a, bytesA := split(parallel.View[int16](x[0])[i*rows*depth:][:rows*depth], s)
 			b, bytesB := split(parallel.View[int16](x[1])[i*columns*depth:][:columns*depth], s)
-			flipped, partial, sums := parallel.Borrow[float32](s, depth*columns), parallel.Borrow[float32](s, rows*columns), parallel.Borrow[int64](s, rows*columns)
+			flipped := parallel.Borrow[float32](s, depth*columns)
+			partial, sums := parallel.Borrow[float32](s, rows*columns), parallel.Borrow[int64](s, rows*columns)
 			clear(sums)
 			for q, b := range b[:bytesB] {
 				kernel.Transpose(flipped, columns, b, depth, columns, depth)

@@ -79,7 +79,8 @@ func (m *Model) elements() (given, computed int) {
 		given += t.Size()
 	}
 	for _, l := range m.Layers {
-		if computed += l.Output.Size(); l.Weights() != nil {
+		computed += l.Output.Size()
+		if l.Weights() != nil {
 			given += len(l.Weights().Codes)
 		}
 		if conv, ok := l.Op.(*Conv); ok {
@@ -177,7 +178,8 @@ func (t *Tensor) validate() error {
 	case t.Scales != nil && len(t.Scales) != t.Channels():
 		return fmt.Errorf("tensor %q: want %d scales, got %d", t.Name, t.Channels(), len(t.Scales))
 	case t.Type > Int32 || t.Min > t.Max || min(t.Min, t.Zero) < lo || max(t.Max, t.Zero) > hi:
-		return fmt.Errorf("tensor %q: codes %d to %d with zero at %d do not fit an %v", t.Name, t.Min, t.Max, t.Zero, t.Type)
+		return fmt.Errorf("tensor %q: codes %d to %d with zero at %d do not fit an %v",
+			t.Name, t.Min, t.Max, t.Zero, t.Type)
 	case t.Constant != nil && len(t.Constant) != t.Size():
 		return fmt.Errorf("tensor %q: want %d codes, got %d", t.Name, t.Size(), len(t.Constant))
 	case t.Constant != nil && (slices.Min(t.Constant) < lo || slices.Max(t.Constant) > hi):
@@ -201,9 +203,11 @@ func (l *Layer) expect(inputs int) error {
 
 // expectAligned is expect for a layer that passes codes on unchanged.
 func (l *Layer) expectAligned(inputs int) error {
+	out := l.Output
 	for _, t := range l.Inputs {
-		if out := l.Output; t.Scale != out.Scale || t.Zero != out.Zero {
-			return fmt.Errorf("want input %q at scale %v and zero point %d, got %v and %d", t.Name, out.Scale, out.Zero, t.Scale, t.Zero)
+		if t.Scale != out.Scale || t.Zero != out.Zero {
+			return fmt.Errorf("want input %q at scale %v and zero point %d, got %v and %d",
+				t.Name, out.Scale, out.Zero, t.Scale, t.Zero)
 		}
 	}
 	return l.expect(inputs)

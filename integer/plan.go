@@ -49,7 +49,7 @@ func (m *Model) PlanWork(align int, work map[*Layer]int) *Plan {
 			spaces[l] = memory.Open(step, work[l])
 		}
 		for _, in := range l.Inputs {
-			if b := tensors[p.Home(in)]; b != nil {
+			if b, ok := tensors[p.Home(in)]; ok {
 				b.Hold(step, in.Bytes())
 			}
 		}

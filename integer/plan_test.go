@@ -36,10 +36,12 @@ func TestPlanKeepsWhatIsAlive(t *testing.T) {
 			for _, x := range append(slices.Clone(l.Inputs), l.Output) {
 				x = p.Home(x)
 				offset, inside := p.Offset[x]
-				if outside := x.Constant != nil || slices.Contains(m.Inputs, x) || slices.Contains(m.Outputs, x); inside == outside {
+				outside := x.Constant != nil || slices.Contains(m.Inputs, x) || slices.Contains(m.Outputs, x)
+				if inside == outside {
 					t.Fatalf("seed %d: tensor %q: in the arena %v, outside it %v", seed, x.Name, inside, outside)
 				}
-				if inside && slices.ContainsFunc(arena[offset:][:x.Bytes()], func(writer any) bool { return writer != x }) {
+				other := func(writer any) bool { return writer != x }
+				if inside && slices.ContainsFunc(arena[offset:][:x.Bytes()], other) {
 					t.Fatalf("seed %d: tensor %q is overwritten by layer %q", seed, x.Name, l.Name)
 				}
 			}

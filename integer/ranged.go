@@ -52,11 +52,11 @@ func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (Ra
 	}
 	switch codes := inputs[0].Codes.(type) {
 	case []uint8:
-		out.Codes, err = joinRanged(out, inputs, c.Axis, 0, math.MaxUint8, func(r kernel.Rerange) recoder[uint8] { return r.Uint8 })
+		out.Codes, err = quint8.join(out, inputs, c.Axis)
 	case []int32:
 		out.Max = max(-out.Min, out.Max)
 		out.Min = -out.Max
-		out.Codes, err = joinRanged(out, inputs, c.Axis, math.MinInt32, math.MaxUint32, func(r kernel.Rerange) recoder[int32] { return r.Int32 })
+		out.Codes, err = qint32.join(out, inputs, c.Axis)
 	default:
 		err = fmt.Errorf("want codes of []uint8 or []int32, got %T", codes)
 	}
@@ -69,9 +69,20 @@ func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (Ra
 // cachedCodes is the most int32 codes whose reader may still find them in a cache.
 const cachedCodes = 4 << 20
 
-// joinRanged returns the codes of out. Those of T begin at least and take so
-// many steps.
-func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis int, least float32, steps float64, recoderOf func(kernel.Rerange) recoder[T]) ([]T, error) {
+// A rangedType is one of TensorFlow's types of code.
+type rangedType[T uint8 | int32] struct {
+	least   float32 // code
+	steps   float64 // from there to the greatest
+	recoder func(kernel.Rerange) recoder[T]
+}
+
+var (
+	quint8 = rangedType[uint8]{0, math.MaxUint8, func(r kernel.Rerange) recoder[uint8] { return r.Uint8 }}
+	qint32 = rangedType[int32]{math.MinInt32, math.MaxUint32, func(r kernel.Rerange) recoder[int32] { return r.Int32 }}
+)
+
+// join returns the codes of out.
+func (q rangedType[T]) join(out RangedTensor, inputs []RangedTensor, axis int) ([]T, error) {
 	var parts [][]T
 	var recode []recoder[T]
 	for i, t := range inputs {
@@ -79,20 +90,23 @@ func joinRanged[T uint8 | int32](out RangedTensor, inputs []RangedTensor, axis i
 		if !ok || !fills(len(codes), t.Shape) {
 			return nil, fmt.Errorf("input %d: want a %T that fills shape %v, got a %T", i, codes, t.Shape, t.Codes)
 		}
-		r := rerange(t, out, least, steps)
+		r := rerange(t, out, q.least, q.steps)
 		r.Around = shapes.Size(out.Shape) > cachedCodes
 		if t.Min > t.Max || !kernel.Finite([]float32{r.Step, r.Offset, r.Gain, r.Base}) {
-			return nil, fmt.Errorf("input %d: cannot requantize the range %v to %v to the range %v to %v", i, t.Min, t.Max, out.Min, out.Max)
+			return nil, fmt.Errorf("input %d: cannot requantize the range %v to %v to the range %v to %v",
+				i, t.Min, t.Max, out.Min, out.Max)
 		}
-		if recode = append(recode, nil); t.Min != out.Min || t.Max != out.Max {
-			recode[i] = recoderOf(r)
+		recode = append(recode, nil)
+		if t.Min != out.Min || t.Max != out.Max {
+			recode[i] = q.recoder(r)
 		}
 		if len(codes) > 0 {
 			parts = append(parts, codes)
 		}
 	}
 	y, _ := out.Codes.([]T)
-	if n := shapes.Size(out.Shape); y == nil || cap(y) < n {
+	n := shapes.Size(out.Shape)
+	if y == nil || cap(y) < n {
 		y = parallel.Make[T](n)[:n:n]
 	} else {
 		y = y[:n]
@@ -113,6 +127,7 @@ func fills(n int, shape []int) bool {
 	return size == float64(n) && slices.Min(shape) >= 0
 }
 
+// rerange returns the constants of TensorFlow's requantization, rounded where it rounds them.
 func rerange(from, to RangedTensor, least float32, steps float64) kernel.Rerange {
 	away := func(x float32) float32 { return float32(math.Round(float64(x))) }
 	r := kernel.Rerange{Step: float32(float64(from.Max-from.Min) / steps), Offset: from.Min}

@@ -31,7 +31,8 @@ type rangedRecord struct {
 }
 
 func (r rangedRecord) tensor(signed bool) RangedTensor {
-	if r.Codes = r.Values; !signed {
+	r.Codes = r.Values
+	if !signed {
 		codes := make([]uint8, len(r.Values))
 		convert(codes, r.Values)
 		r.Codes = codes
@@ -46,7 +47,8 @@ func TestQuantizedConcatEqualsTensorFlow(t *testing.T) {
 		Inputs []rangedRecord
 		Output rangedRecord
 	}
-	if err := json.Unmarshal(oracle.Python(t, oracle.TensorFlow, "testdata/quantized_concat.py"), &cases); err != nil || len(cases) != 4000 {
+	recorded := oracle.Python(t, oracle.TensorFlow, "testdata/quantized_concat.py")
+	if err := json.Unmarshal(recorded, &cases); err != nil || len(cases) != 4000 {
 		t.Fatalf("got %d cases: %v", len(cases), err)
 	}
 	defer func(path string) { _ = kernel.Use(path) }(kernel.Path())
@@ -62,7 +64,8 @@ func TestQuantizedConcatEqualsTensorFlow(t *testing.T) {
 			}
 			var err error
 			got, err = QuantizedConcat{c.Axis}.Reuse(got, inputs...)
-			if want := c.Output.tensor(c.Signed); err != nil || !reflect.DeepEqual(got, want) {
+			want := c.Output.tensor(c.Signed)
+			if err != nil || !reflect.DeepEqual(got, want) {
 				t.Fatalf("%s, case %d: got %.300s, %v; want %.300s", path, i, fmt.Sprint(got), err, fmt.Sprint(want))
 			}
 		}
@@ -117,7 +120,8 @@ func TestLargeQuantizedConcatEqualsItsRows(t *testing.T) {
 				parts[i].Shape, parts[i].Codes = []int{width}, parts[i].Codes.([]int32)[row*width:][:width]
 			}
 			want, err := QuantizedConcat{}.Apply(parts...)
-			if got := whole.Codes.([]int32)[row*whole.Shape[1]:][:whole.Shape[1]]; err != nil || !reflect.DeepEqual(got, want.Codes) {
+			got := whole.Codes.([]int32)[row*whole.Shape[1]:][:whole.Shape[1]]
+			if err != nil || !reflect.DeepEqual(got, want.Codes) {
 				t.Fatalf("widths %v, row %d: got %v, want %v, %v", widths, row, got, want.Codes, err)
 			}
 		}

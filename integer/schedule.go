@@ -11,8 +11,8 @@ import (
 // A routine computes one sample of a layer on the raw memory of its tensors.
 type routine func(y []byte, x [][]byte, s *parallel.Scratch)
 
-// A coded op can be steps of a [engine.Pipeline], which is faster than a routine.
-type coded interface {
+// An accelerated op can run in an [engine.Pipeline], which is faster than a routine.
+type accelerated interface {
 	// engineOp returns nil if the layer needs its routine.
 	engineOp(l *Layer) engine.Op
 }
@@ -20,17 +20,17 @@ type coded interface {
 // A schedule says how each layer runs, and where each tensor is.
 type schedule struct {
 	pipeline *engine.Pipeline
-	tasks    []task
+	tasks    []task // by layer
 	// offsets places the tensors in the pipeline's memory. One that passes only
-	// between the pipeline's steps is not there, but framed as its readers like.
+	// within the pipeline is not there, but in the frame that its readers want.
 	offsets map[*Tensor]int
 }
 
-// A task is a layer's routine, or else its steps in the pipeline.
+// A task is a layer's routine, or else its dispatches in the pipeline.
 type task struct {
 	routine    routine
-	first, end int
-	until      int // the end of the layers that can run as one with it
+	first, end int // of the dispatches
+	until      int // the layer after those that run in one go with this one
 }
 
 func newSchedule(m *Model) *schedule {
@@ -38,36 +38,63 @@ func newSchedule(m *Model) *schedule {
 	ops := make([]engine.Op, len(m.Layers))
 	parallel.For(len(m.Layers), func(i int, _ *parallel.Scratch) {
 		l := m.Layers[i]
-		if op, ok := l.Op.(coded); ok {
+		if op, ok := l.Op.(accelerated); ok {
 			ops[i] = op.engineOp(l)
 		}
 		if ops[i] == nil {
 			s.tasks[i].routine = l.Op.compile(l)
 		}
 	})
+	weights := 0
+	for i, l := range m.Layers {
+		if ops[i] != nil && l.Weights() != nil {
+			weights += len(l.Weights().Codes)
+		}
+	}
+	s.pipeline = engine.NewPipeline(s.place(m), weights)
+	s.appendOps(m, ops)
 
-	frames, exposed, lastUse, weights := map[*Tensor]engine.Frame{}, map[*Tensor]bool{}, map[*Tensor]int{}, 0
+	for i := len(s.tasks) - 1; i >= 0; i-- {
+		t := &s.tasks[i]
+		t.until = i + 1
+		if t.routine == nil && i+1 < len(s.tasks) && s.tasks[i+1].routine == nil {
+			t.until = s.tasks[i+1].until
+		}
+	}
+	return s
+}
+
+// A usage is what the readers of a tensor need.
+type usage struct {
+	frames    []engine.Frame // one for each reader in the pipeline
+	exposed   bool           // a routine or the caller reads it, at its offset
+	lastLayer int
+}
+
+// usages takes each layer's op in the pipeline, or nil.
+func usages(m *Model, ops []engine.Op) map[*Tensor]usage {
+	all := map[*Tensor]usage{}
 	for _, t := range m.Outputs {
-		exposed[t] = true
+		all[t] = usage{exposed: true}
 	}
 	for i, l := range m.Layers {
 		for _, t := range l.Inputs {
-			lastUse[t] = i
+			u := all[t]
+			u.lastLayer = i
 			if ops[i] == nil {
-				exposed[t] = true
-			} else if f, ok := frames[t]; ok {
-				frames[t] = f.Join(ops[i].Frame())
+				u.exposed = true
 			} else {
-				frames[t] = ops[i].Frame()
+				u.frames = append(u.frames, ops[i].Frame())
 			}
-		}
-		if w := l.Weights(); w != nil && ops[i] != nil {
-			weights += len(w.Codes)
+			all[t] = u
 		}
 	}
+	return all
+}
 
-	s.pipeline = engine.NewPipeline(s.place(m), weights)
-	images := map[*Tensor]engine.Image{}
+// appendOps builds the pipeline from each layer's op, or nil.
+func (s *schedule) appendOps(m *Model, ops []engine.Op) {
+	uses, images := usages(m, ops), map[*Tensor]engine.Image{}
 	for i, l := range m.Layers {
 		s.tasks[i].first, s.tasks[i].end = s.pipeline.Len(), s.pipeline.Len()
 		if ops[i] == nil {
@@ -81,30 +108,25 @@ func newSchedule(m *Model) *schedule {
 			}
 			x = append(x, image)
 		}
-		y := l.Output.image()
-		if y.Frame, y.Min, y.Max = frames[l.Output], l.Output.Min, l.Output.Max; exposed[l.Output] {
+		y, use := l.Output.image(), uses[l.Output]
+		y.Frame, y.Min, y.Max = engine.JoinFrames(use.frames...), l.Output.Min, l.Output.Max
+		if use.exposed {
 			y = y.At(s.offsets[l.Output])
 		}
 		images[l.Output] = s.pipeline.Append(ops[i], y, x...)
 		s.tasks[i].end = s.pipeline.Len()
 		for _, t := range l.Inputs {
-			if lastUse[t] == i {
+			if uses[t].lastLayer == i {
 				s.pipeline.Release(images[t])
 				delete(images, t)
 			}
 		}
 	}
-	for i := len(s.tasks) - 1; i >= 0; i-- {
-		if s.tasks[i].until = i + 1; i+1 < len(s.tasks) && s.tasks[i].routine == nil && s.tasks[i+1].routine == nil {
-			s.tasks[i].until = s.tasks[i+1].until
-		}
-	}
-	return s
 }
 
 // place sets the offsets, and returns the bytes that they span.
 func (s *schedule) place(m *Model) int {
-	const cacheLine = 64
+	const cacheLine = parallel.CacheLine
 	plan, tensors := m.Plan(cacheLine), slices.Concat(m.Inputs, m.Outputs)
 	for _, l := range m.Layers {
 		tensors = append(append(tensors, l.Inputs...), l.Output)
@@ -128,5 +150,8 @@ func (t *Tensor) image() engine.Image {
 	if len(t.Shape) > 1 {
 		width = t.Shape[len(t.Shape)-2]
 	}
-	return engine.Image{Height: t.Size() / width / t.Channels(), Width: width, Channels: t.Channels(), Zero: t.Zero, Min: math.MinInt8, Max: math.MaxInt8}
+	return engine.Image{
+		Height: t.Size() / width / t.Channels(), Width: width, Channels: t.Channels(),
+		Zero: t.Zero, Min: math.MinInt8, Max: math.MaxInt8,
+	}
 }

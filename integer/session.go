@@ -44,9 +44,9 @@ func (e *Engine) NewSession() *Session {
 func (s *Session) Run() {
 	s.runner.Begin()
 	for i := 0; i < len(s.engine.tasks); {
-		t := &s.engine.tasks[i]
-		s.run(i, t.until)
-		i = t.until
+		end := s.engine.tasks[i].until
+		s.run(i, end)
+		i = end
 	}
 	s.runner.End()
 }
@@ -93,7 +93,8 @@ func (s *Session) RunLayer(i int) { s.run(i, i+1) }
 
 // run computes one layer that has a routine, or several that have none.
 func (s *Session) run(first, end int) {
-	if t := &s.engine.tasks[first]; t.routine == nil {
+	t := &s.engine.tasks[first]
+	if t.routine == nil {
 		s.runner.Run(t.first, s.engine.tasks[end-1].end)
 	} else {
 		s.scratch.Reset()

@@ -35,7 +35,7 @@ func (c *Curve) At(x int64) int64 {
 }
 
 // newCurve samples f from lo to hi, and moves each sample by half the error
-// of interpolating to the next. The conversions keep every step a float32.
+// of interpolating to the next. The conversions keep every operation in float32.
 func newCurve(f func(float32) float32, lo, hi float32) (c Curve) {
 	round := func(v float32) float32 { return float32(math.Round(float64(v))) }
 	const top = 2.0 / 65535
@@ -63,11 +63,12 @@ func (s *Softmax16) shape(l *Layer) ([]int, error) {
 	if err := cmp.Or(l.expect(1), checkRescales(s.Rescale)); err != nil {
 		return nil, err
 	}
-	if out := l.Output; out.Type != Int16 || out.Format != Probability16 {
+	out := l.Output
+	if out.Type != Int16 || out.Format != Probability16 {
 		return nil, fmt.Errorf("want int16 output in format %v, got %v in %v", Probability16, out.Type, out.Format)
 	}
-	if n := l.Output.Channels(); n > 1<<15 {
-		return nil, fmt.Errorf("want at most %d classes, got %d", 1<<15, n)
+	if out.Channels() > 1<<15 {
+		return nil, fmt.Errorf("want at most %d classes, got %d", 1<<15, out.Channels())
 	}
 	return l.Inputs[0].Shape, nil
 }

@@ -21,8 +21,8 @@ type Squash struct {
 
 const curveKnots = 513
 
-// NewSquash returns the function f, which Keras calls name, for codes with so
-// many fractional bits. Its format also covers the magnitude reach.
+// NewSquash returns the function f, which Keras calls name, for codes with that
+// many fractional bits. The result's format holds f's values, and any up to ±reach.
 func NewSquash(name string, f func(float32) float32, bits int, reach float64) Squash {
 	var values [curveKnots]float64
 	for i := range values {
@@ -45,7 +45,8 @@ func (s *Squash) check() error {
 		return nil
 	}
 	if s.Function != "" || len(s.Curve) != curveKnots || s.Bits < minSumBits || s.Bits > 15 {
-		return fmt.Errorf("want a sigmoid, tanh or a curve of %d knots, got %q with %d knots and %d bits", curveKnots, s.Function, len(s.Curve), s.Bits)
+		return fmt.Errorf("want a sigmoid, tanh or a curve of %d knots, got %q with %d knots and %d bits",
+			curveKnots, s.Function, len(s.Curve), s.Bits)
 	}
 	for _, knot := range s.Curve {
 		if knot < -1<<15 || knot > 1<<15 {
@@ -62,7 +63,8 @@ func (s *Squash) Table(bits int) []int32 {
 		base, next := int64(s.Curve[256+x>>7]), int64(s.Curve[257+x>>7])
 		return min(base+((next-base)*(x&127)+64)>>7, math.MaxInt16)
 	}
-	switch stretch := sigmoid16.Binary(bits); s.Function {
+	stretch := sigmoid16.Binary(bits)
+	switch s.Function {
 	case "sigmoid":
 		f = sigmoid16.Logistic(stretch)
 	case "tanh":

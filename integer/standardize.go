@@ -35,10 +35,12 @@ func NewStandardize(in, out quantizers.Format, n int, uncentred bool, epsilon, g
 	for bits := 12; bits > -16; bits-- {
 		op.Up, op.Down = 1<<max(bits, 0), 1<<max(-bits, 0)
 		unit := math.Ldexp(float64(in.Scale), -bits)
-		floor, ratio := max(math.Round(float64(n)*epsilon/unit/unit), 1), 2*gain*math.Sqrt(float64(n))/float64(out.Scale)
+		floor := max(math.Round(float64(n)*epsilon/unit/unit), 1)
+		ratio := 2 * gain * math.Sqrt(float64(n)) / float64(out.Scale)
 		_, exponent := math.Frexp(ratio)
 		op.Divisor = 1 << min(max(14-exponent, 0), 14)
-		op.Epsilon, op.Multiplier = int32(min(floor, math.MaxInt32)), int32(min(math.Round(ratio*float64(op.Divisor)), math.MaxInt32))
+		op.Epsilon = int32(min(floor, math.MaxInt32))
+		op.Multiplier = int32(min(math.Round(ratio*float64(op.Divisor)), math.MaxInt32))
 		if op.fits(in, n) {
 			break
 		}
@@ -56,7 +58,8 @@ func (op *Standardize) fits(in quantizers.Format, n int) bool {
 		deviation = largest/2 + 1
 	}
 	squares := float64(n)*deviation*deviation + float64(op.Epsilon)
-	return max(reach, reach/float64(op.Down)*float64(n), squares, largest*float64(op.Multiplier), 0x1p16*float64(op.Divisor)) < math.MaxInt32
+	sum := reach / float64(op.Down) * float64(n)
+	return max(reach, sum, squares, largest*float64(op.Multiplier), 0x1p16*float64(op.Divisor)) < math.MaxInt32
 }
 
 func (op *Standardize) shape(l *Layer) ([]int, error) {
@@ -65,7 +68,8 @@ func (op *Standardize) shape(l *Layer) ([]int, error) {
 	}
 	in := l.Inputs[0]
 	if min(op.Up, op.Down, op.Epsilon, op.Divisor) < 1 || op.Multiplier < 0 || !op.fits(in.Format, in.Channels()) {
-		return nil, fmt.Errorf("want positive constants with which vectors of %d codes fit 32 bits, got %+v", in.Channels(), *op)
+		return nil, fmt.Errorf("want positive constants with which vectors of %d codes fit 32 bits, got %+v",
+			in.Channels(), *op)
 	}
 	return in.Shape, nil
 }
@@ -76,7 +80,8 @@ func (op *Standardize) compile(l *Layer) routine {
 		for at := 0; at < len(y); at += n {
 			e, sum := y[at:][:n], int32(0)
 			for i, code := range x[0][at:][:n] {
-				if e[i] = (code - zero) * op.Up; op.Down != 1 {
+				e[i] = (code - zero) * op.Up
+				if op.Down != 1 {
 					e[i] /= op.Down
 				}
 				sum += e[i]

@@ -61,7 +61,8 @@ func (c *Conv) shape(l *Layer) ([]int, error) {
 	}
 	in := l.Inputs[0]
 	if c.Groups < 1 || in.Channels()%c.Groups != 0 || len(c.Channels)%c.Groups != 0 {
-		return nil, fmt.Errorf("%d groups do not divide %d input and %d output channels", c.Groups, in.Channels(), len(c.Channels))
+		return nil, fmt.Errorf("%d groups do not divide %d input and %d output channels",
+			c.Groups, in.Channels(), len(c.Channels))
 	}
 	return shape, c.check(l, c.Taps()*in.Channels()/c.Groups)
 }
@@ -106,12 +107,16 @@ func (w *Weights) check(l *Layer, depth int) error {
 	}
 	for row := range depth {
 		for c, code := range w.Codes[row*n:][:n] {
-			if byteCode := int32(code) * w.Channels[c].Factor; !w.holds(code) || byteCode != int32(int8(byteCode)) {
-				return fmt.Errorf("channel %d: weight %d with factor %d does not fit %d bits in a byte", c, code, w.Channels[c].Factor, w.Bits)
+			factor := w.Channels[c].Factor
+			byteCode := int32(code) * factor
+			if !w.holds(code) || byteCode != int32(int8(byteCode)) {
+				return fmt.Errorf("channel %d: weight %d with factor %d does not fit %d bits in a byte",
+					c, code, factor, w.Bits)
 			}
 		}
 	}
-	if need, have := w.AccumulatorBits(in.Format), in.Type.AccumulatorBits(); need > have {
+	need, have := w.AccumulatorBits(in.Format), in.Type.AccumulatorBits()
+	if need > have {
 		return fmt.Errorf("the accumulator can need %d bits, and has %d", need, have)
 	}
 	return nil

@@ -34,7 +34,8 @@ func run(path string, in io.Reader, out io.Writer) error {
 		return err
 	}
 	if len(model.Inputs) != 1 || len(model.Outputs) != 1 {
-		return fmt.Errorf("%s: want one input and one output, got %d and %d", path, len(model.Inputs), len(model.Outputs))
+		return fmt.Errorf("%s: want one input and one output, got %d and %d",
+			path, len(model.Inputs), len(model.Outputs))
 	}
 	engine, err := integer.NewEngine(model)
 	if err != nil {

@@ -27,7 +27,8 @@ func TestSmallBuildGivesTheSameAnswers(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "small.exe")
 	oracle.Run(t, "go", "build", "-tags", "notensor", "-ldflags=-s -w", "-o", program, ".")
 	const promised = 6_000_000 // bytes, in docs/library.md
-	if size := must(os.Stat(program)).Size(); size >= promised {
+	size := must(os.Stat(program)).Size()
+	if size >= promised {
 		t.Errorf("the program has %d bytes, want under %d", size, promised)
 	}
 

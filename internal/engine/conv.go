@@ -112,7 +112,7 @@ func (c *Conv) emitProduct(p *Pipeline, word wordType, y, x Image) Image {
 	// Threads that keep to their rows from layer to layer have little to fetch from each
 	// other. But each reads all the weights, so with few rows they split the panels.
 	byRows := func(parts int) bool { return len(panels) < parts || len(pixels) >= 8*parts && y.Height >= parts }
-	p.addStage(time, max(len(panels), y.Height), func(parts, part int) []call {
+	p.addDispatch(time, max(len(panels), y.Height), func(parts, part int) []call {
 		if !byRows(parts) {
 			first, end := parallel.Split(len(panels), parts, part)
 			return multiply(part, panels[first:end], pixels)

@@ -17,7 +17,7 @@ func (p *Pipeline) copied(x Image, f Frame, elements, size int) (Image, func()) 
 	y.Frame, y.dependencies = f, dependencies{}
 	y = p.place(y.arranged(elements, size))
 	p.copyImage(y, x)
-	y.made = len(p.stages)
+	y.made = len(p.dispatches)
 	return y, func() { p.Release(y) }
 }
 
@@ -47,13 +47,13 @@ func (p *Pipeline) flatOutput(y Image, pitch int) Image {
 	return p.place(y)
 }
 
-// copyImage appends a stage that copies an image of bytes to another arrangement.
+// copyImage appends a dispatch that copies an image of bytes to another arrangement.
 func (p *Pipeline) copyImage(y, x Image) {
 	n := x.Channels
 	if y.pitch == x.pitch*y.size {
 		n = x.pitch
 	}
-	p.addRowStage(4*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
+	p.addRowDispatch(4*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
 		pixels := addresses(top, bottom, x.Width, func(i, j int) address {
 			return address{src: x.offset(i, j), dst: y.offset(i, j)}
 		})

@@ -34,7 +34,7 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 		c.packLanewise(p, word, constants[at:][:header], constants[at+header:], x, channel, taps)
 	}
 
-	p.addRowStage(y.Height*len(strips)*2*(len(taps)+2), y, func(top, bottom int) (calls []call) {
+	p.addRowDispatch(y.Height*len(strips)*2*(len(taps)+2), y, func(top, bottom int) (calls []call) {
 		// A band is short enough that the next strip finds its lines in the cache. With
 		// several threads it is shorter, or a core would prefetch rows that another is writing.
 		band := 64

@@ -1,7 +1,7 @@
 // Package engine compiles layers on int8 codes to a [Pipeline], and runs it.
 //
-// A pipeline is a list of stages, and a stage is calls of microkernels with
-// every offset and constant worked out beforehand. A microkernel goes from codes
+// A pipeline is a list of dispatches. Each makes one image, by calls of microkernels
+// with every offset and constant worked out beforehand. A microkernel goes from codes
 // to codes within its registers. Each has a plain Go form, which defines it, and
 // vector forms that the generator in ../kernel/_asm writes for x86 and arm64.
 // All give the same integers. The instruction set is that of [kernel.Path].
@@ -16,8 +16,8 @@
 //   - The epilogue is what a microkernel does with its sums: requantize, saturate, store.
 //   - An image's [Frame] is its border and the order of its columns. Its lift is
 //     what is added to each code in memory, as a rule to make it unsigned.
-//   - A part is one thread's share of a stage. A granularity is one of several
-//     ways to cut the stages into parts, from the finest to one that uses one thread.
+//   - A part is one thread's share of a dispatch. A granularity is one of several
+//     ways to cut the dispatches into parts, from the finest to one that uses one thread.
 package engine
 
 //go:generate go -C ../kernel/_asm run . -pkg engine

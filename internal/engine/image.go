@@ -15,8 +15,8 @@ type Image struct {
 	placed   bool // it has memory
 	borrowed bool // that memory goes back to the pipeline's pool
 	at, room int  // the offset of that memory, and its size
-	idleFrom int  // the stage from which no other image uses that memory
-	made     int  // the stage from which this image is complete
+	idleFrom int  // the dispatch from which no other image uses that memory
+	made     int  // the dispatch from which this image is complete
 	dependencies
 
 	lift int32 // an element in memory is a code plus lift
@@ -33,15 +33,20 @@ type Frame struct {
 	split int
 }
 
-// Join returns a frame that suits the readers of both.
-func (f Frame) Join(g Frame) Frame {
-	for axis, pad := range g.pad {
-		f.pad[axis] = [2]int{max(f.pad[axis][0], pad[0]), max(f.pad[axis][1], pad[1])}
+// JoinFrames returns a frame that suits the readers of them all: with the widest
+// border on each side, and split only if all are split alike.
+func JoinFrames(frames ...Frame) (joined Frame) {
+	for i, f := range frames {
+		for axis, pad := range f.pad {
+			joined.pad[axis] = [2]int{max(joined.pad[axis][0], pad[0]), max(joined.pad[axis][1], pad[1])}
+		}
+		if i == 0 {
+			joined.split = f.split
+		} else if f.split != joined.split {
+			joined.split = 0
+		}
 	}
-	if f.split != g.split {
-		f.split = 0
-	}
-	return f
+	return joined
 }
 
 // At returns the image as an ordinary tensor at an offset in the reserved
@@ -75,7 +80,7 @@ func (m Image) offset(y, x int) int {
 }
 
 // has reports whether the image is in a frame that is as good as f.
-func (m Image) has(f Frame) bool { return m.Join(f) == m.Frame && m.split == f.split }
+func (m Image) has(f Frame) bool { return JoinFrames(m.Frame, f) == m.Frame && m.split == f.split }
 
 func (m Image) bordered() bool { return m.pad != [2][2]int{} }
 

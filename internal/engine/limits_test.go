@@ -29,7 +29,7 @@ func (r trial) uses(counts map[string]int) {
 			continue
 		}
 		counts[name] += 0
-		for _, s := range p.stages {
+		for _, s := range p.dispatches {
 			for _, c := range s[serial].parts[0] {
 				called := func(f microkernel) bool { return address(f) == address(c.run) }
 				counts[name] += flag(slices.ContainsFunc(microkernels, called))
@@ -86,7 +86,7 @@ func TestLayersAtTheirLimits(t *testing.T) {
 }
 
 // TestThreadsWaitWhereTheyMust runs separable blocks with sums, many of whose
-// stages have no barrier. The race detector sees any that needs one.
+// dispatches have no barrier. The race detector sees any that needs one.
 func TestThreadsWaitWhereTheyMust(t *testing.T) {
 	const room, side, channels = 1 << 13, 12, 16
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
@@ -121,8 +121,8 @@ func TestThreadsWaitWhereTheyMust(t *testing.T) {
 			p.Release(skip.Image)
 			p.Release(mixed.Image)
 		}
-		if !slices.ContainsFunc(p.stages, func(s stage) bool { return s[0].noBarrier }) {
-			t.Error("every stage waits")
+		if !slices.ContainsFunc(p.dispatches, func(s dispatch) bool { return s[0].noBarrier }) {
+			t.Error("every dispatch waits")
 		}
 		runner := p.NewRunner()
 		copy(runner.Memory, parallel.View[byte](first.codes))
@@ -147,7 +147,7 @@ func TestThreadsWaitForAReshapedImage(t *testing.T) {
 	y.Height, y.Width = 9, 16
 	sum, z := r.sum(y, y)
 	p.Append(sum, z.Image, y.At(room), y.At(room))
-	if p.stages[p.Len()-1][0].noBarrier {
+	if p.dispatches[p.Len()-1][0].noBarrier {
 		t.Error("a thread does not wait for rows that another makes")
 	}
 }

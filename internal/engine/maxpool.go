@@ -26,7 +26,7 @@ func (c MaxPool) emit(p *Pipeline, y Image, operands []Image) Image {
 	walk, constants := newFlatWalk(g, p, y, x, shapes.Ramp(g.Taps(), 1)), p.constants(2*p.bytes())
 	shapes.Fill(constants, byte(-least-x.lift))
 	shapes.Fill(constants[p.bytes():], byte(y.Min-least))
-	p.addRowStage(y.Height*len(walk.strips)*2*g.Taps(), y, func(top, bottom int) []call {
+	p.addRowDispatch(y.Height*len(walk.strips)*2*g.Taps(), y, func(top, bottom int) []call {
 		largest := p.call(p.largest, walk.rows(top, bottom), 2, 1)
 		largest.constants, largest.depth, largest.epilogue = constants, walk.depth, saturate(least, least, y.Max, y)
 		return []call{largest}

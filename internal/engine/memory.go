@@ -31,7 +31,7 @@ func (p *Pipeline) place(m Image) Image {
 		// Centre the codes in the byte, which leaves room to add a weight or another code.
 		m.lift += p.word.limits().lo + (256-(hi-lo))/2
 	}
-	barrier := p.lastBarrier(len(p.stages)-1, 0)
+	barrier := p.lastBarrier(len(p.dispatches)-1, 0)
 	for i, free := range slices.Backward(p.pool) {
 		if free.suits(m) && (!m.eager || free.idleFrom <= barrier) {
 			p.pool = slices.Delete(p.pool, i, i+1)
@@ -46,7 +46,7 @@ func (p *Pipeline) place(m Image) Image {
 	return m
 }
 
-// scratch returns the offset of at least that many bytes, which are a part's own during a stage.
+// scratch returns the offset of at least that many bytes, which are a part's own during a dispatch.
 func (p *Pipeline) scratch(part, bytes int) int {
 	if p.scratches[part].room < bytes {
 		const gap = 16 << 10 // keeps a core from prefetching what another is writing

@@ -120,7 +120,8 @@ func pack[W weight](p *Pipeline, pn *panel, w wordType, headerRows int, matrices
 			at := t.offset - int(pn.depth[k])
 			vectors, element := pn.constants[m*pn.size+pn.header+k*row:], at%4/w.size()
 			for j, weight := range t.weights {
-				switch column := columns[t.first+j]; {
+				column := columns[t.first+j]
+				switch {
 				case halved:
 					addHalf(vectors[:row], w, column, element, int16(weight))
 				case pn.words == 2 && column%2 != at/4: // a crossed tile sums this in the neighbouring lane

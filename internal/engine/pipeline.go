@@ -12,12 +12,12 @@ import (
 // use, each user with a [Runner] of their own.
 type Pipeline struct {
 	*kernelSet
-	stages  []stage
-	settled int // the number of stages up to the last that writes to the reserved memory
+	dispatches []dispatch
+	settled    int // the number of dispatches up to the last that writes to the reserved memory
 
 	threads int
 	// For each granularity: the least time that a part must take, and the sum
-	// over the stages of their longest part's. Times count vector instructions.
+	// over the dispatches of their longest part's. Times count vector instructions.
 	minPartTime, times [granularities]int
 
 	size      int           // of the memory that it runs in
@@ -34,7 +34,7 @@ type Pipeline struct {
 type Op interface {
 	// Frame returns the frame that spares the op a copy of its input.
 	Frame() Frame
-	// emit appends the op's stages, and returns where they leave the result that y describes.
+	// emit appends the op's dispatches, and returns where they leave the result that y describes.
 	emit(p *Pipeline, y Image, x []Image) Image
 }
 
@@ -68,7 +68,7 @@ func (p *Pipeline) Append(op Op, y Image, x ...Image) Image {
 		p.Release(result)
 		result = y
 	}
-	result.made = len(p.stages)
+	result.made = len(p.dispatches)
 	if y.placed {
 		p.settled = result.made
 	}
@@ -78,10 +78,10 @@ func (p *Pipeline) Append(op Op, y Image, x ...Image) Image {
 // Release says that no later op reads the image.
 func (p *Pipeline) Release(m Image) {
 	if m.borrowed {
-		m.idleFrom = len(p.stages)
+		m.idleFrom = len(p.dispatches)
 		p.pool = append(p.pool, m)
 	}
 }
 
-// Len returns the number of stages so far.
-func (p *Pipeline) Len() int { return len(p.stages) }
+// Len returns the number of dispatches so far.
+func (p *Pipeline) Len() int { return len(p.dispatches) }

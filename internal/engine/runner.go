@@ -10,7 +10,7 @@ import (
 // A Runner runs a [Pipeline] in memory of its own, without allocating. It is not
 // safe for concurrent use.
 //
-// Its threads go through the stages together, each keeping to one part, and
+// Its threads go through the dispatches together, each keeping to one part, and
 // publish their progress in cache lines of their own. The caller's thread has
 // part 0. It takes over the part of any thread that is late, so a run ends even
 // if no worker ever wakes.
@@ -26,14 +26,14 @@ type Runner struct {
 
 // A job is what the threads read at the start of a run.
 type job struct {
-	stages      []stage
+	dispatches  []dispatch
 	granularity int
-	before      int64 // the number of stages in earlier runs, from which progress counts on
+	before      int64 // the number of dispatches in earlier runs, from which progress counts on
 	memory      []byte
 	_           [2*parallel.CacheLine - 64]byte // keeps other data off these cache lines
 }
 
-// A partProgress has the numbers of the last stage whose part was begun, and of the last
+// A partProgress has the numbers of the last dispatch whose part was begun, and of the last
 // that was done. Each has two cache lines to itself, since processors fetch lines in pairs.
 type partProgress struct {
 	begun, done struct {
@@ -50,32 +50,32 @@ func (p *Pipeline) NewRunner() *Runner {
 	return &Runner{Memory: memory, tuner: newTuner(p), pipeline: p, task: task, shared: j}
 }
 
-// Run runs the stages from first up to end.
+// Run runs the dispatches from first up to end.
 func (r *Runner) Run(first, end int) {
-	stages, parts := r.pipeline.stages[first:end], 1
-	for i := 0; i < len(stages) && r.granularity < serial; i++ {
-		parts = max(parts, len(stages[i][r.granularity].parts))
+	dispatches, parts := r.pipeline.dispatches[first:end], 1
+	for i := 0; i < len(dispatches) && r.granularity < serial; i++ {
+		parts = max(parts, len(dispatches[i][r.granularity].parts))
 	}
 	if parts > 1 {
 		j := r.shared
-		j.before += int64(len(j.stages))
-		j.stages, j.granularity = stages, r.granularity
+		j.before += int64(len(j.dispatches))
+		j.dispatches, j.granularity = dispatches, r.granularity
 		if parallel.Try(parts, r.task, &r.scratch) {
 			return
 		}
 	}
-	for i := range stages {
-		runCalls(stages[i][serial].parts[0], r.Memory)
+	for i := range dispatches {
+		runCalls(dispatches[i][serial].parts[0], r.Memory)
 	}
 }
 
-// work does one part of each stage that has that part. The stages between two
+// work does one part of each dispatch that has that part. The dispatches between two
 // barriers count as one.
 func (j *job) work(progress []partProgress, part int) {
-	var late uint64 // a bit for each part that the caller's thread took over in the last stage
+	var late uint64 // a bit for each part that the caller's thread took over in the last dispatch
 	last := -1
-	for k := 0; k < len(j.stages); last, k = k, j.next(k) {
-		if part >= len(j.stages[k][j.granularity].parts) {
+	for k := 0; k < len(j.dispatches); last, k = k, j.next(k) {
+		if part >= len(j.dispatches[k][j.granularity].parts) {
 			continue
 		}
 		if k > 0 {
@@ -87,7 +87,7 @@ func (j *job) work(progress []partProgress, part int) {
 		}
 		j.do(k, 0)
 		next := j.next(k)
-		if next < len(j.stages) && len(j.stages[next][j.granularity].parts) > 1 {
+		if next < len(j.dispatches) && len(j.dispatches[next][j.granularity].parts) > 1 {
 			progress[0].done.Store(j.number(k))
 		}
 	}
@@ -96,25 +96,25 @@ func (j *job) work(progress []partProgress, part int) {
 	}
 }
 
-// next returns the first stage after k that has a barrier before it.
+// next returns the first dispatch after k that has a barrier before it.
 func (j *job) next(k int) int {
-	for k++; k < len(j.stages) && j.stages[k][j.granularity].noBarrier; {
+	for k++; k < len(j.dispatches) && j.dispatches[k][j.granularity].noBarrier; {
 		k++
 	}
 	return k
 }
 
-// do runs a part of the stages from k up to the next barrier.
+// do runs a part of the dispatches from k up to the next barrier.
 func (j *job) do(k, part int) {
 	for end := j.next(k); k < end; k++ {
-		runCalls(j.stages[k][j.granularity].parts[part], j.memory)
+		runCalls(j.dispatches[k][j.granularity].parts[part], j.memory)
 	}
 }
 
-// number returns the number of stage k in a partProgress.
+// number returns the number of dispatch k in a partProgress.
 func (j *job) number(k int) int64 { return j.before + int64(k) + 1 }
 
-// try does a part of stage k, unless another thread has begun it.
+// try does a part of dispatch k, unless another thread has begun it.
 func (j *job) try(progress []partProgress, k, part int) bool {
 	s := &progress[part]
 	last := s.begun.Load()
@@ -126,12 +126,12 @@ func (j *job) try(progress []partProgress, k, part int) bool {
 	return true
 }
 
-// await returns when all parts of stage k are done. The caller's thread does those that
+// await returns when all parts of dispatch k are done. The caller's thread does those that
 // nobody has begun: after a short wait, or at once if their bit in late is set. It
 // returns the bits of those that it did.
 func (j *job) await(progress []partProgress, k, part int, late uint64) uint64 {
 	const patience = 1 << 12 // looks at another's progress, which take a microsecond or two in all
-	for other := range j.stages[k][j.granularity].parts {
+	for other := range j.dispatches[k][j.granularity].parts {
 		bit := uint64(1) << (other % 64)
 		wasLate := late&bit != 0
 		late &^= bit

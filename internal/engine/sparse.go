@@ -42,7 +42,7 @@ func (c *Conv) emitSparse(p *Pipeline, y, x Image) Image {
 		shapes.CopyRows(weights, row, c.weights[first:], c.Filters, c.Channels, filters)
 		panels = append(panels, pn)
 	}
-	p.addStage(rows*columns/p.bytes(), len(panels), func(parts, part int) []call {
+	p.addDispatch(rows*columns/p.bytes(), len(panels), func(parts, part int) []call {
 		list.dst = p.scratch(part, list.dstStride+rows+p.lanes)
 		first, end := parallel.Split(len(panels), parts, part)
 		for i := first; i < end; i++ {

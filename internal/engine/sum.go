@@ -58,7 +58,7 @@ func (c *Sum) emit(p *Pipeline, y Image, operands []Image) Image {
 	}
 	shapes.Fill(parallel.View[int32](vector(0)), start)
 	shapes.Fill(vector(5), 1)
-	p.addRowStage(16*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
+	p.addRowDispatch(16*y.bytes()/p.bytes(), y, func(top, bottom int) []call {
 		pixels := addresses(top, bottom, y.Width, func(i, j int) address {
 			return address{x[0].offset(i, j), y.offset(i, j), x[1].offset(i, j) - x[1].at}
 		})

@@ -27,7 +27,7 @@ const (
 	// The time between trials is restRatio times the length of one.
 	restRatio = 40
 	// The least that a pipeline takes, in vector instructions, to be worth sharing,
-	// and the most that sharing a stage can cost.
+	// and the most that sharing a dispatch can cost.
 	leastShared, mostOverhead = 1 << 15, 1 << 15
 )
 
@@ -35,7 +35,7 @@ func newTuner(p *Pipeline) tuner {
 	t := tuner{granularity: serial, left: trialRuns}
 	for g := 0; g < granularities && p.times[serial] >= leastShared; g++ {
 		// One thread is always a choice, since the other cores may be busy.
-		if g == serial || p.times[g] != p.times[g+1] && p.times[g] <= p.times[0]+len(p.stages)*mostOverhead {
+		if g == serial || p.times[g] != p.times[g+1] && p.times[g] <= p.times[0]+len(p.dispatches)*mostOverhead {
 			t.choices = append(t.choices, g)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 func TestTunerFollowsTheFastestGranularity(t *testing.T) {
 	times := [granularities]int{1 << 16, 1<<16 + 1, 1 << 17, 1 << 17}
-	tuner := newTuner(&Pipeline{times: times, stages: make([]stage, 10)})
+	tuner := newTuner(&Pipeline{times: times, dispatches: make([]dispatch, 10)})
 	for _, fastest := range []int{1, serial, 0} {
 		const runs = 20000
 		chosen := 0

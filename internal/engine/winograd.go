@@ -132,7 +132,7 @@ func (w *winograd) emit(y, x Image) Image {
 	byPanels := func(parts int) bool {
 		return panels >= parts && (y.Height*y.Width < 8*4*w.across*parts && weights > 2*bandBytes || rows < parts)
 	}
-	p.addStage(w.time, max(rows, panels), func(parts, part int) []call {
+	p.addDispatch(w.time, max(rows, panels), func(parts, part int) []call {
 		top, bottom, first, end := 0, rows, 0, panels
 		if byPanels(parts) {
 			first, end = parallel.Split(panels, parts, part)

@@ -1,9 +1,7 @@
 package parallel
 
 import (
-	"fmt"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,30 +16,17 @@ const spin = 300 * time.Microsecond
 var pool = struct {
 	owner sync.Mutex // held by the caller whose job is running
 	main  *job
-	// sides has a job for each thread, through which a task takes help. The caller's is first.
+	// sides has a job for each thread, the caller's first. A task that is running on
+	// that thread posts its own parts there, for idle threads to help with.
 	sides atomic.Pointer[[]*job]
 
-	hiring   sync.Mutex
+	hiring   sync.Mutex // held to start or wake workers
 	wake     chan struct{}
 	sleepers atomic.Int32
 	threads  atomic.Int32 // GOMAXPROCS, when workers were last sought
 }{main: new(job), wake: make(chan struct{}, 1<<16)}
 
 func init() { pool.sides.Store(&[]*job{new(job)}) }
-
-// A job fills one cache line, which a worker then fetches only once. Its owner takes
-// tasks from the first on and others from the last, so each tends to meet its data again.
-type job struct {
-	task    func(i int, s *Scratch)
-	count   int
-	claims  atomic.Int64           // tasks that are left, × claim, plus those that others took
-	running atomic.Int64           // tasks that are not done
-	failure atomic.Pointer[string] // set once a task has panicked
-	_       [24]byte
-}
-
-// claim is one task that is left, in a job's claims.
-const claim = 1 << 32
 
 var scratches = sync.Pool{New: func() any { return new(Scratch) }}
 
@@ -96,93 +81,7 @@ func (s *Scratch) Share(n int, task func(i int, s *Scratch)) bool {
 	return true
 }
 
-func (j *job) run(n int, task func(i int, s *Scratch), s *Scratch) {
-	j.task, j.count = task, n
-	j.running.Store(int64(n))
-	j.claims.Store(int64(n-1) * claim)
-	if j == pool.main {
-		recruit(n - 1)
-	} else {
-		recruit(n*int(pool.main.running.Load()) - 1)
-	}
-	returned := false
-	defer func() {
-		if !returned { // the panic goes on, with its own value and stack
-			j.fail("")
-			j.join(s)
-		}
-	}()
-	for i := 0; i == 0 || j.claimNext(); i++ {
-		j.do(i, s)
-	}
-	returned = true
-	if failure := j.join(s); failure != nil {
-		panic(*failure)
-	}
-}
-
-// claimNext takes a task for the job's owner, and reports whether one was left.
-func (j *job) claimNext() bool { return j.claims.Load() >= claim && j.claims.Add(-claim) >= 0 }
-
-// join waits until no thread is at the job, and returns its failure or nil.
-func (j *job) join(s *Scratch) *string {
-	for tries := 1; j.running.Load() > 0; tries++ {
-		if j == pool.main {
-			helpSides(s)
-		}
-		if tries%4096 == 0 {
-			runtime.Gosched()
-		}
-	}
-	j.task = nil
-	failure := j.failure.Load()
-	if failure != nil {
-		j.failure.Store(nil)
-	}
-	return failure
-}
-
-// fail ends a task that has panicked, and those that no thread has claimed.
-func (j *job) fail(message string) {
-	j.failure.CompareAndSwap(nil, &message)
-	for claims := j.claims.Load(); claims >= claim; claims = j.claims.Load() {
-		if j.claims.CompareAndSwap(claims, claims%claim) {
-			j.running.Add(-claims / claim)
-		}
-	}
-	j.running.Add(-1)
-}
-
-func (j *job) do(i int, s *Scratch) {
-	mark := s.Mark()
-	j.task(i, s)
-	s.Release(mark)
-	j.running.Add(-1)
-}
-
-// doForOwner is do on another thread than the owner's, to which it passes a panic.
-func (j *job) doForOwner(i int, s *Scratch) {
-	mark := s.Mark()
-	defer func() {
-		if value := recover(); value != nil {
-			s.Release(mark)
-			j.fail(fmt.Sprintf("%v\n\n%s", value, debug.Stack()))
-		}
-	}()
-	j.do(i, s)
-}
-
-// help does tasks of another thread's job, and reports whether there were any.
-func (j *job) help(s *Scratch) (worked bool) {
-	for j.claims.Load() >= claim {
-		if claims := j.claims.Add(1 - claim); claims >= 0 {
-			j.doForOwner(j.count-int(claims%claim), s)
-			worked = true
-		}
-	}
-	return worked
-}
-
+// helpSides is help for the parts that running tasks have posted.
 func helpSides(s *Scratch) (worked bool) {
 	for _, j := range *pool.sides.Load() {
 		worked = j.help(s) || worked
@@ -193,7 +92,7 @@ func helpSides(s *Scratch) (worked bool) {
 // recruit starts or wakes workers, if fewer are at hand than could help.
 func recruit(wanted int) {
 	awake := func() int { return len(*pool.sides.Load()) - 1 - int(pool.sleepers.Load()) }
-	if threads := int(pool.threads.Load()); awake() > 0 && awake() >= min(wanted, threads-1) {
+	if awake() > 0 && awake() >= min(wanted, int(pool.threads.Load())-1) {
 		return
 	}
 	pool.hiring.Lock()
@@ -212,6 +111,7 @@ func recruit(wanted int) {
 	}
 }
 
+// work is the life of a worker: it looks for tasks, and sleeps when it has long found none.
 func work(s *Scratch) {
 	for idle, tries := time.Now(), 1; ; tries++ {
 		if pool.main.help(s) || helpSides(s) {

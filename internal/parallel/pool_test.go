@@ -92,7 +92,8 @@ func TestParallelRunsEachTaskOnce(t *testing.T) {
 			For(3, func(int, *Scratch) { counts[i].Add(1) })
 		})
 		for i := range counts {
-			if got := counts[i].Load(); got != 3 {
+			got := counts[i].Load()
+			if got != 3 {
 				t.Fatalf("task %d of %d ran %d nested tasks, want 3", i, n, got)
 			}
 		}

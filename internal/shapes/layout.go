@@ -14,12 +14,13 @@ type Layout interface {
 	Moves(in []int) Moves
 }
 
-// Pad surrounds a tensor with zeros: so many before and after on each axis.
+// Pad surrounds a tensor with zeros. Amounts has how many go before and after, on each axis.
 type Pad struct{ Amounts [][2]int }
 
 // Shape implements [Layout].
 func (p Pad) Shape(in []int) ([]int, error) {
-	if len(p.Amounts) != len(in) || slices.ContainsFunc(p.Amounts, func(a [2]int) bool { return min(a[0], a[1]) < 0 || max(a[0], a[1]) > MaxElements }) {
+	invalid := func(a [2]int) bool { return min(a[0], a[1]) < 0 || max(a[0], a[1]) > MaxElements }
+	if len(p.Amounts) != len(in) || slices.ContainsFunc(p.Amounts, invalid) {
 		return nil, fmt.Errorf("cannot pad shape %v by %v", in, p.Amounts)
 	}
 	out := slices.Clone(in)
@@ -70,7 +71,8 @@ type Take struct {
 
 // Shape implements [Layout].
 func (t Take) Shape(in []int) ([]int, error) {
-	if t.Axis < 0 || t.Axis >= len(in) || len(t.Indices) == 0 || slices.Min(t.Indices) < 0 || slices.Max(t.Indices) >= in[t.Axis] {
+	outside := func(i int) bool { return i < 0 || i >= in[t.Axis] }
+	if t.Axis < 0 || t.Axis >= len(in) || len(t.Indices) == 0 || slices.ContainsFunc(t.Indices, outside) {
 		return nil, fmt.Errorf("cannot take %d positions on axis %d of shape %v", len(t.Indices), t.Axis, in)
 	}
 	out := slices.Clone(in)

@@ -7,7 +7,12 @@ import (
 
 func TestMovesCompose(t *testing.T) {
 	shape, x := []int{4, 3, 6}, Ramp(72, 1)
-	layouts := []Layout{Transpose{Order: []int{1, 0, 2}}, Transpose{Order: []int{2, 0, 1}}, Take{Axis: 0, Indices: []int{2, 2, 0}}, Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}}}
+	layouts := []Layout{
+		Transpose{Order: []int{1, 0, 2}},
+		Transpose{Order: []int{2, 0, 1}},
+		Take{Axis: 0, Indices: []int{2, 2, 0}},
+		Pad{Amounts: [][2]int{{1, 0}, {0, 2}, {}}},
+	}
 	moved := func(x []int, m Moves) []int {
 		y := make([]int, m.Run*len(m.From))
 		Move(y, x, m, -1)

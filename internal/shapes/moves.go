@@ -31,7 +31,8 @@ func (m Moves) Then(next Moves) Moves {
 // Move applies m to src, writing fill in the padding.
 func Move[T any](dst, src []T, m Moves, fill T) {
 	for i, from := range m.From {
-		switch run := dst[i*m.Run:][:m.Run]; {
+		run := dst[i*m.Run:][:m.Run]
+		switch {
 		case from < 0:
 			Fill(run, fill)
 		case m.Run == 1:
@@ -57,8 +58,13 @@ func Fill[T any](dst []T, v T) {
 // in the source, or in the padding if that is negative.
 func moves(offsets [][]int) Moves {
 	m := Moves{Run: 1, From: []int32{0}}
-	for len(offsets) > 0 && slices.Equal(offsets[len(offsets)-1], Ramp(len(offsets[len(offsets)-1]), m.Run)) {
-		m.Run *= len(offsets[len(offsets)-1])
+	// The last axes that are copied whole make one run.
+	for len(offsets) > 0 {
+		last := offsets[len(offsets)-1]
+		if !slices.Equal(last, Ramp(len(last), m.Run)) {
+			break
+		}
+		m.Run *= len(last)
 		offsets = offsets[:len(offsets)-1]
 	}
 	for _, axis := range offsets {

@@ -19,10 +19,13 @@ const MaxElements = 1 << 28
 
 // FillOpen replaces a −1 in shape by what the other axes leave of size.
 func FillOpen(shape []int, size int) {
-	if open := slices.Index(shape, -1); open >= 0 {
-		if shape[open] = 1; Check(shape) == nil {
-			shape[open] = size / Size(shape)
-		}
+	open := slices.Index(shape, -1)
+	if open < 0 {
+		return
+	}
+	shape[open] = 1
+	if Check(shape) == nil {
+		shape[open] = size / Size(shape)
 	}
 }
 
@@ -48,8 +51,10 @@ const (
 // CheckGrowth refuses to run a model whose few given elements, in inputs and
 // weights, would fill the memory with those that it computes.
 func CheckGrowth(given, computed int) error {
-	if limit := freeGrowth + maxGrowth*given; computed > limit {
-		return fmt.Errorf("the model computes %d values from %d inputs and weights, past the limit of %d", computed, given, limit)
+	limit := freeGrowth + maxGrowth*given
+	if computed > limit {
+		return fmt.Errorf("the model computes %d values from %d inputs and weights, past the limit of %d",
+			computed, given, limit)
 	}
 	return nil
 }
@@ -74,7 +79,8 @@ func Concat(axis int, in [][]int) ([]int, error) {
 	}
 	out := slices.Clone(in[0])
 	for _, shape := range in[1:] {
-		if len(shape) != len(out) || !slices.Equal(shape[:axis], out[:axis]) || !slices.Equal(shape[axis+1:], out[axis+1:]) {
+		sameRank := len(shape) == len(out)
+		if !sameRank || !slices.Equal(shape[:axis], out[:axis]) || !slices.Equal(shape[axis+1:], out[axis+1:]) {
 			return nil, fmt.Errorf("shapes %v and %v differ beside the joined axis", in[0], shape)
 		}
 		out[axis] += shape[axis]

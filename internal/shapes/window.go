@@ -35,14 +35,16 @@ func (w Window) Output(height, width int) ([2]int, error) {
 	var out [2]int
 	for axis, n := range [2]int{height, width} {
 		if min(w.Size[axis], w.Stride[axis], w.Dilation[axis]) < 1 || min(w.Pad[axis][0], w.Pad[axis][1]) < 0 {
-			return out, fmt.Errorf("want a positive size, stride and dilation, got %v, %v and %v with padding %v", w.Size, w.Stride, w.Dilation, w.Pad)
+			return out, fmt.Errorf("want a positive size, stride and dilation, got %v, %v and %v with padding %v",
+				w.Size, w.Stride, w.Dilation, w.Pad)
 		}
 		if max(w.Size[axis], w.Stride[axis], w.Dilation[axis], w.Pad[axis][0], w.Pad[axis][1]) > MaxElements {
 			return out, fmt.Errorf("want a window within %d pixels, got %+v", MaxElements, w)
 		}
 		padded := n + w.Pad[axis][0] + w.Pad[axis][1]
 		if padded < w.Span(axis) {
-			return out, fmt.Errorf("a window of %d×%d does not fit an input of %d×%d", w.Span(0), w.Span(1), height, width)
+			return out, fmt.Errorf("a window of %d×%d does not fit an input of %d×%d",
+				w.Span(0), w.Span(1), height, width)
 		}
 		out[axis] = (padded-w.Span(axis))/w.Stride[axis] + 1
 	}

@@ -15,7 +15,8 @@ func TestInsideCountsSources(t *testing.T) {
 		for taps := range slices.Chunk(w.Sources(7, 8), w.Taps()) {
 			want = append(want, int32(len(slices.DeleteFunc(taps, func(pixel int32) bool { return pixel < 0 }))))
 		}
-		if got := w.Inside(7, 8); !slices.Equal(got, want) {
+		got := w.Inside(7, 8)
+		if !slices.Equal(got, want) {
 			t.Fatalf("%+v: got %v, want %v", w, got, want)
 		}
 	}

@@ -2,8 +2,8 @@ package sigmoid16
 
 import "math"
 
-// Table holds sigmoid(i/24) with 16 fractional bits, each raised by half of
-// what a chord falls short of the curve.
+// Table holds sigmoid(i/24) with 16 fractional bits. A straight line between two entries
+// lies below the curve, so each is raised by half of that gap, which halves the error.
 var Table = func() (table [256]int64) {
 	f := func(i int) float64 { return 65536 / (1 + math.Exp(-float64(i)/24)) }
 	for i := range table {
@@ -13,7 +13,7 @@ var Table = func() (table [256]int64) {
 	return table
 }()
 
-// A Stretch takes a code to the steps of the table.
+// A Stretch takes a code to steps of 1/(3×4096), as round(code × Multiplier / 2^Shift).
 type Stretch struct {
 	Multiplier int64
 	Shift      int
@@ -24,11 +24,12 @@ func (s Stretch) apply(v int64) int64 { return (v*s.Multiplier + 1<<s.Shift>>1) 
 // Binary returns the stretch for codes with at most 12 fractional bits.
 func Binary(bits int) Stretch { return Stretch{Multiplier: 3 << (12 - bits)} }
 
-// NewStretch returns the stretch for codes of the given scale. Scales near
-// 2^−12, and up to so many doublings of it, count as exactly that.
+// NewStretch returns the stretch for codes of the given scale. A scale near
+// 2^(n−12), for n from 0 to doublings, counts as exactly that.
 func NewStretch(scale float32, doublings int) Stretch {
 	exponent := math.Log2(float64(scale)) + 12
-	if n := math.Round(exponent); math.Abs(exponent-n) < 1e-3 && n >= 0 && n <= float64(doublings) {
+	n := math.Round(exponent)
+	if math.Abs(exponent-n) < 1e-3 && n >= 0 && n <= float64(doublings) {
 		return Stretch{3 << int(n), 0}
 	}
 	multiplier, shift := float64(scale)*3*4096, 0

@@ -6,10 +6,10 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A stage is one pass over an image, cut into parts at each granularity.
-type stage [granularities]partition
+// A dispatch is one pass over an image, cut into parts at each granularity.
+type dispatch [granularities]partition
 
-// The granularities go from the finest, 0, to the one that never cuts a stage.
+// The granularities go from the finest, 0, to the one that never cuts a dispatch.
 const (
 	granularities = 4
 	serial        = granularities - 1
@@ -19,15 +19,15 @@ const (
 type partition struct {
 	parts [][]call
 	rows  int // of the result, if the parts split them evenly, and otherwise 0
-	// noBarrier says that each part needs only the same part of the stage before,
+	// noBarrier says that each part needs only the same part of the dispatch before,
 	// so that its thread does not wait for the others.
 	noBarrier bool
 }
 
-// addStage appends a stage that takes time vector instructions, in at most maxParts
-// parts. calls returns those of one part, when the stage is cut into that many.
-func (p *Pipeline) addStage(time, maxParts int, calls func(parts, part int) []call) {
-	var s stage
+// addDispatch appends a dispatch that takes time vector instructions, in at most maxParts
+// parts. calls returns those of one part, when the dispatch is cut into that many.
+func (p *Pipeline) addDispatch(time, maxParts int, calls func(parts, part int) []call) {
+	var s dispatch
 	for g, least := range p.minPartTime {
 		parts := max(min(time/least, maxParts, p.threads), 1)
 		p.times[g] += time / parts
@@ -39,25 +39,25 @@ func (p *Pipeline) addStage(time, maxParts int, calls func(parts, part int) []ca
 			s[g].parts = append(s[g].parts, slices.Clone(calls(parts, part)))
 		}
 	}
-	p.stages = append(p.stages, s)
+	p.dispatches = append(p.dispatches, s)
 }
 
-// addRowStage is addStage for a stage whose parts make some rows of y each.
-func (p *Pipeline) addRowStage(time int, y Image, calls func(top, bottom int) []call) {
-	p.addStage(time, y.Height, func(parts, part int) []call { return calls(parallel.Split(y.Height, parts, part)) })
+// addRowDispatch is addDispatch for a dispatch whose parts make some rows of y each.
+func (p *Pipeline) addRowDispatch(time int, y Image, calls func(top, bottom int) []call) {
+	p.addDispatch(time, y.Height, func(parts, part int) []call { return calls(parallel.Split(y.Height, parts, part)) })
 	p.dropBarriers(y, func(int) bool { return true })
 }
 
-// dependencies say what the stage that makes an image must wait for. The zero value waits for everything.
+// dependencies say what the dispatch that makes an image must wait for. The zero value waits for everything.
 type dependencies struct {
-	// eager says that the stage may need no barrier. Its result then takes only
+	// eager says that the dispatch may need no barrier. Its result then takes only
 	// memory that was idle at the last one.
 	eager     bool
-	inputs    int  // the stage from which its inputs are complete
+	inputs    int  // the dispatch from which its inputs are complete
 	pixelwise bool // each pixel is made from the same pixel of the inputs
 }
 
-// dependenciesOf returns those of the next stage, which reads x.
+// dependenciesOf returns those of the next dispatch, which reads x.
 func (p *Pipeline) dependenciesOf(pixelwise bool, x ...Image) dependencies {
 	d := dependencies{pixelwise: pixelwise}
 	for _, m := range x {
@@ -66,38 +66,38 @@ func (p *Pipeline) dependenciesOf(pixelwise bool, x ...Image) dependencies {
 		}
 		d.inputs = max(d.inputs, m.made)
 	}
-	d.eager = p.threads > 1 && (pixelwise || d.inputs <= p.lastBarrier(len(p.stages)-1, 0))
+	d.eager = p.threads > 1 && (pixelwise || d.inputs <= p.lastBarrier(len(p.dispatches)-1, 0))
 	return d
 }
 
-// maxWithoutBarrier is the most stages between barriers. It bounds the memory that waits to be used again.
+// maxWithoutBarrier is the most dispatches between barriers. It bounds the memory that waits to be used again.
 const maxWithoutBarrier = 8
 
-// dropBarriers finds the granularities at which the last stage, which makes y, needs
+// dropBarriers finds the granularities at which the last dispatch, which makes y, needs
 // no barrier before it. byRows reports whether that many parts split the rows of y.
 //
 // A thread need not wait if it reads only what was complete at the last barrier or what
 // it has made itself, and if it writes nothing that another may still be reading.
 func (p *Pipeline) dropBarriers(y Image, byRows func(parts int) bool) {
-	k := len(p.stages) - 1
+	k := len(p.dispatches) - 1
 	for g := range granularities {
-		d := &p.stages[k][g]
+		d := &p.dispatches[k][g]
 		d.rows = y.Height * flag(byRows(len(d.parts)))
 		if k == 0 || !y.eager || !y.borrowed {
 			continue
 		}
 		barrier := p.lastBarrier(k-1, g)
-		otherRows := func(s stage) bool { return s[g].rows != d.rows }
-		readsOwn := y.pixelwise && d.rows > 0 && !slices.ContainsFunc(p.stages[barrier:k], otherRows)
+		otherRows := func(s dispatch) bool { return s[g].rows != d.rows }
+		readsOwn := y.pixelwise && d.rows > 0 && !slices.ContainsFunc(p.dispatches[barrier:k], otherRows)
 		safe := (readsOwn || y.inputs <= barrier) && y.idleFrom <= barrier
-		sameThreads := len(p.stages[barrier][g].parts) == len(d.parts)
+		sameThreads := len(p.dispatches[barrier][g].parts) == len(d.parts)
 		d.noBarrier = safe && sameThreads && k-barrier < maxWithoutBarrier
 	}
 }
 
-// lastBarrier returns the last stage up to k before which threads wait for each other.
+// lastBarrier returns the last dispatch up to k before which threads wait for each other.
 func (p *Pipeline) lastBarrier(k, granularity int) int {
-	for k > 0 && p.stages[k][granularity].noBarrier {
+	for k > 0 && p.dispatches[k][granularity].noBarrier {
 		k--
 	}
 	return k
