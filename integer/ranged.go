@@ -35,7 +35,8 @@ func (c QuantizedConcat) Apply(inputs ...RangedTensor) (RangedTensor, error) {
 }
 
 // Reuse is [QuantizedConcat.Apply] into the memory of an earlier result, if
-// that has room. The result must not be among the inputs.
+// that has room. It saves the time that Go takes to clear new memory. The result
+// must not be among the inputs.
 func (c QuantizedConcat) Reuse(earlier RangedTensor, inputs ...RangedTensor) (RangedTensor, error) {
 	if len(inputs) == 0 {
 		return RangedTensor{}, errors.New("want at least one input")
