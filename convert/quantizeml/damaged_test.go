@@ -14,6 +14,7 @@ import (
 // TestDamagedConfig changes digits of the model's config. Each file must freeze
 // to a valid model or give an error, and some must do each.
 func TestDamagedConfig(t *testing.T) {
+	t.Parallel()
 	file, path := must(os.ReadFile("testdata/residual-4-axis.h5")), filepath.Join(t.TempDir(), "m.h5")
 	var digits []int
 	for i := bytes.Index(file, []byte(`{"class_name"`)); file[i] != 0; i++ {

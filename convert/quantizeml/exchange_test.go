@@ -124,6 +124,7 @@ func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
 }
 
 func TestExchange(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	theirs := strings.Fields(`dscnn-8-axis dscnn-4-tensor mobilenet-8-axis mobilenet-4-tensor
 		residual-8-tensor residual-4-axis others-8-tensor`)

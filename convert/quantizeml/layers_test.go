@@ -37,6 +37,7 @@ func numbered(arrays map[string]npy.Array, prefix string) (batches []tensor.Tens
 
 // TestEveryLayer runs on files whose script fails unless they hold every quantized class.
 func TestEveryLayer(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	oracle.Python(t, oracle.TensorFlow, "testdata/layers.py", dir, fmt.Sprint(*rounds))
 	var cases []nettest.Case

@@ -21,6 +21,7 @@ import (
 
 // TestRoundTrip checks the writer by the reader, which TestExchange holds to QuantizeML.
 func TestRoundTrip(t *testing.T) {
+	t.Parallel()
 	for seed := range 60 {
 		rng, pixels := rand.New(rand.NewPCG(uint64(seed), 1)), make([]float32, 32*8*8*3)
 		for i := range pixels {
@@ -59,6 +60,7 @@ func TestRoundTrip(t *testing.T) {
 // TestWritesWhatItLacks covers our layers that take several of QuantizeML's. It
 // leaves TestExchange to show that the real package takes such a file.
 func TestWritesWhatItLacks(t *testing.T) {
+	t.Parallel()
 	for i, l := range []layers.Layer{
 		&layers.Activation{Activation: "silu"}, &layers.Activation{Activation: "gelu"},
 		&layers.Activation{Activation: "hard_silu"},
@@ -105,6 +107,7 @@ func roundTrip(t *testing.T, name string, m *layers.Model, c quantizers.Config, 
 
 // TestPerAxis has channels of which every other is 16 times weaker, and counts as much.
 func TestPerAxis(t *testing.T) {
+	t.Parallel()
 	m := must(layers.Sequential(
 		layers.Input(6, 6, 2), &layers.Conv2D{Filters: 8, KernelSize: []int{3}, Activation: "relu"},
 		&layers.MaxPooling2D{}, &layers.Flatten{}, &layers.Dense{Units: 4},
