@@ -17,13 +17,13 @@ import (
 // first, and Keras must then read the same loss from that.
 func TestStepsMatchKeras(t *testing.T) {
 	dir := t.TempDir()
-	t.Setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1") // compiling takes most of the time
 	var cases map[string]struct {
 		Steps   int
 		Metrics train.Metrics
 	}
 	resnet, cifar := oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), oracle.Corpus(t, "data/cifar10.npz")
-	printed := oracle.Python(t, oracle.Runtimes, "testdata/keras_step.py", resnet, cifar, dir)
+	// That environment has Keras 3 too, on a backend that need not compile each case.
+	printed := oracle.Python(t, oracle.TensorFlow, "testdata/keras_step.py", resnet, cifar, dir)
 	toy.Check(t, json.Unmarshal(printed, &cases))
 	if len(cases) < 60 {
 		t.Fatalf("only %d cases", len(cases))

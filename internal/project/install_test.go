@@ -22,10 +22,12 @@ func mainJob(t *testing.T, program, testdata string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	data := filepath.Join(testdata, "fashion.npz")
-	oracle.Run(t, program, "train", filepath.Join(testdata, "fashion.keras"), "--data", data, "--epochs", "1", "-o", "m.tflite", "-o", "m.c")
+	model := filepath.Join(testdata, "fashion.keras")
+	oracle.Run(t, program, "train", model, "--data", data, "--epochs", "1", "-o", "m.tflite", "-o", "m.c")
 	var result struct{ Accuracy float64 }
+	err := json.Unmarshal(oracle.Run(t, program, "eval", "m.tflite", "--data", data, "--json"), &result)
 	// The float model scores 0.897, with a standard error of 0.01 on these 1,000 images.
-	if err := json.Unmarshal(oracle.Run(t, program, "eval", "m.tflite", "--data", data, "--json"), &result); err != nil || result.Accuracy < 0.88 {
+	if err != nil || result.Accuracy < 0.88 {
 		t.Errorf("accuracy %v, error %v", result.Accuracy, err)
 	}
 }
@@ -65,12 +67,20 @@ func TestInstallFromArchive(t *testing.T) {
 func TestEveryPlatformIsCovered(t *testing.T) {
 	t.Setenv("CGO_ENABLED", "0")
 	compiled := map[string]bool{}
-	for i, platform := range []string{"linux/amd64", "linux/arm64", "darwin/arm64", "windows/amd64", "darwin/amd64", "windows/arm64"} {
+	platforms := []string{
+		"linux/amd64", "linux/arm64", "darwin/arm64", "windows/amd64", // those of CI
+		"darwin/amd64", "windows/arm64",
+	}
+	for i, platform := range platforms {
 		system, processor, _ := strings.Cut(platform, "/")
 		t.Setenv("GOOS", system)
 		t.Setenv("GOARCH", processor)
-		const ours = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.ImportPath}}/{{.}} {{end}}{{range .SFiles}}{{$.ImportPath}}/{{.}} {{end}}{{end}}`
-		for file := range strings.FieldsSeq(string(oracle.Run(t, "go", "-C", oracle.Root(), "list", "-deps", "-f", ours, "./cmd/qat"))) {
+		const ours = `{{if and .Module .Module.Main}}
+			{{range .GoFiles}}{{$.ImportPath}}/{{.}} {{end}}
+			{{range .SFiles}}{{$.ImportPath}}/{{.}} {{end}}
+		{{end}}`
+		files := oracle.Run(t, "go", "-C", oracle.Root(), "list", "-deps", "-f", ours, "./cmd/qat")
+		for file := range strings.FieldsSeq(string(files)) {
 			if i < 4 {
 				compiled[file] = true
 			} else if !compiled[file] {

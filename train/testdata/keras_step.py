@@ -13,6 +13,11 @@ import keras
 import numpy as np
 from keras import layers, losses, optimizers
 from keras.optimizers import schedules
+from keras.src.backend.tensorflow.ops import nn
+
+# On TensorFlow alone, a cross entropy reaches behind the last activation for its logits, even if
+# that activation is not its own. This makes it read the output, as it does on the other backends.
+nn._get_logits = lambda output, from_logits, *_: (output, from_logits)
 
 resnet, cifar, folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 keras.utils.set_random_seed(0)
@@ -22,8 +27,7 @@ BATCH, SAMPLES = 16, 48  # so that evaluate has a whole batch and a short one
 
 
 def case(name, model, loss, x, y, optimizer=None, steps=2, weights=None, metrics=None, earlier=0, **settings):
-    # The optimizers share one small model, whose ops are quicker compiled one by one.
-    model.compile(optimizer or optimizers.SGD(0.05), loss, metrics=metrics, run_eagerly=steps > 2, **settings)
+    model.compile(optimizer or optimizers.SGD(0.05), loss, metrics=metrics, run_eagerly=True, **settings)
     if earlier:
         model.optimizer.build(model.trainable_variables)
         model.optimizer.iterations.assign(earlier)
