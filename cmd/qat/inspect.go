@@ -33,7 +33,8 @@ func inspectCommand(c *console) *cobra.Command {
 	}, j.inspect)
 	j.quantization.register(cmd)
 	j.model.register(cmd)
-	cmd.Flags().Var((*byteCount)(&j.scratch), "scratch", "count the slices in which weights pass through a fast memory of this `SIZE`")
+	cmd.Flags().Var((*byteCount)(&j.scratch), "scratch",
+		"count the slices in which weights pass through a fast memory of this `SIZE`")
 	devices := strings.Join(convert.Devices(), " or ")
 	cmd.Flags().StringVar(&j.device, "device", "", "say which layers the device of this `NAME` would run: "+devices)
 	return cmd
@@ -47,11 +48,12 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	config, anew, err := j.quantization.config(m)
+	config, mustQuantize, err := j.quantization.config(m)
 	if err != nil {
 		return err
 	}
-	anew = anew || m.layers != nil && quantizeml.Origin(m.layers) != nil // only our formats show what Akida would take after training
+	// Only our formats show what Akida would take after training.
+	mustQuantize = mustQuantize || m.layers != nil && quantizeml.Origin(m.layers) != nil
 	result := struct {
 		*report.Inspection
 		Quantized bool             `json:"quantized"`
@@ -65,12 +67,14 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 			return err
 		}
 	}
-	if !anew {
+	if !mustQuantize {
 		if err := m.freeze(); err != nil {
 			return err
 		}
 		own := report.TryExports(m.frozen)
-		result.Targets = slices.DeleteFunc(result.Targets, func(v report.Verdict) bool { return v.Target == own.Target })
+		result.Targets = slices.DeleteFunc(result.Targets, func(v report.Verdict) bool {
+			return v.Target == own.Target
+		})
 		result.Targets = slices.Insert(result.Targets, 0, own)
 	} else if frozen, err := train.Rehearse(ctx, m.layers, config); err == nil { // else the verdict has the reason
 		m.setFrozen(frozen)
@@ -95,12 +99,12 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 		j.resultf("%s", m.layers.Summary())
 	}
 	if result.Inspection != nil {
-		if anew {
+		if mustQuantize {
 			j.resultf("Once quantized for %s:", configText(config))
 		} else {
 			j.resultf("Integer model for the %s target:", m.frozen.Target)
 		}
-		j.printCosts(result.Inspection, !anew)
+		j.printCosts(result.Inspection, !mustQuantize)
 	}
 	for _, v := range result.Targets {
 		if len(v.Exports) > 0 {
@@ -125,7 +129,8 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	for _, l := range in.Layers {
 		rows += fmt.Sprintf("\n%s\t%s\t%s\t%d\t", nameText(l.Name), l.Op, shapeText(l.Shape), l.OutputBits)
 		if l.Weights > 0 {
-			rows += fmt.Sprintf("%s\t%d\t%s\t%s\t", countText(l.Weights), l.WeightBits, countText(l.WeightBytes), countText(l.MACs))
+			rows += fmt.Sprintf("%s\t%d\t%s\t%s\t",
+				countText(l.Weights), l.WeightBits, countText(l.WeightBytes), countText(l.MACs))
 			if l.AccumulatorBits > 0 {
 				rows += fmt.Sprint(l.AccumulatorBits, " bits")
 			}
@@ -142,10 +147,12 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	if in.Emulated {
 		form = "as it is"
 	}
-	j.resultf("%s weights, %s MACs; %s, %s of constants and %s of peak RAM\n", countText(in.Weights), countText(in.MACs), form, bytesText(in.Flash), bytesText(in.RAM))
+	j.resultf("%s weights, %s MACs; %s, %s of constants and %s of peak RAM\n",
+		countText(in.Weights), countText(in.MACs), form, bytesText(in.Flash), bytesText(in.RAM))
 
 	for i, p := range slices.Concat(in.Inputs, in.Outputs) {
-		line := fmt.Sprintf("%s %s: %s %s", []string{"input", "output"}[min(i/len(in.Inputs), 1)], nameText(p.Name), shapeText(p.Shape), p.Type)
+		line := fmt.Sprintf("%s %s: %s %s",
+			[]string{"input", "output"}[min(i/len(in.Inputs), 1)], nameText(p.Name), shapeText(p.Shape), p.Type)
 		if calibrated {
 			line += fmt.Sprintf(", scale %v, zero point %d", p.Scale, p.Zero)
 		}

@@ -44,7 +44,8 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVarP(&f.paths, "output", "o", nil, "write `FILE`, which may be repeated: "+extensionsText())
 	flags.BoolVar(&f.floatIO, "float-io", false, "give a "+floatIOFormats+" file float32 inputs and outputs")
 	flags.IntVar(&f.vectors, "test-vectors", 0, "also write `N` inputs and their outputs, to check a board with")
-	flags.Var((*byteCount)(&f.scratch), "scratch", "make a "+scratchFormats+" file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
+	flags.Var((*byteCount)(&f.scratch), "scratch",
+		"make a "+scratchFormats+" file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
 	require(cmd, "output")
 }
 
@@ -73,9 +74,12 @@ func (f *outputFlags) check(inputs []string) error {
 		if format, ok := exportFormat(path, ""); ok {
 			exports, floatIO, scratch = true, floatIO || format.FloatIO, scratch || format.Scratch
 			paths = append(paths, format.Paths(path, f.vectors > 0)...)
-		} else if paths = append(paths, path); !slices.Contains(kerasExtensions, strings.ToLower(filepath.Ext(path))) {
+			continue
+		}
+		if !slices.Contains(kerasExtensions, strings.ToLower(filepath.Ext(path))) {
 			return usagef("-o %s: want one of the extensions %s", path, extensionsText())
 		}
+		paths = append(paths, path)
 	}
 	switch {
 	case f.vectors < 0:
@@ -94,10 +98,13 @@ func (f *outputFlags) check(inputs []string) error {
 // or each other.
 func checkPaths(outputs, inputs []string) error {
 	for i, path := range outputs {
-		if j := slices.IndexFunc(inputs, func(input string) bool { return sameFile(input, path) }); j >= 0 {
+		j := slices.IndexFunc(inputs, func(input string) bool { return sameFile(input, path) })
+		if j >= 0 {
 			return fmt.Errorf("the output %s would overwrite the input %s", path, inputs[j])
 		}
-		if slices.ContainsFunc(outputs[:i], func(other string) bool { return filepath.Clean(other) == filepath.Clean(path) }) {
+		if slices.ContainsFunc(outputs[:i], func(other string) bool {
+			return filepath.Clean(other) == filepath.Clean(path)
+		}) {
 			return usagef("%s would be written twice", path)
 		}
 		if err := convert.CheckWritable(path); err != nil {
@@ -120,7 +127,8 @@ func (f *outputFlags) checkTarget(target string) error {
 			return usagef("-o %s: a file of weights alone would lose the quantizers; write a .keras file", path)
 		}
 		if format, ok := exportFormat(path, target); ok && target == "" {
-			return usagef("-o %s: a %s file holds an integer model, and --float keeps this one in float", path, format.Extension)
+			return usagef("-o %s: a %s file holds an integer model, and --float keeps this one in float",
+				path, format.Extension)
 		} else if ok {
 			if err := format.Check(target); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
@@ -145,7 +153,9 @@ type output struct {
 
 // encode prepares every output of the model as it now is. Test vectors are
 // drawn from the source, or random if it is nil.
-func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source data.Source) (outputs []output, err error) {
+func (f *outputFlags) encode(
+	ctx context.Context, c *console, m *model, source data.Source,
+) (outputs []output, err error) {
 	if err := m.freeze(); err != nil {
 		return nil, err
 	}
@@ -185,8 +195,15 @@ func (f *outputFlags) encode(ctx context.Context, c *console, m *model, source d
 	return outputs, ctx.Err()
 }
 
-func (f *outputFlags) export(m *model, format convert.Format, path string, vectors []tensor.Tensor) (o output, err error) {
-	options := convert.Options{FloatIO: f.floatIO && format.FloatIO, TestVectors: vectors, Classes: f.classes, Remarks: f.remarks}
+func (f *outputFlags) export(
+	m *model, format convert.Format, path string, vectors []tensor.Tensor,
+) (o output, err error) {
+	options := convert.Options{
+		FloatIO:     f.floatIO && format.FloatIO,
+		TestVectors: vectors,
+		Classes:     f.classes,
+		Remarks:     f.remarks,
+	}
 	if m.layers != nil {
 		options.Origin = quantizeml.Origin(m.layers)
 	}
@@ -220,14 +237,16 @@ func write(c *console, outputs []output) error {
 		return err
 	}
 	for _, o := range outputs {
-		line := fmt.Sprintf("wrote %s: %s", strings.Join(append([]string{o.Path}, o.Beside...), " and "), bytesText(cmp.Or(o.Flash, o.Bytes)))
+		line := fmt.Sprintf("wrote %s: %s",
+			strings.Join(append([]string{o.Path}, o.Beside...), " and "), bytesText(cmp.Or(o.Flash, o.Bytes)))
 		if o.Flash > 0 {
 			line += " of constants"
 		}
 		if o.RAM > 0 {
 			line += ", " + bytesText(o.RAM) + " of RAM"
 		}
-		if last := len(o.Runtimes) - 1; last > 0 {
+		last := len(o.Runtimes) - 1
+		if last > 0 {
 			line += "; exact on " + strings.Join(o.Runtimes[:last], ", ") + " and " + o.Runtimes[last]
 		} else if last == 0 {
 			line += "; exact on " + o.Runtimes[0]

@@ -56,7 +56,8 @@ func TestInstallFromArchive(t *testing.T) {
 	oracle.Run(t, oracle.Root("scripts", "release"), "v0.0.1", runtime.GOOS+"/"+runtime.GOARCH)
 	oracle.Run(t, "tar", "-C", dir, "-xzf", filepath.Join(dir, name+".tar.gz"))
 	program := filepath.Join(dir, name, "qat")
-	if got := string(oracle.Run(t, program, "--version")); got != "qat version v0.0.1\n" {
+	got := string(oracle.Run(t, program, "--version"))
+	if got != "qat version v0.0.1\n" {
 		t.Errorf("--version printed %q", got)
 	}
 	mainJob(t, program, filepath.Join(dir, name, "testdata"))

@@ -18,7 +18,9 @@ const (
 	module = "github.com/go-qat/qat/"
 	public = "recorders quantizers layers keras integer convert train report "
 	// Any library package may use these, which import only each other.
-	leaves = "internal/arena internal/shapes internal/parallel internal/kernel internal/engine internal/cell internal/sigmoid16 internal/npy internal/display internal/naming internal/chart internal/strictjson "
+	leaves = "internal/arena internal/shapes internal/parallel internal/kernel internal/engine " +
+		"internal/cell internal/sigmoid16 internal/npy internal/display internal/naming " +
+		"internal/chart internal/strictjson "
 )
 
 // mayImport gives the folders that each folder may import, besides those within
@@ -35,20 +37,22 @@ var mayImport = map[string]string{
 	"internal/kerasfile": "internal/hdf5",
 	"integer":            leaves + "quantizers",
 	"convert":            leaves + "quantizers integer layers internal/graph internal/plans",
-	"train":              leaves + "recorders quantizers layers keras integer convert internal/graph internal/cpu internal/plans",
-	"train/data":         leaves,
-	"report":             leaves + public + "internal/graph internal/cpu internal/plans",
-	"cmd":                public + "internal/budget",
-	"examples":           public,
-	"bench":              public + "internal",
-	"internal/oracle":    leaves,
-	"internal/nettest":   leaves + "quantizers integer internal/oracle",
+	"train": leaves + "recorders quantizers layers keras integer convert " +
+		"internal/graph internal/cpu internal/plans",
+	"train/data":       leaves,
+	"report":           leaves + public + "internal/graph internal/cpu internal/plans",
+	"cmd":              public + "internal/budget",
+	"examples":         public,
+	"bench":            public + "internal",
+	"internal/oracle":  leaves,
+	"internal/nettest": leaves + "quantizers integer internal/oracle",
 }
 
 // allowed returns the folders that the package in dir may import.
 func allowed(dir string) []string {
 	// A format sees only the integer model, except where it reads float ones.
-	if parts := strings.Split(dir, "/"); parts[0] == "convert" && len(parts) > 1 {
+	parts := strings.Split(dir, "/")
+	if parts[0] == "convert" && len(parts) > 1 {
 		row := leaves + "quantizers integer convert/internal " + path.Join(parts[:2]...)
 		if path.Base(dir) == "floatmodel" {
 			row += " layers"
@@ -79,8 +83,10 @@ func eachFile(t *testing.T, visit func(name string, file *ast.File)) {
 		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), oracle.Root(name), nil, parser.SkipObjectResolution|parser.ParseComments)
-		if count++; err == nil {
+		const mode = parser.SkipObjectResolution | parser.ParseComments
+		file, err := parser.ParseFile(token.NewFileSet(), oracle.Root(name), nil, mode)
+		count++
+		if err == nil {
 			visit(name, file)
 		}
 		return err
