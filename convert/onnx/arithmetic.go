@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -16,8 +17,8 @@ const maxSpread = 255
 // named value plus a constant, which waits to be merged with the next one.
 type number struct {
 	name  string
-	typ   element // int32 or int64
-	bound float64 // of its magnitude
+	typ   wire.DataType // int32 or int64
+	bound float64       // of its magnitude
 	plus  int64
 }
 
@@ -34,15 +35,15 @@ func (g *graph) widen(x number, bound float64) number {
 	if bound >= math.MaxInt64 {
 		g.err = errors.New("its arithmetic could overflow 64 bits")
 	}
-	if bound > math.MaxInt32 && x.typ == typeInt32 {
-		x.name, x.typ = g.cast(x.name, typeInt64), typeInt64
+	if bound > math.MaxInt32 && x.typ == wire.Int32 {
+		x.name, x.typ = g.cast(x.name, wire.Int64), wire.Int64
 	}
 	return x
 }
 
 // centre returns codes less a zero point.
 func (g *graph) centre(codes string, zero int32) number {
-	return number{g.cast(codes, typeInt32), typeInt32, maxSpread, -offset - int64(zero)}
+	return number{g.cast(codes, wire.Int32), wire.Int32, maxSpread, -offset - int64(zero)}
 }
 
 // centred returns the codes of a tensor of any type, less their zero point.
@@ -51,7 +52,7 @@ func (g *graph) centred(codes string, t *integer.Tensor) number {
 		return g.centre(codes, t.Zero)
 	}
 	least, _ := t.Type.Limits()
-	return number{codes, typeInt32, math.Abs(float64(t.Zero)) - float64(least), -int64(t.Zero)}
+	return number{codes, wire.Int32, math.Abs(float64(t.Zero)) - float64(least), -int64(t.Zero)}
 }
 
 // codes is saturate for a tensor of any type.
@@ -62,8 +63,8 @@ func (g *graph) codes(x number, t *integer.Tensor) string {
 	x = g.widen(x, x.bound+math.Abs(float64(t.Zero)))
 	x.plus += int64(t.Zero)
 	y := g.op("Clip", g.settle(x), g.integers(x.typ, int64(t.Min)), g.integers(x.typ, int64(t.Max)))
-	if x.typ != typeInt32 {
-		return g.cast(y, typeInt32)
+	if x.typ != wire.Int32 {
+		return g.cast(y, wire.Int32)
 	}
 	return y
 }
@@ -124,9 +125,9 @@ func (g *graph) rescale(x number, leftShift int, rescales ...quantizers.Rescale)
 // rescaleFloat rounds as [quantizers.Float32], and saturates far beyond any code.
 func (g *graph) rescaleFloat(x number, rescales []quantizers.Rescale) number {
 	const bound = 1 << 33
-	y := g.op("Mul", g.cast(g.settle(x), typeFloat), g.constant(typeFloat, []int{len(rescales)}, reals(rescales, 1)))
+	y := g.op("Mul", g.cast(g.settle(x), wire.Float), g.constant(wire.Float, []int{len(rescales)}, reals(rescales, 1)))
 	y = g.op("Clip", g.op("Floor", g.op("Add", y, g.float(0.5))), g.float(-bound), g.float(bound))
-	return number{g.cast(y, typeInt64), typeInt64, bound, 0}
+	return number{g.cast(y, wire.Int64), wire.Int64, bound, 0}
 }
 
 func all(values []int64, want int64) bool {
@@ -137,5 +138,5 @@ func all(values []int64, want int64) bool {
 func (g *graph) saturate(x number, f quantizers.Format) string {
 	x = g.widen(x, x.bound+2*maxSpread)
 	x.plus += offset + int64(f.Zero)
-	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, int64(f.Min)+offset), g.integers(x.typ, int64(f.Max)+offset)), typeUint8)
+	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, int64(f.Min)+offset), g.integers(x.typ, int64(f.Max)+offset)), wire.Uint8)
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -53,13 +54,13 @@ func (f *fuser) next(t *integer.Tensor) *integer.Layer {
 	return new(integer.Layer)
 }
 
-func planeType(t *integer.Tensor) element {
+func planeType(t *integer.Tensor) wire.DataType {
 	switch lo, hi := t.Min-t.Zero, t.Max-t.Zero; {
 	case len(t.Shape) != 1 && len(t.Shape) != 3 || t.Constant != nil || t.Type != integer.Int8:
 	case lo >= math.MinInt8 && hi <= math.MaxInt8:
-		return typeInt8
+		return wire.Int8
 	case lo >= 0:
-		return typeUint8
+		return wire.Uint8
 	}
 	return 0
 }
@@ -77,7 +78,7 @@ func (g *graph) plane(t *integer.Tensor, lift int32) string {
 	if g.planes[t] == "" {
 		typ := planeType(t)
 		if lift != 0 {
-			typ = typeUint8
+			typ = wire.Uint8
 		}
 		x := g.cast(g.settle(g.centre(g.value(t), t.Zero-lift)), typ)
 		if len(t.Shape) == 3 {
@@ -92,7 +93,7 @@ func (g *graph) plane(t *integer.Tensor, lift int32) string {
 // more than two: the others read it through convolutions that change nothing.
 func (f *fuser) take(t *integer.Tensor) string {
 	x := f.plane(t, f.lift(t))
-	if f.taken[t]++; f.taken[t] > 1 && f.taken[t] < len(f.readers[t]) && len(t.Shape) == 3 && planeType(t) == typeInt8 {
+	if f.taken[t]++; f.taken[t] > 1 && f.taken[t] < len(f.readers[t]) && len(t.Shape) == 3 && planeType(t) == wire.Int8 {
 		x = f.repeat(x, t)
 		f.planes[t] = x
 	}
@@ -115,7 +116,7 @@ func (g *graph) unplane(t *integer.Tensor) {
 		if len(t.Shape) == 3 {
 			x = g.channelsLast(x)
 		}
-		g.values[t] = g.cast(g.settle(number{g.cast(x, typeInt32), typeInt32, maxSpread, offset + int64(t.Zero)}), typeUint8)
+		g.values[t] = g.cast(g.settle(number{g.cast(x, wire.Int32), wire.Int32, maxSpread, offset + int64(t.Zero)}), wire.Uint8)
 	}
 }
 
@@ -125,14 +126,14 @@ func (f *fuser) input(name string, t *integer.Tensor) bool {
 	if typ == 0 || t.Max-t.Min != maxSpread || t.Scales != nil {
 		return false
 	}
-	f.scope, f.inputs = name, append(f.inputs, valueInfo(name, typeFloat, t.Shape))
+	f.scope, f.inputs = name, append(f.inputs, valueInfo(name, wire.Float, t.Shape))
 	perm := map[int][]int{1: {0, 1}, 3: {0, 3, 1, 2}}[len(t.Shape)]
 	if next := f.next(t); transposes(next, 1, 2, 0) { // the input has planes already
 		t, perm, f.done[next] = next.Output, []int{0, 1, 2, 3}, true
 	}
 	o := operator{base: baseQuantizer, zero: int(f.lift(t))}
 	if o.zero != 0 {
-		typ = typeUint8
+		typ = wire.Uint8
 	}
 	f.planes[t] = f.fused(o, scalesOf(t), []message{intsAttribute("perm", perm...)}, name, f.float(t.Scale), f.constant(typ, nil, uint8(o.zero)))
 	return true
@@ -154,10 +155,10 @@ func (f *fuser) output(name string, t *integer.Tensor) bool {
 	steps := f.float(t.Scale)
 	if sums != nil {
 		list := reals(sums.rescales, float64(t.Scale))
-		x, steps = sums.name, f.constant(typeFloat, t.Shape, list)
+		x, steps = sums.name, f.constant(wire.Float, t.Shape, list)
 	}
 	f.fusedAs(name, operator{base: baseDequantizer, staged: true}, slices.Repeat([]float32{1}, source.Channels()), []message{floatsAttribute("step", t.Scale)}, x, steps)
-	f.outputs = append(f.outputs, valueInfo(name, typeFloat, t.Shape))
+	f.outputs = append(f.outputs, valueInfo(name, wire.Float, t.Shape))
 	return true
 }
 
@@ -178,7 +179,7 @@ func (f *fuser) layer(l *integer.Layer) bool {
 	}
 	in, out := l.Inputs[0], l.Output
 	for _, t := range l.Inputs {
-		if _, conv := l.Op.(*integer.Conv); planeType(t) != typeInt8 && (!conv || planeType(t) == 0) {
+		if _, conv := l.Op.(*integer.Conv); planeType(t) != wire.Int8 && (!conv || planeType(t) == 0) {
 			return false
 		}
 	}
@@ -197,7 +198,7 @@ func (f *fuser) layer(l *integer.Layer) bool {
 	case *integer.Add:
 		return f.add(op, l)
 	case *integer.Concat:
-		if op.Axis != len(out.Shape)-1 || planeType(out) != typeInt8 {
+		if op.Axis != len(out.Shape)-1 || planeType(out) != wire.Int8 {
 			return false
 		}
 		y, joined := f.take(in), *out

@@ -1,6 +1,10 @@
 package onnx
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
+)
 
 // The domain of QuantizeML's fused operators, and its version.
 const (
@@ -54,19 +58,19 @@ func (f *function) input(name string) string {
 }
 
 // wide returns an input in float64, which holds every integer that can occur.
-func (f *function) wide(name string) string { return f.cast(f.input(name), typeDouble) }
+func (f *function) wide(name string) string { return f.cast(f.input(name), wire.Double) }
 
 // pass gives an inner node one of the function's attributes.
-func (f *function) pass(inner, outer string, typ int) message {
+func (f *function) pass(inner, outer string, kind wire.Kind) message {
 	f.attributes = append(f.attributes, outer)
-	return message{}.text(1, inner).int(20, typ).text(21, outer)
+	return attribute(inner, kind, nil).AddText(wire.AttributeRefAttrName, outer)
 }
 
-func (f *function) double(v float64) string { return f.constant(typeDouble, nil, v) }
+func (f *function) double(v float64) string { return f.constant(wire.Double, nil, v) }
 
 // unsigned returns int8 values, of any integer type, as uint8 codes.
 func (f *function) unsigned(x string) string {
-	return f.cast(f.op("Add", f.cast(x, typeInt32), f.integers(typeInt32, offset)), typeUint8)
+	return f.cast(f.op("Add", f.cast(x, wire.Int32), f.integers(wire.Int32, offset)), wire.Uint8)
 }
 
 // define returns the FunctionProto of an operator.
@@ -76,7 +80,7 @@ func (o operator) define() message {
 	var y string
 	switch o.base {
 	case baseQuantizer:
-		x := f.node("Transpose", []message{f.pass("perm", "perm", attributeInts)}, f.input("X"))
+		x := f.node("Transpose", []message{f.pass("perm", "perm", wire.KindInts)}, f.input("X"))
 		y = f.op("QuantizeLinear", x, f.input("step"), f.input("zp"))
 	case baseDequantizer:
 		y = f.dequantize(o)
@@ -90,20 +94,22 @@ func (o operator) define() message {
 	default:
 		y = f.finish(o, f.conv(o))
 	}
-	return message{}.text(1, o.name()).text(4, f.inputs...).text(5, y).text(6, f.attributes...).
-		bytes(7, f.nodes...).bytes(9, message{}.int(2, opset)).text(10, Domain)
+	return message{}.AddText(wire.FunctionName, o.name()).
+		AddText(wire.FunctionInput, f.inputs...).AddText(wire.FunctionOutput, y).
+		AddText(wire.FunctionAttribute, f.attributes...).Add(wire.FunctionNode, f.nodes...).
+		Add(wire.FunctionOpsetImport, standardOpset()).AddText(wire.FunctionDomain, Domain)
 }
 
 // setting returns an attribute that is a list of floats, in float64.
 func (f *function) setting(name string) string {
-	return f.cast(f.node("Constant", []message{f.pass("value_floats", name, attributeFloats)}), typeDouble)
+	return f.cast(f.node("Constant", []message{f.pass("value_floats", name, wire.KindFloats)}), wire.Double)
 }
 
 // nearest returns the int32 nearest to y within a byte, halves up.
 func (f *function) nearest(y string) string {
 	// Once it is clipped and lifted above zero, a cast rounds it down.
 	lifted := f.op("Add", f.op("Clip", y, f.double(-offset), f.double(offset-1)), f.double(offset+0.5))
-	return f.op("Sub", f.cast(lifted, typeInt32), f.integers(typeInt32, offset))
+	return f.op("Sub", f.cast(lifted, wire.Int32), f.integers(wire.Int32, offset))
 }
 
 func (f *function) dequantize(o operator) string {
@@ -111,7 +117,7 @@ func (f *function) dequantize(o operator) string {
 		return f.op("DequantizeLinear", f.input("X"), f.input("x_scale"))
 	}
 	y, step := f.op("Mul", f.wide("X"), f.wide("x_scale")), f.setting("step")
-	return f.cast(f.op("Mul", f.cast(f.nearest(f.op("Div", y, step)), typeDouble), step), typeFloat)
+	return f.cast(f.op("Mul", f.cast(f.nearest(f.op("Div", y, step)), wire.Double), step), wire.Float)
 }
 
 func (f *function) dense(o operator) string {
@@ -119,7 +125,7 @@ func (f *function) dense(o operator) string {
 	if o.flatten {
 		x = f.op("Flatten", x)
 	}
-	y := f.cast(f.op("MatMulInteger", x, f.transpose(f.unsigned(f.input("W")), 1, 0), f.code(0), f.code(0)), typeDouble)
+	y := f.cast(f.op("MatMulInteger", x, f.transpose(f.unsigned(f.input("W")), 1, 0), f.code(0), f.code(0)), wire.Double)
 	if o.biased {
 		y = f.op("Add", y, f.wide("bias"))
 	}
@@ -127,25 +133,25 @@ func (f *function) dense(o operator) string {
 }
 
 func (f *function) conv(o operator) string {
-	x, zero := f.cast(f.input("X"), typeInt32), f.code(0)
+	x, zero := f.cast(f.input("X"), wire.Int32), f.code(0)
 	if o.base == baseInputConv {
 		fill := f.reshape(f.input("x_pad_value"), -1, 1, 1)
-		x, zero = f.cast(f.op("Add", f.op("Pad", f.op("Sub", x, fill), "pads"), fill), typeUint8), f.code(-offset)
+		x, zero = f.cast(f.op("Add", f.op("Pad", f.op("Sub", x, fill), "pads"), fill), wire.Uint8), f.code(-offset)
 	} else {
 		x = f.unsigned(f.op("Pad", x, "pads"))
 	}
-	attributes := []message{f.pass("strides", "strides", attributeInts)}
+	attributes := []message{f.pass("strides", "strides", wire.KindInts)}
 	if o.base == baseDepthwise {
-		attributes = append(attributes, f.pass("group", "groups", attributeInt))
+		attributes = append(attributes, f.pass("group", "groups", wire.KindInt))
 	}
-	y := f.cast(f.node("ConvInteger", attributes, x, f.unsigned(f.input("W")), zero, f.code(0)), typeDouble)
+	y := f.cast(f.node("ConvInteger", attributes, x, f.unsigned(f.input("W")), zero, f.code(0)), wire.Double)
 	if o.biased {
 		y = f.op("Add", y, f.reshape(f.wide("bias"), -1, 1, 1))
 	}
 	f.input("pads")
 	if o.maxPool {
 		y = f.node("MaxPool", []message{
-			f.pass("kernel_shape", "pool_size", attributeInts), f.pass("strides", "pool_strides", attributeInts), f.pass("pads", "pool_pads", attributeInts),
+			f.pass("kernel_shape", "pool_size", wire.KindInts), f.pass("strides", "pool_strides", wire.KindInts), f.pass("pads", "pool_pads", wire.KindInts),
 		}, y)
 	}
 	return y
@@ -161,22 +167,22 @@ func (f *function) finish(o operator, y string) string {
 	}
 	if o.staged {
 		rescale := func(y, factor string) string {
-			return f.cast(f.nearest(f.op("Mul", y, f.reshape(f.setting(factor), -1, 1, 1))), typeDouble)
+			return f.cast(f.nearest(f.op("Mul", y, f.reshape(f.setting(factor), -1, 1, 1))), wire.Double)
 		}
 		f.inputs = append(f.inputs, "Scale", "Shift")
 		y = rescale(f.op("ReduceSum", rescale(y, "pixel_factor"), f.list(2, 3)), "pool_factor")
-		return f.cast(f.op("Min", f.op("Max", y, f.setting("pool_min")), f.setting("pool_max")), typeInt8)
+		return f.cast(f.op("Min", f.op("Max", y, f.setting("pool_min")), f.setting("pool_max")), wire.Int8)
 	}
 	if o.globalPool {
 		y = f.op("ReduceSum", y, f.list(2, 3))
 	}
 	if !o.scaled {
-		return f.cast(y, typeInt32)
+		return f.cast(y, wire.Int32)
 	}
 	if o.base != baseAdd {
 		y = f.op("Mul", y, f.wide("Scale"))
 	}
-	return f.cast(f.nearest(f.op("Div", y, f.wide("Shift"))), typeInt8)
+	return f.cast(f.nearest(f.op("Div", y, f.wide("Shift"))), wire.Int8)
 }
 
 // fused adds a node of the domain, and defines its operator if that is new. Its
@@ -190,7 +196,7 @@ func (g *graph) fusedAs(output string, o operator, scales []float32, attributes 
 		g.operators = append(g.operators, o)
 	}
 	attributes = append(attributes, floatsAttribute("scale", scales...), intsAttribute("zero_point", slices.Repeat([]int{o.zero}, len(scales))...))
-	g.nodes = append(g.nodes, nodeProto(o.name(), output, inputs, attributes).text(7, Domain))
+	g.nodes = append(g.nodes, nodeProto(o.name(), output, inputs, attributes).AddText(wire.NodeDomain, Domain))
 	return output
 }
 
@@ -210,20 +216,20 @@ type fusedWeights struct {
 func (w *fusedWeights) inputs(g *graph, o operator) (names []string) {
 	perChannel := []int{1, w.shape[0], 1, 1}[:len(w.shape)]
 	if o.base == baseInputConv {
-		names = append(names, g.constant(typeInt32, w.shape[1:2], slices.Repeat([]int32{w.fill}, w.shape[1])))
+		names = append(names, g.constant(wire.Int32, w.shape[1:2], slices.Repeat([]int32{w.fill}, w.shape[1])))
 	}
-	names = append(names, g.constant(typeInt8, w.shape, w.kernel))
+	names = append(names, g.constant(wire.Int8, w.shape, w.kernel))
 	if o.biased {
-		names = append(names, g.constant(typeInt32, w.shape[:1], w.bias))
+		names = append(names, g.constant(wire.Int32, w.shape[:1], w.bias))
 	}
 	if o.base != baseDense {
 		names = append(names, g.list(pads(append([][2]int{{}, {}}, w.pad[:]...))...))
 	}
 	if o.clipped {
-		names = append(names, g.constant(typeInt32, perChannel, w.ceiling))
+		names = append(names, g.constant(wire.Int32, perChannel, w.ceiling))
 	}
 	if o.scaled {
-		names = append(names, g.constant(typeUint8, perChannel, w.multipliers), g.constant(typeFloat, perChannel, w.divisors))
+		names = append(names, g.constant(wire.Uint8, perChannel, w.multipliers), g.constant(wire.Float, perChannel, w.divisors))
 	}
 	return names
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -59,7 +60,7 @@ func (f *fuser) dense(op *integer.Dense, in, out *integer.Tensor) bool {
 	for c, factor := range reals(rescales(&op.Weights), 1) {
 		scales[c] /= factor
 	}
-	f.sums[out] = &accumulators{number{f.fused(o, scales, nil, inputs...), typeInt32, math.MaxInt32, 0}, rescales(&op.Weights)}
+	f.sums[out] = &accumulators{number{f.fused(o, scales, nil, inputs...), wire.Int32, math.MaxInt32, 0}, rescales(&op.Weights)}
 	return true
 }
 
@@ -90,9 +91,9 @@ func (f *fuser) convolution(op *integer.Conv, in, out *integer.Tensor) *convolut
 	switch {
 	case op.Dilation != shapes.Point.Dilation || planeType(in) == 0:
 		return nil
-	case op.Groups == 1 && (planeType(in) == typeUint8 || f.entering[in] && len(f.readers[in]) == 1):
+	case op.Groups == 1 && (planeType(in) == wire.Uint8 || f.entering[in] && len(f.readers[in]) == 1):
 		c.base = baseInputConv
-	case op.Groups == n && n == in.Channels() && n > 1 && planeType(in) == typeInt8:
+	case op.Groups == n && n == in.Channels() && n > 1 && planeType(in) == wire.Int8:
 		c.base = baseDepthwise
 	case op.Groups != 1:
 		return nil
@@ -100,7 +101,7 @@ func (f *fuser) convolution(op *integer.Conv, in, out *integer.Tensor) *convolut
 	if c.fusedWeights = fuse(&c.operator, &op.Weights, out, []int{op.Size[0], op.Size[1], in.Channels() / op.Groups, n}, []int{3, 2, 0, 1}); c.fusedWeights == nil {
 		return nil
 	}
-	if c.pad = op.Pad; c.base == baseInputConv && planeType(in) == typeInt8 {
+	if c.pad = op.Pad; c.base == baseInputConv && planeType(in) == wire.Int8 {
 		c.fill = offset
 		for i, code := range op.Codes {
 			c.bias[i%n] -= offset * int32(code)
@@ -123,7 +124,7 @@ func (f *fuser) lift(t *integer.Tensor) int32 {
 
 func (f *fuser) conv(op *integer.Conv, l *integer.Layer) bool {
 	in := l.Inputs[0]
-	if isMean(l) && planeType(in) == typeInt8 {
+	if isMean(l) && planeType(in) == wire.Int8 {
 		x := bytesLike(in)
 		f.write(f.convolution(identity(in.Channels(), in.Channels()), x, x), f.take(in), in, l)
 		return true
@@ -165,7 +166,7 @@ func isMean(l *integer.Layer) bool {
 	}
 	in, n := l.Inputs[0], l.Output.Channels()
 	return op.Groups == n && n == in.Channels() && op.Size == [2]int(in.Shape) && op.Taps() > 1 && op.Pad == [2][2]int{} && all(op.Bias, 0) &&
-		slices.Min(op.Codes) == slices.Max(op.Codes) && op.Codes[0] > 0 && planeType(l.Output) == typeInt8 && !slices.ContainsFunc(op.Channels, unfusable)
+		slices.Min(op.Codes) == slices.Max(op.Codes) && op.Codes[0] > 0 && planeType(l.Output) == wire.Int8 && !slices.ContainsFunc(op.Channels, unfusable)
 }
 
 // average makes the node end with a mean. QuantizeML rounds once, by the node's
@@ -232,7 +233,7 @@ func (f *fuser) pool(t *integer.Tensor) (w integer.Window, last *integer.Layer) 
 		zeros, last = [3][2]int(pad.Amounts), f.next(last.Output)
 	}
 	pool, ok := last.Op.(*integer.MaxPool)
-	if !ok || pool.Dilation != shapes.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != typeInt8 {
+	if !ok || pool.Dilation != shapes.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != wire.Int8 {
 		return w, nil
 	}
 	w = pool.Window
@@ -254,6 +255,6 @@ func (f *fuser) add(op *integer.Add, l *integer.Layer) bool {
 		return false
 	}
 	f.merged(f.fused(operator{base: baseAdd, scaled: true}, scalesOf(out), nil, f.take(a), f.take(b),
-		f.integers(typeInt32, int64(op.A.Multiplier)), f.integers(typeInt32, int64(op.B.Multiplier)), f.float(float32(1/op.Out.Real()))), out, o.relu)
+		f.integers(wire.Int32, int64(op.A.Multiplier)), f.integers(wire.Int32, int64(op.B.Multiplier)), f.float(float32(1/op.Out.Real()))), out, o.relu)
 	return true
 }

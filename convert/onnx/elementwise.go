@@ -3,6 +3,7 @@ package onnx
 import (
 	"math"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -22,8 +23,8 @@ func (g *graph) extremum(op *integer.Extremum, l *integer.Layer) string {
 	if out := l.Output; out.Type != integer.Int8 {
 		return g.limit(g.op(pick, a, b), out.Min, out.Max)
 	}
-	y := g.op(pick, g.cast(a, typeInt32), g.cast(b, typeInt32))
-	return g.clamp(g.cast(y, typeUint8), l.Output.Format)
+	y := g.op(pick, g.cast(a, wire.Int32), g.cast(b, wire.Int32))
+	return g.clamp(g.cast(y, wire.Uint8), l.Output.Format)
 }
 
 func (g *graph) add(op *integer.Add, l *integer.Layer) string {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -40,7 +41,7 @@ func newGraph() *graph {
 
 // unique reserves a name, numbering it if it is taken.
 func (g *graph) unique(wanted string) string {
-	wanted = validText(wanted)
+	wanted = wire.ValidText(wanted)
 	name := wanted
 	for g.uses[name] > 0 {
 		name = fmt.Sprint(wanted, "_", g.uses[wanted])
@@ -58,7 +59,7 @@ func (g *graph) node(op string, attributes []message, inputs ...string) string {
 
 func (g *graph) op(op string, inputs ...string) string { return g.node(op, nil, inputs...) }
 
-func (g *graph) cast(x string, to element) string {
+func (g *graph) cast(x string, to wire.DataType) string {
 	return g.node("Cast", []message{intAttribute("to", int(to))}, x)
 }
 
@@ -71,16 +72,16 @@ func (g *graph) reshape(x string, shape ...int) string {
 	return g.op("Reshape", x, g.list(shape...))
 }
 
-func (g *graph) constant(e element, shape []int, values any) string {
+func (g *graph) constant(e wire.DataType, shape []int, values any) string {
 	tensor := tensorProto(e, shape, values)
 	name, ok := g.constants[string(tensor)]
 	if !ok && g.inline {
-		name = g.node("Constant", []message{message{}.text(1, "value").bytes(5, tensor).int(20, attributeTensor)})
+		name = g.node("Constant", []message{tensorAttribute("value", tensor)})
 		g.constants[string(tensor)] = name
 	} else if !ok {
 		name = g.unique(g.scope + "/constant")
 		g.constants[string(tensor)] = name
-		g.initializers = append(g.initializers, namedTensor(tensor, name))
+		g.initializers = append(g.initializers, tensor.AddText(wire.TensorName, name))
 	}
 	return name
 }
@@ -99,12 +100,12 @@ func convert[To, From whole](values []From, plus To) []To {
 
 // integers returns an int32 or int64 constant that broadcasts along the last
 // axis: a vector, or a scalar if all values are equal.
-func (g *graph) integers(e element, values ...int64) string {
+func (g *graph) integers(e wire.DataType, values ...int64) string {
 	shape := []int{len(values)}
 	if slices.Min(values) == slices.Max(values) {
 		shape, values = nil, values[:1]
 	}
-	if e == typeInt32 {
+	if e == wire.Int32 {
 		return g.constant(e, shape, convert[int32](values, 0))
 	}
 	return g.constant(e, shape, values)
@@ -112,19 +113,19 @@ func (g *graph) integers(e element, values ...int64) string {
 
 // list returns a vector of sizes or indices.
 func (g *graph) list(values ...int) string {
-	return g.constant(typeInt64, []int{len(values)}, convert[int64](values, 0))
+	return g.constant(wire.Int64, []int{len(values)}, convert[int64](values, 0))
 }
 
-func (g *graph) float(v float32) string { return g.constant(typeFloat, nil, v) }
-func (g *graph) code(c int32) string    { return g.constant(typeUint8, nil, uint8(c+offset)) }
+func (g *graph) float(v float32) string { return g.constant(wire.Float, nil, v) }
+func (g *graph) code(c int32) string    { return g.constant(wire.Uint8, nil, uint8(c+offset)) }
 
 // operand returns the codes of t. A constant comes as a batch of one.
 func (g *graph) operand(t *integer.Tensor) string {
 	if t.Constant != nil && t.Type != integer.Int8 {
-		return g.constant(typeInt32, batchOf(1, t.Shape), t.Constant)
+		return g.constant(wire.Int32, batchOf(1, t.Shape), t.Constant)
 	}
 	if t.Constant != nil {
-		return g.constant(typeUint8, batchOf(1, t.Shape), convert[uint8](t.Constant, offset))
+		return g.constant(wire.Uint8, batchOf(1, t.Shape), convert[uint8](t.Constant, offset))
 	}
 	g.unplane(t)
 	return g.values[t]

@@ -10,6 +10,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
@@ -172,7 +173,7 @@ func WriteLayers(w io.Writer, layers ...*Layer) error {
 	}
 	last, name := layers[len(layers)-1], g.unique("output")
 	g.fusedAs(name, operator{base: baseDequantizer}, slices.Repeat([]float32{1}, len(last.scale)), nil, names[last], last.steps(g))
-	g.outputs = append(g.outputs, valueInfo(name, typeFloat, last.Shape))
+	g.outputs = append(g.outputs, valueInfo(name, wire.Float, last.Shape))
 	_, err := w.Write(g.modelProto("model"))
 	return err
 }
@@ -182,7 +183,7 @@ func (l *Layer) steps(g *graph) string {
 	for c, scale := range l.scale {
 		steps[c] = float32(1 / scale)
 	}
-	return g.constant(typeFloat, l.Shape[:1], steps)
+	return g.constant(wire.Float, l.Shape[:1], steps)
 }
 
 func (l *Layer) node(g *graph, inputs []string) string {
@@ -194,12 +195,12 @@ func (l *Layer) node(g *graph, inputs []string) string {
 		for i := range perm {
 			perm[i] = i
 		}
-		g.inputs, attributes = append(g.inputs, valueInfo(name, typeFloat, l.Shape)), append(attributes, intsAttribute("perm", perm...))
-		inputs = []string{name, l.steps(g), g.constant(typeInt8, l.Shape[:1], make([]int8, n))}
+		g.inputs, attributes = append(g.inputs, valueInfo(name, wire.Float, l.Shape)), append(attributes, intsAttribute("perm", perm...))
+		inputs = []string{name, l.steps(g), g.constant(wire.Int8, l.Shape[:1], make([]int8, n))}
 	case Add:
 		perChannel := append([]int{1, n}, slices.Repeat([]int{1}, len(l.Shape)-1)...)
-		if inputs = append(inputs, g.constant(typeInt32, perChannel, l.shifts[0]), g.constant(typeInt32, perChannel, l.shifts[1])); l.operator.scaled {
-			inputs = append(inputs, g.constant(typeFloat, perChannel, l.integers.divisors))
+		if inputs = append(inputs, g.constant(wire.Int32, perChannel, l.shifts[0]), g.constant(wire.Int32, perChannel, l.shifts[1])); l.operator.scaled {
+			inputs = append(inputs, g.constant(wire.Float, perChannel, l.integers.divisors))
 		}
 	default:
 		inputs = append(inputs, l.integers.inputs(g, l.operator)...)

@@ -4,13 +4,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 )
 
 func (g *graph) maxPool(w integer.Window, in, out *integer.Tensor) string {
 	x, least := g.value(in), func() string { return g.code(-offset) }
 	if in.Type != integer.Int8 { // which MaxPool takes only as floats
-		x, least = g.cast(x, typeDouble), func() string { return g.constant(typeDouble, nil, float64(math.MinInt32)) }
+		x, least = g.cast(x, wire.Double), func() string { return g.constant(wire.Double, nil, float64(math.MinInt32)) }
 	}
 	// ONNX Runtime refuses padding as wide as the kernel, which dilation can need.
 	if max(w.Pad[0][0], w.Pad[0][1]) >= w.Size[0] || max(w.Pad[1][0], w.Pad[1][1]) >= w.Size[1] {
@@ -18,7 +19,7 @@ func (g *graph) maxPool(w integer.Window, in, out *integer.Tensor) string {
 	}
 	y := g.channelsLast(g.node("MaxPool", windowAttributes(w), g.channelsFirst(x)))
 	if in.Type != integer.Int8 {
-		return g.limit(g.cast(y, typeInt32), out.Min, out.Max)
+		return g.limit(g.cast(y, wire.Int32), out.Min, out.Max)
 	}
 	return g.clamp(y, out.Format)
 }
@@ -29,14 +30,14 @@ func (g *graph) averagePool(w integer.Window, in, out *integer.Tensor) string {
 	for i, n := range counts {
 		counts[i] = max(n, 1)
 	}
-	count := g.integers(typeInt32, int64(counts[0]))
+	count := g.integers(wire.Int32, int64(counts[0]))
 	if slices.Min(counts) != slices.Max(counts) {
-		count = g.constant(typeInt32, []int{out.Shape[0], out.Shape[1], 1}, counts)
+		count = g.constant(wire.Int32, []int{out.Shape[0], out.Shape[1], 1}, counts)
 	}
 	sums := g.windowSums(w, in)
-	half := g.op("Mul", g.op("Sign", sums), g.op("Div", count, g.integers(typeInt32, 2)))
+	half := g.op("Mul", g.op("Sign", sums), g.op("Div", count, g.integers(wire.Int32, 2)))
 	mean := g.op("Div", g.op("Add", sums, half), count)
-	return g.saturate(number{mean, typeInt32, maxSpread, -int64(out.Zero)}, out.Format)
+	return g.saturate(number{mean, wire.Int32, maxSpread, -int64(out.Zero)}, out.Format)
 }
 
 // windowSums returns the int32 sum of the int8 codes in each window.
@@ -46,6 +47,6 @@ func (g *graph) windowSums(w integer.Window, in *integer.Tensor) string {
 		return g.op("ReduceSum", g.settle(g.centre(g.value(in), 0)), g.list(1, 2))
 	}
 	n := in.Channels()
-	ones := g.constant(typeUint8, []int{n, 1, w.Size[0], w.Size[1]}, slices.Repeat([]uint8{1}, n*w.Taps()))
+	ones := g.constant(wire.Uint8, []int{n, 1, w.Size[0], w.Size[1]}, slices.Repeat([]uint8{1}, n*w.Taps()))
 	return g.slide("ConvInteger", w, n, g.value(in), ones, g.code(0))
 }

@@ -2,9 +2,8 @@ package onnx
 
 import (
 	"encoding/binary"
-	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 )
 
 const (
@@ -12,107 +11,79 @@ const (
 	opset     = 13
 )
 
-// A message is an encoded protocol buffer. The field numbers in this file are
-// those of onnx.proto.
-type message []byte
-
-func (m message) int(field protowire.Number, values ...int) message {
-	for _, v := range values {
-		m = protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(v))
-	}
-	return m
-}
-
-func (m message) bytes(field protowire.Number, values ...message) message {
-	for _, v := range values {
-		m = protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), v)
-	}
-	return m
-}
-
-func (m message) text(field protowire.Number, values ...string) message {
-	for _, v := range values {
-		m = m.bytes(field, message(validText(v)))
-	}
-	return m
-}
-
-func validText(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
-
-// An element is a TensorProto.DataType.
-type element int
-
-const (
-	typeFloat  element = 1
-	typeUint8  element = 2
-	typeInt8   element = 3
-	typeInt16  element = 5
-	typeInt32  element = 6
-	typeInt64  element = 7
-	typeDouble element = 11
-)
-
-// The values of AttributeProto.AttributeType.
-const (
-	attributeInt    = 2
-	attributeTensor = 4
-	attributeGraph  = 5
-	attributeFloats = 6
-	attributeInts   = 7
-)
+type message = wire.Message
 
 // tensorProto encodes a tensor, less its name, from a number or a slice of them.
-func tensorProto(e element, shape []int, values any) message {
+func tensorProto(t wire.DataType, shape []int, values any) message {
 	raw, _ := binary.Append(nil, binary.LittleEndian, values) // fails only for a type of no fixed size
-	return message{}.int(1, shape...).int(2, int(e)).bytes(9, raw)
+	return message{}.AddInts(wire.TensorDims, shape...).AddInts(wire.TensorDataType, int(t)).Add(wire.TensorRawData, raw)
 }
 
-func namedTensor(tensor message, name string) message { return tensor.text(8, name) }
+// attribute encodes one whose value is a field of another message.
+func attribute(name string, kind wire.Kind, value message) message {
+	return append(message{}.AddText(wire.AttributeName, name), value...).AddInts(wire.AttributeType, int(kind))
+}
 
 func intAttribute(name string, v int) message {
-	return message{}.text(1, name).int(3, v).int(20, attributeInt)
+	return attribute(name, wire.KindInt, message{}.AddInts(wire.AttributeInt, v))
 }
 
 func intsAttribute(name string, v ...int) message {
-	return message{}.text(1, name).int(8, v...).int(20, attributeInts)
+	return attribute(name, wire.KindInts, message{}.AddInts(wire.AttributeInts, v...))
 }
 
 func floatsAttribute(name string, v ...float32) message {
 	packed, _ := binary.Append(nil, binary.LittleEndian, v) // float32 has a fixed size
-	return message{}.text(1, name).bytes(7, packed).int(20, attributeFloats)
+	return attribute(name, wire.KindFloats, message{}.Add(wire.AttributeFloats, packed))
+}
+
+func tensorAttribute(name string, tensor message) message {
+	return attribute(name, wire.KindTensor, message{}.Add(wire.AttributeTensor, tensor))
 }
 
 func graphAttribute(name, graphName string, nodes, inputs, outputs []message) message {
-	return message{}.text(1, name).bytes(6, graphProto(graphName, nodes, inputs, outputs)).int(20, attributeGraph)
+	body := graphProto(graphName, nodes, inputs, outputs)
+	return attribute(name, wire.KindGraph, message{}.Add(wire.AttributeGraph, body))
 }
 
 func graphProto(name string, nodes, inputs, outputs []message) message {
-	return message{}.bytes(1, nodes...).text(2, name).bytes(11, inputs...).bytes(12, outputs...)
+	return message{}.Add(wire.GraphNode, nodes...).AddText(wire.GraphName, name).
+		Add(wire.GraphInput, inputs...).Add(wire.GraphOutput, outputs...)
 }
 
 func nodeProto(op, output string, inputs []string, attributes []message) message {
-	return message{}.text(1, inputs...).text(2, output).text(3, output).text(4, op).bytes(5, attributes...)
+	return message{}.AddText(wire.NodeInput, inputs...).AddText(wire.NodeOutput, output).
+		AddText(wire.NodeName, output).AddText(wire.NodeOpType, op).Add(wire.NodeAttribute, attributes...)
 }
 
 // valueInfo describes a batch of samples.
-func valueInfo(name string, e element, sample []int) message {
-	shape := message{}.bytes(1, message{}.text(2, "batch"))
+func valueInfo(name string, t wire.DataType, sample []int) message {
+	shape := message{}.Add(wire.ShapeDim, message{}.AddText(wire.DimParam, "batch"))
 	for _, n := range sample {
-		shape = shape.bytes(1, message{}.int(1, n))
+		shape = shape.Add(wire.ShapeDim, message{}.AddInts(wire.DimValue, n))
 	}
-	return message{}.text(1, name).bytes(2, message{}.bytes(1, message{}.int(1, int(e)).bytes(2, shape)))
+	tensorType := message{}.AddInts(wire.TensorTypeElemType, int(t)).Add(wire.TensorTypeShape, shape)
+	typ := message{}.Add(wire.TypeTensorType, tensorType)
+	return message{}.AddText(wire.ValueInfoName, name).Add(wire.ValueInfoType, typ)
 }
 
-func property(key, value string) message { return message{}.text(1, key).text(2, value) }
+func property(key, value string) message {
+	return message{}.AddText(wire.EntryKey, key).AddText(wire.EntryValue, value)
+}
+
+func standardOpset() message { return message{}.AddInts(wire.OpsetVersion, opset) }
 
 func (g *graph) modelProto(name string) message {
-	body := graphProto(name, g.nodes, g.inputs, g.outputs).bytes(5, g.initializers...)
-	model := message{}.int(1, irVersion+min(len(g.operators), 1)).text(2, "qat").bytes(7, body).bytes(8, message{}.int(2, opset)).bytes(14, g.properties...)
+	body := graphProto(name, g.nodes, g.inputs, g.outputs).Add(wire.GraphInitializer, g.initializers...)
+	model := message{}.AddInts(wire.ModelIRVersion, irVersion+min(len(g.operators), 1)).
+		AddText(wire.ModelProducerName, "qat").Add(wire.ModelGraph, body).
+		Add(wire.ModelOpsetImport, standardOpset()).Add(wire.ModelMetadataProps, g.properties...)
 	if g.operators != nil {
-		model = model.bytes(8, message{}.text(1, Domain).int(2, DomainVersion))
+		ours := message{}.AddText(wire.OpsetDomain, Domain).AddInts(wire.OpsetVersion, DomainVersion)
+		model = model.Add(wire.ModelOpsetImport, ours)
 	}
 	for _, o := range g.operators {
-		model = model.bytes(25, o.define())
+		model = model.Add(wire.ModelFunctions, o.define())
 	}
 	return model
 }

@@ -3,6 +3,7 @@ package onnx
 import (
 	"math"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cell"
 )
@@ -10,23 +11,23 @@ import (
 // rows gathers from a table of codes of the type of y.
 func (g *graph) rows(codes []int32, shape []int, positions string, y *integer.Tensor) string {
 	if y.Type == integer.Int8 {
-		return g.op("Gather", g.constant(typeUint8, shape, convert[uint8](codes, offset)), positions)
+		return g.op("Gather", g.constant(wire.Uint8, shape, convert[uint8](codes, offset)), positions)
 	}
-	return g.cast(g.op("Gather", g.constant(typeInt16, shape, convert[int16](codes, 0)), positions), typeInt32)
+	return g.cast(g.op("Gather", g.constant(wire.Int16, shape, convert[int16](codes, 0)), positions), wire.Int32)
 }
 
 func (g *graph) limit(x string, lo, hi int32) string {
-	return g.op("Clip", x, g.integers(typeInt32, int64(lo)), g.integers(typeInt32, int64(hi)))
+	return g.op("Clip", x, g.integers(wire.Int32, int64(lo)), g.integers(wire.Int32, int64(hi)))
 }
 
 // table looks up the codes x of in. Of a table of int16 it stores the part that varies.
 func (g *graph) table(op *integer.Table, x string, in, out *integer.Tensor) string {
 	if in.Type == integer.Int8 {
-		return g.rows(op.Codes, []int{len(op.Codes)}, g.cast(x, typeInt32), out)
+		return g.rows(op.Codes, []int{len(op.Codes)}, g.cast(x, wire.Int32), out)
 	}
 	lo, hi := op.Span(in)
 	codes := op.Codes[lo-math.MinInt16 : hi-math.MinInt16+1]
-	return g.rows(codes, []int{len(codes)}, g.op("Sub", g.limit(x, lo, hi), g.integers(typeInt32, int64(lo))), out)
+	return g.rows(codes, []int{len(codes)}, g.op("Sub", g.limit(x, lo, hi), g.integers(wire.Int32, int64(lo))), out)
 }
 
 func (g *graph) lookup(op *integer.Lookup, in, out *integer.Tensor) string {
@@ -36,14 +37,14 @@ func (g *graph) lookup(op *integer.Lookup, in, out *integer.Tensor) string {
 
 func (g *graph) matMul(op *integer.MatMul, l *integer.Layer) string {
 	a, b := l.Inputs[0], l.Inputs[1]
-	sums := g.op("MatMul", g.cast(g.value(a), typeInt64), g.cast(g.transpose(g.value(b), 0, 1, 3, 2), typeInt64))
+	sums := g.op("MatMul", g.cast(g.value(a), wire.Int64), g.cast(g.transpose(g.value(b), 0, 1, 3, 2), wire.Int64))
 	bound := float64(a.Channels()) * float64(a.Reach()) * float64(b.Reach())
-	return g.codes(g.rescale(number{sums, typeInt64, bound, 0}, 0, op.Rescale), l.Output)
+	return g.codes(g.rescale(number{sums, wire.Int64, bound, 0}, 0, op.Rescale), l.Output)
 }
 
 // standardize follows [integer.Standardize] step by step.
 func (g *graph) standardize(op *integer.Standardize, in, out *integer.Tensor) string {
-	c := func(v int32) string { return g.integers(typeInt32, int64(v)) }
+	c := func(v int32) string { return g.integers(wire.Int32, int64(v)) }
 	sum := func(x string) string { return g.op("ReduceSum", x, g.list(-1)) }
 	e := g.op("Div", g.op("Mul", g.settle(g.centred(g.value(in), in)), c(op.Up)), c(op.Down))
 	if !op.Uncentred {
@@ -54,7 +55,7 @@ func (g *graph) standardize(op *integer.Standardize, in, out *integer.Tensor) st
 		root = g.op("Div", g.op("Add", root, g.op("Div", squares, root)), c(2))
 	}
 	twice := g.op("Div", g.op("Mul", e, c(op.Multiplier)), g.op("Mul", root, c(op.Divisor)))
-	return g.codes(number{g.op("Sub", twice, g.op("Div", twice, c(2))), typeInt32, 1 << 30, 0}, out)
+	return g.codes(number{g.op("Sub", twice, g.op("Div", twice, c(2))), wire.Int32, 1 << 30, 0}, out)
 }
 
 // recurrent writes a Scan, whose body is one step.
@@ -63,7 +64,7 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 	var inputs, results []string
 	var ports [2][]message // of the body
 	port := func(side int, name string, sample ...int) string {
-		ports[side] = append(ports[side], valueInfo(name, typeInt32, sample))
+		ports[side] = append(ports[side], valueInfo(name, wire.Int32, sample))
 		return name
 	}
 	values := make([]string, len(p.Code))
@@ -82,7 +83,7 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 	}
 	var kernels []string
 	for gate := range op.Cell.Gates() {
-		kernels = append(kernels, g.cast(g.constant(typeInt8, []int{units, units}, op.Part(gate).Codes), typeInt64))
+		kernels = append(kernels, g.cast(g.constant(wire.Int8, []int{units, units}, op.Part(gate).Codes), wire.Int64))
 	}
 
 	outer := g.nodes
@@ -96,9 +97,9 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 			values[at] = flag
 		case cell.Project:
 			w := op.Part(i.Part)
-			sums := g.op("Add", g.op("MatMul", g.cast(values[i.A], typeInt64), kernels[i.Part]), g.integers(typeInt64, w.Bias...))
+			sums := g.op("Add", g.op("MatMul", g.cast(values[i.A], wire.Int64), kernels[i.Part]), g.integers(wire.Int64, w.Bias...))
 			bound := math.Ldexp(1, w.AccumulatorBits(op.Format(cell.Hidden))-1)
-			values[at] = g.codes(g.rescale(number{sums, typeInt64, bound, 0}, 0, rescales(&w)...), op.Vector(l, i.Scale))
+			values[at] = g.codes(g.rescale(number{sums, wire.Int64, bound, 0}, 0, rescales(&w)...), op.Vector(l, i.Scale))
 		default:
 			values[at] = g.instruction(op, p, i, values, op.Vector(l, i.Scale))
 		}
@@ -120,7 +121,7 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 	if op.Yield == cell.Sequence {
 		result, attributes = results[len(p.Next)], append(attributes, intsAttribute("scan_output_axes", 1))
 	}
-	g.nodes = append(outer, nodeProto("Scan", results[0], inputs, attributes).text(2, results[1:]...))
+	g.nodes = append(outer, nodeProto("Scan", results[0], inputs, attributes).AddText(wire.NodeOutput, results[1:]...))
 	return result
 }
 
@@ -129,7 +130,7 @@ func (g *graph) instruction(op *integer.Recurrent, p *cell.Equations, i cell.Ins
 	a, b := g.centred(values[i.A], y), g.centred(values[i.B], y)
 	switch i.Op {
 	case cell.Complement:
-		return g.codes(g.combine("Sub", g.centred(g.integers(typeInt32, int64(op.One(i.Scale))), y), a), y)
+		return g.codes(g.combine("Sub", g.centred(g.integers(wire.Int32, int64(op.One(i.Scale))), y), a), y)
 	case cell.Add:
 		return g.codes(g.combine("Add", a, b), y)
 	case cell.Mul:

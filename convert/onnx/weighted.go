@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -45,7 +46,7 @@ func (g *graph) dense(op *integer.Dense, in, out *integer.Tensor) string {
 		y := g.qLinearConv(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: op.Weights}, column, in.Format, out.Format)
 		return g.reshape(y, batchOf(-1, out.Shape)...)
 	}
-	matrix := g.constant(typeUint8, []int{in.Channels(), out.Channels()}, weightBytes(&op.Weights))
+	matrix := g.constant(wire.Uint8, []int{in.Channels(), out.Channels()}, weightBytes(&op.Weights))
 	return g.weigh(&op.Weights, in, out, func(x, zero string) string { return g.op("MatMulInteger", x, matrix, zero, g.code(0)) })
 }
 
@@ -64,7 +65,7 @@ func (g *graph) filters(op *integer.Conv) string {
 	shape := []int{op.Size[0], op.Size[1], len(op.Codes) / n / op.Taps(), n}
 	moved := make([]uint8, len(op.Codes))
 	shapes.Move(moved, weightBytes(&op.Weights), shapes.Transpose{Order: []int{3, 2, 0, 1}}.Moves(shape), 0)
-	return g.constant(typeUint8, []int{n, shape[2], shape[0], shape[1]}, moved)
+	return g.constant(wire.Uint8, []int{n, shape[2], shape[0], shape[1]}, moved)
 }
 
 func (g *graph) bias(w *integer.Weights) string {
@@ -72,7 +73,7 @@ func (g *graph) bias(w *integer.Weights) string {
 	for c := range bias {
 		bias[c] *= w.Channels[c].Factor
 	}
-	return g.constant(typeInt32, []int{len(bias)}, bias)
+	return g.constant(wire.Int32, []int{len(bias)}, bias)
 }
 
 func (g *graph) qLinearConv(op *integer.Conv, x string, in, out quantizers.Format) string {
@@ -80,7 +81,7 @@ func (g *graph) qLinearConv(op *integer.Conv, x string, in, out quantizers.Forma
 	for _, c := range op.Channels {
 		scales = append(scales, c.Scale)
 	}
-	weights := []string{g.filters(op), g.constant(typeFloat, []int{len(scales)}, scales), g.code(0)}
+	weights := []string{g.filters(op), g.constant(wire.Float, []int{len(scales)}, scales), g.code(0)}
 	inputs := slices.Concat(g.quantized(x, in), weights, g.quantized("", out)[1:], []string{g.bias(&op.Weights)})
 	return g.clamp(g.slide("QLinearConv", op.Window, op.Groups, inputs...), out)
 }
@@ -91,11 +92,11 @@ func (g *graph) weigh(w *integer.Weights, in, out *integer.Tensor, product func(
 	if in.Type != integer.Int32 {
 		f.Min, f.Max = in.Type.Limits() // nothing limits a model's inputs
 	}
-	sums := number{typ: typeInt32, bound: math.Ldexp(1, w.AccumulatorBits(f)-1)}
+	sums := number{typ: wire.Int32, bound: math.Ldexp(1, w.AccumulatorBits(f)-1)}
 	if in.Type == integer.Int8 {
 		sums.name = g.op("Add", product(g.value(in), g.code(in.Zero)), g.bias(w))
 	} else {
-		sums.name, sums.typ = g.bytewise(w, g.centred(g.value(in), in), f.Reach(), product), typeInt64
+		sums.name, sums.typ = g.bytewise(w, g.centred(g.value(in), in), f.Reach(), product), wire.Int64
 	}
 	return g.codes(g.rescale(sums, 0, rescales(w)...), out)
 }
@@ -106,17 +107,17 @@ func (g *graph) bytewise(w *integer.Weights, x number, reach int64, product func
 	if len(w.Codes)/len(w.Channels) >= 1<<17 {
 		g.err = errors.New("its sums could overflow 32 bits")
 	}
-	c := func(v int64) string { return g.integers(typeInt64, v) }
+	c := func(v int64) string { return g.integers(wire.Int64, v) }
 	bias := slices.Clone(w.Bias)
 	for i := range bias {
 		bias[i] *= int64(w.Channels[i].Factor)
 	}
-	rest, sums := g.settle(g.widen(x, math.MaxUint32)), g.integers(typeInt64, bias...)
+	rest, sums := g.settle(g.widen(x, math.MaxUint32)), g.integers(wire.Int64, bias...)
 	for place := int64(1); reach > 0; place, reach = place<<8, (reach+offset)>>8 {
 		lifted := g.op("Add", rest, c(offset))
 		digit := g.op("Mod", lifted, c(256))
 		rest = g.op("Div", g.op("Sub", lifted, digit), c(256))
-		sums = g.op("Add", sums, g.op("Mul", g.cast(product(g.cast(digit, typeUint8), g.code(0)), typeInt64), c(place)))
+		sums = g.op("Add", sums, g.op("Mul", g.cast(product(g.cast(digit, wire.Uint8), g.code(0)), wire.Int64), c(place)))
 	}
 	return sums
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -100,18 +101,18 @@ func expectBytes(tensors []*integer.Tensor) error {
 func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizers.Rules) string {
 	g.scope = name
 	if t.Type == integer.Int32 {
-		g.inputs = append(g.inputs, valueInfo(name, typeInt32, t.Shape))
+		g.inputs = append(g.inputs, valueInfo(name, wire.Int32, t.Shape))
 		return name
 	}
 	if !o.FloatIO && t.Type == integer.Int16 {
-		g.inputs = append(g.inputs, valueInfo(name, typeInt16, t.Shape))
-		return g.cast(name, typeInt32)
+		g.inputs = append(g.inputs, valueInfo(name, wire.Int16, t.Shape))
+		return g.cast(name, wire.Int32)
 	}
 	if !o.FloatIO {
-		g.inputs = append(g.inputs, valueInfo(name, typeInt8, t.Shape))
-		return g.cast(g.op("Add", g.cast(name, typeInt32), g.integers(typeInt32, offset)), typeUint8)
+		g.inputs = append(g.inputs, valueInfo(name, wire.Int8, t.Shape))
+		return g.cast(g.op("Add", g.cast(name, wire.Int32), g.integers(wire.Int32, offset)), wire.Uint8)
 	}
-	g.inputs = append(g.inputs, valueInfo(name, typeFloat, t.Shape))
+	g.inputs = append(g.inputs, valueInfo(name, wire.Float, t.Shape))
 	// QuantizeLinear would round halves to even. A cast truncates, and
 	// trunc(2x) − trunc(x) rounds them away from zero.
 	const bound = 1 << 16
@@ -119,23 +120,23 @@ func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizer
 	if rules.InputsToEven {
 		x = g.op("Round", x)
 	}
-	rounded := g.op("Sub", g.cast(g.op("Add", x, x), typeInt32), g.cast(x, typeInt32))
-	return g.codes(number{rounded, typeInt32, bound, 0}, t)
+	rounded := g.op("Sub", g.cast(g.op("Add", x, x), wire.Int32), g.cast(x, wire.Int32))
+	return g.codes(number{rounded, wire.Int32, bound, 0}, t)
 }
 
 func (g *graph) output(name string, t *integer.Tensor, o Options) {
 	g.scope = name
-	typ := [...]element{typeInt8, typeInt16, typeInt32}[t.Type]
+	typ := [...]wire.DataType{wire.Int8, wire.Int16, wire.Int32}[t.Type]
 	switch {
 	case !o.FloatIO:
 		x := g.centred(g.value(t), t)
 		x.plus += int64(t.Zero)
 		g.nodes = append(g.nodes, nodeProto("Cast", name, []string{g.settle(x)}, []message{intAttribute("to", int(typ))}))
 	case t.Type == integer.Int8 && t.Scales == nil:
-		typ, g.nodes = typeFloat, append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
+		typ, g.nodes = wire.Float, append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
 	default:
-		product := nodeProto("Mul", name, []string{g.cast(g.settle(g.centred(g.value(t), t)), typeFloat), g.steps(t)}, nil)
-		typ, g.nodes = typeFloat, append(g.nodes, product)
+		product := nodeProto("Mul", name, []string{g.cast(g.settle(g.centred(g.value(t), t)), wire.Float), g.steps(t)}, nil)
+		typ, g.nodes = wire.Float, append(g.nodes, product)
 	}
 	g.outputs = append(g.outputs, valueInfo(name, typ, t.Shape))
 }
@@ -145,7 +146,7 @@ func (g *graph) steps(t *integer.Tensor) string {
 	if t.Scales == nil {
 		return g.float(t.Scale)
 	}
-	return g.constant(typeFloat, []int{len(t.Scales)}, t.Scales)
+	return g.constant(wire.Float, []int{len(t.Scales)}, t.Scales)
 }
 
 // quantized returns the three inputs by which ONNX passes a quantized tensor.
@@ -197,7 +198,7 @@ func (g *graph) layer(l *integer.Layer) (y string, err error) {
 	case *integer.Pad:
 		fill := g.code(out.Zero)
 		if out.Type != integer.Int8 {
-			fill = g.integers(typeInt32, int64(out.Zero))
+			fill = g.integers(wire.Int32, int64(out.Zero))
 		}
 		y = g.pad(g.value(in), op.Amounts, fill)
 	case *integer.Concat:

@@ -54,7 +54,7 @@ func allowed(dir string) []string {
 	parts := strings.Split(dir, "/")
 	if parts[0] == "convert" && len(parts) > 1 {
 		row := leaves + "quantizers integer convert/internal " + path.Join(parts[:2]...)
-		if path.Base(dir) == "floatmodel" {
+		if path.Base(dir) == "floatmodel" || path.Base(dir) == "importer" {
 			row += " layers"
 		}
 		if parts[1] == "quantizeml" {

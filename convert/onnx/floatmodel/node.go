@@ -7,56 +7,71 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"github.com/go-qat/qat/convert/internal/importer"
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 )
 
 // A node is the one being read. Each of its attributes and inputs must be asked
 // for, since one that is passed over may change what the file computes.
 type node struct {
-	op, title       string
+	op              string
 	inputs, outputs []string
 	used            []bool // of the inputs
-	attributes      map[string]message
+	attributes      map[string]wire.Message
 	unread          map[string]bool // of the attributes
 }
 
-// movesBytes lists the operators that give on uint8 what they do on float32.
-var movesBytes = strings.Fields(`
+// takesUint8 lists the operators that give on uint8 what they do on float32.
+var takesUint8 = strings.Fields(`
 Cast Identity Shape Transpose Reshape Flatten Squeeze Unsqueeze Slice Split Gather Concat Pad Resize MaxPool ReduceMax`)
 
-func (r *reader) read(m message) {
-	inputs := m.texts(1)
+func (r *reader) read(m wire.Message) {
+	inputs := m.Texts(wire.NodeInput)
 	r.node = node{
-		op: m.text(4), title: m.text(3), inputs: inputs, outputs: m.texts(2), used: make([]bool, len(inputs)),
-		attributes: map[string]message{}, unread: map[string]bool{},
+		op: m.Text(wire.NodeOpType), inputs: inputs, outputs: m.Texts(wire.NodeOutput), used: make([]bool, len(inputs)),
+		attributes: map[string]wire.Message{}, unread: map[string]bool{},
 	}
-	for a := range m.messages(5) {
-		if r.unread[a.text(1)] {
-			r.fail("it has the attribute %q twice", a.text(1))
+	r.Begin(cmp.Or(m.Text(wire.NodeName), strings.ToLower(r.op)))
+	for a := range m.All(wire.NodeAttribute) {
+		name := a.Text(wire.AttributeName)
+		if r.unread[name] {
+			r.Fail("it has the attribute %q twice", name)
 		}
-		r.attributes[a.text(1)], r.unread[a.text(1)] = a, true
+		r.attributes[name], r.unread[name] = a, true
 	}
 	r.irrelevant("consumed_inputs") // a hint for memory, in the first opsets
-	bytes := slices.ContainsFunc(inputs, func(name string) bool { return r.bytes[name] })
-	if bytes && !slices.Contains(movesBytes, r.op) {
-		r.fail("want float32, got uint8")
+	isUint8 := slices.ContainsFunc(inputs, func(name string) bool { return r.isUint8[name] })
+	if isUint8 && !slices.Contains(takesUint8, r.op) {
+		r.Fail("want float32, got uint8")
 	}
 
-	operators[r.op](r)
+	r.define(r.output(), operators[r.op](r))
 	for _, name := range slices.Sorted(maps.Keys(r.unread)) {
-		r.fail("its attribute %q is not supported", name)
+		r.Fail("its attribute %q is not supported", name)
 	}
 	for i, name := range inputs {
 		if name != "" && !r.used[i] {
-			r.fail("its input %d, %q, is not supported", i, name)
+			r.Fail("its input %d, %q, is not supported", i, name)
 		}
 	}
 	for i, name := range r.outputs {
-		r.bytes[name] = bytes && r.op != "Cast" && r.op != "Shape"
-		if name != "" && r.tensors[name].Tensor == nil && r.constants[name] == nil {
+		r.isUint8[name] = isUint8 && r.op != "Cast" && r.op != "Shape"
+		if _, ok := r.values[name]; !ok && name != "" {
 			r.unsupported[name] = fmt.Sprintf("output %d of a %s", i, r.op)
 		}
 	}
+}
+
+func (r *reader) define(name string, y value) {
+	if name != "" && r.Err() == nil {
+		r.values[name] = r.Result(y)
+	}
+}
+
+// refused notes an error, and returns a value to go on with.
+func (r *reader) refused(format string, args ...any) value {
+	r.Fail(format, args...)
+	return importer.Placeholder()
 }
 
 // irrelevant passes over attributes that cannot change the outputs that are read.
@@ -81,118 +96,53 @@ func (r *reader) use(i int) string {
 	if i < len(r.used) {
 		r.used[i] = true
 	}
-	if source := r.unsupported[r.name(i)]; source != "" {
-		r.fail("%q is %s, which is not supported", r.name(i), source)
+	if source, ok := r.unsupported[r.name(i)]; ok {
+		r.Fail("%q is %s, which is not supported", r.name(i), source)
 	}
 	return r.name(i)
 }
 
-// isTensor reports whether the node's i-th input depends on the model's.
-func (r *reader) isTensor(i int) bool { return r.tensors[r.name(i)].Tensor != nil }
-
-func (r *reader) tensor(i int) tensor {
-	name := r.use(i)
-	if !r.isTensor(i) {
-		r.fail("want an operand %d that depends on the model's inputs", i)
-		return placeholder(1)
+// operand returns the node's i-th input, whether it is constant or not.
+func (r *reader) operand(i int) value {
+	if r.values[r.name(i)].Computed() {
+		return r.tensor(i)
 	}
-	return r.tensors[name]
+	return value{Constant: r.constant(i)}
+}
+
+// tensor returns the node's i-th input, which must depend on the model's.
+func (r *reader) tensor(i int) value {
+	x := r.values[r.use(i)]
+	if !x.Computed() {
+		return r.refused("want an operand %d that depends on the model's inputs", i)
+	}
+	return x
 }
 
 // constant returns the node's i-th input, which has no values if it is absent.
-func (r *reader) constant(i int) *constant {
+func (r *reader) constant(i int) *importer.Constant {
 	name := r.use(i)
-	if m := r.stored[name]; m != nil && r.constants[name] == nil {
-		c, err := decodeTensor(m, r.dir)
-		if r.constants[name] = c; err != nil {
-			r.fail("tensor %q: %w", name, err)
+	if _, defined := r.values[name]; !defined && r.stored[name] != nil {
+		c, err := decodeTensor(r.stored[name], r.dir)
+		if err != nil {
+			r.Fail("tensor %q: %w", name, err)
 		}
+		r.values[name] = value{Constant: c}
 	}
-	c := r.constants[name]
+	c := r.values[name].Constant
 	if c == nil && name != "" {
-		r.fail("want a constant as operand %d, got %q", i, name)
+		r.Fail("want a constant as operand %d, got %q", i, name)
 	}
-	c = cmp.Or(c, new(constant))
-	r.spend(len(c.values))
+	c = cmp.Or(c, new(importer.Constant))
+	r.Spend(len(c.Values))
 	return c
 }
 
 // numbers is constant for an input that is computed with, and is no shape.
-func (r *reader) numbers(i int) *constant {
+func (r *reader) numbers(i int) *importer.Constant {
 	c := r.constant(i)
-	if slices.ContainsFunc(c.values, isBatch) {
-		r.fail("its operand %d, %q, is not a number or depends on the size of the batch", i, r.name(i))
+	if slices.ContainsFunc(c.Values, importer.IsBatch) {
+		r.Fail("its operand %d, %q, is not a number or depends on the size of the batch", i, r.name(i))
 	}
 	return c
-}
-
-// number returns an attribute that later opsets make the i-th input.
-func (r *reader) number(name string, i int, byDefault float32) float32 {
-	if r.name(i) == "" {
-		return r.float(name, byDefault)
-	}
-	c := r.numbers(i)
-	if len(c.values) > 1 {
-		r.fail("want one number as its %s, got shape %v", name, c.shape)
-	}
-	return append(slices.Clip(c.values), byDefault)[0]
-}
-
-// list returns an attribute that later opsets make the i-th input.
-func (r *reader) list(name string, i int) []int {
-	if r.name(i) == "" {
-		return r.ints(name)
-	}
-	return r.constant(i).ints()
-}
-
-// An attributeType is a member of AttributeProto.AttributeType.
-type attributeType int
-
-const (
-	aFloat  attributeType = 1
-	anInt   attributeType = 2
-	aString attributeType = 3
-	aTensor attributeType = 4
-	floats  attributeType = 6
-	ints    attributeType = 7
-)
-
-// attribute returns the node's attribute, or nil.
-func (r *reader) attribute(name string, want attributeType) message {
-	const typeField protowire.Number = 20 // which the first files lack
-	a := r.attributes[name]
-	if got := attributeType(a.int(typeField)); got != 0 && got != want {
-		r.fail("want its attribute %q to have type %d, got %d", name, want, got)
-	}
-	delete(r.unread, name)
-	return a
-}
-
-func (r *reader) int(name string, byDefault int) int {
-	if a := r.attribute(name, anInt); a != nil {
-		return a.int(3)
-	}
-	return byDefault
-}
-
-func (r *reader) flag(name string, byDefault int) bool { return r.int(name, byDefault) != 0 }
-
-func (r *reader) ints(name string) []int { return r.attribute(name, ints).ints(8) }
-
-func (r *reader) float(name string, byDefault float32) float32 {
-	if a := r.attribute(name, aFloat); a != nil {
-		return encodings[typeFloat].decode(append(a.packed(2), 0, 0, 0, 0))
-	}
-	return byDefault
-}
-
-// choice returns an attribute that must be one of some words, by default the first.
-func (r *reader) choice(name string, words ...string) string {
-	word := cmp.Or(r.attribute(name, aString).text(4), words[0])
-	if !slices.Contains(words, word) {
-		r.fail("want one of %q as its %s, got %q", words, name, word)
-		return words[0]
-	}
-	return word
 }

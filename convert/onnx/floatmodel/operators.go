@@ -2,129 +2,165 @@ package floatmodel
 
 import (
 	"math"
+	"slices"
 
+	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/internal/shapes"
-	"github.com/go-qat/qat/layers"
 )
 
-var operators = map[string]func(*reader){
-	"Conv": (*reader).conv, "ConvTranspose": (*reader).convTranspose, "Gemm": (*reader).gemm, "MatMul": (*reader).matMul,
-	"BatchNormalization": (*reader).batchNorm, "Pad": (*reader).padNode, "Resize": (*reader).resize,
-	"MaxPool": (*reader).maxPool, "AveragePool": (*reader).averagePool,
-	"GlobalAveragePool": (*reader).globalPool, "GlobalMaxPool": (*reader).globalPool,
-	"ReduceMean": (*reader).reduce, "ReduceMax": (*reader).reduce,
+type value = importer.Value
 
-	"Add": (*reader).arithmetic, "Sub": (*reader).arithmetic, "Mul": (*reader).arithmetic, "Div": (*reader).arithmetic,
-	"Relu": (*reader).relu, "Clip": (*reader).clip, "LeakyRelu": (*reader).leaky, "Elu": (*reader).elu,
-	"HardSigmoid": (*reader).hardSigmoid, "Gelu": (*reader).gelu, "Softmax": (*reader).softmax, "LogSoftmax": (*reader).softmax,
-	"Sigmoid": activation("sigmoid"), "Tanh": activation("tanh"), "HardSwish": activation("hard_silu"),
-	"Softplus": activation("softplus"), "Erf": (*reader).erf, "PRelu": (*reader).prelu,
-	"Mish": activation("mish"), "Exp": activation("exponential"),
+// An operator reads the current node, and returns its first output.
+type operator func(*reader) value
 
-	"Concat": (*reader).concat, "Flatten": (*reader).flatten, "Reshape": (*reader).reshape, "Transpose": (*reader).transpose,
-	"Squeeze": (*reader).squeeze, "Unsqueeze": (*reader).unsqueeze, "Slice": (*reader).slice, "Split": (*reader).split,
-	"Identity": (*reader).identity, "Dropout": (*reader).dropout, "Cast": (*reader).cast,
-	"Constant": (*reader).constantNode, "Shape": (*reader).shape, "Gather": (*reader).gather, "ConstantOfShape": (*reader).filled,
+var operators = map[string]operator{
+	"Conv":               (*reader).conv,
+	"ConvTranspose":      (*reader).convTranspose,
+	"Gemm":               (*reader).gemm,
+	"MatMul":             func(r *reader) value { return r.MatMul(r.tensor(0), r.numbers(1)) },
+	"BatchNormalization": (*reader).batchNorm,
+
+	"MaxPool":           (*reader).maxPool,
+	"AveragePool":       (*reader).averagePool,
+	"GlobalAveragePool": globalPool(importer.Mean),
+	"GlobalMaxPool":     globalPool(importer.Max),
+	"ReduceMean":        reduction(importer.Mean),
+	"ReduceMax":         reduction(importer.Max),
+
+	"Add": arithmetic(importer.Add),
+	"Sub": arithmetic(importer.Sub),
+	"Mul": arithmetic(importer.Mul),
+	"Div": arithmetic(importer.Div),
+
+	"Relu":        func(r *reader) value { return r.Clamp(r.tensor(0), 0, math.MaxFloat32) },
+	"LeakyRelu":   func(r *reader) value { return r.LeakyReLU(r.tensor(0), r.float("alpha", 0.01)) },
+	"PRelu":       func(r *reader) value { return r.PReLU(r.tensor(0), r.numbers(1)) },
+	"Elu":         func(r *reader) value { return r.ELU(r.tensor(0), r.float("alpha", 1)) },
+	"Erf":         func(r *reader) value { return r.Erf(r.tensor(0)) },
+	"Clip":        (*reader).clip,
+	"HardSigmoid": (*reader).hardSigmoid,
+	"Gelu":        (*reader).gelu,
+	"Softmax":     softmax((*importer.Builder).Softmax),
+	"LogSoftmax":  softmax((*importer.Builder).LogSoftmax),
+	"Sigmoid":     activation("sigmoid"),
+	"Tanh":        activation("tanh"),
+	"HardSwish":   activation("hard_silu"),
+	"Softplus":    activation("softplus"),
+	"Mish":        activation("mish"),
+	"Exp":         activation("exponential"),
+
+	"Identity":  func(r *reader) value { return r.operand(0) },
+	"Dropout":   (*reader).dropout,
+	"Concat":    (*reader).concat,
+	"Flatten":   (*reader).flatten,
+	"Reshape":   (*reader).reshape,
+	"Transpose": (*reader).transpose,
+	"Squeeze":   (*reader).squeeze,
+	"Unsqueeze": (*reader).unsqueeze,
+	"Slice":     (*reader).slice,
+	"Split":     (*reader).split,
+	"Gather":    (*reader).gather,
+	"Pad":       (*reader).pad,
+	"Resize":    (*reader).resize,
+
+	"Cast":            (*reader).cast,
+	"Constant":        (*reader).constantNode,
+	"ConstantOfShape": (*reader).constantOfShape,
+	"Shape":           (*reader).shape,
 }
 
-func activation(name string) func(*reader) {
-	return func(r *reader) { r.define(r.activate(name, r.tensor(0))) }
+func activation(name string) operator {
+	return func(r *reader) value { return r.Activation(name, r.tensor(0)) }
 }
 
-func (r *reader) activate(name string, x tensor) tensor {
-	y := r.apply(&layers.Activation{Activation: name}, x)
-	y.form = form{x.Tensor, name, 1, 0}
-	return y
-}
-
-func (r *reader) prelu() {
-	x, slopes := r.beside(r.tensor(0), r.numbers(1))
-	l := &layers.PReLU{}
-	for axis, n := range slopes.shape {
-		if n == 1 {
-			l.SharedAxes = append(l.SharedAxes, axis+1)
-		}
+func arithmetic(op importer.Binary) operator {
+	return func(r *reader) value {
+		r.irrelevant("broadcast") // without an axis, the first opsets' is NumPy's
+		return r.Combine(op, r.operand(0), r.operand(1))
 	}
-	r.weights[l] = [][]float32{slopes.values}
-	r.define(r.apply(l, x))
 }
 
-func (r *reader) leaky() {
-	r.define(r.apply(&layers.LeakyReLU{NegativeSlope: r.float("alpha", 0.01)}, r.tensor(0)))
-}
-
-func (r *reader) elu() {
-	r.define(r.apply(&layers.ELU{Alpha: r.float("alpha", 1)}, r.tensor(0)))
-}
-
-func (r *reader) gelu() {
+func (r *reader) gelu() value {
 	if r.choice("approximate", "none", "tanh") == "tanh" {
-		r.define(r.apply(operation("Gelu", map[string]any{"approximate": true}), r.tensor(0)))
-		return
+		return r.ApproximateGELU(r.tensor(0))
 	}
-	r.define(r.activate("gelu", r.tensor(0)))
+	return r.Activation("gelu", r.tensor(0))
 }
 
-func (r *reader) hardSigmoid() {
-	switch x, alpha, beta := r.tensor(0), r.float("alpha", 0.2), r.float("beta", 0.5); {
-	case alpha == 0.2 && beta == 0.5:
-		r.define(r.activate(layers.HardSigmoidKeras2, x))
-	case alpha == 1.0/6 && beta == 0.5:
-		r.define(r.activate("hard_sigmoid", x))
-	default:
-		r.define(r.clamp(r.scaled(x, float64(alpha), float64(beta)), 0, 1))
-	}
+func (r *reader) hardSigmoid() value {
+	return r.HardSigmoid(r.tensor(0), r.float("alpha", 0.2), r.float("beta", 0.5))
 }
 
-func (r *reader) relu() { r.define(r.clamp(r.tensor(0), 0, math.MaxFloat32)) }
-
-func (r *reader) clip() {
+func (r *reader) clip() value {
 	lo, hi := r.number("min", 1, -math.MaxFloat32), r.number("max", 2, math.MaxFloat32)
-	r.define(r.clamp(r.tensor(0), max(min(lo, hi), -math.MaxFloat32), min(hi, math.MaxFloat32)))
+	return r.Clamp(r.tensor(0), max(min(lo, hi), -math.MaxFloat32), min(hi, math.MaxFloat32))
 }
 
-// clamp limits x. The largest float32 stands for no limit.
-func (r *reader) clamp(x tensor, lo, hi float32) tensor {
-	var l layers.Layer
-	switch {
-	case lo == -math.MaxFloat32 && hi == math.MaxFloat32:
-		return x
-	case lo == -1 && hi == 1:
-		l = &layers.Activation{Activation: "hard_tanh"}
-	case lo == 0 && hi == math.MaxFloat32:
-		l = &layers.ReLU{}
-	case lo == 0 && hi > 0:
-		l = &layers.ReLU{MaxValue: float64(hi)}
-	default:
-		l = operation("Clip", map[string]any{"x_min": float64(lo), "x_max": float64(hi)})
+func softmax(apply func(b *importer.Builder, x value, axis int) value) operator {
+	return func(r *reader) value {
+		x := r.tensor(0)
+		if r.opset >= 13 {
+			return apply(r.Builder, x, r.int("axis", -1))
+		}
+		// Earlier opsets take all the axes from that one as one.
+		shape := r.Shape(x)
+		axes := r.Axes([]int{r.int("axis", 1)}, len(shape))
+		if r.Err() != nil {
+			return x
+		}
+		axis := axes[0]
+		if shapes.Size(shape[axis+1:]) == 1 || axis == 0 && r.Batch != 1 {
+			return apply(r.Builder, x, axis)
+		}
+		flat := r.Reshape(x, append(shape[:axis:axis], shapes.Size(shape[axis:])))
+		return r.Reshape(apply(r.Builder, flat, axis), shape)
 	}
-	y := r.apply(l, x)
-	y.positive = lo >= 0
-	return y
 }
 
-func (r *reader) softmax() {
-	if r.opset >= 13 {
-		r.define(r.normalize(r.alongOne(r.tensor(0), r.int("axis", -1))))
-		return
+func (r *reader) gemm() value {
+	r.irrelevant("broadcast")
+	x, w, c := r.tensor(0), r.numbers(1), r.numbers(2)
+	transposed := r.flag("transA", 0)
+	if transposed && r.Rank(x) != 2 || len(w.Shape) != 2 || len(c.Shape) > 2 {
+		return r.refused("want matrices, got shapes %s, %v and %v", importer.Text(r.Shape(x)), w.Shape, c.Shape)
 	}
-	// Earlier opsets take all the axes from that one as one.
-	x, axis := r.alongOne(r.tensor(0), r.int("axis", 1))
-	if shapes.Size(x.shape[axis+1:]) == 1 {
-		r.define(r.normalize(x, axis))
-		return
+	if transposed {
+		x = r.Transpose(x, []int{1, 0})
 	}
-	flat := r.view(x, append(x.shape[:axis:axis], shapes.Size(x.shape[axis:])), x.unbatched)
-	r.define(r.view(r.normalize(flat, axis), x.shape, x.unbatched))
+	if r.flag("transB", 0) {
+		w = r.Reorder(w, 1, 0)
+	}
+	alpha, beta, units := r.float("alpha", 1), r.float("beta", 1), w.Shape[1]
+	w = w.Map(func(v float32) float32 { return alpha * v })
+	if c.Values == nil {
+		return r.Dense(x, w, nil)
+	}
+	shape := importer.Raise(c.Shape, 2)
+	if shape[0] != 1 || shape[1] != 1 && shape[1] != units {
+		return r.refused("want the same %d biases for each row, got shape %v", units, c.Shape)
+	}
+	r.Spend(units)
+	return r.Dense(x, w, c.Map(func(v float32) float32 { return beta * v }).Broadcast([]int{1, units}))
 }
 
-func (r *reader) normalize(x tensor, axis int) tensor {
-	switch stored := x.stored(axis); {
-	case r.op == "Softmax":
-		return r.apply(&layers.Softmax{Axis: layers.Axes{stored}}, x)
-	case stored == len(x.shape):
-		return r.activate("log_softmax", x)
-	default:
-		return r.apply(operation("LogSoftmax", map[string]any{"axis": float64(stored)}), x)
+func (r *reader) batchNorm() value {
+	r.irrelevant("is_test") // as the outputs tell
+	statistics := slices.ContainsFunc(r.outputs[min(1, len(r.outputs)):], func(name string) bool { return name != "" })
+	if r.flag("training_mode", 0) || statistics || !r.flag("spatial", 1) {
+		r.Fail("want it in inference, with statistics for each channel")
 	}
+	return r.BatchNorm(r.tensor(0), 1, importer.Norm{
+		Scale: r.numbers(1).Values, Offset: r.numbers(2).Values,
+		Mean: r.numbers(3).Values, Variance: r.numbers(4).Values,
+		Epsilon: r.float("epsilon", 1e-5), Momentum: r.float("momentum", 0.9),
+	})
+}
+
+func (r *reader) dropout() value {
+	r.irrelevant("seed", "is_test")
+	ratio, training := r.number("ratio", 1, 0.5), slices.Contains(r.numbers(2).Values, 1)
+	if training && ratio != 0 {
+		r.Fail("want it in inference, got training_mode")
+	}
+	return r.operand(0)
 }

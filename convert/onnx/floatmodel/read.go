@@ -6,94 +6,117 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/convert/internal/importer"
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
-// Limits on a file, far above those that people make.
-const (
-	maxNodes    = 20_000
-	maxElements = 1 << 29 // of all weights, counting each use
-	// A file may give freeElements of them, and elementsPerByte more for each byte of it and its data.
-	freeElements    = 1 << 22
-	elementsPerByte = 4
-	maxRank         = 8
-)
+// maxNodes is far above what people make.
+const maxNodes = 20_000
+
+// A reader hands a file's nodes to the importer.
+type reader struct {
+	*importer.Builder
+	node
+
+	dir         fs.FS
+	opset       int
+	stored      map[string]wire.Message // initializers
+	values      map[string]importer.Value
+	isUint8     map[string]bool
+	multiplied  map[string]bool   // the tensors that a matrix multiplies
+	unsupported map[string]string // outputs that are not computed, and whose they are
+}
 
 // Read returns the model in a file. dir is the folder with the file's external
 // data, and may be nil. One error names all the operators that it cannot read.
 func Read(data []byte, dir fs.FS) (*layers.Model, error) {
-	g := message(data).at(7)
+	model := wire.Message(data)
+	g := model.At(wire.ModelGraph)
 	if g == nil {
 		return nil, errors.New("want an ONNX model, got a file with no graph, or a truncated one")
-	}
-	r := &reader{
-		dir: dir, stored: map[string]message{}, constants: map[string]*constant{}, tensors: map[string]tensor{},
-		bytes: map[string]bool{}, multiplied: map[string]bool{}, unsupported: map[string]string{},
-		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, limit: weightLimit(data, g, dir),
-	}
-	for set := range message(data).messages(8) {
-		if isStandard(set.text(1)) {
-			r.opset = set.int(2)
-		}
 	}
 	if err := refuse(g); err != nil {
 		return nil, err
 	}
-	for t := range g.messages(5) {
-		r.stored[t.text(8)] = t
+	r := newReader(model, dir)
+	if err := r.readInputs(g, len(data)+externalBytes(g, dir)); err != nil {
+		return nil, err
 	}
-	for n := range g.messages(1) {
-		if inputs := n.texts(1); len(inputs) > 0 && (n.text(4) == "Gemm" || n.text(4) == "MatMul") {
+	for n := range g.All(wire.GraphNode) {
+		r.read(n)
+		if err := r.Err(); err != nil {
+			return nil, fmt.Errorf("%s %q: %w", r.op, cmp.Or(n.Text(wire.NodeName), r.output()), err)
+		}
+	}
+	for v := range g.All(wire.GraphOutput) {
+		name := v.Text(wire.ValueInfoName)
+		r.node = node{inputs: []string{name}}
+		r.Begin(name)
+		r.Output(r.Identity(r.tensor(0)))
+		if err := r.Err(); err != nil {
+			return nil, fmt.Errorf("output %q: %w", name, err)
+		}
+	}
+	return r.Build()
+}
+
+func newReader(model wire.Message, dir fs.FS) *reader {
+	r := &reader{
+		dir: dir, stored: map[string]wire.Message{}, values: map[string]importer.Value{},
+		isUint8: map[string]bool{}, multiplied: map[string]bool{}, unsupported: map[string]string{},
+	}
+	for set := range model.All(wire.ModelOpsetImport) {
+		if isStandard(set.Text(wire.OpsetDomain)) {
+			r.opset = set.Int(wire.OpsetVersion)
+		}
+	}
+	g := model.At(wire.ModelGraph)
+	for t := range g.All(wire.GraphInitializer) {
+		r.stored[t.Text(wire.TensorName)] = t
+	}
+	for n := range g.All(wire.GraphNode) {
+		op, inputs := n.Text(wire.NodeOpType), n.Texts(wire.NodeInput)
+		if len(inputs) > 0 && (op == "Gemm" || op == "MatMul") {
 			r.multiplied[inputs[0]] = true
 		}
 	}
-	network := &layers.Network{Base: layers.Base{Name: r.unique(cmp.Or(g.text(2), "model"))}}
-	if err := r.readInputs(g, network); err != nil {
-		return nil, err
-	}
-	for n := range g.messages(1) {
-		if r.read(n); r.err != nil {
-			return nil, fmt.Errorf("%s %q: %w", r.op, cmp.Or(n.text(3), r.output()), r.err)
-		}
-	}
-	for v := range g.messages(12) {
-		r.node = node{op: "Identity", inputs: []string{v.text(1)}, used: []bool{false}}
-		y := layers.Call(layers.Named(r.unique(v.text(1)), &layers.Identity{}), r.first(r.tensor(0)).Tensor)
-		if network.Outputs = append(network.Outputs, y); r.err != nil {
-			return nil, fmt.Errorf("output %q: %w", v.text(1), r.err)
-		}
-	}
-	return layers.Build(network, layers.BuildOptions{Loading: r.elements + 1, Weights: r.weights})
+	return r
 }
 
-// weightLimit bounds the weights of a graph, whose nodes may all use the same ones.
-func weightLimit(data []byte, g message, dir fs.FS) int {
-	bytes, seen := len(data), map[string]bool{}
-	for t := range g.messages(5) {
-		if name := externalKeys(t)["location"]; dir != nil && !seen[name] {
-			if info, err := fs.Stat(dir, name); err == nil {
-				bytes += int(min(info.Size(), maxElements))
-			}
-			seen[name] = true
+// externalBytes returns the size of the files that hold a graph's data.
+func externalBytes(g wire.Message, dir fs.FS) (bytes int) {
+	seen := map[string]bool{}
+	for t := range g.All(wire.GraphInitializer) {
+		name := externalKeys(t)["location"]
+		if dir == nil || seen[name] {
+			continue
+		}
+		seen[name] = true
+		if info, err := fs.Stat(dir, name); err == nil {
+			bytes = int(min(int64(bytes)+info.Size(), math.MaxInt32/2))
 		}
 	}
-	return min(freeElements+elementsPerByte*bytes, maxElements)
+	return bytes
 }
 
 func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
 
-func refuse(g message) error {
+func refuse(g wire.Message) error {
 	unknown, nodes := map[string]bool{}, 0
-	for n := range g.messages(1) {
-		if nodes++; nodes > maxNodes {
+	for n := range g.All(wire.GraphNode) {
+		nodes++
+		if nodes > maxNodes {
 			return fmt.Errorf("the model is past the limit of %d nodes", maxNodes)
 		}
-		if operators[n.text(4)] == nil || !isStandard(n.text(7)) {
-			unknown[strings.TrimPrefix(n.text(7)+"."+n.text(4), ".")] = true
+		domain, op := n.Text(wire.NodeDomain), n.Text(wire.NodeOpType)
+		if operators[op] == nil || !isStandard(domain) {
+			unknown[strings.TrimPrefix(domain+"."+op, ".")] = true
 		}
 	}
 	if len(unknown) > 0 {
@@ -102,79 +125,36 @@ func refuse(g message) error {
 	return nil
 }
 
-// A reader joins layers, a node at a time. It keeps its first error.
-type reader struct {
-	node
-
-	dir             fs.FS
-	opset           int
-	batch           int                // its size in the file, or openBatch
-	stored          map[string]message // initializers
-	constants       map[string]*constant
-	tensors         map[string]tensor
-	bytes           map[string]bool              // the tensors of uint8
-	multiplied      map[string]bool              // the tensors that a matrix multiplies
-	unsupported     map[string]string            // outputs that are not computed, and whose they are
-	weights         map[layers.Layer][][]float32 // to set once the model is built
-	names           map[string]int
-	elements, limit int
-	err             error
-}
-
-func (r *reader) fail(format string, args ...any) { r.err = cmp.Or(r.err, fmt.Errorf(format, args...)) }
-
-// spend reports whether the reader may go on and hold so many more numbers.
-func (r *reader) spend(elements int) bool {
-	if r.elements += min(elements, maxElements+1); r.elements > r.limit {
-		r.fail("the model is past the limit of %d weights for a file of its size", r.limit)
-	}
-	return r.err == nil
-}
-
-// unique returns a name that Keras allows and no other layer has.
-func (r *reader) unique(name string) string {
-	name = strings.ReplaceAll(cmp.Or(strings.Trim(name, "/"), "layer"), "/", "_")
-	for r.names[name]++; r.names[name] > 1; r.names[name]++ {
-		name = fmt.Sprint(name, "_", r.names[name])
-	}
-	return name
-}
-
-// readInputs adds the graph's inputs to the network, and finds the size of the batch.
-func (r *reader) readInputs(g message, network *layers.Network) error {
+// readInputs finds the size of the batch, and starts the model with the graph's inputs.
+func (r *reader) readInputs(g wire.Message, bytes int) error {
+	file := importer.File{Name: cmp.Or(g.Text(wire.GraphName), "model"), Bytes: bytes}
 	var names []string
 	var dims [][]int
-	for v := range g.messages(11) {
-		if r.stored[v.text(1)] != nil {
+	for v := range g.All(wire.GraphInput) {
+		name, tensorType := v.Text(wire.ValueInfoName), v.At(wire.ValueInfoType, wire.TypeTensorType)
+		if r.stored[name] != nil {
 			continue
 		}
 		var shape []int
-		for dim := range v.at(2, 1, 2).messages(1) {
-			shape = append(shape, dim.int(1))
+		for dim := range tensorType.At(wire.TensorTypeShape).All(wire.ShapeDim) {
+			shape = append(shape, dim.Int(wire.DimValue))
 		}
-		typ := v.at(2, 1).int(1)
-		if typ != typeFloat && typ != typeUint8 || len(shape) == 0 || len(shape) > maxRank || shapes.Check(shape[1:]) != nil {
-			return fmt.Errorf("input %q: want a batch of float32 or uint8 samples of a fixed shape, got type %d and shape %v, in which 0 is open",
-				v.text(1), typ, shape)
+		typ := wire.DataType(tensorType.Int(wire.TensorTypeElemType))
+		fixed := len(shape) > 0 && len(shape) <= importer.MaxRank && shapes.Check(shape[1:]) == nil
+		if typ != wire.Float && typ != wire.Uint8 || !fixed {
+			return fmt.Errorf("input %q: want a batch of float32 or uint8 samples of a fixed shape, "+
+				"got type %d and shape %v, in which 0 is open", name, typ, shape)
 		}
 		if shape[0] < 1 {
-			shape[0] = openBatch
+			shape[0] = importer.OpenBatch
 		}
-		names, dims = append(names, v.text(1)), append(dims, shape)
-		r.bytes[v.text(1)], r.batch = typ == typeUint8, min(cmp.Or(r.batch, shape[0]), shape[0])
+		names, dims = append(names, name), append(dims, shape)
+		r.isUint8[name] = typ == wire.Uint8
+		file.Batch = min(cmp.Or(file.Batch, shape[0]), shape[0])
 	}
-	for i, shape := range dims {
-		x := tensor{shape: shape[1:]}
-		switch {
-		case shape[0] == r.batch || r.batch == openBatch:
-		case r.batch == 1:
-			x = tensor{shape: shape, unbatched: true}
-		default:
-			return fmt.Errorf("input %q: want a batch of %d as the others have, got shape %v", names[i], r.batch, shape)
-		}
-		input := layers.Input(kerasShape(x.shape)...)
-		input.Name, x.Tensor = r.unique(names[i]), input
-		r.tensors[names[i]], network.Inputs = x, append(network.Inputs, input)
+	r.Builder = importer.New(file)
+	for i, name := range names {
+		r.values[name] = r.Input(name, dims[i])
 	}
-	return nil
+	return r.Err()
 }

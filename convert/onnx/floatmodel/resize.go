@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/internal/shapes"
-	"github.com/go-qat/qat/layers"
 )
 
 // A stretch is what a Resize does to one axis.
@@ -44,18 +44,19 @@ var roundings = map[string]func(float64) float64{
 }
 
 // stretches returns one for each axis of a sample of x.
-func (r *reader) stretches(x tensor) []stretch {
-	shape, first := r.full(x), 2
+func (r *reader) stretches(x value) []stretch {
+	shape, first := r.Shape(x), 2
 	if r.opset < 11 {
 		first = 1
 	}
-	scales, sizes, axes := r.numbers(first).values, r.constant(3).ints(), r.ints("axes")
+	scales, sizes, axes := r.numbers(first).Values, r.constant(3).Ints(), r.ints("axes")
 	policy := r.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 	if axes == nil {
-		axes = ramp(len(shape))
+		axes = importer.Ramp(len(shape))
 	}
-	if axes = r.resolve(axes, len(shape)); len(scales)+len(sizes) != len(axes) || len(scales)*len(sizes) != 0 {
-		r.fail("want either a scale or a size for each of %d axes, got %d and %d", len(axes), len(scales), len(sizes))
+	axes = r.Axes(axes, len(shape))
+	if len(scales)+len(sizes) != len(axes) || len(scales)*len(sizes) != 0 {
+		r.Fail("want either a scale or a size for each of %d axes, got %d and %d", len(axes), len(scales), len(sizes))
 		return nil
 	}
 	all, ratios := make([]stretch, len(shape)), make([]float32, len(sizes))
@@ -66,104 +67,85 @@ func (r *reader) stretches(x tensor) []stretch {
 		ratios[i] = float32(size) / float32(shape[axes[i]])
 	}
 	for i, axis := range axes {
-		switch s := &all[axis]; {
+		s := &all[axis]
+		switch {
 		case len(scales) > 0:
-			s.scale, s.to = scales[i], int(min(scales[i]*float32(s.from), farthest))
+			s.scale, s.to = scales[i], int(min(scales[i]*float32(s.from), importer.Farthest))
 		case policy == "stretch":
 			s.scale, s.to = ratios[i], sizes[i]
 		default:
-			if s.scale = slices.Min(ratios); policy == "not_smaller" {
+			s.scale = slices.Min(ratios)
+			if policy == "not_smaller" {
 				s.scale = slices.Max(ratios)
 			}
-			s.to = int(min(math.Round(float64(s.scale*float32(s.from))), farthest))
+			s.to = int(min(math.Round(float64(s.scale*float32(s.from))), importer.Farthest))
 		}
 	}
 	// A file with an open batch may still state the size that it was exported with.
-	stated := len(sizes) > 0 && policy == "stretch" && r.batch == openBatch && all[0].to == 1
-	if len(shape) < 2 || x.unbatched || all[0].scale != 1 && !stated {
-		r.fail("want the batch of shape %s to keep its size", shapeText(shape))
+	stated := len(sizes) > 0 && policy == "stretch" && r.Batch == importer.OpenBatch && all[0].to == 1
+	if len(shape) < 2 || shape[0] != r.Batch || all[0].scale != 1 && !stated {
+		r.Fail("want the batch of shape %s to keep its size", importer.Text(shape))
 		return nil
 	}
 	for _, s := range all[1:] {
-		if s.to < 1 || s.to > shapes.MaxElements || !r.spend(s.to) {
-			r.fail("cannot resize a length of %d by %v", s.from, s.scale)
+		if s.to < 1 || s.to > shapes.MaxElements || !r.Spend(s.to) {
+			r.Fail("cannot resize a length of %d by %v", s.from, s.scale)
 		}
 	}
 	return all[1:]
 }
 
-func (r *reader) resize() {
+func (r *reader) resize() value {
 	x, linear := r.tensor(0), r.choice("mode", "nearest", "linear") == "linear"
 	transform, rounding := "asymmetric", "floor"
 	if r.opset >= 11 {
 		transform = r.choice("coordinate_transformation_mode",
-			"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "asymmetric", "align_corners", "tf_half_pixel_for_nn")
+			"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric",
+			"asymmetric", "align_corners", "tf_half_pixel_for_nn")
 		rounding = r.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-		// These serve cubic filters and crops. A line that leaves out what is outside has its edge there.
+		// These matter only to cubic filters and crops.
 		r.irrelevant("cubic_coeff_a", "extrapolation_value", "exclude_outside")
 		r.use(1)
 	}
 	all, antialias := r.stretches(x), r.flag("antialias", 0)
 	shrinks := slices.ContainsFunc(all, func(s stretch) bool { return s.scale < 1 })
 	switch {
-	case r.err != nil:
+	case r.Err() != nil:
+		return x
 	case shrinks && (antialias || r.opset < 11):
-		r.fail("cannot shrink with antialias, or before opset 11")
+		return r.refused("cannot shrink with antialias, or before opset 11")
 	case linear:
-		r.define(r.interpolate(x, all, transform))
-	default:
-		r.define(r.nearest(x, all, transform, roundings[rounding]))
+		return r.interpolate(x, all, transform)
 	}
-}
-
-// resized applies Keras's resizing, which samples at the centres of the new pixels.
-func (r *reader) resized(x tensor, all []stretch, interpolation string) tensor {
-	height, width := all[1], all[2]
-	var l layers.Layer = &layers.Resizing{Height: height.to, Width: width.to, Interpolation: interpolation}
-	if height.to%height.from == 0 && width.to%width.from == 0 {
-		l = &layers.UpSampling2D{Size: []int{height.to / height.from, width.to / width.from}, Interpolation: interpolation}
-	}
-	return r.apply(l, r.layout(x, true)).shaped([]int{x.shape[0], height.to, width.to})
-}
-
-// movesPixels reports whether the stretches are those of an image whose channels stay.
-func movesPixels(all []stretch) bool {
-	return len(all) == 3 && all[0].from == all[0].to && all[0].scale == 1
-}
-
-func (r *reader) nearest(x tensor, all []stretch, transform string, round func(float64) float64) tensor {
-	positions, centred := make([][]int, len(all)), true
+	positions := make([][]int, len(all))
 	for axis, s := range all {
 		for i := range s.to {
-			at := int(min(max(round(float64(s.source(i, transform))), 0), float64(s.from-1)))
-			positions[axis] = append(positions[axis], at)
-			centred = centred && at == (2*i+1)*s.from/(2*s.to)
+			at := roundings[rounding](float64(s.source(i, transform)))
+			positions[axis] = append(positions[axis], int(s.inside(at)))
 		}
 	}
-	if centred && movesPixels(all) {
-		return r.resized(x, all, "nearest")
-	}
-	if last := all[len(all)-1]; centred && len(all) == 2 && all[0].to == all[0].from && last.to%last.from == 0 {
-		return r.apply(&layers.UpSampling1D{Size: last.to / last.from}, r.layout(x, true)).shaped([]int{x.shape[0], last.to})
-	}
-	for axis := range all {
-		x = r.take(x, axis, positions[axis])
-	}
-	return x
+	return r.Nearest(x, positions)
 }
 
-func (r *reader) interpolate(x tensor, all []stretch, transform string) tensor {
-	centred := movesPixels(all) && !r.bytes[r.name(0)]
-	for _, s := range all {
-		inside := func(at float64) float64 { return min(max(at, 0), float64(s.from-1)) }
-		for i := 0; i < s.to && centred; i++ {
-			centre := (float64(i)+0.5)*float64(s.from)/float64(s.to) - 0.5
-			centred = math.Abs(inside(float64(s.source(i, transform)))-inside(centre)) <= 0x1p-21*float64(s.from) // float32's error
+func (s stretch) inside(at float64) float64 { return min(max(at, 0), float64(s.from-1)) }
+
+// centred reports whether the stretch samples at the centres of its new pixels, to float32's precision.
+func (s stretch) centred(transform string) bool {
+	for i := range s.to {
+		centre := (float64(i)+0.5)*float64(s.from)/float64(s.to) - 0.5
+		distance := math.Abs(s.inside(float64(s.source(i, transform))) - s.inside(centre))
+		if !(distance <= 0x1p-21*float64(s.from)) {
+			return false
 		}
 	}
-	if !centred {
-		r.fail("want linear resizing of a float32 image at the centres of its pixels, got %s with the lengths and scales %v", transform, all)
-		return x
+	return true
+}
+
+func (r *reader) interpolate(x value, all []stretch, transform string) value {
+	isImage := len(all) == 3 && all[0].from == all[0].to && all[0].scale == 1 && !r.isUint8[r.name(0)]
+	if !isImage || !all[1].centred(transform) || !all[2].centred(transform) {
+		return r.refused("want linear resizing of a float32 image at the centres of its pixels, "+
+			"got %s with the lengths and scales %v", transform, all)
 	}
-	return r.resized(x, all, "bilinear")
+	return r.Bilinear(x, all[1].to, all[2].to)
 }

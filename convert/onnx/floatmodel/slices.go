@@ -3,17 +3,13 @@ package floatmodel
 import (
 	"slices"
 
-	"github.com/go-qat/qat/internal/shapes"
-	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/convert/internal/importer"
 )
 
-// A cut is the positions from start, a step apart, of which there are n.
-type cut struct{ start, n, step int }
-
-// newCut resolves ONNX's bounds on an axis of some size. The step is not 0.
-func newCut(start, end, step, size int) cut {
-	step = min(max(step, -farthest), farthest)
-	back := min(max(-step, 0), 1)
+// newRange resolves ONNX's bounds on an axis of some size. The step is not 0.
+func newRange(start, end, step, size int) importer.Range {
+	step = min(max(step, -importer.Farthest), importer.Farthest)
+	back := min(max(-step, 0), 1) // 1 if it runs backwards
 	resolve := func(i int) int {
 		if i < 0 {
 			i += size
@@ -21,158 +17,99 @@ func newCut(start, end, step, size int) cut {
 		return min(max(i, -back), size-back)
 	}
 	start, end = max(resolve(start), 0), resolve(end)
-	return cut{start, max((end-start+step-1+2*back)/step, 0), step}
+	return importer.Range{Start: start, N: max((end-start+step-1+2*back)/step, 0), Step: step}
 }
 
-func (c cut) positions() []int {
-	all := make([]int, c.n)
-	for i := range all {
-		all[i] = c.start + i*c.step
-	}
-	return all
-}
-
-// pick returns x, cut on an index of its shape.
-func (r *reader) pick(x tensor, axis int, c cut) tensor {
-	if c == (cut{0, x.shape[axis], 1}) {
-		return x
-	}
-	key := slices.Repeat([]any{map[string]any{"class_name": "__slice__", "config": map[string]any{}}}, x.stored(axis)+1)
-	bounds := map[string]any{"start": float64(c.start), "step": float64(c.step)}
-	if stop := c.start + c.n*c.step; stop >= 0 {
-		bounds["stop"] = float64(stop)
-	}
-	key[x.stored(axis)] = map[string]any{"class_name": "__slice__", "config": bounds}
-	y := r.arrange(operation("GetItem", nil), x).shaped(slices.Clone(x.shape))
-	call, _ := y.Source()
-	call.Args, y.shape[axis] = []any{layers.InputIndex(0), key}, c.n
-	return y
-}
-
-// layerCost is what a layer for which the file has no node counts as, in weights.
-const layerCost = 2048
-
-// take returns the given positions on an index of x's shape, by joining a cut for each run of them.
-func (r *reader) take(x tensor, axis int, positions []int) tensor {
-	var parts []tensor
-	for rest := positions; len(rest) > 0 && r.spend(layerCost); {
-		run := cut{rest[0], 1, 1}
-		if len(rest) > 1 && rest[1] != rest[0] {
-			run.step = rest[1] - rest[0]
-		}
-		for run.n < len(rest) && rest[run.n] == run.start+run.n*run.step {
-			run.n++
-		}
-		parts, rest = append(parts, r.pick(x, axis, run)), rest[run.n:]
-	}
-	if len(parts) == 0 {
-		r.fail("want a position on each axis")
-		return x
-	}
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	y := r.apply(&layers.Concatenate{Axis: x.stored(axis)}, parts[0], parts[1:]...).shaped(slices.Clone(x.shape))
-	y.shape[axis], y.positive = len(positions), x.positive
-	return y
-}
-
-func (r *reader) slice() {
-	shape, starts, ends, axes, steps := r.shapeOf(), r.list("starts", 1), r.list("ends", 2), r.list("axes", 3), r.constant(4).ints()
+func (r *reader) slice() value {
+	const open = importer.OpenBatch
+	x, starts, ends := r.operand(0), r.list("starts", 1), r.list("ends", 2)
+	axes, steps := r.list("axes", 3), r.constant(4).Ints()
+	n := len(starts)
 	if len(steps) == 0 {
-		steps = slices.Repeat([]int{1}, len(starts))
+		steps = slices.Repeat([]int{1}, n)
 	}
 	if len(axes) == 0 {
-		axes = ramp(len(starts))
+		axes = importer.Ramp(n)
 	}
-	if len(ends) != len(starts) || len(steps) != len(starts) || len(axes) != len(starts) || slices.Contains(steps, 0) {
-		r.fail("want as many ends, axes and steps as starts, and no step of 0")
-		return
+	if len(ends) != n || len(steps) != n || len(axes) != n || slices.Contains(steps, 0) {
+		return r.refused("want as many ends, axes and steps as starts, and no step of 0")
 	}
-	cuts := map[int]cut{}
-	for i, axis := range r.resolve(axes, len(shape)) {
-		switch size := shape[axis]; {
-		case size == openBatch && starts[i] == 0 && steps[i] == 1 && (ends[i] >= farthest || ends[i] == openBatch):
-		case size == openBatch, r.batch == openBatch && slices.Contains([]int{starts[i], ends[i], steps[i]}, openBatch):
-			r.fail("cannot slice shape %s along the batch, or by its size", shapeText(shape))
-		default:
-			if c := newCut(starts[i], ends[i], steps[i], size); c.n != size || c.step < 0 && size > 1 {
-				cuts[axis] = c
-			}
+	shape := r.Shape(x)
+	ranges := map[int]importer.Range{}
+	for i, axis := range r.Axes(axes, len(shape)) {
+		size := shape[axis]
+		if size == open && starts[i] == 0 && steps[i] == 1 && (ends[i] >= importer.Farthest || ends[i] == open) {
+			continue
+		}
+		if size == open || r.Batch == open && slices.Contains([]int{starts[i], ends[i], steps[i]}, open) {
+			return r.refused("cannot slice shape %s along the batch, or by its size", importer.Text(shape))
+		}
+		part := newRange(starts[i], ends[i], steps[i], size)
+		if part.N != size || part.Step < 0 && size > 1 {
+			ranges[axis] = part
 		}
 	}
-	if !r.isTensor(0) {
-		r.sliceConstant(cuts)
-		return
-	}
-	x := r.tensor(0)
-	for given := range shape {
-		if c, ok := cuts[given]; ok {
-			var axis int
-			x, axis = r.alongOne(x, given)
-			x = r.pick(x, axis, c)
+	for axis := range shape {
+		if part, ok := ranges[axis]; ok {
+			x = r.Slice(x, axis, part)
 		}
 	}
-	r.define(x)
+	return x
 }
 
-func (r *reader) sliceConstant(cuts map[int]cut) {
-	c := r.constant(0)
-	for axis := range c.shape {
-		switch span, ok := cuts[axis]; {
-		case ok && span.n == 0 && len(c.shape) == 1:
-			c = &constant{shape: []int{0}, whole: c.whole}
-		case ok:
-			c = r.move(c, shapes.Take{Axis: axis, Indices: span.positions()})
+func (r *reader) split() value {
+	n, sizes := len(r.outputs), r.list("split", 1)
+	parts := r.Split(r.tensor(0), r.int("axis", 0), func(length int) []int {
+		if len(sizes) > 0 || n == 0 {
+			return sizes
 		}
+		size := (length + n - 1) / n
+		return append(slices.Repeat([]int{size}, n-1), length-size*(n-1))
+	})
+	if r.int("num_outputs", n) != n || len(parts) != n || n == 0 {
+		return r.refused("want a part for each of its %d outputs", n)
 	}
-	r.defineConstant(c)
-}
-
-func (r *reader) split() {
-	x, axis := r.alongOne(r.tensor(0), r.int("axis", 0))
-	sizes, length, parts := r.list("split", 1), x.shape[axis], len(r.outputs)
-	if len(sizes) == 0 && parts > 0 {
-		size := (length + parts - 1) / parts
-		sizes = append(slices.Repeat([]int{size}, parts-1), length-size*(parts-1))
+	for i, y := range parts[1:] {
+		r.define(r.outputs[1+i], y)
 	}
-	start := 0
-	for i, n := range sizes {
-		if i >= parts || n < 1 || n > length-start {
-			start = -1
-			break
-		}
-		r.defineAs(r.outputs[i], r.pick(x, axis, cut{start, n, 1}))
-		start += n
-	}
-	if wanted := r.int("num_outputs", parts); start != length || len(sizes) != parts || wanted != parts {
-		r.fail("cannot split a size of %d into %d parts of %v, for %d outputs", length, wanted, sizes[:min(len(sizes), 16)], parts)
-	}
+	return parts[0]
 }
 
 // gather takes constant positions, from a tensor or a constant.
-func (r *reader) gather() {
-	shape, indices := r.shapeOf(), r.constant(1)
-	axes, positions := r.resolve([]int{r.int("axis", 0)}, len(shape)), indices.ints()
-	if r.err != nil {
-		return
+func (r *reader) gather() value {
+	x, indices := r.operand(0), r.constant(1)
+	shape, positions := r.Shape(x), indices.Ints()
+	axes := r.Axes([]int{r.int("axis", 0)}, len(shape))
+	if r.Err() != nil {
+		return x
 	}
-	given, length := axes[0], shape[axes[0]]
+	axis := axes[0]
 	for i, at := range positions {
-		if at < -length || at >= length {
-			r.fail("cannot take position %d on axis %d of shape %s", at, given, shapeText(shape))
-			return
+		if at < 0 && at >= -shape[axis] {
+			positions[i] += shape[axis]
 		}
-		positions[i] = (at + length) % length
 	}
-	shape = slices.Concat(shape[:given], indices.shape, shape[given+1:])
-	if r.isTensor(0) {
-		x, axis := r.alongOne(r.tensor(0), given)
-		if x = r.take(x, axis, positions); r.err == nil {
-			r.define(r.reshaped(x, shape))
-		}
-		return
+	return r.Reshape(r.Take(x, axis, positions), slices.Concat(shape[:axis], indices.Shape, shape[axis+1:]))
+}
+
+var borders = map[string]importer.Border{"edge": importer.Edge, "wrap": importer.Wrap, "reflect": importer.Reflect}
+
+func (r *reader) pad() value {
+	x, pads, axes := r.tensor(0), r.list("pads", 1), r.constant(3).Ints()
+	mode, fill := r.choice("mode", "constant", "reflect", "edge", "wrap"), r.number("value", 2, 0)
+	margins := make([][2]int, r.Rank(x))
+	if len(axes) == 0 {
+		axes = importer.Ramp(len(margins))
 	}
-	c := r.move(r.constant(0), shapes.Take{Axis: given, Indices: positions})
-	r.defineConstant(&constant{shape, c.values, c.whole})
+	if len(pads) != 2*len(axes) {
+		return r.refused("want two margins for each of %d axes, got %s", len(axes), importer.Text(pads))
+	}
+	for i, axis := range r.Axes(axes, len(margins)) {
+		margins[axis] = [2]int{pads[i], pads[len(axes)+i]}
+	}
+	y := r.Pad(x, margins, borders[mode])
+	if mode == "constant" && fill != 0 {
+		r.Fail("want padding with zeros, got %v", fill)
+	}
+	return y
 }

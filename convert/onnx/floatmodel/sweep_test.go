@@ -16,6 +16,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert/onnx/floatmodel"
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/plans"
@@ -131,14 +132,13 @@ func edited(m []byte, number protowire.Number, f func(value []byte) []byte) (res
 
 // checkAdditionsAreRefused gives each node in turn an attribute, or an input, that no operator has yet.
 func checkAdditionsAreRefused(t *testing.T, name string, file []byte) {
-	const graphField, nodeField, inputField, attributeField, nameField = 7, 1, 1, 5, 1
-	attribute := field(attributeField, field(nameField, []byte("novel")))
-	input := append(slices.Repeat(field(inputField, nil), 5), field(inputField, []byte("novel"))...)
+	attribute := field(wire.NodeAttribute, field(wire.AttributeName, []byte("novel")))
+	input := append(slices.Repeat(field(wire.NodeInput, nil), 5), field(wire.NodeInput, []byte("novel"))...)
 	for _, addition := range [][]byte{attribute, input} {
 		for at, nodes := 0, 1; at < nodes; at++ {
 			nodes = 0
-			changed := edited(file, graphField, func(graph []byte) []byte {
-				return edited(graph, nodeField, func(node []byte) []byte {
+			changed := edited(file, wire.ModelGraph, func(graph []byte) []byte {
+				return edited(graph, wire.GraphNode, func(node []byte) []byte {
 					if nodes++; nodes == at+1 {
 						return append(node, addition...)
 					}

@@ -3,9 +3,9 @@ package floatmodel
 import (
 	"slices"
 
+	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
-	"github.com/go-qat/qat/layers"
 )
 
 // Indices are held as float32, as those of a Keras model are. So they may only be
@@ -36,7 +36,8 @@ func dropWrapping(g *dataflow.Graph) {
 	}
 	// only returns the node of such a kind that computes v for one reader, or nil.
 	only := func(v *dataflow.Value, operands int, kinds ...schema.Builtin) *dataflow.Node {
-		if n := producers[v]; n != nil && reads[v] == 1 && len(n.Inputs) == operands && slices.Contains(kinds, n.Op) {
+		n := producers[v]
+		if n != nil && reads[v] == 1 && len(n.Inputs) == operands && slices.Contains(kinds, n.Op) {
 			return n
 		}
 		return nil
@@ -47,8 +48,10 @@ func dropWrapping(g *dataflow.Graph) {
 		if n.Op != schema.Gather || choice == nil {
 			continue
 		}
-		x, less, sum := choice.Inputs[2], only(choice.Inputs[0], 2, schema.Less), only(choice.Inputs[1], 2, schema.Add)
-		if isIndices(x) && less != nil && sum != nil && less.Inputs[0] == x && slices.Equal(less.Inputs[1].Integers(), []int64{0}) {
+		x := choice.Inputs[2]
+		less, sum := only(choice.Inputs[0], 2, schema.Less), only(choice.Inputs[1], 2, schema.Add)
+		negative := less != nil && less.Inputs[0] == x && slices.Equal(less.Inputs[1].Integers(), []int64{0})
+		if isIndices(x) && negative && sum != nil {
 			n.Inputs[1], dropped[choice], dropped[less], dropped[sum] = x, true, true, true
 		}
 	}
@@ -56,10 +59,10 @@ func dropWrapping(g *dataflow.Graph) {
 }
 
 // cast passes a tensor on. One that it would truncate may then reach only embeddings.
-func (r *reader) cast(n *dataflow.Node) {
+func (r *reader) cast(n *dataflow.Node) value {
 	in, out := n.Inputs[0], n.Outputs[0]
 	r.truncated[out] = r.truncated[in] || in.Type == schema.Float32 && isIndices(out)
-	r.define(n, out, r.operand(in))
+	return r.tensor(in)
 }
 
 // followTruncation refuses any other use of such a tensor, before a node is read.
@@ -70,21 +73,20 @@ func (r *reader) followTruncation(n *dataflow.Node) {
 	for _, v := range n.Outputs {
 		r.truncated[v] = isIndices(v)
 		if !isIndices(v) && n.Op == schema.Cast {
-			r.fail("cannot round to whole numbers")
+			r.Fail("cannot round to whole numbers")
 		}
 	}
 }
 
-// embedding reads the rows of a constant matrix.
-func (r *reader) embedding(n *dataflow.Node, table, indices *dataflow.Value) {
-	rows := r.constant(table)
-	if axis, err := dataflow.Axis(int(n.Axis), len(table.Shape)); rows == nil || err != nil || axis != 0 {
-		r.fail("want constant positions, or the rows of a constant table")
-		return
+// embedding reads the rows of a constant table.
+func (r *reader) embedding(n *dataflow.Node, table, indices *dataflow.Value) value {
+	rows := r.operand(table).Constant
+	axis, err := dataflow.Axis(int(n.Axis), len(table.Shape))
+	if rows == nil || err != nil || axis != 0 {
+		r.Fail("want constant positions, or the rows of a constant table")
+		return importer.Placeholder()
 	}
-	x, l := r.operand(indices), &layers.Embedding{InputDim: table.Shape[0], OutputDim: table.Size() / table.Shape[0]}
-	r.weights[l] = [][]float32{rows}
-	r.define(n, n.Outputs[0], r.apply(l, append(slices.Clone(x.shape), l.OutputDim), x))
+	return r.Embedding(r.tensor(indices), rows)
 }
 
-func (r *reader) lookUp(n *dataflow.Node) { r.embedding(n, n.Inputs[1], n.Inputs[0]) }
+func (r *reader) lookUp(n *dataflow.Node) value { return r.embedding(n, n.Inputs[1], n.Inputs[0]) }

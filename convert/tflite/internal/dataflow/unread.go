@@ -84,13 +84,14 @@ func (n *Node) Unread() error {
 		return errors.New("cannot read shuffled weights")
 	case n.BatchDims != 0:
 		return fmt.Errorf("want batch_dims of 0, got %d", n.BatchDims)
-	case n.Op == schema.DepthwiseConv2D && n.DepthMultiplier != 0 && n.Inputs[0].channels()*int(n.DepthMultiplier) != n.Outputs[0].channels():
+	case n.Op == schema.DepthwiseConv2D && n.DepthMultiplier != 0 && n.Inputs[0].Channels()*int(n.DepthMultiplier) != n.Outputs[0].Channels():
 		return fmt.Errorf("a depth multiplier of %d does not take shape %v to %v", n.DepthMultiplier, n.Inputs[0].Shape, n.Outputs[0].Shape)
 	}
 	return n.checkShape()
 }
 
-func (v *Value) channels() int { return v.Sample()[len(v.Sample())-1] }
+// Channels returns the length of the last axis.
+func (v *Value) Channels() int { return v.Sample()[len(v.Sample())-1] }
 
 // checkShape compares the stored shape of the output with what the node states.
 func (n *Node) checkShape() error {

@@ -1,0 +1,164 @@
+package importer
+
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/shapes"
+	"github.com/go-qat/qat/layers"
+)
+
+// A Pool is the window of a pooling operator, which has no dilation.
+type Pool struct {
+	Window
+	// Ceil keeps a last window that hangs over the end, if it starts before it.
+	Ceil bool
+	// CountPads has a mean count the padding, though not such an overhang.
+	CountPads bool
+}
+
+// slidePool returns the window with the padding that its last positions need, the
+// part of that padding which the file states, and the shape of the result.
+func (b *Builder) slidePool(x Value, p Pool) (s slide, stated [2][2]int, shape []int) {
+	s = b.slide(x, p.Window)
+	if b.err != nil {
+		return s, stated, nil
+	}
+	if s.Dilation != shapes.Point.Dilation {
+		b.Fail("want a window without dilation, got %v", p.Dilations)
+	}
+	stated = s.Pad
+	for axis, n := range s.extent {
+		size, pad := s.Size[axis], s.Pad[axis]
+		if max(pad[0], pad[1]) >= size {
+			b.Fail("want less padding than the window %v, got %v", p.Size, s.Pad[2-s.rank:])
+		}
+		room := n + pad[0] + pad[1] - size
+		overhang := Wrap(-room, s.Stride[axis])
+		if p.Ceil && room+overhang < n+pad[0] {
+			s.Pad[axis][1] += overhang
+		}
+	}
+	return s, stated, b.outputShape(s, b.channels(x))
+}
+
+// MaxPool returns the largest element in each window.
+func (b *Builder) MaxPool(x Value, p Pool) Value {
+	s, _, shape := b.slidePool(x, p)
+	if b.err != nil {
+		return x
+	}
+	l := &layers.MaxPooling2D{PoolSize: s.axes(s.Size), Strides: s.axes(s.Stride), Padding: "valid"}
+	switch {
+	case s.Pad == [2][2]int{}:
+	case s.Pad == s.samePadding():
+		l.Padding = "same"
+	case x.positive: // zeros change no maximum of that
+		s.x = b.zeroPad(s.x, b.margins(s))
+	default: // and copies of the edge change none
+		s.x = b.extend(s.x, b.margins(s), Edge)
+	}
+	y := b.apply(ofRank(x, (*layers.MaxPooling1D)(l), l), s.x).shaped(shape)
+	y.positive = x.positive
+	return y
+}
+
+// AveragePool returns the mean of each window.
+func (b *Builder) AveragePool(x Value, p Pool) Value {
+	s, counted, shape := b.slidePool(x, p)
+	if b.err != nil {
+		return x
+	}
+	if !p.CountPads {
+		counted = [2][2]int{}
+	}
+	pool := &layers.AveragePooling2D{PoolSize: s.axes(s.Size), Strides: s.axes(s.Stride), Padding: "valid"}
+	l := ofRank(x, (*layers.AveragePooling1D)(pool), pool)
+	var y Value
+	switch {
+	case s.Pad == counted:
+		y = b.apply(l, b.zeroPad(s.x, b.margins(s))).shaped(shape)
+	case s.Pad == s.samePadding() && counted == [2][2]int{}:
+		pool.Padding = "same"
+		y = b.apply(l, s.x).shaped(shape)
+	default:
+		y = b.discount(b.apply(l, b.zeroPad(s.x, b.margins(s))).shaped(shape), s, counted)
+	}
+	y.positive = x.positive
+	return y
+}
+
+// discount turns means over whole windows into means over the image and the padding that counts.
+func (b *Builder) discount(y Value, s slide, counted [2][2]int) Value {
+	_, pixels := splitChannels(b, y.shape)
+	if shapes.Check(y.shape) != nil || !b.Spend(shapes.Size(pixels)) {
+		return y
+	}
+	for axis := range s.Pad {
+		for side, amount := range counted[axis] {
+			s.extent[axis] += amount
+			s.Pad[axis][side] -= amount
+		}
+	}
+	var factors []float64
+	for _, inside := range s.Inside(s.extent[0], s.extent[1]) {
+		factors = append(factors, float64(s.Taps())/float64(inside))
+	}
+	return b.apply(&layers.Rescaling{Scale: nested(factors, append(slices.Clone(pixels), 1))}, y)
+}
+
+// A Reduction makes one number of many.
+type Reduction string
+
+// The reductions, by their classes in keras.ops.
+const (
+	Mean Reduction = "Mean"
+	Max  Reduction = "Max"
+	Sum  Reduction = "Sum"
+)
+
+// Reduce reduces x along some axes, which it keeps with a length of 1 if asked.
+func (b *Builder) Reduce(op Reduction, x Value, axes []int, keep bool) Value {
+	if op == Sum { // as a mean, which a pool computes
+		mean := b.Result(b.Reduce(Mean, x, axes, keep))
+		return b.Scale(mean, float64(shapes.Size(x.shape)/shapes.Size(mean.shape)), 0)
+	}
+	x, axes = b.along(x, axes...)
+	if len(axes) == 0 {
+		return x
+	}
+	var kept, dropped []int
+	for axis, n := range x.shape {
+		if slices.Contains(axes, axis) {
+			kept = append(kept, 1)
+		} else {
+			kept, dropped = append(kept, n), append(dropped, n)
+		}
+	}
+	shape := dropped
+	if keep {
+		shape = kept
+	}
+	if b.arePixels(x, axes) {
+		p := &layers.GlobalMaxPooling2D{KeepDims: keep}
+		l := ofRank(x, (*layers.GlobalAveragePooling1D)(p), (*layers.GlobalAveragePooling2D)(p))
+		if op == Max {
+			l = ofRank(x, (*layers.GlobalMaxPooling1D)(p), p)
+		}
+		return b.apply(l, b.channelsLast(x)).shaped(shape)
+	}
+	var stored []any
+	for _, axis := range axes {
+		stored = append(stored, float64(x.stored(axis)))
+	}
+	y := b.apply(operation(string(op), map[string]any{"axis": stored, "keepdims": true}), x).shaped(kept)
+	return b.view(y, shape, y.unbatched)
+}
+
+// arePixels reports whether x is an image, and the indices of its shape are all but that of its channels.
+func (b *Builder) arePixels(x Value, axes []int) bool {
+	if !x.isImage() {
+		return false
+	}
+	_, pixels := splitChannels(b, Ramp(len(x.shape)))
+	return slices.Equal(slices.Sorted(slices.Values(axes)), pixels)
+}
