@@ -15,7 +15,8 @@ import (
 // A convolution, its batch norm and its ReLU become one integer layer.
 func ExampleFreeze() {
 	model, err := layers.Sequential(layers.Input(28, 28, 1),
-		&layers.Conv2D{Filters: 8, KernelSize: []int{3}}, &layers.BatchNormalization{}, &layers.ReLU{}, &layers.MaxPooling2D{})
+		&layers.Conv2D{Filters: 8, KernelSize: []int{3}}, &layers.BatchNormalization{}, &layers.ReLU{},
+		&layers.MaxPooling2D{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -129,7 +129,8 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 // inputs, the outputs and the tensors that are alive together; an interpreter
 // adds its own records.
 func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
-	if program := emulated(m); program != nil {
+	program := emulated(m)
+	if program != nil {
 		return len(program.File), program.RAM, nil
 	}
 	if f.memory != nil {

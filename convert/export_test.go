@@ -45,7 +45,8 @@ func TestExportsOpenAndMatchTheirVectors(t *testing.T) {
 		noError(t, convert.Export(m, filepath.Join(dir, name), convert.Options{TestVectors: codes}))
 	}
 	want := strings.Fields("m.TFLite m.TFLite.vectors.npz m.c m.h m.npz m.npz.vectors.npz m.onnx m.onnx.vectors.npz")
-	if got := listing(t, dir); !slices.Equal(got, want) {
+	got := listing(t, dir)
+	if !slices.Equal(got, want) {
 		t.Errorf("wrote %v, want %v", got, want)
 	}
 	for _, name := range []string{"m.TFLite", "m.npz"} {
@@ -78,7 +79,8 @@ func TestRefusedExportsWriteNothing(t *testing.T) {
 		dir := t.TempDir()
 		err := convert.Export(randomModel(t, c.target), filepath.Join(dir, c.name), c.options)
 		if err == nil || !strings.Contains(err.Error(), c.want) || listing(t, dir) != nil {
-			t.Errorf("%s as %s: got %v and the files %v, want %q and none", c.target, c.name, err, listing(t, dir), c.want)
+			t.Errorf("%s as %s: got %v and the files %v, want %q and none",
+				c.target, c.name, err, listing(t, dir), c.want)
 		}
 	}
 }
@@ -91,7 +93,8 @@ func TestSourceStaysIfHeaderCannotBeWritten(t *testing.T) {
 	if err := convert.Export(randomModel(t, "portable"), source); err == nil {
 		t.Error("no error")
 	}
-	if text, _ := os.ReadFile(source); string(text) != "old" || len(listing(t, dir)) != 2 {
+	text, _ := os.ReadFile(source)
+	if string(text) != "old" || len(listing(t, dir)) != 2 {
 		t.Errorf("the source has %d bytes, and the folder holds %v", len(text), listing(t, dir))
 	}
 }
@@ -104,7 +107,8 @@ func TestWriteFilesFollowsLinks(t *testing.T) {
 		t.Skip(err)
 	}
 	noError(t, convert.WriteFiles(convert.File{Path: link, Data: []byte("new")}))
-	if text, _ := os.ReadFile(file); string(text) != "new" {
+	text, _ := os.ReadFile(file)
+	if string(text) != "new" {
 		t.Errorf("the linked file holds %q", text)
 	}
 }
@@ -114,7 +118,10 @@ func TestOpen(t *testing.T) {
 	if err != nil || opened.Model == nil || opened.Frozen != nil {
 		t.Errorf("a float file gave %+v, %v", opened, err)
 	}
-	for _, path := range []string{"missing.tflite", "export_test.go", oracle.Root("testdata", "fashion.npz"), "tflite/testdata/hybrid.tflite"} {
+	paths := []string{
+		"missing.tflite", "export_test.go", oracle.Root("testdata", "fashion.npz"), "tflite/testdata/hybrid.tflite",
+	}
+	for _, path := range paths {
 		if _, err := convert.Open(path); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: want an error that names it, got %v", path, err)
 		}

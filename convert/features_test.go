@@ -27,11 +27,14 @@ import (
 // features returns a model of a weight, a year, a flag and a constant, with samples.
 func features(t *testing.T, c quantizers.Config) (float, quantized *layers.Model, x tensor.Tensor) {
 	means, deviations := []float32{3000, 76, 0.4, 1}, []float32{850, 3.7, 0.5, 0}
-	m := must(layers.Sequential(layers.Input(4), layers.Named("norm", &layers.BatchNormalization{}), &layers.Dense{Units: 8}))
+	m := must(layers.Sequential(layers.Input(4), layers.Named("norm", &layers.BatchNormalization{}),
+		&layers.Dense{Units: 8}))
 	norm, rng, values := plans.Of(m).Blocks[0].Norm, rand.New(rand.NewPCG(1, 1)), make([]float32, 4*samples)
 	for i := range values {
 		c := i % 4
-		values[i], norm.Mean.Data[c], norm.Variance.Data[c] = means[c]+deviations[c]*float32(rng.NormFloat64()), means[c], deviations[c]*deviations[c]
+		values[i] = means[c] + deviations[c]*float32(rng.NormFloat64())
+		norm.Mean.Data[c] = means[c]
+		norm.Variance.Data[c] = deviations[c] * deviations[c]
 	}
 	x, quantized = tensor.New(tensor.WithShape(samples, 4), tensor.WithBacking(values)), must(layers.Quantize(m, c))
 	if err := train.Calibrate(t.Context(), quantized, must(data.FromTensors([]tensor.Tensor{x}, nil))); err != nil {
@@ -43,7 +46,8 @@ func features(t *testing.T, c quantizers.Config) (float, quantized *layers.Model
 func TestFeaturesInUnlikeUnitsSurvive(t *testing.T) {
 	m, q, x := features(t, quantizers.Config{ActivationBits: 4})
 	// The flag has about four codes to a deviation, and its rounding dominates.
-	if db := decibels(floats(must(m.Predict(x))), floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x)))); !(db > 24) {
+	db := decibels(floats(must(m.Predict(x))), floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x))))
+	if !(db > 24) {
 		t.Errorf("%.1f dB from the float model", db)
 	}
 
@@ -53,7 +57,8 @@ func TestFeaturesInUnlikeUnitsSurvive(t *testing.T) {
 	if err := keras.Save(q, path); err != nil {
 		t.Fatal(err)
 	}
-	if got := must(convert.Freeze(must(keras.Load(path)))).Inputs[0].Type; got != integer.Int16 {
+	got := must(convert.Freeze(must(keras.Load(path)))).Inputs[0].Type
+	if got != integer.Int16 {
 		t.Errorf("the input reloads as %v", got)
 	}
 }
@@ -65,7 +70,10 @@ func TestWideInputsExportExactly(t *testing.T) {
 		all = append(all, exported{m, must(m.Quantize(x))}, exported{m, nettest.Inputs(1, m, samples)})
 	}
 	add(features(t, quantizers.Config{}))
-	for _, moments := range [][2][]float64{{{0, 0, 0}, {1, 1000, 0.01}}, {{5, -2000, 0.3}, {1, 1000, 0.01}}, {{1e4, 1}, {1, 1e-5}}} {
+	cases := [][2][]float64{
+		{{0, 0, 0}, {1, 1000, 0.01}}, {{5, -2000, 0.3}, {1, 1000, 0.01}}, {{1e4, 1}, {1, 1e-5}},
+	}
+	for _, moments := range cases {
 		m, q, x := normalized(t, quantizers.Config{}, moments[0], moments[1])
 		add(m, q, x)
 		if err := withinRounding(t, m, quantizers.Config{}, x); err != nil {
@@ -87,8 +95,12 @@ func checkExports(t *testing.T, all ...exported) {
 	var jobs []lite.Job
 	var cases []nettest.Case
 	for _, e := range all {
-		jobs = append(jobs, lite.Job{File: tfliteOf(t, e.model), Inputs: e.codes, Runtimes: []string{lite.Micro, lite.Default, lite.Reference}})
-		c := nettest.NewCase(t, e.model, 1, func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) })
+		jobs = append(jobs, lite.Job{
+			File: tfliteOf(t, e.model), Inputs: e.codes, Runtimes: []string{lite.Micro, lite.Default, lite.Reference},
+		})
+		c := nettest.NewCase(t, e.model, 1, func(w io.Writer, m *integer.Model) error {
+			return onnx.Write(w, m, onnx.Options{})
+		})
 		c.Inputs, c.Want = e.codes, must(must(integer.NewEngine(e.model)).Run(e.codes...))
 		cases = append(cases, c)
 	}
@@ -104,7 +116,9 @@ func checkExports(t *testing.T, all ...exported) {
 }
 
 // normalized returns a Normalization of features with these moments, calibrated, and its samples.
-func normalized(t *testing.T, c quantizers.Config, means, deviations []float64) (float, quantized *layers.Model, x *tensor.Dense) {
+func normalized(
+	t *testing.T, c quantizers.Config, means, deviations []float64,
+) (float, quantized *layers.Model, x *tensor.Dense) {
 	n, rng := len(means), rand.New(rand.NewPCG(2, 2))
 	variances, values := make([]float64, n), make([]float32, n*samples)
 	for i := range values {
@@ -120,10 +134,15 @@ func normalized(t *testing.T, c quantizers.Config, means, deviations []float64) 
 
 func TestFeaturesFarFromZeroSurvive(t *testing.T) {
 	for _, target := range []string{"portable", "micro"} {
-		for _, moments := range [][2][]float64{{{97}, {2}}, {{1013, 21, 3}, {4, 3, 2}}, {{-5000, 5000}, {10, 20}}, {{0, 0, 40}, {1, 300, 1}}} {
+		cases := [][2][]float64{
+			{{97}, {2}}, {{1013, 21, 3}, {4, 3, 2}}, {{-5000, 5000}, {10, 20}}, {{0, 0, 40}, {1, 300, 1}},
+		}
+		for _, moments := range cases {
 			m, q, x := normalized(t, quantizers.Config{Target: target}, moments[0], moments[1])
 			// Rounding the result to a byte alone leaves 41 dB.
-			if db := decibels(floats(must(m.Predict(x))), floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x)))); !(db > 36) {
+			db := decibels(floats(must(m.Predict(x))),
+				floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x))))
+			if !(db > 36) {
 				t.Errorf("%s, means and deviations %v: %.1f dB from the float model", target, moments, db)
 			}
 		}
@@ -141,7 +160,8 @@ func TestBlurredFeaturesAreNamed(t *testing.T) {
 		{"portable", []float64{1013, 400}, []float64{4, 30}, ""},
 	} {
 		_, q, _ := normalized(t, quantizers.Config{Target: c.target}, c.means, c.deviations)
-		if got := strings.Join(plans.Of(q).BlurredFeatures(), ""); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+		got := strings.Join(plans.Of(q).BlurredFeatures(), "")
+		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s, deviations %v: got %q, want %q", c.target, c.deviations, got, c.want)
 		}
 	}
@@ -155,7 +175,9 @@ func TestWeatherKeepsItsError(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Four tensors of bytes add about a tenth of the float model's error.
-	if float, got := must(train.Evaluate(t.Context(), m, set.Test))["mse"], must(train.Evaluate(t.Context(), q, set.Test))["mse"]; !(got < 1.5*float) {
+	float := must(train.Evaluate(t.Context(), m, set.Test))["mse"]
+	got := must(train.Evaluate(t.Context(), q, set.Test))["mse"]
+	if !(got < 1.5*float) {
 		t.Errorf("the squared error goes from %v to %v", float, got)
 	}
 }

@@ -56,7 +56,8 @@ func newDraft(f File) (d draft, err error) {
 	d.final = f.Path
 	mode := fs.FileMode(0o666)
 	if old, err := os.Stat(f.Path); err == nil {
-		if mode = old.Mode(); !mode.IsRegular() {
+		mode = old.Mode()
+		if !mode.IsRegular() {
 			return d, fmt.Errorf("cannot write %s: it is not a regular file", f.Path)
 		}
 		if d.final, err = filepath.EvalSymlinks(f.Path); err != nil {

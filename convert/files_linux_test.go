@@ -22,7 +22,8 @@ func TestFullDiskLeavesTheOldFile(t *testing.T) {
 	err := convert.WriteFiles(convert.File{Path: path, Data: make([]byte, 1<<23)})
 	noError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
 
-	if text, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), path) || string(text) != "old" || len(listing(t, dir)) != 1 {
+	text, _ := os.ReadFile(path)
+	if err == nil || !strings.Contains(err.Error(), path) || string(text) != "old" || len(listing(t, dir)) != 1 {
 		t.Errorf("got %v; the file has %d bytes, and the folder holds %v", err, len(text), listing(t, dir))
 	}
 }

@@ -27,11 +27,13 @@ import (
 // integer layers that have weights.
 func frozenChain(t *testing.T, chain ...layers.Layer) (frozen *integer.Model, weighted []string) {
 	t.Helper()
-	m, rng := must(layers.Sequential(append([]layers.Layer{layers.Input(6, 6, 3)}, chain...)...)), rand.New(rand.NewPCG(3, 3))
+	m := must(layers.Sequential(append([]layers.Layer{layers.Input(6, 6, 3)}, chain...)...))
+	rng := rand.New(rand.NewPCG(3, 3))
 	for _, v := range layers.Variables(m) {
 		values := v.Values()
 		for i := range values {
-			if values[i] = 4*rng.Float32() - 2; v.Name == "moving_variance" {
+			values[i] = 4*rng.Float32() - 2
+			if v.Name == "moving_variance" {
 				values[i] += 2.2
 			}
 		}
@@ -41,7 +43,8 @@ func frozenChain(t *testing.T, chain ...layers.Layer) (frozen *integer.Model, we
 	}
 	frozen = must(convert.Freeze(calibrated(t, m, quantizers.Config{})))
 	// Such weights on a wrong axis leave about 0 dB, and two roundings to 8 bits 30.
-	if db := decibels(floats(must(m.Predict(inputs()))), floats(must(must(integer.NewEngine(frozen)).Predict(inputs())))); !(db > 25) {
+	db := decibels(floats(must(m.Predict(inputs()))), floats(must(must(integer.NewEngine(frozen)).Predict(inputs()))))
+	if !(db > 25) {
 		t.Errorf("%.1f dB from the float model", db)
 	}
 	for _, l := range frozen.Layers {
@@ -61,10 +64,13 @@ func tfliteOf(t *testing.T, m *integer.Model) []byte {
 }
 
 func TestDilatedConvolutionNormAndReLUAreOneOperator(t *testing.T) {
-	frozen, _ := frozenChain(t, &layers.Conv2D{Filters: 4, KernelSize: []int{3}, DilationRate: []int{2}, Padding: "same", NoBias: true},
+	frozen, _ := frozenChain(t, &layers.Conv2D{
+		Filters: 4, KernelSize: []int{3}, DilationRate: []int{2}, Padding: "same", NoBias: true,
+	},
 		&layers.BatchNormalization{}, &layers.ReLU{})
 	// Reading gives a layer for each operator of the file.
-	if n, operators := len(frozen.Layers), len(must(tflite.Read(tfliteOf(t, frozen))).Layers); n != 1 || operators != 1 {
+	n, operators := len(frozen.Layers), len(must(tflite.Read(tfliteOf(t, frozen))).Layers)
+	if n != 1 || operators != 1 {
 		t.Errorf("got %d layers and %d operators", n, operators)
 	}
 }
@@ -72,7 +78,8 @@ func TestDilatedConvolutionNormAndReLUAreOneOperator(t *testing.T) {
 // Keras keeps a transposed kernel's filters before its input channels. There are
 // as many of each, so that the wrong axis would fit.
 func TestNormFoldsIntoTransposedConvolution(t *testing.T) {
-	_, weighted := frozenChain(t, &layers.Conv2DTranspose{Filters: 3, KernelSize: []int{3}, Strides: []int{2}, Padding: "same"}, &layers.BatchNormalization{})
+	transposed := &layers.Conv2DTranspose{Filters: 3, KernelSize: []int{3}, Strides: []int{2}, Padding: "same"}
+	_, weighted := frozenChain(t, transposed, &layers.BatchNormalization{})
 	if !slices.Equal(slices.Compact(weighted), []string{"conv2d_transpose"}) {
 		t.Errorf("got the weighted layers %q", weighted)
 	}
@@ -80,7 +87,8 @@ func TestNormFoldsIntoTransposedConvolution(t *testing.T) {
 
 func TestNormOnAnotherAxisOfEqualSizeIsNotFolded(t *testing.T) {
 	for axis, want := range map[int][]string{1: {"dense", "batch_normalization"}, 2: {"dense"}} {
-		_, weighted := frozenChain(t, &layers.Reshape{TargetShape: []int{6, 18}}, &layers.Dense{Units: 6}, &layers.BatchNormalization{Axis: axis})
+		_, weighted := frozenChain(t, &layers.Reshape{TargetShape: []int{6, 18}}, &layers.Dense{Units: 6},
+			&layers.BatchNormalization{Axis: axis})
 		if !slices.Equal(weighted, want) {
 			t.Errorf("axis %d: got the weighted layers %q, want %q", axis, weighted, want)
 		}
@@ -93,7 +101,9 @@ func TestReLU6StaysReLU6(t *testing.T) {
 	y := layers.Call(&layers.Rescaling{Scale: 8}, x)
 	m := single(x, layers.Call(&layers.Concatenate{}, layers.Chain(y, conv("conv", 3), &layers.ReLU{MaxValue: 6}), y))
 	frozen := must(convert.Freeze(calibrated(t, m, quantizers.Config{})))
-	got := lite.Run(t, lite.Job{File: tfliteOf(t, frozen), Inputs: must(frozen.Quantize(inputs())), Runtimes: []string{lite.Micro, lite.Default}})[0]
+	got := lite.Run(t, lite.Job{
+		File: tfliteOf(t, frozen), Inputs: must(frozen.Quantize(inputs())), Runtimes: []string{lite.Micro, lite.Default},
+	})[0]
 	for runtime, r := range got {
 		if r.Err != nil {
 			t.Fatal(r.Err)
@@ -119,7 +129,8 @@ func TestDilatedConv1DWithSamePaddingOnMicro(t *testing.T) {
 		want = append(want, nettest.Codes(must(must(integer.NewEngine(frozen)).Run(codes...))[0]))
 	}
 	for i, results := range lite.Run(t, jobs...) {
-		if r := results[lite.Micro]; r.Err != nil || !slices.Equal(nettest.Codes(r.Outputs[0]), want[i]) {
+		r := results[lite.Micro]
+		if r.Err != nil || !slices.Equal(nettest.Codes(r.Outputs[0]), want[i]) {
 			t.Errorf("a kernel of %d differs from the engine: %v", 2+i, r.Err)
 		}
 	}
@@ -130,7 +141,8 @@ func accuracy(t *testing.T, m *layers.Model, set *data.Set) float64 {
 }
 
 func TestActivityModelAtEightBits(t *testing.T) {
-	m, set := must(keras.Load(oracle.Corpus(t, "keras/har_conv1d.h5"))), must(data.Open(oracle.Corpus(t, "data/har_accel.npz")))
+	m := must(keras.Load(oracle.Corpus(t, "keras/har_conv1d.h5")))
+	set := must(data.Open(oracle.Corpus(t, "data/har_accel.npz")))
 	q := must(layers.Quantize(m, quantizers.Config{}))
 	if err := train.Calibrate(t.Context(), q, set.Train); err != nil {
 		t.Fatal(err)
@@ -138,7 +150,8 @@ func TestActivityModelAtEightBits(t *testing.T) {
 	float, calibrated := accuracy(t, m, set), accuracy(t, q, set)
 	must(train.Fit(t.Context(), q, set, train.Options{}))
 	tuned := accuracy(t, q, set)
-	if t.Logf("%.2f%% in float, %.2f%% calibrated, %.2f%% fine-tuned", 100*float, 100*calibrated, 100*tuned); float < 0.7 || min(calibrated, tuned) < float-0.01 {
+	t.Logf("%.2f%% in float, %.2f%% calibrated, %.2f%% fine-tuned", 100*float, 100*calibrated, 100*tuned)
+	if float < 0.7 || min(calibrated, tuned) < float-0.01 {
 		t.Error("want 70% in float, and at most a point less at 8 bits")
 	}
 }
@@ -146,7 +159,8 @@ func TestActivityModelAtEightBits(t *testing.T) {
 // A toolkit whose ranges and statistics are moving averages has barely moved them
 // after ten steps, and exports something else than it trained.
 func TestTenStepsExportWithTheirAccuracy(t *testing.T) {
-	m, set := must(keras.Load(oracle.Corpus(t, "mlperf-tiny/resnet8.h5"))), must(data.Open(oracle.Corpus(t, "data/cifar10.npz")))
+	m := must(keras.Load(oracle.Corpus(t, "mlperf-tiny/resnet8.h5")))
+	set := must(data.Open(oracle.Corpus(t, "data/cifar10.npz")))
 	const batch, tests = 64, 500
 	order := rand.New(rand.NewPCG(1, 1)).Perm(set.Test.Len())
 	set.Train, set.Test = data.Subset(set.Train, order[:10*batch]), data.Subset(set.Test, order[:tests])
@@ -156,9 +170,12 @@ func TestTenStepsExportWithTheirAccuracy(t *testing.T) {
 		t.Fatal(err)
 	}
 	file := must(train.NewFrozenPredictor(must(convert.Open(path)).Frozen))
-	float, shown, exported := accuracy(t, m, set), accuracy(t, q, set), must(file.Evaluate(t.Context(), set.Test, ""))["accuracy"]
+	float := accuracy(t, m, set)
+	shown := accuracy(t, q, set)
+	exported := must(file.Evaluate(t.Context(), set.Test, ""))["accuracy"]
 	// On 500 images, the answers that ten steps change are worth about a point.
-	if t.Logf("%.1f%% in float, %.1f%% shown, %.1f%% exported", 100*float, 100*shown, 100*exported); exported != shown || shown < float-0.03 {
+	t.Logf("%.1f%% in float, %.1f%% shown, %.1f%% exported", 100*float, 100*shown, 100*exported)
+	if exported != shown || shown < float-0.03 {
 		t.Error("want the accuracy that was shown, and that near float's")
 	}
 }
@@ -166,9 +183,11 @@ func TestTenStepsExportWithTheirAccuracy(t *testing.T) {
 // A ReLU's zeros lie on the pole of the root's slope, and once they are rounded on the logarithm's own.
 func TestQuantizedTrainingSurvivesPoles(t *testing.T) {
 	x := layers.Input(6, 6, 3)
-	y := layers.Chain(x, conv("conv", 3), &layers.ReLU{}, layers.New("ops.Sqrt"), &layers.Rescaling{Offset: 1e-4}, layers.New("ops.Log"))
+	y := layers.Chain(x, conv("conv", 3), &layers.ReLU{}, layers.New("ops.Sqrt"), &layers.Rescaling{Offset: 1e-4},
+		layers.New("ops.Log"))
 	set := &data.Set{Train: must(data.FromTensors([]tensor.Tensor{inputs()}, []tensor.Tensor{inputs()}))}
-	if _, err := train.Fit(t.Context(), calibrated(t, single(x, y), quantizers.Config{}), set, train.Options{Loss: "mse"}); err != nil {
+	quantized := calibrated(t, single(x, y), quantizers.Config{})
+	if _, err := train.Fit(t.Context(), quantized, set, train.Options{Loss: "mse"}); err != nil {
 		t.Error(err)
 	}
 }

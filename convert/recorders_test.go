@@ -96,7 +96,9 @@ func TestQuantizedAddIsTheFrozenSum(t *testing.T) {
 		sums++
 		var operands [2]quantizers.FixedPoint
 		for i, in := range l.Inputs {
-			x := quantizers.FixedPoint{Shape: []int{1 << 16}, FracBits: []int{-math.Ilogb(float64(in.Scale))}, ValueBits: 8}
+			x := quantizers.FixedPoint{
+				Shape: []int{1 << 16}, FracBits: []int{-math.Ilogb(float64(in.Scale))}, ValueBits: 8,
+			}
 			for pair := range 1 << 16 {
 				x.Values = append(x.Values, int64(int8(pair>>(8*i)))-int64(in.Zero))
 			}

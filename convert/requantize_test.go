@@ -25,7 +25,8 @@ func retargeted(m *layers.Model, target string) *layers.Model {
 // narrowCodes returns the codes of each kernel that has learned steps.
 func narrowCodes(m *integer.Model) (codes [][]int8) {
 	for _, l := range m.Layers {
-		if w := l.Weights(); w != nil && w.Bits < 8 && slices.Min(w.Codes) < 0 {
+		w := l.Weights()
+		if w != nil && w.Bits < 8 && slices.Min(w.Codes) < 0 {
 			codes = append(codes, w.Codes)
 		}
 	}
@@ -33,10 +34,12 @@ func narrowCodes(m *integer.Model) (codes [][]int8) {
 }
 
 func TestAnotherTargetKeepsTheCodes(t *testing.T) {
-	for _, name := range []string{"image-portable3", "image-ternary", "image-micro4", "image-fixedpoint4", "series-micro4"} {
+	names := []string{"image-portable3", "image-ternary", "image-micro4", "image-fixedpoint4", "series-micro4"}
+	for _, name := range names {
 		m := must(keras.Load(oracle.Root("testdata", "stored", "1", name+".keras")))
 		before := must(convert.Freeze(m))
-		if same := must(convert.Freeze(retargeted(m, m.Quantization().Target))); !reflect.DeepEqual(same, before) {
+		same := must(convert.Freeze(retargeted(m, m.Quantization().Target)))
+		if !reflect.DeepEqual(same, before) {
 			t.Errorf("%s: its own target changes it", name)
 		}
 		for _, target := range []string{"portable", "micro"} {
@@ -60,8 +63,10 @@ func TestRequantizeLeavesOtherWidthsToCalibration(t *testing.T) {
 			if b.Weights == nil || b.Weights.Bits == 8 {
 				continue
 			}
-			if kept := b.Weights.Steps != nil; kept != (c.WeightBits == 4) || kept == (b.Output.Step != 0) {
-				t.Errorf("%+v: layer %q has the weight steps %v and the step %v", c, b.Name(), b.Weights.Steps, b.Output.Step)
+			kept := b.Weights.Steps != nil
+			if kept != (c.WeightBits == 4) || kept == (b.Output.Step != 0) {
+				t.Errorf("%+v: layer %q has the weight steps %v and the step %v",
+					c, b.Name(), b.Weights.Steps, b.Output.Step)
 			}
 		}
 	}
@@ -72,7 +77,8 @@ func TestAnotherTargetKeepsTheAccuracyOfTwoBits(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it trains a model")
 	}
-	float, set := must(keras.Load(oracle.Corpus(t, "mlperf-tiny/kws.h5"))), must(data.Open(oracle.Corpus(t, "mlperf-tiny/kws_eval.npz")))
+	float := must(keras.Load(oracle.Corpus(t, "mlperf-tiny/kws.h5")))
+	set := must(data.Open(oracle.Corpus(t, "mlperf-tiny/kws_eval.npz")))
 	if set.Train == nil {
 		set.Train = set.Test
 	}
@@ -83,7 +89,8 @@ func TestAnotherTargetKeepsTheAccuracyOfTwoBits(t *testing.T) {
 	for _, target := range []string{"micro", "k210"} {
 		// Of 1,000 answers, those that the 8-bit layers' rounding changes are worth up to two points.
 		got := accuracy(t, retargeted(m, target), set)
-		if t.Logf("%.1f%% on portable, %.1f%% on %s", 100*trained, 100*got, target); trained < 0.6 || got < trained-0.04 {
+		t.Logf("%.1f%% on portable, %.1f%% on %s", 100*trained, 100*got, target)
+		if trained < 0.6 || got < trained-0.04 {
 			t.Error("want 60%, and at most four points less")
 		}
 	}

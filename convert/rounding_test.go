@@ -25,20 +25,24 @@ var draws = flag.Int("draws", 6, "random inputs for each layer and target in Tes
 
 // blockCases each make one block of an input of 4×4×3.
 var blockCases = map[string]func() []layers.Layer{
-	"normalization":      func() []layers.Layer { return []layers.Layer{&layers.Normalization{}} },
-	"one mean for all":   func() []layers.Layer { return []layers.Layer{&layers.Normalization{Axis: []int{}}} },
-	"norm of rows":       func() []layers.Layer { return []layers.Layer{&layers.BatchNormalization{Axis: 1}} },
-	"norm, ReLU":         func() []layers.Layer { return []layers.Layer{&layers.BatchNormalization{}, &layers.ReLU{}} },
-	"rescaling":          func() []layers.Layer { return []layers.Layer{&layers.Rescaling{Scale: 0.37, Offset: -36}} },
-	"clamp":              func() []layers.Layer { return []layers.Layer{&layers.ReLU{MaxValue: 97}} },
-	"mean":               func() []layers.Layer { return []layers.Layer{&layers.GlobalAveragePooling2D{}} },
-	"average pool, norm": func() []layers.Layer { return []layers.Layer{&layers.AveragePooling2D{}, &layers.BatchNormalization{}} },
+	"normalization":    func() []layers.Layer { return []layers.Layer{&layers.Normalization{}} },
+	"one mean for all": func() []layers.Layer { return []layers.Layer{&layers.Normalization{Axis: []int{}}} },
+	"norm of rows":     func() []layers.Layer { return []layers.Layer{&layers.BatchNormalization{Axis: 1}} },
+	"norm, ReLU":       func() []layers.Layer { return []layers.Layer{&layers.BatchNormalization{}, &layers.ReLU{}} },
+	"rescaling":        func() []layers.Layer { return []layers.Layer{&layers.Rescaling{Scale: 0.37, Offset: -36}} },
+	"clamp":            func() []layers.Layer { return []layers.Layer{&layers.ReLU{MaxValue: 97}} },
+	"mean":             func() []layers.Layer { return []layers.Layer{&layers.GlobalAveragePooling2D{}} },
+	"average pool, norm": func() []layers.Layer {
+		return []layers.Layer{&layers.AveragePooling2D{}, &layers.BatchNormalization{}}
+	},
 	"padded average": func() []layers.Layer {
 		return []layers.Layer{&layers.AveragePooling2D{PoolSize: []int{3}, Padding: "same"}}
 	},
-	"max pool":          func() []layers.Layer { return []layers.Layer{&layers.MaxPooling2D{}} },
-	"dense":             func() []layers.Layer { return []layers.Layer{&layers.Dense{Units: 5}} },
-	"dense, norm":       func() []layers.Layer { return []layers.Layer{&layers.Dense{Units: 5}, &layers.BatchNormalization{}} },
+	"max pool": func() []layers.Layer { return []layers.Layer{&layers.MaxPooling2D{}} },
+	"dense":    func() []layers.Layer { return []layers.Layer{&layers.Dense{Units: 5}} },
+	"dense, norm": func() []layers.Layer {
+		return []layers.Layer{&layers.Dense{Units: 5}, &layers.BatchNormalization{}}
+	},
 	"convolution, norm": func() []layers.Layer { return []layers.Layer{conv("conv", 4), &layers.BatchNormalization{}} },
 	"depthwise, norm": func() []layers.Layer {
 		return []layers.Layer{&layers.DepthwiseConv2D{KernelSize: []int{2}}, &layers.BatchNormalization{}}
@@ -47,7 +51,8 @@ var blockCases = map[string]func() []layers.Layer{
 	"SiLU":    func() []layers.Layer { return []layers.Layer{&layers.Activation{Activation: "silu"}} },
 	"softmax": func() []layers.Layer { return []layers.Layer{&layers.Softmax{}} },
 	"standardize": func() []layers.Layer {
-		return []layers.Layer{&layers.LayerNormalization{NoCenter: true, NoScale: true, Epsilon: 1}} // which keeps float32's noise small
+		// A large epsilon keeps float32's noise small.
+		return []layers.Layer{&layers.LayerNormalization{NoCenter: true, NoScale: true, Epsilon: 1}}
 	},
 }
 
@@ -103,7 +108,8 @@ func allowance(frozen *integer.Model, b *graph.Block) float64 {
 		if _, ok := l.Op.(*integer.Standardize); ok {
 			allowed++ // its mean and its root are whole numbers
 		}
-		if w := l.Weights(); w != nil {
+		w := l.Weights()
+		if w != nil {
 			allowed += weightsAllowance(w, l, b, frozen.Target)
 		}
 	}
@@ -120,7 +126,8 @@ func weightsAllowance(w *integer.Weights, l *integer.Layer, b *graph.Block, targ
 			allowed += unit * math.Abs(float64(w.Bias[c])) / 128
 			perWeight *= 1 + 127/float64(channel.Rescale.Multiplier)
 			if channel.Scale < 1.02e-6 {
-				allowed += unit * 127 * float64(l.Inputs[0].Reach()) // at QuantizeML's least scale, a weight must still take one
+				// At QuantizeML's least scale, a weight must still take one.
+				allowed += unit * 127 * float64(l.Inputs[0].Reach())
 			}
 		}
 		switch weights, _ := b.Kernel(); {
@@ -137,7 +144,9 @@ func weightsAllowance(w *integer.Weights, l *integer.Layer, b *graph.Block, targ
 func TestFrozenLayersAreWithinRounding(t *testing.T) {
 	configs := []quantizers.Config{{}, {Target: "micro"}, {Target: "fixedpoint"}, {Target: "k210"}}
 	for _, target := range []string{"portable", "micro"} {
-		configs = append(configs, quantizers.Config{Target: target, Layers: map[string]quantizers.LayerConfig{"x": {OutputBits: 8}}})
+		configs = append(configs, quantizers.Config{
+			Target: target, Layers: map[string]quantizers.LayerConfig{"x": {OutputBits: 8}},
+		})
 	}
 	for name, chain := range blockCases {
 		t.Run(name, func(t *testing.T) {
@@ -171,8 +180,10 @@ func withinRounding(t *testing.T, m *layers.Model, c quantizers.Config, x *tenso
 	allowed := allowance(frozen, blocks[slices.IndexFunc(blocks, func(b *graph.Block) bool { return !b.IsInput() })])
 	for i, want := range floats(must(m.Predict(rounded))) {
 		want = min(max(want, out.Dequantize(out.Min)), out.Dequantize(out.Max))
-		if miss := math.Abs(float64((got[i] - want) / out.Scale)); !(miss <= allowed) {
-			return fmt.Errorf("element %d is %v, want %v: %.2f codes off, of %.2f allowed", i, got[i], want, miss, allowed)
+		miss := math.Abs(float64((got[i] - want) / out.Scale))
+		if !(miss <= allowed) {
+			return fmt.Errorf("element %d is %v, want %v: %.2f codes off, of %.2f allowed",
+				i, got[i], want, miss, allowed)
 		}
 	}
 	return nil

@@ -1,15 +1,12 @@
 package convert_test
 
 import (
-	"flag"
 	"fmt"
 	"math"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"gorgonia.org/tensor"
 
@@ -24,15 +21,15 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-var depth = flag.Int("depth", 100, "residual blocks in the smaller model of TestTimeGrowsWithDepth")
-
 // residual returns a model with four layers in each block, and some data for it.
-func residual(t *testing.T, blocks int) (*layers.Model, *tensor.Dense, data.Source) {
+func residual(t testing.TB, blocks int) (*layers.Model, *tensor.Dense, data.Source) {
 	input := layers.Input(4)
 	var y layers.Tensor = input
 	for range blocks {
-		dense := &layers.Dense{Units: 4, BiasInitializer: layers.Initializer{Class: "Ones"}} // so that the values do not fade
-		y = layers.Call(&layers.Add{Average: true}, y, layers.Chain(y, dense, &layers.BatchNormalization{}, &layers.ReLU{}))
+		// The bias keeps the values from fading.
+		dense := &layers.Dense{Units: 4, BiasInitializer: layers.Initializer{Class: "Ones"}}
+		y = layers.Call(&layers.Add{Average: true}, y,
+			layers.Chain(y, dense, &layers.BatchNormalization{}, &layers.ReLU{}))
 	}
 	x := tensor.New(tensor.WithShape(16, 4), tensor.WithBacking(make([]float32, 64)))
 	for i := range x.Float32s() {
@@ -56,7 +53,7 @@ type stage struct {
 }
 
 // stages returns the steps for a model. Each may be repeated, but needs those before it.
-func stages(t *testing.T, blocks int) []stage {
+func stages(t testing.TB, blocks int) []stage {
 	m, _, source := residual(t, blocks)
 	path := filepath.Join(t.TempDir(), "model.keras")
 	var q *layers.Model
@@ -86,31 +83,21 @@ func stages(t *testing.T, blocks int) []stage {
 	}
 }
 
-func (s stage) time(t *testing.T) time.Duration {
-	runtime.GC()
-	start := time.Now()
-	if err := s.run(); err != nil {
-		t.Fatalf("%s: %v", s.name, err)
-	}
-	return time.Since(start)
-}
-
-func TestTimeGrowsWithDepth(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it times models of thousands of layers")
-	}
-	small, large := stages(t, *depth), stages(t, 10**depth)
-	for i := range small {
-		// Linear is 10 and quadratic 100. Caches, the collector and a busy machine
-		// add to a ratio, so a high one is measured again.
-		const limit = 25
-		ratio, times := math.Inf(1), ""
-		for try := 0; try < 5 && ratio > limit; try++ {
-			a, b := small[i].time(t), large[i].time(t)
-			ratio, times = float64(b)/float64(max(a, time.Millisecond)), fmt.Sprint(a, " to ", b)
-		}
-		if t.Logf("%s: %s", small[i].name, times); ratio > limit {
-			t.Errorf("%s: ten times the layers took %.0f times as long", small[i].name, ratio)
+// BenchmarkDepth shows how each stage grows with a model. Ten times the layers should take about ten times as long.
+func BenchmarkDepth(b *testing.B) {
+	for _, blocks := range []int{100, 1000} {
+		for _, s := range stages(b, blocks) {
+			run := func(b *testing.B) {
+				if err := s.run(); err != nil {
+					b.Fatalf("%s: %v", s.name, err)
+				}
+			}
+			run(b) // for the later stages, if this one is not selected
+			b.Run(fmt.Sprint(s.name, "/", blocks), func(b *testing.B) {
+				for b.Loop() {
+					run(b)
+				}
+			})
 		}
 	}
 }

@@ -31,7 +31,8 @@ func likeGolden(golden map[string]npy.Array, n int, seed uint64) (inputs []tenso
 			for i := range values {
 				values[i] = pool[rng.IntN(len(pool))]
 			}
-			inputs = append(inputs, tensor.New(tensor.WithShape(append([]int{n}, x.Shape[1:]...)...), tensor.WithBacking(values)))
+			inputs = append(inputs, tensor.New(tensor.WithShape(append([]int{n}, x.Shape[1:]...)...),
+				tensor.WithBacking(values)))
 		}
 	}
 	return inputs
@@ -39,27 +40,34 @@ func likeGolden(golden map[string]npy.Array, n int, seed uint64) (inputs []tenso
 
 func TestSequenceCorpus(t *testing.T) {
 	for _, name := range []string{
-		"ecg_transformer.keras", "solar_attention.keras", "smog_bilstm.keras", "ncf_embedding.keras", "traffic_gru.h5", "gru_timedistributed.json",
+		"ecg_transformer.keras", "solar_attention.keras", "smog_bilstm.keras", "ncf_embedding.keras", "traffic_gru.h5",
+		"gru_timedistributed.json",
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := oracle.Corpus(t, "keras/"+name)
 			golden := must(npy.ReadFile(strings.TrimSuffix(path, filepath.Ext(path)) + ".golden.npz"))
 			m, err := keras.Load(path)
-			if _, open := errors.AsType[*keras.ShapeError](err); open {
+			_, open := errors.AsType[*keras.ShapeError](err)
+			if open {
 				m, err = keras.Load(path, keras.Options{InputShapes: [][]int{golden["x"].Shape[1:]}})
 			}
-			q, seen, unseen := must(layers.Quantize(must(m, err), quantizers.Config{})), likeGolden(golden, 32, 1), likeGolden(golden, 16, 2)
+			q := must(layers.Quantize(must(m, err), quantizers.Config{}))
+			seen := likeGolden(golden, 32, 1)
+			unseen := likeGolden(golden, 16, 2)
 			source := must(data.FromTensors(seen, must(m.Predict(seen...))))
 			if err := train.Calibrate(t.Context(), q, source); err != nil {
 				t.Fatal(err)
 			}
 			frozen := must(convert.Freeze(q))
-			ratio := decibels(floats(must(m.Predict(unseen...))), floats(must(must(integer.NewEngine(frozen)).Predict(unseen...))))
-			if t.Logf("%.1f dB", ratio); !(ratio >= 20) {
+			ratio := decibels(floats(must(m.Predict(unseen...))),
+				floats(must(must(integer.NewEngine(frozen)).Predict(unseen...))))
+			t.Logf("%.1f dB", ratio)
+			if !(ratio >= 20) {
 				t.Error("want 20 dB after calibration alone")
 			}
 			for _, extension := range []string{".tflite", ".onnx", ".c", ".npz"} {
-				t.Logf("%s: %d bytes", extension, len(must(convert.Encode(frozen, "model"+extension, convert.Options{}))[0].Data))
+				t.Logf("%s: %d bytes", extension,
+					len(must(convert.Encode(frozen, "model"+extension, convert.Options{}))[0].Data))
 			}
 
 			for _, model := range []*layers.Model{m, q} {
@@ -67,10 +75,11 @@ func TestSequenceCorpus(t *testing.T) {
 				labelled := must(data.FromTensors(unseen, must(m.Predict(likeGolden(golden, 16, 3)...))))
 				// A run that does not help ends where it began, so its last step is what shows.
 				var after []float32
-				o := train.Options{Epochs: 1, BatchSize: 8, Loss: "mse", Callbacks: []train.Callback{func(*train.Progress) error {
+				note := func(*train.Progress) error {
 					after = slices.Clone(model.Weights()[0].Data)
 					return nil
-				}}}
+				}
+				o := train.Options{Epochs: 1, BatchSize: 8, Loss: "mse", Callbacks: []train.Callback{note}}
 				must(train.Fit(t.Context(), model, &data.Set{Train: labelled}, o))
 				// The transformer normalizes one channel, so nothing before that learns.
 				if slices.Equal(before, after) && name != "ecg_transformer.keras" {
@@ -102,7 +111,8 @@ var digitModels = map[string]func(x layers.Tensor) layers.Tensor{
 
 func digitModel(name string) *layers.Model {
 	x := layers.Input(49, 10)
-	return single(x, layers.Call(&layers.Dense{Units: 10}, digitModels[name](layers.Call(&layers.BatchNormalization{}, x))))
+	return single(x, layers.Call(&layers.Dense{Units: 10},
+		digitModels[name](layers.Call(&layers.BatchNormalization{}, x))))
 }
 
 func TestSpokenDigitsAtEightBits(t *testing.T) {
@@ -116,8 +126,10 @@ func TestSpokenDigitsAtEightBits(t *testing.T) {
 		}
 		calibrated := must(train.Evaluate(t.Context(), q, set.Test))["accuracy"]
 		must(train.Fit(t.Context(), q, set, train.Options{Epochs: 1, BatchSize: 32}))
-		float, tuned := must(train.Evaluate(t.Context(), m, set.Test))["accuracy"], must(train.Evaluate(t.Context(), q, set.Test))["accuracy"]
-		if t.Logf("%s: %.2f%% in float, %.2f%% calibrated, %.2f%% fine-tuned", name, 100*float, 100*calibrated, 100*tuned); float < 0.9 || min(calibrated, tuned) < float-0.01001 {
+		float := must(train.Evaluate(t.Context(), m, set.Test))["accuracy"]
+		tuned := must(train.Evaluate(t.Context(), q, set.Test))["accuracy"]
+		t.Logf("%s: %.2f%% in float, %.2f%% calibrated, %.2f%% fine-tuned", name, 100*float, 100*calibrated, 100*tuned)
+		if float < 0.9 || min(calibrated, tuned) < float-0.01001 {
 			t.Error("want 90% in float, and at most a point less at 8 bits")
 		}
 	}

@@ -43,35 +43,49 @@ var sequenceCases = map[string]func(x, words layers.Tensor) []layers.Tensor{
 		return []layers.Tensor{
 			layers.Call(&layers.SimpleRNN{Recurrence: sequences(7)}, x),
 			layers.Call(&layers.LSTM{Recurrence: layers.Recurrence{Units: 9, Activation: "relu"}}, x),
-			layers.Call(&layers.GRU{Recurrence: sequences(6), ResetBefore: true, RecurrentActivation: layers.HardSigmoidKeras2}, x),
+			layers.Call(&layers.GRU{
+				Recurrence: sequences(6), ResetBefore: true, RecurrentActivation: layers.HardSigmoidKeras2,
+			}, x),
 		}
 	},
 	"stack": func(x, _ layers.Tensor) []layers.Tensor {
-		return []layers.Tensor{layers.Chain(x, &layers.Bidirectional{Layer: &layers.LSTM{Recurrence: sequences(8)}}, &layers.GRU{Recurrence: layers.Recurrence{Units: 5}})}
+		return []layers.Tensor{
+			layers.Chain(x, &layers.Bidirectional{Layer: &layers.LSTM{Recurrence: sequences(8)}},
+				&layers.GRU{Recurrence: layers.Recurrence{Units: 5}}),
+		}
 	},
 	"states": func(x, _ layers.Tensor) []layers.Tensor {
 		encoder := layers.Call(&layers.LSTM{Recurrence: layers.Recurrence{Units: 6, ReturnState: true}}, x)
 		return []layers.Tensor{
 			layers.Call(&layers.LSTM{Recurrence: sequences(6)}, x, encoder.Output(1), encoder.Output(2)),
-			layers.Call(&layers.GRU{Recurrence: sequences(4)}, x, layers.Chain(x, &layers.Flatten{}, &layers.Dense{Units: 4})),
+			layers.Call(&layers.GRU{Recurrence: sequences(4)}, x,
+				layers.Chain(x, &layers.Flatten{}, &layers.Dense{Units: 4})),
 		}
 	},
 	"masks": func(x, words layers.Tensor) []layers.Tensor {
-		embedded, masked := layers.Call(&layers.Embedding{InputDim: vocabulary, OutputDim: 3, MaskZero: true}, words), layers.Call(&layers.Masking{}, x)
+		embedded := layers.Call(&layers.Embedding{InputDim: vocabulary, OutputDim: 3, MaskZero: true}, words)
+		masked := layers.Call(&layers.Masking{}, x)
 		return []layers.Tensor{
 			layers.Call(&layers.LSTM{Recurrence: layers.Recurrence{Units: 5}}, embedded),
 			layers.Call(&layers.Bidirectional{Layer: &layers.GRU{Recurrence: sequences(4)}}, masked),
 			layers.Call(&layers.GlobalAveragePooling1D{}, embedded),
-			attend(map[string]any{"use_causal_mask": true}, &layers.MultiHeadAttention{NumHeads: 2, KeyDim: 3, Dropout: 0.1}, layers.Call(&layers.Dense{Units: 4}, masked)),
-			attend(nil, &layers.MultiHeadAttention{NumHeads: 1, KeyDim: 4}, x, layers.Call(&layers.Dense{Units: 4}, embedded)),
+			attend(map[string]any{"use_causal_mask": true},
+				&layers.MultiHeadAttention{NumHeads: 2, KeyDim: 3, Dropout: 0.1},
+				layers.Call(&layers.Dense{Units: 4}, masked)),
+			attend(nil, &layers.MultiHeadAttention{NumHeads: 1, KeyDim: 4}, x,
+				layers.Call(&layers.Dense{Units: 4}, embedded)),
 		}
 	},
 	"attention": func(x, _ layers.Tensor) []layers.Tensor {
-		scored := attend(map[string]any{"return_attention_scores": true}, &layers.MultiHeadAttention{NumHeads: 3, KeyDim: 4, ValueDim: 2}, x)
+		scored := attend(map[string]any{"return_attention_scores": true}, &layers.MultiHeadAttention{
+			NumHeads: 3, KeyDim: 4, ValueDim: 2,
+		}, x)
 		return []layers.Tensor{
-			scored, scored.Output(1), attend(map[string]any{"use_causal_mask": true}, &layers.MultiHeadAttention{NumHeads: 2, KeyDim: 8}, x),
+			scored, scored.Output(1),
+			attend(map[string]any{"use_causal_mask": true}, &layers.MultiHeadAttention{NumHeads: 2, KeyDim: 8}, x),
 			layers.Chain(x, &layers.Dense{Units: 37}, &layers.LayerNormalization{}),
-			layers.Call(&layers.Dot{Axes: layers.Axes{1}}, x, scored), layers.Call(&layers.Dot{Axes: layers.Axes{2}, Normalize: true}, x, scored),
+			layers.Call(&layers.Dot{Axes: layers.Axes{1}}, x,
+				scored), layers.Call(&layers.Dot{Axes: layers.Axes{2}, Normalize: true}, x, scored),
 		}
 	},
 }
@@ -87,7 +101,10 @@ func sequenceInputs(n int) []tensor.Tensor {
 			}
 		}
 	}
-	return []tensor.Tensor{tensor.New(tensor.WithShape(n, steps, 5), tensor.WithBacking(x)), tensor.New(tensor.WithShape(n, steps), tensor.WithBacking(words))}
+	return []tensor.Tensor{
+		tensor.New(tensor.WithShape(n, steps, 5), tensor.WithBacking(x)),
+		tensor.New(tensor.WithShape(n, steps), tensor.WithBacking(words)),
+	}
 }
 
 func frozenSequence(t *testing.T, name string, c quantizers.Config) (*layers.Model, *integer.Model) {
@@ -106,17 +123,21 @@ func frozenSequence(t *testing.T, name string, c quantizers.Config) (*layers.Mod
 	return m, must(convert.Freeze(q))
 }
 
-var sequenceTargets = []quantizers.Config{{}, {Target: "fixedpoint"}, {Target: "micro"}, {Target: "micro", ActivationBits: 16}}
+var sequenceTargets = []quantizers.Config{
+	{}, {Target: "fixedpoint"}, {Target: "micro"}, {Target: "micro", ActivationBits: 16},
+}
 
 func TestSequenceLayersKeepTheirFunction(t *testing.T) {
 	for name := range sequenceCases {
 		for _, c := range sequenceTargets {
 			m, frozen := frozenSequence(t, name, c)
-			want, got := must(m.Predict(sequenceInputs(samples)...)), must(must(integer.NewEngine(frozen)).Predict(sequenceInputs(samples)...))
+			want := must(m.Predict(sequenceInputs(samples)...))
+			got := must(must(integer.NewEngine(frozen)).Predict(sequenceInputs(samples)...))
 			for i := range want {
 				// One rounding to 8 bits leaves about 40 dB, less 6 with a binary point,
 				// and the longest case has some twenty in a row.
-				if ratio := decibels(floats(want[i:i+1]), floats(got[i:i+1])); !(ratio > 20) {
+				ratio := decibels(floats(want[i:i+1]), floats(got[i:i+1]))
+				if !(ratio > 20) {
 					t.Errorf("%s, %+v: output %d has %.1f dB", name, c, i, ratio)
 				}
 			}
@@ -133,7 +154,9 @@ func TestSequenceLayersExportExactly(t *testing.T) {
 			_, m := frozenSequence(t, name, c)
 			codes := must(m.Quantize(sequenceInputs(16)...))
 			if c.Target != "micro" {
-				cases = append(cases, nettest.NewCase(t, m, 1, func(w io.Writer, m *integer.Model) error { return onnx.Write(w, m, onnx.Options{}) }))
+				cases = append(cases, nettest.NewCase(t, m, 1, func(w io.Writer, m *integer.Model) error {
+					return onnx.Write(w, m, onnx.Options{})
+				}))
 				last := &cases[len(cases)-1]
 				last.Inputs, last.Want = codes, must(must(integer.NewEngine(m)).Run(codes...))
 			}
@@ -153,7 +176,8 @@ func TestSequenceLayersExportExactly(t *testing.T) {
 				t.Fatalf("%s, %+v: %v", name, c, err)
 			}
 			want, got := must(must(integer.NewEngine(m)).Run(codes...)), must(must(integer.NewEngine(back)).Run(codes...))
-			if !slices.EqualFunc(got, want, func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }) {
+			sameCodes := func(a, b tensor.Tensor) bool { return slices.Equal(nettest.Codes(a), nettest.Codes(b)) }
+			if !slices.EqualFunc(got, want, sameCodes) {
 				t.Errorf("%s, %+v: the file reads back as another function", name, c)
 			}
 			jobs, models = append(jobs, job), append(models, m)

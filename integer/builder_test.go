@@ -24,7 +24,8 @@ func TestBuilder(t *testing.T) {
 	for _, l := range b.Model.Layers {
 		names = append(names, l.Output.Name)
 	}
-	if want := []string{"x", "not:0", "y", "again", "echo"}; !slices.Equal(names, want) {
+	want := []string{"x", "not:0", "y", "again", "echo"}
+	if !slices.Equal(names, want) {
 		t.Errorf("got the tensors %q, want %q", names, want)
 	}
 	first, last := not.Codes[0], not.Codes[255]
@@ -35,7 +36,8 @@ func TestBuilder(t *testing.T) {
 
 func TestLikeRepeatsScales(t *testing.T) {
 	x := &integer.Tensor{Shape: []int{2, 2}, Scales: []float32{1, 2}}
-	if got, want := x.Like([]int{4}).Scales, []float32{1, 2, 1, 2}; !slices.Equal(got, want) {
+	got, want := x.Like([]int{4}).Scales, []float32{1, 2, 1, 2}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -28,10 +28,13 @@ func failuresOnMega(t *testing.T, source string, flags ...string) int {
 	t.Helper()
 	dir := filepath.Dir(source)
 	program := filepath.Join(dir, "program")
-	oracle.Run(t, "avr-gcc", slices.Concat(strict, flags, []string{"-mmcu=atmega2560", "-Os", "-Wl,--fatal-warnings", "-I", dir, source, "testdata/avr.c", "-o", program})...)
+	oracle.Run(t, "avr-gcc", slices.Concat(strict, flags, []string{
+		"-mmcu=atmega2560", "-Os", "-Wl,--fatal-warnings", "-I", dir, source, "testdata/avr.c", "-o", program,
+	})...)
 	_, sizes, _ := strings.Cut(string(oracle.Run(t, "avr-size", program)), "\n")
 	var text, data int
-	if must(fmt.Sscan(sizes, &text, &data)); data != 0 {
+	must(fmt.Sscan(sizes, &text, &data))
+	if data != 0 {
 		t.Errorf("%d bytes of constants are copied to RAM", data)
 	}
 	printed := oracle.Run(t, "sh", "-c", `timeout 60 simavr -m atmega2560 "$0" 2>&1`, program)
@@ -45,7 +48,8 @@ func failuresOnMega(t *testing.T, source string, flags ...string) int {
 func agreeOnMega(t *testing.T, m *integer.Model, scratch int, flags ...string) {
 	t.Helper()
 	e := export{m, csource.Options{Name: "model", Scratch: scratch, TestVectors: nettest.Inputs(0, m, 2)}}
-	if n := failuresOnMega(t, e.write(t, t.TempDir()), flags...); n != 0 {
+	n := failuresOnMega(t, e.write(t, t.TempDir()), flags...)
+	if n != 0 {
 		t.Errorf("%s: %d vectors fail", m.Name, n)
 	}
 }
@@ -53,7 +57,8 @@ func agreeOnMega(t *testing.T, m *integer.Model, scratch int, flags ...string) {
 func TestMicroSpeechOnAVR(t *testing.T) {
 	t.Parallel()
 	m := must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "tflite/micro_speech.tflite")))))
-	if ram := csource.RAM(m); ram > megaRAM {
+	ram := csource.RAM(m)
+	if ram > megaRAM {
 		t.Fatalf("it needs %d bytes of RAM", ram)
 	}
 	agreeOnMega(t, m, 0)
@@ -68,7 +73,8 @@ func TestRandomNetworksOnAVR(t *testing.T) {
 		}
 		m.Compact = tried%2 == 1
 		scratch := leastScratch(m) * (tried % 4 / 3)
-		if size := must(csource.Size(m)); csource.RAM(m)+scratch <= megaRAM && size.Constants < 180<<10 {
+		size := must(csource.Size(m))
+		if csource.RAM(m)+scratch <= megaRAM && size.Constants < 180<<10 {
 			agreeOnMega(t, m, scratch)
 			tried++
 		}

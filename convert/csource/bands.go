@@ -6,8 +6,8 @@ import (
 	"github.com/go-qat/qat/integer"
 )
 
-// A band is a layer cut down to a few rows of its result. Run count times, with
-// the same kernels as any layer, it computes the whole.
+// A band is a smaller layer that computes a few rows of the real one's output. Running it count times,
+// with the usual kernels, computes the whole output.
 type band struct {
 	*integer.Layer
 	count int
@@ -18,16 +18,17 @@ type band struct {
 }
 
 const (
-	// bandPixels is the most that a band of several rows has, and bandCodes the
-	// most of one that works code by code.
+	// A band of several rows has at most bandPixels pixels, and that of an element-wise layer at most
+	// bandCodes codes.
 	bandPixels, bandCodes = 8, 128
-	// leastBands is the fewest into which cutting a layer saves memory.
+	// Cutting a layer into fewer than leastBands bands saves no memory.
 	leastBands = 4
 )
 
 // bandOf cuts a layer, or returns nil if it must run whole.
 func bandOf(l *integer.Layer) *band {
-	if slices.ContainsFunc(append(slices.Clip(l.Inputs), l.Output), func(t *integer.Tensor) bool { return t.Type != integer.Int8 }) {
+	wide := func(t *integer.Tensor) bool { return t.Type != integer.Int8 }
+	if slices.ContainsFunc(append(slices.Clip(l.Inputs), l.Output), wide) {
 		return nil
 	}
 	if pointwise(l) {
@@ -39,7 +40,8 @@ func bandOf(l *integer.Layer) *band {
 		cut := *op
 		return windowBand(l, &cut, &cut.Window, in, out, -128)
 	case *integer.AveragePool:
-		if cut := *op; op.Pad == [2][2]int{} {
+		cut := *op
+		if op.Pad == [2][2]int{} {
 			return windowBand(l, &cut, &cut.Window, in, out, 0)
 		}
 	}
@@ -87,13 +89,14 @@ func newBand(l *integer.Layer, op integer.Op, in, out []int, b band) *band {
 	for _, t := range l.Inputs {
 		b.Inputs = append(b.Inputs, cut(t, in))
 	}
-	if b.count = l.Output.Size() / b.Output.Size(); b.count < leastBands {
+	b.count = l.Output.Size() / b.Output.Size()
+	if b.count < leastBands {
 		return nil
 	}
 	return &b
 }
 
-// divisor returns the largest of n that is at most limit.
+// divisor returns the largest divisor of n that is at most limit.
 func divisor(n, limit int) int {
 	for n%limit != 0 {
 		limit--

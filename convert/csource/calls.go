@@ -25,7 +25,8 @@ func (f *file) banded(id string, p *pass) error {
 				f.statement(indent+"copy_flash(%s, SKIP(%s, i * %d), %[3]d);", address(b.Inputs[j]), f.address(x), n)
 			case !f.plan.chained(p, i, j):
 				f.statement(indent+"%s(%s, %d, (i > 0) * %d, %s, i * %d%s, %d, %d, %d, %d);", f.need("load_band"),
-					address(b.Inputs[j]), n, max(n-b.step, 0), f.address(x), b.step, plus(int64(b.start)), x.Size(), f.plan.bits(x), f.plan.Home(x).Min, b.fill)
+					address(b.Inputs[j]), n, max(n-b.step, 0), f.address(x), b.step, plus(int64(b.start)), x.Size(),
+					f.plan.bits(x), f.plan.Home(x).Min, b.fill)
 			}
 		}
 		if err := f.call(fmt.Sprint(id, "_", i), b.Layer, p, indent, address); err != nil {
@@ -33,7 +34,8 @@ func (f *file) banded(id string, p *pass) error {
 		}
 	}
 	band, y := p.bands[len(p.bands)-1].Output, p.output()
-	f.statement(indent+"%s(%s, %d, %s, i * %[3]d, %[5]d, %d);", f.need("store_band"), address(band), band.Size(), f.address(y), f.plan.bits(y), f.plan.Home(y).Min)
+	f.statement(indent+"%s(%s, %d, %s, i * %[3]d, %[5]d, %d);", f.need("store_band"), address(band), band.Size(),
+		f.address(y), f.plan.bits(y), f.plan.Home(y).Min)
 	f.statement("}")
 	return nil
 }
@@ -52,7 +54,8 @@ func (f *file) call(id string, l *integer.Layer, p *pass, indent string, address
 	if workspace(l) > 0 {
 		operands = append(operands, fmt.Sprint("memory + ", p.work))
 	}
-	f.statement("%s%s(%s); /* %s */", indent, callee[0], strings.Join(append(callee[1:], operands...), ", "), quote(l.Name))
+	f.statement("%s%s(%s); /* %s */", indent, callee[0],
+		strings.Join(append(callee[1:], operands...), ", "), quote(l.Name))
 	return nil
 }
 
@@ -110,7 +113,9 @@ func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []strin
 		last--
 	}
 	array(f, codeType(integer.Int32), id+"_powers", op.Exp[:last+1])
-	return []string{f.need("softmax"), at(id + "_powers"), fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n)}
+	return []string{
+		f.need("softmax"), at(id + "_powers"), fmt.Sprint(last), fmt.Sprint(l.Output.Size() / n), fmt.Sprint(n),
+	}
 }
 
 func (f *file) softmax16(id string, l *integer.Layer, op *integer.Softmax16) []string {

@@ -28,7 +28,8 @@ func mlperfModel(t testing.TB, name string) *integer.Model {
 
 // micro returns the arena that TFLite Micro uses, and its best time in so many runs.
 func micro(t testing.TB, name string, runs int) (arena int, nanoseconds float64) {
-	must(fmt.Sscan(string(oracle.Python(t, oracle.Runtimes, "testdata/micro.py", mlperfPath(t, name), fmt.Sprint(runs))), &arena, &nanoseconds))
+	must(fmt.Sscan(string(oracle.Python(t, oracle.Runtimes, "testdata/micro.py", mlperfPath(t, name),
+		fmt.Sprint(runs))), &arena, &nanoseconds))
 	return arena, nanoseconds
 }
 
@@ -48,7 +49,8 @@ func narrowResNet(t testing.TB) *integer.Model {
 		}
 		for c, channel := range op.Channels {
 			op.Bias[c] = int64(math.Round(float64(op.Bias[c]) / shrink))
-			op.Channels[c] = quantizers.Targets()[0].Channel(l.Inputs[0].Format, l.Output.Format, channel.Step()*shrink, 7)
+			op.Channels[c] = quantizers.Targets()[0].Channel(l.Inputs[0].Format, l.Output.Format,
+				channel.Step()*shrink, 7)
 		}
 	}
 	return m
@@ -60,10 +62,13 @@ func flash(t *testing.T, m *integer.Model) (bytes int) {
 	dir := t.TempDir()
 	program := filepath.Join(dir, "program")
 	source := export{m, csource.Options{Name: "model"}}.write(t, dir)
-	oracle.Run(t, "arm-none-eabi-gcc", slices.Concat(strict, m4, []string{"-nostartfiles", "-Wl,-e,model_run", source, "-o", program})...)
+	oracle.Run(t, "arm-none-eabi-gcc", slices.Concat(strict, m4, []string{
+		"-nostartfiles", "-Wl,-e,model_run", source, "-o", program,
+	})...)
 	_, sizes, _ := strings.Cut(string(oracle.Run(t, "arm-none-eabi-size", program)), "\n")
 	var data, bss int
-	if must(fmt.Sscan(sizes, &bytes, &data, &bss)); data+bss != 0 {
+	must(fmt.Sscan(sizes, &bytes, &data, &bss))
+	if data+bss != 0 {
 		t.Errorf("the model has %d bytes of variables, want none", data+bss)
 	}
 	return bytes
@@ -86,10 +91,12 @@ func TestArenaIsNoLargerThanMicros(t *testing.T) {
 func TestNarrowResNetTakesLittleFlash(t *testing.T) {
 	m := narrowResNet(t)
 	got, constants := flash(t, m), must(csource.Size(m)).Constants
-	if file := len(must(os.ReadFile(mlperfPath(t, "resnet8")))); got*100 > file*55 {
+	file := len(must(os.ReadFile(mlperfPath(t, "resnet8"))))
+	if got*100 > file*55 {
 		t.Errorf("it takes %d bytes, want at most 55%% of %d", got, file)
 	}
-	if rest := got - constants; rest < 0 || rest > 10<<10 {
+	rest := got - constants
+	if rest < 0 || rest > 10<<10 {
 		t.Errorf("Size counts %d of %d bytes, want all but a few kilobytes of code", constants, got)
 	}
 }
@@ -108,7 +115,8 @@ func TestMLPerfOnCortexM4(t *testing.T) {
 	}
 	for i, e := range exports {
 		if testing.Verbose() {
-			t.Logf("%s: %d instructions, %d bytes of flash, %+v", e.Options.Name, counts[i], flash(t, e.Model), must(csource.Size(e.Model)))
+			t.Logf("%s: %d instructions, %d bytes of flash, %+v",
+				e.Options.Name, counts[i], flash(t, e.Model), must(csource.Size(e.Model)))
 		}
 	}
 }
@@ -141,11 +149,13 @@ func TestMicrosExamples(t *testing.T) {
 	t.Parallel()
 	var exports []export
 	for _, name := range []string{"hello_world", "micro_speech", "mnist_lstm", "person_detect"} {
-		exports = append(exports, withVectors(must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "tflite/"+name+".tflite"))))), name))
+		exports = append(exports, withVectors(must(tflite.Read(must(os.ReadFile(oracle.Corpus(t,
+			"tflite/"+name+".tflite"))))), name))
 	}
 	compare(t, sanitized, exports)
 	// The LSTM's 28 steps share their weights and their few tables of 128 KiB.
-	if got := must(csource.Size(exports[2].Model)).Constants; got > 512<<10 {
+	got := must(csource.Size(exports[2].Model)).Constants
+	if got > 512<<10 {
 		t.Errorf("the LSTM's constants take %d bytes", got)
 	}
 }

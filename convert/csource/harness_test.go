@@ -19,8 +19,9 @@ import (
 const samples = 4
 
 var (
-	strict = strings.Fields("-std=c99 -Wall -Wextra -Wconversion -Wshadow -Wvla -Wcast-qual -Wmissing-prototypes -pedantic -Werror")
-	m4     = strings.Fields("-mcpu=cortex-m4 -mthumb -O2")
+	strict = strings.Fields("-std=c99 -Wall -Wextra -Wconversion -Wshadow -Wvla " +
+		"-Wcast-qual -Wmissing-prototypes -pedantic -Werror")
+	m4 = strings.Fields("-mcpu=cortex-m4 -mthumb -O2")
 )
 
 func must[T any](v T, err error) T {
@@ -102,8 +103,10 @@ func compare(t *testing.T, run machine, exports []export, args ...string) (instr
 		for sample := range outputs[0].Shape()[0] {
 			for i, y := range e.Outputs {
 				want := fmt.Sprint(nettest.Codes(outputs[i])[sample*y.Size():][:y.Size()])
-				if got := must(printed.ReadString('\n')); strings.TrimSpace(got) != strings.Trim(want, "[]") {
-					t.Fatalf("%s, sample %d, output %d:\n got %.200s\nwant %.200s", e.Options.Name, sample, i, got, want[1:])
+				got := must(printed.ReadString('\n'))
+				if strings.TrimSpace(got) != strings.Trim(want, "[]") {
+					t.Fatalf("%s, sample %d, output %d:\n got %.200s\nwant %.200s",
+						e.Options.Name, sample, i, got, want[1:])
 				}
 			}
 		}

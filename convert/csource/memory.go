@@ -19,8 +19,8 @@ type memory struct {
 	packed map[*integer.Tensor]int
 }
 
-// A pass is one layer that runs whole, or else layers that take turns band by
-// band, each on the result of the one before.
+// A pass is one layer that runs whole, or a chain of fused layers through which each band goes in
+// turn.
 type pass struct {
 	layers []*integer.Layer
 	bands  []*band // nil if the layer runs whole
@@ -49,7 +49,8 @@ func layOut(m *integer.Model) *memory {
 		}
 	}
 	if m.Compact {
-		if compact := plain.compact(); compact.Bytes < plain.Bytes {
+		compact := plain.compact()
+		if compact.Bytes < plain.Bytes {
 			return compact
 		}
 	}
@@ -86,8 +87,10 @@ func (m *memory) compact() *memory {
 			for _, t := range append(slices.Clip(l.Inputs), l.Output) {
 				whole[m.Home(t)] = true
 			}
-		case last != nil && last.bands != nil && pointwise(l) && m.feeds(last.output(), l) && reads[m.Home(last.output())] == 1:
-			last.layers, last.bands = append(last.layers, l), append(last.bands, pointwiseBand(l, last.bands[0].Output.Size()))
+		case last != nil && last.bands != nil && pointwise(l) && m.feeds(last.output(), l) &&
+			reads[m.Home(last.output())] == 1:
+			last.layers = append(last.layers, l)
+			last.bands = append(last.bands, pointwiseBand(l, last.bands[0].Output.Size()))
 			continue
 		default:
 			last = &pass{layers: []*integer.Layer{l}, bands: []*band{b}}
@@ -95,7 +98,8 @@ func (m *memory) compact() *memory {
 		c.passes = append(c.passes, last)
 	}
 	for _, p := range c.passes {
-		if t := m.Home(p.output()); m.inArena(t) && !whole[t] && t.Bits() <= 4 {
+		t := m.Home(p.output())
+		if m.inArena(t) && !whole[t] && t.Bits() <= 4 {
 			c.packed[t] = max((t.Bits()+1)&^1, 2)
 		}
 		c.placeBands(p)
@@ -151,7 +155,8 @@ func (m *memory) place(reads map[*integer.Tensor]int) {
 				}
 			}
 		}
-		if y := m.Home(p.output()); m.inArena(y) {
+		y := m.Home(p.output())
+		if m.inArena(y) {
 			buffers[y] = buffers[m.overwritten(p, reads)]
 			if buffers[y] == nil {
 				buffers[y] = all.Open(at, bytes(y))
@@ -176,13 +181,16 @@ func (m *memory) overwritten(p *pass, reads map[*integer.Tensor]int) *integer.Te
 	overtaken := map[*integer.Tensor]bool{}
 	for i, b := range p.bands {
 		for j, t := range p.layers[i].Inputs {
-			if t = m.Home(t); m.inArena(t) && reads[t] == 0 && !m.chained(p, i, j) {
+			t = m.Home(t)
+			if m.inArena(t) && reads[t] == 0 && !m.chained(p, i, j) {
 				loaded := min(b.step, b.start+b.Inputs[j].Size())
-				spent, overtaken[t] = append(spent, t), overtaken[t] || b.Output.Size()*m.bits(p.output()) > loaded*m.bits(t)
+				spent = append(spent, t)
+				overtaken[t] = overtaken[t] || b.Output.Size()*m.bits(p.output()) > loaded*m.bits(t)
 			}
 		}
 	}
-	if i := slices.IndexFunc(spent, func(t *integer.Tensor) bool { return !overtaken[t] }); i >= 0 {
+	i := slices.IndexFunc(spent, func(t *integer.Tensor) bool { return !overtaken[t] })
+	if i >= 0 {
 		return spent[i]
 	}
 	return nil

@@ -17,7 +17,8 @@ func TestCompactNetworks(t *testing.T) {
 		targets := quantizers.Targets()
 		m := nettest.Network(seed, targets[seed%len(targets)], nettest.Options{Steps: 2 + seed%7})
 		plain := must(csource.Size(m)).Arena
-		if m.Compact = true; must(csource.Size(m)).Arena >= plain {
+		m.Compact = true
+		if must(csource.Size(m)).Arena >= plain {
 			continue
 		}
 		e := withVectors(m, fmt.Sprint("net", seed))

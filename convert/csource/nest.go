@@ -64,7 +64,8 @@ func nest(shape []int, views []view, body func(elements []string) []string) []st
 
 	indent := func(depth int) string { return strings.Repeat("    ", depth) }
 	for depth, l := range loops {
-		lines = append(lines, fmt.Sprintf("%sfor (int32_t i%d = 0; i%[2]d < %d; i%[2]d++) {", indent(depth), depth, l.count))
+		lines = append(lines, fmt.Sprintf("%sfor (int32_t i%d = 0; i%[2]d < %d; i%[2]d++) {",
+			indent(depth), depth, l.count))
 	}
 	for _, s := range statements {
 		lines = append(lines, indent(len(loops))+s)
@@ -75,7 +76,7 @@ func nest(shape []int, views []view, body func(elements []string) []string) []st
 	return lines
 }
 
-// runsOn reports whether a step on the outer axis equals n steps on the inner.
+// runsOn reports whether two axes are contiguous: a step on the outer one equals n steps on the inner.
 func (v view) runsOn(outer, inner, n int) bool {
 	return v.strides[outer] == n*v.strides[inner] && v.lookup[outer] == nil && v.lookup[inner] == nil
 }
@@ -87,7 +88,8 @@ func (v view) element(loops []loop) string {
 	}
 	for depth, l := range loops {
 		term := fmt.Sprint("i", depth)
-		if table := v.lookup[l.axis]; table != nil {
+		table := v.lookup[l.axis]
+		if table != nil {
 			term = "(int32_t)" + read(table.cType, at(table.id), term)
 		}
 		switch stride := v.strides[l.axis]; stride {

@@ -146,7 +146,8 @@ var (
 
 // identifier returns the start of the C names for files with this base name.
 func identifier(name string) (string, error) {
-	if bad := notIncludable.FindString(name); bad != "" {
+	bad := notIncludable.FindString(name)
+	if bad != "" {
 		return "", fmt.Errorf("want a file name that C can include, got %q, which holds %q", name, bad)
 	}
 	id := notIdentifier.ReplaceAllString(name, "_")

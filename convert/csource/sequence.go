@@ -12,7 +12,10 @@ import (
 func (f *file) lookup(id string, l *integer.Layer, op *integer.Lookup) []string {
 	y := l.Output
 	array(f, codeType(y.Type), id+"_table", op.Codes)
-	return []string{f.need("lookup", y.Type), at(id + "_table"), join([]int{len(op.Codes) / y.Channels(), y.Channels(), l.Inputs[0].Size()}, ", ")}
+	return []string{
+		f.need("lookup", y.Type), at(id + "_table"),
+		join([]int{len(op.Codes) / y.Channels(), y.Channels(), l.Inputs[0].Size()}, ", "),
+	}
 }
 
 func (f *file) multiply(l *integer.Layer, op *integer.MatMul) []string {
@@ -23,11 +26,13 @@ func (f *file) multiply(l *integer.Layer, op *integer.MatMul) []string {
 
 func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize) []string {
 	y, name := l.Output, f.need("standardize", l.Output.Type)
-	f.define("static const standardize_t %s IN_FLASH = {\n    .rows = %d, .n = %d,", id, y.Size()/y.Channels(), y.Channels())
+	f.define("static const standardize_t %s IN_FLASH = {\n    .rows = %d, .n = %d,",
+		id, y.Size()/y.Channels(), y.Channels())
 	if !op.Uncentred {
 		f.define(" .centred = 1,")
 	}
-	f.define(" .up = %d, .down = %d, .epsilon = %d, .multiplier = %d, .divisor = %d,\n", op.Up, op.Down, op.Epsilon, op.Multiplier, op.Divisor)
+	f.define(" .up = %d, .down = %d, .epsilon = %d, .multiplier = %d, .divisor = %d,\n",
+		op.Up, op.Down, op.Epsilon, op.Multiplier, op.Divisor)
 	f.define("    .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n};\n", l.Inputs[0].Zero, y.Zero, y.Min, y.Max)
 	return []string{name, at(id)}
 }
@@ -36,7 +41,9 @@ func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize)
 func gates(l *integer.Layer, op *integer.Recurrent) (all []weighted) {
 	for gate := range op.Cell.Gates() {
 		x, y := op.Vector(l, cell.Hidden), op.Vector(l, cell.Sum)
-		w, _ := weightedOf(&integer.Layer{Name: l.Name, Op: &integer.Dense{Weights: op.Part(gate)}, Inputs: []*integer.Tensor{x}, Output: y})
+		w, _ := weightedOf(&integer.Layer{
+			Name: l.Name, Op: &integer.Dense{Weights: op.Part(gate)}, Inputs: []*integer.Tensor{x}, Output: y,
+		})
 		all = append(all, w)
 	}
 	return all
@@ -74,7 +81,8 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 		case cell.Mask:
 			step = append(step, each(at, "x1[step]"))
 		case cell.Project:
-			step = append(step, fmt.Sprintf("%s(v[%d], v[%d], work + %d);", projections[i.Part], i.A, at, registerBytes(l, op)))
+			step = append(step, fmt.Sprintf("%s(v[%d], v[%d], work + %d);",
+				projections[i.Part], i.A, at, registerBytes(l, op)))
 		case cell.Gate, cell.Activate:
 			s := op.Squash(i)
 			if squashes[s] == "" {
@@ -99,12 +107,15 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 	step = append(step, fmt.Sprintf("memcpy(%s, v[%d], sizeof v[0]);", place, op.Yield.State()))
 
 	f.defineHead(id, l)
-	f.define(", int8_t *work)\n{\n    int16_t (*v)[%d] = (void *)work; /* the states, and then the values of one step */\n\n", units)
-	f.define("    %s\n    for (int32_t step = 0; step < %d; step++) {\n", strings.Join(start, "\n    "), l.Inputs[0].Shape[0])
+	f.define(", int8_t *work)\n{\n    int16_t (*v)[%d] = (void *)work; "+
+		"/* the states, and then the values of one step */\n\n", units)
+	f.define("    %s\n    for (int32_t step = 0; step < %d; step++) {\n",
+		strings.Join(start, "\n    "), l.Inputs[0].Shape[0])
 	f.define("        %s\n    }\n}\n", strings.Join(step, "\n        "))
 }
 
-// squash defines the function's table, and returns the format of a call.
+// squash defines the table of a gate's activation, and returns a format string for the C that calls
+// it.
 func (f *file) squash(id string, s *integer.Squash, bits int) string {
 	if s.Function == "" {
 		array(f, codeType(integer.Int32), id, s.Curve)

@@ -27,13 +27,16 @@ func Slices(m *integer.Model, scratch int) (map[*integer.Layer]Slicing, error) {
 	var widest *integer.Layer
 	for _, l := range m.Layers {
 		for _, w := range weightedParts(l) {
-			if all[l] = w.slicing(s, scratch); all[l].ChannelBytes > all[widest].ChannelBytes {
+			all[l] = w.slicing(s, scratch)
+			if all[l].ChannelBytes > all[widest].ChannelBytes {
 				widest = l
 			}
 		}
 	}
-	if need := all[widest].ChannelBytes; need > scratch {
-		return nil, fmt.Errorf("layer %q: one output channel needs %d bytes of scratch memory, got %d", widest.Name, need, scratch)
+	need := all[widest].ChannelBytes
+	if need > scratch {
+		return nil, fmt.Errorf("layer %q: one output channel needs %d bytes of scratch memory, got %d",
+			widest.Name, need, scratch)
 	}
 	return all, nil
 }

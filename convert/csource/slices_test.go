@@ -59,7 +59,8 @@ func TestEveryScratchSize(t *testing.T) {
 	var exports []export
 	var before map[*integer.Layer]csource.Slicing
 	for scratch, whole := leastScratch(m), must(csource.Slices(m, 1<<30)); !reflect.DeepEqual(before, whole); scratch++ {
-		if now := must(csource.Slices(m, scratch)); !reflect.DeepEqual(now, before) {
+		now := must(csource.Slices(m, scratch))
+		if !reflect.DeepEqual(now, before) {
 			exports, before = append(exports, sliced(m, "small", scratch)), now
 		}
 	}
@@ -81,14 +82,18 @@ func TestSlicedRandomNetworks(t *testing.T) {
 
 func TestCopyHookSeesTheSlices(t *testing.T) {
 	m := dense(10, 7, 4, quantizers.Rescale{Multiplier: 1, Shift: 6})
-	if got, want := must(csource.Slices(m, 20))[m.Layers[0]], (csource.Slicing{Slices: 3, Channels: 3, ChannelBytes: 6}); got != want {
-		t.Fatalf("got slicing %+v, want %+v", got, want)
+	slicing := must(csource.Slices(m, 20))[m.Layers[0]]
+	if slicing != (csource.Slicing{Slices: 3, Channels: 3, ChannelBytes: 6}) {
+		t.Fatalf("got slicing %+v, want 3 slices of 3 channels of 6 bytes", slicing)
 	}
 	dir := t.TempDir()
 	e := withVectors(m, "model")
 	e.Scratch, e.TestVectors = 20, nettest.Inputs(0, m, 1)
-	got := sanitized(t, []string{"-I", dir, "-DMODEL_SCRATCH=fast_memory", "-DMODEL_COPY=dma_copy", e.write(t, dir), "testdata/hook.c"})
-	if want := "3 at 0, 15 at 3, 3 at 0, 15 at 3, 1 at 0, 5 at 1, 0 failures"; string(got) != want {
+	got := sanitized(t, []string{
+		"-I", dir, "-DMODEL_SCRATCH=fast_memory", "-DMODEL_COPY=dma_copy", e.write(t, dir), "testdata/hook.c",
+	})
+	const want = "3 at 0, 15 at 3, 3 at 0, 15 at 3, 1 at 0, 5 at 1, 0 failures"
+	if string(got) != want {
 		t.Errorf("got copies %q, want %q", got, want)
 	}
 }
@@ -99,7 +104,8 @@ func TestScratchTooSmall(t *testing.T) {
 	for _, scratch := range []int{1, need - 1} {
 		var out strings.Builder
 		err := csource.Write(&out, &out, m, csource.Options{Scratch: scratch})
-		if want := fmt.Sprintf("needs %d bytes", need); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), `layer "`) {
+		want := fmt.Sprintf("needs %d bytes", need)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), `layer "`) {
 			t.Errorf("scratch of %d: got error %v, want the layer and %q", scratch, err, want)
 		}
 	}

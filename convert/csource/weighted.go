@@ -11,8 +11,8 @@ import (
 // lanes is the number of channels that the depthwise kernel takes together.
 const lanes = 16
 
-// The dense kernel takes a vector of more than longVector codes a chunk at a time,
-// for so many output channels. Widened whole, it would take more RAM than all else.
+// The dense kernel widens a vector of more than longVector codes one chunk at a time, and applies
+// chunkFilters output channels to each. Widening all of it would take more RAM than anything else.
 const longVector, chunk, chunkFilters = 1024, 256, 32
 
 // A weighted is a convolution, or a dense layer seen as one with a single tap.
@@ -149,9 +149,12 @@ func (f *file) weighted(id string, w weighted) string {
 	var multipliers, shifts, factors []int32
 	for _, c := range channels {
 		s := store(c)
-		multipliers, shifts, factors = append(multipliers, s.multiplier), append(shifts, s.shift), append(factors, s.factor)
+		multipliers = append(multipliers, s.multiplier)
+		shifts = append(shifts, s.shift)
+		factors = append(factors, s.factor)
 	}
-	if rows := w.rows(); w.Bits == 8 {
+	rows := w.rows()
+	if w.Bits == 8 {
 		array(f, codeType(integer.Int8), id+"_weights", rows)
 	} else {
 		array(f, byteType, id+"_weights", pack(rows, w.depth(), w.Bits))
@@ -173,7 +176,8 @@ func (f *file) weighted(id string, w weighted) string {
 	const indent = "        "
 	f.define("static void %s(const %v_t *x, %v_t *y, void *work)\n{\n", id, x.Type, y.Type)
 	f.define("    DESCRIPTION layer_t l = {\n"+indent+".window = %s,\n", window(w.Window, w.in, w.out, indent))
-	f.define(indent+".filters = %d, .groups = %d, .depth = %d, .row_bytes = %d,", w.out[2], w.Groups, w.depth(), w.rowBytes())
+	f.define(indent+".filters = %d, .groups = %d, .depth = %d, .row_bytes = %d,", w.out[2], w.Groups,
+		w.depth(), w.rowBytes())
 	if f.storage.Packed {
 		f.define(" .bits = %d,", w.Bits)
 	}

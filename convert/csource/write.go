@@ -135,7 +135,10 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	for _, p := range slices.Backward(f.Ports) {
 		if p.Input && !f.used[p.Tensor] {
 			f.Calls = slices.Insert(f.Calls, 0, fmt.Sprintf("(void)%s;", p.ID))
-		} else if from := f.address(p.Tensor); p.Constant != nil {
+			continue
+		}
+		from := f.address(p.Tensor)
+		if p.Constant != nil {
 			f.Calls = append(f.Calls, fmt.Sprintf("copy_flash(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
 		} else if from != p.ID {
 			f.Calls = append(f.Calls, fmt.Sprintf("memcpy(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
@@ -150,7 +153,9 @@ func (f *file) addPorts(kind string, tensors []*integer.Tensor) {
 		if len(tensors) > 1 {
 			id = fmt.Sprint(kind, i)
 		}
-		f.Ports = append(f.Ports, &port{Tensor: t, ID: id, Macro: f.Macro + "_" + strings.ToUpper(id), Input: kind == "input"})
+		f.Ports = append(f.Ports, &port{
+			Tensor: t, ID: id, Macro: f.Macro + "_" + strings.ToUpper(id), Input: kind == "input",
+		})
 		if t.Constant == nil {
 			f.addresses[t] = cmp.Or(f.addresses[t], id)
 		}

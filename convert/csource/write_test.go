@@ -23,7 +23,8 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-var networks = flag.Int("networks", 24, "random networks to run under the sanitizers; a third as many run on each other machine")
+var networks = flag.Int("networks", 24,
+	"random networks to run under the sanitizers; a third as many run on each other machine")
 
 // network takes the targets in turn. Half of those that can be are 16 bits wide.
 func network(seed int) *integer.Model {
@@ -37,7 +38,8 @@ func network(seed int) *integer.Model {
 func TestSequences(t *testing.T) {
 	var exports []export
 	for seed := range 12 {
-		e := withVectors(nettest.Sequence(seed, quantizers.Targets()[2], nettest.Options{Wide: seed%3 == 2}), fmt.Sprint("net", seed))
+		e := withVectors(nettest.Sequence(seed, quantizers.Targets()[2], nettest.Options{Wide: seed%3 == 2}),
+			fmt.Sprint("net", seed))
 		e.Scratch = seed / 8 * 300
 		exports = append(exports, e)
 	}
@@ -76,7 +78,10 @@ func TestRandomNetworks(t *testing.T) {
 }
 
 func TestNamesStayText(t *testing.T) {
-	names := []string{"*/ #include <missing.h>", "a??/\n#error", `ends in \`, "/* open", "*\\\n/", "??=error", "nul\x00\r\xff", "слой\u202e", "{{.}} %s"}
+	names := []string{
+		"*/ #include <missing.h>", "a??/\n#error", `ends in \`, "/* open", "*\\\n/", "??=error", "nul\x00\r\xff",
+		"слой\u202e", "{{.}} %s",
+	}
 	m := nettest.Network(4, quantizers.Targets()[0], nettest.Options{Steps: 2 * len(names)})
 	m.Name = strings.Join(names, "")
 	for i, l := range m.Layers {
@@ -100,14 +105,19 @@ int main(void) {
 }
 `)
 	oracle.Run(t, "gcc", append(slices.Clone(strict), source, "-o", source+".exe")...)
-	if got, want := string(oracle.Run(t, source+".exe")), strings.Replace(strings.Join(names, "|"), "\x00\r\xff", "", 1)+"|"; got != want {
+	got, want := string(oracle.Run(t, source+".exe")), strings.Replace(strings.Join(names, "|"), "\x00\r\xff", "", 1)+"|"
+	if got != want {
 		t.Errorf("got the classes %q, want %q", got, want)
 	}
 }
 
 func TestFileNames(t *testing.T) {
 	m := network(0)
-	for name, function := range map[string]string{"": "model_run", "Wake-word v1.2": "Wake_word_v1_2_run", "4bit": "model_4bit_run", "__x": "model_x_run", "modèle": "mod_le_run", "layer0": "layer0_run"} {
+	functions := map[string]string{
+		"": "model_run", "Wake-word v1.2": "Wake_word_v1_2_run", "4bit": "model_4bit_run",
+		"__x": "model_x_run", "modèle": "mod_le_run", "layer0": "layer0_run",
+	}
+	for name, function := range functions {
 		c, h := export{m, csource.Options{Name: name}}.text(t)
 		if !strings.Contains(h, "void "+function+"(") {
 			t.Errorf("name %q: the header does not declare %s", name, function)
@@ -131,11 +141,13 @@ func TestRefusalsWriteNothing(t *testing.T) {
 		{export{m, csource.Options{Name: "a\n#error"}}, "file name"},
 		{export{m, csource.Options{Name: "a??-"}}, "file name"},
 		{export{m, csource.Options{Scratch: -1}}, "at least 1 byte"},
-		{export{m, csource.Options{TestVectors: []tensor.Tensor{tensor.New(tensor.WithBacking([]float32{1, 2}))}}}, "test vectors"},
+		{export{m, csource.Options{TestVectors: []tensor.Tensor{tensor.New(tensor.WithBacking([]float32{1, 2}))}}},
+			"test vectors"},
 		{export{&integer.Model{Inputs: m.Inputs, Outputs: m.Outputs}, csource.Options{}}, "before it is computed"},
 	} {
 		var out strings.Builder
-		if err := csource.Write(&out, &out, test.Model, test.Options); err == nil || !strings.Contains(err.Error(), test.want) || out.Len() > 0 {
+		if err := csource.Write(&out, &out, test.Model, test.Options); err == nil ||
+			!strings.Contains(err.Error(), test.want) || out.Len() > 0 {
 			t.Errorf("got error %v and %d bytes, want %q and none", err, out.Len(), test.want)
 		}
 	}
@@ -146,7 +158,8 @@ func dense(depth, n, bits int, r quantizers.Rescale) *integer.Model {
 	f := quantizers.Format{Scale: 1, Zero: 3, Min: -128, Max: 127}
 	x, y := &integer.Tensor{Shape: []int{5, depth}, Format: f}, &integer.Tensor{Shape: []int{5, n}, Format: f}
 	op := &integer.Dense{Weights: integer.Weights{
-		Bits: bits, Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Scale: 1, Rescale: r}}, n),
+		Bits: bits, Bias: make([]int64, n),
+		Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Scale: 1, Rescale: r}}, n),
 	}}
 	for i := range depth * n {
 		op.Codes = append(op.Codes, int8(i*37)<<(8-bits)>>(8-bits))
@@ -163,7 +176,8 @@ func TestWeightsTakeTheirTrueWidth(t *testing.T) {
 	for bits := 2; bits <= 8; bits++ {
 		m := dense(depth, n, bits, quantizers.Rescale{Multiplier: 1, Shift: bits + 2})
 		// Each channel has a byte of bias, and they share a byte each of multiplier and shift.
-		if got, want := must(csource.Size(m)).Constants, n*((depth*bits+7)/8+1)+2; got != want {
+		got, want := must(csource.Size(m)).Constants, n*((depth*bits+7)/8+1)+2
+		if got != want {
 			t.Errorf("%d bits: constants take %d bytes, want %d", bits, got, want)
 		}
 		exports = append(exports, withVectors(m, fmt.Sprint("bits", bits)))
@@ -191,7 +205,8 @@ func TestExtremeAccumulators(t *testing.T) {
 func TestOutputsThatNoLayerWrites(t *testing.T) {
 	f := quantizers.Format{Scale: 1, Min: -128, Max: 127}
 	x, unused := &integer.Tensor{Shape: []int{2, 3}, Format: f}, &integer.Tensor{Shape: []int{1}, Format: f}
-	flat, constant := &integer.Tensor{Shape: []int{6}, Format: f}, &integer.Tensor{Shape: []int{2}, Format: f, Constant: []int32{-7, 9}}
+	flat := &integer.Tensor{Shape: []int{6}, Format: f}
+	constant := &integer.Tensor{Shape: []int{2}, Format: f, Constant: []int32{-7, 9}}
 	m := &integer.Model{
 		Inputs: []*integer.Tensor{unused, x}, Outputs: []*integer.Tensor{flat, x, constant, flat},
 		Layers: []*integer.Layer{{Op: &integer.Reshape{}, Inputs: []*integer.Tensor{x}, Output: flat}},
@@ -209,7 +224,8 @@ func TestSelfTestNoticesAWrongWeight(t *testing.T) {
 #include <stdio.h>
 int main(void) { static char arena[MODEL_ARENA_BYTES]; return printf("%d", (int)model_self_test(arena)) < 0; }
 `
-	if got := string(host("")(t, []string{writeFile(t, dir, "model.c", c)})); got != fmt.Sprint(samples) {
+	got := string(host("")(t, []string{writeFile(t, dir, "model.c", c)}))
+	if got != fmt.Sprint(samples) {
 		t.Errorf("%s vectors fail, want all %d", got, samples)
 	}
 }
@@ -222,7 +238,8 @@ func TestNeedsNoLibrary(t *testing.T) {
 	for seed := range 3 {
 		object := filepath.Join(dir, "model.o")
 		source := export{network(seed), csource.Options{Name: "model"}}.write(t, dir)
-		oracle.Run(t, "arm-none-eabi-gcc", append(slices.Clone(strict), "-mcpu=cortex-m0", "-Os", "-c", source, "-o", object)...)
+		oracle.Run(t, "arm-none-eabi-gcc",
+			append(slices.Clone(strict), "-mcpu=cortex-m0", "-Os", "-c", source, "-o", object)...)
 		for _, symbol := range strings.Fields(string(oracle.Run(t, "arm-none-eabi-nm", "-uj", object))) {
 			if !allowed.MatchString(symbol) {
 				t.Errorf("seed %d: the code calls %s", seed, symbol)
@@ -256,7 +273,8 @@ func TestLongVectorsNeedLittleRAM(t *testing.T) {
 	var exports []export
 	for bits := 2; bits <= 8; bits++ {
 		m := vector(1021+bits*50, 35, bits)
-		if arena := must(csource.Size(m)).Arena; arena > 800 {
+		arena := must(csource.Size(m)).Arena
+		if arena > 800 {
 			t.Errorf("%d bits: the arena has %d bytes", bits, arena)
 		}
 		e := withVectors(m, fmt.Sprint("bits", bits))

@@ -40,12 +40,13 @@ func quantizeAdd(n *node) ([]*node, error) {
 		return nil, err
 	}
 	sum := newNode(n.source, quantized, n.in[0].producer.in[0], n.in[1].producer.in[0])
-	return []*node{sum, newNode(n.source, &Dequantize{elementwise(add.Count), affineOf(n.source.Output.Format)}, sum.result())}, nil
+	return []*node{
+		sum, newNode(n.source, &Dequantize{elementwise(add.Count), affineOf(n.source.Output.Format)}, sum.result()),
+	}, nil
 }
 
-// exactAdd moves the output's zero point into the inputs' offsets. The
-// sum is then negative only where it saturates, so the runtime's carry, which is
-// wrong for negative numbers, rounds every result that counts with halves up.
+// exactAdd moves the output's zero point into the inputs' offsets. The runtime's rounding shift is
+// wrong for negative numbers, but the sum is then negative only where it saturates anyway.
 func exactAdd(l *integer.Layer, add Add) (*QuantizedAdd, error) {
 	op := l.Op.(*integer.Add)
 	a, b := int64(op.A.Multiplier), int64(op.B.Multiplier)

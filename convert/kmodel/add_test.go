@@ -34,23 +34,29 @@ func TestOurAddIsNearestWhereNncasesIsTwoLow(t *testing.T) {
 		var ranges [3][2]float64
 		for i, span := range []float32{2 + 4*r.Float32(), 2 + 4*r.Float32(), 8 + 4*r.Float32()} {
 			f := k210.Format(span/255, 96+r.Int32N(64), 8)
-			tensors[i], ranges[i] = &integer.Tensor{Format: f}, [2]float64{float64(f.Dequantize(f.Min)), float64(f.Dequantize(f.Max))}
+			tensors[i] = &integer.Tensor{Format: f}
+			ranges[i] = [2]float64{float64(f.Dequantize(f.Min)), float64(f.Dequantize(f.Max))}
 		}
 		p, q, out := tensors[0], tensors[1], tensors[2]
 		sum, _, err := k210.Sum(p.Format, q.Format, out.Format)
-		ours := must(exactAdd(&integer.Layer{Op: &integer.Add{Sum: must(sum, err)}, Inputs: tensors[:2], Output: out}, Add{}))
+		ours := must(exactAdd(&integer.Layer{
+			Op: &integer.Add{Sum: must(sum, err)}, Inputs: tensors[:2], Output: out,
+		}, Add{}))
 		for k, add := range []*QuantizedAdd{ours, NewQuantizedAdd(Add{}, ranges[0], ranges[1], ranges[2])} {
 			add.compute(y, [][]byte{a, b}, nil)
 			for i, code := range y {
-				want := (p.Dequantize(int32(a[i])-128)+q.Dequantize(int32(b[i])-128))/out.Scale + float32(zeroOf(out.Format))
+				total := p.Dequantize(int32(a[i])-128) + q.Dequantize(int32(b[i])-128)
+				want := total/out.Scale + float32(zeroOf(out.Format))
 				off := math.Abs(float64(float32(code) - min(max(want, 0), 255)))
-				if worst[k] = max(worst[k], off); off > 1 {
+				worst[k] = max(worst[k], off)
+				if off > 1 {
 					wrong[k] += 1.0 / (pairs * trials)
 				}
 			}
 		}
 	}
-	t.Logf("ours is off by up to %.3f codes; nncase's by up to %.3f, and by over 1 in %.1f%% of sums", worst[0], worst[1], 100*wrong[1])
+	t.Logf("ours is off by up to %.3f codes; nncase's by up to %.3f, and by over 1 in %.1f%% of sums",
+		worst[0], worst[1], 100*wrong[1])
 	// Our multipliers have 21 bits, which leaves a few thousandths of a code.
 	if worst[0] > 0.505 || math.Abs(worst[1]-2) > 0.1 || wrong[1] < 0.2 {
 		t.Error("want half a code from ours, and up to two in a quarter of nncase's sums")

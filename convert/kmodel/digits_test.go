@@ -90,7 +90,8 @@ func TestMNISTClassifiesDigits(t *testing.T) {
 				right++
 			}
 		}
-		if t.Logf("%s: %d of %d", set.name, right, len(set.digits)); len(set.digits) != set.size || right < set.needed {
+		t.Logf("%s: %d of %d", set.name, right, len(set.digits))
+		if len(set.digits) != set.size || right < set.needed {
 			t.Errorf("%s: want at least %d of %d", set.name, set.needed, set.size)
 		}
 	}

@@ -56,7 +56,8 @@ type decoder struct {
 
 func (d *decoder) read(v any) {
 	n, err := binary.Decode(d.data[min(d.at, len(d.data)):], binary.LittleEndian, v)
-	if d.at += n; err != nil {
+	d.at += n
+	if err != nil {
 		d.err = errShort
 	}
 }
@@ -114,9 +115,13 @@ func Parse(data []byte) (*File, error) {
 	case d.err != nil || h.Version != version || h.Arch != 0:
 		return nil, errors.New("not a kmodel of version 3")
 	case len(data) > maxBytes || h.Layers > maxLayers:
-		return nil, fmt.Errorf("want at most %d bytes and %d layers, got %d and %d", maxBytes, maxLayers, len(data), h.Layers)
+		return nil, fmt.Errorf("want at most %d bytes and %d layers, got %d and %d",
+			maxBytes, maxLayers, len(data), h.Layers)
 	}
-	f := &File{WideWeights: h.Flags&1 == 0, KPUStart: h.KPUStart, MainBytes: h.MainBytes, Outputs: list[Range](d, int(h.Outputs))}
+	f := &File{
+		WideWeights: h.Flags&1 == 0, KPUStart: h.KPUStart, MainBytes: h.MainBytes,
+		Outputs: list[Range](d, int(h.Outputs)),
+	}
 	for i, lh := range list[layerHeader](d, int(h.Layers)) {
 		kind, ok := layerTypes[lh.Type]
 		if !ok {
@@ -153,7 +158,10 @@ func (f *File) MarshalBinary() ([]byte, error) {
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
-	h := header{Version: version, Layers: uint32(len(f.Layers)), KPUStart: f.KPUStart, MainBytes: f.MainBytes, Outputs: uint32(len(f.Outputs))}
+	h := header{
+		Version: version, Layers: uint32(len(f.Layers)), KPUStart: f.KPUStart, MainBytes: f.MainBytes,
+		Outputs: uint32(len(f.Outputs)),
+	}
 	if !f.WideWeights {
 		h.Flags = 1
 	}
@@ -181,12 +189,14 @@ func (f *File) MarshalBinary() ([]byte, error) {
 
 func (f *File) validate() error {
 	if len(f.Layers) == 0 || len(f.Outputs) == 0 || len(f.Outputs) > maxOutputs || f.MainBytes > maxBytes {
-		return fmt.Errorf("want layers, 1 to %d outputs and at most %d bytes of memory, got %d, %d and %d", maxOutputs, maxBytes, len(f.Layers), len(f.Outputs), f.MainBytes)
+		return fmt.Errorf("want layers, 1 to %d outputs and at most %d bytes of memory, got %d, %d and %d",
+			maxOutputs, maxBytes, len(f.Layers), len(f.Outputs), f.MainBytes)
 	}
 	switch first := f.Layers[0].(type) {
 	case *Conv, *FullyConnected:
 	default:
-		return fmt.Errorf("the K210's runtime feeds only a Conv or a FullyConnected, and the first layer is %s", typeName(first))
+		return fmt.Errorf("the K210's runtime feeds only a Conv or a FullyConnected, and the first layer is %s",
+			typeName(first))
 	}
 	for i, layer := range f.Layers {
 		var err error

@@ -53,7 +53,10 @@ func everyLayer(wide bool) *File {
 	c := &compiler{graph: graph{input: new(buffer)}}
 	conv := func(pool Pool, from Shape, x *buffer) *buffer {
 		stride := uint32(pools[pool].stride)
-		l := &Conv{Flags: toMain, From: from, To: Shape{from.Width / stride, from.Height / stride, 4}, Side: 3, Pool: pool, Padding: 9}
+		l := &Conv{
+			Flags: toMain, From: from, To: Shape{from.Width / stride, from.Height / stride, 4}, Side: 3, Pool: pool,
+			Padding: 9,
+		}
 		l.PerInput, l.PerWeight, l.Offset = times(-128), times(-128), 9*128*128
 		l.Norms, l.Activation = slices.Repeat([]Linear{{62, 0, 128<<15 + 1}}, 4), ramp(0, 255, 15)
 		for range 4 * l.depth() {
@@ -68,16 +71,27 @@ func everyLayer(wide bool) *File {
 		y := conv(pool, image, c.emit(&Upload{Shape: image}, x))
 		c.outputs = append(c.outputs, c.dequantize(y, y.producer.Layer.(*Conv).To.size(), meaning))
 	}
-	a := c.emit(&ChannelDequantize{mainOutput, uint32(image.pixels()), []Affine{meaning, {0.1, 0}, {0.02, 1}, {0.5, -70}}}, x)
+	a := c.emit(&ChannelDequantize{
+		mainOutput, uint32(image.pixels()), []Affine{meaning, {0.1, 0}, {0.02, 1}, {0.5, -70}},
+	}, x)
 	b := c.emit(&Logistic{elementwise(n)}, a)
 	sum := c.emit(&Add{Flags: toMain, Count: n}, a, b)
 	small := c.emit(&Resize{QuantizedResize{mainOutput, image, 3, 7, 0}}, sum)
-	pooled := c.emit(&AveragePool{QuantizedMaxPool: QuantizedMaxPool{mainOutput, image, Shape{10, 16, 4}, [2]uint32{3, 2}, [2]uint32{2, 1}, [2]uint32{1, 1}}}, sum)
-	dense := c.emit(&FullyConnected{mainOutput, 84, 2, noise(5 * 84), noise(5)}, c.emit(&L2Normalize{elementwise(84)}, small))
-	carried := c.emit(&QuantizedAdd{Add{Flags: toMain, Count: n}, Scaling{-200, 70001, 9}, Scaling{-9, 3001, 7}, Scaling{128, 99, 14}}, x, x)
-	nncase := c.emit(NewQuantizedAdd(Add{Flags: toMain, Count: n}, [2]float64{-3, 2}, [2]float64{-4, 5}, [2]float64{-6, 6}), x, carried)
+	pooled := c.emit(&AveragePool{
+		QuantizedMaxPool: QuantizedMaxPool{
+			mainOutput, image, Shape{10, 16, 4}, [2]uint32{3, 2}, [2]uint32{2, 1}, [2]uint32{1, 1},
+		},
+	}, sum)
+	dense := c.emit(&FullyConnected{mainOutput, 84, 2, noise(5 * 84), noise(5)},
+		c.emit(&L2Normalize{elementwise(84)}, small))
+	carried := c.emit(&QuantizedAdd{
+		Add{Flags: toMain, Count: n}, Scaling{-200, 70001, 9}, Scaling{-9, 3001, 7}, Scaling{128, 99, 14},
+	}, x, x)
+	nncase := c.emit(NewQuantizedAdd(Add{Flags: toMain, Count: n}, [2]float64{-3, 2}, [2]float64{-4, 5},
+		[2]float64{-6, 6}), x, carried)
 	joined := c.emit(&Concat{QuantizedConcat{toMain, 0, []Range{{0, 4 * 5}, {0, 4 * 84}}}}, dense, small)
-	c.outputs = append(c.outputs, pooled, joined, c.dequantize(carried, int(n), meaning), c.dequantize(nncase, int(n), meaning))
+	c.outputs = append(c.outputs, pooled, joined, c.dequantize(carried, int(n), meaning),
+		c.dequantize(nncase, int(n), meaning))
 	f := must(c.allocate())
 	f.WideWeights = wide
 	return f
@@ -95,16 +109,19 @@ func TestEveryLayerSurvivesEncoding(t *testing.T) {
 
 func TestCarry(t *testing.T) {
 	for x, want := range map[int64]int64{5: 1, 6: 2, 7: 2, -4: -1, -5: -3, -6: -3, -7: -2} {
-		if got := carry(x, 2); got != want {
+		got := carry(x, 2)
+		if got != want {
 			t.Errorf("carry(%d, 2) = %d, want %d", x, got, want)
 		}
 	}
 }
 
 func TestReadFindsShapes(t *testing.T) {
-	for name, want := range map[string]string{"face_detect": "[240 320 3] [15 20 30]", "fruit_yolov2": "[224 224 3] [7 7 40]"} {
+	shapesOf := map[string]string{"face_detect": "[240 320 3] [15 20 30]", "fruit_yolov2": "[224 224 3] [7 7 40]"}
+	for name, want := range shapesOf {
 		m := must(Read(corpus(t, name)))
-		if got := fmt.Sprint(m.Inputs[0].Shape, m.Outputs[0].Shape); got != want {
+		got := fmt.Sprint(m.Inputs[0].Shape, m.Outputs[0].Shape)
+		if got != want {
 			t.Errorf("%s: got the shapes %s, want %s", name, got, want)
 		}
 	}

@@ -98,14 +98,16 @@ func (g *graph) placeInKPU(sizes map[*buffer]int) (lines map[*buffer]int, start 
 		if _, ok := n.Layer.(*Conv); ok {
 			need := sizes[n.in[0]] + sizes[n.out[0]]
 			if need > kpuBytes {
-				return nil, 0, n.fail(fmt.Errorf("its images need %d bytes of the KPU's %d: use a smaller input or fewer channels", need, kpuBytes))
+				return nil, 0, n.fail(fmt.Errorf("its images need %d bytes of the KPU's %d: "+
+					"use a smaller input or fewer channels", need, kpuBytes))
 			}
 			start = min(start, kpuLines-need/lineBytes)
 			atTop[n.out[0]] = !atTop[n.in[0]]
 		}
 	}
 	for b, size := range sizes {
-		if lines[b] = start; atTop[b] {
+		lines[b] = start
+		if atTop[b] {
 			lines[b] = kpuLines - size/lineBytes
 		}
 	}
@@ -128,7 +130,8 @@ func (g *graph) placeInMain(sizes map[*buffer]int) (offsets map[*buffer]int, siz
 		return l.Output
 	}
 	for _, n := range g.nodes {
-		if _, out := n.spans(); out[len(out)-1].storage == kpuCodes {
+		_, out := n.spans()
+		if out[len(out)-1].storage == kpuCodes {
 			step(n.in, 0)
 		} else {
 			tensors[n.result()] = step(n.in, sizes[n.result()])

@@ -110,7 +110,8 @@ func (l *Conv) check() error {
 	switch {
 	case l.Side != 1 && l.Side != 3 || int(l.Pool) >= len(pools):
 		return fmt.Errorf("want a kernel of side 1 or 3 and a pool below %d, got %d and %d", len(pools), l.Side, l.Pool)
-	case l.To.size() == 0 || l.From.Channels == 0 || l.To.Height > l.From.Height || l.To.Width > l.From.Width || l.Depthwise && l.From.Channels != l.To.Channels:
+	case l.To.size() == 0 || l.From.Channels == 0 || l.To.Height > l.From.Height || l.To.Width > l.From.Width ||
+		l.Depthwise && l.From.Channels != l.To.Channels:
 		return fmt.Errorf("an input of %+v cannot give an output of %+v", l.From, l.To)
 	case len(l.Weights) != n*l.depth() || len(l.Norms) != n:
 		return fmt.Errorf("want %d weights and %d norms, got %d and %d", n*l.depth(), n, len(l.Weights), len(l.Norms))
@@ -126,10 +127,13 @@ func (l *Conv) checkLimits() error {
 	case l.To.Channels > maxChannels:
 		return fmt.Errorf("the KPU writes up to %d channels at a time, got %d", maxChannels, l.To.Channels)
 	case l.From.Height > maxHeight || l.From.Width > maxWidth:
-		return fmt.Errorf("the KPU takes images up to %d high and %d wide, got %d by %d: use a smaller one", maxHeight, maxWidth, l.From.Height, l.From.Width)
+		return fmt.Errorf("the KPU takes images up to %d high and %d wide, got %d by %d: use a smaller one",
+			maxHeight, maxWidth, l.From.Height, l.From.Width)
 	}
-	if channels, rounds := l.loads(); rounds > maxLoads {
-		return fmt.Errorf("the KPU can load the weights of %d such filters at a time, got %d", channels*maxLoads, l.To.Channels)
+	channels, rounds := l.loads()
+	if rounds > maxLoads {
+		return fmt.Errorf("the KPU can load the weights of %d such filters at a time, got %d",
+			channels*maxLoads, l.To.Channels)
 	}
 	return nil
 }
@@ -158,7 +162,9 @@ func (l *Conv) compute(y []byte, x [][]byte, s *parallel.Scratch) {
 	}
 
 	const usual = 128 // our code for zero, which is skipped and then made up for
-	products, inputs, activated := parallel.Borrow[int64](s, run), parallel.Borrow[int64](s, run), parallel.Borrow[uint8](s, run)
+	products := parallel.Borrow[int64](s, run)
+	inputs := parallel.Borrow[int64](s, run)
+	activated := parallel.Borrow[uint8](s, run)
 	ones := parallel.Borrow[uint16](s, l.depth())
 	shapes.Fill(ones, 1)
 	for c, norm := range l.Norms {
@@ -203,7 +209,8 @@ func (l *Conv) shrink(y, x []uint8, pitch int) {
 				largest, sum = max(largest, code), sum+int(code)
 			}
 		}
-		if y[i] = largest; p.mean {
+		y[i] = largest
+		if p.mean {
 			y[i] = uint8(sum / (p.side * p.side))
 		}
 	}

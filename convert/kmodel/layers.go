@@ -61,7 +61,7 @@ func (e *Elementwise) mapping(from, to storage) (in, out []span) {
 	return e.between(Shape{1, 1, e.Count}, from, Shape{1, 1, e.Count}, to)
 }
 
-// Affine gives codes a meaning: real = code × Scale + Bias.
+// Affine maps codes to real numbers: real = code × Scale + Bias.
 type Affine struct{ Scale, Bias float32 }
 
 // Quantize rounds floats to codes.
@@ -73,7 +73,7 @@ type Quantize struct {
 // Dequantize turns codes into floats.
 type Dequantize Quantize
 
-// ChannelDequantize turns codes into floats, with a meaning for each channel.
+// ChannelDequantize turns codes into floats, with an [Affine] for each channel.
 type ChannelDequantize struct {
 	Unary
 	Pixels   uint32

@@ -73,7 +73,8 @@ func (s span) start() int {
 // extent is bytes, less any unused end of the last lines. nncase leaves that
 // beyond the KPU's memory when the channels do not fill them.
 func (s span) extent() int {
-	if sharing, lines := s.rows(); s.storage == kpuCodes && s.Channels%sharing != 0 {
+	sharing, lines := s.rows()
+	if s.storage == kpuCodes && s.Channels%sharing != 0 {
 		return s.bytes() - product(s.Height, lines, lineBytes)
 	}
 	return s.bytes()
@@ -86,7 +87,8 @@ func (s span) check(mainBytes uint32) error {
 	}
 	switch {
 	case s.size() == 0 || s.bytes() > limit || s.start()+s.extent() > limit:
-		return fmt.Errorf("want an operand within the %d bytes of %s memory, got %d bytes at %d", limit, memory, s.bytes(), s.start())
+		return fmt.Errorf("want an operand within the %d bytes of %s memory, got %d bytes at %d",
+			limit, memory, s.bytes(), s.start())
 	case s.storage == floats && s.start()%4 != 0:
 		return fmt.Errorf("want floats at a multiple of 4, got address %d", s.start())
 	}
@@ -187,7 +189,8 @@ func (m *Machine) eachRow(s span, visit func(row []byte, at int)) {
 		for y := range s.Height {
 			for x := uint32(0); x < s.Width; x += lineBytes {
 				line := (*s.address + (c/sharing*s.Height+y)*lines + x/lineBytes) % kpuLines
-				visit(m.kpu[line*lineBytes+c%sharing*(lineBytes/sharing):][:min(s.Width-x, lineBytes)], int((c*s.Height+y)*s.Width+x))
+				visit(m.kpu[line*lineBytes+c%sharing*(lineBytes/sharing):][:min(s.Width-x, lineBytes)],
+					int((c*s.Height+y)*s.Width+x))
 			}
 		}
 	}

@@ -31,7 +31,9 @@ func freeze(m *layers.Model, err error) *integer.Model {
 }
 
 func conv(filters, side, stride int, padding string) layers.Layer {
-	return &layers.Conv2D{Filters: filters, KernelSize: []int{side}, Strides: []int{stride}, Padding: padding, Activation: "relu"}
+	return &layers.Conv2D{
+		Filters: filters, KernelSize: []int{side}, Strides: []int{stride}, Padding: padding, Activation: "relu",
+	}
 }
 
 func depthwise(stride int) layers.Layer {
@@ -47,7 +49,8 @@ func list(f *kmodel.File) string {
 }
 
 func Example() {
-	frozen := freeze(layers.Sequential(layers.Input(16, 16, 3), conv(8, 3, 1, "same"), &layers.MaxPooling2D{}, conv(4, 1, 1, "same")))
+	frozen := freeze(layers.Sequential(layers.Input(16, 16, 3), conv(8, 3, 1, "same"), &layers.MaxPooling2D{},
+		conv(4, 1, 1, "same")))
 	var board bytes.Buffer
 	if err := kmodel.Write(&board, frozen); err != nil {
 		log.Fatal(err)
@@ -67,28 +70,37 @@ func TestLayersThatEachModelBecomes(t *testing.T) {
 		// Keras centres stride 2 on odd pixels, and the KPU's pool keeps even ones.
 		"Conv QuantizedMaxPool Dequantize": {layers.Input(12, 20, 3), conv(50, 3, 2, "same")},
 		"Conv Conv Conv Conv Conv Conv Dequantize": {
-			layers.Input(32, 72, 3), conv(5, 3, 2, "same"), depthwise(2), &layers.ZeroPadding2D{Padding: layers.Margins{1, 0, 0, 1}}, conv(3, 3, 2, "valid"),
+			layers.Input(32, 72, 3), conv(5, 3, 2, "same"), depthwise(2),
+			&layers.ZeroPadding2D{Padding: layers.Margins{1, 0, 0, 1}}, conv(3, 3, 2, "valid"),
 		},
-		"Conv Dequantize":      {layers.Input(12, 70, 3), &layers.ZeroPadding2D{Padding: layers.Margins{1}}, conv(5, 3, 2, "valid")},
-		"Conv Conv Dequantize": {layers.Input(16, 16), &layers.Reshape{TargetShape: []int{16, 16, 1}}, conv(5, 3, 1, "same"), conv(3, 1, 2, "same")},
+		"Conv Dequantize": {layers.Input(12, 70, 3), &layers.ZeroPadding2D{Padding: layers.Margins{1}},
+			conv(5, 3, 2, "valid")},
+		"Conv Conv Dequantize": {layers.Input(16, 16), &layers.Reshape{TargetShape: []int{16, 16, 1}},
+			conv(5, 3, 1, "same"), conv(3, 1, 2, "same")},
 
 		// A block of tiny YOLO never leaves the KPU.
 		"Conv Conv Conv Dequantize": {
-			layers.Input(16, 24, 3), &layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same"}, &layers.LeakyReLU{}, &layers.MaxPooling2D{}, conv(3, 1, 1, "same"),
+			layers.Input(16, 24, 3), &layers.Conv2D{Filters: 4, KernelSize: []int{3}, Padding: "same"},
+			&layers.LeakyReLU{}, &layers.MaxPooling2D{}, conv(3, 1, 1, "same"),
 		},
 		"Conv Dequantize AveragePool Quantize QuantizedResize Dequantize": {
-			layers.Input(9, 9, 2), conv(5, 3, 1, "same"), &layers.AveragePooling2D{PoolSize: []int{3, 1}, Strides: []int{3, 1}}, &layers.UpSampling2D{Size: []int{3, 1}},
+			layers.Input(9, 9, 2), conv(5, 3, 1, "same"),
+			&layers.AveragePooling2D{PoolSize: []int{3, 1}, Strides: []int{3, 1}},
+			&layers.UpSampling2D{Size: []int{3, 1}},
 		},
 		"Conv Dequantize GlobalAveragePool Quantize " + dense + " Dequantize Softmax Quantize Dequantize": {
-			layers.Input(7, 7, 3), conv(20, 3, 1, "same"), &layers.GlobalAveragePooling2D{}, &layers.Dense{Units: 6, Activation: "softmax"},
+			layers.Input(7, 7, 3), conv(20, 3, 1, "same"), &layers.GlobalAveragePooling2D{},
+			&layers.Dense{Units: 6, Activation: "softmax"},
 		},
-		"Conv " + dense + " Dequantize": {layers.Input(6, 5, 3), conv(7, 3, 1, "same"), &layers.Flatten{}, &layers.Dense{Units: 9}},
+		"Conv " + dense + " Dequantize": {layers.Input(6, 5, 3), conv(7, 3, 1, "same"), &layers.Flatten{},
+			&layers.Dense{Units: 9}},
 		"Conv QuantizedConcat Upload Conv RemovePadding Dequantize": {
 			layers.Input(13, 11, 3), conv(17, 3, 1, "same"), &layers.Flatten{}, &layers.Dense{Units: 30},
 		},
 	} {
 		f := kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))
-		if files[want] = must(f.MarshalBinary()); list(f) != want {
+		files[want] = must(f.MarshalBinary())
+		if list(f) != want {
 			t.Errorf("got %s, want %s", list(f), want)
 		}
 	}
@@ -99,8 +111,10 @@ func TestLayersThatEachModelBecomes(t *testing.T) {
 func largeLayers() map[string][]layers.Layer {
 	dense := func(units int) layers.Layer { return &layers.Dense{Units: units, Activation: "relu"} }
 	return map[string][]layers.Layer{
-		"filters":           {layers.Input(5, 7, 3), conv(1281, 1, 1, "same"), depthwise(2), &layers.GlobalAveragePooling2D{}, dense(3)},
-		"units":             {layers.Input(30), dense(2050), &layers.Reshape{TargetShape: []int{1, 1, 2050}}, &layers.DepthwiseConv2D{KernelSize: []int{1}}},
+		"filters": {layers.Input(5, 7, 3), conv(1281, 1, 1, "same"), depthwise(2),
+			&layers.GlobalAveragePooling2D{}, dense(3)},
+		"units": {layers.Input(30), dense(2050), &layers.Reshape{TargetShape: []int{1, 1, 2050}},
+			&layers.DepthwiseConv2D{KernelSize: []int{1}}},
 		"loads":             {layers.Input(96, 96, 1), &layers.Flatten{}, dense(193)},
 		"memory":            {layers.Input(240, 320, 1), conv(29, 3, 2, "same")},
 		"memory, depthwise": {layers.Input(240, 320, 1), conv(15, 1, 1, "same"), depthwise(1), &layers.MaxPooling2D{}},
@@ -111,7 +125,9 @@ func TestLargeLayersTakeSeveralPasses(t *testing.T) {
 	files := map[string][]byte{}
 	for name, stack := range largeLayers() {
 		f := kmodel.CheckRoundTrip(t, freeze(layers.Sequential(stack...)))
-		if got := list(f); !strings.Contains(got, "Conv QuantizedConcat") && !strings.Contains(got, "Conv QuantizedMaxPool QuantizedConcat") {
+		got := list(f)
+		if !strings.Contains(got, "Conv QuantizedConcat") &&
+			!strings.Contains(got, "Conv QuantizedMaxPool QuantizedConcat") {
 			t.Errorf("%s: got %s, want passes that are joined", name, got)
 		}
 		files[name] = must(f.MarshalBinary())
@@ -125,7 +141,10 @@ func TestAveragesWithANormAreExact(t *testing.T) {
 	}
 	files := map[string][]byte{}
 	for _, size := range [][2]int{{4, 4}, {7, 7}, {1, 9}, {7, 10}, {2, 127}} {
-		for i, pool := range []layers.Layer{&layers.GlobalAveragePooling2D{}, &layers.AveragePooling2D{PoolSize: []int{1, 4}, Strides: []int{1, 2}}} {
+		pools := []layers.Layer{
+			&layers.GlobalAveragePooling2D{}, &layers.AveragePooling2D{PoolSize: []int{1, 4}, Strides: []int{1, 2}},
+		}
+		for i, pool := range pools {
 			first := &layers.Conv2D{Filters: 5, KernelSize: []int{1}, Activation: []string{"relu", "linear"}[size[1]%2]}
 			m := freeze(layers.Sequential(layers.Input(size[0], size[1], 3), first, pool, norm()))
 			files[fmt.Sprint(size, i)] = must(kmodel.CheckRoundTrip(t, m).MarshalBinary())
@@ -139,7 +158,8 @@ func TestEveryReaderOfASumIsReconnected(t *testing.T) {
 	sum := layers.Call(&layers.Add{}, x, layers.Call(conv(4, 3, 1, "same"), x))
 	again := layers.Call(&layers.Subtract{}, layers.Call(conv(4, 1, 1, "same"), sum), sum)
 	f := kmodel.CheckRoundTrip(t, freeze(layers.Functional([]*layers.InputLayer{x}, sum, again)))
-	if got, want := list(f), "Conv Conv QuantizedAdd Upload Conv QuantizedAdd Dequantize Dequantize"; got != want {
+	got, want := list(f), "Conv Conv QuantizedAdd Upload Conv QuantizedAdd Dequantize Dequantize"
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -162,22 +182,25 @@ func TestWriteRefuses(t *testing.T) {
 	}
 	x := layers.Input(4, 4, 2)
 	merged := func(l layers.Layer, other layers.Layer) *integer.Model {
-		return freeze(layers.Functional([]*layers.InputLayer{x}, layers.Call(layers.Named("odd", l), x, layers.Call(other, x))))
+		return freeze(layers.Functional([]*layers.InputLayer{x},
+			layers.Call(layers.Named("odd", l), x, layers.Call(other, x))))
 	}
 	for want, m := range map[string]*integer.Model{
-		"use a stack of 3×3 kernels":  image(8, 1, conv(2, 5, 1, "same")),
-		"up to 1024 channels":         image(4, 1, conv(1025, 1, 1, "same"), conv(2, 1, 1, "same")),
-		"up to 256 high":              image(130, 1, &layers.UpSampling2D{}, conv(2, 1, 1, "same")),
-		"of the KPU's 2097152":        image(256, 1, conv(32, 1, 1, "same"), conv(2, 1, 1, "same")),
-		"at most 9216 inputs":         image(100, 1, &layers.Flatten{}, &layers.Dense{Units: 2}),
-		"use valid padding":           image(5, 1, &layers.AveragePooling2D{Padding: "same"}),
-		"normalize before the pool":   freeze(layers.Sequential(layers.Input(16, 16, 2), layers.Named("odd", &layers.GlobalAveragePooling2D{}), &layers.Rescaling{Scale: []float64{1, 2}})),
+		"use a stack of 3×3 kernels": image(8, 1, conv(2, 5, 1, "same")),
+		"up to 1024 channels":        image(4, 1, conv(1025, 1, 1, "same"), conv(2, 1, 1, "same")),
+		"up to 256 high":             image(130, 1, &layers.UpSampling2D{}, conv(2, 1, 1, "same")),
+		"of the KPU's 2097152":       image(256, 1, conv(32, 1, 1, "same"), conv(2, 1, 1, "same")),
+		"at most 9216 inputs":        image(100, 1, &layers.Flatten{}, &layers.Dense{Units: 2}),
+		"use valid padding":          image(5, 1, &layers.AveragePooling2D{Padding: "same"}),
+		"normalize before the pool": freeze(layers.Sequential(layers.Input(16, 16, 2),
+			layers.Named("odd", &layers.GlobalAveragePooling2D{}), &layers.Rescaling{Scale: []float64{1, 2}})),
 		"keep the channels last":      image(4, 2, &layers.Permute{Dims: []int{3, 1, 2}}),
 		"end the model at the logits": image(4, 2, &layers.Softmax{}),
 		"use Add or Concatenate":      merged(&layers.Multiply{}, conv(2, 1, 1, "same")),
 		"add tensors of one shape":    merged(&layers.Add{}, conv(1, 1, 1, "same")),
 	} {
-		if err := kmodel.Write(io.Discard, m); err == nil || !strings.HasPrefix(err.Error(), `layer "odd`) || !strings.Contains(err.Error(), want) {
+		if err := kmodel.Write(io.Discard, m); err == nil || !strings.HasPrefix(err.Error(), `layer "odd`) ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that names the layer and says %q", err, want)
 		}
 	}

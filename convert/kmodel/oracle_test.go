@@ -27,7 +27,8 @@ func ask(t *testing.T, script string, jobs []job, args ...string) (answers [][][
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "jobs.json")
 	must(0, os.WriteFile(path, must(json.Marshal(jobs)), 0o600))
-	if err := json.Unmarshal(oracle.Python(t, oracle.K210, script, append([]string{path}, args...)...), &answers); err != nil || len(answers) != len(jobs) {
+	printed := oracle.Python(t, oracle.K210, script, append([]string{path}, args...)...)
+	if err := json.Unmarshal(printed, &answers); err != nil || len(answers) != len(jobs) {
 		t.Fatalf("got %d answers to %d jobs: %v", len(answers), len(jobs), err)
 	}
 	return answers
@@ -83,12 +84,14 @@ func checkPasses(t *testing.T, files map[string][]byte, slack byte) {
 				above += int(ours - theirs)
 				return ours >= theirs && ours-theirs <= slack
 			})
-			if count, codes = count+1, codes+len(sent); !near || !bytes.Equal(written, sent) {
+			count, codes = count+1, codes+len(sent)
+			if !near || !bytes.Equal(written, sent) {
 				t.Errorf("%s, layer %d: the simulator gives other codes", jobs[i].Name, p.layer)
 			}
 		}
 	}
-	if t.Logf("%d files, %d passes, %d codes, of which %d differ", len(files), count, codes, above); above > codes/1000 {
+	t.Logf("%d files, %d passes, %d codes, of which %d differ", len(files), count, codes, above)
+	if above > codes/1000 {
 		t.Errorf("%d of %d codes differ, which is more than ties explain", above, codes)
 	}
 }
@@ -99,7 +102,8 @@ var checkRuntime func(t *testing.T, files map[string][]byte)
 // checkOracles compares our emulator with the vendor's code, on files that have no ties.
 func checkOracles(t *testing.T, files map[string][]byte) {
 	t.Helper()
-	if checkPasses(t, files, 0); checkRuntime != nil {
+	checkPasses(t, files, 0)
+	if checkRuntime != nil {
 		checkRuntime(t, files)
 	}
 }
@@ -109,5 +113,7 @@ func TestRandomNetworksInTheOracles(t *testing.T) { checkOracles(t, ourFiles(t))
 // The activations of nncase's own files have ties. We round them up, as the
 // version that made the files does, and 1.9 rounds them to even.
 func TestKPUEqualsNncaseOnItsFilesButForTies(t *testing.T) {
-	checkPasses(t, map[string][]byte{"mnist": corpus(t, "mnist"), "face": corpus(t, "face_detect"), "fruit": corpus(t, "fruit_yolov2")}, 1)
+	checkPasses(t, map[string][]byte{
+		"mnist": corpus(t, "mnist"), "face": corpus(t, "face_detect"), "fruit": corpus(t, "fruit_yolov2"),
+	}, 1)
 }

@@ -2,9 +2,9 @@ package kmodel
 
 import "github.com/go-qat/qat/internal/parallel"
 
-// splitPasses deals the filters of each convolution that is too much for the KPU
-// among several passes, and joins their results. A pool that alone reads it is
-// split with it, so that main memory never holds the unpooled image whole.
+// splitPasses divides the filters of each convolution that is too large for the KPU among several
+// passes, and concatenates their results. A pool that is its only reader is split with it, so that
+// main memory never holds the whole unpooled image.
 func (g *graph) splitPasses() {
 	uses, pooled := g.uses(), map[*node]bool{}
 	for _, n := range g.nodes {
@@ -69,7 +69,8 @@ func split(n *node, pool *QuantizedMaxPool) (nodes []*node) {
 func (l *Conv) passes() int {
 	n := int(l.To.Channels)
 	for count := 1; count <= n; count++ {
-		if part := l.filters(0, (n+count-1)/count); part.checkLimits() == nil && part.From.inKPU()+part.To.inKPU() <= kpuBytes {
+		part := l.filters(0, (n+count-1)/count)
+		if part.checkLimits() == nil && part.From.inKPU()+part.To.inKPU() <= kpuBytes {
 			return count
 		}
 	}
@@ -79,7 +80,8 @@ func (l *Conv) passes() int {
 // filters returns the pass that computes the output channels from lo up to hi.
 func (l *Conv) filters(lo, hi int) *Conv {
 	part := *l
-	if part.To.Channels = uint32(hi - lo); l.Depthwise {
+	part.To.Channels = uint32(hi - lo)
+	if l.Depthwise {
 		part.From.Channels = part.To.Channels
 	}
 	if l.Norms != nil {

@@ -152,7 +152,8 @@ func (*QuantizedConcat) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 }
 
 func (l *FullyConnected) check() error {
-	if want := int(l.Inputs) * len(l.Bias); len(l.Weights) != want {
+	want := int(l.Inputs) * len(l.Bias)
+	if len(l.Weights) != want {
 		return fmt.Errorf("want %d weights, got %d", want, len(l.Weights))
 	}
 	return nil
@@ -184,7 +185,7 @@ func (l *Flatten) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	transpose(reals(y), reals(x[0]), int(l.Channels))
 }
 
-// nearest returns the position among from that position i among to takes.
+// nearest returns the source of position i when an axis of length from is resized to length to.
 func nearest(i int, from, to uint32) int {
 	return min(int(float32(i)*(float32(from)/float32(to))), int(from)-1)
 }
@@ -203,7 +204,7 @@ func (l *Resize) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	resize(&l.QuantizedResize, reals(y), reals(x[0]))
 }
 
-// compute leaves the other pixels to chance, as the runtime does.
+// compute leaves the other pixels uninitialized, as the runtime does.
 func (*AddPadding) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	for c, code := range x[0] {
 		y[c*minSide*minSide] = code

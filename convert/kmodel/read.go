@@ -36,7 +36,10 @@ type port struct {
 func portOf(t *integer.Tensor) port { return port{t.Name, t.Shape, t.Scale, zeroOf(t.Format)} }
 
 func (p port) tensor() *integer.Tensor {
-	return &integer.Tensor{Name: p.Name, Shape: p.Shape, Format: quantizers.Format{Scale: p.Scale, Zero: p.Zero - 128, Min: math.MinInt8, Max: math.MaxInt8}}
+	return &integer.Tensor{
+		Name: p.Name, Shape: p.Shape,
+		Format: quantizers.Format{Scale: p.Scale, Zero: p.Zero - 128, Min: math.MinInt8, Max: math.MaxInt8},
+	}
 }
 
 // fixed returns a tensor that stands in for floats, with so many fractional bits.
@@ -47,9 +50,8 @@ func fixed(name string, shape []int, bits int) *integer.Tensor {
 
 // Read returns a model that computes what a board would, with channels last.
 //
-// Only the files of [Write] say what their input means. For others, it is 0 to
-// 1 if its zero is code 0, −1 to 1 if that is in the middle, and else the codes
-// less their zero. An output that is not dequantized codes becomes an int32
+// Only the files of [Write] record the scale of their input. In other files it is taken to span 0 to 1
+// if its zero point is 0, and −1 to 1 if that is in the middle. Otherwise its scale is 1. An output that is not dequantized codes becomes an int32
 // with 16 fractional bits, or 30 after a softmax.
 func Read(data []byte) (*integer.Model, error) {
 	f, err := Parse(data)
@@ -101,8 +103,10 @@ func (r *reader) trace() {
 		switch l.(type) {
 		case *Flatten, *FullyConnected, *GlobalAveragePool, *RemovePadding:
 		default:
-			if _, channelwise := l.(*ChannelDequantize); source >= 0 && (result.pixels() == 1 || channelwise) {
-				if like := r.results[source]; result.size()%like.pixels() == 0 && in[0].size() == like.size() {
+			_, channelwise := l.(*ChannelDequantize)
+			if source >= 0 && (result.pixels() == 1 || channelwise) {
+				like := r.results[source]
+				if result.size()%like.pixels() == 0 && in[0].size() == like.size() {
 					result.Shape = Shape{like.Width, like.Height, uint32(result.size() / like.pixels())}
 				}
 			}
@@ -154,7 +158,8 @@ func (r *reader) after(layer int, name string) stop {
 	case *Softmax:
 		s.Tensor = fixed(name, s.Shape, 30)
 	case *Dequantize:
-		if zero := math.Round(float64(-l.Bias / l.Scale)); l.Scale > 0 && zero >= 0 && zero <= math.MaxUint8 && math.Abs(zero+float64(l.Bias/l.Scale)) < 1e-3 {
+		zero := math.Round(float64(-l.Bias / l.Scale))
+		if l.Scale > 0 && zero >= 0 && zero <= math.MaxUint8 && math.Abs(zero+float64(l.Bias/l.Scale)) < 1e-3 {
 			s.Tensor = port{name, s.Shape, l.Scale, int32(zero)}.tensor()
 		}
 	}
@@ -163,21 +168,26 @@ func (r *reader) after(layer int, name string) stop {
 
 func (r *reader) model() (*integer.Model, error) {
 	start := stop{r.inputTensor(), r.input(), 0}
-	if shapes.Check(start.Shape) != nil || start.Size() > start.span.size() || start.Size()%int(start.span.Channels) != 0 {
-		return nil, fmt.Errorf("the notes give an input of shape %v to a layer that reads %+v", start.Shape, start.span.Shape)
+	if shapes.Check(start.Shape) != nil || start.Size() > start.span.size() ||
+		start.Size()%int(start.span.Channels) != 0 {
+		return nil, fmt.Errorf("the notes give an input of shape %v to a layer that reads %+v",
+			start.Shape, start.span.Shape)
 	}
 	m := &integer.Model{Name: r.notes.Name, Target: target, Inputs: []*integer.Tensor{start.Tensor}}
 	for i, out := range r.Outputs {
 		layer, ok := r.writers[out.Address]
 		if !ok || r.results[layer].storage != floats || r.results[layer].bytes() != int(out.Size) {
-			return nil, fmt.Errorf("output %d: want the floats that a layer writes, got %d other bytes at %d", i, out.Size, out.Address)
+			return nil, fmt.Errorf("output %d: want the floats that a layer writes, got %d other bytes at %d",
+				i, out.Size, out.Address)
 		}
 		end := r.after(layer, fmt.Sprint("output", i))
-		if i < len(r.notes.Outputs) && len(r.notes.Outputs[i].Shape) > 0 && shapes.Size(r.notes.Outputs[i].Shape) == end.Size() {
+		if i < len(r.notes.Outputs) && len(r.notes.Outputs[i].Shape) > 0 &&
+			shapes.Size(r.notes.Outputs[i].Shape) == end.Size() {
 			end.Name, end.Shape = r.notes.Outputs[i].Name, r.notes.Outputs[i].Shape
 		}
 		// A final softmax is a layer of its own, so that a loss can read its logits.
-		if softmax := r.softmaxBefore(layer); softmax >= 0 {
+		softmax := r.softmaxBefore(layer)
+		if softmax >= 0 {
 			logits := r.after(r.sources[softmax], end.Name+"/logits")
 			logits.Shape = end.Shape
 			m.Layers = append(m.Layers, r.layer(start, logits, ""), r.layer(logits, end, "softmax"))
@@ -217,7 +227,8 @@ func (r *reader) layer(from, to stop, function string) *integer.Layer {
 	op := &integer.Emulated{Function: function, File: r.data, RAM: int(r.MainBytes)}
 	var layers []Layer
 	for i := from.next; i < to.next; i++ {
-		if layers = append(layers, r.Layers[i]); !r.listed[i] {
+		layers = append(layers, r.Layers[i])
+		if !r.listed[i] {
 			op.Steps, r.listed[i] = append(op.Steps, r.step(i)), true
 		}
 	}

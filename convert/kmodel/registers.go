@@ -13,10 +13,14 @@ func (f field) set(words []uint64, v int64) { words[f.word] |= uint64(v) & (1<<f
 
 // The fields of the KPU's twelve registers. Counts are stored less one.
 var (
-	depthwise                     = field{0, 3, 1}
-	inLine, outLine               = field{1, 0, 15}, field{1, 32, 15}
-	inImage                       = imageFields{field{3, 0, 10}, field{3, 10, 9}, field{2, 0, 10}, field{7, 0, 15}, field{7, 16, 4}, field{7, 28, 3}}
-	outImage                      = imageFields{field{3, 32, 10}, field{3, 42, 9}, field{2, 32, 10}, field{8, 0, 15}, field{8, 16, 4}, field{8, 20, 3}}
+	depthwise       = field{0, 3, 1}
+	inLine, outLine = field{1, 0, 15}, field{1, 32, 15}
+	inImage         = imageFields{
+		field{3, 0, 10}, field{3, 10, 9}, field{2, 0, 10}, field{7, 0, 15}, field{7, 16, 4}, field{7, 28, 3},
+	}
+	outImage = imageFields{
+		field{3, 32, 10}, field{3, 42, 9}, field{2, 32, 10}, field{8, 0, 15}, field{8, 16, 4}, field{8, 20, 3},
+	}
 	kernelType, poolType, padding = field{4, 0, 3}, field{4, 4, 4}, field{4, 24, 8}
 	perWeight                     = linearFields{multiplier: field{9, 8, 24}, shift: field{9, 0, 4}}
 	perInput                      = linearFields{multiplier: field{9, 32, 24}, shift: field{9, 4, 4}}
@@ -80,7 +84,8 @@ func (l *Conv) decode(d *decoder) {
 	d.read(&h)
 	start := d.at
 	seek := func(offset uint32) *decoder {
-		if d.at = int(offset); d.at < start {
+		d.at = int(offset)
+		if d.at < start {
 			d.err = errShort
 		}
 		return d
@@ -92,10 +97,12 @@ func (l *Conv) decode(d *decoder) {
 	*l = Conv{
 		Flags: h.Flags, Main: h.Main, In: uint32(inLine.get(r)), Out: uint32(outLine.get(r)),
 		From: inImage.get(r), To: outImage.get(r),
-		Depthwise: depthwise.get(r) == 1, Side: 1 + 2*int(kernelType.get(r)), Pool: Pool(poolType.get(r)), Padding: uint8(padding.get(r)),
+		Depthwise: depthwise.get(r) == 1, Side: 1 + 2*int(kernelType.get(r)), Pool: Pool(poolType.get(r)),
+		Padding:  uint8(padding.get(r)),
 		PerInput: perInput.get(r), PerWeight: perWeight.get(r), Offset: offset.signed(r),
 	}
-	if n := l.depth() * int(l.To.Channels); d.wide {
+	n := l.depth() * int(l.To.Channels)
+	if d.wide {
 		l.Weights = list[uint16](seek(h.Weights), n)
 	} else {
 		for _, w := range list[uint8](seek(h.Weights), n) {
@@ -164,5 +171,7 @@ func (l *Conv) encode(e *encoder) {
 		return at
 	}
 	at := place(1, convHeader{})
-	e.rewrite(int(at), convHeader{l.Flags, l.Main, place(8, l.registers(weightBytes)), place(128, weights), place(128, norms), place(256, table)})
+	e.rewrite(int(at), convHeader{
+		l.Flags, l.Main, place(8, l.registers(weightBytes)), place(128, weights), place(128, norms), place(256, table),
+	})
 }

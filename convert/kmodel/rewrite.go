@@ -4,7 +4,7 @@ import (
 	"slices"
 )
 
-// optimize removes what lowering each layer by itself leaves to spare.
+// optimize removes the redundant steps that lowering each layer by itself leaves behind.
 func (g *graph) optimize() error {
 	var err error
 	g.rewrite(func(n *node) []*node {
@@ -28,13 +28,14 @@ func (g *graph) optimize() error {
 	return err
 }
 
-// rewrite replaces each node for which match returns others by those, and
-// reconnects all that read it to the last of them.
+// rewrite replaces each node by those that match returns for it, if any. Its readers then read the
+// last of them.
 func (g *graph) rewrite(match func(n *node) []*node) {
 	var nodes []*node
 	g.forward(func(n *node) *buffer {
 		others := match(n)
-		if nodes = append(append(nodes, n), others...); others == nil {
+		nodes = append(append(nodes, n), others...)
+		if others == nil {
 			return nil
 		}
 		return others[len(others)-1].result()
@@ -90,7 +91,7 @@ func cancelQuantize(n *node) *buffer {
 	return nil
 }
 
-// fusePools gives the KPU the pools that alone read a plain convolution.
+// fusePools fuses a pool into a plain convolution of which it is the only reader.
 func (g *graph) fusePools() {
 	uses := g.uses()
 	kinds := map[[2]uint32]Pool{{2, 2}: Max2, {4, 4}: Max4, {1, 2}: TopLeft2}
@@ -138,7 +139,8 @@ func (g *graph) stayInKPU() {
 
 // dropEntry removes the convolution that copies the input, if the next one alone reads it.
 func (g *graph) dropEntry() {
-	if entry := g.nodes[0]; len(entry.out) == 1 && g.nodes[1].in[0] == entry.out[0] {
+	entry := g.nodes[0]
+	if len(entry.out) == 1 && g.nodes[1].in[0] == entry.out[0] {
 		g.input, g.nodes = entry.out[0], g.nodes[1:]
 	}
 }

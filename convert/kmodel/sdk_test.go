@@ -39,7 +39,8 @@ func checkSDK(t *testing.T, files map[string][]byte) {
 		jobs = append(jobs, job{name, data, [][]byte{noise(must(Parse(data)))}})
 	}
 	for i, answer := range onBoard(t, jobs) {
-		if ours := must(newMachine(must(Parse(jobs[i].File))).Run(jobs[i].Inputs[0])); !bytes.Equal(answer[0], slices.Concat(ours...)) {
+		ours := must(newMachine(must(Parse(jobs[i].File))).Run(jobs[i].Inputs[0]))
+		if !bytes.Equal(answer[0], slices.Concat(ours...)) {
 			t.Errorf("%s: the SDK gives other outputs", jobs[i].Name)
 		}
 	}
@@ -54,7 +55,8 @@ func TestSDKClassifiesDigitsAsWeDo(t *testing.T) {
 	}
 	m := newMachine(must(Parse(j.File)))
 	for i, y := range onBoard(t, []job{j})[0] {
-		if got, want := largest(reals(must(m.Run(j.Inputs[i]))[0])), largest(reals(y)); got != want {
+		got, want := largest(reals(must(m.Run(j.Inputs[i]))[0])), largest(reals(y))
+		if got != want {
 			t.Errorf("image %d: got a %d, and the SDK a %d", i, got, want)
 		}
 	}

@@ -51,8 +51,8 @@ const (
 
 // fitSegments returns an activation that gives the table's entries, if it finds one.
 func fitSegments(table []uint8) (activation [16]Segment, ok bool) {
-	// A gentle line can begin only where it passes a whole number, so a segment
-	// may do best to take over some codes early.
+	// A segment with a small slope can begin only where its line passes a whole number. So it may pay to
+	// begin it a few codes before the previous one has to end.
 	const overlap = 32
 	var fitted []Segment
 	for begun, done := -1, 0; done < len(table); {
@@ -61,7 +61,8 @@ func fitSegments(table []uint8) (activation [16]Segment, ok bool) {
 		}
 		var best Segment
 		for code, earliest := done, max(done-overlap, begun+1); code >= earliest && done < len(table); code-- {
-			if s, length := longestSegment(table[code:]); code+length > done {
+			s, length := longestSegment(table[code:])
+			if code+length > done {
 				s.Start += int64(code) * codeWidth
 				best, begun, done = s, code, code+length
 			}
@@ -83,7 +84,8 @@ func longestSegment(entries []uint8) (best Segment, length int) {
 				if y > 0 {
 					least = max(least, (y-half)/x+1)
 				}
-				if most = min(most, (y+half-1)/x); y < 0 || least > most {
+				most = min(most, (y+half-1)/x)
+				if y < 0 || least > most {
 					break
 				}
 				if i >= length {

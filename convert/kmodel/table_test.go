@@ -19,7 +19,8 @@ func TestSegmentsGiveEveryEntryOfALeakyReLU(t *testing.T) {
 		activation, ok := fitSegments(table)
 		ascending := slices.IsSortedFunc(activation[:], func(a, b Segment) int { return int(a.Start - b.Start) })
 		for code, want := range table {
-			if got := (&Conv{Activation: activation}).activate(int64(code) * codeWidth); !ok || !ascending || got != want {
+			got := (&Conv{Activation: activation}).activate(int64(code) * codeWidth)
+			if !ok || !ascending || got != want {
 				t.Fatalf("leak %v, gain %v, code %d: got %d, want %d, from %v", leak, gain, code, got, want, activation)
 			}
 		}

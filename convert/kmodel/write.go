@@ -19,14 +19,17 @@ func Write(w io.Writer, m *integer.Model) error {
 		return err
 	}
 	if f.MainBytes > boardBytes {
-		return fmt.Errorf("its tensors need more than the K210's %d bytes: use a smaller input or fewer channels", boardBytes)
+		return fmt.Errorf("its tensors need more than the K210's %d bytes: use a smaller input or fewer channels",
+			boardBytes)
 	}
 	data, err := f.MarshalBinary()
 	if err != nil {
 		return err
 	}
-	if need := len(data) + int(f.MainBytes); need > boardBytes {
-		return fmt.Errorf("the file and its working memory take %d bytes, and a K210 has %d: use a smaller model", need, boardBytes)
+	need := len(data) + int(f.MainBytes)
+	if need > boardBytes {
+		return fmt.Errorf("the file and its working memory take %d bytes, and a K210 has %d: use a smaller model",
+			need, boardBytes)
 	}
 	_, err = w.Write(data)
 	return err
@@ -41,7 +44,8 @@ func Compile(m *integer.Model) (*File, error) {
 	case m.Target != target:
 		return nil, fmt.Errorf("want a model of the %s target, got one of %s", target, m.Target)
 	case len(m.Inputs) != 1 || len(m.Layers) == 0:
-		return nil, fmt.Errorf("the K210's runtime takes one input and some layers, got %d and %d", len(m.Inputs), len(m.Layers))
+		return nil, fmt.Errorf("the K210's runtime takes one input and some layers, got %d and %d",
+			len(m.Inputs), len(m.Layers))
 	case !slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { _, ok := l.Op.(*integer.Emulated); return !ok }):
 		return Parse(m.Layers[0].Op.(*integer.Emulated).File)
 	}
@@ -92,7 +96,8 @@ func (c *compiler) model(m *integer.Model) error {
 		c.codes[l.Output] = y
 	}
 	for _, t := range m.Outputs {
-		if c.layer = (&integer.Layer{Name: t.Name}); c.codes[t] == nil {
+		c.layer = (&integer.Layer{Name: t.Name})
+		if c.codes[t] == nil {
 			return fmt.Errorf("output %q: %w", t.Name, errConstant)
 		}
 		c.outputs = append(c.outputs, c.dequantize(c.codes[t], t.Size(), affineOf(t.Format)))
@@ -112,7 +117,8 @@ func (c *compiler) emit(l Layer, in ...*buffer) *buffer {
 func (c *compiler) lower(l *integer.Layer) (*buffer, error) {
 	var x []*buffer
 	for _, t := range l.Inputs {
-		if x = append(x, c.codes[t]); t.Constant != nil {
+		x = append(x, c.codes[t])
+		if t.Constant != nil {
 			return nil, errConstant
 		}
 	}
@@ -155,7 +161,8 @@ const target = "k210"
 // shapeOf returns the image that holds a tensor on the board.
 func shapeOf(t *integer.Tensor) Shape {
 	s := Shape{1, 1, uint32(t.Channels())}
-	if rank := len(t.Shape); rank > 1 {
+	rank := len(t.Shape)
+	if rank > 1 {
 		s.Width = uint32(t.Shape[rank-2])
 		s.Height = uint32(t.Size() / s.size())
 	}

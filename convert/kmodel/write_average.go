@@ -19,7 +19,8 @@ func flatWindow(op *integer.Conv, in *integer.Tensor) bool {
 
 // uniform reports whether it weighs all channels alike too.
 func uniform(op *integer.Conv, in *integer.Tensor) bool {
-	return flatWindow(op, in) && slices.Min(op.Codes) == slices.Max(op.Codes) && slices.Min(op.Bias) == slices.Max(op.Bias) &&
+	return flatWindow(op, in) && slices.Min(op.Codes) == slices.Max(op.Codes) &&
+		slices.Min(op.Bias) == slices.Max(op.Bias) &&
 		slices.Equal(op.Channels[1:], op.Channels[:len(op.Channels)-1])
 }
 
@@ -60,8 +61,10 @@ func (c *compiler) normalizedAverage(op *integer.Conv, x *buffer) (*buffer, erro
 	zero, pixels := zeroOf(l.Inputs[0].Format), l.Output.Size()/n
 	w := integer.Weights{Codes: make([]int8, 3*n), Channels: op.Channels}
 	for channel, code := range op.Codes[:n] {
-		if size := max(int(code), -int(code)) * int(op.Channels[channel].Factor); size*(taps+1)/2 > math.MaxInt8 {
-			return nil, fmt.Errorf("the K210 cannot average %d pixels and normalize in one step: normalize before the pool", taps)
+		size := max(int(code), -int(code)) * int(op.Channels[channel].Factor)
+		if size*(taps+1)/2 > math.MaxInt8 {
+			return nil, fmt.Errorf("the K210 cannot average %d pixels and normalize in one step: "+
+				"normalize before the pool", taps)
 		}
 		for row, weight := range []int{taps / 2, (taps + 1) / 2, 1} {
 			w.Codes[row*n+channel] = code * int8(weight)
@@ -70,7 +73,8 @@ func (c *compiler) normalizedAverage(op *integer.Conv, x *buffer) (*buffer, erro
 	}
 	mean := c.mean(op, x)
 	nearest := c.quantize(mean, Affine{1, -float32(zero)})
-	difference := c.emit(&Add{Flags: toMain, Count: uint32(l.Output.Size())}, mean, c.dequantize(nearest, l.Output.Size(), Affine{-1, float32(zero)}))
+	difference := c.emit(&Add{Flags: toMain, Count: uint32(l.Output.Size())}, mean,
+		c.dequantize(nearest, l.Output.Size(), Affine{-1, float32(zero)}))
 	rest := c.quantize(difference, Affine{1 / float32(taps), -middle / float32(taps)})
 	var rows gather
 	for channel := range n {
@@ -81,6 +85,7 @@ func (c *compiler) normalizedAverage(op *integer.Conv, x *buffer) (*buffer, erro
 
 	window, codes := shapes.Point, quantizers.Format{Zero: zero - 128, Min: math.MinInt8, Max: math.MaxInt8}
 	window.Size[0] = 3
-	in, out := &integer.Tensor{Shape: []int{3, pixels, n}, Format: codes}, &integer.Tensor{Shape: []int{1, pixels, n}, Format: l.Output.Format}
+	in := &integer.Tensor{Shape: []int{3, pixels, n}, Format: codes}
+	out := &integer.Tensor{Shape: []int{1, pixels, n}, Format: l.Output.Format}
 	return c.slide(&integer.Conv{Window: window, Groups: n, Weights: w}, in, out, c.gathered(&rows))
 }

@@ -32,7 +32,9 @@ func (c *compiler) enter(in *integer.Tensor) error {
 // shift makes conv a pass that only copies, from so many pixels down and across.
 func (c *compiler) shift(conv *Conv, x *buffer, f quantizers.Format, by [2]int) (*buffer, error) {
 	n := int(conv.From.Channels)
-	same := quantizers.Channel{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1 << quantizers.K210Shift, Shift: quantizers.K210Shift}}
+	same := quantizers.Channel{
+		Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1 << quantizers.K210Shift, Shift: quantizers.K210Shift},
+	}
 	ones := &integer.Weights{Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{same}, n)}
 	conv.Side = 3
 	return c.convolve(conv, x, ones, f, f, func(filter, channel, row, column int) int8 {
@@ -50,7 +52,8 @@ func plane(t *integer.Tensor) Shape {
 	best := Shape{maxWidth, max((n-1)/maxWidth+1, minSide), 1}
 	for width := uint32(maxWidth); width >= minSide; width-- {
 		s := Shape{width, max((n-1)/width+1, minSide), 1}
-		if own := int(width) == t.Channels(); s.Height <= maxHeight && (s.size() < best.size() || own && s.size() == best.size()) {
+		own := int(width) == t.Channels()
+		if s.Height <= maxHeight && (s.size() < best.size() || own && s.size() == best.size()) {
 			best = s
 		}
 	}
@@ -62,7 +65,8 @@ func (c *compiler) conv(op *integer.Conv, x *buffer) (*buffer, error) {
 	switch same := uniform(op, in); {
 	case same && op.Taps() == 1 && in.Size() == out.Size():
 		return c.table(x, func(code int32) int32 {
-			return out.Saturate(first.Rescale.Apply(int64(first.Factor) * (op.Bias[0] + int64(code-in.Zero)*int64(op.Codes[0]))))
+			sum := op.Bias[0] + int64(code-in.Zero)*int64(op.Codes[0])
+			return out.Saturate(first.Rescale.Apply(int64(first.Factor) * sum))
 		}), nil
 	case same && first.Rescale.Shift > quantizers.K210Shift:
 		return c.average(op, x)
@@ -88,7 +92,8 @@ func (c *compiler) slide(op *integer.Conv, in, out *integer.Tensor, x *buffer) (
 	for axis := range 2 {
 		reach := (op.Size[axis]-1)*op.Dilation[axis] + 1
 		if reach > 3 {
-			return nil, fmt.Errorf("the KPU's kernels span at most 3×3 pixels, got %d×%d with dilation %d×%d: use a stack of 3×3 kernels",
+			return nil, fmt.Errorf("the KPU's kernels span at most 3×3 pixels, got %d×%d with dilation %d×%d: "+
+				"use a stack of 3×3 kernels",
 				op.Size[0], op.Size[1], op.Dilation[0], op.Dilation[1])
 		}
 		corner[axis] = (conv.Side - reach + 1) / 2
@@ -103,7 +108,8 @@ func (c *compiler) slide(op *integer.Conv, in, out *integer.Tensor, x *buffer) (
 			channel -= filter / (n / op.Groups) * depth
 		}
 		i, j := row/op.Dilation[0], column/op.Dilation[1]
-		if min(row, column, channel) < 0 || i >= op.Size[0] || j >= op.Size[1] || channel >= depth || i*op.Dilation[0] != row || j*op.Dilation[1] != column {
+		if min(row, column, channel) < 0 || i >= op.Size[0] || j >= op.Size[1] || channel >= depth ||
+			i*op.Dilation[0] != row || j*op.Dilation[1] != column {
 			return 0
 		}
 		return op.Codes[((i*op.Size[1]+j)*depth+channel)*n+filter]
@@ -111,7 +117,8 @@ func (c *compiler) slide(op *integer.Conv, in, out *integer.Tensor, x *buffer) (
 
 	if op.Taps() == 1 && from.pixels() == 1 && to.pixels() == 1 && op.Pad == [2][2]int{} {
 		conv.From = Shape{minSide, minSide, from.Channels}
-		y, err := c.convolve(conv, c.emit(&AddPadding{Channels: from.Channels}, x), &op.Weights, in.Format, out.Format, weight)
+		y, err := c.convolve(conv, c.emit(&AddPadding{Channels: from.Channels}, x), &op.Weights, in.Format,
+			out.Format, weight)
 		if err != nil {
 			return nil, err
 		}
@@ -131,10 +138,9 @@ func (c *compiler) slide(op *integer.Conv, in, out *integer.Tensor, x *buffer) (
 	return c.pick(y, conv.To, to, first, op.Stride), nil
 }
 
-// needsOwnPass reports whether a stride of 2 from that first pixel is best left
-// to one more pass. The KPU keeps only even pixels, and only of a plain
-// convolution. The pass's weights must take less room than the image that the
-// processor would have to be given.
+// needsOwnPass reports whether a stride of 2 from that first pixel should be a KPU pass of its own.
+// The KPU can subsample only the even pixels of a plain convolution. An extra pass is chosen if its
+// weights are smaller than the image that the processor would otherwise have to subsample.
 func needsOwnPass(conv *Conv, to Shape, first [2]int) bool {
 	from := conv.To
 	return (conv.Depthwise || first != [2]int{}) && shrinks(from, to, 2) &&
@@ -162,7 +168,8 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 		return c.slide(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: w}, in, out, x)
 	}
 	if inputs > 9*maxChannels {
-		return nil, fmt.Errorf("a dense layer on the KPU has at most %d inputs, got %d: pool before it", 9*maxChannels, inputs)
+		return nil, fmt.Errorf("a dense layer on the KPU has at most %d inputs, got %d: pool before it",
+			9*maxChannels, inputs)
 	}
 
 	// The KPU's least height needs a fourth row, which the pixel that is kept does not see.
@@ -174,7 +181,8 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 	x = c.emit(&Upload{Shape: Shape{3, minSide, uint32(channels)}}, c.gathered(&g))
 	conv := &Conv{From: Shape{minSide, minSide, uint32(channels)}, Side: 3}
 	y, err := c.convolve(conv, x, &w, in.Format, out.Format, func(filter, channel, row, column int) int8 {
-		if i := 9*channel + 3*row + column; i < inputs {
+		i := 9*channel + 3*row + column
+		if i < inputs {
 			return w.Codes[i*n+filter]
 		}
 		return 0
@@ -187,13 +195,19 @@ func (c *compiler) dense(op *integer.Dense) (*buffer, error) {
 
 // convolve fills in the arithmetic of conv, whose input and kernel are set, and
 // emits it. It takes the codes from weight, not from w.
-func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out quantizers.Format, weight func(filter, channel, row, column int) int8) (*buffer, error) {
+func (c *compiler) convolve(
+	conv *Conv, x *buffer, w *integer.Weights, in, out quantizers.Format,
+	weight func(filter, channel, row, column int) int8,
+) (*buffer, error) {
 	conv.Flags, conv.To = toMain, Shape{conv.From.Width, conv.From.Height, uint32(len(w.Channels))}
 	if err := conv.filters(0, 1).checkLimits(); err != nil { // [graph.splitPasses] sees to the rest
 		return nil, err
 	}
 	zero, taps := int64(zeroOf(in)), conv.Side*conv.Side
-	conv.Padding, conv.PerInput, conv.PerWeight, conv.Offset = uint8(zero), times(-128), times(-zero), 128*zero*int64(taps)
+	conv.Padding = uint8(zero)
+	conv.PerInput = times(-128)
+	conv.PerWeight = times(-zero)
+	conv.Offset = 128 * zero * int64(taps)
 	// The last fractional bit is always set, so that no value is a tie or the
 	// start of a segment: the KPU's two published emulators differ only there.
 	shift := w.Channels[0].Rescale.Shift
@@ -201,7 +215,9 @@ func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out q
 	conv.Activation = ramp(lowest, highest, fraction)
 
 	for filter, channel := range w.Channels {
-		if r := channel.Rescale; r.Shift != shift || shift > quantizers.K210Shift || r.Rounding != quantizers.HalfUp || r.Multiplier >= 1<<(mulBits-2) {
+		r := channel.Rescale
+		if r.Shift != shift || shift > quantizers.K210Shift || r.Rounding != quantizers.HalfUp ||
+			r.Multiplier >= 1<<(mulBits-2) {
 			return nil, errForeign
 		}
 		var least, most int64 // of the sum
@@ -219,8 +235,10 @@ func (c *compiler) convolve(conv *Conv, x *buffer, w *integer.Weights, in, out q
 		case low > highest<<fraction:
 			norm = Linear{Add: highest<<fraction + 1}
 		case !fits(norm.Add, addBits) || !fits(low, valueBits) || !fits(high, valueBits):
-			return nil, fmt.Errorf("channel %d has a bias of %d output steps and can reach %d, and the KPU holds %d and %d: calibrate on more varied data, or normalize the layer's input",
-				filter, norm.Add>>fraction, max(-low, high)>>fraction, int64(1)<<(addBits-1-fraction), int64(1)<<(valueBits-1-fraction))
+			return nil, fmt.Errorf("channel %d has a bias of %d output steps and can reach %d, "+
+				"and the KPU holds %d and %d: calibrate on more varied data, or normalize the layer's input",
+				filter, norm.Add>>fraction, max(-low, high)>>fraction, int64(1)<<(addBits-1-fraction),
+				int64(1)<<(valueBits-1-fraction))
 		}
 		conv.Norms = append(conv.Norms, norm)
 	}
@@ -237,7 +255,8 @@ func times(factor int64) Linear {
 
 // ramp returns the activation that drops the fraction and clamps.
 func ramp(lowest, highest, fraction int64) [16]Segment {
-	return segments(lowest, Segment{lowest << fraction, Linear{1, fraction, lowest}}, Segment{highest<<fraction + 2, Linear{Add: highest}})
+	return segments(lowest, Segment{lowest << fraction, Linear{1, fraction, lowest}},
+		Segment{highest<<fraction + 2, Linear{Add: highest}})
 }
 
 // segments returns an activation that ends with up to 15 segments, and gives the

@@ -37,13 +37,14 @@ func (c *compiler) clamp(x *buffer, lo, hi int32) *buffer {
 	return c.table(x, func(code int32) int32 { return min(max(code, out.Min), out.Max) })
 }
 
-// add emits floats, which [quantizeAdd] then does without.
+// add emits a float addition, which [quantizeAdd] later makes a quantized one.
 func (c *compiler) add(a, b *buffer) (*buffer, error) {
 	p, q, n := c.layer.Inputs[0], c.layer.Inputs[1], c.layer.Output.Size()
 	if !slices.Equal(p.Shape, q.Shape) {
 		return nil, fmt.Errorf("the K210 cannot broadcast %v with %v: add tensors of one shape", p.Shape, q.Shape)
 	}
-	sum := c.emit(&Add{Flags: toMain, Count: uint32(n)}, c.dequantize(a, n, affineOf(p.Format)), c.dequantize(b, n, affineOf(q.Format)))
+	sum := c.emit(&Add{Flags: toMain, Count: uint32(n)}, c.dequantize(a, n, affineOf(p.Format)),
+		c.dequantize(b, n, affineOf(q.Format)))
 	return c.clamp(c.quantize(sum, affineOf(c.layer.Output.Format)), math.MinInt8, math.MaxInt8), nil
 }
 
@@ -64,7 +65,10 @@ func (c *compiler) softmax(x *buffer) (*buffer, error) {
 
 func (c *compiler) pooling(w integer.Window) QuantizedMaxPool {
 	across := func(v [2]int) [2]uint32 { return [2]uint32{uint32(v[1]), uint32(v[0])} }
-	return QuantizedMaxPool{mainOutput, shapeOf(c.layer.Inputs[0]), shapeOf(c.layer.Output), across(w.Size), across(w.Stride), across([2]int{w.Pad[0][0], w.Pad[1][0]})}
+	return QuantizedMaxPool{
+		mainOutput, shapeOf(c.layer.Inputs[0]), shapeOf(c.layer.Output), across(w.Size), across(w.Stride),
+		across([2]int{w.Pad[0][0], w.Pad[1][0]}),
+	}
 }
 
 func (c *compiler) maxPool(op *integer.MaxPool, x *buffer) (*buffer, error) {
@@ -147,7 +151,7 @@ func (c *compiler) pad(x *buffer, from Shape, amounts [3][2]int, code int32) (*b
 	}
 	grow := func(n uint32, axis int) uint32 { return n + uint32(amounts[axis][0]+amounts[axis][1]) }
 	to := Shape{grow(from.Width, 1), grow(from.Height, 0), grow(from.Channels, 2)}
-	// A table of one code makes the filling out of any memory.
+	// A table whose entries are all that code turns any memory into the padding.
 	filling := &Requantize{}
 	for i := range filling.Table {
 		filling.Table[i] = uint8(code)
@@ -171,14 +175,16 @@ func (c *compiler) pad(x *buffer, from Shape, amounts [3][2]int, code int32) (*b
 	return c.gathered(&g), to
 }
 
-// pick takes evenly spaced pixels, as a max pool of one pixel that starts late.
-// Its first and stride are down, then across.
+// pick takes evenly spaced pixels, by a 1×1 max pool with an offset. first and stride give the rows,
+// then the columns.
 func (c *compiler) pick(x *buffer, from, to Shape, first, stride [2]int) *buffer {
 	if from == to {
 		return x
 	}
 	start := Unary{Flags: toMain, In: uint32(first[0])*from.Width + uint32(first[1])}
-	return c.emit(&QuantizedMaxPool{Unary: start, From: from, To: to, Size: [2]uint32{1, 1}, Stride: [2]uint32{uint32(stride[1]), uint32(stride[0])}}, x)
+	return c.emit(&QuantizedMaxPool{
+		Unary: start, From: from, To: to, Size: [2]uint32{1, 1}, Stride: [2]uint32{uint32(stride[1]), uint32(stride[0])},
+	}, x)
 }
 
 func (c *compiler) take(op *integer.Take, x *buffer) (*buffer, error) {

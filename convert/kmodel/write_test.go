@@ -34,7 +34,8 @@ func unsupported(l *integer.Layer) bool {
 	case *integer.Dense:
 		return large(&op.Weights) || l.Inputs[0].Channels() > maxChannels && l.Inputs[0].Size() > l.Inputs[0].Channels()
 	case *integer.Conv:
-		return large(&op.Weights) || (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 || l.Inputs[0].Channels() > maxChannels
+		return large(&op.Weights) || (op.Size[0]-1)*op.Dilation[0] > 2 || (op.Size[1]-1)*op.Dilation[1] > 2 ||
+			l.Inputs[0].Channels() > maxChannels
 	case *integer.Add:
 		return !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape)
 	case *integer.Mul, *integer.Extremum, *integer.Transpose, *integer.AveragePool:
@@ -64,7 +65,8 @@ func checkRoundTrip(t *testing.T, m *integer.Model) *File {
 		if !slices.Equal(got.Shape(), c.Want[i].Shape()) || !reflect.DeepEqual(got.Data(), c.Want[i].Data()) {
 			t.Errorf("%s: output %d of the file differs from the engine's", m.Name, i)
 		}
-		if a, b := portOf(back.Outputs[i]), portOf(m.Outputs[i]); !reflect.DeepEqual(a, b) {
+		a, b := portOf(back.Outputs[i]), portOf(m.Outputs[i])
+		if !reflect.DeepEqual(a, b) {
 			t.Errorf("%s: got the output %v, want %v", m.Name, a, b)
 		}
 	}
@@ -82,7 +84,11 @@ func TestFilesComputeTheEnginesCodes(t *testing.T) {
 			seen[typeName(l)] = true
 		}
 	}
-	for _, name := range []string{"Conv", "QuantizedAdd", "QuantizedMaxPool", "QuantizedConcat", "Requantize", "Flatten", "Upload", "AddPadding", "RemovePadding"} {
+	kinds := []string{
+		"Conv", "QuantizedAdd", "QuantizedMaxPool", "QuantizedConcat", "Requantize",
+		"Flatten", "Upload", "AddPadding", "RemovePadding",
+	}
+	for _, name := range kinds {
 		if !seen[name] {
 			t.Errorf("no file has a %s", name)
 		}

@@ -45,10 +45,12 @@ func restoreCopies(arrays map[string]npy.Array, copies map[string]string) error 
 	copied := 0
 	for name, original := range copies {
 		_, raw, err := arrays[original].Encode()
-		if _, chained := copies[original]; err != nil || chained {
+		_, chained := copies[original]
+		if err != nil || chained {
 			return fmt.Errorf("array %q is a copy of %q, which is not stored", name, original)
 		}
-		if copied += len(raw); copied > maxCopiedBytes {
+		copied += len(raw)
+		if copied > maxCopiedBytes {
 			return fmt.Errorf("its copies of arrays are past the limit of %d bytes", maxCopiedBytes)
 		}
 		arrays[name] = arrays[original]

@@ -48,8 +48,10 @@ func (f field) of(v reflect.Value) reflect.Value {
 // columns returns the arrays that hold f: one for a list of sized numbers, and
 // one for each field of a list of structs. Any other field goes in the graph.
 func (f field) columns() []field {
-	if kind := f.typ.Kind(); kind == reflect.Slice || kind == reflect.Array {
-		if kind = f.typ.Elem().Kind(); kind == reflect.Struct || kind != reflect.Int && arrayTypes[kind] != nil {
+	kind := f.typ.Kind()
+	if kind == reflect.Slice || kind == reflect.Array {
+		kind = f.typ.Elem().Kind()
+		if kind == reflect.Struct || kind != reflect.Int && arrayTypes[kind] != nil {
 			return fields(f.name, f.typ.Elem())
 		}
 	}
@@ -82,7 +84,8 @@ func (f field) gather(list reflect.Value) npy.Array {
 
 // scatter sets the column f of a list. The first column gives a slice its length.
 func (f field) scatter(list reflect.Value, a npy.Array, first bool) error {
-	if want := arrayTypes[f.typ.Kind()]; reflect.TypeOf(a.Data) != want {
+	want := arrayTypes[f.typ.Kind()]
+	if reflect.TypeOf(a.Data) != want {
 		return fmt.Errorf("want %v, got %T", want, a.Data)
 	}
 	data := reflect.ValueOf(a.Data)

@@ -154,7 +154,9 @@ func TestDataSetIsNamed(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	onlyDense := func(l *integer.Layer) bool { _, ok := l.Op.(*integer.Dense); return !ok }
-	file := save(t, nettest.Network(0, quantizers.Targets()[0], nettest.Options{Steps: 1, Softmax: true, Skip: onlyDense}))
+	file := save(t, nettest.Network(0, quantizers.Targets()[0], nettest.Options{
+		Steps: 1, Softmax: true, Skip: onlyDense,
+	}))
 	text := string(unpack(file)[graphArray].Data.([]byte))
 	edit := func(old, replacement string) npy.Array {
 		return list([]byte(strings.Replace(text, old, replacement, 1))...)
@@ -205,7 +207,8 @@ func TestAlteredNumbers(t *testing.T) {
 		places := number.FindAllIndex(text, -1)
 		for range 100 {
 			at := places[random.IntN(len(places))]
-			arrays[graphArray] = list(slices.Concat(text[:at[0]], []byte(extremes[random.IntN(len(extremes))]), text[at[1]:])...)
+			arrays[graphArray] = list(slices.Concat(text[:at[0]],
+				[]byte(extremes[random.IntN(len(extremes))]), text[at[1]:])...)
 			if altered, err := repack(t, arrays); err == nil {
 				must(must(integer.NewEngine(altered)).Run(nettest.Inputs(0, altered, 1)...))
 				ran++

@@ -24,8 +24,10 @@ func read(r io.ReaderAt, size int64) (*integer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if got := arrays[versionArray].Float32(); len(got) != 1 || got[0] != plainVersion && got[0] != copiesVersion {
-		return nil, fmt.Errorf("want format version %d or %d, got %v; a newer qat may read it", plainVersion, copiesVersion, got[:min(len(got), 4)])
+	got := arrays[versionArray].Float32()
+	if len(got) != 1 || got[0] != plainVersion && got[0] != copiesVersion {
+		return nil, fmt.Errorf("want format version %d or %d, got %v; a newer qat may read it",
+			plainVersion, copiesVersion, got[:min(len(got), 4)])
 	}
 	text, ok := arrays[graphArray].Data.([]byte)
 	if !ok {
@@ -94,12 +96,17 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 		}
 		return picked
 	}
-	m := &integer.Model{Name: g.Name, Target: g.Target, Compact: g.Compact, Losses: g.Losses, Inputs: pick(g.Inputs...), Outputs: pick(g.Outputs...)}
+	m := &integer.Model{
+		Name: g.Name, Target: g.Target, Compact: g.Compact, Losses: g.Losses, Inputs: pick(g.Inputs...),
+		Outputs: pick(g.Outputs...),
+	}
 	for i, record := range g.Layers {
 		if ops[record.Op] == nil {
 			return nil, fmt.Errorf("layer %q: unknown op %q", record.Name, record.Op)
 		}
-		l := &integer.Layer{Name: record.Name, Op: ops[record.Op](), Inputs: pick(record.Inputs...), Output: pick(record.Output)[0]}
+		l := &integer.Layer{
+			Name: record.Name, Op: ops[record.Op](), Inputs: pick(record.Inputs...), Output: pick(record.Output)[0],
+		}
 		if err := loadOp(l.Op, record.Fields, arrayPrefix(i), arrays); err != nil {
 			return nil, fmt.Errorf("layer %q: %w", l.Name, err)
 		}
@@ -109,9 +116,13 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 }
 
 func (r tensorRecord) tensor(constant npy.Array) (*integer.Tensor, error) {
-	t := &integer.Tensor{Name: r.Name, Shape: r.Shape, Scales: r.Scales, Clipped: r.Clipped, Format: quantizers.Format{Scale: r.Scale, Zero: r.Zero, Min: r.Min, Max: r.Max}}
+	t := &integer.Tensor{
+		Name: r.Name, Shape: r.Shape, Scales: r.Scales, Clipped: r.Clipped,
+		Format: quantizers.Format{Scale: r.Scale, Zero: r.Zero, Min: r.Min, Max: r.Max},
+	}
 	for t.Type.String() != r.Type {
-		if t.Type++; t.Type > integer.Int32 {
+		t.Type++
+		if t.Type > integer.Int32 {
 			return nil, fmt.Errorf("unknown type %q", r.Type)
 		}
 	}

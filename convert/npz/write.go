@@ -22,7 +22,9 @@ func Write(w io.Writer, m *integer.Model) error {
 		for _, t := range tensors {
 			if _, ok := known[t]; !ok {
 				known[t] = len(known)
-				g.Tensors = append(g.Tensors, tensorRecord{t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero, t.Min, t.Max, t.Scales, t.Clipped})
+				g.Tensors = append(g.Tensors, tensorRecord{
+					t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero, t.Min, t.Max, t.Scales, t.Clipped,
+				})
 				if t.Constant != nil {
 					arrays[constantArray(known[t])] = npy.Array{Shape: t.Shape, Data: t.Constant}
 				}
@@ -44,7 +46,8 @@ func Write(w io.Writer, m *integer.Model) error {
 		g.Layers = append(g.Layers, record)
 	}
 	g.Outputs = index(m.Outputs...)
-	if g.Copies = removeCopies(arrays); len(g.Copies) > 0 {
+	g.Copies = removeCopies(arrays)
+	if len(g.Copies) > 0 {
 		arrays[versionArray] = npy.Array{Data: []int32{copiesVersion}}
 	}
 	text, err := json.Marshal(g)

@@ -13,8 +13,8 @@ import (
 // maxSpread bounds the difference of two codes.
 const maxSpread = 255
 
-// A number is a tensor of integers in the middle of a layer. It stands for the
-// named value plus a constant, which waits to be merged with the next one.
+// A number is an intermediate tensor of integers: the named value plus a constant. Adding the constant
+// is put off, so that several need only one node.
 type number struct {
 	name  string
 	typ   wire.DataType // int32 or int64
@@ -138,5 +138,6 @@ func all(values []int64, want int64) bool {
 func (g *graph) saturate(x number, f quantizers.Format) string {
 	x = g.widen(x, x.bound+2*maxSpread)
 	x.plus += offset + int64(f.Zero)
-	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, int64(f.Min)+offset), g.integers(x.typ, int64(f.Max)+offset)), wire.Uint8)
+	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, int64(f.Min)+offset),
+		g.integers(x.typ, int64(f.Max)+offset)), wire.Uint8)
 }

@@ -27,7 +27,8 @@ type fuser struct {
 func newFuser(g *graph, m *integer.Model, o Options) *fuser {
 	f := &fuser{
 		graph: g, readers: map[*integer.Tensor][]*integer.Layer{}, done: map[*integer.Layer]bool{}, floatIO: o.FloatIO,
-		entering: map[*integer.Tensor]bool{}, taken: map[*integer.Tensor]int{}, planar: map[*integer.Tensor]*integer.Tensor{},
+		entering: map[*integer.Tensor]bool{}, taken: map[*integer.Tensor]int{},
+		planar: map[*integer.Tensor]*integer.Tensor{},
 	}
 	for _, l := range m.Layers {
 		for _, t := range l.Inputs {
@@ -39,7 +40,8 @@ func newFuser(g *graph, m *integer.Model, o Options) *fuser {
 	}
 	for _, t := range m.Inputs {
 		f.entering[t] = true
-		if next := f.next(t); transposes(next, 1, 2, 0) {
+		next := f.next(t)
+		if transposes(next, 1, 2, 0) {
 			f.entering[next.Output] = true
 		}
 	}
@@ -93,7 +95,8 @@ func (g *graph) plane(t *integer.Tensor, lift int32) string {
 // more than two: the others read it through convolutions that change nothing.
 func (f *fuser) take(t *integer.Tensor) string {
 	x := f.plane(t, f.lift(t))
-	if f.taken[t]++; f.taken[t] > 1 && f.taken[t] < len(f.readers[t]) && len(t.Shape) == 3 && planeType(t) == wire.Int8 {
+	f.taken[t]++
+	if f.taken[t] > 1 && f.taken[t] < len(f.readers[t]) && len(t.Shape) == 3 && planeType(t) == wire.Int8 {
 		x = f.repeat(x, t)
 		f.planes[t] = x
 	}
@@ -116,7 +119,8 @@ func (g *graph) unplane(t *integer.Tensor) {
 		if len(t.Shape) == 3 {
 			x = g.channelsLast(x)
 		}
-		g.values[t] = g.cast(g.settle(number{g.cast(x, wire.Int32), wire.Int32, maxSpread, offset + int64(t.Zero)}), wire.Uint8)
+		g.values[t] = g.cast(g.settle(number{g.cast(x, wire.Int32), wire.Int32, maxSpread, offset + int64(t.Zero)}),
+			wire.Uint8)
 	}
 }
 
@@ -128,14 +132,16 @@ func (f *fuser) input(name string, t *integer.Tensor) bool {
 	}
 	f.scope, f.inputs = name, append(f.inputs, valueInfo(name, wire.Float, t.Shape))
 	perm := map[int][]int{1: {0, 1}, 3: {0, 3, 1, 2}}[len(t.Shape)]
-	if next := f.next(t); transposes(next, 1, 2, 0) { // the input has planes already
+	next := f.next(t)
+	if transposes(next, 1, 2, 0) { // the input has planes already
 		t, perm, f.done[next] = next.Output, []int{0, 1, 2, 3}, true
 	}
 	o := operator{base: baseQuantizer, zero: int(f.lift(t))}
 	if o.zero != 0 {
 		typ = wire.Uint8
 	}
-	f.planes[t] = f.fused(o, scalesOf(t), []message{intsAttribute("perm", perm...)}, name, f.float(t.Scale), f.constant(typ, nil, uint8(o.zero)))
+	f.planes[t] = f.fused(o, scalesOf(t), []message{intsAttribute("perm", perm...)}, name, f.float(t.Scale),
+		f.constant(typ, nil, uint8(o.zero)))
 	return true
 }
 
@@ -157,13 +163,14 @@ func (f *fuser) output(name string, t *integer.Tensor) bool {
 		list := reals(sums.rescales, float64(t.Scale))
 		x, steps = sums.name, f.constant(wire.Float, t.Shape, list)
 	}
-	f.fusedAs(name, operator{base: baseDequantizer, staged: true}, slices.Repeat([]float32{1}, source.Channels()), []message{floatsAttribute("step", t.Scale)}, x, steps)
+	f.fusedAs(name, operator{base: baseDequantizer, staged: true}, slices.Repeat([]float32{1}, source.Channels()),
+		[]message{floatsAttribute("step", t.Scale)}, x, steps)
 	f.outputs = append(f.outputs, valueInfo(name, wire.Float, t.Shape))
 	return true
 }
 
-// reals returns what each rescale multiplies by, times a factor. For multipliers
-// of 8 bits and a factor of few, that is exact.
+// reals returns the real multiplier of each rescale, times a factor. The result is exact if the
+// multipliers have 8 bits and the factor only a few.
 func reals(rescales []quantizers.Rescale, factor float64) []float32 {
 	list := make([]float32, len(rescales))
 	for i, r := range rescales {
@@ -172,14 +179,16 @@ func reals(rescales []quantizers.Rescale, factor float64) []float32 {
 	return list
 }
 
-// layer reports whether it has written l.
+// layer writes l as a fused node, and reports whether it could.
 func (f *fuser) layer(l *integer.Layer) bool {
-	if f.scope = l.Name; f.done[l] {
+	f.scope = l.Name
+	if f.done[l] {
 		return true
 	}
 	in, out := l.Inputs[0], l.Output
 	for _, t := range l.Inputs {
-		if _, conv := l.Op.(*integer.Conv); planeType(t) != wire.Int8 && (!conv || planeType(t) == 0) {
+		_, conv := l.Op.(*integer.Conv)
+		if planeType(t) != wire.Int8 && (!conv || planeType(t) == 0) {
 			return false
 		}
 	}
@@ -191,7 +200,8 @@ func (f *fuser) layer(l *integer.Layer) bool {
 	case *integer.Reshape:
 		return f.flatten(l)
 	case *integer.Transpose:
-		if f.floatIO && transposes(l, 2, 0, 1) && f.planes[in] != "" && in.Scales == nil && slices.Equal(f.readers[out], []*integer.Layer{nil}) {
+		if f.floatIO && transposes(l, 2, 0, 1) && f.planes[in] != "" && in.Scales == nil &&
+			slices.Equal(f.readers[out], []*integer.Layer{nil}) {
 			f.planar[out] = in
 		}
 		return f.planar[out] != nil
@@ -231,7 +241,8 @@ func (f *fuser) flatten(l *integer.Layer) bool {
 			continue
 		}
 		dense, ok := next.Op.(*integer.Dense)
-		if f.scope = next.Name; !ok || len(x.Shape) != 1 || !f.dense(dense, in, next.Output) {
+		f.scope = next.Name
+		if !ok || len(x.Shape) != 1 || !f.dense(dense, in, next.Output) {
 			return false
 		}
 		for _, l := range chain {

@@ -151,7 +151,8 @@ func (f *function) conv(o operator) string {
 	f.input("pads")
 	if o.maxPool {
 		y = f.node("MaxPool", []message{
-			f.pass("kernel_shape", "pool_size", wire.KindInts), f.pass("strides", "pool_strides", wire.KindInts), f.pass("pads", "pool_pads", wire.KindInts),
+			f.pass("kernel_shape", "pool_size", wire.KindInts), f.pass("strides", "pool_strides", wire.KindInts),
+			f.pass("pads", "pool_pads", wire.KindInts),
 		}, y)
 	}
 	return y
@@ -195,7 +196,8 @@ func (g *graph) fusedAs(output string, o operator, scales []float32, attributes 
 	if !slices.ContainsFunc(g.operators, func(other operator) bool { return other.name() == o.name() }) {
 		g.operators = append(g.operators, o)
 	}
-	attributes = append(attributes, floatsAttribute("scale", scales...), intsAttribute("zero_point", slices.Repeat([]int{o.zero}, len(scales))...))
+	attributes = append(attributes, floatsAttribute("scale", scales...),
+		intsAttribute("zero_point", slices.Repeat([]int{o.zero}, len(scales))...))
 	g.nodes = append(g.nodes, nodeProto(o.name(), output, inputs, attributes).AddText(wire.NodeDomain, Domain))
 	return output
 }
@@ -229,11 +231,15 @@ func (w *fusedWeights) inputs(g *graph, o operator) (names []string) {
 		names = append(names, g.constant(wire.Int32, perChannel, w.ceiling))
 	}
 	if o.scaled {
-		names = append(names, g.constant(wire.Uint8, perChannel, w.multipliers), g.constant(wire.Float, perChannel, w.divisors))
+		names = append(names, g.constant(wire.Uint8, perChannel, w.multipliers),
+			g.constant(wire.Float, perChannel, w.divisors))
 	}
 	return names
 }
 
 func poolAttributes(size, stride [2]int, pad [2][2]int) []message {
-	return []message{intsAttribute("pool_size", size[:]...), intsAttribute("pool_strides", stride[:]...), intsAttribute("pool_pads", pads(pad[:])...)}
+	return []message{
+		intsAttribute("pool_size", size[:]...), intsAttribute("pool_strides", stride[:]...),
+		intsAttribute("pool_pads", pads(pad[:])...),
+	}
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-// limits sets what gives an operator's result t's limits, and reports whether anything does.
+// limits sets the activation that clamps the operator's result to t's range, and reports whether there
+// is one.
 func (o *operator) limits(t *integer.Tensor) bool {
 	lo, hi := t.Min-t.Zero, t.Max-t.Zero
 	o.scaled, o.relu, o.clipped = true, lo == 0, hi < math.MaxInt8 || lo == 0 && t.Clipped
@@ -29,7 +30,8 @@ func fuse(o *operator, w *integer.Weights, out *integer.Tensor, shape, order []i
 	if !o.limits(out) || out.Type != integer.Int8 {
 		return nil
 	}
-	f, transpose := &fusedWeights{kernel: make([]int8, len(w.Codes)), bias: convert[int32](w.Bias, 0)}, shapes.Transpose{Order: order}
+	f := &fusedWeights{kernel: make([]int8, len(w.Codes)), bias: convert[int32](w.Bias, 0)}
+	transpose := shapes.Transpose{Order: order}
 	f.shape, _ = transpose.Shape(shape)
 	shapes.Move(f.kernel, w.Codes, transpose.Moves(shape), 0)
 	o.biased = o.base == baseInputConv || !all(w.Bias, 0)
@@ -39,7 +41,9 @@ func fuse(o *operator, w *integer.Weights, out *integer.Tensor, shape, order []i
 		if unfusable(c) || top < math.MaxInt8 && r.Apply(ceiling) > top {
 			return nil
 		}
-		f.ceiling, f.multipliers, f.divisors = append(f.ceiling, int32(ceiling)), append(f.multipliers, uint8(r.Multiplier)), append(f.divisors, float32(int64(1)<<r.Shift))
+		f.ceiling = append(f.ceiling, int32(ceiling))
+		f.multipliers = append(f.multipliers, uint8(r.Multiplier))
+		f.divisors = append(f.divisors, float32(int64(1)<<r.Shift))
 	}
 	return f
 }
@@ -60,7 +64,9 @@ func (f *fuser) dense(op *integer.Dense, in, out *integer.Tensor) bool {
 	for c, factor := range reals(rescales(&op.Weights), 1) {
 		scales[c] /= factor
 	}
-	f.sums[out] = &accumulators{number{f.fused(o, scales, nil, inputs...), wire.Int32, math.MaxInt32, 0}, rescales(&op.Weights)}
+	f.sums[out] = &accumulators{
+		number{f.fused(o, scales, nil, inputs...), wire.Int32, math.MaxInt32, 0}, rescales(&op.Weights),
+	}
 	return true
 }
 
@@ -98,10 +104,13 @@ func (f *fuser) convolution(op *integer.Conv, in, out *integer.Tensor) *convolut
 	case op.Groups != 1:
 		return nil
 	}
-	if c.fusedWeights = fuse(&c.operator, &op.Weights, out, []int{op.Size[0], op.Size[1], in.Channels() / op.Groups, n}, []int{3, 2, 0, 1}); c.fusedWeights == nil {
+	c.fusedWeights = fuse(&c.operator, &op.Weights, out,
+		[]int{op.Size[0], op.Size[1], in.Channels() / op.Groups, n}, []int{3, 2, 0, 1})
+	if c.fusedWeights == nil {
 		return nil
 	}
-	if c.pad = op.Pad; c.base == baseInputConv && planeType(in) == wire.Int8 {
+	c.pad = op.Pad
+	if c.base == baseInputConv && planeType(in) == wire.Int8 {
 		c.fill = offset
 		for i, code := range op.Codes {
 			c.bias[i%n] -= offset * int32(code)
@@ -115,7 +124,8 @@ func (f *fuser) convolution(op *integer.Conv, in, out *integer.Tensor) *convolut
 func (f *fuser) lift(t *integer.Tensor) int32 {
 	next := f.next(t)
 	if op, ok := next.Op.(*integer.Conv); ok && f.entering[t] && !isMean(next) {
-		if c := f.convolution(op, t, next.Output); c != nil {
+		c := f.convolution(op, t, next.Output)
+		if c != nil {
 			return c.fill
 		}
 	}
@@ -134,7 +144,8 @@ func (f *fuser) conv(op *integer.Conv, l *integer.Layer) bool {
 		return false
 	}
 	t := f.write(c, f.take(in), l.Output, f.next(l.Output))
-	if n := in.Channels(); f.entering[in] && (n == 1 || n == 3) && len(f.readers[t]) > 1 {
+	n := in.Channels()
+	if f.entering[in] && (n == 1 || n == 3) && len(f.readers[t]) > 1 {
 		f.planes[t] = f.repeat(f.planes[t], t) // Akida's input stage has one reader
 	}
 	return true
@@ -147,10 +158,11 @@ func (f *fuser) write(c *convolution, x string, t *integer.Tensor, next *integer
 	if c.base == baseDepthwise {
 		attributes = append(attributes, intAttribute("groups", c.op.Groups))
 	}
+	pool, last := f.pool(t)
 	if isMean(next) {
 		attributes = append(attributes, c.average(next)...)
 		f.done[next], t = true, next.Output
-	} else if pool, last := f.pool(t); last != nil && next.Op != nil {
+	} else if last != nil && next.Op != nil {
 		c.maxPool, attributes = true, append(attributes, poolAttributes(pool.Size, pool.Stride, pool.Pad)...)
 		f.done[next], f.done[last], t = true, true, last.Output
 	}
@@ -165,8 +177,10 @@ func isMean(l *integer.Layer) bool {
 		return false
 	}
 	in, n := l.Inputs[0], l.Output.Channels()
-	return op.Groups == n && n == in.Channels() && op.Size == [2]int(in.Shape) && op.Taps() > 1 && op.Pad == [2][2]int{} && all(op.Bias, 0) &&
-		slices.Min(op.Codes) == slices.Max(op.Codes) && op.Codes[0] > 0 && planeType(l.Output) == wire.Int8 && !slices.ContainsFunc(op.Channels, unfusable)
+	return op.Groups == n && n == in.Channels() && op.Size == [2]int(in.Shape) && op.Taps() > 1 &&
+		op.Pad == [2][2]int{} && all(op.Bias, 0) &&
+		slices.Min(op.Codes) == slices.Max(op.Codes) && op.Codes[0] > 0 && planeType(l.Output) == wire.Int8 &&
+		!slices.ContainsFunc(op.Channels, unfusable)
 }
 
 // average makes the node end with a mean. QuantizeML rounds once, by the node's
@@ -187,7 +201,10 @@ func (c *convolution) average(mean *integer.Layer) []message {
 
 // identity returns a convolution of n channels that changes nothing.
 func identity(n, groups int) *integer.Conv {
-	w := integer.Weights{Codes: slices.Repeat([]int8{1}, n), Bias: make([]int64, n), Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1}}}, n)}
+	w := integer.Weights{
+		Codes: slices.Repeat([]int8{1}, n), Bias: make([]int64, n),
+		Channels: slices.Repeat([]quantizers.Channel{{Factor: 1, Rescale: quantizers.Rescale{Multiplier: 1}}}, n),
+	}
 	if groups == 1 {
 		w.Codes = shapes.Ungroup(w.Codes, 1, n, n)
 	}
@@ -196,7 +213,9 @@ func identity(n, groups int) *integer.Conv {
 
 // bytesLike returns a tensor like t, with all of a signed byte's codes.
 func bytesLike(t *integer.Tensor) *integer.Tensor {
-	return &integer.Tensor{Shape: t.Shape, Scales: t.Scales, Format: quantizers.Format{Scale: t.Scale, Min: math.MinInt8, Max: math.MaxInt8}}
+	return &integer.Tensor{
+		Shape: t.Shape, Scales: t.Scales, Format: quantizers.Format{Scale: t.Scale, Min: math.MinInt8, Max: math.MaxInt8},
+	}
 }
 
 // repeat returns the planes x of t after a convolution that changes nothing.
@@ -205,8 +224,8 @@ func (f *fuser) repeat(x string, t *integer.Tensor) string {
 	return f.planes[f.write(f.convolution(identity(t.Channels(), 1), t, t), x, t, new(integer.Layer))]
 }
 
-// merged ends a sum or a concatenation x, which is t but for a ReLU. As in QuantizeML,
-// a convolution that changes nothing does that, and follows if no other does.
+// merged finishes a sum or a concatenation x, which needs at most a ReLU to be t. As in QuantizeML, an
+// identity convolution applies the ReLU. One is also added if no other convolution follows.
 func (f *fuser) merged(x string, t *integer.Tensor, relu bool) {
 	convolved := slices.ContainsFunc(f.readers[t], func(l *integer.Layer) bool {
 		if l == nil {
@@ -215,7 +234,8 @@ func (f *fuser) merged(x string, t *integer.Tensor, relu bool) {
 		_, conv := l.Op.(*integer.Conv)
 		return conv && !isMean(l)
 	})
-	if f.planes[t] = x; len(t.Shape) != 3 || convolved && !relu {
+	f.planes[t] = x
+	if len(t.Shape) != 3 || convolved && !relu {
 		return
 	}
 	limited := t
@@ -233,13 +253,15 @@ func (f *fuser) pool(t *integer.Tensor) (w integer.Window, last *integer.Layer) 
 		zeros, last = [3][2]int(pad.Amounts), f.next(last.Output)
 	}
 	pool, ok := last.Op.(*integer.MaxPool)
-	if !ok || pool.Dilation != shapes.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min || last.Output.Max < t.Max || planeType(last.Output) != wire.Int8 {
+	if !ok || pool.Dilation != shapes.Point.Dilation || zeros[2] != [2]int{} || last.Output.Min > t.Min ||
+		last.Output.Max < t.Max || planeType(last.Output) != wire.Int8 {
 		return w, nil
 	}
 	w = pool.Window
 	for axis := range w.Pad {
 		for side := range 2 {
-			if w.Pad[axis][side] += zeros[axis][side]; w.Pad[axis][side] >= w.Size[axis] {
+			w.Pad[axis][side] += zeros[axis][side]
+			if w.Pad[axis][side] >= w.Size[axis] {
 				return w, nil
 			}
 		}
@@ -250,11 +272,13 @@ func (f *fuser) pool(t *integer.Tensor) (w integer.Window, last *integer.Layer) 
 func (f *fuser) add(op *integer.Add, l *integer.Layer) bool {
 	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
 	o := operator{base: baseAdd}
-	if !o.limits(out) || op.Subtract || op.LeftShift != 0 || op.A.Shift != 0 || op.B.Shift != 0 || op.Out.Rounding != quantizers.HalfUp ||
+	if !o.limits(out) || op.Subtract || op.LeftShift != 0 || op.A.Shift != 0 || op.B.Shift != 0 ||
+		op.Out.Rounding != quantizers.HalfUp ||
 		op.Out.Multiplier&(op.Out.Multiplier-1) != 0 || o.relu && len(out.Shape) != 3 {
 		return false
 	}
 	f.merged(f.fused(operator{base: baseAdd, scaled: true}, scalesOf(out), nil, f.take(a), f.take(b),
-		f.integers(wire.Int32, int64(op.A.Multiplier)), f.integers(wire.Int32, int64(op.B.Multiplier)), f.float(float32(1/op.Out.Real()))), out, o.relu)
+		f.integers(wire.Int32, int64(op.A.Multiplier)), f.integers(wire.Int32, int64(op.B.Multiplier)),
+		f.float(float32(1/op.Out.Real()))), out, o.relu)
 	return true
 }

@@ -45,7 +45,8 @@ func byHand(t *testing.T, arrays map[string]npy.Array) []byte {
 		for i, name := range strings.Fields(weights) {
 			err = errors.Join(err, l.SetWeight([]string{"kernel", "bias", "max_value"}[i], dense(arrays[name])))
 		}
-		if err := errors.Join(err, l.Build(l.Kind != onnx.Dense1D, inputs...), l.Quantize(arrays[l.Name].Float32(), powerOfTwo)); err != nil {
+		built := l.Build(l.Kind != onnx.Dense1D, inputs...)
+		if err := errors.Join(err, built, l.Quantize(arrays[l.Name].Float32(), powerOfTwo)); err != nil {
 			t.Fatal(err)
 		}
 		all = append(all, l)
@@ -55,7 +56,8 @@ func byHand(t *testing.T, arrays map[string]npy.Array) []byte {
 	arrays["eye"] = npy.Array{Shape: []int{4, 4, 1, 1}, Data: []float32{0: 1, 5: 1, 10: 1, 15: 1}}
 	around, two := [2][2]int{{1, 1}, {1, 1}}, [2]int{2, 2}
 	x := add(&onnx.Layer{Name: "input", Kind: onnx.InputQuantizer, Shape: []int{2, 8, 8}}, "", false)
-	x = add(&onnx.Layer{Name: "first", Kind: onnx.Conv2D, Pad: around, ReLU: true, MaxPool: &integer.Window{Size: two, Stride: two}}, "w1 b1", true, x)
+	halving := &integer.Window{Size: two, Stride: two}
+	x = add(&onnx.Layer{Name: "first", Kind: onnx.Conv2D, Pad: around, ReLU: true, MaxPool: halving}, "w1 b1", true, x)
 	y := add(&onnx.Layer{Name: "second", Kind: onnx.Depthwise2D, Pad: around, ReLU: true}, "w2 b2 top", false, x)
 	y = add(&onnx.Layer{Name: "third", Kind: onnx.Conv2D}, "w3 b3", true, y)
 	y = add(&onnx.Layer{Name: "sum", Kind: onnx.Add}, "", false, x, y)
@@ -92,11 +94,13 @@ func TestOperatorsMatchQuantizeML(t *testing.T) {
 		Nodes [][]string // the operator, and the type and shape of each constant input
 		Y     []float32
 	}
-	if err := json.Unmarshal(oracle.Python(t, oracle.TensorFlow, "testdata/brainchip.py", "check", dir), &files); err != nil {
+	checked := oracle.Python(t, oracle.TensorFlow, "testdata/brainchip.py", "check", dir)
+	if err := json.Unmarshal(checked, &files); err != nil {
 		t.Fatal(err)
 	}
 
-	if diff := cmp.Diff(files["small.signed"].Nodes, files["small.layers"].Nodes); diff != "" {
+	diff := cmp.Diff(files["small.signed"].Nodes, files["small.layers"].Nodes)
+	if diff != "" {
 		t.Errorf("by hand, -QuantizeML +ours:\n%s", diff)
 	}
 	for name, y := range want {
@@ -105,11 +109,12 @@ func TestOperatorsMatchQuantizeML(t *testing.T) {
 		for _, nodes := range [][][]string{theirs.Nodes, ours.Nodes} {
 			slices.SortFunc(nodes, slices.Compare)
 		}
-		if diff := cmp.Diff(theirs.Nodes, ours.Nodes, cmp.Comparer(func(a, b string) bool {
+		diff := cmp.Diff(theirs.Nodes, ours.Nodes, cmp.Comparer(func(a, b string) bool {
 			typeA, shapeA, _ := strings.Cut(a, "[")
 			typeB, shapeB, _ := strings.Cut(b, "[")
 			return typeA == typeB && (shapeA == shapeB || shapeA == "]" || shapeB == "]")
-		})); diff != "" {
+		}))
+		if diff != "" {
 			t.Errorf("%s, -QuantizeML +ours:\n%s", name, diff)
 		}
 		if !slices.Equal(ours.Y, y) {
@@ -124,7 +129,8 @@ func TestOperatorsMatchQuantizeML(t *testing.T) {
 	}
 	// The two calibrations differ a little, and so do the roundings that follow.
 	if !(miss("small.layers") < 1.5*miss("small.signed")) {
-		t.Errorf("by hand the outputs miss the float model's by %v, and QuantizeML's by %v", miss("small.layers"), miss("small.signed"))
+		t.Errorf("by hand the outputs miss the float model's by %v, and QuantizeML's by %v",
+			miss("small.layers"), miss("small.signed"))
 	}
 }
 
@@ -132,8 +138,9 @@ func TestLayerRefuses(t *testing.T) {
 	x, l := &onnx.Layer{Kind: onnx.InputQuantizer, Shape: []int{3}}, &onnx.Layer{Name: "fc", Kind: onnx.Dense1D}
 	kernel := tensor.New(tensor.WithShape(2, 4), tensor.Of(tensor.Float32))
 	for want, err := range map[string]error{
-		`got "gamma"`:                      l.SetWeight("gamma", kernel),
-		"want float32 values":              l.SetWeight("kernel", tensor.New(tensor.WithShape(2, 3), tensor.Of(tensor.Float64))),
+		`got "gamma"`: l.SetWeight("gamma", kernel),
+		"want float32 values": l.SetWeight("kernel",
+			tensor.New(tensor.WithShape(2, 3), tensor.Of(tensor.Float64))),
 		"do not fit an input of shape [3]": errors.Join(x.Build(true), l.SetWeight("kernel", kernel), l.Build(true, x)),
 		"want it built":                    l.Quantize([]float32{1}, false),
 	} {

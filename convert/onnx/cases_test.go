@@ -79,7 +79,8 @@ func TestExtremeMultipliersAndBiases(t *testing.T) {
 			in, out := codes(0.5, 3, 256, 1), codes(0.5, -7, 256, len(biases))
 			op := &integer.Dense{Weights: integer.Weights{
 				Codes: slices.Repeat([]int8{1}, len(biases)), Bits: 8, Bias: biases,
-				Channels: slices.Repeat([]quantizers.Channel{target.Channel(in.Format, out.Format, step, 127)}, len(biases)),
+				Channels: slices.Repeat([]quantizers.Channel{target.Channel(in.Format, out.Format, step, 127)},
+					len(biases)),
 			}}
 			cases = append(cases, everyCode(t, single(fmt.Sprint(target.Name(), step), op, out, in)))
 		}
@@ -125,7 +126,9 @@ func TestFloatEdges(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var cases []nettest.Case
 	for _, m := range models {
-		c := nettest.NewCase(t, m, 4, func(w io.Writer, m *integer.Model) error { return Write(w, m, Options{FloatIO: true}) })
+		c := nettest.NewCase(t, m, 4, func(w io.Writer, m *integer.Model) error {
+			return Write(w, m, Options{FloatIO: true})
+		})
 		for i, in := range m.Inputs {
 			reals := make([]float32, c.Inputs[i].Size())
 			for j := range reals { // on and beside the halves, and out of range
@@ -145,14 +148,18 @@ func TestNamesAndOddOutputs(t *testing.T) {
 	x, y, fixed, doubled := codes(0.25, -3, 2), codes(0.25, -3, 2), codes(0.25, -3, 2), codes(0.25, -3, 2)
 	x.Name, y.Name, fixed.Constant = "图 \"x\"", "flat/Reshape", []int32{-5, 90}
 	m := single("flat", &integer.Reshape{}, y, x)
-	m.Layers = append(m.Layers, &integer.Layer{Name: "flat", Op: &integer.Extremum{}, Inputs: []*integer.Tensor{fixed, fixed}, Output: doubled})
+	m.Layers = append(m.Layers, &integer.Layer{
+		Name: "flat", Op: &integer.Extremum{}, Inputs: []*integer.Tensor{fixed, fixed}, Output: doubled,
+	})
 	m.Outputs = append(m.Outputs, y, x, fixed, doubled)
 
 	seen := agree(t, nettest.NewCase(t, m, 3, writeCodes), nettest.NewCase(t, m, 1, writeCodes))[0]
-	if want := []string{x.Name, y.Name, y.Name + "_1", x.Name + "_1", "output", "output_1"}; !slices.Equal(seen.Edges, want) {
+	want := []string{x.Name, y.Name, y.Name + "_1", x.Name + "_1", "output", "output_1"}
+	if !slices.Equal(seen.Edges, want) {
 		t.Errorf("got edges %q, want %q", seen.Edges, want)
 	}
-	if p := seen.Properties; p[x.Name+".scale"] != "0.25" || p["output.zero_point"] != "-3" {
+	p := seen.Properties
+	if p[x.Name+".scale"] != "0.25" || p["output.zero_point"] != "-3" {
 		t.Errorf("got properties %v", p)
 	}
 }

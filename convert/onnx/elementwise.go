@@ -20,7 +20,8 @@ func (g *graph) extremum(op *integer.Extremum, l *integer.Layer) string {
 	if op.Minimum {
 		pick = "Min"
 	}
-	if out := l.Output; out.Type != integer.Int8 {
+	out := l.Output
+	if out.Type != integer.Int8 {
 		return g.limit(g.op(pick, a, b), out.Min, out.Max)
 	}
 	y := g.op(pick, g.cast(a, wire.Int32), g.cast(b, wire.Int32))
@@ -35,14 +36,16 @@ func (g *graph) add(op *integer.Add, l *integer.Layer) string {
 	}
 	if l.Output.Type == integer.Int8 && !op.Subtract && fitsFloatAdd(op, fa, fb, out) {
 		// ONNX Runtime fuses these four nodes into one kernel on bytes.
-		sum := g.op("Add", g.op("DequantizeLinear", g.quantized(a, fa)...), g.op("DequantizeLinear", g.quantized(b, fb)...))
+		sum := g.op("Add", g.op("DequantizeLinear", g.quantized(a, fa)...),
+			g.op("DequantizeLinear", g.quantized(b, fb)...))
 		return g.clamp(g.op("QuantizeLinear", g.quantized(sum, out)...), out)
 	}
 	join := "Add"
 	if op.Subtract {
 		join = "Sub"
 	}
-	sum := g.combine(join, g.rescale(g.centred(a, l.Inputs[0]), op.LeftShift, op.A), g.rescale(g.centred(b, l.Inputs[1]), op.LeftShift, op.B))
+	sum := g.combine(join, g.rescale(g.centred(a, l.Inputs[0]), op.LeftShift, op.A),
+		g.rescale(g.centred(b, l.Inputs[1]), op.LeftShift, op.B))
 	return g.codes(g.rescale(sum, 0, op.Out), l.Output)
 }
 
@@ -59,7 +62,8 @@ func fitsFloatAdd(op *integer.Add, a, b, out quantizers.Format) bool {
 		for y := min(b.Min, b.Zero); y <= max(b.Max, b.Zero); y++ {
 			want := out.Saturate(op.Apply(int64(x-a.Zero), int64(y-b.Zero)))
 			gives := func(sum float64) bool { return out.Saturate(int64(math.RoundToEven(sum))) == want }
-			if sum := float64(x-a.Zero)*ra + float64(y-b.Zero)*rb; gives(sum-noise) && gives(sum+noise) {
+			exact := float64(x-a.Zero)*ra + float64(y-b.Zero)*rb
+			if gives(exact-noise) && gives(exact+noise) {
 				continue
 			}
 			for _, sum := range append(floatSums(x, y, a, b, out), floatSums(y, x, b, a, out)...) {

@@ -35,7 +35,8 @@ type graph struct {
 func newGraph() *graph {
 	return &graph{
 		uses: map[string]int{}, constants: map[string]string{},
-		values: map[*integer.Tensor]string{}, planes: map[*integer.Tensor]string{}, sums: map[*integer.Tensor]*accumulators{},
+		values: map[*integer.Tensor]string{}, planes: map[*integer.Tensor]string{},
+		sums: map[*integer.Tensor]*accumulators{},
 	}
 }
 
@@ -133,7 +134,8 @@ func (g *graph) operand(t *integer.Tensor) string {
 
 // value returns the codes of t for the whole batch.
 func (g *graph) value(t *integer.Tensor) string {
-	if g.unplane(t); g.values[t] == "" {
+	g.unplane(t)
+	if g.values[t] == "" {
 		batch := g.op("Gather", g.op("Shape", g.first), g.list(0))
 		shape := g.node("Concat", []message{intAttribute("axis", 0)}, batch, g.list(t.Shape...))
 		g.values[t] = g.op("Expand", g.operand(t), shape)

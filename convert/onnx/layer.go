@@ -77,7 +77,8 @@ func (l *Layer) errorf(format string, args ...any) error {
 }
 
 func (l *Layer) weight(name string) []float32 {
-	if w := l.weights[name]; w != nil {
+	w := l.weights[name]
+	if w != nil {
 		return parallel.View[float32](w.Raw)
 	}
 	return nil
@@ -102,7 +103,8 @@ func (l *Layer) Build(downscale bool, inputs ...*Layer) error {
 	convolves := l.Kind == Conv2D || l.Kind == Depthwise2D
 	o := operator{
 		base: string(l.Kind), biased: l.weight("bias") != nil, scaled: downscale && l.Kind != InputQuantizer,
-		relu: l.ReLU, clipped: l.ReLU && l.weight("max_value") != nil, maxPool: l.MaxPool != nil, globalPool: l.GlobalAvgPool,
+		relu: l.ReLU, clipped: l.ReLU && l.weight("max_value") != nil, maxPool: l.MaxPool != nil,
+		globalPool: l.GlobalAvgPool,
 	}
 	var err error
 	switch {
@@ -130,24 +132,28 @@ func (l *Layer) infer(in []int) ([]int, error) {
 		return nil, errors.New("it has no kernel")
 	}
 	k := []int(l.weights["kernel"].Shape())
-	fits := len(k) == 4 && len(in) == 3 && (l.Kind == Conv2D && k[1] == in[0] || l.Kind == Depthwise2D && k[0] == in[0] && k[1] == 1)
+	fits := len(k) == 4 && len(in) == 3 && (l.Kind == Conv2D && k[1] == in[0] ||
+		l.Kind == Depthwise2D && k[0] == in[0] && k[1] == 1)
 	if l.Kind == Dense1D {
 		fits = len(k) == 2 && k[1] == shapes.Size(in)
 	}
-	if bias := l.weight("bias"); !fits || bias != nil && len(bias) != k[0] {
+	bias := l.weight("bias")
+	if !fits || bias != nil && len(bias) != k[0] {
 		return nil, fmt.Errorf("a kernel of shape %v and %d biases do not fit an input of shape %v", k, len(bias), in)
 	}
 	if l.Kind == Dense1D {
 		return k[:1:1], nil
 	}
 	l.Strides = cmp.Or(l.Strides, shapes.Point.Stride)
-	size, err := shapes.Window{Size: [2]int(k[2:]), Stride: l.Strides, Dilation: shapes.Point.Dilation, Pad: l.Pad}.Output(in[1], in[2])
+	window := shapes.Window{Size: [2]int(k[2:]), Stride: l.Strides, Dilation: shapes.Point.Dilation, Pad: l.Pad}
+	size, err := window.Output(in[1], in[2])
 	if err == nil && l.MaxPool != nil {
 		pool := *l.MaxPool
 		pool.Dilation = shapes.Point.Dilation
 		size, err = pool.Output(size[0], size[1])
 	}
-	if l.pixels = 1; l.GlobalAvgPool {
+	l.pixels = 1
+	if l.GlobalAvgPool {
 		l.pixels, size = size[0]*size[1], [2]int{1, 1}
 	}
 	return []int{k[0], size[0], size[1]}, err
@@ -172,7 +178,8 @@ func WriteLayers(w io.Writer, layers ...*Layer) error {
 		names[l] = l.node(g, inputs)
 	}
 	last, name := layers[len(layers)-1], g.unique("output")
-	g.fusedAs(name, operator{base: baseDequantizer}, slices.Repeat([]float32{1}, len(last.scale)), nil, names[last], last.steps(g))
+	g.fusedAs(name, operator{base: baseDequantizer}, slices.Repeat([]float32{1}, len(last.scale)), nil,
+		names[last], last.steps(g))
 	g.outputs = append(g.outputs, valueInfo(name, wire.Float, last.Shape))
 	_, err := w.Write(g.modelProto("model"))
 	return err
@@ -195,11 +202,14 @@ func (l *Layer) node(g *graph, inputs []string) string {
 		for i := range perm {
 			perm[i] = i
 		}
-		g.inputs, attributes = append(g.inputs, valueInfo(name, wire.Float, l.Shape)), append(attributes, intsAttribute("perm", perm...))
+		g.inputs = append(g.inputs, valueInfo(name, wire.Float, l.Shape))
+		attributes = append(attributes, intsAttribute("perm", perm...))
 		inputs = []string{name, l.steps(g), g.constant(wire.Int8, l.Shape[:1], make([]int8, n))}
 	case Add:
 		perChannel := append([]int{1, n}, slices.Repeat([]int{1}, len(l.Shape)-1)...)
-		if inputs = append(inputs, g.constant(wire.Int32, perChannel, l.shifts[0]), g.constant(wire.Int32, perChannel, l.shifts[1])); l.operator.scaled {
+		inputs = append(inputs, g.constant(wire.Int32, perChannel, l.shifts[0]),
+			g.constant(wire.Int32, perChannel, l.shifts[1]))
+		if l.operator.scaled {
 			inputs = append(inputs, g.constant(wire.Float, perChannel, l.integers.divisors))
 		}
 	default:
@@ -211,7 +221,8 @@ func (l *Layer) node(g *graph, inputs []string) string {
 	if l.Kind == Depthwise2D {
 		attributes = append(attributes, intAttribute("groups", n))
 	}
-	if p := l.MaxPool; p != nil {
+	p := l.MaxPool
+	if p != nil {
 		attributes = append(attributes, poolAttributes(p.Size, p.Stride, p.Pad)...)
 	}
 	scales := make([]float32, n)

@@ -35,7 +35,8 @@ func (l *Layer) Quantize(rangeMax []float32, powerOfTwo bool) error {
 		case Add:
 			sum = max(l.inputs[0].scale[c], l.inputs[1].scale[c])
 			for i, x := range l.inputs {
-				if fraction, _ := math.Frexp(x.scale[c]); fraction != 0.5 || sum/x.scale[c] > 1<<22 {
+				fraction, _ := math.Frexp(x.scale[c])
+				if fraction != 0.5 || sum/x.scale[c] > 1<<22 {
 					return l.errorf("want scales that are nearby powers of two, got %v from %q", x.scale[c], x.Name)
 				}
 				l.shifts[i] = append(l.shifts[i], int32(sum/x.scale[c]))
@@ -44,10 +45,12 @@ func (l *Layer) Quantize(rangeMax []float32, powerOfTwo bool) error {
 		default:
 			sum = l.quantizeFilter(c)
 			frac := fracBits(out/sum, 8)
-			l.integers.multipliers = append(l.integers.multipliers, uint8(min(math.RoundToEven(math.Ldexp(out/sum, frac)), math.MaxUint8)))
+			l.integers.multipliers = append(l.integers.multipliers,
+				uint8(min(math.RoundToEven(math.Ldexp(out/sum, frac)), math.MaxUint8)))
 			l.integers.divisors = append(l.integers.divisors, float32(math.Ldexp(1, frac)))
 		}
-		if scales[c] = sum; l.operator.scaled {
+		scales[c] = sum
+		if l.operator.scaled {
 			scales[c] = out
 		}
 	}

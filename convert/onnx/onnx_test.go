@@ -43,7 +43,9 @@ func agree(t *testing.T, cases ...nettest.Case) (seen []description) {
 func TestSequences(t *testing.T) {
 	var cases []nettest.Case
 	for seed := range *networks / 2 {
-		cases = append(cases, nettest.NewCase(t, nettest.Sequence(seed, []quantizers.Target{portable, fixedPoint}[seed/4%2], nettest.Options{}), 1+seed, writeCodes))
+		cases = append(cases, nettest.NewCase(t,
+			nettest.Sequence(seed, []quantizers.Target{portable, fixedPoint}[seed/4%2], nettest.Options{}),
+			1+seed, writeCodes))
 	}
 	agree(t, cases...)
 }

@@ -70,7 +70,8 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 	values := make([]string, len(p.Code))
 	for state := range p.Next {
 		start := op.Vector(l, p.Code[state].Scale)
-		if start.Constant = make([]int32, units); len(op.Initial(l)) > 0 {
+		start.Constant = make([]int32, units)
+		if len(op.Initial(l)) > 0 {
 			start = op.Initial(l)[state]
 		}
 		inputs, values[state] = append(inputs, g.value(start)), port(0, g.unique(g.scope+"/state"), units)
@@ -97,7 +98,8 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 			values[at] = flag
 		case cell.Project:
 			w := op.Part(i.Part)
-			sums := g.op("Add", g.op("MatMul", g.cast(values[i.A], wire.Int64), kernels[i.Part]), g.integers(wire.Int64, w.Bias...))
+			sums := g.op("Add", g.op("MatMul", g.cast(values[i.A], wire.Int64), kernels[i.Part]),
+				g.integers(wire.Int64, w.Bias...))
 			bound := math.Ldexp(1, w.AccumulatorBits(op.Format(cell.Hidden))-1)
 			values[at] = g.codes(g.rescale(number{sums, wire.Int64, bound, 0}, 0, rescales(&w)...), op.Vector(l, i.Scale))
 		default:
@@ -126,7 +128,9 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 }
 
 // instruction adds one that works element by element, and gives codes like those of y.
-func (g *graph) instruction(op *integer.Recurrent, p *cell.Equations, i cell.Instruction, values []string, y *integer.Tensor) string {
+func (g *graph) instruction(
+	op *integer.Recurrent, p *cell.Equations, i cell.Instruction, values []string, y *integer.Tensor,
+) string {
 	a, b := g.centred(values[i.A], y), g.centred(values[i.B], y)
 	switch i.Op {
 	case cell.Complement:

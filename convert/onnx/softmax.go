@@ -56,19 +56,26 @@ func (g *graph) power(x string, bits, limit int) string {
 func (g *graph) softmax16(op *integer.Softmax16, in, out *integer.Tensor) string {
 	c := func(v int64) string { return g.integers(wire.Int64, v) }
 	at := func(curve *integer.Curve, x number) string {
-		codes := g.op("Add", g.codes(x, &integer.Tensor{Type: integer.Int16, Format: quantizers.WideFormat(0)}), g.integers(wire.Int32, 1<<15))
+		codes := g.op("Add", g.codes(x, &integer.Tensor{Type: integer.Int16, Format: quantizers.WideFormat(0)}),
+			g.integers(wire.Int32, 1<<15))
 		knot := g.op("Div", codes, g.integers(wire.Int32, 128))
-		base, next := g.rows(convert[int32](curve[:512], 0), []int{512}, knot, out), g.rows(convert[int32](curve[1:], 0), []int{512}, knot, out)
+		base := g.rows(convert[int32](curve[:512], 0), []int{512}, knot, out)
+		next := g.rows(convert[int32](curve[1:], 0), []int{512}, knot, out)
 		rise := g.op("Mul", g.op("Sub", next, base), g.op("Mod", codes, g.integers(wire.Int32, 128)))
-		return g.cast(g.op("Add", base, g.settle(g.rescale(number{rise, wire.Int32, 1 << 23, 0}, 0, quantizers.Rescale{Multiplier: 1, Shift: 7}))), wire.Int64)
+		return g.cast(g.op("Add", base,
+			g.settle(g.rescale(number{rise, wire.Int32, 1 << 23, 0}, 0, quantizers.Rescale{Multiplier: 1, Shift: 7}))),
+			wire.Int64)
 	}
 	x := g.value(in)
-	gap := g.rescale(number{g.op("Sub", x, g.node("ReduceMax", []message{intsAttribute("axes", -1)}, x)), wire.Int32, 1 << 16, 0}, 0, op.Rescale)
+	gap := g.rescale(number{g.op("Sub", x,
+		g.node("ReduceMax", []message{intsAttribute("axes", -1)}, x)), wire.Int32, 1 << 16, 0}, 0, op.Rescale)
 	gap.plus, gap.bound = gap.plus+math.MaxInt16, gap.bound+math.MaxInt16
 	exp := at(&op.Exp, gap)
 	total := g.op("ReduceSum", exp, g.list(-1))
 	half := g.power(total, 1, in.Channels()<<14)
 	fraction := g.op("Div", g.op("Add", g.op("Div", g.op("Mul", total, c(1<<29)), half), c(1<<13)), c(1<<14))
 	scale := at(&op.Reciprocal, number{fraction, wire.Int64, 1 << 18, -3 << 15})
-	return g.codes(number{g.op("Div", g.op("Add", g.op("Mul", exp, scale), half), g.op("Add", half, half)), wire.Int64, 1 << 30, 0}, out)
+	return g.codes(number{
+		g.op("Div", g.op("Add", g.op("Mul", exp, scale), half), g.op("Add", half, half)), wire.Int64, 1 << 30, 0,
+	}, out)
 }

@@ -43,11 +43,14 @@ func (g *graph) dense(op *integer.Dense, in, out *integer.Tensor) string {
 	if in.Type == integer.Int8 && out.Type == integer.Int8 && fitsQLinear(op.Channels, in.Format, out.Format) {
 		// QLinearMatMul has no bias. The whole batch becomes one column of pixels.
 		column := g.reshape(g.value(in), 1, -1, 1, in.Channels())
-		y := g.qLinearConv(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: op.Weights}, column, in.Format, out.Format)
+		y := g.qLinearConv(&integer.Conv{Window: shapes.Point, Groups: 1, Weights: op.Weights}, column,
+			in.Format, out.Format)
 		return g.reshape(y, batchOf(-1, out.Shape)...)
 	}
 	matrix := g.constant(wire.Uint8, []int{in.Channels(), out.Channels()}, weightBytes(&op.Weights))
-	return g.weigh(&op.Weights, in, out, func(x, zero string) string { return g.op("MatMulInteger", x, matrix, zero, g.code(0)) })
+	return g.weigh(&op.Weights, in, out, func(x, zero string) string {
+		return g.op("MatMulInteger", x, matrix, zero, g.code(0))
+	})
 }
 
 // weightBytes returns the weights times their channels' factors, as uint8.
@@ -86,7 +89,7 @@ func (g *graph) qLinearConv(op *integer.Conv, x string, in, out quantizers.Forma
 	return g.clamp(g.slide("QLinearConv", op.Window, op.Groups, inputs...), out)
 }
 
-// weigh computes a layer by its product, which takes uint8 codes and their zero point.
+// weigh computes a weighted layer. Its product function takes uint8 codes and their zero point.
 func (g *graph) weigh(w *integer.Weights, in, out *integer.Tensor, product func(x, zero string) string) string {
 	f := in.Format
 	if in.Type != integer.Int32 {

@@ -133,9 +133,12 @@ func (g *graph) output(name string, t *integer.Tensor, o Options) {
 		x.plus += int64(t.Zero)
 		g.nodes = append(g.nodes, nodeProto("Cast", name, []string{g.settle(x)}, []message{intAttribute("to", int(typ))}))
 	case t.Type == integer.Int8 && t.Scales == nil:
-		typ, g.nodes = wire.Float, append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
+		typ = wire.Float
+		g.nodes = append(g.nodes, nodeProto("DequantizeLinear", name, g.quantized(g.value(t), t.Format), nil))
 	default:
-		product := nodeProto("Mul", name, []string{g.cast(g.settle(g.centred(g.value(t), t)), wire.Float), g.steps(t)}, nil)
+		product := nodeProto("Mul", name, []string{
+			g.cast(g.settle(g.centred(g.value(t), t)), wire.Float), g.steps(t),
+		}, nil)
 		typ, g.nodes = wire.Float, append(g.nodes, product)
 	}
 	g.outputs = append(g.outputs, valueInfo(name, typ, t.Shape))

@@ -57,8 +57,11 @@ func sameCodes(a, b quantizers.Rescale, out quantizers.Format) bool {
 	// Both are monotone, so it is enough to compare them on each side of a's steps.
 	const reach = math.MaxInt32
 	for code := out.Min; code <= out.Max; code++ {
-		step := int64(sort.Search(2*reach, func(i int) bool { return out.Saturate(a.Apply(int64(i)-reach)) > code })) - reach
-		if out.Saturate(a.Apply(step)) != out.Saturate(b.Apply(step)) || out.Saturate(a.Apply(step-1)) != out.Saturate(b.Apply(step-1)) {
+		step := int64(sort.Search(2*reach, func(i int) bool {
+			return out.Saturate(a.Apply(int64(i)-reach)) > code
+		})) - reach
+		if out.Saturate(a.Apply(step)) != out.Saturate(b.Apply(step)) ||
+			out.Saturate(a.Apply(step-1)) != out.Saturate(b.Apply(step-1)) {
 			return false
 		}
 	}

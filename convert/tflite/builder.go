@@ -45,7 +45,9 @@ func (b *builder) vector(values ...int32) int32 {
 // tensor returns the index of t, adding it when it is first seen.
 func (b *builder) tensor(t *integer.Tensor) int32 {
 	if _, ok := b.index[t]; !ok {
-		described := schema.Tensor{Name: t.Name, Shape: fileShape(t.Shape), Type: fileTypes[t.Type], Quantization: affine(t.Format)}
+		described := schema.Tensor{
+			Name: t.Name, Shape: fileShape(t.Shape), Type: fileTypes[t.Type], Quantization: affine(t.Format),
+		}
 		if t.Type == integer.Int32 {
 			described.Quantization = schema.Quantization{}
 		}
@@ -71,7 +73,8 @@ func (b *builder) codes(t schema.Tensor, codes []int32) int32 {
 
 // scalar adds one code of t's kind.
 func (b *builder) scalar(t *integer.Tensor, code int32) int32 {
-	return b.codes(schema.Tensor{Shape: []int32{1}, Type: fileTypes[t.Type], Quantization: affine(t.Format)}, []int32{code})
+	return b.codes(schema.Tensor{Shape: []int32{1}, Type: fileTypes[t.Type], Quantization: affine(t.Format)},
+		[]int32{code})
 }
 
 // emit adds an operator. A file declares one version of each, the highest.
@@ -82,7 +85,9 @@ func (b *builder) emit(op schema.Builtin, version int32, o schema.Options, outpu
 		b.model.Codes = append(b.model.Codes, schema.OperatorCode{Builtin: op, ShortBuiltin: int8(min(op, math.MaxInt8))})
 	}
 	b.model.Codes[i].Version = max(b.model.Codes[i].Version, version)
-	b.graph.Operators = append(b.graph.Operators, schema.Operator{Code: int32(i), Inputs: inputs, Outputs: []int32{output}, Options: o})
+	b.graph.Operators = append(b.graph.Operators, schema.Operator{
+		Code: int32(i), Inputs: inputs, Outputs: []int32{output}, Options: o,
+	})
 }
 
 // version picks an operator's version by the type of t.
@@ -99,7 +104,8 @@ func (b *builder) fused(y *integer.Tensor, compute func(y *integer.Tensor, a sch
 	best, fewest := schema.FusedNone, math.MaxInt
 	for _, a := range []schema.Activation{schema.FusedNone, schema.FusedRelu, schema.FusedRelu6, schema.FusedRelu1} {
 		f := activated(y, a)
-		if clamps := count(f.Min < y.Min) + count(f.Max > y.Max); f.Min <= y.Min && f.Max >= y.Max && clamps < fewest {
+		clamps := count(f.Min < y.Min) + count(f.Max > y.Max)
+		if f.Min <= y.Min && f.Max >= y.Max && clamps < fewest {
 			best, fewest = a, clamps
 		}
 	}

@@ -46,10 +46,17 @@ func denseFile(r *rand.Rand, typ schema.Type, activation schema.Activation, bias
 		operands[2] = 3
 	}
 	return schema.Encode(&schema.Model{
-		Version: 3, Codes: []schema.OperatorCode{{Builtin: schema.FullyConnected, ShortBuiltin: int8(schema.FullyConnected), Version: 1}},
-		Buffers: []schema.Buffer{{}, {Data: must(binary.Append(nil, binary.LittleEndian, weights))}, {Data: must(binary.Append(nil, binary.LittleEndian, bias))}},
+		Version: 3,
+		Codes: []schema.OperatorCode{
+			{Builtin: schema.FullyConnected, ShortBuiltin: int8(schema.FullyConnected), Version: 1},
+		},
+		Buffers: []schema.Buffer{
+			{}, {Data: must(binary.Append(nil, binary.LittleEndian, weights))},
+			{Data: must(binary.Append(nil, binary.LittleEndian, bias))},
+		},
 		Graphs: []schema.Graph{{Tensors: tensors, Inputs: []int32{1}, Outputs: []int32{0}, Operators: []schema.Operator{
-			{Inputs: operands, Outputs: []int32{0}, Options: schema.Options{Kind: schema.DenseOptions, KeepDims: true, Activation: activation}},
+			{Inputs: operands, Outputs: []int32{0},
+				Options: schema.Options{Kind: schema.DenseOptions, KeepDims: true, Activation: activation}},
 		}}},
 	})
 }
@@ -72,18 +79,27 @@ func TestFullyConnectedEqualsMicro(t *testing.T) {
 					} else {
 						m := must(floatmodel.Read(job.File))
 						shape := tensor.Shape(append([]int{samples}, m.InputShapes()[0]...))
-						job.Inputs = []tensor.Tensor{tensor.New(tensor.WithShape(shape...), tensor.WithBacking(drawn[float32](r, shape.TotalSize(), 32, 1.0/16)))}
+						job.Inputs = []tensor.Tensor{
+							tensor.New(tensor.WithShape(shape...),
+								tensor.WithBacking(drawn[float32](r, shape.TotalSize(), 32, 1.0/16))),
+						}
 						ours = append(ours, must(m.Predict(job.Inputs...))[0])
 					}
-					jobs, names = append(jobs, job), append(names, fmt.Sprintf("%v, activation %d, bias %v, %d rows", typ, activation, biased, rows))
+					jobs = append(jobs, job)
+					names = append(names, fmt.Sprintf("%v, activation %d, bias %v, %d rows",
+						typ, activation, biased, rows))
 				}
 			}
 		}
 	}
 	for i, results := range lite.Run(t, jobs...) {
-		if micro := results[lite.Micro]; micro.Err != nil {
+		micro := results[lite.Micro]
+		if micro.Err != nil {
 			t.Errorf("%s: %v", names[i], micro.Err)
-		} else if got, want := ours[i].Data(), micro.Outputs[0].Data(); !reflect.DeepEqual(got, want) {
+			continue
+		}
+		got, want := ours[i].Data(), micro.Outputs[0].Data()
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, want %v", names[i], got, want)
 		}
 	}

@@ -62,7 +62,8 @@ func Exactness(m *integer.Model) (runtimes, exceptions []string, err error) {
 		case lost == 0:
 		case r.form == softmaxForm:
 			layers := strings.Trim(fmt.Sprintf("%q", Inexact(m)), "[]")
-			exceptions = append(exceptions, "LiteRT's default kernels can differ by one code in a softmax, here in "+layers)
+			exceptions = append(exceptions,
+				"LiteRT's default kernels can differ by one code in a softmax, here in "+layers)
 		default:
 			exceptions = append(exceptions, fmt.Sprintf("not on %s, for %s", strings.Join(lost.names(), " or "), r.form))
 		}

@@ -25,7 +25,8 @@ func RuleRows() (rows []string) {
 				fails = append(fails, name)
 			}
 		}
-		rows = append(rows, fmt.Sprintf("| %s | %s | %s |", strings.ToUpper(r.form[:1])+r.form[1:], strings.Join(fails, " "), r.source))
+		rows = append(rows, fmt.Sprintf("| %s | %s | %s |",
+			strings.ToUpper(r.form[:1])+r.form[1:], strings.Join(fails, " "), r.source))
 	}
 	return rows
 }

@@ -59,7 +59,8 @@ func hardSwish(y, x *integer.Tensor) (*integer.Table, error) {
 	return tabulate("hard_swish", y, x, func(v int64) int64 {
 		v <<= 7
 		var gate int64
-		if left := 15 - toGate.Shift; left > 0 {
+		left := 15 - toGate.Shift
+		if left > 0 {
 			gate = saturate16(times(saturate16(v<<(left-1)), toGate.Multiplier) << 1)
 		} else {
 			gate = away(times(v, toGate.Multiplier), -left)

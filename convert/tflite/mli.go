@@ -23,7 +23,8 @@ func ReviewMLI(m *integer.Model) (sentences []string) {
 		}
 		names[reason] = append(names[reason], strconv.Quote(l.Name))
 	}
-	if taken := names[""]; taken != nil {
+	taken := names[""]
+	if taken != nil {
 		sentences = append(sentences, "ARC MLI kernels take "+strings.Join(taken, ", "))
 	}
 	for _, reason := range reasons {

@@ -17,7 +17,9 @@ func TestMLIFallback(t *testing.T) {
 	full, clamped, wide := codes(integer.Int8, -128), codes(integer.Int8, 0), codes(integer.Int16, -128)
 	two, vector := &integer.Tensor{Shape: []int{3, 3, 2}}, &integer.Tensor{Shape: []int{4}}
 	weights := func(bits int, last float32) integer.Weights {
-		return integer.Weights{Bits: bits, Channels: []quantizers.Channel{{Scale: 1}, {Scale: 1}, {Scale: 1}, {Scale: last}}}
+		return integer.Weights{
+			Bits: bits, Channels: []quantizers.Channel{{Scale: 1}, {Scale: 1}, {Scale: 1}, {Scale: last}},
+		}
 	}
 	conv := func(groups, dilation int, w integer.Weights) *integer.Conv {
 		c := &integer.Conv{Window: shapes.Point, Groups: groups, Weights: w}
@@ -49,7 +51,9 @@ func TestMLIFallback(t *testing.T) {
 		{"micro", &integer.AveragePool{}, full, clamped, "fused activation"},
 		{"micro", &integer.Softmax{}, full, full, "no kernel for Softmax"},
 	} {
-		got := tflite.MLIFallback(&integer.Model{Target: test.target}, &integer.Layer{Op: test.op, Inputs: []*integer.Tensor{test.x}, Output: test.y})
+		got := tflite.MLIFallback(&integer.Model{Target: test.target}, &integer.Layer{
+			Op: test.op, Inputs: []*integer.Tensor{test.x}, Output: test.y,
+		})
 		if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
 			t.Errorf("case %d: got reason %q, want %q", i, got, test.want)
 		}

@@ -31,7 +31,8 @@ func TestEthosNetworks(t *testing.T) {
 	var files [][]byte
 	for _, m := range models {
 		files = append(files, written(t, m, tflite.Options{}))
-		if broken := must(tflite.BrokenRules(files[len(files)-1], true)); broken != nil {
+		broken := must(tflite.BrokenRules(files[len(files)-1], true))
+		if broken != nil {
 			t.Errorf("%s has %q", m.Name, broken)
 		}
 	}
@@ -55,7 +56,8 @@ func TestActivationsAsRamps(t *testing.T) {
 		m := table(quantizers.Format{Scale: 0.026, Zero: -100, Min: -128, Max: 127}, f)
 		m.Name, m.Target, models = name, "ethos-u", append(models, m)
 		file := written(t, m, tflite.Options{})
-		if got := operatorsOf(file); strings.Count(got, "CONV_2D") != 2 {
+		got := operatorsOf(file)
+		if strings.Count(got, "CONV_2D") != 2 {
 			t.Errorf("%s: got %s, want two convolutions", name, got)
 		}
 		t.Logf("%s: %d bytes", name, len(file))

@@ -54,14 +54,16 @@ func Read(data []byte) (*integer.Model, error) {
 		if r.err != nil {
 			return nil, r.err
 		}
-		if r.node(n); r.err != nil {
+		r.node(n)
+		if r.err != nil {
 			return nil, fmt.Errorf("%s %q: %w", n.Kind(), n.Outputs[0].Name, r.err)
 		}
 	}
 	for _, v := range g.Outputs {
 		r.output(v)
 	}
-	if r.dropUnused(); r.ok(r.err) && r.ok(r.Model.Validate()) {
+	r.dropUnused()
+	if r.ok(r.err) && r.ok(r.Model.Validate()) {
 		return r.Model, nil
 	}
 	return nil, r.err
@@ -78,31 +80,61 @@ var operators map[schema.Builtin]operator
 
 func init() {
 	operators = map[schema.Builtin]operator{
-		schema.Conv2D: {2, (*reader).conv}, schema.DepthwiseConv2D: {2, (*reader).conv},
-		schema.TransposeConv: {2, (*reader).transposeConv}, schema.FullyConnected: {2, (*reader).dense},
-		schema.SequenceLSTM: {1, (*reader).lstm}, schema.BatchMatMul: {2, (*reader).matMul},
+		schema.Conv2D:          {2, (*reader).conv},
+		schema.DepthwiseConv2D: {2, (*reader).conv},
+		schema.TransposeConv:   {2, (*reader).transposeConv},
+		schema.FullyConnected:  {2, (*reader).dense},
+		schema.SequenceLSTM:    {1, (*reader).lstm},
+		schema.BatchMatMul:     {2, (*reader).matMul},
 
-		schema.MaxPool2D: {1, (*reader).pool}, schema.AveragePool2D: {1, (*reader).pool},
-		schema.Mean: {2, (*reader).reduce}, schema.Sum: {2, (*reader).reduce}, schema.ReduceMax: {2, (*reader).reduce},
+		schema.MaxPool2D:      {1, (*reader).pool},
+		schema.AveragePool2D:  {1, (*reader).pool},
+		schema.Mean:           {2, (*reader).reduce},
+		schema.Sum:            {2, (*reader).reduce},
+		schema.ReduceMax:      {2, (*reader).reduce},
 		schema.ResizeBilinear: {1, (*reader).bilinear},
 
-		schema.Add: {2, (*reader).binary}, schema.Sub: {2, (*reader).binary}, schema.Mul: {2, (*reader).binary},
-		schema.Maximum: {2, (*reader).binary}, schema.Minimum: {2, (*reader).binary},
-		schema.Prelu: {2, (*reader).prelu}, schema.Softmax: {1, (*reader).softmax},
+		schema.Add:     {2, (*reader).binary},
+		schema.Sub:     {2, (*reader).binary},
+		schema.Mul:     {2, (*reader).binary},
+		schema.Maximum: {2, (*reader).binary},
+		schema.Minimum: {2, (*reader).binary},
+		schema.Prelu:   {2, (*reader).prelu},
+		schema.Softmax: {1, (*reader).softmax},
 
-		schema.Logistic: {1, (*reader).function}, schema.Tanh: {1, (*reader).function}, schema.HardSwish: {1, (*reader).function},
-		schema.Relu: {1, (*reader).function}, schema.Relu6: {1, (*reader).function}, schema.LeakyRelu: {1, (*reader).function},
-		schema.Elu: {1, (*reader).function}, schema.Quantize: {1, (*reader).quantize}, schema.Dequantize: {1, (*reader).dequantize},
-		schema.Cast: {1, (*reader).cast}, schema.Div: {2, nil}, // of int32, and so deferred
+		schema.Logistic:   {1, (*reader).function},
+		schema.Tanh:       {1, (*reader).function},
+		schema.HardSwish:  {1, (*reader).function},
+		schema.Relu:       {1, (*reader).function},
+		schema.Relu6:      {1, (*reader).function},
+		schema.LeakyRelu:  {1, (*reader).function},
+		schema.Elu:        {1, (*reader).function},
+		schema.Quantize:   {1, (*reader).quantize},
+		schema.Dequantize: {1, (*reader).dequantize},
+		schema.Cast:       {1, (*reader).cast},
+		schema.Div:        {2, nil}, // of int32, and so deferred
 
-		schema.Reshape: {1, (*reader).reshape}, schema.Squeeze: {1, (*reader).reshape}, schema.ExpandDims: {1, (*reader).reshape},
-		schema.Pad: {2, (*reader).pad}, schema.PadV2: {3, (*reader).pad}, schema.Fill: {1, (*reader).fill},
-		schema.Transpose: {2, (*reader).transpose}, schema.Gather: {2, (*reader).gather},
-		schema.Concatenation: {1, (*reader).join}, schema.Pack: {1, (*reader).join},
-		schema.Split: {2, (*reader).split}, schema.SplitV: {2, (*reader).split}, schema.Unpack: {1, (*reader).split},
-		schema.SpaceToDepth: {1, (*reader).blocks}, schema.DepthToSpace: {1, (*reader).blocks},
-		schema.Slice: {2, (*reader).pick}, schema.StridedSlice: {4, (*reader).pick}, schema.ReverseV2: {2, (*reader).pick},
-		schema.Tile: {1, (*reader).pick}, schema.MirrorPad: {2, (*reader).pick}, schema.ResizeNearestNeighbor: {1, (*reader).pick},
+		schema.Reshape:               {1, (*reader).reshape},
+		schema.Squeeze:               {1, (*reader).reshape},
+		schema.ExpandDims:            {1, (*reader).reshape},
+		schema.Pad:                   {2, (*reader).pad},
+		schema.PadV2:                 {3, (*reader).pad},
+		schema.Fill:                  {1, (*reader).fill},
+		schema.Transpose:             {2, (*reader).transpose},
+		schema.Gather:                {2, (*reader).gather},
+		schema.Concatenation:         {1, (*reader).join},
+		schema.Pack:                  {1, (*reader).join},
+		schema.Split:                 {2, (*reader).split},
+		schema.SplitV:                {2, (*reader).split},
+		schema.Unpack:                {1, (*reader).split},
+		schema.SpaceToDepth:          {1, (*reader).blocks},
+		schema.DepthToSpace:          {1, (*reader).blocks},
+		schema.Slice:                 {2, (*reader).pick},
+		schema.StridedSlice:          {4, (*reader).pick},
+		schema.ReverseV2:             {2, (*reader).pick},
+		schema.Tile:                  {1, (*reader).pick},
+		schema.MirrorPad:             {2, (*reader).pick},
+		schema.ResizeNearestNeighbor: {1, (*reader).pick},
 	}
 }
 
@@ -152,7 +184,8 @@ func (r *reader) node(n *dataflow.Node) {
 		r.fail("want %d operands", op.inputs)
 		return
 	}
-	if r.name = n.Outputs[0].Name; r.ok(n.Unread()) && !r.deferred(n) {
+	r.name = n.Outputs[0].Name
+	if r.ok(n.Unread()) && !r.deferred(n) {
 		op.read(r, n)
 	}
 }
@@ -161,7 +194,8 @@ func (r *reader) node(n *dataflow.Node) {
 func (r *reader) input(v *dataflow.Value, g *dataflow.Graph) {
 	codes := v
 	if r.spend(len(g.Nodes)) && v.Type == schema.Float32 {
-		if i := slices.IndexFunc(g.Nodes, func(n *dataflow.Node) bool { return n.Op == schema.Quantize && n.Input(0) == v }); i >= 0 {
+		i := slices.IndexFunc(g.Nodes, func(n *dataflow.Node) bool { return n.Op == schema.Quantize && n.Input(0) == v })
+		if i >= 0 {
 			codes = g.Nodes[i].Outputs[0]
 		}
 	}

@@ -18,7 +18,9 @@ func (r *reader) bilinear(n *dataflow.Node) {
 		r.fail("want one int8 image, got %v of shape %v", narrow.Type, narrow.Shape)
 		return
 	}
-	wide := &integer.Tensor{Type: integer.Int16, Format: quantizers.Format{Scale: y.Scale, Min: math.MinInt16, Max: math.MaxInt16}}
+	wide := &integer.Tensor{
+		Type: integer.Int16, Format: quantizers.Format{Scale: y.Scale, Min: math.MinInt16, Max: math.MaxInt16},
+	}
 	x := r.mapped(wide.Like(nil), narrow, func(v int64) int64 { return v + int64(narrow.Zero) })
 	fractional := 0
 	for axis := range 2 {

@@ -43,14 +43,18 @@ func (r *reader) binary(n *dataflow.Node) {
 // prelu adds the positive part to the sloped negative one; one is always zero.
 func (r *reader) prelu(n *dataflow.Node) {
 	y := r.result(n)
-	x, slopes := r.broadcastable(r.operand(n.Inputs[0]), n.Inputs[0], y), r.broadcastable(r.operand(n.Inputs[1]), n.Inputs[1], y)
+	x := r.broadcastable(r.operand(n.Inputs[0]), n.Inputs[0], y)
+	slopes := r.broadcastable(r.operand(n.Inputs[1]), n.Inputs[1], y)
 	if slopes.Constant != nil {
-		slopes = &integer.Tensor{Name: slopes.Name, Shape: slopes.Shape, Type: x.Type, Format: slopes.Format, Constant: slopes.Constant}
+		slopes = &integer.Tensor{
+			Name: slopes.Name, Shape: slopes.Shape, Type: x.Type, Format: slopes.Format, Constant: slopes.Constant,
+		}
 	}
 	up := rescale(float64(x.Scale) / float64(y.Scale))
 	positive := r.mapped(y.Like(nil), x, func(v int64) int64 { return up.Apply(max(v, 0)) })
 	negative := r.mapped(x.Like(nil), x, func(v int64) int64 { return min(v, 0) })
-	sloped := r.layer(&integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}, y.Like(y.Shape), negative, slopes)
+	sloped := r.layer(&integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}, y.Like(y.Shape),
+		negative, slopes)
 	r.define(n.Outputs[0], r.layer(&integer.Add{Sum: plainSum}, y, positive, sloped))
 }
 
@@ -67,7 +71,7 @@ func (r *reader) softmax(n *dataflow.Node) {
 	}
 }
 
-// A tabulation is all that its table follows from.
+// A tabulation has everything that determines a table, as a key by which equal ones are shared.
 type tabulation struct {
 	op    schema.Builtin
 	alpha float32

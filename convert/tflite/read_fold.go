@@ -14,7 +14,8 @@ import (
 
 // madeBy returns the op that computes t and its first input, if the op is a T.
 func madeBy[T integer.Op](r *reader, t *integer.Tensor) (op T, x *integer.Tensor) {
-	if l := r.made[t]; l != nil {
+	l := r.made[t]
+	if l != nil {
 		if op, ok := l.Op.(T); ok {
 			return op, l.Inputs[0]
 		}
@@ -28,23 +29,30 @@ func (r *reader) convolution(c *integer.Conv, y, x *integer.Tensor) *integer.Ten
 	if len(x.Shape) != 3 || len(y.Shape) != 3 {
 		return r.layer(c, y, x)
 	}
-	for take, whole := madeBy[*integer.Take](r, x); whole != nil && take.Axis < 2; take, whole = madeBy[*integer.Take](r, x) {
+	for {
+		take, whole := madeBy[*integer.Take](r, x)
+		if whole == nil || take.Axis >= 2 {
+			break
+		}
 		w := c.Window
 		if y.Shape[take.Axis] == 1 {
 			w.Stride[take.Axis] = whole.Shape[take.Axis]
 		}
-		if w.Pad != [2][2]int{} || !slices.Equal(take.Indices, dataflow.Ramp(0, len(take.Indices))) || !gives(w, y, whole) {
+		if w.Pad != [2][2]int{} || !slices.Equal(take.Indices, dataflow.Ramp(0, len(take.Indices))) ||
+			!gives(w, y, whole) {
 			break
 		}
 		c.Window, x = w, whole
 	}
-	if a, inner := r.margins(x); inner != nil && c.Pad == [2][2]int{} && max(a[0][0], a[0][1]) < c.Span(0) && max(a[1][0], a[1][1]) < c.Span(1) {
+	a, inner := r.margins(x)
+	if inner != nil && c.Pad == [2][2]int{} && max(a[0][0], a[0][1]) < c.Span(0) && max(a[1][0], a[1][1]) < c.Span(1) {
 		c.Pad, x = a, r.view(inner, x.Shape[0]-a[0][0]-a[0][1], x.Shape[1]-a[1][0]-a[1][1], x.Channels())
 	}
 	if c.Window != point || c.Groups != 1 || !gives(point, y, x) {
 		return r.layer(c, y, x)
 	}
-	if table := r.polyline(c, y, x); table != nil {
+	table := r.polyline(c, y, x)
+	if table != nil {
 		return table
 	}
 	switch flat := r.unshaped(x); {
@@ -67,7 +75,8 @@ func (r *reader) margins(x *integer.Tensor) (amounts [2][2]int, inner *integer.T
 	case inner == nil:
 	case padded == x && pad.Amounts[2] == [2]int{}:
 		return [2][2]int(pad.Amounts), inner
-	case slices.Equal(padded.Shape, []int{x.Shape[0], x.Shape[1] * n}) && pad.Amounts[1][0]%n == 0 && pad.Amounts[1][1]%n == 0:
+	case slices.Equal(padded.Shape, []int{x.Shape[0], x.Shape[1] * n}) && pad.Amounts[1][0]%n == 0 &&
+		pad.Amounts[1][1]%n == 0:
 		return [2][2]int{pad.Amounts[0], {pad.Amounts[1][0] / n, pad.Amounts[1][1] / n}}, inner
 	}
 	return amounts, nil
@@ -88,14 +97,16 @@ func gives(w integer.Window, y, x *integer.Tensor) bool {
 // polyline undoes [builder.ramps], of which second is the last part, or returns nil.
 func (r *reader) polyline(second *integer.Conv, y, risen *integer.Tensor) *integer.Tensor {
 	l := r.made[r.unshaped(risen)]
-	if l == nil || y.Channels() != 1 || len(second.Codes) != risen.Channels() || risen.Channels() > maxRamps || y.Type != integer.Int8 {
+	if l == nil || y.Channels() != 1 || len(second.Codes) != risen.Channels() || risen.Channels() > maxRamps ||
+		y.Type != integer.Int8 {
 		return nil
 	}
 	first, x := l.Weights(), l.Inputs[0]
 	if c, ok := l.Op.(*integer.Conv); ok && c.Window != point {
 		return nil
 	}
-	if first == nil || x.Channels() != 1 || x.Size() != y.Size() || len(first.Codes) != risen.Channels() || len(first.Channels) != len(first.Codes) ||
+	if first == nil || x.Channels() != 1 || x.Size() != y.Size() || len(first.Codes) != risen.Channels() ||
+		len(first.Channels) != len(first.Codes) ||
 		x.Type != integer.Int8 || risen.Type != integer.Int8 || !r.spend(256*len(first.Codes)) {
 		return nil
 	}
@@ -118,7 +129,8 @@ func (r *reader) grouped(parts []*integer.Tensor) *integer.Tensor {
 	var channels []int
 	for _, part := range parts {
 		c, x := madeBy[*integer.Conv](r, part)
-		if d, pixel := madeBy[*integer.Dense](r, part); pixel != nil {
+		d, pixel := madeBy[*integer.Dense](r, part)
+		if pixel != nil {
 			c, x = &integer.Conv{Window: point, Groups: 1, Weights: d.Weights}, pixel
 		}
 		take, whole := madeBy[*integer.Take](r, x)
@@ -130,12 +142,17 @@ func (r *reader) grouped(parts []*integer.Tensor) *integer.Tensor {
 		}
 		convs, channels = append(convs, c), append(channels, take.Indices...)
 		first := convs[0]
-		if whole != source || c.Window != all.Window || c.Bits != all.Bits || part.Format != parts[0].Format || len(c.Channels) != part.Channels() ||
-			len(c.Codes)*first.Groups != len(first.Codes)*c.Groups || len(c.Channels)*first.Groups != len(first.Channels)*c.Groups ||
-			len(c.Codes)/len(c.Channels)*c.Groups != c.Taps()*len(take.Indices) || !r.spend(len(c.Codes)+48*len(c.Channels)) {
+		if whole != source || c.Window != all.Window || c.Bits != all.Bits || part.Format != parts[0].Format ||
+			len(c.Channels) != part.Channels() ||
+			len(c.Codes)*first.Groups != len(first.Codes)*c.Groups ||
+			len(c.Channels)*first.Groups != len(first.Channels)*c.Groups ||
+			len(c.Codes)/len(c.Channels)*c.Groups != c.Taps()*len(take.Indices) ||
+			!r.spend(len(c.Codes)+48*len(c.Channels)) {
 			return nil
 		}
-		all.Groups, all.Bias, all.Channels = all.Groups+c.Groups, append(all.Bias, c.Bias...), append(all.Channels, c.Channels...)
+		all.Groups += c.Groups
+		all.Bias = append(all.Bias, c.Bias...)
+		all.Channels = append(all.Channels, c.Channels...)
 	}
 	for row := range len(convs[0].Codes) / len(convs[0].Channels) {
 		for _, c := range convs {
@@ -157,7 +174,8 @@ func (r *reader) strided(x *integer.Tensor, axis int, indices []int) *integer.Te
 		}
 	}
 	longer, y := *c, x.Like(with(x.Shape, axis, len(indices)))
-	if longer.Stride[axis] *= indices[1]; !gives(longer.Window, y, image) {
+	longer.Stride[axis] *= indices[1]
+	if !gives(longer.Window, y, image) {
 		return nil
 	}
 	return r.layer(&longer, y, image)
@@ -167,7 +185,8 @@ func (r *reader) strided(x *integer.Tensor, axis int, indices []int) *integer.Te
 func (r *reader) subtraction(sum *integer.Add, y, p, q *integer.Tensor) (*integer.Add, *integer.Tensor) {
 	image := r.unshaped(q)
 	var x *integer.Tensor
-	if l := r.made[image]; l != nil && l.Weights() != nil {
+	l := r.made[image]
+	if l != nil && l.Weights() != nil {
 		x = l.Inputs[0]
 	}
 	if x == nil || sum.Subtract || y.Type != integer.Int8 || x.Type != y.Type || !slices.Equal(x.Shape, image.Shape) ||
@@ -184,7 +203,8 @@ func (r *reader) subtraction(sum *integer.Add, y, p, q *integer.Tensor) (*intege
 
 // softmaxLast undoes the reshape after a softmax, so that a model is seen to end with one.
 func (r *reader) softmaxLast(t *integer.Tensor) *integer.Tensor {
-	if l := r.made[r.unshaped(t)]; l != nil && l.Output != t && l.Output.Channels() == t.Channels() {
+	l := r.made[r.unshaped(t)]
+	if l != nil && l.Output != t && l.Output.Channels() == t.Channels() {
 		switch l.Op.(type) {
 		case *integer.Softmax, *integer.Softmax16:
 			r.name = t.Name

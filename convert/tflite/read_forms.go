@@ -8,8 +8,8 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 )
 
-// forms finds the nodes that [Write] puts in place of one which some kernels get
-// wrong, and puts that one back.
+// forms undoes the workarounds of [Write]. It finds the nodes that stand for an operator which some
+// kernels get wrong, and restores that operator.
 type forms struct {
 	*reader
 	graph  *dataflow.Graph
@@ -30,7 +30,9 @@ func newForms(g *dataflow.Graph, r *reader) *forms {
 func (f *forms) undoSoftmaxes() {
 	logits, _ := f.softmaxes()
 	for n, x := range logits {
-		*n = dataflow.Node{Op: schema.Softmax, Options: schema.Options{Beta: 1}, Inputs: []*dataflow.Value{x}, Outputs: n.Outputs}
+		*n = dataflow.Node{
+			Op: schema.Softmax, Options: schema.Options{Beta: 1}, Inputs: []*dataflow.Value{x}, Outputs: n.Outputs,
+		}
 	}
 }
 
@@ -66,12 +68,14 @@ func (f *forms) undo() {
 // bare reports whether a node has its operands and one result, and says no more than a reader uses.
 func bare(n *dataflow.Node) bool {
 	op, known := operators[n.Op]
-	return known && len(n.Inputs) >= op.inputs && !slices.Contains(n.Inputs, nil) && n.Activation == schema.FusedNone && n.Unread() == nil
+	return known && len(n.Inputs) >= op.inputs && !slices.Contains(n.Inputs, nil) && n.Activation == schema.FusedNone &&
+		n.Unread() == nil
 }
 
 // maker returns the node that computes v, if it is of this kind.
 func (f *forms) maker(v *dataflow.Value, op schema.Builtin) *dataflow.Node {
-	if n := f.makers[v]; n != nil && n.Op == op && bare(n) {
+	n := f.makers[v]
+	if n != nil && n.Op == op && bare(n) {
 		return n
 	}
 	return nil
@@ -80,14 +84,18 @@ func (f *forms) maker(v *dataflow.Value, op schema.Builtin) *dataflow.Node {
 // insert adds a node that computes an int32 like y.
 func (f *forms) insert(y *dataflow.Value, op schema.Builtin, inputs ...*dataflow.Value) *dataflow.Value {
 	y = &dataflow.Value{Name: y.Name, Shape: y.Shape, Type: schema.Int32}
-	f.makers[y] = &dataflow.Node{Op: op, Options: schema.Options{Kind: plainOptions[op]}, Inputs: inputs, Outputs: []*dataflow.Value{y}}
+	f.makers[y] = &dataflow.Node{
+		Op: op, Options: schema.Options{Kind: plainOptions[op]}, Inputs: inputs, Outputs: []*dataflow.Value{y},
+	}
 	f.nodes = append(f.nodes, f.makers[y])
 	return y
 }
 
 // numberLike returns a constant that broadcasts to v.
 func numberLike(value int64, v *dataflow.Value) *dataflow.Value {
-	return &dataflow.Value{Shape: slices.Repeat([]int{1}, len(v.Shape)), Type: schema.Int32, Data: schema.Bytes([]int32{int32(value)})}
+	return &dataflow.Value{
+		Shape: slices.Repeat([]int{1}, len(v.Shape)), Type: schema.Int32, Data: schema.Bytes([]int32{int32(value)}),
+	}
 }
 
 // sameFormat reports whether the same codes of two values stand for the same numbers.
@@ -102,8 +110,10 @@ func quantizedAs(v *dataflow.Value, t schema.Type, scale float32, zero int64) bo
 
 // square undoes the copy in [builder.product].
 func (f *forms) square(n *dataflow.Node) {
-	if twin := f.maker(n.Input(1), schema.Maximum); n.Op == schema.Mul && twin != nil {
-		if x := twin.Inputs[0]; x == twin.Inputs[1] && sameFormat(x, n.Inputs[1]) && slices.Equal(x.Shape, n.Inputs[1].Shape) {
+	twin := f.maker(n.Input(1), schema.Maximum)
+	if n.Op == schema.Mul && twin != nil {
+		x := twin.Inputs[0]
+		if x == twin.Inputs[1] && sameFormat(x, n.Inputs[1]) && slices.Equal(x.Shape, n.Inputs[1].Shape) {
 			n.Inputs[1] = x
 		}
 	}
@@ -139,13 +149,15 @@ func (f *forms) halves(n *dataflow.Node) {
 		if widening == nil || !sameFormat(v, y) || !quantizedAs(widening.Inputs[0], schema.Int8, scale, zero) {
 			return nil
 		}
-		if n := f.maker(widening.Inputs[0], schema.Gather); n != nil && n.Axis == 0 && n.Inputs[0].Type == schema.Int8 && n.Inputs[0].Data != nil {
+		n := f.maker(widening.Inputs[0], schema.Gather)
+		if n != nil && n.Axis == 0 && n.Inputs[0].Type == schema.Int8 && n.Inputs[0].Data != nil {
 			return n
 		}
 		return nil
 	}
 	high, low := half(n.Inputs[0], 256*y.Scale[0], 0), half(n.Inputs[1], y.Scale[0], -128)
-	if high == nil || low == nil || high.Inputs[1] != low.Inputs[1] || !slices.Equal(high.Inputs[0].Shape, low.Inputs[0].Shape) {
+	if high == nil || low == nil || high.Inputs[1] != low.Inputs[1] ||
+		!slices.Equal(high.Inputs[0].Shape, low.Inputs[0].Shape) {
 		return
 	}
 	highs, lows := high.Inputs[0].Data, low.Inputs[0].Data
@@ -159,20 +171,27 @@ func (f *forms) halves(n *dataflow.Node) {
 			f.joined[key] = append(f.joined[key], lows[i]^0x80, highs[i])
 		}
 	}
-	table := &dataflow.Value{Shape: high.Inputs[0].Shape, Type: schema.Int16, Data: f.joined[key], Quantization: y.Quantization}
+	table := &dataflow.Value{
+		Shape: high.Inputs[0].Shape, Type: schema.Int16, Data: f.joined[key], Quantization: y.Quantization,
+	}
 	*n = dataflow.Node{Op: schema.Gather, Inputs: []*dataflow.Value{table, high.Inputs[1]}, Outputs: n.Outputs}
 }
 
 // positions turns the QUANTIZE of [builder.positions] into a CAST and an ADD.
 func (f *forms) positions(n *dataflow.Node) {
 	x, y := n.Inputs[0], n.Outputs[0]
-	if n.Op != schema.Quantize || y.Type != schema.Int32 || len(y.Scale) != 1 || len(y.Zero) != 1 || !quantizedAs(x, schema.Int16, y.Scale[0], 0) {
+	if n.Op != schema.Quantize || y.Type != schema.Int32 || len(y.Scale) != 1 || len(y.Zero) != 1 ||
+		!quantizedAs(x, schema.Int16, y.Scale[0], 0) {
 		return
 	}
-	if cast := f.maker(x, schema.Cast); cast != nil && cast.Inputs[0].Type == schema.Int8 {
+	cast := f.maker(x, schema.Cast)
+	if cast != nil && cast.Inputs[0].Type == schema.Int8 {
 		x = cast.Inputs[0]
 	}
-	*n = dataflow.Node{Op: schema.Add, Inputs: []*dataflow.Value{f.insert(y, schema.Cast, x), numberLike(y.Zero[0], y)}, Outputs: n.Outputs}
+	*n = dataflow.Node{
+		Op: schema.Add, Inputs: []*dataflow.Value{f.insert(y, schema.Cast, x), numberLike(y.Zero[0], y)},
+		Outputs: n.Outputs,
+	}
 	y.Quantization = schema.Quantization{}
 }
 

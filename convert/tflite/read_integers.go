@@ -16,7 +16,10 @@ import (
 
 // indices describes an int32 that is an input of the model, or only moves one.
 func indices(v *dataflow.Value) *integer.Tensor {
-	return &integer.Tensor{Shape: v.Sample(), Type: integer.Int32, Format: quantizers.Format{Scale: 1, Min: math.MinInt32, Max: math.MaxInt32}}
+	return &integer.Tensor{
+		Shape: v.Sample(), Type: integer.Int32,
+		Format: quantizers.Format{Scale: 1, Min: math.MinInt32, Max: math.MaxInt32},
+	}
 }
 
 // deferred notes a node whose result is int32, and reports whether that is all there is to do.
@@ -42,7 +45,8 @@ func (r *reader) isIndices(v *dataflow.Value) bool {
 
 // operands returns those of the node that computes v, if it is of this kind.
 func (r *reader) operands(v *dataflow.Value, op schema.Builtin) (first, second *dataflow.Value) {
-	if n := r.producers[v]; n != nil && n.Op == op && n.Activation == schema.FusedNone {
+	n := r.producers[v]
+	if n != nil && n.Op == op && n.Activation == schema.FusedNone {
 		return n.Input(0), n.Input(1)
 	}
 	return nil, nil
@@ -51,7 +55,8 @@ func (r *reader) operands(v *dataflow.Value, op schema.Builtin) (first, second *
 // peel returns the operand and the constant of which an operator computes v, or
 // else v and the constant that changes nothing.
 func (r *reader) peel(v *dataflow.Value, op schema.Builtin, neutral int32) (*dataflow.Value, int32) {
-	if x, c := r.operands(v, op); c != nil && c.Data != nil && c.Type == schema.Int32 && c.Size() == 1 {
+	x, c := r.operands(v, op)
+	if c != nil && c.Data != nil && c.Type == schema.Int32 && c.Size() == 1 {
 		return x, int32(c.Integers()[0])
 	}
 	return v, neutral
@@ -68,7 +73,8 @@ func (r *reader) unlimited(v *dataflow.Value) (x *dataflow.Value, lo, hi int32) 
 func (r *reader) embedding(n *dataflow.Node) {
 	table, y := r.aligned(n.Inputs[0], n.Outputs[0]), r.describe(n.Outputs[0])
 	x, lo, hi := r.unlimited(n.Inputs[1])
-	if shape := n.Inputs[0].Shape; !r.isIndices(x) || table.Constant == nil || len(shape) != 2 || n.Axis != 0 || lo > 0 || int(hi) < shape[0]-1 {
+	shape := n.Inputs[0].Shape
+	if !r.isIndices(x) || table.Constant == nil || len(shape) != 2 || n.Axis != 0 || lo > 0 || int(hi) < shape[0]-1 {
 		r.fail("want the rows of a constant matrix, at indices that are an input of the model")
 		return
 	}
@@ -85,7 +91,8 @@ func (r *reader) saturated(n *dataflow.Node) {
 		r.fail("cannot compute with int32 tensors")
 		return
 	}
-	if y.Min, y.Max = lo+zero, hi+zero; r.isIndices(v) {
+	y.Min, y.Max = lo+zero, hi+zero
+	if r.isIndices(v) {
 		r.define(n.Outputs[0], r.layer(&integer.Requantize{Rescale: rescale(1)}, y, r.tensors[v]))
 		return
 	}
@@ -109,7 +116,8 @@ func (r *reader) standardization(v *dataflow.Value) (op *integer.Standardize, x 
 		root, _ = r.operands(root, step)
 	}
 	_, op.Epsilon = r.peel(root, schema.Add, 0)
-	if uncentred, _ := r.operands(e, schema.Sub); uncentred != nil {
+	uncentred, _ := r.operands(e, schema.Sub)
+	if uncentred != nil {
 		e, op.Uncentred = uncentred, false
 	}
 	e, op.Down = r.peel(e, schema.Div, 1)

@@ -28,10 +28,12 @@ func (r *reader) padded(x *integer.Tensor, amounts [][2]int) *integer.Tensor {
 }
 
 func (r *reader) taken(x *integer.Tensor, axis int, indices []int) *integer.Tensor {
-	if r.spend(8 * len(indices)); len(indices) == x.Shape[axis] && slices.Equal(indices, dataflow.Ramp(0, len(indices))) {
+	r.spend(8 * len(indices))
+	if len(indices) == x.Shape[axis] && slices.Equal(indices, dataflow.Ramp(0, len(indices))) {
 		return x
 	}
-	if y := r.strided(x, axis, indices); y != nil {
+	y := r.strided(x, axis, indices)
+	if y != nil {
 		return y
 	}
 	return r.layer(&integer.Take{Axis: axis, Indices: indices}, x.Like(with(x.Shape, axis, len(indices))), x)
@@ -47,7 +49,8 @@ func (r *reader) permuted(x *integer.Tensor, order []int) *integer.Tensor {
 
 func (r *reader) joined(axis int, parts ...*integer.Tensor) *integer.Tensor {
 	if axis == 2 && len(parts[0].Shape) == 3 {
-		if y := r.grouped(parts); y != nil {
+		y := r.grouped(parts)
+		if y != nil {
 			return y
 		}
 	}
@@ -62,15 +65,18 @@ func (r *reader) joined(axis int, parts ...*integer.Tensor) *integer.Tensor {
 // filled returns a constant of t's kind that is code throughout.
 func (r *reader) filled(t *integer.Tensor, shape []int, code int32) *integer.Tensor {
 	y := t.Like(shape)
-	if y.Name, y.Min, y.Max = r.name, code, code; r.spend(4 * y.Size()) {
+	y.Name, y.Min, y.Max = r.name, code, code
+	if r.spend(4 * y.Size()) {
 		y.Constant = slices.Repeat([]int32{code}, y.Size())
 	}
 	return y
 }
 
 func (r *reader) reshape(n *dataflow.Node) {
-	if in, out := n.Inputs[0], n.Outputs[0]; in.Size() != out.Size() {
-		r.fail("cannot reshape %v to %v: if the shape is only known at run time, convert the model with a batch size of 1", in.Shape, out.Shape)
+	in, out := n.Inputs[0], n.Outputs[0]
+	if in.Size() != out.Size() {
+		r.fail("cannot reshape %v to %v: if the shape is only known at run time, "+
+			"convert the model with a batch size of 1", in.Shape, out.Shape)
 	}
 	r.define(n.Outputs[0], r.aligned(n.Inputs[0], n.Outputs[0]))
 }

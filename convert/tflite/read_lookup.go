@@ -30,7 +30,8 @@ func (r *reader) derive(v *dataflow.Value, from lookUp, how derivation, f func(i
 	if v.Size() != from.source.Size() {
 		r.fail("cannot reshape %v to %v", from.source.Shape, v.Shape)
 	}
-	if how.first = &from.values[0]; r.derived[how] == nil && r.spend(4*len(from.values)) {
+	how.first = &from.values[0]
+	if r.derived[how] == nil && r.spend(4*len(from.values)) {
 		values := make([]int32, len(from.values))
 		for i := range values {
 			values[i] = f(i)
@@ -44,7 +45,8 @@ func (r *reader) derive(v *dataflow.Value, from lookUp, how derivation, f func(i
 		r.lookUps[v] = lookUp{from.source, values}
 	default:
 		y := r.table(r.describe(v), from.source, &integer.Table{Codes: values})
-		if lo, hi := y.Type.Limits(); y.Min < lo || y.Max > hi {
+		lo, hi := y.Type.Limits()
+		if y.Min < lo || y.Max > hi {
 			r.fail("%d to %d does not fit an %v", y.Min, y.Max, y.Type)
 		}
 		r.define(v, y)
@@ -69,7 +71,8 @@ func (r *reader) cast(n *dataflow.Node) {
 	}
 	x := r.operand(in)
 	lo, hi := x.Type.Limits()
-	r.derive(out, lookUp{x, anyCodes[:hi-lo+1]}, derivation{op: n.Op, constant: int(lo)}, func(i int) int32 { return lo + int32(i) })
+	r.derive(out, lookUp{x, anyCodes[:hi-lo+1]}, derivation{op: n.Op, constant: int(lo)},
+		func(i int) int32 { return lo + int32(i) })
 }
 
 func (r *reader) combineLookUps(n *dataflow.Node) {
@@ -90,7 +93,10 @@ func (r *reader) combineLookUps(n *dataflow.Node) {
 
 func (r *reader) gatherLookUp(n *dataflow.Node, positions lookUp) {
 	var table []int
-	how := derivation{op: n.Op, first: &positions.values[0], gathered: unsafe.SliceData(n.Inputs[0].Data), constant: len(n.Inputs[0].Data)}
+	how := derivation{
+		op: n.Op, first: &positions.values[0], gathered: unsafe.SliceData(n.Inputs[0].Data),
+		constant: len(n.Inputs[0].Data),
+	}
 	if r.derived[how] == nil {
 		var err error
 		if table, err = n.Arguments(0, 0); !r.ok(err) || !r.spend(8*len(table)) {
@@ -98,5 +104,7 @@ func (r *reader) gatherLookUp(n *dataflow.Node, positions lookUp) {
 		}
 	}
 	// A table leaves out the codes that its source cannot have.
-	r.derive(n.Outputs[0], positions, how, func(i int) int32 { return int32(table[min(max(int(positions.values[i]), 0), len(table)-1)]) })
+	r.derive(n.Outputs[0], positions, how, func(i int) int32 {
+		return int32(table[min(max(int(positions.values[i]), 0), len(table)-1)])
+	})
 }

@@ -23,7 +23,9 @@ func (r *reader) lstm(n *dataflow.Node) {
 	if cell.Type != integer.Int16 {
 		r.fail("want an int16 cell, got %v", cell.Type)
 	}
-	linear := &integer.Tensor{Type: integer.Int16, Format: quantizers.Format{Scale: 1.0 / 4096, Min: math.MinInt16, Max: math.MaxInt16}}
+	linear := &integer.Tensor{
+		Type: integer.Int16, Format: quantizers.Format{Scale: 1.0 / 4096, Min: math.MinInt16, Max: math.MaxInt16},
+	}
 	squashed := linear.Like([]int{1, units})
 	squashed.Scale = 1.0 / 32768
 	fromInput := r.gates(n, linear, in, dataflow.LSTMWeights, units)
@@ -36,7 +38,9 @@ func (r *reader) lstm(n *dataflow.Node) {
 	doublings := min(max(int(math.Round(math.Log2(float64(cell.Scale))))+12, -30), 30)
 	sigmoid := tabulate("sigmoid", squashed, linear, sigmoid16.Logistic(sigmoid16.Stretch{Multiplier: 3}))
 	tanhGate := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{Multiplier: 3}))
-	tanhCell := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{Multiplier: 3 << max(doublings, 0), Shift: max(-doublings, 0)}))
+	tanhCell := tabulate("tanh", squashed, linear, sigmoid16.Tanh(sigmoid16.Stretch{
+		Multiplier: 3 << max(doublings, 0), Shift: max(-doublings, 0),
+	}))
 	hidden.Type, hidden.Shape, cell.Shape = integer.Int16, squashed.Shape, squashed.Shape
 	clipped := cell.Like(cell.Shape)
 	if n.CellClip > 0 {
@@ -56,7 +60,8 @@ func (r *reader) lstm(n *dataflow.Node) {
 	var sequence []*integer.Tensor
 	for step := 0; step < steps && r.err == nil; step++ {
 		recurrent := r.layer(fromHidden, linear.Like([]int{1, 4 * units}), h)
-		sums := r.layer(&integer.Add{Sum: plainSum}, linear.Like(recurrent.Shape), r.taken(driven, 0, []int{step}), recurrent)
+		sums := r.layer(&integer.Add{Sum: plainSum}, linear.Like(recurrent.Shape),
+			r.taken(driven, 0, []int{step}), recurrent)
 		opened := squash(sigmoid, sums)
 		gate := func(x *integer.Tensor, i int) *integer.Tensor { return r.taken(x, 1, dataflow.Ramp(i*units, units)) }
 		kept, added := times(cell, gate(opened, 1), c), times(cell, gate(opened, 0), squash(tanhGate, gate(sums, 2)))
@@ -88,7 +93,8 @@ func (r *reader) gates(n *dataflow.Node, y, x *integer.Tensor, first, units int)
 			bias = nil
 		}
 		if !slices.Equal(filter.Shape, []int{units, x.Channels()}) || len(filter.Scale) != 1 {
-			r.fail("want %d×%d weights with one scale, got %v with %d", units, x.Channels(), filter.Shape, len(filter.Scale))
+			r.fail("want %d×%d weights with one scale, got %v with %d",
+				units, x.Channels(), filter.Shape, len(filter.Scale))
 		}
 		w := r.weights(y, x, filter, bias, 2, 0, x.Type == integer.Int16)
 		if r.err != nil {

@@ -11,7 +11,8 @@ import (
 	"github.com/go-qat/qat/integer"
 )
 
-// A layer that is spelled out in many nodes is known by writing it again.
+// To recognize a layer that Write spells out in many nodes, the reader writes that layer again and
+// compares the nodes.
 
 // spelled returns the forms of the file that [Write] makes of one layer, or nil.
 func (r *reader) spelled(op integer.Op, y, x *integer.Tensor) *forms {
@@ -33,7 +34,8 @@ func (r *reader) spelled(op integer.Op, y, x *integer.Tensor) *forms {
 
 // source returns the value of which v is a reshaped copy, or else v. The writer joins reshapes.
 func (f *forms) source(v *dataflow.Value) *dataflow.Value {
-	if n := f.maker(v, schema.Reshape); n != nil && sameFormat(n.Inputs[0], v) && n.Inputs[0].Size() == v.Size() {
+	n := f.maker(v, schema.Reshape)
+	if n != nil && sameFormat(n.Inputs[0], v) && n.Inputs[0].Size() == v.Size() {
 		return n.Inputs[0]
 	}
 	return v
@@ -45,7 +47,9 @@ func (f *forms) match(layer *forms, y, x *dataflow.Value) (nodes []*dataflow.Nod
 		return nil
 	}
 	// Each written value, from the last back, must have one twin in the file.
-	twins := map[*dataflow.Value]*dataflow.Value{layer.graph.Inputs[0]: f.source(x), layer.source(layer.graph.Outputs[0]): y}
+	twins := map[*dataflow.Value]*dataflow.Value{
+		layer.graph.Inputs[0]: f.source(x), layer.source(layer.graph.Outputs[0]): y,
+	}
 	alike := func(got, want *dataflow.Value) bool {
 		return sameFormat(got, want) && slices.Equal(got.Shape, want.Shape) && bytes.Equal(got.Data, want.Data)
 	}
@@ -54,7 +58,8 @@ func (f *forms) match(layer *forms, y, x *dataflow.Value) (nodes []*dataflow.Nod
 			continue
 		}
 		got := f.maker(twins[want.Outputs[0]], want.Op)
-		if got == nil || !reflect.DeepEqual(got.Options, want.Options) || len(got.Inputs) != len(want.Inputs) || !alike(got.Outputs[0], want.Outputs[0]) {
+		if got == nil || !reflect.DeepEqual(got.Options, want.Options) || len(got.Inputs) != len(want.Inputs) ||
+			!alike(got.Outputs[0], want.Outputs[0]) {
 			return nil
 		}
 		for i, v := range want.Inputs {
@@ -94,15 +99,17 @@ func (f *forms) softmaxes() (logits map[*dataflow.Node]*dataflow.Value, parts ma
 	return logits, parts
 }
 
-// logits returns what they would be if n ended the form of a softmax, or nil. The
-// first operands that vary lead back to them.
+// logits returns the input of the softmax that n may end, or nil. It follows the first operand that is
+// not constant back from n.
 func (f *forms) logits(n *dataflow.Node) *dataflow.Value {
 	y, passes := n.Outputs[0], n.Op == schema.Concatenation
 	if passes {
 		n = f.maker(n.Input(0), schema.Cast)
 	}
-	wide := n != nil && n.Op == schema.Cast && quantizedAs(y, schema.Int16, 0x1p-15, 0) && f.maker(n.Input(0), schema.Minimum) != nil
-	guarded := !passes && n.Op == schema.Minimum && quantizedAs(y, schema.Int8, 0x1p-8, math.MinInt8) && y.Size() >= flatClasses
+	wide := n != nil && n.Op == schema.Cast && quantizedAs(y, schema.Int16, 0x1p-15, 0) &&
+		f.maker(n.Input(0), schema.Minimum) != nil
+	guarded := !passes && n.Op == schema.Minimum && quantizedAs(y, schema.Int8, 0x1p-8, math.MinInt8) &&
+		y.Size() >= flatClasses
 	const longest = 32
 	for step := 0; (wide || guarded) && n != nil && step < longest; step++ {
 		i := slices.IndexFunc(n.Inputs, func(v *dataflow.Value) bool { return v != nil && v.Data == nil })
@@ -114,7 +121,8 @@ func (f *forms) logits(n *dataflow.Node) *dataflow.Value {
 			n = f.makers[v]
 			continue
 		}
-		if slice := f.maker(v, schema.StridedSlice); passes && slice != nil {
+		slice := f.maker(v, schema.StridedSlice)
+		if passes && slice != nil {
 			return slice.Inputs[0]
 		}
 		return v

@@ -79,7 +79,8 @@ func TestReadBack(t *testing.T) {
 			t.Errorf("%s %s: %v", m.Target, m.Name, err)
 		}
 		for j, y := range back.Outputs {
-			if want := m.Outputs[j]; y.Name != want.Name || y.Scale != want.Scale || y.Zero != want.Zero || !slices.Equal(y.Shape, want.Shape) {
+			want := m.Outputs[j]
+			if y.Name != want.Name || y.Scale != want.Scale || y.Zero != want.Zero || !slices.Equal(y.Shape, want.Shape) {
 				t.Errorf("%s %s: got output %v, want %v", m.Target, m.Name, y, want)
 			}
 		}
@@ -103,12 +104,17 @@ func TestReadEdges(t *testing.T) {
 	}
 	results := lite.Run(t,
 		lite.Job{File: floats, Inputs: []tensor.Tensor{m.Inputs[0].Real(codes[0])}, Runtimes: []string{lite.Micro}},
-		lite.Job{File: bytes, Inputs: []tensor.Tensor{tensor.New(tensor.WithShape(codes[0].Shape()...), tensor.WithBacking(unsigned))}, Runtimes: []string{lite.Micro}})
+		lite.Job{
+			File:     bytes,
+			Inputs:   []tensor.Tensor{tensor.New(tensor.WithShape(codes[0].Shape()...), tensor.WithBacking(unsigned))},
+			Runtimes: []string{lite.Micro},
+		})
 	if err := errors.Join(results[0][lite.Micro].Err, results[1][lite.Micro].Err); err != nil {
 		t.Fatal(err)
 	}
-	if got, want := m.Outputs[0].Real(run(m, codes)[0]), results[0][lite.Micro].Outputs[0]; !got.Eq(want) {
-		t.Errorf("float32 edges: got %v, want %v", got, want)
+	reals, wantReals := m.Outputs[0].Real(run(m, codes)[0]), results[0][lite.Micro].Outputs[0]
+	if !reals.Eq(wantReals) {
+		t.Errorf("float32 edges: got %v, want %v", reals, wantReals)
 	}
 	want := results[1][lite.Micro].Outputs[0].Data().([]uint8)
 	for i, code := range nettest.Codes(run(must(tflite.Read(bytes)), codes)[0]) {
@@ -140,8 +146,14 @@ func TestReadRefuses(t *testing.T) {
 }
 
 func seeds(t testing.TB) [][]byte {
-	files := [][]byte{written(t, nettest.Network(3, target("micro"), nettest.Options{Steps: 20}), tflite.Options{FloatIO: true})}
-	for _, m := range []*integer.Model{sequences("micro")[4], softmax("micro", 0.1, 600), nettest.Network(5, target("ethos-u"), nettest.Options{Steps: 20, Coarse: true})} {
+	files := [][]byte{
+		written(t, nettest.Network(3, target("micro"), nettest.Options{Steps: 20}), tflite.Options{FloatIO: true}),
+	}
+	models := []*integer.Model{
+		sequences("micro")[4], softmax("micro", 0.1, 600),
+		nettest.Network(5, target("ethos-u"), nettest.Options{Steps: 20, Coarse: true}),
+	}
+	for _, m := range models {
 		files = append(files, written(t, m, tflite.Options{}))
 	}
 	for _, path := range must(filepath.Glob("testdata/*.tflite")) {

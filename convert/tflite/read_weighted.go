@@ -14,14 +14,18 @@ import (
 // weights reads a filter of the given rank whose output channels are on the
 // first axis or the last, and its bias, which may be nil. The multipliers are
 // cut to 15 bits if narrow.
-func (r *reader) weights(y, x *integer.Tensor, filter, bias *dataflow.Value, rank, axis int, narrow bool) (w integer.Weights) {
+func (r *reader) weights(
+	y, x *integer.Tensor, filter, bias *dataflow.Value, rank, axis int, narrow bool,
+) (w integer.Weights) {
 	if filter.Data == nil || len(filter.Shape) != rank || filter.Type != schema.Int8 && filter.Type != schema.Int4 {
 		r.fail("want constant int8 or int4 weights of %d axes, got %v of shape %v", rank, filter.Type, filter.Shape)
 		return w
 	}
 	n := filter.Shape[axis]
-	if len(filter.Scale) != 1 && len(filter.Scale) != n || slices.ContainsFunc(filter.Zero, func(z int64) bool { return z != 0 }) {
-		r.fail("want symmetric weights with 1 or %d scales, got %d scales and zero points %v", n, len(filter.Scale), filter.Zero[:min(len(filter.Zero), 4)])
+	if len(filter.Scale) != 1 && len(filter.Scale) != n ||
+		slices.ContainsFunc(filter.Zero, func(z int64) bool { return z != 0 }) {
+		r.fail("want symmetric weights with 1 or %d scales, got %d scales and zero points %v",
+			n, len(filter.Scale), filter.Zero[:min(len(filter.Zero), 4)])
 	}
 	if !r.spend(filter.Size() + 48*n) {
 		return w
@@ -43,7 +47,8 @@ func (r *reader) weights(y, x *integer.Tensor, filter, bias *dataflow.Value, ran
 		if !(c.Scale >= 0 && c.Scale <= math.MaxFloat32) {
 			r.fail("channel %d: want a positive weight scale, got %v", i, c.Scale)
 		}
-		if c.Rescale = productRescale(x.Scale, c.Scale, y.Scale); narrow {
+		c.Rescale = productRescale(x.Scale, c.Scale, y.Scale)
+		if narrow {
 			c.Rescale = c.Rescale.Narrow()
 		}
 		w.Channels = append(w.Channels, c)
@@ -64,7 +69,8 @@ func unpacked(pairs []int8, n int) []int8 {
 // narrow multiplier.
 func accumulates64(n *dataflow.Node, x *integer.Tensor) bool {
 	bias := n.BiasType
-	if v := n.Input(2); v != nil {
+	v := n.Input(2)
+	if v != nil {
 		bias = v.Type
 	}
 	return x.Type == integer.Int16 && bias != schema.Int32
@@ -97,7 +103,8 @@ func (r *reader) conv(n *dataflow.Node) {
 	if r.err != nil {
 		return
 	}
-	if c.Window = r.window(n, x, filter.Shape[1:]); n.Op == schema.Conv2D {
+	c.Window = r.window(n, x, filter.Shape[1:])
+	if n.Op == schema.Conv2D {
 		c.Groups /= filter.Shape[3]
 	}
 	r.define(n.Outputs[0], r.convolution(c, y, x))
@@ -137,7 +144,8 @@ func (r *reader) transposeConv(n *dataflow.Node) {
 		zeros := x.Shape[axis] - 1
 		sources := slices.Repeat([]int{zeros}, y.Shape[axis]+c.Size[axis]-1)
 		for i := range zeros {
-			if at := i*stride - forward.Pad[axis][0] + c.Size[axis] - 1; at >= 0 && at < len(sources) {
+			at := i*stride - forward.Pad[axis][0] + c.Size[axis] - 1
+			if at >= 0 && at < len(sources) {
 				sources[at] = i
 			}
 		}
@@ -176,7 +184,8 @@ func (r *reader) reduce(n *dataflow.Node) {
 		return
 	}
 	c := quantizers.Channel{Factor: 1, Scale: 1, Rescale: rescale(float64(x.Scale) / float64(y.Scale))}
-	if terms := w.Taps(); n.Op == schema.Mean {
+	terms := w.Taps()
+	if n.Op == schema.Mean {
 		shift := min(bits.Len(uint(terms))-1, 62-c.Rescale.Shift)
 		c.Rescale.Multiplier = int32(int64(c.Rescale.Multiplier) << shift / int64(terms))
 		c.Rescale.Shift += shift
@@ -203,7 +212,8 @@ func (r *reader) reducible(x *integer.Tensor, shape []int, reduced []bool) (*int
 		}
 	}
 	before, inner := dropped[0], 1
-	if order := slices.Concat(kept[:before], dropped, kept[before:]); !slices.IsSorted(order) {
+	order := slices.Concat(kept[:before], dropped, kept[before:])
+	if !slices.IsSorted(order) {
 		x = r.permuted(r.view(x, shape...), order)
 	}
 	for _, axis := range kept[before:] {

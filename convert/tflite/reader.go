@@ -43,7 +43,8 @@ func (r *reader) fail(format string, args ...any) { r.ok(fmt.Errorf(format, args
 
 // spend reports whether the reader may go on and allocate so many bytes.
 func (r *reader) spend(bytes int) bool {
-	if r.budget -= bytes; r.budget < 0 {
+	r.budget -= bytes
+	if r.budget < 0 {
 		return r.ok(errors.New("the model is too large for the size of its file"))
 	}
 	return r.err == nil
@@ -60,7 +61,8 @@ func (r *reader) describe(v *dataflow.Value) *integer.Tensor {
 		t.Type = integer.Int16
 	}
 	t.Min, t.Max = t.Type.Limits()
-	if !slices.Contains([]schema.Type{schema.Int8, schema.Uint8, schema.Int16}, v.Type) || len(v.Scale) != 1 || len(v.Zero) != 1 {
+	if !slices.Contains([]schema.Type{schema.Int8, schema.Uint8, schema.Int16}, v.Type) || len(v.Scale) != 1 ||
+		len(v.Zero) != 1 {
 		r.fail("tensor %q: want int8, uint8 or int16 with one scale, got %v with %d", v.Name, v.Type, len(v.Scale))
 		return t
 	}
@@ -168,7 +170,8 @@ func (r *reader) view(x *integer.Tensor, shape ...int) *integer.Tensor {
 		y.Name, y.Constant = x.Name, x.Constant
 		return y
 	}
-	if source := r.unshaped(x); source != x {
+	source := r.unshaped(x)
+	if source != x {
 		return r.view(source, shape...)
 	}
 	return r.layer(&integer.Reshape{}, y, x)

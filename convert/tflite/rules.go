@@ -54,11 +54,13 @@ func (n node) window() integer.Window { return windowOf(n.Node, n.x.Shape[1:], n
 func (node) codes(v *dataflow.Value) *integer.Tensor { return new(reader).describe(v) }
 
 var rules = []rule{
-	{"a dense layer with a scale for each channel", cmsisNN | espNN | micro2024 | arduino, "cmsis_nn/fully_connected.cc, esp_nn/fully_connected.cc",
+	{"a dense layer with a scale for each channel", cmsisNN | espNN | micro2024 | arduino,
+		"cmsis_nn/fully_connected.cc, esp_nn/fully_connected.cc",
 		func(n node) bool { return n.Op == schema.FullyConnected && len(n.Inputs[1].Scale) > 1 }},
 	{"a dense layer of more than two axes", cmsisNN | micro2024 | arduino, "cmsis_nn/fully_connected.cc",
 		func(n node) bool { return n.Op == schema.FullyConnected && len(n.y.Shape) > 2 }},
-	{"a multiplier that gives other codes if derived in float32", everyMicro, "kernel_util.cc, sub_common.cc, hard_swish_common.cc",
+	{"a multiplier that gives other codes if derived in float32", everyMicro,
+		"kernel_util.cc, sub_common.cc, hard_swish_common.cc",
 		func(n node) bool {
 			switch n.Op {
 			case schema.FullyConnected:
@@ -73,7 +75,8 @@ var rules = []rule{
 			return n.of(schema.Int16, schema.Conv2D, schema.DepthwiseConv2D, schema.BatchMatMul) &&
 				productRescale(n.x.Scale[0], slices.Max(n.Inputs[1].Scale), n.y.Scale[0]).Real() >= wideMultiplierLimit
 		}},
-	{"a grouped convolution", cmsisNN | espNN | micro2024 | arduino, "arm_convolve_s4.c, arm_convolve_s16.c, esp_nn/conv.cc",
+	{"a grouped convolution", cmsisNN | espNN | micro2024 | arduino,
+		"arm_convolve_s4.c, arm_convolve_s16.c, esp_nn/conv.cc",
 		func(n node) bool { return n.Op == schema.Conv2D && n.x.Shape[3] != n.Inputs[1].Shape[3] }},
 	{"a depthwise convolution of int4", cmsisNN | micro2024, "arm_depthwise_conv_s4.c, arm_depthwise_conv_s4_opt.c",
 		func(n node) bool { return n.Op == schema.DepthwiseConv2D && n.packed() }},
@@ -86,16 +89,19 @@ var rules = []rule{
 		func(n node) bool {
 			return n.of(schema.Int8, schema.Conv2D) && !n.packed() && lopsided(n.window(), n.x.Shape[3])
 		}},
-	{"an axis or a filter of over 65,535 codes", cmsisNN | espNN | micro2024 | arduino, "arm_convolve_s8.c, esp_nn_conv_opt.c",
+	{"an axis or a filter of over 65,535 codes", cmsisNN | espNN | micro2024 | arduino,
+		"arm_convolve_s8.c, esp_nn_conv_opt.c",
 		func(n node) bool {
 			const most = 1<<16 - 1
 			if n.any(schema.Conv2D, schema.FullyConnected) && dataflow.Size(n.Inputs[1].Shape[1:]) > most {
 				return true
 			}
-			return n.any(schema.Conv2D, schema.DepthwiseConv2D, schema.FullyConnected, schema.MaxPool2D, schema.AveragePool2D) &&
+			return n.any(schema.Conv2D, schema.DepthwiseConv2D, schema.FullyConnected, schema.MaxPool2D,
+				schema.AveragePool2D) &&
 				slices.Max(slices.Concat(n.x.Shape, n.y.Shape)) > most
 		}},
-	{"five axes, but for a reshape or an edge", cmsisNN | micro2024 | arduino, "cmsis_nn/maximum_minimum.cc, cmsis_nn/transpose.cc",
+	{"five axes, but for a reshape or an edge", cmsisNN | micro2024 | arduino,
+		"cmsis_nn/maximum_minimum.cc, cmsis_nn/transpose.cc",
 		func(n node) bool {
 			return len(n.y.Shape) > 4 && !n.any(schema.Reshape, schema.Quantize, schema.Dequantize)
 		}},
@@ -106,17 +112,24 @@ var rules = []rule{
 	{"a transpose that moves nothing, or that swaps over 9,362 channels with the columns", cmsisNN, "arm_transpose_s8.c",
 		func(n node) bool {
 			order := n.Input(1).Integers()
-			return n.of(schema.Int8, schema.Transpose) && len(order) == 4 && order[0] == 0 && order[1] == 1 && (order[2] == 2 || n.x.Shape[3] > 65535/7)
+			return n.of(schema.Int8, schema.Transpose) && len(order) == 4 && order[0] == 0 && order[1] == 1 &&
+				(order[2] == 2 || n.x.Shape[3] > 65535/7)
 		}},
-	{"a transpose of int16", micro2024 | arduino, "transpose.cc", func(n node) bool { return n.of(schema.Int16, schema.Transpose) }},
-	{"a transpose of int32", everyMicro, "transpose.cc", func(n node) bool { return n.of(schema.Int32, schema.Transpose) }},
-	{"a maximum or minimum of int16", arduino, "maximum_minimum.cc", func(n node) bool { return n.of(schema.Int16, schema.Maximum, schema.Minimum) }},
-	{"a subtraction of int32", micro2024 | arduino, "sub.cc", func(n node) bool { return n.of(schema.Int32, schema.Sub) }},
-	{"a sum or quotient of int32, as in a normalization, attention or 16-bit probabilities", arduino, "cmsis_nn/add.cc, div.cc",
+	{"a transpose of int16", micro2024 | arduino, "transpose.cc",
+		func(n node) bool { return n.of(schema.Int16, schema.Transpose) }},
+	{"a transpose of int32", everyMicro, "transpose.cc",
+		func(n node) bool { return n.of(schema.Int32, schema.Transpose) }},
+	{"a maximum or minimum of int16", arduino, "maximum_minimum.cc",
+		func(n node) bool { return n.of(schema.Int16, schema.Maximum, schema.Minimum) }},
+	{"a subtraction of int32", micro2024 | arduino, "sub.cc",
+		func(n node) bool { return n.of(schema.Int32, schema.Sub) }},
+	{"a sum or quotient of int32, as in a normalization, attention or 16-bit probabilities", arduino,
+		"cmsis_nn/add.cc, div.cc",
 		func(n node) bool { return n.of(schema.Int32, schema.Add, schema.Div) }},
 	{"a product of matrices", micro2024 | arduino | vela, "cmsis_nn/batch_matmul.cc, SUPPORTED_OPS.md",
 		func(n node) bool { return n.Op == schema.BatchMatMul }},
-	{"a tensor times itself", liteDefault, "measured", func(n node) bool { return n.of(schema.Int8, schema.Mul) && n.x == n.Inputs[1] }},
+	{"a tensor times itself", liteDefault, "measured",
+		func(n node) bool { return n.of(schema.Int8, schema.Mul) && n.x == n.Inputs[1] }},
 
 	{"a softmax of 512 classes or more, which may be flat", everyMicro | liteReference, "reference/softmax.h",
 		func(n node) bool {
@@ -165,7 +178,8 @@ const (
 
 // missesRow reports a convolution that Helium's kernels for one row compute wrongly.
 func missesRow(w integer.Window, image []int, packed bool) bool {
-	if image[0] > 1 || w.Size[0] > 1 || w.Dilation[1] > 1 || w.Stride[1]*image[2]%4 != 0 || w.Size[1] == 1 && w.Dilation[0] == 1 {
+	if image[0] > 1 || w.Size[0] > 1 || w.Dilation[1] > 1 || w.Stride[1]*image[2]%4 != 0 ||
+		w.Size[1] == 1 && w.Dilation[0] == 1 {
 		return false
 	}
 	fits := w.Pad[1] == [2]int{} && (image[1]-w.Size[1])%w.Stride[1] == 0

@@ -49,7 +49,10 @@ func awkward(name string) (models []*integer.Model) {
 // A program's name begins with its kind and a hyphen.
 func onBoards(t *testing.T, m *integer.Model, job lite.Job, want []tensor.Tensor) {
 	t.Helper()
-	kinds := map[string]string{"micro": tflite.Micro, "cmsis": tflite.CMSISNN, "esp": tflite.ESPNN, "2024": tflite.Micro2024, "arduino": tflite.Arduino}
+	kinds := map[string]string{
+		"micro": tflite.Micro, "cmsis": tflite.CMSISNN, "esp": tflite.ESPNN, "2024": tflite.Micro2024,
+		"arduino": tflite.Arduino,
+	}
 	programs := lite.Boards(t)
 	if programs == nil {
 		return
@@ -136,12 +139,16 @@ func TestExactness(t *testing.T) {
 		{dense("portable", 8, 9, 0.01, 0.02, 0.03), append(slices.Clone(boards), tflite.LiteRT), ""},
 		{dense("micro", 8, 9, 0.01, 0.02, 0.03), boards, ""},
 		{dense("micro", 4, 9, 0.01, 0.02, 0.03), boards, "needs the target ethos-u"},
-		{softmax("portable", 0.01, 1000), append(slices.Clone(boards), tflite.LiteReference), `in a softmax, here in "only"`},
+		{softmax("portable", 0.01, 1000), append(slices.Clone(boards), tflite.LiteReference),
+			`in a softmax, here in "only"`},
 		{softmax("ethos-u", 0.01, 1000), nil, "512 classes"},
-		{sequences("portable")[0], append(slices.Clone(boards[:3]), tflite.LiteRT), "not on the Arduino library, for a sum or quotient of int32"},
+		{sequences("portable")[0], append(slices.Clone(boards[:3]), tflite.LiteRT),
+			"not on the Arduino library, for a sum or quotient of int32"},
 	} {
 		got, exceptions, err := tflite.Exactness(c.model)
-		if text := strings.Join(exceptions, "\n"); err != nil || !slices.Equal(got, c.want) || !strings.Contains(text, c.exception) || (text == "") != (c.exception == "") {
+		text := strings.Join(exceptions, "\n")
+		if err != nil || !slices.Equal(got, c.want) || !strings.Contains(text, c.exception) ||
+			(text == "") != (c.exception == "") {
 			t.Errorf("got %q, %q and %v, want %q and %q", got, text, err, c.want, c.exception)
 		}
 	}
@@ -165,12 +172,14 @@ func steep(weight int8, multipliers ...float64) *integer.Model {
 func TestLargeMultipliersOfInt16(t *testing.T) {
 	models := []*integer.Model{steep(1, 0.3, 127.9, 128, 141.7, 5000.3), steep(-3, 200.1, 1000.7)}
 	for _, m := range models {
-		if broken := must(tflite.BrokenRules(written(t, m, tflite.Options{}), false)); broken != nil {
+		broken := must(tflite.BrokenRules(written(t, m, tflite.Options{}), false))
+		if broken != nil {
 			t.Errorf("the file has %q", broken)
 		}
 		readsBack(t, m, true)
 	}
-	if runtimes := exactOn(steep(100, 141.7)); runtimes != nil {
+	runtimes := exactOn(steep(100, 141.7))
+	if runtimes != nil {
 		t.Errorf("weights that cannot be doubled are said to be exact on %q", runtimes)
 	}
 	exact(t, models, lite.Micro)
@@ -188,7 +197,8 @@ func TestFlatSoftmax(t *testing.T) {
 	var models []*integer.Model
 	var jobs []lite.Job
 	for _, m := range []*integer.Model{
-		softmax("portable", 0.1, 511), softmax("portable", 0.1, 512), softmax("portable", 0.01, 1000), softmax("micro", 0.2, 3, 600),
+		softmax("portable", 0.1, 511), softmax("portable", 0.1, 512), softmax("portable", 0.01, 1000),
+		softmax("micro", 0.2, 3, 600),
 		softmax("portable", 0.05, 2, 2, 5000), softmax("portable", 0.001, 1000),
 	} {
 		const batch = 24
@@ -209,11 +219,15 @@ func TestFlatSoftmax(t *testing.T) {
 			}
 		}
 		models = append(models, m)
-		jobs = append(jobs, lite.Job{File: written(t, m, tflite.Options{}), Inputs: []tensor.Tensor{x}, Runtimes: []string{lite.Micro, lite.Reference}})
+		jobs = append(jobs, lite.Job{
+			File: written(t, m, tflite.Options{}), Inputs: []tensor.Tensor{x},
+			Runtimes: []string{lite.Micro, lite.Reference},
+		})
 	}
 	for i, results := range lite.Run(t, jobs...) {
 		m, want := models[i], run(models[i], jobs[i].Inputs)
-		if lively := nettest.Liveliness(want[0]) > 0; lively != (m.Inputs[0].Scale > 0.001) {
+		lively := nettest.Liveliness(want[0]) > 0
+		if lively != (m.Inputs[0].Scale > 0.001) {
 			t.Errorf("%s: the outputs vary: %v", m.Name, lively)
 		}
 		for runtime, got := range results {
@@ -265,7 +279,8 @@ func readsBack(t *testing.T, m *integer.Model, alike bool) {
 	}
 	work := func(m *integer.Model) (layers []string) {
 		for _, l := range m.Layers {
-			if w := l.Weights(); w != nil {
+			w := l.Weights()
+			if w != nil {
 				layers = append(layers, fmt.Sprint(len(w.Codes), " weights to ", l.Output.Size()))
 			} else if !is[*integer.Reshape](l) {
 				layers = append(layers, fmt.Sprintf("%T", l.Op))
@@ -273,7 +288,8 @@ func readsBack(t *testing.T, m *integer.Model, alike bool) {
 		}
 		return layers
 	}
-	if got, want := work(back), work(m); alike && !slices.Equal(got, want) {
+	got, want := work(back), work(m)
+	if alike && !slices.Equal(got, want) {
 		t.Errorf("%s: got the layers %q, want %q", m.Name, got, want)
 	}
 }
@@ -290,12 +306,14 @@ func TestReadBackJoinsLayers(t *testing.T) {
 			// A limit that no activation gives is a layer more, and so is a wide padding.
 			refused := o.Skip
 			o.Skip = func(l *integer.Layer) bool {
-				if c, ok := l.Op.(*integer.Conv); ok && (max(c.Pad[0][0], c.Pad[0][1]) >= c.Span(0) || max(c.Pad[1][0], c.Pad[1][1]) >= c.Span(1)) {
+				if c, ok := l.Op.(*integer.Conv); ok &&
+					(max(c.Pad[0][0], c.Pad[0][1]) >= c.Span(0) || max(c.Pad[1][0], c.Pad[1][1]) >= c.Span(1)) {
 					return true
 				}
 				lo, hi := l.Output.Type.Limits()
 				sum, _ := l.Op.(*integer.Add)
-				joins := l.Weights() != nil || is[*integer.Table](l) || is[*integer.Mul](l) || is[*integer.Extremum](l) && l.Inputs[0] != l.Inputs[1] || sum != nil && !sum.Average
+				joins := l.Weights() != nil || is[*integer.Table](l) || is[*integer.Mul](l) ||
+					is[*integer.Extremum](l) && l.Inputs[0] != l.Inputs[1] || sum != nil && !sum.Average
 				return refused(l) || !joins || l.Output.Min != lo || l.Output.Max != hi
 			}
 			m := nettest.Network(seed, target(name), o)

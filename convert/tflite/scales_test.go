@@ -27,7 +27,9 @@ func oneOperator(op schema.Builtin, o schema.Options, x, y schema.Tensor, consta
 func TestReadAtRandomScales(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	quantized := func(typ schema.Type, scale float32, zero int64, shape ...int32) schema.Tensor {
-		return schema.Tensor{Type: typ, Shape: shape, Quantization: schema.Quantization{Scale: []float32{scale}, Zero: []int64{zero}}}
+		return schema.Tensor{
+			Type: typ, Shape: shape, Quantization: schema.Quantization{Scale: []float32{scale}, Zero: []int64{zero}},
+		}
 	}
 	var jobs []lite.Job
 	var names []string
@@ -50,7 +52,9 @@ func TestReadAtRandomScales(t *testing.T) {
 		}
 		try := func(op schema.Builtin, o schema.Options, x, y schema.Tensor, constants ...schema.Tensor) {
 			file := oneOperator(op, o, x, y, constants...)
-			jobs = append(jobs, lite.Job{File: file, Inputs: nettest.Inputs(i, must(tflite.Read(file)), 8), Runtimes: []string{lite.Micro}})
+			jobs = append(jobs, lite.Job{
+				File: file, Inputs: nettest.Inputs(i, must(tflite.Read(file)), 8), Runtimes: []string{lite.Micro},
+			})
 			names = append(names, typ.String()+" "+op.String())
 		}
 		var none schema.Options

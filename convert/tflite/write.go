@@ -34,7 +34,10 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	if !slices.Contains(Targets(), target.Name()) {
 		return fmt.Errorf("the %s target cannot be written as .tflite: want one of %v", target.Name(), Targets())
 	}
-	b := &builder{target: target.Name(), index: map[*integer.Tensor]int32{}, reshaped: map[int32]int32{}, made: map[*integer.Tensor]*integer.Layer{}}
+	b := &builder{
+		target: target.Name(), index: map[*integer.Tensor]int32{}, reshaped: map[int32]int32{},
+		made: map[*integer.Tensor]*integer.Layer{},
+	}
 	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}
 	if m.Losses != "" {
 		b.model.Description += lossesMark + m.Losses

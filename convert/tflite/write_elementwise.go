@@ -18,7 +18,9 @@ func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 		if err := b.sum(total, p, q, &integer.Add{Sum: op.Sum, Subtract: op.Subtract}); err != nil {
 			return err
 		}
-		return b.pointwise(y, total, summing(point, y.Channels(), quantizers.Channel{Factor: 1, Scale: 0.5, Rescale: unit}))
+		return b.pointwise(y, total, summing(point, y.Channels(), quantizers.Channel{
+			Factor: 1, Scale: 0.5, Rescale: unit,
+		}))
 	}
 	derived := sumOf(y, p, q, op.Subtract)
 	if derived.Out.Shift < 31 {
@@ -30,7 +32,8 @@ func (b *builder) sum(y, p, q *integer.Tensor, op *integer.Add) error {
 	if op.Subtract && !differenceKeeps(y, p, q) && y.Type == integer.Int8 {
 		negative := q.Like(q.Shape)
 		negative.Zero, negative.Min, negative.Max = -1-q.Zero, -1-q.Max, -1-q.Min
-		if sum := sumOf(y, p, negative, false); samePairs(y, p, q, op.Apply, func(i, j int64) int64 { return sum.Apply(i, -j) }) {
+		sum := sumOf(y, p, negative, false)
+		if samePairs(y, p, q, op.Apply, func(i, j int64) int64 { return sum.Apply(i, -j) }) {
 			return cmp.Or(b.pointwise(negative, q, negation(q.Channels())), b.sum(y, p, negative, sum))
 		}
 	}
@@ -63,7 +66,8 @@ func (b *builder) product(y, p, q *integer.Tensor, op *integer.Mul) error {
 	if p.Reach()*q.Reach() >= 1<<min(derived.Shift, 31) {
 		return fmt.Errorf("a multiplier of %.3g can overflow the product", derived.Real())
 	}
-	b.binary(y, p, q, schema.Mul, version(y, int32(2+count(derived.Real() >= 1)), 4), schema.Options{Kind: schema.MulOptions})
+	b.binary(y, p, q, schema.Mul, version(y, int32(2+count(derived.Real() >= 1)), 4),
+		schema.Options{Kind: schema.MulOptions})
 	return nil
 }
 

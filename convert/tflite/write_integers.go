@@ -100,7 +100,9 @@ func (b *builder) lookUpRows(y, x *integer.Tensor, op *integer.Lookup) {
 // bytes, so int16 is gathered in two halves.
 func (b *builder) gather(y, positions *integer.Tensor, codes []int32, shape ...int) {
 	bytes := func(y *integer.Tensor, codes []int32) *integer.Tensor {
-		table := b.codes(schema.Tensor{Shape: convert[int32](shape), Type: schema.Int8, Quantization: affine(y.Format)}, codes)
+		table := b.codes(schema.Tensor{
+			Shape: convert[int32](shape), Type: schema.Int8, Quantization: affine(y.Format),
+		}, codes)
 		b.emit(schema.Gather, 2, schema.Options{Kind: schema.GatherOptions}, b.tensor(y), table, b.tensor(positions))
 		return y
 	}
@@ -126,7 +128,8 @@ func (b *builder) pick(y, positions *integer.Tensor, values []int32, shape ...in
 	for i, v := range values {
 		reals[i] = float32(v)
 	}
-	table, picked := b.constant(schema.Tensor{Shape: convert[int32](shape), Type: schema.Float32}, reals), b.floats(y.Shape)
+	table := b.constant(schema.Tensor{Shape: convert[int32](shape), Type: schema.Float32}, reals)
+	picked := b.floats(y.Shape)
 	b.emit(schema.Gather, 1, schema.Options{Kind: schema.GatherOptions}, b.tensor(picked), table, b.tensor(positions))
 	return b.cast(y, picked)
 }
@@ -137,10 +140,14 @@ func (b *builder) requantize(y, x *integer.Tensor, op *integer.Requantize) error
 	case x.Type == integer.Int32 && op.Rescale.Real() == 1 && x.Zero == 0:
 		b.saturate(y, x)
 	case x.Type == integer.Int32 || !sameCodes(derived, op.Rescale, y.Format):
-		return fmt.Errorf("want int8 or int16 and the rescale %v that TFLite derives from the scales, got %v and %v", derived, x.Type, op.Rescale)
-	case x.Type == integer.Int8 && y.Type == integer.Int8 && b.target == portableTarget || x.Reach() >= 1<<min(derived.Shift, 31):
+		return fmt.Errorf("want int8 or int16 and the rescale %v that TFLite derives from the scales, got %v and %v",
+			derived, x.Type, op.Rescale)
+	case x.Type == integer.Int8 && y.Type == integer.Int8 && b.target == portableTarget ||
+		x.Reach() >= 1<<min(derived.Shift, 31):
 		// LiteRT rounds the first in a way of its own, and the second overflows.
-		b.lookUp(y, x, tabulate("", y, x, func(v int64) int64 { return int64(y.Saturate(derived.Apply(v)) - y.Zero) }).Codes)
+		b.lookUp(y, x, tabulate("", y, x, func(v int64) int64 {
+			return int64(y.Saturate(derived.Apply(v)) - y.Zero)
+		}).Codes)
 	default:
 		limit := func(code int32) int32 { return whole(y).Saturate(derived.Apply(int64(code - x.Zero))) }
 		b.clamped(y, limit(x.Min), limit(x.Max), func(y *integer.Tensor) { b.quantize(y, x) })

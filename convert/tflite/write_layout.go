@@ -33,7 +33,8 @@ func (b *builder) reshape(y, x *integer.Tensor) {
 // view returns x in the given shape.
 func (b *builder) view(x *integer.Tensor, shape ...int) *integer.Tensor {
 	y := x.Like(shape)
-	if y.Constant = x.Constant; y.Constant == nil {
+	y.Constant = x.Constant
+	if y.Constant == nil {
 		b.reshape(y, x)
 	}
 	return y
@@ -44,7 +45,10 @@ func (b *builder) pad(y, x *integer.Tensor, amounts [][2]int, fill int32) {
 	for _, a := range amounts {
 		flat = append(flat, int32(a[0]), int32(a[1]))
 	}
-	op, inputs := schema.Pad, []int32{b.tensor(x), b.constant(schema.Tensor{Shape: []int32{int32(len(flat) / 2), 2}, Type: schema.Int32}, flat)}
+	op := schema.Pad
+	inputs := []int32{
+		b.tensor(x), b.constant(schema.Tensor{Shape: []int32{int32(len(flat) / 2), 2}, Type: schema.Int32}, flat),
+	}
 	if fill != x.Zero {
 		op, inputs = schema.PadV2, append(inputs, b.scalar(x, fill))
 	}
@@ -104,7 +108,8 @@ func (b *builder) split(x *integer.Tensor, n int) (parts []*integer.Tensor) {
 		parts = append(parts, x.Like(with(x.Shape, 2, x.Channels()/n)))
 		outputs = append(outputs, b.tensor(parts[i]))
 	}
-	b.emit(schema.Split, version(x, 2, 3), schema.Options{Kind: schema.SplitOptions, Count: int32(n)}, 0, b.vector(3), b.tensor(x))
+	b.emit(schema.Split, version(x, 2, 3), schema.Options{Kind: schema.SplitOptions, Count: int32(n)}, 0,
+		b.vector(3), b.tensor(x))
 	b.graph.Operators[len(b.graph.Operators)-1].Outputs = outputs
 	return parts
 }

@@ -29,7 +29,8 @@ func fit(codes []int32, divisor int) polyline {
 		lo, hi, end := math.MinInt, math.MaxInt, at
 		for ; end < len(codes)-1; end++ {
 			rise, run := float64(divisor*int(codes[end+1])-value), float64(end+1-at)
-			l, h := max(lo, int(math.Ceil((rise-float64(slack))/run))), min(hi, int(math.Floor((rise+float64(slack))/run)))
+			l := max(lo, int(math.Ceil((rise-float64(slack))/run)))
+			h := min(hi, int(math.Floor((rise+float64(slack))/run)))
 			if l > h {
 				break
 			}
@@ -53,7 +54,8 @@ func fit(codes []int32, divisor int) polyline {
 func (b *builder) ramps(y, x *integer.Tensor, codes []int32) bool {
 	p := fit(codes, 8)
 	for divisor := 16; divisor <= 512; divisor *= 2 {
-		if other := fit(codes, divisor); len(other.knots) < len(p.knots) {
+		other := fit(codes, divisor)
+		if len(other.knots) < len(p.knots) {
 			p = other
 		}
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 func (b *builder) matMul(y, p, q *integer.Tensor, op *integer.MatMul) error {
-	if derived := productRescale(p.Scale, q.Scale, y.Scale).Narrow(); !sameCodes(derived, op.Rescale, y.Format) {
+	derived := productRescale(p.Scale, q.Scale, y.Scale).Narrow()
+	if !sameCodes(derived, op.Rescale, y.Format) {
 		return fmt.Errorf("want the rescale %v that TFLite derives from the scales, got %v", derived, op.Rescale)
 	}
 	if float64(p.Channels())*float64(p.Reach())*float64(q.Reach())*op.Rescale.Real() >= 1<<46 {
@@ -18,7 +19,8 @@ func (b *builder) matMul(y, p, q *integer.Tensor, op *integer.MatMul) error {
 	}
 	lo, hi := y.Type.Limits()
 	b.clamped(y, lo, hi, func(y *integer.Tensor) {
-		b.emit(schema.BatchMatMul, 3, schema.Options{Kind: schema.BatchMatMulOptions, TransposeSecond: true}, b.tensor(y), b.tensor(p), b.tensor(q))
+		b.emit(schema.BatchMatMul, 3, schema.Options{Kind: schema.BatchMatMulOptions, TransposeSecond: true},
+			b.tensor(y), b.tensor(p), b.tensor(q))
 	})
 	return nil
 }

@@ -32,7 +32,8 @@ func (b *builder) table(y, x *integer.Tensor, codes []int32) {
 		if err != nil || f.op == schema.HardSwish && !hardSwishKeeps(y, x) {
 			continue
 		}
-		if matches(func(code int32) int32 { return table.Codes[code-least] }) && (b.target != portableTarget || f.roundsClearly(y, x, codes)) {
+		if matches(func(code int32) int32 { return table.Codes[code-least] }) &&
+			(b.target != portableTarget || f.roundsClearly(y, x, codes)) {
 			b.emit(f.op, version(x, f.version, 3), schema.Options{}, b.tensor(y), b.tensor(x))
 			return
 		}

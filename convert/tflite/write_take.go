@@ -18,7 +18,8 @@ func (b *builder) enlarged(y, x *integer.Tensor, op *integer.Take) bool {
 	if x.Type == integer.Int32 || len(x.Shape) > 3 || !upsampling(op, x) {
 		return false
 	}
-	if before := b.made[x]; before != nil && upsampling(before.Op, before.Inputs[0]) {
+	before := b.made[x]
+	if before != nil && upsampling(before.Op, before.Inputs[0]) {
 		x = before.Inputs[0]
 	}
 	image := b.image(x)
@@ -29,7 +30,8 @@ func (b *builder) enlarged(y, x *integer.Tensor, op *integer.Take) bool {
 	// Half-pixel centres keep each source clear of float32 rounding.
 	o := schema.Options{Kind: schema.NearestOptions, HalfPixel: true}
 	result.Name = y.Name
-	b.emit(schema.ResizeNearestNeighbor, version(x, 3, 4), o, b.tensor(result), b.tensor(image), b.vector(convert[int32](result.Shape[:2])...))
+	b.emit(schema.ResizeNearestNeighbor, version(x, 3, 4), o, b.tensor(result), b.tensor(image),
+		b.vector(convert[int32](result.Shape[:2])...))
 	b.reshape(y, result)
 	return true
 }
@@ -106,5 +108,6 @@ func (b *builder) slice(y, x *integer.Tensor, axis int, indices []int) {
 		// An end of −1 would mean the last position.
 		end[axis], o.EndMask = max(last-1, 0), int32(count(last == 0))<<axis
 	}
-	b.emit(schema.StridedSlice, 2, o, b.tensor(y), b.tensor(x), b.vector(begin...), b.vector(end...), b.vector(strides...))
+	b.emit(schema.StridedSlice, 2, o, b.tensor(y), b.tensor(x), b.vector(begin...),
+		b.vector(end...), b.vector(strides...))
 }

@@ -70,7 +70,9 @@ func exact(t *testing.T, models []*integer.Model, runtimes ...string) {
 	t.Helper()
 	var jobs []lite.Job
 	for seed, m := range models {
-		jobs = append(jobs, lite.Job{File: written(t, m, tflite.Options{}), Inputs: nettest.Inputs(seed, m, 16), Runtimes: runtimes})
+		jobs = append(jobs, lite.Job{
+			File: written(t, m, tflite.Options{}), Inputs: nettest.Inputs(seed, m, 16), Runtimes: runtimes,
+		})
 	}
 	agreed, promised, counted := 0, 0, 0
 	for i, results := range lite.Run(t, jobs...) {
@@ -84,7 +86,8 @@ func exact(t *testing.T, models []*integer.Model, runtimes ...string) {
 			}
 			err := compare(got, want)
 			if runtime == lite.Optimized && got.Err == nil {
-				if counted++; err == nil {
+				counted++
+				if err == nil {
 					agreed++
 				}
 				if slices.ContainsFunc(m.Layers, roundsNegativeHalves) {
@@ -98,7 +101,8 @@ func exact(t *testing.T, models []*integer.Model, runtimes ...string) {
 		}
 	}
 	if counted > 0 {
-		t.Logf("the optimized kernels agree on %d of %d networks without softmax, and must on %d", agreed, counted, promised)
+		t.Logf("the optimized kernels agree on %d of %d networks without softmax, and must on %d",
+			agreed, counted, promised)
 	}
 }
 
@@ -129,7 +133,9 @@ func options(name string, seed int) nettest.Options {
 	// On an input that never varies, the generator draws multipliers in the
 	// thousands, which overflow on int16 and are refused.
 	return nettest.Options{Softmax: seed%4 == 0, Wide: wide, Skip: func(l *integer.Layer) bool {
-		return wide && slices.ContainsFunc(weights(l).Channels, func(c quantizers.Channel) bool { return c.Rescale.Real() > 16 })
+		return wide && slices.ContainsFunc(weights(l).Channels, func(c quantizers.Channel) bool {
+			return c.Rescale.Real() > 16
+		})
 	}}
 }
 
@@ -142,7 +148,9 @@ func random(name string) (models []*integer.Model) {
 
 func sequences(name string) (models []*integer.Model) {
 	for seed := range *networks / 2 {
-		models = append(models, nettest.Sequence(seed, target(name), nettest.Options{Wide: name != "portable" && seed/4%2 == 1}))
+		models = append(models, nettest.Sequence(seed, target(name), nettest.Options{
+			Wide: name != "portable" && seed/4%2 == 1,
+		}))
 	}
 	return models
 }
@@ -164,9 +172,12 @@ func TestSequences(t *testing.T) {
 func TestRecurrentLayersAlone(t *testing.T) {
 	models := sequences("portable")[:*networks/5]
 	for _, m := range models {
-		m.Layers = m.Layers[2 : 1+slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output == m.Outputs[2] })]
+		m.Layers = m.Layers[2 : 1+slices.IndexFunc(m.Layers, func(l *integer.Layer) bool {
+			return l.Output == m.Outputs[2]
+		})]
 		m.Inputs[0], m.Outputs = m.Outputs[1], m.Outputs[2:3]
-		if got := exactOn(m); !slices.Contains(got, tflite.Arduino) {
+		got := exactOn(m)
+		if !slices.Contains(got, tflite.Arduino) {
 			t.Errorf("%s is exact only on %q", m.Name, got)
 		}
 	}

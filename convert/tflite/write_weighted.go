@@ -74,14 +74,16 @@ func (f filter) check(y, x *integer.Tensor) error {
 			return fmt.Errorf("channel %d: want a positive weight scale, got %v", i, c.Scale)
 		}
 		// The kernels hold the rescaled accumulator in 32 bits.
-		if gain := 31 - derived.Shift; (gain > 0 || x.Type == integer.Int16) && f.accumulatorBits(x, i)+gain > 32 {
+		gain := 31 - derived.Shift
+		if (gain > 0 || x.Type == integer.Int16) && f.accumulatorBits(x, i)+gain > 32 {
 			return fmt.Errorf("channel %d: a multiplier of %.3g can overflow 32 bits", i, derived.Real())
 		}
 		if x.Type == integer.Int16 {
 			derived = derived.Narrow()
 		}
 		if !sameCodes(derived, c.Rescale, y.Format) {
-			return fmt.Errorf("channel %d: want the rescale %v that TFLite derives from the scales, got %v", i, derived, c.Rescale)
+			return fmt.Errorf("channel %d: want the rescale %v that TFLite derives from the scales, got %v",
+				i, derived, c.Rescale)
 		}
 	}
 	return nil
@@ -162,7 +164,8 @@ func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {
 	}
 	depth, n := x.Channels()/c.Groups, y.Channels()/c.Groups
 	x, o := b.windowed(y, x, c.Window, x.Zero, func(w integer.Window, image []int) bool {
-		return x.Type == integer.Int8 && (missesRow(w, with(image, 2, depth), f.packed) || !f.packed && lopsided(w, depth))
+		return x.Type == integer.Int8 && (missesRow(w, with(image, 2, depth), f.packed) ||
+			!f.packed && lopsided(w, depth))
 	})
 	b.fused(y, func(y *integer.Tensor, a schema.Activation) {
 		o.Activation = a
@@ -208,7 +211,8 @@ func (b *builder) depthwise(y, x *integer.Tensor, w integer.Window, f filter) {
 		for b.target == npuTarget && (o.Stride[axis] > npuStride || stride%o.Stride[axis] != 0) {
 			o.Stride[axis]--
 		}
-		if steps[axis] = int(stride / o.Stride[axis]); steps[axis] > 1 {
+		steps[axis] = int(stride / o.Stride[axis])
+		if steps[axis] > 1 {
 			shape[axis] = (x.Shape[axis]-w.Span(axis))/int(o.Stride[axis]) + 1
 		}
 	}

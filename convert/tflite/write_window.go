@@ -37,7 +37,9 @@ func overhang(w integer.Window, axis int, y, x *integer.Tensor) int {
 // named returns the options that slide w over x, and whether TFLite has a name for its padding.
 func named(w integer.Window, x *integer.Tensor) (o schema.Options, ok bool) {
 	for axis := range 2 {
-		o.Size[axis], o.Stride[axis], o.Dilation[axis] = int32(w.Size[axis]), int32(w.Stride[axis]), int32(w.Dilation[axis])
+		o.Size[axis] = int32(w.Size[axis])
+		o.Stride[axis] = int32(w.Stride[axis])
+		o.Dilation[axis] = int32(w.Dilation[axis])
 	}
 	o.Valid = w.Pad == [2][2]int{}
 	return o, o.Valid || w.Same(x.Shape[0], x.Shape[1]) == w
@@ -47,12 +49,15 @@ func named(w integer.Window, x *integer.Tensor) (o schema.Options, ok bool) {
 type objection func(w integer.Window, image []int) bool
 
 // windowed returns the options that slide w over x, and x itself. If TFLite has no
-// name for the padding, or the window is unfit, it
-// returns a copy of x that is padded with fill, and then cropped if need be.
-func (b *builder) windowed(y, x *integer.Tensor, w integer.Window, fill int32, unfit objection) (*integer.Tensor, schema.Options) {
+// name for the padding, or the window is unfit, it returns a copy of x that is padded
+// with fill, and then cropped if need be.
+func (b *builder) windowed(
+	y, x *integer.Tensor, w integer.Window, fill int32, unfit objection,
+) (*integer.Tensor, schema.Options) {
 	w = reached(w, y, x)
 	long := max(w.Stride[0], w.Stride[1]) > npuStride
-	if l := b.made[x]; l != nil && long && fill == x.Zero {
+	l := b.made[x]
+	if l != nil && long && fill == x.Zero {
 		if pad, ok := l.Op.(*integer.Pad); ok && pad.Amounts[2] == [2]int{} {
 			x, w.Pad[0][0], w.Pad[1][0] = l.Inputs[0], w.Pad[0][0]+pad.Amounts[0][0], w.Pad[1][0]+pad.Amounts[1][0]
 			w = reached(w, y, x)

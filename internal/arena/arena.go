@@ -100,7 +100,8 @@ func (a *Arena) Search() int {
 		from := rng.IntN(len(best))
 		order := slices.Delete(slices.Clone(best), from, from+1)
 		order = slices.Insert(order, rng.IntN(from+1), best[from])
-		if bytes := firstFit(order, steps); bytes <= size {
+		bytes := firstFit(order, steps)
+		if bytes <= size {
 			best, size = order, bytes
 		}
 	}

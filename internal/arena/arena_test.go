@@ -70,7 +70,8 @@ func TestChainNeedsTwoBuffers(t *testing.T) {
 	for step := range 9 {
 		a.Open(step, 10).Hold(step+1, 10)
 	}
-	if got := a.Place(); got != 20 {
+	got := a.Place()
+	if got != 20 {
 		t.Errorf("got %d bytes, want 20", got)
 	}
 }

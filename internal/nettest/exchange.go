@@ -58,8 +58,10 @@ func Agree(t testing.TB, script string, cases []Case) []byte {
 	for i, c := range cases {
 		got := must(npy.ReadFile(paths[i] + ".y.npz"))
 		for name, want := range arrays("y", c.Want) {
-			if y := got[name]; !slices.Equal(y.Shape, want.Shape) || !reflect.DeepEqual(y.Data, want.Data) {
-				t.Errorf("%s: %s, a %T of shape %v, differs from the engine's %T of shape %v", c.Name, name, y.Data, y.Shape, want.Data, want.Shape)
+			y := got[name]
+			if !slices.Equal(y.Shape, want.Shape) || !reflect.DeepEqual(y.Data, want.Data) {
+				t.Errorf("%s: %s, a %T of shape %v, differs from the engine's %T of shape %v",
+					c.Name, name, y.Data, y.Shape, want.Data, want.Shape)
 			}
 		}
 	}

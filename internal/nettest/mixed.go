@@ -28,13 +28,15 @@ func Mixed(seed int) *integer.Model {
 			conv.Groups, n = x.Channels(), x.Channels()
 		}
 		b.typ = integer.Type(b.IntN(3))
-		valueBits, rounding := [...]int{7, 15, b.between(16, 27)}[b.typ], []quantizers.Rounding{quantizers.HalfUp, quantizers.Float32}[b.IntN(2)]
+		valueBits := [...]int{7, 15, b.between(16, 27)}[b.typ]
+		rounding := []quantizers.Rounding{quantizers.HalfUp, quantizers.Float32}[b.IntN(2)]
 		depth := w.Taps() * x.Channels() / conv.Groups
 		conv.Bits, conv.Codes = 8, convert[int8](randomCodes(b.Rand, quantizers.Format{Min: -127, Max: 127}, depth*n))
 		typical := float64(x.Reach()) * 60 * math.Sqrt(float64(depth))
 		for range n {
 			r := quantizers.NewRescale(math.Ldexp(0.5+b.Float64(), valueBits)/typical, 8, rounding)
-			conv.Bias, conv.Channels = append(conv.Bias, int64(b.NormFloat64()*typical/8)), append(conv.Channels, quantizers.Channel{Factor: 1, Scale: 1, Rescale: r})
+			conv.Bias = append(conv.Bias, int64(b.NormFloat64()*typical/8))
+			conv.Channels = append(conv.Channels, quantizers.Channel{Factor: 1, Scale: 1, Rescale: r})
 		}
 		op, shape := integer.Op(conv), []int{size[0], size[1], n}
 		if w.Taps() == 1 && conv.Groups == 1 {

@@ -71,7 +71,8 @@ func Network(seed int, target quantizers.Target, o Options) *integer.Model {
 			*m = before
 			continue
 		}
-		if x, steps = y, steps-1; steps > 0 && b.oneIn(8) {
+		x, steps = y, steps-1
+		if steps > 0 && b.oneIn(8) {
 			branches = append(branches, x)
 		}
 	}

@@ -33,15 +33,18 @@ func TestNetworksAreLivelyAndVaried(t *testing.T) {
 				}
 				for i, y := range outputs {
 					// Half of what the generator asks of its own few samples.
-					if got := nettest.Liveliness(y); got < 0.15 {
+					got := nettest.Liveliness(y)
+					if got < 0.15 {
 						t.Errorf("seed %d: only %.2f of output %d depends on the input", seed, got, i)
 					}
 				}
 				note(seen, m)
 			}
 			for _, want := range []string{
-				"Conv", "Dense", "MaxPool", "AveragePool", "Add", "Mul", "Extremum", "Table", "Concat", "Reshape", "Pad", "Transpose", "Take",
-				"inputs", "outputs", "constant", "broadcast", "narrow signed", "depth multiplier", "groups", "dilation", "stride",
+				"Conv", "Dense", "MaxPool", "AveragePool", "Add", "Mul", "Extremum", "Table", "Concat", "Reshape",
+				"Pad", "Transpose", "Take",
+				"inputs", "outputs", "constant", "broadcast", "narrow signed", "depth multiplier", "groups", "dilation",
+				"stride",
 				"1 bits", "2 bits", "3 bits", "4 bits", "5 bits", "6 bits", "7 bits", "8 bits",
 			} {
 				if !seen[want] {

@@ -32,7 +32,8 @@ func Sequence(seed int, target quantizers.Target, o Options) *integer.Model {
 	b.typ = integer.Int16
 	y = b.append(&integer.Reshape{}, []int{1, y.Size() / y.Channels(), y.Channels()}, y.Format, y)
 	keys := b.constant([]int{1, b.between(1, 40), y.Channels()}, quantizers.WideFormat(15))
-	shape, shift := []int{1, y.Shape[1], keys.Shape[1]}, quantizers.NewRescale(float64(y.Scale)*0x1p-15/0x1p-11, 15, quantizers.HalfUp)
+	shape := []int{1, y.Shape[1], keys.Shape[1]}
+	shift := quantizers.NewRescale(float64(y.Scale)*0x1p-15/0x1p-11, 15, quantizers.HalfUp)
 	y = b.append(&integer.MatMul{Rescale: shift}, shape, quantizers.WideFormat(11), y, keys)
 	weights := b.append(integer.NewSoftmax16(float64(y.Scale)), shape, integer.Probability16, y)
 	m.Outputs = append(m.Outputs, b.publish(y, -2, 2), b.publish(weights, 0, 2/float64(shape[2])))
@@ -40,7 +41,8 @@ func Sequence(seed int, target quantizers.Target, o Options) *integer.Model {
 }
 
 func (b *builder) narrow() {
-	if b.typ = integer.Int8; b.Wide {
+	b.typ = integer.Int8
+	if b.Wide {
 		b.typ = integer.Int16
 	}
 }
@@ -69,7 +71,10 @@ func (b *builder) squash(usual string, bits int) integer.Squash {
 }
 
 func (b *builder) recurrent(kind cell.Kind, x *integer.Tensor) *integer.Tensor {
-	op := &integer.Recurrent{Cell: kind, Yield: []cell.Yield{cell.Sequence, cell.Sequence, cell.Last}[b.IntN(3)], Masked: b.oneIn(2), SumBits: b.between(6, 10)}
+	op := &integer.Recurrent{
+		Cell: kind, Yield: []cell.Yield{cell.Sequence, cell.Sequence, cell.Last}[b.IntN(3)], Masked: b.oneIn(2),
+		SumBits: b.between(6, 10),
+	}
 	if kind == cell.LSTM && b.oneIn(4) {
 		op.Yield = cell.Memory
 	}
@@ -79,7 +84,8 @@ func (b *builder) recurrent(kind cell.Kind, x *integer.Tensor) *integer.Tensor {
 	op.Codes = convert[int8](randomCodes(b.Rand, quantizers.Format{Min: -largest, Max: largest}, units*x.Channels()))
 	for range x.Channels() {
 		c := quantizers.Wide.Channel(hidden, sums, (0.5+b.Float64())/float64(largest)/math.Sqrt(float64(units)), largest)
-		op.Channels, op.Bias = append(op.Channels, c), append(op.Bias, int64(b.NormFloat64()/4/c.Step()/float64(hidden.Scale)))
+		op.Channels = append(op.Channels, c)
+		op.Bias = append(op.Bias, int64(b.NormFloat64()/4/c.Step()/float64(hidden.Scale)))
 	}
 
 	// extra adds an input, and returns it in one of the cell's formats.

@@ -9,7 +9,8 @@ import (
 
 // Reshape returns x, which may be a constant, with another shape of the same size.
 func (b *Builder) Reshape(x Value, shape []int) Value {
-	if c := x.Constant; c != nil {
+	c := x.Constant
+	if c != nil {
 		if shapes.Check(shape) != nil || shapes.Size(shape) != len(c.Values) {
 			b.Fail("cannot reshape a constant of shape %v to %s", c.Shape, Text(shape))
 			return x

@@ -122,7 +122,8 @@ func (r *reader) tensor(i int) value {
 // constant returns the node's i-th input, which has no values if it is absent.
 func (r *reader) constant(i int) *importer.Constant {
 	name := r.use(i)
-	if _, defined := r.values[name]; !defined && r.stored[name] != nil {
+	_, defined := r.values[name]
+	if !defined && r.stored[name] != nil {
 		c, err := decodeTensor(r.stored[name], r.dir)
 		if err != nil {
 			r.Fail("tensor %q: %w", name, err)

@@ -53,7 +53,8 @@ func TestPyTorchModels(t *testing.T) {
 				}
 			}
 			for _, target := range quantizers.Targets()[:2] {
-				if _, err := train.Rehearse(t.Context(), opened.Model, quantizers.Config{Target: target.Name()}); err != nil {
+				config := quantizers.Config{Target: target.Name()}
+				if _, err := train.Rehearse(t.Context(), opened.Model, config); err != nil {
 					t.Errorf("%s: %v", target.Name(), err)
 				}
 			}
@@ -66,7 +67,8 @@ func TestPyTorchModels(t *testing.T) {
 			`["Erf1"]`:         []byte(strings.ReplaceAll(string(file), "Tanh", "Erf1")),
 			"medley.onnx.data": file,
 		} {
-			if _, err := floatmodel.Read(data, os.DirFS(t.TempDir())); err == nil || !strings.Contains(err.Error(), want) {
+			if _, err := floatmodel.Read(data, os.DirFS(t.TempDir())); err == nil ||
+				!strings.Contains(err.Error(), want) {
 				t.Errorf("got error %v, want one with %s", err, want)
 			}
 		}

@@ -44,11 +44,13 @@ func agrees(m *layers.Model, arrays map[string]npy.Array, tolerance float64) err
 		want, shape := arrays[fmt.Sprint("y", i)], []int(y.Shape())
 		// A sample of one number has an axis, and a result without the batch of 1 gets it back.
 		shapes := [][]int{want.Shape, append(slices.Clone(want.Shape), 1), append([]int{1}, want.Shape...), {1, 1}}
-		if !slices.ContainsFunc(shapes, func(s []int) bool { return slices.Equal(s, shape) }) || y.Size() != len(want.Float32()) {
+		if !slices.ContainsFunc(shapes, func(s []int) bool { return slices.Equal(s, shape) }) ||
+			y.Size() != len(want.Float32()) {
 			return fmt.Errorf("output %d has shape %v, want %v", i, shape, want.Shape)
 		}
 		for j, got := range y.(*tensor.Dense).Float32s() {
-			if w := want.Float32()[j]; got != w && !(math.Abs(float64(got-w)) <= tolerance*max(1, math.Abs(float64(w)))) {
+			w := want.Float32()[j]
+			if got != w && !(math.Abs(float64(got-w)) <= tolerance*max(1, math.Abs(float64(w)))) {
 				return fmt.Errorf("element %d of output %d is %v, want %v", j, i, got, w)
 			}
 		}
@@ -81,7 +83,8 @@ func checkFolder(t *testing.T, dir string, tolerance float64, reasons []string) 
 
 // mixesSamples has the reasons against a file that does not compute each sample alone.
 var mixesSamples = []string{
-	"along the batch", "the batch to stay the first axis", "flattened alone", "size of the batch", "on axis 0 of shape [batch",
+	"along the batch", "the batch to stay the first axis", "flattened alone", "size of the batch",
+	"on axis 0 of shape [batch",
 	"the same for each sample", "biases for each row",
 }
 
@@ -90,8 +93,10 @@ func TestNodeTestsOfONNX(t *testing.T) {
 	oracle.Python(t, oracle.Runtimes, "testdata/nodes.py", append([]string{dir}, floatmodel.Operators()...)...)
 	// Some results are written to four digits.
 	models := checkFolder(t, dir, 1e-4, append([]string{
-		"data type", "got uint8", "cast to float32", "cast a constant", "as the others have", "in inference", "is output 1 of",
-		"sequences or of images", "without dilation", "want one group", "with one matrix", "padding with zeros", "part of a GELU",
+		"data type", "got uint8", "cast to float32", "cast a constant", "as the others have", "in inference",
+		"is output 1 of",
+		"sequences or of images", "without dilation", "want one group", "with one matrix", "padding with zeros",
+		"part of a GELU",
 		`"cubic"`, "tf_crop_and_resize", "antialias", "want linear resizing",
 		"depends on the model's inputs", "parts of a shape", "want matrices",
 	}, mixesSamples...))
@@ -139,13 +144,15 @@ func checkAdditionsAreRefused(t *testing.T, name string, file []byte) {
 			nodes = 0
 			changed := edited(file, wire.ModelGraph, func(graph []byte) []byte {
 				return edited(graph, wire.GraphNode, func(node []byte) []byte {
-					if nodes++; nodes == at+1 {
+					nodes++
+					if nodes == at+1 {
 						return append(node, addition...)
 					}
 					return node
 				})
 			})
-			if _, err := floatmodel.Read(changed, nil); err == nil || !strings.Contains(err.Error(), "novel") && !strings.HasPrefix(name, "Concat") {
+			if _, err := floatmodel.Read(changed, nil); err == nil ||
+				!strings.Contains(err.Error(), "novel") && !strings.HasPrefix(name, "Concat") {
 				t.Errorf("%s, with more in node %d: got error %v, want one that names it", name, at, err)
 			}
 		}
@@ -174,7 +181,8 @@ func TestEveryAttribute(t *testing.T) {
 		if err := keras.Save(m, saved); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if err := agrees(must(keras.Load(saved)), must(npy.ReadFile(filepath.Join(dir, name+".npz"))), tolerance); err != nil {
+		arrays := must(npy.ReadFile(filepath.Join(dir, name+".npz")))
+		if err := agrees(must(keras.Load(saved)), arrays, tolerance); err != nil {
 			t.Errorf("%s, once saved: %v", name, err)
 		}
 	}
@@ -197,7 +205,8 @@ func checkDamage(t *testing.T, file []byte) {
 func TestPublishedModels(t *testing.T) {
 	dir := t.TempDir()
 	names := []string{
-		"published/fastestdet", "published/seeed_fomo", "published/ultraface_rfb", "frameworks/keras_unet_kaggle", "training/channels_first",
+		"published/fastestdet", "published/seeed_fomo", "published/ultraface_rfb", "frameworks/keras_unet_kaggle",
+		"training/channels_first",
 	}
 	for _, name := range names {
 		file := must(os.ReadFile(oracle.Corpus(t, "../cases/"+name+".onnx")))
@@ -207,7 +216,8 @@ func TestPublishedModels(t *testing.T) {
 	}
 	oracle.Python(t, oracle.Runtimes, "testdata/run.py", dir)
 	// Sums of thousands of float32 terms, through up to 70 layers.
-	if models := checkFolder(t, dir, 1e-3, nil); len(models) != len(names) {
+	models := checkFolder(t, dir, 1e-3, nil)
+	if len(models) != len(names) {
 		t.Errorf("want %d models, got %d", len(names), len(models))
 	}
 }

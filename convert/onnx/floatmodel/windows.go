@@ -88,7 +88,8 @@ func (r *reader) sizes(name string, n, least int) []int {
 }
 
 func (r *reader) refusedAutoPad(w importer.Window) value {
-	return r.refused("runtimes differ on auto_pad for a window of %v that is shorter than its strides %v", w.Size, w.Strides)
+	return r.refused("runtimes differ on auto_pad for a window of %v that is shorter than its strides %v",
+		w.Size, w.Strides)
 }
 
 func (r *reader) pool(x value) importer.Pool {

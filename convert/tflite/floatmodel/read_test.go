@@ -84,10 +84,12 @@ func TestAgainstRuntimes(t *testing.T) {
 				}
 				continue
 			}
-			got, want := must(model.Predict(jobs[i].Inputs...))[0].Data().([]float32), result.Outputs[j].Data().([]float32)
+			got := must(model.Predict(jobs[i].Inputs...))[0].Data().([]float32)
+			want := result.Outputs[j].Data().([]float32)
 			// Sums of a few hundred float32 terms, in another order.
 			if !slices.EqualFunc(got, want, func(a, b float32) bool { return math.Abs(float64(a-b)) < 2e-5 }) {
-				t.Errorf("%s, output %d (%v): got %v, want %v", paths[i], j, model.OutputNames(), got[:min(len(got), 8)], want[:min(len(want), 8)])
+				t.Errorf("%s, output %d (%v): got %v, want %v",
+					paths[i], j, model.OutputNames(), got[:min(len(got), 8)], want[:min(len(want), 8)])
 			}
 		}
 	}
@@ -95,7 +97,8 @@ func TestAgainstRuntimes(t *testing.T) {
 
 func TestRefusesQuantizedModels(t *testing.T) {
 	for _, name := range []string{"hybrid", "classifier_int8"} {
-		if _, err := floatmodel.Read(must(os.ReadFile("../testdata/" + name + ".tflite"))); err == nil || !strings.Contains(err.Error(), "int8 CONV_2D") {
+		if _, err := floatmodel.Read(must(os.ReadFile("../testdata/" + name + ".tflite"))); err == nil ||
+			!strings.Contains(err.Error(), "int8 CONV_2D") {
 			t.Errorf("%s: got error %v, want one that names the int8 CONV_2D", name, err)
 		}
 	}

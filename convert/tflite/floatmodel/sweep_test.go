@@ -21,9 +21,6 @@ import (
 // refusals has, by operator, why some of its settings may be refused.
 var refusals = map[string]string{
 	"RESIZE_BILINEAR-int8": "can only resize by powers of two",
-	"ADD-float32":          "with a constant of shape",
-	"SUB-float32":          "with a constant of shape",
-	"MUL-float32":          "with a constant of shape",
 	"newer-float32":        "field 6 of its options",
 }
 
@@ -77,7 +74,8 @@ func TestEveryOption(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if t.Logf("%d files, of which %d are refused", len(paths), refused); len(paths) < 900 || refused > 25 {
+	t.Logf("%d files, of which %d are refused", len(paths), refused)
+	if len(paths) < 900 || refused > 25 {
 		t.Error("want 900 files, and at most 25 refused")
 	}
 

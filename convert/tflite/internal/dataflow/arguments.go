@@ -81,7 +81,8 @@ func (n *Node) Padding() ([][2]int, error) {
 	amounts := make([][2]int, len(x))
 	for axis := range amounts {
 		a := [2]int(flat[2*axis:])
-		if amounts[axis] = a; min(a[0], a[1]) < 0 || len(y) != len(x) || x[axis]+a[0]+a[1] != y[axis] {
+		amounts[axis] = a
+		if min(a[0], a[1]) < 0 || len(y) != len(x) || x[axis]+a[0]+a[1] != y[axis] {
 			return nil, fmt.Errorf("padding %v does not take shape %v to %v", flat, x, y)
 		}
 	}

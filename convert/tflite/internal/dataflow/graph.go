@@ -81,9 +81,13 @@ func Load(data []byte) (*Graph, error) {
 			continue
 		}
 		code := file.Codes[op.Code]
-		n := &Node{Op: max(code.Builtin, schema.Builtin(code.ShortBuiltin)), Custom: code.Custom, Options: op.Options, Outputs: all(op.Outputs)}
+		n := &Node{
+			Op: max(code.Builtin, schema.Builtin(code.ShortBuiltin)), Custom: code.Custom, Options: op.Options,
+			Outputs: all(op.Outputs),
+		}
 		if i, ok := shapeInputs[n.Op]; ok && i < len(op.Inputs) {
-			if operand := op.Inputs[i]; operand >= 0 && len(file.Buffers[main.Tensors[operand].Buffer].Data) > 0 {
+			operand := op.Inputs[i]
+			if operand >= 0 && len(file.Buffers[main.Tensors[operand].Buffer].Data) > 0 {
 				n.stated = value(operand)
 			} else {
 				n.computed = operand >= 0
@@ -97,7 +101,8 @@ func Load(data []byte) (*Graph, error) {
 	err = cmp.Or(err, g.checkStates())
 	for _, s := range file.Signatures {
 		for _, port := range slices.Concat(s.Outputs, s.Inputs) {
-			if i := int(port.Tensor); s.Graph == 0 && i >= 0 && i < len(values) && values[i] != nil {
+			i := int(port.Tensor)
+			if s.Graph == 0 && i >= 0 && i < len(values) && values[i] != nil {
 				values[i].Name = port.Name
 			}
 		}
@@ -188,8 +193,10 @@ func (g *Graph) Refuse(reason func(*Node) string) error {
 	var lines []string
 	first := map[string][]*Node{}
 	for _, n := range g.Nodes {
-		if why := reason(n); why != "" {
-			if first[why] = append(first[why], n); len(first[why]) == 1 {
+		why := reason(n)
+		if why != "" {
+			first[why] = append(first[why], n)
+			if len(first[why]) == 1 {
 				lines = append(lines, why)
 			}
 		}
@@ -200,7 +207,8 @@ func (g *Graph) Refuse(reason func(*Node) string) error {
 	lines = lines[:min(len(lines), listed)]
 	for i, why := range lines {
 		lines[i] = fmt.Sprintf("%s, at %q", why, first[why][0].Outputs[0].Name)
-		if more := len(first[why]) - 1; more > 0 {
+		more := len(first[why]) - 1
+		if more > 0 {
 			lines[i] += fmt.Sprintf(" and %d more", more)
 		}
 	}

@@ -84,8 +84,10 @@ func (n *Node) Unread() error {
 		return errors.New("cannot read shuffled weights")
 	case n.BatchDims != 0:
 		return fmt.Errorf("want batch_dims of 0, got %d", n.BatchDims)
-	case n.Op == schema.DepthwiseConv2D && n.DepthMultiplier != 0 && n.Inputs[0].Channels()*int(n.DepthMultiplier) != n.Outputs[0].Channels():
-		return fmt.Errorf("a depth multiplier of %d does not take shape %v to %v", n.DepthMultiplier, n.Inputs[0].Shape, n.Outputs[0].Shape)
+	case n.Op == schema.DepthwiseConv2D && n.DepthMultiplier != 0 &&
+		n.Inputs[0].Channels()*int(n.DepthMultiplier) != n.Outputs[0].Channels():
+		return fmt.Errorf("a depth multiplier of %d does not take shape %v to %v",
+			n.DepthMultiplier, n.Inputs[0].Shape, n.Outputs[0].Shape)
 	}
 	return n.checkShape()
 }
@@ -100,7 +102,8 @@ func (n *Node) checkShape() error {
 	var stored []int // what it would state for that shape; −1 stands for any size
 	switch n.Op {
 	case schema.Reshape:
-		if stored = y; stated == nil && len(n.Shape) > 0 && !n.computed {
+		stored = y
+		if stated == nil && len(n.Shape) > 0 && !n.computed {
 			stated = widen[int32](schema.Bytes(n.Shape))
 		}
 	case schema.TransposeConv, schema.Fill:
@@ -114,7 +117,8 @@ func (n *Node) checkShape() error {
 			}
 		}
 	case schema.Slice:
-		if stored, stated = y, n.Input(2).Integers(); stated == nil {
+		stored, stated = y, n.Input(2).Integers()
+		if stated == nil {
 			return n.checkFixed()
 		}
 	case schema.SplitV:
@@ -132,7 +136,8 @@ func (n *Node) checkShape() error {
 		return n.checkFixed()
 	}
 	if stated != nil && !slices.EqualFunc(stated, stored, func(a int64, b int) bool { return a == -1 || a == int64(b) }) {
-		return fmt.Errorf("it states the sizes %v, but its output is stored with shape %v", stated[:min(len(stated), 2*maxRank)], y)
+		return fmt.Errorf("it states the sizes %v, but its output is stored with shape %v",
+			stated[:min(len(stated), 2*maxRank)], y)
 	}
 	return nil
 }
@@ -141,7 +146,8 @@ func (n *Node) checkShape() error {
 func (n *Node) checkFixed() error {
 	for _, v := range n.Outputs {
 		if v.open {
-			return fmt.Errorf("the shape of %q is only known at run time: convert the model with fixed sizes and a batch size of 1", v.Name)
+			return fmt.Errorf("the shape of %q is only known at run time: "+
+				"convert the model with fixed sizes and a batch size of 1", v.Name)
 		}
 	}
 	return nil

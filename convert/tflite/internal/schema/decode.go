@@ -11,7 +11,8 @@ import (
 // Every index in the model is in range, but for an absent input's -1.
 func Decode(data []byte) (*Model, error) {
 	if len(data) < 8 || string(data[4:8]) != identifier {
-		return nil, fmt.Errorf("not a TFLite model: want %q at byte 4, got %q", identifier, data[min(4, len(data)):min(8, len(data))])
+		return nil, fmt.Errorf("not a TFLite model: want %q at byte 4, got %q",
+			identifier, data[min(4, len(data)):min(8, len(data))])
 	}
 	// Tables can share their parts, so the file's size alone bounds nothing.
 	d := decoder{data: data, budget: min(1<<20+16*int64(len(data)), 1<<27)}
@@ -90,8 +91,10 @@ func (d *decoder) follow(at int64) int64 { return at + d.unsigned(at, 4) }
 func (d *decoder) vector(field, size, cost int64) ([]byte, int64) {
 	at := d.follow(field)
 	n := d.unsigned(at, 4)
-	if d.bytes(at+4, n*size); d.err == nil {
-		if d.budget -= n * cost; d.budget < 0 {
+	d.bytes(at+4, n*size)
+	if d.err == nil {
+		d.budget -= n * cost
+		if d.budget < 0 {
 			d.err = errors.New("its tables are too many for its size")
 		}
 	}

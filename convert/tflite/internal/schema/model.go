@@ -15,7 +15,10 @@ type Model struct {
 }
 
 func (m *Model) fields() []any {
-	return []any{&m.Version, listOf(&m.Codes), listOf(&m.Graphs), &m.Description, listOf(&m.Buffers), nil, nil, listOf(&m.Signatures)}
+	return []any{
+		&m.Version, listOf(&m.Codes), listOf(&m.Graphs), &m.Description, listOf(&m.Buffers), nil, nil,
+		listOf(&m.Signatures),
+	}
 }
 
 // An OperatorCode names a kernel. Older files have only ShortBuiltin.
@@ -56,7 +59,9 @@ type Tensor struct {
 }
 
 func (t *Tensor) fields() []any {
-	return []any{&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, presence{&t.Sparse}, &t.Signature}
+	return []any{
+		&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, presence{&t.Sparse}, &t.Signature,
+	}
 }
 
 // Quantization has one scale and zero point, or one for each position on Axis.
