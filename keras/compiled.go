@@ -54,10 +54,6 @@ func (d *decoder) compiled(c *contents, root object, m *layers.Model) layers.Com
 	}
 	// perOutput reads one value for all outputs, a list, or a table by key or by name.
 	perOutput := func(value any, i int) any {
-		entry := kerasfile.AsObject(value)
-		if entry["class_name"] == "__tuple__" {
-			value = entry.Object("config")["value"]
-		}
 		if list, ok := value.([]any); ok && len(list) == len(names) {
 			return list[i]
 		}

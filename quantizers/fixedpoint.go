@@ -96,16 +96,6 @@ func (x FixedPoint) Float32() []float32 {
 	return reals
 }
 
-// Promote returns x in a wider container.
-func (x FixedPoint) Promote(valueBits int) (FixedPoint, error) {
-	if valueBits < x.ValueBits {
-		return FixedPoint{}, fmt.Errorf("cannot promote %d value bits to %d; rescale to narrow a tensor",
-			x.ValueBits, valueBits)
-	}
-	x.ValueBits = valueBits
-	return x, x.Validate()
-}
-
 // Rescale returns x in another format, halves rounded up and saturated, and the
 // left shift that this took.
 func (x FixedPoint) Rescale(valueBits int, fracBits ...int) (y FixedPoint, shift []int, err error) {
