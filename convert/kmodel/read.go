@@ -51,7 +51,8 @@ func fixed(name string, shape []int, bits int) *integer.Tensor {
 // Read returns a model that computes what a board would, with channels last.
 //
 // Only the files of [Write] record the scale of their input. In other files it is taken to span 0 to 1
-// if its zero point is 0, and −1 to 1 if that is in the middle. Otherwise its scale is 1. An output that is not dequantized codes becomes an int32
+// if its zero point is 0, and −1 to 1 if that is in the middle. Otherwise its scale is 1.
+// An output that is not dequantized codes becomes an int32
 // with 16 fractional bits, or 30 after a softmax.
 func Read(data []byte) (*integer.Model, error) {
 	f, err := Parse(data)

@@ -8,6 +8,7 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -219,7 +220,7 @@ func (r *reader) reducible(x *integer.Tensor, shape []int, reduced []bool) (*int
 	for _, axis := range kept[before:] {
 		inner *= shape[axis]
 	}
-	return r.view(x, dataflow.Size(shape[:before]), w.Size[1], inner), w
+	return r.view(x, shapes.Size(shape[:before]), w.Size[1], inner), w
 }
 
 // summing returns the convolution that adds up each channel of a window.

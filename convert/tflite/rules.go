@@ -6,6 +6,7 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // kernels is a set of the implementations that run a .tflite file.
@@ -93,7 +94,7 @@ var rules = []rule{
 		"arm_convolve_s8.c, esp_nn_conv_opt.c",
 		func(n node) bool {
 			const most = 1<<16 - 1
-			if n.any(schema.Conv2D, schema.FullyConnected) && dataflow.Size(n.Inputs[1].Shape[1:]) > most {
+			if n.any(schema.Conv2D, schema.FullyConnected) && shapes.Size(n.Inputs[1].Shape[1:]) > most {
 				return true
 			}
 			return n.any(schema.Conv2D, schema.DepthwiseConv2D, schema.FullyConnected, schema.MaxPool2D,

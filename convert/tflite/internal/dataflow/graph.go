@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Limits on one tensor, far above those of any model for a small device.
@@ -147,16 +148,7 @@ func newValue(t schema.Tensor, data []byte) (*Value, error) {
 }
 
 // Size returns the number of elements.
-func (v *Value) Size() int { return Size(v.Shape) }
-
-// Size returns the number of elements of a shape.
-func Size(shape []int) int {
-	size := 1
-	for _, n := range shape {
-		size *= n
-	}
-	return size
-}
+func (v *Value) Size() int { return shapes.Size(v.Shape) }
 
 // Sample returns the shape without its batch of one, if it has that. The result
 // has at least one axis.
