@@ -34,7 +34,10 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 		return nil, err
 	}
 	frozen := &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: m.Quantization().Compact}
-	f := &freezer{plan.Target, deployment, map[*graph.Value]*integer.Tensor{}, integer.Builder{Model: frozen}}
+	f := &freezer{
+		Deployment: deployment, Builder: integer.Builder{Model: frozen}, target: plan.Target,
+		tensors: map[*graph.Value]*integer.Tensor{}, inputNorms: plan.InputNorms(),
+	}
 	weights := make([]integer.Weights, len(plan.Blocks))
 	parallel.For(len(weights), func(i int, s *parallel.Scratch) {
 		b := plan.Blocks[i]
@@ -67,6 +70,7 @@ type freezer struct {
 	target quantizers.Target
 	*graph.Deployment
 	tensors map[*graph.Value]*integer.Tensor
+	inputNorms []*graph.Block
 	integer.Builder
 }
 
@@ -101,7 +105,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		in = append(in, f.tensors[v])
 	}
 
-	if in[0].Type == integer.Int16 && out.Type == integer.Int8 {
+	if in[0].Type == integer.Int16 && out.Type == integer.Int8 && slices.Contains(f.inputNorms, b) {
 		out.Shape = b.Out.Shape
 		f.tensors[b.Out] = f.normalize(b, in[0], out)
 		return nil
@@ -114,6 +118,8 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		}
 	}
 
+	narrow := out
+	in, out = f.widen(b, in, out)
 	var op integer.Op
 	switch source := b.Op.(type) {
 	case graph.Dropout, graph.Reshape:
@@ -165,11 +171,43 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 			in[0] = f.Reshape(out.Name+"/image", in[0], out.Shape)
 		}
 	}
+	if out != narrow {
+		narrow.Shape = out.Shape
+		op, in = integer.NewRequantize(out.Format, narrow.Format), []*integer.Tensor{f.Add(b.Name(), op, out, in...)}
+		out = narrow
+	}
 	if !slices.Equal(out.Shape, b.Out.Shape) {
 		out.Name += "/unshaped"
 	}
 	f.tensors[b.Out] = f.Reshape(b.Out.Name, f.Add(b.Name(), op, out, in...), b.Out.Shape)
 	return nil
+}
+
+// widen returns the operands and the result of a block's layer. Where it mixes bytes with
+// int16, all are int16: a byte keeps its scale there, so that the layer rounds only once.
+func (f *freezer) widen(b *graph.Block, in []*integer.Tensor, out *integer.Tensor) ([]*integer.Tensor, *integer.Tensor) {
+	wide := func(t *integer.Tensor) bool { return t.Type == integer.Int16 }
+	_, softmax := b.Op.(graph.Softmax)
+	_, standardizes := b.Op.(graph.Standardize)
+	uniform := b.Folds() || b.Op.Role() == graph.Combining || softmax || standardizes
+	if !uniform || !wide(out) && !slices.ContainsFunc(in, wide) {
+		return in, out
+	}
+	twin := func(t *integer.Tensor, name string) *integer.Tensor {
+		format := quantizers.Format{Scale: t.Scale, Min: t.Min - t.Zero, Max: t.Max - t.Zero}
+		return &integer.Tensor{Name: name, Shape: t.Shape, Type: integer.Int16, Format: format}
+	}
+	for i, x := range in {
+		if !wide(x) {
+			y := twin(x, fmt.Sprintf("%s/operand%d", b.Out.Name, i))
+			in[i] = f.Add(b.Name(), integer.NewRequantize(x.Format, y.Format), y, x)
+		}
+	}
+	if !wide(out) {
+		out = twin(out, b.Out.Name+"/wide")
+		out.Min, out.Max = math.MinInt16, math.MaxInt16
+	}
+	return in, out
 }
 
 func move(layout shapes.Layout) integer.Op {

@@ -94,7 +94,7 @@ func (s TensorState) fits(b *graph.Block) error {
 	case !slices.Equal(s.Layers, b.Layers) || !slices.Equal(s.Shape, b.Out.Shape):
 		return fmt.Errorf("it has shape %v and comes from %q, but was saved with shape %v from %q",
 			b.Out.Shape, b.Layers, s.Shape, s.Layers)
-	case out.Bits != b.Output.Bits && (b.OtherBits == 0 || out.Bits != b.OtherBits):
+	case !b.Admits(out.Bits):
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
 	case s.Refined && (b.Op.Role() != graph.Rescaling || b.IsInput()):
 		return errors.New("it is saved as refined, which only a norm or a mean can be")

@@ -21,6 +21,9 @@ type Config struct {
 	// layer; the others keep 8, as do the model's inputs and outputs and a global
 	// average that feeds its last layer. The micro target also takes 16, which
 	// applies to every tensor.
+	//
+	// Zero is 8, but lets calibration give 16 bits to the tensors that a byte
+	// cannot hold, on a target with [Rules.WideTensors].
 	ActivationBits int `json:"activation_bits,omitempty"`
 	// Ternary limits 2-bit weights to −1, 0 and 1.
 	Ternary bool `json:"ternary,omitempty"`
@@ -45,6 +48,7 @@ type Config struct {
 // LayerConfig sets the widths of one layer. Zero leaves a width as it was.
 type LayerConfig struct {
 	WeightBits int `json:"weight_bits,omitempty"`
+	// OutputBits is 2 to 8 or, on a target with [Rules.WideTensors], 16.
 	OutputBits int `json:"output_bits,omitempty"`
 	// PerAxis gives each channel of the layer's result a binary point of its own,
 	// where only weighted layers read it. Calibration folds the shifts into their
@@ -98,8 +102,10 @@ func (c Config) Validate() error {
 		if wide && layer.OutputBits != 0 {
 			return fmt.Errorf("%soutput bits cannot be mixed with %d-bit activations", what, c.ActivationBits)
 		}
-		err = cmp.Or(err, within(what+"weight bits", layer.WeightBits, 1, 8),
-			within(what+"output bits", layer.OutputBits, 2, 8))
+		err = cmp.Or(err, within(what+"weight bits", layer.WeightBits, 1, 8))
+		if layer.OutputBits != 16 || !target.Rules().WideTensors {
+			err = cmp.Or(err, within(what+"output bits", layer.OutputBits, 2, 8))
+		}
 	}
 	switch {
 	case err != nil:

@@ -1,13 +1,16 @@
 package quantizers
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // micro is TFLite Micro's own arithmetic, with free multipliers.
 type micro struct{}
 
 func (micro) Name() string           { return "micro" }
 func (micro) MaxActivationBits() int { return 16 }
-func (micro) Rules() Rules           { return Rules{WideInputs: true, ByteConstants: true} }
+func (micro) Rules() Rules           { return Rules{WideTensors: true, ByteConstants: true} }
 
 // ethosU is the same arithmetic, in a .tflite file of the forms that Arm's NPUs run.
 type ethosU struct{ micro }
@@ -21,14 +24,14 @@ func (micro) Format(step float32, below int32, bits int) Format {
 func (micro) Channel(in, out Format, step float64, _ int32) Channel {
 	scale := float32(step)
 	r := multiplier(in.Scale, scale, out.Scale)
-	if in.Bits() > 8 {
+	if anyWide(in, out) {
 		r = r.Narrow()
 	}
 	return Channel{1, scale, r}
 }
 
 func (micro) Sum(a, b, out Format) (Sum, float32, error) {
-	if max(a.Bits(), b.Bits(), out.Bits()) > 8 {
+	if anyWide(a, b, out) {
 		return NewSum(a.Scale, b.Scale, out.Scale, 15), out.Scale, nil
 	}
 	return NewSum(a.Scale, b.Scale, out.Scale, 20), out.Scale, nil
@@ -36,6 +39,11 @@ func (micro) Sum(a, b, out Format) (Sum, float32, error) {
 
 func (micro) Product(a, b, out Format) (Rescale, float32, error) {
 	return multiplier(a.Scale, b.Scale, out.Scale), out.Scale, nil
+}
+
+// anyWide reports whether a layer with these operands and this result works in int16.
+func anyWide(formats ...Format) bool {
+	return slices.ContainsFunc(formats, func(f Format) bool { return f.Bits() > 8 })
 }
 
 // multiplier returns the rescale that TFLite derives for a product of tensors

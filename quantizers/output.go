@@ -45,6 +45,9 @@ func (q *OutputQuantizer) Prescribe(signed bool) {
 // which gets the range 1 to stay within reach of the multipliers around it.
 const minRange = 0x1p-90
 
+// wideHeadroom is how far an int16 reaches beyond the recorded values. It has bits to spare for those that were not seen.
+const wideHeadroom = 1.5
+
 // Calibrate sets the step and the zero point to those with the least squared
 // error on the recorded values. A fixed quantizer clips none of them, and keeps
 // whole numbers whole if they fit.
@@ -55,6 +58,9 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	lo, hi := float64(h.Min), float64(h.Max)
 	if hi-lo < minRange {
 		hi = 1
+	}
+	if q.Bits > 8 && h.Fractional {
+		lo, hi = wideHeadroom*lo, wideHeadroom*hi
 	}
 	q.cover(t, lo, hi)
 	if q.Fixed && !h.Fractional && q.Step < 1 && hi-lo > 15 {
@@ -75,30 +81,30 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	for centre, count := range h.Bins() {
 		centres, counts = append(centres, centre), append(counts, count)
 	}
-	least, best := math.Inf(1), *q
-	try := func(lo, hi float64) bool {
-		q.cover(t, lo, hi)
-		f, loss := q.Format(t), 0.0
+	q.search(t, lo, hi, 10, func() (loss float64) {
+		f := q.Format(t)
 		bottom, top := float64(f.Min-f.Zero), float64(f.Max-f.Zero)
 		for i, x := range centres {
 			x /= float64(f.Scale)
 			miss := x - min(max(math.RoundToEven(x), bottom), top)
 			loss += counts[i] * miss * miss
 		}
-		loss *= float64(f.Scale) * float64(f.Scale)
-		if loss >= least {
-			return false
-		}
-		least, best = loss, *q
-		return true
-	}
-	// Shrink both ends together, then each alone.
-	try(lo, hi)
+		return loss * float64(f.Scale) * float64(f.Scale)
+	})
+}
+
+// search sets the range within lo and hi at which a loss is least. It shrinks both ends together
+// and then each alone, until patience steps in a row have gained nothing.
+func (q *OutputQuantizer) search(t Target, lo, hi float64, patience int, loss func() float64) {
+	q.cover(t, lo, hi)
+	least, best := loss(), *q
 	for _, shrink := range [][2]float64{{0.92, 0.92}, {0.92, 1}, {1, 0.92}} {
-		for l, u, misses := lo, hi, 0; misses < 10 && u-l > minRange; misses++ {
+		l, u := lo, hi
+		for misses := 0; misses < patience && u-l > minRange; misses++ {
 			l, u = l*shrink[0], u*shrink[1]
-			if try(l, u) {
-				lo, hi, misses = l, u, 0
+			q.cover(t, l, u)
+			if current := loss(); current < least {
+				least, best, lo, hi, misses = current, *q, l, u, 0
 			}
 		}
 	}

@@ -11,7 +11,7 @@ type portable struct{}
 
 func (portable) Name() string           { return "portable" }
 func (portable) MaxActivationBits() int { return 8 }
-func (portable) Rules() Rules           { return Rules{WideInputs: true} }
+func (portable) Rules() Rules           { return Rules{WideTensors: true} }
 
 func (portable) Format(step float32, below int32, bits int) Format {
 	return affineFormat(step, below, bits)
@@ -20,6 +20,9 @@ func (portable) Format(step float32, below int32, bits int) Format {
 // Channel looks for a factor k and an even divisor d with k/d near the ideal
 // multiplier, so that the channel computes away(k × accumulator / d).
 func (portable) Channel(in, out Format, step float64, largest int32) Channel {
+	if anyWide(in, out) {
+		return micro{}.Channel(in, out, step, largest)
+	}
 	ideal := float64(in.Scale) * step / float64(out.Scale)
 	room := 127 / largest
 	// With k even and d/2 odd no accumulator lands on a half, which also suits
@@ -100,6 +103,9 @@ func divides(a, b float32, out Format, d int32) bool {
 
 // Product raises the output's scale until it divides by an even number.
 func (portable) Product(a, b, out Format) (Rescale, float32, error) {
+	if anyWide(a, b, out) {
+		return micro{}.Product(a, b, out)
+	}
 	unit := float64(a.Scale) * float64(b.Scale)
 	for d := int32(min(math.Ceil(float64(out.Scale)/unit/2)*2, maxDivisor/4)); d <= maxDivisor; d += 2 {
 		out.Scale = float32(unit * float64(d))
@@ -117,6 +123,9 @@ func (portable) Product(a, b, out Format) (Rescale, float32, error) {
 // of two bytes can lie too densely for that between a few narrow codes. It is then
 // enough that TFLite's runtimes agree, since the ONNX export can add in integers.
 func (portable) Sum(a, b, out Format) (Sum, float32, error) {
+	if anyWide(a, b, out) {
+		return micro{}.Sum(a, b, out)
+	}
 	if max(a.Scale, b.Scale) >= 255*out.Scale {
 		out.Scale = max(a.Scale, b.Scale) / 254 // XNNPACK refuses ratios from 256
 	}

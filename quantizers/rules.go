@@ -14,8 +14,8 @@ type Rules struct {
 	SignedBytes bool
 	// InputsToEven rounds a model's inputs as [NewFixedPoint] does, halves to even.
 	InputsToEven bool
-	// WideInputs lets an input have 16 bits where its channels are in unlike units.
-	WideInputs bool
+	// WideTensors lets single tensors have 16 bits among others that have 8.
+	WideTensors bool
 	// CameraInputs gives an input a range that pixels have, if it fills over half of
 	// one, since the device hands its camera's bytes to the model as they are.
 	CameraInputs bool

@@ -90,6 +90,23 @@ func (h *Histogram) widen(magnitude float64) {
 	}
 }
 
+// Clipped returns the histogram of the same values, limited to the range from lo ≤ 0 to hi ≥ 0.
+func (h *Histogram) Clipped(lo, hi float32) *Histogram {
+	if lo <= h.Min && hi >= h.Max {
+		return h
+	}
+	clipped := *h
+	clipped.Min, clipped.Max = max(h.Min, lo), min(h.Max, hi)
+	clear(clipped.counts[:])
+	first, last := h.bin(clipped.Min), h.bin(clipped.Max)
+	for i, n := range &h.counts {
+		clipped.counts[min(max(i, first), last)] += n
+	}
+	return &clipped
+}
+
+func (h *Histogram) bin(v float32) int { return min(int(float64(v)*(halfBins/h.limit)+halfBins), 2*halfBins-1) }
+
 // Bins yields the centre and the count of each bin that is not empty, in
 // rising order. Values of exactly zero are not counted.
 func (h *Histogram) Bins() iter.Seq2[float64, float64] {

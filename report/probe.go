@@ -88,13 +88,7 @@ func (s *study) reference() (*graph.Plan, error) {
 	if s.model.History != nil {
 		return own, nil
 	}
-	config := *s.model.Quantization()
-	pairs, equalized := plan.Pairs(config), own.Pairs(config)
-	if len(pairs) == len(equalized) {
-		for i, pair := range pairs {
-			pair.Imitate(equalized[i])
-		}
-	}
+	plan.Imitate(own)
 	return plan, nil
 }
 

@@ -129,7 +129,7 @@ func calibrateOnNoise(ctx context.Context, m *layers.Model, rng *rand.Rand) erro
 	if err != nil {
 		return err
 	}
-	return calibrate(ctx, m, source, 0, alone{})
+	return calibrateRanges(ctx, m, source, 0, alone{}, false)
 }
 
 // assumeRanges calibrates a plan as if each tensor held noise, which takes no

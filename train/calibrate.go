@@ -3,9 +3,7 @@ package train
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -14,21 +12,18 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
-	"github.com/go-qat/qat/quantizers"
-	"github.com/go-qat/qat/recorders"
 	"github.com/go-qat/qat/train/data"
 )
 
 // calibrationSamples is how many samples set the ranges.
 const calibrationSamples = 512
 
-// clipped is the share of values beyond each end of a range, by [quantizers.Config.Ranges].
-var clipped = map[string]float64{"percentile": 1e-4, "minmax": 0}
-
-// Calibrate sets the quantizers of a quantized model from some samples of the
-// source, which needs no labels. It evens out the channels that depthwise layers
-// read, chooses each tensor's range, rounds each kernel so that its results
-// change least, and corrects the biases. The last two move the float weights.
+// Calibrate sets the quantizers of a quantized model from some samples of the source, which
+// needs no labels. It evens out the channels of each tensor, chooses its range, rounds each kernel
+// so that its results change least, and corrects the biases. These move the float weights.
+//
+// It then holds the integers against the float model. If an output is not [Fidelity.Sound], and the
+// configuration leaves the activation bits open, it gives 16 bits to the fewest tensors that mend it.
 //
 // Steps that are set already, by training here or elsewhere, stay. To start
 // afresh, call [layers.Quantize] again.
@@ -46,57 +41,89 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool {
 		return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil
 	})
-	if err := equalize(ctx, m, source); err != nil {
+	c, err := newCalibration(m, source, 0, alone{})
+	if err != nil {
 		return err
 	}
-	if err := calibrate(ctx, m, source, 0, alone{}); err != nil {
+	c.hinted = recipeFor(m).hintWeight > 0
+	free := plan.Widenable()
+	if c.audit, err = newAudit(ctx, m, c.source); err != nil {
 		return err
 	}
-	if err := round(ctx, m, source, untrained); err != nil {
+	if err := c.measure(ctx, true); err != nil {
 		return err
+	}
+	if err := c.recordInputs(ctx, untrained); err != nil {
+		return err
+	}
+	results, err := c.refineRanges(ctx)
+	if err != nil {
+		return err
+	}
+	if len(free) > 0 && worstShortfall(results) > 1 {
+		if err := (&widening{calibration: c, free: free}).run(ctx, results); err != nil {
+			return err
+		}
 	}
 	return plan.Record()
 }
 
-// CalibrateRanges is the part of [Calibrate] that sets the steps, and moves no weight.
+// CalibrateRanges is the part of [Calibrate] that sets the steps. It moves no weight, and widens no tensor.
 // Batch norms use the statistics of batches of batchSize, as they do in training, or
 // their stored statistics if batchSize is 0.
 func CalibrateRanges(ctx context.Context, m *layers.Model, source data.Source, batchSize int) error {
 	if plans.Of(m).Target == nil {
 		return errFloatModel
 	}
-	return calibrate(ctx, m, source, batchSize, alone{})
+	return calibrateRanges(ctx, m, source, batchSize, alone{}, false)
 }
 
 var errFloatModel = errors.New("only a quantized model can be calibrated, and this one is float")
 
-// calibrate is [CalibrateRanges] for a team. Steps that are set already stay.
-func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSize int, team Team) error {
-	plan := plans.Of(m)
+// A calibration holds what the samples have shown of a model, from which it can set the
+// quantizers again and again.
+type calibration struct {
+	model  *layers.Model
+	plan   *graph.Plan
+	source data.Source
+	team   Team
+	// Batch norms use the statistics of batches of liveBatch, as they will in training, or their
+	// stored ones if it is 0.
+	liveBatch int
+
+	// hinted says that the features are to follow a teacher's, or to serve as one's, and so keep their scale.
+	hinted bool
+
+	audit  *audit
+	survey *graph.Survey
+	ranges []tensorRange
+	// plainRanges says that only tensors of 16 bits are to go by their sensitivity.
+	plainRanges bool
+	rounders    map[*graph.Block]*graph.Rounder
+}
+
+func newCalibration(m *layers.Model, source data.Source, liveBatch int, team Team) (*calibration, error) {
 	source, err := match(source, inputsOf(m))
+	return &calibration{model: m, plan: plans.Of(m), source: source, team: team, liveBatch: liveBatch}, err
+}
+
+// watch runs the model in float on some samples, and shows f each block's result. The team shares them.
+func (c *calibration) watch(
+	ctx context.Context, stage string, samples int, team Team, f func(b *graph.Block, values []float32),
+) error {
+	batchSize := max(c.plan.BatchFor(64), c.liveBatch)
+	program, err := cpu.Compile(c.plan, cpu.Options{Batch: shardSize(team, batchSize), Float: true})
 	if err != nil {
 		return err
 	}
-	histograms := map[*quantizers.OutputQuantizer]*recorders.Histogram{}
-	for _, b := range plan.Blocks {
-		if err := b.CheckFinite(); err != nil {
-			return fmt.Errorf("layer %q: %w", b.Name(), err)
-		}
-		histograms[b.Output] = new(recorders.Histogram)
-	}
-	batchSize, live := max(plan.BatchFor(64), batchSize), batchSize > 0
-	program, err := cpu.Compile(plan, cpu.Options{Batch: shardSize(team, batchSize), Float: true})
-	if err != nil {
-		return err
-	}
-	program.BatchStatistics = live
+	program.BatchStatistics = c.liveBatch > 0
 	program.Observe = func(b *graph.Block, values []float32) {
-		if b.Op.Role() != graph.Preserving && !program.Shard.Idle() {
-			histograms[b.Output].Record(values)
+		if !program.Shard.Idle() {
+			f(b, values)
 		}
 	}
-	b := newBatch(source, program.Inputs, program.Batch)
-	for indices := range drawBatches(ctx, "calibrating", plan, source, calibrationSamples, batchSize) {
+	b := newBatch(c.source, program.Inputs, program.Batch)
+	for indices := range drawBatches(ctx, stage, c.plan, c.source, samples, batchSize) {
 		indices = shard(team, program, indices)
 		if err := shareError(team, errors.Join(ctx.Err(), b.read(indices, nil, 0))); err != nil {
 			return err
@@ -105,63 +132,57 @@ func calibrate(ctx context.Context, m *layers.Model, source data.Source, batchSi
 			return err
 		}
 	}
+	return nil
+}
 
-	var unset []*quantizers.OutputQuantizer
-	seen := map[*quantizers.OutputQuantizer]bool{}
-	for _, b := range plan.Blocks {
-		if !seen[b.Output] {
-			seen[b.Output], unset = true, append(unset, b.Output)
-			histograms[b.Output].Pool(team.Sum, team.Max)
-		}
-		if histograms[b.Output].NonFinite {
-			return fmt.Errorf("layer %q: its output is not finite on the calibration data", b.Name())
-		}
-		if b.Weights != nil && b.Weights.Steps == nil {
-			b.CalibrateWeights()
-		}
+// recordInputs has the kernels of some blocks rounded to suit their inputs from now on.
+func (c *calibration) recordInputs(ctx context.Context, blocks []*graph.Block) error {
+	c.rounders = map[*graph.Block]*graph.Rounder{}
+	readers, pruned := map[*graph.Value][]*graph.Rounder{}, plans.Pruned(c.model)
+	for _, b := range blocks {
+		weights, _ := b.Kernel()
+		c.rounders[b] = graph.NewRounder(b, slices.Contains(pruned, weights))
+		readers[b.In[0]] = append(readers[b.In[0]], c.rounders[b])
 	}
-	dropNoise(plan, histograms)
-	unset = slices.DeleteFunc(unset, func(q *quantizers.OutputQuantizer) bool { return q.Step != 0 })
-	tail, byShare := clipped[m.Quantization().Ranges]
-	parallel.For(len(unset), func(i int, _ *parallel.Scratch) {
-		q := unset[i]
-		if byShare && !q.Fixed {
-			q.CalibratePercentile(plan.Target, histograms[q], tail)
-		} else {
-			q.Calibrate(plan.Target, histograms[q])
-		}
+	return c.watch(ctx, "fitting the weights", calibrationSamples, alone{}, func(b *graph.Block, values []float32) {
+		parallel.For(len(readers[b.Out]), func(i int, s *parallel.Scratch) { readers[b.Out][i].Record(values, s) })
 	})
-	return plan.Settle()
 }
 
-// tinyRange is far below what one step of an optimizer moves a bias by.
-const tinyRange = 0x1p-20
-
-// widenTinyRanges resets each range that is so small that one step of training would leave it, as
-// happens in a deep model that is not trained yet. The tensor gets the range of a tensor of zeros.
-func widenTinyRanges(plan *graph.Plan) {
-	for _, b := range plan.Blocks {
-		q := b.Output
-		if q != nil && !q.Fixed && math.Ldexp(float64(q.Step), q.Bits) < tinyRange {
-			q.Calibrate(plan.Target, new(recorders.Histogram))
+// settle sets the ranges for the widths that the tensors have now, and rounds the weights to them.
+func (c *calibration) settle() error {
+	if err := c.setRanges(); err != nil {
+		return err
+	}
+	deployment, err := c.plan.Deploy()
+	if err != nil {
+		return err
+	}
+	for _, b := range c.plan.Blocks {
+		if r := c.rounders[b]; r != nil {
+			r.Round(c.plan.Target, deployment.Formats[b.In[0]], deployment.Formats[b.Out])
 		}
 	}
+	return nil
 }
 
-// dropNoise empties the histogram of each tensor whose values are tiny beside those of its inputs.
-// Such values are rounding errors around zero, and must not set a range.
-func dropNoise(plan *graph.Plan, histograms map[*quantizers.OutputQuantizer]*recorders.Histogram) {
-	spans := map[*graph.Value]float32{}
-	for _, b := range plan.Blocks {
-		h, source := histograms[b.Output], float32(1)
-		for _, v := range b.In {
-			source = min(source, spans[v])
-		}
-		spans[b.Out] = h.Max - h.Min
-		if spans[b.Out] < tinyRange*source {
-			*h, spans[b.Out] = recorders.Histogram{}, 1
+// assess settles the model, and holds it against the float one.
+func (c *calibration) assess(ctx context.Context) ([]*comparison, error) {
+	if err := c.settle(); err != nil {
+		return nil, err
+	}
+	return c.audit.compare(ctx, c.model)
+}
+
+// perAxis reports whether a quantized model wants a binary point for each channel
+// of some tensor, which equalizing gives it.
+func perAxis(m *layers.Model) bool {
+	for _, l := range m.Quantization().Layers {
+		if l.PerAxis {
+			return true
 		}
 	}
+	return false
 }
 
 // A model that would compute more than calibrationElements values from its samples

@@ -80,11 +80,8 @@ func newFrozenTeacher(
 	if err != nil {
 		return nil
 	}
-	if equalize(ctx, q, Sample(source, calibrationSamples/4)) != nil {
-		return nil
-	}
 	// The ranges come from all the samples that showed the teacher's skill: fewer may lack a rare class.
-	if calibrate(ctx, q, source, 0, alone{}) != nil {
+	if calibrateRanges(ctx, q, source, 0, alone{}, true) != nil {
 		return nil
 	}
 	return freezeTeacher(q, values, rows)

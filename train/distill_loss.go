@@ -30,8 +30,8 @@ const (
 	leastCodes = 8
 )
 
-// outputGains returns the inverse spread of each channel of each output that is no probability.
-// The plan is that of the calibrated model.
+// outputGains returns the inverse spread of the part that each element of each output is in,
+// unless all are probabilities. The plan is that of the calibrated model.
 func outputGains(
 	ctx context.Context, float *Predictor, plan *graph.Plan, source data.Source, objectives []objective,
 ) ([][]float32, error) {
@@ -40,7 +40,7 @@ func outputGains(
 		return gains, nil
 	}
 	for i := range objectives {
-		spreads[i] = newSpread(objectives[i].rows)
+		spreads[i] = newSpread(objectives[i].Size())
 	}
 	sample := Sample(source, affordable(plan, spreadSamples))
 	err := float.each(ctx, sample, nil, func(b *batch, results [][]float32) error {
@@ -53,7 +53,9 @@ func outputGains(
 	})
 	for i, v := range plan.Outputs {
 		floor := leastCodes * float64(plan.Producer(v).Output.Step)
-		for _, variance := range spreads[i].variances() {
+		variances, _ := objectives[i].cellVariances(&spreads[i])
+		for element := range v.Size() {
+			variance := variances[objectives[i].cellOf(element)]
 			gains[i] = append(gains[i], float32(1/math.Sqrt(variance+floor*floor)))
 		}
 	}
@@ -70,7 +72,7 @@ func newTeacherLosses(objectives []objective, gains [][]float32) []teacherLoss {
 		loss := layers.Loss{Name: names[tl.activation], FromLogits: tl.activation != ""}
 		tl.loss, _ = losses.New(loss, nil) // these exist
 		if tl.activation == "" && gains != nil {
-			tl.gains = slices.Repeat(gains[i], o.count)
+			tl.gains = gains[i]
 		}
 	}
 	return all

@@ -165,7 +165,7 @@ func (p *Predictor) tally(
 	return tallies, nil
 }
 
-// part returns the samples from lo to hi of the batch b.
+// subsetInOrder returns the samples from lo to hi of the batch b.
 func (l labelled) part(b *batch, outputs []output, lo, hi int) labelled {
 	l.indices, l.x, l.y = l.indices[lo:hi], rowsOf(l.x, b.inputs, lo, hi), rowsOf(l.y, b.targets, lo, hi)
 	l.padding = slices.Clone(l.padding)

@@ -1,30 +1,57 @@
 package train
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/floats"
 
 	"github.com/go-qat/qat/train/data"
 )
 
 // A Fidelity says how close one output of a model is to that of a reference. Errors are
 // root mean squares, as shares of how much the reference varies from sample to sample.
+//
+// A classifier is judged by its answers. Any other output is judged by its worst part, where the
+// parts are each channel of each piece of a concatenation, and the rare highest values of each channel.
 type Fidelity struct {
 	Output string  `json:"output"`
 	Error  float64 `json:"error"`
-	// WorstError is that of WorstChannel, the one with the most. A classifier has neither.
-	WorstError   float64 `json:"worst_channel_error,omitempty"`
-	WorstChannel *int    `json:"worst_channel,omitempty"`
-	// Agreement, for a classifier, is the share of its answers that are the reference's.
+	// WorstError is that of WorstPart, such as "channel 4". A classifier has neither.
+	WorstError float64 `json:"worst_error,omitempty"`
+	WorstPart  string  `json:"worst_part,omitempty"`
+	// Agreement, for an output that chooses, is the share of its answers that are the reference's.
 	Agreement *float64 `json:"agreement,omitempty"`
 	// Overlap, for answers of yes and no, is the intersection over union of the two models' yeses.
 	Overlap *float64 `json:"overlap,omitempty"`
+	// Regret, for a classifier, is the accuracy that it loses if the reference's odds are right.
+	Regret *float64 `json:"regret,omitempty"`
 }
+
+// An output is sound while it stays within these.
+const (
+	soundError        = 0.1 // 20 dB
+	soundRegret       = 0.01
+	soundDisagreement = 0.15
+	// lostShortfall is where an output no longer does what the reference does.
+	lostShortfall = 4
+)
+
+// Shortfall is the output's error as a multiple of the most that a sound one has: 10% in its
+// worst part, or for a classifier a regret of one point.
+func (f Fidelity) Shortfall() float64 {
+	if f.Regret == nil {
+		return f.WorstError / soundError
+	}
+	// Regret goes with the square of the noise. Scores that are nearly flat show none, whatever the answers.
+	return max(math.Sqrt(*f.Regret/soundRegret), (1-*f.Agreement)/soundDisagreement)
+}
+
+// Sound reports whether the output does what the reference does.
+func (f Fidelity) Sound() bool { return f.Shortfall() <= 1 }
+
+// Lost reports whether the output is so far off that the model has lost its function.
+func (f Fidelity) Lost() bool { return f.Shortfall() > lostShortfall }
 
 // Compare runs the model and a reference on a source, which needs no labels. Any labels, and the
 // loss, only serve to recognize a classifier that ends in logits. The loss is chosen as
@@ -40,17 +67,14 @@ func (p *Predictor) Compare(
 	if err != nil {
 		return nil, err
 	}
-	all := make([]comparison, len(objectives))
-	for i := range all {
-		all[i] = comparison{
-			objective: &objectives[i],
-			spread:    newSpread(objectives[i].rows),
-			squares:   make([]float64, objectives[i].width),
-		}
+	first, err := reference.outputsOn(ctx, Sample(source, floorSamples))
+	if err != nil {
+		return nil, err
 	}
-	err = p.runBoth(ctx, reference, source, func(_ *batch, got, want [][]float32) error {
-		for i := range all {
-			all[i].add(all[i].channelsLast(nil, got[i]), all[i].channelsLast(nil, want[i]))
+	all := newComparisons(objectives, first, source.Len())
+	err = p.runBoth(ctx, reference, source, func(b *batch, got, want [][]float32) error {
+		for i, c := range all {
+			c.add(b, got[i], want[i])
 		}
 		return nil
 	})
@@ -58,10 +82,21 @@ func (p *Predictor) Compare(
 		return nil, err
 	}
 	fidelities := make([]Fidelity, len(all))
-	for i := range all {
-		fidelities[i] = all[i].fidelity()
+	for i, c := range all {
+		fidelities[i] = c.fidelity()
 	}
 	return fidelities, nil
+}
+
+// outputsOn returns each output for all samples of a matched source.
+func (p *Predictor) outputsOn(ctx context.Context, source data.Source) ([][]float32, error) {
+	all := make([][]float32, len(p.outputs))
+	return all, p.each(ctx, source, nil, func(b *batch, results [][]float32) error {
+		for i, values := range rowsOf(results, fieldsOf(p.outputs), 0, len(b.indices)) {
+			all[i] = append(all[i], values...)
+		}
+		return nil
+	})
 }
 
 // runBoth runs two models on a matched source, and calls f with each batch and the results of both.
@@ -87,38 +122,86 @@ func (p *Predictor) runBoth(
 	})
 }
 
-// A comparison sums the differences of one output.
+// A comparison sums the differences of one output from the reference's.
 type comparison struct {
 	*objective
-	spread
-	squares                   []float64 // of each channel's error
-	pairs, same, both, either float64
+	spread         spread
+	squares        []float64 // of each element's error
+	floors         []float32 // of each channel, or nil
+	reconstruction reconstruction
+	highest        []highest // of each channel, if the output has many rows
+
+	pairs, same, both, either float64 // of answers
+	regret                    float64
 }
 
-func (c *comparison) add(got, want []float32) {
+// newComparisons prepares for so many samples, given the reference's outputs for some.
+func newComparisons(objectives []objective, some [][]float32, samples int) (all []*comparison) {
+	for i := range objectives {
+		o := &objectives[i]
+		all = append(all, &comparison{
+			objective: o, spread: newSpread(o.Size()), squares: make([]float64, o.Size()),
+			highest: newHighest(o.rows, samples), floors: o.floors(some[i]),
+		})
+	}
+	return all
+}
+
+// add takes a batch, with its output and the reference's.
+func (c *comparison) add(b *batch, got, want []float32) {
+	if c.labels == firstInput {
+		c.reconstruction.add(want, b.x[0])
+	}
+	got, want = c.channelsLast(nil, got), c.channelsLast(nil, want)
+	if c.floors != nil {
+		got, want = raised(got, c.floors), raised(want, c.floors)
+	}
 	c.spread.add(want)
 	for at := 0; at < len(got); at += c.width {
-		a, b := got[at:][:c.width], want[at:][:c.width]
+		a, b, squares := got[at:][:c.width], want[at:][:c.width], c.squares[at%len(c.squares):]
 		for i, v := range a {
-			c.squares[i] += float64(v-b[i]) * float64(v-b[i])
+			squares[i] += float64(v-b[i]) * float64(v-b[i])
 		}
-		switch c.kind() {
-		case oneClass:
-			c.countPair(true, classOf(a) == classOf(b))
-		case yesOrNo:
-			for i, v := range a {
-				c.countPair(v > c.threshold(), b[i] > c.threshold())
-			}
+		for i := range c.highest {
+			c.highest[i].add(a[i], b[i])
+		}
+		c.addAnswers(a, b)
+	}
+}
+
+func (c *comparison) addAnswers(got, want []float32) {
+	switch c.kind() {
+	case oneClass:
+		ours, theirs := classOf(got), classOf(want)
+		c.countPair(true, ours == theirs)
+		if c.classifies() {
+			c.regret += math.Tanh(c.logOdds(want, theirs, ours) / 2)
+		}
+	case yesOrNo:
+		for i, v := range got {
+			c.countPair(v > c.threshold(), want[i] > c.threshold())
 		}
 	}
 }
 
 // kind is how the output is read. A sigmoid decides, unless the labels say otherwise.
-func (c *comparison) kind() answerKind {
-	if c.labels == firstInput && c.activation == "sigmoid" {
+func (o *objective) kind() answerKind {
+	if o.labels == firstInput && o.activation == "sigmoid" {
 		return yesOrNo
 	}
-	return c.answers
+	return o.answers
+}
+
+// classifies reports whether the output chooses one class for each sample.
+func (o *objective) classifies() bool { return o.kind() == oneClass && o.count == 1 && o.width > 1 }
+
+// logOdds returns the logarithm of the odds that a classifier's output gives class a against class b.
+func (o *objective) logOdds(row []float32, a, b int) float64 {
+	if o.activation == "" || o.cut {
+		return float64(row[a] - row[b])
+	}
+	const least = math.SmallestNonzeroFloat32
+	return math.Log(max(float64(row[a]), least) / max(float64(row[b]), least))
 }
 
 // countPair counts a pair of answers.
@@ -136,64 +219,38 @@ func (c *comparison) countPair(a, b bool) {
 }
 
 func (c *comparison) fidelity() Fidelity {
-	variances := c.variances()
-	// relative is an error as a share of a variance, which may be none.
-	relative := func(squares, variance float64) float64 {
-		meanSquare := squares / (c.samples * float64(c.count))
-		return min(math.Sqrt(meanSquare/cmp.Or(variance, math.SmallestNonzeroFloat32)), mostError)
+	var squares, variances float64
+	for i, square := range c.squares {
+		squares, variances = squares+square/c.spread.samples, variances+c.spread.variance(i)
 	}
-	f := Fidelity{Output: c.Name, Error: relative(floats.Sum(c.squares), floats.Sum(variances))}
+	f := Fidelity{Output: c.Name, Error: relativeError(squares, variances)}
 	if c.pairs > 0 {
 		f.Agreement = new(c.same / c.pairs)
 	}
 	if c.kind() == yesOrNo && c.either > 0 {
 		f.Overlap = new(c.both / c.either)
 	}
-	for channel, squares := range c.squares {
-		e := relative(squares, variances[channel])
-		if c.pairs == 0 && c.width > 1 && variances[channel] > 0 && e >= f.WorstError {
-			f.WorstError, f.WorstChannel = e, &channel
+	if c.classifies() {
+		f.Regret = new(c.regret / c.pairs)
+		return f
+	}
+	for _, p := range c.parts() {
+		if p.error > f.WorstError {
+			f.WorstError, f.WorstPart = p.error, c.describe(p)
 		}
 	}
 	return f
 }
 
-// mostError stands for any error of an output that does not vary.
-const mostError = 100
-
-// A spread measures how much each channel of an output varies from sample to sample.
-type spread struct {
-	samples float64
-	means   []float64 // of each element
-	sums    []float64 // of each channel's squares about those
-}
-
-func newSpread(r rows) spread {
-	return spread{means: make([]float64, r.count*r.width), sums: make([]float64, r.width)}
-}
-
-// add takes samples with their channels last.
-func (s *spread) add(values []float32) {
-	for sample := range slices.Chunk(values, len(s.means)) {
-		s.samples++
-		for at := 0; at < len(sample); at += len(s.sums) {
-			for c, v := range sample[at:][:len(s.sums)] {
-				miss := float64(v) - s.means[at+c]
-				s.means[at+c] += miss / s.samples
-				s.sums[c] += miss * (float64(v) - s.means[at+c])
-			}
-		}
+// relativeError returns the root of a mean square as a share of that of a variance, which may be none.
+func relativeError(meanSquare, variance float64) float64 {
+	const most = 100
+	if meanSquare == 0 {
+		return 0
 	}
-}
-
-// variances returns that of each channel. A lone sample's is its mean square.
-func (s *spread) variances() []float64 {
-	all := slices.Clone(s.sums)
-	for i, mean := range s.means {
-		if s.samples == 1 {
-			all[i%len(all)] += mean * mean
-		}
+	share := math.Sqrt(meanSquare / variance)
+	if !(share < most) {
+		return most
 	}
-	floats.Scale(float64(len(all))/(s.samples*float64(len(s.means))), all)
-	return all
+	return share
 }

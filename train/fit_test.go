@@ -172,7 +172,7 @@ func TestCalibrationAloneKeepsThreeBitWeights(t *testing.T) {
 	m, set := fashion(t, &quantizers.Config{WeightBits: 3})
 	toy.Check(t, train.Calibrate(t.Context(), m, set.Train))
 	got := accuracy(t, m, set)
-if got < 0.88 {
+	if got < 0.88 {
 		t.Errorf("accuracy %v, from 0.897 in float", got)
 	}
 }

@@ -25,7 +25,7 @@ func HoldOut(source data.Source) (fit, held data.Source) {
 	if len(others) == 0 {
 		return source, nil
 	}
-	return part(source, fitted), data.Subset(source, others)
+	return subsetInOrder(source, fitted), data.Subset(source, others)
 }
 
 func holdOut(n int) (fitted, held []int) {
@@ -33,9 +33,9 @@ func holdOut(n int) (fitted, held []int) {
 	return drawn[:keep], drawn[keep:]
 }
 
-// part returns the samples at indices, arranged so that [Sample] draws them in that order. So
+// subsetInOrder returns the samples at indices, arranged so that [Sample] draws them in that order. So
 // calibration sees the same samples whether or not the last ones are held out.
-func part(source data.Source, indices []int) data.Source {
+func subsetInOrder(source data.Source, indices []int) data.Source {
 	placed := make([]int, len(indices))
 	for i, place := range draw(len(indices), len(indices)) {
 		placed[place] = indices[i]
@@ -74,7 +74,7 @@ func (r *run) helped(ctx context.Context) (bool, error) {
 	start := r.start
 	if r.strategy.Live && !r.strategy.NewTask && !isFineTuned(start) {
 		var err error
-		if start, err = withFreshStatistics(ctx, start, part(r.source, r.samples), r.BatchSize); err != nil {
+		if start, err = withFreshStatistics(ctx, start, subsetInOrder(r.source, r.samples), r.BatchSize); err != nil {
 			return false, err
 		}
 	}

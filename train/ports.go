@@ -6,6 +6,7 @@ import (
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
 	"github.com/go-qat/qat/train/losses"
@@ -56,8 +57,10 @@ type output struct {
 	direct, cut bool
 	linear      bool // it is a layer's sums, and so no probability
 	saved       layers.Loss
-	carried     bool   // saved comes from a frozen model, and so does not say if it reads logits
-	key         string // in the dict that the model returns, if any
+	carried     bool // saved comes from a frozen model, and so does not say if it reads logits
+	// pieces, if the output is a concatenation, has the end of each piece within a run of them all.
+	pieces []int
+	key    string // in the dict that the model returns, if any
 }
 
 func fieldsOf(outputs []output) (all []data.Field) {
@@ -98,6 +101,7 @@ func planOutputs(plan *graph.Plan) (outputs []output, logits []*graph.Value) {
 		activation, before := plan.Activation(last)
 		b := plan.Producer(last)
 		if b != nil {
+			out.pieces = piecesOf(b)
 			out.linear = b.Op.Role() == graph.Weighted && !(b.Clamp.Min >= 0 && b.Clamp.Max <= 1)
 		}
 		if !out.setActivation(activation, last.Shape) {
@@ -106,6 +110,20 @@ func planOutputs(plan *graph.Plan) (outputs []output, logits []*graph.Value) {
 		outputs, logits = append(outputs, out), append(logits, before)
 	}
 	return outputs, logits
+}
+
+// piecesOf returns the [output.pieces] of a block's result.
+func piecesOf(b *graph.Block) (ends []int) {
+	concat, ok := b.Op.(graph.Concat)
+	if !ok {
+		return nil
+	}
+	end := 0
+	for _, v := range b.In {
+		end += shapes.Size(v.Shape[concat.Axis:])
+		ends = append(ends, end)
+	}
+	return ends
 }
 
 // frozenOutputs is planOutputs for a frozen model.

@@ -16,7 +16,7 @@ const (
 	stepRate = 1e-2
 	// A run that keeps the stored statistics takes at least leastDeployed steps on the target's
 	// arithmetic. Its stepRate is reduced in proportion if it has fewer than longRun steps.
-	leastDeployed, longRun = 100, 1500
+	leastDeployed, longRun = 100, 400
 )
 
 // A recipe holds the defaults that depend on how narrow a model is. The fewer its

@@ -130,7 +130,7 @@ func (r *run) chooseStrategy(ctx context.Context, preset *strategy) (err error) 
 	if preset != nil {
 		r.strategy = *preset
 	} else {
-		q := survey{r.Options, r.model, part(r.source, r.samples), r.objectives}
+		q := survey{r.Options, r.model, subsetInOrder(r.source, r.samples), r.objectives}
 		err = onRankZero(r.Team, &r.strategy, func() (err error) {
 			r.strategy, err = q.strategy(ctx)
 			return err
@@ -159,7 +159,7 @@ func (r *run) chooseStrategy(ctx context.Context, preset *strategy) (err error) 
 
 // prepareModel calibrates a quantized model, and gives it its teacher.
 func (r *run) prepareModel(ctx context.Context) (err error) {
-	m, source := r.model, part(r.source, r.samples)
+	m, source := r.model, subsetInOrder(r.source, r.samples)
 	if plans.Of(m).Target == nil {
 		return nil
 	}
@@ -190,16 +190,11 @@ func (r *run) prepareModel(ctx context.Context) (err error) {
 
 // setRanges calibrates the model's quantizers for training, and leaves its weights as they are.
 func (r *run) setRanges(ctx context.Context, source data.Source) error {
-	if perAxis(r.model) {
-		if err := shareError(r.Team, equalize(ctx, r.model, source)); err != nil {
-			return err
-		}
-	}
 	liveBatch := 0
 	if r.strategy.Live {
 		liveBatch = r.BatchSize
 	}
-	return calibrate(ctx, r.model, source, liveBatch, r.Team)
+	return calibrateRanges(ctx, r.model, source, liveBatch, r.Team, perAxis(r.model))
 }
 
 // calibrateCopy keeps the model as it came, and as [Calibrate] leaves it.

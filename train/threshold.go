@@ -67,7 +67,7 @@ func (r *run) gatherMargins(ctx context.Context, all [][]margins) error {
 	for i := range r.objectives {
 		samples = min(samples, max(mostMargins/r.objectives[i].Size(), leastSamples))
 	}
-	sample := Sample(part(r.source, r.samples), samples)
+	sample := Sample(subsetInOrder(r.source, r.samples), samples)
 	return student.runBoth(ctx, teacher, sample, func(_ *batch, got, want [][]float32) error {
 		for i, channels := range all {
 			o := &r.objectives[i]

@@ -83,8 +83,8 @@ func fidelityText(f train.Fidelity) string {
 		parts = append(parts, fmt.Sprintf("overlap %.3f", *f.Overlap))
 	}
 	text := fmt.Sprintf("error %.1f%%", 100*f.Error)
-	if f.WorstChannel != nil && f.WorstError > 2*f.Error {
-		text += fmt.Sprintf(" (%.1f%% in channel %d)", 100*f.WorstError, *f.WorstChannel)
+	if f.WorstPart != "" && f.WorstError > f.Error {
+		text += fmt.Sprintf(" (%.1f%% in %s)", 100*f.WorstError, f.WorstPart)
 	}
 	return strings.Join(append(parts, text), ", ")
 }

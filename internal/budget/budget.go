@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -46,6 +48,9 @@ func (b Limits) Choose(
 		return c, err
 	}
 	source = train.Sample(source, sensitivitySamples)
+	if c, err = withFixedWidths(m, c); err != nil {
+		return c, err
+	}
 	chosen, err := fitFlash(ctx, m, c, source, b.Flash)
 	if err != nil || b.RAM == 0 {
 		return chosen, err
@@ -59,6 +64,21 @@ func (b Limits) Choose(
 		return b.Choose(ctx, m, c, source)
 	}
 	return fitRAM(ctx, m, chosen, source, b.RAM)
+}
+
+// withFixedWidths returns a configuration with the same widths, which leaves calibration none to widen.
+func withFixedWidths(m *layers.Model, c quantizers.Config) (quantizers.Config, error) {
+	q, err := layers.Quantize(m, c)
+	if err != nil || c.ActivationBits != 0 {
+		return c, err
+	}
+	c.ActivationBits = 8
+	for _, b := range plans.Of(q).Widened() {
+		if b.IsInput() {
+			c = withLayer(c, b.Name(), func(l *quantizers.LayerConfig) { l.OutputBits = graph.WideBits })
+		}
+	}
+	return c, nil
 }
 
 // Footprint returns the least budget that holds m when it is quantized as c says.

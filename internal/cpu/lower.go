@@ -53,7 +53,7 @@ func (p *Program) lower() error {
 		l.addInput(i, v)
 	}
 	runs := slices.Collect(slices.Chunk(p.plan.Blocks, 1))
-	if p.Train {
+	if p.Train && !p.Sensitivity {
 		runs = chains(shortcuts(p.plan.Blocks, l.readers), p.plan.Outputs)
 	}
 	for _, blocks := range runs {

@@ -18,6 +18,9 @@ type Options struct {
 	// Train makes a program that has Backward and follows changes to the
 	// weights. Any other reads them once, and reuses memory as it goes.
 	Train bool
+	// Sensitivity makes a program of Train in which no weight learns, and Backward
+	// gives [Mode.ObserveGradient] every block.
+	Sensitivity bool
 	// InputGradients makes Backward also fill Program.InputGradients.
 	InputGradients bool
 	// Float leaves out the quantizers of a quantized plan.
@@ -46,6 +49,8 @@ type Mode struct {
 	// Observe, if not nil, is given each block's result. Training joins blocks
 	// that only move elements, and may leave a tensor in another order.
 	Observe func(b *graph.Block, values []float32)
+	// ObserveGradient, if not nil, is given a block's result with its gradient.
+	ObserveGradient func(b *graph.Block, values, gradient []float32)
 	// Time, if not nil, is told how long each block took, forward and then backward.
 	Time func(b *graph.Block, d time.Duration)
 }

@@ -146,11 +146,16 @@ func (s *stage) forward() {
 		s.release(t)
 	}
 	if s.Observe != nil {
-		values := s.memory.get(s.rows * b.Out.Size())
-		s.out.copier(values)(s.rows)
-		s.Observe(b, values)
-		s.memory.put(values)
+		s.withValues(func(values []float32) { s.Observe(b, values) })
 	}
+}
+
+// withValues calls f with a copy of the stage's result.
+func (s *stage) withValues(f func(values []float32)) {
+	values := s.memory.get(s.rows * s.block.Out.Size())
+	s.out.copier(values)(s.rows)
+	f(values)
+	s.memory.put(values)
 }
 
 func (s *stage) forwardChunk(c chunk, lo, hi int, scratch *parallel.Scratch) {

@@ -9,6 +9,9 @@ import (
 // backward takes over dy, the gradient of the block's result.
 func (s *stage) backward(dy []float32) {
 	defer s.timed(s.now())
+	if s.ObserveGradient != nil {
+		s.withValues(func(values []float32) { s.ObserveGradient(s.block, values, dy[:len(values)]) })
+	}
 	for _, dx := range s.dx {
 		if dx != nil && s.identity {
 			dx.data = dy

@@ -26,7 +26,7 @@ func (p *Program) learn(layer string, w *graph.Param) []float32 {
 
 // variable returns where one use of a slice puts its gradient, or nil outside training.
 func (p *Program) variable(name string, data []float32, w *graph.Param) []float32 {
-	if !p.Train || len(data) == 0 {
+	if !p.Train || p.Sensitivity || len(data) == 0 {
 		return nil
 	}
 	grad := parallel.Make[float32](len(data))

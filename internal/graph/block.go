@@ -28,6 +28,8 @@ type Block struct {
 	// OtherBits, if not zero, is a second width that a saved model may give the
 	// output, since its own follows from more than the model's configuration.
 	OtherBits int
+	// MayWiden says that the configuration leaves the output free to take [WideBits].
+	MayWiden bool
 	// Refined has a rescaling block frozen to within half a code of its function,
 	// where the target can. A model that was saved without it keeps its integers.
 	Refined bool

@@ -4,137 +4,193 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
 )
 
-// A Pair is a block whose channels can each be scaled up, and the weighted blocks
-// that read them and can scale them down again. The float model stays the same. A
-// depthwise reader has a step for each channel, so it loses nothing.
-type Pair struct {
-	Producer *Block
-	readers  []*Block
-}
+const (
+	// A channel is raised to at most this share of its tensor's range, since other samples may go farther.
+	equalizedShare = 0.75
+	// mostGain bounds a factor, and mostIdleGain that of a channel which was nearly idle on the samples.
+	mostGain, mostIdleGain = 256, 16
+	// Factors are powers of the gainsPerOctave-th root of two, so that [Plan.Imitate] can tell them from weights.
+	gainsPerOctave = 4
+	balancings     = 4
+)
 
-// Pairs finds the blocks that [Pair.Equalize] may change: those before a depthwise
-// convolution, and those that c wants per axis. It leaves out blocks with frozen or
-// shared weights, and those that clamp anywhere but at zero. A block that is per axis
-// may have an upper limit, which then becomes the end of each channel's range.
-func (p *Plan) Pairs(c quantizers.Config) (pairs []Pair) {
-	readers, uses := p.readers(), p.uses()
-	owned := func(w *Param) bool { return w == nil || uses[w] == 1 && !w.Frozen }
-	// weighted returns the blocks in which v ends, or nil unless all can scale its channels.
-	var weighted func(v *Value) []*Block
-	weighted = func(v *Value) (ends []*Block) {
-		for _, b := range readers[v] {
-			found := []*Block{b}
-			weights, _ := b.Kernel()
-			if b.keepsGains() {
-				found = weighted(b.Out)
-			} else if b.Op.Role() != Weighted || !owned(weights) {
-				return nil
-			}
-			if found == nil || slices.Contains(p.Outputs, v) {
-				return nil
-			}
-			ends = append(ends, found...)
+// Equalize raises the weak channels of each tensor towards its strongest, since all share one step,
+// and has the readers' weights undo that. A channel rises until it fills the range, or until those
+// weights would lose more than it gains. The survey follows.
+//
+// The float model stays the same on the samples. A clamp such as that of ReLU6 stays where it is, and
+// so is the end of each channel's range. Frozen and shared weights stay out, and so do blocks that
+// have their steps, and the kept tensors. Layers that c wants per axis get powers of two, whatever their readers lose.
+func (p *Plan) Equalize(survey *Survey, c quantizers.Config, kept ...*Value) {
+	e := equalizer{newGainSets(p), survey, map[*quantizers.OutputQuantizer]Clamp{}}
+	e.pin(kept...)
+	for _, b := range p.Blocks {
+		e.ranges[b.Output] = e.ranges[b.Output].union(survey.tensors[b.Out].extent())
+		if b.Output.Step != 0 {
+			e.pin(b.Out)
 		}
-		return ends
+		if b.Weights != nil && b.Weights.Steps != nil {
+			e.pin(b.In[0], b.Out)
+		}
+	}
+	room := e.room()
+	factors := e.balance(room)
+	for _, b := range p.Blocks {
+		if !slices.ContainsFunc(b.Layers, func(name string) bool { return c.Layer(name).PerAxis }) {
+			continue
+		}
+		for channel := range b.Out.Channels() {
+			set := e.of(b.Out, channel)
+			factors[set] = float32(math.Exp2(math.Floor(math.Log2(float64(room[set])))))
+		}
 	}
 	for _, b := range p.Blocks {
-		gain, offset := b.gainAndOffset()
-		if gain == nil || !owned(gain) || !owned(offset) || b.Clamp.Min != 0 && b.Clamp.Min != Unbounded.Min {
-			continue
+		if e.absorbs[b].in {
+			e.scaleInput(b, factors)
 		}
-		ends := weighted(b.Out)
-		if ends == nil {
-			continue
+		if e.absorbs[b].out {
+			e.scaleResult(b, factors)
 		}
-		conv, _ := readers[b.Out][0].Op.(Conv)
-		free := len(readers[b.Out]) == 1 && conv.Groups == b.Out.Channels() && b.Clamp.Max == Unbounded.Max
-		perAxis := slices.ContainsFunc(b.Layers, func(name string) bool { return c.Layer(name).PerAxis })
-		if free || perAxis && b.Op.Role() != Wide {
-			pairs = append(pairs, Pair{b, ends})
+		for channel := range b.Out.Channels() {
+			survey.tensors[b.Out].scale(channel, factors[e.of(b.Out, channel)])
 		}
 	}
-	return pairs
 }
 
-// keepsGains reports whether scaling the channels of the block's input scales
-// those of its result, which may repeat them, alike.
-func (b *Block) keepsGains() bool {
-	switch op := b.Op.(type) {
-	case Dropout:
-		return op.Noise == nil
-	case MaxPool, AveragePool, Reshape:
-		return b.Norm == nil && b.Clamp == Unbounded && b.Out.Channels()%b.In[0].Channels() == 0
+type equalizer struct {
+	*gainSets
+	survey *Survey
+	ranges map[*quantizers.OutputQuantizer]Clamp
+}
+
+// room returns the factor at which a channel of each set would fill its tensor's range.
+func (e equalizer) room() []float32 {
+	room := slices.Repeat([]float32{mostGain}, len(e.parent))
+	busy, active := make([]bool, len(room)), make([]bool, len(room))
+	for _, b := range e.plan.Blocks {
+		t, limits := e.survey.tensors[b.Out], e.ranges[b.Output].within(b.Clamp)
+		for c := range t.lo {
+			set := e.of(b.Out, c)
+			if t.hi[c] > 0 {
+				room[set] = min(room[set], limits.Max/t.hi[c])
+			}
+			if t.lo[c] < 0 {
+				room[set] = min(room[set], limits.Min/t.lo[c])
+			}
+			if t.hi[c] > t.lo[c] {
+				active[set], busy[set] = true, busy[set] || t.busy(c)
+			}
+		}
 	}
-	return false
+	for set := range room {
+		if e.pinned[set] || !active[set] || !(room[set] > 1) {
+			room[set] = 1
+		} else if !busy[set] {
+			room[set] = min(room[set], mostIdleGain)
+		}
+	}
+	return room
 }
 
-// Stepped reports whether a step of one of the blocks is set, which equalizing would spoil.
-func (p Pair) Stepped() bool {
-	return slices.ContainsFunc(append([]*Block{p.Producer}, p.readers...), func(b *Block) bool {
-		return b.Output.Step != 0 || b.Weights != nil && b.Weights.Steps != nil
+// balance returns the factors, within their room, at which the readers' sums have the least noise.
+//
+// A product's noise from rounding its input goes with the square of the weight's code, and that from
+// rounding the weight with the variance of the input's. A factor s divides the first by s² and
+// multiplies the second by it, so the best s is the fourth root of their ratio. That changes the
+// weights' steps, so it is repeated.
+func (e equalizer) balance(room []float32) []float32 {
+	factors := slices.Repeat([]float32{1}, len(room))
+	for range balancings {
+		fromInput, fromWeights := make([]float64, len(room)), make([]float64, len(room))
+		for _, b := range e.plan.Blocks {
+			if e.absorbs[b].in && b.Weights != nil {
+				e.addNoise(fromInput, fromWeights, b, factors)
+			}
+		}
+		for set, factor := range factors {
+			best := math.Inf(1)
+			if fromWeights[set] > 0 {
+				best = float64(factor) * math.Sqrt(math.Sqrt(fromInput[set]/fromWeights[set]))
+			}
+			factors[set] = max(min(float32(best), equalizedShare*room[set]), 1)
+		}
+	}
+	for set, factor := range factors {
+		factors[set] = nearestGain(float64(factor))
+	}
+	return factors
+}
+
+// addNoise adds to each set the two kinds of noise that it causes in a weighted reader, under some factors.
+func (e equalizer) addNoise(fromInput, fromWeights []float64, b *Block, factors []float32) {
+	x, g := b.In[0], b.Geometry()
+	inverses, free := make([]float32, g.Channels), false
+	for c := range inverses {
+		inverses[c], free = 1/factors[e.of(x, c)], free || !e.pinned[e.of(x, c)]
+	}
+	if !free {
+		return
+	}
+	kernel, _ := b.Kernel()
+	peaks, squares := make([]float32, g.Filters), make([]float32, g.Channels)
+	b.eachWeight(func(i, input, output int) {
+		peaks[output] = max(peaks[output], max(kernel.Data[i], -kernel.Data[i])*inverses[input], 0x1p-60)
 	})
-}
+	b.eachWeight(func(i, input, output int) {
+		share := kernel.Data[i] * inverses[input] / peaks[output]
+		squares[input] += share * share
+	})
 
-// gainAndOffset returns the weights that scale and shift the block's result, or nil.
-func (b *Block) gainAndOffset() (gain, offset *Param) {
-	if b.Norm != nil {
-		return b.Norm.Gamma, b.Norm.Beta
-	}
-	return b.Kernel()
-}
-
-// maxEqualization keeps a channel that was nearly idle on the calibration data
-// from being magnified without bound.
-const maxEqualization = 16
-
-// Equalize raises the producer's weak channels towards the strongest, given the
-// peak of each, since all share one step. The factors are powers of two, which
-// leave every float result as it was.
-func (p Pair) Equalize(peaks []float32) {
-	factors, top := make([]float32, len(peaks)), slices.Max(peaks)
-	for c, peak := range peaks {
-		factors[c] = 1
-		for peak > 0 && 2*factors[c] <= min(top/peak, maxEqualization) {
-			factors[c] *= 2
-		}
-	}
-	gain, offset := p.Producer.gainAndOffset()
-	for _, w := range []*Param{gain, offset} {
-		for at := 0; w != nil && at < len(w.Data); at += len(factors) {
-			kernel.Multiply(w.Data[at:][:len(factors)], w.Data[at:], factors)
-		}
-	}
-	for _, reader := range p.readers {
-		weights, _ := reader.Kernel()
-		g := reader.Geometry()
-		depth, filters := g.Channels/g.Groups, g.Filters/g.Groups
-		for i := range weights.Data {
-			group := i % g.Filters / filters
-			channel := group*depth + i/g.Filters%depth
-			weights.Data[i] /= factors[channel%len(factors)]
+	_, top := b.Weights.Limits()
+	q := e.plan.Producer(x).Output
+	step := math.Ldexp(float64(e.ranges[q].Max-e.ranges[q].Min), -q.Bits)
+	for c, square := range squares {
+		set := e.of(x, c)
+		fromInput[set] += float64(square) * float64(top*top)
+		if g.Groups < g.Channels { // a depthwise reader has a step for each input, and loses nothing
+			gain := float64(factors[set]) / step
+			fromWeights[set] += e.survey.tensors[x].variance(c) * gain * gain * float64(len(kernel.Data)/g.Channels)
 		}
 	}
 }
 
-// Imitate scales the producer's channels as those of its twin were, in a copy of
-// the model that has been equalized, so that their results can be compared.
-func (p Pair) Imitate(twin Pair) {
-	peaks := func(b *Block) []float32 {
-		gain, _ := b.gainAndOffset()
-		all := make([]float32, b.Out.Channels())
-		kernel.MaxAbs(all, gain.Data)
-		return all
-	}
-	inverses, scaled := peaks(p.Producer), peaks(twin.Producer)
-	for c, own := range inverses {
-		inverses[c] = 1
-		if own > 0 && scaled[c] > own {
-			inverses[c] = float32(math.Exp2(-math.Round(math.Log2(float64(scaled[c] / own)))))
+func nearestGain(factor float64) float32 {
+	return float32(math.Exp2(math.Round(gainsPerOctave*math.Log2(factor)) / gainsPerOctave))
+}
+
+// Imitate scales the plan's channels as those of a copy were when it was equalized, so that
+// the tensors of the two can be compared. The copy's weights may have been rounded since.
+func (p *Plan) Imitate(equalized *Plan) {
+	s, twins := newGainSets(p), p.twins(equalized)
+	factors, known := slices.Repeat([]float32{1}, len(s.parent)), slices.Clone(s.pinned)
+	for _, b := range p.Blocks {
+		if s.absorbs[b].in {
+			s.scaleInput(b, factors)
 		}
+		if !s.absorbs[b].out {
+			continue
+		}
+		own, theirs := b.gainSquares(), twins[b].gainSquares()
+		for c := range own {
+			set := s.of(b.Out, c)
+			if !known[set] && own[c] > 0 {
+				factors[set] = nearestGain(max(math.Sqrt(theirs[c]/own[c]), 1))
+			}
+			known[set] = true
+		}
+		s.scaleResult(b, factors)
 	}
-	p.Equalize(inverses)
+}
+
+// gainSquares returns the sum of the squares of the weights that scale each channel of the block's result.
+func (b *Block) gainSquares() []float64 {
+	gain, _ := b.gainAndOffset()
+	squares := make([]float64, b.Out.Channels())
+	for i, w := range gain.Data {
+		squares[i%len(squares)] += float64(w) * float64(w)
+	}
+	return squares
 }

@@ -3,9 +3,12 @@ package graph
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/shapes"
+	"github.com/go-qat/qat/quantizers"
 )
 
 const (
@@ -19,16 +22,17 @@ const (
 // placeWideInputs gives 16 bits to each input that holds raw features, in unlike
 // units or far from zero, as the norm that alone reads it shows. One 8-bit scale
 // would erase a flag beside a weight in kilograms, or a pressure of 1013 ± 2.
-func (p *Plan) placeWideInputs(groups map[*Value]*group) {
-	if !p.Target.Rules().WideInputs {
+// A configuration that asks for 8 bits gets them.
+func (p *Plan) placeWideInputs(c quantizers.Config, groups map[*Value]*group) {
+	if !p.Target.Rules().WideTensors {
 		return
 	}
 	for input, norm := range p.inputNorms() {
 		g := groups[input.Out]
-		if g.bits == 0 && 256*norm.narrowestShare() < leastLevels {
-			g.bits = 16
+		if g.bits == 0 && c.ActivationBits != 8 && 256*norm.narrowestShare() < leastLevels {
+			g.bits = WideBits
 		}
-		g.otherBits = 8 + 16 - cmp.Or(g.bits, 8) // the weights may have changed since
+		g.otherBits = 8 + WideBits - cmp.Or(g.bits, 8) // the weights may have changed since
 	}
 }
 
@@ -59,6 +63,9 @@ func (p *Plan) BlurredFeatures() (lines []string) {
 	}
 	return lines
 }
+
+// InputNorms returns the norms that alone read an input, as it is or with its axes rearranged.
+func (p *Plan) InputNorms() []*Block { return slices.Collect(maps.Values(p.inputNorms())) }
 
 // inputNorms returns, by an input's block, the norm that alone reads it, as it is
 // or with its axes rearranged.

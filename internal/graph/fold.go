@@ -118,6 +118,10 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 		t = s.Specialize(f.profile(in, out, func(c int) float64 { return max(ideal(c), shared) }))
 	}
 	for c := range f.Steps {
+		if f.block.Weights == nil && ideal(c)*float64(in.Scale/out.Scale) > steepMultiplier {
+			f.Channels[c], f.Bias[c] = f.threshold(c, t, in, out)
+			continue
+		}
 		for step := max(ideal(c), shared); ; step *= 1.03 {
 			f.Channels[c] = t.Channel(in, out, step, max(-lo, hi, f.leastLargest(c, in, step)))
 			f.settle(c, in, t.Rules())
@@ -130,6 +134,20 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 		f.refine(t, in, out)
 	}
 	f.rounder.Spread()
+}
+
+// From steepMultiplier on, one input code of a rescaling block crosses any output's range many times over.
+const steepMultiplier = 1 << 20
+
+// threshold returns a channel for a gain so steep that its result is zero at one input code and
+// saturated at all others, as when a flag is multiplied by −10⁹ to mask a score. A multiplier that
+// a device can apply gives the same codes.
+func (f *Fold) threshold(c int, t quantizers.Target, in, out quantizers.Format) (quantizers.Channel, int64) {
+	const multiplier = 255
+	gain, offset := f.block.Affine(c)
+	zeroAt := offset / (float64(in.Scale) * math.Abs(gain*float64(f.Steps[c])))
+	channel := t.Channel(in, out, multiplier*float64(out.Scale/in.Scale), math.MaxInt8)
+	return channel, t.Rules().Bias(min(max(zeroAt, -t.Rules().MaxBias()), t.Rules().MaxBias()), in)
 }
 
 // profile describes the block, whose channels have these steps.

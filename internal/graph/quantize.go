@@ -18,6 +18,7 @@ type group struct {
 	edge          bool // holds an input or an output of the model
 	bits          int  // as configured
 	otherBits     int
+	mayWiden      bool // to [WideBits], if calibration finds that a byte cannot hold them
 	quantizer     *quantizers.OutputQuantizer
 }
 
@@ -147,7 +148,11 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 		raw[b.Out] = b.IsInput() || linear && len(b.In) == 1 && raw[b.In[0]]
 		g.edge = g.edge || raw[b.Out]
 	}
-	p.placeWideInputs(groups)
+	free := p.Target.Rules().WideTensors && c.ActivationBits == 0 && c.AccumulatorBits == 0
+	for _, g := range groups {
+		g.mayWiden = free && g.bits == 0
+	}
+	p.placeWideInputs(c, groups)
 	p.placePooledFeatures(c, groups)
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
@@ -155,6 +160,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 			g.quantizer = newOutputQuantizer(b, g, c)
 		}
 		b.Output, b.OtherBits, b.AccumulatorBits = g.quantizer, g.otherBits, c.AccumulatorBits
+		b.MayWiden = g.mayWiden
 		b.Refined = b.Op.Role() == Rescaling && !b.IsInput()
 	}
 }
@@ -170,10 +176,10 @@ func newOutputQuantizer(b *Block, g *group, c quantizers.Config) *quantizers.Out
 		q.Bits = cmp.Or(c.ActivationBits, 8)
 	}
 	if _, ok := b.Op.(Softmax); ok {
-		q.Bits = wide
+		q.Bits = max(q.Bits, wide)
 	}
 	prescribed := fixedRange(b.Op)
-	if prescribed != nil && q.Bits == wide {
+	if prescribed != nil && q.Bits >= wide {
 		q.Prescribe(prescribed.Min < 0)
 	}
 	return q

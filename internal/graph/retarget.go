@@ -28,6 +28,8 @@ func (p *Plan) KeepWidths(trained *Plan) {
 	for b, twin := range p.twins(trained) {
 		if twin.Output.Bits == b.OtherBits && twin.OtherBits != 0 {
 			b.Output.Bits = b.OtherBits
+		} else if twin.Output.Bits == WideBits && twin.MayWiden && b.MayWiden {
+			p.SetWidth(b.Output, WideBits)
 		}
 	}
 }

@@ -15,6 +15,8 @@ const (
 	maxPatches = 2048
 	// maxDepth is the most inputs of one output whose products are recorded.
 	maxDepth = 2304
+	// maxByteDepth is the same for weights of 8 bits, which gain less.
+	maxByteDepth = 1152
 	// damping is the share of the mean variance that is added to each input's, so
 	// that rounding does not lean on what few samples happen to show.
 	damping = 0.02
@@ -35,11 +37,13 @@ type Rounder struct {
 	count    int
 	sums     [][]float32 // for each group
 	products [][]float32 // for each group; nil if only the bias is corrected
+
+	weights, offsets []float32            // as they were before any rounding
+	formats          [2]quantizers.Format // of the input and the result, at the last
 }
 
-// NewRounder returns a rounder for a block with quantized weights. Rounding to
-// the nearest of 8 bits leaves too little error to look for better. If the kernel
-// is pruned, its zeros stay.
+// NewRounder returns a rounder for a block with quantized weights. If the
+// kernel is pruned, its zeros stay.
 func NewRounder(b *Block, pruned bool) *Rounder {
 	g := b.Geometry()
 	r := &Rounder{
@@ -50,7 +54,7 @@ func NewRounder(b *Block, pruned bool) *Rounder {
 	}
 	for range g.Groups {
 		r.sums = append(r.sums, make([]float32, r.depth))
-		if b.Weights.Steps != nil && r.depth <= maxDepth {
+		if b.Weights.Steps != nil && r.depth <= maxDepth || b.Weights.Bits == 8 && r.depth <= maxByteDepth {
 			r.products = append(r.products, parallel.Make[float32](r.depth*r.depth))
 		}
 	}
@@ -87,50 +91,84 @@ func (r *Rounder) Record(x []float32, s *parallel.Scratch) {
 	}
 }
 
-// Round moves the weights onto their best codes, and takes the mean error that
-// remains off the block's bias.
+// Round moves the weights onto their best codes, and takes the mean error that remains off the
+// block's bias. It ends the recording. A later call, for other formats, starts from the same weights.
 func (r *Rounder) Round(t quantizers.Target, in, out quantizers.Format) {
 	b, n := r.block, r.g.Filters
 	weights, _ := b.Kernel()
-	if weights.Frozen {
+	if weights.Frozen || r.formats == [2]quantizers.Format{in, out} {
 		return
 	}
+	r.formats = [2]quantizers.Format{in, out}
+	offset, sign := b.offset()
+	if r.weights == nil {
+		r.endRecording(weights, offset)
+	}
+	copy(weights.Data, r.weights)
 	fold := NewFold(b)
 	fold.Deploy(t, in, out)
 	codes := make([]float32, len(weights.Data))
 	fold.Round(codes)
-	offset, sign := b.offset()
 
+	parallel.For(n, func(c int, s *parallel.Scratch) {
+		column := func(all []float32) []float32 {
+			values := parallel.Borrow[float32](s, r.depth)
+			for i := range values {
+				values[i] = all[i*n+c]
+			}
+			return values
+		}
+		w := column(weights.Data)
+		drift := r.roundChannel(w, column(codes), fold.Steps[c], c/(n/r.g.Groups), s)
+		for i, weight := range w {
+			weights.Data[i*n+c] = weight
+		}
+		if offset != nil {
+			offset.Data[c] = r.offsets[c] - sign*drift
+		}
+	})
+}
+
+func (r *Rounder) endRecording(weights, offset *Param) {
+	r.weights = slices.Clone(weights.Data)
+	if offset != nil {
+		r.offsets = slices.Clone(offset.Data)
+	}
 	for group, means := range r.sums {
 		kernel.Scale(means, 1/float32(r.count), means)
 		if r.products != nil {
 			r.weigh(r.products[group], means, offset != nil)
 		}
 	}
-	lo, hi := fold.Limits()
-	parallel.For(n, func(c int, s *parallel.Scratch) {
-		group, step := c/(n/r.g.Groups), fold.Steps[c]
-		code, miss := parallel.Borrow[float32](s, r.depth), parallel.Borrow[float32](s, r.depth)
-		for i := range code {
-			code[i] = codes[i*n+c]
-			miss[i] = code[i] - weights.Data[i*n+c]/step
+}
+
+// roundChannel moves the weights w of one output channel, given their nearest codes.
+// It returns the mean error that the codes leave in its result.
+func (r *Rounder) roundChannel(w, nearest []float32, step float32, group int, s *parallel.Scratch) float32 {
+	code, miss := parallel.Borrow[float32](s, r.depth), parallel.Borrow[float32](s, r.depth)
+	copy(code, nearest)
+	kernel.Combine(miss, 1, code, -1/step, w)
+
+	// A step that is not learned follows the largest weight, which must then stay, and stay the largest.
+	least, most := r.block.Weights.Limits()
+	lo, hi, learned := float32(least), float32(most), r.block.Weights.Steps != nil
+	peak := max(slices.Max(w), -slices.Min(w))
+	if !learned {
+		hi = max(slices.Max(nearest), -slices.Min(nearest))
+		lo = -hi
+	}
+	if r.products != nil {
+		fixed := func(i int) bool { return r.pruned && w[i] == 0 || !learned && max(w[i], -w[i]) == peak }
+		descend(code, miss, r.products[group], lo, hi, fixed, s)
+	}
+	for i := range w {
+		if learned {
+			w[i] = settled(w[i], code[i], step)
+		} else if code[i] != nearest[i] {
+			w[i] = min(max(settled(w[i], code[i], step), -peak), peak)
 		}
-		if r.products != nil {
-			fixed := func(i int) bool { return r.pruned && weights.Data[i*n+c] == 0 }
-			descend(code, miss, r.products[group], float32(lo), float32(hi), fixed, s)
-		}
-		drift := 0.0
-		for i, mean := range r.sums[group] {
-			drift += float64(mean * miss[i])
-			// Steps that are not learned follow the weights, so those must stay.
-			if b.Weights.Steps != nil {
-				weights.Data[i*n+c] = settled(weights.Data[i*n+c], code[i], step)
-			}
-		}
-		if offset != nil {
-			offset.Data[c] -= sign * float32(drift) * step
-		}
-	})
+	}
+	return kernel.Dot(r.sums[group], miss) * step
 }
 
 // settled returns the weight that stands for a code. Only one that was exactly zero is so

@@ -1,0 +1,57 @@
+package quantizers
+
+import (
+	"math"
+	"sort"
+
+	"github.com/go-qat/qat/recorders"
+)
+
+// clipPenalty weighs the errors of clipping against those of rounding. They all have one sign, so
+// they add up in a reader's sum, and other samples will have more of them.
+const clipPenalty = 4
+
+// CalibrateByEffect sets the range, within that of the histogram, whose errors move the model's
+// outputs least. An input or an int16 is clipped only where that gains several bits, as before a logarithm.
+func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s *recorders.Sensitivity) {
+	q.Calibrate(t, h)
+	negative, positive := s.Levels()
+	if q.Indices > 0 || float64(h.Max-h.Min) < minRange || q.Fixed && !h.Fractional {
+		return
+	}
+	cost := func() float64 {
+		f := q.Format(t)
+		step := float64(f.Scale)
+		return effectOf(negative, step, -float64(f.Dequantize(f.Min))) + effectOf(positive, step, float64(f.Dequantize(f.Max)))
+	}
+	plain, plainCost := *q, cost()
+	q.search(t, float64(h.Min), float64(h.Max), 32, cost)
+	if !(cost() < plainCost) || (q.Fixed || q.Bits > 8) && 4*q.Step > plain.Step {
+		*q = plain
+	}
+}
+
+// effectOf returns the squared change of the outputs if the values of one sign are rounded to a step, and clipped at a limit.
+func effectOf(levels []recorders.Level, step, limit float64) (sum float64) {
+	inside := sort.Search(len(levels), func(i int) bool { return levels[i].Magnitude > limit })
+	for _, l := range levels[:inside] {
+		miss := l.Slope * step / math.Sqrt(12)
+		if l.Magnitude < step/2 {
+			miss = l.Effect
+		}
+		sum += l.Count * miss * miss
+	}
+	if inside == len(levels) {
+		return sum
+	}
+	var before recorders.Level
+	if inside > 0 {
+		before = levels[inside-1]
+	}
+	next := levels[inside]
+	atLimit := before.Effect + (next.Effect-before.Effect)*(limit-before.Magnitude)/(next.Magnitude-before.Magnitude)
+	for _, l := range levels[inside:] {
+		sum += l.Count * (clipPenalty*(l.Effect-atLimit)*(l.Effect-atLimit) + l.Slope*l.Slope*step*step/12)
+	}
+	return sum
+}

@@ -1,0 +1,103 @@
+package train
+
+import (
+	"context"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/go-qat/qat/internal/plans"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train/data"
+)
+
+const (
+	auditSamples = 512
+	// An audit keeps at most auditElements of the float model's outputs.
+	auditElements = 1 << 25
+)
+
+// An audit holds a quantized model's integers against what its float form gave before calibration.
+type audit struct {
+	source     data.Source
+	objectives []objective
+	want       [][]float32 // each output, for all samples
+}
+
+// unlabelled is a source without its targets.
+type unlabelled struct{ data.Source }
+
+func (u unlabelled) Fields() (inputs, targets []data.Field) {
+	inputs, _ = u.Source.Fields()
+	return inputs, nil
+}
+
+func (u unlabelled) Read(indices []int, x, _ [][]float32) error {
+	return u.Source.Read(indices, x, nil)
+}
+
+// newAudit runs the float model on samples of a matched source: as far as it has them, on those
+// that calibration does not fit.
+func newAudit(ctx context.Context, m *layers.Model, source data.Source) (*audit, error) {
+	float, err := NewFloatPredictor(m)
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	for _, out := range float.outputs {
+		size += out.Size()
+	}
+	n := min(affordable(plans.Of(m), 2*auditSamples)/2, max(auditElements/size, 1))
+	drawn := draw(source.Len(), affordable(plans.Of(m), calibrationSamples)+n)
+	a := &audit{source: unlabelled{data.Subset(source, drawn[max(len(drawn)-n, 0):])}}
+	if a.objectives, err = newObjectives(float.outputs, a.source, request{predictor: float.self}); err != nil {
+		return nil, err
+	}
+	a.want, err = float.outputsOn(ctx, a.source)
+	return a, err
+}
+
+// compare freezes the model, and runs it on the samples.
+func (a *audit) compare(ctx context.Context, m *layers.Model) ([]*comparison, error) {
+	p, err := NewPredictor(m)
+	if err != nil {
+		return nil, err
+	}
+	all, fields := newComparisons(a.objectives, a.want, a.source.Len()), fieldsOf(p.outputs)
+	return all, p.each(ctx, a.source, nil, func(b *batch, results [][]float32) error {
+		want := rowsOf(a.want, fields, b.indices[0], b.indices[0]+len(b.indices))
+		for i, c := range all {
+			c.add(b, results[i][:len(want[i])], want[i])
+		}
+		return nil
+	})
+}
+
+// shortfalls returns the [Fidelity.Shortfall] of each part of the output. A classifier has one.
+func (c *comparison) shortfalls() (all []float64) {
+	if c.classifies() {
+		return []float64{c.fidelity().Shortfall()}
+	}
+	for _, p := range c.parts() {
+		all = append(all, p.error/soundError)
+	}
+	return all
+}
+
+func worstShortfall(outputs []*comparison) (worst float64) {
+	for _, c := range outputs {
+		worst = max(worst, c.fidelity().Shortfall())
+	}
+	return worst
+}
+
+// totalShortfall adds up the outputs' mean squared shortfalls.
+func totalShortfall(outputs []*comparison) (total float64) {
+	for _, c := range outputs {
+		parts := c.shortfalls()
+		if c.classifies() { // whose few changed answers are too noisy to choose by
+			parts[0] = c.fidelity().Error / soundError
+		}
+		total += floats.Dot(parts, parts) / float64(max(len(parts), 1))
+	}
+	return total
+}

@@ -1,0 +1,138 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/quantizers"
+)
+
+const (
+	// Once tensors are widened, a part is brought to this shortfall, so that it is sound on other
+	// samples too. A classifier's is lower, since its few changed answers say little.
+	partGoal, classifierGoal = 0.85, 0.3
+	// A part that 16 bits throughout do not mend may keep this many times the error that they leave.
+	// The rest is from the weights.
+	weightSlack = math.Sqrt2
+	// mostPruned of the widened tensors are each tried at 8 bits again.
+	mostPruned = 8
+)
+
+// A widening finds the fewest tensors that need 16 bits.
+type widening struct {
+	*calibration
+	free  []*quantizers.OutputQuantizer
+	goals [][]float64 // for the shortfall of each part of each output
+}
+
+// run takes the results of a model that is settled with all its free tensors at 8 bits.
+func (w *widening) run(ctx context.Context, narrow []*comparison) error {
+	wide, err := w.try(ctx, w.free)
+	if err != nil {
+		return err
+	}
+	w.setGoals(narrow, wide)
+	if err := w.widen(nil); err != nil || w.suffices(narrow) {
+		return err
+	}
+	noise, err := w.noise(ctx, narrow)
+	if err != nil {
+		return err
+	}
+	chosen, err := w.search(ctx, w.rank(noise))
+	if err != nil {
+		return err
+	}
+	return w.widen(chosen)
+}
+
+// widen gives these tensors 16 bits and the other free ones 8, and settles the model.
+func (w *widening) widen(chosen []*quantizers.OutputQuantizer) error {
+	for _, q := range w.free {
+		if slices.Contains(chosen, q) {
+			w.plan.SetWidth(q, graph.WideBits)
+		} else {
+			w.plan.SetWidth(q, 8)
+		}
+	}
+	return w.settle()
+}
+
+func (w *widening) try(ctx context.Context, chosen []*quantizers.OutputQuantizer) ([]*comparison, error) {
+	if err := w.widen(chosen); err != nil {
+		return nil, err
+	}
+	return w.audit.compare(ctx, w.model)
+}
+
+// setGoals takes the results with no free tensor widened, and with all.
+func (w *widening) setGoals(narrow, wide []*comparison) {
+	for i, c := range wide {
+		goal := partGoal
+		if c.classifies() {
+			goal = classifierGoal
+		}
+		if narrow[i].fidelity().Sound() {
+			goal = 1
+		}
+		goals := c.shortfalls()
+		for part, least := range goals {
+			goals[part] = max(goal, weightSlack*least)
+			if least < 1 && !c.classifies() { // it can be sound, so it must
+				goals[part] = min(goals[part], max(goal, (least+1)/2))
+			}
+		}
+		w.goals = append(w.goals, goals)
+	}
+}
+
+func (w *widening) suffices(results []*comparison) bool {
+	for i, c := range results {
+		for part, shortfall := range c.shortfalls() {
+			if shortfall > w.goals[i][part] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// rank orders the free tensors by the noise that they bring to the outputs, for what they cost.
+func (w *widening) rank(noise map[*quantizers.OutputQuantizer]float64) []*quantizers.OutputQuantizer {
+	sizes := map[*quantizers.OutputQuantizer]float64{}
+	for _, b := range w.plan.Blocks {
+		sizes[b.Output] = max(sizes[b.Output], float64(b.Out.Size()))
+	}
+	worth := func(q *quantizers.OutputQuantizer) float64 { return noise[q] / math.Sqrt(sizes[q]) }
+	return slices.SortedStableFunc(slices.Values(w.free), func(a, b *quantizers.OutputQuantizer) int {
+		return cmp.Compare(worth(b), worth(a))
+	})
+}
+
+// search returns the shortest start of the ranking that suffices, less any that can be spared.
+func (w *widening) search(
+	ctx context.Context, ranked []*quantizers.OutputQuantizer,
+) (chosen []*quantizers.OutputQuantizer, err error) {
+	halvings := int(math.Ceil(math.Log2(float64(len(ranked)))))
+	advance := tracker(ctx, "choosing widths", halvings+mostPruned)
+	suffices := func(some []*quantizers.OutputQuantizer) bool {
+		var results []*comparison
+		if err == nil {
+			results, err = w.try(ctx, some)
+			advance(1)
+		}
+		return err == nil && w.suffices(results)
+	}
+	chosen = ranked[:1+sort.Search(len(ranked)-1, func(last int) bool { return suffices(ranked[:last+1]) })]
+	for _, q := range slices.Backward(chosen[:min(len(chosen)-1, mostPruned)]) {
+		others := slices.DeleteFunc(slices.Clone(chosen), func(other *quantizers.OutputQuantizer) bool { return other == q })
+		if suffices(others) {
+			chosen = others
+		}
+	}
+	return chosen, err
+}
