@@ -13,7 +13,8 @@ import (
 
 type arrayKind struct {
 	cType
-	length int
+	length    int
+	condition string
 }
 
 type definedArray struct {
@@ -25,7 +26,7 @@ type definedArray struct {
 // an earlier one, as in the steps of a recurrent layer, only gets another name.
 func array[T number](f *file, t cType, id string, values []T) {
 	if len(values) >= 16 {
-		kind := arrayKind{t, len(values)}
+		kind := arrayKind{t, len(values), f.condition}
 		for _, earlier := range f.arrays[kind] {
 			if same, ok := earlier.values.([]T); ok && slices.Equal(same, values) {
 				f.define("#define %s %s\n", id, earlier.id)

@@ -13,11 +13,14 @@ import (
 // A kernel that can differ is printed by {{paths "KERNEL" .}}. Its portable form
 // is the template "portable/KERNEL". A processor replaces that by defining
 // "NAME/KERNEL" in templates/NAME.tmpl, and prints nothing there for the types
-// that it leaves to the portable form.
+// that it leaves to the portable form. The template "NAME" defines Macro.
 type Processor struct {
 	Name string
 	// Macro is defined in C that is compiled for the processor.
 	Macro string
+
+	// specialize returns the processor's own form of a layer, or nil if it has none.
+	specialize func(w weighted) form
 
 	objectBytes int // the most that one array may take, if there is a limit
 	// The machine code at most, where it has been measured. A compact export also
@@ -39,16 +42,17 @@ var (
 	// An AVR's pointers do not reach its flash, and its objects end at 32767 bytes.
 	avr = Processor{Name: "avr", Macro: "__AVR__", objectBytes: 1<<15 - 8}
 
+	// Where the macros of two are defined, the first has its way.
 	processors = []Processor{CortexM4, avr}
 )
 
 // Flash returns the bytes that a model's constants and code take on the processor.
 func (p Processor) Flash(m *integer.Model) (int, error) {
-	size, err := Size(m)
+	f, err := translate(m, Options{}, true)
 	if err != nil {
 		return 0, err
 	}
-	bytes := size.Constants + p.code.of(m)
+	bytes := f.Constants + f.extraBytes[p.Name] + p.code.of(m)
 	if m.Compact {
 		bytes += p.compactCode.of(m)
 	}

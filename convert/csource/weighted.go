@@ -59,8 +59,11 @@ func (w weighted) chunked() bool {
 		w.Groups == 1 && w.Pad == [2][2]int{} && w.Span(0)*w.Span(1) == w.Taps()
 }
 
-// workspace returns the bytes of the work parameter of the layer's kernel.
-func (w weighted) workspace() int {
+// general is the form that serves every layer on every processor. Its kernels are shared,
+// and read the layer's shape from a description.
+type general struct{ weighted }
+
+func (w general) workspace() int {
 	code, depth, spare := w.Inputs[0].Type.Bytes(), w.depth(), 0
 	if w.chunked() {
 		depth = chunk
@@ -140,8 +143,7 @@ func (t codeTypes) String() string {
 	return t.In.String() + "_to_" + t.Out.String()
 }
 
-// weighted defines the layer's constants and a function that runs it, which is named id.
-func (f *file) weighted(id string, w weighted) string {
+func (w general) define(f *file, id string) {
 	channels := w.Channels
 	if !slices.ContainsFunc(channels, func(c quantizers.Channel) bool { return store(c) != store(channels[0]) }) {
 		channels = channels[:1]
@@ -192,7 +194,6 @@ func (f *file) weighted(id string, w weighted) string {
 		f.define(" .factors = AT(%s_factors),", id)
 	}
 	f.define("\n    };\n\n    %s(&l, x, y, work);\n}\n", name)
-	return id
 }
 
 // rows returns the weights of one output channel after another.

@@ -82,6 +82,11 @@ type file struct {
 	Calls                []string
 
 	printer
+	// condition names the branch of an #if that is being defined, or is empty.
+	condition string
+	// extraBytes is what each processor's own forms take in flash beyond Constants.
+	extraBytes map[string]int
+
 	storage   storage
 	plan      *memory
 	addresses map[*integer.Tensor]string
@@ -112,7 +117,7 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	}
 	f := &file{
 		Options: o, Model: m, Prefix: prefix, Macro: strings.ToUpper(prefix),
-		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer),
+		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer), extraBytes: map[string]int{},
 		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{}, used: map[*integer.Tensor]bool{},
 	}
 	f.printer = newPrinter(f, sizeOnly)
