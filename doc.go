@@ -26,6 +26,7 @@
 // [github.com/go-qat/qat/train] calibrates, trains and scores a model, on data
 // from [github.com/go-qat/qat/train/data]. [github.com/go-qat/qat/train/losses]
 // has the losses, and [github.com/go-qat/qat/train/mpi] joins several machines.
+// [github.com/go-qat/qat/budget] chooses widths that fit a device's memory.
 // [github.com/go-qat/qat/report] shows a model's costs and where its error arises.
 //
 // # Deploying it

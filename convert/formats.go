@@ -55,7 +55,7 @@ type output struct {
 var formats = []Format{{
 	Extension: ".tflite",
 	FloatIO:   true,
-	devices:   map[string]review{"arc": tflite.ReviewMLI},
+	devices:   map[string]review{"arc": csource.ReviewMLI},
 	targets:   tflite.Targets(),
 	write: func(out output, m *integer.Model, o Options) error {
 		return tflite.Write(out, m, tflite.Options{FloatIO: o.FloatIO})

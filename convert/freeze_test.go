@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
@@ -267,7 +268,7 @@ func TestMLITakesAMicroModelWithPerTensorDense(t *testing.T) {
 		&layers.Dense{Units: 5, Activation: "relu"}, &layers.Dense{Units: 2}))
 	frozen := must(convert.Freeze(calibrated(t, m, quantizers.Config{Target: "micro", PerTensorDense: true})))
 	for _, l := range frozen.Layers {
-		reason := tflite.MLIFallback(frozen, l)
+		reason := csource.MLIFallback(frozen, l)
 		if l.Weights() != nil && reason != "" {
 			t.Errorf("layer %q: %s", l.Name, reason)
 		}

@@ -129,6 +129,11 @@ func (w *Weights) holds(code int8) bool {
 	return code<<(8-w.Bits)>>(8-w.Bits) == code
 }
 
+// PackedInt4 reports whether a target's .tflite file stores weights that multiply x two to a byte.
+func (w *Weights) PackedInt4(target string, x *Tensor) bool {
+	return target == "micro" && w.Bits <= 4 && x.Type == Int8
+}
+
 // AccumulatorBits returns the width of the accumulator that sums codes of the type.
 func (t Type) AccumulatorBits() int { return [...]int{Int8: 32, Int16: 48, Int32: 48}[t] }
 

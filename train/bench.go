@@ -8,9 +8,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
+	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -119,7 +119,7 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 	if err != nil {
 		return nil, err
 	}
-	return convert.Freeze(q)
+	return freeze.Model(q)
 }
 
 // calibrateOnNoise calibrates a quantized model on a few random samples.

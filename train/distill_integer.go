@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
+	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
@@ -90,7 +90,7 @@ func newFrozenTeacher(
 // freezeTeacher freezes a calibrated model, with the values as its outputs. It returns nil if that
 // fails, or if the frozen model does not compute one of them.
 func freezeTeacher(q *layers.Model, values []*graph.Value, rows int) *frozenTeacher {
-	m, err := convert.Freeze(q)
+	m, err := freeze.Model(q)
 	if err != nil {
 		return nil
 	}

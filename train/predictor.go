@@ -7,9 +7,9 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
+	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -44,7 +44,7 @@ func NewPredictor(m *layers.Model) (*Predictor, error) {
 	if plans.Of(m).Target == nil {
 		return NewFloatPredictor(m)
 	}
-	frozen, err := convert.Freeze(m)
+	frozen, err := freeze.Model(m)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-qat/qat/internal/budget"
+	"github.com/go-qat/qat/budget"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"

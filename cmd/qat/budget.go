@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/go-qat/qat/internal/budget"
+	"github.com/go-qat/qat/budget"
 	"github.com/go-qat/qat/train/data"
 )
 

@@ -7,5 +7,6 @@
 // the same file, as Arm cores with the DSP extension do for convolutions.
 //
 // [Size] gives the memory that the C needs. For devices with a small fast memory,
-// [Slices] says how the weights pass through it.
+// [Slices] says how the weights pass through it, and [MLIFallback] which layers
+// the kernels of ARC processors take.
 package csource

@@ -31,6 +31,14 @@ func Origin(m *layers.Model) []byte {
 	return nil
 }
 
+// Frozen returns the file's own integers, or nil if it no longer describes m. Freezing asks for them.
+func (o origin) Frozen(m *layers.Model) (*integer.Model, error) {
+	if o.checksum != checksum(m) {
+		return nil, nil
+	}
+	return Read(o.file, m.InputShapes()...)
+}
+
 func checksum(m *layers.Model) uint32 {
 	state, _ := json.Marshal(m.QuantizerState()) // a step that is NaN gives nil, which differs too
 	sum := crc32.ChecksumIEEE(state)

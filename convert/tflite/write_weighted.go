@@ -23,7 +23,7 @@ func (b *builder) newFilter(x *integer.Tensor, w *integer.Weights) filter {
 	if x.Type == integer.Int16 {
 		w = withSmallMultipliers(w)
 	}
-	f := filter{Weights: w, packed: packs(b.target, w, x), bias: schema.Int32}
+	f := filter{Weights: w, packed: w.PackedInt4(b.target, x), bias: schema.Int32}
 	for _, c := range w.Channels {
 		f.scales, f.packed = append(f.scales, c.Scale), f.packed && c.Factor == 1
 	}
@@ -263,9 +263,4 @@ func (b *builder) pointwise(y, x *integer.Tensor, c *integer.Conv) error {
 func (b *builder) image(x *integer.Tensor) *integer.Tensor {
 	last := slices.Concat([]int{1}, x.Shape)[len(x.Shape)-1:]
 	return b.view(x, x.Size()/(last[0]*last[1]), last[0], last[1])
-}
-
-// packs reports whether a target stores these weights on x as int4, two to a byte.
-func packs(target string, w *integer.Weights, x *integer.Tensor) bool {
-	return target == microTarget && w.Bits <= 4 && x.Type == integer.Int8
 }

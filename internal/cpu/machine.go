@@ -18,7 +18,11 @@ type machine func() error
 func newMachine(g *gorgonia.ExprGraph) machine {
 	m := gorgonia.NewTapeMachine(g)
 	dropFinalizer(m)
-	return bindTape(m.Run, m.Prog())
+	run := bindTape(m.Run, m.Prog())
+	if run == nil {
+		return newGeneralMachine(g)
+	}
+	return run
 }
 
 // newGeneralMachine compiles a graph that may hold any of gorgonia's ops and statements.
@@ -37,8 +41,12 @@ func dropFinalizer(m gorgonia.VM) { runtime.SetFinalizer(m, nil) }
 
 // bindTape returns a function that calls run with the instructions of a compiled
 // program. Gorgonia exports Run, but neither its argument's type nor a way to get one.
+// So this reads a private field, and returns nil for a version of gorgonia that lacks it.
 func bindTape[Tape any](run func(Tape) error, program any) machine {
 	field := reflect.ValueOf(program).Elem().FieldByName("instructions")
-	tape := reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Interface().(Tape)
+	if !field.IsValid() || field.Type() != reflect.TypeFor[Tape]() {
+		return nil
+	}
+	tape := *(*Tape)(field.Addr().UnsafePointer())
 	return func() error { return run(tape) }
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	module = "github.com/go-qat/qat/"
-	public = "recorders quantizers layers keras integer convert train report "
+	public = "recorders quantizers layers keras integer convert train budget report "
 	// Any library package may use these, which import only each other.
 	leaves = "internal/arena internal/shapes internal/parallel internal/kernel internal/engine " +
 		"internal/cell internal/sigmoid16 internal/npy internal/display internal/naming " +
@@ -30,18 +30,19 @@ var mayImport = map[string]string{
 	"quantizers":         leaves + "recorders",
 	"internal/graph":     leaves + "recorders quantizers",
 	"internal/cpu":       leaves + "quantizers internal/graph",
+	"internal/freeze":    leaves + "quantizers integer layers internal/graph internal/plans",
 	"internal/plans":     "internal/graph",
-	"internal/budget":    public + "internal/graph internal/cpu internal/plans",
+	"budget":             public + "internal/graph internal/cpu internal/plans",
 	"layers":             leaves + "recorders quantizers internal/graph internal/cpu internal/plans",
 	"keras":              leaves + "quantizers layers internal/hdf5 internal/kerasfile convert/quantizeml internal/plans",
 	"internal/kerasfile": "internal/hdf5",
 	"integer":            leaves + "quantizers",
-	"convert":            leaves + "quantizers integer layers internal/graph internal/plans",
-	"train": leaves + "recorders quantizers layers keras integer convert " +
-		"internal/graph internal/cpu internal/plans",
+	"convert":            leaves + "quantizers integer layers internal/freeze",
+	"train": leaves + "recorders quantizers layers keras integer " +
+		"internal/freeze internal/graph internal/cpu internal/plans",
 	"train/data":       leaves,
 	"report":           leaves + public + "internal/graph internal/cpu internal/plans",
-	"cmd":              public + "internal/budget",
+	"cmd":              public,
 	"examples":         public,
 	"bench":            public + "internal",
 	"internal/oracle":  leaves,

@@ -1,4 +1,4 @@
-package tflite
+package csource
 
 import (
 	"fmt"
@@ -42,7 +42,7 @@ func MLIFallback(m *integer.Model, l *integer.Layer) string {
 	switch op := l.Op.(type) {
 	case *integer.Dense:
 		switch {
-		case packs(m.Target, &op.Weights, x):
+		case op.PackedInt4(m.Target, x):
 			reason = int4Reason
 		case !oneScale(&op.Weights) || len(x.Shape) > 1: // it is written as a convolution
 		case y.Min != math.MinInt8 || y.Max != math.MaxInt8:
@@ -52,7 +52,7 @@ func MLIFallback(m *integer.Model, l *integer.Layer) string {
 	case *integer.Conv:
 		depthwise := op.Groups > 1 && op.Groups == x.Channels()
 		switch {
-		case packs(m.Target, &op.Weights, x) && !depthwise:
+		case op.PackedInt4(m.Target, x) && !depthwise:
 			reason = int4Reason
 		case op.Dilation != [2]int{1, 1}:
 			reason = fmt.Sprintf("its dilation is %dx%d, and MLI needs 1", op.Dilation[0], op.Dilation[1])

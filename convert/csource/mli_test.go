@@ -1,10 +1,10 @@
-package tflite_test
+package csource_test
 
 import (
 	"strings"
 	"testing"
 
-	"github.com/go-qat/qat/convert/tflite"
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -51,7 +51,7 @@ func TestMLIFallback(t *testing.T) {
 		{"micro", &integer.AveragePool{}, full, clamped, "fused activation"},
 		{"micro", &integer.Softmax{}, full, full, "no kernel for Softmax"},
 	} {
-		got := tflite.MLIFallback(&integer.Model{Target: test.target}, &integer.Layer{
+		got := csource.MLIFallback(&integer.Model{Target: test.target}, &integer.Layer{
 			Op: test.op, Inputs: []*integer.Tensor{test.x}, Output: test.y,
 		})
 		if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {

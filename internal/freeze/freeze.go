@@ -1,4 +1,4 @@
-package convert
+package freeze
 
 import (
 	"encoding/json"
@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/parallel"
@@ -17,13 +16,19 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-// Freeze folds a quantized, calibrated model into integer layers, and proves
-// that no input can overflow their accumulators. It does not change m. A model that
-// is still as QuantizeML saved it gives the integers of that file.
-func Freeze(m *layers.Model) (*integer.Model, error) {
-	file := quantizeml.Origin(m)
-	if file != nil {
-		return quantizeml.Read(file, m.InputShapes()...)
+// An original is the attachment of a model that was read from a file with integers of its own.
+type original interface {
+	// Frozen returns those integers, or nil if m has changed since it was read.
+	Frozen(m *layers.Model) (*integer.Model, error)
+}
+
+// Model folds a quantized, calibrated model into integer layers. It does not change m.
+func Model(m *layers.Model) (*integer.Model, error) {
+	if file, ok := m.Attachment.(original); ok {
+		frozen, err := file.Frozen(m)
+		if frozen != nil || err != nil {
+			return frozen, err
+		}
 	}
 	plan := plans.Of(m)
 	if plan.Target == nil {
@@ -69,7 +74,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) {
 type freezer struct {
 	target quantizers.Target
 	*graph.Deployment
-	tensors map[*graph.Value]*integer.Tensor
+	tensors    map[*graph.Value]*integer.Tensor
 	inputNorms []*graph.Block
 	integer.Builder
 }

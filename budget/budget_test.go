@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-qat/qat/budget"
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/csource"
-	"github.com/go-qat/qat/internal/budget"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
