@@ -122,6 +122,8 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 		l = d.tensorFlowOperation(name, config)
 	case class == "TensorFlowOpLayer":
 		l = d.tensorFlowNode(name, config)
+	case strings.TrimPrefix(class, "Custom>") == "CustomScaleLayer" && layers.New("CustomScaleLayer") == nil:
+		l, err = scaledSum(config)
 	case class == "QuantizeAnnotate":
 		l, err = d.tfmotAnnotation(class, config)
 	case class == "QuantizeLayer":

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -91,6 +92,13 @@ func (s standIns) stock(l layers.Layer) layers.Layer {
 	case *layers.ThresholdedReLU:
 		theta, _ := layers.Config(l)["theta"].(float64)
 		same = &layers.ReLU{Threshold: float64(float32(theta))}
+	case *layers.LayerScale:
+		same = &layers.EinsumDense{Equation: "...c,c->...c", OutputShape: []*int{&l.ProjectionDim}}
+		same.Common().Frozen = l.Frozen
+	case *layers.StochasticDepth:
+		same = &layers.Dropout{Rate: l.DropPathRate, NoiseShape: []*int{nil, new(1), new(1), new(1)}}
+	case *layers.Parameter:
+		same = parameterStandIn(l)
 	case *layers.FakeQuant:
 		same = layers.Stack(
 			&layers.Rescaling{Scale: 1 / l.Step}, &layers.Activation{Activation: roundFunction},
@@ -101,6 +109,29 @@ func (s standIns) stock(l layers.Layer) layers.Layer {
 		return l
 	}
 	return layers.Named(l.Common().Name, same)
+}
+
+// parameterStandIn holds the tensor as the slopes of a PReLU, whose inputs are all −1.
+func parameterStandIn(l *layers.Parameter) layers.Layer {
+	return layers.Stack(
+		&layers.Reshape{TargetShape: []int{-1, 1}}, &layers.GlobalMaxPooling1D{},
+		&layers.Rescaling{Scale: 0, Offset: -1}, &layers.RepeatVector{N: shapes.Size(l.Shape)},
+		&layers.Reshape{TargetShape: l.Shape}, &layers.PReLU{Base: layers.Base{Frozen: l.Frozen}},
+		&layers.Rescaling{Scale: -1})
+}
+
+// parameterFolder is where the weight of a [parameterStandIn] lies within it.
+const parameterFolder = "layers/p_re_lu"
+
+// scaledSum returns the CustomScaleLayer of InceptionResNetV2, which adds a multiple of its second input.
+func scaledSum(config object) (layers.Layer, error) {
+	scale, ok := config["scale"].(float64)
+	if !ok {
+		return nil, fmt.Errorf("want a number as the scale, got %v", config["scale"])
+	}
+	x, branch := &layers.InputLayer{}, &layers.InputLayer{}
+	sum := layers.Call(&layers.Add{}, x, layers.Call(&layers.Rescaling{Scale: scale}, branch))
+	return &layers.Network{Inputs: []*layers.InputLayer{x, branch}, Outputs: []layers.Tensor{sum}}, nil
 }
 
 var roundFunction = object{"module": "keras.ops", "class_name": "function", "config": "round", "registered_name": "round"}

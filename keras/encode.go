@@ -60,7 +60,8 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 	if name, ok := strings.CutPrefix(class, opsPrefix); ok {
 		entry["module"], entry["class_name"], entry["registered_name"] = operationModule(name), name, name
 	}
-	if len(layers.Variables(l)) == 0 {
+	_, slopes := l.(*layers.PReLU) // which in a stand-in has not been built
+	if len(layers.Variables(original)) == 0 && !slopes {
 		delete(config, "trainable") // some such classes refuse it
 	}
 	if n, ok := original.(*layers.Network); ok && makesMasks(e.model) {

@@ -208,9 +208,10 @@ func differentiates(t *testing.T, path string, arrays map[string]npy.Array, weig
 // operation that has a case.
 var aliases = []string{"ops.Abs", "ops.ConvertToTensor"}
 
-// ofQuantizeML lists the classes that Keras lacks. The package convert/quantizeml tests them.
-var ofQuantizeML = []string{
-	"ExtractToken", "BufferTempConv", "DepthwiseBufferTempConv",
+// notInKeras lists the classes that Keras lacks. The first has a test of its own, and the
+// package convert/quantizeml tests the others.
+var notInKeras = []string{
+	"Parameter", "ExtractToken", "BufferTempConv", "DepthwiseBufferTempConv",
 	"StatefulProjection", "StatefulRecurrent", "PicoPostProcessing",
 }
 
@@ -220,7 +221,7 @@ func (g ledger) publish(t *testing.T) {
 	table := "| Class | " + strings.Join(stages, " | ") + " |\n" + strings.Repeat("|---", 1+len(stages)) + "|\n"
 	unmet := maps.Clone(declared)
 	for _, class := range layers.Classes() {
-		if strings.HasPrefix(class, "test") || slices.Contains(aliases, class) || slices.Contains(ofQuantizeML, class) {
+		if strings.HasPrefix(class, "test") || slices.Contains(aliases, class) || slices.Contains(notInKeras, class) {
 			continue
 		}
 		table += "| `" + class + "` |"

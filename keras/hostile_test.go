@@ -113,8 +113,8 @@ func TestRefusals(t *testing.T) {
 		"unknown classes": {
 			whole(sequential("2", entry("Lambda", `"name":"f"`), entry("Dense", `"units":"x"`),
 				entry("TimeDistributed", `"layer":`+entry("Fancy", `"name":"g"`)),
-				entry("TFOpLambda", `"name":"h","function":"math.erf"`))),
-			[]string{`Lambda ("f")`, `Fancy ("g")`, `tf.math.erf ("h")`, "layers.Register"},
+				entry("TFOpLambda", `"name":"h","function":"math.zeta"`))),
+			[]string{`Lambda ("f")`, `Fancy ("g")`, `tf.math.zeta ("h")`, "layers.Register"},
 		},
 		"no operand": {
 			whole(`{"class_name":"Functional","config":{"input_layers":[["x",0,0]],"output_layers":[["y",0,0]],"layers":[` +

@@ -18,11 +18,11 @@ func isOperation(class string) bool { return strings.HasPrefix(class, opsPrefix)
 func operationModule(class string) string {
 	switch class {
 	case "Relu", "Relu6", "LeakyRelu", "Gelu", "Sigmoid", "Silu", "Softmax", "Softplus", "HardSigmoid", "HardSilu",
-		"Elu", "Selu", "LogSoftmax", "Normalize", "DepthToSpace":
+		"Elu", "Selu", "LogSoftmax", "Normalize", "DepthToSpace", "SpaceToDepth":
 		return "keras.src.ops.nn"
 	case "Cast", "Unstack", "ConvertToTensor":
 		return "keras.src.ops.core"
-	case "Rsqrt":
+	case "Rsqrt", "Erf", "Logsumexp":
 		return "keras.src.ops.math"
 	case "Resize":
 		return "keras.src.ops.image"
@@ -63,8 +63,10 @@ var translations = map[string]translation{
 	"elu": {class: "Elu"}, "selu": {class: "Selu"}, "log_softmax": {class: "LogSoftmax"}, "swish": {class: "Silu"},
 	"reduce_std": {class: "Std"}, "reduce_variance": {class: "Var"}, "l2_normalize": {class: "Normalize"},
 	"reverse": {class: "Flip"}, "repeat": {class: "Repeat"}, "unstack": {class: "Unstack"},
-	"depth_to_space": {class: "DepthToSpace"},
-	"expand_dims":    {class: "ExpandDims"}, "squeeze": {class: "Squeeze"},
+	"depth_to_space": {class: "DepthToSpace"}, "space_to_depth": {class: "SpaceToDepth"},
+	"erf": {class: "Erf"}, "reciprocal": {class: "Reciprocal"}, "gather": {class: "Take", second: "indices"},
+	"reduce_logsumexp": {class: "Logsumexp"}, "reduce_prod": {class: "Prod"},
+	"expand_dims": {class: "ExpandDims"}, "squeeze": {class: "Squeeze"},
 
 	"identity":          {class: "Cast", defaults: object{"dtype": "float32"}},
 	"convert_to_tensor": {class: "Cast", defaults: object{"dtype": "float32"}},
@@ -103,7 +105,7 @@ func (t translation) apply(n *layers.Node) error {
 	}
 	for key, value := range n.Keywords {
 		switch {
-		case key == "name" || key == "conjugate" || key == "constant_values" && value == 0.0:
+		case key == "name", key == "conjugate", (key == "constant_values" || key == "batch_dims") && value == 0.0:
 		case value == nil, key == "data_format" && value == "NHWC", key == "preserve_aspect_ratio" && value == false:
 		case t.class == "Matmul" && strings.HasPrefix(key, "transpose_"): // see transposeOperands
 		case key == t.second:
@@ -216,8 +218,12 @@ func (e *encoder) operands(node *layers.Node, args []any) []any {
 			args[i] = spellOut(list, 1+len(e.model.LayerShapes(source.Layer)[result]))
 		default:
 			_, tensors := list[0].(object)
+			dtype := "float32"
+			if class == opsPrefix+"Take" {
+				dtype = "int32"
+			}
 			if !tensors {
-				args[i] = object{"class_name": "__numpy__", "config": object{"value": list, "dtype": "float32"}}
+				args[i] = object{"class_name": "__numpy__", "config": object{"value": list, "dtype": dtype}}
 			}
 		}
 	}

@@ -23,6 +23,9 @@ func (f layout) walkTree(root layers.Layer, visit func(path string, l layers.Lay
 			return
 		}
 		seen[l] = true
+		if _, ok := l.(*layers.Parameter); ok {
+			prefix = path.Join(prefix, parameterFolder)
+		}
 		counts := map[string]int{}
 		for _, v := range l.Common().Variables() {
 			vars := path.Join(prefix, path.Dir(v.Name), "vars")

@@ -57,15 +57,21 @@ func (b *Builder) activate(activation Nonlinearity, x *Value) *Value {
 
 // logSoftmax subtracts the largest element first, as no exponential then overflows.
 func (b *Builder) logSoftmax(x *Value) *Value {
-	last, n := []int{len(x.Shape) - 1}, float64(x.Channels())
+	last := []int{len(x.Shape) - 1}
 	x = b.apply(graph.Add{Subtract: true}, x, b.reduce(x, last, largest, true))
-	share := b.reduce(b.activate("exponential", x), last, mean, true)
+	return b.apply(graph.Add{Subtract: true}, x, b.logSum(x, last))
+}
+
+// logSum returns log Σ eˣ along some axes, on which the largest element is 0.
+func (b *Builder) logSum(x *Value, axes []int) *Value {
+	share := b.reduce(b.activate("exponential", x), axes, mean, true)
+	n := float64(x.Size() / share.Size())
 	// The mean is at least 1/n, though its quantizer's range reaches down to 0.
 	logSum := curve{
 		func(x float64) float64 { return math.Log(max(n*x, 1)) },
 		func(x, _ float64) float64 { return 1 / max(x, 1/n) },
 	}
-	return b.apply(graph.Add{Subtract: true}, x, b.curve("log_sum", logSum, share))
+	return b.curve("log_sum", logSum, share)
 }
 
 // Activation applies an activation.

@@ -43,15 +43,22 @@ func (l *Conv1D) Emit(b *Builder, x *Value) *Value { return (*Conv2D)(l).emit(b,
 func (l *Conv2D) emit(b *Builder, x *Value, rank int) *Value {
 	s := slide{rank, &l.KernelSize, &l.Strides, &l.DilationRate, l.Padding}
 	return b.finish(b.spatial(x, rank, l.DataFormat, func(x *Value) *Value {
-		if l.Groups < 1 || x.Channels()%l.Groups != 0 {
-			return b.Errorf("%d groups do not divide %d input channels", l.Groups, x.Channels())
-		}
-		window := b.window(s, x)
-		shape := s.kernelShape(x.Channels()/l.Groups, l.Filters)
-		kernel := b.Weight(learned("kernel", shape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint))
-		bias := b.bias(l.NoBias, l.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
-		return b.apply(graph.Conv{Window: window, Groups: l.Groups, Filters: l.Filters, Kernel: kernel, Bias: bias}, x)
+		window, op := b.window(s, x), l.weights(b, s, x)
+		op.Window = window
+		return b.apply(op, x)
 	}), l.Activation, l.ActivityRegularizer)
+}
+
+// weights returns the layer's op without its window.
+func (l *Conv2D) weights(b *Builder, s slide, x *Value) graph.Conv {
+	if l.Groups < 1 || x.Channels()%l.Groups != 0 {
+		b.Errorf("%d groups do not divide %d input channels", l.Groups, x.Channels())
+		return graph.Conv{}
+	}
+	shape := s.kernelShape(x.Channels()/l.Groups, l.Filters)
+	kernel := b.Weight(learned("kernel", shape, l.KernelInitializer, l.KernelRegularizer, l.KernelConstraint))
+	bias := b.bias(l.NoBias, l.Filters, l.BiasInitializer, l.BiasRegularizer, l.BiasConstraint)
+	return graph.Conv{Groups: l.Groups, Filters: l.Filters, Kernel: kernel, Bias: bias}
 }
 
 func (b *Builder) bias(absent bool, n int, in Initializer, r Regularizer, c Constraint) *graph.Param {

@@ -12,13 +12,13 @@ func init() { register(&ZeroPadding1D{}, &ZeroPadding2D{}, &Cropping1D{}, &Cropp
 
 // Margins is the amounts before and after each axis: {left, right} for a
 // sequence and {top, bottom, left, right} for an image. One number stands for
-// all, and two for an image's rows and columns.
+// all, two for an image's rows and columns, and three for the axes of a volume.
 type Margins []int
 
 // MarshalJSON implements [json.Marshaler].
 func (m Margins) MarshalJSON() ([]byte, error) {
-	if len(m) == 4 {
-		return json.Marshal([][]int{m[:2], m[2:]})
+	if len(m) >= 4 {
+		return json.Marshal(slices.Collect(slices.Chunk([]int(m), 2)))
 	}
 	return Axes(m).MarshalJSON()
 }
@@ -26,8 +26,11 @@ func (m Margins) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (m *Margins) UnmarshalJSON(text []byte) error {
 	var pairs [][2]int
-	if json.Unmarshal(text, &pairs) == nil && len(pairs) == 2 {
-		*m = append(pairs[0][:], pairs[1][:]...)
+	if json.Unmarshal(text, &pairs) == nil && len(pairs) >= 2 {
+		*m = nil
+		for _, pair := range pairs {
+			*m = append(*m, pair[:]...)
+		}
 		return nil
 	}
 	var ok bool
@@ -102,7 +105,10 @@ func (l *Cropping1D) Emit(b *Builder, x *Value) *Value {
 	return b.spatial(x, 1, "channels_last", func(x *Value) *Value { return b.crop(x, b.margins(l.Cropping, 1)) })
 }
 
-func (b *Builder) crop(image *Value, m [2][2]int) *Value {
+func (b *Builder) crop(image *Value, m [2][2]int) *Value { return b.cut(image, m[:]) }
+
+// cut takes margins off the first axes.
+func (b *Builder) cut(image *Value, m [][2]int) *Value {
 	shape := image.Shape
 	for axis, cut := range m {
 		if cut[0]+cut[1] >= shape[axis] {

@@ -8,7 +8,8 @@ import (
 
 func init() {
 	registerOperators(map[string]operator{
-		"Matmul": matmul, "Tile": tile, "DepthToSpace": depthToSpace, "Var": variance,
+		"Take": take, "Tile": tile, "DepthToSpace": depthToSpace, "SpaceToDepth": spaceToDepth, "Var": variance,
+		"Logsumexp": logSumExp, "Prod": product,
 		"Std": func(o operation, x *Value) *Value { return o.curve("sqrt", power(0.5), variance(o, x)) },
 		"Normalize": func(o operation, x *Value) *Value {
 			o.setting("epsilon") // accepted, and unused
@@ -54,21 +55,16 @@ func init() {
 	})
 }
 
-// matmul multiplies two matrices, or a tensor by a constant matrix.
-func matmul(o operation, _ *Value) *Value {
-	x, isTensor := o.Argument(0, "x1").(*Value)
-	second := o.Argument(1, "x2")
-	y, both := second.(*Value)
-	shape, _, _ := flatten(second)
-	if isTensor && !both && len(shape) == 2 {
-		matrix := o.constant("matrix", second, []int{x.Channels(), shape[1]})
-		return o.apply(graph.Dense{Units: shape[1], Kernel: matrix}, x)
+// take picks positions of an axis by a constant list, or by one index, which drops the axis.
+func take(o operation, x *Value) *Value {
+	axis, given := o.axis(x, int(o.number("axis", 0))), o.Argument(1, "indices")
+	shape, indices, ok := flatten(given)
+	n := float32(x.Shape[axis])
+	if !ok || slices.Min(indices) < -n || slices.Max(indices) >= n {
+		return o.Errorf("want constant indices of a size of %v, got %s", n, brief(given))
 	}
-	if !isTensor || !both || len(x.Shape) != 2 || len(y.Shape) != 2 {
-		return o.Errorf("want two matrices beside the batch, or a tensor and a constant matrix, got shapes %v",
-			shapesOf(o.inputs))
-	}
-	return o.apply(graph.MatMul{}, x, o.transpose(y, []int{1, 0}))
+	dims := slices.Concat(x.Shape[:axis], shape, x.Shape[axis+1:])
+	return o.withDims(o.take(x, axis, len(indices), func(i int) int { return int(indices[i]+n) % int(n) }), dims)
 }
 
 func tile(o operation, x *Value) *Value {
@@ -82,14 +78,64 @@ func tile(o operation, x *Value) *Value {
 	return x
 }
 
-func depthToSpace(o operation, x *Value) *Value {
+// blockSize returns the side of the blocks of an image with channels last, or else 0.
+func (o operation) blockSize(x *Value) int {
 	n, format := int(min(o.number("block_size", 0), maxExtent)), o.setting("data_format")
-	if len(x.Shape) != 3 || n < 1 || x.Channels()%(n*n) != 0 || format != nil && format != "channels_last" {
+	if len(x.Shape) != 3 || format != nil && format != "channels_last" {
+		return 0
+	}
+	return n
+}
+
+func spaceToDepth(o operation, x *Value) *Value {
+	n := o.blockSize(x)
+	if n < 1 || x.Shape[0]%n != 0 || x.Shape[1]%n != 0 {
+		return o.Errorf("want an image with channels last whose sides are multiples of the block's, got shape %v", x.Shape)
+	}
+	height, width, channels := x.Shape[0]/n, x.Shape[1]/n, x.Channels()
+	blocks := o.transpose(o.reshape(x, height, n, width, n*channels), []int{0, 2, 1, 3})
+	return o.reshape(blocks, height, width, n*n*channels)
+}
+
+func depthToSpace(o operation, x *Value) *Value {
+	n := o.blockSize(x)
+	if n < 1 || x.Channels()%(n*n) != 0 {
 		return o.Errorf("want an image with channels last and a multiple of %d×%[1]d of them, got shape %v", n, x.Shape)
 	}
 	height, width, channels := x.Shape[0], x.Shape[1], x.Channels()/(n*n)
 	blocks := o.transpose(o.reshape(x, height, width, n, n*channels), []int{0, 2, 1, 3})
 	return o.reshape(blocks, height*n, width*n, channels)
+}
+
+// logSumExp subtracts the largest element first, as no exponential then overflows.
+func logSumExp(o operation, x *Value) *Value {
+	axes, keep := o.axes(x, o.numbers("axis")), o.setting("keepdims") == true
+	top := o.reduce(x, axes, largest, true)
+	y := o.apply(graph.Add{}, top, o.logSum(o.apply(graph.Add{Subtract: true}, x, top), axes))
+	if keep || o.Failed() {
+		return y
+	}
+	return o.withDims(y, sizes(y, otherAxes(len(y.Shape), axes)))
+}
+
+// product multiplies the halves of each axis, until one position is left.
+func product(o operation, x *Value) *Value {
+	o.setting("dtype")
+	axes, keep := o.axes(x, o.numbers("axis")), o.setting("keepdims") == true
+	for _, axis := range axes {
+		for !o.Failed() && x.Shape[axis] > 1 {
+			n := x.Shape[axis]
+			parts := []*Value{o.apply(graph.Mul{}, o.slice(x, axis, 0, n/2, 1), o.slice(x, axis, n/2, n/2, 1))}
+			if n%2 == 1 {
+				parts = append(parts, o.slice(x, axis, n-1, 1, 1))
+			}
+			x = o.concat(axis, parts)
+		}
+	}
+	if keep || o.Failed() {
+		return x
+	}
+	return o.withDims(x, sizes(x, otherAxes(len(x.Shape), axes)))
 }
 
 func variance(o operation, x *Value) *Value {

@@ -2,6 +2,7 @@ package layers
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -26,6 +27,8 @@ func init() {
 		"Square":     unary("square", power(2)),
 		"Sqrt":       unary("sqrt", power(0.5)),
 		"Rsqrt":      unary("rsqrt", power(-0.5)),
+		"Reciprocal": unary("reciprocal", power(-1)),
+		"Erf":        unary("erf", curve{math.Erf, func(x, _ float64) float64 { return 2 / math.SqrtPi * math.Exp(-x*x) }}),
 		"Log":        unary("log", curve{math.Log, func(x, _ float64) float64 { return 1 / x }}),
 		"Log1p":      unary("log1p", curve{math.Log1p, func(x, _ float64) float64 { return 1 / (1 + x) }}),
 		"Sin":        unary("sin", curve{math.Sin, func(x, _ float64) float64 { return math.Cos(x) }}),
@@ -34,13 +37,7 @@ func init() {
 		"LogSoftmax": func(o operation, x *Value) *Value {
 			return o.along(x, []int{o.axis(x, int(o.number("axis", -1)))}, o.logSoftmax)
 		},
-		"Power": func(o operation, x *Value) *Value {
-			_, exponent, _ := flatten(o.Argument(1, "x2"))
-			if len(exponent) != 1 {
-				return o.Errorf("want one number as the exponent")
-			}
-			return o.curve("power", power(float64(exponent[0])), x)
-		},
+		"Power": raise,
 		"Cast": func(o operation, x *Value) *Value {
 			dtype, _ := o.setting("dtype").(string)
 			if !strings.Contains(dtype, "float") {
@@ -83,9 +80,9 @@ func arithmetic(op graph.Op, withConstant constantOperator) operator {
 		case firstIsTensor && secondIsTensor:
 			return o.apply(op, x, y)
 		case firstIsTensor:
-			return withConstant(o, x, second, false)
+			return withConstant(o, o.stretch(x, second), second, false)
 		case secondIsTensor:
-			return withConstant(o, y, first, true)
+			return withConstant(o, o.stretch(y, first), first, true)
 		}
 		return o.Errorf("want a tensor as an operand")
 	}
@@ -132,10 +129,32 @@ func mapConstant(c Constant, f func(float64) float64) Constant {
 func (o operation) clip(x *Value, lo, hi Constant) *Value {
 	_, bottom, _ := flatten(lo)
 	_, top, _ := flatten(hi)
-	if len(bottom) != 1 || len(top) != 1 || bottom[0] > top[0] {
-		return o.Errorf("want one number as each limit, the lower first")
+	if len(bottom) == 0 || len(top) == 0 || slices.Min(bottom) > slices.Max(top) {
+		return o.Errorf("want numbers as each limit, the lower first")
 	}
-	return o.apply(graph.Clamp{Min: bottom[0], Max: top[0]}, x)
+	// The widest limits are a clamp, which fuses into the layer before and narrows its range.
+	widest := graph.Clamp{Min: slices.Min(bottom), Max: slices.Max(top)}
+	x = o.apply(widest, x)
+	if slices.Max(bottom) != widest.Min {
+		x = o.apply(graph.Extremum{}, x, o.operand(lo, x))
+	}
+	if slices.Min(top) != widest.Max {
+		x = o.apply(graph.Extremum{Minimum: true}, x, o.operand(hi, x))
+	}
+	return x
+}
+
+// raise raises a tensor to one number, or a positive number to a tensor.
+func raise(o operation, x *Value) *Value {
+	_, base, _ := flatten(o.Argument(0, "x1"))
+	_, exponent, _ := flatten(o.Argument(1, "x2"))
+	switch {
+	case len(exponent) == 1:
+		return o.curve("power", power(float64(exponent[0])), x)
+	case len(base) == 1 && base[0] > 0:
+		return o.activate("exponential", o.rescale(x, math.Log(float64(base[0])), 0))
+	}
+	return o.Errorf("want one number as the exponent, or one positive number as the base")
 }
 
 func power(exponent float64) curve {

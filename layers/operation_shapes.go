@@ -116,8 +116,8 @@ func padOperation(o operation, x *Value) *Value {
 	shape, widths, _ := flatten(o.setting("pad_width"))
 	mode := o.setting("mode")
 	_, fill, _ := flatten(o.Argument(1, "constant_values"))
-	if len(fill) > 1 || len(fill) == 1 && fill[0] != 0 {
-		return o.Errorf("want padding with zeros, got %v", fill)
+	if len(fill) > 1 || len(fill) == 1 && !(max(fill[0], -fill[0]) < infinity) {
+		return o.Errorf("want padding with one finite number, got %v", fill)
 	}
 	if !slices.Equal(shape, []int{len(x.Shape) + 1, 2}) || widths[0]+widths[1] != 0 ||
 		slices.Min(widths) < 0 || slices.Max(widths) > maxExtent {
@@ -128,7 +128,10 @@ func padOperation(o operation, x *Value) *Value {
 		amounts = append(amounts, [2]int{int(pair[0]), int(pair[1])})
 	}
 	if mode == nil || mode == "constant" {
-		return o.move(shapes.Pad{Amounts: amounts}, x)
+		if len(fill) == 0 || fill[0] == 0 {
+			return o.move(shapes.Pad{Amounts: amounts}, x)
+		}
+		return o.rescale(o.move(shapes.Pad{Amounts: amounts}, o.rescale(x, 1, -fill[0])), 1, fill[0])
 	}
 	if mode != "reflect" && mode != "symmetric" {
 		return o.Errorf("the mode %s is not supported", brief(mode))

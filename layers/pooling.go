@@ -63,7 +63,11 @@ func (l *MaxPooling2D) emit(b *Builder, x *Value, rank int, r reducer) *Value {
 		return b.Errorf(`want the padding "valid" or "same", got "causal"`)
 	}
 	return b.spatial(x, rank, l.DataFormat, func(x *Value) *Value {
-		return b.apply(r(b.window(slide{rank, &l.PoolSize, &l.Strides, &[]int{1}, l.Padding}, x)), x)
+		s := slide{rank, &l.PoolSize, &l.Strides, &[]int{1}, l.Padding}
+		if rank == 3 {
+			return b.poolVolume(x, b.sweeps(s, x), r)
+		}
+		return b.apply(r(b.window(s, x)), x)
 	})
 }
 
@@ -111,7 +115,9 @@ func (l *GlobalAveragePooling1D) Emit(b *Builder, x *Value) *Value {
 }
 
 func (l *GlobalMaxPooling2D) emit(b *Builder, x *Value, rank int, r reducer) *Value {
-	return b.spatial(x, rank, l.DataFormat, func(x *Value) *Value { return b.reduce(x, []int{0, 1}, r, l.KeepDims) })
+	return b.spatial(x, rank, l.DataFormat, func(x *Value) *Value {
+		return b.reduce(x, count(len(x.Shape)-1), r, l.KeepDims)
+	})
 }
 
 // reduce makes one value of all along some axes, which are sorted. If they are

@@ -78,13 +78,18 @@ type filter struct {
 
 var filters = map[string]filter{
 	"bilinear": {1, func(d float64) float64 { return 1 - d }},
-	"bicubic": {2, func(d float64) float64 { // Keys's, with a = −0.5
-		if d < 1 {
-			return (1.5*d-2.5)*d*d + 1
-		}
-		return ((2.5-0.5*d)*d-4)*d + 2
-	}},
+	"bicubic":  cubic(-0.5),
 	"lanczos3": lanczos(3), "lanczos5": lanczos(5),
+}
+
+// cubic returns Keys's filter with the coefficient a.
+func cubic(a float64) filter {
+	return filter{2, func(d float64) float64 {
+		if d < 1 {
+			return ((a+2)*d-(a+3))*d*d + 1
+		}
+		return ((a*d-5*a)*d+8*a)*d - 4*a
+	}}
 }
 
 func lanczos(radius float64) filter {

@@ -12,7 +12,8 @@ import (
 const maxExtent = 1 << 20
 
 // spatial applies f to x as an image of height, width and channels. A sequence,
-// of rank 1, is an image of one row. If f returns a vector, so does spatial.
+// of rank 1, is an image of one row, and a volume keeps its three axes.
+// If f returns a vector, so does spatial.
 func (b *Builder) spatial(x *Value, rank int, format string, f func(image *Value) *Value) *Value {
 	first := format == "channels_first"
 	switch {
@@ -42,14 +43,22 @@ func (b *Builder) spatial(x *Value, rank int, format string, f func(image *Value
 	return y
 }
 
-// pair returns a setting for rows and columns. One number stands for all axes,
-// and the setting is filled out to say so.
-func (b *Builder) pair(key string, setting *[]int, rank int) [2]int {
+// extents reports whether a setting has a valid number for each axis. One number
+// stands for all axes, and the setting is filled out to say so.
+func (b *Builder) extents(key string, setting *[]int, rank int) bool {
 	if len(*setting) == 1 {
 		*setting = slices.Repeat(*setting, rank)
 	}
 	if len(*setting) != rank || slices.Min(*setting) < 1 || slices.Max(*setting) > maxExtent {
 		b.Errorf("want %d numbers from 1 to %d as %s, got %v", rank, maxExtent, key, *setting)
+		return false
+	}
+	return true
+}
+
+// pair returns a setting for rows and columns.
+func (b *Builder) pair(key string, setting *[]int, rank int) [2]int {
+	if !b.extents(key, setting, rank) {
 		return [2]int{1, 1}
 	}
 	return [2]int(append([]int{1}, *setting...)[rank-1:])

@@ -103,31 +103,36 @@ func (l *Conv2DTranspose) emit(b *Builder, x *Value, rank int) *Value {
 }
 
 func (l *Conv2DTranspose) scatters(b *Builder, w graph.Window, x *Value, rank int) (axes [2]scatter) {
+	for axis := range axes {
+		s := sweep{size: w.Size[axis], stride: w.Stride[axis], dilation: w.Dilation[axis]}
+		axes[axis] = l.scatter(b, s, x.Shape[axis], axis+rank-2)
+	}
+	return axes
+}
+
+// scatter describes the layer's i-th axis, of length n. The one row of a sequence is axis −1.
+func (l *Conv2DTranspose) scatter(b *Builder, s sweep, n, i int) scatter {
 	same := strings.EqualFold(l.Padding, "same")
 	if !same && !strings.EqualFold(l.Padding, "valid") {
 		b.Errorf(`want the padding "valid" or "same", got %q`, l.Padding)
 	}
-	for axis := range axes {
-		stride, span := w.Stride[axis], w.Span(axis)
-		full := (x.Shape[axis]-1)*stride + span
-		outputs := full + max(stride-span, 0)
-		if same {
-			outputs = x.Shape[axis] * stride
-		}
-		i := axis + rank - 2
-		if i >= 0 && len(l.OutputPadding) > 0 {
-			extra := l.OutputPadding[min(i, len(l.OutputPadding)-1)]
-			if extra < 0 || extra >= stride {
-				b.Errorf("want an output_padding below the strides %v, got %v", l.Strides, l.OutputPadding)
-			}
-			outputs = full + extra
-			if same {
-				outputs -= span / 2 * 2
-			}
-		}
-		axes[axis] = scatter{w.Size[axis], stride, w.Dilation[axis], max(full-outputs, 0) / 2, outputs}
+	span := (s.size-1)*s.dilation + 1
+	full := (n-1)*s.stride + span
+	outputs := full + max(s.stride-span, 0)
+	if same {
+		outputs = n * s.stride
 	}
-	return axes
+	if i >= 0 && len(l.OutputPadding) > 0 {
+		extra := l.OutputPadding[min(i, len(l.OutputPadding)-1)]
+		if extra < 0 || extra >= s.stride {
+			b.Errorf("want an output_padding below the strides %v, got %v", l.Strides, l.OutputPadding)
+		}
+		outputs = full + extra
+		if same {
+			outputs -= span / 2 * 2
+		}
+	}
+	return scatter{s.size, s.stride, s.dilation, max(full-outputs, 0) / 2, outputs}
 }
 
 // spread puts stride − 1 zeros after each row and column of an image.

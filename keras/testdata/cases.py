@@ -4,6 +4,8 @@ Usage: cases.py VERSION FOLDER [CASE]..., where VERSION is that of Keras: 2 or 3
 A case has many outputs, so that a fault shows under the name of its layer.
 """
 
+import importlib
+
 import numpy as np
 from record import KERAS2, case, keras, main, sample, tf
 
@@ -73,6 +75,63 @@ def videos():
     merging = [L.Add(), L.Subtract(), L.Multiply(), L.Maximum()]
     outputs = [layer(x) for layer in single] + [layer([x, gate]) for layer in merging] + [L.Concatenate(2)([x, x]), x[:, :, ::-2]]
     return keras.Model([x, gate], [*outputs, (tf if KERAS2 else keras.ops).pad(x, [[0, 0], [1, 0], [0, 1], [0, 0], [1, 1]])])
+
+
+@case
+def volumes():
+    return fan(
+        (4, 5, 6, 2),
+        [L.Conv3D(3, 3, padding="same"), L.BatchNormalization(), L.ReLU()],
+        L.Conv3D(2, (2, 3, 2), strides=(2, 2, 3), padding="same"),
+        L.Conv3D(2, (3, 1, 2), strides=(2, 1, 1)),
+        L.Conv3DTranspose(2, (2, 3, 4), (2, 1, 2), "same"),
+        L.Conv3DTranspose(3, (1, 3, 2), 2),
+        L.MaxPooling3D((2, 3, 3), 2, "same"),
+        L.AveragePooling3D(2),
+        L.AveragePooling3D(3, (1, 2, 2), "same"),
+        L.GlobalMaxPooling3D(keepdims=True),
+        L.GlobalAveragePooling3D(),
+        L.ZeroPadding3D(((1, 0), (0, 2), (1, 1))),
+        L.Cropping3D((1, 0, 2)),
+        L.UpSampling3D((2, 1, 3)),
+    )
+
+
+@case
+def dilated_volumes():
+    if KERAS2:
+        return None  # TensorFlow has no such kernels for a CPU
+    dilated, first = L.Conv3D(4, 2, dilation_rate=(1, 2, 3), groups=2), L.Conv3D(2, 2, strides=2, groups=2, **FIRST)
+    model = fan((4, 5, 6, 4), dilated, first, L.SpatialDropout3D(0.5))
+    model.needs_xla = True
+    return model
+
+
+@case
+def application_layers():
+    applications = importlib.import_module(keras.__name__ + ".src.applications")
+    x = keras.Input((3, 3, 4))
+    y = applications.convnext.LayerScale(0.5, 4)(L.Dense(4)(x))
+    y = applications.convnext.StochasticDepth(0.5)(y)
+    return keras.Model(x, applications.inception_resnet_v2.CustomScaleLayer(0.2)([x, y]))
+
+
+@case
+def constants():
+    x, heads = keras.Input((4, 6)), keras.Input((2, 3, 4))
+    ops, math = (tf, tf.math) if KERAS2 else [keras.ops] * 2
+    row, table = np.linspace(-2, 2, 6, dtype="float32"), np.linspace(-3, 3, 24, dtype="float32").reshape(4, 6)
+    outputs = [ops.minimum(x, row), ops.maximum(x, table[:, :1]), x[:, :1] + table, x[:, :, :1] * row, 1.2**x]
+    outputs += [ops.matmul(heads, ops.transpose(heads, (0, 1, 3, 2))), ops.matmul(heads, table.reshape(2, 4, 3))]
+    outputs += [math.erf(x), math.reciprocal(ops.sigmoid(x) + 1.0), ops.pad(x, [[0, 0], [1, 0], [2, 1]], constant_values=1.5)]
+    image = ops.reshape(x, (-1, 2, 4, 3))
+    if KERAS2:
+        outputs += [tf.nn.space_to_depth(image, 2), tf.gather(x, [3, 0, 0], axis=2), tf.reduce_logsumexp(x, 1)]
+        outputs += [tf.reduce_prod(tf.sigmoid(x) + 0.5, 2)]
+    else:
+        outputs += [ops.space_to_depth(image, 2), ops.take(x, np.int32([3, 0, -1]), 2), ops.take(x, 1, 1), ops.logsumexp(x, 1)]
+        outputs += [ops.prod(ops.sigmoid(x) + 0.5, 2), ops.matmul(table.T, x)]
+    return keras.Model([x, heads], outputs)
 
 
 @case

@@ -70,7 +70,7 @@ def run(model, x, training):
 def differentiate(model, x, arrays):
     """Adds the inputs' gradients to the arrays, and leaves the weights' in their place."""
     classes = " ".join(type(layer).__name__ for layer in model._flatten_layers())
-    noisy = any(word in classes for word in ("Dropout", "Random", "Gaussian", "Quantize"))
+    noisy = any(word in classes for word in ("Dropout", "Random", "Gaussian", "Quantize", "Stochastic"))
     arrays["training"] = training = np.int32("BatchNormalization" in classes and not noisy)
     before = [w.numpy() for w in model.non_trainable_weights]
     real = {j: a for j, a in enumerate(x) if a.dtype.is_floating}
