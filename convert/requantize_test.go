@@ -72,6 +72,26 @@ func TestRequantizeLeavesOtherWidthsToCalibration(t *testing.T) {
 	}
 }
 
+func TestMoreWeightBitsKeepTheWeights(t *testing.T) {
+	for _, name := range []string{"image-portable3", "image-ternary", "image-micro4"} {
+		m := must(keras.Load(oracle.Root("testdata", "stored", "1", name+".keras")))
+		wider := *m.Quantization()
+		wider.WeightBits, wider.Ternary, wider.AccumulatorBits = 6, false, 0
+		wider.Target = "micro" // whose scales are free
+		before := narrowCodes(must(convert.Freeze(m)))
+		after := narrowCodes(must(convert.Freeze(must(layers.Requantize(m, wider)))))
+		if len(before) == 0 || len(after) != len(before) {
+			t.Fatalf("%s: %d narrow kernels became %d", name, len(before), len(after))
+		}
+		for i, codes := range before {
+			factor := slices.Min(after[i]) / slices.Min(codes)
+			if !slices.EqualFunc(codes, after[i], func(was, is int8) bool { return is == factor*was }) {
+				t.Errorf("%s: the codes of kernel %d are not %d times what they were", name, i, factor)
+			}
+		}
+	}
+}
+
 // Its depthwise layers sum nine products of two bits, so it feels each threshold.
 func TestAnotherTargetKeepsTheAccuracyOfTwoBits(t *testing.T) {
 	if testing.Short() {

@@ -9,8 +9,9 @@ import (
 
 // Requantize returns a copy of m with other settings, such as another target,
 // that keeps what m has learned. Each kernel and tensor whose width is the same
-// keeps its steps, or gets the nearest that the target has. The others are left
-// to calibration, as are all tensors if c chooses ranges by another method.
+// keeps its steps, or gets the nearest that the target has. A kernel that gets more
+// bits keeps its rounded values. The others are left to calibration,
+// as are all tensors if c chooses ranges by another method.
 //
 // If m is not quantized and calibrated, Requantize is [Quantize].
 func Requantize(m *Model, c quantizers.Config) (*Model, error) {
@@ -22,7 +23,9 @@ func Requantize(m *Model, c quantizers.Config) (*Model, error) {
 	if cmp.Or(c.ActivationBits, 8) == cmp.Or(old.ActivationBits, 8) && maps.Equal(c.Layers, old.Layers) {
 		q.plans.Plan.KeepWidths(m.plans.Plan)
 	}
-	q.plans.Plan.KeepWeightSteps(m.plans.Plan)
+	if err := q.plans.Plan.KeepWeightSteps(m.plans.Plan); err != nil {
+		return nil, err
+	}
 	if cmp.Or(c.Ranges, "mse") != cmp.Or(old.Ranges, "mse") {
 		return q, nil
 	}

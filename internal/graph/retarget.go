@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/recorders"
 )
@@ -35,15 +36,26 @@ func (p *Plan) KeepWidths(trained *Plan) {
 }
 
 // KeepWeightSteps gives each kernel the steps that it has in a calibrated plan of
-// the same graph and weights, if it has the same width there.
-func (p *Plan) KeepWeightSteps(trained *Plan) {
+// the same graph and weights, if it has the same width there. A kernel that
+// was narrower there keeps its rounded values.
+func (p *Plan) KeepWeightSteps(trained *Plan) error {
+	before, err := trained.Deploy()
+	if err != nil {
+		return err
+	}
 	twins, uses := p.twins(trained), p.uses()
 	for _, b := range p.Blocks {
 		old := twins[b].Weights
-		if old == nil || old.Steps == nil || old.Bits != b.Weights.Bits {
+		if old == nil {
 			continue
 		}
 		weights, _ := b.Kernel()
+		if old.Bits < b.Weights.Bits && uses[weights] == 1 {
+			b.keepValues(deployed{twins[b], trained.Target, before}, uses)
+		}
+		if old.Steps == nil || old.Bits != b.Weights.Bits {
+			continue
+		}
 		steps := slices.Clone(old.Steps)
 		old.StepsFor(steps, weights.Data)
 		b.Weights.Steps = steps
@@ -57,6 +69,33 @@ func (p *Plan) KeepWeightSteps(trained *Plan) {
 				weights.Data[i] = min(max(w, -limit), limit)
 			}
 		}
+	}
+	return nil
+}
+
+// keepValues sets a kernel and its bias to the values that a narrower twin is deployed with, and
+// its steps to whole fractions of the twin's. The model has learned those values, and not
+// the float weights behind them, which more bits would bring out.
+func (b *Block) keepValues(twin deployed, uses map[*Param]int) {
+	fold := twin.fold()
+	weights, _ := b.Kernel()
+	for i, code := range fold.Codes(new(parallel.Scratch)) {
+		weights.Data[i] = float32(code) * fold.Steps[i%len(fold.Steps)]
+	}
+	offset, _ := b.offset()
+	if b.Folds() && offset != nil && uses[offset] == 1 {
+		for c, channel := range fold.Channels {
+			b.moveOffset(c, float64(fold.Bias[c])*float64(twin.in().Scale)*channel.Step())
+		}
+	}
+	if b.Weights.Bits == 8 {
+		return // its steps follow the weights
+	}
+	least, _ := fold.Limits()
+	_, top := b.Weights.Limits()
+	b.Weights.Steps = make([]float32, len(fold.Steps))
+	for c, step := range fold.Steps {
+		b.Weights.Steps[c] = max(step, -step) / float32(top/-least)
 	}
 }
 

@@ -25,7 +25,11 @@ func (d deployed) out() quantizers.Format { return d.Formats[d.Out] }
 
 func (d deployed) fold() *Fold {
 	f := NewFold(d.Block)
-	f.Deploy(d.target, d.in(), d.out())
+	if d.Folds() {
+		f.Deploy(d.target, d.in(), d.out())
+	} else {
+		f.Free() // a recurrent kernel, whose steps no target adjusts
+	}
 	return f
 }
 
@@ -76,7 +80,7 @@ func matchThresholds(b, twin deployed, uses map[*Param]int) {
 		return
 	}
 	weights, _ := b.Kernel()
-	offset, sign := b.offset()
+	offset, _ := b.offset()
 	if uses[weights] > 1 || !sameScale(b.in(), twin.in()) || !sameScale(b.out(), twin.out()) {
 		return
 	}
@@ -131,10 +135,17 @@ func matchThresholds(b, twin deployed, uses map[*Param]int) {
 	}
 	fold := scaled()
 	for c, a := range best {
-		gain, now := b.Affine(c)
-		if a.bias != fold.Bias[c] && gain != 0 && len(shifts) > 1 {
-			wanted := float64(a.bias) * float64(b.in().Scale) * fold.Channels[c].Step()
-			offset.Data[c] += sign * float32((wanted-now)/gain)
+		if a.bias != fold.Bias[c] && len(shifts) > 1 {
+			b.moveOffset(c, float64(a.bias)*float64(b.in().Scale)*fold.Channels[c].Step())
 		}
+	}
+}
+
+// moveOffset changes the parameter that offsets a channel, so that the folded offset is the wanted one.
+func (b *Block) moveOffset(c int, wanted float64) {
+	offset, sign := b.offset()
+	gain, now := b.Affine(c)
+	if gain != 0 {
+		offset.Data[c] += sign * float32((wanted-now)/gain)
 	}
 }
