@@ -11,7 +11,9 @@ import (
 // Freeze folds a quantized, calibrated model into integer layers, and proves
 // that no input can overflow their accumulators. It does not change m. A model that
 // is still as QuantizeML saved it gives the integers of that file.
-func Freeze(m *layers.Model) (*integer.Model, error) { return freeze.Model(m) }
+//
+// Channels that cannot change the outputs are left out, as by [integer.Model.Pruned].
+func Freeze(m *layers.Model) (*integer.Model, error) { return freeze.Deployed(m) }
 
 // WithoutSoftmax returns the model with each final softmax left out, so that it
 // ends at the logits, which every runtime computes alike.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -27,7 +28,7 @@ func CanOpen(path string) bool {
 }
 
 // Open reads a model in the format that the path's extension names. Keras's
-// files are for the package keras.
+// files are for the package keras. An integer model is pruned, as by [Freeze].
 func Open(path string) (Opened, error) {
 	f, _ := FormatOf(path)
 	if f.read == nil {
@@ -35,7 +36,11 @@ func Open(path string) (Opened, error) {
 		slices.Sort(known)
 		return Opened{}, fmt.Errorf("%s: want one of the extensions %s", path, strings.Join(known, ", "))
 	}
-	return f.read(path)
+	o, err := f.read(path)
+	if err == nil && o.Frozen != nil {
+		o.Frozen = freeze.Prune(o.Frozen)
+	}
+	return o, err
 }
 
 // parsing returns a reader that gives parse the whole file, and the folder that it is in.

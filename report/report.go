@@ -8,7 +8,7 @@ import (
 	"maps"
 	"math"
 
-	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train"
@@ -84,11 +84,11 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 	case s.Progress == nil:
 		s.Progress = func(string, int, int) {}
 	}
-	frozen, err := convert.Freeze(m)
+	frozen, err := freeze.Model(m) // with every channel, to compare with the float model's
 	if err != nil {
 		return nil, err
 	}
-	costs, err := Inspect(frozen, 0)
+	costs, err := Inspect(freeze.Prune(frozen), 0)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func NewPredictor(m *layers.Model) (*Predictor, error) {
 	if plans.Of(m).Target == nil {
 		return NewFloatPredictor(m)
 	}
-	frozen, err := freeze.Model(m)
+	frozen, err := freeze.Deployed(m)
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ var mayImport = map[string]string{
 	"train": leaves + "recorders quantizers layers keras integer " +
 		"internal/freeze internal/graph internal/cpu internal/plans",
 	"train/data":       leaves,
-	"report":           leaves + public + "internal/graph internal/cpu internal/plans",
+	"report":           leaves + public + "internal/freeze internal/graph internal/cpu internal/plans",
 	"cmd":              public,
 	"examples":         public,
 	"bench":            public + "internal",
