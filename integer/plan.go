@@ -7,8 +7,8 @@ import (
 	"github.com/go-qat/qat/internal/arena"
 )
 
-// A Plan places tensors in one arena so that those alive together do not overlap.
-type Plan struct {
+// A MemoryPlan places tensors in one arena so that those alive together do not overlap.
+type MemoryPlan struct {
 	Bytes int
 	// Offset has each tensor that owns memory in the arena. The model's inputs
 	// and outputs and its constants live elsewhere.
@@ -20,7 +20,7 @@ type Plan struct {
 }
 
 // Home returns the tensor that owns the memory of t, often t itself.
-func (p *Plan) Home(t *Tensor) *Tensor { return cmp.Or(p.Owner[t], t) }
+func (p *MemoryPlan) Home(t *Tensor) *Tensor { return cmp.Or(p.Owner[t], t) }
 
 // PortBytes returns the memory of one sample's inputs and outputs, which lie outside any arena.
 func (m *Model) PortBytes() (bytes int) {
@@ -30,14 +30,11 @@ func (m *Model) PortBytes() (bytes int) {
 	return bytes
 }
 
-// Plan lays out the model's working memory with offsets that are multiples of
-// align. An output whose Home is another tensor is to be copied from there.
-func (m *Model) Plan(align int) *Plan { return m.PlanWork(align, nil) }
-
-// PlanWork is [Model.Plan] for layers that need so many bytes of workspace
-// while they run.
-func (m *Model) PlanWork(align int, work map[*Layer]int) *Plan {
-	p := &Plan{Offset: map[*Tensor]int{}, Owner: m.owners(), Work: map[*Layer]int{}}
+// PlanMemory lays out the model's working memory with offsets that are multiples of
+// align. An output whose Home is another tensor is to be copied from there. Work, which
+// may be nil, has the bytes of workspace that layers need while they run.
+func (m *Model) PlanMemory(align int, work map[*Layer]int) *MemoryPlan {
+	p := &MemoryPlan{Offset: map[*Tensor]int{}, Owner: m.owners(), Work: map[*Layer]int{}}
 	memory := arena.New(align)
 	tensors, spaces := map[*Tensor]*arena.Buffer{}, map[*Layer]*arena.Buffer{}
 	for step, l := range m.Layers {

@@ -19,7 +19,7 @@ func TestPlanKeepsWhatIsAlive(t *testing.T) {
 		for i, l := range m.Layers {
 			work[l] = (i + seed) % 3 * 101
 		}
-		p := m.PlanWork(align, work)
+		p := m.PlanMemory(align, work)
 		arena := make([]any, p.Bytes)
 		claim := func(writer any, offset, bytes int) {
 			if offset%align != 0 {
@@ -59,7 +59,7 @@ func TestPlanReusesMemory(t *testing.T) {
 		x = y
 	}
 	m.Outputs = []*integer.Tensor{x}
-	p := m.Plan(1)
+	p := m.PlanMemory(1, nil)
 	if p.Bytes != 200 {
 		t.Errorf("a chain of 100-byte tensors takes %d bytes, want 200", p.Bytes)
 	}

@@ -13,7 +13,7 @@ const alignment = 4
 
 // A memory is the order of a model's work, and the place of everything in the arena.
 type memory struct {
-	*integer.Plan
+	*integer.MemoryPlan
 	passes []*pass
 	// packed has the bits of each code, for the tensors that take under a byte.
 	packed map[*integer.Tensor]int
@@ -42,7 +42,7 @@ func layOut(m *integer.Model) *memory {
 	for _, l := range m.Layers {
 		work[l] = workspace(l)
 	}
-	plain.Plan = m.PlanWork(alignment, work)
+	plain.MemoryPlan = m.PlanMemory(alignment, work)
 	for _, l := range m.Layers {
 		if _, ok := l.Op.(*integer.Reshape); !ok { // the plan gives both its tensors the same memory
 			plain.passes = append(plain.passes, &pass{layers: []*integer.Layer{l}, work: plain.Work[l], bytes: work[l]})
@@ -70,7 +70,7 @@ func workspace(l *integer.Layer) (bytes int) {
 // compact returns the layout in which each layer that can runs in bands. Tensors
 // that only such layers touch are packed, or never stored at all.
 func (m *memory) compact() *memory {
-	c := &memory{Plan: m.Plan, packed: map[*integer.Tensor]int{}}
+	c := &memory{MemoryPlan: m.MemoryPlan, packed: map[*integer.Tensor]int{}}
 	reads, whole := map[*integer.Tensor]int{}, map[*integer.Tensor]bool{}
 	for _, p := range m.passes {
 		for _, t := range p.layers[0].Inputs {
@@ -165,7 +165,7 @@ func (m *memory) place(reads map[*integer.Tensor]int) {
 		}
 		spaces[p] = all.Open(at, p.bytes)
 	}
-	m.Plan = &integer.Plan{Bytes: all.Search(), Owner: m.Owner, Offset: map[*integer.Tensor]int{}}
+	m.MemoryPlan = &integer.MemoryPlan{Bytes: all.Search(), Owner: m.Owner, Offset: map[*integer.Tensor]int{}}
 	for t, b := range buffers {
 		m.Offset[t] = b.Offset
 	}

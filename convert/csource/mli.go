@@ -64,7 +64,7 @@ func MLIFallback(m *integer.Model, l *integer.Layer) string {
 			reason = "it has a fused activation, and MLI pools without one"
 		}
 	default:
-		return "MLI 1.1 has no kernel for " + strings.TrimPrefix(fmt.Sprintf("%T", l.Op), "*integer.")
+		return "MLI 1.1 has no kernel for " + opName(l)
 	}
 	if x.Type != integer.Int8 {
 		return fmt.Sprintf("its activations are %v, and MLI needs int8", x.Type)

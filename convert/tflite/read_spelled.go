@@ -64,7 +64,8 @@ func (f *forms) match(layer *forms, y, x *dataflow.Value) (nodes []*dataflow.Nod
 		}
 		for i, v := range want.Inputs {
 			twin, source := f.source(got.Inputs[i]), layer.source(v)
-			if known := twins[source]; !alike(got.Inputs[i], v) || v.Data == nil && known != nil && known != twin {
+			known := twins[source]
+			if !alike(got.Inputs[i], v) || v.Data == nil && known != nil && known != twin {
 				return nil
 			}
 			twins[source] = twin

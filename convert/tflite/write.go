@@ -47,7 +47,8 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 		b.input(t, o.FloatIO)
 	}
 	for _, l := range m.Layers {
-		if failure := b.layer(l); failure != nil {
+		failure := b.layer(l)
+		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("layer %q: %w", l.Name, failure))
 		}
 		b.made[l.Output] = l

@@ -18,7 +18,7 @@ func (b *builder) source(t *integer.Tensor) int32 {
 // reshape fills y with the codes of x. A RESHAPE copies, so none follows another,
 // and a y that is new to the file takes the place of a tensor of its shape.
 func (b *builder) reshape(y, x *integer.Tensor) {
-	if _, seen := b.index[y]; !seen {
+	if _, ok := b.index[y]; !ok {
 		for _, same := range []int32{b.source(x), b.tensor(x)} {
 			if slices.Equal(b.graph.Tensors[same].Shape, fileShape(y.Shape)) {
 				b.index[y] = same

@@ -40,7 +40,8 @@ func Padding(m Model) (plan *graph.Plan, outputs []int) {
 	s := m.plans()
 	g := graph.Graph{Inputs: s.Graph.Inputs, Nodes: s.Graph.Nodes}
 	for i, y := range s.Graph.Outputs {
-		if mask := s.Masks[y]; mask != nil {
+		mask := s.Masks[y]
+		if mask != nil {
 			g.Outputs, outputs = append(g.Outputs, mask), append(outputs, i)
 		}
 	}

@@ -53,7 +53,7 @@ func Read(data []byte) (*layers.Model, error) {
 }
 
 func refusal(n *dataflow.Node) string {
-	if _, known := operators[n.Op]; !known {
+	if _, ok := operators[n.Op]; !ok {
 		return n.Kind() + " in a float model"
 	}
 	for _, v := range slices.Concat(n.Inputs, n.Outputs) {
