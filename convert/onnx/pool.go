@@ -37,16 +37,22 @@ func (g *graph) averagePool(w integer.Window, in, out *integer.Tensor) string {
 	sums := g.windowSums(w, in)
 	half := g.op("Mul", g.op("Sign", sums), g.op("Div", count, g.integers(wire.Int32, 2)))
 	mean := g.op("Div", g.op("Add", sums, half), count)
-	return g.saturate(number{mean, wire.Int32, maxSpread, -int64(out.Zero)}, out.Format)
+	least, _ := in.Type.Limits()
+	return g.codes(number{mean, wire.Int32, -2 * float64(least), -int64(out.Zero)}, out)
 }
 
-// windowSums returns the int32 sum of the int8 codes in each window.
+// windowSums returns the int32 sum of the codes in each window.
 func (g *graph) windowSums(w integer.Window, in *integer.Tensor) string {
+	codes := g.centred(g.value(in), &integer.Tensor{Type: in.Type})
 	if w.Size == [2]int(in.Shape) && w.Pad == [2][2]int{} {
 		// One window; ConvInteger would take each channel alone, many times slower.
-		return g.op("ReduceSum", g.settle(g.centre(g.value(in), 0)), g.list(1, 2))
+		return g.op("ReduceSum", g.settle(codes), g.list(1, 2))
 	}
 	n := in.Channels()
 	ones := g.constant(wire.Uint8, []int{n, 1, w.Size[0], w.Size[1]}, slices.Repeat([]uint8{1}, n*w.Taps()))
-	return g.slide("ConvInteger", w, n, g.value(in), ones, g.code(0))
+	sum := func(x, zero string) string { return g.slide("ConvInteger", w, n, x, ones, zero) }
+	if in.Type == integer.Int8 {
+		return sum(g.value(in), g.code(0))
+	}
+	return g.cast(g.bytewise([]int64{0}, codes, int64(codes.bound), sum), wire.Int32)
 }

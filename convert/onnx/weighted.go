@@ -98,23 +98,23 @@ func (g *graph) weigh(w *integer.Weights, in, out *integer.Tensor, product func(
 	sums := number{typ: wire.Int32, bound: math.Ldexp(1, w.AccumulatorBits(f)-1)}
 	if in.Type == integer.Int8 {
 		sums.name = g.op("Add", product(g.value(in), g.code(in.Zero)), g.bias(w))
-	} else {
-		sums.name, sums.typ = g.bytewise(w, g.centred(g.value(in), in), f.Reach(), product), wire.Int64
+		return g.codes(g.rescale(sums, 0, rescales(w)...), out)
 	}
+	if len(w.Codes)/len(w.Channels) >= 1<<17 {
+		g.err = errors.New("its sums could overflow 32 bits")
+	}
+	bias := slices.Clone(w.Bias)
+	for i := range bias {
+		bias[i] *= int64(w.Channels[i].Factor)
+	}
+	sums.name, sums.typ = g.bytewise(bias, g.centred(g.value(in), in), f.Reach(), product), wire.Int64
 	return g.codes(g.rescale(sums, 0, rescales(w)...), out)
 }
 
 // bytewise returns the int64 sums for an operand of some reach that is wider
 // than a byte. It multiplies each of its digits, from −128 to 127, alone.
-func (g *graph) bytewise(w *integer.Weights, x number, reach int64, product func(x, zero string) string) string {
-	if len(w.Codes)/len(w.Channels) >= 1<<17 {
-		g.err = errors.New("its sums could overflow 32 bits")
-	}
+func (g *graph) bytewise(bias []int64, x number, reach int64, product func(x, zero string) string) string {
 	c := func(v int64) string { return g.integers(wire.Int64, v) }
-	bias := slices.Clone(w.Bias)
-	for i := range bias {
-		bias[i] *= int64(w.Channels[i].Factor)
-	}
 	rest, sums := g.settle(g.widen(x, math.MaxUint32)), g.integers(wire.Int64, bias...)
 	for place := int64(1); reach > 0; place, reach = place<<8, (reach+offset)>>8 {
 		lifted := g.op("Add", rest, c(offset))

@@ -77,13 +77,6 @@ func check(m *integer.Model) error {
 	if err := m.Validate(); err != nil {
 		return err
 	}
-	for _, l := range m.Layers {
-		if _, ok := l.Op.(*integer.AveragePool); ok {
-			if err := expectBytes(l.Inputs); err != nil {
-				return fmt.Errorf("layer %q: %w", l.Name, err)
-			}
-		}
-	}
 	return expectBytes(slices.DeleteFunc(slices.Clone(m.Inputs), func(t *integer.Tensor) bool {
 		return t.Type == integer.Int16 || t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0 && t.Scales == nil
 	}))
