@@ -189,8 +189,8 @@ func (m *Machine) eachRow(s span, visit func(row []byte, at int)) {
 		for y := range s.Height {
 			for x := uint32(0); x < s.Width; x += lineBytes {
 				line := (*s.address + (c/sharing*s.Height+y)*lines + x/lineBytes) % kpuLines
-				visit(m.kpu[line*lineBytes+c%sharing*(lineBytes/sharing):][:min(s.Width-x, lineBytes)],
-					int((c*s.Height+y)*s.Width+x))
+				start := line*lineBytes + c%sharing*(lineBytes/sharing)
+				visit(m.kpu[start:][:min(s.Width-x, lineBytes)], int((c*s.Height+y)*s.Width+x))
 			}
 		}
 	}

@@ -69,8 +69,8 @@ func times(factor int64) Linear {
 
 // ramp returns the activation that drops the fraction and clamps.
 func ramp(lowest, highest, fraction int64) [16]Segment {
-	return segments(lowest, Segment{lowest << fraction, Linear{1, fraction, lowest}},
-		Segment{highest<<fraction + 2, Linear{Add: highest}})
+	rising := Segment{lowest << fraction, Linear{1, fraction, lowest}}
+	return segments(lowest, rising, Segment{highest<<fraction + 2, Linear{Add: highest}})
 }
 
 // segments returns an activation that ends with up to 15 segments, and gives the

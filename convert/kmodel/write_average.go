@@ -73,8 +73,8 @@ func (c *compiler) normalizedAverage(op *integer.Conv, x *buffer) (*buffer, erro
 	}
 	mean := c.mean(op, x)
 	nearest := c.quantize(mean, Affine{1, -float32(zero)})
-	difference := c.emit(&Add{Flags: toMain, Count: uint32(l.Output.Size())}, mean,
-		c.dequantize(nearest, l.Output.Size(), Affine{-1, float32(zero)}))
+	negated := c.dequantize(nearest, l.Output.Size(), Affine{-1, float32(zero)})
+	difference := c.emit(&Add{Flags: toMain, Count: uint32(l.Output.Size())}, mean, negated)
 	rest := c.quantize(difference, Affine{1 / float32(taps), -middle / float32(taps)})
 	var rows gather
 	for channel := range n {

@@ -117,8 +117,8 @@ func (c *compiler) slide(op *integer.Conv, in, out *integer.Tensor, x *buffer) (
 
 	if op.Taps() == 1 && from.pixels() == 1 && to.pixels() == 1 && op.Pad == [2][2]int{} {
 		conv.From = Shape{minSide, minSide, from.Channels}
-		y, err := c.convolve(conv, c.emit(&AddPadding{Channels: from.Channels}, x), &op.Weights, in.Format,
-			out.Format, weight)
+		padded := c.emit(&AddPadding{Channels: from.Channels}, x)
+		y, err := c.convolve(conv, padded, &op.Weights, in.Format, out.Format, weight)
 		if err != nil {
 			return nil, err
 		}

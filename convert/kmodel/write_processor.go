@@ -43,8 +43,8 @@ func (c *compiler) add(a, b *buffer) (*buffer, error) {
 	if !slices.Equal(p.Shape, q.Shape) {
 		return nil, fmt.Errorf("the K210 cannot broadcast %v with %v: add tensors of one shape", p.Shape, q.Shape)
 	}
-	sum := c.emit(&Add{Flags: toMain, Count: uint32(n)}, c.dequantize(a, n, affineOf(p.Format)),
-		c.dequantize(b, n, affineOf(q.Format)))
+	first, second := c.dequantize(a, n, affineOf(p.Format)), c.dequantize(b, n, affineOf(q.Format))
+	sum := c.emit(&Add{Flags: toMain, Count: uint32(n)}, first, second)
 	return c.clamp(c.quantize(sum, affineOf(c.layer.Output.Format)), math.MinInt8, math.MaxInt8), nil
 }
 

@@ -138,6 +138,6 @@ func all(values []int64, want int64) bool {
 func (g *graph) saturate(x number, f quantizers.Format) string {
 	x = g.widen(x, x.bound+2*maxSpread)
 	x.plus += offset + int64(f.Zero)
-	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, int64(f.Min)+offset),
-		g.integers(x.typ, int64(f.Max)+offset)), wire.Uint8)
+	lo, hi := int64(f.Min)+offset, int64(f.Max)+offset
+	return g.cast(g.op("Clip", g.settle(x), g.integers(x.typ, lo), g.integers(x.typ, hi)), wire.Uint8)
 }

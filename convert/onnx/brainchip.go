@@ -119,8 +119,8 @@ func (g *graph) unplane(t *integer.Tensor) {
 		if len(t.Shape) == 3 {
 			x = g.channelsLast(x)
 		}
-		g.values[t] = g.cast(g.settle(number{g.cast(x, wire.Int32), wire.Int32, maxSpread, offset + int64(t.Zero)}),
-			wire.Uint8)
+		shifted := number{g.cast(x, wire.Int32), wire.Int32, maxSpread, offset + int64(t.Zero)}
+		g.values[t] = g.cast(g.settle(shifted), wire.Uint8)
 	}
 }
 
@@ -140,8 +140,8 @@ func (f *fuser) input(name string, t *integer.Tensor) bool {
 	if o.zero != 0 {
 		typ = wire.Uint8
 	}
-	f.planes[t] = f.fused(o, scalesOf(t), []message{intsAttribute("perm", perm...)}, name, f.float(t.Scale),
-		f.constant(typ, nil, uint8(o.zero)))
+	order := []message{intsAttribute("perm", perm...)}
+	f.planes[t] = f.fused(o, scalesOf(t), order, name, f.float(t.Scale), f.constant(typ, nil, uint8(o.zero)))
 	return true
 }
 
@@ -163,8 +163,8 @@ func (f *fuser) output(name string, t *integer.Tensor) bool {
 		list := reals(sums.rescales, float64(t.Scale))
 		x, steps = sums.name, f.constant(wire.Float, t.Shape, list)
 	}
-	f.fusedAs(name, operator{base: baseDequantizer, staged: true}, slices.Repeat([]float32{1}, source.Channels()),
-		[]message{floatsAttribute("step", t.Scale)}, x, steps)
+	ones, step := slices.Repeat([]float32{1}, source.Channels()), floatsAttribute("step", t.Scale)
+	f.fusedAs(name, operator{base: baseDequantizer, staged: true}, ones, []message{step}, x, steps)
 	f.outputs = append(f.outputs, valueInfo(name, wire.Float, t.Shape))
 	return true
 }

@@ -44,8 +44,9 @@ func (g *graph) add(op *integer.Add, l *integer.Layer) string {
 	if op.Subtract {
 		join = "Sub"
 	}
-	sum := g.combine(join, g.rescale(g.centred(a, l.Inputs[0]), op.LeftShift, op.A),
-		g.rescale(g.centred(b, l.Inputs[1]), op.LeftShift, op.B))
+	first := g.rescale(g.centred(a, l.Inputs[0]), op.LeftShift, op.A)
+	second := g.rescale(g.centred(b, l.Inputs[1]), op.LeftShift, op.B)
+	sum := g.combine(join, first, second)
 	return g.codes(g.rescale(sum, 0, op.Out), l.Output)
 }
 

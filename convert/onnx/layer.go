@@ -178,8 +178,8 @@ func WriteLayers(w io.Writer, layers ...*Layer) error {
 		names[l] = l.node(g, inputs)
 	}
 	last, name := layers[len(layers)-1], g.unique("output")
-	g.fusedAs(name, operator{base: baseDequantizer}, slices.Repeat([]float32{1}, len(last.scale)), nil,
-		names[last], last.steps(g))
+	ones := slices.Repeat([]float32{1}, len(last.scale))
+	g.fusedAs(name, operator{base: baseDequantizer}, ones, nil, names[last], last.steps(g))
 	g.outputs = append(g.outputs, valueInfo(name, wire.Float, last.Shape))
 	_, err := w.Write(g.modelProto("model"))
 	return err

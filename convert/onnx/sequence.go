@@ -98,8 +98,8 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 			values[at] = flag
 		case cell.Project:
 			w := op.Part(i.Part)
-			sums := g.op("Add", g.op("MatMul", g.cast(values[i.A], wire.Int64), kernels[i.Part]),
-				g.integers(wire.Int64, w.Bias...))
+			products := g.op("MatMul", g.cast(values[i.A], wire.Int64), kernels[i.Part])
+			sums := g.op("Add", products, g.integers(wire.Int64, w.Bias...))
 			bound := math.Ldexp(1, w.AccumulatorBits(op.Format(cell.Hidden))-1)
 			values[at] = g.codes(g.rescale(number{sums, wire.Int64, bound, 0}, 0, rescales(&w)...), op.Vector(l, i.Scale))
 		default:

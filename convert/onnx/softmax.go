@@ -56,15 +56,14 @@ func (g *graph) power(x string, bits, limit int) string {
 func (g *graph) softmax16(op *integer.Softmax16, in, out *integer.Tensor) string {
 	c := func(v int64) string { return g.integers(wire.Int64, v) }
 	at := func(curve *integer.Curve, x number) string {
-		codes := g.op("Add", g.codes(x, &integer.Tensor{Type: integer.Int16, Format: quantizers.WideFormat(0)}),
-			g.integers(wire.Int32, 1<<15))
+		whole := &integer.Tensor{Type: integer.Int16, Format: quantizers.WideFormat(0)}
+		codes := g.op("Add", g.codes(x, whole), g.integers(wire.Int32, 1<<15))
 		knot := g.op("Div", codes, g.integers(wire.Int32, 128))
 		base := g.rows(convert[int32](curve[:512], 0), []int{512}, knot, out)
 		next := g.rows(convert[int32](curve[1:], 0), []int{512}, knot, out)
 		rise := g.op("Mul", g.op("Sub", next, base), g.op("Mod", codes, g.integers(wire.Int32, 128)))
-		return g.cast(g.op("Add", base,
-			g.settle(g.rescale(number{rise, wire.Int32, 1 << 23, 0}, 0, quantizers.Rescale{Multiplier: 1, Shift: 7}))),
-			wire.Int64)
+		scaled := g.rescale(number{rise, wire.Int32, 1 << 23, 0}, 0, quantizers.Rescale{Multiplier: 1, Shift: 7})
+		return g.cast(g.op("Add", base, g.settle(scaled)), wire.Int64)
 	}
 	x := g.value(in)
 	gap := g.rescale(number{g.op("Sub", x,

@@ -73,8 +73,8 @@ func (b *builder) codes(t schema.Tensor, codes []int32) int32 {
 
 // scalar adds one code of t's kind.
 func (b *builder) scalar(t *integer.Tensor, code int32) int32 {
-	return b.codes(schema.Tensor{Shape: []int32{1}, Type: fileTypes[t.Type], Quantization: affine(t.Format)},
-		[]int32{code})
+	one := schema.Tensor{Shape: []int32{1}, Type: fileTypes[t.Type], Quantization: affine(t.Format)}
+	return b.codes(one, []int32{code})
 }
 
 // emit adds an operator. A file declares one version of each, the highest.

@@ -53,8 +53,8 @@ func (r *reader) prelu(n *dataflow.Node) {
 	up := rescale(float64(x.Scale) / float64(y.Scale))
 	positive := r.mapped(y.Like(nil), x, func(v int64) int64 { return up.Apply(max(v, 0)) })
 	negative := r.mapped(x.Like(nil), x, func(v int64) int64 { return min(v, 0) })
-	sloped := r.layer(&integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}, y.Like(y.Shape),
-		negative, slopes)
+	product := &integer.Mul{Rescale: productRescale(x.Scale, slopes.Scale, y.Scale)}
+	sloped := r.layer(product, y.Like(y.Shape), negative, slopes)
 	r.define(n.Outputs[0], r.layer(&integer.Add{Sum: plainSum}, y, positive, sloped))
 }
 

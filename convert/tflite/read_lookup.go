@@ -71,8 +71,8 @@ func (r *reader) cast(n *dataflow.Node) {
 	}
 	x := r.operand(in)
 	lo, hi := x.Type.Limits()
-	r.derive(out, lookUp{x, anyCodes[:hi-lo+1]}, derivation{op: n.Op, constant: int(lo)},
-		func(i int) int32 { return lo + int32(i) })
+	codeAt := func(i int) int32 { return lo + int32(i) }
+	r.derive(out, lookUp{x, anyCodes[:hi-lo+1]}, derivation{op: n.Op, constant: int(lo)}, codeAt)
 }
 
 func (r *reader) combineLookUps(n *dataflow.Node) {

@@ -60,8 +60,8 @@ func (r *reader) lstm(n *dataflow.Node) {
 	var sequence []*integer.Tensor
 	for step := 0; step < steps && r.err == nil; step++ {
 		recurrent := r.layer(fromHidden, linear.Like([]int{1, 4 * units}), h)
-		sums := r.layer(&integer.Add{Sum: plainSum}, linear.Like(recurrent.Shape),
-			r.taken(driven, 0, []int{step}), recurrent)
+		present := r.taken(driven, 0, []int{step})
+		sums := r.layer(&integer.Add{Sum: plainSum}, linear.Like(recurrent.Shape), present, recurrent)
 		opened := squash(sigmoid, sums)
 		gate := func(x *integer.Tensor, i int) *integer.Tensor { return r.taken(x, 1, dataflow.Ramp(i*units, units)) }
 		kept, added := times(cell, gate(opened, 1), c), times(cell, gate(opened, 0), squash(tanhGate, gate(sums, 2)))

@@ -66,8 +66,8 @@ func (b *builder) product(y, p, q *integer.Tensor, op *integer.Mul) error {
 	if p.Reach()*q.Reach() >= 1<<min(derived.Shift, 31) {
 		return fmt.Errorf("a multiplier of %.3g can overflow the product", derived.Real())
 	}
-	b.binary(y, p, q, schema.Mul, version(y, int32(2+count(derived.Real() >= 1)), 4),
-		schema.Options{Kind: schema.MulOptions})
+	byteVersion := int32(2 + count(derived.Real() >= 1))
+	b.binary(y, p, q, schema.Mul, version(y, byteVersion, 4), schema.Options{Kind: schema.MulOptions})
 	return nil
 }
 

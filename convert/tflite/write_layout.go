@@ -108,8 +108,8 @@ func (b *builder) split(x *integer.Tensor, n int) (parts []*integer.Tensor) {
 		parts = append(parts, x.Like(with(x.Shape, 2, x.Channels()/n)))
 		outputs = append(outputs, b.tensor(parts[i]))
 	}
-	b.emit(schema.Split, version(x, 2, 3), schema.Options{Kind: schema.SplitOptions, Count: int32(n)}, 0,
-		b.vector(3), b.tensor(x))
+	options := schema.Options{Kind: schema.SplitOptions, Count: int32(n)}
+	b.emit(schema.Split, version(x, 2, 3), options, 0, b.vector(3), b.tensor(x))
 	b.graph.Operators[len(b.graph.Operators)-1].Outputs = outputs
 	return parts
 }

@@ -19,8 +19,8 @@ func (b *builder) matMul(y, p, q *integer.Tensor, op *integer.MatMul) error {
 	}
 	lo, hi := y.Type.Limits()
 	b.clamped(y, lo, hi, func(y *integer.Tensor) {
-		b.emit(schema.BatchMatMul, 3, schema.Options{Kind: schema.BatchMatMulOptions, TransposeSecond: true},
-			b.tensor(y), b.tensor(p), b.tensor(q))
+		options := schema.Options{Kind: schema.BatchMatMulOptions, TransposeSecond: true}
+		b.emit(schema.BatchMatMul, 3, options, b.tensor(y), b.tensor(p), b.tensor(q))
 	})
 	return nil
 }

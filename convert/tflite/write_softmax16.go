@@ -32,8 +32,8 @@ func (b *builder) softmax16(y, x *integer.Tensor, op *integer.Softmax16) error {
 		}
 		powers = b.pick(plain(x.Shape), below, table, len(table))
 	} else {
-		powers = b.interpolate(b.by(schema.Maximum, b.by(schema.Add, b.negated(below, op.Rescale), math.MaxUint16), 0),
-			&op.Exp)
+		exponents := b.by(schema.Add, b.negated(below, op.Rescale), math.MaxUint16)
+		powers = b.interpolate(b.by(schema.Maximum, exponents, 0), &op.Exp)
 	}
 
 	// The sum is unit × (1 + fraction), with a power of two for unit, of 2^14 or more.
@@ -44,8 +44,8 @@ func (b *builder) softmax16(y, x *integer.Tensor, op *integer.Softmax16) error {
 	unit := b.pick(plain(sum.Shape), b.by(schema.Div, sum, 1<<14), units, len(units))
 	up := b.by(schema.Maximum, b.compute(schema.Div, number(1<<17, unit), unit), 1)
 	down := b.by(schema.Maximum, b.by(schema.Div, unit, 1<<17), 1)
-	fraction := b.by(schema.Div, b.by(schema.Add, b.compute(schema.Div, b.compute(schema.Mul, sum, up), down), 1-1<<17),
-		2)
+	normalized := b.compute(schema.Div, b.compute(schema.Mul, sum, up), down) // from 2^17 to below 2^18
+	fraction := b.by(schema.Div, b.by(schema.Add, normalized, 1-1<<17), 2)
 	scale := b.interpolate(b.by(schema.Minimum, fraction, math.MaxUint16), &op.Reciprocal)
 	shares := b.compute(schema.Add, b.compute(schema.Mul, powers, scale), b.by(schema.Div, unit, 2))
 	b.cast(y, b.by(schema.Minimum, b.compute(schema.Div, shares, unit), math.MaxInt16))
@@ -73,7 +73,7 @@ func (b *builder) interpolate(x *integer.Tensor, c *integer.Curve) *integer.Tens
 		bases, slopes = append(bases, int32(base)*128+64), append(slopes, int32(c[i+1])-int32(base))
 	}
 	knot := b.by(schema.Div, x, 128)
-	rise := b.compute(schema.Mul, b.compute(schema.Add, x, b.by(schema.Mul, knot, -128)),
-		b.pick(plain(x.Shape), knot, slopes, len(slopes)))
+	run := b.compute(schema.Add, x, b.by(schema.Mul, knot, -128))
+	rise := b.compute(schema.Mul, run, b.pick(plain(x.Shape), knot, slopes, len(slopes)))
 	return b.by(schema.Div, b.compute(schema.Add, rise, b.pick(plain(x.Shape), knot, bases, len(bases))), 128)
 }

@@ -30,8 +30,8 @@ func (b *builder) enlarged(y, x *integer.Tensor, op *integer.Take) bool {
 	// Half-pixel centres keep each source clear of float32 rounding.
 	o := schema.Options{Kind: schema.NearestOptions, HalfPixel: true}
 	result.Name = y.Name
-	b.emit(schema.ResizeNearestNeighbor, version(x, 3, 4), o, b.tensor(result), b.tensor(image),
-		b.vector(convert[int32](result.Shape[:2])...))
+	size := convert[int32](result.Shape[:2])
+	b.emit(schema.ResizeNearestNeighbor, version(x, 3, 4), o, b.tensor(result), b.tensor(image), b.vector(size...))
 	b.reshape(y, result)
 	return true
 }
