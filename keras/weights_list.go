@@ -34,7 +34,6 @@ func (f layout) listOrder(l layers.Layer) []*layers.Variable {
 
 // A storedLayer is the weights of one layer in an .h5 file.
 type storedLayer struct {
-	layer string
 	names []string
 	group *hdf5.Group
 }
@@ -49,7 +48,7 @@ func (a *assignment) matchList(n *layers.Network, root *hdf5.Group) error {
 	var all []storedLayer
 	byName := map[string]storedLayer{}
 	for _, name := range layerNames {
-		s := storedLayer{layer: name, group: root.Group(name)}
+		s := storedLayer{group: root.Group(name)}
 		_, twice := byName[name]
 		if twice {
 			return fmt.Errorf("the weights of layer %q are listed twice", name)

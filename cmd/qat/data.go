@@ -14,7 +14,6 @@ import (
 
 // dataFlags say how to read the samples.
 type dataFlags struct {
-	cmd     *cobra.Command
 	path    string
 	options data.Options
 	scaling scaling
@@ -27,7 +26,7 @@ type dataFlags struct {
 var dataFlagNames = []string{"test-data", "input-scale", "input-offset", "label", "columns", "window", "stride"}
 
 func (f *dataFlags) register(cmd *cobra.Command) {
-	f.cmd, f.scaling = cmd, scaling{numbers{1}, numbers{0}}
+	f.scaling = scaling{numbers{1}, numbers{0}}
 	flags := cmd.Flags()
 	flags.StringVar(&f.path, "data", "", "`PATH` of the data: an .npz, .npy, IDX or CSV file, or a folder of images")
 	flags.StringVar(&f.options.TestPath, "test-data", "", "`PATH` of a separate test set")

@@ -35,7 +35,14 @@ func (r *reader) binary(n *dataflow.Node) {
 	case schema.Minimum:
 		op, y.Min, y.Max = &integer.Extremum{Minimum: true}, min(p.Min, q.Min), min(p.Max, q.Max)
 	default:
-		op, q = r.subtraction(sumOf(y, p, q, n.Op == schema.Sub), y, p, q)
+		var sum *integer.Add
+		sum, q = r.subtraction(sumOf(y, p, q, n.Op == schema.Sub), y, p, q)
+		op = sum
+		if sum.Subtract && p.Constant != nil && y.Type == integer.Int16 {
+			// This may be the complement of a mask, whose products can be written only if its range is known.
+			code := func(a, b int32) int32 { return y.Saturate(sum.Apply(int64(a-p.Zero), int64(b-q.Zero))) }
+			y.Min, y.Max = code(p.Min, q.Max), code(p.Max, q.Min)
+		}
 	}
 	r.define(n.Outputs[0], r.layer(op, y, p, q))
 }

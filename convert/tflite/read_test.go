@@ -1,6 +1,7 @@
 package tflite_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
@@ -83,6 +84,25 @@ func TestReadBack(t *testing.T) {
 			if y.Name != want.Name || y.Scale != want.Scale || y.Zero != want.Zero || !slices.Equal(y.Shape, want.Shape) {
 				t.Errorf("%s %s: got output %v, want %v", m.Target, m.Name, y, want)
 			}
+		}
+	}
+}
+
+func TestWhatIsReadBackCanBeWrittenAgain(t *testing.T) {
+	for i, m := range sequences("micro") {
+		back := must(tflite.Read(written(t, m, tflite.Options{})))
+		if slices.ContainsFunc(back.Layers, func(l *integer.Layer) bool { return l.Name == "" }) {
+			t.Errorf("%s %s: a layer has no name", m.Target, m.Name)
+		}
+		var file bytes.Buffer
+		if err := tflite.Write(&file, back, tflite.Options{}); err != nil {
+			t.Errorf("%s %s: %.200v", m.Target, m.Name, err)
+			continue
+		}
+		inputs := nettest.Inputs(i, m, 8)
+		again := must(tflite.Read(file.Bytes()))
+		if err := compare(lite.Result{Outputs: run(again, inputs)}, run(m, inputs)); err != nil {
+			t.Errorf("%s %s: %v", m.Target, m.Name, err)
 		}
 	}
 }

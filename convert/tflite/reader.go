@@ -131,7 +131,7 @@ func (r *reader) layer(op integer.Op, y *integer.Tensor, inputs ...*integer.Tens
 	}
 	y.Name = r.name
 	if r.spend(cost) {
-		r.Add(r.name, op, y, inputs...)
+		r.Add(cmp.Or(r.name, fmt.Sprint("layer_", len(r.Model.Layers))), op, y, inputs...) // a tensor need have no name
 		r.made[y] = r.Model.Layers[len(r.Model.Layers)-1]
 	}
 	return y
