@@ -154,8 +154,9 @@ func (w *Weights) reaches(in quantizers.Format) [][2]float64 {
 	positive, negative := make([]int64, n), make([]int64, n)
 	for row := range len(w.Codes) / n {
 		for c, code := range w.Codes[row*n:][:n] {
-			positive[c] += int64(max(code, 0))
-			negative[c] += int64(min(code, 0))
+			below := int64(code & (code >> 7)) // min(code, 0), without a branch that random signs defeat
+			positive[c] += int64(code) - below
+			negative[c] += below
 		}
 	}
 	lo, hi := min(float64(in.Min)-float64(in.Zero), 0), max(float64(in.Max)-float64(in.Zero), 0)

@@ -45,11 +45,20 @@ func parseArchive(data []byte) (*contents, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the archive is truncated or damaged: %w", err)
 	}
-	members := map[string][]byte{}
+	members, assets, assetBytes := map[string][]byte{}, map[string][]byte{}, uint64(0)
 	for _, f := range archive.File {
 		name, limit := path.Base(f.Name), uint64(max(freeConfig, len(data)))
-		switch {
-		case strings.Contains(f.Name, "assets/"):
+		switch _, asset, isAsset := strings.Cut(f.Name, "assets/"); {
+		case isAsset && name == vocabularyAsset:
+			assetBytes += min(f.UncompressedSize64, limit+1)
+			if assetBytes > limit {
+				return nil, fmt.Errorf("its vocabularies expand past the limit of %d bytes", limit)
+			}
+			if assets[treePath(asset)], err = readMember(f); err != nil {
+				return nil, fmt.Errorf("%s is damaged: %w", f.Name, err)
+			}
+			continue
+		case isAsset:
 			continue
 		case name == weightsMember || name == originMember:
 			limit = min(max(limit, maxExpansion*uint64(len(data))), maxFile)
@@ -80,7 +89,7 @@ func parseArchive(data []byte) (*contents, error) {
 	}
 	metadata, _ := kerasfile.ParseJSON(members[metadataMember]) // without it, the config tells the version
 	return &contents{
-		config: members[configMember], weights: weights,
+		config: members[configMember], weights: weights, assets: assets,
 		quantization: members[quantizationMember], history: members[historyMember],
 		version: metadata.Text("keras_version"), ours: metadata[writerKey] == writer, origin: members[originMember],
 		iterations: iterations(weights),

@@ -32,6 +32,9 @@ type decoder struct {
 	classes     map[layers.Layer]string  // as the file has them
 	unknown     map[string][]string      // the layers of each class that is not registered
 
+	substitutes map[string]object // by the name or the class of the layers that they replace
+	substituted map[string]bool
+
 	weights      *hdf5.Group
 	translations map[layers.Layer]translation
 	followers    map[layers.Layer][]layers.Layer // to apply to a layer's result
@@ -58,17 +61,15 @@ func (d *decoder) model(root object) (*layers.Network, error) {
 	case strings.HasPrefix(cmp.Or(root.Text("keras_version"), "2"), "1."):
 		return nil, errors.New("it is from Keras 1: load it in Keras 2 and save it again")
 	case !isNetwork(root):
-		return nil, fmt.Errorf("the model is of class %s, whose layers are joined in Python code: "+
-			"rebuild it as a Sequential or functional model", class)
+		return nil, fmt.Errorf("the model is of class %s, whose layers are joined in Python code, "+
+			"and not a Sequential or functional one. %s", class, exportAdvice+exportModel)
 	}
 	l, err := d.layer(root)
 	if len(d.unknown) > 0 {
-		var all []string
-		for _, class := range sortedKeys(d.unknown) {
-			all = append(all, fmt.Sprintf("%s (%s)", class, strings.Join(d.unknown[class], ", ")))
-		}
-		return nil, fmt.Errorf("unsupported layers: %s; replace them in Keras, or write them in Go and call "+
-			"layers.Register with the class, or for a Lambda the layer's name", strings.Join(all, "; "))
+		return nil, d.unknownLayers()
+	}
+	if err == nil && !d.ours { // or else they were made before it was saved
+		err = d.checkSubstitutes()
 	}
 	if err != nil {
 		return nil, err
@@ -103,6 +104,14 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 	source := entry
 	if entry.Object(originalKey) != nil {
 		source = entry.Object(originalKey)
+	}
+	substitute := d.substitute(entry)
+	if substitute != nil {
+		source = substitute
+		// Its own layers are read as they are given.
+		substitutes := d.substitutes
+		d.substitutes = nil
+		defer func() { d.substitutes = substitutes }()
 	}
 	class, config := source.Text("class_name"), maps.Clone(source.Object("config"))
 	if config == nil {
@@ -170,7 +179,7 @@ func (d *decoder) layer(entry object) (layers.Layer, error) {
 		})
 	}
 	d.shared[id], d.classes[l] = l, class
-	if entry[originalKey] != nil {
+	if entry[originalKey] != nil || substitute != nil {
 		d.classes[l] = entry.Text("class_name")
 	}
 	return l, nil

@@ -34,9 +34,9 @@ type subject struct {
 	codes, want []tensor.Tensor
 }
 
-func newSubject(t *testing.T, name string, m *layers.Model, x []tensor.Tensor) *subject {
+func newSubject(t *testing.T, name string, m *layers.Model, c quantizers.Config, x []tensor.Tensor) *subject {
 	t.Helper()
-	s := &subject{name: name, float: m, quantized: must(layers.Quantize(m, quantizers.Config{}))(t), x: x}
+	s := &subject{name: name, float: m, quantized: must(layers.Quantize(m, c))(t), x: x}
 	check(t, train.Calibrate(t.Context(), s.quantized, must(data.FromTensors(x, nil))(t)))
 	s.frozen = must(convert.Freeze(s.quantized))(t)
 	s.choose(t, x[0].Shape()[0])

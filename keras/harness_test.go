@@ -70,7 +70,7 @@ func (g ledger) note(c cell, passed bool) {
 // both formats, through every stage, and then walks the registry for gaps.
 func TestEveryClass(t *testing.T) {
 	g, written := ledger{}, t.TempDir()
-	var back handBack
+	backs := map[string]*handBack{oracle.Runtimes: {}, lookups: {}}
 	var subjects []*subject
 	exported := map[string]bool{}
 	for _, path := range recordCases(t) {
@@ -78,6 +78,10 @@ func TestEveryClass(t *testing.T) {
 		stem := strings.TrimSuffix(path, filepath.Ext(path))
 		t.Run(name, func(t *testing.T) {
 			m, arrays := must(keras.Load(path))(t), must(npy.ReadFile(stem+".npz"))(t)
+			back := backs[oracle.Runtimes]
+			if filepath.Base(stem) == "categories" {
+				back = backs[lookups]
+			}
 			stage := func(name string, f func(t *testing.T)) { g.enter(name, m, t.Run(name, f)) }
 			stage(outputs, func(t *testing.T) { matches(t, m, stem+".npz") })
 			stage(config, func(t *testing.T) {
@@ -92,7 +96,7 @@ func TestEveryClass(t *testing.T) {
 			exported[stem] = true
 			stage(gradients, func(t *testing.T) { differentiates(t, path, arrays, stem+".gradient.weights.h5") })
 			stage(frozen, func(t *testing.T) {
-				s := newSubject(t, name, m, inputsFor(t, m, arrays))
+				s := newSubject(t, name, m, quantizers.Config{}, inputsFor(t, m, arrays))
 				s.keepsEachOutput(t)
 				subjects = append(subjects, s)
 
@@ -109,8 +113,10 @@ func TestEveryClass(t *testing.T) {
 			})
 		})
 	}
-	for i, passed := range back.run(t, oracle.Runtimes) {
-		g.enter(inKeras, back.models[i], passed)
+	for environment, back := range backs {
+		for i, passed := range back.run(t, environment) {
+			g.enter(inKeras, back.models[i], passed)
+		}
 	}
 	for stage, run := range runtimes {
 		passed := t.Run(stage, func(t *testing.T) { run(t, subjects) })

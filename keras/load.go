@@ -30,6 +30,11 @@ type Options struct {
 	// ResetStates loads a stateful recurrent layer as one that starts each sample
 	// from zeros, as Keras does after reset_states. Without it, that is refused.
 	ResetStates bool
+	// Substitutes gives, by the name or the class of a layer in the file, a layer to
+	// read in its place and with its weights. Each is JSON as Keras writes it, such as
+	// {"class_name": "Rescaling", "config": {"scale": 0.5}}, or a list of such layers
+	// to apply in turn. One without a config takes that of the layer that it replaces.
+	Substitutes map[string]json.RawMessage
 }
 
 // A ShapeError says that a model's inputs have sizes that only
@@ -54,6 +59,7 @@ type contents struct {
 	training     []byte // the loss and the optimizer, if they are not in config
 	iterations   int    // of the optimizer
 	weights      *hdf5.Group
+	assets       map[string][]byte // by their paths below the archive's folder of them
 	quantization []byte
 	history      []byte
 	origin       []byte             // the file of QuantizeML that the model comes from
@@ -136,7 +142,7 @@ func openWeights(path string) (*hdf5.Group, error) {
 
 func open(path string) (*contents, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder, such as a SavedModel: save the model as one .keras or .h5 file", path)
+		return nil, fmt.Errorf("%s is a folder, such as a SavedModel. "+exportAdvice+exportFolder, path, path)
 	} else if err == nil && info.Size() > maxFile {
 		return nil, fmt.Errorf("%s has %d bytes, past the limit of %d", path, info.Size(), int64(maxFile))
 	}
@@ -180,8 +186,14 @@ func (c *contents) model(o Options) (*layers.Model, error) {
 	}
 	d := newDecoder(c, root)
 	d.resetStates = o.ResetStates
+	if err := d.setSubstitutes(o.Substitutes); err != nil {
+		return nil, err
+	}
 	network, err := d.model(root)
 	if err != nil {
+		return nil, err
+	}
+	if err := configLayout(d.classes).setVocabularies(network, c.assets); err != nil {
 		return nil, err
 	}
 	if err := setInputShapes(network, o.InputShapes); err != nil {

@@ -15,15 +15,19 @@ import (
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
 
-var applications = flag.String("applications", "", "a `folder` that testdata/applications.py has filled")
+var (
+	applications = flag.String("applications", "", "a `folder` that testdata/applications.py has filled")
+	long         = flag.Bool("long", false, "also take the larger applications, and the cases beside the corpus")
+)
 
 // throughEveryStage checks a model against its golden, calibrates it on the same
 // inputs, and trains it.
-func throughEveryStage(t *testing.T, name string, m *layers.Model, golden string) *subject {
+func throughEveryStage(t *testing.T, name string, m *layers.Model, c quantizers.Config, golden string) *subject {
 	matches(t, m, golden)
 	x := inputsFor(t, m, must(npy.ReadFile(golden))(t))
 	if name == "sr_unet.h5" { // at its 400×600 pixels, TFLite Micro alone would take a minute
@@ -32,7 +36,7 @@ func throughEveryStage(t *testing.T, name string, m *layers.Model, golden string
 		m = must(layers.Build(m.Network(), layers.BuildOptions{}))(t)
 		x[0] = tensor.Materialize(must(x[0].Slice(nil, tensor.S(0, side), tensor.S(0, side)))(t))
 	}
-	s := newSubject(t, name, m, x)
+	s := newSubject(t, name, m, c, x)
 	source := must(data.FromTensors(s.x, nil))(t)
 	predict := func(p *train.Predictor) (all []float32) {
 		// A softmax has 256 levels, too few for the 1,000 classes of MobileNet.
@@ -55,8 +59,16 @@ func throughEveryStage(t *testing.T, name string, m *layers.Model, golden string
 }
 
 func TestCorpus(t *testing.T) {
+	paths := must(filepath.Glob(filepath.Join(oracle.Corpus(t, "keras"), "*")))(t)
+	for _, name := range []string{"keras_conv3d", "keras_structured"} {
+		paths = append(paths, oracle.Corpus(t, "../cases/frameworks/"+name+".keras"))
+	}
+	if *long {
+		paths = append(paths, must(filepath.Glob(filepath.Join(oracle.Corpus(t, "../cases/keras"), "*")))(t)...)
+		paths = append(paths, oracle.Corpus(t, "../cases/frameworks/keras_convnext.keras"))
+	}
 	var subjects []*subject
-	for _, path := range must(filepath.Glob(filepath.Join(oracle.Corpus(t, "keras"), "*")))(t) {
+	for _, path := range paths {
 		stem := strings.TrimSuffix(path, filepath.Ext(path))
 		if strings.HasSuffix(stem, ".golden") || strings.HasSuffix(stem, "_weights") {
 			continue
@@ -73,7 +85,7 @@ func TestCorpus(t *testing.T) {
 				m, err = keras.Load(path, keras.Options{InputShapes: [][]int{shape}})
 			}
 			check(t, err)
-			subjects = append(subjects, throughEveryStage(t, filepath.Base(path), m, stem+".golden.npz"))
+			subjects = append(subjects, throughEveryStage(t, filepath.Base(path), m, quantizers.Config{}, stem+".golden.npz"))
 		})
 	}
 	for name, run := range runtimes {
@@ -85,17 +97,20 @@ func TestApplications(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
-	folder := *applications
+	folder, names := *applications, []string{"MobileNetV3Small", "EfficientNetB0"}
+	if *long {
+		names = append(names, "MobileNet", "MobileNetV2", "ResNet50", "DenseNet121", "Xception")
+	}
 	if folder == "" {
 		folder = t.TempDir()
-		oracle.Python(t, oracle.TensorFlow, "testdata/applications.py", folder)
+		oracle.Python(t, oracle.TensorFlow, "testdata/applications.py", append([]string{folder}, names...)...)
 	}
 	var subjects []*subject
-	const names = "MobileNet MobileNetV2 MobileNetV3Small EfficientNetB0 ResNet50 DenseNet121 Xception"
-	for name := range strings.FieldsSeq(names) {
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			stem := filepath.Join(folder, name)
-			s := throughEveryStage(t, name, must(keras.Load(stem+".keras"))(t), stem+".npz")
+			bytes := quantizers.Config{ActivationBits: 8} // which spares the search for tensors to widen
+			s := throughEveryStage(t, name, must(keras.Load(stem+".keras"))(t), bytes, stem+".npz")
 			s.encode(t, "m.c", convert.Options{})
 			s.float, s.quantized, subjects = nil, nil, append(subjects, s)
 		})

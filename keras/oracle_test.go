@@ -116,6 +116,9 @@ func inputsFor(t *testing.T, m *layers.Model, arrays map[string]npy.Array) (inpu
 	return inputs
 }
 
+// lookups stands for the environment of TensorFlow with Keras 3, whose lookup layers need both.
+const lookups = "lookups"
+
 // A handBack collects the files that Keras is to run.
 type handBack struct {
 	args   []string
@@ -129,7 +132,11 @@ func (h *handBack) add(m *layers.Model, path, inputs string) {
 // run reports whether Keras, with no custom objects, predicts from each file what its model does.
 func (h *handBack) run(t *testing.T, environment string) (passed []bool) {
 	folder := t.TempDir()
-	oracle.Python(t, environment, "testdata/predict.py", append([]string{environment, folder}, h.args...)...)
+	args := append([]string{environment, folder}, h.args...)
+	if environment == lookups {
+		environment = oracle.TensorFlow
+	}
+	oracle.Python(t, environment, "testdata/predict.py", args...)
 	for i, m := range h.models {
 		passed = append(passed, t.Run("in Keras/"+filepath.Base(h.args[2*i]), func(t *testing.T) {
 			matches(t, m, filepath.Join(folder, fmt.Sprint(i, ".npz")))

@@ -14,6 +14,7 @@ import (
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // testPatchEncoder owns a class token, a position embedding, a scale and a limit.
@@ -66,7 +67,7 @@ func TestLearnedTensorsAndResampling(t *testing.T) {
 	back.run(t, oracle.Runtimes)
 	var subjects []*subject
 	for _, m := range []*layers.Model{stock, own} {
-		s := newSubject(t, m.Name, m, []tensor.Tensor{batch})
+		s := newSubject(t, m.Name, m, quantizers.Config{}, []tensor.Tensor{batch})
 		s.keepsEachOutput(t)
 		s.takesSteps(t)
 		subjects = append(subjects, s)

@@ -13,9 +13,23 @@ import (
 	"github.com/go-qat/qat/layers"
 )
 
-// walkTree visits each variable with its path in a .weights.h5 file. There a
-// layer goes by its class and a counter, and a variable by its index.
+// walkTree visits each variable with its path in a .weights.h5 file, where it goes by its index.
 func (f layout) walkTree(root layers.Layer, visit func(path string, l layers.Layer, v *layers.Variable)) {
+	f.walkFolders(root, func(folder string, l layers.Layer) {
+		if _, ok := l.(*layers.Parameter); ok {
+			folder = path.Join(folder, parameterFolder)
+		}
+		counts := map[string]int{}
+		for _, v := range l.Common().Variables() {
+			vars := path.Join(folder, path.Dir(v.Name), "vars")
+			visit(path.Join(vars, strconv.Itoa(counts[vars])), l, v)
+			counts[vars]++
+		}
+	})
+}
+
+// walkFolders visits each layer with its folder in such a file, where it goes by its class and a counter.
+func (f layout) walkFolders(root layers.Layer, visit func(folder string, l layers.Layer)) {
 	seen := map[layers.Layer]bool{}
 	var walk func(prefix string, l layers.Layer)
 	walk = func(prefix string, l layers.Layer) {
@@ -23,15 +37,8 @@ func (f layout) walkTree(root layers.Layer, visit func(path string, l layers.Lay
 			return
 		}
 		seen[l] = true
-		if _, ok := l.(*layers.Parameter); ok {
-			prefix = path.Join(prefix, parameterFolder)
-		}
+		visit(prefix, l)
 		counts := map[string]int{}
-		for _, v := range l.Common().Variables() {
-			vars := path.Join(prefix, path.Dir(v.Name), "vars")
-			visit(path.Join(vars, strconv.Itoa(counts[vars])), l, v)
-			counts[vars]++
-		}
 		for _, p := range f.parts(l) {
 			place := p.Attribute
 			_, network := l.(*layers.Network)
@@ -52,12 +59,16 @@ func (f layout) walkTree(root layers.Layer, visit func(path string, l layers.Lay
 	walk("", root)
 }
 
+// treePath evens out which attributes are private, in which versions of Keras differ.
+func treePath(name string) string {
+	name = strings.ReplaceAll("/"+name, "/_layer_checkpoint_dependencies/", "/layers/")
+	return strings.ReplaceAll(name, "/_", "/")[1:]
+}
+
 func (a *assignment) matchTree(n *layers.Network, root *hdf5.Group) (err error) {
 	arrays := map[string]*hdf5.Array{}
 	datasets(root, func(name string, array *hdf5.Array) {
-		// Versions differ in which attributes are private.
-		name = strings.ReplaceAll("/"+name, "/_layer_checkpoint_dependencies/", "/layers/")
-		name = strings.ReplaceAll(name, "/_", "/")[1:]
+		name = treePath(name)
 		if strings.HasPrefix(name, "layers/") {
 			arrays[name] = array
 		}

@@ -40,18 +40,19 @@ type Builder struct {
 
 // A build is the state that all the calls of one model share.
 type build struct {
-	graph     *graph.Graph
-	options   BuildOptions
-	random    *rand.Rand
-	calls     int // counted against maxCalls
-	constants int // counted against maxConstants
-	created   int // elements of new weights
-	used      map[*Variable]bool
-	names     map[*Base]string  // each layer's name in the graph
-	taken     map[string]bool   // those names as a set
-	masks     map[*Value]*Value // the padding mask of each value that has one
-	scalars   map[*Value]bool   // values that have no axis in Keras
-	shapes    map[*Base][][]int // of the results of each layer's first call
+	graph      *graph.Graph
+	options    BuildOptions
+	random     *rand.Rand
+	calls      int // counted against maxCalls
+	constants  int // counted against maxConstants
+	created    int // elements of new weights
+	used       map[*Variable]bool
+	names      map[*Base]string    // each layer's name in the graph
+	taken      map[string]bool     // those names as a set
+	masks      map[*Value]*Value   // the padding mask of each value that has one
+	scalars    map[*Value]bool     // values that have no axis in Keras
+	categories map[*Value]category // of the values that are indices
+	shapes     map[*Base][][]int   // of the results of each layer's first call
 
 	maskedCalls  map[*Node]*maskedCall
 	oldMaskRules bool // some mask followed a rule of an older version of Keras

@@ -24,7 +24,13 @@ type Embedding struct {
 func (l *Embedding) Emit(b *Builder, x *Value) *Value {
 	table := b.Weight(learned("embeddings", []int{l.InputDim, l.OutputDim},
 		l.EmbeddingsInitializer, l.EmbeddingsRegularizer, l.EmbeddingsConstraint))
-	y := b.finish(b.apply(graph.Gather{Table: table, Width: l.OutputDim}, x), nil, l.ActivityRegularizer)
+	var y *Value
+	if c, ok := b.categories[x]; ok {
+		y = b.apply(graph.Dense{Units: l.OutputDim, Kernel: table}, b.oneHot(c, l.InputDim))
+	} else {
+		y = b.apply(graph.Gather{Table: table, Width: l.OutputDim}, x)
+	}
+	y = b.finish(y, nil, l.ActivityRegularizer)
 	if b.scalars[x] {
 		return b.reshape(y, l.OutputDim)
 	}

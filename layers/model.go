@@ -91,7 +91,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
 		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
 		masks: map[*Value]*Value{}, maskedCalls: map[*Node]*maskedCall{}, scalars: map[*Value]bool{},
-		outputGrids: map[string]*FakeQuant{},
+		outputGrids: map[string]*FakeQuant{}, categories: map[*Value]category{},
 	}}
 	if _, err := n.collectLayers(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)

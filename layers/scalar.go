@@ -31,7 +31,7 @@ func (b *Builder) withDims(x *Value, dims []int) *Value {
 // setsRank lists the classes that say themselves whether their result is a scalar.
 var setsRank = []string{
 	"Sequential", "Functional", "Flatten", "Reshape", "Embedding",
-	"ops.Reshape", "ops.ExpandDims", "ops.Stack", "ops.GetItem", "ops.Take", "Parameter",
+	"ops.Reshape", "ops.ExpandDims", "ops.Stack", "ops.GetItem", "ops.Take", "Parameter", "CategoryEncoding",
 }
 
 // passScalar marks what a call computes from scalars alone as one.

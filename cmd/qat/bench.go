@@ -127,7 +127,7 @@ func (j *benchmark) prepare(ctx context.Context, m *model) (step func() error, a
 		}
 	}
 	if j.float {
-		switch err = refuse(j.cmd, "with --float", quantizationFlagNames...); {
+		switch err = refuseQuantization(j.cmd, "with --float"); {
 		case err != nil:
 		case !j.train:
 			step, err = train.Runner(m.layers)

@@ -21,6 +21,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	f.data.register(cmd)
 	f.model.register(cmd)
 	cmd.Flags().BoolVar(&f.float, "float", false, "run a quantized Keras model's float weights, without its quantizers")
+	cmd.Flags().String("config", "", "JSON `FILE` with substitutes for custom layers")
 	require(cmd, "data")
 }
 
@@ -29,6 +30,9 @@ func (f *runFlags) register(cmd *cobra.Command) {
 func (f *runFlags) use(
 	c *console, path string, work func(m *model, p *train.Predictor, kind string, set *data.Set) error,
 ) error {
+	if err := refuseQuantization(f.model.cmd, "here, unless it has only substitutes"); err != nil {
+		return err
+	}
 	m, err := f.model.load(path, &f.data)
 	if err == nil && f.float {
 		err = m.needLayers("--float")

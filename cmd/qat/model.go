@@ -56,7 +56,14 @@ type model struct {
 // load reads a model. Sizes that it leaves open are taken from d, if that is not nil.
 func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 	m := &model{path: path, logits: f.logits}
+	config, err := readConfigFile(f.cmd)
+	if err != nil {
+		return nil, err
+	}
 	if convert.CanOpen(path) {
+		if config.substitutes != nil {
+			return nil, usagef("the substitutes in --config are for a Keras file, got %s", path)
+		}
 		where := "on a " + filepath.Ext(path) + " file"
 		if err := refuse(f.cmd, where, "weights", "input-shape", "reset-states"); err != nil {
 			return nil, err
@@ -72,7 +79,7 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model",
 			path, format.Extension)
 	}
-	o := keras.Options{Weights: f.weights, ResetStates: f.reset}
+	o := keras.Options{Weights: f.weights, ResetStates: f.reset, Substitutes: config.substitutes}
 	for _, text := range f.shapes {
 		shape, err := parseShape(text)
 		if err != nil {
@@ -80,7 +87,6 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 		}
 		o.InputShapes = append(o.InputShapes, shape)
 	}
-	var err error
 	m.layers, err = keras.Load(path, o)
 	if open, ok := errors.AsType[*keras.ShapeError](err); ok {
 		if d == nil || d.path == "" {

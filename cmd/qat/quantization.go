@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"reflect"
 	"strings"
 
@@ -22,7 +21,7 @@ type quantizationFlags struct {
 }
 
 var quantizationFlagNames = []string{
-	"target", "weight-bits", "activation-bits", "ternary", "accumulator-bits", "ranges", "per-tensor-dense", "config",
+	"target", "weight-bits", "activation-bits", "ternary", "accumulator-bits", "ranges", "per-tensor-dense",
 }
 
 func (f *quantizationFlags) register(cmd *cobra.Command) {
@@ -46,7 +45,8 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 		"`METHOD` that calibration chooses ranges by: mse, percentile or minmax")
 	flags.BoolVar(&f.given.PerTensorDense, "per-tensor-dense", false,
 		"give each dense layer one weight scale, which keeps it a FULLY_CONNECTED in a .tflite file")
-	flags.StringVar(&f.file, "config", "", "JSON `FILE` with the widths of single layers, ours or QuantizeML's")
+	flags.StringVar(&f.file, "config", "",
+		"JSON `FILE` with the widths of single layers, ours or QuantizeML's, and substitutes for custom layers")
 	offer(cmd, "target", targets...)
 }
 
@@ -54,7 +54,7 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 // --config, then the flags. It also reports whether m must be quantized for them.
 func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize bool, err error) {
 	if m.layers == nil {
-		err := refuse(f.cmd, "on "+m.path+", which holds only integers", quantizationFlagNames...)
+		err := refuseQuantization(f.cmd, "on "+m.path+", which holds only integers")
 		return quantizers.Config{Target: m.frozen.Target}, false, err
 	}
 	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 { // to a Config that is the default
@@ -63,10 +63,8 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize 
 	if m.quantized() {
 		c = *m.layers.Quantization()
 	}
-	if f.file != "" {
-		if err := readConfig(f.file, &c, m.layers); err != nil {
-			return c, false, err
-		}
+	if err := f.readConfig(&c, m.layers); err != nil {
+		return c, false, err
 	}
 	for name, apply := range map[string]func(){
 		"target":           func() { c.Target = f.given.Target },
@@ -90,19 +88,19 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize 
 	return c, !m.quantized() || !reflect.DeepEqual(spelledOut(c), spelledOut(*m.layers.Quantization())), nil
 }
 
-func readConfig(path string, c *quantizers.Config, m *layers.Model) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
+func (f *quantizationFlags) readConfig(c *quantizers.Config, m *layers.Model) error {
+	file, err := readConfigFile(f.cmd)
+	if err != nil || file.settings == nil {
 		return err
 	}
-	if quantizeml.IsConfig(text) {
-		*c, err = quantizeml.ParseConfig(text, m)
+	if quantizeml.IsConfig(file.settings) {
+		*c, err = quantizeml.ParseConfig(file.settings, m)
 	} else {
-		err = c.Parse(text)
+		err = c.Parse(file.settings)
 	}
 	if err != nil {
 		return fmt.Errorf(`%s: %w: want JSON such as {"layers": {"conv2d_*": {"weight_bits": 4, "output_bits": 4}}}`,
-			path, err)
+			f.file, err)
 	}
 	return nil
 }

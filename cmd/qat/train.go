@@ -99,7 +99,7 @@ func (j *trainJob) parse() (err error) {
 		return usageError{err}
 	}
 	if j.float {
-		return refuse(j.cmd, "with --float", append(slices.Clip(quantizationFlagNames), "logits", "no-distillation")...)
+		return refuseQuantization(j.cmd, "with --float", "logits", "no-distillation")
 	}
 	return nil
 }

@@ -41,14 +41,24 @@ type chunk struct {
 }
 
 func readFilters(c *cursor) (ids []int) {
+	const firstCustom = 256 // in version 2, only such a filter has a name
 	version, n := c.int(1), c.int(1)
-	if version != 1 {
+	if version == 1 {
+		c.skip(6)
+	} else if version != 2 {
 		c.fail("unsupported: filter pipeline version %d", version)
 	}
-	c.skip(6)
 	for range n {
-		id, nameSize, _, values := c.int(2), c.int(2), c.int(2), c.int(2)
-		c.skip(nameSize + 4*values + padding(4*values))
+		id, nameSize := c.int(2), 0
+		if version == 1 || id >= firstCustom {
+			nameSize = c.int(2)
+		}
+		c.skip(2)
+		values := c.int(2)
+		c.skip(nameSize + 4*values)
+		if version == 1 {
+			c.skip(padding(4 * values))
+		}
 		ids = append(ids, id)
 	}
 	if n > 4 {
@@ -57,40 +67,57 @@ func readFilters(c *cursor) (ids []int) {
 	return ids
 }
 
-func (p *parser) chunked(a *Array, layout, filters *cursor) *tiling {
+func (p *parser) chunked(a *Array, version int, layout, filters *cursor) *tiling {
 	t := &tiling{shape: slices.Clone(a.Shape), size: a.typ.size}
 	if filters != nil {
 		t.filters = readFilters(filters)
+	}
+	if version > 3 {
+		p.indexedChunks(t, layout)
+		return t
 	}
 	rank, tree := len(t.shape), 0
 	if layout.int(1) == rank+1 {
 		tree, t.tile = layout.int(8), readShape(layout, rank, 4, t.size)
 	}
+	if p.checkTile(t) && tree != undefined {
+		p.btree(tree, 16+8*rank, maxLevels, func(key *cursor, address int) {
+			p.addChunk(t, chunk{p.at(address).claim(key.int(4)).rest, key.int(4), readShape(key, rank, 8, 1)})
+		})
+	}
+	return t
+}
+
+// checkTile works out the size of a chunk, and reports whether the file is still sound.
+func (p *parser) checkTile(t *tiling) bool {
 	if len(t.tile) == 0 || slices.Contains(t.tile, 0) {
 		p.fail("damaged: an array of shape %v has chunks of shape %v", t.shape, t.tile)
 	}
-	if tree == undefined {
-		return t
-	}
 	t.tileBytes = product(t.tile) * t.size
-	p.btree(tree, 16+8*rank, maxLevels, func(key *cursor, address int) {
-		p.count()
-		t.chunks = append(t.chunks, chunk{p.at(address).claim(key.int(4)).rest, key.int(4), readShape(key, rank, 8, 1)})
-		p.inflated += t.tileBytes
-		if p.inflated > freeInflation+maxInflation*len(p.data) {
-			p.fail("too large: its compressed arrays inflate to over %d times its size", maxInflation)
-		}
-	})
-	return t
+	return p.err == nil
+}
+
+func (p *parser) addChunk(t *tiling, c chunk) {
+	p.count()
+	t.chunks = append(t.chunks, c)
+	p.inflated += t.tileBytes
+	if p.inflated > freeInflation+maxInflation*len(p.data) {
+		p.fail("too large: its compressed arrays inflate to over %d times its size", maxInflation)
+	}
+}
+
+// tiles returns the number of chunks that cover the array.
+func (t *tiling) tiles() int {
+	n := 1
+	for i, d := range t.shape {
+		n *= (d + t.tile[i] - 1) / t.tile[i]
+	}
+	return n
 }
 
 // assemble returns the whole array.
 func (t *tiling) assemble() ([]byte, error) {
-	tiles := 1
-	for i, d := range t.shape {
-		tiles *= (d + t.tile[i] - 1) / t.tile[i]
-	}
-	if len(t.chunks) != tiles {
+	if len(t.chunks) != t.tiles() {
 		return nil, errUnwritten
 	}
 	whole := make([]byte, product(t.shape)*t.size)

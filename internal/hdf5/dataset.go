@@ -104,7 +104,7 @@ func (p *parser) dataset(parts map[int]*cursor, dtype *Array) *Array {
 		a.take(c)
 	case parts[msgExternal] != nil:
 		a.refuse(errors.New("unsupported: values stored in an external file"))
-	case version != 3:
+	case version < 3 || version > 5:
 		a.refuse(fmt.Errorf("unsupported: data layout version %d", version))
 	case class == layoutCompact:
 		a.take(c.sub(c.int(2)))
@@ -117,7 +117,7 @@ func (p *parser) dataset(parts map[int]*cursor, dtype *Array) *Array {
 			p.charge(a.Len() * a.typ.size)
 		}
 	case class == layoutChunked:
-		a.load = p.chunked(a, c, parts[msgFilters]).assemble
+		a.load = p.chunked(a, version, c, parts[msgFilters]).assemble
 	default:
 		a.refuse(fmt.Errorf("unsupported: data layout class %d", class))
 	}

@@ -46,7 +46,8 @@ type fractalHeap struct {
 	*file
 	width, startSize, maxSize int
 	offsetSize                int
-	root, rows                int // without rows, the root is the only block
+	huge                      map[int]*cursor // by ID, the objects that are too large for a block
+	root, rows                int             // without rows, the root is the only block
 }
 
 func (f *file) fractalHeap(address int) fractalHeap {
@@ -55,20 +56,39 @@ func (f *file) fractalHeap(address int) fractalHeap {
 	if c.int(2) != 0 {
 		f.fail("unsupported: compressed links")
 	}
-	c.skip(5 + 12*8) // limits and statistics
+	c.skip(5 + 8)
+	hugeIndex := c.int(8)
+	c.skip(10 * 8) // statistics
 	h := fractalHeap{file: f, width: c.int(2), startSize: c.int(8), maxSize: c.int(8), offsetSize: (c.int(2) + 7) / 8}
 	c.skip(2)
 	h.root, h.rows = c.int(8), c.int(2)
 	if h.width == 0 || h.startSize <= 0 || h.maxSize > 1<<32 {
 		f.fail("damaged: the fractal heap at byte %d has an impossible table", address)
 	}
+	h.huge = map[int]*cursor{}
+	if hugeIndex != undefined {
+		f.btree2(hugeIndex, func(record *cursor) {
+			object := f.at(record.int(8)).claim(record.int(8))
+			h.huge[record.int(8)] = object
+		})
+	}
 	return h
 }
 
 // object returns the object that a heap ID points to.
 func (h fractalHeap) object(id *cursor) *cursor {
-	if id.int(1) != 0 {
-		h.fail("unsupported: a link with a very long name")
+	const managed, huge = 0x00, 0x10
+	kind := id.int(1)
+	if kind == huge {
+		key := id.int(len(id.rest))
+		object := h.huge[key]
+		delete(h.huge, key) // it has been charged for once
+		if object != nil {
+			return object
+		}
+	}
+	if kind != managed {
+		h.fail("damaged: a link or an attribute is missing from its heap")
 	}
 	offset, block := id.int(h.offsetSize), h.root
 	for row, size := 0, h.startSize; h.rows > 0 && h.err == nil; row++ {

@@ -127,7 +127,7 @@ func TestFilesFromH5py(t *testing.T) {
 	}
 
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, name := range []string{"types.h5", "layouts.h5", "unicode.h5"} {
+	for _, name := range []string{"types.h5", "layouts.h5", "unicode.h5", "latest_layouts.h5"} {
 		data, refused := must(os.ReadFile(filepath.Join(dir, name))), 0
 		for range 500 {
 			damaged := bytes.Clone(data)

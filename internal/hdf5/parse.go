@@ -67,20 +67,24 @@ type parser struct {
 func (p *parser) superblock() int {
 	c := p.at(len(Signature))
 	version := c.int(1)
-	if version > 1 {
-		p.fail("unsupported: superblock version %d; save it with h5py's default libver", version)
+	// The bytes before the sizes of addresses, the end of the file, and the root.
+	gaps := [3]int{4, 9 + 4*version + 16, 16}
+	if version > 3 {
+		p.fail("unsupported: superblock version %d", version)
+	} else if version > 1 {
+		gaps = [3]int{0, 1 + 16, 0}
 	}
-	c.skip(4)
+	c.skip(gaps[0])
 	offsets, lengths := c.int(1), c.int(1)
 	if offsets != 8 || lengths != 8 {
 		p.fail("unsupported: offsets of %d bytes and lengths of %d", offsets, lengths)
 	}
-	c.skip(9 + 4*version + 16)
+	c.skip(gaps[1])
 	size := c.int(8)
 	if size > len(p.data) {
 		p.fail("truncated: it has %d bytes of %d", len(p.data), size)
 	}
-	c.skip(16)
+	c.skip(gaps[2])
 	return c.int(8)
 }
 
@@ -88,34 +92,6 @@ func (p *parser) count() {
 	p.items++
 	if p.items > p.maxItems {
 		p.fail("too large: it has over %d groups, datasets and attributes", p.maxItems)
-	}
-}
-
-// messages calls yield with each message in an object header.
-func (p *parser) messages(address int, yield func(kind int, body *cursor)) {
-	c := p.visit(address, "")
-	if c.int(1) != 1 {
-		if bytes.HasPrefix(c.rest, []byte("HDR")) {
-			p.fail("unsupported: object header version 2; save it with h5py's default libver and track_order")
-		}
-		p.fail("damaged: expected an object header at byte %d", address)
-	}
-	c.skip(7)
-	size := c.int(4)
-	c.skip(4)
-	for blocks := []*cursor{c.claim(size)}; len(blocks) > 0; blocks = blocks[1:] {
-		for c := blocks[0]; c.more(); {
-			kind, size, flags := c.int(2), c.int(2), c.int(4)
-			switch body := c.sub(size); {
-			case flags&2 != 0:
-				p.fail("unsupported: shared messages or named datatypes")
-			case kind == msgContinuation:
-				p.count()
-				blocks = append(blocks, p.visit(body.int(8), "").claim(body.int(8)))
-			default:
-				yield(kind, body)
-			}
-		}
 	}
 }
 
@@ -138,12 +114,15 @@ func (p *parser) object(address, depth int) (*Group, *Array) {
 			set(&g.Datasets, name, dataset)
 		}
 	}
+	attribute := func(c *cursor) {
+		p.count()
+		g.SetAttr(p.attribute(c))
+	}
 	parts := map[int]*cursor{}
 	p.messages(address, func(kind int, c *cursor) {
 		switch kind {
 		case msgAttribute:
-			p.count()
-			g.SetAttr(p.attribute(c))
+			attribute(c)
 		case msgSymbolTable:
 			p.symbolTable(c, link)
 		case msgLink:
@@ -151,11 +130,7 @@ func (p *parser) object(address, depth int) (*Group, *Array) {
 		case msgLinkInfo:
 			p.denseLinks(c, link)
 		case msgAttributeInfo:
-			c.skip(1)
-			c.skip(c.int(1) & 1 * 2)
-			if c.int(8) != undefined {
-				p.fail("unsupported: dense attribute storage")
-			}
+			p.denseAttributes(c, attribute)
 		case msgDataspace, msgDatatype, msgLayout, msgFilters, msgExternal:
 			parts[kind] = c
 		}

@@ -78,63 +78,6 @@ def videos():
 
 
 @case
-def volumes():
-    return fan(
-        (4, 5, 6, 2),
-        [L.Conv3D(3, 3, padding="same"), L.BatchNormalization(), L.ReLU()],
-        L.Conv3D(2, (2, 3, 2), strides=(2, 2, 3), padding="same"),
-        L.Conv3D(2, (3, 1, 2), strides=(2, 1, 1)),
-        L.Conv3DTranspose(2, (2, 3, 4), (2, 1, 2), "same"),
-        L.Conv3DTranspose(3, (1, 3, 2), 2),
-        L.MaxPooling3D((2, 3, 3), 2, "same"),
-        L.AveragePooling3D(2),
-        L.AveragePooling3D(3, (1, 2, 2), "same"),
-        L.GlobalMaxPooling3D(keepdims=True),
-        L.GlobalAveragePooling3D(),
-        L.ZeroPadding3D(((1, 0), (0, 2), (1, 1))),
-        L.Cropping3D((1, 0, 2)),
-        L.UpSampling3D((2, 1, 3)),
-    )
-
-
-@case
-def dilated_volumes():
-    if KERAS2:
-        return None  # TensorFlow has no such kernels for a CPU
-    dilated, first = L.Conv3D(4, 2, dilation_rate=(1, 2, 3), groups=2), L.Conv3D(2, 2, strides=2, groups=2, **FIRST)
-    model = fan((4, 5, 6, 4), dilated, first, L.SpatialDropout3D(0.5))
-    model.needs_xla = True
-    return model
-
-
-@case
-def application_layers():
-    applications = importlib.import_module(keras.__name__ + ".src.applications")
-    x = keras.Input((3, 3, 4))
-    y = applications.convnext.LayerScale(0.5, 4)(L.Dense(4)(x))
-    y = applications.convnext.StochasticDepth(0.5)(y)
-    return keras.Model(x, applications.inception_resnet_v2.CustomScaleLayer(0.2)([x, y]))
-
-
-@case
-def constants():
-    x, heads = keras.Input((4, 6)), keras.Input((2, 3, 4))
-    ops, math = (tf, tf.math) if KERAS2 else [keras.ops] * 2
-    row, table = np.linspace(-2, 2, 6, dtype="float32"), np.linspace(-3, 3, 24, dtype="float32").reshape(4, 6)
-    outputs = [ops.minimum(x, row), ops.maximum(x, table[:, :1]), x[:, :1] + table, x[:, :, :1] * row, 1.2**x]
-    outputs += [ops.matmul(heads, ops.transpose(heads, (0, 1, 3, 2))), ops.matmul(heads, table.reshape(2, 4, 3))]
-    outputs += [math.erf(x), math.reciprocal(ops.sigmoid(x) + 1.0), ops.pad(x, [[0, 0], [1, 0], [2, 1]], constant_values=1.5)]
-    image = ops.reshape(x, (-1, 2, 4, 3))
-    if KERAS2:
-        outputs += [tf.nn.space_to_depth(image, 2), tf.gather(x, [3, 0, 0], axis=2), tf.reduce_logsumexp(x, 1)]
-        outputs += [tf.reduce_prod(tf.sigmoid(x) + 0.5, 2)]
-    else:
-        outputs += [ops.space_to_depth(image, 2), ops.take(x, np.int32([3, 0, -1]), 2), ops.take(x, 1, 1), ops.logsumexp(x, 1)]
-        outputs += [ops.prod(ops.sigmoid(x) + 0.5, 2), ops.matmul(table.T, x)]
-    return keras.Model([x, heads], outputs)
-
-
-@case
 def transposed():
     return fan(
         (4, 3, 2),
@@ -510,6 +453,81 @@ def tfmot_annotated():
     if not KERAS2:
         return None
     return tfmot.quantization.keras.quantize_annotate_model(keras.Sequential([keras.Input((3,)), L.Dense(4), L.ReLU(), L.Dense(2)]))
+
+
+@case
+def volumes():
+    return fan(
+        (4, 5, 6, 2),
+        [L.Conv3D(3, 3, padding="same"), L.BatchNormalization(), L.ReLU()],
+        L.Conv3D(2, (2, 3, 2), strides=(2, 2, 3), padding="same"),
+        L.Conv3D(2, (3, 1, 2), strides=(2, 1, 1)),
+        L.Conv3DTranspose(2, (2, 3, 4), (2, 1, 2), "same"),
+        L.Conv3DTranspose(3, (1, 3, 2), 2),
+        L.MaxPooling3D((2, 3, 3), 2, "same"),
+        L.AveragePooling3D(2),
+        L.AveragePooling3D(3, (1, 2, 2), "same"),
+        L.GlobalMaxPooling3D(keepdims=True),
+        L.GlobalAveragePooling3D(),
+        L.ZeroPadding3D(((1, 0), (0, 2), (1, 1))),
+        L.Cropping3D((1, 0, 2)),
+        L.UpSampling3D((2, 1, 3)),
+    )
+
+
+@case
+def dilated_volumes():
+    if KERAS2:
+        return None  # TensorFlow has no such kernels for a CPU
+    dilated, first = L.Conv3D(4, 2, dilation_rate=(1, 2, 3), groups=2), L.Conv3D(2, 2, strides=2, groups=2, **FIRST)
+    model = fan((4, 5, 6, 4), dilated, first, L.SpatialDropout3D(0.5))
+    model.needs_xla = True
+    return model
+
+
+@case
+def application_layers():
+    applications = importlib.import_module(keras.__name__ + ".src.applications")
+    x = keras.Input((3, 3, 4))
+    y = applications.convnext.LayerScale(0.5, 4)(L.Dense(4)(x))
+    y = applications.convnext.StochasticDepth(0.5)(y)
+    return keras.Model(x, applications.inception_resnet_v2.CustomScaleLayer(0.2)([x, y]))
+
+
+@case
+def constants():
+    x, heads = keras.Input((4, 6)), keras.Input((2, 3, 4))
+    ops, math = (tf, tf.math) if KERAS2 else [keras.ops] * 2
+    row, table = np.linspace(-2, 2, 6, dtype="float32"), np.linspace(-3, 3, 24, dtype="float32").reshape(4, 6)
+    outputs = [ops.minimum(x, row), ops.maximum(x, table[:, :1]), x[:, :1] + table, x[:, :, :1] * row, 1.2**x]
+    outputs += [ops.matmul(heads, ops.transpose(heads, (0, 1, 3, 2))), ops.matmul(heads, table.reshape(2, 4, 3))]
+    outputs += [math.erf(x), math.reciprocal(ops.sigmoid(x) + 1.0), ops.pad(x, [[0, 0], [1, 0], [2, 1]], constant_values=1.5)]
+    image = ops.reshape(x, (-1, 2, 4, 3))
+    if KERAS2:
+        outputs += [tf.nn.space_to_depth(image, 2), tf.gather(x, [3, 0, 0], axis=2), tf.reduce_logsumexp(x, 1)]
+        outputs += [tf.reduce_prod(tf.sigmoid(x) + 0.5, 2)]
+    else:
+        outputs += [ops.space_to_depth(image, 2), ops.take(x, np.int32([3, 0, -1]), 2), ops.take(x, 1, 1), ops.logsumexp(x, 1)]
+        outputs += [ops.prod(ops.sigmoid(x) + 0.5, 2), ops.matmul(table.T, x)]
+    return keras.Model([x, heads], outputs)
+
+
+@case
+def categories():
+    one, several = keras.Input((1,), dtype="int64", name="codes"), keras.Input((4,), dtype="int64", name="codes_list")
+    x, tokens = keras.Input((3,), name="eighths"), [7, 2, 5, 140]
+    adapted = L.IntegerLookup(output_mode="one_hot")
+    adapted.adapt(np.array([4, 1, 1, 3]))
+    indices = L.IntegerLookup(vocabulary=tokens, mask_token=0, num_oov_indices=2)(several)
+    bins = L.Discretization([-1.0, 0.25, 2.0])(x)
+    outputs = [adapted(one), indices, L.Embedding(8, 3)(indices), L.CategoryEncoding(7, "count")(indices)]
+    outputs += [L.IntegerLookup(8, vocabulary=tokens, mask_token=3, output_mode="multi_hot", pad_to_max_tokens=True)(several)]
+    outputs += [L.CategoryEncoding(10, "one_hot")(one if KERAS2 else several), bins, L.CategoryEncoding(4)(bins)]
+    outputs += [L.Discretization([0.0, 1.0], output_mode="count")(x)]
+    model = keras.Model([one, several, x], outputs)
+    model.has_steps = True  # and so no gradient by its inputs
+    model.saves_as = ".keras"  # an .h5 file has no place for what a lookup adapted to
+    return model
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Runs models in stock Keras. Usage: predict.py ENVIRONMENT FOLDER (MODEL INPUTS.npz)...
 
-The inputs and outputs of the i-th model go to FOLDER/i.npz. The environment "tf" has Keras 2.
+The inputs and outputs of the i-th model go to FOLDER/i.npz. The environment "tf" has Keras 2,
+and "lookups" is that one with Keras 3, whose lookup layers need TensorFlow.
 """
 
 import gc
@@ -11,6 +12,8 @@ import numpy as np
 
 if sys.argv[1] == "tf":
     import tf_keras as keras
+elif sys.argv[1] == "lookups":
+    import keras
 else:
     os.environ["KERAS_BACKEND"] = "numpy"  # JAX would compile each op
     import keras

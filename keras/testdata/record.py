@@ -41,6 +41,8 @@ def sample(x):
     values = rng.normal(0, 2, shape)
     if x.name.startswith("words"):
         values = rng.integers(1, 300, shape) * (kept if shape == kept.shape else 1)
+    elif x.name.startswith("codes"):
+        values = rng.integers(0, 10, shape)
     elif x.name.startswith("padded"):
         values *= np.roll(kept, 1, 0)[..., None] / 2
     elif x.name.startswith("pixels"):
@@ -52,7 +54,7 @@ def sample(x):
 
 def randomize(model):
     for w in model.weights:
-        if "float" in str(w.dtype):
+        if "float" in str(getattr(w, "dtype", "")):
             low = 0.2 if "variance" in w.name else -1
             w.assign(rng.uniform(low, 1, w.shape).astype("float32"))
     for layer in model._flatten_layers():
@@ -72,20 +74,23 @@ def differentiate(model, x, arrays):
     classes = " ".join(type(layer).__name__ for layer in model._flatten_layers())
     noisy = any(word in classes for word in ("Dropout", "Random", "Gaussian", "Quantize", "Stochastic"))
     arrays["training"] = training = np.int32("BatchNormalization" in classes and not noisy)
-    before = [w.numpy() for w in model.non_trainable_weights]
-    real = {j: a for j, a in enumerate(x) if a.dtype.is_floating}
+    fixed = [w for w in model.non_trainable_weights if hasattr(w, "assign")]  # not a lookup's table
+    before = [w.numpy() for w in fixed]
+    real = {j: a for j, a in enumerate(x) if a.dtype.is_floating and not hasattr(model, "has_steps")}
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(real)
         y = run(model, x, bool(training))
     skipped = getattr(model, "undifferentiated", ())
-    seeds = [tf.constant(rng.normal(size=a.shape) * (i not in skipped), a.dtype) for i, a in enumerate(y)]
+    seeds = [tf.constant(rng.normal(size=a.shape) * (i not in skipped), a.dtype if a.dtype.is_floating else "float32") for i, a in enumerate(y)]
     zero = {"unconnected_gradients": "zero"}
     for i, (a, seed) in enumerate(zip(y, seeds, strict=True)):
         arrays[f"dy{i}"] = seed
-        arrays |= {f"d{i}_x{j}": d for j, d in tape.gradient(a, real, seed, **zero).items()}
+        if real:
+            arrays |= {f"d{i}_x{j}": d for j, d in tape.gradient(a, real, seed, **zero).items()}
+    y = [a if a.dtype.is_floating else tf.cast(a, "float32") for a in y]
     weights = [w if KERAS2 else w.value for w in model.trainable_weights]
     gradients = [tf.convert_to_tensor(d) for d in tape.gradient(y, weights, seeds, **zero)]
-    for w, value in zip(weights + model.non_trainable_weights, gradients + before, strict=True):
+    for w, value in zip(weights + fixed, gradients + before, strict=True):
         w.assign(value)
 
 

@@ -33,9 +33,9 @@ def listing(group, path=""):
     return found
 
 
-def make(folder):
+def make_readable(stem: str, libver: str) -> None:
     x = np.random.default_rng(0).normal(0, 40, (5, 7, 3))
-    with h5py.File(f"{folder}/types.h5", "w") as f:
+    with h5py.File(f"{stem}types.h5", "w", libver=libver) as f:
         for t in ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]:
             f["little/" + t] = x.astype(int if t[0] == "u" else float).astype("<" + t)
             f["big/" + t] = f["little/" + t][()].astype(">" + t)
@@ -44,26 +44,39 @@ def make(folder):
         f["bfloat16"].attrs["dtype"] = "bfloat16"
         f["again"], f["words"] = f["scalar"], ["a", "bc"]
         f.attrs.update(none=[], blank="", fixed=np.array([b"a", b"bcd"]), text=["é", ""], long="x" * 70000)
-    with h5py.File(f"{folder}/layouts.h5", "w") as f:
+    with h5py.File(f"{stem}layouts.h5", "w", libver=libver) as f:
         f.create_dataset("chunked", data=x, chunks=(2, 3, 2))
         f.create_dataset("gzip", data=x, chunks=(1, 1, 1), compression="gzip")
         f.create_dataset("shuffled", data=x.astype("f4"), chunks=(4, 4, 3), compression="gzip", shuffle=True)
+        f.create_dataset("single", data=x, chunks=x.shape)
+        f.create_dataset("single_gzip", data=x, chunks=x.shape, compression="gzip")
+        f.create_dataset("paged", data=np.arange(1100, dtype="i2"), chunks=(1,))
+        early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        f.create_dataset("implicit", data=x, chunks=(2, 3, 2), dcpl=early)
+        ordered = f.create_group("ordered", track_order=True)
+        ordered.attrs.update({f"a{i}": i for i in range(40)} | {"huge": np.arange(2000.0)})
+        ordered["x"] = x
         compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         compact.set_layout(h5py.h5d.COMPACT)
         f.create_dataset("compact", data=x, dcpl=compact)
     for name, sizes in ("unicode", (2, 20, 60)), ("wide", (2500,)):
-        with h5py.File(f"{folder}/{name}.h5", "w") as f:
+        with h5py.File(f"{stem}{name}.h5", "w", libver=libver) as f:
             for n in sizes:
                 for i in range(n):
                     f.require_group(str(n)).create_group(f"卷积_{i}")
                     f[f"ascii{n}/{i}"] = i
 
+
+def make(folder):
+    make_readable(f"{folder}/", "earliest")
+    make_readable(f"{folder}/latest_", "latest")
+
     def refused(name, **options):
         return h5py.File(f"{folder}/{name}.refused", "w", **options)
 
-    refused("superblock version 3", libver="latest").close()
-    with refused("object header version 2") as f:
-        f.create_group("g", track_order=True)
+    with refused("grow without limit", libver="latest") as f:
+        f.create_dataset("x", data=[1, 2], maxshape=(None,))
     with refused("linked twice") as f:
         f["g/loop"] = f.create_group("g")
     with refused("soft link") as f:
