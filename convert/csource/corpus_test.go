@@ -5,13 +5,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/board"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -58,18 +57,13 @@ func narrowResNet(t testing.TB) *integer.Model {
 
 // flash returns the bytes of code and constants that m adds to a Cortex-M4
 // program, with the library routines that it calls.
-func flash(t *testing.T, m *integer.Model) (bytes int) {
+func flash(t *testing.T, m *integer.Model) int {
 	dir := t.TempDir()
-	program := filepath.Join(dir, "program")
 	source := export{m, csource.Options{Name: "model"}}.write(t, dir)
-	oracle.Run(t, "arm-none-eabi-gcc", slices.Concat(strict, m4, []string{
-		"-nostartfiles", "-Wl,-e,model_run", source, "-o", program,
-	})...)
-	_, sizes, _ := strings.Cut(string(oracle.Run(t, "arm-none-eabi-size", program)), "\n")
-	var data, bss int
-	must(fmt.Sscan(sizes, &bytes, &data, &bss))
-	if data+bss != 0 {
-		t.Errorf("the model has %d bytes of variables, want none", data+bss)
+	oracle.Run(t, board.M4.Compiler, "--version")
+	bytes, variables, err := board.M4.Size(dir, "model_run", "-O2", source)
+	if err != nil || variables != 0 {
+		t.Errorf("got %d bytes of variables and the error %v, want neither", variables, err)
 	}
 	return bytes
 }
@@ -110,12 +104,12 @@ func TestMLPerfOnCortexM4(t *testing.T) {
 	}
 	counts := compare(t, cortexM4, exports)
 	portable := compare(t, cortexM4, exports[:1], "-U__ARM_FEATURE_DSP")
-	if counts[0] == 0 || counts[0]*3 > portable[0]*2 {
-		t.Errorf("%d instructions with the DSP extension and %d without, want a third fewer", counts[0], portable[0])
+	if counts[0].Instructions*3 > portable[0].Instructions*2 {
+		t.Errorf("%+v with the DSP extension and %+v without, want a third fewer instructions", counts[0], portable[0])
 	}
 	for i, e := range exports {
 		if testing.Verbose() {
-			t.Logf("%s: %d instructions, %d bytes of flash, %+v",
+			t.Logf("%s: %+v, %d bytes of flash, %+v",
 				e.Options.Name, counts[i], flash(t, e.Model), must(csource.Size(e.Model)))
 		}
 	}

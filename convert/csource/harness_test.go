@@ -12,17 +12,15 @@ import (
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/board"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
 )
 
 const samples = 4
 
-var (
-	strict = strings.Fields("-std=c99 -Wall -Wextra -Wconversion -Wshadow -Wvla " +
-		"-Wcast-qual -Wmissing-prototypes -pedantic -Werror")
-	m4 = strings.Fields("-mcpu=cortex-m4 -mthumb -O2")
-)
+var strict = strings.Fields("-std=c99 -Wall -Wextra -Wconversion -Wshadow -Wvla " +
+	"-Wcast-qual -Wmissing-prototypes -pedantic -Werror")
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -81,17 +79,28 @@ func host(flags string) machine {
 
 var sanitized = host("-fsanitize=address,undefined -fno-sanitize-recover=all")
 
-func cortexM4(t *testing.T, args []string) []byte {
-	program := filepath.Join(t.TempDir(), "program")
-	oracle.Run(t, "arm-none-eabi-gcc", slices.Concat(strict, m4, args,
-		[]string{"testdata/board.c", "--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "-o", program})...)
-	return oracle.Run(t, "qemu-system-arm", "-M", "mps2-an386", "-display", "none", "-nodefaults",
-		"-semihosting", "-icount", "shift=0", "-kernel", program)
+// emulated returns a machine that prints, after the program's own lines, the instructions and
+// the cycles of each run of a model.
+func emulated(core board.Core) machine {
+	return func(t *testing.T, args []string) []byte {
+		oracle.Run(t, core.Compiler, "--version")
+		oracle.Run(t, core.Emulator, "--version")
+		printed, counts, err := core.Run(t.TempDir(), slices.Concat(strict, []string{"-O2", "-DBOARD"}, args)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for run := range slices.Chunk(counts, 2) { // the second count is that between two runs
+			printed = fmt.Appendln(printed, run[0].Instructions, run[0].Cycles)
+		}
+		return printed
+	}
 }
 
+var cortexM4, cortexM55 = emulated(board.M4), emulated(board.M55)
+
 // compare links the exports into one program, checks its outputs against the
-// engine's, and returns the instructions of one run of each, if the machine counts.
-func compare(t *testing.T, run machine, exports []export, args ...string) (instructions []int) {
+// engine's, and returns the count of one run of each, if the machine counts.
+func compare(t *testing.T, run machine, exports []export, args ...string) (counts []board.Count) {
 	t.Helper()
 	dir := t.TempDir()
 	for _, e := range exports {
@@ -110,14 +119,20 @@ func compare(t *testing.T, run machine, exports []export, args ...string) (instr
 				}
 			}
 		}
-		var failures, count int
-		must(fmt.Fscanln(printed, &failures, &count))
+		var failures int
+		must(fmt.Fscanln(printed, &failures))
 		if failures != 0 {
 			t.Errorf("%s: its self test fails on %d vectors", e.Options.Name, failures)
 		}
-		instructions = append(instructions, count)
 	}
-	return instructions
+	for _, e := range exports {
+		var count board.Count
+		for i := 0; printed.Len() > 0 && i < e.TestVectors[0].Shape()[0]; i++ {
+			must(fmt.Fscanln(printed, &count.Instructions, &count.Cycles))
+		}
+		counts = append(counts, count)
+	}
+	return counts
 }
 
 func mainProgram(t *testing.T, exports []export) string {

@@ -29,19 +29,14 @@ func (f *file) loops(id string, l *integer.Layer) error {
 		lines = binary(l, func(a, b string) []string {
 			return []string{
 				fmt.Sprintf("int32_t a = %s, b = %s;", a, b),
-				f.clamp(fmt.Sprintf("a %s b ? a : b", map[bool]string{false: ">", true: "<"}[op.Minimum]), y),
+				fmt.Sprintf("(%v_t)%s(a %s b ? a : b, %d, %d)",
+					y.Type, f.need("limit"), map[bool]string{false: ">", true: "<"}[op.Minimum], y.Min, y.Max),
 			}
 		})
 	case *integer.Requantize:
-		lines = nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
-			return []string{f.saturate(f.rescale(centred(at[0], x), op.Rescale), y)}
-		})
+		lines = f.requantize(id, l, op)
 	case *integer.Table:
-		least, _ := x.Type.Limits()
-		array(f, codeType(y.Type), id+"_table", op.Codes)
-		lines = nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
-			return []string{read(codeType(y.Type), "AT("+id+"_table)", "(int32_t)"+at[0]+plus(-int64(least)))}
-		})
+		lines = f.table(id, l, op)
 	case *integer.Pad:
 		inside := whole("y", y)
 		for axis, amounts := range op.Amounts {
@@ -68,7 +63,8 @@ func (f *file) loops(id string, l *integer.Layer) error {
 		return fmt.Errorf("the C export has no kernel for %s", opName(l))
 	}
 	f.defineHead(id, l)
-	f.define(")\n{\n    %s\n}\n", strings.Join(lines, "\n    "))
+	body := strings.Join(indented(lines), "\n")
+	f.define(")\n{\n%s\n}\n", strings.ReplaceAll(body, "    #", "#"))
 	return nil
 }
 
@@ -85,23 +81,27 @@ func (f *file) defineHead(id string, l *integer.Layer) {
 	f.define("%v_t *restrict y", l.Output.Type)
 }
 
-func (f *file) add(l *integer.Layer, op *integer.Add) []string {
-	align := func(code string, t *integer.Tensor, r quantizers.Rescale) string {
-		if op.LeftShift == 0 {
-			return f.rescale(centred(code, t), r)
-		}
-		return f.rescale(fmt.Sprintf("(%s) * %d", centred(code, t), int64(1)<<op.LeftShift), r)
+// leastTabulated is the number of codes from which a table repays its flash.
+const leastTabulated = 256
+
+func (f *file) requantize(id string, l *integer.Layer, op *integer.Requantize) []string {
+	x, y := l.Inputs[0], l.Output
+	if x.Type == integer.Int8 && x.Size() >= leastTabulated {
+		return f.table(id, l, integer.NewTable("", x.Type, func(code int32) int32 {
+			return y.Saturate(op.Rescale.Apply(int64(code - x.Zero)))
+		}))
 	}
-	sum := "a + b"
-	if op.Subtract {
-		sum = "a - b"
-	}
-	return binary(l, func(a, b string) []string {
-		return []string{
-			"int64_t a = " + align(a, l.Inputs[0], op.A) + ";",
-			"int64_t b = " + align(b, l.Inputs[1], op.B) + ";",
-			f.saturate(f.rescale(sum, op.Out), l.Output),
-		}
+	return nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
+		return []string{f.saturate(f.rescale(centred(at[0], x), op.Rescale), y)}
+	})
+}
+
+func (f *file) table(id string, l *integer.Layer, op *integer.Table) []string {
+	x, y := l.Inputs[0], l.Output
+	least, _ := x.Type.Limits()
+	array(f, codeType(y.Type), id+"_table", op.Codes)
+	return nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
+		return []string{read(codeType(y.Type), "AT("+id+"_table)", "(int32_t)"+at[0]+plus(-int64(least)))}
 	})
 }
 

@@ -39,11 +39,16 @@ var (
 		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS",
 		code: codeSize{4 << 10, 128}, compactCode: codeSize{512, 128},
 	}
+	// CortexM55 stands for the Arm cores with the Helium vector extension.
+	CortexM55 = Processor{
+		Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm,
+		code: codeSize{4 << 10, 128}, compactCode: codeSize{512, 128},
+	}
 	// An AVR's pointers do not reach its flash, and its objects end at 32767 bytes.
 	avr = Processor{Name: "avr", Macro: "__AVR__", objectBytes: 1<<15 - 8}
 
 	// Where the macros of two are defined, the first has its way.
-	processors = []Processor{CortexM4, avr}
+	processors = []Processor{CortexM55, CortexM4, avr}
 )
 
 // Flash returns the bytes that a model's constants and code take on the processor.

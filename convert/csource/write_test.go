@@ -18,13 +18,14 @@ import (
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/board"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/quantizers"
 )
 
 var networks = flag.Int("networks", 24,
-	"random networks to run under the sanitizers; a third as many run on each other machine")
+	"random networks to run under the sanitizers; fewer run on each other machine")
 
 // network takes the targets in turn. Half of those that can be are 16 bits wide.
 func network(seed int) *integer.Model {
@@ -63,7 +64,11 @@ func TestRandomNetworks(t *testing.T) {
 		name       string
 		run        machine
 		first, end int
-	}{{"sanitizers", sanitized, 0, n}, {"optimized", host("-O2"), n, n + n/3}, {"Cortex-M4", cortexM4, 0, n / 3}} {
+	}{
+		{"sanitizers", sanitized, 0, n}, {"optimized", host("-O2"), n, n + n/3},
+		{"Cortex-M4", cortexM4, 0, n / 3}, {"Cortex-M55", cortexM55, n / 3, n},
+		{"Cortex-M0+", emulated(board.M0), n / 3, n / 2}, {"RV32IMC", emulated(board.RV32), n / 2, 2 * n / 3},
+	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
 			var exports []export

@@ -1,0 +1,76 @@
+package csource
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
+)
+
+// add returns the body of a sum's function.
+func (f *file) add(l *integer.Layer, op *integer.Add) []string {
+	linear, ok := integer.LinearSum{}, false
+	if !f.sizeOnly { // finding it takes time, and it has no constants
+		linear, ok = op.Linear(l)
+	}
+	if !ok {
+		return binary(l, func(a, b string) []string { return f.exactSum(l, op, a, b) })
+	}
+	y := l.Output
+	code := func(a, b string) []string {
+		lines := []string{
+			fmt.Sprintf("int32_t v = %s * INT32_C(%d) + %s * INT32_C(%d)%s;", a, linear.A, b, linear.B, plus(int64(linear.Offset))),
+			fmt.Sprintf("int32_t code = v >> %d;", linear.Shift),
+		}
+		if linear.Doubt > 0 {
+			lines = append(lines, fmt.Sprintf("if ((v & %d) < %d) { /* too near a tie to tell */", 1<<linear.Shift-1, linear.Doubt))
+			exact := f.exactSum(l, op, a, b)
+			exact[len(exact)-1] = "code = " + exact[len(exact)-1] + ";"
+			lines = append(append(lines, indented(exact)...), "}")
+		}
+		return append(lines, fmt.Sprintf("(int8_t)%s(code, %d, %d)", f.need("limit"), y.Min, y.Max))
+	}
+	scattered := func(x *integer.Tensor) bool { return x.Size() != y.Size() || x.Constant != nil }
+	if slices.ContainsFunc(l.Inputs, scattered) {
+		return binary(l, code)
+	}
+	lines := code("*x0", "*x1")
+	lines[len(lines)-1] = "*y = " + lines[len(lines)-1] + ";"
+	f.need("helium_add")
+	return slices.Concat([]string{
+		fmt.Sprintf("for (const int8_t *end = y + %d; y != end; x0++, x1++, y++) {", y.Size()),
+		"#ifdef ARM_HELIUM",
+		fmt.Sprintf("    static const int32_t sum[] = {%d, %d, %d, %d, %d, %d, %d, %d};",
+			linear.A, linear.B, linear.Offset, -linear.Shift, 1<<linear.Shift-1, linear.Doubt, y.Min, y.Max),
+		"    const int32_t done = helium_add(x0, x1, y, (int32_t)(end - y - 1) >> 2, sum);",
+		"    x0 += done, x1 += done, y += done;",
+		"#endif",
+	}, indented(lines), []string{"}"})
+}
+
+// exactSum returns the declarations and then the value of a sum of two codes, in 64 bits.
+func (f *file) exactSum(l *integer.Layer, op *integer.Add, a, b string) []string {
+	align := func(code string, t *integer.Tensor, r quantizers.Rescale) string {
+		if op.LeftShift == 0 {
+			return f.rescale(centred(code, t), r)
+		}
+		return f.rescale(fmt.Sprintf("(%s) * %d", centred(code, t), int64(1)<<op.LeftShift), r)
+	}
+	sum := "a + b"
+	if op.Subtract {
+		sum = "a - b"
+	}
+	return []string{
+		"int64_t a = " + align(a, l.Inputs[0], op.A) + ";",
+		"int64_t b = " + align(b, l.Inputs[1], op.B) + ";",
+		f.saturate(f.rescale(sum, op.Out), l.Output),
+	}
+}
+
+func indented(lines []string) (deeper []string) {
+	for _, line := range lines {
+		deeper = append(deeper, "    "+line)
+	}
+	return deeper
+}
