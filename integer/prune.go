@@ -1,6 +1,10 @@
 package integer
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // Pruned returns a valid model without the channels that cannot change its outputs: those
 // that nothing reads, and those that are constant, which go into the biases that they feed.
@@ -78,7 +82,7 @@ func (m *Model) bundles() map[*Tensor]*bundle {
 			if other == joined || !l.channelwise() {
 				continue
 			}
-			other.needed = other.needed[:gcd(len(other.needed), len(joined.needed))]
+			other.needed = other.needed[:shapes.GCD(len(other.needed), len(joined.needed))]
 			other.tensors = append(other.tensors, joined.tensors...)
 			for _, t := range joined.tensors {
 				all[t] = other
@@ -93,13 +97,6 @@ func (m *Model) bundles() map[*Tensor]*bundle {
 		of(t).needed = slices.Repeat([]bool{true}, len(of(t).needed))
 	}
 	return all
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 // mixes reports whether each output channel is a weighted sum of all input channels.

@@ -1,6 +1,10 @@
 package quantizers
 
-import "math"
+import (
+	"math"
+
+	"github.com/go-qat/qat/internal/shapes"
+)
 
 // K210Shift is the greatest shift of a weighted channel of the k210 target. The
 // KPU adds a bias only after its own shift, so it is exact only if that drops no
@@ -98,18 +102,11 @@ func (k210) Sum(a, b, out Format) (Sum, float32, error) {
 	if mb > ma {
 		larger = &mb
 	}
-	for gcd(ma, mb) > 1 {
+	for shapes.GCD(ma, mb) > 1 {
 		*larger--
 	}
 	byA, byB := Rescale{Multiplier: int32(ma)}, Rescale{Multiplier: int32(mb)}
 	return Sum{A: byA, B: byB, Out: Rescale{Multiplier: 1, Shift: shift}}, out.Scale, nil
-}
-
-func gcd(a, b int64) int64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 // Product serves C and npz; a kmodel cannot multiply tensors.

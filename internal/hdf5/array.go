@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // An Array is a dataset or an attribute. One that came from [Parse] decodes
@@ -40,15 +42,7 @@ func NewStrings(list []string) *Array {
 }
 
 // Len returns the number of elements.
-func (a *Array) Len() int { return product(a.Shape) }
-
-func product(shape []int) int {
-	n := 1
-	for _, d := range shape {
-		n *= d
-	}
-	return n
-}
+func (a *Array) Len() int { return shapes.Size(a.Shape) }
 
 var errMissing = errors.New("it is missing")
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 const (
@@ -93,7 +95,7 @@ func (p *parser) checkTile(t *tiling) bool {
 	if len(t.tile) == 0 || slices.Contains(t.tile, 0) {
 		p.fail("damaged: an array of shape %v has chunks of shape %v", t.shape, t.tile)
 	}
-	t.tileBytes = product(t.tile) * t.size
+	t.tileBytes = shapes.Size(t.tile) * t.size
 	return p.err == nil
 }
 
@@ -120,7 +122,7 @@ func (t *tiling) assemble() ([]byte, error) {
 	if len(t.chunks) != t.tiles() {
 		return nil, errUnwritten
 	}
-	whole := make([]byte, product(t.shape)*t.size)
+	whole := make([]byte, shapes.Size(t.shape)*t.size)
 	for i, c := range t.chunks {
 		inOrder := i == 0 || slices.Compare(t.chunks[i-1].origin, c.origin) < 0
 		for axis, start := range c.origin {

@@ -87,3 +87,11 @@ func Concat(axis int, in [][]int) ([]int, error) {
 	}
 	return out, nil
 }
+
+// GCD returns the greatest common divisor of two numbers that are not negative.
+func GCD[T int | int64](a, b T) T {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
