@@ -12,6 +12,12 @@ func (m *Model) Activation(t *Tensor) (name string, logits *Tensor) {
 		switch op := l.Op.(type) {
 		case *Softmax, *Softmax16:
 			return "softmax", m.widest(l.Inputs[0])
+		case *Requantize:
+			// An activation of int16 logits is computed in int16, and then narrowed.
+			name, logits = m.Activation(l.Inputs[0])
+			if name != "" && l.Inputs[0].Type == Int16 {
+				return name, logits
+			}
 		case *Emulated:
 			if op.Function != "" {
 				return op.Function, l.Inputs[0]

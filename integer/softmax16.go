@@ -14,9 +14,9 @@ import (
 // Softmax16 normalizes the last axis of int16 codes as TFLite Micro does. Its
 // output is in [Probability16] format.
 type Softmax16 struct {
-	// Rescale takes a difference of codes to steps of 10/65535.
+	// Rescale takes a difference of codes to the steps of Exp.
 	Rescale quantizers.Rescale
-	// Exp covers exp(x) from −10 to 0, and Reciprocal 1/(1+x) from 0 to 1.
+	// Exp covers exp(x) from −10 or −12 to 0, and Reciprocal 1/(1+x) from 0 to 1.
 	Exp, Reciprocal Curve
 }
 
@@ -51,10 +51,16 @@ func newCurve(f func(float32) float32, lo, hi float32) (c Curve) {
 }
 
 // NewSoftmax16 returns the softmax of int16 codes with the given scale.
-func NewSoftmax16(scale float64) *Softmax16 {
+func NewSoftmax16(scale float64) *Softmax16 { return newSoftmax16(scale, 10) }
+
+// NewDeepSoftmax16 is [NewSoftmax16] with exponentials that go down to zero. Those of TFLite's SOFTMAX
+// stop at exp(−10), so that thousands of unlikely classes take the mass of the likely ones.
+func NewDeepSoftmax16(scale float64) *Softmax16 { return newSoftmax16(scale, 12) }
+
+func newSoftmax16(scale, depth float64) *Softmax16 {
 	return &Softmax16{
-		Rescale:    quantizers.NewRescale(scale/(10.0/65535), 31, quantizers.Double),
-		Exp:        newCurve(func(x float32) float32 { return float32(math.Exp(float64(x))) }, -10, 0),
+		Rescale:    quantizers.NewRescale(scale/(depth/65535), 31, quantizers.Double),
+		Exp:        newCurve(func(x float32) float32 { return float32(math.Exp(float64(x))) }, -float32(depth), 0),
 		Reciprocal: newCurve(func(x float32) float32 { return 1 / (1 + x) }, 0, 1),
 	}
 }

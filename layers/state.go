@@ -20,8 +20,10 @@ type TensorState struct {
 	Output  quantizers.OutputQuantizer  `json:"output"`
 	Weights *quantizers.WeightQuantizer `json:"weights,omitempty"`
 	Shifts  [2][]int                    `json:"shifts,omitzero"`
-	// Refined says that freezing may give this norm or mean more precise constants.
+	// Refined says that freezing may give this tensor more precise or smaller constants.
 	Refined bool `json:"refined,omitempty"`
+	// StateReach is the largest magnitude that calibration saw in the states of a recurrent cell.
+	StateReach float32 `json:"state_reach,omitempty"`
 }
 
 // QuantizerState returns a copy of every quantizer, by the name of its tensor.
@@ -34,7 +36,7 @@ func (m *Model) QuantizerState() map[string]TensorState {
 	for _, b := range m.plans.Plan.Blocks {
 		s := TensorState{
 			Layers: slices.Clone(b.Layers), Shape: slices.Clone(b.Out.Shape), Output: *b.Output,
-			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined,
+			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined, StateReach: b.StateReach,
 		}
 		if b.Weights != nil {
 			s.Weights = new(copyOf(b.Weights))
@@ -80,7 +82,7 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		if b.Weights != nil {
 			*b.Weights = copyOf(s.Weights)
 		}
-		b.Refined = s.Refined
+		b.Refined, b.StateReach = s.Refined, s.StateReach
 		for i, shifts := range s.Shifts {
 			b.Shifts[i].Record(shifts...)
 		}
@@ -96,8 +98,10 @@ func (s TensorState) fits(b *graph.Block) error {
 			b.Out.Shape, b.Layers, s.Shape, s.Layers)
 	case !b.Admits(out.Bits):
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
-	case s.Refined && (b.Op.Role() != graph.Rescaling || b.IsInput()):
-		return errors.New("it is saved as refined, which only a norm or a mean can be")
+	case s.Refined && !b.Refinable():
+		return errors.New("it is saved as refined, which only a norm, a mean, a difference or an activation can be")
+	case !(s.StateReach >= 0):
+		return fmt.Errorf("want a state reach of 0 or more, got %v", s.StateReach)
 	case out.Indices != b.Output.Indices:
 		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)
 	case out.Step != 0 && invalid(out.Step):

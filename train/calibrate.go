@@ -117,6 +117,7 @@ func (c *calibration) watch(
 		return err
 	}
 	program.BatchStatistics = c.liveBatch > 0
+	program.ObserveStates = c.survey.RecordStates
 	program.Observe = func(b *graph.Block, values []float32) {
 		if !program.Shard.Idle() {
 			f(b, values)

@@ -54,6 +54,7 @@ func (c *calibration) measure(ctx context.Context, equalize bool) error {
 	if err := shareError(c.team, err); err != nil {
 		return err
 	}
+	c.survey.CalibrateStates()
 	if equalize {
 		var kept []*graph.Value
 		if features := c.plan.Features(); features != nil && c.hinted && !perAxis(c.model) {

@@ -96,14 +96,6 @@ func (f *file) requantize(id string, l *integer.Layer, op *integer.Requantize) [
 	})
 }
 
-func (f *file) table(id string, l *integer.Layer, op *integer.Table) []string {
-	x, y := l.Inputs[0], l.Output
-	least, _ := x.Type.Limits()
-	array(f, codeType(y.Type), id+"_table", op.Codes)
-	return nest(y.Shape, []view{whole("y", y), whole("x0", x)}, func(at []string) []string {
-		return []string{read(codeType(y.Type), "AT("+id+"_table)", "(int32_t)"+at[0]+plus(-int64(least)))}
-	})
-}
 
 // take steps through the input if the positions are evenly spaced, and
 // otherwise looks them up.

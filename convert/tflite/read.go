@@ -43,6 +43,7 @@ func Read(data []byte) (*integer.Model, error) {
 	}
 	r.forms = newForms(g, r)
 	r.forms.undoSoftmaxes()
+	r.forms.undoPolylines()
 	r.forms.undo()
 	if err := cmp.Or(r.err, g.Refuse(refusal)); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package tflite
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -74,7 +75,7 @@ func (r *reader) softmax(n *dataflow.Node) {
 		y.Format = integer.Probability16
 	}
 	if r.spend(4096) {
-		r.define(n.Outputs[0], r.layer(softmaxOf(x, n.Beta), y, x))
+		r.define(n.Outputs[0], r.layer(cmp.Or(r.forms.restored[n], softmaxOf(x, n.Beta)), y, x))
 	}
 }
 
@@ -88,6 +89,10 @@ type tabulation struct {
 
 func (r *reader) function(n *dataflow.Node) {
 	x, y := r.operand(n.Inputs[0]), r.result(n)
+	if table, ok := r.forms.restored[n].(*integer.Table); ok {
+		r.define(n.Outputs[0], r.table(y, x, table))
+		return
+	}
 	if x.Type != y.Type {
 		r.fail("want %v input, got %v", y.Type, x.Type)
 		return

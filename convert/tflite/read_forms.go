@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/integer"
 )
 
 // forms undoes the workarounds of [Write]. It finds the nodes that stand for an operator which some
@@ -16,10 +17,15 @@ type forms struct {
 	makers map[*dataflow.Value]*dataflow.Node
 	nodes  []*dataflow.Node    // of the new graph, so far
 	joined map[[2]*byte][]byte // the int16 of two tables of bytes
+	// restored has the op of each node that stands for a whole form.
+	restored map[*dataflow.Node]integer.Op
 }
 
 func newForms(g *dataflow.Graph, r *reader) *forms {
-	f := &forms{reader: r, graph: g, makers: map[*dataflow.Value]*dataflow.Node{}, joined: map[[2]*byte][]byte{}}
+	f := &forms{
+		reader: r, graph: g, makers: map[*dataflow.Value]*dataflow.Node{}, joined: map[[2]*byte][]byte{},
+		restored: map[*dataflow.Node]integer.Op{},
+	}
 	for _, n := range g.Nodes {
 		f.makers[n.Outputs[0]] = n
 	}
@@ -28,11 +34,18 @@ func newForms(g *dataflow.Graph, r *reader) *forms {
 
 // undoSoftmaxes replaces the forms of a softmax, which hold smaller ones.
 func (f *forms) undoSoftmaxes() {
-	logits, _ := f.softmaxes()
-	for n, x := range logits {
-		*n = dataflow.Node{
-			Op: schema.Softmax, Options: schema.Options{Beta: 1}, Inputs: []*dataflow.Value{x}, Outputs: n.Outputs,
-		}
+	found, _ := f.softmaxes()
+	for n, softmax := range found {
+		f.restore(n, softmax.op, softmax.logits)
+	}
+}
+
+// restore makes the last node of a form stand for a softmax or a table of x.
+func (f *forms) restore(n *dataflow.Node, op integer.Op, x *dataflow.Value) {
+	f.restored[n] = op
+	*n = dataflow.Node{Op: schema.Softmax, Options: schema.Options{Beta: 1}, Inputs: []*dataflow.Value{x}, Outputs: n.Outputs}
+	if _, ok := op.(*integer.Table); ok {
+		n.Op, n.Options = schema.Logistic, schema.Options{}
 	}
 }
 

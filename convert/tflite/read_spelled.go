@@ -75,9 +75,15 @@ func (f *forms) match(layer *forms, y, x *dataflow.Value) (nodes []*dataflow.Nod
 	return nodes
 }
 
-// softmaxes returns the logits of each node that ends a form of [builder.softmax], and all the forms' nodes.
-func (f *forms) softmaxes() (logits map[*dataflow.Node]*dataflow.Value, parts map[*dataflow.Node]bool) {
-	logits, parts = map[*dataflow.Node]*dataflow.Value{}, map[*dataflow.Node]bool{}
+// A spelledSoftmax is the layer that a form of [builder.softmax] stands for.
+type spelledSoftmax struct {
+	op     integer.Op
+	logits *dataflow.Value
+}
+
+// softmaxes returns the layer of each node that ends such a form, and all the forms' nodes.
+func (f *forms) softmaxes() (found map[*dataflow.Node]spelledSoftmax, parts map[*dataflow.Node]bool) {
+	found, parts = map[*dataflow.Node]spelledSoftmax{}, map[*dataflow.Node]bool{}
 	for _, n := range slices.Backward(f.graph.Nodes) {
 		if parts[n] {
 			continue
@@ -93,11 +99,16 @@ func (f *forms) softmaxes() (logits map[*dataflow.Node]*dataflow.Value, parts ma
 		if probe.err != nil {
 			continue
 		}
-		for _, part := range f.match(f.spelled(softmaxOf(in, 1), out, in), n.Outputs[0], x) {
-			logits[n], parts[part] = x, true
+		for _, op := range softmaxesOf(in) {
+			for _, part := range f.match(f.spelled(op, out, in), n.Outputs[0], x) {
+				found[n], parts[part] = spelledSoftmax{op, x}, true
+			}
+			if parts[n] {
+				break
+			}
 		}
 	}
-	return logits, parts
+	return found, parts
 }
 
 // logits returns the input of the softmax that n may end, or nil. It follows the first operand that is

@@ -182,7 +182,7 @@ func (b *builder) layer(l *integer.Layer) error {
 	case *integer.Extremum:
 		b.extremum(y, x, l.Inputs[1], op.Minimum)
 	case *integer.Table:
-		b.table(y, x, op.Codes)
+		return b.function(y, x, op)
 	case *integer.Reshape:
 		b.reshape(y, x)
 	case *integer.Pad:

@@ -124,11 +124,20 @@ func (b *builder) gather(y, positions *integer.Tensor, codes []int32, shape ...i
 
 // pick fills y from a table of the given shape, whose numbers a float32 holds exactly.
 func (b *builder) pick(y, positions *integer.Tensor, values []int32, shape ...int) *integer.Tensor {
+	return b.pickFrom(y, positions, b.reals(values, shape...))
+}
+
+// reals adds a constant of float32.
+func (b *builder) reals(values []int32, shape ...int) int32 {
 	reals := make([]float32, len(values))
 	for i, v := range values {
 		reals[i] = float32(v)
 	}
-	table := b.constant(schema.Tensor{Shape: convert[int32](shape), Type: schema.Float32}, reals)
+	return b.constant(schema.Tensor{Shape: convert[int32](shape), Type: schema.Float32}, reals)
+}
+
+// pickFrom is pick for a table that [builder.reals] has added.
+func (b *builder) pickFrom(y, positions *integer.Tensor, table int32) *integer.Tensor {
 	picked := b.floats(y.Shape)
 	b.emit(schema.Gather, 1, schema.Options{Kind: schema.GatherOptions}, b.tensor(picked), table, b.tensor(positions))
 	return b.cast(y, picked)

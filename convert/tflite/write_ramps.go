@@ -13,17 +13,17 @@ import (
 // maxRamps bounds the memory, which is so many times that of the table's input.
 const maxRamps = 256
 
-// A polyline is start plus the sum of its ramps, each times its weight.
-type polyline struct {
+// A rampSum is start plus the sum of its ramps, each times its weight.
+type rampSum struct {
 	divisor, start int
 	knots          []int // counted from the first code
 	weights        []int8
 }
 
-// fit returns a polyline that, over the divisor, rounds to the codes by any rule.
+// fit returns a sum that, over the divisor, rounds to the codes by any rule.
 // Each segment takes the slope with which it goes the farthest.
-func fit(codes []int32, divisor int) polyline {
-	p := polyline{divisor: divisor, start: divisor * int(codes[0])}
+func fit(codes []int32, divisor int) rampSum {
+	p := rampSum{divisor: divisor, start: divisor * int(codes[0])}
 	slack := divisor/2 - 2 // a double rounding moves a threshold by up to 1
 	for at, value, slope := 0, p.start, 0; at < len(codes)-1; {
 		lo, hi, end := math.MinInt, math.MaxInt, at

@@ -132,5 +132,7 @@ func (u *unrolling) squash(y, x *integer.Tensor, s *integer.Squash) {
 	varying := x.Like(x.Shape)
 	varying.Min, varying.Max = u.tables[s].Span(x)
 	u.clamp(varying, x)
-	u.table(y, varying, u.tables[s].Codes)
+	if !u.operator(y, varying, u.tables[s].Codes) {
+		u.lookUp(y, varying, u.tables[s].Codes)
+	}
 }

@@ -20,12 +20,21 @@ func softmaxOf(x *integer.Tensor, beta float32) integer.Op {
 	return integer.NewSoftmax(float64(x.Scale) * float64(beta))
 }
 
+// softmaxesOf returns those that can be written for x, that of the SOFTMAX operator first.
+func softmaxesOf(x *integer.Tensor) []integer.Op {
+	if x.Type == integer.Int16 {
+		return []integer.Op{softmaxOf(x, 1), integer.NewDeepSoftmax16(float64(x.Scale))}
+	}
+	return []integer.Op{softmaxOf(x, 1)}
+}
+
 func (b *builder) softmax(y, x *integer.Tensor, op integer.Op) (err error) {
-	if !reflect.DeepEqual(op, softmaxOf(x, 1)) {
+	kind := slices.IndexFunc(softmaxesOf(x), func(known integer.Op) bool { return reflect.DeepEqual(op, known) })
+	if kind < 0 {
 		return fmt.Errorf("want the softmax that TFLite derives from the scale %v", x.Scale)
 	}
 	n := x.Channels()
-	if b.target == npuTarget || x.Type == integer.Int8 && n < flatClasses {
+	if b.target == npuTarget && kind == 0 || x.Type == integer.Int8 && n < flatClasses {
 		b.plainSoftmax(y, x)
 		return nil
 	}

@@ -5,11 +5,12 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/sigmoid16"
 	"github.com/go-qat/qat/quantizers"
 )
 
-// table writes the cheapest operators that give the table's codes.
-func (b *builder) table(y, x *integer.Tensor, codes []int32) {
+// operator writes a clamp or a function of TFLite's that gives a table's codes, and reports whether there is one.
+func (b *builder) operator(y, x *integer.Tensor, codes []int32) bool {
 	least, _ := x.Type.Limits()
 	matches := func(f func(code int32) int32) bool {
 		for code := x.Min; code <= x.Max; code++ {
@@ -20,12 +21,11 @@ func (b *builder) table(y, x *integer.Tensor, codes []int32) {
 		return true
 	}
 	if x.Type != y.Type {
-		b.lookUp(y, x, codes)
-		return
+		return false
 	}
 	if x.Scale == y.Scale && x.Zero == y.Zero && matches(func(code int32) int32 { return min(max(code, y.Min), y.Max) }) {
 		b.clamp(y, x)
-		return
+		return true
 	}
 	for _, f := range functions {
 		table, err := f.table(y, x)
@@ -33,12 +33,12 @@ func (b *builder) table(y, x *integer.Tensor, codes []int32) {
 			continue
 		}
 		if matches(func(code int32) int32 { return table.Codes[code-least] }) &&
-			(b.target != portableTarget || f.roundsClearly(y, x, codes)) {
+			(b.target != portableTarget || f.portable(y, x, codes)) {
 			b.emit(f.op, version(x, f.version, 3), schema.Options{}, b.tensor(y), b.tensor(x))
-			return
+			return true
 		}
 	}
-	b.lookUp(y, x, codes)
+	return false
 }
 
 // A function is an operator that can stand for a table.
@@ -53,6 +53,14 @@ var functions = []function{
 	{schema.Logistic, 2, logistic, func(v float64) float64 { return 1 / (1 + math.Exp(-v)) }},
 	{schema.Tanh, 2, tanh, math.Tanh},
 	{schema.HardSwish, 1, hardSwish, func(v float64) float64 { return v * min(max(v+3, 0), 6) / 6 }},
+}
+
+// portable reports whether LiteRT gives the codes that TFLite Micro does.
+func (f function) portable(y, x *integer.Tensor, codes []int32) bool {
+	if x.Type == integer.Int16 {
+		return sigmoid16.Uniform(x.Scale)
+	}
+	return f.roundsClearly(y, x, codes)
 }
 
 // roundsClearly reports whether the codes are those of the real function, with

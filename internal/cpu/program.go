@@ -49,6 +49,8 @@ type Mode struct {
 	// Observe, if not nil, is given each block's result. Training joins blocks
 	// that only move elements, and may leave a tensor in another order.
 	Observe func(b *graph.Block, values []float32)
+	// ObserveStates, if not nil, is given the largest magnitude so far in the states of each recurrent block.
+	ObserveStates func(b *graph.Block, reach float32)
 	// ObserveGradient, if not nil, is given a block's result with its gradient.
 	ObserveGradient func(b *graph.Block, values, gradient []float32)
 	// Time, if not nil, is told how long each block took, forward and then backward.

@@ -19,6 +19,7 @@ type recurrentOperator struct {
 	firstState           int // among the inputs
 	curves               map[cell.Op]*curve
 	noise                dropMasks
+	reaches              []float32 // of the states, as each worker has seen them
 
 	weightFold       *graph.Fold
 	weightSteps      kernel.Table[float32]
@@ -47,6 +48,7 @@ func newRecurrentOperator(op graph.Recurrent, s *stage) operator {
 		o.firstState++
 	}
 	s.divide(1, cellRows, maxWorkers)
+	o.reaches = make([]float32, s.workers)
 	o.noise = s.newDropMasks(op.Rate, o.units, op.Kernel.Name)
 	strides := kernel.Strides{RowA: o.units, DepthA: 1, B: o.width, C: o.units}
 	o.project = kernel.NewProduct(s.chunkUnits, o.units, o.units, strides)
@@ -145,10 +147,26 @@ func (o *recurrentOperator) forward(z []float32, c chunk, s *parallel.Scratch) {
 				kernel.Multiply(y, a, b)
 			}
 		}
+		if o.ObserveStates != nil {
+			t.recordReach(pos)
+		}
 		if offset, stride, ok := o.result(pos); ok {
 			shapes.CopyRows(z[offset:], stride, t.value(o.Next[o.Yield.State()], pos), o.units, t.rows, o.units)
 		}
 	}
+}
+
+// recordReach takes the states as they are after a position.
+func (t *cellValues) recordReach(pos int) {
+	reach := t.reaches[t.worker]
+	for _, next := range t.Next {
+		for _, v := range t.value(next, pos) {
+			if v > reach || -v > reach {
+				reach = max(v, -v)
+			}
+		}
+	}
+	t.reaches[t.worker] = reach
 }
 
 // recall sets y to a state as it is before a position.

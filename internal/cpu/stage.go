@@ -145,6 +145,9 @@ func (s *stage) forward() {
 	for _, t := range s.in {
 		s.release(t)
 	}
+	if cell, ok := s.operator.(*recurrentOperator); ok && s.ObserveStates != nil {
+		s.ObserveStates(b, slices.Max(cell.reaches))
+	}
 	if s.Observe != nil {
 		s.withValues(func(values []float32) { s.Observe(b, values) })
 	}

@@ -142,7 +142,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	case graph.MaxPool:
 		op = &integer.MaxPool{Window: source.Window}
 	case graph.Add:
-		op = &integer.Add{Sum: f.Sums[b], Subtract: source.Subtract, Average: source.Average}
+		op, in = f.sum(b, source, in)
 	case graph.Mul:
 		op = &integer.Mul{Rescale: f.Products[b]}
 	case graph.Extremum:
@@ -152,7 +152,11 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	case graph.Move:
 		op = move(source.Layout)
 	case graph.Function:
-		op = tabulate(source, in[0], out)
+		if f.refines(b) && isWide(in[0]) {
+			op = compactTable(source, in[0], out)
+		} else {
+			op = tabulate(source, in[0], out)
+		}
 	case graph.Differs:
 		var err error
 		if op, in, err = f.differs(b, source.Value, in[0], out); err != nil {
@@ -163,7 +167,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	case graph.Softmax:
 		op = integer.NewSoftmax(float64(in[0].Scale))
 		if out.Type == integer.Int16 {
-			op, out.Format = integer.NewSoftmax16(float64(in[0].Scale)), integer.Probability16
+			op, out.Format = f.softmax16(b, in[0]), integer.Probability16
 		}
 	default:
 		if !b.Folds() {
@@ -188,33 +192,6 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	return nil
 }
 
-// widen returns the operands and the result of a block's layer. Where it mixes bytes with
-// int16, all are int16: a byte keeps its scale there, so that the layer rounds only once.
-func (f *freezer) widen(b *graph.Block, in []*integer.Tensor, out *integer.Tensor) ([]*integer.Tensor, *integer.Tensor) {
-	wide := func(t *integer.Tensor) bool { return t.Type == integer.Int16 }
-	_, softmax := b.Op.(graph.Softmax)
-	_, standardizes := b.Op.(graph.Standardize)
-	uniform := b.Folds() || b.Op.Role() == graph.Combining || softmax || standardizes
-	if !uniform || !wide(out) && !slices.ContainsFunc(in, wide) {
-		return in, out
-	}
-	twin := func(t *integer.Tensor, name string) *integer.Tensor {
-		format := quantizers.Format{Scale: t.Scale, Min: t.Min - t.Zero, Max: t.Max - t.Zero}
-		return &integer.Tensor{Name: name, Shape: t.Shape, Type: integer.Int16, Format: format}
-	}
-	for i, x := range in {
-		if !wide(x) {
-			y := twin(x, fmt.Sprintf("%s/operand%d", b.Out.Name, i))
-			in[i] = f.Add(b.Name(), integer.NewRequantize(x.Format, y.Format), y, x)
-		}
-	}
-	if !wide(out) {
-		out = twin(out, b.Out.Name+"/wide")
-		out.Min, out.Max = math.MinInt16, math.MaxInt16
-	}
-	return in, out
-}
-
 func move(layout shapes.Layout) integer.Op {
 	switch layout := layout.(type) {
 	case shapes.Pad:
@@ -224,10 +201,4 @@ func move(layout shapes.Layout) integer.Op {
 	}
 	take := layout.(shapes.Take)
 	return (*integer.Take)(&take)
-}
-
-func tabulate(function graph.Function, in, out *integer.Tensor) *integer.Table {
-	return integer.NewTable(function.Name, in.Type, func(code int32) int32 {
-		return out.Quantize(function.F(in.Dequantize(code)))
-	})
 }

@@ -141,7 +141,7 @@ func (w *int16Freezer) attention(op graph.Attention, in []*integer.Tensor, out *
 	if seen != nil {
 		scores = limit(scores)
 	}
-	weights := w.layer(integer.NewSoftmax16(float64(scores.Scale)), w.tensor(scores.Shape, integer.Probability16), scores)
+	weights := w.layer(w.softmax16(w.block, scores), w.tensor(scores.Shape, integer.Probability16), scores)
 	if seen != nil && (op.Blank || len(in) == 3) {
 		weights = limit(weights)
 	}
@@ -201,7 +201,9 @@ func (w *int16Freezer) recurrent(source graph.Recurrent, in []*integer.Tensor, o
 			hidden = reach(t) / 1.05
 		}
 	}
-	op.SumBits = quantizers.WideBits(sums)
+	// The states get room beyond what calibration saw, as far as the cell has any.
+	const headroom, farthest = 1.5, 1 << 17
+	op.SumBits = quantizers.WideBits(max(sums, min(headroom*float64(w.block.StateReach), farthest)))
 	op.Activation = integer.NewSquash(source.Activation.Name, source.Activation.F, op.SumBits, hidden)
 	op.Gate = integer.NewSquash(source.Gate.Name, source.Gate.F, op.SumBits, 0)
 

@@ -30,9 +30,12 @@ type Block struct {
 	OtherBits int
 	// MayWiden says that the configuration leaves the output free to take [WideBits].
 	MayWiden bool
-	// Refined has a rescaling block frozen to within half a code of its function,
-	// where the target can. A model that was saved without it keeps its integers.
+	// Refined has a rescaling block frozen to within half a code of its function, where the
+	// target can. In int16 it also gives small tables, a softmax that keeps its mass, and a
+	// difference on which all runtimes agree. A model that was saved without it keeps its integers.
 	Refined bool
+	// StateReach is the largest magnitude that calibration saw in the states of a recurrent block, or 0.
+	StateReach float32
 	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.
@@ -86,6 +89,17 @@ func (b *Block) absorb(n *Node) bool {
 		return true
 	}
 	return false
+}
+
+// Refinable reports whether [Block.Refined] can change how the block is frozen.
+func (b *Block) Refinable() bool {
+	switch op := b.Op.(type) {
+	case Function, Softmax, Attention:
+		return true
+	case Add:
+		return op.Subtract
+	}
+	return b.Op.Role() == Rescaling && !b.IsInput()
 }
 
 // Name returns the name of the layer that emitted the block's op.

@@ -161,7 +161,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 		}
 		b.Output, b.OtherBits, b.AccumulatorBits = g.quantizer, g.otherBits, c.AccumulatorBits
 		b.MayWiden = g.mayWiden
-		b.Refined = b.Op.Role() == Rescaling && !b.IsInput()
+		b.Refined = b.Refinable()
 	}
 }
 

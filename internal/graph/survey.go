@@ -14,6 +14,7 @@ type Survey struct {
 	// leastPeaks has, for each softmax, the least of the maxima of its input's rows.
 	leastPeaks map[*Block]float32
 	softmaxes  map[*Value][]*Block // by their input
+	states     map[*Block]float32  // the reach of each recurrent block's
 }
 
 // A profile describes each channel of a tensor.
@@ -25,7 +26,7 @@ type profile struct {
 
 // NewSurvey returns an empty survey of a plan's tensors.
 func NewSurvey(p *Plan) *Survey {
-	s := &Survey{map[*Value]*profile{}, map[*Block]float32{}, map[*Value][]*Block{}}
+	s := &Survey{map[*Value]*profile{}, map[*Block]float32{}, map[*Value][]*Block{}, map[*Block]float32{}}
 	for _, b := range p.Blocks {
 		n := b.Out.Channels()
 		s.tensors[b.Out] = &profile{
@@ -57,6 +58,18 @@ func (s *Survey) Record(b *Block, values []float32) {
 			}
 		}
 		s.leastPeaks[softmax] = least
+	}
+}
+
+// RecordStates takes the largest magnitude in the states of a recurrent block.
+func (s *Survey) RecordStates(b *Block, reach float32) { s.states[b] = max(s.states[b], reach) }
+
+// CalibrateStates sets the reach of each recurrent block that has no step yet.
+func (s *Survey) CalibrateStates() {
+	for b, reach := range s.states {
+		if b.Output.Step == 0 && reach <= math.MaxFloat32 {
+			b.StateReach = reach
+		}
 	}
 }
 

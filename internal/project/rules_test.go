@@ -19,7 +19,7 @@ const (
 	public = "recorders quantizers layers keras integer convert train budget report "
 	// Any library package may use these, which import only each other.
 	leaves = "internal/arena internal/shapes internal/parallel internal/kernel internal/engine " +
-		"internal/cell internal/sigmoid16 internal/npy internal/display internal/naming " +
+		"internal/cell internal/sigmoid16 internal/polyline internal/npy internal/display internal/naming " +
 		"internal/chart internal/strictjson "
 )
 

@@ -39,6 +39,12 @@ func NewStretch(scale float32, doublings int) Stretch {
 	return Stretch{int64(min(multiplier, math.MaxInt32)), shift}
 }
 
+// Uniform reports whether all of TFLite's runtimes compute these functions for codes of a scale.
+// LiteRT has other kernels for scales near 2^−12 and 2^−11, and a large stretch overflows.
+func Uniform(scale float32) bool {
+	return scale >= 0x1p-24 && scale <= 1 && NewStretch(scale, 1).Multiplier > 6
+}
+
 // interpolate returns the table's value at |x| / 2^bits with that many more
 // fractional bits, or limit past its end.
 func interpolate(x int64, bits int, limit int64) int64 {
