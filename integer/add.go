@@ -6,14 +6,34 @@ import (
 
 	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/quantizers"
 )
 
 func (op *Add) compile(l *Layer) routine {
 	sum := op.linear(l, 0)
 	if sum != nil {
-		return bytewise(l, sum.Apply)
+		return broadcasting(l, sum.Apply)
+	}
+	wide := op.wide(l)
+	if wide != nil {
+		return broadcasting(l, wide.Apply)
 	}
 	return binary(l, op.Apply)
+}
+
+// wide returns the vector form of a sum of int16 as TFLite derives it, or else nil.
+func (op *Add) wide(l *Layer) *kernel.WideSum {
+	if l.expectWide() != nil || op.Subtract || op.LeftShift != 15 || max(op.A.Real(), op.B.Real()) > 0.5 {
+		return nil
+	}
+	var m [3]kernel.Multiplier
+	for i, r := range [...]quantizers.Rescale{op.A, op.B, op.Out} {
+		if r.Rounding != quantizers.Double || r.Multiplier < 0 || r.Shift < 31 {
+			return nil
+		}
+		m[i] = kernel.Multiplier{Mantissa: r.Multiplier, Shift: int32(r.Shift - 31)}
+	}
+	return kernel.NewWideSum(m[0], m[1], m[2], l.Output.Min, l.Output.Max)
 }
 
 func (op *Add) engineOp(l *Layer) engine.Op {

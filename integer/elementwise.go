@@ -74,26 +74,35 @@ func (op *Add) Apply(a, b int64) int64 {
 	return op.Sum.Apply(a, b)
 }
 
-// bytewise applies f to int8 operands, broadcast to the output's shape.
-func bytewise(l *Layer, f func(y, a, b []int8)) routine {
+// broadcasting applies f to the operands, stretched to the output's shape.
+func broadcasting[T int8 | int16](l *Layer, f func(y, a, b []T)) routine {
 	var stretch [2]shapes.Moves
 	for i, t := range l.Inputs {
 		stretch[i] = shapes.Stretch(t.Shape, l.Output.Shape)
 	}
 	return func(y []byte, x [][]byte, s *parallel.Scratch) {
-		var operands [2][]int8
+		var operands [2][]T
 		for i := range operands {
-			operands[i] = parallel.View[int8](x[i])
+			operands[i] = parallel.View[T](x[i])
 			if len(x[i]) < len(y) {
-				operands[i] = parallel.Borrow[int8](s, len(y))
-				shapes.Move(operands[i], parallel.View[int8](x[i]), stretch[i], 0)
+				operands[i] = parallel.Borrow[T](s, l.Output.Size())
+				shapes.Move(operands[i], parallel.View[T](x[i]), stretch[i], 0)
 			}
 		}
-		f(parallel.View[int8](y), operands[0], operands[1])
+		f(parallel.View[T](y), operands[0], operands[1])
 	}
 }
 
 func (op *Mul) compile(l *Layer) routine {
+	if l.expectWide() == nil {
+		rescale, lo, hi := newScaler(op.Rescale), int64(l.Output.Min), int64(l.Output.Max)
+		return broadcasting(l, func(y, a, b []int16) {
+			rescale, a, b := rescale, a[:len(y)], b[:len(y)]
+			for i := range y {
+				y[i] = int16(min(max(rescale.apply(int64(a[i])*int64(b[i])), lo), hi))
+			}
+		})
+	}
 	return binary(l, func(a, b int64) int64 { return op.Rescale.Apply(a * b) })
 }
 
@@ -112,7 +121,7 @@ func binary(l *Layer, f func(a, b int64) int64) routine {
 	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
 	if out.Type == Int8 && out.Size() >= minTabulated {
 		table := tabulate(l, f)
-		return bytewise(l, func(y, a, b []int8) {
+		return broadcasting(l, func(y, a, b []int8) {
 			a, b = a[:len(y)], b[:len(y)]
 			for i := range y {
 				y[i] = table[uint16(uint8(a[i]))<<8|uint16(uint8(b[i]))]
@@ -160,21 +169,33 @@ func (t *Table) Span(in *Tensor) (lo, hi int32) {
 }
 
 func (t *Table) compile(l *Layer) routine {
-	if l.Inputs[0].Type == Int8 && l.Output.Type == Int8 {
-		var table [256]byte
-		for i, code := range t.Codes {
-			table[i^128] = byte(code)
-		}
+	switch l.Output.Type {
+	case Int8:
+		return lookUp[int8](t, l.Inputs[0].Type)
+	case Int16:
+		return lookUp[int16](t, l.Inputs[0].Type)
+	}
+	return lookUp[int32](t, l.Inputs[0].Type)
+}
+
+// lookUp orders the table by the unsigned bits of its input, so that no index can be out of range.
+func lookUp[T int8 | int16 | int32](t *Table, in Type) routine {
+	entries := make([]T, len(t.Codes))
+	for i, code := range t.Codes {
+		entries[i^(len(entries)/2)] = T(code)
+	}
+	if in == Int8 {
 		return func(y []byte, x [][]byte, _ *parallel.Scratch) {
-			for i, code := range x[0][:len(y)] {
-				y[i] = table[code]
+			table, results := (*[1 << 8]T)(entries), parallel.View[T](y)
+			for i, code := range x[0][:len(results)] {
+				results[i] = table[code]
 			}
 		}
 	}
-	least, _ := l.Inputs[0].Type.Limits()
-	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
-		for i, code := range x[0] {
-			y[i] = t.Codes[code-least]
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		table, results := (*[1 << 16]T)(entries), parallel.View[T](y)
+		for i, code := range parallel.View[uint16](x[0])[:len(results)] {
+			results[i] = table[code]
 		}
-	})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
+	"github.com/go-qat/qat/quantizers"
 )
 
 func saturate16(x int64) int16 { return int16(min(max(x, math.MinInt16), math.MaxInt16)) }
@@ -90,17 +91,11 @@ func (op *Recurrent) instruction(p *cell.Equations, i cell.Instruction, tables m
 }
 
 func project(w Weights) vectorOp {
-	units := len(w.Channels)
-	product, rescales := kernel.NewWideDense(w.Codes, units, units, units), make([]scaler, units)
-	for c, channel := range w.Channels {
-		rescales[c] = newScaler(channel.Rescale)
-	}
+	n := len(w.Channels)
+	g := kernel.Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: n, Filters: n, Groups: 1}
+	product := kernel.NewWideConv(g, w.Codes)
+	finish := finishAs[int16](&w, product.Lift, quantizers.WideFormat(0))
 	return func(y, a, _ []int16, s *parallel.Scratch) {
-		defer s.Release(s.Mark())
-		sums := parallel.Borrow[int64](s, units)
-		product.Run(sums, a, s)
-		for c, sum := range sums {
-			y[c] = saturate16(rescales[c].apply(sum + w.Bias[c]))
-		}
+		product.Run(a, s, func(_ int, high, low []int32) { finish(parallel.View[byte](y), high, low) })
 	}
 }

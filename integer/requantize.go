@@ -23,7 +23,14 @@ func (op *Requantize) shape(l *Layer) ([]int, error) {
 }
 
 func (op *Requantize) compile(l *Layer) routine {
-	zero, out, rescale := int64(l.Inputs[0].Zero), l.Output.Format, newScaler(op.Rescale)
+	in, out, rescale := l.Inputs[0], l.Output.Format, newScaler(op.Rescale)
+	zero := int64(in.Zero)
+	// A table is faster, and one of int16 repays its making over a few samples.
+	const leastTabulated = 1 << 12
+	if in.Type == Int8 || in.Type == Int16 && in.Size() >= leastTabulated {
+		table := NewTable("", in.Type, func(code int32) int32 { return out.Saturate(rescale.apply(int64(code) - zero)) })
+		return table.compile(l)
+	}
 	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for i, code := range x[0][:len(y)] {
 			y[i] = out.Saturate(rescale.apply(int64(code) - zero))

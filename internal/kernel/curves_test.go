@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/kernel/kerneltest"
-	"github.com/go-qat/qat/internal/parallel"
 )
 
 func TestCurvesFollowTheLibrary(t *testing.T) {
@@ -53,27 +52,6 @@ func TestCurvesFollowTheLibrary(t *testing.T) {
 				want := c.exact(float64(x[i]))
 				if !(math.Abs(float64(y[i])-want) <= 2e-6*max(math.Abs(want), 0.5)) {
 					t.Fatalf("%s(%v) is %v, want %v", name, x[i], y[i], want)
-				}
-			}
-		}
-	})
-}
-
-func TestWideDenseIsExact(t *testing.T) {
-	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
-		for range 50 {
-			depth, columns := 1+rng.IntN(700), 1+rng.IntN(70)
-			weights := kerneltest.Whole[int8](rng, depth*(columns+3), -128, 127)
-			x := kerneltest.Whole[int16](rng, depth, math.MinInt16, math.MaxInt16)
-			sums := make([]int64, columns)
-			kernel.NewWideDense(weights, columns+3, depth, columns).Run(sums, x, new(parallel.Scratch))
-			for j, got := range sums {
-				want := int64(0)
-				for k, code := range x {
-					want += int64(code) * int64(weights[k*(columns+3)+j])
-				}
-				if got != want {
-					t.Fatalf("%d×%d: sum %d is %d, want %d", depth, columns, j, got, want)
 				}
 			}
 		}

@@ -88,6 +88,12 @@ func quantizeAVX2(dst []int8, x []float32, scale float32, zero float32, top floa
 
 func addCodesAVX2(dst []int8, x []int8, y []int8, a int32, b int32, offset int32, shift int32, lo int32, hi int32)
 
+func splitInt16AVX2(high []int8, low []int8, x []int16)
+
+func rescaleWideAVX2(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
+
+func addWideAVX2(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
+
 func tile10x1_Float32_AVX512(args *byte)
 
 func tile1x1_Float32_AVX512(args *byte)
@@ -211,3 +217,9 @@ func offsetInt16AVX512(dst []int16, x []int8)
 func quantizeAVX512(dst []int8, x []float32, scale float32, zero float32, top float32, lo int32)
 
 func addCodesAVX512(dst []int8, x []int8, y []int8, a int32, b int32, offset int32, shift int32, lo int32, hi int32)
+
+func splitInt16AVX512(high []int8, low []int8, x []int16)
+
+func rescaleWideAVX512(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
+
+func addWideAVX512(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)

@@ -2454,6 +2454,174 @@ loop:
 	VZEROUPPER
 	RET
 
+// func splitInt16AVX2(high []int8, low []int8, x []int16)
+// Requires: AVX, AVX2
+TEXT ·splitInt16AVX2(SB), NOSPLIT, $0-72
+	MOVQ         high_base+0(FP), CX
+	MOVQ         low_base+24(FP), DX
+	MOVQ         x_base+48(FP), BX
+	MOVL         $0x000000ff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000080, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         high_len+8(FP), SI
+	XORQ         AX, AX
+
+loop:
+	VPMOVSXWD    (BX)(AX*2), Y2
+	VPSRAD       $0x08, Y2, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VPACKSSWB    X4, X4, X4
+	VMOVQ        X4, (CX)(AX*1)
+	VANDPS       Y0, Y2, Y2
+	VPSUBD       Y1, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKSSDW    X3, X2, X3
+	VPACKSSWB    X3, X3, X3
+	VMOVQ        X3, (DX)(AX*1)
+	ADDQ         $0x08, AX
+	CMPQ         AX, SI
+	JB           loop
+	VZEROUPPER
+	RET
+
+// func rescaleWideAVX2(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
+// Requires: AVX, AVX2, CMOV
+TEXT ·rescaleWideAVX2(SB), NOSPLIT, $0-112
+	MOVQ         period+96(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         high_base+24(FP), SI
+	MOVQ         low_base+48(FP), DI
+	MOVQ         table_base+72(FP), R8
+	LEAQ         (R8)(DX*4), R9
+	LEAQ         (R9)(DX*4), R10
+	LEAQ         (R10)(DX*4), R11
+	LEAQ         (R11)(DX*4), R12
+	VBROADCASTSS lo+104(FP), Y0
+	VBROADCASTSS hi+108(FP), Y1
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0xffffffff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         dst_len+8(FP), R13
+	XORQ         AX, AX
+	XORQ         R14, R14
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS      (SI)(AX*4), Y4
+	VPSLLD       $0x08, Y4, Y4
+	VPADDD       (DI)(AX*4), Y4, Y4
+	VPADDD       (R8)(CX*4), Y4, Y4
+	VPMINSD      (R9)(CX*4), Y4, Y4
+	VXORPS       (R9)(CX*4), Y3, Y5
+	VPMAXSD      Y5, Y4, Y4
+	VPSLLVD      (R10)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y5
+	VPMULLD      (R11)(CX*4), Y5, Y5
+	VANDPS       Y2, Y4, Y4
+	VPMULLD      (R11)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPADDD       Y4, Y5, Y4
+	VPSRAVD      (R12)(CX*4), Y4, Y4
+	VPSUBD       Y3, Y4, Y4
+	VPSRAD       $0x01, Y4, Y4
+	VPMAXSD      Y0, Y4, Y4
+	VPMINSD      Y1, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKSSDW    X5, X4, X5
+	VMOVDQU      X5, (BX)(AX*2)
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R14, CX
+	CMPQ         AX, R13
+	JB           loop
+	VZEROUPPER
+	RET
+
+// func addWideAVX2(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
+// Requires: AVX, AVX2
+TEXT ·addWideAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         y_base+48(FP), BX
+	MOVQ         constants_base+72(FP), SI
+	VBROADCASTSS lo+96(FP), Y0
+	VBROADCASTSS hi+100(FP), Y1
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         dst_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VPMOVSXWD    (DX)(AX*2), Y5
+	VPMULLD      (SI), Y5, Y6
+	VPMULLD      64(SI), Y5, Y5
+	VPADDD       Y2, Y5, Y5
+	VPSRAD       $0x10, Y5, Y5
+	VPADDD       Y5, Y6, Y5
+	VPSRAD       $0x1f, Y5, Y6
+	VANDPS       192(SI), Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPADDD       128(SI), Y5, Y5
+	VPSRAVD      256(SI), Y5, Y5
+	VPMOVSXWD    (BX)(AX*2), Y6
+	VPMULLD      320(SI), Y6, Y7
+	VPMULLD      384(SI), Y6, Y6
+	VPADDD       Y2, Y6, Y6
+	VPSRAD       $0x10, Y6, Y6
+	VPADDD       Y6, Y7, Y6
+	VPSRAD       $0x1f, Y6, Y7
+	VANDPS       512(SI), Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPADDD       448(SI), Y6, Y6
+	VPSRAVD      576(SI), Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPSRAD       $0x0f, Y5, Y6
+	VANDPS       Y3, Y5, Y5
+	VPMULLD      704(SI), Y6, Y7
+	VPMULLD      640(SI), Y5, Y8
+	VANDPS       Y4, Y7, Y9
+	VPMULLD      704(SI), Y5, Y5
+	VPSRAD       $0x0f, Y5, Y5
+	VPADDD       Y8, Y9, Y9
+	VPADDD       Y8, Y9, Y8
+	VPADDD       Y5, Y8, Y5
+	VPADDD       Y2, Y5, Y5
+	VPMULLD      640(SI), Y6, Y6
+	VPSRAD       $0x10, Y7, Y7
+	VPSRLD       $0x10, Y5, Y5
+	VPADDD       Y7, Y6, Y6
+	VPADDD       Y5, Y6, Y5
+	VPSRAD       $0x1f, Y5, Y6
+	VANDPS       832(SI), Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPADDD       768(SI), Y5, Y5
+	VPSRAVD      896(SI), Y5, Y5
+	VPMAXSD      Y0, Y5, Y5
+	VPMINSD      Y1, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X6
+	VPACKSSDW    X6, X5, X6
+	VMOVDQU      X6, (CX)(AX*2)
+	ADDQ         $0x08, AX
+	CMPQ         AX, DI
+	JB           loop
+	VZEROUPPER
+	RET
+
 // func tile10x1_Float32_AVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·tile10x1_Float32_AVX512(SB), NOSPLIT, $16-8
@@ -7565,6 +7733,164 @@ loop:
 	VPMOVDB   Z6, (CX)(AX*1)
 	ADDQ      $0x10, AX
 	CMPQ      AX, SI
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func splitInt16AVX512(high []int8, low []int8, x []int16)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·splitInt16AVX512(SB), NOSPLIT, $0-72
+	MOVQ         high_base+0(FP), CX
+	MOVQ         low_base+24(FP), DX
+	MOVQ         x_base+48(FP), BX
+	MOVL         $0x000000ff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x00000080, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         high_len+8(FP), SI
+	XORQ         AX, AX
+
+loop:
+	VPMOVSXWD (BX)(AX*2), Z2
+	VPSRAD    $0x08, Z2, Z3
+	VPMOVDB   Z3, (CX)(AX*1)
+	VANDPS    Z0, Z2, Z2
+	VPSUBD    Z1, Z2, Z2
+	VPMOVDB   Z2, (DX)(AX*1)
+	ADDQ      $0x10, AX
+	CMPQ      AX, SI
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func rescaleWideAVX512(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·rescaleWideAVX512(SB), NOSPLIT, $0-112
+	MOVQ         period+96(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         high_base+24(FP), SI
+	MOVQ         low_base+48(FP), DI
+	MOVQ         table_base+72(FP), R8
+	LEAQ         (R8)(DX*4), R9
+	LEAQ         (R9)(DX*4), R10
+	LEAQ         (R10)(DX*4), R11
+	LEAQ         (R11)(DX*4), R12
+	VBROADCASTSS lo+104(FP), Z0
+	VBROADCASTSS hi+108(FP), Z1
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0xffffffff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         dst_len+8(FP), R13
+	XORQ         AX, AX
+	XORQ         R14, R14
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS (SI)(AX*4), Z4
+	VPSLLD  $0x08, Z4, Z4
+	VPADDD  (DI)(AX*4), Z4, Z4
+	VPADDD  (R8)(CX*4), Z4, Z4
+	VPMINSD (R9)(CX*4), Z4, Z4
+	VXORPS  (R9)(CX*4), Z3, Z5
+	VPMAXSD Z5, Z4, Z4
+	VPSLLVD (R10)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z5
+	VPMULLD (R11)(CX*4), Z5, Z5
+	VANDPS  Z2, Z4, Z4
+	VPMULLD (R11)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z4
+	VPADDD  Z4, Z5, Z4
+	VPSRAVD (R12)(CX*4), Z4, Z4
+	VPSUBD  Z3, Z4, Z4
+	VPSRAD  $0x01, Z4, Z4
+	VPMAXSD Z0, Z4, Z4
+	VPMINSD Z1, Z4, Z4
+	VPMOVDW Z4, (BX)(AX*2)
+	ADDQ    $0x10, AX
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQEQ R14, CX
+	CMPQ    AX, R13
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func addWideAVX512(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·addWideAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         y_base+48(FP), BX
+	MOVQ         constants_base+72(FP), SI
+	VBROADCASTSS lo+96(FP), Z0
+	VBROADCASTSS hi+100(FP), Z1
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         dst_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VPMOVSXWD (DX)(AX*2), Z5
+	VPMULLD   (SI), Z5, Z6
+	VPMULLD   64(SI), Z5, Z5
+	VPADDD    Z2, Z5, Z5
+	VPSRAD    $0x10, Z5, Z5
+	VPADDD    Z5, Z6, Z5
+	VPSRAD    $0x1f, Z5, Z6
+	VANDPS    192(SI), Z6, Z6
+	VPADDD    Z6, Z5, Z5
+	VPADDD    128(SI), Z5, Z5
+	VPSRAVD   256(SI), Z5, Z5
+	VPMOVSXWD (BX)(AX*2), Z6
+	VPMULLD   320(SI), Z6, Z7
+	VPMULLD   384(SI), Z6, Z6
+	VPADDD    Z2, Z6, Z6
+	VPSRAD    $0x10, Z6, Z6
+	VPADDD    Z6, Z7, Z6
+	VPSRAD    $0x1f, Z6, Z7
+	VANDPS    512(SI), Z7, Z7
+	VPADDD    Z7, Z6, Z6
+	VPADDD    448(SI), Z6, Z6
+	VPSRAVD   576(SI), Z6, Z6
+	VPADDD    Z6, Z5, Z5
+	VPSRAD    $0x0f, Z5, Z6
+	VANDPS    Z3, Z5, Z5
+	VPMULLD   704(SI), Z6, Z7
+	VPMULLD   640(SI), Z5, Z8
+	VANDPS    Z4, Z7, Z9
+	VPMULLD   704(SI), Z5, Z5
+	VPSRAD    $0x0f, Z5, Z5
+	VPADDD    Z8, Z9, Z9
+	VPADDD    Z8, Z9, Z8
+	VPADDD    Z5, Z8, Z5
+	VPADDD    Z2, Z5, Z5
+	VPMULLD   640(SI), Z6, Z6
+	VPSRAD    $0x10, Z7, Z7
+	VPSRLD    $0x10, Z5, Z5
+	VPADDD    Z7, Z6, Z6
+	VPADDD    Z5, Z6, Z5
+	VPSRAD    $0x1f, Z5, Z6
+	VANDPS    832(SI), Z6, Z6
+	VPADDD    Z6, Z5, Z5
+	VPADDD    768(SI), Z5, Z5
+	VPSRAVD   896(SI), Z5, Z5
+	VPMAXSD   Z0, Z5, Z5
+	VPMINSD   Z1, Z5, Z5
+	VPMOVDW   Z5, (CX)(AX*2)
+	ADDQ      $0x10, AX
+	CMPQ      AX, DI
 	JB        loop
 	VZEROUPPER
 	RET

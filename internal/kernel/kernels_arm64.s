@@ -6703,3 +6703,531 @@ loop:
 	CMP R21, R19
 	BLO loop
 	RET
+
+TEXT ·splitInt16NEON(SB), NOSPLIT, $0-72
+	MOVD high_len+8(FP), R21
+	MOVD high_base+0(FP), R0
+	MOVD low_base+24(FP), R2
+	MOVD x_base+48(FP), R4
+	MOVD $0xff, R23
+	VDUP R23, V0.S4
+	MOVD $0x80, R23
+	VDUP R23, V1.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<0, R0, R1
+	ADD R19<<0, R2, R3
+	ADD R19<<1, R4, R5
+	FMOVD 0(R5), F2
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R1)
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 0(R3)
+	FMOVD 8(R5), F2
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 4(R1)
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 4(R3)
+	FMOVD 16(R5), F2
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 8(R1)
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 8(R3)
+	FMOVD 24(R5), F2
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 12(R1)
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 12(R3)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·rescaleWideNEON(SB), NOSPLIT, $0-112
+	MOVD dst_len+8(FP), R21
+	MOVD period+96(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD high_base+24(FP), R2
+	MOVD low_base+48(FP), R4
+	MOVD table_base+72(FP), R6
+	MOVWU lo+104(FP), R23
+	VDUP R23, V0.S4
+	MOVWU hi+108(FP), R23
+	VDUP R23, V1.S4
+	MOVD $0xffff, R23
+	VDUP R23, V2.S4
+	MOVD $0xffffffff, R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<1, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R20<<2, R6, R7
+	ADD R22<<2, R7, R8
+	ADD R22<<2, R8, R9
+	ADD R22<<2, R9, R10
+	ADD R22<<2, R10, R11
+	FMOVQ 0(R3), F4
+	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 0(R5), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 0(R7), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 0(R8), F5
+	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
+	FMOVQ 0(R8), F5
+	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
+	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
+	FMOVQ 0(R9), F5
+	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	FMOVQ 0(R10), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	FMOVQ 0(R10), F6
+	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	FMOVQ 0(R11), F4
+	WORD $0x6ea0b884 // neg v4.4s, v4.4s
+	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
+	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
+	WORD $0x4f3f04a5 // sshr v5.4s, v5.4s, #1
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 0(R1)
+	FMOVQ 16(R3), F4
+	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 16(R5), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 16(R7), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 16(R8), F5
+	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
+	FMOVQ 16(R8), F5
+	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
+	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
+	FMOVQ 16(R9), F5
+	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	FMOVQ 16(R10), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	FMOVQ 16(R10), F6
+	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	FMOVQ 16(R11), F4
+	WORD $0x6ea0b884 // neg v4.4s, v4.4s
+	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
+	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
+	WORD $0x4f3f04a5 // sshr v5.4s, v5.4s, #1
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 8(R1)
+	FMOVQ 32(R3), F4
+	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 32(R5), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 32(R7), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 32(R8), F5
+	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
+	FMOVQ 32(R8), F5
+	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
+	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
+	FMOVQ 32(R9), F5
+	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	FMOVQ 32(R10), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	FMOVQ 32(R10), F6
+	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	FMOVQ 32(R11), F4
+	WORD $0x6ea0b884 // neg v4.4s, v4.4s
+	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
+	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
+	WORD $0x4f3f04a5 // sshr v5.4s, v5.4s, #1
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 16(R1)
+	FMOVQ 48(R3), F4
+	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 48(R5), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R7), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R8), F5
+	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R8), F5
+	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
+	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R9), F5
+	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	FMOVQ 48(R10), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	FMOVQ 48(R10), F6
+	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	FMOVQ 48(R11), F4
+	WORD $0x6ea0b884 // neg v4.4s, v4.4s
+	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
+	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
+	WORD $0x4f3f04a5 // sshr v5.4s, v5.4s, #1
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 24(R1)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·addWideNEON(SB), NOSPLIT, $0-104
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVD constants_base+72(FP), R6
+	MOVWU lo+96(FP), R23
+	VDUP R23, V0.S4
+	MOVWU hi+100(FP), R23
+	VDUP R23, V1.S4
+	MOVD $0x8000, R23
+	VDUP R23, V2.S4
+	MOVD $0x7fff, R23
+	VDUP R23, V3.S4
+	MOVD $0xffff, R23
+	VDUP R23, V4.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<1, R0, R1
+	ADD R19<<1, R2, R3
+	ADD R19<<1, R4, R5
+	FMOVD 0(R3), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 0(R6), F6
+	WORD $0x4ea69ca6 // mul v6.4s, v5.4s, v6.4s
+	FMOVQ 64(R6), F7
+	WORD $0x4ea79ca5 // mul v5.4s, v5.4s, v7.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x4f2104c5 // sshr v5.4s, v6.4s, #31
+	FMOVQ 192(R6), F7
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 128(R6), F5
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 256(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544c6 // sshl v6.4s, v6.4s, v5.4s
+	FMOVD 0(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 320(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 384(R6), F8
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	WORD $0x4f2104e5 // sshr v5.4s, v7.4s, #31
+	FMOVQ 512(R6), F8
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 448(R6), F5
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 576(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544e7 // sshl v7.4s, v7.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4f3104c5 // sshr v5.4s, v6.4s, #15
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	FMOVQ 704(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 640(R6), F8
+	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
+	FMOVQ 704(R6), F10
+	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	FMOVQ 640(R6), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
+	FMOVQ 832(R6), F7
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 768(R6), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 896(R6), F6
+	WORD $0x6ea0b8c6 // neg v6.4s, v6.4s
+	WORD $0x4ea644a5 // sshl v5.4s, v5.4s, v6.4s
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 0(R1)
+	FMOVD 8(R3), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 0(R6), F6
+	WORD $0x4ea69ca6 // mul v6.4s, v5.4s, v6.4s
+	FMOVQ 64(R6), F7
+	WORD $0x4ea79ca5 // mul v5.4s, v5.4s, v7.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x4f2104c5 // sshr v5.4s, v6.4s, #31
+	FMOVQ 192(R6), F7
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 128(R6), F5
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 256(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544c6 // sshl v6.4s, v6.4s, v5.4s
+	FMOVD 8(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 320(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 384(R6), F8
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	WORD $0x4f2104e5 // sshr v5.4s, v7.4s, #31
+	FMOVQ 512(R6), F8
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 448(R6), F5
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 576(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544e7 // sshl v7.4s, v7.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4f3104c5 // sshr v5.4s, v6.4s, #15
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	FMOVQ 704(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 640(R6), F8
+	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
+	FMOVQ 704(R6), F10
+	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	FMOVQ 640(R6), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
+	FMOVQ 832(R6), F7
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 768(R6), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 896(R6), F6
+	WORD $0x6ea0b8c6 // neg v6.4s, v6.4s
+	WORD $0x4ea644a5 // sshl v5.4s, v5.4s, v6.4s
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 8(R1)
+	FMOVD 16(R3), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 0(R6), F6
+	WORD $0x4ea69ca6 // mul v6.4s, v5.4s, v6.4s
+	FMOVQ 64(R6), F7
+	WORD $0x4ea79ca5 // mul v5.4s, v5.4s, v7.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x4f2104c5 // sshr v5.4s, v6.4s, #31
+	FMOVQ 192(R6), F7
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 128(R6), F5
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 256(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544c6 // sshl v6.4s, v6.4s, v5.4s
+	FMOVD 16(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 320(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 384(R6), F8
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	WORD $0x4f2104e5 // sshr v5.4s, v7.4s, #31
+	FMOVQ 512(R6), F8
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 448(R6), F5
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 576(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544e7 // sshl v7.4s, v7.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4f3104c5 // sshr v5.4s, v6.4s, #15
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	FMOVQ 704(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 640(R6), F8
+	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
+	FMOVQ 704(R6), F10
+	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	FMOVQ 640(R6), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
+	FMOVQ 832(R6), F7
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 768(R6), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 896(R6), F6
+	WORD $0x6ea0b8c6 // neg v6.4s, v6.4s
+	WORD $0x4ea644a5 // sshl v5.4s, v5.4s, v6.4s
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 16(R1)
+	FMOVD 24(R3), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 0(R6), F6
+	WORD $0x4ea69ca6 // mul v6.4s, v5.4s, v6.4s
+	FMOVQ 64(R6), F7
+	WORD $0x4ea79ca5 // mul v5.4s, v5.4s, v7.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x4f2104c5 // sshr v5.4s, v6.4s, #31
+	FMOVQ 192(R6), F7
+	WORD $0x4e271ca5 // and v5.16b, v5.16b, v7.16b
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 128(R6), F5
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	FMOVQ 256(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544c6 // sshl v6.4s, v6.4s, v5.4s
+	FMOVD 24(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVQ 320(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 384(R6), F8
+	WORD $0x4ea89ca5 // mul v5.4s, v5.4s, v8.4s
+	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	WORD $0x4f2104e5 // sshr v5.4s, v7.4s, #31
+	FMOVQ 512(R6), F8
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 448(R6), F5
+	WORD $0x4ea584e7 // add v7.4s, v7.4s, v5.4s
+	FMOVQ 576(R6), F5
+	WORD $0x6ea0b8a5 // neg v5.4s, v5.4s
+	WORD $0x4ea544e7 // sshl v7.4s, v7.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4f3104c5 // sshr v5.4s, v6.4s, #15
+	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
+	FMOVQ 704(R6), F7
+	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
+	FMOVQ 640(R6), F8
+	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
+	FMOVQ 704(R6), F10
+	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	FMOVQ 640(R6), F6
+	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
+	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
+	FMOVQ 832(R6), F7
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 768(R6), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	FMOVQ 896(R6), F6
+	WORD $0x6ea0b8c6 // neg v6.4s, v6.4s
+	WORD $0x4ea644a5 // sshl v5.4s, v5.4s, v6.4s
+	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	FMOVD F5, 24(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET

@@ -54,6 +54,9 @@ var avx2 = path{
 		offsetInt16:      offsetInt16AVX2,
 		quantize:         quantizeAVX2,
 		addCodes:         addCodesAVX2,
+		splitInt16:       splitInt16AVX2,
+		rescaleWide:      rescaleWideAVX2,
+		addWide:          addWideAVX2,
 	},
 }
 
@@ -119,5 +122,8 @@ var avx512 = path{
 		offsetInt16:      offsetInt16AVX512,
 		quantize:         quantizeAVX512,
 		addCodes:         addCodesAVX512,
+		splitInt16:       splitInt16AVX512,
+		rescaleWide:      rescaleWideAVX512,
+		addWide:          addWideAVX512,
 	},
 }

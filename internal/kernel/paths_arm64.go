@@ -66,6 +66,9 @@ var neon = path{
 		offsetInt16:      offsetInt16NEON,
 		quantize:         quantizeNEON,
 		addCodes:         addCodesNEON,
+		splitInt16:       splitInt16NEON,
+		rescaleWide:      rescaleWideNEON,
+		addWide:          addWideNEON,
 	},
 }
 
@@ -131,3 +134,6 @@ func offsetUint8NEON(dst []uint8, x []int8)
 func offsetInt16NEON(dst []int16, x []int8)
 func quantizeNEON(dst []int8, x []float32, scale, zero, top float32, lo int32)
 func addCodesNEON(dst, x, y []int8, a, b, offset, shift, lo, hi int32)
+func splitInt16NEON(high, low []int8, x []int16)
+func rescaleWideNEON(dst []int16, high, low, table []int32, period int, lo, hi int32)
+func addWideNEON(dst, x, y []int16, constants []int32, lo, hi int32)

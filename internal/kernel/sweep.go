@@ -101,6 +101,13 @@ type sweeps struct {
 	//	dst[i] = clamp((a×x[i] + b×y[i] + offset) >> shift, lo, hi)
 	addCodes func(dst, x, y []int8, a, b, offset, shift, lo, hi int32)
 
+	//	high[i], low[i] = x[i] >> 8, x[i]&255 − 128
+	splitInt16 func(high, low []int8, x []int16)
+
+	// See [WideRescale] and [WideSum].
+	rescaleWide func(dst []int16, high, low, table []int32, period int, lo, hi int32)
+	addWide     func(dst, x, y []int16, constants []int32, lo, hi int32)
+
 	// These visit n elements in rows of period each. For row r and column j:
 	//
 	//	dst[r×dstStride + j] = saturate(away((x[r×xStride + j]×step + offset) × gain) − base)

@@ -127,9 +127,10 @@ var (
 	highPairs = operation{build.VPUNPCKHBW, zip4s[1]}
 )
 
-// The operations that widen bytes in memory.
+// The operations that widen codes in memory.
 var (
 	int8To16  = operation{build.VPMOVSXBW, widening{sxtl8h}}
 	int8To32  = operation{build.VPMOVSXBD, widening{sxtl8h, sxtl4s}}
+	int16To32 = operation{build.VPMOVSXWD, widening{sxtl4s}}
 	uint8To32 = operation{build.VPMOVZXBD, widening{uxtl8h, uxtl4s}}
 )
