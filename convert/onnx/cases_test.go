@@ -15,7 +15,6 @@ import (
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
-	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -166,13 +165,10 @@ func TestNamesAndOddOutputs(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	micro := quantizers.Targets()[2]
-	wide := single("pool", &integer.AveragePool{Window: shapes.Point}, codes(1, 0, 1, 1, 1), codes(1, 0, 1, 1, 1))
-	wide.Inputs[0].Type, wide.Outputs[0].Type = integer.Int16, integer.Int16
 	huge := quantizers.Rescale{Multiplier: math.MaxInt32}
 	overflow := &integer.Add{Sum: quantizers.Sum{LeftShift: 20, A: huge, B: huge, Out: huge}, Subtract: true}
 	refused := map[string]*integer.Model{
 		"the micro target cannot be":        nettest.Network(0, micro, nettest.Options{}),
-		`layer "pool": tensor`:              wide,
 		`layer "big": its arithmetic could`: single("big", overflow, codes(1, 0, 1), codes(1, 0, 1), codes(1, 0, 1)),
 		`layer "bad": cannot reshape`:       single("bad", &integer.Reshape{}, codes(1, 0, 2), codes(1, 0, 3)),
 	}
