@@ -20,6 +20,7 @@ func Freeze(m *layers.Model) (*integer.Model, error) { return freeze.Deployed(m)
 func WithoutSoftmax(m *integer.Model) *integer.Model {
 	cut := *m
 	cut.Outputs, cut.Layers = slices.Clone(m.Outputs), slices.Clone(m.Layers)
+	narrowed := map[*integer.Tensor]bool{} // the results in int16 of the softmaxes that are left out
 	for i, out := range m.Outputs {
 		name, logits := m.Activation(out)
 		reads := func(l *integer.Layer) bool { return slices.Contains(l.Inputs, out) }
@@ -33,6 +34,10 @@ func WithoutSoftmax(m *integer.Model) *integer.Model {
 		reshape := *m.Layers[at]
 		reshape.Op, reshape.Inputs, reshape.Output = &integer.Reshape{}, []*integer.Tensor{logits}, cut.Outputs[i]
 		cut.Layers[at] = &reshape
+		if _, ok := m.Layers[at].Op.(*integer.Requantize); ok {
+			narrowed[m.Layers[at].Inputs[0]] = true
+		}
 	}
+	cut.Layers = slices.DeleteFunc(cut.Layers, func(l *integer.Layer) bool { return narrowed[l.Output] })
 	return &cut
 }

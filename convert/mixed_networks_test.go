@@ -1,7 +1,6 @@
 package convert_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 
 	"github.com/go-qat/qat/internal/plans"
@@ -91,7 +90,6 @@ func mixedNetwork(seed int) (*layers.Model, quantizers.Config) {
 	}
 	head := &layers.Dense{Units: 5, Activation: oneOf(rng, "softmax", "sigmoid", "linear")}
 	m := must(layers.Functional([]*layers.InputLayer{x}, y, layers.Chain(y, &layers.GlobalAveragePooling2D{}, head)))
-	m.Name = fmt.Sprint("mixed", seed)
 
 	c := quantizers.Config{
 		Target: [...]string{"portable", "micro", "portable", "ethos-u"}[seed%4], ActivationBits: 8,

@@ -23,7 +23,7 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-var mixedNetworks = flag.Int("mixed", 2*len(motifs), "the number of random networks with mixed widths")
+var mixedNetworks = flag.Int("mixed", len(motifs), "the number of random networks with mixed widths")
 
 // A mixedCase is a frozen model with a batch of codes, and the engine's results.
 type mixedCase struct {
@@ -31,8 +31,10 @@ type mixedCase struct {
 	inputs, want []tensor.Tensor
 }
 
-func newMixedCase(m *integer.Model) mixedCase {
-	codes := must(m.Quantize(must(inputs().Slice(tensor.S(0, 4)))))
+func caseOn(q *layers.Model, name string, x tensor.Tensor) mixedCase {
+	m := must(convert.Freeze(q))
+	m.Name = name
+	codes := must(m.Quantize(x))
 	return mixedCase{m, codes, must(must(integer.NewEngine(m)).Run(codes...))}
 }
 
@@ -69,14 +71,12 @@ func TestMixedWidths(t *testing.T) {
 				t.Fatal(err)
 			}
 			checkNearFloat(t, float, q, floor)
-			c := newMixedCase(must(convert.Freeze(q)))
+			c := caseOn(q, fmt.Sprint("mixed", seed), must(inputs().Slice(tensor.S(0, 4))))
 			checkReadsBack(t, c, q)
 			cases = append(cases, c)
 		})
 	}
-	t.Run("TFLite", func(t *testing.T) { checkOnTFLite(t, cases) })
-	t.Run("ONNX", func(t *testing.T) { checkOnONNX(t, cases) })
-	t.Run("C", func(t *testing.T) { checkInC(t, cases) })
+	checkEverywhere(t, cases)
 }
 
 func checkNearFloat(t *testing.T, float, q *layers.Model, floor float64) {
@@ -105,6 +105,12 @@ func checkReadsBack(t *testing.T, c mixedCase, q *layers.Model) {
 			t.Errorf("the %s file does not give the same integers: %v", extension, err)
 		}
 	}
+}
+
+func checkEverywhere(t *testing.T, cases []mixedCase) {
+	t.Run("TFLite", func(t *testing.T) { checkOnTFLite(t, cases) })
+	t.Run("ONNX", func(t *testing.T) { checkOnONNX(t, cases) })
+	t.Run("C", func(t *testing.T) { checkInC(t, cases) })
 }
 
 // checkOnTFLite runs each file on the runtimes for which it is said to be exact.

@@ -15,7 +15,7 @@ func (m *Model) Activation(t *Tensor) (name string, logits *Tensor) {
 		case *Requantize:
 			// An activation of int16 logits is computed in int16, and then narrowed.
 			name, logits = m.Activation(l.Inputs[0])
-			if name != "" && l.Inputs[0].Type == Int16 {
+			if name != "" && l.Inputs[0].Type == Int16 && t.Format == Probability {
 				return name, logits
 			}
 		case *Emulated:

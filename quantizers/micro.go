@@ -32,6 +32,10 @@ func (micro) Channel(in, out Format, step float64, _ int32) Channel {
 
 func (micro) Sum(a, b, out Format) (Sum, float32, error) {
 	if anyWide(a, b, out) {
+		if !anyWide(a) || !anyWide(b) {
+			// The kernels cannot multiply an aligned sum by 1 or more, which the coarse step of a byte may ask for.
+			out.Scale = max(out.Scale, max(a.Scale, b.Scale)/(1<<14-1))
+		}
 		return NewSum(a.Scale, b.Scale, out.Scale, 15), out.Scale, nil
 	}
 	return NewSum(a.Scale, b.Scale, out.Scale, 20), out.Scale, nil

@@ -124,7 +124,7 @@ var rules = []rule{
 		func(n node) bool { return n.of(schema.Int16, schema.Maximum, schema.Minimum) }},
 	{"a subtraction of int32", micro2024 | arduino, "sub.cc",
 		func(n node) bool { return n.of(schema.Int32, schema.Sub) }},
-	{"a sum or quotient of int32, as in a normalization, attention or 16-bit probabilities", arduino,
+	{"a sum or quotient of int32, as in a normalization, attention or a function of int16", arduino,
 		"cmsis_nn/add.cc, div.cc",
 		func(n node) bool { return n.of(schema.Int32, schema.Add, schema.Div) }},
 	{"a product of matrices", micro2024 | arduino | vela, "cmsis_nn/batch_matmul.cc, SUPPORTED_OPS.md",

@@ -118,7 +118,7 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 		t = s.Specialize(f.profile(in, out, func(c int) float64 { return max(ideal(c), shared) }))
 	}
 	for c := range f.Steps {
-		if f.block.Weights == nil && ideal(c)*float64(in.Scale/out.Scale) > steepMultiplier {
+		if f.block.Weights == nil && ideal(c)*float64(in.Scale/out.Scale) > f.steep(out) {
 			f.Channels[c], f.Bias[c] = f.threshold(c, t, in, out)
 			continue
 		}
@@ -139,11 +139,25 @@ func (f *Fold) Deploy(t quantizers.Target, in, out quantizers.Format) {
 // From steepMultiplier on, one input code of a rescaling block crosses any output's range many times over.
 const steepMultiplier = 1 << 20
 
+// steepWideMultiplier is about the most that TFLite's kernels for int16 apply, with a weight of 64.
+const steepWideMultiplier = 127 * 64
+
+// steep returns the multiplier from which a rescaling block is frozen as a threshold.
+func (f *Fold) steep(out quantizers.Format) float64 {
+	if f.block.Refined && out.Bits() > 8 {
+		return steepWideMultiplier
+	}
+	return steepMultiplier
+}
+
 // threshold returns a channel for a gain so steep that its result is zero at one input code and
 // saturated at all others, as when a flag is multiplied by −10⁹ to mask a score. A multiplier that
 // a device can apply gives the same codes.
 func (f *Fold) threshold(c int, t quantizers.Target, in, out quantizers.Format) (quantizers.Channel, int64) {
-	const multiplier = 255
+	multiplier := 255.0
+	if f.steep(out) == steepWideMultiplier {
+		multiplier = steepWideMultiplier
+	}
 	gain, offset := f.block.Affine(c)
 	zeroAt := offset / (float64(in.Scale) * math.Abs(gain*float64(f.Steps[c])))
 	channel := t.Channel(in, out, multiplier*float64(out.Scale/in.Scale), math.MaxInt8)

@@ -70,7 +70,7 @@ func (f *Fold) refine(t quantizers.Target, in, out quantizers.Format) {
 		code := min(max(math.RoundToEven(float64(f.weights[c]**inverse)), float64(lo)), float64(hi))
 		best := constantChannel{f.Channels[c], code, f.Bias[c]}
 		least := exact.Distance(best.affine(taps), in, out)
-		if least <= tolerance || math.Abs(exact.Gain) > steepMultiplier {
+		if least <= tolerance || math.Abs(exact.Gain) > f.steep(out) {
 			continue
 		}
 		pivot := exact.Inverse(0, in)
