@@ -25,8 +25,11 @@ func (l *Embedding) Emit(b *Builder, x *Value) *Value {
 	table := b.Weight(learned("embeddings", []int{l.InputDim, l.OutputDim},
 		l.EmbeddingsInitializer, l.EmbeddingsRegularizer, l.EmbeddingsConstraint))
 	var y *Value
+	compared, padding := x, graph.Differs{}
 	if c, ok := b.categories[x]; ok {
-		y = b.apply(graph.Dense{Units: l.OutputDim, Kernel: table}, b.oneHot(c, l.InputDim))
+		flags := b.oneHot(c, l.InputDim)
+		y = b.apply(graph.Dense{Units: l.OutputDim, Kernel: table}, flags)
+		compared, padding.Value = b.reshape(b.slice(flags, len(x.Shape), 0, 1, 1), x.Shape...), 1
 	} else {
 		y = b.apply(graph.Gather{Table: table, Width: l.OutputDim}, x)
 	}
@@ -35,7 +38,7 @@ func (l *Embedding) Emit(b *Builder, x *Value) *Value {
 		return b.reshape(y, l.OutputDim)
 	}
 	if l.MaskZero {
-		return b.masked(y, b.apply(graph.Differs{}, x))
+		return b.masked(y, b.apply(padding, compared))
 	}
 	return y
 }

@@ -112,6 +112,17 @@ func split(o operation, x *Value) *Value {
 	return o.Outputs(parts...)
 }
 
+// padWith pads with zeros, and adds the fill to the margins alone.
+func (b *Builder) padWith(x *Value, pad shapes.Pad, fill float32) *Value {
+	y := b.move(pad, x)
+	if fill == 0 || !b.reserveConstants(y.Size()) {
+		return y
+	}
+	offsets := &Param{Name: b.prefix + "/margins", Shape: y.Shape, Data: make([]float32, y.Size()), Frozen: true}
+	shapes.Move(offsets.Data, make([]float32, x.Size()), pad.Moves(x.Shape), fill)
+	return b.Rescale(y, nil, offsets)
+}
+
 func padOperation(o operation, x *Value) *Value {
 	shape, widths, _ := flatten(o.setting("pad_width"))
 	mode := o.setting("mode")
@@ -128,10 +139,7 @@ func padOperation(o operation, x *Value) *Value {
 		amounts = append(amounts, [2]int{int(pair[0]), int(pair[1])})
 	}
 	if mode == nil || mode == "constant" {
-		if len(fill) == 0 || fill[0] == 0 {
-			return o.move(shapes.Pad{Amounts: amounts}, x)
-		}
-		return o.rescale(o.move(shapes.Pad{Amounts: amounts}, o.rescale(x, 1, -fill[0])), 1, fill[0])
+		return o.padWith(x, shapes.Pad{Amounts: amounts}, append(fill, 0)[0])
 	}
 	if mode != "reflect" && mode != "symmetric" {
 		return o.Errorf("the mode %s is not supported", brief(mode))

@@ -22,6 +22,9 @@ type Parameter struct {
 
 // Emit implements [Layer].
 func (l *Parameter) Emit(b *Builder, x *Value) *Value {
+	if len(l.Shape) == 0 {
+		return b.Errorf("want a shape, got none")
+	}
 	return b.Tensor(b.Weight(Weight{Name: "value", Shape: l.Shape, Initializer: l.Initializer}), x)
 }
 

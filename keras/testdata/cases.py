@@ -523,6 +523,7 @@ def categories():
     outputs = [adapted(one), indices, L.Embedding(8, 3)(indices), L.CategoryEncoding(7, "count")(indices)]
     outputs += [L.IntegerLookup(8, vocabulary=tokens, mask_token=3, output_mode="multi_hot", pad_to_max_tokens=True)(several)]
     outputs += [L.CategoryEncoding(10, "one_hot")(one if KERAS2 else several), bins, L.CategoryEncoding(4)(bins)]
+    outputs += [L.GRU(2)(L.Embedding(7, 3, mask_zero=True)(indices))]
     outputs += [L.Discretization([0.0, 1.0], output_mode="count")(x)]
     model = keras.Model([one, several, x], outputs)
     model.has_steps = True  # and so no gradient by its inputs
