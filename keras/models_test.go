@@ -36,6 +36,10 @@ func throughEveryStage(t *testing.T, name string, m *layers.Model, c quantizers.
 		m = must(layers.Build(m.Network(), layers.BuildOptions{}))(t)
 		x[0] = tensor.Materialize(must(x[0].Slice(nil, tensor.S(0, side), tensor.S(0, side)))(t))
 	}
+	if name == "separable_resnet.h5" { // it always answers about 0.007, which is two codes of a sigmoid
+		m.Layer(m.OutputNames()[0]).(*layers.Dense).Activation = "linear"
+		m = must(layers.Build(m.Network(), layers.BuildOptions{}))(t)
+	}
 	s := newSubject(t, name, m, c, x)
 	source := must(data.FromTensors(s.x, nil))(t)
 	predict := func(p *train.Predictor) (all []float32) {
@@ -81,11 +85,15 @@ func TestCorpus(t *testing.T) {
 			}
 			_, open := errors.AsType[*keras.ShapeError](err)
 			if open {
-				shape := must(npy.ReadFile(stem + ".golden.npz"))(t)["x"].Shape[1:]
-				m, err = keras.Load(path, keras.Options{InputShapes: [][]int{shape}})
+				var o keras.Options
+				for _, x := range numbered(must(npy.ReadFile(stem+".golden.npz"))(t), "x") {
+					o.InputShapes = append(o.InputShapes, x.Shape[1:])
+				}
+				m, err = keras.Load(path, o)
 			}
 			check(t, err)
-			subjects = append(subjects, throughEveryStage(t, filepath.Base(path), m, quantizers.Config{}, stem+".golden.npz"))
+			s := throughEveryStage(t, filepath.Base(path), m, quantizers.Config{}, stem+".golden.npz")
+			subjects = append(subjects, s)
 		})
 	}
 	for name, run := range runtimes {

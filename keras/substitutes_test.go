@@ -53,7 +53,8 @@ func TestModelsThatOnlyPythonRuns(t *testing.T) {
 	if !sameWeights(m, must(keras.Load(path, keras.Options{Substitutes: substitutes}))(t)) {
 		t.Error("a substitute without a config has other weights")
 	}
-	for text, words := range map[string]string{`"Dense"`: "want a layer such as", entry("Dense", `"units":4`): "want shape"} {
+	faults := map[string]string{`"Dense"`: "want a layer such as", entry("Dense", `"units":4`): "want shape"}
+	for text, words := range faults {
 		substitutes["Gated"] = []byte(text)
 		_, err := keras.Load(path, keras.Options{Substitutes: substitutes})
 		refused(t, err, words)

@@ -188,7 +188,8 @@ func (l *Discretization) Emit(b *Builder, x *Value) *Value {
 	c := category{len(bounds) + 1, func() *Value {
 		column, flags := b.reshape(x, x.Size(), 1), make([]*Value, len(bounds)+1)
 		for i := range flags {
-			flags[i] = b.Function("in_bin", func(x float32) float32 { return float32(indicator(bin(x) == i)) }, flat, column)
+			inBin := func(x float32) float32 { return float32(indicator(bin(x) == i)) }
+			flags[i] = b.Function("in_bin", inBin, flat, column)
 		}
 		return b.reshape(b.concat(1, flags), append(slices.Clone(x.Shape), len(flags))...)
 	}}

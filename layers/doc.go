@@ -22,7 +22,8 @@
 //
 // A [Layer] embeds [Base] and has one method, Emit, which describes its result to
 // a [Builder]. It knows no gradient, target or file format. [Register] lets Keras
-// files name it. [Apply] puts any layer or model into a gorgonia graph.
+// files name it. It may own tensors: see [Builder.Weight], [Builder.Constant] and
+// [Builder.Tensor]. [Apply] puts any layer or model into a gorgonia graph.
 //
 // # Reading and writing model files
 //

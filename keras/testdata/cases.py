@@ -501,14 +501,15 @@ def constants():
     row, table = np.linspace(-2, 2, 6, dtype="float32"), np.linspace(-3, 3, 24, dtype="float32").reshape(4, 6)
     outputs = [ops.minimum(x, row), ops.maximum(x, table[:, :1]), x[:, :1] + table, x[:, :, :1] * row, 1.2**x]
     outputs += [ops.matmul(heads, ops.transpose(heads, (0, 1, 3, 2))), ops.matmul(heads, table.reshape(2, 4, 3))]
-    outputs += [math.erf(x), math.reciprocal(ops.sigmoid(x) + 1.0), ops.pad(x, [[0, 0], [1, 0], [2, 1]], constant_values=1.5)]
+    outputs += [math.erf(x), math.reciprocal(ops.sigmoid(x) + 1.0)]
+    outputs += [ops.pad(x, [[0, 0], [1, 0], [2, 1]], constant_values=1.5)]
     image = ops.reshape(x, (-1, 2, 4, 3))
     if KERAS2:
         outputs += [tf.nn.space_to_depth(image, 2), tf.gather(x, [3, 0, 0], axis=2), tf.reduce_logsumexp(x, 1)]
         outputs += [tf.reduce_prod(tf.sigmoid(x) + 0.5, 2)]
     else:
-        outputs += [ops.space_to_depth(image, 2), ops.take(x, np.int32([3, 0, -1]), 2), ops.take(x, 1, 1), ops.logsumexp(x, 1)]
-        outputs += [ops.prod(ops.sigmoid(x) + 0.5, 2), ops.matmul(table.T, x)]
+        outputs += [ops.space_to_depth(image, 2), ops.take(x, np.int32([3, 0, -1]), 2), ops.take(x, 1, 1)]
+        outputs += [ops.logsumexp(x, 1), ops.prod(ops.sigmoid(x) + 0.5, 2), ops.matmul(table.T, x)]
     return keras.Model([x, heads], outputs)
 
 
@@ -521,7 +522,8 @@ def categories():
     indices = L.IntegerLookup(vocabulary=tokens, mask_token=0, num_oov_indices=2)(several)
     bins = L.Discretization([-1.0, 0.25, 2.0])(x)
     outputs = [adapted(one), indices, L.Embedding(8, 3)(indices), L.CategoryEncoding(7, "count")(indices)]
-    outputs += [L.IntegerLookup(8, vocabulary=tokens, mask_token=3, output_mode="multi_hot", pad_to_max_tokens=True)(several)]
+    padded = L.IntegerLookup(8, vocabulary=tokens, mask_token=3, output_mode="multi_hot", pad_to_max_tokens=True)
+    outputs += [padded(several)]
     outputs += [L.CategoryEncoding(10, "one_hot")(one if KERAS2 else several), bins, L.CategoryEncoding(4)(bins)]
     outputs += [L.GRU(2)(L.Embedding(7, 3, mask_zero=True)(indices))]
     outputs += [L.Discretization([0.0, 1.0], output_mode="count")(x)]

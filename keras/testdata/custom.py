@@ -41,5 +41,5 @@ for name, model in models.items():
         model.save(name)
 
 for name, line in zip(sys.argv[2::2], sys.argv[3::2], strict=True):
-    exec(line, {"model": models[name]})
+    exec(line, {"model": models[name]})  # noqa: S102, as running the line is the test
     os.rename("model.tflite", name + ".tflite")

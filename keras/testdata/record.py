@@ -80,14 +80,14 @@ def differentiate(model, x, arrays):
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(real)
         y = run(model, x, bool(training))
+    y = [a if a.dtype.is_floating else tf.cast(a, "float32") for a in y]
     skipped = getattr(model, "undifferentiated", ())
-    seeds = [tf.constant(rng.normal(size=a.shape) * (i not in skipped), a.dtype if a.dtype.is_floating else "float32") for i, a in enumerate(y)]
+    seeds = [tf.constant(rng.normal(size=a.shape) * (i not in skipped), a.dtype) for i, a in enumerate(y)]
     zero = {"unconnected_gradients": "zero"}
     for i, (a, seed) in enumerate(zip(y, seeds, strict=True)):
         arrays[f"dy{i}"] = seed
         if real:
             arrays |= {f"d{i}_x{j}": d for j, d in tape.gradient(a, real, seed, **zero).items()}
-    y = [a if a.dtype.is_floating else tf.cast(a, "float32") for a in y]
     weights = [w if KERAS2 else w.value for w in model.trainable_weights]
     gradients = [tf.convert_to_tensor(d) for d in tape.gradient(y, weights, seeds, **zero)]
     for w, value in zip(weights + fixed, gradients + before, strict=True):
