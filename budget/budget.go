@@ -104,9 +104,11 @@ func footprint(frozen *integer.Model) (Limits, error) {
 	return Limits{Flash: flash, RAM: csource.RAM(frozen)}, nil
 }
 
-// Hold makes a frozen model compact if its RAM is short, and fails if it does not
+// Hold makes a frozen model as compact as its RAM requires, and fails if it does not
 // fit then. Its integers stay as they are.
 func (b Limits) Hold(frozen *integer.Model) error {
+	frozen.Compact = frozen.Compact || b.RAM > 0 && csource.RAM(frozen) > b.RAM
+	frozen.MaxRAM = b.RAM
 	need, err := footprint(frozen)
 	switch {
 	case err != nil:
@@ -114,13 +116,10 @@ func (b Limits) Hold(frozen *integer.Model) error {
 	case b.Flash > 0 && need.Flash > b.Flash:
 		return fmt.Errorf("the model needs %d bytes of flash at its widths, and the budget is %d",
 			need.Flash, b.Flash)
-	case b.RAM == 0 || need.RAM <= b.RAM:
-		return nil
-	case frozen.Compact:
+	case b.RAM > 0 && need.RAM > b.RAM:
 		return fmt.Errorf("the model needs %d bytes of RAM at its widths, and the budget is %d", need.RAM, b.RAM)
 	}
-	frozen.Compact = true
-	return b.Hold(frozen)
+	return nil
 }
 
 // withLayer returns c with one layer's widths changed.

@@ -95,7 +95,7 @@ var formats = []Format{{
 	runtimes: []string{"C99 (GCC for x86-64, Cortex-M and AVR)"},
 	memory: func(m *integer.Model) (flash, ram int, err error) {
 		size, err := csource.Size(m)
-		return size.Constants, m.PortBytes() + size.Arena, err
+		return size.Constants, size.InPlace, err
 	},
 }, {
 	Extension: ".kmodel",

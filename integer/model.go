@@ -20,6 +20,8 @@ type Model struct {
 	Losses string
 	// Compact has the C export save RAM, at some cost in speed.
 	Compact bool
+	// MaxRAM, if not zero, has the C export save only what it must to fit so many bytes. No file keeps it.
+	MaxRAM int
 }
 
 // A Layer computes one tensor from others.

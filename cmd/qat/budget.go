@@ -49,6 +49,7 @@ func (j *job) holdBudget() error {
 		return fmt.Errorf("%s: %w; give the budget with the float model and --data, to choose narrower ones",
 			j.model.path, err)
 	}
+	j.model.maxRAM = j.budget.RAM
 	return nil
 }
 
@@ -63,6 +64,7 @@ func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
 	if j.config, err = j.budget.Choose(ctx, j.model.layers, j.config, cmp.Or(set.Train, set.Test)); err != nil {
 		return fmt.Errorf("%s: %w", j.model.path, err)
 	}
+	j.model.maxRAM = j.budget.RAM
 	var weights, outputs []string
 	for _, name := range slices.Sorted(maps.Keys(j.config.Layers)) {
 		layer := j.config.Layers[name]

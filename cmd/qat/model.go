@@ -51,6 +51,7 @@ type model struct {
 	layers *layers.Model
 	frozen *integer.Model
 	logits bool
+	maxRAM int // the budget of its C, or 0
 }
 
 // load reads a model. Sizes that it leaves open are taken from d, if that is not nil.
@@ -159,6 +160,7 @@ func (m *model) freeze() error {
 		return fmt.Errorf("%s: %w", m.path, err)
 	}
 	frozen.Compact = frozen.Compact || m.frozen != nil && m.frozen.Compact // as a budget made it
+	frozen.MaxRAM = m.maxRAM
 	m.setFrozen(frozen)
 	return nil
 }

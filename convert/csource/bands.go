@@ -1,55 +1,74 @@
 package csource
 
 import (
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
-// A band is a smaller layer that computes a few rows of the real one's output. Running it count times,
-// with the usual kernels, computes the whole output.
+// A band is a smaller layer that computes a few rows of the real one's output, with the usual kernels.
+// Running it count times computes all of that output, and the last run may go past its end.
 type band struct {
 	*integer.Layer
 	count int
 	// Run i reads the codes of each whole input from start + i×step on. Those that
-	// lie outside it are fill.
+	// lie outside it must be fill.
 	start, step int
 	fill        int32
+	// accumulates marks the mean of a whole image, whose output is ready after the last run.
+	accumulates bool
 }
 
-const (
-	// A band of several rows has at most bandPixels pixels, and that of an element-wise layer at most
-	// bandCodes codes.
-	bandPixels, bandCodes = 8, 128
-	// Cutting a layer into fewer than leastBands bands saves no memory.
-	leastBands = 4
-)
+// span returns the number of codes that a run reads of each input.
+func (b *band) span() int { return b.Inputs[0].Size() }
 
-// bandOf cuts a layer, or returns nil if it must run whole.
-func bandOf(l *integer.Layer) *band {
-	wide := func(t *integer.Tensor) bool { return t.Type != integer.Int8 }
-	if slices.ContainsFunc(append(slices.Clip(l.Inputs), l.Output), wide) {
+// overruns reports whether some run reads outside an input of so many codes.
+func (b *band) overruns(size int) bool {
+	return !b.accumulates && (b.start < 0 || b.start+(b.count-1)*b.step+b.span() > size)
+}
+
+// bandOf cuts a layer into bands of about so many pixels, or returns nil if it must run whole.
+// A layer without a window takes the codes of given at a time, unless that is 0.
+func bandOf(l *integer.Layer, pixels, given int) *band {
+	unfit := func(t *integer.Tensor) bool { return t.Type != integer.Int8 || t.Constant != nil }
+	if slices.ContainsFunc(l.Inputs, unfit) || unfit(l.Output) {
 		return nil
 	}
-	if pointwise(l) {
-		return pointwiseBand(l, divisor(l.Output.Size(), bandCodes))
+	x, y := l.Inputs[0], l.Output
+	if given == 0 {
+		given = min(pixels*x.Channels(), x.Size())
 	}
-	in, out := l.Inputs[0].Shape, l.Output.Shape
+	if pointwise(l) {
+		return newBand(l, l.Op, []int{given}, []int{given}, band{step: given, fill: x.Zero})
+	}
 	switch op := l.Op.(type) {
 	case *integer.MaxPool:
 		cut := *op
-		return windowBand(l, &cut, &cut.Window, in, out, -128)
+		return windowBand(l, &cut, &cut.Window, x.Shape, y.Shape, pixels, math.MinInt8)
 	case *integer.AveragePool:
-		cut := *op
-		if op.Pad == [2][2]int{} {
-			return windowBand(l, &cut, &cut.Window, in, out, 0)
+		cut, n := *op, x.Channels()
+		switch {
+		case op.Pad != [2][2]int{}:
+			return nil
+		case op.Taps()*n == x.Size():
+			b := newBand(l, op, []int{max(given/n, 1), n}, y.Shape, band{accumulates: true})
+			b.step, b.count = b.span(), ceilDiv(x.Size(), b.span())
+			return b
 		}
+		return windowBand(l, &cut, &cut.Window, x.Shape, y.Shape, pixels, x.Zero)
 	}
-	if w, ok := weightedOf(l); ok {
-		cut := *w.Conv
-		return windowBand(l, &cut, &cut.Window, w.in, w.out, l.Inputs[0].Zero)
+	w, ok := weightedOf(l)
+	if !ok {
+		return nil
 	}
-	return nil
+	cut, in, out := *w.Conv, w.in, w.out
+	if cut.Window == shapes.Point { // its pixels are one long row
+		pixels = max(pixels, min(in[1], in[0]))
+		in, out = []int{1, in[0] * in[1], in[2]}, []int{1, out[0] * out[1], out[2]}
+	}
+	return windowBand(l, &cut, &cut.Window, in, out, pixels, x.Zero)
 }
 
 // pointwise reports whether each code of the result follows from the one at its
@@ -62,23 +81,37 @@ func pointwise(l *integer.Layer) bool {
 	return false
 }
 
-func pointwiseBand(l *integer.Layer, codes int) *band {
-	return newBand(l, l.Op, []int{codes}, []int{codes}, band{step: codes})
-}
-
 // windowBand cuts along the rows, or along the columns of a single row. It changes
 // w, which is the window of op.
-func windowBand(l *integer.Layer, op integer.Op, w *integer.Window, in, out []int, fill int32) *band {
+func windowBand(l *integer.Layer, op integer.Op, w *integer.Window, in, out []int, pixels int, fill int32) *band {
 	axis := 0
 	if in[0] == 1 && out[0] == 1 {
 		axis = 1
 	}
 	in, out = slices.Clone(in), slices.Clone(out)
-	rows := divisor(out[axis], max(bandPixels/(out[0]*out[1]/out[axis]), 1))
+	width := out[1-axis]
+	// Of the heights near that which is asked for, take the one that computes the fewest pixels in vain.
+	most := min(max(pixels/width, 1), out[axis])
+	rows := most
+	computed := func(rows int) int { return ceilDiv(out[axis], rows) * tiledPixels(op, rows*width) }
+	for fewer := most - 1; 2*fewer >= most; fewer-- {
+		if computed(fewer) < computed(rows) {
+			rows = fewer
+		}
+	}
 	row := l.Inputs[0].Size() / in[axis]
 	b := band{start: -w.Pad[axis][0] * row, step: rows * w.Stride[axis] * row, fill: fill}
-	in[axis], out[axis], w.Pad[axis] = (rows-1)*w.Stride[axis]+(w.Size[axis]-1)*w.Dilation[axis]+1, rows, [2]int{}
+	in[axis], out[axis], w.Pad[axis] = (rows-1)*w.Stride[axis]+w.Span(axis), rows, [2]int{}
 	return newBand(l, op, in, out, b)
+}
+
+// tiledPixels returns how many pixels' time so many take. A convolution's kernels take them in pairs.
+func tiledPixels(op integer.Op, pixels int) int {
+	conv, ok := op.(*integer.Conv)
+	if ok && conv.Groups == 1 {
+		return pixels + pixels%2
+	}
+	return pixels
 }
 
 func newBand(l *integer.Layer, op integer.Op, in, out []int, b band) *band {
@@ -89,17 +122,8 @@ func newBand(l *integer.Layer, op integer.Op, in, out []int, b band) *band {
 	for _, t := range l.Inputs {
 		b.Inputs = append(b.Inputs, cut(t, in))
 	}
-	b.count = l.Output.Size() / b.Output.Size()
-	if b.count < leastBands {
-		return nil
-	}
+	b.count = ceilDiv(l.Output.Size(), b.Output.Size())
 	return &b
 }
 
-// divisor returns the largest divisor of n that is at most limit.
-func divisor(n, limit int) int {
-	for n%limit != 0 {
-		limit--
-	}
-	return limit
-}
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -8,64 +8,25 @@ import (
 	"github.com/go-qat/qat/integer"
 )
 
-// whole calls the layer of a pass, whose definitions go by the name id.
-func (f *file) whole(id string, p *pass) error {
-	return f.call(id, p.layers[0], p, "", f.address)
+// A callee is a function, followed by the arguments that come before its tensors.
+type callee []string
+
+// with returns the statement that calls it.
+func (c callee) with(operands []string) string {
+	return fmt.Sprintf("%s(%s);", c[0], strings.Join(slices.Concat(c[1:], operands), ", "))
 }
 
-// banded calls the layers of a pass in a loop over its bands.
-func (f *file) banded(id string, p *pass) error {
-	const indent = "    "
-	address := func(t *integer.Tensor) string { return fmt.Sprint("memory + ", p.work+p.offsets[t]) }
-	f.statement("for (int32_t i = 0; i < %d; i++) {", p.bands[0].count)
-	for i, b := range p.bands {
-		for j, x := range p.layers[i].Inputs {
-			switch n := b.Inputs[j].Size(); {
-			case x.Constant != nil:
-				f.statement(indent+"copy_flash(%s, SKIP(%s, i * %d), %[3]d);", address(b.Inputs[j]), f.address(x), n)
-			case !f.plan.chained(p, i, j):
-				f.statement(indent+"%s(%s, %d, (i > 0) * %d, %s, i * %d%s, %d, %d, %d, %d);", f.need("load_band"),
-					address(b.Inputs[j]), n, max(n-b.step, 0), f.address(x), b.step, plus(int64(b.start)), x.Size(),
-					f.plan.bits(x), f.plan.Home(x).Min, b.fill)
-			}
-		}
-		if err := f.call(fmt.Sprint(id, "_", i), b.Layer, p, indent, address); err != nil {
-			return err
-		}
-	}
-	band, y := p.bands[len(p.bands)-1].Output, p.output()
-	f.statement(indent+"%s(%s, %d, %s, i * %[3]d, %[5]d, %d);", f.need("store_band"), address(band), band.Size(),
-		f.address(y), f.plan.bits(y), f.plan.Home(y).Min)
-	f.statement("}")
-	return nil
-}
-
-// call defines what a layer of the pass needs under the name id, and calls it.
-func (f *file) call(id string, l *integer.Layer, p *pass, indent string, address func(*integer.Tensor) string) error {
-	var operands []string
-	for _, t := range append(slices.Clip(l.Inputs), l.Output) {
-		operands = append(operands, address(t))
-	}
+// callee defines what a layer needs under the name id, and returns what computes it.
+func (f *file) callee(id string, l *integer.Layer) (callee, error) {
 	f.define("\n/* %s: %s to %s */\n", quote(l.Name), opName(l), dimensions(l.Output.Shape))
-	callee, err := f.operation(id, l)
+	c, err := f.operation(id, l)
 	if err != nil {
-		return fmt.Errorf("layer %q: %w", l.Name, err)
+		return nil, fmt.Errorf("layer %q: %w", l.Name, err)
 	}
-	if workspace(l) > 0 {
-		operands = append(operands, fmt.Sprint("memory + ", p.work))
-	}
-	f.statement("%s%s(%s); /* %s */", indent, callee[0],
-		strings.Join(append(callee[1:], operands...), ", "), quote(l.Name))
-	return nil
+	return c, nil
 }
 
-func (f *file) statement(format string, args ...any) {
-	f.Calls = append(f.Calls, fmt.Sprintf(format, args...))
-}
-
-// operation defines what the layer needs. It returns the function that computes
-// the layer, followed by the arguments that come before its tensors.
-func (f *file) operation(id string, l *integer.Layer) ([]string, error) {
+func (f *file) operation(id string, l *integer.Layer) (callee, error) {
 	if w, ok := weightedOf(l); ok {
 		return []string{f.weighted(id, w)}, nil
 	}

@@ -35,4 +35,5 @@ func ExampleWrite() {
 	// Output:
 	// #define FILTER_ARENA_BYTES 15
 	// void filter_run(const int8_t *input, int8_t *output, void *arena);
+	// void filter_run_in_place(void *arena);
 }

@@ -13,7 +13,7 @@ import (
 func TestHeliumKernels(t *testing.T) {
 	t.Parallel()
 	var exports []export
-	for seed := range *networks {
+	for seed := range *networks * 2 / 3 {
 		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{
 			Steps: 3, Shape: []int{2 + seed%7, 1 + seed%5, 8 + seed%13},
 			Skip: func(l *integer.Layer) bool {

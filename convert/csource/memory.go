@@ -5,58 +5,89 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/integer"
-	"github.com/go-qat/qat/internal/arena"
 )
 
 // alignment suits the widest value that lives in the arena.
 const alignment = 4
 
-// A memory is the order of a model's work, and the place of everything in the arena.
+// A memory knows when a model's tensors are alive, and the ways to run its layers.
+// Tensors are known by their homes.
 type memory struct {
 	*integer.MemoryPlan
-	passes []*pass
-	// packed has the bits of each code, for the tensors that take under a byte.
+	model  *integer.Model
+	layers []*integer.Layer // all but those that only reshape
+	// born and lastRead hold indices of layers. Inputs are born before the first, and outputs read after the last.
+	born, lastRead map[*integer.Tensor]int
+	// packed has the bits of each code, for the tensors that take under a byte. Only chains can touch them.
 	packed map[*integer.Tensor]int
+
+	workspaces map[workspaceKey]int
+	passes     map[int][]*pass // by their first layer
 }
 
-// A pass is one layer that runs whole, or a chain of fused layers through which each band goes in
-// turn.
+// A workspaceKey is a layer, and the codes that one run of it computes.
+type workspaceKey struct {
+	*integer.Layer
+	codes int
+}
+
+// A pass is one layer that runs whole, or a chain.
 type pass struct {
 	layers []*integer.Layer
-	bands  []*band // nil if the layer runs whole
-	// The kernels' workspace lies at work, and the bands' tensors at offsets from it.
-	work, bytes int
-	offsets     map[*integer.Tensor]int
+	*chain // nil if the layer runs whole
+	// inputs are the whole tensors that it reads, and overwritten the one whose memory its output takes, if any.
+	inputs              []*integer.Tensor
+	output, overwritten *integer.Tensor
+	workspace           int
+	load                load
+	cycles              float64
 }
 
-func (p *pass) output() *integer.Tensor { return p.layers[len(p.layers)-1].Output }
+func newMemory(model *integer.Model, pack bool) *memory {
+	m := &memory{
+		MemoryPlan: model.PlanMemory(alignment, nil), model: model,
+		born: map[*integer.Tensor]int{}, lastRead: map[*integer.Tensor]int{}, packed: map[*integer.Tensor]int{},
+		workspaces: map[workspaceKey]int{}, passes: map[int][]*pass{},
+	}
+	for _, t := range model.Inputs {
+		m.born[t], m.lastRead[t] = -1, 0
+	}
+	whole := map[*integer.Tensor]bool{}
+	for _, l := range model.Layers {
+		if _, ok := l.Op.(*integer.Reshape); ok {
+			continue
+		}
+		// Fewer bands than this would save no memory.
+		const leastBands = 4
+		b := bandOf(l, bandPixels[0], 0)
+		for _, t := range append(slices.Clip(l.Inputs), l.Output) {
+			t = m.Home(t)
+			m.lastRead[t] = len(m.layers)
+			whole[t] = whole[t] || b == nil || b.count < leastBands || b.accumulates && t == m.Home(l.Output)
+		}
+		m.born[m.Home(l.Output)], m.layers = len(m.layers), append(m.layers, l)
+	}
+	for _, t := range model.Outputs {
+		m.lastRead[m.Home(t)] = len(m.layers)
+	}
+	for t := range m.born {
+		if pack && !m.isPort(t) && !whole[t] && t.Bits() <= 4 {
+			m.packed[t] = max((t.Bits()+1)&^1, 2)
+		}
+	}
+	return m
+}
 
-// arena returns the bytes that the caller must give, which need no alignment.
-func (m *memory) arena() int { return m.Bytes + alignment - 1 }
+func (m *memory) isPort(t *integer.Tensor) bool {
+	return slices.Contains(m.model.Inputs, t) || slices.Contains(m.model.Outputs, t)
+}
 
 // bits returns what each code of t takes in memory, if it is an int8.
-func (m *memory) bits(t *integer.Tensor) int { return cmp.Or(m.packed[m.Home(t)], 8) }
+func (m *memory) bits(t *integer.Tensor) int { return cmp.Or(m.packed[t], 8) }
 
-func layOut(m *integer.Model) *memory {
-	plain, work := new(memory), map[*integer.Layer]int{}
-	for _, l := range m.Layers {
-		work[l] = workspace(l)
-	}
-	plain.MemoryPlan = m.PlanMemory(alignment, work)
-	for _, l := range m.Layers {
-		if _, ok := l.Op.(*integer.Reshape); !ok { // the plan gives both its tensors the same memory
-			plain.passes = append(plain.passes, &pass{layers: []*integer.Layer{l}, work: plain.Work[l], bytes: work[l]})
-		}
-	}
-	if m.Compact {
-		compact := plain.compact()
-		if compact.Bytes < plain.Bytes {
-			return compact
-		}
-	}
-	return plain
-}
+func (m *memory) bytes(t *integer.Tensor) int { return aligned(ceilDiv(t.Bytes()*m.bits(t), 8)) }
 
+// workspace returns the bytes that the kernel of a layer needs.
 func workspace(l *integer.Layer) (bytes int) {
 	for _, w := range weightedParts(l) {
 		bytes = w.workspace()
@@ -67,131 +98,117 @@ func workspace(l *integer.Layer) (bytes int) {
 	return bytes
 }
 
-// compact returns the layout in which each layer that can runs in bands. Tensors
-// that only such layers touch are packed, or never stored at all.
-func (m *memory) compact() *memory {
-	c := &memory{MemoryPlan: m.MemoryPlan, packed: map[*integer.Tensor]int{}}
-	reads, whole := map[*integer.Tensor]int{}, map[*integer.Tensor]bool{}
-	for _, p := range m.passes {
-		for _, t := range p.layers[0].Inputs {
-			reads[m.Home(t)]++
+// workspaceOf is [workspace] for l or for a band of it, and remembers the answer.
+func (m *memory) workspaceOf(l, part *integer.Layer) int {
+	key := workspaceKey{l, part.Output.Size()}
+	bytes, ok := m.workspaces[key]
+	if !ok {
+		bytes = aligned(workspace(part))
+		m.workspaces[key] = bytes
+	}
+	return bytes
+}
+
+func (m *memory) wholePasses() (passes []*pass) {
+	for i := range m.layers {
+		passes = append(passes, m.newPass(i, i+1, nil))
+	}
+	return passes
+}
+
+// passesFrom returns the ways to run some layers, from the first on.
+func (m *memory) passesFrom(first int) []*pass {
+	all, known := m.passes[first]
+	if known {
+		return all
+	}
+	whole := m.newPass(first, first+1, nil)
+	if !slices.ContainsFunc(append(whole.inputs, whole.output), func(t *integer.Tensor) bool { return m.bits(t) < 8 }) {
+		all = append(all, whole)
+	}
+	needed := 0 // the last layer to read what the chain holds so far
+	for end := first + 1; end <= min(first+longestChain, len(m.layers)); end++ {
+		if needed < end {
+			all = append(all, m.chains(first, end)...)
+		}
+		needed = max(needed, m.lastRead[m.Home(m.layers[end-1].Output)])
+	}
+	m.passes[first] = all
+	return all
+}
+
+func (m *memory) chains(first, end int) (all []*pass) {
+	for _, pixels := range bandPixels {
+		for _, loads := range []bool{false, true} {
+			c := m.newChain(m.layers[first:end], pixels, loads)
+			if c == nil {
+				break
+			}
+			p := m.newPass(first, end, c)
+			if !loads || p.overwritten != nil {
+				all = append(all, p)
+			}
+			if p.overwritten != nil {
+				break // loading the inputs can gain no more
+			}
 		}
 	}
-	var last *pass
-	for _, p := range m.passes {
+	return all
+}
+
+// newPass returns the pass that runs the layers from first up to end, by a chain unless c is nil.
+func (m *memory) newPass(first, end int, c *chain) *pass {
+	p := &pass{layers: m.layers[first:end], chain: c, output: m.Home(m.layers[end-1].Output)}
+	if c == nil {
 		l := p.layers[0]
-		b := bandOf(l)
-		switch {
-		case b == nil:
-			last = &pass{layers: p.layers, bytes: p.bytes}
-			for _, t := range append(slices.Clip(l.Inputs), l.Output) {
-				whole[m.Home(t)] = true
-			}
-		case last != nil && last.bands != nil && pointwise(l) && m.feeds(last.output(), l) &&
-			reads[m.Home(last.output())] == 1:
-			last.layers = append(last.layers, l)
-			last.bands = append(last.bands, pointwiseBand(l, last.bands[0].Output.Size()))
+		p.workspace, p.cycles = m.workspaceOf(l, l), roughCycles(l)
+		for _, x := range l.Inputs {
+			p.inputs = append(p.inputs, m.Home(x))
+		}
+	} else {
+		m.addChain(p, end)
+	}
+	p.load = load{p.workspace, p.workspace}
+	for t, born := range m.born {
+		if t != p.output && (born >= first || m.lastRead[t] < first) {
 			continue
-		default:
-			last = &pass{layers: []*integer.Layer{l}, bands: []*band{b}}
 		}
-		c.passes = append(c.passes, last)
-	}
-	for _, p := range c.passes {
-		t := m.Home(p.output())
-		if m.inArena(t) && !whole[t] && t.Bits() <= 4 {
-			c.packed[t] = max((t.Bits()+1)&^1, 2)
+		p.load.inPlace += m.bytes(t)
+		if !m.isPort(t) {
+			p.load.apart += m.bytes(t)
 		}
-		c.placeBands(p)
 	}
-	c.place(reads)
-	return c
-}
-
-func (m *memory) inArena(t *integer.Tensor) bool {
-	_, ok := m.Offset[m.Home(t)]
-	return ok
-}
-
-// feeds reports whether t lives in the arena and l reads it.
-func (m *memory) feeds(t *integer.Tensor, l *integer.Layer) bool {
-	return m.inArena(t) && slices.ContainsFunc(l.Inputs, func(in *integer.Tensor) bool { return m.Home(in) == m.Home(t) })
-}
-
-// chained reports whether input j of a pass's layer i is the result of the layer before.
-func (m *memory) chained(p *pass, i, j int) bool {
-	return i > 0 && m.Home(p.layers[i].Inputs[j]) == m.Home(p.layers[i-1].Output)
-}
-
-func (m *memory) placeBands(p *pass) {
-	if p.bands == nil {
-		return
+	if p.overwritten != nil {
+		saved := min(m.bytes(p.output), m.bytes(p.overwritten))
+		p.load.inPlace -= saved
+		if !m.isPort(p.output) && !m.isPort(p.overwritten) {
+			p.load.apart -= saved
+		}
 	}
-	p.bytes, p.offsets = workspace(p.bands[0].Layer), map[*integer.Tensor]int{}
-	for i, b := range p.bands {
-		for j, t := range b.Inputs {
-			if m.chained(p, i, j) {
-				p.offsets[t] = p.offsets[p.bands[i-1].Output]
-			} else {
-				p.offsets[t], p.bytes = p.bytes, p.bytes+t.Size()
+	return p
+}
+
+// addChain fills in what follows from the pass's chain.
+func (m *memory) addChain(p *pass, end int) {
+	kernels, layers := 0, p.layers
+	for _, s := range p.stages {
+		if s.band == nil {
+			continue
+		}
+		if !s.accumulates {
+			kernels = max(kernels, m.workspaceOf(layers[0], s.Layer))
+		}
+		for _, x := range s.inputs {
+			if m.born[x.whole] < end-len(p.layers) && !slices.Contains(p.inputs, x.whole) {
+				p.inputs = append(p.inputs, x.whole)
 			}
 		}
-		p.offsets[b.Output], p.bytes = p.bytes, p.bytes+b.Output.Size()
+		layers = layers[1:]
 	}
-}
-
-// place gives each pass's result and workspace its offset. It counts reads down to zero.
-func (m *memory) place(reads map[*integer.Tensor]int) {
-	all := arena.New(alignment)
-	buffers, spaces := map[*integer.Tensor]*arena.Buffer{}, map[*pass]*arena.Buffer{}
-	bytes := func(t *integer.Tensor) int { return (t.Bytes()*m.bits(t) + 7) / 8 }
-	for at, p := range m.passes {
-		for _, l := range p.layers {
-			for _, t := range l.Inputs {
-				t = m.Home(t)
-				reads[t]--
-				if buffers[t] != nil {
-					buffers[t].Hold(at, bytes(t))
-				}
-			}
-		}
-		y := m.Home(p.output())
-		if m.inArena(y) {
-			buffers[y] = buffers[m.overwritten(p, reads)]
-			if buffers[y] == nil {
-				buffers[y] = all.Open(at, bytes(y))
-			}
-			buffers[y].Hold(at, bytes(y))
-		}
-		spaces[p] = all.Open(at, p.bytes)
-	}
-	m.MemoryPlan = &integer.MemoryPlan{Bytes: all.Search(), Owner: m.Owner, Offset: map[*integer.Tensor]int{}}
-	for t, b := range buffers {
-		m.Offset[t] = b.Offset
-	}
-	for p, b := range spaces {
-		p.work = b.Offset
-	}
-}
-
-// overwritten returns an input whose memory the pass's result can take, or nil.
-// Nothing later reads it, and each band of it is loaded before a store reaches it.
-func (m *memory) overwritten(p *pass, reads map[*integer.Tensor]int) *integer.Tensor {
-	var spent []*integer.Tensor
-	overtaken := map[*integer.Tensor]bool{}
-	for i, b := range p.bands {
-		for j, t := range p.layers[i].Inputs {
-			t = m.Home(t)
-			if m.inArena(t) && reads[t] == 0 && !m.chained(p, i, j) {
-				loaded := min(b.step, b.start+b.Inputs[j].Size())
-				spent = append(spent, t)
-				overtaken[t] = overtaken[t] || b.Output.Size()*m.bits(p.output()) > loaded*m.bits(t)
-			}
+	p.workspace, p.cycles = p.placeWindows(kernels), p.chain.cycles()
+	for _, x := range p.inputs {
+		if m.lastRead[x] < end && p.reach[x] <= 0 && (p.overwritten == nil || m.bytes(x) > m.bytes(p.overwritten)) {
+			p.overwritten = x
 		}
 	}
-	i := slices.IndexFunc(spent, func(t *integer.Tensor) bool { return !overtaken[t] })
-	if i >= 0 {
-		return spent[i]
-	}
-	return nil
 }

@@ -22,10 +22,8 @@ type Processor struct {
 	// specialize returns the processor's own form of a layer, or nil if it has none.
 	specialize func(w weighted) form
 
-	objectBytes int // the most that one array may take, if there is a limit
-	// The machine code at most, where it has been measured. A compact export also
-	// loads and stores each layer's bands.
-	code, compactCode codeSize
+	objectBytes int      // the most that one array may take, if there is a limit
+	code        codeSize // the machine code at most, where it has been measured
 }
 
 // A codeSize is the bytes of the shared kernels, and of each layer's record and call.
@@ -37,12 +35,12 @@ var (
 	// CortexM4 stands for the Arm cores with the DSP extension.
 	CortexM4 = Processor{
 		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS",
-		code: codeSize{4 << 10, 128}, compactCode: codeSize{512, 128},
+		code: codeSize{4 << 10, 128},
 	}
 	// CortexM55 stands for the Arm cores with the Helium vector extension.
 	CortexM55 = Processor{
 		Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm,
-		code: codeSize{4 << 10, 128}, compactCode: codeSize{512, 128},
+		code: codeSize{4 << 10, 128},
 	}
 	// An AVR's pointers do not reach its flash, and its objects end at 32767 bytes.
 	avr = Processor{Name: "avr", Macro: "__AVR__", objectBytes: 1<<15 - 8}
@@ -57,11 +55,7 @@ func (p Processor) Flash(m *integer.Model) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	bytes := f.Constants + f.extraBytes[p.Name] + p.code.of(m)
-	if m.Compact {
-		bytes += p.compactCode.of(m)
-	}
-	return bytes, nil
+	return f.Constants + f.extraBytes[p.Name] + f.chainCode + p.code.of(m), nil
 }
 
 // objectBytes returns the size of the largest array that every processor takes whole.

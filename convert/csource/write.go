@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"gorgonia.org/tensor"
@@ -54,6 +53,8 @@ type Footprint struct {
 	Constants int
 	// Arena is the working memory. The inputs and outputs lie outside it.
 	Arena int
+	// InPlace is the working memory that also holds the inputs and outputs.
+	InPlace int
 }
 
 // Size returns the footprint of what [Write] writes, which no option changes.
@@ -65,8 +66,8 @@ func Size(m *integer.Model) (Footprint, error) {
 	return f.Footprint, nil
 }
 
-// RAM returns the bytes of a valid model's arena, inputs and outputs.
-func RAM(m *integer.Model) int { return layOut(staged(m)).arena() + m.PortBytes() }
+// RAM returns the bytes that a valid model needs, with its inputs and outputs in the arena.
+func RAM(m *integer.Model) int { return layOut(staged(m)).inPlace.arena() }
 
 // A file is a model on its way to C. The templates read its exported fields.
 type file struct {
@@ -75,11 +76,10 @@ type file struct {
 	Model         *integer.Model
 	Prefix, Macro string // of identifiers and of macros
 	Ports         []*port
-	Samples       int  // the number of test vectors
-	Planned       bool // whether anything lives in the arena
-	// The parts of the source: shared code, the layers' own, and the entry point's.
+	Samples       int // the number of test vectors
+	// The parts of the source: shared code, the layers' own, and the entry points'.
 	Kernels, Definitions *bytes.Buffer
-	Calls                []string
+	Run, RunInPlace      entry
 
 	printer
 	// condition names the branch of an #if that is being defined, or is empty.
@@ -88,9 +88,9 @@ type file struct {
 	extraBytes map[string]int
 
 	storage   storage
-	plan      *memory
+	layout    *layout
+	chainCode int // the bytes of machine code that drive the chains
 	addresses map[*integer.Tensor]string
-	used      map[*integer.Tensor]bool
 }
 
 // A port is a parameter of the entry point.
@@ -98,6 +98,7 @@ type port struct {
 	*integer.Tensor
 	ID, Macro string
 	Input     bool
+	Offset    int // in the arena that holds the ports
 	Vectors   []string
 }
 
@@ -118,37 +119,23 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	f := &file{
 		Options: o, Model: m, Prefix: prefix, Macro: strings.ToUpper(prefix),
 		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer), extraBytes: map[string]int{},
-		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{}, used: map[*integer.Tensor]bool{},
+		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{},
 	}
 	f.printer = newPrinter(f, sizeOnly)
 	m = staged(m)
 	f.addPorts("input", m.Inputs)
 	f.addPorts("output", m.Outputs)
 
-	f.plan = layOut(m)
-	f.Planned, f.Arena = f.plan.Bytes > 0, f.plan.arena()
-
-	for i, p := range f.plan.passes {
-		run := f.whole
-		if p.bands != nil {
-			run = f.banded
-		}
-		if err := run(fmt.Sprint("layer", i), p); err != nil {
-			return nil, err
-		}
+	f.layout = layOut(m)
+	f.Arena, f.InPlace = f.layout.apart.arena(), f.layout.inPlace.arena()
+	for _, p := range f.Ports {
+		p.Offset = f.layout.inPlace.tensors[f.layout.Home(p.Tensor)]
 	}
-	for _, p := range slices.Backward(f.Ports) {
-		if p.Input && !f.used[p.Tensor] {
-			f.Calls = slices.Insert(f.Calls, 0, fmt.Sprintf("(void)%s;", p.ID))
-			continue
-		}
-		from := f.address(p.Tensor)
-		if p.Constant != nil {
-			f.Calls = append(f.Calls, fmt.Sprintf("copy_flash(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
-		} else if from != p.ID {
-			f.Calls = append(f.Calls, fmt.Sprintf("memcpy(%s, %s, %s_BYTES);", p.ID, from, p.Macro))
-		}
+	callees, err := f.definePasses()
+	if err != nil {
+		return nil, err
 	}
+	f.Run, f.RunInPlace = f.entry(callees, f.layout.apart), f.entry(callees, f.layout.inPlace)
 	return f, nil
 }
 
@@ -165,23 +152,4 @@ func (f *file) addPorts(kind string, tensors []*integer.Tensor) {
 			f.addresses[t] = cmp.Or(f.addresses[t], id)
 		}
 	}
-}
-
-// address returns a C expression for the memory of t, which for a constant is a flash_t.
-func (f *file) address(t *integer.Tensor) string {
-	t = f.plan.Home(t)
-	f.used[t] = true
-	if offset, ok := f.plan.Offset[t]; ok {
-		if t.Type == integer.Int8 {
-			return fmt.Sprint("memory + ", offset)
-		}
-		return fmt.Sprintf("(void *)(memory + %d)", offset)
-	}
-	if f.addresses[t] == "" {
-		id := fmt.Sprint("constant", len(f.addresses))
-		f.addresses[t] = at(id)
-		f.define("\n/* %s */\n", quote(t.Name))
-		array(f, codeType(t.Type), id, t.Constant)
-	}
-	return f.addresses[t]
 }
