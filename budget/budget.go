@@ -34,7 +34,7 @@ const (
 // Choose returns c with the widths at which the export fits the budget, and the
 // outputs change least on some samples of the source, which needs no labels.
 //
-// If flash is short, weights are narrowed. If RAM is short, the export is made compact,
+// If flash is short, the export is made small, and then weights are narrowed. If RAM is short, it is made compact,
 // and then activations are narrowed. No layer gets more bits than c gives it, and those
 // that c names keep theirs. If nothing fits, the error gives the least budget that would.
 func (b Limits) Choose(
@@ -104,7 +104,7 @@ func footprint(frozen *integer.Model) (Limits, error) {
 	return Limits{Flash: flash, RAM: csource.RAM(frozen)}, nil
 }
 
-// Hold makes a frozen model as compact as its RAM requires, and fails if it does not
+// Hold makes a frozen model as small and as compact as the budget requires, and fails if it does not
 // fit then. Its integers stay as they are.
 func (b Limits) Hold(frozen *integer.Model) error {
 	frozen.Compact = frozen.Compact || b.RAM > 0 && csource.RAM(frozen) > b.RAM
@@ -113,6 +113,9 @@ func (b Limits) Hold(frozen *integer.Model) error {
 	switch {
 	case err != nil:
 		return err
+	case b.Flash > 0 && need.Flash > b.Flash && !frozen.Small:
+		frozen.Small = true
+		return b.Hold(frozen)
 	case b.Flash > 0 && need.Flash > b.Flash:
 		return fmt.Errorf("the model needs %d bytes of flash at its widths, and the budget is %d",
 			need.Flash, b.Flash)

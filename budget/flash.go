@@ -68,13 +68,17 @@ func (c *choice) narrow() (restore func()) {
 	}
 }
 
-// fitFlash narrows the weights until the export fits so many bytes, if that is not 0.
+// fitFlash makes the export small, and then narrows the weights, until it fits so many bytes, if that is not 0.
 func fitFlash(
 	ctx context.Context, m *layers.Model, c quantizers.Config, source data.Source, bytes int,
 ) (quantizers.Config, error) {
 	need, err := Footprint(ctx, m, c)
 	if err != nil || bytes == 0 || need.Flash <= bytes {
 		return c, err
+	}
+	if !c.Small {
+		c.Small = true
+		return fitFlash(ctx, m, c, source, bytes)
 	}
 	q, err := layers.Quantize(m, c)
 	if err != nil {

@@ -22,6 +22,8 @@ type Model struct {
 	Compact bool
 	// MaxRAM, if not zero, has the C export save only what it must to fit so many bytes. No file keeps it.
 	MaxRAM int
+	// Small has the C export save flash, at a cost in speed.
+	Small bool
 }
 
 // A Layer computes one tensor from others.

@@ -41,6 +41,9 @@ type Config struct {
 	// Compact has the C export save RAM, at some cost in speed: it runs layers a
 	// few rows at a time, and packs the tensors of 4 bits or fewer.
 	Compact bool `json:"compact,omitempty"`
+	// Small has the C export save flash, at a cost in speed: all layers share a few
+	// kernels, and every weight takes its true width.
+	Small bool `json:"small,omitempty"`
 	// Layers overrides the widths by layer name, or by a pattern of [path.Match].
 	Layers map[string]LayerConfig `json:"layers,omitempty"`
 }

@@ -78,6 +78,9 @@ func (j *job) fitBudget(ctx context.Context, set *data.Set) (err error) {
 	if len(weights) > 0 {
 		j.progressf("weight bits for the budget of the C export: %s", strings.Join(weights, ", "))
 	}
+	if j.config.Small {
+		j.progressf("the C export is small: its layers share their kernels, which are slower")
+	}
 	if j.config.Compact {
 		j.progressf("the C export is compact, with these output bits for the budget: %s",
 			cmp.Or(strings.Join(outputs, ", "), "as configured"))

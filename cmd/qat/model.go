@@ -159,7 +159,10 @@ func (m *model) freeze() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.path, err)
 	}
-	frozen.Compact = frozen.Compact || m.frozen != nil && m.frozen.Compact // as a budget made it
+	if m.frozen != nil { // as a budget made it
+		frozen.Compact = frozen.Compact || m.frozen.Compact
+		frozen.Small = frozen.Small || m.frozen.Small
+	}
 	frozen.MaxRAM = m.maxRAM
 	m.setFrozen(frozen)
 	return nil

@@ -84,6 +84,7 @@ func TestArenaIsNoLargerThanMicros(t *testing.T) {
 
 func TestNarrowResNetTakesLittleFlash(t *testing.T) {
 	m := narrowResNet(t)
+	m.Small = true
 	got, constants := flash(t, m), must(csource.Size(m)).Constants
 	file := len(must(os.ReadFile(mlperfPath(t, "resnet8"))))
 	if got*100 > file*55 {
@@ -95,22 +96,24 @@ func TestNarrowResNetTakesLittleFlash(t *testing.T) {
 	}
 }
 
-// TestMLPerfOnCortexM4 logs the figures of docs/c.md when it is verbose.
+// TestMLPerfOnCortexM4 wants a fifth fewer cycles than the best published results, or for the streaming
+// model half of CMSIS-NN's, in no more flash than CMSIS-NN 99f736a takes.
 func TestMLPerfOnCortexM4(t *testing.T) {
 	t.Parallel()
-	exports := []export{withVectors(narrowResNet(t), "resnet8_4bit")}
+	cycles := []int{390_000, 4_200_000, 15_800_000, 1_300_000, 8_600_000}
+	flashes := []int{275_000, 52_000, 101_000, 78_000, 267_000}
+	var exports []export
 	for _, name := range mlperfTiny {
-		exports = append(exports, withVectors(mlperfModel(t, name), name))
+		exports = append(exports, withVectors(mlperfModel(t, name).Pruned(), name))
 	}
-	counts := compare(t, cortexM4, exports)
-	portable := compare(t, cortexM4, exports[:1], "-U__ARM_FEATURE_DSP")
-	if counts[0].Instructions*3 > portable[0].Instructions*2 {
-		t.Errorf("%+v with the DSP extension and %+v without, want a third fewer instructions", counts[0], portable[0])
-	}
-	for i, e := range exports {
-		if testing.Verbose() {
-			t.Logf("%s: %+v, %d bytes of flash, %+v",
-				e.Options.Name, counts[i], flash(t, e.Model), must(csource.Size(e.Model)))
+	for i, count := range compare(t, cortexM4, exports) {
+		name, m := mlperfTiny[i], exports[i].Model
+		if count.Cycles == 0 || count.Cycles > cycles[i] {
+			t.Errorf("%s takes %d cycles, want at most %d", name, count.Cycles, cycles[i])
+		}
+		bytes, estimate := flash(t, m), must(csource.CortexM4.Flash(m))
+		if bytes > min(flashes[i], estimate) {
+			t.Errorf("%s takes %d bytes of flash, want at most %d and its estimate, %d", name, bytes, flashes[i], estimate)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (w weighted) workspace() int {
 // weighted defines a function named id that runs the layer, in each of its forms.
 func (f *file) weighted(id string, w weighted) string {
 	branches := w.branches()
-	if len(branches) == 0 || f.Scratch != 0 { // only the general kernels run in slices
+	if len(branches) == 0 || f.Model.Small || f.Scratch != 0 { // only the general kernels run in slices
 		general{w}.define(f, id)
 		return id
 	}
@@ -57,7 +57,8 @@ func (f *file) weighted(id string, w weighted) string {
 		f.define("%s defined(%s)\n", directive, b.processor.Macro)
 		f.condition += b.processor.Name + " "
 		b.define(f, id)
-		own[b.processor.Name], f.Constants, directive = f.Constants-outside, outside, "#elif"
+		own[b.processor.Name] = f.Constants - outside + f.code
+		f.Constants, f.code, directive = outside, 0, "#elif"
 	}
 	f.define("#else\n")
 	f.condition += "else"

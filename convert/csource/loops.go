@@ -96,7 +96,6 @@ func (f *file) requantize(id string, l *integer.Layer, op *integer.Requantize) [
 	})
 }
 
-
 // take steps through the input if the positions are evenly spaced, and
 // otherwise looks them up.
 func (f *file) take(id string, l *integer.Layer, op *integer.Take) []string {

@@ -34,7 +34,7 @@ func (c codeSize) of(m *integer.Model) int { return c.kernels + c.layer*len(m.La
 var (
 	// CortexM4 stands for the Arm cores with the DSP extension.
 	CortexM4 = Processor{
-		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS",
+		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS", specialize: dspForm,
 		code: codeSize{4 << 10, 128},
 	}
 	// CortexM55 stands for the Arm cores with the Helium vector extension.
@@ -42,11 +42,13 @@ var (
 		Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm,
 		code: codeSize{4 << 10, 128},
 	}
+	// The scalar cores have 32 bits, and multiply one pair of numbers at a time.
+	scalar = Processor{Name: "scalar", Macro: "SCALAR_CORE", specialize: scalarForm}
 	// An AVR's pointers do not reach its flash, and its objects end at 32767 bytes.
 	avr = Processor{Name: "avr", Macro: "__AVR__", objectBytes: 1<<15 - 8}
 
 	// Where the macros of two are defined, the first has its way.
-	processors = []Processor{CortexM55, CortexM4, avr}
+	processors = []Processor{CortexM55, CortexM4, scalar, avr}
 )
 
 // Flash returns the bytes that a model's constants and code take on the processor.

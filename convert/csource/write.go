@@ -86,6 +86,10 @@ type file struct {
 	condition string
 	// extraBytes is what each processor's own forms take in flash beyond Constants.
 	extraBytes map[string]int
+	// code is the most that the machine code of the form being defined takes.
+	code int
+	// kernelNames has the functions in assembly, by their condition and text.
+	kernelNames map[string]string
 
 	storage   storage
 	layout    *layout
@@ -118,7 +122,8 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	}
 	f := &file{
 		Options: o, Model: m, Prefix: prefix, Macro: strings.ToUpper(prefix),
-		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer), extraBytes: map[string]int{},
+		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer),
+		extraBytes: map[string]int{}, kernelNames: map[string]string{},
 		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{},
 	}
 	f.printer = newPrinter(f, sizeOnly)

@@ -169,10 +169,7 @@ func dense(depth, n, bits int, r quantizers.Rescale) *integer.Model {
 	for i := range depth * n {
 		op.Codes = append(op.Codes, int8(i*37)<<(8-bits)>>(8-bits))
 	}
-	return &integer.Model{
-		Inputs: []*integer.Tensor{x}, Outputs: []*integer.Tensor{y},
-		Layers: []*integer.Layer{{Name: "dense", Op: op, Inputs: []*integer.Tensor{x}, Output: y}},
-	}
+	return oneLayer(op, x, y)
 }
 
 func TestWeightsTakeTheirTrueWidth(t *testing.T) {

@@ -97,8 +97,8 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 		return picked
 	}
 	m := &integer.Model{
-		Name: g.Name, Target: g.Target, Compact: g.Compact, Losses: g.Losses, Inputs: pick(g.Inputs...),
-		Outputs: pick(g.Outputs...),
+		Name: g.Name, Target: g.Target, Compact: g.Compact, Small: g.Small, Losses: g.Losses,
+		Inputs: pick(g.Inputs...), Outputs: pick(g.Outputs...),
 	}
 	for i, record := range g.Layers {
 		if ops[record.Op] == nil {

@@ -38,7 +38,8 @@ func Model(m *layers.Model) (*integer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	frozen := &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: m.Quantization().Compact}
+	config := m.Quantization()
+	frozen := &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: config.Compact, Small: config.Small}
 	f := &freezer{
 		Deployment: deployment, Builder: integer.Builder{Model: frozen}, target: plan.Target,
 		tensors: map[*graph.Value]*integer.Tensor{}, inputNorms: plan.InputNorms(),
