@@ -56,10 +56,11 @@ func TestWideFunctionsAreSmallAndPrecise(t *testing.T) {
 		if class, ok := map[string]string{"log": "Log", "sqrt": "Sqrt"}[name]; ok {
 			function = layers.New("ops." + class)
 		}
-		const n = 4000
-		m := must(layers.Sequential(layers.Input(n), function))
+		// A .tflite file computes so many codes in two passes.
+		const rows, n = 5, 4105
+		m := must(layers.Sequential(layers.Input(rows, n/rows), function))
 		// Squares crowd the start of the span.
-		x := batchOf(func(i int) float64 { return span[0] + (span[1]-span[0])*math.Pow(float64(i)/n, 2) }, 1, n)
+		x := batchOf(func(i int) float64 { return span[0] + (span[1]-span[0])*math.Pow(float64(i)/n, 2) }, 1, rows, n/rows)
 		q := widenedOn(t, m, "portable", x, "*")
 		c := caseOn(q, name+"_wide", x)
 		want, got := floats(must(m.Predict(c.Inputs[0].Real(c.inputs[0])))), c.reals()
@@ -70,10 +71,9 @@ func TestWideFunctionsAreSmallAndPrecise(t *testing.T) {
 			}
 		}
 		inC, inTFLite := must(csource.Size(c.Model)).Constants, len(tfliteOf(t, c.Model))
-		if inC > 3<<10 || inTFLite > 10<<10 {
+		if inC > 3<<10 || inTFLite > 12<<10 {
 			t.Errorf("%s takes %d bytes in C and %d as .tflite", name, inC, inTFLite)
 		}
-		t.Log(name, inC, inTFLite)
 		checkReadsBack(t, c, q)
 		cases = append(cases, c)
 	}

@@ -55,17 +55,27 @@ func layoutShape(l *Layer, layout shapes.Layout) ([]int, error) {
 }
 
 func move(l *Layer, layout shapes.Layout) routine {
-	moves := layout.Moves(l.Inputs[0].Shape)
 	switch l.Output.Type {
 	case Int8:
-		return moveAs(moves, int8(l.Output.Zero))
+		return moveAs(l, layout, int8(l.Output.Zero))
 	case Int16:
-		return moveAs(moves, int16(l.Output.Zero))
+		return moveAs(l, layout, int16(l.Output.Zero))
 	}
-	return moveAs(moves, l.Output.Zero)
+	return moveAs(l, layout, l.Output.Zero)
 }
 
-func moveAs[T parallel.Number](moves shapes.Moves, fill T) routine {
+func moveAs[T parallel.Number](l *Layer, layout shapes.Layout, fill T) routine {
+	in, out := l.Inputs[0], l.Output
+	rows, n := in.Size()/in.Channels(), in.Channels()
+	// Where only the channels are padded, moves would go code by code.
+	if pad, ok := layout.(shapes.Pad); ok && out.Size() == rows*out.Channels() {
+		before := pad.Amounts[len(pad.Amounts)-1][0]
+		return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+			shapes.Fill(parallel.View[T](y), fill)
+			shapes.CopyRows(parallel.View[T](y)[before:], out.Channels(), parallel.View[T](x[0]), n, rows, n)
+		}
+	}
+	moves := layout.Moves(in.Shape)
 	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
 		shapes.Move(parallel.View[T](y), parallel.View[T](x[0]), moves, fill)
 	}

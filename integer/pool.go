@@ -1,7 +1,6 @@
 package integer
 
 import (
-	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/engine"
@@ -56,42 +55,62 @@ func (p *AveragePool) engineOp(l *Layer) engine.Op {
 }
 
 func (p *MaxPool) compile(l *Layer) routine {
-	return pool(l, p.Window, math.MinInt32, func(y, x []int32) {
-		for c, code := range x {
-			y[c] = max(y[c], code)
+	switch l.Output.Type {
+	case Int8:
+		return maxPool[int8](l, p.Window)
+	case Int16:
+		return maxPool[int16](l, p.Window)
+	}
+	return maxPool[int32](l, p.Window)
+}
+
+func maxPool[T int8 | int16 | int32](l *Layer, w Window) routine {
+	in, lo, hi := l.Inputs[0], T(l.Output.Min), T(l.Output.Max)
+	sources, taps, n := w.Sources(in.Shape[0], in.Shape[1]), w.Taps(), in.Channels()
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		results, codes := parallel.View[T](y), parallel.View[T](x[0])
+		shapes.Fill(results, lo)
+		for pixel := range len(results) / n {
+			largest := results[pixel*n:][:n]
+			for _, source := range sources[pixel*taps:][:taps] {
+				if source < 0 {
+					continue
+				}
+				for c, code := range codes[int(source)*n:][:len(largest)] {
+					largest[c] = min(max(largest[c], code), hi)
+				}
+			}
 		}
-	}, func(largest, _ int32) int32 { return largest })
+	}
 }
 
 func (p *AveragePool) compile(l *Layer) routine {
-	return pool(l, p.Window, 0, func(y, x []int32) {
-		for c, code := range x {
-			y[c] += code
+	in, out := l.Inputs[0], l.Output
+	sources, taps, n := p.Sources(in.Shape[0], in.Shape[1]), p.Taps(), in.Channels()
+	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
+		clear(y)
+		for pixel := range len(y) / n {
+			sums, count := y[pixel*n:][:n], int32(0)
+			for _, source := range sources[pixel*taps:][:taps] {
+				if source < 0 {
+					continue
+				}
+				for c, code := range x[0][int(source)*n:][:n] {
+					sums[c] += code
+				}
+				count++
+			}
+			for c, sum := range sums {
+				sums[c] = min(max(divideAway(sum, max(count, 1)), out.Min), out.Max)
+			}
 		}
-	}, func(sum, count int32) int32 {
-		if sum < 0 {
-			return (sum - count/2) / count
-		}
-		return (sum + count/2) / count
 	})
 }
 
-func pool(l *Layer, w Window, start int32, gather func(y, x []int32), finish func(total, count int32) int32) routine {
-	in, out := l.Inputs[0], l.Output
-	sources, taps, n := w.Sources(in.Shape[0], in.Shape[1]), w.Taps(), in.Channels()
-	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
-		shapes.Fill(y, start)
-		for pixel := range len(y) / n {
-			totals, count := y[pixel*n:][:n], int32(0)
-			for _, source := range sources[pixel*taps:][:taps] {
-				if source >= 0 {
-					gather(totals, x[0][int(source)*n:][:n])
-					count++
-				}
-			}
-			for c, total := range totals {
-				totals[c] = min(max(finish(total, max(count, 1)), out.Min), out.Max)
-			}
-		}
-	})
+// divideAway rounds halves away from zero.
+func divideAway(sum, count int32) int32 {
+	if sum < 0 {
+		return (sum - count/2) / count
+	}
+	return (sum + count/2) / count
 }

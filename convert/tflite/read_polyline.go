@@ -3,6 +3,7 @@ package tflite
 import (
 	"math"
 	"math/bits"
+	"reflect"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
@@ -10,8 +11,10 @@ import (
 	"github.com/go-qat/qat/internal/polyline"
 )
 
-// undoPolylines replaces the forms of [builder.polyline].
+// undoPolylines replaces the forms of [builder.follow].
 func (f *forms) undoPolylines() {
+	var last *polyline.Polyline // the passes of one layer share their table
+	var table *integer.Table
 	for _, n := range f.graph.Nodes {
 		line, x := f.interpolation(n)
 		if line == nil {
@@ -19,11 +22,13 @@ func (f *forms) undoPolylines() {
 		}
 		probe, y := new(reader), n.Outputs[0]
 		in, out := probe.describe(x), probe.describe(y)
-		if probe.err != nil || !f.spend(4<<16) {
+		if probe.err != nil || !f.spend(4*len(line.Knots)) {
 			continue
 		}
-		table := &integer.Table{Codes: line.Table()}
-		if f.match(f.spelled(table, out, in), y, x) != nil {
+		if !reflect.DeepEqual(line, last) && f.spend(4<<16) {
+			last, table = line, &integer.Table{Codes: line.Table()}
+		}
+		if f.err == nil && f.match(f.spelled(table, out, in), y, x) != nil {
 			f.restore(n, table, x)
 		}
 	}

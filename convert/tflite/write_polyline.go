@@ -2,7 +2,9 @@ package tflite
 
 import (
 	"math"
+	"slices"
 
+	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/polyline"
@@ -31,9 +33,13 @@ func (b *builder) function(y, x *integer.Tensor, t *integer.Table) error {
 // lift makes an int16 positive, so that a division rounds it down.
 const lift = -math.MinInt16
 
-// polyline interpolates between knots, on int32.
+// A storedLine is the constants of a polyline. A position's knot is its quotient by its block's
+// length of segment, plus the block's offset.
+type storedLine struct{ lengths, offsets, knots int32 }
+
+// polyline interpolates between knots. A code takes some 24 bytes of temporaries, so a large
+// tensor of several axes is done in passes, each of them a vector.
 func (b *builder) polyline(y, x *integer.Tensor, line *polyline.Polyline) {
-	// A position's knot is its quotient by the segments' length, plus the block's offset.
 	var lengths, offsets, lifted []int32
 	starts := line.Starts()
 	for i, shift := range line.Shifts {
@@ -42,20 +48,43 @@ func (b *builder) polyline(y, x *integer.Tensor, line *polyline.Polyline) {
 	for _, knot := range line.Knots {
 		lifted = append(lifted, knot+lift)
 	}
+	stored := storedLine{b.reals(lengths, len(lengths)), b.reals(offsets, len(offsets)), b.reals(lifted, len(lifted))}
+	n, passes := x.Size(), passesFor(x.Size())
+	if passes == 1 || len(x.Shape) == 1 {
+		b.follow(y, x, stored)
+		return
+	}
+	flat, result := b.view(x, n), y.Like([]int{n})
+	var parts []*integer.Tensor
+	for indices := range slices.Chunk(dataflow.Ramp(0, n), (n+passes-1)/passes) {
+		part := y.Like([]int{len(indices)})
+		b.follow(part, b.part(flat, 0, indices), stored)
+		parts = append(parts, part)
+	}
+	b.concat(result, parts, 0)
+	b.reshape(y, result)
+}
+
+// passesFor returns the number of parts in which to compute so many codes on int32. More parts
+// need less for temporaries, and each takes some 4 KiB of records.
+func passesFor(size int) int { return min(max(int(math.Sqrt(float64(size/1024))), 1), maxParts) }
+
+// follow computes a polyline on int32.
+func (b *builder) follow(y, x *integer.Tensor, line storedLine) {
 	add := func(p, q *integer.Tensor) *integer.Tensor { return b.compute(schema.Add, p, q) }
 	times := func(p, q *integer.Tensor) *integer.Tensor { return b.compute(schema.Mul, p, q) }
 	minus := func(p, q *integer.Tensor) *integer.Tensor { return add(p, b.by(schema.Mul, q, -1)) }
+	pick := func(table int32, at *integer.Tensor) *integer.Tensor { return b.pickFrom(plain(x.Shape), at, table) }
 
 	position := b.by(schema.Add, b.cast(plain(x.Shape), x), lift)
 	block := b.by(schema.Div, position, 1<<polyline.BlockBits)
-	length := b.pick(plain(x.Shape), block, lengths, len(lengths))
+	length := pick(line.lengths, block)
 	segment := b.compute(schema.Div, position, length)
-	knot := add(segment, b.pick(plain(x.Shape), block, offsets, len(offsets)))
 	distance := minus(position, times(segment, length))
+	knot := add(segment, pick(line.offsets, block))
 
-	knots := b.reals(lifted, len(lifted))
-	base := b.pickFrom(plain(x.Shape), knot, knots)
-	rise := times(minus(b.pickFrom(plain(x.Shape), b.by(schema.Add, knot, 1), knots), base), distance)
+	base := pick(line.knots, knot)
+	rise := times(minus(pick(line.knots, b.by(schema.Add, knot, 1)), base), distance)
 	sum := add(add(times(base, length), rise), b.by(schema.Div, length, 2))
 	b.cast(y, b.by(schema.Add, b.compute(schema.Div, sum, length), -lift))
 }

@@ -47,8 +47,8 @@ func (b *builder) softmax(y, x *integer.Tensor, op integer.Op) (err error) {
 	case *integer.Softmax:
 		err = b.guardedSoftmax(result, x, op)
 	case *integer.Softmax16:
-		// A score takes up to 20 bytes of temporaries, and a pass some 4 KiB of records.
-		passes := min(max(int(math.Sqrt(float64(x.Size()/1024))), 1), maxParts, x.Shape[0])
+		// A score takes up to 20 bytes of temporaries.
+		passes := min(passesFor(x.Size()), x.Shape[0])
 		var parts []*integer.Tensor
 		for rows := range slices.Chunk(dataflow.Ramp(0, x.Shape[0]), (x.Shape[0]+passes-1)/passes) {
 			part := y.Like([]int{len(rows), n})
