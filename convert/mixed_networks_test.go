@@ -59,7 +59,8 @@ var motifs = []motif{
 	func(x layers.Tensor, rng *rand.Rand) layers.Tensor {
 		return alongRows(x, func(rows layers.Tensor) layers.Tensor {
 			keywords := map[string]any{"use_causal_mask": oneOf(rng, false, true)}
-			return layers.Call(&layers.Add{}, rows, attend(keywords, &layers.MultiHeadAttention{NumHeads: 2, KeyDim: 3}, rows))
+			attended := attend(keywords, &layers.MultiHeadAttention{NumHeads: 2, KeyDim: 3}, rows)
+			return layers.Call(&layers.Add{}, rows, attended)
 		})
 	},
 	func(x layers.Tensor, rng *rand.Rand) layers.Tensor {
@@ -72,8 +73,8 @@ var motifs = []motif{
 		})
 	},
 	func(x layers.Tensor, _ *rand.Rand) layers.Tensor {
-		return layers.Chain(x, &layers.Rescaling{Scale: 0.7, Offset: 0.2}, &layers.LeakyReLU{}, &layers.Dropout{Rate: 0.1},
-			&layers.ZeroPadding2D{}, &layers.Conv2D{Filters: 4, KernelSize: []int{3}})
+		return layers.Chain(x, &layers.Rescaling{Scale: 0.7, Offset: 0.2}, &layers.LeakyReLU{},
+			&layers.Dropout{Rate: 0.1}, &layers.ZeroPadding2D{}, &layers.Conv2D{Filters: 4, KernelSize: []int{3}})
 	},
 	func(x layers.Tensor, _ *rand.Rand) layers.Tensor {
 		return layers.Call(&layers.Multiply{}, x, layers.Call(&layers.Softmax{}, x))

@@ -162,7 +162,8 @@ func checkInC(t *testing.T, cases []mixedCase) {
 		fmt.Fprintf(&includes, "#include \"%s.h\"\n", c.Name)
 		fmt.Fprintf(&calls, "if (%s_self_test(arena) != 0) puts(%[1]q);\n", c.Name)
 	}
-	text := fmt.Sprintf("#include <stdio.h>\n%sstatic long long arena[1 << 16];\nint main(void) {\n%s}\n", &includes, &calls)
+	const form = "#include <stdio.h>\n%sstatic long long arena[1 << 16];\nint main(void) {\n%s}\n"
+	text := fmt.Sprintf(form, &includes, &calls)
 	if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}

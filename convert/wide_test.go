@@ -60,7 +60,8 @@ func TestWideFunctionsAreSmallAndPrecise(t *testing.T) {
 		const rows, n = 5, 4105
 		m := must(layers.Sequential(layers.Input(rows, n/rows), function))
 		// Squares crowd the start of the span.
-		x := batchOf(func(i int) float64 { return span[0] + (span[1]-span[0])*math.Pow(float64(i)/n, 2) }, 1, rows, n/rows)
+		value := func(i int) float64 { return span[0] + (span[1]-span[0])*float64(i*i)/(n*n) }
+		x := batchOf(value, 1, rows, n/rows)
 		q := widenedOn(t, m, "portable", x, "*")
 		c := caseOn(q, name+"_wide", x)
 		want, got := floats(must(m.Predict(c.Inputs[0].Real(c.inputs[0])))), c.reals()

@@ -43,9 +43,9 @@ func (f *forms) undoSoftmaxes() {
 // restore makes the last node of a form stand for a softmax or a table of x.
 func (f *forms) restore(n *dataflow.Node, op integer.Op, x *dataflow.Value) {
 	f.restored[n] = op
-	*n = dataflow.Node{Op: schema.Softmax, Options: schema.Options{Beta: 1}, Inputs: []*dataflow.Value{x}, Outputs: n.Outputs}
-	if _, ok := op.(*integer.Table); ok {
-		n.Op, n.Options = schema.Logistic, schema.Options{}
+	*n = dataflow.Node{Op: schema.Logistic, Inputs: []*dataflow.Value{x}, Outputs: n.Outputs}
+	if _, ok := op.(*integer.Table); !ok {
+		n.Op, n.Beta = schema.Softmax, 1
 	}
 }
 

@@ -2594,16 +2594,16 @@ loop:
 	VANDPS       Y3, Y5, Y5
 	VPMULLD      704(SI), Y6, Y7
 	VPMULLD      640(SI), Y5, Y8
-	VANDPS       Y4, Y7, Y9
 	VPMULLD      704(SI), Y5, Y5
 	VPSRAD       $0x0f, Y5, Y5
+	VANDPS       Y4, Y7, Y9
 	VPADDD       Y8, Y9, Y9
 	VPADDD       Y8, Y9, Y8
 	VPADDD       Y5, Y8, Y5
 	VPADDD       Y2, Y5, Y5
+	VPSRLD       $0x10, Y5, Y5
 	VPMULLD      640(SI), Y6, Y6
 	VPSRAD       $0x10, Y7, Y7
-	VPSRLD       $0x10, Y5, Y5
 	VPADDD       Y7, Y6, Y6
 	VPADDD       Y5, Y6, Y5
 	VPSRAD       $0x1f, Y5, Y6
@@ -7869,16 +7869,16 @@ loop:
 	VANDPS    Z3, Z5, Z5
 	VPMULLD   704(SI), Z6, Z7
 	VPMULLD   640(SI), Z5, Z8
-	VANDPS    Z4, Z7, Z9
 	VPMULLD   704(SI), Z5, Z5
 	VPSRAD    $0x0f, Z5, Z5
+	VANDPS    Z4, Z7, Z9
 	VPADDD    Z8, Z9, Z9
 	VPADDD    Z8, Z9, Z8
 	VPADDD    Z5, Z8, Z5
 	VPADDD    Z2, Z5, Z5
+	VPSRLD    $0x10, Z5, Z5
 	VPMULLD   640(SI), Z6, Z6
 	VPSRAD    $0x10, Z7, Z7
-	VPSRLD    $0x10, Z5, Z5
 	VPADDD    Z7, Z6, Z6
 	VPADDD    Z5, Z6, Z5
 	VPSRAD    $0x1f, Z5, Z6

@@ -6990,18 +6990,18 @@ loop:
 	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
 	FMOVQ 640(R6), F8
 	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	FMOVQ 704(R6), F10
-	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	FMOVQ 704(R6), F9
+	WORD $0x4ea99cc6 // mul v6.4s, v6.4s, v9.4s
 	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
 	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	FMOVQ 640(R6), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
 	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
 	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
@@ -7060,18 +7060,18 @@ loop:
 	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
 	FMOVQ 640(R6), F8
 	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	FMOVQ 704(R6), F10
-	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	FMOVQ 704(R6), F9
+	WORD $0x4ea99cc6 // mul v6.4s, v6.4s, v9.4s
 	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
 	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	FMOVQ 640(R6), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
 	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
 	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
@@ -7130,18 +7130,18 @@ loop:
 	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
 	FMOVQ 640(R6), F8
 	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	FMOVQ 704(R6), F10
-	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	FMOVQ 704(R6), F9
+	WORD $0x4ea99cc6 // mul v6.4s, v6.4s, v9.4s
 	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
 	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	FMOVQ 640(R6), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
 	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
 	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31
@@ -7200,18 +7200,18 @@ loop:
 	WORD $0x4ea79ca7 // mul v7.4s, v5.4s, v7.4s
 	FMOVQ 640(R6), F8
 	WORD $0x4ea89cc8 // mul v8.4s, v6.4s, v8.4s
-	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
-	FMOVQ 704(R6), F10
-	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	FMOVQ 704(R6), F9
+	WORD $0x4ea99cc6 // mul v6.4s, v6.4s, v9.4s
 	WORD $0x4f3104c6 // sshr v6.4s, v6.4s, #15
+	WORD $0x4e241ce9 // and v9.16b, v7.16b, v4.16b
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x4ea68529 // add v9.4s, v9.4s, v6.4s
 	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	FMOVQ 640(R6), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x6f300529 // ushr v9.4s, v9.4s, #16
 	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
 	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
 	WORD $0x4f2104a6 // sshr v6.4s, v5.4s, #31

@@ -85,7 +85,8 @@ func TestWideRescaleIsExact(t *testing.T) {
 			r.Apply(dst, high, low)
 			for i, got := range dst {
 				sum := int64(high[i]<<8 + low[i] + int32(i%channels))
-				want := min(max((sum*int64(multipliers[i%channels])+1<<shift>>1)>>shift, math.MinInt16), math.MaxInt16-5)
+				want := (sum*int64(multipliers[i%channels]) + 1<<shift>>1) >> shift
+				want = min(max(want, math.MinInt16), math.MaxInt16-5)
 				if int64(got) != want {
 					t.Fatalf("%d × %d >> %d is %d, want %d", sum, multipliers[i%channels], shift, got, want)
 				}

@@ -21,7 +21,8 @@ var wideSweeps = []description{
 			sum := s.sum(s.apply(left, s.load(high), operand.U8(8)), low, bias)
 			sum = s.apply(larger32, s.apply(smaller32, sum, bound), s.apply(xor, ones, bound))
 			sum = s.apply(leftBy, sum, leftShift)
-			upper, lower := s.apply(mul32, s.floor(sum, 16), multiplier), s.apply(mul32, s.apply(and, sum, lowHalf), multiplier)
+			upper := s.apply(mul32, s.floor(sum, 16), multiplier)
+			lower := s.apply(mul32, s.apply(and, sum, lowHalf), multiplier)
 			twice := s.apply(rightSigned, s.sum(upper, s.floor(lower, 16)), shift)
 			s.storeInt16(dst, s.floor(s.apply(sub32, twice, ones), 1), lo, hi)
 		})
@@ -40,8 +41,10 @@ var wideSweeps = []description{
 			upper, lower := s.floor(sum, 15), s.apply(and, sum, low15)
 			cross, other := s.apply(mul32, upper, out.low), s.apply(mul32, lower, out.high)
 			// The fraction has 16 bits after its point, and no sign.
-			fraction := s.sum(s.apply(and, cross, low16), other, other, s.floor(s.apply(mul32, lower, out.low), 15), half)
-			product := s.sum(s.apply(mul32, upper, out.high), s.floor(cross, 16), s.apply(right, fraction, operand.U8(16)))
+			least := s.floor(s.apply(mul32, lower, out.low), 15)
+			fraction := s.sum(s.apply(and, cross, low16), other, other, least, half)
+			carry := s.apply(right, fraction, operand.U8(16))
+			product := s.sum(s.apply(mul32, upper, out.high), s.floor(cross, 16), carry)
 			s.storeInt16(dst, s.divide(product, out), lo, hi)
 		})
 	}},
