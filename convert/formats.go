@@ -35,7 +35,7 @@ type Format struct {
 	devices map[string]review
 
 	write func(out output, m *integer.Model, o Options) error
-	read  func(path string) (Opened, error) // nil if Open does not read it
+	read  reader // nil if Open does not read it
 
 	runtimes      []string // where it gives the engine's integers
 	softmaxCaveat string   // what a softmax takes from that promise
@@ -60,10 +60,10 @@ var formats = []Format{{
 	write: func(out output, m *integer.Model, o Options) error {
 		return tflite.Write(out, m, tflite.Options{FloatIO: o.FloatIO})
 	},
-	read: parsing(func(data []byte, _ fs.FS) (o Opened, err error) {
+	read: parsing(func(data []byte, _ fs.FS, options OpenOptions) (o Opened, err error) {
 		o.Frozen, err = tflite.Read(data)
 		if errors.Is(err, tflite.ErrFloat) {
-			o.Model, err = tflitefloat.Read(data)
+			o.Model, err = tflitefloat.Read(data, options)
 		}
 		return o, err
 	}),
@@ -78,8 +78,8 @@ var formats = []Format{{
 	write: func(out output, m *integer.Model, o Options) error {
 		return onnx.Write(out, m, onnx.Options{FloatIO: o.FloatIO})
 	},
-	read: parsing(func(data []byte, dir fs.FS) (Opened, error) {
-		m, err := onnxfloat.Read(data, dir)
+	read: parsing(func(data []byte, dir fs.FS, options OpenOptions) (Opened, error) {
+		m, err := onnxfloat.Read(data, dir, options)
 		return Opened{Model: m}, err
 	}),
 	runtimes: []string{"ONNX Runtime"},
@@ -102,7 +102,7 @@ var formats = []Format{{
 	targets:   []string{"k210"},
 	emulated:  true,
 	write:     func(out output, m *integer.Model, _ Options) error { return kmodel.Write(out, m) },
-	read: parsing(func(data []byte, _ fs.FS) (Opened, error) {
+	read: parsing(func(data []byte, _ fs.FS, _ OpenOptions) (Opened, error) {
 		m, err := kmodel.Read(data)
 		return Opened{Frozen: m}, err
 	}),
@@ -118,7 +118,7 @@ var formats = []Format{{
 }, {
 	Extension: ".npz",
 	write:     func(out output, m *integer.Model, _ Options) error { return npz.Write(out, m) },
-	read: func(path string) (Opened, error) {
+	read: func(path string, _ OpenOptions) (Opened, error) {
 		m, err := npz.Read(path)
 		return Opened{Frozen: m}, err
 	},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/layers"
@@ -21,6 +22,12 @@ type Opened struct {
 	Frozen *integer.Model
 }
 
+// OpenOptions fix the sizes that a float file leaves open, and say where its model ends.
+type OpenOptions = importer.Options
+
+// A ShapeError says that a float file's inputs have sizes that only [OpenOptions] can give.
+type ShapeError = importer.ShapeError
+
 // CanOpen reports whether [Open] knows the path's extension.
 func CanOpen(path string) bool {
 	f, _ := FormatOf(path)
@@ -29,28 +36,35 @@ func CanOpen(path string) bool {
 
 // Open reads a model in the format that the path's extension names. Keras's
 // files are for the package keras. An integer model is pruned, as by [Freeze].
-func Open(path string) (Opened, error) {
+func Open(path string, options ...OpenOptions) (Opened, error) {
 	f, _ := FormatOf(path)
 	if f.read == nil {
 		known := Extensions(func(f Format) bool { return f.read != nil })
 		slices.Sort(known)
 		return Opened{}, fmt.Errorf("%s: want one of the extensions %s", path, strings.Join(known, ", "))
 	}
-	o, err := f.read(path)
-	if err == nil && o.Frozen != nil {
-		o.Frozen = freeze.Prune(o.Frozen)
+	given := append(options, OpenOptions{})[0]
+	o, err := f.read(path, given)
+	if err != nil || o.Frozen == nil {
+		return o, err
 	}
-	return o, err
+	if len(given.InputShapes)+len(given.Outputs) > 0 {
+		return Opened{}, fmt.Errorf("%s holds integers: only a float file takes input shapes or outputs", path)
+	}
+	return Opened{Frozen: freeze.Prune(o.Frozen)}, nil
 }
 
+// A reader opens the files of one format.
+type reader func(path string, options OpenOptions) (Opened, error)
+
 // parsing returns a reader that gives parse the whole file, and the folder that it is in.
-func parsing(parse func(data []byte, dir fs.FS) (Opened, error)) func(path string) (Opened, error) {
-	return func(path string) (Opened, error) {
+func parsing(parse func(data []byte, dir fs.FS, options OpenOptions) (Opened, error)) reader {
+	return func(path string, options OpenOptions) (Opened, error) {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return Opened{}, err
 		}
-		o, err := parse(data, folder(filepath.Dir(path)))
+		o, err := parse(data, folder(filepath.Dir(path)), options)
 		if err != nil {
 			return Opened{}, fmt.Errorf("%s: %w", path, err)
 		}

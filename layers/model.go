@@ -48,6 +48,8 @@ type BuildOptions struct {
 	Loading int
 	// Weights gives layers the values of their variables, in the order of [Variables].
 	Weights map[Layer][][]float32
+	// Notes come first among [Model.Notes].
+	Notes []string
 }
 
 // ErrUnknownShape is the cause of the error for an input whose size is open.
@@ -66,7 +68,7 @@ func Functional(inputs []*InputLayer, outputs ...Tensor) (*Model, error) {
 // Build emits a network's graph, and creates the weights that its layers lack.
 // It also fills in the layers' names and defaults.
 func Build(n *Network, options BuildOptions) (*Model, error) {
-	m, err := newModel(n, BuildOptions{Seed: options.Seed, Loading: options.Loading}, false)
+	m, err := newModel(n, BuildOptions{Seed: options.Seed, Loading: options.Loading, Notes: options.Notes}, false)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +93,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 		graph: g, options: options, quantizing: quantizing, random: rand.New(rand.NewPCG(options.Seed, 0)),
 		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
 		masks: map[*Value]*Value{}, maskedCalls: map[*Node]*maskedCall{}, scalars: map[*Value]bool{},
-		outputGrids: map[string]*FakeQuant{}, categories: map[*Value]category{},
+		notes: slices.Clone(options.Notes), outputGrids: map[string]*FakeQuant{}, categories: map[*Value]category{},
 	}}
 	if _, err := n.collectLayers(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)

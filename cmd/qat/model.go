@@ -22,6 +22,7 @@ type modelFlags struct {
 	cmd     *cobra.Command
 	weights string
 	shapes  []string
+	outputs []string
 	logits  bool
 	reset   bool
 }
@@ -31,6 +32,7 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.weights, "weights", "", "take the model's weights from `FILE`")
 	cmd.Flags().StringArrayVar(&f.shapes, "input-shape", nil,
 		"`SHAPE` of one sample, as in 96,96,3, if the model leaves it open; once for each input")
+	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "end a float .onnx or .tflite model at the tensors `NAME,...`")
 	cmd.Flags().BoolVar(&f.reset, "reset-states", false, "start a stateful recurrent layer from zeros for each sample")
 	cmd.Flags().BoolVar(&f.logits, "logits", false, "leave out a final softmax")
 }
@@ -66,10 +68,14 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 			return nil, usagef("the substitutes in --config are for a Keras file, got %s", path)
 		}
 		where := "on a " + filepath.Ext(path) + " file"
-		if err := refuse(f.cmd, where, "weights", "input-shape", "reset-states"); err != nil {
+		if err := refuse(f.cmd, where, "weights", "reset-states"); err != nil {
 			return nil, err
 		}
-		opened, err := convert.Open(path)
+		var opened convert.Opened
+		err := f.withShapes(d, func(shapes [][]int) (err error) {
+			opened, err = convert.Open(path, convert.OpenOptions{InputShapes: shapes, Outputs: f.outputs})
+			return err
+		})
 		m.layers = opened.Model
 		if opened.Frozen != nil {
 			m.setFrozen(opened.Frozen)
@@ -80,24 +86,51 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model",
 			path, format.Extension)
 	}
-	o := keras.Options{Weights: f.weights, ResetStates: f.reset, Substitutes: config.substitutes}
+	if err := refuse(f.cmd, "on a Keras file", "outputs"); err != nil {
+		return nil, err
+	}
+	err = f.withShapes(d, func(shapes [][]int) (err error) {
+		m.layers, err = keras.Load(path, keras.Options{
+			Weights: f.weights, ResetStates: f.reset, Substitutes: config.substitutes, InputShapes: shapes,
+		})
+		return err
+	})
+	return m, err
+}
+
+// withShapes calls load with the shapes of --input-shape. If that leaves sizes open, it calls it again with the data's.
+func (f *modelFlags) withShapes(d *dataFlags, load func(shapes [][]int) error) error {
+	var shapes [][]int
 	for _, text := range f.shapes {
 		shape, err := parseShape(text)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		o.InputShapes = append(o.InputShapes, shape)
+		shapes = append(shapes, shape)
 	}
-	m.layers, err = keras.Load(path, o)
+	err := load(shapes)
+	inputs := openInputs(err)
+	switch {
+	case inputs == nil:
+		return err
+	case d == nil || d.path == "":
+		return fmt.Errorf("%w with --input-shape", err)
+	}
+	if shapes, err = d.shapes(inputs); err != nil {
+		return err
+	}
+	return load(shapes)
+}
+
+// openInputs returns a model's inputs if the error says that they have open sizes, or else nil.
+func openInputs(err error) []data.Field {
 	if open, ok := errors.AsType[*keras.ShapeError](err); ok {
-		if d == nil || d.path == "" {
-			return nil, fmt.Errorf("%w with --input-shape", err)
-		}
-		if o.InputShapes, err = d.shapes(fields(open.Names, open.Shapes)); err == nil {
-			m.layers, err = keras.Load(path, o)
-		}
+		return fields(open.Names, open.Shapes)
 	}
-	return m, err
+	if open, ok := errors.AsType[*convert.ShapeError](err); ok {
+		return fields(open.Names, open.Shapes)
+	}
+	return nil
 }
 
 func parseShape(text string) (shape []int, err error) {

@@ -1,22 +1,21 @@
 package importer
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/go-qat/qat/layers"
 )
 
-// Activation applies the function that Keras has under a name.
+// Activation applies to each element the function that Keras has under a name.
 func (b *Builder) Activation(name string, x Value) Value {
-	y := b.apply(&layers.Activation{Activation: name}, x)
-	y.formula = formula{x.tensor, name, 1, 0}
+	y := b.pointwise(&layers.Activation{Activation: name}, x)
+	y.formula = activated(name, x)
 	return y
 }
 
 // LeakyReLU multiplies the negative elements of x by a slope.
 func (b *Builder) LeakyReLU(x Value, slope float32) Value {
-	return b.apply(&layers.LeakyReLU{NegativeSlope: slope}, x)
+	return b.pointwise(&layers.LeakyReLU{NegativeSlope: slope}, x)
 }
 
 // PReLU is LeakyReLU with slopes that broadcast to x, and are trained.
@@ -33,11 +32,11 @@ func (b *Builder) PReLU(x Value, slopes *Constant) Value {
 }
 
 // ELU replaces the negative elements of x by alpha × (exp(x) − 1).
-func (b *Builder) ELU(x Value, alpha float32) Value { return b.apply(&layers.ELU{Alpha: alpha}, x) }
+func (b *Builder) ELU(x Value, alpha float32) Value { return b.pointwise(&layers.ELU{Alpha: alpha}, x) }
 
 // ApproximateGELU applies the form of GELU that uses tanh.
 func (b *Builder) ApproximateGELU(x Value) Value {
-	return b.apply(operation("Gelu", map[string]any{"approximate": true}), x)
+	return b.pointwise(operation("Gelu", map[string]any{"approximate": true}), x)
 }
 
 // HardSigmoid limits alpha × x + beta to the range from 0 to 1.
@@ -51,12 +50,14 @@ func (b *Builder) HardSigmoid(x Value, alpha, beta float32) Value {
 	return b.Clamp(b.Scale(x, float64(alpha), float64(beta)), 0, 1)
 }
 
-// Clamp limits x. The largest float32 stands for no limit.
+// Clamp limits x, which may be a constant. The largest float32 stands for no limit.
 func (b *Builder) Clamp(x Value, lo, hi float32) Value {
 	var l layers.Layer
 	switch {
 	case lo == -math.MaxFloat32 && hi == math.MaxFloat32:
 		return x
+	case x.Constant != nil:
+		return b.foldFunction(func(v float64) float64 { return min(max(v, float64(lo)), float64(hi)) }, x.Constant)
 	case lo == -1 && hi == 1:
 		l = &layers.Activation{Activation: "hard_tanh"}
 	case lo == 0 && hi == math.MaxFloat32:
@@ -66,79 +67,42 @@ func (b *Builder) Clamp(x Value, lo, hi float32) Value {
 	default:
 		l = operation("Clip", map[string]any{"x_min": float64(lo), "x_max": float64(hi)})
 	}
-	y := b.apply(l, x)
-	y.positive = lo >= 0
+	y := b.pointwise(l, x)
+	y.positive, y.formula = lo >= 0, clamped(x, float64(lo), float64(hi))
+	if hi == math.MaxFloat32 {
+		y.fact = factOfFloor(x, float64(lo))
+	}
 	return y
 }
 
 // Softmax makes the elements along an axis probabilities.
 func (b *Builder) Softmax(x Value, axis int) Value {
 	x, axis = b.alongOne(x, axis)
-	return b.apply(&layers.Softmax{Axis: layers.Axes{x.stored(axis)}}, x)
+	s, scores := b.scoringOf(x)
+	scores = scores && !s.softmax && axis == len(x.shape)-1
+	if scores {
+		x = b.first(x)
+	} else if x.stored(axis) == len(x.shape) && b.keepsRows(x) {
+		return b.pointwise(&layers.Softmax{}, x)
+	}
+	y := b.apply(&layers.Softmax{Axis: layers.Axes{x.stored(axis)}}, x)
+	if scores {
+		s.softmax = true
+		b.note(y, s)
+	}
+	return y
 }
 
 // LogSoftmax returns the logarithm of [Builder.Softmax].
 func (b *Builder) LogSoftmax(x Value, axis int) Value {
 	x, axis = b.alongOne(x, axis)
 	if x.stored(axis) == len(x.shape) {
-		return b.Activation("log_softmax", x)
+		return b.apply(&layers.Activation{Activation: "log_softmax"}, x)
 	}
 	return b.apply(operation("LogSoftmax", map[string]any{"axis": float64(x.stored(axis))}), x)
 }
 
-// Exporters spell SiLU, hard SiLU and GELU as a tensor times a gate of itself.
-// As one activation they are one table, which rounds once.
-
-// A formula says that a value is scale × function(source) + offset.
-type formula struct {
-	source        layers.Tensor
-	function      string // "" for none
-	scale, offset float64
-}
-
-// erf stands for erf(x/√2). No layer has it, so only a GELU may use it up.
-const erf = "erf"
-
-// gatedBy gives the activation that is x times a function of x.
-var gatedBy = map[string]string{"sigmoid": "silu", "hard_sigmoid": "hard_silu", erf: "gelu"}
-
-func (x Value) asFormula() formula {
-	return cmp.Or(x.formula, formula{source: x.tensor, scale: 1})
-}
-
-// Scale returns scale × x + offset.
-func (b *Builder) Scale(x Value, scale, offset float64) Value {
-	f := x.asFormula()
-	f.scale, f.offset = f.scale*scale, f.offset*scale+offset
-	if f == (formula{source: f.source, scale: 1}) {
-		return x.heldBy(f.source)
-	}
-	y := b.apply(&layers.Rescaling{Scale: []float64{scale}, Offset: []float64{offset}}, x)
-	y.formula = f
-	return y
-}
-
-// Erf applies the error function, which must be part of a GELU.
-func (b *Builder) Erf(x Value) Value {
-	f := x.asFormula()
-	if f.function != "" || f.offset != 0 || math.Abs(f.scale*math.Sqrt2-1) > 1e-6 {
-		b.Fail("want it as part of a GELU")
-	}
-	y := b.Activation(erf, x)
-	y.formula.source = f.source
-	return y
-}
-
-// gated returns the product of x and a gate as one activation, if it is one.
-func (b *Builder) gated(x, gate Value) (y Value, ok bool) {
-	plain, g := x.asFormula(), gate.asFormula()
-	name, scale := gatedBy[g.function], plain.scale*g.scale
-	if g.function == erf {
-		g.offset, scale = g.offset-g.scale, 2*scale
-	}
-	same := plain.source == g.source && x.last == gate.last
-	if name == "" || !same || plain.function != "" || plain.offset != 0 || g.offset != 0 {
-		return y, false
-	}
-	return b.Scale(b.apply(&layers.Activation{Activation: name}, x.heldBy(plain.source)), scale, 0), true
+// FakeQuantize rounds x to a multiple of a step, from lo to hi times it. Quantizing the model starts from that grid.
+func (b *Builder) FakeQuantize(x Value, step float32, lo, hi int) Value {
+	return b.pointwise(&layers.FakeQuant{Step: float64(step), Min: lo, Max: hi}, x)
 }

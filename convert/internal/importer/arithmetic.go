@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/shapes"
@@ -15,120 +16,125 @@ const (
 	Add     Binary = "Add"
 	Sub     Binary = "Subtract"
 	Mul     Binary = "Multiply"
-	Div     Binary = "Divide" // which has none, and needs a constant divisor
+	Div     Binary = "Divide" // which has none
 	Maximum Binary = "Maximum"
 	Minimum Binary = "Minimum"
 )
 
 // Combine applies an operation, and broadcasts as NumPy does. Either operand may be a constant, or both.
 func (b *Builder) Combine(op Binary, p, q Value) Value {
+	if op == Add {
+		for _, pair := range [][2]Value{{p, q}, {q, p}} {
+			if s, ok := b.masked(pair[0], pair[1]); ok {
+				y := b.combine(op, p, q)
+				b.note(y, s)
+				return y
+			}
+		}
+	}
+	return b.combine(op, p, q)
+}
+
+func (b *Builder) combine(op Binary, p, q Value) Value {
 	switch {
 	case !p.Computed() && !q.Computed():
-		return b.fold(op, p.Constant, q.Constant)
+		return Value{Constant: b.fold(op, p.Constant, q.Constant)}
 	case op == Div && q.Computed():
-		b.Fail("cannot divide by a tensor")
-		return Placeholder()
+		y := b.combine(Mul, p, b.Power(q, -1))
+		if p.Computed() && y.fact == nil {
+			y.fact = quotient{p, q}
+		}
+		return y
 	case !p.Computed():
 		return b.withConstant(op, q, p.Constant, true)
 	case !q.Computed():
 		return b.withConstant(op, p, q.Constant, false)
+	case op == Mul && b.same(p, q):
+		return b.Power(p, 2)
 	}
+	for _, pair := range [][2]Value{{p, q}, {q, p}} {
+		if y, ok := b.normalized(op, pair[0], pair[1]); ok {
+			return y
+		}
+		if op != Mul {
+			continue
+		}
+		if y, ok := b.gated(pair[0], pair[1]); ok {
+			return y
+		}
+	}
+	y := b.pair(layers.New(string(op)), p, q)
+	y.fact = b.factOfPair(op, p, q)
+	switch {
+	case !alike(p, q) || !alike(p, y):
+	case op == Add:
+		y.formula = p.asFormula().plus(q.asFormula())
+	case op == Mul:
+		y.formula = p.asFormula().times(q.asFormula())
+	}
+	return y
+}
+
+// paired returns two tensors with as many axes as each other.
+func (b *Builder) paired(p, q Value) (Value, Value) {
 	rank := max(b.Rank(p), b.Rank(q))
 	p, q = b.raised(p, rank), b.raised(q, rank)
 	if p.unbatched || q.unbatched {
-		p, q = b.unbatch(p), b.unbatch(q)
+		return b.unbatch(p), b.unbatch(q)
 	}
-	if op == Mul {
-		if y, ok := b.gated(p, q); ok {
-			return y
-		}
-		if y, ok := b.gated(q, p); ok {
-			return y
-		}
-	}
+	return p, q
+}
+
+// pair applies a layer that broadcasts two tensors.
+func (b *Builder) pair(l layers.Layer, p, q Value) Value {
+	p, q = b.paired(p, q)
 	shape, err := shapes.Broadcast(p.shape, q.shape)
 	if err != nil {
 		b.Fail("cannot combine tensors of shapes %s and %s", b.shapeText(p), b.shapeText(q))
 		return p
 	}
 	last := p.last || q.last
-	return b.apply(layers.New(string(op)), b.layout(p, last), b.layout(q, last)).shaped(shape)
+	return b.apply(l, b.layout(p, last), b.layout(q, last)).shaped(shape)
 }
 
 // withConstant applies an operation to x and c, or if reversed to c and x.
 func (b *Builder) withConstant(op Binary, x Value, c *Constant, reversed bool) Value {
-	if op == Maximum || op == Minimum {
-		b.Fail("cannot compare shape %s with a constant of shape %v", b.shapeText(x), c.Shape)
-	}
-	x, c = b.beside(x, c)
-	scale, offset := make([]float64, len(c.Values)), make([]float64, len(c.Values))
-	for i, value := range c.Values {
-		v := float64(value)
-		switch {
-		case op == Add:
-			scale[i], offset[i] = 1, v
-		case op == Sub && reversed:
-			scale[i], offset[i] = -1, v
-		case op == Sub:
-			scale[i], offset[i] = 1, -v
-		case op == Mul:
-			scale[i] = v
-		default:
-			scale[i] = 1 / v
-		}
-	}
-	if len(scale) == 1 {
-		return b.Scale(x, scale[0], offset[0])
-	}
-	return b.apply(&layers.Rescaling{Scale: nested(scale, c.Shape), Offset: nested(offset, c.Shape)}, x)
-}
-
-// beside lays out x and a constant that broadcasts to it. The constant's axes are
-// then the stored ones of a sample. If it varies along the first or the last alone,
-// that is stored last.
-func (b *Builder) beside(x Value, c *Constant) (Value, *Constant) {
-	if slices.ContainsFunc(c.Values, IsBatch) {
+	if slices.ContainsFunc(c.Values, IsBatch) || len(c.Values) == 0 {
 		b.Fail("its constant is not a number or depends on the size of the batch")
+		return x
 	}
-	x = b.raised(x, len(c.Shape))
-	shape := Raise(c.Shape, b.Rank(x))
-	if !x.unbatched && shape[0] == 1 {
-		shape = shape[1:]
+	x = b.stretched(x, c.Shape)
+	if c.uniform() {
+		c = Scalar(c.Values[0])
 	}
-	both, err := shapes.Broadcast(shape, x.shape)
-	if err != nil || !slices.Equal(both, x.shape) || len(c.Values) == 0 {
-		b.Fail("want a constant that is the same for each sample and broadcasts to shape %s, got shape %v",
-			b.shapeText(x), c.Shape)
+	switch {
+	case op == Maximum || op == Minimum:
+		return b.limit(op, x, c)
+	case op == Add:
+		return b.affine(x, Scalar(1), c)
+	case op == Sub && reversed:
+		return b.affine(x, Scalar(-1), c)
+	case op == Sub:
+		return b.affine(x, Scalar(1), c.Map(func(v float32) float32 { return -v }))
+	case op == Mul:
+		return b.affine(x, c, Scalar(0))
+	case len(c.Values) == 1:
+		return b.Scale(x, 1/float64(c.Values[0]), 0)
 	}
-	if b.err != nil {
-		return Placeholder(), &Constant{Shape: []int{1}, Values: []float32{1}}
-	}
-	n := len(c.Values)
-	if n > 1 && (shape[0] == n || shape[len(shape)-1] == n) {
-		x = b.layout(x, shape[0] == n)
-	}
-	c = &Constant{Shape: kerasShape(shape), Values: c.Values}
-	if x.last {
-		c = b.Reorder(c, append(Ramp(len(shape))[1:], 0)...)
-	}
-	return x, c
+	return b.affine(x, c.Map(func(v float32) float32 { return 1 / v }), Scalar(0))
 }
 
-// nested returns values of a shape as slices within slices, without leading axes of length 1.
-func nested(values []float64, shape []int) layers.Constant {
-	for len(shape) > 1 && shape[0] == 1 {
-		shape = shape[1:]
+// limit returns the maximum or the minimum of x and a constant that broadcasts to it.
+func (b *Builder) limit(op Binary, x Value, c *Constant) Value {
+	switch {
+	case len(c.Values) > 1:
+		x, c = b.beside(x, c)
+		y := b.apply(operation(string(op), nil), x)
+		call, _ := y.tensor.Source()
+		call.Args = []any{layers.InputIndex(0), nested(c)}
+		return y
+	case op == Maximum:
+		return b.Clamp(x, max(c.Values[0], -math.MaxFloat32), math.MaxFloat32)
 	}
-	return rows(values, shape)
-}
-
-func rows(values []float64, shape []int) any {
-	if len(shape) == 1 {
-		return values
-	}
-	var all []any
-	for row := range slices.Chunk(values, len(values)/shape[0]) {
-		all = append(all, rows(row, shape[1:]))
-	}
-	return all
+	return b.Clamp(x, -math.MaxFloat32, min(c.Values[0], math.MaxFloat32))
 }

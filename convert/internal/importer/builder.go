@@ -30,6 +30,8 @@ type File struct {
 	Batch int
 	// ChannelsLast says that the channels of its images follow the pixels.
 	ChannelsLast bool
+	// Notes become those of the model.
+	Notes []string
 }
 
 // A Builder joins layers into a model, a node of the file at a time.
@@ -43,6 +45,10 @@ type Builder struct {
 	fresh   map[layers.Layer]bool        // that node's layers, which may still be renamed
 	spent   int
 	err     error
+
+	views    map[layers.Tensor]view // of the tensors that only rearrange another
+	derived  map[derivation]layers.Tensor
+	scorings map[layers.Tensor]scoring
 }
 
 // New returns a builder of an empty model.
@@ -50,6 +56,7 @@ func New(f File) *Builder {
 	b := &Builder{
 		File:    f,
 		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, fresh: map[layers.Layer]bool{},
+		views: map[layers.Tensor]view{}, derived: map[derivation]layers.Tensor{}, scorings: map[layers.Tensor]scoring{},
 	}
 	if f.Name != "" {
 		b.network.Name = b.unique(f.Name)
@@ -72,7 +79,7 @@ func (b *Builder) Fail(format string, args ...any) { b.OK(fmt.Errorf(format, arg
 // Spend reports whether the reader may go on and hold so many more numbers.
 func (b *Builder) Spend(elements int) bool {
 	limit := min(freeElements+elementsPerByte*min(b.Bytes, maxElements), maxElements)
-	b.spent += min(elements, maxElements+1)
+	b.spent += min(max(elements, 0), maxElements+1)
 	if b.spent > limit && b.err == nil {
 		b.Fail("the model is past the limit of %d weights for a file of its size", limit)
 	}
@@ -104,14 +111,22 @@ func (b *Builder) Input(name string, shape []int) Value {
 // name. That is the node's own last layer if it has one.
 func (b *Builder) Named(name string, x Value) Value {
 	x = b.first(x)
+	if !b.Rename(name, x) {
+		x = b.Identity(x)
+		b.Rename(name, x)
+	}
+	return x
+}
+
+// Rename names the layer that computes x if it is the node's own, and reports whether it is.
+func (b *Builder) Rename(name string, x Value) bool {
 	call, _ := x.tensor.Source()
 	if !b.fresh[call.Layer] {
-		x = b.Identity(x)
-		call, _ = x.tensor.Source()
+		return false
 	}
 	call.Layer.Common().Name = b.unique(name)
 	delete(b.fresh, call.Layer)
-	return x
+	return true
 }
 
 // Identity returns x, in the file's layout, from a layer that is named after the node.
@@ -125,7 +140,7 @@ func (b *Builder) Build() (*layers.Model, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	return layers.Build(&b.network, layers.BuildOptions{Loading: b.spent + 1, Weights: b.weights})
+	return layers.Build(&b.network, layers.BuildOptions{Loading: b.spent + 1, Weights: b.weights, Notes: b.Notes})
 }
 
 // unique returns a name that Keras allows and no other layer has.

@@ -2,8 +2,10 @@ package importer
 
 import (
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/shapes"
+	"github.com/go-qat/qat/layers"
 )
 
 // A Constant is a tensor that does not depend on the inputs, such as a weight or
@@ -12,7 +14,20 @@ type Constant struct {
 	Shape  []int
 	Values []float32
 	Whole  bool // its type is an integer
+	// Grid says how the file quantized it, if it did.
+	Grid layers.WeightGrid
 }
+
+// Scalar returns a constant without axes.
+func Scalar(v float32) *Constant { return &Constant{Values: []float32{v}} }
+
+// uniform reports whether c, which may be nil, has elements and they are all equal.
+func (c *Constant) uniform() bool {
+	return c != nil && len(c.Values) > 0 && !slices.ContainsFunc(c.Values, func(v float32) bool { return v != c.Values[0] })
+}
+
+// is reports whether c, which may be nil, holds only one number.
+func (c *Constant) is(v float32) bool { return c.uniform() && c.Values[0] == v }
 
 // IsBatch reports whether an element of a constant stands for the size of an open batch.
 func IsBatch(v float32) bool { return math.IsNaN(float64(v)) }
@@ -46,7 +61,7 @@ func (c *Constant) Ints() []int {
 
 // Map returns the constant with f of each element.
 func (c *Constant) Map(f func(float32) float32) *Constant {
-	mapped := &Constant{c.Shape, make([]float32, len(c.Values)), c.Whole}
+	mapped := &Constant{Shape: c.Shape, Values: make([]float32, len(c.Values)), Whole: c.Whole}
 	for i, v := range c.Values {
 		mapped.Values[i] = f(v)
 	}
@@ -77,74 +92,7 @@ func (b *Builder) move(c *Constant, layout shapes.Layout) *Constant {
 	if b.err != nil || !b.Spend(shapes.Size(shape)-len(c.Values)) {
 		return c
 	}
-	moved := &Constant{shape, make([]float32, shapes.Size(shape)), c.Whole}
+	moved := &Constant{shape, make([]float32, shapes.Size(shape)), c.Whole, c.Grid}
 	shapes.Move(moved.Values, c.Values, layout.Moves(c.Shape), 0)
 	return moved
-}
-
-func (b *Builder) concatConstants(axis int, parts []Value) Value {
-	joined := new(Constant)
-	for _, part := range parts {
-		c := part.Constant
-		joined.Values, joined.Whole = append(joined.Values, c.Values...), c.Whole
-		if len(c.Shape) != 1 || axis != 0 && axis != -1 || len(joined.Values) > 2*MaxRank {
-			b.Fail("want tensors, or the parts of a shape")
-			return Placeholder()
-		}
-	}
-	joined.Shape = []int{len(joined.Values)}
-	return Value{Constant: joined}
-}
-
-// fold does arithmetic on two constants.
-func (b *Builder) fold(op Binary, p, q *Constant) Value {
-	rank := max(len(p.Shape), len(q.Shape))
-	shape, err := shapes.Broadcast(Raise(p.Shape, rank), Raise(q.Shape, rank))
-	if err != nil || shapes.Check(shape) != nil || min(len(p.Values), len(q.Values)) == 0 {
-		b.Fail("cannot combine constants of shapes %v and %v", p.Shape, q.Shape)
-	}
-	if b.err != nil || !b.Spend(2*shapes.Size(shape)) {
-		return Placeholder()
-	}
-	c := &Constant{shape, p.Broadcast(shape), p.Whole || q.Whole}
-	for i, y := range q.Broadcast(shape) {
-		x := c.Values[i]
-		c.Values[i] = op.of(x, y, c.Whole)
-		if IsBatch(c.Values[i]) && !op.keeps(x, y) {
-			b.Fail("its result is not a number, or is derived from the size of the batch")
-			break
-		}
-	}
-	return Value{Constant: c}
-}
-
-func (op Binary) of(x, y float32, whole bool) float32 {
-	switch {
-	case op == Add:
-		return x + y
-	case op == Sub:
-		return x - y
-	case op == Mul:
-		return x * y
-	case op == Maximum:
-		return max(x, y)
-	case op == Minimum:
-		return min(x, y)
-	case whole:
-		return float32(math.Trunc(float64(x) / float64(y)))
-	}
-	return x / y
-}
-
-// keeps reports whether the operation leaves one of two numbers as it is.
-func (op Binary) keeps(x, y float32) bool {
-	switch op {
-	case Add:
-		return x == 0 || y == 0
-	case Sub:
-		return y == 0
-	case Mul:
-		return x == 1 || y == 1
-	}
-	return op == Div && y == 1
 }

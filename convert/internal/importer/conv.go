@@ -15,6 +15,9 @@ func (b *Builder) slideKernel(x Value, kernel *Constant, w Window) slide {
 // Conv convolves x in groups of channels. The kernel's axes are its pixels, a
 // group's channels and the filters; they give the window's size. The bias may be nil.
 func (b *Builder) Conv(x Value, kernel *Constant, bias []float32, w Window, groups int) Value {
+	if x.isVolume() && len(kernel.Shape) == 5 {
+		return b.convVolume(x, kernel, bias, w, groups)
+	}
 	s := b.slideKernel(x, kernel, w)
 	if b.err != nil {
 		return x
@@ -45,8 +48,31 @@ func (b *Builder) Conv(x Value, kernel *Constant, bias []float32, w Window, grou
 		}
 		l = ofRank(x, (*layers.Conv1D)(c), c)
 	}
-	b.weights[l] = [][]float32{kernel.Values, bias}
+	b.setKernel(l, kernel, bias)
 	return b.apply(l, s.x).shaped(shape)
+}
+
+// GroupedConvTranspose is [Builder.ConvTranspose] for each group of channels. The kernel has one group's filters.
+func (b *Builder) GroupedConvTranspose(x Value, kernel *Constant, bias []float32, w Window, size []int, groups int) Value {
+	last := len(kernel.Shape) - 1
+	if groups == 1 {
+		return b.ConvTranspose(x, kernel, bias, w, size)
+	}
+	if !x.isImage() || last < 2 || groups < 1 || b.channels(x)%groups != 0 || kernel.Shape[last] != b.channels(x) ||
+		bias != nil && len(bias) != groups*kernel.Shape[last-1] {
+		b.Fail("a kernel of shape %v in %d groups does not fit shape %s", kernel.Shape, groups, b.shapeText(x))
+		return x
+	}
+	axis, _ := splitChannels(b, Ramp(len(x.shape)))
+	depth, filters := b.channels(x)/groups, len(bias)/groups
+	var parts []Value
+	for g := 0; g < groups && b.err == nil; g++ {
+		channels := Range{g * depth, depth, 1}
+		own := b.Slice(Value{Constant: kernel}, last, channels).Constant
+		group := b.slice(b.channelsLast(x), axis, channels)
+		parts = append(parts, b.ConvTranspose(group, own, bias[g*filters:][:filters], w, size))
+	}
+	return b.Concat(axis+1, parts...)
 }
 
 // ConvTranspose applies a transposed convolution. The kernel's axes are its pixels,
@@ -77,7 +103,7 @@ func (b *Builder) ConvTranspose(x Value, kernel *Constant, bias []float32, w Win
 		Filters: filters, NoBias: bias == nil,
 	}
 	l := ofRank(x, (*layers.Conv1DTranspose)(c), c)
-	b.weights[l] = [][]float32{kernel.Values, bias}
+	b.setKernel(l, kernel, bias)
 	y := b.apply(l, b.zeroPad(s.x, joinChannels(b, [2]int{}, zeros)))
 	crop := ofRank(x, &layers.Cropping1D{Cropping: crops}, &layers.Cropping2D{Cropping: crops})
 	return b.arrange(crop, y).shaped(joinChannels(b, filters, size))

@@ -34,7 +34,7 @@ func (b *Builder) Dense(x Value, w *Constant, bias []float32) Value {
 	depth, units := w.Shape[0], w.Shape[1]
 	if x.flattens != nil {
 		channels := x.flattens.shape[0]
-		w = b.Reorder(&Constant{Shape: []int{channels, depth / channels, units}, Values: w.Values}, 1, 0, 2)
+		w = b.Reorder(&Constant{Shape: []int{channels, depth / channels, units}, Values: w.Values, Grid: w.Grid}, 1, 0, 2)
 		x.tensor = b.arrange(&layers.Flatten{}, *x.flattens).tensor
 	}
 	return b.apply(b.denseLayer(units, w, bias), b.first(x)).shaped(append(x.shape[:last:last], units))
@@ -42,8 +42,12 @@ func (b *Builder) Dense(x Value, w *Constant, bias []float32) Value {
 
 func (b *Builder) denseLayer(units int, w *Constant, bias []float32) layers.Layer {
 	l := &layers.Dense{Units: units, NoBias: bias == nil}
-	b.weights[l] = [][]float32{w.Values, bias}
+	b.setKernel(l, w, bias)
 	return l
+}
+
+func (b *Builder) setKernel(l layers.Layer, kernel *Constant, bias []float32) {
+	l.Common().Trained, b.weights[l] = kernel.Grid, [][]float32{kernel.Values, bias}
 }
 
 // A Norm has the weights of a batch normalization, one of each for each channel.

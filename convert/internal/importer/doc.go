@@ -17,6 +17,16 @@
 // its samples is stored last, so a file with channels first is transposed only
 // where it enters and leaves a run of convolutions.
 //
+// A tensor that only rearranges another is kept as a view of it, so that any chain
+// of reshapes and transposes takes at most one.
+//
+// # Spelled-out layers
+//
+// Each node gets its layers at once, and its Value may note how it was computed. A
+// later node that ends a known spelling, such as that of a layer norm, starts again
+// from the spelling's operand. The layers in between are then unused, and the model
+// has only those that its outputs need.
+//
 // # Errors
 //
 // A Builder keeps its first error, and its methods return usable values even

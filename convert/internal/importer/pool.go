@@ -43,6 +43,9 @@ func (b *Builder) slidePool(x Value, p Pool) (s slide, stated [2][2]int, shape [
 
 // MaxPool returns the largest element in each window.
 func (b *Builder) MaxPool(x Value, p Pool) Value {
+	if x.isVolume() {
+		return b.poolVolume(Max, x, p)
+	}
 	s, _, shape := b.slidePool(x, p)
 	if b.err != nil {
 		return x
@@ -64,6 +67,9 @@ func (b *Builder) MaxPool(x Value, p Pool) Value {
 
 // AveragePool returns the mean of each window.
 func (b *Builder) AveragePool(x Value, p Pool) Value {
+	if x.isVolume() {
+		return b.poolVolume(Mean, x, p)
+	}
 	s, counted, shape := b.slidePool(x, p)
 	if b.err != nil {
 		return x
@@ -99,66 +105,10 @@ func (b *Builder) discount(y Value, s slide, counted [2][2]int) Value {
 			s.Pad[axis][side] -= amount
 		}
 	}
-	var factors []float64
+	var factors []float32
 	for _, inside := range s.Inside(s.extent[0], s.extent[1]) {
-		factors = append(factors, float64(s.Taps())/float64(inside))
+		factors = append(factors, float32(s.Taps())/float32(inside))
 	}
-	return b.apply(&layers.Rescaling{Scale: nested(factors, append(slices.Clone(pixels), 1))}, y)
-}
-
-// A Reduction makes one number of many.
-type Reduction string
-
-// The reductions, by their classes in keras.ops.
-const (
-	Mean Reduction = "Mean"
-	Max  Reduction = "Max"
-	Sum  Reduction = "Sum"
-)
-
-// Reduce reduces x along some axes, which it keeps with a length of 1 if asked.
-func (b *Builder) Reduce(op Reduction, x Value, axes []int, keep bool) Value {
-	if op == Sum { // as a mean, which a pool computes
-		mean := b.Result(b.Reduce(Mean, x, axes, keep))
-		return b.Scale(mean, float64(shapes.Size(x.shape)/shapes.Size(mean.shape)), 0)
-	}
-	x, axes = b.along(x, axes...)
-	if len(axes) == 0 {
-		return x
-	}
-	var kept, dropped []int
-	for axis, n := range x.shape {
-		if slices.Contains(axes, axis) {
-			kept = append(kept, 1)
-		} else {
-			kept, dropped = append(kept, n), append(dropped, n)
-		}
-	}
-	shape := dropped
-	if keep {
-		shape = kept
-	}
-	if b.arePixels(x, axes) {
-		p := &layers.GlobalMaxPooling2D{KeepDims: keep}
-		l := ofRank(x, (*layers.GlobalAveragePooling1D)(p), (*layers.GlobalAveragePooling2D)(p))
-		if op == Max {
-			l = ofRank(x, (*layers.GlobalMaxPooling1D)(p), p)
-		}
-		return b.apply(l, b.channelsLast(x)).shaped(shape)
-	}
-	var stored []any
-	for _, axis := range axes {
-		stored = append(stored, float64(x.stored(axis)))
-	}
-	y := b.apply(operation(string(op), map[string]any{"axis": stored, "keepdims": true}), x).shaped(kept)
-	return b.view(y, shape, y.unbatched)
-}
-
-// arePixels reports whether x is an image, and the indices of its shape are all but that of its channels.
-func (b *Builder) arePixels(x Value, axes []int) bool {
-	if !x.isImage() {
-		return false
-	}
-	_, pixels := splitChannels(b, Ramp(len(x.shape)))
-	return slices.Equal(slices.Sorted(slices.Values(axes)), pixels)
+	scale := &Constant{Shape: append(slices.Clone(pixels), 1), Values: factors}
+	return b.apply(&layers.Rescaling{Scale: nested(scale)}, y)
 }

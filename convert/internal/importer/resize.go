@@ -1,6 +1,11 @@
 package importer
 
-import "github.com/go-qat/qat/layers"
+import (
+	"math"
+	"slices"
+
+	"github.com/go-qat/qat/layers"
+)
 
 // Nearest resizes x by taking, on each axis after the first, the given positions.
 // That is one layer where they are those that Keras would take.
@@ -40,13 +45,57 @@ func (b *Builder) centred(x Value, positions [][]int) (size []int, ok bool) {
 	return size, channels == b.channels(x)
 }
 
-// Bilinear resizes an image by interpolating at the centres of its new pixels.
-func (b *Builder) Bilinear(x Value, height, width int) Value {
-	if x.unbatched || len(x.shape) != 3 {
-		b.Fail("want a batch of images, got shape %s", b.shapeText(x))
+// Interpolate resizes x by reading, on each axis after the first, between its
+// elements. That is one layer where it is Keras's bilinear resizing.
+func (b *Builder) Interpolate(x Value, axes []Sampling) Value {
+	if x.unbatched || len(axes) != len(x.shape) {
+		b.Fail("want a batch, and a rule for each other axis of shape %s", b.shapeText(x))
 		return x
 	}
-	return b.resize(x, []int{height, width}, "bilinear")
+	bilinear, shape := len(axes) == 3, slices.Clone(x.shape)
+	for axis, s := range axes {
+		bilinear, shape[axis] = bilinear && s.centred(x.shape[axis]), len(s.Positions)
+	}
+	if bilinear {
+		channels, size := splitChannels(b, shape)
+		if channels == b.channels(x) {
+			return b.resize(x, size, "bilinear")
+		}
+	}
+	for axis, s := range axes {
+		n := x.shape[axis]
+		taps := 4 * int(min(math.Ceil(max(s.Width, 1)), Farthest))
+		if s.keeps(n) || !b.Spend(taps*(3*layerCost+len(s.Positions))) {
+			continue
+		}
+		l := layers.Resample(x.stored(axis)-len(x.shape)-1, n, s.Positions, s.Interpolation)
+		x = b.apply(l, x).shaped(slices.Clone(x.shape))
+		x.shape[axis] = len(s.Positions)
+	}
+	return x
+}
+
+// A Sampling says where and how to read an axis. Its first element is at position 0.
+type Sampling struct {
+	Positions []float64
+	layers.Interpolation
+}
+
+// keeps reports whether it leaves an axis of n elements as it is.
+func (s Sampling) keeps(n int) bool {
+	return slices.EqualFunc(s.Positions, Ramp(n), func(at float64, i int) bool { return at == float64(i) })
+}
+
+// centred reports whether it reads n elements linearly at the centres of the new ones, to float32's precision.
+func (s Sampling) centred(n int) bool {
+	inside := func(at float64) float64 { return min(max(at, 0), float64(n-1)) }
+	for i, at := range s.Positions {
+		centre := (float64(i)+0.5)*float64(n)/float64(len(s.Positions)) - 0.5
+		if !(math.Abs(inside(at)-inside(centre)) <= 0x1p-21*float64(n)) {
+			return false
+		}
+	}
+	return s.Cubic == 0 && s.Width <= 1
 }
 
 func (b *Builder) resize(x Value, size []int, interpolation string) Value {

@@ -11,11 +11,14 @@ import (
 func (b *Builder) Reshape(x Value, shape []int) Value {
 	c := x.Constant
 	if c != nil {
+		if len(c.Values) == 0 && slices.Equal(shape, c.Shape) {
+			return x
+		}
 		if shapes.Check(shape) != nil || shapes.Size(shape) != len(c.Values) {
 			b.Fail("cannot reshape a constant of shape %v to %s", c.Shape, Text(shape))
 			return x
 		}
-		return Value{Constant: &Constant{shape, c.Values, c.Whole}}
+		return Value{Constant: &Constant{shape, c.Values, c.Whole, c.Grid}}
 	}
 	sample, unbatched := shape, true
 	if len(shape) > 0 && shape[0] == b.Batch {
@@ -41,13 +44,14 @@ func (b *Builder) view(x Value, shape []int, unbatched bool) Value {
 	y := x
 	if !slices.Equal(shape, x.shape) {
 		y = b.first(x)
-		if !slices.Equal(kerasShape(shape), kerasShape(x.shape)) {
-			y = b.arrange(&layers.Reshape{TargetShape: kerasShape(shape)}, y)
-		}
-		y.formula = formula{}
+		y = y.heldBy(b.show(b.viewOf(y), kerasShape(shape))).shaped(shape)
+		y.positive = x.positive
+		y = b.cheapest(y)
 		if x.last && len(shape) == 1 {
 			y.flattens = &x
 		}
+	} else if unbatched != x.unbatched {
+		y.fact = nil
 	}
 	y.shape, y.unbatched = shape, unbatched
 	return y
@@ -69,7 +73,10 @@ func (b *Builder) Transpose(x Value, order []int) Value {
 		order = order[1:]
 	}
 	x, order = b.along(x, order...)
-	x.flattens, x.formula = nil, formula{}
+	if b.err != nil {
+		return x
+	}
+	x.flattens, x.formula, x.fact = nil, formula{}, nil
 	return b.permute(x, order, x.stored(order[0]) == len(order))
 }
 
@@ -81,10 +88,10 @@ func (b *Builder) permute(x Value, order []int, last bool) Value {
 	for i, axis := range order {
 		y.shape[i], dims[y.stored(i)-1] = x.shape[axis], x.stored(axis)
 	}
-	if slices.IsSorted(dims) {
-		return y
+	if !slices.IsSorted(dims) && b.OK(shapes.Check(x.shape)) {
+		y.tensor, y.flattens, y.formula = b.show(b.transposed(x, dims), y.storedShape()), nil, formula{}
 	}
-	return b.arrange(&layers.Permute{Dims: dims}, y)
+	return y
 }
 
 // layout returns x with its first axis stored last, or else first.
@@ -92,14 +99,22 @@ func (b *Builder) layout(x Value, last bool) Value { return b.permute(x, Ramp(le
 
 func (b *Builder) first(x Value) Value { return b.layout(x, false) }
 
-// Concat joins values along an axis. They are all computed, or all the constant parts of a shape.
+// Concat joins values along an axis. Any of them may be a constant.
 func (b *Builder) Concat(axis int, values ...Value) Value {
-	if len(values) == 0 || slices.ContainsFunc(values, func(x Value) bool { return x.Computed() != values[0].Computed() }) {
-		b.Fail("want operands that each depends on the model's inputs, or none")
+	switch {
+	case len(values) == 0:
+		b.Fail("want an operand")
 		return Placeholder()
-	}
-	if !values[0].Computed() {
+	case !slices.ContainsFunc(values, Value.Computed):
 		return b.concatConstants(axis, values)
+	case slices.ContainsFunc(values, func(x Value) bool { return !x.Computed() }):
+		return b.concatMixed(axis, values)
+	}
+	if slices.ContainsFunc(values, func(x Value) bool { return x.unbatched }) {
+		values = slices.Clone(values)
+		for i, x := range values {
+			values[i] = b.unbatch(x)
+		}
 	}
 	parts, index := make([]Value, len(values)), 0
 	last, positive := false, true
@@ -108,9 +123,6 @@ func (b *Builder) Concat(axis int, values ...Value) Value {
 		x, index = b.alongOne(x, axis)
 		parts[i], operands = x, append(operands, x.shape)
 		last, positive = last || x.last, positive && x.positive
-		if x.unbatched != parts[0].unbatched {
-			b.Fail("cannot join shapes %s and %s", b.shapeText(parts[0]), b.shapeText(x))
-		}
 	}
 	shape, err := shapes.Concat(index, operands)
 	if !b.OK(err) {

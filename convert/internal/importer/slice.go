@@ -33,9 +33,19 @@ func (b *Builder) Slice(x Value, axis int, r Range) Value {
 
 // slice is Slice on an index of x's shape.
 func (b *Builder) slice(x Value, axis int, r Range) Value {
-	if r == (Range{0, x.shape[axis], 1}) {
+	if r.N < 1 {
+		b.Fail("the slice leaves nothing of shape %s", b.shapeText(x))
+	}
+	if r == (Range{0, x.shape[axis], 1}) || b.err != nil {
 		return x
 	}
+	if y, ok := b.sliceBase(x, axis, r); ok {
+		return y
+	}
+	return b.getItem(x, axis, r)
+}
+
+func (b *Builder) getItem(x Value, axis int, r Range) Value {
 	pythonSlice := func(bounds map[string]any) any { return map[string]any{"class_name": "__slice__", "config": bounds} }
 	bounds := map[string]any{"start": float64(r.Start), "step": float64(r.Step)}
 	stop := r.Start + r.N*r.Step
@@ -49,16 +59,23 @@ func (b *Builder) slice(x Value, axis int, r Range) Value {
 	return y
 }
 
-// Split cuts an axis of x into parts, whose lengths sizes gives for that of the axis.
+// Split cuts an axis of x, which may be a constant, into parts, whose lengths sizes gives for that of the axis.
 func (b *Builder) Split(x Value, axis int, sizes func(length int) []int) (parts []Value) {
-	x, axis = b.alongOne(x, axis)
-	start, length := 0, x.shape[axis]
+	shape := b.Shape(x)
+	axes := b.Axes([]int{axis}, len(shape))
+	if x.Computed() {
+		b.along(x, axis) // which refuses the batch
+	}
+	if b.err != nil {
+		return nil
+	}
+	start, length := 0, shape[axes[0]]
 	all := sizes(length)
 	for _, n := range all {
 		if n < 1 || n > length-start {
 			break
 		}
-		parts = append(parts, b.slice(x, axis, Range{start, n, 1}))
+		parts = append(parts, b.Slice(x, axes[0], Range{start, n, 1}))
 		start += n
 	}
 	if start != length || len(parts) != len(all) {
@@ -91,30 +108,25 @@ func (b *Builder) Take(x Value, axis int, positions []int) Value {
 	return b.take(x, axis, positions)
 }
 
-// runCost is what each slice of a take counts as, in weights. The file has no node for it.
-const runCost = 512
-
-// take is Take on an index of x's shape. It joins a slice for each evenly spaced run of positions.
+// take is Take on an index of x's shape. Evenly spaced positions are a slice.
 func (b *Builder) take(x Value, axis int, positions []int) Value {
-	var parts []Value
-	for rest := positions; len(rest) > 0 && b.Spend(runCost); {
-		run := Range{rest[0], 1, 1}
-		if len(rest) > 1 && rest[1] != rest[0] {
-			run.Step = rest[1] - rest[0]
-		}
-		for run.N < len(rest) && rest[run.N] == run.Start+run.N*run.Step {
-			run.N++
-		}
-		parts, rest = append(parts, b.slice(x, axis, run)), rest[run.N:]
-	}
-	switch len(parts) {
-	case 0:
+	if len(positions) == 0 || !b.Spend(len(positions)) {
 		b.Fail("want a position on each axis")
 		return x
-	case 1:
-		return parts[0]
 	}
-	y := b.apply(&layers.Concatenate{Axis: x.stored(axis)}, parts[0], parts[1:]...).shaped(slices.Clone(x.shape))
-	y.shape[axis], y.positive = len(positions), x.positive
+	even := Range{positions[0], len(positions), 1}
+	if even.N > 1 {
+		even.Step = positions[1] - positions[0]
+	}
+	if even.Step != 0 && slices.Equal(positions, even.positions()) {
+		return b.slice(x, axis, even)
+	}
+	indices := make([]any, len(positions))
+	for i, at := range positions {
+		indices[i] = float64(at)
+	}
+	y := b.arrange(operation("Take", map[string]any{"axis": float64(x.stored(axis))}), x).shaped(slices.Clone(x.shape))
+	call, _ := y.tensor.Source()
+	call.Args, y.shape[axis] = []any{layers.InputIndex(0), indices}, len(positions)
 	return y
 }

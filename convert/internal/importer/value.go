@@ -28,6 +28,8 @@ type Value struct {
 	// view of, or nil. A dense layer reads that instead, and reorders its weights.
 	flattens *Value
 	formula  formula // if it is a simple function of another tensor, stored alike
+	// fact, if not nil, says how it was computed, for a later node to make one layer of several.
+	fact any
 }
 
 // Computed reports whether x depends on the model's inputs.
@@ -46,6 +48,19 @@ func (x Value) heldBy(t layers.Tensor) Value {
 func (x Value) shaped(shape []int) Value {
 	x.shape = shape
 	return x
+}
+
+// alike reports whether two values have one shape and layout.
+func alike(p, q Value) bool {
+	return p.last == q.last && p.unbatched == q.unbatched && slices.Equal(p.shape, q.shape)
+}
+
+// storedShape returns the shape of the tensor that holds x.
+func (x Value) storedShape() []int {
+	if x.last && len(x.shape) > 1 {
+		return append(slices.Clone(x.shape[1:]), x.shape[0])
+	}
+	return kerasShape(x.shape)
 }
 
 // stored returns Keras's axis for an index of x's shape.

@@ -70,8 +70,8 @@ func ofRank(x Value, sequence, image layers.Layer) layers.Layer {
 
 // Complete checks a window over x, and returns it with no list left nil.
 func (b *Builder) Complete(x Value, w Window) Window {
-	if !x.isImage() {
-		b.Fail("want a batch of sequences or of images, got shape %s", b.shapeText(x))
+	if !x.isImage() && !x.isVolume() {
+		b.Fail("want a batch of sequences, images or volumes, got shape %s", b.shapeText(x))
 		return w
 	}
 	rank := len(x.shape) - 1
@@ -93,6 +93,9 @@ func (b *Builder) Complete(x Value, w Window) Window {
 // slide returns a window over x, with its padding worked out. It is of no use after an error.
 func (b *Builder) slide(x Value, w Window) slide {
 	w = b.Complete(x, w)
+	if x.isVolume() {
+		b.Fail("want a batch of sequences or of images, got shape %s", b.shapeText(x))
+	}
 	if b.err != nil {
 		return slide{}
 	}

@@ -42,6 +42,10 @@ func (r *reader) float(name string, byDefault float32) float32 {
 	return decodeFloat(append(slices.Clip(raw), 0, 0, 0, 0))
 }
 
+func (r *reader) floats(name string) []float32 {
+	return encodings[wire.Float].decodeAll(r.attribute(name, wire.KindFloats).Packed(wire.AttributeFloats))
+}
+
 // choice returns an attribute that must be one of some words, by default the first.
 func (r *reader) choice(name string, words ...string) string {
 	word := cmp.Or(r.attribute(name, wire.KindString).Text(wire.AttributeString), words[0])
@@ -52,8 +56,11 @@ func (r *reader) choice(name string, words ...string) string {
 	return word
 }
 
+// tensorAttribute returns a constant, and gives the node's output its type.
 func (r *reader) tensorAttribute(name string) *importer.Constant {
-	c, err := decodeTensor(r.attribute(name, wire.KindTensor).At(wire.AttributeTensor), r.dir)
+	t := r.attribute(name, wire.KindTensor).At(wire.AttributeTensor)
+	r.setType(wire.DataType(t.Int(wire.TensorDataType)))
+	c, err := decodeTensor(t, r.dir)
 	if !r.OK(err) {
 		return new(importer.Constant)
 	}

@@ -31,6 +31,12 @@ var encodings = map[wire.DataType]encoding{
 	wire.Int32:   {4, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(int32(le.Uint32(b))) }},
 	wire.Int64:   {8, wire.TensorInt64Data, true, func(b []byte) float32 { return float32(int64(le.Uint64(b))) }},
 	wire.Bool:    {1, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(b[0]) }},
+	wire.Uint8:   {1, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(b[0]) }},
+	wire.Int8:    {1, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(int8(b[0])) }},
+	wire.Uint16:  {2, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(le.Uint16(b)) }},
+	wire.Int16:   {2, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(int16(le.Uint16(b))) }},
+	wire.Uint4:   {1, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(b[0] & 15) }},
+	wire.Int4:    {1, wire.TensorInt32Data, true, func(b []byte) float32 { return float32(int8(b[0]<<4) >> 4) }},
 	wire.Float16: {2, wire.TensorInt32Data, true, decodeHalf},
 	wire.Double:  {8, wire.TensorDoubleData, false, decodeDouble},
 }
@@ -38,8 +44,6 @@ var encodings = map[wire.DataType]encoding{
 func decodeHalf(b []byte) float32   { return float16.Frombits(le.Uint16(b)).Float32() }
 func decodeFloat(b []byte) float32  { return math.Float32frombits(le.Uint32(b)) }
 func decodeDouble(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) }
-
-func isInteger(t wire.DataType) bool { return t == wire.Int32 || t == wire.Int64 }
 
 // decodeTensor reads a TensorProto, whose data may lie in a file of dir.
 func decodeTensor(m wire.Message, dir fs.FS) (*importer.Constant, error) {
@@ -56,6 +60,10 @@ func decodeTensor(m wire.Message, dir fs.FS) (*importer.Constant, error) {
 		return nil, err
 	}
 	raw, size := []byte(m.At(wire.TensorRawData)), shapes.Size(c.Shape)*e.size
+	paired := typ == wire.Uint4 || typ == wire.Int4 // two to a byte, the first low
+	if paired {
+		size = (size + 1) / 2
+	}
 	switch {
 	case m.Int(wire.TensorDataLocation) == wire.External:
 		var err error
@@ -71,6 +79,13 @@ func decodeTensor(m wire.Message, dir fs.FS) (*importer.Constant, error) {
 	}
 	if len(raw) != size {
 		return nil, fmt.Errorf("want %d bytes for shape %v, got %d", size, c.Shape, len(raw))
+	}
+	if paired {
+		var spread []byte
+		for _, pair := range raw {
+			spread = append(spread, pair, pair>>4)
+		}
+		raw = spread[:shapes.Size(c.Shape)]
 	}
 	c.Values = e.decodeAll(raw)
 	return c, nil

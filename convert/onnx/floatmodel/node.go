@@ -21,14 +21,10 @@ type node struct {
 	unread          map[string]bool // of the attributes
 }
 
-// takesUint8 lists the operators that give on uint8 what they do on float32.
-var takesUint8 = strings.Fields(`
-Cast Identity Shape Transpose Reshape Flatten Squeeze Unsqueeze Slice Split Gather Concat Pad Resize MaxPool ReduceMax`)
-
-func (r *reader) read(m wire.Message) {
-	inputs := m.Texts(wire.NodeInput)
+func (r *reader) read(m *step) {
+	inputs := m.inputs
 	r.node = node{
-		op: m.Text(wire.NodeOpType), inputs: inputs, outputs: m.Texts(wire.NodeOutput), used: make([]bool, len(inputs)),
+		op: m.kind(), inputs: inputs, outputs: m.outputs, used: make([]bool, len(inputs)),
 		attributes: map[string]wire.Message{}, unread: map[string]bool{},
 	}
 	r.Begin(cmp.Or(m.Text(wire.NodeName), strings.ToLower(r.op)))
@@ -40,9 +36,10 @@ func (r *reader) read(m wire.Message) {
 		r.attributes[name], r.unread[name] = a, true
 	}
 	r.irrelevant("consumed_inputs") // a hint for memory, in the first opsets
-	isUint8 := slices.ContainsFunc(inputs, func(name string) bool { return r.isUint8[name] })
-	if isUint8 && !slices.Contains(takesUint8, r.op) {
-		r.Fail("want float32, got uint8")
+	r.checkTypes()
+	if operators[r.op] == nil { // within a branch
+		r.Fail("the operator %q is not supported", r.op)
+		return
 	}
 
 	r.define(r.output(), operators[r.op](r))
@@ -55,7 +52,6 @@ func (r *reader) read(m wire.Message) {
 		}
 	}
 	for i, name := range r.outputs {
-		r.isUint8[name] = isUint8 && r.op != "Cast" && r.op != "Shape"
 		if _, ok := r.values[name]; !ok && name != "" {
 			r.unsupported[name] = fmt.Sprintf("output %d of a %s", i, r.op)
 		}
@@ -104,6 +100,9 @@ func (r *reader) use(i int) string {
 
 // operand returns the node's i-th input, whether it is constant or not.
 func (r *reader) operand(i int) value {
+	if r.name(i) == "" {
+		return r.refused("want an operand %d", i)
+	}
 	if r.values[r.name(i)].Computed() {
 		return r.tensor(i)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/onnx/floatmodel"
+	"github.com/go-qat/qat/convert/onnx/internal/wire"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/plans"
@@ -84,4 +85,35 @@ func FuzzRead(f *testing.F) {
 			t.Error("the model has no output")
 		}
 	})
+}
+
+// tiny returns a model with an input x of shape [1 4], the nodes, and the output y.
+func tiny(nodes ...wire.Message) []byte {
+	dim := func(n int) wire.Message { return wire.Message{}.AddInts(wire.DimValue, n) }
+	tensorType := wire.Message{}.AddInts(wire.TensorTypeElemType, int(wire.Float)).
+		Add(wire.TensorTypeShape, wire.Message{}.Add(wire.ShapeDim, dim(1), dim(4)))
+	input := wire.Message{}.AddText(wire.ValueInfoName, "x").
+		Add(wire.ValueInfoType, wire.Message{}.Add(wire.TypeTensorType, tensorType))
+	g := wire.Message{}.Add(wire.GraphNode, nodes...).Add(wire.GraphInput, input).
+		Add(wire.GraphOutput, wire.Message{}.AddText(wire.ValueInfoName, "y"))
+	return wire.Message{}.Add(wire.ModelGraph, g)
+}
+
+func newNode(op, output string, inputs ...string) wire.Message {
+	return wire.Message{}.AddText(wire.NodeOpType, op).AddText(wire.NodeInput, inputs...).AddText(wire.NodeOutput, output)
+}
+
+func TestRefusalNamesTheOutputsBeforeIt(t *testing.T) {
+	file := tiny(
+		newNode("Relu", "boxes", "x"), newNode("Sigmoid", "scores", "x"), newNode("Loop", "unused", "x"),
+		newNode("NonMaxSuppression", "kept", "scores"), newNode("Gather", "y", "boxes", "kept"))
+	const want = `got ["NonMaxSuppression"]; to end the model before that, give --outputs "scores,boxes"`
+	if _, err := floatmodel.Read(file, nil); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %v, want one with %s", err, want)
+	}
+	outputs := []string{"scores", "boxes"}
+	got := must(floatmodel.Read(file, nil, floatmodel.Options{Outputs: outputs})).OutputNames()
+	if !slices.Equal(got, outputs) {
+		t.Errorf("got the outputs %q, want %q", got, outputs)
+	}
 }

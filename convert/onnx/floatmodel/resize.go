@@ -1,11 +1,13 @@
 package floatmodel
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/internal/shapes"
+	"github.com/go-qat/qat/layers"
 )
 
 // A stretch is what a Resize does to one axis.
@@ -46,10 +48,13 @@ var roundings = map[string]func(float64) float64{
 // stretches returns one for each axis of a sample of x.
 func (r *reader) stretches(x value) []stretch {
 	shape, first := r.Shape(x), 2
-	if r.opset < 11 {
+	if r.opset < 11 || r.op == "Upsample" {
 		first = 1
 	}
 	scales, sizes, axes := r.numbers(first).Values, r.constant(3).Ints(), r.ints("axes")
+	if r.op == "Upsample" && r.has("scales") { // before opset 9
+		scales = r.floats("scales")
+	}
 	policy := r.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 	if axes == nil {
 		axes = importer.Ramp(len(shape))
@@ -96,15 +101,19 @@ func (r *reader) stretches(x value) []stretch {
 }
 
 func (r *reader) resize() value {
-	x, linear := r.tensor(0), r.choice("mode", "nearest", "linear") == "linear"
+	x, mode := r.tensor(0), r.choice("mode", "nearest", "linear", "cubic")
+	var in layers.Interpolation
 	transform, rounding := "asymmetric", "floor"
-	if r.opset >= 11 {
+	if r.opset >= 11 && r.op == "Resize" {
 		transform = r.choice("coordinate_transformation_mode",
 			"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric",
 			"asymmetric", "align_corners", "tf_half_pixel_for_nn")
 		rounding = r.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-		// These matter only to cubic filters and crops.
-		r.irrelevant("cubic_coeff_a", "extrapolation_value", "exclude_outside")
+		in.ExcludeOutside = r.flag("exclude_outside", 0)
+		if mode == "cubic" {
+			in.Cubic = cmp.Or(float64(r.float("cubic_coeff_a", -0.75)), math.SmallestNonzeroFloat64) // 0 is linear
+		}
+		r.irrelevant("cubic_coeff_a", "extrapolation_value") // which is for crops, as the next input is
 		r.use(1)
 	}
 	all, antialias := r.stretches(x), r.flag("antialias", 0)
@@ -112,10 +121,10 @@ func (r *reader) resize() value {
 	switch {
 	case r.Err() != nil:
 		return x
+	case mode != "nearest":
+		return r.interpolate(x, all, transform, in, antialias)
 	case shrinks && (antialias || r.opset < 11):
-		return r.refused("cannot shrink with antialias, or before opset 11")
-	case linear:
-		return r.interpolate(x, all, transform)
+		return r.refused("cannot shrink to the nearest with antialias, or before opset 11")
 	}
 	positions := make([][]int, len(all))
 	for axis, s := range all {
@@ -129,23 +138,19 @@ func (r *reader) resize() value {
 
 func (s stretch) inside(at float64) float64 { return min(max(at, 0), float64(s.from-1)) }
 
-// centred reports whether the stretch samples at the centres of its new pixels, to float32's precision.
-func (s stretch) centred(transform string) bool {
-	for i := range s.to {
-		centre := (float64(i)+0.5)*float64(s.from)/float64(s.to) - 0.5
-		distance := math.Abs(s.inside(float64(s.source(i, transform))) - s.inside(centre))
-		if !(distance <= 0x1p-21*float64(s.from)) {
-			return false
+func (r *reader) interpolate(x value, all []stretch, transform string, in layers.Interpolation, antialias bool) value {
+	if isInteger(r.types[r.name(0)]) {
+		return r.refused("want float32 to interpolate, got uint8 or another integer")
+	}
+	axes := make([]importer.Sampling, len(all))
+	for axis, s := range all {
+		axes[axis].Interpolation = in
+		if antialias {
+			axes[axis].Width = 1 / float64(s.scale)
+		}
+		for i := range s.to {
+			axes[axis].Positions = append(axes[axis].Positions, float64(s.source(i, transform)))
 		}
 	}
-	return true
-}
-
-func (r *reader) interpolate(x value, all []stretch, transform string) value {
-	isImage := len(all) == 3 && all[0].from == all[0].to && all[0].scale == 1 && !r.isUint8[r.name(0)]
-	if !isImage || !all[1].centred(transform) || !all[2].centred(transform) {
-		return r.refused("want linear resizing of a float32 image at the centres of its pixels, "+
-			"got %s with the lengths and scales %v", transform, all)
-	}
-	return r.Bilinear(x, all[1].to, all[2].to)
+	return r.Interpolate(x, axes)
 }

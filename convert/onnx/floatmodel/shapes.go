@@ -109,3 +109,7 @@ func (r *reader) unsqueeze() value {
 	}
 	return r.Reshape(x, shape)
 }
+
+func (r *reader) depthToSpace() value {
+	return r.DepthToSpace(r.tensor(0), r.int("blocksize", 0), r.choice("mode", "DCR", "CRD") == "CRD")
+}

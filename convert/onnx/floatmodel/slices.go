@@ -59,7 +59,7 @@ func (r *reader) slice() value {
 
 func (r *reader) split() value {
 	n, sizes := len(r.outputs), r.list("split", 1)
-	parts := r.Split(r.tensor(0), r.int("axis", 0), func(length int) []int {
+	parts := r.Split(r.operand(0), r.int("axis", 0), func(length int) []int {
 		if len(sizes) > 0 || n == 0 {
 			return sizes
 		}
@@ -75,8 +75,16 @@ func (r *reader) split() value {
 	return parts[0]
 }
 
-// gather takes constant positions, from a tensor or a constant.
+// gather takes constant positions from a tensor or a constant, or the rows of a table.
 func (r *reader) gather() value {
+	if r.values[r.name(1)].Computed() {
+		table := r.operand(0).Constant
+		if table == nil || r.int("axis", 0) != 0 {
+			return r.refused("want constant positions, or the rows of a constant table")
+		}
+		r.setType(r.types[r.name(0)])
+		return r.Embedding(r.tensor(1), table)
+	}
 	x, indices := r.operand(0), r.constant(1)
 	shape, positions := r.Shape(x), indices.Ints()
 	axes := r.Axes([]int{r.int("axis", 0)}, len(shape))
@@ -106,10 +114,12 @@ func (r *reader) pad() value {
 	}
 	for i, axis := range r.Axes(axes, len(margins)) {
 		margins[axis] = [2]int{pads[i], pads[len(axes)+i]}
+		if mode == "reflect" && r.Shape(x)[axis] == 1 && margins[axis] != [2]int{} {
+			r.Fail("cannot reflect a size of 1")
+		}
 	}
-	y := r.Pad(x, margins, borders[mode])
-	if mode == "constant" && fill != 0 {
-		r.Fail("want padding with zeros, got %v", fill)
+	if mode == "constant" {
+		return r.PadWith(x, margins, fill)
 	}
-	return y
+	return r.Pad(x, margins, borders[mode])
 }

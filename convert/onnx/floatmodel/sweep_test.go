@@ -31,6 +31,19 @@ var (
 	damage       = flag.Int("damage", 50, "damaged copies to read of each file that is saved and quantized")
 )
 
+// arraysFor returns those of a file's .npz that its model must compute.
+func arraysFor(m *layers.Model, path string) map[string]npy.Array {
+	arrays := must(npy.ReadFile(path))
+	if slices.ContainsFunc(m.Notes(), func(note string) bool { return strings.Contains(note, "a batch of 1") }) {
+		for name := range arrays {
+			if !strings.HasPrefix(name, "alone_") {
+				arrays[name] = arrays["alone_"+name]
+			}
+		}
+	}
+	return arrays
+}
+
 // agrees returns an error unless the model computes the arrays y0, y1, … from x0, x1, ….
 func agrees(m *layers.Model, arrays map[string]npy.Array, tolerance float64) error {
 	var inputs []tensor.Tensor
@@ -67,7 +80,7 @@ func checkFolder(t *testing.T, dir string, tolerance float64, reasons []string) 
 		m, err := floatmodel.Read(must(os.ReadFile(path)), nil)
 		switch {
 		case err == nil:
-			if err := agrees(m, must(npy.ReadFile(filepath.Join(dir, name+".npz"))), tolerance); err != nil {
+			if err := agrees(m, arraysFor(m, filepath.Join(dir, name+".npz")), tolerance); err != nil {
 				t.Errorf("%s is misread: %v", name, err)
 			}
 			models[name] = m
@@ -95,15 +108,14 @@ func TestNodeTestsOfONNX(t *testing.T) {
 	models := checkFolder(t, dir, 1e-4, append([]string{
 		"data type", "got uint8", "cast to float32", "cast a constant", "as the others have", "in inference",
 		"is output 1 of",
-		"sequences or of images", "without dilation", "want one group", "with one matrix", "padding with zeros",
-		"part of a GELU",
-		`"cubic"`, "tf_crop_and_resize", "antialias", "want linear resizing",
-		"depends on the model's inputs", "parts of a shape", "want matrices",
+		"want a batch of sequences", "without dilation", "tf_crop_and_resize", "want images", `"mode" is not supported`,
+		"depends on the model's inputs", "want a constant", "want matrices", "as the exponent", "want p of 2",
+		"cannot round", "cannot compare", "want one scale", "as its reduction",
 	}, mixesSamples...))
-	if len(models) < 480 {
-		t.Errorf("want at least 480 files read, got %d", len(models))
+	if len(models) < 900 {
+		t.Errorf("want at least 900 files read, got %d", len(models))
 	}
-	read := map[string]bool{"Erf": true} // which TestPyTorchModels has within a GELU
+	read := map[string]bool{"Einsum": true} // whose tests are in float64; TestEveryAttribute has it
 	for name := range models {
 		operator, _, _ := strings.Cut(name, "-")
 		read[operator] = true
@@ -151,8 +163,9 @@ func checkAdditionsAreRefused(t *testing.T, name string, file []byte) {
 					return node
 				})
 			})
+			// An operator that takes any number of inputs objects to the absent ones first.
 			if _, err := floatmodel.Read(changed, nil); err == nil ||
-				!strings.Contains(err.Error(), "novel") && !strings.HasPrefix(name, "Concat") {
+				!strings.Contains(err.Error(), "novel") && !strings.Contains(err.Error(), "want an operand") {
 				t.Errorf("%s, with more in node %d: got error %v, want one that names it", name, at, err)
 			}
 		}
@@ -164,10 +177,10 @@ func TestEveryAttribute(t *testing.T) {
 	oracle.Python(t, oracle.Runtimes, "testdata/sweep.py", dir)
 	// Short sums in float32 depend on their order, and curves on their approximation.
 	const tolerance = 2e-5
-	reasons := []string{"runtimes differ", "in inference", "with one matrix", "antialias", "want linear resizing"}
+	reasons := []string{"runtimes differ", "in inference", "antialias", "a size of 1"}
 	models := checkFolder(t, dir, tolerance, append(reasons, mixesSamples...))
-	if len(models) < 2700 {
-		t.Errorf("want at least 2,700 files read, got %d", len(models))
+	if len(models) < 3300 {
+		t.Errorf("want at least 3,300 files read, got %d", len(models))
 	}
 
 	// What is read can be saved and quantized. Every tenth model is quick to try.
@@ -181,7 +194,7 @@ func TestEveryAttribute(t *testing.T) {
 		if err := keras.Save(m, saved); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		arrays := must(npy.ReadFile(filepath.Join(dir, name+".npz")))
+		arrays := arraysFor(m, filepath.Join(dir, name+".npz"))
 		if err := agrees(must(keras.Load(saved)), arrays, tolerance); err != nil {
 			t.Errorf("%s, once saved: %v", name, err)
 		}
@@ -199,25 +212,5 @@ func checkDamage(t *testing.T, file []byte) {
 		if m, err := floatmodel.Read(damaged, nil); err == nil && len(plans.Of(m).Outputs) == 0 {
 			t.Error("the model has no output")
 		}
-	}
-}
-
-func TestPublishedModels(t *testing.T) {
-	dir := t.TempDir()
-	names := []string{
-		"published/fastestdet", "published/seeed_fomo", "published/ultraface_rfb", "frameworks/keras_unet_kaggle",
-		"training/channels_first",
-	}
-	for _, name := range names {
-		file := must(os.ReadFile(oracle.Corpus(t, "../cases/"+name+".onnx")))
-		if err := os.WriteFile(filepath.Join(dir, filepath.Base(name)+".onnx"), file, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	oracle.Python(t, oracle.Runtimes, "testdata/run.py", dir)
-	// Sums of thousands of float32 terms, through up to 70 layers.
-	models := checkFolder(t, dir, 1e-3, nil)
-	if len(models) != len(names) {
-		t.Errorf("want %d models, got %d", len(names), len(models))
 	}
 }

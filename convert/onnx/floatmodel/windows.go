@@ -43,9 +43,6 @@ func (r *reader) convTranspose() value {
 	x := r.tensor(0)
 	kernel, w := r.kernel(x)
 	groups, rank := r.int("group", 1), len(w.Size)
-	if groups != 1 {
-		r.Fail("want one group, got %d", groups)
-	}
 	extra, wanted := r.sizes("output_padding", rank, 0), r.sizes("output_shape", rank, 1)
 	if r.Err() != nil {
 		return x
@@ -75,7 +72,7 @@ func (r *reader) convTranspose() value {
 		}
 	}
 	w.Pads, w.Same = pads, 0
-	return r.ConvTranspose(x, kernel, r.numbers(2).Values, w, sizes)
+	return r.GroupedConvTranspose(x, kernel, r.numbers(2).Values, w, sizes, groups)
 }
 
 // sizes returns an attribute of n numbers from least up, or nil if it is absent.
@@ -127,12 +124,31 @@ func globalPool(op importer.Reduction) operator {
 	}
 }
 
+// reduced returns the operand of a reduction, its axes, and whether they are kept.
+func (r *reader) reduced() (x value, axes []int, keep bool) {
+	x, axes = r.operand(0), r.list("axes", 1)
+	idle := r.flag("noop_with_empty_axes", 0)
+	if len(axes) == 0 && !idle {
+		axes = importer.Ramp(r.Rank(x))
+	}
+	return x, axes, r.flag("keepdims", 1)
+}
+
 func reduction(op importer.Reduction) operator {
 	return func(r *reader) value {
-		x, axes, idle := r.tensor(0), r.list("axes", 1), r.flag("noop_with_empty_axes", 0)
-		if len(axes) == 0 && !idle {
-			axes = importer.Ramp(r.Rank(x))
-		}
-		return r.Reduce(op, x, axes, r.flag("keepdims", 1))
+		x, axes, keep := r.reduced()
+		return r.Reduce(op, x, axes, keep)
 	}
+}
+
+func reducedLength(p int) operator {
+	return func(r *reader) value {
+		x, axes, keep := r.reduced()
+		return r.length(p, x, axes, keep)
+	}
+}
+
+func (r *reader) sumOfSquares() value {
+	x, axes, keep := r.reduced()
+	return r.Reduce(importer.Sum, r.Power(x, 2), axes, keep)
 }

@@ -1,6 +1,7 @@
 package floatmodel
 
 import (
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/convert/internal/importer"
@@ -8,13 +9,13 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 )
 
-// Indices are held as float32, as those of a Keras model are. So they may only be
-// moved on their way to an embedding, which truncates them as a CAST does.
+// Indices are held as float32, as those of a Keras model are. So those that a CAST
+// would truncate may only be moved on their way to an embedding, which does the same.
 
-// movers are the operators that may take indices or give them.
+// movers are the operators that may take such indices.
 var movers = []schema.Builtin{
 	schema.Cast, schema.Gather, schema.EmbeddingLookup, schema.Reshape, schema.Squeeze, schema.ExpandDims,
-	schema.Slice, schema.StridedSlice, schema.Split, schema.SplitV, schema.Unpack,
+	schema.Slice, schema.StridedSlice, schema.Split, schema.SplitV, schema.Unpack, schema.Shape,
 }
 
 func isIndices(v *dataflow.Value) bool {
@@ -61,18 +62,38 @@ func dropWrapping(g *dataflow.Graph) {
 // cast passes a tensor on. One that it would truncate may then reach only embeddings.
 func (r *reader) cast(n *dataflow.Node) value {
 	in, out := n.Inputs[0], n.Outputs[0]
+	x := r.operand(in)
+	switch {
+	case out.Type == schema.Bool:
+		return r.Compare(importer.NotEqual, x, zero())
+	case out.Type == schema.Float16:
+		r.Fail("want a cast to float32, or to integers")
+	case x.Constant != nil:
+		c := x.Constant.Map(func(v float32) float32 {
+			if isIndices(out) {
+				return float32(math.Trunc(float64(v)))
+			}
+			return v
+		})
+		c.Whole = isIndices(out)
+		return value{Constant: c}
+	}
 	r.truncated[out] = r.truncated[in] || in.Type == schema.Float32 && isIndices(out)
-	return r.tensor(in)
+	return x
 }
 
-// followTruncation refuses any other use of such a tensor, before a node is read.
+// followTruncation refuses, before a node is read, any other use of such a tensor, and a division of integers.
 func (r *reader) followTruncation(n *dataflow.Node) {
+	integers := slices.ContainsFunc(n.Inputs, func(v *dataflow.Value) bool { return isIndices(v) && r.values[v].Computed() })
+	if integers && (n.Op == schema.Div || n.Op == schema.Mean || n.Op == schema.Pow) {
+		r.Fail("cannot round to whole numbers")
+	}
 	if !slices.ContainsFunc(n.Inputs, func(v *dataflow.Value) bool { return r.truncated[v] }) {
 		return
 	}
 	for _, v := range n.Outputs {
-		r.truncated[v] = isIndices(v)
-		if !isIndices(v) && n.Op == schema.Cast {
+		r.truncated[v] = isIndices(v) && n.Op != schema.Shape
+		if !isIndices(v) && n.Op == schema.Cast || !slices.Contains(movers, n.Op) {
 			r.Fail("cannot round to whole numbers")
 		}
 	}

@@ -1,6 +1,9 @@
 package floatmodel
 
 import (
+	"maps"
+	"math"
+
 	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
@@ -13,45 +16,84 @@ type operator struct {
 	read func(r *reader, n *dataflow.Node) value
 }
 
-var operators = map[schema.Builtin]operator{
+// A group is the operators of one row in the manual's table.
+type group struct {
+	title     string
+	operators table
+}
+
+type table = map[schema.Builtin]operator
+
+var operators = table{}
+
+func init() {
+	for _, g := range groups {
+		maps.Copy(operators, g.operators)
+	}
+}
+
+var groups = []group{{"Weighted", table{
 	schema.Conv2D:          {2, (*reader).conv},
+	schema.Conv3D:          {2, (*reader).conv3D},
 	schema.DepthwiseConv2D: {2, (*reader).depthwise},
 	schema.TransposeConv:   {2, (*reader).transposeConv},
+	schema.Custom:          {3, (*reader).transposeConvBias},
 	schema.FullyConnected:  {2, (*reader).dense},
+	schema.BatchMatMul:     {2, (*reader).product},
 	schema.SequenceLSTM:    {1, (*reader).lstm},
 	schema.EmbeddingLookup: {2, (*reader).lookUp},
-	schema.Dequantize:      {1, (*reader).dequantize},
-	schema.Cast:            {1, (*reader).cast},
-
-	schema.MaxPool2D:     pool((*importer.Builder).MaxPool),
-	schema.AveragePool2D: pool((*importer.Builder).AveragePool),
-	schema.Mean:          reduction(importer.Mean),
-	schema.Sum:           reduction(importer.Sum),
-	schema.ReduceMax:     reduction(importer.Max),
-
-	schema.Add:     arithmetic(importer.Add),
-	schema.Sub:     arithmetic(importer.Sub),
-	schema.Mul:     arithmetic(importer.Mul),
-	schema.Maximum: arithmetic(importer.Maximum),
-	schema.Minimum: arithmetic(importer.Minimum),
-
-	schema.Softmax:   {1, (*reader).softmax},
-	schema.LeakyRelu: {1, (*reader).leaky},
-	schema.Prelu:     {2, (*reader).prelu},
-	schema.Neg:       {1, (*reader).negate},
-	schema.Relu:      activation("relu"),
-	schema.Relu6:     activation("relu6"),
-	schema.Elu:       activation("elu"),
-	schema.Exp:       activation("exponential"),
-	schema.Logistic:  activation("sigmoid"),
-	schema.Tanh:      activation("tanh"),
-	schema.HardSwish: activation("hard_silu"),
-
+	schema.SpaceToBatch:    {3, (*reader).spaceToBatch},
+	schema.BatchToSpace:    {3, (*reader).batchToSpace},
+}}, {"Pools and reductions", table{
+	schema.MaxPool2D:       pool((*importer.Builder).MaxPool),
+	schema.AveragePool2D:   pool((*importer.Builder).AveragePool),
+	schema.Mean:            reduction(importer.Mean),
+	schema.Sum:             reduction(importer.Sum),
+	schema.ReduceMax:       reduction(importer.Max),
+	schema.ReduceMin:       reduction(importer.Min),
+	schema.ReduceProd:      reduction(importer.Product),
+	schema.L2Normalization: {1, (*reader).unitLength},
+}}, {"Arithmetic", table{
+	schema.Add:               arithmetic(importer.Add),
+	schema.Sub:               arithmetic(importer.Sub),
+	schema.Mul:               arithmetic(importer.Mul),
+	schema.Div:               arithmetic(importer.Div),
+	schema.Maximum:           arithmetic(importer.Maximum),
+	schema.Minimum:           arithmetic(importer.Minimum),
+	schema.AddN:              {1, (*reader).sum},
+	schema.SquaredDifference: {2, (*reader).squaredDifference},
+	schema.Neg:               {1, (*reader).negate},
+	schema.Pow:               {2, (*reader).pow},
+	schema.Square:            power(2),
+	schema.Sqrt:              power(0.5),
+	schema.Rsqrt:             power(-0.5),
+	schema.Abs:               function(importer.Abs),
+	schema.Exp:               function(importer.Exp),
+	schema.Log:               function(importer.Log),
+	schema.Sin:               function(importer.Sin),
+	schema.Cos:               function(importer.Cos),
+}}, {"Activations", table{
+	schema.Softmax:    {1, (*reader).softmax},
+	schema.LeakyRelu:  {1, (*reader).leaky},
+	schema.Prelu:      {2, (*reader).prelu},
+	schema.Gelu:       {1, (*reader).gelu},
+	schema.Relu0To1:   {1, func(r *reader, n *dataflow.Node) value { return r.Clamp(r.tensor(n.Inputs[0]), 0, 1) }},
+	schema.LogSoftmax: {1, func(r *reader, n *dataflow.Node) value { return r.LogSoftmax(r.tensor(n.Inputs[0]), -1) }},
+	schema.Relu:       activation("relu"),
+	schema.Relu6:      activation("relu6"),
+	schema.ReluN1To1:  activation("hard_tanh"),
+	schema.Elu:        activation("elu"),
+	schema.Logistic:   activation("sigmoid"),
+	schema.Tanh:       activation("tanh"),
+	schema.HardSwish:  activation("hard_silu"),
+}}, {"Shapes", table{
+	schema.Cast:                  {1, (*reader).cast},
 	schema.Reshape:               {1, (*reader).reshape},
 	schema.Squeeze:               {1, (*reader).reshape},
 	schema.ExpandDims:            {1, (*reader).reshape},
 	schema.Transpose:             {2, (*reader).transpose},
 	schema.Pad:                   {2, (*reader).pad},
+	schema.PadV2:                 {3, (*reader).pad},
 	schema.Gather:                {2, (*reader).gather},
 	schema.Concatenation:         {1, (*reader).join},
 	schema.Pack:                  {1, (*reader).join},
@@ -64,61 +106,28 @@ var operators = map[schema.Builtin]operator{
 	schema.Tile:                  {1, (*reader).pick},
 	schema.MirrorPad:             {2, (*reader).pick},
 	schema.ResizeNearestNeighbor: {1, (*reader).pick},
-}
-
-func activation(name string) operator {
-	return operator{1, func(r *reader, n *dataflow.Node) value { return r.Activation(name, r.tensor(n.Inputs[0])) }}
-}
-
-func arithmetic(op importer.Binary) operator {
-	return operator{2, func(r *reader, n *dataflow.Node) value {
-		return r.Combine(op, r.operand(n.Inputs[0]), r.operand(n.Inputs[1]))
-	}}
-}
-
-func pool(apply func(*importer.Builder, value, importer.Pool) value) operator {
-	return operator{1, func(r *reader, n *dataflow.Node) value {
-		w := window(n)
-		w.Size = pair(n.Size)
-		return apply(r.Builder, r.tensor(n.Inputs[0]), importer.Pool{Window: w})
-	}}
-}
-
-func reduction(op importer.Reduction) operator {
-	return operator{2, func(r *reader, n *dataflow.Node) value {
-		in := n.Inputs[0]
-		listed, err := n.Axes(1, len(in.Shape))
-		r.OK(err)
-		var axes []int
-		for axis, reduced := range listed {
-			if reduced && (axis > 0 || in.Shape[0] > 1) {
-				axes = append(axes, axis)
-			}
-		}
-		return r.Reduce(op, r.tensor(in), axes, len(n.Outputs[0].Shape) == len(in.Shape))
-	}}
-}
-
-func (r *reader) leaky(n *dataflow.Node) value {
-	if n.Alpha == 0 {
-		return r.Activation("relu", r.tensor(n.Inputs[0]))
-	}
-	return r.LeakyReLU(r.tensor(n.Inputs[0]), n.Alpha)
-}
-
-func (r *reader) prelu(n *dataflow.Node) value {
-	return r.PReLU(r.tensor(n.Inputs[0]), r.constant(n.Inputs[1]))
-}
-
-func (r *reader) negate(n *dataflow.Node) value { return r.Scale(r.tensor(n.Inputs[0]), -1, 0) }
-
-func (r *reader) softmax(n *dataflow.Node) value {
-	x := r.tensor(n.Inputs[0])
-	if n.Beta != 1 {
-		x = r.Scale(x, float64(n.Beta), 0)
-	}
-	return r.Softmax(x, -1)
-}
-
-// dequantize reads the float32 form of float16 weights.
-func (r *reader) dequantize(n *dataflow.Node) value { return value{Constant: r.constant(n.Inputs[0])} }
+	schema.ResizeBilinear:        {1, (*reader).bilinear},
+	schema.BroadcastTo:           {2, (*reader).broadcast},
+	schema.DepthToSpace:          {1, (*reader).depthToSpace},
+	schema.SpaceToDepth:          {1, (*reader).spaceToDepth},
+}}, {"Mostly for constants", table{
+	schema.Dequantize:   {1, (*reader).weights},
+	schema.Densify:      {1, (*reader).weights},
+	schema.Shape:        {1, (*reader).shape},
+	schema.Fill:         {1, (*reader).fill},
+	schema.ZerosLike:    {1, (*reader).zerosLike},
+	schema.Range:        {3, (*reader).sequence},
+	schema.FloorDiv:     folded(func(x, y float64) float64 { return math.Floor(x / y) }),
+	schema.FloorMod:     folded(func(x, y float64) float64 { return x - y*math.Floor(x/y) }),
+	schema.Floor:        function(importer.Floor),
+	schema.Ceil:         function(importer.Ceil),
+	schema.Equal:        comparison(importer.Equal),
+	schema.NotEqual:     comparison(importer.NotEqual),
+	schema.Less:         comparison(importer.Less),
+	schema.LessEqual:    comparison(importer.LessEqual),
+	schema.Greater:      comparison(importer.Greater),
+	schema.GreaterEqual: comparison(importer.GreaterEqual),
+	schema.LogicalNot:   {1, (*reader).not},
+	schema.Select:       {3, (*reader).choose},
+	schema.SelectV2:     {3, (*reader).choose},
+}}}

@@ -1,10 +1,9 @@
 package floatmodel
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-
-	"github.com/x448/float16"
 
 	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
@@ -14,58 +13,106 @@ import (
 
 type value = importer.Value
 
+// Options fix the sizes that a file leaves open, and say where its model ends.
+type Options = importer.Options
+
 // A reader hands a file's nodes to the importer.
 type reader struct {
 	*importer.Builder
+	graph     *dataflow.Graph
 	values    map[*dataflow.Value]value
-	truncated map[*dataflow.Value]bool // indices that still have their fractions
+	truncated map[*dataflow.Value]bool  // indices that still have their fractions
+	dealt     map[*dataflow.Value][]int // the blocks of pixels that the file has dealt out to a batch
 }
 
 // Read returns the model in a file with float32 activations, and weights of
 // float32 or float16. One error names all the operators that it cannot read.
-func Read(data []byte) (*layers.Model, error) {
-	g, err := dataflow.Load(data)
+func Read(data []byte, options ...Options) (*layers.Model, error) {
+	o := append(options, Options{})[0]
+	g, err := dataflow.LoadFloat(data, o.Outputs)
 	if err != nil {
 		return nil, err
 	}
 	dropWrapping(g)
 	if err := g.Refuse(refusal); err != nil {
+		return nil, advise(err, g, func(n *dataflow.Node) bool { return refusal(n) != "" })
+	}
+	if err := settleInputs(g, o); err != nil {
 		return nil, err
 	}
 	b := importer.New(importer.File{Name: g.Name, Bytes: len(data), Batch: 1, ChannelsLast: true})
-	r := &reader{b, map[*dataflow.Value]value{}, map[*dataflow.Value]bool{}}
+	r := &reader{b, g, map[*dataflow.Value]value{}, map[*dataflow.Value]bool{}, map[*dataflow.Value][]int{}}
 	for _, v := range g.Inputs {
 		r.values[v] = r.Input(v.Name, v.Shape)
 	}
 	for _, n := range g.Nodes {
 		r.read(n)
 		if err := r.Err(); err != nil {
-			return nil, fmt.Errorf("%s %q: %w", n.Kind(), n.Outputs[0].Name, err)
+			err = fmt.Errorf("%s %q: %w", n.Kind(), n.Outputs[0].Name, err)
+			return nil, advise(err, g, func(other *dataflow.Node) bool { return other == n })
 		}
 	}
 	for _, v := range g.Outputs {
 		if r.truncated[v] {
 			r.Fail("output %q: cannot round to whole numbers", v.Name)
 		}
+		if r.dealt[v] != nil {
+			r.Fail("output %q: %s", v.Name, onlyDilation)
+		}
 		r.Output(r.tensor(v))
 	}
 	return r.Build()
 }
 
+// settleInputs gives the inputs the sizes that the file leaves open. Its batch is that which it stores.
+func settleInputs(g *dataflow.Graph, o Options) error {
+	var stated [][]int
+	for _, v := range g.Inputs {
+		stated = append(stated, v.OpenSample())
+	}
+	samples, err := o.Fix(names(g.Inputs), stated)
+	for i, sample := range samples {
+		v := g.Inputs[i]
+		err = cmp.Or(err, v.Settle(slices.Concat(v.Shape[:min(len(v.Shape), 1)], sample)))
+	}
+	return err
+}
+
+func names(values []*dataflow.Value) (all []string) {
+	for _, v := range values {
+		if v != nil && v.Data == nil {
+			all = append(all, v.Name)
+		}
+	}
+	return all
+}
+
+// advise adds to an error the outputs that would leave out the refused nodes.
+func advise(err error, g *dataflow.Graph, refused func(*dataflow.Node) bool) error {
+	links := make([]importer.Link, len(g.Nodes))
+	for i, n := range g.Nodes {
+		links[i] = importer.Link{
+			Inputs: names(n.Inputs), Outputs: names(n.Outputs), Refused: refused(n), Measures: n.Op == schema.Shape,
+		}
+	}
+	return importer.Advise(err, links, names(g.Inputs), names(g.Outputs))
+}
+
 func refusal(n *dataflow.Node) string {
-	if _, ok := operators[n.Op]; !ok {
+	_, known := operators[n.Op]
+	if !known || n.Op == schema.Custom && n.Custom != transposeConvBias {
 		return n.Kind() + " in a float model"
 	}
 	for _, v := range slices.Concat(n.Inputs, n.Outputs) {
-		if isIndices(v) && slices.Contains(movers, n.Op) {
-			continue
-		}
-		if v != nil && v.Type != schema.Float32 && (v.Data == nil || len(v.Scale) > 0) {
+		if v != nil && v.Type != schema.Float32 && (len(v.Scale) > 0 || !slices.Contains(plainTypes, v.Type)) {
 			return fmt.Sprint(v.Type, " ", n.Kind(), " in a float model")
 		}
 	}
 	return ""
 }
+
+// plainTypes are those that a float model may have beside float32.
+var plainTypes = []schema.Type{schema.Float16, schema.Int32, schema.Int64, schema.Bool}
 
 var fused = map[schema.Activation]string{
 	schema.FusedRelu: "relu", schema.FusedRelu1: "hard_tanh", schema.FusedRelu6: "relu6",
@@ -78,7 +125,8 @@ func (r *reader) read(n *dataflow.Node) {
 		return
 	}
 	r.followTruncation(n)
-	if !r.OK(n.Unread()) {
+	r.followDealing(n)
+	if !r.OK(n.Infer()) || !r.OK(n.Unread()) {
 		return
 	}
 	r.Begin("")
@@ -89,70 +137,4 @@ func (r *reader) read(n *dataflow.Node) {
 		r.Fail("cannot fuse activation %d", n.Activation)
 	}
 	r.define(n.Outputs[0], y)
-}
-
-// define makes y, in the shape that the file stores, the value of v.
-func (r *reader) define(v *dataflow.Value, y value) {
-	if r.Err() != nil {
-		return
-	}
-	y = r.Reshape(y, v.Shape)
-	if y.Computed() {
-		y = r.Named(v.Name, y)
-	}
-	r.values[v] = y
-}
-
-// operand returns the value of v, whether it is constant or not.
-func (r *reader) operand(v *dataflow.Value) value {
-	x, ok := r.values[v]
-	if !ok {
-		x = r.decode(v)
-	}
-	if x.Constant != nil && !r.Spend(len(x.Constant.Values)) {
-		return importer.Placeholder()
-	}
-	return x
-}
-
-func (r *reader) decode(v *dataflow.Value) value {
-	if v == nil || v.Data == nil || v.Type != schema.Float32 && v.Type != schema.Float16 {
-		r.Fail("want an operand that depends on the model's inputs, or a float constant")
-	}
-	if r.Err() != nil {
-		return importer.Placeholder()
-	}
-	c := &importer.Constant{Shape: v.Shape}
-	if v.Type == schema.Float32 {
-		c.Values = schema.Numbers[float32](v.Data)
-		return value{Constant: c}
-	}
-	for _, bits := range schema.Numbers[int16](v.Data) {
-		c.Values = append(c.Values, float16.Frombits(uint16(bits)).Float32())
-	}
-	return value{Constant: c}
-}
-
-// tensor returns the value of v, which must depend on the model's inputs.
-func (r *reader) tensor(v *dataflow.Value) value { return r.computed(r.operand(v)) }
-
-func (r *reader) computed(x value) value {
-	if !x.Computed() {
-		r.Fail("want an operand that depends on the model's inputs")
-		return importer.Placeholder()
-	}
-	return x
-}
-
-// constant returns the value of v, which has no elements if v is nil.
-func (r *reader) constant(v *dataflow.Value) *importer.Constant {
-	if v == nil {
-		return new(importer.Constant)
-	}
-	c := r.operand(v).Constant
-	if c == nil {
-		r.Fail("want %q to be a constant", v.Name)
-		return new(importer.Constant)
-	}
-	return c
 }

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -52,10 +51,7 @@ func noise(r *rand.Rand, shape []int32) tensor.Tensor {
 	return x
 }
 
-// Each output of a file is read alone, so that the operators which only the
-// integer reader has do not hide the others.
 func TestAgainstRuntimes(t *testing.T) {
-	unread := regexp.MustCompile(`^cannot run (SIN|PADV2|SPACE_TO_DEPTH|DEPTH_TO_SPACE|RESIZE_BILINEAR) in a float model`)
 	r := rand.New(rand.NewPCG(1, 2))
 	paths := must(filepath.Glob("../testdata/*_float*.tflite"))
 	var jobs []lite.Job
@@ -79,9 +75,7 @@ func TestAgainstRuntimes(t *testing.T) {
 			file.Graphs[0].Outputs = []int32{output}
 			model, err := floatmodel.Read(schema.Encode(file))
 			if err != nil {
-				if !unread.MatchString(err.Error()) {
-					t.Errorf("%s, output %d: %v", paths[i], j, err)
-				}
+				t.Errorf("%s, output %d: %v", paths[i], j, err)
 				continue
 			}
 			got := must(model.Predict(jobs[i].Inputs...))[0].Data().([]float32)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
 )
 
 func pair(p [2]int32) []int { return []int{int(p[0]), int(p[1])} }
@@ -39,8 +40,33 @@ func (r *reader) depthwise(n *dataflow.Node) value {
 	return r.convolve(n, r.Reorder(r.constant(n.Inputs[1]), 1, 2, 0, 3))
 }
 
-func (r *reader) transposeConv(n *dataflow.Node) value {
-	x, kernel := r.tensor(n.Inputs[1]), r.Reorder(r.constant(n.Inputs[0]), 1, 2, 0, 3)
+func (r *reader) conv3D(n *dataflow.Node) value {
+	w := window(n)
+	w.Strides = append([]int{int(n.DepthStride)}, w.Strides...)
+	w.Dilations = append([]int{int(n.DepthDilation)}, pair(n.Dilation)...)
+	return r.Conv(r.tensor(n.Inputs[0]), r.constant(n.Inputs[1]), r.constant(n.Input(2)).Values, w, 1)
+}
+
+// transposeConvBias names MediaPipe's own transposed convolution.
+const transposeConvBias = "Convolution2DTransposeBias"
+
+// transposeConvBias reads that operator, whose options are a C struct of the padding and two strides.
+func (r *reader) transposeConvBias(n *dataflow.Node) value {
+	const same, valid = 1, 2
+	options := schema.Numbers[int32](n.CustomOptions)
+	if len(options) != 3 || options[0] != same && options[0] != valid || n.Outputs[0].Loose() {
+		r.Fail("want a padding, two strides and a fixed shape, got the options %v", options[:min(len(options), 8)])
+		return importer.Placeholder()
+	}
+	n.Valid, n.Stride = options[0] == valid, [2]int32{options[2], options[1]}
+	return r.spread(n, n.Inputs[0], n.Inputs[1])
+}
+
+func (r *reader) transposeConv(n *dataflow.Node) value { return r.spread(n, n.Inputs[1], n.Inputs[0]) }
+
+// spread applies a transposed convolution.
+func (r *reader) spread(n *dataflow.Node, input, weights *dataflow.Value) value {
+	x, kernel := r.tensor(input), r.Reorder(r.constant(weights), 1, 2, 0, 3)
 	out := n.Outputs[0].Shape
 	if len(out) != 4 || min(n.Stride[0], n.Stride[1]) < 1 {
 		r.Fail("want an image and positive strides, got shape %v with %v", out, n.Stride)
@@ -67,6 +93,12 @@ func (r *reader) dense(n *dataflow.Node) value {
 	}
 	rows := slices.Clone(importer.Raise(n.Outputs[0].Shape, 2))
 	rows[len(rows)-1] = w.Shape[0]
+	if n.Outputs[0].Loose() {
+		rows = []int{n.Inputs[0].Size() / w.Shape[0], w.Shape[0]}
+		if n.KeepDims {
+			rows = n.Inputs[0].Shape
+		}
+	}
 	return r.Dense(r.Reshape(x, rows), w, r.constant(n.Input(2)).Values)
 }
 

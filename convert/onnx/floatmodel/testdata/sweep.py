@@ -1,14 +1,17 @@
 """sweep.py DIR writes a small model for each setting of each operator as NAME.onnx, and what ONNX Runtime computes as NAME.npz.
 
 A name is OPERATOR-NUMBER-BATCH. Settings that ONNX Runtime refuses are left out.
+With an open batch, the arrays whose names begin with alone_ are for a batch of 1.
 """
 
+import contextlib
 import itertools
 import sys
 
 import numpy as np
 import onnx
 import onnxruntime
+import spelled
 from onnx import helper, numpy_helper
 
 rng = np.random.default_rng(1)
@@ -59,13 +62,18 @@ def case(*steps, shape=IMAGE, opset=19, batches=("open",), last=False):
         graph = helper.make_graph(nodes, "sweep", [port], [helper.make_tensor_value_info(name, 1, None) for name in outputs], constants)
         model, x = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9), weights(1 if batch == 1 else 3, *shape)
         try:
-            results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+            results = session.run(None, {"x": x})
         except Exception:  # noqa: BLE001, S112 - its errors have no common class
             continue
         if all(y.size for y in results):
             name = f"{sys.argv[1]}/{steps[0][0]}-{next(counter)}-{batch}"
             onnx.save(model, name + ".onnx")
-            np.savez(name + ".npz", x0=x, **{f"y{i}": y for i, y in enumerate(results)})
+            arrays = {"x0": x} | {f"y{i}": y for i, y in enumerate(results)}
+            if batch == "open":
+                with contextlib.suppress(Exception):
+                    arrays |= {"alone_x0": x[:1]} | {f"alone_y{i}": y for i, y in enumerate(session.run(None, {"x": x[:1]}))}
+            np.savez(name + ".npz", **arrays)
 
 
 def windows():
@@ -176,3 +184,4 @@ windows()
 resizes()
 axes()
 arithmetic()
+spelled.write(case, weights, rng)

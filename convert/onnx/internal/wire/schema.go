@@ -49,6 +49,7 @@ const (
 	AttributeGraph       Field = 6 // g
 	AttributeFloats      Field = 7
 	AttributeInts        Field = 8
+	AttributeStrings     Field = 9
 	AttributeType        Field = 20
 	AttributeRefAttrName Field = 21
 
@@ -84,12 +85,15 @@ const (
 	Float   DataType = 1
 	Uint8   DataType = 2
 	Int8    DataType = 3
+	Uint16  DataType = 4
 	Int16   DataType = 5
 	Int32   DataType = 6
 	Int64   DataType = 7
 	Bool    DataType = 9
 	Float16 DataType = 10
 	Double  DataType = 11
+	Uint4   DataType = 21
+	Int4    DataType = 22
 )
 
 // A Kind is the value of an AttributeType.
@@ -97,11 +101,12 @@ type Kind int
 
 // The kinds of attributes that are used.
 const (
-	KindFloat  Kind = 1
-	KindInt    Kind = 2
-	KindString Kind = 3
-	KindTensor Kind = 4
-	KindGraph  Kind = 5
-	KindFloats Kind = 6
-	KindInts   Kind = 7
+	KindFloat   Kind = 1
+	KindInt     Kind = 2
+	KindString  Kind = 3
+	KindTensor  Kind = 4
+	KindGraph   Kind = 5
+	KindFloats  Kind = 6
+	KindInts    Kind = 7
+	KindStrings Kind = 8
 )

@@ -81,11 +81,11 @@ class Case:
         scale, zero = (1 / 256, -128) if name == "SOFTMAX" else (0.09, -7) if rescales else (SCALE, 3)
         empty = np.zeros((), dtype or ("int8" if self.quantized else "float32"))
         self.graph.outputs = [self.tensor(empty, False, scale if self.quantized else None, zero) for _ in range(outputs)]
-        code = getattr(schema.BuiltinOperator, name)
+        code, version = getattr(schema.BuiltinOperator, name), 2 if name == "BROADCAST_TO" else 1
         op = schema.OperatorT(opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=self.graph.outputs)
         if table:
             op.builtinOptionsType, op.builtinOptions = getattr(schema.BuiltinOptions, table), getattr(schema, table + "T")(**options)
-        self.model.operatorCodes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
+        self.model.operatorCodes.append(schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code, version=version))
         self.graph.operators.append(op)
         return self.graph.outputs[0]
 
@@ -226,8 +226,57 @@ def newer():
     c.save("newer-float32-1")
 
 
+def chain(name, build):
+    """Writes a float file whose operators build adds to a case."""
+    counts[name] = counts.get(name, 0) + 1
+    c = Case(False)
+    build(c)
+    c.save(f"{name}-float32-{counts[name]}")
+
+
+def float_only():
+    def alone(name, operands, table=None, **options):
+        case(name, operands, table, kinds=("float32",), **options)
+
+    image = given(*IMAGE)
+    for name in ("ABS", "SQUARE", "SIN", "COS", "LOG_SOFTMAX", "RELU_N1_TO_1", "RELU_0_TO_1"):
+        alone(name, [image])
+    for name in ("SQRT", "RSQRT", "LOG"):
+        chain(name, lambda c, name=name: c.add(name, [c.add("EXP", [c.operand(image)])]))
+    chain("DIV", lambda c: c.add("DIV", [c.operand(image), c.add("LOGISTIC", [c.operand(given(1, 1, 6, 1))])], "DivOptions"))
+    chain("POW", lambda c: c.add("POW", [c.operand(image), c.tensor(np.array(3, "float32"), True)]))
+    for approximate in (False, True):
+        alone("GELU", [image], "GeluOptions", approximate=approximate)
+        alone("REDUCE_MIN", [image, [1, 3]], "ReducerOptions", keepDims=approximate)
+    alone("L2_NORMALIZATION", [image], "L2NormOptions")
+    alone("SQUARED_DIFFERENCE", [image, Shaped("constant", 4)])
+    alone("MAXIMUM", [image, Shaped("constant", 6, 1)])
+    alone("ADD_N", [image, image, image])
+    alone("BROADCAST_TO", [given(1, 5, 1, 4), [1, 5, 3, 4]])
+    alone("PADV2", [image, [[0, 0], [1, 2], [0, 1], [0, 0]], Shaped("constant")])
+    alone("DEPTH_TO_SPACE", [given(1, 2, 3, 8)], "DepthToSpaceOptions", blockSize=2)
+    alone("SPACE_TO_DEPTH", [given(1, 4, 6, 3)], "SpaceToDepthOptions", blockSize=2)
+    alone("CONCATENATION", [Shaped("constant", 1, 2, 6, 4), image], "ConcatenationOptions", axis=1)
+    for size, (corners, half) in itertools.product(([10, 12], [7, 4], [1, 6]), ((0, 0), (0, 1), (1, 0))):
+        alone("RESIZE_BILINEAR", [image, size], "ResizeBilinearOptions", alignCorners=corners, halfPixelCenters=half)
+    for options in grid(adjX=(False, True), adjY=(False, True)):
+        for second in (given(1, 2, 3, 3), given(3, 3), Shaped("weights", 3, 3), Shaped("weights", 2, 3, 3)):
+            alone("BATCH_MATMUL", [given(1, 2, 3, 3), second], "BatchMatMulOptions", **options)
+    for options in grid(padding=(0, 1), strideD=(1, 2), strideH=[1], strideW=(1, 2), dilationHFactor=(1, 2)):
+        alone("CONV_3D", [given(1, 4, 5, 6, 2), Shaped("weights", 2, 2, 3, 2, 3), Shaped("bias", 3)], "Conv3DOptions", **options)
+
+    def dilated(c):
+        dealt = c.add("SPACE_TO_BATCH_ND", [c.operand(spec) for spec in (image, [2, 3], [[2, 3], [3, 3]])])
+        weights = [c.operand(Shaped("weights", 2, 3, 3, 4)), c.operand(Shaped("bias", 2))]
+        y = c.add("CONV_2D", [dealt, *weights], "Conv2DOptions", padding=1, strideH=1, strideW=1)
+        c.add("BATCH_TO_SPACE_ND", [y, c.operand([2, 3]), c.operand([[0, 1], [0, 0]])])
+
+    chain("SPACE_TO_BATCH_ND", dilated)
+
+
 newer()
 weighted()
 elementwise()
 moving()
 embeddings()
+float_only()

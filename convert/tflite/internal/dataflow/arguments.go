@@ -199,17 +199,7 @@ func (n *Node) stridedSlice(x []int) ([][]int, error) {
 // Cuts returns the input of a SPLIT, SPLIT_V or UNPACK, the axis that it cuts,
 // and the positions that go to each output.
 func (n *Node) Cuts() (in *Value, axis int, cuts [][]int, err error) {
-	in, given := n.Inputs[0], []int{int(n.Axis)}
-	switch n.Op {
-	case schema.Split:
-		in = n.Inputs[1]
-		given, err = n.Arguments(0, 1)
-	case schema.SplitV:
-		given, err = n.Arguments(1, 1)
-	}
-	if err == nil {
-		axis, err = Axis(given[0], len(in.Shape))
-	}
+	in, axis, err = n.cutAxis()
 	if err != nil {
 		return nil, 0, nil, err
 	}
@@ -222,6 +212,21 @@ func (n *Node) Cuts() (in *Value, axis int, cuts [][]int, err error) {
 		cuts, first = append(cuts, Ramp(first, length)), first+length
 	}
 	return in, axis, cuts, nil
+}
+
+func (n *Node) cutAxis() (in *Value, axis int, err error) {
+	in, given := n.Inputs[0], []int{int(n.Axis)}
+	switch n.Op {
+	case schema.Split:
+		in = n.Inputs[1]
+		given, err = n.Arguments(0, 1)
+	case schema.SplitV:
+		given, err = n.Arguments(1, 1)
+	}
+	if err == nil {
+		axis, err = Axis(given[0], len(in.Shape))
+	}
+	return in, axis, err
 }
 
 // Ramp returns n positions in a row.

@@ -23,12 +23,17 @@ var usages = map[schema.Builtin]usage{
 	schema.SequenceLSTM:    {24, schema.LSTMOptions},
 	schema.BatchMatMul:     {2, schema.BatchMatMulOptions},
 	schema.EmbeddingLookup: {2, 0},
+	schema.Conv3D:          {3, schema.Conv3DOptions},
+	schema.Custom:          {3, 0},
 
 	schema.MaxPool2D:             {1, schema.PoolOptions},
 	schema.AveragePool2D:         {1, schema.PoolOptions},
 	schema.Mean:                  {2, schema.ReducerOptions},
 	schema.Sum:                   {2, schema.ReducerOptions},
 	schema.ReduceMax:             {2, schema.ReducerOptions},
+	schema.ReduceMin:             {2, schema.ReducerOptions},
+	schema.ReduceProd:            {2, schema.ReducerOptions},
+	schema.L2Normalization:       {1, schema.L2NormOptions},
 	schema.ResizeBilinear:        {1, schema.BilinearOptions},
 	schema.ResizeNearestNeighbor: {1, schema.NearestOptions},
 
@@ -42,6 +47,14 @@ var usages = map[schema.Builtin]usage{
 	schema.Softmax:   {1, schema.SoftmaxOptions},
 	schema.LeakyRelu: {1, schema.LeakyOptions},
 	schema.Cast:      {1, schema.CastOptions},
+	schema.Gelu:      {1, schema.GeluOptions},
+	schema.AddN:      {maxLength, 0},
+
+	schema.SquaredDifference: {2, 0}, schema.Pow: {2, 0}, schema.FloorDiv: {2, 0}, schema.FloorMod: {2, 0},
+	schema.Equal: {2, 0}, schema.NotEqual: {2, 0}, schema.Less: {2, 0}, schema.LessEqual: {2, 0},
+	schema.Greater: {2, 0}, schema.GreaterEqual: {2, 0}, schema.Select: {3, 0}, schema.SelectV2: {3, 0},
+	schema.Range: {3, 0}, schema.BroadcastTo: {2, 0}, schema.SpaceToBatch: {3, 0}, schema.BatchToSpace: {3, 0},
+	schema.Shape: {1, schema.ShapeOptions},
 
 	schema.Reshape:       {1, schema.ReshapeOptions},
 	schema.Squeeze:       {1, schema.SqueezeOptions},

@@ -141,8 +141,11 @@ func (d *decoder) field(at int64, field any) {
 		*f = d.unsigned(at, 8)
 	case *float32:
 		*f = math.Float32frombits(uint32(d.unsigned(at, 4)))
-	case presence:
-		*f.value = true
+	case readOnly:
+		d.table(d.follow(at), f.table)
+	case *[]uint16:
+		raw, _ := d.vector(at, 2, 2)
+		*f = Numbers[uint16](raw)
 	case *string:
 		raw, _ := d.vector(at, 1, 1)
 		*f = string(raw)
@@ -170,7 +173,7 @@ func (d *decoder) field(at int64, field any) {
 }
 
 // Numbers is the inverse of [Bytes]. It ignores an incomplete last number.
-func Numbers[T int8 | uint8 | int16 | int32 | int64 | float32](raw []byte) []T {
+func Numbers[T int8 | uint8 | int16 | uint16 | int32 | int64 | float32](raw []byte) []T {
 	items := make([]T, len(raw)/binary.Size(T(0)))
 	_, _ = binary.Decode(raw, binary.LittleEndian, items) // raw is long enough
 	return items

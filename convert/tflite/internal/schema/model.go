@@ -52,7 +52,7 @@ type Tensor struct {
 	Buffer   int32
 	Name     string
 	Variable bool
-	Sparse   bool // read only
+	Sparsity Sparsity
 	// Signature, if not empty, is Shape with −1 for each size that is set at run time.
 	Signature []int32
 	Quantization
@@ -60,7 +60,7 @@ type Tensor struct {
 
 func (t *Tensor) fields() []any {
 	return []any{
-		&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, presence{&t.Sparse}, &t.Signature,
+		&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, readOnly{&t.Sparsity}, &t.Signature,
 	}
 }
 
@@ -81,11 +81,12 @@ type Operator struct {
 	Code            int32
 	Inputs, Outputs []int32
 	Options
+	CustomOptions []byte
 	Intermediates []int32
 }
 
 func (o *Operator) fields() []any {
-	return []any{&o.Code, &o.Inputs, &o.Outputs, (*int8)(&o.Kind), &o.Options, nil, nil, nil, &o.Intermediates}
+	return []any{&o.Code, &o.Inputs, &o.Outputs, (*int8)(&o.Kind), &o.Options, &o.CustomOptions, nil, nil, &o.Intermediates}
 }
 
 // A Buffer holds the bytes of a constant. Those of a large model lie after the
@@ -120,7 +121,7 @@ func (p *Port) fields() []any { return []any{&p.Name, &p.Tensor} }
 type (
 	oneIfAbsent  struct{ value *int32 }
 	trueIfAbsent struct{ value *bool }
-	presence     struct{ value *bool } // whether the field is there
+	readOnly     struct{ table table }
 	list         struct {
 		length int
 		resize func(n int)

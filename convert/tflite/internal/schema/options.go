@@ -13,7 +13,10 @@ type Options struct {
 	PowerOfTwo             bool
 	Alpha, Beta            float32
 	Axis, BatchDims, Count int32
-	Shape                  []int32
+	Shape                  []int32 // or the axes that are squeezed
+
+	DepthStride, DepthDilation int32 // of a volume
+	Approximate                bool
 
 	AlignCorners, HalfPixel bool
 	Symmetric               bool // a mirror that repeats the edge
@@ -42,6 +45,7 @@ const (
 	SoftmaxOptions       OptionsKind = 9
 	ConcatOptions        OptionsKind = 10
 	AddOptions           OptionsKind = 11
+	L2NormOptions        OptionsKind = 12
 	BilinearOptions      OptionsKind = 15
 	ReshapeOptions       OptionsKind = 17
 	SpaceToDepthOptions  OptionsKind = 19
@@ -55,6 +59,7 @@ const (
 	SplitOptions         OptionsKind = 35
 	CastOptions          OptionsKind = 37
 	TransposeConvOptions OptionsKind = 49
+	ShapeOptions         OptionsKind = 55
 	PackOptions          OptionsKind = 59
 	UnpackOptions        OptionsKind = 64
 	LSTMOptions          OptionsKind = 71
@@ -64,6 +69,8 @@ const (
 	SplitVOptions        OptionsKind = 79
 	DepthToSpaceOptions  OptionsKind = 94
 	BatchMatMulOptions   OptionsKind = 101
+	Conv3DOptions        OptionsKind = 106
+	GeluOptions          OptionsKind = 116
 )
 
 // HasFields reports whether the options are a table of which some field is known.
@@ -92,17 +99,17 @@ func (o *Options) fields() []any {
 		return []any{&o.Axis, activation}
 	case AddOptions, SubOptions:
 		return []any{activation, trueIfAbsent{&o.PowerOfTwo}}
-	case MulOptions, DivOptions:
+	case MulOptions, DivOptions, L2NormOptions:
 		return []any{activation}
 	case BilinearOptions:
 		return []any{nil, nil, &o.AlignCorners, &o.HalfPixel}
 	case NearestOptions:
 		return []any{&o.AlignCorners, &o.HalfPixel}
-	case ReshapeOptions:
+	case ReshapeOptions, SqueezeOptions:
 		return []any{&o.Shape}
 	case BatchMatMulOptions:
 		return []any{&o.TransposeFirst, &o.TransposeSecond, nil}
-	case SqueezeOptions, SplitVOptions:
+	case ShapeOptions, SplitVOptions:
 		return []any{nil}
 	case CastOptions:
 		return []any{nil, nil}
@@ -120,6 +127,11 @@ func (o *Options) fields() []any {
 		return []any{activation, &o.CellClip, nil, &o.TimeMajor, nil, &o.Diagonal}
 	case LeakyOptions:
 		return []any{&o.Alpha}
+	case GeluOptions:
+		return []any{&o.Approximate}
+	case Conv3DOptions:
+		dilateDepth := oneIfAbsent{&o.DepthDilation}
+		return []any{&o.Valid, &o.DepthStride, &o.Stride[1], &o.Stride[0], activation, dilateDepth, dilateWidth, dilateHeight}
 	case MirrorOptions:
 		return []any{&o.Symmetric}
 	}
