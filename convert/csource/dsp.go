@@ -8,6 +8,15 @@ import (
 // dspForm returns a layer's form for the Arm cores with the DSP extension, whose SMLAD adds
 // the products of two pairs of 16-bit halves.
 func dspForm(w weighted) form {
+	narrow := newDSPNarrow(w)
+	if narrow != nil {
+		return narrow
+	}
+	// Beside wider inputs, weights of 4 bits save only flash, and in a small layer they cost time.
+	const leastPacked = 16 << 10
+	if w.Bits > 4 || len(w.Codes) < leastPacked || w.depthwise() {
+		w = w.inBytes()
+	}
 	t, ok := tile(w, 0)
 	switch {
 	case !ok:
@@ -17,10 +26,6 @@ func dspForm(w weighted) form {
 	case w.Groups > 1:
 		return nil
 	}
-	narrow := newDSPNarrow(w)
-	if narrow != nil {
-		return narrow
-	}
 	s := stacking(t)
 	if w.vector() && w.depth() >= 4 {
 		return dspVector{t, s}
@@ -29,6 +34,26 @@ func dspForm(w weighted) form {
 		return nil
 	}
 	return dspMatrix{t, s}
+}
+
+// inBytes returns the layer with weights of 8 bits, into which each channel's factor is multiplied if it fits.
+func (w weighted) inBytes() weighted {
+	conv := *w.Conv
+	conv.Bits = 8
+	conv.Codes, conv.Bias, conv.Channels = slices.Clone(w.Codes), slices.Clone(w.Bias), slices.Clone(w.Channels)
+	for c, filter := range w.filters() {
+		factor := int64(w.Channels[c].Factor)
+		extremes := interval{int64(slices.Min(filter)), int64(slices.Max(filter))}
+		if factor*extremes.magnitude() > math.MaxInt8 {
+			continue
+		}
+		for k, weight := range filter {
+			conv.Codes[k*len(w.Channels)+c] = int8(factor * int64(weight))
+		}
+		conv.Bias[c], conv.Channels[c].Factor = factor*w.Bias[c], 1
+	}
+	w.Conv = &conv
+	return w
 }
 
 // A stack is the number of output channels whose weights share a half, one above another.

@@ -1,7 +1,7 @@
 package csource
 
 import (
-	"fmt"
+	"math"
 	"slices"
 
 	"github.com/go-qat/qat/integer"
@@ -32,7 +32,7 @@ const (
 
 func newDSPNarrow(w weighted) form {
 	codes := w.codes()
-	if w.Bits > 4 || codes.high-codes.low >= narrowLevels || w.in[2] < 4 || w.Dilation[1] > 1 {
+	if w.Bits > 4 || w.Groups > 1 || codes.high-codes.low >= narrowLevels || w.in[2] < 4 || w.Dilation[1] > 1 {
 		return nil
 	}
 	t, ok := tile(w, codes.low+narrowLevels/2)
@@ -122,14 +122,24 @@ func (n dspNarrow) safe() bool {
 	return true
 }
 
+func (n dspNarrow) leastByte() uint8 { return uint8(n.codes().low) }
+
+// lowered returns what is taken from the byte of a low code, so that no code's byte wraps around.
+func (n dspNarrow) lowered() uint8 {
+	if n.leastByte() > math.MaxUint8-narrowLevels+1 {
+		return n.leastByte()
+	}
+	return 0
+}
+
 // stream returns, for each tile, its segments and then its scalings. A segment is where its four sums
 // start, and a word for each pair: each byte has the weights of two channels, as 16a + b + 8.
 func (n dspNarrow) stream() (words []int32) {
-	segments := n.segments()
+	// A low code is stored plus this, which each sum's start takes away.
+	segments, excess := n.segments(), int64(n.leastByte()-n.lowered())+narrowLevels/2
 	for _, first := range n.tiles() {
 		for _, pairs := range segments {
-			// A low code is stored plus 8, which the start takes away.
-			start := func(c int) int32 { return -8 * int32(total(n.gather(first+c, pairs))) }
+			start := func(c int) int32 { return int32(-excess * total(n.gather(first+c, pairs))) }
 			words = append(words, 16*start(0)+start(1), start(1), 16*start(2)+start(3), start(3))
 			for _, pair := range pairs {
 				half := func(k int) int32 {
@@ -159,7 +169,7 @@ func (n dspNarrow) define(f *file, id string) {
 	f.define("%s", f.render("cortex-m4/narrow", map[string]any{
 		"Reader": n.reader(id), "Partner": n.partner(), "Across": n.across(), "Strip": n.strip(),
 		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(), "Turn": turn,
-		"Least": fmt.Sprintf("%#x", uint32(n.codes().low&0xf)*0x01010101), "Multiply": f.kernel(id+"_multiply", n.assemble()),
+		"Lowered": n.lowered(), "Least": n.leastByte() % narrowLevels, "Multiply": f.kernel(id+"_multiply", n.assemble()),
 	}))
 }
 

@@ -54,6 +54,10 @@ func randomLayer(seed int) *integer.Model {
 	case 1: // a vector
 		op.Dilation, op.Pad, in, out = [2]int{1, 1}, [2][2]int{}, window.Size[:], []int{1, 1}
 	}
+	if widths == [2]int{4, 8} && op.Groups == 1 { // only many weights stay packed beside such inputs
+		channels += 40
+		filters += 16 << 10 / (op.Taps() * channels)
+	}
 	x := &integer.Tensor{Shape: []int{in[0], in[1], channels}, Format: randomFormat(r, widths[1])}
 	y := &integer.Tensor{Shape: append(out, filters), Format: randomFormat(r, pick(r, 8, 8, 4))}
 
@@ -93,7 +97,7 @@ func TestRandomLayers(t *testing.T) {
 		c, _ := exports[seed].text(t)
 		text.WriteString(c)
 	}
-	for _, kernel := range []string{"_widen(", "_pack(", "_inner(", "_outer(", "usada8", "smmlar", "_nibbles_ties("} {
+	for _, kernel := range []string{"_widen(", "_pack(", "_inner(", "_outer(", "usada8", "bic ", "smmlar", "_nibbles_ties("} {
 		if !strings.Contains(text.String(), kernel) {
 			t.Errorf("no layer has a kernel with %s", kernel)
 		}
@@ -118,6 +122,7 @@ func extremes(m *integer.Model, name string) export {
 // Sums that share a register must have room for the worst input, on either side of each limit.
 func TestSumsAtTheirLimits(t *testing.T) {
 	t.Parallel()
+	const filters = 36
 	var exports []export
 	for i, test := range []struct{ bits, inputBits, weight, depth int }{
 		{4, 4, -8, 28}, {4, 4, -8, 32}, {4, 4, 7, 36}, {4, 4, 7, 576}, {4, 4, -8, 512},
@@ -125,9 +130,9 @@ func TestSumsAtTheirLimits(t *testing.T) {
 	} {
 		half := int32(1) << (test.inputBits - 1)
 		scale := 100 / float64(test.weight*test.depth) / float64(half)
-		m := dense(test.depth, 4, test.bits, quantizers.NewRescale(math.Abs(scale), 31, quantizers.Double))
+		m := dense(test.depth, filters, test.bits, quantizers.NewRescale(math.Abs(scale), 31, quantizers.Double))
 		m.Inputs[0].Format = quantizers.Format{Scale: 1, Min: -half, Max: half - 1}
-		m.Layers[0].Weights().Codes = slices.Repeat([]int8{int8(test.weight)}, 4*test.depth)
+		m.Layers[0].Weights().Codes = slices.Repeat([]int8{int8(test.weight)}, filters*test.depth)
 		exports = append(exports, extremes(m, fmt.Sprint("limit", i)))
 	}
 	compare(t, cortexM4, exports)
