@@ -35,7 +35,7 @@ func (l load) within(limit load) bool { return l.apart <= limit.apart && l.inPla
 // A budget gets the fastest layout that keeps it, and a compact model without one the smallest.
 func layOut(m *integer.Model) *layout {
 	plain := newMemory(m, false)
-	whole := plain.place(plain.wholePasses())
+	whole := plain.place(plain.whole)
 	usual := plain.fastest(load{whole.apart.bytes, plain.barePeak() - alignment})
 	if usual == nil || usual.cycles > (1+freeSlowdown)*whole.cycles {
 		usual = whole
@@ -120,7 +120,7 @@ func peakOf(passes []*pass) (peak load) {
 
 // barePeak returns the most that the tensors take together, if every layer runs whole.
 func (m *memory) barePeak() (peak int) {
-	for _, p := range m.wholePasses() {
+	for _, p := range m.whole {
 		peak = max(peak, p.load.inPlace-p.workspace)
 	}
 	return peak
@@ -128,7 +128,7 @@ func (m *memory) barePeak() (peak int) {
 
 // cheapest returns the fastest passes whose loads are all within a limit, or nil.
 func (m *memory) cheapest(limit load) []*pass {
-	return m.partition(func(before float64, p *pass) float64 {
+	return m.partition(limit, func(before float64, p *pass) float64 {
 		if !p.load.within(limit) {
 			return math.Inf(1)
 		}
@@ -138,12 +138,14 @@ func (m *memory) cheapest(limit load) []*pass {
 
 // leastPeak returns the least that any passes need, with the ports in the arena.
 func (m *memory) leastPeak() int {
-	return peakOf(m.partition(func(before float64, p *pass) float64 { return max(before, float64(p.load.inPlace)) })).inPlace
+	peak := func(before float64, p *pass) float64 { return max(before, float64(p.load.inPlace)) }
+	return peakOf(m.partition(load{}, peak)).inPlace
 }
 
 // partition returns the passes over all layers with the least cost, or nil if that is infinite.
 // cost gives that of the layers up to the end of p, from that of those before it.
-func (m *memory) partition(cost func(before float64, p *pass) float64) []*pass {
+// Chains are tried only where a whole layer exceeds the limit.
+func (m *memory) partition(limit load, cost func(before float64, p *pass) float64) []*pass {
 	n := len(m.layers)
 	costs, ending := slices.Repeat([]float64{math.Inf(1)}, n+1), make([]*pass, n+1)
 	costs[0] = 0
@@ -151,7 +153,7 @@ func (m *memory) partition(cost func(before float64, p *pass) float64) []*pass {
 		if math.IsInf(costs[first], 1) {
 			continue
 		}
-		for _, p := range m.passesFrom(first) {
+		for _, p := range m.passesFrom(first, limit) {
 			end, total := first+len(p.layers), cost(costs[first], p)
 			if total < costs[end] {
 				costs[end], ending[end] = total, p

@@ -22,7 +22,8 @@ type memory struct {
 	packed map[*integer.Tensor]int
 
 	workspaces map[workspaceKey]int
-	passes     map[int][]*pass // by their first layer
+	whole      []*pass // of each layer alone
+	chained    map[[2]int][]*pass
 }
 
 // A workspaceKey is a layer, and the codes that one run of it computes.
@@ -47,12 +48,12 @@ func newMemory(model *integer.Model, pack bool) *memory {
 	m := &memory{
 		MemoryPlan: model.PlanMemory(alignment, nil), model: model,
 		born: map[*integer.Tensor]int{}, lastRead: map[*integer.Tensor]int{}, packed: map[*integer.Tensor]int{},
-		workspaces: map[workspaceKey]int{}, passes: map[int][]*pass{},
+		workspaces: map[workspaceKey]int{}, chained: map[[2]int][]*pass{},
 	}
 	for _, t := range model.Inputs {
 		m.born[t], m.lastRead[t] = -1, 0
 	}
-	whole := map[*integer.Tensor]bool{}
+	unbanded := map[*integer.Tensor]bool{}
 	for _, l := range model.Layers {
 		if _, ok := l.Op.(*integer.Reshape); ok {
 			continue
@@ -63,7 +64,7 @@ func newMemory(model *integer.Model, pack bool) *memory {
 		for _, t := range append(slices.Clip(l.Inputs), l.Output) {
 			t = m.Home(t)
 			m.lastRead[t] = len(m.layers)
-			whole[t] = whole[t] || b == nil || b.count < leastBands || b.accumulates && t == m.Home(l.Output)
+			unbanded[t] = unbanded[t] || b == nil || b.count < leastBands || b.accumulates && t == m.Home(l.Output)
 		}
 		m.born[m.Home(l.Output)], m.layers = len(m.layers), append(m.layers, l)
 	}
@@ -71,9 +72,12 @@ func newMemory(model *integer.Model, pack bool) *memory {
 		m.lastRead[m.Home(t)] = len(m.layers)
 	}
 	for t := range m.born {
-		if pack && !m.isPort(t) && !whole[t] && t.Bits() <= 4 {
+		if pack && !m.isPort(t) && !unbanded[t] && t.Bits() <= 4 {
 			m.packed[t] = max((t.Bits()+1)&^1, 2)
 		}
+	}
+	for i := range m.layers {
+		m.whole = append(m.whole, m.newPass(i, i+1, nil))
 	}
 	return m
 }
@@ -109,35 +113,34 @@ func (m *memory) workspaceOf(l, part *integer.Layer) int {
 	return bytes
 }
 
-func (m *memory) wholePasses() (passes []*pass) {
-	for i := range m.layers {
-		passes = append(passes, m.newPass(i, i+1, nil))
+// passesFrom returns the ways to run some layers, from the first on. It leaves out the
+// chains of layers that each keep the limit when they run whole.
+func (m *memory) passesFrom(first int, limit load) (all []*pass) {
+	if m.unpacked(m.whole[first]) {
+		all = append(all, m.whole[first])
 	}
-	return passes
-}
-
-// passesFrom returns the ways to run some layers, from the first on.
-func (m *memory) passesFrom(first int) []*pass {
-	all, known := m.passes[first]
-	if known {
-		return all
-	}
-	whole := m.newPass(first, first+1, nil)
-	if !slices.ContainsFunc(append(whole.inputs, whole.output), func(t *integer.Tensor) bool { return m.bits(t) < 8 }) {
-		all = append(all, whole)
-	}
-	needed := 0 // the last layer to read what the chain holds so far
+	needed, crowded := 0, false // needed is the last layer to read what the chain holds so far
 	for end := first + 1; end <= min(first+longestChain, len(m.layers)); end++ {
-		if needed < end {
+		last := m.whole[end-1]
+		crowded = crowded || !last.load.within(limit) || !m.unpacked(last)
+		if crowded && needed < end {
 			all = append(all, m.chains(first, end)...)
 		}
-		needed = max(needed, m.lastRead[m.Home(m.layers[end-1].Output)])
+		needed = max(needed, m.lastRead[last.output])
 	}
-	m.passes[first] = all
 	return all
 }
 
-func (m *memory) chains(first, end int) (all []*pass) {
+func (m *memory) unpacked(p *pass) bool {
+	return m.bits(p.output) == 8 && !slices.ContainsFunc(p.inputs, func(x *integer.Tensor) bool { return m.bits(x) < 8 })
+}
+
+// chains returns those of the layers from first up to end, and remembers them.
+func (m *memory) chains(first, end int) []*pass {
+	all, known := m.chained[[2]int{first, end}]
+	if known {
+		return all
+	}
 	for _, pixels := range bandPixels {
 		for _, loads := range []bool{false, true} {
 			c := m.newChain(m.layers[first:end], pixels, loads)
@@ -153,6 +156,7 @@ func (m *memory) chains(first, end int) (all []*pass) {
 			}
 		}
 	}
+	m.chained[[2]int{first, end}] = all
 	return all
 }
 

@@ -45,7 +45,7 @@ func (f *file) stage(id string, p *pass, s *stage) (lines []string, err error) {
 		to = fmt.Sprint("y + i * ", s.codes)
 	}
 	if kept > 0 {
-		add("memmove(work + %d, work + %d, %d);", s.offset, s.offset+s.codes, kept)
+		add("%s(work + %d, work + %d, %d);", f.need("move_down"), s.offset, s.offset+s.codes, kept)
 	}
 	// inside is the number of the run's codes that lie in the tensor.
 	inside := fmt.Sprint(s.codes)
@@ -108,7 +108,7 @@ func (f *file) copyCodes(kernel string, t *integer.Tensor, band, whole string, c
 	if kernel == "store_codes" {
 		slices.Reverse(ends)
 	}
-	return fmt.Sprintf("memcpy(%s, (size_t)%s);", strings.Join(ends, ", "), n)
+	return fmt.Sprintf("%s(%s, %s);", f.need("move_down"), strings.Join(ends, ", "), n)
 }
 
 // accumulate returns the statements for run i of a mean, whose window holds the sums.
