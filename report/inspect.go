@@ -25,8 +25,9 @@ type Inspection struct {
 	MACs    int         `json:"macs"`
 	// Flash and RAM are those of the C export: its constants, and its arena with
 	// the inputs and outputs.
-	Flash int `json:"flash_bytes"`
-	RAM   int `json:"peak_ram_bytes"`
+	Flash        int `json:"flash_bytes"`
+	RAM          int `json:"peak_ram_bytes"`
+	csource.Time     // of all the layers
 	// Emulated says that the model is a device's own file. Flash and RAM are then
 	// its size and its working memory.
 	Emulated bool `json:"emulated,omitempty"`
@@ -43,11 +44,12 @@ type Port struct {
 
 // A LayerCost describes one integer layer.
 type LayerCost struct {
-	Name        string `json:"name"`
-	Op          string `json:"op"`
-	Shape       []int  `json:"shape"`
-	OutputBits  int    `json:"output_bits"`
-	OutputBytes int    `json:"output_bytes"`
+	Name         string `json:"name"`
+	Op           string `json:"op"`
+	Shape        []int  `json:"shape"`
+	OutputBits   int    `json:"output_bits"`
+	OutputBytes  int    `json:"output_bytes"`
+	csource.Time        // as C
 
 	// The fields below are zero for a layer without weights, except that a product of
 	// two tensors has MACs. WeightBytes counts the weights as they are packed.
@@ -79,17 +81,19 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 		Inputs: ports(m.Inputs), Outputs: ports(m.Outputs),
 		Flash: flash, RAM: ram,
 	}
-	for _, l := range m.Layers {
+	times := csource.Times(m)
+	for i, l := range m.Layers {
 		if program, ok := l.Op.(*integer.Emulated); ok {
 			in.Emulated, in.Layers = program.File != nil, append(in.Layers, emulatedCosts(program)...)
 			continue
 		}
 		row := costOf(l)
-		row.Slices = slicings[l].Slices
+		row.Slices, row.Time = slicings[l].Slices, times[i]
 		in.Layers = append(in.Layers, row)
 	}
 	for _, row := range in.Layers {
 		in.Weights, in.MACs = in.Weights+row.Weights, in.MACs+row.MACs
+		in.Time = in.Plus(row.Time)
 	}
 	return in, nil
 }

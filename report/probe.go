@@ -9,6 +9,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
@@ -28,7 +29,7 @@ type probe struct {
 // probeElements bounds the size of all tensors of a batch together.
 const probeElements = 1 << 22
 
-func (s *study) measureLayers(ctx context.Context, frozen *integer.Model) ([]*Layer, error) {
+func (s *study) measureLayers(ctx context.Context, frozen *integer.Model, costs *Inspection) ([]*Layer, error) {
 	plan, err := s.reference()
 	if err != nil {
 		return nil, err
@@ -58,8 +59,15 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model) ([]*La
 		}
 		s.Progress("measuring the layers", done, source.Len())
 	}
+	// A layer's time is that of the integer layers of its name. It goes to the first row that has the name.
+	times := map[string]csource.Time{}
+	for _, l := range costs.Layers {
+		times[l.Name] = times[l.Name].Plus(l.Time)
+	}
 	var all []*Layer
 	for _, m := range p.meters {
+		m.Time = times[m.Name]
+		delete(times, m.Name)
 		all = append(all, m.finish())
 		if m.values.NonFinite || math.IsNaN(m.Cumulative*0) {
 			return nil, fmt.Errorf("layer %q: its float output is not finite on this data", m.Name)

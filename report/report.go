@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -47,6 +48,7 @@ type Report struct {
 	Flash int `json:"flash_bytes"`
 	RAM   int `json:"peak_ram_bytes"`
 	MACs  int `json:"macs"`
+	csource.Time
 
 	Layers    []*Layer             `json:"layers"`
 	Confusion *Confusion           `json:"confusion,omitempty"`
@@ -96,7 +98,7 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 	s.probed = train.Sample(source, cmp.Or(s.Samples, min(max(probedElements/computed, 4), 256)))
 	r := &Report{
 		Name: m.Name, Target: frozen.Target, Samples: source.Len(), Probed: s.probed.Len(),
-		Flash: costs.Flash, RAM: costs.RAM, MACs: costs.MACs, History: m.History,
+		Flash: costs.Flash, RAM: costs.RAM, MACs: costs.MACs, Time: costs.Time, History: m.History,
 	}
 	if s.Float == nil {
 		s.Float = m
@@ -107,7 +109,7 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 		r.Notes = append(r.Notes, "Training has moved the weights, so each layer is compared with its own float form, "+
 			"and only the outputs with the original model.")
 	}
-	if r.Layers, err = s.measureLayers(ctx, frozen); err != nil {
+	if r.Layers, err = s.measureLayers(ctx, frozen, costs); err != nil {
 		return nil, err
 	}
 	if err := s.score(ctx, r); err != nil {

@@ -23,7 +23,7 @@ func (r *Report) String() string {
 		fmt.Fprintln(&b, table)
 	}
 	table := display.Table{
-		{"Layer", "Op", "Output", "Bits", "Alone", "Cumulative", "Clipped", "Headroom", "Flash", "RAM"},
+		{"Layer", "Op", "Output", "Bits", "Alone", "Cumulative", "Clipped", "Headroom", "Flash", "RAM", "M4", "M55"},
 	}
 	for _, l := range r.Layers {
 		headroom, flash := "", ""
@@ -36,10 +36,13 @@ func (r *Report) String() string {
 		table = append(table, []string{
 			l.Name, l.Op, shape(l.Shape), l.bits(),
 			percent(l.Alone), percent(l.Cumulative), percent(l.Clipped), headroom, flash, size(l.OutputBytes),
+			count(l.M4Cycles), count(l.M55Instructions),
 		})
 	}
 	fmt.Fprintf(&b, "%vOutput error %s; %s MACs; as C, %s of constants and %s of peak RAM\n",
 		table, percent(r.Error), count(r.MACs), size(r.Flash), size(r.RAM))
+	fmt.Fprintf(&b, "About %s cycles on a Cortex-M4, and %s instructions on an M55\n",
+		count(r.M4Cycles), count(r.M55Instructions))
 	for i, a := range r.Advice {
 		fmt.Fprintf(&b, "\n%d. %s\n   %s\n   %s\n", i+1, a.Change, a.Why, a.How)
 	}

@@ -122,7 +122,7 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 
 // printCosts prints the layers and the totals. Scales mean something only if calibrated.
 func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
-	rows := "Layer\tOp\tOutput\tBits\tWeights\tBits\tBytes\tMACs\tAccumulator"
+	rows := "Layer\tOp\tOutput\tBits\tWeights\tBits\tBytes\tMACs\tAccumulator\tM4\tM55"
 	if j.scratch > 0 {
 		rows += "\tSlices"
 	}
@@ -138,6 +138,12 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 		} else {
 			rows += "\t\t\t" + strings.TrimPrefix(countText(l.MACs), "0") + "\t\t"
 		}
+		if l.M4Cycles > 0 {
+			rows += countText(l.M4Cycles) + "\t" + countText(l.M55Instructions)
+		} else {
+			rows += "\t"
+		}
+		rows += "\t"
 		if l.Slices > 0 {
 			rows += fmt.Sprint(l.Slices)
 		}
@@ -147,8 +153,13 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 	if in.Emulated {
 		form = "as it is"
 	}
-	j.resultf("%s weights, %s MACs; %s, %s of constants and %s of peak RAM\n",
+	j.resultf("%s weights, %s MACs; %s, %s of constants and %s of peak RAM",
 		countText(in.Weights), countText(in.MACs), form, bytesText(in.Flash), bytesText(in.RAM))
+	if !in.Emulated {
+		j.resultf("About %s cycles on a Cortex-M4, and %s instructions on an M55",
+			countText(in.M4Cycles), countText(in.M55Instructions))
+	}
+	j.resultf("")
 
 	for i, p := range slices.Concat(in.Inputs, in.Outputs) {
 		line := fmt.Sprintf("%s %s: %s %s",

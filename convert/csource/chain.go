@@ -42,6 +42,16 @@ func (s *stage) count() int { return ceilDiv(s.tensor.Size(), s.codes) }
 
 func (c *chain) last() *stage { return c.stages[len(c.stages)-1] }
 
+// bands returns those of the chain's layers, in their order.
+func (c *chain) bands() (bands []*band) {
+	for _, s := range c.stages {
+		if s.band != nil {
+			bands = append(bands, s.band)
+		}
+	}
+	return bands
+}
+
 // newChain cuts the layers into bands of about so many pixels, or returns nil if they cannot be chained.
 // Only the last layer's output may be needed later. With loads, each whole input passes through a window.
 func (m *memory) newChain(layers []*integer.Layer, pixels int, loads bool) *chain {

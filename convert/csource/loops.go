@@ -84,9 +84,12 @@ func (f *file) defineHead(id string, l *integer.Layer) {
 // leastTabulated is the number of codes from which a table repays its flash.
 const leastTabulated = 256
 
+// tabulated reports whether x is requantized by a table.
+func tabulated(x *integer.Tensor) bool { return x.Type == integer.Int8 && x.Size() >= leastTabulated }
+
 func (f *file) requantize(id string, l *integer.Layer, op *integer.Requantize) []string {
 	x, y := l.Inputs[0], l.Output
-	if x.Type == integer.Int8 && x.Size() >= leastTabulated {
+	if tabulated(x) {
 		return f.table(id, l, integer.NewTable("", x.Type, func(code int32) int32 {
 			return y.Saturate(op.Rescale.Apply(int64(code - x.Zero)))
 		}))

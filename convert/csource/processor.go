@@ -21,6 +21,8 @@ type Processor struct {
 
 	// specialize returns the processor's own form of a layer, or nil if it has none.
 	specialize func(w weighted) form
+	// rates has the time of each kernel, where that has been measured.
+	rates map[string]effort
 
 	objectBytes int      // the most that one array may take, if there is a limit
 	code        codeSize // the machine code at most, where it has been measured
@@ -34,12 +36,12 @@ func (c codeSize) of(m *integer.Model) int { return c.kernels + c.layer*len(m.La
 var (
 	// CortexM4 stands for the Arm cores with the DSP extension.
 	CortexM4 = Processor{
-		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS", specialize: dspForm,
+		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS", specialize: dspForm, rates: m4Rates,
 		code: codeSize{4 << 10, 128},
 	}
 	// CortexM55 stands for the Arm cores with the Helium vector extension.
 	CortexM55 = Processor{
-		Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm,
+		Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm, rates: m55Rates,
 		code: codeSize{4 << 10, 128},
 	}
 	// The scalar cores have 32 bits, and multiply one pair of numbers at a time.

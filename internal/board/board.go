@@ -19,18 +19,19 @@ type Core struct {
 	target, link, machine string
 }
 
-func cortex(name, target, link, machine string) Core {
+// cortex returns an Arm core whose programs lie at an address of the machine.
+func cortex(name, target, address, machine string) Core {
 	return Core{
 		name, "arm-none-eabi-gcc", "qemu-system-arm", "-mthumb " + target,
-		"--specs=rdimon.specs -Wl,--section-start=.vectors=0 " + link, "-M " + machine,
+		"--specs=rdimon.specs -Wl,--section-start=.vectors=0,-Ttext-segment=" + address, "-M " + machine,
 	}
 }
 
 // The cores. The Cortex-M0+'s code runs on a Cortex-M3 that is told to fault on unaligned accesses.
 var (
-	M0   = cortex("Cortex-M0+", "-mcpu=cortex-m0plus", "", "mps2-an385")
-	M4   = cortex("Cortex-M4", "-mcpu=cortex-m4", "", "mps2-an386")
-	M55  = cortex("Cortex-M55", "-mcpu=cortex-m55 -mfloat-abi=hard", "-Wl,-Ttext-segment=0x60000000", "mps3-an547")
+	M0   = cortex("Cortex-M0+", "-mcpu=cortex-m0plus", "0x21000000", "mps2-an385")
+	M4   = cortex("Cortex-M4", "-mcpu=cortex-m4", "0x21000000", "mps2-an386")
+	M55  = cortex("Cortex-M55", "-mcpu=cortex-m55 -mfloat-abi=hard", "0x60000000", "mps3-an547")
 	RV32 = Core{
 		"RV32IMC", "riscv64-unknown-elf-gcc", "qemu-system-riscv32",
 		"-march=rv32imac -mabi=ilp32 --specs=picolibc.specs", // the nearest with a library; no atomics are used
