@@ -2,6 +2,7 @@ package budget_test
 
 import (
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/go-qat/qat/budget"
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
@@ -54,18 +56,12 @@ func TestExportFitsItsBudgetOnACortexM4(t *testing.T) {
 
 func TestResNetFitsHalfItsRAM(t *testing.T) {
 	m, set := load(t, oracle.Corpus(t, "mlperf-tiny/resnet8.h5"), oracle.Corpus(t, "data/cifar10.npz"))
-	for ram, narrowest := range map[int]int{40 << 10: 8, 24 << 10: 4} {
-		config := ok(budget.Limits{RAM: ram}.Choose(t.Context(), m, quantizers.Config{}, set.Train))
-		q := ok(layers.Quantize(m, config))
-		ok(0, train.Calibrate(t.Context(), q, train.Sample(set.Train, 64)))
-		frozen, bits := ok(convert.Freeze(q)), 8
-		for _, l := range frozen.Layers {
-			bits = min(bits, l.Output.Bits())
-		}
-		used := csource.RAM(frozen)
-		if used > ram || bits != narrowest {
-			t.Errorf("a budget of %d gives %d bytes, with tensors of %d bits", ram, used, bits)
-		}
+	const ram = 24 << 10
+	config := ok(budget.Limits{RAM: ram}.Choose(t.Context(), m, quantizers.Config{}, set.Train))
+	frozen := ok(train.Rehearse(t.Context(), m, config))
+	narrowed := slices.ContainsFunc(frozen.Layers, func(l *integer.Layer) bool { return l.Output.Bits() < 8 })
+	if csource.RAM(frozen) > ram || narrowed {
+		t.Errorf("a budget of %d gives %d bytes with %+v, want no narrower tensor", ram, csource.RAM(frozen), config)
 	}
 }
 

@@ -58,7 +58,7 @@ func heliumForm(w weighted) form {
 	h.Padded = depthwise && w.Pad != [2][2]int{}
 	h.Twice = slices.ContainsFunc(w.Channels, func(c quantizers.Channel) bool { return roundsTwice(c.Rescale) })
 	h.Ties = h.Twice && y.Min < y.Zero
-	for c, row := range slices.Collect(slices.Chunk(w.rows(), w.depth())) {
+	for c, row := range w.filters() {
 		if !h.addChannel(w.Channels[c], w.Bias[c], row) {
 			return nil
 		}
@@ -76,24 +76,17 @@ func heliumForm(w weighted) form {
 
 // addChannel appends a channel's bias and rescale, and reports whether 32 bits hold its sums.
 func (h *helium) addChannel(c quantizers.Channel, bias int64, weights []int8) bool {
-	var total, magnitude int64
-	for _, code := range weights {
-		total, magnitude = total+int64(code), magnitude+max(int64(code), -int64(code))
-	}
-	zero, r := int64(h.Inputs[0].Zero), c.Rescale
-	largest := max(bias, -bias, 1) + magnitude*max(math.MaxInt8-zero, zero-math.MinInt8)
+	zero := int64(h.Inputs[0].Zero)
+	largest := max(bias, -bias, 1) + interval{math.MinInt8 - zero, math.MaxInt8 - zero}.products(weights).magnitude()
 	if !h.Padded {
-		bias -= zero * total
+		bias -= zero * total(weights)
 	}
 	// The multiplication drops 31 bits. If it truncates them, the shift must be left one to round.
-	leastShift := 32
-	if h.Twice {
-		leastShift = 31
-	} else {
-		for r.Multiplier < 1<<30 && r.Shift < leastShift {
-			r.Multiplier, r.Shift = 2*r.Multiplier, r.Shift+1
-		}
+	leastShift := 31
+	if !h.Twice && c.Rescale.Rounding != quantizers.Float32 {
+		c, leastShift = folded(c), 32
 	}
+	r := c.Rescale
 	left := max(leastShift-r.Shift, 0)
 	factor := int64(c.Factor) << left
 	mixed := h.Twice && r.Shift > 31 && !roundsTwice(r)

@@ -11,9 +11,10 @@ import (
 // lanes is the number of channels that the depthwise kernel takes together.
 const lanes = 16
 
-// The dense kernel widens a vector of more than longVector codes one chunk at a time, and applies
-// chunkFilters output channels to each. Widening all of it would take more RAM than anything else.
-const longVector, chunk, chunkFilters = 1024, 256, 32
+// The dense kernel widens a vector one chunk at a time on the stack, and applies chunkFilters output
+// channels to each. Widening all of it would take more RAM than anything else. Vectors of int16 have no
+// faster kernel, so they go in chunks only beyond longVector codes.
+const longVector, chunk, chunkFilters = 1024, 64, 32
 
 // A weighted is a convolution, or a dense layer seen as one with a single tap.
 type weighted struct {
@@ -55,7 +56,8 @@ func (w weighted) depthwise() bool {
 
 // chunked reports whether the layer multiplies one long vector by a matrix.
 func (w weighted) chunked() bool {
-	return w.depth() > longVector && w.Inputs[0].Size() == w.depth() && w.Output.Size() == w.out[2] &&
+	long := w.depth() > longVector || w.depth() > chunk && w.Inputs[0].Type == integer.Int8
+	return long && w.Inputs[0].Size() == w.depth() && w.Output.Size() == w.out[2] &&
 		w.Groups == 1 && w.Pad == [2][2]int{} && w.Span(0)*w.Span(1) == w.Taps()
 }
 
@@ -66,7 +68,7 @@ type general struct{ weighted }
 func (w general) workspace() int {
 	code, depth, spare := w.Inputs[0].Type.Bytes(), w.depth(), 0
 	if w.chunked() {
-		depth = chunk
+		return 0
 	}
 	if w.Bits < 8 {
 		spare = depth
