@@ -18,7 +18,7 @@ func isOperation(class string) bool { return strings.HasPrefix(class, opsPrefix)
 func operationModule(class string) string {
 	switch class {
 	case "Relu", "Relu6", "LeakyRelu", "Gelu", "Sigmoid", "Silu", "Softmax", "Softplus", "HardSigmoid", "HardSilu",
-		"Elu", "Selu", "LogSoftmax", "Normalize", "DepthToSpace", "SpaceToDepth":
+		"Elu", "Selu", "LogSoftmax", "Normalize", "DepthToSpace", "SpaceToDepth", "DotProductAttention":
 		return "keras.src.ops.nn"
 	case "Cast", "Unstack", "ConvertToTensor":
 		return "keras.src.ops.core"

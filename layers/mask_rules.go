@@ -27,6 +27,9 @@ func (b *Builder) sequenceMask(mask *Value) *Value {
 // takeMasks moves the tensors of the argument "mask" from the call's inputs to
 // the inputs that they go with, and reports whether there were any.
 func (b *Builder) takeMasks() bool {
+	if _, ok := b.layer.(*Operation); ok {
+		return false // its mask is an operand
+	}
 	list := []any{b.keywords["mask"]}
 	switch masks := list[0].(type) {
 	case []any:

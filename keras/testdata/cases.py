@@ -514,6 +514,16 @@ def constants():
 
 
 @case
+def attention_operation():
+    if KERAS2:
+        return None
+    x = keras.Input((5, 2, 4))
+    y = L.Dense(4)(x)
+    outputs = [keras.ops.dot_product_attention(x, y, x), keras.ops.dot_product_attention(y, x, y, scale=0.3, is_causal=True)]
+    return keras.Model(x, [*outputs, keras.ops.divide_no_nan(x, keras.ops.sigmoid(y) + 0.5)])
+
+
+@case
 def categories():
     one, several = keras.Input((1,), dtype="int64", name="codes"), keras.Input((4,), dtype="int64", name="codes_list")
     x, tokens = keras.Input((3,), name="eighths"), [7, 2, 5, 140]

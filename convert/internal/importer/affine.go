@@ -25,15 +25,13 @@ func (b *Builder) Scale(x Value, scale, offset float64) Value {
 	}
 	factor, shift := Scalar(float32(scale)), Scalar(float32(offset))
 	f := x.asFormula().scaled(scale, offset)
-	_, follows := x.fact.(rescaled)
+	_, follows := b.rescalings[b.viewOf(x).base]
 	var y Value
 	switch {
 	case f.linear() && math.Abs(f.scale-1) < 1e-12 && math.Abs(f.offset) <= 1e-12*math.Abs(offset):
 		return x.heldBy(f.source) // the two cancel, to float64's precision
 	case follows:
-		y = b.rescale(x, factor, shift)
-		y.formula = f
-		return y
+		y = b.rescaleAgain(x, factor, shift)
 	case f.linear():
 		y = b.pointwise(scalarRescaling(f.scale, f.offset), x.heldBy(f.source))
 	default:
@@ -44,6 +42,28 @@ func (b *Builder) Scale(x Value, scale, offset float64) Value {
 		b.scorings[b.viewOf(y).base] = s
 	}
 	y.formula, y.fact = f, factOfAffine(x, factor, shift)
+	if before, ok := x.fact.(rescaled); ok {
+		y.fact = rescaled{before.x, b.fold(Mul, before.scale, factor), b.fold(Add, b.fold(Mul, before.offset, factor), shift)}
+	}
+	return y
+}
+
+// rescaleAgain applies two numbers to x, whose base is a rescaling, by a layer that replaces that one.
+func (b *Builder) rescaleAgain(x Value, factor, shift *Constant) Value {
+	v := b.viewOf(x)
+	call, _ := v.base.Source()
+	before := b.rescalings[v.base]
+	v.base = b.rescaling(call.Inputs[0], b.fold(Mul, before[0], factor), b.fold(Add, b.fold(Mul, before[1], factor), shift))
+	return x.heldBy(b.show(v, x.storedShape()))
+}
+
+// rescaling calls the layer for constants that have the axes of t.
+func (b *Builder) rescaling(t layers.Tensor, scale, offset *Constant) layers.Tensor {
+	if b.err != nil {
+		return t
+	}
+	y := b.call(&layers.Rescaling{Scale: nested(scale), Offset: nested(offset)}, b.title, t)
+	b.rescalings[y] = [2]*Constant{scale, offset}
 	return y
 }
 
@@ -76,13 +96,12 @@ func (b *Builder) rescale(x Value, scale, offset *Constant) Value {
 	offset = b.Fold(func(v []float32) float32 { return max(v[1], -math.MaxFloat32) }, scale, offset)
 	x, factors := b.beside(x, scale)
 	x, shifts := b.beside(x, offset)
-	l := &layers.Rescaling{Scale: nested(factors), Offset: nested(shifts)}
-	var y Value
+	v := wholeView(x.tensor, x.storedShape())
 	if factors.Shape[len(factors.Shape)-1] == len(factors.Values) && b.keepsRows(x) {
-		y = b.pointwise(l, x)
-	} else {
-		y = b.apply(l, x)
+		v = b.viewOf(x)
 	}
+	v.base = b.rescaling(v.base, factors, shifts)
+	y := x.heldBy(b.show(v, x.storedShape()))
 	y.fact = rescaled{x, scale, offset}
 	return y
 }

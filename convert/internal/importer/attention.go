@@ -122,12 +122,12 @@ func (b *Builder) multiplyStacks(left, right Value) Value {
 func (b *Builder) attend(s scoring, values Value) Value {
 	sideBySide := func(x Value) Value { return b.first(b.Transpose(x, []int{0, 2, 1, 3})) }
 	operands := []Value{sideBySide(s.key), sideBySide(values)}
-	keywords := map[string]any{"scale": s.scale}
+	keywords := map[string]any{"scale": 1.0} // on the query, it can join the layer before
 	if s.mask.Computed() {
 		operands, keywords["mask"] = append(operands, b.first(s.mask)), layers.InputIndex(3)
 	}
 	l := operation("DotProductAttention", map[string]any{"is_causal": s.causal})
-	y := b.apply(l, sideBySide(s.query), operands...)
+	y := b.apply(l, sideBySide(b.Scale(s.query, s.scale, 0)), operands...)
 	call, _ := y.tensor.Source()
 	call.Args, call.Keywords = []any{layers.InputIndex(0), layers.InputIndex(1), layers.InputIndex(2)}, keywords
 	return b.Transpose(y.shaped([]int{y.shape[0], y.shape[1], values.shape[2]}), []int{0, 2, 1, 3})

@@ -46,9 +46,10 @@ type Builder struct {
 	spent   int
 	err     error
 
-	views    map[layers.Tensor]view // of the tensors that only rearrange another
-	derived  map[derivation]layers.Tensor
-	scorings map[layers.Tensor]scoring
+	views      map[layers.Tensor]view // of the tensors that only rearrange another
+	derived    map[derivation]layers.Tensor
+	scorings   map[layers.Tensor]scoring
+	rescalings map[layers.Tensor][2]*Constant // the scale and offset of a layer that has several
 }
 
 // New returns a builder of an empty model.
@@ -57,6 +58,7 @@ func New(f File) *Builder {
 		File:    f,
 		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, fresh: map[layers.Layer]bool{},
 		views: map[layers.Tensor]view{}, derived: map[derivation]layers.Tensor{}, scorings: map[layers.Tensor]scoring{},
+		rescalings: map[layers.Tensor][2]*Constant{},
 	}
 	if f.Name != "" {
 		b.network.Name = b.unique(f.Name)

@@ -64,6 +64,17 @@ def attention(case: Callable, weights: Callable) -> None:
         (-1, -2),
     ):
         case(*scores, *between, ("Softmax", [...], {"axis": axis}), ("MatMul", [..., "x"], {}), batches=(1, "open"))
+    # A mask of 0 and 1 that depends on the input, for each key or for each score.
+    for shape, hide in itertools.product(([1, 1, 1, 5], [1, 4, 5, 5]), ("added", "chosen", "complement")):
+        signs: list[Step] = [("Slice", ["x", [0] * 4, shape], {}), ("Mul", [..., F(1e9)], {})]
+        steps = [*scores, *signs, ("Clip", [..., F(0), F(1)], {}), ("Sub", [F(1), ...], {})]
+        if hide == "added":
+            steps += [("Mul", [..., F(-3e38)], {}), ("Add", ["3", ...], {})]
+        elif hide == "chosen":
+            steps += [("Equal", ["6", F(0)], {}), ("Where", [..., F(-1e9), "3"], {})]
+        else:
+            steps += [("Cast", [...], {"to": 9}), ("Where", [..., F(-3e38), "7"], {}), ("Add", ["3", ...], {})]
+        case(*steps, ("Softmax", [...], {}), ("MatMul", [..., "x"], {}), batches=(1,))
     for equation, shape in (("bchw,cd->bdhw", (4, 3)), ("bchw,wch->bc", (6, 4, 5)), ("bchw,hwe->ebc", (5, 6, 2))):
         case(("Einsum", [..., weights(*shape)], {"equation": equation}), last=True, batches=(1, "open"))
     case(("Tanh", [...], {}), ("Einsum", [..., "x"], {"equation": "bhqd,bhkd->bhqk"}))
