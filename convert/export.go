@@ -136,7 +136,7 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 	if f.memory != nil {
 		return f.memory(m)
 	}
-	return 0, m.PortBytes() + m.PlanMemory(1, nil).Bytes, nil
+	return 0, m.PortBytes() + m.PlanMemory(1).Bytes, nil
 }
 
 // emulated returns the device's own program, if the model was read from one.

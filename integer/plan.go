@@ -15,8 +15,6 @@ type MemoryPlan struct {
 	Offset map[*Tensor]int
 	// Owner maps each end of a Reshape to the tensor whose memory it shares.
 	Owner map[*Tensor]*Tensor
-	// Work has the offset of each layer's workspace, if it asked for one.
-	Work map[*Layer]int
 }
 
 // Home returns the tensor that owns the memory of t, often t itself.
@@ -31,19 +29,15 @@ func (m *Model) PortBytes() (bytes int) {
 }
 
 // PlanMemory lays out the model's working memory with offsets that are multiples of
-// align. An output whose Home is another tensor is to be copied from there. Work, which
-// may be nil, has the bytes of workspace that layers need while they run.
-func (m *Model) PlanMemory(align int, work map[*Layer]int) *MemoryPlan {
-	p := &MemoryPlan{Offset: map[*Tensor]int{}, Owner: m.owners(), Work: map[*Layer]int{}}
+// align. An output whose Home is another tensor is to be copied from there.
+func (m *Model) PlanMemory(align int) *MemoryPlan {
+	p := &MemoryPlan{Offset: map[*Tensor]int{}, Owner: m.owners()}
 	memory := arena.New(align)
-	tensors, spaces := map[*Tensor]*arena.Buffer{}, map[*Layer]*arena.Buffer{}
+	tensors := map[*Tensor]*arena.Buffer{}
 	for step, l := range m.Layers {
 		t := p.Home(l.Output)
 		if tensors[t] == nil && t.Constant == nil && !slices.Contains(m.Inputs, t) && !slices.Contains(m.Outputs, t) {
 			tensors[t] = memory.Open(step, t.Bytes())
-		}
-		if work[l] > 0 {
-			spaces[l] = memory.Open(step, work[l])
 		}
 		for _, in := range l.Inputs {
 			if b, ok := tensors[p.Home(in)]; ok {
@@ -54,9 +48,6 @@ func (m *Model) PlanMemory(align int, work map[*Layer]int) *MemoryPlan {
 	p.Bytes = memory.Place()
 	for t, b := range tensors {
 		p.Offset[t] = b.Offset
-	}
-	for l, b := range spaces {
-		p.Work[l] = b.Offset
 	}
 	return p
 }

@@ -15,11 +15,7 @@ func TestPlanKeepsWhatIsAlive(t *testing.T) {
 	const align = 4
 	for seed := range 60 {
 		m := nettest.Network(seed, quantizers.Targets()[1], nettest.Options{Steps: 16})
-		work := map[*integer.Layer]int{}
-		for i, l := range m.Layers {
-			work[l] = (i + seed) % 3 * 101
-		}
-		p := m.PlanMemory(align, work)
+		p := m.PlanMemory(align)
 		arena := make([]any, p.Bytes)
 		claim := func(writer any, offset, bytes int) {
 			if offset%align != 0 {
@@ -32,7 +28,6 @@ func TestPlanKeepsWhatIsAlive(t *testing.T) {
 			if offset, ok := p.Offset[home]; ok && home == l.Output {
 				claim(home, offset, home.Bytes())
 			}
-			claim(l, p.Work[l], work[l])
 			for _, x := range append(slices.Clone(l.Inputs), l.Output) {
 				x = p.Home(x)
 				offset, inside := p.Offset[x]
@@ -59,7 +54,7 @@ func TestPlanReusesMemory(t *testing.T) {
 		x = y
 	}
 	m.Outputs = []*integer.Tensor{x}
-	p := m.PlanMemory(1, nil)
+	p := m.PlanMemory(1)
 	if p.Bytes != 200 {
 		t.Errorf("a chain of 100-byte tensors takes %d bytes, want 200", p.Bytes)
 	}

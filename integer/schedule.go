@@ -127,7 +127,7 @@ func (s *schedule) appendOps(m *Model, ops []engine.Op) {
 // place sets the offsets, and returns the bytes that they span.
 func (s *schedule) place(m *Model) int {
 	const cacheLine = parallel.CacheLine
-	plan, tensors := m.PlanMemory(cacheLine, nil), slices.Concat(m.Inputs, m.Outputs)
+	plan, tensors := m.PlanMemory(cacheLine), slices.Concat(m.Inputs, m.Outputs)
 	for _, l := range m.Layers {
 		tensors = append(append(tensors, l.Inputs...), l.Output)
 	}

@@ -76,7 +76,8 @@ func measure(path string) error {
 		return err
 	}
 	for name := range strings.SplitSeq(*cores, ",") {
-		i := slices.IndexFunc(board.Cores, func(c board.Core) bool { return strings.TrimPrefix(c.Name, "Cortex-") == name })
+		named := func(c board.Core) bool { return strings.TrimPrefix(c.Name, "Cortex-") == name }
+		i := slices.IndexFunc(board.Cores, named)
 		if i < 0 {
 			return fmt.Errorf("unknown core %q", name)
 		}
@@ -99,14 +100,14 @@ func run(core board.Core, m *integer.Model) (count board.Count, flash int, err e
 	if err != nil {
 		return count, 0, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	vectors, err := convert.RandomCodes(m, 2, 1)
 	if err != nil {
 		return count, 0, err
 	}
 	source, main := filepath.Join(dir, "model.c"), filepath.Join(dir, "main.c")
-	err = errors.Join(convert.Export(m, source, convert.Options{TestVectors: vectors}), os.WriteFile(main, []byte(program), 0o600))
-	if err != nil {
+	err = convert.Export(m, source, convert.Options{TestVectors: vectors})
+	if err := errors.Join(err, os.WriteFile(main, []byte(program), 0o600)); err != nil {
 		return count, 0, err
 	}
 	printed, counts, err := core.Run(dir, "-O"+*optimize, source, main)

@@ -36,7 +36,8 @@ func TestTimesAreNearTheCounts(t *testing.T) {
 	onM4, onM55 := compare(t, cortexM4, exports), compare(t, cortexM55, exports)
 	for i, e := range exports {
 		estimate := csource.Times(e.Model)[0]
-		for _, pair := range [][2]int{{estimate.M4Cycles, onM4[i].Cycles}, {estimate.M55Instructions, onM55[i].Instructions}} {
+		pairs := [][2]int{{estimate.M4Cycles, onM4[i].Cycles}, {estimate.M55Instructions, onM55[i].Instructions}}
+		for _, pair := range pairs {
 			const calls = 200 // what the entry point adds to a small layer
 			if math.Abs(float64(pair[0]-pair[1])) > 0.15*float64(pair[1])+calls {
 				t.Errorf("%s: the estimate is %d, and the count %d", e.Options.Name, pair[0], pair[1])

@@ -46,7 +46,7 @@ type pass struct {
 
 func newMemory(model *integer.Model, pack bool) *memory {
 	m := &memory{
-		MemoryPlan: model.PlanMemory(alignment, nil), model: model,
+		MemoryPlan: model.PlanMemory(alignment), model: model,
 		born: map[*integer.Tensor]int{}, lastRead: map[*integer.Tensor]int{}, packed: map[*integer.Tensor]int{},
 		workspaces: map[workspaceKey]int{}, chained: map[[2]int][]*pass{},
 	}

@@ -20,10 +20,12 @@ var (
 		"general":        {code: 37.7, product: 2.99, border: 125, borderTerm: 0.819, row: 36.8},
 		"general packed": {pixel: 46.4, code: 24.1, border: 232, row: 68.8, weight: 14.9},
 		"matrix 2": {
-			call: 83.6, pixel: 35.6, code: 8.92, careful: 1.05, read: 0.734, product: 0.981, border: 59.5, borderTerm: 6.92, row: 14.9,
+			call: 83.6, pixel: 35.6, code: 8.92, careful: 1.05, read: 0.734,
+			product: 0.981, border: 59.5, borderTerm: 6.92, row: 14.9,
 		},
 		"matrix 4": {
-			call: 84, pixel: 5.45, code: 9.97, careful: 4.43, read: 0.778, product: 0.945, borderTerm: 6.35, row: 67.9,
+			call: 84, pixel: 5.45, code: 9.97, careful: 4.43, read: 0.778,
+			product: 0.945, borderTerm: 6.35, row: 67.9,
 		},
 		"mean": {call: 40, code: 15, read: 8},
 		"move": {call: 540, pixel: 6.99, code: 0.329},
@@ -70,7 +72,8 @@ var (
 			pixel: 10.2, code: 3.57, product: 1.03, border: 57.9, borderTerm: 0.0202, row: 1.09,
 		},
 		"helium with windows": {
-			call: 54.9, pixel: 45.4, code: 4.85, careful: 0.456, read: 0.266, product: 0.151, borderTerm: 0.551, row: 2.53,
+			call: 54.9, pixel: 45.4, code: 4.85, careful: 0.456, read: 0.266,
+			product: 0.151, borderTerm: 0.551, row: 2.53,
 		},
 		"mean":                   {call: 25, code: 10, read: 5},
 		"move":                   {call: 381, pixel: 4.97, code: 0.188},

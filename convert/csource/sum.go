@@ -17,22 +17,22 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 	if !ok {
 		return binary(l, func(a, b string) []string { return f.exactSum(l, op, a, b) })
 	}
-	y := l.Output
+	y, mask := l.Output, 1<<linear.Shift-1
 	code := func(a, b string) []string {
+		products := fmt.Sprintf("%s * INT32_C(%d) + %s * INT32_C(%d)", a, linear.A, b, linear.B)
 		lines := []string{
-			fmt.Sprintf("int32_t v = %s * INT32_C(%d) + %s * INT32_C(%d)%s;", a, linear.A, b, linear.B, plus(int64(linear.Offset))),
+			fmt.Sprintf("int32_t v = %s%s;", products, plus(int64(linear.Offset))),
 			fmt.Sprintf("int32_t code = v >> %d;", linear.Shift),
 		}
 		if linear.Doubt > 0 {
-			lines = append(lines, fmt.Sprintf("if ((v & %d) < %d) { /* too near a tie to tell */", 1<<linear.Shift-1, linear.Doubt))
+			lines = append(lines, fmt.Sprintf("if ((v & %d) < %d) { /* too near a tie to tell */", mask, linear.Doubt))
 			exact := f.exactSum(l, op, a, b)
 			exact[len(exact)-1] = "code = " + exact[len(exact)-1] + ";"
 			lines = append(append(lines, indented(exact)...), "}")
 		}
 		return append(lines, fmt.Sprintf("(int8_t)%s(code, %d, %d)", f.need("limit"), y.Min, y.Max))
 	}
-	scattered := func(x *integer.Tensor) bool { return x.Size() != y.Size() || x.Constant != nil }
-	if slices.ContainsFunc(l.Inputs, scattered) {
+	if scattered(l) {
 		return binary(l, code)
 	}
 	lines := code("*x0", "*x1")
@@ -42,11 +42,16 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 		fmt.Sprintf("for (const int8_t *end = y + %d; y != end; x0++, x1++, y++) {", y.Size()),
 		"#ifdef ARM_HELIUM",
 		fmt.Sprintf("    static const int32_t sum[] = {%d, %d, %d, %d, %d, %d, %d, %d};",
-			linear.A, linear.B, linear.Offset, -linear.Shift, 1<<linear.Shift-1, linear.Doubt, y.Min, y.Max),
+			linear.A, linear.B, linear.Offset, -linear.Shift, mask, linear.Doubt, y.Min, y.Max),
 		"    const int32_t done = helium_add(x0, x1, y, (int32_t)(end - y - 1) >> 2, sum);",
 		"    x0 += done, x1 += done, y += done;",
 		"#endif",
 	}, indented(lines), []string{"}"})
+}
+
+// scattered reports whether a sum broadcasts an operand, or reads one from flash.
+func scattered(l *integer.Layer) bool {
+	return !pointwise(l) || l.Inputs[0].Constant != nil || l.Inputs[1].Constant != nil
 }
 
 // exactSum returns the declarations and then the value of a sum of two codes, in 64 bits.

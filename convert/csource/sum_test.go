@@ -24,7 +24,8 @@ func TestSumsOfEveryPair(t *testing.T) {
 		vectors = append(vectors, tensor.New(tensor.WithShape(1, pairs), tensor.WithBacking(codes)))
 	}
 	codes := func(scale float32, zero int32) *integer.Tensor {
-		return &integer.Tensor{Shape: []int{pairs}, Format: quantizers.Format{Scale: scale, Zero: zero, Min: -128, Max: 127}}
+		format := quantizers.Format{Scale: scale, Zero: zero, Min: -128, Max: 127}
+		return &integer.Tensor{Shape: []int{pairs}, Format: format}
 	}
 	var exports []export
 	for i := 0; len(exports) < 2; i++ {

@@ -138,7 +138,7 @@ func (g *graph) placeInMain(sizes map[*buffer]int) (offsets map[*buffer]int, siz
 		}
 	}
 	step(g.outputs, 0)
-	plan := m.PlanMemory(8, nil) // the runtime moves eight bytes at a time
+	plan := m.PlanMemory(8) // the runtime moves eight bytes at a time
 	offsets = map[*buffer]int{}
 	for b, t := range tensors {
 		offsets[b] = plan.Offset[t]

@@ -68,7 +68,8 @@ func (c Core) Run(dir string, args ...string) (printed []byte, counts []Count, e
 		return nil, nil, err
 	}
 	printed, err = run(c.Emulator, append(strings.Fields(c.machine),
-		"-display", "none", "-nodefaults", "-chardev", "stdio,id=console", "-semihosting-config", "enable=on,chardev=console",
+		"-display", "none", "-nodefaults",
+		"-chardev", "stdio,id=console", "-semihosting-config", "enable=on,chardev=console",
 		"-plugin", in("count.so"), "-d", "plugin", "-D", in("counts"), "-kernel", in("program"))...)
 	if err != nil {
 		return nil, nil, err
@@ -91,7 +92,8 @@ func (c Core) Run(dir string, args ...string) (printed []byte, counts []Count, e
 func (c Core) Size(dir, entry string, args ...string) (flash, ram int, err error) {
 	program := filepath.Join(dir, "alone")
 	alone := []string{"-ffunction-sections", "-fdata-sections", "-nostartfiles", "-Wl,--gc-sections,-e," + entry}
-	if _, err := run(c.Compiler, slices.Concat(strings.Fields(c.target), alone, args, []string{"-o", program})...); err != nil {
+	args = slices.Concat(strings.Fields(c.target), alone, args, []string{"-o", program})
+	if _, err := run(c.Compiler, args...); err != nil {
 		return 0, 0, err
 	}
 	table, err := run(strings.TrimSuffix(c.Compiler, "gcc")+"size", program)
