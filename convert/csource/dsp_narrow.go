@@ -14,11 +14,11 @@ import (
 // prove, no input can overflow them, and the sums are drawn off after each.
 //
 // The packed codes lie in a strip: for each of a few columns of the input, its rows under the window.
-// Neighbouring windows overlap there. Some weights are stored plus 8, as in a [stack], so a segment needs
-// the total of its halves. For that, a running total begins the strip and follows each group of words.
+// Neighbouring windows overlap there. A segment takes the same part of each of its window's columns.
+// Each part is followed by the total of its halves, since some weights are stored plus 8, as in a [stack].
 type dspNarrow struct {
 	tiled
-	segment int // its quads, which are four channels of one tap
+	part int // its quads, which are four channels of one tap
 }
 
 const (
@@ -26,7 +26,6 @@ const (
 	fieldBits    = 12
 	maxSegment   = 18 // quads, all of which are written out
 	minSegment   = 4  // fewer do not pay for drawing off the sums, unless there is just one segment
-	maxGroup     = 4
 	maxStrip     = 16 // output columns
 )
 
@@ -40,9 +39,10 @@ func newDSPNarrow(w weighted) form {
 	if !ok || t.reach >= 1<<15-1 || n.across() < 2 || 2*w.out[2] > maxOffset {
 		return nil
 	}
-	quads := n.Size[1] * n.columnQuads()
-	for n.segment = min(quads, maxSegment); n.segment >= min(minSegment, quads); n.segment-- {
-		if quads%n.segment == 0 && n.secondColumn()+12*n.segment <= maxOffset && n.safe() {
+	quads := n.columnQuads()
+	for n.part = min(quads, maxSegment/n.Size[1]); n.part > 0; n.part-- {
+		pays := n.part == quads || n.part*n.Size[1] >= minSegment
+		if pays && quads%n.part == 0 && n.stripBytes(2) <= maxOffset && n.safe() {
 			return n
 		}
 	}
@@ -62,22 +62,13 @@ func (n dspNarrow) partner() [2]int {
 func (n dspNarrow) across() int      { return n.out[1] - n.partner()[1] }
 func (n dspNarrow) pixelQuads() int  { return (n.in[2] + 3) / 4 }
 func (n dspNarrow) columnQuads() int { return n.Size[0] * n.pixelQuads() }
-func (n dspNarrow) columnWords() int { return 2*n.columnQuads() + n.columnQuads()/n.group() }
-
-// group returns the quads between two running totals.
-func (n dspNarrow) group() int {
-	size := maxGroup
-	for n.pixelQuads()%size != 0 || n.segment%size != 0 {
-		size--
-	}
-	return size
-}
+func (n dspNarrow) columnWords() int { return 2*n.columnQuads() + n.columnQuads()/n.part }
 
 // secondColumn returns the bytes from one window to the next.
 func (n dspNarrow) secondColumn() int { return 4 * n.Stride[1] * n.columnWords() }
 
 func (n dspNarrow) stripBytes(outputs int) int {
-	return 4*((outputs-1)*n.Stride[1]+n.Size[1])*n.columnWords() + 4
+	return 4 * ((outputs-1)*n.Stride[1] + n.Size[1]) * n.columnWords()
 }
 
 // strip returns the output columns of a strip: as many as fit nine bytes for each weight of a channel.
@@ -91,15 +82,35 @@ func (n dspNarrow) strip() int {
 
 func (n dspNarrow) workspace() int { return n.stripBytes(n.strip()) + n.in[2] }
 
-// segments returns the indices of the weights that go with each word of each segment.
-func (n dspNarrow) segments() [][][2]int {
-	var pairs [][2]int
-	for column := range n.Size[1] {
-		for row := range n.Size[0] {
-			pairs = append(pairs, wordPairs((row*n.Size[1]+column)*n.in[2], n.in[2])...)
+// columns returns the window's columns in the order of their use. Where it can, the second window's
+// column is the first window's next, so that it is loaded once.
+func (n dspNarrow) columns() (order []int) {
+	for first := range min(n.Stride[1], n.Size[1]) {
+		for column := first; column < n.Size[1]; column += n.Stride[1] {
+			order = append(order, column)
 		}
 	}
-	return slices.Collect(slices.Chunk(pairs, 2*n.segment))
+	return order
+}
+
+// segments returns the indices of the weights that go with each step of each segment.
+func (n dspNarrow) segments() [][][2]int {
+	var pairs [][2]int
+	channels := n.in[2]
+	for row := range n.Size[0] {
+		for _, pair := range wordPairs(row*n.Size[1]*channels, channels) {
+			for _, column := range n.columns() {
+				moved := pair
+				for i, k := range pair {
+					if k != none {
+						moved[i] += column * channels
+					}
+				}
+				pairs = append(pairs, moved)
+			}
+		}
+	}
+	return slices.Collect(slices.Chunk(pairs, 2*n.part*n.Size[1]))
 }
 
 func (n dspNarrow) gather(c int, pairs [][2]int) (weights []int8) {
@@ -157,148 +168,21 @@ func (n dspNarrow) stream() (words []int32) {
 }
 
 func (n dspNarrow) define(f *file, id string) {
-	// One turn of the loop that packs takes a few quads. It says of each whether a total follows.
-	turn := make([]bool, n.group())
-	turn[n.group()-1] = true
-	if n.pixelQuads()%maxGroup == 0 {
-		turn = slices.Repeat(turn, maxGroup/n.group())
+	// The loop that packs takes a group of quads at a time. A short column is written out.
+	const maxGroup, shortColumn = 4, 12
+	group, unroll := maxGroup, 1
+	for n.pixelQuads()%group != 0 || n.part%group != 0 {
+		group--
+	}
+	if n.columnQuads() <= shortColumn {
+		unroll = shortColumn
 	}
 	array(f, codeType(integer.Int32), id+"_constants", n.stream())
 	f.code += 3 * driverBytes
 	f.need("cortex-m4/pack")
 	f.define("%s", f.render("cortex-m4/narrow", map[string]any{
 		"Reader": n.reader(id), "Partner": n.partner(), "Across": n.across(), "Strip": n.strip(),
-		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(), "Turn": turn,
+		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(), "Part": n.part, "Group": group, "Unroll": unroll,
 		"Lowered": n.lowered(), "Least": n.leastByte() % narrowLevels, "Multiply": f.kernel(id+"_multiply", n.assemble()),
 	}))
-}
-
-// assemble returns the kernel for two neighbouring windows of a strip, which are four pixels.
-func (n dspNarrow) assemble() *assembly {
-	const savedSums = savedTotals // eight words, each with two sums of 16 bits
-	a, segments := new(assembly), len(n.segments())
-	sums, spare := [][]register{{2, 3}, {4, 5}, {6, 7}, {8, 9}}, []register{10, 11, 12, 13}
-	slot := func(c, p int) int { return savedSums + 8*c + 4*p }
-	a.enter(savedSums + 32)
-	a.saveBounds(4 * n.Size[1] * n.columnWords())
-	a.op("1:")
-	if segments > 1 {
-		a.op("movs %v, #0", count)
-		for i := range 8 {
-			a.save(count, savedSums+4*i)
-		}
-		a.op("b 3f")
-		a.op("2:")
-		for i := range 8 {
-			a.save(sums[i/2][i%2], savedSums+4*i)
-		}
-		a.op("3:")
-	}
-	n.multiply(a, sums, spare)
-
-	// Each sum is now 65536 × high + 16 × low. Taking 15 × low away leaves room to add up the segments.
-	minus15, earlier := spare[3], spare[:3]
-	a.op("mvn %v, #0xef00", minus15) // in units of 4096
-	a.op("sub %v, #0xff", minus15)
-	for i := range 8 {
-		sum, before := sums[i/2][i%2], earlier[i%3]
-		if segments == 1 {
-			a.op("smlawb %[1]v, %v, %[1]v, %[1]v", sum, minus15)
-			continue
-		}
-		for j := i; i%3 == 0 && j < min(i+3, 8); j++ {
-			a.load(earlier[j%3], slot(j/2, j%2))
-		}
-		if i == 6 {
-			a.load(earlier[2], savedInputsEnd)
-		}
-		a.op("add %v, %v", before, sum)
-		a.op("smlawb %v, %v, %v, %v", sum, minus15, sum, before)
-	}
-	if segments > 1 {
-		a.op("cmp %v, %v", inputs, earlier[2])
-		a.op("bne 2b")
-	}
-	n.finish(a, sums, spare, slot(3, 0))
-	return a
-}
-
-// multiply sums one segment. It leaves 16 times each channel's sum.
-func (n dspNarrow) multiply(a *assembly, sums [][]register, spare []register) {
-	x, w, temp := spare[:2], spare[2], spare[3]
-	load := func(x []register, at int) {
-		a.op("ldr %v, [%v, #%d]", x[1], inputs, at+n.secondColumn())
-		a.op("ldr %v, [%v, #%d]", x[0], inputs, at)
-	}
-	at := 4
-	for _, channel := range sums {
-		a.next(constants, channel[0])
-	}
-	for step := range 2 * n.segment {
-		a.next(constants, w)
-		load(x, at)
-		at += 4
-		if (step+1)%(2*n.group()) == 0 {
-			at += 4
-		}
-		for c, channel := range sums {
-			if c%2 == 0 {
-				a.op("sxtb16 %v, %v, ror #%d", temp, w, 8-4*c)
-			} else {
-				a.op("and %[1]v, %[1]v, #0x000f000f", temp)
-			}
-			from := channel[min(step, 1)]
-			a.op("smlad %v, %v, %v, %v", channel[1], x[1], temp, from)
-			a.dot(channel[0], x[0], temp, false)
-		}
-	}
-	before := spare[2:] // the running totals are times −128
-	load(before, 0)
-	load(x, at-4)
-	a.add(inputs, inputs, at-4)
-	for p, total := range x {
-		a.op("sub %v, %v", total, before[p])
-	}
-	for c := 0; c < tileChannels; c += 2 {
-		for p, total := range x {
-			a.op("sub %v, %v", sums[c][p], sums[c+1][p])
-			a.op("add %[1]v, %v, %[1]v, lsl #4", sums[c+1][p], total)
-		}
-	}
-}
-
-// finish stores the codes. The last channel's sums wait in the frame, which frees two registers.
-func (n dspNarrow) finish(a *assembly, sums [][]register, spare []register, waiting int) {
-	y, channels, lows := inputs, n.out[2], sums[3]
-	bias, multiplier, offset, shift := spare[0], spare[1], spare[2], spare[3]
-	partner := n.partner()[0]*n.out[1]*channels + n.partner()[1]*channels
-	a.save(lows[0], waiting)
-	a.save(lows[1], waiting+4)
-	a.load(y, savedOutputs)
-	for c := range n.width() {
-		highs := sums[c%3]
-		if c == 3 {
-			a.load(highs[0], waiting)
-			a.load(highs[1], waiting+4)
-		}
-		a.next(constants, spare...)
-		for p, both := range highs { // the factor is the top half of shift
-			a.op("smlabt %v, %v, %v, %v", lows[p], both, shift, bias)
-			a.op("add %v, #0x8000", both)
-			a.op("smlatt %[1]v, %[1]v, %v, %v", both, shift, bias)
-		}
-		for half, pixels := range [][]register{lows, highs} {
-			at, far := half*partner+c, 0
-			if at+channels > maxOffset {
-				at, far = c, partner
-			}
-			a.add(y, y, far)
-			for p, x := range pixels {
-				a.rescale(n.requantizer, x, bias, multiplier, offset, shift)
-				a.op("strb %v, [%v, #%d]", x, y, at+p*channels)
-			}
-			a.add(y, y, -far)
-		}
-	}
-	a.end(channels, y, spare[0])
 }

@@ -127,7 +127,7 @@ func (p Processor) weightedEffort(w weighted, calls int) (string, effort) {
 		if w.out[0] == 1 {
 			pixels = 4 * ceilDiv(w.out[1], 4)
 		}
-		fetches = pixels / (4 * f.segment) // the sums are drawn off after each segment
+		fetches = pixels / (4 * f.part * f.Size[1]) // the sums are drawn off after each segment
 	case dspDepthwise:
 		tiled(f.tiled)
 		kernel = "depthwise"
