@@ -105,7 +105,9 @@ func (h *Histogram) Clipped(lo, hi float32) *Histogram {
 	return &clipped
 }
 
-func (h *Histogram) bin(v float32) int { return min(int(float64(v)*(halfBins/h.limit)+halfBins), 2*halfBins-1) }
+func (h *Histogram) bin(v float32) int {
+	return min(int(float64(v)*(halfBins/h.limit)+halfBins), 2*halfBins-1)
+}
 
 // Bins yields the centre and the count of each bin that is not empty, in
 // rising order. Values of exactly zero are not counted.

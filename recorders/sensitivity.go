@@ -34,7 +34,9 @@ type Level struct {
 }
 
 // Levels returns those of the negative and of the positive values, each from zero outwards.
-func (s *Sensitivity) Levels() (negative, positive []Level) { return s.levels(negativeBins), s.levels(0) }
+func (s *Sensitivity) Levels() (negative, positive []Level) {
+	return s.levels(negativeBins), s.levels(0)
+}
 
 func (s *Sensitivity) levels(first int) (all []Level) {
 	// A bin of a few values counts as if it also had prior values like those before it.
