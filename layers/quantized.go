@@ -35,6 +35,17 @@ func (m *Model) Quantization() *quantizers.Config {
 // Calibrated reports whether the model is quantized and every quantizer has a range.
 func (m *Model) Calibrated() bool { return m.plans.Plan.Calibrated() }
 
+// Widened returns the layers whose results have 16 bits though the configuration does not ask
+// for that, since a byte could not hold them.
+func (m *Model) Widened() (names []string) {
+	for _, b := range m.plans.Plan.Widened() {
+		if b.Op.Role() != graph.Preserving && !slices.Contains(names, b.Name()) {
+			names = append(names, b.Name())
+		}
+	}
+	return names
+}
+
 // QuantizationNotes returns a warning for each input of a calibrated model that
 // has a feature which varies by too little for the input's step.
 func (m *Model) QuantizationNotes() []string { return m.plans.Plan.BlurredFeatures() }

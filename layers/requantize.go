@@ -20,7 +20,7 @@ func Requantize(m *Model, c quantizers.Config) (*Model, error) {
 		return q, err
 	}
 	old := m.quantization
-	if cmp.Or(c.ActivationBits, 8) == cmp.Or(old.ActivationBits, 8) && maps.Equal(c.Layers, old.Layers) {
+	if c.ActivationBits == old.ActivationBits && maps.Equal(c.Layers, old.Layers) {
 		q.plans.Plan.KeepWidths(m.plans.Plan)
 	}
 	if err := q.plans.Plan.KeepWeightSteps(m.plans.Plan); err != nil {

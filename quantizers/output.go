@@ -45,8 +45,24 @@ func (q *OutputQuantizer) Prescribe(signed bool) {
 // which gets the range 1 to stay within reach of the multipliers around it.
 const minRange = 0x1p-90
 
-// wideHeadroom is how far an int16 reaches beyond the recorded values. It has bits to spare for those that were not seen.
-const wideHeadroom = 1.5
+// fewValues do not show how far others will go.
+const fewValues = 1024
+
+// headroom returns how far the range is to reach beyond the recorded values. An int16 has bits to
+// spare for those that were not seen, and a byte has one if few were. Whole numbers have their own range.
+func (q *OutputQuantizer) headroom(h *recorders.Histogram) float64 {
+	headroom, count := 1.0, h.Count()
+	if !h.Fractional || q.Bits < 8 {
+		return headroom
+	}
+	if count < fewValues {
+		headroom = min(1+4/math.Sqrt(count), 2)
+	}
+	if q.Bits > 8 {
+		headroom = max(headroom, 1.5)
+	}
+	return headroom
+}
 
 // Calibrate sets the step and the zero point to those with the least squared
 // error on the recorded values. A fixed quantizer clips none of them, and keeps
@@ -59,10 +75,8 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	if hi-lo < minRange {
 		hi = 1
 	}
-	if q.Bits > 8 && h.Fractional {
-		lo, hi = wideHeadroom*lo, wideHeadroom*hi
-	}
-	q.cover(t, lo, hi)
+	headroom := q.headroom(h)
+	q.cover(t, headroom*lo, headroom*hi)
 	if q.Fixed && !h.Fractional && q.Step < 1 && hi-lo > 15 {
 		q.Step, q.Below = 1, int32(-lo)
 	}
@@ -73,7 +87,7 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 			}
 		}
 	}
-	if q.Fixed || q.Bits > 8 {
+	if q.Fixed || q.Bits > 8 || headroom > 1 {
 		return
 	}
 
@@ -114,10 +128,7 @@ func (q *OutputQuantizer) search(t Target, lo, hi float64, patience int, loss fu
 // CalibratePercentile sets the range that clips a share of the recorded values
 // other than zero at each end.
 func (q *OutputQuantizer) CalibratePercentile(t Target, h *recorders.Histogram, share float64) {
-	total, below, lo, hi := 0.0, 0.0, float64(h.Min), float64(h.Max)
-	for _, count := range h.Bins() {
-		total += count
-	}
+	total, below, lo, hi := h.Count(), 0.0, float64(h.Min), float64(h.Max)
 	for centre, count := range h.Bins() {
 		if below+count <= share*total {
 			lo = min(centre, 0)

@@ -16,7 +16,7 @@ const clipPenalty = 4
 func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s *recorders.Sensitivity) {
 	q.Calibrate(t, h)
 	negative, positive := s.Levels()
-	if q.Indices > 0 || float64(h.Max-h.Min) < minRange || q.Fixed && !h.Fractional {
+	if q.Indices > 0 || h.Count() < fewValues || float64(h.Max-h.Min) < minRange || q.Fixed && !h.Fractional {
 		return
 	}
 	cost := func() float64 {

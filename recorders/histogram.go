@@ -109,6 +109,14 @@ func (h *Histogram) bin(v float32) int {
 	return min(int(float64(v)*(halfBins/h.limit)+halfBins), 2*halfBins-1)
 }
 
+// Count returns the number of values other than zero.
+func (h *Histogram) Count() (n float64) {
+	for _, count := range &h.counts {
+		n += count
+	}
+	return n
+}
+
 // Bins yields the centre and the count of each bin that is not empty, in
 // rising order. Values of exactly zero are not counted.
 func (h *Histogram) Bins() iter.Seq2[float64, float64] {

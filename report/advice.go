@@ -55,16 +55,14 @@ func (s *study) advise(ctx context.Context, r *Report) ([]Advice, error) {
 	return all[:min(len(all), mostAdvice)], nil
 }
 
-// lossy reports whether quantizing cost more than half a point of accuracy, or
-// for other tasks 2% of the loss, or without labels 5% of error.
+// lossy reports whether quantizing cost more than half a point of accuracy. For other tasks it is
+// whether an output is not sound, or the loss is 2% higher.
 func (r *Report) lossy() bool {
 	if accuracy, ok := r.Integer["accuracy"]; ok {
 		return r.Float["accuracy"]-accuracy > 0.005
 	}
-	if loss, ok := r.Integer["loss"]; ok {
-		return loss > 1.02*r.Float["loss"]
-	}
-	return r.Error > 0.05
+	unsound := slices.ContainsFunc(r.Outputs, func(f train.Fidelity) bool { return !f.Sound() })
+	return unsound || r.Integer["loss"] > 1.02*r.Float["loss"]
 }
 
 // remedies returns the changes that leave the widths as they are.
@@ -144,6 +142,11 @@ func widenings(r *Report, c quantizers.Config) []Advice {
 			Change: fmt.Sprintf("Use %d-bit activations", wider.ActivationBits),
 			How:    fmt.Sprint("--activation-bits ", wider.ActivationBits), Config: &wider,
 		})
+	} else if c.ActivationBits == 8 && quantizers.RulesOf(c.Target).WideTensors {
+		wider.ActivationBits = 0
+		all = append(all, Advice{
+			Change: "Give 16 bits to the tensors that need them", How: "leave out --activation-bits", Config: &wider,
+		})
 	} else if bits == 8 {
 		wider.Target, wider.ActivationBits = "micro", 16
 		all = append(all, Advice{
@@ -185,7 +188,7 @@ type trial struct {
 // rank tries each change, and returns those that pay, the best first: by the error
 // that remains, or else by the bytes saved for the error added.
 func (s *study) rank(ctx context.Context, candidates []Advice, forAccuracy bool) ([]Advice, error) {
-	ctx = train.WithProgress(ctx, nil) // the trials are one stage
+	ctx, s.float.Progress = train.WithProgress(ctx, nil), nil // the trials are one stage
 	base, err := s.try(ctx, Advice{Config: s.model.Quantization()})
 	if err != nil {
 		return nil, err
@@ -239,6 +242,7 @@ func (s *study) try(ctx context.Context, a Advice) (t trial, err error) {
 		return t, err
 	}
 	t.Advice, t.flash = a, costs.Flash
-	t.miss, err = s.outputError(ctx, p)
+	outputs, err := p.Compare(ctx, s.float, s.probed, s.Loss)
+	t.miss = largestError(outputs)
 	return t, err
 }

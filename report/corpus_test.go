@@ -41,7 +41,11 @@ func TestReportOnRealModels(t *testing.T) {
 			r := sure(report.New(t.Context(), q, unlabelled{set.Train}, report.Options{Float: m}))
 			// Every model of the corpus keeps about 20 dB, and its last layer must say so too.
 			last := r.Layers[len(r.Layers)-1]
-			if r.Error <= 0 || r.Error > 0.15 || last.Cumulative <= 0 || last.Cumulative > 0.3 {
+			scores := last
+			if last.Op == "Softmax" {
+				scores = r.Layers[last.Inputs[0]]
+			}
+			if r.Error <= 0 || scores.Cumulative > 0.15 || last.Cumulative <= 0 || last.Cumulative > 0.3 {
 				t.Errorf("want a small error at the output:\n%v", r)
 			}
 			i := slices.IndexFunc(r.Layers, func(l *report.Layer) bool { return l.Op == ops[name] })

@@ -42,8 +42,9 @@ type Report struct {
 	// Float and Integer are nil if the data has no labels.
 	Float   train.Metrics `json:"float"`
 	Integer train.Metrics `json:"integer"`
-	// Error is that of the worst output, before any final softmax.
-	Error float64 `json:"output_error"`
+	// Outputs says how close each output is to the float model's, and Error is the largest error of any part.
+	Outputs []train.Fidelity `json:"outputs"`
+	Error   float64          `json:"output_error"`
 	// Flash and RAM are as in an [Inspection].
 	Flash int `json:"flash_bytes"`
 	RAM   int `json:"peak_ram_bytes"`
@@ -67,8 +68,8 @@ type study struct {
 	model    *layers.Model
 	source   data.Source
 	probed   data.Source
-	atChance bool        // the float model does no better than guessing
-	answers  [][]float32 // of the float model for the probed samples, before any softmax
+	atChance bool // the float model does no better than guessing
+	float    *train.Predictor
 }
 
 // New measures a quantized, calibrated model on a source, which needs no labels.
@@ -131,12 +132,11 @@ func (s *study) score(ctx context.Context, r *Report) error {
 	if err != nil {
 		return err
 	}
-	if s.answers, err = s.logits(ctx, float); err != nil {
+	s.float = float
+	if r.Outputs, err = integer.Compare(ctx, float, s.probed, s.Loss); err != nil {
 		return err
 	}
-	if r.Error, err = s.outputError(ctx, integer); err != nil {
-		return err
-	}
+	r.Error = largestError(r.Outputs)
 	var skill float64
 	r.Float, skill, err = s.evaluate(ctx, "scoring in float", float)
 	if errors.Is(err, train.ErrNoLabels) {
@@ -166,21 +166,11 @@ func (s *study) evaluate(ctx context.Context, stage string, p *train.Predictor) 
 	return metrics, skill, err
 }
 
-func (s *study) logits(ctx context.Context, p *train.Predictor) ([][]float32, error) {
-	outputs, err := p.WithoutSoftmax().Predict(ctx, s.probed)
-	return floats(outputs), err
-}
-
-func (s *study) outputError(ctx context.Context, p *train.Predictor) (worst float64, err error) {
-	outputs, err := s.logits(ctx, p)
-	for i, y := range outputs {
-		var d distance
-		for j, v := range y {
-			d.add(v, s.answers[i][j])
-		}
-		worst = max(worst, d.relative())
+func largestError(outputs []train.Fidelity) (largest float64) {
+	for _, f := range outputs {
+		largest = max(largest, f.Error, f.WorstError)
 	}
-	return worst, err
+	return largest
 }
 
 // A score is one metric of both models.

@@ -66,7 +66,7 @@ func TestReportFindsAPlantedFault(t *testing.T) {
 		if b.Alone < 10*max(a.Alone, c.Alone) || (b.WeightShare > 0.9) != (kind == "weights") {
 			t.Errorf("%s: want the error to enter at b:\n%v", kind, r)
 		}
-		if a.Cumulative > 0.02 || c.Cumulative < 0.1 || math.Abs(c.Cumulative-r.Error) > 1e-4 {
+		if a.Cumulative > 0.02 || c.Cumulative < 0.1 || r.Error < c.Cumulative || r.Outputs[0].Sound() {
 			t.Errorf("%s: want the error to reach the output:\n%v", kind, r)
 		}
 		if len(r.Advice) < 2 || r.Advice[1].Change != `Give "b" 8-bit `+kind {
@@ -124,8 +124,7 @@ func TestReportOnATrainedClassifier(t *testing.T) {
 	m := sure(keras.Load(oracle.Root("testdata", "fashion.keras")))
 	set := sure(data.Open(oracle.Root("testdata", "fashion.npz")))
 	q := sure(layers.Quantize(m, quantizers.Config{WeightBits: 4, ActivationBits: 2}))
-	small := &data.Set{Train: train.Sample(set.Train, 256)}
-	history := sure(train.Fit(t.Context(), q, small, train.Options{Epochs: 2, ValidationSplit: 0.25}))
+	history := sure(train.Fit(t.Context(), q, set, train.Options{Epochs: 2, ValidationSplit: 0.25}))
 	for _, name := range []string{"q.h5", "q.keras"} {
 		path := filepath.Join(t.TempDir(), name)
 		sure(0, keras.Save(q, path))

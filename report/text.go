@@ -39,8 +39,11 @@ func (r *Report) String() string {
 			count(l.M4Cycles), count(l.M55Instructions),
 		})
 	}
-	fmt.Fprintf(&b, "%vOutput error %s; %s MACs; as C, %s of constants and %s of peak RAM\n",
-		table, percent(r.Error), count(r.MACs), size(r.Flash), size(r.RAM))
+	fmt.Fprint(&b, table)
+	for _, f := range r.Outputs {
+		fmt.Fprintf(&b, "Output %q: %v\n", f.Output, f)
+	}
+	fmt.Fprintf(&b, "%s MACs; as C, %s of constants and %s of peak RAM\n", count(r.MACs), size(r.Flash), size(r.RAM))
 	fmt.Fprintf(&b, "About %s cycles on a Cortex-M4, and %s instructions on an M55\n",
 		count(r.M4Cycles), count(r.M55Instructions))
 	for i, a := range r.Advice {

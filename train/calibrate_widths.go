@@ -5,7 +5,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/quantizers"
@@ -15,11 +14,11 @@ const (
 	// Once tensors are widened, a part is brought to this shortfall, so that it is sound on other
 	// samples too. A classifier's is lower, since its few changed answers say little.
 	partGoal, classifierGoal = 0.85, 0.3
-	// A part that 16 bits throughout do not mend may keep this many times the error that they leave.
-	// The rest is from the weights.
-	weightSlack = math.Sqrt2
-	// mostPruned of the widened tensors are each tried at 8 bits again.
-	mostPruned = 8
+	// A part that 16 bits throughout do not mend may keep so many times the error that they leave,
+	// which is from the weights. That of narrower weights varies much with how they happen to round.
+	byteSlack, narrowSlack = math.Sqrt2, 3
+	// If at most mostPruned tensors are widened, each is tried at 8 bits again.
+	mostPruned = 12
 )
 
 // A widening finds the fewest tensors that need 16 bits.
@@ -81,9 +80,13 @@ func (w *widening) setGoals(narrow, wide []*comparison) {
 		}
 		goals := c.shortfalls()
 		for part, least := range goals {
-			goals[part] = max(goal, weightSlack*least)
-			if least < 1 && !c.classifies() { // it can be sound, so it must
-				goals[part] = min(goals[part], max(goal, (least+1)/2))
+			switch {
+			case narrowestBits(w.plan) < 8:
+				goals[part] = max(goal, narrowSlack*least)
+			case least < 1: // it can be sound, so it must
+				goals[part] = max(goal, min(byteSlack*least, (least+1)/2))
+			default:
+				goals[part] = byteSlack * least
 			}
 		}
 		w.goals = append(w.goals, goals)
@@ -127,8 +130,21 @@ func (w *widening) search(
 		}
 		return err == nil && w.suffices(results)
 	}
-	chosen = ranked[:1+sort.Search(len(ranked)-1, func(last int) bool { return suffices(ranked[:last+1]) })]
-	for _, q := range slices.Backward(chosen[:min(len(chosen)-1, mostPruned)]) {
+	// Of many tensors, a few more or less are not worth another trial.
+	tooFew, enough := 0, len(ranked)
+	for enough-tooFew > max(enough/16, 1) {
+		middle := (tooFew + enough) / 2
+		if suffices(ranked[:middle]) {
+			enough = middle
+		} else {
+			tooFew = middle
+		}
+	}
+	chosen = ranked[:enough]
+	if enough > mostPruned {
+		return chosen, err
+	}
+	for _, q := range slices.Backward(ranked[:enough-1]) {
 		others := slices.DeleteFunc(slices.Clone(chosen), func(other *quantizers.OutputQuantizer) bool { return other == q })
 		if suffices(others) {
 			chosen = others

@@ -3,8 +3,10 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/go-qat/qat/train/data"
 )
@@ -52,6 +54,22 @@ func (f Fidelity) Sound() bool { return f.Shortfall() <= 1 }
 
 // Lost reports whether the output is so far off that the model has lost its function.
 func (f Fidelity) Lost() bool { return f.Shortfall() > lostShortfall }
+
+// String gives the figures in words.
+func (f Fidelity) String() string {
+	var parts []string
+	if f.Agreement != nil {
+		parts = append(parts, fmt.Sprintf("same answers %.2f%%", 100**f.Agreement))
+	}
+	if f.Overlap != nil {
+		parts = append(parts, fmt.Sprintf("overlap %.3f", *f.Overlap))
+	}
+	text := fmt.Sprintf("error %.1f%%", 100*f.Error)
+	if f.WorstPart != "" && f.WorstError > f.Error {
+		text += fmt.Sprintf(" (%.1f%% in %s)", 100*f.WorstError, f.WorstPart)
+	}
+	return strings.Join(append(parts, text), ", ")
+}
 
 // Compare runs the model and a reference on a source, which needs no labels. Any labels, and the
 // loss, only serve to recognize a classifier that ends in logits. The loss is chosen as

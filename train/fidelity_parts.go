@@ -116,20 +116,26 @@ func (c *comparison) parts() (all []part) {
 			all = append(all, part{cell: cell, size: size, variance: variance, error: relativeError(squares[cell]/size, variance)})
 		}
 	}
-	// A channel that is idle has no highest values to speak of.
+	return append(all, c.rareParts(miss)...)
+}
+
+// rareParts returns the highest values of each channel that holds scores. Their error is held against
+// half their lead over the median, since a long tail at the other end can make the variance meaningless.
+func (c *comparison) rareParts(leastVariance float64) (all []part) {
 	leads := make([]float64, len(c.highest))
 	for channel := range c.highest {
 		leads[channel] = c.highest[channel].lead()
 	}
-	for channel := range c.highest {
-		h := &c.highest[channel]
-		lead := max(leads[channel], slices.Sorted(slices.Values(leads))[len(leads)/quietShare])
-		p := part{cell: channel, rare: true, least: h.least, size: float64(h.count) / c.spread.samples}
-		p.variance = max(lead*lead/4, 4*c.leastVariance(), miss)
-		if p.variance > 0 {
-			p.error = relativeError(h.meanSquare(), p.variance)
-			all = append(all, p)
+	for channel, lead := range leads {
+		if lead == 0 {
+			continue
 		}
+		h := &c.highest[channel]
+		lead = max(lead, slices.Sorted(slices.Values(leads))[len(leads)/quietShare]) // it may be idle
+		p := part{cell: channel, rare: true, least: h.least, size: float64(h.count) / c.spread.samples}
+		p.variance = max(lead*lead/4, 4*c.leastVariance(), leastVariance)
+		p.error = relativeError(h.meanSquare(), p.variance)
+		all = append(all, p)
 	}
 	return all
 }
@@ -218,16 +224,23 @@ func (h *highest) trim() {
 	}
 }
 
-// lead returns how far the highest values lie above the channel's median. Half of that is what
-// their error is held against, since a long tail at the other end can make the variance meaningless.
+// lead returns how far the highest values lie above the median, or 0 unless the channel looks like
+// scores: like logits, or like a heat map, whose usual values are its least.
 func (h *highest) lead() float64 {
 	h.trim()
 	if len(h.kept) == 0 {
 		return 0
 	}
 	slices.Sort(h.usual)
-	return float64(h.kept[len(h.kept)/2].value - h.usual[len(h.usual)/2])
+	median, top := h.usual[len(h.usual)/2], h.kept[len(h.kept)/2].value
+	if !likeLogits(median, top) && 10*(median-h.usual[0]) > top-median {
+		return 0
+	}
+	return float64(top - median)
 }
+
+// likeLogits reports whether most values of a channel lie well below zero, and its highest not far above.
+func likeLogits(median, top float32) bool { return median < -1 && top < -2*median }
 
 func (h *highest) meanSquare() (mean float64) {
 	for _, k := range h.kept {
@@ -254,9 +267,9 @@ func (o *objective) floors(values []float32) []float32 {
 			column[i] = values[i*o.width+channel]
 		}
 		slices.Sort(column)
-		median, top := column[len(column)/2], column[len(column)-1]
+		median, top := column[len(column)/2], column[len(column)-1-len(column)/rareShare]
 		floors[channel] = float32(math.Inf(-1))
-		if median < -1 {
+		if likeLogits(median, top) {
 			floors[channel] = depth * min(median, median-top)
 		}
 	}

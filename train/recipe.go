@@ -1,6 +1,7 @@
 package train
 
 import (
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 )
@@ -43,15 +44,18 @@ var recipes = [...]recipe{
 }
 
 // recipeFor goes by the narrowest tensor or kernel of a quantized model.
-func recipeFor(m *layers.Model) recipe {
+func recipeFor(m *layers.Model) recipe { return recipes[narrowestBits(plans.Of(m))] }
+
+// narrowestBits returns the width of the narrowest tensor or kernel of a quantized plan, and at most 8.
+func narrowestBits(plan *graph.Plan) int {
 	bits := 8
-	for _, b := range plans.Of(m).Blocks {
+	for _, b := range plan.Blocks {
 		bits = min(bits, b.Output.Bits)
 		if b.Weights != nil {
 			bits = min(bits, b.Weights.Bits)
 		}
 	}
-	return recipes[bits]
+	return bits
 }
 
 func defaultRate(m *layers.Model) float64 {

@@ -190,6 +190,9 @@ func (r *run) prepareModel(ctx context.Context) (err error) {
 
 // setRanges calibrates the model's quantizers for training, and leaves its weights as they are.
 func (r *run) setRanges(ctx context.Context, source data.Source) error {
+	if r.calibrated != nil {
+		plans.Of(r.model).KeepWidths(plans.Of(r.calibrated))
+	}
 	liveBatch := 0
 	if r.strategy.Live {
 		liveBatch = r.BatchSize

@@ -212,10 +212,13 @@ func TestTrainingNeverEndsBelowCalibration(t *testing.T) {
 		fit, _ := train.HoldOut(source)
 		toy.Check(t, train.Calibrate(t.Context(), calibrated, fit))
 		history, err := train.Fit(t.Context(), trained, &data.Set{Train: source}, train.Options{Epochs: 5, Seed: seed})
-		if k.Mislabelled && errors.Is(err, train.ErrOtherTask) {
+		// Where a class is rare, noise makes up nearly all of its labels.
+		if (k.Mislabelled || k.Noisy && k.Rarity > 2) && errors.Is(err, train.ErrOtherTask) {
 			continue
 		}
-		toy.Check(t, err)
+		if err != nil {
+			t.Fatalf("task %d: %v\n%+v", seed, err, *k)
+		}
 		if !history.Reverted {
 			helped++
 		}

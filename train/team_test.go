@@ -121,14 +121,14 @@ func TestTeamCalibratesAndScoresAsOneProcess(t *testing.T) {
 	set := toy.Data(t, 129)
 	start := student(t, set)
 	single := cloneOf(t, start)
-	toy.Check(t, calibrate(t.Context(), single, set.Train, 16, alone{}))
+	toy.Check(t, calibrateRanges(t.Context(), single, set.Train, 16, alone{}, false))
 	want, err := Evaluate(t.Context(), single, set.Test)
 	toy.Check(t, err)
 	together(t, 3, start, func(team *member, m *layers.Model) {
 		p, err := NewPredictor(cloneOf(t, single))
 		p.Team = team
 		got, scoring := p.Evaluate(t.Context(), set.Test, "")
-		if err := errors.Join(err, scoring, calibrate(t.Context(), m, set.Train, 16, team)); err != nil {
+		if err := errors.Join(err, scoring, calibrateRanges(t.Context(), m, set.Train, 16, team, false)); err != nil {
 			t.Error(err)
 		}
 		for name, value := range want {

@@ -27,10 +27,14 @@ type trained struct {
 	Objective                  string
 	Helped                     bool `json:"training_helped"`
 	Fidelity                   struct {
-		Outputs    []struct{ Error, Overlap float64 }
+		Outputs []struct {
+			Error, Overlap float64
+			WorstError     float64 `json:"worst_error"`
+		}
 		MeasuredOn string `json:"measured_on"`
 	}
-	path string
+	Widened struct{ Layers []string }
+	path    string
 }
 
 func runJob(t *testing.T, command, model, data string, flags ...string) trained {
@@ -167,7 +171,7 @@ func TestADetectorLearnsWithoutLabels(t *testing.T) {
 	}
 	calibrated, trained := f1("quantize"), f1("train")
 	t.Logf("F1 %.3f, and %.3f by calibration alone", trained, calibrated)
-	if trained < calibrated || trained < 0.7 {
+	if trained < calibrated || trained < 0.85 {
 		t.Fail()
 	}
 }

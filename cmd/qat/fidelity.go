@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
@@ -49,21 +47,23 @@ func (m *model) reference(p *train.Predictor) (reference, error) {
 }
 
 // compare prints how close each output of a model is to the reference's, and adds
-// that to the object. It reports whether any is far from it.
+// that to the object. It returns the output that is farthest from it.
 func (j *job) compare(
 	ctx context.Context, p *train.Predictor, spec reference, e testSet, object map[string]any,
-) (strays bool, _ error) {
+) (worst train.Fidelity, _ error) {
 	if !j.leads() {
-		return false, nil
+		return worst, nil
 	}
 	all, err := p.Compare(ctx, spec.Predictor, e.source, e.loss)
 	if err != nil {
-		return false, err
+		return worst, err
 	}
 	for _, f := range all {
 		j.resultf("%s against %s: %s on %s %s",
-			nameText(f.Output), spec.name, fidelityText(f), countText(e.source.Len()), e.kind)
-		strays = strays || f.Error > 0.5 || f.Agreement != nil && *f.Agreement < 0.8
+			nameText(f.Output), spec.name, f, countText(e.source.Len()), e.kind)
+		if f.Shortfall() >= worst.Shortfall() {
+			worst = f
+		}
 	}
 	object["fidelity"] = map[string]any{
 		"against":     spec.name,
@@ -71,20 +71,5 @@ func (j *job) compare(
 		"samples":     e.source.Len(),
 		"measured_on": e.kind,
 	}
-	return strays, nil
-}
-
-func fidelityText(f train.Fidelity) string {
-	var parts []string
-	if f.Agreement != nil {
-		parts = append(parts, fmt.Sprintf("same answers %.2f%%", 100**f.Agreement))
-	}
-	if f.Overlap != nil {
-		parts = append(parts, fmt.Sprintf("overlap %.3f", *f.Overlap))
-	}
-	text := fmt.Sprintf("error %.1f%%", 100*f.Error)
-	if f.WorstPart != "" && f.WorstError > f.Error {
-		text += fmt.Sprintf(" (%.1f%% in %s)", 100*f.WorstError, f.WorstPart)
-	}
-	return strings.Join(append(parts, text), ", ")
+	return worst, nil
 }

@@ -115,6 +115,9 @@ func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool,
 	}
 	if quantizes {
 		j.note(m.layers.QuantizationNotes()...)
+		if err := j.tellWidened(ctx, object); err != nil {
+			return err
+		}
 	}
 	outputs, err := j.encode(ctx, e.source)
 	if err != nil {
@@ -135,11 +138,15 @@ func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool,
 		object[key] = metricsObject(before.Metrics)
 	}
 	if quantizes {
-		strays, err := j.compare(ctx, result, spec, unseen(set, held, e.loss), object)
+		samples := unseen(set, held, e.loss)
+		worst, err := j.compare(ctx, result, spec, samples, object)
 		if err != nil {
 			return err
 		}
-		worse = worse || strays && before.Metrics == nil
+		if err := j.checkFunction(ctx, worst, result, spec, samples); err != nil {
+			return err
+		}
+		worse = worse || worst.Lost() && (before.Metrics == nil || m.layers.History == nil)
 	}
 	if worse {
 		j.note(`the model has become much worse; more bits, or "qat train" with more data or epochs, may mend that`)

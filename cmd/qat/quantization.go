@@ -35,8 +35,9 @@ func (f *quantizationFlags) register(cmd *cobra.Command) {
 		"`NAME` of the device's arithmetic: "+strings.Join(targets, ", "))
 	flags.IntVar(&f.given.WeightBits, "weight-bits", 8,
 		"`N` bits, 1 to 8, for the weights of all but the first and last layers")
-	flags.IntVar(&f.given.ActivationBits, "activation-bits", 8,
-		"`N` bits, 2 to 8, for what feeds a weighted layer; micro and ethos-u also take 16")
+	flags.IntVar(&f.given.ActivationBits, "activation-bits", 0,
+		"`N` bits, 2 to 8, for what feeds a weighted layer; micro and ethos-u also take 16 "+
+			"(default 8, and 16 for the tensors that need it)")
 	flags.BoolVar(&f.given.Ternary, "ternary", false,
 		"limit 2-bit weights to -1, 0 and 1, and make 2 the default weight bits")
 	flags.IntVar(&f.given.AccumulatorBits, "accumulator-bits", 0,
@@ -57,7 +58,7 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize 
 		err := refuseQuantization(f.cmd, "on "+m.path+", which holds only integers")
 		return quantizers.Config{Target: m.frozen.Target}, false, err
 	}
-	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 { // to a Config that is the default
+	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 && f.cmd.Flags().Changed("activation-bits") { // to a Config that is the default
 		return c, false, usagef("want a positive number of bits, got 0")
 	}
 	if m.quantized() {
@@ -84,6 +85,9 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize 
 	}
 	if err := c.Validate(); err != nil {
 		return c, false, usageError{err}
+	}
+	if m.quantized() && c.ActivationBits == 8 && m.layers.Widened() != nil {
+		return c, true, nil
 	}
 	return c, !m.quantized() || !reflect.DeepEqual(spelledOut(c), spelledOut(*m.layers.Quantization())), nil
 }

@@ -141,8 +141,8 @@ func TestEthosRunsEveryOperator(t *testing.T) {
 	}
 	commands := [][]string{
 		resnet,
-		{oracle.Corpus(t, "../cases/published/unet_stm32.h5"), "--data", noise(64, 1)},
-		{oracle.Corpus(t, "../cases/published/seeed_yolov5.tflite"), "--data", noise(192, 3)},
+		{oracle.Corpus(t, "../cases/published/unet_stm32.h5"), "--data", noise(64, 1), "--activation-bits", "8"},
+		{oracle.Corpus(t, "../cases/published/seeed_yolov5.tflite"), "--data", noise(192, 3), "--activation-bits", "8"},
 		slices.Concat(resnet, []string{"--weight-bits", "4"}),
 		slices.Concat(resnet, []string{"--weight-bits", "4", "--target", "ethos-u"}),
 	}

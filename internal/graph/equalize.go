@@ -8,13 +8,9 @@ import (
 )
 
 const (
-	// A channel is raised to at most this share of its tensor's range, since other samples may go farther.
-	equalizedShare = 0.75
 	// mostGain bounds a factor, and mostIdleGain that of a channel which was nearly idle on the samples.
 	mostGain, mostIdleGain = 256, 16
-	// Factors are powers of the gainsPerOctave-th root of two, so that [Plan.Imitate] can tell them from weights.
-	gainsPerOctave = 4
-	balancings     = 4
+	balancings             = 4
 )
 
 // Equalize raises the weak channels of each tensor towards its strongest, since all share one step,
@@ -102,7 +98,12 @@ func (e equalizer) room() []float32 {
 // multiplies the second by it, so the best s is the fourth root of their ratio. That changes the
 // weights' steps, so it is repeated.
 func (e equalizer) balance(room []float32) []float32 {
-	factors := slices.Repeat([]float32{1}, len(room))
+	factors, shares := slices.Repeat([]float32{1}, len(room)), make([]float32, len(room))
+	for v, t := range e.survey.tensors {
+		for c := range t.lo {
+			shares[e.of(v, c)] = max(shares[e.of(v, c)], t.safeShare())
+		}
+	}
 	for range balancings {
 		fromInput, fromWeights := make([]float64, len(room)), make([]float64, len(room))
 		for _, b := range e.plan.Blocks {
@@ -115,11 +116,11 @@ func (e equalizer) balance(room []float32) []float32 {
 			if fromWeights[set] > 0 {
 				best = float64(factor) * math.Sqrt(math.Sqrt(fromInput[set]/fromWeights[set]))
 			}
-			factors[set] = max(min(float32(best), equalizedShare*room[set]), 1)
+			factors[set] = max(min(float32(best), shares[set]*room[set]), 1)
 		}
 	}
 	for set, factor := range factors {
-		factors[set] = nearestGain(float64(factor))
+		factors[set] = min(e.nearestGain(set, float64(factor)), e.gainBelow(set, room[set]))
 	}
 	return factors
 }
@@ -157,10 +158,6 @@ func (e equalizer) addNoise(fromInput, fromWeights []float64, b *Block, factors 
 	}
 }
 
-func nearestGain(factor float64) float32 {
-	return float32(math.Exp2(math.Round(gainsPerOctave*math.Log2(factor)) / gainsPerOctave))
-}
-
 // Imitate scales the plan's channels as those of a copy were when it was equalized, so that
 // the tensors of the two can be compared. The copy's weights may have been rounded since.
 func (p *Plan) Imitate(equalized *Plan) {
@@ -177,7 +174,7 @@ func (p *Plan) Imitate(equalized *Plan) {
 		for c := range own {
 			set := s.of(b.Out, c)
 			if !known[set] && own[c] > 0 {
-				factors[set] = nearestGain(max(math.Sqrt(theirs[c]/own[c]), 1))
+				factors[set] = s.nearestGain(set, max(math.Sqrt(theirs[c]/own[c]), 1))
 			}
 			known[set] = true
 		}

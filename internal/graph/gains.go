@@ -16,6 +16,8 @@ type gainSets struct {
 	parent []int          // of each channel in its set; the set is known by its root
 	pinned []bool         // of a root, if its factor must be 1
 
+	coarse map[int]bool // the sets whose factors are powers of two
+
 	// absorbs has the blocks whose weights can take factors on their input and on their result.
 	absorbs map[*Block]struct{ in, out bool }
 }
@@ -54,7 +56,32 @@ func newGainSets(p *Plan) *gainSets {
 			s.follow(b)
 		}
 	}
+	s.coarse = map[int]bool{}
+	for _, b := range p.Blocks {
+		for c := 0; b.Weights != nil && b.Weights.Bits < 6 && b.Norm == nil && c < b.Out.Channels(); c++ {
+			s.coarse[s.of(b.Out, c)] = true
+		}
+	}
 	return s
+}
+
+// gainsPerOctave returns how many factors a set may have from one power of two to the next.
+// They are so few that [Plan.Imitate] can tell them from weights that have been rounded.
+func (s *gainSets) gainsPerOctave(set int) float64 {
+	if s.coarse[set] {
+		return 1
+	}
+	return 4
+}
+
+func (s *gainSets) nearestGain(set int, factor float64) float32 {
+	n := s.gainsPerOctave(set)
+	return float32(math.Exp2(math.Round(n*math.Log2(factor)) / n))
+}
+
+func (s *gainSets) gainBelow(set int, limit float32) float32 {
+	n := s.gainsPerOctave(set)
+	return float32(math.Exp2(math.Floor(n*math.Log2(float64(limit))) / n))
 }
 
 // gainAndOffset returns the weights that scale and shift the block's result, or nil.

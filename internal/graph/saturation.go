@@ -24,6 +24,9 @@ func (s *Survey) Saturation(p *Plan, leastBits int) map[*quantizers.OutputQuanti
 			result = Unbounded
 		}
 		limits[b.Output] = limits[b.Output].union(result)
+		if p.EndsIn(b) && b.Out.Size() == b.Out.Channels() {
+			needed[b.In[0]] = Unbounded // a classifier's logits serve its loss, and whoever ranks them
+		}
 		for i, v := range b.In {
 			needed[v] = needed[v].union(s.operandRange(b, i, result, max(b.Output.Bits, leastBits)))
 		}

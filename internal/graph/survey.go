@@ -111,6 +111,10 @@ func (t *profile) busy(c int) bool {
 	return 16*math.Sqrt(t.squares[c]/t.rows) >= float64(max(t.hi[c], -t.lo[c]))
 }
 
+// safeShare returns how much of the tensor's range a channel may fill. Other samples will go
+// farther, the more so the fewer rows have been seen.
+func (t *profile) safeShare() float32 { return float32(0.8 / (1 + 8/math.Sqrt(t.rows))) }
+
 // extent returns the range of all channels.
 func (t *profile) extent() Clamp { return Clamp{slices.Min(t.lo), slices.Max(t.hi)} }
 

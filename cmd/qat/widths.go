@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/quantizers"
+	"github.com/go-qat/qat/report"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+// tellWidened says which tensors calibration has given 16 bits, and what that costs.
+func (j *job) tellWidened(ctx context.Context, object map[string]any) error {
+	m := j.model.layers
+	names := m.Widened()
+	if names == nil || !j.leads() {
+		return nil
+	}
+	frozen, err := convert.Freeze(m)
+	if err != nil {
+		return err
+	}
+	wide, err := report.Inspect(frozen, 0)
+	if err != nil {
+		return err
+	}
+	bytes := *m.Quantization()
+	bytes.ActivationBits = 8
+	if frozen, err = train.Rehearse(ctx, m, bytes); err != nil {
+		return err
+	}
+	narrow, err := report.Inspect(frozen, 0)
+	if err != nil {
+		return err
+	}
+	slower := float64(wideMACs(wide)-wideMACs(narrow)) / float64(max(wide.MACs, 1))
+	object["widened"] = map[string]any{
+		"layers": names, "ram_bytes": wide.RAM, "ram_bytes_at_8_bits": narrow.RAM, "share_of_macs": slower,
+	}
+	j.resultf("8 bits cannot hold the results of %s, so they have 16: %s of RAM in place of %s, "+
+		"and %.0f%% of the multiply-adds are slower", someNames(names), bytesText(wide.RAM), bytesText(narrow.RAM), 100*slower)
+	return nil
+}
+
+// wideMACs returns the multiply-adds of the layers that work in int16.
+func wideMACs(in *report.Inspection) (macs int) {
+	for _, l := range in.Layers {
+		if l.OutputBits > 8 {
+			macs += l.MACs
+		}
+	}
+	return macs
+}
+
+// someNames lists the first few names, and counts the others.
+func someNames(names []string) string {
+	const most = 6
+	var shown []string
+	for _, name := range names[:min(len(names), most)] {
+		shown = append(shown, nameText(name))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more layers", strings.Join(shown, ", "), len(names)-most)
+	}
+	return strings.Join(shown, ", ")
+}
+
+// checkFunction fails if an output has lost its function at widths that the user left to us.
+// A model that has learned from labels is judged by those.
+func (j *job) checkFunction(ctx context.Context, worst train.Fidelity, p *train.Predictor, spec reference, e testSet) error {
+	c, history := j.config, j.model.layers.History
+	given := c.WeightBits != 0 || c.ActivationBits != 0 || c.AccumulatorBits != 0 || len(c.Layers) > 0
+	if !worst.Lost() || given || !j.mustQuantize || history != nil && history["distillation_loss"] == nil {
+		return nil
+	}
+	if lost, err := lostThroughout(ctx, p, spec, e); !lost {
+		return err
+	}
+	cause := "even with 16 bits where they help: its weights need more than 8, or these samples are unlike those that it was calibrated on"
+	if !quantizers.RulesOf(c.Target).WideTensors {
+		cause = "in 8 bits, and it has no more: the portable and micro targets can widen single tensors"
+	}
+	return fmt.Errorf("%s: output %q has lost its function (%v), so nothing is written. The %s target cannot hold it %s. "+
+		"--activation-bits 8 writes the model regardless", j.model.path, worst.Output, worst, spelledOut(c).Target, cause)
+}
+
+// lostThroughout reports whether an output is lost on each third of the samples, and so not by a few odd ones.
+func lostThroughout(ctx context.Context, p *train.Predictor, spec reference, e testSet) (bool, error) {
+	const thirds, leastSamples = 3, 5
+	n := e.source.Len() / thirds
+	if n < leastSamples {
+		return false, nil
+	}
+	for third := range thirds {
+		indices := make([]int, n)
+		for i := range indices {
+			indices[i] = third*n + i
+		}
+		outputs, err := p.Compare(ctx, spec.Predictor, data.Subset(e.source, indices), e.loss)
+		if err != nil || !slices.ContainsFunc(outputs, train.Fidelity.Lost) {
+			return false, err
+		}
+	}
+	return true, nil
+}
