@@ -2,8 +2,7 @@ package train
 
 import (
 	"context"
-
-	"gonum.org/v1/gonum/floats"
+	"math"
 
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
@@ -90,14 +89,19 @@ func worstShortfall(outputs []*comparison) (worst float64) {
 	return worst
 }
 
-// totalShortfall adds up the outputs' mean squared shortfalls.
+// totalShortfall adds up log(1 + shortfall²) for each output as a whole, and as a mean over its parts.
+// A classifier's few changed answers are too noisy to choose by.
 func totalShortfall(outputs []*comparison) (total float64) {
+	cost := func(shortfall float64) float64 { return math.Log1p(shortfall * shortfall) }
 	for _, c := range outputs {
-		parts := c.shortfalls()
-		if c.classifies() { // whose few changed answers are too noisy to choose by
-			parts[0] = c.fidelity().Error / soundError
+		total += cost(c.wholeError() / soundError)
+		if c.classifies() {
+			continue
 		}
-		total += floats.Dot(parts, parts) / float64(max(len(parts), 1))
+		parts := c.shortfalls()
+		for _, shortfall := range parts {
+			total += cost(shortfall) / float64(len(parts))
+		}
 	}
 	return total
 }

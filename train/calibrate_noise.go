@@ -105,7 +105,7 @@ func roundingNoise(values, gradient []float32, size int, f quantizers.Format, li
 	return sum
 }
 
-// A probe draws gradients for one output, under which each of its parts counts by its shortfall.
+// A probe draws gradients for one output, under which it counts as much as a whole as by its parts.
 type probe struct {
 	*comparison
 	weights []float32 // of each element, with the channels last
@@ -113,17 +113,21 @@ type probe struct {
 	urgency float64   // of a classifier
 }
 
+// urgency returns the weight of a part with a shortfall, as [totalShortfall] has it. One that is far
+// beyond its limit is not worth giving up the others for.
+func urgency(shortfall float64) float64 { return 1 / math.Sqrt(1+shortfall*shortfall) }
+
 func newProbe(c *comparison) probe {
 	p := probe{comparison: c}
 	if c.classifies() {
-		p.urgency = min(c.shortfalls()[0], 1)
+		p.urgency = urgency(c.shortfalls()[0])
 		return p
 	}
 	cells := make([]float32, max(len(c.pieces), 1)*c.width)
 	p.rare = make([]part, c.width)
-	for _, part := range c.parts() {
-		// A part that is well within its limit hardly counts.
-		weight := min(part.error/soundError, 1) / soundError / math.Sqrt(part.variance*part.size)
+	parts := c.parts()
+	for _, part := range parts {
+		weight := urgency(part.error/soundError) / soundError / math.Sqrt(part.variance*part.size*float64(len(parts)))
 		if part.rare {
 			part.error = weight
 			p.rare[part.cell] = part
@@ -131,8 +135,12 @@ func newProbe(c *comparison) probe {
 			cells[part.cell] = float32(weight)
 		}
 	}
+	whole := urgency(c.wholeError()/soundError) / soundError / math.Sqrt(c.variance())
+	if c.variance() == 0 {
+		whole = 0
+	}
 	for i := range c.Size() {
-		p.weights = append(p.weights, cells[c.cellOf(i)])
+		p.weights = append(p.weights, float32(math.Hypot(whole, float64(cells[c.cellOf(i)]))))
 	}
 	return p
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// Once tensors are widened, a part is brought to this shortfall, so that it is sound on other
 	// samples too. A classifier's is lower, since its few changed answers say little.
-	partGoal, classifierGoal = 0.85, 0.3
+	partGoal, classifierGoal = 0.75, 0.3
 	// A part that 16 bits throughout do not mend may keep so many times the error that they leave,
 	// which is from the weights. That of narrower weights varies much with how they happen to round.
 	byteSlack, narrowSlack = math.Sqrt2, 3

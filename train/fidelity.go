@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -236,12 +238,20 @@ func (c *comparison) countPair(a, b bool) {
 	}
 }
 
-func (c *comparison) fidelity() Fidelity {
-	var squares, variances float64
-	for i, square := range c.squares {
-		squares, variances = squares+square/c.spread.samples, variances+c.spread.variance(i)
+// variance returns the sum of those of the reference's elements.
+func (c *comparison) variance() (sum float64) {
+	for i := range c.squares {
+		sum += c.spread.variance(i)
 	}
-	f := Fidelity{Output: c.Name, Error: relativeError(squares, variances)}
+	return sum
+}
+
+func (c *comparison) wholeError() float64 {
+	return relativeError(floats.Sum(c.squares)/c.spread.samples, c.variance())
+}
+
+func (c *comparison) fidelity() Fidelity {
+	f := Fidelity{Output: c.Name, Error: c.wholeError()}
 	if c.pairs > 0 {
 		f.Agreement = new(c.same / c.pairs)
 	}

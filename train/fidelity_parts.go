@@ -14,6 +14,8 @@ const (
 	// The quietest channels of a piece, one in quietShare, count as if they varied as much as the
 	// next. They are as a rule idle, and in the units of the others.
 	quietShare = 8
+	// A value that varies by less than constantShare of itself is a constant, and is held against a tenth of itself.
+	constantShare = 1e-4
 	// leastDeviation is what a probability is taken to vary by, at least.
 	leastDeviation = 0.03
 	// One value in rareShare of a channel, and at least leastRare, are its rare highest ones.
@@ -64,7 +66,11 @@ func (o *objective) cellVariances(s *spread) (variances, sizes []float64) {
 	cells := max(len(o.pieces), 1) * o.width
 	variances, sizes = make([]float64, cells), make([]float64, cells)
 	for i := range s.means {
-		variances[o.cellOf(i)] += s.variance(i)
+		deviation, size := math.Sqrt(s.variance(i)), math.Abs(s.means[i])
+		if deviation < constantShare*size && s.samples > 1 && o.activation == "" {
+			deviation = size / 10
+		}
+		variances[o.cellOf(i)] += deviation * deviation
 		sizes[o.cellOf(i)]++
 	}
 	for cell, size := range sizes {
@@ -233,7 +239,8 @@ func (h *highest) lead() float64 {
 	}
 	slices.Sort(h.usual)
 	median, top := h.usual[len(h.usual)/2], h.kept[len(h.kept)/2].value
-	if !likeLogits(median, top) && 10*(median-h.usual[0]) > top-median {
+	heatMap := top-median > max(10*(median-h.usual[0]), max(median, -median))
+	if !heatMap && !likeLogits(median, top) {
 		return 0
 	}
 	return float64(top - median)
