@@ -48,8 +48,8 @@ const minRange = 0x1p-90
 // fewValues do not show how far others will go.
 const fewValues = 1024
 
-// headroom returns how far the range is to reach beyond the recorded values. An int16 has bits to
-// spare for those that were not seen, and a byte has one if few were. Whole numbers have their own range.
+// headroom returns how far a range that is not searched for is to reach beyond the recorded values. An int16 has bits to
+// spare for those that were not seen, and an input's byte has one if few were. Whole numbers have their own range.
 func (q *OutputQuantizer) headroom(h *recorders.Histogram) float64 {
 	headroom, count := 1.0, h.Count()
 	if !h.Fractional || q.Bits < 8 {
@@ -65,7 +65,7 @@ func (q *OutputQuantizer) headroom(h *recorders.Histogram) float64 {
 }
 
 // Calibrate sets the step and the zero point to those with the least squared
-// error on the recorded values. A fixed quantizer clips none of them, and keeps
+// error on the recorded values, and on the tails that others would add. A fixed quantizer clips none of them, and keeps
 // whole numbers whole if they fit.
 func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	if q.Indices > 0 {
@@ -87,13 +87,17 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 			}
 		}
 	}
-	if q.Fixed || q.Bits > 8 || headroom > 1 {
+	if q.Fixed || q.Bits > 8 {
 		return
 	}
 
 	var centres, counts []float64
 	for centre, count := range h.Bins() {
 		centres, counts = append(centres, centre), append(counts, count)
+	}
+	for value, count := range h.Tails() {
+		centres, counts = append(centres, value), append(counts, count)
+		lo, hi = min(lo, value), max(hi, value)
 	}
 	q.search(t, lo, hi, 10, func() (loss float64) {
 		f := q.Format(t)

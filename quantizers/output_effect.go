@@ -12,12 +12,22 @@ import (
 const clipPenalty = 4
 
 // CalibrateByEffect sets the range, within that of the histogram, whose errors move the model's
-// outputs least. An input or an int16 is clipped only where that gains several bits, as before a logarithm.
+// outputs least, if that halves what [OutputQuantizer.Calibrate] leaves: the estimate is a rough
+// one. An input or an int16 is clipped only where that gains several bits, as before a logarithm.
 func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s *recorders.Sensitivity) {
 	q.Calibrate(t, h)
 	negative, positive := s.Levels()
 	if q.Indices > 0 || h.Count() < fewValues || float64(h.Max-h.Min) < minRange || q.Fixed && !h.Fractional {
 		return
+	}
+	lo, hi := float64(h.Min), float64(h.Max)
+	for value, count := range h.Tails() {
+		lo, hi = min(lo, value), max(hi, value)
+		if value < 0 {
+			negative = extended(negative, -value, count)
+		} else {
+			positive = extended(positive, value, count)
+		}
 	}
 	cost := func() float64 {
 		f := q.Format(t)
@@ -25,8 +35,8 @@ func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s 
 		return effectOf(negative, step, -float64(f.Dequantize(f.Min))) + effectOf(positive, step, float64(f.Dequantize(f.Max)))
 	}
 	plain, plainCost := *q, cost()
-	q.search(t, float64(h.Min), float64(h.Max), 32, cost)
-	if !(cost() < plainCost) || (q.Fixed || q.Bits > 8) && 4*q.Step > plain.Step {
+	q.search(t, lo, hi, 32, cost)
+	if !(cost() < plainCost/2) || (q.Fixed || q.Bits > 8) && 4*q.Step > plain.Step {
 		*q = plain
 	}
 }
@@ -54,4 +64,14 @@ func effectOf(levels []recorders.Level, step, limit float64) (sum float64) {
 		sum += l.Count * (clipPenalty*(l.Effect-atLimit)*(l.Effect-atLimit) + l.Slope*l.Slope*step*step/12)
 	}
 	return sum
+}
+
+// extended adds values beyond the last level, which matter as those do.
+func extended(levels []recorders.Level, magnitude, count float64) []recorders.Level {
+	if len(levels) == 0 || magnitude <= levels[len(levels)-1].Magnitude {
+		return levels
+	}
+	last := levels[len(levels)-1]
+	effect := last.Effect + (magnitude-last.Magnitude)*last.Slope
+	return append(levels, recorders.Level{Magnitude: magnitude, Count: count / clipPenalty, Slope: last.Slope, Effect: effect})
 }

@@ -3,6 +3,7 @@ package recorders
 import (
 	"iter"
 	"math"
+	"slices"
 )
 
 const (
@@ -115,6 +116,33 @@ func (h *Histogram) Count() (n float64) {
 		n += count
 	}
 	return n
+}
+
+// Tails yields values beyond each extreme, with counts: those that as many samples again might
+// bring. It takes the values to fall off exponentially, as the farthest of them have.
+func (h *Histogram) Tails() iter.Seq2[float64, float64] {
+	// Far values come in clusters, so a new record stands for several.
+	const farthest, cluster, steps = 32, 8, 6
+	var centres, counts []float64
+	for centre, count := range h.Bins() {
+		centres, counts = append(centres, centre), append(counts, count)
+	}
+	return func(yield func(value, count float64) bool) {
+		for _, extreme := range []float64{float64(h.Min), float64(h.Max)} {
+			// The scale of the tail is how far the farthest values lie beyond the least of them, on average.
+			var seen, sum, least float64
+			for i := 0; i < len(centres) && centres[i]*extreme > 0 && seen < min(farthest, h.Count()/2); i++ {
+				seen, sum, least = seen+counts[i], sum+counts[i]*centres[i], centres[i]
+			}
+			for step := 1.0; seen > 0 && sum/seen != least && step <= steps; step++ {
+				if !yield(extreme+step*(sum/seen-least), cluster*math.Exp(-step)) {
+					return
+				}
+			}
+			slices.Reverse(centres)
+			slices.Reverse(counts)
+		}
+	}
 }
 
 // Bins yields the centre and the count of each bin that is not empty, in

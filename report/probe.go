@@ -125,16 +125,14 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 			m.addWide(b, producers)
 		}
 		metered[b.Out] = m
-		detached := *b
-		detached.In = nil
+		detached := b.Detached()
 		for _, v := range b.In {
-			detached.In = append(detached.In, new(*v))
 			if !b.IsInput() {
 				m.Inputs = append(m.Inputs, index[v])
 			}
 		}
 		index[b.Out], p.meters, size = len(p.meters), append(p.meters, m), size+t.Size()
-		apart.Inputs, apart.Blocks = append(apart.Inputs, detached.In...), append(apart.Blocks, &detached)
+		apart.Inputs, apart.Blocks = append(apart.Inputs, detached.In...), append(apart.Blocks, detached)
 		exposed.Outputs = append(exposed.Outputs, t)
 	}
 	var errs [3]error

@@ -18,12 +18,16 @@ import (
 // calibrationSamples is how many samples set the ranges.
 const calibrationSamples = 512
 
+// An output whose shortfall is under ampleShortfall is not worth more of calibration's time.
+const ampleShortfall = 0.4
+
 // Calibrate sets the quantizers of a quantized model from some samples of the source, which
 // needs no labels. It evens out the channels of each tensor, chooses its range, rounds each kernel
 // so that its results change least, and corrects the biases. These move the float weights.
 //
 // It then holds the integers against the float model. If an output is not [Fidelity.Sound], and the
 // configuration leaves the activation bits open, it gives 16 bits to the fewest tensors that mend it.
+// Unless the outputs are well within their limits, it ends by fitting the kernels block by block.
 //
 // Steps that are set already, by training here or elsewhere, stay. To start
 // afresh, call [layers.Quantize] again.
@@ -62,6 +66,11 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	}
 	if len(free) > 0 && worstShortfall(results) > 1 {
 		if err := (&widening{calibration: c, free: free}).run(ctx, results); err != nil {
+			return err
+		}
+	}
+	if worstShortfall(results) >= ampleShortfall {
+		if err := c.fitBlocks(ctx); err != nil {
 			return err
 		}
 	}
@@ -146,7 +155,7 @@ func (c *calibration) recordInputs(ctx context.Context, blocks []*graph.Block) e
 		readers[b.In[0]] = append(readers[b.In[0]], c.rounders[b])
 	}
 	return c.watch(ctx, "fitting the weights", calibrationSamples, alone{}, func(b *graph.Block, values []float32) {
-		parallel.For(len(readers[b.Out]), func(i int, s *parallel.Scratch) { readers[b.Out][i].Record(values, s) })
+		parallel.For(len(readers[b.Out]), func(i int, s *parallel.Scratch) { readers[b.Out][i].Record(values, nil, s) })
 	})
 }
 

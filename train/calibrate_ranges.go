@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
@@ -121,7 +122,6 @@ func (c *calibration) setRanges() error {
 // refineRanges settles the model and returns how it does. Unless its outputs are well within
 // what is sound, it first tries the ranges whose errors move them least.
 func (c *calibration) refineRanges(ctx context.Context) ([]*comparison, error) {
-	const ampleShortfall = 0.4
 	plain, err := c.assess(ctx)
 	_, byShare := clipped[c.model.Quantization().Ranges]
 	if err != nil || byShare || worstShortfall(plain) < ampleShortfall {
@@ -149,7 +149,9 @@ func (c *calibration) refineRanges(ctx context.Context) ([]*comparison, error) {
 		return nil, err
 	}
 	refined, err := c.assess(ctx)
-	if err != nil || totalShortfall(refined) < totalShortfall(plain) {
+	// Clipping is not worth it for an output that is lost either way.
+	lost := slices.ContainsFunc(refined, func(c *comparison) bool { return !c.classifies() && c.fidelity().Lost() })
+	if err != nil || !lost && totalShortfall(refined) < totalShortfall(plain) {
 		return refined, err
 	}
 	c.plainRanges = true

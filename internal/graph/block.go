@@ -167,3 +167,13 @@ func (b *Block) IsInput() bool {
 	_, ok := b.Op.(entry)
 	return ok
 }
+
+// Detached returns a copy of the block that reads values of its own, to be run apart from its plan.
+func (b *Block) Detached() *Block {
+	detached := *b
+	detached.In = nil
+	for _, v := range b.In {
+		detached.In = append(detached.In, new(*v))
+	}
+	return &detached
+}

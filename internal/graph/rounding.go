@@ -34,13 +34,19 @@ type Rounder struct {
 	rng     *rand.Rand
 	pruned  bool
 
-	count    int
-	sums     [][]float32 // for each group
-	products [][]float32 // for each group; nil if only the bias is corrected
+	// descends says that codes are chosen together. Otherwise only the bias is corrected.
+	descends bool
+
+	count          int
+	inputs, errors []moments // for each group
 
 	weights, offsets []float32            // as they were before any rounding
 	formats          [2]quantizers.Format // of the input and the result, at the last
 }
+
+// moments are the sums of some values over the recorded windows, and of their products with the
+// inputs, in a row for each value. They become means when the recording ends.
+type moments struct{ sums, products []float32 }
 
 // NewRounder returns a rounder for a block with quantized weights. If the
 // kernel is pruned, its zeros stay.
@@ -52,43 +58,72 @@ func NewRounder(b *Block, pruned bool) *Rounder {
 		sources: g.Sources(g.Height, g.Width),
 		rng:     rand.New(rand.NewPCG(1, 1)),
 	}
-	for range g.Groups {
-		r.sums = append(r.sums, make([]float32, r.depth))
-		if b.Weights.Steps != nil && r.depth <= maxDepth || b.Weights.Bits == 8 && r.depth <= maxByteDepth {
-			r.products = append(r.products, parallel.Make[float32](r.depth*r.depth))
-		}
-	}
+	r.inputs, r.errors = make([]moments, g.Groups), make([]moments, g.Groups)
+	r.descends = b.Weights.Steps != nil && r.depth <= maxDepth || b.Weights.Bits == 8 && r.depth <= maxByteDepth
 	return r
 }
 
-// Record takes a batch of the block's input.
-func (r *Rounder) Record(x []float32, s *parallel.Scratch) {
-	g, pixels := r.g, r.g.Pixels()
-	image, channels := g.Height*g.Width*g.Channels, g.Channels/g.Groups
-	windows := len(x) / image * pixels
+// Record takes a batch of the block's input. If that carries the errors of earlier blocks, ideal is
+// the float model's, and the weights will make up for the difference. Otherwise ideal is nil.
+func (r *Rounder) Record(x, ideal []float32, s *parallel.Scratch) {
+	g := r.g
+	windows := len(x) / (g.Height * g.Width * g.Channels) * g.Pixels()
 	picks := parallel.Borrow[int32](s, min(windows, maxPatches/min(g.Groups, 8)))
 	for i := range picks {
 		lo, hi := parallel.Split(windows, len(picks), i)
 		picks[i] = int32(lo + r.rng.IntN(hi-lo))
 	}
 	r.count += len(picks)
-	patches := parallel.Borrow[float32](s, len(picks)*r.depth)
+	patches, errors := parallel.Borrow[float32](s, len(picks)*r.depth), parallel.Borrow[float32](s, len(picks)*r.depth)
 	gram := kernel.NewWeightGradient(pointwise(r.depth, r.depth), kernel.Float32, len(picks))
-	for group, sums := range r.sums {
-		clear(patches)
-		for i, pick := range picks {
-			patch, from := patches[i*r.depth:][:r.depth], x[int(pick)/pixels*image+group*channels:]
-			for tap, source := range r.sources[int(pick)%pixels*g.Taps():][:g.Taps()] {
-				if source >= 0 {
-					copy(patch[tap*channels:][:channels], from[int(source)*g.Channels:])
-				}
+	record := func(m *moments, values []float32) {
+		if m.sums == nil {
+			m.sums = make([]float32, r.depth)
+			if r.descends {
+				m.products = parallel.Make[float32](r.depth * r.depth)
 			}
-			kernel.Add(sums, sums, patch)
 		}
-		if r.products != nil {
-			gram.Run(r.products[group], patches, patches, true, s)
+		for patch := range slices.Chunk(values, r.depth) {
+			kernel.Add(m.sums, m.sums, patch)
+		}
+		if r.descends {
+			gram.Run(m.products, values, patches, true, s)
 		}
 	}
+	for group := range g.Groups {
+		r.gather(patches, x, picks, group)
+		record(&r.inputs[group], patches)
+		if ideal != nil {
+			r.gather(errors, ideal, picks, group)
+			kernel.Combine(errors, 1, patches, -1, errors)
+			record(&r.errors[group], errors)
+		}
+	}
+}
+
+// gather sets patches to what one group of the kernel reads in the picked windows of x.
+func (r *Rounder) gather(patches, x []float32, picks []int32, group int) {
+	g, pixels := r.g, r.g.Pixels()
+	image, channels := g.Height*g.Width*g.Channels, g.Channels/g.Groups
+	clear(patches)
+	for i, pick := range picks {
+		patch, from := patches[i*r.depth:][:r.depth], x[int(pick)/pixels*image+group*channels:]
+		for tap, source := range r.sources[int(pick)%pixels*g.Taps():][:g.Taps()] {
+			if source >= 0 {
+				copy(patch[tap*channels:][:channels], from[int(source)*g.Channels:])
+			}
+		}
+	}
+}
+
+// Restore puts the block's weights back as they were, and returns a new rounder for it.
+func (r *Rounder) Restore() *Rounder {
+	weights, _ := r.block.Kernel()
+	copy(weights.Data, r.weights)
+	if offset, _ := r.block.offset(); offset != nil {
+		copy(offset.Data, r.offsets)
+	}
+	return NewRounder(r.block, r.pruned)
 }
 
 // Round moves the weights onto their best codes, and takes the mean error that remains off the
@@ -134,10 +169,14 @@ func (r *Rounder) endRecording(weights, offset *Param) {
 	if offset != nil {
 		r.offsets = slices.Clone(offset.Data)
 	}
-	for group, means := range r.sums {
-		kernel.Scale(means, 1/float32(r.count), means)
-		if r.products != nil {
-			r.weigh(r.products[group], means, offset != nil)
+	for group, inputs := range r.inputs {
+		kernel.Scale(inputs.sums, 1/float32(r.count), inputs.sums)
+		errors := r.errors[group]
+		kernel.Scale(errors.sums, 1/float32(r.count), errors.sums)
+		if r.descends {
+			r.covary(inputs, inputs.sums, offset != nil)
+			r.covary(errors, inputs.sums, offset != nil)
+			r.damp(inputs.products)
 		}
 	}
 }
@@ -157,9 +196,16 @@ func (r *Rounder) roundChannel(w, nearest []float32, step float32, group int, s 
 		hi = max(slices.Max(nearest), -slices.Min(nearest))
 		lo = -hi
 	}
-	if r.products != nil {
+	inputs, errors := r.inputs[group], r.errors[group]
+	inherited := kernel.Dot(errors.sums, w[:len(errors.sums)])
+	if r.descends {
+		// The squared error of the result has this gradient in the codes.
+		slope := parallel.Borrow[float32](s, r.depth)
+		clear(slope)
+		addRows(slope, miss, 1, inputs.products)
+		addRows(slope, w[:len(errors.sums)], 1/step, errors.products)
 		fixed := func(i int) bool { return r.pruned && w[i] == 0 || !learned && max(w[i], -w[i]) == peak }
-		descend(code, miss, r.products[group], lo, hi, fixed, s)
+		descend(code, miss, slope, inputs.products, lo, hi, fixed)
 	}
 	for i := range w {
 		if learned {
@@ -168,7 +214,7 @@ func (r *Rounder) roundChannel(w, nearest []float32, step float32, group int, s 
 			w[i] = min(max(settled(w[i], code[i], step), -peak), peak)
 		}
 	}
-	return kernel.Dot(r.sums[group], miss) * step
+	return kernel.Dot(inputs.sums, miss)*step + inherited
 }
 
 // settled returns the weight that stands for a code. Only one that was exactly zero is so
@@ -194,33 +240,42 @@ func (b *Block) offset() (offset *Param, sign float32) {
 	return nil, 0
 }
 
-// weigh turns sums of products into the matrix H by which an error e of the
-// weights costs eᵀHe. An error of the mean is free if a bias takes it up.
-func (r *Rounder) weigh(h, means []float32, centre bool) {
-	trace := float32(0)
-	for i, mean := range means {
-		row := h[i*r.depth:][:r.depth]
+// covary turns sums of products into their means. Where a bias takes up the error of the mean,
+// they are taken about the means.
+func (r *Rounder) covary(m moments, inputMeans []float32, centre bool) {
+	for i, mean := range m.sums {
 		if !centre {
 			mean = 0
 		}
-		kernel.Combine(row, 1/float32(r.count), row, -mean, means)
-		trace += max(row[i], 0)
+		row := m.products[i*r.depth:][:r.depth]
+		kernel.Combine(row, 1/float32(r.count), row, -mean, inputMeans)
+	}
+}
+
+// damp adds to the diagonal of the inputs' covariance.
+func (r *Rounder) damp(h []float32) {
+	trace := float32(0)
+	for i := range r.depth {
+		trace += max(h[i*r.depth+i], 0)
 	}
 	// Fewer windows than inputs say little about how the inputs go together.
 	ridge := trace / float32(r.depth) * (damping + float32(r.depth)/float32(4*r.count))
-	for i := range means {
+	for i := range r.depth {
 		h[i*r.depth+i] = max(h[i*r.depth+i], 0) + ridge
 	}
 }
 
-// descend lowers missᵀ H miss by changing one code at a time, but none that is fixed.
-func descend(code, miss, h []float32, lo, hi float32, fixed func(i int) bool, s *parallel.Scratch) {
-	n := len(code)
-	slope := parallel.Borrow[float32](s, n)
-	clear(slope)
-	for i, e := range miss {
-		kernel.Combine(slope, 1, slope, e, h[i*n:])
+// addRows adds to sum each row of a matrix, times its factor and a gain.
+func addRows(sum, factors []float32, gain float32, matrix []float32) {
+	for i, factor := range factors {
+		kernel.Combine(sum, 1, sum, gain*factor, matrix[i*len(sum):])
 	}
+}
+
+// descend lowers a quadratic with the Hessian h by changing one code at a time, but none that is
+// fixed. It keeps miss and the quadratic's slope up to date.
+func descend(code, miss, slope, h []float32, lo, hi float32, fixed func(i int) bool) {
+	n := len(code)
 	for range descents {
 		for i := range code {
 			best := min(max(code[i]-float32(math.RoundToEven(float64(slope[i]/h[i*n+i]))), lo), hi)
@@ -241,8 +296,24 @@ func (b *Block) RoundWeights(bits int) {
 	probe.CalibrateWeights()
 	fold := NewFold(&probe)
 	fold.Free()
-	fold.Round(fold.weights)
-	for row := range slices.Chunk(fold.weights, len(fold.Steps)) {
-		kernel.Multiply(row, row, fold.Steps)
+	fold.snap()
+}
+
+// WithDeployedWeights calls f while the block's float weights are the very values of their codes.
+func (b *Block) WithDeployedWeights(t quantizers.Target, in, out quantizers.Format, f func()) {
+	if b.Op.Role() == Weighted {
+		fold := NewFold(b)
+		fold.Deploy(t, in, out)
+		defer copy(fold.weights, slices.Clone(fold.weights))
+		fold.snap()
+	}
+	f()
+}
+
+// snap moves the block's weights to the values of their codes.
+func (f *Fold) snap() {
+	f.Round(f.weights)
+	for row := range slices.Chunk(f.weights, len(f.Steps)) {
+		kernel.Multiply(row, row, f.Steps)
 	}
 }
