@@ -48,22 +48,6 @@ const minRange = 0x1p-90
 // fewValues do not show how far others will go.
 const fewValues = 1024
 
-// headroom returns how far a range that is not searched for is to reach beyond the recorded values. An int16 has bits to
-// spare for those that were not seen, and an input's byte has one if few were. Whole numbers have their own range.
-func (q *OutputQuantizer) headroom(h *recorders.Histogram) float64 {
-	headroom, count := 1.0, h.Count()
-	if !h.Fractional || q.Bits < 8 {
-		return headroom
-	}
-	if count < fewValues {
-		headroom = min(1+4/math.Sqrt(count), 2)
-	}
-	if q.Bits > 8 {
-		headroom = max(headroom, 1.5)
-	}
-	return headroom
-}
-
 // Calibrate sets the step and the zero point to those with the least squared
 // error on the recorded values, and on the tails that others would add. A fixed quantizer clips none of them, and keeps
 // whole numbers whole if they fit.
@@ -75,8 +59,15 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	if hi-lo < minRange {
 		hi = 1
 	}
-	headroom := q.headroom(h)
-	q.cover(t, headroom*lo, headroom*hi)
+	// An int16 has bits to spare for values that were not seen, and an input's byte has one if few were.
+	spare := q.Bits > 8 || q.Bits == 8 && q.Fixed && h.Count() < fewValues && !t.Rules().CameraInputs
+	far := [2]float64{lo, hi}
+	for value := range h.Tails() {
+		if spare && h.Fractional {
+			far = [2]float64{max(min(far[0], value), 2*lo), min(max(far[1], value), 2*hi)}
+		}
+	}
+	q.cover(t, far[0], far[1])
 	if q.Fixed && !h.Fractional && q.Step < 1 && hi-lo > 15 {
 		q.Step, q.Below = 1, int32(-lo)
 	}
@@ -121,7 +112,8 @@ func (q *OutputQuantizer) search(t Target, lo, hi float64, patience int, loss fu
 		for misses := 0; misses < patience && u-l > minRange; misses++ {
 			l, u = l*shrink[0], u*shrink[1]
 			q.cover(t, l, u)
-			if current := loss(); current < least {
+			current := loss()
+			if current < least {
 				least, best, lo, hi, misses = current, *q, l, u, 0
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"math"
 	"slices"
+
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 const (
@@ -43,7 +45,7 @@ func (h *Histogram) Record(values []float32) {
 
 	// The stride is prime to the length, so it visits every channel.
 	stride := len(values)/maxCounted + 1
-	for gcd(stride, len(values)) > 1 && stride > 1 {
+	for shapes.GCD(stride, len(values)) > 1 && stride > 1 {
 		stride++
 	}
 	perBin := halfBins / h.limit
@@ -155,11 +157,4 @@ func (h *Histogram) Bins() iter.Seq2[float64, float64] {
 			}
 		}
 	}
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }

@@ -169,7 +169,7 @@ func (c *calibration) settle() error {
 		return err
 	}
 	for _, b := range c.plan.Blocks {
-		if r := c.rounders[b]; r != nil {
+		if r, ok := c.rounders[b]; ok {
 			r.Round(c.plan.Target, deployment.Formats[b.In[0]], deployment.Formats[b.Out])
 		}
 	}

@@ -31,7 +31,7 @@ func (c *calibration) probeGradients(
 		}
 	}
 	program, err := cpu.Compile(c.plan.WithOutputs(outputs...), cpu.Options{
-		Batch: max(c.plan.BatchFor(64)/4, 1), Float: true, Train: true, Sensitivity: true, InputGradients: true,
+		Batch: max(c.plan.BatchFor(64)/4, 1), Float: true, Train: true, Sensitivity: true,
 	})
 	if err != nil {
 		return err

@@ -58,7 +58,8 @@ func (c *calibration) measure(ctx context.Context, equalize bool) error {
 	c.survey.CalibrateStates()
 	if equalize {
 		var kept []*graph.Value
-		if features := c.plan.Features(); features != nil && c.hinted && !perAxis(c.model) {
+		features := c.plan.Features()
+		if features != nil && c.hinted && !perAxis(c.model) {
 			kept = append(kept, features)
 		}
 		c.plan.Equalize(c.survey, *c.model.Quantization(), kept...)
@@ -133,7 +134,8 @@ func (c *calibration) refineRanges(ctx context.Context) ([]*comparison, error) {
 	}
 	for i, v := range c.plan.Outputs {
 		// All of a classifier's logits are of use: to its loss, and to whoever ranks them.
-		if _, logits := c.plan.Activation(v); plain[i].classifies() {
+		_, logits := c.plan.Activation(v)
+		if plain[i].classifies() {
 			delete(sensitivities, c.plan.Producer(logits).Output)
 		}
 	}
@@ -141,7 +143,7 @@ func (c *calibration) refineRanges(ctx context.Context) ([]*comparison, error) {
 		c.ranges[i].sensitivity = sensitivities[r.quantizer]
 	}
 	err = c.probeGradients(ctx, calibrationSamples/2, plain, func(b *graph.Block, values, gradient []float32) {
-		if s := sensitivities[b.Output]; s != nil {
+		if s, ok := sensitivities[b.Output]; ok {
 			s.Record(values, gradient)
 		}
 	})

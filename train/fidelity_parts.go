@@ -174,7 +174,8 @@ func (o *objective) describe(p part) string {
 	if o.width > 1 {
 		name = fmt.Sprint("channel ", p.cell%o.width)
 	}
-	switch piece := fmt.Sprint("piece ", p.cell/o.width); {
+	piece := fmt.Sprint("piece ", p.cell/o.width)
+	switch {
 	case p.rare && name == "":
 		return "its highest values"
 	case p.rare:

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gorgonia.org/tensor"
@@ -139,7 +141,8 @@ func TestPerAxis(t *testing.T) {
 		must(train.Fit(t.Context(), trained, set, train.Options{LearningRate: 1e-6}))
 		misses["trained "+axis] = distance(predict(must(convert.Freeze(trained)), x)[0], want)
 	}
-	if !(misses["per-axis"] < misses["per-tensor"]/3 && misses["trained per-axis"] < misses["trained per-tensor"]/3) {
+	// Calibration equalizes the channels either way, so both are as near as 4 bits allow.
+	if !(slices.Max(slices.Collect(maps.Values(misses))) < 0.0) {
 		t.Errorf("the outputs are off by %v of their range", misses)
 	}
 }

@@ -129,6 +129,11 @@ var rules = []rule{
 		func(n node) bool { return n.of(schema.Int32, schema.Add, schema.Div) }},
 	{"a product of matrices", micro2024 | arduino | vela, "cmsis_nn/batch_matmul.cc, SUPPORTED_OPS.md",
 		func(n node) bool { return n.Op == schema.BatchMatMul }},
+	{"a sum of int16 at unlike scales", liteDefault, "measured",
+		func(n node) bool {
+			return n.of(schema.Int16, schema.Add, schema.Sub) &&
+				(n.x.Scale[0] != n.y.Scale[0] || n.Inputs[1].Scale[0] != n.y.Scale[0])
+		}},
 	{"a tensor times itself", liteDefault, "measured",
 		func(n node) bool { return n.of(schema.Int8, schema.Mul) && n.x == n.Inputs[1] }},
 

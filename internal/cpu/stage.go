@@ -97,6 +97,8 @@ func (p *Program) newStage(b, source *graph.Block, wanted []bool, offGrid bool) 
 	if s.rounds && !b.Output.Fixed {
 		s.dScale = p.variable(b.Out.Name+"/step", unsafe.Slice(&b.Output.Step, 1), nil)
 	}
+	_, gathers := b.Op.(graph.Gather)
+	s.learns = s.learns || p.Sensitivity && (gathers || b.IsInput() && b.Output.Indices == 0)
 	s.learns = s.learns || s.dBias != nil || s.dGamma != nil || s.dBeta != nil || s.dScale != nil
 	return s
 }

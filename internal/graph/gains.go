@@ -47,7 +47,8 @@ func newGainSets(p *Plan) *gainSets {
 		gain, offset := b.gainAndOffset()
 		norm := b.Normalization()
 		scalesResult := b.Folds() && gain != nil && owned(gain) && owned(offset)
-		switch kernel, _ := b.Kernel(); {
+		kernel, _ := b.Kernel()
+		switch {
 		case b.Op.Role() == Weighted:
 			s.absorb(b, owned(kernel), scalesResult && !b.Weights.PerTensor)
 		case scalesResult:
@@ -211,7 +212,8 @@ func (f Function) homogeneous() bool {
 // scaleInput has a block's weights undo the factors of its input's sets.
 func (s *gainSets) scaleInput(b *Block, factors []float32) {
 	x := b.In[0]
-	if kernel, _ := b.Kernel(); kernel != nil {
+	kernel, _ := b.Kernel()
+	if kernel != nil {
 		b.eachWeight(func(i, input, _ int) { kernel.Data[i] /= factors[s.of(x, input)] })
 		return
 	}

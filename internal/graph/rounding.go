@@ -120,7 +120,8 @@ func (r *Rounder) gather(patches, x []float32, picks []int32, group int) {
 func (r *Rounder) Restore() *Rounder {
 	weights, _ := r.block.Kernel()
 	copy(weights.Data, r.weights)
-	if offset, _ := r.block.offset(); offset != nil {
+	offset, _ := r.block.offset()
+	if offset != nil {
 		copy(offset.Data, r.offsets)
 	}
 	return NewRounder(r.block, r.pruned)
