@@ -56,7 +56,7 @@ type graph struct {
 	Tensors []tensorRecord `json:"tensors"`
 	Layers  []layerRecord  `json:"layers"`
 	Compact bool           `json:"compact,omitempty"`
-	Small bool `json:"small,omitempty"`
+	Small   bool           `json:"small,omitempty"`
 	Losses  string         `json:"losses,omitempty"`
 	// Copies names the stored array that each absent one equals.
 	Copies map[string]string `json:"copies,omitempty"`

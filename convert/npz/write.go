@@ -16,8 +16,8 @@ func Write(w io.Writer, m *integer.Model) error {
 		return err
 	}
 	g := graph{
-Name: m.Name, Target: m.Target, Compact: m.Compact, Small: m.Small, Losses: m.Losses, Layers: []layerRecord{},
-}
+		Name: m.Name, Target: m.Target, Compact: m.Compact, Small: m.Small, Losses: m.Losses, Layers: []layerRecord{},
+	}
 	arrays := map[string]npy.Array{versionArray: {Data: []int32{plainVersion}}}
 	known := map[*integer.Tensor]int{}
 	index := func(tensors ...*integer.Tensor) (indices []int) {

@@ -15,6 +15,11 @@ type rescaled struct {
 	scale, offset *Constant
 }
 
+// then returns a rescaling followed by another, as one.
+func (b *Builder) then(r rescaled, scale, offset *Constant) rescaled {
+	return rescaled{r.x, b.fold(Mul, r.scale, scale), b.fold(Add, b.fold(Mul, r.offset, scale), offset)}
+}
+
 // Scale returns scale × x + offset. It also folds a constant.
 func (b *Builder) Scale(x Value, scale, offset float64) Value {
 	if x.Constant != nil {
@@ -43,7 +48,7 @@ func (b *Builder) Scale(x Value, scale, offset float64) Value {
 	}
 	y.formula, y.fact = f, factOfAffine(x, factor, shift)
 	if before, ok := x.fact.(rescaled); ok {
-		y.fact = rescaled{before.x, b.fold(Mul, before.scale, factor), b.fold(Add, b.fold(Mul, before.offset, factor), shift)}
+		y.fact = b.then(before, factor, shift)
 	}
 	return y
 }
@@ -52,8 +57,8 @@ func (b *Builder) Scale(x Value, scale, offset float64) Value {
 func (b *Builder) rescaleAgain(x Value, factor, shift *Constant) Value {
 	v := b.viewOf(x)
 	call, _ := v.base.Source()
-	before := b.rescalings[v.base]
-	v.base = b.rescaling(call.Inputs[0], b.fold(Mul, before[0], factor), b.fold(Add, b.fold(Mul, before[1], factor), shift))
+	both := b.then(b.rescalings[v.base], factor, shift)
+	v.base = b.rescaling(call.Inputs[0], both.scale, both.offset)
 	return x.heldBy(b.show(v, x.storedShape()))
 }
 
@@ -63,7 +68,7 @@ func (b *Builder) rescaling(t layers.Tensor, scale, offset *Constant) layers.Ten
 		return t
 	}
 	y := b.call(&layers.Rescaling{Scale: nested(scale), Offset: nested(offset)}, b.title, t)
-	b.rescalings[y] = [2]*Constant{scale, offset}
+	b.rescalings[y] = rescaled{scale: scale, offset: offset}
 	return y
 }
 
@@ -90,7 +95,8 @@ func (b *Builder) rescale(x Value, scale, offset *Constant) Value {
 		before, follows = rescaled{x.heldBy(f.source), Scalar(float32(f.scale)), Scalar(float32(f.offset))}, true
 	}
 	if follows && len(varyingShapes(b.Rank(x), before.scale, before.offset, scale, offset)) <= 1 {
-		x, scale, offset = before.x, b.fold(Mul, before.scale, scale), b.fold(Add, b.fold(Mul, before.offset, scale), offset)
+		both := b.then(before, scale, offset)
+		x, scale, offset = both.x, both.scale, both.offset
 	}
 	scale = b.Fold(func(v []float32) float32 { return v[0] }, scale, offset)
 	offset = b.Fold(func(v []float32) float32 { return max(v[1], -math.MaxFloat32) }, scale, offset)

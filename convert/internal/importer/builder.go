@@ -49,7 +49,7 @@ type Builder struct {
 	views      map[layers.Tensor]view // of the tensors that only rearrange another
 	derived    map[derivation]layers.Tensor
 	scorings   map[layers.Tensor]scoring
-	rescalings map[layers.Tensor][2]*Constant // the scale and offset of a layer that has several
+	rescalings map[layers.Tensor]rescaled // with the constants in the stored layout
 }
 
 // New returns a builder of an empty model.
@@ -58,7 +58,7 @@ func New(f File) *Builder {
 		File:    f,
 		weights: map[layers.Layer][][]float32{}, names: map[string]int{}, fresh: map[layers.Layer]bool{},
 		views: map[layers.Tensor]view{}, derived: map[derivation]layers.Tensor{}, scorings: map[layers.Tensor]scoring{},
-		rescalings: map[layers.Tensor][2]*Constant{},
+		rescalings: map[layers.Tensor]rescaled{},
 	}
 	if f.Name != "" {
 		b.network.Name = b.unique(f.Name)

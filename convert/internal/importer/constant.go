@@ -23,7 +23,8 @@ func Scalar(v float32) *Constant { return &Constant{Values: []float32{v}} }
 
 // uniform reports whether c, which may be nil, has elements and they are all equal.
 func (c *Constant) uniform() bool {
-	return c != nil && len(c.Values) > 0 && !slices.ContainsFunc(c.Values, func(v float32) bool { return v != c.Values[0] })
+	differs := func(v float32) bool { return v != c.Values[0] }
+	return c != nil && len(c.Values) > 0 && !slices.ContainsFunc(c.Values, differs)
 }
 
 // is reports whether c, which may be nil, holds only one number.

@@ -53,7 +53,9 @@ func (b *Builder) Conv(x Value, kernel *Constant, bias []float32, w Window, grou
 }
 
 // GroupedConvTranspose is [Builder.ConvTranspose] for each group of channels. The kernel has one group's filters.
-func (b *Builder) GroupedConvTranspose(x Value, kernel *Constant, bias []float32, w Window, size []int, groups int) Value {
+func (b *Builder) GroupedConvTranspose(
+	x Value, kernel *Constant, bias []float32, w Window, size []int, groups int,
+) Value {
 	last := len(kernel.Shape) - 1
 	if groups == 1 {
 		return b.ConvTranspose(x, kernel, bias, w, size)

@@ -114,7 +114,8 @@ func (b *Builder) gated(x, gate Value) (y Value, ok bool) {
 	if name == "gelu" {
 		g.offset, scale = g.offset-g.scale, 2*scale
 	}
-	if name == "" || !alike(x, gate) || plain.source != g.source || !plain.linear() || plain.offset != 0 || g.offset != 0 {
+	same := alike(x, gate) && plain.source == g.source
+	if name == "" || !same || !plain.linear() || plain.offset != 0 || g.offset != 0 {
 		return y, false
 	}
 	if g.function == tanhGate {

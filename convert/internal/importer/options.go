@@ -23,7 +23,8 @@ type ShapeError struct {
 
 func (e *ShapeError) Error() string {
 	i := slices.IndexFunc(e.Shapes, isOpen)
-	return fmt.Sprintf("input %q has samples of shape %v, in which 0 is open: give the input shape", e.Names[i], e.Shapes[i])
+	return fmt.Sprintf("input %q has samples of shape %v, in which 0 is open: give the input shape",
+		e.Names[i], e.Shapes[i])
 }
 
 func isOpen(shape []int) bool { return slices.Contains(shape, 0) }
@@ -42,7 +43,8 @@ func (o Options) Fix(names []string, stated [][]int) ([][]int, error) {
 	for i, given := range o.InputShapes {
 		fits := func(stated, given int) bool { return given > 0 && (stated == 0 || stated == given) }
 		if !slices.EqualFunc(stated[i], given, fits) {
-			return nil, fmt.Errorf("input %q: want samples of shape %v, in which 0 is open, got %v", names[i], stated[i], given)
+			return nil, fmt.Errorf("input %q: want samples of shape %v, in which 0 is open, got %v",
+				names[i], stated[i], given)
 		}
 	}
 	return o.InputShapes, nil

@@ -93,7 +93,8 @@ func openAll(t *testing.T, paths []string) (all []imported) {
 		c, arrays := &all[n], must(npy.ReadFile(filepath.Join(dir, fmt.Sprint(n, ".npz"))))
 		for i, shape := range c.model.InputShapes() {
 			x := arrays[fmt.Sprint("x", i)]
-			c.x = append(c.x, tensor.New(tensor.WithShape(slices.Concat(x.Shape[:1], shape)...), tensor.WithBacking(x.Data)))
+			batch := slices.Concat(x.Shape[:1], shape)
+			c.x = append(c.x, tensor.New(tensor.WithShape(batch...), tensor.WithBacking(x.Data)))
 		}
 		for i := range c.model.OutputShapes() {
 			c.want = append(c.want, arrays[fmt.Sprint("y", i)].Float32())

@@ -106,7 +106,8 @@ func (r *reader) scatter() value {
 	r.choice("reduction", "none")
 	c, indices, updates := r.numbers(0).Map(unchanged), r.numbers(1), r.numbers(2)
 	depth := append([]int{0}, indices.Shape...)[len(indices.Shape)]
-	if depth < 1 || depth > len(c.Shape) || len(indices.Values)/depth*shapes.Size(c.Shape[depth:]) != len(updates.Values) {
+	if depth < 1 || depth > len(c.Shape) ||
+		len(indices.Values)/depth*shapes.Size(c.Shape[depth:]) != len(updates.Values) {
 		return r.refused("indices of shape %v do not put shape %v into %v", indices.Shape, updates.Shape, c.Shape)
 	}
 	rest, size := updates.Values, shapes.Size(c.Shape[depth:])

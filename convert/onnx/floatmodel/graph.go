@@ -46,7 +46,7 @@ func needed(g wire.Message, outputs []string, depth int) (steps []*step, read ma
 	producers := map[string]*step{}
 	for m := range g.All(wire.GraphNode) {
 		if len(steps) == maxNodes || depth > maxDepth {
-			return nil, nil, fmt.Errorf("the model is past the limit of %d nodes, or of %d graphs deep", maxNodes, maxDepth)
+			return nil, nil, fmt.Errorf("the model is past the limit of %d nodes or %d levels", maxNodes, maxDepth)
 		}
 		s := &step{
 			Message: m, op: m.Text(wire.NodeOpType), domain: m.Text(wire.NodeDomain),

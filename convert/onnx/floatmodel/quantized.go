@@ -69,7 +69,8 @@ func (r *reader) dequantize() value {
 	c := r.FoldNumbers(func(v []float32) float32 { return v[0] * v[1] }, steps, scale)
 	c.Whole = false
 	if isNarrow(r.types[r.name(0)]) && r.Err() == nil {
-		used := quantizers.Format{Min: int32(min(slices.Min(steps.Values), -1)), Max: int32(max(slices.Max(steps.Values), 1))}
+		lo, hi := min(slices.Min(steps.Values), -1), max(slices.Max(steps.Values), 1)
+		used := quantizers.Format{Min: int32(lo), Max: int32(hi)}
 		c.Grid = layers.WeightGrid{Bits: min(used.Bits(), 8), Steps: scale.Values}
 	}
 	return value{Constant: c}

@@ -76,7 +76,8 @@ func newReader(model wire.Message, dir fs.FS, outputs []string) (r *reader, err 
 		}
 	}
 	r.store(g)
-	r.inputNames = slices.DeleteFunc(portNames(g, wire.GraphInput), func(name string) bool { return r.stored[name] != nil })
+	isStored := func(name string) bool { return r.stored[name] != nil }
+	r.inputNames = slices.DeleteFunc(portNames(g, wire.GraphInput), isStored)
 	if len(outputs) == 0 {
 		r.outputNames = portNames(g, wire.GraphOutput)
 	}
@@ -85,7 +86,7 @@ func newReader(model wire.Message, dir fs.FS, outputs []string) (r *reader, err 
 	}
 	for _, name := range outputs {
 		if !slices.ContainsFunc(r.steps, func(s *step) bool { return slices.Contains(s.outputs, name) }) {
-			return nil, fmt.Errorf("want outputs that its nodes compute, such as %q, got %q", portNames(g, wire.GraphOutput), name)
+			return nil, fmt.Errorf("want outputs that its nodes compute, got %q", name)
 		}
 	}
 	for _, s := range r.steps {

@@ -84,8 +84,8 @@ func (r *reader) cast(n *dataflow.Node) value {
 
 // followTruncation refuses, before a node is read, any other use of such a tensor, and a division of integers.
 func (r *reader) followTruncation(n *dataflow.Node) {
-	integers := slices.ContainsFunc(n.Inputs, func(v *dataflow.Value) bool { return isIndices(v) && r.values[v].Computed() })
-	if integers && (n.Op == schema.Div || n.Op == schema.Mean || n.Op == schema.Pow) {
+	integers := func(v *dataflow.Value) bool { return isIndices(v) && r.values[v].Computed() }
+	if slices.ContainsFunc(n.Inputs, integers) && (n.Op == schema.Div || n.Op == schema.Mean || n.Op == schema.Pow) {
 		r.Fail("cannot round to whole numbers")
 	}
 	if !slices.ContainsFunc(n.Inputs, func(v *dataflow.Value) bool { return r.truncated[v] }) {

@@ -60,7 +60,10 @@ def case(*steps, shape=IMAGE, opset=19, batches=("open",), last=False):
     for batch in batches:
         port = helper.make_tensor_value_info("x", 1, [batch, *shape])
         graph = helper.make_graph(nodes, "sweep", [port], [helper.make_tensor_value_info(name, 1, None) for name in outputs], constants)
-        model, x = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9), weights(1 if batch == 1 else 3, *shape)
+        model, x = (
+            helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9),
+            weights(1 if batch == 1 else 3, *shape),
+        )
         try:
             session = onnxruntime.InferenceSession(model.SerializeToString(), options)
             results = session.run(None, {"x": x})
@@ -101,7 +104,13 @@ def resizes():
     modes = [{"mode": "linear"}, {"mode": "linear", "exclude_outside": 1, "antialias": 1}]
     modes += grid(nearest_mode=(None, "round_prefer_ceil", "floor", "ceil"))
     for transform, mode in itertools.product(grid(coordinate_transformation_mode=transforms), modes):
-        for scales, axes in (([1, 1, 2, 3], None), ([2, 3], [3, 2]), ([1.7, 0.6], [-2, -1]), ([1, 2, 1, 1], None), ([2, 1, 1, 3], [3, 0, 1, 2])):
+        for scales, axes in (
+            ([1, 1, 2, 3], None),
+            ([2, 3], [3, 2]),
+            ([1.7, 0.6], [-2, -1]),
+            ([1, 2, 1, 1], None),
+            ([2, 1, 1, 3], [3, 0, 1, 2]),
+        ):
             case(("Resize", [..., "", np.float32(scales)], {**transform, **mode, **grid(axes=[axes])[0]}))
         for policy, sizes in (("stretch", [1, 9]), ("stretch", [12, 10]), ("not_larger", [15, 12]), ("not_smaller", [7, 7])):
             case(("Resize", [..., "", "", sizes], {**transform, **mode, "axes": [3, 2], "keep_aspect_ratio_policy": policy}))

@@ -109,7 +109,9 @@ class Case:
             outputs = [micro.get_output(i) for i in range(len(outputs))]
         with open(f"{sys.argv[1]}/{name}.tflite", "wb") as f:
             f.write(file)
-        np.savez(f"{sys.argv[1]}/{name}.npz", **{f"x{i}": x for i, x in enumerate(self.inputs)}, **{f"y{i}": y for i, y in enumerate(outputs)})
+        np.savez(
+            f"{sys.argv[1]}/{name}.npz", **{f"x{i}": x for i, x in enumerate(self.inputs)}, **{f"y{i}": y for i, y in enumerate(outputs)}
+        )
 
 
 counts = {}
@@ -161,7 +163,9 @@ def elementwise():
         case("SOFTMAX", [given(*IMAGE)], "SoftmaxOptions", beta=beta)
     for alpha in (-0.5, 0, 0.2, 1.5):
         case("LEAKY_RELU", [given(*IMAGE)], "LeakyReluOptions", alpha=alpha)
-    for name, keep, axes in itertools.product(("MEAN", "SUM", "REDUCE_MAX"), (False, True), ([1, 2], [-1], [0], [3, 1], [2, 2], [0, 1, 2, 3], 1)):
+    for name, keep, axes in itertools.product(
+        ("MEAN", "SUM", "REDUCE_MAX"), (False, True), ([1, 2], [-1], [0], [3, 1], [2, 2], [0, 1, 2, 3], 1)
+    ):
         case(name, [given(*IMAGE), axes], "ReducerOptions", keepDims=keep)
 
 
@@ -271,7 +275,17 @@ def float_only():
         y = c.add("CONV_2D", [dealt, *weights], "Conv2DOptions", padding=1, strideH=1, strideW=1)
         c.add("BATCH_TO_SPACE_ND", [y, c.operand([2, 3]), c.operand([[0, 1], [0, 0]])])
 
+    def sparse(c):
+        """Adds a 4×6 constant that has three blocks of 2×3."""
+        stored = c.tensor(rng.normal(size=18).astype("float32"), True)
+        levels = [schema.DimensionMetadataT(format=0, denseSize=n) for n in (2, 2, 2, 3)]
+        levels[1] = schema.DimensionMetadataT(1, 0, 1, schema.Int32VectorT([0, 1, 3]), 2, schema.Uint16VectorT([1, 0, 1]))
+        c.graph.tensors[stored].shape = [4, 6]
+        c.graph.tensors[stored].sparsity = schema.SparsityParametersT([0, 1, 2, 3], [0, 1], levels)
+        c.add("ADD", [c.operand(given(1, 4, 6)), c.add("DENSIFY", [stored])], "AddOptions")
+
     chain("SPACE_TO_BATCH_ND", dilated)
+    chain("DENSIFY", sparse)
 
 
 newer()

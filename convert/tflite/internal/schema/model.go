@@ -60,7 +60,8 @@ type Tensor struct {
 
 func (t *Tensor) fields() []any {
 	return []any{
-		&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable, readOnly{&t.Sparsity}, &t.Signature,
+		&t.Shape, (*int8)(&t.Type), &t.Buffer, &t.Name, &t.Quantization, &t.Variable,
+		readOnly{&t.Sparsity}, &t.Signature,
 	}
 }
 

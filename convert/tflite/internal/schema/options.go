@@ -131,7 +131,9 @@ func (o *Options) fields() []any {
 		return []any{&o.Approximate}
 	case Conv3DOptions:
 		dilateDepth := oneIfAbsent{&o.DepthDilation}
-		return []any{&o.Valid, &o.DepthStride, &o.Stride[1], &o.Stride[0], activation, dilateDepth, dilateWidth, dilateHeight}
+		return []any{
+			&o.Valid, &o.DepthStride, &o.Stride[1], &o.Stride[0], activation, dilateDepth, dilateWidth, dilateHeight,
+		}
 	case MirrorOptions:
 		return []any{&o.Symmetric}
 	}
