@@ -37,6 +37,7 @@ func (r *reader) read(m *step) {
 	}
 	r.irrelevant("consumed_inputs") // a hint for memory, in the first opsets
 	r.checkTypes()
+	r.passRounding()
 	if operators[r.op] == nil { // within a branch
 		r.Fail("the operator %q is not supported", r.op)
 		return

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/convert/onnx/internal/wire"
@@ -13,6 +14,29 @@ import (
 
 // A file in the QDQ form rounds a float model's tensors to grids. It is read as
 // that model with the roundings in it, and quantizing it starts from the grids.
+
+// A rounding is a step, and the least and the greatest multiple of it.
+type rounding struct {
+	step   float32
+	lo, hi int
+}
+
+// passRounding notes that a node which only picks elements leaves them on their grid.
+// A file rounds them again, which then needs no layer.
+func (r *reader) passRounding() {
+	if r.op != "MaxPool" && !slices.Contains(movers, r.op) {
+		return
+	}
+	shared := r.rounded[r.name(0)]
+	if r.op == "Concat" && slices.ContainsFunc(r.inputs, func(name string) bool { return r.rounded[name] != shared }) {
+		return
+	}
+	if !strings.HasPrefix(r.op, "Cast") {
+		for _, name := range r.outputs {
+			r.rounded[name] = shared
+		}
+	}
+}
 
 // grid returns the node's scale and zero point, in a shape that broadcasts to x.
 func (r *reader) grid(x value) (scale, zero *importer.Constant) {
@@ -54,7 +78,11 @@ func (r *reader) quantize() value {
 		}, x.Constant, scale, zero)}
 	}
 	step, z := scale.Values[0], zero.Ints()[0]
-	return r.Scale(r.FakeQuantize(x, step, lo-z, hi-z), 1/float64(step), float64(z))
+	wanted := rounding{step, lo - z, hi - z}
+	if r.rounded[r.name(0)] != wanted {
+		x = r.FakeQuantize(x, step, wanted.lo, wanted.hi)
+	}
+	return r.Scale(x, 1/float64(step), float64(z))
 }
 
 func (r *reader) dequantize() value {
@@ -62,8 +90,11 @@ func (r *reader) dequantize() value {
 	scale, zero := r.grid(x)
 	r.setType(wire.Float)
 	if x.Computed() {
-		step := float64(scale.Values[0])
-		return r.Scale(x, step, -step*float64(zero.Values[0]))
+		step, z, limits := scale.Values[0], zero.Ints()[0], codes[r.types[r.name(0)]]
+		if isNarrow(r.types[r.name(0)]) {
+			r.rounded[r.output()] = rounding{step, limits[0] - z, limits[1] - z}
+		}
+		return r.Scale(x, float64(step), -float64(step)*float64(z))
 	}
 	steps := r.Combine(importer.Sub, x, value{Constant: zero}).Constant
 	c := r.FoldNumbers(func(v []float32) float32 { return v[0] * v[1] }, steps, scale)

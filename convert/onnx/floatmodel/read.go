@@ -29,10 +29,11 @@ type reader struct {
 	stored      map[string]wire.Message // initializers
 	values      map[string]importer.Value
 	types       map[string]wire.DataType
-	wanted      map[string]bool   // the tensors that the outputs depend on
-	truncated   map[string]bool   // indices that still have their fractions
-	multiplied  map[string]bool   // the tensors that a matrix multiplies
-	unsupported map[string]string // outputs that are not computed, and whose they are
+	rounded     map[string]rounding // the float tensors that are known to lie on a grid
+	wanted      map[string]bool     // the tensors that the outputs depend on
+	truncated   map[string]bool     // indices that still have their fractions
+	multiplied  map[string]bool     // the tensors that a matrix multiplies
+	unsupported map[string]string   // outputs that are not computed, and whose they are
 }
 
 // Read returns the model in a file. dir is the folder with the file's external
@@ -109,6 +110,7 @@ func (r *reader) store(g wire.Message) {
 func (r *reader) build(file importer.File, inputs [][]int) (*layers.Model, error) {
 	r.Builder = importer.New(file)
 	r.values, r.truncated, r.unsupported = map[string]value{}, map[string]bool{}, map[string]string{}
+	r.rounded = map[string]rounding{}
 	for i, name := range r.inputNames {
 		shape := slices.Clone(inputs[i])
 		for axis, n := range shape {

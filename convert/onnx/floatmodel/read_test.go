@@ -17,6 +17,7 @@ import (
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/internal/plans"
+	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
 )
@@ -115,5 +116,19 @@ func TestRefusalNamesTheOutputsBeforeIt(t *testing.T) {
 	got := must(floatmodel.Read(file, nil, floatmodel.Options{Outputs: outputs})).OutputNames()
 	if !slices.Equal(got, outputs) {
 		t.Errorf("got the outputs %q, want %q", got, outputs)
+	}
+}
+
+func TestRoundingTwiceToOneGridIsOneLayer(t *testing.T) {
+	two := wire.Message{}.AddText(wire.AttributeName, "value_int").AddInts(wire.AttributeInt, 2)
+	m := must(floatmodel.Read(tiny(
+		newNode("Constant", "step").Add(wire.NodeAttribute, two),
+		newNode("QuantizeLinear", "a", "x", "step"), newNode("DequantizeLinear", "b", "a", "step"),
+		newNode("Flatten", "c", "b"),
+		newNode("QuantizeLinear", "d", "c", "step"), newNode("DequantizeLinear", "y", "d", "step")), nil))
+	all := m.Layers() // between the input and the output's name
+	grid, ok := all[1].(*layers.FakeQuant)
+	if len(all) != 3 || !ok || grid.Step != 2 || grid.Min != 0 || grid.Max != 255 {
+		t.Errorf("got %d layers, the second %+v; want 3, and a grid of 0 to 255 steps of 2", len(all), all[1])
 	}
 }

@@ -139,6 +139,8 @@ def quantized(case: Callable, rng: np.random.Generator) -> None:
     for zero in (np.uint8(100), np.int8(-3)):
         kernel: Step = ("DequantizeLinear", [codes, F([0.5, 0.25, 1])], {"axis": 0})
         case(*rounding(1 / 32, zero), kernel, ("Conv", ["1", ...], {}), *rounding(0.11, zero))
+        for again in (1 / 32, 1 / 8):
+            case(*rounding(1 / 32, zero), ("MaxPool", [...], {"kernel_shape": [2, 2]}), *rounding(again, zero))
 
 
 def write(case: Callable, weights: Callable, rng: np.random.Generator) -> None:
