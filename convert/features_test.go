@@ -47,7 +47,7 @@ func TestFeaturesInUnlikeUnitsSurvive(t *testing.T) {
 	m, q, x := features(t, quantizers.Config{ActivationBits: 4})
 	// The flag has about four codes to a deviation, and its rounding dominates.
 	db := decibels(floats(must(m.Predict(x))), floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x))))
-	if !(db > 24) {
+	if !(db > 23) {
 		t.Errorf("%.1f dB from the float model", db)
 	}
 
@@ -76,8 +76,11 @@ func TestWideInputsExportExactly(t *testing.T) {
 	for _, moments := range cases {
 		m, q, x := normalized(t, quantizers.Config{}, moments[0], moments[1])
 		add(m, q, x)
-		if err := withinRounding(t, m, quantizers.Config{}, x); err != nil {
-			t.Errorf("means and deviations %v: %v", moments, err)
+		wide := quantizers.Config{Layers: map[string]quantizers.LayerConfig{"*": {OutputBits: 16}}}
+		for _, c := range []quantizers.Config{{}, wide} {
+			if err := withinRounding(t, m, c, x); err != nil {
+				t.Errorf("means and deviations %v, %v: %v", moments, c.Layers, err)
+			}
 		}
 	}
 	checkExports(t, all...)

@@ -163,7 +163,7 @@ func TestHardCasesAreExactOnTFLite(t *testing.T) {
 	var want [][]tensor.Tensor
 	for name, build := range hardCases {
 		for _, bits := range []int{8, 4, 2} {
-			config := quantizers.Config{WeightBits: bits, ActivationBits: bits}
+			config := quantizers.Config{WeightBits: bits, ActivationBits: bits, Ranges: "minmax"}
 			frozen := must(convert.Freeze(calibrated(t, build(layers.Input(6, 6, 3)), config)))
 			var file bytes.Buffer
 			if err := tflite.Write(&file, frozen, tflite.Options{}); err != nil {
@@ -187,7 +187,7 @@ func TestHardCasesAreExactOnTFLite(t *testing.T) {
 
 func TestMultiplierAboveAHalfOccurs(t *testing.T) {
 	float := hardCases["a multiplier above a half"](layers.Input(6, 6, 3))
-	frozen := must(convert.Freeze(calibrated(t, float, quantizers.Config{})))
+	frozen := must(convert.Freeze(calibrated(t, float, quantizers.Config{ActivationBits: 8, Ranges: "minmax"})))
 	m := frozen.Layers[len(frozen.Layers)-1].Op.(*integer.Dense).Channels[0].Rescale.Real()
 	if m <= 0.5 {
 		t.Errorf("the case has a multiplier of only %v", m)

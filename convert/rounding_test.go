@@ -167,7 +167,7 @@ func TestFrozenLayersAreWithinRounding(t *testing.T) {
 
 func withinRounding(t *testing.T, m *layers.Model, c quantizers.Config, x *tensor.Dense) error {
 	q := must(layers.Quantize(m, c))
-	if err := train.Calibrate(t.Context(), q, must(data.FromTensors([]tensor.Tensor{x}, nil))); err != nil {
+	if err := train.CalibrateRanges(t.Context(), q, must(data.FromTensors([]tensor.Tensor{x}, nil)), 0); err != nil {
 		return err
 	}
 	frozen, err := convert.Freeze(q)
@@ -178,6 +178,9 @@ func withinRounding(t *testing.T, m *layers.Model, c quantizers.Config, x *tenso
 	got, out := floats(must(must(integer.NewEngine(frozen)).Predict(x))), frozen.Outputs[0]
 	blocks := plans.Of(q).Blocks
 	allowed := allowance(frozen, blocks[slices.IndexFunc(blocks, func(b *graph.Block) bool { return !b.IsInput() })])
+	if out.Type == integer.Int16 {
+		allowed += 4 // a norm of raw features sums in 14 bits
+	}
 	for i, want := range floats(must(m.Predict(rounded))) {
 		want = min(max(want, out.Dequantize(out.Min)), out.Dequantize(out.Max))
 		miss := math.Abs(float64((got[i] - want) / out.Scale))

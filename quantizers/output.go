@@ -48,6 +48,19 @@ const minRange = 0x1p-90
 // fewValues do not show how far others will go.
 const fewValues = 1024
 
+// headroom returns how far beyond the recorded values a range that clips none may reach for their tails.
+func (q *OutputQuantizer) headroom(t Target, h *recorders.Histogram) float64 {
+	switch {
+	case !h.Fractional: // whole numbers have their own range
+		return 1
+	case q.Bits > 8 && q.Fixed: // its finest feature needs the bits
+		return 1.2
+	case q.Bits > 8, q.Bits == 8 && h.Count() < fewValues && !t.Rules().CameraInputs:
+		return 2
+	}
+	return 1
+}
+
 // Calibrate sets the step and the zero point to those with the least squared
 // error on the recorded values, and on the tails that others would add. A fixed quantizer clips none of them, and keeps
 // whole numbers whole if they fit.
@@ -59,15 +72,11 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	if hi-lo < minRange {
 		hi = 1
 	}
-	// An int16 has bits to spare for values that were not seen, and an input's byte has one if few were.
-	spare := q.Bits > 8 || q.Bits == 8 && q.Fixed && h.Count() < fewValues && !t.Rules().CameraInputs
-	far := [2]float64{lo, hi}
+	farLo, farHi, headroom := lo, hi, q.headroom(t, h)
 	for value := range h.Tails() {
-		if spare && h.Fractional {
-			far = [2]float64{max(min(far[0], value), 2*lo), min(max(far[1], value), 2*hi)}
-		}
+		farLo, farHi = min(farLo, value), max(farHi, value)
 	}
-	q.cover(t, far[0], far[1])
+	q.cover(t, max(farLo, headroom*lo), min(farHi, headroom*hi))
 	if q.Fixed && !h.Fractional && q.Step < 1 && hi-lo > 15 {
 		q.Step, q.Below = 1, int32(-lo)
 	}
@@ -88,9 +97,8 @@ func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	}
 	for value, count := range h.Tails() {
 		centres, counts = append(centres, value), append(counts, count)
-		lo, hi = min(lo, value), max(hi, value)
 	}
-	q.search(t, lo, hi, 10, func() (loss float64) {
+	q.search(t, farLo, farHi, 10, func() (loss float64) {
 		f := q.Format(t)
 		bottom, top := float64(f.Min-f.Zero), float64(f.Max-f.Zero)
 		for i, x := range centres {

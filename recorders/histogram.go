@@ -123,8 +123,10 @@ func (h *Histogram) Count() (n float64) {
 // Tails yields values beyond each extreme, with counts: those that as many samples again might
 // bring. It takes the values to fall off exponentially, as the farthest of them have.
 func (h *Histogram) Tails() iter.Seq2[float64, float64] {
-	// Far values come in clusters, so a new record stands for several.
-	const farthest, cluster, steps = 32, 8, 6
+	const farthest, steps = 32, 6
+	total := h.Count()
+	// In a large tensor far values come in clusters, so a new record stands for several.
+	cluster := min(max(total/256, 1), 8)
 	var centres, counts []float64
 	for centre, count := range h.Bins() {
 		centres, counts = append(centres, centre), append(counts, count)
@@ -133,7 +135,7 @@ func (h *Histogram) Tails() iter.Seq2[float64, float64] {
 		for _, extreme := range []float64{float64(h.Min), float64(h.Max)} {
 			// The scale of the tail is how far the farthest values lie beyond the least of them, on average.
 			var seen, sum, least float64
-			for i := 0; i < len(centres) && centres[i]*extreme > 0 && seen < min(farthest, h.Count()/2); i++ {
+			for i := 0; i < len(centres) && centres[i]*extreme > 0 && seen < min(farthest, total/2); i++ {
 				seen, sum, least = seen+counts[i], sum+counts[i]*centres[i], centres[i]
 			}
 			for step := 1.0; seen > 0 && sum/seen != least && step <= steps; step++ {

@@ -202,7 +202,7 @@ func (s *study) rank(ctx context.Context, candidates []Advice, forAccuracy bool)
 		}
 		t.Why = fmt.Sprintf("In a trial without training, the output error went from %s to %s, %s.",
 			percent(base.miss), percent(t.miss), flashChange(t.flash-base.flash))
-		if forAccuracy && t.miss < base.miss {
+		if forAccuracy && t.miss < 0.95*base.miss {
 			scores[&t.Advice] = -t.miss
 		} else if !forAccuracy && t.flash < base.flash {
 			scores[&t.Advice] = float64(base.flash-t.flash) / max(t.miss-base.miss, 1e-3)

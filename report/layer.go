@@ -48,7 +48,10 @@ type meter struct {
 	// slack is how many steps past the range a value may lie unclipped.
 	slack                       float32
 	alone, rounding, cumulative distance
-	clipped, count              int
+	// inherited is how far the float layer strays, given the integer layer's input.
+	inherited      distance
+	float          []float32 // the float model's measured results for the batch
+	clipped, count int
 }
 
 // newMeter takes the integer layer that computes t, which is nil for an input.
@@ -99,7 +102,9 @@ func stride(n int) int {
 
 // addFloat takes the float model's results for the batch.
 func (m *meter) addFloat(float []float32) {
+	m.float = m.float[:0]
 	for i, gap := 0, stride(len(float)); i < len(float); i += gap {
+		m.float = append(m.float, float[i])
 		m.cumulative.add(m.actual(i), float[i])
 	}
 }
@@ -116,11 +121,16 @@ func (m *meter) addIdeal(ideal []float32) {
 			m.clipped++
 		}
 		m.alone.add(m.actual(i), v)
+		m.inherited.add(v, m.float[i/gap])
 		m.rounding.add(t.Dequantize(t.Quantize(v)), v)
 	}
 }
 
 func (m *meter) finish() *Layer {
+	// Weights that make up for the errors of earlier layers are not at fault for it.
+	if m.cumulative.misses < m.inherited.misses {
+		m.alone.misses = min(m.alone.misses, m.rounding.misses)
+	}
 	m.Alone, m.Cumulative = m.alone.relative(), m.cumulative.relative()
 	m.Clipped = float64(m.clipped) / float64(m.count)
 	if m.AccumulatorBits > 0 && m.alone.misses > 0 {

@@ -63,8 +63,7 @@ func TestReportFindsAPlantedFault(t *testing.T) {
 		state := q.QuantizerState()
 		r := sure(report.New(t.Context(), q, source, report.Options{Float: m}))
 		a, b, c := r.Layers[1], r.Layers[2], r.Layers[3]
-		// The weights of c make up for some of the error of b, and so are off by themselves.
-		if b.Alone < 10*a.Alone || b.Alone < 2*c.Alone || (b.WeightShare > 0.9) != (kind == "weights") {
+		if b.Alone < 10*max(a.Alone, c.Alone) || (b.WeightShare > 0.9) != (kind == "weights") {
 			t.Errorf("%s: want the error to enter at b:\n%v", kind, r)
 		}
 		if a.Cumulative > 0.02 || c.Cumulative < 0.1 || r.Error < c.Cumulative || r.Outputs[0].Sound() {

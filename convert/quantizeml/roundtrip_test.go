@@ -130,10 +130,12 @@ func TestPerAxis(t *testing.T) {
 		values[i] = float32(rng.NormFloat64())
 	}
 	x, misses := npy.Array{Shape: []int{64, 6, 6, 2}, Data: values}, map[string]float64{}
+	dump := func(axis string) string {
+		return `{"conv2d": {"output_quantizer": {"bitwidth": 4, "signed": false, "axis": "` + axis + `"}}}`
+	}
+	want := npy.Array{Data: must(m.Predict(batch(x)))[0].Data()}
 	for _, axis := range []string{"per-tensor", "per-axis"} {
-		dump := `{"conv2d": {"output_quantizer": {"bitwidth": 4, "signed": false, "axis": "` + axis + `"}}}`
-		c := must(quantizeml.ParseConfig([]byte(dump), m))
-		want := npy.Array{Data: must(m.Predict(batch(x)))[0].Data()}
+		c := must(quantizeml.ParseConfig([]byte(dump(axis)), m))
 		misses[axis] = distance(predict(calibrated(t, m, c, x), x)[0], want)
 		roundTrip(t, axis, m, c, x)
 		trained := must(layers.Quantize(m, c))
@@ -141,8 +143,11 @@ func TestPerAxis(t *testing.T) {
 		must(train.Fit(t.Context(), trained, set, train.Options{LearningRate: 1e-6}))
 		misses["trained "+axis] = distance(predict(must(convert.Freeze(trained)), x)[0], want)
 	}
-	// Calibration equalizes the channels either way, so both are as near as 4 bits allow.
-	if !(slices.Max(slices.Collect(maps.Values(misses))) < 0.0) {
-		t.Errorf("the outputs are off by %v of their range", misses)
+	uneven := must(layers.Quantize(m, must(quantizeml.ParseConfig([]byte(dump("per-tensor")), m))))
+	must(0, train.CalibrateRanges(t.Context(), uneven, must(data.FromTensors([]tensor.Tensor{batch(x)}, nil)), 0))
+	unequalized := distance(predict(must(convert.Freeze(uneven)), x)[0], want)
+	// Calibration equalizes these channels unasked.
+	if !(slices.Max(slices.Collect(maps.Values(misses))) < unequalized/3) {
+		t.Errorf("the outputs are off by %v of their range, and %v unequalized", misses, unequalized)
 	}
 }

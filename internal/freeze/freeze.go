@@ -111,7 +111,7 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		in = append(in, f.tensors[v])
 	}
 
-	if in[0].Type == integer.Int16 && out.Type == integer.Int8 && slices.Contains(f.inputNorms, b) {
+	if in[0].Type == integer.Int16 && (out.Type == integer.Int8 || b.Refined) && slices.Contains(f.inputNorms, b) {
 		out.Shape = b.Out.Shape
 		f.tensors[b.Out] = f.normalize(b, in[0], out)
 		return nil
