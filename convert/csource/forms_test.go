@@ -138,6 +138,26 @@ func TestSumsAtTheirLimits(t *testing.T) {
 	compare(t, cortexM4, exports)
 }
 
+// Products of int16 are summed in 32 bits, a few hundred at a time, unless their input has a zero point.
+func TestWideSumsAtTheirLimits(t *testing.T) {
+	t.Parallel()
+	var exports []export
+	for i, zero := range []int32{0, 9} {
+		m := dense(771, 3, 8, quantizers.NewRescale(1.0/(1<<18), 15, quantizers.HalfUp))
+		x, y := m.Inputs[0], m.Outputs[0]
+		x.Type, x.Format = integer.Int16, quantizers.Format{Scale: 1, Zero: zero, Min: math.MinInt16, Max: math.MaxInt16}
+		y.Type, y.Format = x.Type, x.Format
+		for k := range 771 {
+			m.Layers[0].Weights().Codes[3*k] = math.MinInt8
+		}
+		exports = append(exports, withVectors(m, fmt.Sprint("wide", i)))
+		for k := range x.Size() {
+			exports[i].TestVectors[0].Data().([]int16)[k] = math.MinInt16
+		}
+	}
+	compare(t, cortexM4, exports)
+}
+
 func TestFourBitsAreFaster(t *testing.T) {
 	t.Parallel()
 	var exports []export

@@ -93,6 +93,7 @@ type storage struct {
 	Factors          bool // some factor is not 1
 	Packed           bool // some weights are narrower than a byte
 	Once, Twice      bool // some channel rounds so often
+	WideZeros        bool // some input of 16 bits has a zero point
 	Floats           bool // some channel rounds as floats do
 }
 
@@ -106,6 +107,7 @@ func chooseStorage(m *integer.Model) storage {
 	}
 	for _, w := range all {
 		biases, s.Packed = append(biases, w.Bias...), s.Packed || w.Bits < 8
+		s.WideZeros = s.WideZeros || w.Inputs[0].Type == integer.Int16 && w.Inputs[0].Zero != 0
 		for _, c := range w.Channels {
 			stored := store(c)
 			multipliers = append(multipliers, stored.multiplier)
