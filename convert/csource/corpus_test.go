@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/board"
+	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -25,11 +25,10 @@ func mlperfModel(t testing.TB, name string) *integer.Model {
 	return must(tflite.Read(must(os.ReadFile(mlperfPath(t, name)))))
 }
 
-// micro returns the arena that TFLite Micro uses, and its best time in so many runs.
-func micro(t testing.TB, name string, runs int) (arena int, nanoseconds float64) {
-	must(fmt.Sscan(string(oracle.Python(t, oracle.Runtimes, "testdata/micro.py", mlperfPath(t, name),
-		fmt.Sprint(runs))), &arena, &nanoseconds))
-	return arena, nanoseconds
+// microArena returns the bytes of the arena that TFLite Micro uses.
+func microArena(t testing.TB, name string) (bytes int) {
+	must(fmt.Sscan(string(oracle.Python(t, oracle.Runtimes, "testdata/micro.py", mlperfPath(t, name))), &bytes))
+	return bytes
 }
 
 // narrowResNet returns ResNet-8 as the portable target would store it with 4-bit
@@ -74,7 +73,7 @@ func TestArenaIsNoLargerThanMicros(t *testing.T) {
 		ours := must(csource.Size(m)).Arena
 		// TFLite Micro's arena also holds the input and the output.
 		withPorts := ours + m.Inputs[0].Bytes() + m.Outputs[0].Bytes()
-		theirs, _ := micro(t, name, 1)
+		theirs := microArena(t, name)
 		t.Logf("%s: arena of %d bytes, %d with the input and output; TFLite Micro's %d", name, ours, withPorts, theirs)
 		if withPorts > theirs {
 			t.Errorf("%s needs more RAM than in TFLite Micro", name)
@@ -118,27 +117,17 @@ func TestMLPerfOnCortexM4(t *testing.T) {
 	}
 }
 
-// BenchmarkAgainstMicro compares the best CPU time of the C at plain -O2 with
-// that of TFLite Micro's Python runtime.
-func BenchmarkAgainstMicro(b *testing.B) {
-	for _, name := range mlperfTiny {
-		b.Run(name, func(b *testing.B) {
-			const runs = 100
-			dir := b.TempDir()
-			program := filepath.Join(dir, "program")
-			source := export{mlperfModel(b, name), csource.Options{Name: "model"}}.write(b, dir)
-			oracle.Run(b, "gcc", "-O2", "-I", dir, source, "testdata/time.c", "-o", program)
-			ours, theirs := math.Inf(1), math.Inf(1)
-			for b.Loop() {
-				var c float64
-				must(fmt.Sscan(string(oracle.Run(b, program, fmt.Sprint(runs))), &c))
-				_, reference := micro(b, name, runs)
-				ours, theirs = min(ours, c), min(theirs, reference)
-			}
-			b.ReportMetric(ours, "ns/op")
-			b.ReportMetric(theirs, "micro-ns/op")
-			b.ReportMetric(theirs/ours, "speedup")
-		})
+// TestKeywordsOnScalarCores compares with the instructions of CMSIS-NN 99f736a at its best.
+// It fails if the compiler spills a kernel's sums.
+func TestKeywordsOnScalarCores(t *testing.T) {
+	t.Parallel()
+	m := mlperfModel(t, "kws")
+	exports := []export{{m, csource.Options{Name: "kws", TestVectors: nettest.Inputs(0, m, 1)}}}
+	for core, theirs := range map[board.Core]int{board.M0: 24_900_000, board.RV32: 15_800_000} {
+		ours := compare(t, emulated(core), exports)[0].Instructions
+		if ours == 0 || ours*4 > theirs*3 {
+			t.Errorf("%s: %d instructions, want a quarter fewer than %d", core.Name, ours, theirs)
+		}
 	}
 }
 

@@ -1,16 +1,13 @@
-"""Prints the arena bytes that TFLite Micro uses for a model, then the least CPU
-nanoseconds that one of so many runs takes.
+"""Prints the arena bytes that TFLite Micro uses for a model.
 
-Usage: micro.py MODEL.tflite RUNS
+Usage: micro.py MODEL.tflite
 """
 
 import os
 import re
 import sys
 import tempfile
-import time
 
-import numpy as np
 from tflite_micro.python.tflite_micro import runtime
 
 
@@ -25,13 +22,4 @@ def arena_bytes(interpreter: runtime.Interpreter) -> int:
         return int(re.findall(rb"Arena allocation total (\d+)", log.read())[0])
 
 
-def nanoseconds(interpreter: runtime.Interpreter) -> int:
-    shape = interpreter.get_input_details(0)["shape"]
-    interpreter.set_input(np.random.default_rng().integers(-128, 128, shape, np.int8), 0)
-    start = time.thread_time_ns()
-    interpreter.invoke()
-    return time.thread_time_ns() - start
-
-
-micro = runtime.Interpreter.from_file(sys.argv[1])
-print(arena_bytes(micro), min(nanoseconds(micro) for _ in range(int(sys.argv[2]))))
+print(arena_bytes(runtime.Interpreter.from_file(sys.argv[1])))
