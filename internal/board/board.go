@@ -34,8 +34,9 @@ var (
 	M55  = cortex("Cortex-M55", "-mcpu=cortex-m55 -mfloat-abi=hard", "0x60000000", "mps3-an547")
 	RV32 = Core{
 		"RV32IMC", "riscv64-unknown-elf-gcc", "qemu-system-riscv32",
-		"-march=rv32imac -mabi=ilp32 --specs=picolibc.specs", // the nearest with a library; no atomics are used
-		"--oslib=semihost --crt0=semihost -Wl,--defsym=__flash=0x80000000,--defsym=__flash_size=0x1000000 " +
+		// This is the nearest with a library, and no atomics are used.
+		"-march=rv32imac -mabi=ilp32 --specs=picolibc.specs -Wl,--defsym=__flash_size=0x1000000",
+		"--oslib=semihost --crt0=semihost -Wl,--defsym=__flash=0x80000000 " +
 			"-Wl,--defsym=__ram=0x81000000,--defsym=__ram_size=0x1000000,--defsym=__stack_size=0x10000",
 		"-M virt -bios none",
 	}
