@@ -112,7 +112,7 @@ func TestMLPerfOnCortexM4(t *testing.T) {
 		}
 		bytes, estimate := flash(t, m), must(csource.CortexM4.Flash(m))
 		if bytes > min(flashes[i], estimate) {
-			t.Errorf("%s takes %d bytes of flash, want at most %d and its estimate, %d", name, bytes, flashes[i], estimate)
+			t.Errorf("%s takes %d bytes, want at most %d and the estimate, %d", name, bytes, flashes[i], estimate)
 		}
 	}
 }

@@ -77,12 +77,12 @@ func stacking(t tiled) stack {
 	return 1
 }
 
-// words returns the number of words that hold two weights of each channel of a tile.
-func (s stack) words() int { return tileChannels / max(int(s), 2) }
+// pairWords returns the number of words that hold two weights of each channel of a tile.
+func (s stack) pairWords() int { return tileChannels / max(int(s), 2) }
 
 // pack returns those words, for the weights of a pair and the tile that begins at channel first.
 func (s stack) pack(t tiled, first int, pair [2]int) (words []int32) {
-	n := tileChannels / s.words()
+	n := tileChannels / s.pairWords()
 	for c := first; c < first+tileChannels; c += n {
 		var halves [2]int32
 		for i, k := range pair {
@@ -128,7 +128,7 @@ func (a *assembly) saveTotal(total register, pixel int) {
 
 // multiply adds the products of the words w with each pixel's pair x to sums[channel][pixel].
 func (s stack) multiply(a *assembly, sums [][]register, x, w []register, spare register, first bool) {
-	n := tileChannels / s.words()
+	n := tileChannels / s.pairWords()
 	for c, channel := range sums {
 		operand := w[c/n]
 		switch {

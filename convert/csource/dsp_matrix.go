@@ -54,7 +54,7 @@ func (m dspMatrix) assemble() *assembly {
 	const unroll = 12
 	a := new(assembly)
 	sums, spare := [][]register{{2, 3}, {4, 5}, {6, 7}, {8, 9}}, []register{10, 11, 12, 13}
-	x, w := spare[:2], spare[2:][:m.stack.words()]
+	x, w := spare[:2], spare[2:][:m.pairWords()]
 	a.start(m.tiled, m.columnBytes())
 	end := spare[0]
 	if m.stack == 4 { // the totals follow the columns, and a register is free to hold their address

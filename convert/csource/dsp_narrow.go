@@ -182,7 +182,8 @@ func (n dspNarrow) define(f *file, id string) {
 	f.need("cortex-m4/pack")
 	f.define("%s", f.render("cortex-m4/narrow", map[string]any{
 		"Reader": n.reader(id), "Partner": n.partner(), "Across": n.across(), "Strip": n.strip(),
-		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(), "Part": n.part, "Group": group, "Unroll": unroll,
+		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(),
+		"Part": n.part, "Group": group, "Unroll": unroll,
 		"Lowered": n.lowered(), "Least": n.leastByte() % narrowLevels, "Multiply": f.kernel(id+"_multiply", n.assemble()),
 	}))
 }

@@ -20,7 +20,7 @@ func (v dspVector) define(f *file, id string) {
 func (v dspVector) assemble() *assembly {
 	const unroll = 8
 	const even, odd, spare, end register = 2, 3, 12, 13
-	a, n := new(assembly), v.stack.words()
+	a, n := new(assembly), v.pairWords()
 	sums, w := [][]register{{4}, {5}, {6}, {7}}, []register{8, 9, 10, 11}
 	quad := func(first bool) {
 		a.next(constants, w[:2*n]...)

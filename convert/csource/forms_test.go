@@ -15,7 +15,8 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-var layers = flag.Int("layers", 48, "random weighted layers to run on a Cortex-M4; a third as many run as for a scalar core")
+var layers = flag.Int("layers", 48,
+	"random weighted layers to run on a Cortex-M4; a third as many run as for a scalar core")
 
 func pick[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
 
@@ -97,7 +98,8 @@ func TestRandomLayers(t *testing.T) {
 		c, _ := exports[seed].text(t)
 		text.WriteString(c)
 	}
-	for _, kernel := range []string{"_widen(", "_pack(", "_inner(", "_outer(", "usada8", "bic ", "smmlar", "_nibbles_ties("} {
+	kernels := []string{"_widen(", "_pack(", "_inner(", "_outer(", "usada8", "bic ", "smmlar", "_nibbles_ties("}
+	for _, kernel := range kernels {
 		if !strings.Contains(text.String(), kernel) {
 			t.Errorf("no layer has a kernel with %s", kernel)
 		}

@@ -87,7 +87,7 @@ func (w weighted) requantizer(origin int64) (requantizer, bool) {
 	if q.ties {
 		q.up = 1
 	}
-	// A channel of one or two codes needs no multiplier of its own, however small that is.
+	// A channel of one or two codes can do without its own multiplier, however small that is.
 	for _, r := range channels {
 		s, ok := q.scale(r, int64(y.Zero))
 		if r.least == r.most && (!ok || r.sums.magnitude() > q.reach) {
@@ -139,7 +139,8 @@ func (q requantizer) fits(factor, bias int64, sums interval) bool {
 // scale returns the constants for a channel's own multiplier, if they fit.
 func (q requantizer) scale(r channelRange, zero int64) (scaling, bool) {
 	shift, factor := r.Rescale.Shift+q.up-32, int64(r.Factor)
-	if shift < 1 || shift > maxShift || !q.fits(factor, r.bias, r.sums) || q.ties && !roundsTwice(r.Rescale) {
+	roundsAlike := !q.ties || roundsTwice(r.Rescale)
+	if !roundsAlike || shift < 1 || shift > maxShift || !q.fits(factor, r.bias, r.sums) {
 		return scaling{}, false
 	}
 	offset := zero<<shift + 1<<(shift-1)
