@@ -130,10 +130,13 @@ func folded(c quantizers.Channel) quantizers.Channel {
 // maxShift leaves the offset room for a zero point less any code, beside a product of 30 bits.
 const maxShift = 21
 
-// fits reports whether x stays within 32 bits.
+// fits reports whether x stays within 32 bits, and what multiplies the sum within 16.
 func (q requantizer) fits(factor, bias int64, sums interval) bool {
 	limit := int64(math.MaxInt32) >> q.up
-	return q.up < 16 && factor<<q.up <= math.MaxInt16 && factor*(bias+sums.low) >= -limit && factor*(bias+sums.high) <= limit
+	if q.up >= 16 || factor<<q.up > math.MaxInt16 {
+		return false
+	}
+	return factor*(bias+sums.low) >= -limit && factor*(bias+sums.high) <= limit
 }
 
 // scale returns the constants for a channel's own multiplier, if they fit.
