@@ -62,8 +62,8 @@ func (q *OutputQuantizer) headroom(t Target, h *recorders.Histogram) float64 {
 }
 
 // Calibrate sets the step and the zero point to those with the least squared
-// error on the recorded values, and on the tails that others would add. A fixed quantizer clips none of them, and keeps
-// whole numbers whole if they fit.
+// error on the recorded values, and on the tails that others would add. A fixed
+// quantizer clips none of them, and keeps whole numbers whole if they fit.
 func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
 	if q.Indices > 0 {
 		return

@@ -31,8 +31,8 @@ func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s 
 	}
 	cost := func() float64 {
 		f := q.Format(t)
-		step := float64(f.Scale)
-		return effectOf(negative, step, -float64(f.Dequantize(f.Min))) + effectOf(positive, step, float64(f.Dequantize(f.Max)))
+		step, bottom, top := float64(f.Scale), float64(f.Dequantize(f.Min)), float64(f.Dequantize(f.Max))
+		return effectOf(negative, step, -bottom) + effectOf(positive, step, top)
 	}
 	plain, plainCost := *q, cost()
 	q.search(t, lo, hi, 32, cost)
@@ -41,7 +41,8 @@ func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s 
 	}
 }
 
-// effectOf returns the squared change of the outputs if the values of one sign are rounded to a step, and clipped at a limit.
+// effectOf returns the squared change of the outputs if the values of one sign are rounded to a step,
+// and clipped at a limit.
 func effectOf(levels []recorders.Level, step, limit float64) (sum float64) {
 	inside := sort.Search(len(levels), func(i int) bool { return levels[i].Magnitude > limit })
 	for _, l := range levels[:inside] {
@@ -73,5 +74,6 @@ func extended(levels []recorders.Level, magnitude, count float64) []recorders.Le
 	}
 	last := levels[len(levels)-1]
 	effect := last.Effect + (magnitude-last.Magnitude)*last.Slope
-	return append(levels, recorders.Level{Magnitude: magnitude, Count: count / clipPenalty, Slope: last.Slope, Effect: effect})
+	next := recorders.Level{Magnitude: magnitude, Count: count / clipPenalty, Slope: last.Slope, Effect: effect}
+	return append(levels, next)
 }

@@ -71,7 +71,8 @@ func (h *Histogram) Pool(sum, maximum func([]float64)) {
 	}
 	extremes = append(extremes, h.limit)
 	maximum(extremes)
-	h.Min, h.Max, h.Fractional, h.NonFinite = float32(-extremes[0]), float32(extremes[1]), extremes[2] > 0, extremes[3] > 0
+	h.Min, h.Max = float32(-extremes[0]), float32(extremes[1])
+	h.Fractional, h.NonFinite = extremes[2] > 0, extremes[3] > 0
 	if h.limit == 0 {
 		h.limit = extremes[4]
 	}

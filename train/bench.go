@@ -111,13 +111,11 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
 	_, computed := plans.Of(q).Elements()
-	if computed > rehearsedElements {
-		err = assumeRanges(plans.Of(q), rng)
-	} else {
-		err = calibrateOnNoise(ctx, q, rng)
-	}
-	if err != nil {
-		return nil, err
+	// Noise may lie outside the model's domain, as it does for a logarithm.
+	if computed > rehearsedElements || calibrateOnNoise(ctx, q, rng) != nil {
+		if err := cmp.Or(ctx.Err(), assumeRanges(plans.Of(q), rng)); err != nil {
+			return nil, err
+		}
 	}
 	return freeze.Model(q)
 }

@@ -28,7 +28,9 @@ func normal(rng *rand.Rand, shape ...int) tensor.Tensor {
 }
 
 // fidelity calibrates a model, and compares its first output with the float one on other samples.
-func fidelity(t *testing.T, m *layers.Model, c quantizers.Config, draw func() []tensor.Tensor) (*layers.Model, train.Fidelity) {
+func fidelity(
+	t *testing.T, m *layers.Model, c quantizers.Config, draw func() []tensor.Tensor,
+) (*layers.Model, train.Fidelity) {
 	q := ok(layers.Quantize(m, c))
 	toy.Check(t, train.Calibrate(t.Context(), q, ok(data.FromTensors(draw(), nil))))
 	others := ok(data.FromTensors(draw(), nil))
@@ -126,7 +128,8 @@ func TestAnAdditiveMaskNeedsNoMoreBits(t *testing.T) {
 			for name, mask := range masks {
 				t.Run(fmt.Sprint(size, " ", name, " on ", target), func(t *testing.T) {
 					x, keep := layers.Input(4, 8), layers.Input(4, 8)
-					scores := layers.Call(&layers.Add{}, layers.Chain(x, &layers.Dense{Units: 8}), layers.Chain(keep, mask...))
+					scores := layers.Chain(x, &layers.Dense{Units: 8})
+					scores = layers.Call(&layers.Add{}, scores, layers.Chain(keep, mask...))
 					m := ok(layers.Functional([]*layers.InputLayer{x, keep}, layers.Chain(scores, &layers.Softmax{})))
 					if _, f := fidelity(t, m, quantizers.Config{Target: target, ActivationBits: 8}, draw); !f.Sound() {
 						t.Error(f)

@@ -145,7 +145,8 @@ func (w *widening) search(
 		return chosen, err
 	}
 	for _, q := range slices.Backward(ranked[:enough-1]) {
-		others := slices.DeleteFunc(slices.Clone(chosen), func(other *quantizers.OutputQuantizer) bool { return other == q })
+		at := slices.Index(chosen, q)
+		others := slices.Concat(chosen[:at], chosen[at+1:])
 		if suffices(others) {
 			chosen = others
 		}

@@ -6,8 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-qat/qat/internal/kernel"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/go-qat/qat/internal/kernel"
 )
 
 const (
@@ -119,7 +120,8 @@ func (c *comparison) parts() (all []part) {
 	for cell, size := range sizes {
 		variance := max(variances[cell], miss)
 		if size > 0 && variance > 0 {
-			all = append(all, part{cell: cell, size: size, variance: variance, error: relativeError(squares[cell]/size, variance)})
+			share := relativeError(squares[cell]/size, variance)
+			all = append(all, part{cell: cell, size: size, variance: variance, error: share})
 		}
 	}
 	return append(all, c.rareParts(miss)...)
@@ -132,12 +134,13 @@ func (c *comparison) rareParts(leastVariance float64) (all []part) {
 	for channel := range c.highest {
 		leads[channel] = c.highest[channel].lead()
 	}
+	sorted := slices.Sorted(slices.Values(leads))
 	for channel, lead := range leads {
 		if lead == 0 {
 			continue
 		}
 		h := &c.highest[channel]
-		lead = max(lead, slices.Sorted(slices.Values(leads))[len(leads)/quietShare]) // it may be idle
+		lead = max(lead, sorted[len(leads)/quietShare]) // it may be idle
 		p := part{cell: channel, rare: true, least: h.least, size: float64(h.count) / c.spread.samples}
 		p.variance = max(lead*lead/4, 4*c.leastVariance(), leastVariance)
 		p.error = relativeError(h.meanSquare(), p.variance)

@@ -42,7 +42,8 @@ func (j *job) tellWidened(ctx context.Context, object map[string]any) error {
 		"layers": names, "ram_bytes": wide.RAM, "ram_bytes_at_8_bits": narrow.RAM, "share_of_macs": slower,
 	}
 	j.resultf("8 bits cannot hold the results of %s, so they have 16: %s of RAM in place of %s, "+
-		"and %.0f%% of the multiply-adds are slower", someNames(names), bytesText(wide.RAM), bytesText(narrow.RAM), 100*slower)
+		"and %.0f%% of the multiply-adds are slower",
+		someNames(names), bytesText(wide.RAM), bytesText(narrow.RAM), 100*slower)
 	return nil
 }
 
@@ -71,7 +72,9 @@ func someNames(names []string) string {
 
 // checkFunction fails if an output has lost its function at widths that the user left to us.
 // A model that has learned from labels is judged by those.
-func (j *job) checkFunction(ctx context.Context, worst train.Fidelity, p *train.Predictor, spec reference, e testSet) error {
+func (j *job) checkFunction(
+	ctx context.Context, worst train.Fidelity, p *train.Predictor, spec reference, e testSet,
+) error {
 	c, history := j.config, j.model.layers.History
 	given := c.WeightBits != 0 || c.ActivationBits != 0 || c.AccumulatorBits != 0 || len(c.Layers) > 0
 	if !worst.Lost() || given || !j.mustQuantize || history != nil && history["distillation_loss"] == nil {
@@ -80,12 +83,14 @@ func (j *job) checkFunction(ctx context.Context, worst train.Fidelity, p *train.
 	if lost, err := lostThroughout(ctx, p, spec, e); !lost {
 		return err
 	}
-	cause := "even with 16 bits where they help: its weights need more than 8, or these samples are unlike those that it was calibrated on"
+	cause := "even with 16 bits where they help: its weights need more than 8, " +
+		"or these samples are unlike those that it was calibrated on"
 	if !quantizers.RulesOf(c.Target).WideTensors {
 		cause = "in 8 bits, and it has no more: the portable and micro targets can widen single tensors"
 	}
-	return fmt.Errorf("%s: output %q has lost its function (%v), so nothing is written. The %s target cannot hold it %s. "+
-		"--activation-bits 8 writes the model regardless", j.model.path, worst.Output, worst, spelledOut(c).Target, cause)
+	return fmt.Errorf("%s: output %q has lost its function (%v), so nothing is written. "+
+		"The %s target cannot hold it %s. --activation-bits 8 writes the model regardless",
+		j.model.path, worst.Output, worst, spelledOut(c).Target, cause)
 }
 
 // lostThroughout reports whether an output is lost on each third of the samples, and so not by a few odd ones.

@@ -28,7 +28,7 @@ var runtimeNames = []struct {
 	name string
 }{
 	{microReference, Micro}, {cmsisNN, CMSISNN}, {espNN, ESPNN}, {micro2024, Micro2024}, {arduino, Arduino},
-	{everyLite, LiteRT}, {liteReference, LiteReference},
+	{everyLite, LiteRT}, {liteReference, LiteReference}, {liteDefault, "LiteRT's default kernels"},
 }
 
 func (k kernels) names() (names []string) {

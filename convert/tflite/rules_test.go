@@ -142,6 +142,7 @@ func TestExactness(t *testing.T) {
 		{softmax("portable", 0.01, 1000), append(slices.Clone(boards), tflite.LiteReference),
 			`in a softmax, here in "only"`},
 		{softmax("ethos-u", 0.01, 1000), nil, "512 classes"},
+		{wideSum(), append(slices.Clone(boards), tflite.LiteReference), "not on LiteRT's default kernels, for a sum"},
 		{sequences("portable")[0], append(slices.Clone(boards[:3]), tflite.LiteRT),
 			"not on the Arduino library, for a sum or quotient of int32"},
 	} {
@@ -152,6 +153,13 @@ func TestExactness(t *testing.T) {
 			t.Errorf("got %q, %q and %v, want %q and %q", got, text, err, c.want, c.exception)
 		}
 	}
+}
+
+// wideSum returns a sum of int16 whose result has a coarser scale.
+func wideSum() *integer.Model {
+	x, y := codes(quantizers.WideFormat(8), 4), codes(quantizers.WideFormat(6), 4)
+	x.Type, y.Type = integer.Int16, integer.Int16
+	return single("portable", &integer.Add{Sum: quantizers.NewSum(x.Scale, x.Scale, y.Scale, 15)}, y, x, x)
 }
 
 // steep returns a dense layer of int16, whose channels have one weight and these multipliers.

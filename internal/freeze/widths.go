@@ -14,7 +14,9 @@ func isWide(t *integer.Tensor) bool { return t.Type == integer.Int16 }
 
 // widen returns the operands and the result of a block's layer. Where it mixes bytes with
 // int16, all are int16: a byte keeps its scale there, so that the layer rounds only once.
-func (f *freezer) widen(b *graph.Block, in []*integer.Tensor, out *integer.Tensor) ([]*integer.Tensor, *integer.Tensor) {
+func (f *freezer) widen(
+	b *graph.Block, in []*integer.Tensor, out *integer.Tensor,
+) ([]*integer.Tensor, *integer.Tensor) {
 	if function, ok := b.Op.(graph.Function); ok && f.refines(b) && isWide(in[0]) && !isWide(out) {
 		// Between knots of whole bytes, a line would be up to a code off.
 		result := wideTwin(out, b.Out.Name+"/wide")

@@ -38,7 +38,8 @@ type Rounder struct {
 	descends bool
 
 	count          int
-	inputs, errors []moments // for each group
+	inputs, errors []moments   // for each group
+	origins        [][]float32 // that each group's inputs are recorded about, or nil for zero
 
 	weights, offsets []float32            // as they were before any rounding
 	formats          [2]quantizers.Format // of the input and the result, at the last
@@ -59,6 +60,7 @@ func NewRounder(b *Block, pruned bool) *Rounder {
 		rng:     rand.New(rand.NewPCG(1, 1)),
 	}
 	r.inputs, r.errors = make([]moments, g.Groups), make([]moments, g.Groups)
+	r.origins = make([][]float32, g.Groups)
 	r.descends = b.Weights.Steps != nil && r.depth <= maxDepth || b.Weights.Bits == 8 && r.depth <= maxByteDepth
 	return r
 }
@@ -92,13 +94,46 @@ func (r *Rounder) Record(x, ideal []float32, s *parallel.Scratch) {
 	}
 	for group := range g.Groups {
 		r.gather(patches, x, picks, group)
-		record(&r.inputs[group], patches)
 		if ideal != nil {
 			r.gather(errors, ideal, picks, group)
 			kernel.Combine(errors, 1, patches, -1, errors)
+		}
+		r.centre(patches, group)
+		record(&r.inputs[group], patches)
+		if ideal != nil {
 			record(&r.errors[group], errors)
 		}
 	}
+}
+
+// centre takes the group's origin off its patches. That is the mean of the first batch, if the inputs
+// lie so far from zero that float32 would lose their covariance, and a bias takes up their mean.
+func (r *Rounder) centre(patches []float32, group int) {
+	offset, _ := r.block.offset()
+	if r.inputs[group].sums == nil && offset != nil {
+		r.origins[group] = distantMean(patches, r.depth)
+	}
+	if r.origins[group] == nil {
+		return
+	}
+	for patch := range slices.Chunk(patches, r.depth) {
+		kernel.Combine(patch, 1, patch, -1, r.origins[group])
+	}
+}
+
+// distantMean returns the mean of some rows of n values, or nil unless it is far from zero beside their spread.
+func distantMean(rows []float32, n int) []float32 {
+	const deviations = 32
+	mean, count := make([]float32, n), float32(len(rows)/n)
+	for row := range slices.Chunk(rows, n) {
+		kernel.Combine(mean, 1, mean, 1/count, row)
+	}
+	square := kernel.Dot(mean, mean)
+	variance := kernel.Dot(rows, rows)/count - square
+	if square <= deviations*deviations*variance {
+		return nil
+	}
+	return mean
 }
 
 // gather sets patches to what one group of the kernel reads in the picked windows of x.
@@ -178,6 +213,9 @@ func (r *Rounder) endRecording(weights, offset *Param) {
 			r.covary(inputs, inputs.sums, offset != nil)
 			r.covary(errors, inputs.sums, offset != nil)
 			r.damp(inputs.products)
+		}
+		if r.origins[group] != nil {
+			kernel.Add(inputs.sums, inputs.sums, r.origins[group])
 		}
 	}
 }

@@ -24,8 +24,9 @@ func (s *Survey) Saturation(p *Plan, leastBits int) map[*quantizers.OutputQuanti
 			result = Unbounded
 		}
 		limits[b.Output] = limits[b.Output].union(result)
-		if p.EndsIn(b) && b.Out.Size() == b.Out.Channels() {
-			needed[b.In[0]] = Unbounded // a classifier's logits serve its loss, and whoever ranks them
+		// A classifier's logits serve its loss, and whoever ranks them. Masked ones serve neither.
+		if p.EndsIn(b) && b.Out.Size() == b.Out.Channels() && s.tensors[b.In[0]].extent().Min > maskedScore {
+			needed[b.In[0]] = Unbounded
 		}
 		for i, v := range b.In {
 			needed[v] = needed[v].union(s.operandRange(b, i, result, max(b.Output.Bits, leastBits)))
@@ -41,6 +42,9 @@ func (s *Survey) operandRange(b *Block, operand int, result Clamp, bits int) Cla
 	case Function:
 		return op.activeRange(s.tensors[b.In[0]].extent(), s.tensors[b.Out].extent(), result, bits)
 	case Softmax:
+		if s.leastPeaks[b] == Unbounded.Max { // scores that all look masked are merely low
+			return Unbounded
+		}
 		// All the scores below this together get less than the last bit of an int16.
 		depth := float32(math.Log(float64(b.Out.Channels()) * (1 << 16)))
 		return Clamp{min(s.leastPeaks[b]-depth, 0), Unbounded.Max}
