@@ -16,10 +16,14 @@ import (
 //	q    = e × Multiplier / (root × Divisor)
 //	y    = q − q/2, plus the zero point, saturated.
 //
+// With a Length, each vector is first stretched by g = max(Length / √(Σe² + Epsilon + n), 1):
+// e and root are then those of g × x and g² × Epsilon.
+//
 // Every value fits 32 bits, so that plain integer operators can compute it.
 type Standardize struct {
 	Uncentred                              bool
 	Up, Down, Epsilon, Multiplier, Divisor int32
+	Length                                 int32 `npz:"optional"`
 }
 
 // From NewtonStart, NewtonSteps steps reach the root of any int32 to within 1.
@@ -48,6 +52,18 @@ func NewStandardize(in, out quantizers.Format, n int, uncentred bool, epsilon, g
 	return op
 }
 
+// Stretch sets the greatest Length that fits, if Down drops bits of the codes. Down must
+// allow for the longest vector that a format holds, and leaves few bits to all the others.
+func (op *Standardize) Stretch(in quantizers.Format, n int) {
+	if op.Down == 1 {
+		return
+	}
+	op.Length = 1 << 14
+	for op.Length > 0 && !op.fits(in, n) {
+		op.Length = op.Length * 7 / 8
+	}
+}
+
 // fits reports whether no value can overflow.
 func (op *Standardize) fits(in quantizers.Format, n int) bool {
 	reach := float64(in.Reach()) * float64(op.Up)
@@ -59,6 +75,14 @@ func (op *Standardize) fits(in quantizers.Format, n int) bool {
 	}
 	squares := float64(n)*deviation*deviation + float64(op.Epsilon)
 	sum := reach / float64(op.Down) * float64(n)
+	if op.Length > 0 {
+		// Truncating moves a vector by at most √n, and a root by less than 1.
+		slack := math.Sqrt(float64(n))
+		gain := max(float64(op.Length)/math.Floor(slack), 1)
+		length := math.Sqrt2*(float64(op.Length)+gain) + 2*slack
+		reach, sum = reach*gain, sum*gain
+		squares, largest = max(squares+float64(n), length*length), max(largest, length)
+	}
 	return max(reach, sum, squares, largest*float64(op.Multiplier), 0x1p16*float64(op.Divisor)) < math.MaxInt32
 }
 
@@ -67,7 +91,8 @@ func (op *Standardize) shape(l *Layer) ([]int, error) {
 		return nil, err
 	}
 	in := l.Inputs[0]
-	if min(op.Up, op.Down, op.Epsilon, op.Divisor) < 1 || op.Multiplier < 0 || !op.fits(in.Format, in.Channels()) {
+	positive := min(op.Up, op.Down, op.Epsilon, op.Divisor) > 0 && min(op.Multiplier, op.Length) >= 0
+	if !positive || !op.fits(in.Format, in.Channels()) {
 		return nil, fmt.Errorf("want positive constants with which vectors of %d codes fit 32 bits, got %+v",
 			in.Channels(), *op)
 	}
@@ -78,29 +103,45 @@ func (op *Standardize) compile(l *Layer) routine {
 	n, zero, out := l.Output.Channels(), l.Inputs[0].Zero, l.Output.Format
 	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for at := 0; at < len(y); at += n {
-			e, sum := y[at:][:n], int32(0)
-			for i, code := range x[0][at:][:n] {
-				e[i] = (code - zero) * op.Up
-				if op.Down != 1 {
-					e[i] /= op.Down
-				}
-				sum += e[i]
+			e, codes := y[at:][:n], x[0][at:][:n]
+			squares := op.deviations(e, codes, zero, 1)
+			if op.Length > 0 {
+				squares = op.deviations(e, codes, zero, max(op.Length/newtonRoot(squares+int32(n)), 1))
 			}
-			mean, squares, root := sum/int32(n), op.Epsilon, int32(NewtonStart)
-			if op.Uncentred {
-				mean = 0
-			}
-			for i := range e {
-				e[i] -= mean
-				squares += e[i] * e[i]
-			}
-			for range NewtonSteps {
-				root = (root + squares/root) / 2
-			}
+			root := newtonRoot(squares)
 			for i := range e {
 				q := e[i] * op.Multiplier / (root * op.Divisor)
 				e[i] = out.Saturate(int64(q - q/2))
 			}
 		}
 	})
+}
+
+// deviations sets e for a vector that is stretched by gain, and returns Σe² + gain² × Epsilon.
+func (op *Standardize) deviations(e, codes []int32, zero, gain int32) int32 {
+	up, sum := op.Up*gain, int32(0)
+	for i, code := range codes {
+		e[i] = (code - zero) * up
+		if op.Down != 1 {
+			e[i] /= op.Down
+		}
+		sum += e[i]
+	}
+	mean, squares := sum/int32(len(e)), op.Epsilon*gain*gain
+	if op.Uncentred {
+		mean = 0
+	}
+	for i := range e {
+		e[i] -= mean
+		squares += e[i] * e[i]
+	}
+	return squares
+}
+
+func newtonRoot(v int32) int32 {
+	root := int32(NewtonStart)
+	for range NewtonSteps {
+		root = (root + v/root) / 2
+	}
+	return root
 }

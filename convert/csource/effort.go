@@ -44,6 +44,10 @@ func (p Processor) efforts(l *integer.Layer) map[string]effort {
 		taps, rows := visibleTaps(op.Window, x.Shape, y.Shape)
 		fours, rest := float64(y.Channels()/4), float64(y.Channels()%4)
 		e.read, e.careful, e.row = taps*fours, taps*rest, rows*(fours+rest)
+	case *integer.Standardize:
+		if op.Length > 0 { // it takes two roots, and five passes in place of three
+			e.pixel, e.code = 2*e.pixel, e.code*5/3
+		}
 	case *integer.MatMul:
 		e.product = e.code * float64(x.Channels())
 	case *integer.Recurrent:

@@ -31,6 +31,9 @@ func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize)
 	if !op.Uncentred {
 		f.define(" .centred = 1,")
 	}
+	if op.Length > 0 {
+		f.define(" .length = %d,", op.Length)
+	}
 	f.define(" .up = %d, .down = %d, .epsilon = %d, .multiplier = %d, .divisor = %d,\n",
 		op.Up, op.Down, op.Epsilon, op.Multiplier, op.Divisor)
 	f.define("    .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n};\n", l.Inputs[0].Zero, y.Zero, y.Min, y.Max)

@@ -17,6 +17,8 @@ type field struct {
 	name  string // as in "out.multiplier"
 	index []int
 	typ   reflect.Type
+	// optional says that the file leaves the field out where it is zero.
+	optional bool
 }
 
 var wordStart = regexp.MustCompile(`(.)([A-Z])`)
@@ -32,7 +34,9 @@ func fields(name string, t reflect.Type) (list []field) {
 		}
 		own := strings.ToLower(wordStart.ReplaceAllString(member.Name, "${1}_$2"))
 		for _, f := range fields(strings.TrimPrefix(name+"."+own, "."), member.Type) {
-			list = append(list, field{f.name, slices.Concat(member.Index, f.index), f.typ})
+			f.index = slices.Concat(member.Index, f.index)
+			f.optional = f.optional || member.Tag.Get("npz") == "optional"
+			list = append(list, f)
 		}
 	}
 	return list
@@ -120,7 +124,7 @@ func saveOp(op integer.Op, prefix string, arrays map[string]npy.Array) (record m
 		for _, column := range columns {
 			arrays[prefix+column.name] = column.gather(f.of(v))
 		}
-		if columns == nil {
+		if columns == nil && (!f.optional || !f.of(v).IsZero()) {
 			if record[f.name], err = json.Marshal(f.of(v).Interface()); err != nil {
 				return nil, err
 			}
@@ -139,7 +143,7 @@ func loadOp(op integer.Op, record map[string]json.RawMessage, prefix string, arr
 				return fmt.Errorf("array %q: %w", prefix+column.name, err)
 			}
 		}
-		if columns != nil {
+		if columns != nil || f.optional && record[f.name] == nil {
 			continue
 		}
 		if record[f.name] == nil {

@@ -46,14 +46,28 @@ func (g *graph) matMul(op *integer.MatMul, l *integer.Layer) string {
 func (g *graph) standardize(op *integer.Standardize, in, out *integer.Tensor) string {
 	c := func(v int32) string { return g.integers(wire.Int32, int64(v)) }
 	sum := func(x string) string { return g.op("ReduceSum", x, g.list(-1)) }
-	e := g.op("Div", g.op("Mul", g.settle(g.centred(g.value(in), in)), c(op.Up)), c(op.Down))
-	if !op.Uncentred {
-		e = g.op("Sub", e, g.op("Div", sum(e), c(int32(in.Channels()))))
+	n := int32(in.Channels())
+	deviations := func(raised, epsilon string) (e, squares string) {
+		e = g.op("Div", raised, c(op.Down))
+		if !op.Uncentred {
+			e = g.op("Sub", e, g.op("Div", sum(e), c(n)))
+		}
+		return e, g.op("Add", sum(g.op("Mul", e, e)), epsilon)
 	}
-	squares, root := g.op("Add", sum(g.op("Mul", e, e)), c(op.Epsilon)), c(integer.NewtonStart)
-	for range integer.NewtonSteps {
-		root = g.op("Div", g.op("Add", root, g.op("Div", squares, root)), c(2))
+	rootOf := func(squares string) string {
+		root := c(integer.NewtonStart)
+		for range integer.NewtonSteps {
+			root = g.op("Div", g.op("Add", root, g.op("Div", squares, root)), c(2))
+		}
+		return root
 	}
+	raised, epsilon := g.op("Mul", g.settle(g.centred(g.value(in), in)), c(op.Up)), c(op.Epsilon)
+	e, squares := deviations(raised, epsilon)
+	if op.Length > 0 {
+		gain := g.op("Max", g.op("Div", c(op.Length), rootOf(g.op("Add", squares, c(n)))), c(1))
+		e, squares = deviations(g.op("Mul", raised, gain), g.op("Mul", g.op("Mul", gain, gain), epsilon))
+	}
+	root := rootOf(squares)
 	twice := g.op("Div", g.op("Mul", e, c(op.Multiplier)), g.op("Mul", root, c(op.Divisor)))
 	return g.codes(number{g.op("Sub", twice, g.op("Div", twice, c(2))), wire.Int32, 1 << 30, 0}, out)
 }

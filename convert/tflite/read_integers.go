@@ -56,10 +56,18 @@ func (r *reader) operands(v *dataflow.Value, op schema.Builtin) (first, second *
 // else v and the constant that changes nothing.
 func (r *reader) peel(v *dataflow.Value, op schema.Builtin, neutral int32) (*dataflow.Value, int32) {
 	x, c := r.operands(v, op)
-	if c != nil && c.Data != nil && c.Type == schema.Int32 && c.Size() == 1 {
-		return x, int32(c.Integers()[0])
+	if value, ok := scalarOf(c); ok {
+		return x, value
 	}
 	return v, neutral
+}
+
+// scalarOf returns the value of c, if it is one constant int32.
+func scalarOf(c *dataflow.Value) (value int32, ok bool) {
+	if c == nil || c.Data == nil || c.Type != schema.Int32 || c.Size() != 1 {
+		return 0, false
+	}
+	return int32(c.Integers()[0]), true
 }
 
 // unlimited undoes [builder.limit].
@@ -116,11 +124,20 @@ func (r *reader) standardization(v *dataflow.Value) (op *integer.Standardize, x 
 		root, _ = r.operands(root, step)
 	}
 	_, op.Epsilon = r.peel(root, schema.Add, 0)
+	_, stretchedEpsilon := r.operands(root, schema.Add)
 	uncentred, _ := r.operands(e, schema.Sub)
 	if uncentred != nil {
 		e, op.Uncentred = uncentred, false
 	}
 	e, op.Down = r.peel(e, schema.Div, 1)
+	if op.Epsilon == 0 {
+		var gain *dataflow.Value
+		e, gain = r.operands(e, schema.Mul)
+		gain, _ = r.operands(gain, schema.Maximum)
+		length, _ := r.operands(gain, schema.Div)
+		op.Length, _ = scalarOf(length)
+		_, op.Epsilon = r.peel(stretchedEpsilon, schema.Mul, 1)
+	}
 	e, op.Up = r.peel(e, schema.Mul, 1)
 	e, _ = r.peel(e, schema.Add, 0)
 	x, _ = r.operands(e, schema.Cast)

@@ -71,16 +71,35 @@ func (b *builder) total(x *integer.Tensor) *integer.Tensor {
 	return sum
 }
 
-func (b *builder) standardize(y, x *integer.Tensor, op *integer.Standardize) {
-	e := b.by(schema.Div, b.by(schema.Mul, b.by(schema.Add, b.cast(plain(x.Shape), x), -x.Zero), op.Up), op.Down)
-	if !op.Uncentred {
-		e = b.compute(schema.Add, e, b.by(schema.Div, b.total(e), -int32(x.Channels())))
-	}
-	squares := b.by(schema.Add, b.total(b.compute(schema.Mul, e, e)), op.Epsilon)
+// root takes a square root by Newton's steps.
+func (b *builder) root(squares *integer.Tensor) *integer.Tensor {
 	root := number(integer.NewtonStart, squares)
 	for range integer.NewtonSteps {
 		root = b.by(schema.Div, b.compute(schema.Add, b.compute(schema.Div, squares, root), root), 2)
 	}
+	return root
+}
+
+func (b *builder) standardize(y, x *integer.Tensor, op *integer.Standardize) {
+	n := int32(x.Channels())
+	deviations := func(raised *integer.Tensor) (e, squares *integer.Tensor) {
+		e = b.by(schema.Div, raised, op.Down)
+		if !op.Uncentred {
+			e = b.compute(schema.Add, e, b.by(schema.Div, b.total(e), -n))
+		}
+		return e, b.total(b.compute(schema.Mul, e, e))
+	}
+	raised := b.by(schema.Mul, b.by(schema.Add, b.cast(plain(x.Shape), x), -x.Zero), op.Up)
+	e, squares := deviations(raised)
+	if op.Length == 0 {
+		squares = b.by(schema.Add, squares, op.Epsilon)
+	} else {
+		length := b.root(b.by(schema.Add, squares, op.Epsilon+n))
+		gain := b.by(schema.Maximum, b.compute(schema.Div, number(op.Length, length), length), 1)
+		e, squares = deviations(b.compute(schema.Mul, raised, gain))
+		squares = b.compute(schema.Add, squares, b.by(schema.Mul, b.compute(schema.Mul, gain, gain), op.Epsilon))
+	}
+	root := b.root(squares)
 	twice := b.compute(schema.Div, b.by(schema.Mul, e, op.Multiplier), b.by(schema.Mul, root, op.Divisor))
 	b.saturate(y, b.compute(schema.Add, twice, b.by(schema.Div, twice, -2)))
 }

@@ -32,7 +32,11 @@ func (f *freezer) wide(b *graph.Block, in []*integer.Tensor, out *integer.Tensor
 		}
 		return table, in
 	case graph.Standardize:
-		return integer.NewStandardize(in[0].Format, out.Format, out.Channels(), op.Uncentred, op.Epsilon, op.Gain), in
+		norm := integer.NewStandardize(in[0].Format, out.Format, out.Channels(), op.Uncentred, op.Epsilon, op.Gain)
+		if f.refines(b) && isWide(in[0]) {
+			norm.Stretch(in[0].Format, out.Channels())
+		}
+		return norm, in
 	case graph.MatMul:
 		y = w.matMul(w.heads(in[0], 1, 1, 0, 2), w.heads(in[1], 1, 1, 0, 2), reach(out)/math.MaxInt16)
 	case graph.Attention:

@@ -31,8 +31,9 @@ type Block struct {
 	// MayWiden says that the configuration leaves the output free to take [WideBits].
 	MayWiden bool
 	// Refined has a rescaling block frozen to within half a code of its function, where the
-	// target can. In int16 it also gives small tables, a softmax that keeps its mass, and a
-	// difference on which all runtimes agree. A model that was saved without it keeps its integers.
+	// target can. In int16 it also gives small tables, a softmax that keeps its mass, a layer norm
+	// that keeps the bits of short vectors, and a difference on which all runtimes agree.
+	// A model that was saved without it keeps its integers.
 	Refined bool
 	// StateReach is the largest magnitude that calibration saw in the states of a recurrent block, or 0.
 	StateReach float32
@@ -94,7 +95,7 @@ func (b *Block) absorb(n *Node) bool {
 // Refinable reports whether [Block.Refined] can change how the block is frozen.
 func (b *Block) Refinable() bool {
 	switch op := b.Op.(type) {
-	case Function, Softmax, Attention:
+	case Function, Softmax, Attention, Standardize:
 		return true
 	case Add:
 		return op.Subtract

@@ -25,7 +25,11 @@ func Sequence(seed int, target quantizers.Target, o Options) *integer.Model {
 	f := b.format(-1-b.Float64(), 1+b.Float64(), b.bits())
 	x := b.append(&integer.Lookup{Codes: convert[int16](randomCodes(b.Rand, f, rows*n))}, []int{steps, n}, f, indices)
 	f = b.format(-3, 3, 8)
-	x = b.append(integer.NewStandardize(x.Format, f, n, b.oneIn(3), math.Pow(10, -6*b.Float64()), 1), x.Shape, f, x)
+	norm := integer.NewStandardize(x.Format, f, n, b.oneIn(3), math.Pow(10, -6*b.Float64()), 1)
+	if seed%5 != 0 {
+		norm.Stretch(x.Format, n)
+	}
+	x = b.append(norm, x.Shape, f, x)
 	y := b.recurrent(kind, x)
 	m.Outputs = []*integer.Tensor{m.Layers[0].Output, x, b.publish(y, -1, 1)}
 

@@ -61,13 +61,24 @@ def divide(u, v):
     return np.sign(u) * (abs(u) // v)
 
 
-def standardize(x, f):
-    e = divide(x * f["up"], f["down"])
-    if not f["uncentred"]:
-        e -= divide(e.sum(-1, keepdims=True), e.shape[-1])
-    v, r = (e * e).sum(-1, keepdims=True) + f["epsilon"], 512
+def newton_root(v: np.ndarray) -> np.ndarray:
+    r = np.full_like(v, 512)
     for _ in range(11):
         r = (r + v // r) // 2
+    return r
+
+
+def standardize(x, f):
+    def deviations(g: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        e = divide(g * x * f["up"], f["down"])
+        if not f["uncentred"]:
+            e -= divide(e.sum(-1, keepdims=True), e.shape[-1])
+        return e, (e * e).sum(-1, keepdims=True) + g * g * f["epsilon"]
+
+    e, v = deviations(1)
+    if "length" in f:
+        e, v = deviations(np.maximum(f["length"] // newton_root(v + x.shape[-1]), 1))
+    r = newton_root(v)
     q = divide(e * f["multiplier"], r * f["divisor"])
     return q - divide(q, 2)
 
