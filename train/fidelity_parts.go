@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 )
 
@@ -265,9 +266,14 @@ const floorSamples = 16
 
 // floors returns, for each channel, the value below which differences do not count, or nil if
 // there is none. A detector's logits have one: most lie well below zero, and it does not matter
-// how much farther some fall. The values are those of some samples.
+// how much farther some fall. So has an output that is masked. The values are those of some samples.
 func (o *objective) floors(values []float32) []float32 {
 	const depth = 8
+	var masking graph.Masking
+	masking.Record(values)
+	if kept, ok := masking.Kept(); ok {
+		return slices.Repeat([]float32{kept.Min}, o.width)
+	}
 	if o.count < leastRows {
 		return nil
 	}

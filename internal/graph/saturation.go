@@ -15,7 +15,7 @@ import (
 func (s *Survey) Saturation(p *Plan, leastBits int) map[*quantizers.OutputQuantizer]Clamp {
 	needed := map[*Value]Clamp{}
 	for _, v := range p.Outputs {
-		needed[v] = Unbounded
+		needed[v] = s.outputRange(v)
 	}
 	limits := map[*quantizers.OutputQuantizer]Clamp{}
 	for _, b := range slices.Backward(p.Blocks) {
@@ -35,6 +35,20 @@ func (s *Survey) Saturation(p *Plan, leastBits int) map[*quantizers.OutputQuanti
 	return limits
 }
 
+// outputRange returns the range that an output must keep. A masked value need only stay well below the others.
+func (s *Survey) outputRange(v *Value) Clamp {
+	kept, masked := s.outputs[v].Kept()
+	if !masked {
+		return Unbounded
+	}
+	return Clamp{kept.Min - max(softmaxDepth(v), kept.Max-kept.Min), Unbounded.Max}
+}
+
+// softmaxDepth returns how far below their peak all scores together get less than the last bit of an int16.
+func softmaxDepth(scores *Value) float32 {
+	return float32(math.Log(float64(scores.Channels()) * (1 << 16)))
+}
+
 // operandRange returns the range to which an operand can be clipped, if only a range of the result matters.
 func (s *Survey) operandRange(b *Block, operand int, result Clamp, bits int) Clamp {
 	result = result.within(b.Clamp)
@@ -45,9 +59,7 @@ func (s *Survey) operandRange(b *Block, operand int, result Clamp, bits int) Cla
 		if s.leastPeaks[b] == Unbounded.Max { // scores that all look masked are merely low
 			return Unbounded
 		}
-		// All the scores below this together get less than the last bit of an int16.
-		depth := float32(math.Log(float64(b.Out.Channels()) * (1 << 16)))
-		return Clamp{min(s.leastPeaks[b]-depth, 0), Unbounded.Max}
+		return Clamp{min(s.leastPeaks[b]-softmaxDepth(b.In[0]), 0), Unbounded.Max}
 	case Add:
 		return op.operandRange(operand, s.tensors[b.In[1-operand]].extent(), result)
 	case Identity:

@@ -15,6 +15,7 @@ type Survey struct {
 	leastPeaks map[*Block]float32
 	softmaxes  map[*Value][]*Block // by their input
 	states     map[*Block]float32  // the reach of each recurrent block's
+	outputs    map[*Value]*Masking
 }
 
 // A profile describes each channel of a tensor.
@@ -26,7 +27,13 @@ type profile struct {
 
 // NewSurvey returns an empty survey of a plan's tensors.
 func NewSurvey(p *Plan) *Survey {
-	s := &Survey{map[*Value]*profile{}, map[*Block]float32{}, map[*Value][]*Block{}, map[*Block]float32{}}
+	s := &Survey{
+		tensors: map[*Value]*profile{}, leastPeaks: map[*Block]float32{}, softmaxes: map[*Value][]*Block{},
+		states: map[*Block]float32{}, outputs: map[*Value]*Masking{},
+	}
+	for _, v := range p.Outputs {
+		s.outputs[v] = new(Masking)
+	}
 	for _, b := range p.Blocks {
 		n := b.Out.Channels()
 		s.tensors[b.Out] = &profile{
@@ -44,11 +51,38 @@ func NewSurvey(p *Plan) *Survey {
 // −10,000 or less to a score that a softmax is to leave out.
 const maskedScore = -5000
 
+// A Masking tells whether some values of an output are masked, as by adding −10⁹, and where the others end.
+type Masking struct {
+	masked bool
+	kept   Clamp
+}
+
+// Record takes some of the values.
+func (m *Masking) Record(values []float32) {
+	const maskedOutput = -1e8 // far lower than a masked score, since an output may be in any unit
+	for _, v := range values {
+		if v <= maskedOutput {
+			m.masked = true
+		} else {
+			m.kept = m.kept.union(Clamp{v, v})
+		}
+	}
+}
+
+// Kept returns the range of zero and the values that are not masked. It reports whether any are masked,
+// with a wide gap to the others.
+func (m *Masking) Kept() (Clamp, bool) {
+	return m.kept, m.masked && m.kept.Min > maskedScore && m.kept.Max > m.kept.Min
+}
+
 // Record takes a batch of a block's result.
 func (s *Survey) Record(b *Block, values []float32) {
 	t := s.tensors[b.Out]
 	t.recordExtremes(values)
 	t.recordMoments(values)
+	if masking, ok := s.outputs[b.Out]; ok {
+		masking.Record(values)
+	}
 	for _, softmax := range s.softmaxes[b.Out] {
 		least := s.leastPeaks[softmax]
 		for row := range slices.Chunk(values, b.Out.Channels()) {
