@@ -124,7 +124,7 @@ func (b *Builder) attend(s scoring, values Value) Value {
 	operands := []Value{sideBySide(s.key), sideBySide(values)}
 	keywords := map[string]any{"scale": 1.0} // on the query, it can join the layer before
 	if s.mask.Computed() {
-		operands, keywords["mask"] = append(operands, b.first(s.mask)), layers.InputIndex(3)
+		operands, keywords["mask"] = append(operands, b.nonzero(b.first(s.mask))), layers.InputIndex(3)
 	}
 	l := operation("DotProductAttention", map[string]any{"is_causal": s.causal})
 	y := b.apply(l, sideBySide(b.Scale(s.query, s.scale, 0)), operands...)

@@ -102,7 +102,7 @@ func (b *Builder) Select(condition, p, q Value) Value {
 	case isRatio && atZero.Constant.is(0) && b.same(test.x, ratio.divisor):
 		return b.pair(operation("DivideNoNan", nil), ratio.dividend, ratio.divisor)
 	case hides(atZero):
-		return b.hide(elsewhere, test.x, atZero.Constant)
+		return b.hide(elsewhere, b.nonzero(test.x), atZero.Constant)
 	case hides(elsewhere) && f.linear() && f.scale == -1 && f.offset == 1: // the complement of a mask
 		if atZero.Computed() && b.same(atZero, test.x) {
 			atZero = Value{Constant: Scalar(0)}
@@ -111,6 +111,14 @@ func (b *Builder) Select(condition, p, q Value) Value {
 	}
 	b.Fail(noChoice)
 	return Placeholder()
+}
+
+// nonzero returns 1 where x is not 0, and 0 elsewhere. In Keras it is a tensor of booleans.
+func (b *Builder) nonzero(x Value) Value {
+	y := b.apply(operation("NotEqual", nil), x)
+	call, _ := y.tensor.Source()
+	call.Args = []any{layers.InputIndex(0), 0.0}
+	return y
 }
 
 // hides reports whether x is one number, so low that adding a score leaves it as it is.

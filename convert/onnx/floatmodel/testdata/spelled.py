@@ -75,6 +75,11 @@ def attention(case: Callable, weights: Callable) -> None:
         else:
             steps += [("Cast", [...], {"to": 9}), ("Where", [..., F(-3e38), "7"], {}), ("Add", ["3", ...], {})]
         case(*steps, ("Softmax", [...], {}), ("MatMul", [..., "x"], {}), batches=(1,))
+    # What is compared with 0 need not be 0 and 1, with or without the product that ends attention.
+    padding: list[Step] = [("Slice", ["x", [0] * 4, [1, 1, 1, 5]], {}), ("Relu", [...], {}), ("Equal", [..., F(0)], {})]
+    weighed: list[Step] = [*scores, *padding, ("Where", [..., F(-1e9), "3"], {}), ("Softmax", [...], {})]
+    case(*weighed, batches=(1,))
+    case(*weighed, ("MatMul", [..., "x"], {}), batches=(1,))
     for equation, shape in (("bchw,cd->bdhw", (4, 3)), ("bchw,wch->bc", (6, 4, 5)), ("bchw,hwe->ebc", (5, 6, 2))):
         case(("Einsum", [..., weights(*shape)], {"equation": equation}), last=True, batches=(1, "open"))
     case(("Tanh", [...], {}), ("Einsum", [..., "x"], {"equation": "bhqd,bhkd->bhqk"}))
