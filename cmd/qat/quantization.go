@@ -58,7 +58,8 @@ func (f *quantizationFlags) config(m *model) (c quantizers.Config, mustQuantize 
 		err := refuseQuantization(f.cmd, "on "+m.path+", which holds only integers")
 		return quantizers.Config{Target: m.frozen.Target}, false, err
 	}
-	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 && f.cmd.Flags().Changed("activation-bits") { // to a Config that is the default
+	// To a Config, 0 is the default.
+	if f.given.WeightBits == 0 || f.given.ActivationBits == 0 && f.cmd.Flags().Changed("activation-bits") {
 		return c, false, usagef("want a positive number of bits, got 0")
 	}
 	if m.quantized() {
