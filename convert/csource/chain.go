@@ -16,18 +16,18 @@ type chain struct {
 	reach map[*integer.Tensor]int
 }
 
-// A stage makes one tensor of a chain, so many codes a run. Unless they go straight to the
-// chain's output, they enter at the end of a window, which holds the latest ones.
+// A stage makes one tensor of a chain, a band of codes in each run. Unless they go straight
+// to the chain's output, they enter at the end of a window, which holds the latest ones.
 type stage struct {
 	*band                  // nil if the stage only loads the tensor from memory
 	tensor *integer.Tensor // the whole one
 	inputs []source
-	codes  int
+	codes  int // in each run
 	runs   int // so far; those past the end of the tensor only give fill
 
 	// The window's size, which is 0 if there is none, and its place in the workspace.
 	window, offset int
-	// fills says that someone reads outside the tensor, and wants fill there.
+	// fills says that a later stage reads outside the tensor, where it must find the code fill.
 	fills bool
 	fill  int32
 }

@@ -95,8 +95,9 @@ func staged(m *integer.Model) *integer.Model {
 			if x.Constant != nil && !readsFlash(&l) {
 				inRAM := *x
 				inRAM.Constant, l.Inputs[i] = nil, &inRAM
-				layer := integer.Layer{Name: l.Name, Op: &integer.Concat{}, Inputs: []*integer.Tensor{x}, Output: &inRAM}
-				s.Layers = append(s.Layers, &layer)
+				s.Layers = append(s.Layers, &integer.Layer{
+					Name: l.Name, Op: &integer.Concat{}, Inputs: []*integer.Tensor{x}, Output: &inRAM,
+				})
 			}
 		}
 		s.Layers = append(s.Layers, &l)

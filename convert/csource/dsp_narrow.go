@@ -18,7 +18,7 @@ import (
 // Each part is followed by the total of its halves, since some weights are stored plus 8, as in a [stack].
 type dspNarrow struct {
 	tiled
-	part int // its quads, which are four channels of one tap
+	part int // the quads in a part; a quad is four channels of one tap
 }
 
 const (
@@ -184,6 +184,7 @@ func (n dspNarrow) define(f *file, id string) {
 		"Reader": n.reader(id), "Partner": n.partner(), "Across": n.across(), "Strip": n.strip(),
 		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(),
 		"Part": n.part, "Group": group, "Unroll": unroll,
-		"Lowered": n.lowered(), "Least": n.leastByte() % narrowLevels, "Multiply": f.kernel(id+"_multiply", n.assemble()),
+		"Lowered": n.lowered(), "Least": n.leastByte() % narrowLevels,
+		"Multiply": f.kernel(id+"_multiply", n.assemble()),
 	}))
 }

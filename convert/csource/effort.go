@@ -61,6 +61,8 @@ func (p Processor) efforts(l *integer.Layer) map[string]effort {
 			kernel = "exact Add"
 		} else if scattered(l) {
 			kernel = "scattered Add"
+		} else if p.Name == CortexM4.Name && byWords(l, linear) {
+			kernel = "Add by words"
 		}
 		if linear.Doubt > 0 {
 			e.careful = e.code
@@ -142,7 +144,8 @@ func (p Processor) weightedEffort(w weighted, calls int) (string, effort) {
 			kernel = "helium with windows"
 		}
 	case heliumDepthwise:
-		kernel, careful, channels = "helium depthwise", f.Ties || f.Factors, ceilDiv(channels, vectorHalves)*vectorHalves
+		kernel, careful = "helium depthwise", f.Ties || f.Factors
+		channels = ceilDiv(channels, vectorHalves) * vectorHalves
 		products = func() float64 { return taps * float64(channels) }
 		if w.in[1] == 1 {
 			rows = float64(pixels)

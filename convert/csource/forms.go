@@ -1,5 +1,7 @@
 package csource
 
+import "slices"
+
 // A form is one way to compute a weighted layer: a kernel, and the constants laid out for it.
 // A file holds each processor's form of a layer, and the compiler's macros choose one.
 type form interface {
@@ -65,8 +67,13 @@ func (f *file) weighted(id string, w weighted) string {
 	general{w}.define(f, id)
 	f.define("#endif\n")
 	f.condition = ""
-	for name, bytes := range own {
-		f.extraBytes[name] += bytes - (f.Constants - outside)
+	// A core without a form of its own has the macros of the later processors too, and takes the first of theirs.
+	extra := 0
+	for _, p := range slices.Backward(processors) {
+		if bytes, ok := own[p.Name]; ok {
+			extra = bytes - (f.Constants - outside)
+		}
+		f.extraBytes[p.Name] += extra
 	}
 	return id
 }

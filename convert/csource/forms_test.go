@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/board"
 	"github.com/go-qat/qat/internal/nettest"
@@ -106,6 +107,7 @@ func TestRandomLayers(t *testing.T) {
 	}
 	t.Run("Cortex-M4", func(t *testing.T) { compare(t, cortexM4, exports) })
 	t.Run("unoptimized", func(t *testing.T) { compare(t, cortexM4, exports[4:8], "-O0") })
+	t.Run("canaries", func(t *testing.T) { compare(t, cortexM4, exports[4:6], "-Os", "-fstack-protector-all") })
 	t.Run("sanitizers", func(t *testing.T) { compare(t, sanitized, exports[:*layers/3], "-DSCALAR_CORE") })
 	t.Run("Cortex-M0+", func(t *testing.T) { compare(t, emulated(board.M0), exports[*layers*2/3:]) })
 }
@@ -147,7 +149,8 @@ func TestWideSumsAtTheirLimits(t *testing.T) {
 	for i, zero := range []int32{0, 9} {
 		m := dense(771, 3, 8, quantizers.NewRescale(1.0/(1<<18), 15, quantizers.HalfUp))
 		x, y := m.Inputs[0], m.Outputs[0]
-		x.Type, x.Format = integer.Int16, quantizers.Format{Scale: 1, Zero: zero, Min: math.MinInt16, Max: math.MaxInt16}
+		x.Type = integer.Int16
+		x.Format = quantizers.Format{Scale: 1, Zero: zero, Min: math.MinInt16, Max: math.MaxInt16}
 		y.Type, y.Format = x.Type, x.Format
 		for k := range 771 {
 			m.Layers[0].Weights().Codes[3*k] = math.MinInt8
@@ -209,4 +212,17 @@ func TestFadedChannelsKeepTheirLayerFast(t *testing.T) {
 	}
 	compare(t, cortexM4, exports)
 	compare(t, sanitized, exports, "-DSCALAR_CORE")
+}
+
+// A weight of −128 leaves a layer no form for the DSP extension, so an M4 takes that of the scalar cores.
+func TestFlashCountsTheFormThatIsBuilt(t *testing.T) {
+	t.Parallel()
+	m := dense(8, 1024, 8, quantizers.NewRescale(0.003, 31, quantizers.Double))
+	m.Inputs[0].Shape[0], m.Outputs[0].Shape[0] = 4, 4
+	w := m.Layers[0].Weights()
+	w.Codes[0], w.Channels[0].Rescale = math.MinInt8, quantizers.NewRescale(0.002, 31, quantizers.Double)
+	bytes, estimate := flash(t, m), must(csource.CortexM4.Flash(m))
+	if bytes > estimate {
+		t.Errorf("it takes %d bytes, want at most the estimate, %d", bytes, estimate)
+	}
 }

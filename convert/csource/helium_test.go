@@ -9,6 +9,16 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
+// depthwiseLayer returns a model of one depthwise layer that fills a vector.
+func depthwiseLayer() *integer.Model {
+	for seed := 0; ; seed += 4 {
+		m := randomLayer(seed)
+		if m.Outputs[0].Channels() >= 8 {
+			return m
+		}
+	}
+}
+
 // TestHeliumKernels runs networks of little but convolutions, with enough channels to fill a vector.
 func TestHeliumKernels(t *testing.T) {
 	t.Parallel()
@@ -23,8 +33,10 @@ func TestHeliumKernels(t *testing.T) {
 		})
 		exports = append(exports, withVectors(m, fmt.Sprint("net", seed)))
 	}
+	// The name gives helium_run, which no kernel may be called.
+	exports = append(exports, withVectors(depthwiseLayer(), "helium"))
 	compare(t, cortexM55, exports)
-	compare(t, cortexM55, exports[:2], "-O0")
+	compare(t, cortexM55, exports[:2], "-O0", "-fstack-protector-all")
 }
 
 // TestHeliumBeatsCMSIS compares with the instructions of CMSIS-NN 99f736a at its best.

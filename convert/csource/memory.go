@@ -132,7 +132,8 @@ func (m *memory) passesFrom(first int, limit load) (all []*pass) {
 }
 
 func (m *memory) unpacked(p *pass) bool {
-	return m.bits(p.output) == 8 && !slices.ContainsFunc(p.inputs, func(x *integer.Tensor) bool { return m.bits(x) < 8 })
+	packed := func(t *integer.Tensor) bool { return m.bits(t) < 8 }
+	return !packed(p.output) && !slices.ContainsFunc(p.inputs, packed)
 }
 
 // chains returns those of the layers from first up to end, and remembers them.

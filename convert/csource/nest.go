@@ -46,9 +46,10 @@ func nest(shape []int, views []view, body func(elements []string) []string) []st
 	var loops []loop
 	for axis, n := range shape {
 		last := len(loops) - 1
+		jumps := func(v view) bool { return !v.runsOn(loops[last].axis, axis, n) }
 		switch {
 		case n == 1:
-		case last >= 0 && !slices.ContainsFunc(views, func(v view) bool { return !v.runsOn(loops[last].axis, axis, n) }):
+		case last >= 0 && !slices.ContainsFunc(views, jumps):
 			loops[last] = loop{axis, loops[last].count * n}
 		default:
 			loops = append(loops, loop{axis, n})

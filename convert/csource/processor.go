@@ -54,6 +54,7 @@ var (
 )
 
 // Flash returns the bytes that a model's constants and code take on the processor.
+// The constants are counted, and the code is estimated from above, for GCC at -O2.
 func (p Processor) Flash(m *integer.Model) (int, error) {
 	f, err := translate(m, Options{}, true)
 	if err != nil {

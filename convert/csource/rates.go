@@ -1,19 +1,21 @@
 package csource
 
 // The rates are fitted by least squares to counts under QEMU, of the layers of MLPerf Tiny and of random networks.
-// Those of "mean" are read off its loop, and those of wide products are set from a few layers.
+// Those of "mean" and "Add by words" are read off their loops,
+// and those of wide products are set from a few layers.
 var (
 	m4Rates = map[string]effort{
-		"Add":         {code: 15.8, careful: 7.16},
-		"AveragePool": {call: 85.9, careful: 6.97, read: 19.4},
-		"Extremum":    {call: 104, pixel: 3.32, code: 11.5},
-		"MaxPool":     {code: 0.15, read: 2.06, product: 20.5, row: 1.18},
-		"Mul":         {call: 2720, pixel: 1.62, code: 22.4},
-		"Recurrent":   {code: 27.3},
-		"Requantize":  {call: 20, code: 14},
-		"Softmax":     {call: 22.9, pixel: 128, code: 79.8},
-		"Standardize": {pixel: 147, code: 37.4},
-		"Table":       {code: 5.5},
+		"Add":          {code: 15.8, careful: 7.16},
+		"Add by words": {call: 30, code: 8},
+		"AveragePool":  {call: 85.9, careful: 6.97, read: 19.4},
+		"Extremum":     {call: 104, pixel: 3.32, code: 11.5},
+		"MaxPool":      {code: 0.15, read: 2.06, product: 20.5, row: 1.18},
+		"Mul":          {call: 2720, pixel: 1.62, code: 22.4},
+		"Recurrent":    {code: 27.3},
+		"Requantize":   {call: 20, code: 14},
+		"Softmax":      {call: 22.9, pixel: 128, code: 79.8},
+		"Standardize":  {pixel: 147, code: 37.4},
+		"Table":        {code: 5.5},
 		"depthwise": {
 			call: 230, pixel: 14.6, code: 12.8, careful: 1.54, product: 2.01, border: 198, borderTerm: 0.513,
 		},

@@ -80,7 +80,8 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 			}
 			start = append(start, each(at, value))
 		case cell.Input:
-			step = append(step, each(at, fmt.Sprintf("x0[%d * step%s + u]", len(op.Channels), plus(int64(i.Part*units)))))
+			input := fmt.Sprintf("x0[%d * step%s + u]", len(op.Channels), plus(int64(i.Part*units)))
+			step = append(step, each(at, input))
 		case cell.Mask:
 			step = append(step, each(at, "x1[step]"))
 		case cell.Project:
@@ -97,7 +98,8 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 		case cell.Add:
 			step = append(step, each(at, f.clamp(fmt.Sprintf("(int32_t)%s + %s", a, b), y)))
 		case cell.Mul:
-			step = append(step, each(at, f.clamp(f.rescale(fmt.Sprintf("(int32_t)%s * %s", a, b), op.Product(p, i)), y)))
+			product := f.rescale(fmt.Sprintf("(int32_t)%s * %s", a, b), op.Product(p, i))
+			step = append(step, each(at, f.clamp(product, y)))
 		}
 	}
 	for state, next := range p.Next {

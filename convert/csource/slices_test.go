@@ -30,7 +30,8 @@ func sliced(m *integer.Model, name string, scratch int) export {
 // smallLayers has a grouped, a depthwise and a dense layer, each with few channels.
 func smallLayers() *integer.Model {
 	for seed := 0; ; seed++ {
-		m := nettest.Network(seed, quantizers.Targets()[2], nettest.Options{Steps: 3, Skip: func(l *integer.Layer) bool {
+		target := quantizers.Targets()[2]
+		m := nettest.Network(seed, target, nettest.Options{Steps: 3, Skip: func(l *integer.Layer) bool {
 			_, conv := l.Op.(*integer.Conv)
 			_, dense := l.Op.(*integer.Dense)
 			return !conv && !dense || l.Output.Channels() > 6 || l.Output.Channels() < 4
@@ -58,7 +59,8 @@ func TestEveryScratchSize(t *testing.T) {
 	m := smallLayers()
 	var exports []export
 	var before map[*integer.Layer]csource.Slicing
-	for scratch, whole := leastScratch(m), must(csource.Slices(m, 1<<30)); !reflect.DeepEqual(before, whole); scratch++ {
+	whole := must(csource.Slices(m, 1<<30))
+	for scratch := leastScratch(m); !reflect.DeepEqual(before, whole); scratch++ {
 		now := must(csource.Slices(m, scratch))
 		if !reflect.DeepEqual(now, before) {
 			exports, before = append(exports, sliced(m, "small", scratch)), now

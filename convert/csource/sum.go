@@ -2,7 +2,9 @@ package csource
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
@@ -38,7 +40,7 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 	lines := code("*x0", "*x1")
 	lines[len(lines)-1] = "*y = " + lines[len(lines)-1] + ";"
 	f.need("helium_add")
-	return slices.Concat([]string{
+	loop := slices.Concat([]string{
 		fmt.Sprintf("for (const int8_t *end = y + %d; y != end; x0++, x1++, y++) {", y.Size()),
 		"#ifdef ARM_HELIUM",
 		fmt.Sprintf("    static const int32_t sum[] = {%d, %d, %d, %d, %d, %d, %d, %d};",
@@ -47,6 +49,21 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 		"    x0 += done, x1 += done, y += done;",
 		"#endif",
 	}, indented(lines), []string{"}"})
+	if !byWords(l, linear) {
+		return loop
+	}
+	f.need("cortex-m4/sum")
+	everyByte := func(code int32) uint32 { return uint32(uint8(code)) * 0x01010101 }
+	words := f.render("cortex-m4/add", map[string]any{
+		"Sum": linear, "Size": y.Size(), "Limited": y.Min > math.MinInt8 || y.Max < math.MaxInt8,
+		"Low": everyByte(y.Min), "High": everyByte(y.Max),
+	})
+	return slices.Concat(strings.Split(words, "\n"), []string{"#else"}, loop, []string{"#endif"})
+}
+
+// byWords reports whether a core with the DSP extension adds four codes at a time.
+func byWords(l *integer.Layer, linear integer.LinearSum) bool {
+	return !scattered(l) && l.Output.Size()%4 == 0 && linear.Doubt == 0 && linear.Shift > 0
 }
 
 // scattered reports whether a sum broadcasts an operand, or reads one from flash.

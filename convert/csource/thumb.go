@@ -103,7 +103,8 @@ func (a *assembly) leave() {
 // loop, entered in the middle if need be. That goes on until the flags that done sets say equal.
 func (a *assembly) repeat(n, unroll int, step func(first bool), done func()) {
 	step(true)
-	if n--; n <= unroll+unroll/3 {
+	n--
+	if n <= unroll+unroll/3 {
 		for range n {
 			step(false)
 		}
@@ -111,10 +112,7 @@ func (a *assembly) repeat(n, unroll int, step func(first bool), done func()) {
 	}
 	turns := (n + unroll - 1) / unroll
 	body := (n + turns - 1) / turns
-	skipped := turns*body - n
-	if skipped >= body {
-		skipped %= body
-	}
+	skipped := (turns*body - n) % body
 	if skipped > 0 {
 		a.op("b 3f")
 	}

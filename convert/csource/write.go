@@ -48,8 +48,8 @@ func Write(c, h io.Writer, m *integer.Model, o Options) error {
 
 // A Footprint is the memory that a model's C needs, in bytes.
 type Footprint struct {
-	// Constants is the flash that weights, biases, multipliers and tables take.
-	// The code adds a few kilobytes, which [Processor.Flash] counts.
+	// Constants is the flash that weights, biases, multipliers and tables take with the general
+	// kernels. [Processor.Flash] counts a microcontroller's own layout of them, and the code.
 	Constants int
 	// Arena is the working memory. The inputs and outputs lie outside it.
 	Arena int

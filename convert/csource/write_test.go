@@ -110,7 +110,8 @@ int main(void) {
 }
 `)
 	oracle.Run(t, "gcc", append(slices.Clone(strict), source, "-o", source+".exe")...)
-	got, want := string(oracle.Run(t, source+".exe")), strings.Replace(strings.Join(names, "|"), "\x00\r\xff", "", 1)+"|"
+	got := string(oracle.Run(t, source+".exe"))
+	want := strings.Replace(strings.Join(names, "|"), "\x00\r\xff", "", 1) + "|"
 	if got != want {
 		t.Errorf("got the classes %q, want %q", got, want)
 	}

@@ -64,7 +64,8 @@ func (c Core) Run(dir string, args ...string) (printed []byte, counts []Count, e
 	if _, err := run("gcc", "-O1", "-shared", "-fPIC", in("testdata/count.c"), "-o", in("count.so")); err != nil {
 		return nil, nil, err
 	}
-	args = slices.Concat(strings.Fields(c.target+" "+c.link), args, []string{in("testdata/start.c"), "-o", in("program")})
+	args = slices.Concat(strings.Fields(c.target+" "+c.link), args)
+	args = append(args, in("testdata/start.c"), "-o", in("program"))
 	if _, err := run(c.Compiler, args...); err != nil {
 		return nil, nil, err
 	}
