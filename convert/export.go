@@ -124,8 +124,8 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 	return slices.Clone(f.runtimes), caveat
 }
 
-// Memory returns what the model's file needs on a device. Flash is that of the
-// constants in C, and 0 for a format that is stored as it is. RAM holds the
+// Memory returns what the model's file needs on a device. Flash is that of the C's constants
+// and code on a Cortex-M4, and 0 for a format that is stored as it is. RAM holds the
 // inputs, the outputs and the tensors that are alive together; an interpreter
 // adds its own records.
 func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {

@@ -94,8 +94,10 @@ var formats = []Format{{
 	},
 	runtimes: []string{"C99 (GCC for x86-64, Cortex-M and AVR)"},
 	memory: func(m *integer.Model) (flash, ram int, err error) {
-		size, err := csource.Size(m)
-		return size.Constants, size.InPlace, err
+		if flash, err = csource.CortexM4.Flash(m); err != nil {
+			return 0, 0, err
+		}
+		return flash, csource.RAM(m), nil
 	},
 }, {
 	Extension: ".kmodel",

@@ -23,8 +23,8 @@ type Inspection struct {
 	Layers  []LayerCost `json:"layers"`
 	Weights int         `json:"weights"`
 	MACs    int         `json:"macs"`
-	// Flash and RAM are those of the C export: its constants, and its arena with
-	// the inputs and outputs.
+	// Flash and RAM are those of the C export: its constants and code on a Cortex-M4,
+	// and its arena with the inputs and outputs.
 	Flash        int `json:"flash_bytes"`
 	RAM          int `json:"peak_ram_bytes"`
 	csource.Time     // of all the layers
@@ -65,6 +65,10 @@ type LayerCost struct {
 // Inspect measures a frozen model. Scratch is the size of a fast memory that the
 // weights must pass through, or 0.
 func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
+	if scratch != 0 { // only the general kernels run in slices
+		small := *m
+		small.Small, m = true, &small
+	}
 	c, _ := convert.FormatOf(".c")
 	flash, ram, err := c.Memory(m)
 	if err != nil {

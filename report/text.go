@@ -43,7 +43,8 @@ func (r *Report) String() string {
 	for _, f := range r.Outputs {
 		fmt.Fprintf(&b, "Output %q: %v\n", f.Output, f)
 	}
-	fmt.Fprintf(&b, "%s MACs; as C, %s of constants and %s of peak RAM\n", count(r.MACs), size(r.Flash), size(r.RAM))
+	fmt.Fprintf(&b, "%s MACs; as C on a Cortex-M4, %s of flash and %s of peak RAM\n",
+		count(r.MACs), size(r.Flash), size(r.RAM))
 	fmt.Fprintf(&b, "About %s cycles on a Cortex-M4, and %s instructions on an M55\n",
 		count(r.M4Cycles), count(r.M55Instructions))
 	for i, a := range r.Advice {

@@ -149,11 +149,11 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 		}
 	}
 	j.table(rows)
-	form := "as C"
+	form := "as C on a Cortex-M4"
 	if in.Emulated {
 		form = "as it is"
 	}
-	j.resultf("%s weights, %s MACs; %s, %s of constants and %s of peak RAM",
+	j.resultf("%s weights, %s MACs; %s, %s of flash and %s of peak RAM",
 		countText(in.Weights), countText(in.MACs), form, bytesText(in.Flash), bytesText(in.RAM))
 	if !in.Emulated {
 		j.resultf("About %s cycles on a Cortex-M4, and %s instructions on an M55",

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -214,7 +213,9 @@ func (f *outputFlags) export(
 		return o, err
 	}
 	o.Runtimes, o.Caveat = format.Exactness(m.frozen)
-	o.Flash, o.RAM, err = format.Memory(m.frozen)
+	sized := *m.frozen
+	sized.Small = sized.Small || options.Scratch != 0 // only the general kernels run in slices
+	o.Flash, o.RAM, err = format.Memory(&sized)
 	return o, err
 }
 
@@ -237,11 +238,11 @@ func write(c *console, outputs []output) error {
 		return err
 	}
 	for _, o := range outputs {
-		line := fmt.Sprintf("wrote %s: %s",
-			strings.Join(append([]string{o.Path}, o.Beside...), " and "), bytesText(cmp.Or(o.Flash, o.Bytes)))
-		if o.Flash > 0 {
-			line += " of constants"
+		size := bytesText(o.Bytes)
+		if o.Flash > 0 && o.Flash != o.Bytes { // it is not stored as it is, but compiled
+			size = "about " + bytesText(o.Flash) + " of flash on a Cortex-M4"
 		}
+		line := fmt.Sprintf("wrote %s: %s", strings.Join(append([]string{o.Path}, o.Beside...), " and "), size)
 		if o.RAM > 0 {
 			line += ", " + bytesText(o.RAM) + " of RAM"
 		}
