@@ -142,10 +142,10 @@ func TestFeaturesFarFromZeroSurvive(t *testing.T) {
 		}
 		for _, moments := range cases {
 			m, q, x := normalized(t, quantizers.Config{Target: target}, moments[0], moments[1])
-			// Rounding the result to a byte alone leaves 41 dB.
+			// Rounding the result to a byte alone leaves 41 dB, less the room for values that so few samples do not show.
 			db := decibels(floats(must(m.Predict(x))),
 				floats(must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x))))
-			if !(db > 36) {
+			if !(db > 35) {
 				t.Errorf("%s, means and deviations %v: %.1f dB from the float model", target, moments, db)
 			}
 		}

@@ -138,7 +138,7 @@ func TestTeamCalibratesAndScoresAsOneProcess(t *testing.T) {
 		}
 		for name, s := range single.QuantizerState() {
 			a, b := s.Output, m.QuantizerState()[name].Output
-			// A sum's scale rises by about 10⁻⁴ at a time until all runtimes agree, and the last bits decide how often.
+			// A sum's scale rises by some 10⁻⁴ until all runtimes agree, and its last bits decide how far.
 			if a.Below != b.Below || math.Abs(float64(a.Step/b.Step)-1) > 2e-3 {
 				t.Errorf("%s: want the quantizer %+v, got %+v", name, a, b)
 			}

@@ -41,7 +41,7 @@ func (j *job) tellWidened(ctx context.Context, object map[string]any) error {
 	object["widened"] = map[string]any{
 		"layers": names, "ram_bytes": wide.RAM, "ram_bytes_at_8_bits": narrow.RAM, "share_of_macs": slower,
 	}
-	j.resultf("8 bits cannot hold the results of %s, so they have 16: %s of RAM in place of %s, "+
+	j.resultf("8 bits cannot hold the results of %s, so they have 16: as C, %s of RAM in place of %s, "+
 		"and %.0f%% of the multiply-adds are slower",
 		someNames(names), bytesText(wide.RAM), bytesText(narrow.RAM), 100*slower)
 	return nil

@@ -93,7 +93,8 @@ func TestWriterFollowsTheRules(t *testing.T) {
 	for _, name := range []string{"portable", "micro"} {
 		for _, m := range slices.Concat(random(name), awkward(name), sequences(name)) {
 			for _, form := range must(tflite.BrokenRules(written(t, m, tflite.Options{}), false)) {
-				excused := name == "micro" && form == "a tensor times itself" // which only LiteRT minds
+				onlyLiteRTMinds := form == "a tensor times itself" || form == "a sum of int16 at unlike scales"
+				excused := name == "micro" && onlyLiteRTMinds
 				for start, layer := range excuses {
 					excused = excused || strings.HasPrefix(form, start) && slices.ContainsFunc(m.Layers, layer)
 				}

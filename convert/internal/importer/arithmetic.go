@@ -50,7 +50,8 @@ func (b *Builder) combine(op Binary, p, q Value) Value {
 	case !q.Computed():
 		return b.withConstant(op, p, q.Constant, false)
 	case op == Mul && b.same(p, q):
-		return b.Power(p, 2)
+		// It stays a product, which an NPU can run where it cannot run a table.
+		return b.powerOf(p, 2, func() Value { return b.pair(layers.New(string(op)), p, q) })
 	}
 	for _, pair := range [][2]Value{{p, q}, {q, p}} {
 		if y, ok := b.normalized(op, pair[0], pair[1]); ok {

@@ -75,20 +75,27 @@ func (b *Builder) Power(x Value, exponent float64) Value {
 	if exponent == 1 {
 		return x
 	}
+	return b.powerOf(x, exponent, func() Value {
+		class := map[float64]string{2: "Square", 0.5: "Sqrt", -0.5: "Rsqrt"}[exponent]
+		if class != "" {
+			y := b.pointwise(operation(class, nil), x)
+			y.formula = formula{source: x.tensor, function: class, scale: 1}
+			return y
+		}
+		y := b.pointwise(operation("Power", nil), x)
+		call, _ := b.viewOf(y).base.Source()
+		call.Args = []any{layers.InputIndex(0), exponent}
+		return y
+	})
+}
+
+// powerOf returns a power of x, with what is known of it. Compute adds its layer, if it needs one.
+func (b *Builder) powerOf(x Value, exponent float64, compute func() Value) Value {
 	f := x.asFormula()
 	if exponent == 2 && f.function == "Sqrt" && f.scale == 1 && f.offset == 0 {
 		return x.heldBy(f.source) // as in the power of a spectrum
 	}
-	class := map[float64]string{2: "Square", 0.5: "Sqrt", -0.5: "Rsqrt"}[exponent]
-	var y Value
-	if class != "" {
-		y = b.pointwise(operation(class, nil), x)
-		y.formula = formula{source: x.tensor, function: class, scale: 1}
-	} else {
-		y = b.pointwise(operation("Power", nil), x)
-		call, _ := b.viewOf(y).base.Source()
-		call.Args = []any{layers.InputIndex(0), exponent}
-	}
+	y := compute()
 	y.positive = exponent == 2 || exponent == 0.5
 	if exponent == 2 || exponent == 3 {
 		y.formula = f.power(int(exponent))
