@@ -32,7 +32,7 @@ type teacher struct {
 }
 
 func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, error) {
-	t := &teacher{recipe: recipeFor(r.model), teacherLosses: newTeacherLosses(r.objectives, r.outputGains)}
+	t := &teacher{recipe: recipeFor(r.model), teacherLosses: newTeacherLosses(r.objectives, r.outputWeights)}
 	float, err := r.model.Clone()
 	if err != nil {
 		return nil, err

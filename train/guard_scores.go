@@ -26,7 +26,7 @@ func (r *run) scoreFolds(ctx context.Context, m, start *layers.Model) (s foldSco
 	if err != nil {
 		return s, err
 	}
-	teacherLosses, n := newTeacherLosses(r.objectives, r.outputGains), r.held.Len()
+	teacherLosses, n := newTeacherLosses(r.objectives, r.outputWeights), r.held.Len()
 	for indices := range slices.Chunk(upTo(n), (n+folds-1)/folds) {
 		fold, scores := data.Subset(r.held, indices), make([]foldScore, len(r.objectives))
 		err := p.runBoth(ctx, spec, fold, func(b *batch, got, want [][]float32) error {

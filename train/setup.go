@@ -25,7 +25,7 @@ type run struct {
 	// A guarded run ends with the calibrated model, unless training does better on the held samples.
 	start, calibrated *layers.Model
 	held              data.Source
-	outputGains       [][]float32
+	outputWeights     []partWeights
 
 	deployedFrom int // the first step on the target's arithmetic
 	progress     Progress
@@ -209,8 +209,8 @@ func (r *run) calibrateCopy(ctx context.Context, source data.Source) (err error)
 		return err
 	}
 	var result struct {
-		State modelState
-		Gains [][]float32
+		State   modelState
+		Weights []partWeights
 	}
 	err = onRankZero(r.Team, &result, func() error {
 		if err := Calibrate(ctx, r.calibrated, source); err != nil {
@@ -219,11 +219,11 @@ func (r *run) calibrateCopy(ctx context.Context, source data.Source) (err error)
 		spec, err := referenceModel(r.start)
 		if err == nil {
 			result.State = stateOf(r.calibrated)
-			result.Gains, err = outputGains(ctx, spec, plans.Of(r.calibrated), source, r.objectives)
+			result.Weights, err = outputWeights(ctx, spec, plans.Of(r.calibrated), source, r.objectives)
 		}
 		return err
 	})
-	r.outputGains = result.Gains
+	r.outputWeights = result.Weights
 	if err != nil {
 		return err
 	}
