@@ -55,8 +55,10 @@ func (q *OutputQuantizer) headroom(t Target, h *recorders.Histogram) float64 {
 		return 1
 	case q.Bits > 8 && q.Fixed: // its finest feature needs the bits
 		return 1.2
-	case q.Bits > 8, q.Bits == 8 && h.Count() < fewValues && !t.Rules().CameraInputs:
+	case q.Bits > 8:
 		return 2
+	case q.Bits == 8 && h.Count() < fewValues && !t.Rules().CameraInputs:
+		return 1.5
 	}
 	return 1
 }

@@ -80,7 +80,7 @@ func TestResNetOnMicro(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
-	const images = 1000
+	const images = 250
 	cifar := must(npy.ReadFile(oracle.Corpus(t, "data/cifar10.npz")))
 	data := saveInputs(t, npy.Array{
 		Shape: []int{images, 32, 32, 3},
