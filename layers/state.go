@@ -24,6 +24,8 @@ type TensorState struct {
 	Refined bool `json:"refined,omitempty"`
 	// StateReach is the largest magnitude that calibration saw in the states of a recurrent cell.
 	StateReach float32 `json:"state_reach,omitempty"`
+	// StartReach is the same for the hidden state that the cell is given to start from.
+	StartReach float32 `json:"start_reach,omitempty"`
 }
 
 // QuantizerState returns a copy of every quantizer, by the name of its tensor.
@@ -36,7 +38,8 @@ func (m *Model) QuantizerState() map[string]TensorState {
 	for _, b := range m.plans.Plan.Blocks {
 		s := TensorState{
 			Layers: slices.Clone(b.Layers), Shape: slices.Clone(b.Out.Shape), Output: *b.Output,
-			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined, StateReach: b.StateReach,
+			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined,
+			StateReach: b.StateReach, StartReach: b.StartReach,
 		}
 		if b.Weights != nil {
 			s.Weights = new(copyOf(b.Weights))
@@ -82,7 +85,7 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		if b.Weights != nil {
 			*b.Weights = copyOf(s.Weights)
 		}
-		b.Refined, b.StateReach = s.Refined, s.StateReach
+		b.Refined, b.StateReach, b.StartReach = s.Refined, s.StateReach, s.StartReach
 		for i, shifts := range s.Shifts {
 			b.Shifts[i].Record(shifts...)
 		}
@@ -100,8 +103,8 @@ func (s TensorState) fits(b *graph.Block) error {
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
 	case s.Refined && !b.Refinable():
 		return errors.New("it is saved as refined, which only a norm, a mean, a difference or an activation can be")
-	case !(s.StateReach >= 0):
-		return fmt.Errorf("want a state reach of 0 or more, got %v", s.StateReach)
+	case !(min(s.StateReach, s.StartReach) >= 0):
+		return fmt.Errorf("want a state reach of 0 or more, got %v", min(s.StateReach, s.StartReach))
 	case out.Indices != b.Output.Indices:
 		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)
 	case out.Step != 0 && invalid(out.Step):

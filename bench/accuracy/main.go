@@ -109,7 +109,7 @@ func main() {
 				AccumulatorBits: 16,
 			})
 		case "budget":
-			uniform := quantizers.Config{WeightBits: 3}
+			uniform := quantizers.Config{WeightBits: 3, Small: true}
 			flash := must(budget.Footprint(ctx, resnet.model, uniform)).Flash
 			many := max(*seeds, 8) // the two differ by less than seeds do
 			resnet.rowOf(many, "3-bit weights", uniform)

@@ -38,8 +38,11 @@ func detectorTable() {
 	}
 	config := quantizers.Config{WeightBits: 4}
 	score("float", s.model)
-	score("calibrated", s.calibrated(config))
+	fitted, _ := train.HoldOut(s.calibration) // as both commands do
 	q := must(layers.Quantize(s.model, config))
+	must(0, train.Calibrate(context.Background(), q, fitted))
+	score("calibrated", q)
+	q = must(layers.Quantize(s.model, config))
 	options := train.Options{Epochs: 5} // as qat train has it
 	history := must(train.Fit(context.Background(), q, &data.Set{Train: s.calibration}, options))
 	score("trained", q)

@@ -9,6 +9,9 @@ import (
 
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
 )
 
 func precisionCase(t *testing.T, name string) (model, data string) {
@@ -37,6 +40,23 @@ func TestEachPartOfAnOutputIsKept(t *testing.T) {
 			if out.WorstError > 0.1 || out.WorstError == 0 || r.Widened.Layers == nil {
 				t.Errorf("%s, output %d: error %v, with %q widened", job[0], i, out.WorstError, r.Widened.Layers)
 			}
+		}
+	}
+}
+
+// Here the LSTM is one layer, and starts from a hidden state within ±1 that shares a tensor with cells near 1,000.
+func TestACellStartsFromAStateBesideALargeOne(t *testing.T) {
+	model, data := sharedCase(t, "published/dtln_1.onnx"), sharedCase(t, "data/dtln.npz")
+	saved := filepath.Join(t.TempDir(), "model.keras")
+	// The cell and the sums of its gates share one format, which leaves the mask 18 dB.
+	if mask := runJob(t, "quantize", model, data, "-o", saved).Fidelity.Outputs[0]; mask.Error > 0.15 {
+		t.Errorf("the mask has an error of %v", mask.Error)
+	}
+	portable, micro := must(keras.Load(saved)), quantizers.Config{Target: "micro"}
+	before, after := portable.QuantizerState(), must(layers.Requantize(portable, micro)).QuantizerState()
+	for name, s := range before {
+		if s.StateReach != after[name].StateReach || s.StartReach != after[name].StartReach {
+			t.Errorf("%s loses the reach of its states on another target", name)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package freeze
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -202,7 +203,7 @@ func (w *int16Freezer) recurrent(source graph.Recurrent, in []*integer.Tensor, o
 		// A state from another cell lies within ±1, though its format goes a little further.
 		sums = max(sums, reach(t))
 		if state == 0 {
-			hidden = reach(t) / 1.05
+			hidden = min(reach(t), float64(cmp.Or(w.block.StartReach, math.MaxFloat32))) / 1.05
 		}
 	}
 	// The states get room beyond what calibration saw, as far as the cell has any.

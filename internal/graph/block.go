@@ -37,6 +37,9 @@ type Block struct {
 	Refined bool
 	// StateReach is the largest magnitude that calibration saw in the states of a recurrent block, or 0.
 	StateReach float32
+	// StartReach is the same, but at least 1, for a hidden state that it is given to start from, or 0.
+	// The format of that may reach much farther, if it shares a tensor with a cell's.
+	StartReach float32
 	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.

@@ -110,6 +110,7 @@ func (p *Plan) KeepRanges(trained *Plan) error {
 	twins := p.twins(trained)
 	ranges := map[*quantizers.OutputQuantizer]*recorders.Histogram{}
 	for _, b := range p.Blocks {
+		b.StateReach, b.StartReach = twins[b].StateReach, twins[b].StartReach
 		if ranges[b.Output] == nil {
 			ranges[b.Output] = new(recorders.Histogram)
 		}

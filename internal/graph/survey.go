@@ -102,9 +102,22 @@ func (s *Survey) RecordStates(b *Block, reach float32) { s.states[b] = max(s.sta
 func (s *Survey) CalibrateStates() {
 	for b, reach := range s.states {
 		if b.Output.Step == 0 && reach <= math.MaxFloat32 {
-			b.StateReach = reach
+			b.StateReach, b.StartReach = reach, s.startReach(b)
 		}
 	}
+}
+
+// startReach returns the [Block.StartReach] of a recurrent block.
+func (s *Survey) startReach(b *Block) float32 {
+	initial := b.In[1:]
+	if b.Op.(Recurrent).Masked {
+		initial = initial[1:]
+	}
+	if len(initial) == 0 {
+		return 0
+	}
+	seen := s.tensors[initial[0]].extent()
+	return max(-seen.Min, seen.Max, 1)
 }
 
 func (t *profile) recordExtremes(values []float32) {
