@@ -100,7 +100,10 @@ func (r *run) helped(ctx context.Context) (bool, error) {
 	if worse(before.disagreement, after.disagreement) || worse(before.mistakes, after.mistakes) {
 		return false, nil
 	}
-	gain, _ := improvement(before.distance, after.distance)
+	gain, noise := improvement(before.distance, after.distance)
+	if r.held.Len() < folds { // so few samples must show a clear gain
+		return gain > significant*noise, nil
+	}
 	return gain > 0, nil
 }
 

@@ -36,6 +36,8 @@ const (
 	freshSamples, freshBatch = 1024, 16
 	// A new task has live statistics from statisticsSamples on.
 	statisticsSamples = 32
+	// Fewer than chanceSamples cannot show that a model is at chance.
+	chanceSamples = 64
 	// teacherSkill is the [Predictor.Skill] below which a model has most of its task still to learn.
 	teacherSkill = 0.5
 )
@@ -108,6 +110,8 @@ func (q *survey) strategy(ctx context.Context) (strategy, error) {
 	case a.Unrelated && q.NoDistillation:
 		const reason = "the model is at chance on them"
 		return strategy{Labels: true, NewTask: true, Live: live, Guarded: true, Reason: reason}, nil
+	case a.Unrelated && a.Classifies && q.source.Len() < chanceSamples:
+		return q.floatAlone("the few labels do not go with the model's answers"), nil
 	case a.Unrelated && a.Classifies:
 		return strategy{}, ErrOtherTask
 	}
