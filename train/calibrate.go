@@ -64,13 +64,14 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	if err != nil {
 		return err
 	}
-	if len(free) > 0 && worstShortfall(results) > 1 {
-		if err := (&widening{calibration: c, free: free}).run(ctx, results); err != nil {
+	shortfall := worstShortfall(results)
+	if len(free) > 0 && shortfall > 1 {
+		if results, err = (&widening{calibration: c, free: free}).run(ctx, results); err != nil {
 			return err
 		}
 	}
-	if worstShortfall(results) >= ampleShortfall {
-		if err := c.fitBlocks(ctx); err != nil {
+	if shortfall >= ampleShortfall {
+		if err := c.fitBlocks(ctx, results); err != nil {
 			return err
 		}
 	}

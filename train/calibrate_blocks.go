@@ -22,12 +22,8 @@ const fittedElements = 1 << 25
 type pair struct{ ideal, actual []float32 }
 
 // fitBlocks rounds each kernel anew, in the order that they run, to make up for the errors of those
-// before it as well as its own. It undoes that unless the outputs come nearer to float.
-func (c *calibration) fitBlocks(ctx context.Context) error {
-	before, err := c.audit.compare(ctx, c.model)
-	if err != nil {
-		return err
-	}
+// before it as well as its own. It undoes that unless the outputs come nearer to float than before.
+func (c *calibration) fitBlocks(ctx context.Context, before []*comparison) error {
 	kept := takeSnapshot(c.model)
 	if err := c.fitEachBlock(ctx); err != nil {
 		return err

@@ -28,25 +28,26 @@ type widening struct {
 	goals [][]float64 // for the shortfall of each part of each output
 }
 
-// run takes the results of a model that is settled with all its free tensors at 8 bits.
-func (w *widening) run(ctx context.Context, narrow []*comparison) error {
+// run takes the results of a model that is settled with all its free tensors at 8 bits, and returns
+// those with the widths that it chooses.
+func (w *widening) run(ctx context.Context, narrow []*comparison) ([]*comparison, error) {
 	wide, err := w.try(ctx, w.free)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	w.setGoals(narrow, wide)
 	if err := w.widen(nil); err != nil || w.suffices(narrow) {
-		return err
+		return narrow, err
 	}
 	noise, err := w.noise(ctx, narrow)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	chosen, err := w.search(ctx, w.rank(noise))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return w.widen(chosen)
+	return w.try(ctx, chosen)
 }
 
 // widen gives these tensors 16 bits and the other free ones 8, and settles the model.

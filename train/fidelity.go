@@ -108,17 +108,6 @@ func (p *Predictor) Compare(
 	return fidelities, nil
 }
 
-// outputsOn returns each output for all samples of a matched source.
-func (p *Predictor) outputsOn(ctx context.Context, source data.Source) ([][]float32, error) {
-	all := make([][]float32, len(p.outputs))
-	return all, p.each(ctx, source, nil, func(b *batch, results [][]float32) error {
-		for i, values := range rowsOf(results, fieldsOf(p.outputs), 0, len(b.indices)) {
-			all[i] = append(all[i], values...)
-		}
-		return nil
-	})
-}
-
 // runBoth runs two models on a matched source, and calls f with each batch and the results of both.
 func (p *Predictor) runBoth(
 	ctx context.Context, other *Predictor, source data.Source, f func(b *batch, ours, theirs [][]float32) error,

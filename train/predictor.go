@@ -166,17 +166,26 @@ func (p *Predictor) Batches(
 
 // Predict returns each output for all samples of the source, as float32.
 func (p *Predictor) Predict(ctx context.Context, source data.Source) ([]tensor.Tensor, error) {
-	all := make([][]float32, len(p.outputs))
-	err := p.Batches(ctx, source, func(_, outputs []tensor.Tensor) error {
-		for i, t := range outputs {
-			all[i] = append(all[i], t.(*tensor.Dense).Float32s()...)
-		}
-		return nil
-	})
+	source, err := match(source, p.inputs)
+	if err != nil {
+		return nil, err
+	}
+	all, err := p.outputsOn(ctx, source)
 	if err != nil {
 		return nil, err
 	}
 	return tensors(all, fieldsOf(p.outputs), source.Len()), nil
+}
+
+// outputsOn returns each output for all samples of a matched source.
+func (p *Predictor) outputsOn(ctx context.Context, source data.Source) ([][]float32, error) {
+	all := make([][]float32, len(p.outputs))
+	return all, p.each(ctx, source, nil, func(b *batch, results [][]float32) error {
+		for i, values := range rowsOf(results, fieldsOf(p.outputs), 0, len(b.indices)) {
+			all[i] = append(all[i], values...)
+		}
+		return nil
+	})
 }
 
 // WithoutSoftmax returns a predictor that gives the logits in place of each

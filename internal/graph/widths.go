@@ -23,12 +23,13 @@ func (p *Plan) Widenable() (free []*quantizers.OutputQuantizer) {
 	return free
 }
 
-// SetWidth gives one of the plan's quantizers a width. It must then be calibrated, unless its range is prescribed.
+// SetWidth gives one of the plan's quantizers 8 or [WideBits] bits. It must then be calibrated, unless
+// its range is prescribed.
 func (p *Plan) SetWidth(q *quantizers.OutputQuantizer, bits int) {
 	first := p.Blocks[slices.IndexFunc(p.Blocks, func(b *Block) bool { return b.Output == q })]
 	*q = quantizers.OutputQuantizer{Bits: bits, Fixed: first.IsInput()}
 	prescribed := fixedRange(first.Op)
-	if prescribed != nil && bits >= 8 {
+	if prescribed != nil {
 		q.Prescribe(prescribed.Min < 0)
 	}
 }
