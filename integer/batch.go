@@ -31,9 +31,32 @@ func (e *Engine) Predict(inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 }
 
 // Run computes the output codes for batches of input codes, which have the
-// types of the model's inputs.
+// types of the model's inputs. If the model keeps state, the batch is one
+// sequence: its samples run in order, from the initial state.
 func (e *Engine) Run(codes ...tensor.Tensor) ([]tensor.Tensor, error) {
-	m := e.model
+	if len(e.model.States) > 0 {
+		s := e.sessions.Get().(*Session)
+		defer e.sessions.Put(s)
+		s.Reset()
+		return s.RunBatch(codes...)
+	}
+	return e.model.runBatch(codes, func(y, x [][]byte, batch int) {
+		if batch >= stackHeight/2 && e.stacked() != nil {
+			e.stacked().runAll(y, x, (batch+stackHeight-1)/stackHeight)
+		} else {
+			e.runAll(y, x, batch)
+		}
+	})
+}
+
+// RunBatch is [Engine.Run] for the next samples of a sequence: it runs them in
+// order, and goes on from the state that the session has.
+func (s *Session) RunBatch(codes ...tensor.Tensor) ([]tensor.Tensor, error) {
+	return s.engine.model.runBatch(codes, func(y, x [][]byte, batch int) { s.runSamples(y, x, 0, batch) })
+}
+
+// runBatch checks batches of input codes, and returns the outputs that run fills.
+func (m *Model) runBatch(codes []tensor.Tensor, run func(y, x [][]byte, batch int)) ([]tensor.Tensor, error) {
 	batch, err := m.batchOf(codes, func(t *Tensor) tensor.Dtype { return t.Type.dtype() })
 	if err != nil {
 		return nil, err
@@ -47,11 +70,7 @@ func (e *Engine) Run(codes ...tensor.Tensor) ([]tensor.Tensor, error) {
 		outputs = append(outputs, t.newBatch(batch))
 		y = append(y, bytesOf(outputs[i]))
 	}
-	if batch >= stackHeight/2 && e.stacked() != nil {
-		e.stacked().runAll(y, x, (batch+stackHeight-1)/stackHeight)
-	} else {
-		e.runAll(y, x, batch)
-	}
+	run(y, x, batch)
 	return outputs, nil
 }
 
@@ -62,16 +81,21 @@ func (e *Engine) runAll(y, x [][]byte, samples int) {
 	parallel.For(tasks, func(task int, _ *parallel.Scratch) {
 		s := e.sessions.Get().(*Session)
 		defer e.sessions.Put(s)
-		for sample, end := parallel.Split(samples, tasks, task); sample < end; sample++ {
-			for i, in := range s.Inputs {
-				copy(in, x[i][sample*len(in):])
-			}
-			s.Run()
-			for i, out := range s.Outputs {
-				copy(y[i][sample*len(out):], out)
-			}
-		}
+		first, end := parallel.Split(samples, tasks, task)
+		s.runSamples(y, x, first, end)
 	})
+}
+
+func (s *Session) runSamples(y, x [][]byte, first, end int) {
+	for sample := first; sample < end; sample++ {
+		for i, in := range s.Inputs {
+			copy(in, x[i][sample*len(in):])
+		}
+		s.Run()
+		for i, out := range s.Outputs {
+			copy(y[i][sample*len(out):], out)
+		}
+	}
 }
 
 // Quantize returns the codes of batches of float32 inputs.

@@ -9,8 +9,9 @@ import (
 
 // An Engine runs a model. It is safe for concurrent use.
 type Engine struct {
-	model *Model
-	rules quantizers.Rules
+	model     *Model
+	stateless *Model // what the schedule runs
+	rules     quantizers.Rules
 	*schedule
 	sessions sync.Pool
 	stacked  func() *Engine // for batches, or nil
@@ -22,10 +23,11 @@ func NewEngine(m *Model) (*Engine, error) {
 	if err := m.Validate(); err != nil {
 		return nil, err
 	}
-	if err := shapes.CheckGrowth(m.elements()); err != nil {
+	stateless := m.Stateless()
+	if err := shapes.CheckGrowth(stateless.elements()); err != nil {
 		return nil, err
 	}
-	e := &Engine{model: m, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(m)}
+	e := &Engine{model: m, stateless: stateless, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(stateless)}
 	e.sessions.New = func() any { return e.NewSession() }
 	e.stacked = sync.OnceValue(func() *Engine {
 		s := m.stacked()

@@ -16,6 +16,9 @@ type Model struct {
 	Target          string // the name of its [quantizers.Target]
 	Inputs, Outputs []*Tensor
 	Layers          []*Layer // in the order that they run
+	// States is what the model keeps from one sample to the next. If there are any,
+	// its samples are the steps of a sequence, and run in order.
+	States []State
 	// Losses is what the model was trained with, as JSON, so that its files score as it does. It may be empty.
 	Losses string
 	// Compact has the C export save RAM, at some cost in speed.
@@ -143,7 +146,8 @@ func (m *Model) Validate() error {
 	if len(m.Inputs) == 0 || len(m.Outputs) == 0 {
 		return errors.New("want a model with inputs and outputs")
 	}
-	for _, t := range m.Inputs {
+	kept, next := m.stateTensors()
+	for _, t := range slices.Concat(m.Inputs, kept) {
 		if err := define(t); err != nil {
 			return err
 		}
@@ -157,7 +161,15 @@ func (m *Model) Validate() error {
 			return fmt.Errorf("layer %q: %w", l.Name, err)
 		}
 	}
-	return use(m.Outputs)
+	if err := use(slices.Concat(m.Outputs, next)); err != nil {
+		return err
+	}
+	for _, s := range m.States {
+		if err := s.validate(); err != nil {
+			return fmt.Errorf("state %q: %w", s.Input.Name, err)
+		}
+	}
+	return nil
 }
 
 func (l *Layer) validate() error {

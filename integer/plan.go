@@ -21,6 +21,7 @@ type MemoryPlan struct {
 func (p *MemoryPlan) Home(t *Tensor) *Tensor { return cmp.Or(p.Owner[t], t) }
 
 // PortBytes returns the memory of one sample's inputs and outputs, which lie outside any arena.
+// So does the state, which [Model.StateBytes] counts.
 func (m *Model) PortBytes() (bytes int) {
 	for _, t := range slices.Concat(m.Inputs, m.Outputs) {
 		bytes += t.Bytes()
@@ -30,19 +31,27 @@ func (m *Model) PortBytes() (bytes int) {
 
 // PlanMemory lays out the model's working memory with offsets that are multiples of
 // align. An output whose Home is another tensor is to be copied from there.
+// A state's Input lives elsewhere too, and its Output is held to the end.
 func (m *Model) PlanMemory(align int) *MemoryPlan {
+	kept, next := m.stateTensors()
+	outside := slices.Concat(m.Inputs, m.Outputs, kept)
 	p := &MemoryPlan{Offset: map[*Tensor]int{}, Owner: m.owners()}
 	memory := arena.New(align)
 	tensors := map[*Tensor]*arena.Buffer{}
 	for step, l := range m.Layers {
 		t := p.Home(l.Output)
-		if tensors[t] == nil && t.Constant == nil && !slices.Contains(m.Inputs, t) && !slices.Contains(m.Outputs, t) {
+		if tensors[t] == nil && t.Constant == nil && !slices.Contains(outside, t) {
 			tensors[t] = memory.Open(step, t.Bytes())
 		}
 		for _, in := range l.Inputs {
 			if b, ok := tensors[p.Home(in)]; ok {
 				b.Hold(step, in.Bytes())
 			}
+		}
+	}
+	for _, t := range next {
+		if b, ok := tensors[p.Home(t)]; ok {
+			b.Hold(len(m.Layers)-1, t.Bytes())
 		}
 	}
 	p.Bytes = memory.Place()
@@ -55,6 +64,8 @@ func (m *Model) PlanMemory(align int) *MemoryPlan {
 // owners joins the ends of each Reshape. An input or a constant owns its
 // group's memory, or else its first output does.
 func (m *Model) owners() map[*Tensor]*Tensor {
+	kept, _ := m.stateTensors()
+	given := slices.Concat(m.Inputs, kept)
 	owner := map[*Tensor]*Tensor{}
 	for _, l := range m.Layers {
 		if _, ok := l.Op.(*Reshape); ok {
@@ -63,7 +74,7 @@ func (m *Model) owners() map[*Tensor]*Tensor {
 	}
 	for _, out := range m.Outputs {
 		old := owner[out]
-		if old == nil || old.Constant != nil || slices.Contains(m.Inputs, old) || slices.Contains(m.Outputs, old) {
+		if old == nil || old.Constant != nil || slices.Contains(given, old) || slices.Contains(m.Outputs, old) {
 			continue
 		}
 		for t, home := range owner {

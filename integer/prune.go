@@ -68,7 +68,8 @@ func kept[T any](b *bundle, values []T) (rest []T) {
 // tensor, or where a layer cannot do without a channel; elsewhere none is yet.
 func (m *Model) bundles() map[*Tensor]*bundle {
 	all := map[*Tensor]*bundle{}
-	pinned := slices.Concat(m.Inputs, m.Outputs)
+	stateInputs, stateOutputs := m.stateTensors()
+	pinned := slices.Concat(m.Inputs, m.Outputs, stateInputs, stateOutputs)
 	of := func(t *Tensor) *bundle {
 		if all[t] == nil {
 			all[t] = &bundle{[]*Tensor{t}, make([]bool, t.Channels())}

@@ -8,11 +8,14 @@ import (
 )
 
 // A Session runs one sample at a time without allocating. It is not safe for
-// concurrent use.
+// concurrent use. If the model keeps state, each sample takes it from the one before.
 type Session struct {
 	// Inputs and Outputs are the memory of the codes, in the machine's byte order.
 	Inputs, Outputs [][]byte
+	// States is the memory of each state, as the next sample will find it.
+	States [][]byte
 
+	next    [][]byte // where a sample computes each state
 	engine  *Engine
 	runner  *engine.Runner
 	x       [][][]byte // the memory of each layer's inputs
@@ -32,11 +35,21 @@ func (e *Engine) NewSession() *Session {
 		}
 		return found
 	}
-	s.Inputs, s.Outputs = memory(e.model.Inputs...), memory(e.model.Outputs...)
-	for _, l := range e.model.Layers {
+	m, inputs, outputs := e.stateless, len(e.model.Inputs), len(e.model.Outputs)
+	s.Inputs, s.States = memory(m.Inputs[:inputs]...), memory(m.Inputs[inputs:]...)
+	s.Outputs, s.next = memory(m.Outputs[:outputs]...), memory(m.Outputs[outputs:]...)
+	for _, l := range m.Layers {
 		s.x, s.y = append(s.x, memory(l.Inputs...)), append(s.y, memory(l.Output)...)
 	}
+	s.Reset()
 	return s
+}
+
+// Reset gives the states their initial codes, so that the next sample starts a sequence.
+func (s *Session) Reset() {
+	for i, state := range s.engine.model.States {
+		state.Input.Type.store(s.States[i], state.InitialCodes())
+	}
 }
 
 // Run computes Outputs from Inputs. Now and then it times itself on more threads
@@ -49,6 +62,9 @@ func (s *Session) Run() {
 		i = end
 	}
 	s.runner.End()
+	for i, codes := range s.next {
+		copy(s.States[i], codes)
+	}
 }
 
 // SetInput sets Inputs[i] to the codes of one sample's real values. Any other
@@ -88,7 +104,7 @@ func sampleOf(kind string, tensors []*Tensor, i, size int) (*Tensor, error) {
 	return t, nil
 }
 
-// RunLayer computes layer i of the model, once those before it have been.
+// RunLayer computes layer i of the model, once those before it have been. It leaves the states as they are.
 func (s *Session) RunLayer(i int) { s.run(i, i+1) }
 
 // run computes one layer that has a routine, or several that have none.

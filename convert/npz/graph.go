@@ -11,6 +11,7 @@ const (
 	// A file has the lowest version that can hold it.
 	plainVersion  = 1
 	copiesVersion = 2
+	stateVersion  = 3
 
 	versionArray = "qat_version"
 	graphArray   = "graph"
@@ -55,6 +56,7 @@ type graph struct {
 	Outputs []int          `json:"outputs"`
 	Tensors []tensorRecord `json:"tensors"`
 	Layers  []layerRecord  `json:"layers"`
+	States  []stateRecord  `json:"states,omitempty"`
 	Compact bool           `json:"compact,omitempty"`
 	Small   bool           `json:"small,omitempty"`
 	Losses  string         `json:"losses,omitempty"`
@@ -75,6 +77,12 @@ type tensorRecord struct {
 	Clipped bool      `json:"clipped,omitempty"`
 }
 
+// A stateRecord's initial codes, if it has any, are in an array.
+type stateRecord struct {
+	Input  int `json:"input"`
+	Output int `json:"output"`
+}
+
 type layerRecord struct {
 	Name   string                     `json:"name"`
 	Op     string                     `json:"op"`
@@ -84,4 +92,5 @@ type layerRecord struct {
 }
 
 func constantArray(tensor int) string { return fmt.Sprint("tensors/", tensor) }
+func initialArray(state int) string   { return fmt.Sprint("states/", state) }
 func arrayPrefix(layer int) string    { return fmt.Sprint("layers/", layer, "/") }

@@ -25,9 +25,9 @@ func read(r io.ReaderAt, size int64) (*integer.Model, error) {
 		return nil, err
 	}
 	got := arrays[versionArray].Float32()
-	if len(got) != 1 || got[0] != plainVersion && got[0] != copiesVersion {
-		return nil, fmt.Errorf("want format version %d or %d, got %v; a newer qat may read it",
-			plainVersion, copiesVersion, got[:min(len(got), 4)])
+	if len(got) != 1 || !slices.Contains([]float32{plainVersion, copiesVersion, stateVersion}, got[0]) {
+		return nil, fmt.Errorf("want a format version from %d to %d, got %v; a newer qat may read it",
+			plainVersion, stateVersion, got[:min(len(got), 4)])
 	}
 	text, ok := arrays[graphArray].Data.([]byte)
 	if !ok {
@@ -111,6 +111,15 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 			return nil, fmt.Errorf("layer %q: %w", l.Name, err)
 		}
 		m.Layers = append(m.Layers, l)
+	}
+	for i, record := range g.States {
+		codes := arrays[initialArray(i)].Data
+		initial, ok := codes.([]int32)
+		if !ok && codes != nil {
+			return nil, fmt.Errorf("array %q: want int32, got %T", initialArray(i), codes)
+		}
+		in, out := pick(record.Input)[0], pick(record.Output)[0]
+		m.States = append(m.States, integer.State{Input: in, Output: out, Initial: initial})
 	}
 	return m, err
 }

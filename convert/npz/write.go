@@ -48,8 +48,17 @@ func Write(w io.Writer, m *integer.Model) error {
 		g.Layers = append(g.Layers, record)
 	}
 	g.Outputs = index(m.Outputs...)
+	for i, s := range m.States {
+		g.States = append(g.States, stateRecord{index(s.Input)[0], index(s.Output)[0]})
+		if s.Initial != nil {
+			arrays[initialArray(i)] = npy.Array{Shape: s.Input.Shape, Data: s.Initial}
+		}
+	}
 	g.Copies = removeCopies(arrays)
-	if len(g.Copies) > 0 {
+	switch {
+	case len(g.States) > 0:
+		arrays[versionArray] = npy.Array{Data: []int32{stateVersion}}
+	case len(g.Copies) > 0:
 		arrays[versionArray] = npy.Array{Data: []int32{copiesVersion}}
 	}
 	text, err := json.Marshal(g)
