@@ -35,7 +35,13 @@ func newAugmenter(o Options, inputs []data.Field, objectives []objective) (*augm
 			v.grid = grid
 		}
 	}
-	if len(v.grid) == 0 || len(v.grid) == 1 && !v.Shift {
+	mixes := v.Gain || v.Noise != nil
+	switch {
+	case mixes && !slices.ContainsFunc(inputs, func(f data.Field) bool { return f.SampleRate > 0 }):
+		return nil, errors.New("the augmentation would have no effect: gain and noise need sound")
+	case mixes && !v.Shift && !v.Flip:
+		return v, nil
+	case len(v.grid) == 0 || len(v.grid) == 1 && !v.Shift:
 		return nil, errors.New("the augmentation would have no effect: flip needs images, and shift images or series")
 	}
 	image := v.grid
@@ -97,7 +103,7 @@ func (v *augmenter) withoutShifts() *augmenter {
 }
 
 // apply varies one sample. Its draws follow from the seed and its index alone.
-func (v *augmenter) apply(x, y [][]float32, seed uint64, index int) {
+func (v *augmenter) apply(x, y [][]float32, seed uint64, index int) error {
 	pcg := new(rand.PCG)
 	rng := rand.New(pcg)
 	move := func(sample []float32, f data.Field) {
@@ -111,6 +117,9 @@ func (v *augmenter) apply(x, y [][]float32, seed uint64, index int) {
 	if v.Augmentation != (data.Augmentation{}) {
 		for i, f := range v.inputs {
 			move(x[i], f)
+			if err := v.Mix(x[i], f, rng); err != nil {
+				return err
+			}
 		}
 		for i, f := range v.targets[:min(len(y), len(v.targets))] {
 			move(y[i], f)
@@ -120,4 +129,5 @@ func (v *augmenter) apply(x, y [][]float32, seed uint64, index int) {
 		pcg.Seed(^seed, uint64(index))
 		v.vary(x, y, rng)
 	}
+	return nil
 }

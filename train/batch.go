@@ -36,7 +36,8 @@ func (b *batch) read(indices []int, v *augmenter, seed uint64) error {
 		lo, hi := parallel.Split(len(indices), parts, part)
 		errs[part] = b.source.Read(indices[lo:hi], rowsOf(b.x, b.inputs, lo, hi), rowsOf(b.y, b.targets, lo, hi))
 		for row := lo; row < hi && v != nil && errs[part] == nil; row++ {
-			v.apply(rowsOf(b.x, b.inputs, row, row+1), rowsOf(b.y, b.targets, row, row+1), seed, indices[row])
+			x, y := rowsOf(b.x, b.inputs, row, row+1), rowsOf(b.y, b.targets, row, row+1)
+			errs[part] = v.apply(x, y, seed, indices[row])
 		}
 	})
 	for _, err := range errs {

@@ -66,7 +66,8 @@ func (q *survey) spoilsLabels(ctx context.Context, plain []*tally) (string, erro
 	if q.Augment == (data.Augmentation{}) {
 		return "", nil
 	}
-	v, err := newAugmenter(Options{Augment: q.Augment}, inputsOf(q.model), q.objectives)
+	inputs, _ := q.source.Fields()
+	v, err := newAugmenter(Options{Augment: q.Augment}, inputs, q.objectives)
 	if err != nil {
 		return "the labels cannot be shifted with the inputs", nil //nolint:nilerr // the float model's answers can
 	}

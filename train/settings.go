@@ -124,6 +124,10 @@ func optionText(value any) string {
 			[]float64{value(0), value(0.01), value(0.1), value(0.3), value(0.5), value(0.7), value(0.9), value(0.99)})
 	case []float32:
 		return fmt.Sprintf("%d values with %s", len(value), digest([][]float32{value}))
+	case data.Augmentation:
+		if !value.Gain && value.Noise == nil { // as stored checkpoints spell it
+			return fmt.Sprintf("{Flip:%t Shift:%t}", value.Flip, value.Shift)
+		}
 	case Adam, SGD, lamb, adafactor:
 		return fmt.Sprintf("%T%+[1]v", value)
 	case *elementRule:

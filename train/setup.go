@@ -153,7 +153,8 @@ func (r *run) chooseStrategy(ctx context.Context, preset *strategy) (err error) 
 	if !r.strategy.Labels {
 		labelled = nil
 	}
-	r.augmenter, err = newAugmenter(r.Options, inputsOf(r.model), labelled)
+	inputs, _ := r.source.Fields()
+	r.augmenter, err = newAugmenter(r.Options, inputs, labelled)
 	return err
 }
 

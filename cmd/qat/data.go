@@ -23,12 +23,15 @@ type dataFlags struct {
 }
 
 // dataFlagNames are the flags that mean nothing without --data.
-var dataFlagNames = []string{"test-data", "input-scale", "input-offset", "label", "columns", "window", "stride"}
+var dataFlagNames = []string{
+	"test-data", "input-scale", "input-offset", "label", "columns", "window", "stride", "sample-rate",
+}
 
 func (f *dataFlags) register(cmd *cobra.Command) {
 	f.scaling = scaling{numbers{1}, numbers{0}}
 	flags := cmd.Flags()
-	flags.StringVar(&f.path, "data", "", "`PATH` of the data: an .npz, .npy, IDX or CSV file, or a folder of images")
+	flags.StringVar(&f.path, "data", "",
+		"`PATH` of the data: an .npz, .npy, IDX, CSV or WAV file, or a folder of images, WAV or CSV files")
 	flags.StringVar(&f.options.TestPath, "test-data", "", "`PATH` of a separate test set")
 	flags.Var((*factors)(&f.scaling.scales), "input-scale",
 		"multiply the inputs by `FACTOR`, as in 1/255, or by a list with one for each channel")
@@ -39,8 +42,10 @@ func (f *dataFlags) register(cmd *cobra.Command) {
 		"`NAME` of the CSV column, the array, the file or the folder of masks with the labels; a list for several")
 	flags.StringSliceVar(&f.options.Columns, "columns", nil,
 		"`NAMES` of the CSV columns of a sample (default: all numbers but the label)")
-	flags.IntVar(&f.options.Window, "window", 0, "make each sample `N` consecutive CSV rows")
-	flags.IntVar(&f.options.Stride, "stride", 0, "start a window every `N` rows (default: the window)")
+	flags.IntVar(&f.options.Window, "window", 0, "make each sample `N` consecutive CSV rows, or samples of sound")
+	flags.IntVar(&f.options.Stride, "stride", 0,
+		"start a window every `N` rows or samples (default: the window; of a WAV file, take only the loudest)")
+	flags.IntVar(&f.options.SampleRate, "sample-rate", 0, "resample sound to `HERTZ` (default: the model's, or the files')")
 }
 
 func (f *dataFlags) files() []string {
@@ -50,6 +55,7 @@ func (f *dataFlags) files() []string {
 // shapes returns the inputs' shapes, with the data's sizes for those that are open.
 func (f *dataFlags) shapes(inputs []data.Field) (shapes [][]int, err error) {
 	o := f.options
+	o.Inputs = inputs
 	o.Regression = []bool{true} // which keeps every window, and only their shape counts
 	set, err := data.Open(f.path, o)
 	if err != nil {
@@ -70,6 +76,7 @@ func (f *dataFlags) shapes(inputs []data.Field) (shapes [][]int, err error) {
 // use calls work with the data, fitted to the model's inputs and scaled.
 func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err error) {
 	ports := m.ports()
+	f.options.Inputs = ports.Inputs
 	f.options.Outputs, f.options.Regression, f.options.Progress = nil, ports.Regression, c.stages()
 	for _, out := range ports.Outputs {
 		f.options.Outputs = append(f.options.Outputs, out.Name)
@@ -116,6 +123,10 @@ func (f *dataFlags) announce(c *console, m *model) {
 	if f.raw.Columns != nil {
 		c.progressf("columns: %s", listText(f.raw.Columns))
 	}
+	rate := f.sampleRate()
+	if rate > 0 {
+		c.progressf("sound: %d Hz", rate)
+	}
 	named := len(f.raw.Classes)
 	if named > 0 {
 		c.progressf("classes, from 0: %s", listText(f.raw.Classes))
@@ -127,10 +138,24 @@ func (f *dataFlags) announce(c *console, m *model) {
 	}
 }
 
+// sampleRate returns that of the data, or 0 if it is not sound.
+func (f *dataFlags) sampleRate() int {
+	source := cmp.Or(f.raw.Train, f.raw.Test)
+	if source == nil {
+		return 0
+	}
+	inputs, _ := source.Fields()
+	return inputs[0].SampleRate
+}
+
 // remarks says what a device must do to make its inputs as the data's were.
 func (f *dataFlags) remarks() (lines []string) {
 	if f.raw.Columns != nil {
 		lines = append(lines, "The values of a row are "+strings.Join(f.raw.Columns, ", "))
+	}
+	rate := f.sampleRate()
+	if rate > 0 {
+		lines = append(lines, fmt.Sprintf("The data is sound at %d Hz, whose full scale is from -1 to 1", rate))
 	}
 	if !f.scaling.isIdentity() {
 		lines = append(lines, fmt.Sprintf("The model takes the data's values times %v, plus %v",

@@ -23,6 +23,7 @@ type trainJob struct {
 	options                           train.Options
 	float                             bool
 	optimizer, schedule, augment, log string
+	noise                             string
 }
 
 func trainCommand(c *console) *cobra.Command {
@@ -50,7 +51,8 @@ func trainCommand(c *console) *cobra.Command {
 	flags.StringVar(&j.schedule, "schedule", "",
 		"`NAME` of the learning rate's schedule: cosine or constant (default: cosine; in float the saved one)")
 	registerLoss(cmd, &o.Loss)
-	flags.StringVar(&j.augment, "augment", "", "vary the samples by a `LIST` of flip and shift")
+	flags.StringVar(&j.augment, "augment", "", "vary the samples by a `LIST` of flip, shift and gain")
+	flags.StringVar(&j.noise, "noise", "", "mix the WAV files in `DIR` into the training sound")
 	flags.BoolVar(&o.NoDistillation, "no-distillation", false,
 		"learn from the labels alone, even where they ask for another task than the float model's")
 	flags.Float64Var(&o.LabelSmoothing, "label-smoothing", 0, "move a `SHARE` of each label to the other classes")
@@ -66,7 +68,7 @@ func trainCommand(c *console) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("validation-split", "validation-data")
 	offer(cmd, "optimizer", train.OptimizerNames()...)
 	offer(cmd, "schedule", slices.Sorted(maps.Keys(schedules))...)
-	offer(cmd, "augment", "flip", "shift", "flip,shift")
+	offer(cmd, "augment", "flip", "shift", "flip,shift", "gain", "shift,gain")
 	return cmd
 }
 
@@ -84,6 +86,8 @@ func (j *trainJob) parse() (err error) {
 		}
 	}
 	switch o.Augment, err = data.ParseAugmentation(j.augment); {
+	case err != nil && strings.Contains(j.augment, "noise"):
+		return usagef("--augment: %w; --noise DIR adds noise", err)
 	case err != nil:
 		return usagef("--augment: %w", err)
 	case o.Schedule == nil && j.schedule != "":
@@ -97,6 +101,11 @@ func (j *trainJob) parse() (err error) {
 	}
 	if err := o.Validate(); err != nil {
 		return usageError{err}
+	}
+	if j.noise != "" {
+		if o.Augment.Noise, err = data.OpenNoise(j.noise); err != nil {
+			return fmt.Errorf("--noise: %w", err)
+		}
 	}
 	if j.float {
 		return refuseQuantization(j.cmd, "with --float", "logits", "no-distillation")

@@ -12,8 +12,12 @@ type Augmentation struct {
 	// Flip mirrors half of the images from left to right.
 	Flip bool
 	// Shift moves an image along each side, or a series in time, by up to a
-	// tenth of its length. The edge is repeated to fill the gap.
+	// tenth of its length. The edge is repeated to fill the gap; in sound, silence fills it.
 	Shift bool
+	// Gain makes sound louder or softer by up to 6 dB.
+	Gain bool
+	// Noise, if not nil, is mixed into four of five samples of sound, at 5 to 30 dB below their level.
+	Noise *Noise
 }
 
 // ParseAugmentation reads a list such as "flip,shift". The empty list and "none" mean none.
@@ -25,9 +29,11 @@ func ParseAugmentation(list string) (Augmentation, error) {
 			a.Flip = true
 		case "shift":
 			a.Shift = true
+		case "gain":
+			a.Gain = true
 		case "", "none":
 		default:
-			return Augmentation{}, fmt.Errorf("unknown augmentation %q; want flip or shift", word)
+			return Augmentation{}, fmt.Errorf("unknown augmentation %q; want flip, shift or gain", word)
 		}
 	}
 	return a, nil
@@ -40,9 +46,12 @@ func (a Augmentation) Apply(sample []float32, shape []int, rng *rand.Rand) {
 	a.Draw(f.Grid(), rng).Apply(sample, f)
 }
 
-// Grid returns the height and width of an image, or the steps of a series. It is nil for any other field.
+// Grid returns the height and width of an image, or the steps of a series or of sound.
+// It is nil for any other field.
 func (f Field) Grid() []int {
 	switch {
+	case f.SampleRate > 0 && len(f.Shape) > 0:
+		return []int{slices.Max(f.Shape)}
 	case len(f.Shape) != 2 && len(f.Shape) != 3 || f.Size() == 0:
 		return nil
 	case f.ChannelsFirst:
@@ -76,6 +85,10 @@ func (a Augmentation) Draw(grid []int, rng *rand.Rand) Motion {
 func (m Motion) Apply(sample []float32, f Field) {
 	grid := f.Grid()
 	if grid == nil {
+		return
+	}
+	if f.SampleRate > 0 {
+		shiftSound(sample, f, m.offsets[0]*grid[0]/m.grid[0])
 		return
 	}
 	pixels := Field{Shape: grid}.Size()

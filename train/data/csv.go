@@ -2,7 +2,6 @@ package data
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,6 +15,9 @@ func isCSV(name string) bool {
 	return hasExtension(name, []string{".csv", ".tsv", ".txt"})
 }
 
+// csvType is how the numbers of a CSV file are stored.
+var csvType = npy.Type{Kind: 'f', Size: 4}
+
 // csvRows are the numbers of a CSV file.
 type csvRows struct {
 	features     spool // little-endian float32, row after row
@@ -25,6 +27,9 @@ type csvRows struct {
 }
 
 func (o *opener) openCSV(path string) (Source, error) {
+	if o.Window == 0 && o.Stride > 0 {
+		return nil, fmt.Errorf("a stride of %d needs a window", o.Stride)
+	}
 	rows, err := o.readCSV(path)
 	if err != nil {
 		return nil, err
@@ -50,7 +55,7 @@ func (o *opener) openCSV(path string) (Source, error) {
 	for _, l := range rows.labels {
 		targets = append(targets, labelColumn(l.name, path, ofSamples(l.values)))
 	}
-	read := rowReader(f, npy.Type{Kind: 'f', Size: 4}, rows.features.storage, start)
+	read := rowReader(f, csvType, rows.features.storage, start)
 	t, err := newTable([]column{{f, path, samples, read}}, targets)
 	if err != nil {
 		return nil, err
@@ -79,48 +84,63 @@ func (o *opener) readCSV(path string) (*csvRows, error) {
 		return nil, err
 	}
 
-	rows := &csvRows{features: spool{opener: o}, width: len(features)}
-	w := bufio.NewWriterSize(&rows.features, 1<<16)
+	rows := &csvRows{features: spool{opener: o}}
 	lists := newLabelLists(s, labels)
 	var parser numberParser
-	for ; ; rows.count++ {
-		row, err := s.next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
+	err = rows.read(s, features, &parser, func(row record) error {
 		if o.Progress != nil && rows.count%4096 == 0 {
 			done, _ := f.Seek(0, io.SeekCurrent) // it is a regular file
 			o.Progress("reading "+path, int(done), int(size))
+		}
+		for i, label := range labels {
+			lists[i].add(row.cell(label), row.line)
+		}
+		if weight < 0 {
+			return nil
+		}
+		v, err := parser.parse(row.cell(weight), row.line)
+		if err == nil && v < 0 {
+			err = fmt.Errorf("want a weight of 0 or more, got %v", v)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d, column %.40q: %w", row.line, s.name(weight), err)
+		}
+		rows.weights = append(rows.weights, v)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if rows.labels, err = o.labelValues(lists, path, &parser); err != nil {
+		return nil, err
+	}
+	return rows, parser.check(s.reader.Comma)
+}
+
+// read adds the features of each row of a sheet, and shows the row to visit.
+func (c *csvRows) read(s *sheet, features []int, parser *numberParser, visit func(record) error) error {
+	c.width = len(features)
+	w := bufio.NewWriterSize(&c.features, 1<<16)
+	for ; ; c.count++ {
+		row, err := s.next()
+		if errors.Is(err, io.EOF) {
+			return w.Flush()
+		} else if err != nil {
+			return err
 		}
 		raw := w.AvailableBuffer()
 		for _, i := range features {
 			v, err := parser.parse(row.cell(i), row.line)
 			if err != nil {
-				return nil, fmt.Errorf("line %d, column %.40q: %w", row.line, s.name(i), err)
+				return fmt.Errorf("line %d, column %.40q: %w", row.line, s.name(i), err)
 			}
 			raw = binary.LittleEndian.AppendUint32(raw, math.Float32bits(v))
 		}
 		if _, err := w.Write(raw); err != nil {
-			return nil, err
+			return err
 		}
-		for i, label := range labels {
-			lists[i].add(row.cell(label), row.line)
-		}
-		if weight >= 0 {
-			v, err := parser.parse(row.cell(weight), row.line)
-			if err == nil && v < 0 {
-				err = fmt.Errorf("want a weight of 0 or more, got %v", v)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("line %d, column %.40q: %w", row.line, s.name(weight), err)
-			}
-			rows.weights = append(rows.weights, v)
+		if err := visit(row); err != nil {
+			return err
 		}
 	}
-	if rows.labels, err = o.labelValues(lists, path, &parser); err != nil {
-		return nil, err
-	}
-	return rows, cmp.Or(parser.check(s.reader.Comma), w.Flush())
 }

@@ -2,12 +2,11 @@ package data
 
 import (
 	"cmp"
-	"fmt"
 	"path/filepath"
 	"slices"
 )
 
-// openFolder opens a folder of arrays, of images beside masks, of splits, or of images.
+// openFolder opens a folder of arrays, of images beside masks, of splits, or of classes.
 func (o *opener) openFolder(dir string) (p parts, err error) {
 	l, err := list(dir)
 	if err != nil {
@@ -41,7 +40,7 @@ func (o *opener) openFolder(dir string) (p parts, err error) {
 	}
 	paths := l.splits(table)
 	if paths == [splitCount]string{} {
-		return o.openImages(l)
+		return o.openClasses(l)
 	}
 	var used []string
 	p, err = openSplits(func(s split) (Source, error) {
@@ -66,9 +65,11 @@ func (o *opener) noteUnused(l listing, paths []string) {
 	if len(unused) > 0 {
 		o.notef("%s: left out the folders %s", l.dir, someOf(unused))
 	}
-	n := len(l.images())
-	if n > 0 {
-		o.notef("%s: left out %d images that are in no folder", l.dir, n)
+	for _, kind := range []*fileKind{imageFiles, soundFiles} {
+		n := len(l.paths(kind.is))
+		if n > 0 {
+			o.notef("%s: left out %d %s that are in no folder", l.dir, n, kind.plural)
+		}
 	}
 }
 
@@ -103,57 +104,4 @@ func (l listing) splits(table bool) (paths [splitCount]string) {
 		}
 	}
 	return paths
-}
-
-// openImages opens a folder with a subfolder for each class, or one of images alone or among their masks.
-func (o *opener) openImages(l listing) (p parts, err error) {
-	loose := l.images()
-	var paths, classes []string // of each image in a subfolder
-	for _, class := range l.folders {
-		found, err := imagesUnder(l.path(class))
-		if err != nil {
-			return p, err
-		}
-		_, masks := siftMasks(found)
-		if masks != nil && o.Classes == nil {
-			return p, fmt.Errorf("%s seems to be a mask; move the masks into a folder of their own or, "+
-				"if it is a sample, name the classes", masks[0])
-		}
-		paths = append(paths, found...)
-		classes = append(classes, slices.Repeat([]string{class}, len(found))...)
-		if len(found) == 0 && o.classes == nil {
-			o.notef("%s has no images, but counts as a class", l.path(class))
-		}
-	}
-	switch {
-	case len(paths) == 0 && len(loose) == 0:
-		return p, fmt.Errorf("%s: no data here; want a subfolder of images for each class, or .npy or IDX files; "+
-			"images may be %s", l.dir, imageFormats)
-	case len(paths) == 0:
-		pictures, masks := siftMasks(loose)
-		if masks != nil {
-			return o.pairMasks(describeFiles(l.dir, unsplit, pictures), describeFiles(l.dir, unsplit, masks))
-		}
-		if o.masks != nil {
-			o.notef("the images in %s have no masks", l.dir)
-		}
-		p.train, err = o.newImages(images{paths: loose})
-		return p, err
-	case o.masks != nil:
-		return p, fmt.Errorf("%s: want masks, as the training data has, got folders of classes", l.dir)
-	case len(loose) > 0:
-		o.notef("%s: left out %d images that are in no class's folder", l.dir, len(loose))
-	}
-	if o.classes == nil && len(l.folders) == 1 {
-		o.notef("%s has only one class, %q", l.dir, l.folders[0])
-	}
-	if o.classes == nil {
-		o.classes = l.folders // as in Keras, an empty folder keeps its number
-	}
-	labels, err := classNumbers(o.classes, classes)
-	if err != nil {
-		return p, fmt.Errorf("%s: %w", l.dir, err)
-	}
-	p.train, err = o.newImages(images{paths: paths, labels: []column{labelColumn("y", l.dir, labels)}})
-	return p, err
 }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // images is a Source that decodes a file for each sample that is read.
@@ -110,21 +107,13 @@ func maskSize(input, output Field) (height, width int) {
 	return height, width
 }
 
-// pictureColumn returns a column that decodes its files in parallel, and has fill make a sample of each.
+// pictureColumn returns a column that decodes its files, and has fill make a sample of each.
 func pictureColumn(f Field, origin string, paths []string, fill func(p picture, dst []float32)) column {
-	size := f.Size()
-	return column{f, origin, len(paths), func(indices []int, dst []float32) error {
-		var group errgroup.Group
-		group.SetLimit(runtime.GOMAXPROCS(0))
-		for i, index := range indices {
-			group.Go(func() error {
-				p, err := readPicture(paths[index])
-				if err == nil {
-					fill(p, dst[i*size:(i+1)*size])
-				}
-				return err
-			})
+	return fileColumn(f, origin, len(paths), func(row int, dst []float32) error {
+		p, err := readPicture(paths[row])
+		if err == nil {
+			fill(p, dst)
 		}
-		return group.Wait()
-	}}
+		return err
+	})
 }

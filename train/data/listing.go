@@ -63,20 +63,24 @@ func isFolder(path string) bool {
 
 func (l listing) path(name string) string { return filepath.Join(l.dir, name) }
 
-// images returns the paths of the images directly in the folder.
-func (l listing) images() (paths []string) {
+// paths returns those of the wanted files directly in the folder.
+func (l listing) paths(wanted func(path string) bool) (paths []string) {
 	for _, name := range l.files {
-		if isImage(l.path(name)) {
+		if wanted(l.path(name)) {
 			paths = append(paths, l.path(name))
 		}
 	}
 	return paths
 }
 
-// imagesUnder returns the images at any depth in dir, in Keras's order: by the path of
+func imagesUnder(dir string, except ...string) ([]string, error) {
+	return filesUnder(dir, isImage, except...)
+}
+
+// filesUnder returns the wanted files at any depth in dir, in Keras's order: by the path of
 // their folder, then by name. It enters a folder once, however many links lead to it,
 // and does not enter those in except.
-func imagesUnder(dir string, except ...string) ([]string, error) {
+func filesUnder(dir string, wanted func(path string) bool, except ...string) ([]string, error) {
 	entered := map[string]bool{}
 	enter := func(path string) (first bool, err error) {
 		if path, err = filepath.Abs(path); err == nil {
@@ -111,7 +115,7 @@ func imagesUnder(dir string, except ...string) ([]string, error) {
 	})
 	var paths []string
 	for _, l := range found {
-		paths = append(paths, l.images()...)
+		paths = append(paths, l.paths(wanted)...)
 	}
 	return paths, nil
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,7 +13,8 @@ import (
 //
 // Inputs are paired by name or, when the data calls them x0, x1 and so on, by
 // position. The data may lack or add axes of size 1, and either side may be one
-// flat row of the right size. Images from a folder are resized.
+// flat row of the right size. Images from a folder are resized, and sound from
+// WAV files is resampled, and padded or cut to its loudest part.
 func Match(s Source, inputs []Field) (Source, error) {
 	if len(inputs) == 1 {
 		s = resize(s, inputs[0])
@@ -34,15 +36,18 @@ func Match(s Source, inputs []Field) (Source, error) {
 			return nil, fmt.Errorf("input %q wants samples of shape %s, but %q in the data has %s%s",
 				want.Name, npy.FormatShape(want.Shape), got.Name, npy.FormatShape(got.Shape), shapeHint(want, got.Shape))
 		}
-		m.inputs = append(m.inputs, Field{Name: want.Name, Shape: shape, ChannelsFirst: want.ChannelsFirst})
+		want.Shape, want.SampleRate = shape, cmp.Or(got.SampleRate, want.SampleRate)
+		m.inputs = append(m.inputs, want)
 	}
 	return m, nil
 }
 
-// resize asks s for samples of the shape of want. Only folders of images can resize theirs.
+// resize asks s for samples of the shape of want. Only files of images and sound can be resized.
 func resize(s Source, want Field) Source {
 	switch s := s.(type) {
 	case images:
+		return s.resized(want)
+	case sounds:
 		return s.resized(want)
 	case matched:
 		return s

@@ -39,11 +39,11 @@ func (s *Set) Close() error {
 	return s.opener.close()
 }
 
-// Open opens the data set at path: an .npz, .npy, IDX, CSV or image file, or a
-// folder of them. It takes at most one Options.
+// Open opens the data set at path: an .npz, .npy, IDX, CSV, WAV or image file, or
+// a folder of them. It takes at most one Options.
 //
-// Arrays and images are not read until their samples are, so damage to them may
-// first be reported by [Source.Read].
+// Arrays, images and sound are not read until their samples are, so damage to them
+// may first be reported by [Source.Read].
 func Open(path string, options ...Options) (*Set, error) {
 	o := &opener{path: path, moreClasses: map[int][]string{}}
 	if len(options) > 1 {
@@ -122,16 +122,18 @@ func openSplits(open func(split) (Source, error)) (p parts, err error) {
 // opened settles the classes, columns and image shape for the others.
 type opener struct {
 	Options
-	path         string // of the data, but for any separate sets
-	classes      []string
-	moreClasses  map[int][]string // of further label columns that hold text, by their place in Label
-	csvColumns   []string         // in lower case, and empty without a header
-	headings     []string         // as they are spelled
-	imageShape   []int
-	masks        *maskCoding // nil until there are any
-	separate     bool        // a separate test or validation set is being opened
-	labelFound   bool
-	notes, files []string
+	path          string // of the data, but for any separate sets
+	classes       []string
+	moreClasses   map[int][]string // of further label columns that hold text, by their place in Label
+	csvColumns    []string         // in lower case, and empty without a header
+	headings      []string         // as they are spelled
+	imageShape    []int
+	sound         Field       // has no shape until there is sound
+	recordingRows int         // in a sample from a folder of CSV files
+	masks         *maskCoding // nil until there are any
+	separate      bool        // a separate test or validation set is being opened
+	labelFound    bool
+	notes, files  []string
 
 	mu      sync.Mutex
 	closers []func() error
@@ -145,6 +147,8 @@ func (o *opener) open(path string) (p parts, err error) {
 		return o.openFolder(path)
 	case !info.Mode().IsRegular():
 		err = fmt.Errorf("%s: want a file or folder, got a pipe or device", path)
+	case isSound(path):
+		p.train, err = o.newSounds(path, []string{path}, nil)
 	case isImage(path):
 		p.train, err = o.newImages(images{paths: []string{path}})
 	case isCSV(path):

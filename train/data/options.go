@@ -13,6 +13,9 @@ type Options struct {
 	// ValidationPath names a separate validation set, which replaces any beside the test split.
 	ValidationPath string
 
+	// Inputs are a model's. They give samples of sound their rate and length, and
+	// those of a folder of CSV files their length.
+	Inputs []Field
 	// Outputs names a model's outputs. If there is an array named after each,
 	// those are the targets, in this order.
 	Outputs []string
@@ -20,7 +23,7 @@ type Options struct {
 	// and not classes. It is nil if that is not known. It settles what whole
 	// numbers in a CSV label column are: no window spans a change of class.
 	Regression []bool
-	// Classes names each of a model's class numbers. Folders of images and labels in
+	// Classes names each of a model's class numbers. Folders and labels in
 	// a CSV file get their numbers from it. The default is the training data's names, sorted.
 	Classes []string
 
@@ -33,10 +36,15 @@ type Options struct {
 	// Columns names the CSV columns of a sample, in order. The default is all
 	// but the labels, weights, text, times and row numbers.
 	Columns []string
-	// Window makes each sample of a CSV file that many consecutive rows.
+	// Window makes each sample of a CSV file that many consecutive rows, and each of a WAV
+	// file that long at the sample rate. For recordings the default is the model's length.
 	Window int
-	// Stride is the number of rows from one window to the next. The default is Window.
+	// Stride is the distance from one window to the next. For CSV files the default is
+	// Window. A WAV file without it is one sample: its loudest window.
 	Stride int
+	// SampleRate is what sound is resampled to, in hertz. The default is the model's,
+	// or else the one that all the files have.
+	SampleRate int
 
 	// ImageShape is the height, width and channels that images are brought to.
 	// Sizes that are 0 or absent are those of the first image. [Match] overrides it.
@@ -51,8 +59,8 @@ func (o *Options) check() error {
 	switch {
 	case o.Window < 0 || o.Stride < 0:
 		return fmt.Errorf("want a positive window and stride, got %d and %d", o.Window, o.Stride)
-	case o.Window == 0 && o.Stride > 0:
-		return fmt.Errorf("a stride of %d needs a window", o.Stride)
+	case o.SampleRate < 0:
+		return fmt.Errorf("want a positive sample rate, got %d", o.SampleRate)
 	case hasRepeats(o.Classes):
 		return fmt.Errorf("want each class named once, got %s", someOf(o.Classes))
 	}
@@ -66,8 +74,15 @@ func hasRepeats(names []string) bool {
 // checkUsed refuses options that had no effect on the data.
 func (o *opener) checkUsed() error {
 	switch {
-	case o.csvColumns == nil && (o.Window > 0 || len(o.Columns) > 0):
-		return fmt.Errorf("%s: a window or a choice of columns needs a CSV file", o.path)
+	case o.csvColumns == nil && len(o.Columns) > 0:
+		return fmt.Errorf("%s: a choice of columns needs a CSV file", o.path)
+	case o.csvColumns == nil && o.sound.Shape == nil && o.Window+o.Stride > 0:
+		return fmt.Errorf("%s: a window or a stride needs a CSV file or WAV files", o.path)
+	case o.sound.Shape == nil && o.SampleRate > 0:
+		return fmt.Errorf("%s: a sample rate needs WAV files", o.path)
+	case o.sound.Shape != nil && o.Label != "":
+		return fmt.Errorf("%s: the class of a sound is the name of its folder, so the label %q does not apply",
+			o.path, o.Label)
 	case o.imageShape == nil && len(o.ImageShape) > 0:
 		return fmt.Errorf("%s: an image shape needs image files", o.path)
 	case o.Label != "" && !o.labelFound:

@@ -14,6 +14,8 @@ type Field struct {
 	Shape []int // of one sample; empty for a scalar label
 	// ChannelsFirst says that the channels are on the first axis, and not the last.
 	ChannelsFirst bool
+	// SampleRate is in hertz, if the field is known to be sound. Its longest axis is then time.
+	SampleRate int
 }
 
 // channels returns the size of the axis of channels. A scalar has one.

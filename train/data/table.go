@@ -2,7 +2,10 @@ package data
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A column is one field of every sample.
@@ -81,6 +84,19 @@ func labelColumn(name, origin string, labels []float32) column {
 			dst[i] = labels[index]
 		}
 		return nil
+	}}
+}
+
+// fileColumn returns a column whose rows are slow to read, so that it reads them in parallel.
+func fileColumn(f Field, origin string, rows int, read func(row int, dst []float32) error) column {
+	size := f.Size()
+	return column{f, origin, rows, func(indices []int, dst []float32) error {
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for i, index := range indices {
+			group.Go(func() error { return read(index, dst[i*size:(i+1)*size]) })
+		}
+		return group.Wait()
 	}}
 }
 
