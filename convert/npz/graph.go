@@ -40,6 +40,7 @@ var ops = map[string]func() integer.Op{
 	"reshape":      newOp[integer.Reshape],
 	"softmax":      newOp[integer.Softmax],
 	"softmax16":    newOp[integer.Softmax16],
+	"spectrogram":  newOp[integer.Spectrogram],
 	"standardize":  newOp[integer.Standardize],
 	"table":        newOp[integer.Table],
 	"take":         newOp[integer.Take],
