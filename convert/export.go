@@ -126,7 +126,7 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 
 // Memory returns what the model's file needs on a device. Flash is that of the C's constants
 // and code on a Cortex-M4, and 0 for a format that is stored as it is. RAM holds the
-// inputs, the outputs and the tensors that are alive together; an interpreter
+// inputs, the outputs, the state and the tensors that are alive together; an interpreter
 // adds its own records.
 func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 	program := emulated(m)
@@ -136,7 +136,7 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 	if f.memory != nil {
 		return f.memory(m)
 	}
-	return 0, m.PortBytes() + m.PlanMemory(1).Bytes, nil
+	return 0, m.PortBytes() + m.StateBytes() + m.PlanMemory(1).Bytes, nil
 }
 
 // emulated returns the device's own program, if the model was read from one.

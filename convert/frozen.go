@@ -24,7 +24,8 @@ func WithoutSoftmax(m *integer.Model) *integer.Model {
 	for i, out := range m.Outputs {
 		name, logits := m.Activation(out)
 		reads := func(l *integer.Layer) bool { return slices.Contains(l.Inputs, out) }
-		if name != "softmax" || slices.ContainsFunc(m.Layers, reads) {
+		kept := func(s integer.State) bool { return s.Output == out }
+		if name != "softmax" || slices.ContainsFunc(m.States, kept) || slices.ContainsFunc(m.Layers, reads) {
 			continue
 		}
 		// A reshape costs nothing, and keeps the output's name.

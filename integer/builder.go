@@ -42,6 +42,21 @@ func (b Builder) Output(name string, t *Tensor) {
 	b.Model.Outputs = append(b.Model.Outputs, t)
 }
 
+// DropUnused removes the layers that no output or state needs.
+func (b Builder) DropUnused() {
+	m, needed := b.Model, map[*Tensor]bool{}
+	_, next := m.stateTensors()
+	for _, t := range slices.Concat(m.Outputs, next) {
+		needed[t] = true
+	}
+	for _, l := range slices.Backward(m.Layers) {
+		for _, t := range l.Inputs {
+			needed[t] = needed[t] || needed[l.Output]
+		}
+	}
+	m.Layers = slices.DeleteFunc(m.Layers, func(l *Layer) bool { return !needed[l.Output] })
+}
+
 // Like returns a nameless tensor of the given shape, with the type and format of t.
 // Scales for each channel are repeated to fill the new last axis.
 func (t *Tensor) Like(shape []int) *Tensor {

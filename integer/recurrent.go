@@ -18,7 +18,8 @@ import (
 type Recurrent struct {
 	// Cell is "simple", "lstm", "gru" or, for a reset before the product, "early_gru".
 	Cell CellKind
-	// Yield is "sequence", "last" or, for an LSTM's second state, "memory".
+	// Yield is "sequence", "last" or, for an LSTM's second state, "memory". An LSTM may also
+	// yield "all": its sequence, and one more row that has the codes of its memory.
 	Yield  CellYield
 	Masked bool
 	// SumBits is the number of fractional bits of the sequence, of the sums and of

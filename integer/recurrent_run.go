@@ -47,6 +47,9 @@ func (op *Recurrent) compile(l *Layer) routine {
 			}
 			copy(out[step*units%len(out):], register(op.Yield.State()))
 		}
+		if op.Yield == cell.All {
+			copy(out[steps*units:], register(cell.Memory.State()))
+		}
 	}
 }
 

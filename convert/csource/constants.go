@@ -74,6 +74,9 @@ func readsFlash(l *integer.Layer) bool {
 // staged returns m with each reshaped constant as a constant, and with a copy in
 // the arena of each one that a shared kernel reads.
 func staged(m *integer.Model) *integer.Model {
+	if len(m.States) > 0 {
+		return restated(staged(m.Stateless()), m.States)
+	}
 	reshaped := map[*integer.Tensor]*integer.Tensor{}
 	resolve := func(tensors []*integer.Tensor) (resolved []*integer.Tensor) {
 		for _, t := range tensors {

@@ -59,6 +59,7 @@ func (f *file) entry(callees []callee, placed placement) (e entry) {
 		}
 		statement("%s /* %s */", callees[i].with(operands), quote(p.layers[len(p.layers)-1].Name))
 	}
+	e.Calls = append(e.Calls, f.commits(address)...)
 	for _, p := range slices.Backward(f.Ports) {
 		t := f.layout.Home(p.Tensor)
 		offset, inPlace := placed.tensors[t]

@@ -154,7 +154,7 @@ func mainProgram(t *testing.T, exports []export) string {
 	var models []map[string]any
 	for _, e := range exports {
 		models = append(models, map[string]any{
-			"Name": e.Options.Name, "Macro": strings.ToUpper(e.Options.Name),
+			"Name": e.Options.Name, "Macro": strings.ToUpper(e.Options.Name), "Stateful": len(e.States) > 0,
 			"Ports": append(ports("input", e.Inputs), ports("output", e.Outputs)...),
 		})
 	}

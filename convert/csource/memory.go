@@ -20,6 +20,8 @@ type memory struct {
 	born, lastRead map[*integer.Tensor]int
 	// packed has the bits of each code, for the tensors that take under a byte. Only chains can touch them.
 	packed map[*integer.Tensor]int
+	// kept has the index of the state in whose memory a tensor lies, outside any arena.
+	kept map[*integer.Tensor]int
 
 	workspaces map[workspaceKey]int
 	whole      []*pass // of each layer alone
@@ -48,7 +50,7 @@ func newMemory(model *integer.Model, pack bool) *memory {
 	m := &memory{
 		MemoryPlan: model.PlanMemory(alignment), model: model,
 		born: map[*integer.Tensor]int{}, lastRead: map[*integer.Tensor]int{}, packed: map[*integer.Tensor]int{},
-		workspaces: map[workspaceKey]int{}, chained: map[[2]int][]*pass{},
+		workspaces: map[workspaceKey]int{}, chained: map[[2]int][]*pass{}, kept: map[*integer.Tensor]int{},
 	}
 	for _, t := range model.Inputs {
 		m.born[t], m.lastRead[t] = -1, 0
@@ -71,8 +73,9 @@ func newMemory(model *integer.Model, pack bool) *memory {
 	for _, t := range model.Outputs {
 		m.lastRead[m.Home(t)] = len(m.layers)
 	}
+	m.addStates()
 	for t := range m.born {
-		if pack && !m.isPort(t) && !unbanded[t] && t.Bits() <= 4 {
+		if pack && !m.isPort(t) && !m.isState(t) && !unbanded[t] && t.Bits() <= 4 {
 			m.packed[t] = max((t.Bits()+1)&^1, 2)
 		}
 	}
@@ -149,6 +152,9 @@ func (m *memory) chains(first, end int) []*pass {
 				break
 			}
 			p := m.newPass(first, end, c)
+			if m.clobbers(p) {
+				break
+			}
 			if !loads || p.overwritten != nil {
 				all = append(all, p)
 			}
@@ -175,7 +181,7 @@ func (m *memory) newPass(first, end int, c *chain) *pass {
 	}
 	p.load = load{p.workspace, p.workspace}
 	for t, born := range m.born {
-		if t != p.output && (born >= first || m.lastRead[t] < first) {
+		if m.isKept(t) || t != p.output && (born >= first || m.lastRead[t] < first) {
 			continue
 		}
 		p.load.inPlace += m.bytes(t)
@@ -212,6 +218,9 @@ func (m *memory) addChain(p *pass, end int) {
 	}
 	p.workspace, p.cycles = p.placeWindows(kernels), p.chain.cycles()
 	for _, x := range p.inputs {
+		if m.isKept(x) || m.isKept(p.output) {
+			continue
+		}
 		if m.lastRead[x] < end && p.reach[x] <= 0 && (p.overwritten == nil || m.bytes(x) > m.bytes(p.overwritten)) {
 			p.overwritten = x
 		}

@@ -50,7 +50,7 @@ func (m *memory) placement(passes []*pass, ports bool) placement {
 			}
 		}
 		y := p.output
-		if ports || !m.isPort(y) {
+		if !m.isKept(y) && (ports || !m.isPort(y)) {
 			buffers[y] = buffers[p.overwritten]
 			if buffers[y] == nil {
 				buffers[y] = all.Open(at, m.bytes(y))
@@ -66,6 +66,11 @@ func (m *memory) placement(passes []*pass, ports bool) placement {
 				buffers[t] = all.Open(len(passes), m.bytes(t))
 			}
 			buffers[t].Hold(len(passes), m.bytes(t))
+		}
+	}
+	for _, s := range m.model.States {
+		if b, ok := buffers[m.Home(s.Output)]; ok {
+			b.Hold(len(passes), m.bytes(m.Home(s.Output)))
 		}
 	}
 	placed := placement{all.Search(), map[*integer.Tensor]int{}, map[*pass]int{}}

@@ -106,7 +106,7 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 		step = append(step, fmt.Sprintf("memcpy(v[%d], v[%d], sizeof v[0]);", state, next))
 	}
 	place := "y"
-	if op.Yield == cell.Sequence {
+	if len(l.Output.Shape) > 1 {
 		place = fmt.Sprintf("y + %d * step", units)
 	}
 	step = append(step, fmt.Sprintf("memcpy(%s, v[%d], sizeof v[0]);", place, op.Yield.State()))
@@ -116,7 +116,11 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 		"/* the states, and then the values of one step */\n\n", units)
 	f.define("    %s\n    for (int32_t step = 0; step < %d; step++) {\n",
 		strings.Join(start, "\n    "), l.Inputs[0].Shape[0])
-	f.define("        %s\n    }\n}\n", strings.Join(step, "\n        "))
+	f.define("        %s\n    }\n", strings.Join(step, "\n        "))
+	if op.Yield == cell.All {
+		f.define("    memcpy(y + %d, v[%d], sizeof v[0]);\n", l.Output.Size()-units, cell.Memory.State())
+	}
+	f.define("}\n")
 }
 
 // squash defines the table of a gate's activation, and returns a format string for the C that calls

@@ -55,6 +55,8 @@ type Footprint struct {
 	Arena int
 	// InPlace is the working memory that also holds the inputs and outputs.
 	InPlace int
+	// State is what the model keeps between samples, outside either.
+	State int
 }
 
 // Size returns the footprint of what [Write] writes, which no option changes.
@@ -66,8 +68,8 @@ func Size(m *integer.Model) (Footprint, error) {
 	return f.Footprint, nil
 }
 
-// RAM returns the bytes that a valid model needs, with its inputs and outputs in the arena.
-func RAM(m *integer.Model) int { return layOut(staged(m)).inPlace.arena() }
+// RAM returns the bytes that a valid model needs, with its inputs and outputs in the arena, and its state.
+func RAM(m *integer.Model) int { return layOut(staged(m)).inPlace.arena() + m.StateBytes() }
 
 // A file is a model on its way to C. The templates read its exported fields.
 type file struct {
@@ -76,7 +78,8 @@ type file struct {
 	Model         *integer.Model
 	Prefix, Macro string // of identifiers and of macros
 	Ports         []*port
-	Samples       int // the number of test vectors
+	Members       []member // of the struct of a model that keeps state
+	Samples       int      // the number of test vectors
 	// The parts of the source: shared code, the layers' own, and the entry points'.
 	Kernels, Definitions *bytes.Buffer
 	Run, RunInPlace      entry
@@ -133,9 +136,11 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 
 	f.layout = layOut(m)
 	f.Arena, f.InPlace = f.layout.apart.arena(), f.layout.inPlace.arena()
+	f.State = m.StateBytes()
 	for _, p := range f.Ports {
 		p.Offset = f.layout.inPlace.tensors[f.layout.Home(p.Tensor)]
 	}
+	f.addMembers()
 	callees, err := f.definePasses()
 	if err != nil {
 		return nil, err

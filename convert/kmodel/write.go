@@ -43,6 +43,8 @@ func Compile(m *integer.Model) (*File, error) {
 	switch {
 	case m.Target != target:
 		return nil, fmt.Errorf("want a model of the %s target, got one of %s", target, m.Target)
+	case len(m.States) > 0:
+		return nil, fmt.Errorf("a kmodel cannot keep the state %q from one sample to the next", m.States[0].Input.Name)
 	case len(m.Inputs) != 1 || len(m.Layers) == 0:
 		return nil, fmt.Errorf("the K210's runtime takes one input and some layers, got %d and %d",
 			len(m.Inputs), len(m.Layers))

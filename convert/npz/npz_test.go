@@ -166,7 +166,7 @@ func TestRefusals(t *testing.T) {
 		value npy.Array
 		want  string
 	}{
-		{versionArray, list[int32](3), "want format version 1 or 2, got [3]"},
+		{versionArray, list[int32](4), "want a format version from 1 to 3, got [4]"},
 		{graphArray, edit(`"layers":[`, `"copies":{"a":"b"},"layers":[`), `copy of "b", which is not stored`},
 		{graphArray, list[int32](2), "uint8"},
 		{graphArray, edit(`"dense"`, `"eval"`), `unknown op "eval"`},

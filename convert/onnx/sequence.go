@@ -123,7 +123,8 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 	for _, next := range p.Next {
 		port(1, values[next], units)
 	}
-	if op.Yield == cell.Sequence {
+	everyStep := len(l.Output.Shape) > 1
+	if everyStep {
 		port(1, g.op("Identity", values[p.Next[0]]), units)
 	}
 	attributes := []message{
@@ -134,10 +135,14 @@ func (g *graph) recurrent(op *integer.Recurrent, l *integer.Layer) string {
 		results = append(results, g.unique(g.scope+"/Scan"))
 	}
 	result := results[op.Yield.State()]
-	if op.Yield == cell.Sequence {
+	if everyStep {
 		result, attributes = results[len(p.Next)], append(attributes, intsAttribute("scan_output_axes", 1))
 	}
 	g.nodes = append(outer, nodeProto("Scan", results[0], inputs, attributes).AddText(wire.NodeOutput, results[1:]...))
+	if op.Yield == cell.All {
+		memory := g.reshape(results[cell.Memory.State()], -1, 1, units)
+		return g.node("Concat", []message{intAttribute("axis", 1)}, result, memory)
+	}
 	return result
 }
 

@@ -24,12 +24,13 @@ type Options struct {
 func Targets() []string { return []string{"portable", "fixedpoint"} }
 
 // Write writes m as an ONNX model. Its target must be one that exports to ONNX.
-// Nothing is written if a layer cannot be computed exactly.
+// Nothing is written if a layer cannot be computed exactly. Each state becomes an input and an output.
 func Write(w io.Writer, m *integer.Model, o Options) error {
 	if err := check(m); err != nil {
 		return err
 	}
-	g := newGraph()
+	g, states := newGraph(), m.States
+	m = m.Stateless()
 	f, fuses := newFuser(g, m, o), m.Target == "fixedpoint" && !o.Unfused
 	var inputs, outputs []string
 	for _, t := range m.Inputs {
@@ -37,6 +38,13 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	}
 	for _, t := range m.Outputs {
 		outputs = append(outputs, g.edge(t, "output"))
+	}
+	if len(states) > 0 {
+		text, err := describeStates(states, inputs, outputs, o)
+		if err != nil {
+			return err
+		}
+		g.properties = append(g.properties, property(statesProperty, text))
 	}
 	g.first = inputs[0]
 	for i, t := range m.Inputs {
@@ -77,7 +85,7 @@ func check(m *integer.Model) error {
 	if err := m.Validate(); err != nil {
 		return err
 	}
-	return expectBytes(slices.DeleteFunc(slices.Clone(m.Inputs), func(t *integer.Tensor) bool {
+	return expectBytes(slices.DeleteFunc(slices.Clone(m.Stateless().Inputs), func(t *integer.Tensor) bool {
 		return t.Type == integer.Int16 || t.Type == integer.Int32 && t.Scale == 1 && t.Zero == 0 && t.Scales == nil
 	}))
 }

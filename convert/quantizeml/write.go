@@ -53,6 +53,9 @@ func translate(m *integer.Model) (*writer, error) {
 	if err := m.Validate(); err != nil {
 		return nil, err
 	}
+	if len(m.States) > 0 {
+		return nil, fmt.Errorf("QuantizeML cannot keep the state %q from one sample to the next", m.States[0].Input.Name)
+	}
 	if slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Scales != nil }) {
 		return nil, errOnlyWhole
 	}

@@ -19,8 +19,9 @@ type builder struct {
 	// and ethos-u prefers what the NPU runs to what every processor does.
 	target string
 	// reshaped has the tensor whose codes each result of a RESHAPE holds.
-	reshaped map[int32]int32
-	made     map[*integer.Tensor]*integer.Layer
+	reshaped  map[int32]int32
+	made      map[*integer.Tensor]*integer.Layer
+	variables []*variable
 }
 
 var fileTypes = [...]schema.Type{integer.Int8: schema.Int8, integer.Int16: schema.Int16, integer.Int32: schema.Int32}

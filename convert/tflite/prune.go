@@ -6,7 +6,7 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 )
 
-// prune removes the operators that no output needs, and the tensors, buffers and
+// prune removes the operators that no output or variable needs, and the tensors, buffers and
 // operator codes that are then unused. Firmware must link a kernel for each code.
 func (b *builder) prune() {
 	needed := map[int32]bool{}
@@ -15,7 +15,7 @@ func (b *builder) prune() {
 	}
 	var operators []schema.Operator
 	for _, op := range slices.Backward(b.graph.Operators) {
-		if slices.ContainsFunc(op.Outputs, func(t int32) bool { return needed[t] }) {
+		if op.Outputs == nil || slices.ContainsFunc(op.Outputs, func(t int32) bool { return needed[t] }) {
 			operators = append(operators, op)
 			for _, t := range op.Inputs {
 				needed[t] = true

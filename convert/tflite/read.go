@@ -16,7 +16,7 @@ import (
 var ErrFloat = errors.New("the TFLite model is not quantized")
 
 // Read returns a model of the micro target that computes what TFLite Micro
-// does with the file, from a freshly reset state.
+// does with the file, from a freshly reset state. Its variables become states.
 //
 // Where the file converts its inputs and outputs from and to float32, the model
 // has their codes. A uint8 becomes an int8 of the same real value, 128 lower.
@@ -41,6 +41,7 @@ func Read(data []byte) (*integer.Model, error) {
 		islands: map[*dataflow.Value]island{},
 		budget:  1<<26 + 8*len(data),
 	}
+	r.quantizeVariables(g)
 	r.forms = newForms(g, r)
 	r.forms.undoSoftmaxes()
 	r.forms.undoPolylines()
@@ -50,6 +51,9 @@ func Read(data []byte) (*integer.Model, error) {
 	}
 	for _, v := range g.Inputs {
 		r.input(v, g)
+	}
+	for _, s := range g.States {
+		r.openState(s, g)
 	}
 	for _, n := range g.Nodes {
 		if r.err != nil {
@@ -63,7 +67,10 @@ func Read(data []byte) (*integer.Model, error) {
 	for _, v := range g.Outputs {
 		r.output(v)
 	}
-	r.dropUnused()
+	for i, s := range g.States {
+		r.closeState(&r.Model.States[i], s)
+	}
+	r.DropUnused()
 	if r.ok(r.err) && r.ok(r.Model.Validate()) {
 		return r.Model, nil
 	}
@@ -193,14 +200,7 @@ func (r *reader) node(n *dataflow.Node) {
 
 // input adds a model input: v, or what a float32 v is first quantized to.
 func (r *reader) input(v *dataflow.Value, g *dataflow.Graph) {
-	codes := v
-	if r.spend(len(g.Nodes)) && v.Type == schema.Float32 {
-		i := slices.IndexFunc(g.Nodes, func(n *dataflow.Node) bool { return n.Op == schema.Quantize && n.Input(0) == v })
-		if i >= 0 {
-			codes = g.Nodes[i].Outputs[0]
-		}
-	}
-	t := r.describe(codes)
+	t := r.describe(r.codesOf(v, g))
 	t.Name, r.tensors[v] = v.Name, t
 	r.Model.Inputs = append(r.Model.Inputs, t)
 }

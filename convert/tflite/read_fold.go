@@ -213,17 +213,3 @@ func (r *reader) softmaxLast(t *integer.Tensor) *integer.Tensor {
 	}
 	return t
 }
-
-// dropUnused removes the layers that no output needs.
-func (r *reader) dropUnused() {
-	needed := map[*integer.Tensor]bool{}
-	for _, t := range r.Model.Outputs {
-		needed[t] = true
-	}
-	for _, l := range slices.Backward(r.Model.Layers) {
-		for _, t := range l.Inputs {
-			needed[t] = needed[t] || needed[l.Output]
-		}
-	}
-	r.Model.Layers = slices.DeleteFunc(r.Model.Layers, func(l *integer.Layer) bool { return !needed[l.Output] })
-}

@@ -68,6 +68,9 @@ func (f *forms) undo() {
 		}
 	}
 	need(f.graph.Outputs)
+	for _, s := range f.graph.States {
+		needed[s.Output] = true
+	}
 	f.graph.Nodes = nil
 	for _, n := range slices.Backward(f.nodes) {
 		if slices.ContainsFunc(n.Outputs, func(v *dataflow.Value) bool { return needed[v] }) {

@@ -23,6 +23,7 @@ func Targets() []string { return []string{portableTarget, microTarget, npuTarget
 
 // Write writes m as a .tflite file with a batch of one. It writes nothing if
 // the format cannot hold some layers exactly, and the error names them all.
+// Each state becomes a variable.
 func Write(w io.Writer, m *integer.Model, o Options) error {
 	if err := m.Validate(); err != nil {
 		return err
@@ -36,26 +37,32 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 	}
 	b := &builder{
 		target: target.Name(), index: map[*integer.Tensor]int32{}, reshaped: map[int32]int32{},
-		made: map[*integer.Tensor]*integer.Layer{},
+		made: map[*integer.Tensor]*integer.Layer{}, variables: newVariables(m.States),
 	}
 	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}
 	if m.Losses != "" {
 		b.model.Description += lossesMark + m.Losses
 	}
 	b.graph.Name = m.Name
+	if len(m.States) > 0 {
+		b.perform(schema.CallOnce, schema.Options{Kind: schema.CallOnceOptions, Graph: 1})
+	}
 	for _, t := range m.Inputs {
 		b.input(t, o.FloatIO)
 	}
 	for _, l := range m.Layers {
+		b.readOperands(l)
 		failure := b.layer(l)
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("layer %q: %w", l.Name, failure))
 		}
 		b.made[l.Output] = l
+		b.assign(func(next *integer.Tensor) bool { return next == l.Output })
 	}
 	if err != nil {
 		return err
 	}
+	b.assign(func(*integer.Tensor) bool { return true })
 	for _, t := range m.Outputs {
 		b.output(t, o.FloatIO)
 	}
@@ -64,6 +71,10 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 		Key: "serving_default", Inputs: b.ports("input", b.graph.Inputs), Outputs: b.ports("output", b.graph.Outputs),
 	}}
 	b.model.Graphs = []schema.Graph{b.graph}
+	if len(m.States) > 0 {
+		initializer := b.initializer()
+		b.model.Graphs = append(b.model.Graphs, initializer)
+	}
 	_, err = w.Write(schema.Encode(&b.model))
 	return err
 }

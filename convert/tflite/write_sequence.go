@@ -80,11 +80,16 @@ func (b *builder) recurrent(l *integer.Layer, op *integer.Recurrent) (err error)
 		}
 		outputs = append(outputs, values[op.Yield.State()])
 	}
+	if op.Yield == cell.All && err == nil {
+		memory, row := values[cell.Memory.State()], u.pixel(cell.Hidden)
+		product, factor := integer.Reinterpret(memory, row)
+		outputs, err = append(outputs, row), b.product(row, memory, factor, product)
+	}
 	if err != nil {
 		return err
 	}
 	flat := outputs[len(outputs)-1]
-	if op.Yield == cell.Sequence {
+	if len(l.Output.Shape) > 1 {
 		flat = l.Output.Like([]int{1, 1, l.Output.Size()})
 		b.concat(flat, outputs, 2)
 	}

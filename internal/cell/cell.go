@@ -157,6 +157,8 @@ const (
 	Sequence Yield = "sequence" // the output of each time step
 	Last     Yield = "last"     // that of the last one
 	Memory   Yield = "memory"   // an LSTM's second state after the last one
+	// All is an LSTM's sequence, and then the codes of its memory as one more row. Only integers have it.
+	All Yield = "all"
 )
 
 // State returns the number of the state that is given.
@@ -171,7 +173,7 @@ func (y Yield) State() int {
 // result. The inputs are the sequence, with the gates side by side; then, if it is
 // masked, a flag for each time step; then all the initial states, or none.
 func Shape(k Kind, y Yield, masked bool, in [][]int) ([]int, error) {
-	if k.Gates() == 0 || y != Sequence && y != Last && (y != Memory || k != LSTM) {
+	if k.Gates() == 0 || y != Sequence && y != Last && (y != Memory && y != All || k != LSTM) {
 		return nil, fmt.Errorf("want a known cell and what it can yield, got %q and %q", k, y)
 	}
 	if len(in) == 0 || len(in[0]) != 2 || in[0][1]%k.Gates() != 0 {
@@ -188,8 +190,11 @@ func Shape(k Kind, y Yield, masked bool, in [][]int) ([]int, error) {
 	if !slices.EqualFunc(in, want, slices.Equal) {
 		return nil, fmt.Errorf("want steps, mask and initial states of shapes %v, got %v", want, in)
 	}
-	if y == Sequence {
+	switch y {
+	case Sequence:
 		return []int{steps, units}, nil
+	case All:
+		return []int{steps + 1, units}, nil
 	}
 	return []int{units}, nil
 }

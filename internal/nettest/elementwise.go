@@ -62,6 +62,10 @@ func (b *builder) add(x *integer.Tensor) *integer.Tensor {
 	if shape == nil {
 		return nil
 	}
+	return b.sum(p, q, shape)
+}
+
+func (b *builder) sum(p, q *integer.Tensor, shape []int) *integer.Tensor {
 	kind := b.IntN(5)
 	op := &integer.Add{Subtract: kind == 0, Average: kind == 1}
 	meanP, varianceP := b.moments(p, 1)

@@ -41,12 +41,19 @@ type builder struct {
 	typ    integer.Type
 	model  *integer.Model
 	trial  map[*integer.Tensor]tensor.Tensor
+	// causal keeps the layers from looking ahead on the axis time.
+	causal bool
+	time   int
+}
+
+func newBuilder(r *rand.Rand, o Options, target quantizers.Target, m *integer.Model) *builder {
+	return &builder{Rand: r, Options: o, target: target, model: m, trial: map[*integer.Tensor]tensor.Tensor{}}
 }
 
 // Network returns a valid model that depends only on its arguments.
 func Network(seed int, target quantizers.Target, o Options) *integer.Model {
 	m := &integer.Model{Name: fmt.Sprint("net", seed), Target: target.Name()}
-	b := &builder{source(seed, 0), o, target, integer.Int8, m, map[*integer.Tensor]tensor.Tensor{}}
+	b := newBuilder(source(seed, 0), o, target, m)
 	if o.Wide {
 		b.typ = integer.Int16
 	}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"gorgonia.org/tensor"
-
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/quantizers"
@@ -16,7 +14,8 @@ import (
 // result. Each stage is an output. Any four seeds in a row have all the cells.
 func Sequence(seed int, target quantizers.Target, o Options) *integer.Model {
 	m := &integer.Model{Name: fmt.Sprint("sequence", seed), Target: target.Name()}
-	b := &builder{source(seed, 2), o, target, integer.Int32, m, map[*integer.Tensor]tensor.Tensor{}}
+	b := newBuilder(source(seed, 2), o, target, m)
+	b.typ = integer.Int32
 	kind := []cell.Kind{cell.Simple, cell.LSTM, cell.GRU, cell.EarlyGRU}[seed%4]
 	steps, n, rows := b.between(1, 14), kind.Gates()*(1+b.channels()), b.between(2, 400)
 	indices := b.input([]int{steps}, quantizers.Format{Scale: 1, Min: -1, Max: int32(rows)})
@@ -76,7 +75,7 @@ func (b *builder) squash(usual string, bits int) integer.Squash {
 
 func (b *builder) recurrent(kind cell.Kind, x *integer.Tensor) *integer.Tensor {
 	op := &integer.Recurrent{
-		Cell: kind, Yield: []cell.Yield{cell.Sequence, cell.Sequence, cell.Last}[b.IntN(3)], Masked: b.oneIn(2),
+		Cell: kind, Yield: []cell.Yield{cell.Sequence, cell.Sequence, cell.Last}[b.IntN(3)], Masked: b.oneIn(2) && !b.causal,
 		SumBits: b.between(6, 10),
 	}
 	if kind == cell.LSTM && b.oneIn(4) {
@@ -95,7 +94,11 @@ func (b *builder) recurrent(kind cell.Kind, x *integer.Tensor) *integer.Tensor {
 	// extra adds an input, and returns it in one of the cell's formats.
 	extra := func(size int, from, to quantizers.Format) *integer.Tensor {
 		b.narrow()
-		t := b.input([]int{size}, from)
+		source := b.input
+		if b.causal {
+			source = b.constant
+		}
+		t := source([]int{size}, from)
 		b.typ = integer.Int16
 		return b.requantize(t, to)
 	}

@@ -41,6 +41,14 @@ func (b *builder) window(x *integer.Tensor, conv bool) (w integer.Window, out [2
 	case padding == 2 && conv:
 		w.Pad = [2][2]int{{b.IntN(3), b.IntN(3)}, {b.IntN(3), b.IntN(3)}}
 	}
+	if b.causal {
+		w.Pad[b.time] = [2]int{}
+		if !conv {
+			w.Pad = [2][2]int{}
+		} else if b.oneIn(2) {
+			w.Pad[b.time][0] = w.Span(b.time) - w.Stride[b.time]
+		}
+	}
 	out, err := w.Output(x.Shape[0], x.Shape[1])
 	return w, out, err == nil
 }

@@ -33,6 +33,9 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(g.States) > 0 {
+		return nil, fmt.Errorf("cannot read the variable %q of a float model", g.States[0].Name)
+	}
 	dropWrapping(g)
 	if err := g.Refuse(refusal); err != nil {
 		return nil, advise(err, g, func(n *dataflow.Node) bool { return refusal(n) != "" })

@@ -28,6 +28,8 @@ type Job struct {
 	File     []byte
 	Inputs   []tensor.Tensor
 	Runtimes []string
+	// Sequence has each sample go on from the state that the one before left.
+	Sequence bool
 }
 
 // A Result has a batch for each output of a file, or the runtime's refusal.
@@ -51,6 +53,9 @@ func Run(t testing.TB, jobs ...Job) []map[string]Result {
 		arrays[fmt.Sprint(i)] = npy.Array{Shape: []int{len(job.File)}, Data: job.File}
 		for j, x := range job.Inputs {
 			arrays[fmt.Sprint(i, "/", j)] = npy.Array{Shape: x.Shape(), Data: tensor.Materialize(x).Data()}
+		}
+		if job.Sequence {
+			arrays[fmt.Sprint(i, "/sequence")] = npy.Array{Data: []int32{1}}
 		}
 		runtimes, err := json.Marshal(job.Runtimes)
 		check(err)

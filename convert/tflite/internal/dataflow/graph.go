@@ -22,6 +22,7 @@ type Graph struct {
 	Description     string // of the file
 	Inputs, Outputs []*Value
 	Nodes           []*Node // in the order that they run
+	States          []State
 }
 
 // A Value is a tensor. Its shape includes the batch.

@@ -58,6 +58,10 @@ func load(data []byte, outputs []string, keepShapes bool) (*Graph, error) {
 			return nil, err
 		}
 	}
+	operators, kept, err := withoutVariables(file)
+	if err != nil {
+		return nil, err
+	}
 	values := make([]*Value, len(main.Tensors))
 	value := func(i int32) *Value {
 		if i >= 0 && values[i] == nil {
@@ -77,14 +81,17 @@ func load(data []byte, outputs []string, keepShapes bool) (*Graph, error) {
 		return found
 	}
 	g := &Graph{Name: main.Name, Description: file.Description, Inputs: all(main.Inputs), Outputs: all(main.Outputs)}
-	for _, op := range slices.Backward(main.Operators) {
+	for _, v := range kept {
+		s := State{v.name, value(v.read), value(v.latest), v.initial}
+		g.States, err = append(g.States, s), cmp.Or(err, s.check())
+	}
+	for _, op := range slices.Backward(operators) {
 		// So far values holds just what later operators need.
 		if !slices.ContainsFunc(op.Outputs, func(i int32) bool { return values[i] != nil }) {
 			continue
 		}
-		code := file.Codes[op.Code]
 		n := &Node{
-			Op: max(code.Builtin, schema.Builtin(code.ShortBuiltin)), Custom: code.Custom, Options: op.Options,
+			Op: builtin(file, op), Custom: file.Codes[op.Code].Custom, Options: op.Options,
 			CustomOptions: op.CustomOptions, Outputs: all(op.Outputs),
 		}
 		if i, ok := shapeInputs[n.Op]; ok && i < len(op.Inputs) {

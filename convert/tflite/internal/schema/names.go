@@ -10,15 +10,16 @@ type Type int8
 
 // The types in use.
 const (
-	Float32 Type = 0
-	Float16 Type = 1
-	Int32   Type = 2
-	Uint8   Type = 3
-	Int64   Type = 4
-	Bool    Type = 6
-	Int16   Type = 7
-	Int8    Type = 9
-	Int4    Type = 17
+	Float32  Type = 0
+	Float16  Type = 1
+	Int32    Type = 2
+	Uint8    Type = 3
+	Int64    Type = 4
+	Bool     Type = 6
+	Int16    Type = 7
+	Int8     Type = 9
+	Resource Type = 13
+	Int4     Type = 17
 )
 
 func (t Type) String() string { return strings.ToLower(name(typeNames, "type", int(t))) }
@@ -117,8 +118,12 @@ const (
 	SelectV2              Builtin = 123
 	Densify               Builtin = 124
 	BatchMatMul           Builtin = 126
+	CallOnce              Builtin = 129
 	BroadcastTo           Builtin = 130
 	Conv3D                Builtin = 132
+	VarHandle             Builtin = 142
+	ReadVariable          Builtin = 143
+	AssignVariable        Builtin = 144
 	Gelu                  Builtin = 150
 	Relu0To1              Builtin = 152
 )

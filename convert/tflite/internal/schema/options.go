@@ -29,6 +29,9 @@ type Options struct {
 	CellClip            float32
 	TimeMajor, Diagonal bool
 
+	Graph                 int32  // that a CALL_ONCE runs
+	Container, SharedName string // of a variable
+
 	// UnknownField counts from 1 the last field that the file has past the known ones, if any.
 	UnknownField int
 }
@@ -69,7 +72,9 @@ const (
 	SplitVOptions        OptionsKind = 79
 	DepthToSpaceOptions  OptionsKind = 94
 	BatchMatMulOptions   OptionsKind = 101
+	CallOnceOptions      OptionsKind = 103
 	Conv3DOptions        OptionsKind = 106
+	VarHandleOptions     OptionsKind = 111
 	GeluOptions          OptionsKind = 116
 )
 
@@ -134,6 +139,10 @@ func (o *Options) fields() []any {
 		return []any{
 			&o.Valid, &o.DepthStride, &o.Stride[1], &o.Stride[0], activation, dilateDepth, dilateWidth, dilateHeight,
 		}
+	case CallOnceOptions:
+		return []any{&o.Graph}
+	case VarHandleOptions:
+		return []any{&o.Container, &o.SharedName}
 	case MirrorOptions:
 		return []any{&o.Symmetric}
 	}

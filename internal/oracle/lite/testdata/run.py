@@ -1,6 +1,7 @@
 """Run .tflite files. Usage: run.py ARRAYS.npz RUNTIMES...
 
 ARRAYS holds file i as "i" and its input j as "i/j"; each RUNTIMES is the JSON list for one file.
+If it holds "i/sequence", the variables of that file pass from sample to sample.
 The outputs replace them as "i/runtime/j". Refusals are printed as a JSON object.
 """
 
@@ -19,11 +20,12 @@ RESOLVERS = {
 }
 
 
-def micro(file, samples):
+def micro(file, samples, sequence):
     interpreter = runtime.Interpreter.from_bytes(file, arena_size=1 << 24)
     outputs = schema.Model.GetRootAs(file).Subgraphs(0).OutputsLength()
     for sample in samples:
-        interpreter.reset()
+        if not sequence:
+            interpreter.reset()
         for i, x in enumerate(sample):
             interpreter.set_input(x.reshape(interpreter.get_input_details(i)["shape"]), i)
         interpreter.invoke()
@@ -51,10 +53,11 @@ def main(path, *jobs):
         while f"{i}/{len(batches)}" in arrays:
             batches.append(arrays[f"{i}/{len(batches)}"])
         samples = list(zip(*batches, strict=True))
+        sequence = f"{i}/sequence" in arrays  # LiteRT's reset leaves resource variables as they are
         for name in json.loads(names):
             print(f"file {i} on {name}", file=sys.stderr, flush=True)  # shown if a runtime crashes
             try:
-                rows = list(micro(file, samples) if name == "micro" else litert(file, samples, name))
+                rows = list(micro(file, samples, sequence) if name == "micro" else litert(file, samples, name))
             except (RuntimeError, ValueError) as error:
                 refusals[f"{i}/{name}"] = str(error)
                 continue

@@ -1,0 +1,94 @@
+package csource
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+)
+
+// This file places the tensors that a model keeps between samples, in the caller's struct.
+
+// restated undoes [integer.Model.Stateless] for a model that had these states. What
+// remains of it are the copies that keep each output apart from the states.
+func restated(open *integer.Model, states []integer.State) *integer.Model {
+	m := *open
+	inputs, outputs := len(m.Inputs)-len(states), len(m.Outputs)-len(states)
+	m.Inputs, m.Outputs, m.States = m.Inputs[:inputs], m.Outputs[:outputs], slices.Clone(states)
+	for i := range states {
+		m.States[i].Output = open.Outputs[outputs+i]
+	}
+	return &m
+}
+
+// addStates notes when the states are alive, once the layers have been. A next state is computed
+// straight into the struct if nothing reads the old one by then. Any other waits in the arena until the end.
+func (m *memory) addStates() {
+	for i, s := range m.model.States {
+		m.born[s.Input], m.kept[s.Input] = -1, i
+		next := m.Home(s.Output)
+		m.lastRead[next] = len(m.layers)
+		_, taken := m.kept[next]
+		if !taken && next.Constant == nil && !m.isPort(next) && m.lastRead[s.Input] < m.born[next] {
+			m.kept[next] = i
+		}
+	}
+}
+
+// isKept reports whether t lies in the struct.
+func (m *memory) isKept(t *integer.Tensor) bool {
+	_, ok := m.kept[t]
+	return ok
+}
+
+// isState reports whether t is one end of a state.
+func (m *memory) isState(t *integer.Tensor) bool {
+	return slices.ContainsFunc(m.model.States, func(s integer.State) bool { return t == s.Input || t == m.Home(s.Output) })
+}
+
+// clobbers reports whether a pass writes a state while it still reads the old one.
+func (m *memory) clobbers(p *pass) bool {
+	i, ok := m.kept[p.output]
+	return ok && slices.Contains(p.inputs, m.model.States[i].Input)
+}
+
+// A member is a state in the struct.
+type member struct {
+	*integer.Tensor
+	ID    string
+	Reset string // the statement that gives it its initial codes
+}
+
+func (m member) address() string { return "state->" + m.ID }
+
+func (f *file) addMembers() {
+	for i, s := range f.layout.model.States {
+		m, codes := member{Tensor: s.Input, ID: fmt.Sprint("state", i)}, s.InitialCodes()
+		if slices.Min(codes) == slices.Max(codes) {
+			m.Reset = fmt.Sprintf("for (int32_t i = 0; i < %d; i++) %s[i] = %d;", len(codes), m.address(), codes[0])
+		} else {
+			initial := *s.Input
+			initial.Constant = codes
+			m.Reset = fmt.Sprintf("copy_flash(%s, %s, sizeof %[1]s);", m.address(), f.address(&initial))
+		}
+		f.Members = append(f.Members, m)
+	}
+	for t, i := range f.layout.kept {
+		f.addresses[t] = f.Members[i].address()
+	}
+}
+
+// commits returns the statements that copy into the struct the next states that are not there yet.
+func (f *file) commits(address func(*integer.Tensor) string) (statements []string) {
+	for i, s := range f.layout.model.States {
+		next, to := f.layout.Home(s.Output), f.Members[i].address()
+		function := "memcpy"
+		if next.Constant != nil {
+			function = "copy_flash"
+		}
+		if address(next) != to {
+			statements = append(statements, fmt.Sprintf("%s(%s, %s, sizeof %[2]s);", function, to, address(next)))
+		}
+	}
+	return statements
+}

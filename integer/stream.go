@@ -1,0 +1,204 @@
+package integer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// StreamOptions adjust [Model.Streaming].
+type StreamOptions struct {
+	// Frames is how many steps of time each call takes. It must be a multiple of the fewest
+	// that the model's strides allow, which 0 stands for.
+	Frames int
+	// Axis is that of time in the inputs. If it is nil, time is the first axis that is
+	// longer than 1, and that the layers do not take as their channels.
+	Axis *int
+}
+
+// A Timing says how the calls of a streaming model lie against the window that it was made from.
+type Timing struct {
+	// Each call takes Frames positions on this Axis of the inputs, where a window has Window of them.
+	Axis, Frames, Window int
+	// Delays has, for each output, how many calls come before its first that counts.
+	Delays []int
+}
+
+// Streaming returns a model that takes m's window a few frames at a time, and keeps as state
+// what later frames need of the earlier ones. It does not change m.
+//
+// After a reset, give it the window's frames in order. Once its delay has passed, an output that
+// has a time axis gives the rows of m's output in turn, and any other gives m's output itself.
+// The integers are the same. Later calls move on by Frames each, and see the real past where
+// m sees the padding before its window, or the initial state of a recurrent layer.
+//
+// The error names the layer that cannot stream, such as one that pads the end of the window.
+func (m *Model) Streaming(o StreamOptions) (*Model, Timing, error) {
+	if err := m.Validate(); err != nil {
+		return nil, Timing{}, err
+	}
+	if len(m.States) > 0 {
+		return nil, Timing{}, fmt.Errorf("the model streams already: it keeps the state %q", m.States[0].Input.Name)
+	}
+	axes, err := timeAxes(m.Inputs[0], o.Axis)
+	if err != nil {
+		return nil, Timing{}, err
+	}
+	silent := sync.OnceValues(m.onSilence)
+	var first error
+	for _, axis := range axes {
+		s := &streamer{window: m, silent: silent, Timing: Timing{Axis: axis, Window: m.Inputs[0].Shape[axis]}}
+		err := s.search(o.Frames)
+		if err == nil {
+			return s.Model, s.Timing, nil
+		}
+		if !errors.Is(err, errChannels) {
+			return nil, Timing{}, err
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return nil, Timing{}, first
+}
+
+// timeAxes returns the axes of an input that may be time.
+func timeAxes(in *Tensor, chosen *int) (axes []int, err error) {
+	for axis, n := range in.Shape {
+		if n > 1 && (chosen == nil || axis == *chosen) {
+			axes = append(axes, axis)
+		}
+	}
+	switch {
+	case axes != nil:
+		return axes, nil
+	case chosen != nil:
+		return nil, fmt.Errorf("input %q: want a time axis of several steps, got axis %d of shape %v",
+			in.Name, *chosen, in.Shape)
+	}
+	return nil, fmt.Errorf("input %q: want several steps of time, got shape %v", in.Name, in.Shape)
+}
+
+// onSilence returns the codes of every computed tensor where the inputs are all zero.
+func (m *Model) onSilence() (map[*Tensor][]int32, error) {
+	exposed := *m
+	exposed.Outputs = nil
+	for _, l := range m.Layers {
+		exposed.Outputs = append(exposed.Outputs, l.Output)
+	}
+	e, err := NewEngine(&exposed)
+	if err != nil {
+		return nil, err
+	}
+	s, codes := e.NewSession(), map[*Tensor][]int32{}
+	for i, t := range m.Inputs {
+		t.Type.store(s.Inputs[i], slices.Repeat([]int32{t.Zero}, t.Size()))
+	}
+	s.Run()
+	for i, t := range exposed.Outputs {
+		codes[t] = make([]int32, t.Size())
+		t.Type.load(codes[t], s.Outputs[i])
+	}
+	return codes, nil
+}
+
+// A streamer builds a streaming model. It keeps its first error, and its methods return usable tensors even then.
+type streamer struct {
+	Builder
+	Timing
+	window *Model
+	silent func() (map[*Tensor][]int32, error)
+
+	name    string // of the layer being streamed
+	signals map[*Tensor]*signal
+	buffers []buffer
+	flags   map[flagKey]*Tensor
+	err     error
+}
+
+func (s *streamer) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// refuse fails on account of a layer.
+func (s *streamer) refuse(layer string, reason error) {
+	s.fail(fmt.Errorf("layer %q cannot stream: %w", layer, reason))
+}
+
+// tooFewFrames is the error of an attempt that needs so many times its frames.
+type tooFewFrames int
+
+func (n tooFewFrames) Error() string { return fmt.Sprintf("want %d times the frames", int(n)) }
+
+// search builds the model for the fewest frames that it can take, and then for those that are wanted, if any.
+func (s *streamer) search(wanted int) error {
+	fewest := 1
+	for s.build(fewest); s.err != nil; s.build(fewest) {
+		factor, ok := errors.AsType[tooFewFrames](s.err)
+		if !ok {
+			return s.err
+		}
+		fewest *= int(factor)
+	}
+	if wanted < 0 || wanted%fewest != 0 || wanted > s.Window {
+		return fmt.Errorf("want a multiple of %d frames a call, as the model's strides need, and at most its %d; got %d",
+			fewest, s.Window, wanted)
+	}
+	if wanted > fewest {
+		s.build(wanted)
+	}
+	if s.err != nil {
+		return s.err
+	}
+	s.DropUnused()
+	return s.Model.Validate()
+}
+
+// build makes the model anew, for so many frames a call.
+func (s *streamer) build(frames int) {
+	m := *s.window
+	m.Inputs, m.Outputs, m.Layers = nil, nil, nil
+	s.Model, s.Frames, s.Delays = &m, frames, nil
+	s.signals, s.buffers, s.flags, s.err = map[*Tensor]*signal{}, nil, map[flagKey]*Tensor{}, nil
+	for _, t := range s.window.Inputs {
+		if len(t.Shape) <= s.Axis || t.Shape[s.Axis] != s.Window {
+			s.fail(fmt.Errorf("input %q: want the first input's %d steps on axis %d, got shape %v",
+				t.Name, s.Window, s.Axis, t.Shape))
+			return
+		}
+		s.signals[t] = &signal{whole: t, chunk: t.resized(s.Axis, frames), axis: s.Axis, causal: s.Window}
+		m.Inputs = append(m.Inputs, s.signals[t].chunk)
+	}
+	for _, l := range s.window.Layers {
+		s.name = l.Name
+		s.layer(l)
+		if s.err != nil {
+			return
+		}
+	}
+	for _, t := range s.window.Outputs {
+		s.name = t.Name
+		s.output(t)
+	}
+}
+
+// output adds an output, whose first row begins a call.
+func (s *streamer) output(t *Tensor) {
+	x := s.signals[t]
+	switch {
+	case x == nil:
+		s.Model.Outputs, s.Delays = append(s.Model.Outputs, t), append(s.Delays, 0)
+		return
+	case x.summarizes():
+	case x.lag < 0:
+		s.fail(fmt.Errorf("output %q cannot stream: it begins with padding, which no frame gives", t.Name))
+	default:
+		s.needCausal(x, x.steps())
+		x = s.delayed(x, roundUp(x.lag, x.rows()))
+	}
+	s.Output(t.Name, x.chunk)
+	s.Delays = append(s.Delays, x.lag/x.rows())
+}
