@@ -20,6 +20,7 @@ var schedules = map[string]train.Schedule{"cosine": train.Cosine, "constant": tr
 
 type trainJob struct {
 	job
+	transferFlags
 	options                           train.Options
 	float                             bool
 	optimizer, schedule, augment, log string
@@ -34,7 +35,8 @@ func trainCommand(c *console) *cobra.Command {
 		Example: `  qat train model.keras --data data.npz -o model.tflite
   qat train model.h5 --data photos/ --input-scale 1/255 --augment flip,shift \
       --weight-bits 4 --activation-bits 4 -o model4.keras -o model4.c
-  qat train new.keras --data walk.csv --label activity --window 26 --float --epochs 30 -o trained.keras`,
+  qat train new.keras --data walk.csv --label activity --window 26 --float --epochs 30 -o trained.keras
+  qat train mobilenet.keras --data flowers/ --new-head --freeze '*' -o flowers.tflite`,
 	}, j.train)
 	j.register(c, cmd)
 	require(cmd, "data")
@@ -63,6 +65,7 @@ func trainCommand(c *console) *cobra.Command {
 	flags.StringVar(&j.data.options.ValidationPath, "validation-data", "",
 		"score the data at `PATH` after each epoch, and hold out none")
 	flags.IntVar(&o.Patience, "patience", 0, "stop after `N` epochs without a lower validation loss, and keep the best")
+	j.registerTransfer(cmd)
 	j.registerCheckpoints(cmd)
 	flags.Lookup("class-weights").DefValue = ""
 	cmd.MarkFlagsMutuallyExclusive("validation-split", "validation-data")
@@ -92,6 +95,8 @@ func (j *trainJob) parse() (err error) {
 		return usagef("--augment: %w", err)
 	case o.Schedule == nil && j.schedule != "":
 		return usagef("--schedule: want cosine or constant, got %q", j.schedule)
+	case j.cut != "" && !j.newHead:
+		return usagef("--cut has no effect without --new-head")
 	case o.Epochs < 1:
 		return usagef("--epochs: want at least 1, got %d; \"qat quantize\" does without training", o.Epochs)
 	case o.BatchSize < 1:
@@ -128,6 +133,9 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 	}
 	if j.float && j.model.quantized() {
 		return fmt.Errorf("%s is quantized: --float needs the float model that it was made from", path)
+	}
+	if err := j.transfer(); err != nil {
+		return err
 	}
 	j.note(j.model.layers.Notes()...)
 	return j.data.use(j.console, j.model, func(set *data.Set) error {
