@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,18 +46,33 @@ func run(ctx context.Context, args []string, c *console) int {
 	})
 	c.endProgress()
 	c.stderr = stderr // another rank's failure comes back only if rank 0 has not ended the job
-	switch _, wrongUsage := errors.AsType[usageError](err); {
-	case err == nil:
+	if err == nil {
 		return 0
+	}
+	f := failure{err.Error(), "failure"}
+	switch _, wrongUsage := errors.AsType[usageError](err); {
 	case errors.Is(err, context.Canceled):
-		c.progressf("qat: interrupted")
+		f = failure{"interrupted", "interrupted"}
 	case wrongUsage || !c.started && cmd != nil:
-		c.progressf("qat: %v\nRun \"%s --help\" for usage.", err, cmd.CommandPath())
+		f.Kind = "usage"
+	case errors.As(err, new(modelError)):
+		f.Kind = "model"
+	}
+	// Flags are not parsed past one that is wrong.
+	c.json = c.json || !c.started && slices.Contains(args, "--json")
+	_ = c.finish(f) // the next line reports it anyway
+	c.progressf("qat: %s", f.Error)
+	if f.Kind == "usage" {
+		c.progressf("Run \"%s --help\" for usage.", cmd.CommandPath())
 		return 2
-	default:
-		c.progressf("qat: %v", err)
 	}
 	return 1
+}
+
+// A failure is what --json prints in place of a result.
+type failure struct {
+	Error string `json:"error"`
+	Kind  string `json:"kind"`
 }
 
 // A usageError is a command line that is wrong whatever the files hold.
@@ -83,7 +99,7 @@ func rootCommand(c *console) *cobra.Command {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		root.Version = info.Main.Version
 	}
-	root.PersistentFlags().BoolVar(&c.json, "json", false, "print the result as one JSON object")
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print the result, or the failure, as one JSON object")
 	root.PersistentFlags().IntVar(&c.threads, "threads", 0, "use at most `N` threads (default: all cores)")
 	root.PersistentFlags().Uint64Var(&c.seed, "seed", 0,
 		"seed `N` for data order, augmentation, dropout and random inputs")

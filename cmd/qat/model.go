@@ -108,7 +108,7 @@ func (f *modelFlags) withShapes(d *dataFlags, load func(shapes [][]int) error) e
 		}
 		shapes = append(shapes, shape)
 	}
-	err := load(shapes)
+	err := loadOrRefuse(load, shapes)
 	inputs := openInputs(err)
 	switch {
 	case inputs == nil:
@@ -119,7 +119,19 @@ func (f *modelFlags) withShapes(d *dataFlags, load func(shapes [][]int) error) e
 	if shapes, err = d.shapes(inputs); err != nil {
 		return err
 	}
-	return load(shapes)
+	return loadOrRefuse(load, shapes)
+}
+
+// A modelError says why a model's file cannot be loaded. Another export of the model may load.
+type modelError struct{ error }
+
+func (e modelError) Unwrap() error { return e.error }
+
+func loadOrRefuse(load func(shapes [][]int) error, shapes [][]int) error {
+	if err := load(shapes); err != nil {
+		return modelError{err}
+	}
+	return nil
 }
 
 // openInputs returns a model's inputs if the error says that they have open sizes, or else nil.
