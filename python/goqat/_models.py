@@ -1,0 +1,133 @@
+"""Writes a live model to a file, through its own framework. No framework is imported unless the model is of it."""
+
+import contextlib
+import inspect
+import io
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ._command import Error
+
+Model = str | os.PathLike[str] | Callable[..., Any]
+"""A file, the result of an earlier call, a Keras model or a PyTorch module."""
+
+Exporter = Callable[[Path, Any], None]
+"""Writes a model to a path. It is given a batch of one sample, as a list or a dict of arrays, or None."""
+
+
+def exporters(model: Any) -> dict[str, Exporter]:
+    """Return the ways to write a live model by the file's name, the best first. A file has none."""
+    if isinstance(model, (str, os.PathLike)):
+        return {}
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__}
+    ways: dict[str, Callable[..., None]]
+    if bases & {("keras", "Model"), ("tf_keras", "Model")}:
+        # Only a Keras file has the loss, the batch norms and dropout. Keras's ONNX files are sometimes invalid.
+        ways = {"model.keras": save_keras, "model.tflite": keras_to_tflite, "model.onnx": keras_to_onnx}
+    elif ("torch", "Module") in bases:
+        ways = {"model.onnx": partial(torch_to_onnx, False), "model.dynamo.onnx": partial(torch_to_onnx, True)}
+    else:
+        raise Error(f"want a Keras model, a PyTorch module or a path, got {type(model).__name__}", "usage")
+    return {name: partial(way, model) for name, way in ways.items()}
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Hide what an exporter says of its own workings. Its warnings about the model still show."""
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.simplefilter("ignore", FutureWarning)
+        yield
+
+
+def need(example: Any) -> Any:
+    if example is None:
+        raise ValueError("the shape of its input is not known; give arrays or batches as the data, or input_shape")
+    return example
+
+
+@quietly()
+def save_keras(model: Any, path: Path, _: Any) -> None:
+    model.save(os.fspath(path))
+
+
+@quietly()
+def keras_to_tflite(model: Any, path: Path, example: Any) -> None:
+    """Convert a function of flat inputs and outputs. By way of a SavedModel they would lose their order."""
+    import keras
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    inputs = keras_inputs(model, example)
+    names = port_names(inputs, "x", [x.name for x in getattr(model, "inputs", None) or []])
+    specs = [
+        tf.TensorSpec((1, *x.shape[1:]), "int32" if "int" in str(x.dtype) else "float32", name)
+        for name, x in zip(names, tf.nest.flatten(inputs))
+    ]
+
+    def call(*flat: Any) -> Any:
+        return model(tf.nest.pack_sequence_as(inputs, flat), training=False)
+
+    if keras.backend.backend() == "jax" and isinstance(model, keras.Model):
+        from jax.experimental import jax2tf
+
+        call = jax2tf.convert(call, with_gradient=False)
+    outputs: list[Any] = []
+
+    def named(*flat: Any) -> Any:
+        y = call(*flat)
+        names = port_names(y, "y", getattr(model, "output_names", None))
+        outputs[:] = [tf.identity(value, name) for name, value in zip(names, tf.nest.flatten(y))]
+        return outputs
+
+    traced = tf.function(named, autograph=False).get_concrete_function(*specs)
+    frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
+    frozen = frozen.prune(frozen.inputs, [y.name for y in outputs])
+    path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())
+
+
+def keras_inputs(model: Any, example: Any) -> Any:
+    """Return what stands for the argument of a Keras model: its own inputs if their sizes are known, or the example."""
+    inputs = getattr(model, "inputs", None)
+    if inputs and not any(None in tuple(x.shape)[1:] for x in inputs):
+        return getattr(model, "input", inputs[0])
+    if isinstance(need(example), Mapping) or len(example) > 1:
+        return example
+    return example[0]
+
+
+def port_names(ports: Any, prefix: str, given: list[str] | None) -> list[str]:
+    """Name a model's inputs or outputs, in the order in which TensorFlow flattens them."""
+    if isinstance(ports, Mapping):
+        return sorted(ports)
+    count = len(ports) if isinstance(ports, (list, tuple)) else 1
+    return given if given and len(given) == count else [f"{prefix}{i}" for i in range(count)]
+
+
+@quietly()
+def keras_to_onnx(model: Any, path: Path, example: Any) -> None:
+    model.export(os.fspath(path), format="onnx")
+
+
+@quietly()
+def torch_to_onnx(dynamo: bool, model: Any, path: Path, example: Any) -> None:
+    import torch
+
+    weight = next(model.parameters(), torch.zeros(()))
+    names = None
+    if isinstance(need(example), Mapping):
+        names = [name for name in inspect.signature(model.forward).parameters if name in example]
+        example = [example[name] for name in names or example]
+    inputs = [torch.from_numpy(array).to(weight.device) for array in example]
+    # Indices keep their type, but pixels and float64 take the model's.
+    inputs = [x if x.dtype in (torch.int32, torch.int64, torch.bool) else x.to(weight.dtype) for x in inputs]
+    modes = {module: module.training for module in model.modules()}
+    try:
+        torch.onnx.export(model.eval(), tuple(inputs), os.fspath(path), input_names=names or None, dynamo=dynamo)
+    finally:
+        for module, training in modes.items():
+            module.training = training
