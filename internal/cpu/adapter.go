@@ -27,9 +27,9 @@ type adapter struct {
 var lastAdapter atomic.Uint32
 
 // inPlace returns an op whose value is always result, which do fills.
-func inPlace(name string, result gorgonia.Value, do func(in []gorgonia.Value)) *adapter {
-	return &adapter{name: name, shape: result.Shape(), do: func(in []gorgonia.Value) (gorgonia.Value, error) {
-		do(in)
+func inPlace(name string, result gorgonia.Value, do func()) *adapter {
+	return &adapter{name: name, shape: result.Shape(), do: func([]gorgonia.Value) (gorgonia.Value, error) {
+		do()
 		return result, nil
 	}}
 }

@@ -7,11 +7,10 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/parallel"
-	"github.com/go-qat/qat/internal/shapes"
 )
 
 // A chain trains consecutive blocks without weights, of which only the last is
-// read from outside. It takes each sample through all of them while that is in
+// read from outside. It takes each unit through all of them while that is in
 // the cache, and keeps for the whole batch only what the backward pass needs.
 //
 // Its tensors are numbered: first its inputs, and then each link's result.
@@ -20,9 +19,9 @@ type chain struct {
 	ports
 	links   []link
 	tensors []*lazyTensor
-	sizes   []int // of a sample of each tensor
+	sizes   []int  // of a unit of each tensor
+	stored  []bool // for the whole batch
 	walkers []walker
-	dy      []float32
 
 	forwardWorker, backwardWorker func(worker int, s *parallel.Scratch)
 }
@@ -86,11 +85,11 @@ func outside(blocks []*graph.Block) (inputs []*graph.Value) {
 	return inputs
 }
 
-func (p *Program) newChain(stages []*stage, inputs []*graph.Value, wanted []bool) *chain {
-	c := &chain{Program: p, ports: p.newPorts(inputs, wanted), tensors: make([]*lazyTensor, len(inputs))}
-	number, total := map[*graph.Value]int{}, 0
+func (p *Program) newChain(stages []*stage, inputs []*graph.Value, reads ports) *chain {
+	c := &chain{Program: p, ports: reads, tensors: slices.Clone(reads.in)}
+	number, total, units := map[*graph.Value]int{}, 0, stages[0].units
 	for i, v := range inputs {
-		number[v], c.sizes = i, append(c.sizes, v.Size())
+		number[v], c.sizes = i, append(c.sizes, v.Size()/units)
 	}
 	for _, s := range stages {
 		k := link{stage: s, hasGradient: s.learns || s.needsInputGradient()}
@@ -100,37 +99,43 @@ func (p *Program) newChain(stages []*stage, inputs []*graph.Value, wanted []bool
 		for _, v := range s.block.In {
 			k.reads = append(k.reads, number[v])
 		}
-		number[s.block.Out], total = len(c.tensors), total+s.block.Out.Size()
+		number[s.block.Out], total = len(c.tensors), total+s.strip.Out.Size()
 		c.links = append(c.links, k)
-		c.tensors, c.sizes = append(c.tensors, s.out), append(c.sizes, s.block.Out.Size())
+		c.tensors, c.sizes = append(c.tensors, s.out), append(c.sizes, s.strip.Out.Size())
 	}
 	c.out = c.tensors[len(c.tensors)-1]
-	c.keep()
 	for _, s := range stages {
-		s.divide(1, max(chunkElements/total, 1), maxWorkers)
-		s.makeSums()
+		s.divide(units, max(chunkElements/total, 1), maxWorkers)
+		s.out.makeSums(s.workers)
 	}
 	c.walkers = make([]walker, stages[0].workers)
 	for i := range c.walkers {
 		c.walkers[i] = newWalker(c, i)
 	}
 	c.forwardWorker = func(worker int, s *parallel.Scratch) { c.walkers[worker].run((*walker).forward, s) }
-	c.backwardWorker = func(worker int, s *parallel.Scratch) { c.walkers[worker].run((*walker).backward, s) }
+	c.backwardWorker = func(worker int, s *parallel.Scratch) {
+		c.walkers[worker].beginSums()
+		c.walkers[worker].run((*walker).backward, s)
+	}
 	return c
 }
 
-// keep gives memory for the whole batch to the last result, and to those that the
-// backward pass needs. An identity has its input kept instead.
-func (c *chain) keep() {
+// keep returns leases for the last result, and for those that the backward pass needs.
+// An identity has its input kept instead.
+func (c *chain) keep() (leases []*lease) {
+	c.stored = slices.Repeat([]bool{true}, len(c.tensors))
 	needed, read := make([]bool, len(c.tensors)), make([]bool, len(c.tensors))
 	for i := len(c.links) - 1; i >= 0; i-- {
 		k, t := &c.links[i], len(c.in)+i
 		readsY := k.out.activation != nil || !k.identity && !k.routine.ignoresY
 		needed[t] = needed[t] || k.hasGradient && readsY
-		if k.out == c.out || needed[t] && !k.identity {
-			k.out.data = parallel.Make[float32](c.Batch * c.sizes[t])
+		c.stored[t] = k.out == c.out || needed[t] && !k.identity
+		if c.stored[t] {
+			leases = append(leases, k.out.lease())
+		} else {
+			k.out.short = false
 		}
-		readsX := needed[t] && k.out.data == nil || k.routine.needsX && k.needsInputGradient()
+		readsX := needed[t] && !c.stored[t] || k.routine.needsX && k.needsInputGradient()
 		for _, from := range k.reads {
 			needed[from] = needed[from] || readsX
 			if !read[from] {
@@ -138,46 +143,44 @@ func (c *chain) keep() {
 			}
 		}
 	}
+	return leases
 }
 
 func (c *chain) forward() {
-	copy(c.tensors, c.in)
 	for i, k := range c.links {
 		if k.out.activation != nil {
 			k.setActivation()
 		}
 		if c.Observe != nil {
-			c.links[i].seen = c.memory.get(c.rows * k.block.Out.Size())
+			c.links[i].seen = make([]float32, c.rows*k.block.Out.Size())
 		}
 	}
-	parallel.For(c.links[0].busyWorkers(), c.forwardWorker)
+	c.walkForward()
 	for i := 0; i < len(c.links) && c.Observe != nil; i++ {
 		c.Observe(c.links[i].block, c.links[i].seen)
-		c.memory.put(c.links[i].seen)
+		c.links[i].seen = nil
 	}
 	c.timed()
 }
 
-// backward takes over dy, the gradient of the last result.
-func (c *chain) backward(dy []float32) {
-	for _, dx := range c.dx {
-		if dx != nil {
-			dx.data = c.memory.get(shapes.Size(dx.shape))
-		}
+func (c *chain) walkForward() { parallel.For(c.links[0].busyWorkers(), c.forwardWorker) }
+
+func (c *chain) backward() {
+	last := len(c.links) - 1
+	if c.out.activation != nil {
+		c.links[last].collect()
 	}
-	for _, k := range c.links {
+	for _, k := range c.links[:last] {
 		if k.out.activation != nil {
 			k.setMix()
 		}
 	}
-	c.dy = dy
 	parallel.For(c.links[0].busyWorkers(), c.backwardWorker)
-	for _, k := range c.links {
+	for _, k := range c.links[:last] {
 		if k.out.activation != nil && k.hasGradient {
 			k.collect()
 		}
 	}
-	c.memory.put(dy)
 	c.timed()
 }
 

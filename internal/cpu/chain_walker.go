@@ -8,12 +8,12 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A walker takes one worker's samples through a chain.
+// A walker takes one worker's units through a chain.
 type walker struct {
 	*chain
 	worker int
 	call   call
-	// held is the sample's part of each tensor: its final values, or in the
+	// held is the unit's part of each tensor: its final values, or in the
 	// backward pass its gradient.
 	held []loan
 	free [][]float32     // the last is the likeliest to be in the cache
@@ -22,7 +22,7 @@ type walker struct {
 	took []time.Duration // by each link
 }
 
-// A loan is one sample's elements. They are in a borrowed buffer, which must be given
+// A loan is one unit's elements. They are in a borrowed buffer, which must be given
 // back, or else in the memory of a whole batch.
 type loan struct {
 	data     []float32
@@ -39,16 +39,22 @@ func newWalker(c *chain, worker int) walker {
 }
 
 func (w *walker) run(pass func(*walker), s *parallel.Scratch) {
-	first, end := parallel.Split(w.rows, w.links[0].busyWorkers(), w.worker)
+	first, end := parallel.Split(w.rows*w.links[0].units, w.links[0].busyWorkers(), w.worker)
 	w.call.Scratch, w.free = s, w.free[:0]
-	for _, k := range w.links {
-		if k.sums != nil {
-			k.sums[w.worker].Clear()
-		}
-	}
 	for w.call.sample = first; w.call.sample < end; w.call.sample++ {
 		clear(w.held)
 		pass(w)
+	}
+}
+
+// beginSums clears the worker's sums for the gradients that it masks.
+func (w *walker) beginSums() {
+	workers := w.links[0].busyWorkers()
+	beginShares(w.dx, w.worker, workers)
+	for _, k := range w.links {
+		if k.out.activation != nil && k.out != w.out {
+			k.out.gradient.begin(w.worker, workers)
+		}
 	}
 }
 
@@ -68,19 +74,37 @@ func (w *walker) giveBack(l loan) {
 	}
 }
 
-// within returns the sample's part of a batch that is shaped as tensor t.
+// offset returns where the unit's part of tensor t begins.
+func (w *walker) offset(t int) int { return w.call.sample * w.sizes[t] }
+
+// within returns the unit's part of a batch that is shaped as tensor t.
 func (w *walker) within(batch []float32, t int) loan {
-	return loan{data: batch[w.call.sample*w.sizes[t]:][:w.sizes[t]]}
+	return loan{data: batch[w.offset(t):][:w.sizes[t]]}
 }
 
-// raw returns tensor t before its activation. It, or what it passes on, must be kept.
-func (w *walker) raw(t int) loan {
-	batch := w.tensors[t].data
-	if batch != nil {
-		return w.within(batch, t)
+// raw returns tensor t before its activation, times scale if it is short. It, or what it
+// passes on, must be stored.
+func (w *walker) raw(t int, scale float32) loan {
+	x := w.tensors[t]
+	switch {
+	case !w.stored[t]:
+		return w.final(w.links[t-len(w.in)].reads[0])
+	case x.short:
+		z := w.borrow(t)
+		kernel.FromHalves(z.data, x.halves[w.offset(t):], scale)
+		return z
 	}
-	from := w.links[t-len(w.in)].reads[0]
-	return w.activate(w.raw(from), from)
+	return w.within(x.data, t)
+}
+
+// final returns the final values of tensor t, on the same condition.
+func (w *walker) final(t int) loan {
+	if !w.tensors[t].short {
+		return w.activate(w.raw(t, 1), t)
+	}
+	y := w.borrow(t)
+	w.tensors[t].readInto(y.data, w.offset(t))
+	return y
 }
 
 // activate exchanges z, the raw tensor t, for its final values.
@@ -115,14 +139,14 @@ func (w *walker) forward() {
 		c.x, c.dx = c.x[:0], c.dx[:0]
 		for _, from := range k.reads {
 			if w.held[from].data == nil {
-				w.held[from] = w.activate(w.raw(from), from)
+				w.held[from] = w.final(from)
 			}
 			c.x = append(c.x, w.held[from].data)
 		}
 		var z loan
 		x := &w.held[k.reads[0]]
 		switch {
-		case k.out.data != nil:
+		case w.stored[t] && !k.out.short:
 			z = w.within(k.out.data, t)
 		case k.identity && (!x.borrowed || len(k.ends) > 0):
 			z, x.borrowed = *x, false
@@ -138,10 +162,13 @@ func (w *walker) forward() {
 		for _, from := range k.ends {
 			w.giveBack(w.held[from])
 		}
-		if k.out != w.out {
+		if k.out.short {
+			k.out.write(z.data, w.offset(t)) // and later links read just what the backward pass will
+			w.giveBack(z)
+		} else if k.out != w.out {
 			w.held[t] = w.activate(z, t)
 		}
-		if w.Observe != nil {
+		if k.seen != nil {
 			w.observe(k, t)
 		}
 		w.spent(i, start)
@@ -150,7 +177,7 @@ func (w *walker) forward() {
 
 func (w *walker) observe(k *link, t int) {
 	seen := w.within(k.seen, t).data
-	if k.out == w.out {
+	if w.stored[t] {
 		k.out.readInto(seen, w.call.sample*len(seen))
 	} else {
 		copy(seen, w.held[t].data)
@@ -158,16 +185,18 @@ func (w *walker) observe(k *link, t int) {
 }
 
 func (w *walker) backward() {
-	w.held[len(w.held)-1] = w.within(w.dy, len(w.held)-1)
+	last := len(w.held) - 1
+	w.held[last] = w.borrow(last)
+	w.links[len(w.links)-1].rawGradient(w.held[last].data, w.offset(last))
 	for i := len(w.links) - 1; i >= 0; i-- {
 		k, t, start := &w.links[i], len(w.in)+i, w.now()
 		if !k.hasGradient {
 			continue
 		}
 		dy := w.held[t]
-		if k.out.activation != nil {
-			z := w.raw(t)
-			k.out.activation.Gradient(dy.data, z.data, k.sums[w.worker])
+		if k.out.activation != nil && t != last {
+			z := w.raw(t, 1)
+			k.out.activation.Gradient(dy.data, z.data, k.out.gradient.sums[w.worker])
 			if k.block.Norm != nil {
 				kernel.Mix(dy.data, dy.data, z.data, k.mix)
 			}
@@ -184,6 +213,12 @@ func (w *walker) backward() {
 		}
 		w.spent(i, start)
 	}
+	start := w.now()
+	for t, dx := range w.dx {
+		dx.write(w.held[t].data, w.offset(t), w.worker)
+		w.giveBack(w.held[t])
+	}
+	w.spent(0, start)
 }
 
 // differentiate takes the gradient of a link's raw result, tensor t, to those that it reads.
@@ -191,17 +226,19 @@ func (w *walker) differentiate(k *link, t int) {
 	c := &w.call
 	c.x, c.dx, c.y, c.dy, w.lent = c.x[:0], c.dx[:0], nil, w.held[t].data, w.lent[:0]
 	if !k.routine.ignoresY {
-		c.y = w.raw(t).data
+		y := w.raw(t, k.out.halfUnit)
+		defer w.giveBack(y)
+		c.y = y.data
 	}
 	for i, from := range k.reads {
 		var x, dx loan
 		if k.routine.needsX {
-			x = w.activate(w.raw(from), from)
+			x = w.final(from)
 		}
-		// The first share of the gradient of one of the chain's inputs is written in place.
+		// The first term of the gradient of one of the chain's inputs is written in place.
 		first := from < len(w.in) && w.held[from].data == nil && slices.Index(k.reads, from) == i
-		if k.dx[i] != nil && first {
-			dx = w.within(w.dx[from].data, from)
+		if k.dx[i] != nil && first && w.dx[from].inPlace() {
+			dx = w.within(w.in[from].gradient.data, from)
 		} else if k.dx[i] != nil {
 			dx = w.borrow(from)
 		}
@@ -216,20 +253,13 @@ func (w *walker) differentiate(k *link, t int) {
 	}
 }
 
-// contribute takes over a share of the gradient of tensor t.
-func (w *walker) contribute(share loan, t int) {
+// contribute takes over a term of the gradient of tensor t.
+func (w *walker) contribute(term loan, t int) {
 	sum := &w.held[t]
-	switch {
-	case sum.data != nil:
-		kernel.Add(sum.data, sum.data, share.data)
-	case t >= len(w.in):
-		*sum = share
+	if sum.data == nil {
+		*sum = term
 		return
-	default:
-		*sum = w.within(w.dx[t].data, t)
-		if &sum.data[0] != &share.data[0] {
-			copy(sum.data, share.data)
-		}
 	}
-	w.giveBack(share)
+	kernel.Add(sum.data, sum.data, term.data)
+	w.giveBack(term)
 }

@@ -50,6 +50,15 @@ func (s *stage) pass(f func(c chunk, lo, hi int, scratch *parallel.Scratch)) fun
 	return func() { parallel.For(s.busyWorkers(), run) }
 }
 
+// chunkElements returns about how many elements a chunk has, in its inputs and its result.
+func (s *stage) chunkElements() int {
+	size := s.block.Out.Size()
+	for _, v := range s.block.In {
+		size += v.Size()
+	}
+	return size / s.units * s.chunkUnits
+}
+
 // busyWorkers returns how many workers have a chunk, which is fewer for a short batch.
 func (s *stage) busyWorkers() int { return min(s.workers, s.rows*s.units) }
 

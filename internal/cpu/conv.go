@@ -15,17 +15,21 @@ type convOperator struct {
 	inSize  int  // of a unit
 
 	recast     recast
+	backRecast recast // for the input's gradient, whose strips differ
 	conv       forwardProduct
 	input      inputProduct
 	weight     weightProduct
 	dw, dSteps []float32
 	strips     *strips // nil if the units are whole images
 
-	addWorkers, addShared func(n, parts int)
+	addWorkers func(n, parts int)
 }
 
 // maxPartials bounds the elements of the workers' copies of a gradient.
 const maxPartials = 1 << 23
+
+// packedBytes is about how much memory the products take for each weight.
+const packedBytes = 6
 
 func newConvOperator(s *stage, offGrid bool) *convOperator {
 	b := s.block
@@ -52,6 +56,10 @@ func newConvOperator(s *stage, offGrid bool) *convOperator {
 		}
 	}
 	o.recast = newRecast(b, g)
+	o.backRecast = o.recast
+	if o.strips != nil {
+		o.backRecast = newRecast(b, o.strips.back)
+	}
 	o.makeProducts(o.recast.Geometry, forward, backward)
 	return o
 }
@@ -66,10 +74,6 @@ func (o *convOperator) cutUnits(g kernel.Geometry) (kernel.Geometry, int) {
 	cut := o.strips
 	if cut == nil {
 		return g, o.block.In[0].Size() / (g.Height * g.Width * g.Channels)
-	}
-	if o.dx[0] != nil {
-		cut.shared = parallel.Make[float32](o.Batch * cut.count * (cut.size - cut.advance))
-		o.addShared = inParts(func(lo, hi int) { cut.addShared(o.dx[0].data, lo, hi) })
 	}
 	return cut.Geometry, cut.count
 }
@@ -103,8 +107,10 @@ func (o *convOperator) makeProducts(g kernel.Geometry, forward, backward kernel.
 		o.conv = kernel.NewConv(g, forward, o.chunkUnits)
 	}
 	if o.dx[0] != nil {
-		o.input = winograd.input(backward, g, o.chunkUnits)
+		back := o.backRecast.Geometry
+		o.input = newWinograd(back).input(backward, back, o.chunkUnits)
 	}
+	o.otherBytes += packedBytes * len(o.weights.Data)
 	o.dw = o.learn(b.Name(), o.weights)
 	if o.dw == nil {
 		return
@@ -163,17 +169,32 @@ func (o *convOperator) read(c chunk, s *parallel.Scratch) []float32 {
 func (o *convOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	lo, hi := c.lo*o.inSize, c.hi*o.inSize
 	dz = o.recast.resultGradient(dz, s)
-	if o.input != nil && o.strips == nil {
-		o.recast.inputGradient(o.input, o.dx[0].data[lo:hi], dz, s)
-	} else if o.input != nil {
-		mark, grads := s.Mark(), parallel.Borrow[float32](s, hi-lo)
-		o.recast.inputGradient(o.input, grads, dz, s)
-		o.strips.write(o.dx[0].data, grads, c)
+	if o.weight != nil {
+		mark := s.Mark()
+		o.recast.weightGradient(o.weight, o.partial(c.worker), o.read(c, s), dz, !c.first, s)
 		s.Release(mark)
 	}
-	if o.weight != nil {
-		o.recast.weightGradient(o.weight, o.partial(c.worker), o.read(c, s), dz, !c.first, s)
+	switch {
+	case o.input == nil:
+	case o.strips == nil:
+		dx := o.dx[0].room(lo, hi, s)
+		o.recast.inputGradient(o.input, dx, dz, s)
+		o.dx[0].write(dx, lo, c.worker)
+	default:
+		for strip := c.lo; strip < c.hi; strip++ {
+			o.stripGradient(strip, c.worker, s)
+		}
 	}
+}
+
+// largestSum bounds the raw results of a quantized operator.
+func (o *convOperator) largestSum() float64 {
+	in := o.inputFormat()
+	sum := float64(len(o.weights.Data)/len(o.unit)) * 128 * float64(in.Reach())
+	if o.integer {
+		return sum
+	}
+	return sum * float64(in.Scale)
 }
 
 // partialSize keeps the workers' gradients off each other's cache lines.
@@ -187,9 +208,6 @@ func (o *convOperator) partial(worker int) []float32 {
 }
 
 func (o *convOperator) reduce() {
-	if o.addShared != nil {
-		o.addShared(o.rows*o.units, o.busyWorkers())
-	}
 	workers := o.busyWorkers()
 	if o.weight != nil && workers > 1 {
 		o.addWorkers(len(o.dw), min(len(o.dw)*workers/chunkElements, len(o.dw)/256)+1)

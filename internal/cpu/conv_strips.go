@@ -17,25 +17,27 @@ const (
 )
 
 // strips cut each image of a convolution into bands of rows, which the kernels take
-// for images of their own. A strip's input has the rows that it shares with the
-// next at its end, and the padding above and below as zeros.
+// for images of their own. The bands that a product reads overlap, and have the padding
+// above and below as zeros. Those that it writes do not.
 type strips struct {
-	kernel.Geometry // of one
+	kernel.Geometry                 // of one, for its result and the weights' gradient
+	back            kernel.Geometry // and for the input's gradient
 	count           int
-	// These count elements of the input.
-	image   int // of a whole image
-	size    int // of a strip
-	advance int // from one strip to the next
-	padding int // above the first row
+	x, dz, dx       bands
+}
 
-	// shared has each strip's gradient for the rows that it shares, until they are added.
-	shared []float32
+// bands are runs of rows at equal distances in an image. The fields count elements.
+type bands struct {
+	image   int // of a whole image
+	size    int // of a band
+	advance int // from one band to the next
+	above   int // of the first band, that lie before the image
 }
 
 // newStrips returns nil if the images are better left whole.
 func newStrips(g kernel.Geometry, batch int) *strips {
 	out, _ := g.Output(g.Height, g.Width)
-	row, elements := g.Width*g.Channels, g.Height*g.Width*g.Channels+g.Pixels()*g.Filters
+	elements := g.Height*g.Width*g.Channels + g.Pixels()*g.Filters
 	count := 1
 	if elements > wholeElements {
 		count = min(elements/stripElements, out[0]/stripRows)
@@ -53,52 +55,63 @@ func newStrips(g kernel.Geometry, batch int) *strips {
 	if best == 1 {
 		return nil
 	}
-	s := &strips{Geometry: g, count: best, image: g.Height * row, padding: g.Pad[0][0] * row}
-	advance := out[0] / best * g.Stride[0]
-	s.Height, s.Pad[0] = advance+max(g.Span(0)-g.Stride[0], 0), [2]int{}
-	s.size, s.advance = s.Height*row, advance*row
+	return cutRows(g, best)
+}
+
+// cutRows returns so many strips, which must divide the rows of the result.
+func cutRows(g kernel.Geometry, count int) *strips {
+	out, s := g.OutputSize(), &strips{Geometry: g, back: g, count: count}
+	inRow, outRow, rows := g.Width*g.Channels, out[1]*g.Filters, out[0]/count
+	stride, span, pad := g.Stride[0], g.Span(0), g.Pad[0][0]
+	advance := rows * stride
+	s.Height, s.Pad[0] = advance+max(span-stride, 0), [2]int{}
+	s.x = bands{g.Height * inRow, s.Height * inRow, advance * inRow, pad * inRow}
+	s.dx = bands{g.Height * inRow, advance * inRow, advance * inRow, 0}
+
+	// These rows of the result read a band of dx, and so many of them come before the strip's own.
+	before := max(span-1-pad, 0) / stride
+	reading := before + (advance-1+pad)/stride + 1
+	above := pad + before*stride
+	s.back.Height, s.back.Pad[0] = advance, [2]int{above, max((reading-1)*stride+span-advance-above, 0)}
+	s.dz = bands{out[0] * outRow, reading * outRow, rows * outRow, before * outRow}
 	return s
 }
 
-// part returns where a strip's elements from lo to hi lie in the batch. Those in the
-// padding lie nowhere, and skipped says how many of them come before from.
-func (s *strips) part(strip, lo, hi int) (from, to, skipped int) {
-	start, base := strip%s.count*s.advance-s.padding, strip/s.count*s.image
-	from, to = min(max(start+lo, 0), s.image), min(max(start+hi, 0), s.image)
-	return base + from, base + to, min(max(-start-lo, 0), hi-lo)
+// locate returns where a band of a sample lies in the batch. The elements in the padding
+// lie nowhere, and skipped says how many of them come before from.
+func (b bands) locate(sample, band int) (from, to, skipped int) {
+	start := band*b.advance - b.above
+	from, to = min(max(start, 0), b.image), min(max(start+b.size, 0), b.image)
+	return sample*b.image + from, sample*b.image + to, min(max(-start, 0), b.size)
+}
+
+// fill sets values to a band of the tensor that read gives.
+func (b bands) fill(values []float32, sample, band int, read func(dst []float32, lo int)) {
+	from, to, skipped := b.locate(sample, band)
+	clear(values[:skipped])
+	read(values[skipped:][:to-from], from)
+	clear(values[skipped+to-from : b.size])
 }
 
 // read returns the inputs of a chunk's strips, end to end.
 func (s *strips) read(x *lazyTensor, c chunk, scratch *parallel.Scratch) []float32 {
-	all := parallel.Borrow[float32](scratch, (c.hi-c.lo)*s.size)
+	all := parallel.Borrow[float32](scratch, (c.hi-c.lo)*s.x.size)
 	for strip := c.lo; strip < c.hi; strip++ {
-		values := all[(strip-c.lo)*s.size:][:s.size]
-		from, to, skipped := s.part(strip, 0, s.size)
-		clear(values[:skipped])
-		x.readInto(values[skipped:][:to-from], from)
-		clear(values[skipped+to-from:])
+		s.x.fill(all[(strip-c.lo)*s.x.size:], strip/s.count, strip%s.count, x.readInto)
 	}
 	return all
 }
 
-// write sets dx from the gradients of a chunk's strips, but for the rows that each
-// shares with the next.
-func (s *strips) write(dx, grads []float32, c chunk) {
-	for strip := c.lo; strip < c.hi; strip++ {
-		grad := grads[(strip-c.lo)*s.size:][:s.size]
-		from, to, skipped := s.part(strip, 0, s.advance)
-		copy(dx[from:to], grad[skipped:])
-		copy(s.shared[strip*(s.size-s.advance):], grad[s.advance:])
-		if strip%s.count == s.count-1 {
-			clear(dx[to : (strip/s.count+1)*s.image])
-		}
-	}
-}
-
-// addShared completes dx for the strips from lo to hi, once all are written.
-func (s *strips) addShared(dx []float32, lo, hi int) {
-	for strip := lo; strip < hi; strip++ {
-		from, to, skipped := s.part(strip, s.advance, s.size)
-		kernel.Add(dx[from:to], dx[from:to], s.shared[strip*(s.size-s.advance)+skipped:])
+// stripGradient writes the input's gradient for one strip. The last also takes any rows that are left.
+func (o *convOperator) stripGradient(strip, worker int, scratch *parallel.Scratch) {
+	defer scratch.Release(scratch.Mark())
+	s := o.strips
+	dz, dx := parallel.Borrow[float32](scratch, s.dz.size), parallel.Borrow[float32](scratch, s.dx.size)
+	sample, first := strip/s.count, strip%s.count
+	for band := first; band == first || first == s.count-1 && band*s.dx.advance < s.dx.image; band++ {
+		s.dz.fill(dz, sample, band, o.rawGradient)
+		o.backRecast.inputGradient(o.input, dx, dz, scratch)
+		from, to, _ := s.dx.locate(sample, band)
+		o.dx[0].write(dx[:to-from], from, worker)
 	}
 }

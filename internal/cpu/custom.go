@@ -178,12 +178,12 @@ func (o *customOperator) forward(z []float32, _ chunk, s *parallel.Scratch) {
 	copy(z, o.y)
 }
 
-func (o *customOperator) backward(dz []float32, _ chunk, s *parallel.Scratch) {
+func (o *customOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	clear(o.dy[copy(o.dy, dz):])
 	o.run(o.slope, s)
 	for i, grad := range o.inputGradients {
 		if grad != nil {
-			copy(o.dx[i].data, grad)
+			o.dx[i].write(grad[:o.rows*o.block.In[i].Size()], 0, c.worker)
 		}
 	}
 }

@@ -50,12 +50,12 @@ func dropoutRoutine(d graph.Dropout, s *stage) routine {
 	}
 	shape := d.Mask
 	if shape == nil {
-		shape = s.block.Shape
+		shape = s.strip.Shape
 	}
 	masks := s.newDropMasks(d.Rate, shapes.Size(shape), s.block.Out.Name)
-	stretch := newBroadcast(shape, s.block.Shape)
+	stretch := newBroadcast(shape, s.strip.Shape)
 	apply := func(dst, src []float32, c *call) {
-		factors := masks.draw(c.sample, 0)
+		factors := masks.draw(c.sample/s.units, c.sample%s.units)
 		if factors != nil {
 			kernel.Multiply(dst, src, stretch.read(factors, c))
 		} else {

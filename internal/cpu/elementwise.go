@@ -26,8 +26,8 @@ func binaryRoutine(
 	forward func(y, a, b []float32, s *parallel.Scratch),
 	gradient func(i int, dx, dy, a, b []float32),
 ) routine {
-	in := s.block.In
-	stretch := [2]broadcast{newBroadcast(in[0].Shape, s.block.Shape), newBroadcast(in[1].Shape, s.block.Shape)}
+	in := s.strip.In
+	stretch := [2]broadcast{newBroadcast(in[0].Shape, s.strip.Shape), newBroadcast(in[1].Shape, s.strip.Shape)}
 	return routine{
 		forward: func(c *call) { forward(c.y, stretch[0].read(c.x[0], c), stretch[1].read(c.x[1], c), c.Scratch) },
 		backward: func(c *call) {

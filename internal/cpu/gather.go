@@ -33,15 +33,18 @@ func differsRoutine(d graph.Differs, s *stage) routine {
 type gatherOperator struct {
 	*stage
 	graph.Gather
-	dTable []float32
-	dz     []float32  // of the whole batch
-	mu     sync.Mutex // guards the program's failure
+	dTable      []float32
+	indices, dz []float32  // of one sample
+	mu          sync.Mutex // guards the program's failure
 }
 
 func newGatherOperator(e graph.Gather, s *stage) operator {
 	s.divide(1, max(chunkElements/s.block.Out.Size(), 1), maxWorkers)
 	o := &gatherOperator{stage: s, Gather: e, dTable: s.learn(s.block.Name(), e.Table)}
 	s.learns = o.dTable != nil
+	if s.learns {
+		o.indices, o.dz = s.floats(s.block.In[0].Size()), s.floats(s.block.Out.Size())
+	}
 	return o
 }
 
@@ -65,25 +68,23 @@ func (o *gatherOperator) forward(z []float32, c chunk, s *parallel.Scratch) {
 	}
 }
 
-func (o *gatherOperator) backward(dz []float32, c chunk, _ *parallel.Scratch) {
-	if c.lo == 0 {
-		o.dz = dz[:o.rows*o.block.Out.Size()]
-	}
+func (o *gatherOperator) backward(_ []float32, c chunk, s *parallel.Scratch) {
+	size := o.block.In[0].Size()
+	o.dx[0].writeZeros(c.lo*size, c.hi*size, c.worker, s)
 }
 
+// reduce finds the table's gradient on one thread, since any sample may read any row.
 func (o *gatherOperator) reduce() {
-	if o.dx[0] != nil {
-		clear(o.dx[0].data)
-	}
 	if o.dTable == nil {
 		return
 	}
 	clear(o.dTable)
-	indices := o.memory.get(len(o.dz) / o.Width)
-	o.in[0].readInto(indices[:o.rows*o.block.In[0].Size()], 0)
-	for i, index := range indices {
-		row := o.row(o.dTable, index)
-		kernel.Add(row, row, o.dz[i*o.Width:])
+	for sample := range o.rows {
+		o.in[0].readInto(o.indices, sample*len(o.indices))
+		o.rawGradient(o.dz, sample*len(o.dz))
+		for i, index := range o.indices {
+			row := o.row(o.dTable, index)
+			kernel.Add(row, row, o.dz[i*o.Width:])
+		}
 	}
-	o.memory.put(indices)
 }

@@ -1,12 +1,12 @@
 package cpu
 
 import (
+	"cmp"
 	"slices"
 
 	"gorgonia.org/gorgonia"
 
 	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/parallel"
 )
 
 // A lowering builds a program's gorgonia graphs. It keeps the first error.
@@ -28,10 +28,9 @@ type producer struct {
 	offGrid  bool         // its values are not always multiples of its format's scale
 
 	// A producer is shared if it has several readers, or one in another subgraph.
-	// Gorgonia would sum their gradients into new memory. So they give it only tokens
-	// to sum, and the producer adds up grads, which has one for each reader, in place.
+	// Gorgonia would sum their gradients into new memory. So they add up their shares
+	// in place, and give it only tokens to sum.
 	shared bool
-	grads  []*lazyTensor
 }
 
 // token returns the value of a node that only orders others.
@@ -70,7 +69,14 @@ func (p *Program) lower() error {
 			l.err = g.compile()
 		}
 	}
-	return l.err
+	if l.err != nil {
+		return l.err
+	}
+	p.rehearsal = new(rehearsal)
+	err := cmp.Or(p.forwardPass(), p.backwardPass())
+	p.planMemory(p.rehearsal.forward, p.rehearsal.backward)
+	p.rehearsal = nil
+	return err
 }
 
 // makeRoom begins a subgraph, unless there is one that is not full.
@@ -95,28 +101,27 @@ func (l *lowering) addInput(i int, v *graph.Value) {
 		learns: l.Options.InputGradients && l.readers[v] > 0,
 		shared: l.readers[v] > 1,
 	}
-	from.tensor.data, from.tensor.unread = l.Inputs[i], -1
+	from.tensor.data = l.Inputs[i]
 	l.producers[v] = from
 	if !from.learns {
 		return
 	}
-	op := inPlace(v.Name, from.tensor, func([]gorgonia.Value) {})
+	op := inPlace(v.Name, from.tensor, func() {})
 	op.wrt = []bool{true}
 	op.diff = func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
-		stored := l.addBackward(v.Name, from, grad, token(), func(dy []float32) {
-			copy(l.InputGradients[i], dy)
-			l.memory.put(dy)
-		})
-		return gorgonia.Nodes{stored}, l.err
+		store := &node{ports: ports{out: from.tensor}}
+		store.backward = func() { copy(l.InputGradients[i], from.tensor.gradient.data) }
+		return gorgonia.Nodes{l.addBackward(v.Name, store, grad, token())}, l.err
 	}
 	l.makeRoom()
 	from.subgraph, from.node = l.current, l.apply(op, l.current.variable(v.Name, from.tensor))
 }
 
-// addStage adds the stage of a block, and the producer of its result.
-func (l *lowering) addStage(b *graph.Block) *stage {
+// addStage adds the stage of a block, and the producer of its result. If the block has no
+// weights, each sample is cut into so many strips.
+func (l *lowering) addStage(b *graph.Block, strips int) *stage {
 	offGrid := slices.ContainsFunc(b.In, func(v *graph.Value) bool { return l.producers[v].offGrid })
-	s := l.newStage(b, l.producers[b.In[0]].block, l.wanted(b.In), offGrid)
+	s := l.newStage(b, l.producers[b.In[0]].block, l.newPorts(b.In), strips, offGrid)
 	l.stages = append(l.stages, s)
 	_, dropout := b.Op.(graph.Dropout)
 	l.producers[b.Out] = &producer{
@@ -128,64 +133,55 @@ func (l *lowering) addStage(b *graph.Block) *stage {
 	return s
 }
 
-// wanted reports for each value whether its gradient is.
-func (l *lowering) wanted(values []*graph.Value) []bool {
-	wanted := make([]bool, len(values))
-	for i, v := range values {
-		wanted[i] = l.producers[v].learns
+// newPorts returns the ports of a new reader of some values, but for its result.
+func (l *lowering) newPorts(values []*graph.Value) (p ports) {
+	for _, v := range values {
+		from := l.producers[v]
+		p.in, p.dx = append(p.in, from.tensor), append(p.dx, newShare(from.tensor, from.learns))
 	}
-	return wanted
+	return p
 }
 
-// A fusedOp is what one node computes: a stage, or a chain of them.
-type fusedOp struct {
-	ports
-	inputs   []*graph.Value
-	forward  func()
-	backward func(dy []float32)
-	learned  [][]float32 // the gradients of its weights
-}
-
-func (l *lowering) fuse(blocks []*graph.Block) fusedOp {
-	earlier := len(l.grads)
+// fuse returns the node of one block, or of a chain of them.
+func (l *lowering) fuse(blocks []*graph.Block) *node {
+	earlier, strips := len(l.grads), countStrips(blocks)
 	var stages []*stage
 	for _, b := range blocks {
-		stages = append(stages, l.addStage(b))
-	}
-	learned := l.grads[earlier:]
-	if len(stages) > 1 {
-		inputs := outside(blocks)
-		c := l.newChain(stages, inputs, l.wanted(inputs))
-		return fusedOp{c.ports, inputs, c.forward, c.backward, learned}
+		stages = append(stages, l.addStage(b, strips))
 	}
 	s := stages[0]
-	if l.Train {
-		s.out.data = parallel.Make[float32](l.Batch * s.block.Out.Size())
+	n := &node{inputs: s.block.In, learned: l.grads[earlier:]}
+	if len(stages) > 1 {
+		n.inputs = outside(blocks)
+		c := l.newChain(stages, n.inputs, l.newPorts(n.inputs))
+		n.ports, n.forward, n.backward, n.recompute, n.leases = c.ports, c.forward, c.backward, c.walkForward, c.keep()
+	} else {
+		n.ports, n.forward, n.backward, n.recompute = s.ports, s.forward, s.backward, s.forwardPass
+		n.leases = []*lease{s.out.lease()}
 	}
-	return fusedOp{s.ports, s.block.In, s.forward, s.backward, learned}
+	n.workers = s.workers
+	for _, s := range stages {
+		n.leases = append(n.leases, s.kept...)
+		if !isCheap(s.block) {
+			n.recompute = nil
+		}
+	}
+	return n
 }
 
 // addBlocks adds the node of one block, or of a chain of them.
 func (l *lowering) addBlocks(blocks []*graph.Block) {
 	l.makeRoom()
 	f, out := l.fuse(blocks), blocks[len(blocks)-1].Out
-	result, readers := l.producers[out], l.readers[out]
-	op := inPlace(out.Name, f.out, func(in []gorgonia.Value) {
-		for i := range f.in {
-			f.in[i] = in[i].(*lazyTensor)
-		}
-		f.out.unread = readers
-		f.forward()
-		l.recycle(f.out)
-	})
-	op.wrt = l.wanted(f.inputs)
+	result := l.producers[out]
+	op := inPlace(out.Name, f.out, func() { l.runForward(f) })
 	op.diff = func(_, grad *gorgonia.Node) (gorgonia.Nodes, error) {
 		return l.addGradients(out, f, grad), l.err
 	}
 
 	var children gorgonia.Nodes
 	for i, v := range f.inputs {
-		children = append(children, l.read(v, f.dx[i]))
+		children, op.wrt = append(children, l.read(v)), append(op.wrt, f.dx[i] != nil)
 	}
 	// Gorgonia differentiates only what lies between a variable and a result, so the
 	// first blocks that learn get a leaf that stands for their weights.
@@ -195,13 +191,9 @@ func (l *lowering) addBlocks(blocks []*graph.Block) {
 	result.node = l.apply(op, children...)
 }
 
-// read returns the node from which the current subgraph reads v. The reader leaves
-// its share of v's gradient in dx, which is nil if that is not wanted.
-func (l *lowering) read(v *graph.Value, dx *lazyTensor) *gorgonia.Node {
+// read returns the node from which the current subgraph reads v.
+func (l *lowering) read(v *graph.Value) *gorgonia.Node {
 	from := l.producers[v]
-	if from.learns {
-		from.grads = append(from.grads, dx)
-	}
 	switch {
 	case from.subgraph == l.current:
 		return from.node
@@ -216,11 +208,8 @@ func (l *lowering) read(v *graph.Value, dx *lazyTensor) *gorgonia.Node {
 // addOutput has the backward pass begin at an output, if it learns.
 func (l *lowering) addOutput(i int, v *graph.Value) {
 	from := l.producers[v]
-	write := from.tensor.copier(l.Outputs[i])
-	out := output{tensor: from.tensor, write: write, grad: l.newTensor(v), learns: from.learns}
-	l.outputs = append(l.outputs, out)
+	l.outputs = append(l.outputs, l.newOutput(from.tensor, l.Outputs[i], from.learns))
 	if from.learns {
-		from.grads = append(from.grads, out.grad)
-		from.subgraph.result(from.node, from.asGradient(out.grad))
+		from.subgraph.result(from.node, from.asGradient())
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 // moveRoutine trains with vector shuffles where the kernels have them.
 func moveRoutine(m graph.Move, s *stage) routine {
-	in, r := s.block.In[0], moveByRuns(m, s)
+	in, r := s.strip.In[0], moveByRuns(m, s)
 	if !s.Train {
 		return r
 	}
@@ -29,13 +29,13 @@ func moveRoutine(m graph.Move, s *stage) routine {
 }
 
 func moveByRuns(m graph.Move, s *stage) routine {
-	in := s.block.In[0]
+	in := s.strip.In[0]
 	if t, ok := m.Layout.(shapes.Transpose); ok && t.Order[len(t.Order)-1] != len(t.Order)-1 {
 		inverse := make([]int, len(t.Order))
 		for i, axis := range t.Order {
 			inverse[axis] = i
 		}
-		there, back := newTransposer(in.Shape, t.Order), newTransposer(s.block.Shape, inverse)
+		there, back := newTransposer(in.Shape, t.Order), newTransposer(s.strip.Shape, inverse)
 		return linearRoutine(there, back)
 	}
 	v := newMover(m.Moves(in.Shape), in.Size())
@@ -46,12 +46,13 @@ func linearRoutine(forward, backward func(dst, src []float32)) routine {
 	return routine{
 		forward:  func(c *call) { forward(c.y, c.x[0]) },
 		backward: func(c *call) { backward(c.dx[0], c.dy) },
+		ignoresY: true,
 	}
 }
 
 func concatRoutine(op graph.Concat, s *stage) routine {
-	rows := shapes.Size(s.block.Shape[:op.Axis])
-	stride := s.block.Out.Size() / rows
+	rows := shapes.Size(s.strip.Shape[:op.Axis])
+	stride := s.strip.Out.Size() / rows
 	return routine{
 		forward: func(c *call) {
 			column := 0
@@ -63,7 +64,7 @@ func concatRoutine(op graph.Concat, s *stage) routine {
 		},
 		backward: func(c *call) {
 			column := 0
-			for i, v := range s.block.In {
+			for i, v := range s.strip.In {
 				n := v.Size() / rows
 				if c.dx[i] != nil {
 					shapes.CopyRows(c.dx[i], n, c.dy[column:], stride, rows, n)

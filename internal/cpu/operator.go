@@ -43,7 +43,7 @@ func newOperator(s *stage, offGrid bool) operator {
 
 // newRoutine returns the routine of an op that has no weights.
 func newRoutine(s *stage) routine {
-	switch op := s.block.Op.(type) {
+	switch op := s.strip.Op.(type) {
 	case graph.Function:
 		return functionRoutine(op, s)
 	case graph.Softmax:

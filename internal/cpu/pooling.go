@@ -56,7 +56,7 @@ func poolSpans(w graph.Window, in *graph.Value) (all []pooled) {
 }
 
 func maxPoolRoutine(p graph.MaxPool, s *stage) routine {
-	all := poolSpans(p.Window, s.block.In[0])
+	all := poolSpans(p.Window, s.strip.In[0])
 	return routine{
 		forward: func(c *call) {
 			for _, p := range all {
@@ -79,7 +79,7 @@ func maxPoolRoutine(p graph.MaxPool, s *stage) routine {
 }
 
 func averagePoolRoutine(p graph.AveragePool, s *stage) routine {
-	in := s.block.In[0]
+	in := s.strip.In[0]
 	wholeRows := p.Pad == [2][2]int{} && p.Size[1] == in.Shape[1]
 	if wholeRows && (p.Size[0] == in.Shape[0] || p.Size[0] == 1 && p.Stride[0] == 1) {
 		return meanRoutine(p.Taps(), in.Channels())

@@ -46,8 +46,8 @@ type Mode struct {
 	Pace func(momentum float32) float32
 	// Deployed rounds weights, biases and multipliers as the target will.
 	Deployed bool
-	// Observe, if not nil, is given each block's result. Training joins blocks
-	// that only move elements, and may leave a tensor in another order.
+	// Observe, if not nil, is given each block's result, which it may not change or keep. Training
+	// joins blocks that only move elements, and may leave a tensor in another order.
 	Observe func(b *graph.Block, values []float32)
 	// ObserveStates, if not nil, is given the largest magnitude so far in the states of each recurrent block.
 	ObserveStates func(b *graph.Block, reach float32)
@@ -78,9 +78,8 @@ type Program struct {
 	stages    []*stage
 	variables map[*float32]*Variable
 	subgraphs []*subgraph
-	outputs   []output
+	outputs   []*output
 	y, dy     [][]float32 // what the loss is given
-	memory    pool
 	partials  []float32   // of the weight gradient under way
 	grads     [][]float32 // of each use of each variable
 	exchange  exchange
@@ -88,15 +87,14 @@ type Program struct {
 	rows      int
 	failure   error // of a custom op or an embedding
 
-	prepareStage, finishStage func(i int, s *parallel.Scratch)
-}
+	rehearsal *rehearsal // nil once the program is compiled
+	// arena holds the tensors and their gradients. The first run makes it.
+	arena                  []byte
+	leases                 []*lease
+	arenaBytes, otherBytes int
+	observed               []float32 // a copy of a result
 
-// An output is one of a program's results.
-type output struct {
-	tensor *lazyTensor
-	write  func(rows int) // copies it to Program.Outputs
-	grad   *lazyTensor    // as the loss sets it
-	learns bool           // or else nothing reads grad
+	prepareStage, finishStage func(i int, s *parallel.Scratch)
 }
 
 // Compile prepares a plan to run.
@@ -115,13 +113,13 @@ func Compile(plan *graph.Plan, o Options) (*Program, error) {
 	p.prepareStage = func(i int, s *parallel.Scratch) { p.stages[i].prepare(s) }
 	p.finishStage = func(i int, s *parallel.Scratch) { p.stages[i].operator.finish(s) }
 	for _, v := range plan.Inputs {
-		p.Inputs = append(p.Inputs, parallel.Make[float32](o.Batch*v.Size()))
+		p.Inputs = append(p.Inputs, p.floats(o.Batch*v.Size()))
 		if o.InputGradients {
-			p.InputGradients = append(p.InputGradients, parallel.Make[float32](o.Batch*v.Size()))
+			p.InputGradients = append(p.InputGradients, p.floats(o.Batch*v.Size()))
 		}
 	}
 	for _, v := range plan.Outputs {
-		p.Outputs = append(p.Outputs, parallel.Make[float32](o.Batch*v.Size()))
+		p.Outputs = append(p.Outputs, p.floats(o.Batch*v.Size()))
 	}
 	if err := p.lower(); err != nil {
 		return nil, fmt.Errorf("building the gorgonia graph: %w", err)
@@ -138,26 +136,44 @@ func (p *Program) Forward(rows int) error {
 		return fmt.Errorf("want 1 to %d samples, got %d", p.Batch, rows)
 	}
 	p.rows = rows
+	if p.arena == nil {
+		p.allocate()
+	}
 	if p.Train || !p.prepared {
 		parallel.For(len(p.stages), p.prepareStage)
 		p.prepared = true
 	}
 	p.failure = nil
+	if err := p.forwardPass(); err != nil {
+		return err
+	}
+	for _, out := range p.outputs {
+		out.write(rows)
+	}
+	return p.failure
+}
+
+func (p *Program) forwardPass() error {
 	for _, g := range p.subgraphs {
 		if err := g.forward(); err != nil {
 			return err
 		}
 	}
-	for _, out := range p.outputs {
-		out.write(rows)
-		p.release(out.tensor)
+	return nil
+}
+
+func (p *Program) backwardPass() error {
+	for _, g := range slices.Backward(p.subgraphs) {
+		if err := g.backward(); err != nil {
+			return err
+		}
 	}
-	return p.failure
+	return nil
 }
 
 // Backward is Forward, followed by the gradient of every variable.
 func (p *Program) Backward(rows int, loss Loss) error {
-	if !slices.ContainsFunc(p.outputs, func(out output) bool { return out.learns }) {
+	if !slices.ContainsFunc(p.outputs, func(out *output) bool { return out.share != nil }) {
 		return errors.New("the model has no trainable weights")
 	}
 	// A failure of one rank's samples must not keep it from the sums that the others wait for.
@@ -165,10 +181,8 @@ func (p *Program) Backward(rows int, loss Loss) error {
 		return err
 	}
 	p.applyLoss(loss)
-	for _, g := range slices.Backward(p.subgraphs) {
-		if err := g.backward(); err != nil {
-			return err
-		}
+	if err := p.backwardPass(); err != nil {
+		return err
 	}
 	p.receive()
 	if p.failure != nil {
@@ -181,17 +195,4 @@ func (p *Program) Backward(rows int, loss Loss) error {
 		}
 	}
 	return nil
-}
-
-func (p *Program) applyLoss(loss Loss) {
-	p.y, p.dy = p.y[:0], p.dy[:0]
-	for i, out := range p.outputs {
-		// The backward pass takes over the memory of each gradient that it reads.
-		if out.learns || out.grad.data == nil {
-			out.grad.data = p.memory.get(len(p.Outputs[i]))
-		}
-		n := p.rows * p.plan.Outputs[i].Size()
-		p.y, p.dy = append(p.y, p.Outputs[i][:n]), append(p.dy, out.grad.data[:n])
-	}
-	loss(p.y, p.dy)
 }

@@ -8,10 +8,12 @@ import (
 )
 
 func (o *recurrentOperator) prepareGradient() {
+	kept := make([]bool, len(o.Code))
 	keep := func(instructions ...int) {
 		for _, at := range instructions {
-			if o.kept[at] == nil {
-				o.kept[at] = parallel.Make[float32](o.Batch * o.length * o.units)
+			if !kept[at] {
+				kept[at] = true
+				o.keep(&o.kept[at], o.Batch*o.length*o.units)
 			}
 		}
 	}
@@ -39,7 +41,7 @@ func (o *recurrentOperator) prepareGradient() {
 		return
 	}
 	for range o.workers {
-		o.partials = append(o.partials, parallel.Make[float32](len(o.weights)+o.width))
+		o.partials = append(o.partials, o.floats(len(o.weights)+o.width))
 	}
 	if o.weightFold != nil && o.dKernel != nil && !b.Weights.PerTensor {
 		o.dSteps = o.variable(b.Name()+"/recurrent_steps", b.Weights.Steps, nil)
@@ -50,6 +52,7 @@ func (o *recurrentOperator) prepareGradient() {
 type cellGradients struct {
 	cellValues
 	grads, term []float32
+	inputs      []float32 // the gradient of the sequence; nil if that is not wanted
 	// projected has the gradient of each gate's projection at every position.
 	projected []float32
 	started   uint64 // a bit for each instruction whose gradient has a term
@@ -84,6 +87,8 @@ func (o *recurrentOperator) backward(dz []float32, c chunk, s *parallel.Scratch)
 	t := cellGradients{cellValues: o.newCellValues(c, s)}
 	t.grads, t.term = t.spare, parallel.Borrow[float32](s, t.size)
 	t.projected = parallel.Borrow[float32](s, t.rows*o.length*o.width)
+	sequence := o.length * o.width
+	t.inputs = o.dx[0].room(c.lo*sequence, c.hi*sequence, s)
 	clear(t.grads[:len(o.Next)*t.size])
 	for pos := o.length - 1; pos >= 0; pos-- {
 		t.started = 0
@@ -100,10 +105,13 @@ func (o *recurrentOperator) backward(dz []float32, c chunk, s *parallel.Scratch)
 		}
 	}
 	for i, dx := range o.dx {
-		if dx != nil && i >= o.firstState {
-			copy(dx.data[c.lo*o.units:], t.grad(i-o.firstState, 0))
-		} else if dx != nil && i > 0 {
-			clear(dx.data[c.lo*o.length : c.hi*o.length])
+		switch {
+		case i == 0:
+			dx.write(t.inputs, c.lo*sequence, c.worker)
+		case i < o.firstState:
+			dx.writeZeros(c.lo*o.length, c.hi*o.length, c.worker, s)
+		default:
+			dx.write(t.grad(i-o.firstState, 0), c.lo*o.units, c.worker)
 		}
 	}
 	for at, i := range o.Code {
@@ -122,8 +130,8 @@ func (t *cellGradients) instruction(at, pos int, s *parallel.Scratch) {
 	i, dy := t.Code[at], t.grad(at, pos)
 	switch i.Op {
 	case cell.Input:
-		if t.dx[0] != nil {
-			dx := t.dx[0].data[(t.lo*t.length+pos)*t.width+i.Part*t.units:]
+		if t.inputs != nil {
+			dx := t.inputs[pos*t.width+i.Part*t.units:]
 			shapes.CopyRows(dx, t.length*t.width, dy, t.units, t.rows, t.units)
 		}
 	case cell.Project:

@@ -2,7 +2,8 @@ package cpu
 
 import "github.com/go-qat/qat/internal/parallel"
 
-// A routine computes an op without weights, and its gradient, on one sample.
+// A routine computes an op without weights, and its gradient, on one unit: a sample,
+// or a strip of one if the op is one that [stripOf] can cut.
 type routine struct {
 	// prepare, if not nil, runs once the weights have changed.
 	prepare func()
@@ -18,7 +19,7 @@ type routine struct {
 type call struct {
 	x, dx  [][]float32
 	y, dy  []float32
-	sample int
+	sample int // counts units
 	*parallel.Scratch
 }
 
@@ -30,11 +31,11 @@ type sampleOperator struct {
 }
 
 func newSampleOperator(s *stage) *sampleOperator {
-	size := s.block.Out.Size()
-	for _, v := range s.block.In {
+	size := s.strip.Out.Size()
+	for _, v := range s.strip.In {
 		size += v.Size()
 	}
-	s.divide(1, max(chunkElements/size, 1), maxWorkers)
+	s.divide(s.units, max(chunkElements/size, 1), maxWorkers)
 	o := &sampleOperator{s, newRoutine(s), make([]call, s.workers)}
 	for i := range o.calls {
 		o.calls[i].x, o.calls[i].dx = make([][]float32, len(s.in)), make([][]float32, len(s.in))
@@ -51,36 +52,43 @@ func (o *sampleOperator) prepare(*parallel.Scratch) {
 func (*sampleOperator) finish(*parallel.Scratch) {}
 func (*sampleOperator) reduce()                  {}
 
-// start sets up the call for a sample.
-func (o *sampleOperator) start(worker, sample int, readInputs bool, s *parallel.Scratch) *call {
-	c, size := &o.calls[worker], o.block.Out.Size()
-	s.Reset()
-	c.sample, c.Scratch, c.y = sample, s, o.out.data[sample*size:][:size]
-	for i, v := range o.block.In {
+// start sets up the call for a unit.
+func (o *sampleOperator) start(worker, unit int, readInputs bool, s *parallel.Scratch) *call {
+	c := &o.calls[worker]
+	c.sample, c.Scratch = unit, s
+	for i, v := range o.strip.In {
 		if readInputs {
-			c.x[i] = o.in[i].read(sample*v.Size(), (sample+1)*v.Size(), s)
+			c.x[i] = o.in[i].read(unit*v.Size(), (unit+1)*v.Size(), s)
 		}
 	}
 	return c
 }
 
-func (o *sampleOperator) forward(_ []float32, c chunk, s *parallel.Scratch) {
-	for sample := c.lo; sample < c.hi; sample++ {
-		o.routine.forward(o.start(c.worker, sample, true, s))
+func (o *sampleOperator) forward(z []float32, c chunk, s *parallel.Scratch) {
+	size, mark := o.strip.Out.Size(), s.Mark()
+	for unit := c.lo; unit < c.hi; unit++ {
+		call := o.start(c.worker, unit, true, s)
+		call.y = z[(unit-c.lo)*size:][:size]
+		o.routine.forward(call)
+		s.Release(mark)
 	}
 }
 
 func (o *sampleOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
-	for sample := c.lo; sample < c.hi; sample++ {
-		call, wanted := o.start(c.worker, sample, o.routine.needsX, s), false
-		call.dy = dz[(sample-c.lo)*len(call.y):][:len(call.y)]
-		for i, v := range o.block.In {
-			if o.dx[i] != nil {
-				call.dx[i], wanted = o.dx[i].data[sample*v.Size():][:v.Size()], true
-			}
+	size, mark := o.strip.Out.Size(), s.Mark()
+	for unit := c.lo; unit < c.hi && o.needsInputGradient(); unit++ {
+		call := o.start(c.worker, unit, o.routine.needsX, s)
+		call.y, call.dy = nil, dz[(unit-c.lo)*size:][:size]
+		if !o.routine.ignoresY {
+			call.y = o.out.raw(unit*size, (unit+1)*size, s)
 		}
-		if wanted {
-			o.routine.backward(call)
+		for i, v := range o.strip.In {
+			call.dx[i] = o.dx[i].room(unit*v.Size(), (unit+1)*v.Size(), s)
 		}
+		o.routine.backward(call)
+		for i, dx := range call.dx {
+			o.dx[i].write(dx, unit*len(dx), c.worker)
+		}
+		s.Release(mark)
 	}
 }

@@ -11,27 +11,6 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-// ports are the tensors of a node, and the gradients of its inputs.
-type ports struct {
-	in, dx []*lazyTensor // dx[i] is nil if that gradient is not wanted
-	out    *lazyTensor
-}
-
-func (p *Program) newPorts(in []*graph.Value, wanted []bool) ports {
-	all := ports{in: make([]*lazyTensor, len(in)), dx: make([]*lazyTensor, len(in))}
-	for i, v := range in {
-		if wanted[i] {
-			all.dx[i] = p.newTensor(v)
-		}
-	}
-	return all
-}
-
-// needsInputGradient reports whether the gradient of any input is wanted.
-func (p *ports) needsInputGradient() bool {
-	return slices.ContainsFunc(p.dx, func(dx *lazyTensor) bool { return dx != nil })
-}
-
 // A stage runs a block. Its operator leaves a raw result z, and everything after that
 // is one map for each channel, the activation of out. Before the normalization, the
 // real result is unit×z + bias.
@@ -39,11 +18,12 @@ type stage struct {
 	*Program
 	ports
 	block    *graph.Block
+	strip    *graph.Block // the same for one unit, if the op has no weights
 	source   *graph.Block // computes the first input
 	operator operator
 	fold     *graph.Fold // nil unless the weights are quantized
 	format   quantizers.Format
-	dy       []float32 // the gradient of out, in the backward pass
+	kept     []*lease // for its operator
 
 	learns    bool // it has a variable
 	rounds    bool // it has an output quantizer that is in use
@@ -58,18 +38,17 @@ type stage struct {
 	toOperator           []float32 // scales the real result's gradient for the operator
 	shift, inverse, gain []float64 // normalized = (unit×z + shift) × inverse, and gain = gamma × inverse
 
-	sums []kernel.Table[float32] // for each worker
-	mix  kernel.Table[float32]   // dz = mix₀×dy + mix₁×z + mix₂
+	moments []kernel.Table[float32] // of z, for each worker
+	mix     kernel.Table[float32]   // dz = mix₀×dy + mix₁×z + mix₂
 
 	dBias, dGamma, dBeta, dScale []float32
 }
 
-// newStage makes the stage of b. It computes the gradient of each input that wanted
-// marks. If offGrid is set, the inputs are not always multiples of their step.
-func (p *Program) newStage(b, source *graph.Block, wanted []bool, offGrid bool) *stage {
+// newStage makes the stage of b. If offGrid is set, the inputs are not always multiples of their step.
+func (p *Program) newStage(b, source *graph.Block, reads ports, strips int, offGrid bool) *stage {
 	n := b.Out.Channels()
 	s := &stage{
-		Program: p, block: b, source: source, ports: p.newPorts(b.In, wanted),
+		Program: p, block: b, source: source, ports: reads, strip: stripOf(b, strips), units: strips,
 		unit: slices.Repeat([]float32{1}, n), toOperator: slices.Repeat([]float32{1}, n),
 		shift: make([]float64, n), inverse: make([]float64, n), gain: make([]float64, n),
 	}
@@ -89,8 +68,14 @@ func (p *Program) newStage(b, source *graph.Block, wanted []bool, offGrid bool) 
 			Min:   b.Clamp.Min, Max: b.Clamp.Max, Scale: 1, Round: s.rounds,
 		}
 		s.mix = kernel.NewTable[float32](3, n)
-		s.makeSums()
 	}
+	for b.Normalization().Mean != nil && len(s.moments) < s.workers {
+		s.moments = append(s.moments, kernel.NewTable[float32](3, n))
+	}
+	if p.Sensitivity {
+		s.out.makeSums(s.workers)
+	}
+	s.out.short = s.mayShorten(offGrid)
 	norm, normLayer := b.Normalization(), b.Layers[min(1, len(b.Layers)-1)]
 	s.dBias = p.learn(b.Name(), bias)
 	s.dGamma, s.dBeta = p.learn(normLayer, norm.Gamma), p.learn(normLayer, norm.Beta)
@@ -101,13 +86,6 @@ func (p *Program) newStage(b, source *graph.Block, wanted []bool, offGrid bool) 
 	s.learns = s.learns || p.Sensitivity && (gathers || b.IsInput() && b.Output.Indices == 0)
 	s.learns = s.learns || s.dBias != nil || s.dGamma != nil || s.dBeta != nil || s.dScale != nil
 	return s
-}
-
-// makeSums gives each worker its sums, if there is an activation.
-func (s *stage) makeSums() {
-	for s.out.activation != nil && len(s.sums) < s.workers {
-		s.sums = append(s.sums, kernel.NewTable[float32](3, len(s.unit)))
-	}
 }
 
 func (p *Program) now() (t time.Time) {
@@ -129,53 +107,57 @@ func (s *stage) prepare(scratch *parallel.Scratch) {
 		s.format = b.Output.Format(s.plan.Target).Clamp(b.Clamp.Min, b.Clamp.Max)
 	}
 	s.operator.prepare(scratch)
+	if s.out.short {
+		s.out.halfUnit = s.halfUnit()
+	}
 }
 
 func (s *stage) forward() {
 	defer s.timed(s.now())
 	b := s.block
-	if !s.Train {
-		s.out.data = s.memory.get(s.Batch * b.Out.Size())
-	} else if s.borrows() {
-		s.out.data = s.in[0].data
-	}
 	s.batchNorm = s.BatchStatistics && b.Normalization().Mean != nil && !b.Norm.Mean.Frozen
 	s.forwardPass()
 	if s.out.activation != nil {
 		s.setActivation()
 	}
-	for _, t := range s.in {
-		s.release(t)
-	}
 	if cell, ok := s.operator.(*recurrentOperator); ok && s.ObserveStates != nil {
 		s.ObserveStates(b, slices.Max(cell.reaches))
 	}
 	if s.Observe != nil {
-		s.withValues(func(values []float32) { s.Observe(b, values) })
+		s.Observe(b, s.values())
 	}
 }
 
-// withValues calls f with a copy of the stage's result.
-func (s *stage) withValues(f func(values []float32)) {
-	values := s.memory.get(s.rows * s.block.Out.Size())
-	s.out.copier(values)(s.rows)
-	f(values)
-	s.memory.put(values)
+// values returns the final values of the stage's result, which last until the next call.
+func (s *stage) values() []float32 {
+	n := s.rows * s.block.Out.Size()
+	if s.out.isFinal() {
+		return s.out.data[:n]
+	}
+	s.observed = slices.Grow(s.observed[:0], n)[:n]
+	s.out.copier(s.observed)(s.rows)
+	return s.observed
 }
 
 func (s *stage) forwardChunk(c chunk, lo, hi int, scratch *parallel.Scratch) {
-	z := s.out.data[lo:hi]
+	z := s.out.room(lo, hi, scratch)
 	s.operator.forward(z, c, scratch)
 	if !s.batchNorm {
+		s.out.write(z, lo)
 		return
 	}
+	moments := s.moments[c.worker]
 	if c.first {
 		// Moments about the worker's first pixel do not cancel when the mean is large.
-		s.sums[c.worker].Clear()
-		copy(s.sums[c.worker].Row(0), z)
-		s.sums[c.worker].Spread()
+		moments.Clear()
+		copy(moments.Row(0), z)
+		moments.Spread()
 	}
-	kernel.Moments(s.sums[c.worker], z)
+	if s.out.short {
+		kernel.ToHalvesWithMoments(s.out.halves[lo:], z, 1/s.out.halfUnit, moments)
+	} else {
+		kernel.Moments(moments, z)
+	}
 }
 
 func (s *stage) inputFormat() quantizers.Format { return s.source.Output.Format(s.plan.Target) }

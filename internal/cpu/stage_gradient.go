@@ -3,40 +3,23 @@ package cpu
 import (
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
-	"github.com/go-qat/qat/internal/shapes"
 )
 
-// backward takes over dy, the gradient of the block's result.
-func (s *stage) backward(dy []float32) {
+// backward runs once every reader has added its share to the gradient of the block's result.
+func (s *stage) backward() {
 	defer s.timed(s.now())
 	if s.ObserveGradient != nil {
-		s.withValues(func(values []float32) { s.ObserveGradient(s.block, values, dy[:len(values)]) })
+		values := s.values()
+		s.ObserveGradient(s.block, values, s.out.gradient.data[:len(values)])
 	}
-	for _, dx := range s.dx {
-		if dx != nil && s.identity {
-			dx.data = dy
-		} else if dx != nil {
-			dx.data = s.memory.get(shapes.Size(dx.shape))
+	if s.out.activation != nil {
+		if s.Sensitivity { // which observes the gradient before the mask
+			s.maskPass()
 		}
-	}
-	act := s.out.activation
-	s.dy = dy
-	// Batch statistics tie each element's gradient to all others, which costs a
-	// pass of its own.
-	if s.batchNorm {
-		s.maskPass()
 		s.collect()
-	} else if act != nil {
-		s.setMix()
 	}
 	s.backwardPass()
-	if act != nil && !s.batchNorm {
-		s.collect()
-	}
 	s.operator.reduce()
-	if !s.identity || s.dx[0] == nil {
-		s.memory.put(dy)
-	}
 }
 
 // setMix sets the map from dy to dz, for stored statistics.
@@ -47,33 +30,56 @@ func (s *stage) setMix() {
 	s.mix.Spread()
 }
 
-// maskChunk zeroes dy where the result was clamped, and sums what collect needs.
+// maskChunk does what the last reader does otherwise.
 func (s *stage) maskChunk(c chunk, lo, hi int, _ *parallel.Scratch) {
+	g := &s.out.gradient
 	if c.first {
-		s.sums[c.worker].Clear()
+		g.begin(c.worker, s.busyWorkers())
 	}
-	s.out.activation.Gradient(s.dy[lo:hi], s.out.data[lo:hi], s.sums[c.worker])
+	s.out.activation.Gradient(g.data[lo:hi], s.out.data[lo:hi], g.sums[c.worker])
 }
 
 func (s *stage) backwardChunk(c chunk, lo, hi int, scratch *parallel.Scratch) {
-	if s.out.activation != nil && !s.batchNorm {
-		s.maskChunk(c, lo, hi, scratch)
+	if c.first {
+		beginShares(s.dx, c.worker, s.busyWorkers())
 	}
-	dy := s.dy[lo:hi]
-	if s.block.Norm != nil || s.fold != nil {
-		kernel.Mix(dy, dy, s.out.data[lo:hi], s.mix)
+	var dz []float32
+	if s.mixes() || s.out.short {
+		dz = parallel.Borrow[float32](scratch, hi-lo)
+		s.rawGradient(dz, lo)
+	} else {
+		dz = s.out.gradient.data[lo:hi]
 	}
-	s.operator.backward(dy, c, scratch)
+	s.operator.backward(dz, c, scratch)
+}
+
+// mixes reports whether the gradient of the raw result differs from the masked one.
+func (s *stage) mixes() bool { return s.block.Norm != nil || s.fold != nil }
+
+// rawGradient fills dz with the gradient of the raw results from lo on.
+func (s *stage) rawGradient(dz []float32, lo int) {
+	t, g := s.out, &s.out.gradient
+	switch {
+	case s.mixes() && t.short:
+		kernel.MixHalves(dz, g.halves[lo:], t.halves[lo:], s.mix)
+	case s.mixes():
+		kernel.Mix(dz, g.data[lo:], t.data[lo:], s.mix)
+	case t.short:
+		kernel.FromBFloat16(dz, g.halves[lo:])
+	default:
+		copy(dz, g.data[lo:])
+	}
 }
 
 // collect turns the workers' sums into the gradients of the bias, the norm and
-// the step, and with batch statistics into the map from dy and z to dz.
+// the step, and into the map from dy and z to dz.
 func (s *stage) collect() {
-	for _, t := range s.sums[1:s.busyWorkers()] {
-		kernel.AddTable(s.sums[0], t)
+	g := &s.out.gradient
+	for _, t := range g.sums[1:g.workers] {
+		kernel.AddTable(g.sums[0], t)
 	}
-	plain, weighted, step := kernel.Total(s.sums[0], 0), kernel.Total(s.sums[0], 1), 0.0
-	for _, sum := range kernel.Total(s.sums[0], 2) {
+	plain, weighted, step := kernel.Total(g.sums[0], 0), kernel.Total(g.sums[0], 1), 0.0
+	for _, sum := range kernel.Total(g.sums[0], 2) {
 		step += float64(sum)
 	}
 	if s.batchNorm {
@@ -87,20 +93,21 @@ func (s *stage) collect() {
 	set(s.dScale, 0, step*float64(s.out.activation.Scale))
 
 	n := float64(s.rows * s.block.Out.Size() / len(plain))
+	dy, z, constant := s.mix.Row(0), s.mix.Row(1), s.mix.Row(2)
 	for c, gain := range s.gain {
-		unit, dBeta := float64(s.unit[c]), float64(plain[c])
+		unit, dBeta := float64(s.unit[c])*float64(s.out.halfUnit), float64(plain[c])
 		dGamma := s.inverse[c] * (unit*float64(weighted[c]) + s.shift[c]*dBeta)
 		set(s.dGamma, c, dGamma)
 		set(s.dBeta, c, dBeta)
+		k := gain * float64(s.toOperator[c])
 		if !s.batchNorm {
 			set(s.dBias, c, gain*dBeta)
+			dy[c], z[c], constant[c] = float32(k), 0, 0
 			continue
 		}
 		set(s.dBias, c, 0)
-		k, slope := gain*float64(s.toOperator[c]), s.inverse[c]*dGamma/n
-		s.mix.Row(0)[c] = float32(k)
-		s.mix.Row(1)[c] = float32(-k * slope * unit)
-		s.mix.Row(2)[c] = float32(-k * (dBeta/n + slope*s.shift[c]))
+		slope := s.inverse[c] * dGamma / n
+		dy[c], z[c], constant[c] = float32(k), float32(-k*slope*unit), float32(-k*(dBeta/n+slope*s.shift[c]))
 	}
 	s.mix.Spread()
 }

@@ -12,8 +12,8 @@ func (s *stage) measure() {
 	mean, squares := s.shift, s.inverse
 	clear(mean)
 	clear(squares)
-	pixels, origin := s.block.Out.Size()/s.units/len(mean), s.sums[0].Row(0)
-	for worker, t := range s.sums[:s.busyWorkers()] {
+	pixels, origin := s.block.Out.Size()/s.units/len(mean), s.moments[0].Row(0)
+	for worker, t := range s.moments[:s.busyWorkers()] {
 		lo, hi := parallel.Split(s.rows*s.units, s.busyWorkers(), worker)
 		n, first, second := float64((hi-lo)*pixels), kernel.Total(t, 1), kernel.Total(t, 2)
 		for c, pivot := range t.Row(0) {
@@ -66,7 +66,7 @@ func (s *stage) setActivation() {
 		if s.Deployed && s.fold != nil && !s.batchNorm {
 			offset = s.deployedOffset(c)
 		}
-		gains[c], offsets[c] = float32(s.gain[c]*unit*perStep), float32(offset*perStep)
+		gains[c], offsets[c] = float32(s.gain[c]*unit*perStep)*s.out.halfUnit, float32(offset*perStep)
 		if s.rounds && !s.block.IsInput() {
 			offsets[c] += 0x1p-14 // halves go up: sums of shifted codes often land on one
 		}

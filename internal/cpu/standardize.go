@@ -10,11 +10,11 @@ import (
 )
 
 func standardizeRoutine(op graph.Standardize, s *stage) routine {
-	n := s.block.Out.Channels()
-	rows := s.block.Out.Size() / n
+	n := s.strip.Out.Channels()
+	rows := s.strip.Out.Size() / n
 	var factors []float32 // that took each centred vector to the result
 	if s.Train {
-		factors = make([]float32, s.Batch*rows)
+		s.keep(&factors, s.Batch*s.units*rows)
 	}
 	ones := parallel.Make[float32](n)
 	shapes.Fill(ones, 1)

@@ -1,9 +1,6 @@
 package cpu
 
-import (
-	"github.com/go-qat/qat/internal/graph"
-	"github.com/go-qat/qat/internal/parallel"
-)
+import "github.com/go-qat/qat/internal/graph"
 
 // A Variable is a slice that training changes, with its gradient.
 type Variable struct {
@@ -29,7 +26,7 @@ func (p *Program) variable(name string, data []float32, w *graph.Param) []float3
 	if !p.Train || p.Sensitivity || len(data) == 0 {
 		return nil
 	}
-	grad := parallel.Make[float32](len(data))
+	grad := p.floats(len(data))
 	p.grads = append(p.grads, grad)
 	if v, ok := p.variables[&data[0]]; ok {
 		v.shares = append(v.shares, grad)

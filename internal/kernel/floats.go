@@ -29,7 +29,12 @@ func (a *Activation) Apply(dst, z []float32) {
 	if n > 0 {
 		active.activate(first(dst, n), first(z, n), a.rows(2), a.period, a.Min, a.Max, magic, a.Scale)
 	}
-	gain, offset := a.repeated(0), a.repeated(1)
+	a.applyFrom(n, dst, z)
+}
+
+// applyFrom is Apply in plain Go, from element n on.
+func (a *Activation) applyFrom(n int, dst, z []float32) {
+	gain, offset, magic := a.repeated(0), a.repeated(1), a.magic()
 	for i, j := n, n%a.period; i < len(z); i, j = i+1, a.next(j) {
 		clamped := min(max(z[i]*gain[j]+offset[j], a.Min), a.Max)
 		dst[i] = (float32(clamped+magic) - magic) * a.Scale
@@ -49,20 +54,24 @@ func (a *Activation) Gradient(grad, z []float32, sums Table[float32]) {
 	if n > 0 {
 		active.activateGradient(first(grad, n), first(z, n), a.rows(2), sums.rows(3), a.period, a.Min, a.Max, magic)
 	}
-	gain, offset := a.repeated(0), a.repeated(1)
-	plain, weighted, step := sums.repeated(0), sums.repeated(1), sums.repeated(2)
 	for i, j := n, n%a.period; i < len(z); i, j = i+1, a.next(j) {
-		v := z[i]*gain[j] + offset[j]
-		q := float32(min(max(v, a.Min), a.Max)+magic) - magic
-		if v > a.Min && v < a.Max {
-			plain[j] += grad[i]
-			weighted[j] += grad[i] * z[i]
-			step[j] += grad[i] * (q - v)
-		} else {
-			step[j] += grad[i] * q
-			grad[i] = 0
-		}
+		grad[i] = a.mask(grad[i], z[i], j, sums)
 	}
+}
+
+// mask is Gradient for one element, which has place j in the rows.
+func (a *Activation) mask(grad, z float32, j int, sums Table[float32]) float32 {
+	v, magic := z*a.data[j]+a.data[a.period+j], a.magic()
+	q := float32(min(max(v, a.Min), a.Max)+magic) - magic
+	plain, weighted, step := &sums.data[j], &sums.data[a.period+j], &sums.data[2*a.period+j]
+	if v > a.Min && v < a.Max {
+		*plain += grad
+		*weighted += grad * z
+		*step += grad * (q - v)
+		return grad
+	}
+	*step += grad * q
+	return 0
 }
 
 // Moments adds z − pivot to row 1 of t and its square to row 2, where the pivot
@@ -72,6 +81,11 @@ func Moments(t Table[float32], z []float32) {
 	if n > 0 {
 		active.moments(first(z, n), t.rows(3), t.period)
 	}
+	momentsFrom(n, t, z)
+}
+
+// momentsFrom is Moments in plain Go, from element n on.
+func momentsFrom(n int, t Table[float32], z []float32) {
 	pivot, sum, squares := t.repeated(0), t.repeated(1), t.repeated(2)
 	for i, j := n, n%t.period; i < len(z); i, j = i+1, t.next(j) {
 		d := z[i] - pivot[j]

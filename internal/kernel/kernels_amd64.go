@@ -62,6 +62,26 @@ func rampAVX2(dst []float32, x []float32, a float32, b float32, lo float32, hi f
 
 func rampGradientAVX2(dx []float32, dy []float32, y []float32, a float32, lo float32, hi float32)
 
+func toHalvesAVX2(dst []uint16, z []float32, scale float32)
+
+func toHalvesMomentsAVX2(dst []uint16, z []float32, table []float32, period int, scale float32)
+
+func fromHalvesAVX2(dst []float32, z []uint16, scale float32)
+
+func activateHalvesAVX2(dst []float32, z []uint16, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
+
+func activateHalvesGradientAVX2(dst []uint16, z []uint16, grad []float32, table []float32, sums []float32, period int, lo float32, hi float32, magic float32)
+
+func mixHalvesAVX2(dst []float32, x []uint16, y []uint16, table []float32, period int)
+
+func toBFloat16AVX2(dst []uint16, x []float32)
+
+func fromBFloat16AVX2(dst []float32, x []uint16)
+
+func addBFloat16AVX2(dst []float32, x []uint16)
+
+func pairBFloat16AVX2(dst []uint32, x []float32, y []float32)
+
 func rerangeUint8AVX2(dst []uint8, x []uint8, n int, period int, dstStride int, xStride int, step float32, offset float32, gain float32, base float32)
 
 func rerangeInt32AVX2(dst []int32, x []int32, n int, period int, dstStride int, xStride int, step float32, offset float32, gain float32, base float32)
@@ -73,10 +93,6 @@ func encodeUint8AVX2(dst []uint8, x []float32, inverse float32, zero float32)
 func encodeInt8AVX2(dst []int8, x []float32, inverse float32, zero float32)
 
 func encodeInt16AVX2(dst []uint16, x []float32, inverse float32, zero float32)
-
-func toBFloat16AVX2(dst []uint16, x []float32)
-
-func pairBFloat16AVX2(dst []uint32, x []float32, y []float32)
 
 func insertAVX2(dst []uint32, x []float32, mask uint32, shift uint32)
 
@@ -192,6 +208,26 @@ func rampAVX512(dst []float32, x []float32, a float32, b float32, lo float32, hi
 
 func rampGradientAVX512(dx []float32, dy []float32, y []float32, a float32, lo float32, hi float32)
 
+func toHalvesAVX512(dst []uint16, z []float32, scale float32)
+
+func toHalvesMomentsAVX512(dst []uint16, z []float32, table []float32, period int, scale float32)
+
+func fromHalvesAVX512(dst []float32, z []uint16, scale float32)
+
+func activateHalvesAVX512(dst []float32, z []uint16, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
+
+func activateHalvesGradientAVX512(dst []uint16, z []uint16, grad []float32, table []float32, sums []float32, period int, lo float32, hi float32, magic float32)
+
+func mixHalvesAVX512(dst []float32, x []uint16, y []uint16, table []float32, period int)
+
+func toBFloat16AVX512(dst []uint16, x []float32)
+
+func fromBFloat16AVX512(dst []float32, x []uint16)
+
+func addBFloat16AVX512(dst []float32, x []uint16)
+
+func pairBFloat16AVX512(dst []uint32, x []float32, y []float32)
+
 func rerangeUint8AVX512(dst []uint8, x []uint8, n int, period int, dstStride int, xStride int, step float32, offset float32, gain float32, base float32)
 
 func rerangeInt32AVX512(dst []int32, x []int32, n int, period int, dstStride int, xStride int, step float32, offset float32, gain float32, base float32)
@@ -203,10 +239,6 @@ func encodeUint8AVX512(dst []uint8, x []float32, inverse float32, zero float32)
 func encodeInt8AVX512(dst []int8, x []float32, inverse float32, zero float32)
 
 func encodeInt16AVX512(dst []uint16, x []float32, inverse float32, zero float32)
-
-func toBFloat16AVX512(dst []uint16, x []float32)
-
-func pairBFloat16AVX512(dst []uint32, x []float32, y []float32)
 
 func insertAVX512(dst []uint32, x []float32, mask uint32, shift uint32)
 

@@ -1563,29 +1563,29 @@ TEXT ·activateGradientAVX2(SB), NOSPLIT, $0-116
 	XORQ         CX, CX
 
 loop:
-	VMOVUPS     (SI)(AX*4), Y3
-	VMOVUPS     (BX)(AX*4), Y4
+	VMOVUPS     (BX)(AX*4), Y3
+	VMOVUPS     (SI)(AX*4), Y4
 	VMOVUPS     (R8)(CX*4), Y5
-	VFMADD231PS (DI)(CX*4), Y3, Y5
+	VFMADD231PS (DI)(CX*4), Y4, Y5
 	VCMPPS      $0x1e, Y0, Y5, Y6
 	VCMPPS      $0x11, Y1, Y5, Y7
 	VANDPS      Y6, Y7, Y6
-	VANDPS      Y4, Y6, Y7
-	VMOVUPS     Y7, (BX)(AX*4)
+	VANDPS      Y3, Y6, Y7
 	VADDPS      (R9)(CX*4), Y7, Y8
 	VMOVUPS     Y8, (R9)(CX*4)
 	VMOVUPS     (R10)(CX*4), Y8
-	VFMADD231PS Y3, Y7, Y8
+	VFMADD231PS Y4, Y7, Y8
 	VMOVUPS     Y8, (R10)(CX*4)
-	VANDPS      Y5, Y6, Y3
+	VANDPS      Y5, Y6, Y4
 	VMAXPS      Y5, Y0, Y5
 	VMINPS      Y5, Y1, Y5
 	VADDPS      Y2, Y5, Y5
 	VSUBPS      Y2, Y5, Y5
-	VSUBPS      Y3, Y5, Y3
+	VSUBPS      Y4, Y5, Y4
 	VMOVUPS     (R11)(CX*4), Y5
-	VFMADD231PS Y3, Y4, Y5
+	VFMADD231PS Y4, Y3, Y5
 	VMOVUPS     Y5, (R11)(CX*4)
+	VMOVUPS     Y7, (BX)(AX*4)
 	ADDQ        $0x08, AX
 	ADDQ        $0x08, CX
 	CMPQ        CX, DX
@@ -2018,6 +2018,310 @@ loop:
 	VZEROUPPER
 	RET
 
+// func toHalvesAVX2(dst []uint16, z []float32, scale float32)
+// Requires: AVX, AVX2, F16C
+TEXT ·toHalvesAVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         z_base+24(FP), DX
+	VBROADCASTSS scale+48(FP), Y0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst_len+8(FP), BX
+	XORQ         AX, AX
+
+loop:
+	VMULPS    (DX)(AX*4), Y0, Y3
+	VMAXPS    Y3, Y1, Y3
+	VMINPS    Y3, Y2, Y3
+	VCVTPS2PH $0x00, Y3, (CX)(AX*2)
+	ADDQ      $0x08, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func toHalvesMomentsAVX2(dst []uint16, z []float32, table []float32, period int, scale float32)
+// Requires: AVX, AVX2, CMOV, F16C, FMA3
+TEXT ·toHalvesMomentsAVX2(SB), NOSPLIT, $0-84
+	MOVQ         period+72(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         z_base+24(FP), SI
+	MOVQ         table_base+48(FP), DI
+	LEAQ         (DI)(DX*4), R8
+	LEAQ         (R8)(DX*4), R9
+	VBROADCASTSS scale+80(FP), Y0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst_len+8(FP), R10
+	XORQ         AX, AX
+	XORQ         R11, R11
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (SI)(AX*4), Y3
+	VMULPS      Y3, Y0, Y4
+	VMAXPS      Y4, Y1, Y4
+	VMINPS      Y4, Y2, Y4
+	VCVTPS2PH   $0x00, Y4, (BX)(AX*2)
+	VSUBPS      (DI)(CX*4), Y3, Y3
+	VADDPS      (R8)(CX*4), Y3, Y4
+	VMOVUPS     Y4, (R8)(CX*4)
+	VMOVUPS     (R9)(CX*4), Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVUPS     Y4, (R9)(CX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R11, CX
+	CMPQ        AX, R10
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func fromHalvesAVX2(dst []float32, z []uint16, scale float32)
+// Requires: AVX, F16C
+TEXT ·fromHalvesAVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         z_base+24(FP), DX
+	VBROADCASTSS scale+48(FP), Y0
+	MOVQ         dst_len+8(FP), BX
+	XORQ         AX, AX
+
+loop:
+	VCVTPH2PS (DX)(AX*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)(AX*4)
+	ADDQ      $0x08, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func activateHalvesAVX2(dst []float32, z []uint16, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
+// Requires: AVX, CMOV, F16C, FMA3
+TEXT ·activateHalvesAVX2(SB), NOSPLIT, $0-96
+	MOVQ         period+72(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         z_base+24(FP), SI
+	MOVQ         table_base+48(FP), DI
+	LEAQ         (DI)(DX*4), R8
+	VBROADCASTSS lo+80(FP), Y0
+	VBROADCASTSS hi+84(FP), Y1
+	VBROADCASTSS magic+88(FP), Y2
+	VBROADCASTSS scale+92(FP), Y3
+	MOVQ         dst_len+8(FP), R9
+	XORQ         AX, AX
+	XORQ         R10, R10
+	XORQ         CX, CX
+
+loop:
+	VCVTPH2PS   (SI)(AX*2), Y4
+	VMOVUPS     (R8)(CX*4), Y5
+	VFMADD231PS (DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func activateHalvesGradientAVX2(dst []uint16, z []uint16, grad []float32, table []float32, sums []float32, period int, lo float32, hi float32, magic float32)
+// Requires: AVX, AVX2, CMOV, F16C, FMA3
+TEXT ·activateHalvesGradientAVX2(SB), NOSPLIT, $0-140
+	MOVQ         period+120(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         grad_base+48(FP), SI
+	MOVQ         z_base+24(FP), DI
+	MOVQ         table_base+72(FP), R8
+	LEAQ         (R8)(DX*4), R9
+	MOVQ         sums_base+96(FP), R10
+	LEAQ         (R10)(DX*4), R11
+	LEAQ         (R11)(DX*4), R12
+	VBROADCASTSS lo+128(FP), Y0
+	VBROADCASTSS hi+132(FP), Y1
+	VBROADCASTSS magic+136(FP), Y2
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         dst_len+8(FP), R13
+	XORQ         AX, AX
+	XORQ         R14, R14
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS      (SI)(AX*4), Y4
+	VCVTPH2PS    (DI)(AX*2), Y5
+	VMOVUPS      (R9)(CX*4), Y6
+	VFMADD231PS  (R8)(CX*4), Y5, Y6
+	VCMPPS       $0x1e, Y0, Y6, Y7
+	VCMPPS       $0x11, Y1, Y6, Y8
+	VANDPS       Y7, Y8, Y7
+	VANDPS       Y4, Y7, Y8
+	VADDPS       (R10)(CX*4), Y8, Y9
+	VMOVUPS      Y9, (R10)(CX*4)
+	VMOVUPS      (R11)(CX*4), Y9
+	VFMADD231PS  Y5, Y8, Y9
+	VMOVUPS      Y9, (R11)(CX*4)
+	VANDPS       Y6, Y7, Y5
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VADDPS       Y2, Y6, Y6
+	VSUBPS       Y2, Y6, Y6
+	VSUBPS       Y5, Y6, Y5
+	VMOVUPS      (R12)(CX*4), Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VMOVUPS      Y6, (R12)(CX*4)
+	VPADDD       Y8, Y3, Y4
+	VPSRLD       $0x10, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKUSDW    X5, X4, X5
+	VMOVDQU      X5, (BX)(AX*2)
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R14, CX
+	CMPQ         AX, R13
+	JB           loop
+	VZEROUPPER
+	RET
+
+// func mixHalvesAVX2(dst []float32, x []uint16, y []uint16, table []float32, period int)
+// Requires: AVX, AVX2, CMOV, F16C, FMA3
+TEXT ·mixHalvesAVX2(SB), NOSPLIT, $0-104
+	MOVQ period+96(FP), DX
+	MOVQ dst_base+0(FP), BX
+	MOVQ x_base+24(FP), SI
+	MOVQ y_base+48(FP), DI
+	MOVQ table_base+72(FP), R8
+	LEAQ (R8)(DX*4), R9
+	LEAQ (R9)(DX*4), R10
+	MOVQ dst_len+8(FP), R11
+	XORQ AX, AX
+	XORQ R12, R12
+	XORQ CX, CX
+
+loop:
+	VPMOVZXWD   (SI)(AX*2), Y0
+	VPSLLD      $0x10, Y0, Y0
+	VCVTPH2PS   (DI)(AX*2), Y1
+	VMOVUPS     (R10)(CX*4), Y2
+	VFMADD231PS (R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS (R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, (BX)(AX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R12, CX
+	CMPQ        AX, R11
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func toBFloat16AVX2(dst []uint16, x []float32)
+// Requires: AVX, AVX2
+TEXT ·toBFloat16AVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         dst_len+8(FP), BX
+	XORQ         AX, AX
+
+loop:
+	VPADDD       (DX)(AX*4), Y0, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VMOVDQU      X2, (CX)(AX*2)
+	ADDQ         $0x08, AX
+	CMPQ         AX, BX
+	JB           loop
+	VZEROUPPER
+	RET
+
+// func fromBFloat16AVX2(dst []float32, x []uint16)
+// Requires: AVX, AVX2
+TEXT ·fromBFloat16AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), CX
+	MOVQ x_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ AX, AX
+
+loop:
+	VPMOVZXWD (DX)(AX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (CX)(AX*4)
+	ADDQ      $0x08, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func addBFloat16AVX2(dst []float32, x []uint16)
+// Requires: AVX, AVX2
+TEXT ·addBFloat16AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), CX
+	MOVQ x_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ AX, AX
+
+loop:
+	VPMOVZXWD (DX)(AX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VADDPS    (CX)(AX*4), Y0, Y0
+	VMOVUPS   Y0, (CX)(AX*4)
+	ADDQ      $0x08, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func pairBFloat16AVX2(dst []uint32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·pairBFloat16AVX2(SB), NOSPLIT, $0-72
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         y_base+48(FP), BX
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         dst_len+8(FP), SI
+	XORQ         AX, AX
+
+loop:
+	VPADDD  (DX)(AX*4), Y0, Y2
+	VPSRLD  $0x10, Y2, Y2
+	VPADDD  (BX)(AX*4), Y0, Y3
+	VANDPS  Y1, Y3, Y3
+	VORPS   Y2, Y3, Y2
+	VMOVUPS Y2, (CX)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, SI
+	JB      loop
+	VZEROUPPER
+	RET
+
 // func rerangeUint8AVX2(dst []uint8, x []uint8, n int, period int, dstStride int, xStride int, step float32, offset float32, gain float32, base float32)
 // Requires: AVX, AVX2, CMOV
 TEXT ·rerangeUint8AVX2(SB), NOSPLIT, $0-96
@@ -2258,57 +2562,6 @@ loop:
 	ADDQ         $0x08, AX
 	CMPQ         AX, BX
 	JB           loop
-	VZEROUPPER
-	RET
-
-// func toBFloat16AVX2(dst []uint16, x []float32)
-// Requires: AVX, AVX2
-TEXT ·toBFloat16AVX2(SB), NOSPLIT, $0-48
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         dst_len+8(FP), BX
-	XORQ         AX, AX
-
-loop:
-	VPADDD       (DX)(AX*4), Y0, Y1
-	VPSRLD       $0x10, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSDW    X2, X1, X2
-	VMOVDQU      X2, (CX)(AX*2)
-	ADDQ         $0x08, AX
-	CMPQ         AX, BX
-	JB           loop
-	VZEROUPPER
-	RET
-
-// func pairBFloat16AVX2(dst []uint32, x []float32, y []float32)
-// Requires: AVX, AVX2
-TEXT ·pairBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         y_base+48(FP), BX
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0xffff0000, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         dst_len+8(FP), SI
-	XORQ         AX, AX
-
-loop:
-	VPADDD  (DX)(AX*4), Y0, Y2
-	VPSRLD  $0x10, Y2, Y2
-	VPADDD  (BX)(AX*4), Y0, Y3
-	VANDPS  Y1, Y3, Y3
-	VORPS   Y2, Y3, Y2
-	VMOVUPS Y2, (CX)(AX*4)
-	ADDQ    $0x08, AX
-	CMPQ    AX, SI
-	JB      loop
 	VZEROUPPER
 	RET
 
@@ -6867,28 +7120,28 @@ TEXT ·activateGradientAVX512(SB), NOSPLIT, $0-116
 	XORQ         CX, CX
 
 loop:
-	VMOVUPS     (SI)(AX*4), Z3
-	VMOVUPS     (BX)(AX*4), Z4
+	VMOVUPS     (BX)(AX*4), Z3
+	VMOVUPS     (SI)(AX*4), Z4
 	VMOVUPS     (R8)(CX*4), Z5
-	VFMADD231PS (DI)(CX*4), Z3, Z5
+	VFMADD231PS (DI)(CX*4), Z4, Z5
 	VCMPPS      $0x1e, Z0, Z5, K1
 	VCMPPS      $0x11, Z1, Z5, K1, K1
-	VMOVUPS.Z   Z4, K1, Z6
-	VMOVUPS     Z6, (BX)(AX*4)
+	VMOVUPS.Z   Z3, K1, Z6
 	VADDPS      (R9)(CX*4), Z6, Z7
 	VMOVUPS     Z7, (R9)(CX*4)
 	VMOVUPS     (R10)(CX*4), Z7
-	VFMADD231PS Z3, Z6, Z7
+	VFMADD231PS Z4, Z6, Z7
 	VMOVUPS     Z7, (R10)(CX*4)
-	VMOVUPS.Z   Z5, K1, Z3
+	VMOVUPS.Z   Z5, K1, Z4
 	VMAXPS      Z5, Z0, Z5
 	VMINPS      Z5, Z1, Z5
 	VADDPS      Z2, Z5, Z5
 	VSUBPS      Z2, Z5, Z5
-	VSUBPS      Z3, Z5, Z3
+	VSUBPS      Z4, Z5, Z4
 	VMOVUPS     (R11)(CX*4), Z5
-	VFMADD231PS Z3, Z4, Z5
+	VFMADD231PS Z4, Z3, Z5
 	VMOVUPS     Z5, (R11)(CX*4)
+	VMOVUPS     Z6, (BX)(AX*4)
 	ADDQ        $0x10, AX
 	ADDQ        $0x10, CX
 	CMPQ        CX, DX
@@ -7320,6 +7573,305 @@ loop:
 	VZEROUPPER
 	RET
 
+// func toHalvesAVX512(dst []uint16, z []float32, scale float32)
+// Requires: AVX, AVX512F
+TEXT ·toHalvesAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         z_base+24(FP), DX
+	VBROADCASTSS scale+48(FP), Z0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         dst_len+8(FP), BX
+	XORQ         AX, AX
+
+loop:
+	VMULPS    (DX)(AX*4), Z0, Z3
+	VMAXPS    Z3, Z1, Z3
+	VMINPS    Z3, Z2, Z3
+	VCVTPS2PH $0x00, Z3, (CX)(AX*2)
+	ADDQ      $0x10, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func toHalvesMomentsAVX512(dst []uint16, z []float32, table []float32, period int, scale float32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·toHalvesMomentsAVX512(SB), NOSPLIT, $0-84
+	MOVQ         period+72(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         z_base+24(FP), SI
+	MOVQ         table_base+48(FP), DI
+	LEAQ         (DI)(DX*4), R8
+	LEAQ         (R8)(DX*4), R9
+	VBROADCASTSS scale+80(FP), Z0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         dst_len+8(FP), R10
+	XORQ         AX, AX
+	XORQ         R11, R11
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (SI)(AX*4), Z3
+	VMULPS      Z3, Z0, Z4
+	VMAXPS      Z4, Z1, Z4
+	VMINPS      Z4, Z2, Z4
+	VCVTPS2PH   $0x00, Z4, (BX)(AX*2)
+	VSUBPS      (DI)(CX*4), Z3, Z3
+	VADDPS      (R8)(CX*4), Z3, Z4
+	VMOVUPS     Z4, (R8)(CX*4)
+	VMOVUPS     (R9)(CX*4), Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVUPS     Z4, (R9)(CX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R11, CX
+	CMPQ        AX, R10
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func fromHalvesAVX512(dst []float32, z []uint16, scale float32)
+// Requires: AVX, AVX512F
+TEXT ·fromHalvesAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         z_base+24(FP), DX
+	VBROADCASTSS scale+48(FP), Z0
+	MOVQ         dst_len+8(FP), BX
+	XORQ         AX, AX
+
+loop:
+	VCVTPH2PS (DX)(AX*2), Z1
+	VMULPS    Z0, Z1, Z1
+	VMOVUPS   Z1, (CX)(AX*4)
+	ADDQ      $0x10, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func activateHalvesAVX512(dst []float32, z []uint16, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·activateHalvesAVX512(SB), NOSPLIT, $0-96
+	MOVQ         period+72(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         z_base+24(FP), SI
+	MOVQ         table_base+48(FP), DI
+	LEAQ         (DI)(DX*4), R8
+	VBROADCASTSS lo+80(FP), Z0
+	VBROADCASTSS hi+84(FP), Z1
+	VBROADCASTSS magic+88(FP), Z2
+	VBROADCASTSS scale+92(FP), Z3
+	MOVQ         dst_len+8(FP), R9
+	XORQ         AX, AX
+	XORQ         R10, R10
+	XORQ         CX, CX
+
+loop:
+	VCVTPH2PS   (SI)(AX*2), Z4
+	VMOVUPS     (R8)(CX*4), Z5
+	VFMADD231PS (DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func activateHalvesGradientAVX512(dst []uint16, z []uint16, grad []float32, table []float32, sums []float32, period int, lo float32, hi float32, magic float32)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·activateHalvesGradientAVX512(SB), NOSPLIT, $0-140
+	MOVQ         period+120(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         grad_base+48(FP), SI
+	MOVQ         z_base+24(FP), DI
+	MOVQ         table_base+72(FP), R8
+	LEAQ         (R8)(DX*4), R9
+	MOVQ         sums_base+96(FP), R10
+	LEAQ         (R10)(DX*4), R11
+	LEAQ         (R11)(DX*4), R12
+	VBROADCASTSS lo+128(FP), Z0
+	VBROADCASTSS hi+132(FP), Z1
+	VBROADCASTSS magic+136(FP), Z2
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         dst_len+8(FP), R13
+	XORQ         AX, AX
+	XORQ         R14, R14
+	XORQ         CX, CX
+
+loop:
+	VMOVUPS     (SI)(AX*4), Z4
+	VCVTPH2PS   (DI)(AX*2), Z5
+	VMOVUPS     (R9)(CX*4), Z6
+	VFMADD231PS (R8)(CX*4), Z5, Z6
+	VCMPPS      $0x1e, Z0, Z6, K1
+	VCMPPS      $0x11, Z1, Z6, K1, K1
+	VMOVUPS.Z   Z4, K1, Z7
+	VADDPS      (R10)(CX*4), Z7, Z8
+	VMOVUPS     Z8, (R10)(CX*4)
+	VMOVUPS     (R11)(CX*4), Z8
+	VFMADD231PS Z5, Z7, Z8
+	VMOVUPS     Z8, (R11)(CX*4)
+	VMOVUPS.Z   Z6, K1, Z5
+	VMAXPS      Z6, Z0, Z6
+	VMINPS      Z6, Z1, Z6
+	VADDPS      Z2, Z6, Z6
+	VSUBPS      Z2, Z6, Z6
+	VSUBPS      Z5, Z6, Z5
+	VMOVUPS     (R12)(CX*4), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VMOVUPS     Z6, (R12)(CX*4)
+	VPADDD      Z7, Z3, Z4
+	VPSRLD      $0x10, Z4, Z4
+	VPMOVDW     Z4, (BX)(AX*2)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R14, CX
+	CMPQ        AX, R13
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func mixHalvesAVX512(dst []float32, x []uint16, y []uint16, table []float32, period int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·mixHalvesAVX512(SB), NOSPLIT, $0-104
+	MOVQ period+96(FP), DX
+	MOVQ dst_base+0(FP), BX
+	MOVQ x_base+24(FP), SI
+	MOVQ y_base+48(FP), DI
+	MOVQ table_base+72(FP), R8
+	LEAQ (R8)(DX*4), R9
+	LEAQ (R9)(DX*4), R10
+	MOVQ dst_len+8(FP), R11
+	XORQ AX, AX
+	XORQ R12, R12
+	XORQ CX, CX
+
+loop:
+	VPMOVZXWD   (SI)(AX*2), Z0
+	VPSLLD      $0x10, Z0, Z0
+	VCVTPH2PS   (DI)(AX*2), Z1
+	VMOVUPS     (R10)(CX*4), Z2
+	VFMADD231PS (R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS (R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, (BX)(AX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R12, CX
+	CMPQ        AX, R11
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func toBFloat16AVX512(dst []uint16, x []float32)
+// Requires: AVX, AVX512F
+TEXT ·toBFloat16AVX512(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         dst_len+8(FP), BX
+	XORQ         AX, AX
+
+loop:
+	VPADDD  (DX)(AX*4), Z0, Z1
+	VPSRLD  $0x10, Z1, Z1
+	VPMOVDW Z1, (CX)(AX*2)
+	ADDQ    $0x10, AX
+	CMPQ    AX, BX
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func fromBFloat16AVX512(dst []float32, x []uint16)
+// Requires: AVX, AVX512F
+TEXT ·fromBFloat16AVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), CX
+	MOVQ x_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ AX, AX
+
+loop:
+	VPMOVZXWD (DX)(AX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (CX)(AX*4)
+	ADDQ      $0x10, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func addBFloat16AVX512(dst []float32, x []uint16)
+// Requires: AVX, AVX512F
+TEXT ·addBFloat16AVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), CX
+	MOVQ x_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ AX, AX
+
+loop:
+	VPMOVZXWD (DX)(AX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VADDPS    (CX)(AX*4), Z0, Z0
+	VMOVUPS   Z0, (CX)(AX*4)
+	ADDQ      $0x10, AX
+	CMPQ      AX, BX
+	JB        loop
+	VZEROUPPER
+	RET
+
+// func pairBFloat16AVX512(dst []uint32, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·pairBFloat16AVX512(SB), NOSPLIT, $0-72
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         y_base+48(FP), BX
+	MOVL         $0x00008000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         dst_len+8(FP), SI
+	XORQ         AX, AX
+
+loop:
+	VPADDD  (DX)(AX*4), Z0, Z2
+	VPSRLD  $0x10, Z2, Z2
+	VPADDD  (BX)(AX*4), Z0, Z3
+	VANDPS  Z1, Z3, Z3
+	VORPS   Z2, Z3, Z2
+	VMOVUPS Z2, (CX)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, SI
+	JB      loop
+	VZEROUPPER
+	RET
+
 // func rerangeUint8AVX512(dst []uint8, x []uint8, n int, period int, dstStride int, xStride int, step float32, offset float32, gain float32, base float32)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
 TEXT ·rerangeUint8AVX512(SB), NOSPLIT, $0-96
@@ -7549,55 +8101,6 @@ loop:
 	ADDQ        $0x10, AX
 	CMPQ        AX, BX
 	JB          loop
-	VZEROUPPER
-	RET
-
-// func toBFloat16AVX512(dst []uint16, x []float32)
-// Requires: AVX, AVX512F
-TEXT ·toBFloat16AVX512(SB), NOSPLIT, $0-48
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
-	MOVQ         dst_len+8(FP), BX
-	XORQ         AX, AX
-
-loop:
-	VPADDD  (DX)(AX*4), Z0, Z1
-	VPSRLD  $0x10, Z1, Z1
-	VPMOVDW Z1, (CX)(AX*2)
-	ADDQ    $0x10, AX
-	CMPQ    AX, BX
-	JB      loop
-	VZEROUPPER
-	RET
-
-// func pairBFloat16AVX512(dst []uint32, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·pairBFloat16AVX512(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         y_base+48(FP), BX
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
-	MOVL         $0xffff0000, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Z1
-	MOVQ         dst_len+8(FP), SI
-	XORQ         AX, AX
-
-loop:
-	VPADDD  (DX)(AX*4), Z0, Z2
-	VPSRLD  $0x10, Z2, Z2
-	VPADDD  (BX)(AX*4), Z0, Z3
-	VANDPS  Z1, Z3, Z3
-	VORPS   Z2, Z3, Z2
-	VMOVUPS Z2, (CX)(AX*4)
-	ADDQ    $0x10, AX
-	CMPQ    AX, SI
-	JB      loop
 	VZEROUPPER
 	RET
 

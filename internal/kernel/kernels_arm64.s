@@ -4699,106 +4699,106 @@ loop:
 	ADD R20<<2, R7, R8
 	ADD R22<<2, R8, R9
 	ADD R22<<2, R9, R10
-	FMOVQ 0(R3), F3
-	FMOVQ 0(R1), F4
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R3), F4
 	FMOVQ 0(R6), F5
 	FMOVQ 0(R5), F6
-	WORD $0x4e26cc65 // fmla v5.4s, v3.4s, v6.4s
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ F7, 0(R1)
+	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
 	FMOVQ 0(R8), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
 	FMOVQ F8, 0(R8)
 	FMOVQ 0(R9), F8
-	WORD $0x4e23cce8 // fmla v8.4s, v7.4s, v3.4s
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	FMOVQ F8, 0(R9)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
-	WORD $0x4e25f403 // fmax v3.4s, v0.4s, v5.4s
-	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
 	FMOVQ 0(R10), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	FMOVQ F5, 0(R10)
-	FMOVQ 16(R3), F3
-	FMOVQ 16(R1), F4
+	FMOVQ F7, 0(R1)
+	FMOVQ 16(R1), F3
+	FMOVQ 16(R3), F4
 	FMOVQ 16(R6), F5
 	FMOVQ 16(R5), F6
-	WORD $0x4e26cc65 // fmla v5.4s, v3.4s, v6.4s
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ F7, 16(R1)
+	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
 	FMOVQ 16(R8), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
 	FMOVQ F8, 16(R8)
 	FMOVQ 16(R9), F8
-	WORD $0x4e23cce8 // fmla v8.4s, v7.4s, v3.4s
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	FMOVQ F8, 16(R9)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
-	WORD $0x4e25f403 // fmax v3.4s, v0.4s, v5.4s
-	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
 	FMOVQ 16(R10), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	FMOVQ F5, 16(R10)
-	FMOVQ 32(R3), F3
-	FMOVQ 32(R1), F4
+	FMOVQ F7, 16(R1)
+	FMOVQ 32(R1), F3
+	FMOVQ 32(R3), F4
 	FMOVQ 32(R6), F5
 	FMOVQ 32(R5), F6
-	WORD $0x4e26cc65 // fmla v5.4s, v3.4s, v6.4s
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ F7, 32(R1)
+	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
 	FMOVQ 32(R8), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
 	FMOVQ F8, 32(R8)
 	FMOVQ 32(R9), F8
-	WORD $0x4e23cce8 // fmla v8.4s, v7.4s, v3.4s
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	FMOVQ F8, 32(R9)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
-	WORD $0x4e25f403 // fmax v3.4s, v0.4s, v5.4s
-	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
 	FMOVQ 32(R10), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	FMOVQ F5, 32(R10)
-	FMOVQ 48(R3), F3
-	FMOVQ 48(R1), F4
+	FMOVQ F7, 32(R1)
+	FMOVQ 48(R1), F3
+	FMOVQ 48(R3), F4
 	FMOVQ 48(R6), F5
 	FMOVQ 48(R5), F6
-	WORD $0x4e26cc65 // fmla v5.4s, v3.4s, v6.4s
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
-	WORD $0x4e241cc7 // and v7.16b, v6.16b, v4.16b
-	FMOVQ F7, 48(R1)
+	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
 	FMOVQ 48(R8), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
 	FMOVQ F8, 48(R8)
 	FMOVQ 48(R9), F8
-	WORD $0x4e23cce8 // fmla v8.4s, v7.4s, v3.4s
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	FMOVQ F8, 48(R9)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
-	WORD $0x4e25f403 // fmax v3.4s, v0.4s, v5.4s
-	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
-	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
 	FMOVQ 48(R10), F5
-	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	FMOVQ F5, 48(R10)
+	FMOVQ F7, 48(R1)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
@@ -5892,6 +5892,624 @@ loop:
 	BLO loop
 	RET
 
+TEXT ·toHalvesNEON(SB), NOSPLIT, $0-52
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD z_base+24(FP), R2
+	MOVWU scale+48(FP), R23
+	VDUP R23, V0.S4
+	MOVD $0xc77fe000, R23
+	VDUP R23, V1.S4
+	MOVD $0x477fe000, R23
+	VDUP R23, V2.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<1, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, 0(R1)
+	FMOVQ 16(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, 8(R1)
+	FMOVQ 32(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, 16(R1)
+	FMOVQ 48(R3), F3
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
+	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
+	FMOVD F3, 24(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·toHalvesMomentsNEON(SB), NOSPLIT, $0-84
+	MOVD dst_len+8(FP), R21
+	MOVD period+72(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD z_base+24(FP), R2
+	MOVD table_base+48(FP), R4
+	MOVWU scale+80(FP), R23
+	VDUP R23, V0.S4
+	MOVD $0xc77fe000, R23
+	VDUP R23, V1.S4
+	MOVD $0x477fe000, R23
+	VDUP R23, V2.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<1, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R20<<2, R4, R5
+	ADD R22<<2, R5, R6
+	ADD R22<<2, R6, R7
+	FMOVQ 0(R3), F3
+	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
+	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
+	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F4, 0(R1)
+	FMOVQ 0(R5), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 0(R6), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 0(R6)
+	FMOVQ 0(R7), F4
+	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
+	FMOVQ F4, 0(R7)
+	FMOVQ 16(R3), F3
+	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
+	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
+	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F4, 8(R1)
+	FMOVQ 16(R5), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 16(R6), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 16(R6)
+	FMOVQ 16(R7), F4
+	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
+	FMOVQ F4, 16(R7)
+	FMOVQ 32(R3), F3
+	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
+	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
+	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F4, 16(R1)
+	FMOVQ 32(R5), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 32(R6), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 32(R6)
+	FMOVQ 32(R7), F4
+	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
+	FMOVQ F4, 32(R7)
+	FMOVQ 48(R3), F3
+	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
+	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
+	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
+	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
+	FMOVD F4, 24(R1)
+	FMOVQ 48(R5), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 48(R6), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 48(R6)
+	FMOVQ 48(R7), F4
+	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
+	FMOVQ F4, 48(R7)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·fromHalvesNEON(SB), NOSPLIT, $0-52
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD z_base+24(FP), R2
+	MOVWU scale+48(FP), R23
+	VDUP R23, V0.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<1, R2, R3
+	FMOVD 0(R3), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 0(R1)
+	FMOVD 8(R3), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 16(R1)
+	FMOVD 16(R3), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 32(R1)
+	FMOVD 24(R3), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·activateHalvesNEON(SB), NOSPLIT, $0-96
+	MOVD dst_len+8(FP), R21
+	MOVD period+72(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD z_base+24(FP), R2
+	MOVD table_base+48(FP), R4
+	MOVWU lo+80(FP), R23
+	VDUP R23, V0.S4
+	MOVWU hi+84(FP), R23
+	VDUP R23, V1.S4
+	MOVWU magic+88(FP), R23
+	VDUP R23, V2.S4
+	MOVWU scale+92(FP), R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<1, R2, R3
+	ADD R20<<2, R4, R5
+	ADD R22<<2, R5, R6
+	FMOVD 0(R3), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVQ 0(R6), F5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 0(R1)
+	FMOVD 8(R3), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVQ 16(R6), F5
+	FMOVQ 16(R5), F6
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 16(R1)
+	FMOVD 16(R3), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVQ 32(R6), F5
+	FMOVQ 32(R5), F6
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 32(R1)
+	FMOVD 24(R3), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVQ 48(R6), F5
+	FMOVQ 48(R5), F6
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 48(R1)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·activateHalvesGradientNEON(SB), NOSPLIT, $0-140
+	MOVD dst_len+8(FP), R21
+	MOVD period+120(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD grad_base+48(FP), R2
+	MOVD z_base+24(FP), R4
+	MOVD table_base+72(FP), R6
+	MOVD sums_base+96(FP), R9
+	MOVWU lo+128(FP), R23
+	VDUP R23, V0.S4
+	MOVWU hi+132(FP), R23
+	VDUP R23, V1.S4
+	MOVWU magic+136(FP), R23
+	VDUP R23, V2.S4
+	MOVD $0x8000, R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<1, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<1, R4, R5
+	ADD R20<<2, R6, R7
+	ADD R22<<2, R7, R8
+	ADD R20<<2, R9, R10
+	ADD R22<<2, R10, R11
+	ADD R22<<2, R11, R12
+	FMOVQ 0(R3), F4
+	FMOVD 0(R5), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 0(R8), F6
+	FMOVQ 0(R7), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
+	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	FMOVQ 0(R10), F9
+	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
+	FMOVQ F9, 0(R10)
+	FMOVQ 0(R11), F9
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	FMOVQ F9, 0(R11)
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
+	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ 0(R12), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ F6, 0(R12)
+	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 0(R1)
+	FMOVQ 16(R3), F4
+	FMOVD 8(R5), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 16(R8), F6
+	FMOVQ 16(R7), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
+	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	FMOVQ 16(R10), F9
+	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
+	FMOVQ F9, 16(R10)
+	FMOVQ 16(R11), F9
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	FMOVQ F9, 16(R11)
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
+	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ 16(R12), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ F6, 16(R12)
+	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 8(R1)
+	FMOVQ 32(R3), F4
+	FMOVD 16(R5), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 32(R8), F6
+	FMOVQ 32(R7), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
+	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	FMOVQ 32(R10), F9
+	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
+	FMOVQ F9, 32(R10)
+	FMOVQ 32(R11), F9
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	FMOVQ F9, 32(R11)
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
+	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ 32(R12), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ F6, 32(R12)
+	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 16(R1)
+	FMOVQ 48(R3), F4
+	FMOVD 24(R5), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 48(R8), F6
+	FMOVQ 48(R7), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
+	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
+	FMOVQ 48(R10), F9
+	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
+	FMOVQ F9, 48(R10)
+	FMOVQ 48(R11), F9
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	FMOVQ F9, 48(R11)
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
+	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ 48(R12), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ F6, 48(R12)
+	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
+	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	FMOVD F4, 24(R1)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·mixHalvesNEON(SB), NOSPLIT, $0-104
+	MOVD dst_len+8(FP), R21
+	MOVD period+96(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVD table_base+72(FP), R6
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<1, R2, R3
+	ADD R19<<1, R4, R5
+	ADD R20<<2, R6, R7
+	ADD R22<<2, R7, R8
+	ADD R22<<2, R8, R9
+	FMOVD 0(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVD 0(R5), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVQ 0(R9), F2
+	FMOVQ 0(R8), F3
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	FMOVQ 0(R7), F1
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R1)
+	FMOVD 8(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVD 8(R5), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVQ 16(R9), F2
+	FMOVQ 16(R8), F3
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	FMOVQ 16(R7), F1
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 16(R1)
+	FMOVD 16(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVD 16(R5), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVQ 32(R9), F2
+	FMOVQ 32(R8), F3
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	FMOVQ 32(R7), F1
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 32(R1)
+	FMOVD 24(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVD 24(R5), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	FMOVQ 48(R9), F2
+	FMOVQ 48(R8), F3
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	FMOVQ 48(R7), F1
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 48(R1)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·toBFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD $0x8000, R23
+	VDUP R23, V0.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<1, R0, R1
+	ADD R19<<2, R2, R3
+	FMOVQ 0(R3), F1
+	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	FMOVD F1, 0(R1)
+	FMOVQ 16(R3), F1
+	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	FMOVD F1, 8(R1)
+	FMOVQ 32(R3), F1
+	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	FMOVD F1, 16(R1)
+	FMOVQ 48(R3), F1
+	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
+	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	FMOVD F1, 24(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·fromBFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<1, R2, R3
+	FMOVD 0(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 0(R1)
+	FMOVD 8(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 16(R1)
+	FMOVD 16(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 32(R1)
+	FMOVD 24(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ F0, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·addBFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<1, R2, R3
+	FMOVD 0(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ 0(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R1)
+	FMOVD 8(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ 16(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R1)
+	FMOVD 16(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ 32(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 32(R1)
+	FMOVD 24(R3), F0
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
+	FMOVQ 48(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·pairBFloat16NEON(SB), NOSPLIT, $0-72
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVD $0x8000, R23
+	VDUP R23, V0.S4
+	MOVD $0xffff0000, R23
+	VDUP R23, V1.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	FMOVQ 0(R3), F2
+	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	FMOVQ 0(R5), F3
+	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	FMOVQ F3, 0(R1)
+	FMOVQ 16(R3), F2
+	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	FMOVQ 16(R5), F3
+	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	FMOVQ F3, 16(R1)
+	FMOVQ 32(R3), F2
+	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	FMOVQ 32(R5), F3
+	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	FMOVQ F3, 32(R1)
+	FMOVQ 48(R3), F2
+	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
+	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
+	FMOVQ 48(R5), F3
+	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
+	FMOVQ F3, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
 TEXT ·rerangeUint8NEON(SB), NOSPLIT, $0-96
 	MOVD n+48(FP), R21
 	MOVD period+56(FP), R22
@@ -6331,96 +6949,6 @@ loop:
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	FMOVD F2, 24(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·toBFloat16NEON(SB), NOSPLIT, $0-48
-	MOVD dst_len+8(FP), R21
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD $0x8000, R23
-	VDUP R23, V0.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F1
-	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
-	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
-	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 0(R1)
-	FMOVQ 16(R3), F1
-	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
-	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
-	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 8(R1)
-	FMOVQ 32(R3), F1
-	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
-	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
-	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 16(R1)
-	FMOVQ 48(R3), F1
-	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
-	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
-	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 24(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·pairBFloat16NEON(SB), NOSPLIT, $0-72
-	MOVD dst_len+8(FP), R21
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
-	MOVD $0x8000, R23
-	VDUP R23, V0.S4
-	MOVD $0xffff0000, R23
-	VDUP R23, V1.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R3), F2
-	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
-	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 0(R5), F3
-	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 0(R1)
-	FMOVQ 16(R3), F2
-	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
-	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 16(R5), F3
-	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R3), F2
-	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
-	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 32(R5), F3
-	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R3), F2
-	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
-	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 48(R5), F3
-	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 48(R1)
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop

@@ -36,39 +36,47 @@ var neon = path{
 		},
 	},
 	sweeps: sweeps{
-		dot:              dotNEON,
-		activate:         activateNEON,
-		activateGradient: activateGradientNEON,
-		moments:          momentsNEON,
-		mix:              mixNEON,
-		combine:          combineNEON,
-		multiply:         multiplyNEON,
-		maxAbs:           maxAbsNEON,
-		max:              maxNEON,
-		maxGradient:      maxGradientNEON,
-		adam:             adamNEON,
-		exp:              expNEON,
-		logistic:         logisticNEON,
-		normal:           normalNEON,
-		quadratic:        quadraticNEON,
-		ramp:             rampNEON,
-		rampGradient:     rampGradientNEON,
-		rerangeUint8:     rerangeUint8NEON,
-		rerangeInt32:     rerangeInt32NEON,
-		rerangeAround:    rerangeAroundNEON,
-		encodeUint8:      encodeUint8NEON,
-		encodeInt8:       encodeInt8NEON,
-		encodeInt16:      encodeInt16NEON,
-		toBFloat16:       toBFloat16NEON,
-		pairBFloat16:     pairBFloat16NEON,
-		insert:           insertNEON,
-		offsetUint8:      offsetUint8NEON,
-		offsetInt16:      offsetInt16NEON,
-		quantize:         quantizeNEON,
-		addCodes:         addCodesNEON,
-		splitInt16:       splitInt16NEON,
-		rescaleWide:      rescaleWideNEON,
-		addWide:          addWideNEON,
+		dot:                    dotNEON,
+		activate:               activateNEON,
+		activateGradient:       activateGradientNEON,
+		moments:                momentsNEON,
+		mix:                    mixNEON,
+		combine:                combineNEON,
+		multiply:               multiplyNEON,
+		maxAbs:                 maxAbsNEON,
+		max:                    maxNEON,
+		maxGradient:            maxGradientNEON,
+		adam:                   adamNEON,
+		exp:                    expNEON,
+		logistic:               logisticNEON,
+		normal:                 normalNEON,
+		quadratic:              quadraticNEON,
+		ramp:                   rampNEON,
+		rampGradient:           rampGradientNEON,
+		toHalves:               toHalvesNEON,
+		toHalvesMoments:        toHalvesMomentsNEON,
+		fromHalves:             fromHalvesNEON,
+		activateHalves:         activateHalvesNEON,
+		activateHalvesGradient: activateHalvesGradientNEON,
+		mixHalves:              mixHalvesNEON,
+		toBFloat16:             toBFloat16NEON,
+		fromBFloat16:           fromBFloat16NEON,
+		addBFloat16:            addBFloat16NEON,
+		pairBFloat16:           pairBFloat16NEON,
+		rerangeUint8:           rerangeUint8NEON,
+		rerangeInt32:           rerangeInt32NEON,
+		rerangeAround:          rerangeAroundNEON,
+		encodeUint8:            encodeUint8NEON,
+		encodeInt8:             encodeInt8NEON,
+		encodeInt16:            encodeInt16NEON,
+		insert:                 insertNEON,
+		offsetUint8:            offsetUint8NEON,
+		offsetInt16:            offsetInt16NEON,
+		quantize:               quantizeNEON,
+		addCodes:               addCodesNEON,
+		splitInt16:             splitInt16NEON,
+		rescaleWide:            rescaleWideNEON,
+		addWide:                addWideNEON,
 	},
 }
 
@@ -121,14 +129,22 @@ func normalNEON(dst, x, coefficients []float32)
 func quadraticNEON(dst, x, y []float32, a, b, c, tiny float32)
 func rampNEON(dst, x []float32, a, b, lo, hi float32)
 func rampGradientNEON(dx, dy, y []float32, a, lo, hi float32)
+func toHalvesNEON(dst []uint16, z []float32, scale float32)
+func toHalvesMomentsNEON(dst []uint16, z, table []float32, period int, scale float32)
+func fromHalvesNEON(dst []float32, z []uint16, scale float32)
+func activateHalvesNEON(dst []float32, z []uint16, table []float32, period int, lo, hi, magic, scale float32)
+func activateHalvesGradientNEON(dst, z []uint16, grad, table, sums []float32, period int, lo, hi, magic float32)
+func mixHalvesNEON(dst []float32, x, y []uint16, table []float32, period int)
+func toBFloat16NEON(dst []uint16, x []float32)
+func fromBFloat16NEON(dst []float32, x []uint16)
+func addBFloat16NEON(dst []float32, x []uint16)
+func pairBFloat16NEON(dst []uint32, x, y []float32)
 func rerangeUint8NEON(dst, x []uint8, n, period, dstStride, xStride int, step, offset, gain, base float32)
 func rerangeInt32NEON(dst, x []int32, n, period, dstStride, xStride int, step, offset, gain, base float32)
 func rerangeAroundNEON(dst, x []int32, n, period, dstStride, xStride int, step, offset, gain, base float32)
 func encodeUint8NEON(dst []uint8, x []float32, inverse, zero float32)
 func encodeInt8NEON(dst []int8, x []float32, inverse, zero float32)
 func encodeInt16NEON(dst []uint16, x []float32, inverse, zero float32)
-func toBFloat16NEON(dst []uint16, x []float32)
-func pairBFloat16NEON(dst []uint32, x, y []float32)
 func insertNEON(dst []uint32, x []float32, mask, shift uint32)
 func offsetUint8NEON(dst []uint8, x []int8)
 func offsetInt16NEON(dst []int16, x []int8)

@@ -78,8 +78,28 @@ type sweeps struct {
 	encodeInt8  func(dst []int8, x []float32, inverse, zero float32)
 	encodeInt16 func(dst []uint16, x []float32, inverse, zero float32)
 
+	//	dst[i] = float16(clamp(z[i]×scale, −65504, 65504))
+	//
+	// toHalvesMoments also does what moments does.
+	toHalves        func(dst []uint16, z []float32, scale float32)
+	toHalvesMoments func(dst []uint16, z, table []float32, period int, scale float32)
+
+	//	dst[i] = float32(z[i]) × scale
+	fromHalves func(dst []float32, z []uint16, scale float32)
+
+	// These are activate, activateGradient and mix for a z and a y of float16, and an x of
+	// bfloat16. The masked gradient goes to dst, as bfloat16.
+	activateHalves         func(dst []float32, z []uint16, table []float32, period int, lo, hi, magic, scale float32)
+	activateHalvesGradient func(dst, z []uint16, grad, table, sums []float32, period int, lo, hi, magic float32)
+	mixHalves              func(dst []float32, x, y []uint16, table []float32, period int)
+
 	//	dst[i] = bfloat16(x[i])
 	toBFloat16 func(dst []uint16, x []float32)
+
+	//	fromBFloat16: dst[i] = float32(x[i])
+	//	addBFloat16:  dst[i] += float32(x[i])
+	fromBFloat16 func(dst []float32, x []uint16)
+	addBFloat16  func(dst []float32, x []uint16)
 
 	//	dst[i] = bfloat16(x[i]) | bfloat16(y[i])<<16
 	pairBFloat16 func(dst []uint32, x, y []float32)

@@ -50,6 +50,26 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			kernel.MaxAbs(out(channels), x)
 			kernel.Adam(out(n), x, out(n), out(n), 0.5, 0.75, 0.125, 1)
 
+			// The scales make float16 round, saturate and lose its exponent.
+			halves, short := kerneltest.Guarded[kernel.Half](t, n), kerneltest.Guarded[kernel.BHalf](t, n)
+			for _, scale := range []float32{4097, 0x1p-26, 1} {
+				kernel.ToHalves(halves, x, scale)
+				kernel.FromHalves(out(n), halves, 3)
+			}
+			sums, moments = table(3), table(3)
+			kernel.ToHalvesWithMoments(halves, x, 0.5, moments)
+			a.ApplyHalves(out(n), halves)
+			a.GradientHalves(short, y, halves, sums)
+			kernel.MixHalves(out(n), short, halves, table(3))
+			for row := range 3 {
+				all = append(all, kernel.Total(sums, row), kernel.Total(moments, row))
+			}
+			grad = out(n)
+			kernel.Scale(grad, 129, y)
+			kernel.ToBFloat16(short, grad)
+			kernel.FromBFloat16(out(n), short)
+			kernel.AddBFloat16(grad, short)
+
 			outCodes := func() []int8 {
 				codes = append(codes, kerneltest.Guarded[int8](t, n))
 				return codes[len(codes)-1]

@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"math"
-
 	"github.com/go-qat/qat/internal/parallel"
 )
 
@@ -59,12 +57,7 @@ func (w Word) encode(x []float32, inverse, zero float32, s *parallel.Scratch) []
 	code := func(i int) int32 { return int32(x[i]*inverse + zero + 0.5) }
 	switch w {
 	case BFloat16:
-		if n > 0 {
-			active.toBFloat16(halves[:n], x)
-		}
-		for i := n; i < len(x); i++ {
-			halves[i] = bfloat16(x[i])
-		}
+		ToBFloat16(parallel.View[BHalf](halves), x)
 	case Int16:
 		if n > 0 {
 			active.encodeInt16(halves[:n], x, inverse, zero)
@@ -138,11 +131,6 @@ func (w Word) insert(row []uint32, x []float32, k int) {
 		copy(parallel.View[float32](row), x)
 	}
 }
-
-// bfloat16 returns the upper half of x's bits, rounded.
-func bfloat16(x float32) uint16 { return uint16((math.Float32bits(x) + 1<<15) >> 16) }
-
-func fromBFloat16(x uint32) float32 { return math.Float32frombits(x << 16) }
 
 // pair returns words that hold the first n elements of x in their low halves
 // and the others, then zeros, in their high halves.

@@ -37,6 +37,8 @@ type machine interface {
 	storeAround(m, x value)
 	// narrow stores the low size bytes of each lane, which must hold the value.
 	narrow(m, x value, size int, signed bool)
+	// storeHalves stores each lane as a float16, rounded to the nearest.
+	storeHalves(m, x value)
 
 	apply(op operation, operands ...value) value
 	// accumulate adds x×y to sum, in place.
@@ -127,10 +129,12 @@ var (
 	highPairs = operation{build.VPUNPCKHBW, zip4s[1]}
 )
 
-// The operations that widen codes in memory.
+// The operations that widen numbers in memory.
 var (
-	int8To16  = operation{build.VPMOVSXBW, widening{sxtl8h}}
-	int8To32  = operation{build.VPMOVSXBD, widening{sxtl8h, sxtl4s}}
-	int16To32 = operation{build.VPMOVSXWD, widening{sxtl4s}}
-	uint8To32 = operation{build.VPMOVZXBD, widening{uxtl8h, uxtl4s}}
+	halfToFloat = operation{build.VCVTPH2PS, widening{fcvtl}}
+	uint16To32  = operation{build.VPMOVZXWD, widening{uxtl4s}}
+	int8To16    = operation{build.VPMOVSXBW, widening{sxtl8h}}
+	int8To32    = operation{build.VPMOVSXBD, widening{sxtl8h, sxtl4s}}
+	int16To32   = operation{build.VPMOVSXWD, widening{sxtl4s}}
+	uint8To32   = operation{build.VPMOVZXBD, widening{uxtl8h, uxtl4s}}
 )

@@ -63,6 +63,8 @@ var (
 	sxtl4s    = instruction{0x0f10a400, "sxtl v%d.4s, v%d.4h"}
 	uxtl8h    = instruction{0x2f08a400, "uxtl v%d.8h, v%d.8b"}
 	uxtl4s    = instruction{0x2f10a400, "uxtl v%d.4s, v%d.4h"}
+	fcvtl     = instruction{0x0e217800, "fcvtl v%d.4s, v%d.4h"}
+	fcvtn     = instruction{0x0e216800, "fcvtn v%d.4h, v%d.4s"}
 	xtn4h     = instruction{0x0e612800, "xtn v%d.4h, v%d.4s"}
 	xtn8b     = instruction{0x0e212800, "xtn v%d.8b, v%d.8h"}
 	sqxtn4h   = instruction{0x0e614800, "sqxtn v%d.4h, v%d.4s"}

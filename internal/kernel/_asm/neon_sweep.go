@@ -152,6 +152,8 @@ func (m *neon) narrow(to, x value, size int, _ bool) {
 	m.put(to, x, 4*size)
 }
 
+func (m *neon) storeHalves(to, x value) { m.put(to, fcvtn.emit(m, x), neonBytes/2) }
+
 func (m *neon) apply(op operation, operands ...value) value { return op.neon.emit(m, operands...) }
 func (m *neon) accumulate(sum, x, y value)                  { m.update(fmla, sum, x, y) }
 func (m *neon) horner(y, x, c value) value                  { return sweep{m}.fma(y, x, c) }

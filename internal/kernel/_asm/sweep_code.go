@@ -1,8 +1,6 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
-
-// codeSweeps read or write integers, or bfloat16.
+// codeSweeps read or write integers.
 var codeSweeps = []description{
 	{"rerangeUint8", rerange(true, 0, 255, func(s sweep, m, x value) { s.narrow(m, x, 1, false) })},
 	{"rerangeInt32", rerange(false, -1<<31, 1<<31-128, sweep.store)},
@@ -10,18 +8,6 @@ var codeSweeps = []description{
 	{"encodeUint8", encode(1, false)},
 	{"encodeInt8", encode(1, true)},
 	{"encodeInt16", encode(2, false)},
-	{"toBFloat16", func(s sweep) {
-		dst, x, half := s.stream("dst"), s.stream("x"), s.constant(1<<15)
-		s.each(func() { s.narrow(dst, s.apply(right, s.apply(add32, half, x), operand.U8(16)), 2, false) })
-	}},
-	{"pairBFloat16", func(s sweep) {
-		dst, x, y := s.stream("dst"), s.stream("x"), s.stream("y")
-		half, upper := s.constant(1<<15), s.constant(0xffff0000)
-		s.each(func() {
-			low := s.apply(right, s.apply(add32, half, x), operand.U8(16))
-			s.store(dst, s.apply(or, s.apply(and, s.apply(add32, half, y), upper), low))
-		})
-	}},
 	{"insert", func(s sweep) {
 		dst, x, mask, shift := s.stream("dst"), s.stream("x"), s.scalar("mask"), s.scalar("shift")
 		s.each(func() {

@@ -7,38 +7,16 @@ var floatSweeps = []description{
 		s.each(func() { s.accumulate(sum, s.load(x), y) })
 		s.total(sum)
 	}},
-	{"activate", func(s sweep) {
-		dst, z, t := s.stream("dst"), s.stream("z"), s.table("table", 2)
-		lo, hi, magic, scale := s.scalar("lo"), s.scalar("hi"), s.scalar("magic"), s.scalar("scale")
-		s.each(func() { s.store(dst, s.apply(mul, s.round(s.fma(s.load(z), t[0], t[1]), lo, hi, magic), scale)) })
-	}},
+	{"activate", activate(sweep.load)},
 	{"activateGradient", func(s sweep) {
-		grad, zs, t, sums := s.stream("grad"), s.stream("z"), s.table("table", 2), s.table("sums", 3)
-		lo, hi, magic := s.scalar("lo"), s.scalar("hi"), s.scalar("magic")
-		s.each(func() {
-			z, dy := s.load(zs), s.load(grad)
-			v := s.fma(z, t[0], t[1])
-			keep := s.where(v, comparison{greater, lo}, comparison{less, hi})
-			g := keep(dy)
-			s.store(grad, g)
-			s.store(sums[0], s.apply(add, g, sums[0]))
-			s.store(sums[1], s.fma(g, z, sums[1]))
-			kept := keep(v)
-			s.store(sums[2], s.fma(dy, s.apply(sub, s.round(v, lo, hi, magic), kept), sums[2]))
-		})
+		grad, z, mask := s.stream("grad"), s.stream("z"), s.masker()
+		s.each(func() { s.store(grad, mask(s.load(grad), s.load(z))) })
 	}},
 	{"moments", func(s sweep) {
 		z, t := s.stream("z"), s.table("table", 3)
-		s.each(func() {
-			d := s.apply(sub, s.load(z), t[0])
-			s.store(t[1], s.apply(add, d, t[1]))
-			s.store(t[2], s.fma(d, d, t[2]))
-		})
+		s.each(func() { s.addMoments(t, s.load(z)) })
 	}},
-	{"mix", func(s sweep) {
-		dst, x, y, t := s.stream("dst"), s.stream("x"), s.stream("y"), s.table("table", 3)
-		s.each(func() { s.store(dst, s.fma(s.load(x), t[0], s.fma(s.load(y), t[1], t[2]))) })
-	}},
+	{"mix", mix(sweep.load, sweep.load)},
 	{"combine", func(s sweep) {
 		dst, x, y, a, b := s.stream("dst"), s.stream("x"), s.stream("y"), s.scalar("a"), s.scalar("b")
 		s.each(func() { s.store(dst, s.fma(a, x, s.apply(mul, b, y))) })
@@ -84,4 +62,44 @@ var floatSweeps = []description{
 	{"quadratic", describeQuadratic},
 	{"ramp", describeRamp},
 	{"rampGradient", describeRampGradient},
+}
+
+// A loader returns the numbers at a place in memory as float32.
+type loader func(s sweep, from value) value
+
+func activate(load loader) func(s sweep) {
+	return func(s sweep) {
+		dst, z, t := s.stream("dst"), s.stream("z"), s.table("table", 2)
+		lo, hi, magic, scale := s.scalar("lo"), s.scalar("hi"), s.scalar("magic"), s.scalar("scale")
+		s.each(func() { s.store(dst, s.apply(mul, s.round(s.fma(load(s, z), t[0], t[1]), lo, hi, magic), scale)) })
+	}
+}
+
+// masker returns a function that clears dy where the activation of z is clamped, and adds to the sums.
+func (s sweep) masker() func(dy, z value) value {
+	t, sums := s.table("table", 2), s.table("sums", 3)
+	lo, hi, magic := s.scalar("lo"), s.scalar("hi"), s.scalar("magic")
+	return func(dy, z value) value {
+		v := s.fma(z, t[0], t[1])
+		keep := s.where(v, comparison{greater, lo}, comparison{less, hi})
+		g := keep(dy)
+		s.store(sums[0], s.apply(add, g, sums[0]))
+		s.store(sums[1], s.fma(g, z, sums[1]))
+		kept := keep(v)
+		s.store(sums[2], s.fma(dy, s.apply(sub, s.round(v, lo, hi, magic), kept), sums[2]))
+		return g
+	}
+}
+
+func (s sweep) addMoments(table []value, z value) {
+	d := s.apply(sub, z, table[0])
+	s.store(table[1], s.apply(add, d, table[1]))
+	s.store(table[2], s.fma(d, d, table[2]))
+}
+
+func mix(loadX, loadY loader) func(s sweep) {
+	return func(s sweep) {
+		dst, x, y, t := s.stream("dst"), s.stream("x"), s.stream("y"), s.table("table", 3)
+		s.each(func() { s.store(dst, s.fma(loadX(s, x), t[0], s.fma(loadY(s, y), t[1], t[2]))) })
+	}
 }

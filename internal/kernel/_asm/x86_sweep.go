@@ -74,6 +74,8 @@ func (*x86) store(to, x value)    { VMOVUPS(x, to) }
 
 func (*x86) storeAround(to, x value) { VMOVNTPS(x, to) }
 
+func (*x86) storeHalves(to, x value) { VCVTPS2PH(U8(0), x, to) }
+
 func (m *x86) narrow(to, x value, size int, signed bool) {
 	switch {
 	case m.isa == avx512 && size == 1:
