@@ -105,7 +105,7 @@ func TestPrunedZerosStay(t *testing.T) {
 	ok(train.Fit(t.Context(), float, small, train.Options{}))
 	check("float", float)
 	calibrated := ok(layers.Quantize(float, quantizers.Config{WeightBits: 3}))
-	trained := ok(layers.Quantize(float, quantizers.Config{WeightBits: 2}))
+	trained := ok(layers.Quantize(float, quantizers.Config{WeightBits: 2, ActivationBits: 2}))
 	toy.Check(t, train.Calibrate(t.Context(), calibrated, small.Train))
 	check("calibrated", calibrated)
 	if ok(train.Fit(t.Context(), trained, small, train.Options{Epochs: 2, NoDistillation: true})).Reverted {

@@ -149,9 +149,9 @@ var sketches = map[string]func(s *sketch, x *graph.Value) *graph.Value{
 		return s.Apply(graph.Concat{Axis: 1}, s.Apply(graph.Mul{}, y, z), s.Apply(graph.Clamp{Min: 0, Max: 1}, y), z, x)
 	},
 	"u": func(s *sketch, x *graph.Value) *graph.Value {
-		skip := s.Apply(graph.Clamp{Min: 0, Max: 6}, s.norm(s.conv(x, window(3, 1, 1, x), 1, 6)))
+		skip := s.norm(s.conv(x, window(3, 1, 1, x), 1, 6))
 		pool := graph.MaxPool{Window: graph.Window{Size: [2]int{1, 2}, Stride: [2]int{1, 2}, Dilation: [2]int{1, 1}}}
-		y := s.dense(s.Apply(pool, skip), 3)
+		y := s.dense(s.Apply(pool, x), 3)
 		y = s.Apply(graph.Concat{Axis: 2}, s.move(y, shapes.Take{Axis: 1, Indices: []int{0, 0, 1, 1, 2, 2}}), skip)
 		y = s.Apply(graph.Add{}, s.norm(y), s.dense(y, 9))
 		return s.Apply(graph.Add{}, y, s.dense(y, 9))
