@@ -47,11 +47,14 @@ func (b Limits) Choose(
 	if err != nil {
 		return c, err
 	}
-	source = train.Sample(source, sensitivitySamples)
+	samples, err := train.SampleWithStates(ctx, m, source, sensitivitySamples)
+	if err != nil {
+		return c, err
+	}
 	if c, err = withFixedWidths(m, c); err != nil {
 		return c, err
 	}
-	chosen, err := fitFlash(ctx, m, c, source, b.Flash)
+	chosen, err := fitFlash(ctx, m, c, samples, b.Flash)
 	if err != nil || b.RAM == 0 {
 		return chosen, err
 	}
@@ -63,7 +66,7 @@ func (b Limits) Choose(
 		c.Compact = true // which takes more flash
 		return b.Choose(ctx, m, c, source)
 	}
-	return fitRAM(ctx, m, chosen, source, b.RAM)
+	return fitRAM(ctx, m, chosen, samples, b.RAM)
 }
 
 // withFixedWidths returns a configuration with the same widths, which leaves calibration none to widen.

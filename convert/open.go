@@ -48,8 +48,8 @@ func Open(path string, options ...OpenOptions) (Opened, error) {
 	if err != nil || o.Frozen == nil {
 		return o, err
 	}
-	if len(given.InputShapes)+len(given.Outputs) > 0 {
-		return Opened{}, fmt.Errorf("%s holds integers: only a float file takes input shapes or outputs", path)
+	if len(given.InputShapes)+len(given.Outputs)+len(given.Constants) > 0 {
+		return Opened{}, fmt.Errorf("%s holds integers: only a float file takes input shapes, constants or outputs", path)
 	}
 	return Opened{Frozen: freeze.Prune(o.Frozen)}, nil
 }

@@ -113,7 +113,7 @@ func writeArchive(w io.Writer, m *layers.Model, s standIns) error {
 		return err
 	}
 	weights := s.layout().weightTree(m.Network())
-	compiled := encodeCompiled(m.Compiled)
+	compiled := encodeCompiled(m)
 	if compiled != nil {
 		root["compile_config"] = compiled
 		// Of the optimizer's state, only its count of steps and its rate are kept.

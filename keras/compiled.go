@@ -145,7 +145,11 @@ func otherSettings(config object, taken ...string) (others map[string]any) {
 }
 
 // encodeCompiled returns nil unless stock Keras knows the losses and the optimizer.
-func encodeCompiled(c layers.Compiled) object {
+func encodeCompiled(m *layers.Model) object {
+	c := m.Compiled
+	if len(c.Losses) != len(m.Network().Outputs) { // to Keras, the states are outputs too
+		return nil
+	}
 	var losses, weights []any
 	for _, loss := range c.Losses {
 		class := lossClass(loss.Name)

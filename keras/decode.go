@@ -81,6 +81,9 @@ func (d *decoder) model(root object) (*layers.Network, error) {
 	if !ok {
 		return nil, fmt.Errorf("want a model, got a %s", layers.Class(l))
 	}
+	if n.States, ok = reread[layers.State](root.List(statesKey)); !ok {
+		return nil, fmt.Errorf("want inputs and outputs by name in %s", statesKey)
+	}
 	return n, nil
 }
 

@@ -27,12 +27,8 @@ func (d *decoder) modernize(class string, config object) (string, error) {
 			}
 		}
 	}
-	if config["stateful"] == true {
+	if config["stateful"] == true && d.resetStates {
 		config["stateful"] = false
-		if !d.resetStates {
-			return "", errors.New("it is stateful, and here no state lasts from one batch to the next: " +
-				"to start each sample from zeros, give --reset-states or Options.ResetStates")
-		}
 	}
 	policy := config.Object("dtype").Object("config")
 	if policy["mode"] != nil || strings.Contains(config.Text("dtype")+policy.Text("name"), "_from_") {
@@ -69,6 +65,7 @@ const (
 	trainedKey    = "qat_trained"     // its WeightGrid
 	masksKey      = "qat_masks"       // a network's Keras
 	laterMasksKey = "qat_later_masks" // the opposite of its FirstMasks
+	statesKey     = "qat_states"      // a model's States
 	nameKey       = "qat_name"        // its name, if that has a slash
 )
 

@@ -16,20 +16,28 @@ type encoder struct {
 	h5      bool // the config is for an .h5 file
 	written map[*layers.Base]object
 	shared  int
+	// fixesBatch says that a layer is stateful, for which Keras must know the size of the batch.
+	fixesBatch bool
 }
 
 func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
 	e := &encoder{standIns: s, model: m, h5: h5, written: map[*layers.Base]object{}}
+	layers.Walk(m.Network(), func(l layers.Layer) {
+		e.fixesBatch = e.fixesBatch || m.Stateful() && layers.Config(l)["stateful"] == true
+	})
 	root, err := e.layer(m.Network())
 	n := s.stock(m.Network()).(*layers.Network)
 	if err == nil && n.Sequential {
 		root["build_config"] = object{"input_shape": e.batchShape(n.Inputs[0])}
 	}
-	if err == nil && m.Compiled.Losses != nil && encodeCompiled(m.Compiled) == nil {
+	if err == nil && m.Compiled.Losses != nil && encodeCompiled(m) == nil {
 		root[lossesKey] = m.Compiled.Losses
 	}
 	if err == nil && m.Compiled.OutputKeys != nil {
 		root[outputKeysKey] = m.Compiled.OutputKeys
+	}
+	if err == nil && m.Network().States != nil {
+		root[statesKey] = m.Network().States
 	}
 	return root, err
 }
@@ -155,6 +163,9 @@ func (e *encoder) batchShape(input *layers.InputLayer) []any {
 		sizes = nil
 	}
 	shape := make([]any, 1+len(sizes))
+	if e.fixesBatch {
+		shape[0] = 1
+	}
 	for i, n := range sizes {
 		if n != 0 {
 			shape[1+i] = n

@@ -47,7 +47,7 @@ func writeH5(w io.Writer, m *layers.Model, s standIns) error {
 		return err
 	}
 	documents := map[string]any{"model_config": config}
-	compiled := encodeCompiled(m.Compiled)
+	compiled := encodeCompiled(m)
 	if compiled != nil {
 		compiled["optimizer_config"], compiled["metrics"], compiled["weighted_metrics"] = compiled["optimizer"], nil, nil
 		delete(compiled, "optimizer")

@@ -125,9 +125,6 @@ func TestRefusals(t *testing.T) {
 		},
 		"unknown key":       {config(`"units":5`, `"units":5,"lora_rank":2`), []string{`"dense"`, "lora_rank"}},
 		"unknown false key": {config(`"units":5`, `"units":5,"use_kernel":false`), []string{"use_kernel"}},
-		"stateful": {
-			whole(sequential("3,2", entry("LSTM", `"units":2,"stateful":true`))), []string{"stateful", "--reset-states"},
-		},
 		"renorm":             {config(`"center":true`, `"center":true,"renorm":true`), []string{"renorm", "only false"}},
 		"batch axis":         {config(`"axis":-1`, `"axis":0`), []string{"axis"}},
 		"unknown activation": {config(`"linear"`, `"snake"`), []string{`"conv2d"`, "snake"}},

@@ -28,7 +28,7 @@ type Options struct {
 	// the file gives in full.
 	InputShapes [][]int
 	// ResetStates loads a stateful recurrent layer as one that starts each sample
-	// from zeros, as Keras does after reset_states. Without it, that is refused.
+	// from zeros, as Keras does after reset_states. Without it, it keeps its state.
 	ResetStates bool
 	// Substitutes gives, by the name or the class of a layer in the file, a layer to
 	// read in its place and with its weights. Each is JSON as Keras writes it, such as

@@ -53,6 +53,8 @@ type build struct {
 	scalars    map[*Value]bool     // values that have no axis in Keras
 	categories map[*Value]category // of the values that are indices
 	shapes     map[*Base][][]int   // of the results of each layer's first call
+	stateful   map[*Base]bool      // the stateful layers that have been called
+	feedsBack  bool                // the network has States
 
 	maskedCalls  map[*Node]*maskedCall
 	oldMaskRules bool // some mask followed a rule of an older version of Keras

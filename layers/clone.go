@@ -23,13 +23,16 @@ func (m *Model) Clone() (*Model, error) {
 }
 
 func (m *Model) rebuild(quantizing bool) (*Model, error) {
-	c := cloner{map[*Base]Layer{}, map[*Node]*Node{}}
-	clone, err := newModel(c.layer(m.network).(*Network), m.built.options, quantizing)
+	clone, err := newModel(m.cloneNetwork(), m.built.options, quantizing)
 	if err != nil {
 		return nil, err
 	}
 	clone.Compiled = m.Compiled.clone()
 	return clone, nil
+}
+
+func (m *Model) cloneNetwork() *Network {
+	return cloner{map[*Base]Layer{}, map[*Node]*Node{}}.layer(m.network).(*Network)
 }
 
 // A cloner copies each layer and node once, so that what was shared stays so.

@@ -94,6 +94,7 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 		used: map[*Variable]bool{}, names: map[*Base]string{}, taken: map[string]bool{}, shapes: map[*Base][][]int{},
 		masks: map[*Value]*Value{}, maskedCalls: map[*Node]*maskedCall{}, scalars: map[*Value]bool{},
 		notes: slices.Clone(options.Notes), outputGrids: map[string]*FakeQuant{}, categories: map[*Value]category{},
+		stateful: map[*Base]bool{}, feedsBack: len(n.States) > 0,
 	}}
 	if _, err := n.collectLayers(b); err != nil {
 		return nil, fmt.Errorf("model %q: %w", n.Name, err)
@@ -109,6 +110,11 @@ func newModel(n *Network, options BuildOptions, quantizing bool) (*Model, error)
 	g.Outputs = b.call(&Node{Layer: n}, n.Name, g.Inputs)
 	if b.Failed() {
 		return nil, g.Err()
+	}
+	if len(n.States) > 0 {
+		if err := n.feedBack(b); err != nil {
+			return nil, err
+		}
 	}
 	plan := graph.NewPlan(g)
 	set := &plans.Set{Graph: g, Masks: b.masks, Kernels: prunableKernels(n), Plan: plan, Float: plan}
@@ -167,32 +173,16 @@ func (m *Model) Weights() []*Param {
 	return all
 }
 
-// InputNames returns the name of each input.
-func (m *Model) InputNames() []string {
-	var names []string
-	for _, input := range m.network.Inputs {
-		names = append(names, input.Name)
-	}
-	return names
-}
+// InputNames returns the name of each input. Like the other methods on inputs and
+// outputs, it leaves out those of a [State].
+func (m *Model) InputNames() []string { return m.network.ownInputs() }
 
 // OutputNames returns the name of the layer behind each output, numbered if it
 // is behind several.
-func (m *Model) OutputNames() []string {
-	var names []string
-	for _, t := range m.network.Outputs {
-		node, _ := t.Source()
-		name := node.Layer.Common().Name
-		for i := 1; slices.Contains(names, name); i++ {
-			name = naming.Numbered(node.Layer.Common().Name, i)
-		}
-		names = append(names, name)
-	}
-	return names
-}
+func (m *Model) OutputNames() []string { return m.network.ownOutputs() }
 
 // InputShapes returns the shape of one sample of each input.
-func (m *Model) InputShapes() [][]int { return shapesOf(m.plans.Float.Inputs) }
+func (m *Model) InputShapes() [][]int { return shapesOf(m.plans.Float.OwnInputs()) }
 
 // OutputShapes returns the shape of one sample of each output.
 func (m *Model) OutputShapes() [][]int { return shapesOf(m.plans.Float.Outputs) }

@@ -14,6 +14,8 @@ type Network struct {
 	Base
 	Inputs  []*InputLayer
 	Outputs []Tensor
+	// States feeds some inputs from some outputs. Such a network cannot be nested.
+	States []State
 	// Layers lists the layers in the order that Keras numbers them. Building adds
 	// those that are missing.
 	Layers []Layer
@@ -149,6 +151,9 @@ func (n *Network) Emit(b *Builder, _ *Value) *Value {
 	}
 	if len(b.Inputs()) != len(n.Inputs) {
 		return b.Errorf("want %d inputs, got %d", len(n.Inputs), len(b.inputs))
+	}
+	if len(n.States) > 0 && b.depth > 1 {
+		return b.Errorf("a model whose outputs feed its inputs cannot be a layer: give the states to the whole")
 	}
 	b.keras, b.firstMasks = n.Keras, n.FirstMasks
 	results := map[*Node][]*Value{}

@@ -2,6 +2,7 @@ package layers
 
 import (
 	"math"
+	"slices"
 
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/graph"
@@ -22,6 +23,8 @@ type Recurrence struct {
 	// ReturnState gives the last states as further results.
 	ReturnState bool `keras:"return_state"`
 	GoBackwards bool `keras:"go_backwards"`
+	// Stateful starts each sample from the last states of the one before.
+	Stateful bool `keras:"stateful"`
 	// ZeroOutputForMask gives zeros at padding, and not the output before it.
 	ZeroOutputForMask    bool        `keras:"zero_output_for_mask"`
 	Dropout              float64     `keras:"dropout"`
@@ -36,7 +39,6 @@ type Recurrence struct {
 	KernelConstraint     Constraint  `keras:"kernel_constraint"`
 	RecurrentConstraint  Constraint  `keras:"recurrent_constraint"`
 	BiasConstraint       Constraint  `keras:"bias_constraint"`
-	_                    struct{}    `keras:"stateful,only=false"`
 	_                    struct{}    `keras:"time_major,only=false"`
 	_                    struct{}    `keras:"unroll"`
 	_                    struct{}    `keras:"implementation"`
@@ -147,25 +149,37 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 	if op.Masked {
 		in = append(in, ordered)
 	}
-	in = append(in, b.Inputs()[1:]...)
+	initial := b.Inputs()[1:]
+	if r.Stateful {
+		initial = b.previousStates(kind.States(), r.Units)
+	}
+	in = append(in, initial...)
 	if r.ReturnSequences {
 		op.Yield = cell.Sequence
 	}
-	y := b.apply(op, in...)
+	var results []*Value
+	vectors := !slices.ContainsFunc(initial, func(v *Value) bool { return !slices.Equal(v.Shape, []int{r.Units}) })
+	kept := (r.Stateful || b.feedsBack) && len(initial) == 2 && vectors
+	if kind == cell.LSTM && steps == 1 && kept && !op.Masked && !b.Failed() {
+		hidden, memory := b.lstmStep(op, in[0], initial[0], initial[1])
+		results = []*Value{hidden, hidden, memory}
+		if r.ReturnSequences {
+			results[0] = b.reshape(hidden, 1, r.Units)
+		}
+	} else {
+		results = b.recur(op, in, r.ReturnState || r.Stateful)
+	}
+	y := results[0]
 	if b.Failed() {
 		return y
 	}
-
-	results := []*Value{y}
-	if r.ReturnState {
-		results = append(results, y)
-		if r.ReturnSequences {
-			results[1] = b.reshape(b.slice(y, 0, steps-1, 1, 1), r.Units)
+	if r.Stateful {
+		for i, previous := range initial {
+			b.graph.States = append(b.graph.States, graph.State{In: previous, Out: results[1+i]})
 		}
-		if kind == cell.LSTM {
-			op.Yield = cell.Memory
-			results = append(results, b.apply(op, in...))
-		}
+	}
+	if !r.ReturnState {
+		results = results[:1]
 	}
 	if r.ZeroOutputForMask && op.Masked {
 		if !r.ReturnSequences {
@@ -178,6 +192,23 @@ func (r *Recurrence) emit(b *Builder, x *Value, kind cell.Kind, gate Nonlinearit
 		results[0] = b.masked(results[0], b.sequenceMask(mask))
 	}
 	return b.Outputs(results...)
+}
+
+// recur applies a cell, and returns its result and, if asked, its last states.
+func (b *Builder) recur(op graph.Recurrent, in []*Value, withStates bool) []*Value {
+	y := b.apply(op, in...)
+	if !withStates || b.Failed() {
+		return []*Value{y}
+	}
+	results := []*Value{y, y}
+	if op.Yield == cell.Sequence {
+		results[1] = b.reshape(b.slice(y, 0, y.Shape[0]-1, 1, 1), y.Channels())
+	}
+	if op.Cell == cell.LSTM {
+		op.Yield = cell.Memory
+		results = append(results, b.apply(op, in...))
+	}
+	return results
 }
 
 func (b *Builder) reverse(x *Value) *Value { return b.slice(x, 0, x.Shape[0]-1, x.Shape[0], -1) }

@@ -26,6 +26,8 @@ type TensorState struct {
 	StateReach float32 `json:"state_reach,omitempty"`
 	// StartReach is the same for the hidden state that the cell is given to start from.
 	StartReach float32 `json:"start_reach,omitempty"`
+	// Limit, if not zero, is where a state saturates, or a cell's sums and memory.
+	Limit float32 `json:"limit,omitempty"`
 }
 
 // QuantizerState returns a copy of every quantizer, by the name of its tensor.
@@ -39,7 +41,7 @@ func (m *Model) QuantizerState() map[string]TensorState {
 		s := TensorState{
 			Layers: slices.Clone(b.Layers), Shape: slices.Clone(b.Out.Shape), Output: *b.Output,
 			Shifts: [2][]int{b.Shifts[0].Value(), b.Shifts[1].Value()}, Refined: b.Refined,
-			StateReach: b.StateReach, StartReach: b.StartReach,
+			StateReach: b.StateReach, StartReach: b.StartReach, Limit: b.Limit,
 		}
 		if b.Weights != nil {
 			s.Weights = new(copyOf(b.Weights))
@@ -85,7 +87,7 @@ func (m *Model) SetQuantizerState(state map[string]TensorState) error {
 		if b.Weights != nil {
 			*b.Weights = copyOf(s.Weights)
 		}
-		b.Refined, b.StateReach, b.StartReach = s.Refined, s.StateReach, s.StartReach
+		b.Refined, b.StateReach, b.StartReach, b.Limit = s.Refined, s.StateReach, s.StartReach, s.Limit
 		for i, shifts := range s.Shifts {
 			b.Shifts[i].Record(shifts...)
 		}
@@ -103,8 +105,8 @@ func (s TensorState) fits(b *graph.Block) error {
 		return fmt.Errorf("want %d bits, got %d", b.Output.Bits, out.Bits)
 	case s.Refined && !b.Refinable():
 		return errors.New("it is saved as refined, which only a norm, a mean, a difference or an activation can be")
-	case !(min(s.StateReach, s.StartReach) >= 0):
-		return fmt.Errorf("want a state reach of 0 or more, got %v", min(s.StateReach, s.StartReach))
+	case !(min(s.StateReach, s.StartReach, s.Limit) >= 0):
+		return fmt.Errorf("want a state reach of 0 or more, got %v", min(s.StateReach, s.StartReach, s.Limit))
 	case out.Indices != b.Output.Indices:
 		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)
 	case out.Step != 0 && invalid(out.Step):

@@ -15,6 +15,7 @@ import (
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -34,7 +35,7 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model, costs 
 	if err != nil {
 		return nil, err
 	}
-	p, err := newProbe(plan, frozen)
+	p, err := newProbe(plan, frozen.Stateless())
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,12 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model, costs 
 	for _, v := range plan.Inputs {
 		inputs = append(inputs, data.Field{Name: v.Name, Shape: v.Shape})
 	}
-	source, err := data.Match(s.probed, inputs)
+	source := s.probed
+	if s.model.Stateful() {
+		source, err = train.SampleWithStates(ctx, s.Float, s.source, source.Len())
+	} else {
+		source, err = data.Match(source, inputs)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -156,7 +156,7 @@ func assumeRanges(plan *graph.Plan, rng *rand.Rand) error {
 // randomInputs returns noise for a model, or any indices that its embeddings have.
 func randomInputs(m *layers.Model, n int, rng *rand.Rand) [][]float32 {
 	all := noise(inputsOf(m), n, rng)
-	for input, v := range plans.Float(m).Inputs {
+	for input, v := range plans.Float(m).OwnInputs() {
 		rows := plans.Float(m).Vocabulary(v)
 		if rows > 0 {
 			for i := range all[input] {

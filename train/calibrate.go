@@ -12,6 +12,7 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -29,6 +30,8 @@ const ampleShortfall = 0.4
 // configuration leaves the activation bits open, it gives 16 bits to the fewest tensors that mend it.
 // Unless the outputs are well within their limits, it ends by fitting the kernels block by block.
 //
+// A model that keeps state runs over the source's [data.Recordings] in order, as do its integers.
+//
 // Steps that are set already, by training here or elsewhere, stay. To start
 // afresh, call [layers.Quantize] again.
 func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
@@ -45,13 +48,13 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool {
 		return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil
 	})
-	c, err := newCalibration(m, source, 0, alone{})
+	c, err := newCalibration(ctx, m, source, 0, alone{})
 	if err != nil {
 		return err
 	}
 	c.hinted = recipeFor(m).hintWeight > 0
-	free := plan.Widenable()
-	if c.audit, err = newAudit(ctx, m, c.source); err != nil {
+	c.free = plan.Widenable()
+	if c.audit, err = newAudit(ctx, m, c.given); err != nil {
 		return err
 	}
 	if err := c.measure(ctx, true); err != nil {
@@ -60,13 +63,16 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	if err := c.recordInputs(ctx, untrained); err != nil {
 		return err
 	}
+	if err := c.limitMemories(ctx); err != nil {
+		return err
+	}
 	results, err := c.refineRanges(ctx)
 	if err != nil {
 		return err
 	}
 	shortfall := worstShortfall(results)
-	if len(free) > 0 && shortfall > 1 {
-		if results, err = (&widening{calibration: c, free: free}).run(ctx, results); err != nil {
+	if len(c.free) > 0 && shortfall > c.allowance() {
+		if results, err = (&widening{calibration: c}).run(ctx, results); err != nil {
 			return err
 		}
 	}
@@ -93,10 +99,12 @@ var errFloatModel = errors.New("only a quantized model can be calibrated, and th
 // A calibration holds what the samples have shown of a model, from which it can set the
 // quantizers again and again.
 type calibration struct {
-	model  *layers.Model
-	plan   *graph.Plan
-	source data.Source
-	team   Team
+	model *layers.Model
+	plan  *graph.Plan
+	// given is the source that is matched to the model. If that keeps state, source has
+	// some of its samples with their states. Otherwise the two are the same.
+	given, source data.Source
+	team          Team
 	// Batch norms use the statistics of batches of liveBatch, as they will in training, or their
 	// stored ones if it is 0.
 	liveBatch int
@@ -104,6 +112,7 @@ type calibration struct {
 	// hinted says that the features are to follow a teacher's, or to serve as one's, and so keep their scale.
 	hinted bool
 
+	free   []*quantizers.OutputQuantizer // that may be widened
 	audit  *audit
 	survey *graph.Survey
 	ranges []tensorRange
@@ -112,9 +121,24 @@ type calibration struct {
 	rounders    map[*graph.Block]*graph.Rounder
 }
 
-func newCalibration(m *layers.Model, source data.Source, liveBatch int, team Team) (*calibration, error) {
+func newCalibration(
+	ctx context.Context, m *layers.Model, source data.Source, liveBatch int, team Team,
+) (*calibration, error) {
 	source, err := match(source, inputsOf(m))
-	return &calibration{model: m, plan: plans.Of(m), source: source, team: team, liveBatch: liveBatch}, err
+	if err != nil {
+		return nil, err
+	}
+	c := &calibration{model: m, plan: plans.Of(m), given: source, source: source, team: team, liveBatch: liveBatch}
+	return c, c.traceStates(ctx)
+}
+
+// allowance returns the share of what is sound that the audit may show. On other recordings a model
+// that keeps state can be much farther off, since one stray state spoils many steps.
+func (c *calibration) allowance() float64 {
+	if c.model.Stateful() {
+		return 0.5
+	}
+	return 1
 }
 
 // watch runs the model in float on some samples, and shows f each block's result. The team shares them.
@@ -122,7 +146,7 @@ func (c *calibration) watch(
 	ctx context.Context, stage string, samples int, team Team, f func(b *graph.Block, values []float32),
 ) error {
 	batchSize := max(c.plan.BatchFor(64), c.liveBatch)
-	program, err := cpu.Compile(c.plan, cpu.Options{Batch: shardSize(team, batchSize), Float: true})
+	program, err := cpu.Compile(c.plan, cpu.Options{Batch: shardSize(team, batchSize), Float: true, Unread: true})
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 
 const (
 	auditSamples = 512
+	// Steps of a recording are much alike, and a state's errors take many to show.
+	auditSteps = 4096
 	// An audit keeps at most auditElements of the float model's outputs.
 	auditElements = 1 << 25
 )
@@ -20,18 +22,6 @@ type audit struct {
 	source     data.Source
 	objectives []objective
 	want       [][]float32 // each output, for all samples
-}
-
-// unlabelled is a source without its targets.
-type unlabelled struct{ data.Source }
-
-func (u unlabelled) Fields() (inputs, targets []data.Field) {
-	inputs, _ = u.Source.Fields()
-	return inputs, nil
-}
-
-func (u unlabelled) Read(indices []int, x, _ [][]float32) error {
-	return u.Source.Read(indices, x, nil)
 }
 
 // newAudit runs the float model on samples of a matched source: as far as it has them, on those
@@ -45,9 +35,15 @@ func newAudit(ctx context.Context, m *layers.Model, source data.Source) (*audit,
 	for _, out := range float.outputs {
 		size += out.Size()
 	}
-	n := min(affordable(plans.Of(m), 2*auditSamples)/2, max(auditElements/size, 1))
-	drawn := draw(source.Len(), affordable(plans.Of(m), calibrationSamples)+n)
-	a := &audit{source: unlabelled{data.Subset(source, drawn[max(len(drawn)-n, 0):])}}
+	plan, most := plans.Of(m), max(auditElements/size, 1)
+	if m.Stateful() {
+		source = excerpt(source, min(affordable(plan, auditSteps), most))
+	} else {
+		n := min(affordable(plan, 2*auditSamples)/2, most)
+		drawn := draw(source.Len(), affordable(plan, calibrationSamples)+n)
+		source = data.Subset(source, drawn[max(len(drawn)-n, 0):])
+	}
+	a := &audit{source: data.Unlabelled(source)}
 	if a.objectives, err = newObjectives(float.outputs, a.source, request{predictor: float.self}); err != nil {
 		return nil, err
 	}

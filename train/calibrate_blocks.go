@@ -50,7 +50,7 @@ func (c *calibration) fitEachBlock(ctx context.Context) error {
 	indices := draw(c.source.Len(), min(affordable(c.plan, calibrationSamples), max(fittedElements/largest, 1)))
 	fields, _ := c.source.Fields()
 	inputs, live := data.Buffers(fields, len(indices)), map[*graph.Value]pair{}
-	if err := newBatch(unlabelled{c.source}, inputs, len(indices)).read(indices, nil, 0); err != nil {
+	if err := newBatch(data.Unlabelled(c.source), inputs, len(indices)).read(indices, nil, 0); err != nil {
 		return err
 	}
 	for i, v := range c.plan.Inputs {

@@ -15,11 +15,17 @@ import (
 	"github.com/go-qat/qat/train/losses"
 )
 
+// probedSteps is the least number of batches through which the gradient of a state is followed.
+const probedSteps = 32
+
 // probeGradients runs the float model on some samples, and shows f each rounded tensor with its
 // gradient. The results say which parts of the outputs fall short, and so count.
 //
 // A tensor's error e moves the outputs by Je, to first order. For a vector r of random signs, the
 // mean of (r·Je)² is |Je|², and one backward pass gives the gradient rJ for all tensors at once.
+//
+// An error in the next state moves later outputs. Its gradient is the one that the state had in
+// the batch before, so that the batches stand for the steps of a recording, taken backwards.
 func (c *calibration) probeGradients(
 	ctx context.Context, samples int, results []*comparison, f func(b *graph.Block, values, gradient []float32),
 ) error {
@@ -30,13 +36,21 @@ func (c *calibration) probeGradients(
 			_, outputs[i] = c.plan.Activation(outputs[i])
 		}
 	}
-	program, err := cpu.Compile(c.plan.WithOutputs(outputs...), cpu.Options{
-		Batch: max(c.plan.BatchFor(64)/4, 1), Float: true, Train: true, Sensitivity: true,
+	batch := max(c.plan.BatchFor(64)/4, 1)
+	if len(c.plan.States) > 0 {
+		batch = min(batch, max(samples/probedSteps, 1))
+	}
+	program, err := cpu.Compile(c.plan.WithOutputs(append(outputs, c.plan.NextStates()...)...), cpu.Options{
+		Batch: batch, Float: true, Train: true, Sensitivity: true,
 	})
 	if err != nil {
 		return err
 	}
+	byState := map[*graph.Value][]float32{}
 	program.ObserveGradient = func(b *graph.Block, values, gradient []float32) {
+		if b.IsState() {
+			byState[b.In[0]] = slices.Clone(gradient)
+		}
 		if b.Op.Role() != graph.Preserving && b.Output.Indices == 0 {
 			f(b, values, gradient)
 		}
@@ -50,6 +64,11 @@ func (c *calibration) probeGradients(
 		err := program.Backward(len(indices), func(outputs, gradients [][]float32) {
 			for i, p := range probes {
 				p.draw(gradients[i], outputs[i], rng)
+			}
+			for i, s := range c.plan.States {
+				next := gradients[len(probes)+i]
+				clear(next)
+				copy(next, byState[s.In])
 			}
 		})
 		if err != nil {

@@ -29,7 +29,7 @@ type tensorRange struct {
 func calibrateRanges(
 	ctx context.Context, m *layers.Model, source data.Source, liveBatch int, team Team, equalize bool,
 ) error {
-	c, err := newCalibration(m, source, liveBatch, team)
+	c, err := newCalibration(ctx, m, source, liveBatch, team)
 	if err != nil {
 		return err
 	}
@@ -63,6 +63,9 @@ func (c *calibration) measure(ctx context.Context, equalize bool) error {
 			kept = append(kept, features)
 		}
 		c.plan.Equalize(c.survey, *c.model.Quantization(), kept...)
+		if err := c.traceStates(ctx); err != nil { // whose channels have been scaled too
+			return err
+		}
 	}
 
 	limits := c.survey.Saturation(c.plan, graph.WideBits)
@@ -117,6 +120,11 @@ func (c *calibration) setRanges() error {
 			q.Calibrate(c.plan.Target, values)
 		}
 	})
+	if c.model.Stateful() {
+		for _, r := range c.ranges {
+			c.plan.FitLimit(r.quantizer, limits[r.quantizer])
+		}
+	}
 	return c.plan.Settle()
 }
 

@@ -24,7 +24,6 @@ const (
 // A widening finds the fewest tensors that need 16 bits.
 type widening struct {
 	*calibration
-	free  []*quantizers.OutputQuantizer
 	goals [][]float64 // for the shortfall of each part of each output
 }
 
@@ -76,9 +75,10 @@ func (w *widening) setGoals(narrow, wide []*comparison) {
 		if c.classifies() {
 			goal = classifierGoal
 		}
-		if narrow[i].fidelity().Sound() {
+		if narrow[i].fidelity().Shortfall() <= w.allowance() {
 			goal = 1
 		}
+		goal *= w.allowance()
 		goals := c.shortfalls()
 		for part, least := range goals {
 			switch {

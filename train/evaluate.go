@@ -72,7 +72,7 @@ func (p *Predictor) Score(
 // Assess scores the model on all of a source, and says how well it knows the task. Without labels,
 // an output is scored against the input only if it does reproduce that, or a loss is given.
 func (p *Predictor) Assess(ctx context.Context, source data.Source, loss string) (Assessment, error) {
-	source, err := p.match(source)
+	source, err := p.match(data.Labelled(source))
 	if err != nil {
 		return Assessment{}, err
 	}

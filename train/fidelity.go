@@ -116,6 +116,10 @@ func (p *Predictor) runBoth(
 	if !slices.EqualFunc(p.outputs, other.outputs, func(a, b output) bool { return a.Size() == b.Size() }) {
 		return errors.New("the two models have different outputs")
 	}
+	runOther, err := other.runner(ctx, source)
+	if err != nil {
+		return err
+	}
 	smaller := *p
 	smaller.size = min(p.size, other.size)
 	return smaller.each(ctx, source, nil, func(b *batch, ours [][]float32) error {
@@ -123,7 +127,7 @@ func (p *Predictor) runBoth(
 		for i, x := range rowsOf(b.x, b.inputs, 0, n) {
 			copy(other.x[i], x)
 		}
-		theirs, err := other.run(n)
+		theirs, err := runOther(b.indices)
 		if err != nil {
 			return err
 		}

@@ -18,10 +18,12 @@ type Ports struct {
 	Inputs, Outputs []data.Field
 	// Regression is for [data.Options].
 	Regression []bool
+	// Stateful says that the model keeps state, and so takes [data.Recordings].
+	Stateful bool
 }
 
 // PortsOf returns those of a model.
-func PortsOf(m *layers.Model) Ports { return newPorts(inputsOf(m), outputsOf(m)) }
+func PortsOf(m *layers.Model) Ports { return newPorts(inputsOf(m), outputsOf(m), m.Stateful()) }
 
 // FrozenPorts returns those of a frozen model.
 func FrozenPorts(m *integer.Model) Ports {
@@ -31,11 +33,11 @@ func FrozenPorts(m *integer.Model) Ports {
 		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape, ChannelsFirst: layoutOps.movesChannelsFrom(t)})
 	}
 	outputs, _ := frozenOutputs(m)
-	return newPorts(inputs, outputs)
+	return newPorts(inputs, outputs, len(m.States) > 0)
 }
 
-func newPorts(inputs []data.Field, outputs []output) Ports {
-	p := Ports{Inputs: inputs, Outputs: fieldsOf(outputs)}
+func newPorts(inputs []data.Field, outputs []output, stateful bool) Ports {
+	p := Ports{Inputs: inputs, Outputs: fieldsOf(outputs), Stateful: stateful}
 	for _, out := range outputs {
 		loss, err := losses.New(out.saved, nil)
 		if err != nil && out.activation == "" && out.Size() > 1 { // logits, or measurements
@@ -72,7 +74,7 @@ func fieldsOf(outputs []output) (all []data.Field) {
 
 func inputsOf(m *layers.Model) []data.Field {
 	inputs, layoutOps := fields(m.InputNames(), m.InputShapes()), planLayoutOps(plans.Float(m))
-	for i, v := range plans.Float(m).Inputs {
+	for i, v := range plans.Float(m).OwnInputs() {
 		inputs[i].ChannelsFirst = layoutOps.movesChannelsFrom(v)
 	}
 	return inputs

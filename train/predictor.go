@@ -18,6 +18,9 @@ import (
 
 // A Predictor runs a model over a source, as it was when the predictor was
 // made. It is not safe for concurrent use.
+//
+// If the model keeps state, each sample is run after those before it in its recording,
+// even if the source is a subset that lacks them. See [data.Recordings].
 type Predictor struct {
 	// Progress, if not nil, is told how many samples are done.
 	Progress func(done, total int)
@@ -37,6 +40,8 @@ type Predictor struct {
 	blank   bool // the model has never been trained
 	// run returns each output, and then what went into each one's activation.
 	run func(rows int) ([][]float32, error)
+	// reset is nil unless the model keeps state. Its rows then run in order, from where the last left off.
+	reset func()
 }
 
 // NewPredictor prepares a model. A quantized one is frozen, and runs on integers.
@@ -75,13 +80,15 @@ func (p *Predictor) learnFrom(m *layers.Model) (err error) {
 func NewFloatPredictor(m *layers.Model) (*Predictor, error) {
 	plan := plans.Float(m)
 	_, logits := planOutputs(plan)
-	plan = plan.WithOutputs(slices.Concat(plan.Outputs, logits)...)
-	program, err := cpu.Compile(plan, cpu.Options{Batch: plans.Float(m).BatchFor(128)})
+	program, err := cpu.NewStream(plan, plan.BatchFor(128), slices.Concat(plan.Outputs, logits)...)
 	if err != nil {
 		return nil, err
 	}
 	p := &Predictor{inputs: inputsOf(m), outputs: outputsOf(m), x: program.Inputs, size: program.Batch}
 	p.run = func(rows int) ([][]float32, error) { return program.Outputs, program.Forward(rows) }
+	if m.Stateful() {
+		p.reset = program.Reset
+	}
 	return p, p.learnFrom(m)
 }
 
@@ -101,10 +108,19 @@ func NewFrozenPredictor(m *integer.Model) (*Predictor, error) {
 	}
 	p.size = min(max(1<<21/largest, 8), 512)
 	p.x = data.Buffers(p.inputs, p.size)
+	run := engine.Run
+	if len(m.States) > 0 {
+		session := engine.NewSession()
+		run, p.reset = session.RunBatch, session.Reset
+	}
 	p.run = func(rows int) (y [][]float32, err error) {
-		outputs, err := engine.Predict(tensors(p.x, p.inputs, rows)...)
-		for _, t := range outputs {
-			y = append(y, t.(*tensor.Dense).Float32s())
+		codes, err := m.Quantize(tensors(p.x, p.inputs, rows)...)
+		if err != nil {
+			return nil, err
+		}
+		codes, err = run(codes...)
+		for i, t := range codes {
+			y = append(y, extended.Outputs[i].Real(t).(*tensor.Dense).Float32s())
 		}
 		return y, err
 	}
@@ -130,12 +146,16 @@ func tensors(buffers [][]float32, fields []data.Field, rows int) []tensor.Tensor
 func (p *Predictor) each(
 	ctx context.Context, source data.Source, v *augmenter, f func(b *batch, results [][]float32) error,
 ) error {
+	run, err := p.runner(ctx, source)
+	if err != nil {
+		return err
+	}
 	b, done := newBatch(source, p.x, p.size), 0
 	for indices := range slices.Chunk(upTo(source.Len()), p.size) {
 		if err := errors.Join(ctx.Err(), b.read(indices, v, 0)); err != nil {
 			return err
 		}
-		results, err := p.run(len(indices))
+		results, err := run(indices)
 		if err == nil {
 			err = f(b, results)
 		}

@@ -46,6 +46,9 @@ func newRun(
 	if err := given.Validate(); err != nil {
 		return nil, err
 	}
+	if m.Stateful() {
+		return nil, ErrStateful
+	}
 	if err := m.UpdateFrozen(); err != nil {
 		return nil, err
 	}

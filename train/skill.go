@@ -16,7 +16,7 @@ import (
 // whichever shows it better. A model at chance scores about 0 or less, and a
 // perfect one 1. It is NaN if the labels are all alike.
 func (p *Predictor) Skill(ctx context.Context, source data.Source, loss string) (float64, error) {
-	source, err := p.match(source)
+	source, err := p.match(data.Labelled(source))
 	if err != nil {
 		return 0, err
 	}

@@ -55,9 +55,9 @@ func (j *job) convert(ctx context.Context, path string) error {
 		}
 		// The split that calibration reads anyway is the quickest to score.
 		e := testSet{
-			source: train.Sample(cmp.Or(set.Train, set.Test), max(quickSamples, j.outputs.vectors)),
+			source: train.Sample(data.Labelled(cmp.Or(set.Train, set.Test)), max(quickSamples, j.outputs.vectors)),
 			kind:   "calibration samples",
-			raw:    cmp.Or(j.data.raw.Train, j.data.raw.Test),
+			raw:    data.Labelled(cmp.Or(j.data.raw.Train, j.data.raw.Test)),
 		}
 		return j.run(ctx, set, e, true, j.calibrate)
 	})

@@ -91,6 +91,10 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 	}
 	c.note(set.Notes...)
 	f.raw = data.Set{Classes: set.Classes, Columns: set.Columns}
+	match := data.Match
+	if ports.Stateful {
+		match = data.Recordings
+	}
 	for _, split := range []struct {
 		source, raw *data.Source
 		path        string
@@ -102,7 +106,7 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 		if *split.source == nil {
 			continue
 		}
-		if *split.raw, err = data.Match(*split.source, ports.Inputs); err == nil {
+		if *split.raw, err = match(*split.source, ports.Inputs); err == nil {
 			*split.source, err = f.scaling.apply(*split.raw)
 		}
 		if err != nil {
@@ -110,6 +114,9 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 		}
 	}
 	f.announce(c, m)
+	if ports.Stateful {
+		announceRecordings(c, cmp.Or(set.Train, set.Test))
+	}
 	if err = work(set); errors.Is(err, train.ErrNoLabels) {
 		err = fmt.Errorf("%w; %s", err, labelHint)
 	}

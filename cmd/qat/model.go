@@ -23,6 +23,8 @@ type modelFlags struct {
 	weights string
 	shapes  []string
 	outputs []string
+	states  []string
+	fixed   []string
 	logits  bool
 	reset   bool
 }
@@ -33,6 +35,10 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.shapes, "input-shape", nil,
 		"`SHAPE` of one sample, as in 96,96,3, if the model leaves it open; once for each input")
 	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "end a float .onnx or .tflite model at the tensors `NAME,...`")
+	cmd.Flags().StringSliceVar(&f.states, "state", nil,
+		"feed an input with what an output was in the sample before, as in `IN=OUT`; once for each pair")
+	cmd.Flags().StringSliceVar(&f.fixed, "fix-input", nil,
+		"make an input of a float .onnx or .tflite model a constant, as in `NAME=NUMBER`")
 	cmd.Flags().BoolVar(&f.reset, "reset-states", false, "start a stateful recurrent layer from zeros for each sample")
 	cmd.Flags().BoolVar(&f.logits, "logits", false, "leave out a final softmax")
 }
@@ -58,6 +64,19 @@ type model struct {
 
 // load reads a model. Sizes that it leaves open are taken from d, if that is not nil.
 func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
+	states, err := parseStates(f.states)
+	if err != nil {
+		return nil, err
+	}
+	m, err := f.open(path, d, states)
+	if err != nil {
+		return nil, err
+	}
+	return m, m.keep(states)
+}
+
+// open is load without --state. The states only say which inputs the data lacks.
+func (f *modelFlags) open(path string, d *dataFlags, states []layers.State) (*model, error) {
 	m := &model{path: path, logits: f.logits}
 	config, err := readConfigFile(f.cmd)
 	if err != nil {
@@ -71,9 +90,14 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 		if err := refuse(f.cmd, where, "weights", "reset-states"); err != nil {
 			return nil, err
 		}
+		options := convert.OpenOptions{Outputs: f.outputs}
+		if options.Constants, err = parseConstants(f.fixed); err != nil {
+			return nil, err
+		}
 		var opened convert.Opened
-		err := f.withShapes(d, func(shapes [][]int) (err error) {
-			opened, err = convert.Open(path, convert.OpenOptions{InputShapes: shapes, Outputs: f.outputs})
+		err := f.withShapes(d, states, func(shapes [][]int) (err error) {
+			options.InputShapes = shapes
+			opened, err = convert.Open(path, options)
 			return err
 		})
 		m.layers = opened.Model
@@ -86,10 +110,10 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 		return nil, fmt.Errorf("%s: qat writes %s files but does not read them; give the .keras file of the same model",
 			path, format.Extension)
 	}
-	if err := refuse(f.cmd, "on a Keras file", "outputs"); err != nil {
+	if err := refuse(f.cmd, "on a Keras file", "outputs", "fix-input"); err != nil {
 		return nil, err
 	}
-	err = f.withShapes(d, func(shapes [][]int) (err error) {
+	err = f.withShapes(d, states, func(shapes [][]int) (err error) {
 		m.layers, err = keras.Load(path, keras.Options{
 			Weights: f.weights, ResetStates: f.reset, Substitutes: config.substitutes, InputShapes: shapes,
 		})
@@ -99,7 +123,7 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 }
 
 // withShapes calls load with the shapes of --input-shape. If that leaves sizes open, it calls it again with the data's.
-func (f *modelFlags) withShapes(d *dataFlags, load func(shapes [][]int) error) error {
+func (f *modelFlags) withShapes(d *dataFlags, states []layers.State, load func(shapes [][]int) error) error {
 	var shapes [][]int
 	for _, text := range f.shapes {
 		shape, err := parseShape(text)
@@ -113,6 +137,8 @@ func (f *modelFlags) withShapes(d *dataFlags, load func(shapes [][]int) error) e
 	switch {
 	case inputs == nil:
 		return err
+	case states != nil: // the data has no states, and does not tell the size of a step
+		return fmt.Errorf("%w with --input-shape, once for each input and state", err)
 	case d == nil || d.path == "":
 		return fmt.Errorf("%w with --input-shape", err)
 	}

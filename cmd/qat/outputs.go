@@ -167,6 +167,8 @@ func (f *outputFlags) encode(
 	case f.vectors == 0:
 	case source == nil:
 		vectors, err = convert.RandomCodes(m.frozen, f.vectors, c.seed)
+	case len(m.frozen.States) > 0:
+		vectors, err = firstSteps(ctx, m.frozen, source, f.vectors)
 	case source.Len() < f.vectors:
 		err = fmt.Errorf("--test-vectors: want at most the %d samples of the data, got %d", source.Len(), f.vectors)
 	default:

@@ -24,9 +24,9 @@ type testSet struct {
 // newTestSet takes the test split, or else all the samples under the given name.
 func newTestSet(set *data.Set, otherwise, loss string, f *dataFlags) testSet {
 	if set.Test != nil {
-		return testSet{set.Test, "test samples", loss, f.raw.Test}
+		return testSet{data.Labelled(set.Test), "test samples", loss, data.Labelled(f.raw.Test)}
 	}
-	return testSet{set.Train, otherwise, loss, f.raw.Train}
+	return testSet{data.Labelled(set.Train), otherwise, loss, data.Labelled(f.raw.Train)}
 }
 
 // describe records in a JSON object which samples were scored.

@@ -56,6 +56,9 @@ const (
 	Flag                // the mask
 )
 
+// LeastReach is the least magnitude that the format of [Sum] holds.
+const LeastReach = 32
+
 // An Instruction computes a vector with an element for each unit. A and B are
 // the numbers of earlier instructions.
 type Instruction struct {

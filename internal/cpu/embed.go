@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,6 +31,9 @@ type Embedding struct {
 
 // Embed applies a plan to batches of float32.
 func Embed(plan *graph.Plan, inputs ...*gorgonia.Node) (*Embedding, error) {
+	if len(plan.States) > 0 {
+		return nil, errors.New("a model that keeps state cannot be part of a gorgonia graph")
+	}
 	if len(inputs) != len(plan.Inputs) {
 		return nil, fmt.Errorf("want %d inputs, got %d", len(plan.Inputs), len(inputs))
 	}

@@ -18,13 +18,14 @@ func checkBatch(v *graph.Value, dtype tensor.Dtype, shape, first tensor.Shape) e
 	return nil
 }
 
-// Predict runs a float plan on batches of float32 inputs.
+// Predict runs a float plan on batches of float32 inputs. If it has states, they are one sequence.
 func Predict(plan *graph.Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
-	if len(inputs) != len(plan.Inputs) {
-		return nil, fmt.Errorf("want %d inputs, got %d", len(plan.Inputs), len(inputs))
+	own := plan.OwnInputs()
+	if len(inputs) != len(own) {
+		return nil, fmt.Errorf("want %d inputs, got %d", len(own), len(inputs))
 	}
 	var x, y [][]float32
-	for i, v := range plan.Inputs {
+	for i, v := range own {
 		got := inputs[i]
 		if err := checkBatch(v, got.Dtype(), got.Shape(), inputs[0].Shape()); err != nil {
 			return nil, err
@@ -32,7 +33,7 @@ func Predict(plan *graph.Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error)
 		x = append(x, tensor.Materialize(got).(*tensor.Dense).Float32s())
 	}
 	samples := inputs[0].Shape()[0]
-	p, err := Compile(plan, Options{Batch: plan.BatchFor(min(samples, 256)), Float: true})
+	p, err := NewStream(plan, plan.BatchFor(min(samples, 256)), plan.Outputs...)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,7 @@ func Predict(plan *graph.Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error)
 		outputs = append(outputs, tensor.New(tensor.WithShape(shape...), tensor.WithBacking(y[i])))
 	}
 	for done := 0; done < samples; done += p.Batch {
-		for i, v := range plan.Inputs {
+		for i, v := range own {
 			copy(p.Inputs[i], x[i][done*v.Size():])
 		}
 		if err := p.Forward(min(p.Batch, samples-done)); err != nil {

@@ -42,7 +42,7 @@ func Model(m *layers.Model) (*integer.Model, error) {
 	frozen := &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: config.Compact, Small: config.Small}
 	f := &freezer{
 		Deployment: deployment, Builder: integer.Builder{Model: frozen}, target: plan.Target,
-		tensors: map[*graph.Value]*integer.Tensor{}, inputNorms: plan.InputNorms(),
+		tensors: map[*graph.Value]*integer.Tensor{}, inputNorms: plan.InputNorms(), nextStates: plan.NextStates(),
 	}
 	weights := make([]integer.Weights, len(plan.Blocks))
 	parallel.For(len(weights), func(i int, s *parallel.Scratch) {
@@ -59,6 +59,7 @@ func Model(m *layers.Model) (*integer.Model, error) {
 	for i, v := range plan.Outputs {
 		f.Output(m.OutputNames()[i], f.tensors[v])
 	}
+	f.keep(plan.States)
 	if m.Compiled.Losses != nil {
 		losses, err := json.Marshal(m.Compiled.Losses)
 		if err != nil {
@@ -77,6 +78,7 @@ type freezer struct {
 	*graph.Deployment
 	tensors    map[*graph.Value]*integer.Tensor
 	inputNorms []*graph.Block
+	nextStates []*graph.Value
 	integer.Builder
 }
 
@@ -102,6 +104,10 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	} else if b.Output.Bits > 8 {
 		out.Type = integer.Int16
 	}
+	if b.IsState() {
+		f.tensors[b.Out], f.Model.States = out, append(f.Model.States, integer.State{Input: out})
+		return nil
+	}
 	if b.IsInput() {
 		f.tensors[b.Out], f.Model.Inputs = out, append(f.Model.Inputs, out)
 		return nil
@@ -122,6 +128,11 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		if need > limit {
 			return fmt.Errorf("want sums of at most %d bits, but they can need %d", limit, need)
 		}
+	}
+
+	if f.onlyKeeps(b, in[0], out) {
+		f.tensors[b.Out] = f.Add(b.Name(), &integer.Reshape{}, out, in[0])
+		return nil
 	}
 
 	narrow := out
@@ -191,6 +202,29 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 	}
 	f.tensors[b.Out] = f.Reshape(b.Out.Name, f.Add(b.Name(), op, out, in...), b.Out.Shape)
 	return nil
+}
+
+// onlyKeeps reports whether a block gives a next state the format that it has already.
+func (f *freezer) onlyKeeps(b *graph.Block, in, out *integer.Tensor) bool {
+	_, identity := b.Op.(graph.Identity)
+	same := in.Type == out.Type && in.Format == out.Format
+	return identity && b.Norm == nil && same && slices.Contains(f.nextStates, b.Out)
+}
+
+// keep completes the model's states, which have their inputs.
+func (f *freezer) keep(states []graph.State) {
+	for i, s := range states {
+		kept := &f.Model.States[i]
+		in, next := kept.Input, f.tensors[s.Out]
+		// The two have one scale, but a clamp may leave the next state fewer codes.
+		if next.Format != in.Format {
+			next = f.Add(in.Name+"/kept", &integer.Reshape{}, in.Like(in.Shape), next)
+		}
+		kept.Output = next
+		for _, v := range s.Initial {
+			kept.Initial = append(kept.Initial, in.Quantize(v))
+		}
+	}
 }
 
 func move(layout shapes.Layout) integer.Op {

@@ -194,7 +194,7 @@ func (w *int16Freezer) recurrent(source graph.Recurrent, in []*integer.Tensor, o
 
 	// The sums reach far past where tanh saturates. States that an activation
 	// does not bound get room beyond what calibration saw.
-	sums, hidden := max(32, 2*reach(in[0]), 2*reach(out)), 0.0
+	sums, hidden := max(cell.LeastReach, 2*reach(in[0]), 2*reach(out)), 0.0
 	f := source.Activation.F
 	if max(f(64), -f(-64)) > 2 {
 		sums = max(2*sums, 8*reach(out))
@@ -208,7 +208,8 @@ func (w *int16Freezer) recurrent(source graph.Recurrent, in []*integer.Tensor, o
 	}
 	// The states get room beyond what calibration saw, as far as the cell has any.
 	const headroom, farthest = 1.5, 1 << 17
-	op.SumBits = quantizers.WideBits(max(sums, min(headroom*float64(w.block.StateReach), farthest)))
+	sums = max(sums, min(headroom*float64(w.block.StateReach), farthest))
+	op.SumBits = quantizers.WideBits(cmp.Or(float64(w.block.Limit), sums))
 	op.Activation = integer.NewSquash(source.Activation.Name, source.Activation.F, op.SumBits, hidden)
 	op.Gate = integer.NewSquash(source.Gate.Name, source.Gate.F, op.SumBits, 0)
 

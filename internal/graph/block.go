@@ -40,6 +40,9 @@ type Block struct {
 	// StartReach is the same, but at least 1, for a hidden state that it is given to start from, or 0.
 	// The format of that may reach much farther, if it shares a tensor with a cell's.
 	StartReach float32
+	// Limit, if not zero, is the magnitude at which a state saturates, or the sums and the memory
+	// of a recurrent block. See [Memory].
+	Limit float32
 	// AccumulatorBits, if not zero, is a width that no input may make its sums exceed.
 	AccumulatorBits int
 	// Shifts records how a quantized sum aligned each operand.
@@ -163,10 +166,13 @@ func (b *Block) kernelSize() int {
 	return len(weights.Data)
 }
 
-// entry is the op of a block that quantizes one of the model's inputs.
-type entry struct{ Identity }
+// entry is the op of a block that quantizes one of the plan's inputs.
+type entry struct {
+	Identity
+	state bool
+}
 
-// IsInput reports whether the block quantizes one of the model's inputs.
+// IsInput reports whether the block quantizes one of the model's inputs, or of its states.
 func (b *Block) IsInput() bool {
 	_, ok := b.Op.(entry)
 	return ok

@@ -76,7 +76,7 @@ func (p *Plan) inputNorms() map[*Block]*Block {
 	}
 	norms := map[*Block]*Block{}
 	for _, input := range p.Blocks {
-		for b := input; input.IsInput() && len(readers[b.Out]) == 1; {
+		for b := input; input.isOwnInput() && len(readers[b.Out]) == 1; {
 			b = readers[b.Out][0]
 			if _, ok := b.Op.(Identity); ok && b.Normalization().Mean != nil {
 				norms[input] = b

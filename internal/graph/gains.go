@@ -35,8 +35,14 @@ func newGainSets(p *Plan) *gainSets {
 		}
 	}
 	s.pinned = make([]bool, len(s.parent))
-	s.pin(p.Inputs...)
+	s.pin(p.OwnInputs()...)
 	s.pin(p.Outputs...)
+	for _, state := range p.States {
+		s.joinChannels(state.Out, state.In)
+		if state.Initial != nil {
+			s.pin(state.In)
+		}
+	}
 
 	uses := p.uses()
 	owned := func(w *Param) bool { return w == nil || uses[w] == 1 && !w.Frozen }
@@ -192,7 +198,7 @@ func (b *Block) passesGains() bool {
 		return op.Noise == nil
 	case Function:
 		return op.homogeneous()
-	case Identity, AveragePool, MaxPool, Add, Mul, Extremum, Reshape, Move, Concat:
+	case entry, Identity, AveragePool, MaxPool, Add, Mul, Extremum, Reshape, Move, Concat:
 		return true
 	}
 	return false

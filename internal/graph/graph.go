@@ -13,6 +13,9 @@ import (
 type Graph struct {
 	Inputs, Outputs []*Value
 	Nodes           []*Node
+	States          []State
+	// Precise has the values inside a spelled-out cell, which by default get 16 bits as they would in a [Recurrent].
+	Precise []*Value
 	// Layer names the layer that is emitting, for nodes and for errors.
 	Layer string
 

@@ -8,16 +8,25 @@ import (
 
 // A Plan is a graph cut into blocks, in the order that they run.
 type Plan struct {
+	// Inputs ends with the In of each state.
 	Inputs, Outputs []*Value
 	Blocks          []*Block
+	States          []State
 	// Target is nil unless the plan is quantized.
 	Target quantizers.Target
+
+	precise []*Value
 }
 
-// NewPlan finds the blocks of the part of g that its outputs need.
+// NewPlan finds the blocks of the part of g that its outputs and states need.
 func NewPlan(g *Graph) *Plan {
+	p := &Plan{Inputs: slices.Clone(g.Inputs), Outputs: g.Outputs, States: slices.Clone(g.States)}
+	p.precise = g.Precise
+	for _, s := range g.States {
+		p.Inputs = append(p.Inputs, s.In)
+	}
 	uses := map[*Value]int{}
-	for _, v := range g.Outputs {
+	for _, v := range slices.Concat(p.Outputs, p.NextStates()) {
 		uses[v]++
 	}
 	for _, n := range slices.Backward(g.Nodes) {
@@ -26,7 +35,6 @@ func NewPlan(g *Graph) *Plan {
 		}
 	}
 
-	p := &Plan{Inputs: g.Inputs, Outputs: g.Outputs}
 	open := map[*Value]*Block{} // blocks whose result has one reader
 	for _, n := range g.Nodes {
 		if uses[n.Out] == 0 {
@@ -129,7 +137,7 @@ func (b *Block) poolsFeatures() bool {
 	return averages && b.Out.Size() == b.Out.Channels()
 }
 
-// WithOutputs returns the plan of the blocks that these values need.
+// WithOutputs returns the plan of the blocks that these values need. Its states are mere inputs.
 func (p *Plan) WithOutputs(outputs ...*Value) *Plan {
 	needed := map[*Value]bool{}
 	for _, v := range outputs {
@@ -145,7 +153,7 @@ func (p *Plan) WithOutputs(outputs ...*Value) *Plan {
 		}
 	}
 	slices.Reverse(blocks)
-	return &Plan{p.Inputs, outputs, blocks, p.Target}
+	return &Plan{Inputs: p.Inputs, Outputs: outputs, Blocks: blocks, Target: p.Target}
 }
 
 // Elements counts the elements that are given for one sample, which are the inputs

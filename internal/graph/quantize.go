@@ -16,6 +16,7 @@ type group struct {
 	rigid         bool
 	feedsWeighted bool
 	edge          bool // holds an input or an output of the model
+	kept          bool // holds a state
 	bits          int  // as configured
 	otherBits     int
 	mayWiden      bool // to [WideBits], if calibration finds that a byte cannot hold them
@@ -27,6 +28,14 @@ func (g *group) root() *group {
 		g = g.merged
 	}
 	return g
+}
+
+// absorb makes another group part of g.
+func (g *group) absorb(other *group) {
+	if other != g {
+		other.merged = g
+		g.feedsWeighted, g.kept = g.feedsWeighted || other.feedsWeighted, g.kept || other.kept
+	}
 }
 
 // Quantize gives the blocks of a float plan their quantizers, not yet
@@ -85,8 +94,11 @@ func (p *Plan) align() map[*Value]*group {
 		return out
 	}
 	quantized := map[*Value]*Value{}
-	for _, v := range p.Inputs {
+	for _, v := range p.OwnInputs() {
 		quantized[v] = requantize(entry{}, v, v.Name, v.Name, &group{rigid: true, edge: true})
+	}
+	for _, s := range p.States {
+		quantized[s.In] = requantize(entry{state: true}, s.In, s.In.Name, s.In.Name, &group{kept: true})
 	}
 	for _, b := range p.Blocks {
 		for i, v := range b.In {
@@ -107,13 +119,21 @@ func (p *Plan) align() map[*Value]*group {
 				g := groups[v].root()
 				if g.rigid {
 					b.In[i] = requantize(Identity{}, v, fmt.Sprintf("%s/%d", b.Out.Name, i), b.Name(), joined)
-				} else if g != joined {
-					g.merged, joined.feedsWeighted = joined, joined.feedsWeighted || g.feedsWeighted
+				} else {
+					joined.absorb(g)
 				}
 			}
 			groups[b.Out] = joined
 		}
 		blocks = append(blocks, b)
+	}
+	for i, s := range p.States {
+		next, kept := cmp.Or(quantized[s.Out], s.Out), groups[quantized[s.In]].root()
+		if groups[next].root().rigid {
+			next = requantize(Identity{}, next, s.In.Name+"/next", s.In.Name, kept)
+		}
+		kept.absorb(groups[next].root())
+		p.States[i].Out = next
 	}
 	p.Blocks, p.Outputs = blocks, slices.Clone(p.Outputs)
 	for i, v := range p.Outputs {
@@ -145,7 +165,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 		}
 		// An input that is only rescaled or rearranged is still the input.
 		linear := b.Op.Role() == Rescaling || b.Op.Role() == Preserving
-		raw[b.Out] = b.IsInput() || linear && len(b.In) == 1 && raw[b.In[0]]
+		raw[b.Out] = b.isOwnInput() || linear && len(b.In) == 1 && raw[b.In[0]]
 		g.edge = g.edge || raw[b.Out]
 	}
 	free := p.Target.Rules().WideTensors && c.ActivationBits == 0 && c.AccumulatorBits == 0
@@ -153,6 +173,7 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 		g.mayWiden = free && g.bits == 0
 	}
 	p.placeWideInputs(c, groups)
+	p.placeWideCells(c, groups)
 	p.placePooledFeatures(c, groups)
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
@@ -171,7 +192,7 @@ func newOutputQuantizer(b *Block, g *group, c quantizers.Config) *quantizers.Out
 	if _, ok := b.Op.(Differs); ok {
 		return &quantizers.OutputQuantizer{Bits: wide, Step: 1.0 / 128, Fixed: true} // on which 1 is exact
 	}
-	q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.IsInput()}
+	q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.isOwnInput()}
 	if g.bits == 0 && g.feedsWeighted && !g.edge {
 		q.Bits = cmp.Or(c.ActivationBits, 8)
 	}
@@ -222,7 +243,7 @@ func (p *Plan) placeWeightQuantizers(c quantizers.Config) {
 	fromInput, toOutput := map[*Value]bool{}, p.toOutput()
 	for _, b := range p.Blocks {
 		reached := slices.ContainsFunc(b.In, func(v *Value) bool { return fromInput[v] })
-		fromInput[b.Out] = b.IsInput() || reached && !b.hasKernel()
+		fromInput[b.Out] = b.isOwnInput() || reached && !b.hasKernel()
 	}
 	for _, b := range p.Blocks {
 		if !b.hasKernel() {

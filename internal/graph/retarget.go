@@ -111,6 +111,7 @@ func (p *Plan) KeepRanges(trained *Plan) error {
 	ranges := map[*quantizers.OutputQuantizer]*recorders.Histogram{}
 	for _, b := range p.Blocks {
 		b.StateReach, b.StartReach = twins[b].StateReach, twins[b].StartReach
+		b.Limit = twins[b].Limit
 		if ranges[b.Output] == nil {
 			ranges[b.Output] = new(recorders.Histogram)
 		}

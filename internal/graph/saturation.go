@@ -14,13 +14,36 @@ import (
 // The finer a reader's result, the more it tells apart. Each has at least leastBits.
 func (s *Survey) Saturation(p *Plan, leastBits int) map[*quantizers.OutputQuantizer]Clamp {
 	needed := map[*Value]Clamp{}
+	for _, state := range p.States {
+		needed[state.Out] = Unbounded
+	}
+	limits := s.saturation(p, leastBits, needed)
+	if len(p.States) == 0 {
+		return limits
+	}
+	// A state need hold only what the next sample tells apart.
+	next := map[*Value]Clamp{}
+	for _, state := range p.States {
+		next[state.Out] = next[state.Out].union(needed[state.In])
+	}
+	limits = s.saturation(p, leastBits, next)
+	for _, b := range p.Blocks {
+		if b.IsState() && b.Limit > 0 {
+			limits[b.Output] = Clamp{-b.Limit, b.Limit}
+		}
+	}
+	return limits
+}
+
+// saturation is [Survey.Saturation] given the range that each next state needs. It adds those of all other tensors.
+func (s *Survey) saturation(p *Plan, leastBits int, needed map[*Value]Clamp) map[*quantizers.OutputQuantizer]Clamp {
 	for _, v := range p.Outputs {
-		needed[v] = s.outputRange(v)
+		needed[v] = needed[v].union(s.outputRange(v))
 	}
 	limits := map[*quantizers.OutputQuantizer]Clamp{}
 	for _, b := range slices.Backward(p.Blocks) {
 		result := needed[b.Out]
-		if b.IsInput() { // whose range is the user's
+		if b.isOwnInput() { // whose range is the user's
 			result = Unbounded
 		}
 		limits[b.Output] = limits[b.Output].union(result)
@@ -64,8 +87,17 @@ func (s *Survey) operandRange(b *Block, operand int, result Clamp, bits int) Cla
 		return op.operandRange(operand, s.tensors[b.In[1-operand]].extent(), result)
 	case Identity:
 		return b.preimage(result)
+	case entry:
+		if b.Limit > 0 {
+			return Clamp{-b.Limit, b.Limit}
+		}
+		return result
 	case MaxPool, Extremum, Reshape, Concat, Move, Dropout:
 		return result
+	case Recurrent:
+		if b.Limit > 0 && (operand == 0 || b.In[operand] == b.memory()) {
+			return Clamp{-b.Limit, b.Limit}
+		}
 	}
 	return Unbounded
 }

@@ -38,7 +38,7 @@ func Float(m Model) *graph.Plan { return m.plans().Float }
 // which a loss leaves out. The plan is nil if there are none.
 func Padding(m Model) (plan *graph.Plan, outputs []int) {
 	s := m.plans()
-	g := graph.Graph{Inputs: s.Graph.Inputs, Nodes: s.Graph.Nodes}
+	g := graph.Graph{Inputs: s.Graph.Inputs, Nodes: s.Graph.Nodes, States: s.Graph.States}
 	for i, y := range s.Graph.Outputs {
 		mask := s.Masks[y]
 		if mask != nil {

@@ -95,3 +95,11 @@ func GCD[T int | int64](a, b T) T {
 	}
 	return a
 }
+
+// Alike reports whether two shapes are the same but for axes of length 1.
+func Alike(a, b []int) bool {
+	squeezed := func(shape []int) []int {
+		return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
+	}
+	return slices.Equal(squeezed(a), squeezed(b))
+}

@@ -52,14 +52,24 @@ func (o *opener) fromArrays(path string, arrays []array) (parts, error) {
 		if len(bySplit[s]) == 0 {
 			return nil, nil
 		}
-		c, err := o.chooseArrays(bySplit[s])
+		numbers := withRole(bySplit[s], recordingNumbers)
+		c, err := o.chooseArrays(slices.DeleteFunc(slices.Clone(bySplit[s]), func(a array) bool {
+			return roleOf(a.field) == recordingNumbers
+		}))
 		if err == nil && len(c.inputs) == 0 {
 			err = fmt.Errorf("want inputs named x, or x_train and x_test, got only %s", arrayNames(arrays))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		return o.arrayTable(c)
+		source, err := o.arrayTable(c)
+		if err != nil || len(numbers) == 0 {
+			return source, err
+		}
+		if numbers[0].Err != nil || numbers[0].rows() == 0 || len(numbers) > 1 {
+			return nil, fmt.Errorf("%s: want one array with the number of each sample's recording", numbers[0].origin)
+		}
+		return groupedBy(source, o.arrayColumn(numbers[0]))
 	})
 }
 

@@ -52,28 +52,32 @@ func cutSplit(name string) (rest string, s split) {
 type role int
 
 const (
-	unknownRole    role = iota
-	numberedInput       // x, x0, x1
-	namedInput          // images, x_audio
-	numberedTarget      // y, y0, y1
-	namedTarget         // labels, y_age
-	sampleWeights       // sample_weight
-	someWeights         // w, weights: of the samples if there is one for each
+	unknownRole      role = iota
+	numberedInput         // x, x0, x1
+	namedInput            // images, x_audio
+	numberedTarget        // y, y0, y1
+	namedTarget           // labels, y_age
+	sampleWeights         // sample_weight
+	someWeights           // w, weights: of the samples if there is one for each
+	recordingNumbers      // recording
 )
 
 func (r role) isInput() bool { return r == numberedInput || r == namedInput }
 
 var rolePatterns = [...]*regexp.Regexp{
-	numberedInput:  regexp.MustCompile(`(?i)^(x_?\d*|arr_0|)$`),
-	namedInput:     regexp.MustCompile(`(?i)^x_|(^|[-_])(images?|imgs?|data|features?|inputs?|samples?|xs)$`),
-	numberedTarget: regexp.MustCompile(`(?i)^(y_?\d*|arr_1)$`),
-	namedTarget:    regexp.MustCompile(`(?i)^y_|(^|[-_])(labels?|targets?|outputs?|ys)$`),
-	sampleWeights:  regexp.MustCompile(`(?i)(^|[-_])samples?[-_ ]?weights?($|[-_])`),
-	someWeights:    regexp.MustCompile(`(?i)^(s?w|weights)$`),
+	numberedInput:    regexp.MustCompile(`(?i)^(x_?\d*|arr_0|)$`),
+	namedInput:       regexp.MustCompile(`(?i)^x_|(^|[-_])(images?|imgs?|data|features?|inputs?|samples?|xs)$`),
+	numberedTarget:   regexp.MustCompile(`(?i)^(y_?\d*|arr_1)$`),
+	namedTarget:      regexp.MustCompile(`(?i)^y_|(^|[-_])(labels?|targets?|outputs?|ys)$`),
+	sampleWeights:    regexp.MustCompile(`(?i)(^|[-_])samples?[-_ ]?weights?($|[-_])`),
+	someWeights:      regexp.MustCompile(`(?i)^(s?w|weights)$`),
+	recordingNumbers: regexp.MustCompile(`(?i)^recording$`),
 }
 
 func roleOf(name string) role {
-	for _, r := range []role{sampleWeights, someWeights, numberedInput, namedInput, numberedTarget, namedTarget} {
+	for _, r := range []role{
+		recordingNumbers, sampleWeights, someWeights, numberedInput, namedInput, numberedTarget, namedTarget,
+	} {
 		if rolePatterns[r].MatchString(name) {
 			return r
 		}

@@ -1,9 +1,14 @@
 package importer
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // Options say how to read a float file.
@@ -12,6 +17,8 @@ type Options struct {
 	InputShapes [][]int
 	// Outputs, if not empty, names the tensors at which the model ends. What follows them is not read.
 	Outputs []string
+	// Constants fixes all elements of some inputs, by name. They are then no inputs, and have no InputShapes.
+	Constants map[string]float64
 }
 
 // A ShapeError says that a model's inputs have sizes that only [Options.InputShapes] can give.
@@ -48,6 +55,39 @@ func (o Options) Fix(names []string, stated [][]int) ([][]int, error) {
 		}
 	}
 	return o.InputShapes, nil
+}
+
+// CheckConstants returns an error unless the Constants are among a file's inputs, and leave it one.
+func (o Options) CheckConstants(inputs []string) error {
+	for _, name := range slices.Sorted(maps.Keys(o.Constants)) {
+		if !slices.Contains(inputs, name) {
+			return fmt.Errorf("want to fix one of the inputs %q, got %q", inputs, name)
+		}
+	}
+	if len(o.Constants) > 0 && len(o.Constants) == len(inputs) {
+		return errors.New("want an input that is not fixed")
+	}
+	return nil
+}
+
+// Filled returns the constant for an input that is fixed at a number.
+func Filled(shape []int, number float64, whole bool) (*Constant, error) {
+	v := float32(number)
+	switch {
+	case shapes.Check(shape) != nil || shapes.Size(shape) > freeElements:
+		return nil, fmt.Errorf("want at most %d elements to fix, got shape %s", freeElements, Text(shape))
+	case !(math.Abs(number) <= math.MaxFloat32):
+		return nil, fmt.Errorf("want a finite number, got %v", number)
+	case whole && (number != math.Trunc(number) || float64(v) != number):
+		return nil, fmt.Errorf("want a whole number that a float32 holds, got %v", number)
+	}
+	return &Constant{Shape: shape, Values: slices.Repeat([]float32{v}, shapes.Size(shape)), Whole: whole}, nil
+}
+
+// ScalarInput returns the error for an input that has no batch, and so is as a rule a setting.
+func ScalarInput(name string) error {
+	return fmt.Errorf("input %q is one number, and no batch of samples: give its value with --fix-input %s=NUMBER",
+		name, name)
 }
 
 // A Link is what [Advise] needs of a node: the names of its tensors, and whether it is refused.

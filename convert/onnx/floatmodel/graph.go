@@ -157,6 +157,9 @@ func unwrapped(index string, producers map[string]*step) string {
 
 // branch reads an If whose condition is a constant, as the branch that it takes.
 func (r *reader) branch() value {
+	if r.values[r.name(0)].Computed() {
+		return r.refused("want a constant as its condition; if an input is only a setting, give it with --fix-input")
+	}
 	condition := r.numbers(0).Values
 	g, other := r.attribute("then_branch", wire.KindGraph), r.attribute("else_branch", wire.KindGraph)
 	if len(condition) != 1 {

@@ -12,6 +12,33 @@ import (
 
 var inputTypes = []wire.DataType{wire.Float, wire.Uint8, wire.Int32, wire.Int64, wire.Bool}
 
+// fixInputs makes constants of the inputs that the options fix.
+func (r *reader) fixInputs(g wire.Message, o Options) error {
+	if err := o.CheckConstants(r.inputNames); err != nil {
+		return err
+	}
+	r.fixed = map[string]*importer.Constant{}
+	for v := range g.All(wire.GraphInput) {
+		name, tensorType := v.Text(wire.ValueInfoName), v.At(wire.ValueInfoType, wire.TypeTensorType)
+		number, ok := o.Constants[name]
+		if !ok {
+			continue
+		}
+		var shape []int
+		for dim := range tensorType.At(wire.TensorTypeShape).All(wire.ShapeDim) {
+			shape = append(shape, max(dim.Int(wire.DimValue), 1))
+		}
+		r.types[name] = wire.DataType(tensorType.Int(wire.TensorTypeElemType))
+		c, err := importer.Filled(shape, number, r.types[name] != wire.Float)
+		if err != nil {
+			return fmt.Errorf("input %q: %w", name, err)
+		}
+		r.fixed[name] = c
+	}
+	r.inputNames = slices.DeleteFunc(r.inputNames, func(name string) bool { return r.fixed[name] != nil })
+	return nil
+}
+
 // inputShapes returns the shape of each input. Of the sizes that the file leaves open, only the batch stays so.
 func (r *reader) inputShapes(g wire.Message, o Options) ([][]int, error) {
 	var batches []int
@@ -19,7 +46,7 @@ func (r *reader) inputShapes(g wire.Message, o Options) ([][]int, error) {
 	var symbols [][]string // of each axis
 	for v := range g.All(wire.GraphInput) {
 		name, tensorType := v.Text(wire.ValueInfoName), v.At(wire.ValueInfoType, wire.TypeTensorType)
-		if r.stored[name] != nil {
+		if !slices.Contains(r.inputNames, name) {
 			continue
 		}
 		var shape []int
@@ -27,8 +54,11 @@ func (r *reader) inputShapes(g wire.Message, o Options) ([][]int, error) {
 		for dim := range tensorType.At(wire.TensorTypeShape).All(wire.ShapeDim) {
 			shape, names = append(shape, max(dim.Int(wire.DimValue), 0)), append(names, dim.Text(wire.DimParam))
 		}
+		if len(shape) == 0 {
+			return nil, importer.ScalarInput(name)
+		}
 		r.types[name] = wire.DataType(tensorType.Int(wire.TensorTypeElemType))
-		if !slices.Contains(inputTypes, r.types[name]) || len(shape) == 0 || len(shape) > importer.MaxRank {
+		if !slices.Contains(inputTypes, r.types[name]) || len(shape) > importer.MaxRank {
 			return nil, fmt.Errorf("input %q: want a batch of float32, uint8, int32, int64 or bool samples, "+
 				"got type %d and shape %s", name, r.types[name], importer.Text(shape))
 		}

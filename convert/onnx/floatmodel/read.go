@@ -26,7 +26,8 @@ type reader struct {
 	steps                   []*step
 	inputNames, outputNames []string
 
-	stored      map[string]wire.Message // initializers
+	stored      map[string]wire.Message       // initializers
+	fixed       map[string]*importer.Constant // inputs that the options make constants
 	values      map[string]importer.Value
 	types       map[string]wire.DataType
 	rounded     map[string]rounding // the float tensors that are known to lie on a grid
@@ -46,6 +47,9 @@ func Read(data []byte, dir fs.FS, options ...Options) (*layers.Model, error) {
 	}
 	r, err := newReader(model, dir, o.Outputs)
 	if err != nil {
+		return nil, err
+	}
+	if err := r.fixInputs(g, o); err != nil {
 		return nil, err
 	}
 	inputs, err := r.inputShapes(g, o)
@@ -111,6 +115,9 @@ func (r *reader) build(file importer.File, inputs [][]int) (*layers.Model, error
 	r.Builder = importer.New(file)
 	r.values, r.truncated, r.unsupported = map[string]value{}, map[string]bool{}, map[string]string{}
 	r.rounded = map[string]rounding{}
+	for name, c := range r.fixed {
+		r.values[name] = value{Constant: c}
+	}
 	for i, name := range r.inputNames {
 		shape := slices.Clone(inputs[i])
 		for axis, n := range shape {

@@ -36,6 +36,9 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 	if len(g.States) > 0 {
 		return nil, fmt.Errorf("cannot read the variable %q of a float model", g.States[0].Name)
 	}
+	if err := fixInputs(g, o); err != nil {
+		return nil, err
+	}
 	dropWrapping(g)
 	if err := g.Refuse(refusal); err != nil {
 		return nil, advise(err, g, func(n *dataflow.Node) bool { return refusal(n) != "" })
@@ -65,6 +68,32 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 		r.Output(r.tensor(v))
 	}
 	return r.Build()
+}
+
+// fixInputs makes constants of the inputs that the options fix.
+func fixInputs(g *dataflow.Graph, o Options) error {
+	if err := o.CheckConstants(names(g.Inputs)); err != nil {
+		return err
+	}
+	var others []*dataflow.Value
+	for _, v := range g.Inputs {
+		number, ok := o.Constants[v.Name]
+		if !ok {
+			others = append(others, v)
+			continue
+		}
+		c, err := importer.Filled(v.Shape, number, v.Type != schema.Float32)
+		if err != nil {
+			return fmt.Errorf("input %q: %w", v.Name, err)
+		}
+		if v.Type == schema.Int32 || v.Type == schema.Int64 {
+			share(v, c)
+		} else {
+			v.Type, v.Data = schema.Float32, schema.Bytes(c.Values)
+		}
+	}
+	g.Inputs = others
+	return nil
 }
 
 // settleInputs gives the inputs the sizes that the file leaves open. Its batch is that which it stores.

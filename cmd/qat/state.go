@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"gorgonia.org/tensor"
+
+	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train"
+	"github.com/go-qat/qat/train/data"
+)
+
+func parseStates(pairs []string) (states []layers.State, err error) {
+	for _, pair := range pairs {
+		input, output, _ := strings.Cut(pair, "=")
+		if input == "" || output == "" {
+			return nil, usagef("--state: want an input and an output, as in state=next_state, got %q", pair)
+		}
+		states = append(states, layers.State{Input: input, Output: output})
+	}
+	return states, nil
+}
+
+func parseConstants(pairs []string) (map[string]float64, error) {
+	constants := map[string]float64{}
+	for _, pair := range pairs {
+		name, text, _ := strings.Cut(pair, "=")
+		value, err := strconv.ParseFloat(text, 64)
+		if err != nil || !(math.Abs(value) <= math.MaxFloat32) {
+			return nil, usagef("--fix-input: want an input and a number, as in sr=16000, got %q", pair)
+		}
+		if _, ok := constants[name]; ok {
+			return nil, usagef("--fix-input: want one number for %q, got several", name)
+		}
+		constants[name] = value
+	}
+	return constants, nil
+}
+
+// keep gives the model the states of --state. One that is quantized already is frozen for that.
+func (m *model) keep(states []layers.State) (err error) {
+	switch {
+	case states == nil:
+		return nil
+	case !m.quantized():
+		m.layers, err = m.layers.WithStates(states...)
+	default:
+		if err := m.freeze(); err != nil {
+			return err
+		}
+		m.layers = nil
+		m.frozen, err = convert.WithStates(m.frozen, states...)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.path, err)
+	}
+	return nil
+}
+
+// announceRecordings says how the data has been read for a model that keeps state.
+func announceRecordings(c *console, source data.Source) {
+	recordings := english.Plural(len(data.TimelineOf(source).Starts), "recording", "")
+	c.progressf("the model keeps state: %s steps in %s", countText(source.Len()), recordings)
+}
+
+// firstSteps returns the codes of the first n steps of the recordings behind a source.
+func firstSteps(ctx context.Context, m *integer.Model, source data.Source, n int) ([]tensor.Tensor, error) {
+	steps := data.TimelineOf(source).Steps
+	if steps.Len() < n {
+		return nil, fmt.Errorf("--test-vectors: want at most the %d steps of the data, got %d", steps.Len(), n)
+	}
+	indices := make([]int, n)
+	for i := range indices {
+		indices[i] = i
+	}
+	return train.InputCodes(ctx, m, data.Subset(steps, indices))
+}
