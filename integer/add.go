@@ -2,50 +2,49 @@ package integer
 
 import (
 	"math"
-	"slices"
 
 	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/quantizers"
 )
 
-func (op *Add) compile(l *Layer) routine {
-	sum := op.linear(l, 0)
-	if sum != nil {
-		return broadcasting(l, sum.Apply)
-	}
-	wide := op.wide(l)
-	if wide != nil {
-		return broadcasting(l, wide.Apply)
-	}
-	return binary(l, op.Apply)
-}
-
-// wide returns the vector form of a sum of int16 as TFLite derives it, or else nil.
-func (op *Add) wide(l *Layer) *kernel.WideSum {
-	if l.expectWide() != nil || op.Subtract || op.LeftShift != 15 || max(op.A.Real(), op.B.Real()) > 0.5 {
-		return nil
-	}
-	var m [3]kernel.Multiplier
-	for i, r := range [...]quantizers.Rescale{op.A, op.B, op.Out} {
-		if r.Rounding != quantizers.Double || r.Multiplier < 0 || r.Shift < 31 {
-			return nil
-		}
-		m[i] = kernel.Multiplier{Mantissa: r.Multiplier, Shift: int32(r.Shift - 31)}
-	}
-	return kernel.NewWideSum(m[0], m[1], m[2], l.Output.Min, l.Output.Max)
-}
+func (op *Add) compile(l *Layer) routine { return binary(l, op.Apply) }
 
 func (op *Add) engineOp(l *Layer) engine.Op {
-	if !slices.Equal(l.Inputs[0].Shape, l.Inputs[1].Shape) {
-		return nil
-	}
-	const exceptions = 32 // beyond which a table of all pairs is no slower
+	const exceptions = 32 // beyond which aligning the operands is no slower
 	sum := op.linear(l, exceptions)
 	if sum == nil {
-		return nil // as an interface, a nil sum would not be
+		return op.aligned(l)
 	}
-	return sum
+	return broadcast(l, sum)
+}
+
+// aligned returns the engine's op for a sum as TFLite derives it, which halves
+// one operand and rescales the other by no more than that. Otherwise it returns nil.
+func (op *Add) aligned(l *Layer) engine.Op {
+	sum, halved, other := engine.Elementwise{Combination: engine.AlignedSum, Subtract: op.Subtract}, op.A, op.B
+	mostShift := [...]int{Int8: 22, Int16: 15, Int32: 0} // with which twice an operand fits 32 bits
+	if op.LeftShift < 1 || op.LeftShift > mostShift[l.Output.Type] {
+		return nil
+	}
+	sum.Factor = 1 << (op.LeftShift - 1)
+	if halved.Real() != 0.5 {
+		sum.Swap, sum.Subtract, halved, other = true, false, other, halved
+	}
+	if halved.Real() != 0.5 || halved.Rounding == quantizers.Float32 ||
+		other.Rounding != quantizers.Double || other.Multiplier < 0 || other.Shift < 31 || other.Real() > 0.5 {
+		return nil
+	}
+	if sum.Swap && op.Subtract {
+		sum.Factor = -sum.Factor
+	}
+	sum.Alignment, sum.AlignmentCarry = rescaling(quantizers.Channel{Factor: 1 << op.LeftShift, Rescale: other}, false)
+	return elementwise(l, sum, op.Out, func(a, b int64) int64 {
+		if op.Subtract {
+			b = -b
+		}
+		return (a + b) << (op.LeftShift - 1)
+	})
 }
 
 // linear returns a sum with one rounding that equals op on every pair of int8

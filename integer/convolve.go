@@ -34,43 +34,58 @@ func (d *Dense) engineOp(l *Layer) engine.Op {
 
 // convolve returns the engine's op for the weights, or nil if the sums or their rescales do not fit 32 bits.
 func (w *Weights) convolve(in, out *Tensor, g kernel.Geometry) engine.Op {
-	rounding := w.Channels[0].Rescale.Rounding
-	if in.Type != Int8 || out.Type != Int8 || rounding == quantizers.Float32 {
+	if !in.fitsEngine() {
 		return nil
 	}
-	reaches := w.reaches(quantizers.Format{Zero: in.Zero, Min: math.MinInt8, Max: math.MaxInt8})
+	k, bias, ok := requantizer(w.Channels, w.Bias, w.reaches(in.anyCode()), out)
+	if !ok {
+		return nil
+	}
+	return engine.NewConv(g, w.Codes, bias, k)
+}
+
+// requantizer returns the engine's form of the channels and of their biases, for
+// sums within the reaches. It fails if those or their rescales do not fit 32 bits.
+func requantizer(channels []quantizers.Channel, biases []int64, reaches [][2]float64, out *Tensor) (
+	k engine.Requantizer, starts []int32, ok bool,
+) {
+	rounding := channels[0].Rescale.Rounding
+	if !out.fitsEngine() || rounding == quantizers.Float32 {
+		return k, nil, false
+	}
 	// code returns channel c's least result for end 0, and its greatest for end 1.
 	code := func(c, end int) int32 {
-		channel := w.Channels[c]
-		return out.Saturate(channel.Rescale.Apply(int64(channel.Factor) * (w.Bias[c] + int64(reaches[c][end]))))
+		channel := channels[c]
+		return out.Saturate(channel.Rescale.Apply(int64(channel.Factor) * (biases[c] + int64(reaches[c][end]))))
 	}
 	// A lean rescale leaves out the Pre and the Sign of an [engine.Rescaling]. It needs
 	// shifts of over 32 and, with Double rounding, that negative sums saturate.
 	lean := rounding != quantizers.Double || out.Min >= out.Zero
-	for c, channel := range w.Channels {
-		bias := float64(w.Bias[c])
+	for c, channel := range channels {
+		bias := float64(biases[c])
 		largest := float64(channel.Factor) * max(-reaches[c][0]-bias, reaches[c][1]+bias)
-		if channel.Rescale.Rounding != rounding || largest >= math.MaxInt32 {
-			return nil
+		if channel.Rescale.Rounding != rounding || channel.Rescale.Multiplier < 0 || largest >= math.MaxInt32 {
+			return k, nil, false
 		}
 		lean = lean && (normalized(channel.Rescale).Shift > 32 || code(c, 0) == code(c, 1))
 	}
-	k, bias := engine.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max}, make([]int32, len(w.Bias))
-	for c, channel := range w.Channels {
+	k = engine.Requantizer{Zero: out.Zero, Min: out.Min, Max: out.Max, Wide: out.Type == Int16}
+	starts = make([]int32, len(channels))
+	for c, channel := range channels {
 		// A channel with only one possible code often has a vast bias. Half alone gives that code.
 		r := engine.Rescaling{Pre: 1, Half: code(c, 0) - out.Zero, Sign: 32}
 		if code(c, 0) != code(c, 1) {
-			bias[c] = int32(w.Bias[c])
+			starts[c] = int32(biases[c])
 			r, k.Carry = rescaling(channel, lean)
 		}
-		bound := max(-reaches[c][0]-float64(bias[c]), reaches[c][1]+float64(bias[c]), 1)
-		if r.Pre < 1 || bound*float64(r.Pre) >= math.MaxInt32 {
-			return nil
+		lo, hi := reaches[c][0]+float64(starts[c]), reaches[c][1]+float64(starts[c])
+		if r.Pre < 1 || lo*float64(r.Pre) < math.MinInt32 || hi*float64(r.Pre) > math.MaxInt32 {
+			return k, nil, false
 		}
-		r.Bound = int32(bound)
+		r.Bound = int32(min(max(-lo, hi, 1), math.MaxInt32))
 		k.Channels = append(k.Channels, r)
 	}
-	return engine.NewConv(g, w.Codes, bias, k)
+	return k, starts, true
 }
 
 // normalized returns r with as wide a multiplier as leaves it the same.
@@ -94,7 +109,7 @@ func rescaling(c quantizers.Channel, lean bool) (k engine.Rescaling, carry uint3
 	}
 	left := max(leastShift-r.Shift, leastLeft)
 	rest := r.Shift + left - 32
-	k = engine.Rescaling{Multiplier: r.Multiplier, Half: 1 << rest >> 1, Sign: 32, Shift: int32(rest)}
+	k = engine.Rescaling{Multiplier: r.Multiplier, Half: int32(int64(1) << rest >> 1), Sign: 32, Shift: int32(rest)}
 	pre := int64(c.Factor) << left
 	if pre <= math.MaxInt32 {
 		k.Pre = int32(pre)

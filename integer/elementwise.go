@@ -3,7 +3,9 @@ package integer
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
@@ -27,14 +29,6 @@ type Mul struct {
 // Extremum takes the larger of two aligned tensors, or the smaller.
 type Extremum struct {
 	Minimum bool
-}
-
-// Table replaces each code x by Codes[x − m], where m is the least code of the
-// input's type.
-type Table struct {
-	// Function is the Keras name of the function tabulated, if it has one.
-	Function string
-	Codes    []int32
 }
 
 func broadcastShape(l *Layer, err error) ([]int, error) {
@@ -74,60 +68,78 @@ func (op *Add) Apply(a, b int64) int64 {
 	return op.Sum.Apply(a, b)
 }
 
-// broadcasting applies f to the operands, stretched to the output's shape.
-func broadcasting[T int8 | int16](l *Layer, f func(y, a, b []T)) routine {
-	var stretch [2]shapes.Moves
-	for i, t := range l.Inputs {
-		stretch[i] = shapes.Stretch(t.Shape, l.Output.Shape)
-	}
-	return func(y []byte, x [][]byte, s *parallel.Scratch) {
-		var operands [2][]T
-		for i := range operands {
-			operands[i] = parallel.View[T](x[i])
-			if len(x[i]) < len(y) {
-				operands[i] = parallel.Borrow[T](s, l.Output.Size())
-				shapes.Move(operands[i], parallel.View[T](x[i]), stretch[i], 0)
-			}
-		}
-		f(parallel.View[T](y), operands[0], operands[1])
-	}
-}
-
 func (op *Mul) compile(l *Layer) routine {
-	if l.expectWide() == nil {
-		rescale, lo, hi := newScaler(op.Rescale), int64(l.Output.Min), int64(l.Output.Max)
-		return broadcasting(l, func(y, a, b []int16) {
-			rescale, a, b := rescale, a[:len(y)], b[:len(y)]
-			for i := range y {
-				y[i] = int16(min(max(rescale.apply(int64(a[i])*int64(b[i])), lo), hi))
-			}
-		})
-	}
 	return binary(l, func(a, b int64) int64 { return op.Rescale.Apply(a * b) })
 }
 
-func (op *Extremum) compile(l *Layer) routine {
-	if op.Minimum {
-		return binary(l, func(a, b int64) int64 { return min(a, b) })
+func (op *Mul) engineOp(l *Layer) engine.Op {
+	out := l.Output
+	if out.Saturate(op.Rescale.Apply(engine.MaxProduct)) != out.Saturate(op.Rescale.Apply(engine.MaxProduct+1)) {
+		return nil
 	}
-	return binary(l, func(a, b int64) int64 { return max(a, b) })
+	product := func(a, b int64) int64 { return min(a*b, engine.MaxProduct) }
+	return elementwise(l, engine.Elementwise{Combination: engine.Product}, op.Rescale, product)
 }
 
-// minTabulated is the least number of elements that repays a table of all pairs.
-const minTabulated = 512
+func (op *Extremum) apply(a, b int64) int64 {
+	if op.Minimum {
+		return min(a, b)
+	}
+	return max(a, b)
+}
+
+func (op *Extremum) compile(l *Layer) routine { return binary(l, op.apply) }
+
+func (op *Extremum) engineOp(l *Layer) engine.Op {
+	extremum := engine.Elementwise{Combination: engine.Larger}
+	if op.Minimum {
+		extremum.Combination = engine.Smaller
+	}
+	return elementwise(l, extremum, quantizers.NewRescale(1, 31, quantizers.HalfUp), op.apply)
+}
+
+// elementwise completes the engine's op for a layer of one or two operands, or returns nil. For codes
+// less their zero points, sum gives what is rescaled, or a bound on it. It has its extremes at theirs.
+func elementwise(l *Layer, op engine.Elementwise, rescale quantizers.Rescale, sum func(a, b int64) int64) engine.Op {
+	a, b := l.Inputs[0], l.Inputs[len(l.Inputs)-1]
+	if !a.fitsEngine() || !b.fitsEngine() {
+		return nil
+	}
+	var corners []int64
+	for _, x := range [...]int32{a.anyCode().Min, a.anyCode().Max} {
+		for _, y := range [...]int32{b.anyCode().Min, b.anyCode().Max} {
+			corners = append(corners, sum(int64(x-a.Zero), int64(y-b.Zero)))
+		}
+	}
+	channel := quantizers.Channel{Factor: 1, Rescale: rescale}
+	reach := [2]float64{float64(slices.Min(corners)), float64(slices.Max(corners))}
+	k, _, ok := requantizer([]quantizers.Channel{channel}, []int64{0}, [][2]float64{reach}, l.Output)
+	if !ok {
+		return nil
+	}
+	op.Requantizer = k
+	return broadcast(l, op)
+}
+
+// broadcast returns an op that first stretches the layer's operands to its output's shape.
+func broadcast(l *Layer, op engine.Op) engine.Op {
+	b := engine.Broadcast{Op: op}
+	for i, t := range l.Inputs {
+		if slices.Equal(t.Shape, l.Output.Shape) {
+			continue
+		}
+		rowAxes := 0
+		if t.image().Height == 1 { // so one row stands for all
+			rowAxes = max(len(t.Shape)-2, 0)
+		}
+		b.Stretches[i] = moveOf(shapes.Stretch(t.Shape[rowAxes:], l.Output.Shape[rowAxes:]))
+	}
+	return b
+}
 
 // binary applies f, which works on codes less their zero points.
 func binary(l *Layer, f func(a, b int64) int64) routine {
 	a, b, out := l.Inputs[0], l.Inputs[1], l.Output
-	if out.Type == Int8 && out.Size() >= minTabulated {
-		table := tabulate(l, f)
-		return broadcasting(l, func(y, a, b []int8) {
-			a, b = a[:len(y)], b[:len(y)]
-			for i := range y {
-				y[i] = table[uint16(uint8(a[i]))<<8|uint16(uint8(b[i]))]
-			}
-		})
-	}
 	stretchA, stretchB := shapes.Stretch(a.Shape, out.Shape), shapes.Stretch(b.Shape, out.Shape)
 	return widened(l, func(y []int32, x [][]int32, s *parallel.Scratch) {
 		second := parallel.Borrow[int32](s, len(y))
@@ -137,65 +149,4 @@ func binary(l *Layer, f func(a, b int64) int64) routine {
 			y[i] = out.Saturate(f(int64(y[i]-a.Zero), int64(second[i]-b.Zero)))
 		}
 	})
-}
-
-func (t *Table) shape(l *Layer) ([]int, error) {
-	if len(l.Inputs) != 1 {
-		return nil, l.expect(1)
-	}
-	want := 1 << (8 * l.Inputs[0].Type.Bytes())
-	if len(t.Codes) != want {
-		return nil, fmt.Errorf("want a table of %d codes, got %d", want, len(t.Codes))
-	}
-	for _, code := range t.Codes {
-		if code < l.Output.Min || code > l.Output.Max {
-			return nil, fmt.Errorf("want table entries of %d to %d, got %d", l.Output.Min, l.Output.Max, code)
-		}
-	}
-	return l.Inputs[0].Shape, nil
-}
-
-// Span returns the codes of an input beyond which the table stays as it is.
-func (t *Table) Span(in *Tensor) (lo, hi int32) {
-	least, _ := in.Type.Limits()
-	lo, hi = in.Min, in.Max
-	for lo < hi && t.Codes[lo-least] == t.Codes[lo-least+1] {
-		lo++
-	}
-	for lo < hi && t.Codes[hi-least] == t.Codes[hi-least-1] {
-		hi--
-	}
-	return lo, hi
-}
-
-func (t *Table) compile(l *Layer) routine {
-	switch l.Output.Type {
-	case Int8:
-		return lookUp[int8](t, l.Inputs[0].Type)
-	case Int16:
-		return lookUp[int16](t, l.Inputs[0].Type)
-	}
-	return lookUp[int32](t, l.Inputs[0].Type)
-}
-
-// lookUp orders the table by the unsigned bits of its input, so that no index can be out of range.
-func lookUp[T int8 | int16 | int32](t *Table, in Type) routine {
-	entries := make([]T, len(t.Codes))
-	for i, code := range t.Codes {
-		entries[i^(len(entries)/2)] = T(code)
-	}
-	if in == Int8 {
-		return func(y []byte, x [][]byte, _ *parallel.Scratch) {
-			table, results := (*[1 << 8]T)(entries), parallel.View[T](y)
-			for i, code := range x[0][:len(results)] {
-				results[i] = table[code]
-			}
-		}
-	}
-	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
-		table, results := (*[1 << 16]T)(entries), parallel.View[T](y)
-		for i, code := range parallel.View[uint16](x[0])[:len(results)] {
-			results[i] = table[code]
-		}
-	}
 }

@@ -9,9 +9,8 @@ import (
 
 // An Engine runs a model. It is safe for concurrent use.
 type Engine struct {
-	model     *Model
-	stateless *Model // what the schedule runs
-	rules     quantizers.Rules
+	model *Model
+	rules quantizers.Rules
 	*schedule
 	sessions sync.Pool
 	stacked  func() *Engine // for batches, or nil
@@ -27,7 +26,7 @@ func NewEngine(m *Model) (*Engine, error) {
 	if err := shapes.CheckGrowth(stateless.elements()); err != nil {
 		return nil, err
 	}
-	e := &Engine{model: m, stateless: stateless, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(stateless)}
+	e := &Engine{model: m, rules: quantizers.RulesOf(m.Target), schedule: newSchedule(stateless)}
 	e.sessions.New = func() any { return e.NewSession() }
 	e.stacked = sync.OnceValue(func() *Engine {
 		s := m.stacked()

@@ -13,38 +13,40 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
+// variedNetwork returns a random network of one of the kinds that there are. Some have rows of several vectors.
+func variedNetwork(seed int) *integer.Model {
+	portable, micro := quantizers.Targets()[0], quantizers.Targets()[2]
+	var options nettest.Options
+	if seed%4 == 0 {
+		options.Shape = []int{5, 4 + seed%11, 17 + seed%37}
+	}
+	switch seed % 7 {
+	case 0:
+		return nettest.Sequence(seed, portable, nettest.Options{})
+	case 1:
+		return nettest.Mixed(seed)
+	case 2, 3:
+		options.Wide = true
+		return nettest.Network(seed, micro, options)
+	}
+	return nettest.Network(seed, quantizers.Targets()[seed%3], options)
+}
+
 func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 	before := kernel.Path()
 	defer func() { _ = kernel.Use(before) }()
-	networks := 90
+	networks := 140
 	if testing.Short() {
-		networks = 12
+		networks = 21
 	}
 	for seed := range networks {
-		m := nettest.Network(seed, quantizers.Targets()[seed%3], nettest.Options{})
-		if seed%5 == 0 {
-			m = nettest.Sequence(seed, quantizers.Targets()[0], nettest.Options{})
-		}
-		run := func(m *integer.Model) (codes [][]int32) {
-			engine, err := integer.NewEngine(m)
-			if err != nil {
-				t.Fatal(err)
-			}
-			outputs, err := engine.Run(nettest.Inputs(seed, m, 3)...)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, out := range outputs {
-				codes = append(codes, nettest.Codes(out))
-			}
-			return codes
-		}
-		want := run(integer.Uncoded(m))
+		m := variedNetwork(seed)
+		want := codesOf(t, integer.Uncoded(m), seed)
 		for _, path := range kernel.Paths() {
 			if err := kernel.Use(path); err != nil {
 				t.Fatal(err)
 			}
-			if !slices.EqualFunc(run(m), want, slices.Equal) {
+			if !slices.EqualFunc(codesOf(t, m, seed), want, slices.Equal) {
 				t.Errorf("seed %d: path %s differs from the definition", seed, path)
 			}
 		}

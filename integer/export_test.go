@@ -6,7 +6,7 @@ func Uncoded(m *Model) *Model {
 	twin := *m
 	twin.Layers = nil
 	for _, l := range m.Layers {
-		if _, ok := l.Op.(accelerated); ok {
+		if _, ok := l.Op.(*Reshape); !ok {
 			l = &Layer{Name: l.Name, Op: struct{ Op }{l.Op}, Inputs: l.Inputs, Output: l.Output}
 		}
 		twin.Layers = append(twin.Layers, l)
@@ -16,3 +16,13 @@ func Uncoded(m *Model) *Model {
 
 // Stacks reports whether the engine runs several samples of a batch as one.
 func Stacks(e *Engine) bool { return e.stacked() != nil }
+
+// Routines counts the layers that run outside the engine's pipeline.
+func Routines(e *Engine) (n int) {
+	for _, t := range e.tasks {
+		if t.routine != nil {
+			n++
+		}
+	}
+	return n
+}

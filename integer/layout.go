@@ -65,17 +65,7 @@ func move(l *Layer, layout shapes.Layout) routine {
 }
 
 func moveAs[T parallel.Number](l *Layer, layout shapes.Layout, fill T) routine {
-	in, out := l.Inputs[0], l.Output
-	rows, n := in.Size()/in.Channels(), in.Channels()
-	// Where only the channels are padded, moves would go code by code.
-	if pad, ok := layout.(shapes.Pad); ok && out.Size() == rows*out.Channels() {
-		before := pad.Amounts[len(pad.Amounts)-1][0]
-		return func(y []byte, x [][]byte, _ *parallel.Scratch) {
-			shapes.Fill(parallel.View[T](y), fill)
-			shapes.CopyRows(parallel.View[T](y)[before:], out.Channels(), parallel.View[T](x[0]), n, rows, n)
-		}
-	}
-	moves := layout.Moves(in.Shape)
+	moves := layout.Moves(l.Inputs[0].Shape)
 	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
 		shapes.Move(parallel.View[T](y), parallel.View[T](x[0]), moves, fill)
 	}

@@ -29,7 +29,7 @@ func (p *AveragePool) shape(l *Layer) ([]int, error) { return poolShape(l, p.Win
 func (p *MaxPool) engineOp(l *Layer) engine.Op {
 	// Padding takes memory here, and a file may ask for any amount.
 	g := geometryOf(l, p.Window, l.Output.Channels())
-	if l.Output.Type != Int8 || p.Margin(g.Height, g.Width, g.Channels) > 8*l.Inputs[0].Size() {
+	if !l.Output.fitsEngine() || p.Margin(g.Height, g.Width, g.Channels) > 8*l.Inputs[0].Size() {
 		return nil
 	}
 	return engine.MaxPool(g)
@@ -42,7 +42,12 @@ func (p *AveragePool) engineOp(l *Layer) engine.Op {
 	if p.Pad != [2][2]int{} || p.Taps() > mostTaps || p.Taps() > mostMoving && l.Output.Shape[1] > 1 {
 		return nil
 	}
-	// A multiplier that is a little too large takes halves away from zero.
+	// A multiplier that is a little too large takes halves away from zero. With
+	// int16 it would take more than those, if they came from many taps.
+	const mostWideTaps = 1 << 10
+	if l.Output.Type == Int16 && p.Taps() > mostWideTaps {
+		return nil
+	}
 	in, out, n := l.Inputs[0], *l.Output, l.Output.Channels()
 	mean := quantizers.NewRescale((1+0x1p-27)/float64(p.Taps()), 31, quantizers.HalfUp)
 	w := Weights{

@@ -1,6 +1,7 @@
 package integer
 
 import (
+	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -22,15 +23,12 @@ func (op *Requantize) shape(l *Layer) ([]int, error) {
 	return l.Inputs[0].Shape, checkRescales(op.Rescale)
 }
 
+func (op *Requantize) engineOp(l *Layer) engine.Op {
+	return elementwise(l, engine.Elementwise{Combination: engine.First}, op.Rescale, func(a, _ int64) int64 { return a })
+}
+
 func (op *Requantize) compile(l *Layer) routine {
-	in, out, rescale := l.Inputs[0], l.Output.Format, newScaler(op.Rescale)
-	zero := int64(in.Zero)
-	// A table is faster, and one of int16 repays its making over a few samples.
-	const leastTabulated = 1 << 12
-	if in.Type == Int8 || in.Type == Int16 && in.Size() >= leastTabulated {
-		table := NewTable("", in.Type, func(code int32) int32 { return out.Saturate(rescale.apply(int64(code) - zero)) })
-		return table.compile(l)
-	}
+	out, rescale, zero := l.Output.Format, newScaler(op.Rescale), int64(l.Inputs[0].Zero)
 	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
 		for i, code := range x[0][:len(y)] {
 			y[i] = out.Saturate(rescale.apply(int64(code) - zero))

@@ -1,11 +1,11 @@
 package integer
 
 import (
-	"math"
 	"slices"
 
 	"github.com/go-qat/qat/internal/engine"
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // A routine computes one sample of a layer on the raw memory of its tensors.
@@ -19,8 +19,10 @@ type accelerated interface {
 
 // A schedule says how each layer runs, and where each tensor is.
 type schedule struct {
+	lowered  *Model
+	places   []int // for each layer of the given model: its index in the lowered one, or −1
 	pipeline *engine.Pipeline
-	tasks    []task // by layer
+	tasks    []task // by lowered layer
 	// offsets places the tensors in the pipeline's memory. One that passes only
 	// within the pipeline is not there, but in the frame that its readers want.
 	offsets map[*Tensor]int
@@ -33,8 +35,9 @@ type task struct {
 	until      int // the layer after those that run in one go with this one
 }
 
-func newSchedule(m *Model) *schedule {
-	s := &schedule{tasks: make([]task, len(m.Layers))}
+func newSchedule(given *Model) *schedule {
+	m, places := given.lowered()
+	s := &schedule{lowered: m, places: places, tasks: make([]task, len(m.Layers))}
 	ops := make([]engine.Op, len(m.Layers))
 	parallel.For(len(m.Layers), func(i int, _ *parallel.Scratch) {
 		l := m.Layers[i]
@@ -143,15 +146,25 @@ func (s *schedule) place(m *Model) int {
 	return plan.Bytes
 }
 
-// image returns the shape of an int8 tensor that may hold any code: a caller's
-// inputs, and what is copied from them, need not keep to the format's range.
+// fitsEngine reports whether the tensor can be an [engine.Image].
+func (t *Tensor) fitsEngine() bool { return t.Type == Int8 || t.Type == Int16 && t.Zero == 0 }
+
+// anyCode returns the tensor's format with the limits of its type: a caller's
+// inputs, and what is copied from them, need not keep to the format's own.
+func (t *Tensor) anyCode() quantizers.Format {
+	f := t.Format
+	f.Min, f.Max = t.Type.Limits()
+	return f
+}
+
+// image returns the shape of a tensor that may hold any code.
 func (t *Tensor) image() engine.Image {
-	width := 1
+	width, f := 1, t.anyCode()
 	if len(t.Shape) > 1 {
 		width = t.Shape[len(t.Shape)-2]
 	}
 	return engine.Image{
 		Height: t.Size() / width / t.Channels(), Width: width, Channels: t.Channels(),
-		Zero: t.Zero, Min: math.MinInt8, Max: math.MaxInt8,
+		Zero: f.Zero, Min: f.Min, Max: f.Max, Wide: t.Type == Int16,
 	}
 }

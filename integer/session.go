@@ -35,7 +35,7 @@ func (e *Engine) NewSession() *Session {
 		}
 		return found
 	}
-	m, inputs, outputs := e.stateless, len(e.model.Inputs), len(e.model.Outputs)
+	m, inputs, outputs := e.lowered, len(e.model.Inputs), len(e.model.Outputs)
 	s.Inputs, s.States = memory(m.Inputs[:inputs]...), memory(m.Inputs[inputs:]...)
 	s.Outputs, s.next = memory(m.Outputs[:outputs]...), memory(m.Outputs[outputs:]...)
 	for _, l := range m.Layers {
@@ -105,7 +105,13 @@ func sampleOf(kind string, tensors []*Tensor, i, size int) (*Tensor, error) {
 }
 
 // RunLayer computes layer i of the model, once those before it have been. It leaves the states as they are.
-func (s *Session) RunLayer(i int) { s.run(i, i+1) }
+// A layer whose work a later one takes over, such as a slice before a concatenation, does nothing.
+func (s *Session) RunLayer(i int) {
+	at := s.engine.places[i]
+	if at >= 0 {
+		s.run(at, at+1)
+	}
+}
 
 // run computes one layer that has a routine, or several that have none.
 func (s *Session) run(first, end int) {

@@ -48,20 +48,54 @@ func (s *Softmax) shape(l *Layer) ([]int, error) {
 }
 
 func (s *Softmax) compile(l *Layer) routine {
+	var terms [256]int32 // of the sum, which has 19 fractional bits
+	for i, power := range s.Exp {
+		terms[i] = int32(shiftAway(int64(power), 12))
+	}
 	n := l.Output.Channels()
-	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
-		for at := 0; at < len(y); at += n {
-			row := x[0][at:][:n]
-			top, sum := slices.Max(row), int64(0)
-			for _, code := range row {
-				sum += shiftAway(int64(s.Exp[top-code]), 12)
-			}
-			// The sum, with 19 fractional bits, is 2^whole × (1 + fraction).
-			whole := bits.Len64(uint64(sum)) - 20
-			scale := reciprocal(sum<<12>>whole - 1<<31)
-			for i, code := range row {
-				y[at+i] = Probability.Saturate(shiftAway(mulHigh(scale, int64(s.Exp[top-code])), whole+23))
-			}
+	if n == 2 {
+		return s.compilePairs(&terms)
+	}
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		results, logits := parallel.View[int8](y), parallel.View[int8](x[0])
+		for at := 0; at < len(results); at += n {
+			s.normalize(results[at:][:n], logits[at:][:n], &terms)
 		}
-	})
+	}
+}
+
+// compilePairs is for two classes, whose results follow from the difference of their codes.
+func (s *Softmax) compilePairs(terms *[256]int32) routine {
+	var results [512][2]int8
+	for d := range 256 {
+		other := int8(math.MaxInt8 - d)
+		s.normalize(results[256+d][:], []int8{math.MaxInt8, other}, terms)
+		s.normalize(results[256-d][:], []int8{other, math.MaxInt8}, terms)
+	}
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		pairs, logits := parallel.View[int8](y), parallel.View[int8](x[0])
+		for i := 0; i+1 < len(logits); i += 2 {
+			*(*[2]int8)(pairs[i:]) = results[256+int(logits[i])-int(logits[i+1])]
+		}
+	}
+}
+
+// normalize sets y to the softmax of one row.
+func (s *Softmax) normalize(y, row []int8, terms *[256]int32) {
+	top, sum := int32(math.MinInt8), int64(0)
+	for _, code := range row {
+		top = max(top, int32(code))
+	}
+	for _, code := range row {
+		sum += int64(terms[uint8(int8(top)-code)])
+	}
+	// The sum is 2^whole × (1 + fraction).
+	whole := bits.Len64(uint64(sum)) - 20
+	scale, shift := reciprocal(sum<<12>>whole-1<<31), (whole+23)&63
+	half := int64(1) << shift >> 1
+	y = y[:len(row)]
+	for i, code := range row {
+		share := (mulHigh(scale, int64(s.Exp[uint8(int8(top)-code)])) + half) >> shift
+		y[i] = int8(min(share, math.MaxUint8) + math.MinInt8)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/quantizers"
@@ -80,21 +79,33 @@ func (s *Softmax16) shape(l *Layer) ([]int, error) {
 }
 
 func (s *Softmax16) compile(l *Layer) routine {
-	n := l.Output.Channels()
-	return widened(l, func(y []int32, x [][]int32, _ *parallel.Scratch) {
-		for at := 0; at < len(y); at += n {
-			row, powers := x[0][at:][:n], y[at:][:n]
-			top, sum := slices.Max(row), int64(0)
-			for i, code := range row {
-				powers[i] = int32(s.Exp.At(s.Rescale.Apply(int64(code-top)) + math.MaxInt16))
-				sum += int64(powers[i])
-			}
-			// The sum is 2^shift × (1 + fraction), and the fraction spans an int16.
-			shift := max(bits.Len64(uint64(sum))-1, 1)
-			scale := s.Reciprocal.At((sum<<30>>shift+1<<13)>>14 - 3<<15)
-			for i, power := range powers {
-				powers[i] = Probability16.Saturate((int64(power)*scale + 1<<(shift-1)) >> shift)
-			}
+	n, powers := l.Output.Channels(), new([1 << 16]int16) // by a code's distance below the largest
+	for d := range powers {
+		powers[d] = int16(s.Exp.At(s.Rescale.Apply(int64(-d)) + math.MaxInt16))
+	}
+	return func(y []byte, x [][]byte, _ *parallel.Scratch) {
+		results, logits := parallel.View[int16](y), parallel.View[int16](x[0])
+		for at := 0; at < len(results); at += n {
+			s.normalize(results[at:][:n], logits[at:][:n], powers)
 		}
-	})
+	}
+}
+
+// normalize sets y to the softmax of one row.
+func (s *Softmax16) normalize(y, row []int16, powers *[1 << 16]int16) {
+	top, sum := int32(math.MinInt16), int64(0)
+	for _, code := range row {
+		top = max(top, int32(code))
+	}
+	y = y[:len(row)]
+	for i, code := range row {
+		y[i] = powers[uint16(int16(top)-code)]
+		sum += int64(y[i])
+	}
+	// The sum is 2^shift × (1 + fraction), and the fraction spans an int16.
+	shift := max(bits.Len64(uint64(sum))-1, 1) & 63
+	scale, half := s.Reciprocal.At((sum<<30>>shift+1<<13)>>14-3<<15), int64(1)<<shift>>1
+	for i, power := range y {
+		y[i] = int16(min(max((int64(power)*scale+half)>>shift, 0), math.MaxInt16))
+	}
 }

@@ -21,10 +21,12 @@ type arguments struct {
 
 // An epilogue says what becomes of a microkernel's sums.
 type epilogue struct {
-	carry           uint64 // the Requantizer's
-	flags           uint32
-	zero, top, lift uint32 // each repeated to fill the word; with flagFloat, zero is magicBits
-	inverse, shift  int32  // for flagDivide; a Sum uses the shift too
+	carry uint64 // the Requantizer's
+	flags uint32
+	// Each of these is repeated to fill its word. With flagFloat, zero is magicBits.
+	// Codes of int16 are not lifted, and lift is the least of them.
+	zero, top, lift uint32
+	inverse, shift  int32 // for flagDivide; a Sum uses the shift too
 }
 
 // The flags of an [epilogue].
@@ -37,9 +39,11 @@ const (
 	flagExcept               // the count of a sum's exceptions is not 0
 	flagEven                 // a tile's rows are srcStride apart in src
 	flagAdjacent             // a tile's rows follow each other in dst
-	flagUnrolled             // a row of four vectors holds several pixels, and is not interleaved
+	flagInOrder              // the columns of a row of four vectors are not interleaved
 	flagLift                 // some operand of a sum is not yet unsigned
 	flagDivide               // Winograd's sums need their exact division, and then their start
+	flagBytes                // the codes are bytes, and not int16
+	flagSubtract             // an aligned sum takes off its second operand
 )
 
 // A call runs a microkernel on offsets in a [Pipeline]'s memory. It then repeats

@@ -50,11 +50,14 @@ func (c *Conv) emit(p *Pipeline, y Image, x []Image) Image {
 	if c.Depthwise() {
 		return c.emitDepthwise(p, y, x[0])
 	}
+	word := p.wordFor(x[0], c.weightRange, leastSegment)
+	if x[0].Wide || y.Wide {
+		return c.emitProduct(p, word, y, x[0])
+	}
 	if c.skipsZeros(p, x[0]) {
 		return c.emitSparse(p, y, x[0])
 	}
 	var fastest *winograd
-	word := p.wordFor(x[0], c.weightRange, leastSegment)
 	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, word.elements()) * ceilDiv(c.Filters, p.lanes)
 	for _, w := range c.winograds(p, x[0]) {
 		if w.time < least {
@@ -97,13 +100,14 @@ func (c *Conv) emitProduct(p *Pipeline, word wordType, y, x Image) Image {
 	panels, pairs, time := c.packPanels(p, word, x, unroll, len(pixels))
 	band := roundUp(ceilDiv(bandBytes, x.pitch+y.pitch), 24) // a multiple of most tiles' rows
 	epilogue := c.requantizer.epilogue(y)
+	epilogue.flags |= uint32(flagInOrder * flag(y.Wide))
 	multiply := func(part int, panels []panel, pixels []address) (calls []call) {
 		correction := p.scratch(part, flag(pairs != nil)*correctionBytes(min(band, len(pixels))))
 		for rows := range slices.Chunk(pixels, band) {
 			calls = append(calls, pairs.correction(p, rows, correction)...)
 			for _, pn := range panels {
 				product := p.product(pn, rows, correction, epilogue)
-				product.dst += pn.first
+				product.dst += pn.first * y.size
 				calls = append(calls, product)
 			}
 		}
@@ -135,9 +139,10 @@ func (c *Conv) packPanels(p *Pipeline, word wordType, x Image, unroll, rows int)
 	panels, time := p.panels(columns, columns/c.Groups, rows), 0
 	for i := range panels {
 		pn := &panels[i]
+		pn.wideInputs, pn.wideResults = x.Wide, c.requantizer.Wide
 		pack(p, pn, word, c.requantizer.headerRows(), terms)
 		for j := pn.first; j < min(pn.first+pn.vectors*p.lanes, columns); j++ {
-			column, filter := packedColumn(p.lanes, pn.vectors, j-pn.first), j%c.Filters
+			column, filter := pn.column(p.lanes, j-pn.first), j%c.Filters
 			c.requantizer.setColumn(pn.constants[:pn.header], column, filter, c.start(filter, x))
 		}
 		pairs.arrange(p, pn)

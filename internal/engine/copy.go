@@ -1,14 +1,18 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // input returns x as the word's elements, in a frame that is as good as f, and
 // a function to call when it has been read. It copies x only if it must.
 func (p *Pipeline) input(x Image, f Frame, w wordType) (Image, func()) {
-	if x.has(f) && x.size == w.size() && x.elements().within(w.bytes().limits()) {
+	if x.has(f) && x.size == w.size() && (x.Wide || x.elements().within(w.bytes().limits())) {
 		return x, func() {}
 	}
-	return p.copied(x, f, x.pitch, w.size())
+	return p.copied(x, f, x.perPixel(), w.size())
 }
 
 // copied returns a copy of x that is arranged anew, and a function that releases it.
@@ -21,34 +25,35 @@ func (p *Pipeline) copied(x Image, f Frame, elements, size int) (Image, func()) 
 	return y, func() { p.Release(y) }
 }
 
-// output returns the image to write in place of y, for an op that stores pitch
-// bytes of each pixel. That is y itself if it has memory and is arranged so.
-func (p *Pipeline) output(y Image, pitch int) Image {
-	if y.placed && (y.pitch == pitch || y.Height*y.Width == 1) {
+// output returns the image to write in place of y, for an op that stores that many
+// elements of each pixel. That is y itself if it has memory and is arranged so.
+func (p *Pipeline) output(y Image, elements int) Image {
+	if y.placed && (y.perPixel() == elements || y.Height*y.Width == 1) {
 		return y
 	}
-	return p.place(y.arranged(pitch, 1))
+	return p.place(y.arranged(elements, y.codeSize()))
 }
 
-// flatOutput is output for an op that stores whole vectors along each row.
-func (p *Pipeline) flatOutput(y Image, pitch int) Image {
+// flatOutput is output for an op that goes along each row in strips, of as many codes as a vector has bytes.
+func (p *Pipeline) flatOutput(y Image, elements int) Image {
 	y.split = 0
-	long := y.Width*pitch >= p.bytes()
+	long, strip := y.Width*elements >= p.bytes(), p.bytes()*y.codeSize()
 	switch {
-	case y.placed && y.pitch == pitch && (long || y.Height == 1):
+	case y.placed && y.perPixel() == elements && (long || y.Height == 1 && y.bytes() > strip-parallel.CacheLine):
 		return y
 	case long:
-		return p.place(y.arranged(pitch, 1))
+		return p.place(y.arranged(elements, y.codeSize()))
 	}
 	// Short rows are overrun, so they can have no border.
 	y.Frame = Frame{}
-	y = y.arranged(pitch, 1)
-	y.stride = p.bytes()
+	y = y.arranged(elements, y.codeSize())
+	y.stride = strip
 	return p.place(y)
 }
 
-// copyImage appends a dispatch that copies an image of bytes to another arrangement.
+// copyImage appends a dispatch that copies an image to another arrangement.
 func (p *Pipeline) copyImage(y, x Image) {
+	y, x = y.asBytes(), x.asBytes()
 	n := x.Channels
 	if y.pitch == x.pitch*y.size {
 		n = x.pitch

@@ -6,11 +6,14 @@ import "github.com/go-qat/qat/internal/parallel"
 // start at any channel, so there is a block of constants for each one that occurs.
 func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 	word := p.wordFor(x, c.weightRange, max(ceilDiv(c.Taps(), 4), 3))
-	x, release := p.input(x, flatFrameFor(c.Geometry, x), word.bytes())
+	kernels, stored := p.words[word], word.bytes()
+	if x.Wide {
+		kernels, stored = wordKernels{lanewise: p.lanewiseWide}, word
+	}
+	x, release := p.input(x, flatFrameFor(c.Geometry, x), stored)
 	defer release()
-	y = p.flatOutput(y, x.pitch)
+	y = p.flatOutput(y, x.perPixel())
 
-	kernels := p.words[word]
 	threeRows := c.Size[0] == 3 && c.Size[1] <= 3 && c.Dilation[0] == 1
 	slides := threeRows && kernels.slide[0] != nil && c.Stride[0] <= len(kernels.slide)
 	taps := c.tapOrder(word, slides)
@@ -23,7 +26,7 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 	header := c.requantizer.headerRows() * 4 * p.bytes()
 	block, starts := header+len(taps)/word.elements()*4*p.bytes(), map[int]int{}
 	for i, s := range strips {
-		channel := (s.dst - y.offset(0, 0)) % y.pitch
+		channel := (s.dst - y.offset(0, 0)) % y.pitch / y.size
 		if _, ok := starts[channel]; !ok {
 			starts[channel] = len(starts) * block
 		}
@@ -52,6 +55,7 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 		for i := range calls {
 			k := &calls[i]
 			k.constants, k.header, k.depth, k.epilogue = constants, header, walk.depth, c.requantizer.epilogue(y)
+			k.orders = &pairOrders[p.lanes][0]
 		}
 		return calls
 	})
@@ -78,7 +82,7 @@ func (c *Conv) tapOrder(w wordType, slides bool) (taps []int) {
 func (c *Conv) packLanewise(p *Pipeline, word wordType, header, weights []byte, x Image, first int, taps []int) {
 	n := word.elements()
 	for j := range p.bytes() {
-		column, channel := packedColumn(p.lanes, 4, j), (first+j)%x.pitch
+		column, channel := lanewiseColumn(p.lanes, x.Wide, j), (first+j)%x.perPixel()
 		if channel >= c.Channels {
 			continue
 		}

@@ -1,4 +1,4 @@
-// Package engine compiles layers on int8 codes to a [Pipeline], and runs it.
+// Package engine compiles layers on int8 and int16 codes to a [Pipeline], and runs it.
 //
 // A pipeline is a list of dispatches. Each makes one image, by calls of microkernels
 // with every offset and constant worked out beforehand. A microkernel goes from codes
@@ -16,6 +16,7 @@
 //   - The epilogue is what a microkernel does with its sums: requantize, saturate, store.
 //   - An image's [Frame] is its border and the order of its columns. Its lift is
 //     what is added to each code in memory, as a rule to make it unsigned.
+//   - Wide codes are int16. They have no lift, and their zero point is 0.
 //   - A part is one thread's share of a dispatch. A granularity is one of several
 //     ways to cut the dispatches into parts, from the finest to one that uses one thread.
 package engine

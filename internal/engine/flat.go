@@ -25,7 +25,7 @@ func flatFrame(g kernel.Geometry) Frame {
 
 // flatFrameFor is flatFrame for an image that exists, and would have to be copied.
 func flatFrameFor(g kernel.Geometry, x Image) Frame {
-	if x.split == 0 && x.pitch >= active().bytes() {
+	if x.split == 0 && x.perPixel() >= active().bytes() {
 		return Frame{pad: g.Pad} // a pixel at a time is faster than a copy
 	}
 	return flatFrame(g)
@@ -45,7 +45,7 @@ func newFlatWalk(g kernel.Geometry, p *Pipeline, y, x Image, taps []int) flatWal
 		return address{src: x.tap(g.Window, 0, j, 0) + int(least), dst: y.offset(0, j)}
 	})
 	return flatWalk{
-		strips: cover(runs(firstRow, y.pitch, address{src: 1, dst: 1}), p.bytes()),
+		strips: cover(runs(firstRow, y.perPixel(), address{src: x.size, dst: y.size}), p.bytes()),
 		down:   address{src: g.Stride[0] * x.stride, dst: y.stride},
 		depth:  p.table(depth),
 	}

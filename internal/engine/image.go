@@ -5,11 +5,12 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// An Image is a tensor of int8 codes in a [Pipeline]'s memory.
+// An Image is a tensor of codes in a [Pipeline]'s memory.
 type Image struct {
 	Height, Width, Channels int
 	// Zero is the code that pads the image. No other lies outside Min and Max.
 	Zero, Min, Max int32
+	Wide           bool // the codes are int16, and not int8
 
 	Frame
 	placed   bool // it has memory
@@ -53,7 +54,21 @@ func JoinFrames(frames ...Frame) (joined Frame) {
 // memory. It must have whole cache lines to itself.
 func (m Image) At(offset int) Image {
 	m.Frame, m.placed, m.at, m.lift = Frame{}, true, offset, 0
-	return m.arranged(m.Channels, 1)
+	return m.arranged(m.Channels, m.codeSize())
+}
+
+// codeSize returns the bytes of one code.
+func (m Image) codeSize() int { return 1 + flag(m.Wide) }
+
+// perPixel returns the elements from one pixel to the next, which may be more than its channels.
+func (m Image) perPixel() int { return m.pitch / m.size }
+
+// asBytes returns a wide image as one with twice the channels, of a byte each.
+func (m Image) asBytes() Image {
+	if m.Wide {
+		m.Channels, m.size, m.Wide = 2*m.Channels, 1, false
+	}
+	return m
 }
 
 // arranged returns m with the strides for pixels of that many elements, of size bytes each.

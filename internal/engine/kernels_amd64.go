@@ -54,7 +54,35 @@ func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func largest_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
+func largestWide_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func lanewiseWide_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
 func add_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func lookUp_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func shuffle_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func rescale8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func rescale16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func product16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func alignedSum8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func alignedSum16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func larger8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func larger16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func smaller8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func smaller16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func winogradIn8To8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -190,7 +218,35 @@ func sparse8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func largest_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
+func largestWide_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func lanewiseWide_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
 func add_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func lookUp_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func shuffle_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func rescale8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func rescale16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func product16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func alignedSum8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func alignedSum16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func larger8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func larger16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func smaller8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func smaller16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func winogradIn8To8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

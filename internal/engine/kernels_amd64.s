@@ -108,10 +108,12 @@ loop4:
 	VPACKSSDW    Y10, Y9, Y9
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -119,19 +121,20 @@ end7:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end10:
+end12:
+end9:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -162,7 +165,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y10, 224(DI)
@@ -174,12 +177,12 @@ otherwise6:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end12:
+end14:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end16
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
@@ -190,7 +193,7 @@ otherwise8:
 	VPMULLD Y0, Y9, Y9
 	VPMULLD Y0, Y10, Y10
 
-end14:
+end16:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -251,7 +254,7 @@ end14:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end17
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -270,7 +273,7 @@ end14:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end15:
+end17:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y4, Y4
@@ -300,7 +303,40 @@ end15:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end7
 
-otherwise11:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -330,9 +366,9 @@ otherwise11:
 	VMOVLPS      X15, (R9)
 	VMOVHPS      X3, (R8)
 	VMOVLPS      X3, (DI)
-	JMP          end10
+	JMP          end12
 
-otherwise13:
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -358,7 +394,35 @@ otherwise13:
 	VMOVUPS Y5, (R9)
 	VMOVUPS Y4, (R8)
 	VMOVUPS Y3, (DI)
-	JMP     end12
+	JMP     end14
+
+otherwise20:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      36(BX), R11
+	ADDQ         DX, R11
+	MOVLQSX      44(BX), R12
+	ADDQ         DX, R12
+	MOVLQSX      52(BX), R13
+	ADDQ         DX, R13
+	MOVLQSX      60(BX), R15
+	ADDQ         DX, R15
+	VEXTRACTI128 $0x01, Y9, (R15)
+	VMOVUPS      X9, (R13)
+	VEXTRACTI128 $0x01, Y7, (R12)
+	VMOVUPS      X7, (R11)
+	VEXTRACTI128 $0x01, Y5, (R10)
+	VMOVUPS      X5, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end19
 
 // func products1x1_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -398,15 +462,17 @@ loop2:
 	VPACKSSDW    Y3, Y3, Y3
 
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Y3, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end7:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
@@ -415,6 +481,7 @@ end7:
 	ADDQ    DX, DI
 	VMOVLPS X3, (DI)
 
+end7:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -432,11 +499,11 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end8
+	JE      end10
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 
-end8:
+end10:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -448,12 +515,12 @@ end8:
 	VSHUFPS      $0xdd, Y15, Y3, Y3
 	VPSHUFD      $0xd8, Y3, Y3
 	TESTL        $0x00000004, R14
-	JE           end9
+	JE           end11
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
 
-end9:
+end11:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      160(SI), Y0
@@ -462,6 +529,24 @@ end9:
 	VPBROADCASTD 92(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS X3, (DI)
+	JMP     end7
 
 // func products6x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -586,11 +671,13 @@ loop4:
 	VPACKSSDW    Y14, Y13, Y13
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	VPACKUSWB    Y13, Y11, Y11
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -600,21 +687,22 @@ end7:
 	VPADDB       Y0, Y7, Y7
 	VPADDB       Y0, Y11, Y11
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	VPERMD  Y11, Y0, Y11
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y11, 64(DI)
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end10:
+end12:
+end9:
 end5:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -641,7 +729,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y14, 352(DI)
@@ -657,12 +745,12 @@ otherwise6:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end12:
+end14:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end16
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -678,7 +766,7 @@ otherwise8:
 	VPMULLD Y0, Y12, Y12
 	VPMULLD Y0, Y14, Y14
 
-end14:
+end16:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -770,7 +858,7 @@ end14:
 	VSHUFPS      $0xdd, Y15, Y14, Y14
 	VPSHUFD      $0xd8, Y14, Y14
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end17
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -798,7 +886,7 @@ end14:
 	VPSRLVD      Y0, Y14, Y1
 	VPSUBD       Y1, Y14, Y14
 
-end15:
+end17:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -842,7 +930,48 @@ end15:
 	VPADDSW      Y0, Y13, Y13
 	JMP          end7
 
-otherwise11:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPMAXSW      Y0, Y11, Y11
+	VPMAXSW      Y0, Y13, Y13
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+	VPMINSW      Y0, Y11, Y11
+	VPMINSW      Y0, Y13, Y13
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	VPERMD  Y11, Y0, Y11
+	VPERMD  Y13, Y0, Y13
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y13, 160(DI)
+	VMOVUPS Y11, 128(DI)
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -862,9 +991,9 @@ otherwise11:
 	VMOVUPS      X7, (R9)
 	VEXTRACTI128 $0x01, Y3, (R8)
 	VMOVUPS      X3, (DI)
-	JMP          end10
+	JMP          end12
 
-otherwise13:
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -890,7 +1019,29 @@ otherwise13:
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	JMP     end12
+	JMP     end14
+
+otherwise20:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Y13, (R12)
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end19
 
 // func products4x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -987,10 +1138,12 @@ loop4:
 	VPACKSSDW    Y10, Y9, Y9
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -998,19 +1151,20 @@ end7:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end10:
+end12:
+end9:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -1033,7 +1187,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y10, 224(DI)
@@ -1045,12 +1199,12 @@ otherwise6:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end12:
+end14:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end16
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -1062,7 +1216,7 @@ otherwise8:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end14:
+end16:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -1126,7 +1280,7 @@ end14:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end17
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -1146,7 +1300,7 @@ end14:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end15:
+end17:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -1178,7 +1332,40 @@ end15:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end7
 
-otherwise11:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -1192,9 +1379,9 @@ otherwise11:
 	VMOVUPS      X7, (R9)
 	VEXTRACTI128 $0x01, Y3, (R8)
 	VMOVUPS      X3, (DI)
-	JMP          end10
+	JMP          end12
 
-otherwise13:
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -1212,7 +1399,23 @@ otherwise13:
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	JMP     end12
+	JMP     end14
+
+otherwise20:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end19
 
 // func products1x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -1258,15 +1461,17 @@ loop2:
 	VPACKSSDW    Y4, Y3, Y3
 
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Y3, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end7:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
@@ -1275,6 +1480,7 @@ end7:
 	ADDQ    DX, DI
 	VMOVUPS X3, (DI)
 
+end7:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -1293,13 +1499,13 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end8
+	JE      end10
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 96(SI), Y0
 	VPMULLD Y0, Y4, Y4
 
-end8:
+end10:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -1321,7 +1527,7 @@ end8:
 	VSHUFPS      $0xdd, Y15, Y4, Y4
 	VPSHUFD      $0xd8, Y4, Y4
 	TESTL        $0x00000004, R14
-	JE           end9
+	JE           end11
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -1329,7 +1535,7 @@ end8:
 	VPSRLVD      Y0, Y4, Y1
 	VPSUBD       Y1, Y4, Y4
 
-end9:
+end11:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      320(SI), Y0
@@ -1342,6 +1548,24 @@ end9:
 	VPBROADCASTD 92(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y3, (DI)
+	JMP     end7
 
 // func products1x8_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -1426,10 +1650,12 @@ loop2:
 	VPACKSSDW    Y10, Y9, Y9
 
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -1437,13 +1663,14 @@ end5:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end7:
+end9:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
+end7:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -1468,7 +1695,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end8
+	JE      end10
 	VMOVUPS 256(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 288(SI), Y0
@@ -1486,7 +1713,7 @@ otherwise6:
 	VMOVUPS 480(SI), Y0
 	VPMULLD Y0, Y10, Y10
 
-end8:
+end10:
 	VMOVUPS      512(SI), Y0
 	VMOVSHDUP    512(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -1568,7 +1795,7 @@ end8:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end9
+	JE           end11
 	VMOVUPS      1024(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -1594,7 +1821,7 @@ end8:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end9:
+end11:
 	VMOVUPS      768(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      1280(SI), Y0
@@ -1637,6 +1864,36 @@ end9:
 	VPADDSW      Y0, Y7, Y7
 	VPADDSW      Y0, Y9, Y9
 	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end7
 
 // func lanewise_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -1706,16 +1963,20 @@ loop2:
 	VPACKSSDW    Y6, Y5, Y5
 
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
 	VPACKUSWB    Y5, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end5
+	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end5:
+end7:
 	VMOVUPS Y3, (R12)
+
+end5:
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -1725,7 +1986,7 @@ end5:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end6
+	JE      end8
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
@@ -1735,7 +1996,7 @@ otherwise4:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y6, Y6
 
-end6:
+end8:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -1777,7 +2038,7 @@ end6:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTL        $0x00000004, R14
-	JE           end7
+	JE           end9
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -1791,7 +2052,7 @@ end6:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end7:
+end9:
 	VMOVUPS      384(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      640(SI), Y0
@@ -1814,6 +2075,23 @@ end7:
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
 	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS      X3, (R12)
+	VMOVUPS      X5, 16(R12)
+	VEXTRACTI128 $0x01, Y3, 32(R12)
+	VEXTRACTI128 $0x01, Y5, 48(R12)
+	JMP          end5
 
 // func bytePairs_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -1933,10 +2211,12 @@ next4:
 	VPACKSSDW    Y10, Y9, Y9
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -1944,13 +2224,14 @@ end7:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
+end9:
 end5:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -1978,7 +2259,7 @@ loop3:
 	VXORPS  Y10, Y10, Y10
 	MOVLQSX (CX), DX
 
-loop10:
+loop12:
 	VPBROADCASTD (DI)(DX*1), Y0
 	VMOVUPS      (SI), Y1
 	VPMADDWD     Y1, Y0, Y15
@@ -2008,7 +2289,7 @@ loop10:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop10
+	JPL          loop12
 	VPSRAD       $0x08, Y7, Y7
 	VPSUBD       Y7, Y3, Y3
 	VPSRAD       $0x08, Y3, Y3
@@ -2047,7 +2328,7 @@ otherwise6:
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end11
+	JE      end13
 	VMOVUPS 256(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 288(SI), Y0
@@ -2065,7 +2346,7 @@ otherwise8:
 	VMOVUPS 480(SI), Y0
 	VPMULLD Y0, Y10, Y10
 
-end11:
+end13:
 	VMOVUPS      512(SI), Y0
 	VMOVSHDUP    512(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -2147,7 +2428,7 @@ end11:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end12
+	JE           end14
 	VMOVUPS      1024(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -2173,7 +2454,7 @@ end11:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end12:
+end14:
 	VMOVUPS      768(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      1280(SI), Y0
@@ -2216,6 +2497,36 @@ end12:
 	VPADDSW      Y0, Y7, Y7
 	VPADDSW      Y0, Y9, Y9
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end15
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end15:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end9
 
 // func products8x1_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -2345,10 +2656,12 @@ next6:
 	VPACKSSDW    Y10, Y9, Y9
 
 end9:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -2356,19 +2669,20 @@ end9:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end12:
+end14:
+end11:
 end7:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -2416,7 +2730,7 @@ loop5:
 	VXORPS  Y10, Y10, Y10
 	MOVLQSX (CX), DX
 
-loop14:
+loop16:
 	VMOVUPS      (SI), Y1
 	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDUBSW   Y1, Y0, Y15
@@ -2446,7 +2760,7 @@ loop14:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop14
+	JPL          loop16
 	VPBROADCASTD 120(AX), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPADDD       (SP), Y3, Y3
@@ -2468,7 +2782,7 @@ loop14:
 
 otherwise8:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y10, 224(DI)
@@ -2480,12 +2794,12 @@ otherwise8:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end15:
+end17:
 	JMP end7
 
 otherwise10:
 	TESTL   $0x00000004, R14
-	JE      end17
+	JE      end19
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
@@ -2496,7 +2810,7 @@ otherwise10:
 	VPMULLD Y0, Y9, Y9
 	VPMULLD Y0, Y10, Y10
 
-end17:
+end19:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -2557,7 +2871,7 @@ end17:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end18
+	JE           end20
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -2576,7 +2890,7 @@ end17:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end18:
+end20:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y4, Y4
@@ -2606,7 +2920,40 @@ end18:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end21
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end21:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	TESTL   $0x00000080, R14
+	JE      otherwise23
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end22:
+	JMP end11
+
+otherwise15:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -2636,9 +2983,9 @@ otherwise13:
 	VMOVLPS      X15, (R9)
 	VMOVHPS      X3, (R8)
 	VMOVLPS      X3, (DI)
-	JMP          end12
+	JMP          end14
 
-otherwise16:
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -2664,7 +3011,35 @@ otherwise16:
 	VMOVUPS Y5, (R9)
 	VMOVUPS Y4, (R8)
 	VMOVUPS Y3, (DI)
-	JMP     end15
+	JMP     end17
+
+otherwise23:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      36(BX), R11
+	ADDQ         DX, R11
+	MOVLQSX      44(BX), R12
+	ADDQ         DX, R12
+	MOVLQSX      52(BX), R13
+	ADDQ         DX, R13
+	MOVLQSX      60(BX), R15
+	ADDQ         DX, R15
+	VEXTRACTI128 $0x01, Y9, (R15)
+	VMOVUPS      X9, (R13)
+	VEXTRACTI128 $0x01, Y7, (R12)
+	VMOVUPS      X7, (R11)
+	VEXTRACTI128 $0x01, Y5, (R10)
+	VMOVUPS      X5, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end22
 
 // func products1x1_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -2714,15 +3089,17 @@ next4:
 	VPACKSSDW    Y3, Y3, Y3
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y3, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
@@ -2731,6 +3108,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVLPS X3, (DI)
 
+end9:
 end5:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -2744,7 +3122,7 @@ loop3:
 	VXORPS  Y3, Y3, Y3
 	MOVLQSX (CX), DX
 
-loop10:
+loop12:
 	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDUBSW   (SI), Y0, Y15
 	VPADDW       Y15, Y3, Y3
@@ -2752,7 +3130,7 @@ loop10:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop10
+	JPL          loop12
 	VPBROADCASTD 120(AX), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPADDD       (SP), Y3, Y3
@@ -2767,11 +3145,11 @@ otherwise6:
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end11
+	JE      end13
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 
-end11:
+end13:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -2783,12 +3161,12 @@ end11:
 	VSHUFPS      $0xdd, Y15, Y3, Y3
 	VPSHUFD      $0xd8, Y3, Y3
 	TESTL        $0x00000004, R14
-	JE           end12
+	JE           end14
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
 
-end12:
+end14:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      160(SI), Y0
@@ -2797,6 +3175,24 @@ end12:
 	VPBROADCASTD 92(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end15
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+
+end15:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS X3, (DI)
+	JMP     end9
 
 // func products6x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -2953,11 +3349,13 @@ next6:
 	VPACKSSDW    Y14, Y13, Y13
 
 end9:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	VPACKUSWB    Y13, Y11, Y11
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -2967,21 +3365,22 @@ end9:
 	VPADDB       Y0, Y7, Y7
 	VPADDB       Y0, Y11, Y11
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	VPERMD  Y11, Y0, Y11
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y11, 64(DI)
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end12:
+end14:
+end11:
 end7:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -3033,7 +3432,7 @@ loop5:
 	VXORPS  Y14, Y14, Y14
 	MOVLQSX (CX), DX
 
-loop14:
+loop16:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3070,7 +3469,7 @@ loop14:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop14
+	JPL          loop16
 	VPBROADCASTD 120(AX), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPADDD       (SP), Y3, Y3
@@ -3100,7 +3499,7 @@ loop14:
 
 otherwise8:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y14, 352(DI)
@@ -3116,12 +3515,12 @@ otherwise8:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end15:
+end17:
 	JMP end7
 
 otherwise10:
 	TESTL   $0x00000004, R14
-	JE      end17
+	JE      end19
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3137,7 +3536,7 @@ otherwise10:
 	VPMULLD Y0, Y12, Y12
 	VPMULLD Y0, Y14, Y14
 
-end17:
+end19:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -3229,7 +3628,7 @@ end17:
 	VSHUFPS      $0xdd, Y15, Y14, Y14
 	VPSHUFD      $0xd8, Y14, Y14
 	TESTL        $0x00000004, R14
-	JE           end18
+	JE           end20
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3257,7 +3656,7 @@ end17:
 	VPSRLVD      Y0, Y14, Y1
 	VPSUBD       Y1, Y14, Y14
 
-end18:
+end20:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -3301,7 +3700,48 @@ end18:
 	VPADDSW      Y0, Y13, Y13
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end21
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPMAXSW      Y0, Y11, Y11
+	VPMAXSW      Y0, Y13, Y13
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+	VPMINSW      Y0, Y11, Y11
+	VPMINSW      Y0, Y13, Y13
+
+end21:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	VPERMD  Y11, Y0, Y11
+	VPERMD  Y13, Y0, Y13
+	TESTL   $0x00000080, R14
+	JE      otherwise23
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y13, 160(DI)
+	VMOVUPS Y11, 128(DI)
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end22:
+	JMP end11
+
+otherwise15:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -3321,9 +3761,9 @@ otherwise13:
 	VMOVUPS      X7, (R9)
 	VEXTRACTI128 $0x01, Y3, (R8)
 	VMOVUPS      X3, (DI)
-	JMP          end12
+	JMP          end14
 
-otherwise16:
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -3349,7 +3789,29 @@ otherwise16:
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	JMP     end15
+	JMP     end17
+
+otherwise23:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Y13, (R12)
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end22
 
 // func products4x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -3470,10 +3932,12 @@ next6:
 	VPACKSSDW    Y10, Y9, Y9
 
 end9:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -3481,19 +3945,20 @@ end9:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end12:
+end14:
+end11:
 end7:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -3533,7 +3998,7 @@ loop5:
 	VXORPS  Y10, Y10, Y10
 	MOVLQSX (CX), DX
 
-loop14:
+loop16:
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3560,7 +4025,7 @@ loop14:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop14
+	JPL          loop16
 	VPBROADCASTD 120(AX), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPADDD       (SP), Y3, Y3
@@ -3582,7 +4047,7 @@ loop14:
 
 otherwise8:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y10, 224(DI)
@@ -3594,12 +4059,12 @@ otherwise8:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end15:
+end17:
 	JMP end7
 
 otherwise10:
 	TESTL   $0x00000004, R14
-	JE      end17
+	JE      end19
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -3611,7 +4076,7 @@ otherwise10:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end17:
+end19:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -3675,7 +4140,7 @@ end17:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end18
+	JE           end20
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3695,7 +4160,7 @@ end17:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end18:
+end20:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -3727,7 +4192,40 @@ end18:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end21
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end21:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	TESTL   $0x00000080, R14
+	JE      otherwise23
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end22:
+	JMP end11
+
+otherwise15:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -3741,9 +4239,9 @@ otherwise13:
 	VMOVUPS      X7, (R9)
 	VEXTRACTI128 $0x01, Y3, (R8)
 	VMOVUPS      X3, (DI)
-	JMP          end12
+	JMP          end14
 
-otherwise16:
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -3761,7 +4259,23 @@ otherwise16:
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	JMP     end15
+	JMP     end17
+
+otherwise23:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end22
 
 // func products1x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -3819,15 +4333,17 @@ next4:
 	VPACKSSDW    Y4, Y3, Y3
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y3, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
@@ -3836,6 +4352,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS X3, (DI)
 
+end9:
 end5:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -3851,7 +4368,7 @@ loop3:
 	VXORPS  Y4, Y4, Y4
 	MOVLQSX (CX), DX
 
-loop10:
+loop12:
 	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDUBSW   (SI), Y0, Y15
 	VPADDW       Y15, Y3, Y3
@@ -3861,7 +4378,7 @@ loop10:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop10
+	JPL          loop12
 	VPBROADCASTD 120(AX), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPADDD       (SP), Y3, Y3
@@ -3879,13 +4396,13 @@ otherwise6:
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end11
+	JE      end13
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 96(SI), Y0
 	VPMULLD Y0, Y4, Y4
 
-end11:
+end13:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -3907,7 +4424,7 @@ end11:
 	VSHUFPS      $0xdd, Y15, Y4, Y4
 	VPSHUFD      $0xd8, Y4, Y4
 	TESTL        $0x00000004, R14
-	JE           end12
+	JE           end14
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -3915,7 +4432,7 @@ end11:
 	VPSRLVD      Y0, Y4, Y1
 	VPSUBD       Y1, Y4, Y4
 
-end12:
+end14:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      320(SI), Y0
@@ -3928,6 +4445,24 @@ end12:
 	VPBROADCASTD 92(AX), Y0
 	VPADDSW      Y0, Y3, Y3
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end15
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+
+end15:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y3, (DI)
+	JMP     end9
 
 // func products1x8_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4036,10 +4571,12 @@ next4:
 	VPACKSSDW    Y10, Y9, Y9
 
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -4047,13 +4584,14 @@ end7:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
+end9:
 end5:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -4081,7 +4619,7 @@ loop3:
 	VXORPS  Y10, Y10, Y10
 	MOVLQSX (CX), DX
 
-loop10:
+loop12:
 	VPBROADCASTD (DI)(DX*1), Y0
 	VPMADDUBSW   (SI), Y0, Y15
 	VPADDW       Y15, Y3, Y3
@@ -4103,7 +4641,7 @@ loop10:
 	ADDQ         $+4, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
-	JPL          loop10
+	JPL          loop12
 	VPBROADCASTD 120(AX), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPADDD       (SP), Y3, Y3
@@ -4139,7 +4677,7 @@ otherwise6:
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end11
+	JE      end13
 	VMOVUPS 256(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 288(SI), Y0
@@ -4157,7 +4695,7 @@ otherwise8:
 	VMOVUPS 480(SI), Y0
 	VPMULLD Y0, Y10, Y10
 
-end11:
+end13:
 	VMOVUPS      512(SI), Y0
 	VMOVSHDUP    512(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -4239,7 +4777,7 @@ end11:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end12
+	JE           end14
 	VMOVUPS      1024(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4265,7 +4803,7 @@ end11:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end12:
+end14:
 	VMOVUPS      768(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      1280(SI), Y0
@@ -4308,6 +4846,36 @@ end12:
 	VPADDSW      Y0, Y7, Y7
 	VPADDSW      Y0, Y9, Y9
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end15
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end15:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end9
 
 // func lanewise_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -4392,16 +4960,20 @@ loop2:
 	VPACKSSDW    Y6, Y5, Y5
 
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
 	VPACKUSWB    Y5, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end5
+	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end5:
+end7:
 	VMOVUPS Y3, (R12)
+
+end5:
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -4411,7 +4983,7 @@ end5:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end6
+	JE      end8
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
@@ -4421,7 +4993,7 @@ otherwise4:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y6, Y6
 
-end6:
+end8:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -4463,7 +5035,7 @@ end6:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTL        $0x00000004, R14
-	JE           end7
+	JE           end9
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4477,7 +5049,7 @@ end6:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end7:
+end9:
 	VMOVUPS      384(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      640(SI), Y0
@@ -4500,6 +5072,23 @@ end7:
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
 	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS      X3, (R12)
+	VMOVUPS      X5, 16(R12)
+	VEXTRACTI128 $0x01, Y3, 32(R12)
+	VEXTRACTI128 $0x01, Y5, 48(R12)
+	JMP          end5
 
 // func slide1_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -4627,16 +5216,20 @@ loop2:
 	VPACKSSDW    Y6, Y5, Y5
 
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
 	VPACKUSWB    Y5, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end5
+	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end5:
+end7:
 	VMOVUPS Y3, (R11)
+
+end5:
 	ADDQ    R15, R11
 	ADDQ    $-1, R12
 	TESTQ   R12, R12
@@ -4650,7 +5243,7 @@ end5:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end6
+	JE      end8
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
@@ -4660,7 +5253,7 @@ otherwise4:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y6, Y6
 
-end6:
+end8:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -4702,7 +5295,7 @@ end6:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTL        $0x00000004, R14
-	JE           end7
+	JE           end9
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4716,7 +5309,7 @@ end6:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end7:
+end9:
 	VMOVUPS      384(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      640(SI), Y0
@@ -4739,6 +5332,23 @@ end7:
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
 	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS      X3, (R11)
+	VMOVUPS      X5, 16(R11)
+	VEXTRACTI128 $0x01, Y3, 32(R11)
+	VEXTRACTI128 $0x01, Y5, 48(R11)
+	JMP          end5
 
 // func slide2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -4862,16 +5472,20 @@ loop2:
 	VPACKSSDW    Y6, Y5, Y5
 
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
 	VPACKUSWB    Y5, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end5
+	JE           end7
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end5:
+end7:
 	VMOVUPS Y3, (R11)
+
+end5:
 	ADDQ    R15, R11
 	ADDQ    $-1, R12
 	TESTQ   R12, R12
@@ -4885,7 +5499,7 @@ end5:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end6
+	JE      end8
 	VMOVUPS 128(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VMOVUPS 160(SI), Y0
@@ -4895,7 +5509,7 @@ otherwise4:
 	VMOVUPS 224(SI), Y0
 	VPMULLD Y0, Y6, Y6
 
-end6:
+end8:
 	VMOVUPS      256(SI), Y0
 	VMOVSHDUP    256(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -4937,7 +5551,7 @@ end6:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTL        $0x00000004, R14
-	JE           end7
+	JE           end9
 	VMOVUPS      512(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -4951,7 +5565,7 @@ end6:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end7:
+end9:
 	VMOVUPS      384(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VMOVUPS      640(SI), Y0
@@ -4974,6 +5588,23 @@ end7:
 	VPADDSW      Y0, Y3, Y3
 	VPADDSW      Y0, Y5, Y5
 	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS      X3, (R11)
+	VMOVUPS      X5, 16(R11)
+	VEXTRACTI128 $0x01, Y3, 32(R11)
+	VEXTRACTI128 $0x01, Y5, 48(R11)
+	JMP          end5
 
 // func winogradOut1_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -5055,25 +5686,28 @@ end4:
 	VPACKSSDW    Y6, Y5, Y5
 
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Y5, Y3, Y3
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPBROADCASTD 100(AX), Y0
 	VPADDB       Y0, Y3, Y3
 
-end7:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	TESTL   $0x00000080, R14
-	JE      otherwise9
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y3, (DI)
 
-end8:
+end10:
+end7:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -5084,7 +5718,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y6, 96(DI)
@@ -5092,19 +5726,19 @@ otherwise3:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end10:
+end12:
 	JMP end2
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end12
+	JE      end14
 	VMOVUPS 32(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y4, Y4
 	VPMULLD Y0, Y5, Y5
 	VPMULLD Y0, Y6, Y6
 
-end12:
+end14:
 	VMOVUPS      64(SI), Y0
 	VMOVSHDUP    64(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -5137,7 +5771,7 @@ end12:
 	VSHUFPS      $0xdd, Y15, Y6, Y6
 	VPSHUFD      $0xd8, Y6, Y6
 	TESTL        $0x00000004, R14
-	JE           end13
+	JE           end15
 	VMOVUPS      128(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -5148,7 +5782,7 @@ end12:
 	VPSRLVD      Y0, Y6, Y1
 	VPSUBD       Y1, Y6, Y6
 
-end13:
+end15:
 	VMOVUPS      96(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y4, Y4
@@ -5166,7 +5800,32 @@ end13:
 	VPADDSW      Y0, Y5, Y5
 	JMP          end5
 
-otherwise9:
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end16
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end16:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end17:
+	JMP end7
+
+otherwise11:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -5182,9 +5841,9 @@ otherwise9:
 	VMOVLPS      X15, (R9)
 	VMOVHPS      X3, (R8)
 	VMOVLPS      X3, (DI)
-	JMP          end8
+	JMP          end10
 
-otherwise11:
+otherwise13:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -5198,7 +5857,23 @@ otherwise11:
 	VMOVUPS Y5, (R9)
 	VMOVUPS Y4, (R8)
 	VMOVUPS Y3, (DI)
-	JMP     end10
+	JMP     end12
+
+otherwise18:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	VEXTRACTI128 $0x01, Y5, (R10)
+	VMOVUPS      X5, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end17
 
 // func winogradOut2_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -5324,10 +5999,12 @@ end4:
 	VPACKSSDW    Y10, Y9, Y9
 
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Y5, Y3, Y3
 	VPACKUSWB    Y9, Y7, Y7
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Y0
 	VPMINUB      Y0, Y3, Y3
 	VPMINUB      Y0, Y7, Y7
@@ -5335,19 +6012,20 @@ end5:
 	VPADDB       Y0, Y3, Y3
 	VPADDB       Y0, Y7, Y7
 
-end7:
+end9:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Y0
 	VPERMD  Y3, Y0, Y3
 	VPERMD  Y7, Y0, Y7
 	TESTL   $0x00000080, R14
-	JE      otherwise9
+	JE      otherwise11
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y7, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end8:
+end10:
+end7:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -5358,7 +6036,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y10, 224(DI)
@@ -5370,12 +6048,12 @@ otherwise3:
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
 
-end10:
+end12:
 	JMP end2
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end12
+	JE      end14
 	VMOVUPS 64(SI), Y0
 	VPMULLD Y0, Y3, Y3
 	VPMULLD Y0, Y5, Y5
@@ -5387,7 +6065,7 @@ otherwise6:
 	VPMULLD Y0, Y8, Y8
 	VPMULLD Y0, Y10, Y10
 
-end12:
+end14:
 	VMOVUPS      128(SI), Y0
 	VMOVSHDUP    128(SI), Y1
 	VPBROADCASTQ 80(AX), Y2
@@ -5451,7 +6129,7 @@ end12:
 	VSHUFPS      $0xdd, Y15, Y10, Y10
 	VPSHUFD      $0xd8, Y10, Y10
 	TESTL        $0x00000004, R14
-	JE           end13
+	JE           end15
 	VMOVUPS      256(SI), Y0
 	VPSRLVD      Y0, Y3, Y1
 	VPSUBD       Y1, Y3, Y3
@@ -5471,7 +6149,7 @@ end12:
 	VPSRLVD      Y0, Y10, Y1
 	VPSUBD       Y1, Y10, Y10
 
-end13:
+end15:
 	VMOVUPS      192(SI), Y0
 	VPADDD       Y0, Y3, Y3
 	VPADDD       Y0, Y5, Y5
@@ -5503,7 +6181,40 @@ end13:
 	VPADDSW      Y0, Y9, Y9
 	JMP          end5
 
-otherwise9:
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end16
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end16:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end17:
+	JMP end7
+
+otherwise11:
 	MOVQ         dst_base+8(FP), DX
 	MOVLQSX      4(BX), DI
 	ADDQ         DX, DI
@@ -5517,9 +6228,9 @@ otherwise9:
 	VMOVUPS      X7, (R9)
 	VEXTRACTI128 $0x01, Y3, (R8)
 	VMOVUPS      X3, (DI)
-	JMP          end8
+	JMP          end10
 
-otherwise11:
+otherwise13:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -5537,7 +6248,23 @@ otherwise11:
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y3, (DI)
-	JMP     end10
+	JMP     end12
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end17
 
 // func copy32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
@@ -5698,6 +6425,252 @@ end3:
 	VZEROUPPER
 	RET
 
+// func largestWide_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·largestWide_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVQ         DI, R9
+	ADDQ         $+32, R9
+	VPBROADCASTD 100(AX), Y3
+	VPBROADCASTD 100(AX), Y4
+	MOVQ         24(AX), CX
+	MOVLQSX      (CX), DX
+
+loop2:
+	VPMAXSW      (DI)(DX*1), Y3, Y3
+	VPMAXSW      (R9)(DX*1), Y4, Y4
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	TESTL        $0x00000010, R14
+	JE           end3
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y4, Y4
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y4, Y4
+
+end3:
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func lanewiseWide_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·lanewiseWide_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 4(BX), R12
+	ADDQ    dst_base+8(FP), R12
+	MOVLQSX 8(BX), SI
+	ADDQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	VMOVUPS 64(SI), Y5
+	VMOVUPS 96(SI), Y6
+	MOVQ    SI, R13
+	ADDQ    72(AX), R13
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	MOVLQSX      (CX), DI
+	ADDQ         R11, DI
+	MOVLQSX      4(CX), R8
+	ADDQ         R11, R8
+	VMOVUPS      (DI), Y0
+	VMOVUPS      (R8), Y1
+	VPUNPCKLWD   Y1, Y0, Y7
+	VPMADDWD     (R13), Y7, Y15
+	VPADDD       Y15, Y3, Y3
+	VPUNPCKHWD   Y1, Y0, Y8
+	VPMADDWD     32(R13), Y8, Y15
+	VPADDD       Y15, Y4, Y4
+	VMOVUPS      32(DI), Y0
+	VMOVUPS      32(R8), Y1
+	VPUNPCKLWD   Y1, Y0, Y7
+	VPMADDWD     64(R13), Y7, Y15
+	VPADDD       Y15, Y5, Y5
+	VPUNPCKHWD   Y1, Y0, Y8
+	VPMADDWD     96(R13), Y8, Y15
+	VPADDD       Y15, Y6, Y6
+	ADDQ         $+128, R13
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      128(SI), Y0
+	VFMADD213PS  256(SI), Y0, Y3
+	VMOVUPS      160(SI), Y0
+	VFMADD213PS  288(SI), Y0, Y4
+	VMOVUPS      192(SI), Y0
+	VFMADD213PS  320(SI), Y0, Y5
+	VMOVUPS      224(SI), Y0
+	VFMADD213PS  352(SI), Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R12)
+
+end5:
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 128(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 160(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VMOVUPS 192(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 224(SI), Y0
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      256(SI), Y0
+	VMOVSHDUP    256(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      288(SI), Y0
+	VMOVSHDUP    288(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVUPS      320(SI), Y0
+	VMOVSHDUP    320(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      352(SI), Y0
+	VMOVSHDUP    352(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      512(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      544(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VMOVUPS      576(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      608(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      384(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      640(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      416(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      672(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      704(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      480(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      736(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS Y3, (R12)
+	VMOVUPS Y5, 32(R12)
+	JMP     end5
+
 // func add_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
 TEXT ·add_AVX2(SB), NOSPLIT, $0-80
@@ -5812,6 +6785,2149 @@ end5:
 	JPL     loop1
 	VZEROUPPER
 	RET
+
+// func lookUp_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·lookUp_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         $0x0000000010101010, DX
+	VMOVQ        DX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         $0x0000000070707070, DX
+	VMOVQ        DX, X5
+	VPBROADCASTD X5, Y5
+	MOVQ         constants_base+56(FP), SI
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VMOVUPS  (DI), Y3
+	VXORPS   Y2, Y2, Y2
+	VMOVUPS  (SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  32(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  64(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  96(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  128(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  160(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  192(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  224(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  256(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  288(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  320(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  352(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  384(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  416(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  448(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  480(SI), Y1
+	VPADDUSB Y5, Y3, Y0
+	VPSHUFB  Y0, Y1, Y0
+	VORPS    Y0, Y2, Y2
+	VPSUBB   Y4, Y3, Y3
+	VMOVUPS  Y2, (R9)
+	ADDQ     $+32, DI
+	ADDQ     $+32, R9
+	ADDQ     $-32, R11
+	TESTQ    R11, R11
+	JPL      loop2
+	ADDQ     $+12, BX
+	MOVLQSX  (BX), DX
+	TESTQ    DX, DX
+	JPL      loop1
+	VZEROUPPER
+	RET
+
+// func shuffle_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·shuffle_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 8(BX), CX
+	ADDQ    constants_base+56(FP), CX
+	VMOVUPS (CX), X2
+	ADDQ    $+16, CX
+	MOVLQSX (CX), DX
+
+loop2:
+	MOVQ    8(CX), R9
+	VMOVUPS (DI)(R9*1), X0
+	VMOVUPS 16(CX), X1
+	VPSHUFB Y1, Y0, Y0
+	VPADDB  Y0, Y2, Y2
+	ADDQ    $+32, CX
+	MOVLQSX (CX), DX
+	TESTQ   DX, DX
+	JPL     loop2
+	VMOVUPS X2, (R8)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func rescale8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·rescale8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVZXBD    (DI), Y3
+	VPMOVZXBD    8(DI), Y4
+	VPMOVZXBD    16(DI), Y5
+	VPMOVZXBD    24(DI), Y6
+	ADDQ         $+32, DI
+	VMOVUPS      192(SI), Y0
+	VXORPS       Y0, Y3, Y3
+	VXORPS       Y0, Y4, Y4
+	VXORPS       Y0, Y5, Y5
+	VXORPS       Y0, Y6, Y6
+	VMOVUPS      256(SI), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func rescale16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·rescale16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVSXWD    (DI), Y3
+	VPMOVSXWD    16(DI), Y4
+	VPMOVSXWD    32(DI), Y5
+	VPMOVSXWD    48(DI), Y6
+	ADDQ         $+64, DI
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func product8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·product8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVZXBD    (DI), Y3
+	VPMOVZXBD    8(DI), Y4
+	VPMOVZXBD    16(DI), Y5
+	VPMOVZXBD    24(DI), Y6
+	ADDQ         $+32, DI
+	VMOVUPS      192(SI), Y0
+	VXORPS       Y0, Y3, Y3
+	VXORPS       Y0, Y4, Y4
+	VXORPS       Y0, Y5, Y5
+	VXORPS       Y0, Y6, Y6
+	VMOVUPS      256(SI), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPMOVZXBD    (R8), Y7
+	VPMOVZXBD    8(R8), Y8
+	VPMOVZXBD    16(R8), Y9
+	VPMOVZXBD    24(R8), Y10
+	ADDQ         $+32, R8
+	VMOVUPS      224(SI), Y0
+	VXORPS       Y0, Y7, Y7
+	VXORPS       Y0, Y8, Y8
+	VXORPS       Y0, Y9, Y9
+	VXORPS       Y0, Y10, Y10
+	VMOVUPS      288(SI), Y0
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPMULLD      Y7, Y3, Y3
+	VPMULLD      Y8, Y4, Y4
+	VPMULLD      Y9, Y5, Y5
+	VPMULLD      Y10, Y6, Y6
+	VMOVUPS      320(SI), Y0
+	VPMINSD      Y0, Y3, Y3
+	VPMINSD      Y0, Y4, Y4
+	VPMINSD      Y0, Y5, Y5
+	VPMINSD      Y0, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func product16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·product16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVSXWD    (DI), Y3
+	VPMOVSXWD    16(DI), Y4
+	VPMOVSXWD    32(DI), Y5
+	VPMOVSXWD    48(DI), Y6
+	ADDQ         $+64, DI
+	VPMOVSXWD    (R8), Y7
+	VPMOVSXWD    16(R8), Y8
+	VPMOVSXWD    32(R8), Y9
+	VPMOVSXWD    48(R8), Y10
+	ADDQ         $+64, R8
+	VPMULLD      Y7, Y3, Y3
+	VPMULLD      Y8, Y4, Y4
+	VPMULLD      Y9, Y5, Y5
+	VPMULLD      Y10, Y6, Y6
+	VMOVUPS      320(SI), Y0
+	VPMINSD      Y0, Y3, Y3
+	VPMINSD      Y0, Y4, Y4
+	VPMINSD      Y0, Y5, Y5
+	VPMINSD      Y0, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func alignedSum8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·alignedSum8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVZXBD    (DI), Y3
+	VPMOVZXBD    8(DI), Y4
+	VPMOVZXBD    16(DI), Y5
+	VPMOVZXBD    24(DI), Y6
+	ADDQ         $+32, DI
+	VMOVUPS      192(SI), Y0
+	VXORPS       Y0, Y3, Y3
+	VXORPS       Y0, Y4, Y4
+	VXORPS       Y0, Y5, Y5
+	VXORPS       Y0, Y6, Y6
+	VMOVUPS      256(SI), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPMOVZXBD    (R8), Y7
+	VPMOVZXBD    8(R8), Y8
+	VPMOVZXBD    16(R8), Y9
+	VPMOVZXBD    24(R8), Y10
+	ADDQ         $+32, R8
+	VMOVUPS      224(SI), Y0
+	VXORPS       Y0, Y7, Y7
+	VXORPS       Y0, Y8, Y8
+	VXORPS       Y0, Y9, Y9
+	VXORPS       Y0, Y10, Y10
+	VMOVUPS      288(SI), Y0
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VMOVUPS      320(SI), Y0
+	VPMULLD      Y0, Y3, Y3
+	VPMULLD      Y0, Y4, Y4
+	VPMULLD      Y0, Y5, Y5
+	VPMULLD      Y0, Y6, Y6
+	VMOVUPS      384(SI), Y0
+	VPMULLD      Y0, Y7, Y7
+	VPMULLD      Y0, Y8, Y8
+	VPMULLD      Y0, Y9, Y9
+	VPMULLD      Y0, Y10, Y10
+	VMOVUPS      416(SI), Y0
+	VMOVSHDUP    416(SI), Y1
+	VPBROADCASTQ 352(SI), Y2
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVUPS      480(SI), Y0
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y10, Y10
+	VMOVUPS      512(SI), Y0
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y10, Y10
+	TESTL        $0x00001000, R14
+	JE           otherwise4
+	VPSUBD       Y7, Y3, Y3
+	VPSUBD       Y8, Y4, Y4
+	VPSUBD       Y9, Y5, Y5
+	VPSUBD       Y10, Y6, Y6
+
+end3:
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise6
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end7:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VPADDD Y7, Y3, Y3
+	VPADDD Y8, Y4, Y4
+	VPADDD Y9, Y5, Y5
+	VPADDD Y10, Y6, Y6
+	JMP    end3
+
+otherwise6:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end10:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end11:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end7
+
+// func alignedSum16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·alignedSum16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVSXWD    (DI), Y3
+	VPMOVSXWD    16(DI), Y4
+	VPMOVSXWD    32(DI), Y5
+	VPMOVSXWD    48(DI), Y6
+	ADDQ         $+64, DI
+	VPMOVSXWD    (R8), Y7
+	VPMOVSXWD    16(R8), Y8
+	VPMOVSXWD    32(R8), Y9
+	VPMOVSXWD    48(R8), Y10
+	ADDQ         $+64, R8
+	VMOVUPS      320(SI), Y0
+	VPMULLD      Y0, Y3, Y3
+	VPMULLD      Y0, Y4, Y4
+	VPMULLD      Y0, Y5, Y5
+	VPMULLD      Y0, Y6, Y6
+	VMOVUPS      384(SI), Y0
+	VPMULLD      Y0, Y7, Y7
+	VPMULLD      Y0, Y8, Y8
+	VPMULLD      Y0, Y9, Y9
+	VPMULLD      Y0, Y10, Y10
+	VMOVUPS      416(SI), Y0
+	VMOVSHDUP    416(SI), Y1
+	VPBROADCASTQ 352(SI), Y2
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVUPS      480(SI), Y0
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y10, Y10
+	VMOVUPS      512(SI), Y0
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y10, Y10
+	TESTL        $0x00001000, R14
+	JE           otherwise4
+	VPSUBD       Y7, Y3, Y3
+	VPSUBD       Y8, Y4, Y4
+	VPSUBD       Y9, Y5, Y5
+	VPSUBD       Y10, Y6, Y6
+
+end3:
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise6
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end7:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VPADDD Y7, Y3, Y3
+	VPADDD Y8, Y4, Y4
+	VPADDD Y9, Y5, Y5
+	VPADDD Y10, Y6, Y6
+	JMP    end3
+
+otherwise6:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end10:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end11:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end7
+
+// func larger8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·larger8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVZXBD    (DI), Y3
+	VPMOVZXBD    8(DI), Y4
+	VPMOVZXBD    16(DI), Y5
+	VPMOVZXBD    24(DI), Y6
+	ADDQ         $+32, DI
+	VMOVUPS      192(SI), Y0
+	VXORPS       Y0, Y3, Y3
+	VXORPS       Y0, Y4, Y4
+	VXORPS       Y0, Y5, Y5
+	VXORPS       Y0, Y6, Y6
+	VMOVUPS      256(SI), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPMOVZXBD    (R8), Y7
+	VPMOVZXBD    8(R8), Y8
+	VPMOVZXBD    16(R8), Y9
+	VPMOVZXBD    24(R8), Y10
+	ADDQ         $+32, R8
+	VMOVUPS      224(SI), Y0
+	VXORPS       Y0, Y7, Y7
+	VXORPS       Y0, Y8, Y8
+	VXORPS       Y0, Y9, Y9
+	VXORPS       Y0, Y10, Y10
+	VMOVUPS      288(SI), Y0
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPMAXSD      Y7, Y3, Y3
+	VPMAXSD      Y8, Y4, Y4
+	VPMAXSD      Y9, Y5, Y5
+	VPMAXSD      Y10, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func larger16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·larger16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVSXWD    (DI), Y3
+	VPMOVSXWD    16(DI), Y4
+	VPMOVSXWD    32(DI), Y5
+	VPMOVSXWD    48(DI), Y6
+	ADDQ         $+64, DI
+	VPMOVSXWD    (R8), Y7
+	VPMOVSXWD    16(R8), Y8
+	VPMOVSXWD    32(R8), Y9
+	VPMOVSXWD    48(R8), Y10
+	ADDQ         $+64, R8
+	VPMAXSD      Y7, Y3, Y3
+	VPMAXSD      Y8, Y4, Y4
+	VPMAXSD      Y9, Y5, Y5
+	VPMAXSD      Y10, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func smaller8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·smaller8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVZXBD    (DI), Y3
+	VPMOVZXBD    8(DI), Y4
+	VPMOVZXBD    16(DI), Y5
+	VPMOVZXBD    24(DI), Y6
+	ADDQ         $+32, DI
+	VMOVUPS      192(SI), Y0
+	VXORPS       Y0, Y3, Y3
+	VXORPS       Y0, Y4, Y4
+	VXORPS       Y0, Y5, Y5
+	VXORPS       Y0, Y6, Y6
+	VMOVUPS      256(SI), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPMOVZXBD    (R8), Y7
+	VPMOVZXBD    8(R8), Y8
+	VPMOVZXBD    16(R8), Y9
+	VPMOVZXBD    24(R8), Y10
+	ADDQ         $+32, R8
+	VMOVUPS      224(SI), Y0
+	VXORPS       Y0, Y7, Y7
+	VXORPS       Y0, Y8, Y8
+	VXORPS       Y0, Y9, Y9
+	VXORPS       Y0, Y10, Y10
+	VMOVUPS      288(SI), Y0
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPMINSD      Y7, Y3, Y3
+	VPMINSD      Y8, Y4, Y4
+	VPMINSD      Y9, Y5, Y5
+	VPMINSD      Y10, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
+
+// func smaller16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·smaller16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-32, R11
+
+loop2:
+	VPMOVSXWD    (DI), Y3
+	VPMOVSXWD    16(DI), Y4
+	VPMOVSXWD    32(DI), Y5
+	VPMOVSXWD    48(DI), Y6
+	ADDQ         $+64, DI
+	VPMOVSXWD    (R8), Y7
+	VPMOVSXWD    16(R8), Y8
+	VPMOVSXWD    32(R8), Y9
+	VPMOVSXWD    48(R8), Y10
+	ADDQ         $+64, R8
+	VPMINSD      Y7, Y3, Y3
+	VPMINSD      Y8, Y4, Y4
+	VPMINSD      Y9, Y5, Y5
+	VPMINSD      Y10, Y6, Y6
+	VMOVUPS      (SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      32(SI), Y0
+	VMOVUPS      64(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, R9
+
+end5:
+	ADDQ    $-32, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 32(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      64(SI), Y0
+	VMOVSHDUP    64(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      128(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      96(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      160(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+64, R9
+	JMP     end5
 
 // func winogradIn8To8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
@@ -6115,10 +9231,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z6, Z4, Z4
 	VPACKUSWB    Z10, Z8, Z8
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPMINUB      Z0, Z8, Z8
@@ -6126,19 +9244,20 @@ end7:
 	VPADDB       Z0, Z4, Z4
 	VPADDB       Z0, Z8, Z8
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z4, Z0, Z4
 	VPERMD  Z8, Z0, Z8
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z4, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -6169,7 +9288,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 448(DI)
@@ -6181,12 +9300,12 @@ otherwise6:
 	VMOVUPS Z5, 64(DI)
 	VMOVUPS Z4, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -6197,7 +9316,7 @@ otherwise8:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-end16:
+end18:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -6258,7 +9377,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -6277,7 +9396,7 @@ end16:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-end17:
+end19:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
@@ -6323,7 +9442,40 @@ otherwise10:
 	VPACKSSDW    Z11, Z10, Z10
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z4, Z4
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPMAXSW      Z0, Z10, Z10
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z4, Z4
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+	VPMINSW      Z0, Z10, Z10
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	VPERMD  Z10, Z0, Z10
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z4, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -6349,9 +9501,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x02, Z4, (R9)
 	VEXTRACTI32X4 $0x01, Z4, (R8)
 	VMOVUPS       X4, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -6377,7 +9529,35 @@ otherwise15:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z4, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z10, (R15)
+	VMOVUPS       Y10, (R13)
+	VEXTRACTI64X4 $0x01, Z8, (R12)
+	VMOVUPS       Y8, (R11)
+	VEXTRACTI64X4 $0x01, Z6, (R10)
+	VMOVUPS       Y6, (R9)
+	VEXTRACTI64X4 $0x01, Z4, (R8)
+	VMOVUPS       Y4, (DI)
+	JMP           end21
 
 // func products1x1_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -6420,15 +9600,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z4, Z4, Z4
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z4, Z4
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z4, Z0, Z4
@@ -6437,6 +9619,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS X4, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -6454,11 +9637,11 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 
-end10:
+end12:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -6470,12 +9653,12 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
 
-end11:
+end13:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z4, Z4
 	VMOVUPS      320(SI), Z0
@@ -6490,6 +9673,24 @@ otherwise8:
 	VPSUBD       Z0, Z4, Z4
 	VPACKSSDW    Z4, Z4, Z4
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z4, Z4
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z4, Z4
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y4, (DI)
+	JMP     end9
 
 // func products8x2_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -6614,12 +9815,14 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -6631,7 +9834,7 @@ end7:
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
@@ -6639,7 +9842,7 @@ end11:
 	VPERMD  Z13, Z0, Z13
 	VPERMD  Z17, Z0, Z17
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z17, 192(DI)
@@ -6647,7 +9850,8 @@ end11:
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -6678,7 +9882,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z20, 960(DI)
@@ -6698,12 +9902,12 @@ otherwise6:
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -6723,7 +9927,7 @@ otherwise8:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-end16:
+end18:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -6843,7 +10047,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -6879,7 +10083,7 @@ end16:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end17:
+end19:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -6963,7 +10167,56 @@ otherwise10:
 	VPACKSSDW    Z20, Z19, Z19
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z15, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z11, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -6989,9 +10242,9 @@ otherwise13:
 	VMOVUPS       Y9, (R9)
 	VEXTRACTI64X4 $0x01, Z5, (R8)
 	VMOVUPS       Y5, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -7025,7 +10278,35 @@ otherwise15:
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, (DI)
+	JMP     end21
 
 // func products4x2_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -7110,10 +10391,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -7121,19 +10404,20 @@ end7:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
 	VPERMD  Z9, Z0, Z9
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -7156,7 +10440,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z12, 448(DI)
@@ -7168,12 +10452,12 @@ otherwise6:
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -7185,7 +10469,7 @@ otherwise8:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-end16:
+end18:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -7249,7 +10533,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -7269,7 +10553,7 @@ end16:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-end17:
+end19:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -7317,7 +10601,40 @@ otherwise10:
 	VPACKSSDW    Z12, Z11, Z11
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -7331,9 +10648,9 @@ otherwise13:
 	VMOVUPS       Y9, (R9)
 	VEXTRACTI64X4 $0x01, Z5, (R8)
 	VMOVUPS       Y5, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -7351,7 +10668,23 @@ otherwise15:
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, (DI)
+	JMP     end21
 
 // func products1x2_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -7399,15 +10732,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z5, Z5
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
@@ -7416,6 +10751,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS Y5, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -7434,13 +10770,13 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end10:
+end12:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -7462,7 +10798,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -7470,7 +10806,7 @@ end10:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end11:
+end13:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VMOVUPS      640(SI), Z0
@@ -7490,6 +10826,24 @@ otherwise8:
 	VPSUBD       Z0, Z6, Z6
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z5, (DI)
+	JMP     end9
 
 // func products8x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -7645,6 +10999,8 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
@@ -7652,7 +11008,7 @@ end7:
 	VPACKUSWB    Z24, Z22, Z22
 	VPACKUSWB    Z28, Z26, Z26
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -7668,7 +11024,7 @@ end7:
 	VPADDB       Z0, Z22, Z22
 	VPADDB       Z0, Z26, Z26
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z6, Z0, Z6
@@ -7678,7 +11034,7 @@ end11:
 	VPERMD  Z22, Z0, Z22
 	VPERMD  Z26, Z0, Z26
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z26, 320(DI)
@@ -7688,7 +11044,8 @@ end11:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -7719,7 +11076,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z29, 1472(DI)
@@ -7747,12 +11104,12 @@ otherwise6:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -7781,7 +11138,7 @@ otherwise8:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-end16:
+end18:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -7960,7 +11317,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -8013,7 +11370,7 @@ end16:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-end17:
+end19:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -8135,7 +11492,72 @@ otherwise10:
 	VPACKSSDW    Z29, Z28, Z28
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPMAXSW      Z0, Z10, Z10
+	VPMAXSW      Z0, Z12, Z12
+	VPMAXSW      Z0, Z14, Z14
+	VPMAXSW      Z0, Z16, Z16
+	VPMAXSW      Z0, Z18, Z18
+	VPMAXSW      Z0, Z20, Z20
+	VPMAXSW      Z0, Z22, Z22
+	VPMAXSW      Z0, Z24, Z24
+	VPMAXSW      Z0, Z26, Z26
+	VPMAXSW      Z0, Z28, Z28
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+	VPMINSW      Z0, Z10, Z10
+	VPMINSW      Z0, Z12, Z12
+	VPMINSW      Z0, Z14, Z14
+	VPMINSW      Z0, Z16, Z16
+	VPMINSW      Z0, Z18, Z18
+	VPMINSW      Z0, Z20, Z20
+	VPMINSW      Z0, Z22, Z22
+	VPMINSW      Z0, Z24, Z24
+	VPMINSW      Z0, Z26, Z26
+	VPMINSW      Z0, Z28, Z28
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z12, Z0, Z12
+	VPERMD  Z14, Z0, Z14
+	VPERMD  Z16, Z0, Z16
+	VPERMD  Z18, Z0, Z18
+	VPERMD  Z20, Z0, Z20
+	VPERMD  Z22, Z0, Z22
+	VPERMD  Z24, Z0, Z24
+	VPERMD  Z26, Z0, Z26
+	VPERMD  Z28, Z0, Z28
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z28, 704(DI)
+	VMOVUPS Z26, 640(DI)
+	VMOVUPS Z24, 576(DI)
+	VMOVUPS Z22, 512(DI)
+	VMOVUPS Z20, 448(DI)
+	VMOVUPS Z18, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z14, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -8169,9 +11591,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x03, Z6, (R8)
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -8213,7 +11635,43 @@ otherwise15:
 	VMOVUPS Z8, 128(DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VMOVUPS       Z28, 32(R15)
+	VEXTRACTI64X4 $0x01, Z26, (R15)
+	VMOVUPS       Y26, 64(R13)
+	VMOVUPS       Z24, (R13)
+	VMOVUPS       Z22, 32(R12)
+	VEXTRACTI64X4 $0x01, Z20, (R12)
+	VMOVUPS       Y20, 64(R11)
+	VMOVUPS       Z18, (R11)
+	VMOVUPS       Z16, 32(R10)
+	VEXTRACTI64X4 $0x01, Z14, (R10)
+	VMOVUPS       Y14, 64(R9)
+	VMOVUPS       Z12, (R9)
+	VMOVUPS       Z10, 32(R8)
+	VEXTRACTI64X4 $0x01, Z8, (R8)
+	VMOVUPS       Y8, 64(DI)
+	VMOVUPS       Z6, (DI)
+	JMP           end21
 
 // func products4x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -8315,11 +11773,13 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -8329,21 +11789,22 @@ end7:
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z6, Z0, Z6
 	VPERMD  Z10, Z0, Z10
 	VPERMD  Z14, Z0, Z14
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 128(DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -8366,7 +11827,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z17, 704(DI)
@@ -8382,12 +11843,12 @@ otherwise6:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -8404,7 +11865,7 @@ otherwise8:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-end16:
+end18:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -8499,7 +11960,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -8528,7 +11989,7 @@ end16:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-end17:
+end19:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -8596,7 +12057,48 @@ otherwise10:
 	VPACKSSDW    Z17, Z16, Z16
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPMAXSW      Z0, Z10, Z10
+	VPMAXSW      Z0, Z12, Z12
+	VPMAXSW      Z0, Z14, Z14
+	VPMAXSW      Z0, Z16, Z16
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+	VPMINSW      Z0, Z10, Z10
+	VPMINSW      Z0, Z12, Z12
+	VPMINSW      Z0, Z14, Z14
+	VPMINSW      Z0, Z16, Z16
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z12, Z0, Z12
+	VPERMD  Z14, Z0, Z14
+	VPERMD  Z16, Z0, Z16
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z14, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -8614,9 +12116,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x03, Z6, (R8)
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -8638,7 +12140,27 @@ otherwise15:
 	VMOVUPS Z8, 128(DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VMOVUPS       Z16, 32(R10)
+	VEXTRACTI64X4 $0x01, Z14, (R10)
+	VMOVUPS       Y14, 64(R9)
+	VMOVUPS       Z12, (R9)
+	VMOVUPS       Z10, 32(R8)
+	VEXTRACTI64X4 $0x01, Z8, (R8)
+	VMOVUPS       Y8, 64(DI)
+	VMOVUPS       Z6, (DI)
+	JMP           end21
 
 // func products1x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -8692,15 +12214,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z8, Z6, Z6
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 
-end9:
+end11:
 	MOVQ          112(AX), DX
 	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
@@ -8710,6 +12234,7 @@ end9:
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -8729,7 +12254,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VMOVUPS 256(SI), Z0
@@ -8737,7 +12262,7 @@ otherwise6:
 	VMOVUPS 320(SI), Z0
 	VPMULLD Z0, Z8, Z8
 
-end10:
+end12:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -8769,7 +12294,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -8780,7 +12305,7 @@ end10:
 	VPSRLVD      Z0, Z8, Z1
 	VPSUBD       Z1, Z8, Z8
 
-end11:
+end13:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VMOVUPS      960(SI), Z0
@@ -8808,6 +12333,28 @@ otherwise8:
 	VPACKSSDW    Z7, Z6, Z6
 	VPACKSSDW    Z8, Z8, Z8
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y8, 64(DI)
+	VMOVUPS Z6, (DI)
+	JMP     end9
 
 // func products6x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -8960,6 +12507,8 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
@@ -8967,7 +12516,7 @@ end7:
 	VPACKUSWB    Z25, Z23, Z23
 	VPACKUSWB    Z29, Z27, Z27
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -8983,9 +12532,9 @@ end7:
 	VPADDB       Z0, Z23, Z23
 	VPADDB       Z0, Z27, Z27
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z27, 320(DI)
@@ -8995,7 +12544,8 @@ end11:
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -9022,7 +12572,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z30, 1472(DI)
@@ -9050,12 +12600,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -9085,7 +12635,7 @@ otherwise8:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -9267,7 +12817,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -9321,7 +12871,7 @@ end16:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -9445,7 +12995,72 @@ otherwise10:
 	VPACKSSDW    Z30, Z29, Z29
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPMAXSW      Z0, Z23, Z23
+	VPMAXSW      Z0, Z25, Z25
+	VPMAXSW      Z0, Z27, Z27
+	VPMAXSW      Z0, Z29, Z29
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+	VPMINSW      Z0, Z23, Z23
+	VPMINSW      Z0, Z25, Z25
+	VPMINSW      Z0, Z27, Z27
+	VPMINSW      Z0, Z29, Z29
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	VPERMD  Z23, Z0, Z23
+	VPERMD  Z25, Z0, Z25
+	VPERMD  Z27, Z0, Z27
+	VPERMD  Z29, Z0, Z29
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z29, 704(DI)
+	VMOVUPS Z27, 640(DI)
+	VMOVUPS Z25, 576(DI)
+	VMOVUPS Z23, 512(DI)
+	VMOVUPS Z21, 448(DI)
+	VMOVUPS Z19, 384(DI)
+	VMOVUPS Z17, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -9465,9 +13080,9 @@ otherwise13:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -9505,7 +13120,35 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Z29, 64(R12)
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z25, 64(R11)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z21, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products4x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -9624,12 +13267,14 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -9641,9 +13286,9 @@ end7:
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z19, 192(DI)
@@ -9651,7 +13296,8 @@ end11:
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -9674,7 +13320,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z22, 960(DI)
@@ -9694,12 +13340,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -9721,7 +13367,7 @@ otherwise8:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -9847,7 +13493,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -9885,7 +13531,7 @@ end16:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -9973,7 +13619,56 @@ otherwise10:
 	VPACKSSDW    Z22, Z21, Z21
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z21, 448(DI)
+	VMOVUPS Z19, 384(DI)
+	VMOVUPS Z17, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -9987,9 +13682,9 @@ otherwise13:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -10015,7 +13710,27 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z21, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products3x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -10117,11 +13832,13 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -10131,16 +13848,17 @@ end7:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z15, 128(DI)
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+24, BX
 	MOVLQSX (BX), DX
@@ -10161,7 +13879,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z18, 704(DI)
@@ -10177,12 +13895,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -10200,7 +13918,7 @@ otherwise8:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -10298,7 +14016,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -10328,7 +14046,7 @@ end16:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -10398,7 +14116,48 @@ otherwise10:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -10409,9 +14168,9 @@ otherwise13:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -10431,7 +14190,23 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products2x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -10516,10 +14291,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -10527,15 +14304,16 @@ end7:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+16, BX
 	MOVLQSX (BX), DX
@@ -10554,7 +14332,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 448(DI)
@@ -10566,12 +14344,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -10585,7 +14363,7 @@ otherwise8:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z14, Z14
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -10655,7 +14433,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -10677,7 +14455,7 @@ end16:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -10729,7 +14507,40 @@ otherwise10:
 	VPACKSSDW    Z14, Z13, Z13
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -10737,9 +14548,9 @@ otherwise13:
 	ADDQ    DX, R8
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -10753,7 +14564,19 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products1x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -10812,20 +14635,23 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z9, Z7, Z7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z7, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -10846,7 +14672,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VMOVUPS 320(SI), Z0
@@ -10856,7 +14682,7 @@ otherwise6:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-end10:
+end12:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -10898,7 +14724,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -10912,7 +14738,7 @@ end10:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end11:
+end13:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VMOVUPS      1280(SI), Z0
@@ -10945,6 +14771,28 @@ otherwise8:
 	VPACKSSDW    Z8, Z7, Z7
 	VPACKSSDW    Z10, Z9, Z9
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end9
 
 // func products1x8_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -11025,10 +14873,12 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
@@ -11036,13 +14886,14 @@ end5:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -11067,7 +14918,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VMOVUPS 576(SI), Z0
@@ -11085,7 +14936,7 @@ otherwise6:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z18, Z18
 
-end10:
+end12:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -11167,7 +15018,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -11193,7 +15044,7 @@ end10:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end11:
+end13:
 	VMOVUPS      1536(SI), Z0
 	VPADDD       Z0, Z11, Z11
 	VMOVUPS      2560(SI), Z0
@@ -11252,6 +15103,36 @@ otherwise8:
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end9
 
 // func crossed8x1_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -11378,10 +15259,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z5, Z5
 	VPACKUSWB    Z17, Z13, Z13
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z13, Z13
@@ -11389,19 +15272,20 @@ end7:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z13, Z13
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
 	VPERMD  Z13, Z0, Z13
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z13, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -11432,7 +15316,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z19, 448(DI)
@@ -11444,12 +15328,12 @@ otherwise6:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -11460,7 +15344,7 @@ otherwise8:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z19, Z19
 
-end16:
+end18:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -11521,7 +15405,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z19, Z19
 	VPSHUFD      $0xd8, Z19, Z19
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -11540,7 +15424,7 @@ end16:
 	VPSRLVD      Z0, Z19, Z1
 	VPSUBD       Z1, Z19, Z19
 
-end17:
+end19:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -11586,7 +15470,40 @@ otherwise10:
 	VPACKSSDW    Z19, Z17, Z17
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z17, Z17
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -11612,9 +15529,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x02, Z5, (R9)
 	VEXTRACTI32X4 $0x01, Z5, (R8)
 	VMOVUPS       X5, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -11640,7 +15557,35 @@ otherwise15:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z5, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R13)
+	VEXTRACTI64X4 $0x01, Z13, (R12)
+	VMOVUPS       Y13, (R11)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
+	JMP           end21
 
 // func crossed1x1_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -11688,15 +15633,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z5, Z5
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
@@ -11705,6 +15652,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS X5, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -11722,11 +15670,11 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 
-end10:
+end12:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -11738,12 +15686,12 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z5, Z5
 	VPSHUFD      $0xd8, Z5, Z5
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
 
-end11:
+end13:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VMOVUPS      320(SI), Z0
@@ -11758,6 +15706,24 @@ otherwise8:
 	VPSUBD       Z0, Z5, Z5
 	VPACKSSDW    Z5, Z5, Z5
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y5, (DI)
+	JMP     end9
 
 // func correction_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
@@ -12051,11 +16017,13 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z15, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -12065,21 +16033,22 @@ end10:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end14:
+end16:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z7, Z0, Z7
 	VPERMD  Z11, Z0, Z11
 	VPERMD  Z15, Z0, Z15
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y15, 128(DI)
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -12125,7 +16094,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z16, 576(DI)
@@ -12139,12 +16108,12 @@ otherwise9:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z9, Z9
@@ -12158,7 +16127,7 @@ otherwise11:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z16, Z16
 
-end19:
+end21:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -12236,7 +16205,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z16, Z16
 	VPSHUFD      $0xd8, Z16, Z16
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -12260,7 +16229,7 @@ end19:
 	VPSRLVD      Z0, Z16, Z1
 	VPSUBD       Z1, Z16, Z16
 
-end20:
+end22:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z9, Z9
@@ -12317,7 +16286,44 @@ otherwise13:
 	VPACKSSDW    Z16, Z15, Z15
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -12334,9 +16340,9 @@ otherwise16:
 	VMOVUPS       Y11, (R9)
 	VEXTRACTI64X4 $0x01, Z7, (R8)
 	VMOVUPS       Y7, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -12358,7 +16364,26 @@ otherwise18:
 	VMOVUPS Z9, (R8)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end24
 
 // func paired4x2_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -12508,10 +16533,12 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -12519,19 +16546,20 @@ end10:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end14:
+end16:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z7, Z0, Z7
 	VPERMD  Z11, Z0, Z11
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
@@ -12572,7 +16600,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 448(DI)
@@ -12584,12 +16612,12 @@ otherwise9:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z9, Z9
@@ -12601,7 +16629,7 @@ otherwise11:
 	VPMULLD Z0, Z12, Z12
 	VPMULLD Z0, Z14, Z14
 
-end19:
+end21:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -12665,7 +16693,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -12685,7 +16713,7 @@ end19:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end20:
+end22:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z9, Z9
@@ -12733,7 +16761,40 @@ otherwise13:
 	VPACKSSDW    Z14, Z13, Z13
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -12747,9 +16808,9 @@ otherwise16:
 	VMOVUPS       Y11, (R9)
 	VEXTRACTI64X4 $0x01, Z7, (R8)
 	VMOVUPS       Y7, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -12767,7 +16828,23 @@ otherwise18:
 	VMOVUPS Z9, (R8)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end24
 
 // func paired5x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -12975,12 +17052,14 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
 	VPACKUSWB    Z23, Z21, Z21
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z9, Z9
 	VPMINUB      Z0, Z13, Z13
@@ -12992,7 +17071,7 @@ end10:
 	VPADDB       Z0, Z17, Z17
 	VPADDB       Z0, Z21, Z21
 
-end14:
+end16:
 	MOVQ          112(AX), DX
 	VMOVUPS       (DX), Z0
 	VPERMD        Z9, Z0, Z9
@@ -13000,7 +17079,7 @@ end14:
 	VPERMD        Z17, Z0, Z17
 	VPERMD        Z21, Z0, Z21
 	TESTL         $0x00000080, R14
-	JE            otherwise16
+	JE            otherwise18
 	MOVLQSX       4(BX), DI
 	ADDQ          dst_base+8(FP), DI
 	VEXTRACTI32X4 $0x02, Z21, 224(DI)
@@ -13009,7 +17088,8 @@ end14:
 	VMOVUPS       Z13, 64(DI)
 	VMOVUPS       Z9, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -13061,7 +17141,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z23, 896(DI)
@@ -13080,12 +17160,12 @@ otherwise9:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z9, Z9
 	VPMULLD Z0, Z12, Z12
@@ -13105,7 +17185,7 @@ otherwise11:
 	VPMULLD Z0, Z20, Z20
 	VPMULLD Z0, Z23, Z23
 
-end19:
+end21:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -13221,7 +17301,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z23, Z23
 	VPSHUFD      $0xd8, Z23, Z23
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z9, Z1
 	VPSUBD       Z1, Z9, Z9
@@ -13256,7 +17336,7 @@ end19:
 	VPSRLVD      Z0, Z23, Z1
 	VPSUBD       Z1, Z23, Z23
 
-end20:
+end22:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z9, Z9
 	VPADDD       Z0, Z12, Z12
@@ -13339,7 +17419,56 @@ otherwise13:
 	VPACKSSDW    Z23, Z23, Z23
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPMAXSW      Z0, Z23, Z23
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+	VPMINSW      Z0, Z23, Z23
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	VPERMD  Z23, Z0, Z23
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y23, 448(DI)
+	VMOVUPS Z21, 384(DI)
+	VMOVUPS Z19, 320(DI)
+	VMOVUPS Z17, 256(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -13361,9 +17490,9 @@ otherwise16:
 	VEXTRACTI32X4 $0x03, Z9, (R8)
 	VEXTRACTI32X4 $0x02, Z9, 32(DI)
 	VMOVUPS       Y9, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -13390,7 +17519,31 @@ otherwise18:
 	VMOVUPS Z11, 128(DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	VMOVUPS       Y23, 64(R11)
+	VMOVUPS       Z21, (R11)
+	VMOVUPS       Z19, 32(R10)
+	VEXTRACTI64X4 $0x01, Z17, (R10)
+	VMOVUPS       Y17, 64(R9)
+	VMOVUPS       Z15, (R9)
+	VMOVUPS       Z13, 32(R8)
+	VEXTRACTI64X4 $0x01, Z11, (R8)
+	VMOVUPS       Y11, 64(DI)
+	VMOVUPS       Z9, (DI)
+	JMP           end24
 
 // func paired4x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -13572,11 +17725,13 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z9, Z9
 	VPMINUB      Z0, Z13, Z13
@@ -13586,21 +17741,22 @@ end10:
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end14:
+end16:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z9, Z0, Z9
 	VPERMD  Z13, Z0, Z13
 	VPERMD  Z17, Z0, Z17
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z17, 128(DI)
 	VMOVUPS Z13, 64(DI)
 	VMOVUPS Z9, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
@@ -13646,7 +17802,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z20, 704(DI)
@@ -13662,12 +17818,12 @@ otherwise9:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z9, Z9
 	VPMULLD Z0, Z12, Z12
@@ -13684,7 +17840,7 @@ otherwise11:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z20, Z20
 
-end19:
+end21:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -13779,7 +17935,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z9, Z1
 	VPSUBD       Z1, Z9, Z9
@@ -13808,7 +17964,7 @@ end19:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end20:
+end22:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z9, Z9
 	VPADDD       Z0, Z12, Z12
@@ -13876,7 +18032,48 @@ otherwise13:
 	VPACKSSDW    Z20, Z19, Z19
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 320(DI)
+	VMOVUPS Z17, 256(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -13894,9 +18091,9 @@ otherwise16:
 	VEXTRACTI32X4 $0x03, Z9, (R8)
 	VEXTRACTI32X4 $0x02, Z9, 32(DI)
 	VMOVUPS       Y9, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -13918,7 +18115,27 @@ otherwise18:
 	VMOVUPS Z11, 128(DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VMOVUPS       Z19, 32(R10)
+	VEXTRACTI64X4 $0x01, Z17, (R10)
+	VMOVUPS       Y17, 64(R9)
+	VMOVUPS       Z15, (R9)
+	VMOVUPS       Z13, 32(R8)
+	VEXTRACTI64X4 $0x01, Z11, (R8)
+	VMOVUPS       Y11, 64(DI)
+	VMOVUPS       Z9, (DI)
+	JMP           end24
 
 // func paired4x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -14132,12 +18349,14 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	VPACKUSWB    Z25, Z23, Z23
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
@@ -14149,9 +18368,9 @@ end10:
 	VPADDB       Z0, Z19, Z19
 	VPADDB       Z0, Z23, Z23
 
-end14:
+end16:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z23, 192(DI)
@@ -14159,7 +18378,8 @@ end14:
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
@@ -14210,7 +18430,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z26, 960(DI)
@@ -14230,12 +18450,12 @@ otherwise9:
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z15, Z15
@@ -14257,7 +18477,7 @@ otherwise11:
 	VPMULLD Z0, Z22, Z22
 	VPMULLD Z0, Z26, Z26
 
-end19:
+end21:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -14383,7 +18603,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z26, Z26
 	VPSHUFD      $0xd8, Z26, Z26
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -14421,7 +18641,7 @@ end19:
 	VPSRLVD      Z0, Z26, Z1
 	VPSUBD       Z1, Z26, Z26
 
-end20:
+end22:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z15, Z15
@@ -14509,7 +18729,56 @@ otherwise13:
 	VPACKSSDW    Z26, Z25, Z25
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPMAXSW      Z0, Z23, Z23
+	VPMAXSW      Z0, Z25, Z25
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+	VPMINSW      Z0, Z23, Z23
+	VPMINSW      Z0, Z25, Z25
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	VPERMD  Z23, Z0, Z23
+	VPERMD  Z25, Z0, Z25
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z25, 448(DI)
+	VMOVUPS Z23, 384(DI)
+	VMOVUPS Z21, 320(DI)
+	VMOVUPS Z19, 256(DI)
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -14523,9 +18792,9 @@ otherwise16:
 	VMOVUPS Z19, (R9)
 	VMOVUPS Z15, (R8)
 	VMOVUPS Z11, (DI)
-	JMP     end15
+	JMP     end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -14551,7 +18820,27 @@ otherwise18:
 	VMOVUPS Z13, 128(DI)
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z25, 64(R10)
+	VMOVUPS Z23, (R10)
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end24
 
 // func paired3x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -14733,11 +19022,13 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
@@ -14747,16 +19038,17 @@ end10:
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end14:
+end16:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z19, 128(DI)
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -14800,7 +19092,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z22, 704(DI)
@@ -14816,12 +19108,12 @@ otherwise9:
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z15, Z15
@@ -14839,7 +19131,7 @@ otherwise11:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end19:
+end21:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -14937,7 +19229,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -14967,7 +19259,7 @@ end19:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end20:
+end22:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z15, Z15
@@ -15037,7 +19329,48 @@ otherwise13:
 	VPACKSSDW    Z22, Z21, Z21
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z21, 320(DI)
+	VMOVUPS Z19, 256(DI)
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -15048,9 +19381,9 @@ otherwise16:
 	VMOVUPS Z19, (R9)
 	VMOVUPS Z15, (R8)
 	VMOVUPS Z11, (DI)
-	JMP     end15
+	JMP     end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -15070,7 +19403,23 @@ otherwise18:
 	VMOVUPS Z13, 128(DI)
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end24
 
 // func products8x1_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -15164,10 +19513,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z6, Z4, Z4
 	VPACKUSWB    Z10, Z8, Z8
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPMINUB      Z0, Z8, Z8
@@ -15175,19 +19526,20 @@ end7:
 	VPADDB       Z0, Z4, Z4
 	VPADDB       Z0, Z8, Z8
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z4, Z0, Z4
 	VPERMD  Z8, Z0, Z8
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z4, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -15218,7 +19570,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 448(DI)
@@ -15230,12 +19582,12 @@ otherwise6:
 	VMOVUPS Z5, 64(DI)
 	VMOVUPS Z4, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
@@ -15246,7 +19598,7 @@ otherwise8:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z11, Z11
 
-end16:
+end18:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -15307,7 +19659,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z11, Z11
 	VPSHUFD      $0xd8, Z11, Z11
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
@@ -15326,7 +19678,7 @@ end16:
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
 
-end17:
+end19:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z4, Z4
 	VPADDD       Z0, Z5, Z5
@@ -15372,7 +19724,40 @@ otherwise10:
 	VPACKSSDW    Z11, Z10, Z10
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z4, Z4
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPMAXSW      Z0, Z10, Z10
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z4, Z4
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+	VPMINSW      Z0, Z10, Z10
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	VPERMD  Z10, Z0, Z10
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z10, 192(DI)
+	VMOVUPS Z8, 128(DI)
+	VMOVUPS Z6, 64(DI)
+	VMOVUPS Z4, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -15398,9 +19783,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x02, Z4, (R9)
 	VEXTRACTI32X4 $0x01, Z4, (R8)
 	VMOVUPS       X4, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -15426,7 +19811,35 @@ otherwise15:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z4, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z10, (R15)
+	VMOVUPS       Y10, (R13)
+	VEXTRACTI64X4 $0x01, Z8, (R12)
+	VMOVUPS       Y8, (R11)
+	VEXTRACTI64X4 $0x01, Z6, (R10)
+	VMOVUPS       Y6, (R9)
+	VEXTRACTI64X4 $0x01, Z4, (R8)
+	VMOVUPS       Y4, (DI)
+	JMP           end21
 
 // func products1x1_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -15469,15 +19882,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z4, Z4, Z4
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z4, Z4
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z4, Z4
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z4, Z0, Z4
@@ -15486,6 +19901,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS X4, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -15503,11 +19919,11 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z4, Z4
 
-end10:
+end12:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -15519,12 +19935,12 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z4, Z4
 	VPSHUFD      $0xd8, Z4, Z4
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z4, Z1
 	VPSUBD       Z1, Z4, Z4
 
-end11:
+end13:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z4, Z4
 	VMOVUPS      320(SI), Z0
@@ -15539,6 +19955,24 @@ otherwise8:
 	VPSUBD       Z0, Z4, Z4
 	VPACKSSDW    Z4, Z4, Z4
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z4, Z4
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z4, Z4
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z4, Z0, Z4
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y4, (DI)
+	JMP     end9
 
 // func products8x2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -15663,12 +20097,14 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -15680,7 +20116,7 @@ end7:
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
@@ -15688,7 +20124,7 @@ end11:
 	VPERMD  Z13, Z0, Z13
 	VPERMD  Z17, Z0, Z17
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z17, 192(DI)
@@ -15696,7 +20132,8 @@ end11:
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -15727,7 +20164,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z20, 960(DI)
@@ -15747,12 +20184,12 @@ otherwise6:
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -15772,7 +20209,7 @@ otherwise8:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z20, Z20
 
-end16:
+end18:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -15892,7 +20329,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -15928,7 +20365,7 @@ end16:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end17:
+end19:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -16012,7 +20449,56 @@ otherwise10:
 	VPACKSSDW    Z20, Z19, Z19
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 448(DI)
+	VMOVUPS Z17, 384(DI)
+	VMOVUPS Z15, 320(DI)
+	VMOVUPS Z13, 256(DI)
+	VMOVUPS Z11, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -16038,9 +20524,9 @@ otherwise13:
 	VMOVUPS       Y9, (R9)
 	VEXTRACTI64X4 $0x01, Z5, (R8)
 	VMOVUPS       Y5, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -16074,7 +20560,35 @@ otherwise15:
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 52(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 60(BX), R15
+	ADDQ    DX, R15
+	VMOVUPS Z19, (R15)
+	VMOVUPS Z17, (R13)
+	VMOVUPS Z15, (R12)
+	VMOVUPS Z13, (R11)
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, (DI)
+	JMP     end21
 
 // func products4x2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -16159,10 +20673,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z7, Z5, Z5
 	VPACKUSWB    Z11, Z9, Z9
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z9, Z9
@@ -16170,19 +20686,20 @@ end7:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z9, Z9
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
 	VPERMD  Z9, Z0, Z9
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -16205,7 +20722,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z12, 448(DI)
@@ -16217,12 +20734,12 @@ otherwise6:
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -16234,7 +20751,7 @@ otherwise8:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z12, Z12
 
-end16:
+end18:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -16298,7 +20815,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z12, Z12
 	VPSHUFD      $0xd8, Z12, Z12
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -16318,7 +20835,7 @@ end16:
 	VPSRLVD      Z0, Z12, Z1
 	VPSUBD       Z1, Z12, Z12
 
-end17:
+end19:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -16366,7 +20883,40 @@ otherwise10:
 	VPACKSSDW    Z12, Z11, Z11
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z11, 192(DI)
+	VMOVUPS Z9, 128(DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -16380,9 +20930,9 @@ otherwise13:
 	VMOVUPS       Y9, (R9)
 	VEXTRACTI64X4 $0x01, Z5, (R8)
 	VMOVUPS       Y5, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -16400,7 +20950,23 @@ otherwise15:
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z6, 64(DI)
 	VMOVUPS Z5, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z11, (R10)
+	VMOVUPS Z9, (R9)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, (DI)
+	JMP     end21
 
 // func products1x2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -16448,15 +21014,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z5, Z5
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
@@ -16465,6 +21033,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS Y5, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -16483,13 +21052,13 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end10:
+end12:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -16511,7 +21080,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -16519,7 +21088,7 @@ end10:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end11:
+end13:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VMOVUPS      640(SI), Z0
@@ -16539,6 +21108,24 @@ otherwise8:
 	VPSUBD       Z0, Z6, Z6
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z5, (DI)
+	JMP     end9
 
 // func products8x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -16694,6 +21281,8 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
@@ -16701,7 +21290,7 @@ end7:
 	VPACKUSWB    Z24, Z22, Z22
 	VPACKUSWB    Z28, Z26, Z26
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -16717,7 +21306,7 @@ end7:
 	VPADDB       Z0, Z22, Z22
 	VPADDB       Z0, Z26, Z26
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z6, Z0, Z6
@@ -16727,7 +21316,7 @@ end11:
 	VPERMD  Z22, Z0, Z22
 	VPERMD  Z26, Z0, Z26
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z26, 320(DI)
@@ -16737,7 +21326,8 @@ end11:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -16768,7 +21358,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z29, 1472(DI)
@@ -16796,12 +21386,12 @@ otherwise6:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -16830,7 +21420,7 @@ otherwise8:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z29, Z29
 
-end16:
+end18:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -17009,7 +21599,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z29, Z29
 	VPSHUFD      $0xd8, Z29, Z29
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17062,7 +21652,7 @@ end16:
 	VPSRLVD      Z0, Z29, Z1
 	VPSUBD       Z1, Z29, Z29
 
-end17:
+end19:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -17184,7 +21774,72 @@ otherwise10:
 	VPACKSSDW    Z29, Z28, Z28
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPMAXSW      Z0, Z10, Z10
+	VPMAXSW      Z0, Z12, Z12
+	VPMAXSW      Z0, Z14, Z14
+	VPMAXSW      Z0, Z16, Z16
+	VPMAXSW      Z0, Z18, Z18
+	VPMAXSW      Z0, Z20, Z20
+	VPMAXSW      Z0, Z22, Z22
+	VPMAXSW      Z0, Z24, Z24
+	VPMAXSW      Z0, Z26, Z26
+	VPMAXSW      Z0, Z28, Z28
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+	VPMINSW      Z0, Z10, Z10
+	VPMINSW      Z0, Z12, Z12
+	VPMINSW      Z0, Z14, Z14
+	VPMINSW      Z0, Z16, Z16
+	VPMINSW      Z0, Z18, Z18
+	VPMINSW      Z0, Z20, Z20
+	VPMINSW      Z0, Z22, Z22
+	VPMINSW      Z0, Z24, Z24
+	VPMINSW      Z0, Z26, Z26
+	VPMINSW      Z0, Z28, Z28
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z12, Z0, Z12
+	VPERMD  Z14, Z0, Z14
+	VPERMD  Z16, Z0, Z16
+	VPERMD  Z18, Z0, Z18
+	VPERMD  Z20, Z0, Z20
+	VPERMD  Z22, Z0, Z22
+	VPERMD  Z24, Z0, Z24
+	VPERMD  Z26, Z0, Z26
+	VPERMD  Z28, Z0, Z28
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z28, 704(DI)
+	VMOVUPS Z26, 640(DI)
+	VMOVUPS Z24, 576(DI)
+	VMOVUPS Z22, 512(DI)
+	VMOVUPS Z20, 448(DI)
+	VMOVUPS Z18, 384(DI)
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z14, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -17218,9 +21873,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x03, Z6, (R8)
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -17262,7 +21917,43 @@ otherwise15:
 	VMOVUPS Z8, 128(DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VMOVUPS       Z28, 32(R15)
+	VEXTRACTI64X4 $0x01, Z26, (R15)
+	VMOVUPS       Y26, 64(R13)
+	VMOVUPS       Z24, (R13)
+	VMOVUPS       Z22, 32(R12)
+	VEXTRACTI64X4 $0x01, Z20, (R12)
+	VMOVUPS       Y20, 64(R11)
+	VMOVUPS       Z18, (R11)
+	VMOVUPS       Z16, 32(R10)
+	VEXTRACTI64X4 $0x01, Z14, (R10)
+	VMOVUPS       Y14, 64(R9)
+	VMOVUPS       Z12, (R9)
+	VMOVUPS       Z10, 32(R8)
+	VEXTRACTI64X4 $0x01, Z8, (R8)
+	VMOVUPS       Y8, 64(DI)
+	VMOVUPS       Z6, (DI)
+	JMP           end21
 
 // func products4x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -17364,11 +22055,13 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z8, Z6, Z6
 	VPACKUSWB    Z12, Z10, Z10
 	VPACKUSWB    Z16, Z14, Z14
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPMINUB      Z0, Z10, Z10
@@ -17378,21 +22071,22 @@ end7:
 	VPADDB       Z0, Z10, Z10
 	VPADDB       Z0, Z14, Z14
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z6, Z0, Z6
 	VPERMD  Z10, Z0, Z10
 	VPERMD  Z14, Z0, Z14
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 128(DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -17415,7 +22109,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z17, 704(DI)
@@ -17431,12 +22125,12 @@ otherwise6:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VPMULLD Z0, Z9, Z9
@@ -17453,7 +22147,7 @@ otherwise8:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z17, Z17
 
-end16:
+end18:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -17548,7 +22242,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z17, Z17
 	VPSHUFD      $0xd8, Z17, Z17
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17577,7 +22271,7 @@ end16:
 	VPSRLVD      Z0, Z17, Z1
 	VPSUBD       Z1, Z17, Z17
 
-end17:
+end19:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VPADDD       Z0, Z9, Z9
@@ -17645,7 +22339,48 @@ otherwise10:
 	VPACKSSDW    Z17, Z16, Z16
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPMAXSW      Z0, Z10, Z10
+	VPMAXSW      Z0, Z12, Z12
+	VPMAXSW      Z0, Z14, Z14
+	VPMAXSW      Z0, Z16, Z16
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+	VPMINSW      Z0, Z10, Z10
+	VPMINSW      Z0, Z12, Z12
+	VPMINSW      Z0, Z14, Z14
+	VPMINSW      Z0, Z16, Z16
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	VPERMD  Z10, Z0, Z10
+	VPERMD  Z12, Z0, Z12
+	VPERMD  Z14, Z0, Z14
+	VPERMD  Z16, Z0, Z16
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z16, 320(DI)
+	VMOVUPS Z14, 256(DI)
+	VMOVUPS Z12, 192(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z8, 64(DI)
+	VMOVUPS Z6, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -17663,9 +22398,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x03, Z6, (R8)
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -17687,7 +22422,27 @@ otherwise15:
 	VMOVUPS Z8, 128(DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z6, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VMOVUPS       Z16, 32(R10)
+	VEXTRACTI64X4 $0x01, Z14, (R10)
+	VMOVUPS       Y14, 64(R9)
+	VMOVUPS       Z12, (R9)
+	VMOVUPS       Z10, 32(R8)
+	VEXTRACTI64X4 $0x01, Z8, (R8)
+	VMOVUPS       Y8, 64(DI)
+	VMOVUPS       Z6, (DI)
+	JMP           end21
 
 // func products1x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -17741,15 +22496,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z8, Z6, Z6
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z6, Z6
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z6, Z6
 
-end9:
+end11:
 	MOVQ          112(AX), DX
 	VMOVUPS       (DX), Z0
 	VPERMD        Z6, Z0, Z6
@@ -17759,6 +22516,7 @@ end9:
 	VEXTRACTI32X4 $0x02, Z6, 32(DI)
 	VMOVUPS       Y6, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -17778,7 +22536,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z6, Z6
 	VMOVUPS 256(SI), Z0
@@ -17786,7 +22544,7 @@ otherwise6:
 	VMOVUPS 320(SI), Z0
 	VPMULLD Z0, Z8, Z8
 
-end10:
+end12:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -17818,7 +22576,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z8, Z8
 	VPSHUFD      $0xd8, Z8, Z8
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
@@ -17829,7 +22587,7 @@ end10:
 	VPSRLVD      Z0, Z8, Z1
 	VPSUBD       Z1, Z8, Z8
 
-end11:
+end13:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z6, Z6
 	VMOVUPS      960(SI), Z0
@@ -17857,6 +22615,28 @@ otherwise8:
 	VPACKSSDW    Z7, Z6, Z6
 	VPACKSSDW    Z8, Z8, Z8
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z6, Z6
+	VPMAXSW      Z0, Z8, Z8
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z6, Z6
+	VPMINSW      Z0, Z8, Z8
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z6, Z0, Z6
+	VPERMD  Z8, Z0, Z8
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y8, 64(DI)
+	VMOVUPS Z6, (DI)
+	JMP     end9
 
 // func products6x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -18009,6 +22789,8 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
@@ -18016,7 +22798,7 @@ end7:
 	VPACKUSWB    Z25, Z23, Z23
 	VPACKUSWB    Z29, Z27, Z27
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -18032,9 +22814,9 @@ end7:
 	VPADDB       Z0, Z23, Z23
 	VPADDB       Z0, Z27, Z27
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z27, 320(DI)
@@ -18044,7 +22826,8 @@ end11:
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -18071,7 +22854,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z30, 1472(DI)
@@ -18099,12 +22882,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18134,7 +22917,7 @@ otherwise8:
 	VPMULLD Z0, Z26, Z26
 	VPMULLD Z0, Z30, Z30
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -18316,7 +23099,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z30, Z30
 	VPSHUFD      $0xd8, Z30, Z30
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18370,7 +23153,7 @@ end16:
 	VPSRLVD      Z0, Z30, Z1
 	VPSUBD       Z1, Z30, Z30
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -18494,7 +23277,72 @@ otherwise10:
 	VPACKSSDW    Z30, Z29, Z29
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPMAXSW      Z0, Z23, Z23
+	VPMAXSW      Z0, Z25, Z25
+	VPMAXSW      Z0, Z27, Z27
+	VPMAXSW      Z0, Z29, Z29
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+	VPMINSW      Z0, Z23, Z23
+	VPMINSW      Z0, Z25, Z25
+	VPMINSW      Z0, Z27, Z27
+	VPMINSW      Z0, Z29, Z29
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	VPERMD  Z23, Z0, Z23
+	VPERMD  Z25, Z0, Z25
+	VPERMD  Z27, Z0, Z27
+	VPERMD  Z29, Z0, Z29
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z29, 704(DI)
+	VMOVUPS Z27, 640(DI)
+	VMOVUPS Z25, 576(DI)
+	VMOVUPS Z23, 512(DI)
+	VMOVUPS Z21, 448(DI)
+	VMOVUPS Z19, 384(DI)
+	VMOVUPS Z17, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -18514,9 +23362,9 @@ otherwise13:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -18554,7 +23402,35 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 44(BX), R12
+	ADDQ    DX, R12
+	VMOVUPS Z29, 64(R12)
+	VMOVUPS Z27, (R12)
+	VMOVUPS Z25, 64(R11)
+	VMOVUPS Z23, (R11)
+	VMOVUPS Z21, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products4x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -18673,12 +23549,14 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -18690,9 +23568,9 @@ end7:
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z19, 192(DI)
@@ -18700,7 +23578,8 @@ end11:
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -18723,7 +23602,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z22, 960(DI)
@@ -18743,12 +23622,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -18770,7 +23649,7 @@ otherwise8:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -18896,7 +23775,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -18934,7 +23813,7 @@ end16:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -19022,7 +23901,56 @@ otherwise10:
 	VPACKSSDW    Z22, Z21, Z21
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z21, 448(DI)
+	VMOVUPS Z19, 384(DI)
+	VMOVUPS Z17, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -19036,9 +23964,9 @@ otherwise13:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -19064,7 +23992,27 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z21, 64(R10)
+	VMOVUPS Z19, (R10)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products3x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -19166,11 +24114,13 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -19180,16 +24130,17 @@ end7:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z15, 128(DI)
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+24, BX
 	MOVLQSX (BX), DX
@@ -19210,7 +24161,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z18, 704(DI)
@@ -19226,12 +24177,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -19249,7 +24200,7 @@ otherwise8:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -19347,7 +24298,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -19377,7 +24328,7 @@ end16:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -19447,7 +24398,48 @@ otherwise10:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 320(DI)
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -19458,9 +24450,9 @@ otherwise13:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -19480,7 +24472,23 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z15, (R9)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products2x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -19565,10 +24573,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -19576,15 +24586,16 @@ end7:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end11:
+end13:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+16, BX
 	MOVLQSX (BX), DX
@@ -19603,7 +24614,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 448(DI)
@@ -19615,12 +24626,12 @@ otherwise6:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z11, Z11
@@ -19634,7 +24645,7 @@ otherwise8:
 	VPMULLD Z0, Z10, Z10
 	VPMULLD Z0, Z14, Z14
 
-end16:
+end18:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -19704,7 +24715,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -19726,7 +24737,7 @@ end16:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end17:
+end19:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z11, Z11
@@ -19778,7 +24789,40 @@ otherwise10:
 	VPACKSSDW    Z14, Z13, Z13
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -19786,9 +24830,9 @@ otherwise13:
 	ADDQ    DX, R8
 	VMOVUPS Z11, (R8)
 	VMOVUPS Z7, (DI)
-	JMP     end12
+	JMP     end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -19802,7 +24846,19 @@ otherwise15:
 	VMOVUPS Z9, 128(DI)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z11, (R8)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end21
 
 // func products1x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -19861,20 +24917,23 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z9, Z7, Z7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z7, Z7
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z7, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -19895,7 +24954,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VMOVUPS 320(SI), Z0
@@ -19905,7 +24964,7 @@ otherwise6:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-end10:
+end12:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -19947,7 +25006,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -19961,7 +25020,7 @@ end10:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end11:
+end13:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VMOVUPS      1280(SI), Z0
@@ -19994,6 +25053,28 @@ otherwise8:
 	VPACKSSDW    Z8, Z7, Z7
 	VPACKSSDW    Z10, Z9, Z9
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+	JMP     end9
 
 // func products1x8_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -20074,10 +25155,12 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
@@ -20085,13 +25168,14 @@ end5:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -20116,7 +25200,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VMOVUPS 576(SI), Z0
@@ -20134,7 +25218,7 @@ otherwise6:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z18, Z18
 
-end10:
+end12:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -20216,7 +25300,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -20242,7 +25326,7 @@ end10:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end11:
+end13:
 	VMOVUPS      1536(SI), Z0
 	VPADDD       Z0, Z11, Z11
 	VMOVUPS      2560(SI), Z0
@@ -20301,6 +25385,36 @@ otherwise8:
 	VPACKSSDW    Z16, Z15, Z15
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end9
 
 // func crossed8x1_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -20427,10 +25541,12 @@ loop4:
 
 end9:
 end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
 	VPACKUSWB    Z9, Z5, Z5
 	VPACKUSWB    Z17, Z13, Z13
 	TESTL        $0x00000010, R14
-	JE           end11
+	JE           end13
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPMINUB      Z0, Z13, Z13
@@ -20438,19 +25554,20 @@ end7:
 	VPADDB       Z0, Z5, Z5
 	VPADDB       Z0, Z13, Z13
 
-end11:
+end13:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
 	VPERMD  Z13, Z0, Z13
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z13, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end12:
+end14:
+end11:
 end5:
 	ADDQ    $+64, BX
 	MOVLQSX (BX), DX
@@ -20481,7 +25598,7 @@ otherwise3:
 
 otherwise6:
 	TESTL   $0x00000080, R14
-	JE      otherwise15
+	JE      otherwise17
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z19, 448(DI)
@@ -20493,12 +25610,12 @@ otherwise6:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z5, (DI)
 
-end14:
+end16:
 	JMP end5
 
 otherwise8:
 	TESTL   $0x00000004, R14
-	JE      end16
+	JE      end18
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z7, Z7
@@ -20509,7 +25626,7 @@ otherwise8:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z19, Z19
 
-end16:
+end18:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -20570,7 +25687,7 @@ end16:
 	VSHUFPS      $0xdd, Z31, Z19, Z19
 	VPSHUFD      $0xd8, Z19, Z19
 	TESTL        $0x00000004, R14
-	JE           end17
+	JE           end19
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
@@ -20589,7 +25706,7 @@ end16:
 	VPSRLVD      Z0, Z19, Z1
 	VPSUBD       Z1, Z19, Z19
 
-end17:
+end19:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VPADDD       Z0, Z7, Z7
@@ -20635,7 +25752,40 @@ otherwise10:
 	VPACKSSDW    Z19, Z17, Z17
 	JMP          end9
 
-otherwise13:
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end20
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z17, Z17
+
+end20:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise22
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z5, (DI)
+
+end21:
+	JMP end11
+
+otherwise15:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -20661,9 +25811,9 @@ otherwise13:
 	VEXTRACTI32X4 $0x02, Z5, (R9)
 	VEXTRACTI32X4 $0x01, Z5, (R8)
 	VMOVUPS       X5, (DI)
-	JMP           end12
+	JMP           end14
 
-otherwise15:
+otherwise17:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -20689,7 +25839,35 @@ otherwise15:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z5, (DI)
-	JMP     end14
+	JMP     end16
+
+otherwise22:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	MOVLQSX       44(BX), R12
+	ADDQ          DX, R12
+	MOVLQSX       52(BX), R13
+	ADDQ          DX, R13
+	MOVLQSX       60(BX), R15
+	ADDQ          DX, R15
+	VEXTRACTI64X4 $0x01, Z17, (R15)
+	VMOVUPS       Y17, (R13)
+	VEXTRACTI64X4 $0x01, Z13, (R12)
+	VMOVUPS       Y13, (R11)
+	VEXTRACTI64X4 $0x01, Z9, (R10)
+	VMOVUPS       Y9, (R9)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, (DI)
+	JMP           end21
 
 // func crossed1x1_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -20737,15 +25915,17 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z5, Z5
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z5, Z5
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z5, Z5
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z5, Z0, Z5
@@ -20754,6 +25934,7 @@ end9:
 	ADDQ    DX, DI
 	VMOVUPS X5, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -20771,11 +25952,11 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z5, Z5
 
-end10:
+end12:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -20787,12 +25968,12 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z5, Z5
 	VPSHUFD      $0xd8, Z5, Z5
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z5, Z1
 	VPSUBD       Z1, Z5, Z5
 
-end11:
+end13:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z5, Z5
 	VMOVUPS      320(SI), Z0
@@ -20807,6 +25988,24 @@ otherwise8:
 	VPSUBD       Z0, Z5, Z5
 	VPACKSSDW    Z5, Z5, Z5
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z5, Z5
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y5, (DI)
+	JMP     end9
 
 // func correction_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
@@ -21108,11 +26307,13 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z15, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -21122,21 +26323,22 @@ end10:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end14:
+end16:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z7, Z0, Z7
 	VPERMD  Z11, Z0, Z11
 	VPERMD  Z15, Z0, Z15
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Y15, 128(DI)
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -21182,7 +26384,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z16, 576(DI)
@@ -21196,12 +26398,12 @@ otherwise9:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z9, Z9
@@ -21215,7 +26417,7 @@ otherwise11:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z16, Z16
 
-end19:
+end21:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -21293,7 +26495,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z16, Z16
 	VPSHUFD      $0xd8, Z16, Z16
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -21317,7 +26519,7 @@ end19:
 	VPSRLVD      Z0, Z16, Z1
 	VPSUBD       Z1, Z16, Z16
 
-end20:
+end22:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z9, Z9
@@ -21374,7 +26576,44 @@ otherwise13:
 	VPACKSSDW    Z16, Z15, Z15
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z15, 256(DI)
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -21391,9 +26630,9 @@ otherwise16:
 	VMOVUPS       Y11, (R9)
 	VEXTRACTI64X4 $0x01, Z7, (R8)
 	VMOVUPS       Y7, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -21415,7 +26654,26 @@ otherwise18:
 	VMOVUPS Z9, (R8)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Z15, (R11)
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end24
 
 // func paired4x2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -21565,10 +26823,12 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z7, Z7
 	VPMINUB      Z0, Z11, Z11
@@ -21576,19 +26836,20 @@ end10:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end14:
+end16:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z7, Z0, Z7
 	VPERMD  Z11, Z0, Z11
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
@@ -21629,7 +26890,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 448(DI)
@@ -21641,12 +26902,12 @@ otherwise9:
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z7, Z7
 	VPMULLD Z0, Z9, Z9
@@ -21658,7 +26919,7 @@ otherwise11:
 	VPMULLD Z0, Z12, Z12
 	VPMULLD Z0, Z14, Z14
 
-end19:
+end21:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -21722,7 +26983,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z7, Z1
 	VPSUBD       Z1, Z7, Z7
@@ -21742,7 +27003,7 @@ end19:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end20:
+end22:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z7, Z7
 	VPADDD       Z0, Z9, Z9
@@ -21790,7 +27051,40 @@ otherwise13:
 	VPACKSSDW    Z14, Z13, Z13
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 192(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z7, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -21804,9 +27098,9 @@ otherwise16:
 	VMOVUPS       Y11, (R9)
 	VEXTRACTI64X4 $0x01, Z7, (R8)
 	VMOVUPS       Y7, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -21824,7 +27118,23 @@ otherwise18:
 	VMOVUPS Z9, (R8)
 	VMOVUPS Z8, 64(DI)
 	VMOVUPS Z7, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z13, (R10)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z9, (R8)
+	VMOVUPS Z7, (DI)
+	JMP     end24
 
 // func paired5x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -22032,12 +27342,14 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
 	VPACKUSWB    Z23, Z21, Z21
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z9, Z9
 	VPMINUB      Z0, Z13, Z13
@@ -22049,7 +27361,7 @@ end10:
 	VPADDB       Z0, Z17, Z17
 	VPADDB       Z0, Z21, Z21
 
-end14:
+end16:
 	MOVQ          112(AX), DX
 	VMOVUPS       (DX), Z0
 	VPERMD        Z9, Z0, Z9
@@ -22057,7 +27369,7 @@ end14:
 	VPERMD        Z17, Z0, Z17
 	VPERMD        Z21, Z0, Z21
 	TESTL         $0x00000080, R14
-	JE            otherwise16
+	JE            otherwise18
 	MOVLQSX       4(BX), DI
 	ADDQ          dst_base+8(FP), DI
 	VEXTRACTI32X4 $0x02, Z21, 224(DI)
@@ -22066,7 +27378,8 @@ end14:
 	VMOVUPS       Z13, 64(DI)
 	VMOVUPS       Z9, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
@@ -22118,7 +27431,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z23, 896(DI)
@@ -22137,12 +27450,12 @@ otherwise9:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z9, Z9
 	VPMULLD Z0, Z12, Z12
@@ -22162,7 +27475,7 @@ otherwise11:
 	VPMULLD Z0, Z20, Z20
 	VPMULLD Z0, Z23, Z23
 
-end19:
+end21:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -22278,7 +27591,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z23, Z23
 	VPSHUFD      $0xd8, Z23, Z23
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z9, Z1
 	VPSUBD       Z1, Z9, Z9
@@ -22313,7 +27626,7 @@ end19:
 	VPSRLVD      Z0, Z23, Z1
 	VPSUBD       Z1, Z23, Z23
 
-end20:
+end22:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z9, Z9
 	VPADDD       Z0, Z12, Z12
@@ -22396,7 +27709,56 @@ otherwise13:
 	VPACKSSDW    Z23, Z23, Z23
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPMAXSW      Z0, Z23, Z23
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+	VPMINSW      Z0, Z23, Z23
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	VPERMD  Z23, Z0, Z23
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y23, 448(DI)
+	VMOVUPS Z21, 384(DI)
+	VMOVUPS Z19, 320(DI)
+	VMOVUPS Z17, 256(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -22418,9 +27780,9 @@ otherwise16:
 	VEXTRACTI32X4 $0x03, Z9, (R8)
 	VEXTRACTI32X4 $0x02, Z9, 32(DI)
 	VMOVUPS       Y9, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -22447,7 +27809,31 @@ otherwise18:
 	VMOVUPS Z11, 128(DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	MOVLQSX       36(BX), R11
+	ADDQ          DX, R11
+	VMOVUPS       Y23, 64(R11)
+	VMOVUPS       Z21, (R11)
+	VMOVUPS       Z19, 32(R10)
+	VEXTRACTI64X4 $0x01, Z17, (R10)
+	VMOVUPS       Y17, 64(R9)
+	VMOVUPS       Z15, (R9)
+	VMOVUPS       Z13, 32(R8)
+	VEXTRACTI64X4 $0x01, Z11, (R8)
+	VMOVUPS       Y11, 64(DI)
+	VMOVUPS       Z9, (DI)
+	JMP           end24
 
 // func paired4x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -22629,11 +28015,13 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z11, Z9, Z9
 	VPACKUSWB    Z15, Z13, Z13
 	VPACKUSWB    Z19, Z17, Z17
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z9, Z9
 	VPMINUB      Z0, Z13, Z13
@@ -22643,21 +28031,22 @@ end10:
 	VPADDB       Z0, Z13, Z13
 	VPADDB       Z0, Z17, Z17
 
-end14:
+end16:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z9, Z0, Z9
 	VPERMD  Z13, Z0, Z13
 	VPERMD  Z17, Z0, Z17
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z17, 128(DI)
 	VMOVUPS Z13, 64(DI)
 	VMOVUPS Z9, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
@@ -22703,7 +28092,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z20, 704(DI)
@@ -22719,12 +28108,12 @@ otherwise9:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z9, Z9
 	VPMULLD Z0, Z12, Z12
@@ -22741,7 +28130,7 @@ otherwise11:
 	VPMULLD Z0, Z17, Z17
 	VPMULLD Z0, Z20, Z20
 
-end19:
+end21:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -22836,7 +28225,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z20, Z20
 	VPSHUFD      $0xd8, Z20, Z20
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z9, Z1
 	VPSUBD       Z1, Z9, Z9
@@ -22865,7 +28254,7 @@ end19:
 	VPSRLVD      Z0, Z20, Z1
 	VPSUBD       Z1, Z20, Z20
 
-end20:
+end22:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z9, Z9
 	VPADDD       Z0, Z12, Z12
@@ -22933,7 +28322,48 @@ otherwise13:
 	VPACKSSDW    Z20, Z19, Z19
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z19, 320(DI)
+	VMOVUPS Z17, 256(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z11, 64(DI)
+	VMOVUPS Z9, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -22951,9 +28381,9 @@ otherwise16:
 	VEXTRACTI32X4 $0x03, Z9, (R8)
 	VEXTRACTI32X4 $0x02, Z9, 32(DI)
 	VMOVUPS       Y9, (DI)
-	JMP           end15
+	JMP           end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -22975,7 +28405,27 @@ otherwise18:
 	VMOVUPS Z11, 128(DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z9, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VMOVUPS       Z19, 32(R10)
+	VEXTRACTI64X4 $0x01, Z17, (R10)
+	VMOVUPS       Y17, 64(R9)
+	VMOVUPS       Z15, (R9)
+	VMOVUPS       Z13, 32(R8)
+	VEXTRACTI64X4 $0x01, Z11, (R8)
+	VMOVUPS       Y11, 64(DI)
+	VMOVUPS       Z9, (DI)
+	JMP           end24
 
 // func paired4x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -23189,12 +28639,14 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	VPACKUSWB    Z25, Z23, Z23
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
@@ -23206,9 +28658,9 @@ end10:
 	VPADDB       Z0, Z19, Z19
 	VPADDB       Z0, Z23, Z23
 
-end14:
+end16:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z23, 192(DI)
@@ -23216,7 +28668,8 @@ end14:
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
@@ -23267,7 +28720,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z26, 960(DI)
@@ -23287,12 +28740,12 @@ otherwise9:
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z15, Z15
@@ -23314,7 +28767,7 @@ otherwise11:
 	VPMULLD Z0, Z22, Z22
 	VPMULLD Z0, Z26, Z26
 
-end19:
+end21:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -23440,7 +28893,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z26, Z26
 	VPSHUFD      $0xd8, Z26, Z26
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -23478,7 +28931,7 @@ end19:
 	VPSRLVD      Z0, Z26, Z1
 	VPSUBD       Z1, Z26, Z26
 
-end20:
+end22:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z15, Z15
@@ -23566,7 +29019,56 @@ otherwise13:
 	VPACKSSDW    Z26, Z25, Z25
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPMAXSW      Z0, Z23, Z23
+	VPMAXSW      Z0, Z25, Z25
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+	VPMINSW      Z0, Z23, Z23
+	VPMINSW      Z0, Z25, Z25
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	VPERMD  Z23, Z0, Z23
+	VPERMD  Z25, Z0, Z25
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z25, 448(DI)
+	VMOVUPS Z23, 384(DI)
+	VMOVUPS Z21, 320(DI)
+	VMOVUPS Z19, 256(DI)
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -23580,9 +29082,9 @@ otherwise16:
 	VMOVUPS Z19, (R9)
 	VMOVUPS Z15, (R8)
 	VMOVUPS Z11, (DI)
-	JMP     end15
+	JMP     end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -23608,7 +29110,27 @@ otherwise18:
 	VMOVUPS Z13, 128(DI)
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z25, 64(R10)
+	VMOVUPS Z23, (R10)
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end24
 
 // func paired3x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -23790,11 +29312,13 @@ next7:
 
 end12:
 end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise15
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	VPACKUSWB    Z21, Z19, Z19
 	TESTL        $0x00000010, R14
-	JE           end14
+	JE           end16
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z11, Z11
 	VPMINUB      Z0, Z15, Z15
@@ -23804,16 +29328,17 @@ end10:
 	VPADDB       Z0, Z15, Z15
 	VPADDB       Z0, Z19, Z19
 
-end14:
+end16:
 	TESTL   $0x00000080, R14
-	JE      otherwise16
+	JE      otherwise18
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z19, 128(DI)
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end15:
+end17:
+end14:
 end8:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -23857,7 +29382,7 @@ loop6:
 
 otherwise9:
 	TESTL   $0x00000080, R14
-	JE      otherwise18
+	JE      otherwise20
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z22, 704(DI)
@@ -23873,12 +29398,12 @@ otherwise9:
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
 
-end17:
+end19:
 	JMP end8
 
 otherwise11:
 	TESTL   $0x00000004, R14
-	JE      end19
+	JE      end21
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z15, Z15
@@ -23896,7 +29421,7 @@ otherwise11:
 	VPMULLD Z0, Z18, Z18
 	VPMULLD Z0, Z22, Z22
 
-end19:
+end21:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -23994,7 +29519,7 @@ end19:
 	VSHUFPS      $0xdd, Z31, Z22, Z22
 	VPSHUFD      $0xd8, Z22, Z22
 	TESTL        $0x00000004, R14
-	JE           end20
+	JE           end22
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z11, Z1
 	VPSUBD       Z1, Z11, Z11
@@ -24024,7 +29549,7 @@ end19:
 	VPSRLVD      Z0, Z22, Z1
 	VPSUBD       Z1, Z22, Z22
 
-end20:
+end22:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z11, Z11
 	VPADDD       Z0, Z15, Z15
@@ -24094,7 +29619,48 @@ otherwise13:
 	VPACKSSDW    Z22, Z21, Z21
 	JMP          end12
 
-otherwise16:
+otherwise15:
+	TESTL        $0x00000010, R14
+	JE           end23
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPMAXSW      Z0, Z19, Z19
+	VPMAXSW      Z0, Z21, Z21
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+	VPMINSW      Z0, Z19, Z19
+	VPMINSW      Z0, Z21, Z21
+
+end23:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	VPERMD  Z19, Z0, Z19
+	VPERMD  Z21, Z0, Z21
+	TESTL   $0x00000080, R14
+	JE      otherwise25
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z21, 320(DI)
+	VMOVUPS Z19, 256(DI)
+	VMOVUPS Z17, 192(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+
+end24:
+	JMP end14
+
+otherwise18:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -24105,9 +29671,9 @@ otherwise16:
 	VMOVUPS Z19, (R9)
 	VMOVUPS Z15, (R8)
 	VMOVUPS Z11, (DI)
-	JMP     end15
+	JMP     end17
 
-otherwise18:
+otherwise20:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -24127,7 +29693,23 @@ otherwise18:
 	VMOVUPS Z13, 128(DI)
 	VMOVUPS Z12, 64(DI)
 	VMOVUPS Z11, (DI)
-	JMP     end17
+	JMP     end19
+
+otherwise25:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z19, (R9)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z15, (R8)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z11, (DI)
+	JMP     end24
 
 // func lanewise_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -24199,16 +29781,20 @@ loop2:
 
 end5:
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Z5, Z3, Z3
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end7:
+end9:
 	VMOVUPS Z3, (R12)
+
+end7:
 	ADDQ    $+12, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -24218,7 +29804,7 @@ end7:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end8
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -24228,7 +29814,7 @@ otherwise4:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end8:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -24270,7 +29856,7 @@ end8:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end9
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -24284,7 +29870,7 @@ end8:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end9:
+end11:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      1280(SI), Z0
@@ -24317,6 +29903,27 @@ otherwise6:
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	VMOVUPS       X3, (R12)
+	VMOVUPS       X5, 16(R12)
+	VEXTRACTI32X4 $0x01, Z3, 32(R12)
+	VEXTRACTI32X4 $0x01, Z5, 48(R12)
+	VEXTRACTI32X4 $0x02, Z3, 64(R12)
+	VEXTRACTI32X4 $0x02, Z5, 80(R12)
+	VEXTRACTI32X4 $0x03, Z3, 96(R12)
+	VEXTRACTI32X4 $0x03, Z5, 112(R12)
+	JMP           end7
 
 // func nibbles_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -24425,10 +30032,12 @@ loop2:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -24436,13 +30045,14 @@ end5:
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 
-end9:
+end11:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
+end9:
 end3:
 	ADDQ    $+8, BX
 	MOVLQSX (BX), DX
@@ -24467,7 +30077,7 @@ otherwise4:
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end10
+	JE      end12
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 576(SI), Z0
@@ -24485,7 +30095,7 @@ otherwise6:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-end10:
+end12:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -24567,7 +30177,7 @@ end10:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTL        $0x00000004, R14
-	JE           end11
+	JE           end13
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -24593,7 +30203,7 @@ end10:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end11:
+end13:
 	VMOVUPS      1536(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      2560(SI), Z0
@@ -24652,6 +30262,36 @@ otherwise8:
 	VPACKSSDW    Z8, Z7, Z7
 	VPACKSSDW    Z10, Z9, Z9
 	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end9
 
 // func slide1_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -24774,16 +30414,20 @@ loop2:
 
 end5:
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Z5, Z3, Z3
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end7:
+end9:
 	VMOVUPS Z3, (R11)
+
+end7:
 	ADDQ    R15, R11
 	ADDQ    $-1, R12
 	TESTQ   R12, R12
@@ -24797,7 +30441,7 @@ end7:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end8
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -24807,7 +30451,7 @@ otherwise4:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end8:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -24849,7 +30493,7 @@ end8:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end9
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -24863,7 +30507,7 @@ end8:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end9:
+end11:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      1280(SI), Z0
@@ -24896,6 +30540,27 @@ otherwise6:
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	VMOVUPS       X3, (R11)
+	VMOVUPS       X5, 16(R11)
+	VEXTRACTI32X4 $0x01, Z3, 32(R11)
+	VEXTRACTI32X4 $0x01, Z5, 48(R11)
+	VEXTRACTI32X4 $0x02, Z3, 64(R11)
+	VEXTRACTI32X4 $0x02, Z5, 80(R11)
+	VEXTRACTI32X4 $0x03, Z3, 96(R11)
+	VEXTRACTI32X4 $0x03, Z5, 112(R11)
+	JMP           end7
 
 // func slide2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
@@ -25014,16 +30679,20 @@ loop2:
 
 end5:
 end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
 	VPACKUSWB    Z5, Z3, Z3
 	TESTL        $0x00000010, R14
-	JE           end7
+	JE           end9
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end7:
+end9:
 	VMOVUPS Z3, (R11)
+
+end7:
 	ADDQ    R15, R11
 	ADDQ    $-1, R12
 	TESTQ   R12, R12
@@ -25037,7 +30706,7 @@ end7:
 
 otherwise4:
 	TESTL   $0x00000004, R14
-	JE      end8
+	JE      end10
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -25047,7 +30716,7 @@ otherwise4:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end8:
+end10:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -25089,7 +30758,7 @@ end8:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end9
+	JE           end11
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -25103,7 +30772,7 @@ end8:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end9:
+end11:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      1280(SI), Z0
@@ -25136,6 +30805,27 @@ otherwise6:
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	VMOVUPS       X3, (R11)
+	VMOVUPS       X5, 16(R11)
+	VEXTRACTI32X4 $0x01, Z3, 32(R11)
+	VEXTRACTI32X4 $0x01, Z5, 48(R11)
+	VEXTRACTI32X4 $0x02, Z3, 64(R11)
+	VEXTRACTI32X4 $0x02, Z5, 80(R11)
+	VEXTRACTI32X4 $0x03, Z3, 96(R11)
+	VEXTRACTI32X4 $0x03, Z5, 112(R11)
+	JMP           end7
 
 // func winogradOut1_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -25217,25 +30907,28 @@ end4:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z3, Z3
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z3, (DI)
 
-end10:
+end12:
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -25246,7 +30939,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z6, 192(DI)
@@ -25254,19 +30947,19 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end12:
+end14:
 	JMP end2
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end16
 	VMOVUPS 64(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z4, Z4
 	VPMULLD Z0, Z5, Z5
 	VPMULLD Z0, Z6, Z6
 
-end14:
+end16:
 	VMOVUPS      128(SI), Z0
 	VMOVSHDUP    128(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -25299,7 +30992,7 @@ end14:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end17
 	VMOVUPS      256(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -25310,7 +31003,7 @@ end14:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end15:
+end17:
 	VMOVUPS      192(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z4, Z4
@@ -25338,7 +31031,32 @@ otherwise8:
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end7
 
-otherwise11:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -25352,9 +31070,9 @@ otherwise11:
 	VEXTRACTI32X4 $0x02, Z3, (R9)
 	VEXTRACTI32X4 $0x01, Z3, (R8)
 	VMOVUPS       X3, (DI)
-	JMP           end10
+	JMP           end12
 
-otherwise13:
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -25368,7 +31086,23 @@ otherwise13:
 	VMOVUPS Z5, (R9)
 	VMOVUPS Z4, (R8)
 	VMOVUPS Z3, (DI)
-	JMP     end12
+	JMP     end14
+
+otherwise20:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VEXTRACTI64X4 $0x01, Z5, (R10)
+	VMOVUPS       Y5, (R9)
+	VEXTRACTI64X4 $0x01, Z3, (R8)
+	VMOVUPS       Y3, (DI)
+	JMP           end19
 
 // func winogradOut2_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -25490,10 +31224,12 @@ end4:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -25501,19 +31237,20 @@ end5:
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
 	VPERMD  Z7, Z0, Z7
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end10:
+end12:
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -25524,7 +31261,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z10, 448(DI)
@@ -25536,12 +31273,12 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end12:
+end14:
 	JMP end2
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end16
 	VMOVUPS 128(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z5, Z5
@@ -25553,7 +31290,7 @@ otherwise6:
 	VPMULLD Z0, Z8, Z8
 	VPMULLD Z0, Z10, Z10
 
-end14:
+end16:
 	VMOVUPS      256(SI), Z0
 	VMOVSHDUP    256(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -25617,7 +31354,7 @@ end14:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end17
 	VMOVUPS      512(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -25637,7 +31374,7 @@ end14:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end15:
+end17:
 	VMOVUPS      384(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z5, Z5
@@ -25685,7 +31422,40 @@ otherwise8:
 	VPACKSSDW    Z10, Z9, Z9
 	JMP          end7
 
-otherwise11:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -25699,9 +31469,9 @@ otherwise11:
 	VMOVUPS       Y7, (R9)
 	VEXTRACTI64X4 $0x01, Z3, (R8)
 	VMOVUPS       Y3, (DI)
-	JMP           end10
+	JMP           end12
 
-otherwise13:
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -25719,7 +31489,23 @@ otherwise13:
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	JMP     end12
+	JMP     end14
+
+otherwise20:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z9, (R10)
+	VMOVUPS Z7, (R9)
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z3, (DI)
+	JMP     end19
 
 // func winogradOut3_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -25881,11 +31667,13 @@ end4:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -25895,21 +31683,22 @@ end5:
 	VPADDB       Z0, Z7, Z7
 	VPADDB       Z0, Z11, Z11
 
-end9:
+end11:
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
 	VPERMD  Z7, Z0, Z7
 	VPERMD  Z11, Z0, Z11
 	TESTL   $0x00000080, R14
-	JE      otherwise11
+	JE      otherwise13
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z11, 128(DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end10:
+end12:
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -25920,7 +31709,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise13
+	JE      otherwise15
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z14, 704(DI)
@@ -25936,12 +31725,12 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end12:
+end14:
 	JMP end2
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end14
+	JE      end16
 	VMOVUPS 192(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z6, Z6
@@ -25958,7 +31747,7 @@ otherwise6:
 	VPMULLD Z0, Z11, Z11
 	VPMULLD Z0, Z14, Z14
 
-end14:
+end16:
 	VMOVUPS      384(SI), Z0
 	VMOVSHDUP    384(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -26053,7 +31842,7 @@ end14:
 	VSHUFPS      $0xdd, Z31, Z14, Z14
 	VPSHUFD      $0xd8, Z14, Z14
 	TESTL        $0x00000004, R14
-	JE           end15
+	JE           end17
 	VMOVUPS      768(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -26082,7 +31871,7 @@ end14:
 	VPSRLVD      Z0, Z14, Z1
 	VPSUBD       Z1, Z14, Z14
 
-end15:
+end17:
 	VMOVUPS      576(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z6, Z6
@@ -26150,7 +31939,48 @@ otherwise8:
 	VPACKSSDW    Z14, Z13, Z13
 	JMP          end7
 
-otherwise11:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z13, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
 	MOVQ          dst_base+8(FP), DX
 	MOVLQSX       4(BX), DI
 	ADDQ          DX, DI
@@ -26168,9 +31998,9 @@ otherwise11:
 	VEXTRACTI32X4 $0x03, Z3, (R8)
 	VEXTRACTI32X4 $0x02, Z3, 32(DI)
 	VMOVUPS       Y3, (DI)
-	JMP           end10
+	JMP           end12
 
-otherwise13:
+otherwise15:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -26192,7 +32022,27 @@ otherwise13:
 	VMOVUPS Z5, 128(DI)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	JMP     end12
+	JMP     end14
+
+otherwise20:
+	MOVQ          dst_base+8(FP), DX
+	MOVLQSX       4(BX), DI
+	ADDQ          DX, DI
+	MOVLQSX       12(BX), R8
+	ADDQ          DX, R8
+	MOVLQSX       20(BX), R9
+	ADDQ          DX, R9
+	MOVLQSX       28(BX), R10
+	ADDQ          DX, R10
+	VMOVUPS       Z13, 32(R10)
+	VEXTRACTI64X4 $0x01, Z11, (R10)
+	VMOVUPS       Y11, 64(R9)
+	VMOVUPS       Z9, (R9)
+	VMOVUPS       Z7, 32(R8)
+	VEXTRACTI64X4 $0x01, Z5, (R8)
+	VMOVUPS       Y5, 64(DI)
+	VMOVUPS       Z3, (DI)
+	JMP           end19
 
 // func winogradOut4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -26394,12 +32244,14 @@ end4:
 
 end7:
 end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	VPACKUSWB    Z13, Z11, Z11
 	VPACKUSWB    Z17, Z15, Z15
 	TESTL        $0x00000010, R14
-	JE           end9
+	JE           end11
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -26411,9 +32263,9 @@ end5:
 	VPADDB       Z0, Z11, Z11
 	VPADDB       Z0, Z15, Z15
 
-end9:
+end11:
 	TESTL   $0x00000100, R14
-	JE      end10
+	JE      end12
 	MOVQ    112(AX), DX
 	VMOVUPS (DX), Z0
 	VPERMD  Z3, Z0, Z3
@@ -26421,9 +32273,9 @@ end9:
 	VPERMD  Z11, Z0, Z11
 	VPERMD  Z15, Z0, Z15
 
-end10:
+end12:
 	TESTL   $0x00000080, R14
-	JE      otherwise12
+	JE      otherwise14
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z15, 192(DI)
@@ -26431,7 +32283,8 @@ end10:
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end11:
+end13:
+end9:
 end2:
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
@@ -26442,7 +32295,7 @@ end2:
 
 otherwise3:
 	TESTL   $0x00000080, R14
-	JE      otherwise14
+	JE      otherwise16
 	MOVLQSX 4(BX), DI
 	ADDQ    dst_base+8(FP), DI
 	VMOVUPS Z18, 960(DI)
@@ -26462,12 +32315,12 @@ otherwise3:
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
 
-end13:
+end15:
 	JMP end2
 
 otherwise6:
 	TESTL   $0x00000004, R14
-	JE      end15
+	JE      end17
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VPMULLD Z0, Z7, Z7
@@ -26489,7 +32342,7 @@ otherwise6:
 	VPMULLD Z0, Z14, Z14
 	VPMULLD Z0, Z18, Z18
 
-end15:
+end17:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -26615,7 +32468,7 @@ end15:
 	VSHUFPS      $0xdd, Z31, Z18, Z18
 	VPSHUFD      $0xd8, Z18, Z18
 	TESTL        $0x00000004, R14
-	JE           end16
+	JE           end18
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -26653,7 +32506,7 @@ end15:
 	VPSRLVD      Z0, Z18, Z1
 	VPSUBD       Z1, Z18, Z18
 
-end16:
+end18:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VPADDD       Z0, Z7, Z7
@@ -26741,7 +32594,56 @@ otherwise8:
 	VPACKSSDW    Z18, Z17, Z17
 	JMP          end7
 
-otherwise12:
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end19
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPMAXSW      Z0, Z11, Z11
+	VPMAXSW      Z0, Z13, Z13
+	VPMAXSW      Z0, Z15, Z15
+	VPMAXSW      Z0, Z17, Z17
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+	VPMINSW      Z0, Z11, Z11
+	VPMINSW      Z0, Z13, Z13
+	VPMINSW      Z0, Z15, Z15
+	VPMINSW      Z0, Z17, Z17
+
+end19:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	VPERMD  Z11, Z0, Z11
+	VPERMD  Z13, Z0, Z13
+	VPERMD  Z15, Z0, Z15
+	VPERMD  Z17, Z0, Z17
+	TESTL   $0x00000080, R14
+	JE      otherwise21
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Z17, 448(DI)
+	VMOVUPS Z15, 384(DI)
+	VMOVUPS Z13, 320(DI)
+	VMOVUPS Z11, 256(DI)
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+
+end20:
+	JMP end9
+
+otherwise14:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -26755,9 +32657,9 @@ otherwise12:
 	VMOVUPS Z11, (R9)
 	VMOVUPS Z7, (R8)
 	VMOVUPS Z3, (DI)
-	JMP     end11
+	JMP     end13
 
-otherwise14:
+otherwise16:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
@@ -26783,7 +32685,27 @@ otherwise14:
 	VMOVUPS Z5, 128(DI)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z3, (DI)
-	JMP     end13
+	JMP     end15
+
+otherwise21:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Z17, 64(R10)
+	VMOVUPS Z15, (R10)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z11, (R9)
+	VMOVUPS Z9, 64(R8)
+	VMOVUPS Z7, (R8)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end20
 
 // func copy64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
@@ -27047,20 +32969,23 @@ loop1:
 
 end6:
 end4:
+	TESTL        $0x00000800, R14
+	JE           otherwise9
 	VPACKUSWB    Z5, Z3, Z3
 	TESTL        $0x00000010, R14
-	JE           end8
+	JE           end10
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPBROADCASTD 100(AX), Z0
 	VPADDB       Z0, Z3, Z3
 
-end8:
+end10:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z3, (DI)
 
+end8:
 end2:
 	VZEROUPPER
 	RET
@@ -27077,7 +33002,7 @@ otherwise3:
 
 otherwise5:
 	TESTL   $0x00000004, R14
-	JE      end9
+	JE      end11
 	VMOVUPS 256(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 320(SI), Z0
@@ -27087,7 +33012,7 @@ otherwise5:
 	VMOVUPS 448(SI), Z0
 	VPMULLD Z0, Z6, Z6
 
-end9:
+end11:
 	VMOVUPS      512(SI), Z0
 	VMOVSHDUP    512(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -27129,7 +33054,7 @@ end9:
 	VSHUFPS      $0xdd, Z31, Z6, Z6
 	VPSHUFD      $0xd8, Z6, Z6
 	TESTL        $0x00000004, R14
-	JE           end10
+	JE           end12
 	VMOVUPS      1024(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -27143,7 +33068,7 @@ end9:
 	VPSRLVD      Z0, Z6, Z1
 	VPSUBD       Z1, Z6, Z6
 
-end10:
+end12:
 	VMOVUPS      768(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      1280(SI), Z0
@@ -27176,6 +33101,28 @@ otherwise7:
 	VPACKSSDW    Z4, Z3, Z3
 	VPACKSSDW    Z6, Z5, Z5
 	JMP          end6
+
+otherwise9:
+	TESTL        $0x00000010, R14
+	JE           end13
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end13:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end8
 
 // func sparse8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
@@ -27276,10 +33223,12 @@ loop1:
 
 end6:
 end4:
+	TESTL        $0x00000800, R14
+	JE           otherwise9
 	VPACKUSWB    Z5, Z3, Z3
 	VPACKUSWB    Z9, Z7, Z7
 	TESTL        $0x00000010, R14
-	JE           end8
+	JE           end10
 	VPBROADCASTD 96(AX), Z0
 	VPMINUB      Z0, Z3, Z3
 	VPMINUB      Z0, Z7, Z7
@@ -27287,13 +33236,14 @@ end4:
 	VPADDB       Z0, Z3, Z3
 	VPADDB       Z0, Z7, Z7
 
-end8:
+end10:
 	MOVQ    dst_base+8(FP), DX
 	MOVLQSX 4(BX), DI
 	ADDQ    DX, DI
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z3, (DI)
 
+end8:
 end2:
 	VZEROUPPER
 	RET
@@ -27314,7 +33264,7 @@ otherwise3:
 
 otherwise5:
 	TESTL   $0x00000004, R14
-	JE      end9
+	JE      end11
 	VMOVUPS 512(SI), Z0
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS 576(SI), Z0
@@ -27332,7 +33282,7 @@ otherwise5:
 	VMOVUPS 960(SI), Z0
 	VPMULLD Z0, Z10, Z10
 
-end9:
+end11:
 	VMOVUPS      1024(SI), Z0
 	VMOVSHDUP    1024(SI), Z1
 	VPBROADCASTQ 80(AX), Z2
@@ -27414,7 +33364,7 @@ end9:
 	VSHUFPS      $0xdd, Z31, Z10, Z10
 	VPSHUFD      $0xd8, Z10, Z10
 	TESTL        $0x00000004, R14
-	JE           end10
+	JE           end12
 	VMOVUPS      2048(SI), Z0
 	VPSRLVD      Z0, Z3, Z1
 	VPSUBD       Z1, Z3, Z3
@@ -27440,7 +33390,7 @@ end9:
 	VPSRLVD      Z0, Z10, Z1
 	VPSUBD       Z1, Z10, Z10
 
-end10:
+end12:
 	VMOVUPS      1536(SI), Z0
 	VPADDD       Z0, Z3, Z3
 	VMOVUPS      2560(SI), Z0
@@ -27500,6 +33450,36 @@ otherwise7:
 	VPACKSSDW    Z10, Z9, Z9
 	JMP          end6
 
+otherwise9:
+	TESTL        $0x00000010, R14
+	JE           end13
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPMAXSW      Z0, Z7, Z7
+	VPMAXSW      Z0, Z9, Z9
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+	VPMINSW      Z0, Z7, Z7
+	VPMINSW      Z0, Z9, Z9
+
+end13:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VPERMD  Z7, Z0, Z7
+	VPERMD  Z9, Z0, Z9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Z9, 192(DI)
+	VMOVUPS Z7, 128(DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z3, (DI)
+	JMP     end8
+
 // func largest_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·largest_AVX512(SB), NOSPLIT, $0-80
@@ -27544,6 +33524,260 @@ end3:
 	JPL     loop1
 	VZEROUPPER
 	RET
+
+// func largestWide_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·largestWide_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVLQSX      4(BX), R8
+	ADDQ         dst_base+8(FP), R8
+	MOVQ         DI, R9
+	ADDQ         $+64, R9
+	VPBROADCASTD 100(AX), Z3
+	VPBROADCASTD 100(AX), Z4
+	MOVQ         24(AX), CX
+	MOVLQSX      (CX), DX
+
+loop2:
+	VPMAXSW      (DI)(DX*1), Z3, Z3
+	VPMAXSW      (R9)(DX*1), Z4, Z4
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop2
+	TESTL        $0x00000010, R14
+	JE           end3
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z4, Z4
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z4, Z4
+
+end3:
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 64(R8)
+	ADDQ    $+8, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func lanewiseWide_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·lanewiseWide_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), R11
+	ADDQ    src_base+32(FP), R11
+	MOVLQSX 4(BX), R12
+	ADDQ    dst_base+8(FP), R12
+	MOVLQSX 8(BX), SI
+	ADDQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	MOVQ    SI, R13
+	ADDQ    72(AX), R13
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop2:
+	MOVLQSX     (CX), DI
+	ADDQ        R11, DI
+	MOVLQSX     4(CX), R8
+	ADDQ        R11, R8
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (R8), Z1
+	VPUNPCKLWD  Z1, Z0, Z7
+	VPDPWSSD    (R13), Z7, Z3
+	VPUNPCKHWD  Z1, Z0, Z8
+	VPDPWSSD    64(R13), Z8, Z4
+	VMOVUPS     64(DI), Z0
+	VMOVUPS     64(R8), Z1
+	VPUNPCKLWD  Z1, Z0, Z7
+	VPDPWSSD    128(R13), Z7, Z5
+	VPUNPCKHWD  Z1, Z0, Z8
+	VPDPWSSD    192(R13), Z8, Z6
+	ADDQ        $+256, R13
+	ADDQ        $+8, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop2
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     256(SI), Z0
+	VFMADD213PS 512(SI), Z0, Z3
+	VMOVUPS     320(SI), Z0
+	VFMADD213PS 576(SI), Z0, Z4
+	VMOVUPS     384(SI), Z0
+	VFMADD213PS 640(SI), Z0, Z5
+	VMOVUPS     448(SI), Z0
+	VFMADD213PS 704(SI), Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R12)
+
+end7:
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 256(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VMOVUPS 320(SI), Z0
+	VPMULLD Z0, Z4, Z4
+	VMOVUPS 384(SI), Z0
+	VPMULLD Z0, Z5, Z5
+	VMOVUPS 448(SI), Z0
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      512(SI), Z0
+	VMOVSHDUP    512(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVUPS      576(SI), Z0
+	VMOVSHDUP    576(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVUPS      640(SI), Z0
+	VMOVSHDUP    640(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVUPS      704(SI), Z0
+	VMOVSHDUP    704(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      1024(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VMOVUPS      1088(SI), Z0
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VMOVUPS      1152(SI), Z0
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VMOVUPS      1216(SI), Z0
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      768(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VMOVUPS      1280(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VMOVUPS      832(SI), Z0
+	VPADDD       Z0, Z4, Z4
+	VMOVUPS      1344(SI), Z0
+	VPSRAVD      Z0, Z4, Z4
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z5, Z5
+	VMOVUPS      1408(SI), Z0
+	VPSRAVD      Z0, Z5, Z5
+	VMOVUPS      960(SI), Z0
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      1472(SI), Z0
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	VMOVUPS Z3, (R12)
+	VMOVUPS Z5, 64(R12)
+	JMP     end7
 
 // func add_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
@@ -27653,6 +33887,2253 @@ end5:
 	JPL     loop1
 	VZEROUPPER
 	RET
+
+// func lookUp_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·lookUp_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	MOVQ         $0x0000000010101010, DX
+	VMOVQ        DX, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         $0x0000000070707070, DX
+	VMOVQ        DX, X5
+	VPBROADCASTD X5, Z5
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	VMOVUPS      192(SI), Z9
+	VMOVUPS      256(SI), Z10
+	VMOVUPS      320(SI), Z11
+	VMOVUPS      384(SI), Z12
+	VMOVUPS      448(SI), Z13
+	VMOVUPS      512(SI), Z14
+	VMOVUPS      576(SI), Z15
+	VMOVUPS      640(SI), Z16
+	VMOVUPS      704(SI), Z17
+	VMOVUPS      768(SI), Z18
+	VMOVUPS      832(SI), Z19
+	VMOVUPS      896(SI), Z20
+	VMOVUPS      960(SI), Z21
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VMOVUPS  (DI), Z3
+	VXORPS   Z2, Z2, Z2
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z6, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z7, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z8, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z9, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z10, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z11, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z12, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z13, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z14, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z15, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z16, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z17, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z18, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z19, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z20, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VPADDUSB Z5, Z3, Z0
+	VPSHUFB  Z0, Z21, Z0
+	VORPS    Z0, Z2, Z2
+	VPSUBB   Z4, Z3, Z3
+	VMOVUPS  Z2, (R9)
+	ADDQ     $+64, DI
+	ADDQ     $+64, R9
+	ADDQ     $-64, R11
+	TESTQ    R11, R11
+	JPL      loop2
+	ADDQ     $+12, BX
+	MOVLQSX  (BX), DX
+	TESTQ    DX, DX
+	JPL      loop1
+	VZEROUPPER
+	RET
+
+// func shuffle_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·shuffle_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 4(BX), R8
+	ADDQ    dst_base+8(FP), R8
+	MOVLQSX 8(BX), CX
+	ADDQ    constants_base+56(FP), CX
+	VMOVUPS (CX), X2
+	ADDQ    $+16, CX
+	MOVLQSX (CX), DX
+
+loop2:
+	MOVQ    8(CX), R9
+	VMOVUPS (DI)(R9*1), X0
+	VMOVUPS 16(CX), X1
+	VPSHUFB Z1, Z0, Z0
+	VPADDB  Z0, Z2, Z2
+	ADDQ    $+32, CX
+	MOVLQSX (CX), DX
+	TESTQ   DX, DX
+	JPL     loop2
+	VMOVUPS X2, (R8)
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+// func rescale8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·rescale8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVZXBD   (DI), Z3
+	VPMOVZXBD   16(DI), Z4
+	VPMOVZXBD   32(DI), Z5
+	VPMOVZXBD   48(DI), Z6
+	ADDQ        $+64, DI
+	VMOVUPS     384(SI), Z0
+	VXORPS      Z0, Z3, Z3
+	VXORPS      Z0, Z4, Z4
+	VXORPS      Z0, Z5, Z5
+	VXORPS      Z0, Z6, Z6
+	VMOVUPS     512(SI), Z0
+	VPSUBD      Z0, Z3, Z3
+	VPSUBD      Z0, Z4, Z4
+	VPSUBD      Z0, Z5, Z5
+	VPSUBD      Z0, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func rescale16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·rescale16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVSXWD   (DI), Z3
+	VPMOVSXWD   32(DI), Z4
+	VPMOVSXWD   64(DI), Z5
+	VPMOVSXWD   96(DI), Z6
+	ADDQ        $+128, DI
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func product8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·product8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVZXBD   (DI), Z3
+	VPMOVZXBD   16(DI), Z4
+	VPMOVZXBD   32(DI), Z5
+	VPMOVZXBD   48(DI), Z6
+	ADDQ        $+64, DI
+	VMOVUPS     384(SI), Z0
+	VXORPS      Z0, Z3, Z3
+	VXORPS      Z0, Z4, Z4
+	VXORPS      Z0, Z5, Z5
+	VXORPS      Z0, Z6, Z6
+	VMOVUPS     512(SI), Z0
+	VPSUBD      Z0, Z3, Z3
+	VPSUBD      Z0, Z4, Z4
+	VPSUBD      Z0, Z5, Z5
+	VPSUBD      Z0, Z6, Z6
+	VPMOVZXBD   (R8), Z7
+	VPMOVZXBD   16(R8), Z8
+	VPMOVZXBD   32(R8), Z9
+	VPMOVZXBD   48(R8), Z10
+	ADDQ        $+64, R8
+	VMOVUPS     448(SI), Z0
+	VXORPS      Z0, Z7, Z7
+	VXORPS      Z0, Z8, Z8
+	VXORPS      Z0, Z9, Z9
+	VXORPS      Z0, Z10, Z10
+	VMOVUPS     576(SI), Z0
+	VPSUBD      Z0, Z7, Z7
+	VPSUBD      Z0, Z8, Z8
+	VPSUBD      Z0, Z9, Z9
+	VPSUBD      Z0, Z10, Z10
+	VPMULLD     Z7, Z3, Z3
+	VPMULLD     Z8, Z4, Z4
+	VPMULLD     Z9, Z5, Z5
+	VPMULLD     Z10, Z6, Z6
+	VMOVUPS     640(SI), Z0
+	VPMINSD     Z0, Z3, Z3
+	VPMINSD     Z0, Z4, Z4
+	VPMINSD     Z0, Z5, Z5
+	VPMINSD     Z0, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func product16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·product16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVSXWD   (DI), Z3
+	VPMOVSXWD   32(DI), Z4
+	VPMOVSXWD   64(DI), Z5
+	VPMOVSXWD   96(DI), Z6
+	ADDQ        $+128, DI
+	VPMOVSXWD   (R8), Z7
+	VPMOVSXWD   32(R8), Z8
+	VPMOVSXWD   64(R8), Z9
+	VPMOVSXWD   96(R8), Z10
+	ADDQ        $+128, R8
+	VPMULLD     Z7, Z3, Z3
+	VPMULLD     Z8, Z4, Z4
+	VPMULLD     Z9, Z5, Z5
+	VPMULLD     Z10, Z6, Z6
+	VMOVUPS     640(SI), Z0
+	VPMINSD     Z0, Z3, Z3
+	VPMINSD     Z0, Z4, Z4
+	VPMINSD     Z0, Z5, Z5
+	VPMINSD     Z0, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func alignedSum8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·alignedSum8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVZXBD    (DI), Z3
+	VPMOVZXBD    16(DI), Z4
+	VPMOVZXBD    32(DI), Z5
+	VPMOVZXBD    48(DI), Z6
+	ADDQ         $+64, DI
+	VMOVUPS      384(SI), Z0
+	VXORPS       Z0, Z3, Z3
+	VXORPS       Z0, Z4, Z4
+	VXORPS       Z0, Z5, Z5
+	VXORPS       Z0, Z6, Z6
+	VMOVUPS      512(SI), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPMOVZXBD    (R8), Z7
+	VPMOVZXBD    16(R8), Z8
+	VPMOVZXBD    32(R8), Z9
+	VPMOVZXBD    48(R8), Z10
+	ADDQ         $+64, R8
+	VMOVUPS      448(SI), Z0
+	VXORPS       Z0, Z7, Z7
+	VXORPS       Z0, Z8, Z8
+	VXORPS       Z0, Z9, Z9
+	VXORPS       Z0, Z10, Z10
+	VMOVUPS      576(SI), Z0
+	VPSUBD       Z0, Z7, Z7
+	VPSUBD       Z0, Z8, Z8
+	VPSUBD       Z0, Z9, Z9
+	VPSUBD       Z0, Z10, Z10
+	VMOVUPS      640(SI), Z0
+	VPMULLD      Z0, Z3, Z3
+	VPMULLD      Z0, Z4, Z4
+	VPMULLD      Z0, Z5, Z5
+	VPMULLD      Z0, Z6, Z6
+	VMOVUPS      768(SI), Z0
+	VPMULLD      Z0, Z7, Z7
+	VPMULLD      Z0, Z8, Z8
+	VPMULLD      Z0, Z9, Z9
+	VPMULLD      Z0, Z10, Z10
+	VMOVUPS      832(SI), Z0
+	VMOVSHDUP    832(SI), Z1
+	VPBROADCASTQ 704(SI), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVUPS      960(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	TESTL        $0x00001000, R14
+	JE           otherwise4
+	VPSUBD       Z7, Z3, Z3
+	VPSUBD       Z8, Z4, Z4
+	VPSUBD       Z9, Z5, Z5
+	VPSUBD       Z10, Z6, Z6
+
+end3:
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise6
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise8
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end7:
+end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end11
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end9:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VPADDD Z7, Z3, Z3
+	VPADDD Z8, Z4, Z4
+	VPADDD Z9, Z5, Z5
+	VPADDD Z10, Z6, Z6
+	JMP    end3
+
+otherwise6:
+	TESTL   $0x00000004, R14
+	JE      end12
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end12:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end13
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end13:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end9
+
+// func alignedSum16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·alignedSum16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVSXWD    (DI), Z3
+	VPMOVSXWD    32(DI), Z4
+	VPMOVSXWD    64(DI), Z5
+	VPMOVSXWD    96(DI), Z6
+	ADDQ         $+128, DI
+	VPMOVSXWD    (R8), Z7
+	VPMOVSXWD    32(R8), Z8
+	VPMOVSXWD    64(R8), Z9
+	VPMOVSXWD    96(R8), Z10
+	ADDQ         $+128, R8
+	VMOVUPS      640(SI), Z0
+	VPMULLD      Z0, Z3, Z3
+	VPMULLD      Z0, Z4, Z4
+	VPMULLD      Z0, Z5, Z5
+	VPMULLD      Z0, Z6, Z6
+	VMOVUPS      768(SI), Z0
+	VPMULLD      Z0, Z7, Z7
+	VPMULLD      Z0, Z8, Z8
+	VPMULLD      Z0, Z9, Z9
+	VPMULLD      Z0, Z10, Z10
+	VMOVUPS      832(SI), Z0
+	VMOVSHDUP    832(SI), Z1
+	VPBROADCASTQ 704(SI), Z2
+	VMOVSHDUP    Z7, Z31
+	VPMULDQ      Z0, Z7, Z7
+	VPADDQ       Z2, Z7, Z7
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z7, Z7
+	VPSHUFD      $0xd8, Z7, Z7
+	VMOVSHDUP    Z8, Z31
+	VPMULDQ      Z0, Z8, Z8
+	VPADDQ       Z2, Z8, Z8
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z8, Z8
+	VPSHUFD      $0xd8, Z8, Z8
+	VMOVSHDUP    Z9, Z31
+	VPMULDQ      Z0, Z9, Z9
+	VPADDQ       Z2, Z9, Z9
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z9, Z9
+	VPSHUFD      $0xd8, Z9, Z9
+	VMOVSHDUP    Z10, Z31
+	VPMULDQ      Z0, Z10, Z10
+	VPADDQ       Z2, Z10, Z10
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z10, Z10
+	VPSHUFD      $0xd8, Z10, Z10
+	VMOVUPS      960(SI), Z0
+	VPSRLVD      Z0, Z7, Z1
+	VPSUBD       Z1, Z7, Z7
+	VPSRLVD      Z0, Z8, Z1
+	VPSUBD       Z1, Z8, Z8
+	VPSRLVD      Z0, Z9, Z1
+	VPSUBD       Z1, Z9, Z9
+	VPSRLVD      Z0, Z10, Z1
+	VPSUBD       Z1, Z10, Z10
+	VMOVUPS      896(SI), Z0
+	VPADDD       Z0, Z7, Z7
+	VPADDD       Z0, Z8, Z8
+	VPADDD       Z0, Z9, Z9
+	VPADDD       Z0, Z10, Z10
+	VMOVUPS      1024(SI), Z0
+	VPSRAVD      Z0, Z7, Z7
+	VPSRAVD      Z0, Z8, Z8
+	VPSRAVD      Z0, Z9, Z9
+	VPSRAVD      Z0, Z10, Z10
+	TESTL        $0x00001000, R14
+	JE           otherwise4
+	VPSUBD       Z7, Z3, Z3
+	VPSUBD       Z8, Z4, Z4
+	VPSUBD       Z9, Z5, Z5
+	VPSUBD       Z10, Z6, Z6
+
+end3:
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise6
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise8
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end7:
+end5:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end11
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end9:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	VPADDD Z7, Z3, Z3
+	VPADDD Z8, Z4, Z4
+	VPADDD Z9, Z5, Z5
+	VPADDD Z10, Z6, Z6
+	JMP    end3
+
+otherwise6:
+	TESTL   $0x00000004, R14
+	JE      end12
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end12:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end13
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end13:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end9
+
+// func larger8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·larger8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVZXBD   (DI), Z3
+	VPMOVZXBD   16(DI), Z4
+	VPMOVZXBD   32(DI), Z5
+	VPMOVZXBD   48(DI), Z6
+	ADDQ        $+64, DI
+	VMOVUPS     384(SI), Z0
+	VXORPS      Z0, Z3, Z3
+	VXORPS      Z0, Z4, Z4
+	VXORPS      Z0, Z5, Z5
+	VXORPS      Z0, Z6, Z6
+	VMOVUPS     512(SI), Z0
+	VPSUBD      Z0, Z3, Z3
+	VPSUBD      Z0, Z4, Z4
+	VPSUBD      Z0, Z5, Z5
+	VPSUBD      Z0, Z6, Z6
+	VPMOVZXBD   (R8), Z7
+	VPMOVZXBD   16(R8), Z8
+	VPMOVZXBD   32(R8), Z9
+	VPMOVZXBD   48(R8), Z10
+	ADDQ        $+64, R8
+	VMOVUPS     448(SI), Z0
+	VXORPS      Z0, Z7, Z7
+	VXORPS      Z0, Z8, Z8
+	VXORPS      Z0, Z9, Z9
+	VXORPS      Z0, Z10, Z10
+	VMOVUPS     576(SI), Z0
+	VPSUBD      Z0, Z7, Z7
+	VPSUBD      Z0, Z8, Z8
+	VPSUBD      Z0, Z9, Z9
+	VPSUBD      Z0, Z10, Z10
+	VPMAXSD     Z7, Z3, Z3
+	VPMAXSD     Z8, Z4, Z4
+	VPMAXSD     Z9, Z5, Z5
+	VPMAXSD     Z10, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func larger16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·larger16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVSXWD   (DI), Z3
+	VPMOVSXWD   32(DI), Z4
+	VPMOVSXWD   64(DI), Z5
+	VPMOVSXWD   96(DI), Z6
+	ADDQ        $+128, DI
+	VPMOVSXWD   (R8), Z7
+	VPMOVSXWD   32(R8), Z8
+	VPMOVSXWD   64(R8), Z9
+	VPMOVSXWD   96(R8), Z10
+	ADDQ        $+128, R8
+	VPMAXSD     Z7, Z3, Z3
+	VPMAXSD     Z8, Z4, Z4
+	VPMAXSD     Z9, Z5, Z5
+	VPMAXSD     Z10, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func smaller8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·smaller8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVZXBD   (DI), Z3
+	VPMOVZXBD   16(DI), Z4
+	VPMOVZXBD   32(DI), Z5
+	VPMOVZXBD   48(DI), Z6
+	ADDQ        $+64, DI
+	VMOVUPS     384(SI), Z0
+	VXORPS      Z0, Z3, Z3
+	VXORPS      Z0, Z4, Z4
+	VXORPS      Z0, Z5, Z5
+	VXORPS      Z0, Z6, Z6
+	VMOVUPS     512(SI), Z0
+	VPSUBD      Z0, Z3, Z3
+	VPSUBD      Z0, Z4, Z4
+	VPSUBD      Z0, Z5, Z5
+	VPSUBD      Z0, Z6, Z6
+	VPMOVZXBD   (R8), Z7
+	VPMOVZXBD   16(R8), Z8
+	VPMOVZXBD   32(R8), Z9
+	VPMOVZXBD   48(R8), Z10
+	ADDQ        $+64, R8
+	VMOVUPS     448(SI), Z0
+	VXORPS      Z0, Z7, Z7
+	VXORPS      Z0, Z8, Z8
+	VXORPS      Z0, Z9, Z9
+	VXORPS      Z0, Z10, Z10
+	VMOVUPS     576(SI), Z0
+	VPSUBD      Z0, Z7, Z7
+	VPSUBD      Z0, Z8, Z8
+	VPSUBD      Z0, Z9, Z9
+	VPSUBD      Z0, Z10, Z10
+	VPMINSD     Z7, Z3, Z3
+	VPMINSD     Z8, Z4, Z4
+	VPMINSD     Z9, Z5, Z5
+	VPMINSD     Z10, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
+
+// func smaller16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·smaller16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    112(AX), DX
+	VMOVUPS 64(DX), Z31
+	MOVQ    constants_base+56(FP), SI
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVLQSX 8(BX), R8
+	ADDQ    src_base+32(FP), R8
+	ADDQ    48(AX), R8
+	MOVLQSX 4(BX), R9
+	ADDQ    dst_base+8(FP), R9
+	MOVQ    56(AX), R11
+	ADDQ    $-64, R11
+
+loop2:
+	VPMOVSXWD   (DI), Z3
+	VPMOVSXWD   32(DI), Z4
+	VPMOVSXWD   64(DI), Z5
+	VPMOVSXWD   96(DI), Z6
+	ADDQ        $+128, DI
+	VPMOVSXWD   (R8), Z7
+	VPMOVSXWD   32(R8), Z8
+	VPMOVSXWD   64(R8), Z9
+	VPMOVSXWD   96(R8), Z10
+	ADDQ        $+128, R8
+	VPMINSD     Z7, Z3, Z3
+	VPMINSD     Z8, Z4, Z4
+	VPMINSD     Z9, Z5, Z5
+	VPMINSD     Z10, Z6, Z6
+	VMOVUPS     (SI), Z0
+	VPADDD      Z0, Z3, Z3
+	VPADDD      Z0, Z4, Z4
+	VPADDD      Z0, Z5, Z5
+	VPADDD      Z0, Z6, Z6
+	TESTL       $0x00000002, R14
+	JE          otherwise4
+	VMOVUPS     64(SI), Z0
+	VMOVUPS     128(SI), Z1
+	VFMADD213PS Z1, Z0, Z3
+	VFMADD213PS Z1, Z0, Z4
+	VFMADD213PS Z1, Z0, Z5
+	VFMADD213PS Z1, Z0, Z6
+	TESTL       $0x00000008, R14
+	JE          otherwise6
+	VPERMT2W    Z4, Z31, Z3
+	VPERMT2W    Z6, Z31, Z5
+
+end5:
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise8
+	VPACKUSWB    Z5, Z3, Z3
+	TESTL        $0x00000010, R14
+	JE           end9
+	VPBROADCASTD 96(AX), Z0
+	VPMINUB      Z0, Z3, Z3
+	VPBROADCASTD 100(AX), Z0
+	VPADDB       Z0, Z3, Z3
+
+end9:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VMOVUPS Z3, (R9)
+	ADDQ    $+64, R9
+
+end7:
+	ADDQ    $-64, R11
+	TESTQ   R11, R11
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end10
+	VMOVUPS 64(SI), Z0
+	VPMULLD Z0, Z3, Z3
+	VPMULLD Z0, Z4, Z4
+	VPMULLD Z0, Z5, Z5
+	VPMULLD Z0, Z6, Z6
+
+end10:
+	VMOVUPS      128(SI), Z0
+	VMOVSHDUP    128(SI), Z1
+	VPBROADCASTQ 80(AX), Z2
+	VMOVSHDUP    Z3, Z31
+	VPMULDQ      Z0, Z3, Z3
+	VPADDQ       Z2, Z3, Z3
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z3, Z3
+	VPSHUFD      $0xd8, Z3, Z3
+	VMOVSHDUP    Z4, Z31
+	VPMULDQ      Z0, Z4, Z4
+	VPADDQ       Z2, Z4, Z4
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z4, Z4
+	VPSHUFD      $0xd8, Z4, Z4
+	VMOVSHDUP    Z5, Z31
+	VPMULDQ      Z0, Z5, Z5
+	VPADDQ       Z2, Z5, Z5
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z5, Z5
+	VPSHUFD      $0xd8, Z5, Z5
+	VMOVSHDUP    Z6, Z31
+	VPMULDQ      Z0, Z6, Z6
+	VPADDQ       Z2, Z6, Z6
+	VPMULDQ      Z1, Z31, Z31
+	VPADDQ       Z2, Z31, Z31
+	VSHUFPS      $0xdd, Z31, Z6, Z6
+	VPSHUFD      $0xd8, Z6, Z6
+	TESTL        $0x00000004, R14
+	JE           end11
+	VMOVUPS      256(SI), Z0
+	VPSRLVD      Z0, Z3, Z1
+	VPSUBD       Z1, Z3, Z3
+	VPSRLVD      Z0, Z4, Z1
+	VPSUBD       Z1, Z4, Z4
+	VPSRLVD      Z0, Z5, Z1
+	VPSUBD       Z1, Z5, Z5
+	VPSRLVD      Z0, Z6, Z1
+	VPSUBD       Z1, Z6, Z6
+
+end11:
+	VMOVUPS      192(SI), Z0
+	VPADDD       Z0, Z3, Z3
+	VPADDD       Z0, Z4, Z4
+	VPADDD       Z0, Z5, Z5
+	VPADDD       Z0, Z6, Z6
+	VMOVUPS      320(SI), Z0
+	VPSRAVD      Z0, Z3, Z3
+	VPSRAVD      Z0, Z4, Z4
+	VPSRAVD      Z0, Z5, Z5
+	VPSRAVD      Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	VPBROADCASTD 92(AX), Z0
+	VPADDSW      Z0, Z3, Z3
+	VPADDSW      Z0, Z5, Z5
+	JMP          end3
+
+otherwise6:
+	VPBROADCASTD 92(AX), Z0
+	VPSUBD       Z0, Z3, Z3
+	VPSUBD       Z0, Z4, Z4
+	VPSUBD       Z0, Z5, Z5
+	VPSUBD       Z0, Z6, Z6
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z6, Z5, Z5
+	JMP          end5
+
+otherwise8:
+	TESTL        $0x00000010, R14
+	JE           end12
+	VPBROADCASTD 100(AX), Z0
+	VPMAXSW      Z0, Z3, Z3
+	VPMAXSW      Z0, Z5, Z5
+	VPBROADCASTD 96(AX), Z0
+	VPMINSW      Z0, Z3, Z3
+	VPMINSW      Z0, Z5, Z5
+
+end12:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Z0
+	VPERMD  Z3, Z0, Z3
+	VPERMD  Z5, Z0, Z5
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, R9
+	JMP     end7
 
 // func winogradIn8To8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F

@@ -119,12 +119,14 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
 	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
 	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
@@ -134,15 +136,17 @@ end7:
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F8, 16(R5)
 	FMOVQ F4, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $64, R1
@@ -172,7 +176,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F11, 112(R5)
@@ -184,12 +188,12 @@ otherwise6:
 	FMOVQ F5, 16(R5)
 	FMOVQ F4, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -200,7 +204,7 @@ otherwise8:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -237,7 +241,7 @@ end16:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -264,7 +268,7 @@ end16:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -328,7 +332,36 @@ otherwise10:
 	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	WORD $0x4e60654a // smax v10.8h, v10.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c84 // smin v4.8h, v4.8h, v0.8h
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+	WORD $0x4e606d4a // smin v10.8h, v10.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F10, 48(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F4, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -360,9 +393,9 @@ otherwise13:
 	ADD $0, R6, R14
 	VST1 V4.S[1], (R14)
 	FMOVS F4, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -388,7 +421,39 @@ otherwise15:
 	FMOVQ F6, 0(R7)
 	FMOVQ F5, 0(R6)
 	FMOVQ F4, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $0, R12, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 0(R11)
+	ADD $0, R10, R14
+	VST1 V8.D[1], (R14)
+	FMOVD F8, 0(R9)
+	ADD $0, R8, R14
+	VST1 V6.D[1], (R14)
+	FMOVD F6, 0(R7)
+	ADD $0, R6, R14
+	VST1 V4.D[1], (R14)
+	FMOVD F4, 0(R5)
+	B end21
 
 TEXT ·products1x1_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -433,10 +498,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
@@ -444,11 +511,13 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVS F4, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -465,11 +534,11 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -478,13 +547,13 @@ end10:
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
 	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -504,6 +573,23 @@ otherwise8:
 	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
 	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c84 // smin v4.8h, v4.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVD F4, 0(R5)
+	B end9
 
 TEXT ·products8x2_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -675,6 +761,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
@@ -684,7 +772,7 @@ end7:
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -698,9 +786,9 @@ end7:
 	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
 	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F17, 48(R5)
@@ -708,7 +796,9 @@ end11:
 	FMOVQ F9, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $64, R1
@@ -738,7 +828,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F20, 240(R5)
@@ -758,12 +848,12 @@ otherwise6:
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -783,7 +873,7 @@ otherwise8:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -855,7 +945,7 @@ end16:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -907,7 +997,7 @@ end16:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -1025,7 +1115,48 @@ otherwise10:
 	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	WORD $0x4e606673 // smax v19.8h, v19.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+	WORD $0x4e606e73 // smin v19.8h, v19.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F19, 112(R5)
+	FMOVQ F17, 96(R5)
+	FMOVQ F15, 80(R5)
+	FMOVQ F13, 64(R5)
+	FMOVQ F11, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -1055,9 +1186,9 @@ otherwise13:
 	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
 	FMOVD F5, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -1091,7 +1222,35 @@ otherwise15:
 	FMOVQ F7, 0(R6)
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F19, 0(R12)
+	FMOVQ F17, 0(R11)
+	FMOVQ F15, 0(R10)
+	FMOVQ F13, 0(R9)
+	FMOVQ F11, 0(R8)
+	FMOVQ F9, 0(R7)
+	FMOVQ F7, 0(R6)
+	FMOVQ F5, 0(R5)
+	B end21
 
 TEXT ·products4x2_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -1199,12 +1358,14 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -1214,15 +1375,17 @@ end7:
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F9, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $32, R1
@@ -1244,7 +1407,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F12, 112(R5)
@@ -1256,12 +1419,12 @@ otherwise6:
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -1273,7 +1436,7 @@ otherwise8:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -1313,7 +1476,7 @@ end16:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -1341,7 +1504,7 @@ end16:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -1407,7 +1570,36 @@ otherwise10:
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -1423,9 +1615,9 @@ otherwise13:
 	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
 	FMOVD F5, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -1443,7 +1635,23 @@ otherwise15:
 	FMOVQ F7, 0(R6)
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F11, 0(R8)
+	FMOVQ F9, 0(R7)
+	FMOVQ F7, 0(R6)
+	FMOVQ F5, 0(R5)
+	B end21
 
 TEXT ·products1x2_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -1496,10 +1704,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -1507,11 +1717,13 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVD F5, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -1529,13 +1741,13 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -1551,7 +1763,7 @@ end10:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -1561,7 +1773,7 @@ end10:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 160(R4), F0
@@ -1587,6 +1799,23 @@ otherwise8:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F5, 0(R5)
+	B end9
 
 TEXT ·products8x3_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -1813,6 +2042,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -1826,7 +2057,7 @@ end7:
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -1844,9 +2075,9 @@ end7:
 	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
 	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F26, 80(R5)
@@ -1856,7 +2087,9 @@ end11:
 	FMOVQ F10, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $64, R1
@@ -1886,7 +2119,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F29, 368(R5)
@@ -1914,12 +2147,12 @@ otherwise6:
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -1948,7 +2181,7 @@ otherwise8:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -2055,7 +2288,7 @@ end16:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -2132,7 +2365,7 @@ end16:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -2304,7 +2537,60 @@ otherwise10:
 	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	WORD $0x4e60654a // smax v10.8h, v10.8h, v0.8h
+	WORD $0x4e60658c // smax v12.8h, v12.8h, v0.8h
+	WORD $0x4e6065ce // smax v14.8h, v14.8h, v0.8h
+	WORD $0x4e606610 // smax v16.8h, v16.8h, v0.8h
+	WORD $0x4e606652 // smax v18.8h, v18.8h, v0.8h
+	WORD $0x4e606694 // smax v20.8h, v20.8h, v0.8h
+	WORD $0x4e6066d6 // smax v22.8h, v22.8h, v0.8h
+	WORD $0x4e606718 // smax v24.8h, v24.8h, v0.8h
+	WORD $0x4e60675a // smax v26.8h, v26.8h, v0.8h
+	WORD $0x4e60679c // smax v28.8h, v28.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+	WORD $0x4e606d4a // smin v10.8h, v10.8h, v0.8h
+	WORD $0x4e606d8c // smin v12.8h, v12.8h, v0.8h
+	WORD $0x4e606dce // smin v14.8h, v14.8h, v0.8h
+	WORD $0x4e606e10 // smin v16.8h, v16.8h, v0.8h
+	WORD $0x4e606e52 // smin v18.8h, v18.8h, v0.8h
+	WORD $0x4e606e94 // smin v20.8h, v20.8h, v0.8h
+	WORD $0x4e606ed6 // smin v22.8h, v22.8h, v0.8h
+	WORD $0x4e606f18 // smin v24.8h, v24.8h, v0.8h
+	WORD $0x4e606f5a // smin v26.8h, v26.8h, v0.8h
+	WORD $0x4e606f9c // smin v28.8h, v28.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F28, 176(R5)
+	FMOVQ F26, 160(R5)
+	FMOVQ F24, 144(R5)
+	FMOVQ F22, 128(R5)
+	FMOVQ F20, 112(R5)
+	FMOVQ F18, 96(R5)
+	FMOVQ F16, 80(R5)
+	FMOVQ F14, 64(R5)
+	FMOVQ F12, 48(R5)
+	FMOVQ F10, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -2348,9 +2634,9 @@ otherwise13:
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -2392,7 +2678,47 @@ otherwise15:
 	FMOVQ F8, 32(R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F28, 8(R12)
+	ADD $0, R12, R14
+	VST1 V26.D[1], (R14)
+	FMOVD F26, 16(R11)
+	FMOVQ F24, 0(R11)
+	FMOVQ F22, 8(R10)
+	ADD $0, R10, R14
+	VST1 V20.D[1], (R14)
+	FMOVD F20, 16(R9)
+	FMOVQ F18, 0(R9)
+	FMOVQ F16, 8(R8)
+	ADD $0, R8, R14
+	VST1 V14.D[1], (R14)
+	FMOVD F14, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F10, 8(R6)
+	ADD $0, R6, R14
+	VST1 V8.D[1], (R14)
+	FMOVD F8, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end21
 
 TEXT ·products4x3_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -2529,6 +2855,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -2536,7 +2864,7 @@ end7:
 	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
 	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -2548,16 +2876,18 @@ end7:
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
 	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F14, 32(R5)
 	FMOVQ F10, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $32, R1
@@ -2579,7 +2909,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F17, 176(R5)
@@ -2595,12 +2925,12 @@ otherwise6:
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -2617,7 +2947,7 @@ otherwise8:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -2676,7 +3006,7 @@ end16:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -2717,7 +3047,7 @@ end16:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -2811,7 +3141,42 @@ otherwise10:
 	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	WORD $0x4e60654a // smax v10.8h, v10.8h, v0.8h
+	WORD $0x4e60658c // smax v12.8h, v12.8h, v0.8h
+	WORD $0x4e6065ce // smax v14.8h, v14.8h, v0.8h
+	WORD $0x4e606610 // smax v16.8h, v16.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+	WORD $0x4e606d4a // smin v10.8h, v10.8h, v0.8h
+	WORD $0x4e606d8c // smin v12.8h, v12.8h, v0.8h
+	WORD $0x4e606dce // smin v14.8h, v14.8h, v0.8h
+	WORD $0x4e606e10 // smin v16.8h, v16.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F16, 80(R5)
+	FMOVQ F14, 64(R5)
+	FMOVQ F12, 48(R5)
+	FMOVQ F10, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -2834,9 +3199,9 @@ otherwise13:
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -2858,7 +3223,29 @@ otherwise15:
 	FMOVQ F8, 32(R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F16, 8(R8)
+	ADD $0, R8, R14
+	VST1 V14.D[1], (R14)
+	FMOVD F14, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F10, 8(R6)
+	ADD $0, R6, R14
+	VST1 V8.D[1], (R14)
+	FMOVD F8, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end21
 
 TEXT ·products1x3_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -2920,10 +3307,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -2931,13 +3320,15 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -2956,7 +3347,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	FMOVQ 64(R4), F0
@@ -2964,7 +3355,7 @@ otherwise6:
 	FMOVQ 80(R4), F0
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -2987,7 +3378,7 @@ end10:
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -3001,7 +3392,7 @@ end10:
 	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
 	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 240(R4), F0
@@ -3038,6 +3429,26 @@ otherwise8:
 	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
 	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVD F8, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end9
 
 TEXT ·products6x4_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -3261,6 +3672,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -3274,7 +3687,7 @@ end7:
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -3292,9 +3705,9 @@ end7:
 	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
 	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F27, 80(R5)
@@ -3304,7 +3717,9 @@ end11:
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $48, R1
@@ -3330,7 +3745,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F30, 368(R5)
@@ -3358,12 +3773,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -3393,7 +3808,7 @@ otherwise8:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -3503,7 +3918,7 @@ end16:
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -3581,7 +3996,7 @@ end16:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -3755,7 +4170,60 @@ otherwise10:
 	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	WORD $0x4e606673 // smax v19.8h, v19.8h, v0.8h
+	WORD $0x4e6066b5 // smax v21.8h, v21.8h, v0.8h
+	WORD $0x4e6066f7 // smax v23.8h, v23.8h, v0.8h
+	WORD $0x4e606739 // smax v25.8h, v25.8h, v0.8h
+	WORD $0x4e60677b // smax v27.8h, v27.8h, v0.8h
+	WORD $0x4e6067bd // smax v29.8h, v29.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+	WORD $0x4e606e73 // smin v19.8h, v19.8h, v0.8h
+	WORD $0x4e606eb5 // smin v21.8h, v21.8h, v0.8h
+	WORD $0x4e606ef7 // smin v23.8h, v23.8h, v0.8h
+	WORD $0x4e606f39 // smin v25.8h, v25.8h, v0.8h
+	WORD $0x4e606f7b // smin v27.8h, v27.8h, v0.8h
+	WORD $0x4e606fbd // smin v29.8h, v29.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F29, 176(R5)
+	FMOVQ F27, 160(R5)
+	FMOVQ F25, 144(R5)
+	FMOVQ F23, 128(R5)
+	FMOVQ F21, 112(R5)
+	FMOVQ F19, 96(R5)
+	FMOVQ F17, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -3775,9 +4243,9 @@ otherwise13:
 	FMOVQ F15, 0(R7)
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -3815,7 +4283,35 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	FMOVQ F29, 16(R10)
+	FMOVQ F27, 0(R10)
+	FMOVQ F25, 16(R9)
+	FMOVQ F23, 0(R9)
+	FMOVQ F21, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F17, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products4x4_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -3981,6 +4477,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -3990,7 +4488,7 @@ end7:
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -4004,9 +4502,9 @@ end7:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F19, 48(R5)
@@ -4014,7 +4512,9 @@ end11:
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $32, R1
@@ -4036,7 +4536,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F22, 240(R5)
@@ -4056,12 +4556,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -4083,7 +4583,7 @@ otherwise8:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -4161,7 +4661,7 @@ end16:
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -4215,7 +4715,7 @@ end16:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -4337,7 +4837,48 @@ otherwise10:
 	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	WORD $0x4e606673 // smax v19.8h, v19.8h, v0.8h
+	WORD $0x4e6066b5 // smax v21.8h, v21.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+	WORD $0x4e606e73 // smin v19.8h, v19.8h, v0.8h
+	WORD $0x4e606eb5 // smin v21.8h, v21.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F21, 112(R5)
+	FMOVQ F19, 96(R5)
+	FMOVQ F17, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -4351,9 +4892,9 @@ otherwise13:
 	FMOVQ F15, 0(R7)
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -4379,7 +4920,27 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F21, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F17, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products3x4_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -4516,6 +5077,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -4523,7 +5086,7 @@ end7:
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -4535,16 +5098,18 @@ end7:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F15, 32(R5)
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $24, R1
@@ -4564,7 +5129,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F18, 176(R5)
@@ -4580,12 +5145,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -4603,7 +5168,7 @@ otherwise8:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -4665,7 +5230,7 @@ end16:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -4707,7 +5272,7 @@ end16:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -4803,7 +5368,42 @@ otherwise10:
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -4814,9 +5414,9 @@ otherwise13:
 	FMOVQ F15, 0(R7)
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -4836,7 +5436,23 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	FMOVQ F17, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products2x4_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -4944,12 +5560,14 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -4959,15 +5577,17 @@ end7:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $16, R1
@@ -4985,7 +5605,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F14, 112(R5)
@@ -4997,12 +5617,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -5016,7 +5636,7 @@ otherwise8:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -5062,7 +5682,7 @@ end16:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -5092,7 +5712,7 @@ end16:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -5162,7 +5782,36 @@ otherwise10:
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -5170,9 +5819,9 @@ otherwise13:
 	ADD R3, R6
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -5186,7 +5835,19 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products1x4_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -5256,10 +5917,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -5267,11 +5930,13 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVQ F7, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -5291,7 +5956,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -5301,7 +5966,7 @@ otherwise6:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -5331,7 +5996,7 @@ end10:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -5349,7 +6014,7 @@ end10:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -5392,6 +6057,26 @@ otherwise8:
 	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end9
 
 TEXT ·products1x8_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -5495,12 +6180,14 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
@@ -5510,12 +6197,14 @@ end5:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVQ F15, 16(R5)
 	FMOVQ F11, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -5539,7 +6228,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -5557,7 +6246,7 @@ otherwise6:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 256(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -5615,7 +6304,7 @@ end10:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
@@ -5649,7 +6338,7 @@ end10:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -5726,6 +6415,32 @@ otherwise8:
 	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F17, 48(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F13, 16(R5)
+	FMOVQ F11, 0(R5)
+	B end9
 
 TEXT ·lanewise_int16Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -5806,10 +6521,12 @@ loop2:
 end5:
 
 end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end7
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -5817,8 +6534,10 @@ end3:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end7:
+end9:
 	FMOVQ F3, 0(R10)
+
+end7:
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -5826,7 +6545,7 @@ end7:
 
 otherwise4:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end8
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -5836,7 +6555,7 @@ otherwise4:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end8:
+end10:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -5866,7 +6585,7 @@ end8:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -5884,7 +6603,7 @@ end8:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end9:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -5927,6 +6646,23 @@ otherwise6:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R10)
+	FMOVQ F5, 16(R10)
+	B end7
 
 TEXT ·products8x1_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -6035,12 +6771,14 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e2128c4 // sqxtun2 v4.16b, v6.8h
 	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
 	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
@@ -6050,15 +6788,17 @@ end7:
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 	WORD $0x4e208508 // add v8.16b, v8.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F8, 16(R5)
 	FMOVQ F4, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $64, R1
@@ -6088,7 +6828,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F11, 112(R5)
@@ -6100,12 +6840,12 @@ otherwise6:
 	FMOVQ F5, 16(R5)
 	FMOVQ F4, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -6116,7 +6856,7 @@ otherwise8:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -6153,7 +6893,7 @@ end16:
 	WORD $0x0ea1404b // addhn v11.2s, v2.2d, v1.2d
 	WORD $0x4ea143eb // addhn2 v11.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
@@ -6180,7 +6920,7 @@ end16:
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
 	WORD $0x6ea1856b // sub v11.4s, v11.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -6244,7 +6984,36 @@ otherwise10:
 	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	WORD $0x4e60654a // smax v10.8h, v10.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c84 // smin v4.8h, v4.8h, v0.8h
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+	WORD $0x4e606d4a // smin v10.8h, v10.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F10, 48(R5)
+	FMOVQ F8, 32(R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F4, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -6276,9 +7045,9 @@ otherwise13:
 	ADD $0, R6, R14
 	VST1 V4.S[1], (R14)
 	FMOVS F4, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -6304,7 +7073,39 @@ otherwise15:
 	FMOVQ F6, 0(R7)
 	FMOVQ F5, 0(R6)
 	FMOVQ F4, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	ADD $0, R12, R14
+	VST1 V10.D[1], (R14)
+	FMOVD F10, 0(R11)
+	ADD $0, R10, R14
+	VST1 V8.D[1], (R14)
+	FMOVD F8, 0(R9)
+	ADD $0, R8, R14
+	VST1 V6.D[1], (R14)
+	FMOVD F6, 0(R7)
+	ADD $0, R6, R14
+	VST1 V4.D[1], (R14)
+	FMOVD F4, 0(R5)
+	B end21
 
 TEXT ·products1x1_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -6348,10 +7149,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212884 // sqxtun v4.8b, v4.8h
 	WORD $0x6e212884 // sqxtun2 v4.16b, v4.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c84 // umin v4.16b, v4.16b, v0.16b
@@ -6359,11 +7162,13 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208484 // add v4.16b, v4.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVS F4, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -6380,11 +7185,11 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -6393,13 +7198,13 @@ end10:
 	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
 	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
 	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -6419,6 +7224,23 @@ otherwise8:
 	WORD $0x0e614884 // sqxtn v4.4h, v4.4s
 	WORD $0x4e614884 // sqxtn2 v4.8h, v4.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c84 // smin v4.8h, v4.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVD F4, 0(R5)
+	B end9
 
 TEXT ·products8x2_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -6574,6 +7396,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
@@ -6583,7 +7407,7 @@ end7:
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -6597,9 +7421,9 @@ end7:
 	WORD $0x4e2085ad // add v13.16b, v13.16b, v0.16b
 	WORD $0x4e208631 // add v17.16b, v17.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F17, 48(R5)
@@ -6607,7 +7431,9 @@ end11:
 	FMOVQ F9, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $64, R1
@@ -6637,7 +7463,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F20, 240(R5)
@@ -6657,12 +7483,12 @@ otherwise6:
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -6682,7 +7508,7 @@ otherwise8:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09e94 // mul v20.4s, v20.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -6754,7 +7580,7 @@ end16:
 	WORD $0x0ea14054 // addhn v20.2s, v2.2d, v1.2d
 	WORD $0x4ea143f4 // addhn2 v20.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -6806,7 +7632,7 @@ end16:
 	WORD $0x6ebf4681 // ushl v1.4s, v20.4s, v31.4s
 	WORD $0x6ea18694 // sub v20.4s, v20.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -6924,7 +7750,48 @@ otherwise10:
 	WORD $0x4e614a93 // sqxtn2 v19.8h, v20.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	WORD $0x4e606673 // smax v19.8h, v19.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+	WORD $0x4e606e73 // smin v19.8h, v19.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F19, 112(R5)
+	FMOVQ F17, 96(R5)
+	FMOVQ F15, 80(R5)
+	FMOVQ F13, 64(R5)
+	FMOVQ F11, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -6954,9 +7821,9 @@ otherwise13:
 	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
 	FMOVD F5, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -6990,7 +7857,35 @@ otherwise15:
 	FMOVQ F7, 0(R6)
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F19, 0(R12)
+	FMOVQ F17, 0(R11)
+	FMOVQ F15, 0(R10)
+	FMOVQ F13, 0(R9)
+	FMOVQ F11, 0(R8)
+	FMOVQ F9, 0(R7)
+	FMOVQ F7, 0(R6)
+	FMOVQ F5, 0(R5)
+	B end21
 
 TEXT ·products4x2_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7090,12 +7985,14 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128e5 // sqxtun2 v5.16b, v7.8h
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	WORD $0x6e212969 // sqxtun2 v9.16b, v11.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -7105,15 +8002,17 @@ end7:
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 	WORD $0x4e208529 // add v9.16b, v9.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F9, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $32, R1
@@ -7135,7 +8034,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F12, 112(R5)
@@ -7147,12 +8046,12 @@ otherwise6:
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -7164,7 +8063,7 @@ otherwise8:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09d8c // mul v12.4s, v12.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7204,7 +8103,7 @@ end16:
 	WORD $0x0ea1404c // addhn v12.2s, v2.2d, v1.2d
 	WORD $0x4ea143ec // addhn2 v12.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7232,7 +8131,7 @@ end16:
 	WORD $0x6ebf4581 // ushl v1.4s, v12.4s, v31.4s
 	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -7298,7 +8197,36 @@ otherwise10:
 	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F11, 48(R5)
+	FMOVQ F9, 32(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F5, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -7314,9 +8242,9 @@ otherwise13:
 	ADD $0, R6, R14
 	VST1 V5.D[1], (R14)
 	FMOVD F5, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -7334,7 +8262,23 @@ otherwise15:
 	FMOVQ F7, 0(R6)
 	FMOVQ F6, 16(R5)
 	FMOVQ F5, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F11, 0(R8)
+	FMOVQ F9, 0(R7)
+	FMOVQ F7, 0(R6)
+	FMOVQ F5, 0(R5)
+	B end21
 
 TEXT ·products1x2_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7385,10 +8329,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e2128a5 // sqxtun v5.8b, v5.8h
 	WORD $0x6e2128a5 // sqxtun2 v5.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ca5 // umin v5.16b, v5.16b, v0.16b
@@ -7396,11 +8342,13 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084a5 // add v5.16b, v5.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVD F5, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -7418,13 +8366,13 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7440,7 +8388,7 @@ end10:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
@@ -7450,7 +8398,7 @@ end10:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
 	FMOVQ 160(R4), F0
@@ -7476,6 +8424,23 @@ otherwise8:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F5, 0(R5)
+	B end9
 
 TEXT ·products8x3_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -7678,6 +8643,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -7691,7 +8658,7 @@ end7:
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	WORD $0x6e212b9a // sqxtun2 v26.16b, v28.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -7709,9 +8676,9 @@ end7:
 	WORD $0x4e2086d6 // add v22.16b, v22.16b, v0.16b
 	WORD $0x4e20875a // add v26.16b, v26.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F26, 80(R5)
@@ -7721,7 +8688,9 @@ end11:
 	FMOVQ F10, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $64, R1
@@ -7751,7 +8720,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F29, 368(R5)
@@ -7779,12 +8748,12 @@ otherwise6:
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -7813,7 +8782,7 @@ otherwise8:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fbd // mul v29.4s, v29.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -7920,7 +8889,7 @@ end16:
 	WORD $0x0ea1405d // addhn v29.2s, v2.2d, v1.2d
 	WORD $0x4ea143fd // addhn2 v29.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -7997,7 +8966,7 @@ end16:
 	WORD $0x6ebf47a1 // ushl v1.4s, v29.4s, v31.4s
 	WORD $0x6ea187bd // sub v29.4s, v29.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8169,7 +9138,60 @@ otherwise10:
 	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	WORD $0x4e60654a // smax v10.8h, v10.8h, v0.8h
+	WORD $0x4e60658c // smax v12.8h, v12.8h, v0.8h
+	WORD $0x4e6065ce // smax v14.8h, v14.8h, v0.8h
+	WORD $0x4e606610 // smax v16.8h, v16.8h, v0.8h
+	WORD $0x4e606652 // smax v18.8h, v18.8h, v0.8h
+	WORD $0x4e606694 // smax v20.8h, v20.8h, v0.8h
+	WORD $0x4e6066d6 // smax v22.8h, v22.8h, v0.8h
+	WORD $0x4e606718 // smax v24.8h, v24.8h, v0.8h
+	WORD $0x4e60675a // smax v26.8h, v26.8h, v0.8h
+	WORD $0x4e60679c // smax v28.8h, v28.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+	WORD $0x4e606d4a // smin v10.8h, v10.8h, v0.8h
+	WORD $0x4e606d8c // smin v12.8h, v12.8h, v0.8h
+	WORD $0x4e606dce // smin v14.8h, v14.8h, v0.8h
+	WORD $0x4e606e10 // smin v16.8h, v16.8h, v0.8h
+	WORD $0x4e606e52 // smin v18.8h, v18.8h, v0.8h
+	WORD $0x4e606e94 // smin v20.8h, v20.8h, v0.8h
+	WORD $0x4e606ed6 // smin v22.8h, v22.8h, v0.8h
+	WORD $0x4e606f18 // smin v24.8h, v24.8h, v0.8h
+	WORD $0x4e606f5a // smin v26.8h, v26.8h, v0.8h
+	WORD $0x4e606f9c // smin v28.8h, v28.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F28, 176(R5)
+	FMOVQ F26, 160(R5)
+	FMOVQ F24, 144(R5)
+	FMOVQ F22, 128(R5)
+	FMOVQ F20, 112(R5)
+	FMOVQ F18, 96(R5)
+	FMOVQ F16, 80(R5)
+	FMOVQ F14, 64(R5)
+	FMOVQ F12, 48(R5)
+	FMOVQ F10, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -8213,9 +9235,9 @@ otherwise13:
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -8257,7 +9279,47 @@ otherwise15:
 	FMOVQ F8, 32(R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	MOVW 52(R1), R11
+	ADD R3, R11
+	MOVW 60(R1), R12
+	ADD R3, R12
+	FMOVQ F28, 8(R12)
+	ADD $0, R12, R14
+	VST1 V26.D[1], (R14)
+	FMOVD F26, 16(R11)
+	FMOVQ F24, 0(R11)
+	FMOVQ F22, 8(R10)
+	ADD $0, R10, R14
+	VST1 V20.D[1], (R14)
+	FMOVD F20, 16(R9)
+	FMOVQ F18, 0(R9)
+	FMOVQ F16, 8(R8)
+	ADD $0, R8, R14
+	VST1 V14.D[1], (R14)
+	FMOVD F14, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F10, 8(R6)
+	ADD $0, R6, R14
+	VST1 V8.D[1], (R14)
+	FMOVD F8, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end21
 
 TEXT ·products4x3_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -8382,6 +9444,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
@@ -8389,7 +9453,7 @@ end7:
 	WORD $0x2e2129ce // sqxtun v14.8b, v14.8h
 	WORD $0x6e212a0e // sqxtun2 v14.16b, v16.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -8401,16 +9465,18 @@ end7:
 	WORD $0x4e20854a // add v10.16b, v10.16b, v0.16b
 	WORD $0x4e2085ce // add v14.16b, v14.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F14, 32(R5)
 	FMOVQ F10, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $32, R1
@@ -8432,7 +9498,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F17, 176(R5)
@@ -8448,12 +9514,12 @@ otherwise6:
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
@@ -8470,7 +9536,7 @@ otherwise8:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e31 // mul v17.4s, v17.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -8529,7 +9595,7 @@ end16:
 	WORD $0x0ea14051 // addhn v17.2s, v2.2d, v1.2d
 	WORD $0x4ea143f1 // addhn2 v17.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8570,7 +9636,7 @@ end16:
 	WORD $0x6ebf4621 // ushl v1.4s, v17.4s, v31.4s
 	WORD $0x6ea18631 // sub v17.4s, v17.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
@@ -8664,7 +9730,42 @@ otherwise10:
 	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	WORD $0x4e60654a // smax v10.8h, v10.8h, v0.8h
+	WORD $0x4e60658c // smax v12.8h, v12.8h, v0.8h
+	WORD $0x4e6065ce // smax v14.8h, v14.8h, v0.8h
+	WORD $0x4e606610 // smax v16.8h, v16.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+	WORD $0x4e606d4a // smin v10.8h, v10.8h, v0.8h
+	WORD $0x4e606d8c // smin v12.8h, v12.8h, v0.8h
+	WORD $0x4e606dce // smin v14.8h, v14.8h, v0.8h
+	WORD $0x4e606e10 // smin v16.8h, v16.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F16, 80(R5)
+	FMOVQ F14, 64(R5)
+	FMOVQ F12, 48(R5)
+	FMOVQ F10, 32(R5)
+	FMOVQ F8, 16(R5)
+	FMOVQ F6, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -8687,9 +9788,9 @@ otherwise13:
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -8711,7 +9812,29 @@ otherwise15:
 	FMOVQ F8, 32(R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F6, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F16, 8(R8)
+	ADD $0, R8, R14
+	VST1 V14.D[1], (R14)
+	FMOVD F14, 16(R7)
+	FMOVQ F12, 0(R7)
+	FMOVQ F10, 8(R6)
+	ADD $0, R6, R14
+	VST1 V8.D[1], (R14)
+	FMOVD F8, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end21
 
 TEXT ·products1x3_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -8770,10 +9893,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e2128c6 // sqxtun v6.8b, v6.8h
 	WORD $0x6e212906 // sqxtun2 v6.16b, v8.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206cc6 // umin v6.16b, v6.16b, v0.16b
@@ -8781,13 +9906,15 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084c6 // add v6.16b, v6.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	ADD $8, R5, R14
 	VST1 V6.S[2], (R14)
 	FMOVD F6, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -8806,7 +9933,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 	FMOVQ 64(R4), F0
@@ -8814,7 +9941,7 @@ otherwise6:
 	FMOVQ 80(R4), F0
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -8837,7 +9964,7 @@ end10:
 	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
 	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
@@ -8851,7 +9978,7 @@ end10:
 	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
 	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
 	FMOVQ 240(R4), F0
@@ -8888,6 +10015,26 @@ otherwise8:
 	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
 	WORD $0x4e614908 // sqxtn2 v8.8h, v8.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064c6 // smax v6.8h, v6.8h, v0.8h
+	WORD $0x4e606508 // smax v8.8h, v8.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606cc6 // smin v6.8h, v6.8h, v0.8h
+	WORD $0x4e606d08 // smin v8.8h, v8.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVD F8, 16(R5)
+	FMOVQ F6, 0(R5)
+	B end9
 
 TEXT ·products6x4_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -9087,6 +10234,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -9100,7 +10249,7 @@ end7:
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	WORD $0x6e212bbb // sqxtun2 v27.16b, v29.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -9118,9 +10267,9 @@ end7:
 	WORD $0x4e2086f7 // add v23.16b, v23.16b, v0.16b
 	WORD $0x4e20877b // add v27.16b, v27.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F27, 80(R5)
@@ -9130,7 +10279,9 @@ end11:
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $48, R1
@@ -9156,7 +10307,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F30, 368(R5)
@@ -9184,12 +10335,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -9219,7 +10370,7 @@ otherwise8:
 	WORD $0x4ea09f5a // mul v26.4s, v26.4s, v0.4s
 	WORD $0x4ea09fde // mul v30.4s, v30.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -9329,7 +10480,7 @@ end16:
 	WORD $0x0ea1405e // addhn v30.2s, v2.2d, v1.2d
 	WORD $0x4ea143fe // addhn2 v30.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -9407,7 +10558,7 @@ end16:
 	WORD $0x6ebf47c1 // ushl v1.4s, v30.4s, v31.4s
 	WORD $0x6ea187de // sub v30.4s, v30.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -9581,7 +10732,60 @@ otherwise10:
 	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	WORD $0x4e606673 // smax v19.8h, v19.8h, v0.8h
+	WORD $0x4e6066b5 // smax v21.8h, v21.8h, v0.8h
+	WORD $0x4e6066f7 // smax v23.8h, v23.8h, v0.8h
+	WORD $0x4e606739 // smax v25.8h, v25.8h, v0.8h
+	WORD $0x4e60677b // smax v27.8h, v27.8h, v0.8h
+	WORD $0x4e6067bd // smax v29.8h, v29.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+	WORD $0x4e606e73 // smin v19.8h, v19.8h, v0.8h
+	WORD $0x4e606eb5 // smin v21.8h, v21.8h, v0.8h
+	WORD $0x4e606ef7 // smin v23.8h, v23.8h, v0.8h
+	WORD $0x4e606f39 // smin v25.8h, v25.8h, v0.8h
+	WORD $0x4e606f7b // smin v27.8h, v27.8h, v0.8h
+	WORD $0x4e606fbd // smin v29.8h, v29.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F29, 176(R5)
+	FMOVQ F27, 160(R5)
+	FMOVQ F25, 144(R5)
+	FMOVQ F23, 128(R5)
+	FMOVQ F21, 112(R5)
+	FMOVQ F19, 96(R5)
+	FMOVQ F17, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -9601,9 +10805,9 @@ otherwise13:
 	FMOVQ F15, 0(R7)
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -9641,7 +10845,35 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	MOVW 36(R1), R9
+	ADD R3, R9
+	MOVW 44(R1), R10
+	ADD R3, R10
+	FMOVQ F29, 16(R10)
+	FMOVQ F27, 0(R10)
+	FMOVQ F25, 16(R9)
+	FMOVQ F23, 0(R9)
+	FMOVQ F21, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F17, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products4x4_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -9791,6 +11023,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -9800,7 +11034,7 @@ end7:
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	WORD $0x6e212ab3 // sqxtun2 v19.16b, v21.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -9814,9 +11048,9 @@ end7:
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 	WORD $0x4e208673 // add v19.16b, v19.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F19, 48(R5)
@@ -9824,7 +11058,9 @@ end11:
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $32, R1
@@ -9846,7 +11082,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F22, 240(R5)
@@ -9866,12 +11102,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -9893,7 +11129,7 @@ otherwise8:
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 	WORD $0x4ea09ed6 // mul v22.4s, v22.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -9971,7 +11207,7 @@ end16:
 	WORD $0x0ea14056 // addhn v22.2s, v2.2d, v1.2d
 	WORD $0x4ea143f6 // addhn2 v22.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10025,7 +11261,7 @@ end16:
 	WORD $0x6ebf46c1 // ushl v1.4s, v22.4s, v31.4s
 	WORD $0x6ea186d6 // sub v22.4s, v22.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10147,7 +11383,48 @@ otherwise10:
 	WORD $0x4e614ad5 // sqxtn2 v21.8h, v22.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	WORD $0x4e606673 // smax v19.8h, v19.8h, v0.8h
+	WORD $0x4e6066b5 // smax v21.8h, v21.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+	WORD $0x4e606e73 // smin v19.8h, v19.8h, v0.8h
+	WORD $0x4e606eb5 // smin v21.8h, v21.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F21, 112(R5)
+	FMOVQ F19, 96(R5)
+	FMOVQ F17, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -10161,9 +11438,9 @@ otherwise13:
 	FMOVQ F15, 0(R7)
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -10189,7 +11466,27 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F21, 16(R8)
+	FMOVQ F19, 0(R8)
+	FMOVQ F17, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products3x4_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10314,6 +11611,8 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
@@ -10321,7 +11620,7 @@ end7:
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -10333,16 +11632,18 @@ end7:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F15, 32(R5)
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $24, R1
@@ -10362,7 +11663,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F18, 176(R5)
@@ -10378,12 +11679,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10401,7 +11702,7 @@ otherwise8:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10463,7 +11764,7 @@ end16:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10505,7 +11806,7 @@ end16:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10601,7 +11902,42 @@ otherwise10:
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 80(R5)
+	FMOVQ F15, 64(R5)
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -10612,9 +11948,9 @@ otherwise13:
 	FMOVQ F15, 0(R7)
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -10634,7 +11970,23 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	FMOVQ F17, 16(R7)
+	FMOVQ F15, 0(R7)
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products2x4_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -10734,12 +12086,14 @@ loop4:
 end9:
 
 end7:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise12
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end11
+	TBZ $4, R14, end13
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -10749,15 +12103,17 @@ end7:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end11:
+end13:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F11, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end12:
+end14:
+
+end11:
 
 end5:
 	ADD $16, R1
@@ -10775,7 +12131,7 @@ otherwise3:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise15
+	TBZ $7, R14, otherwise17
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F14, 112(R5)
@@ -10787,12 +12143,12 @@ otherwise6:
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
 
-end14:
+end16:
 	B end5
 
 otherwise8:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
@@ -10806,7 +12162,7 @@ otherwise8:
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end16:
+end18:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -10852,7 +12208,7 @@ end16:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end17
+	TBZ $2, R14, end19
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -10882,7 +12238,7 @@ end16:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end17:
+end19:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
@@ -10952,7 +12308,36 @@ otherwise10:
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
 	B end9
 
-otherwise13:
+otherwise12:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end20
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+
+end20:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise22
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F13, 48(R5)
+	FMOVQ F11, 32(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+
+end21:
+	B end11
+
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -10960,9 +12345,9 @@ otherwise13:
 	ADD R3, R6
 	FMOVQ F11, 0(R6)
 	FMOVQ F7, 0(R5)
-	B end12
+	B end14
 
-otherwise15:
+otherwise17:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -10976,7 +12361,19 @@ otherwise15:
 	FMOVQ F9, 32(R5)
 	FMOVQ F8, 16(R5)
 	FMOVQ F7, 0(R5)
-	B end14
+	B end16
+
+otherwise22:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	FMOVQ F13, 16(R6)
+	FMOVQ F11, 0(R6)
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end21
 
 TEXT ·products1x4_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11042,10 +12439,12 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206ce7 // umin v7.16b, v7.16b, v0.16b
@@ -11053,11 +12452,13 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVQ F7, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -11077,7 +12478,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -11087,7 +12488,7 @@ otherwise6:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11117,7 +12518,7 @@ end10:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
@@ -11135,7 +12536,7 @@ end10:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -11178,6 +12579,26 @@ otherwise8:
 	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F9, 16(R5)
+	FMOVQ F7, 0(R5)
+	B end9
 
 TEXT ·products1x8_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11273,12 +12694,14 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206d6b // umin v11.16b, v11.16b, v0.16b
@@ -11288,12 +12711,14 @@ end5:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVQ F15, 16(R5)
 	FMOVQ F11, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -11317,7 +12742,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -11335,7 +12760,7 @@ otherwise6:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 256(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11393,7 +12818,7 @@ end10:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4561 // ushl v1.4s, v11.4s, v31.4s
@@ -11427,7 +12852,7 @@ end10:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -11504,6 +12929,32 @@ otherwise8:
 	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F17, 48(R5)
+	FMOVQ F15, 32(R5)
+	FMOVQ F13, 16(R5)
+	FMOVQ F11, 0(R5)
+	B end9
 
 TEXT ·lanewise_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11586,10 +13037,12 @@ loop2:
 end5:
 
 end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end7
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -11597,8 +13050,10 @@ end3:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end7:
+end9:
 	FMOVQ F3, 0(R10)
+
+end7:
 	ADD $12, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
@@ -11606,7 +13061,7 @@ end7:
 
 otherwise4:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end8
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -11616,7 +13071,7 @@ otherwise4:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end8:
+end10:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11646,7 +13101,7 @@ end8:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -11664,7 +13119,7 @@ end8:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end9:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -11707,6 +13162,23 @@ otherwise6:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R10)
+	FMOVQ F5, 16(R10)
+	B end7
 
 TEXT ·nibbles_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -11837,12 +13309,14 @@ loop2:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -11852,12 +13326,14 @@ end5:
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end9:
+end11:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
+
+end9:
 
 end3:
 	ADD $8, R1
@@ -11881,7 +13357,7 @@ otherwise4:
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end10
+	TBZ $2, R14, end12
 	FMOVQ 128(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 144(R4), F0
@@ -11899,7 +13375,7 @@ otherwise6:
 	FMOVQ 240(R4), F0
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end10:
+end12:
 	FMOVQ 256(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -11957,7 +13433,7 @@ end10:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end11
+	TBZ $2, R14, end13
 	FMOVQ 512(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -11991,7 +13467,7 @@ end10:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end11:
+end13:
 	FMOVQ 384(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 640(R4), F0
@@ -12068,6 +13544,32 @@ otherwise8:
 	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+
+end14:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	FMOVQ F9, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F3, 0(R5)
+	B end9
 
 TEXT ·slide1_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12195,10 +13697,12 @@ loop2:
 end5:
 
 end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end7
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -12206,8 +13710,10 @@ end3:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end7:
+end9:
 	FMOVQ F3, 0(R9)
+
+end7:
 	ADD R12, R9
 	ADD $-1, R10
 	TBZ $63, R10, loop2
@@ -12218,7 +13724,7 @@ end7:
 
 otherwise4:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end8
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -12228,7 +13734,7 @@ otherwise4:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end8:
+end10:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12258,7 +13764,7 @@ end8:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -12276,7 +13782,7 @@ end8:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end9:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -12319,6 +13825,23 @@ otherwise6:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R9)
+	FMOVQ F5, 16(R9)
+	B end7
 
 TEXT ·slide2_int8Word_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12442,10 +13965,12 @@ loop2:
 end5:
 
 end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end7
+	TBZ $4, R14, end9
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -12453,8 +13978,10 @@ end3:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end7:
+end9:
 	FMOVQ F3, 0(R9)
+
+end7:
 	ADD R12, R9
 	ADD $-1, R10
 	TBZ $63, R10, loop2
@@ -12465,7 +13992,7 @@ end7:
 
 otherwise4:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end8
+	TBZ $2, R14, end10
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	FMOVQ 80(R4), F0
@@ -12475,7 +14002,7 @@ otherwise4:
 	FMOVQ 112(R4), F0
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end8:
+end10:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12505,7 +14032,7 @@ end8:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end9
+	TBZ $2, R14, end11
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -12523,7 +14050,7 @@ end8:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end9:
+end11:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	FMOVQ 320(R4), F0
@@ -12566,6 +14093,23 @@ otherwise6:
 	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R9)
+	FMOVQ F5, 16(R9)
+	B end7
 
 TEXT ·winogradOut1_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12662,10 +14206,12 @@ end4:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -12673,14 +14219,16 @@ end5:
 	VLD1R (R14), [V0.S4]
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 
-end9:
+end11:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise11
+	TBZ $7, R14, otherwise13
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F3, 0(R5)
 
-end10:
+end12:
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -12690,7 +14238,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F6, 48(R5)
@@ -12698,19 +14246,19 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end12:
+end14:
 	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end16
 	FMOVQ 16(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
 
-end14:
+end16:
 	FMOVQ 32(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -12731,7 +14279,7 @@ end14:
 	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
 	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end15
+	TBZ $2, R14, end17
 	FMOVQ 64(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -12746,7 +14294,7 @@ end14:
 	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
 	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
 
-end15:
+end17:
 	FMOVQ 48(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
@@ -12784,7 +14332,30 @@ otherwise8:
 	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
 	B end7
 
-otherwise11:
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end18
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end18:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise20
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F5, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end19:
+	B end9
+
+otherwise13:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -12801,9 +14372,9 @@ otherwise11:
 	ADD $0, R6, R14
 	VST1 V3.S[1], (R14)
 	FMOVS F3, 0(R5)
-	B end10
+	B end12
 
-otherwise13:
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -12817,7 +14388,25 @@ otherwise13:
 	FMOVQ F5, 0(R7)
 	FMOVQ F4, 0(R6)
 	FMOVQ F3, 0(R5)
-	B end12
+	B end14
+
+otherwise20:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	ADD $0, R8, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 0(R7)
+	ADD $0, R6, R14
+	VST1 V3.D[1], (R14)
+	FMOVD F3, 0(R5)
+	B end19
 
 TEXT ·winogradOut2_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -12968,12 +14557,14 @@ end4:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
 	WORD $0x6e212927 // sqxtun2 v7.16b, v9.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -12983,15 +14574,17 @@ end5:
 	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 
-end9:
+end11:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise11
+	TBZ $7, R14, otherwise13
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end10:
+end12:
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -13001,7 +14594,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F10, 112(R5)
@@ -13013,12 +14606,12 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end12:
+end14:
 	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end16
 	FMOVQ 32(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
@@ -13030,7 +14623,7 @@ otherwise6:
 	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 
-end14:
+end16:
 	FMOVQ 64(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -13070,7 +14663,7 @@ end14:
 	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
 	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end15
+	TBZ $2, R14, end17
 	FMOVQ 128(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -13098,7 +14691,7 @@ end14:
 	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
 	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
 
-end15:
+end17:
 	FMOVQ 96(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
@@ -13164,7 +14757,36 @@ otherwise8:
 	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
 	B end7
 
-otherwise11:
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end18
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+
+end18:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise20
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F9, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end19:
+	B end9
+
+otherwise13:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -13180,9 +14802,9 @@ otherwise11:
 	ADD $0, R6, R14
 	VST1 V3.D[1], (R14)
 	FMOVD F3, 0(R5)
-	B end10
+	B end12
 
-otherwise13:
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -13200,7 +14822,23 @@ otherwise13:
 	FMOVQ F5, 0(R6)
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	B end12
+	B end14
+
+otherwise20:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F9, 0(R8)
+	FMOVQ F7, 0(R7)
+	FMOVQ F5, 0(R6)
+	FMOVQ F3, 0(R5)
+	B end19
 
 TEXT ·winogradOut3_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -13405,6 +15043,8 @@ end4:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
@@ -13412,7 +15052,7 @@ end5:
 	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
 	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -13424,16 +15064,18 @@ end5:
 	WORD $0x4e2084e7 // add v7.16b, v7.16b, v0.16b
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 
-end9:
+end11:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise11
+	TBZ $7, R14, otherwise13
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F11, 32(R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end10:
+end12:
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -13443,7 +15085,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise13
+	TBZ $7, R14, otherwise15
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F14, 176(R5)
@@ -13459,12 +15101,12 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end12:
+end14:
 	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end14
+	TBZ $2, R14, end16
 	FMOVQ 48(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
@@ -13481,7 +15123,7 @@ otherwise6:
 	WORD $0x4ea09d6b // mul v11.4s, v11.4s, v0.4s
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 
-end14:
+end16:
 	FMOVQ 96(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -13540,7 +15182,7 @@ end14:
 	WORD $0x0ea1404e // addhn v14.2s, v2.2d, v1.2d
 	WORD $0x4ea143ee // addhn2 v14.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end15
+	TBZ $2, R14, end17
 	FMOVQ 192(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -13581,7 +15223,7 @@ end14:
 	WORD $0x6ebf45c1 // ushl v1.4s, v14.4s, v31.4s
 	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
 
-end15:
+end17:
 	FMOVQ 144(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
@@ -13675,7 +15317,42 @@ otherwise8:
 	WORD $0x4e6149cd // sqxtn2 v13.8h, v14.4s
 	B end7
 
-otherwise11:
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end18
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+
+end18:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise20
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F13, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F9, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end19:
+	B end9
+
+otherwise13:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -13698,9 +15375,9 @@ otherwise11:
 	ADD $8, R5, R14
 	VST1 V3.S[2], (R14)
 	FMOVD F3, 0(R5)
-	B end10
+	B end12
 
-otherwise13:
+otherwise15:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -13722,7 +15399,29 @@ otherwise13:
 	FMOVQ F5, 32(R5)
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	B end12
+	B end14
+
+otherwise20:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F13, 8(R8)
+	ADD $0, R8, R14
+	VST1 V11.D[1], (R14)
+	FMOVD F11, 16(R7)
+	FMOVQ F9, 0(R7)
+	FMOVQ F7, 8(R6)
+	ADD $0, R6, R14
+	VST1 V5.D[1], (R14)
+	FMOVD F5, 16(R5)
+	FMOVQ F3, 0(R5)
+	B end19
 
 TEXT ·winogradOut4_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -13981,6 +15680,8 @@ end4:
 end7:
 
 end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
 	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
 	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
 	WORD $0x2e2128e7 // sqxtun v7.8b, v7.8h
@@ -13990,7 +15691,7 @@ end5:
 	WORD $0x2e2129ef // sqxtun v15.8b, v15.8h
 	WORD $0x6e212a2f // sqxtun2 v15.16b, v17.8h
 	MOVW 88(R0), R14
-	TBZ $4, R14, end9
+	TBZ $4, R14, end11
 	ADD $96, R0, R14
 	VLD1R (R14), [V0.S4]
 	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
@@ -14004,13 +15705,13 @@ end5:
 	WORD $0x4e20856b // add v11.16b, v11.16b, v0.16b
 	WORD $0x4e2085ef // add v15.16b, v15.16b, v0.16b
 
-end9:
+end11:
 	MOVW 88(R0), R14
-	TBZ $8, R14, end10
+	TBZ $8, R14, end12
 
-end10:
+end12:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise12
+	TBZ $7, R14, otherwise14
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F15, 48(R5)
@@ -14018,7 +15719,9 @@ end10:
 	FMOVQ F7, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end11:
+end13:
+
+end9:
 
 end2:
 	ADD $32, R1
@@ -14028,7 +15731,7 @@ end2:
 
 otherwise3:
 	MOVW 88(R0), R14
-	TBZ $7, R14, otherwise14
+	TBZ $7, R14, otherwise16
 	MOVW 4(R1), R5
 	ADD R15, R5
 	FMOVQ F18, 240(R5)
@@ -14048,12 +15751,12 @@ otherwise3:
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
 
-end13:
+end15:
 	B end2
 
 otherwise6:
 	MOVW 88(R0), R14
-	TBZ $2, R14, end15
+	TBZ $2, R14, end17
 	FMOVQ 64(R4), F0
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
 	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
@@ -14075,7 +15778,7 @@ otherwise6:
 	WORD $0x4ea09dce // mul v14.4s, v14.4s, v0.4s
 	WORD $0x4ea09e52 // mul v18.4s, v18.4s, v0.4s
 
-end15:
+end17:
 	FMOVQ 128(R4), F0
 	ADD $80, R0, R14
 	VLD1R (R14), [V1.D2]
@@ -14153,7 +15856,7 @@ end15:
 	WORD $0x0ea14052 // addhn v18.2s, v2.2d, v1.2d
 	WORD $0x4ea143f2 // addhn2 v18.4s, v31.2d, v1.2d
 	MOVW 88(R0), R14
-	TBZ $2, R14, end16
+	TBZ $2, R14, end18
 	FMOVQ 256(R4), F0
 	WORD $0x6ea0b81f // neg v31.4s, v0.4s
 	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
@@ -14207,7 +15910,7 @@ end15:
 	WORD $0x6ebf4641 // ushl v1.4s, v18.4s, v31.4s
 	WORD $0x6ea18652 // sub v18.4s, v18.4s, v1.4s
 
-end16:
+end18:
 	FMOVQ 192(R4), F0
 	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
 	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
@@ -14329,7 +16032,48 @@ otherwise8:
 	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
 	B end7
 
-otherwise12:
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end19
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	WORD $0x4e6064e7 // smax v7.8h, v7.8h, v0.8h
+	WORD $0x4e606529 // smax v9.8h, v9.8h, v0.8h
+	WORD $0x4e60656b // smax v11.8h, v11.8h, v0.8h
+	WORD $0x4e6065ad // smax v13.8h, v13.8h, v0.8h
+	WORD $0x4e6065ef // smax v15.8h, v15.8h, v0.8h
+	WORD $0x4e606631 // smax v17.8h, v17.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+	WORD $0x4e606ce7 // smin v7.8h, v7.8h, v0.8h
+	WORD $0x4e606d29 // smin v9.8h, v9.8h, v0.8h
+	WORD $0x4e606d6b // smin v11.8h, v11.8h, v0.8h
+	WORD $0x4e606dad // smin v13.8h, v13.8h, v0.8h
+	WORD $0x4e606def // smin v15.8h, v15.8h, v0.8h
+	WORD $0x4e606e31 // smin v17.8h, v17.8h, v0.8h
+
+end19:
+	MOVW 88(R0), R14
+	TBZ $7, R14, otherwise21
+	MOVW 4(R1), R5
+	ADD R15, R5
+	FMOVQ F17, 112(R5)
+	FMOVQ F15, 96(R5)
+	FMOVQ F13, 80(R5)
+	FMOVQ F11, 64(R5)
+	FMOVQ F9, 48(R5)
+	FMOVQ F7, 32(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F3, 0(R5)
+
+end20:
+	B end9
+
+otherwise14:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -14343,9 +16087,9 @@ otherwise12:
 	FMOVQ F11, 0(R7)
 	FMOVQ F7, 0(R6)
 	FMOVQ F3, 0(R5)
-	B end11
+	B end13
 
-otherwise14:
+otherwise16:
 	MOVD R15, R3
 	MOVW 4(R1), R5
 	ADD R3, R5
@@ -14371,7 +16115,27 @@ otherwise14:
 	FMOVQ F5, 32(R5)
 	FMOVQ F4, 16(R5)
 	FMOVQ F3, 0(R5)
-	B end13
+	B end15
+
+otherwise21:
+	MOVD R15, R3
+	MOVW 4(R1), R5
+	ADD R3, R5
+	MOVW 12(R1), R6
+	ADD R3, R6
+	MOVW 20(R1), R7
+	ADD R3, R7
+	MOVW 28(R1), R8
+	ADD R3, R8
+	FMOVQ F17, 16(R8)
+	FMOVQ F15, 0(R8)
+	FMOVQ F13, 16(R7)
+	FMOVQ F11, 0(R7)
+	FMOVQ F9, 16(R6)
+	FMOVQ F7, 0(R6)
+	FMOVQ F5, 16(R5)
+	FMOVQ F3, 0(R5)
+	B end20
 
 TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
@@ -14509,6 +16273,278 @@ end3:
 	TBZ $63, R3, loop1
 	RET
 
+TEXT ·largestWide_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVD R5, R7
+	ADD $16, R7
+	ADD $100, R0, R14
+	VLD1R (R14), [V3.S4]
+	ADD $100, R0, R14
+	VLD1R (R14), [V4.S4]
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	WORD $0x3ce368bf // ldr q31, [x5, x3]
+	WORD $0x4e7f6463 // smax v3.8h, v3.8h, v31.8h
+	WORD $0x3ce368ff // ldr q31, [x7, x3]
+	WORD $0x4e7f6484 // smax v4.8h, v4.8h, v31.8h
+	ADD $4, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 88(R0), R14
+	TBZ $4, R14, end3
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e606484 // smax v4.8h, v4.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606c84 // smin v4.8h, v4.8h, v0.8h
+
+end3:
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·lanewiseWide_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R9
+	ADD R16, R9
+	MOVW 4(R1), R10
+	ADD R15, R10
+	MOVW 8(R1), R4
+	ADD R17, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 48(R4), F6
+	MOVD R4, R11
+	MOVD 72(R0), R14
+	ADD R14, R11
+	MOVD 24(R0), R2
+	MOVW 0(R2), R3
+
+loop2:
+	MOVW 0(R2), R5
+	ADD R9, R5
+	MOVW 4(R2), R6
+	ADD R9, R6
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R6), F1
+	WORD $0x4ec13807 // zip1 v7.2d, v0.2d, v1.2d
+	FMOVQ 0(R11), F31
+	WORD $0x0e7f80e3 // smlal v3.4s, v7.4h, v31.4h
+	WORD $0x4e7f80e3 // smlal2 v3.4s, v7.8h, v31.8h
+	WORD $0x4ec17808 // zip2 v8.2d, v0.2d, v1.2d
+	FMOVQ 16(R11), F31
+	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
+	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
+	FMOVQ 16(R5), F0
+	FMOVQ 16(R6), F1
+	WORD $0x4ec13807 // zip1 v7.2d, v0.2d, v1.2d
+	FMOVQ 32(R11), F31
+	WORD $0x0e7f80e5 // smlal v5.4s, v7.4h, v31.4h
+	WORD $0x4e7f80e5 // smlal2 v5.4s, v7.8h, v31.8h
+	WORD $0x4ec17808 // zip2 v8.2d, v0.2d, v1.2d
+	FMOVQ 48(R11), F31
+	WORD $0x0e7f8106 // smlal v6.4s, v8.4h, v31.4h
+	WORD $0x4e7f8106 // smlal2 v6.4s, v8.8h, v31.8h
+	ADD $64, R11
+	ADD $8, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 64(R4), F0
+	FMOVQ 128(R4), F31
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	FMOVQ 80(R4), F0
+	FMOVQ 144(R4), F31
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	FMOVQ 96(R4), F0
+	FMOVQ 160(R4), F31
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	FMOVQ 112(R4), F0
+	FMOVQ 176(R4), F31
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R10)
+
+end7:
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 64(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	FMOVQ 96(R4), F0
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	FMOVQ 112(R4), F0
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 128(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	FMOVQ 144(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	FMOVQ 160(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	FMOVQ 176(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	FMOVQ 272(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	FMOVQ 288(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	FMOVQ 304(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 192(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	FMOVQ 320(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R4), F0
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	FMOVQ 336(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	FMOVQ 352(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	FMOVQ 240(R4), F0
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 368(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R10)
+	FMOVQ F5, 16(R10)
+	B end7
+
 TEXT ·add_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
@@ -14634,6 +16670,2377 @@ end5:
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1
 	RET
+
+TEXT ·lookUp_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD $269488144, R3
+	VDUP R3, V4.S4
+	MOVD $1886417008, R3
+	VDUP R3, V5.S4
+	MOVD R17, R4
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	FMOVQ 32(R4), F8
+	FMOVQ 48(R4), F9
+	FMOVQ 64(R4), F10
+	FMOVQ 80(R4), F11
+	FMOVQ 96(R4), F12
+	FMOVQ 112(R4), F13
+	FMOVQ 128(R4), F14
+	FMOVQ 144(R4), F15
+	FMOVQ 160(R4), F16
+	FMOVQ 176(R4), F17
+	FMOVQ 192(R4), F18
+	FMOVQ 208(R4), F19
+	FMOVQ 224(R4), F20
+	FMOVQ 240(R4), F21
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVQ 0(R5), F3
+	WORD $0x6e221c42 // eor v2.16b, v2.16b, v2.16b
+	WORD $0x4e0300c0 // tbl v0.16b, {v6.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e0300e0 // tbl v0.16b, {v7.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030100 // tbl v0.16b, {v8.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030120 // tbl v0.16b, {v9.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030140 // tbl v0.16b, {v10.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030160 // tbl v0.16b, {v11.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030180 // tbl v0.16b, {v12.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e0301a0 // tbl v0.16b, {v13.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e0301c0 // tbl v0.16b, {v14.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e0301e0 // tbl v0.16b, {v15.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030200 // tbl v0.16b, {v16.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030220 // tbl v0.16b, {v17.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030240 // tbl v0.16b, {v18.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030260 // tbl v0.16b, {v19.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e030280 // tbl v0.16b, {v20.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	WORD $0x4e0302a0 // tbl v0.16b, {v21.16b}, v3.16b
+	WORD $0x4ea01c42 // orr v2.16b, v2.16b, v0.16b
+	WORD $0x6e248463 // sub v3.16b, v3.16b, v4.16b
+	FMOVQ F2, 0(R7)
+	ADD $16, R5
+	ADD $16, R7
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·shuffle_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 4(R1), R6
+	ADD R15, R6
+	MOVW 8(R1), R2
+	ADD R17, R2
+	FMOVQ 0(R2), F2
+	ADD $16, R2
+	MOVD R2, R2
+	MOVW 0(R2), R3
+
+loop2:
+	MOVD 8(R2), R7
+	WORD $0x3ce768a0 // ldr q0, [x5, x7]
+	FMOVQ 16(R2), F1
+	WORD $0x4e010000 // tbl v0.16b, {v0.16b}, v1.16b
+	WORD $0x4e208442 // add v2.16b, v2.16b, v0.16b
+	ADD $32, R2
+	MOVW 0(R2), R3
+	TBZ $63, R3, loop2
+	FMOVQ F2, 0(R6)
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·rescale8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVS 0(R5), F3
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	FMOVS 4(R5), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	FMOVS 8(R5), F5
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	FMOVS 12(R5), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	ADD $16, R5
+	FMOVQ 96(R4), F0
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	FMOVQ 128(R4), F0
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·rescale16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVD 0(R5), F3
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	FMOVD 8(R5), F4
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	FMOVD 16(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVD 24(R5), F6
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	ADD $32, R5
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·product8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVS 0(R5), F3
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	FMOVS 4(R5), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	FMOVS 8(R5), F5
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	FMOVS 12(R5), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	ADD $16, R5
+	FMOVQ 96(R4), F0
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	FMOVQ 128(R4), F0
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	FMOVS 0(R6), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	FMOVS 4(R6), F8
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	FMOVS 8(R6), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	FMOVS 12(R6), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	ADD $16, R6
+	FMOVQ 112(R4), F0
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	FMOVQ 144(R4), F0
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4ea79c63 // mul v3.4s, v3.4s, v7.4s
+	WORD $0x4ea89c84 // mul v4.4s, v4.4s, v8.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea06c63 // smin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea06c84 // smin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea06ca5 // smin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea06cc6 // smin v6.4s, v6.4s, v0.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·product16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVD 0(R5), F3
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	FMOVD 8(R5), F4
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	FMOVD 16(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVD 24(R5), F6
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	ADD $32, R5
+	FMOVD 0(R6), F7
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	FMOVD 8(R6), F8
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	FMOVD 16(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	FMOVD 24(R6), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $32, R6
+	WORD $0x4ea79c63 // mul v3.4s, v3.4s, v7.4s
+	WORD $0x4ea89c84 // mul v4.4s, v4.4s, v8.4s
+	WORD $0x4ea99ca5 // mul v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa9cc6 // mul v6.4s, v6.4s, v10.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea06c63 // smin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea06c84 // smin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea06ca5 // smin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea06cc6 // smin v6.4s, v6.4s, v0.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·alignedSum8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVS 0(R5), F3
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	FMOVS 4(R5), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	FMOVS 8(R5), F5
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	FMOVS 12(R5), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	ADD $16, R5
+	FMOVQ 96(R4), F0
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	FMOVQ 128(R4), F0
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	FMOVS 0(R6), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	FMOVS 4(R6), F8
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	FMOVS 8(R6), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	FMOVS 12(R6), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	ADD $16, R6
+	FMOVQ 112(R4), F0
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	FMOVQ 144(R4), F0
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	FMOVQ 160(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	FMOVQ 192(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	FMOVQ 208(R4), F0
+	ADD $176, R4, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	MOVW 88(R0), R14
+	TBZ $12, R14, otherwise4
+	WORD $0x6ea78463 // sub v3.4s, v3.4s, v7.4s
+	WORD $0x6ea88484 // sub v4.4s, v4.4s, v8.4s
+	WORD $0x6ea984a5 // sub v5.4s, v5.4s, v9.4s
+	WORD $0x6eaa84c6 // sub v6.4s, v6.4s, v10.4s
+
+end3:
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise6
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end7:
+
+end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end11
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end11:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end9:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	B end3
+
+otherwise6:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end12
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end12:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end13
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end13:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end14:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end9
+
+TEXT ·alignedSum16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVD 0(R5), F3
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	FMOVD 8(R5), F4
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	FMOVD 16(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVD 24(R5), F6
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	ADD $32, R5
+	FMOVD 0(R6), F7
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	FMOVD 8(R6), F8
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	FMOVD 16(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	FMOVD 24(R6), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $32, R6
+	FMOVQ 160(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+	FMOVQ 192(R4), F0
+	WORD $0x4ea09ce7 // mul v7.4s, v7.4s, v0.4s
+	WORD $0x4ea09d08 // mul v8.4s, v8.4s, v0.4s
+	WORD $0x4ea09d29 // mul v9.4s, v9.4s, v0.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	FMOVQ 208(R4), F0
+	ADD $176, R4, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c0e2 // smull v2.2d, v7.2s, v0.2s
+	WORD $0x4ea0c0ff // smull2 v31.2d, v7.4s, v0.4s
+	WORD $0x0ea14047 // addhn v7.2s, v2.2d, v1.2d
+	WORD $0x4ea143e7 // addhn2 v7.4s, v31.2d, v1.2d
+	WORD $0x0ea0c102 // smull v2.2d, v8.2s, v0.2s
+	WORD $0x4ea0c11f // smull2 v31.2d, v8.4s, v0.4s
+	WORD $0x0ea14048 // addhn v8.2s, v2.2d, v1.2d
+	WORD $0x4ea143e8 // addhn2 v8.4s, v31.2d, v1.2d
+	WORD $0x0ea0c122 // smull v2.2d, v9.2s, v0.2s
+	WORD $0x4ea0c13f // smull2 v31.2d, v9.4s, v0.4s
+	WORD $0x0ea14049 // addhn v9.2s, v2.2d, v1.2d
+	WORD $0x4ea143e9 // addhn2 v9.4s, v31.2d, v1.2d
+	WORD $0x0ea0c142 // smull v2.2d, v10.2s, v0.2s
+	WORD $0x4ea0c15f // smull2 v31.2d, v10.4s, v0.4s
+	WORD $0x0ea1404a // addhn v10.2s, v2.2d, v1.2d
+	WORD $0x4ea143ea // addhn2 v10.4s, v31.2d, v1.2d
+	FMOVQ 240(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44e1 // ushl v1.4s, v7.4s, v31.4s
+	WORD $0x6ea184e7 // sub v7.4s, v7.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4501 // ushl v1.4s, v8.4s, v31.4s
+	WORD $0x6ea18508 // sub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4521 // ushl v1.4s, v9.4s, v31.4s
+	WORD $0x6ea18529 // sub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4541 // ushl v1.4s, v10.4s, v31.4s
+	WORD $0x6ea1854a // sub v10.4s, v10.4s, v1.4s
+	FMOVQ 224(R4), F0
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	FMOVQ 256(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44e7 // sshl v7.4s, v7.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4508 // sshl v8.4s, v8.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4529 // sshl v9.4s, v9.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf454a // sshl v10.4s, v10.4s, v31.4s
+	MOVW 88(R0), R14
+	TBZ $12, R14, otherwise4
+	WORD $0x6ea78463 // sub v3.4s, v3.4s, v7.4s
+	WORD $0x6ea88484 // sub v4.4s, v4.4s, v8.4s
+	WORD $0x6ea984a5 // sub v5.4s, v5.4s, v9.4s
+	WORD $0x6eaa84c6 // sub v6.4s, v6.4s, v10.4s
+
+end3:
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise6
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise8
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end7:
+
+end5:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise10
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end11
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end11:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end9:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	B end3
+
+otherwise6:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end12
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end12:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end13
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end13:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end5
+
+otherwise8:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end7
+
+otherwise10:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end14
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end14:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end9
+
+TEXT ·larger8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVS 0(R5), F3
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	FMOVS 4(R5), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	FMOVS 8(R5), F5
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	FMOVS 12(R5), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	ADD $16, R5
+	FMOVQ 96(R4), F0
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	FMOVQ 128(R4), F0
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	FMOVS 0(R6), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	FMOVS 4(R6), F8
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	FMOVS 8(R6), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	FMOVS 12(R6), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	ADD $16, R6
+	FMOVQ 112(R4), F0
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	FMOVQ 144(R4), F0
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4ea76463 // smax v3.4s, v3.4s, v7.4s
+	WORD $0x4ea86484 // smax v4.4s, v4.4s, v8.4s
+	WORD $0x4ea964a5 // smax v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·larger16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVD 0(R5), F3
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	FMOVD 8(R5), F4
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	FMOVD 16(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVD 24(R5), F6
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	ADD $32, R5
+	FMOVD 0(R6), F7
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	FMOVD 8(R6), F8
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	FMOVD 16(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	FMOVD 24(R6), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $32, R6
+	WORD $0x4ea76463 // smax v3.4s, v3.4s, v7.4s
+	WORD $0x4ea86484 // smax v4.4s, v4.4s, v8.4s
+	WORD $0x4ea964a5 // smax v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·smaller8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVS 0(R5), F3
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	FMOVS 4(R5), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	FMOVS 8(R5), F5
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	FMOVS 12(R5), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	ADD $16, R5
+	FMOVQ 96(R4), F0
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	FMOVQ 128(R4), F0
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	FMOVS 0(R6), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	FMOVS 4(R6), F8
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	FMOVS 8(R6), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	FMOVS 12(R6), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	ADD $16, R6
+	FMOVQ 112(R4), F0
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	FMOVQ 144(R4), F0
+	WORD $0x6ea084e7 // sub v7.4s, v7.4s, v0.4s
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4ea76c63 // smin v3.4s, v3.4s, v7.4s
+	WORD $0x4ea86c84 // smin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea96ca5 // smin v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa6cc6 // smin v6.4s, v6.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
+
+TEXT ·smaller16_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	MOVD R17, R4
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 0(R1), R5
+	ADD R16, R5
+	MOVW 8(R1), R6
+	ADD R16, R6
+	MOVD 48(R0), R14
+	ADD R14, R6
+	MOVW 4(R1), R7
+	ADD R15, R7
+	MOVD 56(R0), R9
+	ADD $-16, R9
+
+loop2:
+	FMOVD 0(R5), F3
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	FMOVD 8(R5), F4
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	FMOVD 16(R5), F5
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	FMOVD 24(R5), F6
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	ADD $32, R5
+	FMOVD 0(R6), F7
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	FMOVD 8(R6), F8
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	FMOVD 16(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	FMOVD 24(R6), F10
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	ADD $32, R6
+	WORD $0x4ea76c63 // smin v3.4s, v3.4s, v7.4s
+	WORD $0x4ea86c84 // smin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea96ca5 // smin v5.4s, v5.4s, v9.4s
+	WORD $0x4eaa6cc6 // smin v6.4s, v6.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	MOVW 88(R0), R14
+	TBZ $1, R14, otherwise4
+	FMOVQ 16(R4), F0
+	FMOVQ 32(R4), F1
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc7f // fmla v31.4s, v3.4s, v0.4s
+	VMOV V31.B16, V3.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20cc9f // fmla v31.4s, v4.4s, v0.4s
+	VMOV V31.B16, V4.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccbf // fmla v31.4s, v5.4s, v0.4s
+	VMOV V31.B16, V5.B16
+	VMOV V1.B16, V31.B16
+	WORD $0x4e20ccdf // fmla v31.4s, v6.4s, v0.4s
+	VMOV V31.B16, V6.B16
+	MOVW 88(R0), R14
+	TBZ $3, R14, otherwise6
+	WORD $0x4e441863 // uzp1 v3.8h, v3.8h, v4.8h
+	WORD $0x4e4618a5 // uzp1 v5.8h, v5.8h, v6.8h
+
+end5:
+
+end3:
+	MOVW 88(R0), R14
+	TBZ $11, R14, otherwise8
+	WORD $0x2e212863 // sqxtun v3.8b, v3.8h
+	WORD $0x6e2128a3 // sqxtun2 v3.16b, v5.8h
+	MOVW 88(R0), R14
+	TBZ $4, R14, end9
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6e206c63 // umin v3.16b, v3.16b, v0.16b
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e208463 // add v3.16b, v3.16b, v0.16b
+
+end9:
+	FMOVQ F3, 0(R7)
+	ADD $16, R7
+
+end7:
+	ADD $-16, R9
+	TBZ $63, R9, loop2
+	ADD $12, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+otherwise4:
+	MOVW 88(R0), R14
+	TBZ $2, R14, end10
+	FMOVQ 16(R4), F0
+	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
+	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
+	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
+	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
+
+end10:
+	FMOVQ 32(R4), F0
+	ADD $80, R0, R14
+	VLD1R (R14), [V1.D2]
+	WORD $0x0ea0c062 // smull v2.2d, v3.2s, v0.2s
+	WORD $0x4ea0c07f // smull2 v31.2d, v3.4s, v0.4s
+	WORD $0x0ea14043 // addhn v3.2s, v2.2d, v1.2d
+	WORD $0x4ea143e3 // addhn2 v3.4s, v31.2d, v1.2d
+	WORD $0x0ea0c082 // smull v2.2d, v4.2s, v0.2s
+	WORD $0x4ea0c09f // smull2 v31.2d, v4.4s, v0.4s
+	WORD $0x0ea14044 // addhn v4.2s, v2.2d, v1.2d
+	WORD $0x4ea143e4 // addhn2 v4.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0a2 // smull v2.2d, v5.2s, v0.2s
+	WORD $0x4ea0c0bf // smull2 v31.2d, v5.4s, v0.4s
+	WORD $0x0ea14045 // addhn v5.2s, v2.2d, v1.2d
+	WORD $0x4ea143e5 // addhn2 v5.4s, v31.2d, v1.2d
+	WORD $0x0ea0c0c2 // smull v2.2d, v6.2s, v0.2s
+	WORD $0x4ea0c0df // smull2 v31.2d, v6.4s, v0.4s
+	WORD $0x0ea14046 // addhn v6.2s, v2.2d, v1.2d
+	WORD $0x4ea143e6 // addhn2 v6.4s, v31.2d, v1.2d
+	MOVW 88(R0), R14
+	TBZ $2, R14, end11
+	FMOVQ 64(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4461 // ushl v1.4s, v3.4s, v31.4s
+	WORD $0x6ea18463 // sub v3.4s, v3.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf4481 // ushl v1.4s, v4.4s, v31.4s
+	WORD $0x6ea18484 // sub v4.4s, v4.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44a1 // ushl v1.4s, v5.4s, v31.4s
+	WORD $0x6ea184a5 // sub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x6ebf44c1 // ushl v1.4s, v6.4s, v31.4s
+	WORD $0x6ea184c6 // sub v6.4s, v6.4s, v1.4s
+
+end11:
+	FMOVQ 48(R4), F0
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	WORD $0x4ea08484 // add v4.4s, v4.4s, v0.4s
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084c6 // add v6.4s, v6.4s, v0.4s
+	FMOVQ 80(R4), F0
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4463 // sshl v3.4s, v3.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf4484 // sshl v4.4s, v4.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44a5 // sshl v5.4s, v5.4s, v31.4s
+	WORD $0x6ea0b81f // neg v31.4s, v0.4s
+	WORD $0x4ebf44c6 // sshl v6.4s, v6.4s, v31.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e600c63 // sqadd v3.8h, v3.8h, v0.8h
+	WORD $0x4e600ca5 // sqadd v5.8h, v5.8h, v0.8h
+	B end3
+
+otherwise6:
+	ADD $92, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x6ea08463 // sub v3.4s, v3.4s, v0.4s
+	WORD $0x6ea08484 // sub v4.4s, v4.4s, v0.4s
+	WORD $0x6ea084a5 // sub v5.4s, v5.4s, v0.4s
+	WORD $0x6ea084c6 // sub v6.4s, v6.4s, v0.4s
+	WORD $0x0e614863 // sqxtn v3.4h, v3.4s
+	WORD $0x4e614883 // sqxtn2 v3.8h, v4.4s
+	WORD $0x0e6148a5 // sqxtn v5.4h, v5.4s
+	WORD $0x4e6148c5 // sqxtn2 v5.8h, v6.4s
+	B end5
+
+otherwise8:
+	MOVW 88(R0), R14
+	TBZ $4, R14, end12
+	ADD $100, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606463 // smax v3.8h, v3.8h, v0.8h
+	WORD $0x4e6064a5 // smax v5.8h, v5.8h, v0.8h
+	ADD $96, R0, R14
+	VLD1R (R14), [V0.S4]
+	WORD $0x4e606c63 // smin v3.8h, v3.8h, v0.8h
+	WORD $0x4e606ca5 // smin v5.8h, v5.8h, v0.8h
+
+end12:
+	FMOVQ F3, 0(R7)
+	FMOVQ F5, 16(R7)
+	ADD $32, R7
+	B end7
 
 TEXT ·winogradIn8To8_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0

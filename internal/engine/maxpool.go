@@ -19,16 +19,20 @@ func (c MaxPool) emit(p *Pipeline, y Image, operands []Image) Image {
 		// A border of the least code never wins.
 		var release func()
 		x.Zero = least
-		x, release = p.copied(x, f, x.pitch, 1)
+		x, release = p.copied(x, f, x.perPixel(), x.size)
 		defer release()
 	}
-	y = p.flatOutput(y, x.pitch)
+	y = p.flatOutput(y, x.perPixel())
 	walk, constants := newFlatWalk(g, p, y, x, shapes.Ramp(g.Taps(), 1)), p.constants(2*p.bytes())
 	shapes.Fill(constants, byte(-least-x.lift))
 	shapes.Fill(constants[p.bytes():], byte(y.Min-least))
+	run, epilogue := p.largest, saturate(least, least, y.Max, y)
+	if y.Wide {
+		run, epilogue = p.largestWide, saturate(0, y.Min, y.Max, y)
+	}
 	p.addRowDispatch(y.Height*len(walk.strips)*2*g.Taps(), y, func(top, bottom int) []call {
-		largest := p.call(p.largest, walk.rows(top, bottom), 2, 1)
-		largest.constants, largest.depth, largest.epilogue = constants, walk.depth, saturate(least, least, y.Max, y)
+		largest := p.call(run, walk.rows(top, bottom), 2, 1)
+		largest.constants, largest.depth, largest.epilogue = constants, walk.depth, epilogue
 		return []call{largest}
 	})
 	return y

@@ -31,6 +31,9 @@ func (p *Pipeline) place(m Image) Image {
 		// Centre the codes in the byte, which leaves room to add a weight or another code.
 		m.lift += p.word.limits().lo + (256-(hi-lo))/2
 	}
+	if m.Wide {
+		m.lift = 0
+	}
 	barrier := p.lastBarrier(len(p.dispatches)-1, 0)
 	for i, free := range slices.Backward(p.pool) {
 		if free.suits(m) && (!m.eager || free.idleFrom <= barrier) {

@@ -24,6 +24,11 @@ type kernelSet struct {
 	nonzeros microkernel
 	sparse   []microkernel // by width in vectors of codes, from 1
 
+	// elementwise goes by combination, and then by the size of the operands' codes, from 1.
+	elementwise [combinations][2]microkernel
+
+	lanewiseWide, largestWide                         microkernel // for inputs of int16
+	shuffle, lookUp                                   microkernel
 	widen, add, largest                               microkernel
 	winogradIn8To8, winogradIn8To16, winogradIn16To16 microkernel
 }
@@ -108,6 +113,16 @@ func packedColumn(lanes, vectors, j int) int {
 	return j - i + i/4%4*lanes + i/16*4 + i%4
 }
 
+// lanewiseColumn is packedColumn for the four vectors of a depthwise convolution. Inputs
+// of int16 fill two vectors, each of which is interleaved by itself.
+func lanewiseColumn(lanes int, wideInputs bool, j int) int {
+	if !wideInputs {
+		return packedColumn(lanes, 4, j)
+	}
+	i := j % (2 * lanes)
+	return j - i + i/4%2*lanes + i/8*4 + i%4
+}
+
 // packOrders has, by the number of lanes, the permutation that undoes that interleaving
 // for other panels. For 16 lanes a second vector follows, which picks the low 16 bits
 // of each sum in the same interleaved order.
@@ -120,8 +135,21 @@ var packOrders = [...][]int32{4: {0}, 8: {0, 4, 1, 5, 2, 6, 3, 7}, 16: func() []
 	return orders
 }()}
 
+// pairOrders is packOrders for one round of packing, which interleaves two vectors.
+var pairOrders = [...][]int32{4: {0}, 8: {0, 1, 4, 5, 2, 3, 6, 7}, 16: func() []int32 {
+	orders := parallel.Make[int32](32)
+	copy(orders, packOrders[16])
+	for i := range 16 {
+		orders[i] = int32(i%8/2*4 + i/8*2 + i%2)
+	}
+	return orders
+}()}
+
 // repeated returns a word with the low byte of b in each of its four.
 func repeated(b int32) uint32 { return uint32(uint8(b)) * 0x01010101 }
+
+// repeatedWide returns a word with the low 16 bits of x in each half.
+func repeatedWide(x int32) uint32 { return uint32(uint16(x)) * 0x00010001 }
 
 // flag returns 1 for true and 0 for false.
 func flag(b bool) int {

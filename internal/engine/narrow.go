@@ -7,9 +7,12 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// wordFor returns narrowWord if the path has it, and if that many words of x times any
-// weights in the range can be summed in 16 bits. Otherwise it returns the path's own word.
+// wordFor returns the word in which to multiply x. For bytes that is the path's own, or narrowWord
+// if the path has it and that many words of x times any weights in the range can be summed in 16 bits.
 func (p *Pipeline) wordFor(x Image, weights interval, words int) wordType {
+	if x.Wide {
+		return int16Word
+	}
 	codes := x.elements()
 	if codes.lo < 0 { // it will be copied, with its least code as 0
 		codes.hi -= codes.lo

@@ -19,6 +19,8 @@ type panel struct {
 	vectors int
 	rows    int // about how many it is multiplied by
 
+	wideInputs, wideResults bool
+
 	tiles  []tile // that the weights are packed for
 	paired bool
 	depth  []int32
@@ -27,6 +29,14 @@ type panel struct {
 	// constants has a header and the weights, for each of one or more matrices.
 	constants    []byte
 	header, size int // the bytes of a header, and of a matrix with its header
+}
+
+// column returns which of the panel's columns makes its result j.
+func (pn *panel) column(lanes, j int) int {
+	if pn.wideResults {
+		return j
+	}
+	return packedColumn(lanes, pn.vectors, j)
 }
 
 // loneRowVectors is the width of the widest product of one row.
@@ -64,10 +74,10 @@ func depthOf[W weight](terms []term[W], bytes int) (depth []int32) {
 func choose[W weight](p *Pipeline, pn *panel, w wordType, terms []term[W]) int {
 	kernels, row, depth := p.words[w], pn.vectors*p.bytes(), depthOf(terms, 4)
 	pn.tiles, pn.words = kernels.products, 1
-	pairs := depthOf(terms, 8)
+	pairs, loneBytes := depthOf(terms, 8), pn.rows == 1 && !pn.wideInputs
 	if pn.vectors == 1 && kernels.crossed != nil && 5*len(pairs) < 3*len(depth) {
 		pn.tiles, pn.words, depth, row = kernels.crossed, 2, pairs, 2*row
-	} else if pn.vectors == kernels.packed.vectors && pn.rows == 1 && packs(w, weightsOf(terms), len(depth)) {
+	} else if pn.vectors == kernels.packed.vectors && loneBytes && packs(w, weightsOf(terms), len(depth)) {
 		pn.tiles, row = []tile{kernels.packed}, row/2
 	}
 	pn.depth = p.table(depth)
@@ -103,7 +113,7 @@ func pack[W weight](p *Pipeline, pn *panel, w wordType, headerRows int, matrices
 	var row int
 	columns := make([]int, pn.vectors*p.lanes)
 	for j := range columns {
-		columns[j] = packedColumn(p.lanes, pn.vectors, j)
+		columns[j] = pn.column(p.lanes, j)
 	}
 	for m, terms := range matrices {
 		terms = within(terms, pn.first, pn.first+len(columns))
@@ -160,7 +170,7 @@ func (p *Pipeline) product(pn panel, rows []address, correction int, e epilogue)
 	t, _ := fastestTile(pn.tiles, len(rows), pn.vectors)
 	width := pn.vectors * p.bytes()
 	if e.flags&flagCodes != 0 {
-		width /= 4
+		width /= 4 >> flag(pn.wideResults)
 	}
 	stride, flags := regularity(rows, t.rows, width)
 	e.flags |= flags
@@ -169,6 +179,9 @@ func (p *Pipeline) product(pn panel, rows []address, correction int, e epilogue)
 	}
 	c := p.call(t.run, rows, 2, t.rows)
 	c.constants, c.header, c.depth, c.srcStride, c.epilogue = pn.constants, pn.header, pn.depth, stride, e
+	if pn.wideResults {
+		c.orders = &pairOrders[p.lanes][0]
+	}
 	return c
 }
 

@@ -64,9 +64,35 @@ var neon = kernelSet{
 		copy8_NEON,
 		copy4_NEON,
 	},
-	widen:            widen_NEON,
-	largest:          largest_NEON,
-	add:              add_NEON,
+	widen:        widen_NEON,
+	largest:      largest_NEON,
+	largestWide:  largestWide_NEON,
+	lanewiseWide: lanewiseWide_NEON,
+	add:          add_NEON,
+	lookUp:       lookUp_NEON,
+	shuffle:      shuffle_NEON,
+	elementwise: [combinations][2]microkernel{
+		{
+			rescale8_NEON,
+			rescale16_NEON,
+		},
+		{
+			product8_NEON,
+			product16_NEON,
+		},
+		{
+			alignedSum8_NEON,
+			alignedSum16_NEON,
+		},
+		{
+			larger8_NEON,
+			larger16_NEON,
+		},
+		{
+			smaller8_NEON,
+			smaller16_NEON,
+		},
+	},
 	winogradIn8To8:   winogradIn8To8_NEON,
 	winogradIn8To16:  winogradIn8To16_NEON,
 	winogradIn16To16: winogradIn16To16_NEON,
@@ -114,7 +140,21 @@ func copy8_NEON(c *byte, dst, src, constants []byte)
 func copy4_NEON(c *byte, dst, src, constants []byte)
 func widen_NEON(c *byte, dst, src, constants []byte)
 func largest_NEON(c *byte, dst, src, constants []byte)
+func largestWide_NEON(c *byte, dst, src, constants []byte)
+func lanewiseWide_NEON(c *byte, dst, src, constants []byte)
 func add_NEON(c *byte, dst, src, constants []byte)
+func lookUp_NEON(c *byte, dst, src, constants []byte)
+func shuffle_NEON(c *byte, dst, src, constants []byte)
+func rescale8_NEON(c *byte, dst, src, constants []byte)
+func rescale16_NEON(c *byte, dst, src, constants []byte)
+func product8_NEON(c *byte, dst, src, constants []byte)
+func product16_NEON(c *byte, dst, src, constants []byte)
+func alignedSum8_NEON(c *byte, dst, src, constants []byte)
+func alignedSum16_NEON(c *byte, dst, src, constants []byte)
+func larger8_NEON(c *byte, dst, src, constants []byte)
+func larger16_NEON(c *byte, dst, src, constants []byte)
+func smaller8_NEON(c *byte, dst, src, constants []byte)
+func smaller16_NEON(c *byte, dst, src, constants []byte)
 func winogradIn8To8_NEON(c *byte, dst, src, constants []byte)
 func winogradIn8To16_NEON(c *byte, dst, src, constants []byte)
 func winogradIn16To16_NEON(c *byte, dst, src, constants []byte)

@@ -35,6 +35,11 @@ var plainKernels = kernelSet{
 	sparse:           []microkernel{plainSparse(4), plainSparse(8)},
 	widen:            plainCopy(plainBytes/2, 2),
 	largest:          plain(plainLargest),
+	largestWide:      plain(plainLargestWide),
+	lanewiseWide:     plain(plainLanewiseWide),
+	shuffle:          plain(plainShuffle),
+	lookUp:           plain(plainLookUp),
+	elementwise:      plainElementwise(),
 	add:              plain(plainAdd),
 	winogradIn8To8:   plainWinogradIn[uint8, uint8](),
 	winogradIn8To16:  plainWinogradIn[uint8, int16](),
@@ -54,22 +59,36 @@ func (e *epilogue) finish(dst []byte, sums, header []int32) {
 		copy(parallel.View[int32](dst), sums)
 		return
 	}
-	n := len(sums)
 	for j := range sums {
 		i := j
-		if e.flags&flagUnrolled == 0 {
-			i = packedColumn(plainLanes, n/plainLanes, j)
+		if e.flags&flagInOrder == 0 {
+			i = packedColumn(plainLanes, len(sums)/plainLanes, j)
 		}
-		column := header[i:]
-		if e.flags&flagFloat != 0 {
-			floats := parallel.View[float32](column)
-			dst[j] = e.trim(scaleBits(sums[i], floats[n], floats[2*n]))
-			continue
-		}
-		r := Rescaling{column[n], column[2*n], column[3*n], column[4*n], column[5*n], 0}
-		y := min(max(r.apply(sums[i], uint32(e.carry)), math.MinInt16), math.MaxInt16)
-		dst[j] = e.trim(y + int32(int16(e.zero)))
+		e.store(dst, j, e.scale(sums[i], header[i:], len(sums)))
 	}
+}
+
+// scale rescales a sum by its column of a header, whose rows are n apart.
+func (e *epilogue) scale(sum int32, column []int32, n int) int32 {
+	if e.flags&flagFloat != 0 {
+		floats := parallel.View[float32](column)
+		return scaleBits(sum, floats[n], floats[2*n])
+	}
+	y := rescalingAt(column, n).apply(sum, uint32(e.carry))
+	return min(max(y, math.MinInt16), math.MaxInt16) + int32(int16(e.zero))
+}
+
+func rescalingAt(column []int32, n int) Rescaling {
+	return Rescaling{column[n], column[2*n], column[3*n], column[4*n], column[5*n], 0}
+}
+
+// store saturates y, and makes it code j of dst.
+func (e *epilogue) store(dst []byte, j int, y int32) {
+	if e.flags&flagBytes != 0 {
+		dst[j] = e.trim(y)
+		return
+	}
+	parallel.View[int16](dst)[j] = int16(min(max(y, int32(int16(e.lift))), int32(int16(e.top))))
 }
 
 func (e *epilogue) trim(y int32) byte { return byte(min(max(y, 0), int32(byte(e.top)))) + byte(e.lift) }
@@ -111,28 +130,20 @@ func (a *arguments) lanewise(dst, constants []byte, taps int, input func(tap int
 	a.finish(dst, sums[:], header)
 }
 
-// plainAdd makes dstStride bytes for each row. Its second operand lies at srcStride
-// plus the row's third offset. Its constants are vectors:
-//
-//	0     the sum's start
-//	1, 2  the low seven bits of the two factors, and their other bits
-//	3, 4  what makes each operand unsigned
-//	5     ones
-//	6…    count pairs of operands whose result is one less
-func plainAdd(a *arguments, dst, src, constants []byte) {
-	low, high := parallel.View[int16](constants[plainBytes:]), parallel.View[int16](constants[2*plainBytes:])
+// plainLanewiseWide is plainLanewise for inputs of int16, with two taps in a word.
+func plainLanewiseWide(a *arguments, dst, src, constants []byte) {
 	for row := a.rows; row[0] >= 0; row = row[3:] {
-		for i := range a.dstStride {
-			sum := parallel.View[int32](constants)[0]
-			pair := [2]byte{src[int(row[0])+i], src[int(row[2])+a.srcStride+i]}
-			for k, x := range pair {
-				sum += int32(x+constants[(3+k)*plainBytes]) * (int32(low[k]) + int32(high[k])<<7)
+		header, weights := parallel.View[int32](constants[row[2]:]), parallel.View[int16](constants[row[2]:][a.header:])
+		sums := [plainBytes]int32(header)
+		for tap, offset := range a.depth[:len(a.depth)-1] {
+			for j, x := range parallel.View[int16](src[row[0]+offset:])[:plainBytes] {
+				i := lanewiseColumn(plainLanes, true, j)
+				sums[i] += int32(x) * int32(weights[2*(tap/2*plainBytes+i)+tap%2])
 			}
-			code := a.trim(sum >> a.shift)
-			for k := range a.count {
-				code -= byte(flag(pair == [2]byte{constants[(6+2*k)*plainBytes], constants[(7+2*k)*plainBytes]}))
-			}
-			dst[int(row[1])+i] = code
+		}
+		for j := range sums {
+			i := lanewiseColumn(plainLanes, true, j)
+			a.store(dst[row[1]:], j, a.scale(sums[i], header[i:], plainBytes))
 		}
 	}
 }
@@ -153,23 +164,17 @@ func plainLargest(a *arguments, dst, src, constants []byte) {
 	}
 }
 
-// plainCopy adds lift to n bytes of each row, and stores them as elements of this size.
-func plainCopy(n, size int) microkernel {
-	return plain(func(a *arguments, dst, src, _ []byte) {
-		lift := byte(a.lift)
-		for row := a.rows; row[0] >= 0; row = row[2:] {
-			from, to := src[row[0]:][:n], dst[row[1]:][:n*size]
-			if size == 1 {
-				for i, code := range from {
-					to[i] = code + lift
-				}
-				continue
+// plainLargestWide takes the largest of the int16 at each row's depth, and saturates it.
+func plainLargestWide(a *arguments, dst, src, _ []byte) {
+	for row := a.rows; row[0] >= 0; row = row[2:] {
+		for j := range plainBytes {
+			largest := int16(math.MinInt16)
+			for _, offset := range a.depth[:len(a.depth)-1] {
+				largest = max(largest, parallel.View[int16](src[row[0]+offset:])[j])
 			}
-			for i, code := range from {
-				parallel.View[uint16](to)[i] = uint16(code + lift)
-			}
+			a.store(dst[row[1]:], j, int32(largest))
 		}
-	})
+	}
 }
 
 // plainWinogradIn makes six vectors, dstStride apart, by winogradInput from six that

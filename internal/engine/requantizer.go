@@ -7,7 +7,7 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// A Requantizer turns each channel's 32-bit sums into int8 codes. With the
+// A Requantizer turns each channel's 32-bit sums into codes. With the
 // channel's [Rescaling], a sum s becomes
 //
 //	y = (s × Pre × Multiplier + Carry) >> 32
@@ -16,6 +16,7 @@ type Requantizer struct {
 	Channels       []Rescaling
 	Carry          uint32
 	Zero, Min, Max int32
+	Wide           bool // the codes are int16, and Zero is 0
 
 	floats []floatRescaling // nil, or for each channel one that gives the same codes
 }
@@ -24,7 +25,7 @@ type Requantizer struct {
 // fit in 32 bits. A Sign of 31 rounds negative halves down, and one of 32 up.
 type Rescaling struct{ Pre, Multiplier, Half, Sign, Shift, Bound int32 }
 
-func (r *Rescaling) apply(sum int32, carry uint32) int32 {
+func (r Rescaling) apply(sum int32, carry uint32) int32 {
 	y := int32((int64(sum*r.Pre)*int64(r.Multiplier) + int64(carry)) >> 32)
 	return (y + r.Half - int32(uint32(y)>>r.Sign)) >> r.Shift
 }
@@ -68,8 +69,12 @@ func (r *Requantizer) epilogue(y Image) epilogue {
 
 // saturate returns the epilogue that adds zero, saturates, and stores the code in y.
 func saturate(zero, lo, hi int32, y Image) epilogue {
+	if y.Wide {
+		trims := lo > math.MinInt16 || hi < math.MaxInt16
+		return epilogue{flags: flagCodes | flagTrim*uint32(flag(trims)), top: repeatedWide(hi), lift: repeatedWide(lo)}
+	}
 	// The microkernel saturates code − lo to 0 and top, as an unsigned byte.
-	e := epilogue{flags: flagCodes, zero: uint32(uint16(zero-lo)) * 0x00010001}
+	e := epilogue{flags: flagCodes | flagBytes, zero: repeatedWide(zero - lo)}
 	e.top, e.lift = repeated(hi-lo), repeated(lo+y.lift)
 	if e.top != math.MaxUint32 || e.lift != 0 {
 		e.flags |= flagTrim

@@ -35,10 +35,22 @@ func (r *Requantizer) fit(gain, unit int32) bool {
 	floats, thresholds := make([]floatRescaling, len(r.Channels)), make([]int32, 0, 255)
 	for c := range r.Channels {
 		k := &r.Channels[c]
-		if k.Bound >= 1<<29/gain { // which could make an infinity
+		if c > 0 && *k == r.Channels[c-1] {
+			floats[c] = floats[c-1]
+			continue
+		}
+		// A larger sum could make an infinity, or overflow at the bound.
+		if k.Bound >= 1<<29/gain || k.Bound > math.MaxInt32/k.Pre {
 			return false
 		}
 		ideal := math.Ldexp(float64(k.Pre)*float64(k.Multiplier), -32-int(k.Shift))
+		if r.Wide { // whose codes are too many to solve for, unless they are the sums themselves
+			if ideal != 1 || k.Bound > math.MaxInt16 {
+				return false
+			}
+			floats[c] = floatRescaling{start: magicBits, factor: 1, short: true}
+			continue
+		}
 		s := r.staircase(k, ideal, gain, thresholds)
 		// A factor that is a little too large takes halves away from zero.
 		found := slices.ContainsFunc([]float64{1.0 / 4, 1.0 / 64, 0}, func(excess float64) bool {

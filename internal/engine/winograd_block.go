@@ -156,7 +156,7 @@ func (b *winogradBlock) finish(pn panel, from planes, top, left, rows, columns i
 	}
 	c := p.call(p.winogradOut[b.unroll*pn.vectors-1], at, 2, 4)
 	c.constants, c.srcStride, c.epilogue = pn.constants, b.across*from.stride, b.rescale.epilogue(b.y)
-	c.flags |= uint32(flagUnrolled*flag(b.unroll > 1) | flagDivide*flag(b.divides))
+	c.flags |= uint32(flagInOrder*flag(b.unroll > 1) | flagDivide*flag(b.divides))
 	c.inverse = 1
 	for range b.axes {
 		c.inverse, c.shift = c.inverse*inverseOf3, c.shift+3

@@ -31,6 +31,10 @@ type core interface {
 	splat(v vec, m memory)
 	fill(v vec, bits uint32)
 	widen(v vec, x any)
+	// extend loads a lane from each element of a size: an unsigned byte, or an int16.
+	extend(v vec, m memory, size int)
+	// load16 loads 16 bytes, and leaves anything in the rest of v.
+	load16(v vec, m memory)
 	// do takes vecs, of which the last may be memory or the count of a shift.
 	do(op operation, dst vec, operands ...any)
 
@@ -120,9 +124,11 @@ const (
 	flagExcept
 	flagEven
 	flagAdjacent
-	flagUnrolled
+	flagInOrder
 	flagLift
 	flagDivide
+	flagBytes
+	flagSubtract
 )
 
 // A coder describes one microkernel.

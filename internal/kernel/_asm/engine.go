@@ -112,7 +112,20 @@ func engineKernelSet(v isa, a assembler) string {
 		k.line("},")
 	}
 	k.field("largest", (*coder).largest)
+	k.field("largestWide", (*coder).largestWide)
+	k.field("lanewiseWide", (*coder).lanewiseWide)
 	k.field("add", (*coder).add)
+	k.field("lookUp", (*coder).lookUp)
+	k.field("shuffle", (*coder).shuffle)
+	k.line("elementwise: [combinations][2]microkernel{")
+	for _, combination := range combinations {
+		k.line("{")
+		for size := 1; size <= 2; size++ {
+			k.element(fmt.Sprint(combination.name, 8*size), func(c *coder) { c.elementwise(combination, size) })
+		}
+		k.line("},")
+	}
+	k.line("},")
 	k.field("winogradIn8To8", func(c *coder) { c.winogradIn(1, 1) })
 	k.field("winogradIn8To16", func(c *coder) { c.winogradIn(1, 2) })
 	k.field("winogradIn16To16", func(c *coder) { c.winogradIn(2, 2) })

@@ -9,22 +9,16 @@ func (c *coder) finishTile(g grid, prepare func()) {
 		if prepare != nil {
 			prepare()
 		}
-		packed := c.codes(g)
-		if g.vectors%4 != 0 { // else the columns were interleaved beforehand
-			c.reorder(packed)
-		} else if prepare != nil {
-			c.when(flagUnrolled, func() { c.reorder(packed) })
-		}
-		c.storeRows(g.shape, func(s shape) {
-			for end := len(g.sums); end > 0; {
-				// The longest piece of one row that a single store can take.
-				n := 4
-				for end%n != 0 || (end-n)/s.vectors != (end-1)/s.vectors {
-					n /= 2
-				}
-				end -= n
-				c.storePiece(row(end/s.vectors).at(end%s.vectors*c.lanes), packed[end/4], n*c.lanes, end%4/n)
+		c.codes(g, func(packed []vec) {
+			if g.vectors%4 != 0 { // else the columns were interleaved beforehand
+				c.reorder(packed)
+			} else if prepare != nil {
+				c.when(flagInOrder, func() { c.reorder(packed) })
 			}
+			c.storeCodes(g, packed, 1)
+		}, func(packed []vec) {
+			c.reorder(packed)
+			c.storeCodes(g, packed, 2)
 		})
 	}, func() {
 		c.storeRows(g.shape, func(s shape) {
@@ -32,6 +26,22 @@ func (c *coder) finishTile(g grid, prepare func()) {
 				c.store(row(n/s.vectors).at(n%s.vectors*c.bytes()), sum)
 			}
 		})
+	})
+}
+
+// storeCodes stores a grid's codes, which have size bytes each and are in order.
+func (c *coder) storeCodes(g grid, packed []vec, size int) {
+	together, bytes := 4/size, c.lanes*size // the vectors of sums in one of codes, and the bytes that each gives
+	c.storeRows(g.shape, func(s shape) {
+		for end := len(g.sums); end > 0; {
+			// The longest piece of one row that a single store can take.
+			n := together
+			for end%n != 0 || (end-n)/s.vectors != (end-1)/s.vectors {
+				n /= 2
+			}
+			end -= n
+			c.storePiece(row(end/s.vectors).at(end%s.vectors*bytes), packed[end/together], n*bytes, end%together/n)
+		}
 	})
 }
 
@@ -52,30 +62,22 @@ func (c *coder) storeRows(s shape, store func(shape)) {
 	}, apart)
 }
 
-// codes applies the constants of a engine.Requantizer to the sums, and returns
-// the bytes to store: a vector for each four, interleaved by packing.
-func (c *coder) codes(g grid) []vec {
-	columns := func(f func(sums []vec, row func(int) memory)) func() {
-		return func() {
-			for j := range g.vectors {
-				f(g.column(j), func(r int) memory { return c.constant(g, r, j) })
-			}
-		}
-	}
-	const factor, offset = 1, 2
-	const pre, multiplier, half, sign, shift = 1, 2, 3, 4, 5
+// codes applies the constants of an engine.Requantizer to the sums, and has the codes stored:
+// as bytes, a vector for each four, or as int16, a vector for each two. Packing has interleaved them.
+func (c *coder) codes(g grid, storeBytes, storeWide func(packed []vec)) {
 	c.when(flagFloat, func() {
-		columns(func(sums []vec, row func(int) memory) {
-			c.load(t0, row(factor))
-			if len(sums) == 1 {
-				c.scale(sums[0], t0, row(offset))
-				return
+		const factor, offset = 1, 2
+		for j := range g.vectors {
+			c.load(t0, c.constant(g, factor, j))
+			if g.rows == 1 {
+				c.scale(g.at(0, j), t0, c.constant(g, offset, j))
+				continue
 			}
-			c.load(t1, row(offset))
-			for _, x := range sums {
+			c.load(t1, c.constant(g, offset, j))
+			for _, x := range g.column(j) {
 				c.scale(x, t0, t1)
 			}
-		})()
+		}
 		saturate := func() {
 			c.eachWith(sub32, g.sums, callZero)
 			c.halve(pack32, g.sums)
@@ -86,23 +88,40 @@ func (c *coder) codes(g grid) []vec {
 			c.when(flagShort, func() { c.lowHalves(g.sums) }, saturate)
 		}
 	}, func() {
-		c.when(flagFull, columns(func(sums []vec, row func(int) memory) { c.each(mul32, sums, row(pre)) }))
-		columns(func(sums []vec, row func(int) memory) { c.highProduct(sums, row(multiplier), callCarry) })()
-		c.when(flagFull, columns(func(sums []vec, row func(int) memory) {
-			c.load(t0, row(sign))
-			for _, x := range sums {
-				c.do(rightBy, t1, x, t0)
-				c.do(sub32, x, x, t1)
-			}
-		}))
-		columns(func(sums []vec, row func(int) memory) {
-			c.each(add32, sums, row(half))
-			c.each(rightSigned, sums, row(shift))
-		})()
+		c.rescale(g, 0, callCarry, func(body func()) { c.when(flagFull, body) })
 		c.halve(pack32, g.sums)
 		c.eachWith(addSaturated16, evens(g.sums), callZero)
 	})
-	return c.toBytes(g.sums)
+	c.when(flagBytes, func() { storeBytes(c.toBytes(g.sums)) }, func() {
+		c.trimWide(evens(g.sums))
+		storeWide(evens(g.sums))
+	})
+}
+
+// rescale applies an engine.Rescaling, whose header starts at a row of the constants.
+// ifFull emits the steps that only some need.
+func (c *coder) rescale(g grid, header int, carry memory, ifFull func(body func())) {
+	const pre, multiplier, half, sign, shift = 1, 2, 3, 4, 5
+	columns := func(f func(sums []vec, row func(int) memory)) func() {
+		return func() {
+			for j := range g.vectors {
+				f(g.column(j), func(r int) memory { return c.constant(g, header+r, j) })
+			}
+		}
+	}
+	ifFull(columns(func(sums []vec, row func(int) memory) { c.each(mul32, sums, row(pre)) }))
+	columns(func(sums []vec, row func(int) memory) { c.highProduct(sums, row(multiplier), carry) })()
+	ifFull(columns(func(sums []vec, row func(int) memory) {
+		c.load(t0, row(sign))
+		for _, x := range sums {
+			c.do(rightBy, t1, x, t0)
+			c.do(sub32, x, x, t1)
+		}
+	}))
+	columns(func(sums []vec, row func(int) memory) {
+		c.each(add32, sums, row(half))
+		c.each(rightSigned, sums, row(shift))
+	})()
 }
 
 // each applies op to each x and the vector m, and eachWith to the 32 bits at m.
@@ -149,5 +168,13 @@ func (c *coder) trim(bytes []vec) {
 	c.when(flagTrim, func() {
 		c.eachWith(smallerUnsigned8, bytes, callTop)
 		c.eachWith(add8, bytes, callLift)
+	})
+}
+
+// trimWide keeps int16 within the call's limits, of which lift is the lower.
+func (c *coder) trimWide(codes []vec) {
+	c.when(flagTrim, func() {
+		c.eachWith(larger16, codes, callLift)
+		c.eachWith(smaller16, codes, callTop)
 	})
 }

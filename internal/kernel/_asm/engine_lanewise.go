@@ -70,7 +70,16 @@ func (c *coder) lanewise(w codeWord) {
 			c.plus(weights, 4*c.bytes())
 		})
 		c.end(w, g.sums, c.vectorsAt(constants, g.vectors))
-		c.store(dst.at(0), c.codes(g)[0])
+		c.storeLanewise(g, dst)
+	})
+}
+
+// storeLanewise stores the codes of sums that were interleaved from bytes.
+func (c *coder) storeLanewise(g grid, dst general) {
+	c.codes(g, func(packed []vec) { c.store(dst.at(0), packed[0]) }, func(packed []vec) {
+		for piece := range 2 * c.bytes() / 16 {
+			c.storePiece(dst.at(16*piece), packed[piece%2], 16, piece/2)
+		}
 	})
 }
 
@@ -125,7 +134,7 @@ func (c *coder) slide(w codeWord, stride int) {
 				multiply(upper, 2)
 			}
 			c.end(w, g.sums, start)
-			c.store(dst.at(0), c.codes(g)[0])
+			c.storeLanewise(g, dst)
 			c.plus(dst, dstStride)
 		})
 	})
@@ -141,67 +150,6 @@ func (c *coder) keep(places []any) (kept []any) {
 		kept = append(kept, v)
 	}
 	return kept
-}
-
-// add multiplies each pair by the low seven bits of its factors, and then by the rest.
-func (c *coder) add() {
-	sums, q, zero := c.take(4), c.take(4), c.zero()
-	k := c.take(3)
-	start, low, high := k[0], k[1], k[2]
-	first, second, dst, bytes := row(0), row(1), row(2), row(4)
-	c.set(constants, constantsParameter)
-	for i, v := range k {
-		c.load(v, constants.at(i*c.bytes()))
-	}
-	c.walk(entry, callRows, 3, func() {
-		c.point(first, srcParameter, 0)
-		c.point(second, srcParameter, 2)
-		c.plus(second, callSrcStride)
-		c.point(dst, dstParameter, 1)
-		c.set(bytes, callDstStride)
-		c.countDown(bytes, c.bytes(), func() {
-			c.load(t0, first.at(0))
-			c.load(t1, second.at(0))
-			c.when(flagLift, func() {
-				c.do(add8, t0, t0, constants.at(3*c.bytes()))
-				c.do(add8, t1, t1, constants.at(4*c.bytes()))
-			})
-			c.pairs(q, zero)
-			for j, sum := range sums {
-				c.load(sum, start)
-				c.dot(int16Word, sum, q[j], low)
-				c.do(left, q[j], q[j], 7)
-				c.dot(int16Word, sum, q[j], high)
-			}
-			c.eachWith(rightSigned, sums, callShift)
-			c.halve(pack32, sums)
-			result := c.toBytes(sums)[0]
-			c.when(flagExcept, func() { c.except(result) })
-			c.store(dst.at(0), result)
-			for _, r := range []general{first, second, dst} {
-				c.plus(r, c.bytes())
-			}
-		})
-	})
-}
-
-// except takes one off the result where the operands of add are a listed pair.
-func (c *coder) except(result vec) {
-	left := row(3)
-	c.load(t2, constants.at(5*c.bytes()))
-	c.set(cursor, constants)
-	c.set(left, callCount)
-	c.countDown(left, 1, func() {
-		for i, t := range []vec{t0, t1} {
-			c.load(t, row(i).at(0))
-			c.do(xor, t, t, cursor.at((6+i)*c.bytes()))
-		}
-		c.do(or, t0, t0, t1)
-		c.do(smallerUnsigned8, t0, t0, t2)
-		c.do(sub8, t0, t0, t2)
-		c.do(add8, result, result, t0)
-		c.plus(cursor, 2*c.bytes())
-	})
 }
 
 func (c *coder) largest() {
@@ -220,30 +168,5 @@ func (c *coder) largest() {
 		})
 		c.trim(result)
 		c.store(row(1).at(0), result[0])
-	})
-}
-
-func (c *coder) copy(bytes int) {
-	c.lifted(func(dst memory) { c.storePiece(dst, t0, bytes, 0) })
-}
-
-func (c *coder) copyWide() {
-	c.lifted(func(dst memory) {
-		c.widen(t0, t0)
-		c.store(dst, t0)
-	})
-}
-
-// lifted has each entry's vector stored from t0, with the call's lift added.
-func (c *coder) lifted(store func(dst memory)) {
-	src, dst := row(1), row(2)
-	c.splat(t1, callLift)
-	c.set(src, srcParameter)
-	c.set(dst, dstParameter)
-	c.walk(entry, callRows, 2, func() {
-		c.set32(row(0), entry.at(4))
-		c.plus(row(0), dst)
-		c.do(add8, t0, t1, src.by(offset))
-		store(row(0).at(0))
 	})
 }

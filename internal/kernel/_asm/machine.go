@@ -109,6 +109,8 @@ var (
 	pack32           = operation{build.VPACKSSDW, halves{sqxtn4h, sqxtn8h}}
 	add16            = operation{build.VPADDW, add8h}
 	addSaturated16   = operation{build.VPADDSW, sqadd8h}
+	larger16         = operation{build.VPMAXSW, smax8h}
+	smaller16        = operation{build.VPMINSW, smin8h}
 	sub16            = operation{build.VPSUBW, sub8h}
 	left16           = operation{build.VPSLLW, shl8h} // by an immediate
 	packUnsigned16   = operation{build.VPACKUSWB, halves{sqxtun8b, sqxtun16b}}
@@ -127,7 +129,13 @@ var (
 	high16    = operation{build.VPUNPCKHWD, zip8h[1]}
 	lowPairs  = operation{build.VPUNPCKLBW, zip4s[0]}
 	highPairs = operation{build.VPUNPCKHBW, zip4s[1]}
+
+	lowPairs16  = operation{build.VPUNPCKLWD, zip2d[0]}
+	highPairs16 = operation{build.VPUNPCKHWD, zip2d[1]}
 )
+
+// pickBytes takes from each 16 bytes of a vector those at some indices. An index from 128 gives zero.
+var pickBytes = operation{build.VPSHUFB, tbl}
 
 // The operations that widen numbers in memory.
 var (

@@ -48,6 +48,8 @@ var (
 	smin4s  = alike(0x4ea06c00, "smin", "4s", 3)
 	add8h   = alike(0x4e608400, "add", "8h", 3)
 	sqadd8h = alike(0x4e600c00, "sqadd", "8h", 3)
+	smax8h  = alike(0x4e606400, "smax", "8h", 3)
+	smin8h  = alike(0x4e606c00, "smin", "8h", 3)
 	umax16b = alike(0x6e206400, "umax", "16b", 3)
 	umin16b = alike(0x6e206c00, "umin", "16b", 3)
 	sub8h   = alike(0x6e608400, "sub", "8h", 3)
@@ -58,6 +60,8 @@ var (
 	zip16b = [2]instruction{alike(0x4e003800, "zip1", "16b", 3), alike(0x4e007800, "zip2", "16b", 3)}
 	zip8h  = [2]instruction{alike(0x4e403800, "zip1", "8h", 3), alike(0x4e407800, "zip2", "8h", 3)}
 	zip4s  = [2]instruction{alike(0x4e803800, "zip1", "4s", 3), alike(0x4e807800, "zip2", "4s", 3)}
+	zip2d  = [2]instruction{alike(0x4ec03800, "zip1", "2d", 3), alike(0x4ec07800, "zip2", "2d", 3)}
+	tbl    = instruction{0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"}
 
 	sxtl8h    = instruction{0x0f08a400, "sxtl v%d.8h, v%d.8b"}
 	sxtl4s    = instruction{0x0f10a400, "sxtl v%d.4s, v%d.4h"}

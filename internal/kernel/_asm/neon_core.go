@@ -119,6 +119,15 @@ func (neonCore) storeTotals(memory, []vec)          { panic("arm64 has no paired
 func (neonCore) prefetch(memory, int)               {}
 func (neonCore) reorder([]vec)                      {}
 
+func (c neonCore) load16(v vec, m memory) { c.load(v, m) }
+
+func (c neonCore) extend(v vec, m memory, size int) {
+	c.fetch(v, m, 4*size)
+	for _, in := range [][]instruction{{uxtl8h, uxtl4s}, {sxtl4s}}[size-1] {
+		c.emit(in, v, v)
+	}
+}
+
 func (c neonCore) fill(v vec, bits uint32) {
 	c.set(offset, int(bits))
 	c.line("VDUP R%d, V%d.S4", offset, v)

@@ -155,6 +155,12 @@ func (c x86Core) widen(v vec, x any) {
 	VPMOVZXBW(from, c.op(v))
 }
 
+func (c x86Core) extend(v vec, m memory, size int) {
+	[]func(...Op){VPMOVZXBD, VPMOVSXWD}[size-1](c.op(m), c.op(v))
+}
+
+func (c x86Core) load16(v vec, m memory) { VMOVUPS(c.op(m), part(v, 16)) }
+
 func (c x86Core) do(op operation, dst vec, operands ...any) {
 	var all []Op
 	for _, x := range slices.Backward(operands) {
