@@ -14,6 +14,9 @@ import (
 // policy of precision, and all are computed in float32 here.
 var inert = []string{"dtype", "seed", "batch_input_shape", "autocast"}
 
+// noneKeys lists the settings of a spectrogram that have a default and can also be None, which is "none" here.
+var noneKeys = []string{"window", "scaling"}
+
 // modernize turns a layer's config into what Keras 3 would write, and returns its class there.
 func (d *decoder) modernize(class string, config object) (string, error) {
 	cell := config.Object("cell")
@@ -47,6 +50,17 @@ func (d *decoder) modernize(class string, config object) (string, error) {
 		config["reset_after"] = false
 	case class == "Bidirectional" && config["merge_mode"] == nil:
 		config["merge_mode"] = "none"
+	case class == "MelSpectrogram", class == "STFTSpectrogram":
+		for _, key := range noneKeys {
+			value, given := config[key]
+			if given && value == nil {
+				config[key] = "none"
+			}
+		}
+		array := config.Object("window").Object("config")
+		if array["value"] != nil {
+			config["window"] = array["value"]
+		}
 	case class == "Normalization" && hasAxis && axis == nil:
 		config["axis"] = []any{}
 	case class == "RandomCrop" && !d.ours && !d.since(8):

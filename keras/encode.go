@@ -136,6 +136,9 @@ func (e *encoder) leaf(l layers.Layer) (object, error) {
 		if key != "name" && config[key] == layers.HardSigmoidKeras2 {
 			config[key] = hardSigmoidKeras2()
 		}
+		if config[key] == "none" && slices.Contains(noneKeys, key) && strings.HasSuffix(layers.Class(l), "Spectrogram") {
+			config[key] = nil
+		}
 		if inner, ok := config[key].(layers.Layer); ok {
 			entry, err := e.layer(inner)
 			if err != nil {

@@ -221,13 +221,16 @@ var notInKeras = []string{
 	"StatefulProjection", "StatefulRecurrent", "PicoPostProcessing",
 }
 
+// ofSound lists the classes that pass no gradient, and have tests of their own.
+var ofSound = []string{"MelSpectrogram", "STFTSpectrogram", "MFCC"}
+
 // publish checks the ledger against the registry and the declared gaps, and the
 // manual's table against the ledger.
 func (g ledger) publish(t *testing.T) {
 	table := "| Class | " + strings.Join(stages, " | ") + " |\n" + strings.Repeat("|---", 1+len(stages)) + "|\n"
 	unmet := maps.Clone(declared)
 	for _, class := range layers.Classes() {
-		if strings.HasPrefix(class, "test") || slices.Contains(aliases, class) || slices.Contains(notInKeras, class) {
+		if strings.HasPrefix(class, "test") || slices.Contains(slices.Concat(aliases, notInKeras, ofSound), class) {
 			continue
 		}
 		table += "| `" + class + "` |"

@@ -109,6 +109,8 @@ func (s TensorState) fits(b *graph.Block) error {
 		return fmt.Errorf("want a state reach of 0 or more, got %v", min(s.StateReach, s.StartReach, s.Limit))
 	case out.Indices != b.Output.Indices:
 		return fmt.Errorf("want %d indices, got %d", b.Output.Indices, out.Indices)
+	case out.Samples != b.Output.Samples:
+		return fmt.Errorf("want samples to be %v, got %v", b.Output.Samples, out.Samples)
 	case out.Step != 0 && invalid(out.Step):
 		return fmt.Errorf("want a positive, finite step, got %v", out.Step)
 	case out.Below < 0 || int(out.Below) >= 1<<out.Bits:

@@ -21,6 +21,8 @@ type OutputQuantizer struct {
 	// Indices, if not 0, says that the tensor holds whole numbers below it, which
 	// are not rounded.
 	Indices int `json:"indices,omitempty"`
+	// Samples says that the tensor is a signal for a spectrogram, which is int16 on every target.
+	Samples bool `json:"samples,omitempty"`
 	// Fixed keeps training from changing the step.
 	Fixed bool `json:"fixed,omitempty"`
 }
@@ -29,6 +31,9 @@ type OutputQuantizer struct {
 func (q *OutputQuantizer) Format(t Target) Format {
 	if q.Indices > 0 {
 		return Format{Scale: 1, Max: int32(q.Indices - 1)}
+	}
+	if q.Samples {
+		return affineFormat(q.Step, q.Below, 16)
 	}
 	return t.Format(q.Step, q.Below, q.Bits)
 }
@@ -67,7 +72,7 @@ func (q *OutputQuantizer) headroom(t Target, h *recorders.Histogram) float64 {
 // error on the recorded values, and on the tails that others would add. A fixed
 // quantizer clips none of them, and keeps whole numbers whole if they fit.
 func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
-	if q.Indices > 0 {
+	if q.Indices > 0 || q.Samples && q.calibrateSamples(h) {
 		return
 	}
 	lo, hi := float64(h.Min), float64(h.Max)

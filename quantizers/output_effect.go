@@ -17,7 +17,8 @@ const clipPenalty = 4
 func (q *OutputQuantizer) CalibrateByEffect(t Target, h *recorders.Histogram, s *recorders.Sensitivity) {
 	q.Calibrate(t, h)
 	negative, positive := s.Levels()
-	if q.Indices > 0 || h.Count() < fewValues || float64(h.Max-h.Min) < minRange || q.Fixed && !h.Fractional {
+	ownCodes := q.Indices > 0 || q.Samples
+	if ownCodes || h.Count() < fewValues || float64(h.Max-h.Min) < minRange || q.Fixed && !h.Fractional {
 		return
 	}
 	lo, hi := float64(h.Min), float64(h.Max)

@@ -30,7 +30,9 @@ func FrozenPorts(m *integer.Model) Ports {
 	var inputs []data.Field
 	layoutOps := frozenLayoutOps(m)
 	for _, t := range m.Inputs {
-		inputs = append(inputs, data.Field{Name: t.Name, Shape: t.Shape, ChannelsFirst: layoutOps.movesChannelsFrom(t)})
+		inputs = append(inputs, data.Field{
+			Name: t.Name, Shape: t.Shape, ChannelsFirst: layoutOps.movesChannelsFrom(t), SampleRate: m.SampleRate(),
+		})
 	}
 	outputs, _ := frozenOutputs(m)
 	return newPorts(inputs, outputs, len(m.States) > 0)
@@ -75,7 +77,7 @@ func fieldsOf(outputs []output) (all []data.Field) {
 func inputsOf(m *layers.Model) []data.Field {
 	inputs, layoutOps := fields(m.InputNames(), m.InputShapes()), planLayoutOps(plans.Float(m))
 	for i, v := range plans.Float(m).OwnInputs() {
-		inputs[i].ChannelsFirst = layoutOps.movesChannelsFrom(v)
+		inputs[i].ChannelsFirst, inputs[i].SampleRate = layoutOps.movesChannelsFrom(v), m.SampleRate()
 	}
 	return inputs
 }

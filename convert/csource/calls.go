@@ -44,6 +44,9 @@ func (f *file) operation(id string, l *integer.Layer) (callee, error) {
 	case *integer.Recurrent:
 		f.recurrent(id, l, op)
 		return []string{id}, nil
+	case *integer.Spectrogram:
+		f.spectrogram(id, l, op)
+		return []string{id}, nil
 	case *integer.Softmax:
 		return f.softmax(id, l, op), nil
 	case *integer.Softmax16:

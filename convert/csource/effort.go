@@ -48,6 +48,8 @@ func (p Processor) efforts(l *integer.Layer) map[string]effort {
 		if op.Length > 0 { // it takes two roots, and five passes in place of three
 			e.pixel, e.code = 2*e.pixel, e.code*5/3
 		}
+	case *integer.Spectrogram:
+		return spectrogramEfforts(l, op)
 	case *integer.MatMul:
 		e.product = e.code * float64(x.Channels())
 	case *integer.Recurrent:

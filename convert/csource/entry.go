@@ -54,7 +54,7 @@ func (f *file) entry(callees []callee, placed placement) (e entry) {
 		for _, t := range append(slices.Clip(p.inputs), p.output) {
 			operands = append(operands, address(t))
 		}
-		if p.chain != nil || len(weightedParts(p.layers[0])) > 0 {
+		if p.chain != nil || p.workspace > 0 || len(weightedParts(p.layers[0])) > 0 {
 			operands = append(operands, inArena(placed.work[p], integer.Int8))
 		}
 		statement("%s /* %s */", callees[i].with(operands), quote(p.layers[len(p.layers)-1].Name))

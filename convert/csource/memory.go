@@ -102,6 +102,9 @@ func workspace(l *integer.Layer) (bytes int) {
 	if op, ok := l.Op.(*integer.Recurrent); ok {
 		bytes += registerBytes(l, op)
 	}
+	if op, ok := l.Op.(*integer.Spectrogram); ok {
+		bytes = 2 * 4 * spectrogramBuffer(op)
+	}
 	return bytes
 }
 

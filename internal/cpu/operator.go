@@ -72,6 +72,8 @@ func newRoutine(s *stage) routine {
 		return attentionRoutine(op, s)
 	case graph.Standardize:
 		return standardizeRoutine(op, s)
+	case graph.Spectrogram:
+		return spectrogramRoutine(op, s)
 	case movedNorm:
 		return movedNormRoutine(op, s)
 	}

@@ -176,6 +176,8 @@ func (f *freezer) block(b *graph.Block, weights integer.Weights) error {
 		}
 	case graph.Gather, graph.Standardize, graph.MatMul, graph.Attention, graph.Recurrent:
 		op, in = f.wide(b, in, out)
+	case graph.Spectrogram:
+		op = &integer.Spectrogram{Analysis: *source.Fixed(float64(in[0].Scale), float64(out.Scale))}
 	case graph.Softmax:
 		op = integer.NewSoftmax(float64(in[0].Scale))
 		if out.Type == integer.Int16 {

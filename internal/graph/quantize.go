@@ -52,6 +52,9 @@ func (p *Plan) Quantize(c quantizers.Config) error {
 	if err := p.placeIndices(groups); err != nil {
 		return err
 	}
+	if err := p.placeSamples(groups); err != nil {
+		return err
+	}
 	p.placeOutputQuantizers(c, groups)
 	p.placeWeightQuantizers(c)
 	return nil
@@ -109,7 +112,7 @@ func (p *Plan) align() map[*Value]*group {
 		switch {
 		case role != Preserving:
 			_, flags := b.Op.(Differs)
-			groups[b.Out] = &group{rigid: role == Combining || fixedRange(b.Op) != nil || flags}
+			groups[b.Out] = &group{rigid: role == Combining || fixedRange(b.Op) != nil || flags || b.hears()}
 			first.feedsWeighted = first.feedsWeighted || role == Weighted
 		case !slices.ContainsFunc(b.In, func(v *Value) bool { return groups[v].root() != first }):
 			groups[b.Out] = first
@@ -163,15 +166,16 @@ func (p *Plan) placeOutputQuantizers(c quantizers.Config, groups map[*Value]*gro
 		for _, layer := range b.Layers {
 			g.bits = max(g.bits, c.Layer(layer).OutputBits)
 		}
-		// An input that is only rescaled or rearranged is still the input.
+		// An input that is only rescaled or rearranged is still the input, and so is its spectrogram.
 		linear := b.Op.Role() == Rescaling || b.Op.Role() == Preserving
-		raw[b.Out] = b.isOwnInput() || linear && len(b.In) == 1 && raw[b.In[0]]
+		raw[b.Out] = b.isOwnInput() || b.hears() || linear && len(b.In) == 1 && raw[b.In[0]]
 		g.edge = g.edge || raw[b.Out]
 	}
 	free := p.Target.Rules().WideTensors && c.ActivationBits == 0 && c.AccumulatorBits == 0
 	for _, g := range groups {
-		g.mayWiden = free && g.bits == 0
+		g.mayWiden = free && g.bits == 0 && g.quantizer == nil
 	}
+	p.placeWideSpectra(groups)
 	p.placeWideInputs(c, groups)
 	p.placeWideCells(c, groups)
 	p.placePooledFeatures(c, groups)
@@ -192,7 +196,7 @@ func newOutputQuantizer(b *Block, g *group, c quantizers.Config) *quantizers.Out
 	if _, ok := b.Op.(Differs); ok {
 		return &quantizers.OutputQuantizer{Bits: wide, Step: 1.0 / 128, Fixed: true} // on which 1 is exact
 	}
-	q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.isOwnInput()}
+	q := &quantizers.OutputQuantizer{Bits: cmp.Or(g.bits, wide), Fixed: b.isOwnInput() || b.hears()}
 	if g.bits == 0 && g.feedsWeighted && !g.edge {
 		q.Bits = cmp.Or(c.ActivationBits, 8)
 	}

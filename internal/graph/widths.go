@@ -27,7 +27,7 @@ func (p *Plan) Widenable() (free []*quantizers.OutputQuantizer) {
 // its range is prescribed.
 func (p *Plan) SetWidth(q *quantizers.OutputQuantizer, bits int) {
 	first := p.Blocks[slices.IndexFunc(p.Blocks, func(b *Block) bool { return b.Output == q })]
-	*q = quantizers.OutputQuantizer{Bits: bits, Fixed: first.isOwnInput()}
+	*q = quantizers.OutputQuantizer{Bits: bits, Fixed: first.isOwnInput() || first.hears()}
 	prescribed := fixedRange(first.Op)
 	if prescribed != nil {
 		q.Prescribe(prescribed.Min < 0)

@@ -141,7 +141,7 @@ func (f *fourier[T]) stage(y, x []T, radix, done, run int) {
 			for j, turn := 0, 0; j < radix; j, turn = j+1, (turn+k*run)%f.size {
 				z, w := x[(k%done*radix+j)*run+i:][:2], f.twiddles[2*turn:][:2]
 				// In a difference the errors of rounding down cancel, and do not add up over a large radix.
-				re += times(z[0], w[0]) - times(z[1], -w[1])
+				re += times(z[0], w[0]) - times(-z[1], w[1])
 				im += times(z[1], w[0]) - times(z[0], w[1])
 			}
 			y[k*run+i], y[k*run+i+1] = re, im

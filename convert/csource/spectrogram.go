@@ -1,0 +1,124 @@
+package csource
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/spectrum"
+)
+
+// A spectrogram is what the template of that name reads.
+type spectrogram struct {
+	*integer.Spectrogram
+	ID                        string
+	Samples, Channels, Frames int
+	Out                       *integer.Tensor
+	// Stages has the calls of the transform, which leave the bins in the buffer Result and the other one Spare.
+	Stages        []string
+	Result, Spare string
+}
+
+// Buffer returns the words of each of the two buffers.
+func (s spectrogram) Buffer() int { return spectrogramBuffer(s.Spectrogram) }
+
+func spectrogramBuffer(op *integer.Spectrogram) int { return max(2*op.Bins(), op.Bands(), op.Length) }
+
+// Padded reports whether a frame can reach beyond the samples.
+func (s spectrogram) Padded() bool { return s.Pad != [2]int{} }
+
+// Raised reports whether the powers have an exponent other than 1.
+func (s spectrogram) Raised() bool { return s.Exponent != spectrum.Octave }
+
+// Linear reports whether the logarithms are undone.
+func (s spectrogram) Linear() bool { return s.Form == spectrum.Energy || s.Form == spectrum.Root }
+
+// Pivot returns [spectrum.Pivot].
+func (spectrogram) Pivot() int { return spectrum.Pivot }
+
+// CosineShift returns [spectrum.CosineShift].
+func (spectrogram) CosineShift() int { return spectrum.CosineShift }
+
+// spectrogram defines a function that takes each frame in turn from its samples to its codes.
+func (f *file) spectrogram(id string, l *integer.Layer, op *integer.Spectrogram) {
+	s := spectrogram{
+		Spectrogram: op, ID: id, Out: l.Output, Result: "a", Spare: "b",
+		Samples: l.Inputs[0].Shape[0], Channels: l.Inputs[0].Channels(), Frames: l.Output.Shape[0],
+	}
+	constants := func(name string, values []int16) {
+		if len(values) > 0 {
+			array(f, codeType(integer.Int16), id+"_"+name, values)
+		}
+	}
+	constants("window", op.Window)
+	constants("kernels", op.Kernels)
+	constants("firsts", op.Firsts)
+	constants("counts", op.Counts)
+	constants("cosines", op.Cosines)
+	if len(op.Counts) > 0 {
+		constants("weights", append(slices.Clip(op.Weights), 0)) // C has no empty arrays
+	}
+	if op.Form != spectrum.Parts {
+		array(f, codeType(integer.Int32), id+"_logarithms", spectrum.Logarithms[:])
+	}
+	if s.Linear() || s.Raised() && op.Form != spectrum.Parts {
+		array(f, codeType(integer.Int32), id+"_powers", spectrum.Powers[:])
+	}
+	if len(op.Window) > 0 {
+		f.fourier(&s)
+	}
+	f.Definitions.WriteString(f.render("spectrogram", s))
+}
+
+// fourier defines the twiddle factors, each as a word with its sine above its cosine, and lists the stages.
+func (f *file) fourier(s *spectrogram) {
+	var turns []int32
+	for pair := range slices.Chunk(spectrum.Twiddles(s.Size), 2) {
+		turns = append(turns, int32(pair[1])<<16|int32(uint16(pair[0])))
+	}
+	radices, table, done := spectrum.Radices(s.Size), at(s.ID+"_turns"), 1
+	if s.Size&(s.Size-1) == 0 {
+		turns = turns[:s.Size*3/4+1] // a radix of 4 goes no farther
+	}
+	array(f, codeType(integer.Int32), s.ID+"_turns", turns)
+	for _, radix := range radices {
+		run := s.Size / done / radix
+		var stage callee
+		switch {
+		case done == 1 && radix%2 == 0:
+			stage = callee{f.need(fmt.Sprint("fourier_first", radix)), fmt.Sprint(run)}
+		case radix == 4:
+			stage = callee{f.need("fourier_stage4"), table, join([]int{done, run}, ", ")}
+		default:
+			stage = callee{f.need("fourier_stage"), table, join([]int{radix, done, run}, ", ")}
+		}
+		s.Stages = append(s.Stages, stage.with([]string{s.Result, s.Spare}))
+		s.Result, s.Spare, done = s.Spare, s.Result, done*radix
+	}
+	split := callee{f.need("fourier_split"), table, fmt.Sprint(s.Size)}
+	s.Stages = append(s.Stages, split.with([]string{s.Result}))
+}
+
+// spectrogramEfforts returns the work of each part of a spectrogram.
+func spectrogramEfforts(l *integer.Layer, op *integer.Spectrogram) map[string]effort {
+	frames, bins := float64(l.Output.Size()/op.Features()), float64(op.Bins())
+	transform := effort{call: frames, read: frames * float64(op.Length), product: frames * float64(len(op.Kernels))}
+	if len(op.Window) > 0 {
+		for _, radix := range spectrum.Radices(op.Size) {
+			if radix%2 == 0 {
+				transform.code += frames * bins * float64(radix) / 4
+			} else {
+				transform.weight += frames * bins * float64(radix)
+			}
+		}
+	}
+	bands := effort{code: float64(l.Output.Size())}
+	if op.Form != spectrum.Parts {
+		bands.read, bands.row = frames*bins, frames*float64(op.Bands())
+		bands.weight, bands.product = frames*float64(len(op.Weights)), frames*float64(len(op.Cosines))
+		if op.Exponent != spectrum.Octave {
+			bands.careful += bands.read
+		}
+	}
+	return map[string]effort{"transform": transform, "bands": bands}
+}
