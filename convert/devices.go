@@ -33,7 +33,8 @@ func Review(m *integer.Model, device string) ([]string, error) {
 		if err := f.Check(m.Target); err != nil {
 			return nil, fmt.Errorf("%s runs %s files: %w", device, f.Extension, err)
 		}
-		return review(m), nil
+		_, held := f.split(m)
+		return review(held), nil
 	}
 	return nil, fmt.Errorf("unknown device %q: want one of %s", device, strings.Join(Devices(), ", "))
 }

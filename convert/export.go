@@ -69,7 +69,12 @@ func Encode(m *integer.Model, path string, o Options) ([]File, error) {
 }
 
 // Encode returns the model's files in this format, under the names of [Format.Paths].
+// If the format cannot hold the model's spectrograms, they follow in C, as NAME_features.c and its header.
 func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error) {
+	front, rest := f.split(m)
+	if front != nil {
+		return f.encodeParts(m, front, rest, path, o)
+	}
 	if err := f.accepts(m, o); err != nil {
 		return nil, err
 	}
@@ -113,6 +118,7 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 	if f.Check(m.Target) != nil {
 		return nil, ""
 	}
+	_, m = f.split(m)
 	if f.exactness != nil {
 		return f.exactness(m)
 	}
@@ -133,6 +139,7 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 	if program != nil {
 		return len(program.File), program.RAM, nil
 	}
+	_, m = f.split(m)
 	if f.memory != nil {
 		return f.memory(m)
 	}

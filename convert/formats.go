@@ -31,6 +31,9 @@ type Format struct {
 	header   string   // the extension of a second file, if it has one; test vectors then go into the first
 	emulated bool     // it can hold a device's own program, which the engine only emulates
 
+	// spectrograms says that it can hold them. Any other format takes the features.
+	spectrograms bool
+
 	// devices are those that run only part of what it can hold, by name.
 	devices map[string]review
 
@@ -99,6 +102,7 @@ var formats = []Format{{
 		}
 		return flash, csource.RAM(m), nil
 	},
+	spectrograms: true,
 }, {
 	Extension: ".kmodel",
 	targets:   []string{"k210"},
@@ -124,6 +128,7 @@ var formats = []Format{{
 		m, err := npz.Read(path)
 		return Opened{Frozen: m}, err
 	},
+	spectrograms: true,
 }, {
 	Extension: ".h5",
 	devices:   map[string]review{"akida": reviewAkida},

@@ -57,6 +57,9 @@ func (e *encoder) layer(original layers.Layer) (entry object, err error) {
 			entry["module"], entry["registered_name"] = "keras.src.models.functional", class
 		}
 		config, err = e.network(l, byDepth(l), e.stock)
+	case *layers.MFCC: // which Keras finds among the custom objects
+		entry["module"], entry["registered_name"] = nil, class
+		config, err = e.leaf(l)
 	case *layers.InputLayer:
 		config = object{"batch_shape": e.batchShape(l), "dtype": cmp.Or(l.DType, "float32")}
 	default:

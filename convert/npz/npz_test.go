@@ -38,7 +38,7 @@ func networks(n int) (models []*integer.Model) {
 			}
 		}
 	}
-	return models
+	return append(models, nettest.Sound(0, 2, 4, 6, 16, 64, 30, 256), nettest.Sound(1, 128, 8, 400, 32, 22, 12, 72))
 }
 
 func load(file []byte) (*integer.Model, error) { return read(bytes.NewReader(file), int64(len(file))) }

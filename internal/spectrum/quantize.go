@@ -3,7 +3,6 @@ package spectrum
 import (
 	"fmt"
 	"math"
-	"slices"
 )
 
 // Quantizable reports what keeps the features from having an integer form.
@@ -133,8 +132,7 @@ func (s *Spec) setBands(f *Fixed) float64 {
 		f.Firsts, f.Counts = append(f.Firsts, int16(band.First)), append(f.Counts, int16(len(band.Weights)))
 		weights = append(weights, band.Weights...)
 	}
-	if len(weights) == 0 || slices.Max(weights) == 0 {
-		f.Weights = make([]int16, len(weights))
+	if len(weights) == 0 {
 		return 1
 	}
 	codes, step := normalized(weights)

@@ -139,6 +139,93 @@ def recurrent(codes, f, units):
     return {"sequence": np.stack(sequence, 1), "last": h, "memory": c}[f["yield"]]
 
 
+def fourier(z: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the real and the imaginary parts of the bins of windowed frames."""
+    angles = 2 * np.pi * np.arange(size) / size
+    cos, sin = (np.floor(32767 * f(angles) + 0.5 + 2**-20).astype(np.int64) for f in (np.cos, np.sin))
+
+    def rotate(a: np.ndarray, b: np.ndarray, k: np.ndarray) -> np.ndarray:
+        return np.stack([(a * cos[k] >> 16) + (b * sin[k] >> 16), (b * cos[k] >> 16) - (a * sin[k] >> 16)])
+
+    z, done = np.stack([z[..., ::2], z[..., 1::2]]), 1
+    for radix in radices(size):
+        z = z.reshape(*z.shape[:-1], done, radix, -1)
+        j, run = np.arange(radix)[:, None], size // done // radix
+        if radix % 2:
+            k = np.arange(done * radix)
+            (a, b), turn = z[..., k % done, :, :], k[:, None, None] * j * run % size
+            z = np.stack([(a * cos[turn] >> 16) - (-b * sin[turn] >> 16), rotate(a, b, turn)[1]]).sum(-2)
+        else:
+            a, b = z if done == 1 else rotate(*z, np.arange(done)[:, None, None] * j * run)
+            whole = np.einsum("qj,...kji->...qki", (-1j) ** (j * j.T * 4 // radix), a + 1j * b)
+            z = np.stack([whole.real, whole.imag]).round().astype(np.int64).reshape(*z.shape[:-3], done * radix, -1)
+        z, done = z.reshape(*z.shape[:-2], -1), done * radix
+    k = np.arange(size // 4 + 1)
+    (a, b), (c, d) = z[..., k], z[..., -k]
+    even, odd = rotate(a + c, b - d, 0 * k), rotate(b + d, c - a, k)
+    re, im = bins = np.zeros((*z.shape[:-1], size // 2 + 1), np.int64)
+    bins[..., k] = even + odd
+    re[..., size // 2 - k], im[..., size // 2 - k] = even[0] - odd[0], odd[1] - even[1]
+    return re, im
+
+
+def radices(size: int) -> list[int]:
+    n, found = size // 2, []
+    for p in [4, 2, *range(3, size, 2)]:
+        while n % p == 0:
+            n, found = n // p, [p, *found] if p == 2 else [*found, p]
+    return found
+
+
+def between(table: np.ndarray, fraction: int) -> int:
+    base, above = (round(65536 * v) for v in table[fraction >> 9 :][:2])
+    return base * 512 + (above - base) * (fraction & 511)
+
+
+KNOTS = np.arange(129) / 128
+LOGARITHMS, POWERS = np.log2(1 + KNOTS), 2**KNOTS
+
+
+def log(v: int) -> int:
+    whole = v.bit_length() - 1
+    return whole * 65536 + (between(LOGARITHMS, v << 16 >> whole & 65535) + 256 >> 9)
+
+
+def exp(v: int) -> int:
+    return between(POWERS, v & 65535) << (v >> 16) >> 25
+
+
+def spectrogram(x: np.ndarray, f: dict) -> np.ndarray:
+    size, length, pivot = f["size"], f["length"], 46 << 16
+    x = np.pad(x, [(0, 0), f["pad"], (0, 0)], "reflect" if f["reflect"] else "constant")
+    frames = np.lib.stride_tricks.sliding_window_view(x, length, 1)[:, :: f["stride"]]
+    if len(f["window"]):
+        stages = radices(size)
+        headroom = (size - 1).bit_length() - len(stages) + (size % 4 == 0)
+        re, im = fourier(np.pad(frames * f["window"] >> headroom, [(0, 0)] * 3 + [(0, size - length)]), size)
+    else:
+        parts = frames @ f["kernels"].reshape(-1, length).T >> (length - 1).bit_length()
+        re, im = parts[..., ::2], parts[..., 1::2]
+    v = np.concatenate([re, im], -1)
+    if f["form"] != "parts":
+        energy = (re**2 + im**2).astype(object)
+        if f["exponent"] != 65536:
+            energy = np.frompyfunc(lambda p: p and exp(pivot + ((log(p) - pivot) * f["exponent"] >> 16)), 1, 1)(energy)
+        if len(f["counts"]):
+            bands = zip(f["firsts"], np.split(f["weights"].astype(object), np.cumsum(f["counts"])), strict=False)
+            energy = np.stack([(energy[..., k : k + len(w)] * w).sum(-1) >> 15 for k, w in bands], -1)
+        level = np.frompyfunc(lambda e: max(log(e), f["floor"]) if e else f["floor"], 1, 1)(energy + f["epsilon"])
+        v = level.astype(np.int64) + f["offset"]
+    if f["form"] in ("energy", "root"):
+        v = np.clip((v >> (f["form"] == "root")) + (2 << 16), 0, 20 << 16)
+        return np.frompyfunc(exp, 1, 1)(v).astype(np.int64) + 2 >> 2
+    if f["range"]:
+        v = np.maximum(v, v.max((1, 2, 3), keepdims=True) - f["range"])
+    if len(f["cosines"]):
+        v = v @ f["cosines"].reshape(-1, v.shape[-1]).T >> 23
+    return v * f["multiplier"] + (1 << f["shift"] >> 1) >> f["shift"]
+
+
 def compute(op, f, codes, inputs, out):
     x, centred = codes[0], [c - t["zero"] for c, t in zip(codes, inputs, strict=True)]
 
@@ -185,6 +272,8 @@ def compute(op, f, codes, inputs, out):
             return saturate(rescale(x @ codes[1].swapaxes(2, 3), f, "rescale"))
         case "standardize":
             return saturate(standardize(centred[0], f))
+        case "spectrogram":
+            return saturate(spectrogram(x, f)).reshape(len(x), *out["shape"])
         case "recurrent":
             return recurrent(codes, f, out["shape"][-1])
         case "reshape":
