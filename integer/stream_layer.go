@@ -67,6 +67,8 @@ func (s *streamer) timedLayer(l *Layer, x *signal) {
 		s.slide(l, x, op.Window, func(w Window) Op { return &MaxPool{w} })
 	case *AveragePool:
 		s.slide(l, x, op.Window, func(w Window) Op { return &AveragePool{w} })
+	case *Spectrogram:
+		s.spectrogram(l, op, x)
 	case *Recurrent:
 		s.recurrent(l, op)
 	case *MatMul:
@@ -175,6 +177,8 @@ func (l *Layer) slides() bool {
 		return op.Taps() > 1 && l.Output.Size() > l.Output.Channels()
 	case *Recurrent:
 		return l.Inputs[0].Shape[0] > 1
+	case *Spectrogram:
+		return l.Output.Shape[0] > 1
 	}
 	return false
 }

@@ -56,6 +56,33 @@ func (s *streamer) slide(l *Layer, x *signal, w Window, with func(Window) Op) {
 	s.Add(l.Name, with(w), y.chunk, s.recall(x, lag, offsets))
 }
 
+// spectrogram adds a front end, whose frames are a window on the samples.
+func (s *streamer) spectrogram(l *Layer, op *Spectrogram, x *signal) {
+	const advice = `; MFCC and STFTSpectrogram with "valid" padding stream`
+	switch {
+	case x.axis != 0:
+		s.refuse(l.Name, errChannels)
+		return
+	case l.Output.Shape[0] == 1:
+		s.summarize(l)
+		return
+	case op.Reflect && op.Pad != [2]int{}:
+		s.refuse(l.Name, errors.New("it mirrors the ends of the window, which a stream never reaches"+advice))
+		return
+	case op.Range != 0:
+		s.refuse(l.Name, errors.New("it limits each frame by the loudest of the whole window"+advice))
+		return
+	case !s.needMultiple(x, op.Stride):
+		return
+	case op.Pad[0] > 0:
+		x = s.silenced(x)
+	}
+	y, lag := s.spanned(l, x, span{-op.Pad[0], op.Stride, op.Length, 1})
+	unpadded := *op
+	unpadded.Pad = [2]int{}
+	s.Add(l.Name, &unpadded, y.chunk, s.recall(x, lag, ramp(0, (y.rows()-1)*op.Stride+op.Length, 1)))
+}
+
 // pad moves the rows of x later. The padding itself is in the initial state of what reads it.
 func (s *streamer) pad(l *Layer, op *Pad, x *signal) {
 	before := op.Amounts[x.axis][0]

@@ -20,11 +20,12 @@ type Inspection struct {
 	Target  string      `json:"target"`
 	Inputs  []Port      `json:"inputs"`
 	Outputs []Port      `json:"outputs"`
+	States  []Port      `json:"states,omitempty"`
 	Layers  []LayerCost `json:"layers"`
 	Weights int         `json:"weights"`
 	MACs    int         `json:"macs"`
 	// Flash and RAM are those of the C export: its constants and code on a Cortex-M4,
-	// and its arena with the inputs and outputs.
+	// and its arena with the inputs, the outputs and the state.
 	Flash        int `json:"flash_bytes"`
 	RAM          int `json:"peak_ram_bytes"`
 	csource.Time     // of all the layers
@@ -84,6 +85,9 @@ func Inspect(m *integer.Model, scratch int) (*Inspection, error) {
 		Name: m.Name, Target: m.Target,
 		Inputs: ports(m.Inputs), Outputs: ports(m.Outputs),
 		Flash: flash, RAM: ram,
+	}
+	for _, s := range m.States {
+		in.States = append(in.States, ports([]*integer.Tensor{s.Input})...)
 	}
 	times := csource.Times(m)
 	for i, l := range m.Layers {

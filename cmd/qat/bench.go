@@ -22,6 +22,7 @@ type benchmark struct {
 	cmd                  *cobra.Command
 	model                modelFlags
 	quantization         quantizationFlags
+	streaming            streamFlags
 	train, float, layers bool
 	batchSize            int
 	duration             time.Duration
@@ -44,6 +45,7 @@ func benchCommand(c *console) *cobra.Command {
 	flags.DurationVar(&j.duration, "time", 3*time.Second, "measure for this `DURATION`")
 	j.quantization.register(j.cmd)
 	j.model.register(j.cmd)
+	j.streaming.register(j.cmd)
 	return j.cmd
 }
 
@@ -57,6 +59,11 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 		return usagef("--layers times integer inference or training, so with --float it needs --train")
 	case j.model.logits && (j.train || j.float):
 		return usagef("--logits has no effect with --train or --float")
+	case j.streaming.on && (j.train || j.float):
+		return usagef("--streaming has no effect with --train or --float")
+	}
+	if err := j.streaming.check(); err != nil {
+		return err
 	}
 	m, err := j.model.load(path, nil)
 	if err != nil {
@@ -159,7 +166,12 @@ func (j *benchmark) prepare(ctx context.Context, m *model) (step func() error, a
 	} else {
 		err = m.freeze()
 	}
+	if err != nil {
+		return nil, "", err
+	}
+	running, _, err := j.streaming.apply(m)
 	if err == nil {
+		*m = *running
 		step, err = j.session(m.frozen)
 	}
 	return step, "integer", err

@@ -18,6 +18,7 @@ type inspection struct {
 	*console
 	model        modelFlags
 	quantization quantizationFlags
+	streaming    streamFlags
 	scratch      int
 	device       string
 }
@@ -33,6 +34,7 @@ func inspectCommand(c *console) *cobra.Command {
 	}, j.inspect)
 	j.quantization.register(cmd)
 	j.model.register(cmd)
+	j.streaming.register(cmd)
 	cmd.Flags().Var((*byteCount)(&j.scratch), "scratch",
 		"count the slices in which weights pass through a fast memory of this `SIZE`")
 	devices := strings.Join(convert.Devices(), " or ")
@@ -43,6 +45,9 @@ func inspectCommand(c *console) *cobra.Command {
 func (j *inspection) inspect(ctx context.Context, path string) error {
 	if j.device != "" && !slices.Contains(convert.Devices(), j.device) {
 		return usagef("--device: want one of %s, got %q", strings.Join(convert.Devices(), ", "), j.device)
+	}
+	if err := j.streaming.check(); err != nil {
+		return err
 	}
 	m, err := j.model.load(path, nil)
 	if err != nil {
@@ -59,6 +64,7 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 		Quantized bool             `json:"quantized"`
 		Targets   []report.Verdict `json:"targets"`
 		Device    []string         `json:"device,omitempty"`
+		Timing    *timing          `json:"streaming,omitempty"`
 	}{Quantized: m.quantized()}
 
 	if m.layers != nil {
@@ -71,15 +77,20 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 		if err := m.freeze(); err != nil {
 			return err
 		}
-		own := report.TryExports(m.frozen)
-		result.Targets = slices.DeleteFunc(result.Targets, func(v report.Verdict) bool {
-			return v.Target == own.Target
-		})
-		result.Targets = slices.Insert(result.Targets, 0, own)
 	} else if frozen, err := train.Rehearse(ctx, m.layers, config); err == nil { // else the verdict has the reason
 		m.setFrozen(frozen)
-	} else if j.device != "" {
+	} else if j.device != "" || j.streaming.on {
 		return err
+	}
+	if m, result.Timing, err = j.streaming.apply(m); err != nil {
+		return err
+	}
+	if !mustQuantize || j.streaming.on {
+		own := report.TryExports(m.frozen)
+		result.Targets = slices.DeleteFunc(result.Targets, func(v report.Verdict) bool {
+			return v.Target == own.Target || j.streaming.on // the others are for whole windows
+		})
+		result.Targets = slices.Insert(result.Targets, 0, own)
 	}
 	if j.device != "" {
 		if result.Device, err = convert.Review(m.frozen, j.device); err != nil {
@@ -105,6 +116,9 @@ func (j *inspection) inspect(ctx context.Context, path string) error {
 			j.resultf("Integer model for the %s target:", m.frozen.Target)
 		}
 		j.printCosts(result.Inspection, !mustQuantize)
+	}
+	if result.Timing != nil {
+		j.resultf("%s", strings.Join(result.Timing.sentences(m.frozen), " "))
 	}
 	for _, v := range result.Targets {
 		if len(v.Exports) > 0 {
@@ -168,5 +182,8 @@ func (j *inspection) printCosts(in *report.Inspection, calibrated bool) {
 			line += fmt.Sprintf(", scale %v, zero point %d", p.Scale, p.Zero)
 		}
 		j.resultf("%s", line)
+	}
+	for _, p := range in.States {
+		j.resultf("state %s: %s %s", nameText(p.Name), shapeText(p.Shape), p.Type)
 	}
 }

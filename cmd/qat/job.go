@@ -55,9 +55,9 @@ func (j *job) inputs(path string) []string {
 // open checks the outputs and loads the model. With float it stays unquantized.
 func (j *job) open(path string, float bool) (err error) {
 	if !j.leads() {
-		j.outputs = outputFlags{}
+		j.outputs = outputFlags{streaming: j.outputs.streaming}
 	}
-	if err := j.outputs.check(j.inputs(path)); err != nil {
+	if err := cmp.Or(j.outputs.streaming.check(), j.outputs.check(j.inputs(path))); err != nil {
 		return err
 	}
 	j.data.outputs = j.outputs.paths
@@ -70,7 +70,10 @@ func (j *job) open(path string, float bool) (err error) {
 	if j.config, j.mustQuantize, err = j.quantization.config(j.model); err != nil {
 		return err
 	}
-	return j.outputs.checkTarget(spelledOut(j.config).Target)
+	if err := j.outputs.checkTarget(spelledOut(j.config).Target); err != nil {
+		return err
+	}
+	return j.rehearseStreaming(j.cmd.Context())
 }
 
 // A work calibrates or trains the job's model. It adds to the result's object, and

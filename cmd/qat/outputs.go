@@ -35,6 +35,8 @@ type outputFlags struct {
 	scratch int
 	vectors int
 
+	streaming streamFlags
+
 	classes, remarks []string // for a C header
 }
 
@@ -45,6 +47,7 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.vectors, "test-vectors", 0, "also write `N` inputs and their outputs, to check a board with")
 	flags.Var((*byteCount)(&f.scratch), "scratch",
 		"make a "+scratchFormats+" file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
+	f.streaming.register(cmd)
 	require(cmd, "output")
 }
 
@@ -89,6 +92,8 @@ func (f *outputFlags) check(inputs []string) error {
 		return usagef("--scratch has no effect without a %s output", scratchFormats)
 	case f.vectors > 0 && !exports:
 		return usagef("--test-vectors has no effect on a Keras file")
+	case f.streaming.on && len(f.paths) > 0 && !exports:
+		return usagef("--streaming has no effect on a Keras file")
 	}
 	return checkPaths(paths, inputs)
 }
@@ -146,6 +151,7 @@ type output struct {
 	RAM      int      `json:"peak_ram_bytes,omitempty"`
 	Runtimes []string `json:"exact_on,omitempty"`
 	Caveat   string   `json:"caveat,omitempty"`
+	Timing   *timing  `json:"streaming,omitempty"`
 
 	files []convert.File
 }
@@ -157,6 +163,15 @@ func (f *outputFlags) encode(
 ) (outputs []output, err error) {
 	if err := m.freeze(); err != nil {
 		return nil, err
+	}
+	m, timing, err := f.streaming.apply(m)
+	if err != nil {
+		return nil, err
+	}
+	if timing != nil {
+		source = nil // its samples are windows
+		f.remarks = append(f.remarks, timing.sentences(m.frozen)...)
+		c.progressf("%s", strings.Join(timing.sentences(m.frozen), " "))
 	}
 	target := ""
 	if m.frozen != nil {
@@ -181,6 +196,7 @@ func (f *outputFlags) encode(
 		var o output
 		if format, ok := exportFormat(path, target); ok {
 			o, err = f.export(m, format, path, vectors)
+			o.Timing = timing
 		} else {
 			o, err = save(m, path)
 		}

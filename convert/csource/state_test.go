@@ -2,17 +2,30 @@ package csource_test
 
 import (
 	"fmt"
+	"os"
+	"slices"
 	"testing"
 
 	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/convert/tflite"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/internal/oracle"
 	"github.com/go-qat/qat/quantizers"
 )
 
 // streaming returns an export whose test vectors are one sequence, which outlasts the model's delay.
 func streaming(m *integer.Model, calls int) export {
 	return export{m, csource.Options{Name: m.Name, TestVectors: nettest.Inputs(0, m, calls)}}
+}
+
+func TestWakeWord(t *testing.T) {
+	t.Parallel()
+	m := must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "../cases/published/microwakeword_nabu.tflite")))))
+	// On noise the logit varies, where the probability hardly does.
+	logit := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Size() == 1 })
+	m.Name, m.Outputs = "wake", append(m.Outputs, m.Layers[logit].Output)
+	compare(t, host("-O1"), []export{streaming(m, 1000)})
 }
 
 func TestStates(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/go-qat/qat/convert/tflite"
+	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/internal/oracle"
@@ -46,14 +47,26 @@ func TestStatesAreVariables(t *testing.T) {
 
 func TestWakeWordAgreesWithMicro(t *testing.T) {
 	file := must(os.ReadFile(oracle.Corpus(t, "../cases/published/microwakeword_nabu.tflite")))
-	m := must(tflite.Read(file))
-	inputs := nettest.Inputs(0, m, 1000)
-	want := nettest.Codes(run(m, inputs)[0])
-	t.Log(slices.Compact(slices.Sorted(slices.Values(want))))
-	results := lite.Run(t, lite.Job{File: file, Inputs: inputs, Runtimes: []string{lite.Micro}, Sequence: true})
-	for i, code := range results[0][lite.Micro].Outputs[0].Data().([]uint8) {
-		if int32(code)-128 != want[i] {
-			t.Fatalf("frame %d: got %d, want %d less 128", i, want[i], code)
-		}
+	// Noise is seldom the word, so its probability says little. The logit, two operators earlier, varies.
+	cut := must(schema.Decode(file))
+	main := &cut.Graphs[0]
+	main.Outputs, cut.Signatures = main.Operators[len(main.Operators)-3].Outputs, nil
+	inputs := nettest.Inputs(0, must(tflite.Read(file)), 1000)
+	var jobs []lite.Job
+	for _, file := range [][]byte{file, schema.Encode(cut)} {
+		jobs = append(jobs, lite.Job{File: file, Inputs: inputs, Runtimes: []string{lite.Micro}, Sequence: true})
+	}
+	results := lite.Run(t, jobs...)
+
+	var want []int32
+	for _, code := range results[0][lite.Micro].Outputs[0].Data().([]uint8) {
+		want = append(want, int32(code)-128)
+	}
+	if !slices.Equal(nettest.Codes(run(must(tflite.Read(file)), inputs)[0]), want) {
+		t.Error("the probabilities differ")
+	}
+	logits := run(must(tflite.Read(jobs[1].File)), inputs)
+	if err := compare(results[1][lite.Micro], logits); err != nil || nettest.Liveliness(logits[0]) < 0.5 {
+		t.Errorf("the logits change in %.0f%% of the frames, and differ in %v", 100*nettest.Liveliness(logits[0]), err)
 	}
 }
