@@ -1,6 +1,7 @@
 package integer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,10 +46,14 @@ func (m *Model) Streaming(o StreamOptions) (*Model, Timing, error) {
 	if err != nil {
 		return nil, Timing{}, err
 	}
-	silent := sync.OnceValues(m.onSilence)
+	silent, made := sync.OnceValues(m.onSilence), map[*Tensor]*Layer{}
+	for _, l := range m.Layers {
+		made[l.Output] = l
+	}
 	var first error
 	for _, axis := range axes {
-		s := &streamer{window: m, silent: silent, Timing: Timing{Axis: axis, Window: m.Inputs[0].Shape[axis]}}
+		s := &streamer{window: m, made: made, silent: silent}
+		s.Axis, s.Window = axis, m.Inputs[0].Shape[axis]
 		err := s.search(o.Frames)
 		if err == nil {
 			return s.Model, s.Timing, nil
@@ -56,9 +61,7 @@ func (m *Model) Streaming(o StreamOptions) (*Model, Timing, error) {
 		if !errors.Is(err, errChannels) {
 			return nil, Timing{}, err
 		}
-		if first == nil {
-			first = err
-		}
+		first = cmp.Or(first, err)
 	}
 	return nil, Timing{}, first
 }
@@ -108,20 +111,18 @@ type streamer struct {
 	Builder
 	Timing
 	window *Model
+	made   map[*Tensor]*Layer // by its output
 	silent func() (map[*Tensor][]int32, error)
 
 	name    string // of the layer being streamed
+	done    map[*Tensor]bool
 	signals map[*Tensor]*signal
 	buffers []buffer
 	flags   map[flagKey]*Tensor
 	err     error
 }
 
-func (s *streamer) fail(err error) {
-	if s.err == nil {
-		s.err = err
-	}
-}
+func (s *streamer) fail(err error) { s.err = cmp.Or(s.err, err) }
 
 // refuse fails on account of a layer.
 func (s *streamer) refuse(layer string, reason error) {
@@ -161,8 +162,8 @@ func (s *streamer) search(wanted int) error {
 func (s *streamer) build(frames int) {
 	m := *s.window
 	m.Inputs, m.Outputs, m.Layers = nil, nil, nil
-	s.Model, s.Frames, s.Delays = &m, frames, nil
-	s.signals, s.buffers, s.flags, s.err = map[*Tensor]*signal{}, nil, map[flagKey]*Tensor{}, nil
+	s.Model, s.Frames, s.Delays, s.err = &m, frames, nil, nil
+	s.done, s.signals, s.buffers, s.flags = map[*Tensor]bool{}, map[*Tensor]*signal{}, nil, map[flagKey]*Tensor{}
 	for _, t := range s.window.Inputs {
 		if len(t.Shape) <= s.Axis || t.Shape[s.Axis] != s.Window {
 			s.fail(fmt.Errorf("input %q: want the first input's %d steps on axis %d, got shape %v",
@@ -172,16 +173,38 @@ func (s *streamer) build(frames int) {
 		s.signals[t] = &signal{whole: t, chunk: t.resized(s.Axis, frames), axis: s.Axis, causal: s.Window}
 		m.Inputs = append(m.Inputs, s.signals[t].chunk)
 	}
-	for _, l := range s.window.Layers {
-		s.name = l.Name
-		s.layer(l)
+	for _, t := range s.window.Outputs {
+		s.compute(t)
 		if s.err != nil {
 			return
 		}
-	}
-	for _, t := range s.window.Outputs {
 		s.name = t.Name
 		s.output(t)
+	}
+}
+
+// compute adds what stands for the layers that t needs, unless it is there.
+func (s *streamer) compute(t *Tensor) {
+	l := s.made[t]
+	if l == nil || s.done[t] || s.err != nil {
+		return
+	}
+	s.done[t] = true
+	u := s.unrolling(l)
+	if u != nil {
+		s.compute(u.source)
+		if x, ok := s.signals[u.source]; ok && x.axis == u.axis {
+			s.name = l.Name
+			s.unrolled(l, u, x)
+			return
+		}
+	}
+	for _, in := range l.Inputs {
+		s.compute(in)
+	}
+	if s.err == nil {
+		s.name = l.Name
+		s.layer(l)
 	}
 }
 

@@ -147,7 +147,7 @@ func (s *streamer) acrossTime(l *Layer, x *signal, reason error) {
 
 // summarize adds a layer as it is. It waits for the whole of each input.
 func (s *streamer) summarize(l *Layer) {
-	y := &signal{whole: l.Output, chunk: l.Output.resized(0, l.Output.Shape[0]), axis: noAxis}
+	y := &signal{whole: l.Output, chunk: l.Output.clone(), axis: noAxis}
 	inputs, summaries := slices.Clone(l.Inputs), map[int]*signal{}
 	for i, t := range l.Inputs {
 		x, ok := s.signals[t]
@@ -204,6 +204,6 @@ func (s *streamer) reshape(l *Layer, x *signal) {
 	}
 	x = s.delayed(x, roundUp(x.lag, from))
 	y := &signal{out, out.resized(axis, x.rows()/from*to), axis, x.lag / from * to, x.causal * to / from, x.cause}
-	s.Add(l.Name, l.Op, y.chunk, x.chunk)
+	y.chunk = s.shared(l.Op, y.chunk, x.chunk)
 	s.signals[out] = y
 }

@@ -2,6 +2,7 @@ package integer
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/go-qat/qat/internal/shapes"
@@ -46,6 +47,20 @@ func (t *Tensor) resized(axis, length int) *Tensor {
 	y := t.Like(shape)
 	y.Name, y.Clipped = t.Name, t.Clipped
 	return y
+}
+
+func (t *Tensor) clone() *Tensor { return new(*t) }
+
+// shared adds a layer, unless there is one like it, and returns its output. Readers of one
+// tensor then share the rows that they keep of it.
+func (s *streamer) shared(op Op, out *Tensor, in ...*Tensor) *Tensor {
+	for _, l := range s.Model.Layers {
+		same := slices.Equal(l.Inputs, in) && slices.Equal(l.Output.Shape, out.Shape) && l.Output.Format == out.Format
+		if same && reflect.DeepEqual(l.Op, op) {
+			return l.Output
+		}
+	}
+	return s.Add(s.name, op, out, in...)
 }
 
 // roundUp returns the least multiple of a positive step that is at least n.
@@ -201,11 +216,12 @@ func (s *streamer) silenced(x *signal) *signal {
 	}
 	shape := slices.Repeat([]int{1}, len(x.chunk.Shape))
 	shape[x.axis] = x.rows()
-	flags := s.Reshape(s.name, s.begun(x, x.chunk.Type), shape)
+	flags := s.begun(x, x.chunk.Type)
+	flags = s.shared(&Reshape{}, flags.Like(shape), flags)
 
 	quiet := *x
 	y := x.chunk.Like(x.chunk.Shape)
 	y.Min, y.Max = min(y.Min, y.Zero), max(y.Max, y.Zero)
-	quiet.chunk = s.Add(s.name, &Mul{Rescale: quantizers.NewRescale(1, 31, quantizers.Double)}, y, x.chunk, flags)
+	quiet.chunk = s.shared(&Mul{Rescale: quantizers.NewRescale(1, 31, quantizers.Double)}, y, x.chunk, flags)
 	return &quiet
 }

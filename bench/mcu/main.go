@@ -41,8 +41,16 @@ int main(void)
     static uint8_t arena[MODEL_ARENA_BYTES];
     static int32_t output[MODEL_OUTPUT_SIZE];
 
+#ifdef MODEL_STATE_BYTES
+    static model_state state;
+
+    model_reset(&state);
+    mark();
+    model_run(&state, model_test_input[0], (void *)output, arena);
+#else
     mark();
     model_run(model_test_input[0], (void *)output, arena);
+#endif
     mark();
     printf("%d wrong\n", (int)model_self_test(arena));
     return 0;

@@ -75,7 +75,7 @@ func readsFlash(l *integer.Layer) bool {
 // the arena of each one that a shared kernel reads.
 func staged(m *integer.Model) *integer.Model {
 	if len(m.States) > 0 {
-		return restated(staged(m.Stateless()), m.States)
+		return shifting(restated(staged(m.Stateless()), m.States))
 	}
 	reshaped := map[*integer.Tensor]*integer.Tensor{}
 	resolve := func(tensors []*integer.Tensor) (resolved []*integer.Tensor) {

@@ -77,7 +77,7 @@ func (l *layout) keep(budget int, memories []*memory) *layout {
 		}
 		return found
 	}
-	budget -= alignment - 1 + l.model.StateBytes()
+	budget -= alignment - 1 + l.stateBytes()
 	inPlace := find(load{unlimited, budget})
 	both := find(load{budget - l.model.PortBytes(), budget})
 	if both != nil && (inPlace == nil || both.cycles <= (1+apartSlowdown)*inPlace.cycles) {

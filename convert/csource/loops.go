@@ -55,6 +55,7 @@ func (f *file) loops(id string, l *integer.Layer) error {
 		lines = f.take(id, l, op)
 	case *integer.Concat:
 		to := whole("y", y)
+		to.offset = y.Size() - elements(l.Inputs) // what a state that shifts has there already
 		for i, part := range l.Inputs {
 			lines = append(lines, move(part.Shape, to, whole(fmt.Sprint("x", i), part))...)
 			to.offset += part.Shape[op.Axis] * to.strides[op.Axis]

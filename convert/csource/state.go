@@ -21,6 +21,14 @@ func restated(open *integer.Model, states []integer.State) *integer.Model {
 	return &m
 }
 
+// stateBytes returns the size of the struct.
+func (m *memory) stateBytes() (bytes int) {
+	for _, s := range m.model.States {
+		bytes += s.Output.Bytes()
+	}
+	return bytes
+}
+
 // addStates notes when the states are alive, once the layers have been. A next state is computed
 // straight into the struct if nothing reads the old one by then. Any other waits in the arena until the end.
 func (m *memory) addStates() {
@@ -28,8 +36,8 @@ func (m *memory) addStates() {
 		m.born[s.Input], m.kept[s.Input] = -1, i
 		next := m.Home(s.Output)
 		m.lastRead[next] = len(m.layers)
-		_, taken := m.kept[next]
-		if !taken && next.Constant == nil && !m.isPort(next) && m.lastRead[s.Input] < m.born[next] {
+		last, read := m.lastRead[s.Input]
+		if !m.isKept(next) && next.Constant == nil && !m.isPort(next) && (!read || last < m.born[next]) {
 			m.kept[next] = i
 		}
 	}
@@ -56,6 +64,7 @@ func (m *memory) clobbers(p *pass) bool {
 type member struct {
 	*integer.Tensor
 	ID    string
+	Room  int    // for so many codes
 	Reset string // the statement that gives it its initial codes
 }
 
@@ -63,13 +72,13 @@ func (m member) address() string { return "state->" + m.ID }
 
 func (f *file) addMembers() {
 	for i, s := range f.layout.model.States {
-		m, codes := member{Tensor: s.Input, ID: fmt.Sprint("state", i)}, s.InitialCodes()
+		m, codes := member{Tensor: s.Input, ID: fmt.Sprint("state", i), Room: s.Output.Size()}, s.InitialCodes()
 		if slices.Min(codes) == slices.Max(codes) {
 			m.Reset = fmt.Sprintf("for (int32_t i = 0; i < %d; i++) %s[i] = %d;", len(codes), m.address(), codes[0])
 		} else {
 			initial := *s.Input
 			initial.Constant = codes
-			m.Reset = fmt.Sprintf("copy_flash(%s, %s, sizeof %[1]s);", m.address(), f.address(&initial))
+			m.Reset = fmt.Sprintf("copy_flash(%s, %s, %d);", m.address(), f.address(&initial), initial.Bytes())
 		}
 		f.Members = append(f.Members, m)
 	}
@@ -86,8 +95,12 @@ func (f *file) commits(address func(*integer.Tensor) string) (statements []strin
 		if next.Constant != nil {
 			function = "copy_flash"
 		}
-		if address(next) != to {
-			statements = append(statements, fmt.Sprintf("%s(%s, %s, sizeof %[2]s);", function, to, address(next)))
+		from := address(next)
+		if s.Output.Size() > s.Input.Size() {
+			function, from = "memmove", from+plus(int64(s.Output.Size()-s.Input.Size()))
+		}
+		if from != to {
+			statements = append(statements, fmt.Sprintf("%s(%s, %s, %d);", function, to, from, s.Input.Bytes()))
 		}
 	}
 	return statements

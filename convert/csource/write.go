@@ -69,7 +69,10 @@ func Size(m *integer.Model) (Footprint, error) {
 }
 
 // RAM returns the bytes that a valid model needs, with its inputs and outputs in the arena, and its state.
-func RAM(m *integer.Model) int { return layOut(staged(m)).inPlace.arena() + m.StateBytes() }
+func RAM(m *integer.Model) int {
+	l := layOut(staged(m))
+	return l.inPlace.arena() + l.stateBytes()
+}
 
 // A file is a model on its way to C. The templates read its exported fields.
 type file struct {
@@ -136,7 +139,7 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 
 	f.layout = layOut(m)
 	f.Arena, f.InPlace = f.layout.apart.arena(), f.layout.inPlace.arena()
-	f.State = m.StateBytes()
+	f.State = f.layout.stateBytes()
 	for _, p := range f.Ports {
 		p.Offset = f.layout.inPlace.tensors[f.layout.Home(p.Tensor)]
 	}

@@ -22,6 +22,7 @@ func Causal(seed int, target quantizers.Target, o Options) *integer.Model {
 	x := b.input([]int{b.between(12, 60), b.between(1, 4), b.between(1, 6)}, b.format(-1-b.Float64(), 2, 8))
 	draws := []func(*integer.Tensor) *integer.Tensor{
 		b.conv, b.conv, b.conv, b.pool, b.dense, b.table, b.residual, b.residual, b.lead, b.resample, b.regroup,
+		b.distributed,
 	}
 	for steps := 2 + seed%4; steps > 0; {
 		before := *m
@@ -121,6 +122,28 @@ func (b *builder) regroup(x *integer.Tensor) *integer.Tensor {
 		b.time = 0
 	}
 	return x
+}
+
+// distributed repeats a table on each step alone, as TimeDistributed does.
+func (b *builder) distributed(x *integer.Tensor) *integer.Tensor {
+	const mostSteps = 20
+	if x.Shape[0] > mostSteps {
+		return nil
+	}
+	y := b.table(x)
+	if y == nil {
+		return nil
+	}
+	whole, step := b.model.Layers[len(b.model.Layers)-1], []int{1, x.Shape[1], x.Channels()}
+	b.model.Layers = b.model.Layers[:len(b.model.Layers)-1]
+	var parts []*integer.Tensor
+	for i := range x.Shape[0] {
+		row := b.append(&integer.Take{Indices: []int{i}}, step, x.Format, x)
+		parts = append(parts, b.append(whole.Op, step, y.Format, row))
+	}
+	joined := b.append(&integer.Concat{}, y.Shape, y.Format, parts...)
+	b.trial[joined] = b.trial[y]
+	return joined
 }
 
 func (b *builder) steps(x *integer.Tensor) *integer.Tensor {
