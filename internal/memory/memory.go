@@ -1,0 +1,132 @@
+// Package memory says how much more memory the process may take. Go cannot recover from an
+// allocation that fails, so whoever is about to make a large one asks first.
+package memory
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/shirou/gopsutil/v4/mem"
+)
+
+// ErrShortage is the cause when some work would not fit in memory.
+var ErrShortage = errors.New("not enough memory")
+
+// Variable names the environment variable that takes the place of the system's limits.
+const Variable = "QAT_MEMORY"
+
+// unlimited is more than any machine has, and can still be added to.
+const unlimited = math.MaxInt / 4
+
+// One part in spareShare of the memory is left for garbage, for gaps in the heap, and for what is
+// too small to ask about.
+const spareShare = 6
+
+// Check returns an error that wraps [ErrShortage], unless the work can have so many bytes more.
+func Check(work string, need int) error {
+	room, err := Room(need)
+	if err != nil || need <= room {
+		return err
+	}
+	return Shortage(work, need, room)
+}
+
+// Shortage returns the error for work that needs more bytes than there is room for.
+func Shortage(work string, need, room int) error {
+	return fmt.Errorf("%w: %s needs %s more, and there is room for %s",
+		ErrShortage, work, humanize.IBytes(uint64(need)), humanize.IBytes(uint64(room)))
+}
+
+// Room returns how many more bytes the process may take. It collects the garbage first, unless
+// there is room for the wanted bytes without that.
+func Room(wanted int) (int, error) {
+	most, err := ceiling()
+	if err != nil {
+		return 0, err
+	}
+	most -= most / spareShare
+	if readHeap().used()+wanted > most {
+		runtime.GC()
+	}
+	return max(most-readHeap().used(), 0), nil
+}
+
+// A heap is the memory of Go's runtime, in bytes.
+type heap struct {
+	mapped   int // all of its address space
+	free     int // of that, what is ready to be used again
+	released int // and what has gone back to the system
+}
+
+func (h heap) held() int { return h.mapped - h.released }
+func (h heap) used() int { return h.held() - h.free }
+
+func readHeap() heap {
+	s := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(s)
+	return heap{mapped: int(s[0].Value.Uint64()), free: int(s[1].Value.Uint64()), released: int(s[2].Value.Uint64())}
+}
+
+// latest is the last ceiling that was found, which serves for a second.
+var latest struct {
+	sync.Mutex
+	at        time.Time
+	setting   string // of the Variable
+	ceiling   int
+	softLimit int64 // as it was given to the garbage collector
+}
+
+// ceiling returns the most bytes that Go's runtime may hold.
+func ceiling() (int, error) {
+	latest.Lock()
+	defer latest.Unlock()
+	setting := os.Getenv(Variable)
+	if setting == latest.setting && time.Since(latest.at) < time.Second {
+		return latest.ceiling, nil
+	}
+	most, err := findCeiling(setting)
+	if err != nil {
+		return 0, err
+	}
+	latest.at, latest.setting, latest.ceiling = time.Now(), setting, most
+
+	// Left alone, the collector lets the heap double. A limit that the program has set stays.
+	present := debug.SetMemoryLimit(-1)
+	if present == math.MaxInt64 || present == latest.softLimit {
+		latest.softLimit = int64(most - most/spareShare)
+		debug.SetMemoryLimit(latest.softLimit)
+	}
+	return most, nil
+}
+
+func findCeiling(setting string) (int, error) {
+	if setting == "" {
+		return systemCeiling(readHeap()), nil
+	}
+	size, err := humanize.ParseBytes(setting)
+	if err != nil || size == 0 {
+		return 0, fmt.Errorf("%s: want a size such as 8GiB, got %q", Variable, setting)
+	}
+	return int(min(size, unlimited)), nil
+}
+
+// physicalRoom returns the bytes that the machine can give without swapping.
+func physicalRoom() int {
+	m, err := mem.VirtualMemory()
+	if err != nil || m.Total == 0 {
+		return unlimited
+	}
+	return int(min(m.Available, unlimited))
+}

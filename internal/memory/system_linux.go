@@ -1,0 +1,98 @@
+package memory
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// arena is how much address space Go's heap grows by.
+const arena = 64 << 20
+
+// systemCeiling returns the most that the heap may hold: the least of what the machine, the
+// control groups, and the limits of ulimit -v and -d allow.
+func systemCeiling(h heap) int {
+	root := os.DirFS("/")
+	status := readFigures(root, "proc/self/status") // in KiB
+	// A page that has not been touched is still counted as available.
+	resident := min(h.held(), status["RssAnon:"]<<10)
+	return max(0, min(
+		resident+min(physicalRoom(), groupRoom(root)),
+		h.mapped+resourceLimit(syscall.RLIMIT_AS)-status["VmSize:"]<<10-arena,
+		h.mapped+resourceLimit(syscall.RLIMIT_DATA)-status["VmData:"]<<10,
+	))
+}
+
+func resourceLimit(resource int) int {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(resource, &limit); err != nil {
+		return unlimited
+	}
+	return int(min(limit.Cur, unlimited))
+}
+
+// A hierarchy says where one version of control groups keeps its figures.
+type hierarchy struct {
+	controller, mount string
+	limits            []string // files
+	used              []string // lines of memory.stat; the rest is the files' cache, which gives way
+}
+
+var hierarchies = []hierarchy{
+	{"memory", "sys/fs/cgroup/memory", []string{"memory.limit_in_bytes"}, []string{"total_rss", "total_shmem"}},
+	{"", "sys/fs/cgroup", []string{"memory.max", "memory.high"}, []string{"anon", "shmem"}},
+}
+
+// groupRoom returns the bytes that the process's control groups, and those above them, have left.
+// It counts what their other processes hold.
+func groupRoom(root fs.FS) int {
+	room := unlimited
+	groups, _ := fs.ReadFile(root, "proc/self/cgroup") // without it there are none
+	for line := range strings.Lines(string(groups)) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		for _, h := range hierarchies {
+			if len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), h.controller) {
+				room = min(room, h.room(root, path.Join("/", fields[2])))
+			}
+		}
+	}
+	return room
+}
+
+// room returns the least that a group or any above it has left. A container may lack the group's
+// folder, and then has its figures at the top.
+func (h hierarchy) room(root fs.FS, group string) int {
+	room, folder := unlimited, path.Join(h.mount, group)
+	for _, name := range h.limits {
+		text, _ := fs.ReadFile(root, path.Join(folder, name))
+		// Where there is no limit, the file is absent, says "max", or has a huge number.
+		if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil && limit < unlimited {
+			figures := readFigures(root, path.Join(folder, "memory.stat"))
+			for _, name := range h.used {
+				limit -= figures[name]
+			}
+			room = min(room, limit)
+		}
+	}
+	if group == "/" {
+		return room
+	}
+	return min(room, h.room(root, path.Dir(group)))
+}
+
+// readFigures returns the number after the first word of each line of a file, if there is one.
+func readFigures(root fs.FS, name string) map[string]int {
+	figures := map[string]int{}
+	text, _ := fs.ReadFile(root, name)
+	for line := range strings.Lines(string(text)) {
+		words := strings.Fields(line)
+		if len(words) > 1 {
+			figures[words[0]], _ = strconv.Atoi(words[1])
+		}
+	}
+	return figures
+}
