@@ -11,6 +11,7 @@ import (
 	"github.com/go-qat/qat/convert/internal/importer"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/freeze"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -60,7 +61,8 @@ type reader func(path string, options OpenOptions) (Opened, error)
 // parsing returns a reader that gives parse the whole file, and the folder that it is in.
 func parsing(parse func(data []byte, dir fs.FS, options OpenOptions) (Opened, error)) reader {
 	return func(path string, options OpenOptions) (Opened, error) {
-		data, err := os.ReadFile(path)
+		const copies = 5 // the file, its arrays, and the layers that are made of them
+		data, err := memory.ReadFile(path, copies)
 		if err != nil {
 			return Opened{}, err
 		}

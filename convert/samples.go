@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/npy"
 )
 
@@ -31,7 +32,7 @@ func RunCodes(m *integer.Model, codes []tensor.Tensor) (Samples, error) {
 // Write writes an .npz file with the arrays x, y, x_codes and y_codes. Where
 // there are several they are numbered, as in y0 and y0_codes.
 func (s Samples) Write(w io.Writer) error {
-	arrays := map[string]npy.Array{}
+	arrays, size := map[string]npy.Array{}, 0
 	for pattern, batches := range map[string][]tensor.Tensor{
 		"x%s": s.Inputs, "y%s": s.Outputs, "x%s_codes": s.InputCodes, "y%s_codes": s.OutputCodes,
 	} {
@@ -41,7 +42,11 @@ func (s Samples) Write(w io.Writer) error {
 				number = fmt.Sprint(i)
 			}
 			arrays[fmt.Sprintf(pattern, number)] = npy.Array{Shape: batch.Shape(), Data: tensor.Materialize(batch).Data()}
+			size += batch.Shape().TotalSize() * int(batch.Dtype().Size())
 		}
+	}
+	if err := memory.Grow(w, size); err != nil {
+		return err
 	}
 	return npy.Write(w, arrays)
 }

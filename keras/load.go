@@ -15,6 +15,7 @@ import (
 	"github.com/go-qat/qat/convert/quantizeml"
 	"github.com/go-qat/qat/internal/hdf5"
 	"github.com/go-qat/qat/internal/kerasfile"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -146,7 +147,8 @@ func open(path string) (*contents, error) {
 	} else if err == nil && info.Size() > maxFile {
 		return nil, fmt.Errorf("%s has %d bytes, past the limit of %d", path, info.Size(), int64(maxFile))
 	}
-	data, err := os.ReadFile(path)
+	const copies = 3 // the file, its arrays, and the weights that are made of them
+	data, err := memory.ReadFile(path, copies)
 	if err != nil {
 		return nil, err
 	}

@@ -2,13 +2,17 @@ package keras
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/go-qat/qat/internal/hdf5"
-	"github.com/go-qat/qat/layers"
 	"github.com/moby/sys/atomicwriter"
+
+	"github.com/go-qat/qat/internal/hdf5"
+	"github.com/go-qat/qat/internal/memory"
+	"github.com/go-qat/qat/internal/plans"
+	"github.com/go-qat/qat/layers"
 )
 
 // Save writes a model in the format that the path's extension names, as
@@ -29,6 +33,10 @@ func Save(m *layers.Model, path string) error {
 // ".weights.h5". A quantized model is its float model and its quantizers, which
 // Keras passes over.
 func Write(w io.Writer, m *layers.Model, extension string) error {
+	size := plans.Of(m).KernelBytes()
+	if err := cmp.Or(memory.Grow(w, size), memory.Check("encoding the weights", 2*size)); err != nil {
+		return err
+	}
 	s, err := m.ExplicitMasks()
 	if err != nil {
 		return err

@@ -3,6 +3,8 @@ package layers
 import (
 	"maps"
 	"reflect"
+
+	"github.com/go-qat/qat/internal/memory"
 )
 
 // Clone returns a copy that shares no weight, layer or quantizer with m. It
@@ -23,6 +25,9 @@ func (m *Model) Clone() (*Model, error) {
 }
 
 func (m *Model) rebuild(quantizing bool) (*Model, error) {
+	if err := memory.Check("copying the model", m.plans.Float.KernelBytes()); err != nil {
+		return nil, err
+	}
 	clone, err := newModel(m.cloneNetwork(), m.built.options, quantizing)
 	if err != nil {
 		return nil, err

@@ -77,7 +77,7 @@ func (b *build) withTrainedBits(c quantizers.Config, plan *graph.Plan) quantizer
 
 // setTrainedSteps starts each quantizer of the trained width from the trained grid.
 func (b *build) setTrainedSteps(plan *graph.Plan) {
-	weightGrids := b.weightGrids()
+	weightGrids, producers := b.weightGrids(), plan.Producers()
 	for _, block := range plan.Blocks {
 		grid, channels := weightGrids[block.Name()], block.Out.Channels()
 		w := block.Weights
@@ -94,7 +94,7 @@ func (b *build) setTrainedSteps(plan *graph.Plan) {
 				grid.preset(block.Output, plan.Target)
 			}
 			// A grid that comes first is also that of the model's input.
-			source := plan.Producer(block.In[0])
+			source := producers[block.In[0]]
 			if len(block.Layers) == 1 && source.IsInput() {
 				grid.preset(source.Output, plan.Target)
 			}

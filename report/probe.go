@@ -13,6 +13,7 @@ import (
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train"
@@ -140,6 +141,10 @@ func newProbe(plan *graph.Plan, frozen *integer.Model) (*probe, error) {
 		index[b.Out], p.meters, size = len(p.meters), append(p.meters, m), size+t.Size()
 		apart.Inputs, apart.Blocks = append(apart.Inputs, detached.In...), append(apart.Blocks, detached)
 		exposed.Outputs = append(exposed.Outputs, t)
+	}
+	// Each sample and each thread of the engine has all the tensors, of at most two bytes an element.
+	if err := memory.Check("measuring the layers", 2*2*max(size, probeElements)); err != nil {
+		return nil, err
 	}
 	var errs [3]error
 	o := cpu.Options{Batch: min(max(probeElements/size, 1), 64), Float: true, Unread: true}

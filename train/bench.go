@@ -12,6 +12,8 @@ import (
 	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/freeze"
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
@@ -61,8 +63,12 @@ func TimeLayers(
 // benchRun returns a run that has read its one batch.
 func benchRun(ctx context.Context, m *layers.Model, batchSize int) (*run, error) {
 	inputs, outputs := inputsOf(m), fields(m.OutputNames(), m.OutputShapes())
+	work := fmt.Sprintf("a batch of %d samples", batchSize)
+	if err := memory.Check(work, batchSize*(sampleBytes(inputs)+sampleBytes(outputs))); err != nil {
+		return nil, err
+	}
 	rng := rand.New(rand.NewPCG(1, 1))
-	x, y := randomInputs(m, batchSize, rng), data.Buffers(outputs, batchSize)
+	x, y := inputsInDomain(m, batchSize, rng), data.Buffers(outputs, batchSize)
 	loss := "mse"
 	for i, f := range outputs {
 		if len(f.Shape) == 1 {
@@ -153,9 +159,42 @@ func assumeRanges(plan *graph.Plan, rng *rand.Rand) error {
 	return plan.Settle()
 }
 
+// inputsInDomain returns random inputs. They lie between 0 and 1 if the model cannot take others,
+// as one with a logarithm or a root cannot.
+func inputsInDomain(m *layers.Model, n int, rng *rand.Rand) [][]float32 {
+	all := randomInputs(m, n, rng)
+	if staysFinite(plans.Float(m), all, n) {
+		return all
+	}
+	for _, values := range all {
+		for i := range values {
+			values[i] = 0.25 + rng.Float32()/2
+		}
+	}
+	return withIndices(m, all, rng)
+}
+
+// staysFinite reports whether a float plan runs on the first of n samples, and computes only finite values.
+func staysFinite(plan *graph.Plan, inputs [][]float32, n int) bool {
+	program, err := cpu.Compile(plan, cpu.Options{Batch: plan.BatchFor(n), Coarse: true})
+	if err != nil {
+		return false
+	}
+	finite := true
+	program.Observe = func(_ *graph.Block, values []float32) { finite = finite && kernel.Finite(values) }
+	for i, x := range inputs {
+		copy(program.Inputs[i], x)
+	}
+	return program.Forward(program.Batch) == nil && finite
+}
+
 // randomInputs returns noise for a model, or any indices that its embeddings have.
 func randomInputs(m *layers.Model, n int, rng *rand.Rand) [][]float32 {
-	all := noise(inputsOf(m), n, rng)
+	return withIndices(m, noise(inputsOf(m), n, rng), rng)
+}
+
+// withIndices replaces the inputs that an embedding reads by random indices.
+func withIndices(m *layers.Model, all [][]float32, rng *rand.Rand) [][]float32 {
 	for input, v := range plans.Float(m).OwnInputs() {
 		rows := plans.Float(m).Vocabulary(v)
 		if rows > 0 {

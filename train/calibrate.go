@@ -48,6 +48,9 @@ func Calibrate(ctx context.Context, m *layers.Model, source data.Source) error {
 	untrained := slices.DeleteFunc(slices.Clone(plan.Blocks), func(b *graph.Block) bool {
 		return b.Op.Role() != graph.Weighted || b.Weights.Steps != nil
 	})
+	if err := checkRoomToCalibrate(plan, untrained); err != nil {
+		return err
+	}
 	c, err := newCalibration(ctx, m, source, 0, alone{})
 	if err != nil {
 		return err

@@ -104,14 +104,24 @@ func (w *widening) noise(
 func roundingNoise(values, gradient []float32, size int, f quantizers.Format, limits graph.Clamp) (sum float64) {
 	lo, hi := float32(f.Min-f.Zero), float32(f.Max-f.Zero)
 	sums := make([]float64, len(values)/size)
-	parallel.For(len(sums), func(sample int, _ *parallel.Scratch) {
+	parallel.For(len(sums), func(sample int, s *parallel.Scratch) {
+		const run = 1 << 11 // elements that stay in the cache
 		var together, apart float64
-		for i, v := range values[sample*size:][:size] {
-			x := min(max(v, limits.Min), limits.Max) / f.Scale
-			miss := float32(math.RoundToEven(float64(min(max(x, lo), hi)))) - x
-			if max(miss, -miss) > 0x1p-10 { // a flag is exact, however steep its readers
-				effect := float64(gradient[sample*size+i]) * float64(miss*f.Scale)
-				together, apart = together+effect, apart+effect*effect
+		x, misses := parallel.Borrow[float32](s, run), parallel.Borrow[float32](s, run)
+		for at, end := sample*size, (sample+1)*size; at < end; at += run {
+			n := min(run, end-at)
+			kernel.Ramp(x[:n], values[at:][:n], 1, 0, limits.Min, limits.Max)
+			kernel.Scale(x[:n], 1/f.Scale, x[:n])
+			kernel.Ramp(misses[:n], x[:n], 1, 0, lo, hi)
+			for i, g := range gradient[at:][:n] {
+				miss := math.RoundToEven(float64(misses[i])) - float64(x[i])
+				effect := math.Float64bits(float64(g) * miss * float64(f.Scale))
+				// A flag is exact, however steep its readers. On bits, this choice takes no branch.
+				if math.Float64bits(math.Abs(miss)) <= math.Float64bits(0x1p-10) {
+					effect = 0
+				}
+				e := math.Float64frombits(effect)
+				together, apart = together+e, apart+e*e
 			}
 		}
 		sums[sample] = together*together + apart

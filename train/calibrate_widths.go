@@ -51,13 +51,14 @@ func (w *widening) run(ctx context.Context, narrow []*comparison) ([]*comparison
 
 // widen gives these tensors 16 bits and the other free ones 8, and settles the model.
 func (w *widening) widen(chosen []*quantizers.OutputQuantizer) error {
+	widths := map[*quantizers.OutputQuantizer]int{}
 	for _, q := range w.free {
-		if slices.Contains(chosen, q) {
-			w.plan.SetWidth(q, graph.WideBits)
-		} else {
-			w.plan.SetWidth(q, 8)
-		}
+		widths[q] = 8
 	}
+	for _, q := range chosen {
+		widths[q] = graph.WideBits
+	}
+	w.plan.SetWidths(widths)
 	return w.settle()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -130,7 +131,7 @@ func (k *checkpointer) claim(resume bool) ([]byte, error) {
 			_ = os.Remove(filepath.Join(folder, e.Name()))
 		}
 	}
-	switch file, err := os.ReadFile(k.path); {
+	switch file, err := memory.ReadFile(k.path, 2); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case err != nil:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/npy"
 )
 
@@ -27,9 +28,11 @@ func (c *checkpoint) set(name string, s snapshot) {
 
 func formatCheckpoint(entries map[string]any) ([]byte, error) {
 	c := checkpoint{arrays: map[string]npy.Array{"version": {Data: []int32{checkpointVersion}}}}
+	size := 0
 	for name, value := range entries {
 		if s, ok := value.(snapshot); ok {
 			c.set(name, s)
+			size += 4 * c.arrays[name].Shape[0]
 			continue
 		}
 		encoded, err := encode(value)
@@ -39,6 +42,9 @@ func formatCheckpoint(entries map[string]any) ([]byte, error) {
 		c.arrays[name] = npy.Array{Shape: []int{len(encoded)}, Data: encoded}
 	}
 	var file bytes.Buffer
+	if err := memory.Grow(&file, size); err != nil {
+		return nil, err
+	}
 	err := npy.Write(&file, c.arrays)
 	return file.Bytes(), err
 }

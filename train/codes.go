@@ -3,11 +3,13 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -21,6 +23,13 @@ func InputCodes(ctx context.Context, m *integer.Model, source data.Source) ([]te
 	}
 	source, err := match(source, inputs)
 	if err != nil {
+		return nil, err
+	}
+	need := size * sampleBytes(inputs)
+	for _, t := range slices.Concat(m.Inputs, m.Outputs) { // the outputs are what the codes are wanted for
+		need += source.Len() * t.Bytes()
+	}
+	if err := memory.Check(fmt.Sprintf("keeping the codes of %d samples", source.Len()), need); err != nil {
 		return nil, err
 	}
 	b, all := newBatch(source, data.Buffers(inputs, size), size), make([]tensor.Tensor, len(inputs))

@@ -37,7 +37,7 @@ func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, err
 	if err != nil {
 		return nil, err
 	}
-	rows, plan := shardSize(r.Team, r.BatchSize), plans.Float(float)
+	rows, plan := r.rows, plans.Float(float)
 	outputs := scoresOf(plan, r.objectives)
 	if isFineTuned(float) {
 		t.frozen = freezeTeacher(float, outputs, rows)
@@ -58,7 +58,7 @@ func (r *run) newTeacher(ctx context.Context, source data.Source) (*teacher, err
 	if err != nil {
 		return nil, err
 	}
-	t.program.BatchStatistics, t.answers = r.strategy.Live, t.program.Outputs
+	t.program.BatchStatistics, t.answers = r.live(), t.program.Outputs
 	if rough {
 		return t, t.freeze(ctx, float, outputs, source, r)
 	}

@@ -38,7 +38,8 @@ func (r *run) readAhead(indices, next []int, seed uint64) error {
 		return err
 	}
 	if a.batch == nil {
-		a.batch = newBatch(r.batch.source, data.Buffers(r.batch.inputs, r.program.Batch), r.program.Batch)
+		samples := shardSize(r.Team, r.BatchSize)
+		a.batch = newBatch(r.batch.source, data.Buffers(r.batch.inputs, samples), samples)
 	}
 	a.first = &next[0]
 	augment := r.augmentation(r.progress.Step + 1)

@@ -19,6 +19,10 @@ import (
 type Options struct {
 	Epochs    int
 	BatchSize int // the default is 64
+	// MicroBatch is the most samples that are run at a time. The gradients of a larger batch are added up,
+	// which gives the same training but for rounding. By default a batch is split only if memory is short.
+	// One whose statistics the batch norms use cannot be split, and is then refused with [ErrOutOfMemory].
+	MicroBatch int `resume:"free"`
 	// LearningRate defaults to 1e-3 for a float model. For a quantized one it is
 	// higher the fewer bits there are.
 	LearningRate float64
@@ -111,6 +115,8 @@ type History struct {
 	Objective string
 	// Reverted reports that training did not help, so that the model is left as calibrated.
 	Reverted bool
+	// MicroBatch is how many samples are run at a time, or 0 if batches are not split.
+	MicroBatch int
 
 	held data.Source
 }
@@ -128,6 +134,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("want no negative epochs, batch size, patience, learning rate or clip norm, "+
 			"got %d, %d, %d, %v and %v",
 			o.Epochs, o.BatchSize, o.Patience, o.LearningRate, o.ClipNorm)
+	case o.MicroBatch < 0:
+		return fmt.Errorf("want no negative micro-batch, got %d", o.MicroBatch)
 	case !(min(o.ValidationSplit, o.LabelSmoothing) >= 0 && max(o.ValidationSplit, o.LabelSmoothing) < 1):
 		return fmt.Errorf("want a validation split and label smoothing from 0 to below 1, got %v and %v",
 			o.ValidationSplit, o.LabelSmoothing)

@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"gorgonia.org/tensor"
@@ -10,6 +11,7 @@ import (
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/cpu"
 	"github.com/go-qat/qat/internal/freeze"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -48,6 +50,9 @@ type Predictor struct {
 func NewPredictor(m *layers.Model) (*Predictor, error) {
 	if plans.Of(m).Target == nil {
 		return NewFloatPredictor(m)
+	}
+	if err := memory.Check("freezing the model", 2*plans.Of(m).KernelBytes()); err != nil {
+		return nil, err
 	}
 	frozen, err := freeze.Deployed(m)
 	if err != nil {
@@ -107,6 +112,9 @@ func NewFrozenPredictor(m *integer.Model) (*Predictor, error) {
 		return nil, err
 	}
 	p.size = min(max(1<<21/largest, 8), 512)
+	if err := p.checkRoom(m); err != nil {
+		return nil, err
+	}
 	p.x = data.Buffers(p.inputs, p.size)
 	run := engine.Run
 	if len(m.States) > 0 {
@@ -199,9 +207,17 @@ func (p *Predictor) Predict(ctx context.Context, source data.Source) ([]tensor.T
 
 // outputsOn returns each output for all samples of a matched source.
 func (p *Predictor) outputsOn(ctx context.Context, source data.Source) ([][]float32, error) {
-	all := make([][]float32, len(p.outputs))
+	fields := fieldsOf(p.outputs)
+	work := fmt.Sprintf("keeping the outputs of %d samples", source.Len())
+	if err := memory.Check(work, source.Len()*sampleBytes(fields)); err != nil {
+		return nil, err
+	}
+	all := data.Buffers(fields, source.Len())
+	for i := range all {
+		all[i] = all[i][:0]
+	}
 	return all, p.each(ctx, source, nil, func(b *batch, results [][]float32) error {
-		for i, values := range rowsOf(results, fieldsOf(p.outputs), 0, len(b.indices)) {
+		for i, values := range rowsOf(results, fields, 0, len(b.indices)) {
 			all[i] = append(all[i], values...)
 		}
 		return nil

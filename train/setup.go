@@ -69,7 +69,13 @@ func newRun(
 	if err := r.chooseStrategy(ctx, preset); err != nil {
 		return nil, err
 	}
+	if err := r.chooseRows(false); err != nil {
+		return nil, err
+	}
 	if err := r.prepareModel(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.chooseRows(true); err != nil {
 		return nil, err
 	}
 	if err := shareError(r.Team, r.compile(r.source)); err != nil {
@@ -94,6 +100,10 @@ func newRun(
 	}
 	err = k.restore(r)
 	r.history.Objective = r.strategy.describe(r.objectives)
+	r.history.MicroBatch = 0
+	if r.splits() {
+		r.history.MicroBatch = r.rows
+	}
 	r.history.held = r.validation
 	if len(r.samples) < r.source.Len() && r.validation == nil {
 		r.history.held = r.held
@@ -136,6 +146,11 @@ func (r *run) chooseStrategy(ctx context.Context, preset *strategy) (err error) 
 		q := survey{r.Options, r.model, subsetInOrder(r.source, r.samples), r.objectives}
 		err = onRankZero(r.Team, &r.strategy, func() (err error) {
 			r.strategy, err = q.strategy(ctx)
+			if errors.Is(err, ErrOutOfMemory) { // trying fresh statistics takes whole batches, so say which fits
+				r.strategy = strategy{Labels: true, Teacher: true, Live: true, Guarded: true}
+				_, refusal := r.rowsThatFit(false)
+				return cmp.Or(refusal, err)
+			}
 			return err
 		})
 	}
@@ -198,7 +213,7 @@ func (r *run) setRanges(ctx context.Context, source data.Source) error {
 		plans.Of(r.model).KeepWidths(plans.Of(r.calibrated))
 	}
 	liveBatch := 0
-	if r.strategy.Live {
+	if r.live() {
 		liveBatch = r.BatchSize
 	}
 	return calibrateRanges(ctx, r.model, source, liveBatch, r.Team, perAxis(r.model))

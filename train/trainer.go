@@ -18,18 +18,20 @@ import (
 // A trainer takes steps of the optimizer.
 type trainer struct {
 	Options
-	strategy   strategy
-	model      *layers.Model
-	program    *cpu.Program
-	batch      *batch
-	objectives []objective
-	teacher    *teacher // nil without distillation
-	padding    *padding
-	weights    []float32 // of the source's samples; nil if all are 1
-	pieces     []piece
-	penalized  bool // the regularizers apply
-	stepRate   float64
-	taken      int // steps
+	strategy    strategy
+	model       *layers.Model
+	program     *cpu.Program
+	batch       *batch
+	rows        int          // that the program runs at a time
+	accumulator *accumulator // nil unless a batch has more
+	objectives  []objective
+	teacher     *teacher // nil without distillation
+	padding     *padding
+	weights     []float32 // of the source's samples; nil if all are 1
+	pieces      []piece
+	penalized   bool // the regularizers apply
+	stepRate    float64
+	taken       int // steps
 
 	// These are of the step under way.
 	loss, rate, norm float64
@@ -61,19 +63,22 @@ func (t *trainer) compile(source data.Source) (err error) {
 	if t.teacher != nil && t.teacher.hint != nil {
 		scores = append(scores, plan.Features())
 	}
-	rows := shardSize(t.Team, t.BatchSize)
-	t.program, err = cpu.Compile(plan.WithOutputs(scores...), cpu.Options{Batch: rows, Train: true, Seed: t.Seed})
+	t.program, err = cpu.Compile(plan.WithOutputs(scores...), cpu.Options{Batch: t.rows, Train: true, Seed: t.Seed})
 	if err != nil {
 		return err
 	}
-	t.program.Pace, t.program.BatchStatistics = cpu.OwnPace, t.strategy.Live
-	t.batch = newBatch(source, t.program.Inputs, rows)
+	t.program.Pace, t.program.BatchStatistics = cpu.OwnPace, t.live()
+	samples, x := shardSize(t.Team, t.BatchSize), t.program.Inputs
+	if t.splits() {
+		t.accumulator, x = t.newAccumulator(samples), data.Buffers(inputsOf(t.model), samples)
+	}
+	t.batch = newBatch(source, x, samples)
 	t.weights = data.Weights(source)
 	t.gains = make([]float64, len(t.objectives))
 	t.regularizeTask, t.updateTask = t.regularizePiece, t.updatePiece
 	// The float model was trained with the regularizers, which would only draw a student away from it.
 	t.penalized = t.strategy.Labels
-	t.padding, err = newPadding(t.model, rows)
+	t.padding, err = newPadding(t.model, samples)
 	return err
 }
 
@@ -85,22 +90,15 @@ func (t *trainer) read(indices []int, v *augmenter, seed uint64) error {
 // step trains on the batch that has been read, and returns its loss times its
 // number of samples. If it fails, no weight has changed.
 func (t *trainer) step(rate float64) (loss float64, err error) {
-	rows := len(t.batch.indices)
-	if err := shareError(t.Team, t.setTargets()); err != nil {
+	if err := shareError(t.Team, t.setTargets(t.batch)); err != nil {
 		return 0, err
-	}
-	if t.teacher != nil {
-		if err := shareError(t.Team, t.teacher.answer(t.program, rows)); err != nil {
-			return 0, err
-		}
 	}
 	t.setGains()
 	// Dropout would make a student unlike a teacher that has none.
 	if t.strategy.Labels {
 		t.program.Noise = (t.Seed<<32 + uint64(t.taken)) | 1<<63
 	}
-	err = t.program.Backward(rows, t.measure)
-	if err := shareError(t.Team, cmp.Or(err, t.failure)); err != nil {
+	if err := t.backward(); err != nil {
 		return 0, err
 	}
 	if t.program.Shard.Idle() {
@@ -109,11 +107,34 @@ func (t *trainer) step(rate float64) (loss float64, err error) {
 	sumOverRanks(t.Team, &t.loss)
 	t.rate, t.norm = rate, t.regularize()
 	if math.IsNaN(t.loss*0) || math.IsNaN(t.norm*0) {
-		return 0, t.diverged(rows)
+		return 0, t.diverged()
 	}
 	t.taken++
 	t.update()
 	return t.loss * t.samples(), nil
+}
+
+// backward sets the loss of the batch, and the gradients.
+func (t *trainer) backward() error {
+	if t.splits() {
+		return t.accumulate()
+	}
+	rows := len(t.batch.indices)
+	if t.teacher != nil {
+		if err := shareError(t.Team, t.consultTeacher(rows)); err != nil {
+			return err
+		}
+	}
+	err := t.program.Backward(rows, t.measure)
+	return shareError(t.Team, cmp.Or(err, t.failure))
+}
+
+// consultTeacher has any teacher answer the program's inputs.
+func (t *trainer) consultTeacher(rows int) error {
+	if t.teacher == nil {
+		return nil
+	}
+	return t.teacher.answer(t.program, rows)
 }
 
 // samples returns the size of the whole batch.
@@ -121,8 +142,8 @@ func (t *trainer) samples() float64 {
 	return float64(cmp.Or(t.program.Shard.Total, len(t.batch.indices)))
 }
 
-func (t *trainer) setTargets() error {
-	l, err := t.padding.label(t.batch, t.weights)
+func (t *trainer) setTargets(b *batch) error {
+	l, err := t.padding.label(b, t.weights)
 	for i := 0; i < len(t.objectives) && err == nil; i++ {
 		err = t.objectives[i].prepare(l, t.strategy.Labels)
 	}
@@ -186,16 +207,29 @@ func (t *trainer) measureOutput(o *objective) (float64, error) {
 	return sum, err
 }
 
+// forward runs the program on the batch, for what observes it.
+func (t *trainer) forward() error {
+	if !t.splits() {
+		return t.program.Forward(len(t.batch.indices))
+	}
+	for _, part := range t.microBatches() {
+		if err := t.program.Forward(len(part.indices)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // diverged names the first layer whose result is not finite, or else the last
 // weight whose gradient is not.
-func (t *trainer) diverged(rows int) error {
+func (t *trainer) diverged() error {
 	where := ""
 	t.program.Pace, t.program.Observe = nil, func(b *graph.Block, values []float32) {
 		if where == "" && !kernel.Finite(values) {
 			where = fmt.Sprintf("the output of layer %q", b.Name())
 		}
 	}
-	if err := t.program.Forward(rows); err != nil {
+	if err := t.forward(); err != nil {
 		return err
 	}
 	for _, p := range slices.Backward(t.pieces) {

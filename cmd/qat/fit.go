@@ -59,6 +59,10 @@ func (j *trainJob) fit(ctx context.Context, set *data.Set, object map[string]any
 		if p.First {
 			j.progressf("optimizing: %s", p.History.Objective)
 		}
+		if p.First && p.History.MicroBatch > 0 && p.History.MicroBatch != o.MicroBatch {
+			j.note(fmt.Sprintf("a whole batch does not fit in memory, so its gradients are added up in parts, "+
+				"as with --micro-batch %d; that changes only their rounding", p.History.MicroBatch))
+		}
 		if p.First && p.Step > 0 {
 			j.progressf("resuming at step %d of %d", p.Step, p.Steps)
 		}

@@ -22,7 +22,13 @@ import (
 // version is set when a release is linked.
 var version string
 
+// gcPercent is how much garbage may gather. Tensors hold no pointers, so collecting often costs little.
+const gcPercent = 40
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
 	os.Exit(run(ctx, os.Args[1:], &console{stdout: os.Stdout, stderr: os.Stderr}))

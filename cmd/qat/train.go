@@ -45,6 +45,8 @@ func trainCommand(c *console) *cobra.Command {
 	flags.BoolVar(&j.float, "float", false, "train without quantization")
 	flags.IntVar(&o.Epochs, "epochs", 5, "pass over the data `N` times")
 	flags.IntVar(&o.BatchSize, "batch-size", 64, "take `N` samples a step")
+	flags.IntVar(&o.MicroBatch, "micro-batch", 0,
+		"run at most `N` samples at a time, and add up their gradients (default: as many as fit in memory)")
 	flags.Float64Var(&o.LearningRate, "learning-rate", 0,
 		"start at `RATE` (default: from 1e-4 at 8 bits to 2e-3 at 2; at least 1e-3 if untrained; in float the saved one)")
 	flags.StringVar(&j.optimizer, "optimizer", "",

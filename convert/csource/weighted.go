@@ -204,8 +204,10 @@ func (w general) define(f *file, id string) {
 func (w weighted) rows() []int8 {
 	rows := make([]int8, len(w.Codes))
 	n, depth := len(w.Channels), w.depth()
-	for i, code := range w.Codes {
-		rows[i%n*depth+i/n] = code
+	for k := range depth {
+		for c, code := range w.Codes[k*n:][:n] {
+			rows[c*depth+k] = code
+		}
 	}
 	return rows
 }

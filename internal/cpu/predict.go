@@ -7,6 +7,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/memory"
 )
 
 // checkBatch checks what is given for an input, beside the shape given for the first.
@@ -39,6 +40,9 @@ func Predict(plan *graph.Plan, inputs ...tensor.Tensor) ([]tensor.Tensor, error)
 	}
 	var outputs []tensor.Tensor
 	for i, v := range plan.Outputs {
+		if err := memory.Check(runningOn(samples), 4*samples*v.Size()); err != nil {
+			return nil, err
+		}
 		y = append(y, make([]float32, samples*v.Size()))
 		shape := append([]int{samples}, v.Shape...)
 		outputs = append(outputs, tensor.New(tensor.WithShape(shape...), tensor.WithBacking(y[i])))

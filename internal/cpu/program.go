@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 )
@@ -109,6 +110,9 @@ func Compile(plan *graph.Plan, o Options) (*Program, error) {
 	if err := shapes.CheckGrowth(plan.Elements()); err != nil {
 		return nil, err
 	}
+	if err := checkRoom(plan, o); err != nil {
+		return nil, err
+	}
 	p := &Program{Options: o, plan: plan, variables: map[*float32]*Variable{}}
 	p.prepareStage = func(i int, s *parallel.Scratch) { p.stages[i].prepare(s) }
 	p.finishStage = func(i int, s *parallel.Scratch) { p.stages[i].operator.finish(s) }
@@ -137,6 +141,9 @@ func (p *Program) Forward(rows int) error {
 	}
 	p.rows = rows
 	if p.arena == nil {
+		if err := memory.Check(runningOn(p.Batch), p.Bytes()-p.otherBytes); err != nil {
+			return err
+		}
 		p.allocate()
 	}
 	if p.Train || !p.prepared {

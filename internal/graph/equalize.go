@@ -21,7 +21,7 @@ const (
 // so is the end of each channel's range. Frozen and shared weights stay out, and so do blocks that
 // have their steps, and the kept tensors. Layers that c wants per axis get powers of two, whatever their readers lose.
 func (p *Plan) Equalize(survey *Survey, c quantizers.Config, kept ...*Value) {
-	e := equalizer{newGainSets(p), survey, map[*quantizers.OutputQuantizer]Clamp{}}
+	e := equalizer{newGainSets(p), survey, map[*quantizers.OutputQuantizer]Clamp{}, p.Producers()}
 	e.pin(kept...)
 	for _, b := range p.Blocks {
 		e.ranges[b.Output] = e.ranges[b.Output].union(survey.tensors[b.Out].extent())
@@ -58,8 +58,9 @@ func (p *Plan) Equalize(survey *Survey, c quantizers.Config, kept ...*Value) {
 
 type equalizer struct {
 	*gainSets
-	survey *Survey
-	ranges map[*quantizers.OutputQuantizer]Clamp
+	survey    *Survey
+	ranges    map[*quantizers.OutputQuantizer]Clamp
+	producers map[*Value]*Block
 }
 
 // room returns the factor at which a channel of each set would fill its tensor's range.
@@ -146,7 +147,7 @@ func (e equalizer) addNoise(fromInput, fromWeights []float64, b *Block, factors 
 	})
 
 	_, top := b.Weights.Limits()
-	q := e.plan.Producer(x).Output
+	q := e.producers[x].Output
 	step := math.Ldexp(float64(e.ranges[q].Max-e.ranges[q].Min), -q.Bits)
 	for c, square := range squares {
 		set := e.of(x, c)

@@ -66,6 +66,15 @@ func (p *Plan) Producer(v *Value) *Block {
 	return nil
 }
 
+// Producers returns the block that computes each value, for those who would ask [Plan.Producer] of many.
+func (p *Plan) Producers() map[*Value]*Block {
+	producers := map[*Value]*Block{}
+	for _, b := range p.Blocks {
+		producers[b.Out] = b
+	}
+	return producers
+}
+
 // readers returns the blocks that read each value.
 func (p *Plan) readers() map[*Value][]*Block {
 	readers := map[*Value][]*Block{}
@@ -170,6 +179,14 @@ func (p *Plan) Elements() (given, computed int) {
 		given += b.kernelSize()
 	}
 	return given, computed
+}
+
+// KernelBytes returns the size of the blocks' kernels as float32, which is most of a model's.
+func (p *Plan) KernelBytes() (bytes int) {
+	for _, b := range p.Blocks {
+		bytes += 4 * b.kernelSize()
+	}
+	return bytes
 }
 
 // BatchFor returns the batch, at most limit, at which inference keeps its

@@ -26,13 +26,15 @@ func (p *Plan) twins(other *Plan) map[*Block]*Block {
 // KeepWidths gives each tensor that may have either of two widths the one that it
 // has in another plan of the same graph.
 func (p *Plan) KeepWidths(trained *Plan) {
+	wide := map[*quantizers.OutputQuantizer]int{}
 	for b, twin := range p.twins(trained) {
 		if twin.Output.Bits == b.OtherBits && twin.OtherBits != 0 {
 			b.Output.Bits = b.OtherBits
 		} else if twin.Output.Bits == WideBits && twin.MayWiden && b.MayWiden {
-			p.SetWidth(b.Output, WideBits)
+			wide[b.Output] = WideBits
 		}
 	}
+	p.SetWidths(wide)
 }
 
 // KeepWeightSteps gives each kernel the steps that it has in a calibrated plan of

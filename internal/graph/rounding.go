@@ -61,8 +61,23 @@ func NewRounder(b *Block, pruned bool) *Rounder {
 	}
 	r.inputs, r.errors = make([]moments, g.Groups), make([]moments, g.Groups)
 	r.origins = make([][]float32, g.Groups)
-	r.descends = b.Weights.Steps != nil && r.depth <= maxDepth || b.Weights.Bits == 8 && r.depth <= maxByteDepth
+	r.descends = b.descends(r.depth)
 	return r
+}
+
+// descends reports whether the block's codes are chosen together, given the inputs of one output.
+func (b *Block) descends(depth int) bool {
+	return b.Weights.Steps != nil && depth <= maxDepth || b.Weights.Bits == 8 && depth <= maxByteDepth
+}
+
+// RounderBytes returns about how much a rounder will record of a block, once that has its steps.
+func RounderBytes(b *Block) int {
+	g := b.Geometry()
+	bytes, depth := 4*g.Pixels()*g.Taps(), g.Taps()*g.Channels/g.Groups
+	if b.descends(depth) || b.Weights.Bits < 8 && depth <= maxDepth {
+		bytes += 4 * g.Groups * depth * depth
+	}
+	return bytes
 }
 
 // Record takes a batch of the block's input. If that carries the errors of earlier blocks, ideal is

@@ -23,14 +23,20 @@ func (p *Plan) Widenable() (free []*quantizers.OutputQuantizer) {
 	return free
 }
 
-// SetWidth gives one of the plan's quantizers 8 or [WideBits] bits. It must then be calibrated, unless
-// its range is prescribed.
-func (p *Plan) SetWidth(q *quantizers.OutputQuantizer, bits int) {
-	first := p.Blocks[slices.IndexFunc(p.Blocks, func(b *Block) bool { return b.Output == q })]
-	*q = quantizers.OutputQuantizer{Bits: bits, Fixed: first.isOwnInput() || first.hears()}
-	prescribed := fixedRange(first.Op)
-	if prescribed != nil {
-		q.Prescribe(prescribed.Min < 0)
+// SetWidths gives some of the plan's quantizers 8 or [WideBits] bits. Each must then be calibrated,
+// unless its range is prescribed.
+func (p *Plan) SetWidths(widths map[*quantizers.OutputQuantizer]int) {
+	done := map[*quantizers.OutputQuantizer]bool{}
+	for _, b := range p.Blocks {
+		q := b.Output
+		if widths[q] == 0 || done[q] {
+			continue
+		}
+		*q, done[q] = quantizers.OutputQuantizer{Bits: widths[q], Fixed: b.isOwnInput() || b.hears()}, true
+		prescribed := fixedRange(b.Op)
+		if prescribed != nil {
+			q.Prescribe(prescribed.Min < 0)
+		}
 	}
 }
 

@@ -3,8 +3,10 @@
 package memory
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"runtime"
@@ -37,6 +39,31 @@ func Check(work string, need int) error {
 		return err
 	}
 	return Shortage(work, need, room)
+}
+
+// Grow makes room for a file of about so many bytes, if w is a buffer in memory. Growing it
+// as it is written would take thrice that.
+func Grow(w io.Writer, size int) error {
+	buffer, ok := w.(*bytes.Buffer)
+	if !ok {
+		return nil
+	}
+	size += size/64 + 1<<16 // for headers
+	if err := Check("writing the file", size); err != nil {
+		return err
+	}
+	buffer.Grow(size)
+	return nil
+}
+
+// ReadFile reads a file, if there is room for so many times its size.
+func ReadFile(path string, times int) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil {
+		if err := Check("reading "+path, times*int(info.Size())); err != nil {
+			return nil, err
+		}
+	}
+	return os.ReadFile(path)
 }
 
 // Shortage returns the error for work that needs more bytes than there is room for.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/go-qat/qat/internal/memory"
 	"github.com/go-qat/qat/internal/npy"
 )
 
@@ -20,6 +21,9 @@ var (
 	maxLoaded   int64 = 16 << 20
 	maxExpanded int64 = 128 << 20
 )
+
+// An array is loaded only if it takes at most one part in roomShare of the memory that is left.
+const roomShare = 4
 
 // A storage holds an array's bytes, in C order, in one of two places.
 type storage struct {
@@ -42,9 +46,9 @@ func (o *opener) load(s *npy.Stored) (storage, error) {
 		return storage{}, err
 	case !s.Fortran && s.At != nil && size > maxLoaded:
 		return storage{disk: s.At}, s.Verify()
-	case size <= maxExpanded:
-		memory, err := s.Bytes()
-		return storage{memory: memory}, err
+	case size <= maxExpanded && memory.Check("an array", roomShare*int(size)) == nil:
+		bytes, err := s.Bytes()
+		return storage{memory: bytes}, err
 	}
 	disk := s.At
 	if disk == nil {
