@@ -13,7 +13,7 @@ type Head struct {
 	Classes int
 	// After names the layer whose result is the features. By default they are what the model's
 	// own head reads: its last dense layer or convolution, if only a softmax, a sigmoid, a batch norm,
-	// global pooling, dropout or reshaping follows that. A model without such a head is kept whole.
+	// scaling, global pooling, dropout or reshaping follows that. A model without such a head is kept whole.
 	After string
 	// EachPosition gives each position of the features a class, as for masks. Otherwise they are averaged.
 	EachPosition bool
@@ -108,7 +108,7 @@ func (m *Model) features(after string) (Tensor, error) {
 
 // headEndings are the classes that may follow a head's weights, beside the global pools.
 var headEndings = strings.Fields("Activation Softmax BatchNormalization Dropout Flatten Reshape Permute Identity " +
-	"ops.Softmax ops.Sigmoid ops.Reshape ops.Squeeze ops.Mean")
+	"Rescaling ops.Softmax ops.Sigmoid ops.Reshape ops.Squeeze ops.Mean")
 
 // lastChain returns t and the tensors before it, through nested networks, as far back as each is
 // computed from one other. It reports whether that leads to an input, which is then the last.

@@ -147,6 +147,9 @@ func (j *trainJob) train(ctx context.Context, path string) error {
 		if j.options.Patience > 0 && j.options.ValidationSplit == 0 && set.Validation == nil {
 			return usagef("--patience: early stopping needs a validation split or --validation-data")
 		}
+		if err := j.fitHead(ctx, set); err != nil {
+			return err
+		}
 		e := newTestSet(set, noTestSplit, j.options.Loss, &j.data)
 		j.options.Callbacks = append(j.options.Callbacks, j.rehearsal(ctx, e), j.reporter())
 		return j.run(ctx, set, e, !j.float, j.fit)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/go-qat/qat/layers"
+	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
 
@@ -60,6 +62,9 @@ func (j *trainJob) transfer() error {
 		return errors.New("every layer is frozen: give --unfreeze or --new-head")
 	}
 	j.progressf("training %s of the %s weights", countText(trainable), countText(all))
+	if f.freeze != nil && !j.float {
+		j.note("calibration cannot adjust frozen layers to their rounding; without --freeze, quantizing may cost less")
+	}
 	return nil
 }
 
@@ -85,6 +90,25 @@ func (j *trainJob) replaceHead() error {
 		place = "in place of " + listText(removed)
 	}
 	j.progressf("a new head for %d classes, %s", head.Classes, place)
+	return nil
+}
+
+// fineTuningRate is the default for a float model with a new head. A higher one would spoil its features.
+const fineTuningRate = 1e-4
+
+// fitHead gives a new head its first weights. The labels are then the task, however well it does.
+func (j *trainJob) fitHead(ctx context.Context, set *data.Set) error {
+	if !j.newHead {
+		return nil
+	}
+	j.progressf("fitting the head to the model's features")
+	j.allowChance, j.options.NoDistillation = true, !j.float
+	if j.float {
+		j.options.LearningRate = cmp.Or(j.options.LearningRate, fineTuningRate)
+	}
+	if err := train.FitHead(ctx, j.model.layers, set, j.options); err != nil {
+		return fmt.Errorf("--new-head: %s: %w", j.data.path, err)
+	}
 	return nil
 }
 

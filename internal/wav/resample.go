@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"sync"
+
+	"gonum.org/v1/gonum/blas/blas32"
 )
 
 // The low-pass filter is a sinc under a Kaiser window. It is flat up to 0.85 of the lower of the
@@ -114,11 +116,8 @@ func (f *File) Read(dst []float32, first, rate, channels int) error {
 }
 
 // dot returns the sum of taps[k] × x[k × stride].
-func dot(taps, x []float32, stride int) (sum float32) {
-	for k, tap := range taps {
-		sum += tap * x[k*stride]
-	}
-	return sum
+func dot(taps, x []float32, stride int) float32 {
+	return blas32.Implementation().Sdot(len(taps), taps, 1, x, stride)
 }
 
 func gcd(a, b int) int {

@@ -100,6 +100,8 @@ func (o *opener) soundField(s sounds) (Field, error) {
 	case s.rate == 0 && want.SampleRate == 0 && other >= 0:
 		return Field{}, fmt.Errorf("%s is at %d Hz and %s at %d Hz; give the sample rate that the model takes",
 			first.Path, first.Rate, s.files[other].Path, s.files[other].Rate)
+	case s.rate == 0 && want.SampleRate == 0 && o.Inputs != nil:
+		o.notef("the model does not say its sample rate, so it gets the files' own; give the rate if it has another")
 	case s.rate != 0 && want.SampleRate != 0 && s.rate != want.SampleRate:
 		o.notef("the model is made for %d Hz, but gets sound at %d Hz as asked", want.SampleRate, s.rate)
 	}
