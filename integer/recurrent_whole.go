@@ -1,6 +1,7 @@
 package integer
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/go-qat/qat/internal/cell"
@@ -45,4 +46,51 @@ func Reinterpret(x, y *Tensor) (*Mul, *Tensor) {
 		Format: quantizers.Format{Scale: y.Scale / x.Scale, Max: 1}, Constant: []int32{1},
 	}
 	return &Mul{Rescale: quantizers.NewRescale(1, 31, quantizers.Double)}, factor
+}
+
+// WithCellsJoined returns the model with one layer for each pair that runs the same LSTM twice,
+// for its output and for its memory. The integers are the same. It does not change m.
+func (m *Model) WithCellsJoined() *Model {
+	joined, made := *m, map[*Tensor]*Layer{}
+	for _, l := range m.Layers {
+		made[l.Output] = l
+	}
+	joined.Layers = nil
+	b, memories := Builder{Model: &joined}, map[*Layer]*Tensor{}
+	for i, l := range m.Layers {
+		if memory, ok := memories[l]; ok {
+			b.Add(l.Name, &Reshape{}, l.Output, memory)
+			continue
+		}
+		later := m.Layers[i+1:]
+		op, ok := l.Op.(*Recurrent)
+		twin := -1
+		if ok && (op.Yield == cell.Sequence || op.Yield == cell.Last) {
+			twin = slices.IndexFunc(later, func(other *Layer) bool { return givesMemory(other, l, made) })
+		}
+		if twin < 0 {
+			joined.Layers = append(joined.Layers, l)
+			continue
+		}
+		result, states := b.wholeCell(l.Name, *op, l.Inputs)
+		if op.Yield == cell.Last {
+			result = states[0]
+		}
+		b.Add(l.Name, &Reshape{}, l.Output, result)
+		memories[later[twin]] = states[1]
+	}
+	b.DropUnused()
+	return &joined
+}
+
+// givesMemory reports whether a layer runs the cell of another on the same codes, and yields its memory.
+func givesMemory(l, other *Layer, made map[*Tensor]*Layer) bool {
+	memory := *other.Op.(*Recurrent)
+	memory.Yield = cell.Memory
+	sameCodes := func(a, b *Tensor) bool {
+		p, q := made[a], made[b]
+		return a == b || p != nil && q != nil && a.Format == b.Format && slices.Equal(p.Inputs, q.Inputs) &&
+			reflect.DeepEqual(p.Op, q.Op)
+	}
+	return reflect.DeepEqual(l.Op, &memory) && slices.EqualFunc(l.Inputs, other.Inputs, sameCodes)
 }

@@ -1,11 +1,13 @@
 package integer_test
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/internal/nettest"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -50,6 +52,28 @@ func TestSessionGoesOnUntilReset(t *testing.T) {
 	}
 	if n := testing.AllocsPerRun(3, s.Run); n != 0 {
 		t.Errorf("a sample allocates %v times", n)
+	}
+}
+
+func TestJoinedCellsRunOnce(t *testing.T) {
+	for seed := 1; seed < 40; seed += 4 { // those with an LSTM
+		m := nettest.Sequence(seed, quantizers.Targets()[0], nettest.Options{})
+		isCell := func(l *integer.Layer) bool { _, ok := l.Op.(*integer.Recurrent); return ok }
+		l := m.Layers[slices.IndexFunc(m.Layers, isCell)]
+		memory := *l.Op.(*integer.Recurrent)
+		if memory.Yield == cell.Memory {
+			continue
+		}
+		memory.Yield = cell.Memory
+		b := integer.Builder{Model: m}
+		b.Output("memory", b.Add("twin", &memory, memory.Vector(l, cell.Sum), l.Inputs...))
+
+		joined, inputs := m.WithCellsJoined(), nettest.Inputs(seed, m, 3)
+		cells := slices.DeleteFunc(slices.Clone(joined.Layers), func(l *integer.Layer) bool { return !isCell(l) })
+		got, want := must(must(integer.NewEngine(joined)).Run(inputs...)), must(must(integer.NewEngine(m)).Run(inputs...))
+		if len(cells) != 1 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: %d cells give %v, want one that gives %v", m.Name, len(cells), got, want)
+		}
 	}
 }
 

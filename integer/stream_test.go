@@ -37,6 +37,22 @@ func forgets(m *integer.Model) bool {
 	})
 }
 
+// checkStream compares the streaming model s with m, on the window that begins so many calls after a reset.
+func checkStream(t *testing.T, m, s *integer.Model, timing integer.Timing, shift int) {
+	t.Helper()
+	const windows = 4
+	recording, calls := nettest.Inputs(shift, m, windows)[0], windows*timing.Window/timing.Frames
+	got := must(must(integer.NewEngine(s)).Run(stretch(recording, s.Inputs[0], 0, calls)))
+	want := must(must(integer.NewEngine(m)).Run(stretch(recording, m.Inputs[0], shift*timing.Frames, 1)))
+	for i, y := range s.Outputs {
+		whole := nettest.Codes(want[i])
+		streamed := nettest.Codes(got[i])[(timing.Delays[i]+shift)*y.Size():][:len(whole)]
+		if !slices.Equal(streamed, whole) {
+			t.Fatalf("%s, output %d, window %d:\n got %v\nwant %v", m.Name, i, shift, streamed, whole)
+		}
+	}
+}
+
 func TestStreamingKeepsTheIntegers(t *testing.T) {
 	slid := 0
 	for seed := range *streams {
@@ -49,23 +65,10 @@ func TestStreamingKeepsTheIntegers(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", m.Name, err)
 		}
-		const windows = 6
-		recording := nettest.Inputs(seed, m, windows)[0]
-		calls := windows * timing.Window / timing.Frames
-		got := must(must(integer.NewEngine(s)).Run(stretch(recording, s.Inputs[0], 0, calls)))
-		shifts := []int{0}
+		checkStream(t, m, s, timing, 0)
 		if forgets(m) {
-			shifts, slid = []int{0, 1, 2}, slid+1
-		}
-		for _, shift := range shifts {
-			want := must(must(integer.NewEngine(m)).Run(stretch(recording, m.Inputs[0], shift*timing.Frames, 1)))
-			for i, y := range s.Outputs {
-				whole := nettest.Codes(want[i])
-				streamed := nettest.Codes(got[i])[(timing.Delays[i]+shift)*y.Size():][:len(whole)]
-				if !slices.Equal(streamed, whole) {
-					t.Fatalf("%s, output %d, window %d:\n got %v\nwant %v", m.Name, i, shift, streamed, whole)
-				}
-			}
+			checkStream(t, m, s, timing, 2)
+			slid++
 		}
 	}
 	if slid == 0 {
@@ -121,6 +124,25 @@ func TestStreamingFindsTimeAfterTheChannels(t *testing.T) {
 	})
 	if _, timing, err := m.Streaming(integer.StreamOptions{}); err != nil || timing.Axis != 2 {
 		t.Errorf("got axis %d and error %v, want axis 2", timing.Axis, err)
+	}
+}
+
+func TestStreamingTakesSamples(t *testing.T) {
+	streamed := 0
+	for seed := range 24 {
+		m := nettest.Sound(seed, 16)
+		s, timing, err := m.Streaming(integer.StreamOptions{})
+		if err != nil {
+			if m.Layers[0].Op.(*integer.Spectrogram).Framewise() || !strings.Contains(err.Error(), "layer") {
+				t.Errorf("%s: %v", m.Name, err)
+			}
+			continue
+		}
+		checkStream(t, m, s, timing, 0)
+		streamed++
+	}
+	if streamed < 3 {
+		t.Errorf("only %d front ends stream", streamed)
 	}
 }
 

@@ -8,21 +8,6 @@ import (
 	"github.com/go-qat/qat/integer"
 )
 
-// quantizeVariables has each float32 variable keep the codes that its next read is quantized to.
-// Older converters leave variables in float32, between a DEQUANTIZE and a QUANTIZE.
-func (r *reader) quantizeVariables(g *dataflow.Graph) {
-	for i, s := range g.States {
-		codes := r.codesOf(s.Input, g)
-		if codes != s.Input {
-			next := *codes
-			g.States[i].Output = &next
-			g.Nodes = append(g.Nodes, &dataflow.Node{
-				Op: schema.Quantize, Inputs: []*dataflow.Value{s.Output}, Outputs: []*dataflow.Value{&next},
-			})
-		}
-	}
-}
-
 // codesOf returns v, or what a float32 v is first quantized to.
 func (r *reader) codesOf(v *dataflow.Value, g *dataflow.Graph) *dataflow.Value {
 	if r.spend(len(g.Nodes)) && v.Type == schema.Float32 {

@@ -45,6 +45,20 @@ func TestStatesAreVariables(t *testing.T) {
 	}
 }
 
+func TestConvertedVariablesAgreeWithMicro(t *testing.T) {
+	var jobs []lite.Job
+	for _, name := range []string{"testdata/variables_float.tflite", "testdata/variables_quantized.tflite"} {
+		file := must(os.ReadFile(name))
+		inputs := nettest.Inputs(0, must(tflite.Read(file)), 100)
+		jobs = append(jobs, lite.Job{File: file, Inputs: inputs, Runtimes: []string{lite.Micro}, Sequence: true})
+	}
+	for i, results := range lite.Run(t, jobs...) {
+		if err := compare(results[lite.Micro], run(must(tflite.Read(jobs[i].File)), jobs[i].Inputs)); err != nil {
+			t.Errorf("file %d: %v", i, err)
+		}
+	}
+}
+
 func TestWakeWordAgreesWithMicro(t *testing.T) {
 	file := must(os.ReadFile(oracle.Corpus(t, "../cases/published/microwakeword_nabu.tflite")))
 	// Noise is seldom the word, so its probability says little. The logit, two operators earlier, varies.
