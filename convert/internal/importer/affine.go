@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -102,14 +103,46 @@ func (b *Builder) rescale(x Value, scale, offset *Constant) Value {
 	offset = b.Fold(func(v []float32) float32 { return max(v[1], -math.MaxFloat32) }, scale, offset)
 	x, factors := b.beside(x, scale)
 	x, shifts := b.beside(x, offset)
-	v := wholeView(x.tensor, x.storedShape())
-	if factors.Shape[len(factors.Shape)-1] == len(factors.Values) && b.keepsRows(x) {
-		v = b.viewOf(x)
-	}
-	v.base = b.rescaling(v.base, factors, shifts)
-	y := x.heldBy(b.show(v, x.storedShape()))
+	y := b.rescaleStored(x, factors, shifts)
 	y.fact = rescaled{x, scale, offset}
 	return y
+}
+
+// rescaleStored is rescale for constants of one shape, whose axes are the stored ones of x. It adds no transpose.
+func (b *Builder) rescaleStored(x Value, scale, offset *Constant) Value {
+	if b.err != nil {
+		return x
+	}
+	v, shape := b.viewOf(x), x.storedShape()
+	// A rescaling holds a number for each position on the axes that vary, and on the last.
+	held, trailing := shape[len(shape)-1], shape[len(shape)-1]
+	for axis := len(shape) - 2; axis >= 0; axis-- {
+		if scale.Shape[axis] > 1 {
+			held, trailing = held*shape[axis], shapes.Size(shape[axis:])
+		}
+	}
+	period := v.period(shape, scale)
+	switch {
+	case scale.Shape[len(scale.Shape)-1] == len(scale.Values) && b.keepsRows(x):
+		v.base = b.rescaling(v.base, scale, offset)
+	case !v.inOrder() && period <= held:
+		rows := []int{shapes.Size(shape) / period, period}
+		scale, offset = v.inBase(shape, scale, period), v.inBase(shape, offset, period)
+		v.base, v.shape = b.rescaling(b.reshaped(v.base, v.shape, rows), scale, offset), rows
+	case held < trailing: // those axes would have to be moved together
+		return b.broadcastConstant(Add, b.broadcastConstant(Mul, x, scale, 1), offset, 0)
+	default:
+		return x.heldBy(b.rescaling(x.tensor, scale, offset))
+	}
+	return x.heldBy(b.show(v, shape))
+}
+
+// broadcastConstant combines x with a constant of its stored axes as with a tensor, unless all of that is neutral.
+func (b *Builder) broadcastConstant(op Binary, x Value, c *Constant, neutral float32) Value {
+	if c.uniform() && c.Values[0] == neutral {
+		return x
+	}
+	return b.apply(layers.New(string(op)), x, x.heldBy(b.parameter(c.Shape, c.Values, x)))
 }
 
 // varyingShapes returns the distinct shapes of the constants that have more than one number.
@@ -124,7 +157,7 @@ func varyingShapes(rank int, constants ...*Constant) (all [][]int) {
 
 // beside lays out x and a constant that broadcasts to it. The constant's axes are
 // then the stored ones of a sample. If it varies along the first or the last alone,
-// that is stored last.
+// that is stored last, unless x is an image that is stored as convolutions want it.
 func (b *Builder) beside(x Value, c *Constant) (Value, *Constant) {
 	x = b.stretched(x, c.Shape)
 	shape := Raise(c.Shape, b.Rank(x))
@@ -138,7 +171,8 @@ func (b *Builder) beside(x Value, c *Constant) (Value, *Constant) {
 		return Placeholder(), &Constant{Shape: []int{1}, Values: []float32{1}}
 	}
 	n := len(c.Values)
-	if n > 1 && (shape[0] == n || shape[len(shape)-1] == n) {
+	convolved := x.isImage() && len(x.shape) == 3 && x.last != b.ChannelsLast && b.viewOf(x).inOrder()
+	if n > 1 && (shape[0] == n || shape[len(shape)-1] == n) && !convolved {
 		x = b.layout(x, shape[0] == n)
 	}
 	c = &Constant{Shape: kerasShape(shape), Values: c.Values}

@@ -95,7 +95,13 @@ func (b *Builder) pair(l layers.Layer, p, q Value) Value {
 		return p
 	}
 	last := p.last || q.last
-	return b.apply(l, b.layout(p, last), b.layout(q, last)).shaped(shape)
+	p, q = b.layout(p, last), b.layout(q, last)
+	v, w := b.viewOf(p), b.viewOf(q)
+	if !v.inOrder() && alike(p, q) && slices.Equal(v.runs, w.runs) { // so one transpose can follow
+		v.base = b.call(l, b.title, v.base, b.reshaped(w.base, w.shape, v.shape))
+		return p.heldBy(b.show(v, p.storedShape()))
+	}
+	return b.apply(l, p, q).shaped(shape)
 }
 
 // withConstant applies an operation to x and c, or if reversed to c and x.

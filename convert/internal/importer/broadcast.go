@@ -99,9 +99,14 @@ func (b *Builder) lift(c *Constant, x Value) Value {
 	case b.Batch != 1:
 		b.Fail("want a constant that is the same for each sample, got shape %v", c.Shape)
 	}
-	l := &layers.Parameter{Base: layers.Base{Frozen: true}, Shape: kerasShape(y.shape)}
-	b.weights[l] = [][]float32{c.Values}
-	return y.heldBy(b.call(l, "", x.tensor))
+	return y.heldBy(b.parameter(kerasShape(y.shape), c.Values, x))
+}
+
+// parameter returns a tensor that holds the same values for each sample of x.
+func (b *Builder) parameter(shape []int, values []float32, x Value) layers.Tensor {
+	l := &layers.Parameter{Base: layers.Base{Frozen: true}, Shape: shape}
+	b.weights[l] = [][]float32{values}
+	return b.call(l, "", x.tensor)
 }
 
 // concatMixed joins tensors and constants, as a class token is joined to a sequence.

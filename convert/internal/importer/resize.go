@@ -68,11 +68,27 @@ func (b *Builder) Interpolate(x Value, axes []Sampling) Value {
 		if s.keeps(n) || !b.Spend(taps*(3*layerCost+len(s.Positions))) {
 			continue
 		}
-		l := layers.Resample(x.stored(axis)-len(x.shape)-1, n, s.Positions, s.Interpolation)
-		x = b.apply(l, x).shaped(slices.Clone(x.shape))
-		x.shape[axis] = len(s.Positions)
+		x = b.resample(x, axis, s)
 	}
 	return x
+}
+
+// resample reads one axis of x's shape as a sum of its neighbours, each times its shares.
+func (b *Builder) resample(x Value, axis int, s Sampling) Value {
+	sources, shares := s.Taps(x.shape[axis], s.Positions)
+	shape := slices.Repeat([]int{1}, len(x.shape))
+	shape[x.stored(axis)-1] = len(s.Positions)
+	zeros := &Constant{Shape: shape, Values: make([]float32, len(s.Positions))}
+	var terms []Value
+	for k := range sources {
+		scale := &Constant{Shape: shape}
+		for _, share := range shares[k] {
+			scale.Values = append(scale.Values, float32(share))
+		}
+		neighbours := b.layout(b.take(x, axis, sources[k]), x.last)
+		terms = append(terms, b.rescaleStored(neighbours, scale, zeros))
+	}
+	return b.apply(&layers.Add{}, terms[0], terms[1:]...)
 }
 
 // A Sampling says where and how to read an axis. Its first element is at position 0.

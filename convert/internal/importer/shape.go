@@ -131,7 +131,10 @@ func (b *Builder) Concat(axis int, values ...Value) Value {
 	for i, x := range parts {
 		parts[i] = b.layout(x, last)
 	}
-	y := b.apply(&layers.Concatenate{Axis: parts[0].stored(index)}, parts[0], parts[1:]...).shaped(shape)
+	y, ok := b.concatBases(parts, index, shape)
+	if !ok {
+		y = b.apply(&layers.Concatenate{Axis: parts[0].stored(index)}, parts[0], parts[1:]...).shaped(shape)
+	}
 	y.positive = positive
 	return y
 }

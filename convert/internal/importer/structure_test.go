@@ -1,11 +1,16 @@
 package importer_test
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/internal/plans"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/layers"
 )
 
@@ -22,6 +27,7 @@ func TestSpelledLayersAreOne(t *testing.T) {
 		"frameworks/torch_lstm.script.onnx":        {"LSTM": 1, "Permute": 0},
 		"frameworks/keras_unet_kaggle.onnx":        {"Permute": 0},
 		"published/ultraface_rfb.onnx":             {"Permute": 1},
+		"published/seeed_yolov5.tflite":            {"Permute": 3}, // at the end of each head
 		"published/fastestdet.onnx":                {"Permute": 2}, // its channel shuffles are slices
 	} {
 		got := map[string]int{}
@@ -46,6 +52,39 @@ func TestOpenSizesAndOutputs(t *testing.T) {
 	} {
 		if _, err := convert.Open(path, o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got error %v, want one with %q", o, err, want)
+		}
+	}
+}
+
+// innerTransposes returns the transposes that lie between two convolutions. A
+// scale that joins no other layer counts as one, since it is exported so.
+func innerTransposes(p *graph.Plan) (names []string) {
+	convolves := func(b *graph.Block) bool {
+		_, isConv := b.Op.(graph.Conv)
+		return isConv || b.Norm != nil
+	}
+	after, before := map[*graph.Value]bool{}, map[*graph.Value]bool{}
+	for _, b := range p.Blocks {
+		after[b.Out] = convolves(b) || slices.ContainsFunc(b.In, func(x *graph.Value) bool { return after[x] })
+	}
+	for _, b := range slices.Backward(p.Blocks) {
+		for _, x := range b.In {
+			before[x] = before[x] || convolves(b) || before[b.Out]
+		}
+		move, _ := b.Op.(graph.Move)
+		_, transposes := move.Layout.(shapes.Transpose)
+		if transposes && after[b.Out] && before[b.Out] {
+			names = append(names, b.Out.Name)
+		}
+	}
+	return names
+}
+
+func TestNoTransposesBetweenConvolutions(t *testing.T) {
+	for _, path := range casePaths(t) {
+		got := innerTransposes(plans.Float(must(convert.Open(path, optionsFor(path))).Model))
+		if got != nil {
+			t.Errorf("%s: got the transposes %v", filepath.Base(path), got)
 		}
 	}
 }

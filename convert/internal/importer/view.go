@@ -169,30 +169,6 @@ func (b *Builder) keepsRows(x Value) bool {
 	return axes != nil && n == v.shape[len(v.shape)-1] && slices.Equal(axes[len(axes)-1], []run{{n, 1}})
 }
 
-// sliceBase slices the base of a transposed x, if the axis is one run of it.
-func (b *Builder) sliceBase(x Value, axis int, r Range) (y Value, ok bool) {
-	v := b.viewOf(x)
-	axes, at := v.byAxis(x.storedShape()), x.stored(axis)-1
-	if v.inOrder() || axes == nil || len(axes[at]) != 1 {
-		return y, false
-	}
-	cut := axes[at][0]
-	shape := []int{shapes.Size(v.shape) / (cut.n * cut.stride), cut.n, cut.stride}
-	part := b.getItem(Value{tensor: b.reshaped(v.base, v.shape, shape), shape: shape}, 1, r)
-	axes[at][0].n = r.N
-	runs := slices.Concat(axes...)
-	for i := range runs {
-		if runs[i].stride > cut.stride {
-			runs[i].stride = runs[i].stride / cut.n * r.N
-		}
-	}
-	y = x.shaped(slices.Clone(x.shape))
-	y.shape[axis] = r.N
-	y = y.heldBy(b.show(view{part.tensor, part.shape, joined(runs)}, y.storedShape()))
-	y.positive = x.positive
-	return b.cheapest(y), true
-}
-
 // cheapest returns x in the layout that moves the elements of its base least.
 func (b *Builder) cheapest(x Value) Value {
 	if b.viewOf(x).inOrder() {
