@@ -7,6 +7,9 @@
 //
 // Shapes leave out the batch axis, and channels come last.
 //
+// A model may keep [State] from one sample to the next. [Model.Streaming] makes
+// such a model of one that takes whole windows.
+//
 // A [Session] works on plain slices. The methods on batches ([Engine.Predict],
 // [Engine.Run], [Model.Quantize] and [Tensor.Real]) take gorgonia's tensors,
 // which link several large libraries. A program that needs only a Session can

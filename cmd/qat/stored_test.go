@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
@@ -47,6 +49,16 @@ func TestStoredModelsGiveTheirIntegers(t *testing.T) {
 		if extension != "codes.npz" {
 			t.Run(filepath.Base(path), func(t *testing.T) { checkRecorded(t, path, name) })
 		}
+	}
+}
+
+func TestStoredStateGivesItsIntegers(t *testing.T) {
+	model := stored("../3/rows.npz")
+	recorded := must(npy.ReadFile(model + ".vectors.npz"))
+	x := tensor.New(tensor.WithShape(recorded["x_codes"].Shape...), tensor.WithBacking(recorded["x_codes"].Data))
+	got := must(convert.RunCodes(must(convert.Open(model)).Frozen, []tensor.Tensor{x})).OutputCodes[0].Data()
+	if !reflect.DeepEqual(got, recorded["y_codes"].Data) {
+		t.Errorf("got the codes %v, want %v", got, recorded["y_codes"].Data)
 	}
 }
 

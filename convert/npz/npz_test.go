@@ -38,6 +38,11 @@ func networks(n int) (models []*integer.Model) {
 			}
 		}
 	}
+	portable := quantizers.Targets()[0]
+	models = append(models, nettest.Tangled(portable))
+	for seed := 4; seed < 25; seed += 5 { // those that end in a cell
+		models = append(models, nettest.Streaming(seed, portable, nettest.Options{}))
+	}
 	return append(models, nettest.Sound(0, 2, 4, 6, 16, 64, 30, 256), nettest.Sound(1, 128, 8, 400, 32, 22, 12, 72))
 }
 
@@ -81,7 +86,11 @@ func TestRoundTrip(t *testing.T) {
 func TestNumPyGivesTheEnginesIntegers(t *testing.T) {
 	var cases []nettest.Case
 	for _, m := range networks(30) {
-		cases = append(cases, nettest.NewCase(t, m, 3, Write))
+		samples := 3
+		if len(m.States) > 0 {
+			samples = 30 // to get past its delay
+		}
+		cases = append(cases, nettest.NewCase(t, m, samples, Write))
 	}
 	nettest.Agree(t, "testdata/interpret.py", cases)
 }

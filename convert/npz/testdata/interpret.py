@@ -136,7 +136,7 @@ def recurrent(codes, f, units):
     for t in range(x.shape[1]):
         h, c = np.where(mask[:, t, None], step(x[:, t], h, c, f), (h, c))
         sequence.append(h)
-    return {"sequence": np.stack(sequence, 1), "last": h, "memory": c}[f["yield"]]
+    return {"sequence": np.stack(sequence, 1), "last": h, "memory": c, "all": np.stack([*sequence, c], 1)}[f["yield"]]
 
 
 def fourier(z: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -290,20 +290,43 @@ def compute(op, f, codes, inputs, out):
 
 
 def run(arrays, inputs):
-    if arrays["qat_version"] not in (1, 2):
+    if arrays["qat_version"] not in (1, 2, 3):
         raise ValueError("unknown version")
     graph = json.loads(arrays["graph"].tobytes())
     arrays = dict(arrays)
     arrays |= {name: arrays[original] for name, original in graph.get("copies", {}).items()}
-    tensors, codes = graph["tensors"], dict(zip(graph["inputs"], inputs, strict=True))
+    if "states" in graph:
+        return run_in_order(arrays, graph, inputs)
+    codes = run_layers(arrays, graph, dict(zip(graph["inputs"], inputs, strict=True)))
+    return outputs(graph, codes)
+
+
+def run_in_order(arrays: dict, graph: dict, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    kept, samples = {}, []
+    for i, state in enumerate(graph["states"]):
+        t = graph["tensors"][state["input"]]
+        kept[state["input"]] = np.broadcast_to(arrays.get(f"states/{i}", t["zero"]), (1, *t["shape"]))
+    for sample in zip(*inputs, strict=True):
+        codes = run_layers(arrays, graph, kept | {i: x[None] for i, x in zip(graph["inputs"], sample, strict=True)})
+        kept = {state["input"]: codes[state["output"]] for state in graph["states"]}
+        samples.append(outputs(graph, codes))
+    return [np.concatenate(column) for column in zip(*samples, strict=True)]
+
+
+def run_layers(arrays: dict, graph: dict, codes: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    tensors, batch = graph["tensors"], len(codes[graph["inputs"][0]])
     for i, t in enumerate(tensors):
         if f"tensors/{i}" in arrays:
-            codes[i] = np.broadcast_to(arrays[f"tensors/{i}"], (len(inputs[0]), *t["shape"]))
+            codes[i] = np.broadcast_to(arrays[f"tensors/{i}"], (batch, *t["shape"]))
     for i, layer in enumerate(graph["layers"]):
         long = {name.split("/")[2]: arrays[name].astype(np.int64) for name in arrays if name.startswith(f"layers/{i}/")}
         x, formats = [codes[j].astype(np.int64) for j in layer["inputs"]], [tensors[j] for j in layer["inputs"]]
         codes[layer["output"]] = compute(layer["op"], layer["fields"] | long, x, formats, tensors[layer["output"]])
-    return [codes[i].astype(tensors[i]["type"]) for i in graph["outputs"]]
+    return codes
+
+
+def outputs(graph: dict, codes: dict[int, np.ndarray]) -> list[np.ndarray]:
+    return [codes[i].astype(graph["tensors"][i]["type"]) for i in graph["outputs"]]
 
 
 if __name__ == "__main__":
