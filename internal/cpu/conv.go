@@ -25,6 +25,13 @@ type convOperator struct {
 	addWorkers func(n, parts int)
 }
 
+var (
+	// winogradPixels is how many pixels repay the passes of Winograd's method over a large kernel's gradient.
+	winogradPixels = 1024
+	// workerGain is how many times its own cost a worker must compute.
+	workerGain = 32
+)
+
 // maxPartials bounds the elements of the workers' copies of a gradient.
 const maxPartials = 1 << 23
 
@@ -39,29 +46,43 @@ func newConvOperator(s *stage, offGrid bool) *convOperator {
 	g, units := o.cutUnits(b.Geometry())
 	o.inSize = g.Height * g.Width * g.Channels
 
-	forward, backward := kernel.Float32, kernel.Float32
-	if !s.Float || s.Coarse {
-		forward, backward = kernel.GradientWord(), kernel.GradientWord()
-	}
-	o.divideUnits(g, units, backward)
-	if !s.Float {
-		s.fold = graph.NewFold(b)
-		// Floats hold a depthwise sum exactly, and multiply as fast.
-		depthwise := g.Groups > 1 && len(o.weights.Data) <= g.Taps()*g.Filters
-		switch {
-		case s.source.Output.Bits > 8:
-			forward = kernel.Float32
-		case !offGrid && !depthwise:
-			forward, o.integer = kernel.IntegerWord(), true
-		}
-	}
 	o.recast = newRecast(b, g)
 	o.backRecast = o.recast
 	if o.strips != nil {
 		o.backRecast = newRecast(b, o.strips.back)
 	}
+	if !s.Float {
+		s.fold = graph.NewFold(b)
+	}
+	forward, backward := o.chooseMethods(o.recast.Geometry, offGrid)
+	o.divideUnits(g, units, backward)
 	o.makeProducts(o.recast.Geometry, forward, backward)
 	return o
+}
+
+// chooseMethods returns the fastest methods that are exact enough.
+func (o *convOperator) chooseMethods(g kernel.Geometry, offGrid bool) (forward, backward method) {
+	plain := method{word: kernel.Float32}
+	switch {
+	case o.Float && o.Coarse:
+		return coarseMethod(g), coarseMethod(g)
+	case o.Float && o.Train:
+		return floatMethod(g), floatMethod(g)
+	case o.Float: // inference keeps all its digits
+		return plain, plain
+	case o.source.Output.Bits > 8:
+		return plain, gradientMethod(g)
+	case g.Depthwise(): // floats hold its sums exactly, and multiply as fast
+		return plain, plain
+	case offGrid:
+		return method{word: kernel.GradientWord()}, gradientMethod(g)
+	}
+	o.integer = true
+	// Winograd's sums are as good as exact for a result that is kept in 16 bits.
+	if kernel.IntegerWord() == kernel.Int16 && suitsScaledWinograd(g) && o.mayShorten(offGrid) {
+		return scaledWinograd, gradientMethod(g)
+	}
+	return method{word: kernel.IntegerWord()}, gradientMethod(g)
 }
 
 // cutUnits cuts large images into strips. It returns the geometry of a unit, and
@@ -79,43 +100,40 @@ func (o *convOperator) cutUnits(g kernel.Geometry) (kernel.Geometry, int) {
 }
 
 // divideUnits chooses the size of a chunk and the number of workers.
-func (o *convOperator) divideUnits(g kernel.Geometry, units int, backward kernel.Word) {
+func (o *convOperator) divideUnits(g kernel.Geometry, units int, backward method) {
 	pixels, size, total := g.Pixels(), len(o.weights.Data), o.Batch*units
 	elements := o.inSize + pixels*g.Filters
 	// A chunk needs enough pixels to repay a pass over the weights.
-	chunkUnits := max(2*chunkElements/elements, (min(size/64, 256)+pixels-1)/pixels, 1)
+	chunkUnits := max(chunkElements/elements, (min(size/64, 256)+pixels-1)/pixels, 1)
+	if backward.winograd {
+		chunkUnits = max(chunkUnits, (min(size/64, winogradPixels)+pixels-1)/pixels)
+	}
 	// Each worker clears and adds up its own sums and its own copy of the weights'
-	// gradient. It is worth having for twelve times the cycles which that costs.
+	// gradient.
 	cycles, overhead := total*(pixels*size/24+2*elements), size/2+16*g.Filters+4000
-	workers := max(min(cycles/overhead/12, maxPartials/size, maxWorkers), 2)
+	workers := max(min(cycles/overhead/workerGain, maxPartials/size, maxWorkers), 2)
 	if total*pixels*size >= 1<<18 {
 		chunkUnits = min(chunkUnits, (total+workers-1)/workers)
 	}
-	if o.Train && backward == kernel.BFloat16 && (g.Groups == 1 || g.Groups < g.Filters) {
+	if o.Train && backward.pairsUnits(g) {
 		chunkUnits = max(chunkUnits, 2) // the gradients of two units share each word
 	}
 	o.divide(units, chunkUnits, workers)
 }
 
 // makeProducts makes the forward product, and that of each gradient that is wanted.
-func (o *convOperator) makeProducts(g kernel.Geometry, forward, backward kernel.Word) {
-	b, winograd := o.block, newWinograd(g)
-	// Inference keeps all its digits, and sums of codes must be exact.
-	if o.Float && (o.Train || o.Coarse) {
-		o.conv = winograd.forward(forward, g, o.chunkUnits)
-	} else {
-		o.conv = kernel.NewConv(g, forward, o.chunkUnits)
-	}
+func (o *convOperator) makeProducts(g kernel.Geometry, forward, backward method) {
+	b := o.block
+	o.conv = forward.forward(g, o.chunkUnits)
 	if o.dx[0] != nil {
-		back := o.backRecast.Geometry
-		o.input = newWinograd(back).input(backward, back, o.chunkUnits)
+		o.input = backward.input(o.backRecast.Geometry, o.chunkUnits)
 	}
 	o.otherBytes += packedBytes * len(o.weights.Data)
 	o.dw = o.learn(b.Name(), o.weights)
 	if o.dw == nil {
 		return
 	}
-	o.learns, o.weight = true, winograd.weight(backward, g, o.chunkUnits)
+	o.learns, o.weight = true, backward.weight(g, o.chunkUnits)
 	need := (o.workers - 1) * o.partialSize()
 	if need > len(o.partials) {
 		o.partials = parallel.Make[float32](need)

@@ -5,11 +5,11 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-const (
+var (
 	// An image whose input and result have over wholeElements does not stay in the
 	// cache, and is cut into strips of about stripElements.
-	wholeElements, stripElements = 1 << 18, 1 << 16
-	// Strips overlap, which costs little if each has at least stripRows rows of the result.
+	wholeElements, stripElements = 1 << 16, 1 << 15
+	// Where strips overlap, that costs little if each has at least stripRows rows of the result.
 	stripRows = 8
 	// A small batch is cut into at least leastUnits, a pair for each of two workers,
 	// if an image takes at least splitMACs.
@@ -38,12 +38,15 @@ type bands struct {
 func newStrips(g kernel.Geometry, batch int) *strips {
 	out, _ := g.Output(g.Height, g.Width)
 	elements := g.Height*g.Width*g.Channels + g.Pixels()*g.Filters
-	count := 1
+	count, most := 1, out[0]
+	if g.Span(0) > g.Stride[0] {
+		most /= stripRows
+	}
 	if elements > wholeElements {
-		count = min(elements/stripElements, out[0]/stripRows)
+		count = min(elements/stripElements, most)
 	}
 	if g.Pixels()*g.Taps()*g.Channels/g.Groups*g.Filters >= splitMACs {
-		count = max(count, min((leastUnits+batch-1)/batch, out[0]/stripRows))
+		count = max(count, min((leastUnits+batch-1)/batch, most))
 	}
 	// The divisor nearest to that count.
 	best := 1

@@ -15,7 +15,7 @@ func TestStripsEqualWholeImages(t *testing.T) {
 	s, cut := sketch{Rand: rand.New(rand.NewPCG(1, 1))}, 0
 	for range 40 {
 		s.Graph = graph.Graph{}
-		x := s.Input(36+s.IntN(30), 24, 16)
+		x := s.Input(32+s.IntN(10), 24, 16)
 		size, stride := 1+s.IntN(5), 1+s.IntN(2)
 		w := graph.Window{
 			Size: [2]int{size, 3}, Stride: [2]int{stride, 1}, Dilation: [2]int{1 + s.IntN(2), 1},

@@ -3,7 +3,6 @@ package cpu
 import (
 	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/go-qat/qat/internal/graph"
@@ -22,32 +21,40 @@ func TestWinogradEqualsThePlainProducts(t *testing.T) {
 			Window: window, Height: 4 + s.IntN(12), Width: 7 + s.IntN(4),
 			Channels: 16 + s.IntN(40), Filters: 16 + s.IntN(40), Groups: 1,
 		}
-		fewer, images := newWinograd(g), 1+s.IntN(3)
-		if fewer == nil {
+		images := 1 + s.IntN(3)
+		if !suitsWinograd(g) {
 			continue
 		}
 		tested++
 		random := func(n int) []float32 { return s.fill(parallel.Make[float32](n), 0, 1) }
 		x := random(images * g.Height * g.Width * g.Channels)
 		weights := random(g.Taps() * g.Channels * g.Filters)
+		for i, w := range weights {
+			weights[i] = float32(math.Round(30 * float64(w)))
+		}
 		dz := random(images * g.Pixels() * g.Filters)
-		products := func(w *winograd) []float32 {
+		products := func(m method) [3][]float32 {
 			z, dx, dw := random(len(dz)), random(len(x)), random(len(weights))
-			forward := w.forward(kernel.Float32, g, 3)
-			input, weight := w.input(kernel.Float32, g, 3), w.weight(kernel.Float32, g, 3)
+			forward, input, weight := m.forward(g, 3), m.input(g, 3), m.weight(g, 3)
 			forward.Pack(weights, 0, scratch)
 			forward.Forward(z, x, 1, scratch)
 			input.Pack(weights, scratch)
 			input.Run(dx, dz, scratch)
 			weight.Run(dw, x, dz, false, scratch)
 			weight.Run(dw, x, dz, true, scratch)
-			return slices.Concat(z, dx, dw)
+			return [3][]float32{z, dx, dw}
 		}
-		got, want := products(fewer), products(nil)
-		for i := range want {
-			// The values are of size 20, and the mixes amplify float32's rounding up to a hundredfold.
-			if !(math.Abs(float64(got[i]-want[i])) < 1e-3) {
-				t.Fatalf("%+v: value %d is %v, want %v", g, i, got[i], want[i])
+		want := products(method{word: kernel.Float32})
+		// The mixes amplify rounding about tenfold. In int16 that leaves what bfloat16 errs by without them.
+		for m, share := range map[method]float64{{kernel.Float32, true}: 3e-6, scaledWinograd: 3e-3} {
+			for k, got := range products(m) {
+				var miss, size float64
+				for i, v := range want[k] {
+					miss, size = math.Hypot(miss, float64(got[i]-v)), math.Hypot(size, float64(v))
+				}
+				if !(miss <= share*size) {
+					t.Fatalf("%+v by %+v: product %d is off by %v of %v", g, m, k, miss, size)
+				}
 			}
 		}
 	}

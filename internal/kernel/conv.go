@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 )
@@ -18,6 +20,8 @@ type Conv struct {
 	packed       []uint32
 	zero         int32   // the input code that stands for 0
 	init         []int32 // each filter's sum starts here, which makes up for zero
+	limit        float64 // of ScaledInt16 inputs
+	slider       *slider // nil if tiles are used
 }
 
 // NewConv prepares a convolution that multiplies the given words.
@@ -41,6 +45,9 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 		}
 	}
 	c.packed, c.init = parallel.Make[uint32](len(c.depth)*c.stride), parallel.Make[int32](g.Filters)
+	if word == laneFloat32 {
+		c.slider = newSlider(g, images)
+	}
 	return c
 }
 
@@ -58,11 +65,14 @@ func (c *Conv) Pack(weights []float32, zero int32, s *parallel.Scratch) {
 	}
 	clear(c.init)
 	c.zero = zero
+	defer s.Release(s.Mark())
+	if c.word == ScaledInt16 {
+		c.limit = inputLimit(len(weights)/n, slices.Max(sumSquares(weights, n, s).Row(0)))
+	}
 	if c.fill() == 0 {
 		return
 	}
 	// Σ (x − zero)×w = Σ x×w − Σ zero×w, and the last sum is the product of a blank input.
-	defer s.Release(s.Mark())
 	blank, depth := parallel.Borrow[uint32](s, n), parallel.Borrow[int32](s, len(c.depth))
 	shapes.Fill(blank, c.fill())
 	clear(depth)
@@ -88,17 +98,28 @@ func (c *Conv) fill() uint32 {
 }
 
 // Forward sets z to the convolution of the images x. With an integer word, x
-// must be multiples of step, and z is in units of it.
+// must be multiples of step. With that or a scaled word, z is in units of step.
 func (c *Conv) Forward(z, x []float32, step float32, s *parallel.Scratch) {
+	if c.slider != nil {
+		c.slider.run(c.slider.forward, z, x, &c.packed[0], c.stride, s)
+		return
+	}
 	defer s.Release(s.Mark())
-	framed := c.frame.surround(c.word.encode(x, 1/step, float32(c.zero), s), c.fill(), s)
-	c.multiply(parallel.View[byte](z), framed, c.rowsA[:len(z)/c.Filters], true, s)
+	var inputs []byte
+	p := product{c: parallel.View[byte](z), rowsA: c.rowsA[:len(z)/c.Filters], toFloat: true}
+	if c.word == ScaledInt16 {
+		inputs, p.scales = encodeScaled(x, step, c.limit, c.Filters, s)
+	} else {
+		inputs = c.word.encode(x, 1/step, float32(c.zero), s)
+	}
+	p.a = c.frame.surround(inputs, c.fill(), s)
+	c.multiply(p, s)
 }
 
-// multiply computes the pixels whose windows start at the origins.
-func (c *Conv) multiply(sums, framed []byte, origins []int32, toFloat bool, s *parallel.Scratch) {
-	p := product{word: c.word, rowsA: origins, rowsC: c.rowsC, depth: c.depth, strideB: 4 * c.stride, toFloat: toFloat}
-	groups := c.products()
+// multiply completes and runs a product that has its framed images, the origins of its windows, and its sums.
+func (c *Conv) multiply(p product, s *parallel.Scratch) {
+	p.word, p.rowsC, p.depth, p.strideB = c.word, c.rowsC, c.depth, 4*c.stride
+	framed, sums, groups := p.a, p.c, c.products()
 	p.columns = c.Filters / groups
 	for group := range groups {
 		first := group * p.columns

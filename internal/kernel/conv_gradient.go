@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 )
@@ -15,6 +17,8 @@ type InputGradient struct {
 	perTap int // rows of packed
 	stride int
 	packed []uint32
+	limit  float64 // of ScaledInt16 inputs
+	slider *slider // nil if tiles are used
 }
 
 // A phase is the input pixels whose coordinates are equal modulo the stride. The same
@@ -25,7 +29,7 @@ type phase struct {
 	perImage            int // rows
 }
 
-// NewInputGradient prepares a gradient that multiplies Float32 or BFloat16 words.
+// NewInputGradient prepares a gradient that multiplies Float32, BFloat16 or ScaledInt16 words.
 func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
 	if g.Depthwise() {
 		word = laneFloat32
@@ -44,6 +48,9 @@ func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
 		for x := range min(g.Stride[1], g.Width) {
 			d.phases = append(d.phases, d.phaseAt(y, x, images))
 		}
+	}
+	if g.Stride == [2]int{1, 1} {
+		d.slider = newSlider(g.transposed(), images)
 	}
 	return d
 }
@@ -78,6 +85,9 @@ func (d *InputGradient) phaseAt(y0, x0, images int) phase {
 func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	channels, filters := d.Channels/d.Groups, d.Filters/d.Groups
+	if d.word == ScaledInt16 {
+		d.limit = inputLimit(d.Taps()*filters, d.longestChannel(weights, s))
+	}
 	if filters%d.word.elements() != 0 {
 		// A zero completes the last word of each group's filters.
 		even := parallel.Borrow[float32](s, len(weights)/filters*(filters+1))
@@ -102,6 +112,17 @@ func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 	}
 }
 
+// longestChannel returns the largest sum of the squares of an input channel's weights, in all groups together.
+func (d *InputGradient) longestChannel(weights []float32, s *parallel.Scratch) float32 {
+	squares := parallel.Borrow[float32](s, d.Channels/d.Groups)
+	clear(squares)
+	for i := range len(weights) / d.Filters {
+		row := weights[i*d.Filters:][:d.Filters]
+		squares[i%len(squares)] += Dot(row, row)
+	}
+	return slices.Max(squares)
+}
+
 func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, columns int) {
 	i := 0
 	for ; i+4 <= rows; i += 4 {
@@ -121,13 +142,24 @@ func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, colum
 
 // Run sets dx from dz, the gradient of the convolution's result.
 func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
+	if d.slider != nil {
+		d.slider.run(d.slider.forward, dx, dz, &d.packed[(d.Taps()-1)*d.stride], -d.stride, s)
+		return
+	}
 	defer s.Release(s.Mark())
-	framed := d.frame.surround(d.word.encode(dz, 1, 0, s), 0, s)
+	var inputs []byte
+	var scales []float32
+	if d.word == ScaledInt16 {
+		inputs, scales = encodeScaled(dz, 1, d.limit, d.Channels, s)
+	} else {
+		inputs = d.word.encode(dz, 1, 0, s)
+	}
+	framed := d.frame.surround(inputs, 0, s)
 	images, groups, weights := len(dx)/(d.Height*d.Width*d.Channels), d.products(), d.packed
 	for _, ph := range d.phases {
 		p := product{
 			word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth,
-			strideB: 4 * d.stride, columns: d.Channels / groups,
+			strideB: 4 * d.stride, columns: d.Channels / groups, scales: scales,
 		}
 		for group := range groups {
 			p.a, p.c = framed[group*d.frame.pixel/groups:], parallel.View[byte](dx[group*p.columns:])
@@ -147,15 +179,16 @@ type WeightGradient struct {
 	word                Word
 	frame               frame
 	rowsA, rowsC, depth []int32
+	slider              *slider // nil if tiles are used
 }
 
-// NewWeightGradient prepares a gradient that multiplies Float32 or BFloat16
-// words. It is the convolution with the roles of pixels and taps exchanged.
+// NewWeightGradient prepares a gradient that multiplies Float32, BFloat16 or
+// ScaledInt16 words. It is the convolution with the roles of pixels and taps exchanged.
 func NewWeightGradient(g Geometry, word Word, images int) *WeightGradient {
 	if g.Depthwise() {
 		word = laneFloat32
 	}
-	d := &WeightGradient{Geometry: g, word: word, frame: g.input(4)}
+	d := &WeightGradient{Geometry: g, word: word, frame: g.input(4), slider: newSlider(g, images)}
 	for tap := range g.Taps() {
 		for channel := range g.Channels / g.Groups {
 			d.rowsA = append(d.rowsA, g.tap(d.frame, tap)+int32(4*channel))
@@ -168,13 +201,26 @@ func NewWeightGradient(g Geometry, word Word, images int) *WeightGradient {
 // Run sets dw, which needs Slack, from the images x and the gradient dz of
 // their convolution. With accumulate it adds to dw.
 func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
+	if d.slider != nil {
+		if !accumulate {
+			clear(dw)
+		}
+		d.slider.run(d.slider.gradient, dz, x, &parallel.View[uint32](dw)[0], d.Filters, s)
+		return
+	}
 	defer s.Release(s.Mark())
-	a, b, pixels := parallel.View[byte](x), parallel.View[byte](dz), d.Pixels()
-	if d.word == BFloat16 {
-		// The two halves of a word are the same element of two images.
-		images := len(dz) / (pixels * d.Filters)
-		half := (images + 1) / 2
-		a, b = pair(x, len(x)/images*half, s), pair(dz, len(dz)/images*half, s)
+	a, b := parallel.View[byte](x), parallel.View[byte](dz)
+	// The two halves of a word are the same element of two images.
+	images := len(dz) / (d.Pixels() * d.Filters)
+	half := (images + 1) / 2
+	var scales []float32
+	switch d.word {
+	case BFloat16:
+		a, b = pairBFloat16(x, len(x)/images*half, s), pairBFloat16(dz, len(dz)/images*half, s)
+	case ScaledInt16:
+		var ofX, ofDz Table[float32]
+		ofX, ofDz, scales = scaleChannels(x, dz, d.Channels, d.Filters, s)
+		a, b = pairInt16(x, len(x)/images*half, ofX, s), pairInt16(dz, len(dz)/images*half, ofDz, s)
 	}
 	a, b = d.frame.surround(a, 0, s), frame{height: 1, width: 1, pixel: len(b)}.surround(b, 0, s)
 	groups := d.products()
@@ -185,6 +231,9 @@ func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *parallel.S
 	for group := range groups {
 		first := group * p.columns
 		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*first:], parallel.View[byte](dw[first:])
+		if scales != nil {
+			p.scales = scales[first:]
+		}
 		p.run(s)
 	}
 }

@@ -12,12 +12,25 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
+// slidGeometry returns a depthwise 3×3 convolution, of the kind that slides take or nearly so.
+func slidGeometry(rng *rand.Rand) kernel.Geometry {
+	channels := 8 * (1 + rng.IntN(5))
+	g := kernel.Geometry{Height: 5 + rng.IntN(3), Width: 3 + rng.IntN(5), Channels: channels, Filters: channels, Groups: channels}
+	g.Size, g.Dilation = [2]int{3, 3}, [2]int{1 + rng.IntN(2), 1}
+	g.Stride = [][2]int{{1, 1}, {1, 1}, {2, 2}, {1, 3}}[rng.IntN(4)]
+	g.Pad = [2][2]int{{rng.IntN(4), rng.IntN(4)}, {rng.IntN(3), rng.IntN(3)}}
+	return g
+}
+
 func TestConvAndItsGradients(t *testing.T) {
-	words := []kernel.Word{kernel.Float32, kernel.BFloat16, kernel.Int16, kernel.Uint8, kernel.Int8}
+	words := []kernel.Word{kernel.Float32, kernel.BFloat16, kernel.ScaledInt16, kernel.Int16, kernel.Uint8, kernel.Int8}
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		s := new(parallel.Scratch)
-		for range 150 {
+		for i := range 250 {
 			g, images, zero := kerneltest.RandomGeometry(rng), 1+rng.IntN(3), rng.IntN(256)
+			if i >= 150 {
+				g = slidGeometry(rng)
+			}
 			x := kerneltest.Whole[float32](rng, images*g.Height*g.Width*g.Channels, -zero, 255-zero)
 			w := kerneltest.Whole[float32](rng, g.Taps()*g.Channels/g.Groups*g.Filters, -128, 127)
 			dz := kerneltest.Whole[float32](rng, images*g.Pixels()*g.Filters, -9, 9)
@@ -34,7 +47,7 @@ func TestConvAndItsGradients(t *testing.T) {
 			}
 			for _, word := range words {
 				c, got := kernel.NewConv(g, word, images+1), kerneltest.Guarded[float32](t, len(z))
-				isInteger := word != kernel.Float32 && word != kernel.BFloat16
+				isInteger := word == kernel.Int16 || word == kernel.Uint8 || word == kernel.Int8
 				if isInteger {
 					c.Pack(w, int32(zero), s)
 				} else {

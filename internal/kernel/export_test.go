@@ -19,7 +19,7 @@ func Missing() (names []string) {
 		for field, value := range v.Fields() {
 			if field.Anonymous {
 				visit(value)
-			} else if value.IsZero() {
+			} else if value.IsZero() && field.Name != "slides" { // for which the tiles stand in
 				names = append(names, field.Name)
 			}
 		}

@@ -20,6 +20,14 @@ func tile6x2_Int16_AVX2(args *byte)
 
 func tile1x2_Int16_AVX2(args *byte)
 
+func tile10x1_ScaledInt16_AVX2(args *byte)
+
+func tile1x1_ScaledInt16_AVX2(args *byte)
+
+func tile6x2_ScaledInt16_AVX2(args *byte)
+
+func tile1x2_ScaledInt16_AVX2(args *byte)
+
 func tile9x1_laneFloat32_AVX2(args *byte)
 
 func tile1x1_laneFloat32_AVX2(args *byte)
@@ -27,6 +35,10 @@ func tile1x1_laneFloat32_AVX2(args *byte)
 func tile9x1_laneUint8_AVX2(args *byte)
 
 func tile1x1_laneUint8_AVX2(args *byte)
+
+func slideAVX2(args *byte)
+
+func slideGradientAVX2(args *byte)
 
 func dotAVX2(x []float32, y []float32) (sum float32)
 
@@ -39,6 +51,14 @@ func momentsAVX2(z []float32, table []float32, period int)
 func mixAVX2(dst []float32, x []float32, y []float32, table []float32, period int)
 
 func combineAVX2(dst []float32, x []float32, y []float32, a float32, b float32)
+
+func combine4AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
+
+func combine6AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
+
+func peaksAVX2(x []float32, table []float32, period int)
+
+func squaresAVX2(x []float32, table []float32, period int)
 
 func multiplyAVX2(dst []float32, x []float32, y []float32)
 
@@ -92,7 +112,9 @@ func encodeUint8AVX2(dst []uint8, x []float32, inverse float32, zero float32)
 
 func encodeInt8AVX2(dst []int8, x []float32, inverse float32, zero float32)
 
-func encodeInt16AVX2(dst []uint16, x []float32, inverse float32, zero float32)
+func encodeInt16AVX2(dst []int16, x []float32, inverse float32, zero float32)
+
+func pairInt16AVX2(dst []uint32, x []float32, y []float32, table []float32, period int)
 
 func insertAVX2(dst []uint32, x []float32, mask uint32, shift uint32)
 
@@ -142,6 +164,22 @@ func tile6x4_BFloat16_AVX512(args *byte)
 
 func tile1x4_BFloat16_AVX512(args *byte)
 
+func tile10x1_ScaledInt16_AVX512(args *byte)
+
+func tile1x1_ScaledInt16_AVX512(args *byte)
+
+func tile10x2_ScaledInt16_AVX512(args *byte)
+
+func tile1x2_ScaledInt16_AVX512(args *byte)
+
+func tile8x3_ScaledInt16_AVX512(args *byte)
+
+func tile1x3_ScaledInt16_AVX512(args *byte)
+
+func tile6x4_ScaledInt16_AVX512(args *byte)
+
+func tile1x4_ScaledInt16_AVX512(args *byte)
+
 func tile10x1_Uint8_AVX512(args *byte)
 
 func tile1x1_Uint8_AVX512(args *byte)
@@ -174,6 +212,10 @@ func tile9x2_laneUint8_AVX512(args *byte)
 
 func tile1x2_laneUint8_AVX512(args *byte)
 
+func slideAVX512(args *byte)
+
+func slideGradientAVX512(args *byte)
+
 func dotAVX512(x []float32, y []float32) (sum float32)
 
 func activateAVX512(dst []float32, z []float32, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
@@ -185,6 +227,14 @@ func momentsAVX512(z []float32, table []float32, period int)
 func mixAVX512(dst []float32, x []float32, y []float32, table []float32, period int)
 
 func combineAVX512(dst []float32, x []float32, y []float32, a float32, b float32)
+
+func combine4AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
+
+func combine6AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
+
+func peaksAVX512(x []float32, table []float32, period int)
+
+func squaresAVX512(x []float32, table []float32, period int)
 
 func multiplyAVX512(dst []float32, x []float32, y []float32)
 
@@ -238,7 +288,9 @@ func encodeUint8AVX512(dst []uint8, x []float32, inverse float32, zero float32)
 
 func encodeInt8AVX512(dst []int8, x []float32, inverse float32, zero float32)
 
-func encodeInt16AVX512(dst []uint16, x []float32, inverse float32, zero float32)
+func encodeInt16AVX512(dst []int16, x []float32, inverse float32, zero float32)
+
+func pairInt16AVX512(dst []uint32, x []float32, y []float32, table []float32, period int)
 
 func insertAVX512(dst []uint32, x []float32, mask uint32, shift uint32)
 

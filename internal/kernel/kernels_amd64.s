@@ -9,16 +9,16 @@
 TEXT ·tile10x1_Float32_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -65,10 +65,10 @@ fresh:
 	VMOVAPS Y0, Y9
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -89,7 +89,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -115,14 +115,14 @@ depth:
 	VFMADD231PS  Y10, Y11, Y8
 	VBROADCASTSS (DI)(AX*1), Y11
 	VFMADD231PS  Y10, Y11, Y9
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -143,7 +143,7 @@ finish:
 	ADDQ    16(DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    16(DX), DI
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, (R9)
@@ -158,7 +158,7 @@ finish:
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y11
+	VMOVUPS    112(DX), Y11
 	VMASKMOVPS Y0, Y11, (R8)
 	VMASKMOVPS Y1, Y11, (R9)
 	VMASKMOVPS Y2, Y11, (R10)
@@ -173,7 +173,7 @@ masked:
 next:
 	ADDQ $0x0a, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -183,16 +183,16 @@ next:
 TEXT ·tile1x1_Float32_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Y0
@@ -203,13 +203,13 @@ fresh:
 	VMOVUPS (CX), Y0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -217,29 +217,29 @@ depth:
 	VMOVUPS      (CX), Y1
 	VBROADCASTSS (R8)(AX*1), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y2
+	VMOVUPS    112(DX), Y2
 	VMASKMOVPS Y0, Y2, (R8)
 
 next:
 	ADDQ $0x01, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -249,16 +249,16 @@ next:
 TEXT ·tile6x2_Float32_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -301,10 +301,10 @@ fresh:
 	VMOVAPS Y1, Y11
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -317,7 +317,7 @@ multiply:
 	ADDQ    (DX), R12
 	MOVLQSX 20(BX)(AX*4), R13
 	ADDQ    (DX), R13
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -342,14 +342,14 @@ depth:
 	VBROADCASTSS (R13)(AX*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -362,7 +362,7 @@ finish:
 	ADDQ    16(DX), R12
 	MOVLQSX 20(BX)(AX*4), R13
 	ADDQ    16(DX), R13
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -379,7 +379,7 @@ finish:
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y14
+	VMOVUPS    112(DX), Y14
 	VMOVUPS    Y0, (R8)
 	VMASKMOVPS Y1, Y14, 32(R8)
 	VMOVUPS    Y2, (R9)
@@ -396,7 +396,7 @@ masked:
 next:
 	ADDQ $0x06, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -406,16 +406,16 @@ next:
 TEXT ·tile1x2_Float32_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Y0
@@ -428,13 +428,13 @@ fresh:
 	VMOVUPS 32(CX), Y1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -444,31 +444,31 @@ depth:
 	VBROADCASTSS (R8)(AX*1), Y4
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y4
+	VMOVUPS    112(DX), Y4
 	VMOVUPS    Y0, (R8)
 	VMASKMOVPS Y1, Y4, 32(R8)
 
 next:
 	ADDQ $0x01, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -478,16 +478,16 @@ next:
 TEXT ·tile10x1_Int16_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -534,10 +534,10 @@ fresh:
 	VMOVAPS Y0, Y9
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -558,7 +558,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -594,13 +594,35 @@ depth:
 	VBROADCASTSS (DI)(AX*1), Y11
 	VPMADDWD     Y10, Y11, Y12
 	VPADDD       Y12, Y9, Y9
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	MOVLQSX   36(BX)(AX*4), DI
+	ADDQ      16(DX), DI
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
@@ -614,29 +636,7 @@ finish:
 	VCVTDQ2PS Y9, Y9
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
-	MOVLQSX 32(BX)(AX*4), SI
-	ADDQ    16(DX), SI
-	MOVLQSX 36(BX)(AX*4), DI
-	ADDQ    16(DX), DI
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, (R9)
@@ -651,7 +651,7 @@ store:
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y11
+	VMOVUPS    112(DX), Y11
 	VMASKMOVPS Y0, Y11, (R8)
 	VMASKMOVPS Y1, Y11, (R9)
 	VMASKMOVPS Y2, Y11, (R10)
@@ -666,7 +666,7 @@ masked:
 next:
 	ADDQ $0x0a, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -676,16 +676,16 @@ next:
 TEXT ·tile1x1_Int16_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Y0
@@ -696,13 +696,13 @@ fresh:
 	VMOVUPS (CX), Y0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -711,34 +711,34 @@ depth:
 	VBROADCASTSS (R8)(AX*1), Y2
 	VPMADDWD     Y1, Y2, Y3
 	VPADDD       Y3, Y0, Y0
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Y0, Y0
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y2
+	VMOVUPS    112(DX), Y2
 	VMASKMOVPS Y0, Y2, (R8)
 
 next:
 	ADDQ $0x01, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -748,16 +748,16 @@ next:
 TEXT ·tile6x2_Int16_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -800,10 +800,10 @@ fresh:
 	VMOVAPS Y1, Y11
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -816,7 +816,7 @@ multiply:
 	ADDQ    (DX), R12
 	MOVLQSX 20(BX)(AX*4), R13
 	ADDQ    (DX), R13
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -853,13 +853,27 @@ depth:
 	VPADDD       Y15, Y10, Y10
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y11, Y11
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
@@ -875,21 +889,7 @@ finish:
 	VCVTDQ2PS Y11, Y11
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -906,7 +906,7 @@ store:
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y14
+	VMOVUPS    112(DX), Y14
 	VMOVUPS    Y0, (R8)
 	VMASKMOVPS Y1, Y14, 32(R8)
 	VMOVUPS    Y2, (R9)
@@ -923,7 +923,7 @@ masked:
 next:
 	ADDQ $0x06, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -933,16 +933,16 @@ next:
 TEXT ·tile1x2_Int16_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Y0
@@ -955,13 +955,13 @@ fresh:
 	VMOVUPS 32(CX), Y1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -973,37 +973,537 @@ depth:
 	VPADDD       Y5, Y0, Y0
 	VPMADDWD     Y3, Y4, Y5
 	VPADDD       Y5, Y1, Y1
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y4
+	VMOVUPS    112(DX), Y4
 	VMOVUPS    Y0, (R8)
 	VMASKMOVPS Y1, Y4, 32(R8)
 
 next:
 	ADDQ $0x01, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
+// func tile10x1_ScaledInt16_AVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·tile10x1_ScaledInt16_AVX2(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y0, Y9
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVLQSX 16(BX)(AX*4), R12
+	ADDQ    (DX), R12
+	MOVLQSX 20(BX)(AX*4), R13
+	ADDQ    (DX), R13
+	MOVLQSX 24(BX)(AX*4), R14
+	ADDQ    (DX), R14
+	MOVLQSX 28(BX)(AX*4), R15
+	ADDQ    (DX), R15
+	MOVLQSX 32(BX)(AX*4), SI
+	ADDQ    (DX), SI
+	MOVLQSX 36(BX)(AX*4), DI
+	ADDQ    (DX), DI
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y10
+	VBROADCASTSS (R8)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y0, Y0
+	VBROADCASTSS (R9)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y1, Y1
+	VBROADCASTSS (R10)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS (R11)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y3, Y3
+	VBROADCASTSS (R12)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS (R13)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y5, Y5
+	VBROADCASTSS (R14)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS (R15)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y7, Y7
+	VBROADCASTSS (SI)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS (DI)(AX*1), Y11
+	VPMADDWD     Y10, Y11, Y12
+	VPADDD       Y12, Y9, Y9
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	MOVLQSX   36(BX)(AX*4), DI
+	ADDQ      16(DX), DI
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VCVTDQ2PS Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VCVTDQ2PS Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VCVTDQ2PS Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VCVTDQ2PS Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Y0, Y0
+	VMULPS    (CX), Y1, Y1
+	VMULPS    (CX), Y2, Y2
+	VMULPS    (CX), Y3, Y3
+	VMULPS    (CX), Y4, Y4
+	VMULPS    (CX), Y5, Y5
+	VMULPS    (CX), Y6, Y6
+	VMULPS    (CX), Y7, Y7
+	VMULPS    (CX), Y8, Y8
+	VMULPS    (CX), Y9, Y9
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Y0, Y0
+	VADDPS    (R9), Y1, Y1
+	VADDPS    (R10), Y2, Y2
+	VADDPS    (R11), Y3, Y3
+	VADDPS    (R12), Y4, Y4
+	VADDPS    (R13), Y5, Y5
+	VADDPS    (R14), Y6, Y6
+	VADDPS    (R15), Y7, Y7
+	VADDPS    (SI), Y8, Y8
+	VADDPS    (DI), Y9, Y9
+
+store:
+	CMPQ    104(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, (R9)
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, (R11)
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, (R13)
+	VMOVUPS Y6, (R14)
+	VMOVUPS Y7, (R15)
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, (DI)
+	JMP     next
+
+masked:
+	VMOVUPS    112(DX), Y11
+	VMASKMOVPS Y0, Y11, (R8)
+	VMASKMOVPS Y1, Y11, (R9)
+	VMASKMOVPS Y2, Y11, (R10)
+	VMASKMOVPS Y3, Y11, (R11)
+	VMASKMOVPS Y4, Y11, (R12)
+	VMASKMOVPS Y5, Y11, (R13)
+	VMASKMOVPS Y6, Y11, (R14)
+	VMASKMOVPS Y7, Y11, (R15)
+	VMASKMOVPS Y8, Y11, (SI)
+	VMASKMOVPS Y9, Y11, (DI)
+
+next:
+	ADDQ $0x0a, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
+// func tile1x1_ScaledInt16_AVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·tile1x1_ScaledInt16_AVX2(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Y0
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y1
+	VBROADCASTSS (R8)(AX*1), Y2
+	VPMADDWD     Y1, Y2, Y3
+	VPADDD       Y3, Y0, Y0
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Y0, Y0
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Y0, Y0
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Y0, Y0
+
+store:
+	CMPQ    104(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	JMP     next
+
+masked:
+	VMOVUPS    112(DX), Y2
+	VMASKMOVPS Y0, Y2, (R8)
+
+next:
+	ADDQ $0x01, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
+// func tile6x2_ScaledInt16_AVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·tile6x2_ScaledInt16_AVX2(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y1, Y9
+	VMOVAPS Y0, Y10
+	VMOVAPS Y1, Y11
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVLQSX 16(BX)(AX*4), R12
+	ADDQ    (DX), R12
+	MOVLQSX 20(BX)(AX*4), R13
+	ADDQ    (DX), R13
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (R8)(AX*1), Y14
+	VPMADDWD     Y12, Y14, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDWD     Y13, Y14, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(AX*1), Y14
+	VPMADDWD     Y12, Y14, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDWD     Y13, Y14, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(AX*1), Y14
+	VPMADDWD     Y12, Y14, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDWD     Y13, Y14, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(AX*1), Y14
+	VPMADDWD     Y12, Y14, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDWD     Y13, Y14, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(AX*1), Y14
+	VPMADDWD     Y12, Y14, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDWD     Y13, Y14, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(AX*1), Y14
+	VPMADDWD     Y12, Y14, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDWD     Y13, Y14, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VCVTDQ2PS Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VCVTDQ2PS Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VCVTDQ2PS Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VCVTDQ2PS Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Y0, Y0
+	VMULPS    32(CX), Y1, Y1
+	VMULPS    (CX), Y2, Y2
+	VMULPS    32(CX), Y3, Y3
+	VMULPS    (CX), Y4, Y4
+	VMULPS    32(CX), Y5, Y5
+	VMULPS    (CX), Y6, Y6
+	VMULPS    32(CX), Y7, Y7
+	VMULPS    (CX), Y8, Y8
+	VMULPS    32(CX), Y9, Y9
+	VMULPS    (CX), Y10, Y10
+	VMULPS    32(CX), Y11, Y11
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Y0, Y0
+	VADDPS    32(R8), Y1, Y1
+	VADDPS    (R9), Y2, Y2
+	VADDPS    32(R9), Y3, Y3
+	VADDPS    (R10), Y4, Y4
+	VADDPS    32(R10), Y5, Y5
+	VADDPS    (R11), Y6, Y6
+	VADDPS    32(R11), Y7, Y7
+	VADDPS    (R12), Y8, Y8
+	VADDPS    32(R12), Y9, Y9
+	VADDPS    (R13), Y10, Y10
+	VADDPS    32(R13), Y11, Y11
+
+store:
+	CMPQ    104(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	VMOVUPS Y6, (R11)
+	VMOVUPS Y7, 32(R11)
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, 32(R12)
+	VMOVUPS Y10, (R13)
+	VMOVUPS Y11, 32(R13)
+	JMP     next
+
+masked:
+	VMOVUPS    112(DX), Y14
+	VMOVUPS    Y0, (R8)
+	VMASKMOVPS Y1, Y14, 32(R8)
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y14, 32(R9)
+	VMOVUPS    Y4, (R10)
+	VMASKMOVPS Y5, Y14, 32(R10)
+	VMOVUPS    Y6, (R11)
+	VMASKMOVPS Y7, Y14, 32(R11)
+	VMOVUPS    Y8, (R12)
+	VMASKMOVPS Y9, Y14, 32(R12)
+	VMOVUPS    Y10, (R13)
+	VMASKMOVPS Y11, Y14, 32(R13)
+
+next:
+	ADDQ $0x06, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
+// func tile1x2_ScaledInt16_AVX2(args *byte)
+// Requires: AVX, AVX2
+TEXT ·tile1x2_ScaledInt16_AVX2(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (R8)(AX*1), Y4
+	VPMADDWD     Y2, Y4, Y5
+	VPADDD       Y5, Y0, Y0
+	VPMADDWD     Y3, Y4, Y5
+	VPADDD       Y5, Y1, Y1
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Y0, Y0
+	VMULPS    32(CX), Y1, Y1
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Y0, Y0
+	VADDPS    32(R8), Y1, Y1
+
+store:
+	CMPQ    104(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	JMP     next
+
+masked:
+	VMOVUPS    112(DX), Y4
+	VMOVUPS    Y0, (R8)
+	VMASKMOVPS Y1, Y4, 32(R8)
+
+next:
+	ADDQ $0x01, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -1013,16 +1513,16 @@ next:
 TEXT ·tile9x1_laneFloat32_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -1065,10 +1565,10 @@ fresh:
 	VMOVAPS Y0, Y8
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -1087,7 +1587,7 @@ multiply:
 	ADDQ    (DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    (DX), SI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -1102,14 +1602,14 @@ depth:
 	VFMADD231PS (R14)(AX*1), Y9, Y6
 	VFMADD231PS (R15)(AX*1), Y9, Y7
 	VFMADD231PS (SI)(AX*1), Y9, Y8
-	ADDQ        72(DX), CX
+	ADDQ        80(DX), CX
 	ADDQ        $0x04, BX
 	CMPQ        BX, 8(SP)
 	JB          depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -1128,7 +1628,7 @@ finish:
 	ADDQ    16(DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    16(DX), SI
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, (R9)
@@ -1142,7 +1642,7 @@ finish:
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y10
+	VMOVUPS    112(DX), Y10
 	VMASKMOVPS Y0, Y10, (R8)
 	VMASKMOVPS Y1, Y10, (R9)
 	VMASKMOVPS Y2, Y10, (R10)
@@ -1156,7 +1656,7 @@ masked:
 next:
 	ADDQ $0x09, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -1166,16 +1666,16 @@ next:
 TEXT ·tile1x1_laneFloat32_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Y0
@@ -1186,42 +1686,42 @@ fresh:
 	VMOVUPS (CX), Y0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
 	MOVLQSX     (BX), AX
 	VMOVUPS     (CX), Y1
 	VFMADD231PS (R8)(AX*1), Y1, Y0
-	ADDQ        72(DX), CX
+	ADDQ        80(DX), CX
 	ADDQ        $0x04, BX
 	CMPQ        BX, 8(SP)
 	JB          depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y2
+	VMOVUPS    112(DX), Y2
 	VMASKMOVPS Y0, Y2, (R8)
 
 next:
 	ADDQ $0x01, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -1231,16 +1731,16 @@ next:
 TEXT ·tile9x1_laneUint8_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -1283,10 +1783,10 @@ fresh:
 	VMOVAPS Y0, Y8
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -1305,7 +1805,7 @@ multiply:
 	ADDQ    (DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    (DX), SI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -1338,13 +1838,33 @@ depth:
 	VPMOVZXBD (SI)(AX*1), Y10
 	VPMADDWD  Y9, Y10, Y11
 	VPADDD    Y11, Y8, Y8
-	ADDQ      72(DX), CX
+	ADDQ      80(DX), CX
 	ADDQ      $0x04, BX
 	CMPQ      BX, 8(SP)
 	JB        depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
@@ -1357,27 +1877,7 @@ finish:
 	VCVTDQ2PS Y8, Y8
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
-	MOVLQSX 32(BX)(AX*4), SI
-	ADDQ    16(DX), SI
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, (R9)
@@ -1391,7 +1891,7 @@ store:
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y10
+	VMOVUPS    112(DX), Y10
 	VMASKMOVPS Y0, Y10, (R8)
 	VMASKMOVPS Y1, Y10, (R9)
 	VMASKMOVPS Y2, Y10, (R10)
@@ -1405,7 +1905,7 @@ masked:
 next:
 	ADDQ $0x09, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
 	VZEROUPPER
 	RET
@@ -1415,16 +1915,16 @@ next:
 TEXT ·tile1x1_laneUint8_AVX2(SB), NOSPLIT, $16-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
-	MOVQ 48(DX), BX
-	MOVQ 64(DX), AX
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
 	LEAQ (BX)(AX*4), AX
 	MOVQ AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Y0
@@ -1435,13 +1935,13 @@ fresh:
 	VMOVUPS (CX), Y0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -1450,35 +1950,286 @@ depth:
 	VPMOVZXBD (R8)(AX*1), Y2
 	VPMADDWD  Y1, Y2, Y3
 	VPADDD    Y3, Y0, Y0
-	ADDQ      72(DX), CX
+	ADDQ      80(DX), CX
 	ADDQ      $0x04, BX
 	CMPQ      BX, 8(SP)
 	JB        depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Y0, Y0
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	CMPQ    96(DX), $0x000000ff
+	CMPQ    104(DX), $0x000000ff
 	JNE     masked
 	VMOVUPS Y0, (R8)
 	JMP     next
 
 masked:
-	VMOVUPS    104(DX), Y2
+	VMOVUPS    112(DX), Y2
 	VMASKMOVPS Y0, Y2, (R8)
 
 next:
 	ADDQ $0x01, AX
 	MOVQ AX, (SP)
-	CMPQ AX, 56(DX)
+	CMPQ AX, 64(DX)
 	JB   tile
+	VZEROUPPER
+	RET
+
+// func slideAVX2(args *byte)
+// Requires: AVX, CMOV, FMA3
+TEXT ·slideAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DX
+	MOVQ 56(DX), CX
+	MOVQ 64(DX), SI
+	XORQ AX, AX
+
+channels:
+	MOVQ    24(DX), R13
+	VMOVUPS (R13)(AX*1), Y0
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y1
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y2
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y3
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y4
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y5
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y6
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y7
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y8
+	ADDQ    32(DX), R13
+	MOVQ    16(DX), BX
+	ADDQ    AX, BX
+	MOVQ    40(DX), DI
+	MOVQ    48(DX), R11
+
+row:
+	MOVLQSX     (DI), R13
+	MOVQ        (DX), R8
+	ADDQ        R13, R8
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R8
+	ADDQ        AX, R8
+	SUBQ        72(DX), R8
+	MOVLQSX     4(DI), R13
+	MOVQ        (DX), R9
+	ADDQ        R13, R9
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R9
+	ADDQ        AX, R9
+	SUBQ        72(DX), R9
+	MOVLQSX     8(DI), R13
+	MOVQ        (DX), R10
+	ADDQ        R13, R10
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R10
+	ADDQ        AX, R10
+	SUBQ        72(DX), R10
+	CMPQ        72(DX), $0x00
+	JE          inside
+	VMULPS      (R8)(CX*1), Y1, Y9
+	VFMADD231PS (R8)(CX*2), Y2, Y9
+	ADDQ        SI, R8
+	VMULPS      (R9)(CX*1), Y4, Y10
+	VFMADD231PS (R9)(CX*2), Y5, Y10
+	ADDQ        SI, R9
+	VMULPS      (R10)(CX*1), Y7, Y11
+	VFMADD231PS (R10)(CX*2), Y8, Y11
+	ADDQ        SI, R10
+	VADDPS      Y10, Y9, Y9
+	VADDPS      Y11, Y9, Y9
+	VMOVUPS     Y9, (BX)
+	ADDQ        CX, BX
+
+inside:
+	MOVQ 80(DX), R12
+
+pixel:
+	VMULPS      (R8), Y0, Y9
+	VFMADD231PS (R8)(CX*1), Y1, Y9
+	VFMADD231PS (R8)(CX*2), Y2, Y9
+	ADDQ        SI, R8
+	VMULPS      (R9), Y3, Y10
+	VFMADD231PS (R9)(CX*1), Y4, Y10
+	VFMADD231PS (R9)(CX*2), Y5, Y10
+	ADDQ        SI, R9
+	VMULPS      (R10), Y6, Y11
+	VFMADD231PS (R10)(CX*1), Y7, Y11
+	VFMADD231PS (R10)(CX*2), Y8, Y11
+	ADDQ        SI, R10
+	VADDPS      Y10, Y9, Y9
+	VADDPS      Y11, Y9, Y9
+	VMOVUPS     Y9, (BX)
+	ADDQ        CX, BX
+	DECQ        R12
+	JNE         pixel
+	CMPQ        88(DX), $0x00
+	JE          next
+	VMULPS      (R8), Y0, Y9
+	VFMADD231PS (R8)(CX*1), Y1, Y9
+	ADDQ        SI, R8
+	VMULPS      (R9), Y3, Y10
+	VFMADD231PS (R9)(CX*1), Y4, Y10
+	ADDQ        SI, R9
+	VMULPS      (R10), Y6, Y11
+	VFMADD231PS (R10)(CX*1), Y7, Y11
+	ADDQ        SI, R10
+	VADDPS      Y10, Y9, Y9
+	VADDPS      Y11, Y9, Y9
+	VMOVUPS     Y9, (BX)
+	ADDQ        CX, BX
+
+next:
+	ADDQ $0x0c, DI
+	DECQ R11
+	JNE  row
+	ADDQ $0x20, AX
+	CMPQ AX, CX
+	JB   channels
+	VZEROUPPER
+	RET
+
+// func slideGradientAVX2(args *byte)
+// Requires: AVX, CMOV, FMA3
+TEXT ·slideGradientAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DX
+	MOVQ 56(DX), CX
+	MOVQ 64(DX), SI
+	XORQ AX, AX
+
+channels:
+	MOVQ    24(DX), R13
+	VMOVUPS (R13)(AX*1), Y0
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y1
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y2
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y3
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y4
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y5
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y6
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y7
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Y8
+	ADDQ    32(DX), R13
+	MOVQ    16(DX), BX
+	ADDQ    AX, BX
+	MOVQ    40(DX), DI
+	MOVQ    48(DX), R11
+
+row:
+	MOVLQSX     (DI), R13
+	MOVQ        (DX), R8
+	ADDQ        R13, R8
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R8
+	ADDQ        AX, R8
+	SUBQ        72(DX), R8
+	MOVLQSX     4(DI), R13
+	MOVQ        (DX), R9
+	ADDQ        R13, R9
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R9
+	ADDQ        AX, R9
+	SUBQ        72(DX), R9
+	MOVLQSX     8(DI), R13
+	MOVQ        (DX), R10
+	ADDQ        R13, R10
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R10
+	ADDQ        AX, R10
+	SUBQ        72(DX), R10
+	CMPQ        72(DX), $0x00
+	JE          inside
+	VMOVUPS     (BX), Y12
+	VFMADD231PS (R8)(CX*1), Y12, Y1
+	VFMADD231PS (R8)(CX*2), Y12, Y2
+	ADDQ        SI, R8
+	VFMADD231PS (R9)(CX*1), Y12, Y4
+	VFMADD231PS (R9)(CX*2), Y12, Y5
+	ADDQ        SI, R9
+	VFMADD231PS (R10)(CX*1), Y12, Y7
+	VFMADD231PS (R10)(CX*2), Y12, Y8
+	ADDQ        SI, R10
+	ADDQ        CX, BX
+
+inside:
+	MOVQ 80(DX), R12
+
+pixel:
+	VMOVUPS     (BX), Y12
+	VFMADD231PS (R8), Y12, Y0
+	VFMADD231PS (R8)(CX*1), Y12, Y1
+	VFMADD231PS (R8)(CX*2), Y12, Y2
+	ADDQ        SI, R8
+	VFMADD231PS (R9), Y12, Y3
+	VFMADD231PS (R9)(CX*1), Y12, Y4
+	VFMADD231PS (R9)(CX*2), Y12, Y5
+	ADDQ        SI, R9
+	VFMADD231PS (R10), Y12, Y6
+	VFMADD231PS (R10)(CX*1), Y12, Y7
+	VFMADD231PS (R10)(CX*2), Y12, Y8
+	ADDQ        SI, R10
+	ADDQ        CX, BX
+	DECQ        R12
+	JNE         pixel
+	CMPQ        88(DX), $0x00
+	JE          next
+	VMOVUPS     (BX), Y12
+	VFMADD231PS (R8), Y12, Y0
+	VFMADD231PS (R8)(CX*1), Y12, Y1
+	ADDQ        SI, R8
+	VFMADD231PS (R9), Y12, Y3
+	VFMADD231PS (R9)(CX*1), Y12, Y4
+	ADDQ        SI, R9
+	VFMADD231PS (R10), Y12, Y6
+	VFMADD231PS (R10)(CX*1), Y12, Y7
+	ADDQ        SI, R10
+	ADDQ        CX, BX
+
+next:
+	ADDQ    $0x0c, DI
+	DECQ    R11
+	JNE     row
+	MOVQ    24(DX), R13
+	VMOVUPS Y0, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y1, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y2, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y3, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y4, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y5, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y6, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y7, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Y8, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	ADDQ    $0x20, AX
+	CMPQ    AX, CX
+	JB      channels
 	VZEROUPPER
 	RET
 
@@ -1523,6 +2274,55 @@ TEXT ·activateAVX2(SB), NOSPLIT, $0-96
 	XORQ         AX, AX
 	XORQ         R10, R10
 	XORQ         CX, CX
+	SUBQ         $0x20, R9
+	JLE          rest
+
+repeated:
+	VMOVUPS     (SI)(AX*4), Y4
+	VMOVUPS     (R8)(CX*4), Y5
+	VFMADD231PS (DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, (BX)(AX*4)
+	VMOVUPS     32(SI)(AX*4), Y4
+	VMOVUPS     32(R8)(CX*4), Y5
+	VFMADD231PS 32(DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, 32(BX)(AX*4)
+	VMOVUPS     64(SI)(AX*4), Y4
+	VMOVUPS     64(R8)(CX*4), Y5
+	VFMADD231PS 64(DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, 64(BX)(AX*4)
+	VMOVUPS     96(SI)(AX*4), Y4
+	VMOVUPS     96(R8)(CX*4), Y5
+	VFMADD231PS 96(DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, 96(BX)(AX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R9
 
 loop:
 	VMOVUPS     (SI)(AX*4), Y4
@@ -1561,6 +2361,111 @@ TEXT ·activateGradientAVX2(SB), NOSPLIT, $0-116
 	XORQ         AX, AX
 	XORQ         R13, R13
 	XORQ         CX, CX
+	SUBQ         $0x20, R12
+	JLE          rest
+
+repeated:
+	VMOVUPS     (BX)(AX*4), Y3
+	VMOVUPS     (SI)(AX*4), Y4
+	VMOVUPS     (R8)(CX*4), Y5
+	VFMADD231PS (DI)(CX*4), Y4, Y5
+	VCMPPS      $0x1e, Y0, Y5, Y6
+	VCMPPS      $0x11, Y1, Y5, Y7
+	VANDPS      Y6, Y7, Y6
+	VANDPS      Y3, Y6, Y7
+	VADDPS      (R9)(CX*4), Y7, Y8
+	VMOVUPS     Y8, (R9)(CX*4)
+	VMOVUPS     (R10)(CX*4), Y8
+	VFMADD231PS Y4, Y7, Y8
+	VMOVUPS     Y8, (R10)(CX*4)
+	VANDPS      Y5, Y6, Y4
+	VMAXPS      Y5, Y0, Y5
+	VMINPS      Y5, Y1, Y5
+	VADDPS      Y2, Y5, Y5
+	VSUBPS      Y2, Y5, Y5
+	VSUBPS      Y4, Y5, Y4
+	VMOVUPS     (R11)(CX*4), Y5
+	VFMADD231PS Y4, Y3, Y5
+	VMOVUPS     Y5, (R11)(CX*4)
+	VMOVUPS     Y7, (BX)(AX*4)
+	VMOVUPS     32(BX)(AX*4), Y3
+	VMOVUPS     32(SI)(AX*4), Y4
+	VMOVUPS     32(R8)(CX*4), Y5
+	VFMADD231PS 32(DI)(CX*4), Y4, Y5
+	VCMPPS      $0x1e, Y0, Y5, Y6
+	VCMPPS      $0x11, Y1, Y5, Y7
+	VANDPS      Y6, Y7, Y6
+	VANDPS      Y3, Y6, Y7
+	VADDPS      32(R9)(CX*4), Y7, Y8
+	VMOVUPS     Y8, 32(R9)(CX*4)
+	VMOVUPS     32(R10)(CX*4), Y8
+	VFMADD231PS Y4, Y7, Y8
+	VMOVUPS     Y8, 32(R10)(CX*4)
+	VANDPS      Y5, Y6, Y4
+	VMAXPS      Y5, Y0, Y5
+	VMINPS      Y5, Y1, Y5
+	VADDPS      Y2, Y5, Y5
+	VSUBPS      Y2, Y5, Y5
+	VSUBPS      Y4, Y5, Y4
+	VMOVUPS     32(R11)(CX*4), Y5
+	VFMADD231PS Y4, Y3, Y5
+	VMOVUPS     Y5, 32(R11)(CX*4)
+	VMOVUPS     Y7, 32(BX)(AX*4)
+	VMOVUPS     64(BX)(AX*4), Y3
+	VMOVUPS     64(SI)(AX*4), Y4
+	VMOVUPS     64(R8)(CX*4), Y5
+	VFMADD231PS 64(DI)(CX*4), Y4, Y5
+	VCMPPS      $0x1e, Y0, Y5, Y6
+	VCMPPS      $0x11, Y1, Y5, Y7
+	VANDPS      Y6, Y7, Y6
+	VANDPS      Y3, Y6, Y7
+	VADDPS      64(R9)(CX*4), Y7, Y8
+	VMOVUPS     Y8, 64(R9)(CX*4)
+	VMOVUPS     64(R10)(CX*4), Y8
+	VFMADD231PS Y4, Y7, Y8
+	VMOVUPS     Y8, 64(R10)(CX*4)
+	VANDPS      Y5, Y6, Y4
+	VMAXPS      Y5, Y0, Y5
+	VMINPS      Y5, Y1, Y5
+	VADDPS      Y2, Y5, Y5
+	VSUBPS      Y2, Y5, Y5
+	VSUBPS      Y4, Y5, Y4
+	VMOVUPS     64(R11)(CX*4), Y5
+	VFMADD231PS Y4, Y3, Y5
+	VMOVUPS     Y5, 64(R11)(CX*4)
+	VMOVUPS     Y7, 64(BX)(AX*4)
+	VMOVUPS     96(BX)(AX*4), Y3
+	VMOVUPS     96(SI)(AX*4), Y4
+	VMOVUPS     96(R8)(CX*4), Y5
+	VFMADD231PS 96(DI)(CX*4), Y4, Y5
+	VCMPPS      $0x1e, Y0, Y5, Y6
+	VCMPPS      $0x11, Y1, Y5, Y7
+	VANDPS      Y6, Y7, Y6
+	VANDPS      Y3, Y6, Y7
+	VADDPS      96(R9)(CX*4), Y7, Y8
+	VMOVUPS     Y8, 96(R9)(CX*4)
+	VMOVUPS     96(R10)(CX*4), Y8
+	VFMADD231PS Y4, Y7, Y8
+	VMOVUPS     Y8, 96(R10)(CX*4)
+	VANDPS      Y5, Y6, Y4
+	VMAXPS      Y5, Y0, Y5
+	VMINPS      Y5, Y1, Y5
+	VADDPS      Y2, Y5, Y5
+	VSUBPS      Y2, Y5, Y5
+	VSUBPS      Y4, Y5, Y4
+	VMOVUPS     96(R11)(CX*4), Y5
+	VFMADD231PS Y4, Y3, Y5
+	VMOVUPS     Y5, 96(R11)(CX*4)
+	VMOVUPS     Y7, 96(BX)(AX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R13, CX
+	CMPQ        AX, R12
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R12
 
 loop:
 	VMOVUPS     (BX)(AX*4), Y3
@@ -1607,6 +2512,47 @@ TEXT ·momentsAVX2(SB), NOSPLIT, $0-56
 	XORQ AX, AX
 	XORQ R10, R10
 	XORQ CX, CX
+	SUBQ $0x20, R9
+	JLE  rest
+
+repeated:
+	VMOVUPS     (BX)(AX*4), Y0
+	VSUBPS      (SI)(CX*4), Y0, Y0
+	VADDPS      (DI)(CX*4), Y0, Y1
+	VMOVUPS     Y1, (DI)(CX*4)
+	VMOVUPS     (R8)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, (R8)(CX*4)
+	VMOVUPS     32(BX)(AX*4), Y0
+	VSUBPS      32(SI)(CX*4), Y0, Y0
+	VADDPS      32(DI)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 32(DI)(CX*4)
+	VMOVUPS     32(R8)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, 32(R8)(CX*4)
+	VMOVUPS     64(BX)(AX*4), Y0
+	VSUBPS      64(SI)(CX*4), Y0, Y0
+	VADDPS      64(DI)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 64(DI)(CX*4)
+	VMOVUPS     64(R8)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, 64(R8)(CX*4)
+	VMOVUPS     96(BX)(AX*4), Y0
+	VSUBPS      96(SI)(CX*4), Y0, Y0
+	VADDPS      96(DI)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 96(DI)(CX*4)
+	VMOVUPS     96(R8)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, 96(R8)(CX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R9
 
 loop:
 	VMOVUPS     (BX)(AX*4), Y0
@@ -1639,6 +2585,47 @@ TEXT ·mixAVX2(SB), NOSPLIT, $0-104
 	XORQ AX, AX
 	XORQ R12, R12
 	XORQ CX, CX
+	SUBQ $0x20, R11
+	JLE  rest
+
+repeated:
+	VMOVUPS     (SI)(AX*4), Y0
+	VMOVUPS     (DI)(AX*4), Y1
+	VMOVUPS     (R10)(CX*4), Y2
+	VFMADD231PS (R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS (R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, (BX)(AX*4)
+	VMOVUPS     32(SI)(AX*4), Y0
+	VMOVUPS     32(DI)(AX*4), Y1
+	VMOVUPS     32(R10)(CX*4), Y2
+	VFMADD231PS 32(R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS 32(R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 32(BX)(AX*4)
+	VMOVUPS     64(SI)(AX*4), Y0
+	VMOVUPS     64(DI)(AX*4), Y1
+	VMOVUPS     64(R10)(CX*4), Y2
+	VFMADD231PS 64(R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS 64(R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 64(BX)(AX*4)
+	VMOVUPS     96(SI)(AX*4), Y0
+	VMOVUPS     96(DI)(AX*4), Y1
+	VMOVUPS     96(R10)(CX*4), Y2
+	VFMADD231PS 96(R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS 96(R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 96(BX)(AX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R12, CX
+	CMPQ        AX, R11
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R11
 
 loop:
 	VMOVUPS     (SI)(AX*4), Y0
@@ -1675,6 +2662,172 @@ loop:
 	VMOVUPS     Y2, (CX)(AX*4)
 	ADDQ        $0x08, AX
 	CMPQ        AX, SI
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func combine4AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
+// Requires: AVX, FMA3
+TEXT ·combine4AVX2(SB), NOSPLIT, $0-136
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x0_base+24(FP), DX
+	VBROADCASTSS a0+120(FP), Y0
+	MOVQ         x1_base+48(FP), BX
+	VBROADCASTSS a1+124(FP), Y1
+	MOVQ         x2_base+72(FP), SI
+	VBROADCASTSS a2+128(FP), Y2
+	MOVQ         x3_base+96(FP), DI
+	VBROADCASTSS a3+132(FP), Y3
+	MOVQ         dst_len+8(FP), R8
+	XORQ         AX, AX
+
+loop:
+	VMULPS      (DX)(AX*4), Y0, Y4
+	VFMADD231PS (BX)(AX*4), Y1, Y4
+	VFMADD231PS (SI)(AX*4), Y2, Y4
+	VFMADD231PS (DI)(AX*4), Y3, Y4
+	VMOVUPS     Y4, (CX)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func combine6AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
+// Requires: AVX, FMA3
+TEXT ·combine6AVX2(SB), NOSPLIT, $0-192
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x0_base+24(FP), DX
+	VBROADCASTSS a0+168(FP), Y0
+	MOVQ         x1_base+48(FP), BX
+	VBROADCASTSS a1+172(FP), Y1
+	MOVQ         x2_base+72(FP), SI
+	VBROADCASTSS a2+176(FP), Y2
+	MOVQ         x3_base+96(FP), DI
+	VBROADCASTSS a3+180(FP), Y3
+	MOVQ         x4_base+120(FP), R8
+	VBROADCASTSS a4+184(FP), Y4
+	MOVQ         x5_base+144(FP), R9
+	VBROADCASTSS a5+188(FP), Y5
+	MOVQ         dst_len+8(FP), R10
+	XORQ         AX, AX
+
+loop:
+	VMULPS      (DX)(AX*4), Y0, Y6
+	VFMADD231PS (BX)(AX*4), Y1, Y6
+	VFMADD231PS (SI)(AX*4), Y2, Y6
+	VFMADD231PS (DI)(AX*4), Y3, Y6
+	VFMADD231PS (R8)(AX*4), Y4, Y6
+	VFMADD231PS (R9)(AX*4), Y5, Y6
+	VMOVUPS     Y6, (CX)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R10
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func peaksAVX2(x []float32, table []float32, period int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·peaksAVX2(SB), NOSPLIT, $0-56
+	MOVQ         period+48(FP), DX
+	MOVQ         x_base+0(FP), BX
+	MOVQ         table_base+24(FP), SI
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         x_len+8(FP), DI
+	XORQ         AX, AX
+	XORQ         R8, R8
+	XORQ         CX, CX
+	SUBQ         $0x20, DI
+	JLE          rest
+
+repeated:
+	VANDPS  (BX)(AX*4), Y0, Y1
+	VMAXPS  (SI)(CX*4), Y1, Y1
+	VMOVUPS Y1, (SI)(CX*4)
+	VANDPS  32(BX)(AX*4), Y0, Y1
+	VMAXPS  32(SI)(CX*4), Y1, Y1
+	VMOVUPS Y1, 32(SI)(CX*4)
+	VANDPS  64(BX)(AX*4), Y0, Y1
+	VMAXPS  64(SI)(CX*4), Y1, Y1
+	VMOVUPS Y1, 64(SI)(CX*4)
+	VANDPS  96(BX)(AX*4), Y0, Y1
+	VMAXPS  96(SI)(CX*4), Y1, Y1
+	VMOVUPS Y1, 96(SI)(CX*4)
+	ADDQ    $0x20, AX
+	ADDQ    $0x20, CX
+	CMPQ    CX, DX
+	CMOVQEQ R8, CX
+	CMPQ    AX, DI
+	JB      repeated
+
+rest:
+	ADDQ $0x20, DI
+
+loop:
+	VANDPS  (BX)(AX*4), Y0, Y1
+	VMAXPS  (SI)(CX*4), Y1, Y1
+	VMOVUPS Y1, (SI)(CX*4)
+	ADDQ    $0x08, AX
+	ADDQ    $0x08, CX
+	CMPQ    CX, DX
+	CMOVQEQ R8, CX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func squaresAVX2(x []float32, table []float32, period int)
+// Requires: AVX, CMOV, FMA3
+TEXT ·squaresAVX2(SB), NOSPLIT, $0-56
+	MOVQ period+48(FP), DX
+	MOVQ x_base+0(FP), BX
+	MOVQ table_base+24(FP), SI
+	MOVQ x_len+8(FP), DI
+	XORQ AX, AX
+	XORQ R8, R8
+	XORQ CX, CX
+	SUBQ $0x20, DI
+	JLE  rest
+
+repeated:
+	VMOVUPS     (BX)(AX*4), Y0
+	VMOVUPS     (SI)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, (SI)(CX*4)
+	VMOVUPS     32(BX)(AX*4), Y0
+	VMOVUPS     32(SI)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, 32(SI)(CX*4)
+	VMOVUPS     64(BX)(AX*4), Y0
+	VMOVUPS     64(SI)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, 64(SI)(CX*4)
+	VMOVUPS     96(BX)(AX*4), Y0
+	VMOVUPS     96(SI)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, 96(SI)(CX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
+	JB          repeated
+
+rest:
+	ADDQ $0x20, DI
+
+loop:
+	VMOVUPS     (BX)(AX*4), Y0
+	VMOVUPS     (SI)(CX*4), Y1
+	VFMADD231PS Y0, Y0, Y1
+	VMOVUPS     Y1, (SI)(CX*4)
+	ADDQ        $0x08, AX
+	ADDQ        $0x08, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
 	JB          loop
 	VZEROUPPER
 	RET
@@ -2019,7 +3172,7 @@ loop:
 	RET
 
 // func toHalvesAVX2(dst []uint16, z []float32, scale float32)
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·toHalvesAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), CX
 	MOVQ         z_base+24(FP), DX
@@ -2034,18 +3187,19 @@ TEXT ·toHalvesAVX2(SB), NOSPLIT, $0-52
 	XORQ         AX, AX
 
 loop:
-	VMULPS    (DX)(AX*4), Y0, Y3
-	VMAXPS    Y3, Y1, Y3
-	VMINPS    Y3, Y2, Y3
-	VCVTPS2PH $0x00, Y3, (CX)(AX*2)
-	ADDQ      $0x08, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(CX)(AX*2)
+	VMULPS     (DX)(AX*4), Y0, Y3
+	VMAXPS     Y3, Y1, Y3
+	VMINPS     Y3, Y2, Y3
+	VCVTPS2PH  $0x00, Y3, (CX)(AX*2)
+	ADDQ       $0x08, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func toHalvesMomentsAVX2(dst []uint16, z []float32, table []float32, period int, scale float32)
-// Requires: AVX, AVX2, CMOV, F16C, FMA3
+// Requires: AVX, AVX2, CMOV, F16C, FMA3, MMX+
 TEXT ·toHalvesMomentsAVX2(SB), NOSPLIT, $0-84
 	MOVQ         period+72(FP), DX
 	MOVQ         dst_base+0(FP), BX
@@ -2064,9 +3218,68 @@ TEXT ·toHalvesMomentsAVX2(SB), NOSPLIT, $0-84
 	XORQ         AX, AX
 	XORQ         R11, R11
 	XORQ         CX, CX
+	SUBQ         $0x20, R10
+	JLE          rest
+
+repeated:
+	VMOVUPS     (SI)(AX*4), Y3
+	PREFETCHT0  4096(BX)(AX*2)
+	VMULPS      Y3, Y0, Y4
+	VMAXPS      Y4, Y1, Y4
+	VMINPS      Y4, Y2, Y4
+	VCVTPS2PH   $0x00, Y4, (BX)(AX*2)
+	VSUBPS      (DI)(CX*4), Y3, Y3
+	VADDPS      (R8)(CX*4), Y3, Y4
+	VMOVUPS     Y4, (R8)(CX*4)
+	VMOVUPS     (R9)(CX*4), Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVUPS     Y4, (R9)(CX*4)
+	VMOVUPS     32(SI)(AX*4), Y3
+	VMULPS      Y3, Y0, Y4
+	VMAXPS      Y4, Y1, Y4
+	VMINPS      Y4, Y2, Y4
+	VCVTPS2PH   $0x00, Y4, 16(BX)(AX*2)
+	VSUBPS      32(DI)(CX*4), Y3, Y3
+	VADDPS      32(R8)(CX*4), Y3, Y4
+	VMOVUPS     Y4, 32(R8)(CX*4)
+	VMOVUPS     32(R9)(CX*4), Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVUPS     Y4, 32(R9)(CX*4)
+	VMOVUPS     64(SI)(AX*4), Y3
+	VMULPS      Y3, Y0, Y4
+	VMAXPS      Y4, Y1, Y4
+	VMINPS      Y4, Y2, Y4
+	VCVTPS2PH   $0x00, Y4, 32(BX)(AX*2)
+	VSUBPS      64(DI)(CX*4), Y3, Y3
+	VADDPS      64(R8)(CX*4), Y3, Y4
+	VMOVUPS     Y4, 64(R8)(CX*4)
+	VMOVUPS     64(R9)(CX*4), Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVUPS     Y4, 64(R9)(CX*4)
+	VMOVUPS     96(SI)(AX*4), Y3
+	VMULPS      Y3, Y0, Y4
+	VMAXPS      Y4, Y1, Y4
+	VMINPS      Y4, Y2, Y4
+	VCVTPS2PH   $0x00, Y4, 48(BX)(AX*2)
+	VSUBPS      96(DI)(CX*4), Y3, Y3
+	VADDPS      96(R8)(CX*4), Y3, Y4
+	VMOVUPS     Y4, 96(R8)(CX*4)
+	VMOVUPS     96(R9)(CX*4), Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVUPS     Y4, 96(R9)(CX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R11, CX
+	CMPQ        AX, R10
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R10
 
 loop:
 	VMOVUPS     (SI)(AX*4), Y3
+	PREFETCHT0  4096(BX)(AX*2)
 	VMULPS      Y3, Y0, Y4
 	VMAXPS      Y4, Y1, Y4
 	VMINPS      Y4, Y2, Y4
@@ -2087,7 +3300,7 @@ loop:
 	RET
 
 // func fromHalvesAVX2(dst []float32, z []uint16, scale float32)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·fromHalvesAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), CX
 	MOVQ         z_base+24(FP), DX
@@ -2096,17 +3309,18 @@ TEXT ·fromHalvesAVX2(SB), NOSPLIT, $0-52
 	XORQ         AX, AX
 
 loop:
-	VCVTPH2PS (DX)(AX*2), Y1
-	VMULPS    Y0, Y1, Y1
-	VMOVUPS   Y1, (CX)(AX*4)
-	ADDQ      $0x08, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(DX)(AX*2)
+	VCVTPH2PS  (DX)(AX*2), Y1
+	VMULPS     Y0, Y1, Y1
+	VMOVUPS    Y1, (CX)(AX*4)
+	ADDQ       $0x08, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func activateHalvesAVX2(dst []float32, z []uint16, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
-// Requires: AVX, CMOV, F16C, FMA3
+// Requires: AVX, CMOV, F16C, FMA3, MMX+
 TEXT ·activateHalvesAVX2(SB), NOSPLIT, $0-96
 	MOVQ         period+72(FP), DX
 	MOVQ         dst_base+0(FP), BX
@@ -2121,8 +3335,59 @@ TEXT ·activateHalvesAVX2(SB), NOSPLIT, $0-96
 	XORQ         AX, AX
 	XORQ         R10, R10
 	XORQ         CX, CX
+	SUBQ         $0x20, R9
+	JLE          rest
+
+repeated:
+	PREFETCHT0  4096(SI)(AX*2)
+	VCVTPH2PS   (SI)(AX*2), Y4
+	VMOVUPS     (R8)(CX*4), Y5
+	VFMADD231PS (DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, (BX)(AX*4)
+	VCVTPH2PS   16(SI)(AX*2), Y4
+	VMOVUPS     32(R8)(CX*4), Y5
+	VFMADD231PS 32(DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, 32(BX)(AX*4)
+	VCVTPH2PS   32(SI)(AX*2), Y4
+	VMOVUPS     64(R8)(CX*4), Y5
+	VFMADD231PS 64(DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, 64(BX)(AX*4)
+	VCVTPH2PS   48(SI)(AX*2), Y4
+	VMOVUPS     96(R8)(CX*4), Y5
+	VFMADD231PS 96(DI)(CX*4), Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMINPS      Y4, Y1, Y4
+	VADDPS      Y2, Y4, Y4
+	VSUBPS      Y2, Y4, Y4
+	VMULPS      Y3, Y4, Y4
+	VMOVUPS     Y4, 96(BX)(AX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R9
 
 loop:
+	PREFETCHT0  4096(SI)(AX*2)
 	VCVTPH2PS   (SI)(AX*2), Y4
 	VMOVUPS     (R8)(CX*4), Y5
 	VFMADD231PS (DI)(CX*4), Y4, Y5
@@ -2142,7 +3407,7 @@ loop:
 	RET
 
 // func activateHalvesGradientAVX2(dst []uint16, z []uint16, grad []float32, table []float32, sums []float32, period int, lo float32, hi float32, magic float32)
-// Requires: AVX, AVX2, CMOV, F16C, FMA3
+// Requires: AVX, AVX2, CMOV, F16C, FMA3, MMX+
 TEXT ·activateHalvesGradientAVX2(SB), NOSPLIT, $0-140
 	MOVQ         period+120(FP), DX
 	MOVQ         dst_base+0(FP), BX
@@ -2163,9 +3428,134 @@ TEXT ·activateHalvesGradientAVX2(SB), NOSPLIT, $0-140
 	XORQ         AX, AX
 	XORQ         R14, R14
 	XORQ         CX, CX
+	SUBQ         $0x20, R13
+	JLE          rest
+
+repeated:
+	PREFETCHT0   4096(BX)(AX*2)
+	VMOVUPS      (SI)(AX*4), Y4
+	PREFETCHT0   4096(DI)(AX*2)
+	VCVTPH2PS    (DI)(AX*2), Y5
+	VMOVUPS      (R9)(CX*4), Y6
+	VFMADD231PS  (R8)(CX*4), Y5, Y6
+	VCMPPS       $0x1e, Y0, Y6, Y7
+	VCMPPS       $0x11, Y1, Y6, Y8
+	VANDPS       Y7, Y8, Y7
+	VANDPS       Y4, Y7, Y8
+	VADDPS       (R10)(CX*4), Y8, Y9
+	VMOVUPS      Y9, (R10)(CX*4)
+	VMOVUPS      (R11)(CX*4), Y9
+	VFMADD231PS  Y5, Y8, Y9
+	VMOVUPS      Y9, (R11)(CX*4)
+	VANDPS       Y6, Y7, Y5
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VADDPS       Y2, Y6, Y6
+	VSUBPS       Y2, Y6, Y6
+	VSUBPS       Y5, Y6, Y5
+	VMOVUPS      (R12)(CX*4), Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VMOVUPS      Y6, (R12)(CX*4)
+	VPADDD       Y8, Y3, Y4
+	VPSRLD       $0x10, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKUSDW    X5, X4, X5
+	VMOVDQU      X5, (BX)(AX*2)
+	VMOVUPS      32(SI)(AX*4), Y4
+	VCVTPH2PS    16(DI)(AX*2), Y5
+	VMOVUPS      32(R9)(CX*4), Y6
+	VFMADD231PS  32(R8)(CX*4), Y5, Y6
+	VCMPPS       $0x1e, Y0, Y6, Y7
+	VCMPPS       $0x11, Y1, Y6, Y8
+	VANDPS       Y7, Y8, Y7
+	VANDPS       Y4, Y7, Y8
+	VADDPS       32(R10)(CX*4), Y8, Y9
+	VMOVUPS      Y9, 32(R10)(CX*4)
+	VMOVUPS      32(R11)(CX*4), Y9
+	VFMADD231PS  Y5, Y8, Y9
+	VMOVUPS      Y9, 32(R11)(CX*4)
+	VANDPS       Y6, Y7, Y5
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VADDPS       Y2, Y6, Y6
+	VSUBPS       Y2, Y6, Y6
+	VSUBPS       Y5, Y6, Y5
+	VMOVUPS      32(R12)(CX*4), Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VMOVUPS      Y6, 32(R12)(CX*4)
+	VPADDD       Y8, Y3, Y4
+	VPSRLD       $0x10, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKUSDW    X5, X4, X5
+	VMOVDQU      X5, 16(BX)(AX*2)
+	VMOVUPS      64(SI)(AX*4), Y4
+	VCVTPH2PS    32(DI)(AX*2), Y5
+	VMOVUPS      64(R9)(CX*4), Y6
+	VFMADD231PS  64(R8)(CX*4), Y5, Y6
+	VCMPPS       $0x1e, Y0, Y6, Y7
+	VCMPPS       $0x11, Y1, Y6, Y8
+	VANDPS       Y7, Y8, Y7
+	VANDPS       Y4, Y7, Y8
+	VADDPS       64(R10)(CX*4), Y8, Y9
+	VMOVUPS      Y9, 64(R10)(CX*4)
+	VMOVUPS      64(R11)(CX*4), Y9
+	VFMADD231PS  Y5, Y8, Y9
+	VMOVUPS      Y9, 64(R11)(CX*4)
+	VANDPS       Y6, Y7, Y5
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VADDPS       Y2, Y6, Y6
+	VSUBPS       Y2, Y6, Y6
+	VSUBPS       Y5, Y6, Y5
+	VMOVUPS      64(R12)(CX*4), Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VMOVUPS      Y6, 64(R12)(CX*4)
+	VPADDD       Y8, Y3, Y4
+	VPSRLD       $0x10, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKUSDW    X5, X4, X5
+	VMOVDQU      X5, 32(BX)(AX*2)
+	VMOVUPS      96(SI)(AX*4), Y4
+	VCVTPH2PS    48(DI)(AX*2), Y5
+	VMOVUPS      96(R9)(CX*4), Y6
+	VFMADD231PS  96(R8)(CX*4), Y5, Y6
+	VCMPPS       $0x1e, Y0, Y6, Y7
+	VCMPPS       $0x11, Y1, Y6, Y8
+	VANDPS       Y7, Y8, Y7
+	VANDPS       Y4, Y7, Y8
+	VADDPS       96(R10)(CX*4), Y8, Y9
+	VMOVUPS      Y9, 96(R10)(CX*4)
+	VMOVUPS      96(R11)(CX*4), Y9
+	VFMADD231PS  Y5, Y8, Y9
+	VMOVUPS      Y9, 96(R11)(CX*4)
+	VANDPS       Y6, Y7, Y5
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VADDPS       Y2, Y6, Y6
+	VSUBPS       Y2, Y6, Y6
+	VSUBPS       Y5, Y6, Y5
+	VMOVUPS      96(R12)(CX*4), Y6
+	VFMADD231PS  Y5, Y4, Y6
+	VMOVUPS      Y6, 96(R12)(CX*4)
+	VPADDD       Y8, Y3, Y4
+	VPSRLD       $0x10, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKUSDW    X5, X4, X5
+	VMOVDQU      X5, 48(BX)(AX*2)
+	ADDQ         $0x20, AX
+	ADDQ         $0x20, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R14, CX
+	CMPQ         AX, R13
+	JB           repeated
+
+rest:
+	ADDQ $0x20, R13
 
 loop:
+	PREFETCHT0   4096(BX)(AX*2)
 	VMOVUPS      (SI)(AX*4), Y4
+	PREFETCHT0   4096(DI)(AX*2)
 	VCVTPH2PS    (DI)(AX*2), Y5
 	VMOVUPS      (R9)(CX*4), Y6
 	VFMADD231PS  (R8)(CX*4), Y5, Y6
@@ -2202,7 +3592,7 @@ loop:
 	RET
 
 // func mixHalvesAVX2(dst []float32, x []uint16, y []uint16, table []float32, period int)
-// Requires: AVX, AVX2, CMOV, F16C, FMA3
+// Requires: AVX, AVX2, CMOV, F16C, FMA3, MMX+
 TEXT ·mixHalvesAVX2(SB), NOSPLIT, $0-104
 	MOVQ period+96(FP), DX
 	MOVQ dst_base+0(FP), BX
@@ -2215,10 +3605,59 @@ TEXT ·mixHalvesAVX2(SB), NOSPLIT, $0-104
 	XORQ AX, AX
 	XORQ R12, R12
 	XORQ CX, CX
+	SUBQ $0x20, R11
+	JLE  rest
 
-loop:
+repeated:
+	PREFETCHT0  4096(SI)(AX*2)
 	VPMOVZXWD   (SI)(AX*2), Y0
 	VPSLLD      $0x10, Y0, Y0
+	PREFETCHT0  4096(DI)(AX*2)
+	VCVTPH2PS   (DI)(AX*2), Y1
+	VMOVUPS     (R10)(CX*4), Y2
+	VFMADD231PS (R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS (R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, (BX)(AX*4)
+	VPMOVZXWD   16(SI)(AX*2), Y0
+	VPSLLD      $0x10, Y0, Y0
+	VCVTPH2PS   16(DI)(AX*2), Y1
+	VMOVUPS     32(R10)(CX*4), Y2
+	VFMADD231PS 32(R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS 32(R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 32(BX)(AX*4)
+	VPMOVZXWD   32(SI)(AX*2), Y0
+	VPSLLD      $0x10, Y0, Y0
+	VCVTPH2PS   32(DI)(AX*2), Y1
+	VMOVUPS     64(R10)(CX*4), Y2
+	VFMADD231PS 64(R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS 64(R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 64(BX)(AX*4)
+	VPMOVZXWD   48(SI)(AX*2), Y0
+	VPSLLD      $0x10, Y0, Y0
+	VCVTPH2PS   48(DI)(AX*2), Y1
+	VMOVUPS     96(R10)(CX*4), Y2
+	VFMADD231PS 96(R9)(CX*4), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS 96(R8)(CX*4), Y0, Y1
+	VMOVUPS     Y1, 96(BX)(AX*4)
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R12, CX
+	CMPQ        AX, R11
+	JB          repeated
+
+rest:
+	ADDQ $0x20, R11
+
+loop:
+	PREFETCHT0  4096(SI)(AX*2)
+	VPMOVZXWD   (SI)(AX*2), Y0
+	VPSLLD      $0x10, Y0, Y0
+	PREFETCHT0  4096(DI)(AX*2)
 	VCVTPH2PS   (DI)(AX*2), Y1
 	VMOVUPS     (R10)(CX*4), Y2
 	VFMADD231PS (R9)(CX*4), Y1, Y2
@@ -2258,7 +3697,7 @@ loop:
 	RET
 
 // func fromBFloat16AVX2(dst []float32, x []uint16)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·fromBFloat16AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), CX
 	MOVQ x_base+24(FP), DX
@@ -2266,17 +3705,18 @@ TEXT ·fromBFloat16AVX2(SB), NOSPLIT, $0-48
 	XORQ AX, AX
 
 loop:
-	VPMOVZXWD (DX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, (CX)(AX*4)
-	ADDQ      $0x08, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(DX)(AX*2)
+	VPMOVZXWD  (DX)(AX*2), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VMOVUPS    Y0, (CX)(AX*4)
+	ADDQ       $0x08, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func addBFloat16AVX2(dst []float32, x []uint16)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·addBFloat16AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), CX
 	MOVQ x_base+24(FP), DX
@@ -2284,13 +3724,14 @@ TEXT ·addBFloat16AVX2(SB), NOSPLIT, $0-48
 	XORQ AX, AX
 
 loop:
-	VPMOVZXWD (DX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VADDPS    (CX)(AX*4), Y0, Y0
-	VMOVUPS   Y0, (CX)(AX*4)
-	ADDQ      $0x08, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(DX)(AX*2)
+	VPMOVZXWD  (DX)(AX*2), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VADDPS     (CX)(AX*4), Y0, Y0
+	VMOVUPS    Y0, (CX)(AX*4)
+	ADDQ       $0x08, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
@@ -2542,7 +3983,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func encodeInt16AVX2(dst []uint16, x []float32, inverse float32, zero float32)
+// func encodeInt16AVX2(dst []int16, x []float32, inverse float32, zero float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·encodeInt16AVX2(SB), NOSPLIT, $0-56
 	MOVQ         dst_base+0(FP), CX
@@ -2557,11 +3998,95 @@ loop:
 	VFMADD231PS  (DX)(AX*4), Y0, Y2
 	VCVTPS2DQ    Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
-	VPACKUSDW    X3, X2, X3
+	VPACKSSDW    X3, X2, X3
 	VMOVDQU      X3, (CX)(AX*2)
 	ADDQ         $0x08, AX
 	CMPQ         AX, BX
 	JB           loop
+	VZEROUPPER
+	RET
+
+// func pairInt16AVX2(dst []uint32, x []float32, y []float32, table []float32, period int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·pairInt16AVX2(SB), NOSPLIT, $0-104
+	MOVQ         period+96(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), SI
+	MOVQ         y_base+48(FP), DI
+	MOVQ         table_base+72(FP), R8
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         dst_len+8(FP), R9
+	XORQ         AX, AX
+	XORQ         R10, R10
+	XORQ         CX, CX
+	SUBQ         $0x20, R9
+	JLE          rest
+
+repeated:
+	VMOVUPS   (R8)(CX*4), Y1
+	VMULPS    (SI)(AX*4), Y1, Y2
+	VCVTPS2DQ Y2, Y2
+	VMULPS    (DI)(AX*4), Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VANDPS    Y0, Y2, Y2
+	VPSLLD    $0x10, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   Y1, (BX)(AX*4)
+	VMOVUPS   32(R8)(CX*4), Y1
+	VMULPS    32(SI)(AX*4), Y1, Y2
+	VCVTPS2DQ Y2, Y2
+	VMULPS    32(DI)(AX*4), Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VANDPS    Y0, Y2, Y2
+	VPSLLD    $0x10, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   Y1, 32(BX)(AX*4)
+	VMOVUPS   64(R8)(CX*4), Y1
+	VMULPS    64(SI)(AX*4), Y1, Y2
+	VCVTPS2DQ Y2, Y2
+	VMULPS    64(DI)(AX*4), Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VANDPS    Y0, Y2, Y2
+	VPSLLD    $0x10, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   Y1, 64(BX)(AX*4)
+	VMOVUPS   96(R8)(CX*4), Y1
+	VMULPS    96(SI)(AX*4), Y1, Y2
+	VCVTPS2DQ Y2, Y2
+	VMULPS    96(DI)(AX*4), Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VANDPS    Y0, Y2, Y2
+	VPSLLD    $0x10, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   Y1, 96(BX)(AX*4)
+	ADDQ      $0x20, AX
+	ADDQ      $0x20, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R10, CX
+	CMPQ      AX, R9
+	JB        repeated
+
+rest:
+	ADDQ $0x20, R9
+
+loop:
+	VMOVUPS   (R8)(CX*4), Y1
+	VMULPS    (SI)(AX*4), Y1, Y2
+	VCVTPS2DQ Y2, Y2
+	VMULPS    (DI)(AX*4), Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VANDPS    Y0, Y2, Y2
+	VPSLLD    $0x10, Y1, Y1
+	VORPS     Y1, Y2, Y1
+	VMOVUPS   Y1, (BX)(AX*4)
+	ADDQ      $0x08, AX
+	ADDQ      $0x08, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R10, CX
+	CMPQ      AX, R9
+	JB        loop
 	VZEROUPPER
 	RET
 
@@ -2765,6 +4290,107 @@ TEXT ·rescaleWideAVX2(SB), NOSPLIT, $0-112
 	XORQ         AX, AX
 	XORQ         R14, R14
 	XORQ         CX, CX
+	SUBQ         $0x20, R13
+	JLE          rest
+
+repeated:
+	VMOVUPS      (SI)(AX*4), Y4
+	VPSLLD       $0x08, Y4, Y4
+	VPADDD       (DI)(AX*4), Y4, Y4
+	VPADDD       (R8)(CX*4), Y4, Y4
+	VPMINSD      (R9)(CX*4), Y4, Y4
+	VXORPS       (R9)(CX*4), Y3, Y5
+	VPMAXSD      Y5, Y4, Y4
+	VPSLLVD      (R10)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y5
+	VPMULLD      (R11)(CX*4), Y5, Y5
+	VANDPS       Y2, Y4, Y4
+	VPMULLD      (R11)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPADDD       Y4, Y5, Y4
+	VPSRAVD      (R12)(CX*4), Y4, Y4
+	VPSUBD       Y3, Y4, Y4
+	VPSRAD       $0x01, Y4, Y4
+	VPMAXSD      Y0, Y4, Y4
+	VPMINSD      Y1, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKSSDW    X5, X4, X5
+	VMOVDQU      X5, (BX)(AX*2)
+	VMOVUPS      32(SI)(AX*4), Y4
+	VPSLLD       $0x08, Y4, Y4
+	VPADDD       32(DI)(AX*4), Y4, Y4
+	VPADDD       32(R8)(CX*4), Y4, Y4
+	VPMINSD      32(R9)(CX*4), Y4, Y4
+	VXORPS       32(R9)(CX*4), Y3, Y5
+	VPMAXSD      Y5, Y4, Y4
+	VPSLLVD      32(R10)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y5
+	VPMULLD      32(R11)(CX*4), Y5, Y5
+	VANDPS       Y2, Y4, Y4
+	VPMULLD      32(R11)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPADDD       Y4, Y5, Y4
+	VPSRAVD      32(R12)(CX*4), Y4, Y4
+	VPSUBD       Y3, Y4, Y4
+	VPSRAD       $0x01, Y4, Y4
+	VPMAXSD      Y0, Y4, Y4
+	VPMINSD      Y1, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKSSDW    X5, X4, X5
+	VMOVDQU      X5, 16(BX)(AX*2)
+	VMOVUPS      64(SI)(AX*4), Y4
+	VPSLLD       $0x08, Y4, Y4
+	VPADDD       64(DI)(AX*4), Y4, Y4
+	VPADDD       64(R8)(CX*4), Y4, Y4
+	VPMINSD      64(R9)(CX*4), Y4, Y4
+	VXORPS       64(R9)(CX*4), Y3, Y5
+	VPMAXSD      Y5, Y4, Y4
+	VPSLLVD      64(R10)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y5
+	VPMULLD      64(R11)(CX*4), Y5, Y5
+	VANDPS       Y2, Y4, Y4
+	VPMULLD      64(R11)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPADDD       Y4, Y5, Y4
+	VPSRAVD      64(R12)(CX*4), Y4, Y4
+	VPSUBD       Y3, Y4, Y4
+	VPSRAD       $0x01, Y4, Y4
+	VPMAXSD      Y0, Y4, Y4
+	VPMINSD      Y1, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKSSDW    X5, X4, X5
+	VMOVDQU      X5, 32(BX)(AX*2)
+	VMOVUPS      96(SI)(AX*4), Y4
+	VPSLLD       $0x08, Y4, Y4
+	VPADDD       96(DI)(AX*4), Y4, Y4
+	VPADDD       96(R8)(CX*4), Y4, Y4
+	VPMINSD      96(R9)(CX*4), Y4, Y4
+	VXORPS       96(R9)(CX*4), Y3, Y5
+	VPMAXSD      Y5, Y4, Y4
+	VPSLLVD      96(R10)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y5
+	VPMULLD      96(R11)(CX*4), Y5, Y5
+	VANDPS       Y2, Y4, Y4
+	VPMULLD      96(R11)(CX*4), Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPADDD       Y4, Y5, Y4
+	VPSRAVD      96(R12)(CX*4), Y4, Y4
+	VPSUBD       Y3, Y4, Y4
+	VPSRAD       $0x01, Y4, Y4
+	VPMAXSD      Y0, Y4, Y4
+	VPMINSD      Y1, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X5
+	VPACKSSDW    X5, X4, X5
+	VMOVDQU      X5, 48(BX)(AX*2)
+	ADDQ         $0x20, AX
+	ADDQ         $0x20, CX
+	CMPQ         CX, DX
+	CMOVQEQ      R14, CX
+	CMPQ         AX, R13
+	JB           repeated
+
+rest:
+	ADDQ $0x20, R13
 
 loop:
 	VMOVUPS      (SI)(AX*4), Y4
@@ -2879,18 +4505,18 @@ loop:
 // Requires: AVX, AVX512F
 TEXT ·tile10x1_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -2937,10 +4563,10 @@ fresh:
 	VMOVAPS Z0, Z9
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -2961,7 +4587,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -2987,14 +4613,14 @@ depth:
 	VFMADD231PS  Z10, Z11, Z8
 	VBROADCASTSS (DI)(AX*1), Z11
 	VFMADD231PS  Z10, Z11, Z9
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3027,7 +4653,7 @@ finish:
 	VMOVUPS Z9, K1, (DI)
 	ADDQ    $0x0a, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3036,18 +4662,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x1_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -3058,13 +4684,13 @@ fresh:
 	VMOVUPS (CX), Z0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3072,20 +4698,20 @@ depth:
 	VMOVUPS      (CX), Z1
 	VBROADCASTSS (R8)(AX*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, K1, (R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3094,18 +4720,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile10x2_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3172,10 +4798,10 @@ fresh:
 	VMOVAPS Z1, Z19
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3196,7 +4822,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3233,14 +4859,14 @@ depth:
 	VBROADCASTSS (DI)(AX*1), Z22
 	VFMADD231PS  Z20, Z22, Z18
 	VFMADD231PS  Z21, Z22, Z19
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3283,7 +4909,7 @@ finish:
 	VMOVUPS Z19, K1, 64(DI)
 	ADDQ    $0x0a, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3292,18 +4918,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x2_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -3316,13 +4942,13 @@ fresh:
 	VMOVUPS 64(CX), Z1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3332,21 +4958,21 @@ depth:
 	VBROADCASTSS (R8)(AX*1), Z4
 	VFMADD231PS  Z2, Z4, Z0
 	VFMADD231PS  Z3, Z4, Z1
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3355,18 +4981,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile8x3_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3437,10 +5063,10 @@ fresh:
 	VMOVAPS Z2, Z23
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3457,7 +5083,7 @@ multiply:
 	ADDQ    (DX), R14
 	MOVLQSX 28(BX)(AX*4), R15
 	ADDQ    (DX), R15
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3497,14 +5123,14 @@ depth:
 	VFMADD231PS  Z24, Z27, Z21
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3547,7 +5173,7 @@ finish:
 	VMOVUPS Z23, K1, 128(R15)
 	ADDQ    $0x08, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3556,18 +5182,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x3_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -3582,13 +5208,13 @@ fresh:
 	VMOVUPS 128(CX), Z2
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3600,14 +5226,14 @@ depth:
 	VFMADD231PS  Z3, Z6, Z0
 	VFMADD231PS  Z4, Z6, Z1
 	VFMADD231PS  Z5, Z6, Z2
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
@@ -3615,7 +5241,7 @@ finish:
 	VMOVUPS Z2, K1, 128(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3624,18 +5250,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile6x4_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3702,10 +5328,10 @@ fresh:
 	VMOVAPS Z3, Z23
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3718,7 +5344,7 @@ multiply:
 	ADDQ    (DX), R12
 	MOVLQSX 20(BX)(AX*4), R13
 	ADDQ    (DX), R13
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3757,14 +5383,14 @@ depth:
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3803,7 +5429,7 @@ finish:
 	VMOVUPS Z23, K1, 192(R13)
 	ADDQ    $0x06, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3812,18 +5438,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x4_Float32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -3840,13 +5466,13 @@ fresh:
 	VMOVUPS 192(CX), Z3
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -3860,14 +5486,14 @@ depth:
 	VFMADD231PS  Z5, Z8, Z1
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z3
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
@@ -3876,7 +5502,7 @@ finish:
 	VMOVUPS Z3, K1, 192(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -3885,18 +5511,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile10x1_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3943,10 +5569,10 @@ fresh:
 	VMOVAPS Z0, Z9
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -3967,7 +5593,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4003,14 +5629,14 @@ depth:
 	VBROADCASTSS (DI)(AX*1), Z11
 	LONG         $0x48265262
 	WORD         $0xca52
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4043,7 +5669,7 @@ finish:
 	VMOVUPS Z9, K1, (DI)
 	ADDQ    $0x0a, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4052,18 +5678,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x1_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -4074,13 +5700,13 @@ fresh:
 	VMOVUPS (CX), Z0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4089,20 +5715,20 @@ depth:
 	VBROADCASTSS (R8)(AX*1), Z2
 	LONG         $0x486ef262
 	WORD         $0xc152
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, K1, (R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4111,18 +5737,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile10x2_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4189,10 +5815,10 @@ fresh:
 	VMOVAPS Z1, Z19
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4213,7 +5839,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4270,14 +5896,14 @@ depth:
 	WORD         $0xd452
 	LONG         $0x404ea262
 	WORD         $0xdd52
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4320,7 +5946,7 @@ finish:
 	VMOVUPS Z19, K1, 64(DI)
 	ADDQ    $0x0a, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4329,18 +5955,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x2_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -4353,13 +5979,13 @@ fresh:
 	VMOVUPS 64(CX), Z1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4371,21 +5997,21 @@ depth:
 	WORD         $0xc252
 	LONG         $0x485ef262
 	WORD         $0xcb52
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4394,18 +6020,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile8x3_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4476,10 +6102,10 @@ fresh:
 	VMOVAPS Z2, Z23
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4496,7 +6122,7 @@ multiply:
 	ADDQ    (DX), R14
 	MOVLQSX 28(BX)(AX*4), R15
 	ADDQ    (DX), R15
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4560,14 +6186,14 @@ depth:
 	WORD         $0xf152
 	LONG         $0x40268262
 	WORD         $0xfa52
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4610,7 +6236,7 @@ finish:
 	VMOVUPS Z23, K1, 128(R15)
 	ADDQ    $0x08, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4619,18 +6245,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x3_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -4645,13 +6271,13 @@ fresh:
 	VMOVUPS 128(CX), Z2
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4666,14 +6292,14 @@ depth:
 	WORD         $0xcc52
 	LONG         $0x484ef262
 	WORD         $0xd552
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
@@ -4681,7 +6307,7 @@ finish:
 	VMOVUPS Z2, K1, 128(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4690,18 +6316,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile6x4_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4768,10 +6394,10 @@ fresh:
 	VMOVAPS Z3, Z23
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4784,7 +6410,7 @@ multiply:
 	ADDQ    (DX), R12
 	MOVLQSX 20(BX)(AX*4), R13
 	ADDQ    (DX), R13
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4847,14 +6473,14 @@ depth:
 	WORD         $0xf252
 	LONG         $0x401e8262
 	WORD         $0xfb52
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -4893,7 +6519,7 @@ finish:
 	VMOVUPS Z23, K1, 192(R13)
 	ADDQ    $0x06, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4902,18 +6528,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x4_BFloat16_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -4930,13 +6556,13 @@ fresh:
 	VMOVUPS 192(CX), Z3
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -4954,14 +6580,14 @@ depth:
 	WORD         $0xd652
 	LONG         $0x483ef262
 	WORD         $0xdf52
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
@@ -4970,7 +6596,1097 @@ finish:
 	VMOVUPS Z3, K1, 192(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile10x1_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile10x1_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z0, Z9
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVLQSX 16(BX)(AX*4), R12
+	ADDQ    (DX), R12
+	MOVLQSX 20(BX)(AX*4), R13
+	ADDQ    (DX), R13
+	MOVLQSX 24(BX)(AX*4), R14
+	ADDQ    (DX), R14
+	MOVLQSX 28(BX)(AX*4), R15
+	ADDQ    (DX), R15
+	MOVLQSX 32(BX)(AX*4), SI
+	ADDQ    (DX), SI
+	MOVLQSX 36(BX)(AX*4), DI
+	ADDQ    (DX), DI
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z10
+	VBROADCASTSS (R8)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z0
+	VBROADCASTSS (R9)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z1
+	VBROADCASTSS (R10)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z2
+	VBROADCASTSS (R11)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z3
+	VBROADCASTSS (R12)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z4
+	VBROADCASTSS (R13)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z5
+	VBROADCASTSS (R14)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z6
+	VBROADCASTSS (R15)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z7
+	VBROADCASTSS (SI)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z8
+	VBROADCASTSS (DI)(AX*1), Z11
+	VPDPWSSD     Z10, Z11, Z9
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	MOVLQSX   36(BX)(AX*4), DI
+	ADDQ      16(DX), DI
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	VCVTDQ2PS Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VCVTDQ2PS Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VCVTDQ2PS Z8, Z8
+	VCVTDQ2PS Z9, Z9
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    (CX), Z1, Z1
+	VMULPS    (CX), Z2, Z2
+	VMULPS    (CX), Z3, Z3
+	VMULPS    (CX), Z4, Z4
+	VMULPS    (CX), Z5, Z5
+	VMULPS    (CX), Z6, Z6
+	VMULPS    (CX), Z7, Z7
+	VMULPS    (CX), Z8, Z8
+	VMULPS    (CX), Z9, Z9
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    (R9), Z1, Z1
+	VADDPS    (R10), Z2, Z2
+	VADDPS    (R11), Z3, Z3
+	VADDPS    (R12), Z4, Z4
+	VADDPS    (R13), Z5, Z5
+	VADDPS    (R14), Z6, Z6
+	VADDPS    (R15), Z7, Z7
+	VADDPS    (SI), Z8, Z8
+	VADDPS    (DI), Z9, Z9
+
+store:
+	VMOVUPS Z0, K1, (R8)
+	VMOVUPS Z1, K1, (R9)
+	VMOVUPS Z2, K1, (R10)
+	VMOVUPS Z3, K1, (R11)
+	VMOVUPS Z4, K1, (R12)
+	VMOVUPS Z5, K1, (R13)
+	VMOVUPS Z6, K1, (R14)
+	VMOVUPS Z7, K1, (R15)
+	VMOVUPS Z8, K1, (SI)
+	VMOVUPS Z9, K1, (DI)
+	ADDQ    $0x0a, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile1x1_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile1x1_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (R8)(AX*1), Z2
+	VPDPWSSD     Z1, Z2, Z0
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+
+store:
+	VMOVUPS Z0, K1, (R8)
+	ADDQ    $0x01, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile10x2_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile10x2_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z0, Z14
+	VMOVAPS Z1, Z15
+	VMOVAPS Z0, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z0, Z18
+	VMOVAPS Z1, Z19
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVLQSX 16(BX)(AX*4), R12
+	ADDQ    (DX), R12
+	MOVLQSX 20(BX)(AX*4), R13
+	ADDQ    (DX), R13
+	MOVLQSX 24(BX)(AX*4), R14
+	ADDQ    (DX), R14
+	MOVLQSX 28(BX)(AX*4), R15
+	ADDQ    (DX), R15
+	MOVLQSX 32(BX)(AX*4), SI
+	ADDQ    (DX), SI
+	MOVLQSX 36(BX)(AX*4), DI
+	ADDQ    (DX), DI
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z20
+	VMOVUPS      64(CX), Z21
+	VBROADCASTSS (R8)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z0
+	VPDPWSSD     Z21, Z22, Z1
+	VBROADCASTSS (R9)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z2
+	VPDPWSSD     Z21, Z22, Z3
+	VBROADCASTSS (R10)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z4
+	VPDPWSSD     Z21, Z22, Z5
+	VBROADCASTSS (R11)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z6
+	VPDPWSSD     Z21, Z22, Z7
+	VBROADCASTSS (R12)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z8
+	VPDPWSSD     Z21, Z22, Z9
+	VBROADCASTSS (R13)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z10
+	VPDPWSSD     Z21, Z22, Z11
+	VBROADCASTSS (R14)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z12
+	VPDPWSSD     Z21, Z22, Z13
+	VBROADCASTSS (R15)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z14
+	VPDPWSSD     Z21, Z22, Z15
+	VBROADCASTSS (SI)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z16
+	VPDPWSSD     Z21, Z22, Z17
+	VBROADCASTSS (DI)(AX*1), Z22
+	VPDPWSSD     Z20, Z22, Z18
+	VPDPWSSD     Z21, Z22, Z19
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	MOVLQSX   36(BX)(AX*4), DI
+	ADDQ      16(DX), DI
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	VCVTDQ2PS Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VCVTDQ2PS Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VCVTDQ2PS Z8, Z8
+	VCVTDQ2PS Z9, Z9
+	VCVTDQ2PS Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VCVTDQ2PS Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VCVTDQ2PS Z15, Z15
+	VCVTDQ2PS Z16, Z16
+	VCVTDQ2PS Z17, Z17
+	VCVTDQ2PS Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    64(CX), Z1, Z1
+	VMULPS    (CX), Z2, Z2
+	VMULPS    64(CX), Z3, Z3
+	VMULPS    (CX), Z4, Z4
+	VMULPS    64(CX), Z5, Z5
+	VMULPS    (CX), Z6, Z6
+	VMULPS    64(CX), Z7, Z7
+	VMULPS    (CX), Z8, Z8
+	VMULPS    64(CX), Z9, Z9
+	VMULPS    (CX), Z10, Z10
+	VMULPS    64(CX), Z11, Z11
+	VMULPS    (CX), Z12, Z12
+	VMULPS    64(CX), Z13, Z13
+	VMULPS    (CX), Z14, Z14
+	VMULPS    64(CX), Z15, Z15
+	VMULPS    (CX), Z16, Z16
+	VMULPS    64(CX), Z17, Z17
+	VMULPS    (CX), Z18, Z18
+	VMULPS    64(CX), Z19, Z19
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    64(R8), Z1, Z1
+	VADDPS    (R9), Z2, Z2
+	VADDPS    64(R9), Z3, Z3
+	VADDPS    (R10), Z4, Z4
+	VADDPS    64(R10), Z5, Z5
+	VADDPS    (R11), Z6, Z6
+	VADDPS    64(R11), Z7, Z7
+	VADDPS    (R12), Z8, Z8
+	VADDPS    64(R12), Z9, Z9
+	VADDPS    (R13), Z10, Z10
+	VADDPS    64(R13), Z11, Z11
+	VADDPS    (R14), Z12, Z12
+	VADDPS    64(R14), Z13, Z13
+	VADDPS    (R15), Z14, Z14
+	VADDPS    64(R15), Z15, Z15
+	VADDPS    (SI), Z16, Z16
+	VADDPS    64(SI), Z17, Z17
+	VADDPS    (DI), Z18, Z18
+	VADDPS    64(DI), Z19, Z19
+
+store:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, K1, 64(R8)
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z3, K1, 64(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, K1, 64(R10)
+	VMOVUPS Z6, (R11)
+	VMOVUPS Z7, K1, 64(R11)
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, K1, 64(R12)
+	VMOVUPS Z10, (R13)
+	VMOVUPS Z11, K1, 64(R13)
+	VMOVUPS Z12, (R14)
+	VMOVUPS Z13, K1, 64(R14)
+	VMOVUPS Z14, (R15)
+	VMOVUPS Z15, K1, 64(R15)
+	VMOVUPS Z16, (SI)
+	VMOVUPS Z17, K1, 64(SI)
+	VMOVUPS Z18, (DI)
+	VMOVUPS Z19, K1, 64(DI)
+	ADDQ    $0x0a, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile1x2_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile1x2_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VBROADCASTSS (R8)(AX*1), Z4
+	VPDPWSSD     Z2, Z4, Z0
+	VPDPWSSD     Z3, Z4, Z1
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    64(CX), Z1, Z1
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    64(R8), Z1, Z1
+
+store:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, K1, 64(R8)
+	ADDQ    $0x01, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile8x3_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile8x3_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z2, Z8
+	VMOVAPS Z0, Z9
+	VMOVAPS Z1, Z10
+	VMOVAPS Z2, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z0, Z15
+	VMOVAPS Z1, Z16
+	VMOVAPS Z2, Z17
+	VMOVAPS Z0, Z18
+	VMOVAPS Z1, Z19
+	VMOVAPS Z2, Z20
+	VMOVAPS Z0, Z21
+	VMOVAPS Z1, Z22
+	VMOVAPS Z2, Z23
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVLQSX 16(BX)(AX*4), R12
+	ADDQ    (DX), R12
+	MOVLQSX 20(BX)(AX*4), R13
+	ADDQ    (DX), R13
+	MOVLQSX 24(BX)(AX*4), R14
+	ADDQ    (DX), R14
+	MOVLQSX 28(BX)(AX*4), R15
+	ADDQ    (DX), R15
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VBROADCASTSS (R8)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z0
+	VPDPWSSD     Z25, Z27, Z1
+	VPDPWSSD     Z26, Z27, Z2
+	VBROADCASTSS (R9)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z3
+	VPDPWSSD     Z25, Z27, Z4
+	VPDPWSSD     Z26, Z27, Z5
+	VBROADCASTSS (R10)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z6
+	VPDPWSSD     Z25, Z27, Z7
+	VPDPWSSD     Z26, Z27, Z8
+	VBROADCASTSS (R11)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z9
+	VPDPWSSD     Z25, Z27, Z10
+	VPDPWSSD     Z26, Z27, Z11
+	VBROADCASTSS (R12)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z12
+	VPDPWSSD     Z25, Z27, Z13
+	VPDPWSSD     Z26, Z27, Z14
+	VBROADCASTSS (R13)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z15
+	VPDPWSSD     Z25, Z27, Z16
+	VPDPWSSD     Z26, Z27, Z17
+	VBROADCASTSS (R14)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z18
+	VPDPWSSD     Z25, Z27, Z19
+	VPDPWSSD     Z26, Z27, Z20
+	VBROADCASTSS (R15)(AX*1), Z27
+	VPDPWSSD     Z24, Z27, Z21
+	VPDPWSSD     Z25, Z27, Z22
+	VPDPWSSD     Z26, Z27, Z23
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	VCVTDQ2PS Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VCVTDQ2PS Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VCVTDQ2PS Z8, Z8
+	VCVTDQ2PS Z9, Z9
+	VCVTDQ2PS Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VCVTDQ2PS Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VCVTDQ2PS Z15, Z15
+	VCVTDQ2PS Z16, Z16
+	VCVTDQ2PS Z17, Z17
+	VCVTDQ2PS Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	VCVTDQ2PS Z20, Z20
+	VCVTDQ2PS Z21, Z21
+	VCVTDQ2PS Z22, Z22
+	VCVTDQ2PS Z23, Z23
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    64(CX), Z1, Z1
+	VMULPS    128(CX), Z2, Z2
+	VMULPS    (CX), Z3, Z3
+	VMULPS    64(CX), Z4, Z4
+	VMULPS    128(CX), Z5, Z5
+	VMULPS    (CX), Z6, Z6
+	VMULPS    64(CX), Z7, Z7
+	VMULPS    128(CX), Z8, Z8
+	VMULPS    (CX), Z9, Z9
+	VMULPS    64(CX), Z10, Z10
+	VMULPS    128(CX), Z11, Z11
+	VMULPS    (CX), Z12, Z12
+	VMULPS    64(CX), Z13, Z13
+	VMULPS    128(CX), Z14, Z14
+	VMULPS    (CX), Z15, Z15
+	VMULPS    64(CX), Z16, Z16
+	VMULPS    128(CX), Z17, Z17
+	VMULPS    (CX), Z18, Z18
+	VMULPS    64(CX), Z19, Z19
+	VMULPS    128(CX), Z20, Z20
+	VMULPS    (CX), Z21, Z21
+	VMULPS    64(CX), Z22, Z22
+	VMULPS    128(CX), Z23, Z23
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    64(R8), Z1, Z1
+	VADDPS    128(R8), Z2, Z2
+	VADDPS    (R9), Z3, Z3
+	VADDPS    64(R9), Z4, Z4
+	VADDPS    128(R9), Z5, Z5
+	VADDPS    (R10), Z6, Z6
+	VADDPS    64(R10), Z7, Z7
+	VADDPS    128(R10), Z8, Z8
+	VADDPS    (R11), Z9, Z9
+	VADDPS    64(R11), Z10, Z10
+	VADDPS    128(R11), Z11, Z11
+	VADDPS    (R12), Z12, Z12
+	VADDPS    64(R12), Z13, Z13
+	VADDPS    128(R12), Z14, Z14
+	VADDPS    (R13), Z15, Z15
+	VADDPS    64(R13), Z16, Z16
+	VADDPS    128(R13), Z17, Z17
+	VADDPS    (R14), Z18, Z18
+	VADDPS    64(R14), Z19, Z19
+	VADDPS    128(R14), Z20, Z20
+	VADDPS    (R15), Z21, Z21
+	VADDPS    64(R15), Z22, Z22
+	VADDPS    128(R15), Z23, Z23
+
+store:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, K1, 128(R8)
+	VMOVUPS Z3, (R9)
+	VMOVUPS Z4, 64(R9)
+	VMOVUPS Z5, K1, 128(R9)
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 64(R10)
+	VMOVUPS Z8, K1, 128(R10)
+	VMOVUPS Z9, (R11)
+	VMOVUPS Z10, 64(R11)
+	VMOVUPS Z11, K1, 128(R11)
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, K1, 128(R12)
+	VMOVUPS Z15, (R13)
+	VMOVUPS Z16, 64(R13)
+	VMOVUPS Z17, K1, 128(R13)
+	VMOVUPS Z18, (R14)
+	VMOVUPS Z19, 64(R14)
+	VMOVUPS Z20, K1, 128(R14)
+	VMOVUPS Z21, (R15)
+	VMOVUPS Z22, 64(R15)
+	VMOVUPS Z23, K1, 128(R15)
+	ADDQ    $0x08, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile1x3_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile1x3_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VMOVUPS      128(CX), Z5
+	VBROADCASTSS (R8)(AX*1), Z6
+	VPDPWSSD     Z3, Z6, Z0
+	VPDPWSSD     Z4, Z6, Z1
+	VPDPWSSD     Z5, Z6, Z2
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    64(CX), Z1, Z1
+	VMULPS    128(CX), Z2, Z2
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    64(R8), Z1, Z1
+	VADDPS    128(R8), Z2, Z2
+
+store:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, K1, 128(R8)
+	ADDQ    $0x01, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile6x4_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile6x4_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	VMOVAPS Z0, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z2, Z18
+	VMOVAPS Z3, Z19
+	VMOVAPS Z0, Z20
+	VMOVAPS Z1, Z21
+	VMOVAPS Z2, Z22
+	VMOVAPS Z3, Z23
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVLQSX 16(BX)(AX*4), R12
+	ADDQ    (DX), R12
+	MOVLQSX 20(BX)(AX*4), R13
+	ADDQ    (DX), R13
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS      192(CX), Z27
+	VBROADCASTSS (R8)(AX*1), Z28
+	VPDPWSSD     Z24, Z28, Z0
+	VPDPWSSD     Z25, Z28, Z1
+	VPDPWSSD     Z26, Z28, Z2
+	VPDPWSSD     Z27, Z28, Z3
+	VBROADCASTSS (R9)(AX*1), Z28
+	VPDPWSSD     Z24, Z28, Z4
+	VPDPWSSD     Z25, Z28, Z5
+	VPDPWSSD     Z26, Z28, Z6
+	VPDPWSSD     Z27, Z28, Z7
+	VBROADCASTSS (R10)(AX*1), Z28
+	VPDPWSSD     Z24, Z28, Z8
+	VPDPWSSD     Z25, Z28, Z9
+	VPDPWSSD     Z26, Z28, Z10
+	VPDPWSSD     Z27, Z28, Z11
+	VBROADCASTSS (R11)(AX*1), Z28
+	VPDPWSSD     Z24, Z28, Z12
+	VPDPWSSD     Z25, Z28, Z13
+	VPDPWSSD     Z26, Z28, Z14
+	VPDPWSSD     Z27, Z28, Z15
+	VBROADCASTSS (R12)(AX*1), Z28
+	VPDPWSSD     Z24, Z28, Z16
+	VPDPWSSD     Z25, Z28, Z17
+	VPDPWSSD     Z26, Z28, Z18
+	VPDPWSSD     Z27, Z28, Z19
+	VBROADCASTSS (R13)(AX*1), Z28
+	VPDPWSSD     Z24, Z28, Z20
+	VPDPWSSD     Z25, Z28, Z21
+	VPDPWSSD     Z26, Z28, Z22
+	VPDPWSSD     Z27, Z28, Z23
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	VCVTDQ2PS Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VCVTDQ2PS Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VCVTDQ2PS Z8, Z8
+	VCVTDQ2PS Z9, Z9
+	VCVTDQ2PS Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VCVTDQ2PS Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VCVTDQ2PS Z15, Z15
+	VCVTDQ2PS Z16, Z16
+	VCVTDQ2PS Z17, Z17
+	VCVTDQ2PS Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	VCVTDQ2PS Z20, Z20
+	VCVTDQ2PS Z21, Z21
+	VCVTDQ2PS Z22, Z22
+	VCVTDQ2PS Z23, Z23
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    64(CX), Z1, Z1
+	VMULPS    128(CX), Z2, Z2
+	VMULPS    192(CX), Z3, Z3
+	VMULPS    (CX), Z4, Z4
+	VMULPS    64(CX), Z5, Z5
+	VMULPS    128(CX), Z6, Z6
+	VMULPS    192(CX), Z7, Z7
+	VMULPS    (CX), Z8, Z8
+	VMULPS    64(CX), Z9, Z9
+	VMULPS    128(CX), Z10, Z10
+	VMULPS    192(CX), Z11, Z11
+	VMULPS    (CX), Z12, Z12
+	VMULPS    64(CX), Z13, Z13
+	VMULPS    128(CX), Z14, Z14
+	VMULPS    192(CX), Z15, Z15
+	VMULPS    (CX), Z16, Z16
+	VMULPS    64(CX), Z17, Z17
+	VMULPS    128(CX), Z18, Z18
+	VMULPS    192(CX), Z19, Z19
+	VMULPS    (CX), Z20, Z20
+	VMULPS    64(CX), Z21, Z21
+	VMULPS    128(CX), Z22, Z22
+	VMULPS    192(CX), Z23, Z23
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    64(R8), Z1, Z1
+	VADDPS    128(R8), Z2, Z2
+	VADDPS    192(R8), Z3, Z3
+	VADDPS    (R9), Z4, Z4
+	VADDPS    64(R9), Z5, Z5
+	VADDPS    128(R9), Z6, Z6
+	VADDPS    192(R9), Z7, Z7
+	VADDPS    (R10), Z8, Z8
+	VADDPS    64(R10), Z9, Z9
+	VADDPS    128(R10), Z10, Z10
+	VADDPS    192(R10), Z11, Z11
+	VADDPS    (R11), Z12, Z12
+	VADDPS    64(R11), Z13, Z13
+	VADDPS    128(R11), Z14, Z14
+	VADDPS    192(R11), Z15, Z15
+	VADDPS    (R12), Z16, Z16
+	VADDPS    64(R12), Z17, Z17
+	VADDPS    128(R12), Z18, Z18
+	VADDPS    192(R12), Z19, Z19
+	VADDPS    (R13), Z20, Z20
+	VADDPS    64(R13), Z21, Z21
+	VADDPS    128(R13), Z22, Z22
+	VADDPS    192(R13), Z23, Z23
+
+store:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, K1, 192(R8)
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, K1, 192(R9)
+	VMOVUPS Z8, (R10)
+	VMOVUPS Z9, 64(R10)
+	VMOVUPS Z10, 128(R10)
+	VMOVUPS Z11, K1, 192(R10)
+	VMOVUPS Z12, (R11)
+	VMOVUPS Z13, 64(R11)
+	VMOVUPS Z14, 128(R11)
+	VMOVUPS Z15, K1, 192(R11)
+	VMOVUPS Z16, (R12)
+	VMOVUPS Z17, 64(R12)
+	VMOVUPS Z18, 128(R12)
+	VMOVUPS Z19, K1, 192(R12)
+	VMOVUPS Z20, (R13)
+	VMOVUPS Z21, 64(R13)
+	VMOVUPS Z22, 128(R13)
+	VMOVUPS Z23, K1, 192(R13)
+	ADDQ    $0x06, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
+	JB      tile
+	VZEROUPPER
+	RET
+
+// func tile1x4_ScaledInt16_AVX512(args *byte)
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·tile1x4_ScaledInt16_AVX512(SB), NOSPLIT, $16-8
+	MOVQ  args+0(FP), DX
+	KMOVW 104(DX), K1
+	MOVQ  $0x00000000, (SP)
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
+	LEAQ  (BX)(AX*4), AX
+	MOVQ  AX, 8(SP)
+
+tile:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      128(CX), Z6
+	VMOVUPS      192(CX), Z7
+	VBROADCASTSS (R8)(AX*1), Z8
+	VPDPWSSD     Z4, Z8, Z0
+	VPDPWSSD     Z5, Z8, Z1
+	VPDPWSSD     Z6, Z8, Z2
+	VPDPWSSD     Z7, Z8, Z3
+	ADDQ         80(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
+	JE        store
+	VCVTDQ2PS Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Z0, Z0
+	VMULPS    64(CX), Z1, Z1
+	VMULPS    128(CX), Z2, Z2
+	VMULPS    192(CX), Z3, Z3
+	CMPQ      88(DX), $0x00
+	JE        store
+	VADDPS    (R8), Z0, Z0
+	VADDPS    64(R8), Z1, Z1
+	VADDPS    128(R8), Z2, Z2
+	VADDPS    192(R8), Z3, Z3
+
+store:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, K1, 192(R8)
+	ADDQ    $0x01, AX
+	MOVQ    AX, (SP)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -4979,18 +7695,18 @@ finish:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile10x1_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5037,10 +7753,10 @@ fresh:
 	VMOVAPS Z0, Z9
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5061,7 +7777,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5087,13 +7803,35 @@ depth:
 	VPDPBUSD     Z10, Z11, Z8
 	VBROADCASTSS (DI)(AX*1), Z11
 	VPDPBUSD     Z10, Z11, Z9
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	MOVLQSX   36(BX)(AX*4), DI
+	ADDQ      16(DX), DI
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -5107,28 +7845,6 @@ finish:
 	VCVTDQ2PS Z9, Z9
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
-	MOVLQSX 32(BX)(AX*4), SI
-	ADDQ    16(DX), SI
-	MOVLQSX 36(BX)(AX*4), DI
-	ADDQ    16(DX), DI
 	VMOVUPS Z0, K1, (R8)
 	VMOVUPS Z1, K1, (R9)
 	VMOVUPS Z2, K1, (R10)
@@ -5141,7 +7857,7 @@ store:
 	VMOVUPS Z9, K1, (DI)
 	ADDQ    $0x0a, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -5150,18 +7866,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile1x1_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -5172,13 +7888,13 @@ fresh:
 	VMOVUPS (CX), Z0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5186,25 +7902,25 @@ depth:
 	VMOVUPS      (CX), Z1
 	VBROADCASTSS (R8)(AX*1), Z2
 	VPDPBUSD     Z1, Z2, Z0
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
 	VMOVUPS Z0, K1, (R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -5213,18 +7929,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile10x2_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5291,10 +8007,10 @@ fresh:
 	VMOVAPS Z1, Z19
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5315,7 +8031,7 @@ multiply:
 	ADDQ    (DX), SI
 	MOVLQSX 36(BX)(AX*4), DI
 	ADDQ    (DX), DI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5352,13 +8068,35 @@ depth:
 	VBROADCASTSS (DI)(AX*1), Z22
 	VPDPBUSD     Z20, Z22, Z18
 	VPDPBUSD     Z21, Z22, Z19
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	MOVLQSX   36(BX)(AX*4), DI
+	ADDQ      16(DX), DI
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -5382,28 +8120,6 @@ finish:
 	VCVTDQ2PS Z19, Z19
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
-	MOVLQSX 32(BX)(AX*4), SI
-	ADDQ    16(DX), SI
-	MOVLQSX 36(BX)(AX*4), DI
-	ADDQ    16(DX), DI
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	VMOVUPS Z2, (R9)
@@ -5426,7 +8142,7 @@ store:
 	VMOVUPS Z19, K1, 64(DI)
 	ADDQ    $0x0a, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -5435,18 +8151,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile1x2_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -5459,13 +8175,13 @@ fresh:
 	VMOVUPS 64(CX), Z1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5475,27 +8191,27 @@ depth:
 	VBROADCASTSS (R8)(AX*1), Z4
 	VPDPBUSD     Z2, Z4, Z0
 	VPDPBUSD     Z3, Z4, Z1
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -5504,18 +8220,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile8x3_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5586,10 +8302,10 @@ fresh:
 	VMOVAPS Z2, Z23
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5606,7 +8322,7 @@ multiply:
 	ADDQ    (DX), R14
 	MOVLQSX 28(BX)(AX*4), R15
 	ADDQ    (DX), R15
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5646,13 +8362,31 @@ depth:
 	VPDPBUSD     Z24, Z27, Z21
 	VPDPBUSD     Z25, Z27, Z22
 	VPDPBUSD     Z26, Z27, Z23
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -5680,24 +8414,6 @@ finish:
 	VCVTDQ2PS Z23, Z23
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, K1, 128(R8)
@@ -5724,7 +8440,7 @@ store:
 	VMOVUPS Z23, K1, 128(R15)
 	ADDQ    $0x08, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -5733,18 +8449,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile1x3_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -5759,13 +8475,13 @@ fresh:
 	VMOVUPS 128(CX), Z2
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5777,29 +8493,29 @@ depth:
 	VPDPBUSD     Z3, Z6, Z0
 	VPDPBUSD     Z4, Z6, Z1
 	VPDPBUSD     Z5, Z6, Z2
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, K1, 128(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -5808,18 +8524,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile6x4_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5886,10 +8602,10 @@ fresh:
 	VMOVAPS Z3, Z23
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -5902,7 +8618,7 @@ multiply:
 	ADDQ    (DX), R12
 	MOVLQSX 20(BX)(AX*4), R13
 	ADDQ    (DX), R13
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -5941,13 +8657,27 @@ depth:
 	VPDPBUSD     Z25, Z28, Z21
 	VPDPBUSD     Z26, Z28, Z22
 	VPDPBUSD     Z27, Z28, Z23
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -5975,20 +8705,6 @@ finish:
 	VCVTDQ2PS Z23, Z23
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, 128(R8)
@@ -6015,7 +8731,7 @@ store:
 	VMOVUPS Z23, K1, 192(R13)
 	ADDQ    $0x06, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6024,18 +8740,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile1x4_Uint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -6052,13 +8768,13 @@ fresh:
 	VMOVUPS 192(CX), Z3
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6072,13 +8788,17 @@ depth:
 	VPDPBUSD     Z5, Z8, Z1
 	VPDPBUSD     Z6, Z8, Z2
 	VPDPBUSD     Z7, Z8, Z3
-	ADDQ         72(DX), CX
+	ADDQ         80(DX), CX
 	ADDQ         $0x04, BX
 	CMPQ         BX, 8(SP)
 	JB           depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -6086,17 +8806,13 @@ finish:
 	VCVTDQ2PS Z3, Z3
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, 128(R8)
 	VMOVUPS Z3, K1, 192(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6105,18 +8821,18 @@ store:
 // Requires: AVX, AVX512F
 TEXT ·tile9x1_laneFloat32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6159,10 +8875,10 @@ fresh:
 	VMOVAPS Z0, Z8
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6181,7 +8897,7 @@ multiply:
 	ADDQ    (DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    (DX), SI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6196,14 +8912,14 @@ depth:
 	VFMADD231PS (R14)(AX*1), Z9, Z6
 	VFMADD231PS (R15)(AX*1), Z9, Z7
 	VFMADD231PS (SI)(AX*1), Z9, Z8
-	ADDQ        72(DX), CX
+	ADDQ        80(DX), CX
 	ADDQ        $0x04, BX
 	CMPQ        BX, 8(SP)
 	JB          depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6233,7 +8949,7 @@ finish:
 	VMOVUPS Z8, K1, (SI)
 	ADDQ    $0x09, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6242,18 +8958,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x1_laneFloat32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -6264,33 +8980,33 @@ fresh:
 	VMOVUPS (CX), Z0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
 	MOVLQSX     (BX), AX
 	VMOVUPS     (CX), Z1
 	VFMADD231PS (R8)(AX*1), Z1, Z0
-	ADDQ        72(DX), CX
+	ADDQ        80(DX), CX
 	ADDQ        $0x04, BX
 	CMPQ        BX, 8(SP)
 	JB          depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, K1, (R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6299,18 +9015,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile9x2_laneFloat32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6371,10 +9087,10 @@ fresh:
 	VMOVAPS Z1, Z17
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6393,7 +9109,7 @@ multiply:
 	ADDQ    (DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    (DX), SI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6418,14 +9134,14 @@ depth:
 	VFMADD231PS 64(R15)(AX*1), Z19, Z15
 	VFMADD231PS (SI)(AX*1), Z18, Z16
 	VFMADD231PS 64(SI)(AX*1), Z19, Z17
-	ADDQ        72(DX), CX
+	ADDQ        80(DX), CX
 	ADDQ        $0x04, BX
 	CMPQ        BX, 8(SP)
 	JB          depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6464,7 +9180,7 @@ finish:
 	VMOVUPS Z17, K1, 64(SI)
 	ADDQ    $0x09, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6473,18 +9189,18 @@ finish:
 // Requires: AVX, AVX512F
 TEXT ·tile1x2_laneFloat32_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -6497,13 +9213,13 @@ fresh:
 	VMOVUPS 64(CX), Z1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6512,21 +9228,21 @@ depth:
 	VMOVUPS     64(CX), Z3
 	VFMADD231PS (R8)(AX*1), Z2, Z0
 	VFMADD231PS 64(R8)(AX*1), Z3, Z1
-	ADDQ        72(DX), CX
+	ADDQ        80(DX), CX
 	ADDQ        $0x04, BX
 	CMPQ        BX, 8(SP)
 	JB          depth
 
 finish:
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6535,18 +9251,18 @@ finish:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile9x1_laneUint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6589,10 +9305,10 @@ fresh:
 	VMOVAPS Z0, Z8
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6611,7 +9327,7 @@ multiply:
 	ADDQ    (DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    (DX), SI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6635,13 +9351,33 @@ depth:
 	VPDPWSSD  Z9, Z10, Z7
 	VPMOVZXBD (SI)(AX*1), Z10
 	VPDPWSSD  Z9, Z10, Z8
-	ADDQ      72(DX), CX
+	ADDQ      80(DX), CX
 	ADDQ      $0x04, BX
 	CMPQ      BX, 8(SP)
 	JB        depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -6654,26 +9390,6 @@ finish:
 	VCVTDQ2PS Z8, Z8
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
-	MOVLQSX 32(BX)(AX*4), SI
-	ADDQ    16(DX), SI
 	VMOVUPS Z0, K1, (R8)
 	VMOVUPS Z1, K1, (R9)
 	VMOVUPS Z2, K1, (R10)
@@ -6685,7 +9401,7 @@ store:
 	VMOVUPS Z8, K1, (SI)
 	ADDQ    $0x09, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6694,18 +9410,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile1x1_laneUint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -6716,13 +9432,13 @@ fresh:
 	VMOVUPS (CX), Z0
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6730,25 +9446,25 @@ depth:
 	VMOVUPS   (CX), Z1
 	VPMOVZXBD (R8)(AX*1), Z2
 	VPDPWSSD  Z1, Z2, Z0
-	ADDQ      72(DX), CX
+	ADDQ      80(DX), CX
 	ADDQ      $0x04, BX
 	CMPQ      BX, 8(SP)
 	JB        depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
 	VMOVUPS Z0, K1, (R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6757,18 +9473,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile9x2_laneUint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6829,10 +9545,10 @@ fresh:
 	VMOVAPS Z1, Z17
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
 	MOVLQSX 4(BX)(AX*4), R9
@@ -6851,7 +9567,7 @@ multiply:
 	ADDQ    (DX), R15
 	MOVLQSX 32(BX)(AX*4), SI
 	ADDQ    (DX), SI
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -6894,13 +9610,33 @@ depth:
 	VPDPWSSD  Z18, Z20, Z16
 	VPMOVZXBD 16(SI)(AX*1), Z20
 	VPDPWSSD  Z19, Z20, Z17
-	ADDQ      72(DX), CX
+	ADDQ      80(DX), CX
 	ADDQ      $0x04, BX
 	CMPQ      BX, 8(SP)
 	JB        depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	MOVLQSX   16(BX)(AX*4), R12
+	ADDQ      16(DX), R12
+	MOVLQSX   20(BX)(AX*4), R13
+	ADDQ      16(DX), R13
+	MOVLQSX   24(BX)(AX*4), R14
+	ADDQ      16(DX), R14
+	MOVLQSX   28(BX)(AX*4), R15
+	ADDQ      16(DX), R15
+	MOVLQSX   32(BX)(AX*4), SI
+	ADDQ      16(DX), SI
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
@@ -6922,26 +9658,6 @@ finish:
 	VCVTDQ2PS Z17, Z17
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
-	MOVLQSX 4(BX)(AX*4), R9
-	ADDQ    16(DX), R9
-	MOVLQSX 8(BX)(AX*4), R10
-	ADDQ    16(DX), R10
-	MOVLQSX 12(BX)(AX*4), R11
-	ADDQ    16(DX), R11
-	MOVLQSX 16(BX)(AX*4), R12
-	ADDQ    16(DX), R12
-	MOVLQSX 20(BX)(AX*4), R13
-	ADDQ    16(DX), R13
-	MOVLQSX 24(BX)(AX*4), R14
-	ADDQ    16(DX), R14
-	MOVLQSX 28(BX)(AX*4), R15
-	ADDQ    16(DX), R15
-	MOVLQSX 32(BX)(AX*4), SI
-	ADDQ    16(DX), SI
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	VMOVUPS Z2, (R9)
@@ -6962,7 +9678,7 @@ store:
 	VMOVUPS Z17, K1, 64(SI)
 	ADDQ    $0x09, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
 	VZEROUPPER
 	RET
@@ -6971,18 +9687,18 @@ store:
 // Requires: AVX, AVX512F, AVX512VNNI
 TEXT ·tile1x2_laneUint8_AVX512(SB), NOSPLIT, $16-8
 	MOVQ  args+0(FP), DX
-	KMOVW 96(DX), K1
+	KMOVW 104(DX), K1
 	MOVQ  $0x00000000, (SP)
-	MOVQ  48(DX), BX
-	MOVQ  64(DX), AX
+	MOVQ  56(DX), BX
+	MOVQ  72(DX), AX
 	LEAQ  (BX)(AX*4), AX
 	MOVQ  AX, 8(SP)
 
 tile:
-	CMPQ    80(DX), $0x00
+	CMPQ    88(DX), $0x00
 	JE      fresh
 	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
+	MOVQ    48(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    16(DX), R8
 	VMOVUPS (R8), Z0
@@ -6995,13 +9711,13 @@ fresh:
 	VMOVUPS 64(CX), Z1
 
 multiply:
-	CMPQ    64(DX), $0x00
+	CMPQ    72(DX), $0x00
 	JE      finish
 	MOVQ    (SP), AX
-	MOVQ    32(DX), BX
+	MOVQ    40(DX), BX
 	MOVLQSX (BX)(AX*4), R8
 	ADDQ    (DX), R8
-	MOVQ    48(DX), BX
+	MOVQ    56(DX), BX
 	MOVQ    8(DX), CX
 
 depth:
@@ -7012,28 +9728,279 @@ depth:
 	VPDPWSSD  Z2, Z4, Z0
 	VPMOVZXBD 16(R8)(AX*1), Z4
 	VPDPWSSD  Z3, Z4, Z1
-	ADDQ      72(DX), CX
+	ADDQ      80(DX), CX
 	ADDQ      $0x04, BX
 	CMPQ      BX, 8(SP)
 	JB        depth
 
 finish:
-	CMPQ      88(DX), $0x00
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	CMPQ      96(DX), $0x00
 	JE        store
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 
 store:
-	MOVQ    (SP), AX
-	MOVQ    40(DX), BX
-	MOVLQSX (BX)(AX*4), R8
-	ADDQ    16(DX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
 	ADDQ    $0x01, AX
 	MOVQ    AX, (SP)
-	CMPQ    AX, 56(DX)
+	CMPQ    AX, 64(DX)
 	JB      tile
+	VZEROUPPER
+	RET
+
+// func slideAVX512(args *byte)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·slideAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DX
+	MOVQ 56(DX), CX
+	MOVQ 64(DX), SI
+	XORQ AX, AX
+
+channels:
+	MOVQ    24(DX), R13
+	VMOVUPS (R13)(AX*1), Z0
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z1
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z2
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z3
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z4
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z5
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z6
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z7
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z8
+	ADDQ    32(DX), R13
+	MOVQ    16(DX), BX
+	ADDQ    AX, BX
+	MOVQ    40(DX), DI
+	MOVQ    48(DX), R11
+
+row:
+	MOVLQSX     (DI), R13
+	MOVQ        (DX), R8
+	ADDQ        R13, R8
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R8
+	ADDQ        AX, R8
+	SUBQ        72(DX), R8
+	MOVLQSX     4(DI), R13
+	MOVQ        (DX), R9
+	ADDQ        R13, R9
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R9
+	ADDQ        AX, R9
+	SUBQ        72(DX), R9
+	MOVLQSX     8(DI), R13
+	MOVQ        (DX), R10
+	ADDQ        R13, R10
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R10
+	ADDQ        AX, R10
+	SUBQ        72(DX), R10
+	CMPQ        72(DX), $0x00
+	JE          inside
+	VMULPS      (R8)(CX*1), Z1, Z9
+	VFMADD231PS (R8)(CX*2), Z2, Z9
+	ADDQ        SI, R8
+	VMULPS      (R9)(CX*1), Z4, Z10
+	VFMADD231PS (R9)(CX*2), Z5, Z10
+	ADDQ        SI, R9
+	VMULPS      (R10)(CX*1), Z7, Z11
+	VFMADD231PS (R10)(CX*2), Z8, Z11
+	ADDQ        SI, R10
+	VADDPS      Z10, Z9, Z9
+	VADDPS      Z11, Z9, Z9
+	VMOVUPS     Z9, (BX)
+	ADDQ        CX, BX
+
+inside:
+	MOVQ 80(DX), R12
+
+pixel:
+	VMULPS      (R8), Z0, Z9
+	VFMADD231PS (R8)(CX*1), Z1, Z9
+	VFMADD231PS (R8)(CX*2), Z2, Z9
+	ADDQ        SI, R8
+	VMULPS      (R9), Z3, Z10
+	VFMADD231PS (R9)(CX*1), Z4, Z10
+	VFMADD231PS (R9)(CX*2), Z5, Z10
+	ADDQ        SI, R9
+	VMULPS      (R10), Z6, Z11
+	VFMADD231PS (R10)(CX*1), Z7, Z11
+	VFMADD231PS (R10)(CX*2), Z8, Z11
+	ADDQ        SI, R10
+	VADDPS      Z10, Z9, Z9
+	VADDPS      Z11, Z9, Z9
+	VMOVUPS     Z9, (BX)
+	ADDQ        CX, BX
+	DECQ        R12
+	JNE         pixel
+	CMPQ        88(DX), $0x00
+	JE          next
+	VMULPS      (R8), Z0, Z9
+	VFMADD231PS (R8)(CX*1), Z1, Z9
+	ADDQ        SI, R8
+	VMULPS      (R9), Z3, Z10
+	VFMADD231PS (R9)(CX*1), Z4, Z10
+	ADDQ        SI, R9
+	VMULPS      (R10), Z6, Z11
+	VFMADD231PS (R10)(CX*1), Z7, Z11
+	ADDQ        SI, R10
+	VADDPS      Z10, Z9, Z9
+	VADDPS      Z11, Z9, Z9
+	VMOVUPS     Z9, (BX)
+	ADDQ        CX, BX
+
+next:
+	ADDQ $0x0c, DI
+	DECQ R11
+	JNE  row
+	ADDQ $0x40, AX
+	CMPQ AX, CX
+	JB   channels
+	VZEROUPPER
+	RET
+
+// func slideGradientAVX512(args *byte)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·slideGradientAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DX
+	MOVQ 56(DX), CX
+	MOVQ 64(DX), SI
+	XORQ AX, AX
+
+channels:
+	MOVQ    24(DX), R13
+	VMOVUPS (R13)(AX*1), Z0
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z1
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z2
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z3
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z4
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z5
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z6
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z7
+	ADDQ    32(DX), R13
+	VMOVUPS (R13)(AX*1), Z8
+	ADDQ    32(DX), R13
+	MOVQ    16(DX), BX
+	ADDQ    AX, BX
+	MOVQ    40(DX), DI
+	MOVQ    48(DX), R11
+
+row:
+	MOVLQSX     (DI), R13
+	MOVQ        (DX), R8
+	ADDQ        R13, R8
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R8
+	ADDQ        AX, R8
+	SUBQ        72(DX), R8
+	MOVLQSX     4(DI), R13
+	MOVQ        (DX), R9
+	ADDQ        R13, R9
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R9
+	ADDQ        AX, R9
+	SUBQ        72(DX), R9
+	MOVLQSX     8(DI), R13
+	MOVQ        (DX), R10
+	ADDQ        R13, R10
+	TESTQ       R13, R13
+	CMOVQLT     8(DX), R10
+	ADDQ        AX, R10
+	SUBQ        72(DX), R10
+	CMPQ        72(DX), $0x00
+	JE          inside
+	VMOVUPS     (BX), Z12
+	VFMADD231PS (R8)(CX*1), Z12, Z1
+	VFMADD231PS (R8)(CX*2), Z12, Z2
+	ADDQ        SI, R8
+	VFMADD231PS (R9)(CX*1), Z12, Z4
+	VFMADD231PS (R9)(CX*2), Z12, Z5
+	ADDQ        SI, R9
+	VFMADD231PS (R10)(CX*1), Z12, Z7
+	VFMADD231PS (R10)(CX*2), Z12, Z8
+	ADDQ        SI, R10
+	ADDQ        CX, BX
+
+inside:
+	MOVQ 80(DX), R12
+
+pixel:
+	VMOVUPS     (BX), Z12
+	VFMADD231PS (R8), Z12, Z0
+	VFMADD231PS (R8)(CX*1), Z12, Z1
+	VFMADD231PS (R8)(CX*2), Z12, Z2
+	ADDQ        SI, R8
+	VFMADD231PS (R9), Z12, Z3
+	VFMADD231PS (R9)(CX*1), Z12, Z4
+	VFMADD231PS (R9)(CX*2), Z12, Z5
+	ADDQ        SI, R9
+	VFMADD231PS (R10), Z12, Z6
+	VFMADD231PS (R10)(CX*1), Z12, Z7
+	VFMADD231PS (R10)(CX*2), Z12, Z8
+	ADDQ        SI, R10
+	ADDQ        CX, BX
+	DECQ        R12
+	JNE         pixel
+	CMPQ        88(DX), $0x00
+	JE          next
+	VMOVUPS     (BX), Z12
+	VFMADD231PS (R8), Z12, Z0
+	VFMADD231PS (R8)(CX*1), Z12, Z1
+	ADDQ        SI, R8
+	VFMADD231PS (R9), Z12, Z3
+	VFMADD231PS (R9)(CX*1), Z12, Z4
+	ADDQ        SI, R9
+	VFMADD231PS (R10), Z12, Z6
+	VFMADD231PS (R10)(CX*1), Z12, Z7
+	ADDQ        SI, R10
+	ADDQ        CX, BX
+
+next:
+	ADDQ    $0x0c, DI
+	DECQ    R11
+	JNE     row
+	MOVQ    24(DX), R13
+	VMOVUPS Z0, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z1, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z2, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z3, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z4, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z5, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z6, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z7, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	VMOVUPS Z8, (R13)(AX*1)
+	ADDQ    32(DX), R13
+	ADDQ    $0x40, AX
+	CMPQ    AX, CX
+	JB      channels
 	VZEROUPPER
 	RET
 
@@ -7080,6 +10047,55 @@ TEXT ·activateAVX512(SB), NOSPLIT, $0-96
 	XORQ         AX, AX
 	XORQ         R10, R10
 	XORQ         CX, CX
+	SUBQ         $0x40, R9
+	JLE          rest
+
+repeated:
+	VMOVUPS     (SI)(AX*4), Z4
+	VMOVUPS     (R8)(CX*4), Z5
+	VFMADD231PS (DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, (BX)(AX*4)
+	VMOVUPS     64(SI)(AX*4), Z4
+	VMOVUPS     64(R8)(CX*4), Z5
+	VFMADD231PS 64(DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, 64(BX)(AX*4)
+	VMOVUPS     128(SI)(AX*4), Z4
+	VMOVUPS     128(R8)(CX*4), Z5
+	VFMADD231PS 128(DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, 128(BX)(AX*4)
+	VMOVUPS     192(SI)(AX*4), Z4
+	VMOVUPS     192(R8)(CX*4), Z5
+	VFMADD231PS 192(DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, 192(BX)(AX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R9
 
 loop:
 	VMOVUPS     (SI)(AX*4), Z4
@@ -7118,6 +10134,107 @@ TEXT ·activateGradientAVX512(SB), NOSPLIT, $0-116
 	XORQ         AX, AX
 	XORQ         R13, R13
 	XORQ         CX, CX
+	SUBQ         $0x40, R12
+	JLE          rest
+
+repeated:
+	VMOVUPS     (BX)(AX*4), Z3
+	VMOVUPS     (SI)(AX*4), Z4
+	VMOVUPS     (R8)(CX*4), Z5
+	VFMADD231PS (DI)(CX*4), Z4, Z5
+	VCMPPS      $0x1e, Z0, Z5, K1
+	VCMPPS      $0x11, Z1, Z5, K1, K1
+	VMOVUPS.Z   Z3, K1, Z6
+	VADDPS      (R9)(CX*4), Z6, Z7
+	VMOVUPS     Z7, (R9)(CX*4)
+	VMOVUPS     (R10)(CX*4), Z7
+	VFMADD231PS Z4, Z6, Z7
+	VMOVUPS     Z7, (R10)(CX*4)
+	VMOVUPS.Z   Z5, K1, Z4
+	VMAXPS      Z5, Z0, Z5
+	VMINPS      Z5, Z1, Z5
+	VADDPS      Z2, Z5, Z5
+	VSUBPS      Z2, Z5, Z5
+	VSUBPS      Z4, Z5, Z4
+	VMOVUPS     (R11)(CX*4), Z5
+	VFMADD231PS Z4, Z3, Z5
+	VMOVUPS     Z5, (R11)(CX*4)
+	VMOVUPS     Z6, (BX)(AX*4)
+	VMOVUPS     64(BX)(AX*4), Z3
+	VMOVUPS     64(SI)(AX*4), Z4
+	VMOVUPS     64(R8)(CX*4), Z5
+	VFMADD231PS 64(DI)(CX*4), Z4, Z5
+	VCMPPS      $0x1e, Z0, Z5, K1
+	VCMPPS      $0x11, Z1, Z5, K1, K1
+	VMOVUPS.Z   Z3, K1, Z6
+	VADDPS      64(R9)(CX*4), Z6, Z7
+	VMOVUPS     Z7, 64(R9)(CX*4)
+	VMOVUPS     64(R10)(CX*4), Z7
+	VFMADD231PS Z4, Z6, Z7
+	VMOVUPS     Z7, 64(R10)(CX*4)
+	VMOVUPS.Z   Z5, K1, Z4
+	VMAXPS      Z5, Z0, Z5
+	VMINPS      Z5, Z1, Z5
+	VADDPS      Z2, Z5, Z5
+	VSUBPS      Z2, Z5, Z5
+	VSUBPS      Z4, Z5, Z4
+	VMOVUPS     64(R11)(CX*4), Z5
+	VFMADD231PS Z4, Z3, Z5
+	VMOVUPS     Z5, 64(R11)(CX*4)
+	VMOVUPS     Z6, 64(BX)(AX*4)
+	VMOVUPS     128(BX)(AX*4), Z3
+	VMOVUPS     128(SI)(AX*4), Z4
+	VMOVUPS     128(R8)(CX*4), Z5
+	VFMADD231PS 128(DI)(CX*4), Z4, Z5
+	VCMPPS      $0x1e, Z0, Z5, K1
+	VCMPPS      $0x11, Z1, Z5, K1, K1
+	VMOVUPS.Z   Z3, K1, Z6
+	VADDPS      128(R9)(CX*4), Z6, Z7
+	VMOVUPS     Z7, 128(R9)(CX*4)
+	VMOVUPS     128(R10)(CX*4), Z7
+	VFMADD231PS Z4, Z6, Z7
+	VMOVUPS     Z7, 128(R10)(CX*4)
+	VMOVUPS.Z   Z5, K1, Z4
+	VMAXPS      Z5, Z0, Z5
+	VMINPS      Z5, Z1, Z5
+	VADDPS      Z2, Z5, Z5
+	VSUBPS      Z2, Z5, Z5
+	VSUBPS      Z4, Z5, Z4
+	VMOVUPS     128(R11)(CX*4), Z5
+	VFMADD231PS Z4, Z3, Z5
+	VMOVUPS     Z5, 128(R11)(CX*4)
+	VMOVUPS     Z6, 128(BX)(AX*4)
+	VMOVUPS     192(BX)(AX*4), Z3
+	VMOVUPS     192(SI)(AX*4), Z4
+	VMOVUPS     192(R8)(CX*4), Z5
+	VFMADD231PS 192(DI)(CX*4), Z4, Z5
+	VCMPPS      $0x1e, Z0, Z5, K1
+	VCMPPS      $0x11, Z1, Z5, K1, K1
+	VMOVUPS.Z   Z3, K1, Z6
+	VADDPS      192(R9)(CX*4), Z6, Z7
+	VMOVUPS     Z7, 192(R9)(CX*4)
+	VMOVUPS     192(R10)(CX*4), Z7
+	VFMADD231PS Z4, Z6, Z7
+	VMOVUPS     Z7, 192(R10)(CX*4)
+	VMOVUPS.Z   Z5, K1, Z4
+	VMAXPS      Z5, Z0, Z5
+	VMINPS      Z5, Z1, Z5
+	VADDPS      Z2, Z5, Z5
+	VSUBPS      Z2, Z5, Z5
+	VSUBPS      Z4, Z5, Z4
+	VMOVUPS     192(R11)(CX*4), Z5
+	VFMADD231PS Z4, Z3, Z5
+	VMOVUPS     Z5, 192(R11)(CX*4)
+	VMOVUPS     Z6, 192(BX)(AX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R13, CX
+	CMPQ        AX, R12
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R12
 
 loop:
 	VMOVUPS     (BX)(AX*4), Z3
@@ -7163,6 +10280,47 @@ TEXT ·momentsAVX512(SB), NOSPLIT, $0-56
 	XORQ AX, AX
 	XORQ R10, R10
 	XORQ CX, CX
+	SUBQ $0x40, R9
+	JLE  rest
+
+repeated:
+	VMOVUPS     (BX)(AX*4), Z0
+	VSUBPS      (SI)(CX*4), Z0, Z0
+	VADDPS      (DI)(CX*4), Z0, Z1
+	VMOVUPS     Z1, (DI)(CX*4)
+	VMOVUPS     (R8)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, (R8)(CX*4)
+	VMOVUPS     64(BX)(AX*4), Z0
+	VSUBPS      64(SI)(CX*4), Z0, Z0
+	VADDPS      64(DI)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 64(DI)(CX*4)
+	VMOVUPS     64(R8)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, 64(R8)(CX*4)
+	VMOVUPS     128(BX)(AX*4), Z0
+	VSUBPS      128(SI)(CX*4), Z0, Z0
+	VADDPS      128(DI)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 128(DI)(CX*4)
+	VMOVUPS     128(R8)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, 128(R8)(CX*4)
+	VMOVUPS     192(BX)(AX*4), Z0
+	VSUBPS      192(SI)(CX*4), Z0, Z0
+	VADDPS      192(DI)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 192(DI)(CX*4)
+	VMOVUPS     192(R8)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, 192(R8)(CX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R9
 
 loop:
 	VMOVUPS     (BX)(AX*4), Z0
@@ -7195,6 +10353,47 @@ TEXT ·mixAVX512(SB), NOSPLIT, $0-104
 	XORQ AX, AX
 	XORQ R12, R12
 	XORQ CX, CX
+	SUBQ $0x40, R11
+	JLE  rest
+
+repeated:
+	VMOVUPS     (SI)(AX*4), Z0
+	VMOVUPS     (DI)(AX*4), Z1
+	VMOVUPS     (R10)(CX*4), Z2
+	VFMADD231PS (R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS (R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, (BX)(AX*4)
+	VMOVUPS     64(SI)(AX*4), Z0
+	VMOVUPS     64(DI)(AX*4), Z1
+	VMOVUPS     64(R10)(CX*4), Z2
+	VFMADD231PS 64(R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS 64(R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 64(BX)(AX*4)
+	VMOVUPS     128(SI)(AX*4), Z0
+	VMOVUPS     128(DI)(AX*4), Z1
+	VMOVUPS     128(R10)(CX*4), Z2
+	VFMADD231PS 128(R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS 128(R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 128(BX)(AX*4)
+	VMOVUPS     192(SI)(AX*4), Z0
+	VMOVUPS     192(DI)(AX*4), Z1
+	VMOVUPS     192(R10)(CX*4), Z2
+	VFMADD231PS 192(R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS 192(R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 192(BX)(AX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R12, CX
+	CMPQ        AX, R11
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R11
 
 loop:
 	VMOVUPS     (SI)(AX*4), Z0
@@ -7231,6 +10430,172 @@ loop:
 	VMOVUPS     Z2, (CX)(AX*4)
 	ADDQ        $0x10, AX
 	CMPQ        AX, SI
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func combine4AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
+// Requires: AVX, AVX512F
+TEXT ·combine4AVX512(SB), NOSPLIT, $0-136
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x0_base+24(FP), DX
+	VBROADCASTSS a0+120(FP), Z0
+	MOVQ         x1_base+48(FP), BX
+	VBROADCASTSS a1+124(FP), Z1
+	MOVQ         x2_base+72(FP), SI
+	VBROADCASTSS a2+128(FP), Z2
+	MOVQ         x3_base+96(FP), DI
+	VBROADCASTSS a3+132(FP), Z3
+	MOVQ         dst_len+8(FP), R8
+	XORQ         AX, AX
+
+loop:
+	VMULPS      (DX)(AX*4), Z0, Z4
+	VFMADD231PS (BX)(AX*4), Z1, Z4
+	VFMADD231PS (SI)(AX*4), Z2, Z4
+	VFMADD231PS (DI)(AX*4), Z3, Z4
+	VMOVUPS     Z4, (CX)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R8
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func combine6AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
+// Requires: AVX, AVX512F
+TEXT ·combine6AVX512(SB), NOSPLIT, $0-192
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x0_base+24(FP), DX
+	VBROADCASTSS a0+168(FP), Z0
+	MOVQ         x1_base+48(FP), BX
+	VBROADCASTSS a1+172(FP), Z1
+	MOVQ         x2_base+72(FP), SI
+	VBROADCASTSS a2+176(FP), Z2
+	MOVQ         x3_base+96(FP), DI
+	VBROADCASTSS a3+180(FP), Z3
+	MOVQ         x4_base+120(FP), R8
+	VBROADCASTSS a4+184(FP), Z4
+	MOVQ         x5_base+144(FP), R9
+	VBROADCASTSS a5+188(FP), Z5
+	MOVQ         dst_len+8(FP), R10
+	XORQ         AX, AX
+
+loop:
+	VMULPS      (DX)(AX*4), Z0, Z6
+	VFMADD231PS (BX)(AX*4), Z1, Z6
+	VFMADD231PS (SI)(AX*4), Z2, Z6
+	VFMADD231PS (DI)(AX*4), Z3, Z6
+	VFMADD231PS (R8)(AX*4), Z4, Z6
+	VFMADD231PS (R9)(AX*4), Z5, Z6
+	VMOVUPS     Z6, (CX)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R10
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func peaksAVX512(x []float32, table []float32, period int)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·peaksAVX512(SB), NOSPLIT, $0-56
+	MOVQ         period+48(FP), DX
+	MOVQ         x_base+0(FP), BX
+	MOVQ         table_base+24(FP), SI
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         x_len+8(FP), DI
+	XORQ         AX, AX
+	XORQ         R8, R8
+	XORQ         CX, CX
+	SUBQ         $0x40, DI
+	JLE          rest
+
+repeated:
+	VANDPS  (BX)(AX*4), Z0, Z1
+	VMAXPS  (SI)(CX*4), Z1, Z1
+	VMOVUPS Z1, (SI)(CX*4)
+	VANDPS  64(BX)(AX*4), Z0, Z1
+	VMAXPS  64(SI)(CX*4), Z1, Z1
+	VMOVUPS Z1, 64(SI)(CX*4)
+	VANDPS  128(BX)(AX*4), Z0, Z1
+	VMAXPS  128(SI)(CX*4), Z1, Z1
+	VMOVUPS Z1, 128(SI)(CX*4)
+	VANDPS  192(BX)(AX*4), Z0, Z1
+	VMAXPS  192(SI)(CX*4), Z1, Z1
+	VMOVUPS Z1, 192(SI)(CX*4)
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, CX
+	CMPQ    CX, DX
+	CMOVQEQ R8, CX
+	CMPQ    AX, DI
+	JB      repeated
+
+rest:
+	ADDQ $0x40, DI
+
+loop:
+	VANDPS  (BX)(AX*4), Z0, Z1
+	VMAXPS  (SI)(CX*4), Z1, Z1
+	VMOVUPS Z1, (SI)(CX*4)
+	ADDQ    $0x10, AX
+	ADDQ    $0x10, CX
+	CMPQ    CX, DX
+	CMOVQEQ R8, CX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func squaresAVX512(x []float32, table []float32, period int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·squaresAVX512(SB), NOSPLIT, $0-56
+	MOVQ period+48(FP), DX
+	MOVQ x_base+0(FP), BX
+	MOVQ table_base+24(FP), SI
+	MOVQ x_len+8(FP), DI
+	XORQ AX, AX
+	XORQ R8, R8
+	XORQ CX, CX
+	SUBQ $0x40, DI
+	JLE  rest
+
+repeated:
+	VMOVUPS     (BX)(AX*4), Z0
+	VMOVUPS     (SI)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, (SI)(CX*4)
+	VMOVUPS     64(BX)(AX*4), Z0
+	VMOVUPS     64(SI)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, 64(SI)(CX*4)
+	VMOVUPS     128(BX)(AX*4), Z0
+	VMOVUPS     128(SI)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, 128(SI)(CX*4)
+	VMOVUPS     192(BX)(AX*4), Z0
+	VMOVUPS     192(SI)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, 192(SI)(CX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
+	JB          repeated
+
+rest:
+	ADDQ $0x40, DI
+
+loop:
+	VMOVUPS     (BX)(AX*4), Z0
+	VMOVUPS     (SI)(CX*4), Z1
+	VFMADD231PS Z0, Z0, Z1
+	VMOVUPS     Z1, (SI)(CX*4)
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R8, CX
+	CMPQ        AX, DI
 	JB          loop
 	VZEROUPPER
 	RET
@@ -7574,7 +10939,7 @@ loop:
 	RET
 
 // func toHalvesAVX512(dst []uint16, z []float32, scale float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·toHalvesAVX512(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), CX
 	MOVQ         z_base+24(FP), DX
@@ -7589,18 +10954,19 @@ TEXT ·toHalvesAVX512(SB), NOSPLIT, $0-52
 	XORQ         AX, AX
 
 loop:
-	VMULPS    (DX)(AX*4), Z0, Z3
-	VMAXPS    Z3, Z1, Z3
-	VMINPS    Z3, Z2, Z3
-	VCVTPS2PH $0x00, Z3, (CX)(AX*2)
-	ADDQ      $0x10, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(CX)(AX*2)
+	VMULPS     (DX)(AX*4), Z0, Z3
+	VMAXPS     Z3, Z1, Z3
+	VMINPS     Z3, Z2, Z3
+	VCVTPS2PH  $0x00, Z3, (CX)(AX*2)
+	ADDQ       $0x10, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func toHalvesMomentsAVX512(dst []uint16, z []float32, table []float32, period int, scale float32)
-// Requires: AVX, AVX512F, CMOV
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·toHalvesMomentsAVX512(SB), NOSPLIT, $0-84
 	MOVQ         period+72(FP), DX
 	MOVQ         dst_base+0(FP), BX
@@ -7619,9 +10985,69 @@ TEXT ·toHalvesMomentsAVX512(SB), NOSPLIT, $0-84
 	XORQ         AX, AX
 	XORQ         R11, R11
 	XORQ         CX, CX
+	SUBQ         $0x40, R10
+	JLE          rest
+
+repeated:
+	VMOVUPS     (SI)(AX*4), Z3
+	PREFETCHT0  4096(BX)(AX*2)
+	VMULPS      Z3, Z0, Z4
+	VMAXPS      Z4, Z1, Z4
+	VMINPS      Z4, Z2, Z4
+	VCVTPS2PH   $0x00, Z4, (BX)(AX*2)
+	VSUBPS      (DI)(CX*4), Z3, Z3
+	VADDPS      (R8)(CX*4), Z3, Z4
+	VMOVUPS     Z4, (R8)(CX*4)
+	VMOVUPS     (R9)(CX*4), Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVUPS     Z4, (R9)(CX*4)
+	VMOVUPS     64(SI)(AX*4), Z3
+	VMULPS      Z3, Z0, Z4
+	VMAXPS      Z4, Z1, Z4
+	VMINPS      Z4, Z2, Z4
+	VCVTPS2PH   $0x00, Z4, 32(BX)(AX*2)
+	VSUBPS      64(DI)(CX*4), Z3, Z3
+	VADDPS      64(R8)(CX*4), Z3, Z4
+	VMOVUPS     Z4, 64(R8)(CX*4)
+	VMOVUPS     64(R9)(CX*4), Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVUPS     Z4, 64(R9)(CX*4)
+	VMOVUPS     128(SI)(AX*4), Z3
+	PREFETCHT0  4160(BX)(AX*2)
+	VMULPS      Z3, Z0, Z4
+	VMAXPS      Z4, Z1, Z4
+	VMINPS      Z4, Z2, Z4
+	VCVTPS2PH   $0x00, Z4, 64(BX)(AX*2)
+	VSUBPS      128(DI)(CX*4), Z3, Z3
+	VADDPS      128(R8)(CX*4), Z3, Z4
+	VMOVUPS     Z4, 128(R8)(CX*4)
+	VMOVUPS     128(R9)(CX*4), Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVUPS     Z4, 128(R9)(CX*4)
+	VMOVUPS     192(SI)(AX*4), Z3
+	VMULPS      Z3, Z0, Z4
+	VMAXPS      Z4, Z1, Z4
+	VMINPS      Z4, Z2, Z4
+	VCVTPS2PH   $0x00, Z4, 96(BX)(AX*2)
+	VSUBPS      192(DI)(CX*4), Z3, Z3
+	VADDPS      192(R8)(CX*4), Z3, Z4
+	VMOVUPS     Z4, 192(R8)(CX*4)
+	VMOVUPS     192(R9)(CX*4), Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVUPS     Z4, 192(R9)(CX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R11, CX
+	CMPQ        AX, R10
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R10
 
 loop:
 	VMOVUPS     (SI)(AX*4), Z3
+	PREFETCHT0  4096(BX)(AX*2)
 	VMULPS      Z3, Z0, Z4
 	VMAXPS      Z4, Z1, Z4
 	VMINPS      Z4, Z2, Z4
@@ -7642,7 +11068,7 @@ loop:
 	RET
 
 // func fromHalvesAVX512(dst []float32, z []uint16, scale float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·fromHalvesAVX512(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), CX
 	MOVQ         z_base+24(FP), DX
@@ -7651,17 +11077,18 @@ TEXT ·fromHalvesAVX512(SB), NOSPLIT, $0-52
 	XORQ         AX, AX
 
 loop:
-	VCVTPH2PS (DX)(AX*2), Z1
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, (CX)(AX*4)
-	ADDQ      $0x10, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(DX)(AX*2)
+	VCVTPH2PS  (DX)(AX*2), Z1
+	VMULPS     Z0, Z1, Z1
+	VMOVUPS    Z1, (CX)(AX*4)
+	ADDQ       $0x10, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func activateHalvesAVX512(dst []float32, z []uint16, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
-// Requires: AVX, AVX512F, CMOV
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·activateHalvesAVX512(SB), NOSPLIT, $0-96
 	MOVQ         period+72(FP), DX
 	MOVQ         dst_base+0(FP), BX
@@ -7676,8 +11103,60 @@ TEXT ·activateHalvesAVX512(SB), NOSPLIT, $0-96
 	XORQ         AX, AX
 	XORQ         R10, R10
 	XORQ         CX, CX
+	SUBQ         $0x40, R9
+	JLE          rest
+
+repeated:
+	PREFETCHT0  4096(SI)(AX*2)
+	VCVTPH2PS   (SI)(AX*2), Z4
+	VMOVUPS     (R8)(CX*4), Z5
+	VFMADD231PS (DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, (BX)(AX*4)
+	VCVTPH2PS   32(SI)(AX*2), Z4
+	VMOVUPS     64(R8)(CX*4), Z5
+	VFMADD231PS 64(DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, 64(BX)(AX*4)
+	PREFETCHT0  4160(SI)(AX*2)
+	VCVTPH2PS   64(SI)(AX*2), Z4
+	VMOVUPS     128(R8)(CX*4), Z5
+	VFMADD231PS 128(DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, 128(BX)(AX*4)
+	VCVTPH2PS   96(SI)(AX*2), Z4
+	VMOVUPS     192(R8)(CX*4), Z5
+	VFMADD231PS 192(DI)(CX*4), Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMINPS      Z4, Z1, Z4
+	VADDPS      Z2, Z4, Z4
+	VSUBPS      Z2, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, 192(BX)(AX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R10, CX
+	CMPQ        AX, R9
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R9
 
 loop:
+	PREFETCHT0  4096(SI)(AX*2)
 	VCVTPH2PS   (SI)(AX*2), Z4
 	VMOVUPS     (R8)(CX*4), Z5
 	VFMADD231PS (DI)(CX*4), Z4, Z5
@@ -7697,7 +11176,7 @@ loop:
 	RET
 
 // func activateHalvesGradientAVX512(dst []uint16, z []uint16, grad []float32, table []float32, sums []float32, period int, lo float32, hi float32, magic float32)
-// Requires: AVX, AVX512F, CMOV
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·activateHalvesGradientAVX512(SB), NOSPLIT, $0-140
 	MOVQ         period+120(FP), DX
 	MOVQ         dst_base+0(FP), BX
@@ -7718,9 +11197,124 @@ TEXT ·activateHalvesGradientAVX512(SB), NOSPLIT, $0-140
 	XORQ         AX, AX
 	XORQ         R14, R14
 	XORQ         CX, CX
+	SUBQ         $0x40, R13
+	JLE          rest
+
+repeated:
+	PREFETCHT0  4096(BX)(AX*2)
+	VMOVUPS     (SI)(AX*4), Z4
+	PREFETCHT0  4096(DI)(AX*2)
+	VCVTPH2PS   (DI)(AX*2), Z5
+	VMOVUPS     (R9)(CX*4), Z6
+	VFMADD231PS (R8)(CX*4), Z5, Z6
+	VCMPPS      $0x1e, Z0, Z6, K1
+	VCMPPS      $0x11, Z1, Z6, K1, K1
+	VMOVUPS.Z   Z4, K1, Z7
+	VADDPS      (R10)(CX*4), Z7, Z8
+	VMOVUPS     Z8, (R10)(CX*4)
+	VMOVUPS     (R11)(CX*4), Z8
+	VFMADD231PS Z5, Z7, Z8
+	VMOVUPS     Z8, (R11)(CX*4)
+	VMOVUPS.Z   Z6, K1, Z5
+	VMAXPS      Z6, Z0, Z6
+	VMINPS      Z6, Z1, Z6
+	VADDPS      Z2, Z6, Z6
+	VSUBPS      Z2, Z6, Z6
+	VSUBPS      Z5, Z6, Z5
+	VMOVUPS     (R12)(CX*4), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VMOVUPS     Z6, (R12)(CX*4)
+	VPADDD      Z7, Z3, Z4
+	VPSRLD      $0x10, Z4, Z4
+	VPMOVDW     Z4, (BX)(AX*2)
+	VMOVUPS     64(SI)(AX*4), Z4
+	VCVTPH2PS   32(DI)(AX*2), Z5
+	VMOVUPS     64(R9)(CX*4), Z6
+	VFMADD231PS 64(R8)(CX*4), Z5, Z6
+	VCMPPS      $0x1e, Z0, Z6, K1
+	VCMPPS      $0x11, Z1, Z6, K1, K1
+	VMOVUPS.Z   Z4, K1, Z7
+	VADDPS      64(R10)(CX*4), Z7, Z8
+	VMOVUPS     Z8, 64(R10)(CX*4)
+	VMOVUPS     64(R11)(CX*4), Z8
+	VFMADD231PS Z5, Z7, Z8
+	VMOVUPS     Z8, 64(R11)(CX*4)
+	VMOVUPS.Z   Z6, K1, Z5
+	VMAXPS      Z6, Z0, Z6
+	VMINPS      Z6, Z1, Z6
+	VADDPS      Z2, Z6, Z6
+	VSUBPS      Z2, Z6, Z6
+	VSUBPS      Z5, Z6, Z5
+	VMOVUPS     64(R12)(CX*4), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VMOVUPS     Z6, 64(R12)(CX*4)
+	VPADDD      Z7, Z3, Z4
+	VPSRLD      $0x10, Z4, Z4
+	VPMOVDW     Z4, 32(BX)(AX*2)
+	PREFETCHT0  4160(BX)(AX*2)
+	VMOVUPS     128(SI)(AX*4), Z4
+	PREFETCHT0  4160(DI)(AX*2)
+	VCVTPH2PS   64(DI)(AX*2), Z5
+	VMOVUPS     128(R9)(CX*4), Z6
+	VFMADD231PS 128(R8)(CX*4), Z5, Z6
+	VCMPPS      $0x1e, Z0, Z6, K1
+	VCMPPS      $0x11, Z1, Z6, K1, K1
+	VMOVUPS.Z   Z4, K1, Z7
+	VADDPS      128(R10)(CX*4), Z7, Z8
+	VMOVUPS     Z8, 128(R10)(CX*4)
+	VMOVUPS     128(R11)(CX*4), Z8
+	VFMADD231PS Z5, Z7, Z8
+	VMOVUPS     Z8, 128(R11)(CX*4)
+	VMOVUPS.Z   Z6, K1, Z5
+	VMAXPS      Z6, Z0, Z6
+	VMINPS      Z6, Z1, Z6
+	VADDPS      Z2, Z6, Z6
+	VSUBPS      Z2, Z6, Z6
+	VSUBPS      Z5, Z6, Z5
+	VMOVUPS     128(R12)(CX*4), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VMOVUPS     Z6, 128(R12)(CX*4)
+	VPADDD      Z7, Z3, Z4
+	VPSRLD      $0x10, Z4, Z4
+	VPMOVDW     Z4, 64(BX)(AX*2)
+	VMOVUPS     192(SI)(AX*4), Z4
+	VCVTPH2PS   96(DI)(AX*2), Z5
+	VMOVUPS     192(R9)(CX*4), Z6
+	VFMADD231PS 192(R8)(CX*4), Z5, Z6
+	VCMPPS      $0x1e, Z0, Z6, K1
+	VCMPPS      $0x11, Z1, Z6, K1, K1
+	VMOVUPS.Z   Z4, K1, Z7
+	VADDPS      192(R10)(CX*4), Z7, Z8
+	VMOVUPS     Z8, 192(R10)(CX*4)
+	VMOVUPS     192(R11)(CX*4), Z8
+	VFMADD231PS Z5, Z7, Z8
+	VMOVUPS     Z8, 192(R11)(CX*4)
+	VMOVUPS.Z   Z6, K1, Z5
+	VMAXPS      Z6, Z0, Z6
+	VMINPS      Z6, Z1, Z6
+	VADDPS      Z2, Z6, Z6
+	VSUBPS      Z2, Z6, Z6
+	VSUBPS      Z5, Z6, Z5
+	VMOVUPS     192(R12)(CX*4), Z6
+	VFMADD231PS Z5, Z4, Z6
+	VMOVUPS     Z6, 192(R12)(CX*4)
+	VPADDD      Z7, Z3, Z4
+	VPSRLD      $0x10, Z4, Z4
+	VPMOVDW     Z4, 96(BX)(AX*2)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R14, CX
+	CMPQ        AX, R13
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R13
 
 loop:
+	PREFETCHT0  4096(BX)(AX*2)
 	VMOVUPS     (SI)(AX*4), Z4
+	PREFETCHT0  4096(DI)(AX*2)
 	VCVTPH2PS   (DI)(AX*2), Z5
 	VMOVUPS     (R9)(CX*4), Z6
 	VFMADD231PS (R8)(CX*4), Z5, Z6
@@ -7754,7 +11348,7 @@ loop:
 	RET
 
 // func mixHalvesAVX512(dst []float32, x []uint16, y []uint16, table []float32, period int)
-// Requires: AVX, AVX512F, CMOV
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·mixHalvesAVX512(SB), NOSPLIT, $0-104
 	MOVQ period+96(FP), DX
 	MOVQ dst_base+0(FP), BX
@@ -7767,10 +11361,61 @@ TEXT ·mixHalvesAVX512(SB), NOSPLIT, $0-104
 	XORQ AX, AX
 	XORQ R12, R12
 	XORQ CX, CX
+	SUBQ $0x40, R11
+	JLE  rest
 
-loop:
+repeated:
+	PREFETCHT0  4096(SI)(AX*2)
 	VPMOVZXWD   (SI)(AX*2), Z0
 	VPSLLD      $0x10, Z0, Z0
+	PREFETCHT0  4096(DI)(AX*2)
+	VCVTPH2PS   (DI)(AX*2), Z1
+	VMOVUPS     (R10)(CX*4), Z2
+	VFMADD231PS (R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS (R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, (BX)(AX*4)
+	VPMOVZXWD   32(SI)(AX*2), Z0
+	VPSLLD      $0x10, Z0, Z0
+	VCVTPH2PS   32(DI)(AX*2), Z1
+	VMOVUPS     64(R10)(CX*4), Z2
+	VFMADD231PS 64(R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS 64(R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 64(BX)(AX*4)
+	PREFETCHT0  4160(SI)(AX*2)
+	VPMOVZXWD   64(SI)(AX*2), Z0
+	VPSLLD      $0x10, Z0, Z0
+	PREFETCHT0  4160(DI)(AX*2)
+	VCVTPH2PS   64(DI)(AX*2), Z1
+	VMOVUPS     128(R10)(CX*4), Z2
+	VFMADD231PS 128(R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS 128(R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 128(BX)(AX*4)
+	VPMOVZXWD   96(SI)(AX*2), Z0
+	VPSLLD      $0x10, Z0, Z0
+	VCVTPH2PS   96(DI)(AX*2), Z1
+	VMOVUPS     192(R10)(CX*4), Z2
+	VFMADD231PS 192(R9)(CX*4), Z1, Z2
+	VMOVUPS     Z2, Z1
+	VFMADD231PS 192(R8)(CX*4), Z0, Z1
+	VMOVUPS     Z1, 192(BX)(AX*4)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	CMPQ        CX, DX
+	CMOVQEQ     R12, CX
+	CMPQ        AX, R11
+	JB          repeated
+
+rest:
+	ADDQ $0x40, R11
+
+loop:
+	PREFETCHT0  4096(SI)(AX*2)
+	VPMOVZXWD   (SI)(AX*2), Z0
+	VPSLLD      $0x10, Z0, Z0
+	PREFETCHT0  4096(DI)(AX*2)
 	VCVTPH2PS   (DI)(AX*2), Z1
 	VMOVUPS     (R10)(CX*4), Z2
 	VFMADD231PS (R9)(CX*4), Z1, Z2
@@ -7808,7 +11453,7 @@ loop:
 	RET
 
 // func fromBFloat16AVX512(dst []float32, x []uint16)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·fromBFloat16AVX512(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), CX
 	MOVQ x_base+24(FP), DX
@@ -7816,17 +11461,18 @@ TEXT ·fromBFloat16AVX512(SB), NOSPLIT, $0-48
 	XORQ AX, AX
 
 loop:
-	VPMOVZXWD (DX)(AX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (CX)(AX*4)
-	ADDQ      $0x10, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(DX)(AX*2)
+	VPMOVZXWD  (DX)(AX*2), Z0
+	VPSLLD     $0x10, Z0, Z0
+	VMOVUPS    Z0, (CX)(AX*4)
+	ADDQ       $0x10, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
 // func addBFloat16AVX512(dst []float32, x []uint16)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·addBFloat16AVX512(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), CX
 	MOVQ x_base+24(FP), DX
@@ -7834,13 +11480,14 @@ TEXT ·addBFloat16AVX512(SB), NOSPLIT, $0-48
 	XORQ AX, AX
 
 loop:
-	VPMOVZXWD (DX)(AX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VADDPS    (CX)(AX*4), Z0, Z0
-	VMOVUPS   Z0, (CX)(AX*4)
-	ADDQ      $0x10, AX
-	CMPQ      AX, BX
-	JB        loop
+	PREFETCHT0 4096(DX)(AX*2)
+	VPMOVZXWD  (DX)(AX*2), Z0
+	VPSLLD     $0x10, Z0, Z0
+	VADDPS     (CX)(AX*4), Z0, Z0
+	VMOVUPS    Z0, (CX)(AX*4)
+	ADDQ       $0x10, AX
+	CMPQ       AX, BX
+	JB         loop
 	VZEROUPPER
 	RET
 
@@ -8083,7 +11730,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func encodeInt16AVX512(dst []uint16, x []float32, inverse float32, zero float32)
+// func encodeInt16AVX512(dst []int16, x []float32, inverse float32, zero float32)
 // Requires: AVX, AVX512F
 TEXT ·encodeInt16AVX512(SB), NOSPLIT, $0-56
 	MOVQ         dst_base+0(FP), CX
@@ -8101,6 +11748,90 @@ loop:
 	ADDQ        $0x10, AX
 	CMPQ        AX, BX
 	JB          loop
+	VZEROUPPER
+	RET
+
+// func pairInt16AVX512(dst []uint32, x []float32, y []float32, table []float32, period int)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·pairInt16AVX512(SB), NOSPLIT, $0-104
+	MOVQ         period+96(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), SI
+	MOVQ         y_base+48(FP), DI
+	MOVQ         table_base+72(FP), R8
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         dst_len+8(FP), R9
+	XORQ         AX, AX
+	XORQ         R10, R10
+	XORQ         CX, CX
+	SUBQ         $0x40, R9
+	JLE          rest
+
+repeated:
+	VMOVUPS   (R8)(CX*4), Z1
+	VMULPS    (SI)(AX*4), Z1, Z2
+	VCVTPS2DQ Z2, Z2
+	VMULPS    (DI)(AX*4), Z1, Z1
+	VCVTPS2DQ Z1, Z1
+	VANDPS    Z0, Z2, Z2
+	VPSLLD    $0x10, Z1, Z1
+	VORPS     Z1, Z2, Z1
+	VMOVUPS   Z1, (BX)(AX*4)
+	VMOVUPS   64(R8)(CX*4), Z1
+	VMULPS    64(SI)(AX*4), Z1, Z2
+	VCVTPS2DQ Z2, Z2
+	VMULPS    64(DI)(AX*4), Z1, Z1
+	VCVTPS2DQ Z1, Z1
+	VANDPS    Z0, Z2, Z2
+	VPSLLD    $0x10, Z1, Z1
+	VORPS     Z1, Z2, Z1
+	VMOVUPS   Z1, 64(BX)(AX*4)
+	VMOVUPS   128(R8)(CX*4), Z1
+	VMULPS    128(SI)(AX*4), Z1, Z2
+	VCVTPS2DQ Z2, Z2
+	VMULPS    128(DI)(AX*4), Z1, Z1
+	VCVTPS2DQ Z1, Z1
+	VANDPS    Z0, Z2, Z2
+	VPSLLD    $0x10, Z1, Z1
+	VORPS     Z1, Z2, Z1
+	VMOVUPS   Z1, 128(BX)(AX*4)
+	VMOVUPS   192(R8)(CX*4), Z1
+	VMULPS    192(SI)(AX*4), Z1, Z2
+	VCVTPS2DQ Z2, Z2
+	VMULPS    192(DI)(AX*4), Z1, Z1
+	VCVTPS2DQ Z1, Z1
+	VANDPS    Z0, Z2, Z2
+	VPSLLD    $0x10, Z1, Z1
+	VORPS     Z1, Z2, Z1
+	VMOVUPS   Z1, 192(BX)(AX*4)
+	ADDQ      $0x40, AX
+	ADDQ      $0x40, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R10, CX
+	CMPQ      AX, R9
+	JB        repeated
+
+rest:
+	ADDQ $0x40, R9
+
+loop:
+	VMOVUPS   (R8)(CX*4), Z1
+	VMULPS    (SI)(AX*4), Z1, Z2
+	VCVTPS2DQ Z2, Z2
+	VMULPS    (DI)(AX*4), Z1, Z1
+	VCVTPS2DQ Z1, Z1
+	VANDPS    Z0, Z2, Z2
+	VPSLLD    $0x10, Z1, Z1
+	VORPS     Z1, Z2, Z1
+	VMOVUPS   Z1, (BX)(AX*4)
+	ADDQ      $0x10, AX
+	ADDQ      $0x10, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R10, CX
+	CMPQ      AX, R9
+	JB        loop
 	VZEROUPPER
 	RET
 
@@ -8292,6 +12023,99 @@ TEXT ·rescaleWideAVX512(SB), NOSPLIT, $0-112
 	XORQ         AX, AX
 	XORQ         R14, R14
 	XORQ         CX, CX
+	SUBQ         $0x40, R13
+	JLE          rest
+
+repeated:
+	VMOVUPS (SI)(AX*4), Z4
+	VPSLLD  $0x08, Z4, Z4
+	VPADDD  (DI)(AX*4), Z4, Z4
+	VPADDD  (R8)(CX*4), Z4, Z4
+	VPMINSD (R9)(CX*4), Z4, Z4
+	VXORPS  (R9)(CX*4), Z3, Z5
+	VPMAXSD Z5, Z4, Z4
+	VPSLLVD (R10)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z5
+	VPMULLD (R11)(CX*4), Z5, Z5
+	VANDPS  Z2, Z4, Z4
+	VPMULLD (R11)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z4
+	VPADDD  Z4, Z5, Z4
+	VPSRAVD (R12)(CX*4), Z4, Z4
+	VPSUBD  Z3, Z4, Z4
+	VPSRAD  $0x01, Z4, Z4
+	VPMAXSD Z0, Z4, Z4
+	VPMINSD Z1, Z4, Z4
+	VPMOVDW Z4, (BX)(AX*2)
+	VMOVUPS 64(SI)(AX*4), Z4
+	VPSLLD  $0x08, Z4, Z4
+	VPADDD  64(DI)(AX*4), Z4, Z4
+	VPADDD  64(R8)(CX*4), Z4, Z4
+	VPMINSD 64(R9)(CX*4), Z4, Z4
+	VXORPS  64(R9)(CX*4), Z3, Z5
+	VPMAXSD Z5, Z4, Z4
+	VPSLLVD 64(R10)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z5
+	VPMULLD 64(R11)(CX*4), Z5, Z5
+	VANDPS  Z2, Z4, Z4
+	VPMULLD 64(R11)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z4
+	VPADDD  Z4, Z5, Z4
+	VPSRAVD 64(R12)(CX*4), Z4, Z4
+	VPSUBD  Z3, Z4, Z4
+	VPSRAD  $0x01, Z4, Z4
+	VPMAXSD Z0, Z4, Z4
+	VPMINSD Z1, Z4, Z4
+	VPMOVDW Z4, 32(BX)(AX*2)
+	VMOVUPS 128(SI)(AX*4), Z4
+	VPSLLD  $0x08, Z4, Z4
+	VPADDD  128(DI)(AX*4), Z4, Z4
+	VPADDD  128(R8)(CX*4), Z4, Z4
+	VPMINSD 128(R9)(CX*4), Z4, Z4
+	VXORPS  128(R9)(CX*4), Z3, Z5
+	VPMAXSD Z5, Z4, Z4
+	VPSLLVD 128(R10)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z5
+	VPMULLD 128(R11)(CX*4), Z5, Z5
+	VANDPS  Z2, Z4, Z4
+	VPMULLD 128(R11)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z4
+	VPADDD  Z4, Z5, Z4
+	VPSRAVD 128(R12)(CX*4), Z4, Z4
+	VPSUBD  Z3, Z4, Z4
+	VPSRAD  $0x01, Z4, Z4
+	VPMAXSD Z0, Z4, Z4
+	VPMINSD Z1, Z4, Z4
+	VPMOVDW Z4, 64(BX)(AX*2)
+	VMOVUPS 192(SI)(AX*4), Z4
+	VPSLLD  $0x08, Z4, Z4
+	VPADDD  192(DI)(AX*4), Z4, Z4
+	VPADDD  192(R8)(CX*4), Z4, Z4
+	VPMINSD 192(R9)(CX*4), Z4, Z4
+	VXORPS  192(R9)(CX*4), Z3, Z5
+	VPMAXSD Z5, Z4, Z4
+	VPSLLVD 192(R10)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z5
+	VPMULLD 192(R11)(CX*4), Z5, Z5
+	VANDPS  Z2, Z4, Z4
+	VPMULLD 192(R11)(CX*4), Z4, Z4
+	VPSRAD  $0x10, Z4, Z4
+	VPADDD  Z4, Z5, Z4
+	VPSRAVD 192(R12)(CX*4), Z4, Z4
+	VPSUBD  Z3, Z4, Z4
+	VPSRAD  $0x01, Z4, Z4
+	VPMAXSD Z0, Z4, Z4
+	VPMINSD Z1, Z4, Z4
+	VPMOVDW Z4, 96(BX)(AX*2)
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, CX
+	CMPQ    CX, DX
+	CMOVQEQ R14, CX
+	CMPQ    AX, R13
+	JB      repeated
+
+rest:
+	ADDQ $0x40, R13
 
 loop:
 	VMOVUPS (SI)(AX*4), Z4

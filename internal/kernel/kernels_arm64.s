@@ -7,16 +7,16 @@
 TEXT ·tile10x1_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -64,10 +64,10 @@ fresh:
 	VLD1 (R17), [V17.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -89,7 +89,7 @@ multiply:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -120,7 +120,7 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -142,7 +142,7 @@ finish:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -193,7 +193,7 @@ partial:
 
 next:
 	ADD $10, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -201,16 +201,16 @@ next:
 TEXT ·tile1x1_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -222,14 +222,14 @@ fresh:
 	VLD1 (R17), [V8.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -242,11 +242,11 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -261,7 +261,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -269,16 +269,16 @@ next:
 TEXT ·tile10x2_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -326,10 +326,10 @@ fresh:
 	VLD1 (R17), [V26.S4, V27.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -351,7 +351,7 @@ multiply:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -392,7 +392,7 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -414,7 +414,7 @@ finish:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -475,7 +475,7 @@ partial:
 
 next:
 	ADD $10, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -483,16 +483,16 @@ next:
 TEXT ·tile1x2_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -504,14 +504,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -525,11 +525,11 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -545,7 +545,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -553,16 +553,16 @@ next:
 TEXT ·tile8x3_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -602,10 +602,10 @@ fresh:
 	VLD1 (R17), [V29.S4, V30.S4, V31.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -623,7 +623,7 @@ multiply:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -666,7 +666,7 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -684,7 +684,7 @@ finish:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	VST1 [V11.S4, V12.S4, V13.S4], (R1)
@@ -735,7 +735,7 @@ partial:
 
 next:
 	ADD $8, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -743,16 +743,16 @@ next:
 TEXT ·tile1x3_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -764,14 +764,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4, V10.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -786,11 +786,11 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	B next
@@ -806,7 +806,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -814,16 +814,16 @@ next:
 TEXT ·tile6x4_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -855,10 +855,10 @@ fresh:
 	VLD1 (R17), [V28.S4, V29.S4, V30.S4, V31.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -872,7 +872,7 @@ multiply:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -913,7 +913,7 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -927,7 +927,7 @@ finish:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R1)
@@ -968,7 +968,7 @@ partial:
 
 next:
 	ADD $6, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -976,16 +976,16 @@ next:
 TEXT ·tile1x4_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -997,14 +997,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4, V10.S4, V11.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1020,11 +1020,11 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	B next
@@ -1040,7 +1040,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -1048,16 +1048,16 @@ next:
 TEXT ·tile10x1_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1105,10 +1105,10 @@ fresh:
 	VLD1 (R17), [V17.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1130,7 +1130,7 @@ multiply:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1170,7 +1170,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1185,7 +1185,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1207,7 +1207,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -1258,7 +1258,7 @@ partial:
 
 next:
 	ADD $10, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -1266,16 +1266,16 @@ next:
 TEXT ·tile1x1_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1287,14 +1287,14 @@ fresh:
 	VLD1 (R17), [V8.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1307,17 +1307,17 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -1332,7 +1332,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -1340,16 +1340,16 @@ next:
 TEXT ·tile10x2_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1397,10 +1397,10 @@ fresh:
 	VLD1 (R17), [V26.S4, V27.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1422,7 +1422,7 @@ multiply:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1482,7 +1482,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1507,7 +1507,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1529,7 +1529,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -1590,7 +1590,7 @@ partial:
 
 next:
 	ADD $10, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -1598,16 +1598,16 @@ next:
 TEXT ·tile1x2_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1619,14 +1619,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1641,18 +1641,18 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -1668,7 +1668,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -1676,16 +1676,16 @@ next:
 TEXT ·tile8x3_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1725,10 +1725,10 @@ fresh:
 	VLD1 (R17), [V29.S4, V30.S4, V31.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1746,7 +1746,7 @@ multiply:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1814,7 +1814,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1843,7 +1843,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1861,7 +1861,7 @@ store:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	VST1 [V11.S4, V12.S4, V13.S4], (R1)
@@ -1912,7 +1912,7 @@ partial:
 
 next:
 	ADD $8, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -1920,16 +1920,16 @@ next:
 TEXT ·tile1x3_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -1941,14 +1941,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4, V10.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -1967,7 +1967,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1975,11 +1975,11 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	B next
@@ -1995,7 +1995,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2003,16 +2003,16 @@ next:
 TEXT ·tile6x4_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2044,10 +2044,10 @@ fresh:
 	VLD1 (R17), [V28.S4, V29.S4, V30.S4, V31.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2061,7 +2061,7 @@ multiply:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -2127,7 +2127,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2156,7 +2156,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2170,7 +2170,7 @@ store:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R1)
@@ -2211,7 +2211,7 @@ partial:
 
 next:
 	ADD $6, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2219,16 +2219,16 @@ next:
 TEXT ·tile1x4_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2240,14 +2240,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4, V10.S4, V11.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -2268,7 +2268,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2277,11 +2277,11 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	B next
@@ -2297,7 +2297,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2305,16 +2305,16 @@ next:
 TEXT ·tile10x1_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2362,10 +2362,10 @@ fresh:
 	VLD1 (R17), [V17.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2387,7 +2387,7 @@ multiply:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -2417,7 +2417,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2432,7 +2432,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2454,7 +2454,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -2505,7 +2505,7 @@ partial:
 
 next:
 	ADD $10, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2513,16 +2513,16 @@ next:
 TEXT ·tile1x1_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2534,14 +2534,14 @@ fresh:
 	VLD1 (R17), [V8.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -2553,17 +2553,17 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -2578,7 +2578,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2586,16 +2586,16 @@ next:
 TEXT ·tile10x2_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2643,10 +2643,10 @@ fresh:
 	VLD1 (R17), [V26.S4, V27.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2668,7 +2668,7 @@ multiply:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -2708,7 +2708,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2733,7 +2733,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2755,7 +2755,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -2816,7 +2816,7 @@ partial:
 
 next:
 	ADD $10, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2824,16 +2824,16 @@ next:
 TEXT ·tile1x2_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2845,14 +2845,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -2865,18 +2865,18 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -2892,7 +2892,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -2900,16 +2900,16 @@ next:
 TEXT ·tile8x3_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2949,10 +2949,10 @@ fresh:
 	VLD1 (R17), [V29.S4, V30.S4, V31.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -2970,7 +2970,7 @@ multiply:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3012,7 +3012,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3041,7 +3041,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3059,7 +3059,7 @@ store:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	VST1 [V11.S4, V12.S4, V13.S4], (R1)
@@ -3110,7 +3110,7 @@ partial:
 
 next:
 	ADD $8, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3118,16 +3118,16 @@ next:
 TEXT ·tile1x3_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3139,14 +3139,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4, V10.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3160,7 +3160,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3168,11 +3168,11 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	B next
@@ -3188,7 +3188,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3196,16 +3196,16 @@ next:
 TEXT ·tile6x4_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3237,10 +3237,10 @@ fresh:
 	VLD1 (R17), [V28.S4, V29.S4, V30.S4, V31.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3254,7 +3254,7 @@ multiply:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3294,7 +3294,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3323,7 +3323,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3337,7 +3337,7 @@ store:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R1)
@@ -3378,7 +3378,7 @@ partial:
 
 next:
 	ADD $6, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3386,16 +3386,16 @@ next:
 TEXT ·tile1x4_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3407,14 +3407,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4, V10.S4, V11.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3429,7 +3429,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3438,11 +3438,11 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	B next
@@ -3458,7 +3458,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3466,16 +3466,16 @@ next:
 TEXT ·tile9x1_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3519,10 +3519,10 @@ fresh:
 	VLD1 (R17), [V16.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3542,7 +3542,7 @@ multiply:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3571,7 +3571,7 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3591,7 +3591,7 @@ finish:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -3638,7 +3638,7 @@ partial:
 
 next:
 	ADD $9, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3646,16 +3646,16 @@ next:
 TEXT ·tile1x1_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3667,14 +3667,14 @@ fresh:
 	VLD1 (R17), [V8.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3687,11 +3687,11 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -3706,7 +3706,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3714,16 +3714,16 @@ next:
 TEXT ·tile9x2_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3767,10 +3767,10 @@ fresh:
 	VLD1 (R17), [V24.S4, V25.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3790,7 +3790,7 @@ multiply:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3838,7 +3838,7 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3858,7 +3858,7 @@ finish:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -3914,7 +3914,7 @@ partial:
 
 next:
 	ADD $9, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3922,16 +3922,16 @@ next:
 TEXT ·tile1x2_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -3943,14 +3943,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -3966,11 +3966,11 @@ depth:
 
 finish:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -3986,7 +3986,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -3994,16 +3994,16 @@ next:
 TEXT ·tile9x1_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4047,10 +4047,10 @@ fresh:
 	VLD1 (R17), [V16.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4070,7 +4070,7 @@ multiply:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -4107,7 +4107,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -4121,7 +4121,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4141,7 +4141,7 @@ store:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -4188,7 +4188,7 @@ partial:
 
 next:
 	ADD $9, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -4196,16 +4196,16 @@ next:
 TEXT ·tile1x1_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4217,14 +4217,14 @@ fresh:
 	VLD1 (R17), [V8.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -4237,17 +4237,17 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -4262,7 +4262,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -4270,16 +4270,16 @@ next:
 TEXT ·tile9x2_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4323,10 +4323,10 @@ fresh:
 	VLD1 (R17), [V24.S4, V25.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4346,7 +4346,7 @@ multiply:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -4392,7 +4392,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -4415,7 +4415,7 @@ finish:
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4435,7 +4435,7 @@ store:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -4491,7 +4491,7 @@ partial:
 
 next:
 	ADD $9, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -4499,16 +4499,16 @@ next:
 TEXT ·tile1x2_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 72(R10), R15
-	MOVD 48(R10), R12
-	MOVD 64(R10), R13
+	MOVD 80(R10), R15
+	MOVD 56(R10), R12
+	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 80(R10), R17
+	MOVD 88(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
@@ -4520,14 +4520,14 @@ fresh:
 	VLD1 (R17), [V8.S4, V9.S4]
 
 multiply:
-	MOVD 64(R10), R17
+	MOVD 72(R10), R17
 	CBZ R17, finish
 	MOVD 0(R10), R19
-	MOVD 32(R10), R17
+	MOVD 40(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 48(R10), R12
+	MOVD 56(R10), R12
 	MOVD 8(R10), R14
 
 depth:
@@ -4541,18 +4541,18 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 
 store:
 	MOVD 16(R10), R19
-	MOVD 40(R10), R17
+	MOVD 48(R10), R17
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -4568,7 +4568,7 @@ partial:
 
 next:
 	ADD $1, R11
-	MOVD 56(R10), R17
+	MOVD 64(R10), R17
 	CMP R17, R11
 	BLO tile
 	RET
@@ -4957,6 +4957,236 @@ loop:
 	FMOVQ 48(R3), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	FMOVQ F2, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·combine4NEON(SB), NOSPLIT, $0-136
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x0_base+24(FP), R2
+	MOVWU a0+120(FP), R23
+	VDUP R23, V0.S4
+	MOVD x1_base+48(FP), R4
+	MOVWU a1+124(FP), R23
+	VDUP R23, V1.S4
+	MOVD x2_base+72(FP), R6
+	MOVWU a2+128(FP), R23
+	VDUP R23, V2.S4
+	MOVD x3_base+96(FP), R8
+	MOVWU a3+132(FP), R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	ADD R19<<2, R8, R9
+	FMOVQ 0(R3), F4
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	FMOVQ 0(R5), F5
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	FMOVQ 0(R7), F5
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	FMOVQ 0(R9), F5
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R3), F4
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	FMOVQ 16(R5), F5
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	FMOVQ 16(R7), F5
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	FMOVQ 16(R9), F5
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R3), F4
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	FMOVQ 32(R5), F5
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	FMOVQ 32(R7), F5
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	FMOVQ 32(R9), F5
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R3), F4
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	FMOVQ 48(R5), F5
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	FMOVQ 48(R7), F5
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	FMOVQ 48(R9), F5
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	FMOVQ F4, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·combine6NEON(SB), NOSPLIT, $0-192
+	MOVD dst_len+8(FP), R21
+	MOVD dst_base+0(FP), R0
+	MOVD x0_base+24(FP), R2
+	MOVWU a0+168(FP), R23
+	VDUP R23, V0.S4
+	MOVD x1_base+48(FP), R4
+	MOVWU a1+172(FP), R23
+	VDUP R23, V1.S4
+	MOVD x2_base+72(FP), R6
+	MOVWU a2+176(FP), R23
+	VDUP R23, V2.S4
+	MOVD x3_base+96(FP), R8
+	MOVWU a3+180(FP), R23
+	VDUP R23, V3.S4
+	MOVD x4_base+120(FP), R10
+	MOVWU a4+184(FP), R23
+	VDUP R23, V4.S4
+	MOVD x5_base+144(FP), R12
+	MOVWU a5+188(FP), R23
+	VDUP R23, V5.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	ADD R19<<2, R8, R9
+	ADD R19<<2, R10, R11
+	ADD R19<<2, R12, R13
+	FMOVQ 0(R3), F6
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	FMOVQ 0(R5), F7
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	FMOVQ 0(R7), F7
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	FMOVQ 0(R9), F7
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	FMOVQ 0(R11), F7
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	FMOVQ 0(R13), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	FMOVQ F6, 0(R1)
+	FMOVQ 16(R3), F6
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	FMOVQ 16(R5), F7
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	FMOVQ 16(R7), F7
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	FMOVQ 16(R9), F7
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	FMOVQ 16(R11), F7
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	FMOVQ 16(R13), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	FMOVQ F6, 16(R1)
+	FMOVQ 32(R3), F6
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	FMOVQ 32(R5), F7
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	FMOVQ 32(R7), F7
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	FMOVQ 32(R9), F7
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	FMOVQ 32(R11), F7
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	FMOVQ 32(R13), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	FMOVQ F6, 32(R1)
+	FMOVQ 48(R3), F6
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	FMOVQ 48(R5), F7
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	FMOVQ 48(R7), F7
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	FMOVQ 48(R9), F7
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	FMOVQ 48(R11), F7
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	FMOVQ 48(R13), F7
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	FMOVQ F6, 48(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·peaksNEON(SB), NOSPLIT, $0-56
+	MOVD x_len+8(FP), R21
+	MOVD period+48(FP), R22
+	MOVD x_base+0(FP), R0
+	MOVD table_base+24(FP), R2
+	MOVD $0x7fffffff, R23
+	VDUP R23, V0.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R20<<2, R2, R3
+	FMOVQ 0(R1), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 0(R3), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 0(R3)
+	FMOVQ 16(R1), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 16(R3), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 16(R3)
+	FMOVQ 32(R1), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 32(R3), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 32(R3)
+	FMOVQ 48(R1), F1
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	FMOVQ 48(R3), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 48(R3)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·squaresNEON(SB), NOSPLIT, $0-56
+	MOVD x_len+8(FP), R21
+	MOVD period+48(FP), R22
+	MOVD x_base+0(FP), R0
+	MOVD table_base+24(FP), R2
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R20<<2, R2, R3
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R3), F1
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
+	FMOVQ F1, 0(R3)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
+	FMOVQ F1, 16(R3)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R3), F1
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
+	FMOVQ F1, 32(R3)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R3), F1
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
+	FMOVQ F1, 48(R3)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6949,6 +7179,75 @@ loop:
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	FMOVD F2, 24(R1)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·pairInt16NEON(SB), NOSPLIT, $0-104
+	MOVD dst_len+8(FP), R21
+	MOVD period+96(FP), R22
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R2
+	MOVD y_base+48(FP), R4
+	MOVD table_base+72(FP), R6
+	MOVD $0xffff, R23
+	VDUP R23, V0.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R20<<2, R6, R7
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R3), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	FMOVQ 0(R5), F3
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
+	FMOVQ F2, 0(R1)
+	FMOVQ 16(R7), F1
+	FMOVQ 16(R3), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	FMOVQ 16(R5), F3
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
+	FMOVQ F2, 16(R1)
+	FMOVQ 32(R7), F1
+	FMOVQ 32(R3), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	FMOVQ 32(R5), F3
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
+	FMOVQ F2, 32(R1)
+	FMOVQ 48(R7), F1
+	FMOVQ 48(R3), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	FMOVQ 48(R5), F3
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
+	FMOVQ F2, 48(R1)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop

@@ -9,9 +9,10 @@ import (
 // A path is the kernels for one instruction set. The plain Go path has no
 // tiles or sweeps.
 type path struct {
-	name  string
-	lanes int           // of 32 bits, in a vector
-	tiles [words][]tile // by width in vectors, from 1
+	name   string
+	lanes  int           // of 32 bits, in a vector
+	tiles  [words][]tile // by width in vectors, from 1
+	slides []slide       // the widest first
 	sweeps
 }
 

@@ -16,12 +16,19 @@ var avx2 = path{
 			{10, tile10x1_Int16_AVX2, tile1x1_Int16_AVX2},
 			{6, tile6x2_Int16_AVX2, tile1x2_Int16_AVX2},
 		},
+		ScaledInt16: {
+			{10, tile10x1_ScaledInt16_AVX2, tile1x1_ScaledInt16_AVX2},
+			{6, tile6x2_ScaledInt16_AVX2, tile1x2_ScaledInt16_AVX2},
+		},
 		laneFloat32: {
 			{9, tile9x1_laneFloat32_AVX2, tile1x1_laneFloat32_AVX2},
 		},
 		laneUint8: {
 			{9, tile9x1_laneUint8_AVX2, tile1x1_laneUint8_AVX2},
 		},
+	},
+	slides: []slide{
+		{8, slideAVX2, slideGradientAVX2},
 	},
 	sweeps: sweeps{
 		dot:                    dotAVX2,
@@ -30,6 +37,10 @@ var avx2 = path{
 		moments:                momentsAVX2,
 		mix:                    mixAVX2,
 		combine:                combineAVX2,
+		combine4:               combine4AVX2,
+		combine6:               combine6AVX2,
+		peaks:                  peaksAVX2,
+		squares:                squaresAVX2,
 		multiply:               multiplyAVX2,
 		maxAbs:                 maxAbsAVX2,
 		max:                    maxAVX2,
@@ -57,6 +68,7 @@ var avx2 = path{
 		encodeUint8:            encodeUint8AVX2,
 		encodeInt8:             encodeInt8AVX2,
 		encodeInt16:            encodeInt16AVX2,
+		pairInt16:              pairInt16AVX2,
 		insert:                 insertAVX2,
 		offsetUint8:            offsetUint8AVX2,
 		offsetInt16:            offsetInt16AVX2,
@@ -84,6 +96,12 @@ var avx512 = path{
 			{8, tile8x3_BFloat16_AVX512, tile1x3_BFloat16_AVX512},
 			{6, tile6x4_BFloat16_AVX512, tile1x4_BFloat16_AVX512},
 		},
+		ScaledInt16: {
+			{10, tile10x1_ScaledInt16_AVX512, tile1x1_ScaledInt16_AVX512},
+			{10, tile10x2_ScaledInt16_AVX512, tile1x2_ScaledInt16_AVX512},
+			{8, tile8x3_ScaledInt16_AVX512, tile1x3_ScaledInt16_AVX512},
+			{6, tile6x4_ScaledInt16_AVX512, tile1x4_ScaledInt16_AVX512},
+		},
 		Uint8: {
 			{10, tile10x1_Uint8_AVX512, tile1x1_Uint8_AVX512},
 			{10, tile10x2_Uint8_AVX512, tile1x2_Uint8_AVX512},
@@ -99,6 +117,10 @@ var avx512 = path{
 			{9, tile9x2_laneUint8_AVX512, tile1x2_laneUint8_AVX512},
 		},
 	},
+	slides: []slide{
+		{16, slideAVX512, slideGradientAVX512},
+		{8, slideAVX2, slideGradientAVX2},
+	},
 	sweeps: sweeps{
 		dot:                    dotAVX512,
 		activate:               activateAVX512,
@@ -106,6 +128,10 @@ var avx512 = path{
 		moments:                momentsAVX512,
 		mix:                    mixAVX512,
 		combine:                combineAVX512,
+		combine4:               combine4AVX512,
+		combine6:               combine6AVX512,
+		peaks:                  peaksAVX512,
+		squares:                squaresAVX512,
 		multiply:               multiplyAVX512,
 		maxAbs:                 maxAbsAVX512,
 		max:                    maxAVX512,
@@ -133,6 +159,7 @@ var avx512 = path{
 		encodeUint8:            encodeUint8AVX512,
 		encodeInt8:             encodeInt8AVX512,
 		encodeInt16:            encodeInt16AVX512,
+		pairInt16:              pairInt16AVX512,
 		insert:                 insertAVX512,
 		offsetUint8:            offsetUint8AVX512,
 		offsetInt16:            offsetInt16AVX512,

@@ -42,6 +42,10 @@ var neon = path{
 		moments:                momentsNEON,
 		mix:                    mixNEON,
 		combine:                combineNEON,
+		combine4:               combine4NEON,
+		combine6:               combine6NEON,
+		peaks:                  peaksNEON,
+		squares:                squaresNEON,
 		multiply:               multiplyNEON,
 		maxAbs:                 maxAbsNEON,
 		max:                    maxNEON,
@@ -69,6 +73,7 @@ var neon = path{
 		encodeUint8:            encodeUint8NEON,
 		encodeInt8:             encodeInt8NEON,
 		encodeInt16:            encodeInt16NEON,
+		pairInt16:              pairInt16NEON,
 		insert:                 insertNEON,
 		offsetUint8:            offsetUint8NEON,
 		offsetInt16:            offsetInt16NEON,
@@ -118,6 +123,10 @@ func activateGradientNEON(grad, z, table, sums []float32, period int, lo, hi, ma
 func momentsNEON(z, table []float32, period int)
 func mixNEON(dst, x, y, table []float32, period int)
 func combineNEON(dst, x, y []float32, a, b float32)
+func combine4NEON(dst, x0, x1, x2, x3 []float32, a0, a1, a2, a3 float32)
+func combine6NEON(dst, x0, x1, x2, x3, x4, x5 []float32, a0, a1, a2, a3, a4, a5 float32)
+func peaksNEON(x, table []float32, period int)
+func squaresNEON(x, table []float32, period int)
 func multiplyNEON(dst, x, y []float32)
 func maxAbsNEON(dst, x []float32)
 func maxNEON(dst, x []float32)
@@ -144,7 +153,8 @@ func rerangeInt32NEON(dst, x []int32, n, period, dstStride, xStride int, step, o
 func rerangeAroundNEON(dst, x []int32, n, period, dstStride, xStride int, step, offset, gain, base float32)
 func encodeUint8NEON(dst []uint8, x []float32, inverse, zero float32)
 func encodeInt8NEON(dst []int8, x []float32, inverse, zero float32)
-func encodeInt16NEON(dst []uint16, x []float32, inverse, zero float32)
+func encodeInt16NEON(dst []int16, x []float32, inverse, zero float32)
+func pairInt16NEON(dst []uint32, x, y, table []float32, period int)
 func insertNEON(dst []uint32, x []float32, mask, shift uint32)
 func offsetUint8NEON(dst []uint8, x []int8)
 func offsetInt16NEON(dst []int16, x []int8)

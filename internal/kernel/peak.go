@@ -14,7 +14,7 @@ func PeakFloatMACs(word Word, d time.Duration) float64 {
 	g := Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: depth, Filters: columns, Groups: 1}
 	c, s := NewConv(g, word, rows), new(parallel.Scratch)
 	x, sums := parallel.Make[byte](4*rows*depth), parallel.Make[byte](4*rows*columns)
-	return BestRate(rows*depth*columns, d, func() { c.multiply(sums, x, c.rowsA, false, s) })
+	return BestRate(rows*depth*columns, d, func() { c.multiply(product{a: x, c: sums, rowsA: c.rowsA}, s) })
 }
 
 // BestRate runs a product of macs multiply-adds for the duration, and returns its best

@@ -17,9 +17,10 @@ type product struct {
 	a, b, c             []byte
 	rowsA, rowsC, depth []int32
 	strideB, columns    int
-	init                []int32 // nil for zeros
-	accumulate          bool    // start from c, and not from init
-	toFloat             bool    // store an integer word's sums as float32
+	init                []int32   // nil for zeros
+	scales              []float32 // of each column's sum, for ScaledInt16, which then stores floats
+	accumulate          bool      // start from c, and not from init
+	toFloat             bool      // store an integer word's sums as float32
 }
 
 // A tile is the kernel for a panel, which is a few vectors of a product's columns.
@@ -34,6 +35,7 @@ const maxTileRows = 12
 // tileArgs is laid out for the assembly.
 type tileArgs struct {
 	a, b, c, init       unsafe.Pointer
+	scales              *float32
 	rowsA, rowsC, depth *int32
 	rows, depthLen      int
 	strideB             int
@@ -70,6 +72,7 @@ func (p *sharedProduct) runPart(part int, s *parallel.Scratch) {
 // A threadState holds the arguments of a thread's products, which would otherwise escape to the heap.
 type threadState struct {
 	tile   tileArgs
+	slide  slideArgs
 	shared sharedProduct
 }
 
@@ -109,7 +112,7 @@ func (p *product) runAlone(s *parallel.Scratch) {
 	}
 	args := &stateOf(s).tile
 	args.depth, args.depthLen, args.strideB = unsafe.SliceData(p.depth), len(p.depth), p.strideB
-	args.accumulate, args.toFloat = flag(p.accumulate), flag(p.toFloat)
+	args.accumulate, args.toFloat = flag(p.accumulate), flag(p.toFloat || p.scales != nil)
 	args.a, args.init = unsafe.Pointer(&p.a[0]), unsafe.Pointer(&zeros)
 	lanes := active.lanes
 	for column := 0; column < p.columns; {
@@ -131,12 +134,16 @@ func (p *product) runAlone(s *parallel.Scratch) {
 		if p.init != nil {
 			args.init = unsafe.Pointer(&p.init[column])
 		}
+		if p.scales != nil {
+			args.scales = &p.scales[column]
+		}
 		if p.word.lanewise() {
 			args.a = unsafe.Pointer(&p.a[column*p.word.size()])
 		}
 		tiles[width-1].run(args, p.rowsA, p.rowsC)
 		column += width * lanes
 	}
+	args.a, args.b, args.c = nil, nil, nil // lets go of the operands
 }
 
 // run computes the rows of the panel that args describe.

@@ -13,7 +13,7 @@ func (p *product) plain(s *parallel.Scratch) {
 	for i, row := range p.rowsA {
 		out := parallel.View[int32](p.c[p.rowsC[i]:][:4*p.columns])
 		switch {
-		case p.accumulate:
+		case p.accumulate && p.scales == nil:
 			copy(sums, out)
 		case p.init != nil:
 			copy(sums, p.init)
@@ -28,6 +28,13 @@ func (p *product) plain(s *parallel.Scratch) {
 			for j, sum := range sums {
 				sums[j] = int32(math.Float32bits(float32(sum)))
 			}
+		}
+		for j := 0; j < len(sums) && p.scales != nil; j++ {
+			v := float32(float32(sums[j]) * p.scales[j])
+			if p.accumulate {
+				v += math.Float32frombits(uint32(out[j]))
+			}
+			sums[j] = int32(math.Float32bits(v))
 		}
 		copy(out, sums)
 	}
@@ -49,7 +56,7 @@ func (w Word) MultiplyAdd(sums []int32, a []byte, b []uint32) {
 		for j, word := range b {
 			reals[j] += fromBFloat16(uint32(x[0]))*fromBFloat16(word) + fromBFloat16(uint32(x[1]))*fromBFloat16(word>>16)
 		}
-	case Int16:
+	case Int16, ScaledInt16:
 		x := parallel.View[int16](a[:4])
 		x0, x1 := int32(x[0]), int32(x[1])
 		for j, word := range b {

@@ -31,6 +31,15 @@ type sweeps struct {
 	//	dst[i] = a×x[i] + b×y[i]
 	combine func(dst, x, y []float32, a, b float32)
 
+	//	dst[i] = a0×x0[i] + a1×x1[i] + ...
+	combine4 func(dst, x0, x1, x2, x3 []float32, a0, a1, a2, a3 float32)
+	combine6 func(dst, x0, x1, x2, x3, x4, x5 []float32, a0, a1, a2, a3, a4, a5 float32)
+
+	//	peaks:   table[0][j] = max(table[0][j], |x[i]|)
+	//	squares: table[0][j] += x[i] × x[i]
+	peaks   func(x, table []float32, period int)
+	squares func(x, table []float32, period int)
+
 	//	dst[i] = x[i] × y[i]
 	multiply func(dst, x, y []float32)
 
@@ -76,7 +85,10 @@ type sweeps struct {
 	// which must fit the type.
 	encodeUint8 func(dst []uint8, x []float32, inverse, zero float32)
 	encodeInt8  func(dst []int8, x []float32, inverse, zero float32)
-	encodeInt16 func(dst []uint16, x []float32, inverse, zero float32)
+	encodeInt16 func(dst []int16, x []float32, inverse, zero float32)
+
+	//	dst[i] = uint16(round(x[i]×table[0][j])) | round(y[i]×table[0][j])<<16
+	pairInt16 func(dst []uint32, x, y, table []float32, period int)
 
 	//	dst[i] = float16(clamp(z[i]×scale, −65504, 65504))
 	//

@@ -60,7 +60,7 @@ func (w *WideConv) Run(x []int16, s *parallel.Scratch, emit func(at int, high, l
 	images, pixels := c.word.offset(halves, s), len(c.rowsA)/2
 	for pixel := 0; pixel < pixels; pixel += w.strip {
 		count := min(w.strip, pixels-pixel)
-		c.multiply(parallel.View[byte](sums), images, c.rowsA[2*pixel:][:2*count], false, s)
+		c.multiply(product{a: images, c: parallel.View[byte](sums), rowsA: c.rowsA[2*pixel:][:2*count]}, s)
 		emit(pixel*n, sums[:count*n], sums[w.strip*n:][:count*n])
 	}
 }

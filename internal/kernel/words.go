@@ -14,6 +14,9 @@ const (
 	Int16         // two
 	Uint8         // four
 	Int8          // four, each input less 128, for processors that multiply only like signs
+	// ScaledInt16 has two floats, which are scaled to the most bits that their sums have room
+	// for. It is for gradients. The weights of a product must be whole numbers of 16 bits.
+	ScaledInt16
 
 	// In a depthwise product each column, and so each lane of a vector, has an input of its own.
 	laneFloat32
@@ -28,24 +31,27 @@ func IntegerWord() Word { return fastest(Uint8, fastest(Int8, Int16)) }
 // GradientWord returns the fastest word with 8 significant bits or more.
 func GradientWord() Word { return fastest(BFloat16, Float32) }
 
+// HasTiles reports whether the path in use multiplies the word with vectors.
+func (w Word) HasTiles() bool { return active.tiles[w] != nil }
+
 func fastest(choice, otherwise Word) Word {
-	if active.tiles[choice] != nil {
+	if choice.HasTiles() {
 		return choice
 	}
 	return otherwise
 }
 
 // size returns the bytes of one input element.
-func (w Word) size() int { return [...]int{4, 2, 2, 1, 1, 4, 1}[w] }
+func (w Word) size() int { return [...]int{4, 2, 2, 1, 1, 2, 4, 1}[w] }
 
 // elements returns how many products one word sums.
-func (w Word) elements() int { return [...]int{1, 2, 2, 4, 4, 1, 1}[w] }
+func (w Word) elements() int { return [...]int{1, 2, 2, 4, 4, 2, 1, 1}[w] }
 
 func (w Word) lanewise() bool { return w == laneFloat32 || w == laneUint8 }
 func (w Word) integer() bool  { return w == Int16 || w == Uint8 || w == Int8 || w == laneUint8 }
 
 // encode returns x as the word's input elements, which for an integer word
-// are x×inverse + zero, rounded; those must lie in 0 to 255.
+// are x×inverse + zero, rounded; those must lie in 0 to 255, or fit a ScaledInt16.
 func (w Word) encode(x []float32, inverse, zero float32, s *parallel.Scratch) []byte {
 	if w.size() == 4 {
 		return parallel.View[byte](x)
@@ -53,17 +59,18 @@ func (w Word) encode(x []float32, inverse, zero float32, s *parallel.Scratch) []
 	raw := parallel.Borrow[byte](s, len(x)*w.size())
 	// The last word may reach past the end. What it finds there meets a zero weight, but must not be NaN.
 	clear(raw[len(raw):][:4])
-	n, halves := swept(len(x)), parallel.View[uint16](raw)
+	n := swept(len(x))
 	code := func(i int) int32 { return int32(x[i]*inverse + zero + 0.5) }
 	switch w {
 	case BFloat16:
-		ToBFloat16(parallel.View[BHalf](halves), x)
-	case Int16:
+		ToBFloat16(parallel.View[BHalf](raw), x)
+	case Int16, ScaledInt16:
+		halves := parallel.View[int16](raw)
 		if n > 0 {
 			active.encodeInt16(halves[:n], x, inverse, zero)
 		}
 		for i := n; i < len(x); i++ {
-			halves[i] = uint16(code(i))
+			halves[i] = roundInt16(x[i]*inverse + zero)
 		}
 	case Int8:
 		if n > 0 {
@@ -119,7 +126,7 @@ func (w Word) insert(row []uint32, x []float32, k int) {
 		for i, v := range x {
 			row[i] |= uint32(bfloat16(v)) << shift
 		}
-	case w.integer():
+	case w.integer() || w == ScaledInt16:
 		n := swept(len(x))
 		if n > 0 {
 			active.insert(first(row, n), first(x, n), mask, shift)
@@ -130,21 +137,4 @@ func (w Word) insert(row []uint32, x []float32, k int) {
 	default:
 		copy(parallel.View[float32](row), x)
 	}
-}
-
-// pair returns words that hold the first n elements of x in their low halves
-// and the others, then zeros, in their high halves.
-func pair(x []float32, n int, s *parallel.Scratch) []byte {
-	paired, y := parallel.Borrow[uint32](s, n), x[n:]
-	done := swept(len(y))
-	if done > 0 {
-		active.pairBFloat16(first(paired, done), first(x, done), first(y, done))
-	}
-	for i := done; i < n; i++ {
-		paired[i] = uint32(bfloat16(x[i]))
-		if i < len(y) {
-			paired[i] |= uint32(bfloat16(y[i])) << 16
-		}
-	}
-	return parallel.View[byte](paired)
 }

@@ -30,6 +30,8 @@ type machine interface {
 	scalar(name string) value
 	constant(bits uint32) value
 
+	// prefetch asks for memory that a stream will soon reach, if that helps the processor.
+	prefetch(stream value)
 	// load copies x to a new register.
 	load(x value) value
 	store(m, x value)

@@ -128,6 +128,8 @@ func (m *neon) register(x value) *vector {
 	return m.fetch(x, neonBytes)
 }
 
+func (*neon) prefetch(value) {}
+
 func (m *neon) load(x value) value {
 	if v, ok := x.(*vector); ok {
 		return m.copy(v)

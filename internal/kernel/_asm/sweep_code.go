@@ -1,5 +1,7 @@
 package main
 
+import "github.com/mmcloughlin/avo/operand"
+
 // codeSweeps read or write integers.
 var codeSweeps = []description{
 	{"rerangeUint8", rerange(true, 0, 255, func(s sweep, m, x value) { s.narrow(m, x, 1, false) })},
@@ -7,7 +9,15 @@ var codeSweeps = []description{
 	{"rerangeAround", rerange(false, -1<<31, 1<<31-128, sweep.storeAround)},
 	{"encodeUint8", encode(1, false)},
 	{"encodeInt8", encode(1, true)},
-	{"encodeInt16", encode(2, false)},
+	{"encodeInt16", encode(2, true)},
+	{"pairInt16", func(s sweep) {
+		dst, x, y, t, lower := s.stream("dst"), s.stream("x"), s.stream("y"), s.table("table", 1), s.constant(0xffff)
+		s.each(func() {
+			scale := s.load(t[0])
+			low, high := s.apply(toInt, s.apply(mul, scale, x)), s.apply(toInt, s.apply(mul, scale, y))
+			s.store(dst, s.apply(or, s.apply(and, low, lower), s.apply(left, high, operand.U8(16))))
+		})
+	}},
 	{"insert", func(s sweep) {
 		dst, x, mask, shift := s.stream("dst"), s.stream("x"), s.scalar("mask"), s.scalar("shift")
 		s.each(func() {

@@ -23,7 +23,10 @@ var halfSweeps = []description{
 	{"activateHalves", activate(sweep.loadHalves)},
 	{"activateHalvesGradient", func(s sweep) {
 		dst, grad, z, mask, store := s.stream("dst"), s.stream("grad"), s.stream("z"), s.masker(), s.bfloatStorer()
-		s.each(func() { store(dst, mask(s.load(grad), s.loadHalves(z))) })
+		s.each(func() {
+			s.prefetch(dst)
+			store(dst, mask(s.load(grad), s.loadHalves(z)))
+		})
 	}},
 	{"mixHalves", mix(sweep.loadBFloat16, sweep.loadHalves)},
 	{"toBFloat16", func(s sweep) {
@@ -48,9 +51,13 @@ var halfSweeps = []description{
 	}},
 }
 
-func (s sweep) loadHalves(from value) value { return s.apply(halfToFloat, from) }
+func (s sweep) loadHalves(from value) value {
+	s.prefetch(from)
+	return s.apply(halfToFloat, from)
+}
 
 func (s sweep) loadBFloat16(from value) value {
+	s.prefetch(from)
 	return s.apply(left, s.apply(uint16To32, from), operand.U8(16))
 }
 
@@ -58,7 +65,10 @@ func (s sweep) loadBFloat16(from value) value {
 func (s sweep) halfStorer() func(to, z value) {
 	const largest = 65504
 	scale, lo, hi := s.scalar("scale"), s.float(-largest), s.float(largest)
-	return func(to, z value) { s.storeHalves(to, s.clamp(s.apply(mul, scale, z), lo, hi)) }
+	return func(to, z value) {
+		s.prefetch(to)
+		s.storeHalves(to, s.clamp(s.apply(mul, scale, z), lo, hi))
+	}
 }
 
 // bfloatStorer returns a function that stores x as bfloat16.

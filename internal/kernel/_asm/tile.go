@@ -15,6 +15,7 @@ const (
 	argB
 	argC
 	argInit
+	argScales
 	argRowsA
 	argRowsC
 	argDepth
@@ -33,6 +34,7 @@ func arg(field int) Mem { return Mem{Base: reg.RDX, Disp: 8 * field} }
 type word struct {
 	name     string
 	integer  bool
+	scaled   bool // its sums start from zero, and are scaled to floats
 	lanewise bool // A has a word for each lane, and not one for all
 	// rows holds the height of the tile for each width in vectors, from 1.
 	rows map[isa][]int
@@ -40,11 +42,13 @@ type word struct {
 
 var (
 	matrixRows   = map[isa][]int{avx2: {10, 6}, avx512: {10, 10, 8, 6}, neonISA: {10, 10, 8, 6}}
+	x86Rows      = map[isa][]int{avx2: matrixRows[avx2], avx512: matrixRows[avx512]}
 	lanewiseRows = map[isa][]int{avx2: {9}, avx512: {9, 9}, neonISA: {9, 9}} // a 3×3 kernel's gradient is one tile
 	words        = []word{
 		{name: "Float32", rows: matrixRows},
 		{name: "BFloat16", rows: map[isa][]int{avx512: matrixRows[avx512]}},
 		{name: "Int16", integer: true, rows: map[isa][]int{avx2: matrixRows[avx2], neonISA: matrixRows[neonISA]}},
+		{name: "ScaledInt16", integer: true, scaled: true, rows: x86Rows},
 		{name: "Uint8", integer: true, rows: map[isa][]int{avx512: matrixRows[avx512]}},
 		{name: "Int8", integer: true, rows: map[isa][]int{neonISA: matrixRows[neonISA]}},
 		{name: "laneFloat32", lanewise: true, rows: lanewiseRows},
@@ -111,11 +115,13 @@ func (v isa) tile(w word, rows, vectors int, name string) {
 	MOVQ(offset, depthEnd)
 
 	Label("tile")
-	unless(argAccumulate, "fresh")
-	point(argC, argRowsC)
-	each(func(i, j int) { VMOVUPS(at(i, j), sum(i, j)) })
-	JMP(LabelRef("multiply"))
-	Label("fresh")
+	if !w.scaled {
+		unless(argAccumulate, "fresh")
+		point(argC, argRowsC)
+		each(func(i, j int) { VMOVUPS(at(i, j), sum(i, j)) })
+		JMP(LabelRef("multiply"))
+		Label("fresh")
+	}
 	MOVQ(arg(argInit), b)
 	each(func(i, j int) {
 		if i == 0 {
@@ -156,12 +162,18 @@ func (v isa) tile(w word, rows, vectors int, name string) {
 	JB(LabelRef("depth"))
 
 	Label("finish")
+	point(argC, argRowsC)
 	if w.integer {
 		unless(argToFloat, "store")
 		each(func(i, j int) { VCVTDQ2PS(sum(i, j), sum(i, j)) })
+		if w.scaled {
+			MOVQ(arg(argScales), b)
+			each(func(i, j int) { VMULPS(Mem{Base: b, Disp: j * v.bytes()}, sum(i, j), sum(i, j)) })
+			unless(argAccumulate, "store")
+			each(func(i, j int) { VADDPS(at(i, j), sum(i, j), sum(i, j)) })
+		}
 		Label("store")
 	}
-	point(argC, argRowsC)
 	store := func(last func(from reg.Register, to Mem)) {
 		each(func(i, j int) {
 			if j == vectors-1 && last != nil {

@@ -14,6 +14,7 @@ type x86 struct {
 	signature
 	i, j, period reg.GPVirtual // the element, and its place in a table's row
 	nextRows     []func()      // move strided pointers on, if the flags say equal
+	element      int           // at which this repeat of the loop's body starts
 }
 
 func (v isa) sweep(name string, s signature, describe func(sweep)) {
@@ -69,14 +70,35 @@ func (m *x86) constant(bits uint32) value {
 	return m.emit(VPBROADCASTD, x)
 }
 
+// prefetchBytes is about what arrives from memory while one request is under way.
+const prefetchBytes = 4096
+
+func (m *x86) prefetch(stream value) {
+	const cacheLine = 64
+	at := m.current(stream).(Mem)
+	if at.Disp%cacheLine == 0 {
+		PREFETCHT0(at.Offset(prefetchBytes))
+	}
+}
+
+// current returns an operand as it is in this repeat of the loop's body.
+func (m *x86) current(x Op) Op {
+	at, ok := x.(Mem)
+	if !ok || at.Index == nil {
+		return x
+	}
+	return at.Offset(m.element * int(at.Scale))
+}
+
 func (m *x86) load(x value) value { return m.emit(VMOVUPS, x) }
-func (*x86) store(to, x value)    { VMOVUPS(x, to) }
+func (m *x86) store(to, x value)  { VMOVUPS(x, m.current(to)) }
 
-func (*x86) storeAround(to, x value) { VMOVNTPS(x, to) }
+func (m *x86) storeAround(to, x value) { VMOVNTPS(x, m.current(to)) }
 
-func (*x86) storeHalves(to, x value) { VCVTPS2PH(U8(0), x, to) }
+func (m *x86) storeHalves(to, x value) { VCVTPS2PH(U8(0), x, m.current(to)) }
 
 func (m *x86) narrow(to, x value, size int, signed bool) {
+	to = m.current(to)
 	switch {
 	case m.isa == avx512 && size == 1:
 		VPMOVDB(x, to)
@@ -107,34 +129,35 @@ func (m *x86) narrow(to, x value, size int, signed bool) {
 // emit takes operands in the assembler's order, and returns a new register with the result.
 func (m *x86) emit(instruction func(...Op), operands ...Op) value {
 	result := m.vector()
+	for i, x := range operands {
+		operands[i] = m.current(x)
+	}
 	instruction(append(operands, result)...)
 	return result
 }
 
 func (m *x86) apply(op operation, operands ...value) value {
-	result := m.vector()
 	slices.Reverse(operands)
-	op.x86(append(operands, result)...)
-	return result
+	return m.emit(op.x86, operands...)
 }
 
-func (*x86) accumulate(sum, x, y value) { VFMADD231PS(y, x, sum) }
+func (m *x86) accumulate(sum, x, y value) { VFMADD231PS(m.current(y), x, sum) }
 
-func (*x86) horner(y, x, c value) value {
-	VFMADD213PS(c, x, y)
+func (m *x86) horner(y, x, c value) value {
+	VFMADD213PS(m.current(c), x, y)
 	return y
 }
 
 func (m *x86) where(x value, first comparison, others ...comparison) func(value) value {
 	if m.isa == avx512 {
 		k := K()
-		VCMPPS(first.predicate, first.with, x, k)
+		VCMPPS(first.predicate, m.current(first.with), x, k)
 		for _, c := range others {
-			VCMPPS(c.predicate, c.with, x, k, k)
+			VCMPPS(c.predicate, m.current(c.with), x, k, k)
 		}
 		return func(y value) value {
 			kept := m.vector()
-			VMOVUPS_Z(y, k, kept)
+			VMOVUPS_Z(m.current(y), k, kept)
 			return kept
 		}
 	}
@@ -155,15 +178,38 @@ func (m *x86) truncate(x value) value {
 	return whole
 }
 
+// loop repeats the body of a sweep over tables, since finding the next place in a row takes
+// three cycles. The repeats divide every period, and a plain loop does what is left.
 func (m *x86) loop(elements int, body func()) {
+	const repeats = 4
 	n, zero := loadGeneral(m.count()), GP64()
 	XORQ(m.i, m.i)
 	if m.periodic() {
 		XORQ(zero, zero)
 		XORQ(m.j, m.j)
 	}
+	if m.periodic() && m.nextRows == nil && repeats*elements <= 64 {
+		SUBQ(U8(uint8(repeats*elements)), n)
+		JLE(LabelRef("rest"))
+		Label("repeated")
+		for ; m.element < repeats*elements; m.element += elements {
+			body()
+		}
+		m.element = 0
+		m.advance(repeats*elements, zero)
+		CMPQ(m.i, n)
+		JB(LabelRef("repeated"))
+		Label("rest")
+		ADDQ(U8(uint8(repeats*elements)), n)
+	}
 	Label("loop")
 	body()
+	m.advance(elements, zero)
+	CMPQ(m.i, n)
+	JB(LabelRef("loop"))
+}
+
+func (m *x86) advance(elements int, zero reg.Register) {
 	ADDQ(U8(uint8(elements)), m.i)
 	if m.periodic() {
 		ADDQ(U8(uint8(elements)), m.j)
@@ -173,8 +219,6 @@ func (m *x86) loop(elements int, body func()) {
 	for _, next := range m.nextRows {
 		next()
 	}
-	CMPQ(m.i, n)
-	JB(LabelRef("loop"))
 }
 
 func (m *x86) total(x value) {

@@ -1,0 +1,99 @@
+package cpu
+
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+)
+
+// These are the three products of a convolution, as the kernels or [winograd] make them.
+type (
+	forwardProduct interface {
+		Pack(weights []float32, zero int32, s *parallel.Scratch)
+		Forward(z, x []float32, step float32, s *parallel.Scratch)
+	}
+	inputProduct interface {
+		Pack(weights []float32, s *parallel.Scratch)
+		Run(dx, dz []float32, s *parallel.Scratch)
+	}
+	weightProduct interface {
+		Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch)
+	}
+)
+
+// A method is a way to compute a convolution's product. Which is fastest depends on how many
+// multiplications there are for each element that must be converted.
+type method struct {
+	word     kernel.Word
+	winograd bool
+}
+
+// These are the least multiplications for each element of the input and the result that repay a
+// method, as measured on a Zen 5.
+var (
+	leastForWinograd       = 72
+	leastForScaled         = 20
+	leastForScaledWinograd = 140
+)
+
+// intensity returns a convolution's multiplications for each element of its input and its result.
+func intensity(g kernel.Geometry) int {
+	results := g.Pixels() * g.Filters
+	return results * g.Taps() * g.Channels / g.Groups / (results + g.Height*g.Width*g.Channels)
+}
+
+// floatMethod keeps all the digits of float32 but a few.
+func floatMethod(g kernel.Geometry) method {
+	return method{kernel.Float32, suitsWinograd(g) && intensity(g) >= leastForWinograd}
+}
+
+// coarseMethod keeps 8 significant bits or more.
+func coarseMethod(g kernel.Geometry) method {
+	if kernel.BFloat16.HasTiles() {
+		return method{word: kernel.BFloat16}
+	}
+	return floatMethod(g)
+}
+
+// scaledWinograd is the fastest method for wide layers whose weights are codes.
+var scaledWinograd = method{kernel.ScaledInt16, true}
+
+func suitsScaledWinograd(g kernel.Geometry) bool {
+	return kernel.ScaledInt16.HasTiles() && suitsWinograd(g) && intensity(g) >= leastForScaledWinograd
+}
+
+// gradientMethod is coarseMethod for a layer whose weights are codes.
+func gradientMethod(g kernel.Geometry) method {
+	switch {
+	case suitsScaledWinograd(g):
+		return scaledWinograd
+	case !kernel.BFloat16.HasTiles() && kernel.ScaledInt16.HasTiles() && intensity(g) >= leastForScaled:
+		return method{word: kernel.ScaledInt16}
+	}
+	return coarseMethod(g)
+}
+
+// pairsUnits reports whether the weights' gradient takes two units in each word.
+func (m method) pairsUnits(g kernel.Geometry) bool {
+	return m.word != kernel.Float32 && (g.Groups == 1 || g.Groups < g.Filters)
+}
+
+func (m method) forward(g kernel.Geometry, images int) forwardProduct {
+	if m.winograd {
+		return newWinogradForward(g, m.word, images)
+	}
+	return kernel.NewConv(g, m.word, images)
+}
+
+func (m method) input(g kernel.Geometry, images int) inputProduct {
+	if m.winograd {
+		return newWinogradInput(g, m.word, images)
+	}
+	return kernel.NewInputGradient(g, m.word, images)
+}
+
+func (m method) weight(g kernel.Geometry, images int) weightProduct {
+	if m.winograd {
+		return newWinogradWeight(g, m.word, images)
+	}
+	return kernel.NewWeightGradient(g, m.word, images)
+}
