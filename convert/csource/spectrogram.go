@@ -30,6 +30,17 @@ func (s spectrogram) Padded() bool { return s.Pad != [2]int{} }
 // Raised reports whether the powers have an exponent other than 1.
 func (s spectrogram) Raised() bool { return s.Exponent != spectrum.Octave }
 
+// Squared returns the C for whether the bins are stored as their powers.
+func (s spectrogram) Squared() string {
+	if s.Form == spectrum.Parts {
+		return "0"
+	}
+	return "1"
+}
+
+// Narrow reports whether 32 bits hold any code before it is saturated.
+func (s spectrogram) Narrow() bool { return s.Shift > 32 }
+
 // Linear reports whether the logarithms are undone.
 func (s spectrogram) Linear() bool { return s.Form == spectrum.Energy || s.Form == spectrum.Root }
 
@@ -87,15 +98,15 @@ func (f *file) fourier(s *spectrogram) {
 		switch {
 		case done == 1 && radix%2 == 0:
 			stage = callee{f.need(fmt.Sprint("fourier_first", radix)), fmt.Sprint(run)}
-		case radix == 4:
-			stage = callee{f.need("fourier_stage4"), table, join([]int{done, run}, ", ")}
+		case radix <= 5:
+			stage = callee{f.need(fmt.Sprint("fourier_stage", radix)), table, join([]int{done, run}, ", ")}
 		default:
 			stage = callee{f.need("fourier_stage"), table, join([]int{radix, done, run}, ", ")}
 		}
 		s.Stages = append(s.Stages, stage.with([]string{s.Result, s.Spare}))
 		s.Result, s.Spare, done = s.Spare, s.Result, done*radix
 	}
-	split := callee{f.need("fourier_split"), table, fmt.Sprint(s.Size)}
+	split := callee{f.need("fourier_split"), table, fmt.Sprint(s.Size), s.Squared()}
 	s.Stages = append(s.Stages, split.with([]string{s.Result}))
 }
 
